@@ -1,0 +1,1 @@
+web: autodev serve --host 0.0.0.0

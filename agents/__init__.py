@@ -1,0 +1,1 @@
+"""Request and checkout in; plan, patch and review out."""

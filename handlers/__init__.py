@@ -1,0 +1,1 @@
+"""AutoDev's own bot, which joins the service and the agents."""

@@ -1,0 +1,22 @@
+# The GitHub App that `autodev setup` registers. docs/setup.md says what each permission is for.
+name: AutoDev
+description: Label an issue, get a tested and reviewed pull request.
+public: false
+default_permissions:
+  actions: read
+  checks: write
+  contents: write
+  issues: write
+  metadata: read
+  pull_requests: write
+  statuses: write
+default_events:
+  - check_run
+  - check_suite
+  - issue_comment
+  - issues
+  - pull_request
+  - pull_request_review
+  - repository
+  - status
+  - workflow_run
