@@ -1,0 +1,25 @@
+"""Exceptions that steer the service."""
+
+
+class SetupError(Exception):
+    """The call or the settings are wrong. The message gives the cause and the cure."""
+
+
+class RetryLater(Exception):
+    """Nothing is wrong with the job, it only has to wait. Costs no attempt."""
+
+    def __init__(self, seconds: float, reason: str) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class Refused(Exception):
+    """GitHub understood a request and said no, so repeating it is unlikely to help."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Superseded(Exception):
+    """The task was ended or claimed by somebody else while this step ran."""

@@ -1,0 +1,171 @@
+"""A gidgethub client that authenticates at the moment of use, paces itself and revalidates what it has seen."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+import aiohttp
+import gidgethub
+from cachetools import LRUCache
+from gidgethub.abc import GitHubAPI
+from yarl import URL
+
+from autodev.app.errors import Refused
+from autodev.app.github.limits import Limits
+
+API_VERSION = "2022-11-28"
+CACHE_BYTES = 16 * 1024 * 1024
+READ_ATTEMPTS = 3
+
+Response = tuple[int, Mapping[str, str], bytes]
+# Given the token that was just rejected, if any, returns one to use.
+Credential = Callable[[str | None], Awaitable[str]]
+
+
+class NoAccess(Exception):
+    """The App can no longer work in the repository."""
+
+
+class Unavailable(Exception):
+    """GitHub failed or did not answer. A write may have landed all the same."""
+
+
+@dataclass(frozen=True)
+class Hosts:
+    api: str
+
+    @property
+    def web(self) -> str:
+        if self.api.endswith("/api/v3"):
+            return self.api.removesuffix("/api/v3")
+        return self.api.replace("://api.", "://", 1)
+
+    @property
+    def graphql(self) -> str:
+        return f"{self.api.removesuffix('/v3')}/graphql"
+
+    def serves(self, url: str) -> bool:
+        """Whether a link in rendered Markdown leads to GitHub itself."""
+        try:
+            link, web = URL(url, encoded=True), URL(self.web)
+            below = (link.host or "").endswith((f".{web.host}", ".githubusercontent.com"))
+            return (link.scheme, link.port) == (web.scheme, web.port) and (link.host == web.host or below)
+        except ValueError:
+            return False
+
+
+class Transport:
+    """What all clients share."""
+
+    def __init__(self, session: aiohttp.ClientSession, hosts: Hosts) -> None:
+        self.session = session
+        self.hosts = hosts
+        self.seen: LRUCache[tuple[object, ...], Response] = LRUCache(CACHE_BYTES, lambda seen: len(seen[2]) + 2000)
+
+    async def download(self, url: str, target: Path, limit: int) -> bool:
+        """Stream a pre-signed link to a file, with no credential. False if it is gone; the excess is dropped."""
+        timeout = aiohttp.ClientTimeout(total=600, sock_read=60)
+        with _translated():
+            async with self.session.get(URL(url, encoded=True), timeout=timeout) as response:
+                if response.status >= 500:
+                    raise Unavailable(f"A download from GitHub failed with status {response.status}.")
+                if response.status != 200:
+                    return False
+                with target.open("wb") as file:
+                    async for chunk in response.content.iter_chunked(1 << 16):
+                        if file.write(chunk) and file.tell() > limit:
+                            break
+        return True
+
+
+class Client(GitHubAPI):
+    def __init__(
+        self, transport: Transport, credential: Credential | None, limits: Limits, repository_id: int | None = None
+    ) -> None:
+        super().__init__("autodev", base_url=transport.hosts.api)
+        self.transport = transport
+        self._credential = credential
+        self._limits = limits
+        # A client for one repository follows a rename, but not an issue that has moved to another repository.
+        self._may_follow = f"{self.base_url}/repositories/{repository_id}/" if repository_id else f"{self.base_url}/"
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def graphql(self, query: str, *, endpoint: str = "", **variables: Any) -> Any:
+        # gidgethub would send the token to api.github.com, whatever the base URL.
+        return await super().graphql(query, endpoint=endpoint or self.transport.hosts.graphql, **variables)
+
+    async def _request(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
+        graphql = url == self.transport.hosts.graphql
+        if not (graphql or url.startswith(f"{self.base_url}/")):
+            raise ValueError(f"A GitHub token is never sent to {url}")
+        await self._limits.admit(write=b"mutation" in body if graphql else method != "GET")
+        response = await self._authorised(method, url, headers, body)
+        location = urljoin(url, response[1].get("location", ""))
+        if response[0] in (301, 307) and f"{location}/".startswith(self._may_follow):
+            # Followed here because aiohttp would turn a redirected POST into a GET.
+            response = await self._authorised(method, location, headers, body)
+        self._limits.observe(*response)
+        if response[0] >= 500:
+            raise Unavailable(f"GitHub answered {response[0]} to {method} {URL(url).path}.")
+        return response
+
+    async def _authorised(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
+        sent = {**headers, "x-github-api-version": API_VERSION}
+        if self._credential is None:
+            return await self._exchange(method, url, sent, body)
+        token = await self._credential(None)
+        response = await self._exchange(method, url, sent | {"authorization": f"Bearer {token}"}, body)
+        if response[0] == 401 and (fresh := await self._credential(token)) != token:
+            response = await self._exchange(method, url, sent | {"authorization": f"Bearer {fresh}"}, body)
+        return response
+
+    async def _exchange(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
+        if method != "GET":
+            return await self._send(method, url, headers, body)
+        key = (self._limits, url, headers.get("accept"))
+        if (seen := self.transport.seen.get(key)) and "if-none-match" not in headers:
+            headers = headers | {"if-none-match": seen[1]["etag"]}
+        for _ in range(READ_ATTEMPTS):
+            if (response := await self._send(method, url, headers, body))[0] < 500:
+                break
+        if response[0] == 304 and seen:
+            return seen
+        if response[0] == 200 and "etag" in response[1] and len(response[2]) < CACHE_BYTES // 16:
+            self.transport.seen[key] = response
+        return response
+
+    async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
+        request = self.transport.session.request
+        with _translated():
+            async with request(method, url, headers=headers, data=body or None, allow_redirects=False) as response:
+                return response.status, response.headers, await response.read()
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unavailable(f"GitHub could not be reached: {str(error) or 'timed out'}") from error
+
+
+@contextlib.contextmanager
+def refusals(what: str) -> Iterator[None]:
+    """Turn gidgethub's errors into ours, naming the request."""
+    try:
+        yield
+    except gidgethub.HTTPException as error:
+        status = error.status_code.value
+        if status == 401:  # A new token can be rejected for some seconds.
+            raise Unavailable(f"GitHub rejected AutoDev's credentials for {what}: {error}") from error
+        raise Refused(status, f"GitHub refused {what} ({status}): {error}") from error
+    except gidgethub.GraphQLException as error:
+        if "rate limit" in str(error).lower():
+            raise Unavailable(f"GitHub put off {what}: {error}") from error
+        raise Refused(422, f"GitHub refused {what}: {error}") from error

@@ -1,0 +1,161 @@
+"""The App's identity: its JWT, and tokens for its installations."""
+
+import asyncio
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import aiohttp
+import jwt
+from cachetools import TLRUCache, TTLCache
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from autodev.app.clock import Clock
+from autodev.app.errors import Refused, RetryLater, SetupError
+from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
+from autodev.app.github.limits import Limits
+from autodev.app.github.models import Identity
+from autodev.app.github.repository import Repository
+from autodev.app.github.rest import Rest
+from autodev.app.settings import Settings
+from autodev.app.tasks.task import RepositoryRef
+
+RENEW_SECONDS = 300
+SUSPENDED_SECONDS = 900
+
+
+class Scope(NamedTuple):
+    installation_id: int
+    # With a token for one repository id, a name that has since been reused cannot lead to the wrong repository.
+    repository_id: int | None = None
+    contents_only: bool = False
+
+
+class Token(NamedTuple):
+    value: str
+    expires_at: float
+
+
+class GitHubApp:
+    def __init__(self, settings: Settings, transport: Transport, clock: Clock) -> None:
+        if not settings.app_id:
+            raise SetupError("Set AUTODEV_APP_ID to the App's id or client id; `autodev setup` does it for you.")
+        self.hosts = transport.hosts
+        self._settings = settings
+        self._key = _signing_key(settings.read_private_key())
+        self._transport = transport
+        self._clock = clock
+        self._limits: dict[int, Limits] = defaultdict(lambda: Limits(settings, clock))
+        self._jwts: TTLCache[None, str] = TTLCache(1, RENEW_SECONDS, clock.now)
+        self._tokens: TLRUCache[Scope, Token] = TLRUCache(
+            10_000, lambda _scope, token, _now: token.expires_at - RENEW_SECONDS, clock.now
+        )
+        self._minting: WeakValueDictionary[Scope, asyncio.Lock] = WeakValueDictionary()
+        self._identity: Identity | None = None
+        self._identifying = asyncio.Lock()
+        # Minting tokens creates no content, so it is not paced.
+        unpaced = {"write_spacing_seconds": 0, "writes_per_minute": 10**4, "writes_per_hour": 10**5}
+        self.rest = Rest(Client(transport, self._jwt, Limits(settings.model_copy(update=unpaced), clock)))
+
+    async def identity(self) -> Identity:
+        """Asked for on first use, since the service must start while GitHub is down."""
+        async with self._identifying:
+            self._identity = self._identity or Identity.model_validate(await self.rest.get("/app"))
+            return self._identity
+
+    async def allows(self, repository: str) -> bool:
+        patterns = self._settings.allowed_repos or [f"{(await self.identity()).owner.login}/*"]
+        return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in patterns)
+
+    def installation(self, installation_id: int) -> Client:
+        return self.client(Scope(installation_id))
+
+    def client(self, scope: Scope) -> Client:
+        credential = functools.partial(self.token, scope)
+        return Client(self._transport, credential, self._limits[scope.installation_id], scope.repository_id)
+
+    def repository(self, ref: RepositoryRef) -> Repository:
+        reading = Scope(ref.installation_id, contents_only=True)
+        return Repository(
+            ref,
+            self.client(Scope(ref.installation_id, ref.id)),
+            neighbours=self.client(reading),
+            read_token=functools.partial(self.token, reading),
+            identity=self.identity,
+        )
+
+    async def locate(self, ref: RepositoryRef) -> RepositoryRef:
+        """The repository's name and installation as they are now."""
+        try:
+            return await self._look_up(ref)
+        except NoAccess:
+            found = await self.rest.find(f"/repos/{ref.name}/installation")
+            if found is None or found["id"] == ref.installation_id:
+                raise
+            return await self._look_up(RepositoryRef(found["id"], ref.id, ref.name))
+
+    async def _look_up(self, ref: RepositoryRef) -> RepositoryRef:
+        try:
+            info = await self.repository(ref).info()
+        except Refused:  # Only minting tells a suspension from a removal.
+            self._tokens.pop(Scope(ref.installation_id, ref.id), None)
+            info = await self.repository(ref).info()
+        return RepositoryRef(ref.installation_id, ref.id, info.full_name)
+
+    async def token(self, scope: Scope, rejected: str | None = None) -> str:
+        async with self._minting.setdefault(scope, asyncio.Lock()):
+            token = self._tokens.get(scope)
+            if token is None or token.value == rejected:
+                token = self._tokens[scope] = await self._mint(scope)
+            return token.value
+
+    async def _mint(self, scope: Scope) -> Token:
+        narrowed: dict[str, Any] = {}
+        if scope.repository_id:
+            narrowed["repository_ids"] = [scope.repository_id]
+        if scope.contents_only:
+            narrowed["permissions"] = {"contents": "read"}
+        try:
+            with refusals("a token for the installation"):
+                path = f"/app/installations/{scope.installation_id}/access_tokens"
+                minted = await self.rest.client.post(path, data=narrowed)
+        except Refused as refusal:
+            if refusal.status == 403:
+                raise RetryLater(SUSPENDED_SECONDS, "The installation is suspended.") from refusal
+            raise NoAccess("AutoDev is no longer installed on the repository.") from refusal
+        return Token(minted["token"], datetime.fromisoformat(minted["expires_at"]).timestamp())
+
+    async def _jwt(self, _rejected: str | None) -> str:
+        if (token := self._jwts.get(None)) is None:
+            now = int(self._clock.now())
+            claims = {"iat": now - 60, "exp": now + 540, "iss": self._settings.app_id}
+            token = self._jwts[None] = jwt.encode(claims, self._key, algorithm="RS256")
+        return token
+
+
+def _signing_key(pem: str) -> RSAPrivateKey:
+    with contextlib.suppress(ValueError, TypeError):
+        if isinstance(key := load_pem_private_key(pem.encode(), password=None), RSAPrivateKey):
+            return key
+    raise SetupError("The private key is not the RSA key, in PEM form, that GitHub gave for the App.")
+
+
+@contextlib.asynccontextmanager
+async def open_transport(settings: Settings) -> AsyncIterator[Transport]:
+    timeout = aiohttp.ClientTimeout(total=60)
+    # GitHub allows 100 requests at once.
+    connector = aiohttp.TCPConnector(limit=50)
+    async with aiohttp.ClientSession(timeout=timeout, connector=connector, trust_env=True) as session:
+        yield Transport(session, Hosts(settings.github_url.rstrip("/")))
+
+
+@contextlib.asynccontextmanager
+async def open_app(settings: Settings, clock: Clock) -> AsyncIterator[GitHubApp]:
+    async with open_transport(settings) as transport:
+        yield GitHubApp(settings, transport, clock)

@@ -1,0 +1,85 @@
+"""The App's own check runs and commit statuses."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from autodev.app.github.models import CheckRun
+from autodev.app.github.text import cut
+
+if TYPE_CHECKING:
+    from autodev.app.github.repository import Repository
+
+ANNOTATIONS_PER_REQUEST = 50
+MAX_DESCRIPTION = 140
+
+
+class Annotation(NamedTuple):
+    path: str
+    line: int
+    level: str
+    title: str
+    message: str
+
+
+class Button(NamedTuple):
+    identifier: str
+    label: str
+    description: str
+
+
+class Report(NamedTuple):
+    conclusion: str
+    title: str
+    summary: str
+    annotations: Sequence[Annotation] = ()
+    buttons: Sequence[Button] = ()
+
+
+class Checks:
+    def __init__(self, repo: "Repository") -> None:
+        self._repo = repo
+        self._rest = repo.rest
+
+    async def set_status(self, commit: str, context: str, state: str, description: str) -> None:
+        # GitHub refuses characters above U+FFFF here.
+        description = "".join(letter for letter in description if letter <= "\uffff")[:MAX_DESCRIPTION]
+        await self._rest.post(f"/statuses/{commit}", context=context, state=state, description=description)
+
+    async def keep_run(self, commit: str, name: str, key: str, report: Report) -> None:
+        """Create or update the check run known by `key`. Annotations append, so only those it lacks are sent."""
+        app_id = (await self._repo.identity()).id
+        listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", check_name=name, filter="all")
+        runs = (CheckRun.model_validate(item) for item in listed)
+        run = next((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), None)
+        run_id, missing = (run.id, report.annotations[run.annotations :]) if run else (None, report.annotations)
+        for start in range(0, max(len(missing), 1), ANNOTATIONS_PER_REQUEST):
+            fields = _fields(report, missing[start : start + ANNOTATIONS_PER_REQUEST])
+            if run_id:
+                await self._rest.patch(f"/check-runs/{run_id}", **fields)
+            else:
+                run_id = (await self._rest.post("/check-runs", name=name, head_sha=commit, external_id=key, **fields))[
+                    "id"
+                ]
+
+
+def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, object]:
+    return {
+        "status": "completed",
+        "conclusion": report.conclusion,
+        "actions": [button._asdict() for button in report.buttons],
+        "output": {
+            "title": report.title[:255],
+            "summary": cut(report.summary),
+            "annotations": [
+                {
+                    "path": note.path,
+                    "start_line": note.line,
+                    "end_line": note.line,
+                    "annotation_level": note.level,
+                    "title": note.title[:255],
+                    "message": cut(note.message, 60_000),
+                }
+                for note in annotations
+            ],
+        },
+    }

@@ -1,0 +1,84 @@
+"""Issues, and the comments and labels that pull requests share with them."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodev.app.errors import Refused
+from autodev.app.github.models import Comment, Issue
+from autodev.app.github.rest import JSON, segment
+from autodev.app.github.text import marked
+
+if TYPE_CHECKING:
+    from autodev.app.github.repository import Repository
+
+MOVED_OR_GONE = (301, 307, 404, 410)
+
+
+@contextlib.contextmanager
+def unless(*statuses: int) -> Iterator[None]:
+    """Go on if GitHub refuses with one of these statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
+
+
+class Issues:
+    def __init__(self, repo: "Repository") -> None:
+        self._repo = repo
+        self._rest = repo.rest
+
+    async def get(self, number: int, *, html: bool = False) -> Issue | None:
+        """None if it was deleted or moved to another repository."""
+        try:
+            accept = "application/vnd.github.full+json" if html else JSON
+            return Issue.model_validate(await self._rest.get(f"/issues/{number}", accept))
+        except Refused as refusal:
+            # The same answers come when it is the repository that has gone or changed its name.
+            if refusal.status not in MOVED_OR_GONE or (await self._repo.info()).full_name != self._repo.ref.name:
+                raise
+            return None
+
+    async def comments(self, number: int) -> list[Comment]:
+        return [Comment.model_validate(item) for item in await self._rest.all(f"/issues/{number}/comments")]
+
+    async def comment_once(self, number: int, key: str, text: str) -> int:
+        if found := await self._find(number, key):
+            return found
+        return await self._create(number, key, text)
+
+    async def keep_comment(self, number: int, key: str, text: str, comment_id: int | None) -> int:
+        """Edit our comment in place; if there is none, or somebody deleted it, write it."""
+        if comment_id := comment_id or await self._find(number, key):
+            with unless(404):
+                await self._rest.patch(f"/issues/comments/{comment_id}", body=marked(key, text))
+                return comment_id
+            return await self.keep_comment(number, key, text, None)
+        return await self._create(number, key, text)
+
+    async def _find(self, number: int, key: str) -> int | None:
+        for comment in await self.comments(number):
+            if await self._repo.is_ours(comment, key):
+                return comment.id
+        return None
+
+    async def _create(self, number: int, key: str, text: str) -> int:
+        return int((await self._rest.post(f"/issues/{number}/comments", body=marked(key, text)))["id"])
+
+    async def acknowledge(self, comment_id: int) -> None:
+        with unless(404):
+            await self._rest.post(f"/issues/comments/{comment_id}/reactions", content="eyes")
+
+    async def add_label(self, number: int, name: str) -> None:
+        await self._rest.post(f"/issues/{number}/labels", labels=[name])
+
+    async def remove_label(self, number: int, name: str) -> None:
+        with unless(404):
+            await self._rest.delete(f"/issues/{number}/labels/{segment(name)}")
+
+    async def download_image(self, url: str, target: Path, limit: int) -> bool:
+        """Only from GitHub's own hosts, so that an issue cannot aim the service at another."""
+        return self._repo.hosts.serves(url) and await self._rest.client.transport.download(url, target, limit)

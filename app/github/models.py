@@ -1,0 +1,153 @@
+"""The fields that AutoDev reads from GitHub's objects, in responses and webhooks alike."""
+
+from typing import Annotated, Any
+
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field
+
+
+def _or(default: object) -> BeforeValidator:
+    return BeforeValidator(lambda value: default if value is None else value)
+
+
+Text = Annotated[str, _or("")]
+
+
+class User(BaseModel):
+    login: str = "ghost"
+    type: str = "User"
+    id: int = 0
+
+    @property
+    def is_person(self) -> bool:
+        return self.type == "User" and self.login != "ghost"
+
+
+# A deleted account comes as null.
+Author = Annotated[User, _or({})]
+
+
+class Identity(BaseModel):
+    id: int
+    slug: str
+    owner: Author
+    permissions: dict[str, str] = {}
+    events: list[str] = []
+
+    @property
+    def login(self) -> str:
+        return f"{self.slug}[bot]"
+
+
+class RepositoryInfo(BaseModel):
+    id: int
+    full_name: str
+    private: bool
+    default_branch: str
+    clone_url: str
+    archived: bool = False
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Issue(BaseModel):
+    id: int
+    number: int
+    title: str
+    body: Text = ""
+    body_html: Text = ""
+    state: str = "open"
+    user: Author
+    labels: list[Label] = []
+    pull_request: dict[str, Any] | None = None
+
+    def has_label(self, name: str) -> bool:
+        return name.casefold() in (label.name.casefold() for label in self.labels)
+
+
+class Comment(BaseModel):
+    id: int
+    body: Text = ""
+    user: Author
+
+
+class Review(Comment):
+    state: str
+    commit_id: Text = ""
+
+
+class ReviewComment(Comment):
+    path: str
+    line: int | None = None
+    original_line: int | None = None
+    in_reply_to_id: int | None = None
+
+
+class Side(BaseModel):
+    ref: str
+    sha: str
+    repository_id: int | None = Field(None, validation_alias=AliasPath("repo", "id"))
+
+
+class Pull(BaseModel):
+    id: int
+    node_id: str
+    number: int
+    title: str
+    body: Text = ""
+    state: str
+    draft: bool = False
+    user: Author
+    head: Side
+    base: Side
+    merged_at: str | None = None
+    merge_commit_sha: str | None = None
+    # None while GitHub is still working it out.
+    mergeable: bool | None = None
+
+    @property
+    def merged(self) -> bool:
+        return self.merged_at is not None
+
+
+class CheckRun(BaseModel):
+    id: int
+    name: str
+    status: str
+    conclusion: str | None = None
+    external_id: Text = ""
+    app_id: int | None = Field(None, validation_alias=AliasPath("app", "id"))
+    app_slug: Text = Field("", validation_alias=AliasPath("app", "slug"))
+    suite_id: int | None = Field(None, validation_alias=AliasPath("check_suite", "id"))
+    summary: Text = Field("", validation_alias=AliasPath("output", "summary"))
+    text: Text = Field("", validation_alias=AliasPath("output", "text"))
+    annotations: int = Field(0, validation_alias=AliasPath("output", "annotations_count"))
+
+
+class CommitStatus(BaseModel):
+    context: str
+    state: str
+    description: Text = ""
+
+
+class WorkflowRun(BaseModel):
+    id: int
+    name: Text = ""
+    workflow_id: int
+    event: str
+    status: Text = ""
+    conclusion: str | None = None
+    check_suite_id: int | None = None
+    run_attempt: int = 1
+    head_branch: Text = ""
+    head_sha: str = ""
+
+
+class CiFacts(BaseModel):
+    """All that GitHub knows about the checks of one commit."""
+
+    check_runs: list[CheckRun] = []
+    statuses: list[CommitStatus] = []
+    workflow_runs: list[WorkflowRun] = []
+    required: list[str] = []

@@ -1,0 +1,93 @@
+"""One repository on GitHub, in the verbs that a bot needs."""
+
+import base64
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import quote
+
+from autodev.app.errors import Refused
+from autodev.app.github.api import Client, NoAccess
+from autodev.app.github.checks import Checks
+from autodev.app.github.ci import Ci
+from autodev.app.github.git import Git
+from autodev.app.github.issues import Issues
+from autodev.app.github.models import Comment, Identity, RepositoryInfo
+from autodev.app.github.pulls import Pulls
+from autodev.app.github.rest import Rest, segment
+from autodev.app.github.text import marker
+from autodev.app.tasks.task import RepositoryRef
+
+
+class Repository:
+    def __init__(
+        self,
+        ref: RepositoryRef,
+        client: Client,
+        *,
+        neighbours: Client,
+        read_token: Callable[..., Awaitable[str]],
+        identity: Callable[[], Awaitable[Identity]],
+    ) -> None:
+        self.ref = ref
+        self.owner = ref.name.partition("/")[0]
+        self.rest = Rest(client, f"/repos/{ref.name}")
+        self.hosts = client.transport.hosts
+        # All that git is ever given: it can read code, and nothing else.
+        self.read_token = read_token
+        self.identity = identity
+        self._root = Rest(client)
+        self._neighbours = neighbours
+        self.issues = Issues(self)
+        self.pulls = Pulls(self)
+        self.git = Git(self.rest)
+        self.checks = Checks(self)
+        self.ci = Ci(self.rest)
+
+    async def info(self) -> RepositoryInfo:
+        """Looked up by id: the token's list of repositories holds this one alone, whatever it is called now."""
+        listed = await self._root.all("/installation/repositories", "repositories")
+        found = next((RepositoryInfo.model_validate(item) for item in listed if item["id"] == self.ref.id), None)
+        if found is None or found.archived:
+            raise NoAccess(
+                "The repository is archived." if found else "AutoDev no longer has access to the repository."
+            )
+        return found
+
+    async def can_write(self, login: str) -> bool:
+        found = await self.rest.find(f"/collaborators/{segment(login)}/permission")
+        return bool(found) and found["permission"] in ("admin", "write")
+
+    async def in_team(self, login: str, team: str) -> bool:
+        found = await self._root.find(f"/orgs/{self.owner}/teams/{segment(team)}/memberships/{segment(login)}")
+        return bool(found) and found["state"] == "active"
+
+    async def bot_address(self) -> str:
+        """The App as git names an author."""
+        login = (await self.identity()).login
+        user = await self._root.get(f"/users/{segment(login)}")
+        return f"{login} <{user['id']}+{login}@users.noreply.{self.hosts.web.partition('://')[2]}>"
+
+    async def is_ours(self, comment: Comment, key: str) -> bool:
+        """Anyone can type a marker, so it counts only from the App itself."""
+        return comment.body.startswith(marker(key)) and comment.user.login == (await self.identity()).login
+
+    async def read(self, path: str, *, organisation: bool = False) -> bytes | None:
+        """A file of the default branch, or of the owner's `.github` repository."""
+        found = await self._contents(path, organisation)
+        if not isinstance(found, dict) or found.get("type") != "file":
+            return None
+        if found.get("encoding") != "base64":
+            raise Refused(413, f"{path} is over 1 MB.")
+        return base64.b64decode(found["content"])
+
+    async def names_in(self, folder: str, *, organisation: bool = False) -> list[str]:
+        found = await self._contents(folder, organisation)
+        return [entry["path"] for entry in found] if isinstance(found, list) else []
+
+    async def _contents(self, path: str, organisation: bool) -> Any:
+        rest = Rest(self._neighbours, f"/repos/{self.owner}/.github") if organisation else self.rest
+        return await rest.find(f"/contents/{quote(path)}")
+
+    async def rules(self, branch: str) -> list[str]:
+        """The types of the active ruleset rules that would apply to a branch of this name."""
+        return [rule["type"] for rule in await self.ci.rules(branch)]

@@ -1,0 +1,94 @@
+"""Writing other people's text, and a model's, into GitHub's Markdown so that it stays text."""
+
+import hashlib
+import html
+import re
+
+MAX_BODY = 65_000
+CUT_NOTICE = "\n\n… (cut: too long for GitHub)"
+
+# Invisible, and enough to keep GitHub from seeing a mention, a reference or a keyword.
+_BREAK = "\u200b"
+_FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,})[ \t]*([\w+#.-]*)[^\n`]*\n(.*?)(?:^ {0,3}\1[`~]*[ \t]*$|\Z)", re.M | re.S)
+_SPAN = re.compile(r"`([^`\n]+)`")
+_MARKUP = re.compile(r"[\\`<\[\]|~$]|&(?=#?\w+;)")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
+_CLOSING = re.compile(
+    r"(?<![a-z])(close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_`]{0,20}(?:[\w.-]+/[\w.-]+)?(?:#\d|gh-\d|https?://))",
+    re.IGNORECASE,
+)
+_SKIP_CI = re.compile(r"\[\s*(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\s*\]|skip-checks\s*:", re.I)
+_TRAILER = re.compile(r"^(co-authored-by|signed-off-by|on-behalf-of)\s*:.*$", re.IGNORECASE | re.MULTILINE)
+
+
+def marker(key: str) -> str:
+    """Hidden, and recognised only at the very start of something that the App wrote."""
+    return f"<!-- autodev:{hashlib.sha256(key.encode()).hexdigest()[:20]} -->"
+
+
+def marked(key: str, text: str) -> str:
+    return cut(f"{marker(key)}\n{text}")
+
+
+def cut(text: str, limit: int = MAX_BODY) -> str:
+    """Counted in bytes, the stricter of the two ways in which GitHub counts."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return data.decode()
+    return data[: limit - len(CUT_NOTICE.encode())].decode(errors="ignore") + CUT_NOTICE
+
+
+def _disarm(text: str) -> str:
+    """Also inside code, since a squash merge copies the body into a commit message."""
+    text = _CLOSING.sub(lambda word: word[0][0] + _BREAK + word[0][1:], text)
+    return re.sub(r"(?i)(<!--\s*/?)(autodev)", rf"\1{_BREAK}\2", text)
+
+
+def plain(text: str) -> str:
+    """For a title, where Markdown is not read but mentions and keywords are."""
+    return _MENTION.sub(f"@{_BREAK}", _disarm(" ".join(text.split())))
+
+
+def code(text: str) -> str:
+    text = plain(text)
+    # A bare backtick span can be broken open by a table or a link around it, so it holds nothing that could act.
+    return f"<code>{_escape(text)}</code>" if re.search(r"[`<\[|\\]|^$", text) else f"`{text}`"
+
+
+def _escape(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", html.escape(text, quote=False)).replace("&#38;", "&")
+
+
+def _prose(text: str) -> str:
+    parts = _SPAN.split(_disarm(text))
+    return "".join(
+        code(part) if index % 2 else _MENTION.sub(f"@{_BREAK}", _MARKUP.sub(r"\\\g<0>", part).replace("\\<", "&lt;"))
+        for index, part in enumerate(parts)
+    )
+
+
+def line(text: str) -> str:
+    """For a list item or a table cell: one line, with code spans and emphasis kept."""
+    return _prose(" ".join(text.split()))
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence}{language}\n{_disarm(text).rstrip()}\n{fence}"
+
+
+def block(text: str) -> str:
+    """Paragraphs, lists and code are kept. Mentions, closing keywords, images, links in disguise and HTML are not."""
+    text = re.sub(r"\r\n?", "\n", text)
+    parts, position = [], 0
+    for found in _FENCED.finditer(text):
+        parts += [_prose(text[position : found.start()]), fenced(found[3], found[2])]
+        position = found.end()
+    parts.append(_prose(text[position:]))
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def commit_message(text: str) -> str:
+    """A commit message can also skip CI, or put somebody's name to the change."""
+    text = _TRAILER.sub("", _SKIP_CI.sub("", text.replace("\0", "")))
+    return _MENTION.sub(f"@{_BREAK}", _disarm(text)).strip()

@@ -1,0 +1,70 @@
+"""JSON logs that never hold a secret."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import structlog
+
+_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY)$")
+_SECRET_SHAPES = (
+    r"gh[pousr]_[\w.-]{8,}",
+    r"github_pat_\w+",
+    r"sk-ant-[\w-]+",
+    r"eyJ[\w-]{8,}\.[\w-]+\.[\w-]+",
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)",
+)
+
+
+class Redactor:
+    """Removes the environment's secrets from text, and whatever has the shape of a credential."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        values = {value.strip() for name, value in environ.items() if _SECRET_NAME.search(name)}
+        # A very short value is no secret, and would blank out ordinary words.
+        known = sorted((value for value in values if len(value) >= 6), key=len, reverse=True)
+        self._secrets = re.compile("|".join([*map(re.escape, known), *_SECRET_SHAPES]))
+
+    def __call__(self, text: str) -> str:
+        return self._secrets.sub("[redacted]", text)
+
+    def within(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: self.within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(item) for item in value]
+        return value if value is None or isinstance(value, int | float) else self(str(value))
+
+
+def configure_logging(level: str, redact: Redactor) -> None:
+    """Send every log line, the libraries' too, to standard error as one JSON object."""
+    stamps: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[structlog.stdlib.filter_by_level, *stamps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamps,
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                lambda _logger, _method, line: json.dumps(redact.within(line)),
+            ],
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("autodev").setLevel(level.upper())
+
+
+def logger(name: str) -> structlog.stdlib.BoundLogger:
+    return structlog.stdlib.get_logger(name)

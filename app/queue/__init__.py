@@ -1,0 +1,1 @@
+"""Running the jobs that are due."""

@@ -1,0 +1,104 @@
+"""Hands due jobs to a runner: one at a time per key, a set number per lane, installations taking turns."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
+
+from autodev.app.clock import Clock
+from autodev.app.logs import logger
+from autodev.app.store import jobs
+from autodev.app.store.database import Database
+from autodev.app.store.jobs import Job, Lane, Turns
+
+log = logger(__name__)
+
+GRACE_SECONDS = 5
+BREATHER_SECONDS = 5
+
+
+class Dispatcher:
+    """Only one process opens the file, so what is running need not be stored: after a crash it is simply due."""
+
+    def __init__(
+        self, database: Database, clock: Clock, slots: Mapping[Lane, int], run: Callable[[Job], Awaitable[None]]
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._slots = slots
+        self._run = run
+        self._turns = {lane: Turns() for lane in slots}
+        self._running: dict[Lane, dict[str, asyncio.Task[None]]] = {lane: {} for lane in slots}
+
+    @property
+    def running(self) -> int:
+        return sum(map(len, self._running.values()))
+
+    def interrupt(self, key: str) -> None:
+        task = self._running[Lane.STEP].get(key)
+        if task and task is not asyncio.current_task():
+            task.cancel()
+
+    async def serve(self) -> None:
+        """Runs until cancelled. Then steps stop at once, since they resume from the database; short jobs may end."""
+        try:
+            while True:
+                self._database.written.clear()
+                try:
+                    timers = [at for lane in self._slots if (at := await self._fill(lane)) is not None]
+                except Exception:
+                    log.exception("cannot read the queue")
+                    timers = [self._clock.now() + BREATHER_SECONDS]
+                await self._rest(min(timers, default=None))
+        finally:
+            await self._stop()
+
+    async def _fill(self, lane: Lane) -> float | None:
+        """Start what is due, and return when the lane next has something to start."""
+        running, turns = self._running[lane], self._turns[lane]
+        while len(running) < self._slots[lane]:
+            due_at = await self._database.read(jobs.next_due_at, lane, list(running))
+            now = self._clock.now()
+            if due_at is None or due_at > now:
+                return due_at
+            if job := await self._database.read(jobs.next_in_turn, lane, list(running), turns, now):
+                turns.installation = job.installation_id
+                turns.repositories[job.installation_id] = job.repository_id
+                self._start(job, running)
+        return None
+
+    def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> None:
+        def free_slot(_: object) -> None:
+            del running[job.key]
+            self._database.written.set()
+
+        running[job.key] = asyncio.create_task(self._work(job))
+        running[job.key].add_done_callback(free_slot)
+
+    async def _work(self, job: Job) -> None:
+        try:
+            await self._run(job)
+        except Exception:
+            # Not even the failure could be stored, as on a full disk. The job is still due: do not spin on it.
+            log.exception("cannot store a job's result", job=job.key)
+            await self._clock.sleep(BREATHER_SECONDS)
+
+    async def _rest(self, until: float | None) -> None:
+        async def alarm(at: float) -> None:
+            await self._clock.sleep(at - self._clock.now())
+            self._database.written.set()
+
+        timer = asyncio.create_task(alarm(until)) if until is not None else None
+        try:
+            await self._database.written.wait()
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def _stop(self) -> None:
+        steps, short = (list(self._running[lane].values()) for lane in (Lane.STEP, Lane.SHORT))
+        for task in steps:
+            task.cancel()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(GRACE_SECONDS):
+                await asyncio.gather(*short, return_exceptions=True)
+        await asyncio.gather(*steps, *short, return_exceptions=True)

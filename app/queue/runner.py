@@ -1,0 +1,116 @@
+"""Runs one job of any kind, and stores how it ended."""
+
+import asyncio
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from structlog.contextvars import bind_contextvars
+
+from autodev.app.context import Context
+from autodev.app.errors import RetryLater, Superseded
+from autodev.app.github.api import NoAccess
+from autodev.app.logs import logger
+from autodev.app.queue.retries import after_failure
+from autodev.app.store import deliveries, jobs, tasks
+from autodev.app.store.jobs import Job, JobKind
+from autodev.app.tasks.states import State
+from autodev.app.tasks.steps import Publication, Step
+from autodev.app.tasks.task import Task
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+log = logger(__name__)
+
+HANDLER_SECONDS = 300
+
+
+async def run_job(service: "Service", job: Job) -> None:
+    bind_contextvars(job=job.kind, delivery_id=job.delivery_id)
+    kinds = {JobKind.HANDLE: _handle, JobKind.ADVANCE: _advance, JobKind.PUBLISH: _publish, JobKind.SCHEDULE: _schedule}
+    try:
+        await kinds[job.kind](service, job)
+    except Superseded:
+        await service.database.write(jobs.finish, job)
+    except Exception as error:
+        await _failed(service, job, error)
+
+
+async def _handle(service: "Service", job: Job) -> None:
+    assert job.delivery_id
+    event = await service.database.read(deliveries.get, job.delivery_id)
+    handler = service.plugins.handlers.get(job.name)
+    if handler is None:
+        raise LookupError(f"No loaded plugin has the handler {job.name}")
+    if event.repository and not await service.github.allows(event.repository.name):
+        log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=event.repository.name)
+    else:
+        async with asyncio.timeout(HANDLER_SECONDS):
+            await handler(Context(service, event, job.name))
+        log.info("handled", name=event.name, handler=job.name)
+    await service.database.write(jobs.finish, job)
+
+
+async def _advance(service: "Service", job: Job) -> None:
+    task, inbox = await service.database.write(tasks.claim, job.name)
+    task = await _locate(service, job, task)
+    step = service.plugins.kinds[task.kind].steps.get(task.state)
+    if step is None:
+        return await service.database.write(jobs.finish, job)
+    outcome = await step(Step(service, task, inbox))
+    outcome = replace(outcome, reason=service.redact(outcome.reason))
+    await service.database.write(tasks.conclude, task, outcome, job, service.clock.now())
+    if outcome.state != task.state:
+        log.info("task moved", state=outcome.state, reason=outcome.reason)
+    return None
+
+
+async def _publish(service: "Service", job: Job) -> None:
+    task = await _locate(service, job, await service.database.read(tasks.get, job.name))
+    shown = await service.storage(task.id).records()
+    await service.plugins.kinds[task.kind].publish(Publication(service, task, shown))
+    await service.database.write(jobs.finish, job)
+
+
+async def _schedule(service: "Service", job: Job) -> None:
+    if schedule := service.plugins.schedules.get(job.name):
+        try:
+            await schedule.run(service)
+        except Exception:
+            log.exception("schedule failed; it runs again at its next time", schedule=job.name)
+        due_at = service.clock.now() + schedule.seconds(service)
+        await service.database.write(jobs.add, JobKind.SCHEDULE, job.name, due_at)
+    await service.database.write(jobs.finish, job)
+
+
+async def _locate(service: "Service", job: Job, task: Task) -> Task:
+    """After a failure, first find out whether the repository was renamed, transferred or taken away."""
+    bind_contextvars(task_id=task.id, delivery_id=task.delivery_id)
+    repository = task.subject.repository
+    if repository is None:
+        return task
+    if job.attempts and (found := await service.github.locate(repository)) != repository:
+        await service.database.write(tasks.relocate, repository := found)
+    if not await service.github.allows(repository.name):
+        raise NoAccess(f"{repository.name} is not in AUTODEV_ALLOWED_REPOS.")
+    return replace(task, subject=replace(task.subject, repository=repository))
+
+
+async def _failed(service: "Service", job: Job, error: Exception) -> None:
+    settings, database = service.settings, service.database
+    of_task = job.kind in (JobKind.ADVANCE, JobKind.PUBLISH)
+    cause = service.redact(str(error) or type(error).__name__)
+    if isinstance(error, NoAccess) and (job.attempts or not of_task):
+        log.info("no access to the repository", cause=cause)
+        if of_task:
+            await service.tasks.abandon(job.name, cause)
+        await database.write(jobs.finish, job)
+    elif retry := after_failure(error, job.attempts, most=settings.job_attempts, first_wait=settings.retry_seconds):
+        log.warning("job postponed", cause=cause, seconds=retry.seconds, exc_info=not isinstance(error, RetryLater))
+        await database.write(jobs.postpone, job, service.clock.now() + retry.seconds, retry.attempts, cause)
+    else:
+        log.exception("job is now a dead letter")
+        if job.kind == JobKind.ADVANCE:
+            reason = f"A step failed {job.attempts + 1} times. The last error: {cause}"
+            await database.write(tasks.end, job.name, None, State.FAILED, reason, service.clock.now())
+        await database.write(jobs.bury, job, cause)

@@ -1,0 +1,43 @@
+"""A verified webhook."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from autodev.app.tasks.task import Json, RepositoryRef
+
+T = TypeVar("T")
+
+
+class Rejected(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Event:
+    id: str
+    source: str
+    # With the action, if there is one: `issues.labeled`, `status`.
+    name: str
+    body: bytes
+    payload: Json
+
+    def _field(self, part: str, name: str, kind: type[T]) -> T | None:
+        holder = self.payload.get(part)
+        value = holder.get(name) if isinstance(holder, dict) else None
+        return value if isinstance(value, kind) else None
+
+    @property
+    def installation_id(self) -> int | None:
+        return self._field("installation", "id", int)
+
+    @property
+    def repository(self) -> RepositoryRef | None:
+        repository_id, name = self._field("repository", "id", int), self._field("repository", "full_name", str)
+        return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
+
+    @property
+    def number(self) -> int | None:
+        """Of the issue or pull request that the event is about."""
+        return self._field("issue", "number", int) or self._field("pull_request", "number", int)

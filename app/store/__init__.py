@@ -1,0 +1,1 @@
+"""The database. Queries are plain functions of a connection, run by `Database.read` and `Database.write`."""

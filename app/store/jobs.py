@@ -1,0 +1,144 @@
+"""The one table of due work."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+
+from autodev.app.store.schema import jobs
+from autodev.app.tasks.task import Json, RepositoryRef
+
+
+class JobKind(StrEnum):
+    HANDLE = "handle"
+    ADVANCE = "advance"
+    PUBLISH = "publish"
+    SCHEDULE = "schedule"
+
+
+class Lane(StrEnum):
+    """Steps take minutes, so they have slots of their own and never hold up a handler."""
+
+    SHORT = "short"
+    STEP = "step"
+
+
+@dataclass(frozen=True)
+class Job:
+    # Cues for the same work coalesce: one run answers all the rows that existed when it began.
+    rows: tuple[int, ...]
+    kind: JobKind
+    name: str
+    key: str
+    attempts: int
+    installation_id: int
+    repository_id: int
+    delivery_id: str | None
+
+
+@dataclass
+class Turns:
+    """Who was served last in a lane."""
+
+    installation: int = -1
+    repositories: dict[int, int] = field(default_factory=dict)
+
+
+def key_of(kind: JobKind, name: str) -> str:
+    return f"{kind}:{name}"
+
+
+def add(
+    db: sa.Connection,
+    kind: JobKind,
+    name: str,
+    due_at: float,
+    repository: RepositoryRef | None = None,
+    *,
+    key: str | None = None,
+    delivery_id: str | None = None,
+) -> None:
+    row = {
+        "kind": kind,
+        "name": name,
+        "key": key or key_of(kind, name),
+        "lane": Lane.STEP if kind == JobKind.ADVANCE else Lane.SHORT,
+        "status": "waiting",
+        "due_at": due_at,
+        "attempts": 0,
+        "installation_id": repository.installation_id if repository else 0,
+        "repository_id": repository.id if repository else 0,
+        "delivery_id": delivery_id,
+    }
+    db.execute(jobs.insert(), row)
+
+
+def _waiting(lane: Lane, busy: Collection[str]) -> sa.ColumnElement[bool]:
+    return (jobs.c.status == "waiting") & (jobs.c.lane == lane) & jobs.c.key.not_in(busy)
+
+
+def next_due_at(db: sa.Connection, lane: Lane, busy: Collection[str]) -> float | None:
+    first: float | None = db.scalar(sa.select(jobs.c.due_at).where(_waiting(lane, busy)).order_by("due_at").limit(1))
+    return first
+
+
+def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
+    """The oldest due job of the next repository of the next installation, going round."""
+    order = (jobs.c.installation_id, jobs.c.repository_id, jobs.c.id)
+    due = sa.select(jobs).where(_waiting(lane, busy), jobs.c.due_at <= now).order_by(*order).limit(1)
+    row = db.execute(due.where(jobs.c.installation_id > turns.installation)).first() or db.execute(due).first()
+    if row is None:
+        return None
+    if (last := turns.repositories.get(row.installation_id, -1)) >= row.repository_id:
+        later = due.where(jobs.c.installation_id == row.installation_id, jobs.c.repository_id > last)
+        row = db.execute(later).first() or row
+    alike = [row]
+    if row.kind != JobKind.HANDLE:
+        alike = list(db.execute(sa.select(jobs).where(jobs.c.key == row.key, jobs.c.status == "waiting")))
+    return Job(
+        rows=tuple(other.id for other in alike),
+        kind=JobKind(row.kind),
+        name=row.name,
+        key=row.key,
+        attempts=max(other.attempts for other in alike),
+        installation_id=row.installation_id,
+        repository_id=row.repository_id,
+        delivery_id=row.delivery_id,
+    )
+
+
+def finish(db: sa.Connection, job: Job) -> None:
+    if job.kind == JobKind.HANDLE:
+        _keep_one(db, job, status="done", attempts=job.attempts + 1, error=None)
+    else:
+        db.execute(jobs.delete().where(jobs.c.id.in_(job.rows)))
+
+
+def postpone(db: sa.Connection, job: Job, due_at: float, attempts: int, error: str) -> None:
+    _keep_one(db, job, due_at=due_at, attempts=attempts, error=error)
+
+
+def bury(db: sa.Connection, job: Job, error: str) -> None:
+    _keep_one(db, job, status="dead", attempts=job.attempts + 1, error=error)
+
+
+def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
+    first, *others = job.rows
+    db.execute(jobs.update().where(jobs.c.id == first).values(values))
+    if others:
+        db.execute(jobs.delete().where(jobs.c.id.in_(others)))
+
+
+def describe(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Json]:
+    columns = jobs.c["kind", "name", "status", "attempts", "due_at", "error"]
+    return [dict(row) for row in db.execute(sa.select(*columns).where(*conditions).order_by(jobs.c.id)).mappings()]
+
+
+def count_by_status(db: sa.Connection, now: float) -> dict[str, int]:
+    count = sa.select(sa.func.count()).select_from(jobs)
+    return {
+        "due": db.scalar(count.where(jobs.c.status == "waiting", jobs.c.due_at <= now)) or 0,
+        "dead": db.scalar(count.where(jobs.c.status == "dead")) or 0,
+    }

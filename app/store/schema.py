@@ -1,0 +1,154 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# SQLite only counts up a column that is declared INTEGER.
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_LIVE = sa.text("state NOT IN ('COMPLETED', 'FAILED', 'CANCELLED')")
+
+
+def _serial() -> sa.Column[int]:
+    return sa.Column("id", _SERIAL, primary_key=True)
+
+
+def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
+
+
+def _task(**options: Any) -> sa.Column[str]:
+    return sa.Column("task_id", sa.Text, sa.ForeignKey("tasks.id"), nullable=False, **options)
+
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("source", sa.Text),
+    _required("event", sa.Text),
+    _required("body", sa.LargeBinary),
+    _required("received_at", sa.Double),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    _serial(),
+    _required("kind", sa.Text),
+    _required("name", sa.Text),
+    _required("key", sa.Text),
+    _required("lane", sa.Text),
+    _required("status", sa.Text),
+    _required("due_at", sa.Double),
+    _required("attempts", sa.Integer),
+    _required("installation_id", sa.BigInteger),
+    _required("repository_id", sa.BigInteger),
+    sa.Column("delivery_id", sa.Text, index=True),
+    sa.Column("error", sa.Text),
+    sa.Index("ix_jobs_turn", "status", "lane", "installation_id", "repository_id", "id", "due_at"),
+    sa.Index("ix_jobs_due", "status", "lane", "due_at"),
+    sa.Index("ix_jobs_key", "key", "status"),
+    sqlite_autoincrement=True,
+)
+
+tasks = sa.Table(
+    "tasks",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("kind", sa.Text),
+    _required("subject", sa.Text),
+    sa.Column("installation_id", sa.BigInteger, index=True),
+    sa.Column("repository_id", sa.BigInteger, index=True),
+    sa.Column("repository", sa.Text),
+    sa.Column("number", sa.BigInteger),
+    _required("state", sa.Text, index=True),
+    _required("reason", sa.Text),
+    _required("run", sa.Integer),
+    _required("epoch", sa.Integer),
+    _required("authorised_by", sa.Text),
+    sa.Column("delivery_id", sa.Text),
+    _required("data", sa.JSON),
+    _required("created_at", sa.Double, index=True),
+    _required("started_at", sa.Double),
+    _required("changed_at", sa.Double),
+    sa.Index("ix_tasks_one_live", "kind", "subject", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    _task(primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    # The label, comment or click that asked for the run. It starts one run, however often it is handled.
+    _required("cause", sa.Text, unique=True),
+    _required("authorised_by", sa.Text),
+    _required("started_at", sa.Double),
+    # Filled when a retry replaces the run.
+    sa.Column("ending", sa.JSON(none_as_null=True)),
+)
+
+links = sa.Table("links", metadata, sa.Column("name", sa.Text, primary_key=True), _task(primary_key=True))
+
+inbox = sa.Table(
+    "inbox",
+    metadata,
+    _serial(),
+    _task(),
+    _required("cause", sa.Text),
+    _required("body", sa.JSON),
+    _required("used", sa.Boolean),
+    sa.UniqueConstraint("task_id", "cause", name="uq_inbox_cause"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    _serial(),
+    _task(index=True),
+    _required("run", sa.Integer),
+    _required("at", sa.Double),
+    _required("state", sa.Text),
+    _required("summary", sa.Text),
+    sa.Column("agent", sa.Text),
+    _required("details", sa.JSON),
+)
+
+transcripts = sa.Table(
+    "transcripts",
+    metadata,
+    _serial(),
+    _required("owner", sa.Text),
+    _required("name", sa.Text),
+    _required("entry", sa.JSON),
+    sa.Index("ix_transcripts_name", "owner", "name", "id"),
+)
+
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("content", sa.LargeBinary),
+)
+
+records = sa.Table(
+    "records",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("value", sa.JSON),
+)
+
+ledger = sa.Table(
+    "ledger",
+    metadata,
+    _serial(),
+    _required("owner", sa.Text, index=True),
+    _required("at", sa.Double),
+    _required("usd", sa.Double),
+    _required("settled", sa.Boolean),
+    _required("details", sa.JSON),
+)

@@ -1,0 +1,170 @@
+"""Tasks: starting, stepping and ending them. Each function is one transaction."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from autodev.app.errors import Superseded
+from autodev.app.store import jobs
+from autodev.app.store.database import insert_new
+from autodev.app.store.jobs import Job, JobKind
+from autodev.app.store.schema import events, inbox, links, runs, tasks
+from autodev.app.tasks.states import ENDED, State, may_move
+from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, RepositoryRef, Subject, Task
+
+LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
+
+
+def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
+    """Newest first."""
+    query = sa.select(tasks).where(*conditions).order_by(tasks.c.created_at.desc()).limit(limit)
+    return [_task(row) for row in db.execute(query)]
+
+
+def _task(row: Any) -> Task:
+    repository = RepositoryRef(row.installation_id, row.repository_id, row.repository) if row.repository else None
+    plain = ("id", "kind", "reason", "run", "epoch", "authorised_by", "delivery_id", "data", "started_at", "changed_at")
+    subject = Subject(row.subject, repository, row.number)
+    return Task(subject=subject, state=State(row.state), **{name: getattr(row, name) for name in plain})
+
+
+def get(db: sa.Connection, task_id: str) -> Task:
+    [task] = select(db, tasks.c.id == task_id)
+    return task
+
+
+def about(db: sa.Connection, link: str) -> list[Task]:
+    return select(db, tasks.c.id.in_(sa.select(links.c.task_id).where(links.c.name == link)))
+
+
+def _place(repository: RepositoryRef | None) -> Json:
+    if repository is None:
+        return {}
+    return {
+        "installation_id": repository.installation_id,
+        "repository_id": repository.id,
+        "repository": repository.name,
+    }
+
+
+def start(
+    db: sa.Connection,
+    kind: str,
+    subject: Subject,
+    *,
+    state: State,
+    data: Json,
+    by: str,
+    cause: str,
+    delivery_id: str | None,
+    now: float,
+) -> Task | None:
+    """The task that `cause` starts, or started before. None if another cause's run is still live."""
+    if task_id := db.scalar(sa.select(runs.c.task_id).where(runs.c.cause == cause)):
+        return get(db, task_id)
+    last = next((task for task in about(db, subject.key) if (task.kind, task.subject.key) == (kind, subject.key)), None)
+    if last and last.state.live:
+        return None
+    run: Json = {"state": state, "reason": "", "data": data, "authorised_by": by, "delivery_id": delivery_id}
+    run |= {"started_at": now, "changed_at": now, **_place(subject.repository)}
+    if last and last.state != State.COMPLETED:
+        task_id = last.id
+        ending = {"state": last.state, "reason": last.reason, "at": last.changed_at, "data": last.data}
+        db.execute(runs.update().where(runs.c.task_id == task_id, runs.c.number == last.run).values(ending=ending))
+        db.execute(inbox.update().where(inbox.c.task_id == task_id).values(used=True))
+        _update(db, last, run=last.run + 1, epoch=last.epoch + 1, **run)
+    else:
+        task_id = secrets.token_hex(6)
+        about_it = {"kind": kind, "subject": subject.key, "number": subject.number}
+        db.execute(tasks.insert().values(id=task_id, run=1, epoch=0, created_at=now, **about_it, **run))
+    task = get(db, task_id)
+    db.execute(runs.insert().values(task_id=task_id, number=task.run, cause=cause, authorised_by=by, started_at=now))
+    _link(db, task, [subject.key])
+    record(db, task, AuditEvent(f"Started by {by}"), now)
+    _queue(db, JobKind.PUBLISH, task, now)
+    _queue(db, JobKind.ADVANCE, task, now)
+    return task
+
+
+def claim(db: sa.Connection, task_id: str) -> tuple[Task, list[Message]]:
+    """Fence off any earlier step, and read the task with its unread messages."""
+    db.execute(tasks.update().where(tasks.c.id == task_id).values(epoch=tasks.c.epoch + 1))
+    unread = sa.select(inbox.c.id, inbox.c.body).where(inbox.c.task_id == task_id, ~inbox.c.used).order_by(inbox.c.id)
+    return get(db, task_id), [Message(row.id, row.body) for row in db.execute(unread)]
+
+
+def fence(db: sa.Connection, task: Task) -> None:
+    if db.scalar(sa.select(tasks.c.epoch).where(tasks.c.id == task.id)) != task.epoch:
+        raise Superseded(task.id)
+
+
+def checkpoint(db: sa.Connection, task: Task, data: Json, new_links: Iterable[str]) -> None:
+    _update(db, task, data=data)
+    _link(db, task, new_links)
+
+
+def conclude(db: sa.Connection, task: Task, outcome: Outcome, job: Job, now: float) -> None:
+    if not may_move(task.state, outcome.state):
+        raise ValueError(f"A task cannot go from {task.state} to {outcome.state}")
+    checkpoint(db, task, outcome.data, outcome.links)
+    if outcome.used:
+        db.execute(inbox.update().where(inbox.c.id.in_(outcome.used)).values(used=True))
+    if outcome.state != task.state:
+        _move(db, task, outcome.state, outcome.reason, now)
+    jobs.finish(db, job)
+    _queue(db, JobKind.PUBLISH, task, now)
+    if outcome.wait is not None:
+        _queue(db, JobKind.ADVANCE, task, now + outcome.wait)
+
+
+def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: str, now: float) -> bool:
+    """End a task from outside, whatever step it is in. With `run`, only if no retry has replaced that run."""
+    task = get(db, task_id)
+    if task.state == state or run not in (None, task.run) or not may_move(task.state, state):
+        return False
+    _move(db, task, state, reason, now)
+    _update(db, task, epoch=task.epoch + 1)
+    _queue(db, JobKind.PUBLISH, task, now)
+    _queue(db, JobKind.ADVANCE, task, now)
+    return True
+
+
+def tell(db: sa.Connection, task: Task, cause: str, body: Json, now: float) -> None:
+    if insert_new(db, inbox, task_id=task.id, cause=cause, body=body, used=False):
+        _queue(db, JobKind.ADVANCE, task, now)
+
+
+def cue(db: sa.Connection, cued: Iterable[Task], now: float) -> None:
+    for task in cued:
+        _queue(db, JobKind.ADVANCE, task, now)
+
+
+def relocate(db: sa.Connection, repository: RepositoryRef) -> None:
+    db.execute(tasks.update().where(tasks.c.repository_id == repository.id).values(_place(repository)))
+
+
+def record(db: sa.Connection, task: Task, event: AuditEvent, now: float) -> None:
+    row = {"task_id": task.id, "run": task.run, "at": now, "state": task.state}
+    db.execute(events.insert().values(summary=event.summary, agent=event.agent, details=event.details, **row))
+
+
+def _update(db: sa.Connection, task: Task, **values: Any) -> None:
+    if not db.execute(tasks.update().where(tasks.c.id == task.id, tasks.c.epoch == task.epoch).values(values)).rowcount:
+        raise Superseded(task.id)
+
+
+def _move(db: sa.Connection, task: Task, state: State, reason: str, now: float) -> None:
+    _update(db, task, state=state, reason=reason, changed_at=now)
+    record(db, replace(task, state=state), AuditEvent(reason or f"{task.state} to {state}"), now)
+
+
+def _link(db: sa.Connection, task: Task, names: Iterable[str]) -> None:
+    for name in names:
+        insert_new(db, links, name=name, task_id=task.id)
+
+
+def _queue(db: sa.Connection, kind: JobKind, task: Task, due_at: float) -> None:
+    jobs.add(db, kind, task.id, due_at, task.subject.repository)

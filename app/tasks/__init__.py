@@ -1,0 +1,1 @@
+"""Tasks: their states and rules, and what a step is given."""

@@ -1,0 +1,74 @@
+"""What handlers and commands can do to tasks. Each call is safe to repeat."""
+
+from typing import TYPE_CHECKING
+
+from structlog.contextvars import get_contextvars
+
+from autodev.app.logs import logger
+from autodev.app.store import jobs, schema, tasks
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Json, Subject, Task
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+log = logger(__name__)
+
+
+class Tasks:
+    def __init__(self, service: "Service") -> None:
+        self._service = service
+        self._database = service.database
+        self._clock = service.clock
+
+    async def get(self, task_id: str) -> Task:
+        return await self._database.read(tasks.get, task_id)
+
+    async def about(self, link: str) -> list[Task]:
+        """The tasks with this subject or link, newest first."""
+        return await self._database.read(tasks.about, link)
+
+    async def live(self, **columns: int) -> list[Task]:
+        conditions = [schema.tasks.c[name] == value for name, value in columns.items()]
+        return await self._database.read(tasks.select, tasks.LIVE, *conditions)
+
+    async def start(self, kind: str, subject: Subject, data: Json, *, by: str, cause: str) -> Task | None:
+        """Start a task, or a new run of one that failed or was cancelled. None if one is live already."""
+        task = await self._database.write(
+            tasks.start,
+            kind,
+            subject,
+            state=self._service.plugins.kinds[kind].first,
+            data=data,
+            by=by,
+            cause=cause,
+            delivery_id=get_contextvars().get("delivery_id"),
+            now=self._clock.now(),
+        )
+        if task:
+            log.info("task started", task_id=task.id, run=task.run)
+        return task
+
+    async def end(self, task: Task, state: State, reason: str) -> bool:
+        """Does not wait in line: a step under way is fenced off and interrupted."""
+        ended = await self._database.write(tasks.end, task.id, task.run, state, reason, self._clock.now())
+        if ended:
+            self._service.dispatcher.interrupt(jobs.key_of(jobs.JobKind.ADVANCE, task.id))
+            log.info("task moved", task_id=task.id, state=state, reason=reason)
+        return ended
+
+    async def abandon(self, task_id: str, reason: str) -> None:
+        task = await self.get(task_id)
+        if not await self.end(task, State.CANCELLED, reason) and (
+            discard := self._service.plugins.kinds[task.kind].discard
+        ):
+            await discard(self._service, task)
+
+    async def tell(self, task: Task, body: Json, *, cause: str) -> None:
+        """Add to the inbox, once for each cause. A step under way is not disturbed."""
+        await self._database.write(tasks.tell, task, cause, body, self._clock.now())
+
+    async def cue(self, cued: list[Task]) -> None:
+        """Have each task look again."""
+        if cued:
+            await self._database.write(tasks.cue, cued, self._clock.now())

@@ -1,0 +1,69 @@
+"""What a kind of task registers, and what its steps and its publisher are given."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from autodev.app.store import tasks
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Task
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+
+class Step:
+    """One run of one step. Whatever it stores is fenced by the task's epoch."""
+
+    def __init__(self, service: "Service", task: Task, inbox: list[Message]) -> None:
+        self.service = service
+        self.task = task
+        self.inbox = inbox
+        self.storage = service.storage(task.id, claimed=task)
+
+    async def checkpoint(self, data: Json, links: Iterable[str] = ()) -> None:
+        """Store progress, or the intent to write to GitHub, without ending the step."""
+        await self.service.database.write(tasks.checkpoint, self.task, data, links)
+
+    async def record(self, event: AuditEvent) -> None:
+        await self.service.database.write(tasks.record, self.task, event, self.service.clock.now())
+
+
+class Publication:
+    """One attempt to make the outside show a task."""
+
+    def __init__(self, service: "Service", task: Task, shown: Json) -> None:
+        self.service = service
+        self.task = task
+        self.storage = service.storage(task.id)
+        self._shown = shown
+
+    def was_shown(self, part: str) -> bool:
+        return part in self._shown
+
+    async def show(self, part: str, wanted: object, write: Callable[[Any], Awaitable[Any]]) -> None:
+        """Call `write` unless `wanted` is known to be showing.
+
+        It gets what it returned last time, such as a comment's id; without that it must look before it creates.
+        """
+        digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
+        last = self._shown.get(part, {})
+        if last.get("digest") == digest:
+            return
+        # A write that fails may have landed, so until it returns nothing is known.
+        await self.storage.put(part, {"handle": last.get("handle")})
+        self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
+        await self.storage.put(part, self._shown[part])
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    # An ended state may have a step too, to clear up. It runs after any interrupted step has stopped.
+    steps: Mapping[State, Callable[[Step], Awaitable[Outcome]]]
+    publish: Callable[[Publication], Awaitable[None]]
+    first: State = State.NEW
+    # Called instead of any step once the task's repository is out of reach.
+    discard: Callable[["Service", Task], Awaitable[None]] | None = None
