@@ -1,0 +1,50 @@
+"""What every sandbox offers."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from autodev.agents.workspace import Checkout
+
+Mode = Literal["bubblewrap", "none"]
+
+
+class SandboxUnavailable(Exception):
+    """Commands cannot be run here. The message gives the cure."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Sizes are in bytes. `memory` is for each process, and `processes` includes threads."""
+
+    memory: int = 4 * 2**30
+    processes: int = 512
+    file_size: int = 512 * 2**20
+    tmp_size: int = 2**30
+
+
+@dataclass(frozen=True)
+class Result:
+    """A command that was ended by a signal, at its time-out too, has 128 plus the signal as its `exit_code`."""
+
+    exit_code: int
+    output: str
+    timed_out: bool
+    seconds: float
+
+
+class Sandbox(Protocol):
+    @property
+    def executes(self) -> bool: ...
+
+    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+        """Run a shell command in the checkout. However the call ends, nothing that it started is left alive."""
+        ...
+
+
+class NoSandbox:
+    """Mode `none`. It raises, so that what was never run cannot be mistaken for a command that failed."""
+
+    executes = False
+
+    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+        raise SandboxUnavailable("The sandbox mode is `none`, so no command is run. Set AUTODEV_SANDBOX=bubblewrap.")

@@ -1,0 +1,23 @@
+"""Cached mirrors, and checkouts that stay safe for git on the host after untrusted code has written to them."""
+
+from autodev.agents.workspace.checkout import Author, Checkout, Entry
+from autodev.agents.workspace.diff import Diff, FileChange
+from autodev.agents.workspace.folders import WORKDIR, OutsideCheckout
+from autodev.agents.workspace.git import GitError
+from autodev.agents.workspace.mirror import BranchExists, Mirror, MissingRef
+from autodev.agents.workspace.workspaces import Workspaces
+
+__all__ = [
+    "WORKDIR",
+    "Author",
+    "BranchExists",
+    "Checkout",
+    "Diff",
+    "Entry",
+    "FileChange",
+    "GitError",
+    "Mirror",
+    "MissingRef",
+    "OutsideCheckout",
+    "Workspaces",
+]

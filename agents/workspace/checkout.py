@@ -1,0 +1,117 @@
+"""The files that one run works on, and the ways to read the work back out of them."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from autodev.agents.workspace.diff import DIFF_TREE, Diff, parse_raw, read_diff
+from autodev.agents.workspace.folders import WORKDIR, confine
+from autodev.agents.workspace.git import GITLINK
+from autodev.agents.workspace.mirror import Mirror
+from autodev.agents.workspace.worktree import Worktree
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    email: str
+    date: datetime | None = None  # Give one, and repeating a commit gives the same id.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One step from one tree to another. A deletion has no `blob` and keeps its old mode; a gitlink has no content."""
+
+    path: str
+    mode: str
+    blob: str | None
+    content: bytes | None = field(default=None, repr=False)
+
+    @property
+    def deleted(self) -> bool:
+        return self.blob is None
+
+
+class Checkout:
+    def __init__(
+        self, worktree: Worktree, mirror: Mirror, lock: asyncio.Lock, commit: str, origin: str, conflicts: list[str]
+    ) -> None:
+        self.path = worktree.files
+        self.mirror = mirror
+        self.commit = commit
+        self.origin = origin
+        self.conflicts = conflicts
+        # A sandbox holds this while it runs, so git never reads files that untrusted code can still change.
+        self.lock = lock
+        self._worktree = worktree
+        # Trees are compared with no work tree, so nothing in the files has a say.
+        self._objects = replace(worktree.git, cwd=worktree.git_dir, work_tree=worktree.git_dir)
+
+    @property
+    def mounts(self) -> dict[str, Path]:
+        """What a sandbox binds read-only for git to work inside, by the path at which it must appear."""
+        return {
+            f"{WORKDIR}/.git": self.path / ".git",
+            "/git": self._worktree.git_dir,
+            "/mirror": self.mirror.path / "objects",
+        }
+
+    def resolve(self, relative: str) -> Path:
+        """The host's path for a file of the checkout, or `OutsideCheckout`. It holds until the next command runs."""
+        return confine(self.path, relative)
+
+    async def files(self) -> list[str]:
+        """Tracked files that still exist, and new ones that are not ignored. Submodules are left out."""
+        async with self.lock:
+            written, deleted = await self._worktree.changes()
+            staged = await self._worktree.git.records("ls-files", "-z", "--stage")
+        tracked = {entry.split("\t", 1)[1] for entry in staged if not entry.startswith(GITLINK)}
+        return sorted(tracked.difference(deleted).union(written))
+
+    async def snapshot(self) -> str:
+        """The id of the tree that the files now make."""
+        async with self.lock:
+            return await self._worktree.snapshot(self.origin)
+
+    async def patch(self) -> bytes:
+        """The work since the origin, in the form that `restore` and `git apply` take."""
+        tree = await self.snapshot()
+        if tree == self.origin:
+            return b""
+        return await self._objects.run(*DIFF_TREE, "--binary", "--full-index", self.origin, tree, "--")
+
+    async def restore(self, patch: bytes) -> None:
+        """Make the files the origin plus `patch`; ignored files go too. A patch that does not fit changes nothing."""
+        async with self.lock:
+            await self._worktree.restore(self.origin, patch)
+
+    async def diff(self, since: str | None = None) -> Diff:
+        return await read_diff(self._objects, since or self.origin, await self.snapshot())
+
+    async def entries(self, since: str) -> list[Entry]:
+        """What turns the commit or tree `since` into the present tree, deletions first."""
+        tree = await self.snapshot()
+        raw = await self._objects.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", since, tree, "--")
+        changes = list(parse_raw(raw))
+        contents = await self._objects.contents(c.blob for c in changes if c.new_mode not in (None, GITLINK))
+        return [
+            *(Entry(c.path, c.old_mode, None) for c in changes if c.old_mode and not c.new_mode),
+            *(Entry(c.path, c.new_mode, c.blob, contents.get(c.blob)) for c in changes if c.new_mode),
+        ]
+
+    async def commit_to(self, message: str, parents: Sequence[str], author: Author) -> str:
+        """Commit the present tree into the mirror. The checkout itself stays where it is."""
+        facts = {"NAME": author.name, "EMAIL": author.email}
+        if author.date:
+            facts["DATE"] = f"@{int(author.date.timestamp())} +0000"
+        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
+        commit = await replace(self._objects, env=env).text(
+            "commit-tree",
+            *(argument for parent in parents for argument in ("-p", parent)),
+            await self.snapshot(),
+            stdin=f"{message.rstrip()}\n".encode(errors="replace"),
+        )
+        await self.mirror.fetch(str(self._worktree.git_dir), [commit])
+        return commit

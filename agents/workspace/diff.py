@@ -1,0 +1,160 @@
+"""What changed between two trees: git produces the diff, and unidiff reads its hunks."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple
+
+from unidiff.patch import Line, PatchSet
+
+from autodev.agents.workspace.git import GITLINK, SYMLINK, Git, join_records, split_records
+
+Status = Literal["added", "modified", "deleted", "renamed"]
+
+# The last option stops .gitmodules from hiding a moved gitlink.
+DIFF_TREE = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+
+GENERATED_NAMES = (
+    *("*.min.js", "*.min.css", "*.js.map", "*.css.map"),
+    *("*_pb2.py", "*_pb2.pyi", "*_pb2_grpc.py", "*.pb.go", "*.pb.cc", "*.pb.h", "zz_generated.*.go"),
+    *("*.g.dart", "*.freezed.dart", "*.Designer.cs"),
+)
+_LARGEST_BINARY_READ = 5_000_000
+_STATUSES: Mapping[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """One changed file. `old_path` is set for a rename only, and the mode of a side that does not exist is None."""
+
+    path: str
+    status: Status = "modified"
+    old_path: str | None = None
+    old_mode: str | None = None
+    new_mode: str | None = None
+    binary: bool = False
+    added: int = 0
+    removed: int = 0
+    added_lines: tuple[tuple[int, str], ...] = ()
+    commentable_lines: frozenset[int] = frozenset()
+    symlink_target: str | None = None
+    generated: bool = False
+    lfs: bool = False
+    added_bytes: int = 0
+    binary_content: bytes = field(default=b"", repr=False)  # Left empty for a very large file.
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.old_path, self.path) if self.old_path else (self.path,)
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str = ""
+    files: list[FileChange] = field(default_factory=list)
+    symlinks: Mapping[str, str] = field(default_factory=dict)  # All those of the new tree, to follow chains with.
+
+
+class RawChange(NamedTuple):
+    old_mode: str | None
+    new_mode: str | None
+    old_blob: str
+    blob: str
+    letter: str
+    old_path: str
+    path: str
+
+    @property
+    def has_new_content(self) -> bool:
+        return self.new_mode not in (None, GITLINK) and self.blob != self.old_blob
+
+
+def parse_raw(records: list[str]) -> Iterator[RawChange]:
+    fields = iter(records)
+    for header in fields:
+        old_mode, new_mode, old_blob, blob, status = header.removeprefix(":").split()
+        old_path = next(fields)
+        path = next(fields) if status[0] == "R" else old_path
+        old, new = (mode if int(mode) else None for mode in (old_mode, new_mode))
+        yield RawChange(old, new, old_blob, blob, status[0], old_path, path)
+
+
+async def read_diff(git: Git, start: str, end: str) -> Diff:
+    output = await git.run(*DIFF_TREE, "-z", "--raw", "--patch", "--find-renames", "--end-of-options", start, end, "--")
+    if not output:
+        return Diff()
+    raw, _, patch = output.partition(b"\0\0")
+    changes = list(parse_raw(split_records(raw + b"\0")))
+    text = patch.decode(errors="replace")
+    sections = await asyncio.to_thread(_sections, text, changes)
+    binaries = [c.blob for c, section in zip(changes, sections, strict=True) if section is None and c.has_new_content]
+    attributes, symlinks, sizes = await asyncio.gather(
+        _attributes(git, start, {path for change in changes for path in (change.old_path, change.path)}),
+        _symlinks(git, end),
+        git.sizes(binaries),
+    )
+    contents = await git.contents(blob for blob, size in sizes.items() if size <= _LARGEST_BINARY_READ)
+
+    def describe(change: RawChange, section: list[Line] | None) -> FileChange:
+        lines = section or []
+        added = [(line.target_line_no, line.value) for line in lines if line.is_added and line.target_line_no]
+        return FileChange(
+            path=change.path,
+            status=_STATUSES.get(change.letter, "modified"),
+            old_path=change.old_path if change.letter == "R" else None,
+            old_mode=change.old_mode,
+            new_mode=change.new_mode,
+            binary=section is None,
+            added=len(added),
+            removed=sum(line.is_removed for line in lines),
+            added_lines=tuple((number, value.removesuffix("\n").removesuffix("\r")) for number, value in added),
+            commentable_lines=frozenset(line.target_line_no for line in lines if line.target_line_no),
+            symlink_target=symlinks.get(change.path),
+            generated=all(_is_generated(path, attributes) for path in (change.old_path, change.path)),
+            lfs=attributes[change.path, "filter"] == "lfs",
+            added_bytes=sizes.get(change.blob) or sum(len(value.encode()) for _, value in added),
+            binary_content=contents.get(change.blob, b""),
+        )
+
+    return Diff(text, await asyncio.to_thread(lambda: list(map(describe, changes, sections))), symlinks)
+
+
+def _sections(text: str, changes: list[RawChange]) -> list[list[Line] | None]:
+    """The lines of each change's hunks, or None where it is binary."""
+    parts = iter(re.split(r"(?m)^diff --git ", text)[1:])
+    sections: list[list[Line] | None] = []
+    for change in changes:
+        lines: list[Line] = []
+        # git shows a change of type as a deletion and then an addition, and only the second can be a new binary.
+        for _ in range(2 if change.letter == "T" else 1):
+            header, marker, hunks = next(parts).partition("\n@@ ")
+            binary = "\nBinary files " in header
+            if marker:  # unidiff misreads unusual file names, so it gets plain ones.
+                lines += [line for hunk in PatchSet(f"--- a\n+++ b{marker}{hunks}")[0] for line in hunk]
+        sections.append(None if binary else lines)
+    return sections
+
+
+async def _attributes(git: Git, tree: str, paths: set[str]) -> dict[tuple[str, str], str]:
+    with git.scratch_index() as (scratch, _):
+        await scratch.run("read-tree", tree)
+        fields = await scratch.records(
+            "check-attr", "--cached", "-z", "--stdin", "linguist-generated", "filter", stdin=join_records(paths)
+        )
+    return {(fields[at], fields[at + 1]): fields[at + 2] for at in range(0, len(fields), 3)}
+
+
+async def _symlinks(git: Git, tree: str) -> dict[str, str]:
+    entries = (entry.split("\t", 1) for entry in await git.records("ls-tree", "-rz", tree) if entry.startswith(SYMLINK))
+    blobs = {path: header.split()[2] for header, path in entries}
+    targets = await git.contents(blobs.values())
+    return {path: os.fsdecode(targets[blob]) for path, blob in blobs.items()}
+
+
+def _is_generated(path: str, attributes: Mapping[tuple[str, str], str]) -> bool:
+    if (claim := attributes[path, "linguist-generated"]) != "unspecified":
+        return claim in ("set", "true")
+    return any(fnmatchcase(path.rpartition("/")[2], pattern) for pattern in GENERATED_NAMES)

@@ -1,0 +1,159 @@
+"""Run git with none of the configuration that the host, the user or a repository's files could supply."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+FILE, EXECUTABLE, SYMLINK, GITLINK = "100644", "100755", "120000", "160000"
+
+# These outrank every .gitattributes, so a change cannot hide its lines from the diff or disguise conflict markers.
+ATTRIBUTES = b"* !diff !ident !working-tree-encoding !conflict-marker-size\n"
+
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.attributesFile": os.devnull,
+    "core.excludesFile": os.devnull,
+    "core.fsmonitor": "",  # Before git 2.36, "false" would be the name of a command.
+    "core.quotePath": "false",
+    "core.abbrev": "12",  # Appears in conflict markers, which must not depend on the size of the mirror.
+    "core.bigFileThreshold": "16m",
+    "gc.auto": "0",  # Checkouts borrow the mirror's objects, so nothing may prune them.
+    "maintenance.auto": "false",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "120",
+}
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ALLOW_PROTOCOL": "file:http:https",
+    "GIT_COMMITTER_NAME": "AutoDev",
+    "GIT_COMMITTER_EMAIL": "autodev@localhost",
+}
+
+
+class GitError(Exception):
+    """git refused or failed. The message holds what it said."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """A way to call git on one repository. With no `git_dir`, git looks for the repository from `cwd`."""
+
+    cwd: Path
+    git_dir: Path | None = None
+    work_tree: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    config: Mapping[str, str] = field(default_factory=dict, repr=False)
+    pass_fds: Sequence[int] = ()
+
+    async def run(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
+        places = {"--git-dir": self.git_dir, "--work-tree": self.work_tree}
+        try:
+            process = await asyncio.create_subprocess_exec(
+                "git",
+                *(f"{option}={path}" for option, path in places.items() if path),
+                *args,
+                cwd=self.cwd,
+                env=self._environment(),
+                stdin=asyncio.subprocess.PIPE if stdin else asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                pass_fds=self.pass_fds,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise GitError(f"git could not start: {error}") from error
+        try:
+            output, errors = await process.communicate(stdin or None)
+        except asyncio.CancelledError:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.communicate()
+            raise
+        if process.returncode not in ok:
+            raise GitError(f"git {args[0]} failed: {(errors or output)[-2000:].decode(errors='replace').strip()}")
+        return output
+
+    async def text(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> str:
+        return (await self.run(*args, stdin=stdin, ok=ok)).decode(errors="replace").strip()
+
+    async def records(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """The output of a command that was given `-z`."""
+        return split_records(await self.run(*args, stdin=stdin))
+
+    async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
+        ids = list(set(blobs))
+        if not ids:
+            return {}
+        sizes = await self.text("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(ids).encode())
+        if "missing" in sizes:
+            raise GitError("an object is missing from the repository")
+        return dict(zip(ids, map(int, sizes.split()), strict=True))
+
+    async def contents(self, blobs: Iterable[str]) -> dict[str, bytes]:
+        ids = list(set(blobs))
+        if not ids:
+            return {}
+        output = await self.run("cat-file", "--batch=%(objectsize)", stdin="\n".join(ids).encode())
+        contents, position = {}, 0
+        for blob in ids:
+            start = output.index(b"\n", position) + 1
+            if not (size := output[position : start - 1]).isdigit():
+                raise GitError(f"object {blob} is missing from the repository")
+            contents[blob] = output[start : start + int(size)]
+            position = start + int(size) + 1
+        return contents
+
+    @contextlib.contextmanager
+    def scratch_index(self) -> Iterator[tuple["Git", Path]]:
+        """The same repository with an index of its own, and where that index goes."""
+        with tempfile.TemporaryDirectory(prefix="autodev-index-") as folder:
+            index = Path(folder, "index")
+            yield replace(self, env={**self.env, "GIT_INDEX_FILE": str(index)}), index
+
+    def _environment(self) -> dict[str, str]:
+        # Without HOME git finds no global configuration. Settings travel here because arguments are public.
+        config = {**_CONFIG, **self.config}
+        env = {**inherited("PATH", "GIT_EXEC_PATH"), **_ENVIRONMENT, **self.env, "GIT_CONFIG_COUNT": str(len(config))}
+        for number, (key, value) in enumerate(config.items()):
+            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return env
+
+
+def inherited(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def split_records(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def join_records(records: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(record) + b"\0" for record in records)
+
+
+def create_git_dir(path: Path, *, bare: bool, head: str) -> None:
+    """What `git init` makes, without its templates or a process. Repeating it repairs a half-made folder."""
+    for folder in ("objects/info", "refs", "info"):
+        (path / folder).mkdir(parents=True, exist_ok=True)
+    files = {
+        "config": f"[core]\nrepositoryformatversion = 0\nbare = {bare}\nlogAllRefUpdates = false\n".encode(),
+        "info/attributes": ATTRIBUTES,
+        "HEAD": f"{head}\n".encode(),
+    }
+    for name, content in files.items():
+        write_atomically(path / name, content)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(content)
+    draft.replace(path)

@@ -1,0 +1,162 @@
+"""A bare cache of one repository, from which its checkouts borrow objects."""
+
+import asyncio
+import base64
+import contextlib
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autodev.agents.workspace.diff import Diff, read_diff
+from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK, Git, GitError, create_git_dir, inherited
+
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+_COMMIT_ID = re.compile(r"[0-9a-f]{40}")
+_REF = re.compile(r"[^\x00-\x20:*^~?\[\\]+")
+_ABSENT = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|invalid refspec")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_MOST_SYMLINKS = 8
+
+
+class MissingRef(GitError):
+    """The remote has no such branch or commit."""
+
+
+class BranchExists(GitError):
+    """A branch of that name already points somewhere else."""
+
+
+class Mirror:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._git = Git(cwd=path, git_dir=path)
+
+    async def fetch(self, url: str, refs: Sequence[str], token: str | None = None) -> list[str]:
+        """Bring in full ref names or commit ids from a URL or a local path, and return the commit of each."""
+        if bad := [ref for ref in refs if not _REF.fullmatch(ref)]:
+            raise MissingRef(f"{bad[0]!r} is not the name of a ref or a commit")
+        # Hashed, because the remote may drop `a` and gain `a/b`, which cannot both be files here.
+        names = {
+            ref: f"refs/fetched/{hashlib.sha256(os.fsencode(ref)).hexdigest()}"
+            for ref in refs
+            if not (_COMMIT_ID.fullmatch(ref) and await self.has(ref))
+        }
+        if not names:
+            return list(refs)
+        source = url if "://" in url else str(Path(url).absolute())
+        async with self._writing() as git:
+            git = _for_remote(git, url, token) if "://" in url else replace(git, env=_user_config())
+            try:
+                await git.run(*_FETCH, "--update-shallow", "--", source, *(f"+{r}:{n}" for r, n in names.items()))
+            except GitError as error:
+                kind = MissingRef if _ABSENT.search(str(error)) else GitError
+                message = str(error).replace(token, "***").replace(_basic(token), "***") if token else str(error)
+                raise kind(message) from None
+            return (await git.text("rev-parse", *(f"{names.get(ref, ref)}^{{commit}}" for ref in refs))).split()
+
+    async def has(self, commit: str) -> bool:
+        """Whether the commit is here with all that it refers to; a killed fetch can leave just a part."""
+        try:
+            await self._git.run(
+                "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", stdin=f"{commit}^{{commit}}\n".encode()
+            )
+        except GitError:
+            return False
+        return True
+
+    async def read(self, commit: str, path: str, limit: int) -> bytes | None:
+        """The first `limit` bytes of a file, or None if there is none. Symlinks within the repository are followed."""
+        for _ in range(_MOST_SYMLINKS):
+            path = os.path.normpath(path)
+            if path.split("/")[0] in ("", ".", ".."):
+                return None
+            entries = await self._git.records("ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
+            if not entries or not entries[0].startswith((FILE, EXECUTABLE, SYMLINK)):
+                return None
+            content = await self._git.run("cat-file", "blob", entries[0].split()[2])
+            if not entries[0].startswith(SYMLINK):
+                return content[:limit]
+            path = str(Path(path).parent / os.fsdecode(content.partition(b"\0")[0][:4096]))
+        return None
+
+    async def files(self, commit: str) -> list[str]:
+        return await self._git.records("ls-tree", "-rz", "--name-only", "--end-of-options", commit)
+
+    async def tree(self, commit: str) -> str:
+        return await self._git.text("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+
+    async def merge_base(self, a: str, b: str) -> str | None:
+        return await self._git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
+
+    async def is_ancestor(self, a: str, b: str) -> bool:
+        """Whether `b` is `a` or descends from it."""
+        return not await self._git.text("rev-list", "-1", "--end-of-options", a, f"^{b}", "--")
+
+    async def parents(self, commit: str) -> list[str]:
+        return (await self._git.text("rev-list", "-1", "--parents", "--end-of-options", commit, "--")).split()[1:]
+
+    async def subjects(self, commit: str, n: int) -> list[str]:
+        """The subjects of the last `n` commits that are not merges, newest first."""
+        log = await self._git.text("log", "-z", f"-{n}", "--no-merges", "--format=%s", "--end-of-options", commit, "--")
+        return log.split("\0")[:-1]
+
+    async def diff(self, a: str, b: str) -> Diff:
+        return await read_diff(self._git, a, b)
+
+    async def create_branch(self, repository: Path, branch: str, commit: str) -> None:
+        """Add a branch to a local repository, leaving its files, index and HEAD alone. Safe to repeat."""
+        git = Git(cwd=repository, env=_user_config(), config={"protocol.version": "2"})
+        existing = await git.text("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1))
+        if existing == commit:
+            return
+        if existing:
+            raise BranchExists(f"The branch {branch} already exists. Choose another name, or delete it first.")
+        await git.run(*_FETCH, "--", str(self.path), commit)
+        await git.run("branch", "--no-track", "--", branch, commit)
+
+    @contextlib.asynccontextmanager
+    async def _writing(self) -> AsyncIterator[Git]:
+        """Be the only writer, among processes too. git inherits the lock, so one that outlives us still holds it."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.mkdir(exist_ok=True)
+        with (self.path / "writer").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.02)
+            await asyncio.to_thread(self._repair)
+            yield replace(self._git, pass_fds=[lock.fileno()])
+
+    def _repair(self) -> None:
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
+            for leftover in self.path.glob(pattern):
+                leftover.unlink(missing_ok=True)
+        create_git_dir(self.path, bare=True, head="ref: refs/heads/unused")
+
+
+def _for_remote(git: Git, url: str, token: str | None) -> Git:
+    env = inherited(*_PROXIES, *map(str.upper, _PROXIES), "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_PROXY_SSL_CAINFO")
+    # git ignores the variables that the rest of the service takes its certificates from.
+    for ours, gits in (("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")):
+        if ours in os.environ:
+            env.setdefault(gits, os.environ[ours])
+    if not token:
+        return replace(git, env=env)
+    # After a redirect git would send the header on to the new host.
+    config = {f"http.{url}.extraHeader": f"Authorization: Basic {_basic(token)}", "http.followRedirects": "false"}
+    return replace(git, env=env, config=config)
+
+
+def _basic(token: str) -> str:
+    return base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
+def _user_config() -> dict[str, str]:
+    """The user's own repository is opened with their own configuration, for `safe.directory`."""
+    return inherited("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "SUDO_UID")

@@ -1,0 +1,126 @@
+"""The folder that holds every mirror and checkout. All of it is a cache, rebuilt from a commit and a patch."""
+
+import asyncio
+import json
+from pathlib import Path
+from urllib.parse import quote, unquote
+from weakref import WeakValueDictionary
+
+from autodev.agents.workspace.checkout import Checkout
+from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.git import GitError, write_atomically
+from autodev.agents.workspace.mirror import Mirror
+from autodev.agents.workspace.worktree import Worktree
+
+_START = "start.json"  # Written last and removed first: a folder without it is half-made.
+_KEEP = "keep-until"
+
+
+class Workspaces:
+    def __init__(self, root: Path) -> None:
+        self.root = Path(root).resolve()
+        self._mirrors: dict[str, Mirror] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def mirror(self, key: str) -> Mirror:
+        return self._mirrors.setdefault(key, Mirror(self.root / "mirrors" / f"{quote(key, safe='')}.git"))
+
+    async def checkout(
+        self,
+        name: str,
+        mirror: Mirror,
+        commit: str,
+        *,
+        merge: str | None = None,
+        revert: str | None = None,
+        patch: bytes = b"",
+    ) -> Checkout:
+        """The checkout called `name`, holding `commit`, with another commit merged in or reverted, and then `patch`."""
+        if merge and revert:
+            raise ValueError("A checkout starts from a merge or from a revert, not from both.")
+        folder, lock = self._folder(name), self._lock(name)
+        worktree = Worktree(folder)
+
+        async def build() -> Checkout:
+            await asyncio.to_thread(worktree.prepare, mirror.path, commit)
+            origin, conflicts = tree, list[str]()
+            if merge:
+                await worktree.lay_out(tree)
+                origin, conflicts = await worktree.combine("merge", "--no-commit", "--no-ff", "--end-of-options", merge)
+            elif revert:
+                await worktree.lay_out(tree)
+                origin, conflicts = await worktree.combine("revert", "--no-commit", "-m1", "--end-of-options", revert)
+            await worktree.restore(origin, patch)
+            start = {"mirror": mirror.path.name, "commit": commit, "origin": origin, "conflicts": conflicts}
+            write_atomically(folder / _START, json.dumps(start).encode())
+            return Checkout(worktree, mirror, lock, commit, origin, conflicts)
+
+        async with lock:
+            tree = await mirror.tree(commit)
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if (folder / _START).exists():
+                delete(folder / _START)
+                delete(folder / _KEEP)
+                try:
+                    return await build()
+                except (GitError, OSError):
+                    pass  # If the folder was not the cause, the same error comes again below.
+            await asyncio.to_thread(delete, folder)
+            return await build()
+
+    def existing(self, name: str) -> Checkout | None:
+        """The checkout as it was left, or None if there is no whole one."""
+        folder = self._folder(name)
+        try:
+            start = json.loads((folder / _START).read_bytes())
+        except (OSError, ValueError):
+            return None
+        if not (folder / "git/index").exists():
+            return None
+        mirror = self.mirror(unquote(start.pop("mirror").removesuffix(".git")))
+        return Checkout(Worktree(folder), mirror, self._lock(name), **start)
+
+    async def unsaved(self, name: str) -> bytes | None:
+        """The work in a checkout as a patch against its origin; None if the checkout is absent or unreadable."""
+        checkout = self.existing(name)
+        try:
+            return await checkout.patch() if checkout else None
+        except (GitError, OSError):
+            return None
+
+    def names(self) -> list[str]:
+        return sorted(unquote(folder.stem) for folder in self.root.glob("checkouts/*.run"))
+
+    async def remove(self, name: str) -> None:
+        async with self._lock(name):
+            await self._remove(name)
+
+    def keep(self, name: str, until: float) -> None:
+        """Leave the checkout for `sweep` to remove. Checking it out again cancels that."""
+        if self._folder(name).is_dir():
+            write_atomically(self._folder(name) / _KEEP, str(until).encode())
+
+    async def sweep(self, now: float) -> None:
+        """Remove the kept checkouts whose time is up."""
+        for name in filter(lambda name: self._has_expired(name, now), self.names()):
+            async with self._lock(name):
+                if self._has_expired(name, now):
+                    await self._remove(name)
+
+    def _has_expired(self, name: str, now: float) -> bool:
+        try:
+            return float((self._folder(name) / _KEEP).read_text()) <= now
+        except (OSError, ValueError):
+            return False
+
+    async def _remove(self, name: str) -> None:
+        folder = self._folder(name)
+        # In this order, so that an interrupted removal is never taken for work and is still swept.
+        for path in (folder / _START, folder / "files", folder):
+            await asyncio.to_thread(delete, path)
+
+    def _folder(self, name: str) -> Path:
+        return self.root / "checkouts" / f"{quote(name, safe='')}.run"
+
+    def _lock(self, name: str) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())

@@ -1,0 +1,140 @@
+"""Move content between git trees and a folder of untrusted files.
+
+    files/    the work tree; its `.git` is a pointer that git on the host never reads
+    git/      the git dir, out of the sandbox's reach
+    mirror    a symlink to the mirror's objects
+
+Both links are relative, so the same layout works in the sandbox at other paths. Between calls the index holds the
+origin, so a snapshot depends on the files alone and not on earlier snapshots.
+"""
+
+import asyncio
+import os
+import re
+import shutil
+from pathlib import Path
+
+from autodev.agents.workspace.folders import delete, disarm
+from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records
+
+TOOL_CACHES = (
+    *("__pycache__/", "*.py[co]", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
+    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules", ".eslintcache", ".gradle/", ".DS_Store"),
+)
+_NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
+
+
+class Worktree:
+    def __init__(self, folder: Path) -> None:
+        self.files = folder / "files"
+        self.git_dir = folder / "git"
+        self.borrowed = folder / "mirror"
+        self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
+
+    def prepare(self, mirror: Path, commit: str) -> None:
+        """Write everything but the index, the objects and the files anew, which also clears stale locks."""
+        self.git_dir.mkdir(parents=True, exist_ok=True)
+        for entry in self.git_dir.iterdir():
+            if entry.name not in ("index", "objects"):
+                delete(entry)
+        create_git_dir(self.git_dir, bare=False, head=commit)
+        (self.git_dir / "info/exclude").write_text("\n".join(TOOL_CACHES) + "\n")
+        (self.git_dir / "objects/info/alternates").write_text("../../mirror\n")
+        if (mirror / "shallow").exists():
+            shutil.copy(mirror / "shallow", self.git_dir)
+        delete(self.borrowed)
+        self.borrowed.symlink_to(mirror / "objects")
+        self._create_files_folder()
+
+    async def lay_out(self, tree: str) -> None:
+        """Make the files, and the index, exactly `tree`."""
+        (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
+        (self.git_dir / "index.lock").unlink(missing_ok=True)
+        if await self._can_update_to(tree):
+            # Before, so that no stray .gitattributes applies; after, for a folder that stood in a file's place.
+            await self.git.run("clean", "-ffdxq")
+            await self.git.run("read-tree", "--reset", "-u", tree)
+            await self.git.run("clean", "-ffdxq")
+        else:
+            await asyncio.to_thread(self._empty)
+            await self.git.run("read-tree", "--reset", "-u", tree)
+        await self._keep_stored_line_ends()
+
+    async def restore(self, origin: str, patch: bytes) -> None:
+        if not patch:
+            await self.lay_out(origin)
+            return
+        with self.git.scratch_index() as (scratch, _):
+            await asyncio.to_thread(disarm, self.files)
+            await scratch.run("read-tree", origin)
+            await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+            tree = await scratch.text("write-tree")
+        await self.lay_out(tree)
+        await self.git.run("read-tree", "--reset", origin)
+
+    async def combine(self, *command: str) -> tuple[str, list[str]]:
+        """Run a merge or a revert, and return the resulting tree, markers and all, with the paths in conflict."""
+        try:
+            await self.git.run(*command)
+            unmerged = []
+        except GitError:
+            if not (unmerged := await self.git.records("ls-files", "-z", "--unmerged")):
+                raise
+        stages = [(*header.split(), path) for header, path in (entry.split("\t", 1) for entry in unmerged)]
+        conflicts = sorted({path for *_, path in stages})
+        # A submodule has no file to take the result from, so it stays as our side has it.
+        ours = {path: f"{mode} {blob}\t{path}" for mode, blob, stage, path in stages if (mode, stage) == (GITLINK, "2")}
+        await _update_index(self.git, ["--index-info"], list(ours.values()))
+        await _update_index(self.git, ["--add", "--remove", "--stdin"], [p for p in conflicts if p not in ours])
+        await self.git.run(command[0], "--quit")
+        return await self.git.text("write-tree"), conflicts
+
+    async def changes(self) -> tuple[list[str], list[str]]:
+        """The paths that were written, and those that were deleted, since the origin."""
+        await asyncio.to_thread(disarm, self.files)
+        status = await self.git.records(
+            "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"
+        )
+        return [line[3:] for line in status if line[1] not in " D"], [line[3:] for line in status if line[1] == "D"]
+
+    async def snapshot(self, origin: str) -> str:
+        written, deleted = await self.changes()
+        if not written and not deleted:
+            return origin
+        with self.git.scratch_index() as (scratch, index):
+            shutil.copy2(self.git_dir / "index", index)  # With its time, by which git knows which entries to distrust.
+            await _update_index(scratch, ["--force-remove", "--stdin"], deleted)
+            await _update_index(scratch, ["--add", "--replace", "--stdin"], written)
+            return await scratch.text("write-tree")
+
+    async def _can_update_to(self, tree: str) -> bool:
+        """git rewrites only the files that differ, which is not enough when the rules for line ends differ too."""
+        if not (self.git_dir / "index").exists():
+            return False
+        await asyncio.to_thread(disarm, self.files)
+        return not await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes")
+
+    async def _keep_stored_line_ends(self) -> None:
+        """A file stored with CRLF against its attributes would count as rewritten without anybody touching it."""
+        found = await self.git.run("grep", "--cached", "-lz", "-e", "\r$", "--", *_NORMALISED, ok=(0, 1))
+        if paths := found.split(b"\0")[:-1]:
+            rules = b"".join(b"/%b -text\n" % re.sub(rb"[^\w/.-]", b"?", path) for path in paths)
+            (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES + rules)
+            for path in paths:
+                (self.files / os.fsdecode(path)).unlink()
+            await self.git.run("checkout-index", "--index", "-z", "--stdin", stdin=found)
+
+    def _empty(self) -> None:
+        delete(self.git_dir / "index")
+        delete(self.files)
+        self._create_files_folder()
+
+    def _create_files_folder(self) -> None:
+        self.files.mkdir(exist_ok=True)
+        delete(self.files / ".git")
+        (self.files / ".git").write_text("gitdir: ../git\n")
+
+
+async def _update_index(git: Git, options: list[str], records: list[str]) -> None:
+    if records:
+        await git.run("update-index", "-z", *options, stdin=join_records(records))
