@@ -1,0 +1,68 @@
+"""Which paths may be changed."""
+
+import posixpath
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+from pathspec import GitIgnoreSpec
+
+from autodev.agents.guards.rules import Rules, Violation, shown
+from autodev.agents.workspace import WORKDIR
+
+
+def check_path(path: str, rules: Rules) -> Violation | None:
+    name = normalise(path)
+    parts = name.lower().split("/")
+    if parts[0] in ("", ".", "..") or ".git" in parts:
+        return Violation("outside", path, f"{shown(path)} is not a file of the repository. Give a path from its root.")
+    if ".gitmodules" in parts:
+        return submodule_violation(path)
+    if pattern := blocking_pattern(name, rules):
+        return Violation(
+            "blocked_paths",
+            path,
+            f"{shown(path)} is blocked by the pattern {shown(pattern)}. Leave it as it was; "
+            "if it has to change, a person must do that or change `blocked_paths`.",
+        )
+    if rules.allowed_paths and not matches(name, rules.allowed_paths):
+        return Violation(
+            "allowed_paths",
+            path,
+            f"{shown(path)} is outside `allowed_paths` ({', '.join(map(shown, rules.allowed_paths))}). "
+            "Leave it as it was, or have a maintainer allow it.",
+        )
+    return None
+
+
+def submodule_violation(path: str) -> Violation:
+    return Violation("submodule", path, f"{shown(path)} changes a submodule. Undo that; a person must make it.")
+
+
+def blocking_pattern(path: str, rules: Rules) -> str | None:
+    """Each pattern is tried alone, so `!` undoes nothing, and from every folder on the way, so none is anchored."""
+    parts = _fold(path).split("/")
+    tails = ["/".join(parts[start:]) for start in range(len(parts))]
+    for pattern in rules.blocked_paths:
+        if any(matches(tail, [_fold(pattern)]) for tail in tails):
+            return pattern
+    return None
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    # pathspec's expressions stop at a line break, which a file name may hold.
+    return _compile(tuple(patterns)).match_file(path.replace("\n", "?"))
+
+
+def normalise(path: str) -> str:
+    return posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
+
+
+@lru_cache(maxsize=1024)
+def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def _fold(text: str) -> str:
+    """As macOS compares names."""
+    return unicodedata.normalize("NFC", text).casefold()

@@ -1,0 +1,68 @@
+"""The guards' settings, and what a guard reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pathspec import GitIgnoreSpec
+
+COMPLEXITIES = ("XS", "S", "M", "L", "XL")
+
+DEFAULT_BLOCKED = (
+    # Secrets
+    *(".env*", "secrets/", "*.pem", "*.key"),
+    # CI, and who must review
+    *(".github/", ".gitlab-ci.yml", ".gitlab/", ".circleci/", ".buildkite/", ".ci/", ".gitea/", ".forgejo/"),
+    *(".travis.yml", ".drone.yml", ".cirrus.yml", ".woodpecker*", ".semaphore/", ".teamcity/", ".tekton/"),
+    *("Jenkinsfile*", "azure-pipelines*.y*ml", ".azure-pipelines/", "bitbucket-pipelines.yml"),
+    *("appveyor.yml", ".appveyor.yml", "cloudbuild.y*ml", "buildspec.y*ml", "CODEOWNERS"),
+    # Agents' instructions
+    *("AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md", ".mcp.json"),
+    *(".claude/", ".codex/", ".gemini/", ".cursor/", ".cursorrules", ".windsurf/", ".windsurfrules", ".clinerules"),
+    # Containers
+    *("Dockerfile", "Dockerfile.*", "Dockerfile-*", "*.dockerfile", "Containerfile", "Containerfile.*"),
+    *("docker-compose*.y*ml", "compose.y*ml", "compose.*.y*ml"),
+)
+
+DEFAULT_UNCOUNTED = (
+    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "pylock.toml"),
+    *("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "deno.lock"),
+    *("Cargo.lock", "go.sum", "go.work.sum", "Gemfile.lock", "composer.lock", "mix.lock", "pubspec.lock"),
+    *("Podfile.lock", "Package.resolved", "packages.lock.json", "gradle.lockfile", "flake.lock"),
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Patterns are as in .gitignore. No `allowed_paths` means all that is not blocked."""
+
+    max_complexity: str = "S"
+    max_files: int = 5
+    max_diff_lines: int = 300
+    allowed_paths: Sequence[str] = ()
+    blocked_paths: Sequence[str] = DEFAULT_BLOCKED
+    uncounted_paths: Sequence[str] = DEFAULT_UNCOUNTED
+    plan_files_only: bool = True
+    scan_credentials: bool = True
+    max_bytes: int = 500_000
+    max_uncounted_bytes: int = 5_000_000
+
+    def __post_init__(self) -> None:
+        if self.max_complexity not in COMPLEXITIES:
+            raise ValueError(f"max_complexity must be one of {', '.join(COMPLEXITIES)}, not {self.max_complexity!r}.")
+        # A malformed pattern raises ValueError now, and not in the middle of a task.
+        GitIgnoreSpec.from_lines([*self.allowed_paths, *self.blocked_paths, *self.uncounted_paths])
+
+
+@dataclass(frozen=True)
+class Violation:
+    """`path` is None when the change as a whole is at fault."""
+
+    rule: str
+    path: str | None
+    message: str
+
+
+def shown(path: str) -> str:
+    """A path for a message: on one line, and encodable whatever bytes its name has."""
+    printable = "".join(c if c.isprintable() and c != "`" else "?" for c in path)
+    return f"`{printable}`"
