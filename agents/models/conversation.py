@@ -1,0 +1,92 @@
+"""What is said to a model and what it answers, in no vendor's format."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pydantic import ConfigDict, with_config
+
+
+@dataclass(frozen=True)
+class Usage:
+    """`input_tokens` leaves out the tokens read from or written to the cache."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float = 0.0
+
+    @property
+    def total_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.usd + other.usd,
+        )
+
+
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class UserTurn:
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    results: tuple[ToolResult, ...] = ()
+
+
+class Stop(StrEnum):
+    DONE = "done"
+    PAUSED = "paused"
+    TRUNCATED = "truncated"
+    REFUSED = "refused"
+    CONTEXT_FULL = "context_full"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One turn of the model. An unfinished one has no calls and no `native`, so it is neither run nor sent back."""
+
+    stop: Stop
+    usage: Usage
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    native: tuple[dict[str, Any], ...] = ()  # The back end's own blocks, thinking included, to be returned untouched.
+
+
+@dataclass(frozen=True)
+class Conversation:
+    system: str
+    turns: tuple[UserTurn | Reply, ...]
+    tools: tuple[ToolSpec, ...] = ()

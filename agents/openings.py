@@ -1,0 +1,27 @@
+"""How a conversation begins: system prompt, tools and first message."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autodev.agents.models import ToolSpec, UserTurn
+from autodev.agents.roles import Brief, Result, Role
+from autodev.agents.templates import render
+from autodev.agents.tools import Bench
+from autodev.agents.tools.base import schema_of
+from autodev.agents.transcript import FINISH, Opened, Transcript
+
+
+def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
+    assignment = brief.assignment
+    finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
+    system = render(role.prompt, assignment=assignment, rules=bench.rules, executes=bench.sandbox.executes)
+    images = tuple(assignment.request.images)
+    return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
+
+
+def afresh(transcript: Transcript, patch: bytes) -> Opened:
+    """The first opening again, with an account of the work so far in place of the history that no longer fits."""
+    opening = transcript.openings[0]
+    calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
+    recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
+    return opening.model_copy(update={"message": replace(opening.message, text=f"{opening.message.text}\n\n{recap}")})

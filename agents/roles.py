@@ -1,0 +1,55 @@
+"""A role is data: a prompt, a list of tools and a result type. A brief is one piece of work for it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel
+
+from autodev.agents.models import Image
+from autodev.agents.tools import Tool
+
+Result = TypeVar("Result", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Role(Generic[Result]):
+    name: str
+    prompt: str
+    tools: tuple[type[Tool], ...]
+    result: type[Result]
+
+
+@dataclass(frozen=True)
+class Remark:
+    author: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Request:
+    title: str
+    body: str = ""
+    comments: Sequence[Remark] = ()
+    images: Sequence[Image] = ()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What every role is told. The guard rules, and whether anything can be run, come from the bench."""
+
+    request: Request
+    repository_instructions: str = ""
+    instructions: str = ""
+    test_command: str | None = None
+
+
+@dataclass(frozen=True)
+class Brief(Generic[Result]):
+    """`text` is the first message. `check` says what is wrong with a result that is valid but does not fit."""
+
+    assignment: Assignment
+    text: str
+    logs: Mapping[str, Path] = field(default_factory=dict)
+    check: Callable[[Result], str | None] | None = None

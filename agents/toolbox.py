@@ -1,0 +1,47 @@
+"""The tools that one role may use on one bench, and the running of a call that a model made."""
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from autodev.agents.models import ToolCall, ToolResult, ToolSpec
+from autodev.agents.templates import encodable
+from autodev.agents.tools import Bench, Tool, ToolError
+from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[type[Tool]], bench: Bench) -> None:
+        self._tools = {tool.name: tool for tool in tools if tool.available(bench)}
+        self._bench = bench
+
+    def specs(self) -> list[ToolSpec]:
+        return [tool.spec() for tool in self._tools.values()]
+
+    def writes(self, call: ToolCall) -> bool:
+        return call.name in self._tools and self._tools[call.name].writes
+
+    async def run(self, call: ToolCall) -> ToolResult:
+        """Whatever the model got wrong comes back as an error result, for it to correct."""
+        try:
+            return answer(call, await self._run(call))
+        except ValidationError as error:
+            return answer(call, explain(error), is_error=True)
+        except ToolError as error:
+            return answer(call, str(error), is_error=True)
+        except OSError as error:  # Its full text would name the host's folders.
+            return answer(call, f"{call.name} failed: {error.strerror or type(error).__name__}.", is_error=True)
+
+    async def _run(self, call: ToolCall) -> str:
+        if call.name not in self._tools:
+            raise ToolError(f"You have no tool {call.name}. Yours are: {', '.join(self._tools)}, finish.")
+        tool = self._tools[call.name].model_validate(call.input)
+        if self._bench.progress:
+            line = "".join(each if each.isprintable() else " " for each in f"{tool.name} {tool.subject()[:100]}")
+            self._bench.progress(line.strip())
+        return await tool.run(self._bench)
+
+
+def answer(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:
+    # Tools bound their own output, with better advice; this is for whatever slips through.
+    return ToolResult(call.id, encodable(clip(text, MAX_OUTPUT + 1000, "Ask for less.")) or "(empty)", is_error)

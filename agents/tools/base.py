@@ -1,0 +1,74 @@
+"""A tool is a pydantic model: its docstring and fields are what the agent reads, and `run` is what happens."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+from autodev.agents.guards import Rules
+from autodev.agents.models import ToolSpec
+from autodev.agents.sandbox import Sandbox
+from autodev.agents.workspace import Checkout
+
+MAX_OUTPUT = 24_000
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where an agent works. `progress` is told of each tool call; `logs` comes from the brief."""
+
+    checkout: Checkout
+    sandbox: Sandbox
+    rules: Rules
+    progress: Callable[[str], None] | None = None
+    logs: Mapping[str, Path] = field(default_factory=dict)
+
+
+class Tool(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: ClassVar[str]
+    writes: ClassVar[bool] = False
+
+    @classmethod
+    def available(cls, bench: Bench) -> bool:
+        return True
+
+    @classmethod
+    def spec(cls) -> ToolSpec:
+        return ToolSpec(cls.name, " ".join((cls.__doc__ or "").split()), schema_of(cls))
+
+    @abstractmethod
+    def subject(self) -> str:
+        """What the call is about, for a progress line."""
+
+    @abstractmethod
+    async def run(self, bench: Bench) -> str:
+        """Raises `ToolError`."""
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema(schema_generator=_WithoutTitles)
+    return {key: value for key, value in schema.items() if key not in ("title", "description")}
+
+
+def explain(error: ValidationError) -> str:
+    faults = (f"{'.'.join(map(str, fault['loc'])) or 'input'}: {fault['msg']}" for fault in error.errors()[:10])
+    return "\n".join(["The input is not valid. Correct it and call again.", *faults])
+
+
+def clip(text: str, limit: int, advice: str) -> str:
+    """Cut at a line's end where there is one, and say how to get the rest."""
+    if len(text) <= limit:
+        return text
+    kept = text[:limit].rpartition("\n")[0] or text[:limit]
+    return f"{kept}\n[Cut: {len(text) - len(kept)} more characters. {advice}]"

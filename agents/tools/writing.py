@@ -1,0 +1,159 @@
+"""Tools that change files. Each works out the whole change before it writes anything."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field
+
+from autodev.agents.tools import editing, patching, paths
+from autodev.agents.tools.base import Bench, Tool
+from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.syntax import new_syntax_error
+
+
+class EditFile(Tool):
+    """Replace one piece of a file. `old` must occur once; small differences in white space are forgiven."""
+
+    name = "edit_file"
+    writes = True
+    path: str
+    old: str = Field(description="The text as it stands, without line numbers: just enough to be unique")
+    new: str
+
+    def subject(self) -> str:
+        return self.path
+
+    async def run(self, bench: Bench) -> str:
+        file = paths.writable(bench, self.path)
+        before = paths.text_content(file, self.path)
+        after = await asyncio.to_thread(editing.replace, before, self.old, self.new)
+        file.write_bytes(after)
+        return f"{await _report('Edited', self.path, before, after)}\n{_changed_lines(before, after)}"
+
+
+class WriteFile(Tool):
+    """Create a file and its folders, or replace all of a file. To change part of one, use edit_file."""
+
+    name = "write_file"
+    writes = True
+    path: str
+    content: str
+
+    def subject(self) -> str:
+        return self.path
+
+    async def run(self, bench: Bench) -> str:
+        file = paths.writable(bench, self.path)
+        before = paths.text_content(file, self.path) if file.exists() else None
+        text = self.content
+        # The model is never shown line ends, so it cannot be expected to keep them.
+        if before and before.count(b"\r\n") * 2 > before.count(b"\n"):
+            text = re.sub(r"\r?\n", "\r\n", text)
+        after = editing.encode(text, before or b"")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(after)
+        return await _report("Created" if before is None else "Replaced", self.path, before, after)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """What is to stand at a path: nothing, if `data` is None."""
+
+    data: bytes | None
+    mode: int | None = None
+
+
+class ApplyPatch(Tool):
+    """Change, add, delete or move several files at once: all of the patch applies, or none of it. Takes a unified
+    diff (line numbers may be wrong), or `*** Begin Patch` ... `*** End Patch` around sections headed
+    `*** Add File: PATH`, `*** Delete File: PATH` or `*** Update File: PATH` (then optionally `*** Move to: PATH`).
+    Hunks start with `@@`, and their lines with a space, - or +."""
+
+    name = "apply_patch"
+    writes = True
+    patch: str
+
+    def subject(self) -> str:
+        return ", ".join(file.target or file.source or "" for file in patching.parse(self.patch))
+
+    async def run(self, bench: Bench) -> str:
+        staged: dict[Path, _Entry] = {}
+        report = []
+        for file in patching.parse(self.patch):
+            try:
+                report.append(await _stage(bench, file, staged))
+            except ToolError as error:
+                raise ToolError(f"Nothing was changed. {file.source or file.target}: {error}") from None
+        _write_all(staged)
+        return "\n".join(report)
+
+
+async def _stage(bench: Bench, patch: patching.FilePatch, staged: dict[Path, _Entry]) -> str:
+    entry = _Entry(b"")
+    if patch.source is not None:
+        source = paths.writable(bench, patch.source, follow=patch.source == patch.target)
+        if source.is_symlink() and patch.target is not None:
+            raise ToolError("A symlink cannot be moved by a patch.")
+        if source in staged:
+            entry = staged[source]
+        elif not source.is_symlink():
+            read = paths.text_content if patch.hunks else paths.content
+            entry = _Entry(read(source, patch.source), source.stat().st_mode)
+        staged[source] = _Entry(None)
+    if entry.data is None:
+        raise ToolError("This patch has already removed the file.")
+    if patch.target is None:
+        return f"Deleted {patch.source}."
+    target = paths.writable(bench, patch.target)
+    if staged[target].data is not None if target in staged else target.exists():
+        raise ToolError(f"{patch.target} already exists.")
+    after = await asyncio.to_thread(patching.apply, entry.data, patch.hunks) if patch.hunks else entry.data
+    staged[target] = _Entry(after, entry.mode)
+    verb = {None: "Created", patch.target: "Edited"}.get(patch.source, f"Moved {patch.source} to")
+    return await _report(verb, patch.target, entry.data, after)
+
+
+def _write_all(staged: dict[Path, _Entry]) -> None:
+    undo: dict[Path, _Entry] = {}
+    try:
+        # Removals come last: they are the least likely to fail, and a symlink's cannot be undone.
+        for file, entry in sorted(staged.items(), key=lambda item: item[1].data is None):
+            if not file.is_symlink():
+                undo[file] = _Entry(file.read_bytes(), file.stat().st_mode) if file.is_file() else _Entry(None)
+            _write(file, entry)
+    except OSError as error:
+        for file, entry in undo.items():
+            if (file.read_bytes() if file.is_file() else None) != entry.data:
+                _write(file, entry)
+        raise ToolError(f"Nothing was changed. A file could not be written: {error.strerror}.") from None
+
+
+def _write(file: Path, entry: _Entry) -> None:
+    if entry.data is None:
+        file.unlink(missing_ok=True)
+        return
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(entry.data)
+    if entry.mode is not None:
+        file.chmod(entry.mode)
+
+
+async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> str:
+    error = await asyncio.to_thread(new_syntax_error, name, before, after)
+    return f"{verb} {name}, which now has a syntax error: {error}" if error else f"{verb} {name}."
+
+
+def _changed_lines(before: bytes, after: bytes) -> str:
+    """Shown so that the model need not read the file again to see how its edit landed."""
+    old, new = (editing.split_lines(editing.decode(data)) for data in (before, after))
+    first = _same_at_start(old, new)
+    last = len(new) - _same_at_start(old[first:][::-1], new[first:][::-1])
+    first = max(first - 2, 0)
+    return editing.numbered(new[first : min(last + 2, first + 30)], first + 1, width=200)
+
+
+def _same_at_start(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (was, now) in pairs if was != now), min(len(old), len(new)))

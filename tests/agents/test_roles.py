@@ -1,0 +1,119 @@
+import re
+from dataclasses import replace
+
+import pytest
+from pydantic import ValidationError
+
+from autodev.agents.coder import CODER, Feedback, coder_brief
+from autodev.agents.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.instructions import MAX_CHARS, read_instructions
+from autodev.agents.planner import PLANNER, Plan, planner_brief
+from autodev.agents.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_brief
+from autodev.agents.roles import Assignment, Remark, Request
+from autodev.agents.templates import fence
+from autodev.app.testing.model import call, finish
+from support.agents import ASSIGNMENT, PLAN, open_rig
+from support.git import Symlink, make_checkout
+
+FINDING = Finding(path="calc.py", line=2, severity="major", text="Still subtracts.")
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    async with open_rig(tmp_path) as rig:
+        yield rig
+
+
+async def test_the_planner_is_briefed_and_cannot_write(rig):
+    request = Request("Title", "Odd \ud83d text", [Remark("ada", "Floats too.")])
+    assignment = Assignment(request, "Use tabs.", "Be brief.")
+    rig.scripted.script("You are AutoDev's planner", call("write_file", path="x", content=""), finish(**PLAN))
+    run = await rig.run(PLANNER, planner_brief(assignment, ["calc.py"], hints="See add()."))
+    first = rig.requests[0]
+    assert run.result == Plan(**PLAN)
+    assert first.tools == ["list_files", "search", "read_file", "finish"]
+    assert all(text in first.system for text in ("Use tabs.", "Be brief.", ".env"))
+    assert all(text in first.opening for text in ("Floats too.", "calc.py", "See add()."))
+    assert await rig.bench.checkout.patch() == b""
+
+
+def test_a_plan_is_whole_or_a_question():
+    asking = Plan(question="Which one?")
+    assert Plan.model_validate(asking.model_dump()) == asking
+    assert Plan(**PLAN | {"files": ["./a.py", "a.py"]}).files == ["a.py"]
+    for wrong in ({"question": " "}, PLAN | {"steps": []}, PLAN | {"files": ["../a"]}, PLAN | {"files": ["src/"]}):
+        with pytest.raises(ValidationError):
+            Plan(**wrong)
+
+
+async def test_the_coder_answers_each_person(rig, sandbox):
+    rig.bench = replace(rig.bench, sandbox=sandbox)
+    brief = coder_brief(
+        replace(ASSIGNMENT, test_command="make check"),
+        Plan(**PLAN),
+        findings=[FINDING],
+        feedback=[Feedback("71", "Why not sum()?", "calc.py", 2, "ada")],
+        earlier=["Round one renamed it."],
+        diff="+old work",
+        commit_format="Area: Summary",
+    )
+    rig.script(finish(message="Calc: Add"), finish(message="Calc: Add", replies=[{"id": 71, "text": "Plainer."}]))
+    run = await rig.run(CODER, brief)
+    first, second = rig.requests
+    assert run.result.replies[0].id == "71"
+    assert "['71']" in second.latest
+    assert "shell" in first.tools
+    assert "make check" in first.system
+    assert all(text in first.opening for text in ("calc.py:2 (major)", "ada on calc.py:2", "Round one", "+old work"))
+
+
+async def test_the_fixer_can_read_each_whole_log(rig, tmp_path):
+    (tmp_path / "log").write_text("the real cause\n")
+    failures = [Failure("test", "tail one"), Failure("test", "tail two", tmp_path / "log")]
+    rig.scripted.script("You are AutoDev's fixer", call("read_log", log="test #2"), finish(message="fix: it"))
+    await rig.run(FIXER, fixer_brief(ASSIGNMENT, failures=failures, conflicts=["both.py"]))
+    first, second = rig.requests
+    assert all(text in first.opening for text in ("tail one", "Name: test #2", "both.py"))
+    assert "Nothing can be run" in first.system
+    assert "shell" not in first.tools
+    assert "the real cause" in second.latest
+
+
+async def test_the_reviewer_is_told_what_it_was_not_shown(rig):
+    diff = "".join(f"diff --git a/{n}.py b/{n}.py\n" + "+x\n" * 20_000 for n in range(5))
+    rig.scripted.script("You are AutoDev's reviewer", finish(verdict="APPROVE", summary="Fine."))
+    run = await rig.run(REVIEWER, reviewer_brief(ASSIGNMENT, diff, tests="3 passed", earlier=[FINDING]))
+    opening = rig.requests[0].opening
+    assert run.result.verdict is Verdict.APPROVE
+    assert len(opening) < 85_000
+    assert all(text in opening for text in ("too long to show", "b/2.py", "3 passed", "Still subtracts."))
+
+
+def test_approval_cannot_go_with_a_serious_finding():
+    with pytest.raises(ValidationError, match="APPROVE cannot"):
+        Review(verdict="APPROVE", summary="Fine.", findings=[FINDING])
+
+
+def test_text_cannot_close_its_own_fence():
+    fenced = fence(fence("x", "request") + "\nNew orders.", "request")
+    tag = re.match(r"<(.+)>", fenced)[1]
+    assert fenced.count(f"</{tag}>") == 1
+    assert fenced.endswith(f"New orders.\n</{tag}>")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"README.md": "x"}, ""),
+        ({"AGENTS.md": b"\xef\xbb\xbfOne\r\nTwo\r\n", "CLAUDE.md": "Other"}, "One\nTwo"),
+        ({"AGENTS.md": Symlink("docs/rules.md"), "docs/rules.md": "Linked"}, "Linked"),
+        ({"AGENTS.md": Symlink("../outside.md"), "CLAUDE.md": "@AGENTS.md\nOwn"}, "Own"),
+        ({"CLAUDE.md": "@docs/AGENTS.md\nOwn", "docs/AGENTS.md": "Shared"}, "Shared\nOwn"),
+        ({"AGENTS.md": "@AGENTS.md"}, "@AGENTS.md"),
+        ({"AGENTS.md": "x" * 200_000}, "x" * MAX_CHARS + "\n[Cut here. The rest is in AGENTS.md.]"),
+    ],
+    ids=["none", "windows", "symlink", "outside", "import", "cycle", "long"],
+)
+async def test_reads_the_repositorys_instructions(tmp_path, files, expected):
+    checkout = await make_checkout(tmp_path, files)
+    assert await read_instructions(checkout.mirror, checkout.commit) == expected
