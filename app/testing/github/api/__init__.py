@@ -1,0 +1,1 @@
+"""The REST and GraphQL endpoints: a module per area, behind one gateway."""

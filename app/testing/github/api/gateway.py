@@ -1,0 +1,154 @@
+"""The way of every API request: log, faults, credentials, limits, redirects, permissions, endpoint, ETag."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from email.utils import formatdate
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlencode
+
+from aiohttp import web
+
+from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos
+from autodev.app.testing.github.api.auth import check_jwt, installation_token
+from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, Call, Reply, Route
+from autodev.app.testing.github.faults import NO_ANSWER, Exchange, Hook
+from autodev.app.testing.github.refusals import Refusal, not_accessible, not_found
+
+if TYPE_CHECKING:
+    from autodev.app.testing.github.server import FakeGitHub
+
+VERSION = "2022-11-28"
+BY_ID = re.compile(r"/repositories/(\d+)")
+NEVER_PUBLIC = ("/permission", "/logs")
+
+
+def all_routes() -> list[Route]:
+    return [route for area in (apps, repos, issues, pulls, gitdata, checks, actions, graphql) for route in area.routes]
+
+
+class Gateway:
+    def __init__(self, github: FakeGitHub) -> None:
+        self._github = github
+        self._routes = [(route, route.compile()) for route in all_routes()]
+
+    async def serve(self, request: web.Request) -> web.Response:
+        path = request.rel_url.raw_path
+        # Enterprise Server has nothing at /api/v3/graphql, and nothing but GraphQL beside /api/v3.
+        misplaced = path == "/api/v3/graphql" or not (path == "/api/graphql" or path.startswith("/api/v3/"))
+        path = path if misplaced else path.removeprefix("/api").removeprefix("/v3")
+        body, readable = _parse(await request.read())
+        exchange = Exchange(request.method, path, dict(request.query), request.headers, body, self._github.clock.now())
+        self._github.requests.append(exchange)
+        call = Call(self._github, exchange)
+        try:
+            reply = await self._interfere(self._github.before, exchange)
+            if not reply:
+                reply = self._answer(call, readable)
+                exchange.status, exchange.response = reply.status, reply.body
+                reply = await self._interfere(self._github.after, exchange) or reply
+        except Exception as error:
+            self._github.crashed(error)
+            reply = Reply(500, {"message": f"The stand-in or a hook crashed: {error!r}"})
+        if reply.status == NO_ANSWER and request.transport:
+            request.transport.abort()
+        return self._respond(call, reply)
+
+    async def _interfere(self, hooks: list[Hook], exchange: Exchange) -> Reply | None:
+        try:
+            if self._github.down:
+                raise Refusal(503, "No server is currently available to service your request.")
+            for hook in list(hooks):
+                await hook(exchange)
+        except Refusal as refusal:
+            exchange.injected = True
+            return Reply(refusal.status, refusal.body, refusal.headers)
+        return None
+
+    def _answer(self, call: Call, readable: bool) -> Reply:
+        """Nothing here awaits, so each request takes effect as a whole."""
+        try:
+            if call.exchange.headers.get("X-GitHub-Api-Version", VERSION) != VERSION:
+                raise Refusal(400, f"The only API version that is supported is {VERSION}.")
+            route = self._route(call)
+            self._authenticate(call, route)
+            if not readable:
+                raise Refusal(400, "Problems parsing JSON")
+            if "repo" in call.params:
+                self._enter_repository(call, route)
+            result = route.endpoint(call)
+        except Refusal as refusal:
+            return Reply(refusal.status, refusal.body, refusal.headers)
+        return result if isinstance(result, Reply) else Reply(200, result)
+
+    def _route(self, call: Call) -> Route:
+        path = call.exchange.path
+        if by_id := BY_ID.match(path):
+            names = {str(repo.id): repo.full_name for repo in self._github.repositories}
+            path = f"/repos/{names.get(by_id[1], '-/-')}{path[by_id.end() :]}"
+        for route, pattern in self._routes:
+            if route.method == call.exchange.method and (match := pattern.fullmatch(path)):
+                call.params = {name: unquote(value) for name, value in match.groupdict().items()}
+                return route
+        raise not_found()
+
+    def _authenticate(self, call: Call, route: Route) -> None:
+        exchange = call.exchange
+        authorization = exchange.headers.get("Authorization", "")
+        if route.needs == APP:
+            check_jwt(self._github, authorization)
+        elif authorization:
+            scheme, _, secret = authorization.partition(" ")
+            call.token = installation_token(self._github, secret if scheme.lower() in ("bearer", "token") else "")
+            self._github.limits.admit(call.token.installation.id, _resource(exchange), write=exchange.is_write)
+        elif route.needs == INSTALLATION or (route.needs != ANYONE and exchange.method != "GET"):
+            raise Refusal(401, "Requires authentication")
+
+    def _enter_repository(self, call: Call, route: Route) -> None:
+        exchange, name = call.exchange, "{owner}/{repo}".format_map(call.params)
+        repo = self._github.find_repository(name)
+        covered = bool(repo and call.token and call.token.covers(repo))
+        if not repo or (repo.private and not covered and route.needs != APP):
+            raise not_found()
+        call.repo = repo
+        if repo.full_name.lower() != name.lower():
+            rest = "/".join(["", "repositories", str(repo.id), *exchange.path.split("/")[4:]])
+            query = f"?{urlencode(exchange.query)}" if exchange.query else ""
+            raise call.moved(f"{self._github.api_url}{rest}{query}")
+        reading = exchange.method == "GET"
+        if route.needs == APP or (reading and not repo.private and not route.template.endswith(NEVER_PUBLIC)):
+            return
+        if not covered or not any(call.may(name, "read" if reading else "write") for name in route.needs.split()):
+            raise not_accessible()
+        if repo.archived and not reading:
+            raise Refusal(403, "Repository was archived so is read-only.")
+
+    def _respond(self, call: Call, reply: Reply) -> web.Response:
+        exchange, limits = call.exchange, self._github.limits
+        data = None if reply.body is None else json.dumps(reply.body).encode()
+        headers = {"X-GitHub-Api-Version-Selected": VERSION, "Date": formatdate(self._github.clock.now(), usegmt=True)}
+        if data and exchange.method == "GET" and reply.status == 200:
+            headers["ETag"] = f'W/"{hashlib.sha256(data).hexdigest()}"'
+            if exchange.headers.get("If-None-Match") == headers["ETag"]:
+                reply, data = Reply(304), None
+        if call.token:
+            if reply.status == 304:
+                limits.refund(call.token.installation.id, _resource(exchange))
+            headers |= limits.headers(call.token.installation.id, _resource(exchange))
+        if data:
+            headers["Content-Type"] = "application/json; charset=utf-8"
+        exchange.status, exchange.response = reply.status, reply.body
+        return web.Response(status=reply.status or 502, body=data, headers=headers | reply.headers)
+
+
+def _resource(exchange: Exchange) -> str:
+    return "graphql" if exchange.path == "/graphql" else "core"
+
+
+def _parse(data: bytes) -> tuple[object, bool]:
+    try:
+        return json.loads(data) if data else None, True
+    except ValueError:
+        return None, False

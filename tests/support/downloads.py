@@ -1,0 +1,88 @@
+"""GitHub's own descriptions and example webhooks, fetched with npm. As a script, it fetches them all."""
+
+import fcntl
+import functools
+import json
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).parent.parent)
+
+from support.programs import missing, need
+
+FOLDER = Path(__file__).parent.parent / ".downloads"
+PROSE = {"description", "summary", "title", "example", "examples", "externalDocs", "x-github", "x-webhooks"}
+
+
+def rest_description():
+    return _load("@octokit/openapi@24.0.0", "generated/api.github.com.json", _without_prose)
+
+
+def webhook_description():
+    return _load("@octokit/openapi-webhooks@12.1.0", "generated/api.github.com.json", _without_prose)
+
+
+def webhook_examples():
+    """Real payloads, listed by event type."""
+    return _load("@octokit/webhooks-examples@7.6.1", "api.github.com/index.json", _by_event)
+
+
+@functools.cache
+def _load(package, member, reduce):
+    path = FOLDER / f"{package.partition('/')[2]}.json"
+    if not path.exists():
+        FOLDER.mkdir(exist_ok=True)
+        with (FOLDER / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers wait for one download.
+            if not path.exists():
+                partial = path.with_suffix(".partial")
+                partial.write_text(json.dumps(reduce(_fetch(package, member)), separators=(",", ":")))
+                partial.replace(path)
+    return json.loads(path.read_text())
+
+
+def _fetch(package, member):
+    if problem := _failures.get(package):
+        missing(problem)
+    command = [need("npm", "Node.js"), "pack", "--ignore-scripts", "--fetch-retries=1", "--loglevel=error", package]
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        if done.returncode:
+            _failures[package] = f"npm could not download {package}: {done.stderr.strip()}"
+            missing(_failures[package])
+        with tarfile.open(next(Path(folder).glob("*.tgz")), "r|gz") as archive:
+            return next(json.load(archive.extractfile(item)) for item in archive if item.name == f"package/{member}")
+
+
+_failures = {}  # Without a network, one slow failure is enough.
+
+
+def _without_prose(node, names=False):
+    """`names` says that the keys are fields' names, among which `description` and `title` are no prose."""
+    if isinstance(node, list):
+        return [_without_prose(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    return {
+        key: _without_prose(value, not names and key in ("properties", "schemas", "parameters", "responses"))
+        for key, value in node.items()
+        if names or key not in PROSE
+    }
+
+
+def _by_event(events):
+    return {event["name"]: event["examples"] for event in events}
+
+
+if __name__ == "__main__":
+    try:
+        for download in (rest_description, webhook_description, webhook_examples):
+            download()
+    except pytest.skip.Exception as reason:
+        print(f"{reason}\nTests that need GitHub's descriptions will be skipped.", file=sys.stderr)
