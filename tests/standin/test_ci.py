@@ -67,7 +67,7 @@ async def test_drafts_can_be_skipped_and_conflicts_always_are(github, repo, pull
     repo.add_workflow("Always", {"lint": passes})
     repo.add_workflow("Ready", {"test": passes}, skip_drafts=True)
     pull.convert_to_draft()
-    pull.push({"new.txt": ""})
+    pull.push({"new.txt": "New"})
     pull.mark_ready()
     repo.push("main", {"new.txt": "Rival"})
     pull.push({"more.txt": ""})

@@ -116,3 +116,43 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
     reached = [(sent.method, sent.path) for sent in github.requests]
     for route in all_routes():
         assert any(method == route.method and route.compile().fullmatch(path) for method, path in reached), route
+
+
+async def test_untidy_states_are_shown_as_github_describes(api, github, repo, pull):
+    pull.label("one", "two")
+    pull.unlabel("one")
+    pull.edit(title="Renamed", body="Text")
+    pull.convert_to_draft()
+    pull.mark_ready()
+    pull.comment("Soon gone", by="leaver")
+    pull.request_changes("", [("src/lines.txt", 1, "Here")], by="leaver")
+    foreign = await api.commit({"src/lines.txt": "Other"}, "topic", author={"name": "Author", "email": "a@example.com"})
+    await api("PATCH", "git/refs/heads/topic", {"sha": foreign})
+    await api("POST", "pulls/1/reviews", {"body": "Pending"})
+    github.delete_user("leaver")
+    for conclusion in ("success", "neutral", "skipped", "failure", "timed_out", "cancelled", "action_required"):
+        repo.add_run("topic", jobs={"test": conclusion})
+        repo.add_check("topic", "other", conclusion, annotations=[NOTE])
+    repo.add_run("topic", conclusion="startup_failure")
+    repo.add_run("topic", jobs={"test": None}).jobs["test"].start("waiting")
+    repo.add_status("topic", "other", "pending")
+    pull.enqueue()
+    pull.merge()
+    repo.delete_branch("topic")
+    fork = repo.fork()
+    fork.push("idea", {"idea.txt": ""})
+    repo.open_pull("idea", fork=fork).close()
+    fork.delete()
+    repo.archive()
+    repo.archive(False)
+    reads = f"""
+        issues?state=all issues/1/events issues/1/comments pulls?state=all pulls/1 pulls/2 pulls/1/commits
+        pulls/1/reviews pulls/1/comments commits/{foreign}/check-runs?filter=all commits/{foreign}/check-suites
+        commits/{foreign}/status actions/runs
+    """
+    for path in reads.split() + [f"actions/runs/{run.id}/jobs" for run in repo.workflow_runs]:
+        await api.get(path)
+    repo.installation.suspend()
+    await api.as_app("GET", "/app/installations")
+
+    assert openapi.problems(github.requests) + openapi.webhook_problems(github.webhooks.events) == []

@@ -21,7 +21,9 @@ TYPES = {
 BOUNDS = {"maxLength": str, "maxItems": list}
 # Where GitHub does what its description does not admit.
 ERRATA = re.compile(
-    r"/comments: response\[\d+\]\.line: None "  # An outdated review comment has no line.
+    r"response(\[\d+\])?\.line: None "  # An outdated review comment has no line.
+    r"|response.*\.head\.repo: None "  # The fork was deleted.
+    r"|response.*\.labels\[\d+\]\.description: None "  # A label need not have one, in lists of pull requests either.
 )
 
 

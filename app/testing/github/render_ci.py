@@ -91,7 +91,7 @@ def job(run: WorkflowRun, it: CheckRun) -> Json:
         "check_run_url": f"{base}/check-runs/{it.id}",
         "workflow_name": run.name,
         "head_branch": run.suite.head_branch,
-        "steps": [] if it.status == "queued" or it.conclusion == "skipped" else [step],
+        "steps": [step] if it.status in ("in_progress", "completed") and it.conclusion != "skipped" else [],
     }
 
 
