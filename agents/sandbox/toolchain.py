@@ -38,9 +38,8 @@ def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain
     for mount in prefixes:
         if objection := _objection(mount, secrets):
             raise SandboxUnavailable(f"The sandbox cannot mount {mount}: {objection}.")
-    for program in _PREFIX_QUESTIONS:
-        if not any((prefix / "bin" / program).exists() for prefix in prefixes):
-            prefixes += [prefix for prefix in _ask_prefix(program) if not _objection(prefix, secrets)]
+    lacking = [name for name in _PREFIX_QUESTIONS if not any((mount / "bin" / name).exists() for mount in prefixes)]
+    prefixes += [prefix for name in lacking for prefix in _ask_prefix(name) if not _objection(prefix, secrets)]
     bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not _objection(base, secrets)]
     etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
     bins = [str(prefix / "bin") for prefix in prefixes if (prefix / "bin").is_dir()]

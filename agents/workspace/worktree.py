@@ -108,10 +108,14 @@ class Worktree:
             return await scratch.text("write-tree")
 
     async def _can_update_to(self, tree: str) -> bool:
-        """git rewrites only the files that differ, which is not enough when the rules for line ends differ too."""
+        """git rewrites only files that differ. That misses new rules for line ends, and litter in a submodule."""
         if not (self.git_dir / "index").exists():
             return False
         await asyncio.to_thread(disarm, self.files)
+        staged = await self.git.records("ls-files", "-z", "--stage")
+        submodules = [self.files / entry.split("\t", 1)[1] for entry in staged if entry.startswith(GITLINK)]
+        if any(folder.is_symlink() or not folder.is_dir() or any(folder.iterdir()) for folder in submodules):
+            return False
         return not await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes")
 
     async def _keep_stored_line_ends(self) -> None:
