@@ -9,14 +9,14 @@ from typing import NamedTuple
 from autodev.agents.digest.lines import shorten
 from autodev.agents.digest.signs import STEP_START, Sign, sign_of
 
-CLUES_PER_SIGN = 40
-CLUES_PER_LOG = 150
-FORGET_EVERY = 4096
+CLUES_PER_SIGN = 24
+CLUES_PER_LOG = 80
+FORGET_EVERY = 2048
 NUMBER = re.compile(r"\d+")
 
 # Costs are in characters: a clue that costs 300 more competes with text 300 characters away from a better one.
-NEXT_OF_ITS_KIND = 60
-REPEAT = 300
+NEXT_OF_ITS_KIND = 150
+REPEAT = 500
 STEP_PASSED = 1000
 
 
@@ -28,6 +28,8 @@ class Clue(NamedTuple):
 
 @dataclass
 class Findings:
+    """The clues, led by the failure's end, and the lines near them by number."""
+
     clues: list[Clue]
     lines: dict[int, str]
     line_count: int
@@ -60,14 +62,18 @@ class Step:
         if self.start:
             yield Clue(Sign.STEP.cost + 2 * doubt, self.start, Sign.STEP)
         for sign, clues in self.by_sign.items():
-            for position, clue in enumerate(clues):
-                from_end = len(clues) - 1 - position
-                rank = from_end if sign is Sign.MENTION else min(position, 2 * from_end + 1)
+            # Only new messages count for the rank, so that repeats never push one down the list.
+            earlier, later = 0, sum(not clue.cost for clue in clues)
+            for clue in clues:
+                later -= not clue.cost
+                rank = later if sign is Sign.MENTION else min(earlier, 3 * later + 2)
                 yield clue._replace(cost=clue.cost + sign.cost + doubt + NEXT_OF_ITS_KIND * rank)
+                earlier += not clue.cost
 
 
 def find_clues(log: Iterable[str], chars: int) -> Findings:
-    width, tail = max(chars // 8, min(chars // 2, 300)), max(100, chars // 16)
+    width = min(max(chars // 5, 300), chars // 2 + 1, 4000)
+    tail = max(100, chars // 16)
     lines: dict[int, str] = {}
     clues: list[Clue] = []
     step = Step()

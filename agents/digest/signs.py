@@ -5,16 +5,16 @@ from enum import Enum
 
 
 class Sign(Enum):
-    """A kind of telling line, with what it costs to show and how many lines before and after it may belong to it."""
+    """A kind of telling line: its cost, and how many lines before and after it may belong to it. No two are equal."""
 
     END = 0, 0, 10  # The failure's last line. Its reach backwards depends on the size of the digest.
-    EXIT = 0, 40, 3
-    STEP = 300, 0, 12
+    EXIT = 0, 60, 3
+    STEP = 300, 0, 20
     TEST = 0, 15, 80
     DIAGNOSTIC = 0, 15, 40
     CRASH = 100, 25, 50
     SUMMARY = 100, 10, 20
-    ERROR = 300, 10, 20
+    ERROR = 400, 8, 15
     MENTION = 900, 5, 8
 
     def __init__(self, cost: int, before: int, after: int) -> None:
@@ -27,15 +27,15 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 # What wraps a tool's own output: `gh run view` columns, an annotation, BuildKit, Compose, Turborepo and pnpm.
 WRAPPER = re.compile(
-    r"(?:[^\t]+\t[^\t]+\t(?<!s\t))?(?:##\[error\])?"
+    r"(?:(?!ok |FAIL\t)\w[^\t]*\t[^\t]+\t)?(?:##\[error\])?"
     r"(?:#\d+ (?:\d+\.\d+ )?|[\w.-]+[-_]\d+ +\| |[@\w/.-]+:[a-z][a-z:-]*: |[\w.-]+/[\w/.-]+ [a-z:-]+: )?"
 )
 STEP_START = re.compile(r"(?:[^\t]*\t[^\t]*\t)?(?:##\[group\]Run |Post job cleanup\.)")
-# Most lines hold none of these, which spares them the rules.
+# Most lines hold none of these, which spares them the rules. Branches that start with a literal keep the search fast.
 HINT = re.compile(
-    r"err|fail|exception|panic|fatal|traceback|assert|expected|not |no such|cannot|can't|unable|denied|refused|time"
-    r"|undefined|missing|invalid|killed|abort|segmentation|problem|race|would |warn|exit|\*\*\*|___|[●✕✖✗✘\u2a2f\xd7❌]"
-    r"|:\d+:|\d\) |^e  "
+    r"err|fail|exception|panic|fatal|traceback|unexpected|not |no such|can't|unable|denied|refused|timed out|undefined"
+    r"|missing|invalid|killed|aborted|segmentation|problem|data race|would |went wrong|out of memory"
+    r"|exit code|stdout -|\*\*\*|_ |●|✕|✖|✗|✘|\u2a2f|\xd7|❌|:\d+:\d|\)(?<=\d\))|e(?<!\we)(?:   |: )"
 )
 ROUTINE = _any_of(
     r"\s*(?:ok\s|\?\s+\S+\s+\[no test|PASS\b|--- (?:PASS|SKIP)|=== (?:RUN|PAUSE)|[✓✔√]|SKIPPED|XFAIL|XPASS)",
@@ -44,11 +44,11 @@ ROUTINE = _any_of(
     r".*(?:\.\.\. (?:ok|skipped|ignored)\b| PASSED\b| SKIPPED\b| XFAIL\b|Failures: 0, Errors: 0)",
 )
 RULES = {
-    Sign.EXIT: _any_of(r"Process completed with exit code", r"The (?:operation was canceled|job .* exceeded)"),
+    Sign.EXIT: _any_of(r"(?:Error: )?(?:Process completed with exit code|The operation was canceled)"),
     Sign.TEST: _any_of(
         r"\s*--- FAIL: ",  # go test
         r"(?:FAIL|ERROR): \w+ \(",  # unittest
-        r"_{3,} .+ _{3,}$|=+ (?:FAILURES|ERRORS) =+$",  # pytest
+        r"_+ (?!_ |coverage:).+ _+$|=+ (?:FAILURES|ERRORS) =+$",  # pytest
         r"\s*● (?!Console)|\s*FAIL +\S",  # Jest, Vitest
         r"---- .+ stdout ----",  # cargo test
         r"\s+\d+\) (?:\S|$)|\s*(?:Failure|Error):$",  # RSpec, Mocha, Playwright, Minitest
@@ -84,14 +84,15 @@ RULES = {
 
 
 def unwrap(line: str) -> str:
-    return WRAPPER.sub("", line, count=1)
+    """The start of what the tool itself printed: enough for the rules, and short enough to bound their time."""
+    return WRAPPER.sub("", line[:400], count=1)
 
 
 def sign_of(line: str) -> Sign | None:
     if not HINT.search(line.lower()):
         return None
     annotated = "##[error]" in line
-    text = unwrap(line)[:300]
+    text = unwrap(line)
     if not annotated and ROUTINE.match(text):
         return None
     found = next((sign for sign, rule in RULES.items() if rule.match(text)), None)
