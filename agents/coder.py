@@ -40,11 +40,17 @@ class FeedbackReply(BaseModel):
     text: str = Field(min_length=1)
 
 
+class TemplateAnswer(BaseModel):
+    heading: str
+    text: str
+
+
 class Change(BaseModel):
     message: str = Field(description="The commit message: a subject line, then a blank line and why")
     notes: str = Field("", description="For the pull request: what changed and why, and what was not tested")
     amendments: list[Amendment] = Field([], description="Each file that you changed and the plan does not list")
     replies: list[FeedbackReply] = Field([], description="One answer to each piece of a person's feedback, by its id")
+    template: list[TemplateAnswer] = Field([], description="Only if you were shown a pull request template")
 
     @field_validator("message")
     @classmethod
@@ -66,9 +72,9 @@ def coder_brief(
     feedback: Sequence[Feedback] = (),
     earlier: Sequence[str] = (),
     diff: str = "",
-    commit_format: str = "",
+    template: str = "",
 ) -> Brief[Change]:
-    """`earlier` describes each past round. A `commit_format` takes the place of Conventional Commits."""
+    """`earlier` describes each past round. `template` is the repository's, for pull requests."""
     text = render(
         "coder_brief.md",
         request=assignment.request,
@@ -77,13 +83,13 @@ def coder_brief(
         feedback=feedback,
         earlier=earlier,
         diff=diff,
-        commit_format=commit_format,
+        template=template,
     )
-    return Brief(assignment, text, check=lambda change: check_change(change, commit_format, feedback))
+    return Brief(assignment, text, check=lambda change: check_change(change, feedback))
 
 
-def check_change(change: Change, commit_format: str, feedback: Sequence[Feedback] = ()) -> str | None:
-    if not commit_format and not CONVENTIONAL.match(change.message):
+def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | None:
+    if not CONVENTIONAL.match(change.message):
         return f"`message` must begin `type: subject` or `type(scope): subject`, where type is {COMMIT_TYPES}."
     asked = sorted(str(piece.id) for piece in feedback)
     if sorted(reply.id for reply in change.replies) != asked:

@@ -33,7 +33,6 @@ def fixer_brief(
     conflicts: Sequence[str] = (),
     earlier: Sequence[str] = (),
     diff: str = "",
-    commit_format: str = "",
 ) -> Brief[Change]:
     """`earlier` describes each past attempt."""
     named: dict[str, Failure] = {}
@@ -48,7 +47,6 @@ def fixer_brief(
         conflicts=conflicts,
         earlier=earlier,
         diff=diff,
-        commit_format=commit_format,
     )
     logs = {name: failure.log for name, failure in named.items() if failure.log}
-    return Brief(assignment, text, logs, check=lambda change: check_change(change, commit_format))
+    return Brief(assignment, text, logs, check=check_change)

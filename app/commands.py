@@ -12,6 +12,7 @@ from markdown_it.token import Token
 from autodev.app.tasks.task import Subject
 
 if TYPE_CHECKING:
+    from autodev.app.context import Context
     from autodev.app.github.models import Issue
     from autodev.app.service import Service
 
@@ -29,6 +30,14 @@ class Call:
     cause: str
     # The issue or pull request as the person saw it.
     issue: "Issue"
+    private: bool
+
+    @classmethod
+    def of(cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "") -> "Call":
+        assert ctx.sender
+        return cls(
+            ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, issue.number), arguments, cause, issue, ctx.private
+        )
 
 
 CommandFunction = Callable[[Call], Awaitable[str | None]]

@@ -61,6 +61,10 @@ class Context:
         return self._event.number
 
     @property
+    def private(self) -> bool:
+        return bool(self.payload["repository"].get("private"))
+
+    @property
     def sender(self) -> str | None:
         """The login of the person who caused the event; None for a bot."""
         sender = self.payload.get("sender") or {}

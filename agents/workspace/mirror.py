@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autodev.agents.workspace.diff import Diff, read_diff
+from autodev.agents.workspace.diff import DIFF_TREE, Diff, read_diff
 from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK, Git, GitError, create_git_dir, inherited
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
@@ -99,6 +99,12 @@ class Mirror:
     async def parents(self, commit: str) -> list[str]:
         return (await self._git.text("rev-list", "-1", "--parents", "--end-of-options", commit, "--")).split()[1:]
 
+    async def count(self, since: str, commit: str) -> int:
+        """How many commits that are not merges lead from `since` to `commit`."""
+        return int(
+            await self._git.text("rev-list", "--count", "--no-merges", "--end-of-options", commit, f"^{since}", "--")
+        )
+
     async def subjects(self, commit: str, n: int) -> list[str]:
         """The subjects of the last `n` commits that are not merges, newest first."""
         log = await self._git.text("log", "-z", f"-{n}", "--no-merges", "--format=%s", "--end-of-options", commit, "--")
@@ -106,6 +112,10 @@ class Mirror:
 
     async def diff(self, a: str, b: str) -> Diff:
         return await read_diff(self._git, a, b)
+
+    async def patch(self, a: str, b: str) -> bytes:
+        """In the form that `git apply` takes."""
+        return await self._git.run(*DIFF_TREE, "--binary", "--full-index", "--end-of-options", a, b, "--")
 
     async def create_branch(self, repository: Path, branch: str, commit: str) -> None:
         """Add a branch to a local repository, leaving its files, index and HEAD alone. Safe to repeat."""

@@ -13,7 +13,6 @@ from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
 
 _START = "start.json"  # Written last and removed first: a folder without it is half-made.
-_KEEP = "keep-until"
 
 
 class Workspaces:
@@ -60,7 +59,6 @@ class Workspaces:
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if (folder / _START).exists():
                 delete(folder / _START)
-                delete(folder / _KEEP)
                 try:
                     return await build()
                 except (GitError, OSError):
@@ -88,36 +86,12 @@ class Workspaces:
         except (GitError, OSError):
             return None
 
-    def names(self) -> list[str]:
-        return sorted(unquote(folder.stem) for folder in self.root.glob("checkouts/*.run"))
-
     async def remove(self, name: str) -> None:
-        async with self._lock(name):
-            await self._remove(name)
-
-    def keep(self, name: str, until: float) -> None:
-        """Leave the checkout for `sweep` to remove. Checking it out again cancels that."""
-        if self._folder(name).is_dir():
-            write_atomically(self._folder(name) / _KEEP, str(until).encode())
-
-    async def sweep(self, now: float) -> None:
-        """Remove the kept checkouts whose time is up."""
-        for name in filter(lambda name: self._has_expired(name, now), self.names()):
-            async with self._lock(name):
-                if self._has_expired(name, now):
-                    await self._remove(name)
-
-    def _has_expired(self, name: str, now: float) -> bool:
-        try:
-            return float((self._folder(name) / _KEEP).read_text()) <= now
-        except (OSError, ValueError):
-            return False
-
-    async def _remove(self, name: str) -> None:
         folder = self._folder(name)
-        # In this order, so that an interrupted removal is never taken for work and is still swept.
-        for path in (folder / _START, folder / "files", folder):
-            await asyncio.to_thread(delete, path)
+        async with self._lock(name):
+            # In this order, so that an interrupted removal is never taken for work.
+            for path in (folder / _START, folder):
+                await asyncio.to_thread(delete, path)
 
     def _folder(self, name: str) -> Path:
         return self.root / "checkouts" / f"{quote(name, safe='')}.run"

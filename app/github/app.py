@@ -24,7 +24,7 @@ from autodev.app.github.models import Identity
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import Rest
 from autodev.app.settings import Settings
-from autodev.app.tasks.task import RepositoryRef
+from autodev.app.tasks.task import Json, RepositoryRef
 
 RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900
@@ -72,6 +72,15 @@ class GitHubApp:
     async def allows(self, repository: str) -> bool:
         patterns = self._settings.allowed_repos or [f"{(await self.identity()).owner.login}/*"]
         return any(fnmatchcase(repository.lower(), pattern.lower()) for pattern in patterns)
+
+    async def installations(self) -> list[Json]:
+        return await self.rest.all("/app/installations")
+
+    async def repositories(self, installation_id: int) -> list[RepositoryRef]:
+        listed = await Rest(self.installation(installation_id)).all("/installation/repositories", "repositories")
+        return [
+            RepositoryRef(installation_id, item["id"], item["full_name"]) for item in listed if not item["archived"]
+        ]
 
     def installation(self, installation_id: int) -> Client:
         return self.client(Scope(installation_id))

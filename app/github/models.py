@@ -82,12 +82,14 @@ class ReviewComment(Comment):
     line: int | None = None
     original_line: int | None = None
     in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
 
 
 class Side(BaseModel):
     ref: str
     sha: str
     repository_id: int | None = Field(None, validation_alias=AliasPath("repo", "id"))
+    private: bool = Field(False, validation_alias=AliasPath("repo", "private"))
 
 
 class Pull(BaseModel):

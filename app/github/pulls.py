@@ -61,9 +61,8 @@ class Pulls:
     async def reviews(self, number: int) -> list[Review]:
         return [Review.model_validate(item) for item in await self._rest.all(f"/pulls/{number}/reviews")]
 
-    async def comments(self, number: int, review_id: int | None = None) -> list[ReviewComment]:
-        path = f"/pulls/{number}/reviews/{review_id}/comments" if review_id else f"/pulls/{number}/comments"
-        return [ReviewComment.model_validate(item) for item in await self._rest.all(path)]
+    async def comments(self, number: int) -> list[ReviewComment]:
+        return [ReviewComment.model_validate(item) for item in await self._rest.all(f"/pulls/{number}/comments")]
 
     async def review_once(self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment]) -> None:
         """Always as a comment: GitHub lets nobody approve their own pull request, and a person should decide."""

@@ -19,7 +19,7 @@ async def run_command(ctx: Context) -> None:
     name, arguments = parsed
     writer = await ctx.repo.can_write(ctx.sender)
     # Anyone can comment on a public repository, and must not be able to make the bot talk.
-    if not (writer or ctx.payload["repository"]["private"]):
+    if not (writer or ctx.private):
         return
     command = commands.get(name)
     if command is None:
@@ -31,6 +31,6 @@ async def run_command(ctx: Context) -> None:
     else:
         await ctx.repo.issues.acknowledge(comment.id)
         issue = Issue.model_validate(ctx.payload["issue"])
-        reply = await command.run(Call(ctx.service, ctx.sender, ctx.subject, arguments, f"comment:{comment.id}", issue))
+        reply = await command.run(Call.of(ctx, f"comment:{comment.id}", issue, arguments))
     if reply:
         await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)

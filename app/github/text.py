@@ -38,7 +38,7 @@ def cut(text: str, limit: int = MAX_BODY) -> str:
     return data[: limit - len(CUT_NOTICE.encode())].decode(errors="ignore") + CUT_NOTICE
 
 
-def _disarm(text: str) -> str:
+def disarm(text: str) -> str:
     """Also inside code, since a squash merge copies the body into a commit message."""
     text = _CLOSING.sub(lambda word: word[0][0] + _BREAK + word[0][1:], text)
     return re.sub(r"(?i)(<!--\s*/?)(autodev)", rf"\1{_BREAK}\2", text)
@@ -46,7 +46,7 @@ def _disarm(text: str) -> str:
 
 def plain(text: str) -> str:
     """For a title, where Markdown is not read but mentions and keywords are."""
-    return _MENTION.sub(f"@{_BREAK}", _disarm(" ".join(text.split())))
+    return _MENTION.sub(f"@{_BREAK}", disarm(" ".join(text.split())))
 
 
 def code(text: str) -> str:
@@ -60,7 +60,7 @@ def _escape(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    parts = _SPAN.split(_disarm(text))
+    parts = _SPAN.split(disarm(text))
     return "".join(
         code(part) if index % 2 else _MENTION.sub(f"@{_BREAK}", _MARKUP.sub(r"\\\g<0>", part).replace("\\<", "&lt;"))
         for index, part in enumerate(parts)
@@ -74,7 +74,7 @@ def line(text: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{_disarm(text).rstrip()}\n{fence}"
+    return f"{fence}{language}\n{disarm(text).rstrip()}\n{fence}"
 
 
 def block(text: str) -> str:
@@ -91,4 +91,4 @@ def block(text: str) -> str:
 def commit_message(text: str) -> str:
     """A commit message can also skip CI, or put somebody's name to the change."""
     text = _TRAILER.sub("", _SKIP_CI.sub("", text.replace("\0", "")))
-    return _MENTION.sub(f"@{_BREAK}", _disarm(text)).strip()
+    return _MENTION.sub(f"@{_BREAK}", disarm(text)).strip()

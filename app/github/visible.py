@@ -37,8 +37,13 @@ def visible(markdown: str) -> str:
     """The source without comments, link definitions and titles, alternative text and invisible characters."""
     lines = re.split(r"\r\n?|\n", markdown.removeprefix("\ufeff"))
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse("\n".join(lines))
-    text = "".join(_Reader("".join(_blocks(tokens, lines))).text)
-    text = "".join(letter for letter in text if letter in "\n\t" or unicodedata.category(letter) not in ("Cf", "Cc"))
+    return legible("".join(_Reader("".join(_blocks(tokens, lines))).text))
+
+
+def legible(text: str) -> str:
+    text = "".join(
+        letter for letter in text if letter in "\n\t" or unicodedata.category(letter) not in ("Cf", "Cc", "Cs")
+    )
     return _VARIATION_SELECTORS.sub("", text).strip()
 
 

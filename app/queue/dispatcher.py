@@ -28,10 +28,17 @@ class Dispatcher:
         self._run = run
         self._turns = {lane: Turns() for lane in slots}
         self._running: dict[Lane, dict[str, asyncio.Task[None]]] = {lane: {} for lane in slots}
+        self._idle = asyncio.Event()
 
     @property
     def running(self) -> int:
         return sum(map(len, self._running.values()))
+
+    async def drained(self) -> None:
+        """Wait until no job is running or due."""
+        self._idle.clear()
+        self._database.written.set()
+        await self._idle.wait()
 
     def interrupt(self, key: str) -> None:
         task = self._running[Lane.STEP].get(key)
@@ -48,6 +55,8 @@ class Dispatcher:
                 except Exception:
                     log.exception("cannot read the queue")
                     timers = [self._clock.now() + BREATHER_SECONDS]
+                if not (self.running or self._database.written.is_set()):
+                    self._idle.set()
                 await self._rest(min(timers, default=None))
         finally:
             await self._stop()

@@ -89,8 +89,8 @@ async def _locate(service: "Service", job: Job, task: Task) -> Task:
     repository = task.subject.repository
     if repository is None:
         return task
-    if job.attempts and (found := await service.github.locate(repository)) != repository:
-        await service.database.write(tasks.relocate, repository := found)
+    if job.attempts:
+        repository = await service.tasks.relocate(repository)
     if not await service.github.allows(repository.name):
         raise NoAccess(f"{repository.name} is not in AUTODEV_ALLOWED_REPOS.")
     return replace(task, subject=replace(task.subject, repository=repository))
@@ -102,7 +102,7 @@ async def _failed(service: "Service", job: Job, error: Exception) -> None:
     cause = service.redact(str(error) or type(error).__name__)
     if isinstance(error, NoAccess) and (job.attempts or not of_task):
         log.info("no access to the repository", cause=cause)
-        if of_task:
+        if job.kind == JobKind.ADVANCE:
             await service.tasks.abandon(job.name, cause)
         await database.write(jobs.finish, job)
     elif retry := after_failure(error, job.attempts, most=settings.job_attempts, first_wait=settings.retry_seconds):

@@ -13,7 +13,7 @@ from autodev.app.store.database import insert_new
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.store.schema import events, inbox, links, runs, tasks
 from autodev.app.tasks.states import ENDED, State, may_move
-from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, RepositoryRef, Subject, Task
+from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Progress, RepositoryRef, Subject, Task
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
 
@@ -38,6 +38,10 @@ def get(db: sa.Connection, task_id: str) -> Task:
 
 def about(db: sa.Connection, link: str) -> list[Task]:
     return select(db, tasks.c.id.in_(sa.select(links.c.task_id).where(links.c.name == link)))
+
+
+def requesters(db: sa.Connection, task_id: str) -> list[str]:
+    return list(db.scalars(sa.select(runs.c.authorised_by).where(runs.c.task_id == task_id)))
 
 
 def _place(repository: RepositoryRef | None) -> Json:
@@ -101,17 +105,19 @@ def fence(db: sa.Connection, task: Task) -> None:
         raise Superseded(task.id)
 
 
-def checkpoint(db: sa.Connection, task: Task, data: Json, new_links: Iterable[str]) -> None:
-    _update(db, task, data=data)
-    _link(db, task, new_links)
+def checkpoint(db: sa.Connection, task: Task, progress: Progress, now: float) -> None:
+    _update(db, task, data=progress.data)
+    _link(db, task, progress.links)
+    for event in progress.events:
+        record(db, task, event, now)
+    if progress.used:
+        db.execute(inbox.update().where(inbox.c.id.in_(progress.used)).values(used=True))
 
 
 def conclude(db: sa.Connection, task: Task, outcome: Outcome, job: Job, now: float) -> None:
     if not may_move(task.state, outcome.state):
         raise ValueError(f"A task cannot go from {task.state} to {outcome.state}")
-    checkpoint(db, task, outcome.data, outcome.links)
-    if outcome.used:
-        db.execute(inbox.update().where(inbox.c.id.in_(outcome.used)).values(used=True))
+    checkpoint(db, task, outcome.progress, now)
     if outcome.state != task.state:
         _move(db, task, outcome.state, outcome.reason, now)
     jobs.finish(db, job)

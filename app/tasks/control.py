@@ -7,7 +7,7 @@ from structlog.contextvars import get_contextvars
 from autodev.app.logs import logger
 from autodev.app.store import jobs, schema, tasks
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, Subject, Task
+from autodev.app.tasks.task import Json, RepositoryRef, Subject, Task
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -58,11 +58,23 @@ class Tasks:
         return ended
 
     async def abandon(self, task_id: str, reason: str) -> None:
+        """Cancel a task whose repository is out of reach. Its clearing-up step fails too, and comes back here."""
         task = await self.get(task_id)
-        if not await self.end(task, State.CANCELLED, reason) and (
-            discard := self._service.plugins.kinds[task.kind].discard
-        ):
-            await discard(self._service, task)
+        if task.state.live:
+            await self.end(task, State.CANCELLED, reason)
+        else:
+            await self._service.plugins.kinds[task.kind].discard(self._service, task)
+
+    async def relocate(self, repository: RepositoryRef) -> RepositoryRef:
+        """Follow a repository that may have been renamed or transferred. Raises `NoAccess`."""
+        found = await self._service.github.locate(repository)
+        if found != repository:
+            await self._database.write(tasks.relocate, found)
+        return found
+
+    async def requesters(self, task: Task) -> list[str]:
+        """Everyone who has started a run of the task."""
+        return await self._database.read(tasks.requesters, task.id)
 
     async def tell(self, task: Task, body: Json, *, cause: str) -> None:
         """Add to the inbox, once for each cause. A step under way is not disturbed."""

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from autodev.app.store import tasks
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Task
+from autodev.app.tasks.task import Json, Message, Outcome, Progress, Task
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -23,12 +23,9 @@ class Step:
         self.inbox = inbox
         self.storage = service.storage(task.id, claimed=task)
 
-    async def checkpoint(self, data: Json, links: Iterable[str] = ()) -> None:
+    async def checkpoint(self, progress: Progress) -> None:
         """Store progress, or the intent to write to GitHub, without ending the step."""
-        await self.service.database.write(tasks.checkpoint, self.task, data, links)
-
-    async def record(self, event: AuditEvent) -> None:
-        await self.service.database.write(tasks.record, self.task, event, self.service.clock.now())
+        await self.service.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
 
 
 class Publication:
@@ -64,6 +61,6 @@ class Kind:
     # An ended state may have a step too, to clear up. It runs after any interrupted step has stopped.
     steps: Mapping[State, Callable[[Step], Awaitable[Outcome]]]
     publish: Callable[[Publication], Awaitable[None]]
-    first: State = State.NEW
     # Called instead of any step once the task's repository is out of reach.
-    discard: Callable[["Service", Task], Awaitable[None]] | None = None
+    discard: Callable[["Service", Task], Awaitable[None]]
+    first: State = State.NEW

@@ -1,5 +1,6 @@
 """A task and what surrounds it, as plain values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,20 +61,27 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a step decided. It is stored in one transaction."""
-
-    state: State
-    data: Json
-    reason: str = ""
-    used: tuple[int, ...] = ()
-    links: tuple[str, ...] = ()
-    # Seconds until the task's next step; with None it waits for a cue.
-    wait: float | None = 0
-
-
-@dataclass(frozen=True)
 class AuditEvent:
     summary: str
     agent: str | None = None
     details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a step has done so far. It is stored in one transaction."""
+
+    data: Json
+    links: Sequence[str] = ()
+    events: Sequence[AuditEvent] = ()
+    # The ids of the messages that `data` now accounts for.
+    used: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    progress: Progress
+    reason: str = ""
+    # Seconds until the task's next step; with None it waits for a cue.
+    wait: float | None = 0

@@ -52,19 +52,20 @@ async def test_the_coder_answers_each_person(rig, sandbox):
         replace(ASSIGNMENT, test_command="make check"),
         Plan(**PLAN),
         findings=[FINDING],
-        feedback=[Feedback("71", "Why not sum()?", "calc.py", 2, "ada")],
+        feedback=[Feedback("71", "Why not sum()?", "calc.py", 2, "maintainer")],
         earlier=["Round one renamed it."],
         diff="+old work",
-        commit_format="Area: Summary",
+        template="## Why is this needed?",
     )
-    rig.script(finish(message="Calc: Add"), finish(message="Calc: Add", replies=[{"id": 71, "text": "Plainer."}]))
+    rig.script(finish(message="fix: add"), finish(message="fix: add", replies=[{"id": 71, "text": "Plainer."}]))
     run = await rig.run(CODER, brief)
     first, second = rig.requests
     assert run.result.replies[0].id == "71"
     assert "['71']" in second.latest
     assert "shell" in first.tools
     assert "make check" in first.system
-    assert all(text in first.opening for text in ("calc.py:2 (major)", "ada on calc.py:2", "Round one", "+old work"))
+    assert all(text in first.opening for text in ("calc.py:2 (major)", "maintainer on calc.py:2", "Round one"))
+    assert all(text in first.opening for text in ("+old work", "Why is this needed?"))
 
 
 async def test_the_fixer_can_read_each_whole_log(rig, tmp_path):

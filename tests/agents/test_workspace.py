@@ -232,7 +232,7 @@ async def test_a_folder_is_reused_and_mended(tmp_path, workspaces, damage):
     assert damage or (checkout.path / "same").stat().st_mtime_ns == written
 
 
-async def test_work_is_readable_after_a_restart_and_kept_until_its_time(tmp_path, workspaces):
+async def test_work_is_readable_after_a_restart_until_it_is_removed(tmp_path, workspaces):
     repository = make_repository(tmp_path / "origin", {"a": "a\n"})
     checkout = await check_out(workspaces, repository, "../run 1")
     await check_out(workspaces, repository, "live")
@@ -240,13 +240,10 @@ async def test_work_is_readable_after_a_restart_and_kept_until_its_time(tmp_path
     restarted = Workspaces(workspaces.root)
     assert await restarted.unsaved("../run 1") == await checkout.patch() != b""
     (checkout.path / "locked").chmod(0o500)
-    restarted.keep("../run 1", until=100)
-    await restarted.sweep(99)
-    assert restarted.names() == ["../run 1", "live"]
-    await restarted.sweep(100)
-    assert restarted.names() == ["live"]
-    await restarted.remove("live")
-    assert await restarted.unsaved("live") is None
+    await restarted.remove("../run 1")
+    assert not checkout.path.parent.exists()
+    assert await restarted.unsaved("../run 1") is None
+    assert await restarted.unsaved("live") == b""
 
 
 async def test_a_local_branch_is_added_without_disturbing_the_user(tmp_path):

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from autodev.app.testing.github.repository import Repository
 
 ACTIONS_APP = "github-actions"
-Job = str | Callable[[dict[str, str]], tuple[bool, str]]
+Job = str | Callable[[dict[str, str]], tuple[bool, str] | Awaitable[tuple[bool, str]]]
 
 
 @dataclass(eq=False)
@@ -137,7 +137,8 @@ class Workflow:
 
     async def _perform(self, job: Job, sha: str) -> tuple[str, str]:
         if callable(job):
-            passed, log = job({path: data.decode(errors="replace") for path, _, data in self.repo.objects.files(sha)})
+            ran = job({path: data.decode(errors="replace") for path, _, data in self.repo.objects.files(sha)})
+            passed, log = ran if isinstance(ran, tuple) else await ran
             return "success" if passed else "failure", log
         with tempfile.TemporaryDirectory(dir=self.repo.github.folder, ignore_cleanup_errors=True) as home:
             checkout = Path(home, self.repo.name)

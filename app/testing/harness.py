@@ -1,0 +1,102 @@
+"""The real service between the two stand-ins, on a clock that jumps over every wait."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from autodev.app.routing import Router
+from autodev.app.service import Service
+from autodev.app.store import jobs
+from autodev.app.tasks.task import Task
+from autodev.app.testing.clock import ManualClock
+from autodev.app.testing.github import FakeGitHub
+from autodev.app.testing.model import ScriptedModel
+from autodev.app.web.server import Server, open_server
+
+MAX_JUMPS = 400
+
+
+def environment(github: FakeGitHub, model: ScriptedModel, data: Path) -> dict[str, str]:
+    """The settings that point a service at the stand-ins."""
+    return {
+        "AUTODEV_APP_ID": str(github.app_id),
+        "AUTODEV_PRIVATE_KEY": github.private_key,
+        "AUTODEV_WEBHOOK_SECRET": github.webhook_secret,
+        "AUTODEV_GITHUB_URL": github.api_url,
+        "AUTODEV_ADMIN_TOKEN": "stand-in-admin-token",
+        "AUTODEV_DATA_DIR": str(data),
+        "AUTODEV_HOST": "127.0.0.1",
+        "PORT": "0",
+        "AUTODEV_WRITE_SPACING_SECONDS": "0",
+        "ANTHROPIC_API_KEY": "stand-in-model-key",
+        "ANTHROPIC_BASE_URL": model.url,
+    }
+
+
+class Harness:
+    def __init__(
+        self, github: FakeGitHub, model: ScriptedModel, clock: ManualClock, routers: Mapping[str, Router], data: Path
+    ) -> None:
+        self.github = github
+        self.model = model
+        self.clock = clock
+        self.routers = dict(routers)
+        self.environ = environment(github, model, data)
+        self.server: Server | None = None
+        self._running = contextlib.AsyncExitStack()
+
+    @property
+    def service(self) -> Service:
+        assert self.server, "the service is stopped"
+        return self.server.service
+
+    async def start(self, **settings: str) -> None:
+        """Start the service, or start it again, with these variables changed."""
+        await self.stop()
+        self.environ |= settings
+        self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
+        self.github.webhook_url = f"{self.server.url}/webhooks/github"
+
+    async def stop(self) -> None:
+        await self._running.aclose()
+        self.server = None
+
+    async def settle(self) -> None:
+        """Until no webhook is in flight, no CI job runs and no job is due."""
+        seen = -1
+        while seen != (seen := len(self.github.webhooks.deliveries)):
+            await self.github.idle()
+            await self.service.dispatcher.drained()
+            await self.github.idle()
+
+    async def until(self, reached: Callable[[], Awaitable[object]]) -> None:
+        """Let time pass, from one timer to the next, until `reached` says so."""
+        for _ in range(MAX_JUMPS):
+            await self.settle()
+            if await reached():
+                return
+            due = [await self.service.database.read(jobs.next_due_at, lane, []) for lane in jobs.Lane]
+            self.clock.advance(min(at for at in due if at is not None) - self.clock.now())
+        raise TimeoutError(f"Not reached after {MAX_JUMPS} timers")
+
+    async def wait(self, seconds: float) -> None:
+        await self.settle()
+        self.clock.advance(seconds)
+        await self.settle()
+
+    async def tasks(self, repository_id: int, number: int) -> list[Task]:
+        """Those about an issue or a pull request, newest first."""
+        return await self.service.tasks.about(f"number:{repository_id}:{number}")
+
+
+@contextlib.asynccontextmanager
+async def open_harness(folder: Path, routers: Mapping[str, Router], **github_options: Any) -> AsyncIterator[Harness]:
+    """The service is not started yet."""
+    clock = ManualClock()
+    async with FakeGitHub(folder / "github", clock=clock, **github_options) as github, ScriptedModel() as model:
+        harness = Harness(github, model, clock, routers, folder / "data")
+        try:
+            yield harness
+        finally:
+            await harness.stop()

@@ -1,0 +1,57 @@
+"""The optional status `autodev/approval`. Whoever asked for a change is its author in all but name."""
+
+from autodev.app import Context, Router
+from autodev.app.github.models import Pull
+from autodev.handlers.config.file import ConfigError
+from autodev.handlers.destinations.github import approvers
+from autodev.handlers.pull_request import branch_link
+from autodev.handlers.starting import config_of
+from autodev.handlers.verdict import APPROVAL_CONTEXT
+
+router = Router()
+
+NOT_OURS = ("success", "Not AutoDev's pull request")
+APPROVED = ("success", "Approved by somebody other than the requester")
+WAITING = ("pending", "This commit needs the approval of a writer other than the requester")
+QUEUED = ("success", "Checked before it entered the merge queue")
+
+
+async def _wanted(ctx: Context) -> bool:
+    try:
+        return (await config_of(ctx.service, ctx.repo)).config.independent_approval
+    except ConfigError as error:  # If the status is required, a slip elsewhere in the file must not block every merge.
+        return b"independent" in error.content.lower()
+
+
+@router.on(
+    "pull_request.opened",
+    "pull_request.reopened",
+    "pull_request.synchronize",
+    "pull_request_review.submitted",
+    "pull_request_review.dismissed",
+)
+async def demand_approval(ctx: Context) -> None:
+    by_app = ctx.payload["sender"]["type"] == "Bot" and ctx.event.startswith("pull_request_review")
+    if not by_app and await _wanted(ctx):
+        pull = await ctx.repo.pulls.get(ctx.number)
+        await ctx.repo.checks.set_status(pull.head.sha, APPROVAL_CONTEXT, *await _status(ctx, pull))
+
+
+async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
+    tasks, ref = ctx.service.tasks, ctx.repo.ref
+    # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
+    ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
+    requesters = {person.lower() for task in ours if task.data["commits"] for person in await tasks.requesters(task)}
+    if not requesters:
+        return WAITING if pull.user.login == (await ctx.repo.identity()).login else NOT_OURS
+    for login, review in approvers(await ctx.repo.pulls.reviews(pull.number)).items():
+        if login.lower() not in requesters and review.commit_id == pull.head.sha and await ctx.repo.can_write(login):
+            return APPROVED
+    return WAITING
+
+
+@router.on("check_suite.requested")
+async def pass_merge_group(ctx: Context) -> None:
+    suite = ctx.payload["check_suite"]
+    if (suite.get("head_branch") or "").startswith("gh-readonly-queue/") and await _wanted(ctx):
+        await ctx.repo.checks.set_status(suite["head_sha"], APPROVAL_CONTEXT, *QUEUED)

@@ -1,0 +1,52 @@
+"""CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
+
+from autodev.app import Context, Router
+from autodev.app.commands import Call
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.handlers import commands
+from autodev.handlers.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
+from autodev.handlers.views import review as review_view
+from autodev.handlers.work import REVIEW, Work
+
+router = Router()
+
+
+async def _tasks_at(ctx: Context, commit: str) -> list[Task]:
+    """By commit, because an event's list of pull requests is often empty."""
+    return await ctx.service.tasks.about(ctx.repo.ref.link("commit", commit))
+
+
+@router.on("check_run.completed", "workflow_run.completed", "status")
+async def reported(ctx: Context) -> None:
+    report = ctx.payload.get("check_run") or ctx.payload.get("workflow_run") or ctx.payload
+    tasks = await _tasks_at(ctx, report.get("head_sha") or report["sha"])
+    if not tasks or report.get("context") in (STATUS_CONTEXT, APPROVAL_CONTEXT):
+        return
+    if (report.get("app") or {}).get("id") != (await ctx.repo.identity()).id:
+        await ctx.service.tasks.cue([task for task in tasks if task.state.live])
+
+
+@router.on("check_run.requested_action", "check_run.rerequested", "check_suite.rerequested")
+async def clicked(ctx: Context) -> None:
+    """A click is a command on the pull request. GitHub's "re-run" retries what has stopped, and otherwise reviews."""
+    check = ctx.payload.get("check_run") or ctx.payload["check_suite"]
+    tasks = await _tasks_at(ctx, check["head_sha"])
+    if not (tasks and ctx.sender and await ctx.repo.can_write(ctx.sender)):
+        return
+    task = next((task for task in tasks if (check.get("external_id") or "").startswith(task.id)), tasks[-1])
+    work = Work.of(task)
+    number = task.subject.number if task.kind == REVIEW else work.pull and work.pull.number
+    if not (number and (pull := await ctx.repo.issues.get(number))):
+        return
+    button, arguments = ctx.payload.get("requested_action", {}).get("identifier"), ""
+    if button == review_view.FIX.identifier:
+        reviews = [reviewed for reviewed in work.reviews if reviewed.key == check["external_id"]]
+        command, arguments = commands.fix, "\n".join(map(review_view.as_request, reviews))
+    elif button == review_view.RETRY.identifier or (task.kind != REVIEW and task.state in (State.FAILED, State.PAUSED)):
+        command = commands.retry
+    else:
+        command = commands.review
+    cause = f"click:{ctx.delivery_id}"
+    if reply := await command(Call.of(ctx, cause, pull, arguments)):
+        await ctx.repo.issues.comment_once(number, cause, reply)

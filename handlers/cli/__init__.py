@@ -1,0 +1,9 @@
+"""The bot's commands on the command line. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+from autodev.handlers.cli import check_config, demo, digest, doctor, run
+
+commands = typer.Typer()
+for _function in (demo.demo, run.run, doctor.doctor, check_config.check_config, digest.digest):
+    commands.command()(_function)

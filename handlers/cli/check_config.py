@@ -1,0 +1,40 @@
+"""`autodev check-config`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autodev.app.errors import SetupError
+
+
+def check_config(
+    file: Annotated[Path, typer.Argument(help="The file to check.")] = Path(".github/autodev.yml"),
+    org_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The organisation's file, to overlay.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON Schema instead.")] = False,
+) -> None:
+    """Check an autodev.yml, and print the settings that it results in under this machine's limits."""
+    import json
+
+    import yaml
+
+    from autodev.app.settings import read_environment
+    from autodev.handlers.cli.terminal import printable, say
+    from autodev.handlers.config.file import ConfigError, read_layer
+    from autodev.handlers.config.model import Config, combine
+    from autodev.handlers.settings import BotSettings
+
+    if schema:
+        return print(json.dumps(Config.model_json_schema(), indent=2))
+    try:
+        layers = [read_layer(path) for path in (org_file, file) if path]
+    except (ConfigError, OSError) as error:
+        raise SetupError(printable(str(error))) from error
+    effective = combine(layers, BotSettings.load(read_environment()))
+    for note in effective.notes:
+        say(f"note: {note}")
+    values = effective.config.model_dump(mode="json")
+    if as_json:
+        return print(json.dumps(values, indent=2))
+    return print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")

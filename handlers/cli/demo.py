@@ -1,0 +1,23 @@
+"""`autodev demo`."""
+
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    live: Annotated[bool, typer.Option("--live", help="Use the real model. Needs ANTHROPIC_API_KEY.")] = False,
+) -> None:
+    """See a labelled issue become a merged pull request, with no GitHub account and no API key."""
+    import asyncio
+
+    from autodev.app.settings import read_environment
+    from autodev.handlers.cli.terminal import printable, say
+    from autodev.handlers.demo.story import tell_story
+
+    def show(text: str) -> None:
+        print(printable(text), flush=True)
+
+    task = asyncio.run(tell_story(read_environment(), live=live, show=show, say=say))
+    show(f"\nTask {task.id}: {task.state}")
+    raise typer.Exit(0 if task.state == "COMPLETED" else 1)

@@ -1,0 +1,43 @@
+"""`autodev run`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from autodev.app.errors import SetupError
+
+
+def run(
+    task: Annotated[str, typer.Argument(help="What to do, as you would write it in an issue; - for standard input.")],
+    repo: Annotated[Path, typer.Option(metavar="DIR", help="A git repository. Work starts from its HEAD.")] = Path(),
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Put the commits on this new branch, and print no patch.")
+    ] = None,
+    test_command: Annotated[str | None, typer.Option(metavar="CMD", help="How to run the tests.")] = None,
+    max_cost: Annotated[float | None, typer.Option(metavar="USD", help="Never spend more. [default: 5]")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result, with the patch, as JSON.")] = False,
+) -> None:
+    """Plan, code, test and review a task in a local repository, and print the patch. Your files stay untouched."""
+    import asyncio
+
+    from autodev.app.settings import read_environment
+    from autodev.handlers.cli.terminal import say
+    from autodev.handlers.local import LocalTask, check_repository, run_locally
+
+    text = (sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if task == "-" else task).strip()
+    if not text:
+        raise SetupError("The task is empty. Say what should be done.")
+    if max_cost is not None and not 0 < max_cost < float("inf"):
+        raise SetupError("--max-cost must be an amount above 0.")
+    environ = read_environment() | ({"AUTODEV_MAX_COST_USD": str(max_cost)} if max_cost else {})
+    top = check_repository(repo, branch, say)
+    result = asyncio.run(run_locally(LocalTask(text, top, branch, test_command), environ, say))
+    for line in result.report:
+        say(line)
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    elif result.succeeded and not branch:
+        sys.stdout.buffer.write(result.patch)
+    raise typer.Exit(0 if result.succeeded else 1)

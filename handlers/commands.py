@@ -1,0 +1,120 @@
+"""The `/autodev` commands. Each is one function, whose docstring is its line in the help."""
+
+import functools
+from collections.abc import Awaitable, Callable
+
+from autodev.agents.coder import Feedback
+from autodev.app import Router
+from autodev.app.commands import Call, CommandFunction
+from autodev.app.github.visible import visible
+from autodev.app.tasks.states import State
+from autodev.handlers.config.file import ConfigError
+from autodev.handlers.starting import Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.views import reasons, replies
+from autodev.handlers.views import status as status_view
+from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Work
+from autodev.handlers.workshop import workshop
+
+router = Router()
+
+
+def directs(function: Callable[[Order], Awaitable[str | None]]) -> CommandFunction:
+    """For what costs money: the configuration must be sound, and must allow the person."""
+
+    @functools.wraps(function)
+    async def checked(call: Call) -> str | None:
+        repo = repo_of(call.service, call.subject)
+        try:
+            effective = await config_of(call.service, repo)
+        except ConfigError as error:
+            return replies.bad_config(error)
+        return await outside_teams(repo, effective.config, call.person) or await function(Order(call, repo, effective))
+
+    return checked
+
+
+@router.command("run")
+@directs
+async def run(order: Order) -> str | None:
+    """Start work on this issue, as the label does."""
+    issue = order.call.issue
+    if issue.pull_request:
+        return replies.ONLY_ON_ISSUES
+    return replies.ISSUE_IS_CLOSED if issue.state == "closed" else await order.start(RESOLVE)
+
+
+@router.command("retry")
+@directs
+async def retry(order: Order) -> str | None:
+    """Try again after a failure, a cancellation or a pause. An open pull request is kept."""
+    task = await task_at(order.call.service, order.call.subject)
+    if task is None or task.state == State.COMPLETED:
+        return replies.ALREADY_MERGED if task and task.reason == reasons.MERGED else replies.NO_TASK
+    if task.state == State.PAUSED:
+        return await order.ask_for(task, [])
+    return await order.start(task.kind, task.subject)
+
+
+@router.command("fix [TEXT]")
+@directs
+async def fix(order: Order) -> str | None:
+    """Revise AutoDev's pull request as TEXT says. On a person's, repair its red CI in a pull request against it."""
+    call = order.call
+    words = visible(call.arguments)
+    feedback = [Feedback(call.cause.replace(":", "-"), words, author=call.person)] if words else []
+    task = await task_at(call.service, call.subject)
+    pull = Work.of(task).pull if task else None
+    if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
+        return await order.ask_for(task, feedback)
+    if not call.issue.pull_request or call.issue.state == "closed":
+        return replies.ONLY_ON_PULLS
+    theirs = await order.repo.pulls.get(call.issue.number)
+    if theirs.head.repository_id != order.repo.ref.id:
+        return replies.FORK
+    return await order.start(REPAIR, feedback=feedback)
+
+
+@router.command("review")
+@directs
+async def review(order: Order) -> str | None:
+    """Review this pull request, whoever wrote it."""
+    issue = order.call.issue
+    if not issue.pull_request or issue.state == "closed":
+        return replies.ONLY_ON_PULLS
+    return await order.start(REVIEW, base_branch=(await order.repo.pulls.get(issue.number)).base.ref)
+
+
+@router.command("revert")
+@directs
+async def revert(order: Order) -> str | None:
+    """Open a pull request that undoes this merged one."""
+    issue = order.call.issue
+    if not (issue.pull_request and (await order.repo.pulls.get(issue.number)).merged):
+        return replies.NOT_MERGED
+    return await order.start(REVERT)
+
+
+@router.command("cancel")
+async def cancel(call: Call) -> str | None:
+    """Stop at once, even in the middle of a step."""
+    tasks, reason = await call.service.tasks.about(call.subject.key), reasons.cancelled_by(call.person)
+    for task in tasks:
+        if task.state.live:
+            await call.service.tasks.end(task, State.CANCELLED, reason)
+    return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
+
+
+@router.command("status", writers_only=False)
+async def status(call: Call) -> str | None:
+    """Say where the task stands."""
+    task = await task_at(call.service, call.subject)
+    if task is None:
+        return replies.NO_TASK
+    spent = await call.service.storage(task.id).spent()
+    return status_view.comment(task, Work.of(task), spent, call.service.resource(workshop).settings.max_cost_usd)
+
+
+@router.command("help", writers_only=False)
+async def show_help(call: Call) -> str | None:
+    """List the commands."""
+    return replies.help_table(call.service.plugins.commands.values())

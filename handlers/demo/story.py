@@ -1,0 +1,115 @@
+"""From the label to the merge, showing what a maintainer would see."""
+
+import html
+import re
+import tempfile
+import textwrap
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from autodev.app.errors import SetupError
+from autodev.app.logs import Redactor, configure_logging
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.app.testing.github import Issue, Pull, Repository
+from autodev.app.testing.harness import Harness, open_harness
+from autodev.handlers.bot import router
+from autodev.handlers.demo import sample
+from autodev.handlers.local import with_working_sandbox
+from autodev.handlers.workshop import workshop
+
+Say = Callable[[str], None]
+
+SCRIPTED = (
+    "The service, git, SQLite, the sandbox and the test runs are real. GitHub is a stand-in on this machine.\n"
+    "The model's replies are scripted, so this shows the plumbing and not a model's skill; --live uses a real one."
+)
+LIVE = "The model is real, and its calls cost money. GitHub is a stand-in on this machine."
+# What --live takes from the operator's settings.
+MODEL_SETTINGS = re.compile(r"ANTHROPIC_\w+|AUTODEV_(\w*MODEL|\w+_EFFORT|PRICES|MAX_COST_USD)")
+
+
+async def tell_story(environ: Mapping[str, str], *, live: bool, show: Say, say: Say) -> Task:
+    if live and not environ.get("ANTHROPIC_API_KEY"):
+        raise SetupError("--live needs ANTHROPIC_API_KEY, in the environment or in .env.")
+    configure_logging("error", Redactor(environ))
+    show(f"AutoDev demo. {LIVE if live else SCRIPTED}")
+    with tempfile.TemporaryDirectory(prefix="autodev-demo-") as folder:
+        async with open_harness(Path(folder), {"autodev": router}) as harness:
+            settings = {name: value for name, value in environ.items() if name.startswith("AUTODEV_SANDBOX")}
+            if live:
+                settings |= {"ANTHROPIC_BASE_URL": ""}
+                settings |= {name: value for name, value in environ.items() if MODEL_SETTINGS.fullmatch(name)}
+            else:
+                sample.script(harness.model)
+            await harness.start(**await with_working_sandbox(harness.environ | settings, say))
+            harness.service.resource(workshop).progress = lambda line: say(f"    {line}")
+            return await _label_and_merge(harness, show, sandboxed_ci=live)
+
+
+async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -> Task:
+    repo = harness.github.create_repository("slug", sample.FILES)
+    _add_ci(harness, repo, sandboxed=sandboxed_ci)
+    issue = repo.open_issue(sample.TITLE, sample.BODY)
+    _section(show, f"A maintainer labels #{issue.number} `auto-dev`", f"{sample.TITLE}\n{sample.BODY}")
+    issue.label("auto-dev")
+
+    async def task() -> Task:
+        return (await harness.tasks(repo.id, issue.number))[0]
+
+    async def needs_a_person() -> bool:
+        state = (await task()).state
+        return state in (State.WAITING_HUMAN_REVIEW, State.PAUSED) or not state.live
+
+    await harness.until(needs_a_person)
+    for pull in repo.pulls:
+        _show_pull(show, repo, pull)
+    _show_issue(show, issue)
+    if (await task()).state == State.WAITING_HUMAN_REVIEW:
+        repo.pulls[0].merge()
+        await harness.settle()
+        _section(
+            show, "The maintainer merges", f"#{issue.number} is {issue.state}. Branches: {', '.join(repo.branches)}"
+        )
+    return await task()
+
+
+def _add_ci(harness: Harness, repo: Repository, *, sandboxed: bool) -> None:
+    """The stand-in runs jobs on this machine, which is safe only for the scripted change."""
+    shop = harness.service.resource(workshop)
+
+    async def in_sandbox(command: str, _files: object) -> tuple[bool, str]:
+        mirror = shop.workspaces.mirror("ci")
+        [head] = await mirror.fetch(str(repo.git.folder), [f"refs/heads/{repo.pulls[-1].head}"])
+        result = await shop.sandbox.run(await shop.workspaces.checkout(command, mirror, head), command, timeout=120)
+        return result.exit_code == 0, result.output
+
+    if not sandboxed:
+        repo.add_workflow("CI", {**sample.JOBS})
+    elif shop.sandbox.executes:
+        repo.add_workflow("CI", {name: partial(in_sandbox, command) for name, command in sample.JOBS.items()})
+
+
+def _show_pull(show: Say, repo: Repository, pull: Pull) -> None:
+    state = "draft" if pull.draft else "ready for review"
+    _section(show, f"Pull request #{pull.number} ({state}): {pull.title}", pull.body or "")
+    lines = []
+    for commit in pull.commits:
+        checks = [f"{run.name}: {run.conclusion}" for run in repo.check_runs if run.head_sha == commit.sha]
+        subject = commit.message.partition("\n")[0]
+        lines.append(f"{commit.sha[:7]} {subject}{' (verified)' * commit.verified}\n        {', '.join(checks)}")
+    _section(show, "Its commits and their checks", "\n".join(lines))
+    for review in pull.reviews:
+        _section(show, "A review", "\n\n".join([review.body, *(comment.body for comment in review.comments)]))
+
+
+def _show_issue(show: Say, issue: Issue) -> None:
+    for comment in issue.comments:
+        _section(show, f"On #{issue.number}, labelled {', '.join(issue.labels)}", comment.body)
+
+
+def _section(show: Say, title: str, markdown: str) -> None:
+    text = html.unescape(re.sub(r"<!--.*?-->|</?(details|summary|code)>|\*\*|\u200b", "", markdown))
+    body = textwrap.indent(re.sub(r"\n{3,}", "\n\n", text).strip(), "│ ", lambda _line: True)
+    show(f"\n┌ {title}\n{body}")

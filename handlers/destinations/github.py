@@ -1,0 +1,221 @@
+"""A repository on GitHub: a branch, a pull request and its CI."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodev.agents.fixer import Failure
+from autodev.agents.workspace import Checkout, GitError, MissingRef
+from autodev.app.errors import Refused
+from autodev.app.github.models import CiFacts, Pull, Review
+from autodev.app.github.repository import Repository
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.handlers import decisions, request
+from autodev.handlers.decisions import Move, Sight
+from autodev.handlers.destinations import templates
+from autodev.handlers.destinations.base import Halt, HeadMoved
+from autodev.handlers.destinations.logs import read_failure
+from autodev.handlers.verdict import Verdict, judge
+from autodev.handlers.views import pull as pull_view
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Cursor, PullRef, Work
+
+if TYPE_CHECKING:
+    from autodev.handlers.steps.run import Run
+
+MAX_LOGS = 8
+
+
+async def present_pull(repo: Repository, work: Work) -> Pull | None:
+    """Looked for by branch if need be: the answer to opening it may have been lost."""
+    if work.pull:
+        return await repo.pulls.get(work.pull.number)
+    return await repo.pulls.from_branch(work.branch) if work.pushed else None
+
+
+async def present_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
+    assert task.subject.number
+    issue = await repo.issues.get(task.subject.number)
+    pull = await present_pull(repo, work)
+    return decisions.ending(task.kind, work, issue, pull), pull
+
+
+def approvers(reviews: Sequence[Review]) -> dict[str, Review]:
+    """Each person whose last verdict is an approval."""
+    verdicts = {review.user.login: review for review in reviews if review.state not in ("COMMENTED", "PENDING")}
+    return {login: review for login, review in verdicts.items() if review.state == "APPROVED" and review.user.is_person}
+
+
+class OnGitHub:
+    def __init__(self, run: "Run", repo: Repository) -> None:
+        self._run = run
+        self.repo = repo
+        self.mirror = run.shop.workspaces.mirror(f"github-{repo.ref.id}")
+        self._url = f"{repo.hosts.web}/{repo.ref.name}.git"
+        self._pull: Pull | None = None
+
+    @property
+    def _work(self) -> Work:
+        return self._run.work
+
+    async def prepare(self) -> None:
+        work, info = self._work, await self.repo.info()
+        work.private, self._url = info.private, info.clone_url
+        work.base_branch = work.base_branch or work.config.base_branch or info.default_branch
+        try:
+            work.trusted, work.base = await self.fetch(
+                *(f"refs/heads/{branch}" for branch in (info.default_branch, work.base_branch))
+            )
+        except MissingRef:
+            raise Halt(State.FAILED, reasons.no_base_branch(work.base_branch)) from None
+        await request.gather(self.repo, self._run)
+
+    async def fetch(self, *refs: str) -> list[str]:
+        token = await self.repo.read_token()
+        try:
+            return await self.mirror.fetch(self._url, refs, token)
+        except MissingRef:
+            raise
+        except GitError:  # git does not say whether the token was the cause.
+            return await self.mirror.fetch(self._url, refs, await self.repo.read_token(token))
+
+    async def look(self) -> Sight:
+        work = self._work
+        ending, self._pull = await present_ending(self.repo, self._run.task, work)
+        if ending:
+            raise Halt(*ending)
+        if (pull := self._pull) is None:
+            return Sight(work.head)
+        work.base_branch, work.private = pull.base.ref, pull.base.private
+        # A pull request shows a push some seconds late; the branch itself does not.
+        head = pull.head.sha if pull.head.sha == work.head else await self.repo.git.head(work.branch)
+        if head is None:
+            raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
+        if pull.mergeable is None and pull.head.sha == head:  # The first request only starts the calculation.
+            pull = await self.repo.pulls.get(pull.number)
+        conflict = None
+        if pull.mergeable is False and pull.head.sha == head:
+            tip, _ = await self.fetch(f"refs/heads/{pull.base.ref}", head)
+            conflict = None if await self.mirror.is_ancestor(tip, head) else tip
+        return Sight(head, pull.draft, conflict)
+
+    async def hold(self) -> str | None:
+        if (pull := self._pull) is None:
+            return None
+        queued = not pull.draft and await self.repo.pulls.in_merge_queue(pull)
+        approved = False
+        for login in [] if self._work.invited else approvers(await self.repo.pulls.reviews(pull.number)):
+            approved = approved or await self.repo.can_write(login)
+        return decisions.hold(self._work, queued=queued, approved=approved, now=self._run.now)
+
+    async def push(self, checkout: Checkout, message: str) -> str:
+        work, cursor = self._work, self._work.cursor
+        assert cursor
+        present = await self.repo.git.head(work.branch) if work.pushed else None
+        if present and cursor.commit and await self._contains(present, cursor.commit):
+            return cursor.commit
+        await self.look()
+        if work.commits and present is None:
+            raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
+        if present and present != cursor.start:
+            raise HeadMoved(present)
+        if await self.hold():
+            raise Halt(State.WAITING_TESTS)
+        try:
+            cursor.commit = cursor.commit or await self._commit(checkout, cursor, message)
+            await self._run.save()
+            move = self.repo.git.advance_branch if present else self.repo.git.create_branch
+            await move(work.branch, cursor.commit)
+        except Refused as refusal:
+            if refusal.status not in (403, 409, 422) or await self.repo.git.head(work.branch) != present:
+                raise  # The next attempt sees what has changed.
+            await self.repo.info()
+            raise Halt(State.FAILED, reasons.push_refused(str(refusal))) from refusal
+        return cursor.commit
+
+    async def _contains(self, head: str, commit: str) -> bool:
+        if head == commit:
+            return True
+        await self.fetch(head)
+        return await self.mirror.has(commit) and await self.mirror.is_ancestor(commit, head)
+
+    async def _commit(self, checkout: Checkout, cursor: Cursor, message: str) -> str:
+        # For a merge, the base's tree is the nearer one: it differs only by the pull request's own files.
+        nearest = cursor.merge or cursor.start
+        tree = await self.repo.git.create_tree(await self.mirror.tree(nearest), await checkout.entries(nearest))
+        if tree != await checkout.snapshot():
+            raise Halt(State.FAILED, reasons.TREE_DIFFERS)
+        signoff = self._work.config.signoff
+        if signoff or (
+            signoff is None and await self.mirror.read(self._work.trusted, ".github/dco.yml", 1) is not None
+        ):
+            message += f"\n\nSigned-off-by: {await self.repo.bot_address()}"
+        return await self.repo.git.create_commit(message, tree, [cursor.start, *filter(None, [cursor.merge])])
+
+    async def propose(self) -> None:
+        work = self._work
+        try:
+            pull = await self.repo.pulls.open_once(
+                branch=work.branch,
+                base=work.base_branch,
+                title=pull_view.title(work),
+                body=pull_view.body(self._run.task, work, await self.pull_template()),
+                draft=work.config.draft,
+            )
+        except Refused:
+            if await self.repo.git.head(work.branch) is None:
+                raise Halt(State.CANCELLED, reasons.BRANCH_DELETED) from None
+            raise
+        work.pull = PullRef(number=pull.number)
+
+    async def pull_template(self) -> str:
+        if self._work.template is None:
+            self._work.template = await templates.find(self.repo, self.mirror, self._work.trusted)
+        return self._work.template
+
+    async def ci(self, sight: Sight) -> Verdict:
+        facts = await self.repo.ci.facts(sight.head, self._work.base_branch)
+        return await self._judge(facts, self._run.now - self._work.ci_since, draft=sight.draft)
+
+    async def ejection(self) -> Verdict | None:
+        assert self._work.pull
+        commit = await self.repo.ci.merge_queue_commit(self._work.pull.number)
+        if commit is None:
+            return None
+        verdict = await self._judge(await self.repo.ci.facts(commit, self._work.base_branch), float("inf"))
+        # The queue drops a pull request at the first failure, whatever is still running.
+        return verdict.failing() if verdict.failures else None
+
+    async def _judge(self, facts: CiFacts, waited: float, *, draft: bool = False) -> Verdict:
+        return judge(
+            facts,
+            own_app=(await self.repo.identity()).id,
+            waited=waited,
+            settle=self._run.shop.settings.ci_settle_seconds,
+            ignore=self._work.config.ignore_checks,
+            draft=draft,
+        )
+
+    async def failures(self, verdict: Verdict, folder: Path) -> list[Failure]:
+        checks = enumerate(verdict.failures[:MAX_LOGS])
+        read = await asyncio.gather(*(read_failure(self.repo, check, folder / f"{n}.log") for n, check in checks))
+        return [failure for failure in read if failure]
+
+    async def clear_up(self) -> None:
+        work = self._work
+        if not work.pushed:
+            return
+        pull = await present_pull(self.repo, work)
+        if pull:
+            work.pull = PullRef(number=pull.number, open=pull.state == "open")
+            if work.pull.open:
+                return
+        # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
+        kept = {pull.head.sha} if pull else {work.head, work.cursor and work.cursor.commit}
+        head = await self.repo.git.head(work.branch)
+        if head and head in kept and not await self.repo.pulls.any_open_against(work.branch):
+            await self.repo.git.delete_branch(work.branch)
+        if pull and pull.merged and self._run.task.state != State.COMPLETED:
+            raise Halt(State.COMPLETED, reasons.MERGED)

@@ -1,0 +1,66 @@
+"""A repository on this machine. Commits stay in the mirror, and the sandbox's test run is all the CI there is."""
+
+import hashlib
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodev.agents.fixer import Failure
+from autodev.agents.workspace import Author, Checkout, Mirror, Workspaces
+from autodev.handlers.decisions import Sight
+from autodev.handlers.verdict import Ci, Verdict
+
+if TYPE_CHECKING:
+    from autodev.handlers.steps.run import Run
+
+LOCAL = "local:"
+
+
+def mirror_of(workspaces: Workspaces, path: str) -> Mirror:
+    return workspaces.mirror(f"local-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}")
+
+
+class Local:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._path = run.task.subject.key.removeprefix(LOCAL)
+        self.mirror = mirror_of(run.shop.workspaces, self._path)
+
+    async def prepare(self) -> None:
+        work = self._run.work
+        [work.base] = await self.fetch("HEAD")
+        work.trusted = work.base
+
+    async def fetch(self, *refs: str) -> list[str]:
+        return await self.mirror.fetch(self._path, refs)
+
+    async def look(self) -> Sight:
+        return Sight(self._run.work.head)
+
+    async def hold(self) -> str | None:
+        return None
+
+    async def push(self, checkout: Checkout, message: str) -> str:
+        author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(self._run.now, UTC))
+        if self._run.work.config.signoff:
+            message += f"\n\nSigned-off-by: {author.name} <{author.email}>"
+        return await checkout.commit_to(message, [checkout.commit], author)
+
+    async def propose(self) -> None:
+        pass
+
+    async def pull_template(self) -> str:
+        return ""
+
+    async def ci(self, sight: Sight) -> Verdict:
+        return Verdict(status=Ci.NONE)
+
+    async def ejection(self) -> Verdict | None:
+        return None
+
+    async def failures(self, verdict: Verdict, folder: Path) -> list[Failure]:
+        return []
+
+    async def clear_up(self) -> None:
+        pass

@@ -1,0 +1,62 @@
+"""What AutoDev would do in each repository, found without a checkout or a model."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from autodev.agents.project import find_test_command
+from autodev.app.clock import Clock
+from autodev.app.errors import Refused, RetryLater
+from autodev.app.github.api import NoAccess, Unavailable
+from autodev.app.github.app import open_app
+from autodev.app.github.repository import Repository
+from autodev.app.settings import Settings
+from autodev.handlers.config.fetch import fetch_config
+from autodev.handlers.config.file import ConfigError
+from autodev.handlers.config.model import Effective
+from autodev.handlers.decisions import branch_name
+from autodev.handlers.doctor import Finding
+from autodev.handlers.doctor.service import GITHUB_CURE
+from autodev.handlers.settings import BotSettings
+
+# Rules that a new branch with commits made through the API cannot meet.
+BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"}
+GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
+
+
+async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]:
+    operator, findings = BotSettings.load(environ), []
+    async with open_app(Settings.load(environ), Clock()) as app:
+        try:
+            for installation in await app.installations():
+                login = installation["account"].get("login", "")
+                if installation.get("suspended_at") or (owner and owner.lower() != login.lower()):
+                    continue
+                for ref in await app.repositories(installation["id"]):
+                    if await app.allows(ref.name):
+                        findings.append(await _report(app.repository(ref), operator))
+                    else:
+                        findings.append(Finding(ref.name, "left alone: it is not in AUTODEV_ALLOWED_REPOS"))
+        except GITHUB_FAULTS as error:
+            findings.append(Finding("GitHub", str(error), GITHUB_CURE))
+    return findings or [Finding("repositories", "none found", "Install the App on a repository.")]
+
+
+async def _report(repo: Repository, operator: BotSettings) -> Finding:
+    try:
+        effective = await fetch_config(repo, operator)
+    except ConfigError as error:
+        return Finding(repo.ref.name, str(error), "Mend the file; `autodev check-config FILE` checks it.")
+    command = effective.config.test_command or await find_test_command(await repo.names_in(""), repo.read)
+    lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
+    blocking = BLOCKING & set(await repo.rules(branch_name(1, "example", "0" * 6, 1)))
+    if blocking:
+        lines.append(f"a ruleset blocks AutoDev's branches: {', '.join(sorted(blocking))}")
+    cure = "Exempt `autodev/**/*` from the ruleset, or let the App bypass it." if blocking else ""
+    return Finding(repo.ref.name, "\n".join(lines), cure)
+
+
+def _origins(effective: Effective) -> list[str]:
+    by_file = defaultdict(list)
+    for key, source in effective.sources.items():
+        by_file[source].append(key if key == "blocked_paths" else f"{key}={str(getattr(effective.config, key))[:60]}")
+    return [f"from {source}: {', '.join(keys)}" for source, keys in by_file.items()] or ["the defaults"]

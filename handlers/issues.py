@@ -1,0 +1,78 @@
+"""Issues: the label starts a task, and a writer's comment can answer its question."""
+
+from autodev.app import Context, Router
+from autodev.app.commands import Call, parse_command
+from autodev.app.github.models import Comment, Issue
+from autodev.app.github.visible import visible
+from autodev.app.tasks.task import Json
+from autodev.handlers.config.file import ConfigError
+from autodev.handlers.config.model import Config
+from autodev.handlers.destinations.github import present_ending
+from autodev.handlers.starting import Order, config_of, outside_teams, task_at
+from autodev.handlers.views import replies
+from autodev.handlers.views.status import LABELS
+from autodev.handlers.work import RESOLVE, Work
+
+router = Router()
+
+
+@router.on("issues.labeled", "issues.opened")
+async def start(ctx: Context) -> None:
+    issue, label = Issue.model_validate(ctx.payload["issue"]), ctx.payload.get("label", {}).get("name", "").casefold()
+    if ctx.sender is None or label in LABELS:
+        return
+    try:
+        effective = await config_of(ctx.service, ctx.repo)
+    except ConfigError as error:
+        # A file that cannot be read cannot say which label it wants; it may at least mention this one.
+        if label and (label == Config().label or label.encode() in error.content.lower()):
+            await _tell_writer(ctx, replies.bad_config(error))
+        return
+    config = effective.config
+    if not (label == config.label.casefold() if label else config.trigger == "opened"):
+        return
+    if not await ctx.repo.can_write(ctx.sender):
+        if label and ctx.private:
+            await ctx.comment(replies.NEEDS_WRITE)
+    elif refusal := await outside_teams(ctx.repo, config, ctx.sender):
+        if label:
+            await ctx.comment(refusal)
+    elif (
+        (now := await ctx.repo.issues.get(issue.number)) and now.state == "open" and (not label or now.has_label(label))
+    ):
+        await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), ctx.repo, effective).start(RESOLVE)
+
+
+async def _tell_writer(ctx: Context, text: str) -> None:
+    if ctx.sender and await ctx.repo.can_write(ctx.sender):
+        await ctx.comment(text)
+
+
+@router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
+async def stop(ctx: Context) -> None:
+    if ctx.payload.get("label", {}).get("name") not in LABELS:
+        await end_if_over(ctx, ctx.subject.key)
+
+
+async def end_if_over(ctx: Context, link: str) -> None:
+    """The event may be stale, so what counts is how things stand now."""
+    for task in await ctx.service.tasks.about(link):
+        if not task.state.live:
+            await ctx.service.tasks.cue([task])
+        elif ending := (await present_ending(ctx.repo, task, Work.of(task)))[0]:
+            await ctx.service.tasks.end(task, *ending)
+
+
+@router.on("issue_comment.created")
+async def listen(ctx: Context) -> None:
+    """Other discussion is none of AutoDev's business, except as a sign that the pull request is not idle."""
+    comment = Comment.model_validate(ctx.payload["comment"])
+    task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
+    if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
+        return
+    work = Work.of(task)
+    message: Json = {"kind": "activity"}
+    if work.question and not await outside_teams(ctx.repo, work.config, ctx.sender):
+        await ctx.repo.issues.acknowledge(comment.id)
+        message = {"kind": "answer", "feedback": [{"id": "", "text": visible(comment.body), "author": ctx.sender}]}
+    await ctx.service.tasks.tell(task, message, cause=f"comment:{comment.id}")

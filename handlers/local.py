@@ -1,0 +1,160 @@
+"""The App's own steps, run on a local repository with a private SQLite file and no GitHub."""
+
+import asyncio
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, Field, field_serializer
+
+from autodev.agents.reviewer import Review
+from autodev.agents.sandbox import SandboxUnavailable
+from autodev.app.clock import Clock
+from autodev.app.errors import SetupError
+from autodev.app.logs import Redactor, configure_logging
+from autodev.app.service import Service, open_service
+from autodev.app.settings import Settings
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Subject, Task
+from autodev.handlers.bot import router
+from autodev.handlers.config.file import ConfigError, read_layer
+from autodev.handlers.config.model import Config, combine
+from autodev.handlers.destinations.local import LOCAL, mirror_of
+from autodev.handlers.settings import BotSettings
+from autodev.handlers.views import local as view
+from autodev.handlers.work import RESOLVE, Asked, Work
+from autodev.handlers.workshop import start_sandbox, workshop
+
+# Somebody is waiting at a terminal, so a model that is down is given up on within about a minute.
+ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class LocalTask:
+    text: str
+    repository: Path
+    branch: str | None = None
+    test_command: str | None = None
+
+
+class LocalResult(BaseModel):
+    succeeded: bool
+    state: State
+    reason: str
+    cost_usd: float
+    branch: str | None
+    review: Review | None
+    patch: bytes
+    report: list[str] = Field(exclude=True)
+
+    @field_serializer("patch")
+    def _as_text(self, patch: bytes) -> str:
+        return patch.decode(errors="replace")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "autodev"
+
+
+def check_repository(folder: Path, branch: str | None, say: Callable[[str], None]) -> Path:
+    """The repository's top folder. Whatever would fail at the end is refused before any money is spent."""
+
+    def git(*arguments: str) -> str | None:
+        done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
+        return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
+
+    if not (top := git("rev-parse", "--show-toplevel")):
+        raise SetupError(f"{folder} is not in a git work tree.")
+    if not git("rev-parse", "--verify", "HEAD"):
+        raise SetupError(f"{top} has no commit yet. Commit the files first.")
+    if branch is not None and git("check-ref-format", "--branch", branch) != branch:
+        raise SetupError(f"{branch!r} cannot be the name of a branch.")
+    if branch and git("for-each-ref", f"refs/heads/{branch}"):
+        raise SetupError(f"The branch {branch} already exists. Choose another name.")
+    if git("status", "--porcelain", "--untracked-files=no"):
+        say("warning: work starts from HEAD, so your uncommitted changes are not seen.")
+    return Path(top)
+
+
+async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+    """`serve` stops where no sandbox starts. At a terminal, a warning will do."""
+    try:
+        await start_sandbox(BotSettings.load(environ), Settings.load(environ))
+    except SandboxUnavailable as error:
+        say(f"warning: going on with no sandbox, so no command or test will be run. {error}")
+        return {**environ, "AUTODEV_SANDBOX": "none"}
+    return dict(environ)
+
+
+async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
+    if not BotSettings.load(environ).anthropic_api_key:
+        raise SetupError("Set ANTHROPIC_API_KEY, in the environment or in .env. `autodev demo` needs none.")
+    configure_logging("error", Redactor(environ))
+    with tempfile.TemporaryDirectory(prefix="autodev-") as folder:
+        private = {
+            "AUTODEV_DATA_DIR": str(cache_folder()),
+            "AUTODEV_DATABASE_URL": f"sqlite:///{folder}/run.db",
+            "AUTODEV_KEEP_FAILED_SECONDS": "0",
+            "AUTODEV_JOB_ATTEMPTS": str(ATTEMPTS),
+        }
+        environ = await with_working_sandbox({**environ, **private}, say)
+        async with open_service(environ, {"autodev": router}, clock=Clock()) as service:
+            service.resource(workshop).progress = say
+            return await _result(service, await _work_on(service, wanted), wanted)
+
+
+def _config(wanted: LocalTask, operator: BotSettings) -> Config:
+    files = sorted(wanted.repository.glob(".github/autodev.y*ml"))
+    try:
+        config = combine([read_layer(file) for file in files[:1]], operator).config
+    except ConfigError as error:
+        raise SetupError(str(error)) from error
+    return config.model_copy(update={"dry_run": False, "test_command": wanted.test_command or config.test_command})
+
+
+async def _work_on(service: Service, wanted: LocalTask) -> Task:
+    shop = service.resource(workshop)
+    title, _, body = wanted.text.partition("\n")
+    work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=_config(wanted, shop.settings))
+    subject = Subject(f"{LOCAL}{wanted.repository}")
+    task = await service.tasks.start(RESOLVE, subject, work.model_dump(mode="json"), by="you", cause="run")
+    assert task
+    try:
+        while True:
+            await service.dispatcher.drained()
+            task = await service.tasks.get(task.id)
+            if not task.state.live or task.state in (State.WAITING_HUMAN_REVIEW, State.PAUSED):
+                return task
+            await service.clock.sleep(0.5)  # A step is waiting to be tried again.
+    except asyncio.CancelledError:
+        await service.tasks.end(task, State.CANCELLED, "Interrupted.")
+        await service.dispatcher.drained()
+        raise
+
+
+async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResult:
+    work, storage = Work.of(task), service.storage(task.id)
+    mirror = mirror_of(service.resource(workshop).workspaces, str(wanted.repository))
+    succeeded = task.state == State.WAITING_HUMAN_REVIEW
+    patch = await mirror.patch(work.base, work.head) if work.commits else b""
+    if not succeeded and work.cursor:
+        patch += await storage.blob(work.cursor.name) or b""
+    if succeeded and wanted.branch:
+        await mirror.create_branch(wanted.repository, wanted.branch, work.head)
+    kept = cache_folder() / f"unfinished-{task.id}.patch" if patch and not succeeded else None
+    if kept:
+        kept.write_bytes(patch)
+    spent, branch = await storage.spent(), wanted.branch if succeeded else None
+    return LocalResult(
+        succeeded=succeeded,
+        state=task.state,
+        reason=view.reason(task, work),
+        cost_usd=round(spent, 6),
+        branch=branch,
+        review=work.reviews[-1].review if work.reviews else None,
+        patch=patch,
+        report=view.report(task, work, spent, branch, kept),
+    )

@@ -1,0 +1,145 @@
+"""Make GitHub show a task. Each part is written only if it differs from last time."""
+
+from autodev.app.errors import Refused
+from autodev.app.github import text
+from autodev.app.github.issues import MOVED_OR_GONE
+from autodev.app.github.repository import Repository
+from autodev.app.logs import logger
+from autodev.app.tasks.states import State
+from autodev.app.tasks.steps import Publication
+from autodev.handlers.verdict import STATUS_CONTEXT
+from autodev.handlers.views import pull as pull_view
+from autodev.handlers.views import review as review_view
+from autodev.handlers.views import status as status_view
+from autodev.handlers.work import REVIEW, Reviewed, Work
+from autodev.handlers.workshop import workshop
+
+log = logger(__name__)
+
+
+async def publish(publication: Publication) -> None:
+    subject = publication.task.subject
+    if subject.repository is None or subject.number is None:
+        return
+    repo = publication.service.github.repository(subject.repository)
+    publisher = _Publisher(publication, repo, subject.number)
+    # The pull request comes first, so that the issue does not announce what is not there yet.
+    try:
+        await publisher.on_pull()
+    except Refused:
+        await publisher.on_subject()
+        raise
+    await publisher.on_subject()
+
+
+class _Publisher:
+    def __init__(self, publication: Publication, repo: Repository, number: int) -> None:
+        self.publication = publication
+        self.show = publication.show
+        self.task = publication.task
+        self.work = Work.of(publication.task)
+        self.repo = repo
+        self.number = number
+
+    async def on_subject(self) -> None:
+        try:
+            if self.task.kind != REVIEW:
+                await self._status_comment()
+                await self.show("label", status_view.label(self.task), self._relabel)
+            if notice := status_view.notice(self.task, self.work):
+                await self._comment(self.number, notice.key, notice.text)
+        except Refused as refusal:
+            if refusal.status not in MOVED_OR_GONE or await self.repo.issues.get(self.number):
+                raise
+
+    async def on_pull(self) -> None:
+        task, work = self.task, self.work
+        number = self.number if task.kind == REVIEW else work.pull and work.pull.number
+        if not number:
+            return
+        for reviewed in work.reviews:
+            await self._review(number, reviewed)
+        if task.kind == REVIEW:
+            return
+        for reply in work.replies:
+            await self._reply(number, reply.id, review_view.reply(reply))
+        section = pull_view.section(task, work)
+        await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
+        if task.state == State.WAITING_HUMAN_REVIEW and work.handed_over:
+            await self.show(f"hand-over:{number}", True, lambda _: self._hand_over(number))
+        if status := status_view.commit_status(task, work):
+            part, checks = f"status:{work.head}", self.repo.checks
+            await self.show(part, status, lambda _: checks.set_status(work.head, STATUS_CONTEXT, *status))
+        await self._outcome_check()
+        for notice in work.notices:
+            await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
+
+    async def _status_comment(self) -> None:
+        cap = self.publication.service.resource(workshop).settings.max_cost_usd
+        body = status_view.comment(self.task, self.work, await self.publication.storage.spent(), cap)
+        key = f"status:{self.task.id}"
+        await self.show("comment", body, lambda known: self.repo.issues.keep_comment(self.number, key, body, known))
+
+    async def _relabel(self, _: object) -> None:
+        issue, wanted = await self.repo.issues.get(self.number), status_view.label(self.task)
+        if issue is None:
+            return
+        if wanted and not issue.has_label(wanted):
+            await self.repo.issues.add_label(self.number, wanted)
+        for label in sorted(status_view.LABELS - {wanted}):
+            if issue.has_label(label):
+                await self.repo.issues.remove_label(self.number, label)
+
+    async def _comment(self, number: int, key: str, body: str) -> None:
+        key = f"{self.task.id}:{key}"
+        await self.show(key, True, lambda _: self.repo.issues.comment_once(number, key, body))
+
+    async def _reply(self, number: int, feedback_id: str, body: str) -> None:
+        key = f"answer:{feedback_id}"
+        if feedback_id.startswith("thread-"):
+            thread = int(feedback_id.removeprefix("thread-"))
+            await self.show(key, True, lambda _: self.repo.pulls.reply_once(number, thread, key, body))
+        else:
+            await self._comment(number, key, body)
+
+    async def _review(self, number: int, reviewed: Reviewed) -> None:
+        key, commit = reviewed.key, reviewed.commit
+        body, inline = review_view.review(reviewed)
+        await self.show(f"review:{key}", True, lambda _: self.repo.pulls.review_once(number, key, commit, body, inline))
+        report = review_view.report(reviewed)
+        await self.show(
+            f"check:{key}", report, lambda _: self.repo.checks.keep_run(commit, review_view.CHECK, key, report)
+        )
+
+    async def _outcome_check(self) -> None:
+        """A failure gets a check run too, for its Retry button. A retry turns it neutral."""
+        task, head = self.task, self.work.head
+        key = f"{task.id}/failed/{head}"
+        if task.state == State.FAILED or self.publication.was_shown(key):
+            report = review_view.failure_report(task, self.work)
+            await self.show(key, report, lambda _: self.repo.checks.keep_run(head, review_view.TASK_CHECK, key, report))
+
+    async def _update_body(self, number: int, section: str) -> None:
+        body = (await self.repo.pulls.get(number)).body
+        if (updated := pull_view.with_section(body, section)) != body:
+            await self.repo.pulls.set_body(number, updated)
+
+    async def _hand_over(self, number: int) -> None:
+        pull = await self.repo.pulls.get(number)
+        if pull.state != "open":
+            return
+        if pull.draft:
+            await self.repo.pulls.mark_ready(pull)
+        if reviewers := self.work.config.reviewers:
+            await self._request_reviews(number, reviewers)
+
+    async def _request_reviews(self, number: int, names: list[str]) -> None:
+        """GitHub refuses the whole list for one name that has no access."""
+        try:
+            await self.repo.pulls.request_reviewers(number, names)
+        except Refused as refusal:
+            if len(names) == 1:
+                await self._comment(number, f"reviewer:{names[0]}", status_view.reviewer_refused(names[0]))
+                log.warning("reviewer not requested", cause=str(refusal))
+            for name in names if len(names) > 1 else []:
+                await self._request_reviews(number, [name])

@@ -1,0 +1,74 @@
+"""Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
+
+from autodev.agents.coder import Feedback
+from autodev.app import Context, Router
+from autodev.app.commands import Call
+from autodev.app.github.models import Issue, Pull, Review
+from autodev.app.github.visible import visible
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.handlers.commands import directs
+from autodev.handlers.issues import end_if_over
+from autodev.handlers.starting import Order
+
+router = Router()
+
+
+def branch_link(ctx: Context, pull: Pull) -> str:
+    """A fork may have a branch of the same name."""
+    return ctx.repo.ref.link("branch", pull.head.ref if pull.head.repository_id == ctx.repo.ref.id else "")
+
+
+async def _own_task(ctx: Context) -> Task | None:
+    tasks = await ctx.service.tasks.about(branch_link(ctx, Pull.model_validate(ctx.payload["pull_request"])))
+    return tasks[0] if tasks else None
+
+
+@router.on("pull_request.closed")
+async def closed(ctx: Context) -> None:
+    pull = Pull.model_validate(ctx.payload["pull_request"])
+    await end_if_over(ctx, branch_link(ctx, pull))
+    await end_if_over(ctx, ctx.subject.key)
+    if pull.merged:  # No event tells the other pull requests that they now conflict.
+        others = await ctx.service.tasks.live(repository_id=ctx.repo.ref.id)
+        await ctx.service.tasks.cue([task for task in others if task.state == State.WAITING_HUMAN_REVIEW])
+
+
+@router.on("pull_request.opened", "pull_request.reopened", "pull_request.synchronize", "pull_request.ready_for_review")
+async def changed(ctx: Context) -> None:
+    task = await _own_task(ctx)
+    # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
+    if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
+        await ctx.service.tasks.cue([task])
+
+
+@router.on("pull_request.enqueued", "pull_request.dequeued")
+async def queue_changed(ctx: Context) -> None:
+    if (task := await _own_task(ctx)) and task.state.live:
+        kind = "ejected" if ctx.event.endswith("dequeued") else "enqueued"
+        await ctx.service.tasks.tell(task, {"kind": kind}, cause=ctx.delivery_id)
+
+
+@router.on("pull_request_review.submitted")
+async def reviewed(ctx: Context) -> None:
+    review, task = Review.model_validate(ctx.payload["review"]), await _own_task(ctx)
+    if not (ctx.sender and task and task.state != State.COMPLETED and await ctx.repo.can_write(ctx.sender)):
+        return None
+    cause = f"review:{review.id}"
+    if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
+        return await ctx.service.tasks.tell(task, {"kind": "activity"}, cause=cause)
+    feedback = [
+        Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
+        for said in await ctx.repo.pulls.comments(ctx.number)
+        if said.pull_request_review_id == review.id
+    ]
+    if words := visible(review.body):
+        feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
+
+    @directs
+    async def revise(order: Order) -> str | None:
+        return await order.ask_for(task, feedback)
+
+    if refusal := await revise(Call.of(ctx, cause, Issue.model_validate(ctx.payload["pull_request"]))):
+        await ctx.comment(refusal)
+    return None

@@ -1,0 +1,64 @@
+"""The operator's settings for AutoDev's own bot."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+
+from autodev.agents.loop import AgentOptions
+from autodev.agents.models import Effort, Price
+from autodev.agents.sandbox import Mode
+from autodev.app.settings import AnyCase, CommaList, FromEnvironment
+
+Complexity = Annotated[
+    Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
+]
+AnyEffort = Annotated[Effort | None, AnyCase]
+
+
+class BotSettings(FromEnvironment):
+    anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
+    anthropic_base_url: str | None = Field(None, alias="ANTHROPIC_BASE_URL")
+    model: str = "claude-sonnet-5-5"
+    planner_model: str | None = None
+    coder_model: str | None = None
+    fixer_model: str | None = None
+    reviewer_model: str | None = None
+    planner_effort: AnyEffort = "medium"
+    coder_effort: AnyEffort = "medium"
+    fixer_effort: AnyEffort = "medium"
+    reviewer_effort: AnyEffort = "high"
+    prices: Json[dict[str, Price]] = {}
+    max_cost_usd: PositiveFloat = 5
+    max_turns: PositiveInt = 60
+    agent_seconds: PositiveFloat = 600
+
+    sandbox: Annotated[Mode, AnyCase] = "bubblewrap"
+    sandbox_mounts: CommaList = []
+    sandbox_env: Json[dict[str, str]] = {}
+    sandbox_memory_mb: PositiveInt = 4096
+    sandbox_processes: PositiveInt = 512
+    test_seconds: PositiveFloat = 900
+    keep_failed_seconds: NonNegativeFloat = 7 * 86400
+
+    ci_settle_seconds: NonNegativeFloat = 60
+    ci_poll_seconds: PositiveFloat = 60
+    ci_timeout_seconds: PositiveFloat = 3 * 3600
+
+    # What a repository gets unless its configuration says otherwise, and the most that it may ask for.
+    max_attempts: int = Field(3, ge=0)
+    max_files: PositiveInt = 5
+    max_diff_lines: PositiveInt = 300
+    max_complexity: Complexity = "S"
+    max_attempts_ceiling: int = Field(5, ge=0)
+    max_files_ceiling: PositiveInt = 25
+    max_diff_lines_ceiling: PositiveInt = 1500
+    max_complexity_ceiling: Complexity = "M"
+    blocked_paths: CommaList = []
+    unblocked_paths: CommaList = []
+    uncounted_paths: CommaList = []
+    plan_files_only: bool = True
+    scan_credentials: bool = True
+
+    def agent_options(self, role: str) -> AgentOptions:
+        model, effort = getattr(self, f"{role}_model") or self.model, getattr(self, f"{role}_effort")
+        return AgentOptions(model, effort, self.max_turns, self.agent_seconds)

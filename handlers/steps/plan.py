@@ -1,0 +1,57 @@
+"""NEW: find the base and make a plan."""
+
+from autodev.agents.guards import check_plan
+from autodev.agents.planner import PLANNER, Plan, planner_brief
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Outcome
+from autodev.handlers import decisions
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.steps.agent import assignment, consult
+from autodev.handlers.steps.run import Run, step
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Work
+
+
+async def begin(run: Run, base_branch: str = "") -> None:
+    """What every kind does first. A retry whose pull request is still open goes back to it instead."""
+    if run.work.pull:
+        await run.destination.clear_up()
+        if run.work.pull.open:
+            run.work.ci_since = run.work.active_at = run.now
+            raise Halt(State.WAITING_TESTS)
+        run.work = Work(asked=run.work.asked.anew(), config=run.work.config, private=run.work.private)
+    await run.destination.look()
+    if not run.work.base:
+        run.work.base_branch = base_branch
+        await run.destination.prepare()
+        run.begin_at(run.work.base)
+        task = run.task
+        run.work.branch = decisions.branch_name(task.subject.number, run.work.asked.title, task.id, task.run)
+        await run.save()
+
+
+@step
+async def plan(run: Run) -> Outcome:
+    await begin(run)
+    work = run.work
+    work.plan = made = await _make_plan(run)
+    work.conversations += 1
+    if made.question:
+        work.plan = None
+        work.question = made.question
+        raise run.pause("question", reasons.question(made.question))
+    if violations := check_plan(made.complexity, made.files, run.rules):
+        return run.go(State.FAILED, reasons.plan_refused(violations))
+    return run.go(State.PLANNING_DONE)
+
+
+async def _make_plan(run: Run) -> Plan:
+    checkout = await run.checkout(run.work.base)
+    brief = planner_brief(await assignment(run), await checkout.files())
+    name = run.name(f"{run.work.conversations}-plan")
+    made = await consult(run, name, PLANNER, brief, checkout)
+    violations = [] if made.question else check_plan(made.complexity, made.files, run.rules)
+    # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
+    if violations and all(violation.path for violation in violations):
+        made = await consult(run, name, PLANNER, brief, checkout, [reasons.objection(violations)])
+    return made

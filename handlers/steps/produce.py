@@ -1,0 +1,68 @@
+"""Who makes a change, and what they are told."""
+
+import tempfile
+from pathlib import Path
+
+from autodev.agents.coder import CODER, Change, coder_brief
+from autodev.agents.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.workspace import Checkout
+from autodev.app.tasks.states import State
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.steps.agent import assignment, consult, test_command
+from autodev.handlers.steps.run import Run
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Cursor, Purpose
+
+
+async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
+    work = run.work
+    assert work.plan
+    if cursor.purpose in (Purpose.MERGE, Purpose.REVERT) and not checkout.conflicts:
+        return _by_git(run, cursor)
+    told = await assignment(run)
+    diff = (await checkout.mirror.diff(work.base, cursor.start)).text
+    if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
+        brief = coder_brief(
+            told,
+            work.plan,
+            findings=work.findings,
+            feedback=cursor.feedback,
+            earlier=work.rounds,
+            diff=diff,
+            template="" if work.commits else await run.destination.pull_template(),
+        )
+        return await consult(run, cursor.name, CODER, brief, checkout, cursor.objections)
+    with tempfile.TemporaryDirectory(dir=run.shop.workspaces.root) as folder:
+        failures = await _failures(run, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
+        brief = fixer_brief(
+            told, work.plan, failures=failures, conflicts=checkout.conflicts, earlier=work.rounds, diff=diff
+        )
+        change = await consult(run, cursor.name, FIXER, brief, checkout, cursor.objections)
+    if cursor.purpose == Purpose.FIX:
+        return change
+    return change.model_copy(update={"message": _by_git(run, cursor).message})
+
+
+def _by_git(run: Run, cursor: Cursor) -> Change:
+    if cursor.purpose == Purpose.MERGE:
+        return Change(message=f"chore: merge {run.work.base_branch}"[:100])
+    return Change(message=f"revert: {run.work.asked.title}"[:100] + f"\n\nThis undoes #{run.task.subject.number}.")
+
+
+async def _failures(run: Run, cursor: Cursor, checkout: Checkout, folder: Path) -> list[Failure]:
+    """CI's logs, or else the same failure in the sandbox. With neither, a fix would be a guess."""
+    verdict = run.work.ci
+    assert verdict
+    failures = await run.destination.failures(verdict, folder)
+    if failures or await run.storage.transcript(cursor.name):
+        return failures
+    if run.shop.sandbox.executes and (command := await test_command(run)):
+        result = await run.shop.sandbox.run(checkout, command, timeout=run.shop.settings.test_seconds)
+        await checkout.restore(b"")
+        # 126 and 127 are the shell's: the command could not be run at all.
+        if result.exit_code not in (0, 126, 127):
+            return [Failure(reasons.reproduced(command), result.output)]
+    run.work.cursor = None
+    if not run.work.commits:
+        raise Halt(State.FAILED, reasons.unreadable(verdict))
+    raise run.pause("failure", reasons.unreadable(verdict))

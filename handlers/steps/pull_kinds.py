@@ -1,0 +1,67 @@
+"""NEW, for the kinds that start from a pull request. There is nothing for a model to plan."""
+
+from autodev.agents.planner import Plan
+from autodev.agents.planner import Step as PlanStep
+from autodev.app.github.models import Pull
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Outcome
+from autodev.handlers.decisions import Sight
+from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.steps.plan import begin
+from autodev.handlers.steps.run import Run, step
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Purpose
+
+
+async def _subject(run: Run) -> tuple[OnGitHub, Pull]:
+    assert isinstance(run.destination, OnGitHub) and run.task.subject.number
+    return run.destination, await run.destination.repo.pulls.get(run.task.subject.number)
+
+
+def _plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:
+    step = PlanStep(title=summary, detail=detail)
+    return Plan(summary=summary, kind="chore", done=[done], steps=[step], files=files or ["-"], complexity="S")
+
+
+@step
+async def plan_repair(run: Run) -> Outcome:
+    """The fix goes into a pull request against the person's branch, which AutoDev never writes to."""
+    github, pull = await _subject(run)
+    await begin(run, base_branch=pull.head.ref)
+    work = run.work
+    verdict = await github.ci(Sight(work.base))
+    wanted = "\n\n".join(piece.text for piece in work.feedback)
+    if not (verdict.failures or wanted):
+        return run.go(State.FAILED, reasons.NOTHING_TO_REPAIR)
+    [target] = await github.fetch(f"refs/heads/{pull.base.ref}")
+    theirs = await github.mirror.diff(await github.mirror.merge_base(target, work.base) or target, work.base)
+    work.ci, work.feedback = verdict.failing(), []
+    work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
+    summary, done = reasons.repair_plan(pull.number, verdict)
+    work.plan = _plan(summary, done, wanted, [file.path for file in theirs.files])
+    return run.go(State.PLANNING_DONE)
+
+
+@step
+async def plan_revert(run: Run) -> Outcome:
+    github, pull = await _subject(run)
+    await begin(run, base_branch=pull.base.ref)
+    work, merged = run.work, pull.merge_commit_sha
+    assert merged
+    _, head = await github.fetch(merged, f"refs/pull/{pull.number}/head")
+    before = await _before(github, merged, head)
+    work.undo, work.first_purpose = (before, merged), Purpose.REVERT
+    undone = await github.mirror.diff(before, merged)
+    work.plan = _plan(*reasons.revert_plan(pull.number), "", [path for file in undone.files for path in file.paths])
+    return run.go(State.PLANNING_DONE)
+
+
+async def _before(github: OnGitHub, merged: str, head: str) -> str:
+    """The base branch as it was. A merge or a squash added one commit to it; a rebase, a copy of each."""
+    mirror = github.mirror
+    parents = await mirror.parents(merged)
+    fork = await mirror.merge_base(parents[0], head)
+    count = await mirror.count(fork, head) if fork and len(parents) == 1 else 1
+    if count > 1 and await mirror.subjects(merged, count) == await mirror.subjects(head, count):
+        return (await mirror.parents(f"{merged}~{count - 1}"))[0]
+    return parents[0]

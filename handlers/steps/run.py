@@ -1,0 +1,137 @@
+"""One step of one task, with what every step needs."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+from autodev.agents.guards import counted_lines
+from autodev.agents.models import ModelUnavailable, OverBudget
+from autodev.agents.workspace import Author, Checkout
+from autodev.app.errors import RetryLater
+from autodev.app.tasks.states import State
+from autodev.app.tasks.steps import Step
+from autodev.app.tasks.task import AuditEvent, Json, Outcome, Progress
+from autodev.handlers.decisions import Sight
+from autodev.handlers.destinations.base import Destination, Halt
+from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.local import Local
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Own, Pause, PauseKind, Work
+from autodev.handlers.workshop import workshop
+
+
+class Run:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self.service = step.service
+        self.task = step.task
+        self.storage = step.storage
+        self.work = Work.of(step.task)
+        self.shop = step.service.resource(workshop)
+        self.rules = self.work.config.rules(self.shop.settings)
+        repository = step.task.subject.repository
+        self.destination: Destination = (
+            OnGitHub(self, step.service.github.repository(repository)) if repository else Local(self)
+        )
+        self.events: list[AuditEvent] = []
+        self._used: list[int] = []
+
+    @property
+    def now(self) -> float:
+        return self.service.clock.now()
+
+    def name(self, what: str) -> str:
+        """For a transcript or a blob of this run of the task."""
+        return f"{self.task.run}/{what}"
+
+    @property
+    def has_mail(self) -> bool:
+        return bool(self._step.inbox)
+
+    def read_inbox(self) -> list[Json]:
+        """The messages count as used once the work is next stored."""
+        messages, self._step.inbox = self._step.inbox, []
+        self._used += [message.id for message in messages]
+        return [message.body for message in messages]
+
+    def _progress(self) -> Progress:
+        repository, events, self.events = self.task.subject.repository, self.events, []
+        links = self.work.links(repository) if repository else []
+        return Progress(self.work.model_dump(mode="json"), links, events, self._used)
+
+    async def save(self) -> None:
+        await self._step.checkpoint(self._progress())
+
+    def go(self, state: State, reason: str = "", wait: float | None = 0) -> Outcome:
+        if state != State.PAUSED:
+            self.work.pause = None
+        if not state.live and state != self.task.state:
+            self.work.explained = self.service.redact(reason)
+        return Outcome(state, self._progress(), reason, wait)
+
+    def pause(self, kind: PauseKind, reason: str) -> Halt:
+        work = self.work
+        work.pauses += 1
+        fingerprint = work.ci.fingerprint if work.ci else []
+        work.pause = Pause(kind=kind, number=work.pauses, text=reason, fingerprint=fingerprint)
+        return Halt(State.PAUSED, reason)
+
+    async def checkout(
+        self, commit: str, *, merge: str | None = None, undo: tuple[str, str] | None = None, patch: bytes = b""
+    ) -> Checkout:
+        """A run's steps share one folder."""
+        destination, workspaces = self.destination, self.shop.workspaces
+        await destination.fetch(commit, self.work.trusted, self.work.base, *filter(None, [merge, *(undo or ())]))
+        revert = None
+        if undo:  # A rebase merge has many commits. One commit with their sum can be reverted in one go.
+            merged = await workspaces.checkout(self.task.id, destination.mirror, undo[1])
+            revert = await merged.commit_to("sum", [undo[0]], Author("-", "-", datetime.fromtimestamp(10**9, UTC)))
+        return await workspaces.checkout(
+            self.task.id, destination.mirror, commit, merge=merge, revert=revert, patch=patch
+        )
+
+    async def look(self) -> Sight:
+        """See the pull request as it is now, and take on what people have pushed."""
+        sight = await self.destination.look()
+        if sight.head != self.work.head:
+            self.work.cursor = None
+            await self.adopt(sight.head)
+        return sight
+
+    async def adopt(self, head: str) -> None:
+        work, mirror = self.work, self.destination.mirror
+        tip, *_ = await self.destination.fetch(f"refs/heads/{work.base_branch}", head, work.head, work.own.since)
+        lines = counted_lines(await mirror.diff(work.own.since, work.head), self.rules)
+        work.own = work.own.closed(lines, since=head)
+        work.base = await mirror.merge_base(tip, head) or work.base
+        work.active_at = self.now
+        work.findings = []
+        self.moved_to(head)
+
+    def moved_to(self, head: str) -> None:
+        work = self.work
+        work.head, work.ci, work.ci_since, work.ejected = head, None, self.now, None
+
+    def begin_at(self, base: str) -> None:
+        self.work.base = self.work.head = base
+        self.work.own = Own(since=base)
+        self.work.active_at = self.now
+
+
+def step(function: Callable[[Run], Awaitable[Outcome]]) -> Callable[[Step], Awaitable[Outcome]]:
+    @functools.wraps(function)
+    async def run_step(claimed: Step) -> Outcome:
+        run = Run(claimed)
+        try:
+            return await function(run)
+        except Halt as halt:
+            return run.go(halt.state, halt.reason)
+        except OverBudget:
+            cap = run.shop.settings.max_cost_usd
+            return run.go(State.FAILED, reasons.over_budget(cap if run.work.private else None))
+        except ModelUnavailable as fault:
+            if fault.retry_after:
+                raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
+            raise
+
+    return run_step

@@ -1,0 +1,48 @@
+"""PLANNING_DONE, TESTS_FAILED and CHANGES_REQUESTED: the states in which code is written."""
+
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Outcome
+from autodev.handlers.steps.change import make_change
+from autodev.handlers.steps.run import Run, step
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Purpose
+
+
+@step
+async def code(run: Run) -> Outcome:
+    work = run.work
+    if not work.commits:
+        await make_change(run, work.first_purpose)
+        await run.save()
+    await run.destination.propose()
+    work.ci_since = run.now
+    return run.go(State.WAITING_TESTS)
+
+
+@step
+async def fix(run: Run) -> Outcome:
+    work = run.work
+    if work.cursor is None:
+        await run.look()
+        if work.ci is None:  # A person has pushed since, perhaps the fix.
+            return run.go(State.WAITING_TESTS)
+        if work.fixes >= work.config.max_attempts:
+            return run.go(State.FAILED, reasons.still_red(work.fixes, work.ci))
+    # The merge queue tested the branch together with the base, so that is where its failure shows.
+    tip = (await run.destination.fetch(f"refs/heads/{work.base_branch}"))[0] if work.ejected else work.base
+    await make_change(run, Purpose.FIX, merge=tip if tip != work.base else None)
+    return run.go(State.WAITING_TESTS)
+
+
+@step
+async def revise(run: Run) -> Outcome:
+    work = run.work
+    if work.cursor and work.cursor.purpose in (Purpose.REVISE, Purpose.MERGE):
+        await make_change(run, work.cursor.purpose)
+        return run.go(State.WAITING_TESTS)
+    sight = await run.look()
+    if work.feedback or work.findings:
+        await make_change(run, Purpose.REVISE)
+    elif sight.conflict:
+        await make_change(run, Purpose.MERGE, merge=sight.conflict)
+    return run.go(State.WAITING_TESTS)

@@ -1,0 +1,162 @@
+"""The truth about CI: one pure function from what GitHub reports to pending, passed, failed or none."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel
+
+from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
+
+STATUS_CONTEXT = "autodev"
+APPROVAL_CONTEXT = "autodev/approval"
+# In units of the settling time: how long to wait for a first check, and for a required one on a draft.
+FIRST_CHECK, REQUIRED_ON_DRAFT = 2, 10
+
+_POLICY = re.compile(r"\b(dco|cla|easycla|claassistant|sign-?offs?|pullapprove|policy-bot|wip|approvals?)\b", re.I)
+_TESTS = re.compile(r"\b(tests?|specs?|build|lint|e2e)\b", re.I)
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    RUNNING = "running"
+    SKIPPED = "skipped"
+    # These three need a person: no change to the code would help.
+    CANCELLED = "cancelled"
+    UNAPPROVED = "waiting for approval"
+    POLICY = "policy"
+    MISSING = "required, but has not run"
+
+
+class Ci(StrEnum):
+    PENDING = "pending"
+    PASSED = "passed"
+    FAILED = "failed"
+    NONE = "none"
+
+
+class Check(BaseModel):
+    name: str
+    result: Result
+    run: CheckRun | None = None
+    workflow: WorkflowRun | None = None
+
+
+class Verdict(BaseModel):
+    status: Ci
+    checks: list[Check] = []
+
+    def named(self, *results: Result) -> list[str]:
+        return list(dict.fromkeys(check.name for check in self.checks if check.result in results))
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.result == Result.FAILED]
+
+    def failing(self) -> "Verdict":
+        """The failures so far, without waiting for the rest."""
+        return Verdict(status=Ci.FAILED, checks=self.failures)
+
+    @property
+    def fingerprint(self) -> list[str]:
+        """Differs once a failed check has run again."""
+        return sorted(f"{check.name}:{check.run.id if check.run else ''}" for check in self.failures)
+
+    @property
+    def needs_person(self) -> bool:
+        return not self.named(Result.RUNNING) and bool(self.named(Result.CANCELLED, Result.UNAPPROVED))
+
+
+def judge(
+    facts: CiFacts, *, own_app: int, waited: float, settle: float, ignore: Sequence[str] = (), draft: bool = False
+) -> Verdict:
+    """`facts` are of one commit, pushed `waited` seconds ago. Checks appear one by one, within `settle` seconds."""
+
+    def counts(name: str) -> bool:
+        ours = name.lower() in (STATUS_CONTEXT, APPROVAL_CONTEXT)
+        # Only `*` is special: names of matrix jobs hold brackets.
+        return not ours and not any(fnmatchcase(name.lower(), glob.lower().replace("[", "[[]")) for glob in ignore)
+
+    reported = list(_checks(facts, own_app))
+    names = {check.name.lower() for check in reported}
+    missing = [Check(name=name, result=Result.MISSING) for name in facts.required if name.lower() not in names]
+    checks = [_as_policy(check) for check in reported + missing if counts(check.name)]
+    results = {check.result for check in checks}
+    required = {name.lower() for name in facts.required}
+    required_not_run = any(
+        check.name.lower() in required and check.result in (Result.SKIPPED, Result.MISSING) for check in checks
+    )
+    if waited < settle or Result.RUNNING in results:
+        status = Ci.PENDING
+    elif Result.FAILED in results:
+        status = Ci.FAILED
+    elif results & {Result.CANCELLED, Result.UNAPPROVED}:
+        status = Ci.PENDING
+    elif Result.MISSING in results:
+        # CI that skips drafts only starts once the pull request is marked ready.
+        status = Ci.NONE if draft and waited >= REQUIRED_ON_DRAFT * settle else Ci.PENDING
+    elif Result.PASSED in results and not required_not_run:
+        status = Ci.PASSED
+    else:
+        status = Ci.NONE if waited >= FIRST_CHECK * settle else Ci.PENDING
+    return Verdict(status=status, checks=checks)
+
+
+def _checks(facts: CiFacts, own_app: int) -> Iterator[Check]:
+    # A second run of a workflow on the same commit leaves the first one's checks listed.
+    newest = {(run.workflow_id, run.event): run for run in sorted(facts.workflow_runs, key=lambda run: run.id)}
+    current = {run.check_suite_id: run for run in newest.values() if run.check_suite_id}
+    superseded = {run.check_suite_id for run in facts.workflow_runs} - {*current, None}
+    runs = [run for run in facts.check_runs if run.app_id != own_app and run.suite_id not in superseded]
+    for run in runs:
+        workflow = current.get(run.suite_id) if run.suite_id else None
+        yield Check(name=run.name, result=_of_job(run, workflow, facts.required), run=run, workflow=workflow)
+    for workflow in newest.values():
+        jobs = [run for run in runs if run.suite_id == workflow.check_suite_id]
+        if result := _of_workflow(workflow, jobs):
+            yield Check(name=workflow.name or "workflow", result=result, workflow=workflow)
+    yield from (Check(name=status.context, result=_of_status(status)) for status in facts.statuses)
+
+
+def _of_conclusion(status: str, conclusion: str | None) -> Result:
+    if status == "waiting":  # For somebody to approve a deployment.
+        return Result.POLICY
+    if status != "completed":
+        return Result.RUNNING
+    return {
+        "success": Result.PASSED,
+        "neutral": Result.SKIPPED,
+        "skipped": Result.SKIPPED,
+        "cancelled": Result.CANCELLED,
+        "stale": Result.CANCELLED,
+        "action_required": Result.UNAPPROVED,
+    }.get(conclusion or "", Result.FAILED)
+
+
+def _of_job(run: CheckRun, workflow: WorkflowRun | None, required: Sequence[str]) -> Result:
+    result = _of_conclusion(run.status, run.conclusion)
+    if result == Result.UNAPPROVED and workflow is None:
+        return Result.POLICY
+    allowed_to_fail = workflow is not None and workflow.conclusion == "success" and run.name not in required
+    return Result.SKIPPED if result == Result.FAILED and allowed_to_fail else result
+
+
+def _of_workflow(workflow: WorkflowRun, jobs: Sequence[CheckRun]) -> Result | None:
+    """What the workflow says that its jobs do not: that more are to come, or that it never started any."""
+    result = _of_conclusion(workflow.status, workflow.conclusion)
+    if result == Result.RUNNING:
+        return result if all(job.status == "completed" for job in jobs) else None
+    return result if not jobs and result != Result.PASSED else None
+
+
+def _of_status(status: CommitStatus) -> Result:
+    return {"success": Result.PASSED, "pending": Result.RUNNING}.get(status.state, Result.FAILED)
+
+
+def _as_policy(check: Check) -> Check:
+    """A policy check tests no code: passing proves nothing, and failing is for a person to settle."""
+    if not _POLICY.search(check.name) or _TESTS.search(check.name):
+        return check
+    return check.model_copy(update={"result": Result.SKIPPED if check.result == Result.PASSED else Result.POLICY})

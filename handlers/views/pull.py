@@ -1,0 +1,74 @@
+"""The pull request's title and body. After it is opened, only the marked section is ever written."""
+
+import re
+
+from autodev.app.github import text
+from autodev.app.tasks.task import Task
+from autodev.handlers.views import evidence
+from autodev.handlers.work import RESOLVE, REVERT, Work
+
+START, END = "<!-- autodev:start -->", "<!-- autodev:end -->"
+MAX_SECTION = 30_000
+
+_HEADING = re.compile(r"^ {0,3}(?:#{1,6} +(.+?)[ #]*|\*\*([^*]+)\*\*:?\s*)$")
+_TICKED = re.compile(r"^(\s*(?:[-*+]|\d+[.)]) +\[)[xX](?=\])", re.MULTILINE)
+
+
+def title(work: Work) -> str:
+    return text.plain(work.commits[0].message.partition("\n")[0])
+
+
+def section(task: Task, work: Work) -> str:
+    assert work.plan
+    first, *later = work.commits
+    relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
+    parts = [
+        text.block(first.notes or work.plan.summary),
+        f"{relation} #{task.subject.number}. Requested by @{task.authorised_by}.",
+        _listed("Definition of done", [text.line(item) for item in work.plan.done]),
+        _listed(
+            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in work.amendments]
+        ),
+        _listed(
+            "Since then", [f"{commit.id[:7]} {text.line(commit.message.partition(chr(10))[0])}" for commit in later]
+        ),
+        evidence.in_sandbox(work),
+    ]
+    content = text.cut("\n\n".join(part for part in parts if part), MAX_SECTION)
+    return f"{START}\n{content}\n\n{END}"
+
+
+def _listed(heading: str, items: list[str]) -> str:
+    return f"**{heading}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
+
+
+def body(task: Task, work: Work, template: str) -> str:
+    answers = {_plainly(answer.heading): answer.text for answer in work.template_answers}
+    return "\n\n".join(filter(None, [section(task, work), _fill(template, answers)]))
+
+
+def _plainly(heading: str) -> str:
+    return " ".join(re.findall(r"\w+", heading.casefold()))
+
+
+def _fill(template: str, answers: dict[str, str]) -> str:
+    """Each answer goes under its heading. A box is a person's word, so none is ticked."""
+    lines, hidden = [], False
+    for line in _TICKED.sub(r"\1 ", text.disarm(template)).split("\n"):
+        lines.append(line)
+        heading = None if hidden else _HEADING.match(line)
+        if heading and (answer := answers.pop(_plainly(heading[1] or heading[2]), "")):
+            lines.append(f"\n{text.block(answer)}\n")
+        if "<!--" in line or "-->" in line:
+            hidden = line.rfind("<!--") > line.rfind("-->")
+    return "\n".join(lines)
+
+
+def with_section(body: str, new: str) -> str:
+    """If a person has removed the markers, the body is theirs."""
+    before, started, rest = body.partition(START)
+    old, ended, after = rest.partition(END)
+    if not (started and ended) or (START + old + END).replace("\r\n", "\n") == new:
+        return body
+    updated = before + new + after
+    return updated if len(updated) <= 65_536 else body

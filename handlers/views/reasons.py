@@ -1,0 +1,177 @@
+"""Why something happened, and what to do next. Plain text with `code`; a view makes it safe for GitHub."""
+
+from collections.abc import Sequence
+
+from autodev.agents.guards import Violation
+from autodev.agents.reviewer import Finding
+from autodev.agents.templates import fence
+from autodev.handlers.verdict import Result, Verdict
+from autodev.handlers.work import Cursor, TestRun
+
+MERGED = "The pull request was merged."
+REVIEWED = "The review is posted."
+PULL_CLOSED = "The pull request was closed."
+ISSUE_CLOSED = "The issue was closed."
+ISSUE_GONE = "The issue was deleted or moved to another repository."
+BRANCH_DELETED = "AutoDev's branch was deleted."
+DRY_RUN = "This was a dry run, so nothing was pushed. Remove `dry_run` from the configuration to get a pull request."
+TREE_DIFFERS = (
+    "GitHub built a tree that differs from the tested one, so nothing was pushed. "
+    "A file name that is not UTF-8 causes this."
+)
+UNRELATED = "The pull request shares no history with its base branch, so there is no diff to review."
+NOTHING_TO_REPAIR = (
+    "No check has failed on this pull request. To ask for a change, write `/autodev fix WHAT TO CHANGE`."
+)
+IN_MERGE_QUEUE = "it is in the merge queue. Take it out of the queue and I will go on"
+APPROVED = "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to"
+IDLE = "nobody has touched it for fourteen days, so I have stopped paying for work on it. `/autodev fix` resumes it"
+NO_SANDBOX = "this AutoDev has no sandbox, so it executed nothing"
+NO_TEST_COMMAND = "no test command was found; set `test_command` in `.github/autodev.yml`"
+IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
+INTERNAL = "AutoDev met an error that it could not get past. Its operator will find the cause in the logs."
+
+
+def _names(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+
+
+def _listed(violations: Sequence[Violation]) -> str:
+    return "\n".join(f"- {violation.message}" for violation in violations[:20])
+
+
+def label_removed(label: str) -> str:
+    return f"The label `{label}` was removed."
+
+
+def cancelled_by(person: str) -> str:
+    return f"Cancelled by {person}."
+
+
+def no_base_branch(branch: str) -> str:
+    return f"The branch `{branch}` does not exist or has no commit. Check `base_branch` in `.github/autodev.yml`."
+
+
+def image_skipped(position: int) -> str:
+    return f"Image {position} was skipped: it could not be fetched, is over 3.75 MB, or is not PNG, JPEG, GIF or WebP."
+
+
+def images_left_out(position: int) -> str:
+    return f"The images from number {position} on were left out."
+
+
+def question(text: str) -> str:
+    return f"I need one answer before I can plan this:\n\n{text}\n\nAnyone with write access can reply here."
+
+
+def plan_refused(violations: Sequence[Violation]) -> str:
+    return (
+        f"The plan is outside the limits, so no code was written.\n\n{_listed(violations)}\n\n"
+        "Narrow or split the request, or make this change by hand. The limits are in `.github/autodev.yml`."
+    )
+
+
+def diff_refused(violations: Sequence[Violation]) -> str:
+    return (
+        f"The change is outside the limits, so it was not pushed.\n\n{_listed(violations)}\n\n"
+        "Narrow or split the request, or make this change by hand. The limits are in `.github/autodev.yml`."
+    )
+
+
+def nothing_changed(notes: str) -> str:
+    return f"The agent changed nothing. {notes}".strip()
+
+
+def agent_stopped(role: str, reason: str) -> str:
+    return f"The {role} did not finish. {reason}"
+
+
+def over_budget(cap: float | None) -> str:
+    budget = f"budget of ${cap:.2f}" if cap else "budget"
+    return (
+        f"The next model call could pass this task's {budget}, which covers retries too. "
+        "The operator can raise `AUTODEV_MAX_COST_USD`."
+    )
+
+
+def push_refused(cause: str) -> str:
+    return f"{cause}\n\nIf a ruleset is the cause, exempt the branches `autodev/**/*` from it or let the App bypass it."
+
+
+def still_red(attempts: int, ci: Verdict) -> str:
+    tried = f"after {attempts} attempt{'s' * (attempts != 1)} at a fix"
+    return f"The checks still fail {tried}: {_names(ci.named(Result.FAILED))}."
+
+
+def unreadable(ci: Verdict) -> str:
+    return (
+        f"{_names(ci.named(Result.FAILED))} failed with no log that I can read, and I could not reproduce it. "
+        "I do not fix blind. Re-run it, or paste the error after `/autodev fix`."
+    )
+
+
+def no_fix_found(notes: str) -> str:
+    return (
+        f"CI is red, and the fixer found nothing in this change to correct. {notes}\n\n"
+        "Re-run the job, or tell me what to change with `/autodev fix TEXT`."
+    )
+
+
+def ci_stuck(ci: Verdict) -> str:
+    advice = {
+        Result.UNAPPROVED: "{} cannot start until somebody approves the run.",
+        Result.CANCELLED: "{} was cancelled. Re-run it.",
+        Result.MISSING: "{} is required, but has not run. Check its path and branch filters.",
+        Result.RUNNING: "{} has not finished.",
+        Result.FAILED: "{} failed.",
+    }
+    causes = " ".join(text.format(_names(ci.named(result))) for result, text in advice.items() if ci.named(result))
+    return f"CI has not come to a result. {causes} I go on when it does, or when `ignore_checks` names the check."
+
+
+def held(why: str, ci: Verdict, *, conflict: bool) -> str:
+    need = "conflicts with its base" if conflict else "has work waiting"
+    if failed := ci.named(Result.FAILED):
+        need = f"fails {_names(failed)}"
+    return f"This pull request {need}, but {why}."
+
+
+def reminder(person: str) -> str:
+    return f"This pull request, which {person} asked for, has waited for seven days. I will not remind you again."
+
+
+def repair_plan(number: int, ci: Verdict) -> tuple[str, str]:
+    if failed := ci.named(Result.FAILED):
+        return f"Repair the failing checks of #{number}.", f"These checks pass: {_names(failed)}"
+    return f"Make the requested change to #{number}.", "The change that was asked for is made"
+
+
+def revert_plan(number: int) -> tuple[str, str]:
+    return f"Undo #{number}.", f"What #{number} changed is as it was before, and later changes are kept"
+
+
+# The rest is said to an agent.
+
+
+def objection(violations: Sequence[Violation]) -> str:
+    return f"This cannot be accepted:\n{_listed(violations)}\nCorrect it if you can, then call `finish` again."
+
+
+def tests_objection(tests: TestRun) -> str:
+    output = fence(tests.output, "log")
+    return f"`{tests.command}` passes on the base and fails with your change:\n{output}\nMend it, then call `finish`."
+
+
+def unresolved(path: str) -> str:
+    return f"`{path}` still holds conflict markers."
+
+
+def reproduced(command: str) -> str:
+    return f"`{command}`, run here because CI left no log"
+
+
+def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:
+    assert cursor.change
+    asked = [f"{piece.author} asked: {piece.text[:500]}" for piece in cursor.feedback]
+    found = [f"The reviewer found in {finding.path}: {finding.text[:500]}" for finding in findings]
+    return "\n".join([*asked, *found, f"Done ({cursor.purpose}): {cursor.change.message}", cursor.change.notes]).strip()

@@ -1,0 +1,41 @@
+"""Answers to commands and labels."""
+
+from collections.abc import Iterable, Sequence
+
+from autodev.app.commands import Command
+from autodev.app.github import text
+from autodev.app.tasks.task import Task
+from autodev.handlers.views.status import HEADLINES
+
+NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
+NOTHING_TO_CANCEL = "AutoDev is not working on this, so there is nothing to cancel."
+ALREADY_MERGED = "AutoDev's pull request for this was merged. `/autodev run` starts a new task."
+ISSUE_IS_CLOSED = "This is closed. Reopen it first."
+ONLY_ON_ISSUES = "`/autodev run` works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."
+ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` starts one from an issue."
+FORK = "I cannot open a pull request against a fork's branch. `/autodev review` does work here."
+NOT_MERGED = "`/autodev revert` undoes a merged pull request. Give the command there."
+NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."
+TEAMS_UNREADABLE = (
+    "`allowed_teams` is set, but the App cannot read teams. Grant it the organisation's `members` permission."
+)
+
+
+def already_live(task: Task) -> str:
+    return f"AutoDev is already on this ({HEADLINES[task.state]}). `/autodev cancel` stops it."
+
+
+def not_in_teams(teams: Sequence[str]) -> str:
+    return f"Here, only members of {', '.join(map(text.code, teams))} can direct AutoDev."
+
+
+def bad_config(error: Exception) -> str:
+    return (
+        f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(str(error))}\n\n"
+        "`autodev check-config FILE` checks a file. Once it is mended on the default branch, ask again."
+    )
+
+
+def help_table(commands: Iterable[Command]) -> str:
+    rows = (f"| `/autodev {command.usage}` | {' '.join(command.help.split())} |" for command in commands)
+    return "\n".join(["| command | what it does |", "| --- | --- |", *rows])

@@ -1,0 +1,82 @@
+"""A review, as a pull request review and as a check run."""
+
+from autodev.agents.coder import FeedbackReply
+from autodev.agents.reviewer import Finding, Severity, Verdict
+from autodev.app.github import text
+from autodev.app.github.checks import Annotation, Button, Report
+from autodev.app.github.pulls import InlineComment
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.handlers.views import status
+from autodev.handlers.work import Reviewed, Work
+
+CHECK, TASK_CHECK = "AutoDev review", "AutoDev"
+RETRY = Button("retry", "Retry", "Have AutoDev try again")
+FIX = Button("fix", "Fix findings", "Have AutoDev address these findings")
+MAX_INLINE = 30
+
+VERDICTS = {
+    Verdict.APPROVE: "no objections",
+    Verdict.REQUEST_CHANGES: "changes needed",
+    Verdict.NEEDS_DISCUSSION: "needs a person's decision",
+}
+LEVELS = {Severity.CRITICAL: "failure", Severity.MAJOR: "failure", Severity.MINOR: "warning"}
+
+
+def where(finding: Finding) -> str:
+    return f"{finding.path}:{finding.line}" if finding.line else finding.path
+
+
+def _item(finding: Finding) -> str:
+    return f"- **{finding.severity}** {text.code(where(finding))}: {text.line(finding.text)}"
+
+
+def _opening(reviewed: Reviewed) -> list[str]:
+    return [f"**AutoDev's review: {VERDICTS[reviewed.review.verdict]}**", text.block(reviewed.review.summary)]
+
+
+def review(reviewed: Reviewed) -> tuple[str, list[InlineComment]]:
+    """A finding outside the diff moves to the body, and one that was posted before is only counted."""
+    new = [placed for placed in reviewed.findings if not placed.repeated]
+    inline = [placed.finding for placed in new if placed.in_diff][:MAX_INLINE]
+    parts = [*_opening(reviewed), "\n".join(_item(placed.finding) for placed in new if placed.finding not in inline)]
+    if repeated := len(reviewed.findings) - len(new):
+        parts.append(f"Still open from an earlier review: {repeated}.")
+    comments = [
+        InlineComment(
+            found.path, found.line or 1, f"**{found.severity}** {text.code(where(found))}\n\n{text.block(found.text)}"
+        )
+        for found in inline
+    ]
+    return "\n\n".join(filter(None, parts)), comments
+
+
+def report(reviewed: Reviewed) -> Report:
+    """Never a failure: a model's opinion must not be what blocks a merge."""
+    findings = [placed.finding for placed in reviewed.findings]
+    return Report(
+        conclusion="success" if reviewed.review.verdict == Verdict.APPROVE else "neutral",
+        title=VERDICTS[reviewed.review.verdict].capitalize(),
+        summary="\n\n".join([*_opening(reviewed), "\n".join(map(_item, findings))]).strip(),
+        annotations=[
+            Annotation(found.path, found.line or 1, LEVELS.get(found.severity, "notice"), found.severity, found.text)
+            for found in findings
+        ],
+        buttons=[FIX] if findings else [],
+    )
+
+
+def failure_report(task: Task, work: Work) -> Report:
+    if task.state == State.FAILED:
+        return Report("failure", "AutoDev stopped", status.reason(task, work), buttons=[RETRY])
+    return Report("neutral", "Tried again", "AutoDev stopped at this commit, and was then asked to go on.")
+
+
+def reply(answer: FeedbackReply) -> str:
+    return text.block(answer.text)
+
+
+def as_request(reviewed: Reviewed) -> str:
+    """The findings as a person would have typed them after `/autodev fix`."""
+    findings = "\n".join(f"{where(placed.finding)}: {placed.finding.text}" for placed in reviewed.findings)
+    return f"Address these findings:\n\n{text.fenced(findings)}"

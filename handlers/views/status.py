@@ -1,0 +1,156 @@
+"""The status comment, the state label, the commit status, and the comments that must notify."""
+
+from autodev.agents.planner import Plan
+from autodev.agents.reviewer import Verdict as ReviewVerdict
+from autodev.app.github import text
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+from autodev.handlers.verdict import Ci, Result
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Notice, Purpose, Work
+
+WORKING, REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
+LABELS = {WORKING, REVIEW, NEEDS_YOU, FAILED}
+
+HEADLINES = {
+    State.NEW: "planning",
+    State.PLANNING_DONE: "coding",
+    State.WAITING_TESTS: "waiting for CI",
+    State.TESTS_FAILED: "fixing CI",
+    State.READY_FOR_REVIEW: "reviewing",
+    State.CHANGES_REQUESTED: "revising",
+    State.WAITING_HUMAN_REVIEW: "waiting for your review",
+    State.RUNNING: "working",
+    State.PAUSED: "waiting for you",
+    State.COMPLETED: "done",
+    State.FAILED: "failed",
+    State.CANCELLED: "cancelled",
+}
+
+
+def label(task: Task) -> str | None:
+    special = {State.WAITING_HUMAN_REVIEW: REVIEW, State.PAUSED: NEEDS_YOU, State.FAILED: FAILED}
+    return special.get(task.state, WORKING if task.state.live else None)
+
+
+def comment(task: Task, work: Work, spent: float, cap: float) -> str:
+    """Where is it, what do you need from me, what did it cost."""
+    headline = f"**AutoDev · {HEADLINES[task.state]}**" + (f" · #{work.pull.number}" if work.pull else "")
+    minutes = round((task.changed_at - task.started_at) / 60)
+    cost = [f"${spent:.2f} of ${cap:.2f}"] if work.private else []
+    parts = [
+        headline,
+        " &nbsp; ".join(_milestones(work)),
+        _what_now(task, work),
+        *map(text.line, work.notes),
+        " · ".join([*cost, _duration(minutes), "`/autodev help`"]),
+    ]
+    if work.plan:
+        parts.append(_folded("Plan", _plan(work.plan)))
+    if work.dry_run_diff:
+        parts.append(_folded("The change", text.fenced(text.cut(work.dry_run_diff, 40_000), "diff")))
+    return "\n\n".join(part for part in parts if part)
+
+
+def _duration(minutes: int) -> str:
+    return (
+        f"{max(minutes, 1)} min"
+        if minutes < 120
+        else f"{minutes // 60} h"
+        if minutes < 2880
+        else f"{minutes // 1440} d"
+    )
+
+
+def _folded(title: str, content: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{content}\n\n</details>"
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number} {one if number == 1 else many}"
+
+
+def _milestones(work: Work) -> list[str]:
+    marks = []
+    if work.plan:
+        marks.append(f"✔ Planned ({work.plan.complexity}, {_count(len(work.plan.files), 'file', 'files')})")
+    if work.commits or work.dry_run_diff:
+        marks.append("✔ Coded")
+    if work.commits and work.ci and work.ci.status != Ci.PENDING:
+        fixes = sum(commit.purpose == Purpose.FIX for commit in work.commits[1:])
+        after = f" after {_count(fixes, 'fix', 'fixes')}" if fixes else ""
+        marks.append(
+            {Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(work.ci.status, "○ CI did not run")
+        )
+    if work.reviews and not work.unreviewed:
+        approved = work.reviews[-1].review.verdict == ReviewVerdict.APPROVE
+        marks.append("✔ Reviewed" if approved else "△ Reviewed, with open points")
+    return marks
+
+
+def reason(task: Task, work: Work) -> str:
+    if work.pause and task.state == State.PAUSED:
+        return text.block(work.pause.text)
+    unexplained = task.state == State.FAILED and task.reason != work.explained
+    return text.block(reasons.INTERNAL if unexplained and not work.private else task.reason)
+
+
+def _what_now(task: Task, work: Work) -> str:
+    if task.state in (State.FAILED, State.CANCELLED):
+        return f"{reason(task, work)}\n\n{_how_to_retry(work)}"
+    if task.state != State.WAITING_HUMAN_REVIEW or work.pull is None:
+        return reason(task, work)
+    lines = [f"Review #{work.pull.number}, then merge it or request changes."]
+    if work.ci and (policy := work.ci.named(Result.POLICY)):
+        lines.append(f"These checks are for a person to settle: {', '.join(map(text.code, policy))}.")
+    if work.ci and (not_run := work.ci.named(Result.MISSING, Result.SKIPPED)):
+        lines.append(f"Not run, or not counted: {', '.join(map(text.code, not_run[:20]))}.")
+    return " ".join(lines)
+
+
+def _how_to_retry(work: Work) -> str:
+    if work.pull and work.pull.open:
+        return f"#{work.pull.number} stays open: `/autodev retry` goes on with it, and closing it deletes its branch."
+    return "`/autodev retry` starts again."
+
+
+def _plan(plan: Plan) -> str:
+    def listed(title: str, items: list[str]) -> str:
+        return f"**{title}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
+
+    sections = [
+        text.block(plan.summary),
+        listed(
+            "Steps", [text.line(f"{step.title}: {step.detail}" if step.detail else step.title) for step in plan.steps]
+        ),
+        listed("Files", [text.code(path) for path in plan.files[:50]]),
+        listed("Risks", [text.line(risk) for risk in plan.risks]),
+    ]
+    return "\n\n".join(section for section in sections if section)
+
+
+def notice(task: Task, work: Work) -> Notice | None:
+    """Edits notify nobody, so a failure or a question is a new comment."""
+    if task.state == State.FAILED:
+        body = f"@{task.authorised_by} **AutoDev stopped.** {reason(task, work)}\n\n{_how_to_retry(work)}"
+        return Notice(key=f"failed:{task.run}", text=body)
+    if task.state == State.PAUSED and work.pause:
+        return Notice(key=f"paused:{task.run}:{work.pause.number}", text=f"@{task.authorised_by} {reason(task, work)}")
+    return None
+
+
+def commit_status(task: Task, work: Work) -> tuple[str, str] | None:
+    if task.state == State.COMPLETED or (work.pull and not work.pull.open):
+        return None
+    if task.state == State.WAITING_HUMAN_REVIEW:
+        red = work.ci is not None and work.ci.status == Ci.FAILED
+        return ("failure", "CI is red; waiting for a person") if red else ("success", "Ready for a person's review")
+    return {
+        State.PAUSED: ("pending", "Waiting for a person; see the issue"),
+        State.FAILED: ("failure", "AutoDev stopped; see the issue"),
+        State.CANCELLED: ("error", "Cancelled before the hand-over") if not work.handed_over else None,
+    }.get(task.state, ("pending", "AutoDev is working"))
+
+
+def reviewer_refused(name: str) -> str:
+    return f"GitHub would not let me ask {text.code(name)} for a review. Check `reviewers` in `.github/autodev.yml`."

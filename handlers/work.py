@@ -1,0 +1,205 @@
+"""What a task remembers, stored as JSON in its row. A field that is added needs a default."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodev.agents.coder import Amendment, Change, Feedback, FeedbackReply, TemplateAnswer
+from autodev.agents.planner import Plan
+from autodev.agents.reviewer import Finding, Review
+from autodev.agents.roles import Remark
+from autodev.app.tasks.task import RepositoryRef, Task
+from autodev.handlers.config.model import Config
+from autodev.handlers.verdict import Verdict
+
+RESOLVE, REPAIR, REVERT, REVIEW = "resolve", "repair", "revert", "review"
+
+PauseKind = Literal["question", "ci", "failure"]
+
+
+class Asked(BaseModel):
+    """The request as it stood when a writer authorised it, without anything hidden from a reader."""
+
+    title: str
+    body: str = ""
+    # Of the body as typed, to tell whether the images that GitHub shows now are the ones that were authorised.
+    body_hash: str = ""
+    comments: list[Remark] = []
+    # The media type of each stored image, by its hash.
+    images: dict[str, str] = {}
+    # The trigger label, if it was on the issue; taking it off cancels the task.
+    label: str | None = None
+
+    def anew(self) -> "Asked":
+        """Without what a run gathers for itself."""
+        return self.model_copy(update={"comments": [], "images": {}})
+
+
+class Purpose(StrEnum):
+    CODE = "code"
+    FIX = "fix"
+    REVISE = "revise"
+    MERGE = "merge"
+    REVERT = "revert"
+
+
+class TestRun(BaseModel):
+    command: str | None = None
+    # Why nothing was run, if so.
+    not_run: str = ""
+    passed: bool = False
+    # Known only if they fail here.
+    pass_on_base: bool | None = None
+    output: str = ""
+
+    @property
+    def broken(self) -> bool:
+        return not self.passed and bool(self.pass_on_base)
+
+
+class Own(BaseModel):
+    """AutoDev's share of the branch: the diff from `since`, plus its lines from before other people's commits."""
+
+    since: str = ""
+    earlier: dict[str, int] = {}
+
+    def closed(self, lines: dict[str, int], *, since: str) -> "Own":
+        paths = self.earlier | lines
+        return Own(since=since, earlier={path: self.earlier.get(path, 0) + lines.get(path, 0) for path in paths})
+
+
+class Cursor(BaseModel):
+    """A change under way."""
+
+    purpose: Purpose
+    stage: Literal["produce", "verify", "gate", "deliver"] = "produce"
+    # Names its transcript and its patch.
+    name: str
+    start: str
+    merge: str | None = None
+    feedback: list[Feedback] = []
+    objections: list[str] = []
+    change: Change | None = None
+    tests: TestRun = TestRun()
+    # Stored before the branch moves, so that a push whose answer was lost is recognised.
+    commit: str | None = None
+
+
+class Commit(BaseModel):
+    purpose: Purpose
+    id: str
+    patch: str
+    message: str
+    notes: str = ""
+    tests: TestRun = TestRun()
+
+
+class PullRef(BaseModel):
+    number: int
+    open: bool = True
+
+
+class Placed(BaseModel):
+    finding: Finding
+    in_diff: bool
+    # The finding's file and the text of its line, which outlast a change of line numbers or wording.
+    place: str
+    repeated: bool = False
+
+
+class Reviewed(BaseModel):
+    key: str
+    commit: str
+    review: Review
+    findings: list[Placed]
+
+
+class Pause(BaseModel):
+    kind: PauseKind
+    number: int
+    text: str
+    # The failures that a person was asked to look at.
+    fingerprint: list[str] = []
+
+
+class Notice(BaseModel):
+    """A new comment on the pull request, for something that an edit would not bring to anyone's attention."""
+
+    key: str
+    text: str
+
+
+class Work(BaseModel):
+    asked: Asked
+    config: Config
+    private: bool = True
+    notes: list[str] = []
+
+    # The default branch's commit, from which instructions are read.
+    trusted: str = ""
+    base_branch: str = ""
+    base: str = ""
+    head: str = ""
+    branch: str = ""
+    own: Own = Own()
+    pull: PullRef | None = None
+    # For a revert: the commit before the merge, and the merge.
+    undo: tuple[str, str] | None = None
+
+    question: str | None = None
+    plan: Plan | None = None
+    first_purpose: Purpose = Purpose.CODE
+    amendments: list[Amendment] = []
+    conversations: int = 0
+    cursor: Cursor | None = None
+    commits: list[Commit] = []
+    rounds: list[str] = []
+    template: str | None = None
+    template_answers: list[TemplateAnswer] = []
+    dry_run_diff: str | None = None
+
+    ci: Verdict | None = None
+    ci_since: float = 0
+    ejected: Verdict | None = None
+    fixes: int = 0
+    unreviewed: bool = False
+    reviews: list[Reviewed] = []
+    sent_back: int = 0
+    findings: list[Finding] = []
+    feedback: list[Feedback] = []
+    replies: list[FeedbackReply] = []
+
+    pause: Pause | None = None
+    pauses: int = 0
+    notices: list[Notice] = []
+    handed_over: bool = False
+    # A person has asked for work since the last hand-over.
+    invited: bool = False
+    active_at: float = 0
+    # The reason for ending, if a step gave it. Any other may name the operator's hosts or folders.
+    explained: str = ""
+
+    @classmethod
+    def of(cls, task: Task) -> "Work":
+        return cls.model_validate(task.data)
+
+    @property
+    def pushed(self) -> bool:
+        """Whether the branch may exist."""
+        return bool(self.commits or (self.cursor and self.cursor.commit))
+
+    def resumed(self, asked: Asked) -> "Work":
+        """For a new run on the same pull request, with its attempts renewed."""
+        renewed = {"cursor": None, "pause": None, "ci": None, "fixes": 0, "sent_back": 0, "invited": True}
+        gathered = {"comments": self.asked.comments, "images": self.asked.images}
+        return self.model_copy(update={"asked": asked.model_copy(update=gathered), **renewed})
+
+    def links(self, repository: RepositoryRef) -> list[str]:
+        commit = self.head if self.commits or self.reviews else None
+        named = {"branch": self.branch, "number": self.pull and self.pull.number, "commit": commit}
+        return [repository.link(kind, value) for kind, value in named.items() if value]
+
+    def notify(self, key: str, text: str) -> None:
+        if all(notice.key != key for notice in self.notices):
+            self.notices.append(Notice(key=key, text=text))

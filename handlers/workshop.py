@@ -1,0 +1,66 @@
+"""What the steps work with: a model, a sandbox and checkouts. Opened once, when the service starts."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.models import Model, ModelError, Usage
+from autodev.agents.models.anthropic import AnthropicModel
+from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
+from autodev.agents.workspace import Workspaces
+from autodev.app.errors import SetupError
+from autodev.app.logs import logger
+from autodev.app.service import Service
+from autodev.app.settings import Settings
+from autodev.app.store.database import database_file
+from autodev.handlers.settings import BotSettings
+
+ROLES = ("planner", "coder", "fixer", "reviewer")
+
+
+@dataclass
+class Workshop:
+    settings: BotSettings
+    model: Model
+    sandbox: Sandbox
+    workspaces: Workspaces
+    progress: Callable[[str], None] = logger(__name__).debug
+
+
+def open_model(settings: BotSettings) -> Model:
+    key = settings.anthropic_api_key.get_secret_value() if settings.anthropic_api_key else ""
+    model = AnthropicModel(key, settings.anthropic_base_url, settings.prices)
+    try:
+        for role in ROLES:
+            model.price(settings.agent_options(role).model, Usage())
+    except ModelError as error:
+        raise SetupError(str(error)) from error
+    return model
+
+
+async def start_sandbox(settings: BotSettings, service_settings: Settings) -> Sandbox:
+    private = [service_settings.data_dir, database_file(service_settings), service_settings.private_key_file]
+    return await open_sandbox(
+        settings.sandbox,
+        mounts=[Path(mount).expanduser() for mount in settings.sandbox_mounts],
+        env=settings.sandbox_env,
+        limits=Limits(memory=settings.sandbox_memory_mb * 2**20, processes=settings.sandbox_processes),
+        private=[path.expanduser() for path in private if path],
+    )
+
+
+@contextlib.asynccontextmanager
+async def workshop(service: Service) -> AsyncIterator[Workshop]:
+    settings = BotSettings.load(service.environ)
+    try:
+        sandbox = await start_sandbox(settings, service.settings)
+    except SandboxUnavailable as error:
+        raise SetupError(str(error)) from error
+    if not settings.anthropic_api_key:
+        logger(__name__).warning("ANTHROPIC_API_KEY is not set: webhooks are handled, but every task will fail")
+    model = open_model(settings)
+    try:
+        yield Workshop(settings, model, sandbox, Workspaces(service.settings.data_dir.expanduser()))
+    finally:
+        await model.close()

@@ -1,0 +1,135 @@
+"""A small repository, replies for each agent, and a maintainer's view of the running bot."""
+
+import re
+
+from autodev.app.testing.model import call, finish
+from autodev.handlers.work import Work
+
+PLANNER, CODER, FIXER, REVIEWER = (f"You are AutoDev's {role}" for role in ("planner", "coder", "fixer", "reviewer"))
+
+CONFIG = "test_command: sh tests/check.sh\n"
+FILES = {
+    "greeting.txt": "helo\n",
+    "other.txt": "one\ntwo\nthree\n",
+    "tests/check.sh": "if grep broken greeting.txt; then echo 'error: the greeting is broken'; exit 1; fi\n",
+}
+
+
+def lint(files):
+    """Stricter than the repository's tests, as CI often is."""
+    return "!" not in files["greeting.txt"], "greeting.txt:1: error: no shouting"
+
+
+def plan(**changes):
+    fields = {"summary": "Correct the greeting.", "kind": "docs", "done": ["It says hello"], "complexity": "XS"}
+    return finish(**fields | {"steps": [{"title": "Edit it"}], "files": ["greeting.txt"]} | changes)
+
+
+def write(content, path="greeting.txt"):
+    return call("write_file", path=path, content=content)
+
+
+def done(message="fix: correct the greeting", **fields):
+    return finish(message=message, **fields)
+
+
+def answered(request):
+    """Finish a revision, answering each piece of feedback."""
+    ids = re.findall(r"# Feedback with id (\S+)", request.opening)
+    return done("fix: revise", replies=[{"id": piece, "text": f"Done, answer {n}."} for n, piece in enumerate(ids)])
+
+
+def approve(*findings):
+    return finish(verdict="APPROVE", summary="It does what was asked.", findings=list(findings))
+
+
+def send_back(text, line=1):
+    finding = {"path": "greeting.txt", "line": line, "severity": "major", "text": text}
+    return finish(verdict="REQUEST_CHANGES", summary="Not yet.", findings=[finding])
+
+
+def script_defaults(model):
+    """Used wherever a test scripts nothing of its own."""
+    model.script(PLANNER, plan(), repeat=True)
+    model.script(CODER, write("hello\n"), done(), repeat=True)
+    model.script(REVIEWER, approve(), repeat=True)
+
+
+def create_repository(github, name="project", files=None, config="", ci=True, **options):
+    repo = github.create_repository(name, {**FILES, ".github/autodev.yml": CONFIG + config, **(files or {})}, **options)
+    if ci:
+        repo.add_workflow("CI", {"lint": lint})
+    return repo
+
+
+class World:
+    def __init__(self, harness):
+        self.harness = harness
+        self.github, self.model, self.clock = harness.github, harness.model, harness.clock
+        self.settle, self.wait, self.restart = harness.settle, harness.wait, harness.start
+
+    def repository(self, *arguments, **options):
+        return create_repository(self.github, *arguments, **options)
+
+    def labelled(self, repo=None, body="It says helo.", title="Fix the greeting", **options):
+        issue = (repo or self.repository(**options)).open_issue(title, body)
+        issue.label("auto-dev")
+        return issue
+
+    async def task(self, issue):
+        tasks = await self.harness.tasks(issue.repo.id, issue.number)
+        return tasks[0] if tasks else None
+
+    async def work(self, issue):
+        return Work.of(await self.task(issue))
+
+    async def state(self, issue):
+        await self.settle()
+        task = await self.task(issue)
+        return task and task.state
+
+    async def until(self, issue, state):
+        """Let time pass until the issue's task is in this state, and fail at once if it ends in another."""
+
+        async def reached():
+            task = await self.task(issue)
+            assert task, f"no task was started: {self.said(issue)}"
+            assert task.state == state or task.state.live, f"{task.state}: {task.reason}"
+            return task.state == state
+
+        await self.harness.until(reached)
+
+    async def handed_over(self, repo=None, **options):
+        issue = self.labelled(repo, **options)
+        await self.until(issue, "WAITING_HUMAN_REVIEW")
+        return issue, issue.repo.pulls[-1]
+
+    async def command(self, where, text, **options):
+        """Comment, and return what the bot says in answer, if anything."""
+        before = len(self.said(where))
+        where.comment(text, **options)
+        await self.settle()
+        return "\n".join(self.said(where)[before:])
+
+    def said(self, where):
+        return [comment.body for comment in where.comments if comment.author == self.github.bot]
+
+    def status(self, issue):
+        [comment] = [body for body in self.said(issue) if "**AutoDev · " in body]
+        return comment
+
+    def asked(self, role):
+        return [request for request in self.model.requests if role in request.system]
+
+    def conversations(self, role):
+        return [request for request in self.asked(role) if request.turn == 0]
+
+    def reviews(self, pull):
+        return [review for review in pull.reviews if review.author == self.github.bot and review.body]
+
+    def commit_status(self, pull, context="autodev"):
+        statuses = [status for status in pull.repo.statuses if (status.sha, status.context) == (pull.head_sha, context)]
+        return statuses[-1].state if statuses else None
+
+    def checkouts(self):
+        return list(self.harness.service.settings.data_dir.glob("checkouts/*"))
