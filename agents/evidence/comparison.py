@@ -1,0 +1,62 @@
+"""Sort one suite's tests by how they fare on the base and on the head."""
+
+from collections import defaultdict
+
+from autodev.agents.evidence.results import FAILING, Outcome, Run, Suite
+
+Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
+
+
+def compare(suite: Suite, base: Run, overlaid: Run, head: Run) -> Sorted:
+    """`overlaid` is the base with the head's tests laid over it."""
+    lists: Sorted = defaultdict(list)
+    for test, outcome in _head_outcomes(base, head).items():
+        before, laid = base.tests.get(test), overlaid.tests.get(test)
+        if outcome in FAILING:
+            lists[_blame(before, laid)].append(test)
+        elif outcome == "passed" and (name := _credit(before, laid)):
+            lists[name].append(test)
+    if head.status in FAILING:
+        was_whole = base.status in FAILING and (bool(head.tests) or not base.tests)
+        lists["already_failing" if was_whole else "broken"].append(suite.id)
+    elif not head.tests and not head.problem and not overlaid.tests and not overlaid.problem:
+        lists[_credit(base.status, overlaid.status) or "new"].append(suite.id)
+    return lists
+
+
+def set_flaky_aside(lists: Sorted, name: str, suite: Suite, again: Run) -> None:
+    """`again` repeats the run in which the tests listed under `name` failed."""
+    passing = {test for test, outcome in again.tests.items() if outcome == "passed"}
+    if again.status == "passed" and not again.problem:
+        passing.add(suite.id)
+    lists["flaky"] += [test for test in lists[name] if test in passing]
+    lists[name] = [test for test in lists[name] if test not in passing]
+
+
+def container(test: str) -> str:
+    """The file, package or class that a test belongs to."""
+    return test.partition("::")[0]
+
+
+def _head_outcomes(base: Run, head: Run) -> dict[str, Outcome]:
+    """A file that no longer loads takes its tests down with it, so they are named in its place."""
+    lost = {test: head.tests[container(test)] for test in base.tests if head.tests.get(container(test)) in FAILING}
+    lost = {test: outcome for test, outcome in lost.items() if test not in head.tests and base.tests[test] == "passed"}
+    replaced = set(map(container, lost))
+    return {test: outcome for test, outcome in head.tests.items() if test not in replaced} | lost
+
+
+def _blame(before: Outcome | None, laid: Outcome | None) -> str:
+    if "passed" in (before, laid):
+        return "broken"
+    return "already_failing" if before in FAILING else "new_failing"
+
+
+def _credit(before: Outcome | None, laid: Outcome | None) -> str | None:
+    if laid == "failed":
+        return "fixed"
+    if before == "passed":
+        return "still_passing"
+    if laid == "passed":
+        return "new_passing"
+    return None if before == "skipped" else "new"

@@ -1,0 +1,1 @@
+"""Files that are copied into the sandbox, where they make test runners report each test."""

@@ -1,0 +1,21 @@
+// A reporter for node's test runner: one line of JSON for each test.
+const path = require("path");
+
+module.exports = async function* (events) {
+  const names = [];
+  for await (const { type, data } of events) {
+    if (type === "test:start") names.splice(data.nesting, Infinity, data.name);
+    if (type !== "test:pass" && type !== "test:fail") continue;
+    const { error, type: kind } = data.details || {};
+    const skipped = data.skip !== undefined || data.todo !== undefined;
+    // A file is reported as a test of its own if it crashed, or if it declares none.
+    const whole = data.nesting === 0 && path.resolve(data.name) === (data.file || data.name);
+    if (error ? error.failureType === "subtestsFailed" : kind === "suite") continue;
+    yield JSON.stringify({
+      file: data.file || "",
+      name: whole ? "" : [...names.slice(0, data.nesting), data.name].join(" > "),
+      outcome: skipped ? "skipped" : error ? "failed" : "passed",
+      trace: String((error && error.cause && error.cause.stack) || "").slice(0, 2000),
+    }) + "\n";
+  }
+};

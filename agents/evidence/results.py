@@ -1,0 +1,89 @@
+"""What goes into a verification, and what comes out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+# `unloadable`: the test, or the file or package that the id names, could not be imported or compiled.
+Outcome = Literal["skipped", "passed", "unloadable", "failed"]  # Of two for one test, the later one holds.
+Kind = Literal["removed", "skipped", "deselected", "disabled", "dropped", "loosened", "settings", "expectation"]
+
+FAILING: tuple[Outcome, ...] = ("failed", "unloadable")
+MOST_LISTED = 100
+
+
+@dataclass(frozen=True)
+class Suite:
+    folder: str  # "" is the root.
+    command: str
+
+    @property
+    def id(self) -> str:
+        """Stands for the whole command in the lists of tests, where only its exit status is known."""
+        return f"{self.folder}: {self.command}" if self.folder else self.command
+
+
+class Run(BaseModel):
+    """One suite on one tree."""
+
+    tests: dict[str, Outcome] = {}
+    status: Outcome = "passed"  # A failure of the command that no test accounts for.
+    problem: Literal["timed out", "could not start", "ran no tests"] | None = None
+    partial: bool = False  # It may have stopped early, so a test's absence means nothing.
+    excerpt: str = Field("", exclude=True)
+
+    @property
+    def finished(self) -> bool:
+        return self.problem in (None, "ran no tests")
+
+    @property
+    def passed(self) -> bool:
+        return not self.problem and not any(outcome in FAILING for outcome in (self.status, *self.tests.values()))
+
+
+class Baseline(BaseModel):
+    """Runs on the base, by tree and suite. `verify` uses those that fit, adds its own and drops the rest."""
+
+    runs: dict[str, Run] = {}
+
+
+class Finding(BaseModel, frozen=True):
+    """`line` is in the head's file, or in the earlier one where the test or setting is gone."""
+
+    file: str
+    line: int
+    test: str  # Empty for a setting.
+    kind: Kind
+    description: str
+
+
+class Evidence(BaseModel):
+    """Each list holds at most `MOST_LISTED` entries, and `totals` has its full length."""
+
+    proven: bool = False
+    fixed: list[str] = []
+    broken: list[str] = []
+    new: list[str] = []
+    already_failing: list[str] = []
+    changed: list[Finding] = []
+    weakened: list[Finding] = []
+
+    new_failing: list[str] = []  # Added by the change, and failing on the head.
+    new_passing: list[str] = []  # Added or repaired by the change, but passing on the base too.
+    flaky: list[str] = []
+    still_passing: int = 0
+    totals: dict[str, int] = {}
+
+    base: str = ""
+    head: str = ""
+    ran: bool = False  # Tests ran, and every run that was needed came to an end.
+    head_passed: bool = False
+    per_test: bool = False
+    not_run: list[str] = []  # Why, in sentences.
+    excerpt: str = ""
+
+    @property
+    def ok(self) -> bool:
+        """It ran, and found nothing against the change."""
+        return self.ran and not (self.broken or self.new_failing or self.weakened)

@@ -1,0 +1,42 @@
+"""Turn the names that runners give into ids that start with a path in the repository."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from autodev.agents.workspace import WORKDIR
+
+_LONGEST_ID = 300
+
+
+class Modules:
+    """The repository's Python files by dotted name, wherever the import root may be."""
+
+    def __init__(self, paths: Iterable[str], folder: str) -> None:
+        self.folder = f"{folder.strip('/')}/" if folder.strip("./") else ""
+        self._paths: defaultdict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            if path.endswith(".py"):
+                parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+                for start in range(len(parts)):
+                    self._paths[".".join(parts[start:])].append(path)
+
+    def id(self, dotted: str, *names: str) -> str:
+        """`tests.test_a.Case` and `test_b` give `tests/test_a.py::Case::test_b`."""
+        parts = dotted.split(".")
+        for end in range(min(len(parts), 30), 0, -1):
+            paths = self._paths.get(".".join(parts[:end]), [])
+            if near := [path for path in paths if path.startswith(self.folder)] or paths:
+                nearest = sorted(near, key=lambda path: path.count("/"))
+                if len(near) == 1 or nearest[0].count("/") < nearest[1].count("/"):
+                    return join(nearest[0], *parts[end:], *names)
+        return join(self.folder + dotted, *names)
+
+
+def join(*parts: str) -> str:
+    """An id on one line, and without the addresses that differ from run to run."""
+    text = "::".join(filter(None, parts)).removeprefix(f"{WORKDIR}/")
+    text = re.sub(r"(?<= at 0x)[0-9a-f]+", "", re.sub(r"[\x00-\x1f]", " ", text))
+    if len(text) > _LONGEST_ID:
+        text = f"{text[: _LONGEST_ID - 60]}…{text[-59:]}"
+    return text.encode(errors="replace").decode()

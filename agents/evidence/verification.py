@@ -1,0 +1,137 @@
+"""Run what is needed on the base and the head, and draw up the evidence."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from autodev.agents.evidence.comparison import Sorted, compare, set_flaky_aside
+from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Run, Suite
+from autodev.agents.evidence.runners import run_suite
+from autodev.agents.evidence.trees import Version, lay_tests_over, read_change
+from autodev.agents.sandbox import Sandbox
+from autodev.agents.workspace import Mirror, Workspaces
+
+_EXCERPT_CHARS = 8000
+
+
+@dataclass
+class _Trial:
+    """The runs of one suite, and what they show."""
+
+    suite: Suite
+    head: Run
+    base: Run | None = None
+    lists: Sorted = field(default_factory=lambda: defaultdict(list))
+    gap: str | None = None  # Why the runs could not be compared.
+
+
+@dataclass
+class _Bench:
+    workspaces: Workspaces
+    name: str
+    mirror: Mirror
+    sandbox: Sandbox
+    timeout: float
+    progress: Callable[[str], None]
+    known: dict[str, Run]
+
+    async def run(self, suite: Suite, version: Version, where: str) -> Run:
+        self.progress(f"Running `{suite.id}` on {where}")
+        checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit, patch=version.patch)
+        return await run_suite(self.sandbox, checkout, suite, self.timeout)
+
+    async def recall(self, suite: Suite, version: Version, where: str) -> Run:
+        key = _key(suite, version)
+        if key not in self.known:
+            self.known[key] = await self.run(suite, version, where)
+        return self.known[key]
+
+    async def try_suite(self, suite: Suite, base: Version, overlaid: Version, head: Version) -> _Trial:
+        after = self.known[_key(suite, head)] = await self.run(suite, head, "the head")
+        if not after.finished:
+            return _Trial(suite, after, gap=f"`{suite.id}` {after.problem} on the head.")
+        before = await self.recall(suite, base, "the base")
+        if before.problem == "timed out":
+            return _Trial(suite, after, gap=f"`{suite.id}` timed out on the base.")
+        where = "the base with the change's tests"
+        laid = before if after.problem else await self.recall(suite, overlaid, where)
+        if laid.problem == "timed out":
+            lists = compare(suite, before, before, after)
+            blamed = defaultdict(list, {name: lists[name] for name in ("broken", "new_failing", "already_failing")})
+            return _Trial(suite, after, before, blamed, f"`{suite.id}` timed out on {where}.")
+        lists = compare(suite, before, laid, after)
+        if lists["fixed"]:
+            set_flaky_aside(lists, "fixed", suite, await self.run(suite, overlaid, f"{where}, again"))
+        if lists["broken"] or lists["new_failing"]:
+            again = await self.run(suite, head, "the head, again")
+            set_flaky_aside(lists, "broken", suite, again)
+            set_flaky_aside(lists, "new_failing", suite, again)
+        return _Trial(suite, after, before, lists)
+
+
+async def verify(
+    workspaces: Workspaces,
+    name: str,
+    mirror: Mirror,
+    sandbox: Sandbox,
+    *,
+    base: str,
+    head: str,
+    suites: Sequence[Suite],
+    timeout: float,
+    red: str | None = None,
+    baseline: Baseline | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Evidence:
+    """Compare two commits of the mirror. `timeout` is for each run, and the checkout `name` is overwritten.
+
+    `red` is a commit between the two whose CI failed. `baseline` is updated in place: start with an empty one.
+    """
+    change = await read_change(mirror, base, head, suites)
+    trials, not_run = [], []
+    if not sandbox.executes:
+        not_run.append("Nothing was run: the sandbox mode is `none`.")
+    elif not suites:
+        not_run.append("Nothing was run: there is no test command.")
+    else:
+        start, end = Version(await mirror.tree(base), base), Version(await mirror.tree(head), head)
+        overlaid = await lay_tests_over(mirror, base, change)
+        bench = _Bench(workspaces, name, mirror, sandbox, timeout, progress, dict(baseline.runs) if baseline else {})
+        trials = [await bench.try_suite(suite, start, overlaid, end) for suite in suites]
+        if baseline is not None:
+            keys = {_key(suite, version) for suite in suites for version in (start, overlaid)}
+            baseline.runs = {key: run for key, run in bench.known.items() if key in keys and run.finished}
+    changed, weakened = list[Finding](), list[Finding]()
+    return _draw_up(base, head, trials, changed, weakened, not_run)
+
+
+def _key(suite: Suite, version: Version) -> str:
+    return f"{version.tree} {suite.id}"
+
+
+def _draw_up(
+    base: str, head: str, trials: list[_Trial], changed: list[Finding], weakened: list[Finding], not_run: list[str]
+) -> Evidence:
+    names = ("fixed", "broken", "new", "already_failing", "new_failing", "new_passing", "flaky", "still_passing")
+    tests = {name: sorted({test for trial in trials for test in trial.lists[name]}) for name in names}
+    still_passing = len(tests.pop("still_passing"))
+    lists: dict[str, Sequence[object]] = {**tests, "changed": changed, "weakened": weakened}
+    gaps = [trial.gap for trial in trials if trial.gap]
+    empty = [
+        f"`{trial.suite.id}` ran no tests on the head." for trial in trials if trial.head.problem == "ran no tests"
+    ]
+    heads = [trial.head for trial in trials if trial.head.problem != "ran no tests"]
+    excerpts = [trial.head.excerpt for trial in trials if trial.head.excerpt]
+    evidence = Evidence(
+        base=base,
+        head=head,
+        ran=bool(heads) and not gaps,
+        head_passed=bool(heads) and all(run.passed for run in heads),
+        per_test=bool(heads) and all(run.tests for run in heads),
+        still_passing=still_passing,
+        totals={name: len(items) for name, items in lists.items()},
+        not_run=[*not_run, *gaps, *empty],
+        excerpt="\n".join(text[-(_EXCERPT_CHARS // len(excerpts) - 1) :] for text in excerpts),
+    ).model_copy(update={name: items[:MOST_LISTED] for name, items in lists.items()})
+    evidence.proven = evidence.ok and bool(evidence.fixed)
+    return evidence
