@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from autodev.agents.workspace import Checkout
 
-Mode = Literal["bubblewrap", "none"]
+Mode = Literal["bubblewrap", "podman", "docker", "none"]
 
 
 class SandboxUnavailable(Exception):

@@ -5,19 +5,18 @@ import os
 import resource
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from autodev.agents.sandbox.base import Limits, Result, SandboxUnavailable
+from autodev.agents.sandbox.base import Limits, Result
+from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Job, Mount
 from autodev.agents.sandbox.process import supervise
-from autodev.agents.sandbox.toolchain import SYSTEM, SYSTEM_PATH, Toolchain
-from autodev.agents.workspace import WORKDIR, Checkout
+from autodev.agents.sandbox.toolchain import SYSTEM, SYSTEM_PATH, Toolchain, objection
+from autodev.agents.workspace import WORKDIR
 
-_HOME = "/tmp/home"
 _SCRIPT = "/run/command"
-_ENVIRONMENT = {"HOME": _HOME, "USER": "autodev", "LANG": "C.UTF-8", "TERM": "dumb", "CI": "true", "NO_COLOR": "1"}
 _FILES = {
-    "/etc/passwd": f"autodev:x:1000:1000::{_HOME}:/bin/sh\n",
+    "/etc/passwd": f"autodev:x:1000:1000::{HOME}:/bin/sh\n",
     "/etc/group": "autodev:x:1000:\n",
     "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
@@ -28,9 +27,7 @@ _ISOLATION = (
 )
 
 
-class Bubblewrap:
-    executes = True
-
+class Bubblewrap(Isolated):
     def __init__(
         self, program: str, flags: Collection[str], toolchain: Toolchain, env: Mapping[str, str], limits: Limits
     ) -> None:
@@ -39,43 +36,44 @@ class Bubblewrap:
         self._toolchain = toolchain
         self._limits = limits
         # bubblewrap itself gets no more than this, because its environment is readable inside at /proc/1/environ.
-        self._env = {**_ENVIRONMENT, "PATH": toolchain.path, **env}
+        self._env = {**ENVIRONMENT, "PATH": toolchain.path, **env}
 
-    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
-        async with checkout.lock:
-            # Before 0.12, bubblewrap follows a symlink at a mount point out onto the host.
-            if (checkout.path / ".git").is_symlink() or not (checkout.path / ".git").is_file():
-                raise SandboxUnavailable(f"The checkout at {checkout.path} is gone or damaged. Check it out again.")
-            binds = ["--bind", str(checkout.path), WORKDIR]
-            for inside, source in checkout.mounts.items():
-                binds += ["--ro-bind", str(source), inside]
-            return await self._execute(binds, command, timeout, max_output)
+    def may_mount(self, folder: Path) -> bool:
+        return not objection(folder, self._toolchain.secrets)
 
-    async def probe(self) -> Result:
-        return await self._execute(["--dir", WORKDIR], "true", timeout=30, max_output=2000)
-
-    async def _execute(self, binds: Sequence[str], command: str, timeout: float, max_output: int) -> Result:
+    async def execute(self, job: Job) -> Result:
         with contextlib.ExitStack() as stack:
             # The command goes in as a file, since an argument is limited in length and cannot hold every byte.
-            fds = {path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: command}.items()}
+            fds = {path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: job.command}.items()}
             argv = [
                 self._program,
                 *_ISOLATION,
                 *(["--disable-userns"] if "--disable-userns" in self._flags else []),
                 *self._file_system(),
                 *(argument for path, fd in fds.items() for argument in ("--file", str(fd), path)),
-                *binds,
+                *("--dir", WORKDIR),
+                *(argument for mount in job.mounts for argument in self._mount(mount)),
                 *("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR),
                 *("--", *self._limited_shell(), _SCRIPT),
             ]
             return await supervise(
                 argv,
-                self._env,
+                {**self._env, **job.env},
                 list(fds.values()),
-                timeout=timeout,
-                max_output=max_output,
+                timeout=job.timeout,
+                max_output=job.max_output,
                 processes=self._limits.processes,
             )
+
+    def _mount(self, mount: Mount) -> tuple[str, ...]:
+        if mount.kind == "empty":
+            return self._tmpfs(mount.target)
+        if mount.kind == "overlay":
+            return "--overlay-src", str(mount.source), "--tmp-overlay", mount.target
+        return "--bind" if mount.kind == "write" else "--ro-bind", str(mount.source), mount.target
+
+    def _tmpfs(self, target: str) -> tuple[str, ...]:
+        return *(["--size", str(self._limits.tmp_size)] if "--size" in self._flags else []), "--tmpfs", target
 
     def _file_system(self) -> Iterator[str]:
         for folder in map(Path, SYSTEM):
@@ -84,8 +82,7 @@ class Bubblewrap:
             elif folder.is_dir():
                 yield from ("--ro-bind", str(folder), str(folder))
         yield from ("--proc", "/proc", "--dev", "/dev")
-        size = ["--size", str(self._limits.tmp_size)] if "--size" in self._flags else []
-        yield from (*size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp", "--dir", _HOME)
+        yield from (*self._tmpfs("/dev/shm"), *self._tmpfs("/tmp"), "--dir", HOME)
         for path in self._toolchain.hidden:
             yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
         for path in self._toolchain.readable:

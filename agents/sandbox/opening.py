@@ -5,13 +5,17 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autodev.agents.sandbox.base import Limits, Mode, NoSandbox, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap, system_program
-from autodev.agents.sandbox.toolchain import find_toolchain
+from autodev.agents.sandbox.container import Container
+from autodev.agents.sandbox.isolated import Isolated, Job, Mount
+from autodev.agents.sandbox.toolchain import checked_mounts, find_toolchain
 
+_PROBE = Job("true", timeout=60, max_output=2000)
 _OR_NONE = "Or set AUTODEV_SANDBOX=none: AutoDev then runs no command and leaves testing to the repository's CI."
 _NOT_LINUX = "bubblewrap needs Linux. On macOS or Windows, run AutoDev in a Linux virtual machine."
 _NOT_INSTALLED = "bubblewrap is not installed. Install it: `apt install bubblewrap` or `dnf install bubblewrap`."
@@ -31,19 +35,58 @@ async def open_sandbox(
     env: Mapping[str, str] | None = None,
     limits: Limits | None = None,
     private: Sequence[Path] = (),
+    image: str | None = None,
+    overlays: bool = True,
 ) -> Sandbox:
-    """`private` names what must never be readable inside: the data folder, a key file. `./.env` always is."""
+    """`private` names what must never be readable inside: the data folder, a key file. `./.env` always is.
+
+    `image` is the default for containers. Overlays are used where they work, unless `overlays` is off.
+    """
     if mode == "none":
         return NoSandbox()
+    if mode == "bubblewrap":
+        sandbox = await _open_bubblewrap(mounts, private, env or {}, limits or Limits())
+    else:
+        sandbox = await _open_container(mode, image, checked_mounts(mounts, private), env or {}, limits or Limits())
+    sandbox.overlays = overlays and mode != "docker" and await _has_overlays(sandbox)
+    return sandbox
+
+
+async def _open_bubblewrap(
+    mounts: Sequence[Path], private: Sequence[Path], env: Mapping[str, str], limits: Limits
+) -> Isolated:
     program = _find_bubblewrap()
     flags, toolchain = await asyncio.gather(
         asyncio.to_thread(_supported_flags, program), asyncio.to_thread(find_toolchain, mounts, private)
     )
-    sandbox = Bubblewrap(program, flags, toolchain, env or {}, limits or Limits())
-    result = await sandbox.probe()
+    sandbox = Bubblewrap(program, flags, toolchain, env, limits)
+    result = await sandbox.execute(_PROBE)
     if result.exit_code:
         raise SandboxUnavailable(f"bubblewrap does not start here: {result.output.strip()}\n{_CURES}\n{_OR_NONE}")
     return sandbox
+
+
+async def _open_container(
+    mode: Mode, image: str | None, mounts: Sequence[Path], env: Mapping[str, str], limits: Limits
+) -> Isolated:
+    if not (program := shutil.which(mode)):
+        raise SandboxUnavailable(f"{mode} is not installed. Install it, or choose another sandbox. {_OR_NONE}")
+    if not image:
+        raise SandboxUnavailable(f"The {mode} sandbox needs a default image. Name one that this machine has pulled.")
+    # podman's default runtime, crun, refuses a host with both versions of cgroups.
+    runtimes = [[], ["--runtime=runc"]] if mode == "podman" and shutil.which("runc") else [[]]
+    for runtime in runtimes:
+        sandbox = await Container([program, *runtime], image, mounts, env, limits).with_image(None)
+        if not (result := await sandbox.execute(_PROBE)).exit_code:
+            return sandbox
+    cure = "The image needs /bin/sh. For podman, install runc."
+    raise SandboxUnavailable(f"{mode} does not start {image} here: {result.output.strip()}\n{cure}\n{_OR_NONE}")
+
+
+async def _has_overlays(sandbox: Isolated) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
+        return not (await sandbox.execute(job)).exit_code
 
 
 def _find_bubblewrap() -> str:

@@ -22,6 +22,8 @@ _ETC = (
 _PREFIX_QUESTIONS = {
     "python3": ("-I", "-c", "import sys; print(sys.prefix)"),
     "node": ("-p", "path.resolve(process.execPath, '../..')"),
+    "go": ("env", "GOROOT"),
+    "rustc": ("--print", "sysroot"),
 }
 
 
@@ -30,17 +32,14 @@ class Toolchain:
     readable: list[Path]  # Besides SYSTEM.
     hidden: list[Path]  # Private paths that lie inside SYSTEM.
     path: str
+    secrets: list[Path]
 
 
 def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain:
-    secrets = [path.resolve() for path in (*private, Path(".env"))]
-    prefixes = [Path(os.path.normpath(Path(mount).expanduser().absolute())) for mount in mounts]
-    for mount in prefixes:
-        if objection := _objection(mount, secrets):
-            raise SandboxUnavailable(f"The sandbox cannot mount {mount}: {objection}.")
+    secrets, prefixes = _secrets(private), checked_mounts(mounts, private)
     lacking = [name for name in _PREFIX_QUESTIONS if not any((mount / "bin" / name).exists() for mount in prefixes)]
-    prefixes += [prefix for name in lacking for prefix in _ask_prefix(name) if not _objection(prefix, secrets)]
-    bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not _objection(base, secrets)]
+    prefixes += [prefix for name in lacking for prefix in _ask_prefix(name) if not objection(prefix, secrets)]
+    bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not objection(base, secrets)]
     etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
     bins = [str(prefix / "bin") for prefix in prefixes if (prefix / "bin").is_dir()]
     # Container images often keep the application, with its settings, in /usr/src.
@@ -50,10 +49,23 @@ def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain
         readable=_outermost([path for path in wanted if not _is_system(path) or set(path.parents) & set(hidden)]),
         hidden=hidden,
         path=":".join(dict.fromkeys([*(folder for folder in bins if folder not in SYSTEM_PATH), *SYSTEM_PATH])),
+        secrets=secrets,
     )
 
 
-def _objection(mount: Path, secrets: Sequence[Path]) -> str | None:
+def checked_mounts(mounts: Sequence[Path], private: Sequence[Path]) -> list[Path]:
+    prefixes = [Path(os.path.normpath(Path(mount).expanduser().absolute())) for mount in mounts]
+    for mount in prefixes:
+        if reason := objection(mount, _secrets(private)):
+            raise SandboxUnavailable(f"The sandbox cannot mount {mount}: {reason}.")
+    return prefixes
+
+
+def _secrets(private: Sequence[Path]) -> list[Path]:
+    return [path.resolve() for path in (*private, Path(".env"))]
+
+
+def objection(mount: Path, secrets: Sequence[Path]) -> str | None:
     real, home = mount.resolve(), Path.home().resolve()
     if not real.exists():
         return "it does not exist. Create it, or take it off the list of mounts"

@@ -45,6 +45,7 @@ class Checkout:
         self.conflicts = conflicts
         # A sandbox holds this while it runs, so git never reads files that untrusted code can still change.
         self.lock = lock
+        self.generated = worktree.generated
         self._worktree = worktree
         # Trees are compared with no work tree, so nothing in the files has a say.
         self._objects = replace(worktree.git, cwd=worktree.git_dir, work_tree=worktree.git_dir)

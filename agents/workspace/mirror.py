@@ -86,6 +86,11 @@ class Mirror:
     async def files(self, commit: str) -> list[str]:
         return await self._git.records("ls-tree", "-rz", "--name-only", "--end-of-options", commit)
 
+    async def blobs(self, commit: str) -> dict[str, str]:
+        """Each file's object id, by its path."""
+        entries = await self._git.records("ls-tree", "-rz", "--end-of-options", commit)
+        return {path: header.split()[2] for header, path in (entry.split("\t", 1) for entry in entries)}
+
     async def tree(self, commit: str) -> str:
         return await self._git.text("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
 

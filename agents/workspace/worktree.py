@@ -15,11 +15,14 @@ import shutil
 from pathlib import Path
 
 from autodev.agents.workspace.folders import delete, disarm
+from autodev.agents.workspace.generated import Generated
 from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records
 
+BUILD_CACHE = ".autodev-cache"  # What Go and Cargo compile, kept from one command to the next.
 TOOL_CACHES = (
     *("__pycache__/", "*.py[co]", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
     *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules", ".eslintcache", ".gradle/", ".DS_Store"),
+    f"/{BUILD_CACHE}/",
 )
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
 
@@ -29,6 +32,7 @@ class Worktree:
         self.files = folder / "files"
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
+        self.generated = Generated(self.git_dir / "generated")
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
 
     def prepare(self, mirror: Path, commit: str) -> None:
@@ -58,6 +62,7 @@ class Worktree:
         else:
             await asyncio.to_thread(self._empty)
             await self.git.run("read-tree", "--reset", "-u", tree)
+        self.generated.forget()
         await self._keep_stored_line_ends()
 
     async def restore(self, origin: str, patch: bytes) -> None:
@@ -95,6 +100,8 @@ class Worktree:
         status = await self.git.records(
             "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"
         )
+        generated = tuple(f"?? {path}/" for path in self.generated.read()[1])
+        status = [line for line in status if not f"{line}/".startswith(generated)]
         return [line[3:] for line in status if line[1] not in " D"], [line[3:] for line in status if line[1] == "D"]
 
     async def snapshot(self, origin: str) -> str:

@@ -1,0 +1,92 @@
+"""Run set-up on one commit, with the proxy and the credentials, and leave the result in a folder."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autodev.agents.environment import generated, relay, scripts
+from autodev.agents.environment.cache import to_its_end
+from autodev.agents.environment.credentials import Credentials
+from autodev.agents.environment.network import Network
+from autodev.agents.environment.proxy import Proxy
+from autodev.agents.sandbox import Result
+from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.workspace import Checkout, Mirror, Workspaces
+from autodev.agents.workspace.folders import delete
+
+_LINES_SHOWN, _CHARS_SHOWN = 15, 1500
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sandbox: Isolated
+    mirror: Mirror
+    commit: str
+    script: str
+    toolchains: Sequence[Mount]
+
+
+@dataclass(frozen=True)
+class Builder:
+    workspaces: Workspaces
+    network: Network
+    credentials: Credentials
+    settings: Mapping[str, str] = field(repr=False)
+    timeout: float
+
+    async def build(self, name: str, recipe: Recipe, draft: Path) -> str | None:
+        """None if `draft` is now fit to publish, and otherwise the problem."""
+        await self.workspaces.remove(name)
+        try:
+            checkout = await self.workspaces.checkout(name, recipe.mirror, recipe.commit)
+            proxy = Proxy(self.network)
+            result = await self._run(recipe, checkout, draft, proxy)
+            if result.exit_code:
+                return self._explain(result, sorted(proxy.refused))
+            tracked = await recipe.mirror.files(recipe.commit)
+            return await to_its_end(lambda: self._finish(checkout.path, tracked, draft))
+        except OSError as error:
+            return self.credentials.redact(f"Set-up's files could not be stored: {error}")
+        finally:
+            await self.workspaces.remove(name)
+
+    async def _run(self, recipe: Recipe, checkout: Checkout, draft: Path, proxy: Proxy) -> Result:
+        for name in ("deps", "scratch"):
+            (draft / name).mkdir(parents=True)
+        # Not in the draft, because the path of a socket must be short.
+        with tempfile.TemporaryDirectory(prefix="autodev-proxy-") as temporary:
+            folder = Path(temporary)
+            if self.network.ca_bundle:
+                shutil.copyfile(self.network.ca_bundle, folder / relay.CA_BUNDLE)
+            own = [Mount(draft / "deps", scripts.DEPS, "write"), Mount(draft / "scratch", scripts.SCRATCH, "write")]
+            mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, relay.FOLDER)]
+            env = {**scripts.IN_SETUP, **relay.variables(bool(self.network.ca_bundle))}
+            env |= {**self.settings, **self.credentials.env}
+            job = Job(f"{relay.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
+            async with checkout.lock, proxy.serving(folder / relay.SOCKET):
+                return await recipe.sandbox.execute(job)
+
+    def _finish(self, checkout: Path, tracked: Sequence[str], draft: Path) -> str | None:
+        delete(draft / "scratch")
+        generated.collect(checkout, tracked, draft)
+        if leak := self.credentials.find_in(draft):
+            file = leak.partition("/")[2] or leak
+            return f"Set-up wrote a registry credential to {file}, so nothing was kept. Write logins under $HOME only."
+        return None
+
+    def _explain(self, result: Result, refused: Sequence[str]) -> str:
+        output, _, command = self.credentials.redact(result.output).partition(scripts.FAILED)
+        if result.timed_out:
+            cause = f"Set-up took longer than {self.timeout:g} seconds."
+        else:
+            cause = (
+                f"Set-up failed{f' at `{command.strip()[:200]}`' if command else ''} with status {result.exit_code}."
+            )
+        if refused:
+            hosts = self.credentials.redact(", ".join(refused))
+            cause += f" It was refused a connection to {hosts}, which AutoDev's operator can allow."
+        lines = re.sub(r"\x1b\[[\d;]*\w", "", output).strip().splitlines()[-_LINES_SHOWN:]
+        return "\n".join([cause, "\n".join(lines)[-_CHARS_SHOWN:]]).strip()

@@ -1,0 +1,82 @@
+"""One repository's finished set-ups. An entry appears by a rename, so it is whole or absent."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.git import write_atomically
+
+T = TypeVar("T")
+
+FAILURE_KEPT = 10 * 60
+UNUSED_KEPT = 14 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+    now: Callable[[], float]
+
+    @property
+    def draft(self) -> Path:
+        return self.folder / "draft"
+
+    def entry(self, key: str) -> Path | None:
+        try:
+            os.utime(path := self.folder / f"{key}.ready", (self.now(), self.now()))
+        except FileNotFoundError:
+            return None
+        return path
+
+    def failure(self, key: str) -> str | None:
+        path = self.folder / f"{key}.failed"
+        with contextlib.suppress(FileNotFoundError):
+            if self.now() - path.stat().st_mtime < FAILURE_KEPT:
+                return path.read_bytes().decode()
+        return None
+
+    def publish(self, key: str) -> None:
+        self.draft.rename(self.folder / f"{key}.ready")
+
+    def remember(self, key: str, problem: str) -> None:
+        write_atomically(path := self.folder / f"{key}.failed", problem.encode(errors="replace"))
+        os.utime(path, (self.now(), self.now()))
+
+    @contextlib.asynccontextmanager
+    async def building(self) -> AsyncIterator[None]:
+        """Be the only builder, among processes too, with no draft before or after."""
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with (self.folder / "builder").open("w") as lock:
+            while True:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    await asyncio.sleep(0.05)
+            await to_its_end(self._tidy)
+            try:
+                yield
+            finally:
+                await to_its_end(lambda: delete(self.draft))
+
+    def _tidy(self) -> None:
+        delete(self.draft)
+        for path in (*self.folder.glob("*.ready"), *self.folder.glob("*.failed")):
+            if self.now() - path.stat().st_mtime > UNUSED_KEPT:
+                delete(path.rename(self.draft))
+
+
+async def to_its_end(work: Callable[[], T]) -> T:
+    """Run in a thread. A cancellation waits for it, so that the lock under which it works is not let go early."""
+    thread = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(thread)
+    finally:
+        await asyncio.wait([thread])

@@ -1,0 +1,115 @@
+"""From a project at a commit to a sandbox in which its tests can run."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from autodev.agents.environment import scripts, toolchains
+from autodev.agents.environment.builder import Builder, Recipe
+from autodev.agents.environment.cache import Cache
+from autodev.agents.environment.credentials import Credentials
+from autodev.agents.environment.network import Network
+from autodev.agents.environment.prepared import Prepared
+from autodev.agents.environment.toolchains import Installed, MissingToolchain
+from autodev.agents.projects import Project
+from autodev.agents.projects.changes import setup_inputs
+from autodev.agents.sandbox import Sandbox, SandboxUnavailable
+from autodev.agents.sandbox.isolated import Isolated, Mount
+from autodev.agents.workspace import Mirror, Workspaces
+
+
+@dataclass(frozen=True)
+class Environment:
+    """With a `problem`, the sandbox has no dependencies. Its first line is the cause, and the rest is output."""
+
+    sandbox: Sandbox
+    problem: str | None = None
+
+
+class Environments:
+    def __init__(
+        self,
+        root: Path,
+        sandbox: Sandbox,
+        workspaces: Workspaces,
+        network: Network | None = None,
+        credentials: Mapping[str, str] | None = None,
+        timeout: float = 900,
+        *,
+        settings: Mapping[str, str] | None = None,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        """`credentials` and `settings` are variables that only set-up gets. Settings are those that are no secret."""
+        if bad := [name for name in (*(credentials or ()), *(settings or ())) if not name.isidentifier()]:
+            raise ValueError(f"{bad[0]!r} is not the name of an environment variable.")
+        self._root = Path(root).resolve()
+        self._sandbox = sandbox
+        self._builder = Builder(
+            workspaces, network or Network(), Credentials(credentials or {}), settings or {}, timeout
+        )
+        self._now = now
+        self._surveys: dict[str | None, list[Installed]] = {}
+
+    async def prepare(
+        self,
+        repository_key: str,
+        mirror: Mirror,
+        commit: str,
+        project: Project,
+        *,
+        image: str | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> Environment:
+        if not isinstance(sandbox := self._sandbox, Isolated):
+            return Environment(sandbox)
+        try:
+            sandbox = await sandbox.with_image(image)
+            if not any(package.setup or package.tools for package in project.packages):
+                return Environment(sandbox)
+            chosen = await self._choose(sandbox, project)
+        except (SandboxUnavailable, MissingToolchain) as error:
+            return Environment(sandbox, str(error))
+        folders = sorted({installed.mount for tools in chosen.values() for installed in tools if installed.mount})
+        mounts, entry = [Mount(folder, str(folder)) for folder in folders], None
+        if script := scripts.setup(project, chosen):
+            recipe = Recipe(sandbox, mirror, commit, script, mounts)
+            name = f"setup-{repository_key}"
+            cache = Cache(self._root / quote(name, safe=""), self._now)
+            key = await self._key(recipe, project, chosen)
+            if not cache.entry(key) and not cache.failure(key):
+                await self._build(cache, key, name, recipe, progress)
+            if not (entry := cache.entry(key)):
+                return Environment(sandbox, cache.failure(key) or "Set-up failed.")
+        return Environment(Prepared(sandbox, scripts.prelude(project, chosen), mounts, entry))
+
+    async def _choose(self, sandbox: Isolated, project: Project) -> scripts.Chosen:
+        visible = self._surveys.get(sandbox.image) or await toolchains.survey(sandbox)
+        others = list(toolchains.managed(sandbox))
+        self._surveys.pop(sandbox.image, None)  # Kept only if it sufficed, so that a toolchain installed later is seen.
+        chosen = {p.folder: [toolchains.choose(tool, visible, others) for tool in p.tools] for p in project.packages}
+        self._surveys[sandbox.image] = visible
+        return chosen
+
+    async def _key(self, recipe: Recipe, project: Project, chosen: scripts.Chosen) -> str:
+        blobs = await recipe.mirror.blobs(recipe.commit)
+        files = {path: blobs[path] for path in setup_inputs(project, blobs)}
+        versions = [(installed.path, installed.version) for tools in chosen.values() for installed in tools]
+        facts = [files, recipe.script, versions, recipe.sandbox.image, dict(self._builder.settings), scripts.IN_SETUP]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+    async def _build(
+        self, cache: Cache, key: str, name: str, recipe: Recipe, progress: Callable[[str], None] | None
+    ) -> None:
+        async with cache.building():
+            if cache.entry(key) or cache.failure(key):
+                return
+            if progress:
+                progress("Installing the repository's dependencies")
+            if problem := await self._builder.build(name, recipe, cache.draft):
+                cache.remember(key, problem)
+            else:
+                cache.publish(key)

@@ -1,0 +1,100 @@
+"""Take what set-up made in its checkout into the cache, and give it to other checkouts.
+
+Both checkouts are untrusted, so no symlink is followed in either.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePosixPath
+
+from autodev.agents.sandbox.isolated import Mount
+from autodev.agents.workspace import WORKDIR, Checkout
+from autodev.agents.workspace.folders import delete, disarm
+from autodev.agents.workspace.worktree import BUILD_CACHE
+
+_LIST = "generated.json"
+_DEPENDENCIES = ("node_modules", ".venv", "venv")
+# Builds are copies of the base's code, which tests would load in place of the task's. The rest is litter.
+_LEFT_BEHIND = (
+    *("build", "dist", "lib", "out", "target", ".next", ".turbo", ".tox", ".nox", "__pycache__"),
+    *(".pnpm-store", ".pytest_cache", BUILD_CACHE),
+)
+# Where test runners write inside node_modules.
+_WRITTEN_TO = (".cache", ".tmp", ".vite", ".vite-temp")
+
+
+def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
+    disarm(checkout)
+    folders = {str(parent) for path in tracked for parent in PurePosixPath(path).parents}
+    found: dict[str, list[str]] = {"mounted": [], "copied": []}
+    for path in list(_untracked(checkout, checkout, {*tracked, ".git"}, folders)):
+        relative, is_folder = str(path.relative_to(checkout)), _is_folder(path)
+        if (is_folder and path.name in _LEFT_BEHIND) or path.suffix == ".tsbuildinfo":
+            continue
+        # A container's options cannot hold every name.
+        kind = "mounted" if is_folder and path.name in _DEPENDENCIES and not re.search("[:,]", relative) else "copied"
+        kept = entry / kind / (str(len(found[kind])) if kind == "mounted" else relative)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, kept)
+        found[kind].append(relative)
+        for name in _WRITTEN_TO if kind == "mounted" else ():
+            if not _is_folder(kept / name):
+                delete(kept / name)
+                (kept / name).mkdir()
+    (entry / _LIST).write_text(json.dumps(found))
+
+
+def lend(entry: Path, checkout: Checkout, overlays: bool) -> list[Mount]:
+    """Copy the small things in, and return the mounts for the large. The caller holds the checkout's lock."""
+    found = json.loads((entry / _LIST).read_bytes())
+    _copy(entry, found["copied"], checkout)
+    mounts = []
+    for number, relative in enumerate(found["mounted"]):
+        point, source, target = checkout.path / relative, entry / "mounted" / str(number), f"{WORKDIR}/{relative}"
+        if not _is_reachable(checkout.path, relative) or (os.path.lexists(point) and not _is_folder(point)):
+            continue
+        point.mkdir(exist_ok=True)
+        mounts.append(Mount(source, target, "overlay" if overlays else "read"))
+        mounts += [] if overlays else [Mount(source, f"{target}/{name}", "empty") for name in _WRITTEN_TO]
+    return mounts
+
+
+def _copy(entry: Path, wanted: list[str], checkout: Checkout) -> None:
+    source, ours = checkout.generated.read()
+    if source != entry.name:
+        for relative in ours:
+            if _is_reachable(checkout.path, relative):
+                delete(checkout.path / relative)
+        ours = []
+    absent = [p for p in wanted if _is_reachable(checkout.path, p) and not os.path.lexists(checkout.path / p)]
+    if not absent and source == entry.name:
+        return
+    ours = sorted({*ours, *absent})
+    checkout.generated.write("", ours)  # First, so that a copy cut short is neither in the diff nor taken as whole.
+    for relative in absent:
+        if _is_folder(kept := entry / "copied" / relative):
+            shutil.copytree(kept, checkout.path / relative, symlinks=True)
+        else:
+            shutil.copy2(kept, checkout.path / relative, follow_symlinks=False)
+    checkout.generated.write(entry.name, ours)
+
+
+def _untracked(root: Path, folder: Path, files: Collection[str], folders: Collection[str]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if (relative := str(path.relative_to(root))) in folders:
+            yield from _untracked(root, path, files, folders) if _is_folder(path) else ()
+        elif relative not in files:
+            yield path
+
+
+def _is_reachable(root: Path, relative: str) -> bool:
+    """Whether all that leads to it are real folders, which the service may write to."""
+    parents = [root / parent for parent in reversed(PurePosixPath(relative).parents)]
+    return all(map(_is_folder, parents)) and os.access(parents[-1], os.W_OK | os.X_OK)
+
+
+def _is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not path.is_symlink()  # noqa: PTH112 - `is_dir` raises where it may not look.

@@ -1,0 +1,98 @@
+"""Where set-up may connect to. No I/O."""
+
+import re
+import ssl
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
+from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
+
+Address = IPv4Address | IPv6Address
+
+PUBLIC = "public"
+_WEB_PORTS = (80, 443)
+_HOST = re.compile(r"(\*\.)?[a-z0-9_][a-z0-9_.-]*(:\d{1,5})?")
+_NAT64 = IPv6Network("64:ff9b::/96")
+_UNICAST = IPv6Network("2000::/3")
+# What `is_global` passes in some Python releases: protocol assignments, tunnels, documentation, Azure's host agent.
+_SPECIAL = tuple(
+    map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2001::/23", "2002::/16", "3fff::/20"))
+)
+
+
+def is_public(address: Address) -> bool:
+    address = _unwrapped(address)
+    if address.version == 6 and address not in _UNICAST:
+        return False
+    return address.is_global and not address.is_multicast and not any(address in block for block in _SPECIAL)
+
+
+@dataclass(frozen=True)
+class Network:
+    """`allow` holds names (`host`, `*.domain`, either with `:port`), addresses, CIDR blocks, or the word `public`."""
+
+    allow: Sequence[str] = ()
+    upstream: str | None = field(default=None, repr=False)
+    no_proxy: Sequence[str] = ()
+    ca_bundle: Path | None = None
+
+    def __post_init__(self) -> None:
+        for entry in self.allow:
+            if not _block(entry) and not _HOST.fullmatch(entry.lower()):
+                raise ValueError(f"{entry!r} cannot be allowed: give a host name, an address or a CIDR block.")
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str], allow: Sequence[str] = ()) -> "Network":
+        """With the proxy and the certificates that the service itself uses."""
+
+        def first(*names: str) -> str:
+            return next(filter(None, map(environ.get, names)), "")
+
+        bundle = first("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+        upstream = first("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
+        no_proxy = first("no_proxy", "NO_PROXY").replace(",", " ").lower().split()
+        return cls(tuple(allow), upstream or None, tuple(no_proxy), Path(bundle) if bundle else None)
+
+    def names(self, host: str, port: int) -> bool:
+        """Whether the operator vouches for this host by name."""
+        return any(
+            asked.endswith(entry[1:]) if entry.startswith("*.") else asked == entry
+            for entry in map(str.lower, self.allow)
+            for asked in (host, f"{host}:{port}")
+            if entry != PUBLIC
+        )
+
+    def may_look_up(self, host: str, port: int) -> bool:
+        """A look-up tells the name to whoever serves it, so there is none that could not lead to a connection."""
+        return self.names(host, port) or self._admits_public(port) or any(map(_block, self.allow))
+
+    def admits(self, host: str, port: int, address: Address) -> bool:
+        address = _unwrapped(address)
+        if any(address in block for block in map(_block, self.allow) if block):
+            return True
+        if self.names(host, port):
+            return not address.is_link_local  # Where clouds serve a machine's credentials.
+        return self._admits_public(port) and is_public(address)
+
+    def upstream_for(self, host: str) -> SplitResult | None:
+        if not self.upstream or any(e == "*" or f".{host}".endswith(f".{e.lstrip('*.')}") for e in self.no_proxy):
+            return None
+        return urlsplit(self.upstream if "://" in self.upstream else f"http://{self.upstream}")
+
+    def _admits_public(self, port: int) -> bool:
+        return (not self.allow or PUBLIC in self.allow) and port in _WEB_PORTS
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that an IPv6 one stands for."""
+    if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
+        return IPv4Address(address.packed[-4:])
+    return address
+
+
+def _block(entry: str) -> IPv4Network | IPv6Network | None:
+    try:
+        return ip_network(entry, strict=False)
+    except ValueError:
+        return None

@@ -1,0 +1,29 @@
+"""A sandbox that has a project's toolchains and cached dependencies in place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.environment import generated, scripts
+from autodev.agents.environment.cache import to_its_end
+from autodev.agents.sandbox import Result
+from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.workspace import Checkout
+
+
+@dataclass(frozen=True)
+class Prepared:
+    sandbox: Isolated
+    prelude: str
+    toolchains: Sequence[Mount]
+    entry: Path | None
+    executes = True
+
+    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+        async with checkout.lock:
+            mounts = [*self.toolchains, *checkout_mounts(checkout)]
+            if entry := self.entry:
+                mounts.append(Mount(entry / "deps", scripts.DEPS))
+                mounts += await to_its_end(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
+            job = Job(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
+            return await self.sandbox.execute(job)

@@ -1,0 +1,27 @@
+"""What a set of changed files means for a project."""
+
+from collections.abc import Iterable
+
+from autodev.agents.projects.folder import matcher
+from autodev.agents.projects.project import Package, Project
+
+
+def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
+    """The changed packages and their dependents. A package's own files are shared by the packages inside it."""
+    folders: set[str] = set()
+    for path in changed_paths:
+        holders = [package for package in project.packages if package.holds(path)]
+        owner = max(holders, key=lambda package: len(package.folder), default=Package())
+        folders |= {package.folder for package in project.packages if owner.holds(package.folder)}
+    while more := {p.folder for p in project.packages if folders.intersection(p.depends_on)} - folders:
+        folders |= more
+    return [package for package in project.packages if package.folder in folders]
+
+
+def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
+    return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
+
+
+def changes_dependencies(project: Project, changed_paths: Iterable[str]) -> bool:
+    """Whether a change adds, edits or deletes a file that set-up depends on."""
+    return bool(setup_inputs(project, changed_paths))

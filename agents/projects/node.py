@@ -1,0 +1,131 @@
+"""JavaScript and TypeScript projects: npm, pnpm and yarn, with their workspaces."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from autodev.agents.projects.folder import Folder, Table, first_match, strings, table
+from autodev.agents.projects.project import Check, Package, Tool
+
+_INPUTS = (
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", ".nvmrc", ".node-version", "patches/*"),
+    *("pnpm-lock.yaml", "pnpm-workspace.yaml", ".pnpmfile.cjs", "yarn.lock", ".yarnrc", ".yarnrc.yml"),
+)
+_NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_LTS = {"fermium": "14", "gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
+_PNPM_FOR_LOCK = {"5": "7", "6": "8"}
+_RUNS_MEMBERS = re.compile(r"\s(-r|--recursive|--filter|-ws|--workspaces?|workspaces)\b|\b(turbo|lerna|nx)\b")
+_TYPED = (".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte")
+_SOURCES = (".js", ".jsx", ".mjs", ".cjs", *_TYPED)
+
+
+async def find(folder: Folder) -> list[Package]:
+    if not folder.has("package.json"):
+        return []
+    manifest = await folder.data("package.json")
+    patterns = strings((await folder.data("pnpm-workspace.yaml")).get("packages"))
+    patterns += strings(manifest.get("workspaces")) + strings(table(manifest, "workspaces").get("packages"))
+    manifests = {member.name: await member.data("package.json") for member in folder.members(patterns, "package.json")}
+    manager, version = await _manager(folder, manifest)
+    members = [_package(folder.at(name), own, manager, manifest, manifests) for name, own in manifests.items()]
+    root = _package(folder, manifest, manager, manifest, manifests)
+    if any(member.test_command for member in members) and _RUNS_MEMBERS.search(_script(manifest, "test")):
+        root = replace(root, test_command=None)
+    installs = bool(members or _needs(manifest) or manager != "npm")
+    root = replace(
+        root,
+        setup=(_install(folder, manager, version),) if installs else (),
+        bootstrap=(fetch(manager, version),) if installs and (version or manager != "npm") else (),
+        depends_on=tuple(manifests) if root.test_command or root.checks else (),
+        tools=(await _node(folder),),
+        inputs=tuple(map(folder.path, (*_INPUTS, *(f"{pattern}/package.json" for pattern in patterns)))),
+    )
+    return [root, *members]
+
+
+def fetch(manager: str, version: str = "") -> str:
+    version = version or {"pnpm": "10", "yarn": "1"}[manager]
+    name = "@yarnpkg/cli-dist" if manager == "yarn" and version.split(".")[0] != "1" else manager
+    return f'npm install --global --prefix "$PACKAGE_HOME" {name}@{version}'
+
+
+async def _manager(folder: Folder, manifest: Table) -> tuple[str, str]:
+    if pin := first_match(r"^((?:npm|pnpm|yarn)@\d[\w.-]*)", manifest.get("packageManager")):
+        manager, _, version = pin.partition("@")
+        return manager, version
+    if folder.has("pnpm-lock.yaml", "pnpm-workspace.yaml"):
+        lock = first_match(r"^lockfileVersion: *['\"]?(\d+)", await folder.text("pnpm-lock.yaml"))
+        return "pnpm", _PNPM_FOR_LOCK.get(lock, "")
+    if folder.has("yarn.lock"):
+        return "yarn", "4" if folder.has(".yarnrc.yml") else "1"
+    return "npm", ""
+
+
+def _install(folder: Folder, manager: str, version: str) -> str:
+    if manager == "pnpm":
+        return "pnpm install --frozen-lockfile" if folder.has("pnpm-lock.yaml") else "pnpm install --no-frozen-lockfile"
+    if manager == "yarn" and version.split(".")[0] == "1":
+        return "yarn install --frozen-lockfile"
+    if manager == "yarn":
+        return "yarn install --immutable" if folder.has("yarn.lock") else "yarn install --no-immutable"
+    return "npm ci" if folder.has("package-lock.json", "npm-shrinkwrap.json") else "npm install --no-package-lock"
+
+
+async def _node(folder: Folder) -> Tool:
+    if not (pin := folder.nearest(".nvmrc", ".node-version")):
+        return Tool("node")
+    text = (await folder.text(pin)).lower()
+    version = first_match(r"^\s*v?(\d+(?:\.\d+)*)", text) or _LTS.get(first_match(r"lts/(\w+)", text), "")
+    return Tool("node", version, source=folder.path(pin))
+
+
+def _package(folder: Folder, manifest: Table, manager: str, root: Table, members: Mapping[str, Table]) -> Package:
+    test, command = _script(manifest, "test"), None
+    if test and not re.fullmatch(r"echo [^&;]*(&& exit \d)?", test):
+        # Built with each test run, because a build from set-up would hold the base's code.
+        builds = [name for name in _closure(manifest, members, set()) if _is_built(folder.at(name), members[name])]
+        places = [shlex.quote(posixpath.relpath(f"/{name}", f"/{folder.name}")) for name in builds]
+        command = " && ".join([*(f"(cd {place} && {manager} run build)" for place in places), f"{manager} test"])
+    checks = tuple(_checks(folder, manifest, _needs(manifest) | _needs(root), manager))
+    return Package(folder.name, (), command, checks, depends_on=tuple(_local(manifest, members)))
+
+
+def _script(manifest: Table, name: str) -> str:
+    return str(table(manifest, "scripts").get(name) or "")
+
+
+def _needs(manifest: Table) -> set[str]:
+    return {name for kind in _NEEDS for name in table(manifest, kind)}
+
+
+def _local(manifest: Table, members: Mapping[str, Table]) -> list[str]:
+    needs = _needs(manifest)
+    return [folder for folder, member in members.items() if str(member.get("name")) in needs]
+
+
+def _closure(manifest: Table, members: Mapping[str, Table], seen: set[str]) -> Iterator[str]:
+    """The workspace's packages that this one needs, each after its own."""
+    for folder in _local(manifest, members):
+        if folder not in seen:
+            seen.add(folder)
+            yield from _closure(members[folder], members, seen)
+            yield folder
+
+
+def _is_built(folder: Folder, manifest: Table) -> bool:
+    """Whether what others import from it is a file that the repository does not hold."""
+    entries = re.findall(r"'([^'*]+\.[cm]?js)'", repr([manifest.get("main"), manifest.get("exports")]))
+    return bool(_script(manifest, "build") and entries) and not folder.has(*entries)
+
+
+def _checks(folder: Folder, manifest: Table, installed: set[str], manager: str) -> Iterator[Check]:
+    run = "yarn run " if manager == "yarn" else ""  # yarn may have no node_modules/.bin.
+    prettier = "prettier" in {*manifest, *_needs(manifest)} or folder.glob(".prettierrc*", "prettier.config.*")
+    if "prettier" in installed and prettier:
+        yield Check("prettier", f"{run}prettier --write --ignore-unknown", True, True)
+    if "eslint" in installed and ("eslintConfig" in manifest or folder.glob(".eslintrc*", "eslint.config.*")):
+        yield Check("eslint", f"{run}eslint --quiet", False, True, _SOURCES)
+    if "typescript" in installed and folder.has("tsconfig.json"):
+        yield Check("tsc", f"{run}tsc --noEmit", suffixes=_TYPED)

@@ -1,0 +1,137 @@
+"""Python projects: pip, uv and Poetry."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from autodev.agents.projects.folder import Folder, Table, first_match, strings, table
+from autodev.agents.projects.project import Check, Package, Tool
+
+MAKE_VENV = '"${PYTHON:-python3}" -m venv "$VIRTUAL_ENV"'
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
+TESTS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "pytest.ini")
+
+_INSTALL = "python3 -m pip install"
+_FOR_TESTS = ("dev", "develop", "development", "test", "tests", "testing", "lint", "typing")
+_REQUIREMENTS = (
+    *("requirements.txt", "requirements/base.txt", "tests/requirements.txt"),
+    *(form.format(name) for name in _FOR_TESTS for form in ("requirements-{}.txt", "requirements_{}.txt")),
+    *(form.format(name) for name in _FOR_TESTS for form in ("{}-requirements.txt", "requirements/{}.txt")),
+)
+_INPUTS = (*MANIFESTS, *_REQUIREMENTS, "uv.lock", "uv.toml", "poetry.lock", "poetry.toml", ".python-version")
+# An editable install follows Python files, but compiles these once.
+_COMPILED = ("**/*.c", "**/*.cc", "**/*.cpp", "**/*.h", "**/*.pyx", "**/*.pxd", "**/*.rs")
+_SOURCES = (".py", ".pyi")
+
+
+async def find(folder: Folder) -> list[Package]:
+    if not folder.has(*MANIFESTS, *TESTS[3:]) and not folder.glob(*TESTS, "*.py"):
+        return []
+    pyproject, hooks = await folder.data("pyproject.toml"), await folder.text(".pre-commit-config.yaml")
+    checks = tuple(_checks(folder, table(pyproject, "tool"), await folder.text("setup.cfg"), hooks))
+    tool = await _python(folder, pyproject)
+    install = await _install(folder, pyproject)
+    programs = dict.fromkeys(["pytest", *(check.name.split()[0] for check in checks)])
+    if install or checks or tool.version:
+        bootstrap: tuple[str, ...] = (MAKE_VENV,)
+        setup = (*install, *(_ensure(program, hooks) for program in programs))
+    else:  # With no dependencies, the sandbox's own pytest will do.
+        bootstrap, setup = (), (f"python3 -m pytest --version || {{ {MAKE_VENV} && {_INSTALL} pytest; }}",)
+    members = strings(table(pyproject, "tool", "uv", "workspace").get("members"))
+    inputs = [*_INPUTS, *await _included(folder), *(f"{member}/pyproject.toml" for member in members)]
+    if re.search(
+        r"ext_modules|ext-modules|maturin|mesonpy|scikit.build", f"{pyproject}{await folder.text('setup.py')}"
+    ):
+        inputs += _COMPILED
+    return [
+        Package(
+            folder.name,
+            setup,
+            "python3 -m pytest -q",
+            checks,
+            tools=(tool,),
+            bootstrap=bootstrap,
+            inputs=tuple(map(folder.path, inputs)),
+        )
+    ]
+
+
+def fetch(manager: str) -> str:
+    """In an environment of its own, so that its dependencies stay out of the project's."""
+    home = f'"$VIRTUAL_ENV/{manager}"'
+    return (
+        f'python3 -m venv {home} && {home}/bin/pip install {manager} && ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
+    )
+
+
+async def _python(folder: Folder, pyproject: Table) -> Tool:
+    pin = folder.nearest(".python-version")
+    if pin and (version := first_match(r"^(?:c?python[-@]?)?(\d+(?:\.\d+)*)", await folder.text(pin))):
+        return Tool("python3", version, source=folder.path(pin))
+    poetry = table(pyproject, "tool", "poetry", "dependencies").get("python")
+    least = first_match(r"(?:>=|~=|==|\^|~) *(\d+\.\d+)", table(pyproject, "project").get("requires-python", poetry))
+    return Tool("python3", least, True, folder.path("pyproject.toml")) if least else Tool("python3")
+
+
+async def _install(folder: Folder, pyproject: Table) -> list[str]:
+    project, groups = table(pyproject, "project"), table(pyproject, "dependency-groups")
+    optional = table(project, "optional-dependencies") or table(pyproject, "tool", "poetry", "extras")
+    extras = [name for name in _FOR_TESTS if name in optional]
+    wanted = [name for name in _FOR_TESTS if name in groups]
+    if folder.has("uv.lock"):
+        options = [*(f"--extra {name}" for name in extras), *(f"--group {name}" for name in wanted)]
+        return [" ".join(["uv sync --frozen --inexact --all-packages", *options])]
+    if folder.has("poetry.lock") or table(pyproject, "tool", "poetry"):
+        wanted = [name for name in _FOR_TESTS if name in {**groups, **table(pyproject, "tool", "poetry", "group")}]
+        options = [*(f"--extras {name}" for name in extras), *(f"--with {name}" for name in wanted)]
+        return [" ".join(["poetry install --no-interaction", *options])]
+    arguments = [word for name in _REQUIREMENTS if folder.has(name) for word in ("-r", name)]
+    listed = [requirement for name in wanted for requirement in _group(groups, name, set())]
+    if folder.has("setup.py") or "build-system" in pyproject or (project and folder.glob("src/**/*.py")):
+        legacy = await folder.text("setup.py") + await folder.text("setup.cfg")
+        extras += [name for name in _FOR_TESTS if re.search(rf"""(?m)["']{name}["'] *:|^{name} *=""", legacy)]
+        listed += ["-e", f".[{','.join(dict.fromkeys(extras))}]" if extras else "."]
+    else:
+        listed += strings(project.get("dependencies")) + [item for name in extras for item in strings(optional[name])]
+    # Apart, because pip takes no editable project together with requirements that have hashes.
+    return [f"{_INSTALL} {shlex.join(words)}" for words in (arguments, listed) if words]
+
+
+def _group(groups: Table, name: str, seen: set[str]) -> Iterator[str]:
+    """Spelled out, because the pip that comes with most Pythons has no `--group`."""
+    if name not in seen and isinstance(items := groups.get(name), list):
+        seen.add(name)
+        yield from strings(items)
+        for included in strings([table(item).get("include-group") for item in items]):
+            yield from _group(groups, included, seen)
+
+
+async def _included(folder: Folder) -> list[str]:
+    """The requirements files, with those that they name."""
+    files = [name for name in _REQUIREMENTS if folder.has(name)]
+    for file in files:
+        for name in re.findall(r"(?m)^(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", await folder.text(file)):
+            if (path := posixpath.normpath(posixpath.join(posixpath.dirname(file), name))) not in files:
+                files.append(path)
+    return files
+
+
+def _checks(folder: Folder, tools: Table, setup_cfg: str, hooks: str) -> Iterator[Check]:
+    hooked = set(re.findall(r"\bid: *([\w-]+)", hooks))
+    if "black" in tools or "black" in hooked:
+        yield Check("black", "black --quiet", True, True, _SOURCES)
+    elif "format" in table(tools, "ruff") or "ruff-format" in hooked:
+        yield Check("ruff format", "ruff format --force-exclude", True, True, _SOURCES)
+    if "ruff" in tools or folder.has("ruff.toml", ".ruff.toml") or hooked & {"ruff", "ruff-check"}:
+        yield Check("ruff check", "ruff check --no-fix --force-exclude", False, True, _SOURCES)
+    ini = folder.has("mypy.ini", ".mypy.ini") or "[mypy]" in setup_cfg
+    if "mypy" in tools or ini:
+        knows_its_files = {"files", "packages", "modules"} & set(table(tools, "mypy"))
+        yield Check("mypy", "mypy", False, not knows_its_files, _SOURCES)
+
+
+def _ensure(program: str, hooks: str) -> str:
+    """Another version would format differently, so pre-commit's is taken where the project declares none."""
+    version = first_match(rf"repo: \S*\b{program}\b\S*\s+rev: *[\"']?v?(\d+\.[\d.]+)", hooks)
+    return f'test -x "$VIRTUAL_ENV/bin/{program}" || {_INSTALL} {program}{f"=={version}" if version else ""}'
