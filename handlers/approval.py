@@ -4,9 +4,10 @@ from autodev.app import Context, Router
 from autodev.app.github.models import Pull
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.destinations.github import approvers
-from autodev.handlers.pull_request import branch_link
+from autodev.handlers.pull_request import branch_link, own_task
 from autodev.handlers.starting import config_of
 from autodev.handlers.verdict import APPROVAL_CONTEXT
+from autodev.handlers.work import Work
 
 router = Router()
 
@@ -31,8 +32,12 @@ async def _wanted(ctx: Context) -> bool:
     "pull_request_review.dismissed",
 )
 async def demand_approval(ctx: Context) -> None:
-    by_app = ctx.payload["sender"]["type"] == "Bot" and ctx.event.startswith("pull_request_review")
-    if not by_app and await _wanted(ctx):
+    if ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login:
+        wanted = await _wanted(ctx)
+    else:  # For AutoDev's own pushes, the task has the configuration at hand.
+        task = None if "review" in ctx.payload else await own_task(ctx)
+        wanted = task is not None and Work.of(task).config.independent_approval
+    if wanted:
         pull = await ctx.repo.pulls.get(ctx.number)
         await ctx.repo.checks.set_status(pull.head.sha, APPROVAL_CONTEXT, *await _status(ctx, pull))
 
@@ -41,7 +46,7 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
     tasks, ref = ctx.service.tasks, ctx.repo.ref
     # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
     ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
-    requesters = {person.lower() for task in ours if task.data["commits"] for person in await tasks.requesters(task)}
+    requesters = {person.lower() for task in ours if Work.of(task).pushed for person in await tasks.requesters(task)}
     if not requesters:
         return WAITING if pull.user.login == (await ctx.repo.identity()).login else NOT_OURS
     for login, review in approvers(await ctx.repo.pulls.reviews(pull.number)).items():

@@ -84,8 +84,7 @@ def seconds_to_next_look(state: State, work: Work, ci: Verdict, settings: BotSet
     """Events bring a look at once. These timers are for the events that never come."""
     if ci.status != Ci.PENDING or state == State.PAUSED or now - work.ci_since > settings.ci_timeout_seconds:
         return WATCH_SECONDS if now - work.active_at < IDLE_AFTER else DAY
-    settled_in = work.ci_since + settings.ci_settle_seconds - now
-    return min(settled_in, settings.ci_poll_seconds) if settled_in > 0 else settings.ci_poll_seconds
+    return settings.ci_poll_seconds
 
 
 def sends_back(review: Review, work: Work) -> bool:

@@ -63,8 +63,8 @@ class _Publisher:
             return
         for reply in work.replies:
             await self._reply(number, reply.id, review_view.reply(reply))
-        section = pull_view.section(task, work)
-        await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
+        if work.pull and (section := pull_view.section(task, work)) != work.pull.opened_with:
+            await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         if task.state == State.WAITING_HUMAN_REVIEW and work.handed_over:
             await self.show(f"hand-over:{number}", True, lambda _: self._hand_over(number))
         if status := status_view.commit_status(task, work):
@@ -80,15 +80,17 @@ class _Publisher:
         key = f"status:{self.task.id}"
         await self.show("comment", body, lambda known: self.repo.issues.keep_comment(self.number, key, body, known))
 
-    async def _relabel(self, _: object) -> None:
-        issue, wanted = await self.repo.issues.get(self.number), status_view.label(self.task)
-        if issue is None:
-            return
-        if wanted and not issue.has_label(wanted):
+    async def _relabel(self, present: list[str] | None) -> list[str]:
+        if present is None:
+            issue = await self.repo.issues.get(self.number)
+            present = [label for label in sorted(status_view.LABELS) if issue and issue.has_label(label)]
+        wanted = status_view.label(self.task)
+        if wanted and wanted not in present:
             await self.repo.issues.add_label(self.number, wanted)
-        for label in sorted(status_view.LABELS - {wanted}):
-            if issue.has_label(label):
+        for label in present:
+            if label != wanted:
                 await self.repo.issues.remove_label(self.number, label)
+        return [wanted] if wanted else []
 
     async def _comment(self, number: int, key: str, body: str) -> None:
         key = f"{self.task.id}:{key}"

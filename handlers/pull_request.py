@@ -19,7 +19,7 @@ def branch_link(ctx: Context, pull: Pull) -> str:
     return ctx.repo.ref.link("branch", pull.head.ref if pull.head.repository_id == ctx.repo.ref.id else "")
 
 
-async def _own_task(ctx: Context) -> Task | None:
+async def own_task(ctx: Context) -> Task | None:
     tasks = await ctx.service.tasks.about(branch_link(ctx, Pull.model_validate(ctx.payload["pull_request"])))
     return tasks[0] if tasks else None
 
@@ -36,7 +36,7 @@ async def closed(ctx: Context) -> None:
 
 @router.on("pull_request.opened", "pull_request.reopened", "pull_request.synchronize", "pull_request.ready_for_review")
 async def changed(ctx: Context) -> None:
-    task = await _own_task(ctx)
+    task = await own_task(ctx)
     # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
     if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
         await ctx.service.tasks.cue([task])
@@ -44,14 +44,14 @@ async def changed(ctx: Context) -> None:
 
 @router.on("pull_request.enqueued", "pull_request.dequeued")
 async def queue_changed(ctx: Context) -> None:
-    if (task := await _own_task(ctx)) and task.state.live:
+    if (task := await own_task(ctx)) and task.state.live:
         kind = "ejected" if ctx.event.endswith("dequeued") else "enqueued"
         await ctx.service.tasks.tell(task, {"kind": kind}, cause=ctx.delivery_id)
 
 
 @router.on("pull_request_review.submitted")
 async def reviewed(ctx: Context) -> None:
-    review, task = Review.model_validate(ctx.payload["review"]), await _own_task(ctx)
+    review, task = Review.model_validate(ctx.payload["review"]), await own_task(ctx)
     if not (ctx.sender and task and task.state != State.COMPLETED and await ctx.repo.can_write(ctx.sender)):
         return None
     cause = f"review:{review.id}"

@@ -98,6 +98,8 @@ class Commit(BaseModel):
 class PullRef(BaseModel):
     number: int
     open: bool = True
+    # AutoDev's section of the body, as first written.
+    opened_with: str = ""
 
 
 class Placed(BaseModel):
@@ -144,6 +146,7 @@ class Work(BaseModel):
     branch: str = ""
     own: Own = Own()
     pull: PullRef | None = None
+    branch_deleted: bool = False
     # For a revert: the commit before the merge, and the merge.
     undo: tuple[str, str] | None = None
 

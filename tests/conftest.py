@@ -1,7 +1,5 @@
 import pytest
-import sqlalchemy as sa
 
-from autodev.app.store import jobs, schema
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
 from support import openapi
@@ -24,7 +22,7 @@ async def world(harness, request):
     harness.routers["autodev"] = router
     script_defaults(harness.model)
     await harness.start()
-    yield World(harness)
+    yield (world := World(harness))
     assert [asked.system[:30] for asked in harness.model.unscripted] == []
     if harness.server and not request.node.get_closest_marker("faults"):
-        assert await harness.service.database.read(jobs.describe, schema.jobs.c.error != sa.null()) == []
+        assert await world.retrying() == []

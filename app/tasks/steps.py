@@ -43,14 +43,14 @@ class Publication:
     async def show(self, part: str, wanted: object, write: Callable[[Any], Awaitable[Any]]) -> None:
         """Call `write` unless `wanted` is known to be showing.
 
-        It gets what it returned last time, such as a comment's id; without that it must look before it creates.
+        It gets what it returned last time, such as a comment's id. With None it must look before it writes.
         """
         digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
         last = self._shown.get(part, {})
         if last.get("digest") == digest:
             return
         # A write that fails may have landed, so until it returns nothing is known.
-        await self.storage.put(part, {"handle": last.get("handle")})
+        await self.storage.put(part, {})
         self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
         await self.storage.put(part, self._shown[part])
 

@@ -168,7 +168,7 @@ class OnGitHub:
             if await self.repo.git.head(work.branch) is None:
                 raise Halt(State.CANCELLED, reasons.BRANCH_DELETED) from None
             raise
-        work.pull = PullRef(number=pull.number)
+        work.pull = PullRef(number=pull.number, opened_with=pull_view.section(self._run.task, work))
 
     async def pull_template(self) -> str:
         if self._work.template is None:
@@ -205,11 +205,12 @@ class OnGitHub:
 
     async def clear_up(self) -> None:
         work = self._work
-        if not work.pushed:
+        if not work.pushed or (work.branch_deleted and self._run.task.state == State.COMPLETED):
             return
         pull = await present_pull(self.repo, work)
         if pull:
-            work.pull = PullRef(number=pull.number, open=pull.state == "open")
+            work.pull = work.pull or PullRef(number=pull.number)
+            work.pull.open = pull.state == "open"
             if work.pull.open:
                 return
         # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
@@ -217,5 +218,6 @@ class OnGitHub:
         head = await self.repo.git.head(work.branch)
         if head and head in kept and not await self.repo.pulls.any_open_against(work.branch):
             await self.repo.git.delete_branch(work.branch)
+            work.branch_deleted = True
         if pull and pull.merged and self._run.task.state != State.COMPLETED:
             raise Halt(State.COMPLETED, reasons.MERGED)

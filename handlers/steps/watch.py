@@ -13,11 +13,15 @@ from autodev.handlers.verdict import Check, Ci, Result, Verdict
 from autodev.handlers.views import reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
+WRITING = (State.TESTS_FAILED, State.CHANGES_REQUESTED)
 
 
 @step
 async def watch(run: Run) -> Outcome:
     work, state, settings = run.work, run.task.state, run.shop.settings
+    settles_in = work.ci_since + settings.ci_settle_seconds - run.now
+    if state == State.WAITING_TESTS and settles_in > 0 and work.pull and not run.has_mail:
+        return run.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
     sight = await run.look()
     for message in run.read_inbox():
         await _take(run, message)
@@ -28,7 +32,7 @@ async def watch(run: Run) -> Outcome:
     ci = await _verdict(run, sight)
     move = decisions.next_move(state, work, sight, ci, settings, run.now)
     work.ci = ci
-    if move.state not in WAITING and (why := await run.destination.hold()):
+    if move.state in WRITING and (why := await run.destination.hold()):
         if why != reasons.IN_MERGE_QUEUE or work.invited:
             work.notify(f"held:{work.head}:{why}", reasons.held(why, ci, conflict=bool(sight.conflict)))
         move = Move(State.WAITING_HUMAN_REVIEW)

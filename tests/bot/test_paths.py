@@ -298,11 +298,14 @@ async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
             if exchange.is_write and f"AutoDev · {headline}" in str(exchange.body):
                 gate.release()
 
+    issue = world.repository().open_issue("Fix the greeting")
     await world.settle()
+    await world.restart()  # So that the tokens are counted too.
     world.github.after.append(open_gate)
     world.github.requests.clear()
-    issue, pull = await world.handed_over()
-    pull.merge()
+    issue.label("auto-dev")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    issue.repo.pulls[0].merge()
     await world.until(issue, "COMPLETED")
 
     polls = r"/actions/runs$|/status$|/rules/branches/|/branches/main$|/app/hook/deliveries"

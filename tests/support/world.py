@@ -2,6 +2,7 @@
 
 import re
 
+from autodev.app.store import jobs, schema
 from autodev.app.testing.model import call, finish
 from autodev.handlers.work import Work
 
@@ -130,6 +131,10 @@ class World:
     def commit_status(self, pull, context="autodev"):
         statuses = [status for status in pull.repo.statuses if (status.sha, status.context) == (pull.head_sha, context)]
         return statuses[-1].state if statuses else None
+
+    async def retrying(self):
+        """The jobs whose last run raised."""
+        return await self.harness.service.database.read(jobs.describe, schema.jobs.c.error.is_not(None))
 
     def checkouts(self):
         return list(self.harness.service.settings.data_dir.glob("checkouts/*"))

@@ -1,0 +1,216 @@
+"""Configuration, templates, reviewers, the merge queue, and leaving no litter."""
+
+import pytest
+
+from autodev.app.testing.model import Gate, http_error
+from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
+
+DAY = 86400
+TEMPLATE = "<!-- Thanks! -->\r\n## Why\r\n\r\n## Checklist\r\n- [ ] I signed the CLA\r\n- [x] I tested by hand\r\n"
+
+
+async def test_the_repositorys_file_overlays_the_organisations(world):
+    organisation = "label: Robot\ndraft: false\ncommit_format: '[{type}] {subject}'\nblocked_paths: [other.txt]\n"
+    world.github.create_repository(".github", {".github/autodev.yml": organisation})
+    repo = world.repository(config="commit_format: 'Fixed #{issue} -- {subject}'\nblocked_paths: docs/\nsignoff: yes\n")
+    world.model.script(PLANNER, plan(files=["other.txt", "docs/a.md"]), plan())
+    issue = world.labelled(repo)
+    assert await world.state(issue) is None
+    issue.label("robot")
+    await world.until(issue, "WAITING_TESTS")
+
+    assert all(path in world.asked(PLANNER)[1].latest for path in ("other.txt", "docs/a.md"))
+    [commit] = repo.pulls[0].commits
+    assert not repo.pulls[0].draft
+    assert "#1 -- correct the greeting\n\nSigned-off-by: autodev[bot] <" in commit.message
+
+
+async def test_a_wrong_file_is_explained_on_the_issue(world):
+    issue = world.labelled(config="max_file: 9\n")
+    assert await world.state(issue) is None
+    [said] = world.said(issue)
+    assert ".github/autodev.yml, line 2: there is no key `max_file`. The nearest is `max_files`" in said
+    assert "line 2" in await world.command(issue, "/autodev run")
+
+
+async def test_no_file_is_needed_and_any_default_branch_will_do(world):
+    repo = world.github.create_repository("bare", {"greeting.txt": "helo\n"}, default_branch="release/1.x")
+    issue, pull = await world.handed_over(repo)
+    assert pull.base == "release/1.x"
+    assert "no test command was found" in pull.body
+    assert "CI did not run" in world.status(issue)
+
+
+async def test_trigger_opened_starts_writers_issues_only(world):
+    repo = world.repository(config="trigger: opened\n", private=False)
+    theirs, ours = repo.open_issue("One", by="stranger"), repo.open_issue("Two")
+    assert (await world.state(theirs), await world.state(ours)) == (None, "WAITING_TESTS")
+
+
+async def test_allowed_teams(world):
+    repo = world.repository(config="allowed_teams: ['@acme/core']\n")
+    world.github.add_team("core", ["lead"])
+    repo.set_role("lead", "write")
+    issue = repo.open_issue("Fix the greeting")
+    assert "cannot read teams" in await world.command(issue, "/autodev run", by="lead")
+    repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
+    await world.wait(3600)
+    assert "only members of `acme/core`" in await world.command(issue, "/autodev run")
+    await world.command(issue, "/autodev run", by="lead")
+    assert await world.state(issue) == "WAITING_TESTS"
+
+
+async def test_base_branch_and_a_missing_one(world):
+    repo = world.repository(config="base_branch: develop\n")
+    issue = world.labelled(repo)
+    await world.until(issue, "FAILED")
+    assert "The branch `develop` does not exist" in world.said(issue)[-1]
+    repo.push("develop", {"other.txt": "next\n"})
+    await world.command(issue, "/autodev retry")
+    assert (repo.pulls[0].base, repo.read(repo.pulls[0].head, "other.txt")) == ("develop", "next\n")
+
+
+async def test_a_dry_run_shows_the_diff_and_pushes_nothing(world):
+    issue = world.labelled(config="dry_run: true\nmax_files: 1000\n")
+    await world.until(issue, "COMPLETED")
+    assert all(text in world.status(issue) for text in ("+hello", "dry run", "above the operator's ceiling, so 25"))
+    assert (list(issue.repo.branches), issue.state) == (["main"], "open")
+
+
+@pytest.mark.parametrize("where", ["repository", "organisation"])
+async def test_the_template_is_filled_and_later_only_autodevs_section_changes(world, where):
+    template = {".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE}
+    if where == "organisation":
+        world.github.create_repository(".github", template)
+    answers = [{"heading": "## Why", "text": "It was misspelt."}, {"heading": "Checklist", "text": "- [x] I signed"}]
+    world.model.script(CODER, write("hello\n"), done(template=answers), about="I signed the CLA")
+    _, pull = await world.handed_over(files=template if where == "repository" else {})
+    assert "## Why\n\nIt was misspelt." in pull.body
+    assert "- [ ] I signed the CLA\n- [ ] I tested by hand" in pull.body
+    assert "[x]" not in pull.body
+
+    pull.edit(body="A note on top.\n" + pull.body.replace("[ ] I signed", "[x] I signed"))
+    outside = pull.body.split("<!-- autodev:end -->")[1]
+    world.model.script(CODER, write("Hello\n"), answered)
+    await world.command(pull, "/autodev fix A capital")
+    assert "fix: revise" in pull.body
+    assert pull.body.startswith("A note on top.\n")
+    assert pull.body.endswith(outside)
+
+
+async def test_reviewers_are_asked_only_at_the_hand_over(world):
+    repo = world.repository(config="reviewers: [lead, acme/core, nobody-here]\n")
+    repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
+    world.github.add_team("core", ["lead"])
+    for name in ("lead", "acme/core"):
+        repo.set_role(name, "write")
+    issue = world.labelled(repo)
+    await world.until(issue, "WAITING_TESTS")
+    [pull] = repo.pulls
+    assert (pull.requested_reviewers, pull.requested_teams) == ([], [])
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert (pull.requested_reviewers, pull.requested_teams) == (["lead"], ["core"])
+    assert "`nobody-here`" in world.said(pull)[0]
+
+
+async def test_independent_approval_is_safe_to_require_everywhere(world):
+    repo = world.repository(config="independent_approval: true\n")
+    repo.require_checks("autodev/approval", "autodev", "lint")
+    repo.set_role("lead", "write")
+    repo.push("feature", {"other.txt": "mine\n"})
+    theirs = repo.open_pull("feature")
+    _, pull = await world.handed_over(repo)
+
+    async def after(action):
+        action()
+        await world.settle()
+        return world.commit_status(pull, "autodev/approval")
+
+    assert world.commit_status(theirs, "autodev/approval") == "success"
+    assert await after(pull.approve) == "pending"
+    assert await after(lambda: pull.approve(by="stranger")) == "pending"
+    assert await after(lambda: pull.approve(by="lead")) == "success"
+    assert await after(lambda: pull.push({"other.txt": "slipped in\n"})) == "pending"
+
+
+async def test_an_approved_pull_request_gets_no_push_unasked(world):
+    issue, pull = await world.handed_over()
+    pull.approve()
+    issue.repo.add_run(pull.head, "Nightly", {"slow": "failure"}, log="error: too slow")
+    await world.wait(3600)
+    assert "fails `slow`, but it is approved" in world.said(pull)[0]
+    assert (world.asked(FIXER), len(world.said(pull)), world.commit_status(pull)) == ([], 1, "failure")
+
+    world.model.script(FIXER, write("hi\n"), done("perf: shorten"))
+    await world.command(pull, "/autodev fix")
+    assert len(pull.commits) == 2
+
+
+async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
+    issue, pull = await world.handed_over()
+    gate = Gate()
+    world.model.script(CODER, write("Hello\n"), gate, answered)
+    pull.comment("/autodev fix A capital")
+    await gate.reached.wait()
+    pull.enqueue()
+    gate.release()
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert (len(pull.commits), "in the merge queue" in world.said(pull)[0]) == (1, True)
+
+    pull.dequeue()
+    await world.settle()
+    assert (len(pull.commits), len(world.conversations(CODER))) == (2, 2)
+
+
+async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
+    issue, pull = await world.handed_over()
+    issue.repo.push("main", {"other.txt": "wants hi\n"})
+    pull.enqueue()
+    await world.settle()
+    world.model.script(FIXER, write("hi\n"), done("fix: agree with main"))
+    pull.eject("error: other.txt wants hi")
+    await world.settle()
+    assert "other.txt wants hi" in world.asked(FIXER)[0].opening
+    assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
+
+
+@pytest.mark.faults
+async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
+    await world.restart(AUTODEV_JOB_ATTEMPTS="1")
+    issue, _ = await world.handed_over(private=False)
+    assert "$" not in world.status(issue)
+    world.github.fail("POST", "/git/trees", times=5)
+    broken = world.labelled(issue.repo)
+    await world.until(broken, "FAILED")
+    assert "operator will find the cause" in world.said(broken)[-1]
+    assert "git/trees" not in "".join(world.said(broken))
+
+
+async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
+    world.model.script(PLANNER, http_error(401, "invalid x-api-key"))
+    issue = world.labelled()
+    await world.until(issue, "FAILED")
+    assert "The planner did not finish." in world.said(issue)[-1]
+    assert "key" in world.said(issue)[-1]
+
+
+async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourteen(world):
+    issue, pull = await world.handed_over()
+    await world.wait(6 * DAY)
+    assert world.said(pull) == []
+    for _ in range(3):
+        await world.wait(3 * DAY)
+        assert ["waited for seven days" in said for said in world.said(pull)] == [True]
+
+    issue.repo.push("main", {"greeting.txt": "howdy\n"})
+    await world.wait(DAY)
+    assert "conflicts with its base, but nobody has touched it for fourteen days" in world.said(pull)[1]
+    assert world.asked(FIXER) == []
+
+
+async def test_a_ruleset_that_blocks_the_branch_is_named(world):
+    repo = world.repository()
+    repo.add_ruleset("autodev/*", "creation")
+    issue = world.labelled(repo)
+    await world.until(issue, "FAILED")
+    assert "exempt the branches" in world.said(issue)[-1]
