@@ -36,7 +36,11 @@ const net = require("net"), fs = require("fs");
 net.createServer(client => {{
   const proxy = net.connect("{FOLDER}/{SOCKET}");
   client.on("error", () => proxy.destroy()).pipe(proxy).on("error", () => client.destroy()).pipe(client);
-}}).listen({_PORT}, "127.0.0.1", () => {{ fs.writeSync(1, "ready"); fs.closeSync(1); }});
+}}).listen({_PORT}, "127.0.0.1", () => {{
+  fs.writeSync(1, "ready");
+  fs.closeSync(1);
+  fs.openSync("/dev/null", "w");  // Or a socket would get that number, and node aborts on closing it.
+}});
 """
 _PERL = f"""
 use IO::Socket; use IO::Select;

@@ -73,7 +73,7 @@ def _set_up(project: Project, package: Package, chosen: Chosen) -> str:
         *((" ".join(command.split()), command) for command in (*package.bootstrap, *package.setup)),
         ("pip install -e", f'for python in "$VIRTUAL_ENV/bin/python" {place}/.venv/bin/python; do {editable}; done'),
     ]
-    lines = [f"step={shlex.quote(name)}; eval {shlex.quote(command)} || exit" for name, command in steps]
+    lines = [f"step={shlex.quote(name)}; hash -r; eval {shlex.quote(command)} || exit" for name, command in steps]
     return "\n".join([f"""(trap '[ $? = 0 ] || printf "\\n{FAILED}%s" "$step"' EXIT""", *lines, ") || exit"])
 
 
@@ -100,7 +100,7 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
             own.insert(0, f"{home}/bin")
         for installed in chosen[outer.folder]:
             if installed.program == "python3":
-                env |= {"PYTHON": installed.path, "VIRTUAL_ENV": home, "UV_PROJECT_ENVIRONMENT": home}
+                env |= {"BASE_PYTHON": installed.path, "VIRTUAL_ENV": home, "UV_PROJECT_ENVIRONMENT": home}
             if not installed.is_default:
                 own.append(posixpath.dirname(installed.path))
         path = own + path

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from autodev.agents.projects.folder import Folder, Table, first_match, strings, table
 from autodev.agents.projects.project import Check, Package, Tool
 
-MAKE_VENV = '"${PYTHON:-python3}" -m venv "$VIRTUAL_ENV"'
+MAKE_VENV = '"$BASE_PYTHON" -m venv "$VIRTUAL_ENV"'
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 TESTS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "pytest.ini")
 
 _INSTALL = "python3 -m pip install"
+_HAS_PYTEST = '[ "$(command -v python3)" = "$BASE_PYTHON" ] && python3 -m pytest --version'
 _FOR_TESTS = ("dev", "develop", "development", "test", "tests", "testing", "lint", "typing")
 _REQUIREMENTS = (
     *("requirements.txt", "requirements/base.txt", "tests/requirements.txt"),
@@ -33,11 +34,11 @@ async def find(folder: Folder) -> list[Package]:
     tool = await _python(folder, pyproject)
     install = await _install(folder, pyproject)
     programs = dict.fromkeys(["pytest", *(check.name.split()[0] for check in checks)])
-    if install or checks or tool.version:
+    if install or checks:
         bootstrap: tuple[str, ...] = (MAKE_VENV,)
         setup = (*install, *(_ensure(program, hooks) for program in programs))
     else:  # With no dependencies, the sandbox's own pytest will do.
-        bootstrap, setup = (), (f"python3 -m pytest --version || {{ {MAKE_VENV} && {_INSTALL} pytest; }}",)
+        bootstrap, setup = (), (f"{_HAS_PYTEST} || {{ {MAKE_VENV} && hash -r && {_INSTALL} pytest; }}",)
     members = strings(table(pyproject, "tool", "uv", "workspace").get("members"))
     inputs = [*_INPUTS, *await _included(folder), *(f"{member}/pyproject.toml" for member in members)]
     if re.search(
