@@ -42,7 +42,8 @@ def within_limits(sizes: dict[str, int]) -> list[str]:
 
 
 def suffix(path: str) -> str:
-    return path.rpartition("/")[2].partition(".")[2].rpartition(".")[2].lower()
+    _, dot, ending = path.rpartition(".")
+    return ending.lower() if dot and "/" not in ending else ""
 
 
 def folder(path: str) -> str:
@@ -67,6 +68,7 @@ def is_test(path: str) -> bool:
 
 def prior(path: str) -> float:
     """Tests, examples and documents repeat an issue's words, but the fix is seldom in them."""
-    if suffix(path) in _PROSE_SUFFIXES or is_test(path) or _ASIDE.search(f"/{path}"):
+    kind = suffix(path)
+    if kind in _PROSE_SUFFIXES or is_test(path) or _ASIDE.search(f"/{path}"):
         return 0.4
-    return 1 if suffix(path) in SOURCE_SUFFIXES else 0.6
+    return 1 if kind in SOURCE_SUFFIXES else 0.6

@@ -16,6 +16,7 @@ def locate(
     limit: Annotated[int, typer.Option(min=1, help="Print at most this many files.")] = 20,
 ) -> None:
     """Rank files for the issue on standard input, best first, with no model call."""
+    import gc
     import json
 
     from autodev.agents.locate.folder import rank_folder
@@ -24,6 +25,7 @@ def locate(
     if not os.access(repo, os.R_OK | os.X_OK) or not repo.is_dir():
         raise SetupError(f"{repo} is not a folder that can be read. Give the repository's folder as --repo.")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "autodev", "locate")
+    gc.freeze()  # Otherwise a tenth of a warm run goes on collecting among the imported modules.
     matches = rank_folder(repo, _read_issue(), cache)[:limit]
     if as_json:
         print(json.dumps([{"path": match.path, "score": round(match.score, 3)} for match in matches], indent=2))
