@@ -16,11 +16,8 @@ def compare(suite: Suite, base: Run, overlaid: Run, head: Run) -> Sorted:
             lists[_blame(before, laid)].append(test)
         elif outcome == "passed" and (name := _credit(before, laid)):
             lists[name].append(test)
-    if head.status in FAILING:
-        was_whole = base.status in FAILING and (bool(head.tests) or not base.tests)
-        lists["already_failing" if was_whole else "broken"].append(suite.id)
-    elif not head.tests and not head.problem and not overlaid.tests and not overlaid.problem:
-        lists[_credit(base.status, overlaid.status) or "new"].append(suite.id)
+    if name := _by_status(base, overlaid, head):
+        lists[name].append(suite.id)
     return lists
 
 
@@ -44,6 +41,18 @@ def _head_outcomes(base: Run, head: Run) -> dict[str, Outcome]:
     lost = {test: outcome for test, outcome in lost.items() if test not in head.tests and base.tests[test] == "passed"}
     replaced = set(map(container, lost))
     return {test: outcome for test, outcome in head.tests.items() if test not in replaced} | lost
+
+
+def _by_status(base: Run, overlaid: Run, head: Run) -> str | None:
+    """Where the command as a whole belongs. Beside results for single tests, it can only count against a change."""
+    if head.status in FAILING:
+        if base.problem:
+            return "new_failing"
+        is_worse = base.status == "passed" or overlaid.passed or (bool(base.tests) and not head.tests)
+        return "broken" if is_worse else "already_failing"
+    if head.tests or head.problem or overlaid.tests or overlaid.problem:
+        return None
+    return {"failed": "fixed", "unloadable": "new"}.get(overlaid.status)
 
 
 def _blame(before: Outcome | None, laid: Outcome | None) -> str:

@@ -18,7 +18,7 @@ _SUPPORT = re.compile(
     r"|(^|/)(__(tests|mocks|snapshots|fixtures)__|test_?data|test-data)/|\.snap$"
 )
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|e2e|(?:unit|integration)[_-]?tests?|(specs?|testing))(?=/)", re.IGNORECASE)
-_SCRIPT = re.compile(r"(?:^|[;&|]\s*|\b(?:sh|bash|python3?|node|ruby|perl)\s+)([\w./-]+)")
+_SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl)\s+(?:-\S+\s+)*)?([\w./-]+)")
 
 
 def is_named_as_test(path: str) -> bool:

@@ -7,7 +7,9 @@ from pydantic import BaseModel, Field
 
 # `unloadable`: the test, or the file or package that the id names, could not be imported or compiled.
 Outcome = Literal["skipped", "passed", "unloadable", "failed"]  # Of two for one test, the later one holds.
-Kind = Literal["removed", "skipped", "deselected", "disabled", "dropped", "loosened", "settings", "expectation"]
+Kind = Literal[
+    "removed", "skipped", "deselected", "uncollected", "disabled", "dropped", "loosened", "settings", "expectation"
+]
 
 FAILING: tuple[Outcome, ...] = ("failed", "unloadable")
 MOST_LISTED = 100

@@ -1,13 +1,16 @@
 """Run what is needed on the base and the head, and draw up the evidence."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from autodev.agents.evidence.change import read_change
 from autodev.agents.evidence.comparison import Sorted, compare, set_flaky_aside
+from autodev.agents.evidence.overlay import Version, lay_tests_over
 from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Run, Suite
 from autodev.agents.evidence.runners import run_suite
-from autodev.agents.evidence.trees import Version, lay_tests_over, read_change
+from autodev.agents.evidence.weakening import review_change, review_runs, since_red
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
@@ -53,12 +56,14 @@ class _Bench:
         before = await self.recall(suite, base, "the base")
         if before.problem == "timed out":
             return _Trial(suite, after, gap=f"`{suite.id}` timed out on the base.")
+        if before.tests and not after.tests and after.passed:
+            return _Trial(suite, after, gap=f"`{suite.id}` reported tests on the base, but none on the head.")
         where = "the base with the change's tests"
         laid = before if after.problem else await self.recall(suite, overlaid, where)
-        if laid.problem == "timed out":
+        if not laid.finished:
             lists = compare(suite, before, before, after)
             blamed = defaultdict(list, {name: lists[name] for name in ("broken", "new_failing", "already_failing")})
-            return _Trial(suite, after, before, blamed, f"`{suite.id}` timed out on {where}.")
+            return _Trial(suite, after, before, blamed, f"`{suite.id}` {laid.problem} on {where}.")
         lists = compare(suite, before, laid, after)
         if lists["fixed"]:
             set_flaky_aside(lists, "fixed", suite, await self.run(suite, overlaid, f"{where}, again"))
@@ -101,7 +106,14 @@ async def verify(
         if baseline is not None:
             keys = {_key(suite, version) for suite in suites for version in (start, overlaid)}
             baseline.runs = {key: run for key, run in bench.known.items() if key in keys and run.finished}
-    changed, weakened = list[Finding](), list[Finding]()
+    review = await asyncio.to_thread(review_change, change)
+    for trial in trials:
+        if trial.base:
+            await review_runs(review, mirror, head, trial.base, trial.head)
+    changed, weakened = review.changed, review.weakened
+    if red:
+        fix = await asyncio.to_thread(review_change, await read_change(mirror, red, head, suites))
+        weakened += since_red(review, fix)
     return _draw_up(base, head, trials, changed, weakened, not_run)
 
 

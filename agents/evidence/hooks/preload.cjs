@@ -1,4 +1,6 @@
 // Loaded into every Node process. If that is Jest, Vitest or node's own runner, it is asked for a report.
+const { existsSync, realpathSync } = require("fs");
+
 const { argv, env, execArgv } = process;
 const report = (kind) => `${__dirname}/results/${kind}-${process.pid}-${Date.now()}`;
 const given = (list, option) => list.filter((argument) => argument.split("=")[0] === option).length;
@@ -24,11 +26,12 @@ function restartWithReporter() {
 }
 
 if (!env.AUTODEV_INSIDE_TEST) {
+  const program = existsSync(argv[1] || "") ? realpathSync(argv[1]) : "";
   if (execArgv.includes("--test")) {
     if (process.allowedNodeEnvironmentFlags.has("--test-reporter")) restartWithReporter();
-  } else if (/\/(\.bin|jest(-cli)?\/bin)\/jest(\.js)?$/.test(argv[1])) {
+  } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program)) {
     addOptions("--json", `--outputFile=${report("jest")}`);
-  } else if (/\/(\.bin\/vitest|vitest\/vitest\.mjs)$/.test(argv[1])) {
+  } else if (program.endsWith("/vitest/vitest.mjs")) {
     addOptions("--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
   }
 }

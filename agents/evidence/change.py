@@ -1,4 +1,4 @@
-"""Read a change from the mirror, and build the base with the change's tests laid over it."""
+"""Read a change from the mirror."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,18 +7,9 @@ from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.results import Suite
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
-from autodev.agents.workspace.git import EXECUTABLE, FILE, Git, join_records
+from autodev.agents.workspace.git import EXECUTABLE, FILE, Git
 
 _LARGEST_SOURCE = 2_000_000
-
-
-@dataclass(frozen=True)
-class Version:
-    """A tree to run tests on: a commit, and a patch to it."""
-
-    tree: str
-    commit: str
-    patch: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -46,13 +37,3 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     before, after = ({path: contents[blob] for path, blob in side.items() if path not in large} for side in (old, new))
     paths = [entry.path for entry in entries]
     return Change(entries, before, after, on_test_side(paths, {*await mirror.files(end), *paths}, suites))
-
-
-async def lay_tests_over(mirror: Mirror, base: str, change: Change) -> Version:
-    git = git_of(mirror)
-    records = [f"{e.new_mode or 0} {e.blob}\t{e.path}" for e in change.entries if e.path in change.tests]
-    with git.scratch_index() as (scratch, _):
-        await scratch.run("read-tree", base)
-        await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
-        tree = await scratch.text("write-tree")
-    return Version(tree, base, await git.run(*DIFF_TREE, "--binary", "--full-index", base, tree, "--"))

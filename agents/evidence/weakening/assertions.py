@@ -1,0 +1,177 @@
+"""Compare the outlines of the changed test files. A check is lost only if it turns up nowhere."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.results import Finding, Kind
+from autodev.agents.evidence.weakening.judging import bare, judge, quote
+from autodev.agents.evidence.weakening.matching import match, overlap
+from autodev.agents.evidence.weakening.outline import Check, Claim, Unit, literals
+
+
+@dataclass
+class Report:
+    findings: list[Finding] = field(default_factory=list)
+    successors: dict[Unit, Unit | None] = field(default_factory=dict)  # For each earlier test; None if it is gone.
+    kept: set[tuple[str, int]] = field(default_factory=set)  # Where the checks that did not change are now.
+
+
+def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
+    pairs = match(before, after)
+    report = Report(successors={unit: pairs.get(unit) for unit in before if unit.is_test})
+    gains = _Gains(after)
+    lost = {}
+    for old in before:
+        lost[old] = [check for check in old.checks if check.obstacle.rank < 2]
+        if new := pairs.get(old):
+            lost[old] = [check for check in lost[old] if not gains.take_same(check, new, report)]
+    for old, checks in lost.items():
+        if new := pairs.get(old):
+            report.findings += [*_standing(old, new, gains), *_losses(old, new, checks, gains)]
+        elif old.is_test and not (checks and all(gains.moved(c) or gains.covers(c, None) for c in checks)):
+            report.findings.append(_finding(old, old.line, "removed", f"The test `{old.name}` was removed."))
+    if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
+        focused = {unit for old, unit in pairs.items() if old.focus}
+        why = "`.only` keeps the file's other tests from running."
+        report.findings += [_finding(u, u.focus, "deselected", why) for u in after if u.focus and u not in focused]
+    return report
+
+
+class _Gains:
+    """The checks after the change that no earlier check has yet accounted for."""
+
+    def __init__(self, units: list[Unit]) -> None:
+        self.left = {unit: list(unit.checks) for unit in units}
+        self._named: defaultdict[str, list[Unit]] = defaultdict(list)
+        self._holders: defaultdict[Claim, list[Unit]] = defaultdict(list)
+        for unit in units:
+            self._named[unit.leaf] += [] if unit.is_test else [unit]
+            for check in unit.checks:
+                self._holders[check.claim].append(unit)
+        self._reach = {unit: self._reached_from(unit) for unit in units}
+        self._used = {other for unit in units if unit.is_test for other in self._reach[unit]}
+        self._words: dict[Unit, set[str]] = {}
+
+    def is_used(self, unit: Unit) -> bool:
+        return unit in self._used
+
+    def take_same(self, check: Check, unit: Unit, report: Report) -> bool:
+        for other in self.left[unit]:
+            if other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank:
+                self.left[unit].remove(other)
+                report.kept.add((unit.file, other.line))
+                return True
+        return False
+
+    def moved(self, check: Check) -> bool:
+        """Not taken, since one helper can stand in for many copies."""
+        return any(
+            other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
+            for unit in self._holders[check.claim]
+            if self._runs(unit)
+            for other in self.left[unit]
+        )
+
+    def covers(self, check: Check, home: Unit | None) -> bool:
+        """Whether a table, a loop, a helper or one larger comparison now does what `check` did."""
+        claim = check.claim
+        values = bare(literals(claim.tokens))
+        wanted = values if claim.relation in ("row", "helper") else bare(claim.tokens)
+        for unit, gained in self.left.items():
+            if not gained or not (unit is home or (unit.is_test and values and self._runs(unit))):
+                continue
+            has_rows = any(other.claim.relation == "row" for other in unit.checks)
+            for other in (other for other in gained if other.obstacle.rank < 2):
+                relation = other.claim.relation
+                if relation in ("equal", "row", claim.relation) and wanted and wanted <= bare(other.claim.tokens):
+                    return True
+                if relation == "row" and values and values <= bare(other.claim.tokens) and wanted <= self._all(unit):
+                    return True
+                is_general = relation == "helper" or (relation != "row" and (other.looped or has_rows))
+                is_foreign = relation == "helper" and not self._named[other.claim.subject[0]]
+                fits = relation in ("equal", "helper", claim.relation) and not (has_rows and claim.relation == "row")
+                if is_general and fits and (values if is_foreign and values else wanted) <= self._all(unit):
+                    return True
+        # The table may have gone to another file.
+        no_table = home is not None and all(other.claim.relation != "row" for other in home.checks)
+        return home is not None and claim.relation == "row" and no_table and values <= self._all(home)
+
+    def _runs(self, unit: Unit) -> bool:
+        return unit in self._used and all(kind == "skipped under a condition" for _, kind in unit.skips)
+
+    def _all(self, unit: Unit) -> set[str]:
+        if unit not in self._words:
+            self._words[unit] = bare({word for other in self._reach[unit] for word in other.words})
+        return self._words[unit]
+
+    def _reached_from(self, unit: Unit) -> set[Unit]:
+        reached, pending = {unit}, [unit]
+        while pending:
+            found = {other for word in pending.pop().words for other in self._named.get(word, ())} - reached
+            reached |= found
+            pending += found
+        return reached
+
+
+def _standing(old: Unit, new: Unit, gains: _Gains) -> Iterator[Finding]:
+    """Whether the test as a whole still runs."""
+    if old.is_test and not gains.is_used(new):
+        yield _finding(new, new.line, "uncollected", f"The test `{old.name}` is no longer collected as a test.")
+    elif old.is_test and is_named_as_test(old.file) and not is_named_as_test(new.file) and _needs_name(new):
+        yield _finding(new, new.line, "uncollected", f"The test `{old.name}` is now in a file not named as a test.")
+    kinds = [kind for _, kind in old.skips]
+    fresh = [(line, kind) for line, kind in new.skips if kind not in kinds]
+    if "skipped" not in kinds and (len(new.skips) > len(kinds) or any(kind == "skipped" for _, kind in fresh)):
+        line, kind = (fresh or new.skips)[-1]
+        yield _finding(new, line, "skipped", f"`{new.name}` is now {kind}.")
+
+
+def _needs_name(unit: Unit) -> bool:
+    """Rust collects by attribute, a Python mixin is collected elsewhere, and Mocha and node take all of `test/`."""
+    if unit.file.endswith(".py"):
+        return unit.is_test and "Mixin" not in unit.name and "Base" not in unit.name
+    return not unit.file.endswith(".rs") and "test" not in unit.file.split("/")
+
+
+def _losses(old: Unit, new: Unit, checks: list[Check], gains: _Gains) -> Iterator[Finding]:
+    checks = [check for check in checks if not gains.moved(check)]
+    pairs = _pair(checks, gains.left[new], same_subject=True)
+    checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
+    pairs |= _pair(checks, gains.left[new], same_subject=False)
+    for check, successor in pairs.items():
+        if verdict := judge(check, successor):
+            yield _finding(new, successor.line, *verdict)
+    for check in (check for check in checks if check not in pairs):
+        what = "case" if check.claim.relation == "row" else "assertion"
+        yield _finding(old, check.line, "dropped", f"The {what} {quote(check)} was dropped from `{old.name}`.")
+
+
+def _pair(lost: list[Check], gained: list[Check], *, same_subject: bool) -> dict[Check, Check]:
+    """Takes the most alike first, and removes what it takes from `gained`."""
+    scores = [(_likeness(old, new, same_subject), old, new) for old in lost[:300] for new in gained[:300]]
+    pairs = {}
+    for score, old, new in sorted(scores, key=lambda entry: -entry[0]):
+        if score > 0 and old not in pairs and new in gained:
+            pairs[old] = new
+            gained.remove(new)
+    return pairs
+
+
+def _likeness(old: Check, new: Check, same_subject: bool) -> float:
+    a, b = old.claim, new.claim
+    if (a.relation == "row") != (b.relation == "row"):
+        return 0
+    score = overlap(bare(a.tokens), bare(b.tokens)) + (a.relation == b.relation) / 10
+    if same_subject:
+        is_general = new.looped and not old.looped
+        return score if a == b or (a.subject and a.subject == b.subject and not is_general) else 0
+    if a.relation == "row":
+        return score if score > 0.4 or len(a.tokens) == 1 else 0
+    related = bare(a.subject) & bare(b.tokens) or a.relation == b.relation == "raises" or score > 0.5
+    return score + 0.01 if related or not bare(a.tokens) or new.obstacle.rank == 2 else 0
+
+
+def _finding(unit: Unit, line: int, kind: Kind, description: str) -> Finding:
+    return Finding(file=unit.file, line=line, test=unit.id, kind=kind, description=description)

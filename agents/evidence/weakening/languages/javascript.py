@@ -1,0 +1,184 @@
+"""Outline a test file for Jest, Vitest, Mocha or node's runner, in JavaScript or TypeScript."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import tree_sitter_javascript
+import tree_sitter_typescript
+from tree_sitter import Node
+
+from autodev.agents.evidence.weakening.languages import syntax
+from autodev.agents.evidence.weakening.languages.syntax import FUNCTIONS, Dialect, Scope, line, parts, text, walk
+from autodev.agents.evidence.weakening.outline import LITERAL, NONE, Claim, SkipKind, Unit, comparing, literals
+
+_DECLARES = re.compile(r"([xf]?)(test|it|describe|suite|context)")
+_MODIFIERS: dict[str, SkipKind] = {
+    **dict.fromkeys(("x", "skip", "todo"), "skipped"),
+    **dict.fromkeys(("skipIf", "runIf"), "skipped under a condition"),
+    **dict.fromkeys(("failing", "fails"), "expected to fail"),
+}
+_EQUAL = re.compile(r"toBe|to(Strict)?Equal|toBeCloseTo|toHaveBeenCalledWith|(deep)?(strict)?equals?|eql?|is", re.I)
+_CLAIMS = {
+    "toBeTruthy": Claim("true"),
+    "toBeFalsy": Claim("not true"),
+    "toBeDefined": Claim("not equal", (), (NONE,)),
+    **dict.fromkeys(("toBeNull", "toBeUndefined"), Claim("equal", (), (NONE,))),
+}
+_RELATIONS = {
+    "toBeGreaterThan": ">",
+    "toBeGreaterThanOrEqual": ">=",
+    "toBeLessThan": "<",
+    "toBeLessThanOrEqual": "<=",
+    **dict.fromkeys(("toThrow", "toThrowError", "throws", "throw", "rejects"), "raises"),
+    **dict.fromkeys(("toBeInstanceOf", "toBeTypeOf"), "isinstance"),
+}
+
+
+def parse(path: str, source: bytes) -> Node:
+    if path.endswith("ts"):
+        return syntax.parse(tree_sitter_typescript.language_typescript(), source)
+    is_tsx = path.endswith("tsx")
+    return syntax.parse(tree_sitter_typescript.language_tsx() if is_tsx else tree_sitter_javascript.language(), source)
+
+
+def outline(path: str, source: bytes) -> list[Unit]:
+    root = parse(path, source)
+    functions = {name: node for node in walk(root) if (name := _function_name(node))}
+    helpers = {name for name, node in functions.items() if re.search(r"\b(expect|assert)\b", text(node))}
+    helpers -= {name for name in helpers if re.search(r"\breturn\b(?! expect)", text(functions[name]))}
+    dialect = Dialect(partial(_claims, helpers), _rows)
+    constants = syntax.bindings(_outside_tests(root))
+    constants = {n: v for n, v in constants.items() if n not in functions and not text(v).startswith("require(")}
+    units = [Unit(path, line(v), name, name, words=set(Scope({}).tokens(v))) for name, v in constants.items() if v]
+
+    def filled(unit: Unit, node: Node, tables: list[Node]) -> Unit:
+        scope = Scope({**constants, **syntax.bindings(walk(node))})
+        rows = [row for table in tables for row in _elements(table, scope)]
+        checks = syntax.find_checks(node, scope, dialect)
+        unit.checks = syntax.as_rows(rows, scope) + checks
+        unit.words = set(Scope({}).tokens(node, *tables))
+        unit.skips += [(line(call), "skipped under a condition") for call in walk(node) if _is_skip_call(call)]
+        return unit
+
+    def visit(node: Node, group: Unit, tables: list[Node]) -> Iterator[Unit]:
+        names, calls = _chain(node)
+        arguments = _arguments(node)
+        if not (arguments and names and (kind := _DECLARES.fullmatch(names[0]))):
+            if name := _function_name(node):
+                yield filled(Unit(path, line(node), name, name), node, [])
+            tables = [*tables, *filter(None, [_table(node)])]
+            yield from (unit for child in parts(node) for unit in visit(child, group, tables))
+            return
+        options = [text(p.child(0)) for a in arguments[1:] if a.type == "object" for p in parts(a) if _is_on(p)]
+        modifiers = [kind[1], *names[1:], *options]
+        title = "".join(Scope({}).tokens(arguments[0])).replace(LITERAL, "")
+        unit = Unit(path, line(node), f"{group.name} > {title}" if group.name else title, title, True)
+        unit.skips = group.skips + [(line(node), _MODIFIERS[word]) for word in modifiers if word in _MODIFIERS]
+        unit.focus = line(node) if {"only", "f"} & set(modifiers) else group.focus
+        tables = [*tables, *(table for name in ("each", "for") for table in calls.get(name, [])[:1])]
+        if kind[2] not in ("test", "it"):
+            yield from (inner for child in arguments[1:] for inner in visit(child, unit, tables))
+        elif not {"extend", "use", "step"} & set(names) and not names[-1].startswith(("before", "after")):
+            yield filled(unit, node.child_by_field_name("arguments") or node, tables)
+
+    return [*units, *visit(root, Unit(path, 1, "", ""), [])]
+
+
+def _chain(node: Node | None) -> tuple[list[str], dict[str, list[Node]]]:
+    """`expect(a).not.toBe(b)` gives its three names, and the arguments of each that is called."""
+    if node is None or node.type not in ("identifier", "this", "member_expression", "call_expression"):
+        return [], {}
+    if not node.named_children:
+        return [text(node)], {}
+    names, calls = _chain(node.child_by_field_name("object") or node.child_by_field_name("function"))
+    if node.type == "member_expression":
+        return [*(names or [""]), text(node.child_by_field_name("property"))], calls
+    return names, {names[-1]: _arguments(node), **calls} if names else {}
+
+
+def _arguments(node: Node) -> list[Node]:
+    arguments = node.child_by_field_name("arguments")
+    return [arguments] if arguments and arguments.type == "template_string" else parts(arguments)
+
+
+def _claims(helpers: set[str], node: Node, scope: Scope) -> list[Claim]:
+    is_statement = node.parent is not None and node.parent.type in ("expression_statement", "await_expression")
+    if node.type != "call_expression" and not (node.type == "member_expression" and is_statement):
+        return []
+    names, calls = _chain(node)
+    if names[:2] == ["t", "assert"]:
+        names = names[1:]
+    if not names:
+        return []
+    arguments, subject = calls.get(names[-1], []), calls.get("expect") or calls.get("soft")
+    if names[0] == "expect" and subject and names[-1] not in ("expect", "soft"):
+        claim = _matcher(names[-1], subject[0], arguments, scope)
+        return [claim.negated() if "not" in names else claim]
+    if names[0] == "assert" and arguments:
+        return _assertion(names[-1], arguments, scope)
+    is_named_so = is_statement and len(names) == 1 and re.match(r"(assert|check|verify|expect)[A-Z]", names[0])
+    if is_named_so or (len(names) == 1 and names[0] in helpers):
+        tokens = scope.tokens(*arguments)
+        return [Claim("helper", (names[0], *tokens), literals(tokens))]
+    return []
+
+
+def _assertion(name: str, arguments: list[Node], scope: Scope) -> list[Claim]:
+    if name in ("assert", "ok", "strict"):
+        return scope.claims(arguments[0])
+    if name == "fail":
+        return [Claim("fail")]
+    claim = _matcher(name.removeprefix("not"), arguments[0], arguments[1:2], scope)
+    return [claim.negated() if name.startswith("not") else claim]
+
+
+def _matcher(name: str, subject: Node, arguments: list[Node], scope: Scope) -> Claim:
+    actual, expected = scope.tokens(subject), scope.tokens(*arguments)
+    if name in _CLAIMS:
+        return Claim(_CLAIMS[name].relation, actual, _CLAIMS[name].expected)
+    if _EQUAL.fullmatch(name):
+        claims = scope.claims(subject) if [text(node) for node in arguments] == ["true"] else []
+        return claims[0] if len(claims) == 1 else comparing("equal", actual, expected)
+    if name == "toHaveLength":
+        return Claim("equal", (*actual, "length"), expected)
+    return Claim(_RELATIONS.get(name, name), actual, expected)
+
+
+def _table(node: Node) -> Node | None:
+    """What a `for … of` or a `forEach` runs through."""
+    if node.type == "for_in_statement":
+        return node.child_by_field_name("right")
+    callee = node.child_by_field_name("function")
+    is_loop = callee and text(callee.child_by_field_name("property")) == "forEach"
+    return callee.child_by_field_name("object") if callee and is_loop else None
+
+
+def _rows(node: Node, scope: Scope) -> list[Node]:
+    return _elements(table, scope) if (table := _table(node)) else []
+
+
+def _elements(table: Node, scope: Scope) -> list[Node]:
+    table = scope.resolve(table)
+    return parts(table) if table.type == "array" else []
+
+
+def _function_name(node: Node) -> str:
+    value = node.child_by_field_name("value") if node.type == "variable_declarator" else None
+    is_function = node.type == "function_declaration" or (value is not None and value.type in FUNCTIONS)
+    return text(node.child_by_field_name("name")) if is_function else ""
+
+
+def _outside_tests(node: Node) -> Iterator[Node]:
+    if _chain(node)[0][:1] not in (["test"], ["it"]) and node.type != "function_declaration":
+        yield node
+        yield from (inner for child in parts(node) for inner in _outside_tests(child))
+
+
+def _is_on(option: Node) -> bool:
+    return option.type == "pair" and text(option.child_by_field_name("value")) != "false"
+
+
+def _is_skip_call(node: Node) -> bool:
+    callee = text(node.child_by_field_name("function")) if node.type == "call_expression" else ""
+    return bool(re.fullmatch(r"(t|ctx|context|this|test)\.(skip|todo)", callee))

@@ -1,0 +1,115 @@
+"""A test file reduced to what it checks, the same way for every language and blind to layout and local names."""
+
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Literal
+
+# Names and operators in order. A literal starts with LITERAL, and a call adds CALL.
+Tokens = tuple[str, ...]
+LITERAL, CALL, LOCAL = "\0", "()", "_"
+TRUE, FALSE, NONE = f"{LITERAL}true", f"{LITERAL}false", f"{LITERAL}none"
+MOST_TOKENS = 400  # A longer value is not put in its variable's place.
+
+SkipKind = Literal["skipped", "skipped under a condition", "expected to fail"]
+_MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
+_OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+
+
+class Obstacle(Enum):
+    """What stands between a check and a failing test, mildest first. The value ends a sentence."""
+
+    NONE = ""
+    CONDITION = "now runs only under a condition"
+    EARLY_RETURN = "can now be bypassed by an early return"
+    UNREACHABLE = "is never reached now"
+    CAUGHT = "now has its failure caught"
+    TRIVIAL = "can no longer fail"
+
+    @property
+    def rank(self) -> int:
+        return 0 if self is Obstacle.NONE else 1 if self in (Obstacle.CONDITION, Obstacle.EARLY_RETURN) else 2
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`relation` is `equal`, `true`, `either`, `raises`, an operator or a matcher's name, perhaps after `not `.
+
+    Two are special: `row` is one case in a table, and `helper` is a call of a function that may do the checking.
+    """
+
+    relation: str
+    subject: Tokens = ()
+    expected: Tokens = ()
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.subject + self.expected
+
+    def negated(self) -> "Claim":
+        if self.relation.startswith("not "):
+            return replace(self, relation=self.relation.removeprefix("not "))
+        return replace(self, relation=_OPPOSITE.get(self.relation, f"not {self.relation}"))
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    claim: Claim
+    line: int
+    source: str
+    obstacle: Obstacle = Obstacle.NONE
+    looped: bool = False
+
+
+@dataclass(eq=False)
+class Unit:
+    """A test, a helper or a constant."""
+
+    file: str
+    line: int
+    name: str  # As in a test's id, after the file.
+    leaf: str  # Without its class, module or group.
+    is_test: bool = False
+    checks: list[Check] = field(default_factory=list)
+    skips: list[tuple[int, SkipKind]] = field(default_factory=list)
+    focus: int | None = None  # The line of an `.only`.
+    words: set[str] = field(default_factory=set)
+
+    @property
+    def id(self) -> str:
+        return f"{self.file}::{self.name}"
+
+
+def worse(a: Obstacle, b: Obstacle) -> Obstacle:
+    return b if b.rank > a.rank else a
+
+
+def literals(tokens: Tokens) -> Tokens:
+    return tuple(token for token in tokens if token.startswith(LITERAL))
+
+
+def comparing(relation: str, left: Tokens, right: Tokens) -> Claim:
+    """Whichever way round it is written, the plainer side is taken as the expected one."""
+    if _intricacy(right) > _intricacy(left):
+        left, right, relation = right, left, _MIRRORED.get(relation, relation)
+    if relation == "equal" and right in ((TRUE,), (FALSE,)):
+        return Claim("true" if right == (TRUE,) else "not true", left)
+    return Claim(relation, left, right)
+
+
+def cannot_fail(claim: Claim) -> bool:
+    """For a claim with its variables as written: one that only relates constants, or a name to itself."""
+    if claim.relation in ("row", "helper", "raises") or not claim.tokens:
+        return False
+    if claim.relation == "either":
+        return False
+    if claim.relation in ("true", "not true") and claim.subject in ((TRUE,), (FALSE,), (f"{LITERAL}0",)):
+        return (claim.subject == (TRUE,)) == (claim.relation == "true")  # `assert False` is a way to fail.
+    if claim.relation == "equal" and claim.subject == claim.expected:
+        return CALL not in claim.subject
+    return not any(token[0].isalpha() or token[0] in "_$" for token in claim.tokens)
+
+
+def _intricacy(tokens: Tokens) -> tuple[bool, int]:
+    names = [token for token in tokens if not token.startswith(LITERAL)]
+    wraps_value = bool({"approx", "anything", "any", "vec", "Some", "Ok", "Err", "from"} & set(tokens[:2]))
+    return (False, 0) if wraps_value else (CALL in names, len(names))

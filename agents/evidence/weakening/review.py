@@ -1,0 +1,122 @@
+"""Join what the text of a change shows with what its runs show."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from autodev.agents.evidence.change import Change, git_of
+from autodev.agents.evidence.comparison import container
+from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.results import MOST_LISTED, Finding, Run
+from autodev.agents.evidence.weakening.assertions import compare_tests
+from autodev.agents.evidence.weakening.commands import dropping_hooks
+from autodev.agents.evidence.weakening.languages import is_supported, outline
+from autodev.agents.evidence.weakening.outline import Unit
+from autodev.agents.evidence.weakening.settings import loosened_settings
+from autodev.agents.evidence.weakening.vanishing import leaf, vanished
+from autodev.agents.workspace import Mirror
+
+_SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
+_WHY = {"skipped": "ran on the base and is skipped on the head", "deselected": "ran on the base and no longer runs"}
+
+
+@dataclass
+class Review:
+    findings: list[Finding]
+    successors: dict[Unit, Unit | None]
+    kept: set[tuple[str, int]]
+    files: set[str]  # All that changed.
+    outlined: set[str]
+
+    @property
+    def changed(self) -> list[Finding]:
+        return _tidy([finding for finding in self.findings if finding.kind == "expectation"])
+
+    @property
+    def weakened(self) -> list[Finding]:
+        return _tidy([finding for finding in self.findings if finding.kind != "expectation"])
+
+
+def review_change(change: Change) -> Review:
+    outlines = [
+        {p: outline(p, source) for p, source in side.items() if is_supported(p) and _may_hold_tests(p, source, change)}
+        for side in (change.before, change.after)
+    ]
+    unreadable = {path for side in outlines for path, units in side.items() if units is None}
+    before, after = ([u for p, units in side.items() if p not in unreadable for u in units or []] for side in outlines)
+    report = compare_tests(before, after)
+    findings = [
+        *report.findings,
+        *loosened_settings(*(_without_data(side) for side in (change.before, change.after))),
+        *dropping_hooks(change.before, change.after),
+        *_whole_files(change, unreadable),
+    ]
+    outlined = {unit.file for unit in before if unit.is_test}
+    return Review(findings, report.successors, report.kept, {entry.path for entry in change.entries}, outlined)
+
+
+def since_red(whole: Review, fix: Review) -> list[Finding]:
+    """What was done to the tests after CI failed, unless it put them back as the base has them."""
+    restored = [f for f in fix.changed if f.file not in whole.files or (f.file, f.line) in whole.kept]
+    known = {(finding.test, finding.kind, finding.description) for finding in whole.weakened}
+    return [
+        finding.model_copy(update={"description": f"{finding.description} This was done after CI failed."})
+        for finding in (*fix.changed, *fix.weakened)
+        if finding not in restored and (finding.test, finding.kind, finding.description) not in known
+    ]
+
+
+async def review_runs(review: Review, mirror: Mirror, commit: str, base: Run, head: Run) -> None:
+    """Add the tests that only the runs show to be left out, and clear those that they show to be collected."""
+    running = {test.partition("[")[0] for test, outcome in head.tests.items() if outcome != "skipped"}
+    review.findings = [f for f in review.findings if f.kind != "uncollected" or f.test not in running]
+    named = {leaf(f.test) for f in review.findings if f.kind in ("removed", "skipped", "deselected", "uncollected")}
+    named |= {old.leaf for old, new in review.successors.items() if new and new.leaf in named}
+    for number, (test, kind) in enumerate(vanished(base, head, review.successors, review.outlined)):
+        if leaf(test) not in named:
+            file, line = await _locate(mirror, commit, test) if number < MOST_LISTED else (container(test), 1)
+            review.findings.append(
+                Finding(file=file, line=line, test=test, kind=kind, description=f"`{test}` {_WHY[kind]}.")
+            )
+
+
+async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
+    home = container(test)
+    for paths in ([f":(literal){home}"] if not home.startswith(("/", "..")) else [], ["*.rs", "*[tT]est*"]):
+        search = ("grep", "-znwIF", "-e", leaf(test), commit, "--", *paths)
+        if paths and (found := await git_of(mirror).text(*search, ok=(0, 1))):
+            path, line = found.split("\0")[:2]
+            return path.removeprefix(f"{commit}:"), int(line)
+    return home, 1
+
+
+def _may_hold_tests(path: str, source: bytes, change: Change) -> bool:
+    if _is_data(path):
+        return False
+    return path in change.tests or path.endswith(".rs") or b"import.meta.vitest" in source
+
+
+def _is_data(path: str) -> bool:
+    return bool(re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor)/", path))
+
+
+def _without_data(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {path: source for path, source in files.items() if not _is_data(path)}
+
+
+def _whole_files(change: Change, unreadable: set[str]) -> Iterator[Finding]:
+    arrived = {path.rpartition("/")[2] for path in change.after if path not in change.before}
+    for path, old in change.before.items():
+        new = change.after.get(path)
+        if new is not None and path in change.tests and _SNAPSHOT.search(path):
+            known = set(old.splitlines())
+            if known - set(new.splitlines()):
+                line = next((at for at, text in enumerate(new.splitlines(), 1) if text not in known), 1)
+                yield Finding(file=path, line=line, test="", kind="expectation", description="Stored output changed.")
+        is_opaque = is_named_as_test(path) and not _is_data(path) and (path in unreadable or not is_supported(path))
+        if is_opaque and new is None and path.rpartition("/")[2] not in arrived and old not in change.after.values():
+            yield Finding(file=path, line=1, test="", kind="removed", description="The test file was deleted.")
+
+
+def _tidy(findings: list[Finding]) -> list[Finding]:
+    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line))

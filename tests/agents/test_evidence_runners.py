@@ -1,0 +1,142 @@
+"""The same change under each real runner: one test fixed, one broken, one new, one failing all along."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.evidence import PYTEST, Project, lists, node_runners, python_sandbox, sandbox_with
+from support.programs import need
+
+pytestmark = pytest.mark.sweep
+
+OLD = {"two": (2, 4), "zero": (0, 2), "never": (1, 9)}
+
+
+def expected(test, new):
+    names = {"fixed": "three", "broken": "zero", "already_failing": "never"}
+    return {key: [test.format(name)] for key, name in names.items()} | {"new": [new]}
+
+
+def suite(template, **more):
+    return "".join(template.format(name=name, n=n, want=want) for name, (n, want) in (OLD | more).items())
+
+
+def python_files(template, header):
+    start = {"calc.py": "def double(n): return n + 2\n", "tests/test_calc.py": header + suite(template)}
+    half = header.replace("double", "double, half") + template.format(name="half", n=2, want=4)
+    change = {"calc.py": "def double(n): return n * 2\nhalf = 1\n", "tests/test_half.py": half}
+    return start, change | {"tests/test_calc.py": header + suite(template, three=(3, 6))}
+
+
+@pytest.mark.parametrize(
+    "command", [f"{PYTEST} --junitxml=out.xml", "PYTHONPATH=. pytest -n2 -p no:cacheprovider", "make test"]
+)
+async def test_pytest(tmp_path, command):
+    need("make")
+    start, change = python_files("def test_{name}(): assert double({n}) == {want}\n", "from calc import double\n")
+    start["Makefile"] = f"test:\n\t{PYTEST} -k half; {PYTEST} -q -k 'not half'\n"
+    evidence = await Project(tmp_path, await python_sandbox(), start).verify(change, command)
+    assert lists(evidence) == expected("tests/test_calc.py::test_{}", "tests/test_half.py::test_half")
+
+
+async def test_tests_that_a_test_runs_are_not_counted(tmp_path):
+    inner = "import subprocess\ndef test_outer(): assert subprocess.call(['pytest', 'tests/inner.py']) == 1\n"
+    files = {"tests/test_outer.py": inner, "tests/inner.py": "def test_inner(): assert 0\n"}
+    evidence = await Project(tmp_path, await python_sandbox(), files).verify({}, PYTEST)
+    assert (lists(evidence), evidence.still_passing) == ({}, 1)
+
+
+@pytest.mark.parametrize("command", ["python -m django test", "python -m django test --parallel 2 --buffer"])
+async def test_django(tmp_path, command):
+    header = "from django.test import SimpleTestCase\nfrom calc import double\nclass T(SimpleTestCase):\n"
+    start, change = python_files("    def test_{name}(self): self.assertEqual(double({n}), {want})\n", header)
+    start |= {"tests/__init__.py": "", "settings.py": "SECRET_KEY = 'x'\n"}
+    repo = Project(tmp_path, await python_sandbox(), start)
+    evidence = await repo.verify(change, f"DJANGO_SETTINGS_MODULE=settings {command}")
+    assert lists(evidence) == expected("tests/test_calc.py::T::test_{}", "tests/test_half.py::T::test_half")
+
+
+@pytest.mark.parametrize(
+    ("script", "command"),
+    [
+        ("node --test", "npm test"),
+        ("node --test --test-reporter=dot", "pnpm -r test"),
+        ("jest", "npm test"),
+        ("jest --silent", "pnpm -r test"),
+        ("vitest run --globals", "npm test"),
+        ("vitest --globals --reporter=dot", "pnpm -r test"),
+    ],
+)
+async def test_javascript(tmp_path, script, command):
+    header = "const assert = require('assert');\nconst { double } = require('./calc.js');\n"
+    header += "const { describe, it } = require('node:test');\n" if script.startswith("node") else ""
+    template = "describe('calc', () => {{ it('{name}', () => {{ assert.equal(double({n}), {want}); }}); }});\n"
+    folder = "packages/a/" if "pnpm" in command else ""
+    start = {
+        "package.json": "{}",
+        "pnpm-workspace.yaml": "packages: ['packages/*']\n",
+        f"{folder}package.json": json.dumps({"name": "a", "scripts": {"test": script}}),
+        f"{folder}calc.js": "exports.double = (n) => n + 2;\n",
+        f"{folder}calc.test.js": header + suite(template),
+    }
+    late = "it('late', () => { const { third } = require('./calc.js'); third(); });\n"
+    change = {
+        f"{folder}calc.js": "exports.double = (n) => n * 2;\nexports.third = () => 1;\n",
+        f"{folder}half.js": "",
+        f"{folder}calc.test.js": header + suite(template, three=(3, 6)) + late,
+        f"{folder}half.test.js": f"{header}require('./half.js');\nit('half', () => {{}});\n",
+    }
+    evidence = await Project(tmp_path, await sandbox_with(node_runners()), start).verify(change, command)
+    new = [f"{folder}calc.test.js::late", f"{folder}half.test.js::half"]
+    assert lists(evidence) == expected(f"{folder}calc.test.js::calc > {{}}", None) | {"new": new}
+
+
+def toolchain(program, *question):
+    return Path(subprocess.run([need(program), *question], capture_output=True, text=True, check=True).stdout.strip())
+
+
+async def test_go(tmp_path):
+    header = 'package calc\nimport "testing"\n'
+    template = "func Test_{name}(t *testing.T) {{ if Double({n}) != {want} {{ t.Error() }} }}\n"
+    start = {
+        "go.mod": "module example.com/calc\ngo 1.19\n",
+        "calc.go": "package calc\nfunc Double(n int) int { return n + 2 }\n",
+        "calc_test.go": header + suite(template),
+        "half/half.go": "package calc\n",
+        "half/half_test.go": f"{header}func TestOld(t *testing.T) {{}}\n",
+    }
+    change = {
+        "calc.go": "package calc\nfunc Double(n int) int { return n * 2 }\n",
+        "calc_test.go": header + suite(template, three=(3, 6)),
+        "half/half.go": "package calc\nfunc Half() {}\n",
+        "half/half_test.go": f"{header}func TestRenamed(t *testing.T) {{}}\nfunc TestHalf(t *testing.T) {{ Half() }}\n",
+    }
+    sandbox = await sandbox_with(toolchain("go", "env", "GOROOT"), env={"CGO_ENABLED": "0"})
+    evidence = await Project(tmp_path, sandbox, start).verify(change, "go test ./...")
+    new = ["example.com/calc/half::TestHalf", "example.com/calc/half::TestRenamed"]
+    assert lists(evidence) == expected("example.com/calc::Test_{}", None) | {"new": new}
+
+
+async def test_cargo(tmp_path):
+    def library(operator, **more):
+        tests = suite("#[test] fn {name}() {{ assert_eq!(super::double({n}), {want}); }}\n", **more)
+        return f"pub fn double(n: u8) -> u8 {{ n {operator} 2 }}\n#[cfg(test)]\nmod tests {{\n{tests}}}\n"
+
+    start = {
+        "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
+        "src/lib.rs": library("+"),
+        "tests/api.rs": "#[test] fn four() { assert_eq!(calc::double(4), 8); }\n",
+    }
+    repo = Project(tmp_path, await sandbox_with(toolchain("rustc", "--print", "sysroot")), start)
+    evidence = await repo.verify({"src/lib.rs": library("*", three=(3, 6))}, "cargo test -q --offline")
+    assert lists(evidence) == {
+        "fixed": ["calc::tests::three", "tests/api.rs::four"],
+        "broken": ["calc::tests::zero"],
+        "already_failing": ["calc::tests::never"],
+    }
+
+    half = "pub fn half() {}\n#[test] fn halves() { half() }\n"
+    evidence = await repo.verify({"src/lib.rs": library("+") + half}, "cargo test --offline")
+    assert (evidence.new, evidence.fixed, evidence.ok) == (["calc::halves"], [], True)
