@@ -101,7 +101,9 @@ def judge(
         status = Ci.PASSED
     else:
         status = Ci.NONE if waited >= FIRST_CHECK * settle else Ci.PENDING
-    return Verdict(status=status, checks=checks)
+    # A verdict is stored, and only of a failure are the details needed again.
+    kept = [check if check.result == Result.FAILED else Check(name=check.name, result=check.result) for check in checks]
+    return Verdict(status=status, checks=kept)
 
 
 def _checks(facts: CiFacts, own_app: int) -> Iterator[Check]:

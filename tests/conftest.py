@@ -21,7 +21,7 @@ async def world(harness, request):
     need("bwrap", "bubblewrap")
     harness.routers["autodev"] = router
     script_defaults(harness.model)
-    await harness.start()
+    await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")  # Only at start-up, so that a dropped event stays lost.
     yield (world := World(harness))
     assert [asked.system[:30] for asked in harness.model.unscripted] == []
     if harness.server and not request.node.get_closest_marker("faults"):

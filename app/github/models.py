@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import AliasPath, BaseModel, BeforeValidator, Field
+from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
 
 def _or(default: object) -> BeforeValidator:
@@ -114,6 +114,9 @@ class Pull(BaseModel):
 
 
 class CheckRun(BaseModel):
+    # A task stores failed check runs under these names.
+    model_config = ConfigDict(validate_by_name=True)
+
     id: int
     name: str
     status: str

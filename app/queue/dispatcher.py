@@ -37,7 +37,7 @@ class Dispatcher:
     async def drained(self) -> None:
         """Wait until no job is running or due."""
         self._idle.clear()
-        self._database.written.set()
+        self._database.queued.set()
         await self._idle.wait()
 
     def interrupt(self, key: str) -> None:
@@ -49,13 +49,13 @@ class Dispatcher:
         """Runs until cancelled. Then steps stop at once, since they resume from the database; short jobs may end."""
         try:
             while True:
-                self._database.written.clear()
+                self._database.queued.clear()
                 try:
                     timers = [at for lane in self._slots if (at := await self._fill(lane)) is not None]
                 except Exception:
                     log.exception("cannot read the queue")
                     timers = [self._clock.now() + BREATHER_SECONDS]
-                if not (self.running or self._database.written.is_set()):
+                if not (self.running or self._database.queued.is_set()):
                     self._idle.set()
                 await self._rest(min(timers, default=None))
         finally:
@@ -78,7 +78,7 @@ class Dispatcher:
     def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> None:
         def free_slot(_: object) -> None:
             del running[job.key]
-            self._database.written.set()
+            self._database.queued.set()
 
         running[job.key] = asyncio.create_task(self._work(job))
         running[job.key].add_done_callback(free_slot)
@@ -94,11 +94,11 @@ class Dispatcher:
     async def _rest(self, until: float | None) -> None:
         async def alarm(at: float) -> None:
             await self._clock.sleep(at - self._clock.now())
-            self._database.written.set()
+            self._database.queued.set()
 
         timer = asyncio.create_task(alarm(until)) if until is not None else None
         try:
-            await self._database.written.wait()
+            await self._database.queued.wait()
         finally:
             if timer:
                 timer.cancel()

@@ -26,7 +26,8 @@ class Event:
     def _field(self, part: str, name: str, kind: type[T]) -> T | None:
         holder = self.payload.get(part)
         value = holder.get(name) if isinstance(holder, dict) else None
-        return value if isinstance(value, kind) else None
+        fits = not isinstance(value, int) or 0 <= value < 2**63
+        return value if isinstance(value, kind) and fits else None
 
     @property
     def installation_id(self) -> int | None:

@@ -20,13 +20,16 @@ from autodev.app.settings import Settings
 P = ParamSpec("P")
 T = TypeVar("T")
 
+QUEUED = "queued"
+
 
 class Database:
     def __init__(self, engine: AsyncEngine) -> None:
         self._engine = engine
         self._one_writer = asyncio.Lock()
         self._under_way: set[asyncio.Task[Any]] = set()
-        self.written = asyncio.Event()
+        # Set when a transaction has added a job.
+        self.queued = asyncio.Event()
 
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         async def transaction() -> T:
@@ -40,7 +43,9 @@ class Database:
             async with self._one_writer, self._engine.begin() as connection:
                 await connection.exec_driver_sql("BEGIN IMMEDIATE")
                 result = await connection.run_sync(query, *args, **kwargs)
-            self.written.set()
+                queued = connection.info.pop(QUEUED, False)
+            if queued:
+                self.queued.set()
             return result
 
         return await self._whole(transaction())

@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.store.database import QUEUED
 from autodev.app.store.schema import jobs
 from autodev.app.tasks.task import Json, RepositoryRef
 
@@ -73,6 +74,7 @@ def add(
         "delivery_id": delivery_id,
     }
     db.execute(jobs.insert(), row)
+    db.info[QUEUED] = True
 
 
 def _waiting(lane: Lane, busy: Collection[str]) -> sa.ColumnElement[bool]:

@@ -2,8 +2,8 @@
 
 import typer
 
-from autodev.handlers.cli import check_config, demo, digest, doctor, run
+from autodev.handlers.cli import check_config, demo, digest, doctor, locate, run
 
 commands = typer.Typer()
-for _function in (demo.demo, run.run, doctor.doctor, check_config.check_config, digest.digest):
+for _function in (demo.demo, run.run, doctor.doctor, check_config.check_config, locate.locate, digest.digest):
     commands.command()(_function)

@@ -93,7 +93,7 @@ async def test_policy_checks_spend_no_attempt_and_do_not_hold_up_the_hand_over(w
 
 
 async def test_another_apps_failure_is_fixed_from_its_output(world):
-    issue, repo, pull = await opened(world)
+    _, repo, pull = await opened(world)
     repo.add_check(pull.head, "style", "failure", summary="One problem", text="greeting.txt:1 wants a capital")
     world.model.script(FIXER, write("Hello\n"), done("style: a capital"), about="wants a capital")
     await world.wait(60)
@@ -117,7 +117,6 @@ async def test_a_failure_that_cannot_be_read_or_reproduced_is_not_fixed_blind(wo
 
 
 async def test_ci_is_polled_when_its_events_are_lost(world):
-    await world.restart(AUTODEV_CATCH_UP_SECONDS="1000000")
     repo = world.repository(ci=False)
     workflow = repo.add_workflow("CI", {"lint": lint})
     workflow.hold()

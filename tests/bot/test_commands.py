@@ -60,7 +60,7 @@ async def test_strangers_get_no_reply_on_a_public_repository(world):
     issue = world.repository(private=False).open_issue("Hello", by="stranger", labels=["auto-dev"])
     for command in ("/autodev run", "/autodev help", "/autodev nonsense"):
         assert await world.command(issue, command, by="stranger") == ""
-    assert (await world.state(issue), world.github.writes[2:]) == (None, [])
+    assert (await world.state(issue), world.github.writes) == (None, [])
 
 
 async def test_bots_and_quoted_commands_trigger_nothing(world):

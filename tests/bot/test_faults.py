@@ -110,7 +110,7 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     issue, pull = await world.handed_over()
 
     def minted():
-        return [request.body for request in world.github.writes if request.path.endswith("access_tokens")]
+        return [request.body for request in world.github.requests if request.path.endswith("access_tokens")]
 
     assert sorted(minted(), key=str) == [{"permissions": {"contents": "read"}}, {"repository_ids": [issue.repo.id]}]
     await world.wait(3600)

@@ -111,7 +111,7 @@ async def coding(world):
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
 async def test_a_repository_that_moves_is_followed(world, move, heard):
-    await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_CATCH_UP_SECONDS="1000000")
+    await world.restart(AUTODEV_ALLOWED_REPOS="*/*")
     world.github.install("globex")
     issue, gate = await coding(world)
     if not heard:
@@ -129,7 +129,6 @@ async def test_a_repository_that_moves_is_followed(world, move, heard):
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("loss", ["archive", "remove_from_installation", "delete", "uninstall", "transfer"])
 async def test_a_repository_that_is_lost_cancels_its_task_and_keeps_the_work(world, loss, heard):
-    await world.restart(AUTODEV_CATCH_UP_SECONDS="1000000")
     world.github.install("globex")
     issue, gate = await coding(world)
     if not heard:

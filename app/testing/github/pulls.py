@@ -107,7 +107,7 @@ class Pull(Issue):
         self.follow_head()
         super().reopen(by=by)
 
-    def merge(self, method: Literal["merge", "squash"] = "merge", *, by: str = MAINTAINER) -> Commit:
+    def merge(self, method: Literal["merge", "squash", "rebase"] = "merge", *, by: str = MAINTAINER) -> Commit:
         """Merge as an administrator can, whatever the checks say, and close the issues that it names."""
         commit = self._merge_commit(method, by)
         messages = [commit.message for commit in self.commits]
@@ -155,10 +155,21 @@ class Pull(Issue):
         tree = self.repo.git.merge(self.base_tip, self.head_sha)
         if not tree or self.draft or self.state != "open":
             raise Refusal(405, "Pull Request is still a draft" if self.draft else "Pull Request is not mergeable")
+        if method == "rebase":
+            return self._rebase()
         if method == "squash":
             return self.repo.signed_commit(tree, [self.base_tip], f"{self.title} (#{self.number})", self.author)
         message = f"Merge pull request #{self.number} from {self.head_repo.owner}/{self.head}\n\n{self.title}"
         return self.repo.signed_commit(tree, [self.base_tip, self.head_sha], message, by)
+
+    def _rebase(self) -> Commit:
+        """A copy of each commit, on top of the base."""
+        objects, tip = self.repo.objects, self.base_tip
+        for commit in self.commits:
+            tree = self.repo.git.merge(self.base_tip, commit.sha)
+            assert tree
+            tip = self.repo.signed_commit(tree, [tip], commit.message, self.author).sha
+        return objects.commits[tip]
 
 
 def check_new_pull(repo: Repository, base: str, head_repo: Repository, head: str) -> None:

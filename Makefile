@@ -1,0 +1,41 @@
+# Each target builds the virtual environment that it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test sweep lint format pins
+
+demo: .venv/installed
+	$(BIN)/autodev demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto
+
+# The long runs: every crash point, the full storm, installed copies, real toolchains.
+sweep: .venv/installed-dev
+	$(BIN)/pytest -n auto -m sweep
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=tests/typing $(BIN)/lint-imports
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Needs uv.
+pins:
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev \
+		--constraint requirements.txt pyproject.toml -o requirements-dev.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "AutoDev needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@

@@ -1,0 +1,67 @@
+"""The `autodev` command as a real process."""
+
+import asyncio
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+AUTODEV = str(Path(sys.executable).with_name("autodev"))
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+async def spawn(*arguments, cwd, environ=None, program=AUTODEV):
+    env = {"PATH": os.environ["PATH"], "HOME": str(cwd), **(environ or {})}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    return await asyncio.create_subprocess_exec(program, *map(str, arguments), cwd=cwd, env=env, limit=2**20, **pipes)
+
+
+async def autodev(*arguments, stdin=b"", **options):
+    process = await spawn(*arguments, **options)
+    out, err = await process.communicate(stdin)
+    return Ran(process.returncode, out.decode(), err.decode())
+
+
+class Serving:
+    """`autodev serve`, with its log read line by line."""
+
+    def __init__(self, process):
+        self.process, self.log, self._more = process, [], asyncio.Condition()
+        self._reading = asyncio.create_task(self._read())
+
+    async def _read(self):
+        async for line in self.process.stderr:
+            self.log.append(json.loads(line))
+            async with self._more:
+                self._more.notify_all()
+
+    async def logged(self, **fields):
+        def find():
+            return next((line for line in self.log if fields.items() <= line.items()), None)
+
+        async with self._more:
+            return await self._more.wait_for(find)
+
+    async def ended(self):
+        await self._reading
+        return await self.process.wait()
+
+
+@contextlib.asynccontextmanager
+async def serving(harness, cwd, *arguments, **settings):
+    served = Serving(await spawn("serve", *arguments, cwd=cwd, environ=harness.environ | settings))
+    try:
+        served.url = (await served.logged(event="listening"))["url"]
+        harness.github.webhook_url = f"{served.url}/webhooks/github"
+        yield served
+    finally:
+        if served.process.returncode is None:
+            served.process.kill()
+        await served.ended()
