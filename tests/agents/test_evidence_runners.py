@@ -140,3 +140,15 @@ async def test_cargo(tmp_path):
     half = "pub fn half() {}\n#[test] fn halves() { half() }\n"
     evidence = await repo.verify({"src/lib.rs": library("+") + half}, "cargo test --offline")
     assert (evidence.new, evidence.fixed, evidence.ok) == (["calc::halves"], [], True)
+
+
+async def test_pnpm_goes_on_after_a_failing_package_and_still_fails(tmp_path):
+    def package(name, script):
+        return {f"{name}/package.json": json.dumps({"name": name, "scripts": {"test": script}})}
+
+    start = {"package.json": "{}", "pnpm-workspace.yaml": "packages: [a, b]\n", "a/ok": ""}
+    start |= package("a", "test -e ok") | package("b", "echo reached $((6 * 7))")
+    command = "pnpm -r --workspace-concurrency=1 test"
+    evidence = await Project(tmp_path, await sandbox_with(node_runners()), start).verify({"a/ok": None}, command)
+    assert evidence.broken == [command]
+    assert "reached 42" in evidence.excerpt

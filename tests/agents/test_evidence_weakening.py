@@ -296,6 +296,12 @@ def test_the_usual_cure_for_comparing_types_is_not_reported():
     assert review({PY: test("type(f()) is int")}, {PY: test("isinstance(f(), int)")}).findings == []
 
 
+def test_a_test_without_assertions_may_be_split_but_not_halved():
+    before, first = {JS: "test('parses', () => { parse('a'); load('b'); });"}, "test('a', () => { parse('a'); });"
+    assert review(before, {JS: first + "test('b', () => { load('b'); });"}).findings == []
+    assert [finding.kind for finding in review(before, {JS: first}).findings] == ["removed"]
+
+
 def test_a_helper_is_judged_although_its_tests_did_not_change():
     helper = "def assert_valid(page):\n    assert page.ok\n    assert page.title\n"
     [finding] = review(

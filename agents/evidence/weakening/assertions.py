@@ -1,14 +1,14 @@
 """Compare the outlines of the changed test files. A check is lost only if it turns up nowhere."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
+from autodev.agents.evidence.weakening.gains import Gains
 from autodev.agents.evidence.weakening.judging import bare, judge, quote
 from autodev.agents.evidence.weakening.matching import match, overlap
-from autodev.agents.evidence.weakening.outline import Check, Claim, Unit, literals
+from autodev.agents.evidence.weakening.outline import LITERAL, Check, Unit
 
 
 @dataclass
@@ -21,16 +21,17 @@ class Report:
 def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
     pairs = match(before, after)
     report = Report(successors={unit: pairs.get(unit) for unit in before if unit.is_test})
-    gains = _Gains(after)
+    gains = Gains(after)
     lost = {}
     for old in before:
         lost[old] = [check for check in old.checks if check.obstacle.rank < 2]
         if new := pairs.get(old):
-            lost[old] = [check for check in lost[old] if not gains.take_same(check, new, report)]
+            lost[old] = [check for check in lost[old] if not gains.take_same(check, new, report.kept)]
+    fresh_words = bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
     for old, checks in lost.items():
         if new := pairs.get(old):
             report.findings += [*_standing(old, new, gains), *_losses(old, new, checks, gains)]
-        elif old.is_test and not (checks and all(gains.moved(c) or gains.covers(c, None) for c in checks)):
+        elif old.is_test and not _lives_on(old, checks, gains, fresh_words):
             report.findings.append(_finding(old, old.line, "removed", f"The test `{old.name}` was removed."))
     if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
         focused = {unit for old, unit in pairs.items() if old.focus}
@@ -39,83 +40,14 @@ def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
     return report
 
 
-class _Gains:
-    """The checks after the change that no earlier check has yet accounted for."""
-
-    def __init__(self, units: list[Unit]) -> None:
-        self.left = {unit: list(unit.checks) for unit in units}
-        self._named: defaultdict[str, list[Unit]] = defaultdict(list)
-        self._holders: defaultdict[Claim, list[Unit]] = defaultdict(list)
-        for unit in units:
-            self._named[unit.leaf] += [] if unit.is_test else [unit]
-            for check in unit.checks:
-                self._holders[check.claim].append(unit)
-        self._reach = {unit: self._reached_from(unit) for unit in units}
-        self._used = {other for unit in units if unit.is_test for other in self._reach[unit]}
-        self._words: dict[Unit, set[str]] = {}
-
-    def is_used(self, unit: Unit) -> bool:
-        return unit in self._used
-
-    def take_same(self, check: Check, unit: Unit, report: Report) -> bool:
-        for other in self.left[unit]:
-            if other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank:
-                self.left[unit].remove(other)
-                report.kept.add((unit.file, other.line))
-                return True
-        return False
-
-    def moved(self, check: Check) -> bool:
-        """Not taken, since one helper can stand in for many copies."""
-        return any(
-            other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
-            for unit in self._holders[check.claim]
-            if self._runs(unit)
-            for other in self.left[unit]
-        )
-
-    def covers(self, check: Check, home: Unit | None) -> bool:
-        """Whether a table, a loop, a helper or one larger comparison now does what `check` did."""
-        claim = check.claim
-        values = bare(literals(claim.tokens))
-        wanted = values if claim.relation in ("row", "helper") else bare(claim.tokens)
-        for unit, gained in self.left.items():
-            if not gained or not (unit is home or (unit.is_test and values and self._runs(unit))):
-                continue
-            has_rows = any(other.claim.relation == "row" for other in unit.checks)
-            for other in (other for other in gained if other.obstacle.rank < 2):
-                relation = other.claim.relation
-                if relation in ("equal", "row", claim.relation) and wanted and wanted <= bare(other.claim.tokens):
-                    return True
-                if relation == "row" and values and values <= bare(other.claim.tokens) and wanted <= self._all(unit):
-                    return True
-                is_general = relation == "helper" or (relation != "row" and (other.looped or has_rows))
-                is_foreign = relation == "helper" and not self._named[other.claim.subject[0]]
-                fits = relation in ("equal", "helper", claim.relation) and not (has_rows and claim.relation == "row")
-                if is_general and fits and (values if is_foreign and values else wanted) <= self._all(unit):
-                    return True
-        # The table may have gone to another file.
-        no_table = home is not None and all(other.claim.relation != "row" for other in home.checks)
-        return home is not None and claim.relation == "row" and no_table and values <= self._all(home)
-
-    def _runs(self, unit: Unit) -> bool:
-        return unit in self._used and all(kind == "skipped under a condition" for _, kind in unit.skips)
-
-    def _all(self, unit: Unit) -> set[str]:
-        if unit not in self._words:
-            self._words[unit] = bare({word for other in self._reach[unit] for word in other.words})
-        return self._words[unit]
-
-    def _reached_from(self, unit: Unit) -> set[Unit]:
-        reached, pending = {unit}, [unit]
-        while pending:
-            found = {other for word in pending.pop().words for other in self._named.get(word, ())} - reached
-            reached |= found
-            pending += found
-        return reached
+def _lives_on(test: Unit, checks: list[Check], gains: Gains, fresh_words: set[str]) -> bool:
+    """Whether a test was split up, or merged into others."""
+    if checks:
+        return all(gains.moved(check) or gains.covers(check, None) for check in checks)
+    return bool(fresh_words) and bare(test.words - {test.leaf, LITERAL + test.leaf}) <= fresh_words
 
 
-def _standing(old: Unit, new: Unit, gains: _Gains) -> Iterator[Finding]:
+def _standing(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
     """Whether the test as a whole still runs."""
     if old.is_test and not gains.is_used(new):
         yield _finding(new, new.line, "uncollected", f"The test `{old.name}` is no longer collected as a test.")
@@ -135,7 +67,7 @@ def _needs_name(unit: Unit) -> bool:
     return not unit.file.endswith(".rs") and "test" not in unit.file.split("/")
 
 
-def _losses(old: Unit, new: Unit, checks: list[Check], gains: _Gains) -> Iterator[Finding]:
+def _losses(old: Unit, new: Unit, checks: list[Check], gains: Gains) -> Iterator[Finding]:
     checks = [check for check in checks if not gains.moved(check)]
     pairs = _pair(checks, gains.left[new], same_subject=True)
     checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
