@@ -72,6 +72,7 @@ def coder_brief(
     feedback: Sequence[Feedback] = (),
     earlier: Sequence[str] = (),
     diff: str = "",
+    step: int | None = None,
     template: str = "",
 ) -> Brief[Change]:
     """`earlier` describes each past round. `template` is the repository's, for pull requests."""
@@ -83,6 +84,7 @@ def coder_brief(
         feedback=feedback,
         earlier=earlier,
         diff=diff,
+        step=step,
         template=template,
     )
     return Brief(assignment, text, check=lambda change: check_change(change, feedback))

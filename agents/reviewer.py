@@ -49,7 +49,13 @@ REVIEWER = Role("reviewer", "reviewer.md", READING, Review)
 
 
 def reviewer_brief(
-    assignment: Assignment, diff: str, *, plan: Plan | None = None, tests: str = "", earlier: Sequence[Finding] = ()
+    assignment: Assignment,
+    diff: str,
+    *,
+    plan: Plan | None = None,
+    step: int | None = None,
+    tests: str = "",
+    earlier: Sequence[Finding] = (),
 ) -> Brief[Review]:
     """`tests` says what was run and what it showed; `earlier` holds the findings already posted."""
     changed = [line.removeprefix("diff --git ") for line in diff.split("\n") if line.startswith("diff --git ")]
@@ -57,6 +63,7 @@ def reviewer_brief(
         "reviewer_brief.md",
         request=assignment.request,
         plan=plan,
+        step=step,
         diff=diff,
         changed=changed,
         tests=tests,

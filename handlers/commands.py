@@ -8,11 +8,12 @@ from autodev.app import Router
 from autodev.app.commands import Call, CommandFunction
 from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
+from autodev.handlers import decisions
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.starting import Order, config_of, outside_teams, repo_of, task_at
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
-from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Work
+from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Message, Work
 from autodev.handlers.workshop import workshop
 
 router = Router()
@@ -72,6 +73,22 @@ async def fix(order: Order) -> str | None:
     if theirs.head.repository_id != order.repo.ref.id:
         return replies.FORK
     return await order.start(REPAIR, feedback=feedback)
+
+
+@router.command("approve")
+@directs
+async def approve(order: Order) -> str | None:
+    """Accept the weakened tests, or the changed dependencies, that AutoDev has asked about."""
+    call = order.call
+    task = await task_at(call.service, call.subject)
+    work = Work.of(task) if task and task.state.live else None
+    shown = decisions.unaccepted(work, work.proof) if work and work.proof else []
+    if work and work.pause and work.pause.kind == "dependencies":
+        shown = [work.setup.asked]
+    if not (task and shown):
+        return replies.NOTHING_TO_APPROVE
+    await call.service.tasks.tell(task, Message(kind="approval", approves=shown).model_dump(), cause=call.cause)
+    return None
 
 
 @router.command("review")

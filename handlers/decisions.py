@@ -4,14 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from autodev.agents.evidence import Evidence
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.reviewer import Verdict as ReviewVerdict
 from autodev.app.github.models import Issue, Pull
 from autodev.app.tasks.states import State
+from autodev.handlers.blame import complaints
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.verdict import Ci, Verdict
 from autodev.handlers.views import reasons
-from autodev.handlers.work import REVERT, Placed, Work
+from autodev.handlers.work import REVERT, Cursor, PauseKind, Placed, Proof, Purpose, Work
 
 DAY = 86400
 REMIND_AFTER, IDLE_AFTER = 7 * DAY, 14 * DAY
@@ -22,6 +24,8 @@ MAX_SENT_BACK = 2
 class Move(NamedTuple):
     state: State
     reason: str = ""
+    # For a pause that has not been announced yet, or whose cause may have changed.
+    pause: PauseKind | None = None
 
 
 @dataclass(frozen=True)
@@ -58,15 +62,61 @@ def next_move(state: State, work: Work, sight: Sight, ci: Verdict, settings: Bot
             return Move(State.PAUSED)
         return Move(State.TESTS_FAILED)
     if state == State.WAITING_HUMAN_REVIEW and work.ci is not None and not work.unreviewed:
-        return Move(state)
+        return hand_over(work)
     if ci.status == Ci.PENDING:
         waited = now - work.ci_since
         if waited >= settings.ci_timeout_seconds or (ci.needs_person and waited >= settings.ci_settle_seconds):
-            return Move(State.PAUSED, reasons.ci_stuck(ci))
+            return Move(State.PAUSED, reasons.ci_stuck(ci), "ci")
         return Move(State.WAITING_TESTS)
     if work.unreviewed:
         return Move(State.WAITING_TESTS if state == State.WAITING_HUMAN_REVIEW else State.READY_FOR_REVIEW)
+    return hand_over(work)
+
+
+def hand_over(work: Work) -> Move:
+    if work.proof and unaccepted(work, work.proof):
+        return Move(State.PAUSED, reasons.approve_weakened(work.proof.evidence.weakened), "weakened")
     return Move(State.WAITING_HUMAN_REVIEW)
+
+
+def unaccepted(work: Work, proof: Proof) -> list[str]:
+    """Keys for the weakened tests that no writer has accepted. Line numbers are left out, as they move."""
+    evidence = proof.evidence
+    keys = [f"{found.file}:{found.test}:{found.description}" for found in evidence.weakened]
+    if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
+        keys.append(f"{unlisted} more")
+    return [key for key in keys if key not in work.accepted]
+
+
+def forgive_new_expectations(evidence: Evidence, earlier: Proof | None) -> Evidence:
+    """A changed expected value is weakening only if a fix for red CI changed it, and this change is no such fix."""
+    known = {(found.file, found.test) for found in earlier.evidence.weakened} if earlier else set()
+    kept = [found for found in evidence.weakened if found.kind != "expectation" or (found.file, found.test) in known]
+    totals = evidence.totals | {"weakened": evidence.totals["weakened"] - len(evidence.weakened) + len(kept)}
+    forgiven = evidence.model_copy(update={"weakened": kept, "totals": totals})
+    forgiven.proven = forgiven.ok and bool(forgiven.fixed)
+    return forgiven
+
+
+def faults(work: Work, cursor: Cursor) -> list[str]:
+    """What the evidence holds against a change, gravest first."""
+    assert cursor.proof and work.plan
+    evidence = cursor.proof.evidence
+    known = unaccepted(work, work.proof) if work.proof else []
+    completes_bug_fix = work.plan.kind == "bug" and cursor.purpose == Purpose.CODE and cursor.step in (None, work.steps)
+    # Where no test can pass here, asking for one more would only cost money.
+    provable = evidence.ran and (evidence.head_passed or evidence.still_passing > 0)
+    found = {
+        "tests": evidence.broken or evidence.new_failing,
+        "weakened": set(unaccepted(work, cursor.proof)) - set(known),
+        "proof": completes_bug_fix and provable and not evidence.fixed,
+    }
+    return [kind for kind, present in found.items() if present]
+
+
+def says_more(output: str, on_base: str) -> bool:
+    """Whether a check that fails on the base too has something new to complain of."""
+    return bool(complaints(output) - complaints(on_base))
 
 
 def hold(work: Work, *, queued: bool, approved: bool, now: float) -> str | None:

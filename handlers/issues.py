@@ -1,17 +1,17 @@
 """Issues: the label starts a task, and a writer's comment can answer its question."""
 
+from autodev.agents.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.commands import Call, parse_command
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
-from autodev.app.tasks.task import Json
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Config
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.starting import Order, config_of, outside_teams, task_at
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
-from autodev.handlers.work import RESOLVE, Work
+from autodev.handlers.work import RESOLVE, Message, Work
 
 router = Router()
 
@@ -60,7 +60,7 @@ async def end_if_over(ctx: Context, link: str) -> None:
         if not task.state.live:
             await ctx.service.tasks.cue([task])
         elif ending := (await present_ending(ctx.repo, task, Work.of(task)))[0]:
-            await ctx.service.tasks.end(task, *ending)
+            await ctx.service.tasks.end(task, ending.state, ending.reason)
 
 
 @router.on("issue_comment.created")
@@ -71,8 +71,8 @@ async def listen(ctx: Context) -> None:
     if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
         return
     work = Work.of(task)
-    message: Json = {"kind": "activity"}
+    message = Message(kind="activity")
     if work.question and not await outside_teams(ctx.repo, work.config, ctx.sender):
         await ctx.repo.issues.acknowledge(comment.id)
-        message = {"kind": "answer", "feedback": [{"id": "", "text": visible(comment.body), "author": ctx.sender}]}
-    await ctx.service.tasks.tell(task, message, cause=f"comment:{comment.id}")
+        message = Message(kind="answer", feedback=[Feedback("answer", visible(comment.body), author=ctx.sender)])
+    await ctx.service.tasks.tell(task, message.model_dump(), cause=f"comment:{comment.id}")

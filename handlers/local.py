@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, field_serializer
 
+from autodev.agents.evidence import Evidence
 from autodev.agents.reviewer import Review
 from autodev.agents.sandbox import SandboxUnavailable
 from autodev.app.clock import Clock
@@ -38,6 +39,7 @@ class LocalTask:
     repository: Path
     branch: str | None = None
     test_command: str | None = None
+    allow_setup: bool = False
 
 
 class LocalResult(BaseModel):
@@ -46,6 +48,7 @@ class LocalResult(BaseModel):
     reason: str
     cost_usd: float
     branch: str | None
+    evidence: Evidence | None
     review: Review | None
     patch: bytes
     report: list[str] = Field(exclude=True)
@@ -119,6 +122,7 @@ async def _work_on(service: Service, wanted: LocalTask) -> Task:
     shop = service.resource(workshop)
     title, _, body = wanted.text.partition("\n")
     work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=_config(wanted, shop.settings))
+    work.setup.policy = "always" if wanted.allow_setup else "never"
     subject = Subject(f"{LOCAL}{wanted.repository}")
     task = await service.tasks.start(RESOLVE, subject, work.model_dump(mode="json"), by="you", cause="run")
     assert task
@@ -138,7 +142,7 @@ async def _work_on(service: Service, wanted: LocalTask) -> Task:
 async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResult:
     work, storage = Work.of(task), service.storage(task.id)
     mirror = mirror_of(service.resource(workshop).workspaces, str(wanted.repository))
-    succeeded = task.state == State.WAITING_HUMAN_REVIEW
+    succeeded = view.finished(task, work)
     patch = await mirror.patch(work.base, work.head) if work.commits else b""
     if not succeeded and work.cursor:
         patch += await storage.blob(work.cursor.name) or b""
@@ -154,6 +158,7 @@ async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResul
         reason=view.reason(task, work),
         cost_usd=round(spent, 6),
         branch=branch,
+        evidence=work.proof.evidence if work.proof else None,
         review=work.reviews[-1].review if work.reviews else None,
         patch=patch,
         report=view.report(task, work, spent, branch, kept),

@@ -2,12 +2,14 @@
 
 from autodev.app.errors import Refused
 from autodev.app.github import text
+from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.logs import logger
 from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Publication
 from autodev.handlers.verdict import STATUS_CONTEXT
+from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
 from autodev.handlers.views import status as status_view
@@ -70,7 +72,7 @@ class _Publisher:
         if status := status_view.commit_status(task, work):
             part, checks = f"status:{work.head}", self.repo.checks
             await self.show(part, status, lambda _: checks.set_status(work.head, STATUS_CONTEXT, *status))
-        await self._outcome_check()
+        await self._task_checks()
         for notice in work.notices:
             await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
 
@@ -108,18 +110,23 @@ class _Publisher:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
         await self.show(f"review:{key}", True, lambda _: self.repo.pulls.review_once(number, key, commit, body, inline))
-        report = review_view.report(reviewed)
-        await self.show(
-            f"check:{key}", report, lambda _: self.repo.checks.keep_run(commit, review_view.CHECK, key, report)
-        )
+        await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
-    async def _outcome_check(self) -> None:
-        """A failure gets a check run too, for its Retry button. A retry turns it neutral."""
-        task, head = self.task, self.work.head
-        key = f"{task.id}/failed/{head}"
-        if task.state == State.FAILED or self.publication.was_shown(key):
-            report = review_view.failure_report(task, self.work)
-            await self.show(key, report, lambda _: self.repo.checks.keep_run(head, review_view.TASK_CHECK, key, report))
+    async def _task_checks(self) -> None:
+        task, work = self.task, self.work
+        if work.proof:
+            head = work.proof.evidence.head
+            await self._check(
+                head, evidence_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(work, work.proof)
+            )
+        # A failure gets a check run too, for its Retry button. A retry turns it neutral.
+        key = f"{task.id}/failed/{work.head}"
+        if task.state == State.FAILED or self.publication.was_shown(f"check:{key}"):
+            await self._check(work.head, review_view.TASK_CHECK, key, review_view.failure_report(task, work))
+
+    async def _check(self, commit: str, name: str, key: str, report: Report) -> None:
+        tried, checks = self.publication.was_shown(f"check:{key}"), self.repo.checks
+        await self.show(f"check:{key}", report, lambda _: checks.keep_run(commit, name, key, report, may_exist=tried))
 
     async def _update_body(self, number: int, section: str) -> None:
         body = (await self.repo.pulls.get(number)).body

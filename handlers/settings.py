@@ -33,10 +33,15 @@ class BotSettings(FromEnvironment):
     agent_seconds: PositiveFloat = 600
 
     sandbox: Annotated[Mode, AnyCase] = "bubblewrap"
+    sandbox_image: str | None = None
     sandbox_mounts: CommaList = []
     sandbox_env: Json[dict[str, str]] = {}
     sandbox_memory_mb: PositiveInt = 4096
     sandbox_processes: PositiveInt = 512
+    setup_hosts: CommaList = []
+    setup_env: Json[dict[str, str]] = {}
+    setup_credentials: Json[dict[str, SecretStr]] = {}
+    setup_seconds: PositiveFloat = 900
     test_seconds: PositiveFloat = 900
     keep_failed_seconds: NonNegativeFloat = 7 * 86400
 

@@ -13,7 +13,7 @@ from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.views import replies
-from autodev.handlers.work import RESOLVE, REVIEW, Work
+from autodev.handlers.work import RESOLVE, REVIEW, Message, Work
 from autodev.handlers.workshop import workshop
 
 
@@ -76,6 +76,6 @@ class Order:
         """Queue a request for the task. One that has stopped with its pull request open is started again for it."""
         if not task.state.live and (refusal := await self.start(task.kind, task.subject)):
             return refusal
-        message = {"kind": "request", "feedback": [vars(piece) for piece in feedback]}
+        message = Message(kind="request", feedback=feedback).model_dump()
         await self.call.service.tasks.tell(task, message, cause=self.call.cause)
         return None

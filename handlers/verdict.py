@@ -23,11 +23,15 @@ class Result(StrEnum):
     FAILED = "failed"
     RUNNING = "running"
     SKIPPED = "skipped"
-    # These three need a person: no change to the code would help.
+    # These need a person: no change to the code would help.
     CANCELLED = "cancelled"
     UNAPPROVED = "waiting for approval"
     POLICY = "policy"
     MISSING = "required, but has not run"
+    # Failures that are not the change's doing.
+    AS_ON_BASE = "already failing on the base"
+    FLAKY = "flaky"
+    INFRASTRUCTURE = "infrastructure"
 
 
 class Ci(StrEnum):
@@ -43,6 +47,11 @@ class Check(BaseModel):
     run: CheckRun | None = None
     workflow: WorkflowRun | None = None
 
+    @property
+    def key(self) -> str:
+        """Differs once the check has run again."""
+        return f"{self.name}:{self.run.id if self.run else ''}"
+
 
 class Verdict(BaseModel):
     status: Ci
@@ -55,18 +64,14 @@ class Verdict(BaseModel):
     def failures(self) -> list[Check]:
         return [check for check in self.checks if check.result == Result.FAILED]
 
-    def failing(self) -> "Verdict":
-        """The failures so far, without waiting for the rest."""
-        return Verdict(status=Ci.FAILED, checks=self.failures)
-
     @property
     def fingerprint(self) -> list[str]:
-        """Differs once a failed check has run again."""
-        return sorted(f"{check.name}:{check.run.id if check.run else ''}" for check in self.failures)
+        return sorted(check.key for check in self.failures)
 
     @property
     def needs_person(self) -> bool:
-        return not self.named(Result.RUNNING) and bool(self.named(Result.CANCELLED, Result.UNAPPROVED))
+        stuck = self.named(Result.CANCELLED, Result.UNAPPROVED, Result.FLAKY, Result.INFRASTRUCTURE)
+        return bool(stuck) and not self.named(Result.RUNNING)
 
 
 def judge(

@@ -6,16 +6,19 @@ from typing import Literal
 from pydantic import BaseModel
 
 from autodev.agents.coder import Amendment, Change, Feedback, FeedbackReply, TemplateAnswer
+from autodev.agents.evidence import Evidence
 from autodev.agents.planner import Plan
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.roles import Remark
+from autodev.app.tasks.states import State
 from autodev.app.tasks.task import RepositoryRef, Task
+from autodev.handlers.blame import Blame
 from autodev.handlers.config.model import Config
 from autodev.handlers.verdict import Verdict
 
 RESOLVE, REPAIR, REVERT, REVIEW = "resolve", "repair", "revert", "review"
 
-PauseKind = Literal["question", "ci", "failure"]
+PauseKind = Literal["question", "dependencies", "ci", "failure", "weakened"]
 
 
 class Asked(BaseModel):
@@ -44,18 +47,32 @@ class Purpose(StrEnum):
     REVERT = "revert"
 
 
-class TestRun(BaseModel):
-    command: str | None = None
-    # Why nothing was run, if so.
+class Proof(BaseModel):
+    evidence: Evidence
+    suites: list[str]
+    # Why no test was run, if so.
     not_run: str = ""
-    passed: bool = False
-    # Known only if they fail here.
-    pass_on_base: bool | None = None
-    output: str = ""
+    # The linters and type checkers that the change still makes fail.
+    failed_checks: list[str] = []
 
-    @property
-    def broken(self) -> bool:
-        return not self.passed and bool(self.pass_on_base)
+
+class Setup(BaseModel):
+    """What happens when a change edits the files that set-up reads."""
+
+    policy: Literal["ask", "always", "never"] = "ask"
+    # Hashes of those files' content.
+    asked: str = ""
+    approved: str = ""
+    # The approved commit that set-up now runs on, in place of the base.
+    commit: str | None = None
+
+
+class Message(BaseModel):
+    """An entry in the task's inbox."""
+
+    kind: Literal["activity", "answer", "request", "approval", "enqueued", "ejected"]
+    feedback: list[Feedback] = []
+    approves: list[str] = []
 
 
 class Own(BaseModel):
@@ -78,10 +95,13 @@ class Cursor(BaseModel):
     name: str
     start: str
     merge: str | None = None
+    # Its place in a plan of several steps, from 1.
+    step: int | None = None
     feedback: list[Feedback] = []
     objections: list[str] = []
+    objected: dict[str, int] = {}
     change: Change | None = None
-    tests: TestRun = TestRun()
+    proof: Proof | None = None
     # Stored before the branch moves, so that a push whose answer was lost is recognised.
     commit: str | None = None
 
@@ -92,7 +112,6 @@ class Commit(BaseModel):
     patch: str
     message: str
     notes: str = ""
-    tests: TestRun = TestRun()
 
 
 class PullRef(BaseModel):
@@ -121,6 +140,7 @@ class Pause(BaseModel):
     kind: PauseKind
     number: int
     text: str
+    resume: State
     # The failures that a person was asked to look at.
     fingerprint: list[str] = []
 
@@ -153,6 +173,7 @@ class Work(BaseModel):
     question: str | None = None
     plan: Plan | None = None
     first_purpose: Purpose = Purpose.CODE
+    steps_done: int = 0
     amendments: list[Amendment] = []
     conversations: int = 0
     cursor: Cursor | None = None
@@ -162,7 +183,17 @@ class Work(BaseModel):
     template_answers: list[TemplateAnswer] = []
     dry_run_diff: str | None = None
 
+    setup: Setup = Setup()
+    proof: Proof | None = None
+    # The first commit whose red CI a fixer answered.
+    red: str | None = None
+    # The weakened tests that a writer has accepted.
+    accepted: list[str] = []
+
     ci: Verdict | None = None
+    blame: dict[str, Blame] = {}
+    # A person has asked for a fix, whoever is to blame.
+    insisted: bool = False
     ci_since: float = 0
     ejected: Verdict | None = None
     fixes: int = 0
@@ -191,6 +222,11 @@ class Work(BaseModel):
     def pushed(self) -> bool:
         """Whether the branch may exist."""
         return bool(self.commits or (self.cursor and self.cursor.commit))
+
+    @property
+    def steps(self) -> int:
+        """How many commits the plan is carried out in."""
+        return len(self.plan.steps) if self.plan and not self.config.dry_run else 1
 
     def resumed(self, asked: Asked) -> "Work":
         """For a new run on the same pull request, with its attempts renewed."""

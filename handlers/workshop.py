@@ -1,10 +1,11 @@
 """What the steps work with: a model, a sandbox and checkouts. Opened once, when the service starts."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.agents.environment import Environments, Network
 from autodev.agents.models import Model, ModelError, Usage
 from autodev.agents.models.anthropic import AnthropicModel
 from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
@@ -25,6 +26,7 @@ class Workshop:
     model: Model
     sandbox: Sandbox
     workspaces: Workspaces
+    environments: Environments
     progress: Callable[[str], None] = logger(__name__).debug
 
 
@@ -45,9 +47,27 @@ async def start_sandbox(settings: BotSettings, service_settings: Settings) -> Sa
         settings.sandbox,
         mounts=[Path(mount).expanduser() for mount in settings.sandbox_mounts],
         env=settings.sandbox_env,
+        image=settings.sandbox_image,
         limits=Limits(memory=settings.sandbox_memory_mb * 2**20, processes=settings.sandbox_processes),
         private=[path.expanduser() for path in private if path],
     )
+
+
+def open_environments(
+    settings: BotSettings, environ: Mapping[str, str], sandbox: Sandbox, workspaces: Workspaces
+) -> Environments:
+    try:
+        return Environments(
+            workspaces.root / "environments",
+            sandbox,
+            workspaces,
+            Network.from_environment(environ, settings.setup_hosts),
+            {name: value.get_secret_value() for name, value in settings.setup_credentials.items()},
+            settings.setup_seconds,
+            settings=settings.setup_env,
+        )
+    except ValueError as error:
+        raise SetupError(f"Check the AUTODEV_SETUP_ settings: {error}") from error
 
 
 @contextlib.asynccontextmanager
@@ -59,8 +79,10 @@ async def workshop(service: Service) -> AsyncIterator[Workshop]:
         raise SetupError(str(error)) from error
     if not settings.anthropic_api_key:
         logger(__name__).warning("ANTHROPIC_API_KEY is not set: webhooks are handled, but every task will fail")
+    workspaces = Workspaces(service.settings.data_dir.expanduser())
+    environments = open_environments(settings, service.environ, sandbox, workspaces)
     model = open_model(settings)
     try:
-        yield Workshop(settings, model, sandbox, Workspaces(service.settings.data_dir.expanduser()))
+        yield Workshop(settings, model, sandbox, workspaces, environments)
     finally:
         await model.close()

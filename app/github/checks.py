@@ -45,12 +45,9 @@ class Checks:
         description = "".join(letter for letter in description if letter <= "\uffff")[:MAX_DESCRIPTION]
         await self._rest.post(f"/statuses/{commit}", context=context, state=state, description=description)
 
-    async def keep_run(self, commit: str, name: str, key: str, report: Report) -> None:
+    async def keep_run(self, commit: str, name: str, key: str, report: Report, *, may_exist: bool) -> None:
         """Create or update the check run known by `key`. Annotations append, so only those it lacks are sent."""
-        app_id = (await self._repo.identity()).id
-        listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", check_name=name, filter="all")
-        runs = (CheckRun.model_validate(item) for item in listed)
-        run = next((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), None)
+        run = await self._find(commit, name, key) if may_exist else None
         run_id, missing = (run.id, report.annotations[run.annotations :]) if run else (None, report.annotations)
         for start in range(0, max(len(missing), 1), ANNOTATIONS_PER_REQUEST):
             fields = _fields(report, missing[start : start + ANNOTATIONS_PER_REQUEST])
@@ -60,6 +57,12 @@ class Checks:
                 run_id = (await self._rest.post("/check-runs", name=name, head_sha=commit, external_id=key, **fields))[
                     "id"
                 ]
+
+    async def _find(self, commit: str, name: str, key: str) -> CheckRun | None:
+        app_id = (await self._repo.identity()).id
+        listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", check_name=name, filter="all")
+        runs = (CheckRun.model_validate(item) for item in listed)
+        return next((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), None)
 
 
 def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, object]:

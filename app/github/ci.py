@@ -49,6 +49,13 @@ class Ci:
         newest = max(ours, key=lambda run: run.id, default=None)
         return newest.head_sha if newest else None
 
+    async def rerun_failed_jobs(self, run_id: int) -> bool:
+        """False without the optional permission `actions: write`."""
+        with unless(403, 404):
+            await self._rest.post(f"/actions/runs/{run_id}/rerun-failed-jobs")
+            return True
+        return False
+
     async def download_log(self, run: WorkflowRun, check: CheckRun, target: Path) -> bool:
         """False if the job has no log, or no longer."""
         with unless(404, 410):

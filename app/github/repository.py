@@ -10,7 +10,7 @@ from autodev.app.github.api import Client, NoAccess
 from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
 from autodev.app.github.git import Git
-from autodev.app.github.issues import Issues
+from autodev.app.github.issues import Issues, unless
 from autodev.app.github.models import Comment, Identity, RepositoryInfo
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.rest import Rest, segment
@@ -83,6 +83,13 @@ class Repository:
     async def names_in(self, folder: str, *, organisation: bool = False) -> list[str]:
         found = await self._contents(folder, organisation)
         return [entry["path"] for entry in found] if isinstance(found, list) else []
+
+    async def paths(self) -> list[str]:
+        """Every file of the default branch; GitHub lists at most 100,000."""
+        with unless(404, 409):  # It has no commit yet.
+            tree = await self.rest.get("/git/trees/HEAD", recursive=1)
+            return [entry["path"] for entry in tree["tree"] if entry["type"] == "blob"]
+        return []
 
     async def _contents(self, path: str, organisation: bool) -> Any:
         rest = Rest(self._neighbours, f"/repos/{self.owner}/.github") if organisation else self.rest

@@ -38,6 +38,7 @@ class Publication:
         self._shown = shown
 
     def was_shown(self, part: str) -> bool:
+        """Whether a write for this part was ever begun."""
         return part in self._shown
 
     async def show(self, part: str, wanted: object, write: Callable[[Any], Awaitable[Any]]) -> None:

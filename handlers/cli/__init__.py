@@ -2,8 +2,16 @@
 
 import typer
 
-from autodev.handlers.cli import check_config, demo, digest, doctor, locate, run
+from autodev.handlers.cli import check_config, demo, digest, doctor, locate, run, verify
 
 commands = typer.Typer()
-for _function in (demo.demo, run.run, doctor.doctor, check_config.check_config, locate.locate, digest.digest):
+for _function in (
+    demo.demo,
+    run.run,
+    doctor.doctor,
+    check_config.check_config,
+    verify.verify,
+    locate.locate,
+    digest.digest,
+):
     commands.command()(_function)

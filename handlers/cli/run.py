@@ -17,6 +17,9 @@ def run(
     ] = None,
     test_command: Annotated[str | None, typer.Option(metavar="CMD", help="How to run the tests.")] = None,
     max_cost: Annotated[float | None, typer.Option(metavar="USD", help="Never spend more. [default: 5]")] = None,
+    allow_setup: Annotated[
+        bool, typer.Option("--allow-setup", help="If the change edits dependencies, install them to run the tests.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result, with the patch, as JSON.")] = False,
 ) -> None:
     """Plan, code, test and review a task in a local repository, and print the patch. Your files stay untouched."""
@@ -33,7 +36,7 @@ def run(
         raise SetupError("--max-cost must be an amount above 0.")
     environ = read_environment() | ({"AUTODEV_MAX_COST_USD": str(max_cost)} if max_cost else {})
     top = check_repository(repo, branch, say)
-    result = asyncio.run(run_locally(LocalTask(text, top, branch, test_command), environ, say))
+    result = asyncio.run(run_locally(LocalTask(text, top, branch, test_command, allow_setup), environ, say))
     for line in result.report:
         say(line)
     if as_json:

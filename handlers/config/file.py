@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from autodev.handlers.config.model import Config, Layer
+from autodev.handlers.config.model import Config, Layer, PackageConfig
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 8
+MAX_ALIASES = 100
 MAX_FAULTS = 10
 _NOTHING = "tag:yaml.org,2002:null"
 
@@ -34,47 +35,80 @@ def read_layer(path: Path) -> Layer:
 def parse_config(content: bytes, source: str) -> Layer:
     if len(content) > MAX_BYTES:
         raise ConfigError(source, [(1, f"the file is over {MAX_BYTES // 1024} KB")])
-    values: dict[str, Any] = {}
-    lines: dict[str, int] = {}
-    faults = []
+    reader = _Reader()
     try:
-        entries = _entries(content)
+        values = reader.settings(_document(content), Config, ())
     except _Fault as fault:
         raise ConfigError(source, [fault.located], content) from None
     except yaml.YAMLError as error:
         raise ConfigError(source, [_syntax_fault(error, content)], content) from None
-    for name, node in entries:
-        try:
-            key = _key(name, lines)
-            lines[key] = name.start_mark.line + 1
-            if node.tag != _NOTHING:
-                values[key] = _value(key, node)
-        except _Fault as fault:
-            faults.append(fault.located)
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
         for wrong in error.errors():
-            key, cause = str(wrong["loc"][0]), wrong["msg"].removeprefix("Value error, ")
-            faults.append((lines[key], f"`{key}` cannot be {str(wrong['input'])[:60]!r}: {cause}"))
-    if faults:
-        raise ConfigError(source, faults, content)
-    return Layer(source, config.model_dump(exclude_unset=True))
+            place = max((place for place in reader.lines if wrong["loc"][: len(place)] == place), key=len)
+            cause = wrong["msg"].removeprefix("Value error, ")
+            reader.faults.append(
+                (reader.lines[place], f"`{place[-1]}` cannot be {str(wrong['input'])[:60]!r}: {cause}")
+            )
+    if reader.faults:
+        raise ConfigError(source, reader.faults, content)
+    return Layer(source, {key: getattr(config, key) for key in values})
 
 
-def _entries(content: bytes) -> list[tuple[yaml.Node, yaml.Node]]:
-    """As nodes, which know their lines. Nothing is constructed, so aliases cannot multiply."""
-    depth = 0
+class _Reader:
+    """Turns nodes into values, remembering each key's line and going on past a wrong one."""
+
+    def __init__(self) -> None:
+        self.lines: dict[tuple[str, ...], int] = {}
+        self.faults: list[tuple[int, str]] = []
+
+    def settings(self, node: yaml.Node | None, model: type[BaseModel], within: tuple[str, ...]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name, value in _entries(node):
+            try:
+                key = self._place(name, (*within, _key(name, model)))[-1]
+                if value.tag != _NOTHING:
+                    values[key] = self._packages(value) if key == "packages" else _value(key, value)
+            except _Fault as fault:
+                self.faults.append(fault.located)
+        return values
+
+    def _packages(self, node: yaml.Node) -> dict[str, Any]:
+        places = [(self._place(name, ("packages", _text(name))), value) for name, value in _entries(node)]
+        return {place[-1]: self.settings(value, PackageConfig, place) for place, value in places}
+
+    def _place(self, name: yaml.Node, place: tuple[str, ...]) -> tuple[str, ...]:
+        if place in self.lines:
+            raise _Fault(name, f"`{place[-1]}` is already set on line {self.lines[place]}")
+        self.lines[place] = name.start_mark.line + 1
+        return place
+
+
+def _entries(node: yaml.Node | None) -> list[tuple[yaml.Node, yaml.Node]]:
+    if node is None or node.tag == _NOTHING:
+        return []
+    if not isinstance(node, yaml.MappingNode):
+        raise _Fault(node, "expected lines of the form `key: value`, with a space after the colon")
+    return list(node.value)
+
+
+def _text(node: yaml.Node) -> str:
+    return str(node.value) if isinstance(node, yaml.ScalarNode) else "?"
+
+
+def _document(content: bytes) -> yaml.Node | None:
+    """As nodes, which know their lines."""
+    depth = aliases = 0
     for event in yaml.parse(content, yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise _Fault(event, f"it is nested more than {MAX_DEPTH} deep")
+        aliases += isinstance(event, yaml.AliasEvent)
+        if depth > MAX_DEPTH or aliases > MAX_ALIASES:
+            raise _Fault(event, f"it is nested more than {MAX_DEPTH} deep, or has more than {MAX_ALIASES} aliases")
     documents = [node for node in yaml.compose_all(content, yaml.SafeLoader) if node.tag != _NOTHING]
     if len(documents) > 1:
         raise _Fault(documents[1], "a second document begins here; remove the `---` before it")
-    if documents and not isinstance(documents[0], yaml.MappingNode):
-        raise _Fault(documents[0], "expected lines of the form `key: value`, with a space after the colon")
-    return list(documents[0].value) if documents else []
+    return documents[0] if documents else None
 
 
 def _syntax_fault(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
@@ -90,16 +124,12 @@ def _syntax_fault(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
     return content[: getattr(error, "position", 0)].count(b"\n") + 1, "this is not text; save the file as UTF-8"
 
 
-def _key(node: yaml.Node, seen: dict[str, int]) -> str:
-    typed = node.value if isinstance(node, yaml.ScalarNode) else "?"
-    spelled = {key.replace("_", ""): key for key in Config.model_fields}
-    key = spelled.get("".join(letter for letter in typed.lower() if letter not in "-_ "))
-    if key is None:
-        [near] = difflib.get_close_matches(typed[:100].lower(), Config.model_fields, n=1, cutoff=0)
-        raise _Fault(node, f"there is no key `{typed[:60]}`. The nearest is `{near}`")
-    if key in seen:
-        raise _Fault(node, f"`{key}` is already set on line {seen[key]}")
-    return key
+def _key(node: yaml.Node, model: type[BaseModel]) -> str:
+    typed, spelled = _text(node), {key.replace("_", ""): key for key in model.model_fields}
+    if key := spelled.get("".join(letter for letter in typed.lower() if letter not in "-_ ")):
+        return key
+    [near] = difflib.get_close_matches(typed[:100].lower(), model.model_fields, n=1, cutoff=0)
+    raise _Fault(node, f"there is no key `{typed[:60]}`. The nearest is `{near}`")
 
 
 def _value(key: str, node: yaml.Node) -> str | list[str]:

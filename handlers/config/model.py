@@ -45,6 +45,27 @@ Words = Annotated[list[_Word], Field(max_length=500), _OneOrMore]
 Patterns = Annotated[list[Annotated[_Word, AfterValidator(_pattern)]], Field(max_length=2000), _OneOrMore]
 
 
+Commands = Annotated[list[Annotated[str, Field(min_length=1, max_length=4000)]], Field(max_length=50), _OneOrMore]
+
+
+def _folder(name: str) -> str:
+    if name.startswith("/") or ".." in name.split("/"):
+        raise ValueError("name a folder inside the repository")
+    return name
+
+
+class PackageConfig(BaseModel):
+    """One folder of a monorepo. Its commands run in that folder."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
+
+    setup: Commands | None = None
+    test_command: str | None = Field(None, max_length=4000)
+    checks: Commands | None = None
+    instructions: str | None = Field(None, max_length=16_000)
+    depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
+
+
 class Config(BaseModel):
     """AutoDev's settings for a repository, in .github/autodev.yml. Every key is optional."""
 
@@ -71,6 +92,13 @@ class Config(BaseModel):
     )
     test_command: str | None = Field(
         None, max_length=4000, description="Run in the sandbox before each push. By default found from project files."
+    )
+    setup: Commands | None = Field(None, description="Installs dependencies. By default found from lock files.")
+    checks: Commands | None = Field(None, description="Linters and type checkers. By default, those configured.")
+    local_tests: bool = Field(True, description="Turn off if the tests need services: then only CI runs them.")
+    image: _Word | None = Field(None, description="The image for a container sandbox. The operator must have it.")
+    packages: dict[Annotated[_Word, AfterValidator(_folder)], PackageConfig] = Field(
+        {}, max_length=500, description="Settings for the folders of a monorepo."
     )
     instructions: str = Field("", max_length=16_000, description="Told to every agent, after AGENTS.md or CLAUDE.md.")
     ignore_checks: Words = Field(

@@ -9,7 +9,7 @@ BODY = '`slugify("Crème brûlée")` gives `cr-me-br-l-e`. It should give `creme
 JOBS = {"test": "python3 -m unittest", "docs": "python3 check_docs.py"}
 
 FILES = {
-    ".github/autodev.yml": "test_command: python3 -m unittest\n",
+    ".github/autodev.yml": "setup: []\ntest_command: python3 -m unittest\n",
     "README.md": "# slug\n\nTurns titles into URL slugs.\n",
     "slug.py": '''import re
 

@@ -1,5 +1,6 @@
 """What the steps need from the place that a task belongs to."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -7,7 +8,7 @@ from autodev.agents.fixer import Failure
 from autodev.agents.workspace import Checkout, Mirror
 from autodev.app.tasks.states import State
 from autodev.handlers.decisions import Sight
-from autodev.handlers.verdict import Verdict
+from autodev.handlers.verdict import Check, Verdict
 
 
 class Halt(Exception):
@@ -53,6 +54,12 @@ class Destination(Protocol):
 
     async def ejection(self) -> Verdict | None:
         """The failure for which the merge queue dropped the pull request."""
+
+    async def failed_on(self, commit: str) -> list[Check]:
+        """The checks that have failed on another commit."""
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        """Run the checks' jobs again, unless that was done before or is not permitted."""
 
     async def failures(self, verdict: Verdict, folder: Path) -> list[Failure]:
         """Those failed checks whose logs can be read. The logs are saved in `folder`."""

@@ -17,7 +17,7 @@ from autodev.handlers.decisions import Move, Sight
 from autodev.handlers.destinations import templates
 from autodev.handlers.destinations.base import Halt, HeadMoved
 from autodev.handlers.destinations.logs import read_failure
-from autodev.handlers.verdict import Verdict, judge
+from autodev.handlers.verdict import Check, Ci, Verdict, judge
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
 from autodev.handlers.work import Cursor, PullRef, Work
@@ -85,7 +85,7 @@ class OnGitHub:
         work = self._work
         ending, self._pull = await present_ending(self.repo, self._run.task, work)
         if ending:
-            raise Halt(*ending)
+            raise Halt(ending.state, ending.reason)
         if (pull := self._pull) is None:
             return Sight(work.head)
         work.base_branch, work.private = pull.base.ref, pull.base.private
@@ -184,9 +184,18 @@ class OnGitHub:
         commit = await self.repo.ci.merge_queue_commit(self._work.pull.number)
         if commit is None:
             return None
-        verdict = await self._judge(await self.repo.ci.facts(commit, self._work.base_branch), float("inf"))
         # The queue drops a pull request at the first failure, whatever is still running.
-        return verdict.failing() if verdict.failures else None
+        failures = await self.failed_on(commit)
+        return Verdict(status=Ci.FAILED, checks=failures) if failures else None
+
+    async def failed_on(self, commit: str) -> list[Check]:
+        return (await self._judge(await self.repo.ci.facts(commit, self._work.base_branch), float("inf"))).failures
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        # GitHub counts the attempts, so a request whose answer was lost is not made twice.
+        first_attempts = {check.workflow.id for check in checks if check.workflow and check.workflow.run_attempt == 1}
+        started = [await self.repo.ci.rerun_failed_jobs(run_id) for run_id in sorted(first_attempts)]
+        return any(started)
 
     async def _judge(self, facts: CiFacts, waited: float, *, draft: bool = False) -> Verdict:
         return judge(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from autodev.agents.fixer import Failure
 from autodev.agents.workspace import Author, Checkout, Mirror, Workspaces
 from autodev.handlers.decisions import Sight
-from autodev.handlers.verdict import Ci, Verdict
+from autodev.handlers.verdict import Check, Ci, Verdict
 
 if TYPE_CHECKING:
     from autodev.handlers.steps.run import Run
@@ -58,6 +59,12 @@ class Local:
 
     async def ejection(self) -> Verdict | None:
         return None
+
+    async def failed_on(self, commit: str) -> list[Check]:
+        return []
+
+    async def rerun(self, checks: Sequence[Check]) -> bool:
+        return False
 
     async def failures(self, verdict: Verdict, folder: Path) -> list[Failure]:
         return []

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from autodev.agents.project import find_test_command
 from autodev.app.clock import Clock
 from autodev.app.errors import Refused, RetryLater
 from autodev.app.github.api import NoAccess, Unavailable
@@ -13,6 +12,7 @@ from autodev.app.settings import Settings
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Effective
+from autodev.handlers.config.projects import describe_project, suites_of
 from autodev.handlers.decisions import branch_name
 from autodev.handlers.doctor import Finding
 from autodev.handlers.doctor.service import GITHUB_CURE
@@ -46,7 +46,8 @@ async def _report(repo: Repository, operator: BotSettings) -> Finding:
         effective = await fetch_config(repo, operator)
     except ConfigError as error:
         return Finding(repo.ref.name, str(error), "Mend the file; `autodev check-config FILE` checks it.")
-    command = effective.config.test_command or await find_test_command(await repo.names_in(""), repo.read)
+    project = await describe_project(effective.config, await repo.paths(), repo.read)
+    command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
     lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
     blocking = BLOCKING & set(await repo.rules(branch_name(1, "example", "0" * 6, 1)))
     if blocking:

@@ -6,16 +6,17 @@ from dataclasses import asdict, dataclass
 from autodev.agents.instructions import read_instructions
 from autodev.agents.loop import run_agent
 from autodev.agents.models import Image, OverBudget, Usage
-from autodev.agents.project import find_test_command
 from autodev.agents.roles import Assignment, Brief, Request, Result, Role
 from autodev.agents.tools import Bench
 from autodev.agents.workspace import Checkout
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import AuditEvent, Json
+from autodev.handlers.config.projects import suites_of
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
-from autodev.handlers.views import reasons
+from autodev.handlers.views import objections, reasons
 
 
 @dataclass(frozen=True)
@@ -49,39 +50,38 @@ class LedgerMeter:
         await self.storage.settle(reservation, usage.usd, asdict(usage))
 
 
-async def test_command(run: Run) -> str | None:
-    mirror, trusted = run.destination.mirror, run.work.trusted
-    return run.work.config.test_command or await find_test_command(
-        await mirror.files(trusted), lambda path: mirror.read(trusted, path, 2**20)
-    )
-
-
-async def assignment(run: Run) -> Assignment:
-    asked = run.work.asked
-    images = [Image(kind, await run.storage.blob(f"image/{name}") or b"") for name, kind in asked.images.items()]
+async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
+    """`problem` is why set-up failed."""
+    work, packages = run.work, (await project(run)).packages
+    images = [Image(kind, await run.storage.blob(f"image/{name}") or b"") for name, kind in work.asked.images.items()]
+    by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
+    notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
+    suites = suites_of(work.config, packages)
     return Assignment(
-        Request(asked.title, asked.body, asked.comments, images),
-        repository_instructions=await read_instructions(run.destination.mirror, run.work.trusted),
-        instructions=run.work.config.instructions,
-        test_command=await test_command(run),
+        Request(work.asked.title, work.asked.body, work.asked.comments, images),
+        repository_instructions=await read_instructions(run.destination.mirror, work.trusted),
+        instructions="\n\n".join(filter(None, notes)),
+        test_command="; ".join(f"(in {s.folder}) {s.command}" if s.folder else s.command for s in suites[:20]) or None,
     )
 
 
 async def consult(
-    run: Run, name: str, role: Role[Result], brief: Brief[Result], checkout: Checkout, objections: Sequence[str] = ()
+    run: Run, name: str, role: Role[Result], brief: Brief[Result], checkout: Checkout, objected: Sequence[str] = ()
 ) -> Result:
     """Start or resume the conversation called `name`. If the agent comes to no result, the task fails."""
     shop = run.shop
+    # A role that only reads needs no set-up, and for a fork's pull request none may run.
+    sandbox = (await environment(run)).sandbox if any(tool.writes for tool in role.tools) else shop.sandbox
     shop.progress(f"The {role.name} is at work")
     ended = await run_agent(
         role,
         brief,
-        Bench(checkout, shop.sandbox, run.rules, shop.progress),
+        Bench(checkout, sandbox, run.rules, shop.progress),
         model=shop.model,
         options=shop.settings.agent_options(role.name),
         journal=StoredJournal(run.storage, name),
         meter=LedgerMeter(run.storage, shop.settings.max_cost_usd, role.name),
-        objections=objections,
+        objections=objected,
     )
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}
     summary = ended.reason or f"The {role.name} finished"

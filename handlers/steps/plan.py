@@ -1,6 +1,7 @@
 """NEW: find the base and make a plan."""
 
 from autodev.agents.guards import check_plan
+from autodev.agents.locate.hints import hints
 from autodev.agents.planner import PLANNER, Plan, planner_brief
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
@@ -8,7 +9,7 @@ from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.run import Run, step
-from autodev.handlers.views import reasons
+from autodev.handlers.views import objections, reasons
 from autodev.handlers.work import Work
 
 
@@ -47,11 +48,14 @@ async def plan(run: Run) -> Outcome:
 
 async def _make_plan(run: Run) -> Plan:
     checkout = await run.checkout(run.work.base)
-    brief = planner_brief(await assignment(run), await checkout.files())
+    asked, mirror = run.work.asked, checkout.mirror
+    words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
+    likely = await hints(mirror, checkout.commit, words, run.shop.workspaces.root / "indexes" / mirror.path.stem)
+    brief = planner_brief(await assignment(run), await mirror.files(checkout.commit), hints=likely)
     name = run.name(f"{run.work.conversations}-plan")
     made = await consult(run, name, PLANNER, brief, checkout)
     violations = [] if made.question else check_plan(made.complexity, made.files, run.rules)
     # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
     if violations and all(violation.path for violation in violations):
-        made = await consult(run, name, PLANNER, brief, checkout, [reasons.objection(violations)])
+        made = await consult(run, name, PLANNER, brief, checkout, [objections.violations(violations)])
     return made

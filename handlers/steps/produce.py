@@ -4,13 +4,16 @@ import tempfile
 from pathlib import Path
 
 from autodev.agents.coder import CODER, Change, coder_brief
+from autodev.agents.evidence.runners import run_suite
 from autodev.agents.fixer import FIXER, Failure, fixer_brief
 from autodev.agents.workspace import Checkout
 from autodev.app.tasks.states import State
+from autodev.handlers.config.projects import suites_of
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.steps.agent import assignment, consult, test_command
+from autodev.handlers.steps.agent import assignment, consult
+from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
-from autodev.handlers.views import reasons
+from autodev.handlers.views import objections, reasons
 from autodev.handlers.work import Cursor, Purpose
 
 
@@ -19,9 +22,10 @@ async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
     assert work.plan
     if cursor.purpose in (Purpose.MERGE, Purpose.REVERT) and not checkout.conflicts:
         return _by_git(run, cursor)
-    told = await assignment(run)
+    told = await assignment(run, problem=(await environment(run)).problem)
     diff = (await checkout.mirror.diff(work.base, cursor.start)).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
+        opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, work.steps)
         brief = coder_brief(
             told,
             work.plan,
@@ -29,7 +33,8 @@ async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
             feedback=cursor.feedback,
             earlier=work.rounds,
             diff=diff,
-            template="" if work.commits else await run.destination.pull_template(),
+            step=cursor.step,
+            template=await run.destination.pull_template() if opens_pull else "",
         )
         return await consult(run, cursor.name, CODER, brief, checkout, cursor.objections)
     with tempfile.TemporaryDirectory(dir=run.shop.workspaces.root) as folder:
@@ -56,13 +61,25 @@ async def _failures(run: Run, cursor: Cursor, checkout: Checkout, folder: Path) 
     failures = await run.destination.failures(verdict, folder)
     if failures or await run.storage.transcript(cursor.name):
         return failures
-    if run.shop.sandbox.executes and (command := await test_command(run)):
-        result = await run.shop.sandbox.run(checkout, command, timeout=run.shop.settings.test_seconds)
-        await checkout.restore(b"")
-        # 126 and 127 are the shell's: the command could not be run at all.
-        if result.exit_code not in (0, 126, 127):
-            return [Failure(reasons.reproduced(command), result.output)]
+    if failures := await _reproduce(run, checkout):
+        return failures
     run.work.cursor = None
     if not run.work.commits:
         raise Halt(State.FAILED, reasons.unreadable(verdict))
     raise run.pause("failure", reasons.unreadable(verdict))
+
+
+async def _reproduce(run: Run, checkout: Checkout) -> list[Failure]:
+    proof, prepared = run.work.proof, await environment(run)
+    if proof:
+        evidence = proof.evidence
+        failing = evidence.broken or evidence.new_failing
+        return [Failure(objections.reproduced(", ".join(proof.suites)), evidence.excerpt)] if failing else []
+    failures = []  # A person's branch has no evidence yet.
+    if prepared.sandbox.executes and not prepared.problem and run.work.config.local_tests:
+        for suite in suites_of(run.work.config, (await project(run)).packages):
+            ran = await run_suite(prepared.sandbox, checkout, suite, run.shop.settings.test_seconds)
+            if not ran.problem and not ran.passed:
+                failures.append(Failure(objections.reproduced(suite.id), ran.excerpt))
+        await checkout.restore(b"")
+    return failures

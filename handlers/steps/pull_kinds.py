@@ -5,10 +5,10 @@ from autodev.agents.planner import Step as PlanStep
 from autodev.app.github.models import Pull
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
-from autodev.handlers.decisions import Sight
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.steps.plan import begin
 from autodev.handlers.steps.run import Run, step
+from autodev.handlers.verdict import Ci, Verdict
 from autodev.handlers.views import reasons
 from autodev.handlers.work import Purpose
 
@@ -29,13 +29,13 @@ async def plan_repair(run: Run) -> Outcome:
     github, pull = await _subject(run)
     await begin(run, base_branch=pull.head.ref)
     work = run.work
-    verdict = await github.ci(Sight(work.base))
+    verdict = Verdict(status=Ci.FAILED, checks=await github.failed_on(work.base))
     wanted = "\n\n".join(piece.text for piece in work.feedback)
     if not (verdict.failures or wanted):
         return run.go(State.FAILED, reasons.NOTHING_TO_REPAIR)
     [target] = await github.fetch(f"refs/heads/{pull.base.ref}")
     theirs = await github.mirror.diff(await github.mirror.merge_base(target, work.base) or target, work.base)
-    work.ci, work.feedback = verdict.failing(), []
+    work.ci, work.feedback = verdict, []
     work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
     summary, done = reasons.repair_plan(pull.number, verdict)
     work.plan = _plan(summary, done, wanted, [file.path for file in theirs.files])

@@ -10,7 +10,7 @@ from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.run import Run, step
-from autodev.handlers.steps.watch import hand_over
+from autodev.handlers.steps.watch import wait
 from autodev.handlers.views import evidence, reasons
 from autodev.handlers.work import Placed, Reviewed, Work
 
@@ -29,10 +29,7 @@ async def review(run: Run) -> Outcome:
         work.sent_back += 1
         work.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return run.go(State.CHANGES_REQUESTED)
-    hand_over(run)
-    await run.shop.workspaces.remove(run.task.id)
-    # Whatever came in meanwhile has queued a look of its own.
-    return run.go(State.WAITING_HUMAN_REVIEW, wait=0 if run.has_mail else decisions.WATCH_SECONDS)
+    return await wait(run, decisions.hand_over(work))
 
 
 @step

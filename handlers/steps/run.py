@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from autodev.agents.guards import counted_lines
 from autodev.agents.models import ModelUnavailable, OverBudget
+from autodev.agents.projects import Project
 from autodev.agents.workspace import Author, Checkout
 from autodev.app.errors import RetryLater
 from autodev.app.tasks.states import State
@@ -34,6 +35,7 @@ class Run:
             OnGitHub(self, step.service.github.repository(repository)) if repository else Local(self)
         )
         self.events: list[AuditEvent] = []
+        self.projects: dict[str, Project] = {}
         self._used: list[int] = []
 
     @property
@@ -73,7 +75,7 @@ class Run:
         work = self.work
         work.pauses += 1
         fingerprint = work.ci.fingerprint if work.ci else []
-        work.pause = Pause(kind=kind, number=work.pauses, text=reason, fingerprint=fingerprint)
+        work.pause = Pause(kind=kind, number=work.pauses, text=reason, resume=self.task.state, fingerprint=fingerprint)
         return Halt(State.PAUSED, reason)
 
     async def checkout(
@@ -110,7 +112,7 @@ class Run:
 
     def moved_to(self, head: str) -> None:
         work = self.work
-        work.head, work.ci, work.ci_since, work.ejected = head, None, self.now, None
+        work.head, work.ci, work.ci_since, work.ejected, work.blame = head, None, self.now, None, {}
 
     def begin_at(self, base: str) -> None:
         self.work.base = self.work.head = base

@@ -1,59 +1,84 @@
-"""Checking a change by code: the guards, and the repository's tests."""
+"""Finding what is wrong with a change before it is pushed. Each kind of fault goes back a limited number of times."""
 
-import re
-from dataclasses import replace
+from datetime import UTC, datetime
 
-from autodev.agents.guards import Violation, check_diff, counted_lines
-from autodev.agents.workspace import Checkout
-from autodev.handlers.steps.agent import test_command
+from autodev.agents.reviewer import REVIEWER, reviewer_brief
+from autodev.agents.reviewer import Verdict as ReviewVerdict
+from autodev.agents.workspace import Author, Checkout
+from autodev.handlers import decisions
+from autodev.handlers.steps.agent import assignment, consult
+from autodev.handlers.steps.environment import changed_dependencies
+from autodev.handlers.steps.guard import violations
+from autodev.handlers.steps.prove import failed_checks, format_change, prove
 from autodev.handlers.steps.run import Run
-from autodev.handlers.views import reasons
-from autodev.handlers.work import Cursor, TestRun
+from autodev.handlers.views import evidence as evidence_view
+from autodev.handlers.views import objections, reasons
+from autodev.handlers.work import Cursor, Purpose
 
-_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
-OUTPUT_CHARS = 8000
-
-
-async def violations(run: Run, cursor: Cursor, checkout: Checkout) -> list[Violation]:
-    """The guards see AutoDev's own cumulative diff: neither the base's commits nor people's."""
-    work, rules = run.work, run.rules
-    assert work.plan
-    await run.destination.fetch(work.own.since)
-    own = work.own
-    if cursor.merge and own.since == work.base:
-        own = own.closed({}, since=cursor.merge)
-    elif cursor.merge:
-        own = own.closed(
-            counted_lines(await checkout.mirror.diff(own.since, cursor.start), rules), since=checkout.origin
-        )
-    diff = await checkout.diff(own.since)
-    if work.undo:  # A revert is as large as what it undoes.
-        rules = replace(rules, max_files=10**6, max_diff_lines=10**6, plan_files_only=False)
-    planned = [*work.plan.files, *(amendment.path for amendment in work.amendments), *checkout.conflicts]
-    unresolved = [path for path in checkout.conflicts if _is_unresolved(checkout, path)]
-    return [
-        *(Violation("conflict", path, reasons.unresolved(path)) for path in unresolved),
-        *check_diff(diff, rules, planned=planned, earlier=own.earlier),
-    ]
+# A step's review makes three rounds with the first.
+MOST_OBJECTIONS = {"guards": 3, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
 
 
-def _is_unresolved(checkout: Checkout, path: str) -> bool:
-    file = checkout.path / path
-    return (
-        not file.is_symlink() and file.is_file() and bool(_CONFLICT_MARKER.search(checkout.resolve(path).read_bytes()))
+def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
+    by_git = cursor.purpose in (Purpose.MERGE, Purpose.REVERT) and not checkout.conflicts
+    if by_git or cursor.objected.get(kind, 0) >= MOST_OBJECTIONS[kind]:
+        return False
+    cursor.objected[kind] = cursor.objected.get(kind, 0) + 1
+    cursor.objections.append(text)
+    return True
+
+
+async def sent_back(run: Run, cursor: Cursor, checkout: Checkout) -> bool:
+    """Whether an objection was added for the agent. The checkout is left in any state."""
+    if patch := await format_change(run, checkout):
+        await run.storage.put_blob(cursor.name, patch)
+    if broken := await violations(run, cursor, checkout):
+        return _object(cursor, checkout, "guards", objections.violations(broken))
+    author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(run.task.started_at, UTC))
+    trial = await checkout.commit_to("trial", [cursor.start, *filter(None, [cursor.merge])], author)
+    base = cursor.merge or run.work.base
+    not_run = await _settle_dependencies(run, base, trial)
+    failed = {} if not_run else await failed_checks(run, checkout, base)
+    if failed and _object(cursor, checkout, "checks", objections.checks(failed)):
+        return True
+    cursor.proof = await prove(run, base, trial, fixing=cursor.purpose == Purpose.FIX, not_run=not_run)
+    cursor.proof.failed_checks = list(failed)
+    if any(
+        _object(cursor, checkout, kind, objections.about(kind, cursor.proof))
+        for kind in decisions.faults(run.work, cursor)
+    ):
+        return True
+    return cursor.step is not None and await _step_review_objects(run, cursor, checkout, trial)
+
+
+async def _settle_dependencies(run: Run, base: str, trial: str) -> str:
+    """Returns why the tests cannot be run, if so."""
+    setup = run.work.setup
+    changed, content = await changed_dependencies(run, base, trial)
+    setup.commit = None
+    if not changed:
+        return ""
+    if setup.policy == "never":
+        return reasons.SETUP_NOT_ALLOWED
+    if setup.policy == "ask" and content != setup.approved:
+        setup.asked = content
+        diff = await run.destination.mirror.diff(base, trial)
+        raise run.pause("dependencies", reasons.approve_dependencies(changed, diff.text))
+    setup.commit, setup.asked, setup.approved = trial, content, content
+    return ""
+
+
+async def _step_review_objects(run: Run, cursor: Cursor, checkout: Checkout, trial: str) -> bool:
+    work = run.work
+    assert cursor.proof
+    brief = reviewer_brief(
+        await assignment(run),
+        (await checkout.mirror.diff(cursor.start, trial)).text,
+        plan=work.plan,
+        step=cursor.step,
+        tests=evidence_view.in_words(work, cursor.proof),
     )
-
-
-async def run_tests(run: Run, checkout: Checkout) -> TestRun:
-    """If they fail they are run on the base too, which leaves the checkout there."""
-    sandbox, seconds = run.shop.sandbox, run.shop.settings.test_seconds
-    command = await test_command(run)
-    if command is None or not sandbox.executes:
-        return TestRun(command=command, not_run=reasons.NO_TEST_COMMAND if sandbox.executes else reasons.NO_SANDBOX)
-    run.shop.progress(f"tests: {command}")
-    result = await sandbox.run(checkout, command, timeout=seconds, max_output=OUTPUT_CHARS)
-    if result.exit_code == 0:
-        return TestRun(command=command, passed=True)
-    base = await run.checkout((run.work.cursor and run.work.cursor.merge) or run.work.base)
-    on_base = await sandbox.run(base, command, timeout=seconds)
-    return TestRun(command=command, pass_on_base=on_base.exit_code == 0, output=result.output)
+    name = f"{cursor.name}-review-{trial[:12]}"
+    review = await consult(run, name, REVIEWER, brief, await run.checkout(trial))
+    wanted = review.verdict == ReviewVerdict.REQUEST_CHANGES
+    return wanted and _object(cursor, checkout, "review", objections.review(review))

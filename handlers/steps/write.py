@@ -11,9 +11,10 @@ from autodev.handlers.work import Purpose
 @step
 async def code(run: Run) -> Outcome:
     work = run.work
+    while work.steps_done < work.steps:
+        await make_change(run, work.first_purpose, step=work.steps_done + 1 if work.steps > 1 else None)
     if not work.commits:
-        await make_change(run, work.first_purpose)
-        await run.save()
+        return run.go(State.FAILED, reasons.nothing_changed(""))
     await run.destination.propose()
     work.ci_since = run.now
     return run.go(State.WAITING_TESTS)
@@ -24,7 +25,8 @@ async def fix(run: Run) -> Outcome:
     work = run.work
     if work.cursor is None:
         await run.look()
-        if work.ci is None:  # A person has pushed since, perhaps the fix.
+        # A person has pushed since, perhaps the fix; or the fix is pushed, and the step was cut short after it.
+        if work.ci is None:
             return run.go(State.WAITING_TESTS)
         if work.fixes >= work.config.max_attempts:
             return run.go(State.FAILED, reasons.still_red(work.fixes, work.ci))

@@ -1,32 +1,112 @@
 """What was run and what it showed. What was not run is reported as not run."""
 
+import re
+from collections.abc import Sequence
+
+from autodev.agents.evidence import Evidence, Finding
 from autodev.app.github import text
+from autodev.app.github.checks import Annotation, Report
+from autodev.handlers import decisions
 from autodev.handlers.verdict import Ci, Result
-from autodev.handlers.work import Work
+from autodev.handlers.work import Proof, Work
+
+CHECK = "AutoDev evidence"
+ROWS_EACH = 10
+# Each list of tests, with its result on the base and on the head.
+ROWS = {
+    "broken": ("passes", "**fails**"),
+    "new_failing": ("absent", "**fails**"),
+    "fixed": ("fails", "passes"),
+    "new": ("cannot be loaded", "passes"),
+    "new_passing": ("passes", "passes"),
+    "already_failing": ("fails", "fails"),
+    "flaky": ("flaky", "flaky"),
+}
+NO_PROOF_NEEDED = {"docs": "A change to the docs", "refactor": "A refactoring", "chore": "A change of this kind"}
+_NEEDS_SERVICE = re.compile(r"connection refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND", re.I)
 
 
-def in_sandbox(work: Work) -> str:
-    last = work.commits[-1]
-    tests = last.tests
-    if tests.not_run:
-        return f"Tests were not run before the push: {tests.not_run}. Only the repository's CI tests this change."
-    outcome = "passes" if tests.passed else "**fails**" if tests.broken else "fails, as it does on the base"
-    row = f"| {text.code(tests.command or '')} in the sandbox | {outcome} |"
-    return f"| evidence | head {last.id[:7]} |\n| --- | --- |\n{row}"
+def conclusion(work: Work, proof: Proof) -> tuple[str, str]:
+    """A headline, and a sentence of plain text."""
+    evidence, kind = proof.evidence, work.plan.kind if work.plan else "chore"
+    if proof.not_run or not evidence.ran:
+        return "Not run", f"{proof.not_run or ' '.join(evidence.not_run)} Only the repository's CI tests this change."
+    if evidence.broken or evidence.new_failing:
+        return "Tests fail", "Tests fail with this change that do not fail without it."
+    if evidence.proven:
+        return "Proven", "The change's tests fail on the base and pass on the head."
+    if not evidence.head_passed and _NEEDS_SERVICE.search(evidence.excerpt):
+        return "Unproven", "Some tests need a service or the network, which the sandbox lacks. Only CI runs those."
+    if evidence.fixed:
+        return "Unproven", "Tests go from failing to passing, but others were weakened."
+    if kind in NO_PROOF_NEEDED:
+        return "No proof needed", f"{NO_PROOF_NEEDED[kind]} needs no test that fails on the base."
+    if kind == "feature" and evidence.new:
+        return "New tests pass", "They cannot run on the base, as is usual for a feature."
+    return "Unproven", "No test fails on the base and passes on the head."
 
 
-def in_words(work: Work) -> str:
-    tests = work.commits[-1].tests
-    if tests.not_run:
-        return f"Tests were not run: {tests.not_run}."
-    return f"`{tests.command}` {'passes' if tests.passed else 'fails' if tests.broken else 'fails, as on the base'}."
+def _rows(evidence: Evidence) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for name, results in ROWS.items():
+        tests = getattr(evidence, name)
+        rows += [(text.code(test), *results) for test in tests[:ROWS_EACH]]
+        if (more := evidence.totals.get(name, 0) - ROWS_EACH) > 0:
+            rows.append((f"{more} more", *results))
+    if count := evidence.still_passing:
+        existing = f"{count} existing test{'s' * (count != 1)}" if evidence.per_test else "the test command"
+        rows.append((existing, *["pass" if count != 1 else "passes"] * 2))
+    return rows
+
+
+def _findings(heading: str, findings: Sequence[Finding]) -> str:
+    items = (f"- {text.code(f'{found.file}:{found.line}')}: {text.line(found.description)}" for found in findings[:30])
+    more = [f"- and {len(findings) - 30} more, in the check run"] if len(findings) > 30 else []
+    return "\n".join([heading, *items, *more]) if findings else ""
+
+
+def markdown(work: Work, proof: Proof) -> str:
+    evidence, (headline, sentence) = proof.evidence, conclusion(work, proof)
+    table = [("evidence", f"base {evidence.base[:7]}", f"head {evidence.head[:7]}"), ("---",) * 3, *_rows(evidence)]
+    waiting = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(work, proof) else "accepted"
+    parts = [
+        f"**{headline}.** {text.line(sentence)}",
+        "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
+        f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if evidence.ran else "",
+        f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
+        _findings(f"**Weakened tests** ({waiting})", evidence.weakened) or "No test was removed, skipped or loosened.",
+        _findings("**Changed expectations**, for you to judge", evidence.changed),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def report(work: Work, proof: Proof) -> Report:
+    evidence, (headline, _) = proof.evidence, conclusion(work, proof)
+    sound = headline in ("Proven", "No proof needed", "New tests pass") and not decisions.unaccepted(work, proof)
+    notes = [("warning", "Weakened", found) for found in evidence.weakened]
+    notes += [("notice", "Changed expectation", found) for found in evidence.changed]
+    return Report(
+        "failure" if headline == "Tests fail" else "success" if sound else "neutral",
+        headline,
+        markdown(work, proof),
+        [Annotation(found.file, max(found.line, 1), level, title, found.description) for level, title, found in notes],
+    )
+
+
+def in_words(work: Work, proof: Proof) -> str:
+    """For a terminal or a model."""
+    evidence = proof.evidence
+    lines = [". ".join(conclusion(work, proof))]
+    lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
+    if evidence.per_test:
+        lines.append(f"  {evidence.still_passing} existing tests pass on both.")
+    for title, findings in (("WEAKENED", evidence.weakened), ("changed expectation", evidence.changed)):
+        lines += [f"  {title}: {found.file}:{found.line}: {found.description}" for found in findings]
+    return "\n".join([*lines, *(f"  still failing: {command}" for command in proof.failed_checks)])
 
 
 def for_reviewer(work: Work) -> str:
-    if not work.commits:
+    if work.proof is None:
         return ""
-    lines = [in_words(work)]
-    if work.ci:
-        passed = ", ".join(work.ci.named(Result.PASSED))
-        lines.append(f"CI passed: {passed}." if work.ci.status == Ci.PASSED else "CI has not tested this commit.")
-    return "\n".join(lines)
+    green = work.ci and work.ci.status == Ci.PASSED and ", ".join(work.ci.named(Result.PASSED))
+    return f"{in_words(work, work.proof)}\n" + (f"CI passed: {green}." if green else "CI has not passed this commit.")

@@ -5,7 +5,7 @@ import re
 from autodev.app.github import text
 from autodev.app.tasks.task import Task
 from autodev.handlers.views import evidence
-from autodev.handlers.work import RESOLVE, REVERT, Work
+from autodev.handlers.work import RESOLVE, REVERT, Commit, Purpose, Work
 
 START, END = "<!-- autodev:start -->", "<!-- autodev:end -->"
 MAX_SECTION = 30_000
@@ -15,15 +15,23 @@ _TICKED = re.compile(r"^(\s*(?:[-*+]|\d+[.)]) +\[)[xX](?=\])", re.MULTILINE)
 
 
 def title(work: Work) -> str:
-    return text.plain(work.commits[0].message.partition("\n")[0])
+    return text.plain(work.asked.title if len(_planned(work)) > 1 else work.commits[0].message.partition("\n")[0])
+
+
+def _planned(work: Work) -> list[Commit]:
+    """The commits that carry out the plan."""
+    return [commit for commit in work.commits if commit.purpose == Purpose.CODE] or work.commits[:1]
 
 
 def section(task: Task, work: Work) -> str:
-    assert work.plan
-    first, *later = work.commits
+    assert work.plan and work.proof
+    planned = _planned(work)
+    later = work.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
     parts = [
-        text.block(first.notes or work.plan.summary),
+        text.block(
+            text.cut("\n\n".join(filter(None, (commit.notes for commit in planned))) or work.plan.summary, 6000)
+        ),
         f"{relation} #{task.subject.number}. Requested by @{task.authorised_by}.",
         _listed("Definition of done", [text.line(item) for item in work.plan.done]),
         _listed(
@@ -32,7 +40,7 @@ def section(task: Task, work: Work) -> str:
         _listed(
             "Since then", [f"{commit.id[:7]} {text.line(commit.message.partition(chr(10))[0])}" for commit in later]
         ),
-        evidence.in_sandbox(work),
+        evidence.markdown(work, work.proof),
     ]
     content = text.cut("\n\n".join(part for part in parts if part), MAX_SECTION)
     return f"{START}\n{content}\n\n{END}"

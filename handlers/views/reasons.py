@@ -1,12 +1,12 @@
 """Why something happened, and what to do next. Plain text with `code`; a view makes it safe for GitHub."""
 
+import re
 from collections.abc import Sequence
 
+from autodev.agents.evidence import Finding
 from autodev.agents.guards import Violation
-from autodev.agents.reviewer import Finding
-from autodev.agents.templates import fence
+from autodev.app.github.text import cut, fenced
 from autodev.handlers.verdict import Result, Verdict
-from autodev.handlers.work import Cursor, TestRun
 
 MERGED = "The pull request was merged."
 REVIEWED = "The review is posted."
@@ -26,8 +26,7 @@ NOTHING_TO_REPAIR = (
 IN_MERGE_QUEUE = "it is in the merge queue. Take it out of the queue and I will go on"
 APPROVED = "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to"
 IDLE = "nobody has touched it for fourteen days, so I have stopped paying for work on it. `/autodev fix` resumes it"
-NO_SANDBOX = "this AutoDev has no sandbox, so it executed nothing"
-NO_TEST_COMMAND = "no test command was found; set `test_command` in `.github/autodev.yml`"
+SETUP_NOT_ALLOWED = "The change edits dependencies, and installing them was not allowed."
 IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
 INTERNAL = "AutoDev met an error that it could not get past. Its operator will find the cause in the logs."
 
@@ -124,6 +123,8 @@ def ci_stuck(ci: Verdict) -> str:
         Result.MISSING: "{} is required, but has not run. Check its path and branch filters.",
         Result.RUNNING: "{} has not finished.",
         Result.FAILED: "{} failed.",
+        Result.FLAKY: "{} failed on a flaky test, not on this change. Re-run it.",
+        Result.INFRASTRUCTURE: "{} failed in CI's own machinery, not on this change. Re-run it.",
     }
     causes = " ".join(text.format(_names(ci.named(result))) for result, text in advice.items() if ci.named(result))
     return f"CI has not come to a result. {causes} I go on when it does, or when `ignore_checks` names the check."
@@ -150,28 +151,29 @@ def revert_plan(number: int) -> tuple[str, str]:
     return f"Undo #{number}.", f"What #{number} changed is as it was before, and later changes are kept"
 
 
-# The rest is said to an agent.
+def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Sequence[object]) -> str:
+    if not executes:
+        return "This AutoDev has no sandbox, so it executed nothing."
+    if not wanted:
+        return "`local_tests` is off."
+    if problem:
+        return f"The dependencies could not be installed: {problem.partition(chr(10))[0]}"
+    return "" if suites else "No test command was found for these files; set `test_command` in `.github/autodev.yml`."
 
 
-def objection(violations: Sequence[Violation]) -> str:
-    return f"This cannot be accepted:\n{_listed(violations)}\nCorrect it if you can, then call `finish` again."
+def approve_dependencies(changed: Sequence[str], diff: str) -> str:
+    parts = re.split(r"(?m)^(?=diff --git )", diff)
+    shown = "".join(part for part in parts if any(path in part.partition("\n")[0] for path in changed))
+    return (
+        f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
+        "I need a writer's `/autodev approve` first; `/autodev cancel` drops it.\n\n"
+        f"{fenced(cut(shown, 20_000), 'diff')}"
+    )
 
 
-def tests_objection(tests: TestRun) -> str:
-    output = fence(tests.output, "log")
-    return f"`{tests.command}` passes on the base and fails with your change:\n{output}\nMend it, then call `finish`."
-
-
-def unresolved(path: str) -> str:
-    return f"`{path}` still holds conflict markers."
-
-
-def reproduced(command: str) -> str:
-    return f"`{command}`, run here because CI left no log"
-
-
-def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:
-    assert cursor.change
-    asked = [f"{piece.author} asked: {piece.text[:500]}" for piece in cursor.feedback]
-    found = [f"The reviewer found in {finding.path}: {finding.text[:500]}" for finding in findings]
-    return "\n".join([*asked, *found, f"Done ({cursor.purpose}): {cursor.change.message}", cursor.change.notes]).strip()
+def approve_weakened(weakened: Sequence[Finding]) -> str:
+    listed = "\n".join(f"- `{found.file}:{found.line}`: {found.description}" for found in weakened[:30])
+    return (
+        f"This change weakens the tests, so I have not handed it over:\n\n{listed}\n\n"
+        "`/autodev approve` accepts that, and `/autodev fix TEXT` has it changed."
+    )

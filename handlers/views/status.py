@@ -6,7 +6,7 @@ from autodev.app.github import text
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.verdict import Ci, Result
-from autodev.handlers.views import reasons
+from autodev.handlers.views import evidence, reasons
 from autodev.handlers.work import Notice, Purpose, Work
 
 WORKING, REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
@@ -47,7 +47,8 @@ def comment(task: Task, work: Work, spent: float, cap: float) -> str:
     ]
     if work.plan:
         parts.append(_folded("Plan", _plan(work.plan)))
-    if work.dry_run_diff:
+    if work.dry_run_diff and work.proof:
+        parts.append(evidence.markdown(work, work.proof))
         parts.append(_folded("The change", text.fenced(text.cut(work.dry_run_diff, 40_000), "diff")))
     return "\n\n".join(part for part in parts if part)
 
@@ -74,14 +75,13 @@ def _milestones(work: Work) -> list[str]:
     marks = []
     if work.plan:
         marks.append(f"✔ Planned ({work.plan.complexity}, {_count(len(work.plan.files), 'file', 'files')})")
-    if work.commits or work.dry_run_diff:
-        marks.append("✔ Coded")
+    if work.proof and (work.steps_done == work.steps or work.dry_run_diff):
+        marks += ["✔ Coded", *(["✔ Proven"] if work.proof.evidence.proven else [])]
     if work.commits and work.ci and work.ci.status != Ci.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in work.commits[1:])
+        untested = "△ CI red, as on the base" if work.ci.named(Result.AS_ON_BASE) else "○ CI did not run"
         after = f" after {_count(fixes, 'fix', 'fixes')}" if fixes else ""
-        marks.append(
-            {Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(work.ci.status, "○ CI did not run")
-        )
+        marks.append({Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(work.ci.status, untested))
     if work.reviews and not work.unreviewed:
         approved = work.reviews[-1].review.verdict == ReviewVerdict.APPROVE
         marks.append("✔ Reviewed" if approved else "△ Reviewed, with open points")
@@ -103,6 +103,8 @@ def _what_now(task: Task, work: Work) -> str:
     lines = [f"Review #{work.pull.number}, then merge it or request changes."]
     if work.ci and (policy := work.ci.named(Result.POLICY)):
         lines.append(f"These checks are for a person to settle: {', '.join(map(text.code, policy))}.")
+    if work.ci and (as_on_base := work.ci.named(Result.AS_ON_BASE)):
+        lines.append(f"Already failing on the base: {', '.join(map(text.code, as_on_base))}.")
     if work.ci and (not_run := work.ci.named(Result.MISSING, Result.SKIPPED)):
         lines.append(f"Not run, or not counted: {', '.join(map(text.code, not_run[:20]))}.")
     return " ".join(lines)

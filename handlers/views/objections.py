@@ -1,0 +1,70 @@
+"""What code says to an agent."""
+
+from collections.abc import Mapping, Sequence
+
+from autodev.agents.guards import Violation
+from autodev.agents.reviewer import Finding, Review
+from autodev.agents.templates import fence
+from autodev.handlers.work import Cursor, Proof
+
+AGAIN = "then call `finish` again."
+
+
+def violations(found: Sequence[Violation]) -> str:
+    listed = "\n".join(f"- {violation.message}" for violation in found[:20])
+    return f"This cannot be accepted:\n{listed}\nCorrect it if you can, {AGAIN}"
+
+
+def unresolved(path: str) -> str:
+    return f"`{path}` still holds conflict markers."
+
+
+def checks(failed: Mapping[str, str]) -> str:
+    outputs = "\n".join(fence(f"$ {command}\n{output}", "log") for command, output in failed.items())
+    return (
+        f"The repository's checks fail with your change:\n{outputs}\n"
+        f"Its formatter may have rewritten your files, so read before you edit. Mend what you caused, {AGAIN}"
+    )
+
+
+def about(kind: str, proof: Proof) -> str:
+    evidence = proof.evidence
+    if kind == "tests":
+        failing = "\n".join([*evidence.broken[:20], *evidence.new_failing[:20], evidence.excerpt])
+        return f"These fail with your change:\n{fence(failing, 'log')}\nMend it, {AGAIN}"
+    if kind == "weakened":
+        listed = "\n".join(f"{found.file}:{found.line}: {found.description}" for found in evidence.weakened[:30])
+        return (
+            f"Your change weakens the tests:\n{fence(listed, 'findings')}\n"
+            f"Undo that. If the request really calls for it, keep it and say why in `notes`. Either way, {AGAIN}"
+        )
+    commands = ", ".join(f"`{suite}`" for suite in proof.suites)
+    seen = "Your tests pass on the old code too." if evidence.new_passing else ""
+    if evidence.new:
+        seen = "Your tests cannot even be loaded on the old code, so they show nothing about the bug."
+    return (
+        f"This is a bug fix, but no test that {commands} runs fails on the old "
+        f"code and passes on yours. {seen} Add one that shows the bug through names that already exist. "
+        f"If that cannot be done, say why in `notes`. Either way, {AGAIN}"
+    )
+
+
+def review(result: Review) -> str:
+    listed = [f"{found.path}:{found.line or 1} ({found.severity}) {found.text}" for found in result.findings]
+    return f"A reviewer asks for changes:\n{fence(chr(10).join([result.summary, *listed]), 'findings')}\nRefine it, {AGAIN}"
+
+
+def reproduced(command: str) -> str:
+    return f"`{command}`, run here because CI left no log"
+
+
+def no_environment(problem: str) -> str:
+    cause = problem.partition("\n")[0]
+    return f"The dependencies could not be installed ({cause}), so the project's tests will not run here."
+
+
+def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:
+    assert cursor.change
+    asked = [f"{piece.author} asked: {piece.text[:500]}" for piece in cursor.feedback]
+    found = [f"The reviewer found in {finding.path}: {finding.text[:500]}" for finding in findings]
+    return "\n".join([*asked, *found, f"Done ({cursor.purpose}): {cursor.change.message}", cursor.change.notes]).strip()
