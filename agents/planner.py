@@ -20,7 +20,9 @@ class Plan(BaseModel):
     """A plan with a `question` may be empty otherwise."""
 
     summary: str = Field("", description="The cause or need, and the approach, in two or three sentences")
-    kind: Literal["bug", "feature", "docs", "refactor", "chore"] = "chore"
+    kind: Literal["bug", "feature", "docs", "refactor", "chore"] = Field(
+        "chore", description="`bug` if present behaviour is wrong: its fix must come with a test that fails without it"
+    )
     done: list[str] = Field([], description="The definition of done: statements that can be checked")
     steps: list[Step] = []
     files: list[str] = Field([], description="Every file to be changed, added or deleted, tests included")

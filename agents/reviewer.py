@@ -54,6 +54,7 @@ def reviewer_brief(
     *,
     plan: Plan | None = None,
     step: int | None = None,
+    notes: str = "",
     tests: str = "",
     earlier: Sequence[Finding] = (),
 ) -> Brief[Review]:
@@ -66,6 +67,7 @@ def reviewer_brief(
         step=step,
         diff=diff,
         changed=changed,
+        notes=notes,
         tests=tests,
         earlier=earlier,
     )

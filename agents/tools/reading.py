@@ -75,6 +75,6 @@ class ReadFile(Tool):
         if len(shown) > MAX_OUTPUT:
             shown = shown[:MAX_OUTPUT].rpartition("\n")[0]
             end = self.start + shown.count("\n")
-        if end == len(lines):
+        if end in (len(lines), self.end):
             return shown
         return f"{shown}\n[Lines {self.start}-{end} of {len(lines)}. Continue with start={end + 1}.]"

@@ -18,7 +18,7 @@ ADVICE = "Narrow the pattern or the path."
 
 
 class Search(Tool):
-    """Search the text files that git does not ignore, line by line. Gives path:line:text for each match."""
+    """Search the text files that git does not ignore, line by line. Under each file's path it gives line:text."""
 
     name = "search"
     pattern: str = Field(max_length=1000, pattern=r"^[^\x00\n]+$", description="A Perl-style regular expression")
@@ -58,9 +58,9 @@ class Search(Tool):
         if total > MAX_MATCHES:
             busiest = sorted(counts, key=_count, reverse=True)[:40]
             return "\n".join([f"{total} lines in {len(counts)} files match. {ADVICE} Most are in:", *busiest])
-        lines = await grep("--line-number", f"--context={self.context}")
+        lines = await grep("--heading", "--break", "--line-number", f"--context={self.context}")
         shown = (line if len(line) <= WIDTH else f"{line[:WIDTH]} [cut]" for line in lines)
-        return clip("\n".join(shown), MAX_SEARCH_OUTPUT, ADVICE)
+        return clip("\n".join(shown), MAX_SEARCH_OUTPUT, f"{total} lines match in all. {ADVICE}")
 
 
 def _count(line: str) -> int:

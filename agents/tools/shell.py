@@ -11,7 +11,7 @@ MAX_SHELL_OUTPUT = 12_000
 class Shell(Tool):
     """Run a shell command at the repository's root, with no network and no input. Each call starts afresh: only files
     in the repository last. git can show status, diffs and history, but cannot stage, stash or commit. Long output
-    loses its middle, so filter it with grep or tail."""
+    loses its middle, so filter it with grep or tail; the exit status is then the filter's, so read the result."""
 
     name = "shell"
     writes = True

@@ -30,7 +30,9 @@ class EditFile(Tool):
         before = paths.text_content(file, self.path)
         after = await asyncio.to_thread(editing.replace, before, self.old, self.new)
         file.write_bytes(after)
-        return f"{await _report('Edited', self.path, before, after)}\n{_changed_lines(before, after)}"
+        report = await _report("Edited", self.path, before, after)
+        as_asked = report.endswith(f"{self.path}.") and editing.decode(before).count(self.old) == 1
+        return report if as_asked else f"{report}\n{_changed_lines(before, after)}"
 
 
 class WriteFile(Tool):
@@ -146,7 +148,7 @@ async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> s
 
 
 def _changed_lines(before: bytes, after: bytes) -> str:
-    """Shown so that the model need not read the file again to see how its edit landed."""
+    """Shown when an edit may not have landed as the model meant, so that it need not read the file again."""
     old, new = (editing.split_lines(editing.decode(data)) for data in (before, after))
     first = _same_at_start(old, new)
     last = len(new) - _same_at_start(old[first:][::-1], new[first:][::-1])

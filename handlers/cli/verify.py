@@ -1,6 +1,5 @@
 """`autodev verify`."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autodev.app.errors import SetupError
+from autodev.handlers.cli.terminal import printable, say
 
 if TYPE_CHECKING:
     from autodev.agents.evidence import Evidence
@@ -30,6 +30,7 @@ def verify(
     test_command: Annotated[str, typer.Option(metavar="CMD", help="The shell command that runs the tests.")],
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The repository. It is only read.")] = Path(),
     head: Annotated[str, typer.Option(metavar="REF", help="The commit after the change.")] = "HEAD",
+    setup: Annotated[bool, typer.Option("--setup", help="Install the base's dependencies first.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show which tests a change fixes, breaks or weakens."""
@@ -39,22 +40,23 @@ def verify(
         raise SetupError("--test-command is empty. Give the command that runs the tests, such as `pytest`.")
     if not repo.is_dir():
         raise SetupError(f"{repo} is not a folder. Give a git repository as --repo.")
-    evidence = asyncio.run(_gather(repo, base, head, test_command))
+    evidence = asyncio.run(_gather(repo, base, head, test_command, setup))
     if not evidence.ok and evidence.excerpt:
-        print(evidence.excerpt, file=sys.stderr)
-    print(evidence.model_dump_json(indent=2) if as_json else "\n".join(_describe(evidence)))
+        say(evidence.excerpt)
+    print(evidence.model_dump_json(indent=2) if as_json else printable("\n".join(_describe(evidence))))
     raise typer.Exit(0 if evidence.ok else 1)
 
 
-async def _gather(repo: Path, base: str, head: str, command: str) -> "Evidence":
+async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -> "Evidence":
     import tempfile
 
     from autodev.agents import evidence
+    from autodev.agents.projects import describe
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.agents.workspace import GitError, Workspaces
     from autodev.app.settings import Settings, read_environment
     from autodev.handlers.settings import BotSettings
-    from autodev.handlers.workshop import start_sandbox
+    from autodev.handlers.workshop import open_environments, start_sandbox
 
     git_dir, commits = await _resolve(repo, base, head)
     environ = read_environment()
@@ -65,6 +67,15 @@ async def _gather(repo: Path, base: str, head: str, command: str) -> "Evidence":
         try:
             sandbox = await start_sandbox(settings, Settings.load(environ))
             await mirror.fetch(git_dir, commits)
+            if setup:
+                project = await describe(
+                    await mirror.files(commits[0]), lambda path: mirror.read(commits[0], path, 2**22)
+                )
+                environments = open_environments(settings, environ, sandbox, workspaces)
+                prepared = await environments.prepare("verify", mirror, commits[0], project, progress=say)
+                if prepared.problem:
+                    raise SetupError(f"Set-up failed. {prepared.problem}")
+                sandbox = prepared.sandbox
             return await evidence.verify(
                 workspaces,
                 "verify",
@@ -74,7 +85,7 @@ async def _gather(repo: Path, base: str, head: str, command: str) -> "Evidence":
                 head=commits[1],
                 suites=[evidence.Suite("", command)],
                 timeout=settings.test_seconds,
-                progress=lambda step: print(step, file=sys.stderr),
+                progress=say,
             )
         except (SandboxUnavailable, GitError) as error:
             raise SetupError(str(error)) from error

@@ -51,7 +51,8 @@ def about(kind: str, proof: Proof) -> str:
 
 def review(result: Review) -> str:
     listed = [f"{found.path}:{found.line or 1} ({found.severity}) {found.text}" for found in result.findings]
-    return f"A reviewer asks for changes:\n{fence(chr(10).join([result.summary, *listed]), 'findings')}\nRefine it, {AGAIN}"
+    said = fence("\n".join([result.summary, *listed]), "findings")
+    return f"A reviewer asks for changes:\n{said}\nRefine it, {AGAIN}"
 
 
 def reproduced(command: str) -> str:

@@ -76,9 +76,9 @@ async def test_blocked_paths_are_refused_at_once(bench):
 
 async def test_searches_the_files_as_they_now_are(bench):
     write_files(bench.checkout.path, {"new.py": "RETURN 1\n", "build/x": "return", "rows": "row\n" * 400})
-    assert await use(bench, "search", pattern=r"return\s\w") == "src/calc.py:2:    return a - b"
-    assert await use(bench, "search", pattern="return 1", ignore_case=True, path="*.py") == "new.py:1:RETURN 1"
-    assert "src/calc.py-1-def add" in await use(bench, "search", pattern="- b", path="src", context=1)
+    assert await use(bench, "search", pattern=r"return\s\w") == "src/calc.py\n2:    return a - b"
+    assert await use(bench, "search", pattern="return 1", ignore_case=True, path="*.py") == "new.py\n1:RETURN 1"
+    assert "src/calc.py\n1-def add" in await use(bench, "search", pattern="- b", path="src", context=1)
     assert (await use(bench, "search", pattern="^row")).endswith("Most are in:\nrows:400")
 
 

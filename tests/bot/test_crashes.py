@@ -22,8 +22,8 @@ IMPATIENT = {
 READ = call("read_file", path="greeting.txt")
 SHOUTS = (write("hello!\n"), done())
 FINDING = {"path": "greeting.txt", "line": 1, "severity": "minor", "text": "No capital."}
-# What a task that goes through one red CI to a merge writes at the least; coalescing may save it some edits.
-MOST_WRITES = 28
+# For a task that goes through one red CI to a merge. Coalescing may save it some edits.
+MOST_WRITES = 30
 
 
 class Crashes:

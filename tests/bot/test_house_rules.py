@@ -37,7 +37,7 @@ async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     repo = world.github.create_repository("bare", {"greeting.txt": "helo\n"}, default_branch="release/1.x")
     issue, pull = await world.handed_over(repo)
     assert pull.base == "release/1.x"
-    assert "no test command was found" in pull.body
+    assert "No test command was found" in pull.body
     assert "CI did not run" in world.status(issue)
 
 

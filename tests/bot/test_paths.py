@@ -314,7 +314,7 @@ async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
         for request in world.github.requests
         if not request.matches("GET", polls) and request.query.get("filter") != "latest"
     ]
-    print("\n".join(f"{r.method} {r.path}" for r in counted), len(counted), len(world.github.writes))
+    print(f"{len(world.github.writes)} writes, {len(counted)} requests")
     assert len(issue.comments[0].earlier_bodies) == 5
-    assert sum(request.method != "GET" for request in counted) <= 22
+    assert len(world.github.writes) <= 22
     assert len(counted) <= 50
