@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autodev.app.settings import Settings
 from autodev.handlers.config.file import ConfigError, parse_config
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.decisions import format_message
@@ -102,3 +103,14 @@ def test_the_published_schema_is_current():
     assert (
         json.loads((Path(__file__).parents[2] / "docs/autodev.schema.json").read_text()) == Config.model_json_schema()
     )
+
+
+def test_every_key_and_variable_is_in_the_manual():
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
+    variables = [field.alias for settings in (Settings, BotSettings) for field in settings.model_fields.values()]
+    assert [name for name in (*Config.model_fields, *variables) if f"`{name}`" not in manual] == []
+
+
+def test_a_fault_in_a_package_has_its_own_line():
+    with pytest.raises(ConfigError, match=r"line 3: there is no key `test`.*\n.*line 4: `\.\./b` cannot be"):
+        parse_config(b"packages:\n  a:\n    test: x\n  ../b:\n", "f")
