@@ -1,7 +1,7 @@
 """The coder carries out a plan, or revises its work after feedback."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -72,6 +72,7 @@ def coder_brief(
     feedback: Sequence[Feedback] = (),
     earlier: Sequence[str] = (),
     diff: str = "",
+    sources: Mapping[str, str] | None = None,
     step: int | None = None,
     template: str = "",
 ) -> Brief[Change]:
@@ -84,6 +85,7 @@ def coder_brief(
         feedback=feedback,
         earlier=earlier,
         diff=diff,
+        sources=sources or {},
         step=step,
         template=template,
     )

@@ -26,7 +26,7 @@ def serve(
     from autodev.app.clock import Clock
     from autodev.app.logs import Redactor, configure_logging, logger
     from autodev.app.plugins import load_routers
-    from autodev.app.settings import Settings, read_environment
+    from autodev.app.settings import Settings, misspelt, read_environment
     from autodev.app.web.server import open_server
 
     flags = {"AUTODEV_HOST": host, "PORT": port}
@@ -38,6 +38,8 @@ def serve(
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
         async with open_server(environ, load_routers(plugin or []), Clock()) as server:
+            for name, near in misspelt(environ).items():
+                logger(__name__).warning("unknown setting", name=name, nearest=near)
             logger(__name__).info("listening", url=server.url)
             await stopped.wait()
         logger(__name__).info("stopped")

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from autodev.app.github.models import Issue
     from autodev.app.service import Service
 
-_COMMAND = re.compile(r"[\s\ufeff]*/autodev(?:$|\s+)([^\s]*)\s*(.*)", re.IGNORECASE | re.DOTALL)
+_COMMAND = re.compile(r"^(\s*+/autodev)(?!\S)", re.IGNORECASE)
+_MARK = "\ue000"
+_NUMBERED = re.compile(rf"\s*/autodev{_MARK}(\d+){_MARK}", re.IGNORECASE)
 _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code|q|kbd|samp|tt)\b", re.IGNORECASE)
 
 
@@ -31,12 +33,21 @@ class Call:
     # The issue or pull request as the person saw it.
     issue: "Issue"
     private: bool
+    # Rises from one comment to the next, to tell which of two commands was given later. 0 if it is no comment.
+    sequence: int = 0
 
     @classmethod
-    def of(cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "") -> "Call":
+    def of(cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "", sequence: int = 0) -> "Call":
         assert ctx.sender
         return cls(
-            ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, issue.number), arguments, cause, issue, ctx.private
+            ctx.service,
+            ctx.sender,
+            Subject.issue(ctx.repo.ref, issue.number),
+            arguments,
+            cause,
+            issue,
+            ctx.private,
+            sequence,
         )
 
 
@@ -57,38 +68,38 @@ class Command:
 
 def parse_command(comment: str) -> tuple[str, str] | None:
     """The first command that starts a line of plain text, and all the text after its name."""
+    if "/autodev" not in comment.lower():
+        return None
     lines = re.split(r"\r\n?|\n", comment.removeprefix("\ufeff"))
+    # Markdown's tokens do not say which line they are on, so each candidate is given its number.
+    numbered = (
+        _COMMAND.sub(rf"\1{_MARK}{number}{_MARK}", line.replace(_MARK, "")) for number, line in enumerate(lines)
+    )
+    for number in _plain_lines(MarkdownIt().parse("\n".join(numbered))):
+        _, name, rest = [*"\n".join(lines[number:]).split(None, 2), "", ""][:3]
+        alone = len(lines[number].split()) == 1
+        return ("help", "") if alone else (name.lower().rstrip(".,:!"), rest.strip())
+    return None
+
+
+def _plain_lines(tokens: list[Token]) -> Iterator[int]:
+    """The numbered lines that are in no quote, list, code or HTML."""
     quoting = 0
-    for token in MarkdownIt().parse("\n".join(lines)):
+    for token in tokens:
         if token.type == "html_block":
             quoting = _nest(quoting, token)
-        elif token.type == "inline" and token.map:
-            starts, quoting = _plain_line_starts(token, quoting)
-            # Level 1 is the text of a paragraph that is in no quote or list.
-            for start in starts if token.level == 1 else []:
-                for number in range(*token.map):
-                    if lines[number].strip().startswith(start) and (match := _COMMAND.match(lines[number])):
-                        arguments = "\n".join([match[2], *lines[number + 1 :]]).strip()
-                        return match[1].lower().rstrip(".,:!") or "help", arguments
-    return None
+        inner = quoting
+        for child in token.children or []:
+            if child.type == "html_inline":
+                inner = _nest(inner, child)
+            elif child.type == "text" and token.level == 1 and not inner and (mark := _NUMBERED.match(child.content)):
+                yield int(mark[1])
 
 
 def _nest(depth: int, html: Token) -> int:
     for closing in _QUOTING_TAG.findall(html.content):
         depth = max(depth - 1, 0) if closing else depth + 1
     return depth
-
-
-def _plain_line_starts(paragraph: Token, quoting: int) -> tuple[list[str], int]:
-    """The commands that begin a line outside any code span or HTML quote."""
-    starts, at_start = [], True
-    for child in paragraph.children or []:
-        if child.type == "html_inline":
-            quoting = _nest(quoting, child)
-        elif child.type == "text" and at_start and not quoting and _COMMAND.match(child.content):
-            starts.append(" ".join(child.content.split(" ")[:2]).strip())
-        at_start = child.type in ("softbreak", "hardbreak")
-    return starts[:1], quoting
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

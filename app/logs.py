@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY)$")
+_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|CREDENTIALS)$")
 _SECRET_SHAPES = (
     r"gh[pousr]_[\w.-]{8,}",
     r"github_pat_\w+",

@@ -1,14 +1,33 @@
 """The operator's settings, from the environment and `.env`."""
 
+import difflib
+import io
 import os
+import re
+import shutil
+import subprocess
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from dotenv import dotenv_values
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from dotenv.parser import parse_stream
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
 
 from autodev.app.errors import SetupError
+
+_OURS = re.compile("AUTODEV_|ANTHROPIC_|PORT", re.IGNORECASE)
 
 
 def _split(value: object) -> object:
@@ -16,16 +35,38 @@ def _split(value: object) -> object:
 
 
 CommaList = Annotated[list[str], BeforeValidator(_split)]
+HttpUrl = Annotated[str, AfterValidator(lambda url: TypeAdapter(AnyHttpUrl).validate_python(url) and url)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 def read_environment() -> dict[str, str]:
     """The process environment laid over `.env`, which is never exported: child processes must not inherit it."""
+    return _read_dot_env(Path(".env")) | {name: value for name, value in os.environ.items() if value}
+
+
+def _read_dot_env(file: Path) -> dict[str, str]:
     try:
-        saved = dotenv_values(".env", encoding="utf-8-sig", interpolate=False)
+        text = file.read_text("utf-8-sig") if file.is_file() else ""
     except (OSError, UnicodeDecodeError) as error:
         raise SetupError(f"Cannot read .env as UTF-8 text: {error}") from error
-    return {name.upper(): value for name, value in saved.items() if value} | dict(os.environ)
+    if not _OURS.search(text):
+        return {}
+    # One that came with a cloned repository could send the user's key elsewhere, or raise the budget.
+    if shutil.which("git") and subprocess.run(["git", "ls-files", str(file)], capture_output=True).stdout:
+        print("warning: .env is tracked by git, so it is not read.", file=sys.stderr)
+        return {}
+    lines = list(parse_stream(io.StringIO(text)))
+    for line in lines:
+        if (line.error or (line.key and line.value is None)) and _OURS.search(line.original.string):
+            raise SetupError(f".env, line {line.original.line}: expected NAME=value.")
+    return {line.key.upper(): line.value for line in lines if line.key and line.value}
+
+
+def misspelt(environ: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that no settings class reads, with the one that it nearly is."""
+    known = [field.alias or "" for kind in FromEnvironment.__subclasses__() for field in kind.model_fields.values()]
+    unknown = (name for name in environ if name.startswith("AUTODEV_") and name not in known)
+    return {name: near[0] for name in unknown if (near := difflib.get_close_matches(name, known, n=1, cutoff=0.88))}
 
 
 class FromEnvironment(BaseModel):
@@ -47,7 +88,7 @@ class Settings(FromEnvironment):
     private_key: SecretStr | None = None
     private_key_file: Path | None = None
     webhook_secret: SecretStr | None = None
-    github_url: str = Field("https://api.github.com", pattern=r"^https?://[^/\s]+")
+    github_url: HttpUrl = "https://api.github.com"
     allowed_repos: CommaList = []
     admin_token: SecretStr | None = None
     data_dir: Path = Path("data")
@@ -62,6 +103,13 @@ class Settings(FromEnvironment):
     writes_per_minute: int = Field(75, ge=10)
     writes_per_hour: int = Field(480, ge=10)
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+
+    @field_validator("allowed_repos")
+    @classmethod
+    def _name_repositories(cls, patterns: list[str]) -> list[str]:
+        if wrong := [pattern for pattern in patterns if not re.fullmatch(r"\*|[^/\s]+/[^/\s]+", pattern)]:
+            raise ValueError(f"write OWNER/NAME or OWNER/*, separated by commas, not {wrong[0]!r}")
+        return patterns
 
     def read_private_key(self) -> str:
         if self.private_key:

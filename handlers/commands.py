@@ -10,7 +10,7 @@ from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
 from autodev.handlers import decisions
 from autodev.handlers.config.file import ConfigError
-from autodev.handlers.starting import Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Message, Work
@@ -115,8 +115,9 @@ async def revert(order: Order) -> str | None:
 async def cancel(call: Call) -> str | None:
     """Stop at once, even in the middle of a step."""
     tasks, reason = await call.service.tasks.about(call.subject.key), reasons.cancelled_by(call.person)
+    await call.service.storage(call.subject.key).put(CANCELLED_AT, call.sequence)
     for task in tasks:
-        if task.state.live:
+        if task.state.live and Work.of(task).sequence <= call.sequence:
             await call.service.tasks.end(task, State.CANCELLED, reason)
     return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
 

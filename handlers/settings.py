@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFlo
 from autodev.agents.loop import AgentOptions
 from autodev.agents.models import Effort, Price
 from autodev.agents.sandbox import Mode
-from autodev.app.settings import AnyCase, CommaList, FromEnvironment
+from autodev.app.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
 
 Complexity = Annotated[
     Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
@@ -17,7 +17,7 @@ AnyEffort = Annotated[Effort | None, AnyCase]
 
 class BotSettings(FromEnvironment):
     anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
-    anthropic_base_url: str | None = Field(None, alias="ANTHROPIC_BASE_URL")
+    anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL")
     model: str = "claude-sonnet-5-5"
     planner_model: str | None = None
     coder_model: str | None = None

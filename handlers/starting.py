@@ -16,6 +16,8 @@ from autodev.handlers.views import replies
 from autodev.handlers.work import RESOLVE, REVIEW, Message, Work
 from autodev.handlers.workshop import workshop
 
+CANCELLED_AT = "cancelled-at"
+
 
 def repo_of(service: Service, subject: Subject) -> Repository:
     assert subject.repository
@@ -55,6 +57,8 @@ class Order:
         """Start a task or a new run of one, and return what to reply."""
         call, config = self.call, self.effective.config
         subject = subject or call.subject
+        if 0 < call.sequence < (await call.service.storage(call.subject.key).records()).get(CANCELLED_AT, 0):
+            return None  # It was called off before it got here.
         last = next((task for task in await call.service.tasks.about(subject.key) if task.kind == kind), None)
         earlier = Work.of(last) if last and last.subject.key == subject.key and last.state != State.COMPLETED else None
         if earlier and (subject != call.subject):  # The person is not looking at the issue, so its text stands.
@@ -66,7 +70,7 @@ class Order:
             issue = await self.repo.issues.get(subject.number)
             work.asked.label = config.label if issue and issue.has_label(config.label) else None
         work = work.model_copy(update={"config": config, "notes": list(self.effective.notes), **fields})
-        work.private = call.private
+        work.private, work.sequence = call.private, call.sequence
         data = work.model_dump(mode="json")
         if await call.service.tasks.start(kind, subject, data, by=call.person, cause=call.cause):
             return None

@@ -156,6 +156,8 @@ class Work(BaseModel):
     asked: Asked
     config: Config
     private: bool = True
+    # Of the command that started the run.
+    sequence: int = 0
     notes: list[str] = []
 
     # The default branch's commit, from which instructions are read.

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
-from autodev.app.errors import Refused
+from autodev.app.errors import Refused, RetryLater
 from autodev.app.github.limits import Limits
 
 API_VERSION = "2022-11-28"
@@ -167,5 +167,5 @@ def refusals(what: str) -> Iterator[None]:
         raise Refused(status, f"GitHub refused {what} ({status}): {error}") from error
     except gidgethub.GraphQLException as error:
         if "rate limit" in str(error).lower():
-            raise Unavailable(f"GitHub put off {what}: {error}") from error
+            raise RetryLater(300, f"GitHub put off {what}: {error}") from error
         raise Refused(422, f"GitHub refused {what}: {error}") from error

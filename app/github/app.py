@@ -135,9 +135,11 @@ class GitHubApp:
                 path = f"/app/installations/{scope.installation_id}/access_tokens"
                 minted = await self.rest.client.post(path, data=narrowed)
         except Refused as refusal:
-            if refusal.status == 403:
-                raise RetryLater(SUSPENDED_SECONDS, "The installation is suspended.") from refusal
-            raise NoAccess("AutoDev is no longer installed on the repository.") from refusal
+            if refusal.status == 403:  # A suspension, or an IP allow list: either may be lifted.
+                raise RetryLater(SUSPENDED_SECONDS, str(refusal)) from refusal
+            if refusal.status in (404, 422):
+                raise NoAccess("AutoDev is no longer installed on the repository.") from refusal
+            raise
         return Token(minted["token"], datetime.fromisoformat(minted["expires_at"]).timestamp())
 
     async def _jwt(self, _rejected: str | None) -> str:

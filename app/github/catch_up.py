@@ -4,9 +4,12 @@ import json
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from autodev.app.errors import Refused
+from autodev.app.github.api import Unavailable
 from autodev.app.logs import logger
 from autodev.app.routing import Router, Schedule
 from autodev.app.sources import github
+from autodev.app.sources.event import Rejected
 from autodev.app.store import deliveries
 from autodev.app.tasks.task import Json
 
@@ -32,24 +35,29 @@ async def catch_up(service: "Service") -> None:
     since = (await storage.records()).get("read_until")
     if since is None:
         await storage.put("read_until", since := started)
+    read_until = started
     wanted = list((await _wanted_since(service, since - OVERLAP_SECONDS)).items())[::-1]
     for start in range(0, len(wanted), BATCH):
         batch = dict(wanted[start : start + BATCH])
         known = await service.database.read(deliveries.known, list(batch))
         for guid, entry in batch.items():
-            if guid not in known:
-                await _recover(service, entry)
-    await storage.put("read_until", started)
+            try:
+                if guid not in known:
+                    await _recover(service, entry)
+            except (Unavailable, Refused, Rejected) as error:  # It is tried again next time, and holds up no other.
+                log.warning("missed webhook not recovered", delivery_id=guid, cause=str(error))
+                read_until = min(read_until, entry["at"])
+    await storage.put("read_until", read_until)
 
 
 async def _wanted_since(service: "Service", since: float) -> dict[str, Json]:
     """Newest first."""
     wanted = {}
     async for entry in service.github.rest.each("/app/hook/deliveries"):
-        if datetime.fromisoformat(entry["delivered_at"]).timestamp() < since:
+        if (at := datetime.fromisoformat(entry["delivered_at"]).timestamp()) < since:
             break
         if service.plugins.wanting(github.event_name(entry["event"], entry["action"])):
-            wanted[entry["guid"]] = {name: entry[name] for name in ("id", "guid", "event")}
+            wanted[entry["guid"]] = {name: entry[name] for name in ("id", "guid", "event")} | {"at": at}
     return wanted
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from autodev.app.errors import Refused
-from autodev.app.github.api import Client, refusals
+from autodev.app.github.api import Client, Unavailable, refusals
 
 JSON = "application/vnd.github+json"
 
@@ -25,7 +25,10 @@ class Rest:
 
     async def get(self, path: str, accept: str = JSON, **query: object) -> Any:
         with refusals(f"GET {self.base}{path}"):
-            return await self.client.getitem(self._url(path, query), accept=accept)
+            found = await self.client.getitem(self._url(path, query), accept=accept)
+        if isinstance(found, str):
+            raise Unavailable(f"{self.client.base_url} is not GitHub's API. On Enterprise Server it ends in /api/v3.")
+        return found
 
     async def find(self, path: str, **query: object) -> Any:
         """Like `get`, with None for what does not exist."""

@@ -31,6 +31,6 @@ async def run_command(ctx: Context) -> None:
     else:
         await ctx.repo.issues.acknowledge(comment.id)
         issue = Issue.model_validate(ctx.payload["issue"])
-        reply = await command.run(Call.of(ctx, f"comment:{comment.id}", issue, arguments))
+        reply = await command.run(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
     if reply:
         await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)

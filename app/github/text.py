@@ -1,7 +1,6 @@
 """Writing other people's text, and a model's, into GitHub's Markdown so that it stays text."""
 
 import hashlib
-import html
 import re
 
 MAX_BODY = 65_000
@@ -9,16 +8,18 @@ CUT_NOTICE = "\n\n… (cut: too long for GitHub)"
 
 # Invisible, and enough to keep GitHub from seeing a mention, a reference or a keyword.
 _BREAK = "\u200b"
-_FENCED = re.compile(r"^ {0,3}(`{3,}|~{3,})[ \t]*([\w+#.-]*)[^\n`]*\n(.*?)(?:^ {0,3}\1[`~]*[ \t]*$|\Z)", re.M | re.S)
+_FENCED = re.compile(
+    r"^ {0,3}(`{3,}+|~{3,}+)[ \t]*+([\w+#.-]*+)[^\n`]*+\n(.*?)(?:^ {0,3}\1[`~]*+[ \t]*+$|\Z)", re.M | re.S
+)
 _SPAN = re.compile(r"`([^`\n]+)`")
 _MARKUP = re.compile(r"[\\`<\[\]|~$]|&(?=#?\w+;)")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 _CLOSING = re.compile(
-    r"(?<![a-z])(close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_`]{0,20}(?:[\w.-]+/[\w.-]+)?(?:#\d|gh-\d|https?://))",
+    r"(?<![a-z])(close[sd]?|fix(?:e[sd])?|resolve[sd]?)(?=[\s:*_`]*+(?:[\w.-]{1,100}+/[\w.-]{1,100}+)?(?:#\d|gh-\d|https?://))",
     re.IGNORECASE,
 )
-_SKIP_CI = re.compile(r"\[\s*(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\s*\]|skip-checks\s*:", re.I)
-_TRAILER = re.compile(r"^(co-authored-by|signed-off-by|on-behalf-of)\s*:.*$", re.IGNORECASE | re.MULTILINE)
+_SKIP_CI = re.compile(r"\[\s*+(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\s*\]|skip-checks\s*:", re.I)
+_TRAILER = re.compile(r"(co-authored|signed-off)-by|on-behalf-of", re.IGNORECASE)
 
 
 def marker(key: str) -> str:
@@ -38,9 +39,13 @@ def cut(text: str, limit: int = MAX_BODY) -> str:
     return data[: limit - len(CUT_NOTICE.encode())].decode(errors="ignore") + CUT_NOTICE
 
 
+def _broken(found: re.Match[str]) -> str:
+    return found[0][:1] + _BREAK + found[0][1:]
+
+
 def disarm(text: str) -> str:
     """Also inside code, since a squash merge copies the body into a commit message."""
-    text = _CLOSING.sub(lambda word: word[0][0] + _BREAK + word[0][1:], text)
+    text = _CLOSING.sub(_broken, text)
     return re.sub(r"(?i)(<!--\s*/?)(autodev)", rf"\1{_BREAK}\2", text)
 
 
@@ -56,7 +61,7 @@ def code(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", html.escape(text, quote=False)).replace("&#38;", "&")
+    return re.sub(r"[\\`<>\[\]|~$&*_]", lambda found: f"&#{ord(found[0])};", text)
 
 
 def _prose(text: str) -> str:
@@ -90,5 +95,5 @@ def block(text: str) -> str:
 
 def commit_message(text: str) -> str:
     """A commit message can also skip CI, or put somebody's name to the change."""
-    text = _TRAILER.sub("", _SKIP_CI.sub("", text.replace("\0", "")))
+    text = _TRAILER.sub(_broken, _SKIP_CI.sub(_broken, text.replace("\0", "")))
     return _MENTION.sub(f"@{_BREAK}", disarm(text)).strip()

@@ -51,29 +51,31 @@ class Dispatcher:
             while True:
                 self._database.queued.clear()
                 try:
-                    timers = [at for lane in self._slots if (at := await self._fill(lane)) is not None]
+                    until = await self._fill()
                 except Exception:
                     log.exception("cannot read the queue")
-                    timers = [self._clock.now() + BREATHER_SECONDS]
+                    until = self._clock.now() + BREATHER_SECONDS
                 if not (self.running or self._database.queued.is_set()):
                     self._idle.set()
-                await self._rest(min(timers, default=None))
+                await self._rest(until)
         finally:
             await self._stop()
 
-    async def _fill(self, lane: Lane) -> float | None:
-        """Start what is due, and return when the lane next has something to start."""
-        running, turns = self._running[lane], self._turns[lane]
-        while len(running) < self._slots[lane]:
-            due_at = await self._database.read(jobs.next_due_at, lane, list(running))
+    async def _fill(self) -> float | None:
+        """Start what is due, and return when there will next be something to start."""
+        while True:
+            busy = [key for running in self._running.values() for key in running]
+            firsts = await self._database.read(jobs.next_due_at, busy)
+            free = {lane: at for lane, at in firsts.items() if len(self._running[lane]) < self._slots[lane]}
             now = self._clock.now()
-            if due_at is None or due_at > now:
-                return due_at
-            if job := await self._database.read(jobs.next_in_turn, lane, list(running), turns, now):
-                turns.installation = job.installation_id
-                turns.repositories[job.installation_id] = job.repository_id
-                self._start(job, running)
-        return None
+            if not (due := [lane for lane, at in free.items() if at <= now]):
+                return min(free.values(), default=None)
+            for lane in due:
+                turns = self._turns[lane]
+                if job := await self._database.read(jobs.next_in_turn, lane, busy, turns, now):
+                    turns.installation = job.installation_id
+                    turns.repositories[job.installation_id] = job.repository_id
+                    self._start(job, self._running[lane])
 
     def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> None:
         def free_slot(_: object) -> None:

@@ -10,7 +10,7 @@ from autodev.app.context import Context
 from autodev.app.errors import RetryLater, Superseded
 from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
-from autodev.app.queue.retries import after_failure
+from autodev.app.queue.retries import LONGEST_WAIT, after_failure
 from autodev.app.store import deliveries, jobs, tasks
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.tasks.states import State
@@ -34,6 +34,10 @@ async def run_job(service: "Service", job: Job) -> None:
         await service.database.write(jobs.finish, job)
     except Exception as error:
         await _failed(service, job, error)
+    except asyncio.CancelledError:
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise
+        await _failed(service, job, RuntimeError("The job awaited something that was cancelled."))
 
 
 async def _handle(service: "Service", job: Job) -> None:
@@ -92,7 +96,8 @@ async def _locate(service: "Service", job: Job, task: Task) -> Task:
     if job.attempts:
         repository = await service.tasks.relocate(repository)
     if not await service.github.allows(repository.name):
-        raise NoAccess(f"{repository.name} is not in AUTODEV_ALLOWED_REPOS.")
+        # Waiting undoes nothing if the setting was a slip.
+        raise RetryLater(LONGEST_WAIT, f"{repository.name} is not in AUTODEV_ALLOWED_REPOS.")
     return replace(task, subject=replace(task.subject, repository=repository))
 
 
@@ -105,7 +110,9 @@ async def _failed(service: "Service", job: Job, error: Exception) -> None:
         if job.kind == JobKind.ADVANCE:
             await service.tasks.abandon(job.name, cause)
         await database.write(jobs.finish, job)
-    elif retry := after_failure(error, job.attempts, most=settings.job_attempts, first_wait=settings.retry_seconds):
+    elif retry := after_failure(
+        error, job.attempts, early=job.early, most=settings.job_attempts, first_wait=settings.retry_seconds
+    ):
         log.warning("job postponed", cause=cause, seconds=retry.seconds, exc_info=not isinstance(error, RetryLater))
         await database.write(jobs.postpone, job, service.clock.now() + retry.seconds, retry.attempts, cause)
     else:

@@ -34,6 +34,8 @@ class Job:
     name: str
     key: str
     attempts: int
+    # A cue has brought it forward while it was backing off, so failing again costs no attempt.
+    early: bool
     installation_id: int
     repository_id: int
     delivery_id: str | None
@@ -81,9 +83,11 @@ def _waiting(lane: Lane, busy: Collection[str]) -> sa.ColumnElement[bool]:
     return (jobs.c.status == "waiting") & (jobs.c.lane == lane) & jobs.c.key.not_in(busy)
 
 
-def next_due_at(db: sa.Connection, lane: Lane, busy: Collection[str]) -> float | None:
-    first: float | None = db.scalar(sa.select(jobs.c.due_at).where(_waiting(lane, busy)).order_by("due_at").limit(1))
-    return first
+def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, float]:
+    """For each lane that has a job whose key is free."""
+    firsts = (sa.select(jobs.c.due_at).where(_waiting(lane, busy)).order_by(jobs.c.due_at).limit(1) for lane in Lane)
+    row = db.execute(sa.select(*(first.scalar_subquery() for first in firsts))).one()
+    return {lane: due_at for lane, due_at in zip(Lane, row, strict=True) if due_at is not None}
 
 
 def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
@@ -105,6 +109,7 @@ def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Tu
         name=row.name,
         key=row.key,
         attempts=max(other.attempts for other in alike),
+        early=any(other.attempts and other.due_at > now for other in alike),
         installation_id=row.installation_id,
         repository_id=row.repository_id,
         delivery_id=row.delivery_id,

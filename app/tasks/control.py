@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from structlog.contextvars import get_contextvars
 
+from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
 from autodev.app.store import jobs, schema, tasks
 from autodev.app.tasks.states import State
@@ -69,6 +70,8 @@ class Tasks:
         """Follow a repository that may have been renamed or transferred. Raises `NoAccess`."""
         found = await self._service.github.locate(repository)
         if found != repository:
+            if not await self._service.github.allows(found.name):
+                raise NoAccess(f"The repository is now {found.name}, which is not in AUTODEV_ALLOWED_REPOS.")
             await self._database.write(tasks.relocate, found)
         return found
 

@@ -76,8 +76,8 @@ class Harness:
             await self.settle()
             if await reached():
                 return
-            due = [await self.service.database.read(jobs.next_due_at, lane, []) for lane in jobs.Lane]
-            self.clock.advance(min(at for at in due if at is not None) - self.clock.now())
+            due = await self.service.database.read(jobs.next_due_at)
+            self.clock.advance(min(due.values()) - self.clock.now())
         raise TimeoutError(f"Not reached after {MAX_JUMPS} timers")
 
     async def wait(self, seconds: float) -> None:

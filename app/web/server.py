@@ -47,8 +47,8 @@ async def listening(application: web.Application, host: str, port: int) -> Async
     try:
         try:
             await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port.") from error
+        except (OSError, UnicodeError) as error:
+            raise SetupError(f"Cannot listen on {host}:{port}: {error}. Check AUTODEV_HOST and PORT.") from error
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

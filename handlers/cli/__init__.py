@@ -2,7 +2,7 @@
 
 import typer
 
-from autodev.handlers.cli import check_config, demo, digest, doctor, locate, run, verify
+from autodev.handlers.cli import backtest, check_config, demo, digest, doctor, eval, locate, run, verify
 
 commands = typer.Typer()
 for _function in (
@@ -13,5 +13,7 @@ for _function in (
     verify.verify,
     locate.locate,
     digest.digest,
+    eval.eval,
+    backtest.backtest,
 ):
     commands.command()(_function)

@@ -40,7 +40,7 @@ def parse_config(content: bytes, source: str) -> Layer:
         values = reader.settings(_document(content), Config, ())
     except _Fault as fault:
         raise ConfigError(source, [fault.located], content) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two, from an escape such as \UFFFFFFFF.
         raise ConfigError(source, [_syntax_fault(error, content)], content) from None
     try:
         config = Config.model_validate(values)
@@ -111,7 +111,7 @@ def _document(content: bytes) -> yaml.Node | None:
     return documents[0] if documents else None
 
 
-def _syntax_fault(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
+def _syntax_fault(error: Exception, content: bytes) -> tuple[int, str]:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         if "'\\t'" in cause:

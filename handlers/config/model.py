@@ -20,6 +20,8 @@ PLACEHOLDERS = ("type", "scope", "subject", "issue")
 def _pattern(pattern: str) -> str:
     if pattern.startswith("!"):
         raise ValueError("a pattern cannot begin with `!`: what is blocked stays blocked")
+    if re.search(r"(?<!\\)[\s,]", pattern):
+        raise ValueError("give one pattern for each item; a space or comma in a name needs a backslash before it")
     pathspec.GitIgnoreSpec.from_lines([pattern])
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
 
@@ -37,7 +39,14 @@ def _branch(name: str) -> str:
     return name.removeprefix("refs/heads/")
 
 
-_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+def _one(value: object) -> object:
+    """A single item may stand for a list. What looks like several must not pass as one that matches nothing."""
+    if isinstance(value, str) and re.search(r",|\n.|^-|\s-", value):
+        raise ValueError("write a list as [one, two], or with `- ` before each item on a line of its own")
+    return [value] if isinstance(value, str) else value
+
+
+_OneOrMore = BeforeValidator(_one)
 _Word = Annotated[str, Field(min_length=1, max_length=200)]
 _Name = Annotated[str, Field(pattern=r"^@?[\w.-]+(/[\w.-]+)?$"), AfterValidator(lambda name: name.removeprefix("@"))]
 Names = Annotated[list[_Name], Field(max_length=100), _OneOrMore]
@@ -45,7 +54,11 @@ Words = Annotated[list[_Word], Field(max_length=500), _OneOrMore]
 Patterns = Annotated[list[Annotated[_Word, AfterValidator(_pattern)]], Field(max_length=2000), _OneOrMore]
 
 
-Commands = Annotated[list[Annotated[str, Field(min_length=1, max_length=4000)]], Field(max_length=50), _OneOrMore]
+Commands = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=4000)]],
+    Field(max_length=50),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
 
 
 def _folder(name: str) -> str:
@@ -154,9 +167,12 @@ def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
         blocked += layer.values.get("blocked_paths", [])
         sources |= dict.fromkeys(layer.values, layer.source)
     for key in CAPPED:
-        ceiling = max(getattr(operator, key), getattr(operator, f"{key}_ceiling"), key=_rank)
+        ceiling = getattr(operator, f"{key}_ceiling")
+        if f"{key}_ceiling" not in operator.model_fields_set:  # A raised default lifts the built-in ceiling.
+            ceiling = max(getattr(operator, key), ceiling, key=_rank)
         if _rank(values[key]) > _rank(ceiling):
-            notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")
+            if key in sources:
+                notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")
             values[key] = ceiling
     return Effective(
         Config().model_copy(update=values | {"blocked_paths": list(dict.fromkeys(blocked))}), sources, notes

@@ -30,7 +30,7 @@ class Local:
 
     async def prepare(self) -> None:
         work = self._run.work
-        [work.base] = await self.fetch("HEAD")
+        [work.base] = await self.fetch(work.trusted or "HEAD")
         work.trusted = work.base
 
     async def fetch(self, *refs: str) -> list[str]:

@@ -31,7 +31,12 @@ async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]
                 login = installation["account"].get("login", "")
                 if installation.get("suspended_at") or (owner and owner.lower() != login.lower()):
                     continue
-                for ref in await app.repositories(installation["id"]):
+                refs = await app.repositories(installation["id"])
+                if all(ref.name != f"{login}/.github" for ref in refs):
+                    findings.append(
+                        Finding(login, "the App is not on a `.github` repository, so a private one is not read")
+                    )
+                for ref in refs:
                     if await app.allows(ref.name):
                         findings.append(await _report(app.repository(ref), operator))
                     else:
@@ -43,9 +48,14 @@ async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]
 
 async def _report(repo: Repository, operator: BotSettings) -> Finding:
     try:
-        effective = await fetch_config(repo, operator)
+        return await _describe(repo, await fetch_config(repo, operator))
     except ConfigError as error:
         return Finding(repo.ref.name, str(error), "Mend the file; `autodev check-config FILE` checks it.")
+    except (Refused, Unavailable, NoAccess) as error:
+        return Finding(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
+
+
+async def _describe(repo: Repository, effective: Effective) -> Finding:
     project = await describe_project(effective.config, await repo.paths(), repo.read)
     command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
     lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]

@@ -11,7 +11,7 @@ from autodev.app.errors import Refused, RetryLater, SetupError
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.github.manifest import NOWHERE, read_manifest
-from autodev.app.settings import Settings
+from autodev.app.settings import Settings, misspelt
 from autodev.app.tasks.task import Json
 from autodev.handlers.doctor import Finding
 from autodev.handlers.settings import BotSettings
@@ -25,6 +25,7 @@ GITHUB_CURE = "Check AUTODEV_APP_ID, the private key, AUTODEV_GITHUB_URL and thi
 async def examine(environ: Mapping[str, str]) -> list[Finding]:
     settings, bot = Settings.load(environ), BotSettings.load(environ)
     return [
+        *(Finding(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
         *[finding async for finding in _github(settings)],
         *[finding async for finding in _models(bot)],
         await _sandbox(bot, settings),

@@ -1,5 +1,6 @@
 """Running an agent for a task: its journal and its meter are the task's rows."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -61,7 +62,10 @@ async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
         Request(work.asked.title, work.asked.body, work.asked.comments, images),
         repository_instructions=await read_instructions(run.destination.mirror, work.trusted),
         instructions="\n\n".join(filter(None, notes)),
-        test_command="; ".join(f"(in {s.folder}) {s.command}" if s.folder else s.command for s in suites[:20]) or None,
+        test_command="; ".join(
+            f"(cd {shlex.quote(s.folder)} && {s.command})" if s.folder else s.command for s in suites[:20]
+        )
+        or None,
     )
 
 

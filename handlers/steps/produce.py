@@ -1,11 +1,13 @@
 """Who makes a change, and what they are told."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from autodev.agents.coder import CODER, Change, coder_brief
 from autodev.agents.evidence.runners import run_suite
 from autodev.agents.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.tasks.states import State
 from autodev.handlers.config.projects import suites_of
@@ -33,6 +35,7 @@ async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
             feedback=cursor.feedback,
             earlier=work.rounds,
             diff=diff,
+            sources=await planned_sources(work.plan, partial(checkout.mirror.read, cursor.start)),
             step=cursor.step,
             template=await run.destination.pull_template() if opens_pull else "",
         )

@@ -57,7 +57,7 @@ async def _review(run: Run, number: int | None) -> Review:
         await assignment(run),
         diff.text,
         plan=work.plan,
-        notes="\n\n".join(f"{commit.message}\n{commit.notes}" for commit in work.commits),
+        notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in work.commits),
         tests=evidence.for_reviewer(work),
         earlier=[placed.finding for placed in earlier],
     )

@@ -7,7 +7,6 @@ from autodev.agents.evidence import Evidence, Finding
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Report
 from autodev.handlers import decisions
-from autodev.handlers.verdict import Ci, Result
 from autodev.handlers.work import Proof, Work
 
 CHECK = "AutoDev evidence"
@@ -34,7 +33,7 @@ def conclusion(work: Work, proof: Proof) -> tuple[str, str]:
     if evidence.broken or evidence.new_failing:
         return "Tests fail", "Tests fail with this change that do not fail without it."
     if evidence.proven:
-        return "Proven", "The change's tests fail on the base and pass on the head."
+        return "Proven", "At least one test fails on the base and passes on the head, and none breaks."
     if not evidence.head_passed and _NEEDS_SERVICE.search(evidence.excerpt):
         return "Unproven", "Some tests need a service or the network, which the sandbox lacks. Only CI runs those."
     if evidence.fixed:
@@ -99,7 +98,7 @@ def in_words(work: Work, proof: Proof) -> str:
     lines = [". ".join(conclusion(work, proof))]
     lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
     if evidence.per_test:
-        lines.append(f"  {evidence.still_passing} existing tests pass on both.")
+        lines.append(f"  {evidence.still_passing} existing tests pass on both. Run: {', '.join(proof.suites)}")
     for title, findings in (("WEAKENED", evidence.weakened), ("changed expectation", evidence.changed)):
         lines += [f"  {title}: {found.file}:{found.line}: {found.description}" for found in findings]
     return "\n".join([*lines, *(f"  still failing: {command}" for command in proof.failed_checks)])
@@ -108,5 +107,5 @@ def in_words(work: Work, proof: Proof) -> str:
 def for_reviewer(work: Work) -> str:
     if work.proof is None:
         return ""
-    green = work.ci and work.ci.status == Ci.PASSED and ", ".join(work.ci.named(Result.PASSED))
-    return f"{in_words(work, work.proof)}\n" + (f"CI passed: {green}." if green else "CI has not passed this commit.")
+    checks = [f"{check.name}: {check.result}" for check in work.ci.checks[:50]] if work.ci else []
+    return f"{in_words(work, work.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."

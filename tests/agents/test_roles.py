@@ -10,6 +10,7 @@ from autodev.agents.instructions import MAX_CHARS, read_instructions
 from autodev.agents.planner import PLANNER, Plan, planner_brief
 from autodev.agents.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_brief
 from autodev.agents.roles import Assignment, Remark, Request
+from autodev.agents.sources import planned_sources
 from autodev.agents.templates import fence
 from autodev.app.testing.model import call, finish
 from support.agents import ASSIGNMENT, PLAN, open_rig
@@ -118,3 +119,15 @@ def test_text_cannot_close_its_own_fence():
 async def test_reads_the_repositorys_instructions(tmp_path, files, expected):
     checkout = await make_checkout(tmp_path, files)
     assert await read_instructions(checkout.mirror, checkout.commit) == expected
+
+
+async def test_the_coder_is_shown_small_files_whole_and_the_cited_parts_of_large_ones():
+    files = {"small.py": b"one\n", "src/large.py": b"".join(b"line %d\n" % n for n in range(1, 2001)), "a.png": b"\0"}
+
+    async def read(path, _limit):
+        return files.get(path)
+
+    plan = Plan(**PLAN | {"files": [*files, "new.py"], "summary": "See src/large.py:500 and large.py:510."})
+    sources = await planned_sources(plan, read)
+    large = sources.pop("src/large.py").split("\n")
+    assert (sources, large[0], large[-1], len(large)) == ({"small.py": "1\tone"}, "476\tline 476", "535\tline 535", 60)

@@ -117,7 +117,7 @@ async def test_a_models_text_cannot_act_on_github(world):
 
     assert (other.state, issue.state) == ("open", "closed")
     for shown in (pull.title, pull.body, world.status(issue), pull.commits[0].message):
-        assert not any(text in shown for text in ("@acme", "@someone", "![", "<img", "skip ci", "closes #1"))
+        assert not any(text in shown for text in ("@acme", "@someone", "![", "<img", "[skip ci]", "closes #1"))
     assert pull.body.count("<!-- autodev:end -->") == 1
 
 

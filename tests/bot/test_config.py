@@ -53,6 +53,10 @@ def test_every_way_of_saving_it_gives_the_same(saved):
         (b"blocked_paths:\n\t- a\n", "line 2: this is not valid YAML.*not tabs"),
         (b"blocked_paths:\n  - *.md\n", "line 2: .*in quotes"),
         (b"blocked_paths: ['!.github/']\n", "stays blocked"),
+        (b"blocked_paths: billing/, infra/\n", "write a list as"),
+        (b"blocked_paths:\n  -billing/\n", "write a list as"),
+        (b"blocked_paths:\n  billing/\n  infra/\n", "one pattern for each item"),
+        (b'label: "\\UFFFFFFFF"', "not text"),
         (b"commit_format: '{title}'\n", "must hold {subject}"),
         (b"label:x\n", "a space after the colon"),
         (b"label: {a: b}\n", "takes plain values"),
@@ -90,6 +94,11 @@ def test_a_repository_cannot_pass_a_ceiling_or_unblock_a_path():
     assert (config.max_files, config.max_complexity, config.max_attempts, len(result.notes)) == (10, "M", 1, 2)
     assert {"org/", "infra/", ".github/"} <= set(config.blocked_paths)
     assert "Dockerfile" not in config.blocked_paths
+
+
+def test_a_ceiling_below_the_default_holds_too():
+    assert effective("", AUTODEV_MAX_FILES_CEILING="2").config.max_files == 2
+    assert effective("", AUTODEV_MAX_FILES="40").config.max_files == 40
 
 
 def test_commit_formats():

@@ -160,3 +160,49 @@ async def test_the_handlers_take_githubs_own_example_payloads(world):
     await world.settle()
     assert sent > 50
     assert await world.retrying() == []
+
+
+async def test_cues_during_an_outage_spend_no_attempts(world):
+    await world.restart(AUTODEV_JOB_ATTEMPTS="3", AUTODEV_RETRY_SECONDS="600")
+    issue, _ = await world.handed_over()
+    world.github.down = True
+    for _ in range(5):
+        await world.harness.service.tasks.cue([await world.task(issue)])
+        assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
+
+
+async def test_commands_that_change_places_keep_their_meaning(world):
+    repo = world.repository()
+    called_off, started = repo.open_issue("One"), repo.open_issue("Two")
+    world.github.webhooks.hold("issue_comment.created")
+    for issue, commands in ((called_off, ("run", "cancel")), (started, ("cancel", "run"))):
+        for command in commands:
+            issue.comment(f"/autodev {command}")
+    for event in reversed(list(world.github.webhooks.held)):
+        world.github.webhooks.release(event)
+        await world.settle()
+    assert (await world.state(called_off), await world.state(started)) == (None, "WAITING_TESTS")
+
+
+async def test_one_unreadable_delivery_holds_up_no_other(world):
+    repo = world.repository()
+    first, second = repo.open_issue("One"), repo.open_issue("Two")
+    await world.settle()
+    world.github.webhooks.drop()
+    first.label("auto-dev")
+    second.label("auto-dev")
+    fault = world.github.fail("GET", f"/deliveries/{world.github.webhooks.deliveries[-2].id}$", times=99)
+    await world.restart()
+    assert (await world.state(first), await world.state(second)) == (None, "WAITING_TESTS")
+    fault.clear()
+    await world.restart()
+    assert await world.state(first) == "WAITING_TESTS"
+
+
+async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
+    issue, pull = await world.handed_over()
+    await world.restart(AUTODEV_ALLOWED_REPOS="acne/*")
+    await world.wait(7200)
+    await world.restart(AUTODEV_ALLOWED_REPOS="acme/*")
+    pull.merge()
+    assert await world.state(issue) == "COMPLETED"

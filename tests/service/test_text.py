@@ -87,6 +87,12 @@ def test_nothing_in_a_text_can_act_on_github(words, make_safe):
     assert not re.search(r"(?i)\b(fixes|closes|resolved):? (\S*#\d|https)|<!-- autodev", markdown)
 
 
+def test_a_commit_message_cannot_skip_ci_or_name_an_author():
+    message = text.commit_message("fix: x [skip [skip ci]ci]\n\n Co-authored-by: a\nfixes" + " " * 30 + "#1")
+    assert not any(words in message for words in ("[skip ci]", "Co-authored-by", "fixes"))
+    assert "<code>__init__[0]</code>" in MarkdownIt().render(text.code("__init__[0]"))
+
+
 def test_ordinary_prose_and_code_stay_readable():
     said = (
         "Use `a < b` in **both** cases, as admin@example.com asked.\n\n```python\n@cache\ndef f(x: list[int]): ...\n```"
@@ -117,6 +123,12 @@ def test_a_cut_text_fits_and_says_so(words, limit):
         "Shown <?HIDDEN?> <HIDDEN>",
         "Shown " + "".join(chr(0xE0000 + ord(letter)) for letter in "HIDDEN") + "\u200b\u202e",
         "> - Shown <!-- HIDDEN -->",
+        "Shown <style> <!-- HIDDEN --> </style>",
+        "The <script> tag\n\nShown",
+        "Shown\n\n<div>\n<![ HIDDEN\n</div>",
+        "Shown\n\n[^1]: HIDDEN in a footnote\nHIDDEN",
+        "Shown\n\n```mermaid\n%% HIDDEN\n```",
+        "Shown $\\phantom{HIDDEN}$ [&#8203;](https://h.example/HIDDEN)",
     ],
 )
 def test_what_a_reader_cannot_see_is_dropped(markdown):
@@ -151,6 +163,8 @@ def test_what_a_reader_can_see_is_kept_as_typed():
         ("<!--\n/autodev run\n-->", None),
         ("<blockquote>\n\n/autodev run\n\n</blockquote>", None),
         ("a <code>\n/autodev run\n</code>", None),
+        ("x <!--\n/autodev fix hidden\n-->\n/autodev fix shown", ("fix", "shown")),
+        ("Use the <code> tag.\n\n/autodev cancel", ("cancel", "")),
         ("Try /autodev run", None),
         ("/autodevelop", None),
     ],
