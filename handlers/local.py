@@ -1,10 +1,11 @@
 """The App's own steps, run on a local repository with a private SQLite file and no GitHub."""
 
 import asyncio
+import contextlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +41,7 @@ class LocalTask:
     branch: str | None = None
     test_command: str | None = None
     allow_setup: bool = False
+    start: str = "HEAD"
 
 
 class LocalResult(BaseModel):
@@ -92,40 +94,65 @@ async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], 
     return dict(environ)
 
 
-async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
+def require_key(environ: Mapping[str, str]) -> None:
     if not BotSettings.load(environ).anthropic_api_key:
         raise SetupError("Set ANTHROPIC_API_KEY, in the environment or in .env. `autodev demo` needs none.")
+
+
+def config_file(repository: Path) -> Path | None:
+    return min(repository.glob(".github/autodev.y*ml"), default=None)
+
+
+def read_config(file: Path | None, operator: BotSettings, test_command: str | None) -> Config:
+    try:
+        config = combine([read_layer(file)] if file else [], operator).config
+    except (ConfigError, OSError) as error:
+        raise SetupError(str(error)) from error
+    return config.model_copy(update={"dry_run": False, "test_command": test_command or config.test_command})
+
+
+@contextlib.asynccontextmanager
+async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str], None]) -> AsyncIterator[Service]:
+    """A service for one task, with its mirrors and other caches in `data`."""
     configure_logging("error", Redactor(environ))
     with tempfile.TemporaryDirectory(prefix="autodev-") as folder:
         private = {
-            "AUTODEV_DATA_DIR": str(cache_folder()),
+            "AUTODEV_DATA_DIR": str(data),
             "AUTODEV_DATABASE_URL": f"sqlite:///{folder}/run.db",
             "AUTODEV_KEEP_FAILED_SECONDS": "0",
             "AUTODEV_JOB_ATTEMPTS": str(ATTEMPTS),
         }
-        environ = await with_working_sandbox({**environ, **private}, say)
-        async with open_service(environ, {"autodev": router}, clock=Clock()) as service:
+        async with open_service({**environ, **private}, {"autodev": router}, clock=Clock()) as service:
             service.resource(workshop).progress = say
-            return await _result(service, await _work_on(service, wanted), wanted)
+            yield service
 
 
-def _config(wanted: LocalTask, operator: BotSettings) -> Config:
-    files = sorted(wanted.repository.glob(".github/autodev.y*ml"))
-    try:
-        config = combine([read_layer(file) for file in files[:1]], operator).config
-    except ConfigError as error:
-        raise SetupError(str(error)) from error
-    return config.model_copy(update={"dry_run": False, "test_command": wanted.test_command or config.test_command})
+async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
+    require_key(environ)
+    config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command)
+    async with open_local(await with_local_sandbox(environ, say), cache_folder(), say) as service:
+        return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
 
 
-async def _work_on(service: Service, wanted: LocalTask) -> Task:
-    shop = service.resource(workshop)
+async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+    """The App's own database and data folder, which `.env` may name, play no part."""
+    return await with_working_sandbox(
+        {**environ, "AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}, say
+    )
+
+
+async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
     title, _, body = wanted.text.partition("\n")
-    work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=_config(wanted, shop.settings))
+    work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=config, trusted=wanted.start)
     work.setup.policy = "always" if wanted.allow_setup else "never"
     subject = Subject(f"{LOCAL}{wanted.repository}")
     task = await service.tasks.start(RESOLVE, subject, work.model_dump(mode="json"), by="you", cause="run")
     assert task
+    return task
+
+
+async def ended(service: Service, task: Task) -> Task:
+    """Wait until the task has ended, or needs a person."""
     try:
         while True:
             await service.dispatcher.drained()

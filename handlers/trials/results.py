@@ -1,0 +1,77 @@
+"""The output file: one line of JSON for each case, which SWE-bench's harness reads as a prediction."""
+
+import json
+import os
+from enum import StrEnum
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+
+from autodev.app.errors import SetupError
+from autodev.handlers.trials.records import read_records
+
+
+class Status(StrEnum):
+    SOLVED = "solved"
+    UNSOLVED = "unsolved"
+    NOT_GRADED = "not graded here"
+    TO_GRADE = "to be graded"
+    NOT_ATTEMPTED = "not attempted"
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    instance_id: str
+    model_name_or_path: str
+    model_patch: str = ""
+    anthropic_api: bool
+    status: Status
+    reason: str = ""
+    # Of all attempts, those that were cut short included.
+    cost_usd: NonNegativeFloat = 0
+    seconds: NonNegativeFloat = 0
+    # What was left of the total budget when that proved too little.
+    outgrew_usd: NonNegativeFloat = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in (Status.TO_GRADE, Status.NOT_ATTEMPTED)
+
+
+class Results:
+    def __init__(self, path: Path, model: str, anthropic_api: bool) -> None:
+        self.path, self.model, self.anthropic_api = path, model, anthropic_api
+        try:
+            self.stored = {row.instance_id: row for row in read_records(path, Result)} if path.exists() else {}
+        except SetupError as error:
+            raise SetupError(f"{error}\nThat is not a run which can be resumed. Give another --output.") from error
+        for row in self.stored.values():
+            if (row.model_name_or_path, row.anthropic_api) != (model, anthropic_api):
+                other = row.model_name_or_path if row.model_name_or_path != model else "another API"
+                raise SetupError(f"{path} holds results from {other}. Give another --output.")
+
+    @property
+    def spent(self) -> float:
+        return sum(row.cost_usd for row in self.stored.values())
+
+    def of(self, case: str) -> Result:
+        return self.stored.get(case) or Result(
+            instance_id=case,
+            model_name_or_path=self.model,
+            anthropic_api=self.anthropic_api,
+            status=Status.NOT_ATTEMPTED,
+        )
+
+    def update(self, case: str, **changes: object) -> None:
+        """On disk when this returns, and never half-written."""
+        self.stored[case] = self.of(case).model_copy(update=changes)
+        draft = self.path.with_name(f"{self.path.name}.new")
+        try:
+            with draft.open("w") as file:
+                file.writelines(f"{json.dumps(row.model_dump())}\n" for row in self.stored.values())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self.path)
+        except OSError as error:
+            raise SetupError(f"Cannot write {self.path}: {error.strerror}.") from error
