@@ -46,7 +46,10 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
     tasks, ref = ctx.service.tasks, ctx.repo.ref
     # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
     ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
-    requesters = {person.lower() for task in ours if Work.of(task).pushed for person in await tasks.requesters(task)}
+    directors = {person.lower() for task in ours for person in Work.of(task).directors}
+    requesters = directors | {
+        person.lower() for task in ours if Work.of(task).pushed for person in await tasks.requesters(task)
+    }
     if not requesters:
         return WAITING if pull.user.login == (await ctx.repo.identity()).login else NOT_OURS
     for login, review in approvers(await ctx.repo.pulls.reviews(pull.number)).items():

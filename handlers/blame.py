@@ -31,15 +31,15 @@ def complaints(output: str) -> set[str]:
     return {re.sub(r"\b[0-9a-f]{7,}\b|(?<![\w\[])\d[\d.]*|\s+", "", line) for line in lines}
 
 
-def blame(log: str | None, *, fails_on_base: bool, base_log: str | None, evidence: Evidence | None) -> Blame:
-    """The logs are digests of the job on the head and on the base, or None where there is none to read."""
+def blame(log: str | None, *, base_log: str | None, evidence: Evidence | None) -> Blame:
+    """The logs are digests of the job on the head and, if it failed there too, on the base; None if unreadable."""
     if evidence and (evidence.broken or evidence.new_failing):
         return Blame.OURS
     failed_tests = [line for line in (log or "").split("\n") if _FAILED_TEST.match(line)]
     # The same words in a failing test's output are the test's business.
     if log and not failed_tests and _INFRASTRUCTURE.search("\n".join(log.split("\n")[-40:])):
         return Blame.INFRASTRUCTURE
-    if fails_on_base and (log is None or base_log is None or complaints(log) <= complaints(base_log)):
+    if log and base_log and complaints(log) <= complaints(base_log):
         return Blame.BASE
     if not (evidence and failed_tests):
         return Blame.OURS

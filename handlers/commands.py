@@ -8,8 +8,8 @@ from autodev.app import Router
 from autodev.app.commands import Call, CommandFunction
 from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
-from autodev.handlers import decisions
 from autodev.handlers.config.file import ConfigError
+from autodev.handlers.publish import comment_id
 from autodev.handlers.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
@@ -52,7 +52,7 @@ async def retry(order: Order) -> str | None:
     if task is None or task.state == State.COMPLETED:
         return replies.ALREADY_MERGED if task and task.reason == reasons.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
-        return await order.ask_for(task, [])
+        return await order.ask_for(task, Message(kind="retry"))
     return await order.start(task.kind, task.subject)
 
 
@@ -66,13 +66,15 @@ async def fix(order: Order) -> str | None:
     task = await task_at(call.service, call.subject)
     pull = Work.of(task).pull if task else None
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
-        return await order.ask_for(task, feedback)
+        return await order.ask_for(
+            task, Message(kind="request", feedback=feedback, director=call.person if words else "")
+        )
     if not call.issue.pull_request or call.issue.state == "closed":
         return replies.ONLY_ON_PULLS
     theirs = await order.repo.pulls.get(call.issue.number)
     if theirs.head.repository_id != order.repo.ref.id:
         return replies.FORK
-    return await order.start(REPAIR, feedback=feedback)
+    return await order.start(REPAIR, instruction=words)
 
 
 @router.command("approve")
@@ -81,14 +83,14 @@ async def approve(order: Order) -> str | None:
     """Accept the weakened tests, or the changed dependencies, that AutoDev has asked about."""
     call = order.call
     task = await task_at(call.service, call.subject)
-    work = Work.of(task) if task and task.state.live else None
-    shown = decisions.unaccepted(work, work.proof) if work and work.proof else []
-    if work and work.pause and work.pause.kind == "dependencies":
-        shown = [work.setup.asked]
-    if not (task and shown):
+    pause = Work.of(task).pause if task and task.state == State.PAUSED else None
+    if not (task and pause and pause.approvable):
         return replies.NOTHING_TO_APPROVE
-    await call.service.tasks.tell(task, Message(kind="approval", approves=shown).model_dump(), cause=call.cause)
-    return None
+    # A command that is handled late must not approve a question that was asked after it was given.
+    asked_in = await comment_id(call.service, task, status_view.pause_key(task, pause))
+    if asked_in is None or asked_in > call.sequence:
+        return replies.APPROVAL_OUTDATED
+    return await order.ask_for(task, Message(kind="approval", approves=pause.approvable))
 
 
 @router.command("review")
@@ -98,7 +100,7 @@ async def review(order: Order) -> str | None:
     issue = order.call.issue
     if not issue.pull_request or issue.state == "closed":
         return replies.ONLY_ON_PULLS
-    return await order.start(REVIEW, base_branch=(await order.repo.pulls.get(issue.number)).base.ref)
+    return await order.start(REVIEW, base=(await order.repo.pulls.get(issue.number)).base.ref)
 
 
 @router.command("revert")

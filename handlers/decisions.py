@@ -61,7 +61,7 @@ def next_move(state: State, work: Work, sight: Sight, ci: Verdict, settings: Bot
         if work.pause and work.pause.kind == "failure" and work.pause.fingerprint == ci.fingerprint:
             return Move(State.PAUSED)
         return Move(State.TESTS_FAILED)
-    if state == State.WAITING_HUMAN_REVIEW and work.ci is not None and not work.unreviewed:
+    if state == State.WAITING_HUMAN_REVIEW and work.ci is not None and work.handed_over and not work.unreviewed:
         return hand_over(work)
     if ci.status == Ci.PENDING:
         waited = now - work.ci_since
@@ -123,9 +123,7 @@ def hold(work: Work, *, queued: bool, approved: bool, now: float) -> str | None:
     """Why AutoDev must not work on the pull request now."""
     if queued:
         return reasons.IN_MERGE_QUEUE
-    if work.invited:
-        return None
-    if approved:
+    if approved and not work.invited:
         return reasons.APPROVED
     return reasons.IDLE if now - work.active_at >= IDLE_AFTER else None
 

@@ -6,8 +6,10 @@ from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.logs import logger
+from autodev.app.service import Service
 from autodev.app.tasks.states import State
-from autodev.app.tasks.steps import Publication
+from autodev.app.tasks.steps import Publication, handle_of
+from autodev.app.tasks.task import Task
 from autodev.handlers.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
@@ -32,6 +34,12 @@ async def publish(publication: Publication) -> None:
         await publisher.on_subject()
         raise
     await publisher.on_subject()
+
+
+async def comment_id(service: Service, task: Task, key: str) -> int | None:
+    """Of the notice with this key, once it is posted."""
+    found: int | None = await handle_of(service, task, f"{task.id}:{key}")
+    return found
 
 
 class _Publisher:
@@ -67,8 +75,7 @@ class _Publisher:
             await self._reply(number, reply.id, review_view.reply(reply))
         if work.pull and (section := pull_view.section(task, work)) != work.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
-        if task.state == State.WAITING_HUMAN_REVIEW and work.handed_over:
-            await self.show(f"hand-over:{number}", True, lambda _: self._hand_over(number))
+        await self._readiness(number)
         if status := status_view.commit_status(task, work):
             part, checks = f"status:{work.head}", self.repo.checks
             await self.show(part, status, lambda _: checks.set_status(work.head, STATUS_CONTEXT, *status))
@@ -109,7 +116,8 @@ class _Publisher:
     async def _review(self, number: int, reviewed: Reviewed) -> None:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
-        await self.show(f"review:{key}", True, lambda _: self.repo.pulls.review_once(number, key, commit, body, inline))
+        tried, post = self.publication.was_shown(f"review:{key}"), self.repo.pulls.review_once
+        await self.show(f"review:{key}", True, lambda _: post(number, key, commit, body, inline, may_exist=tried))
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
     async def _task_checks(self) -> None:
@@ -133,14 +141,14 @@ class _Publisher:
         if (updated := pull_view.with_section(body, section)) != body:
             await self.repo.pulls.set_body(number, updated)
 
-    async def _hand_over(self, number: int) -> None:
-        pull = await self.repo.pulls.get(number)
-        if pull.state != "open":
-            return
-        if pull.draft:
-            await self.repo.pulls.mark_ready(pull)
-        if reviewers := self.work.config.reviewers:
-            await self._request_reviews(number, reviewers)
+    async def _readiness(self, number: int) -> None:
+        work = self.work
+        if work.pause and work.pause.kind == "weakened":
+            await self.show(f"ready:{number}", False, lambda _: self.repo.pulls.set_ready(number, ready=False))
+        elif self.task.state == State.WAITING_HUMAN_REVIEW and work.handed_over:
+            await self.show(f"ready:{number}", True, lambda _: self.repo.pulls.set_ready(number, ready=True))
+            if reviewers := work.config.reviewers:
+                await self.show(f"reviewers:{number}", True, lambda _: self._request_reviews(number, reviewers))
 
     async def _request_reviews(self, number: int, names: list[str]) -> None:
         """GitHub refuses the whole list for one name that has no access."""

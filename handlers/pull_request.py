@@ -10,6 +10,7 @@ from autodev.app.tasks.task import Task
 from autodev.handlers.commands import directs
 from autodev.handlers.issues import end_if_over
 from autodev.handlers.starting import Order
+from autodev.handlers.work import Message
 
 router = Router()
 
@@ -42,21 +43,23 @@ async def changed(ctx: Context) -> None:
         await ctx.service.tasks.cue([task])
 
 
-@router.on("pull_request.enqueued", "pull_request.dequeued")
-async def queue_changed(ctx: Context) -> None:
+@router.on("pull_request.dequeued")
+async def dequeued(ctx: Context) -> None:
     if (task := await own_task(ctx)) and task.state.live:
-        kind = "ejected" if ctx.event.endswith("dequeued") else "enqueued"
-        await ctx.service.tasks.tell(task, {"kind": kind}, cause=ctx.delivery_id)
+        message = Message(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
+        await ctx.service.tasks.tell(task, message.model_dump(), cause=ctx.delivery_id)
 
 
 @router.on("pull_request_review.submitted")
 async def reviewed(ctx: Context) -> None:
     review, task = Review.model_validate(ctx.payload["review"]), await own_task(ctx)
-    if not (ctx.sender and task and task.state != State.COMPLETED and await ctx.repo.can_write(ctx.sender)):
+    # After a cancellation the pull request is people's own, and reviewing it must not bring AutoDev back.
+    over = task is None or task.state in (State.COMPLETED, State.CANCELLED)
+    if over or not (task and ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return None
     cause = f"review:{review.id}"
     if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
-        return await ctx.service.tasks.tell(task, {"kind": "activity"}, cause=cause)
+        return await ctx.service.tasks.tell(task, Message(kind="activity").model_dump(), cause=cause)
     feedback = [
         Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
         for said in await ctx.repo.pulls.comments(ctx.number)
@@ -67,7 +70,7 @@ async def reviewed(ctx: Context) -> None:
 
     @directs
     async def revise(order: Order) -> str | None:
-        return await order.ask_for(task, feedback)
+        return await order.ask_for(task, Message(kind="request", feedback=feedback))
 
     if refusal := await revise(Call.of(ctx, cause, Issue.model_validate(ctx.payload["pull_request"]))):
         await ctx.comment(refusal)

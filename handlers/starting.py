@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from autodev.agents.coder import Feedback
 from autodev.app.commands import Call
 from autodev.app.errors import Refused
 from autodev.app.github.repository import Repository
@@ -13,7 +12,7 @@ from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.views import replies
-from autodev.handlers.work import RESOLVE, REVIEW, Message, Work
+from autodev.handlers.work import RESOLVE, REVIEW, Asked, Message, Work
 from autodev.handlers.workshop import workshop
 
 CANCELLED_AT = "cancelled-at"
@@ -53,33 +52,43 @@ class Order:
     repo: Repository
     effective: Effective
 
-    async def start(self, kind: str, subject: Subject | None = None, **fields: object) -> str | None:
+    async def start(
+        self, kind: str, subject: Subject | None = None, *, instruction: str = "", base: str = ""
+    ) -> str | None:
         """Start a task or a new run of one, and return what to reply."""
-        call, config = self.call, self.effective.config
+        call, config, tasks = self.call, self.effective.config, self.call.service.tasks
         subject = subject or call.subject
         if 0 < call.sequence < (await call.service.storage(call.subject.key).records()).get(CANCELLED_AT, 0):
             return None  # It was called off before it got here.
-        last = next((task for task in await call.service.tasks.about(subject.key) if task.kind == kind), None)
-        earlier = Work.of(last) if last and last.subject.key == subject.key and last.state != State.COMPLETED else None
-        if earlier and (subject != call.subject):  # The person is not looking at the issue, so its text stands.
-            asked = earlier.asked.anew()
-        else:
-            asked = request.as_asked(call.issue, config.label if kind == RESOLVE else None)
-        work = earlier.resumed(asked) if earlier and earlier.pull else Work(asked=asked, config=config)
-        if subject != call.subject and subject.number:
-            issue = await self.repo.issues.get(subject.number)
-            work.asked.label = config.label if issue and issue.has_label(config.label) else None
-        work = work.model_copy(update={"config": config, "notes": list(self.effective.notes), **fields})
+        last = next(
+            (task for task in await tasks.about(subject.key) if (task.kind, task.subject.key) == (kind, subject.key)),
+            None,
+        )
+        earlier = Work.of(last) if last and last.state != State.COMPLETED else None
+        asked = await self._asked(kind, subject, earlier)
+        asked.instruction = instruction or (earlier.asked.instruction if earlier else "")
+        work = (
+            earlier.resumed(asked) if earlier and earlier.pull else Work(asked=asked, config=config, base_branch=base)
+        )
+        work.config, work.notes = config, list(self.effective.notes)
         work.private, work.sequence = call.private, call.sequence
-        data = work.model_dump(mode="json")
-        if await call.service.tasks.start(kind, subject, data, by=call.person, cause=call.cause):
+        if await tasks.start(kind, subject, work.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None
 
-    async def ask_for(self, task: Task, feedback: list[Feedback]) -> str | None:
-        """Queue a request for the task. One that has stopped with its pull request open is started again for it."""
+    async def _asked(self, kind: str, subject: Subject, earlier: Work | None) -> Asked:
+        label = self.effective.config.label if kind == RESOLVE else None
+        if earlier is None or subject.number is None or subject.key == self.call.subject.key:
+            return request.as_asked(self.call.issue, label)
+        # The person is at the pull request and not looking at the issue, so the text that was authorised stands.
+        issue = await self.repo.issues.get(subject.number)
+        return earlier.asked.anew().model_copy(
+            update={"label": label if label and issue and issue.has_label(label) else None}
+        )
+
+    async def ask_for(self, task: Task, message: Message) -> str | None:
+        """Queue a message for the task. One that has stopped with its pull request open is started again for it."""
         if not task.state.live and (refusal := await self.start(task.kind, task.subject)):
             return refusal
-        message = Message(kind="request", feedback=feedback).model_dump()
-        await self.call.service.tasks.tell(task, message, cause=self.call.cause)
+        await self.call.service.tasks.tell(task, message.model_dump(), cause=self.call.cause)
         return None

@@ -14,8 +14,14 @@ APPROVAL_CONTEXT = "autodev/approval"
 # In units of the settling time: how long to wait for a first check, and for a required one on a draft.
 FIRST_CHECK, REQUIRED_ON_DRAFT = 2, 10
 
-_POLICY = re.compile(r"\b(dco|cla|easycla|claassistant|sign-?offs?|pullapprove|policy-bot|wip|approvals?)\b", re.I)
-_TESTS = re.compile(r"\b(tests?|specs?|build|lint|e2e)\b", re.I)
+OWN_NAMES = (STATUS_CONTEXT, APPROVAL_CONTEXT, "autodev evidence", "autodev review")
+
+_POLICY_PRODUCT = re.compile(r"\b(dco|cla|easycla|claassistant|pullapprove|policy-bot)\b", re.I)
+# These words also name parts of programs, so they count only where the name says nothing else.
+_POLICY_WORD = re.compile(
+    r"(\W|check|require[ds]?|pr|review|gate|status)*(approvals?|sign-?offs?|wip)(\W|check|required|gate)*", re.I
+)
+_TESTS = re.compile(r"test|spec|build|lint|e2e", re.I)
 
 
 class Result(StrEnum):
@@ -80,7 +86,7 @@ def judge(
     """`facts` are of one commit, pushed `waited` seconds ago. Checks appear one by one, within `settle` seconds."""
 
     def counts(name: str) -> bool:
-        ours = name.lower() in (STATUS_CONTEXT, APPROVAL_CONTEXT)
+        ours = name.lower() in OWN_NAMES
         # Only `*` is special: names of matrix jobs hold brackets.
         return not ours and not any(fnmatchcase(name.lower(), glob.lower().replace("[", "[[]")) for glob in ignore)
 
@@ -91,7 +97,8 @@ def judge(
     results = {check.result for check in checks}
     required = {name.lower() for name in facts.required}
     required_not_run = any(
-        check.name.lower() in required and check.result in (Result.SKIPPED, Result.MISSING) for check in checks
+        check.name.lower() in required and check.result != Result.PASSED and not _is_policy(check.name)
+        for check in checks
     )
     if waited < settle or Result.RUNNING in results:
         status = Ci.PENDING
@@ -151,19 +158,26 @@ def _of_job(run: CheckRun, workflow: WorkflowRun | None, required: Sequence[str]
 
 
 def _of_workflow(workflow: WorkflowRun, jobs: Sequence[CheckRun]) -> Result | None:
-    """What the workflow says that its jobs do not: that more are to come, or that it never started any."""
+    """What the workflow says that its jobs do not: that more are to come, or that some never started."""
     result = _of_conclusion(workflow.status, workflow.conclusion)
     if result == Result.RUNNING:
         return result if all(job.status == "completed" for job in jobs) else None
-    return result if not jobs and result != Result.PASSED else None
+    told = {_of_conclusion(job.status, job.conclusion) for job in jobs}
+    if jobs and (result not in (Result.FAILED, Result.CANCELLED) or told & {Result.FAILED, Result.CANCELLED}):
+        return None
+    return result if result != Result.PASSED else None
 
 
 def _of_status(status: CommitStatus) -> Result:
     return {"success": Result.PASSED, "pending": Result.RUNNING}.get(status.state, Result.FAILED)
 
 
+def _is_policy(name: str) -> bool:
+    return bool(_POLICY_PRODUCT.search(name) or _POLICY_WORD.fullmatch(name)) and not _TESTS.search(name)
+
+
 def _as_policy(check: Check) -> Check:
     """A policy check tests no code: passing proves nothing, and failing is for a person to settle."""
-    if not _POLICY.search(check.name) or _TESTS.search(check.name):
+    if not _is_policy(check.name):
         return check
     return check.model_copy(update={"result": Result.SKIPPED if check.result == Result.PASSED else Result.POLICY})

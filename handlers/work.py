@@ -28,6 +28,8 @@ class Asked(BaseModel):
     body: str = ""
     # Of the body as typed, to tell whether the images that GitHub shows now are the ones that were authorised.
     body_hash: str = ""
+    # What followed `/autodev fix` on a person's pull request.
+    instruction: str = ""
     comments: list[Remark] = []
     # The media type of each stored image, by its hash.
     images: dict[str, str] = {}
@@ -60,8 +62,7 @@ class Setup(BaseModel):
     """What happens when a change edits the files that set-up reads."""
 
     policy: Literal["ask", "always", "never"] = "ask"
-    # Hashes of those files' content.
-    asked: str = ""
+    # A hash of those files' content.
     approved: str = ""
     # The approved commit that set-up now runs on, in place of the base.
     commit: str | None = None
@@ -70,9 +71,13 @@ class Setup(BaseModel):
 class Message(BaseModel):
     """An entry in the task's inbox."""
 
-    kind: Literal["activity", "answer", "request", "approval", "enqueued", "ejected"]
+    kind: Literal["activity", "answer", "request", "retry", "approval", "ejected"]
     feedback: list[Feedback] = []
     approves: list[str] = []
+    # The commit that the merge queue dropped.
+    head: str = ""
+    # Set if the person dictated a change, rather than reviewed one.
+    director: str = ""
 
 
 class Own(BaseModel):
@@ -98,12 +103,17 @@ class Cursor(BaseModel):
     # Its place in a plan of several steps, from 1.
     step: int | None = None
     feedback: list[Feedback] = []
+    # The failures that a fix answers.
+    fingerprint: list[str] = []
     objections: list[str] = []
     objected: dict[str, int] = {}
     change: Change | None = None
     proof: Proof | None = None
     # Stored before the branch moves, so that a push whose answer was lost is recognised.
     commit: str | None = None
+
+    def needs_no_agent(self, conflicts: list[str]) -> bool:
+        return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
 
 
 class Commit(BaseModel):
@@ -143,6 +153,8 @@ class Pause(BaseModel):
     resume: State
     # The failures that a person was asked to look at.
     fingerprint: list[str] = []
+    # What `/autodev approve` would accept.
+    approvable: list[str] = []
 
 
 class Notice(BaseModel):
@@ -205,6 +217,8 @@ class Work(BaseModel):
     findings: list[Finding] = []
     feedback: list[Feedback] = []
     replies: list[FeedbackReply] = []
+    # Those who dictated a change with `/autodev fix TEXT`.
+    directors: list[str] = []
 
     pause: Pause | None = None
     pauses: int = 0
@@ -232,7 +246,15 @@ class Work(BaseModel):
 
     def resumed(self, asked: Asked) -> "Work":
         """For a new run on the same pull request, with its attempts renewed."""
-        renewed = {"cursor": None, "pause": None, "ci": None, "fixes": 0, "sent_back": 0, "invited": True}
+        renewed: dict[str, object] = {
+            "cursor": None,
+            "pause": None,
+            "ci": None,
+            "blame": {},
+            "fixes": 0,
+            "sent_back": 0,
+            "invited": True,
+        }
         gathered = {"comments": self.asked.comments, "images": self.asked.images}
         return self.model_copy(update={"asked": asked.model_copy(update=gathered), **renewed})
 

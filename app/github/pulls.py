@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MAX_TITLE = 256
 _MARK_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
+_MAKE_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
 _IN_MERGE_QUEUE = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }"
 
 
@@ -46,8 +47,10 @@ class Pulls:
     async def set_body(self, number: int, body: str) -> None:
         await self._rest.patch(f"/pulls/{number}", body=body)
 
-    async def mark_ready(self, pull: Pull) -> None:
-        await self._rest.graphql(_MARK_READY, id=pull.node_id)
+    async def set_ready(self, number: int, *, ready: bool) -> None:
+        pull = await self.get(number)
+        if pull.state == "open" and pull.draft == ready:
+            await self._rest.graphql(_MARK_READY if ready else _MAKE_DRAFT, id=pull.node_id)
 
     async def in_merge_queue(self, pull: Pull) -> bool:
         return bool((await self._rest.graphql(_IN_MERGE_QUEUE, id=pull.node_id))["node"]["isInMergeQueue"])
@@ -64,9 +67,11 @@ class Pulls:
     async def comments(self, number: int) -> list[ReviewComment]:
         return [ReviewComment.model_validate(item) for item in await self._rest.all(f"/pulls/{number}/comments")]
 
-    async def review_once(self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment]) -> None:
+    async def review_once(
+        self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment], *, may_exist: bool
+    ) -> None:
         """Always as a comment: GitHub lets nobody approve their own pull request, and a person should decide."""
-        for review in await self.reviews(number):
+        for review in await self.reviews(number) if may_exist else []:
             if await self._repo.is_ours(review, key):
                 return
         path = f"/pulls/{number}/reviews"

@@ -78,7 +78,8 @@ def start(
         task_id = last.id
         ending = {"state": last.state, "reason": last.reason, "at": last.changed_at, "data": last.data}
         db.execute(runs.update().where(runs.c.task_id == task_id, runs.c.number == last.run).values(ending=ending))
-        db.execute(inbox.update().where(inbox.c.task_id == task_id).values(used=True))
+        if last.state == State.CANCELLED:  # After a failure, what people asked for meanwhile still stands.
+            db.execute(inbox.update().where(inbox.c.task_id == task_id).values(used=True))
         _update(db, last, run=last.run + 1, epoch=last.epoch + 1, **run)
     else:
         task_id = secrets.token_hex(6)

@@ -56,6 +56,11 @@ class Publication:
         await self.storage.put(part, self._shown[part])
 
 
+async def handle_of(service: "Service", task: Task, part: str) -> Any:
+    """What the last write of a published part returned."""
+    return (await service.storage(task.id).records()).get(part, {}).get("handle")
+
+
 @dataclass(frozen=True)
 class Kind:
     name: str

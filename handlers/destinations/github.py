@@ -1,6 +1,7 @@
 """A repository on GitHub: a branch, a pull request and its CI."""
 
 import asyncio
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,8 @@ from autodev.app.github.repository import Repository
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers import decisions, request
+from autodev.handlers.config.fetch import fetch_config
+from autodev.handlers.config.file import ConfigError
 from autodev.handlers.decisions import Move, Sight
 from autodev.handlers.destinations import templates
 from autodev.handlers.destinations.base import Halt, HeadMoved
@@ -162,7 +165,7 @@ class OnGitHub:
                 base=work.base_branch,
                 title=pull_view.title(work),
                 body=pull_view.body(self._run.task, work, await self.pull_template()),
-                draft=work.config.draft,
+                draft=work.config.draft or bool(work.proof and decisions.unaccepted(work, work.proof)),
             )
         except Refused:
             if await self.repo.git.head(work.branch) is None:
@@ -176,6 +179,10 @@ class OnGitHub:
         return self._work.template
 
     async def ci(self, sight: Sight) -> Verdict:
+        if self._work.pause:  # One cure for stuck CI is to ignore the check.
+            with contextlib.suppress(ConfigError):
+                ignored = (await fetch_config(self.repo, self._run.shop.settings)).config.ignore_checks
+                self._work.config = self._work.config.model_copy(update={"ignore_checks": ignored})
         facts = await self.repo.ci.facts(sight.head, self._work.base_branch)
         return await self._judge(facts, self._run.now - self._work.ci_since, draft=sight.draft)
 

@@ -16,12 +16,15 @@ from autodev.handlers.work import Commit, Cursor, Purpose
 async def make_change(run: Run, purpose: Purpose, *, merge: str | None = None, step: int | None = None) -> None:
     """Returns once the change is on the branch, or has turned out to be no change."""
     work = run.work
-    if work.cursor is None or work.cursor.purpose != purpose:
+    failures = work.ci.fingerprint if work.ci and purpose == Purpose.FIX else []
+    # A change that was held back at the last moment is taken up again, unless it answered something else.
+    if work.cursor is None or work.cursor.purpose != purpose or (failures and failures != work.cursor.fingerprint):
         work.conversations += 1
         feedback = list(work.feedback) if purpose == Purpose.REVISE else []
         name = run.name(f"{work.conversations}-{purpose}")
         work.cursor = Cursor(purpose=purpose, name=name, start=work.head, merge=merge, step=step, feedback=feedback)
         if purpose == Purpose.FIX:
+            work.cursor.fingerprint = failures
             work.red = work.red or work.head
         await run.save()
     checkout = await _open(run, work.cursor)
@@ -73,7 +76,7 @@ async def _gate(run: Run, cursor: Cursor, checkout: Checkout) -> None:
 async def _deliver(run: Run, cursor: Cursor, checkout: Checkout) -> None:
     work, purpose = run.work, cursor.purpose
     assert cursor.change and cursor.proof
-    number = run.task.subject.number
+    number, by_git = run.task.subject.number, cursor.needs_no_agent(checkout.conflicts)
     message = decisions.format_message(text.commit_message(cursor.change.message), work.config.commit_format, number)
     if work.config.dry_run:
         work.dry_run_diff, work.proof = (await checkout.diff(cursor.start)).text, cursor.proof
@@ -84,12 +87,12 @@ async def _deliver(run: Run, cursor: Cursor, checkout: Checkout) -> None:
     work.commits.append(Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes))
     work.template_answers = cursor.change.template or work.template_answers
     work.fixes += run.task.state == State.TESTS_FAILED
-    work.unreviewed |= purpose != Purpose.REVERT and (purpose != Purpose.MERGE or bool(checkout.conflicts))
+    work.unreviewed |= not by_git
     work.setup.commit = work.setup.commit and head
     run.moved_to(head)
     work.proof = cursor.proof
     work.proof.evidence.head = head  # It was made on a local commit of the same tree.
-    if purpose == Purpose.REVERT:  # Removing the tests that came with the change is what was asked for.
+    if purpose == Purpose.REVERT and by_git:  # Removing the tests that came with the change is what was asked for.
         work.accepted += decisions.unaccepted(work, work.proof)
     _conclude(run, cursor)
 

@@ -12,6 +12,8 @@ from autodev.handlers.steps.run import Run, step
 from autodev.handlers.views import objections, reasons
 from autodev.handlers.work import Work
 
+JUST_NOW = 10
+
 
 async def begin(run: Run, base_branch: str = "") -> None:
     """What every kind does first. A retry whose pull request is still open goes back to it instead."""
@@ -21,7 +23,8 @@ async def begin(run: Run, base_branch: str = "") -> None:
             run.work.ci_since = run.work.active_at = run.now
             raise Halt(State.WAITING_TESTS)
         run.work = Work(asked=run.work.asked.anew(), config=run.work.config, private=run.work.private)
-    await run.destination.look()
+    if run.work.base or run.now - run.task.started_at > JUST_NOW:  # The handler has only just looked.
+        await run.destination.look()
     if not run.work.base:
         run.work.base_branch = base_branch
         await run.destination.prepare()

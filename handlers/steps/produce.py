@@ -22,7 +22,7 @@ from autodev.handlers.work import Cursor, Purpose
 async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
     work = run.work
     assert work.plan
-    if cursor.purpose in (Purpose.MERGE, Purpose.REVERT) and not checkout.conflicts:
+    if cursor.needs_no_agent(checkout.conflicts):
         return _by_git(run, cursor)
     told = await assignment(run, problem=(await environment(run)).problem)
     diff = (await checkout.mirror.diff(work.base, cursor.start)).text

@@ -30,12 +30,12 @@ async def plan_repair(run: Run) -> Outcome:
     await begin(run, base_branch=pull.head.ref)
     work = run.work
     verdict = Verdict(status=Ci.FAILED, checks=await github.failed_on(work.base))
-    wanted = "\n\n".join(piece.text for piece in work.feedback)
+    wanted = work.asked.instruction
     if not (verdict.failures or wanted):
         return run.go(State.FAILED, reasons.NOTHING_TO_REPAIR)
     [target] = await github.fetch(f"refs/heads/{pull.base.ref}")
     theirs = await github.mirror.diff(await github.mirror.merge_base(target, work.base) or target, work.base)
-    work.ci, work.feedback = verdict, []
+    work.ci = verdict
     work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
     summary, done = reasons.repair_plan(pull.number, verdict)
     work.plan = _plan(summary, done, wanted, [file.path for file in theirs.files])

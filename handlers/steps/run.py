@@ -1,7 +1,7 @@
 """One step of one task, with what every step needs."""
 
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 
 from autodev.agents.guards import counted_lines
@@ -71,11 +71,19 @@ class Run:
             self.work.explained = self.service.redact(reason)
         return Outcome(state, self._progress(), reason, wait)
 
-    def pause(self, kind: PauseKind, reason: str) -> Halt:
+    def pause(self, kind: PauseKind, reason: str, approvable: Sequence[str] = ()) -> Halt:
         work = self.work
         work.pauses += 1
+        work.invited &= kind in ("question", "dependencies")  # After any other pause, what was asked for is done.
         fingerprint = work.ci.fingerprint if work.ci else []
-        work.pause = Pause(kind=kind, number=work.pauses, text=reason, resume=self.task.state, fingerprint=fingerprint)
+        work.pause = Pause(
+            kind=kind,
+            number=work.pauses,
+            text=reason,
+            resume=self.task.state,
+            fingerprint=fingerprint,
+            approvable=list(approvable),
+        )
         return Halt(State.PAUSED, reason)
 
     async def checkout(

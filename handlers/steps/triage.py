@@ -11,14 +11,14 @@ from autodev.handlers.work import REPAIR
 RESULTS = {Blame.BASE: Result.AS_ON_BASE, Blame.FLAKY: Result.FLAKY, Blame.INFRASTRUCTURE: Result.INFRASTRUCTURE}
 
 
-async def triage(run: Run, verdict: Verdict) -> Verdict:
+async def triage(run: Run, verdict: Verdict, *, rerun: bool = True) -> Verdict:
     """The verdict with only our own failures still counted as failed."""
     work = run.work
     await _assign_blame(run, [check for check in verdict.failures if check.key not in work.blame])
     blamed = {check.key: work.blame[check.key] for check in verdict.failures}
     again = [check for check in verdict.failures if blamed[check.key] not in (Blame.OURS, Blame.BASE)]
     # A fix would run every job again anyway.
-    if again and Blame.OURS not in blamed.values() and await run.destination.rerun(again):
+    if rerun and again and Blame.OURS not in blamed.values() and await run.destination.rerun(again):
         work.ci_since = run.now
         return Verdict(status=Ci.PENDING)
     checks = [
@@ -27,9 +27,8 @@ async def triage(run: Run, verdict: Verdict) -> Verdict:
         else check
         for check in verdict.checks
     ]
-    results = {check.result for check in checks}
-    waiting = results & {Result.FLAKY, Result.INFRASTRUCTURE}
-    return Verdict(status=Ci.FAILED if Result.FAILED in results else Ci.PENDING if waiting else Ci.NONE, checks=checks)
+    rest = Verdict(status=Ci.FAILED, checks=checks)
+    return rest if rest.failures else Verdict(status=Ci.PENDING if rest.needs_person else Ci.NONE, checks=checks)
 
 
 async def _assign_blame(run: Run, failures: list[Check]) -> None:
@@ -42,7 +41,6 @@ async def _assign_blame(run: Run, failures: list[Check]) -> None:
         twin = next((other for other in on_base if other.name == check.name), None)
         work.blame[check.key] = blame(
             await _log(run, check),
-            fails_on_base=twin is not None,
             base_log=await _log(run, twin) if twin else None,
             evidence=work.proof.evidence if work.proof else None,
         )

@@ -20,8 +20,7 @@ MOST_OBJECTIONS = {"guards": 3, "checks": 4, "tests": 3, "weakened": 1, "proof":
 
 
 def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
-    by_git = cursor.purpose in (Purpose.MERGE, Purpose.REVERT) and not checkout.conflicts
-    if by_git or cursor.objected.get(kind, 0) >= MOST_OBJECTIONS[kind]:
+    if cursor.needs_no_agent(checkout.conflicts) or cursor.objected.get(kind, 0) >= MOST_OBJECTIONS[kind]:
         return False
     cursor.objected[kind] = cursor.objected.get(kind, 0) + 1
     cursor.objections.append(text)
@@ -61,10 +60,9 @@ async def _settle_dependencies(run: Run, base: str, trial: str) -> str:
     if setup.policy == "never":
         return reasons.SETUP_NOT_ALLOWED
     if setup.policy == "ask" and content != setup.approved:
-        setup.asked = content
         diff = await run.destination.mirror.diff(base, trial)
-        raise run.pause("dependencies", reasons.approve_dependencies(changed, diff.text))
-    setup.commit, setup.asked, setup.approved = trial, content, content
+        raise run.pause("dependencies", reasons.approve_dependencies(changed, diff.text), [content])
+    setup.commit, setup.approved = trial, content
     return ""
 
 

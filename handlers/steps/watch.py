@@ -33,9 +33,12 @@ async def watch(run: Run) -> Outcome:
     move = decisions.next_move(state, work, sight, ci, settings, run.now)
     work.ci = ci
     if move.state in WRITING and (why := await run.destination.hold()):
+        if why == reasons.IN_MERGE_QUEUE and work.ejected:  # It was put back, so that failure is history.
+            work.ejected = None
+            work.ci = ci = await _verdict(run, sight)
         if why != reasons.IN_MERGE_QUEUE or work.invited:
             work.notify(f"held:{work.head}:{why}", reasons.held(why, ci, conflict=bool(sight.conflict)))
-        return await wait(run, Move(State.WAITING_HUMAN_REVIEW), held=True)
+        return await wait(run, decisions.hand_over(work), held=True)
     return await wait(run, move) if move.state in WAITING else run.go(move.state)
 
 
@@ -44,7 +47,9 @@ def _interrupted(run: Run) -> Outcome | None:
     work, pause = run.work, run.work.pause
     if pause is None or pause.kind not in ("question", "dependencies"):
         return None
-    unanswered = work.question or (work.cursor and work.setup.asked != work.setup.approved)
+    unanswered = work.question or (
+        work.cursor and work.cursor.stage == "verify" and work.setup.approved not in pause.approvable
+    )
     return run.go(State.PAUSED, wait=decisions.DAY) if unanswered else run.go(pause.resume)
 
 
@@ -52,7 +57,9 @@ async def wait(run: Run, move: Move, *, held: bool = False) -> Outcome:
     work = run.work
     assert work.ci
     if move.pause and (work.pause is None or work.pause.text != move.reason):
-        run.pause(move.pause, move.reason)
+        weakened = decisions.unaccepted(work, work.proof) if work.proof and move.pause == "weakened" else []
+        run.pause(move.pause, move.reason, weakened)
+        work.handed_over &= not weakened
     if move.state == State.WAITING_HUMAN_REVIEW and not held:
         if work.invited or not work.handed_over:
             work.active_at = run.now
@@ -79,5 +86,5 @@ async def _verdict(run: Run, sight: Sight) -> Verdict:
         verdict = Verdict(
             status=Ci.FAILED, checks=[Check(name=name, result=Result.FAILED) for name in work.proof.suites]
         )
-    work.insisted = False
+    work.insisted &= verdict.status == Ci.PENDING
     return verdict

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from autodev.agents.coder import Feedback
 from autodev.agents.guards import Violation
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.templates import fence
@@ -53,6 +54,11 @@ def review(result: Review) -> str:
     listed = [f"{found.path}:{found.line or 1} ({found.severity}) {found.text}" for found in result.findings]
     said = fence("\n".join([result.summary, *listed]), "findings")
     return f"A reviewer asks for changes:\n{said}\nRefine it, {AGAIN}"
+
+
+def dependencies_refused(feedback: Sequence[Feedback]) -> str:
+    said = fence("\n\n".join(piece.text for piece in feedback), "feedback")
+    return f"A maintainer was asked to approve your change to the dependencies, and answered:\n{said}\nDo so, {AGAIN}"
 
 
 def reproduced(command: str) -> str:

@@ -27,6 +27,7 @@ IN_MERGE_QUEUE = "it is in the merge queue. Take it out of the queue and I will 
 APPROVED = "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to"
 IDLE = "nobody has touched it for fourteen days, so I have stopped paying for work on it. `/autodev fix` resumes it"
 SETUP_NOT_ALLOWED = "The change edits dependencies, and installing them was not allowed."
+EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that is not its doing. Add it to the queue again."
 IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
 INTERNAL = "AutoDev met an error that it could not get past. Its operator will find the cause in the logs."
 
@@ -166,7 +167,7 @@ def approve_dependencies(changed: Sequence[str], diff: str) -> str:
     shown = "".join(part for part in parts if any(path in part.partition("\n")[0] for path in changed))
     return (
         f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
-        "I need a writer's `/autodev approve` first; `/autodev cancel` drops it.\n\n"
+        "I need a writer's `/autodev approve` first. `/autodev fix TEXT` has it done another way.\n\n"
         f"{fenced(cut(shown, 20_000), 'diff')}"
     )
 

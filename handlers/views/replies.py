@@ -10,6 +10,7 @@ from autodev.handlers.views.status import HEADLINES
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
 NOTHING_TO_CANCEL = "AutoDev is not working on this, so there is nothing to cancel."
 NOTHING_TO_APPROVE = "Nothing here is waiting for approval. To approve the pull request itself, review it."
+APPROVAL_OUTDATED = "That came before my latest question. Read it, then approve again."
 ALREADY_MERGED = "AutoDev's pull request for this was merged. `/autodev run` starts a new task."
 ISSUE_IS_CLOSED = "This is closed. Reopen it first."
 ONLY_ON_ISSUES = "`/autodev run` works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."

@@ -7,10 +7,10 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.verdict import Ci, Result
 from autodev.handlers.views import evidence, reasons
-from autodev.handlers.work import Notice, Purpose, Work
+from autodev.handlers.work import REVIEW, Notice, Pause, Purpose, Work
 
-WORKING, REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
-LABELS = {WORKING, REVIEW, NEEDS_YOU, FAILED}
+WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
+LABELS = {WORKING, TO_REVIEW, NEEDS_YOU, FAILED}
 
 HEADLINES = {
     State.NEW: "planning",
@@ -29,7 +29,7 @@ HEADLINES = {
 
 
 def label(task: Task) -> str | None:
-    special = {State.WAITING_HUMAN_REVIEW: REVIEW, State.PAUSED: NEEDS_YOU, State.FAILED: FAILED}
+    special = {State.WAITING_HUMAN_REVIEW: TO_REVIEW, State.PAUSED: NEEDS_YOU, State.FAILED: FAILED}
     return special.get(task.state, WORKING if task.state.live else None)
 
 
@@ -97,7 +97,7 @@ def reason(task: Task, work: Work) -> str:
 
 def _what_now(task: Task, work: Work) -> str:
     if task.state in (State.FAILED, State.CANCELLED):
-        return f"{reason(task, work)}\n\n{_how_to_retry(work)}"
+        return f"{reason(task, work)}\n\n{_how_to_retry(task, work)}"
     if task.state != State.WAITING_HUMAN_REVIEW or work.pull is None:
         return reason(task, work)
     lines = [f"Review #{work.pull.number}, then merge it or request changes."]
@@ -110,7 +110,9 @@ def _what_now(task: Task, work: Work) -> str:
     return " ".join(lines)
 
 
-def _how_to_retry(work: Work) -> str:
+def _how_to_retry(task: Task, work: Work) -> str:
+    if task.kind == REVIEW:
+        return "`/autodev review` tries again."
     if work.pull and work.pull.open:
         return f"#{work.pull.number} stays open: `/autodev retry` goes on with it, and closing it deletes its branch."
     return "`/autodev retry` starts again."
@@ -131,26 +133,35 @@ def _plan(plan: Plan) -> str:
     return "\n\n".join(section for section in sections if section)
 
 
+def pause_key(task: Task, pause: Pause) -> str:
+    return f"paused:{task.run}:{pause.number}"
+
+
 def notice(task: Task, work: Work) -> Notice | None:
     """Edits notify nobody, so a failure or a question is a new comment."""
     if task.state == State.FAILED:
-        body = f"@{task.authorised_by} **AutoDev stopped.** {reason(task, work)}\n\n{_how_to_retry(work)}"
+        body = f"@{task.authorised_by} **AutoDev stopped.** {reason(task, work)}\n\n{_how_to_retry(task, work)}"
         return Notice(key=f"failed:{task.run}", text=body)
     if task.state == State.PAUSED and work.pause:
-        return Notice(key=f"paused:{task.run}:{work.pause.number}", text=f"@{task.authorised_by} {reason(task, work)}")
+        return Notice(key=pause_key(task, work.pause), text=f"@{task.authorised_by} {reason(task, work)}")
     return None
 
 
 def commit_status(task: Task, work: Work) -> tuple[str, str] | None:
     if task.state == State.COMPLETED or (work.pull and not work.pull.open):
         return None
-    if task.state == State.WAITING_HUMAN_REVIEW:
-        red = work.ci is not None and work.ci.status == Ci.FAILED
-        return ("failure", "CI is red; waiting for a person") if red else ("success", "Ready for a person's review")
+    red = work.ci is None or work.ci.status == Ci.FAILED
+    if (
+        task.state in (State.WAITING_HUMAN_REVIEW, State.CANCELLED)
+        and work.handed_over
+        and not (red or work.unreviewed)
+    ):
+        return "success", "Ready for a person's review"
     return {
+        State.WAITING_HUMAN_REVIEW: ("failure" if red else "pending", "Work is waiting, and AutoDev may not push"),
         State.PAUSED: ("pending", "Waiting for a person; see the issue"),
         State.FAILED: ("failure", "AutoDev stopped; see the issue"),
-        State.CANCELLED: ("error", "Cancelled before the hand-over") if not work.handed_over else None,
+        State.CANCELLED: ("error", "Cancelled before it was finished"),
     }.get(task.state, ("pending", "AutoDev is working"))
 
 

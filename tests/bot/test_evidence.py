@@ -231,3 +231,29 @@ packages:
     _, pull = await world.handed_over(files=files)
     assert "Run in the sandbox: `core: test -e core.txt`, `web: test -e ../core/core.txt`." in pull.body
     assert "In core/: Keep it small." in world.asked(CODER)[0].system
+
+
+async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_approval_does_not_cover_it(world):
+    world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py"), done())
+    issue, pull = await world.handed_over(calculator(world))
+    world.github.webhooks.hold("issue_comment.created")
+    pull.comment("/autodev approve")
+    pull.push({"test_calc.py": REGRESSION.replace("self.assertEqual(add(0, 0), 0)", "pass")})
+    await world.until(issue, "PAUSED")
+    world.github.webhooks.resume()
+    pull.approve()
+    issue.repo.push("main", {"calc.py": "conflicting\n"})
+    await world.wait(3600)
+    assert "came before my latest question" in world.said(pull)[0]
+    assert (await world.state(issue), pull.draft, world.commit_status(pull)) == ("PAUSED", True, "pending")
+
+
+async def test_a_change_to_the_dependencies_can_be_turned_down(world):
+    world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
+    without = write("helo\n", "requirements.txt") + write("hel\n")
+    world.model.script(CODER, write("new\n", "requirements.txt"), done(), without, done())
+    issue = world.labelled(files=SET_UP)
+    await world.until(issue, "PAUSED")
+    await world.command(issue, "/autodev fix Add no dependency")
+    assert "Add no dependency" in world.asked(CODER)[2].latest
+    assert [file.path for file in issue.repo.pulls[0].files] == ["greeting.txt"]

@@ -83,6 +83,11 @@ CASES = {
     "policy checks fail": ("passed", [job("a", "success"), job("DCO", "failure"), status("cla/x", "pending")], {}),
     "a policy check proves nothing": ("none", [job("DCO", "success")], {}),
     "tests of approvals are tests": ("failed", [job("approval tests", "failure")], {}),
+    "so is a job for a part of that name": ("failed", [job("ci (approval-service)", "failure")], {}),
+    "an approval gate": ("passed", [job("a", "success"), job("Require approvals", "failure")], {}),
+    "a workflow failed after its last job": ("failed", [job("a", "success"), workflow("failure")], {}),
+    "a required job awaits somebody": ("none", [job("a", "success"), job("b", "action_required")], {"required": ["b"]}),
+    "our own check is required": ("passed", [job("a", "success")], {"required": ["AutoDev evidence"]}),
     "ignored": ("passed", [job("a", "success"), job("Test [nightly]", "failure")], {"ignore": ["test [n*"]}),
 }
 

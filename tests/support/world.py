@@ -132,6 +132,13 @@ class World:
         statuses = [status for status in pull.repo.statuses if (status.sha, status.context) == (pull.head_sha, context)]
         return statuses[-1].state if statuses else None
 
+    async def heard(self):
+        """Until every webhook so far is handled, while a step may still be held."""
+        await self.github.idle()
+        waiting = (schema.jobs.c.kind == "handle") & (schema.jobs.c.status == "waiting")
+        while await self.harness.service.database.read(jobs.describe, waiting):
+            pass
+
     async def retrying(self):
         """The jobs whose last run raised."""
         return await self.harness.service.database.read(jobs.describe, schema.jobs.c.error.is_not(None))
