@@ -8,11 +8,11 @@ demo: .venv/installed
 	$(BIN)/autodev demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
-# The long runs: every crash point, the full storm, installed copies, real toolchains.
+# The long runs: every crash point, the full storm, rarer paths, installed copies, real toolchains.
 sweep: .venv/installed-dev
-	$(BIN)/pytest -n auto -m sweep
+	$(BIN)/pytest -n auto --dist worksteal -m sweep
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

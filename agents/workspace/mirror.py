@@ -7,12 +7,21 @@ import fcntl
 import hashlib
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, MutableMapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, read_diff
-from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK, Git, GitError, create_git_dir, inherited
+from autodev.agents.workspace.git import (
+    EXECUTABLE,
+    FILE,
+    SYMLINK,
+    Git,
+    GitError,
+    create_git_dir,
+    inherited,
+    split_records,
+)
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}")
@@ -20,6 +29,7 @@ _REF = re.compile(r"[^\x00-\x20:*^~?\[\\]+")
 _ABSENT = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|invalid refspec")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _MOST_SYMLINKS = 8
+LARGEST_ANSWER = 2 * 2**20
 
 
 class MissingRef(GitError):
@@ -31,9 +41,20 @@ class BranchExists(GitError):
 
 
 class Mirror:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, answers: MutableMapping[tuple[object, ...], bytes]) -> None:
         self.path = path
+        self._answers = answers
         self._git = Git(cwd=path, git_dir=path)
+
+    async def _about(self, object_id: str, *args: str, stdin: bytes = b"") -> bytes:
+        """Run a query about an object. If that is named by its id, the answer cannot change and is remembered."""
+        key = (self.path, stdin, *args)
+        if key in self._answers and self.path.exists():
+            return self._answers[key]
+        answer = await self._git.run(*args, stdin=stdin)
+        if _COMMIT_ID.fullmatch(object_id) and len(answer) < LARGEST_ANSWER:
+            self._answers[key] = answer
+        return answer
 
     async def fetch(self, url: str, refs: Sequence[str], token: str | None = None) -> list[str]:
         """Bring in full ref names or commit ids from a URL or a local path, and return the commit of each."""
@@ -61,8 +82,15 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         """Whether the commit is here with all that it refers to; a killed fetch can leave just a part."""
         try:
-            await self._git.run(
-                "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", stdin=f"{commit}^{{commit}}\n".encode()
+            await self._about(
+                commit,
+                "rev-list",
+                "--objects",
+                "--quiet",
+                "--stdin",
+                "--not",
+                "--all",
+                stdin=f"{commit}^{{commit}}\n".encode(),
             )
         except GitError:
             return False
@@ -74,25 +102,32 @@ class Mirror:
             path = os.path.normpath(path)
             if path.split("/")[0] in ("", ".", ".."):
                 return None
-            entries = await self._git.records("ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
+            entries = split_records(
+                await self._about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
+            )
             if not entries or not entries[0].startswith((FILE, EXECUTABLE, SYMLINK)):
                 return None
-            content = await self._git.run("cat-file", "blob", entries[0].split()[2])
+            blob = entries[0].split()[2]
+            content = await self._about(blob, "cat-file", "blob", blob)
             if not entries[0].startswith(SYMLINK):
                 return content[:limit]
             path = str(Path(path).parent / os.fsdecode(content.partition(b"\0")[0][:4096]))
         return None
 
     async def files(self, commit: str) -> list[str]:
-        return await self._git.records("ls-tree", "-rz", "--name-only", "--end-of-options", commit)
+        return list(await self.blobs(commit))
 
     async def blobs(self, commit: str) -> dict[str, str]:
         """Each file's object id, by its path."""
-        entries = await self._git.records("ls-tree", "-rz", "--end-of-options", commit)
+        entries = split_records(await self._about(commit, "ls-tree", "-rz", "--end-of-options", commit))
         return {path: header.split()[2] for header, path in (entry.split("\t", 1) for entry in entries)}
 
     async def tree(self, commit: str) -> str:
-        return await self._git.text("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+        return (
+            (await self._about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}"))
+            .decode()
+            .strip()
+        )
 
     async def merge_base(self, a: str, b: str) -> str | None:
         return await self._git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
@@ -137,6 +172,8 @@ class Mirror:
     async def _writing(self) -> AsyncIterator[Git]:
         """Be the only writer, among processes too. git inherits the lock, so one that outlives us still holds it."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.exists():  # Somebody has cleared the cache.
+            self._answers.clear()
         self.path.mkdir(exist_ok=True)
         with (self.path / "writer").open("w") as lock:
             while True:

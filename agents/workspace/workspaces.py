@@ -6,10 +6,12 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 from weakref import WeakValueDictionary
 
+from cachetools import LRUCache
+
 from autodev.agents.workspace.checkout import Checkout
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import GitError, write_atomically
-from autodev.agents.workspace.mirror import Mirror
+from autodev.agents.workspace.mirror import LARGEST_ANSWER, Mirror
 from autodev.agents.workspace.worktree import Worktree
 
 _START = "start.json"  # Written last and removed first: a folder without it is half-made.
@@ -19,10 +21,15 @@ class Workspaces:
     def __init__(self, root: Path) -> None:
         self.root = Path(root).resolve()
         self._mirrors: dict[str, Mirror] = {}
+        self._answers: LRUCache[tuple[object, ...], bytes] = LRUCache(
+            8 * LARGEST_ANSWER, lambda answer: len(answer) + 500
+        )
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def mirror(self, key: str) -> Mirror:
-        return self._mirrors.setdefault(key, Mirror(self.root / "mirrors" / f"{quote(key, safe='')}.git"))
+        return self._mirrors.setdefault(
+            key, Mirror(self.root / "mirrors" / f"{quote(key, safe='')}.git", self._answers)
+        )
 
     async def checkout(
         self,

@@ -150,6 +150,7 @@ class GitHubApp:
         return token
 
 
+@functools.cache
 def _signing_key(pem: str) -> RSAPrivateKey:
     with contextlib.suppress(ValueError, TypeError):
         if isinstance(key := load_pem_private_key(pem.encode(), password=None), RSAPrivateKey):

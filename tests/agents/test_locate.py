@@ -10,7 +10,7 @@ from autodev.agents.locate import cache, folder, languages, paths
 from autodev.agents.locate.folder import rank_folder
 from autodev.agents.locate.hints import LONGEST_HINTS, hints
 from autodev.agents.locate.index import Index
-from autodev.agents.workspace import Mirror
+from autodev.agents.workspace import Workspaces
 from autodev.app.errors import SetupError
 from autodev.handlers.cli.locate import locate
 from support.git import Symlink, commit, make_repository, write_files
@@ -36,7 +36,7 @@ def rank(tmp_path):
 @pytest.fixture
 def advise(tmp_path):
     async def advise(issue):
-        mirror = Mirror(tmp_path / "mirror")
+        mirror = Workspaces(tmp_path).mirror("mirror")
         [head] = await mirror.fetch(str(tmp_path / "repo"), ["HEAD"])
         return await hints(mirror, head, issue, tmp_path / "cache")
 

@@ -22,6 +22,7 @@ async def test_a_fast_check_does_not_decide_before_a_slow_one_has_appeared(world
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
+@pytest.mark.sweep
 async def test_a_result_for_an_older_commit_is_ignored(world):
     issue, repo, pull = await opened(world)
     old = repo.add_check(pull.head, "test")
@@ -46,6 +47,7 @@ async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
     ("conclusion", "advice"),
     [("action_required", "approves the run"), ("cancelled", "Re-run it"), ("startup_failure", "do not fix blind")],
 )
+@pytest.mark.sweep
 async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world, conclusion, advice):
     issue, repo, pull = await opened(world)
     repo.add_run(pull.head, "CI", {}, conclusion=conclusion)
@@ -116,6 +118,7 @@ async def test_a_failure_that_cannot_be_read_or_reproduced_is_not_fixed_blind(wo
     assert ("`jenkins` failed with no log" in world.said(issue)[-1], world.asked(FIXER)) == (True, [])
 
 
+@pytest.mark.sweep
 async def test_ci_is_polled_when_its_events_are_lost(world):
     repo = world.repository(ci=False)
     workflow = repo.add_workflow("CI", {"lint": lint})

@@ -3,6 +3,7 @@
 import pytest
 
 from autodev.app.testing.model import finish
+from support.programs import in_sweep
 from support.world import CODER, FIXER, REVIEWER, answered, approve, done, write
 
 NO_CAPITAL = {"path": "greeting.txt", "line": 1, "severity": "minor", "text": "It lacks a capital letter."}
@@ -103,7 +104,7 @@ async def test_the_fix_findings_button(world):
     assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
 
 
-@pytest.mark.parametrize("how", ["button", "re-run", "re-run all"])
+@pytest.mark.parametrize("how", ["button", *in_sweep("re-run", "re-run all")])
 async def test_a_failure_is_retried_from_its_check_run(world, how):
     world.model.script(CODER, write("hello!\n"), done())
     issue = world.labelled(config="max_attempts: 1")
@@ -116,6 +117,7 @@ async def test_a_failure_is_retried_from_its_check_run(world, how):
     assert check.conclusion == "neutral"
 
 
+@pytest.mark.sweep
 async def test_re_run_on_a_review_reviews_again(world):
     _, pull = await world.handed_over()
     world.model.script(REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="On second thoughts."))
@@ -136,7 +138,7 @@ async def test_a_review_with_many_findings_sends_annotations_in_batches_without_
     assert "waiting for your review" in world.status(issue)
 
 
-@pytest.mark.parametrize("method", ["merge", "squash"])
+@pytest.mark.parametrize("method", ["merge", *in_sweep("squash")])
 async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, method):
     issue, pull = await world.handed_over()
     assert "undoes a merged pull request" in await world.command(pull, "/autodev revert")
@@ -151,6 +153,7 @@ async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, metho
     assert (f"Reverts #{pull.number}." in undo.body, len(world.model.requests)) == (True, asked)
 
 
+@pytest.mark.sweep
 async def test_revert_undoes_every_commit_of_a_rebase_merge(world):
     repo = world.repository()
     commits = [({"greeting.txt": "hi\n"}, "Shorten"), ({"new.txt": "new\n"}, "Add a file")]

@@ -4,6 +4,7 @@ import pytest
 
 from autodev.app.testing.model import rate_limited
 from support import downloads
+from support.programs import in_sweep
 from support.world import CODER, PLANNER, done, plan, write
 
 pytestmark = pytest.mark.faults
@@ -57,6 +58,7 @@ async def test_after_downtime_it_catches_up_from_the_delivery_log(world):
     assert (await world.state(first), await world.state(second)) == ("COMPLETED", "WAITING_TESTS")
 
 
+@pytest.mark.sweep
 async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(world):
     issue, pull = await world.handed_over()
     await world.harness.stop()
@@ -78,7 +80,7 @@ async def test_it_works_behind_a_firewall(world):
     assert await world.state(issue) == "CANCELLED"
 
 
-@pytest.mark.parametrize("limit", ["primary", "secondary", "429"])
+@pytest.mark.parametrize("limit", ["primary", *in_sweep("secondary", "429")])
 async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     if limit == "primary":
@@ -95,6 +97,7 @@ async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     assert later[0] >= refused[0] + 119
 
 
+@pytest.mark.sweep
 async def test_writes_are_paced_under_the_content_limits(world):
     world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 12, 30
     await world.restart(AUTODEV_WRITES_PER_MINUTE="11", AUTODEV_WRITES_PER_HOUR="29")
@@ -128,6 +131,7 @@ async def test_looking_again_is_conditional(world):
     assert {request.status for request in world.github.requests if "/repos/" in request.path} == {304}
 
 
+@pytest.mark.sweep
 async def test_a_model_that_is_busy_for_long_is_waited_for(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     world.model.script(PLANNER, rate_limited(3, retry_after=600), plan())
@@ -162,6 +166,7 @@ async def test_the_handlers_take_githubs_own_example_payloads(world):
     assert await world.retrying() == []
 
 
+@pytest.mark.sweep
 async def test_cues_during_an_outage_spend_no_attempts(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="3", AUTODEV_RETRY_SECONDS="600")
     issue, _ = await world.handed_over()
@@ -171,6 +176,7 @@ async def test_cues_during_an_outage_spend_no_attempts(world):
         assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
+@pytest.mark.sweep
 async def test_commands_that_change_places_keep_their_meaning(world):
     repo = world.repository()
     called_off, started = repo.open_issue("One"), repo.open_issue("Two")
@@ -184,6 +190,7 @@ async def test_commands_that_change_places_keep_their_meaning(world):
     assert (await world.state(called_off), await world.state(started)) == (None, "WAITING_TESTS")
 
 
+@pytest.mark.sweep
 async def test_one_unreadable_delivery_holds_up_no_other(world):
     repo = world.repository()
     first, second = repo.open_issue("One"), repo.open_issue("Two")
@@ -199,6 +206,7 @@ async def test_one_unreadable_delivery_holds_up_no_other(world):
     assert await world.state(first) == "WAITING_TESTS"
 
 
+@pytest.mark.sweep
 async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
     issue, pull = await world.handed_over()
     await world.restart(AUTODEV_ALLOWED_REPOS="acne/*")

@@ -4,6 +4,7 @@ import pytest
 
 from autodev.app.testing.github import File
 from autodev.app.testing.model import Gate, call
+from support.programs import in_sweep
 from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, write
 
 
@@ -59,7 +60,7 @@ async def test_a_base_that_moved_into_conflict_is_merged_in_and_resolved(world):
 
 
 @pytest.mark.parametrize("how", ["close", "delete the branch"])
-@pytest.mark.parametrize("heard", [True, False])
+@pytest.mark.parametrize("heard", [True, *in_sweep(False)])
 async def test_a_closed_pull_request_or_a_deleted_branch_stops_the_work(world, how, heard):
     issue, pull, gate = await revising(world, write("Hello\n"))
     if not heard:
@@ -108,8 +109,8 @@ async def coding(world):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("heard", [True, False])
-@pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
+@pytest.mark.parametrize("heard", [True, *in_sweep(False)])
+@pytest.mark.parametrize("move", ["rename", *in_sweep("rename and reuse the name", "transfer")])
 async def test_a_repository_that_moves_is_followed(world, move, heard):
     await world.restart(AUTODEV_ALLOWED_REPOS="*/*")
     world.github.install("globex")
@@ -126,8 +127,8 @@ async def test_a_repository_that_moves_is_followed(world, move, heard):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("heard", [True, False])
-@pytest.mark.parametrize("loss", ["archive", "remove_from_installation", "delete", "uninstall", "transfer"])
+@pytest.mark.parametrize("heard", [True, *in_sweep(False)])
+@pytest.mark.parametrize("loss", ["archive", *in_sweep("remove_from_installation", "delete", "uninstall", "transfer")])
 async def test_a_repository_that_is_lost_cancels_its_task_and_keeps_the_work(world, loss, heard):
     world.github.install("globex")
     issue, gate = await coding(world)

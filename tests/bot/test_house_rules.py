@@ -47,6 +47,7 @@ async def test_trigger_opened_starts_writers_issues_only(world):
     assert (await world.state(theirs), await world.state(ours)) == (None, "WAITING_TESTS")
 
 
+@pytest.mark.sweep
 async def test_allowed_teams(world):
     repo = world.repository(config="allowed_teams: ['@acme/core']\n")
     world.github.add_team("core", ["lead"])
@@ -60,6 +61,7 @@ async def test_allowed_teams(world):
     assert await world.state(issue) == "WAITING_TESTS"
 
 
+@pytest.mark.sweep
 async def test_base_branch_and_a_missing_one(world):
     repo = world.repository(config="base_branch: develop\n")
     issue = world.labelled(repo)
@@ -146,6 +148,7 @@ async def test_an_approved_pull_request_gets_no_push_unasked(world):
     assert len(pull.commits) == 2
 
 
+@pytest.mark.sweep
 async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     issue, pull = await world.handed_over()
     gate = Gate()
@@ -162,6 +165,7 @@ async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     assert (len(pull.commits), len(world.conversations(CODER))) == (2, 2)
 
 
+@pytest.mark.sweep
 async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
     issue, pull = await world.handed_over()
     issue.repo.push("main", {"other.txt": "wants hi\n"})
@@ -174,6 +178,7 @@ async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world
     assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
 
 
+@pytest.mark.sweep
 @pytest.mark.faults
 async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")

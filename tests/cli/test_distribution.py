@@ -35,6 +35,7 @@ async def test_the_demo_says_that_it_is_scripted(tmp_path):
     assert "replies are scripted" in ran.out
 
 
+@pytest.mark.sweep
 async def test_the_live_demo_calls_the_operators_model(tmp_path):
     need("bwrap", "bubblewrap")
     assert (await autodev("demo", "--live", cwd=tmp_path)).code == 2

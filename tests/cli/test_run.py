@@ -41,6 +41,7 @@ async def test_the_patch_goes_to_standard_output_and_the_working_tree_is_untouch
     assert (repo / "greeting.txt").read_text() == "hello\n"
 
 
+@pytest.mark.sweep
 async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp_path):
     _, repo, run = local
     (tmp_path / "bin").mkdir()
@@ -52,6 +53,7 @@ async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp
     assert (again.code, "already exists" in again.err) == (2, True)
 
 
+@pytest.mark.sweep
 async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     model, _, run = local
     model.script(CODER, write("broken\n"), *[done()] * 4)
@@ -62,6 +64,7 @@ async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     assert "The work so far is in" in ran.err
 
 
+@pytest.mark.sweep
 async def test_a_question_and_a_cap_each_stop_the_run(local):
     model, _, run = local
     capped = await run("--max-cost", "0.01")

@@ -102,6 +102,7 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)
 
 
+@pytest.mark.sweep
 async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab):
     parent = commit(lab.repo, {".github/autodev.yml": CONFIG})
     commit(lab.repo, {"greeting.txt": "hello\n", "later.txt": "Say hello\n"}, "Greet well")
@@ -178,6 +179,7 @@ async def test_an_outage_stops_the_run(lab):
     assert (statuses(report), "HTTP 529" in report.stopped, report.cost_usd > 0) == (["not attempted"] * 2, True, True)
 
 
+@pytest.mark.sweep
 async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_is_raised(lab):
     lab.instances({})
     lab.model.script(PLANNER, *[think("Hm. " * 2000) + call("read_file", path="greeting.txt")] * 20)

@@ -29,3 +29,8 @@ def test_a_misspelt_name_gets_the_nearest():
     assert misspelt({"AUTODEV_ALLOWED_REPO": "a/b", "AUTODEV_HOST": "x"}) == {
         "AUTODEV_ALLOWED_REPO": "AUTODEV_ALLOWED_REPOS"
     }
+
+
+async def test_it_refuses_to_start_without_a_webhook_secret(harness):
+    with pytest.raises(SetupError, match="AUTODEV_WEBHOOK_SECRET"):
+        await harness.start(AUTODEV_WEBHOOK_SECRET="")
