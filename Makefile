@@ -2,7 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test sweep lint format pins
+.PHONY: install demo test sweep lint format pins
+
+install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/autodev demo

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -25,7 +26,7 @@ from autodev.handlers.bot import router
 from autodev.handlers.config.file import ConfigError, read_layer
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.destinations.local import LOCAL, mirror_of
-from autodev.handlers.settings import BotSettings
+from autodev.handlers.settings import BotSettings, with_runner_mounted
 from autodev.handlers.views import local as view
 from autodev.handlers.work import RESOLVE, Asked, Work
 from autodev.handlers.workshop import start_sandbox, workshop
@@ -71,14 +72,18 @@ def check_repository(folder: Path, branch: str | None, say: Callable[[str], None
         done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
         return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
 
+    if not shutil.which("git"):
+        raise SetupError("git is not on PATH. Install it.")
     if not (top := git("rev-parse", "--show-toplevel")):
         raise SetupError(f"{folder} is not in a git work tree.")
     if not git("rev-parse", "--verify", "HEAD"):
         raise SetupError(f"{top} has no commit yet. Commit the files first.")
     if branch is not None and git("check-ref-format", "--branch", branch) != branch:
         raise SetupError(f"{branch!r} cannot be the name of a branch.")
-    if branch and git("for-each-ref", f"refs/heads/{branch}"):
-        raise SetupError(f"The branch {branch} already exists. Choose another name.")
+    for taken in (git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads") or "").split() if branch else []:
+        # git cannot have both `a` and `a/b`.
+        if f"{taken}/".startswith(f"{branch}/") or f"{branch}/".startswith(f"{taken}/"):
+            raise SetupError(f"The branch {taken} already exists. Choose another name.")
     if git("status", "--porcelain", "--untracked-files=no"):
         say("warning: work starts from HEAD, so your uncommitted changes are not seen.")
     return Path(top)
@@ -130,6 +135,7 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
 async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
     require_key(environ)
     config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command)
+    environ = with_runner_mounted(environ, wanted.test_command)
     async with open_local(await with_local_sandbox(environ, say), cache_folder(), say) as service:
         return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
 

@@ -1,5 +1,8 @@
 """The operator's settings for AutoDev's own bot."""
 
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
@@ -67,3 +70,12 @@ class BotSettings(FromEnvironment):
     def agent_options(self, role: str) -> AgentOptions:
         model, effort = getattr(self, f"{role}_model") or self.model, getattr(self, f"{role}_effort")
         return AgentOptions(model, effort, self.max_turns, self.agent_seconds)
+
+
+def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:
+    """A test command that the user typed may start a program of a virtual environment, which must then be visible."""
+    program = shutil.which(next(iter((typed_command or "").split()), ""))
+    prefix = Path(program).parent.parent if program and Path(program).is_absolute() else None
+    if prefix is None or not (prefix / "pyvenv.cfg").is_file():
+        return dict(environ)
+    return {**environ, "AUTODEV_SANDBOX_MOUNTS": f"{prefix},{environ.get('AUTODEV_SANDBOX_MOUNTS', '')}"}

@@ -80,6 +80,7 @@ async def workshop(service: Service) -> AsyncIterator[Workshop]:
     if not settings.anthropic_api_key:
         logger(__name__).warning("ANTHROPIC_API_KEY is not set: webhooks are handled, but every task will fail")
     workspaces = Workspaces(service.settings.data_dir.expanduser())
+    workspaces.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     environments = open_environments(settings, service.environ, sandbox, workspaces)
     model = open_model(settings)
     try:

@@ -55,11 +55,11 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.agents.workspace import GitError, Workspaces
     from autodev.app.settings import Settings, read_environment
-    from autodev.handlers.settings import BotSettings
+    from autodev.handlers.settings import BotSettings, with_runner_mounted
     from autodev.handlers.workshop import open_environments, start_sandbox
 
     git_dir, commits = await _resolve(repo, base, head)
-    environ = read_environment()
+    environ = with_runner_mounted(read_environment(), command)
     settings = BotSettings.load(environ)
     with tempfile.TemporaryDirectory(prefix="autodev-verify-") as folder:
         workspaces = Workspaces(Path(folder))

@@ -172,7 +172,7 @@ def test_placeholders_and_lookalikes_raise_no_alarm():
         "ghp" + "_" + "x" * 36,
         "AKIA" + "IOSFODNN7EXAMPLE",
         "postgres://user:password@db.acme.io postgres://app:Zk39vQ1x@localhost https://u:${DB_KEY}@acme.io",
-        "https://acme.io:8080/people/@ada https://ada:Zk39vQ1x@example.com",
+        "https://acme.io:8080/people/@user https://user:Zk39vQ1x@example.com",
         'if pem.startswith("-----BEGIN PRIVATE KEY-----"):',
         "=======",
     )

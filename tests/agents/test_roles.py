@@ -26,7 +26,7 @@ async def rig(tmp_path):
 
 
 async def test_the_planner_is_briefed_and_cannot_write(rig):
-    request = Request("Title", "Odd \ud83d text", [Remark("ada", "Floats too.")])
+    request = Request("Title", "Odd \ud83d text", [Remark("maintainer", "Floats too.")])
     assignment = Assignment(request, "Use tabs.", "Be brief.")
     rig.scripted.script("You are AutoDev's planner", call("write_file", path="x", content=""), finish(**PLAN))
     run = await rig.run(PLANNER, planner_brief(assignment, ["calc.py"], hints="See add()."))

@@ -1,6 +1,7 @@
 """autodev.yml as people really save it."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from autodev.app.settings import Settings
 from autodev.handlers.config.file import ConfigError, parse_config
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.decisions import format_message
-from autodev.handlers.settings import BotSettings
+from autodev.handlers.settings import BotSettings, with_runner_mounted
 
 CLEAN = "label: robot\nmax_files: 8\nmax_complexity: XS\ndraft: false\nblocked_paths:\n  - docs/\nbase_branch: 1.10\n"
 VALUES = {
@@ -99,6 +100,12 @@ def test_a_repository_cannot_pass_a_ceiling_or_unblock_a_path():
 def test_a_ceiling_below_the_default_holds_too():
     assert effective("", AUTODEV_MAX_FILES_CEILING="2").config.max_files == 2
     assert effective("", AUTODEV_MAX_FILES="40").config.max_files == 40
+
+
+def test_the_virtual_environment_of_a_typed_test_command_is_mounted():
+    mounts = BotSettings.load(with_runner_mounted({}, f"{sys.executable} -m pytest")).sandbox_mounts
+    assert mounts == [sys.prefix]
+    assert with_runner_mounted({}, "sh test.sh") == with_runner_mounted({}, None) == {}
 
 
 def test_commit_formats():

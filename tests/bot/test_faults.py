@@ -1,8 +1,10 @@
 """Downtime, lost answers and rate limits: nothing is lost, and nothing is done twice."""
 
+import shutil
+
 import pytest
 
-from autodev.app.testing.model import rate_limited
+from autodev.app.testing.model import Gate, call, rate_limited
 from support import downloads
 from support.programs import in_sweep
 from support.world import CODER, PLANNER, done, plan, write
@@ -214,3 +216,19 @@ async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
     await world.restart(AUTODEV_ALLOWED_REPOS="acme/*")
     pull.merge()
     assert await world.state(issue) == "COMPLETED"
+
+
+async def test_mirrors_and_checkouts_are_rebuilt_from_the_database(world):
+    gate = Gate()
+    world.model.script(CODER, write("hello\n"), gate, call("read_file", path="greeting.txt"), done())
+    issue = world.labelled()
+    await gate.reached.wait()
+    data = world.harness.service.settings.data_dir
+    await world.harness.stop()
+    for folder in [path for path in data.iterdir() if path.is_dir()]:
+        shutil.rmtree(folder)
+    gate.release()
+    await world.restart()
+    await published(world, issue)
+    assert "hello" in world.asked(CODER)[-1].latest
+    assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == "hello\n"

@@ -49,7 +49,7 @@ async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp
     ran = await run("--branch", "fix/greeting", PATH=str(tmp_path / "bin"))
     assert (ran.code, ran.out, "no sandbox" in ran.err) == (0, "", True)
     assert git(repo, "show", "fix/greeting:greeting.txt").strip() == "hello"
-    again = await run("--branch", "fix/greeting")
+    again = await run("--branch", "fix/greeting/again")
     assert (again.code, "already exists" in again.err) == (2, True)
 
 

@@ -21,7 +21,7 @@ from support.process import autodev, spawn
 from support.programs import need
 from support.world import CODER, PLANNER, done, plan, script_defaults, write
 
-INSTANCE = {"instance_id": "a-1", "repo": "ada/project", "base_commit": "a" * 40, "problem_statement": "Say hello"}
+INSTANCE = {"instance_id": "a-1", "repo": "acme/project", "base_commit": "a" * 40, "problem_statement": "Say hello"}
 # Set-up keeps a copy of the code, as a build does. A file that it named outright would be part of the cache's key.
 CONFIG = "test_command: sh tests/check.sh\nsetup: cat g*.txt o*.txt > built.txt\n"
 SEARCH = "git cat-file --batch-all-objects --batch | grep -a hello; git log --all --oneline; grep . built.txt"
@@ -282,8 +282,8 @@ def test_a_bad_instance_is_named_by_line_and_cause(tmp_path, line, cause):
 
 
 def test_repositories_come_from_a_template_or_a_folder(tmp_path):
-    assert source_of("ada/project", "https://example.com/{repo}.git") == "https://example.com/ada/project.git"
-    with pytest.raises(SetupError, match="has no clone of ada/project"):
-        source_of("ada/project", str(tmp_path))
-    clone = make_repository(tmp_path / "ada__project", {"a": "a"})
-    assert source_of("ada/project", str(tmp_path)) == str(clone)
+    assert source_of("acme/project", "https://example.com/{repo}.git") == "https://example.com/acme/project.git"
+    with pytest.raises(SetupError, match="has no clone of acme/project"):
+        source_of("acme/project", str(tmp_path))
+    clone = make_repository(tmp_path / "acme__project", {"a": "a"})
+    assert source_of("acme/project", str(tmp_path)) == str(clone)

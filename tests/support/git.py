@@ -20,7 +20,7 @@ class Executable:
 
 def git(repository, *args, stdin=None):
     """Run git as a person with no configuration would, and return what it printed."""
-    person = {"NAME": "Ada", "EMAIL": "ada@example.com"}
+    person = {"NAME": "maintainer", "EMAIL": "maintainer@example.com"}
     env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
     env |= {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
     done = subprocess.run(["git", *map(str, args)], cwd=repository, env=env, input=stdin, capture_output=True)

@@ -1,0 +1,46 @@
+"""The GitHub client against servers that are not GitHub."""
+
+import pytest
+from aiohttp import web
+
+from autodev.app.errors import Refused
+from autodev.app.github.api import Unavailable
+from autodev.app.github.app import open_app
+from autodev.app.settings import Settings
+
+
+@pytest.fixture
+def serve(aiohttp_raw_server):
+    async def start(respond):
+        async def handle(request):
+            server.seen.append(request.path)
+            return respond()
+
+        server = await aiohttp_raw_server(handle)
+        server.seen = []
+        return server
+
+    return start
+
+
+def app_at(harness, server):
+    return open_app(
+        Settings.load(harness.environ | {"AUTODEV_GITHUB_URL": str(server.make_url("/api/v3"))}), harness.clock
+    )
+
+
+async def test_a_credential_goes_to_no_other_host(harness, serve):
+    other = await serve(web.Response)
+    elsewhere = str(other.make_url("/app"))
+    async with app_at(harness, await serve(lambda: web.Response(status=301, headers={"Location": elsewhere}))) as app:
+        with pytest.raises(Refused, match="301"):
+            await app.identity()
+        with pytest.raises(ValueError, match="never sent"):
+            await app.installation(1).getitem(elsewhere)
+    assert other.seen == []
+
+
+async def test_a_web_page_in_place_of_the_api_is_explained(harness, serve):
+    async with app_at(harness, await serve(lambda: web.Response(text="<html>", content_type="text/html"))) as app:
+        with pytest.raises(Unavailable, match="is not GitHub's API"):
+            await app.identity()
