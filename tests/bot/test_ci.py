@@ -33,6 +33,7 @@ async def test_a_result_for_an_older_commit_is_ignored(world):
     assert "CI green" in world.status(issue)
 
 
+@pytest.mark.sweep
 async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
     issue, repo, pull = await opened(world)
     stuck = repo.add_check(pull.head, "stuck")
@@ -58,6 +59,7 @@ async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world, conclus
     assert (await world.state(issue), world.asked(FIXER)) == ("WAITING_HUMAN_REVIEW", [])
 
 
+@pytest.mark.sweep
 async def test_a_required_job_that_never_ran_is_not_called_green(world):
     issue, repo, pull = await opened(world, config="draft: false")
     repo.require_checks("integration", classic=True)
@@ -67,6 +69,7 @@ async def test_a_required_job_that_never_ran_is_not_called_green(world):
     assert world.asked(REVIEWER) == []
 
 
+@pytest.mark.sweep
 async def test_ci_that_skips_drafts_and_goes_red_once_ready(world):
     repo = world.repository(ci=False)
     repo.require_checks("lint")
@@ -94,6 +97,7 @@ async def test_policy_checks_spend_no_attempt_and_do_not_hold_up_the_hand_over(w
     assert "for a person to settle: `DCO`, `license/cla`" in world.status(issue)
 
 
+@pytest.mark.sweep
 async def test_another_apps_failure_is_fixed_from_its_output(world):
     _, repo, pull = await opened(world)
     repo.add_check(pull.head, "style", "failure", summary="One problem", text="greeting.txt:1 wants a capital")
@@ -102,6 +106,7 @@ async def test_another_apps_failure_is_fixed_from_its_output(world):
     assert len(pull.commits) == 2
 
 
+@pytest.mark.sweep
 async def test_a_failure_with_no_log_is_reproduced_locally(world):
     issue, repo, pull = await opened(world)
     pull.push({"greeting.txt": "broken\n"})

@@ -27,6 +27,7 @@ async def test_run_status_cancel_and_help(world):
     assert list(issue.repo.branches) == ["main"]
 
 
+@pytest.mark.sweep
 async def test_a_retry_after_the_pull_request_was_closed_starts_afresh(world):
     issue, first = await world.handed_over()
     first.close()
@@ -121,6 +122,7 @@ async def test_a_models_text_cannot_act_on_github(world):
     assert pull.body.count("<!-- autodev:end -->") == 1
 
 
+@pytest.mark.sweep
 async def test_a_forged_marker_is_not_taken_for_the_status_comment(world):
     issue, _ = await world.handed_over()
     [own] = issue.comments

@@ -33,6 +33,7 @@ async def test_a_request_for_changes_is_one_round_and_each_thread_is_answered(wo
     assert (len(pull.commits), len(world.conversations(REVIEWER))) == (2, 2)
 
 
+@pytest.mark.sweep
 async def test_it_stays_out_of_other_discussion(world):
     issue, pull = await world.handed_over(private=False)
     asked = len(world.model.requests)
@@ -94,6 +95,7 @@ async def test_fix_says_why_when_there_is_nothing_it_can_do(world):
     assert "fork's branch" in await world.command(repo.open_pull("theirs", fork=fork, by="stranger"), "/autodev fix")
 
 
+@pytest.mark.sweep
 async def test_the_fix_findings_button(world):
     world.model.script(REVIEWER, approve(NO_CAPITAL))
     _, pull = await world.handed_over()
@@ -104,7 +106,8 @@ async def test_the_fix_findings_button(world):
     assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
 
 
-@pytest.mark.parametrize("how", ["button", *in_sweep("re-run", "re-run all")])
+@pytest.mark.sweep
+@pytest.mark.parametrize("how", ["button", "re-run", "re-run all"])
 async def test_a_failure_is_retried_from_its_check_run(world, how):
     world.model.script(CODER, write("hello!\n"), done())
     issue = world.labelled(config="max_attempts: 1")
@@ -126,6 +129,7 @@ async def test_re_run_on_a_review_reviews_again(world):
     assert "On second thoughts." in world.reviews(pull)[1].body
 
 
+@pytest.mark.sweep
 async def test_a_review_with_many_findings_sends_annotations_in_batches_without_duplicates(world):
     findings = [NO_CAPITAL | {"text": f"Point {number}. " + "word " * 200} for number in range(120)]
     world.model.script(REVIEWER, approve(*findings))

@@ -56,6 +56,7 @@ async def test_a_fix_that_stays_without_proof_is_shown_as_unproven(world):
     assert "**Unproven.** No test fails on the base" in pull.body
 
 
+@pytest.mark.sweep
 async def test_a_docs_change_needs_no_proof_and_says_so(world):
     _, pull = await world.handed_over()
     assert "**No proof needed.** A change to the docs" in pull.body
@@ -130,6 +131,7 @@ async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
     assert world.asked(FIXER) == []
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("more", ["", "\ncalc.py:2:1: error: a new complaint"])
 async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more(world, more):
     issue = await red(world, "old.py:12:1: error: unused import (0.4s)" + more)
@@ -139,6 +141,7 @@ async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more
     assert ("Already failing on the base: `test`" in world.status(issue)) != bool(more)
 
 
+@pytest.mark.sweep
 async def test_the_repositorys_checks_get_four_rounds_on_the_files_as_they_now_are(world):
     config = "checks: ['! grep -Hn TODO greeting.txt', 'echo old.txt:1: error; false']"
     attempts = [turn for number in range(5) for turn in (write(f"hello TODO {number}\n"), done())]
@@ -193,6 +196,7 @@ SET_UP = {
 }
 
 
+@pytest.mark.sweep
 async def test_changed_dependencies_are_installed_only_after_approval(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     look = call("shell", command="cat installed.txt")

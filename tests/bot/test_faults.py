@@ -37,6 +37,7 @@ async def test_every_write_lands_and_then_fails_once(world):
     assert_one_of_each(world, issue)
 
 
+@pytest.mark.sweep
 async def test_a_webhook_is_accepted_while_github_is_down(world):
     world.github.down = True
     await world.restart()
@@ -71,6 +72,7 @@ async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(
     assert await world.state(issue) == "COMPLETED"
 
 
+@pytest.mark.sweep
 async def test_it_works_behind_a_firewall(world):
     await world.restart(AUTODEV_CATCH_UP_SECONDS="15")
     world.github.webhook_url = None
@@ -125,6 +127,7 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 
 
+@pytest.mark.sweep
 async def test_looking_again_is_conditional(world):
     await world.handed_over()
     await world.wait(3600)

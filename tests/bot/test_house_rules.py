@@ -33,6 +33,7 @@ async def test_a_wrong_file_is_explained_on_the_issue(world):
     assert "line 2" in await world.command(issue, "/autodev run")
 
 
+@pytest.mark.sweep
 async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     repo = world.github.create_repository("bare", {"greeting.txt": "helo\n"}, default_branch="release/1.x")
     issue, pull = await world.handed_over(repo)
@@ -72,6 +73,7 @@ async def test_base_branch_and_a_missing_one(world):
     assert (repo.pulls[0].base, repo.read(repo.pulls[0].head, "other.txt")) == ("develop", "next\n")
 
 
+@pytest.mark.sweep
 async def test_a_dry_run_shows_the_diff_and_pushes_nothing(world):
     issue = world.labelled(config="dry_run: true\nmax_files: 1000\n")
     await world.until(issue, "COMPLETED")
@@ -100,6 +102,7 @@ async def test_the_template_is_filled_and_later_only_autodevs_section_changes(wo
     assert pull.body.endswith(outside)
 
 
+@pytest.mark.sweep
 async def test_reviewers_are_asked_only_at_the_hand_over(world):
     repo = world.repository(config="reviewers: [lead, acme/core, nobody-here]\n")
     repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
@@ -115,6 +118,7 @@ async def test_reviewers_are_asked_only_at_the_hand_over(world):
     assert "`nobody-here`" in world.said(pull)[0]
 
 
+@pytest.mark.sweep
 async def test_independent_approval_is_safe_to_require_everywhere(world):
     repo = world.repository(config="independent_approval: true\n")
     repo.require_checks("autodev/approval", "autodev", "lint")
@@ -135,6 +139,7 @@ async def test_independent_approval_is_safe_to_require_everywhere(world):
     assert await after(lambda: pull.push({"other.txt": "slipped in\n"})) == "pending"
 
 
+@pytest.mark.sweep
 async def test_an_approved_pull_request_gets_no_push_unasked(world):
     issue, pull = await world.handed_over()
     pull.approve()
@@ -191,6 +196,7 @@ async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world)
     assert "git/trees" not in "".join(world.said(broken))
 
 
+@pytest.mark.sweep
 async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     world.model.script(PLANNER, http_error(401, "invalid x-api-key"))
     issue = world.labelled()
@@ -199,6 +205,7 @@ async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     assert "key" in world.said(issue)[-1]
 
 
+@pytest.mark.sweep
 async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourteen(world):
     issue, pull = await world.handed_over()
     await world.wait(6 * DAY)
@@ -213,6 +220,7 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
     assert world.asked(FIXER) == []
 
 
+@pytest.mark.sweep
 async def test_a_ruleset_that_blocks_the_branch_is_named(world):
     repo = world.repository()
     repo.add_ruleset("autodev/*", "creation")

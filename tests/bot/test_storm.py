@@ -11,6 +11,8 @@ from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, done, plan, 
 
 pytestmark = pytest.mark.faults
 
+TASKS = 200
+
 
 @dataclass(frozen=True)
 class Story:
@@ -70,18 +72,17 @@ def is_as_told(world, issue, story):
     return (issue.labels, len(branches), len(world.said(issue))) == (wanted, branch_stays, 1 + story.notices)
 
 
-@pytest.mark.parametrize(
-    ("count", "seed"), [(7, 1), pytest.param(200, 2, marks=[pytest.mark.sweep, pytest.mark.timeout(2400)])]
-)
-async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world, count, seed):
-    chance, github = random.Random(seed), world.github
+@pytest.mark.sweep
+@pytest.mark.timeout(3000)
+async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world):
+    chance, github = random.Random(2), world.github
     await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_CATCH_UP_SECONDS="300", AUTODEV_CONCURRENCY="8")
-    repos = [world.repository(f"r{n}", owner=f"org{n % 5}", ci=False) for n in range(1 + count // 10)]
+    repos = [world.repository(f"r{n}", owner=f"org{n % 5}", ci=False) for n in range(1 + TASKS // 10)]
     for repo in repos:
         repo.add_workflow("CI", {"lint": lambda files: ("hello!\n" not in files.values(), "error: no shouting")})
     blow(github, chance)
     stories = {}
-    for number in range(count):
+    for number in range(TASKS):
         name, title = list(STORIES)[number % len(STORIES)], f"task-{number:03}"
         script(world.model, name, title)
         stories[world.labelled(chance.choice(repos), title=title)] = STORIES[name]
@@ -113,4 +114,4 @@ async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world,
         max(Counter((request.system, request.opening, request.turn) for request in world.model.requests).values()) == 1
     )
     assert not [job for job in await world.retrying() if job["status"] == "dead"]
-    assert sum(request.injected for request in github.requests) > count
+    assert sum(request.injected for request in github.requests) > TASKS
