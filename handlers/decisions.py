@@ -7,6 +7,7 @@ from typing import NamedTuple
 from autodev.agents.evidence import Evidence
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.reviewer import Verdict as ReviewVerdict
+from autodev.agents.workspace import Diff
 from autodev.app.github.models import Issue, Pull
 from autodev.app.tasks.states import State
 from autodev.handlers.blame import complaints
@@ -19,6 +20,7 @@ DAY = 86400
 REMIND_AFTER, IDLE_AFTER = 7 * DAY, 14 * DAY
 WATCH_SECONDS = 3600
 MAX_SENT_BACK = 2
+NEARBY_LINES = 10
 
 
 class Move(NamedTuple):
@@ -112,6 +114,12 @@ def faults(work: Work, cursor: Cursor) -> list[str]:
         "proof": completes_bug_fix and provable and not evidence.fixed,
     }
     return [kind for kind, present in found.items() if present]
+
+
+def only_tidies(before: Diff, after: Diff) -> bool:
+    """Whether a formatter kept to the change. In a file that was never formatted it also rewrites old lines."""
+    touched = {file.path: file.removed + file.added for file in before.files}
+    return all(file.path in touched and file.removed <= touched[file.path] + NEARBY_LINES for file in after.files)
 
 
 def says_more(output: str, on_base: str) -> bool:

@@ -14,8 +14,10 @@ MAX_PROJECT_FILE = 4 * 2**20
 
 async def _set_up_at(run: Run) -> str:
     """Set-up has a network and credentials, so it runs only on the base, or on what a writer has approved."""
-    approved = run.work.setup.commit
-    return approved if approved and await run.destination.mirror.has(approved) else run.work.base
+    work = run.work
+    if work.setup.commit and await run.destination.mirror.has(work.setup.commit):
+        return work.setup.commit
+    return (work.cursor and work.cursor.merge) or work.base
 
 
 async def project(run: Run) -> Project:

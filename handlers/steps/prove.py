@@ -6,7 +6,7 @@ from autodev.agents.sandbox import Result, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.handlers import decisions
 from autodev.handlers.config.projects import suites_of
-from autodev.handlers.steps.environment import environment, project
+from autodev.handlers.steps.environment import changed_dependencies, environment, project
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import reasons
 from autodev.handlers.work import Proof
@@ -21,7 +21,7 @@ async def prove(run: Run, base: str, head: str, *, fixing: bool = False, not_run
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
     suites = suites_of(work.config, affected(await project(run), changed))
     not_run = not_run or reasons.tests_not_run(shop.sandbox.executes, work.config.local_tests, prepared.problem, suites)
-    stored = run.name(f"baseline-{work.setup.approved if work.setup.commit else ''}")  # It holds for one environment.
+    stored = run.name(f"baseline-{base}-{work.setup.commit and work.setup.approved}")  # It holds for one environment.
     baseline = Baseline.model_validate_json(await run.storage.blob(stored) or b"{}")
     evidence = await verify(
         shop.workspaces,
@@ -41,6 +41,16 @@ async def prove(run: Run, base: str, head: str, *, fixing: bool = False, not_run
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, work.proof)
     return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run)
+
+
+async def prove_push(run: Run) -> Proof:
+    """For a head that a person pushed. Their own change to the dependencies is not installed unasked."""
+    work = run.work
+    await run.destination.fetch(work.base, work.head, work.trusted)
+    changed, content = await changed_dependencies(run, work.base, work.head)
+    installed = not changed or content == work.setup.approved
+    work.setup.commit = work.head if changed and installed else None
+    return await prove(run, work.base, work.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED)
 
 
 async def _commands(run: Run, checkout: Checkout, *, rewrites: bool) -> list[str]:
@@ -63,15 +73,15 @@ async def _run(run: Run, sandbox: Sandbox, checkout: Checkout, command: str) -> 
 
 
 async def format_change(run: Run, checkout: Checkout) -> bytes | None:
-    """The patch after the formatters, if they changed it. One that strays into other files is undone."""
+    """The patch after the formatters, if they changed it. One that strays far beyond the change is undone."""
     commands = await _commands(run, checkout, rewrites=True)
     if not commands or not (sandbox := await _sandbox(run)):
         return None
     original = patch = await checkout.patch()
-    files = {file.path for file in (await checkout.diff()).files}
+    before = await checkout.diff()
     for command in commands:
         await _run(run, sandbox, checkout, command)
-        if {file.path for file in (await checkout.diff()).files} <= files:
+        if decisions.only_tidies(before, await checkout.diff()):
             patch = await checkout.patch()
         else:
             await checkout.restore(patch)

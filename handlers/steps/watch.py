@@ -6,7 +6,7 @@ from autodev.handlers import decisions
 from autodev.handlers.blame import Blame
 from autodev.handlers.decisions import Move, Sight
 from autodev.handlers.steps.inbox import take_messages
-from autodev.handlers.steps.prove import prove
+from autodev.handlers.steps.prove import prove_push
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.steps.triage import triage
 from autodev.handlers.verdict import Check, Ci, Result, Verdict
@@ -27,8 +27,7 @@ async def watch(run: Run) -> Outcome:
     if interrupted := _interrupted(run):
         return interrupted
     if work.proof is None or work.proof.evidence.head != work.head:  # A person has pushed.
-        await run.destination.fetch(work.base, work.head, work.trusted)
-        work.proof = await prove(run, work.base, work.head)
+        work.proof = await prove_push(run)
     ci = await _verdict(run, sight)
     move = decisions.next_move(state, work, sight, ci, settings, run.now)
     work.ci = ci

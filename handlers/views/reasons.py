@@ -28,6 +28,7 @@ APPROVED = "it is approved, and I do not push to an approved pull request unaske
 IDLE = "nobody has touched it for fourteen days, so I have stopped paying for work on it. `/autodev fix` resumes it"
 SETUP_NOT_ALLOWED = "The change edits dependencies, and installing them was not allowed."
 EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that is not its doing. Add it to the queue again."
+DEPENDENCIES_PUSHED = "A push changed the dependencies, which AutoDev has not installed."
 IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
 INTERNAL = "AutoDev met an error that it could not get past. Its operator will find the cause in the logs."
 

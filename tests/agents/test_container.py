@@ -1,51 +1,26 @@
 """The container sandbox on real podman, with an image made from this machine's files."""
 
 import asyncio
-import re
 import subprocess
 import sys
-import tarfile
-import uuid
 
 import pytest
 
 from autodev.agents.environment import Network
 from autodev.agents.sandbox import Limits, SandboxUnavailable, open_sandbox
+from support.containers import containers, imported_image
 from support.environments import Site, serve, until
 from support.git import make_checkout
-from support.programs import need
 
 pytestmark = pytest.mark.sweep
 
 SLOW = "setsid sleep 60 & touch started; sleep 60"
 
 
-def output_of(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def containers(image):
-    return output_of("podman", "ps", "--all", "--quiet", f"--filter=ancestor={image}").split()
-
-
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    need("podman"), need("runc")
-    busybox, perl = need("busybox", "busybox-static"), need("perl")
-    libraries = re.findall(r"/\S+", output_of("ldd", perl))
-    modules = [path for path in output_of(perl, "-le", "print for @INC").split() if path.endswith("perl-base")]
-    archive, name = tmp_path_factory.mktemp("image") / "root.tar", f"localhost/autodev-test-{uuid.uuid4().hex}"
-    with tarfile.open(archive, "w", dereference=True) as tar:
-        for path in (perl, *libraries, *modules):
-            tar.add(path)
-        tar.add(busybox, "bin/busybox")
-        for applet in set(output_of(busybox, "--list").split()) - {"busybox"}:
-            link = tarfile.TarInfo(f"bin/{applet}")
-            link.type, link.linkname = tarfile.SYMTYPE, "busybox"
-            tar.addfile(link)
-    output_of("podman", "import", archive, name)
-    yield name
-    output_of("podman", "rmi", "--force", name)
+    with imported_image(tmp_path_factory.mktemp("image")) as name:
+        yield name
 
 
 @pytest.fixture

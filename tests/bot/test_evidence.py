@@ -2,7 +2,10 @@
 
 import pytest
 
+from autodev.agents.workspace import Diff, FileChange
 from autodev.app.testing.model import Gate, call
+from autodev.handlers.decisions import only_tidies
+from support.containers import containers, imported_image
 from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, approve, done, plan, send_back, write
 
 TESTS = """import unittest
@@ -269,3 +272,30 @@ async def test_a_change_to_the_dependencies_can_be_turned_down(world):
     await world.command(issue, "/autodev fix Add no dependency")
     assert "Add no dependency" in world.asked(CODER)[2].latest
     assert [file.path for file in issue.repo.pulls[0].files] == ["greeting.txt"]
+
+
+@pytest.mark.sweep
+async def test_a_persons_change_to_the_dependencies_is_not_tested_with_the_old_ones(world):
+    _, pull = await world.handed_over(files=SET_UP | {"requirements.txt": "helo\nhello\n"})
+    pull.push({"greeting.txt": "hi\n", "requirements.txt": "hi\n"})
+    await world.wait(60)
+    assert ("A push changed the dependencies" in pull.body, world.asked(FIXER)) == (True, [])
+
+
+def test_a_formatter_may_tidy_the_change_but_not_the_rest():
+    def diff(**removed):
+        return Diff(files=[FileChange(path, added=lines + 1, removed=lines) for path, lines in removed.items()])
+
+    assert [only_tidies(diff(a=1), after) for after in (diff(a=4), diff(a=200), diff(a=1, b=1))] == [True, False, False]
+
+
+@pytest.mark.sweep
+async def test_a_task_runs_in_the_repositorys_own_container_image(world, tmp_path):
+    with imported_image(tmp_path) as default, imported_image(tmp_path) as own:
+        await world.restart(AUTODEV_SANDBOX="podman", AUTODEV_SANDBOX_IMAGE=default)
+        world.model.script(CODER, call("shell", command="readlink /bin/ls; echo hello > greeting.txt"), done())
+        _, pull = await world.handed_over(config=f"image: {own}")
+        assert "busybox" in world.asked(CODER)[1].latest
+        assert ("| the test command | passes | passes |" in pull.body, containers(own)) == (True, [])
+        _, other = await world.handed_over(name="other", config="image: localhost/absent")
+        assert "localhost/absent" in other.body

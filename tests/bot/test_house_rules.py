@@ -227,3 +227,18 @@ async def test_a_ruleset_that_blocks_the_branch_is_named(world):
     issue = world.labelled(repo)
     await world.until(issue, "FAILED")
     assert "exempt the branches" in world.said(issue)[-1]
+
+
+async def test_independent_approval_does_not_block_the_merge_queue(world):
+    repo = world.repository(config="independent_approval: true\n")
+    group = repo.push("gh-readonly-queue/main/pr-1-abc", {"other.txt": "queued\n"})
+    repo.push("feature", {"other.txt": "no pull request yet\n"})
+    await world.settle()
+    assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
+
+
+@pytest.mark.sweep
+async def test_a_repository_with_the_dco_app_gets_signed_off_commits(world):
+    _, pull = await world.handed_over(files={".github/dco.yml": ""})
+    author = pull.commits[0].author
+    assert pull.commits[0].message.strip().endswith(f"Signed-off-by: {author.name} <{author.email}>")
