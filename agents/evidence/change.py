@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from autodev.agents.evidence.layout import on_test_side
+from autodev.agents.evidence.layout import on_test_side, scripts
+from autodev.agents.evidence.recipes import recipes
 from autodev.agents.evidence.results import Suite
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
@@ -20,6 +21,14 @@ class Change:
     before: dict[str, bytes]
     after: dict[str, bytes]
     tests: Collection[str]
+    mixed: Collection[str] = ()  # Product files with tests inside.
+    scripts: Collection[str] = ()  # What the test commands start by name.
+
+    @property
+    def moves(self) -> dict[str, str]:
+        """The earlier path of each file that was renamed and not edited."""
+        gone = {source: path for path, source in self.before.items() if path not in self.after}
+        return {path: gone[source] for path, source in self.after.items() if source in gone and path not in self.before}
 
 
 def git_of(mirror: Mirror) -> Git:
@@ -36,4 +45,8 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     contents = await git.contents(blob for blob, size in sizes.items() if size <= _LARGEST_SOURCE)
     before, after = ({path: contents[blob] for path, blob in side.items() if path not in large} for side in (old, new))
     paths = [entry.path for entry in entries]
-    return Change(entries, before, after, on_test_side(paths, {*await mirror.files(end), *paths}, suites))
+    started = scripts([*suites, *await recipes(mirror, start, suites), *await recipes(mirror, end, suites)])
+    # A module that runs its own doctests is the product.
+    started = {path for path in paths if path in started and b"testmod()" not in after.get(path, b"")}
+    tests = on_test_side(paths, {*await mirror.files(end), *paths}) | started
+    return Change(entries, before, after, tests, scripts=started)

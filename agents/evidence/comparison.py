@@ -1,19 +1,22 @@
 """Sort one suite's tests by how they fare on the base and on the head."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 from autodev.agents.evidence.results import FAILING, Outcome, Run, Suite
 
 Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
 
 
-def compare(suite: Suite, base: Run, overlaid: Run, head: Run) -> Sorted:
-    """`overlaid` is the base with the head's tests laid over it."""
+def compare(suite: Suite, base: Run, overlaid: Run, head: Run, moves: Mapping[str, str]) -> Sorted:
+    """`overlaid` is the base with the head's tests laid over it. `moves` gives renamed files' earlier paths."""
     lists: Sorted = defaultdict(list)
     for test, outcome in _head_outcomes(base, head).items():
         before, laid = base.tests.get(test), overlaid.tests.get(test)
         if outcome in FAILING:
-            lists[_blame(before, laid)].append(test)
+            file = container(test)
+            earlier = base.tests.get(moves.get(file, file) + test.removeprefix(file))
+            lists[_blame(before or earlier, laid)].append(test)
         elif outcome == "passed" and (name := _credit(before, laid)):
             lists[name].append(test)
     if name := _by_status(base, overlaid, head):

@@ -25,7 +25,7 @@ def is_named_as_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path)) and not _LOOKALIKE.search(path)
 
 
-def on_test_side(paths: Iterable[str], files: Collection[str], suites: Sequence[Suite] = ()) -> set[str]:
+def on_test_side(paths: Iterable[str], files: Collection[str]) -> set[str]:
     """Those of `paths` that belong to the tests. `files` is the whole repository, on both sides of the change."""
     holding_tests = {
         path[: found.end()] for path in files for found in _TEST_FOLDER.finditer(path) if is_named_as_test(path)
@@ -38,10 +38,7 @@ def on_test_side(paths: Iterable[str], files: Collection[str], suites: Sequence[
             for found in _TEST_FOLDER.finditer(path)
         )
 
-    run = scripts(suites)
-    return {
-        path for path in paths if is_named_as_test(path) or _SUPPORT.search(path) or in_test_folder(path) or path in run
-    }
+    return {path for path in paths if is_named_as_test(path) or _SUPPORT.search(path) or in_test_folder(path)}
 
 
 def scripts(suites: Sequence[Suite]) -> set[str]:

@@ -16,6 +16,7 @@ from support.git import commit, git, make_repository
 UNITTEST = "python3 -m unittest discover -s tests"
 BUGGY, FIXED = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
 CHECK = {"check.sh": "grep -q good state\n"}
+EDITED = {"changed": [("check.sh", 1, "expectation")]}
 
 
 def cases(**bodies):
@@ -120,9 +121,9 @@ async def test_an_expected_value_is_weakened_only_when_changed_after_red(project
         ("bad", {"state": "good"}, {"fixed": ["sh check.sh"]}, 3),
         ("good", {"state": "bad"}, {"broken": ["sh check.sh"]}, 3),
         ("bad", {"other": ""}, {"already_failing": ["sh check.sh"]}, 2),
-        ("bad", {"check.sh": "true"}, {}, 2),
+        ("bad", {"check.sh": "true"}, EDITED, 2),
         ("good", {}, {}, 1),
-        ("good", {"calc.py": "", "check.sh": "python3 -c 'import calc'"}, {"new": ["sh check.sh"]}, 3),
+        ("good", {"calc.py": "", "check.sh": "python3 -c 'import calc'"}, {"new": ["sh check.sh"], **EDITED}, 3),
     ],
 )
 async def test_exit_status_serves_where_there_are_no_results(project, before, change, expected, runs):

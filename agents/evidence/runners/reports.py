@@ -23,9 +23,8 @@ class _Line(BaseModel):
     outcome: Literal["passed", "failed", "skipped"]
     trace: str = ""
 
-    @property
-    def result(self) -> Outcome:
-        return failure(self.trace) if self.outcome == "failed" else self.outcome
+    def result(self, test: str) -> Outcome:
+        return failure(self.trace, test) if self.outcome == "failed" else self.outcome
 
 
 class _JestTest(BaseModel):
@@ -64,7 +63,7 @@ def _junit_case(suite: str, case: TestCase, modules: Modules) -> tuple[str, Outc
     test = modules.id(name) if is_module else modules.id(case.classname or suite, name)
     for result in results:
         if isinstance(result, Failure | Error):
-            return test, "unloadable" if is_module else failure(result.text or result.message or "")
+            return test, "unloadable" if is_module else failure(result.text or result.message or "", test)
     return test, "skipped" if any(isinstance(result, Skipped) for result in results) else "passed"
 
 
@@ -73,15 +72,15 @@ def unittest(report: bytes, modules: Modules) -> Results:
         if module := _NOT_IMPORTED.fullmatch(line.name):
             yield modules.id(module[1]), "unloadable" if line.outcome == "failed" else line.outcome
         elif fixture := _FIXTURE.fullmatch(line.name):
-            yield modules.id(fixture[2], fixture[1]), line.result
+            yield (test := modules.id(fixture[2], fixture[1])), line.result(test)
         else:
-            yield modules.id(line.name), line.result
+            yield (test := modules.id(line.name)), line.result(test)
 
 
 def node(report: bytes, modules: Modules) -> Results:
     for line in _lines(report):
         if line.name:
-            yield join(line.file, line.name), line.result
+            yield (test := join(line.file, line.name)), line.result(test)
         elif line.outcome == "failed":
             yield join(line.file), "unloadable"
 
@@ -98,7 +97,7 @@ def jest(report: bytes, modules: Modules) -> Results:
         for test in file.assertionResults:
             name = join(file.name, " > ".join(filter(None, [*test.ancestorTitles, test.title])))
             if test.status == "failed":
-                yield name, failure("".join((test.failureMessages or [])[:1]))
+                yield name, failure("".join((test.failureMessages or [])[:1]), name)
             else:
                 yield name, "passed" if test.status == "passed" else "skipped"
 

@@ -100,7 +100,7 @@ def _likeness(old: Check, new: Check, same_subject: bool) -> float:
         is_general = new.looped and not old.looped
         return score if a == b or (a.subject and a.subject == b.subject and not is_general) else 0
     if a.relation == "row":
-        return score if score > 0.4 or len(a.tokens) == 1 else 0
+        return score if old.inputs == new.inputs else 0
     related = bare(a.subject) & bare(b.tokens) or a.relation == b.relation == "raises" or score > 0.5
     return score + 0.01 if related or not bare(a.tokens) or new.obstacle.rank == 2 else 0
 

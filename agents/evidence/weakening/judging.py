@@ -39,6 +39,8 @@ def bare(tokens: tuple[str, ...] | set[str]) -> set[str]:
 def _is_looser(old: Claim, new: Claim) -> bool:
     if old == new or "row" in (old.relation, new.relation):
         return False
+    if any(after > before for before, after in zip(old.slack, new.slack, strict=True)):
+        return True
     if _WILDCARDS & (set(new.expected) - set(old.expected)) and (old.relation == "raises" or len(new.expected) <= 3):
         return True
     if new.relation == "either":

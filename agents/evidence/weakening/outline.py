@@ -1,5 +1,7 @@
 """A test file reduced to what it checks, the same way for every language and blind to layout and local names."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal
@@ -11,6 +13,8 @@ TRUE, FALSE, NONE = f"{LITERAL}true", f"{LITERAL}false", f"{LITERAL}none"
 MOST_TOKENS = 400  # A longer value is not put in its variable's place.
 
 SkipKind = Literal["skipped", "skipped under a condition", "expected to fail"]
+USUAL_SLACK = (1e-6, 1e-7)  # What `approx` and `assertAlmostEqual` allow unasked.
+_EXPECTED = re.compile(r"want|expect|^exp$|^(result|out|output|err|error)$", re.IGNORECASE)
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
@@ -40,6 +44,7 @@ class Claim:
     relation: str
     subject: Tokens = ()
     expected: Tokens = ()
+    slack: tuple[float, float] = USUAL_SLACK  # The relative and the absolute tolerance.
 
     @property
     def tokens(self) -> Tokens:
@@ -58,6 +63,7 @@ class Check:
     source: str
     obstacle: Obstacle = Obstacle.NONE
     looped: bool = False
+    inputs: Tokens = ()  # Of a row.
 
 
 @dataclass(eq=False)
@@ -85,6 +91,15 @@ def worse(a: Obstacle, b: Obstacle) -> Obstacle:
 
 def literals(tokens: Tokens) -> Tokens:
     return tuple(token for token in tokens if token.startswith(LITERAL))
+
+
+def row_inputs(columns: Sequence[tuple[str, Tokens]]) -> Tokens:
+    """A row without its expected values: the columns that are named as such, or else the last."""
+    given = [column for column in columns if not _EXPECTED.search(column[0])]
+    if len(given) == len(columns) > 1:
+        given.pop()
+    tokens = tuple(token for _, column in given for token in column)
+    return tuple(token for token in tokens if token.startswith(LITERAL) or token in ("-", "<USub>")) or tokens
 
 
 def comparing(relation: str, left: Tokens, right: Tokens) -> Claim:

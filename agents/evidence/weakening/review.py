@@ -1,7 +1,7 @@
 """Join what the text of a change shows with what its runs show."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from autodev.agents.evidence.change import Change, git_of
@@ -13,10 +13,11 @@ from autodev.agents.evidence.weakening.commands import dropping_hooks
 from autodev.agents.evidence.weakening.languages import is_supported, outline
 from autodev.agents.evidence.weakening.outline import Unit
 from autodev.agents.evidence.weakening.settings import loosened_settings
-from autodev.agents.evidence.weakening.vanishing import leaf, vanished
+from autodev.agents.evidence.weakening.vanishing import leaf, lost_cases, vanished
 from autodev.agents.workspace import Mirror
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
+_DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".txt", ".xml")
 _WHY = {"skipped": "ran on the base and is skipped on the head", "deselected": "ran on the base and no longer runs"}
 
 
@@ -44,6 +45,7 @@ def review_change(change: Change) -> Review:
     ]
     unreadable = {path for side in outlines for path, units in side.items() if units is None}
     before, after = ([u for p, units in side.items() if p not in unreadable for u in units or []] for side in outlines)
+    before, after = ([u for u in side if u.is_test or u.file not in change.mixed] for side in (before, after))
     report = compare_tests(before, after)
     findings = [
         *report.findings,
@@ -55,13 +57,17 @@ def review_change(change: Change) -> Review:
     return Review(findings, report.successors, report.kept, {entry.path for entry in change.entries}, outlined)
 
 
-def since_red(whole: Review, fix: Review) -> list[Finding]:
-    """What was done to the tests after CI failed, unless it put them back as the base has them."""
+def since_red(whole: Review, fix: Review, upstream: Collection[str]) -> list[Finding]:
+    """What was done to the tests after CI failed, unless it put them back as the base has them.
+
+    `upstream` lists the files that the base changed meanwhile. Where the head just follows it, nothing is to blame.
+    """
     restored = [f for f in fix.changed if f.file not in whole.files or (f.file, f.line) in whole.kept]
     known = {(finding.test, finding.kind, finding.description) for finding in whole.weakened}
     return [
         finding.model_copy(update={"description": f"{finding.description} This was done after CI failed."})
         for finding in (*fix.changed, *fix.weakened)
+        if finding.file in whole.files or finding.file not in upstream
         if finding not in restored and (finding.test, finding.kind, finding.description) not in known
     ]
 
@@ -80,6 +86,20 @@ async def review_runs(review: Review, mirror: Mirror, commit: str, base: Run, he
             )
 
 
+def review_cases(review: Review, change: Change, base: Run, laid: Run, head: Run) -> None:
+    """Add the cases that went with an edit to the tests' data. A table in a test's own text has been judged there."""
+    kept = set(change.after.values())
+    data = [p for p, old in change.before.items() if p in change.tests and not is_supported(p) and old not in kept]
+    tabled = {old.leaf for old in review.successors if any(check.claim.relation == "row" for check in old.checks)}
+    for test, kind in lost_cases(base, laid, head) if data else ():
+        if leaf(test) not in tabled:
+            what = "is gone from the tests' data" if kind == "dropped" else "now expects another value"
+            file = data[0] if len(data) == 1 else container(test)
+            review.findings.append(
+                Finding(file=file, line=1, test=test, kind=kind, description=f"The case `{test}` {what}.")
+            )
+
+
 async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
     home = container(test)
     for paths in ([f":(literal){home}"] if not home.startswith(("/", "..")) else [], ["*.rs", "*[tT]est*"]):
@@ -93,7 +113,7 @@ async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
 def _may_hold_tests(path: str, source: bytes, change: Change) -> bool:
     if _is_data(path):
         return False
-    return path in change.tests or path.endswith(".rs") or b"import.meta.vitest" in source
+    return path in change.tests or path in change.mixed or path.endswith(".rs") or b"import.meta.vitest" in source
 
 
 def _is_data(path: str) -> bool:
@@ -113,9 +133,20 @@ def _whole_files(change: Change, unreadable: set[str]) -> Iterator[Finding]:
             if known - set(new.splitlines()):
                 line = next((at for at, text in enumerate(new.splitlines(), 1) if text not in known), 1)
                 yield Finding(file=path, line=line, test="", kind="expectation", description="Stored output changed.")
-        is_opaque = is_named_as_test(path) and not _is_data(path) and (path in unreadable or not is_supported(path))
+        is_test = is_named_as_test(path) or path in change.scripts
+        is_opaque = is_test and not _is_data(path) and (path in unreadable or not is_supported(path))
+        is_script = is_opaque and not is_supported(path) and not path.endswith(_DATA) and not _SNAPSHOT.search(path)
+        if is_script and new is not None and (lost := _first_lost(old, new)):
+            why = "The test script lost lines. Its language is not read, so its checks were not compared."
+            yield Finding(file=path, line=lost, test="", kind="expectation", description=why)
         if is_opaque and new is None and path.rpartition("/")[2] not in arrived and old not in change.after.values():
             yield Finding(file=path, line=1, test="", kind="removed", description="The test file was deleted.")
+
+
+def _first_lost(old: bytes, new: bytes) -> int | None:
+    kept = {b"", *map(bytes.strip, new.splitlines())}
+    lines = enumerate(map(bytes.strip, old.splitlines()), 1)
+    return next((at for at, text in lines if text not in kept and not text.startswith((b"# ", b"//"))), None)
 
 
 def _tidy(findings: list[Finding]) -> list[Finding]:

@@ -52,6 +52,22 @@ def vanished(base: Run, head: Run, successors: dict[Unit, Unit | None], edited: 
             yield test, "deselected"
 
 
+def lost_cases(base: Run, laid: Run, head: Run) -> Iterator[tuple[str, Kind]]:
+    """Cases of a remaining test that the change's tests leave out even on the base, so not for the product's sake."""
+    if head.partial or laid.partial:
+        return
+    remaining = [{(container(test), leaf(test)) for test in run.tests} for run in (laid, head)]
+    inputs = {test.rpartition("-")[0] for test in head.tests if test not in base.tests and "-" in _case(test)}
+    for test, outcome in base.tests.items():
+        is_gone = outcome in ("passed", "failed") and test not in laid.tests and test not in head.tests
+        if is_gone and all((container(test), leaf(test)) in tests for tests in remaining):
+            yield test, "expectation" if "-" in _case(test) and test.rpartition("-")[0] in inputs else "dropped"
+
+
+def _case(test: str) -> str:
+    return test.partition("[")[2]
+
+
 def _is_javascript(name: str) -> bool:
     return bool(re.search(r"\.[cm]?[jt]sx?$", name))
 

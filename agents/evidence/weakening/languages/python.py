@@ -3,6 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from autodev.agents.evidence.weakening.languages.python_checks import Checks, Function
 from autodev.agents.evidence.weakening.languages.python_claims import Scope, bindings, called
@@ -48,7 +49,15 @@ def outline(path: str, source: bytes) -> list[Unit]:
         unit.skips = [*skips, *_skips([*function.decorator_list, *function.body], constants)]
         unit.words = {*Scope({}).tokens(function), *(node.arg for node in function.args.args)}
         units.append(unit)
-    return units
+    return units if any(unit.is_test for unit in units) else [*units, *_script(path, plain, constants, helpers)]
+
+
+def _script(path: str, body: list[ast.stmt], constants: Scope, helpers: set[str]) -> list[Unit]:
+    """A file that checks as it is run from top to bottom is one test."""
+    function = cast("Function", parse(b"def script(): pass").body[0])
+    function.body = body
+    checks, name = Checks(function, constants, helpers).found, path.rpartition("/")[2]
+    return [Unit(path, 1, name, name, True, checks, words=set(Scope({}).tokens(*body)))] if checks else []
 
 
 def _functions(

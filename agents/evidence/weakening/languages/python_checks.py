@@ -3,9 +3,10 @@
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autodev.agents.evidence.weakening.languages.python_claims import Scope, called
-from autodev.agents.evidence.weakening.outline import Check, Claim, Obstacle, cannot_fail, literals, worse
+from autodev.agents.evidence.weakening.outline import Check, Claim, Obstacle, cannot_fail, literals, row_inputs, worse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -18,8 +19,8 @@ class Checks:
         self._scope, self._as_written, self._helpers = scope, Scope({}), helpers - {function.name}
         self._used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
         calls = [node for node in function.decorator_list if isinstance(node, ast.Call)]
-        tables = [table for call in calls if called(call) == "parametrize" for table in call.args[1:2]]
-        self.found = [row for table in tables for row in self._rows(table)]
+        tables = [call.args[:2] for call in calls if called(call) == "parametrize" and len(call.args) > 1]
+        self.found = [row for names, table in tables for row in self._rows(names, table)]
         self.found += self._block(function.body, Obstacle.NONE, bool(tables))
 
     def _block(self, body: list[ast.stmt], obstacle: Obstacle, looped: bool) -> Iterator[Check]:
@@ -42,7 +43,7 @@ class Checks:
             case ast.For() | ast.AsyncFor():
                 empty = re.fullmatch(r"\[\]|\(\)|range\(0\)", ast.unparse(node.iter))
                 if checks := list(self._block(node.body, Obstacle.UNREACHABLE if empty else obstacle, True)):
-                    yield from (*self._rows(node.iter), *checks)
+                    yield from (*self._rows(node.target, node.iter), *checks)
                 yield from self._block(node.orelse, obstacle, looped)
             case ast.Try() | ast.TryStar():
                 caught = any(map(_swallows, node.handlers))
@@ -76,7 +77,7 @@ class Checks:
     def _claimed(self, node: ast.stmt, test: ast.expr, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
         trivial = all(map(cannot_fail, self._as_written.claims(test)))
         source = ast.unparse(node).partition("\n")[0]
-        for claim in self._scope.claims(test):
+        for claim in (replace(claim, slack=self._scope.slack(test)) for claim in self._scope.claims(test)):
             yield Check(claim, node.lineno, source, Obstacle.TRIVIAL if trivial else obstacle, looped)
 
     def _calls(self, node: ast.AST, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
@@ -89,14 +90,27 @@ class Checks:
             elif not claims and (name in self._helpers or (stands_alone and _HELPER.match(name))):
                 tokens = self._scope.tokens(*call.args, *call.keywords)
                 claims = [Claim("helper", (name, *tokens), literals(tokens) if stands_alone else ())]
-            for claim in claims:
+            for claim in (replace(claim, slack=self._scope.slack(call)) for claim in claims):
                 yield Check(claim, call.lineno, ast.unparse(call), Obstacle.TRIVIAL if trivial else obstacle, looped)
 
-    def _rows(self, table: ast.expr) -> Iterator[Check]:
+    def _rows(self, header: ast.expr, table: ast.expr) -> Iterator[Check]:
+        names = dict(enumerate(re.findall(r"\w+", ast.unparse(header))))
         table = self._scope.resolve(table)
         for row in table.elts if isinstance(table, ast.List | ast.Tuple) else []:
             parts = row.args if isinstance(row, ast.Call) and called(row) == "param" else [row]
-            yield Check(Claim("row", (), self._scope.tokens(*parts)), row.lineno, ast.unparse(row))
+            cells = parts[0].elts if len(parts) == 1 and isinstance(parts[0], ast.Tuple | ast.List) else parts
+            columns = [(names.get(at, ""), self._scope.tokens(cell)) for at, cell in enumerate(cells)]
+            if isinstance(row, ast.Dict | ast.Call) and (fields := _fields(row)):
+                columns = [(name, self._scope.tokens(value)) for name, value in fields]
+            claim = Claim("row", (), self._scope.tokens(*parts))
+            yield Check(claim, row.lineno, ast.unparse(row), inputs=row_inputs(columns))
+
+
+def _fields(row: ast.Dict | ast.Call) -> list[tuple[str, ast.expr]]:
+    if isinstance(row, ast.Dict):
+        return [(ast.unparse(key or value).strip("'"), value) for key, value in zip(row.keys, row.values, strict=True)]
+    named = [(keyword.arg or "", keyword.value) for keyword in row.keywords]
+    return [] if called(row) == "param" else [*(("", value) for value in row.args), *named]
 
 
 def _unawaited(node: ast.Expr) -> ast.expr:

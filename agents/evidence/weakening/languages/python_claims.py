@@ -12,6 +12,7 @@ from autodev.agents.evidence.weakening.outline import (
     MOST_TOKENS,
     NONE,
     TRUE,
+    USUAL_SLACK,
     Claim,
     Tokens,
     comparing,
@@ -41,6 +42,7 @@ _METHODS = {
     "greater": ">",
     "greaterequal": ">=",
 }
+_INEXACT = re.compile(r"approx|(assert_)?(is|all)_?close|assertAlmostEquals?")
 _RAISES = re.compile(r"raises|warns|assert(Raises|Warns)(Regexp?|Message)?")
 
 
@@ -103,6 +105,23 @@ class Scope:
             if (value := self.values[name]) and len(tokens := self.tokens(value)) <= MOST_TOKENS:
                 self._known[name] = tokens
         return self._known[name]
+
+    def slack(self, node: ast.expr) -> tuple[float, float]:
+        """The relative and the absolute tolerance that an assertion states."""
+        relative, absolute = USUAL_SLACK
+        for call in (self.resolve(inner) for inner in ast.walk(node) if isinstance(inner, ast.expr)):
+            if not isinstance(call, ast.Call) or not _INEXACT.fullmatch(called(call)):
+                continue
+            order = {"approx": ("rel", "abs"), "assertAlmostEqual": ("", "places")}.get(called(call), ())
+            given = dict(zip(order, call.args[1:], strict=False)) | {k.arg or "": k.value for k in call.keywords}
+            for name, value in given.items():
+                match self.resolve(value):
+                    case ast.Constant(value=int(amount) | float(amount)) if amount < 1e300:
+                        if name in ("rel", "rel_tol", "rtol"):
+                            relative = amount
+                        elif name in ("abs", "abs_tol", "atol", "delta", "places"):
+                            absolute = 10.0**-amount if name == "places" else amount
+        return relative, absolute
 
     def claims(self, node: ast.expr) -> list[Claim]:
         """What must hold for `node` to be true."""

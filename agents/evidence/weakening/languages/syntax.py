@@ -20,6 +20,7 @@ from autodev.agents.evidence.weakening.outline import (
     Tokens,
     cannot_fail,
     comparing,
+    row_inputs,
     worse,
 )
 
@@ -146,7 +147,18 @@ class Dialect:
 
 
 def as_rows(rows: list[Node], scope: Scope) -> list[Check]:
-    return [Check(Claim("row", (), scope.tokens(row)), line(row), text(row)) for row in rows]
+    return [
+        Check(Claim("row", (), scope.tokens(row)), line(row), text(row), inputs=_inputs(row, scope)) for row in rows
+    ]
+
+
+def _inputs(row: Node, scope: Scope) -> Tokens:
+    # Go wraps a row's values in a key, a type or an element.
+    while row.type in ("keyed_element", "literal_element", "composite_literal") and parts(row):
+        row = parts(row)[-1]
+    is_compound = row.type in ("literal_value", "array", "object", "tuple_expression", "array_expression", "token_tree")
+    columns = parts(row) if is_compound else [row]
+    return row_inputs([(text(c).partition(":")[0] if ":" in text(c) else "", scope.tokens(c)) for c in columns])
 
 
 def find_checks(body: Node, scope: Scope, dialect: Dialect) -> list[Check]:
