@@ -67,6 +67,8 @@ def _blame(before: Outcome | None, laid: Outcome | None) -> str:
 def _credit(before: Outcome | None, laid: Outcome | None) -> str | None:
     if laid == "failed":
         return "fixed"
+    if laid == "unloadable":
+        return "new"
     if before == "passed":
         return "still_passing"
     if laid == "passed":

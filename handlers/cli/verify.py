@@ -16,7 +16,7 @@ _HEADINGS = {
     "fixed": "Fixed (fail on the base, pass on the head)",
     "broken": "Broken (pass on the base, fail on the head)",
     "new_failing": "New, and failing on the head",
-    "new": "New (cannot be imported or compiled on the base)",
+    "new": "New (need something that the base lacks)",
     "new_passing": "Passing without the change too",
     "already_failing": "Already failing",
     "flaky": "Flaky",

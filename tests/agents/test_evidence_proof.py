@@ -131,8 +131,14 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
             "",
             {"already_failing": ["test_d.py::test_neg"]},
         ),
+        (
+            {"calc.py": BUGGY, "test_c.py": TEST(3).replace("2)", "b=2)")},
+            {"calc.py": BUGGY.replace(" b", " y"), "test_c.py": TEST(3).replace("2)", "y=2)")},
+            "",
+            {"new": ["test_c.py::test_neg"]},
+        ),
     ],
-    ids=["odd name", "doctest edited", "doctest fixed", "data file", "renamed"],
+    ids=["odd name", "doctest edited", "doctest fixed", "data file", "renamed", "keyword"],
 )
 async def test_the_runs_decide(tmp_path, start, change, options, expected):
     evidence = await Project(tmp_path, await python_sandbox(), start).verify(change, f"{PYTEST} {options}")
