@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from autodev.app.errors import Refused
 from autodev.app.github.api import Client, NoAccess
@@ -65,7 +65,7 @@ class Repository:
         """The App as git names an author."""
         login = (await self.identity()).login
         user = await self._root.get(f"/users/{segment(login)}")
-        return f"{login} <{user['id']}+{login}@users.noreply.{self.hosts.web.partition('://')[2]}>"
+        return f"{login} <{user['id']}+{login}@users.noreply.{urlsplit(self.hosts.web).hostname}>"
 
     async def is_ours(self, comment: Comment, key: str) -> bool:
         """Anyone can type a marker, so it counts only from the App itself."""

@@ -53,8 +53,9 @@ def _rows(evidence: Evidence) -> list[tuple[str, ...]]:
         if (more := evidence.totals.get(name, 0) - ROWS_EACH) > 0:
             rows.append((f"{more} more", *results))
     if count := evidence.still_passing:
-        existing = f"{count} existing test{'s' * (count != 1)}" if evidence.per_test else "the test command"
-        rows.append((existing, *["pass" if count != 1 else "passes"] * 2))
+        rows.append((f"{count} existing test{'s' * (count != 1)}", *["pass" if count != 1 else "passes"] * 2))
+    elif evidence.ran and evidence.head_passed and not rows:  # Only its exit status is known.
+        rows.append(("the test command", "passes", "passes"))
     return rows
 
 

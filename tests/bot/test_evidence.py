@@ -296,6 +296,7 @@ async def test_a_task_runs_in_the_repositorys_own_container_image(world, tmp_pat
         world.model.script(CODER, call("shell", command="readlink /bin/ls; echo hello > greeting.txt"), done())
         _, pull = await world.handed_over(config=f"image: {own}")
         assert "busybox" in world.asked(CODER)[1].latest
-        assert ("| the test command | passes | passes |" in pull.body, containers(own)) == (True, [])
+        assert "| the test command | passes | passes |" in pull.body, pull.body
+        assert containers(own) == []
         _, other = await world.handed_over(name="other", config="image: localhost/absent")
         assert "localhost/absent" in other.body

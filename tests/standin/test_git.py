@@ -77,7 +77,7 @@ async def test_only_commits_without_an_identity_are_verified(api, repo):
     named = repo.resolve(await api.commit({"new.txt": "New"}, author={"name": "Author", "email": "a@example.com"}))
     bot = await api.get("/users/autodev[bot]")
     assert (plain.verified, named.verified) == (True, False)
-    assert plain.author.email == f"{bot['id']}+autodev[bot]@users.noreply.github.com"
+    assert plain.author.email == f"{bot['id']}+autodev[bot]@users.noreply.127.0.0.1"
 
 
 async def test_a_tree_swaps_files_and_folders(api, repo):

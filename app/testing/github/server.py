@@ -218,7 +218,8 @@ class FakeGitHub:
         return next(itertools.chain(current, former), None)
 
     def identity(self, login: str) -> Identity:
-        return Identity(login, f"{self.account(login).id}+{login}@users.noreply.github.com", self.clock.now())
+        # Enterprise Server puts its own host here.
+        return Identity(login, f"{self.account(login).id}+{login}@users.noreply.127.0.0.1", self.clock.now())
 
     def login_of(self, person: Identity) -> str | None:
         login = person.email.partition("@")[0].partition("+")[2]
