@@ -68,14 +68,14 @@ def question(text: str) -> str:
 def plan_refused(violations: Sequence[Violation]) -> str:
     return (
         f"The plan is outside the limits, so no code was written.\n\n{_listed(violations)}\n\n"
-        "Narrow or split the request, or make this change by hand. The limits are in `.github/autodev.yml`."
+        "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
     )
 
 
 def diff_refused(violations: Sequence[Violation]) -> str:
     return (
         f"The change is outside the limits, so it was not pushed.\n\n{_listed(violations)}\n\n"
-        "Narrow or split the request, or make this change by hand. The limits are in `.github/autodev.yml`."
+        "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
     )
 
 

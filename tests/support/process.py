@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,8 @@ class Ran(NamedTuple):
 async def spawn(*arguments, cwd, environ=None, program=AUTODEV):
     env = {"PATH": os.environ["PATH"], "HOME": str(cwd), **(environ or {})}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    # A shell starts background jobs with Ctrl-C ignored. Children inherit that, but not a handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return await asyncio.create_subprocess_exec(program, *map(str, arguments), cwd=cwd, env=env, limit=2**20, **pipes)
 
 
