@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import TypeVar
 
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import write_atomically
+from autodev.agents.workspace.locks import locked
 
 T = TypeVar("T")
 
@@ -53,13 +53,7 @@ class Cache:
         """Be the only builder, among processes too, with no draft before or after."""
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        with (self.folder / "builder").open("w") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(0.05)
+        async with locked(self.folder / "builder"):
             await to_its_end(self._tidy)
             try:
                 yield

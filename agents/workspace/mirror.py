@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -22,6 +21,7 @@ from autodev.agents.workspace.git import (
     inherited,
     split_records,
 )
+from autodev.agents.workspace.locks import locked
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _COMMIT_ID = re.compile(r"[0-9a-f]{40}")
@@ -175,15 +175,9 @@ class Mirror:
         if not self.path.exists():  # Somebody has cleared the cache.
             self._answers.clear()
         self.path.mkdir(exist_ok=True)
-        with (self.path / "writer").open("w") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    await asyncio.sleep(0.02)
+        async with locked(self.path / "writer") as lock:
             await asyncio.to_thread(self._repair)
-            yield replace(self._git, pass_fds=[lock.fileno()])
+            yield replace(self._git, pass_fds=[lock])
 
     def _repair(self) -> None:
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
