@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from autodev.app.errors import Declined
+from autodev.app.github import text
 from autodev.app.tasks.task import Subject
 
 if TYPE_CHECKING:
     from autodev.app.context import Context
     from autodev.app.github.models import Issue
     from autodev.app.service import Service
+
+# No GitHub login has a space.
+OPERATOR = "the operator"
 
 _COMMAND = re.compile(r"^(\s*+/autodev)(?!\S)", re.IGNORECASE)
 _MARK = "\ue000"
@@ -30,11 +35,17 @@ class Call:
     arguments: str
     # Names the comment or click, so that handling it again has no second effect.
     cause: str
-    # The issue or pull request as the person saw it.
-    issue: "Issue"
+    # The issue or pull request as the person saw it. A job has none.
+    seen: "Issue | None"
     private: bool
     # Rises from one comment to the next, to tell which of two commands was given later. 0 if it is no comment.
     sequence: int = 0
+
+    @property
+    def issue(self) -> "Issue":
+        if self.seen is None:
+            raise Declined("That command works on an issue or a pull request.")
+        return self.seen
 
     @classmethod
     def of(cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "", sequence: int = 0) -> "Call":
@@ -64,6 +75,38 @@ class Command:
     @property
     def name(self) -> str:
         return self.usage.split()[0]
+
+    async def answer(self, call: Call) -> str | None:
+        try:
+            return await self.run(call)
+        except Declined as declined:
+            return str(declined)
+
+
+async def give(
+    service: "Service", person: str | None, subject: Subject, name: str, arguments: str = "", *, cause: str
+) -> str | None:
+    """A command from anywhere but a comment. `person` is a GitHub login, or None for the operator.
+
+    The caller must have checked who may direct a subject that has no repository.
+    """
+    command = service.plugins.commands.get(name)
+    if command is None:
+        return no_such_command(name, service.plugins.commands)
+    issue, private = None, True
+    if subject.repository:
+        repo = service.github.repository(subject.repository)
+        if person is not None and not await repo.can_write(person):
+            return f"That needs write access to {repo.ref.name}."
+        private = (await repo.info()).private
+        issue = await repo.issues.get(subject.number) if subject.number else None
+    return await command.answer(Call(service, person or OPERATOR, subject, arguments, cause, issue, private))
+
+
+def no_such_command(name: str, known: Iterable[str]) -> str:
+    guess = nearest(name, known)
+    hint = f"Did you mean `/autodev {guess}`?" if guess else "`/autodev help` lists the commands."
+    return f"There is no command {text.code(name[:50])}. {hint}"
 
 
 def parse_command(comment: str) -> tuple[str, str] | None:

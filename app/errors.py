@@ -23,3 +23,11 @@ class Refused(Exception):
 
 class Superseded(Exception):
     """The task was ended or claimed by somebody else while this step ran."""
+
+
+class Held(Exception):
+    """The kill switch is on. The job rests until it is off."""
+
+
+class Declined(Exception):
+    """A command cannot be carried out. The message is the reply."""

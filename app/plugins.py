@@ -7,10 +7,13 @@ from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from autodev.app.errors import SetupError
 from autodev.app.routing import Handler, Router
 from autodev.app.sources.event import Event
+
+T = TypeVar("T")
 
 
 def load_routers(named: Iterable[str] = ()) -> dict[str, Router]:
@@ -52,6 +55,8 @@ class Plugins:
         self.kinds = {kind.name: kind for kind in merged.kinds}
         self.schedules = {schedule.run.__name__: schedule for schedule in merged.schedules}
         self.resources = merged.resources
+        self.endpoints = merged.endpoints
+        self._supplies = merged.supplies
         # Jobs refer to handlers by these names, across restarts.
         self.handlers: dict[str, Handler] = {}
         self._by_event: dict[str, list[str]] = {}
@@ -61,6 +66,9 @@ class Plugins:
                 while self.handlers.setdefault(name, handler) is not handler:
                     name += "+"
                 self._by_event.setdefault(event, []).append(name)
+
+    def supplied(self, kind: type[T]) -> list[T]:
+        return [supply for supply in self._supplies if isinstance(supply, kind)]
 
     def wanting(self, event_name: str) -> list[str]:
         names = self._by_event.get(event_name, []) + self._by_event.get(event_name.partition(".")[0], [])

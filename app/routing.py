@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from autodev.app.context import Context
     from autodev.app.service import Service
     from autodev.app.tasks.steps import Kind
+    from autodev.app.web.endpoints import Endpoint
 
 Handler = Callable[["Context"], Awaitable[None]]
 Resource = Callable[["Service"], AbstractAsyncContextManager[Any]]
@@ -32,6 +33,9 @@ class Router:
         self.kinds: list[Kind] = []
         self.schedules: list[Schedule] = []
         self.resources: list[Resource] = []
+        self.endpoints: list[Endpoint] = []
+        # What a plugin supplies to a part of the service, by the type that the part defines for it.
+        self.supplies: list[object] = []
 
     def on(self, *events: str) -> Callable[[Handler], Handler]:
         """Handle events such as `"issues.opened"`, or `"issues"` for every action."""
@@ -63,3 +67,5 @@ class Router:
             self.kinds += other.kinds
             self.schedules += other.schedules
             self.resources += other.resources
+            self.endpoints += other.endpoints
+            self.supplies += other.supplies

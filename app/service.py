@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar, cast
@@ -15,16 +16,17 @@ from autodev.app.plugins import Plugins
 from autodev.app.queue.dispatcher import Dispatcher
 from autodev.app.queue.runner import run_job
 from autodev.app.routing import Resource, Router
-from autodev.app.settings import Settings
+from autodev.app.settings import FromEnvironment, Settings
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs
 from autodev.app.store.database import Database, database_file, open_database
 from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.control import Tasks
-from autodev.app.tasks.task import Task
+from autodev.app.tasks.task import Json, RepositoryRef, Task
 
 T = TypeVar("T")
+S = TypeVar("S", bound=FromEnvironment)
 
 SHORT_SLOTS = 32
 
@@ -44,6 +46,7 @@ class Service:
         self.dispatcher = Dispatcher(database, clock, slots, functools.partial(run_job, self))
         self.resources: dict[Resource, Any] = {}
         self._github = github
+        self._settings: dict[type, Any] = {}
 
     @property
     def github(self) -> GitHubApp:
@@ -55,6 +58,11 @@ class Service:
         """What a plugin's `opener` yielded at start-up."""
         return cast(T, self.resources[opener])
 
+    def settings_of(self, kind: type[S]) -> S:
+        if kind not in self._settings:
+            self._settings[kind] = kind.load(self.environ)
+        return cast(S, self._settings[kind])
+
     def storage(self, owner: str, claimed: Task | None = None) -> Storage:
         return Storage(self.database, self.clock, owner, claimed)
 
@@ -65,6 +73,14 @@ class Service:
             return "ignored"
         stored = await self.database.write(deliveries.add, event, wanted, self.clock.now())
         return "stored" if stored else "duplicate"
+
+    async def announce(self, name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> None:
+        """Tell the handlers of the event `autodev.NAME`, once for each key."""
+        if repository:
+            place = {"id": repository.id, "full_name": repository.name}
+            payload = payload | {"repository": place, "installation": {"id": repository.installation_id}}
+        body = json.dumps(payload).encode()
+        await self.receive(Event(f"autodev:{name}:{key}", "autodev", f"autodev.{name}", body, payload))
 
 
 @contextlib.asynccontextmanager

@@ -10,11 +10,11 @@ from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.publish import comment_id
+from autodev.handlers.settings import BotSettings
 from autodev.handlers.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Message, Work
-from autodev.handlers.workshop import workshop
 
 router = Router()
 
@@ -131,7 +131,7 @@ async def status(call: Call) -> str | None:
     if task is None:
         return replies.NO_TASK
     spent = await call.service.storage(task.id).spent()
-    return status_view.comment(task, Work.of(task), spent, call.service.resource(workshop).settings.max_cost_usd)
+    return status_view.comment(task, Work.of(task), spent, call.service.settings_of(BotSettings).max_cost_usd)
 
 
 @router.command("help", writers_only=False)

@@ -26,6 +26,7 @@ from autodev.handlers.bot import router
 from autodev.handlers.config.file import ConfigError, read_layer
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.destinations.local import LOCAL, mirror_of
+from autodev.handlers.models import missing_credential
 from autodev.handlers.settings import BotSettings, with_runner_mounted
 from autodev.handlers.views import local as view
 from autodev.handlers.work import RESOLVE, Asked, Work
@@ -100,8 +101,8 @@ async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], 
 
 
 def require_key(environ: Mapping[str, str]) -> None:
-    if not BotSettings.load(environ).anthropic_api_key:
-        raise SetupError("Set ANTHROPIC_API_KEY, in the environment or in .env. `autodev demo` needs none.")
+    if missing := missing_credential(environ):
+        raise SetupError(f"Set {missing}, in the environment or in .env. `autodev demo` needs none.")
 
 
 def config_file(repository: Path) -> Path | None:

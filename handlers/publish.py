@@ -15,18 +15,26 @@ from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
 from autodev.handlers.views import status as status_view
-from autodev.handlers.work import REVIEW, Reviewed, Work
+from autodev.handlers.work import Reviewed, Work
 from autodev.handlers.workshop import workshop
 
 log = logger(__name__)
 
 
 async def publish(publication: Publication) -> None:
+    await _publish(publication, aside=False)
+
+
+async def publish_aside(publication: Publication) -> None:
+    """Only reviews, and the comments that must notify."""
+    await _publish(publication, aside=True)
+
+
+async def _publish(publication: Publication, *, aside: bool) -> None:
     subject = publication.task.subject
-    if subject.repository is None or subject.number is None:
+    if subject.repository is None:
         return
-    repo = publication.service.github.repository(subject.repository)
-    publisher = _Publisher(publication, repo, subject.number)
+    publisher = _Publisher(publication, publication.service.github.repository(subject.repository), aside)
     # The pull request comes first, so that the issue does not announce what is not there yet.
     try:
         await publisher.on_pull()
@@ -43,17 +51,21 @@ async def comment_id(service: Service, task: Task, key: str) -> int | None:
 
 
 class _Publisher:
-    def __init__(self, publication: Publication, repo: Repository, number: int) -> None:
+    def __init__(self, publication: Publication, repo: Repository, aside: bool) -> None:
         self.publication = publication
         self.show = publication.show
         self.task = publication.task
         self.work = Work.of(publication.task)
         self.repo = repo
-        self.number = number
+        self.aside = aside
+        # A job has no issue, so it speaks on its pull request, if it has one.
+        self.number = self.task.subject.number or (self.work.pull.number if self.work.pull else 0)
 
     async def on_subject(self) -> None:
+        if not self.number:
+            return
         try:
-            if self.task.kind != REVIEW:
+            if not self.aside:
                 await self._status_comment()
                 await self.show("label", status_view.label(self.task), self._relabel)
             if notice := status_view.notice(self.task, self.work):
@@ -63,14 +75,19 @@ class _Publisher:
                 raise
 
     async def on_pull(self) -> None:
-        task, work = self.task, self.work
-        number = self.number if task.kind == REVIEW else work.pull and work.pull.number
+        work = self.work
+        number = self.number if self.aside else work.pull and work.pull.number
         if not number:
             return
         for reviewed in work.reviews:
             await self._review(number, reviewed)
-        if task.kind == REVIEW:
-            return
+        if not self.aside:
+            await self._own_pull(number)
+        for notice in work.notices:
+            await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
+
+    async def _own_pull(self, number: int) -> None:
+        task, work = self.task, self.work
         for reply in work.replies:
             await self._reply(number, reply.id, review_view.reply(reply))
         if work.pull and (section := pull_view.section(task, work)) != work.pull.opened_with:
@@ -80,8 +97,6 @@ class _Publisher:
             part, checks = f"status:{work.head}", self.repo.checks
             await self.show(part, status, lambda _: checks.set_status(work.head, STATUS_CONTEXT, *status))
         await self._task_checks()
-        for notice in work.notices:
-            await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
 
     async def _status_comment(self) -> None:
         cap = self.publication.service.resource(workshop).settings.max_cost_usd

@@ -31,7 +31,12 @@ class BotSettings(FromEnvironment):
     fixer_effort: AnyEffort = "medium"
     reviewer_effort: AnyEffort = "high"
     prices: Json[dict[str, Price]] = {}
+    max_agent_usd: PositiveFloat = 3
     max_cost_usd: PositiveFloat = 5
+    max_cost_usd_ceiling: PositiveFloat | None = None
+    max_repository_daily_usd: PositiveFloat = 25
+    max_daily_usd: PositiveFloat = 50
+    max_monthly_usd: PositiveFloat = 500
     max_turns: PositiveInt = 60
     agent_seconds: PositiveFloat = 600
 
@@ -67,9 +72,18 @@ class BotSettings(FromEnvironment):
     plan_files_only: bool = True
     scan_credentials: bool = True
 
+    @property
+    def cost_ceiling(self) -> float:
+        return self.max_cost_usd_ceiling or max(self.max_cost_usd, 25)
+
     def agent_options(self, role: str) -> AgentOptions:
-        model, effort = getattr(self, f"{role}_model") or self.model, getattr(self, f"{role}_effort")
+        model = getattr(self, f"{role}_model", None) or self.model
+        effort: Effort | None = getattr(self, f"{role}_effort", self.coder_effort)
         return AgentOptions(model, effort, self.max_turns, self.agent_seconds)
+
+    def models_in_use(self) -> list[str]:
+        named = (value for name, value in self if name == "model" or name.endswith("_model"))
+        return list(dict.fromkeys(filter(None, named)))
 
 
 def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autodev.app.commands import Call
+from autodev.app.commands import OPERATOR, Call
 from autodev.app.errors import Refused
 from autodev.app.github.repository import Repository
 from autodev.app.service import Service
@@ -11,9 +11,9 @@ from autodev.app.tasks.task import Subject, Task
 from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
+from autodev.handlers.settings import BotSettings
 from autodev.handlers.views import replies
-from autodev.handlers.work import RESOLVE, REVIEW, Asked, Message, Work
-from autodev.handlers.workshop import workshop
+from autodev.handlers.work import RESOLVE, Asked, Message, Work
 
 CANCELLED_AT = "cancelled-at"
 
@@ -24,11 +24,13 @@ def repo_of(service: Service, subject: Subject) -> Repository:
 
 
 async def config_of(service: Service, repo: Repository) -> Effective:
-    return await fetch_config(repo, service.resource(workshop).settings)
+    return await fetch_config(repo, service.settings_of(BotSettings))
 
 
 async def outside_teams(repo: Repository, config: Config, writer: str) -> str | None:
     """Why this writer may not direct AutoDev, if so."""
+    if writer == OPERATOR:
+        return None
     try:
         for team in config.allowed_teams:
             if await repo.in_team(writer, team.rpartition("/")[2]):
@@ -38,9 +40,15 @@ async def outside_teams(repo: Repository, config: Config, writer: str) -> str | 
     return replies.not_in_teams(config.allowed_teams) if config.allowed_teams else None
 
 
+def is_aside(service: Service, task: Task) -> bool:
+    """Whether it is of a kind that changes no code, and so can run beside the subject's own task."""
+    kind = service.plugins.kinds.get(task.kind)
+    return kind is None or kind.first == State.RUNNING
+
+
 async def task_at(service: Service, subject: Subject) -> Task | None:
     """The task that an issue or a pull request belongs to: a live one if there is one, or else the latest."""
-    tasks = [task for task in await service.tasks.about(subject.key) if task.kind != REVIEW]
+    tasks = [task for task in await service.tasks.about(subject.key) if not is_aside(service, task)]
     return min(tasks, key=lambda task: (not task.state.live, -task.started_at), default=None)
 
 

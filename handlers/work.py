@@ -14,6 +14,8 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import RepositoryRef, Task
 from autodev.handlers.blame import Blame
 from autodev.handlers.config.model import Config
+from autodev.handlers.jobs.memory import Job
+from autodev.handlers.roles.memory import RolesMemory
 from autodev.handlers.verdict import Verdict
 
 RESOLVE, REPAIR, REVERT, REVIEW = "resolve", "repair", "revert", "review"
@@ -171,6 +173,8 @@ class Work(BaseModel):
     # Of the command that started the run.
     sequence: int = 0
     notes: list[str] = []
+    job: Job | None = None
+    roles: RolesMemory = RolesMemory()
 
     # The default branch's commit, from which instructions are read.
     trusted: str = ""

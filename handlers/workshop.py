@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.environment import Environments, Network
-from autodev.agents.models import Model, ModelError, Usage
-from autodev.agents.models.anthropic import AnthropicModel
+from autodev.agents.models import Model
 from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
 from autodev.agents.workspace import Workspaces
 from autodev.app.errors import SetupError
@@ -15,9 +14,8 @@ from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.settings import Settings
 from autodev.app.store.database import database_file
+from autodev.handlers.models import missing_credential, open_model
 from autodev.handlers.settings import BotSettings
-
-ROLES = ("planner", "coder", "fixer", "reviewer")
 
 
 @dataclass
@@ -28,17 +26,6 @@ class Workshop:
     workspaces: Workspaces
     environments: Environments
     progress: Callable[[str], None] = logger(__name__).debug
-
-
-def open_model(settings: BotSettings) -> Model:
-    key = settings.anthropic_api_key.get_secret_value() if settings.anthropic_api_key else ""
-    model = AnthropicModel(key, settings.anthropic_base_url, settings.prices)
-    try:
-        for role in ROLES:
-            model.price(settings.agent_options(role).model, Usage())
-    except ModelError as error:
-        raise SetupError(str(error)) from error
-    return model
 
 
 async def start_sandbox(settings: BotSettings, service_settings: Settings) -> Sandbox:
@@ -72,17 +59,17 @@ def open_environments(
 
 @contextlib.asynccontextmanager
 async def workshop(service: Service) -> AsyncIterator[Workshop]:
-    settings = BotSettings.load(service.environ)
+    settings = service.settings_of(BotSettings)
     try:
         sandbox = await start_sandbox(settings, service.settings)
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
-    if not settings.anthropic_api_key:
-        logger(__name__).warning("ANTHROPIC_API_KEY is not set: webhooks are handled, but every task will fail")
+    if missing := missing_credential(service.environ):
+        logger(__name__).warning(f"{missing} is not set: webhooks are handled, but every task will fail")
     workspaces = Workspaces(service.settings.data_dir.expanduser())
     workspaces.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     environments = open_environments(settings, service.environ, sandbox, workspaces)
-    model = open_model(settings)
+    model = open_model(service.environ)
     try:
         yield Workshop(settings, model, sandbox, workspaces, environments)
     finally:

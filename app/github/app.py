@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -98,6 +99,14 @@ class GitHubApp:
             read_token=functools.partial(self.token, reading),
             identity=self.identity,
         )
+
+    async def named(self, name: str) -> RepositoryRef | None:
+        """The repository OWNER/NAME, if the App is installed on it and may serve it."""
+        if not (re.fullmatch(r"\w[\w.-]*/(?!\.\.?$)[\w.-]+", name, re.ASCII) and await self.allows(name)):
+            return None
+        installation = await self.rest.find(f"/repos/{name}/installation")
+        found = installation and await Rest(self.installation(installation["id"])).find(f"/repos/{name}")
+        return RepositoryRef(installation["id"], found["id"], found["full_name"]) if found else None
 
     async def locate(self, ref: RepositoryRef) -> RepositoryRef:
         """The repository's name and installation as they are now."""

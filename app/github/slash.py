@@ -1,8 +1,7 @@
 """`/autodev` commands in comments: who may give them, and posting the reply."""
 
-from autodev.app.commands import Call, nearest, parse_command
+from autodev.app.commands import Call, no_such_command, parse_command
 from autodev.app.context import Context
-from autodev.app.github import text
 from autodev.app.github.models import Comment, Issue
 from autodev.app.routing import Router
 
@@ -23,14 +22,12 @@ async def run_command(ctx: Context) -> None:
         return
     command = commands.get(name)
     if command is None:
-        guess = nearest(name, commands)
-        hint = f"Did you mean `/autodev {guess}`?" if guess else "`/autodev help` lists the commands."
-        reply: str | None = f"There is no command {text.code(name[:50])}. {hint}"
+        reply: str | None = no_such_command(name, commands)
     elif command.writers_only and not writer:
         reply = f"`/autodev {name}` needs write access to this repository. Ask a maintainer to give the command."
     else:
         await ctx.repo.issues.acknowledge(comment.id)
         issue = Issue.model_validate(ctx.payload["issue"])
-        reply = await command.run(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
+        reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
     if reply:
         await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from structlog.contextvars import bind_contextvars
 
 from autodev.app.context import Context
-from autodev.app.errors import RetryLater, Superseded
+from autodev.app.errors import Held, RetryLater, Superseded
 from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
 from autodev.app.queue.retries import LONGEST_WAIT, after_failure
-from autodev.app.store import deliveries, jobs, tasks
+from autodev.app.store import deliveries, jobs, switch, tasks
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Publication, Step
@@ -29,7 +29,11 @@ async def run_job(service: "Service", job: Job) -> None:
     bind_contextvars(job=job.kind, delivery_id=job.delivery_id)
     kinds = {JobKind.HANDLE: _handle, JobKind.ADVANCE: _advance, JobKind.PUBLISH: _publish, JobKind.SCHEDULE: _schedule}
     try:
+        if job.kind != JobKind.SCHEDULE:
+            await service.database.read(switch.require_running, job.repository_id)
         await kinds[job.kind](service, job)
+    except Held:
+        await service.database.write(switch.rest, job)
     except Superseded:
         await service.database.write(jobs.finish, job)
     except Exception as error:

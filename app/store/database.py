@@ -86,8 +86,10 @@ def database_file(settings: Settings) -> Path:
 
 
 @contextlib.asynccontextmanager
-async def open_database(path: Path) -> AsyncIterator[Database]:
-    with _sole_user(path.resolve()):
+async def open_database(path: Path, *, guest: bool = False) -> AsyncIterator[Database]:
+    if guest and not path.is_file():
+        raise SetupError(f"There is no database at {path}. Check AUTODEV_DATA_DIR.")
+    with contextlib.nullcontext() if guest else _sole_user(path.resolve()):
         engine = create_async_engine(sa.URL.create("sqlite+aiosqlite", database=str(path)), hide_parameters=True)
         sa.event.listen(engine.sync_engine, "connect", _configure)
         database = Database(engine)

@@ -42,7 +42,7 @@ def describe(db: sa.Connection, delivery_id: str) -> Json | None:
         "source": row.source,
         "event": row.event,
         "received_at": row.received_at,
-        "status": next((status for status in ("dead", "waiting") if status in statuses), "done"),
+        "status": next((status for status in ("dead", "held", "waiting") if status in statuses), "done"),
         "jobs": work,
         "payload": json.loads(row.body),
     }

@@ -131,6 +131,15 @@ def bury(db: sa.Connection, job: Job, error: str) -> None:
     _keep_one(db, job, status="dead", attempts=job.attempts + 1, error=error)
 
 
+def hold(db: sa.Connection, job: Job) -> None:
+    _keep_one(db, job, status="held")
+
+
+def release(db: sa.Connection, now: float) -> None:
+    db.execute(jobs.update().where(jobs.c.status == "held").values(status="waiting", due_at=now))
+    db.info[QUEUED] = True
+
+
 def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
     first, *others = job.rows
     db.execute(jobs.update().where(jobs.c.id == first).values(values))

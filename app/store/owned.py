@@ -1,21 +1,17 @@
 """What a task or a plugin keeps, opaque to the service: records, blobs, transcripts and a ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from autodev.app.clock import Clock
-from autodev.app.store import tasks
+from autodev.app.store import ledger, switch, tasks
 from autodev.app.store.database import Database, upsert
-from autodev.app.store.schema import blobs, ledger, records, transcripts
+from autodev.app.store.schema import blobs, records, transcripts
 from autodev.app.tasks.task import Json, Task
 
 T = TypeVar("T")
-
-
-def spent(db: sa.Connection, owner: str) -> float:
-    return db.scalar(sa.select(sa.func.sum(ledger.c.usd)).where(ledger.c.owner == owner)) or 0.0
 
 
 class Storage:
@@ -38,6 +34,20 @@ class Storage:
     async def records(self) -> Json:
         query = sa.select(records.c.name, records.c.value).where(records.c.owner == self._owner)
         return await self._database.read(lambda db: {row.name: row.value for row in db.execute(query)})
+
+    async def get(self, name: str) -> Any:
+        query = sa.select(records.c.value).where(records.c.owner == self._owner, records.c.name == name)
+        return await self._database.read(lambda db: db.scalar(query))
+
+    async def update(self, name: str, change: Callable[[Any], T]) -> T:
+        """Replace a record, or None, with what a pure function makes of it, in one transaction."""
+
+        def query(db: sa.Connection) -> T:
+            old = db.scalar(sa.select(records.c.value).where(records.c.owner == self._owner, records.c.name == name))
+            upsert(db, records, owner=self._owner, name=name, value=(new := change(old)))
+            return new
+
+        return await self._write(query)
 
     async def put(self, name: str, value: Any) -> None:
         await self._write(lambda db: upsert(db, records, owner=self._owner, name=name, value=value))
@@ -65,25 +75,17 @@ class Storage:
         await self._write(query)
 
     async def spent(self) -> float:
-        return await self._database.read(spent, self._owner)
+        return await self._database.read(ledger.spent, self._owner)
 
-    async def reserve(self, usd: float, cap: float, details: Json) -> int | None:
-        """Charge a call's worst case before it is made. None if that would pass the cap."""
+    async def reserve(self, charge: ledger.Charge, caps: Mapping[str, float]) -> int | ledger.Shortfall:
+        """Charge a call's worst case before it is made. Raises `Held` while the kill switch is on."""
 
-        def query(db: sa.Connection) -> int | None:
-            if spent(db, self._owner) + usd > cap:
-                return None
-            row = {"owner": self._owner, "at": self._clock.now(), "usd": usd, "settled": False, "details": details}
-            return int(db.execute(ledger.insert().values(row).returning(ledger.c.id)).scalar_one())
+        def query(db: sa.Connection) -> int | ledger.Shortfall:
+            switch.require_running(db, charge.repository_id)
+            return ledger.reserve(db, self._owner, charge, caps, self._clock.now())
 
         return await self._write(query)
 
-    async def settle(self, reservation: int, usd: float, details: Json) -> None:
+    async def settle(self, reservation: int, cost: ledger.Cost) -> None:
         """Not fenced: the money is spent even if the task was cancelled meanwhile."""
-
-        def query(db: sa.Connection) -> None:
-            earlier = db.execute(sa.select(ledger.c.details).where(ledger.c.id == reservation)).scalar_one()
-            settled = {"usd": usd, "settled": True, "details": earlier | details}
-            db.execute(ledger.update().where(ledger.c.id == reservation).values(settled))
-
-        await self._database.write(query)
+        await self._database.write(ledger.settle, reservation, cost)

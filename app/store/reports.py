@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from autodev.app.store import jobs, owned, schema, tasks
+from autodev.app.store import jobs, ledger, schema, tasks
 from autodev.app.tasks.task import Json, Task
 
 
@@ -18,7 +18,7 @@ def _summary(db: sa.Connection, task: Task) -> Json:
         "run": task.run,
         "authorised_by": task.authorised_by,
         "delivery_id": task.delivery_id,
-        "cost_usd": round(owned.spent(db, task.id), 6),
+        "cost_usd": round(ledger.spent(db, task.id), 6),
         "started_at": task.started_at,
         "changed_at": task.changed_at,
     }

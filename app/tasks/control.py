@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from sqlalchemy import func
 from structlog.contextvars import get_contextvars
 
 from autodev.app.github.api import NoAccess
@@ -74,6 +75,13 @@ class Tasks:
                 raise NoAccess(f"The repository is now {found.name}, which is not in AUTODEV_ALLOWED_REPOS.")
             await self._database.write(tasks.relocate, found)
         return found
+
+    async def repository_named(self, name: str) -> RepositoryRef | None:
+        """From the tasks if need be, so that it works while GitHub is down."""
+        named = func.lower(schema.tasks.c.repository) == name.lower()
+        for task in await self._database.read(tasks.select, named, tasks.LIVE, limit=1):
+            return task.subject.repository
+        return await self._service.github.named(name)
 
     async def requesters(self, task: Task) -> list[str]:
         """Everyone who has started a run of the task."""

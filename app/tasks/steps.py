@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from autodev.app.store import tasks
+from autodev.app.store import switch, tasks
+from autodev.app.tasks.page import TaskPage
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, Message, Outcome, Progress, Task
 
@@ -24,8 +25,10 @@ class Step:
         self.storage = service.storage(task.id, claimed=task)
 
     async def checkpoint(self, progress: Progress) -> None:
-        """Store progress, or the intent to write to GitHub, without ending the step."""
+        """Store progress, or the intent to write to GitHub, without ending the step. Then heed the kill switch."""
         await self.service.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
+        repository = self.task.subject.repository
+        await self.service.database.read(switch.require_running, repository.id if repository else None)
 
 
 class Publication:
@@ -69,4 +72,5 @@ class Kind:
     publish: Callable[[Publication], Awaitable[None]]
     # Called instead of any step once the task's repository is out of reach.
     discard: Callable[["Service", Task], Awaitable[None]]
+    describe: Callable[["Service", Task], Awaitable[TaskPage]]
     first: State = State.NEW

@@ -1,6 +1,5 @@
 """Health, tasks and deliveries, as JSON."""
 
-import hmac
 import json
 from collections.abc import Awaitable, Callable
 
@@ -9,6 +8,7 @@ from aiohttp import web
 from autodev.app.service import Service
 from autodev.app.store import deliveries, jobs, reports
 from autodev.app.tasks.states import State
+from autodev.app.web.access import viewer_of
 
 MAX_PAGE = 500
 
@@ -19,7 +19,7 @@ def routes(service: Service) -> list[web.RouteDef]:
     def route(path: str, read: Reader, *, admin: bool = True) -> web.RouteDef:
         async def respond(request: web.Request) -> web.Response:
             if admin:
-                _require_admin(service, request)
+                await viewer_of(service, request)
             found = await read(service, request)
             if found is None:
                 raise _error(web.HTTPNotFound, "Nothing is stored under that id.")
@@ -37,16 +37,6 @@ def routes(service: Service) -> list[web.RouteDef]:
 
 def _error(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
     return kind(text=json.dumps({"error": message}), content_type="application/json")
-
-
-def _require_admin(service: Service, request: web.Request) -> None:
-    token = service.settings.admin_token
-    if token is None:
-        raise _error(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.get_secret_value().encode())
-    if scheme.lower() != "bearer" or not matches:
-        raise _error(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
 
 
 async def _health(service: Service, _request: web.Request) -> object:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from autodev.app import builtin
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
-from autodev.app.github import catch_up, slash
 from autodev.app.github.app import open_app
 from autodev.app.routing import Router
 from autodev.app.service import Service, open_service
@@ -27,13 +27,13 @@ async def open_server(environ: Mapping[str, str], routers: Mapping[str, Router],
     settings = Settings.load(environ)
     if not settings.webhook_secret:
         raise SetupError("Set AUTODEV_WEBHOOK_SECRET: without it anyone could forge events. `autodev setup` does it.")
-    routers = {**routers, "catch-up": catch_up.router(), "commands": slash.router}
+    routers = {**routers, **builtin.routers()}
     async with (
         open_app(settings, clock) as github,
         open_service(environ, routers, clock=clock, github=github) as service,
     ):
         application = web.Application(client_max_size=webhooks.MAX_BYTES + 1)
-        application.add_routes(webhooks.routes(service, settings.webhook_secret.get_secret_value()))
+        application.add_routes(webhooks.routes(service))
         application.add_routes(api.routes(service))
         async with listening(application, settings.host, settings.port) as url:
             yield Server(service, url)

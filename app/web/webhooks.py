@@ -12,7 +12,10 @@ log = logger(__name__)
 MAX_BYTES = 25 * 1024 * 1024
 
 
-def routes(service: Service, secret: str) -> list[web.RouteDef]:
+def routes(service: Service) -> list[web.RouteDef]:
+    assert service.settings.webhook_secret
+    secret = service.settings.webhook_secret.get_secret_value()
+
     async def receive(request: web.Request) -> web.Response:
         try:
             if request.match_info["source"] != "github":

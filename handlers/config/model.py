@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.app.settings import AnyCase
+from autodev.handlers.roles.config import RolesConfig
 from autodev.handlers.settings import BotSettings, Complexity
 
 SIZES = ("XS", "S", "M", "L", "XL")
@@ -79,7 +80,7 @@ class PackageConfig(BaseModel):
     depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
 
 
-class Config(BaseModel):
+class Config(RolesConfig):
     """AutoDev's settings for a repository, in .github/autodev.yml. Every key is optional."""
 
     model_config = ConfigDict(title="autodev.yml", extra="forbid", str_strip_whitespace=True, frozen=True)

@@ -14,8 +14,9 @@ from autodev.app.github.manifest import NOWHERE, read_manifest
 from autodev.app.settings import Settings, misspelt
 from autodev.app.tasks.task import Json
 from autodev.handlers.doctor import Finding
+from autodev.handlers.models import open_model
 from autodev.handlers.settings import BotSettings
-from autodev.handlers.workshop import ROLES, open_model, start_sandbox
+from autodev.handlers.workshop import start_sandbox
 
 LEAST_FREE_GB = 2
 LEVELS = ("", "read", "write", "admin")
@@ -27,7 +28,7 @@ async def examine(environ: Mapping[str, str]) -> list[Finding]:
     return [
         *(Finding(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
         *[finding async for finding in _github(settings)],
-        *[finding async for finding in _models(bot)],
+        *[finding async for finding in _models(environ)],
         await _sandbox(bot, settings),
         _disk(settings),
     ]
@@ -97,13 +98,13 @@ async def _deliveries(app: GitHubApp) -> Finding:
     return Finding("deliveries", f"{len(failed)} of the last {len(recent)} failed: {recent[0]['status']}", cure)
 
 
-async def _models(bot: BotSettings) -> AsyncIterator[Finding]:
+async def _models(environ: Mapping[str, str]) -> AsyncIterator[Finding]:
     try:
-        model = open_model(bot)
+        model = open_model(environ)
     except SetupError as error:
         yield Finding("model", "has no price", str(error))
         return
-    for name in sorted({bot.agent_options(role).model for role in ROLES}):
+    for name in BotSettings.load(environ).models_in_use():
         try:
             yield Finding(f"model {name}", await model.check(name))
         except (ModelError, ModelUnavailable) as error:

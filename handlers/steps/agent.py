@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from autodev.agents.instructions import read_instructions
-from autodev.agents.loop import run_agent
-from autodev.agents.models import Image, OverBudget, Usage
+from autodev.agents.models import Image
 from autodev.agents.roles import Assignment, Brief, Request, Result, Role
 from autodev.agents.tools import Bench
 from autodev.agents.workspace import Checkout
@@ -15,6 +14,8 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import AuditEvent, Json
 from autodev.handlers.config.projects import suites_of
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.engines import run_role
+from autodev.handlers.governance.money import Cap, LedgerMeter, task_caps
 from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import objections, reasons
@@ -33,22 +34,6 @@ class StoredJournal:
 
     async def files(self) -> bytes | None:
         return await self.storage.blob(self.name)
-
-
-@dataclass(frozen=True)
-class LedgerMeter:
-    storage: Storage
-    cap: float
-    agent: str
-
-    async def reserve(self, model: str, usd: float) -> int:
-        reservation = await self.storage.reserve(usd, self.cap, {"agent": self.agent, "model": model})
-        if reservation is None:
-            raise OverBudget
-        return reservation
-
-    async def settle(self, reservation: int, usage: Usage) -> None:
-        await self.storage.settle(reservation, usage.usd, asdict(usage))
 
 
 async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
@@ -70,21 +55,29 @@ async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
 
 
 async def consult(
-    run: Run, name: str, role: Role[Result], brief: Brief[Result], checkout: Checkout, objected: Sequence[str] = ()
+    run: Run,
+    name: str,
+    role: Role[Result],
+    brief: Brief[Result],
+    checkout: Checkout,
+    objected: Sequence[str] = (),
+    *,
+    caps: Sequence[Cap] = (),
 ) -> Result:
     """Start or resume the conversation called `name`. If the agent comes to no result, the task fails."""
     shop = run.shop
     # A role that only reads needs no set-up, and for a fork's pull request none may run.
     sandbox = (await environment(run)).sandbox if any(tool.writes for tool in role.tools) else shop.sandbox
+    own_caps = [*caps, *task_caps(shop.settings, run.task.id, name, None)]
     shop.progress(f"The {role.name} is at work")
-    ended = await run_agent(
+    ended = await run_role(
+        run.service,
         role,
         brief,
         Bench(checkout, sandbox, run.rules, shop.progress),
-        model=shop.model,
         options=shop.settings.agent_options(role.name),
         journal=StoredJournal(run.storage, name),
-        meter=LedgerMeter(run.storage, shop.settings.max_cost_usd, role.name),
+        meter=LedgerMeter(run.service, run.storage, role.name, run.task.subject.repository, own_caps),
         objections=objected,
     )
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}

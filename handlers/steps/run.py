@@ -13,9 +13,8 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Step
 from autodev.app.tasks.task import AuditEvent, Json, Outcome, Progress
 from autodev.handlers.decisions import Sight
-from autodev.handlers.destinations.base import Destination, Halt
-from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.local import Local
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.choice import destination_of
 from autodev.handlers.views import reasons
 from autodev.handlers.work import Own, Pause, PauseKind, Work
 from autodev.handlers.workshop import workshop
@@ -30,10 +29,7 @@ class Run:
         self.work = Work.of(step.task)
         self.shop = step.service.resource(workshop)
         self.rules = self.work.config.rules(self.shop.settings)
-        repository = step.task.subject.repository
-        self.destination: Destination = (
-            OnGitHub(self, step.service.github.repository(repository)) if repository else Local(self)
-        )
+        self.destination = destination_of(self)
         self.events: list[AuditEvent] = []
         self.projects: dict[str, Project] = {}
         self._used: list[int] = []

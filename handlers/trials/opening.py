@@ -21,7 +21,7 @@ from autodev.handlers.trials.attempt import Stage
 from autodev.handlers.trials.examiner import Examiner
 from autodev.handlers.trials.results import Results
 from autodev.handlers.trials.trial import Trial
-from autodev.handlers.workshop import ROLES, open_environments, start_sandbox
+from autodev.handlers.workshop import open_environments, start_sandbox
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ async def open_trial(
     sandbox = await start_sandbox(settings, Settings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
     examiner = Examiner(workspaces, environments, config, name, settings.test_seconds, say)
-    model = "+".join(dict.fromkeys(settings.agent_options(role).model for role in ROLES))
+    model = "+".join(settings.models_in_use())
     anthropic_api = (
         not settings.anthropic_base_url or urlsplit(settings.anthropic_base_url).netloc == "api.anthropic.com"
     )

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.app.settings import Settings
+from autodev.app.settings import FromEnvironment
 from autodev.handlers.config.file import ConfigError, parse_config
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.decisions import format_message
@@ -122,8 +122,9 @@ def test_the_published_schema_is_current():
 
 
 def test_every_key_and_variable_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    variables = [field.alias for settings in (Settings, BotSettings) for field in settings.model_fields.values()]
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    shipped = [kind for kind in FromEnvironment.__subclasses__() if kind.__module__.startswith("autodev.")]
+    variables = [field.alias for settings in shipped for field in settings.model_fields.values()]
     assert [name for name in (*Config.model_fields, *variables) if f"`{name}`" not in manual] == []
 
 

@@ -47,7 +47,12 @@ async def test_the_live_demo_calls_the_operators_model(tmp_path):
 
 def test_every_folder_of_source_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    files = [file for package in PACKAGES for pattern in ("*.py", "*.md") for file in (ROOT / package).rglob(pattern)]
+    files = [
+        file
+        for package in PACKAGES
+        for pattern in ("*.py", "*.md", "*.html", "*.css")
+        for file in (ROOT / package).rglob(pattern)
+    ]
     assert set(listed) == {".".join(["autodev", *file.parent.relative_to(ROOT).parts]) for file in files}
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from autodev.app import Router
 from autodev.app.errors import Superseded
 from autodev.app.store import deliveries, schema, tasks
+from autodev.app.store.ledger import Charge
 from autodev.app.tasks.states import ENDED, State, may_move
 from autodev.app.tasks.steps import Kind
 from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject
@@ -23,7 +24,7 @@ async def nothing(*_):
 
 async def with_step(harness, step, **environ):
     harness.routers["test"] = router = Router()
-    router.kinds.append(Kind("chore", {State.RUNNING: step}, nothing, nothing, first=State.RUNNING))
+    router.kinds.append(Kind("chore", {State.RUNNING: step}, nothing, nothing, nothing, first=State.RUNNING))
     await harness.start(AUTODEV_ALLOWED_REPOS="*/*", **environ)
 
 
@@ -131,7 +132,7 @@ async def test_a_step_that_was_superseded_stores_nothing(harness):
     for write in (
         stale.checkpoint(Progress({"late": 1})),
         stale.storage.append("log", {}),
-        stale.storage.reserve(1, 5, {}),
+        stale.storage.reserve(Charge("coder", "model", 1), {}),
     ):
         with pytest.raises(Superseded):
             await write

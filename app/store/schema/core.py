@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration; a test compares the two."""
+"""The tables of deliveries, jobs and tasks, and of what they own."""
 
 from typing import Any
 
@@ -147,8 +147,31 @@ ledger = sa.Table(
     metadata,
     _serial(),
     _required("owner", sa.Text, index=True),
-    _required("at", sa.Double),
+    sa.Column("repository_id", sa.BigInteger),
+    _required("at", sa.Double, index=True),
+    _required("agent", sa.Text),
+    _required("model", sa.Text),
+    # Until the call is settled, its worst case.
     _required("usd", sa.Double),
     _required("settled", sa.Boolean),
-    _required("details", sa.JSON),
+    *(_required(f"{kind}_tokens", sa.BigInteger) for kind in ("input", "output", "cache_read", "cache_write")),
+    _required("accounts", sa.JSON),
+    sqlite_autoincrement=True,
+)
+
+# The ledger's running totals, so that checking a cap does not grow with it.
+accounts = sa.Table(
+    "accounts",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    _required("usd", sa.Double),
+    _required("opened_at", sa.Double),
+)
+
+holds = sa.Table(
+    "holds",
+    metadata,
+    sa.Column("repository_id", sa.BigInteger, primary_key=True, autoincrement=False),
+    _required("repository", sa.Text),
+    _required("since", sa.Double),
 )

@@ -1,0 +1,37 @@
+"""The `autodev` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import entry_points, version
+from typing import Annotated
+
+import typer
+
+from autodev.app.cli import database, housekeeping, operate, plugins, serve, setup, switch
+from autodev.app.errors import SetupError
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("autodev-bot"))
+        raise typer.Exit
+
+
+def main() -> None:
+    cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+    @cli.callback()
+    def autodev(
+        _version: Annotated[
+            bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        ] = False,
+    ) -> None:
+        """Label an issue, get a tested and reviewed pull request."""
+
+    own = (module.commands for module in (setup, serve, switch, operate, housekeeping, database, plugins))
+    for group in (*own, *(point.load() for point in entry_points(group="autodev.cli"))):
+        cli.add_typer(group)
+    try:
+        cli(prog_name="autodev")
+    except SetupError as error:
+        print(f"autodev: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,5 @@
+"""Moving the database."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Retention and backups."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Tasks and deliveries."""
+
+import typer
+
+commands = typer.Typer()

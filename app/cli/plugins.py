@@ -1,0 +1,5 @@
+"""Writing a plugin."""
+
+import typer
+
+commands = typer.Typer()

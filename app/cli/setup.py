@@ -1,0 +1,51 @@
+"""Registering the App."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from autodev.app.errors import SetupError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def setup(
+    org: Annotated[str | None, typer.Option(help="Register the App for this organisation, not for yourself.")] = None,
+    url: Annotated[
+        str | None, typer.Option(help="Where GitHub can reach this service. Without it, AutoDev polls for events.")
+    ] = None,
+    github_url: Annotated[str | None, typer.Option(help="For Enterprise Server: https://HOST/api/v3.")] = None,
+    teams: Annotated[bool, typer.Option(help="Also ask to read teams, for `allowed_teams` and team reviews.")] = False,
+    browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For the page, which listens on loopback.")] = 0,
+) -> None:
+    """Register the GitHub App in your browser, and save its credentials in .env."""
+    import asyncio
+    import os
+    import webbrowser
+    from pathlib import Path
+
+    from autodev.app.settings import Settings, read_environment
+    from autodev.app.web.setup import Registration, install_url, register
+
+    environ = read_environment() | ({"AUTODEV_GITHUB_URL": github_url} if github_url else {})
+    settings = Settings.load(environ)
+    if settings.app_id:
+        raise SetupError(f"AUTODEV_APP_ID is already {settings.app_id}. Remove it to register another App.")
+    if url and not url.startswith(("https://", "http://")):
+        raise SetupError("--url must begin with https:// or http://.")
+    if not os.access(".env" if Path(".env").exists() else ".", os.W_OK):
+        raise SetupError("The credentials go into .env here, which cannot be written. Run this in another folder.")
+
+    def announce(page: str) -> None:
+        print(f"Open this page to register the App:\n{page}", file=sys.stderr, flush=True)
+        if browser:
+            webbrowser.open(page)
+
+    app = asyncio.run(register(Registration(settings, Path.cwd(), org, url, teams, set(environ)), port, announce))
+    print(f"Registered {app['slug']}, and saved its credentials in .env.\nInstall it at {install_url(app)}")
+    if not app["webhook_secret"]:
+        print("GitHub gave no webhook secret. Copy AUTODEV_WEBHOOK_SECRET from .env into the App's settings.")
+    print("Then add ANTHROPIC_API_KEY to .env, and run `autodev doctor` and `autodev serve`.")

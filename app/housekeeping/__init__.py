@@ -1,0 +1,5 @@
+"""Retention and backups."""
+
+from autodev.app.routing import Router
+
+router = Router()

@@ -1,0 +1,84 @@
+"""Every model call, and a running total for each account that it is charged to."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+
+from autodev.app.store.database import insert_new
+from autodev.app.store.schema import accounts, ledger
+
+
+@dataclass(frozen=True)
+class Charge:
+    agent: str
+    model: str
+    usd: float
+    repository_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Cost:
+    usd: float = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    account: str
+    # The call would fit, were it not for the worst cases of calls that may still settle.
+    passing: bool
+
+
+# A call that is still unsettled after this long never will be.
+LONGEST_CALL = 900
+
+
+def owner_account(owner: str) -> str:
+    return f"owner:{owner}"
+
+
+def totals(db: sa.Connection, names: Collection[str]) -> dict[str, float]:
+    found = db.execute(sa.select(accounts.c.name, accounts.c.usd).where(accounts.c.name.in_(names)))
+    return dict.fromkeys(names, 0.0) | {row.name: max(round(row.usd, 9), 0.0) for row in found}
+
+
+def spent(db: sa.Connection, owner: str) -> float:
+    return sum(totals(db, [owner_account(owner)]).values())
+
+
+def reserve(db: sa.Connection, owner: str, charge: Charge, caps: Mapping[str, float], now: float) -> int | Shortfall:
+    """Charge a call's worst case to the owner and to each account of `caps`, unless that would pass a cap."""
+    names = sorted({owner_account(owner), *caps})
+    before = totals(db, names)
+    if short := [name for name, cap in caps.items() if before[name] + charge.usd > cap]:
+        held = _under_way(db, now)
+        lasting = [name for name in short if before[name] - held.get(name, 0) + charge.usd > caps[name]]
+        return Shortfall((lasting or short)[0], passing=not lasting)
+    for name in names:
+        insert_new(db, accounts, name=name, usd=0, opened_at=now)
+    _add(db, names, charge.usd)
+    row = asdict(Cost()) | asdict(charge) | {"owner": owner, "at": now, "settled": False, "accounts": names}
+    return int(db.execute(ledger.insert().values(row).returning(ledger.c.id)).scalar_one())
+
+
+def settle(db: sa.Connection, reservation: int, cost: Cost) -> None:
+    row = db.execute(sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.id == reservation)).one()
+    _add(db, row.accounts, cost.usd - row.usd)
+    db.execute(ledger.update().where(ledger.c.id == reservation).values(settled=True, **asdict(cost)))
+
+
+def _add(db: sa.Connection, names: Collection[str], usd: float) -> None:
+    db.execute(accounts.update().where(accounts.c.name.in_(names)).values(usd=accounts.c.usd + usd))
+
+
+def _under_way(db: sa.Connection, now: float) -> dict[str, float]:
+    held: dict[str, float] = {}
+    recent = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.at > now - LONGEST_CALL, ~ledger.c.settled)
+    for row in db.execute(recent):
+        for name in row.accounts:
+            held[name] = held.get(name, 0) + row.usd
+    return held

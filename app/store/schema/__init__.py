@@ -1,0 +1,38 @@
+"""The tables. A change here needs a migration; a test compares the two."""
+
+from autodev.app.store.schema import cluster, dashboard
+from autodev.app.store.schema.core import (
+    accounts,
+    blobs,
+    deliveries,
+    events,
+    holds,
+    inbox,
+    jobs,
+    ledger,
+    links,
+    metadata,
+    records,
+    runs,
+    tasks,
+    transcripts,
+)
+
+__all__ = [
+    "accounts",
+    "blobs",
+    "cluster",
+    "dashboard",
+    "deliveries",
+    "events",
+    "holds",
+    "inbox",
+    "jobs",
+    "ledger",
+    "links",
+    "metadata",
+    "records",
+    "runs",
+    "tasks",
+    "transcripts",
+]

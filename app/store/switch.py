@@ -1,0 +1,44 @@
+"""The kill switch: the operator holds all work, or one repository's. Webhooks are still stored."""
+
+import sqlalchemy as sa
+
+from autodev.app.errors import Held
+from autodev.app.store import jobs
+from autodev.app.store.database import insert_new
+from autodev.app.store.schema import holds
+from autodev.app.tasks.task import RepositoryRef
+
+EVERYTHING = 0
+
+
+def pause(db: sa.Connection, repository: RepositoryRef | None, now: float) -> None:
+    held = {"repository_id": repository.id, "repository": repository.name} if repository else {}
+    insert_new(db, holds, **{"repository_id": EVERYTHING, "repository": "", "since": now} | held)
+
+
+def resume(db: sa.Connection, repository_id: int, now: float) -> bool:
+    """Jobs that another hold still covers come straight back to rest."""
+    lifted = db.execute(holds.delete().where(holds.c.repository_id == repository_id)).rowcount == 1
+    jobs.release(db, now)
+    return lifted
+
+
+def paused(db: sa.Connection) -> dict[int, str]:
+    """Each held repository's name, by id. `EVERYTHING` stands for all."""
+    return {row.repository_id: row.repository for row in db.execute(sa.select(holds))}
+
+
+def is_held(db: sa.Connection, repository_id: int | None) -> bool:
+    covering = holds.c.repository_id.in_([EVERYTHING, repository_id or EVERYTHING])
+    return db.scalar(sa.select(holds.c.repository_id).where(covering).limit(1)) is not None
+
+
+def require_running(db: sa.Connection, repository_id: int | None) -> None:
+    if is_held(db, repository_id):
+        raise Held
+
+
+def rest(db: sa.Connection, job: jobs.Job) -> None:
+    """If the hold was lifted meanwhile, the job stays due."""
+    if is_held(db, job.repository_id):
+        jobs.hold(db, job)

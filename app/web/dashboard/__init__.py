@@ -1,0 +1,5 @@
+"""The dashboard."""
+
+from autodev.app.routing import Router
+
+router = Router()

@@ -1,0 +1,1 @@
+"""Governing the agents: money, risk, approval and the record of past work."""

@@ -1,0 +1,1 @@
+"""Jobs without an issue."""

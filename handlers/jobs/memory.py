@@ -1,0 +1,7 @@
+"""What a job remembers beyond what every task does."""
+
+from pydantic import BaseModel
+
+
+class Job(BaseModel):
+    pass

@@ -1,0 +1,39 @@
+"""What AutoDev's kinds of task have in common."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from autodev.app.tasks.states import ENDED, State
+from autodev.app.tasks.steps import Kind, Publication, Step
+from autodev.app.tasks.task import Outcome
+from autodev.handlers.page import describe
+from autodev.handlers.publish import publish, publish_aside
+from autodev.handlers.steps.review import review
+from autodev.handlers.steps.tidy import discard, tidy
+from autodev.handlers.steps.watch import watch
+from autodev.handlers.steps.write import code, fix, revise
+
+StepFunction = Callable[[Step], Awaitable[Outcome]]
+Publisher = Callable[[Publication], Awaitable[None]]
+
+
+def _steps(steps: Mapping[State, StepFunction]) -> dict[State, StepFunction]:
+    return {State.PAUSED: watch, **dict.fromkeys(ENDED, tidy), **steps}
+
+
+def changing(name: str, plan: StepFunction, publisher: Publisher = publish) -> Kind:
+    """A kind that leads to a patch."""
+    steps = {
+        State.NEW: plan,
+        State.PLANNING_DONE: code,
+        State.WAITING_TESTS: watch,
+        State.TESTS_FAILED: fix,
+        State.READY_FOR_REVIEW: review,
+        State.CHANGES_REQUESTED: revise,
+        State.WAITING_HUMAN_REVIEW: watch,
+    }
+    return Kind(name, _steps(steps), publisher, discard, describe)
+
+
+def aside(name: str, step: StepFunction, publisher: Publisher = publish_aside) -> Kind:
+    """A kind of one step, which changes no code and has no status comment or label of its own."""
+    return Kind(name, _steps({State.RUNNING: step}), publisher, discard, describe, first=State.RUNNING)

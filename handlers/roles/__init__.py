@@ -1,0 +1,1 @@
+"""The roles beside planning, coding and reviewing: research, challenge, browser QA, triage and writing issues."""

@@ -1,0 +1,7 @@
+"""These roles' keys in .github/autodev.yml."""
+
+from pydantic import BaseModel
+
+
+class RolesConfig(BaseModel):
+    pass
