@@ -1,12 +1,12 @@
 """Issues, and the comments and labels that pull requests share with them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autodev.app.errors import Refused
-from autodev.app.github.models import Comment, Issue
+from autodev.app.github.models import Comment, Issue, Label
 from autodev.app.github.rest import JSON, segment
 from autodev.app.github.text import marked
 
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from autodev.app.github.repository import Repository
 
 MOVED_OR_GONE = (301, 307, 404, 410)
+MAX_TITLE = 256
+# Of the App's own issues and pull requests, newest first.
+MOST_SEARCHED = 1000
 
 
 @contextlib.contextmanager
@@ -41,6 +44,39 @@ class Issues:
             if refusal.status not in MOVED_OR_GONE or (await self._repo.info()).full_name != self._repo.ref.name:
                 raise
             return None
+
+    async def open_once(self, key: str, title: str, body: str, labels: Sequence[str] = ()) -> int:
+        """The number of our issue with this key, open or closed. It is opened if there is none."""
+        if found := await self.opened(key):
+            return found
+        fields = {"title": title[:MAX_TITLE], "body": marked(key, body), "labels": list(labels)}
+        return int((await self._rest.post("/issues", **fields))["number"])
+
+    async def opened(self, key: str) -> int | None:
+        # From the list, since GitHub's search lags behind.
+        login = (await self._repo.identity()).login
+        async for issue in self._newest(MOST_SEARCHED, creator=login, state="all"):
+            if await self._repo.is_ours(issue, key):
+                return issue.number
+        return None
+
+    async def latest(self, most: int) -> list[Issue]:
+        """The open issues among the newest `most` open issues and pull requests."""
+        return [issue async for issue in self._newest(most)]
+
+    async def _newest(self, most: int, **query: str) -> AsyncIterator[Issue]:
+        async for item in self._rest.each("/issues", None, **query):
+            if not (issue := Issue.model_validate(item)).pull_request:
+                yield issue
+            if not (most := most - 1):
+                return
+
+    async def labels(self) -> list[Label]:
+        """Those that the repository has."""
+        return [Label.model_validate(item) for item in await self._rest.all("/labels")]
+
+    async def assignable(self) -> list[str]:
+        return [user["login"] for user in await self._rest.all("/assignees")]
 
     async def comments(self, number: int) -> list[Comment]:
         return [Comment.model_validate(item) for item in await self._rest.all(f"/issues/{number}/comments")]

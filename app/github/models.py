@@ -49,6 +49,7 @@ class RepositoryInfo(BaseModel):
 
 class Label(BaseModel):
     name: str
+    description: Text = ""
 
 
 class Issue(BaseModel):

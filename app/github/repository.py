@@ -11,7 +11,7 @@ from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
 from autodev.app.github.git import Git
 from autodev.app.github.issues import Issues, unless
-from autodev.app.github.models import Comment, Identity, RepositoryInfo
+from autodev.app.github.models import Comment, Identity, Issue, RepositoryInfo
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.rest import Rest, segment
 from autodev.app.github.text import marker
@@ -67,7 +67,7 @@ class Repository:
         user = await self._root.get(f"/users/{segment(login)}")
         return f"{login} <{user['id']}+{login}@users.noreply.{urlsplit(self.hosts.web).hostname}>"
 
-    async def is_ours(self, comment: Comment, key: str) -> bool:
+    async def is_ours(self, comment: Comment | Issue, key: str) -> bool:
         """Anyone can type a marker, so it counts only from the App itself."""
         return comment.body.startswith(marker(key)) and comment.user.login == (await self.identity()).login
 

@@ -94,6 +94,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         {REPO} /installation/repositories /users/maintainer /orgs/acme/teams/core/memberships/maintainer
         collaborators/maintainer/permission contents contents/ contents/README.md branches/main rules/branches/main
         compare/main...topic issues?state=all issues/1 issues/1/events issues/1/comments issues/comments/{comment.id}
+        labels assignees
         issues/1/labels pulls pulls/1 pulls/1/commits pulls/1/files pulls/1/reviews pulls/1/reviews/{review.id}
         pulls/1/reviews/{review.id}/comments pulls/1/comments pulls/1/requested_reviewers git/blobs/{blob}
         git/trees/main git/commits/{head.sha} git/ref/heads/main check-runs/{check} check-runs/{check}/annotations

@@ -144,6 +144,17 @@ def delete_comment(call: Call) -> Reply:
     return Reply(204)
 
 
+@routes.on("GET", "/labels", EITHER)
+def list_repository_labels(call: Call) -> Reply:
+    return call.page(list(call.repo.labels.values()), lambda name: render.label(call.repo, name))
+
+
+@routes.on("GET", "/assignees", EITHER)
+def list_assignees(call: Call) -> Reply:
+    logins = [login for login, role in call.repo.roles.items() if role not in ("none", "read")]
+    return call.page(logins, lambda login: render.user(call.github, login))
+
+
 @routes.on("GET", "/issues/{number}/labels", EITHER)
 def list_labels(call: Call) -> Reply:
     return call.page(_issue(call).labels, lambda name: render.label(call.repo, name))
