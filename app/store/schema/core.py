@@ -19,6 +19,10 @@ def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, **options)
 
 
+def _partial(name: str, *columns: str, where: str) -> sa.Index:
+    return sa.Index(name, *columns, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
 def _task(**options: Any) -> sa.Column[str]:
     return sa.Column("task_id", sa.Text, sa.ForeignKey("tasks.id"), nullable=False, **options)
 
@@ -29,8 +33,14 @@ deliveries = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     _required("source", sa.Text),
     _required("event", sa.Text),
+    sa.Column("repository_id", sa.BigInteger),
+    sa.Column("repository", sa.Text),
+    sa.Column("number", sa.BigInteger),
+    _required("received_at", sa.Double, index=True),
+    # In the dashboard's figures: 1 as received, 2 also as processed.
+    _required("counted", sa.Integer, server_default="0", index=True),
     _required("body", sa.LargeBinary),
-    _required("received_at", sa.Double),
+    sa.Index("ix_deliveries_repository", "repository_id", "received_at"),
 )
 
 jobs = sa.Table(
@@ -61,10 +71,10 @@ tasks = sa.Table(
     _required("kind", sa.Text),
     _required("subject", sa.Text),
     sa.Column("installation_id", sa.BigInteger, index=True),
-    sa.Column("repository_id", sa.BigInteger, index=True),
-    sa.Column("repository", sa.Text),
+    sa.Column("repository_id", sa.BigInteger),
+    sa.Column("repository", sa.Text, index=True),
     sa.Column("number", sa.BigInteger),
-    _required("state", sa.Text, index=True),
+    _required("state", sa.Text),
     _required("reason", sa.Text),
     _required("run", sa.Integer),
     _required("epoch", sa.Integer),
@@ -74,6 +84,9 @@ tasks = sa.Table(
     _required("created_at", sa.Double, index=True),
     _required("started_at", sa.Double),
     _required("changed_at", sa.Double),
+    sa.Index("ix_tasks_state", "state", "created_at"),
+    sa.Index("ix_tasks_newest", "repository_id", "created_at"),
+    sa.Index("ix_tasks_newest_in_state", "repository_id", "state", "created_at"),
     sa.Index("ix_tasks_one_live", "kind", "subject", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )
 
@@ -90,7 +103,7 @@ runs = sa.Table(
     sa.Column("ending", sa.JSON(none_as_null=True)),
 )
 
-links = sa.Table("links", metadata, sa.Column("name", sa.Text, primary_key=True), _task(primary_key=True))
+links = sa.Table("links", metadata, sa.Column("name", sa.Text, primary_key=True), _task(primary_key=True, index=True))
 
 inbox = sa.Table(
     "inbox",
@@ -114,6 +127,9 @@ events = sa.Table(
     _required("summary", sa.Text),
     sa.Column("agent", sa.Text),
     _required("details", sa.JSON),
+    # 1 once it is in the dashboard's figures and search index.
+    _required("counted", sa.Integer, server_default="0", index=True),
+    _partial("ix_events_agent_runs", "at", where="agent IS NOT NULL"),
 )
 
 transcripts = sa.Table(

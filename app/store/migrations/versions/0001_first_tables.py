@@ -27,9 +27,23 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
-        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("repository_id", sa.BigInteger(), nullable=True),
+        sa.Column("repository", sa.Text(), nullable=True),
+        sa.Column("number", sa.BigInteger(), nullable=True),
         sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("counted", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_deliveries_counted"), "deliveries", ["counted"], unique=False)
+    op.create_index(op.f("ix_deliveries_received_at"), "deliveries", ["received_at"], unique=False)
+    op.create_index("ix_deliveries_repository", "deliveries", ["repository_id", "received_at"], unique=False)
+    op.create_table(
+        "figures",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("counts", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "at"),
     )
     op.create_table(
         "holds",
@@ -89,6 +103,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner", "name"),
     )
     op.create_table(
+        "sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=True),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("repositories", sa.JSON(), nullable=False),
+        sa.Column("checked_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_sessions_expires_at"), "sessions", ["expires_at"], unique=False)
+    op.create_table(
         "tasks",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -111,6 +136,8 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_tasks_created_at"), "tasks", ["created_at"], unique=False)
     op.create_index(op.f("ix_tasks_installation_id"), "tasks", ["installation_id"], unique=False)
+    op.create_index("ix_tasks_newest", "tasks", ["repository_id", "created_at"], unique=False)
+    op.create_index("ix_tasks_newest_in_state", "tasks", ["repository_id", "state", "created_at"], unique=False)
     op.create_index(
         "ix_tasks_one_live",
         "tasks",
@@ -119,8 +146,8 @@ def upgrade() -> None:
         sqlite_where=sa.text("state NOT IN ('COMPLETED', 'FAILED', 'CANCELLED')"),
         postgresql_where=sa.text("state NOT IN ('COMPLETED', 'FAILED', 'CANCELLED')"),
     )
-    op.create_index(op.f("ix_tasks_repository_id"), "tasks", ["repository_id"], unique=False)
-    op.create_index(op.f("ix_tasks_state"), "tasks", ["state"], unique=False)
+    op.create_index(op.f("ix_tasks_repository"), "tasks", ["repository"], unique=False)
+    op.create_index("ix_tasks_state", "tasks", ["state", "created_at"], unique=False)
     op.create_table(
         "transcripts",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -131,6 +158,15 @@ def upgrade() -> None:
     )
     op.create_index("ix_transcripts_name", "transcripts", ["owner", "name", "id"], unique=False)
     op.create_table(
+        "words",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("word", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "word", "at", "task_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "events",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("task_id", sa.Text(), nullable=False),
@@ -140,12 +176,22 @@ def upgrade() -> None:
         sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=True),
         sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("counted", sa.Integer(), server_default="0", nullable=False),
         sa.ForeignKeyConstraint(
             ["task_id"],
             ["tasks.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index(
+        "ix_events_agent_runs",
+        "events",
+        ["at"],
+        unique=False,
+        sqlite_where=sa.text("agent IS NOT NULL"),
+        postgresql_where=sa.text("agent IS NOT NULL"),
+    )
+    op.create_index(op.f("ix_events_counted"), "events", ["counted"], unique=False)
     op.create_index(op.f("ix_events_task_id"), "events", ["task_id"], unique=False)
     op.create_table(
         "inbox",
@@ -171,6 +217,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("name", "task_id"),
     )
+    op.create_index(op.f("ix_links_task_id"), "links", ["task_id"], unique=False)
     op.create_table(
         "runs",
         sa.Column("task_id", sa.Text(), nullable=False),
