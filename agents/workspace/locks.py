@@ -8,13 +8,18 @@ from pathlib import Path
 
 
 @contextlib.asynccontextmanager
-async def locked(path: Path) -> AsyncIterator[int]:
+async def locked(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
     """Yields the file's descriptor. It polls, because a thread that waited on the lock could not be cancelled."""
     with path.open("w") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
+        while not take(lock.fileno(), shared=shared):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         yield lock.fileno()
+
+
+def take(descriptor: int, *, shared: bool = False) -> bool:
+    """Lock an open file until it is closed, unless that would mean waiting."""
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

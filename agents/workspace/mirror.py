@@ -29,6 +29,8 @@ _REF = re.compile(r"[^\x00-\x20:*^~?\[\\]+")
 _ABSENT = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|invalid refspec")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _MOST_SYMLINKS = 8
+# Past either, git itself would repack.
+_MOST_PACKS, _MOST_LOOSE = 50, 6700
 LARGEST_ANSWER = 2 * 2**20
 
 
@@ -150,6 +152,12 @@ class Mirror:
         log = await self._git.text("log", "-z", f"-{n}", "--no-merges", "--format=%s", "--end-of-options", commit, "--")
         return log.split("\0")[:-1]
 
+    async def log(self, since: str, commit: str) -> list[tuple[str, str]]:
+        """The id and message of each commit on the branch's own line after `since`, oldest first."""
+        options = ("-z", "--reverse", "--first-parent", "--format=%H %B", "--end-of-options")
+        log = await self._git.text("log", *options, commit, f"^{since}", "--")
+        return [(entry[:40], entry[41:].strip()) for entry in log.split("\0")[:-1]]
+
     async def diff(self, a: str, b: str) -> Diff:
         return await read_diff(self._git, a, b)
 
@@ -167,6 +175,18 @@ class Mirror:
             raise BranchExists(f"The branch {branch} already exists. Choose another name, or delete it first.")
         await git.run(*_FETCH, "--", str(self.path), commit)
         await git.run("branch", "--no-track", "--", branch, commit)
+
+    @property
+    def scattered(self) -> bool:
+        """Whether fetches have left so many files that `repack` pays. Loose objects are sampled."""
+        packs, loose = (len(list(self.path.glob(f"objects/{pattern}"))) for pattern in ("pack/*.pack", "17/*"))
+        return packs > _MOST_PACKS or loose * 256 > _MOST_LOOSE
+
+    async def repack(self) -> None:
+        """Into one pack. No object is dropped, since checkouts borrow even those that no ref leads to."""
+        async with self._writing() as git:
+            await git.run("repack", "-adq", "--keep-unreachable", "--no-write-bitmap-index", "--threads=1")
+            await git.run("pack-refs", "--all")
 
     @contextlib.asynccontextmanager
     async def _writing(self) -> AsyncIterator[Git]:

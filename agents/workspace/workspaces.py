@@ -1,7 +1,12 @@
 """The folder that holds every mirror and checkout. All of it is a cache, rebuilt from a commit and a patch."""
 
 import asyncio
+import contextlib
+import errno
 import json
+import os
+import zlib
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from urllib.parse import quote, unquote
 from weakref import WeakValueDictionary
@@ -11,10 +16,12 @@ from cachetools import LRUCache
 from autodev.agents.workspace.checkout import Checkout
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import GitError, write_atomically
+from autodev.agents.workspace.locks import locked, take
 from autodev.agents.workspace.mirror import LARGEST_ANSWER, Mirror
 from autodev.agents.workspace.worktree import Worktree
 
 _START = "start.json"  # Written last and removed first: a folder without it is half-made.
+_LEASES = 1024  # Names share this many lock files, which are never deleted. A clash only puts off a clean-up.
 
 
 class Workspaces:
@@ -90,7 +97,9 @@ class Workspaces:
         checkout = self.existing(name)
         try:
             return await checkout.patch() if checkout else None
-        except (GitError, OSError):
+        except (GitError, OSError) as error:
+            if os.strerror(errno.ENOSPC) in str(error):  # The work is there, and can be read once there is room.
+                raise
             return None
 
     async def remove(self, name: str) -> None:
@@ -99,6 +108,31 @@ class Workspaces:
             # In this order, so that an interrupted removal is never taken for work.
             for path in (folder / _START, folder):
                 await asyncio.to_thread(delete, path)
+
+    def checkouts(self) -> dict[str, Path]:
+        """Each checkout's folder, by its name."""
+        return {unquote(folder.stem): folder for folder in self.root.glob("checkouts/*.run")}
+
+    def mirrors(self) -> list[Mirror]:
+        return [self.mirror(unquote(folder.stem)) for folder in self.root.glob("mirrors/*.git")]
+
+    @contextlib.asynccontextmanager
+    async def using(self, checkout: str, mirror: Mirror) -> AsyncIterator[None]:
+        """Keep every process's clean-up away from a checkout, and from a mirror with all that is built from it."""
+        async with locked(self._lease(checkout), shared=True), locked(self._lease(mirror.path.stem), shared=True):
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(mirror.path)
+            yield
+
+    @contextlib.contextmanager
+    def unused(self, name: str) -> Iterator[bool]:
+        """Whether nobody is using the checkout, or the mirror with this stem. If so, nobody starts to meanwhile."""
+        with self._lease(name).open("w") as lease:
+            yield take(lease.fileno())
+
+    def _lease(self, name: str) -> Path:
+        (folder := self.root / "leases").mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder / str(zlib.crc32(name.encode()) % _LEASES)
 
     def _folder(self, name: str) -> Path:
         return self.root / "checkouts" / f"{quote(name, safe='')}.run"
