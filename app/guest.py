@@ -8,7 +8,7 @@ from autodev.app.github.app import open_app
 from autodev.app.plugins import Plugins, load_routers
 from autodev.app.service import Service
 from autodev.app.settings import Settings
-from autodev.app.store.database import database_file, open_database
+from autodev.app.store.database import database_location, open_database
 
 
 @contextlib.asynccontextmanager
@@ -17,5 +17,5 @@ async def open_guest(environ: Mapping[str, str]) -> AsyncIterator[Service]:
     settings, clock = Settings.load(environ), Clock()
     async with contextlib.AsyncExitStack() as stack:
         github = await stack.enter_async_context(open_app(settings, clock)) if settings.app_id else None
-        database = await stack.enter_async_context(open_database(database_file(settings), guest=True))
+        database = await stack.enter_async_context(open_database(database_location(settings), guest=True))
         yield Service(environ, Plugins(load_routers()), database, github, clock)

@@ -3,23 +3,26 @@
 import asyncio
 import contextlib
 import functools
-import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar, cast
+
+import sqlalchemy as sa
+from pydantic import Field
 
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
 from autodev.app.github.app import GitHubApp
 from autodev.app.logs import Redactor
 from autodev.app.plugins import Plugins
+from autodev.app.queue.announcements import announcement
 from autodev.app.queue.dispatcher import Dispatcher
 from autodev.app.queue.runner import run_job
 from autodev.app.routing import Resource, Router
 from autodev.app.settings import FromEnvironment, Settings
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs
-from autodev.app.store.database import Database, database_file, open_database
+from autodev.app.store.database import Database, database_file, database_location, open_database
 from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.control import Tasks
@@ -29,11 +32,23 @@ T = TypeVar("T")
 S = TypeVar("S", bound=FromEnvironment)
 
 SHORT_SLOTS = 32
+READY_SECONDS = 3
+
+
+class NodeSettings(FromEnvironment):
+    lease_seconds: float = Field(30, ge=1, le=3600)
 
 
 class Service:
     def __init__(
-        self, environ: Mapping[str, str], plugins: Plugins, database: Database, github: GitHubApp | None, clock: Clock
+        self,
+        environ: Mapping[str, str],
+        plugins: Plugins,
+        database: Database,
+        github: GitHubApp | None,
+        clock: Clock,
+        *,
+        works: bool = False,
     ) -> None:
         self.environ = environ
         self.settings = Settings.load(environ)
@@ -42,11 +57,24 @@ class Service:
         self.database = database
         self.clock = clock
         self.tasks = Tasks(self)
-        slots = {Lane.SHORT: SHORT_SLOTS, Lane.STEP: self.settings.concurrency}
-        self.dispatcher = Dispatcher(database, clock, slots, functools.partial(run_job, self))
+        # False on a node that only receives, and for an operator's command.
+        self.works = works
         self.resources: dict[Resource, Any] = {}
         self._github = github
         self._settings: dict[type, Any] = {}
+        self.dispatcher = self._dispatcher()
+        if github and database.shared:
+            paces = self.storage("github-pace")
+            github.shared_pace = lambda installation: functools.partial(paces.update, str(installation))
+
+    def _dispatcher(self) -> Dispatcher:
+        slots = {Lane.SHORT: SHORT_SLOTS, Lane.STEP: self.settings.concurrency}
+        run = functools.partial(run_job, self)
+        if not self.database.shared:
+            return Dispatcher(self.database, self.clock, slots, run)
+        from autodev.app.queue.cluster import ClusterDispatcher
+
+        return ClusterDispatcher(self.database, self.clock, slots, run, self.settings_of(NodeSettings).lease_seconds)
 
     @property
     def github(self) -> GitHubApp:
@@ -76,29 +104,61 @@ class Service:
 
     async def announce(self, name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> None:
         """Tell the handlers of the event `autodev.NAME`, once for each key."""
-        if repository:
-            place = {"id": repository.id, "full_name": repository.name}
-            payload = payload | {"repository": place, "installation": {"id": repository.installation_id}}
-        body = json.dumps(payload).encode()
-        await self.receive(Event(f"autodev:{name}:{key}", "autodev", f"autodev.{name}", body, payload))
+        await self.receive(announcement(name, key, payload, repository))
+
+    async def unready(self) -> list[str]:
+        """Why this node should get no traffic now. The causes name no host, so anybody may see them."""
+        causes = ["The dispatcher is not running."] if self.works and not self.dispatcher.serving else []
+        try:
+            async with asyncio.timeout(READY_SECONDS):
+                await self.database.read(jobs.next_due_at)
+        except Exception:
+            causes.append("The database does not answer.")
+        return causes
+
+
+def require_postgres(settings: Settings) -> None:
+    if database_file(settings):
+        raise SetupError(
+            "Separate web and worker nodes need PostgreSQL: set AUTODEV_DATABASE_URL to postgres://…. "
+            "On SQLite, `autodev serve` alone does everything."
+        )
 
 
 @contextlib.asynccontextmanager
 async def open_service(
-    environ: Mapping[str, str], routers: Mapping[str, Router], *, clock: Clock, github: GitHubApp | None = None
+    environ: Mapping[str, str],
+    routers: Mapping[str, Router],
+    *,
+    clock: Clock,
+    github: GitHubApp | None = None,
+    work: bool = True,
 ) -> AsyncIterator[Service]:
+    settings = Settings.load(environ)
+    if not work:
+        require_postgres(settings)
     async with contextlib.AsyncExitStack() as stack:
-        database = await stack.enter_async_context(open_database(database_file(Settings.load(environ))))
-        service = Service(environ, Plugins(routers), database, github, clock)
+        database = await stack.enter_async_context(open_database(database_location(settings)))
+        service = Service(environ, Plugins(routers), database, github, clock, works=work)
         for opener in service.plugins.resources:
             service.resources[opener] = await stack.enter_async_context(opener(service))
+        if work:
+            await _wake_up(service)
+            dispatching = asyncio.create_task(service.dispatcher.serve())
+            stack.push_async_callback(asyncio.gather, dispatching, return_exceptions=True)
+            stack.callback(dispatching.cancel)
+        yield service
+
+
+async def _wake_up(service: Service) -> None:
+    """A node that joins working ones has missed nothing, and only adds the schedules that they do not know."""
+    alone = await service.dispatcher.is_alone()
+
+    def schedule(db: sa.Connection) -> None:
         for name in service.plugins.schedules:
-            await database.write(jobs.add, JobKind.SCHEDULE, name, clock.now())
-        # Whatever happened while the service was down, each live task finds out by looking.
+            if alone or not jobs.is_pending(db, JobKind.SCHEDULE, name):
+                jobs.add(db, JobKind.SCHEDULE, name, service.clock.now())
+
+    await service.database.write(schedule)
+    if alone:  # Whatever happened while the service was down, each live task finds out by looking.
         await service.tasks.cue(await service.tasks.live())
-        dispatching = asyncio.create_task(service.dispatcher.serve())
-        try:
-            yield service
-        finally:
-            dispatching.cancel()
-            await asyncio.gather(dispatching, return_exceptions=True)

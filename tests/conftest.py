@@ -3,14 +3,56 @@ import pytest
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
 from support import openapi
+from support.postgres import running_postgres
 from support.programs import need
 from support.world import World, script_defaults
 
 
+def pytest_addoption(parser):
+    help_text = "With postgres, run only the tests that use a database, and run them on PostgreSQL."
+    parser.addoption("--database", choices=["sqlite", "postgres"], default="sqlite", help=help_text)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: about the SQLite file, so left out of `--database postgres`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("database") == "postgres":
+        items[:] = [
+            item
+            for item in items
+            if "database_url" in item.fixturenames
+            and not item.get_closest_marker("sqlite")
+            and item.path.parent.name not in ("standin", "cluster")
+        ]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
+
+
 @pytest.fixture
-async def harness(tmp_path):
+def postgres_url(postgres):
+    """An empty PostgreSQL database, whatever `--database` says."""
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(request):
+    """For AUTODEV_DATABASE_URL: empty for SQLite."""
+    return request.getfixturevalue("postgres_url") if request.config.getoption("database") == "postgres" else ""
+
+
+@pytest.fixture
+async def harness(tmp_path, database_url):
     """The stand-ins, with no plugin loaded and the service not started. Every exchange is held to GitHub's API."""
     async with open_harness(tmp_path, {}) as harness:
+        if database_url:
+            harness.environ["AUTODEV_DATABASE_URL"] = database_url
         yield harness
         assert openapi.problems(harness.github.requests) == []
 

@@ -110,7 +110,7 @@ class Client(GitHubAPI):
         if response[0] in (301, 307) and f"{location}/".startswith(self._may_follow):
             # Followed here because aiohttp would turn a redirected POST into a GET.
             response = await self._authorised(method, location, headers, body)
-        self._limits.observe(*response)
+        await self._limits.observe(*response)
         if response[0] >= 500:
             raise Unavailable(f"GitHub answered {response[0]} to {method} {URL(url).path}.")
         return response

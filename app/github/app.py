@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import functools
 import re
-from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -20,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from autodev.app.clock import Clock
 from autodev.app.errors import Refused, RetryLater, SetupError
 from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
-from autodev.app.github.limits import Limits
+from autodev.app.github.limits import Limits, Update
 from autodev.app.github.models import Identity
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import Rest
@@ -52,7 +51,9 @@ class GitHubApp:
         self._key = _signing_key(settings.read_private_key())
         self._transport = transport
         self._clock = clock
-        self._limits: dict[int, Limits] = defaultdict(lambda: Limits(settings, clock))
+        self._limits: dict[int, Limits] = {}
+        # Set by a node of a cluster: where each installation's pace is kept.
+        self.shared_pace: Callable[[int], Update] | None = None
         self._jwts: TTLCache[None, str] = TTLCache(1, RENEW_SECONDS, clock.now)
         self._tokens: TLRUCache[Scope, Token] = TLRUCache(
             10_000, lambda _scope, token, _now: token.expires_at - RENEW_SECONDS, clock.now
@@ -88,7 +89,10 @@ class GitHubApp:
 
     def client(self, scope: Scope) -> Client:
         credential = functools.partial(self.token, scope)
-        return Client(self._transport, credential, self._limits[scope.installation_id], scope.repository_id)
+        if (installation := scope.installation_id) not in self._limits:
+            shared = self.shared_pace(installation) if self.shared_pace else None
+            self._limits[installation] = Limits(self._settings, self._clock, shared)
+        return Client(self._transport, credential, self._limits[installation], scope.repository_id)
 
     def repository(self, ref: RepositoryRef) -> Repository:
         reading = Scope(ref.installation_id, contents_only=True)

@@ -1,14 +1,22 @@
 """Staying under GitHub's rate limits, for one installation."""
 
-import asyncio
-from collections import deque
-from collections.abc import Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 from autodev.app.clock import Clock
 from autodev.app.errors import RetryLater
 from autodev.app.settings import Settings
+from autodev.app.store import lease
+from autodev.app.tasks.task import Json
 
 MINUTE, HOUR = 60, 3600
+BLOCKED = "Waiting for GitHub's rate limit to pass."
+# A node that took longer than this to learn that it may write may have been frozen, and asks again.
+FRESH_SECONDS = 2
+
+# Replaces a stored value with what a pure function makes of it, in one transaction.
+Update = Callable[[Callable[[Any], Json]], Awaitable[Json]]
 
 
 def rate_limit_wait(status: int, headers: Mapping[str, str], body: bytes, now: float, strikes: int) -> float | None:
@@ -22,35 +30,54 @@ def rate_limit_wait(status: int, headers: Mapping[str, str], body: bytes, now: f
     return MINUTE << min(strikes, 5) if status == 429 or b"rate limit" in body.lower() else None
 
 
+def book_write(pace: Json, settings: Settings, now: float) -> Json:
+    """Add the time at which one more write may go to the last hour's. Raises if that is more than a short gap away."""
+    if (wait := pace.get("blocked_until", 0) - now) > 0:
+        raise RetryLater(wait, BLOCKED)
+    writes = [at for at in pace.get("writes", []) if at > now - HOUR]
+    for seconds, most in ((MINUTE, settings.writes_per_minute), (HOUR, settings.writes_per_hour)):
+        if len(writes) >= most and writes[-most] > now - seconds:
+            # Wait for room for a tenth of the window, since a step makes several writes in a row.
+            raise RetryLater(writes[-most + most // 10] + seconds - now, "Pacing writes under GitHub's content limits.")
+    at = max(now, writes[-1] + settings.write_spacing_seconds) if writes else now
+    return {"writes": [*writes, at]}
+
+
 class Limits:
-    def __init__(self, settings: Settings, clock: Clock) -> None:
+    def __init__(self, settings: Settings, clock: Clock, shared: Update | None = None) -> None:
+        """With `shared`, the pace is kept where all nodes see it."""
+        self._settings = settings
         self._clock = clock
-        self._spacing = settings.write_spacing_seconds
-        self._windows = {MINUTE: settings.writes_per_minute, HOUR: settings.writes_per_hour}
-        self._writes: deque[float] = deque(maxlen=max(self._windows.values()))
-        self._in_line = asyncio.Lock()
-        self._blocked_until = 0.0
+        self._shared = shared
+        self._pace: Json = {}
         self._strikes = 0
+
+    async def _update(self, change: Callable[[Json], Json]) -> Json:
+        if self._shared:
+            pace = await self._shared(lambda stored: change(stored or {}))
+        else:
+            pace = self._pace = change(self._pace)
+        return pace
 
     async def admit(self, *, write: bool) -> None:
         """Short gaps between writes are slept; any longer wait goes back to the queue."""
-        if (wait := self._blocked_until - self._clock.now()) > 0:
-            raise RetryLater(wait, "Waiting for GitHub's rate limit to pass.")
+        if (wait := self._pace.get("blocked_until", 0) - self._clock.now()) > 0:
+            raise RetryLater(wait, BLOCKED)
         if not write:
             return
-        async with self._in_line:
-            for seconds, most in self._windows.items():
-                if len(self._writes) >= most and self._writes[-most] > self._clock.now() - seconds:
-                    # Wait for room for a tenth of the window, since a step makes several writes in a row.
-                    wait = self._writes[-most + most // 10] + seconds - self._clock.now()
-                    raise RetryLater(wait, "Pacing writes under GitHub's content limits.")
-            if self._writes and (gap := self._writes[-1] + self._spacing - self._clock.now()) > 0:
-                await self._clock.sleep(gap)
-            self._writes.append(self._clock.now())
+        asked = time.monotonic()
+        pace = await self._update(lambda pace: book_write(pace, self._settings, self._clock.now()))
+        if (gap := pace["writes"][-1] - self._clock.now()) > 0:
+            await self._clock.sleep(gap)
+        # GitHub cannot be fenced, so a job that another node took over must find out here. Any write tells it.
+        if self._shared and lease.current() and time.monotonic() - asked > FRESH_SECONDS:
+            await self._update(lambda pace: pace)
 
-    def observe(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+    async def observe(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         wait = rate_limit_wait(status, headers, body, self._clock.now(), self._strikes)
         self._strikes = 0 if wait is None else self._strikes + 1
         if wait is not None:
-            self._blocked_until = self._clock.now() + wait
+            blocked = {"blocked_until": self._clock.now() + wait}
+            self._pace |= blocked
+            await self._update(lambda pace: pace | blocked)
             raise RetryLater(wait, "GitHub's rate limit was reached.")

@@ -2,22 +2,26 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from autodev.app.clock import Clock
 from autodev.app.logs import logger
-from autodev.app.store import jobs
+from autodev.app.store import jobs, tasks
 from autodev.app.store.database import Database
-from autodev.app.store.jobs import Job, Lane, Turns
+from autodev.app.store.jobs import Job, JobKind, Lane, Turns
+from autodev.app.store.lease import TakenOver
+from autodev.app.tasks.task import Task
 
 log = logger(__name__)
 
 GRACE_SECONDS = 5
 BREATHER_SECONDS = 5
+# How soon the service notices what another process did to the database, if nothing tells it.
+LOOK_SECONDS = 1
 
 
 class Dispatcher:
-    """Only one process opens the file, so what is running need not be stored: after a crash it is simply due."""
+    """Only one process runs the file's jobs, so what is running need not be stored: after a crash it is simply due."""
 
     def __init__(
         self, database: Database, clock: Clock, slots: Mapping[Lane, int], run: Callable[[Job], Awaitable[None]]
@@ -28,11 +32,21 @@ class Dispatcher:
         self._run = run
         self._turns = {lane: Turns() for lane in slots}
         self._running: dict[Lane, dict[str, asyncio.Task[None]]] = {lane: {} for lane in slots}
+        self._claims: dict[str, Task] = {}
         self._idle = asyncio.Event()
+        self.serving = False
 
     @property
     def running(self) -> int:
         return sum(map(len, self._running.values()))
+
+    @property
+    def _busy(self) -> bool:
+        return bool(self.running)
+
+    async def is_alone(self) -> bool:
+        """Whether no other node is working."""
+        return True
 
     async def drained(self) -> None:
         """Wait until no job is running or due."""
@@ -40,13 +54,25 @@ class Dispatcher:
         self._database.queued.set()
         await self._idle.wait()
 
-    def interrupt(self, key: str) -> None:
-        task = self._running[Lane.STEP].get(key)
-        if task and task is not asyncio.current_task():
-            task.cancel()
+    @contextlib.contextmanager
+    def watching(self, claimed: Task) -> Iterator[None]:
+        """Meanwhile the task's step is interrupted if another process ends the task or claims it."""
+        self._claims[claimed.id] = claimed
+        try:
+            yield
+        finally:
+            self._claims.pop(claimed.id, None)
+
+    def interrupt(self, task_id: str) -> None:
+        self._claims.pop(task_id, None)
+        step = self._running[Lane.STEP].get(jobs.key_of(JobKind.ADVANCE, task_id))
+        if step and step is not asyncio.current_task() and not step.cancelling():
+            step.cancel()
 
     async def serve(self) -> None:
         """Runs until cancelled. Then steps stop at once, since they resume from the database; short jobs may end."""
+        looking = asyncio.create_task(self._look())
+        self.serving = True
         try:
             while True:
                 self._database.queued.clear()
@@ -55,11 +81,23 @@ class Dispatcher:
                 except Exception:
                     log.exception("cannot read the queue")
                     until = self._clock.now() + BREATHER_SECONDS
-                if not (self.running or self._database.queued.is_set()):
+                if not (self._busy or self._database.queued.is_set()):
                     self._idle.set()
                 await self._rest(until)
         finally:
+            self.serving = False
+            looking.cancel()
             await self._stop()
+
+    async def _look(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            self._database.queued.set()
+            if claims := list(self._claims.values()):
+                with contextlib.suppress(Exception):  # `serve` reports a database that cannot be read.
+                    for task in await self._database.read(tasks.superseded, claims):
+                        if self._claims.get(task.id) is task:
+                            self.interrupt(task.id)
 
     async def _fill(self) -> float | None:
         """Start what is due, and return when there will next be something to start."""
@@ -73,21 +111,23 @@ class Dispatcher:
             for lane in due:
                 turns = self._turns[lane]
                 if job := await self._database.read(jobs.next_in_turn, lane, busy, turns, now):
-                    turns.installation = job.installation_id
-                    turns.repositories[job.installation_id] = job.repository_id
+                    turns.served(job)
                     self._start(job, self._running[lane])
 
-    def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> None:
+    def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> asyncio.Task[None]:
         def free_slot(_: object) -> None:
             del running[job.key]
             self._database.queued.set()
 
         running[job.key] = asyncio.create_task(self._work(job))
         running[job.key].add_done_callback(free_slot)
+        return running[job.key]
 
     async def _work(self, job: Job) -> None:
         try:
             await self._run(job)
+        except TakenOver:
+            log.warning("job given up: another node took it over", key=job.key)
         except Exception:
             # Not even the failure could be stored, as on a full disk. The job is still due: do not spin on it.
             log.exception("cannot store a job's result", job=job.key)

@@ -4,17 +4,20 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import sqlalchemy as sa
 from structlog.contextvars import bind_contextvars
 
 from autodev.app.context import Context
 from autodev.app.errors import Held, RetryLater, Superseded
 from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
+from autodev.app.queue.announcements import announcement
 from autodev.app.queue.retries import LONGEST_WAIT, after_failure
-from autodev.app.store import deliveries, jobs, switch, tasks
+from autodev.app.queue.strays import RepairingPublication
+from autodev.app.store import deliveries, jobs, lease, switch, tasks
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.tasks.states import State
-from autodev.app.tasks.steps import Publication, Step
+from autodev.app.tasks.steps import Step
 from autodev.app.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 log = logger(__name__)
 
 HANDLER_SECONDS = 300
+DEAD_LETTER = "dead_letter"
 
 
 async def run_job(service: "Service", job: Job) -> None:
@@ -34,6 +38,8 @@ async def run_job(service: "Service", job: Job) -> None:
         await kinds[job.kind](service, job)
     except Held:
         await service.database.write(switch.rest, job)
+    except lease.TakenOver:
+        raise
     except Superseded:
         await service.database.write(jobs.finish, job)
     except Exception as error:
@@ -65,7 +71,8 @@ async def _advance(service: "Service", job: Job) -> None:
     step = service.plugins.kinds[task.kind].steps.get(task.state)
     if step is None:
         return await service.database.write(jobs.finish, job)
-    outcome = await step(Step(service, task, inbox))
+    with service.dispatcher.watching(task):
+        outcome = await step(Step(service, task, inbox))
     outcome = replace(outcome, reason=service.redact(outcome.reason))
     await service.database.write(tasks.conclude, task, outcome, job, service.clock.now())
     if outcome.state != task.state:
@@ -76,7 +83,7 @@ async def _advance(service: "Service", job: Job) -> None:
 async def _publish(service: "Service", job: Job) -> None:
     task = await _locate(service, job, await service.database.read(tasks.get, job.name))
     shown = await service.storage(task.id).records()
-    await service.plugins.kinds[task.kind].publish(Publication(service, task, shown))
+    await service.plugins.kinds[task.kind].publish(RepairingPublication(service, task, shown))
     await service.database.write(jobs.finish, job)
 
 
@@ -84,6 +91,8 @@ async def _schedule(service: "Service", job: Job) -> None:
     if schedule := service.plugins.schedules.get(job.name):
         try:
             await schedule.run(service)
+        except lease.TakenOver:
+            raise
         except Exception:
             log.exception("schedule failed; it runs again at its next time", schedule=job.name)
         due_at = service.clock.now() + schedule.seconds(service)
@@ -124,4 +133,22 @@ async def _failed(service: "Service", job: Job, error: Exception) -> None:
         if job.kind == JobKind.ADVANCE:
             reason = f"A step failed {job.attempts + 1} times. The last error: {cause}"
             await database.write(tasks.end, job.name, None, State.FAILED, reason, service.clock.now())
-        await database.write(jobs.bury, job, cause)
+        await _bury(service, job, cause)
+
+
+async def _bury(service: "Service", job: Job, cause: str) -> None:
+    now = service.clock.now()
+    of_task = job.kind in (JobKind.ADVANCE, JobKind.PUBLISH)
+    letter = {"id": job.rows[0], "kind": job.kind, "name": job.name, "error": cause, "attempts": job.attempts + 1}
+    letter |= {"task_id": job.name if of_task else None, "delivery_id": job.delivery_id}
+    event = announcement(DEAD_LETTER, f"{job.rows[0]}:{now}", letter)
+    # A handler of dead letters that fails would otherwise announce itself for ever.
+    about_another = (job.delivery_id or "").startswith(announcement(DEAD_LETTER, "", {}).id)
+    handlers = {} if about_another else service.plugins.jobs_for(event)
+
+    def bury(db: sa.Connection) -> None:
+        jobs.bury(db, job, cause)
+        if handlers:
+            deliveries.add(db, event, handlers, now)
+
+    await service.database.write(bury)

@@ -1,130 +1,245 @@
-"""Opening the SQLite file, and transactions on it."""
+"""Transactions, alike on SQLite and PostgreSQL: one writer at a time, and one commit for all writes that wait."""
 
 import asyncio
 import contextlib
-import fcntl
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+import contextvars
+import functools
+import importlib
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from autodev.app.errors import SetupError
 from autodev.app.settings import Settings
+from autodev.app.store import lease
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Query = Callable[[sa.Connection], T]
 
+# A query sets this key of `connection.info` when it has made a job due.
 QUEUED = "queued"
+LARGEST_BATCH = 100
+# How long a query waits for a database that is restarting.
+PATIENCE_SECONDS = 20
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Unreachable(Exception):
+    """The database did not answer, and nothing was written."""
+
+
+class Uncertain(Exception):
+    """The commit failed, so the write may or may not be stored."""
+
+
+class Backend(Protocol):
+    """Runs a whole function on a connection in another thread. The connection begins no transaction by itself."""
+
+    engine: sa.Engine
+
+    async def reading(self, query: Query[T]) -> T: ...
+    async def writing(self, query: Query[T]) -> T: ...
+
+    def begin(self, db: sa.Connection) -> None:
+        """Begin a transaction, once no other process is writing."""
+
+    def commit(self, db: sa.Connection, *, queued: bool) -> None: ...
+
+
+@dataclass
+class _Write:
+    query: Query[Any]
+    outcome: asyncio.Future[Any]
 
 
 class Database:
-    def __init__(self, engine: AsyncEngine) -> None:
-        self._engine = engine
-        self._one_writer = asyncio.Lock()
-        self._under_way: set[asyncio.Task[Any]] = set()
+    """A query may be run more than once, so it must have no effect outside its connection."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self._waiting: list[_Write] = []
+        self._writer: asyncio.Task[None] | None = None
         # Set when a transaction has added a job.
         self.queued = asyncio.Event()
+        sa.event.listen(backend.engine, "before_cursor_execute", _with_storable_text, retval=True)
+
+    @property
+    def shared(self) -> bool:
+        """Whether several nodes may be using it."""
+        return self.backend.engine.dialect.name == "postgresql"
 
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        async def transaction() -> T:
-            async with self._engine.connect() as connection:
-                return await connection.run_sync(query, *args, **kwargs)
-
-        return await self._whole(transaction())
+        context = contextvars.copy_context()
+        return await _patiently(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        async def transaction() -> T:
-            async with self._one_writer, self._engine.begin() as connection:
-                await connection.exec_driver_sql("BEGIN IMMEDIATE")
-                result = await connection.run_sync(query, *args, **kwargs)
-                queued = connection.info.pop(QUEUED, False)
-            if queued:
-                self.queued.set()
-            return result
+        """The write is on disk when this returns. A caller that is cancelled still waits for it."""
+        context, held = contextvars.copy_context(), lease.current()
 
-        return await self._whole(transaction())
+        def fenced(db: sa.Connection) -> T:
+            if held:
+                held.check(db)
+            return context.run(query, db, *args, **kwargs)
 
-    async def _whole(self, transaction: Coroutine[Any, Any, T]) -> T:
-        """Cancelling the caller must not tear a connection down in mid-transaction."""
-        task = asyncio.create_task(transaction)
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Write(fenced, outcome))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write_all())
         try:
-            return await asyncio.shield(task)
+            return await asyncio.shield(outcome)
         except asyncio.CancelledError:
-            await asyncio.gather(asyncio.shield(task), return_exceptions=True)
+            await asyncio.gather(asyncio.shield(outcome), return_exceptions=True)
             raise
 
-    async def close(self) -> None:
-        await asyncio.gather(*self._under_way, return_exceptions=True)
-        await self._engine.dispose()
+    async def flush(self) -> None:
+        if self._writer:
+            await asyncio.wait([self._writer])
+
+    async def _write_all(self) -> None:
+        batch: list[_Write] = []
+        try:
+            while batch := self._waiting[:LARGEST_BATCH]:
+                del self._waiting[:LARGEST_BATCH]
+                await self._write_together(batch)
+        finally:  # Only a closing event loop leaves any.
+            for write in (*batch, *self._waiting):
+                write.outcome.cancel()
+
+    async def _write_together(self, batch: list[_Write]) -> None:
+        try:
+            results, queued = await _patiently(self.backend.writing, functools.partial(self._transaction, batch))
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unreachable | Uncertain):
+                # All were rolled back, so each has its own turn, and only the one at fault fails.
+                for write in batch:
+                    await self._write_together([write])
+            else:
+                for write in batch:
+                    write.outcome.set_exception(error)
+            return
+        if queued:
+            self.queued.set()
+        for write, result in zip(batch, results, strict=True):
+            write.outcome.set_result(result)
+
+    def _transaction(self, batch: list[_Write], db: sa.Connection) -> tuple[list[Any], bool]:
+        db.info.pop(QUEUED, None)
+        self.backend.begin(db)
+        results = [write.query(db) for write in batch]
+        queued = db.info.pop(QUEUED, False)
+        self.backend.commit(db, queued=queued)
+        return results, queued
+
+
+async def _patiently(run: Callable[[Query[T]], Awaitable[T]], query: Query[T]) -> T:
+    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.0
+    while True:
+        try:
+            return await run(query)
+        except Unreachable:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(pause)
+        pause = min(pause + 0.1, 1)
+
+
+def storable(value: Any) -> Any:
+    """PostgreSQL refuses NUL in text, and both databases refuse half a surrogate pair. JSON escapes them."""
+    if isinstance(value, str):
+        return value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value)
+    return value
+
+
+def _with_storable_text(_db: Any, _cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+    def row(values: Any) -> Any:
+        if isinstance(values, dict):
+            return {name: storable(value) for name, value in values.items()}
+        return tuple(map(storable, values))
+
+    return statement, [row(values) for values in parameters] if isinstance(parameters, list) else row(parameters)
+
+
+@functools.cache
+def _insert(dialect: str, table: sa.Table, replacing: tuple[str, ...]) -> sa.Executable:
+    """Building a statement costs more than running it."""
+    insert = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    if replacing:
+        new = {name: insert.excluded[name] for name in replacing}
+        insert = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=new)
+    else:
+        insert = insert.on_conflict_do_nothing()
+    statement: sa.Executable = insert.execution_options(preserve_rowcount=True)
+    return statement
 
 
 def insert_new(connection: sa.Connection, table: sa.Table, **values: Any) -> bool:
     """Insert a row unless its key is taken, and say whether it was new."""
-    return connection.execute(sqlite.insert(table).values(values).on_conflict_do_nothing()).rowcount == 1
+    return connection.execute(_insert(connection.dialect.name, table, ()), values).rowcount == 1
+
+
+def insert_missing(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert those of the rows whose keys are not taken."""
+    if rows:
+        connection.execute(_insert(connection.dialect.name, table, ()), rows)
 
 
 def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
-    insert = sqlite.insert(table).values(values)
-    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values))
+    connection.execute(_insert(connection.dialect.name, table, tuple(values)), values)
 
 
-def database_file(settings: Settings) -> Path:
+def parse_location(url: str, name: str = "AUTODEV_DATABASE_URL") -> Path | str:
+    """A SQLite file, or a URL for libpq."""
+    scheme, _, rest = url.partition("://")
+    family = scheme.lower().partition("+")[0]
+    if family in ("postgres", "postgresql") and rest:
+        return f"postgresql://{rest}"
+    if family == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        return Path(rest[1:])
+    raise SetupError(
+        f"{name} must name a SQLite file or a PostgreSQL database, as in sqlite:////var/lib/autodev/autodev.db "
+        "or postgres://USER:PASSWORD@HOST/DATABASE."
+    )
+
+
+def database_location(settings: Settings) -> Path | str:
     if not settings.database_url:
         return settings.data_dir.expanduser() / "autodev.db"
-    scheme, _, path = settings.database_url.partition(":///")
-    if scheme not in ("sqlite", "sqlite+aiosqlite") or path in ("", ":memory:"):
-        raise SetupError("AUTODEV_DATABASE_URL must name a SQLite file, as in sqlite:////var/lib/autodev/autodev.db.")
-    return Path(path)
+    return parse_location(settings.database_url)
+
+
+def database_file(settings: Settings) -> Path | None:
+    """None for PostgreSQL."""
+    location = database_location(settings)
+    return location if isinstance(location, Path) else None
 
 
 @contextlib.asynccontextmanager
-async def open_database(path: Path, *, guest: bool = False) -> AsyncIterator[Database]:
-    if guest and not path.is_file():
-        raise SetupError(f"There is no database at {path}. Check AUTODEV_DATA_DIR.")
-    with contextlib.nullcontext() if guest else _sole_user(path.resolve()):
-        engine = create_async_engine(sa.URL.create("sqlite+aiosqlite", database=str(path)), hide_parameters=True)
-        sa.event.listen(engine.sync_engine, "connect", _configure)
-        database = Database(engine)
+async def open_database(location: Path | str, *, guest: bool = False) -> AsyncIterator[Database]:
+    """A guest works beside whatever else has the database open, so it neither creates nor migrates it."""
+    from autodev.app.store import migrate
+
+    opened: contextlib.AbstractAsyncContextManager[Backend]
+    if isinstance(location, Path):
+        from autodev.app.store.sqlite import open_sqlite
+
+        opened = open_sqlite(location, guest=guest)
+    else:
         try:
-            try:
-                await database.write(_migrate)
-            except (CommandError, sa.exc.DatabaseError) as error:
-                raise SetupError(f"{path} is not a database of this or an earlier AutoDev: {error}") from error
+            from autodev.app.store.postgres import open_postgres
+        except ImportError as error:
+            raise SetupError("PostgreSQL needs an extra: pip install 'autodev-bot[postgres]'") from error
+
+        opened = open_postgres(location)
+    async with opened as backend:
+        database = Database(backend)
+        try:
+            await migrate.prepare(database, str(location) if isinstance(location, Path) else "PostgreSQL", guest=guest)
             yield database
         finally:
-            await database.close()
-
-
-@contextlib.contextmanager
-def _sole_user(path: Path) -> Iterator[None]:
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = Path(f"{path}.lock").open("w")  # noqa: SIM115
-    except OSError as error:
-        raise SetupError(f"Cannot write to {path.parent}: {error.strerror}. Check AUTODEV_DATA_DIR.") from error
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(f"Another AutoDev process is using {path}. Stop it, or set AUTODEV_DATA_DIR.") from None
-        yield
-
-
-def _configure(connection: Any, _record: object) -> None:
-    connection.isolation_level = None  # The driver begins no transaction by itself; `write` does.
-    for pragma in ("busy_timeout = 10000", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _migrate(connection: sa.Connection) -> None:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    command.upgrade(config, "head")
+            await database.flush()

@@ -48,6 +48,10 @@ class Turns:
     installation: int = -1
     repositories: dict[int, int] = field(default_factory=dict)
 
+    def served(self, job: Job) -> None:
+        self.installation = job.installation_id
+        self.repositories[job.installation_id] = job.repository_id
+
 
 def key_of(kind: JobKind, name: str) -> str:
     return f"{kind}:{name}"
@@ -79,30 +83,51 @@ def add(
     db.info[QUEUED] = True
 
 
-def _waiting(lane: Lane, busy: Collection[str]) -> sa.ColumnElement[bool]:
-    return (jobs.c.status == "waiting") & (jobs.c.lane == lane) & jobs.c.key.not_in(busy)
+# The dispatcher runs these after every job, and building a statement costs more than running it.
+_WAITING = jobs.c.status == "waiting"
+_FREE = _WAITING & jobs.c.key.not_in(sa.bindparam("busy", expanding=True))
+_SOONEST = sa.select(jobs.c.due_at).where(_FREE).order_by(jobs.c.due_at).limit(1)
+_NEXT_DUE = sa.select(*(_SOONEST.where(jobs.c.lane == lane).scalar_subquery() for lane in Lane))
+_FIRST = (
+    sa.select(jobs)
+    .where(_FREE, jobs.c.lane == sa.bindparam("lane"), jobs.c.due_at <= sa.bindparam("now"))
+    .order_by(jobs.c.installation_id, jobs.c.repository_id, jobs.c.id)
+    .limit(1)
+)
+_NEXT_INSTALLATION = _FIRST.where(jobs.c.installation_id > sa.bindparam("installation"))
+_NEXT_REPOSITORY = _FIRST.where(
+    jobs.c.installation_id == sa.bindparam("installation"), jobs.c.repository_id > sa.bindparam("repository")
+)
+_OF_KEY = sa.select(jobs).where(_WAITING, jobs.c.key == sa.bindparam("key")).order_by(jobs.c.id)
+_FIRST_OF_KEY = _OF_KEY.where(jobs.c.due_at <= sa.bindparam("now")).limit(1)
 
 
 def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, float]:
     """For each lane that has a job whose key is free."""
-    firsts = (sa.select(jobs.c.due_at).where(_waiting(lane, busy)).order_by(jobs.c.due_at).limit(1) for lane in Lane)
-    row = db.execute(sa.select(*(first.scalar_subquery() for first in firsts))).one()
+    row = db.execute(_NEXT_DUE, {"busy": list(busy)}).one()
     return {lane: due_at for lane, due_at in zip(Lane, row, strict=True) if due_at is not None}
 
 
 def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
     """The oldest due job of the next repository of the next installation, going round."""
-    order = (jobs.c.installation_id, jobs.c.repository_id, jobs.c.id)
-    due = sa.select(jobs).where(_waiting(lane, busy), jobs.c.due_at <= now).order_by(*order).limit(1)
-    row = db.execute(due.where(jobs.c.installation_id > turns.installation)).first() or db.execute(due).first()
-    if row is None:
+    due = {"busy": list(busy), "lane": lane, "now": now}
+    row = db.execute(_NEXT_INSTALLATION, due | {"installation": turns.installation}).first()
+    if (row := row or db.execute(_FIRST, due).first()) is None:
         return None
     if (last := turns.repositories.get(row.installation_id, -1)) >= row.repository_id:
-        later = due.where(jobs.c.installation_id == row.installation_id, jobs.c.repository_id > last)
-        row = db.execute(later).first() or row
-    alike = [row]
-    if row.kind != JobKind.HANDLE:
-        alike = list(db.execute(sa.select(jobs).where(jobs.c.key == row.key, jobs.c.status == "waiting")))
+        later = due | {"installation": row.installation_id, "repository": last}
+        row = db.execute(_NEXT_REPOSITORY, later).first() or row
+    return _job(db, row, now)
+
+
+def due_for(db: sa.Connection, key: str, now: float) -> Job | None:
+    row = db.execute(_FIRST_OF_KEY, {"key": key, "now": now}).first()
+    return _job(db, row, now) if row else None
+
+
+def _job(db: sa.Connection, row: Any, now: float) -> Job:
+    # A guest may have removed the row since it was read.
+    alike = [row] if row.kind == JobKind.HANDLE else list(db.execute(_OF_KEY, {"key": row.key})) or [row]
     return Job(
         rows=tuple(other.id for other in alike),
         kind=JobKind(row.kind),
@@ -114,6 +139,10 @@ def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Tu
         repository_id=row.repository_id,
         delivery_id=row.delivery_id,
     )
+
+
+def is_pending(db: sa.Connection, kind: JobKind, name: str) -> bool:
+    return db.execute(_OF_KEY.limit(1), {"key": key_of(kind, name)}).first() is not None
 
 
 def finish(db: sa.Connection, job: Job) -> None:
@@ -138,6 +167,13 @@ def hold(db: sa.Connection, job: Job) -> None:
 def release(db: sa.Connection, now: float) -> None:
     db.execute(jobs.update().where(jobs.c.status == "held").values(status="waiting", due_at=now))
     db.info[QUEUED] = True
+
+
+def revive(db: sa.Connection, now: float, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    """Make jobs due again, with all their attempts, and return their names."""
+    revived = jobs.update().where(*conditions).values(status="waiting", due_at=now, attempts=0, error=None)
+    db.info[QUEUED] = True
+    return list(db.scalars(revived.returning(jobs.c.name)))
 
 
 def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:

@@ -1,7 +1,8 @@
 """Tasks: starting, stepping and ending them. Each function is one transaction."""
 
+import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -82,7 +83,9 @@ def start(
             db.execute(inbox.update().where(inbox.c.task_id == task_id).values(used=True))
         _update(db, last, run=last.run + 1, epoch=last.epoch + 1, **run)
     else:
-        task_id = secrets.token_hex(6)
+        # From the cause, so that a task which is started again after a restore finds its branch and comments.
+        seed = cause if subject.repository else secrets.token_hex()
+        task_id = hashlib.sha256(ascii((subject.key, seed)).encode()).hexdigest()[:12]
         about_it = {"kind": kind, "subject": subject.key, "number": subject.number}
         db.execute(tasks.insert().values(id=task_id, run=1, epoch=0, created_at=now, **about_it, **run))
     task = get(db, task_id)
@@ -104,6 +107,12 @@ def claim(db: sa.Connection, task_id: str) -> tuple[Task, list[Message]]:
 def fence(db: sa.Connection, task: Task) -> None:
     if db.scalar(sa.select(tasks.c.epoch).where(tasks.c.id == task.id)) != task.epoch:
         raise Superseded(task.id)
+
+
+def superseded(db: sa.Connection, claimed: Collection[Task]) -> list[Task]:
+    found = db.execute(sa.select(tasks.c.id, tasks.c.epoch).where(tasks.c.id.in_([task.id for task in claimed])))
+    epochs = {row.id: row.epoch for row in found}
+    return [task for task in claimed if epochs.get(task.id) != task.epoch]
 
 
 def checkpoint(db: sa.Connection, task: Task, progress: Progress, now: float) -> None:

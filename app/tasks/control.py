@@ -7,7 +7,7 @@ from structlog.contextvars import get_contextvars
 
 from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
-from autodev.app.store import jobs, schema, tasks
+from autodev.app.store import schema, tasks
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, RepositoryRef, Subject, Task
 
@@ -55,7 +55,7 @@ class Tasks:
         """Does not wait in line: a step under way is fenced off and interrupted."""
         ended = await self._database.write(tasks.end, task.id, task.run, state, reason, self._clock.now())
         if ended:
-            self._service.dispatcher.interrupt(jobs.key_of(jobs.JobKind.ADVANCE, task.id))
+            self._service.dispatcher.interrupt(task.id)
             log.info("task moved", task_id=task.id, state=state, reason=reason)
         return ended
 

@@ -29,6 +29,7 @@ def environment(github: FakeGitHub, model: ScriptedModel, data: Path) -> dict[st
         "AUTODEV_HOST": "127.0.0.1",
         "PORT": "0",
         "AUTODEV_WRITE_SPACING_SECONDS": "0",
+        "AUTODEV_FIGURES_SECONDS": "100000000",
         "ANTHROPIC_API_KEY": "stand-in-model-key",
         "ANTHROPIC_BASE_URL": model.url,
     }

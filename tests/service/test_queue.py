@@ -141,8 +141,11 @@ async def test_a_step_that_was_superseded_stores_nothing(harness):
 
 
 async def test_the_migrations_make_the_schema(harness):
+    def ours(name, *_):
+        return not (name or "").startswith("procrastinate_")
+
     def differences(db: sa.Connection):
-        return compare_metadata(MigrationContext.configure(db), schema.metadata)
+        return compare_metadata(MigrationContext.configure(db, opts={"include_name": ours}), schema.metadata)
 
     await harness.start()
     assert await harness.service.database.read(differences) == []

@@ -1,0 +1,48 @@
+"""A node's right to run one job. Once another node has taken the job over, the job's writes fail."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from autodev.app.errors import Superseded
+
+_HELD = sa.text("SELECT 1 FROM procrastinate_jobs WHERE id = :ticket")
+
+
+class TakenOver(Superseded):
+    """This node was thought dead, and its job was given to another."""
+
+
+@dataclass
+class Lease:
+    ticket: int
+    # A background task that the job started may outlive it, and is then its own master.
+    ended: bool = False
+
+    def check(self, db: sa.Connection) -> None:
+        if db.scalar(_HELD, {"ticket": self.ticket}) is None:
+            raise TakenOver(self.ticket)
+
+
+_current: ContextVar[Lease | None] = ContextVar("lease", default=None)
+
+
+def current() -> Lease | None:
+    lease = _current.get()
+    return None if lease is None or lease.ended else lease
+
+
+@contextlib.contextmanager
+def holding(ticket: int | None) -> Iterator[None]:
+    """With None, writes go through whoever has the job now."""
+    lease = None if ticket is None else Lease(ticket)
+    token = _current.set(lease)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        if lease:
+            lease.ended = True

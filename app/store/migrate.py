@@ -1,0 +1,49 @@
+"""Bringing the tables up to date. Nodes that start together take turns, as all writers do."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from alembic.util import CommandError
+
+from autodev.app.errors import SetupError
+from autodev.app.store.database import Database
+
+
+async def prepare(database: Database, name: str, *, guest: bool) -> None:
+    try:
+        await (database.read(_require_current, name) if guest else database.write(_upgrade))
+    except CommandError as error:
+        raise SetupError(f"{name} is not a database of this or an earlier AutoDev: {error}") from error
+    except sa.exc.DatabaseError as error:
+        raise SetupError(f"{name} is not a database that AutoDev can use: {error.orig}") from error
+
+
+def _config(db: sa.Connection) -> Config:
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    return config
+
+
+def _upgrade(db: sa.Connection) -> None:
+    command.upgrade(_config(db), "head")
+    if db.dialect.name == "postgresql":
+        from autodev.app.store import tickets
+
+        tickets.install(db)
+
+
+def _require_current(db: sa.Connection, name: str) -> None:
+    scripts = ScriptDirectory.from_config(_config(db))
+    found = MigrationContext.configure(db).get_current_revision()
+    if found is None:
+        raise SetupError(f"{name} holds no tables of AutoDev. Check AUTODEV_DATABASE_URL, or start `autodev serve`.")
+    if found != scripts.get_current_head():
+        scripts.get_revision(found)  # Raises if a later version wrote it.
+        raise SetupError(
+            f"{name} was last used by an earlier AutoDev. Start this version's `autodev serve`, which upgrades it, "
+            "or run the command with the earlier version."
+        )

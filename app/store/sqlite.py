@@ -1,0 +1,134 @@
+"""The SQLite file: one service has it, and an operator's commands may visit."""
+
+import contextlib
+import fcntl
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+import sqlalchemy as sa
+
+from autodev.app.errors import SetupError
+from autodev.app.store.database import Query
+
+T = TypeVar("T")
+
+READERS = 3
+PRAGMAS = ("journal_mode = WAL", "journal_size_limit = 67108864", "synchronous = FULL", "foreign_keys = ON")
+
+
+class _Tidy(sqlite3.Connection):
+    """Remembers its cursors, since one that is left half read would keep later queries on an old snapshot."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.cursors: list[sqlite3.Cursor] = []
+
+    def cursor(self, *args: Any, **kwargs: Any) -> Any:
+        self.cursors.append(cursor := super().cursor(*args, **kwargs))
+        return cursor
+
+
+class _Line(aiosqlite.Connection):
+    """A connection whose thread is given a whole transaction at a time, rather than each call of the driver."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        def connect() -> Any:
+            self._db = engine.connect()
+            return self._db.connection.driver_connection
+
+        super().__init__(connect, iter_chunk_size=64)
+        self.load = 0
+
+    async def run(self, query: Query[T]) -> T:
+        self.load += 1
+        try:
+            result: T = await self._execute(self._run, query)  # type: ignore[no-untyped-call]
+            return result
+        finally:
+            self.load -= 1
+
+    def _run(self, query: Query[T]) -> T:
+        try:
+            return query(self._db)
+        except StopIteration as error:  # A future cannot carry it.
+            raise RuntimeError("A query raised StopIteration") from error
+        finally:
+            assert isinstance(self._conn, _Tidy)
+            while self._conn.cursors:
+                self._conn.cursors.pop().close()
+            self._db.rollback()
+            self._conn.rollback()  # SQLAlchemy does not pass it on after a commit that failed.
+
+    async def close(self) -> None:
+        await self._execute(self._db.close)  # type: ignore[no-untyped-call]
+        await super().close()
+
+
+class Sqlite:
+    def __init__(self, engine: sa.Engine, writer: _Line, readers: list[_Line]) -> None:
+        self.engine = engine
+        self._writer = writer
+        self._readers = readers
+
+    async def reading(self, query: Query[T]) -> T:
+        return await min(self._readers, key=lambda line: line.load).run(query)
+
+    async def writing(self, query: Query[T]) -> T:
+        return await self._writer.run(query)
+
+    def begin(self, db: sa.Connection) -> None:
+        db.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def commit(self, db: sa.Connection, *, queued: bool) -> None:
+        db.commit()
+
+
+@contextlib.asynccontextmanager
+async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
+    if guest and not path.is_file():
+        raise SetupError(f"There is no database at {path}. Check AUTODEV_DATA_DIR.")
+    async with contextlib.AsyncExitStack() as stack:
+        if not guest:
+            stack.enter_context(sole_user(path))
+        engine = sa.create_engine(
+            "sqlite://", creator=lambda: _connect(path), poolclass=sa.NullPool, hide_parameters=True
+        )
+        try:
+            writer, *readers = [await _opened(stack, engine) for _ in range(1 + READERS)]
+        except sa.exc.DatabaseError as error:
+            raise SetupError(f"{path} is not a database of this or an earlier AutoDev: {error.orig}") from error
+        yield Sqlite(engine, writer, readers)
+
+
+async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _Line:
+    await stack.enter_async_context(line := _Line(engine))
+    return line
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, factory=_Tidy)
+    if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:  # Only a new file can be told to shrink.
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL").fetchall()
+    for pragma in PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}").fetchall()
+    return connection
+
+
+@contextlib.contextmanager
+def sole_user(path: Path, cure: str = "Stop it, or set AUTODEV_DATA_DIR.") -> Iterator[None]:
+    """Keeps any service from opening the file, and fails if one has it."""
+    path = path.resolve()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = Path(f"{path}.lock").open("w")  # noqa: SIM115
+    except OSError as error:
+        raise SetupError(f"Cannot write to {path.parent}: {error.strerror}. Check AUTODEV_DATA_DIR.") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(f"Another AutoDev process is using {path}. {cure}") from None
+        yield
