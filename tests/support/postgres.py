@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -16,8 +17,10 @@ UNPRIVILEGED = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below those that the kernel hands out, so that no connection takes it while the server restarts."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", 15_000 + secrets.randbelow(15_000))) as listener:
+            return listener.getsockname()[1]
 
 
 def program(name):
@@ -32,7 +35,7 @@ class Postgres:
 
     def run(self, name, *arguments):
         ran = subprocess.run([program(name), *arguments], cwd=self.folder, capture_output=True, **UNPRIVILEGED)
-        assert ran.returncode == 0, ran.stderr
+        assert ran.returncode == 0, (ran.stderr, [log.read_text()[-2000:] for log in self.folder.glob("log")])
 
     def start(self, *settings):
         # The tests stop the server, never the machine, so the kernel's cache is as good as the disk.
