@@ -6,14 +6,18 @@ from collections.abc import Awaitable, Callable
 from autodev.agents.coder import Feedback
 from autodev.app import Router
 from autodev.app.commands import Call, CommandFunction
+from autodev.app.errors import Declined
 from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
 from autodev.handlers.config.file import ConfigError
-from autodev.handlers.publish import comment_id
+from autodev.handlers.config.model import Effective
+from autodev.handlers.governance.budget import purse_of
+from autodev.handlers.governance.money import shared_caps, standing
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
+from autodev.handlers.views.governance import spending
 from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Message, Work
 
 router = Router()
@@ -24,24 +28,33 @@ def directs(function: Callable[[Order], Awaitable[str | None]]) -> CommandFuncti
 
     @functools.wraps(function)
     async def checked(call: Call) -> str | None:
+        if call.subject.repository is None:  # An upload keeps the configuration that it began with.
+            task = await task_at(call.service, call.subject)
+            return await function(Order(call, Effective(Work.of(task).config, {}, []))) if task else replies.NO_TASK
         repo = repo_of(call.service, call.subject)
         try:
             effective = await config_of(call.service, repo)
         except ConfigError as error:
             return replies.bad_config(error)
-        return await outside_teams(repo, effective.config, call.person) or await function(Order(call, repo, effective))
+        return await outside_teams(repo, effective.config, call.person) or await function(Order(call, effective))
 
     return checked
+
+
+def open_issue(call: Call) -> None:
+    """Declines a command that was given anywhere else."""
+    if call.issue.pull_request:
+        raise Declined(replies.ONLY_ON_ISSUES)
+    if call.issue.state == "closed":
+        raise Declined(replies.ISSUE_IS_CLOSED)
 
 
 @router.command("run")
 @directs
 async def run(order: Order) -> str | None:
     """Start work on this issue, as the label does."""
-    issue = order.call.issue
-    if issue.pull_request:
-        return replies.ONLY_ON_ISSUES
-    return replies.ISSUE_IS_CLOSED if issue.state == "closed" else await order.start(RESOLVE)
+    open_issue(order.call)
+    return await order.start(RESOLVE)
 
 
 @router.command("retry")
@@ -77,22 +90,6 @@ async def fix(order: Order) -> str | None:
     return await order.start(REPAIR, instruction=words)
 
 
-@router.command("approve")
-@directs
-async def approve(order: Order) -> str | None:
-    """Accept the weakened tests, or the changed dependencies, that AutoDev has asked about."""
-    call = order.call
-    task = await task_at(call.service, call.subject)
-    pause = Work.of(task).pause if task and task.state == State.PAUSED else None
-    if not (task and pause and pause.approvable):
-        return replies.NOTHING_TO_APPROVE
-    # A command that is handled late must not approve a question that was asked after it was given.
-    asked_in = await comment_id(call.service, task, status_view.pause_key(task, pause))
-    if asked_in is None or asked_in > call.sequence:
-        return replies.APPROVAL_OUTDATED
-    return await order.ask_for(task, Message(kind="approval", approves=pause.approvable))
-
-
 @router.command("review")
 @directs
 async def review(order: Order) -> str | None:
@@ -117,21 +114,25 @@ async def revert(order: Order) -> str | None:
 async def cancel(call: Call) -> str | None:
     """Stop at once, even in the middle of a step."""
     tasks, reason = await call.service.tasks.about(call.subject.key), reasons.cancelled_by(call.person)
-    await call.service.storage(call.subject.key).put(CANCELLED_AT, call.sequence)
+    await call.service.storage(call.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, call.sequence))
     for task in tasks:
-        if task.state.live and Work.of(task).sequence <= call.sequence:
+        if task.state.live and not 0 < call.sequence < Work.of(task).sequence:
             await call.service.tasks.end(task, State.CANCELLED, reason)
     return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
 
 
 @router.command("status", writers_only=False)
 async def status(call: Call) -> str | None:
-    """Say where the task stands."""
+    """Say where the task stands, how it was scored, and what is left of the budgets."""
     task = await task_at(call.service, call.subject)
     if task is None:
         return replies.NO_TASK
-    spent = await call.service.storage(task.id).spent()
-    return status_view.comment(task, Work.of(task), spent, call.service.settings_of(BotSettings).max_cost_usd)
+    work, purse = Work.of(task), await purse_of(call.service, task)
+    parts = [status_view.comment(task, work, purse)]
+    if work.private and (repository := task.subject.repository):
+        caps = shared_caps(call.service.settings_of(BotSettings), repository.id, call.service.clock.now())
+        parts.append(spending(await standing(call.service, caps), purse))
+    return "\n\n".join(parts)
 
 
 @router.command("help", writers_only=False)

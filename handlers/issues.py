@@ -40,7 +40,7 @@ async def start(ctx: Context) -> None:
     elif (
         (now := await ctx.repo.issues.get(issue.number)) and now.state == "open" and (not label or now.has_label(label))
     ):
-        await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), ctx.repo, effective).start(RESOLVE)
+        await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), effective).start(RESOLVE)
 
 
 async def _tell_writer(ctx: Context, text: str) -> None:

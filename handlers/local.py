@@ -26,6 +26,7 @@ from autodev.handlers.bot import router
 from autodev.handlers.config.file import ConfigError, read_layer
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.destinations.local import LOCAL, mirror_of
+from autodev.handlers.governance.memory import Governance
 from autodev.handlers.models import missing_credential
 from autodev.handlers.settings import BotSettings, with_runner_mounted
 from autodev.handlers.views import local as view
@@ -128,6 +129,9 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
             "AUTODEV_KEEP_FAILED_SECONDS": "0",
             "AUTODEV_JOB_ATTEMPTS": str(ATTEMPTS),
         }
+        cap = str(BotSettings.load(environ).max_cost_usd)  # One task, so one cap.
+        private |= {f"AUTODEV_MAX_{scope}_USD": cap for scope in ("AGENT", "DAILY", "MONTHLY")}
+        private["AUTODEV_MAX_COST_USD_CEILING"] = cap
         async with open_service({**environ, **private}, {"autodev": router}, clock=Clock()) as service:
             service.resource(workshop).progress = say
             yield service
@@ -152,6 +156,7 @@ async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
     title, _, body = wanted.text.partition("\n")
     work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=config, trusted=wanted.start)
     work.setup.policy = "always" if wanted.allow_setup else "never"
+    work.governance = Governance(mode="never", unattended=True)
     subject = Subject(f"{LOCAL}{wanted.repository}")
     task = await service.tasks.start(RESOLVE, subject, work.model_dump(mode="json"), by="you", cause="run")
     assert task

@@ -10,13 +10,16 @@ from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Publication, handle_of
 from autodev.app.tasks.task import Task
+from autodev.handlers.announce import announce
+from autodev.handlers.governance.budget import WARNED, purse_of
 from autodev.handlers.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
+from autodev.handlers.views import split as split_view
 from autodev.handlers.views import status as status_view
+from autodev.handlers.views.governance import warning
 from autodev.handlers.work import Reviewed, Work
-from autodev.handlers.workshop import workshop
 
 log = logger(__name__)
 
@@ -32,16 +35,16 @@ async def publish_aside(publication: Publication) -> None:
 
 async def _publish(publication: Publication, *, aside: bool) -> None:
     subject = publication.task.subject
-    if subject.repository is None:
-        return
-    publisher = _Publisher(publication, publication.service.github.repository(subject.repository), aside)
-    # The pull request comes first, so that the issue does not announce what is not there yet.
-    try:
-        await publisher.on_pull()
-    except Refused:
+    if subject.repository:
+        publisher = _Publisher(publication, publication.service.github.repository(subject.repository), aside)
+        # The pull request comes first, so that the issue does not announce what is not there yet.
+        try:
+            await publisher.on_pull()
+        except Refused:
+            await publisher.on_subject()
+            raise
         await publisher.on_subject()
-        raise
-    await publisher.on_subject()
+    await announce(publication.service, publication.task, Work.of(publication.task))
 
 
 async def comment_id(service: Service, task: Task, key: str) -> int | None:
@@ -68,6 +71,9 @@ class _Publisher:
             if not self.aside:
                 await self._status_comment()
                 await self.show("label", status_view.label(self.task), self._relabel)
+            elif any(part.number for part in self.work.governance.parts):
+                await self._keep(split_view.checklist(self.task, self.work.governance.parts))
+            await self._budget_warning()
             if notice := status_view.notice(self.task, self.work):
                 await self._comment(self.number, notice.key, notice.text)
         except Refused as refusal:
@@ -99,10 +105,18 @@ class _Publisher:
         await self._task_checks()
 
     async def _status_comment(self) -> None:
-        cap = self.publication.service.resource(workshop).settings.max_cost_usd
-        body = status_view.comment(self.task, self.work, await self.publication.storage.spent(), cap)
+        await self._keep(status_view.comment(self.task, self.work, await purse_of(self.publication.service, self.task)))
+
+    async def _keep(self, body: str) -> None:
         key = f"status:{self.task.id}"
         await self.show("comment", body, lambda known: self.repo.issues.keep_comment(self.number, key, body, known))
+
+    async def _budget_warning(self) -> None:
+        """It would be noise beside the notice that the task has stopped."""
+        if self.task.state.live and not (self.work.pause and self.work.pause.cap) and self.publication.was_shown(WARNED):
+            budget = await self.publication.storage.get(WARNED)
+            if budget == (await purse_of(self.publication.service, self.task)).budget:
+                await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.work.private))
 
     async def _relabel(self, present: list[str] | None) -> list[str]:
         if present is None:

@@ -9,8 +9,12 @@ from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFlo
 
 from autodev.agents.loop import AgentOptions
 from autodev.agents.models import Effort, Price
+from autodev.agents.planner import Plan
 from autodev.agents.sandbox import Mode
 from autodev.app.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
+from autodev.handlers.governance.policy import TIERS, Tier
+
+STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 
 Complexity = Annotated[
     Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
@@ -21,24 +25,41 @@ AnyEffort = Annotated[Effort | None, AnyCase]
 class BotSettings(FromEnvironment):
     anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
     anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL")
-    model: str = "claude-sonnet-5-5"
+    model: str = STANDARD_MODEL
+    light_model: str | None = None
+    strong_model: str | None = None
     planner_model: str | None = None
     coder_model: str | None = None
     fixer_model: str | None = None
     reviewer_model: str | None = None
+    splitter_model: str | None = None
+    researcher_model: str | None = None
+    challenger_model: str | None = None
+    qa_model: str | None = None
+    triage_model: str | None = None
+    writer_model: str | None = None
     planner_effort: AnyEffort = "medium"
     coder_effort: AnyEffort = "medium"
     fixer_effort: AnyEffort = "medium"
     reviewer_effort: AnyEffort = "high"
+    splitter_effort: AnyEffort = "medium"
+    researcher_effort: AnyEffort = "high"
+    challenger_effort: AnyEffort = "high"
+    qa_effort: AnyEffort = "medium"
+    triage_effort: AnyEffort = "low"
+    writer_effort: AnyEffort = "low"
     prices: Json[dict[str, Price]] = {}
-    max_agent_usd: PositiveFloat = 3
+    max_agent_usd: PositiveFloat | None = None
     max_cost_usd: PositiveFloat = 5
     max_cost_usd_ceiling: PositiveFloat | None = None
     max_repository_daily_usd: PositiveFloat = 25
     max_daily_usd: PositiveFloat = 50
     max_monthly_usd: PositiveFloat = 500
+    max_open_pulls: PositiveInt = 5
     max_turns: PositiveInt = 60
     agent_seconds: PositiveFloat = 600
+    simple_fix_seconds: PositiveFloat | None = None
+    refactor_seconds: PositiveFloat | None = None
 
     sandbox: Annotated[Mode, AnyCase] = "bubblewrap"
     sandbox_image: str | None = None
@@ -76,14 +97,31 @@ class BotSettings(FromEnvironment):
     def cost_ceiling(self) -> float:
         return self.max_cost_usd_ceiling or max(self.max_cost_usd, 25)
 
-    def agent_options(self, role: str) -> AgentOptions:
-        model = getattr(self, f"{role}_model", None) or self.model
+    @property
+    def agent_cap(self) -> float:
+        return self.max_agent_usd or max(3, 0.6 * self.max_cost_usd)
+
+    def model_for(self, role: str, tier: Tier = "standard") -> str:
+        """Work never moves to a vendor that the operator has not chosen, so a tier that is not set follows the role."""
+        own: str = getattr(self, f"{role}_model", None) or self.model
+        if tier == "strong":
+            return self.strong_model or (STRONG_MODEL if own == STANDARD_MODEL else own)
+        return (self.light_model or own) if tier == "light" else own
+
+    def agent_options(self, role: str, tier: Tier = "standard", plan: Plan | None = None) -> AgentOptions:
+        """`plan` is the one that the role carries out."""
         effort: Effort | None = getattr(self, f"{role}_effort", self.coder_effort)
-        return AgentOptions(model, effort, self.max_turns, self.agent_seconds)
+        seconds = self.agent_seconds
+        if plan and plan.kind == "refactor":
+            seconds = self.refactor_seconds or seconds * 1.5
+        elif plan and plan.kind == "bug" and plan.complexity == "XS":
+            seconds = self.simple_fix_seconds or seconds / 2
+        return AgentOptions(self.model_for(role, tier), effort, self.max_turns, seconds)
 
     def models_in_use(self) -> list[str]:
-        named = (value for name, value in self if name == "model" or name.endswith("_model"))
-        return list(dict.fromkeys(filter(None, named)))
+        named = [value for name, value in self if name == "model" or name.endswith("_model")]
+        tiered = [self.model_for(role, tier) for role in ("planner", "coder", "fixer") for tier in TIERS]
+        return list(dict.fromkeys(filter(None, [*named, *tiered])))
 
 
 def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:

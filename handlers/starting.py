@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autodev.app.commands import OPERATOR, Call
-from autodev.app.errors import Refused
+from autodev.app.errors import Declined, Refused
 from autodev.app.github.repository import Repository
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
@@ -11,9 +11,10 @@ from autodev.app.tasks.task import Subject, Task
 from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
+from autodev.handlers.governance.grading import grade
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.views import replies
-from autodev.handlers.work import RESOLVE, Asked, Message, Work
+from autodev.handlers.work import RESOLVE, SPLIT, Asked, Message, Work
 
 CANCELLED_AT = "cancelled-at"
 
@@ -42,13 +43,17 @@ async def outside_teams(repo: Repository, config: Config, writer: str) -> str | 
 
 def is_aside(service: Service, task: Task) -> bool:
     """Whether it is of a kind that changes no code, and so can run beside the subject's own task."""
-    kind = service.plugins.kinds.get(task.kind)
-    return kind is None or kind.first == State.RUNNING
+    return service.plugins.kinds[task.kind].first == State.RUNNING
+
+
+async def own_tasks(service: Service, subject: Subject) -> list[Task]:
+    """Newest first, and none of a kind that no loaded plugin has."""
+    return [task for task in await service.tasks.about(subject.key) if task.kind in service.plugins.kinds]
 
 
 async def task_at(service: Service, subject: Subject) -> Task | None:
     """The task that an issue or a pull request belongs to: a live one if there is one, or else the latest."""
-    tasks = [task for task in await service.tasks.about(subject.key) if not is_aside(service, task)]
+    tasks = [task for task in await own_tasks(service, subject) if not is_aside(service, task)]
     return min(tasks, key=lambda task: (not task.state.live, -task.started_at), default=None)
 
 
@@ -57,42 +62,77 @@ class Order:
     """A call from somebody who may direct AutoDev, with the configuration as it is now."""
 
     call: Call
-    repo: Repository
     effective: Effective
 
+    @property
+    def repo(self) -> Repository:
+        if self.call.subject.repository is None:
+            raise Declined(replies.NEEDS_REPOSITORY)
+        return repo_of(self.call.service, self.call.subject)
+
     async def start(
-        self, kind: str, subject: Subject | None = None, *, instruction: str = "", base: str = ""
+        self,
+        kind: str,
+        subject: Subject | None = None,
+        *,
+        instruction: str = "",
+        base: str = "",
+        show_plan: bool = False,
+        parent: str | None = None,
     ) -> str | None:
         """Start a task or a new run of one, and return what to reply."""
         call, config, tasks = self.call, self.effective.config, self.call.service.tasks
         subject = subject or call.subject
-        if 0 < call.sequence < (await call.service.storage(call.subject.key).records()).get(CANCELLED_AT, 0):
+        if 0 < call.sequence < (await call.service.storage(call.subject.key).get(CANCELLED_AT) or 0):
             return None  # It was called off before it got here.
         last = next(
             (task for task in await tasks.about(subject.key) if (task.kind, task.subject.key) == (kind, subject.key)),
             None,
         )
         earlier = Work.of(last) if last and last.state != State.COMPLETED else None
-        asked = await self._asked(kind, subject, earlier)
+        asked = await self._asked(kind, subject, earlier, instruction)
         asked.instruction = instruction or (earlier.asked.instruction if earlier else "")
         work = (
             earlier.resumed(asked) if earlier and earlier.pull else Work(asked=asked, config=config, base_branch=base)
         )
         work.config, work.notes = config, list(self.effective.notes)
         work.private, work.sequence = call.private, call.sequence
+        governance = work.governance
+        if last and earlier:
+            _carry_over(last, earlier, work)
+        governance.show_plan |= show_plan
+        governance.parent = parent or governance.parent
+        if config.approval is None and not (earlier and earlier.governance.parent):
+            governance.outsider |= await self._is_outsiders(kind, subject)
+        governance.outsider &= config.approval is None
+        governance.mode = config.approval or ("diff" if governance.outsider else "risky")
         if await tasks.start(kind, subject, work.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None
 
-    async def _asked(self, kind: str, subject: Subject, earlier: Work | None) -> Asked:
+    async def _is_outsiders(self, kind: str, subject: Subject) -> bool:
+        call = self.call
+        if call.private or call.seen is None or kind not in (RESOLVE, SPLIT) or subject.key != call.subject.key:
+            return False
+        author = call.seen.user
+        return author.login != call.person and not (author.is_person and await self.repo.can_write(author.login))
+
+    async def _asked(self, kind: str, subject: Subject, earlier: Work | None, instruction: str) -> Asked:
+        if self.call.seen is None and subject.number is None:
+            title, _, body = instruction.partition("\n")
+            return earlier.asked.anew() if earlier and not instruction else Asked(title=title[:200], body=body)
         label = self.effective.config.label if kind == RESOLVE else None
-        if earlier is None or subject.number is None or subject.key == self.call.subject.key:
+        # At the pull request, or on the dashboard, the person is not looking at the issue: the authorised text stands.
+        if earlier is None or subject.number is None or (subject.key == self.call.subject.key and self._at_issue):
             return request.as_asked(self.call.issue, label)
-        # The person is at the pull request and not looking at the issue, so the text that was authorised stands.
         issue = await self.repo.issues.get(subject.number)
         return earlier.asked.anew().model_copy(
             update={"label": label if label and issue and issue.has_label(label) else None}
         )
+
+    @property
+    def _at_issue(self) -> bool:
+        return self.call.cause.startswith(("comment:", "delivery:"))
 
     async def ask_for(self, task: Task, message: Message) -> str | None:
         """Queue a message for the task. One that has stopped with its pull request open is started again for it."""
@@ -100,3 +140,13 @@ class Order:
             return refusal
         await self.call.service.tasks.tell(task, message.model_dump(), cause=self.call.cause)
         return None
+
+
+def _carry_over(last: Task, earlier: Work, work: Work) -> None:
+    """What a new run keeps of the one before."""
+    old, new = earlier.governance, work.governance
+    new.failed_runs = old.failed_runs + (grade(last, earlier) == "failure")
+    new.outsider, new.parent = old.outsider, old.parent
+    work.job = earlier.job
+    if any(part.number for part in old.parts):  # A split whose issues are open goes on with them.
+        new.parts, new.approved, new.rulings = old.parts, old.approved, old.rulings

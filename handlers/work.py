@@ -14,13 +14,18 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import RepositoryRef, Task
 from autodev.handlers.blame import Blame
 from autodev.handlers.config.model import Config
+from autodev.handlers.governance.memory import Governance, Ruling
+from autodev.handlers.governance.money import Cap
+from autodev.handlers.governance.policy import Tier
 from autodev.handlers.jobs.memory import Job
 from autodev.handlers.roles.memory import RolesMemory
 from autodev.handlers.verdict import Verdict
 
-RESOLVE, REPAIR, REVERT, REVIEW = "resolve", "repair", "revert", "review"
+RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
 
-PauseKind = Literal["question", "dependencies", "ci", "failure", "weakened"]
+PauseKind = Literal["question", "plan", "split", "queue", "budget", "dependencies", "diff", "ci", "failure", "weakened"]
+# These come between steps. The others interrupt one, which is then resumed.
+BETWEEN_STEPS = ("ci", "failure", "weakened")
 
 
 class Asked(BaseModel):
@@ -73,9 +78,9 @@ class Setup(BaseModel):
 class Message(BaseModel):
     """An entry in the task's inbox."""
 
-    kind: Literal["activity", "answer", "request", "retry", "approval", "ejected"]
+    kind: Literal["activity", "answer", "request", "retry", "ruling", "ejected"]
     feedback: list[Feedback] = []
-    approves: list[str] = []
+    ruling: Ruling | None = None
     # The commit that the merge queue dropped.
     head: str = ""
     # Set if the person dictated a change, rather than reviewed one.
@@ -102,6 +107,7 @@ class Cursor(BaseModel):
     name: str
     start: str
     merge: str | None = None
+    tier: Tier = "standard"
     # Its place in a plan of several steps, from 1.
     step: int | None = None
     feedback: list[Feedback] = []
@@ -157,6 +163,13 @@ class Pause(BaseModel):
     fingerprint: list[str] = []
     # What `/autodev approve` would accept.
     approvable: list[str] = []
+    # Names this one request for approval.
+    version: str = ""
+    # The diff that is to be approved.
+    shown: str = ""
+    cap: Cap | None = None
+    answered: bool = False
+    rejected: bool = False
 
 
 class Notice(BaseModel):
@@ -174,6 +187,7 @@ class Work(BaseModel):
     sequence: int = 0
     notes: list[str] = []
     job: Job | None = None
+    governance: Governance = Governance()
     roles: RolesMemory = RolesMemory()
 
     # The default branch's commit, from which instructions are read.
@@ -228,11 +242,15 @@ class Work(BaseModel):
     pauses: int = 0
     notices: list[Notice] = []
     handed_over: bool = False
+    # A person has pushed to the branch, or asked for a change.
+    helped: bool = False
     # A person has asked for work since the last hand-over.
     invited: bool = False
     active_at: float = 0
     # The reason for ending, if a step gave it. Any other may name the operator's hosts or folders.
     explained: str = ""
+    # The ending that the repository's record has.
+    graded: State | None = None
 
     @classmethod
     def of(cls, task: Task) -> "Work":
@@ -254,6 +272,7 @@ class Work(BaseModel):
             "cursor": None,
             "pause": None,
             "ci": None,
+            "graded": None,
             "blame": {},
             "fixes": 0,
             "sent_back": 0,
@@ -261,6 +280,12 @@ class Work(BaseModel):
         }
         gathered = {"comments": self.asked.comments, "images": self.asked.images}
         return self.model_copy(update={"asked": asked.model_copy(update=gathered), **renewed})
+
+    def afresh(self) -> "Work":
+        """For a new run whose pull request is gone: only what the request itself settled."""
+        governance = self.governance.model_dump(include={"mode", "outsider", "show_plan", "failed_runs", "parent"})
+        kept = {name: getattr(self, name) for name in ("config", "private", "sequence", "job")}
+        return Work(asked=self.asked.anew(), governance=Governance(**governance), **kept)
 
     def links(self, repository: RepositoryRef) -> list[str]:
         commit = self.head if self.commits or self.reviews else None

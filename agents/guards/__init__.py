@@ -1,7 +1,7 @@
 """What AutoDev may change, decided by pure functions of a plan or a diff."""
 
 from autodev.agents.guards.checks import check_diff, check_plan, counted_lines
-from autodev.agents.guards.paths import check_path
+from autodev.agents.guards.paths import blocking_pattern, check_path
 from autodev.agents.guards.rules import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, Violation
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "DEFAULT_UNCOUNTED",
     "Rules",
     "Violation",
+    "blocking_pattern",
     "check_diff",
     "check_path",
     "check_plan",

@@ -32,6 +32,9 @@ def check_path(path: str, rules: Rules) -> Violation | None:
             f"{shown(path)} is outside `allowed_paths` ({', '.join(map(shown, rules.allowed_paths))}). "
             "Leave it as it was, or have a maintainer allow it.",
         )
+    if rules.profile_paths and not matches(name, rules.profile_paths):
+        folders = ", ".join(map(shown, rules.profile_paths))
+        return Violation("risk_profile", path, f"{shown(path)} is outside {folders}, to which `risk_profile` keeps changes.")
     return None
 
 

@@ -39,6 +39,8 @@ class Rules:
     max_files: int = 5
     max_diff_lines: int = 300
     allowed_paths: Sequence[str] = ()
+    # A second such list, which the risk profile sets. A path must match both.
+    profile_paths: Sequence[str] = ()
     blocked_paths: Sequence[str] = DEFAULT_BLOCKED
     uncounted_paths: Sequence[str] = DEFAULT_UNCOUNTED
     plan_files_only: bool = True

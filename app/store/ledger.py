@@ -46,6 +46,12 @@ def totals(db: sa.Connection, names: Collection[str]) -> dict[str, float]:
     return dict.fromkeys(names, 0.0) | {row.name: max(round(row.usd, 9), 0.0) for row in found}
 
 
+def settled_totals(db: sa.Connection, names: Collection[str], now: float) -> dict[str, float]:
+    """Without the worst cases of calls that are under way."""
+    held = _under_way(db, now)
+    return {name: usd - held.get(name, 0) for name, usd in totals(db, names).items()}
+
+
 def spent(db: sa.Connection, owner: str) -> float:
     return sum(totals(db, [owner_account(owner)]).values())
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from autodev.app.store import switch, tasks
+from autodev.app.store import jobs, switch, tasks
 from autodev.app.tasks.page import TaskPage
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, Message, Outcome, Progress, Task
@@ -29,6 +29,11 @@ class Step:
         await self.service.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
         repository = self.task.subject.repository
         await self.service.database.read(switch.require_running, repository.id if repository else None)
+
+    async def publish(self) -> None:
+        """Have the task shown now, and not only when the step ends."""
+        now, task = self.service.clock.now(), self.task
+        await self.service.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, now, task.subject.repository)
 
 
 class Publication:

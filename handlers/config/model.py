@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.app.settings import AnyCase
+from autodev.handlers.governance.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.roles.config import RolesConfig
 from autodev.handlers.settings import BotSettings, Complexity
 
@@ -121,16 +122,22 @@ class Config(RolesConfig):
     max_attempts: int = Field(3, ge=0, description="Attempts at fixing red CI.")
     max_files: int = Field(5, ge=1, description="Files that AutoDev may change in one pull request.")
     max_diff_lines: int = Field(300, ge=1, description="Lines that it may add and remove in one pull request.")
-    max_complexity: Complexity = Field("S", description="The largest plan that it carries out.")
+    max_complexity: Complexity = Field("S", description="The largest plan that it carries out without approval.")
     allowed_paths: Patterns = Field([], description="gitignore patterns. If given, nothing else may change.")
     blocked_paths: Patterns = Field([], description="gitignore patterns, blocked as well as the operator's.")
+    protected_paths: Patterns = Field([], description="gitignore patterns that raise the risk, as migrations do.")
+    risk_profile: Annotated[Profile, AnyCase] = Field("balanced", description="How soon the policy takes more care.")
+    approval: Annotated[ApprovalMode | None, AnyCase] = Field(
+        None, description="What a writer must approve. By default `risky`, or `diff` for an outsider's public issue."
+    )
     dry_run: bool = Field(False, description="Plan, code and test, show the diff on the issue, and push nothing.")
 
-    def rules(self, operator: BotSettings) -> Rules:
+    def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
+        """An approval raises the size limits, and never lifts a path rule."""
+        sizes = {key: _ceiling(operator, key) if raised else getattr(self, key) for key in CAPPED[1:]}
         return Rules(
-            max_complexity=self.max_complexity,
-            max_files=self.max_files,
-            max_diff_lines=self.max_diff_lines,
+            **sizes,
+            profile_paths=CAUTIOUS_PATHS if self.risk_profile == "cautious" else (),
             allowed_paths=tuple(self.allowed_paths),
             blocked_paths=tuple(self.blocked_paths),
             uncounted_paths=(*DEFAULT_UNCOUNTED, *operator.uncounted_paths),
@@ -157,6 +164,12 @@ def _rank(value: int | str) -> int:
     return SIZES.index(value) if isinstance(value, str) else value
 
 
+def _ceiling(operator: BotSettings, key: str) -> Any:
+    """A raised default lifts the built-in ceiling."""
+    ceiling = getattr(operator, f"{key}_ceiling")
+    return ceiling if f"{key}_ceiling" in operator.model_fields_set else max(getattr(operator, key), ceiling, key=_rank)
+
+
 def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
     """Later layers replace earlier ones key by key, except that blocked paths add up."""
     values: dict[str, Any] = {key: getattr(operator, key) for key in CAPPED}
@@ -168,9 +181,7 @@ def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
         blocked += layer.values.get("blocked_paths", [])
         sources |= dict.fromkeys(layer.values, layer.source)
     for key in CAPPED:
-        ceiling = getattr(operator, f"{key}_ceiling")
-        if f"{key}_ceiling" not in operator.model_fields_set:  # A raised default lifts the built-in ceiling.
-            ceiling = max(getattr(operator, key), ceiling, key=_rank)
+        ceiling = _ceiling(operator, key)
         if _rank(values[key]) > _rank(ceiling):
             if key in sources:
                 notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")

@@ -1,13 +1,13 @@
 """The caps on spending, and the meter that holds model calls to them."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from autodev.agents.models import OverBudget, Usage
 from autodev.app.errors import RetryLater
+from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.store import ledger
 from autodev.app.store.owned import Storage
@@ -25,7 +25,7 @@ class Cap:
     scope: Scope
     account: str
     usd: float
-    renews_at: float = math.inf
+    renews_at: float | None = None
 
 
 class CapReached(OverBudget):
@@ -58,7 +58,7 @@ def task_caps(settings: BotSettings, task_id: str, conversation: str, granted: f
     budget = task_budget(settings, granted)
     return [
         Cap("task", ledger.owner_account(task_id), budget),
-        Cap("agent", f"agent:{task_id}:{conversation}", budget if granted else settings.max_agent_usd),
+        Cap("agent", f"agent:{task_id}:{conversation}", budget if granted else settings.agent_cap),
     ]
 
 
@@ -74,26 +74,47 @@ class LedgerMeter:
     repository: RepositoryRef | None
     # Beside the shared ones, which are worked out for each call, since a day may end in mid-run.
     own_caps: Sequence[Cap] = ()
+    # Told of each of `own_caps` that is 80% spent, after every call.
+    warn: Callable[[Cap], Awaitable[None]] | None = None
 
-    async def reserve(self, model: str, usd: float) -> int:
+    def _caps(self) -> list[Cap]:
         repository_id = self.repository.id if self.repository else None
         shared = shared_caps(self.service.settings_of(BotSettings), repository_id, self.service.clock.now())
-        caps = {cap.account: cap for cap in (*self.own_caps, *shared)}
-        charge = ledger.Charge(self.agent, model, usd, repository_id)
+        return [*self.own_caps, *shared]
+
+    async def reserve(self, model: str, usd: float) -> int:
+        caps = {cap.account: cap for cap in self._caps()}
+        charge = ledger.Charge(self.agent, model, usd, self.repository.id if self.repository else None)
         answer = await self.storage.reserve(charge, {name: cap.usd for name, cap in caps.items()})
         if isinstance(answer, int):
             return answer
         cap = caps[answer.account]
         # A task makes one call at a time, so what is unsettled in its own accounts stays so.
-        if answer.passing and cap.renews_at < math.inf:
+        if answer.passing and cap.renews_at:
             raise RetryLater(SETTLE_SECONDS, "Waiting for other model calls to settle, this close to a cap.")
         raise CapReached(cap)
 
     async def settle(self, reservation: int, usage: Usage) -> None:
         await self.storage.settle(reservation, ledger.Cost(**asdict(usage)))
+        for cap, spent in await standing(self.service, self._caps()):
+            if spent < WARN_AT * cap.usd:
+                continue
+            if cap.renews_at:
+                await self._warn_operator(cap, spent)
+            elif self.warn:
+                await self.warn(cap)
+
+    async def _warn_operator(self, cap: Cap, spent: float) -> None:
+        key, warnings = f"{cap.account}:{cap.usd}", self.service.storage("budget-warnings")
+        name = cap.account.rpartition(":")[0]
+        if await warnings.get(name) != key:
+            figures = {"scope": cap.scope, "spent_usd": round(spent, 2), "cap_usd": cap.usd, "renews_at": cap.renews_at}
+            logger(__name__).warning("80% of a cap is spent", account=cap.account, **figures)
+            await self.service.announce("budget", key, figures, self.repository if cap.scope == "repository" else None)
+            await warnings.put(name, key)
 
 
 async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
     """Each cap with what has been spent against it."""
-    totals = await service.database.read(ledger.totals, [cap.account for cap in caps])
+    totals = await service.database.read(ledger.settled_totals, [cap.account for cap in caps], service.clock.now())
     return [(cap, totals[cap.account]) for cap in caps]

@@ -3,8 +3,10 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from autodev.agents.instructions import read_instructions
+from autodev.agents.loop import AgentOptions
 from autodev.agents.models import Image
 from autodev.agents.roles import Assignment, Brief, Request, Result, Role
 from autodev.agents.tools import Bench
@@ -15,7 +17,9 @@ from autodev.app.tasks.task import AuditEvent, Json
 from autodev.handlers.config.projects import suites_of
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.engines import run_role
-from autodev.handlers.governance.money import Cap, LedgerMeter, task_caps
+from autodev.handlers.governance.budget import WARNED, own_caps
+from autodev.handlers.governance.money import Cap, LedgerMeter
+from autodev.handlers.governance.policy import moved_up
 from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import objections, reasons
@@ -54,6 +58,21 @@ async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
     )
 
 
+def _options(run: Run, role: str) -> AgentOptions:
+    work, settings = run.work, run.shop.settings
+    if role in ("coder", "fixer") and work.cursor:
+        return settings.agent_options(role, work.cursor.tier, work.plan)
+    if role == "planner":
+        return settings.agent_options(role, moved_up("standard", work.governance.failed_runs))
+    return settings.agent_options(role)
+
+
+async def _warn(run: Run, cap: Cap) -> None:
+    if cap.scope == "task" and await run.storage.get(WARNED) != cap.usd:
+        await run.service.storage(run.task.id).put(WARNED, cap.usd)
+        await run.publish()
+
+
 async def consult(
     run: Run,
     name: str,
@@ -68,16 +87,16 @@ async def consult(
     shop = run.shop
     # A role that only reads needs no set-up, and for a fork's pull request none may run.
     sandbox = (await environment(run)).sandbox if any(tool.writes for tool in role.tools) else shop.sandbox
-    own_caps = [*caps, *task_caps(shop.settings, run.task.id, name, None)]
+    capped = [*caps, *await own_caps(run.service, run.task, name)]
     shop.progress(f"The {role.name} is at work")
     ended = await run_role(
         run.service,
         role,
         brief,
         Bench(checkout, sandbox, run.rules, shop.progress),
-        options=shop.settings.agent_options(role.name),
+        options=_options(run, role.name),
         journal=StoredJournal(run.storage, name),
-        meter=LedgerMeter(run.service, run.storage, role.name, run.task.subject.repository, own_caps),
+        meter=LedgerMeter(run.service, run.storage, role.name, run.task.subject.repository, capped, partial(_warn, run)),
         objections=objected,
     )
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}

@@ -5,7 +5,9 @@ from autodev.app.github import text
 from autodev.app.tasks.states import State
 from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt, HeadMoved
-from autodev.handlers.steps.guard import own_share, violations
+from autodev.handlers.governance.record import brief
+from autodev.handlers.steps.gates import gate_diff
+from autodev.handlers.steps.guard import own_share
 from autodev.handlers.steps.produce import produce
 from autodev.handlers.steps.run import Run
 from autodev.handlers.steps.verify import sent_back
@@ -23,6 +25,8 @@ async def make_change(run: Run, purpose: Purpose, *, merge: str | None = None, s
         feedback = list(work.feedback) if purpose == Purpose.REVISE else []
         name = run.name(f"{work.conversations}-{purpose}")
         work.cursor = Cursor(purpose=purpose, name=name, start=work.head, merge=merge, step=step, feedback=feedback)
+        # A fix follows an attempt that failed.
+        work.cursor.tier = work.governance.tier(work.fixes + (run.task.state == State.TESTS_FAILED))
         if purpose == Purpose.FIX:
             work.cursor.fingerprint = failures
             work.red = work.red or work.head
@@ -68,8 +72,7 @@ async def _verify(run: Run, cursor: Cursor, checkout: Checkout) -> None:
 
 
 async def _gate(run: Run, cursor: Cursor, checkout: Checkout) -> None:
-    if broken := await violations(run, cursor, checkout):
-        raise Halt(State.FAILED, reasons.diff_refused(broken))
+    await gate_diff(run, cursor, checkout)
     cursor.stage = "deliver"
 
 
@@ -87,6 +90,9 @@ async def _deliver(run: Run, cursor: Cursor, checkout: Checkout) -> None:
     work.commits.append(Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes))
     work.template_answers = cursor.change.template or work.template_answers
     work.fixes += run.task.state == State.TESTS_FAILED
+    if purpose == Purpose.FIX and work.ci:
+        failed = ", ".join(check.name for check in work.ci.failures)
+        work.governance.fixes.append(brief(f"{failed} failed; {cursor.change.message}"))
     work.unreviewed |= not by_git
     work.setup.commit = work.setup.commit and head
     run.moved_to(head)

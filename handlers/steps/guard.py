@@ -2,7 +2,7 @@
 
 import re
 
-from autodev.agents.guards import Violation, check_diff, check_path, counted_lines
+from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines
 from autodev.agents.workspace import Checkout
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import objections
@@ -26,8 +26,8 @@ async def own_share(run: Run, cursor: Cursor, *, merged: str) -> Own:
     )
 
 
-async def violations(run: Run, cursor: Cursor, checkout: Checkout) -> list[Violation]:
-    work, rules = run.work, run.rules
+async def violations(run: Run, cursor: Cursor, checkout: Checkout, rules: Rules) -> list[Violation]:
+    work = run.work
     assert work.plan
     own = await own_share(run, cursor, merged=checkout.origin)
     undone = work.plan.files if cursor.purpose == Purpose.REVERT else []

@@ -7,10 +7,12 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.governance.record import record_of
+from autodev.handlers.roles.hooks import research_report
 from autodev.handlers.steps.agent import assignment, consult
+from autodev.handlers.steps.gates import gate_plan, score_plan
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.views import objections, reasons
-from autodev.handlers.work import Work
 
 JUST_NOW = 10
 
@@ -22,7 +24,7 @@ async def begin(run: Run, base_branch: str = "") -> None:
         if run.work.pull.open:
             run.work.ci_since = run.work.active_at = run.now
             raise Halt(State.WAITING_TESTS)
-        run.work = Work(asked=run.work.asked.anew(), config=run.work.config, private=run.work.private)
+        run.work = run.work.afresh()
     if run.work.base or run.now - run.task.started_at > JUST_NOW:  # The handler has only just looked.
         await run.destination.look()
     if not run.work.base:
@@ -37,27 +39,39 @@ async def begin(run: Run, base_branch: str = "") -> None:
 @step
 async def plan(run: Run) -> Outcome:
     await begin(run)
-    work = run.work
-    work.plan = made = await _make_plan(run)
-    work.conversations += 1
-    if made.question:
-        work.plan = None
-        work.question = made.question
-        raise run.pause("question", reasons.question(made.question))
-    if violations := check_plan(made.complexity, made.files, run.rules):
-        return run.go(State.FAILED, reasons.plan_refused(violations))
+    work, governance = run.work, run.work.governance
+    while work.plan is None:
+        research = await research_report(run, commission=governance.researching)
+        made = await _make_plan(run, research)
+        work.conversations += 1
+        if made.question:
+            work.question = made.question
+            raise run.pause("question", reasons.question(made.question))
+        feasible = not check_plan(made.complexity, made.files, run.widest_rules)
+        # How large the work is shows only in a plan, so research comes between a first plan and a second.
+        if (await score_plan(run, made)).research and feasible and not (research or governance.researching):
+            governance.researching = True
+            await run.save()
+        else:
+            work.plan = made
+    gate_plan(run, work.plan)
     return run.go(State.PLANNING_DONE)
 
 
-async def _make_plan(run: Run) -> Plan:
+async def _make_plan(run: Run, research: str) -> Plan:
     checkout = await run.checkout(run.work.base)
     asked, mirror = run.work.asked, checkout.mirror
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
-    likely = await hints(mirror, checkout.commit, words, run.shop.workspaces.root / "indexes" / mirror.path.stem)
-    brief = planner_brief(await assignment(run), await mirror.files(checkout.commit), hints=likely)
+    brief = planner_brief(
+        await assignment(run),
+        await mirror.files(checkout.commit),
+        hints=await hints(mirror, checkout.commit, words, run.shop.workspaces.root / "indexes" / mirror.path.stem),
+        record=(await record_of(run.service, run.task.subject.repository)).digest(),
+        research=research,
+    )
     name = run.name(f"{run.work.conversations}-plan")
     made = await consult(run, name, PLANNER, brief, checkout)
-    violations = [] if made.question else check_plan(made.complexity, made.files, run.rules)
+    violations = [] if made.question else check_plan(made.complexity, made.files, run.widest_rules)
     # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
     if violations and all(violation.path for violation in violations):
         made = await consult(run, name, PLANNER, brief, checkout, [objections.violations(violations)])

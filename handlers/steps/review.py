@@ -8,6 +8,7 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.governance.record import brief
 from autodev.handlers.roles.hooks import examine
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.run import Run, step
@@ -24,13 +25,14 @@ async def review(run: Run) -> Outcome:
     await run.look()
     if work.ci is None:  # A person has pushed since CI was read.
         return run.go(State.WAITING_TESTS)
-    if faults := await examine(run, challenge=False):
+    if faults := await examine(run, challenge=work.governance.challenge and not work.governance.unattended):
         work.findings = faults
         return run.go(State.CHANGES_REQUESTED)
     result = await _review(run, work.pull.number if work.pull else None)
     work.unreviewed = False
     if decisions.sends_back(result, work) and not await run.destination.hold():
         work.sent_back += 1
+        work.governance.requests += [brief(finding.text) for finding in result.findings[:10]]
         work.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return run.go(State.CHANGES_REQUESTED)
     return await wait(run, decisions.hand_over(work))

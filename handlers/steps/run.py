@@ -1,11 +1,13 @@
 """One step of one task, with what every step needs."""
 
 import functools
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 
-from autodev.agents.guards import counted_lines
-from autodev.agents.models import ModelUnavailable, OverBudget
+from autodev.agents.guards import Rules, counted_lines
+from autodev.agents.models import ModelUnavailable
 from autodev.agents.projects import Project
 from autodev.agents.workspace import Author, Checkout
 from autodev.app.errors import RetryLater
@@ -15,9 +17,14 @@ from autodev.app.tasks.task import AuditEvent, Json, Outcome, Progress
 from autodev.handlers.decisions import Sight
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.destinations.choice import destination_of
+from autodev.handlers.governance.budget import has_risen
+from autodev.handlers.governance.money import Cap, CapReached
 from autodev.handlers.views import reasons
-from autodev.handlers.work import Own, Pause, PauseKind, Work
+from autodev.handlers.views.governance import cap_reached
+from autodev.handlers.work import BETWEEN_STEPS, Own, Pause, PauseKind, Work
 from autodev.handlers.workshop import workshop
+
+MAX_SHOWN = 100_000
 
 
 class Run:
@@ -28,7 +35,6 @@ class Run:
         self.storage = step.storage
         self.work = Work.of(step.task)
         self.shop = step.service.resource(workshop)
-        self.rules = self.work.config.rules(self.shop.settings)
         self.destination = destination_of(self)
         self.events: list[AuditEvent] = []
         self.projects: dict[str, Project] = {}
@@ -37,6 +43,19 @@ class Run:
     @property
     def now(self) -> float:
         return self.service.clock.now()
+
+    @property
+    def rules(self) -> Rules:
+        return self.work.config.rules(self.shop.settings, raised=self.work.governance.raised)
+
+    @property
+    def widest_rules(self) -> Rules:
+        """What an approval could allow."""
+        return self.work.config.rules(self.shop.settings, raised=not self.work.governance.unattended)
+
+    @property
+    def opens_pull(self) -> bool:
+        return self.task.subject.repository is not None and not self.work.config.dry_run
 
     def name(self, what: str) -> str:
         """For a transcript or a blob of this run of the task."""
@@ -60,6 +79,9 @@ class Run:
     async def save(self) -> None:
         await self._step.checkpoint(self._progress())
 
+    async def publish(self) -> None:
+        await self._step.publish()
+
     def go(self, state: State, reason: str = "", wait: float | None = 0) -> Outcome:
         if state != State.PAUSED:
             self.work.pause = None
@@ -67,10 +89,10 @@ class Run:
             self.work.explained = self.service.redact(reason)
         return Outcome(state, self._progress(), reason, wait)
 
-    def pause(self, kind: PauseKind, reason: str, approvable: Sequence[str] = ()) -> Halt:
+    def pause(self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None) -> Halt:
         work = self.work
         work.pauses += 1
-        work.invited &= kind in ("question", "dependencies")  # After any other pause, what was asked for is done.
+        work.invited &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
         fingerprint = work.ci.fingerprint if work.ci else []
         work.pause = Pause(
             kind=kind,
@@ -79,6 +101,9 @@ class Run:
             resume=self.task.state,
             fingerprint=fingerprint,
             approvable=list(approvable),
+            version=hashlib.sha256(repr((self.task.id, self.task.run, work.pauses, approvable)).encode()).hexdigest()[:10],
+            shown=shown[:MAX_SHOWN],
+            cap=cap,
         )
         return Halt(State.PAUSED, reason)
 
@@ -111,7 +136,7 @@ class Run:
         work.own = work.own.closed(lines, since=head)
         work.base = await mirror.merge_base(tip, head) or work.base
         work.active_at = self.now
-        work.findings = []
+        work.findings, work.helped = [], True
         self.moved_to(head)
 
     def moved_to(self, head: str) -> None:
@@ -132,12 +157,21 @@ def step(function: Callable[[Run], Awaitable[Outcome]]) -> Callable[[Step], Awai
             return await function(run)
         except Halt as halt:
             return run.go(halt.state, halt.reason)
-        except OverBudget:
-            cap = run.shop.settings.max_cost_usd
-            return run.go(State.FAILED, reasons.over_budget(cap if run.work.private else None))
+        except CapReached as reached:
+            return await _at_cap(run, reached.cap)
         except ModelUnavailable as fault:
             if fault.retry_after:
                 raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
             raise
 
     return run_step
+
+
+async def _at_cap(run: Run, cap: Cap) -> Outcome:
+    if await has_risen(run.service, run.task, cap):  # A writer raised it while the agent was at work.
+        return run.go(run.task.state)
+    if run.work.governance.unattended:
+        return run.go(State.FAILED, reasons.over_budget(cap.usd))
+    run.events.append(AuditEvent("Stopped at a cap", details={"cap": asdict(cap)}))
+    halt = run.pause("budget", cap_reached(cap, private=run.work.private), cap=cap)
+    return run.go(halt.state, halt.reason)

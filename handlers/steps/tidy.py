@@ -3,6 +3,9 @@
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome, Task
+from autodev.handlers.governance.grading import entry_for
+from autodev.handlers.governance.record import add_to_record
+from autodev.handlers.governance.slots import free_slot
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.workshop import workshop
 
@@ -14,7 +17,22 @@ async def tidy(run: Run) -> Outcome:
     if keep_for <= 0:
         await discard(run.service, task)
     await run.destination.clear_up()
+    await _account(run)
     return run.go(task.state, wait=keep_for if keep_for > 0 else None)
+
+
+async def _account(run: Run) -> None:
+    """Free the task's slot, grade it, and tell the split that it is a part of."""
+    service, task, work = run.service, run.task, run.work
+    if task.subject.repository is None:
+        return
+    if not (work.pull and work.pull.open):
+        await free_slot(service, task)
+    if work.graded != task.state and (entry := entry_for(task, work, await run.storage.spent())):
+        await add_to_record(service, task.subject.repository, entry)
+    work.graded = task.state
+    if work.governance.parent:
+        await service.tasks.cue([await service.tasks.get(work.governance.parent)])
 
 
 async def discard(service: Service, task: Task) -> None:

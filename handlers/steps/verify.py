@@ -16,7 +16,7 @@ from autodev.handlers.views import objections, reasons
 from autodev.handlers.work import Cursor, Purpose
 
 # A step's review makes three rounds with the first.
-MOST_OBJECTIONS = {"guards": 3, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
+MOST_OBJECTIONS = {"guards": 3, "size": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
 
 
 def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
@@ -31,8 +31,11 @@ async def sent_back(run: Run, cursor: Cursor, checkout: Checkout) -> bool:
     """Whether an objection was added for the agent. The checkout is left in any state."""
     if patch := await format_change(run, checkout):
         await run.storage.put_blob(cursor.name, patch)
-    if broken := await violations(run, cursor, checkout):
-        return _object(cursor, checkout, "guards", objections.violations(broken))
+    if broken := await violations(run, cursor, checkout, run.rules):
+        if await violations(run, cursor, checkout, run.widest_rules):
+            return _object(cursor, checkout, "guards", objections.violations(broken))
+        if _object(cursor, checkout, "size", objections.oversize(broken)):
+            return True
     author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(run.task.started_at, UTC))
     trial = await checkout.commit_to("trial", [cursor.start, *filter(None, [cursor.merge])], author)
     base = cursor.merge or run.work.base

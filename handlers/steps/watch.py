@@ -6,11 +6,13 @@ from autodev.handlers import decisions
 from autodev.handlers.blame import Blame
 from autodev.handlers.decisions import Move, Sight
 from autodev.handlers.steps.inbox import take_messages
+from autodev.handlers.steps.paused import wait_or_resume
 from autodev.handlers.steps.prove import prove_push
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.steps.triage import triage
 from autodev.handlers.verdict import Check, Ci, Result, Verdict
 from autodev.handlers.views import reasons
+from autodev.handlers.work import BETWEEN_STEPS
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
 WRITING = (State.TESTS_FAILED, State.CHANGES_REQUESTED)
@@ -24,8 +26,8 @@ async def watch(run: Run) -> Outcome:
         return run.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
     sight = await run.look()
     await take_messages(run)
-    if interrupted := _interrupted(run):
-        return interrupted
+    if work.pause and work.pause.kind not in BETWEEN_STEPS:
+        return await wait_or_resume(run, work.pause)
     if work.proof is None or work.proof.evidence.head != work.head:  # A person has pushed.
         work.proof = await prove_push(run)
     ci = await _verdict(run, sight)
@@ -41,21 +43,10 @@ async def watch(run: Run) -> Outcome:
     return await wait(run, move) if move.state in WAITING else run.go(move.state)
 
 
-def _interrupted(run: Run) -> Outcome | None:
-    """For a task that paused in the middle of a step: go on waiting, or go back to that step."""
-    work, pause = run.work, run.work.pause
-    if pause is None or pause.kind not in ("question", "dependencies"):
-        return None
-    unanswered = work.question or (
-        work.cursor and work.cursor.stage == "verify" and work.setup.approved not in pause.approvable
-    )
-    return run.go(State.PAUSED, wait=decisions.DAY) if unanswered else run.go(pause.resume)
-
-
 async def wait(run: Run, move: Move, *, held: bool = False) -> Outcome:
     work = run.work
     assert work.ci
-    if move.pause and (work.pause is None or work.pause.text != move.reason):
+    if move.pause and (work.pause is None or work.pause.text != move.reason or work.pause.answered):
         weakened = decisions.unaccepted(work, work.proof) if work.proof and move.pause == "weakened" else []
         run.pause(move.pause, move.reason, weakened)
         work.handed_over &= not weakened

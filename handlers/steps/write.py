@@ -3,6 +3,7 @@
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers.steps.change import make_change
+from autodev.handlers.steps.gates import gate_slot
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.views import reasons
 from autodev.handlers.work import Purpose
@@ -11,6 +12,7 @@ from autodev.handlers.work import Purpose
 @step
 async def code(run: Run) -> Outcome:
     work = run.work
+    await gate_slot(run)
     while work.steps_done < work.steps:
         await make_change(run, work.first_purpose, step=work.steps_done + 1 if work.steps > 1 else None)
     if not work.commits:

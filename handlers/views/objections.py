@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from autodev.agents.coder import Feedback
 from autodev.agents.guards import Violation
 from autodev.agents.reviewer import Finding, Review
+from autodev.agents.roles import Remark
 from autodev.agents.templates import fence
 from autodev.handlers.work import Cursor, Proof
 
@@ -14,6 +15,14 @@ AGAIN = "then call `finish` again."
 def violations(found: Sequence[Violation]) -> str:
     listed = "\n".join(f"- {violation.message}" for violation in found[:20])
     return f"This cannot be accepted:\n{listed}\nCorrect it if you can, {AGAIN}"
+
+
+def oversize(found: Sequence[Violation]) -> str:
+    listed = "\n".join(f"- {violation.message}" for violation in found)
+    return (
+        f"Your change is over the limits:\n{listed}\nDrop what the request does not need. If it needs all of it, "
+        f"leave it, say why in `notes`, and a maintainer will be asked. Either way, {AGAIN}"
+    )
 
 
 def unresolved(path: str) -> str:
@@ -56,9 +65,14 @@ def review(result: Review) -> str:
     return f"A reviewer asks for changes:\n{said}\nRefine it, {AGAIN}"
 
 
-def dependencies_refused(feedback: Sequence[Feedback]) -> str:
+def refused(about: str, feedback: Sequence[Feedback]) -> str:
     said = fence("\n\n".join(piece.text for piece in feedback), "feedback")
-    return f"A maintainer was asked to approve your change to the dependencies, and answered:\n{said}\nDo so, {AGAIN}"
+    what = "your change to the dependencies" if about == "dependencies" else "your change"
+    return f"A maintainer was asked to approve {what}, and answered:\n{said}\nDo so, {AGAIN}"
+
+
+def turned_down(summary: str) -> Remark:
+    return Remark("AutoDev", f"I proposed this, and it was turned down for the reason that follows: {summary}")
 
 
 def reproduced(command: str) -> str:

@@ -65,11 +65,24 @@ def question(text: str) -> str:
     return f"I need one answer before I can plan this:\n\n{text}\n\nAnyone with write access can reply here."
 
 
-def plan_refused(violations: Sequence[Violation]) -> str:
-    return (
-        f"The plan is outside the limits, so no code was written.\n\n{_listed(violations)}\n\n"
-        "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
+def plan_refused(violations: Sequence[Violation], *, may_split: bool) -> str:
+    too_large = may_split and any(violation.path is None for violation in violations)
+    return f"The plan is outside the limits, so no code was written.\n\n{_listed(violations)}\n\n" + (
+        "That is more than an approval can allow. `/autodev split` proposes smaller issues."
+        if too_large
+        else "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
     )
+
+
+def too_many_pulls(most: int) -> str:
+    return (
+        f"The plan is ready, but AutoDev has {most} pull request{'s' * (most > 1)} open or under way here, "
+        "which is its limit. I go on when one is merged or closed."
+    )
+
+
+def split_by(person: str) -> str:
+    return f"{person} asked for a split instead."
 
 
 def diff_refused(violations: Sequence[Violation]) -> str:
@@ -87,12 +100,8 @@ def agent_stopped(role: str, reason: str) -> str:
     return f"The {role} did not finish. {reason}"
 
 
-def over_budget(cap: float | None) -> str:
-    budget = f"budget of ${cap:.2f}" if cap else "budget"
-    return (
-        f"The next model call could pass this task's {budget}, which covers retries too. "
-        "The operator can raise `AUTODEV_MAX_COST_USD`."
-    )
+def over_budget(cap: float) -> str:
+    return f"The next model call could pass this task's budget of ${cap:.2f}. `--max-cost` raises it."
 
 
 def push_refused(cause: str) -> str:
@@ -168,7 +177,7 @@ def approve_dependencies(changed: Sequence[str], diff: str) -> str:
     shown = "".join(part for part in parts if any(path in part.partition("\n")[0] for path in changed))
     return (
         f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
-        "I need a writer's `/autodev approve` first. `/autodev fix TEXT` has it done another way.\n\n"
+        "I need a writer's `/autodev approve` first. `/autodev reject REASON` has it done another way.\n\n"
         f"{fenced(cut(shown, 20_000), 'diff')}"
     )
 
@@ -177,5 +186,5 @@ def approve_weakened(weakened: Sequence[Finding]) -> str:
     listed = "\n".join(f"- `{found.file}:{found.line}`: {found.description}" for found in weakened[:30])
     return (
         f"This change weakens the tests, so I have not handed it over:\n\n{listed}\n\n"
-        "`/autodev approve` accepts that, and `/autodev fix TEXT` has it changed."
+        "`/autodev approve` accepts that, and `/autodev reject REASON` has it changed."
     )

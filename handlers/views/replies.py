@@ -6,16 +6,20 @@ from autodev.app.commands import Command
 from autodev.app.github import text
 from autodev.app.tasks.task import Task
 from autodev.handlers.views.status import HEADLINES
+from autodev.handlers.work import Pause
 
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
 NOTHING_TO_CANCEL = "AutoDev is not working on this, so there is nothing to cancel."
 NOTHING_TO_APPROVE = "Nothing here is waiting for approval. To approve the pull request itself, review it."
-APPROVAL_OUTDATED = "That came before my latest question. Read it, then approve again."
+APPROVAL_OUTDATED = "That came before my latest question. Read it, then answer again."
+REJECT_NEEDS_REASON = "Say what is wrong, as in `/autodev reject Keep the old name`. `/autodev cancel` stops the task."
+BUDGET_USAGE = "Give the task's whole budget in dollars, as in `/autodev budget 10` or `/autodev budget 7.50`."
 ALREADY_MERGED = "AutoDev's pull request for this was merged. `/autodev run` starts a new task."
 ISSUE_IS_CLOSED = "This is closed. Reopen it first."
-ONLY_ON_ISSUES = "`/autodev run` works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."
+ONLY_ON_ISSUES = "That command works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."
 ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` starts one from an issue."
 FORK = "I cannot open a pull request against a fork's branch. `/autodev review` does work here."
+NEEDS_REPOSITORY = "That command needs a repository on GitHub."
 NOT_MERGED = "`/autodev revert` undoes a merged pull request. Give the command there."
 NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."
 TEAMS_UNREADABLE = (
@@ -25,6 +29,19 @@ TEAMS_UNREADABLE = (
 
 def already_live(task: Task) -> str:
     return f"AutoDev is already on this ({HEADLINES[task.state]}). `/autodev cancel` stops it."
+
+
+def name_the_version(pauses: Sequence[Pause]) -> str:
+    return "Name the version that you mean: " + ", ".join(f"`{pause.version}` ({pause.kind})" for pause in pauses) + "."
+
+
+def over_ceiling(ceiling: float | None) -> str:
+    amount = f" of \\${ceiling:.2f}" if ceiling else ""
+    return f"That is over the ceiling{amount} for one task, which the operator sets in `AUTODEV_MAX_COST_USD_CEILING`."
+
+
+def still_capped(pause: Pause) -> str:
+    return f"The task's budget is set, but that is not what it waits for. {text.block(pause.text)}"
 
 
 def not_in_teams(teams: Sequence[str]) -> str:

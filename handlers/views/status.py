@@ -2,12 +2,14 @@
 
 from autodev.agents.planner import Plan
 from autodev.agents.reviewer import Verdict as ReviewVerdict
+from autodev.app.commands import OPERATOR
 from autodev.app.github import text
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
+from autodev.handlers.governance.budget import Purse
 from autodev.handlers.verdict import Ci, Result
-from autodev.handlers.views import evidence, reasons
-from autodev.handlers.work import REVIEW, Notice, Pause, Purpose, Work
+from autodev.handlers.views import asking, evidence, governance, reasons, split
+from autodev.handlers.work import REVIEW, SPLIT, Notice, Pause, Purpose, Work
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
 LABELS = {WORKING, TO_REVIEW, NEEDS_YOU, FAILED}
@@ -33,11 +35,11 @@ def label(task: Task) -> str | None:
     return special.get(task.state, WORKING if task.state.live else None)
 
 
-def comment(task: Task, work: Work, spent: float, cap: float) -> str:
+def comment(task: Task, work: Work, purse: Purse) -> str:
     """Where is it, what do you need from me, what did it cost."""
     headline = f"**AutoDev · {HEADLINES[task.state]}**" + (f" · #{work.pull.number}" if work.pull else "")
     minutes = round((task.changed_at - task.started_at) / 60)
-    cost = [f"${spent:.2f} of ${cap:.2f}"] if work.private else []
+    cost = [f"${purse.spent:.2f} of ${purse.budget:.2f}"] if work.private else []
     parts = [
         headline,
         " &nbsp; ".join(_milestones(work)),
@@ -46,7 +48,9 @@ def comment(task: Task, work: Work, spent: float, cap: float) -> str:
         " · ".join([*cost, _duration(minutes), "`/autodev help`"]),
     ]
     if work.plan:
-        parts.append(_folded("Plan", _plan(work.plan)))
+        parts.append(_folded("Plan", _plan(work.plan, work)))
+    if decided := governance.rows(work):
+        parts.append(_folded("Risk and approval", governance.table(decided)))
     if work.dry_run_diff and work.proof:
         parts.append(evidence.markdown(work, work.proof))
         parts.append(_folded("The change", text.fenced(text.cut(work.dry_run_diff, 40_000), "diff")))
@@ -89,10 +93,14 @@ def _milestones(work: Work) -> list[str]:
 
 
 def reason(task: Task, work: Work) -> str:
+    return text.block(plain_reason(task, work))
+
+
+def plain_reason(task: Task, work: Work) -> str:
     if work.pause and task.state == State.PAUSED:
-        return text.block(work.pause.text)
+        return work.pause.text
     unexplained = task.state == State.FAILED and task.reason != work.explained
-    return text.block(reasons.INTERNAL if unexplained and not work.private else task.reason)
+    return reasons.INTERNAL if unexplained and not work.private else task.reason
 
 
 def _what_now(task: Task, work: Work) -> str:
@@ -111,14 +119,14 @@ def _what_now(task: Task, work: Work) -> str:
 
 
 def _how_to_retry(task: Task, work: Work) -> str:
-    if task.kind == REVIEW:
-        return "`/autodev review` tries again."
+    if task.kind in (REVIEW, SPLIT):
+        return f"`/autodev {task.kind}` tries again."
     if work.pull and work.pull.open:
         return f"#{work.pull.number} stays open: `/autodev retry` goes on with it, and closing it deletes its branch."
     return "`/autodev retry` starts again."
 
 
-def _plan(plan: Plan) -> str:
+def _plan(plan: Plan, work: Work) -> str:
     def listed(title: str, items: list[str]) -> str:
         return f"**{title}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
 
@@ -127,8 +135,10 @@ def _plan(plan: Plan) -> str:
         listed(
             "Steps", [text.line(f"{step.title}: {step.detail}" if step.detail else step.title) for step in plan.steps]
         ),
+        listed("Done when", [text.line(line) for line in plan.done]),
         listed("Files", [text.code(path) for path in plan.files[:50]]),
         listed("Risks", [text.line(risk) for risk in plan.risks]),
+        governance.estimate(work),
     ]
     return "\n\n".join(section for section in sections if section)
 
@@ -140,11 +150,28 @@ def pause_key(task: Task, pause: Pause) -> str:
 def notice(task: Task, work: Work) -> Notice | None:
     """Edits notify nobody, so a failure or a question is a new comment."""
     if task.state == State.FAILED:
-        body = f"@{task.authorised_by} **AutoDev stopped.** {reason(task, work)}\n\n{_how_to_retry(task, work)}"
+        body = f"{_mention(task)}**AutoDev stopped.** {reason(task, work)}\n\n{_how_to_retry(task, work)}"
         return Notice(key=f"failed:{task.run}", text=body)
     if task.state == State.PAUSED and work.pause:
-        return Notice(key=pause_key(task, work.pause), text=f"@{task.authorised_by} {reason(task, work)}")
+        parts = [_mention(task) + reason(task, work), *_to_approve(work, work.pause)]
+        return Notice(key=pause_key(task, work.pause), text="\n\n".join(parts))
     return None
+
+
+def _mention(task: Task) -> str:
+    return "" if task.authorised_by == OPERATOR else f"@{task.authorised_by} "
+
+
+def _to_approve(work: Work, pause: Pause) -> list[str]:
+    """An approval is of what this comment shows, and the comment is never edited."""
+    shown = [f"Version `{pause.version}`"] if pause.approvable else []
+    if pause.kind == "plan" and work.plan:
+        shown.append(_plan(work.plan, work))
+    elif pause.kind == "split":
+        shown.append(split.proposal(work.governance.parts))
+    elif pause.kind == "diff" and work.cursor and work.cursor.proof:
+        shown += [text.block(evidence.in_words(work, work.cursor.proof)[:3000]), asking.diff(pause)]
+    return shown
 
 
 def commit_status(task: Task, work: Work) -> tuple[str, str] | None:

@@ -1,0 +1,30 @@
+"""A task that paused in the middle of a step either goes on waiting or goes back to that step."""
+
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Outcome
+from autodev.handlers.decisions import DAY, WATCH_SECONDS
+from autodev.handlers.governance.budget import has_risen
+from autodev.handlers.governance.slots import take_slot
+from autodev.handlers.steps.run import Run
+from autodev.handlers.work import Pause
+
+
+async def wait_or_resume(run: Run, pause: Pause) -> Outcome:
+    if await _is_over(run, pause):
+        return run.go(pause.resume)
+    renews_at = pause.cap.renews_at if pause.cap else None
+    longest = WATCH_SECONDS if pause.kind == "queue" else DAY
+    await run.shop.workspaces.remove(run.task.id)  # Days may pass, and what it holds is stored.
+    return run.go(State.PAUSED, wait=min(renews_at - run.now, longest) if renews_at else longest)
+
+
+async def _is_over(run: Run, pause: Pause) -> bool:
+    work = run.work
+    if pause.kind == "question":
+        return not work.question
+    if pause.kind == "queue":
+        return await take_slot(run.service, run.task)
+    if pause.cap:
+        return pause.answered or await has_risen(run.service, run.task, pause.cap)
+    # A person's push drops the change that was being asked about.
+    return pause.answered or (pause.kind in ("diff", "dependencies") and work.cursor is None)

@@ -1,0 +1,95 @@
+"""Why a person's approval is needed, and the words that ask for it."""
+
+import re
+from collections.abc import Sequence
+
+from autodev.agents.guards import Violation
+from autodev.app.github import text
+from autodev.handlers.governance.memory import Governance
+from autodev.handlers.governance.policy import Decision, escalates
+from autodev.handlers.work import Pause
+
+MAX_DIFF_BYTES = 55_000
+
+APPROVE_SPLIT = (
+    "I propose the issues below. `/autodev approve` opens them, and starts each when those before it have merged. "
+    "`/autodev reject REASON` has them proposed anew."
+)
+CUT = (
+    "**The diff is too long for a comment, and is cut short.** "
+    "Read the whole of it on the dashboard, or with `autodev tasks show`, before you approve."
+)
+# What a reader would not see, or what would change the order in which the rest is shown.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e01ef]"
+    "|\r(?!\n)"
+)
+
+
+def _sizes(oversize: Sequence[Violation]) -> list[str]:
+    return [violation.message.partition(". ")[0] + "." for violation in oversize]
+
+
+def _risk(decision: Decision) -> str:
+    facts = decision.facts
+    causes = {
+        f"it changes {facts.files} files": facts.files > 3,
+        f"it touches {', '.join(f'`{path}`' for path in facts.protected[:10])}": facts.protected,
+        f"it deletes {facts.deleted_files} file{'s' * (facts.deleted_files > 1)}": facts.deleted_files,
+        f"it removes {facts.removed_lines} lines": facts.removed_lines > 200,
+    }
+    return f"Its risk is {decision.scores.risk} of 5: {'; '.join(cause for cause, holds in causes.items() if holds)}."
+
+
+def about_plan(governance: Governance, oversize: Sequence[Violation]) -> list[str]:
+    """With `diff`, the risk is judged on the diff, which is shown anyway."""
+    planned = governance.planned
+    assert planned
+    risky = planned.risky if governance.mode in ("risky", "plan") else []
+    why = {
+        "You asked to see the plan.": governance.show_plan,
+        "This repository has every plan approved.": governance.mode == "plan",
+        _risk(planned): "risk" in risky,
+        "Tasks like it have used most of their budget here.": "cost" in risky,
+    }
+    return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
+
+
+def about_diff(
+    governance: Governance, real: Decision | None, oversize: Sequence[Violation], *, pushes: bool
+) -> list[str]:
+    """`real` is None for what git made alone. What is pushed nowhere is read by a person before it is used anyway."""
+    if real is None or not pushes:
+        return _sizes(oversize)
+    always = "The request is an outsider's." if governance.outsider else "This repository has every diff approved."
+    surprising = governance.mode != "never" and escalates(real, governance.cleared)
+    why = {
+        "You turned down the last one.": governance.show_diff,
+        always: governance.mode == "diff",
+        f"It is riskier than what was planned. {_risk(real)}": surprising,
+    }
+    return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
+
+
+def _listed(why: Sequence[str]) -> str:
+    return "\n".join(f"- {cause}" for cause in why)
+
+
+def approve_plan(why: Sequence[str]) -> str:
+    return (
+        f"The plan needs a writer's approval.\n\n{_listed(why)}\n\n"
+        "`/autodev approve` has it carried out, and `/autodev reject REASON` has it planned anew."
+    )
+
+
+def approve_diff(why: Sequence[str]) -> str:
+    return (
+        f"The change needs a writer's approval. It is not pushed, so no CI has run it.\n\n{_listed(why)}\n\n"
+        "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back."
+    )
+
+
+def diff(pause: Pause) -> str:
+    legible = _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", pause.shown)
+    shown = text.cut(legible, MAX_DIFF_BYTES)
+    return (f"{CUT}\n\n" if shown != legible else "") + text.fenced(shown, "diff")

@@ -1,0 +1,92 @@
+"""How a task is governed, in words: what was scored, on what facts, and what followed."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from autodev.app.github import text
+from autodev.handlers.governance.budget import Purse
+from autodev.handlers.governance.money import Cap
+from autodev.handlers.governance.policy import Decision
+from autodev.handlers.work import Work
+
+CAPS = {
+    "agent": "one agent's run",
+    "task": "this task",
+    "repository": "this repository today",
+    "day": "all repositories today",
+    "month": "all repositories this month",
+}
+SETTINGS = {"repository": "REPOSITORY_DAILY", "day": "DAILY", "month": "MONTHLY"}
+
+
+def when(at: float) -> str:
+    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _scored(decision: Decision) -> str:
+    facts, scores = decision.facts, decision.scores
+    size = facts.size if facts.lines is None else f"{facts.size}, {facts.lines} lines"
+    risk = [f"{facts.files} file{'s' * (facts.files != 1)}", *(f"`{path}`" for path in facts.protected[:10])]
+    risk += [f"{facts.deleted_files} deleted"] * bool(facts.deleted_files)
+    risk += [f"{facts.removed_lines} lines removed"] * bool(facts.removed_lines)
+    cost = "no history" if facts.estimate_usd is None else f"{facts.estimate_usd / facts.budget_usd:.0%} of the budget"
+    return (
+        f"complexity {scores.complexity} ({size}), risk {scores.risk} ({', '.join(risk)}), "
+        f"cost {scores.cost} ({cost}), record {scores.record} ({facts.record})"
+    )
+
+
+def rows(work: Work) -> list[tuple[str, str]]:
+    """Plain text with `code`."""
+    governance = work.governance
+    decision, yes = governance.decision, {True: "yes", False: "no"}
+    if decision is None:
+        return []
+    approval = governance.mode + ", as the request is an outsider's" * governance.outsider
+    found = [
+        ("Profile", decision.facts.profile),
+        *([("Plan's scores", _scored(governance.planned))] if governance.planned else []),
+        *([("Diff's scores", _scored(governance.real))] if governance.real else []),
+        ("Model tier", governance.tier(work.fixes)),
+        ("Research first", yes[governance.researching or bool(governance.planned and governance.planned.research)]),
+        ("Challenge", yes[governance.challenge]),
+        ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
+    ]
+    for ruling in governance.rulings[-10:]:
+        said = f"{ruling.about} `{ruling.version}`, by {ruling.by} at {when(ruling.at)}"
+        found.append(("Approved", said) if ruling.approved else ("Rejected", f"{said}: {ruling.reason[:300]}"))
+    return found
+
+
+def table(found: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(["| | |", "| --- | --- |", *(f"| {label} | {text.line(said)} |" for label, said in found)])
+
+
+def spending(standing: Sequence[tuple[Cap, float]], purse: Purse) -> str:
+    found = [(CAPS[cap.scope].capitalize(), f"${spent:.2f} of ${cap.usd:.2f}") for cap, spent in standing]
+    if grant := purse.grant:
+        found.append(("Budget set", f"to ${grant.usd:.2f} by {grant.by} at {when(grant.at)}"))
+    return table(found)
+
+
+def estimate(work: Work) -> str:
+    planned = work.governance.planned
+    if planned is None or not work.private:
+        return ""
+    if planned.facts.estimate_usd is None:
+        return "No estimate of the cost yet: none of AutoDev's pull requests has been merged here."
+    return f"Estimated cost: about \\${planned.facts.estimate_usd:.2f}, going by this repository's merged tasks."
+
+
+def cap_reached(cap: Cap, *, private: bool) -> str:
+    amount = f" of ${cap.usd:.2f}" if private else ""
+    stop = f"The next model call could pass the cap{amount} for {CAPS.get(cap.scope, cap.scope)}. The work so far is kept."
+    if cap.renews_at is None:
+        return f"{stop} `/autodev budget DOLLARS` sets the task's budget, which covers its retries too, and I go on."
+    raising = f", or when the operator raises `AUTODEV_MAX_{SETTINGS[cap.scope]}_USD`" if cap.scope in SETTINGS else ""
+    return f"{stop} I go on at {when(cap.renews_at)}{raising}."
+
+
+def warning(budget: float, *, private: bool) -> str:
+    amount = f" of \\${budget:.2f}" if private else ""
+    return f"This task has used 80% of its budget{amount}. It pauses before it passes it; `/autodev budget DOLLARS` raises it."
