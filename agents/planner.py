@@ -51,7 +51,16 @@ class Plan(BaseModel):
 PLANNER = Role("planner", "planner.md", READING, Plan)
 
 
-def planner_brief(assignment: Assignment, files: Sequence[str], *, hints: str = "", record: str = "", research: str = "") -> Brief[Plan]:
+def planner_brief(
+    assignment: Assignment, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
+) -> Brief[Plan]:
     """`files` is every path in the checkout."""
-    text = render("planner_brief.md", request=assignment.request, listing=listing(files, limit=80), hints=hints, record=record, research=research)
+    text = render(
+        "planner_brief.md",
+        request=assignment.request,
+        listing=listing(files, limit=80),
+        hints=hints,
+        record=record,
+        research=research,
+    )
     return Brief(assignment, text)

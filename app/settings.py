@@ -27,7 +27,7 @@ from pydantic import (
 
 from autodev.app.errors import SetupError
 
-_OURS = re.compile("AUTODEV_|ANTHROPIC_|PORT", re.IGNORECASE)
+_OURS = re.compile("AUTODEV_|ANTHROPIC_|OPENAI_|AWS_|GOOGLE_|CLOUD|OTEL_|PORT", re.IGNORECASE)
 
 
 def _split(value: object) -> object:

@@ -5,6 +5,7 @@ from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
+from autodev.app.housekeeping.restored import may_be_behind
 from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
@@ -36,7 +37,8 @@ async def publish_aside(publication: Publication) -> None:
 async def _publish(publication: Publication, *, aside: bool) -> None:
     subject = publication.task.subject
     if subject.repository:
-        publisher = _Publisher(publication, publication.service.github.repository(subject.repository), aside)
+        behind = await may_be_behind(publication.service, publication.task)
+        publisher = _Publisher(publication, publication.service.github.repository(subject.repository), aside, behind)
         # The pull request comes first, so that the issue does not announce what is not there yet.
         try:
             await publisher.on_pull()
@@ -54,13 +56,14 @@ async def comment_id(service: Service, task: Task, key: str) -> int | None:
 
 
 class _Publisher:
-    def __init__(self, publication: Publication, repo: Repository, aside: bool) -> None:
+    def __init__(self, publication: Publication, repo: Repository, aside: bool, behind: bool) -> None:
         self.publication = publication
         self.show = publication.show
         self.task = publication.task
         self.work = Work.of(publication.task)
         self.repo = repo
         self.aside = aside
+        self.behind = behind
         # A job has no issue, so it speaks on its pull request, if it has one.
         self.number = self.task.subject.number or (self.work.pull.number if self.work.pull else 0)
 
@@ -113,7 +116,11 @@ class _Publisher:
 
     async def _budget_warning(self) -> None:
         """It would be noise beside the notice that the task has stopped."""
-        if self.task.state.live and not (self.work.pause and self.work.pause.cap) and self.publication.was_shown(WARNED):
+        if (
+            self.task.state.live
+            and not (self.work.pause and self.work.pause.cap)
+            and self.publication.was_shown(WARNED)
+        ):
             budget = await self.publication.storage.get(WARNED)
             if budget == (await purse_of(self.publication.service, self.task)).budget:
                 await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.work.private))
@@ -145,7 +152,7 @@ class _Publisher:
     async def _review(self, number: int, reviewed: Reviewed) -> None:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
-        tried, post = self.publication.was_shown(f"review:{key}"), self.repo.pulls.review_once
+        tried, post = self.behind or self.publication.was_shown(f"review:{key}"), self.repo.pulls.review_once
         await self.show(f"review:{key}", True, lambda _: post(number, key, commit, body, inline, may_exist=tried))
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
@@ -162,7 +169,7 @@ class _Publisher:
             await self._check(work.head, review_view.TASK_CHECK, key, review_view.failure_report(task, work))
 
     async def _check(self, commit: str, name: str, key: str, report: Report) -> None:
-        tried, checks = self.publication.was_shown(f"check:{key}"), self.repo.checks
+        tried, checks = self.behind or self.publication.was_shown(f"check:{key}"), self.repo.checks
         await self.show(f"check:{key}", report, lambda _: checks.keep_run(commit, name, key, report, may_exist=tried))
 
     async def _update_body(self, number: int, section: str) -> None:

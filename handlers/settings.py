@@ -19,7 +19,7 @@ STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 Complexity = Annotated[
     Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
 ]
-AnyEffort = Annotated[Effort | None, AnyCase]
+AnyEffort = Annotated[Effort | None, BeforeValidator(lambda effort: None if effort == "none" else effort), AnyCase]
 
 
 class BotSettings(FromEnvironment):

@@ -34,7 +34,9 @@ def check_path(path: str, rules: Rules) -> Violation | None:
         )
     if rules.profile_paths and not matches(name, rules.profile_paths):
         folders = ", ".join(map(shown, rules.profile_paths))
-        return Violation("risk_profile", path, f"{shown(path)} is outside {folders}, to which `risk_profile` keeps changes.")
+        return Violation(
+            "risk_profile", path, f"{shown(path)} is outside {folders}, to which `risk_profile` keeps changes."
+        )
     return None
 
 

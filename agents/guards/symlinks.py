@@ -15,7 +15,7 @@ def check_symlinks(diff: Diff, rules: Rules) -> Iterator[Violation]:
     changed_links = {path for file in diff.files if SYMLINK in (file.old_mode, file.new_mode) for path in file.paths}
     links = {**diff.symlinks, **{file.path: file.symlink_target for file in diff.files if file.symlink_target}}
     for link in links:
-        route, end = _follow(link, links)
+        route, end = follow(link, links)
         if culprit := next((step for step in route if step in changed_links), None):
             if end is None:
                 yield _violation(culprit, f"makes the symlink {shown(link)} leave the repository, or loop")
@@ -28,7 +28,7 @@ def check_symlinks(diff: Diff, rules: Rules) -> Iterator[Violation]:
                     yield _violation(path, f"is also the blocked path {shown(alias)}, through a symlink")
 
 
-def _follow(link: str, links: Mapping[str, str]) -> tuple[list[str], str | None]:
+def follow(link: str, links: Mapping[str, str]) -> tuple[list[str], str | None]:
     """Every path on the way from `link`, and where it ends: None if that is outside the repository or nowhere."""
     route: list[str] = []
     here: list[str] = []

@@ -96,7 +96,9 @@ async def consult(
         Bench(checkout, sandbox, run.rules, shop.progress),
         options=_options(run, role.name),
         journal=StoredJournal(run.storage, name),
-        meter=LedgerMeter(run.service, run.storage, role.name, run.task.subject.repository, capped, partial(_warn, run)),
+        meter=LedgerMeter(
+            run.service, run.storage, role.name, run.task.subject.repository, capped, partial(_warn, run)
+        ),
         objections=objected,
     )
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}

@@ -61,7 +61,7 @@ async def gate_slot(run: Run) -> None:
 
 
 async def gate_diff(run: Run, cursor: Cursor, checkout: Checkout) -> None:
-    work, governance = run.work, run.work.governance
+    governance = run.work.governance
     if broken := await violations(run, cursor, checkout, run.widest_rules):
         raise Halt(State.FAILED, reasons.diff_refused(broken))
     oversize = await violations(run, cursor, checkout, run.rules) if run.rules != run.widest_rules else []

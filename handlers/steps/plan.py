@@ -8,6 +8,7 @@ from autodev.app.tasks.task import Outcome
 from autodev.handlers import decisions
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.governance.record import record_of
+from autodev.handlers.rejoin import rejoin
 from autodev.handlers.roles.hooks import research_report
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.gates import gate_plan, score_plan
@@ -19,6 +20,7 @@ JUST_NOW = 10
 
 async def begin(run: Run, base_branch: str = "") -> None:
     """What every kind does first. A retry whose pull request is still open goes back to it instead."""
+    await rejoin(run)
     if run.work.pull:
         await run.destination.clear_up()
         if run.work.pull.open:

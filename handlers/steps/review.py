@@ -75,7 +75,9 @@ async def _review(run: Run, number: int | None) -> Review:
         place = await _place(run, finding)
         repeated = decisions.was_posted(finding, place, earlier)
         placed.append(Placed(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
-    work.reviews.append(Reviewed(key=f"{run.task.id}/{name}", commit=work.head, review=result, findings=placed))
+    # Not the conversation's name, which may differ when the review is made again after a restore.
+    key = run.name(f"review-{work.head[:12]}-{sum(done.commit == work.head for done in work.reviews)}")
+    work.reviews.append(Reviewed(key=f"{run.task.id}/{key}", commit=work.head, review=result, findings=placed))
     return result
 
 

@@ -55,7 +55,8 @@ class Run:
 
     @property
     def opens_pull(self) -> bool:
-        return self.task.subject.repository is not None and not self.work.config.dry_run
+        work = self.work
+        return bool(self.task.subject.repository) and not work.config.dry_run and (work.job is None or work.job.pushes)
 
     def name(self, what: str) -> str:
         """For a transcript or a blob of this run of the task."""
@@ -89,7 +90,9 @@ class Run:
             self.work.explained = self.service.redact(reason)
         return Outcome(state, self._progress(), reason, wait)
 
-    def pause(self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None) -> Halt:
+    def pause(
+        self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
+    ) -> Halt:
         work = self.work
         work.pauses += 1
         work.invited &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
@@ -101,7 +104,9 @@ class Run:
             resume=self.task.state,
             fingerprint=fingerprint,
             approvable=list(approvable),
-            version=hashlib.sha256(repr((self.task.id, self.task.run, work.pauses, approvable)).encode()).hexdigest()[:10],
+            version=hashlib.sha256(repr((self.task.id, self.task.run, work.pauses, approvable)).encode()).hexdigest()[
+                :10
+            ],
             shown=shown[:MAX_SHOWN],
             cap=cap,
         )
@@ -154,7 +159,8 @@ def step(function: Callable[[Run], Awaitable[Outcome]]) -> Callable[[Step], Awai
     async def run_step(claimed: Step) -> Outcome:
         run = Run(claimed)
         try:
-            return await function(run)
+            async with run.shop.workspaces.using(run.task.id, run.destination.mirror):
+                return await function(run)
         except Halt as halt:
             return run.go(halt.state, halt.reason)
         except CapReached as reached:

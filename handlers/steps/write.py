@@ -2,6 +2,7 @@
 
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
+from autodev.handlers.rejoin import rejoin
 from autodev.handlers.steps.change import make_change
 from autodev.handlers.steps.gates import gate_slot
 from autodev.handlers.steps.run import Run, step
@@ -11,6 +12,7 @@ from autodev.handlers.work import Purpose
 
 @step
 async def code(run: Run) -> Outcome:
+    await rejoin(run)
     work = run.work
     await gate_slot(run)
     while work.steps_done < work.steps:
@@ -24,6 +26,7 @@ async def code(run: Run) -> Outcome:
 
 @step
 async def fix(run: Run) -> Outcome:
+    await rejoin(run)
     work = run.work
     if work.cursor is None:
         await run.look()
@@ -40,6 +43,7 @@ async def fix(run: Run) -> Outcome:
 
 @step
 async def revise(run: Run) -> Outcome:
+    await rejoin(run)
     work = run.work
     if work.cursor and work.cursor.purpose in (Purpose.REVISE, Purpose.MERGE):
         await make_change(run, work.cursor.purpose)

@@ -80,7 +80,9 @@ def estimate(work: Work) -> str:
 
 def cap_reached(cap: Cap, *, private: bool) -> str:
     amount = f" of ${cap.usd:.2f}" if private else ""
-    stop = f"The next model call could pass the cap{amount} for {CAPS.get(cap.scope, cap.scope)}. The work so far is kept."
+    stop = (
+        f"The next model call could pass the cap{amount} for {CAPS.get(cap.scope, cap.scope)}. The work so far is kept."
+    )
     if cap.renews_at is None:
         return f"{stop} `/autodev budget DOLLARS` sets the task's budget, which covers its retries too, and I go on."
     raising = f", or when the operator raises `AUTODEV_MAX_{SETTINGS[cap.scope]}_USD`" if cap.scope in SETTINGS else ""
@@ -89,4 +91,4 @@ def cap_reached(cap: Cap, *, private: bool) -> str:
 
 def warning(budget: float, *, private: bool) -> str:
     amount = f" of \\${budget:.2f}" if private else ""
-    return f"This task has used 80% of its budget{amount}. It pauses before it passes it; `/autodev budget DOLLARS` raises it."
+    return f"This task has used 80% of its budget{amount}, and will pause at it. `/autodev budget DOLLARS` raises it."

@@ -2,6 +2,7 @@
 
 import re
 
+from autodev.app.commands import OPERATOR
 from autodev.app.github import text
 from autodev.app.tasks.task import Task
 from autodev.handlers.views import evidence
@@ -28,11 +29,12 @@ def section(task: Task, work: Work) -> str:
     planned = _planned(work)
     later = work.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
+    requester = OPERATOR if task.authorised_by == OPERATOR else f"@{task.authorised_by}"
     parts = [
         text.block(
             text.cut("\n\n".join(filter(None, (commit.notes for commit in planned))) or work.plan.summary, 6000)
         ),
-        f"{relation} #{task.subject.number}. Requested by @{task.authorised_by}.",
+        (f"{relation} #{task.subject.number}. " if task.subject.number else "") + f"Requested by {requester}.",
         _listed("Definition of done", [text.line(item) for item in work.plan.done]),
         _listed(
             "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in work.amendments]

@@ -37,7 +37,9 @@ def done(parts: Sequence[Part]) -> str:
     merged = sum(part.merged for part in parts)
     if merged == len(parts):
         return "Every part of this issue is done. Close it if nothing is missing."
-    return f"{merged} of the {len(parts)} parts are done. The rest were closed as not planned, or waited for one that was."
+    return (
+        f"{merged} of the {len(parts)} parts are done. The rest were closed as not planned, or waited for one that was."
+    )
 
 
 def bad_config(error: Exception) -> str:

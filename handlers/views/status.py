@@ -9,7 +9,7 @@ from autodev.app.tasks.task import Task
 from autodev.handlers.governance.budget import Purse
 from autodev.handlers.verdict import Ci, Result
 from autodev.handlers.views import asking, evidence, governance, reasons, split
-from autodev.handlers.work import REVIEW, SPLIT, Notice, Pause, Purpose, Work
+from autodev.handlers.work import REPAIR, RESOLVE, REVERT, Notice, Pause, Purpose, Work
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
 LABELS = {WORKING, TO_REVIEW, NEEDS_YOU, FAILED}
@@ -119,7 +119,7 @@ def _what_now(task: Task, work: Work) -> str:
 
 
 def _how_to_retry(task: Task, work: Work) -> str:
-    if task.kind in (REVIEW, SPLIT):
+    if task.kind not in (RESOLVE, REPAIR, REVERT) and not work.job:
         return f"`/autodev {task.kind}` tries again."
     if work.pull and work.pull.open:
         return f"#{work.pull.number} stays open: `/autodev retry` goes on with it, and closing it deletes its branch."

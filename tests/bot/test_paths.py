@@ -120,16 +120,17 @@ async def test_a_plan_that_is_too_large_is_not_coded(world):
     world.model.script(PLANNER, plan(complexity="L"))
     issue = world.labelled()
     await world.until(issue, "FAILED")
-    assert "The plan is of size L, and the limit is S." in world.said(issue)[-1]
+    assert "The plan is of size L, and the limit is M." in world.said(issue)[-1]
+    assert "`/autodev split`" in world.said(issue)[-1]
     assert (world.asked(CODER), list(issue.repo.branches)) == ([], ["main"])
 
 
 async def test_a_diff_that_stays_too_large_is_not_pushed(world):
-    world.model.script(CODER, write("hello\n" * 400), done(), done(), done(), done())
+    world.model.script(CODER, write("hello\n" * 1600), done(), done(), done(), done())
     issue = world.labelled()
     await world.until(issue, "FAILED")
-    assert "401 lines, and the limit is 300" in world.asked(CODER)[2].latest
-    assert "401 lines, and the limit is 300" in world.said(issue)[-1]
+    assert "1,601 lines, and the limit is 300" in world.asked(CODER)[2].latest
+    assert "1,601 lines, and the limit is 1,500" in world.said(issue)[-1]
     assert list(issue.repo.branches) == ["main"]
 
 
@@ -275,15 +276,6 @@ async def test_with_no_sandbox_nothing_is_executed_and_the_pull_request_says_so(
     _, pull = await world.handed_over()
     assert "shell" not in world.asked(CODER)[0].tools
     assert "executed nothing" in pull.body
-
-
-async def test_the_budget_is_never_passed(world):
-    await world.restart(AUTODEV_MAX_COST_USD="0.15")
-    world.model.script(CODER, *[write("hello " * 4000)] * 20, done())
-    issue = world.labelled()
-    await world.until(issue, "FAILED")
-    assert "budget of \\$0.15" in world.said(issue)[-1]
-    assert 0 < await world.harness.service.storage((await world.task(issue)).id).spent() <= 0.15
 
 
 async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):

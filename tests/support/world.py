@@ -7,6 +7,7 @@ from autodev.app.testing.model import call, finish
 from autodev.handlers.work import Work
 
 PLANNER, CODER, FIXER, REVIEWER = (f"You are AutoDev's {role}" for role in ("planner", "coder", "fixer", "reviewer"))
+SPLITTER = "You are AutoDev's splitter"
 
 CONFIG = "test_command: sh tests/check.sh\n"
 FILES = {
