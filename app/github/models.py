@@ -59,6 +59,7 @@ class Issue(BaseModel):
     body: Text = ""
     body_html: Text = ""
     state: str = "open"
+    state_reason: str | None = None
     user: Author
     labels: list[Label] = []
     pull_request: dict[str, Any] | None = None
