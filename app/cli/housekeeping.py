@@ -1,5 +1,122 @@
 """Retention and backups."""
 
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
 import typer
 
 commands = typer.Typer()
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+@commands.command()
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go and why, and delete nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete what has outlived its retention, and make room on this machine's disk. `serve` does so by itself."""
+    import asyncio
+    from dataclasses import asdict
+
+    from autodev.app.guest import open_guest
+    from autodev.app.housekeeping import disk, retention
+    from autodev.app.housekeeping.settings import Housekeeping
+    from autodev.app.settings import read_environment
+
+    async def collect() -> tuple[disk.Sweep, list[retention.Expired], str]:
+        async with open_guest(read_environment()) as service:
+            swept = await disk.sweep(service, dry_run=dry_run)  # First, since even deleting rows takes room.
+            rows = await retention.expire(service, dry_run=dry_run)
+            return swept, rows, swept.shortage(service.settings_of(Housekeeping))
+
+    swept, rows, shortage = asyncio.run(collect())
+    if as_json:
+        print(json.dumps({"dry_run": dry_run, "rows": [asdict(row) for row in rows], **asdict(swept)}))
+        return
+    verb = "Would delete" if dry_run else "Deleted"
+    lines = [f"{verb} {entry.path} ({_size(entry.bytes)}): {entry.why}." for entry in swept.removed]
+    lines += [f"{verb} {row.what} ({row.count:,}): {row.why}." for row in rows]
+    lines += [f"Keeping {entry.path} ({_size(entry.bytes)}): {entry.why}." for entry in swept.kept]
+    print("\n".join(lines) or "Nothing is due to go.")
+    print(f"That leaves {_size(swept.used)} in the data folder, and {_size(swept.free)} free.")
+    if shortage:
+        print(f"Nothing more can go now, although {shortage}.")
+
+
+@commands.command()
+def backup(
+    to: Annotated[
+        str | None, typer.Argument(metavar="[FOLDER | s3://BUCKET/PREFIX]", help="By default, AUTODEV_BACKUP_TO.")
+    ] = None,
+    only_list: Annotated[bool, typer.Option("--list", help="List the backups there, and take none.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Back the database up, also while serving. A backup holds private code, and none of AutoDev's credentials."""
+    import asyncio
+    import time
+
+    from autodev.app.housekeeping import backups
+    from autodev.app.housekeeping.settings import Housekeeping
+    from autodev.app.housekeeping.stores import open_store
+    from autodev.app.settings import Settings, read_environment
+
+    environ = read_environment()
+    store = open_store(to, Housekeeping.load(environ))
+    with _failing():
+        if only_list:
+            found = [store.address(name) for name in asyncio.run(backups.listed(store))]
+            print(json.dumps(found) if as_json else "\n".join(found) or "There is no backup there.")
+            return
+        address, manifest = asyncio.run(backups.back_up(Settings.load(environ), store, time.time()))
+    print(f"Stored and verified. Tasks in it: {manifest.tasks:,}.", file=sys.stderr)
+    print(json.dumps({"address": address, **manifest.model_dump()}) if as_json else address)
+
+
+@commands.command()
+def restore(
+    source: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[BACKUP]", help="A backup, or a folder or S3 prefix for its newest. By default, AUTODEV_BACKUP_TO."
+        ),
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Verify the backup, and restore nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fill an empty database from a backup. Stop the old service first."""
+    import asyncio
+    import time
+
+    from autodev.app.housekeeping import backups
+    from autodev.app.housekeeping.settings import Housekeeping
+    from autodev.app.settings import Settings, read_environment
+
+    environ = read_environment()
+    with _failing():
+        restoring = backups.restore(Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check)
+        address, manifest = asyncio.run(restoring)
+    if as_json:
+        print(json.dumps({"address": address, "restored": not check, **manifest.model_dump()}))
+        return
+    print(f"{'Verified' if check else 'Restored'} {address}, of {manifest.taken_at}. Tasks in it: {manifest.tasks:,}.")
+    if not check:
+        print("Start `autodev serve`: it catches up with GitHub, and the tasks that were under way go on.")
+
+
+@contextlib.contextmanager
+def _failing() -> Iterator[None]:
+    from autodev.app.housekeeping.archive import BackupFailed
+
+    try:
+        yield
+    except BackupFailed as error:
+        print(f"autodev: {error}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def _size(count: int) -> str:
+    return f"{count / 10**9:.1f} GB" if count >= 10**9 else f"{count / 10**6:.1f} MB"

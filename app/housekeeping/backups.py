@@ -1,0 +1,120 @@
+"""Taking, rotating and restoring backups."""
+
+import asyncio
+import contextlib
+import re
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodev.app.errors import SetupError
+from autodev.app.housekeeping import archive, snapshots
+from autodev.app.housekeeping.archive import BackupFailed, Manifest
+from autodev.app.housekeeping.settings import DAY, Housekeeping
+from autodev.app.housekeeping.stores import Store, open_store
+from autodev.app.logs import logger
+from autodev.app.settings import Settings
+from autodev.app.store import tasks
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+log = logger(__name__)
+
+LOOK_SECONDS = 900
+_STAMP = "%Y%m%dT%H%M%SZ"
+_NAME = re.compile(r"autodev-(\d{8}T\d{6}Z)(-scheduled)?\.zip")
+
+
+async def listed(store: Store) -> list[str]:
+    """Oldest first. Nothing else in the store is ever read or deleted."""
+    with _explained():
+        return sorted(filter(_NAME.fullmatch, await asyncio.to_thread(store.names)))
+
+
+async def back_up(settings: Settings, store: Store, now: float, *, scheduled: bool = False) -> tuple[str, Manifest]:
+    """Returns once the backup has been read back from the store and found whole."""
+    moment = datetime.fromtimestamp(now, UTC)
+    name = f"autodev-{moment:{_STAMP}}{'-scheduled' * scheduled}.zip"
+    with _scratch(settings) as scratch:
+        database, packed = scratch / archive.DATABASE, scratch / name
+        await snapshots.take(settings, database)
+        manifest = await asyncio.to_thread(archive.pack, database, packed, moment.isoformat(timespec="seconds"))
+        database.unlink()
+        await asyncio.to_thread(store.put, packed, name)
+        packed.unlink()
+        stored = await asyncio.to_thread(store.fetch, name, scratch)
+        try:
+            await asyncio.to_thread(archive.verify, stored)
+        except BackupFailed:  # It must not pass for the newest backup.
+            await asyncio.to_thread(store.delete, name)
+            raise
+    return store.address(name), manifest
+
+
+async def restore(
+    settings: Settings, kept: Housekeeping, place: str | None, now: float, *, check: bool = False
+) -> tuple[str, Manifest]:
+    """`place` is a backup, or a store whose newest is meant. With `check`, it is only verified."""
+    store, name = await _find(place, kept)
+    with _scratch(settings) as scratch:
+        fetched = await asyncio.to_thread(store.fetch, name, scratch)
+        manifest, database = await asyncio.to_thread(archive.unpack, fetched, scratch)
+        if not check:
+            await snapshots.install(database, settings, now)
+    return store.address(name), manifest
+
+
+async def _find(place: str | None, kept: Housekeeping) -> tuple[Store, str]:
+    if place and (place.lower().endswith(".zip") or Path(place).is_file()):
+        folder, slash, name = place.rpartition("/")
+        return open_store(folder + slash or ".", kept), name
+    store = open_store(place, kept)
+    if not (names := await listed(store)):
+        raise SetupError(f"There is no backup in {store.address('')}.")
+    return store, names[-1]
+
+
+async def back_up_if_due(service: "Service") -> None:
+    """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
+    kept, now = service.settings_of(Housekeeping), service.clock.now()
+    # A new machine that was started before its restore must not bury the real backups under empty ones.
+    if not kept.backup_to or not await service.database.read(tasks.select, limit=1):
+        return
+    store = open_store(None, kept)
+    earlier = [name for name in await listed(store) if name.endswith("-scheduled.zip")]
+    if any(0 <= now - _taken_at(name) < kept.backup_hours * 3600 for name in earlier):
+        return
+    address, manifest = await back_up(service.settings, store, now, scheduled=True)
+    log.info("backup stored", address=address, tasks=manifest.tasks)
+    for name in earlier[::-1][kept.backups_kept - 1 :]:
+        await asyncio.to_thread(store.delete, name)
+
+
+def seconds_to_next_look(service: "Service") -> float:
+    kept = service.settings_of(Housekeeping)
+    return min(LOOK_SECONDS, kept.backup_hours * 3600) if kept.backup_to else 365 * DAY
+
+
+def _taken_at(name: str) -> float:
+    return datetime.strptime(name.split("-")[1], _STAMP).replace(tzinfo=UTC).timestamp()
+
+
+@contextlib.contextmanager
+def _scratch(settings: Settings) -> Iterator[Path]:
+    """In the data folder, which is private and on a disk; /tmp may be neither."""
+    with _explained():
+        (data := settings.data_dir.expanduser()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=data) as folder:
+            yield Path(folder)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise BackupFailed(str(error)) from error

@@ -1,0 +1,47 @@
+"""From the database, of either kind, to a SQLite file of one moment, and back."""
+
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+from pathlib import Path
+
+from autodev.app.errors import SetupError
+from autodev.app.housekeeping.archive import BackupFailed
+from autodev.app.settings import Settings
+from autodev.app.store import restoring
+from autodev.app.store.copy import copy_database
+from autodev.app.store.database import database_location, open_database
+from autodev.app.store.schema.dashboard import sessions
+
+
+async def take(settings: Settings, file: Path) -> None:
+    source = database_location(settings)
+    if isinstance(source, Path):
+        await asyncio.to_thread(_vacuum_into, source, file)
+    else:
+        await copy_database(source, file)
+    await asyncio.to_thread(_sign_out, file)
+
+
+async def install(file: Path, settings: Settings, now: float) -> None:
+    """Opening the file brings an older release's up to date. The copy refuses a database that holds data."""
+    async with open_database(file) as database:
+        await database.write(restoring.mark_restored, now)
+    await copy_database(file, database_location(settings))
+
+
+def _vacuum_into(source: Path, file: Path) -> None:
+    """One read transaction, which holds up no writer."""
+    if not source.is_file():
+        raise SetupError(f"There is no database at {source}. Check AUTODEV_DATA_DIR.")
+    # Trying would fill the disk, and webhooks would be turned away meanwhile.
+    if shutil.disk_usage(file.parent).free < (needed := 2 * source.stat().st_size):
+        raise BackupFailed(f"A backup needs {needed / 10**6:,.0f} MB free in {file.parent.parent}. Try `autodev gc`.")
+    with contextlib.closing(sqlite3.connect(source, timeout=10)) as db:
+        db.execute("VACUUM INTO ?", [str(file)])
+
+
+def _sign_out(file: Path) -> None:
+    with contextlib.closing(sqlite3.connect(file)) as db:
+        db.executescript(f"PRAGMA journal_mode = DELETE; PRAGMA secure_delete = ON; DELETE FROM {sessions.name}")

@@ -1,0 +1,29 @@
+# docker compose up -d, beside the .env and the key that `autodev setup` wrote. See docs/deployment.md.
+services:
+  autodev:
+    build: .
+    restart: unless-stopped
+    env_file: .env
+    environment:
+      AUTODEV_DATA_DIR: /data
+      AUTODEV_HOST: 0.0.0.0
+      PORT: "3000"
+      # The key file is its owner's alone, so its text is passed instead.
+      AUTODEV_PRIVATE_KEY: ${AUTODEV_PRIVATE_KEY:?export it first, from the .pem file}
+    ports:
+      - 127.0.0.1:3000:3000 # Put TLS in front.
+    volumes:
+      - data:/data
+    # bubblewrap makes namespaces and mounts /proc, which Docker's defaults forbid. It needs no capability.
+    security_opt:
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+      - no-new-privileges=true
+    cap_drop: [ALL]
+    mem_limit: 8g
+    pids_limit: 4096
+    stop_grace_period: 30s
+
+volumes:
+  data:

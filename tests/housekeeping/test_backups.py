@@ -1,0 +1,109 @@
+"""Taking, rotating, checking and restoring backups."""
+
+import json
+import zipfile
+
+import pytest
+
+from autodev.app.errors import SetupError
+from autodev.app.housekeeping import backups
+from autodev.app.housekeeping.archive import BackupFailed
+from autodev.app.housekeeping.settings import Housekeeping
+from autodev.app.housekeeping.stores import Folder, open_store
+from autodev.app.settings import Settings
+from autodev.app.store import schema
+from autodev.app.store.schema.dashboard import sessions
+
+HOUR = 3600
+
+
+async def insert(harness, table, **row):
+    await harness.service.database.write(lambda db: db.execute(table.insert().values(row)).rowcount)
+
+
+async def add_task(harness):
+    row = {"id": "one", "kind": "resolve", "subject": "s", "state": "FAILED", "reason": "", "run": 1, "epoch": 1}
+    await insert(harness, schema.tasks, authorised_by="ada", data={}, created_at=1, started_at=1, changed_at=1, **row)
+    await harness.service.storage("one").put_blob("1/code", b"\0the patch")
+
+
+@pytest.fixture
+async def taken(harness, tmp_path):
+    await harness.start()
+    await add_task(harness)
+    session = {"id": "a", "token": "sealed-user-token", "repositories": [], "checked_at": 1, "expires_at": 2**40}
+    await insert(harness, sessions, **session)
+    await backups.back_up(harness.service.settings, Folder(tmp_path / "backups"), harness.clock.now())
+    [file] = (tmp_path / "backups").iterdir()
+    return file
+
+
+async def restore(place, data, **options):
+    settings = Settings.load({"AUTODEV_DATA_DIR": str(data)})
+    return await backups.restore(settings, Housekeeping(), str(place), 0, **options)
+
+
+def rewrite(file, **changes):
+    with zipfile.ZipFile(file) as zipped:
+        members = {name: zipped.read(name) for name in zipped.namelist()}
+    members["manifest.json"] = json.dumps(json.loads(members["manifest.json"]) | changes)
+    with zipfile.ZipFile(file, "w") as zipped:
+        for name, content in members.items():
+            zipped.writestr(name, content)
+
+
+async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harness, taken, tmp_path):
+    assert taken.stat().st_mode & 0o077 == 0
+    with zipfile.ZipFile(taken) as zipped:
+        assert b"sealed-user-token" not in zipped.read("autodev.db")
+    await restore(taken.parent, tmp_path / "new")
+    with pytest.raises(SetupError):
+        await restore(taken, tmp_path / "new")
+    await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"), AUTODEV_DATABASE_URL="")
+    assert await harness.service.storage("one").blob("1/code") == b"\0the patch"
+
+
+async def test_a_damaged_or_newer_backup_is_refused(taken, tmp_path):
+    whole, new = taken.read_bytes(), tmp_path / "new"
+    middle = len(whole) // 2
+    for damaged in (b"", whole[:middle], whole[:middle] + bytes(20) + whole[middle + 20 :]):
+        taken.write_bytes(damaged)
+        with pytest.raises(BackupFailed, match="damaged"):
+            await restore(taken, new)
+    for change, refusal in ({"sha256": "0"}, "checksum"), ({"release": "10.0.0"}, "newer"), ({"format": 2}, "newer"):
+        taken.write_bytes(whole)
+        rewrite(taken, **change)
+        with pytest.raises((BackupFailed, SetupError), match=refusal):
+            await restore(taken, new)
+    taken.write_bytes(whole)
+    assert (await restore(taken, new, check=True))[1].tasks == 1
+    assert list(new.iterdir()) == []
+
+
+async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_path):
+    (folder := tmp_path / "backups").mkdir()
+    others = {"autodev-20200101T000000Z.zip", "holiday-scheduled.zip"}
+    for name in others:
+        (folder / name).touch()
+
+    async def after(seconds):
+        await harness.wait(seconds)
+        assert others <= (names := {file.name for file in folder.iterdir()})
+        return sorted(names - others)
+
+    await harness.start(AUTODEV_BACKUP_TO=str(folder), AUTODEV_BACKUP_HOURS="2", AUTODEV_BACKUPS_KEPT="2")
+    assert await after(HOUR) == []  # There is nothing to lose yet.
+    await add_task(harness)
+    [first] = await after(HOUR)
+    await harness.start()
+    assert await after(HOUR) == [first]
+    [_, second] = await after(HOUR)
+    assert (await after(2 * HOUR))[:-1] == [second]
+
+
+@pytest.mark.parametrize(
+    ("place", "cause"), [(None, "AUTODEV_BACKUP_TO"), ("s3://", "no bucket"), ("https://127.0.0.1/b", "S3_ENDPOINT")]
+)
+def test_a_wrong_place_is_explained(place, cause):
+    with pytest.raises(SetupError, match=cause):
+        open_store(place, Housekeeping())

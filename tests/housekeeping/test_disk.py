@@ -1,0 +1,189 @@
+"""Checkouts and caches: when they go, and that no work goes with them."""
+
+import asyncio
+import hmac
+import itertools
+import json
+import os
+import shutil
+from pathlib import Path
+
+import aiohttp
+import pytest
+import sqlalchemy as sa
+
+from autodev.agents.workspace import Workspaces
+from autodev.app.housekeeping.disk import sweep
+from autodev.app.store import schema
+from autodev.app.testing.model import Gate
+from autodev.handlers import cleanup
+from support.git import commit, make_repository
+from support.process import AUTODEV, Serving, autodev, spawn
+from support.programs import need
+from support.world import CODER, done, write
+
+HOUR, DAY = 3600, 86400
+TINY = {"AUTODEV_MAX_DISK_GB": "0.000001"}
+
+
+class Disk:
+    def __init__(self, harness, folder):
+        self.harness, self.root = harness, Path(harness.environ["AUTODEV_DATA_DIR"])
+        self.workspaces, self.origin = Workspaces(self.root), make_repository(folder / "origin", {"a.txt": "a\n"})
+        self.mirror = self.workspaces.mirror("github-1")
+
+    async def left(self, name, state, seconds_ago):
+        """A task with a checkout that was changed after its last stored patch."""
+        [head] = await self.mirror.fetch(str(self.origin), ["HEAD"])
+        checkout = await self.workspaces.checkout(name, self.mirror, head)
+        (checkout.path / "a.txt").write_text(f"work of {name}\n")
+        at = self.harness.clock.now() - seconds_ago
+        row = {"id": name, "kind": "resolve", "subject": name, "state": state, "reason": "", "run": 1, "epoch": 1}
+        row |= {"authorised_by": "ada", "data": {}, "created_at": at, "started_at": at, "changed_at": at}
+        await self.harness.service.database.write(lambda db: db.execute(schema.tasks.insert().values(row)).rowcount)
+
+    def cached(self, path, seconds_ago):
+        (folder := self.root / path).mkdir(parents=True, exist_ok=True)
+        os.utime(folder, (self.harness.clock.now() - seconds_ago,) * 2)
+
+    async def sweep(self, **options):
+        swept = await sweep(self.harness.service, **options)
+        return tuple({entry.path: entry.why for entry in entries} for entries in (swept.removed, swept.kept))
+
+    async def saved(self, name):
+        query = sa.select(schema.blobs.c.content).where(schema.blobs.c.owner == name)
+        return await self.harness.service.database.read(lambda db: db.scalar(query))
+
+
+@pytest.fixture
+async def disk(harness, tmp_path):
+    harness.routers["cleanup"] = cleanup.router
+    await harness.start(AUTODEV_MIN_FREE_GB="0")
+    return Disk(harness, tmp_path)
+
+
+async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
+    await disk.left("merged", "COMPLETED", 25 * HOUR)
+    await disk.left("failed", "FAILED", 6 * DAY)
+    disk.cached("environments/setup-github-1/old.ready", 15 * DAY)
+    disk.cached("environments/setup-github-1/new.ready", 13 * DAY)
+    disk.cached("tmpabcd1234", 2 * DAY)
+    disk.cached("notes-of-the-operator", 400 * DAY)
+    disk.cached("mirrors/github-1.git", 15 * DAY)
+    due = {
+        "checkouts/merged.run": "its task has been completed for over 24 hours",
+        "environments/setup-github-1/old.ready": "not used for 14 days",
+        "tmpabcd1234": "not used for 24 hours",
+    }
+    needed = {"mirrors/github-1.git": "a checkout that stays is built on it"}
+
+    assert await disk.sweep(dry_run=True) == (due, needed)
+    assert (all((disk.root / path).exists() for path in due), await disk.saved("merged")) == (True, None)
+    assert await disk.sweep() == (due, needed)
+    assert not any((disk.root / path).exists() for path in due)
+    assert b"+work of merged" in await disk.saved("merged")
+    assert b"+work of failed" in await disk.workspaces.unsaved("failed")
+
+
+async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):
+    await disk.harness.start(**TINY)
+    await disk.left("busy", "PLANNING_DONE", 0)
+    await disk.left("failed", "FAILED", 0)
+    for path in ("indexes/github-1", "indexes/github-2"):
+        disk.cached(path, HOUR)
+    async with disk.workspaces.using("busy", disk.mirror):
+        removed, kept = await disk.sweep()
+    assert list(removed) == ["checkouts/failed.run", "indexes/github-2"]
+    assert list(kept) == ["checkouts/busy.run", "indexes/github-1", "mirrors/github-1.git"]
+    disk.cached("mirrors/github-1.git", HOUR)
+    assert [list(paths) for paths in await disk.sweep()] == [list(kept), []]
+    assert b"+work of busy" in await disk.saved("busy")
+
+
+async def test_a_checkout_that_git_cannot_read_stays(disk):
+    await disk.left("broken", "FAILED", 8 * DAY)
+    shutil.rmtree(disk.mirror.path)
+    removed, kept = await disk.sweep()
+    assert (removed, "stored nowhere else" in kept["checkouts/broken.run"]) == ({}, True)
+
+
+@pytest.mark.sweep
+async def test_repacking_keeps_what_a_checkout_borrows(disk, monkeypatch):
+    await disk.left("live", "PAUSED", 0)
+    for ref in disk.mirror.path.glob("refs/fetched/*"):  # As after a force-push.
+        ref.unlink()
+    other = make_repository(disk.origin.with_name("other"), {"b.txt": "b\n"})
+    await disk.mirror.fetch(str(other), [commit(other, {"b.txt": "c\n"})])
+    monkeypatch.setattr("autodev.agents.workspace.mirror._MOST_PACKS", -1)
+    await disk.sweep()
+    assert len(list(disk.mirror.path.glob("objects/pack/*.pack"))) == 1
+    assert list(disk.mirror.path.glob("objects/??/*")) == []
+    assert b"-a\n+work of live" in await disk.workspaces.unsaved("live")
+
+
+@pytest.mark.sweep
+async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
+    gate = Gate()
+    world.model.script(CODER, write("hello\n"), gate, done())
+    issue = world.labelled()
+    await gate.reached.wait()
+    ran = await autodev("gc", cwd=tmp_path, environ=world.harness.environ | TINY)
+    assert (ran.code, "Deleted" in ran.out, "Keeping checkouts/" in ran.out) == (0, False, True), ran
+    gate.release()
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+
+    await world.restart(**TINY)
+    data = world.harness.service.settings.data_dir
+    while list(data.glob("mirrors/*")):  # Now it is idle, and the service makes room by itself.
+        await world.wait(1000)
+        await asyncio.sleep(0.05)
+    issue.repo.pulls[0].merge()
+    await world.until(issue, "COMPLETED")
+
+
+PLUGIN = """
+from autodev.app import Router
+router = Router()
+
+@router.on("star")
+async def note(ctx):
+    with open("handled", "a") as file:
+        print(ctx.delivery_id, file=file)
+"""
+
+
+@pytest.mark.sweep
+async def test_a_full_disk_means_503_and_nothing_acknowledged_is_lost(harness, tmp_path):
+    (tmp_path / "noting.py").write_text(PLUGIN)
+    (data := tmp_path / "small").mkdir()
+    environ = harness.environ | {"AUTODEV_DATA_DIR": str(data), "AUTODEV_DATABASE_URL": "", "AUTODEV_SANDBOX": "none"}
+    mounted = ("-Urm", "sh", "-c", 'mount -t tmpfs -o size=12m tmpfs "$0" && exec "$@"', data)
+    command = (*mounted, AUTODEV, "serve", "--plugin", "noting.py")
+    served = Serving(await spawn(*command, cwd=tmp_path, environ=environ, program=need("unshare", "util-linux")))
+    body, answers = json.dumps({"action": "created", "padding": "x" * 30_000}).encode(), {}
+    signature = "sha256=" + hmac.new(harness.github.webhook_secret.encode(), body, "sha256").hexdigest()
+
+    async def send(name):
+        headers = {"X-GitHub-Event": "star", "X-GitHub-Delivery": name, "X-Hub-Signature-256": signature}
+        async with session.post("/webhooks/github", data=body, headers=headers) as response:
+            answers[name] = response.status
+
+    try:
+        async with aiohttp.ClientSession((await served.logged(event="listening"))["url"]) as session:
+            ballast = Path(f"/proc/{served.process.pid}/root{data}/ballast")
+            ballast.write_bytes(bytes(shutil.disk_usage(ballast.parent).free - 2_000_000))
+            names = map(str, itertools.count())
+            while list(answers.values()).count(503) < 20:
+                await asyncio.gather(*(send(next(names)) for _ in range(8)))
+            assert (set(answers.values()), shutil.disk_usage(ballast.parent).free) == ({202, 503}, 0)
+
+            ballast.unlink()
+            await send(refused := next(name for name, status in answers.items() if status == 503))
+            assert answers[refused] == 202
+            acknowledged = {name for name, status in answers.items() if status == 202}
+            for name in acknowledged:
+                await served.logged(event="handled", delivery_id=name)
+            assert set((tmp_path / "handled").read_text().split()) == acknowledged
+    finally:
+        served.process.kill()
+        await served.ended()
