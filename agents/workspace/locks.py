@@ -11,7 +11,7 @@ from pathlib import Path
 async def locked(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
     """Yields the file's descriptor. It polls, because a thread that waited on the lock could not be cancelled."""
     with path.open("w") as lock:
-        while not take(lock.fileno(), shared=shared):  # noqa: ASYNC110
+        while not take(lock.fileno(), shared=shared):
             await asyncio.sleep(0.02)
         yield lock.fileno()
 

@@ -97,7 +97,9 @@ def restore(
 
     environ = read_environment()
     with _failing():
-        restoring = backups.restore(Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check)
+        restoring = backups.restore(
+            Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check
+        )
         address, manifest = asyncio.run(restoring)
     if as_json:
         print(json.dumps({"address": address, "restored": not check, **manifest.model_dump()}))

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sqlalchemy.exc import DBAPIError
+
 from autodev.app.errors import SetupError
 from autodev.app.housekeeping import archive, snapshots
 from autodev.app.housekeeping.archive import BackupFailed, Manifest
@@ -118,3 +120,5 @@ def _explained() -> Iterator[None]:
         yield
     except (OSError, sqlite3.Error) as error:
         raise BackupFailed(str(error)) from error
+    except DBAPIError as error:
+        raise BackupFailed(str(error.orig)) from error

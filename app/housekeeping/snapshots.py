@@ -20,15 +20,16 @@ async def take(settings: Settings, file: Path) -> None:
     if isinstance(source, Path):
         await asyncio.to_thread(_vacuum_into, source, file)
     else:
-        await copy_database(source, file)
+        async with open_database(source, guest=True) as database, open_database(file) as copy:
+            await copy_database(database, copy)
     await asyncio.to_thread(_sign_out, file)
 
 
 async def install(file: Path, settings: Settings, now: float) -> None:
     """Opening the file brings an older release's up to date. The copy refuses a database that holds data."""
-    async with open_database(file) as database:
-        await database.write(restoring.mark_restored, now)
-    await copy_database(file, database_location(settings))
+    async with open_database(file) as backup, open_database(database_location(settings)) as database:
+        await backup.write(restoring.mark_restored, now)
+        await copy_database(backup, database)
 
 
 def _vacuum_into(source: Path, file: Path) -> None:

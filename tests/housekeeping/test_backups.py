@@ -57,10 +57,26 @@ async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harn
     with zipfile.ZipFile(taken) as zipped:
         assert b"sealed-user-token" not in zipped.read("autodev.db")
     await restore(taken.parent, tmp_path / "new")
-    with pytest.raises(SetupError):
+    with pytest.raises(SetupError, match="not empty"):
         await restore(taken, tmp_path / "new")
     await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"), AUTODEV_DATABASE_URL="")
     assert await harness.service.storage("one").blob("1/code") == b"\0the patch"
+
+
+@pytest.mark.sweep
+async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken, tmp_path, postgres_url):
+    settings = Settings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
+    await backups.restore(settings, Housekeeping(), str(taken), 0)
+    await harness.start(AUTODEV_DATABASE_URL=postgres_url)
+    await harness.service.storage("one").append("1/plan", {"said": "later"})
+    address, _ = await backups.back_up(settings, Folder(tmp_path / "second"), harness.clock.now())
+    with pytest.raises(SetupError, match="not empty"):
+        await backups.restore(settings, Housekeeping(), address, 0)
+
+    await restore(address, tmp_path / "new")
+    await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"), AUTODEV_DATABASE_URL="")
+    storage = harness.service.storage("one")
+    assert (await storage.blob("1/code"), await storage.transcript("1/plan")) == (b"\0the patch", [{"said": "later"}])
 
 
 async def test_a_damaged_or_newer_backup_is_refused(taken, tmp_path):

@@ -106,7 +106,7 @@ async def test_a_backup_under_load_to_s3_restores_on_an_empty_machine(world, tmp
         load, sent = asyncio.create_task(chatter()), len(world.github.webhooks.deliveries)
         ran = await autodev("backup", place, "--json", cwd=tmp_path, environ=world.harness.environ | s3)
         load.cancel()
-        answers = [delivery.code for delivery in world.github.webhooks.deliveries[sent:]]
+        answers = [delivery.status_code for delivery in world.github.webhooks.deliveries[sent:]]
         assert (ran.code, set(answers), len(answers) > 20) == (0, {202}, True), ran
         assert json.loads(ran.out)["tasks"] == 5
 
@@ -122,7 +122,9 @@ async def test_a_backup_under_load_to_s3_restores_on_an_empty_machine(world, tmp
         empty = await lose_the_machine(world, tmp_path)
         stuck_gate.release()
 
-        wrong = await autodev("restore", place, cwd=tmp_path, environ=empty | s3 | {"AUTODEV_S3_SECRET_ACCESS_KEY": "no"})
+        wrong = await autodev(
+            "restore", place, cwd=tmp_path, environ=empty | s3 | {"AUTODEV_S3_SECRET_ACCESS_KEY": "no"}
+        )
         assert (wrong.code, "AUTODEV_S3_" in wrong.err, "Traceback" in wrong.err) == (1, True, False)
         ran = await autodev("restore", cwd=tmp_path, environ=empty | s3 | {"AUTODEV_BACKUP_TO": place})
         assert re.match(rf"Restored {place}autodev-\w+\.zip", ran.out), ran

@@ -37,7 +37,9 @@ async def s3_server(folder):
     try:
         url = f"http://127.0.0.1:{ports['s3.port']}"
         session = boto3.Session(KEY, SECRET, region_name="us-east-1")
-        with contextlib.closing(session.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 0}))) as s3:
+        with contextlib.closing(
+            session.client("s3", endpoint_url=url, config=Config(retries={"max_attempts": 0}))
+        ) as s3:
             while not await asyncio.to_thread(_made_bucket, s3):
                 assert process.returncode is None, (folder / "log").read_text()
                 await asyncio.sleep(0.2)
