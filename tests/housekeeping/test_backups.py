@@ -104,7 +104,8 @@ async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_
 
     async def after(seconds):
         await harness.wait(seconds)
-        assert others <= (names := {file.name for file in folder.iterdir()})
+        names = {file.name for file in folder.iterdir()}
+        assert others <= names
         return sorted(names - others)
 
     await harness.start(AUTODEV_BACKUP_TO=str(folder), AUTODEV_BACKUP_HOURS="2", AUTODEV_BACKUPS_KEPT="2")

@@ -86,9 +86,8 @@ async def test_figures_go_in_several_batches(service):
     now = int(service.clock.now())
     found = [{"scope": "*", "word": f"w{n}", "at": now - (89 + n % 2 * 2) * DAY, "task_id": "t"} for n in range(900)]
     days = [{"scope": "7", "at": now - n * DAY, "counts": {}} for n in (89, 92)]
-    await service.database.write(
-        lambda db: [db.execute(words.insert(), found), db.execute(figures.insert(), days)] and 0
-    )
+    await service.database.write(lambda db: db.execute(words.insert(), found).close())
+    await service.database.write(lambda db: db.execute(figures.insert(), days).close())
     assert await counted(service) == {"daily figures": 1, "search words": 450}
     assert await column(service, words.c.at) == [now - 89 * DAY] * 450
 
