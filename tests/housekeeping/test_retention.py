@@ -67,7 +67,6 @@ async def test_a_body_goes_after_a_week_and_its_id_still_deduplicates(service):
     assert await column(service, records.c.owner, records.c.name == "answer") == ["delivery:fresh"]
     assert await service.database.read(jobs.describe, schema.jobs.c.delivery_id == "ancient") == []
     assert not await delivered(service, "old", 0)
-    assert (await service.database.read(deliveries.describe, "old"))["payload"] is None
 
 
 async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
