@@ -33,6 +33,13 @@ class Git:
         found = await self._rest.find(f"/git/ref/heads/{quote(branch)}")
         return found["object"]["sha"] if found else None
 
+    async def locate(self, commit: str, tip: str) -> tuple[str, bool] | None:
+        """The full id of a commit that may be abbreviated, and whether `tip` contains it."""
+        with unless(404, 422):  # Unknown, ambiguous or unrelated.
+            found = await self._rest.get(f"/compare/{quote(commit)}...{tip}", per_page=1)
+            return found["base_commit"]["sha"], found["behind_by"] == 0
+        return None
+
     async def create_tree(self, base_tree: str, entries: Iterable[TreeEntry]) -> str:
         tree = [await self._describe(entry) for entry in entries]
         return (await self._rest.post("/git/trees", base_tree=base_tree, tree=tree))["sha"] if tree else base_tree

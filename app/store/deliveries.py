@@ -1,7 +1,7 @@
 """Webhooks as they arrived."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import sqlalchemy as sa
 
@@ -11,15 +11,24 @@ from autodev.app.store.database import insert_new
 from autodev.app.store.schema import deliveries
 from autodev.app.tasks.task import Json
 
+EXPIRED = "The delivery's body has expired: it was removed after the retention period."
+# A delivery has the first of these that any of its handlers has. With none, it is done.
+_UNFINISHED = ("dead", "held", "waiting")
+
 
 def add(db: sa.Connection, event: Event, handlers: Mapping[str, str], now: float) -> bool:
     """Store a delivery with one job for each handler (name to key). False if it was stored before."""
     row = {"id": event.id, "source": event.source, "event": event.name, "body": event.body, "received_at": now}
-    if not insert_new(db, deliveries, **row):
+    place = {"repository_id": event.repository.id, "repository": event.repository.name} if event.repository else {}
+    if not insert_new(db, deliveries, **row, **place, number=event.number):
         return False
+    _queue(db, event, handlers, now)
+    return True
+
+
+def _queue(db: sa.Connection, event: Event, handlers: Mapping[str, str], now: float) -> None:
     for name, key in handlers.items():
         jobs.add(db, jobs.JobKind.HANDLE, name, now, event.repository, key=key, delivery_id=event.id)
-    return True
 
 
 def get(db: sa.Connection, delivery_id: str) -> Event:
@@ -31,18 +40,42 @@ def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
     return set(db.scalars(sa.select(deliveries.c.id).where(deliveries.c.id.in_(ids))))
 
 
-def describe(db: sa.Connection, delivery_id: str) -> Json | None:
-    row = db.execute(sa.select(deliveries).where(deliveries.c.id == delivery_id)).first()
-    if row is None:
-        return None
-    work = jobs.describe(db, schema.jobs.c.delivery_id == delivery_id)
-    statuses = {job["status"] for job in work}
-    return {
-        "id": row.id,
-        "source": row.source,
-        "event": row.event,
-        "received_at": row.received_at,
-        "status": next((status for status in ("dead", "held", "waiting") if status in statuses), "done"),
-        "jobs": work,
-        "payload": json.loads(row.body),
-    }
+def _status() -> sa.Case[str]:
+    def any_handler(status: str) -> sa.Exists:
+        return sa.exists().where(schema.jobs.c.delivery_id == deliveries.c.id, schema.jobs.c.status == status)
+
+    return sa.case(*((any_handler(status), status) for status in _UNFINISHED), else_="done")
+
+
+def having(status: str) -> sa.ColumnElement[bool]:
+    few = deliveries.c.id.in_(sa.select(schema.jobs.c.delivery_id).where(schema.jobs.c.status == status))
+    return (_status() == status) & few if status in _UNFINISHED else _status() == status
+
+
+def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Json]:
+    """Newest first, without their bodies."""
+    columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
+    query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
+    query = query.where(*conditions).order_by(deliveries.c.received_at.desc(), deliveries.c.id.desc()).limit(limit)
+    return [dict(row) for row in db.execute(query).mappings()]
+
+
+def describe(db: sa.Connection, delivery_id: str, *conditions: sa.ColumnElement[bool]) -> Json | None:
+    for row in select(db, deliveries.c.id == delivery_id, *conditions):
+        return row | {
+            "jobs": jobs.describe(db, schema.jobs.c.delivery_id == delivery_id),
+            "payload": None if row["expired"] else get(db, delivery_id).payload,
+            "note": EXPIRED if row["expired"] else None,
+        }
+    return None
+
+
+def replay(db: sa.Connection, delivery_id: str, wanting: Callable[[Event], Mapping[str, str]], now: float) -> list[str]:
+    """Queue the dead handlers again or, once all are done, every one that wants the event. Returns their names."""
+    if dead := jobs.revive(db, now, schema.jobs.c.delivery_id == delivery_id, schema.jobs.c.status == "dead"):
+        return dead
+    if not select(db, deliveries.c.id == delivery_id, having("done"), sa.func.length(deliveries.c.body) > 0):
+        return []
+    event = get(db, delivery_id)
+    _queue(db, event, handlers := wanting(event), now)
+    return list(handlers)

@@ -1,12 +1,55 @@
-"""Tasks as the API shows them."""
+"""Tasks, deliveries and dead letters as the API shows them, each only to those who may see it."""
+
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from autodev.app.store import jobs, ledger, schema, tasks
+from autodev.app.store import deliveries, jobs, ledger, schema, tasks
 from autodev.app.tasks.task import Json, Task
 
+_task, _job, _delivery = schema.tasks.c, schema.jobs.c, schema.deliveries.c
+Conditions = list[sa.ColumnElement[bool]]
 
-def _summary(db: sa.Connection, task: Task) -> Json:
+
+class Viewer(Protocol):
+    @property
+    def login(self) -> str | None:
+        """None for the operator, who sees everything."""
+
+    @property
+    def repositories(self) -> frozenset[int]: ...
+
+    def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool: ...
+
+
+def _rows(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Json]:
+    return [dict(row) for row in db.execute(query).mappings()]
+
+
+def _older(db: sa.Connection, time: sa.ColumnElement[Any], key: sa.ColumnElement[Any], before: str) -> Conditions:
+    """The key breaks ties, so that paging skips nothing that was stored in the same instant."""
+    at = db.scalar(sa.select(time).where(key == before)) or 0
+    return [time <= at, (time < at) | (key < before)]
+
+
+def find_task(db: sa.Connection, viewer: Viewer, task_id: str) -> Task | None:
+    for task in tasks.select(db, _task.id == task_id):
+        repository = task.subject.repository
+        if viewer.may_see(repository.id if repository else None, task.authorised_by):
+            return task
+        # An upload stays its sender's when the operator retries it.
+        if not repository and viewer.login in tasks.requesters(db, task.id):
+            return task
+    return None
+
+
+def successor(db: sa.Connection, task: Task) -> str | None:
+    """For a task that has ended: a later one about the same subject."""
+    others = (other for other in tasks.about(db, task.subject.key) if other.id != task.id and not task.state.live)
+    return next((other.id for other in others if other.kind == task.kind and other.started_at >= task.changed_at), None)
+
+
+def summary(db: sa.Connection, task: Task) -> Json:
     repository = task.subject.repository
     return {
         "id": task.id,
@@ -24,34 +67,63 @@ def _summary(db: sa.Connection, task: Task) -> Json:
     }
 
 
-def list_tasks(db: sa.Connection, filters: dict[str, str], before: str | None, limit: int) -> list[Json]:
-    conditions = [schema.tasks.c[column] == value for column, value in filters.items()]
+def list_tasks(
+    db: sa.Connection, viewer: Viewer, *, before: str | None, limit: int, repository: str | None, **equal: str | None
+) -> list[Json]:
+    conditions: Conditions = [_task[column] == value for column, value in equal.items() if value]
+    if repository:
+        conditions.append(sa.func.lower(_task.repository) == repository.lower())
+    if viewer.login is not None:
+        asked = sa.exists().where(schema.runs.c.task_id == _task.id, schema.runs.c.authorised_by == viewer.login)
+        conditions.append(_task.repository_id.in_(viewer.repositories) | (_task.repository_id.is_(None) & asked))
     if before:
-        cursor = sa.select(schema.tasks.c.created_at).where(schema.tasks.c.id == before)
-        conditions.append(schema.tasks.c.created_at < (db.scalar(cursor) or 0))
-    return [_summary(db, task) for task in tasks.select(db, *conditions, limit=limit)]
+        conditions += _older(db, _task.created_at, _task.id, before)
+    page = sa.select(_task.id).where(*conditions).order_by(_task.created_at.desc(), _task.id.desc()).limit(limit)
+    ids = list(db.scalars(page))
+    found = {task.id: task for task in tasks.select(db, _task.id.in_(ids))}
+    return [summary(db, found[task_id]) for task_id in ids]
 
 
-def describe_task(db: sa.Connection, task_id: str) -> Json | None:
-    def rows(query: sa.Select[*tuple[object, ...]]) -> list[Json]:
-        return [dict(row) for row in db.execute(query).mappings()]
-
-    found = tasks.select(db, schema.tasks.c.id == task_id)
-    if not found:
-        return None
+def describe_task(db: sa.Connection, task: Task) -> Json:
     runs, events = schema.runs.c, schema.events.c
-    keys = [jobs.key_of(kind, task_id) for kind in (jobs.JobKind.ADVANCE, jobs.JobKind.PUBLISH)]
-    return _summary(db, found[0]) | {
-        "data": found[0].data,
-        "runs": rows(
-            sa.select(*runs["number", "authorised_by", "started_at", "ending"])
-            .where(runs.task_id == task_id)
-            .order_by(runs.number)
-        ),
-        "events": rows(
-            sa.select(*events["run", "at", "state", "summary", "agent", "details"])
-            .where(events.task_id == task_id)
-            .order_by(events.id)
-        ),
-        "jobs": jobs.describe(db, schema.jobs.c.key.in_(keys)),
+    keys = [jobs.key_of(kind, task.id) for kind in (jobs.JobKind.ADVANCE, jobs.JobKind.PUBLISH)]
+    of_runs = sa.select(*runs["number", "authorised_by", "started_at", "ending"]).where(runs.task_id == task.id)
+    of_events = sa.select(*events["run", "at", "state", "summary", "agent", "details"]).where(events.task_id == task.id)
+    return summary(db, task) | {
+        "data": task.data,
+        "runs": _rows(db, of_runs.order_by(runs.number)),
+        "events": _rows(db, of_events.order_by(events.id)),
+        "jobs": jobs.describe(db, _job.key.in_(keys)),
     }
+
+
+def _seen(viewer: Viewer, repository_id: sa.ColumnElement[Any]) -> Conditions:
+    return [] if viewer.login is None else [repository_id.in_(viewer.repositories)]
+
+
+def list_deliveries(
+    db: sa.Connection, viewer: Viewer, *, before: str | None, limit: int, status: str | None, event: str | None
+) -> list[Json]:
+    conditions = _seen(viewer, _delivery.repository_id)
+    if before:
+        conditions += _older(db, _delivery.received_at, _delivery.id, before)
+    if status:
+        conditions.append(deliveries.having(status))
+    if event:
+        conditions.append((_delivery.event == event) | _delivery.event.startswith(f"{event}.", autoescape=True))
+    return deliveries.select(db, *conditions, limit=limit)
+
+
+def describe_delivery(db: sa.Connection, viewer: Viewer, delivery_id: str) -> Json | None:
+    return deliveries.describe(db, delivery_id, *_seen(viewer, _delivery.repository_id))
+
+
+def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: int) -> list[Json]:
+    older = [] if before is None else [_job.id < before]
+    query = sa.select(*_job["id", "kind", "name", "attempts", "error", "delivery_id"]).order_by(_job.id.desc())
+    return _rows(db, query.where(_job.status == "dead", *_seen(viewer, _job.repository_id), *older).limit(limit))
+
+
+def revive(db: sa.Connection, viewer: Viewer, job_id: int, now: float) -> list[str]:
+    """The dead letter's name, if there is one."""
+    return jobs.revive(db, now, _job.id == job_id, _job.status == "dead", *_seen(viewer, _job.repository_id))

@@ -1,64 +1,61 @@
-"""Health, tasks and deliveries, as JSON."""
+"""The API over HTTP: authorise, read the body, call the endpoint."""
 
+import functools
 import json
-from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from autodev.app.logs import logger
 from autodev.app.service import Service
-from autodev.app.store import deliveries, jobs, reports
-from autodev.app.tasks.states import State
-from autodev.app.web.access import viewer_of
+from autodev.app.web import bodies, endpoints
+from autodev.app.web.access import Viewer, viewer_of
+from autodev.app.web.endpoints import Endpoint, Refusal
 
-MAX_PAGE = 500
+log = logger(__name__)
 
-Reader = Callable[[Service, web.Request], Awaitable[object]]
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+# Stands for the caller of an open route. No login has a space, so it sees nothing.
+NOBODY = Viewer("not signed in")
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    def route(path: str, read: Reader, *, admin: bool = True) -> web.RouteDef:
-        async def respond(request: web.Request) -> web.Response:
-            if admin:
-                await viewer_of(service, request)
-            found = await read(service, request)
-            if found is None:
-                raise _error(web.HTTPNotFound, "Nothing is stored under that id.")
-            return web.json_response(found)
-
-        return web.get(path, respond)
-
     return [
-        route("/api/health", _health, admin=False),
-        route("/api/tasks", _tasks),
-        route("/api/tasks/{id}", _task),
-        route("/api/deliveries/{id}", _delivery),
+        web.route(endpoint.method, endpoint.path, functools.partial(_respond, service, endpoint))
+        for endpoint in endpoints.every(service)
     ]
 
 
-def _error(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
-    return kind(text=json.dumps({"error": message}), content_type="application/json")
+async def _respond(service: Service, endpoint: Endpoint, request: web.Request) -> web.Response:
+    try:
+        answer = await _answer(service, endpoint, request)
+    except Refusal as refusal:
+        return web.json_response({"error": str(refusal)}, status=refusal.status, headers=HEADERS)
+    except web.HTTPException:
+        raise
+    except Exception:
+        log.exception("API request failed", operation=endpoint.name)
+        message = "The request could not be carried out now; the service's log has the cause. Try again."
+        return web.json_response({"error": message}, status=503, headers=HEADERS)
+    if isinstance(answer, bytes):
+        download = {"Content-Disposition": 'attachment; filename="autodev.patch"'}
+        return web.Response(body=answer, content_type="text/x-diff", headers=HEADERS | download)
+    return web.json_response(text=json.dumps(answer), status=endpoint.status, headers=HEADERS)
 
 
-async def _health(service: Service, _request: web.Request) -> object:
-    counts = await service.database.read(jobs.count_by_status, service.clock.now())
-    return {"status": "ok", "jobs": counts | {"running": service.dispatcher.running}}
-
-
-async def _tasks(service: Service, request: web.Request) -> object:
-    filters = {name: request.query[name] for name in ("repository", "kind") if name in request.query}
-    if "state" in request.query:
-        filters["state"] = request.query["state"].upper()
-        if filters["state"] not in State.__members__:
-            raise _error(web.HTTPBadRequest, f"state must be one of {', '.join(State)}.")
-    limit = request.query.get("limit", "100")
-    if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= MAX_PAGE):
-        raise _error(web.HTTPBadRequest, f"limit must be a number from 1 to {MAX_PAGE}.")
-    return await service.database.read(reports.list_tasks, filters, request.query.get("before"), int(limit))
-
-
-async def _task(service: Service, request: web.Request) -> object:
-    return await service.database.read(reports.describe_task, request.match_info["id"])
-
-
-async def _delivery(service: Service, request: web.Request) -> object:
-    return await service.database.read(deliveries.describe, request.match_info["id"])
+async def _answer(service: Service, endpoint: Endpoint, request: web.Request) -> object:
+    viewer = NOBODY if endpoint.open else await viewer_of(service, request)
+    endpoint.admits(viewer)
+    call = functools.partial(
+        endpoints.call,
+        service,
+        viewer,
+        endpoint.name,
+        id=request.match_info.get("id", ""),
+        key=request.headers.get("Idempotency-Key"),
+    )
+    if endpoint.method == "GET":  # Probes and browsers add parameters of their own.
+        return await call({name: request.query.get(name) for name in endpoint.takes.model_fields})
+    if endpoint.upload_bytes:
+        async with bodies.multipart(request, endpoint.upload_bytes(service)) as (fields, file):
+            return await call(fields, file=file)
+    return await call(await bodies.json_object(request))

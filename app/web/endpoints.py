@@ -1,11 +1,130 @@
-"""Routes that a plugin adds to the API."""
+"""An operation of the API, apart from HTTP. The server, the dashboard's forms and the command line all call these."""
 
-from collections.abc import Awaitable, Callable
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+    from autodev.app.web.access import Viewer
+
+UNKNOWN = "Nothing is stored under that id."
+
+
+class Refusal(Exception):
+    """The message is for the caller, and the status is HTTP's."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Fields(BaseModel):
+    """What a caller sends: a GET's query, or a POST's JSON or form. A misspelt name is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
+
+    @field_validator("*")
+    @classmethod
+    def _storable(cls, value: object) -> object:
+        if isinstance(value, str) and "\0" in value:
+            raise ValueError("must hold no NUL character")
+        return value
+
+
+F = TypeVar("F", bound=Fields)
+
+
+@dataclass(frozen=True)
+class Request(Generic[F]):
+    service: Service
+    viewer: Viewer
+    fields: F
+    # The path's `{id}`.
+    id: str
+    file: Path | None
+    # The same for a request that is repeated under one Idempotency-Key, and otherwise unique.
+    cause: str
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """`respond` gives the operation its name, and its docstring describes it."""
+
     method: str
     path: str
-    respond: Callable[..., Awaitable[object]]
+    respond: Callable[[Request[Any]], Awaitable[Any]]
+    # The type of the answer, for the OpenAPI description. `bytes` is sent as a download.
+    returns: Any
+    takes: type[Fields] = Fields
+    status: int = 200
+    # If set, the body is a multipart form whose `file` has at most so many bytes.
+    upload_bytes: Callable[[Service], int] | None = None
+    # Raises a `Refusal` before the body is read.
+    admits: Callable[[Viewer], None] = lambda _viewer: None
+    # Needs no sign-in.
+    open: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.respond.__name__
+
+
+def every(service: Service) -> list[Endpoint]:
+    from autodev.app.web import health, openapi, operations
+
+    return [*health.ENDPOINTS, *operations.ENDPOINTS, *service.plugins.endpoints, openapi.ENDPOINT]
+
+
+def find(service: Service, name: str) -> Endpoint | None:
+    return next((endpoint for endpoint in every(service) if endpoint.name == name), None)
+
+
+async def call(
+    service: Service,
+    viewer: Viewer,
+    name: str,
+    fields: Mapping[str, object] | None = None,
+    *,
+    id: str = "",
+    file: Path | None = None,
+    key: str | None = None,
+) -> Any:
+    """The answer as JSON values or bytes, or a `Refusal`. A blank field counts as absent, as forms send them."""
+    endpoint = find(service, name)
+    if endpoint is None or not id.isprintable():
+        raise Refusal(404, UNKNOWN)
+    endpoint.admits(viewer)
+    if key is not None and not re.fullmatch(r"[ -~]{1,255}", key):
+        raise Refusal(400, "Idempotency-Key must be 1 to 255 printable ASCII characters.")
+    if endpoint.upload_bytes and file is None:
+        raise Refusal(400, "file is required: send the archive as the form's part `file`.")
+    cause = hashlib.sha256(json.dumps([viewer.login, name, id, key or secrets.token_hex()]).encode()).hexdigest()[:32]
+    answer = await endpoint.respond(Request(service, viewer, _validate(endpoint.takes, fields or {}), id, file, cause))
+    return answer.model_dump(mode="json") if isinstance(answer, BaseModel) else answer
+
+
+def _validate(kind: type[F], fields: Mapping[str, object]) -> F:
+    try:
+        return kind.model_validate({name: value for name, value in fields.items() if value not in ("", None)})
+    except ValidationError as error:
+        known = f"no such field; there are {', '.join(kind.model_fields) or 'none'}"
+        faults = (
+            ": ".join(
+                [
+                    *(str(place)[:50] for place in fault["loc"][:1]),
+                    known if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "),
+                ]
+            )
+            for fault in error.errors()[:10]
+        )
+        raise Refusal(400, ". ".join(faults) + ".") from None

@@ -1,12 +1,10 @@
 """Progress on standard error."""
 
-import re
 import sys
 
+from autodev.app.cli.terminal import printable
 
-def printable(text: str) -> str:
-    """A model's or a repository's text must not be able to steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+__all__ = ["printable", "say"]
 
 
 def say(line: str) -> None:

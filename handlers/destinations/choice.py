@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from autodev.handlers.destinations.base import Destination
 from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.jobs import JobOnGitHub, ReadFromGitHub, Uploaded
 from autodev.handlers.destinations.local import Local
 
 if TYPE_CHECKING:
@@ -11,5 +12,10 @@ if TYPE_CHECKING:
 
 
 def destination_of(run: "Run") -> Destination:
-    repository = run.task.subject.repository
-    return OnGitHub(run, run.service.github.repository(repository)) if repository else Local(run)
+    repository, job = run.task.subject.repository, run.work.job
+    if repository is None:
+        return Uploaded(run) if job else Local(run)
+    repo = run.service.github.repository(repository)
+    if job is None:
+        return OnGitHub(run, repo)
+    return JobOnGitHub(run, repo) if job.pushes else ReadFromGitHub(run, repo)

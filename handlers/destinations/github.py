@@ -39,10 +39,19 @@ async def present_pull(repo: Repository, work: Work) -> Pull | None:
 
 
 async def present_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
-    assert task.subject.number
+    if task.subject.number is None:
+        pull = await present_pull(repo, work)
+        return _job_ending(pull), pull
     issue = await repo.issues.get(task.subject.number)
     pull = await present_pull(repo, work)
     return decisions.ending(task.kind, work, issue, pull), pull
+
+
+def _job_ending(pull: Pull | None) -> Move | None:
+    """A job has no issue to close or label to remove."""
+    if pull is None or pull.state == "open":
+        return None
+    return Move(State.COMPLETED, reasons.MERGED) if pull.merged else Move(State.CANCELLED, reasons.PULL_CLOSED)
 
 
 def approvers(reviews: Sequence[Review]) -> dict[str, Review]:
@@ -73,7 +82,8 @@ class OnGitHub:
             )
         except MissingRef:
             raise Halt(State.FAILED, reasons.no_base_branch(work.base_branch)) from None
-        await request.gather(self.repo, self._run)
+        if self._run.task.subject.number:
+            await request.gather(self.repo, self._run)
 
     async def fetch(self, *refs: str) -> list[str]:
         token = await self.repo.read_token()

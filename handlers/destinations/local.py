@@ -22,19 +22,12 @@ def mirror_of(workspaces: Workspaces, path: str) -> Mirror:
     return workspaces.mirror(f"local-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}")
 
 
-class Local:
-    def __init__(self, run: "Run") -> None:
+class Offline:
+    """What destinations share that have no pull request and no CI."""
+
+    def __init__(self, run: "Run", mirror: Mirror) -> None:
         self._run = run
-        self._path = run.task.subject.key.removeprefix(LOCAL)
-        self.mirror = mirror_of(run.shop.workspaces, self._path)
-
-    async def prepare(self) -> None:
-        work = self._run.work
-        [work.base] = await self.fetch(work.trusted or "HEAD")
-        work.trusted = work.base
-
-    async def fetch(self, *refs: str) -> list[str]:
-        return await self.mirror.fetch(self._path, refs)
+        self.mirror = mirror
 
     async def look(self) -> Sight:
         return Sight(self._run.work.head)
@@ -71,3 +64,17 @@ class Local:
 
     async def clear_up(self) -> None:
         pass
+
+
+class Local(Offline):
+    def __init__(self, run: "Run") -> None:
+        self._path = run.task.subject.key.removeprefix(LOCAL)
+        super().__init__(run, mirror_of(run.shop.workspaces, self._path))
+
+    async def prepare(self) -> None:
+        work = self._run.work
+        [work.base] = await self.fetch(work.trusted or "HEAD")
+        work.trusted = work.base
+
+    async def fetch(self, *refs: str) -> list[str]:
+        return await self.mirror.fetch(self._path, refs)

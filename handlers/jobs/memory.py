@@ -2,6 +2,42 @@
 
 from pydantic import BaseModel
 
+CIFIX, UPLOAD = "cifix", "upload"
+
+
+class ChangedFile(BaseModel):
+    path: str
+    status: str
+    old_path: str | None = None
+    added: int
+    removed: int
+    binary: bool
+
+
+class Result(BaseModel):
+    """The whole change from `base` to `head`. Its patch is a blob, so that any node can serve it."""
+
+    base: str
+    head: str
+    files: list[ChangedFile]
+
+    @property
+    def blob(self) -> str:
+        return f"result/{self.head}"
+
 
 class Job(BaseModel):
-    pass
+    # A hash of the request, to tell a repetition from another request under the same key.
+    fingerprint: str = ""
+    branch: str = ""
+    # Where to start, if not at the branch's tip. For an upload, the commit that was made of it.
+    commit: str = ""
+    test_command: str | None = None
+    wants_pull: bool = False
+    # False if no pull request was asked for, or the repository is configured for dry runs.
+    pushes: bool = False
+    # The archive's one top folder, which is the repository's root.
+    directory: str = ""
+    # What was left out of an upload.
+    notes: list[str] = []
+    result: Result | None = None

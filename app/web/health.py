@@ -1,0 +1,31 @@
+"""Live: the process answers. Ready: it can also take work."""
+
+from autodev.app.store import jobs
+from autodev.app.web import shapes
+from autodev.app.web.endpoints import Endpoint, Fields, Refusal, Request
+
+
+async def health(request: Request[Fields]) -> object:
+    """The number of queued jobs that are due, running and dead."""
+    service = request.service
+    counts = await service.database.read(jobs.count_by_status, service.clock.now())
+    return {"status": "ok", "jobs": counts | {"running": service.dispatcher.running}}
+
+
+async def live(_request: Request[Fields]) -> object:
+    """Whether the process answers. It touches nothing else, so a failure calls for a restart."""
+    return {"status": "ok"}
+
+
+async def ready(request: Request[Fields]) -> object:
+    """Whether this node can take deliveries. If not, a 503 gives the causes."""
+    if causes := await request.service.unready():
+        raise Refusal(503, " ".join(causes))
+    return {"status": "ok"}
+
+
+ENDPOINTS = [
+    Endpoint("GET", "/api/health", health, shapes.Health, open=True),
+    Endpoint("GET", "/api/health/live", live, shapes.Ok, open=True),
+    Endpoint("GET", "/api/health/ready", ready, shapes.Ok, open=True),
+]

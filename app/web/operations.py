@@ -1,0 +1,216 @@
+"""Tasks, deliveries and dead letters: seeing them, and directing them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from autodev.app import commands
+from autodev.app.settings import AnyCase
+from autodev.app.store import deliveries, reports
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Json, Task
+from autodev.app.web import shapes
+from autodev.app.web.endpoints import UNKNOWN, Endpoint, Fields, Refusal, Request
+
+MAX_PAGE = 500
+
+
+def _limit(limit: int) -> int:
+    if not 1 <= limit <= MAX_PAGE:
+        raise ValueError(f"must be a number from 1 to {MAX_PAGE}")
+    return limit
+
+
+def _state(name: str) -> str:
+    if name.upper() not in State.__members__:
+        raise ValueError(f"must be one of {', '.join(State)}")
+    return name.upper()
+
+
+class Page(Fields):
+    limit: Annotated[int, AfterValidator(_limit)] = Field(100, description=f"From 1 to {MAX_PAGE}.")
+    before: str | None = Field(None, description="The last id of the page before.")
+
+
+class TaskFilter(Page):
+    state: Annotated[str, AfterValidator(_state)] | None = None
+    repository: str | None = Field(None, description="OWNER/NAME.")
+    kind: str | None = None
+
+
+class DeliveryFilter(Page):
+    status: Annotated[shapes.Status | None, AnyCase] = None
+    event: str | None = Field(None, description="Such as `issues.labeled`, or `issues` for every action.")
+
+
+class Approval(Fields):
+    version: str = Field(max_length=100, description="The pause's version, so that only what was seen is approved.")
+
+
+class Rejection(Fields):
+    text: str = Field("", max_length=16_000)
+
+
+class Answer(Fields):
+    text: str = Field(min_length=1, max_length=16_000)
+
+
+class Budget(Fields):
+    usd: float = Field(gt=0, le=10**6, description="The task's new cap.")
+
+
+def _found(value: Any) -> Any:
+    if value is None:
+        raise Refusal(404, UNKNOWN)
+    return value
+
+
+async def visible_task(request: Request[Any]) -> Task:
+    """Somebody else's task is as absent as one that never was."""
+    task: Task = _found(await request.service.database.read(reports.find_task, request.viewer, request.id))
+    return task
+
+
+async def list_tasks(request: Request[TaskFilter]) -> object:
+    """Tasks, newest first."""
+    return await request.service.database.read(reports.list_tasks, request.viewer, **request.fields.model_dump())
+
+
+async def get_task(request: Request[Fields]) -> object:
+    """A task with its runs, events and queued work."""
+    return await request.service.database.read(reports.describe_task, await visible_task(request))
+
+
+async def _once(request: Request[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
+    """A repeated request gets the first one's answer, where acting again would be refused or would act twice."""
+    storage, name = request.service.storage(owner), f"request:{request.cause}"
+    fields = request.fields.model_dump()
+    if earlier := await storage.get(name):
+        if earlier["fields"] != fields:
+            raise Refusal(422, "That Idempotency-Key was used for a different request.")
+        return dict(earlier["answer"])
+    answer = await act()
+    await storage.put(name, {"fields": fields, "answer": answer})
+    return answer
+
+
+async def _command(request: Request[Any], name: str, arguments: str, done: str) -> object:
+    service, task = request.service, await visible_task(request)
+
+    async def give() -> Json:
+        if name != "retry" and not task.state.live:
+            raise Refusal(409, f"The task has ended: it is {task.state}.")
+        # Commands go to a subject, and would reach the later task.
+        if later := await service.database.read(reports.successor, task):
+            raise Refusal(409, f"The task {later} has taken this one's place.")
+        login, cause = request.viewer.login, f"api:{request.cause}"
+        if refusal := await commands.give(service, login, task.subject, name, arguments, cause=cause):
+            raise Refusal(409, refusal)
+        return {"message": done}
+
+    answer = await _once(request, task.id, give)
+    return answer | {"task": await service.database.read(reports.summary, await service.tasks.get(task.id))}
+
+
+async def retry_task(request: Request[Fields]) -> object:
+    """Try again after a failure, a cancellation or a pause."""
+    return await _command(request, "retry", "", "The task will be tried again.")
+
+
+async def cancel_task(request: Request[Fields]) -> object:
+    """Stop at once, even in the middle of a step."""
+    return await _command(request, "cancel", "", "The task is cancelled.")
+
+
+async def approve_task(request: Request[Approval]) -> object:
+    """Accept what a paused task has asked about."""
+    return await _command(request, "approve", request.fields.version, "Approved.")
+
+
+async def reject_task(request: Request[Rejection]) -> object:
+    """Refuse what a paused task has asked about."""
+    return await _command(request, "reject", request.fields.text, "Rejected.")
+
+
+async def answer_task(request: Request[Answer]) -> object:
+    """Answer the planner's question, or ask a live task for a revision."""
+    return await _command(request, "fix", request.fields.text, "The task has been told.")
+
+
+async def budget_task(request: Request[Budget]) -> object:
+    """Raise what the task may spend."""
+    return await _command(request, "budget", f"{request.fields.usd:.2f}", "The budget is set.")
+
+
+async def list_deliveries(request: Request[DeliveryFilter]) -> object:
+    """Deliveries, newest first."""
+    return await request.service.database.read(reports.list_deliveries, request.viewer, **request.fields.model_dump())
+
+
+async def get_delivery(request: Request[Fields]) -> object:
+    """A delivery's payload, and each handler's status, attempts and last error."""
+    return _found(await request.service.database.read(reports.describe_delivery, request.viewer, request.id))
+
+
+def _replayed(names: list[str]) -> Json:
+    return {"message": f"Queued again: {', '.join(names)}.", "replayed": names}
+
+
+async def replay_delivery(request: Request[Fields]) -> object:
+    """Run a delivery's dead handlers again or, if none is dead, all of them."""
+    service = request.service
+    found = _found(await service.database.read(reports.describe_delivery, request.viewer, request.id))
+
+    async def replay() -> Json:
+        if found["expired"]:
+            raise Refusal(410, f"{deliveries.EXPIRED} It cannot be replayed.")
+        names = await service.database.write(
+            deliveries.replay, request.id, service.plugins.jobs_for, service.clock.now()
+        )
+        if not names:
+            raise Refusal(409, "There is nothing to replay: the delivery is still queued, or no handler wants it.")
+        return _replayed(names)
+
+    return await _once(request, "replays", replay)
+
+
+async def list_dead_letters(request: Request[Page]) -> object:
+    """Work that failed too often and was given up, newest first."""
+    before = _number(request.fields.before) if request.fields.before else None
+    return await request.service.database.read(reports.dead_letters, request.viewer, before, request.fields.limit)
+
+
+async def replay_dead_letter(request: Request[Fields]) -> object:
+    """Queue a dead letter again, with its attempts renewed.
+
+    A step's dead letter has failed its task. Replaying it only clears up; to go on, retry the task.
+    """
+    service = request.service
+
+    async def replay() -> Json:
+        names = await service.database.write(reports.revive, request.viewer, _number(request.id), service.clock.now())
+        return _replayed(_found(names or None))
+
+    return await _once(request, "replays", replay)
+
+
+def _number(text: str) -> int:
+    return int(_found(text if text.isdecimal() and len(text) < 19 else None))
+
+
+ENDPOINTS = [
+    Endpoint("GET", "/api/tasks", list_tasks, list[shapes.TaskSummary], TaskFilter),
+    Endpoint("GET", "/api/tasks/{id}", get_task, shapes.TaskDetail),
+    Endpoint("POST", "/api/tasks/{id}/retry", retry_task, shapes.Commanded),
+    Endpoint("POST", "/api/tasks/{id}/cancel", cancel_task, shapes.Commanded),
+    Endpoint("POST", "/api/tasks/{id}/approve", approve_task, shapes.Commanded, Approval),
+    Endpoint("POST", "/api/tasks/{id}/reject", reject_task, shapes.Commanded, Rejection),
+    Endpoint("POST", "/api/tasks/{id}/answer", answer_task, shapes.Commanded, Answer),
+    Endpoint("POST", "/api/tasks/{id}/budget", budget_task, shapes.Commanded, Budget),
+    Endpoint("GET", "/api/deliveries", list_deliveries, list[shapes.DeliverySummary], DeliveryFilter),
+    Endpoint("GET", "/api/deliveries/{id}", get_delivery, shapes.Delivery),
+    Endpoint("POST", "/api/deliveries/{id}/replay", replay_delivery, shapes.Replayed),
+    Endpoint("GET", "/api/dead-letters", list_dead_letters, list[shapes.DeadLetter], Page),
+    Endpoint("POST", "/api/dead-letters/{id}/replay", replay_dead_letter, shapes.Replayed),
+]

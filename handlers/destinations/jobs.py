@@ -1,0 +1,114 @@
+"""Where jobs go. One without a pull request writes nowhere but the database."""
+
+from typing import TYPE_CHECKING
+
+from autodev.agents.workspace import Checkout, MissingRef
+from autodev.app.github.repository import Repository
+from autodev.app.store.owned import Storage
+from autodev.app.tasks.states import State
+from autodev.handlers.decisions import Sight
+from autodev.handlers.destinations import packs
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.local import Offline
+from autodev.handlers.jobs.memory import ChangedFile, Job, Result
+from autodev.handlers.verdict import Check, Verdict
+
+if TYPE_CHECKING:
+    from autodev.handlers.steps.run import Run
+
+
+def _job(run: "Run") -> Job:
+    assert run.work.job
+    return run.work.job
+
+
+async def _keep_result(run: "Run", base: str, head: str) -> None:
+    job, mirror = _job(run), run.destination.mirror
+    if job.result and (job.result.base, job.result.head) == (base, head):
+        return
+    await run.destination.fetch(base, head)
+    files = [ChangedFile.model_validate(file, from_attributes=True) for file in (await mirror.diff(base, head)).files]
+    result = Result(base=base, head=head, files=files)
+    await run.storage.put_blob(result.blob, await mirror.patch(base, head))
+    job.result = result
+
+
+class JobOnGitHub(OnGitHub):
+    """A job that was asked for a pull request."""
+
+    async def prepare(self) -> None:
+        work, job = self._run.work, _job(self._run)
+        work.base_branch = job.branch
+        await super().prepare()
+        if job.commit:
+            try:
+                [work.base] = await self.fetch(job.commit)
+            except MissingRef:
+                raise Halt(State.FAILED, f"The commit {job.commit} is no longer in the repository.") from None
+
+    async def push(self, checkout: Checkout, message: str) -> str:
+        work, head = self._run.work, await super().push(checkout, message)
+        await _keep_result(self._run, (work.cursor and work.cursor.merge) or work.base, head)
+        return head
+
+    async def ci(self, sight: Sight) -> Verdict:
+        await _keep_result(self._run, self._run.work.base, sight.head)  # A person may have pushed.
+        return await super().ci(sight)
+
+    async def failed_on(self, commit: str) -> list[Check]:
+        """What fails on the base is what the job is there to mend, so it excuses nothing."""
+        return [] if commit == self._run.work.base else await super().failed_on(commit)
+
+
+class _Unpushed(Offline):
+    async def _fetch_base(self) -> None:
+        raise NotImplementedError
+
+    async def _restore(self, storage: Storage, commit: str) -> None:
+        if await self.mirror.has(commit):
+            return
+        packed = await storage.blob(packs.blob_name(commit))
+        if packed is None:
+            raise Halt(State.FAILED, "The job's files are no longer stored. Start a new job.")
+        await packs.restore(self.mirror, commit, packed)
+
+    async def fetch(self, *refs: str) -> list[str]:
+        """Steps ask only for the base and the job's own commits."""
+        await self._fetch_base()
+        for commit in self._run.work.commits:
+            await self._restore(self._run.storage, commit.id)
+        return list(refs)
+
+    async def push(self, checkout: Checkout, message: str) -> str:
+        head = await super().push(checkout, message)
+        await self._run.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
+        await _keep_result(self._run, self._run.work.base, head)
+        return head
+
+
+class ReadFromGitHub(_Unpushed):
+    def __init__(self, run: "Run", repo: Repository) -> None:
+        self._github = JobOnGitHub(run, repo)
+        super().__init__(run, self._github.mirror)
+
+    async def prepare(self) -> None:
+        await self._github.prepare()
+
+    async def _fetch_base(self) -> None:
+        work = self._run.work
+        if not (await self.mirror.has(work.base) and await self.mirror.has(work.trusted)):
+            await self._github.fetch(work.base, work.trusted)
+
+
+class Uploaded(_Unpushed):
+    def __init__(self, run: "Run") -> None:
+        super().__init__(run, run.shop.workspaces.mirror(f"upload-{run.task.id}"))
+
+    async def prepare(self) -> None:
+        work = self._run.work
+        work.base = work.trusted = _job(self._run).commit
+
+    async def _fetch_base(self) -> None:
+        # It was stored before the task had an id, so its owner is the subject.
+        await self._restore(self._run.service.storage(self._run.task.subject.key), _job(self._run).commit)

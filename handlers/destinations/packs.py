@@ -1,0 +1,60 @@
+"""Commits that exist on no remote, as git packs. From those any node gets back the same commits, id for id."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from autodev.agents.workspace import GitError, Mirror
+from autodev.agents.workspace.git import Git, create_git_dir, join_records
+
+_FIRST_AUTHOR = {
+    "GIT_AUTHOR_NAME": "AutoDev",
+    "GIT_AUTHOR_EMAIL": "autodev@localhost",
+    "GIT_AUTHOR_DATE": "@1000000000 +0000",
+    "GIT_COMMITTER_DATE": "@1000000000 +0000",
+}
+_PACK = ("pack-objects", "--quiet", "--revs", "--stdout")
+
+
+def blob_name(commit: str) -> str:
+    return f"commit/{commit}"
+
+
+@contextlib.contextmanager
+def _scratch(borrowing: Mirror | None = None) -> Iterator[Git]:
+    with tempfile.TemporaryDirectory(prefix="autodev-pack-") as name:
+        folder = Path(name)
+        create_git_dir(folder, bare=True, head="ref: refs/heads/unused")
+        if borrowing and (borrowing.path / "objects").is_dir():
+            (folder / "objects/info/alternates").write_text(f"{borrowing.path / 'objects'}\n")
+        yield Git(cwd=folder, git_dir=folder, env=_FIRST_AUTHOR, config={"core.looseCompression": "0"})
+
+
+async def first_commit(files: Sequence[tuple[str, str, Path]]) -> tuple[str, bytes]:
+    """A commit of (path, mode, content), and its pack. With no work tree, no attribute or ignore rule has a say."""
+    with _scratch() as git:
+        contents = "\n".join(str(content) for *_, content in files).encode()
+        blobs = (await git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=contents)).split()
+        index = join_records(f"{mode} {blob}\t{path}" for (path, mode, _), blob in zip(files, blobs, strict=True))
+        await git.run("update-index", "-z", "--index-info", stdin=index)
+        if skipped := {path for path, *_ in files} - set(await git.records("ls-files", "-z")):
+            raise InvalidPath(min(skipped))
+        commit = await git.text("commit-tree", "-m", "Upload", await git.text("write-tree"))
+        return commit, await git.run(*_PACK, "--window=0", stdin=f"{commit}\n".encode())
+
+
+class InvalidPath(GitError):
+    """git will not store the path that is the message."""
+
+
+async def pack(mirror: Mirror, commit: str, parent: str) -> bytes:
+    with _scratch(mirror) as git:
+        return await git.run(*_PACK, stdin=f"{commit}\n^{parent}\n".encode())
+
+
+async def restore(mirror: Mirror, commit: str, packed: bytes) -> None:
+    """The commit's parent must be in the mirror."""
+    with _scratch(mirror) as git:
+        await git.run("index-pack", "--stdin", stdin=packed)
+        await mirror.fetch(str(git.cwd), [commit])
