@@ -100,4 +100,4 @@ def _text(content: bytes, name: str) -> str:
 
 
 def _too_large(most_bytes: int) -> Refusal:
-    return Refusal(413, f"The file is over {most_bytes / 2**20:g} MB.")
+    return Refusal(413, f"The file is over {round(most_bytes / 2**20, 3):g} MB.")

@@ -82,6 +82,8 @@ class Repository:
         sha = self.branches.get(self.default_branch if ref == "HEAD" else name, ref)
         if name.startswith("pull/"):
             sha = next((pull.head_sha for pull in self.pulls if name == f"pull/{pull.number}/head"), sha)
+        if 7 <= len(sha) < 40 and len(full := [known for known in self.objects.commits if known.startswith(sha)]) == 1:
+            [sha] = full
         if sha not in self.objects.commits:
             raise Refusal(404, f"No commit found for the ref {ref}")
         return self.objects.commits[sha]
