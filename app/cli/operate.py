@@ -145,10 +145,12 @@ def _task_page(task: Any) -> Iterator[str]:
             ("Cost", f"${task['cost_usd']:.2f}"),
         ]
     )
-    if task["reason"]:
-        yield f"\n{task['reason']}"
-    if task["state"] == "PAUSED" and (version := (task["data"].get("pause") or {}).get("version")):
-        yield f"\nTo approve: autodev tasks approve {task['id']} {version}"
+    # A task can go from one pause to another, and its reason is the first one's.
+    pause = task["data"].get("pause") if task["state"] == "PAUSED" else None
+    if reason := pause["text"] if pause else task["reason"]:
+        yield f"\n{reason}"
+    if pause and pause.get("approvable"):
+        yield f"\n{pause.get('shown', '')}\nTo approve: autodev tasks approve {task['id']} {pause['version']}"
     yield ""
     yield from _table([(_time(event["at"]), event["state"], event["summary"][:200]) for event in task["events"]])
     for job in task["jobs"]:

@@ -43,12 +43,6 @@ def find_task(db: sa.Connection, viewer: Viewer, task_id: str) -> Task | None:
     return None
 
 
-def successor(db: sa.Connection, task: Task) -> str | None:
-    """For a task that has ended: a later one about the same subject."""
-    others = (other for other in tasks.about(db, task.subject.key) if other.id != task.id and not task.state.live)
-    return next((other.id for other in others if other.kind == task.kind and other.started_at >= task.changed_at), None)
-
-
 def summary(db: sa.Connection, task: Task) -> Json:
     repository = task.subject.repository
     return {

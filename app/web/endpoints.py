@@ -54,6 +54,7 @@ class Request(Generic[F]):
     file: Path | None
     # The same for a request that is repeated under one Idempotency-Key, and otherwise unique.
     cause: str
+    keyed: bool
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,8 @@ async def call(
     if endpoint.upload_bytes and file is None:
         raise Refusal(400, "file is required: send the archive as the form's part `file`.")
     cause = hashlib.sha256(json.dumps([viewer.login, name, id, key or secrets.token_hex()]).encode()).hexdigest()[:32]
-    answer = await endpoint.respond(Request(service, viewer, _validate(endpoint.takes, fields or {}), id, file, cause))
+    taken = _validate(endpoint.takes, fields or {})
+    answer = await endpoint.respond(Request(service, viewer, taken, id, file, cause, keyed=key is not None))
     return answer.model_dump(mode="json") if isinstance(answer, BaseModel) else answer
 
 

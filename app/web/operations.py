@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.app import commands
+from autodev.app.service import Service
 from autodev.app.settings import AnyCase
 from autodev.app.store import deliveries, reports
 from autodev.app.tasks.states import State
@@ -48,8 +49,8 @@ class Approval(Fields):
     version: str = Field(max_length=100, description="The pause's version, so that only what was seen is approved.")
 
 
-class Rejection(Fields):
-    text: str = Field("", max_length=16_000)
+class Rejection(Approval):
+    text: str = Field(min_length=1, max_length=16_000, description="Why. The task tries again as this says.")
 
 
 class Answer(Fields):
@@ -84,6 +85,8 @@ async def get_task(request: Request[Fields]) -> object:
 
 async def _once(request: Request[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
     """A repeated request gets the first one's answer, where acting again would be refused or would act twice."""
+    if not request.keyed:
+        return await act()
     storage, name = request.service.storage(owner), f"request:{request.cause}"
     fields = request.fields.model_dump()
     if earlier := await storage.get(name):
@@ -95,17 +98,34 @@ async def _once(request: Request[Any], owner: str, act: Callable[[], Awaitable[J
     return answer
 
 
+def _is_aside(service: Service, task: Task) -> bool:
+    kind = service.plugins.kinds.get(task.kind)
+    return kind is None or kind.first == State.RUNNING
+
+
+async def _check_reaches(service: Service, task: Task, name: str) -> None:
+    """A command goes to a subject, where it could reach another task than the one that was named."""
+    if name != "retry" and not task.state.live:
+        raise Refusal(409, f"The task has ended: it is {task.state}.")
+    if _is_aside(service, task):
+        if name in ("retry", "fix"):
+            raise Refusal(409, f"That does not apply to a {task.kind} task. Ask for a new one where it was started.")
+        return
+    for other in await service.tasks.about(task.subject.key) if not task.state.live else []:
+        if not _is_aside(service, other) and (other.state.live or other.started_at > task.started_at):
+            raise Refusal(409, f"The task {other.id} has taken this one's place.")
+
+
 async def _command(request: Request[Any], name: str, arguments: str, done: str) -> object:
-    service, task = request.service, await visible_task(request)
+    service, task, login = request.service, await visible_task(request), request.viewer.login
 
     async def give() -> Json:
-        if name != "retry" and not task.state.live:
-            raise Refusal(409, f"The task has ended: it is {task.state}.")
-        # Commands go to a subject, and would reach the later task.
-        if later := await service.database.read(reports.successor, task):
-            raise Refusal(409, f"The task {later} has taken this one's place.")
-        login, cause = request.viewer.login, f"api:{request.cause}"
-        if refusal := await commands.give(service, login, task.subject, name, arguments, cause=cause):
+        await _check_reaches(service, task, name)
+        if name == "cancel":  # The command would end every task of the subject, and waits on GitHub.
+            await service.tasks.end(task, State.CANCELLED, f"Cancelled by {login or commands.OPERATOR}.")
+        elif refusal := await commands.give(
+            service, login, task.subject, name, arguments, cause=f"api:{request.cause}"
+        ):
             raise Refusal(409, refusal)
         return {"message": done}
 
@@ -130,7 +150,7 @@ async def approve_task(request: Request[Approval]) -> object:
 
 async def reject_task(request: Request[Rejection]) -> object:
     """Refuse what a paused task has asked about."""
-    return await _command(request, "reject", request.fields.text, "Rejected.")
+    return await _command(request, "reject", f"{request.fields.version} {request.fields.text}", "Rejected.")
 
 
 async def answer_task(request: Request[Answer]) -> object:

@@ -28,7 +28,7 @@ STATUSES: dict[State, Status] = {
 class JobPause(BaseModel):
     kind: str = Field(description="What it waits for, such as `question`, `budget` or `weakened`.")
     text: str
-    version: str = Field(description="What `POST /api/tasks/{id}/approve` takes.")
+    version: str | None = Field(description="What `approve` and `reject` take. Null if there is nothing to approve.")
     patch: str | None = Field(description="The change under way, on top of the job's `patch`.")
 
 
@@ -83,7 +83,8 @@ async def _pause(service: Service, task: Task, work: Work) -> JobPause | None:
     if task.state != State.PAUSED or not work.pause:
         return None
     under_way = await service.storage(task.id).blob(work.cursor.name) if work.cursor else None
-    return JobPause(kind=work.pause.kind, text=work.pause.text, version=work.pause.version, patch=_text(under_way))
+    version = work.pause.version if work.pause.approvable else None
+    return JobPause(kind=work.pause.kind, text=work.pause.text, version=version, patch=_text(under_way))
 
 
 def _pull(service: Service, repository: RepositoryRef | None, work: Work) -> JobPull | None:
