@@ -22,26 +22,27 @@ async def new_work(service: Service, repository: RepositoryRef | None, asked: As
     effective = (
         await fetch_config(service.github.repository(repository), operator) if repository else combine([], operator)
     )
-    config, notes = effective.config, [*job.notes, *effective.notes]
-    changes: dict[str, object] = {"dry_run": False, "test_command": job.test_command or config.test_command}
-    if (
-        not repository
-        and operator.setup_credentials
-        and not service.settings_of(UploadSettings).upload_setup_credentials
-    ):
-        changes["local_tests"] = False
-        notes.append(NO_SETUP)
-    if job.wants_pull and config.dry_run:
-        notes.append(DRY_RUN)
-    job = job.model_copy(update={"pushes": job.wants_pull and not config.dry_run, "result": None})
-    return Work(asked=asked, config=config.model_copy(update=changes), notes=notes, job=job)
+    work = Work(asked=asked, config=effective.config, notes=list(effective.notes), job=job)
+    work.governance.mode = effective.config.approval or "risky"
+    fit_to_job(service, repository, work)
+    return work
 
 
-async def renewed(service: Service, task: Task) -> Work:
-    """For a retry. An open pull request is kept."""
-    earlier = Work.of(task)
-    assert earlier.job
-    work = await new_work(service, task.subject.repository, earlier.asked.anew(), earlier.job)
-    if not (earlier.pull and work.job and work.job.pushes):
-        return work
-    return earlier.resumed(work.asked).model_copy(update={"config": work.config, "notes": work.notes})
+def fit_to_job(service: Service, repository: RepositoryRef | None, work: Work) -> None:
+    """Lay what the job asked for over a configuration that has just been read."""
+    job, config = work.job, work.config
+    assert job
+    notes, local_tests = list(job.notes), config.local_tests
+    if repository is None:
+        secret = service.settings_of(BotSettings).setup_credentials
+        local_tests = not secret or service.settings_of(UploadSettings).upload_setup_credentials
+        notes += [] if local_tests else [NO_SETUP]
+    if not work.pull:  # An open pull request is kept.
+        job.pushes, job.result = job.wants_pull and not config.dry_run, None
+        notes += [DRY_RUN] if job.wants_pull and config.dry_run else []
+    changes = {
+        "dry_run": config.dry_run and job.pushes,
+        "local_tests": local_tests,
+        "test_command": job.test_command or config.test_command,
+    }
+    work.config, work.notes = config.model_copy(update=changes), notes + work.notes

@@ -119,7 +119,7 @@ async def test_the_guards_come_from_the_default_branch(world, api):
     repo = world.repository(config="blocked_paths: [greeting.txt]\n")
     repo.push("topic", {".github/autodev.yml": "max_files: 9\n"})
     world.model.script(PLANNER, plan(), plan())
-    job = await api.stopped(await api.post(CIFIX, **ASK, branch="topic"))
+    job = await api.stopped(await api.post(CIFIX, **ASK, branch="topic", test_command="grep hello greeting.txt"))
     assert (job["status"], job["patch"]) == ("failed", None)
     assert "greeting.txt" in job["reason"]
     assert (await api.request("GET", f"/api/jobs/{job['id']}/patch")).status == 404
@@ -128,6 +128,7 @@ async def test_the_guards_come_from_the_default_branch(world, api):
     assert (await api.post(f"/api/tasks/{job['id']}/retry")).status == 200
     job = await api.stopped(Answer(202, job))
     assert (job["status"], job["branch"]) == ("completed", "topic")
+    assert job["evidence"]["proven"]  # By the job's own test command.
 
 
 @sweep
@@ -170,7 +171,7 @@ async def test_a_question_is_answered_and_weakened_tests_are_approved(world, api
     job = await api.stopped(started)
     assert "The second." in world.conversations(PLANNER)[-1].opening
     assert (job["status"], job["pause"]["kind"]) == ("paused", "weakened")
-    assert (await api.post(f"{task}/approve", version="0000000")).status == 409
+    assert (await api.post(f"{task}/approve", version="0000000000")).status == 409
     assert (await api.post(f"{task}/approve", version=job["pause"]["version"])).status == 200
     assert (await api.stopped(started))["status"] == "completed"
 
