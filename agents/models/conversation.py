@@ -1,6 +1,7 @@
 """What is said to a model and what it answers, in no vendor's format."""
 
-from dataclasses import dataclass, field
+import base64
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -36,6 +37,10 @@ class Usage:
 class Image:
     media_type: str
     data: bytes = field(repr=False)
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.data).decode()
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,11 @@ class Reply:
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     native: tuple[dict[str, Any], ...] = ()  # The back end's own blocks, thinking included, to be returned untouched.
+    model: str = ""  # Who wrote it. No other model can read `native`, and no other counts tokens as `usage` does.
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stop in (Stop.DONE, Stop.PAUSED) and bool(self.text or self.calls)
 
 
 @dataclass(frozen=True)
@@ -90,3 +100,16 @@ class Conversation:
     system: str
     turns: tuple[UserTurn | Reply, ...]
     tools: tuple[ToolSpec, ...] = ()
+
+    def as_sent_to(self, model_id: str) -> "Conversation":
+        """Without empty turns, unfinished replies and other models' `native` blocks."""
+        said = [turn for turn in self.turns if (turn.is_whole if isinstance(turn, Reply) else turn != UserTurn())]
+        turns: list[UserTurn | Reply] = []
+        for turn, following in zip(said, [*said[1:], None], strict=False):
+            if isinstance(turn, UserTurn) or turn.model == model_id:
+                turns.append(turn)
+                continue
+            turns.append(replace(turn, native=()))
+            if not isinstance(following, UserTurn):  # Only the model that paused can take up its own turn.
+                turns.append(UserTurn("Go on."))
+        return replace(self, turns=tuple(turns))

@@ -34,6 +34,6 @@ class Model(Protocol):
         """Make one attempt. Raises `ModelError` or `ModelUnavailable`."""
 
     async def check(self, model_id: str) -> str:
-        """Describe the model if it can be used, at no cost. Raises as `respond` does."""
+        """Describe the model if it can be used, asking it for two tokens at most. Raises as `respond` does."""
 
     async def close(self) -> None: ...

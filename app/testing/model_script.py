@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from autodev.app.testing.model_wire import Json, ModelRequest
+from autodev.app.testing.model_wire import TOO_LONG, Json, ModelRequest
 
 
 @dataclass(frozen=True)
@@ -14,9 +14,10 @@ class Turn:
 
     blocks: tuple[Json, ...]
     stop_reason: str | None = None
+    counted: bool = True
 
     def __add__(self, other: "Turn") -> "Turn":
-        return Turn(self.blocks + other.blocks, other.stop_reason or self.stop_reason)
+        return Turn(self.blocks + other.blocks, other.stop_reason or self.stop_reason, self.counted and other.counted)
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,11 @@ def pause(text: str = "Still working.") -> Turn:
     return Turn(say(text).blocks, "pause_turn")
 
 
+def uncounted(turn: Turn) -> Turn:
+    """The same reply from a server that does not report its usage."""
+    return replace(turn, counted=False)
+
+
 def http_error(status: int, message: str = "Something went wrong", times: int = 1) -> Fault:
     return Fault("http", times, status, message)
 
@@ -118,4 +124,4 @@ def max_tokens(times: int = 1) -> Fault:
 def context_full(times: int = 1, *, in_reply: bool = False) -> Fault:
     if in_reply:
         return Fault("model_context_window_exceeded", times)
-    return http_error(400, "prompt is too long: 1000001 tokens > 1000000 maximum", times)
+    return http_error(400, f"{TOO_LONG}: 1000001 tokens > 1000000 maximum", times)

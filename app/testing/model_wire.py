@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,9 @@ Json = dict[str, Any]
 CHARS_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1_500
 LEAST_CACHED_TOKENS = 1_024
+LOCAL_MODEL = "scripted"
+TOO_LONG = "prompt is too long"
+OTHER_APIS_BLOCKS = (None, "reasoning", "message", "function_call")
 ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
@@ -25,10 +29,15 @@ ERROR_TYPES = {
 
 @dataclass
 class ModelRequest:
-    """A request as it was received. `usage` is filled in once the model has answered it in full."""
+    """`raw` is what came by way of `api`; `body` is that in the form of the Messages API.
+
+    `usage` is filled in once the model has answered in full.
+    """
 
     body: Json
     usage: dict[str, int] = field(default_factory=dict)
+    api: str = "anthropic"
+    raw: Json = field(default_factory=dict)
 
     @property
     def system(self) -> str:
@@ -84,19 +93,28 @@ def complaints(body: Json) -> Iterator[str]:
         yield "tool_choice: forcing tool use is not supported by this model"
     if sum("cache_control" in block for block in [body, *_prompt(body)]) > 4:
         yield "A maximum of 4 blocks with cache_control may be provided"
-    for block in _prompt(body):
-        if block.get("type") == "text" and not block["text"].strip():
-            yield "text content blocks must contain non-whitespace text"
-        if block.get("type") == "thinking" and block.get("signature") != signature(block["thinking"]):
-            yield "thinking blocks cannot be modified"
-        if block.get("is_error") and not block.get("content"):
-            yield "tool_result: content cannot be empty if is_error is true"
+    for block in _prompt(body)[len(body.get("tools", [])) :]:
+        yield from _block_complaints(block)
     if not all(message["content"] for message in body["messages"]):
         yield "all messages must have non-empty content"
     for before, after in itertools.pairwise([[], *(_blocks(message["content"]) for message in body["messages"]), []]):
         calls = sorted(block["id"] for block in before if block["type"] == "tool_use")
         if calls != sorted(block["tool_use_id"] for block in after if block["type"] == "tool_result"):
             yield f"each tool_use needs one tool_result in the next message, and each tool_result a tool_use: {calls}"
+
+
+def _block_complaints(block: Json) -> Iterator[str]:
+    kind = block.get("type")
+    if kind in OTHER_APIS_BLOCKS:
+        yield f"{kind} is not a type of content block"
+    if kind == "text" and not block["text"].strip():
+        yield "text content blocks must contain non-whitespace text"
+    if kind == "thinking" and block.get("signature") != signature(block["thinking"]):
+        yield "thinking blocks cannot be modified"
+    if kind == "tool_use" and not re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]):
+        yield "tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'"
+    if block.get("is_error") and not block.get("content"):
+        yield "tool_result: content cannot be empty if is_error is true"
 
 
 def tokens(block: Json) -> int:

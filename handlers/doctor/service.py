@@ -102,13 +102,13 @@ async def _models(environ: Mapping[str, str]) -> AsyncIterator[Finding]:
     try:
         model = open_model(environ)
     except SetupError as error:
-        yield Finding("model", "has no price", str(error))
+        yield Finding("model", "is not set up", str(error))
         return
     for name in BotSettings.load(environ).models_in_use():
         try:
             yield Finding(f"model {name}", await model.check(name))
         except (ModelError, ModelUnavailable) as error:
-            yield Finding(f"model {name}", str(error), "Check ANTHROPIC_API_KEY, ANTHROPIC_BASE_URL and AUTODEV_MODEL.")
+            yield Finding(f"model {name}", "cannot be used", str(error))
     await model.close()
 
 

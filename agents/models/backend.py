@@ -1,0 +1,93 @@
+"""What every back end does alike, so that a fault or a cost means the same whoever serves the model."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Generic, Protocol, TypeVar
+
+from autodev.agents.models.conversation import Conversation, Reply, Usage
+from autodev.agents.models.faults import Fault, Progress, explain
+from autodev.agents.models.interface import Effort, ModelError, ModelUnavailable
+from autodev.agents.models.prices import Price, cost
+from autodev.agents.models.routing import split_id
+
+CHECK_SECONDS = 30
+
+
+class _Closing(Protocol):
+    async def close(self) -> None: ...
+
+
+Client = TypeVar("Client", bound=_Closing)
+
+
+class BackEnd(ABC, Generic[Client]):
+    # The settings that an error message points to.
+    credentials: str
+    address: str
+    markup: float = 1
+
+    def __init__(self, prices: Mapping[str, Price] | None, missing: str | None) -> None:
+        """`missing` names a setting that it lacks. It can then give prices, and nothing else."""
+        self._prices = prices or {}
+        self._missing = missing
+        self._connected: Client | None = None
+
+    @abstractmethod
+    def _connect(self) -> Client:
+        """With the SDK's own retries off: they would bypass the meter, and obey any Retry-After however long."""
+
+    @abstractmethod
+    async def _respond(
+        self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
+    ) -> Reply | None:
+        """None if the stream ended before the reply did."""
+
+    @abstractmethod
+    async def _check(self, name: str) -> str: ...
+
+    @abstractmethod
+    def _fault(self, error: Exception) -> Fault: ...
+
+    @property
+    def _client(self) -> Client:
+        if self._missing:
+            lacking = "API key" if self._missing.endswith("_API_KEY") else "access"
+            raise ModelError(f"There is no {lacking} for the model. Set {self._missing}.")
+        if self._connected is None:
+            self._connected = self._connect()
+        return self._connected
+
+    def price(self, model_id: str, usage: Usage) -> float:
+        return cost(model_id, usage, self._prices, self.markup)
+
+    async def respond(
+        self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
+    ) -> Reply:
+        _, name = split_id(model_id)
+        with self._explaining(model_id) as progress:
+            reply = await self._respond(name, conversation.as_sent_to(model_id), max_tokens, effort, progress)
+        if reply is None:
+            raise ModelUnavailable("The model's reply was cut short.", started=True)
+        return replace(reply, model=model_id, usage=replace(reply.usage, usd=self.price(model_id, reply.usage)))
+
+    async def check(self, model_id: str) -> str:
+        with self._explaining(model_id):
+            description = await self._check(split_id(model_id)[1])
+        self.price(model_id, Usage())
+        return description
+
+    async def close(self) -> None:
+        if self._connected:
+            await self._connected.close()
+
+    @contextlib.contextmanager
+    def _explaining(self, model_id: str) -> Iterator[Progress]:
+        try:
+            yield (progress := Progress())
+        except (ModelError, ModelUnavailable):
+            raise
+        # The SDKs let through whatever a credential library raises, or a stream of the wrong shape causes.
+        except Exception as error:
+            raise explain(self._fault(error), progress, model_id, self.credentials, self.address) from error
