@@ -1,100 +1,248 @@
+"""What differs between back ends, and what lies around them. test_back_ends.py holds what they share."""
+
+import json
 import subprocess
 import sys
 
 import pytest
+from aiohttp import web
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import SecretStr
 
-from autodev.agents.models import Conversation, ModelError, ModelUnavailable, Price, Usage, UserTurn, ask
-from autodev.agents.models.anthropic import AnthropicModel
-from autodev.app.testing.model import ScriptedModel, call, cut_stream, error_event, http_error, overloaded, rate_limited
-from support.agents import MODEL, MemoryMeter
+from autodev.agents.models import Conversation, ModelError, ModelUnavailable, Reply, Stop, ToolCall, Usage, UserTurn
+from autodev.agents.models.metered import most_input_tokens
+from autodev.agents.models.routing import split_id
+from autodev.app.errors import SetupError
+from autodev.app.logs import Redactor
+from autodev.app.testing.model import ScriptedModel, say
+from autodev.handlers.doctor.service import _models
+from autodev.handlers.models import BackEndSettings, missing_credential, open_model
+from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
-ANSWER = call("write_file", path="a", content="the whole text")
+MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
+sweep = pytest.mark.sweep
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch):
+    keep_from_the_machines_credentials(monkeypatch)
 
 
 @pytest.fixture
 async def scripted():
-    async with ScriptedModel(api_key="key") as scripted:
+    async with ScriptedModel(api_key="the-key") as scripted:
         yield scripted
 
 
-@pytest.fixture
-def meter():
-    return MemoryMeter()
-
-
-async def greet(scripted, meter, model_id=MODEL, key="key", prices=None):
-    model = AnthropicModel(key, scripted.url, prices)
-    try:
-        conversation = Conversation("system", (UserTurn("Hello"),))
-        return await ask(model, meter, model_id, conversation, max_tokens=1000, retry_waits=(0, 0))
-    finally:
-        await model.close()
+def price(model_id, usage, **environ):
+    return open_model({"AUTODEV_MODEL": model_id, **environ}).price(model_id, usage)
 
 
 @pytest.mark.parametrize(
-    ("fault", "charged"),
+    ("model_id", "parts"),
     [
-        (overloaded(2), False),
-        (rate_limited(2), False),
-        (http_error(500, times=2), False),
-        (cut_stream(2), True),
-        (cut_stream(2, cleanly=False), True),
-        (error_event(2), True),
+        ("claude-opus-5-5", ("anthropic", "claude-opus-5-5")),
+        ("anthropic.claude-v1:0", ("anthropic", "anthropic.claude-v1:0")),
+        ("OpenAI: gpt-6-sol", ("openai", "gpt-6-sol")),
+        ("local:qwen3:8b", ("local", "qwen3:8b")),
+        ("bedrock:arn:aws:bedrock:eu-west-1:1:x/y", ("bedrock", "arn:aws:bedrock:eu-west-1:1:x/y")),
     ],
 )
-async def test_passing_faults_are_retried(scripted, meter, fault, charged):
-    scripted.script("system", fault, ANSWER)
-    reply = await greet(scripted, meter)
-    assert reply.calls[0].input == {"path": "a", "content": "the whole text"}
-    assert meter.charges == [*(meter.reserved[:2] if charged else [0, 0]), reply.usage.usd]
+def test_an_id_names_its_back_end(model_id, parts):
+    assert split_id(model_id) == parts
 
 
-@pytest.mark.parametrize(("fault", "attempts", "wait"), [(overloaded(9), 3, None), (rate_limited(9, 120), 1, 120)])
-async def test_a_long_wait_is_left_to_the_caller(scripted, meter, fault, attempts, wait):
-    scripted.script("system", fault, ANSWER)
-    with pytest.raises(ModelUnavailable) as raised:
-        await greet(scripted, meter)
-    assert (len(scripted.requests), raised.value.retry_after) == (attempts, wait)
-
-
-async def test_an_api_that_is_down_costs_nothing(meter):
-    async with ScriptedModel() as stopped:
-        pass
-    with pytest.raises(ModelUnavailable, match="could not be reached"):
-        await greet(stopped, meter)
-    assert meter.charges == [0, 0, 0]
+@pytest.mark.parametrize("model_id", ["ollama:qwen3", "openai:"])
+@pytest.mark.parametrize("start", [open_model, missing_credential])
+def test_a_wrong_id_stops_the_start(start, model_id):
+    with pytest.raises(SetupError, match="with one of anthropic, bedrock, vertex, openai, local"):
+        start({"AUTODEV_CODER_MODEL": model_id})
 
 
 @pytest.mark.parametrize(
-    ("options", "cause", "requests"),
+    ("model_id", "module"), [(IDS["bedrock"], "boto3"), (IDS["vertex"], "google.auth"), (IDS["openai"], "openai")]
+)
+def test_a_missing_extra_is_named(monkeypatch, model_id, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(SetupError, match=rf"autodev-bot\[{split_id(model_id)[0]}\]"):
+        open_model({"AUTODEV_MODEL": model_id})
+
+
+def test_each_model_in_use_needs_its_own_credential_and_no_other():
+    environ = {"AUTODEV_MODEL": IDS["openai"], "OPENAI_API_KEY": "key"}
+    assert missing_credential(environ) is None
+    assert missing_credential(environ | {"AUTODEV_REVIEWER_MODEL": IDS["anthropic"]}) == "ANTHROPIC_API_KEY"
+    half = {"AUTODEV_MODEL": IDS["bedrock"], "AWS_DEFAULT_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "id"}
+    assert missing_credential(half) == "AWS_SECRET_ACCESS_KEY"
+
+
+def test_the_operators_price_comes_before_the_bundled_one():
+    own = json.dumps({"claude-opus-5-5": {"input": 1, "output": 2, "cache_read": 0}})
+    assert price("claude-sonnet-5-5", MILLIONS, AUTODEV_PRICES=own) == pytest.approx(2 + 10 + 0.1 + 2.5)
+    assert price("claude-opus-5-5", MILLIONS, AUTODEV_PRICES=own) == 1 + 2 + 0 + 1
+
+
+@sweep
+def test_regions_and_long_prompts_cost_more():
+    assert price("bedrock:eu.anthropic.claude-sonnet-5-5", MILLIONS) == pytest.approx(14.6 * 1.1)
+    assert price(IDS["vertex"], MILLIONS, CLOUD_ML_REGION="europe-west1") == pytest.approx(14.6 * 1.1)
+    assert price(IDS["vertex"], MILLIONS) == pytest.approx(14.6)
+    assert price(IDS["openai"], Usage(400_000)) > 4 * price(IDS["openai"], Usage(100_000))
+
+
+@sweep
+@pytest.mark.parametrize("model_id", ["local:gpt-6-sol", "local:claude-sonnet-5-5", "vertex:gemma-3"])
+def test_only_the_operator_can_make_a_model_free(model_id):
+    with pytest.raises(SetupError, match="AUTODEV_PRICES"):
+        price(model_id, MILLIONS)
+    assert price(model_id, MILLIONS, AUTODEV_PRICES=json.dumps({model_id: {"input": 0, "output": 0}})) == 0
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.text(), st.text(), st.integers(0, 9)), max_size=4))
+def test_the_bound_is_a_token_a_byte_whatever_another_model_counted(rounds):
+    turns = []
+    for asked, said, counted in rounds:
+        call = ToolCall("id", "write", {"text": said})
+        turns += [UserTurn(asked * 999), Reply(Stop.DONE, Usage(counted), said * 999, (call,), model="another")]
+    size = sum(len((asked + said).encode()) * 999 for asked, said, _ in rounds)
+    assert most_input_tokens(Conversation("", tuple(turns)), "mine") >= size
+
+
+def test_the_bound_starts_from_the_models_own_count_reasoning_included():
+    turns = (UserTurn("x" * 90_000), Reply(Stop.DONE, Usage(20_000, 7_000), "Hm.", model="mine"), HELLO)
+    assert 27_000 < most_input_tokens(Conversation("", turns), "mine") < 28_000
+
+
+def test_only_the_model_that_paused_takes_up_its_turn():
+    paused = Conversation("", (HELLO, Reply(Stop.PAUSED, Usage(), "Hm.", model="mine")))
+    assert (paused.as_sent_to("mine"), paused.as_sent_to("another").turns[-1]) == (paused, UserTurn("Go on."))
+
+
+def test_every_secret_setting_is_redacted():
+    fields = BackEndSettings.model_fields.values()
+    environ = {field.alias: f"{field.alias}-value" for field in fields if field.annotation == SecretStr | None}
+    assert Redactor(environ)(" ".join(environ.values())).split() == ["[redacted]"] * 6
+
+
+@sweep
+async def test_the_doctor_checks_each_model_in_use(scripted):
+    roles = ["AUTODEV_MODEL", *(f"AUTODEV_{role}_MODEL" for role in ("PLANNER", "CODER", "FIXER", "REVIEWER"))]
+    environ = Desk(scripted, "").environ(**dict(zip(roles, IDS.values(), strict=True)), OPENAI_API_KEY="wrong")
+    cures = {finding.subject: finding.cure async for finding in _models(environ)}
+    assert "OPENAI_API_KEY" in cures.pop(f"model {IDS['openai']}")
+    assert cures == {f"model {name}": "" for back_end, name in IDS.items() if back_end != "openai"}
+
+
+@sweep
+async def test_a_bedrock_api_key_is_used_in_place_of_access_keys(scripted):
+    scripted.script("system", say("Hi"))
+    desk = Desk(scripted, IDS["bedrock"])
+    assert (await desk.ask(AWS_BEARER_TOKEN_BEDROCK="the-key", AWS_ACCESS_KEY_ID="wrong")).text == "Hi"
+
+
+@sweep
+async def test_a_credentials_file_that_is_not_there(scripted, tmp_path):
+    file = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "", "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "absent.json")}
+    with pytest.raises(ModelError, match=r"not found\. Check GOOGLE_APPLICATION_CREDENTIALS"):
+        await Desk(scripted, IDS["vertex"]).ask(**file)
+
+
+async def canned(aiohttp_server, back_end, *events, status=200):
+    """A server with a habit that the scripted model lacks. Returns a desk, and the headers that it was sent."""
+    heard = []
+
+    async def answer(request):
+        heard.append(request.headers)
+        if status != 200:
+            return web.json_response(events[0], status=status)
+        return web.Response(
+            text="".join(f"data: {json.dumps(e)}\n\n" for e in events), content_type="text/event-stream"
+        )
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", answer)
+    elsewhere = ScriptedModel()
+    elsewhere.url = str((await aiohttp_server(app)).make_url("")).rstrip("/")
+    return Desk(elsewhere, IDS[back_end]), heard
+
+
+def chunk(*calls, finish=None):
+    return {"choices": [{"delta": {"tool_calls": list(calls)}, "finish_reason": finish}]}
+
+
+def piece(arguments, name=None, **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+@sweep
+@pytest.mark.parametrize(
+    "pieces",
     [
-        ({"key": "wrong"}, "rejected the key", 1),
-        ({"key": ""}, "no API key", 0),
-        ({"model_id": "mystery"}, "No price is known", 0),
-        ({"model_id": "mystery", "prices": {"mystery": Price(input=1, output=1)}}, "knows no model mystery", 1),
-        ({}, "HTTP 400.*credit balance", 1),
+        [piece('{"n": 1}', "a", index=0), piece("", "b", index=1)],
+        [piece('{"n": 1}', "a", index=0, id="same"), piece("{}", "b", index=1, id="same")],
+        [piece('{"n": 1}', "a", index=0, id="x"), piece("{}", "b", index=0, id="y")],
+        [piece('{"n"', "a", id="functions.a:0"), piece(": 1}"), piece("{}", "b", id="functions.b:1")],
+        [piece('{"n"', "a", index=0, id="x"), piece("{}", "b", index=1, id="y"), piece(": 1}", "a", index=0, id="x")],
     ],
 )
-async def test_lasting_faults_are_named_and_not_retried(scripted, meter, options, cause, requests):
-    scripted.script("system", http_error(400, "Your credit balance is too low"))
+async def test_local_servers_number_their_calls_in_many_ways(aiohttp_server, pieces):
+    desk, _ = await canned(aiohttp_server, "local", *map(chunk, pieces), chunk(finish="stop"))
+    calls = (await desk.ask()).calls
+    assert [(call.name, call.input) for call in calls] == [("a", {"n": 1}), ("b", {})]
+    assert len({call.id for call in calls if call.id.isalnum()}) == 2
+
+
+@sweep
+@pytest.mark.parametrize("arguments", ['{"n": ', "[1]", '{"n": "\\ud800"}', '{"n":' * 5000])
+async def test_a_call_with_broken_arguments_is_not_run(aiohttp_server, arguments):
+    desk, _ = await canned(aiohttp_server, "local", chunk(piece(arguments, "a"), finish="tool_calls"))
+    reply = await desk.ask()
+    assert (reply.stop, reply.calls) == (Stop.TRUNCATED, ())
+
+
+@sweep
+async def test_a_local_server_is_not_sent_what_is_meant_for_openai(aiohttp_server, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "private")
+    desk, heard = await canned(aiohttp_server, "local", chunk(finish="stop"))
+    await desk.ask(AUTODEV_LOCAL_API_KEY="", OPENAI_API_KEY="private")
+    assert "private" not in str(dict(heard[0]))
+
+
+@sweep
+async def test_a_stream_of_the_wrong_shape_is_a_fault_with_a_cost(aiohttp_server):
+    desk, _ = await canned(aiohttp_server, "local", {"choices": [5]})
+    with pytest.raises(ModelUnavailable, match="broke off"):
+        await desk.ask()
+    assert desk.meter.charges == desk.meter.reserved
+
+
+QUOTA = {"code": "insufficient_quota", "message": "You exceeded your current quota."}
+DENIED = {"message": "User: arn:aws:iam::123456789012:user/bot may not.\n\nx-amz-security-token: abc"}
+
+
+@sweep
+@pytest.mark.parametrize(
+    ("back_end", "status", "body", "cause"),
+    [
+        ("openai", 429, {"error": QUOTA}, "your current quota"),
+        ("openai", 200, {"type": "error", **QUOTA}, "your current quota"),
+        ("openai", 200, {"type": "error", "error": QUOTA}, "your current quota"),
+        ("openai", 200, {"type": "error", "code": "context_length_exceeded", "message": "Too much."}, "Too much"),
+        ("local", 500, {"error": {"message": "image input is not supported"}}, "image input"),
+        ("bedrock", 403, DENIED, r"\(User: \[ARN\] may not\.\)"),
+    ],
+)
+async def test_faults_that_would_come_again_are_not_retried(aiohttp_server, back_end, status, body, cause):
+    desk, _ = await canned(aiohttp_server, back_end, body, status=status)
     with pytest.raises(ModelError, match=cause):
-        await greet(scripted, meter, **options)
-    assert (len(scripted.requests), sum(meter.charges)) == (requests, 0)
-
-
-async def test_prices_and_check(scripted):
-    model = AnthropicModel("key", scripted.url, {"claude-opus-5-5": Price(input=1, output=2, cache_read=0)})
-    usage = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
-    assert model.price(MODEL, usage) == pytest.approx(2 + 10 + 0.1 + 2.5)
-    assert model.price("claude-opus-5-5", usage) == 1 + 2 + 0 + 1
-    assert await model.check(MODEL) == MODEL
-    with pytest.raises(ModelError, match="knows no model"):
-        await model.check("mystery")
-    await model.close()
+        await desk.ask()
+    assert desk.meter.charges == [0]
 
 
 def test_roles_and_the_loop_import_no_sdk():
-    code = (
-        "import sys, autodev.agents.fixer, autodev.agents.loop; print({'anthropic', 'genai_prices'} & {*sys.modules})"
-    )
+    imported = "{'anthropic', 'openai', 'genai_prices'} & {*sys.modules}"
+    code = f"import sys, autodev.agents.fixer, autodev.agents.loop; print({imported})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
