@@ -32,6 +32,7 @@ from autodev.agents.models import (
     UserTurn,
 )
 from autodev.agents.models.metered import most_input_tokens
+from autodev.app.logs import Redactor, configure_logging
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
 from autodev.handlers.models import open_model
@@ -39,7 +40,7 @@ from autodev.handlers.models import open_model
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = "local:smollm2"
 CONTEXT = 8192
-LIMITS = {"AUTODEV_MAX_TURNS": "4", "AUTODEV_MAX_COST_USD": "1"}
+LIMITS = {"AUTODEV_MAX_TURNS": "4", "AUTODEV_MAX_COST_USD": "1", "AUTODEV_LOCAL_MAX_TOKENS": "48"}
 FILES = {
     "calc.py": "def add(a, b):\n    return a - b\n",
     ".github/autodev.yml": "test_command: python3 -c 'import calc'\n",
@@ -163,7 +164,7 @@ async def whole_task(settings: dict[str, str], seconds: float) -> list[bool]:
             pushes = [r.path for r in harness.github.requests if r.method != "GET" and "/git/" in r.path]
             return [
                 report("the task failed", task.state == "FAILED", task.state),
-                report("the issue says why", task.reason and any(task.reason[:40] in s for s in said), task.reason),
+                report("the issue says why", task.reason and task.reason[:20] in said[-1], said[-1]),
                 report("within its budget", 0 < spent <= float(LIMITS["AUTODEV_MAX_COST_USD"]), f"${spent:.4f}"),
                 report("within two attempts' time", took <= 2 * seconds + 30, f"{took:.0f} s"),
                 report("nothing was pushed", not pushes and not repo.pulls, f"{len(pushes)} writes to git"),
@@ -176,6 +177,7 @@ async def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seconds", type=float, default=300, help="each agent's time limit")
     options = parser.parse_args()
+    configure_logging("warning", Redactor({}))
     options.folder.mkdir(parents=True, exist_ok=True)
     model = fetch_model(options.folder)
     async with serve(options.server, model, "--ctx-size", "256", "--temp", "0") as settings:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, SecretStr
+from pydantic import Field, PositiveInt, SecretStr
 
 from autodev.agents.models import Model, ModelError, Usage
 from autodev.agents.models.routing import RoutedModel, split_id
@@ -45,6 +45,7 @@ class BackEndSettings(FromEnvironment):
     openai_url: HttpUrl = Field("https://api.openai.com/v1", alias="OPENAI_BASE_URL")
     local_url: HttpUrl | None = None
     local_api_key: SecretStr | None = None
+    local_max_tokens: PositiveInt | None = None
 
 
 def open_model(environ: Mapping[str, str]) -> Model:
@@ -94,7 +95,8 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
     if back_end == "local":
         from autodev.agents.models.local import LocalModel
 
-        return LocalModel(_plain(access.local_api_key) or "", access.local_url or "", prices, missing)
+        key = _plain(access.local_api_key) or ""
+        return LocalModel(key, access.local_url or "", access.local_max_tokens, prices, missing)
     from autodev.agents.models.anthropic import AnthropicModel
     from autodev.agents.models.clouds import AwsAccess, BedrockModel, GoogleAccess, VertexModel
 

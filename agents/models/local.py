@@ -23,9 +23,11 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
     credentials = "AUTODEV_LOCAL_API_KEY"
     address = "AUTODEV_LOCAL_URL"
 
-    def __init__(self, api_key: str, base_url: str, prices: Mapping[str, Price], missing: str | None) -> None:
+    def __init__(
+        self, api_key: str, base_url: str, max_tokens: int | None, prices: Mapping[str, Price], missing: str | None
+    ) -> None:
         super().__init__(prices, missing)
-        self._api_key, self._base_url = api_key, base_url
+        self._api_key, self._base_url, self._max_tokens = api_key, base_url, max_tokens
 
     def _connect(self) -> openai.AsyncOpenAI:
         # Left to itself, the SDK would send this server the key and the account that are meant for OpenAI.
@@ -37,7 +39,7 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
         self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
     ) -> Reply | None:
         """`effort` is not sent: some servers refuse it for a model that does not reason."""
-        heard = _Heard()
+        heard, max_tokens = _Heard(), min(max_tokens, self._max_tokens or max_tokens)
         stream = await self._client.chat.completions.create(
             model=name, max_tokens=max_tokens, stream=True, **_request(conversation)
         )

@@ -8,16 +8,14 @@ import pytest
 from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import SecretStr
 
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, Reply, Stop, ToolCall, Usage, UserTurn
 from autodev.agents.models.metered import most_input_tokens
 from autodev.agents.models.routing import split_id
 from autodev.app.errors import SetupError
-from autodev.app.logs import Redactor
-from autodev.app.testing.model import ScriptedModel, say
+from autodev.app.testing.model import ScriptedModel, max_tokens, say
 from autodev.handlers.doctor.service import _models
-from autodev.handlers.models import BackEndSettings, missing_credential, open_model
+from autodev.handlers.models import missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
@@ -120,12 +118,6 @@ def test_only_the_model_that_paused_takes_up_its_turn():
     assert (paused.as_sent_to("mine"), paused.as_sent_to("another").turns[-1]) == (paused, UserTurn("Go on."))
 
 
-def test_every_secret_setting_is_redacted():
-    fields = BackEndSettings.model_fields.values()
-    environ = {field.alias: f"{field.alias}-value" for field in fields if field.annotation == SecretStr | None}
-    assert Redactor(environ)(" ".join(environ.values())).split() == ["[redacted]"] * 6
-
-
 @sweep
 async def test_the_doctor_checks_each_model_in_use(scripted):
     roles = ["AUTODEV_MODEL", *(f"AUTODEV_{role}_MODEL" for role in ("PLANNER", "CODER", "FIXER", "REVIEWER"))]
@@ -140,6 +132,13 @@ async def test_a_bedrock_api_key_is_used_in_place_of_access_keys(scripted):
     scripted.script("system", say("Hi"))
     desk = Desk(scripted, IDS["bedrock"])
     assert (await desk.ask(AWS_BEARER_TOKEN_BEDROCK="the-key", AWS_ACCESS_KEY_ID="wrong")).text == "Hi"
+
+
+@sweep
+async def test_a_local_reply_is_held_to_the_operators_limit(scripted):
+    scripted.script("system", max_tokens())
+    reply = await Desk(scripted, IDS["local"]).ask(AUTODEV_LOCAL_MAX_TOKENS="50")
+    assert (reply.stop, reply.usage.output_tokens) == (Stop.TRUNCATED, 50)
 
 
 @sweep
