@@ -23,7 +23,8 @@ async def insert(harness, table, **row):
 
 async def add_task(harness):
     row = {"id": "one", "kind": "resolve", "subject": "s", "state": "FAILED", "reason": "", "run": 1, "epoch": 1}
-    await insert(harness, schema.tasks, authorised_by="ada", data={}, created_at=1, started_at=1, changed_at=1, **row)
+    row |= dict.fromkeys(("created_at", "started_at", "changed_at"), harness.clock.now())
+    await insert(harness, schema.tasks, authorised_by="ada", data={}, **row)
     await harness.service.storage("one").put_blob("1/code", b"\0the patch")
 
 

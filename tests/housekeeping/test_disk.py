@@ -110,8 +110,8 @@ async def test_a_checkout_that_git_cannot_read_stays(disk):
 @pytest.mark.sweep
 async def test_repacking_keeps_what_a_checkout_borrows(disk, monkeypatch):
     await disk.left("live", "PAUSED", 0)
-    for ref in disk.mirror.path.glob("refs/fetched/*"):  # As after a force-push.
-        ref.unlink()
+    await disk.mirror.repack()
+    (disk.mirror.path / "packed-refs").unlink()  # As after a force-push, no ref leads to the checkout's commit.
     other = make_repository(disk.origin.with_name("other"), {"b.txt": "b\n"})
     await disk.mirror.fetch(str(other), [commit(other, {"b.txt": "c\n"})])
     monkeypatch.setattr("autodev.agents.workspace.mirror._MOST_PACKS", -1)
