@@ -1,14 +1,84 @@
 """Where these roles join a task that leads to a pull request."""
 
-from autodev.agents.reviewer import Finding
+from autodev.agents.reviewer import Finding, Severity
+from autodev.app.tasks.states import State
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.roles.examiners import conduct, obstacle, recheck
+from autodev.handlers.roles.filing import settle
+from autodev.handlers.roles.memory import Examination, Examiner
+from autodev.handlers.roles.research import make_report, recent_report
+from autodev.handlers.roles.views import words
 from autodev.handlers.steps.run import Run
+from autodev.handlers.work import Work
+
+MAX_ROUNDS = 2
 
 
 async def research_report(run: Run, *, commission: bool) -> str:
     """A report on the task's subject from the last seven days. With `commission`, one is made if there is none."""
-    return ""
+    report = await recent_report(run)
+    if report is None and commission:
+        try:
+            report = await make_report(run)
+        except Halt as halt:
+            if halt.state != State.FAILED:
+                raise
+            if words.NO_RESEARCH not in run.work.notes:
+                run.work.notes.append(words.NO_RESEARCH)
+    return report.research.as_text() if report else ""
 
 
 async def examine(run: Run, *, challenge: bool) -> list[Finding]:
-    """After green CI: the reproduced faults of this pull request, which go back to the coder."""
-    return []
+    """After green CI: the reproduced faults of this pull request, which go back to the coder.
+
+    Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
+    """
+    work, memory, config = run.work, run.work.roles, run.work.config
+    wanted: dict[Examiner, bool] = {
+        "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),
+        "qa": config.app is not None,
+    }
+    await _adopt_commanded(run)
+    for examiner, is_wanted in wanted.items():
+        last = memory.examinations.get(examiner)
+        if is_wanted and (last is None or (last.not_run and last.commit != work.head)):
+            last = await conduct(run, examiner)
+        if last:
+            await settle(run, last, work.pull.number if work.pull else None)
+        if last and last.standing and last.checked != work.head and not await obstacle(run):
+            await recheck(run, last)
+            await run.save()
+    due = [each for each in memory.examinations.values() if _is_due(each, work.head)]
+    if not due or memory.rounds >= MAX_ROUNDS or await run.destination.hold():
+        return []
+    memory.rounds += 1
+    for examination in due:
+        examination.sent = work.head
+    return [
+        Finding(
+            path=fault.claim.path,
+            line=fault.claim.line,
+            severity=Severity(fault.claim.severity),
+            text=words.for_coder(fault),
+        )
+        for examination in due
+        for fault in examination.standing
+    ]
+
+
+def _is_due(examination: Examination, head: str) -> bool:
+    """A coder that was shown the faults and changed nothing has given its answer."""
+    return bool(examination.standing) and examination.checked == head != examination.sent
+
+
+async def _adopt_commanded(run: Run) -> None:
+    """Follow up what a command found on this pull request, unless faults of the task's own are still standing."""
+    own, pull, repository = run.work.roles.examinations, run.work.pull, run.task.subject.repository
+    if not (pull and repository):
+        return
+    for task in await run.service.tasks.about(repository.link("number", pull.number)):
+        if task.kind in ("challenge", "qa") and task.state == State.COMPLETED:
+            for examiner, theirs in Work.of(task).roles.examinations.items():
+                ours = own.get(examiner)
+                if theirs.standing and (ours is None or (ours.at <= theirs.at and ours.key != theirs.key and not ours.standing)):
+                    own[examiner] = theirs

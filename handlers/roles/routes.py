@@ -1,5 +1,87 @@
 """These roles' commands, events and kinds of task."""
 
 from autodev.app import Router
+from autodev.app.github.visible import visible
+from autodev.app.tasks.steps import Publication
+from autodev.handlers import kinds
+from autodev.handlers.commands import directs
+from autodev.handlers.publish import publish_aside
+from autodev.handlers.roles.examining import examine_on_request
+from autodev.handlers.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
+from autodev.handlers.roles.publish import show_roles
+from autodev.handlers.roles.research import research_on_request
+from autodev.handlers.roles.triage import start_triage, triage
+from autodev.handlers.roles.views import words
+from autodev.handlers.roles.writing import write_issue
+from autodev.handlers.starting import Order
+from autodev.handlers.views import replies
+from autodev.handlers.work import Asked, Work
+
+MAX_TEXT = 30_000
 
 router = Router()
+router.on("issues.opened")(start_triage)
+
+
+@router.command("research [TEXT]")
+@directs
+async def research(order: Order) -> str | None:
+    """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
+    question = visible(order.call.arguments)
+    return await _start(order, RESEARCH, question) if question or order.call.seen else words.ASK_SOMETHING
+
+
+@router.command("challenge")
+@directs
+async def challenge(order: Order) -> str | None:
+    """Try to break this pull request with tests, and check the docs against it."""
+    return await _start_on_pull(order, CHALLENGE)
+
+
+@router.command("qa")
+@directs
+async def qa(order: Order) -> str | None:
+    """Test this pull request in a browser."""
+    return await _start_on_pull(order, QA) if order.effective.config.app else words.NO_APP
+
+
+@router.command("issue TEXT")
+@directs
+async def issue(order: Order) -> str | None:
+    """Turn TEXT into a well-formed issue, and open it."""
+    rough = visible(order.call.arguments)
+    return await _start(order, ISSUE, rough) if rough else words.SAY_SOMETHING
+
+
+async def _start_on_pull(order: Order, kind: str) -> str | None:
+    seen = order.call.issue
+    if not seen.pull_request or seen.state == "closed":
+        return replies.ONLY_ON_PULLS
+    return await order.start(kind, base=(await order.repo.pulls.get(seen.number)).base.ref)
+
+
+async def _start(order: Order, kind: str, text: str) -> str | None:
+    """Away from any issue, as in a chat, the text is the whole request."""
+    call = order.call
+    if len(text) > MAX_TEXT:
+        return words.too_long(MAX_TEXT)
+    if call.seen:
+        return await order.start(kind, instruction=text)
+    asked = Asked(title=text.partition("\n")[0][:200], instruction=text)
+    work = Work(asked=asked, config=order.effective.config, private=call.private).model_dump(mode="json")
+    started = await call.service.tasks.start(kind, call.subject, work, by=call.person, cause=call.cause)
+    return None if started else words.BUSY
+
+
+async def _publish(publication: Publication) -> None:
+    await show_roles(publication)
+    await publish_aside(publication)
+
+
+router.kinds += [
+    kinds.aside(RESEARCH, research_on_request, _publish),
+    kinds.aside(CHALLENGE, examine_on_request, _publish),
+    kinds.aside(QA, examine_on_request, _publish),
+    kinds.aside(ISSUE, write_issue, _publish),
+    kinds.aside(TRIAGE, triage, show_roles),
+]

@@ -1,0 +1,122 @@
+"""Start the app, run one Playwright test against it, and bring back what happened."""
+
+import importlib.util
+import json
+import shlex
+import sys
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, ValidationError
+
+from autodev.agents.environment.prepared import Prepared
+from autodev.agents.reproduction import Attempt
+from autodev.agents.sandbox import Sandbox, SandboxUnavailable
+from autodev.agents.sandbox.bubblewrap import Bubblewrap
+from autodev.agents.sandbox.isolated import Mount
+from autodev.agents.sandbox.toolchain import SYSTEM
+from autodev.agents.templates import encodable
+from autodev.agents.workspace import Checkout
+
+TEST_SECONDS = 60
+LAUNCH_SECONDS = 30
+MAX_OUTPUT = 2**22
+FOLDER = "/tmp/autodev-qa"
+LIBRARIES = "/autodev-qa"
+_PLAYWRIGHT_NEEDS = ("playwright", "greenlet", "pyee", "typing_extensions")
+_PNG = b"\x89PNG\r\n\x1a\n"
+
+_Text = Annotated[str, AfterValidator(lambda text: encodable(text[:8000]))]
+
+
+@dataclass(frozen=True)
+class App:
+    command: str
+    port: int
+    path: str = "/"
+    start_seconds: float = 60
+
+    @property
+    def url(self) -> str:
+        return f"http://localhost:{self.port}{self.path}"
+
+
+class Visit(BaseModel):
+    """`broken` is the test's fault. `unavailable` means that the app or the browser did not start."""
+
+    outcome: Literal["passed", "failed", "broken", "unavailable"]
+    message: _Text = ""
+    printed: _Text = ""
+    page: _Text = ""
+    console: list[_Text] = Field([], max_length=100)
+    screenshot: Base64Bytes = b""
+
+    def as_attempt(self) -> Attempt:
+        picture = self.screenshot if self.screenshot.startswith(_PNG) else b""
+        if self.outcome == "passed" or self.outcome == "failed":
+            return Attempt(self.outcome, self.message, self.console, picture)
+        return Attempt("void", self.message)
+
+
+@dataclass(frozen=True)
+class Browser:
+    sandbox: Sandbox
+    app: App
+
+    async def first_page(self, checkout: Checkout) -> Visit:
+        return await self.run(checkout, f"def test(page):\n    page.goto({self.app.url!r})")
+
+    async def run(self, checkout: Checkout, code: str) -> Visit:
+        try:
+            sandbox, python = _with_playwright(self.sandbox)
+        except SandboxUnavailable as error:
+            return Visit(outcome="unavailable", message=str(error))
+        timeout = self.app.start_seconds + LAUNCH_SECONDS + TEST_SECONDS
+        ran = await sandbox.run(checkout, self._script(python, code), timeout=timeout, max_output=MAX_OUTPUT)
+        if ran.timed_out:
+            return Visit(outcome="broken", message="The test did not end in time.")
+        try:
+            return Visit.model_validate(json.loads(ran.output.rstrip().rpartition("\n")[2]))
+        except (ValidationError, ValueError, RecursionError):
+            return Visit(outcome="unavailable", message=f"Playwright gave no result.\n{ran.output[-2000:]}")
+
+    def _script(self, python: str, code: str) -> str:
+        app = self.app
+        job = {"code": code, "url": app.url, "port": app.port, "start_seconds": app.start_seconds}
+        texts = {"job.json": json.dumps(job), "driver.py": (files(__package__) / "driver.py").read_text("utf-8")}
+        start = f"(export PORT={app.port}; eval {shlex.quote(app.command)}); echo $? >{FOLDER}/status"
+        return "\n".join(
+            [
+                f"mkdir -p {FOLDER}",
+                *(f"printf %s {shlex.quote(text)} >{FOLDER}/{name}" for name, text in texts.items()),
+                f"({start}) >{FOLDER}/app.log 2>&1 </dev/null &",
+                f"{python} {FOLDER}/driver.py {FOLDER}",
+            ]
+        )
+
+
+def _with_playwright(sandbox: Sandbox) -> tuple[Sandbox, str]:
+    """The sandbox with AutoDev's own Python and Playwright to read, and how to start that Python there."""
+    prepared = Prepared(sandbox, "", (), None) if isinstance(sandbox, Bubblewrap) else sandbox
+    if not (isinstance(prepared, Prepared) and isinstance(prepared.sandbox, Bubblewrap)):
+        return sandbox, '"${BASE_PYTHON:-python3}"'  # A container's image brings its own.
+    mounts = [*map(_library, _PLAYWRIGHT_NEEDS)]
+    home = Path(sys.base_prefix).resolve()
+    if not any(map(home.is_relative_to, SYSTEM)):
+        if not prepared.sandbox.may_mount(home):
+            raise SandboxUnavailable("AutoDev's Python is in a folder that holds private files, so it cannot be lent.")
+        mounts.append(Mount(home, str(home)))
+    if (flags := Path("/etc/chromium.d")).is_dir():  # Debian's launcher fails without it.
+        mounts.append(Mount(flags, str(flags)))
+    python = f"PYTHONPATH={LIBRARIES} {shlex.quote(str(Path(sys.executable).resolve()))} -S"
+    return replace(prepared, toolchains=[*prepared.toolchains, *mounts]), python
+
+
+def _library(name: str) -> Mount:
+    found = importlib.util.find_spec(name)
+    if found is None or found.origin is None:
+        raise SandboxUnavailable("Playwright is not installed. The operator can install `autodev-bot[qa]`.")
+    path = Path(found.origin).parent if found.submodule_search_locations else Path(found.origin)
+    return Mount(path.resolve(), f"{LIBRARIES}/{path.name}")

@@ -1,0 +1,64 @@
+"""Whether a claimed fault is real, and whose it is. Both are decided by running its test, never by a model."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+RUNS = 3
+
+_NOISE = re.compile(r"0x[0-9a-f]+|(?<=\w):\d+\b(?::\d+)?|\bline \d+|\b\d[\d.]* ?m?s\b|duration_ms\W+[\d.]+|/tmp/\S+")
+_TELLING = re.compile(r"error|exception|assert|expect|actual|panic|fail|\b(?:got|want|left|right|received)\b", re.I)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of a test. `void` shows nothing about the product: the test could not be run, or is itself broken."""
+
+    outcome: Literal["passed", "failed", "void"]
+    output: str = ""
+    console: Sequence[str] = ()
+    screenshot: bytes = b""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    on_head: Sequence[Attempt]
+    # Tried only for a test that failed every time on the head.
+    on_base: Attempt | None = None
+
+    @property
+    def failures(self) -> int:
+        return sum(attempt.outcome == "failed" for attempt in self.on_head)
+
+    @property
+    def reproduces(self) -> bool:
+        return self.failures == RUNS
+
+    @property
+    def predates_change(self) -> bool:
+        """The base fails in the same way. What differs from one run on the head to the next is not compared."""
+        if self.on_base is None or self.on_base.outcome != "failed":
+            return False
+        steady = set.intersection(*(symptoms(attempt.output) for attempt in self.on_head))
+        return steady <= symptoms(self.on_base.output)
+
+
+async def reproduce(attempt: Callable[[str], Awaitable[Attempt]], *, base: str, head: str) -> Reproduction:
+    """`attempt` runs the test on a fresh checkout of a commit."""
+    on_head = [await attempt(head)]
+    if on_head[0].outcome == "failed":
+        on_head += [await attempt(head) for _ in range(RUNS - 1)]
+    found = Reproduction(on_head)
+    return Reproduction(on_head, await attempt(base)) if found.reproduces else found
+
+
+def lines_of(output: str) -> set[str]:
+    """Without line numbers, durations and addresses, which change when the fault does not."""
+    return {" ".join(_NOISE.sub("", line).split()) for line in output.splitlines()} - {""}
+
+
+def symptoms(output: str) -> set[str]:
+    """The lines that say how a test failed. pytest marks them, and shows source code around them."""
+    lines = lines_of(output)
+    return {line for line in lines if line.startswith("E ")} or set(filter(_TELLING.search, lines)) or lines

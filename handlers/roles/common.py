@@ -1,0 +1,59 @@
+"""What these roles' steps have in common."""
+
+import hashlib
+
+from autodev.agents.tracker import Tracker
+from autodev.agents.workspace import Checkout
+from autodev.app.github.repository import Repository
+from autodev.handlers.steps.run import Run
+
+MOST_ISSUES = 100
+MOST_PEOPLE = 100
+
+
+def repository(run: Run) -> Repository | None:
+    """None for a task that works on a folder."""
+    ref = run.task.subject.repository
+    return run.service.github.repository(ref) if ref else None
+
+
+def fingerprint(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+async def base_checkout(run: Run) -> Checkout:
+    if not run.work.base:
+        await run.destination.prepare()
+        await run.save()
+    return await run.checkout(run.work.base)
+
+
+async def tracker(run: Run, *, labels: bool = False, people: bool = False) -> Tracker:
+    """No label that starts a task or shows its state is on offer."""
+    if (repo := repository(run)) is None:
+        return Tracker()
+    issues = await repo.issues.latest(MOST_ISSUES)
+    return Tracker(
+        {
+            label.name: label.description
+            for label in (await repo.issues.labels() if labels else [])
+            if label.name.casefold() != run.work.config.label.casefold() and not label.name.startswith("autodev:")
+        },
+        {issue.number: issue.title for issue in issues if issue.number != run.task.subject.number},
+        (await repo.issues.assignable())[:MOST_PEOPLE] if people else [],
+    )
+
+
+async def announce(run: Run, name: str, key: str, *, kind: str, title: str, summary: str, number: int | None) -> None:
+    """`number` is the issue or pull request where there is more to read."""
+    repo = repository(run)
+    payload = {
+        "task_id": run.task.id,
+        "subject": run.task.subject.key,
+        "kind": kind,
+        "title": title,
+        "summary": summary[:1000],
+        "number": number,
+        "url": f"{repo.hosts.web}/{repo.ref.name}/issues/{number}" if repo and number else None,
+    }
+    await run.service.announce(name, key, payload, run.task.subject.repository)

@@ -1,0 +1,44 @@
+"""Make GitHub show what these roles found."""
+
+from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.repository import Repository
+from autodev.app.tasks.steps import Publication
+from autodev.handlers.roles.memory import Examination
+from autodev.handlers.roles.views import examinations, reports, words
+from autodev.handlers.work import Work
+
+
+async def show_roles(publication: Publication) -> None:
+    task, work = publication.task, Work.of(publication.task)
+    if task.subject.repository is None:
+        return
+    repo, memory = publication.service.github.repository(task.subject.repository), work.roles
+    number = task.subject.number
+    if memory.report:
+        await _comment(publication, repo, number, memory.report.key, reports.research(memory.report))
+    if memory.triaged and memory.triaged.assessment.nature != "noise":
+        await _comment(publication, repo, number, f"triage:{task.id}", reports.triage(memory.triaged, work.config.label))
+    if memory.opened:
+        await _comment(publication, repo, number, f"opened:{task.id}:{memory.opened}", words.opened(memory.opened))
+    for examination in memory.examinations.values():
+        if examination.settled:
+            await _examination(publication, repo, work.pull.number if work.pull else number, examination, work.private)
+
+
+async def _comment(publication: Publication, repo: Repository, number: int | None, key: str, body: str) -> None:
+    if number:
+        with unless(*MOVED_OR_GONE):
+            await publication.show(key, body, lambda known: repo.issues.keep_comment(number, key, body, known))
+
+
+async def _examination(
+    publication: Publication, repo: Repository, number: int | None, examination: Examination, private: bool
+) -> None:
+    """A comment is for what somebody asked for or must know. A check run is for every examination."""
+    report = examinations.report(examination, private=private)
+    if examination.commanded or examination.faults:
+        await _comment(publication, repo, number, examination.key, report.summary)
+    key, name = f"{examination.key}/{examination.checked}", examinations.CHECKS[examination.examiner]
+    await publication.show(
+        f"check:{key}", report, lambda _: repo.checks.keep_run(examination.checked, name, key, report, may_exist=True)
+    )

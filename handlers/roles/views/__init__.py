@@ -1,0 +1,1 @@
+"""The wording of these roles: on GitHub, and to the coder."""
