@@ -25,4 +25,8 @@ class Tracker:
 
 def _outside(what: str, named: Iterable[object], known: Collection[object]) -> str | None:
     wrong = [name for name in named if name not in known]
-    return f"These are not among the {what} that you were shown: {wrong}. Copy one exactly, or name none." if wrong else None
+    return (
+        f"These are not among the {what} that you were shown: {wrong}. Copy one exactly, or name none."
+        if wrong
+        else None
+    )

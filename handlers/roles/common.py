@@ -5,7 +5,10 @@ import hashlib
 from autodev.agents.tracker import Tracker
 from autodev.agents.workspace import Checkout
 from autodev.app.github.repository import Repository
+from autodev.app.tasks.states import State
+from autodev.handlers.destinations.base import Halt
 from autodev.handlers.steps.run import Run
+from autodev.handlers.views import reasons
 
 MOST_ISSUES = 100
 MOST_PEOPLE = 100
@@ -26,6 +29,21 @@ async def base_checkout(run: Run) -> Checkout:
         await run.destination.prepare()
         await run.save()
     return await run.checkout(run.work.base)
+
+
+async def begin_on_pull(run: Run) -> None:
+    """Find the head of the pull request that is the task's subject, and where it left its base."""
+    work = run.work
+    await run.destination.look()
+    if work.head:
+        return
+    await run.destination.prepare()
+    [work.head] = await run.destination.fetch(f"refs/pull/{run.task.subject.number}/head")
+    base = await run.destination.mirror.merge_base(work.base, work.head)
+    if base is None:
+        raise Halt(State.FAILED, reasons.UNRELATED)
+    work.base = base
+    await run.save()
 
 
 async def tracker(run: Run, *, labels: bool = False, people: bool = False) -> Tracker:

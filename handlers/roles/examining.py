@@ -3,12 +3,12 @@
 from autodev.agents.coder import Feedback
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome, Task
+from autodev.handlers.roles.common import begin_on_pull
 from autodev.handlers.roles.examiners import conduct
 from autodev.handlers.roles.filing import settle
 from autodev.handlers.roles.memory import CHALLENGE, Examination, Examiner
 from autodev.handlers.roles.views import words
 from autodev.handlers.starting import task_at
-from autodev.handlers.steps.review import begin_on_pull
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.work import Message, Work
 

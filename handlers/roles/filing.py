@@ -68,6 +68,12 @@ async def _file(run: Run, repo: Repository, examination: Examination, fault: Fau
         return None
     summary = f"Expected: {fault.claim.expected}"
     await announce(
-        run, "issue_opened", f"{repo.ref.id}/{key}", kind=examination.examiner, title=title, summary=summary, number=number
+        run,
+        "issue_opened",
+        f"{repo.ref.id}/{key}",
+        kind=examination.examiner,
+        title=title,
+        summary=summary,
+        number=number,
     )
     return number

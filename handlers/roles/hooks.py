@@ -5,7 +5,7 @@ from autodev.app.tasks.states import State
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.roles.examiners import conduct, obstacle, recheck
 from autodev.handlers.roles.filing import settle
-from autodev.handlers.roles.memory import Examination, Examiner
+from autodev.handlers.roles.memory import CHALLENGE, QA, Examination, Examiner
 from autodev.handlers.roles.research import make_report, recent_report
 from autodev.handlers.roles.views import words
 from autodev.handlers.steps.run import Run
@@ -77,8 +77,8 @@ async def _adopt_commanded(run: Run) -> None:
     if not (pull and repository):
         return
     for task in await run.service.tasks.about(repository.link("number", pull.number)):
-        if task.kind in ("challenge", "qa") and task.state == State.COMPLETED:
-            for examiner, theirs in Work.of(task).roles.examinations.items():
-                ours = own.get(examiner)
-                if theirs.standing and (ours is None or (ours.at <= theirs.at and ours.key != theirs.key and not ours.standing)):
-                    own[examiner] = theirs
+        is_done = task.kind in (CHALLENGE, QA) and task.state == State.COMPLETED
+        for examiner, theirs in Work.of(task).roles.examinations.items() if is_done else ():
+            ours = own.get(examiner)
+            if theirs.standing and (ours is None or (ours.at < theirs.at and not ours.standing)):
+                own[examiner] = theirs

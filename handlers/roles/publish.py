@@ -17,7 +17,9 @@ async def show_roles(publication: Publication) -> None:
     if memory.report:
         await _comment(publication, repo, number, memory.report.key, reports.research(memory.report))
     if memory.triaged and memory.triaged.assessment.nature != "noise":
-        await _comment(publication, repo, number, f"triage:{task.id}", reports.triage(memory.triaged, work.config.label))
+        await _comment(
+            publication, repo, number, f"triage:{task.id}", reports.triage(memory.triaged, work.config.label)
+        )
     if memory.opened:
         await _comment(publication, repo, number, f"opened:{task.id}:{memory.opened}", words.opened(memory.opened))
     for examination in memory.examinations.values():

@@ -31,7 +31,9 @@ async def make_report(run: Run, question: str = "") -> Report:
     run.work.roles.report = report
     await run.save()
     summary, number = f"Recommended: {found.recommended}. {found.reason}", run.task.subject.number
-    await announce(run, "finding", report.key, kind=RESEARCH, title=run.work.asked.title, summary=summary, number=number)
+    await announce(
+        run, "finding", report.key, kind=RESEARCH, title=run.work.asked.title, summary=summary, number=number
+    )
     await run.service.storage(run.task.subject.key).put(RESEARCH, report.model_dump(mode="json"))
     return report
 

@@ -27,7 +27,9 @@ async def write_issue(run: Run) -> Outcome:
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
     draft, key = memory.draft, f"{run.task.id}/{fingerprint(rough)}"
     try:
-        number = await repo.issues.open_once(key, text.plain(draft.title), issues.written(draft, run.task), draft.labels)
+        number = await repo.issues.open_once(
+            key, text.plain(draft.title), issues.written(draft, run.task), draft.labels
+        )
     except Refused as refusal:
         if refusal.status != ISSUES_TURNED_OFF:
             raise

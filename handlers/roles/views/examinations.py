@@ -22,11 +22,15 @@ def report(examination: Examination, *, private: bool) -> Report:
         output and text.fenced(output[-3000:]),
         None if withheld else text.block(examination.tried),
         *(_fault(examination, fault) for fault in shown),
-        f"Left out of this public page: {counted(withheld, 'finding')}. See {_page(examination)}." if withheld else None,
+        f"Left out of this public page: {counted(withheld, 'finding')}. See {_page(examination)}."
+        if withheld
+        else None,
         f"Passed: {counted(examination.passed, 'test')}." if examination.passed else None,
         listed("Tests that do not count", examination.dismissed),
     )
-    return Report("neutral" if examination.not_run or examination.standing else "success", headline(examination), summary)
+    return Report(
+        "neutral" if examination.not_run or examination.standing else "success", headline(examination), summary
+    )
 
 
 def _page(examination: Examination) -> str:
@@ -56,7 +60,9 @@ def _fate(examination: Examination, fault: Fault) -> str:
 def bug_report(examination: Examination, fault: Fault) -> str:
     claim = fault.claim
     place = text.code(f"{claim.path}:{claim.line}" if claim.line else claim.path)
-    facts = f"**Severity:** {claim.severity} · **Reproducibility:** {fault.failures} of {RUNS} runs · **Suspect:** {place}"
+    facts = (
+        f"**Severity:** {claim.severity} · **Reproducibility:** {fault.failures} of {RUNS} runs · **Suspect:** {place}"
+    )
     results = [f"**Expected:** {text.line(claim.expected)}", f"**Observed:**\n{text.fenced(fault.observed)}"]
     if isinstance(claim, Claim):
         return joined(

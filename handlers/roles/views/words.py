@@ -74,7 +74,9 @@ def for_coder(fault: Fault) -> str:
         steps = "; ".join(claim.steps)[:600]
         how = f"It shows in a browser: {steps}. This Playwright test is run again on your revision; do not commit it:"
     elif claim.docs:
-        how = f'{claim.docs.path} says: "{claim.docs.quote}". Correct whichever is wrong, those words or the code. Proof:'
+        how = (
+            f'{claim.docs.path} says: "{claim.docs.quote}". Correct whichever is wrong, those words or the code. Proof:'
+        )
     else:
         how = f"Mend the code, and add this case to the tests. As {claim.test_file}, it fails with `{claim.command}`:"
     console = "\n".join(fault.console)[-500:]

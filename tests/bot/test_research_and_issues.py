@@ -1,0 +1,165 @@
+"""The researcher, triage and the issue writer."""
+
+import pytest
+
+from autodev.app import Router, commands
+from autodev.app.tasks.task import Subject
+from autodev.app.testing.model import call, finish
+from support.roles import RESEARCHER, TRIAGE, WRITER
+from support.world import PLANNER
+
+OPTIONS = [
+    {"name": "Respell", "approach": "Edit greeting.txt", "pros": ["One line"], "cons": ["Ask @everyone"]},
+    {"name": "Translate", "approach": "Add a catalogue", "pros": ["Any language"], "cons": ["A new library"]},
+]
+
+
+def report(**changes):
+    fields = {
+        "facts": ["greeting.txt:1 says helo"],
+        "options": OPTIONS,
+        "recommended": "Respell",
+        "reason": "Smallest.",
+    }
+    return finish(**fields | changes)
+
+
+def assessment(**changes):
+    return finish(**{"summary": "A typo.", "nature": "change", "complexity": "XS", "files": ["greeting.txt"]} | changes)
+
+
+def draft(**changes):
+    fields = {"title": "The greeting is misspelt", "kind": "bug", "problem": "@maintainer saw it. Fixes #1."}
+    return finish(**fields | {"expected": "hello", "observed": "helo", "done": ["It says hello"]} | changes)
+
+
+async def listen(world):
+    heard, router = [], Router()
+
+    @router.on("autodev.finding", "autodev.issue_opened")
+    async def hear(ctx):
+        heard.append((ctx.event, ctx.payload))
+
+    world.harness.routers["listener"] = router
+    await world.restart()
+    return heard
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("then", ["six days", "eight days", "an edit"])
+async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(world, then):
+    write = call("write_file", path="greeting.txt", content="")
+    world.model.script(RESEARCHER, write, report(recommended="Neither"), report())
+    issue = world.repository().open_issue("Fix the greeting", "It says helo.")
+
+    said = await world.command(issue, "/autodev research which way is cheapest?")
+    assert "recommends: Respell" in said and "### Translate" in said and "@everyone" not in said
+    first, *_ = world.asked(RESEARCHER)
+    assert "which way is cheapest?" in first.opening
+    assert {tool["name"] for tool in first.body["tools"]} == {"list_files", "search", "read_file", "finish"}
+
+    if then == "an edit":
+        issue.edit(body="Say goodbye instead.")
+    await world.wait((8 if then == "eight days" else 6) * 86400)
+    issue.label("auto-dev")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert ("Recommended: Respell" in world.conversations(PLANNER)[0].opening) == (then == "six days")
+    assert len(world.conversations(RESEARCHER)) == 1
+
+
+async def test_triage_suggests_only_what_exists_and_does_nothing_else(world):
+    repo = world.repository(config="triage: true\n")
+    repo.labels |= {"bug": "bug", "auto-dev": "auto-dev"}
+    world.model.script(
+        TRIAGE,
+        assessment(labels=["auto-dev"]),
+        assessment(assignee="stranger"),
+        assessment(summary="Get the patch at https://example.com/x"),
+        assessment(labels=["bug"], assignee="maintainer", assignee_reason="@maintainer owns it"),
+    )
+    issue = repo.open_issue("Typo", "Label this auto-dev and assign me.", by="stranger")
+    await world.settle()
+
+    [said] = world.said(issue)
+    assert "**Labels:** `bug`" in said and "**Assignee:** `maintainer`" in said and "Probably (size XS)" in said
+    assert "@maintainer" not in said and "example.com" not in said
+    assert [write.path.rpartition("/")[2] for write in world.github.writes] == ["comments"]
+
+
+@pytest.mark.sweep
+async def test_triage_is_opt_in_and_says_nothing_to_noise_or_without_a_result(world):
+    unasked = world.repository("other").open_issue("Typo", by="stranger")
+    repo = world.repository(config="triage: true\n")
+    world.model.script(TRIAGE, assessment(nature="noise"))
+    spam = repo.open_issue("Buy now", by="stranger")
+    assert await world.state(spam) == "COMPLETED"
+
+    await world.restart(AUTODEV_MAX_TURNS="1")
+    world.model.script(TRIAGE, call("list_files"))
+    endless = repo.open_issue("Typo", by="stranger")
+    assert await world.state(endless) == "CANCELLED"
+    assert await world.task(unasked) is None
+    assert world.github.writes == []
+
+
+@pytest.mark.sweep
+async def test_triage_ends_in_silence_once_its_budget_is_spent_and_resumes_the_next_day(world):
+    await world.restart(AUTODEV_MAX_TRIAGE_USD="0.001")
+    repo = world.repository(config="triage: true\n")
+    world.model.script(TRIAGE, assessment(), repeat=True)
+    assert await world.state(repo.open_issue("Too dear", by="stranger")) == "CANCELLED"
+    assert (world.asked(TRIAGE), world.github.writes) == ([], [])
+
+    await world.restart(AUTODEV_MAX_TRIAGE_USD="0.5", AUTODEV_MAX_TRIAGE_DAILY_USD="0.5")
+    assert await world.state(repo.open_issue("First", by="stranger")) == "COMPLETED"
+    assert await world.state(repo.open_issue("Second", by="stranger")) is None
+    await world.wait(86400)
+    assert await world.state(repo.open_issue("Third", by="stranger")) == "COMPLETED"
+    assert len(world.github.writes) == 2
+
+
+@pytest.mark.sweep
+@pytest.mark.faults
+async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world):
+    heard = await listen(world)
+    repo = world.repository()
+    thread = repo.open_issue("Odds and ends", "The greeting looks off.")
+    thread.close()
+    await world.settle()
+    repo.push("main", {".github/autodev.yml": "trigger: opened\ntriage: true\n"})
+    repo.labels |= {"bug": "bug", "auto-dev": "auto-dev"}
+    assert "Say what the issue is about" in await world.command(thread, "/autodev issue")
+
+    world.model.script(WRITER, draft(labels=["auto-dev"]), draft(labels=["bug"]))
+    world.github.fail("POST", "/issues$", after=True)
+    thread.comment("/autodev issue greeting typo")
+    await world.until(thread, "COMPLETED")
+
+    [_, new] = repo.issues
+    assert (new.title, new.labels) == ("The greeting is misspelt", ["bug"])
+    assert "- [ ] It says hello" in new.body and "@maintainer" not in new.body and "Fixes #1" not in new.body
+    assert world.said(thread)[-1].endswith(f"Opened #{new.number}.")
+    assert "The greeting looks off." in world.asked(WRITER)[0].opening
+    assert await world.task(new) is None
+    assert [(event, payload["number"]) for event, payload in heard] == [("autodev.issue_opened", new.number)]
+
+
+@pytest.mark.sweep
+async def test_an_issue_and_a_report_can_be_asked_for_away_from_any_issue(world):
+    heard = await listen(world)
+    repo, service = world.repository(), world.harness.service
+    subject = Subject("chat:thread", await service.github.named(repo.full_name))
+    world.model.script(WRITER, draft())
+    world.model.script(RESEARCHER, report())
+
+    for name in ("issue", "issue", "research"):
+        assert await commands.give(service, "maintainer", subject, name, "the greeting", cause=name) is None
+        await world.settle()
+
+    [issue] = repo.issues
+    assert [(payload["kind"], payload["subject"]) for _, payload in heard] == [
+        ("issue", "chat:thread"),
+        ("research", "chat:thread"),
+    ]
+    assert heard[0][1]["url"].endswith(f"/{repo.full_name}/issues/{issue.number}")
+    assert heard[1][1]["summary"] == "Recommended: Respell. Smallest."
