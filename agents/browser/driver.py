@@ -1,4 +1,4 @@
-"""Runs inside the sandbox, where AutoDev is not installed: wait for the app, run one test, and write down the result."""
+"""Runs in the sandbox, where AutoDev is not installed: wait for the app, run one test, and print the result."""
 
 import base64
 import contextlib

@@ -31,7 +31,7 @@ async def test_a_planted_bug_is_found_reported_and_sent_back_until_it_is_gone(wo
 
     first, second, _ = world.asked(QA)
     assert 'button "Add"' in first.opening
-    assert "Actual value: 01" in str(second.body["messages"][-1])
+    assert "Actual value: 01" in second.latest
     assert "Actual value: 01" in world.conversations(CODER)[1].opening
     [report] = [said for said in world.said(pull) if "browser QA on" in said]
     for part in ("1. Click Add", "**Expected:** 1", "Actual value: 01", "major", "3 of 3 runs", "the count is now 01"):

@@ -131,7 +131,7 @@ async def test_nothing_counts_that_needs_the_challengers_own_hand(world):
     world.model.script(CHALLENGER, call("shell", command=sabotage), *writes, existing, result, result)
 
     said = await world.command(pull, "/autodev challenge")
-    assert "you changed maths.py" in str(world.asked(CHALLENGER)[-1].body["messages"][-1])
+    assert "you changed maths.py" in world.asked(CHALLENGER)[-1].latest
     assert "no fault reproduced" in said
     for why in ("passes on a clean", "changes maths.py", "same without maths.py", "not load", "not have the quoted"):
         assert why in said

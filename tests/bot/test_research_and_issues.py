@@ -56,7 +56,7 @@ async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(worl
     assert "recommends: Respell" in said and "### Translate" in said and "@everyone" not in said
     first, *_ = world.asked(RESEARCHER)
     assert "which way is cheapest?" in first.opening
-    assert {tool["name"] for tool in first.body["tools"]} == {"list_files", "search", "read_file", "finish"}
+    assert set(first.tools) == {"list_files", "search", "read_file", "finish"}
 
     if then == "an edit":
         issue.edit(body="Say goodbye instead.")
