@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 from dataclasses import dataclass, replace
+from importlib.machinery import ModuleSpec
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal
@@ -25,7 +26,8 @@ LAUNCH_SECONDS = 30
 MAX_OUTPUT = 2**22
 FOLDER = "/tmp/autodev-qa"
 LIBRARIES = "/autodev-qa"
-_PLAYWRIGHT_NEEDS = ("playwright", "greenlet", "pyee", "typing_extensions")
+# Not every version of Playwright needs them all.
+_PACKAGES = ("playwright", "greenlet", "pyee", "typing_extensions")
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 _Text = Annotated[str, AfterValidator(lambda text: encodable(text[:8000]))]
@@ -102,7 +104,9 @@ def _with_playwright(sandbox: Sandbox) -> tuple[Sandbox, str]:
     prepared = Prepared(sandbox, "", (), None) if isinstance(sandbox, Bubblewrap) else sandbox
     if not (isinstance(prepared, Prepared) and isinstance(prepared.sandbox, Bubblewrap)):
         return sandbox, '"${BASE_PYTHON:-python3}"'  # A container's image brings its own.
-    mounts = [*map(_library, _PLAYWRIGHT_NEEDS)]
+    if importlib.util.find_spec("playwright") is None:
+        raise SandboxUnavailable("Playwright is not installed. The operator can install AutoDev's extra `qa`.")
+    mounts = [_library(found) for name in _PACKAGES if (found := importlib.util.find_spec(name))]
     home = Path(sys.base_prefix).resolve()
     if not any(map(home.is_relative_to, SYSTEM)):
         if not prepared.sandbox.may_mount(home):
@@ -114,9 +118,6 @@ def _with_playwright(sandbox: Sandbox) -> tuple[Sandbox, str]:
     return replace(prepared, toolchains=[*prepared.toolchains, *mounts]), python
 
 
-def _library(name: str) -> Mount:
-    found = importlib.util.find_spec(name)
-    if found is None or found.origin is None:
-        raise SandboxUnavailable("Playwright is not installed. The operator can install `autodev-bot[qa]`.")
-    path = Path(found.origin).parent if found.submodule_search_locations else Path(found.origin)
-    return Mount(path.resolve(), f"{LIBRARIES}/{path.name}")
+def _library(found: ModuleSpec) -> Mount:
+    [place, *_] = found.submodule_search_locations or [str(found.origin)]
+    return Mount(Path(place).resolve(), f"{LIBRARIES}/{Path(place).name}")

@@ -96,10 +96,12 @@ class Issues:
         return await self._create(number, key, text)
 
     async def _find(self, number: int, key: str) -> int | None:
-        for comment in await self.comments(number):
-            if await self._repo.is_ours(comment, key):
-                return comment.id
-        return None
+        """The first of our comments with this key. Any other came from a node that was thought dead, and is deleted."""
+        ours = [comment.id for comment in await self.comments(number) if await self._repo.is_ours(comment, key)]
+        for stray in ours[1:]:
+            with unless(404):
+                await self._rest.delete(f"/issues/comments/{stray}")
+        return ours[0] if ours else None
 
     async def _create(self, number: int, key: str, text: str) -> int:
         return int((await self._rest.post(f"/issues/{number}/comments", body=marked(key, text)))["id"])
