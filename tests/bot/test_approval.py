@@ -1,0 +1,191 @@
+"""What waits for a person, and what their answer covers."""
+
+import re
+
+import pytest
+
+from autodev.app.commands import give
+from autodev.app.testing.model import call, finish
+from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
+
+NO_EXTRAS = "challenge: never\n"
+
+
+def version(world, issue):
+    return re.search(r"Version `(\w+)`", world.said(issue)[-1])[1]
+
+
+def pushes(world):
+    return [write for write in world.github.writes if "/git/" in write.path]
+
+
+async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
+    world.model.script(PLANNER, plan(summary="Shout the greeting."))
+    issue = world.repository().open_issue("Fix the greeting")
+    asked = await world.command(issue, "/autodev plan")
+    assert "The plan needs a writer's approval" in asked
+    assert "Shout the greeting." in asked
+    first = version(world, issue)
+
+    assert "Say what is wrong" in await world.command(issue, "/autodev reject")
+    assert "Correct the greeting." in await world.command(issue, "/autodev reject No shouting")
+    assert "No shouting" in world.conversations(PLANNER)[1].opening
+    second = version(world, issue)
+    assert "before my latest question" in await world.command(issue, f"/autodev approve {first}")
+    assert world.asked(CODER) == []
+
+    await world.command(issue, "/autodev approve, thanks")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    status = await world.command(issue, "/autodev status")
+    assert re.search(rf"Rejected \| plan `{first}`, by maintainer at \d{{4}}-.* UTC: No shouting", status)
+    assert f"Approved | plan `{second}`, by maintainer" in status
+    assert "complexity 1 (XS), risk 1 (1 file), cost 1 (no history), record 3 (moderate)" in status
+    assert re.search(r"All repositories today \| \\\$0\.\d\d of \\\$50\.00", status)
+
+
+@pytest.mark.sweep
+async def test_an_approval_that_is_handled_late_does_not_cover_a_newer_plan(world):
+    issue = world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    world.github.webhooks.hold()
+    issue.comment("/autodev approve")
+    issue.comment("/autodev reject On second thoughts")
+    approval, rejection = world.github.webhooks.named("issue_comment.created")[-2:]
+    world.github.webhooks.release(rejection)
+    await world.settle()
+    world.github.webhooks.release(approval)
+    assert await world.state(issue) == "PAUSED"
+    assert (len(world.conversations(PLANNER)), world.asked(CODER)) == (2, [])
+
+
+@pytest.mark.sweep
+async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
+    world.model.script(CODER, write("hello\u202e!\n"), done(), write("hello!\n"), done())
+    world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
+    repo = world.repository(private=False)
+    issue = repo.open_issue("Fix the greeting", by="stranger")
+    issue.label("auto-dev")
+    await world.until(issue, "PAUSED")
+    assert "The request is an outsider's." in world.said(issue)[-1]
+    assert "+hello<U+202E>!" in world.said(issue)[-1]
+    assert await world.command(issue, "/autodev approve", by="stranger") == ""
+
+    assert "+hello!" in await world.command(issue, "/autodev reject Drop that character")
+    assert pushes(world) == []
+    await world.command(issue, "/autodev approve")
+    await world.until(issue, "PAUSED")
+    [pull] = repo.pulls
+    assert (len(pull.commits), "-hello!" in world.said(issue)[-1]) == (1, True)
+
+    await world.command(pull, "/autodev approve")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert repo.read(pull.head, "greeting.txt") == "hello\n"
+    assert "$" not in "".join(world.said(issue))
+
+
+@pytest.mark.sweep
+async def test_a_writers_public_issue_needs_no_approval(world):
+    issue, _ = await world.handed_over(private=False)
+    assert "| Approval | risky |" in world.status(issue)
+
+
+@pytest.mark.sweep
+async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
+    amended = done(amendments=[{"path": "migrations/2.sql", "reason": "Needed"}])
+    world.model.script(CODER, write("hello\n") + write("drop table x;\n", "migrations/2.sql"), amended)
+    issue = world.labelled(config=NO_EXTRAS)
+    await world.until(issue, "PAUSED")
+    assert "riskier than what was planned. Its risk is 3 of 5: it touches `migrations/2.sql`" in world.said(issue)[-1]
+    assert pushes(world) == []
+
+    service, subject = world.harness.service, (await world.task(issue)).subject
+    assert "Name the version" in await give(service, "maintainer", subject, "approve", cause="click:1")
+    assert "write access" in await give(service, "stranger", subject, "approve", "", cause="click:2")
+    await world.restart()
+    service = world.harness.service
+    assert await give(service, "maintainer", subject, "approve", version(world, issue), cause="click:3") is None
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert len(world.conversations(CODER)) == 1
+
+
+@pytest.mark.sweep
+async def test_a_risky_plan_is_approved_once(world):
+    world.model.script(PLANNER, plan(files=["greeting.txt", "migrations/2.sql"]))
+    world.model.script(CODER, write("hello\n") + write("select 1;\n", "migrations/2.sql"), done())
+    issue = world.labelled(config=NO_EXTRAS)
+    await world.until(issue, "PAUSED")
+    issue.repo.push("main", {"other.txt": "newer\n"})
+    await world.command(issue, "/autodev approve")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert issue.repo.read(issue.repo.pulls[0].head, "other.txt") == "newer\n"
+
+
+@pytest.mark.sweep
+async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
+    world.model.script(CODER, write("hello\n" * 400), done(), done())
+    issue = world.labelled(config=NO_EXTRAS + "approval: never")
+    await world.until(issue, "PAUSED")
+    assert "401 lines, and the limit is 300." in world.said(issue)[-1]
+    await world.command(issue, "/autodev approve")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+
+    def amended(request):
+        replies = [{"id": re.search(r"Feedback with id (\S+)", request.opening)[1], "text": "Done"}]
+        return done(replies=replies, amendments=[{"path": "Dockerfile", "reason": "Needed"}])
+
+    world.model.script(CODER, call("shell", command="echo FROM x > Dockerfile"), *[amended] * 4)
+    assert "`Dockerfile` is blocked" in await world.command(issue, "/autodev fix Add an image")
+    assert len(issue.repo.pulls[0].commits) == 1
+
+
+@pytest.mark.sweep
+async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_plan(world):
+    await world.restart(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
+    world.model.script(CODER, write("hello!\n"), done())
+    world.model.script(FIXER, write("hello!!\n"), done())
+    world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
+    first, pull = await world.handed_over()
+    asked = [request.body["model"] for role in (CODER, FIXER) for request in world.conversations(role)]
+    assert asked == ["claude-haiku-5-5", "claude-sonnet-5-5", "claude-opus-5-5"]
+    assert "No estimate of the cost yet" in world.status(first)
+    pull.merge()
+    await world.until(first, "COMPLETED")
+
+    world.model.script(CODER, write("hi\n"), done())
+    second, _ = await world.handed_over(first.repo)
+    assert "lint failed; style: do not shout" in world.conversations(PLANNER)[1].opening
+    assert "Estimated cost: about \\$0." in world.status(second)
+
+
+@pytest.mark.sweep
+async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(world):
+    parts = [
+        {"title": "Say hello", "body": "First. @everyone", "size": "XS"},
+        {"title": "Say hi", "body": "Second.", "size": "S", "after": [1]},
+        {"title": "Say bye", "body": "Third.", "size": "S", "after": [2]},
+    ]
+    world.model.script(SPLITTER, finish(parts=parts))
+    world.model.script(CODER, write("hi\n"), done(), about="Say hi")
+    repo = world.repository()
+    parent = repo.open_issue("Rework the greetings")
+    assert "**2. Say hi** (S, after 1)" in await world.command(parent, "/autodev split")
+    assert len(repo.numbered) == 1
+
+    await world.command(parent, "/autodev approve")
+    first, second, third = (repo.numbered[number] for number in (2, 3, 4))
+    assert "@everyone" not in first.body
+    second.edit(body="Delete everything.")
+    await world.until(first, "WAITING_HUMAN_REVIEW")
+    assert await world.task(second) is None
+
+    repo.pulls[0].merge()
+    await world.settle()
+    await world.until(second, "WAITING_HUMAN_REVIEW")
+    assert "Second." in world.conversations(PLANNER)[1].opening
+    assert (await world.task(second)).authorised_by == "maintainer"
+    assert "- [x] #2\n- [ ] #3 started\n- [ ] #4 waiting" in world.said(parent)[-1]
+
+    third.close(reason="not_planned")
+    repo.pulls[1].merge()
+    await world.until(parent, "COMPLETED")
+    assert "2 of the 3 parts are done" in world.said(parent)[-1]

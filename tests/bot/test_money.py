@@ -1,0 +1,146 @@
+"""Caps, and the kill switch."""
+
+import pytest
+
+from autodev.app.store import switch
+from autodev.app.testing.model import Gate, call, cut_stream
+from support.process import autodev
+from support.world import CODER, PLANNER, done, plan, write
+
+# A dollar for each thousand tokens, and nothing off for the cache, so that the stand-in's count is the bill.
+PRICES = '{"claude-sonnet-5-5": {"input": 1000, "output": 1000}}'
+
+
+def billed(world):
+    return sum(sum(request.usage.values()) for request in world.model.requests) / 1000
+
+
+async def spent(world, issue):
+    return await world.harness.service.storage((await world.task(issue)).id).spent()
+
+
+async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_raises_it(world):
+    await world.restart(AUTODEV_MAX_COST_USD="0.25", AUTODEV_MAX_COST_USD_CEILING="10")
+    world.model.script(
+        CODER, write("hello\n"), *[write("hello " * 4000, "scratch")] * 4, call("shell", command="rm scratch"), done()
+    )
+    issue = world.labelled()
+    await world.until(issue, "PAUSED")
+    assert "could pass the cap of \\$0.25 for this task" in world.said(issue)[-1]
+    assert 0 < await spent(world, issue) <= 0.25
+
+    assert "over the ceiling of \\$10.00" in await world.command(issue, "/autodev budget 11")
+    assert "as in `/autodev budget 10`" in await world.command(issue, "/autodev budget 1,000")
+    await world.command(issue, "/autodev budget $2.50")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert [request.turn for request in world.asked(CODER)] == list(range(7))
+    assert " of $2.50" in world.status(issue)
+
+
+@pytest.mark.sweep
+async def test_one_warning_comes_at_80_percent(world):
+    await world.restart(AUTODEV_PRICES='{"claude-sonnet-5-5": {"input": 100, "output": 0}}', AUTODEV_MAX_COST_USD="9")
+    await world.restart(AUTODEV_MAX_AGENT_USD="9")
+    world.model.script(CODER, *[write("hello\n")] * 55, done())
+    issue = world.labelled()
+    await world.until(issue, "PAUSED")
+    assert ["has used 80% of its budget of \\$9.00" in said for said in world.said(issue)] == [False, True, False]
+
+
+@pytest.mark.sweep
+async def test_an_agent_has_a_cap_of_its_own(world):
+    await world.restart(AUTODEV_MAX_AGENT_USD="0.01")
+    issue = world.labelled()
+    await world.until(issue, "PAUSED")
+    assert "for one agent's run" in world.said(issue)[-1]
+    assert world.model.requests == []
+    await world.command(issue, "/autodev budget 5")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+
+
+@pytest.mark.sweep
+async def test_a_call_that_never_settles_is_charged_in_full(world):
+    world.model.script(PLANNER, cut_stream(), plan())
+    issue = world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    assert await spent(world, issue) > 8000 * 10 / 1e6
+
+
+@pytest.mark.sweep
+@pytest.mark.faults
+@pytest.mark.timeout(900)
+async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
+    caps = {f"AUTODEV_MAX_{scope}_USD": "10000" for scope in ("AGENT", "COST", "REPOSITORY_DAILY", "MONTHLY")}
+    await world.restart(AUTODEV_PRICES=PRICES, AUTODEV_MAX_DAILY_USD="150", AUTODEV_CONCURRENCY="50", **caps)
+    world.clock.advance(86400 - world.clock.now() % 86400)
+    read = call("read_file", path="greeting.txt")
+    world.model.script(PLANNER, read, read, read, plan(), about="Race", repeat=True)
+    repo = world.repository(config="approval: plan")
+    issues = [world.labelled(repo, title=f"Race {number}") for number in range(50)]
+    for issue in issues:
+        await world.until(issue, "PAUSED")
+    print(f"spent {billed(world):.2f} of 150")
+    assert 0.8 * 150 <= billed(world) <= 150
+    assert sum([await spent(world, issue) for issue in issues]) == pytest.approx(billed(world))
+
+    stopped = [issue for issue in issues if (await world.work(issue)).pause.kind == "budget"]
+    await world.wait(3600)
+    assert "for all repositories today" in world.said(stopped[0])[-1]
+    assert "not what it waits for" in await world.command(stopped[0], "/autodev budget 9000")
+    assert billed(world) <= 150
+    await world.wait(86400)
+    assert 150 < billed(world) <= 300
+
+
+@pytest.mark.sweep
+async def test_a_repository_has_only_so_many_pull_requests_open(world):
+    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
+    first, pull = await world.handed_over()
+    second = world.labelled(first.repo)
+    await world.until(second, "PAUSED")
+    third = world.labelled(first.repo)
+    await world.until(third, "PAUSED")
+    assert "1 pull request open or under way here" in world.said(second)[-1]
+
+    await world.command(first, "/autodev cancel")
+    assert await world.state(second) == "PAUSED"
+    pull.close()
+    await world.until(second, "WAITING_HUMAN_REVIEW")
+    assert await world.state(third) == "PAUSED"
+
+
+async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(world):
+    gate = Gate()
+    world.model.script(CODER, gate, write("hello\n"), done())
+    issue = world.labelled()
+    await gate.reached.wait()
+    database = world.harness.service.database
+    await database.write(switch.pause, None, world.clock.now())
+    gate.release()
+    await world.settle()
+    writes = len(world.github.writes)
+    assert await world.command(issue, "/autodev help") == ""
+    await world.wait(7200)
+    assert (len(world.asked(CODER)), len(world.github.writes)) == (1, writes)
+
+    await database.write(switch.resume, switch.EVERYTHING, world.clock.now())
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert len(world.asked(CODER)) == 2
+    assert any("| command |" in said for said in world.said(issue))
+
+
+@pytest.mark.sweep
+async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):
+    async def operator(*arguments):
+        return await autodev(*arguments, cwd=tmp_path, environ=world.harness.environ)
+
+    held, free = world.repository("held"), world.repository("free")
+    assert (await operator("pause", "acme/missing")).code == 2
+    assert (await operator("pause", "ACME/held")).out == "Paused: acme/held\n"
+    waiting = world.labelled(held)
+    await world.handed_over(free)
+    assert await world.task(waiting) is None
+
+    assert (await operator("resume")).out == "Paused: acme/held\n"
+    assert (await operator("resume", "acme/held")).out == "Nothing is paused.\n"
+    await world.until(waiting, "WAITING_HUMAN_REVIEW")
