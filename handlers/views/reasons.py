@@ -97,7 +97,7 @@ def nothing_changed(notes: str) -> str:
 
 
 def agent_stopped(role: str, reason: str) -> str:
-    return f"The {role} did not finish. {reason}"
+    return reason if reason.startswith(f"The {role} ") else f"The {role} did not finish. {reason}"
 
 
 def over_budget(cap: float) -> str:
