@@ -13,6 +13,7 @@ from autodev.app.tasks.steps import Publication, handle_of
 from autodev.app.tasks.task import Task
 from autodev.handlers.announce import announce
 from autodev.handlers.governance.budget import WARNED, purse_of
+from autodev.handlers.roles.publish import show_roles
 from autodev.handlers.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
@@ -46,6 +47,7 @@ async def _publish(publication: Publication, *, aside: bool) -> None:
             await publisher.on_subject()
             raise
         await publisher.on_subject()
+        await show_roles(publication)
     await announce(publication.service, publication.task, Work.of(publication.task))
 
 

@@ -12,6 +12,7 @@ from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.governance.grading import grade
+from autodev.handlers.jobs.renewal import fit_to_job
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.views import replies
 from autodev.handlers.work import RESOLVE, SPLIT, Asked, Message, Work
@@ -106,6 +107,8 @@ class Order:
             governance.outsider |= await self._is_outsiders(kind, subject)
         governance.outsider &= config.approval is None
         governance.mode = config.approval or ("diff" if governance.outsider else "risky")
+        if work.job:
+            fit_to_job(call.service, subject.repository, work)
         if await tasks.start(kind, subject, work.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None

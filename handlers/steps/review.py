@@ -7,8 +7,8 @@ from autodev.agents.workspace import Diff
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers import decisions
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.governance.record import brief
+from autodev.handlers.roles.common import begin_on_pull
 from autodev.handlers.roles.hooks import examine
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.run import Run, step
@@ -40,17 +40,8 @@ async def review(run: Run) -> Outcome:
 
 @step
 async def review_on_request(run: Run) -> Outcome:
-    work, number = run.work, run.task.subject.number
-    await run.destination.look()
-    if not work.head:
-        await run.destination.prepare()
-        [work.head] = await run.destination.fetch(f"refs/pull/{number}/head")
-        base = await run.destination.mirror.merge_base(work.base, work.head)
-        if base is None:
-            raise Halt(State.FAILED, reasons.UNRELATED)
-        work.base = base
-        await run.save()
-    await _review(run, number)
+    await begin_on_pull(run)
+    await _review(run, run.task.subject.number)
     return run.go(State.COMPLETED, reasons.REVIEWED)
 
 

@@ -74,9 +74,10 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     await world.restart(AUTODEV_PRICES=PRICES, AUTODEV_MAX_DAILY_USD="150", AUTODEV_CONCURRENCY="50", **caps)
     world.clock.advance(86400 - world.clock.now() % 86400)
     read = call("read_file", path="greeting.txt")
-    world.model.script(PLANNER, read, read, read, plan(), about="Race", repeat=True)
+    for number in range(50):
+        world.model.script(PLANNER, read, read, read, plan(), about=f"Race {number}.")
     repo = world.repository(config="approval: plan")
-    issues = [world.labelled(repo, title=f"Race {number}") for number in range(50)]
+    issues = [world.labelled(repo, title=f"Race {number}.") for number in range(50)]
     for issue in issues:
         await world.until(issue, "PAUSED")
     print(f"spent {billed(world):.2f} of 150")
