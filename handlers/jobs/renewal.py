@@ -1,7 +1,7 @@
 """A job's work at the start of a run, with the configuration as it is now."""
 
 from autodev.app.service import Service
-from autodev.app.tasks.task import RepositoryRef, Task
+from autodev.app.tasks.task import RepositoryRef
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import combine
 from autodev.handlers.jobs.memory import Job
