@@ -27,12 +27,12 @@ def claimed(claims: Claims | None, key: str, task: str, now: float, most: int) -
 
 
 async def settle(run: Run, examination: Examination, number: int | None) -> None:
-    """Safe to repeat. `number` is the pull request's."""
+    """Safe to repeat. `number` is the pull request's; a job that has none writes nothing to GitHub."""
     if examination.settled:
         return
     repo = repository(run)
     for position, fault in enumerate(examination.faults):
-        if repo and fault.predates_change and not fault.is_withheld(private=run.work.private):
+        if repo and number and fault.predates_change and not fault.is_withheld(private=run.work.private):
             fault.issue = fault.issue or fault.claim.known_as or await _file(run, repo, examination, fault, number)
         await announce(
             run,
@@ -47,7 +47,7 @@ async def settle(run: Run, examination: Examination, number: int | None) -> None
     await run.save()
 
 
-async def _file(run: Run, repo: Repository, examination: Examination, fault: Fault, pull: int | None) -> int | None:
+async def _file(run: Run, repo: Repository, examination: Examination, fault: Fault, pull: int) -> int | None:
     key, task, now = f"finding/{fault.key}", run.task.id, run.now
     if known := await repo.issues.opened(key):
         return known

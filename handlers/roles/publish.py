@@ -22,9 +22,10 @@ async def show_roles(publication: Publication) -> None:
         )
     if memory.opened:
         await _comment(publication, repo, number, f"opened:{task.id}:{memory.opened}", words.opened(memory.opened))
+    pull = work.pull.number if work.pull else number
     for examination in memory.examinations.values():
-        if examination.settled:
-            await _examination(publication, repo, work.pull.number if work.pull else number, examination, work.private)
+        if pull and examination.settled:
+            await _examination(publication, repo, pull, examination, work.private)
 
 
 async def _comment(publication: Publication, repo: Repository, number: int | None, key: str, body: str) -> None:
@@ -34,7 +35,7 @@ async def _comment(publication: Publication, repo: Repository, number: int | Non
 
 
 async def _examination(
-    publication: Publication, repo: Repository, number: int | None, examination: Examination, private: bool
+    publication: Publication, repo: Repository, number: int, examination: Examination, private: bool
 ) -> None:
     """A comment is for what somebody asked for or must know. A check run is for every examination."""
     report = examinations.report(examination, private=private)

@@ -40,5 +40,6 @@ async def make_report(run: Run, question: str = "") -> Report:
 
 @step
 async def research_on_request(run: Run) -> Outcome:
-    await make_report(run, run.work.asked.instruction)
+    # Away from any issue, the question is the request itself.
+    await make_report(run, run.work.asked.instruction if run.task.subject.number else "")
     return run.go(State.COMPLETED, words.RESEARCHED)

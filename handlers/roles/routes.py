@@ -15,7 +15,6 @@ from autodev.handlers.roles.views import words
 from autodev.handlers.roles.writing import write_issue
 from autodev.handlers.starting import Order
 from autodev.handlers.views import replies
-from autodev.handlers.work import Asked, Work
 
 MAX_TEXT = 30_000
 
@@ -61,16 +60,9 @@ async def _start_on_pull(order: Order, kind: str) -> str | None:
 
 
 async def _start(order: Order, kind: str, text: str) -> str | None:
-    """Away from any issue, as in a chat, the text is the whole request."""
-    call = order.call
-    if len(text) > MAX_TEXT:
-        return words.too_long(MAX_TEXT)
-    if call.seen:
-        return await order.start(kind, instruction=text)
-    asked = Asked(title=text.partition("\n")[0][:200], instruction=text)
-    work = Work(asked=asked, config=order.effective.config, private=call.private).model_dump(mode="json")
-    started = await call.service.tasks.start(kind, call.subject, work, by=call.person, cause=call.cause)
-    return None if started else words.BUSY
+    if order.call.subject.repository is None:
+        return replies.NEEDS_REPOSITORY
+    return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
 
 
 async def _publish(publication: Publication) -> None:

@@ -64,10 +64,10 @@ async def triage(run: Run) -> Outcome:
     caps = [_daily_cap(run.service, run.task.subject.repository), _issue_cap(run.service, run.task.id)]
     try:
         found = await consult(run, run.name(TRIAGE), TRIAGER, brief, checkout, caps=caps)
-    except OverBudget:
+    except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
         return run.go(State.CANCELLED, words.TRIAGE_SPENT)
-    except Halt as halt:  # Nobody asked for this, so nobody is asked to raise a cap, and no checkout is kept.
-        return run.go(State.CANCELLED, words.TRIAGE_SPENT if halt.state == State.PAUSED else halt.reason)
+    except Halt as halt:  # A failed task would keep its checkout for days.
+        return run.go(State.CANCELLED, halt.reason)
     obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, run.rules)]
     run.work.roles.triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
     return run.go(State.COMPLETED, words.TRIAGED)

@@ -23,10 +23,9 @@ def written(draft: Draft, task: Task) -> str:
     )
 
 
-def filed(examination: Examination, fault: Fault, pull: int | None) -> str:
-    occasion = f"#{pull}" if pull else examination.commit[:7]
+def filed(examination: Examination, fault: Fault, pull: int) -> str:
     return joined(
-        f"{NAMES[examination.examiner]} found this while testing {occasion}. That change is not the cause: "
+        f"{NAMES[examination.examiner]} found this while testing #{pull}. That change is not the cause: "
         "its base fails in the same way.",
         bug_report(examination, fault),
         "_The failure was measured; what is expected is a model's reading. "

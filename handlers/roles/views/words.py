@@ -11,7 +11,6 @@ NAMES = {"challenge": "AutoDev's challenger", "qa": "AutoDev's browser QA"}
 
 ASK_SOMETHING = "Say what to look into, as in `/autodev research how could exports be made faster?`."
 SAY_SOMETHING = "Say what the issue is about, as in `/autodev issue the export drops rows with a comma`."
-BUSY = "AutoDev is still working on the last such request here. Ask again when it has answered."
 NO_APP = "Browser QA needs to know how to start the app. Set `app_command` and `app_port` in `.github/autodev.yml`."
 NO_ISSUES = "This repository has issues turned off. Turn them on in its settings, then ask again."
 NO_RESEARCH = "The researcher came to no result, so the plan was made without a report."
