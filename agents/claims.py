@@ -38,7 +38,7 @@ class ClaimTrial:
     async def attempt(self, commit: str, *, without: str | None = None) -> Attempt:
         claim, checkout = self.claim, await self.fresh(commit)
         if claim.docs and not await self._is_documented(checkout):
-            return Attempt("void", f"{claim.docs.path} does not have the quoted words.")
+            return Attempt("moot", f"{claim.docs.path} does not have the quoted words.")
         try:
             file = checkout.resolve(claim.test_file)
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -13,9 +13,9 @@ _TELLING = re.compile(r"error|exception|assert|expect|actual|panic|fail|\b(?:got
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run of a test. `void` shows nothing about the product: the test could not be run, or is itself broken."""
+    """One run of a test. `void`: it could not be run, or is itself broken. `moot`: the docs make no such promise."""
 
-    outcome: Literal["passed", "failed", "void"]
+    outcome: Literal["passed", "failed", "void", "moot"]
     output: str = ""
     console: Sequence[str] = ()
     screenshot: bytes = b""
@@ -51,6 +51,14 @@ async def reproduce(attempt: Callable[[str], Awaitable[Attempt]], *, base: str, 
         on_head += [await attempt(head) for _ in range(RUNS - 1)]
     found = Reproduction(on_head)
     return Reproduction(on_head, await attempt(base)) if found.reproduces else found
+
+
+async def setback(attempt: Callable[[str], Awaitable[Attempt]], commit: str) -> Attempt | None:
+    """The first run that keeps a fault from counting as gone. A test that can no longer run has not passed."""
+    for _ in range(RUNS):
+        if (ran := await attempt(commit)).outcome in ("failed", "void"):
+            return ran
+    return None
 
 
 def lines_of(output: str) -> set[str]:

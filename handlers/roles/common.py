@@ -46,11 +46,12 @@ async def begin_on_pull(run: Run) -> None:
     await run.save()
 
 
-async def tracker(run: Run, *, labels: bool = False, people: bool = False) -> Tracker:
+async def tracker(run: Run, *, labels: bool = False, people: bool = False, own_issues: bool = False) -> Tracker:
     """No label that starts a task or shows its state is on offer."""
     if (repo := repository(run)) is None:
         return Tracker()
-    issues = await repo.issues.latest(MOST_ISSUES)
+    issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
+    issues = [issue for issue in issues if issue.user.login == login or not own_issues]
     return Tracker(
         {
             label.name: label.description

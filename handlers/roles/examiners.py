@@ -6,8 +6,9 @@ from autodev.agents.browser import Browser
 from autodev.agents.challenger import CHALLENGER, Claim, challenger_brief, objection_to, read_test, tampered
 from autodev.agents.claims import ClaimTrial
 from autodev.agents.qa import Scenario, qa_brief, qa_role
-from autodev.agents.reproduction import RUNS, Attempt, Reproduction, reproduce
+from autodev.agents.reproduction import Attempt, Reproduction, reproduce, setback
 from autodev.agents.templates import encodable
+from autodev.agents.tracker import Tracker
 from autodev.app.tasks.states import State
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.roles.common import fingerprint, tracker
@@ -60,7 +61,7 @@ async def _challenge(run: Run, name: str, found: Examination) -> None:
     work, mirror = run.work, run.destination.mirror
     checkout = await run.checkout(work.head)
     diff, files = (await mirror.diff(work.base, work.head)).text, set(await mirror.files(work.head))
-    brief = challenger_brief(await assignment(run), diff, checkout, files, await tracker(run), work.plan)
+    brief = challenger_brief(await assignment(run), diff, checkout, files, await _known(run), work.plan)
     result = await consult(run, name, CHALLENGER, brief, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
     if result.findings and (paths := tampered(await checkout.diff())):
@@ -82,7 +83,7 @@ async def _browse(run: Run, name: str, found: Examination) -> None:
         found.not_run = first.message
         return
     diff, files = (await mirror.diff(work.base, work.head)).text, set(await mirror.files(work.head))
-    brief = qa_brief(await assignment(run), diff, first.page, files, await tracker(run), work.plan)
+    brief = qa_brief(await assignment(run), diff, first.page, files, await _known(run), work.plan)
     tour = await consult(run, name, qa_role(app), brief, await run.checkout(work.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
@@ -96,6 +97,11 @@ async def _browse(run: Run, name: str, found: Examination) -> None:
             found.passed += 1
         else:
             found.dismissed.append(words.dismissed(ran))
+
+
+async def _known(run: Run) -> Tracker:
+    """What an examiner reads can reach the coder, so it is shown no title that just anybody could have written."""
+    return await tracker(run, own_issues=not run.work.private)
 
 
 async def _trial(run: Run, claim: Claim, test: str) -> ClaimTrial:
@@ -119,11 +125,15 @@ async def _fault(run: Run, claim: Claim | Scenario, test: str, ran: Reproduction
         claim=claim,
         test=test,
         key=fingerprint(claim.path, place),
-        observed=encodable(first.output.strip()[-OBSERVED_CHARS:]),
+        observed=_observed(first),
         failures=ran.failures,
         predates_change=ran.predates_change,
         console=list(first.console),
     )
+
+
+def _observed(attempt: Attempt) -> str:
+    return encodable(attempt.output.strip()[-OBSERVED_CHARS:])
 
 
 async def recheck(run: Run, examination: Examination) -> None:
@@ -134,9 +144,9 @@ async def recheck(run: Run, examination: Examination) -> None:
             attempt = (await _trial(run, fault.claim, fault.test)).attempt
         else:
             attempt = functools.partial(_visit, run, fault.test)
-        for _ in range(RUNS):
-            if (await attempt(head)).outcome != "failed":
-                fault.gone_in = head
-                break
+        if still := await setback(attempt, head):
+            fault.observed = _observed(still)
+        else:
+            fault.gone_in = head
     examination.checked = head
     await run.checkout(head)

@@ -44,7 +44,7 @@ async def test_a_planted_bug_is_found_reported_and_sent_back_until_it_is_gone(wo
 
 
 async def test_a_bug_that_the_base_has_too_becomes_an_issue(world):
-    repo = world.repository(files={"index.html": BUGGY_PAGE}, config=WEB_CONFIG)
+    repo = world.repository(files={"index.html": BUGGY_PAGE}, config=WEB_CONFIG + "setup: touch installed\n")
     repo.push("topic", {"index.html": BUGGY_PAGE.replace("Cart", "Basket")})
     world.model.script(QA, finish(tried="The cart.", tests=[ADDING]))
 

@@ -46,7 +46,11 @@ def _fate(examination: Examination, fault: Fault) -> str:
     if fault.gone_in:
         return f"It no longer reproduces on {fault.gone_in[:7]}."
     if fault.is_ours:
-        still = f"It still fails on {examination.checked[:7]}. " if examination.checked != examination.commit else ""
+        still = (
+            f"Its test still does not pass on {examination.checked[:7]}. "
+            if examination.checked != examination.commit
+            else ""
+        )
         sent = examination.sent == examination.checked
         return f"This change causes it. {still}{'The coder was asked to mend it.' if sent else 'It needs a person.'}"
     if not fault.predates_change:
@@ -67,7 +71,7 @@ def bug_report(examination: Examination, fault: Fault) -> str:
     if isinstance(claim, Claim):
         return joined(
             facts,
-            claim.docs and f"{text.code(claim.docs.path)} says: “{text.line(claim.docs.quote)}”",
+            f"{text.code(claim.docs.path)} says: “{text.line(claim.docs.quote)}”" if claim.docs else None,
             *results,
             f"To reproduce it, save the test as {text.code(claim.test_file)} and run:\n{text.fenced(claim.command)}",
             _folded("The test", text.fenced(fault.test)),

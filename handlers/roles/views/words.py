@@ -38,7 +38,7 @@ def setup_failed(problem: str) -> str:
 
 def dismissed(ran: Reproduction) -> str:
     first = ran.on_head[0]
-    if first.outcome == "void":
+    if first.outcome in ("void", "moot"):
         return " ".join(first.output.split())[:300]
     return f"It failed in only {ran.failures} of {RUNS} runs." if ran.failures else "It passes on a clean checkout."
 
