@@ -2,10 +2,8 @@
 
 from autodev.app import Router
 from autodev.app.github.visible import visible
-from autodev.app.tasks.steps import Publication
 from autodev.handlers import kinds
 from autodev.handlers.commands import directs
-from autodev.handlers.publish import publish_aside
 from autodev.handlers.roles.examining import examine_on_request
 from autodev.handlers.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
 from autodev.handlers.roles.publish import show_roles
@@ -65,15 +63,10 @@ async def _start(order: Order, kind: str, text: str) -> str | None:
     return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
 
 
-async def _publish(publication: Publication) -> None:
-    await show_roles(publication)
-    await publish_aside(publication)
-
-
 router.kinds += [
-    kinds.aside(RESEARCH, research_on_request, _publish),
-    kinds.aside(CHALLENGE, examine_on_request, _publish),
-    kinds.aside(QA, examine_on_request, _publish),
-    kinds.aside(ISSUE, write_issue, _publish),
+    kinds.aside(RESEARCH, research_on_request),
+    kinds.aside(CHALLENGE, examine_on_request),
+    kinds.aside(QA, examine_on_request),
+    kinds.aside(ISSUE, write_issue),
     kinds.aside(TRIAGE, triage, show_roles),
 ]
