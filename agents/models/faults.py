@@ -11,6 +11,8 @@ from autodev.agents.models.interface import ContextFull, ModelError, ModelUnavai
 TOO_LONG = re.compile(r"(prompt|input) is too long|context[ _](limit|window|size|length)|maximum model length", re.I)
 # Sent with a status that elsewhere means "try again".
 LASTING = re.compile(r"insufficient_quota|image input is not supported|requires --jinja")
+# As a stream's first word, these say that the model never began.
+TURNED_AWAY = re.compile(r"rate_limit|throttling|overloaded", re.I)
 PASSING_STATUSES = (408, 409, 424, 429)
 
 
@@ -37,7 +39,7 @@ def fault_of(error: Exception, sdk: ModuleType) -> Fault:
     body = body[0] if isinstance(body, list) and body else body  # Vertex wraps its own errors in a list.
     body = body.get("error", body) if isinstance(body, dict) else body
     fields = body if isinstance(body, dict) else {"message": body}
-    detail, code = _shown(str(fields.get("message") or error)), str(fields.get("code") or "")
+    detail, code = _shown(str(fields.get("message") or error)), str(fields.get("code") or fields.get("type") or "")
     if isinstance(error, sdk.APIConnectionError):
         return Fault(detail, connection="timed out" if isinstance(error, sdk.APITimeoutError) else "failed")
     if not isinstance(error, sdk.APIStatusError):
@@ -60,7 +62,8 @@ def explain(fault: Fault, progress: Progress, model_id: str, credentials: str, a
     if not progress.answering and status != 429 and (status == 413 or TOO_LONG.search(words)):
         return ContextFull(detail)
     if progress.accepted:
-        return ModelUnavailable(f"The model's reply broke off: {detail}", started=True)
+        started = progress.answering or not TURNED_AWAY.search(fault.code)
+        return ModelUnavailable(f"The model's reply broke off: {detail}", started=started)
     if fault.connection:
         cause = f"The model's API could not be reached: {detail} Check {address}."
         return ModelUnavailable(cause, started=fault.connection == "timed out")

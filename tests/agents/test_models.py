@@ -218,6 +218,15 @@ async def test_a_stream_of_the_wrong_shape_is_a_fault_with_a_cost(aiohttp_server
     assert desk.meter.charges == desk.meter.reserved
 
 
+@sweep
+async def test_a_rate_limit_that_opens_a_stream_costs_nothing(aiohttp_server):
+    failed = {"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded", "message": "Wait."}}}
+    desk, _ = await canned(aiohttp_server, "openai", {"type": "response.created", "response": {}}, failed)
+    with pytest.raises(ModelUnavailable, match="Wait"):
+        await desk.ask()
+    assert desk.meter.charges == [0, 0, 0]
+
+
 QUOTA = {"code": "insufficient_quota", "message": "You exceeded your current quota."}
 DENIED = {"message": "User: arn:aws:iam::123456789012:user/bot may not.\n\nx-amz-security-token: abc"}
 
