@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, SecretStr
 
@@ -62,11 +63,27 @@ def open_model(environ: Mapping[str, str]) -> Model:
 def missing_credential(environ: Mapping[str, str]) -> str | None:
     """The variable without which a model in use cannot be asked."""
     settings, access = BotSettings.load(environ), BackEndSettings.load(environ)
+    return next(filter(None, (_missing(settings, access, back_end) for back_end in _in_use(settings))), None)
+
+
+def at_vendors(environ: Mapping[str, str]) -> bool:
+    """Whether each model in use is asked at its vendor's own address, and so is what its name says."""
+    settings, access = BotSettings.load(environ), BackEndSettings.load(environ)
+    addresses = {
+        "anthropic": (settings.anthropic_base_url, ".anthropic.com"),
+        "bedrock": (access.bedrock_url, ".amazonaws.com"),
+        "vertex": (access.vertex_url, ".googleapis.com"),
+        "openai": (access.openai_url, ".openai.com"),
+    }
+    in_use = [addresses.get(back_end) for back_end in _in_use(settings)]
+    return all(each and (not each[0] or str(urlsplit(each[0]).hostname).endswith(each[1])) for each in in_use)
+
+
+def _in_use(settings: BotSettings) -> list[str]:
     try:
-        lacking = [_missing(settings, access, split_id(name)[0]) for name in settings.models_in_use()]
+        return [split_id(name)[0] for name in settings.models_in_use()]
     except ModelError as error:
         raise SetupError(str(error)) from error
-    return next(filter(None, lacking), None)
 
 
 def _missing(settings: BotSettings, access: BackEndSettings, back_end: str) -> str | None:

@@ -203,7 +203,8 @@ class ChatCompletions(_OpenAI):
             raise BadRequest(f"Unknown parameter in a message: '{name}'")
         if thought := message.get("reasoning_content"):
             self.hear(role, {"type": "thinking", "thinking": thought, "signature": wire.signature(thought)})
-        for part in [{"type": "text", "text": said}] if isinstance(said, str) else said:
+        parts: list[Json] = [{"type": "text", "text": said}] if isinstance(said, str) else said
+        for part in parts:
             if part["type"] == "image_url":
                 self.hear_image(part["image_url"]["url"])
             elif part["type"] == "text":

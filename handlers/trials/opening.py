@@ -9,13 +9,13 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from autodev.agents.workspace import Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.app.errors import SetupError
 from autodev.app.settings import Settings
 from autodev.handlers import local
+from autodev.handlers.models import at_vendors
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.trials.attempt import Stage
 from autodev.handlers.trials.examiner import Examiner
@@ -58,12 +58,9 @@ async def open_trial(
     environments = open_environments(settings, environ, sandbox, workspaces)
     examiner = Examiner(workspaces, environments, config, name, settings.test_seconds, say)
     model = "+".join(settings.models_in_use())
-    anthropic_api = (
-        not settings.anthropic_base_url or urlsplit(settings.anthropic_base_url).netloc == "api.anthropic.com"
-    )
     stage = Stage(workspaces.root / "stages" / name)
     with _alone(stage.folder.with_suffix(".lock"), options.output):
-        results = Results(options.output, model, anthropic_api)
+        results = Results(options.output, model, at_vendors(environ))
         try:
             yield Trial(
                 environ, examiner, stage, results, options.budget, options.max_cost or settings.max_cost_usd, say

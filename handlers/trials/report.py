@@ -12,7 +12,7 @@ _REASON_CHARS = 160
 
 class Report(BaseModel):
     model: str
-    anthropic_api: bool
+    vendor_api: bool
     output: str
     solved: int
     unsolved: int
@@ -41,7 +41,7 @@ def draw_up(results: Results, wanted: Sequence[str], budget: float, stopped: str
     graded = counts[Status.SOLVED] + counts[Status.UNSOLVED]
     return Report(
         model=results.model,
-        anthropic_api=results.anthropic_api,
+        vendor_api=results.vendor_api,
         output=str(results.path),
         solved=counts[Status.SOLVED],
         unsolved=counts[Status.UNSOLVED],
@@ -70,10 +70,10 @@ def in_words(report: Report) -> Iterator[str]:
     if report.not_graded or report.not_attempted:
         yield f"Left out of the rate: {report.not_graded} not graded here, {report.not_attempted} not attempted"
     yield f"Cost: ${report.cost_usd:.2f} of ${report.budget_usd:.2f}. Time: {report.seconds / 60:.1f} min"
-    if report.anthropic_api:
+    if report.vendor_api:
         yield f"Model: {report.model}"
     else:
-        yield f"Model: {report.model}, as asked of ANTHROPIC_BASE_URL. That was not Anthropic's API."
+        yield f"Model: {report.model}, as asked of an address in the settings. That was not its vendor's API."
     yield f"Results: {report.output}"
     if report.stopped:
         yield f"Stopped early, and the same command resumes. {report.stopped}"

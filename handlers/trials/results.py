@@ -25,7 +25,7 @@ class Result(BaseModel):
     instance_id: str
     model_name_or_path: str
     model_patch: str = ""
-    anthropic_api: bool
+    vendor_api: bool
     status: Status
     reason: str = ""
     # Of all attempts, those that were cut short included.
@@ -40,14 +40,14 @@ class Result(BaseModel):
 
 
 class Results:
-    def __init__(self, path: Path, model: str, anthropic_api: bool) -> None:
-        self.path, self.model, self.anthropic_api = path, model, anthropic_api
+    def __init__(self, path: Path, model: str, vendor_api: bool) -> None:
+        self.path, self.model, self.vendor_api = path, model, vendor_api
         try:
             self.stored = {row.instance_id: row for row in read_records(path, Result)} if path.exists() else {}
         except SetupError as error:
             raise SetupError(f"{error}\nThat is not a run which can be resumed. Give another --output.") from error
         for row in self.stored.values():
-            if (row.model_name_or_path, row.anthropic_api) != (model, anthropic_api):
+            if (row.model_name_or_path, row.vendor_api) != (model, vendor_api):
                 other = row.model_name_or_path if row.model_name_or_path != model else "another API"
                 raise SetupError(f"{path} holds results from {other}. Give another --output.")
 
@@ -59,7 +59,7 @@ class Results:
         return self.stored.get(case) or Result(
             instance_id=case,
             model_name_or_path=self.model,
-            anthropic_api=self.anthropic_api,
+            vendor_api=self.vendor_api,
             status=Status.NOT_ATTEMPTED,
         )
 

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 from aiohttp import web
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +17,7 @@ from autodev.agents.models.routing import split_id
 from autodev.app.errors import SetupError
 from autodev.app.testing.model import ScriptedModel, max_tokens, say
 from autodev.handlers.doctor.service import _models
-from autodev.handlers.models import missing_credential, open_model
+from autodev.handlers.models import at_vendors, missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
@@ -73,6 +75,12 @@ def test_each_model_in_use_needs_its_own_credential_and_no_other():
     assert missing_credential(environ | {"AUTODEV_REVIEWER_MODEL": IDS["anthropic"]}) == "ANTHROPIC_API_KEY"
     half = {"AUTODEV_MODEL": IDS["bedrock"], "AWS_DEFAULT_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "id"}
     assert missing_credential(half) == "AWS_SECRET_ACCESS_KEY"
+
+
+@pytest.mark.parametrize(("back_end", "model_id"), IDS.items())
+async def test_a_trial_knows_a_stand_in_from_a_vendor(scripted, back_end, model_id):
+    assert at_vendors({"AUTODEV_MODEL": model_id}) == (back_end != "local")
+    assert not at_vendors(Desk(scripted, model_id).environ())
 
 
 def test_the_operators_price_comes_before_the_bundled_one():
@@ -142,6 +150,26 @@ async def test_a_local_reply_is_held_to_the_operators_limit(scripted):
 
 
 @sweep
+@pytest.mark.filterwarnings("ignore:The load_credentials_from_file")
+async def test_a_service_accounts_key_is_traded_for_a_token(scripted, aiohttp_server, tmp_path):
+    async def token(request):
+        assert (await request.post())["assertion"]
+        return web.json_response({"access_token": "the-key", "expires_in": 3600})
+
+    app = web.Application()
+    app.router.add_post("/token", token)
+    key = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    account = {"type": "service_account", "client_email": "bot@example.com", "private_key": key.decode()}
+    account["token_uri"] = str((await aiohttp_server(app)).make_url("/token"))
+    (file := tmp_path / "account.json").write_text(json.dumps(account))
+    desk = Desk(scripted, IDS["vertex"])
+    assert "answers" in await desk.check(CLOUDSDK_AUTH_ACCESS_TOKEN="", GOOGLE_APPLICATION_CREDENTIALS=str(file))
+
+
+@sweep
+@pytest.mark.filterwarnings("ignore:The load_credentials_from_file")
 async def test_a_credentials_file_that_is_not_there(scripted, tmp_path):
     file = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "", "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "absent.json")}
     with pytest.raises(ModelError, match=r"not found\. Check GOOGLE_APPLICATION_CREDENTIALS"):

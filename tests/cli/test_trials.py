@@ -96,7 +96,7 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     # One set-up for the examiner, and one that the agents' cases share.
     assert lab.said.count("Installing the repository's dependencies") == 2
     assert (git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")) == before
-    assert all(text in "\n".join(in_words(report)) for text in ("1 of 2 graded (50%)", "not Anthropic's API"))
+    assert all(text in "\n".join(in_words(report)) for text in ("1 of 2 graded (50%)", "not its vendor's API"))
 
     asked = len(lab.model.requests)
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)
