@@ -15,6 +15,7 @@ from pydantic import NonNegativeFloat
 from autodev.agents.environment.cache import UNUSED_KEPT
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.worktree import Worktree
 from autodev.app import Router
 from autodev.app.housekeeping.disk import Keeper, Kept, Needed, data_folder
 from autodev.app.housekeeping.settings import DAY
@@ -55,8 +56,8 @@ class _Disk:
             keep_for = failed if task.state == State.FAILED else succeeded
             over = self.service.clock.now() - task.changed_at > keep_for
             expired = f"its task has been {task.state.lower()} for over {_span(keep_for)}" if over else ""
-        # Set-up's checkout has the name of its mirror, under whose lease it is made.
-        claim = partial(self._claim, name if task else name.removeprefix("setup-"))
+        # One that is no task's own, such as set-up's, is made by a step that holds its mirror's lease.
+        claim = partial(self._claim, name) if task else partial(self._claim, _lender(folder).stem, folder)
         return Kept(folder, expired, claim, partial(self._remove_checkout, name, task))
 
     async def _remove_checkout(self, name: str, task: Task | None) -> None:
@@ -94,8 +95,7 @@ class _Disk:
         return [Kept(path, why, contextlib.nullcontext, partial(self._throw_away, path)) for path, why in old.items()]
 
     def _borrowers(self, mirror: Mirror) -> list[Path]:
-        objects = mirror.path / "objects"
-        return [folder for folder in self.workspaces.checkouts().values() if (folder / "mirror").resolve() == objects]
+        return [folder for folder in self.workspaces.checkouts().values() if _lender(folder) == mirror.path]
 
     async def _throw_away(self, path: Path) -> None:
         """Renamed first, so that half of it is never taken for the whole."""
@@ -116,6 +116,10 @@ class _Disk:
 
     def _unused(self, path: Path, seconds: float) -> str:
         return f"not used for {_span(seconds)}" if self._idle(path) > seconds else ""
+
+
+def _lender(checkout: Path) -> Path:
+    return Worktree(checkout).borrowed.resolve().parent
 
 
 def _span(seconds: float) -> str:

@@ -48,7 +48,7 @@ def verify(archive: Path) -> Manifest:
         if manifest.format > FORMAT or _numbers(manifest.release) > _numbers(ours):
             raise SetupError(f"The backup is from AutoDev {manifest.release}, newer than this {ours}. Upgrade first.")
         with zipped.open(DATABASE) as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != manifest.sha256:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, "sha256").hexdigest() != manifest.sha256:  # type: ignore[call-overload]
                 raise BackupFailed(f"{archive.name} is damaged: its checksum differs from its manifest's.")
     return manifest
 

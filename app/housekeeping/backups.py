@@ -83,12 +83,14 @@ async def _find(place: str | None, kept: Housekeeping) -> tuple[Store, str]:
 async def back_up_if_due(service: "Service") -> None:
     """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
     kept, now = service.settings_of(Housekeeping), service.clock.now()
-    # A new machine that was started before its restore must not bury the real backups under empty ones.
-    if not kept.backup_to or not await service.database.read(tasks.select, limit=1):
+    if not kept.backup_to:
         return
     store = open_store(None, kept)
     earlier = [name for name in await listed(store) if name.endswith("-scheduled.zip")]
     if any(0 <= now - _taken_at(name) < kept.backup_hours * 3600 for name in earlier):
+        return
+    # A new machine that was started before its restore must not bury the real backups under empty ones.
+    if not await service.database.read(tasks.select, limit=1):
         return
     address, manifest = await back_up(service.settings, store, now, scheduled=True)
     log.info("backup stored", address=address, tasks=manifest.tasks)

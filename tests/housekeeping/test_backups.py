@@ -97,6 +97,7 @@ async def test_a_damaged_or_newer_backup_is_refused(taken, tmp_path):
     assert list(new.iterdir()) == []
 
 
+@pytest.mark.sweep
 async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_path):
     (folder := tmp_path / "backups").mkdir()
     others = {"autodev-20200101T000000Z.zip", "holiday-scheduled.zip"}

@@ -85,6 +85,7 @@ async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
     assert b"+work of failed" in await disk.workspaces.unsaved("failed")
 
 
+@pytest.mark.sweep
 async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):
     await disk.harness.start(**TINY)
     await disk.left("busy", "PLANNING_DONE", 0)
@@ -100,6 +101,7 @@ async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):
     assert b"+work of busy" in await disk.saved("busy")
 
 
+@pytest.mark.sweep
 async def test_a_checkout_that_git_cannot_read_stays(disk):
     await disk.left("broken", "FAILED", 8 * DAY)
     shutil.rmtree(disk.mirror.path)
