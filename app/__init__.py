@@ -1,6 +1,61 @@
-"""The service and the framework. What is exported here keeps working in every later release."""
+"""The framework. What is exported here keeps working in every later release; the modules below are private."""
 
-from autodev.app.context import Context
-from autodev.app.routing import Router
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["Context", "Router"]
+if TYPE_CHECKING:
+    from autodev.app.context import Context
+    from autodev.app.errors import RetryLater
+    from autodev.app.framework.errors import ConfigError, ModelError, OverBudget
+    from autodev.app.framework.markdown import escape
+    from autodev.app.framework.permissions import Role
+    from autodev.app.framework.settings import Settings
+    from autodev.app.framework.storage import Storage
+    from autodev.app.framework.webhooks import Event, Request, Response
+    from autodev.app.routing import Router
+    from autodev.app.sources.event import Rejected
+
+__all__ = [
+    "ConfigError",
+    "Context",
+    "Event",
+    "ModelError",
+    "OverBudget",
+    "Rejected",
+    "Request",
+    "Response",
+    "RetryLater",
+    "Role",
+    "Router",
+    "Settings",
+    "Storage",
+    "escape",
+]
+
+# Imported on use: `autodev --help`, and pytest in any project that has AutoDev installed, pass through this file.
+_HOMES = {
+    "ConfigError": "framework.errors",
+    "Context": "context",
+    "Event": "framework.webhooks",
+    "ModelError": "framework.errors",
+    "OverBudget": "framework.errors",
+    "Rejected": "sources.event",
+    "Request": "framework.webhooks",
+    "Response": "framework.webhooks",
+    "RetryLater": "errors",
+    "Role": "framework.permissions",
+    "Router": "routing",
+    "Settings": "framework.settings",
+    "Storage": "framework.storage",
+    "escape": "framework.markdown",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for an export.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from autodev.app.errors import Declined
+from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.github import text
 from autodev.app.tasks.task import Subject
 
@@ -71,6 +72,9 @@ class Command:
     help: str
     writers_only: bool
     run: CommandFunction
+    # A plugin's command names the least role, and has a handler of its own.
+    role: Role | None = None
+    handler: str | None = None
 
     @property
     def name(self) -> str:
@@ -96,8 +100,8 @@ async def give(
     issue, private = None, True
     if subject.repository:
         repo = service.github.repository(subject.repository)
-        if person is not None and not await repo.can_write(person):
-            return f"That needs write access to {repo.ref.name}."
+        if person is not None and (role := command.role or "write") not in await roles_of(repo, person):
+            return f"That needs {role} access to {repo.ref.name}."
         private = (await repo.info()).private
         issue = await repo.issues.get(subject.number) if subject.number else None
     return await command.answer(Call(service, person or OPERATOR, subject, arguments, cause, issue, private))

@@ -1,76 +1,30 @@
-"""What a handler is given."""
+"""What the handlers of the service and of AutoDev's own bot are given. A plugin's context is the base class."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from autodev.app.framework import context
+from autodev.app.tasks.task import Subject
 
 if TYPE_CHECKING:
-    from gidgethub.abc import GitHubAPI
-    from structlog.stdlib import BoundLogger
-
     from autodev.app.github.repository import Repository
     from autodev.app.service import Service
-    from autodev.app.sources.event import Event
-    from autodev.app.tasks.task import Subject
 
 
-class Context:
-    """One delivery, as one handler sees it.
-
-    `event`, `payload`, `delivery_id`, `log`, `github` and `comment` are stable. The rest serves AutoDev's own bot.
-    """
-
-    def __init__(self, service: Service, event: Event, handler: str) -> None:
-        self.service = service
-        self.event: str = event.name
-        self.payload: dict[str, Any] = event.payload
-        self.delivery_id: str = event.id
-        self._event = event
-        self._handler = handler
-        self._comments = 0
-
+class Context(context.Context):
     @property
-    def log(self) -> BoundLogger:
-        from autodev.app.logs import logger
-
-        return logger("autodev.plugin").bind(handler=self._handler)
-
-    @property
-    def github(self) -> GitHubAPI:
-        """A gidgethub client for the event's installation. Its token is fetched on first use."""
-        if self._event.installation_id is None:
-            raise LookupError(f"This {self.event} event belongs to no installation")
-        return self.service.github.installation(self._event.installation_id)
+    def service(self) -> Service:
+        return self._service
 
     @property
     def repo(self) -> Repository:
-        if self._event.repository is None:
-            raise LookupError(f"This {self.event} event is about no repository")
-        return self.service.github.repository(self._event.repository)
+        return self._repo
 
     @property
     def subject(self) -> Subject:
-        from autodev.app.tasks.task import Subject
-
         return Subject.issue(self.repo.ref, self.number)
-
-    @property
-    def number(self) -> int:
-        if self._event.number is None:
-            raise LookupError(f"This {self.event} event is about no issue or pull request")
-        return self._event.number
 
     @property
     def private(self) -> bool:
         return bool(self.payload["repository"].get("private"))
-
-    @property
-    def sender(self) -> str | None:
-        """The login of the person who caused the event; None for a bot."""
-        sender = self.payload.get("sender") or {}
-        return sender.get("login") if sender.get("type") == "User" else None
-
-    async def comment(self, text: str) -> None:
-        """Comment on the event's issue or pull request. A handler that is retried does not comment twice."""
-        self._comments += 1
-        await self.repo.issues.comment_once(self.number, f"{self.delivery_id}:{self._handler}:{self._comments}", text)

@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|CREDENTIALS)$")
+_SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY|CREDENTIALS)$|BEARER_TOKEN")
 _SECRET_SHAPES = (
     r"gh[pousr]_[\w.-]{8,}",
     r"github_pat_\w+",
@@ -19,17 +19,27 @@ _SECRET_SHAPES = (
     r"(?<=://)[^/\s:@]+:[^/\s@]+(?=@)",
 )
 
+# What plugins have declared secret. The log belongs to the process, so this does too.
+_DECLARED: list[str] = []
+# A shorter value is no secret, and would blank out ordinary words.
+SHORTEST = 6
+
+
+def keep_secret(*values: str) -> None:
+    _DECLARED[:] = sorted({*_DECLARED, *(v.strip() for v in values if len(v.strip()) >= SHORTEST)}, key=len)[::-1]
+
 
 class Redactor:
     """Removes the environment's secrets from text, and whatever has the shape of a credential."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         values = {value.strip() for name, value in environ.items() if _SECRET_NAME.search(name)}
-        # A very short value is no secret, and would blank out ordinary words.
-        known = sorted((value for value in values if len(value) >= 6), key=len, reverse=True)
+        known = sorted((value for value in values if len(value) >= SHORTEST), key=len, reverse=True)
         self._secrets = re.compile("|".join([*map(re.escape, known), *_SECRET_SHAPES]))
 
     def __call__(self, text: str) -> str:
+        for secret in _DECLARED:
+            text = text.replace(secret, "[redacted]")
         return self._secrets.sub("[redacted]", text)
 
     def within(self, value: Any) -> Any:
@@ -40,7 +50,7 @@ class Redactor:
         return value if value is None or isinstance(value, int | float) else self(str(value))
 
 
-def configure_logging(level: str, redact: Redactor) -> None:
+def configure_logging(level: str, redact: Redactor, *, plugins: str = "notset") -> None:
     """Send every log line, the libraries' too, to standard error as one JSON object."""
     stamps: list[Any] = [
         structlog.contextvars.merge_contextvars,
@@ -64,6 +74,7 @@ def configure_logging(level: str, redact: Redactor) -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("autodev").setLevel(level.upper())
+    logging.getLogger("autodev.plugin").setLevel(plugins.upper())
 
 
 def logger(name: str) -> structlog.stdlib.BoundLogger:

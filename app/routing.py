@@ -1,16 +1,19 @@
-"""What a plugin registers."""
+"""What the service and AutoDev's own bot register. A plugin's router is the base class."""
 
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+from autodev.app.framework import router
+from autodev.app.framework.permissions import Role
 
 if TYPE_CHECKING:
     from autodev.app.commands import Command, CommandFunction
     from autodev.app.context import Context
+    from autodev.app.framework.settings import Settings
     from autodev.app.service import Service
     from autodev.app.tasks.steps import Kind
     from autodev.app.web.endpoints import Endpoint
@@ -24,11 +27,10 @@ class Schedule(NamedTuple):
     seconds: Callable[[Service], float]
 
 
-class Router:
-    """A plugin is a module with a `router`. Of this class only `on` is a stable interface."""
-
-    def __init__(self) -> None:
-        self.routes: list[tuple[str, Handler]] = []
+class Router(router.Router):
+    def __init__(self, *, settings: type[Settings] | None = None, needs: str | None = None) -> None:
+        super().__init__(settings=settings, needs=needs)
+        self.routes = self._registered.routes
         self.commands: list[Command] = []
         self.kinds: list[Kind] = []
         self.schedules: list[Schedule] = []
@@ -37,35 +39,27 @@ class Router:
         # What a plugin supplies to a part of the service, by the type that the part defines for it.
         self.supplies: list[object] = []
 
-    def on(self, *events: str) -> Callable[[Handler], Handler]:
-        """Handle events such as `"issues.opened"`, or `"issues"` for every action."""
-        if not events or not all(isinstance(name, str) and re.fullmatch(r"\w+(\.[\w-]+)?", name) for name in events):
-            raise ValueError(f'Name events as in @router.on("issues.opened"), not {events}')
-
-        def register(handler: Handler) -> Handler:
-            if not inspect.iscoroutinefunction(handler):
-                raise TypeError(f"{handler.__name__} must be an `async def` function")
-            self.routes += [(event, handler) for event in events]
-            return handler
-
-        return register
-
-    def command(self, usage: str, *, writers_only: bool = True) -> Callable[[CommandFunction], CommandFunction]:
-        """Answer `/autodev USAGE`. The function's docstring is its line in the help."""
+    @overload
+    def command(self, usage: str, *, role: Role) -> Callable[[router.C], router.C]: ...
+    @overload
+    def command(self, usage: str, *, writers_only: bool = True) -> Callable[[CommandFunction], CommandFunction]: ...
+    def command(self, usage: str, *, role: Role | None = None, writers_only: bool = True) -> Callable[[Any], Any]:
+        """Without a role, the function is given a `Call`."""
         from autodev.app.commands import Command
 
         def register(function: CommandFunction) -> CommandFunction:
             self.commands.append(Command(usage, inspect.getdoc(function) or "", writers_only, function))
             return function
 
-        return register
+        return super().command(usage, role=role) if role else register
 
-    def include(self, *others: Router) -> None:
+    def include(self, *others: router.Router) -> None:
+        super().include(*others)
         for other in others:
-            self.routes += other.routes
-            self.commands += other.commands
-            self.kinds += other.kinds
-            self.schedules += other.schedules
-            self.resources += other.resources
-            self.endpoints += other.endpoints
-            self.supplies += other.supplies
+            if isinstance(other, Router):
+                self.commands += other.commands
+                self.kinds += other.kinds
+                self.schedules += other.schedules
+                self.resources += other.resources
+                self.endpoints += other.endpoints
+                self.supplies += other.supplies

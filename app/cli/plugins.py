@@ -1,5 +1,72 @@
 """Writing a plugin."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from autodev.app.errors import SetupError
+
 commands = typer.Typer()
+
+
+@commands.command()
+def new(name: Annotated[str, typer.Argument(help="The plugin's name, and its folder's, such as greeter.")]) -> None:
+    """Write a working plugin, with its tests, into a new folder."""
+    from autodev.app.framework.scaffold import write_plugin
+
+    for file in write_plugin(name, Path.cwd()):
+        print(file.relative_to(Path.cwd()))
+    print(f"\nNext:\n  cd {name}\n  pip install -e '.[test]'\n  pytest", file=sys.stderr)
+
+
+@commands.command()
+def receive(
+    event: Annotated[str, typer.Argument(help="Such as issues, issues.opened or SOURCE:NAME.")],
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="The payload as JSON; - for standard input.")],
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME_FILE_OR_MODULE", help="Only this plugin. Repeatable. By default, all of yours."),
+    ] = None,
+    live: Annotated[bool, typer.Option("--live", help="Really write to GitHub, and pay for model calls.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Give plugins a saved payload, and show what they would write to GitHub."""
+    import asyncio
+    import dataclasses
+    import json
+    import tempfile
+
+    from autodev.app.framework.commands import OWN_BOT
+    from autodev.app.framework.loading import find, load_routers, usable
+    from autodev.app.logs import Redactor, configure_logging
+    from autodev.app.settings import Settings, read_environment
+    from autodev.app.testing import rehearsal
+
+    environ = read_environment()
+    settings = Settings.load(environ)
+    configure_logging("warning", Redactor(environ), plugins=settings.log_level)
+    stored = rehearsal.read_event(event, file.read())
+    without_bot = {"AUTODEV_DISABLED_PLUGINS": ",".join([environ.get("AUTODEV_DISABLED_PLUGINS", ""), OWN_BOT])}
+    routers = usable(find(plugin), environ) if plugin else load_routers((), environ | without_bot)
+    if not routers or OWN_BOT in routers:
+        raise SetupError(
+            "Install a plugin of your own, or name one with --plugin. For AutoDev's bot, try `autodev run`."
+        )
+    if live:
+        place = stored.repository.name if stored.repository else "any repository that the plugins name"
+        print(f"Live: this writes to {place} at {settings.github_url}, and pays for model calls.", file=sys.stderr)
+    else:
+        print("Rehearsal: GitHub and the model are stand-ins. --live uses the real ones.", file=sys.stderr)
+    print("Storage is temporary. What a plugin sends by itself, such as e-mail, is really sent.", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        report = asyncio.run(
+            (rehearsal.perform if live else rehearsal.rehearse)(stored, routers, environ, Path(folder))
+        )
+    lines = [f"{each['name']}: {'failed: ' + each['error'] if each['error'] else 'done'}" for each in report.handlers]
+    lines += [f"would {each['method']} {each['path']} {json.dumps(each['body'])}" for each in report.writes]
+    print(
+        json.dumps(dataclasses.asdict(report)) if as_json else "\n".join(lines or [f"No handler wants {stored.name}."])
+    )
+    raise typer.Exit(any(each["error"] for each in report.handlers))

@@ -2,6 +2,8 @@
 
 from autodev.app.commands import Call, no_such_command, parse_command
 from autodev.app.context import Context
+from autodev.app.framework.addressed import addressed
+from autodev.app.framework.permissions import roles_of
 from autodev.app.github.models import Comment, Issue
 from autodev.app.routing import Router
 
@@ -13,21 +15,26 @@ async def run_command(ctx: Context) -> None:
     comment = Comment.model_validate(ctx.payload["comment"])
     commands = ctx.service.plugins.commands
     parsed = parse_command(comment.body)
-    if parsed is None or ctx.sender is None or not commands:
+    if parsed is None or ctx.sender is None:
         return
     name, arguments = parsed
-    writer = await ctx.repo.can_write(ctx.sender)
-    # Anyone can comment on a public repository, and must not be able to make the bot talk.
-    if not (writer or ctx.private):
+    command, roles = commands.get(name), await roles_of(ctx.repo, ctx.sender)
+    role = command and (command.role or ("write" if command.writers_only else None))
+    # Anyone can comment on a public repository, and must not make the bot talk unless a plugin says so.
+    if not ("write" in roles or ctx.private or role in roles):
         return
-    command = commands.get(name)
+    reply: str | None = None
     if command is None:
-        reply: str | None = no_such_command(name, commands)
-    elif command.writers_only and not writer:
-        reply = f"`/autodev {name}` needs write access to this repository. Ask a maintainer to give the command."
+        reply = no_such_command(name, commands)
+    elif role and role not in roles:
+        reply = f"`/autodev {name}` needs {role} access to this repository. Ask a maintainer to give the command."
     else:
         await ctx.repo.issues.acknowledge(comment.id)
-        issue = Issue.model_validate(ctx.payload["issue"])
-        reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
+        if command.handler:
+            payload = ctx.payload | {"handler": command.handler, "arguments": arguments}
+            await ctx.service.receive(addressed(command.handler.partition(":")[0], "command", str(comment.id), payload))
+        else:
+            issue = Issue.model_validate(ctx.payload["issue"])
+            reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
     if reply:
         await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)

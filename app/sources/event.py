@@ -7,8 +7,15 @@ from autodev.app.tasks.task import Json, RepositoryRef
 
 T = TypeVar("T")
 
+# The source of what the service stores for one plugin alone.
+ADDRESSED = "plugin"
+# Only their payloads say which repository, installation and person an event is about.
+TRUSTED = ("github", "autodev", ADDRESSED)
+
 
 class Rejected(Exception):
+    """Answer a webhook with this status, and store nothing."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -24,7 +31,7 @@ class Event:
     payload: Json
 
     def _field(self, part: str, name: str, kind: type[T]) -> T | None:
-        holder = self.payload.get(part)
+        holder = self.payload.get(part) if self.source in TRUSTED else None
         value = holder.get(name) if isinstance(holder, dict) else None
         fits = not isinstance(value, int) or 0 <= value < 2**63
         return value if isinstance(value, kind) and fits else None
@@ -37,6 +44,10 @@ class Event:
     def repository(self) -> RepositoryRef | None:
         repository_id, name = self._field("repository", "id", int), self._field("repository", "full_name", str)
         return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
+
+    @property
+    def sender(self) -> str | None:
+        return self._field("sender", "login", str) if self._field("sender", "type", str) == "User" else None
 
     @property
     def number(self) -> int | None:

@@ -31,8 +31,10 @@ class Storage:
 
         return await self._database.write(fenced)
 
-    async def records(self) -> Json:
+    async def records(self, prefix: str = "") -> Json:
         query = sa.select(records.c.name, records.c.value).where(records.c.owner == self._owner)
+        if prefix:  # LIKE would ignore case on SQLite.
+            query = query.where(sa.func.substr(records.c.name, 1, len(prefix)) == prefix)
         return await self._database.read(lambda db: {row.name: row.value for row in db.execute(query)})
 
     async def get(self, name: str) -> Any:
@@ -51,6 +53,10 @@ class Storage:
 
     async def put(self, name: str, value: Any) -> None:
         await self._write(lambda db: upsert(db, records, owner=self._owner, name=name, value=value))
+
+    async def delete(self, name: str) -> None:
+        query = records.delete().where(records.c.owner == self._owner, records.c.name == name)
+        await self._write(lambda db: db.execute(query).close())
 
     async def blob(self, name: str) -> bytes | None:
         query = sa.select(blobs.c.content).where(blobs.c.owner == self._owner, blobs.c.name == name)

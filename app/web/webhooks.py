@@ -1,44 +1,117 @@
 """Verify, store, acknowledge. The work comes later."""
 
+import asyncio
+import math
+
 from aiohttp import web
 
+from autodev.app.errors import SetupError
+from autodev.app.framework.context import background
+from autodev.app.framework.webhooks import Request, Response, to_store
 from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.sources import github
-from autodev.app.sources.event import Rejected
+from autodev.app.sources.event import Event, Rejected
+from autodev.app.web.limits import MAX_BYTES, PLUGIN_RATE, Bodies, Bucket, RateSettings
+
+__all__ = ["MAX_BYTES", "routes"]
 
 log = logger(__name__)
 
-MAX_BYTES = 25 * 1024 * 1024
+VERIFY_SECONDS = 10
+
+
+class _TooMany(Rejected):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(429, "This source is over its rate in AUTODEV_WEBHOOK_RATES.")
+        self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    assert service.settings.webhook_secret
-    secret = service.settings.webhook_secret.get_secret_value()
+    ingress = _Ingress(service)
+    path = "/webhooks/{source}"
+    return [web.post(path, ingress.receive), web.get(path, ingress.receive, allow_head=False)]
 
-    async def receive(request: web.Request) -> web.Response:
+
+class _Ingress:
+    def __init__(self, service: Service) -> None:
+        assert service.settings.webhook_secret
+        self._service = service
+        self._secret = service.settings.webhook_secret.get_secret_value()
+        self._bodies = Bodies()
+        # GitHub never sends again by itself, so it has no limit unless the operator sets one.
+        rates = dict.fromkeys(service.plugins.sources, PLUGIN_RATE) | service.settings_of(RateSettings).webhook_rates
+        if unknown := rates.keys() - {"github", *service.plugins.sources}:
+            raise SetupError(f"AUTODEV_WEBHOOK_RATES: no loaded plugin has the source {min(unknown)}.")
+        # Only what was verified is counted. A handshake by GET is often unsigned, so it is counted apart.
+        self._buckets = {(name, method): Bucket(rate) for name, rate in rates.items() for method in ("GET", "POST")}
+        self._complaints = Bucket(2)
+        self._unlogged = 0
+
+    async def receive(self, request: web.Request) -> web.Response:
+        source = request.match_info["source"]
         try:
-            if request.match_info["source"] != "github":
-                raise Rejected(404, "No such source. GitHub's webhooks go to /webhooks/github.")
-            event = github.verify(request.headers, await _body(request), secret)
+            if source != "github":
+                return await self._from_plugin(source, request)
+            if request.method != "POST":
+                raise Rejected(405, "GitHub's webhooks come by POST.")
+            github.signature_of(request.headers)
+            event = github.verify(request.headers, await self._bodies.read(request), self._secret)
+            self._admit(source, request)
+            return web.json_response({"delivery_id": event.id, "status": await self._store(event)}, status=202)
         except Rejected as rejection:
-            log.warning("webhook rejected", status=rejection.status, cause=str(rejection))
-            return web.json_response({"error": str(rejection)}, status=rejection.status)
+            self._complain(source, rejection)
+            headers = rejection.headers if isinstance(rejection, _TooMany) else None
+            return web.json_response({"error": str(rejection)}, status=rejection.status, headers=headers)
+
+    async def _from_plugin(self, name: str, request: web.Request) -> web.Response:
+        handler, source = self._service.plugins.sources.get(name, ("", None))
+        if source is None or not (secret := self._service.environ.get(source.secret, "").strip()):
+            raise Rejected(404, "No such source, or its secret is not set. GitHub's webhooks go to /webhooks/github.")
+        body = await self._bodies.read(request)
+        given = Request(method=request.method, headers=request.headers, query=request.query, body=body, secret=secret)
         try:
-            status = await service.receive(event)
+            async with asyncio.timeout(VERIFY_SECONDS):
+                response = await source.run(background(self._service, handler), given)
+            events, answer = [to_store(name, event) for event in response.events], _answer(response)
+        except Rejected:
+            raise
+        except (LookupError, ValueError, RecursionError) as error:
+            raise Rejected(400, "The request is malformed.") from error
+        except Exception as error:
+            raise Rejected(500, "The source failed; the service's log says why.") from error
+        if events:
+            self._admit(name, request)
+        for event in events:
+            await self._store(event)
+        return answer
+
+    def _admit(self, source: str, request: web.Request) -> None:
+        if (bucket := self._buckets.get((source, request.method))) and (wait := bucket.wait(self._service.clock.now())):
+            raise _TooMany(wait)
+
+    async def _store(self, event: Event) -> str:
+        try:
+            status = await self._service.receive(event)
         except Exception:
             log.exception("webhook not stored", delivery_id=event.id)
-            return web.json_response({"error": "The delivery could not be stored."}, status=503)
+            raise Rejected(503, "The delivery could not be stored.") from None
         log.info("webhook received", delivery_id=event.id, name=event.name, status=status)
-        return web.json_response({"delivery_id": event.id, "status": status}, status=202)
+        return status
 
-    return [web.post("/webhooks/{source}", receive)]
+    def _complain(self, source: str, rejection: Rejected) -> None:
+        """A flood must not fill the disk through the log."""
+        if self._complaints.wait(self._service.clock.now()):
+            self._unlogged += 1
+            return
+        details = {"source": source[:40], "status": rejection.status, "cause": str(rejection)}
+        log.warning("webhook rejected", **details, unlogged=self._unlogged, exc_info=rejection.__cause__)
+        self._unlogged = 0
 
 
-async def _body(request: web.Request) -> bytes:
-    try:
-        if (request.content_length or 0) <= MAX_BYTES and len(body := await request.read()) <= MAX_BYTES:
-            return body
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    raise Rejected(413, "The body is over 25 MB.")
+def _answer(response: Response) -> web.Response:
+    # A handshake echoes what the caller sent, which a browser must not take for a page.
+    headers = {"X-Content-Type-Options": "nosniff"}
+    if isinstance(response.body, str):
+        return web.Response(text=response.body, status=response.status, headers=headers)
+    return web.json_response(dict(response.body), status=response.status, headers=headers)

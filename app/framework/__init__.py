@@ -1,0 +1,1 @@
+"""What plugins are built from. Import it from `autodev.app`."""

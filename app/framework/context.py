@@ -1,0 +1,214 @@
+"""What a plugin's functions are given."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+
+from autodev.app.errors import Held, RetryLater
+from autodev.app.framework import permissions
+from autodev.app.framework.permissions import Role
+from autodev.app.framework.storage import Storage, checked_key
+from autodev.app.sources.event import ADDRESSED, Event
+from autodev.app.tasks.task import Subject
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
+
+    from gidgethub.abc import GitHubAPI
+    from pydantic import BaseModel
+    from structlog.stdlib import BoundLogger
+
+    from autodev.app.framework.settings import Settings
+    from autodev.app.github.repository import Repository
+    from autodev.app.service import Service
+
+M = TypeVar("M", bound="BaseModel")
+S = TypeVar("S", bound="Settings")
+
+HELD_SECONDS = 60
+
+
+class Context:
+    """One event, as one handler sees it. The service makes it."""
+
+    def __init__(self, service: Service, event: Event, handler: str) -> None:
+        self._service = service
+        self._event = event
+        self._handler = handler
+        self._plugin = handler.partition(":")[0]
+        self._installation, self._repository, self._number = event.installation_id, event.repository, event.number
+        self._steps: Counter[str] = Counter()
+
+    @property
+    def event(self) -> str:
+        """Such as `issues.opened` or `shop:order.paid`."""
+        return self._event.name
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        return self._event.payload
+
+    @property
+    def delivery_id(self) -> str:
+        return self._event.id
+
+    @property
+    def sender(self) -> str | None:
+        """The GitHub login of the person who caused the event; None for a bot, a schedule or another source."""
+        return self._event.sender
+
+    @property
+    def repository(self) -> str:
+        """As OWNER/NAME."""
+        return self._repo.ref.name
+
+    @property
+    def number(self) -> int:
+        """Of the issue or pull request."""
+        if self._number is None:
+            raise LookupError(f"This {self.event} event is about no issue or pull request; `ctx.at` can name one")
+        return self._number
+
+    @property
+    def now(self) -> datetime:
+        """In the operator's time zone. Tests can move it."""
+        return datetime.fromtimestamp(self._service.clock.now(), self._zone)
+
+    @property
+    def log(self) -> BoundLogger:
+        from autodev.app.logs import logger
+
+        return logger("autodev.plugin").bind(handler=self._handler)
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self._service.storage(f"plugin:{self._plugin}"))
+
+    @property
+    def github(self) -> GitHubAPI:
+        """A gidgethub client for the installation. Its token is fetched on first use."""
+        if self._installation is None:
+            raise LookupError(f"This {self.event} event belongs to no installation; `ctx.at` can name a repository")
+        return self._service.github.installation(self._installation)
+
+    def settings(self, kind: type[S]) -> S:
+        """The operator's values for the class that the router was given."""
+        if kind not in self._service.plugins.settings:
+            raise LookupError(f"Declare it with Router(settings={kind.__name__}), so that it is checked at start-up")
+        return self._service.settings_of(kind)
+
+    async def config(self, model: type[M]) -> M:
+        """`.github/PLUGIN.yml` on the default branch, over the one in the owner's `.github` repository."""
+        from autodev.app.framework import config
+
+        return await config.fetch(self._repo, self._plugin, model)
+
+    async def at(self, repository: str, number: int | None = None) -> Self:
+        """The same context, but about the repository OWNER/NAME, and perhaps one of its issues or pull requests."""
+        from autodev.app.store import switch
+
+        known = self._repository and self._repository.name.lower() == repository.lower()
+        if (found := self._repository if known else await self._service.github.named(repository)) is None:
+            raise LookupError(f"The App is not installed on {repository}, or AUTODEV_ALLOWED_REPOS leaves it out")
+        with self._unless_held():
+            await self._service.database.read(switch.require_running, found.id)
+        there = copy.copy(self)
+        there._installation, there._repository, there._number = found.installation_id, found, number
+        return there
+
+    async def repositories(self) -> list[str]:
+        """All that the App may serve, less those that are archived or paused."""
+        from autodev.app.store import switch
+
+        app, paused = self._service.github, await self._service.database.read(switch.paused)
+        active = [each["id"] for each in await app.installations() if not each.get("suspended_at")]
+        found = [ref for installation in active for ref in await app.repositories(installation)]
+        return sorted([ref.name for ref in found if ref.id not in paused and await app.allows(ref.name)])
+
+    async def has_role(self, login: str, role: Role) -> bool:
+        """Whether the person has this role in the repository, or a higher one."""
+        return permissions.checked(role) in await permissions.roles_of(self._repo, login)
+
+    async def comment(self, text: str, *, key: str | None = None) -> None:
+        """Comment on the issue or pull request. A retry does not comment twice, nor does any call with one `key`."""
+        await self._repo.issues.comment_once(self.number, self._marker(f"comment:{self._place}", key), text)
+
+    async def open_issue(self, title: str, body: str, *, labels: Sequence[str] = (), key: str | None = None) -> Self:
+        """Open an issue in the repository, once as with `comment`, and give the context about it."""
+        number = await self._repo.issues.open_once(self._marker(f"issue:{self._place}", key), title, body, labels)
+        return await self.at(self.repository, number)
+
+    async def command(self, line: str, *, by: str) -> str | None:
+        """Give a command such as `"run"` as the GitHub user `by`, with their permissions, and return the reply."""
+        from autodev.app.commands import give
+
+        if not by:
+            raise ValueError("`by` is the GitHub login of the person who gives the command")
+        name, arguments = [*line.split(None, 1), "", ""][:2]
+        subject, cause = Subject.issue(self._repo.ref, self.number), self._step(f"command:{self._place}:{name}")
+        return await give(self._service, by, subject, name.lower() or "help", arguments.strip(), cause=cause)
+
+    async def request_approval(self, name: str, text: str, *, data: Mapping[str, Any] | None = None) -> None:
+        """Show `text` on the issue. A writer's answer comes as `autodev.approval.approved` or `.rejected`."""
+        from autodev.app.framework import approvals
+
+        await approvals.request(self, name, text, dict(data or {}))
+
+    async def once(self, key: str) -> bool:
+        """True for only the first call with this key, ever. What it guards is done at most once."""
+        mine = uuid.uuid4().hex
+        firsts = self._service.storage(f"once:{self._plugin}")
+        return await firsts.update(checked_key(key), lambda first: str(first or mine)) == mine
+
+    @overload
+    async def ask(self, prompt: str, *, system: str = "", max_tokens: int = 4096) -> str: ...
+    @overload
+    async def ask(self, prompt: str, *, into: type[M], system: str = "", max_tokens: int = 4096) -> M: ...
+    async def ask(self, prompt: str, *, into: type[M] | None = None, system: str = "", max_tokens: int = 4096) -> Any:
+        """The model's answer, as text or as a pydantic model, within the budgets. A retry does not pay again."""
+        from autodev.app.framework import asking
+
+        return await asking.ask(self, prompt, into, system, max_tokens)
+
+    @property
+    def _repo(self) -> Repository:
+        if self._repository is None:
+            raise LookupError(f"This {self.event} event is about no repository; `ctx.at` can name one")
+        return self._service.github.repository(self._repository)
+
+    @property
+    def _place(self) -> str:
+        return self._repo.ref.link("number", self._number)
+
+    @property
+    def _zone(self) -> ZoneInfo:
+        from autodev.app.framework.settings import PluginSettings
+
+        return self._service.settings_of(PluginSettings).time_zone
+
+    def _step(self, what: str) -> str:
+        """Names the handler's next step of this sort, and is the same when the handler is retried."""
+        self._steps[what] += 1
+        return f"{self.delivery_id}:{self._handler}:{what}:{self._steps[what]}"
+
+    def _marker(self, what: str, key: str | None) -> str:
+        return self._step(what) if key is None else f"plugin:{self._plugin}:{key}"
+
+    @contextlib.contextmanager
+    def _unless_held(self) -> Iterator[None]:
+        """The job may not belong to the repository that is paused, and then lifting the pause would not wake it."""
+        try:
+            yield
+        except Held:
+            raise RetryLater(HELD_SECONDS, "The operator has paused the work.") from None
+
+
+def background(service: Service, handler: str) -> Context:
+    """For a function that runs before there is an event: a source, a poll, or one that chooses from the settings."""
+    return Context(service, Event(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, "autodev.background", b"{}", {}), handler)

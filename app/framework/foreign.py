@@ -1,0 +1,48 @@
+"""A bot written for gidgethub alone."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from gidgethub import routing, sansio
+
+from autodev.app.framework.context import Context
+from autodev.app.framework.router import Router
+
+
+def adapt(theirs: routing.Router) -> Router:
+    """Each callback becomes a handler, so each is retried alone."""
+    events: dict[Any, list[str]] = {}
+    for event, callback in _routes(theirs):
+        events.setdefault(callback, []).append(event)
+    router = Router()
+    for callback, names in events.items():
+        router.on(*names)(_handler(theirs, callback))
+    return router
+
+
+def _routes(theirs: routing.Router) -> Iterator[tuple[str, Any]]:
+    # gidgethub has no public way to list them.
+    for event, callbacks in theirs._shallow_routes.items():
+        yield from ((event, callback) for callback in callbacks)
+    for event, details in theirs._deep_routes.items():
+        for key, values in details.items():
+            for value, callbacks in values.items():
+                yield from ((f"{event}.{value}" if key == "action" else event, callback) for callback in callbacks)
+
+
+def _handler(theirs: routing.Router, callback: Any) -> Any:
+    async def handle(ctx: Context) -> None:
+        event = sansio.Event(ctx.payload, event=ctx.event.partition(".")[0], delivery_id=ctx.delivery_id)
+        if callback in theirs.fetch(event):
+            app = ctx._service.github
+            client = app.rest.client if ctx._installation is None else app.installation(ctx._installation)
+            await callback(event, client, **({"session": client.transport.session} if _takes_session(callback) else {}))
+
+    handle.__name__ = getattr(callback, "__name__", type(callback).__name__)
+    return handle
+
+
+def _takes_session(callback: Any) -> bool:
+    """As CPython's bots do, which pass their HTTP session along."""
+    return "session" in inspect.signature(callback).parameters

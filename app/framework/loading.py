@@ -1,0 +1,84 @@
+"""Finding the plugins: those that are installed, and those that a setting or a flag names."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+
+from gidgethub import routing
+
+from autodev.app.errors import SetupError
+from autodev.app.framework.foreign import adapt
+from autodev.app.framework.router import Router
+from autodev.app.framework.settings import PluginSettings
+from autodev.app.settings import read_environment
+
+_FILE_PREFIX = "autodev_plugin_"
+
+
+def load_routers(named: Iterable[str] = (), environ: Mapping[str, str] | None = None) -> dict[str, Router]:
+    """By name, less those that the settings leave out. AutoDev's own bot is the installed plugin `autodev`."""
+    environ = read_environment() if environ is None else environ
+    settings, installed = PluginSettings.load(environ), entry_points(group="autodev.plugins").names
+    disabled = {name.lower() for name in settings.disabled_plugins}
+    found = find([*sorted(name for name in installed if name.lower() not in disabled), *settings.plugins, *named])
+    if unknown := disabled - {name.lower() for name in (*installed, *found)}:
+        known = ", ".join(sorted({*installed, *found}))
+        raise SetupError(f"AUTODEV_DISABLED_PLUGINS: there is no plugin {min(unknown)}. There are: {known}.")
+    return usable({name: router for name, router in found.items() if name.lower() not in disabled}, environ)
+
+
+def find(names: Iterable[str]) -> dict[str, object]:
+    """Each is an installed plugin's name, a file, or a module."""
+    found: dict[str, object] = {}
+    installed = entry_points(group="autodev.plugins")
+    for name in dict.fromkeys(names):
+        try:
+            if name in installed.names:
+                key, router = name, installed[name].load()
+            else:
+                key, router = Path(name).stem if name.endswith(".py") else name, getattr(_import(name), "router", None)
+        except Exception as error:
+            raise SetupError(f"The plugin {name} cannot be loaded: {type(error).__name__}: {error}") from error
+        if router not in found.values() and found.setdefault(key, router) is not router:
+            raise SetupError(f"Two plugins are called {key}. Rename one.")
+    return found
+
+
+def usable(found: Mapping[str, object], environ: Mapping[str, str]) -> dict[str, Router]:
+    from autodev.app import builtin
+
+    routers = {}
+    for name, router in found.items():
+        if name in builtin.routers() or ":" in name:
+            raise SetupError(f"A plugin cannot be called {name}. Rename it.")
+        if isinstance(router, routing.Router):
+            router = adapt(router)
+        if not isinstance(router, Router):
+            raise SetupError(f"The plugin {name} needs `router = Router()`, with Router from autodev.app.")
+        if router._needs is None or environ.get(router._needs, "").strip():
+            routers[name] = router
+    return routers
+
+
+def _import(name: str) -> ModuleType:
+    path = Path(name).expanduser()
+    if path.suffix != ".py":
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(name)
+    for module in list(sys.modules.values()):  # It may be installed as well.
+        if getattr(module, "__file__", None) == str(path.resolve()):
+            return module
+    spec = importlib.util.spec_from_file_location(f"{_FILE_PREFIX}{path.stem}", path.resolve())
+    assert spec and spec.loader
+    sys.path.append(str(path.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
+    return module

@@ -1,0 +1,77 @@
+"""Sources that are fetched. A long poll is no job, so a lease keeps it to one node."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from autodev.app.errors import RetryLater
+from autodev.app.framework.context import background
+from autodev.app.framework.router import Poll
+from autodev.app.framework.webhooks import to_store
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+OWNER = "polls"
+POLL_SECONDS = 90
+LEASE_SECONDS = 120
+REST_SECONDS = 1
+STANDBY_SECONDS = 10
+LONGEST_BACKOFF = 300
+
+
+@contextlib.asynccontextmanager
+async def polling(service: Service, handler: str, poll: Poll) -> AsyncIterator[None]:
+    holder = uuid.uuid4().hex
+    task = asyncio.create_task(_keep_polling(service, handler, poll, holder))
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        with contextlib.suppress(Exception):  # The lease runs out by itself.
+            await _lease(service, poll, holder, 0)
+
+
+async def _keep_polling(service: Service, handler: str, poll: Poll, holder: str) -> None:
+    failures = 0
+    while True:
+        try:
+            held = await _lease(service, poll, holder, LEASE_SECONDS)
+            rest = await _fetch(service, handler, poll) if held else STANDBY_SECONDS
+            failures = 0
+        except RetryLater as wait:
+            rest = max(wait.seconds, REST_SECONDS)
+        except Exception:
+            failures += 1
+            rest = min(2 ** min(failures, 10), LONGEST_BACKOFF)
+            background(service, handler).log.exception("poll failed", seconds=rest)
+        await service.clock.sleep(rest)
+
+
+async def _fetch(service: Service, handler: str, poll: Poll) -> float:
+    """The position moves only once the events are stored. Returns how long to rest."""
+    storage, position = service.storage(OWNER), f"after:{poll.name}"
+    after = await storage.get(position)
+    async with asyncio.timeout(POLL_SECONDS):
+        events = await poll.run(background(service, handler), after)
+    for event in events:
+        await service.receive(to_store(poll.name, event))
+    if not events or events[-1].id == after:
+        return REST_SECONDS
+    await storage.put(position, events[-1].id)
+    return 0
+
+
+async def _lease(service: Service, poll: Poll, holder: str, seconds: float) -> bool:
+    now = service.clock.now()
+
+    def take(lease: Any) -> Any:
+        free = lease is None or lease["holder"] == holder or lease["until"] <= now
+        return {"holder": holder, "until": now + seconds} if free else lease
+
+    return bool((await service.storage(OWNER).update(f"lease:{poll.name}", take))["holder"] == holder)

@@ -1,0 +1,55 @@
+"""A plugin's settings, and the operator's settings for all plugins."""
+
+import json
+from collections.abc import Iterator
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+from zoneinfo import ZoneInfo
+
+from pydantic import SecretBytes, SecretStr, ValidationInfo, field_validator
+
+from autodev.app.settings import CommaList, FromEnvironment
+
+
+class Settings(FromEnvironment):
+    """A pydantic model whose field `some_name` is the variable `AUTODEV_SOME_NAME`.
+
+    A list is written with commas or as JSON, and a dict as JSON. What is typed `SecretStr` never reaches the log.
+    """
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_collections(cls, value: object, info: ValidationInfo) -> object:
+        kinds = set(_kinds(cls.model_fields[info.field_name or ""].annotation))
+        if isinstance(value, str) and kinds & {list, set, frozenset, tuple, dict}:
+            if dict in kinds or value.startswith("["):
+                return json.loads(value)
+            return [part.strip() for part in value.split(",") if part.strip()]
+        return value
+
+
+class PluginSettings(FromEnvironment):
+    plugins: CommaList = []  # noqa: RUF012
+    disabled_plugins: CommaList = []  # noqa: RUF012
+    time_zone: ZoneInfo = ZoneInfo("UTC")
+
+
+def _kinds(annotation: Any) -> Iterator[object]:
+    if (origin := get_origin(annotation)) in (Union, UnionType, Annotated):
+        for option in get_args(annotation)[: 1 if origin is Annotated else None]:
+            yield from _kinds(option)
+    else:
+        yield origin or annotation
+
+
+def secrets_in(value: object) -> Iterator[str]:
+    match value:
+        case SecretStr():
+            yield value.get_secret_value()
+        case SecretBytes():
+            yield value.get_secret_value().decode(errors="replace")
+        case dict():
+            yield from secrets_in(list(value.values()))
+        case list() | tuple() | set() | frozenset():
+            for item in value:
+                yield from secrets_in(item)

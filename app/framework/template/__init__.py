@@ -1,0 +1,1 @@
+"""What `autodev new` fills in."""

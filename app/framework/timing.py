@@ -1,0 +1,71 @@
+"""When a schedule is due. Each rule works from the time of the last run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+if TYPE_CHECKING:
+    from autodev.app.framework.context import Context
+
+
+@dataclass(frozen=True)
+class Every:
+    period: timedelta
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.period, timedelta) or self.period < timedelta(seconds=1):
+            raise ValueError(f"The period is a timedelta of a second or more, not {self.period!r}")
+
+    def first(self, now: float) -> float:
+        """The last run to assume, for a schedule that has had none."""
+        return now - self.period.total_seconds()
+
+    def after(self, last: float) -> float:
+        return last + self.period.total_seconds()
+
+
+@dataclass(frozen=True)
+class Daily:
+    at: time
+    zone: ZoneInfo
+
+    def first(self, now: float) -> float:
+        return now
+
+    def after(self, last: float) -> float:
+        """A time that the clocks skip comes an hour later, and one that they repeat comes once."""
+        day = datetime.fromtimestamp(last, self.zone).date()
+        times = (datetime.combine(day + timedelta(days), self.at, self.zone).timestamp() for days in range(-1, 3))
+        return next(due for due in times if due > last)
+
+
+Rule = Every | Daily
+
+
+def counted_as(rule: Rule, due: float, now: float) -> float:
+    """The time to store for a run. A late one keeps the beat; after an outage, one run stands for all the missed."""
+    return due if rule.after(due) > now else now
+
+
+def chosen(value: Any, make: Callable[[Any], Any]) -> Callable[[Context], Any]:
+    """A fixed value is checked at once, so that the error points at the decorator."""
+    if callable(value):
+        return lambda ctx: None if (given := value(ctx)) is None else make(given)
+    made = make(value)
+    return lambda _ctx: made
+
+
+def daily(at: Any, zone: str | None) -> Callable[[Context], Daily | None]:
+    choose, fixed = chosen(at, _time_of_day), ZoneInfo(zone) if zone else None
+    return lambda ctx: None if (when := choose(ctx)) is None else Daily(when, fixed or ctx._zone)
+
+
+def _time_of_day(text: str) -> time:
+    if not (isinstance(text, str) and (found := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text))):
+        raise ValueError(f'The time of day is written as in "08:30", not {text!r}')
+    return time(int(found[1]), int(found[2]))

@@ -1,0 +1,111 @@
+from datetime import timedelta
+
+import pytest
+
+from autodev.app.framework.router import Router
+from support.world import CODER, PLANNER, done, plan, write
+
+pytestmark = pytest.mark.sweep
+
+
+@pytest.fixture
+def decisions(router):
+    decisions = []
+
+    @router.command("draft NAME TEXT", role="write")
+    async def draft(ctx, arguments):
+        name, text = arguments.split(None, 1)
+        await ctx.request_approval(name, text, data={"length": len(text)})
+
+    @router.on("autodev.approval")
+    async def decided(ctx):
+        decisions.append((ctx.event, ctx.sender, ctx.number, ctx.payload["approval"]))
+
+    return decisions
+
+
+@pytest.fixture
+async def issue(autodev, router, repo, decisions):
+    bystander = Router()
+
+    @bystander.on("autodev.approval")
+    async def overhear(ctx):
+        raise AssertionError("another plugin's decision")
+
+    await autodev.start({"test": router, "bystander": bystander})
+    return repo.open_issue("News")
+
+
+def code_in(request):
+    return request.split("/autodev approve ")[1][:6]
+
+
+async def test_a_writer_decides_once(autodev, issue, repo, say, decisions):
+    request = await say(issue, "/autodev draft post Hello @all <!-- hidden -->")
+    assert "@all" not in request and "<!-- hidden" not in request
+    assert await say(issue, "/autodev draft post Hello @all <!-- hidden -->") == ""
+    repo.set_role("helper", "triage")
+    assert "needs write access" in await say(issue, "/autodev approve", by="helper")
+    assert await say(issue, "/autodev approve looks good") == "`post` was approved by `maintainer`."
+    assert "already approved" in await say(issue, f"/autodev reject {code_in(request)}")
+    assert await say(issue, "/autodev approve") == "Nothing here is waiting for approval."
+    approval = {"name": "post", "text": "Hello @all <!-- hidden -->", "data": {"length": 26}, "note": "looks good"}
+    assert decisions == [("autodev.approval.approved", "maintainer", issue.number, approval)]
+
+
+async def test_an_answer_is_bound_to_the_version_that_was_shown(autodev, issue, say, said, decisions):
+    first = await say(issue, "/autodev draft post One")
+    autodev.github.webhooks.hold("issue_comment.created")
+    issue.comment("/autodev approve")
+    late = autodev.github.webhooks.events[-1]
+    issue.comment("/autodev draft post Two")
+    autodev.github.webhooks.release(autodev.github.webhooks.events[-1])
+    await autodev.settle()
+    second = said(issue)[-1]
+    autodev.github.webhooks.release(late)
+    autodev.github.webhooks.resume()
+    await autodev.settle()
+    assert "not the latest version" in said(issue)[-1]
+    assert "not the latest version" in await say(issue, f"/autodev approve {code_in(first)}")
+    assert "Say which" in await say(issue, "/autodev approve 000000")
+    posted = next(comment for comment in issue.comments if second in comment.body)
+    posted.edit(posted.body.replace("Two", "Three"), by="maintainer")
+    assert "was edited" in await say(issue, f"/autodev approve {code_in(second)}")
+    assert decisions == []
+    await say(issue, f"/autodev reject {code_in(second).upper()}: too short")
+    [(event, _, _, approval)] = decisions
+    assert (event, approval["text"], approval["note"]) == ("autodev.approval.rejected", "Two", "too short")
+
+
+async def test_with_several_waiting_the_code_says_which(issue, say, decisions):
+    await say(issue, "/autodev draft post One")
+    letter = code_in(await say(issue, "/autodev draft letter Two"))
+    assert f"`/autodev approve {letter}` for `letter`" in await say(issue, "/autodev approve")
+    await say(issue, f"/autodev approve {letter}")
+    assert [approval["name"] for *_, approval in decisions] == ["letter"]
+
+
+async def test_a_retried_answer_decides_nothing_else(autodev, issue, say, said, decisions):
+    await say(issue, "/autodev draft post One")
+    autodev.github.fail("POST", r"/issues/\d+/comments")
+    issue.comment("/autodev approve")
+    await autodev.settle(allow_failures=True)
+    issue.comment("/autodev draft letter Two")
+    await autodev.wait(timedelta(minutes=1))
+    assert [approval["name"] for *_, approval in decisions] == ["post"]
+    assert said(issue).count("`post` was approved by `maintainer`.") == 1
+
+
+async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
+    world.harness.routers["test"] = router
+    await world.harness.start()
+    world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
+    world.model.script(CODER, write("hello\n") + write("hello\n", "requirements.txt"), done())
+    issue = world.labelled(files={"requirements.txt": "helo\n"}, config="setup: cp requirements.txt installed.txt\n")
+    await world.until(issue, "PAUSED")
+    code = code_in(await world.command(issue, "/autodev draft post One"))
+    await world.command(issue, f"/autodev approve {code}")
+    assert (await world.state(issue), len(decisions)) == ("PAUSED", 1)
+    await world.command(issue, "/autodev draft post Two")
+    await world.command(issue, "/autodev approve")
+    assert (await world.state(issue) != "PAUSED", len(decisions)) == (True, 1)
