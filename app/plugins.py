@@ -18,6 +18,7 @@ from autodev.app.framework.router import Handler, Poll, Router, Source, Timer
 from autodev.app.framework.settings import PluginSettings, Settings, secrets_in
 from autodev.app.logs import keep_secret
 from autodev.app.sources.event import ADDRESSED, Event
+from autodev.app.store import jobs
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -94,6 +95,8 @@ class Plugins:
                 timer.rule(background(service, name))
             except ValueError as error:
                 raise SetupError(f"The schedule {name} cannot run: {error}") from error
+            # Its time may have been changed since a node that is still running last looked.
+            await service.database.write(jobs.add, jobs.JobKind.SCHEDULE, name, service.clock.now())
         async with contextlib.AsyncExitStack() as stack:
             for name, poll in self._polls.values():
                 if poll.when is None or poll.when(background(service, name)):

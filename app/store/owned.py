@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from autodev.app.clock import Clock
-from autodev.app.store import ledger, switch, tasks
+from autodev.app.store import lease, ledger, switch, tasks
 from autodev.app.store.database import Database, upsert
 from autodev.app.store.schema import blobs, records, transcripts
 from autodev.app.tasks.task import Json, Task
@@ -94,4 +94,5 @@ class Storage:
 
     async def settle(self, reservation: int, cost: ledger.Cost) -> None:
         """Not fenced: the money is spent even if the task was cancelled meanwhile."""
-        await self._database.write(ledger.settle, reservation, cost)
+        with lease.holding(None):
+            await self._database.write(ledger.settle, reservation, cost)
