@@ -37,7 +37,8 @@ def signature(function):
 
 
 def members(thing):
-    return {name: member for name, member in vars(thing).items() if name[0] != "_" and name != "model_config"}
+    elsewhere = ("model_config", *getattr(thing, "__dataclass_fields__", ()))  # Fields show in the signature.
+    return {name: member for name, member in vars(thing).items() if name[0] != "_" and name not in elsewhere}
 
 
 def interface():
