@@ -1,12 +1,20 @@
 """Who is asking."""
 
-import hmac
+import contextlib
+import ipaddress
 import json
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from aiohttp import web
+from cachetools import TTLCache
 
 from autodev.app.service import Service
+from autodev.app.web import sessions
+
+CSRF_HEADER = "X-CSRF-Token"
+SAFE_METHODS = ("GET", "HEAD")
+FAILURES_A_MINUTE = 10
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,9 @@ class Viewer:
     login: str | None = None
     # The ids of the repositories that the person can write to.
     repositories: frozenset[int] = frozenset()
+    names: Mapping[int, str] = field(default_factory=dict, compare=False)
+    # What a request that changes anything must carry, if the viewer is known by a cookie.
+    csrf: str = field(default="", repr=False)
 
     def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool:
         """What belongs to no repository is seen by the person who asked for it."""
@@ -23,17 +34,71 @@ class Viewer:
         return repository_id in self.repositories if repository_id else authorised_by == self.login
 
 
+@contextlib.asynccontextmanager
+async def failed_sign_ins(service: Service) -> AsyncIterator[TTLCache[str, list[float]]]:
+    """By address. Kept in memory, so that a stranger cannot make the database write."""
+    yield TTLCache(10_000, 60, service.clock.now)
+
+
+@contextlib.contextmanager
+def attempt(service: Service, request: web.Request) -> Iterator[None]:
+    """One try at signing in. Unless the block ends without an exception, it counts against the address."""
+    failures = service.resource(failed_sign_ins).setdefault(_network(request.remote or ""), [])
+    if len(failures) >= FAILURES_A_MINUTE:
+        refused = _refusal(web.HTTPTooManyRequests, "Too many failed sign-ins. Try again in a minute.")
+        refused.headers["Retry-After"] = "60"
+        raise refused
+    failures.append(service.clock.now())
+    yield
+    failures.pop()
+
+
+def _network(address: str) -> str:
+    """One IPv6 customer has a whole /64."""
+    return str(ipaddress.ip_network((address, 64), strict=False)) if ":" in address and "." not in address else address
+
+
 async def viewer_of(service: Service, request: web.Request) -> Viewer:
-    """Raises a 401 or a 403 with a JSON body."""
-    token = service.settings.admin_token
-    if token is None:
-        raise _unauthorised("This route is off until AUTODEV_ADMIN_TOKEN is set.")
+    """Raises a 401, 403, 429 or 503 with a JSON body. The request's own body is not read."""
+    viewer = await identify(service, request)
+    if request.method not in SAFE_METHODS:
+        require_own_page(viewer, request, request.headers.get(CSRF_HEADER, ""))
+    return viewer
+
+
+async def identify(service: Service, request: web.Request) -> Viewer:
+    """Before anything is changed, `require_own_page` must follow."""
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.get_secret_value().encode())
-    if scheme.lower() != "bearer" or not matches:
-        raise _unauthorised("Send the admin token as `Authorization: Bearer TOKEN`.")
+    bearer = scheme.lower() == "bearer"  # Any other is for a proxy in front.
+    if not bearer and (secret := sessions.Cookies(service, request).get(sessions.SESSION)):
+        return await _signed_in(service, secret)
+    if service.settings.admin_token is None:
+        raise _refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
+    wrong = _refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
+    if not bearer:
+        raise wrong
+    with attempt(service, request):
+        if not sessions.is_admin_token(service, given):
+            raise wrong
     return Viewer()
 
 
-def _unauthorised(message: str) -> web.HTTPException:
-    return web.HTTPUnauthorized(text=json.dumps({"error": message}), content_type="application/json")
+async def _signed_in(service: Service, secret: str) -> Viewer:
+    try:
+        session = await sessions.resume(service, secret)
+    except sessions.Unverified as error:
+        raise _refusal(web.HTTPServiceUnavailable, str(error)) from error
+    if session is None:
+        raise _refusal(web.HTTPUnauthorized, "Your session has ended. Sign in again.")
+    names = {int(number): name for number, name in session.repositories.items()}
+    return Viewer(session.login, frozenset(names), names, sessions.derive(secret, "csrf"))
+
+
+def require_own_page(viewer: Viewer, request: web.Request, token: str) -> None:
+    foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
+    if viewer.csrf and (foreign or not sessions.same(token, viewer.csrf)):
+        raise _refusal(web.HTTPForbidden, "This did not come from a page of your session. Reload and try again.")
+
+
+def _refusal(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
+    return kind(text=json.dumps({"error": message}), content_type="application/json")

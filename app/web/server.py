@@ -14,33 +14,51 @@ from autodev.app.routing import Router
 from autodev.app.service import Service, open_service
 from autodev.app.settings import Settings
 from autodev.app.web import api, webhooks
+from autodev.app.web.dashboard import site
+from autodev.app.web.settings import DashboardSettings
 
 
 @dataclass(frozen=True)
 class Server:
     service: Service
     url: str
+    dashboard_url: str
 
 
 @contextlib.asynccontextmanager
-async def open_server(environ: Mapping[str, str], routers: Mapping[str, Router], clock: Clock) -> AsyncIterator[Server]:
+async def open_server(
+    environ: Mapping[str, str], routers: Mapping[str, Router], clock: Clock, *, work: bool = True
+) -> AsyncIterator[Server]:
     settings = Settings.load(environ)
     if not settings.webhook_secret:
         raise SetupError("Set AUTODEV_WEBHOOK_SECRET: without it anyone could forge events. `autodev setup` does it.")
     routers = {**routers, **builtin.routers()}
     async with (
         open_app(settings, clock) as github,
-        open_service(environ, routers, clock=clock, github=github) as service,
+        open_service(environ, routers, clock=clock, github=github, work=work) as service,
+        contextlib.AsyncExitStack() as stack,
     ):
         application = web.Application(client_max_size=webhooks.MAX_BYTES + 1)
         application.add_routes(webhooks.routes(service))
         application.add_routes(api.routes(service))
-        async with listening(application, settings.host, settings.port) as url:
-            yield Server(service, url)
+        dashboard, own_url = service.settings_of(DashboardSettings), None
+        if dashboard.dashboard_port is None:
+            application.add_routes(site.routes(service))
+        else:
+            apart = web.Application()
+            apart.add_routes([*site.routes(service), *api.routes(service)])
+            place = (dashboard.dashboard_host or settings.host, dashboard.dashboard_port)
+            own_url = await stack.enter_async_context(
+                listening(apart, *place, "AUTODEV_DASHBOARD_HOST and AUTODEV_DASHBOARD_PORT")
+            )
+        url = await stack.enter_async_context(listening(application, settings.host, settings.port))
+        yield Server(service, url, own_url or url)
 
 
 @contextlib.asynccontextmanager
-async def listening(application: web.Application, host: str, port: int) -> AsyncIterator[str]:
+async def listening(
+    application: web.Application, host: str, port: int, set_by: str = "AUTODEV_HOST and PORT"
+) -> AsyncIterator[str]:
     # A compressed body would be inflated before its signature is checked, and GitHub sends none.
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=5, auto_decompress=False)
     await runner.setup()
@@ -48,7 +66,7 @@ async def listening(application: web.Application, host: str, port: int) -> Async
         try:
             await web.TCPSite(runner, host, port).start()
         except (OSError, UnicodeError) as error:
-            raise SetupError(f"Cannot listen on {host}:{port}: {error}. Check AUTODEV_HOST and PORT.") from error
+            raise SetupError(f"Cannot listen on {host}:{port}: {error}. Check {set_by}.") from error
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()

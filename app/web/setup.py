@@ -87,8 +87,8 @@ class _Page:
                 app = await self._github.post(f"/app-manifests/{segment(request.query.get('code', '-'))}/conversions")
             except (Refused, Unavailable) as error:
                 raise web.HTTPBadGateway(text=f"{error}\nReload to try again; the code lasts an hour.") from error
-            api_url, polling = wanted.settings.github_url, not wanted.public_url
-            save_credentials(wanted.folder, app, api_url=api_url, polling=polling, known=wanted.known)
+            api_url = wanted.settings.github_url
+            save_credentials(wanted.folder, app, api_url=api_url, public_url=wanted.public_url, known=wanted.known)
             self.registered.set_result(app)
         raise web.HTTPSeeOther(install_url(app))
 

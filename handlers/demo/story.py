@@ -1,7 +1,10 @@
 """From the label to the merge, showing what a maintainer would see."""
 
+import asyncio
 import html
 import re
+import secrets
+import signal
 import tempfile
 import textwrap
 from collections.abc import Callable, Mapping
@@ -9,14 +12,16 @@ from functools import partial
 from pathlib import Path
 
 from autodev.app.errors import SetupError
+from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.logs import Redactor, configure_logging
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.app.testing.github import Issue, Pull, Repository
 from autodev.app.testing.harness import Harness, open_harness
 from autodev.handlers.bot import router
-from autodev.handlers.demo import sample
+from autodev.handlers.demo import more, sample
 from autodev.handlers.local import with_working_sandbox
+from autodev.handlers.models import missing_credential
 from autodev.handlers.workshop import workshop
 
 Say = Callable[[str], None]
@@ -27,17 +32,27 @@ SCRIPTED = (
 )
 LIVE = "The model is real, and its calls cost money. GitHub is a stand-in on this machine."
 # What --live takes from the operator's settings.
-MODEL_SETTINGS = re.compile(r"ANTHROPIC_\w+|AUTODEV_(\w*MODEL|\w+_EFFORT|PRICES|MAX_COST_USD)")
+MODEL_SETTINGS = re.compile(
+    r"(ANTHROPIC|OPENAI|AWS|GOOGLE|CLOUDSDK|CLOUD_ML)_\w+|AUTODEV_(\w*MODEL|\w+_EFFORT|LOCAL_\w+|PRICES|MAX_COST_USD)"
+)
 
 
-async def tell_story(environ: Mapping[str, str], *, live: bool, show: Say, say: Say) -> Task:
-    if live and not environ.get("ANTHROPIC_API_KEY"):
-        raise SetupError("--live needs ANTHROPIC_API_KEY, in the environment or in .env.")
+async def tell_story(
+    environ: Mapping[str, str], *, live: bool, show: Say, say: Say, serve: bool = False, port: int = 0
+) -> Task:
+    if live and (missing := missing_credential(environ)):
+        raise SetupError(f"--live needs {missing}, in the environment or in .env.")
     configure_logging("error", Redactor(environ))
     show(f"AutoDev demo. {LIVE if live else SCRIPTED}")
     with tempfile.TemporaryDirectory(prefix="autodev-demo-") as folder:
         async with open_harness(Path(folder), {"autodev": router}) as harness:
             settings = {name: value for name, value in environ.items() if name.startswith("AUTODEV_SANDBOX")}
+            settings |= {
+                "PORT": str(port),
+                "AUTODEV_ADMIN_TOKEN": secrets.token_urlsafe(16),
+                "AUTODEV_CLIENT_ID": harness.github.client_id,
+                "AUTODEV_CLIENT_SECRET": harness.github.people.client_secret,
+            }
             if live:
                 settings |= {"ANTHROPIC_BASE_URL": ""}
                 settings |= {name: value for name, value in environ.items() if MODEL_SETTINGS.fullmatch(name)}
@@ -45,7 +60,28 @@ async def tell_story(environ: Mapping[str, str], *, live: bool, show: Say, say: 
                 sample.script(harness.model)
             await harness.start(**await with_working_sandbox(harness.environ | settings, say))
             harness.service.resource(workshop).progress = lambda line: say(f"    {line}")
-            return await _label_and_merge(harness, show, sandboxed_ci=live)
+            task = await _label_and_merge(harness, show, sandboxed_ci=live)
+            if serve:
+                await _serve(harness, show, scripted=not live)
+            return task
+
+
+async def _serve(harness: Harness, show: Say, *, scripted: bool) -> None:
+    assert harness.server
+    harness.service.resource(workshop).progress = lambda _line: None
+    if scripted:
+        show("\nAdding a few more tasks…")
+        await more.add_tasks(harness, harness.github.repositories[0])
+    url, stopped = harness.server.dashboard_url, asyncio.Event()
+    harness.github.people.callback_urls += [
+        place + CALLBACK_PATH for place in (url, url.replace("127.0.0.1", "localhost"))
+    ]
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    show(f"\nThe dashboard is at {url}")
+    show(f"Sign in with GitHub (the stand-in), or with the admin token {harness.environ['AUTODEV_ADMIN_TOKEN']}")
+    show("Ctrl-C stops it, and nothing is kept.")
+    await stopped.wait()
 
 
 async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -> Task:

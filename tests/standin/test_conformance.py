@@ -111,6 +111,8 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         await api.as_app(*request)
     await api.graphql(f'{{ node(id: "PR_{pull.id}") {{ id }} }}')
     await api("POST", "/app-manifests/code/conversions", token="")
+    for path in ("/user", "/user/installations", f"/user/installations/{repo.installation.id}/repositories"):
+        await api.get(path, token=github.people.token_for("maintainer"))
 
     assert [sent for sent in github.requests if sent.status >= 400] == []
     assert openapi.problems(github.requests) == []

@@ -18,6 +18,7 @@ from autodev.app.testing.github.api.gateway import Gateway
 from autodev.app.testing.github.faults import Exchange, Fault, Hook, Limits
 from autodev.app.testing.github.git import Git
 from autodev.app.testing.github.objects import Files, Identity, read_folder
+from autodev.app.testing.github.people import People
 from autodev.app.testing.github.refusals import Json, Refusal
 from autodev.app.testing.github.repository import Repository
 from autodev.app.testing.github.site import Site
@@ -69,6 +70,7 @@ class FakeGitHub:
         self.limits = Limits(self.clock)
         self.webhooks = Webhooks(self)
         self.site = Site(self)
+        self.people = People(self)
         self.runners = asyncio.Semaphore(4)
 
         self._ids = itertools.count(3_000_000_001)  # GitHub's ids have outgrown 32 bits.
@@ -83,7 +85,7 @@ class FakeGitHub:
         self.folder.mkdir(parents=True, exist_ok=True)
         app = web.Application(client_max_size=140 * 1024 * 1024)
         app.router.add_route("*", "/api/{path:.*}", Gateway(self).serve)
-        app.add_routes(self.site.routes())
+        app.add_routes(self.site.routes() + self.people.routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
         await self._runner.setup()
         for _ in range(2):  # Logs come from a second origin, as on GitHub.

@@ -37,7 +37,8 @@ def convert_manifest(call: Call) -> Reply:
     github.permissions = {"metadata": "read"} | manifest.get("default_permissions", {})
     github.events = set(manifest.get("default_events", ()))
     secret = github.webhook_secret if "hook_attributes" in manifest else None
-    credentials = {"pem": github.private_key, "webhook_secret": secret, "client_secret": secrets.token_hex(20)}
+    github.people.callback_urls = list(manifest.get("callback_urls", ()))
+    credentials = {"pem": github.private_key, "webhook_secret": secret, "client_secret": github.people.client_secret}
     return Reply(201, _app(call) | credentials)
 
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode
 
 from aiohttp import web
 
-from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos
+from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos, users
 from autodev.app.testing.github.api.auth import check_jwt, installation_token
 from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, Call, Reply, Route
 from autodev.app.testing.github.faults import NO_ANSWER, Exchange, Hook
@@ -26,7 +26,8 @@ NEVER_PUBLIC = ("/permission", "/logs")
 
 
 def all_routes() -> list[Route]:
-    return [route for area in (apps, repos, issues, pulls, gitdata, checks, actions, graphql) for route in area.routes]
+    areas = (apps, users, repos, issues, pulls, gitdata, checks, actions, graphql)
+    return [route for area in areas for route in area.routes]
 
 
 class Gateway:
@@ -99,6 +100,8 @@ class Gateway:
         authorization = exchange.headers.get("Authorization", "")
         if route.needs == APP:
             check_jwt(self._github, authorization)
+        elif route.needs == users.PERSON:
+            call.params[users.PERSON] = self._github.people.holder(authorization.partition(" ")[2])
         elif authorization:
             scheme, _, secret = authorization.partition(" ")
             call.token = installation_token(self._github, secret if scheme.lower() in ("bearer", "token") else "")

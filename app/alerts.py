@@ -1,0 +1,58 @@
+"""The conditions that an operator must hear of."""
+
+from dataclasses import dataclass
+
+from autodev.app.service import Service
+from autodev.app.store import activity
+from autodev.app.store.scopes import Scope
+
+HOUR = 3600
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    title: str
+    # It fires above this.
+    limit: float
+    # Formats the value.
+    message: str
+
+
+TIME_OUTS = Condition("time_outs", "Time-outs", 0.10, "{:.0%} of the last hour's agent runs timed out.")
+FAILURES = Condition("failures", "Failures", 0.15, "{:.0%} of the last hour's agent runs failed.")
+QUEUE = Condition("queue", "Long queue", 50, "{:.0f} items are queued.")
+CHECKOUTS = Condition("checkouts", "Many checkouts", 100, "{:.0f} checkouts are on this machine's disk.")
+SILENCE = Condition("silence", "Silent agent", 300, "An agent has been silent for {:.0f} seconds.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    condition: Condition
+    value: float
+
+    @property
+    def firing(self) -> bool:
+        return self.value > self.condition.limit
+
+    @property
+    def message(self) -> str:
+        return self.condition.message.format(self.value)
+
+
+async def readings(service: Service, scope: Scope | None = None) -> list[Reading]:
+    """One for each condition, over the whole service or over a part. Checkouts are counted only for the whole."""
+    now, read, scope = service.clock.now(), service.database.read, scope or Scope()
+    endings = await read(activity.agent_endings, scope, now - HOUR)
+    runs = max(endings.total(), 1)
+    agents = await read(activity.agents_at_work, scope)
+    found = [
+        Reading(TIME_OUTS, endings["TIMED_OUT"] / runs),
+        Reading(FAILURES, endings["FAILED"] / runs),
+        Reading(QUEUE, (await read(activity.queue, scope, now))["due"]),
+        Reading(SILENCE, max((now - agent.heard_at for agent in agents), default=0)),
+    ]
+    if scope.repositories is None:
+        checkouts = service.settings.data_dir.expanduser().glob("checkouts/*/")
+        found.append(Reading(CHECKOUTS, sum(1 for _ in checkouts)))
+    return found

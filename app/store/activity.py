@@ -1,0 +1,152 @@
+"""What is going on now, and what one task has done. No query here reads more as tasks pile up."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from autodev.app.store import schema, switch, tasks
+from autodev.app.store.schema import blobs, deliveries, events, jobs, ledger, transcripts
+from autodev.app.store.scopes import Scope
+from autodev.app.tasks.states import ENDED, State
+from autodev.app.tasks.task import Task
+
+FOR_A_PERSON = (State.PAUSED, State.WAITING_HUMAN_REVIEW)
+WORKING = tuple(state for state in State if state not in ENDED and state not in FOR_A_PERSON)
+# Counting stops here.
+MANY = 100
+PAGE = 25
+
+
+@dataclass(frozen=True)
+class Agent:
+    task: Task
+    name: str
+    model: str
+    # When its latest model call began.
+    heard_at: float
+
+
+def _count(db: sa.Connection, query: sa.Select[Any], most: int) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(query.limit(most).subquery())) or 0
+
+
+def count_tasks(db: sa.Connection, scope: Scope, states: Sequence[State]) -> int:
+    query = sa.select(sa.literal(1)).where(schema.tasks.c.state.in_(states))
+    return min(sum(_count(db, query.where(part), MANY) for part in scope.parts), MANY)
+
+
+def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
+    """An agent's end is an event, so one is at work if its task has called a model since its last event."""
+    task = schema.tasks.c
+    last_call = sa.select(sa.func.max(ledger.c.id)).where(ledger.c.owner == task.id).correlate(schema.tasks)
+    last_event = sa.select(sa.func.max(events.c.at)).where(events.c.task_id == task.id)
+    query = (
+        sa.select(*ledger.c["owner", "agent", "model", "at", "repository_id"])
+        .join_from(schema.tasks, ledger, ledger.c.id == last_call.scalar_subquery())
+        .where(task.state.in_(WORKING), ledger.c.at > last_event.scalar_subquery())
+    )
+    held = switch.paused(db)
+    rows = (row for part in scope.parts for row in db.execute(query.where(part)))
+    calls = {row.owner: row for row in rows if not {switch.EVERYTHING, row.repository_id} & held.keys()}
+    found = tasks.select(db, task.id.in_(calls)) if calls else []
+    return [Agent(each, calls[each.id].agent, calls[each.id].model, calls[each.id].at) for each in found]
+
+
+def agent_endings(db: sa.Connection, scope: Scope, since: float) -> Counter[str]:
+    recent = sa.select(events.c.details).where(events.c.agent.is_not(None), events.c.at > since)
+    if scope.repositories is not None:
+        seen = sa.select(sa.or_(*scope.parts)).where(schema.tasks.c.id == events.c.task_id)
+        recent = recent.where(seen.scalar_subquery())
+    return Counter(details["ending"] for details in db.scalars(recent) if "ending" in details)
+
+
+def queue(db: sa.Connection, scope: Scope, now: float) -> dict[str, Any]:
+    """How many jobs are due, being retried, held and dead, and since when the oldest has been due."""
+    seen = (scope.covers(jobs.c.repository_id), jobs.c.kind != "schedule")
+    kinds = {
+        "due": (jobs.c.status == "waiting") & (jobs.c.due_at <= now),
+        "retrying": (jobs.c.status == "waiting") & (jobs.c.due_at > now) & jobs.c.error.is_not(None),
+        "held": jobs.c.status == "held",
+        "dead": jobs.c.status == "dead",
+    }
+    # Several cues for one task are one piece of work.
+    work = sa.func.coalesce(jobs.c.delivery_id, "") + jobs.c.kind + jobs.c.name
+    counts = [sa.select(sa.func.count(work.distinct())).where(kind, *seen).label(name) for name, kind in kinds.items()]
+    oldest = sa.select(sa.func.min(jobs.c.due_at)).where(kinds["due"], *seen).label("oldest")
+    return dict(db.execute(sa.select(*counts, oldest)).mappings().one())
+
+
+def repositories(db: sa.Connection) -> dict[int, str]:
+    """Those that have a task, by hopping along an index."""
+    task = schema.tasks.c
+    first = sa.select(sa.func.min(task.repository_id).label("id")).where(task.repository_id > 0).cte(recursive=True)
+    following = sa.select(sa.func.min(task.repository_id)).where(task.repository_id > first.c.id)
+    ids = first.union_all(sa.select(following.scalar_subquery()).where(first.c.id.is_not(None)))
+    name = sa.select(task.repository).where(task.repository_id == ids.c.id).order_by(task.created_at.desc()).limit(1)
+    return {row[0]: row[1] for row in db.execute(sa.select(ids.c.id, name.scalar_subquery())) if row[0]}
+
+
+@dataclass(frozen=True)
+class Record:
+    events: Sequence[Any]
+    # The model calls, summed by agent and model.
+    spending: Sequence[Any]
+    # The names of the transcripts, oldest first.
+    conversations: Sequence[str]
+    last_call: Any
+    stuck: Sequence[Any]
+
+
+def record_of(db: sa.Connection, task_id: str) -> Record:
+    of_task, said = ledger.c.owner == task_id, transcripts.c
+    sums = (sa.func.sum(column).label(column.name) for column in ledger.c if column.name.endswith(("usd", "tokens")))
+    spending = sa.select(ledger.c.agent, ledger.c.model, sa.func.count().label("calls"), *sums).where(of_task)
+    names = sa.select(said.name).where(said.owner == task_id).group_by(said.name).order_by(sa.func.min(said.id))
+    work = sa.select(jobs).where(jobs.c.key.in_([f"advance:{task_id}", f"publish:{task_id}"]))
+    return Record(
+        db.execute(sa.select(events).where(events.c.task_id == task_id).order_by(events.c.id)).all(),
+        db.execute(spending.group_by(ledger.c.agent, ledger.c.model).order_by(sa.func.min(ledger.c.id))).all(),
+        db.scalars(names).all(),
+        db.execute(sa.select(ledger.c.agent, ledger.c.at).where(of_task).order_by(ledger.c.id.desc()).limit(1)).first(),
+        [job for job in db.execute(work) if job.error and job.status != "done"],
+    )
+
+
+def blobs_named(db: sa.Connection, task_id: str, names: Sequence[str]) -> dict[str, bytes]:
+    found = db.execute(sa.select(blobs).where(blobs.c.owner == task_id, blobs.c.name.in_(names)))
+    return {row.name: row.content for row in found}
+
+
+def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> list[tuple[Any, list[Any]]]:
+    """A page of them and one more, each with its jobs."""
+    columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
+    query = sa.select(*columns).where(scope.covers(deliveries.c.repository_id))
+    query = query.where(*([deliveries.c.received_at < before] if before else []))
+    rows = db.execute(query.order_by(deliveries.c.received_at.desc()).limit(PAGE + 1)).all()
+    work = db.execute(sa.select(jobs).where(jobs.c.delivery_id.in_([row.id for row in rows]))).all()
+    return [(row, [job for job in work if job.delivery_id == row.id]) for row in rows]
+
+
+def delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> tuple[Any, Sequence[Any]] | None:
+    found = sa.select(deliveries).where(deliveries.c.id == delivery_id, scope.covers(deliveries.c.repository_id))
+    row = db.execute(found).first()
+    work = sa.select(jobs).where(jobs.c.delivery_id == delivery_id).order_by(jobs.c.id)
+    return (row, db.execute(work).all()) if row else None
+
+
+def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Sequence[Any]:
+    query = (
+        sa.select(
+            jobs,
+            deliveries.c.event,
+            sa.func.coalesce(deliveries.c.repository, schema.tasks.c.repository).label("repository"),
+        )
+        .outerjoin_from(jobs, deliveries, deliveries.c.id == jobs.c.delivery_id)
+        .outerjoin(schema.tasks, schema.tasks.c.id == jobs.c.name)
+        .where(jobs.c.status == "dead", scope.covers(jobs.c.repository_id))
+        .where(*([jobs.c.due_at < before] if before else []))
+    )
+    return db.execute(query.order_by(jobs.c.due_at.desc()).limit(PAGE + 1)).all()

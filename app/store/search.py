@@ -1,0 +1,92 @@
+"""Finding tasks by the words of their titles and events, in a plain table that works alike on either database."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from autodev.app.store import schema, tasks
+from autodev.app.store.database import insert_missing
+from autodev.app.store.schema.dashboard import words
+from autodev.app.store.scopes import Scope
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
+
+PAGE = 25
+# How many tasks that have the rarest word are tried for one page.
+REACH = 500
+LONGEST_WORD = 40
+
+
+@dataclass(frozen=True)
+class Found:
+    tasks: list[Task]
+    # Where the next page begins.
+    before: float | None = None
+
+
+def words_of(text: str) -> set[str]:
+    """Case and accents do not count. Scripts that are written without spaces are taken a character at a time."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    spaced = re.sub("[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", plain)
+    return {word[:LONGEST_WORD] for word in re.findall(r"[^\W_]+", spaced)}
+
+
+def add(db: sa.Connection, entries: Iterable[tuple[str, float, Collection[str], Collection[str]]]) -> None:
+    """Each entry is a task's id, when it was created, its scopes and its words."""
+    rows = [
+        {"scope": scope, "word": word, "at": at, "task_id": task_id}
+        for task_id, at, scopes, found in entries
+        for scope in scopes
+        for word in found
+    ]
+    if rows:
+        insert_missing(db, words, rows)
+
+
+def newest(
+    db: sa.Connection, scope: Scope, states: Collection[State] = (), before: float | None = None, limit: int = PAGE
+) -> Found:
+    columns = schema.tasks.c
+    query = sa.select(columns.created_at, columns.id).order_by(columns.created_at.desc()).limit(limit + 1)
+    query = query.where(*([columns.state.in_(states)] if states else []))
+    query = query.where(*([columns.created_at < before] if before else []))
+    rows = [(row.created_at, row.id) for part in scope.parts for row in db.execute(query.where(part))]
+    return _page(db, sorted(rows, reverse=True), limit)
+
+
+def matching(
+    db: sa.Connection, scope: Scope, wanted: Collection[str], states: Collection[State], before: float | None
+) -> Found:
+    """The tasks that have every word. However many are stored, this reads at most `REACH` entries for each word."""
+
+    def entries(word: str) -> sa.Subquery:
+        query = sa.select(words).where(words.c.scope.in_(scope.names), words.c.word == word)
+        return (
+            query.where(*([words.c.at < before] if before else [])).order_by(words.c.at.desc()).limit(REACH).subquery()
+        )
+
+    def extent(word: str) -> tuple[bool, float, str]:
+        count, oldest = db.execute(
+            sa.select(sa.func.count(), sa.func.min((some := entries(word)).c.at)).select_from(some)
+        ).one()
+        return (True, oldest, word) if count == REACH else (False, count, word)
+
+    cut_short, oldest, rarest = min(map(extent, wanted))
+    tried = entries(rarest)
+    query = sa.select(tried.c.at, tried.c.task_id).order_by(tried.c.at.desc()).limit(PAGE + 1)
+    for word in set(wanted) - {rarest}:
+        same_task = (words.c[name] == tried.c[name] for name in ("scope", "at", "task_id"))
+        query = query.where(sa.exists().where(words.c.word == word, *same_task))
+    if states:
+        state = sa.select(schema.tasks.c.state).where(schema.tasks.c.id == tried.c.task_id)
+        query = query.where(state.scalar_subquery().in_(states))
+    found = _page(db, [(row.at, row.task_id) for row in db.execute(query)], PAGE)
+    return Found(found.tasks, found.before or (oldest if cut_short else None))
+
+
+def _page(db: sa.Connection, rows: list[tuple[float, str]], limit: int) -> Found:
+    shown = tasks.select(db, schema.tasks.c.id.in_([task_id for _, task_id in rows[:limit]])) if rows else []
+    return Found(shown, rows[limit - 1][0] if len(rows) > limit else None)

@@ -1,0 +1,165 @@
+"""From daily counts to the overview's charts."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from autodev.app.store.figures import DAY, Counts
+from autodev.app.web.dashboard import words
+from autodev.app.web.dashboard.rollup import BUCKET_RATIO, MOST_ATTEMPTS
+
+DAYS = 30
+Day = Counter[str]
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    # Stacked from the bottom: each colour with its share of the chart's height, out of 100.
+    parts: Sequence[tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    headline: str
+    note: str
+    bars: Sequence[Bar]
+    top: str
+    ticks: Sequence[str]
+    legend: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Spread:
+    state: str
+    count: float
+    p50: float
+    p95: float
+    p99: float
+
+
+def ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0
+
+
+def _round_up(value: float) -> float:
+    step = 10.0 ** math.floor(math.log10(value))
+    return next(step * times for times in (1, 2, 3, 4, 5, 6, 8, 10) if step * times >= value - 1e-9)
+
+
+def _chart(
+    heading: tuple[str, str, str],
+    columns: Mapping[str, Day],
+    series: Mapping[tuple[str, str], Callable[[Day], float]],
+    show: Callable[[float], str] = words.compact,
+) -> Chart:
+    values = {label: [max(measure(counts), 0) for measure in series.values()] for label, counts in columns.items()}
+    most = max(map(sum, values.values()))
+    if not most:
+        return Chart(*heading, [], "", [], [])
+    top, bars = _round_up(most), []
+    for label, amounts in values.items():
+        stack = list(zip(series, amounts, strict=True))
+        told = ", ".join(f"{show(amount)} {name}" for (name, _), amount in stack)
+        bars.append(Bar(f"{label}: {told}", [(colour, 100 * amount / top) for (_, colour), amount in stack if amount]))
+    labels = list(columns)
+    ticks = labels if len(labels) <= MOST_ATTEMPTS else [labels[0], labels[-1]]
+    return Chart(*heading, bars, show(top), ticks, list(series) if len(series) > 1 else [])
+
+
+def total_of(days: Mapping[int, Counts]) -> Day:
+    total: Day = Counter()
+    for counts in days.values():
+        total.update(counts)  # type: ignore[arg-type]
+    return total
+
+
+def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Chart]:
+    span = range(today - (DAYS - 1) * DAY, today + 1, DAY)
+    days = {words.day(at): Counter(counted.get(at, {})) for at in span}
+    merged, ended = total["merged"], total["merged"] + total["unmerged"]
+    runs = sum(total[f"agent:{ending}"] for ending in words.ENDINGS)
+    lost = total["agent:FAILED"] + total["agent:TIMED_OUT"]
+    attempts = {
+        f"{n}{'+' * (n == MOST_ATTEMPTS)}": Counter(merged=total[f"attempts:{n}"]) for n in range(1, MOST_ATTEMPTS + 1)
+    }
+
+    def percent(share: float) -> str:
+        return f"{share:.0%}"
+
+    def per_merge(title: str, name: str, show: Callable[[float], str], colour: str) -> Chart:
+        heading = (title, show(ratio(total[name], merged)) if merged else "n/a", "unmerged work included")
+        return _chart(heading, days, {("per merge", colour): lambda day: ratio(day[name], day["merged"])}, show)
+
+    return [
+        _chart(
+            (
+                "Deliveries",
+                words.compact(total["received"]),
+                f"received, {words.compact(total['processed'])} processed",
+            ),
+            days,
+            {
+                ("processed", "accent"): lambda day: day["processed"],
+                ("received, not processed", "waiting"): lambda day: day["received"] - day["processed"],
+            },
+        ),
+        _chart(
+            ("Tasks a day", f"{total['started'] / DAYS:,.1f}", f"{total['started']:,.0f} started"),
+            days,
+            {("started", "accent"): lambda day: day["started"]},
+        ),
+        _chart(
+            (
+                "Merge rate",
+                percent(ratio(merged, ended)) if ended else "n/a",
+                f"{merged:,.0f} of {ended:,.0f} that ended",
+            ),
+            days,
+            {("merged", "good"): lambda day: ratio(day["merged"], day["merged"] + day["unmerged"])},
+            percent,
+        ),
+        per_merge("Cost per merged PR", "usd", words.usd, "violet"),
+        per_merge("Tokens per merged PR", "tokens", words.compact, "violet"),
+        _chart(
+            ("Attempts to success", percent(ratio(total["attempts:1"], merged)) if merged else "n/a", "at the first"),
+            attempts,
+            {("merged", "good"): lambda column: column["merged"]},
+        ),
+        _chart(
+            (
+                "Failures and time-outs",
+                f"{ratio(lost, runs):.1%}" if runs else "n/a",
+                f"of {words.plural(runs, 'agent run')}",
+            ),
+            days,
+            {
+                ("failed", "bad"): lambda day: day["agent:FAILED"],
+                ("timed out", "waiting"): lambda day: day["agent:TIMED_OUT"],
+            },
+        ),
+    ]
+
+
+def percentile(buckets: Mapping[int, float], share: float) -> float:
+    """By nearest rank."""
+    left = math.ceil(round(share * sum(buckets.values()), 6))
+    for bucket in sorted(buckets):
+        if (left := left - int(buckets[bucket])) <= 0:
+            break
+    return float(BUCKET_RATIO**bucket)
+
+
+def spreads_of(total: Day) -> list[Spread]:
+    by_state: dict[str, dict[int, float]] = {state: {} for state in words.STATES}
+    for name, count in total.items():
+        if name.startswith("t:"):
+            _, state, bucket = name.split(":")
+            by_state[state][int(bucket)] = count
+    return [
+        Spread(state, sum(buckets.values()), *(percentile(buckets, share) for share in (0.5, 0.95, 0.99)))
+        for state, buckets in by_state.items()
+        if buckets
+    ]

@@ -1,0 +1,128 @@
+"""The dashboard's routes, and what holds for all of them."""
+
+import contextlib
+import json
+import mimetypes
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from aiohttp import web
+from yarl import URL
+
+from autodev.app.github.manifest import CALLBACK_PATH
+from autodev.app.logs import logger
+from autodev.app.service import Service
+from autodev.app.web import access, bodies, endpoints
+from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task
+from autodev.app.web.dashboard.visit import Problem, Visit, assets, missing
+
+log = logger(__name__)
+
+Page = Callable[[Visit], Awaitable[web.Response]]
+
+MOST_FORM_BYTES = 256 * 1024
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+OPEN: dict[str, Page] = {
+    "GET /sign-in": signin.form,
+    "GET /sign-in/github": signin.to_github,
+    f"GET {CALLBACK_PATH}": signin.from_github,
+    "POST /sign-in": signin.with_token,
+}
+SIGNED_IN: dict[str, Page] = {
+    "POST /sign-out": signin.sign_out,
+    "GET /": overview.overview,
+    "GET /tasks": listing.listing,
+    "GET /tasks/{id}": task.summary,
+    "GET /tasks/{id}/timeline": task.timeline,
+    "GET /tasks/{id}/changes": task.changes,
+    "GET /tasks/{id}/changes/{number:[0-9]{1,6}}": task.raw_patch,
+    "GET /tasks/{id}/agents/{name:.+}": task.transcript,
+    "GET /tasks/{id}/pictures/{name:.+}": task.picture,
+    "POST /tasks/{id}/{operation:[a-z]+}": task.act,
+    "GET /deliveries": deliveries.listing,
+    "GET /deliveries/{id}": deliveries.delivery,
+    "POST /deliveries/{id}/replay": deliveries.replay,
+    "GET /dead-letters": deliveries.dead_letters,
+    "POST /dead-letters/{id}/replay": deliveries.replay_dead_letter,
+    "GET /jobs/{kind:new|upload}": jobs.form,
+    "POST /jobs/{kind:new|upload}": jobs.start,
+}
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    def route(place: str, page: Page) -> web.RouteDef:
+        async def respond(request: web.Request) -> web.Response:
+            response = await _answer(Visit(service, request), page, guarded=place in SIGNED_IN)
+            response.headers.update(HEADERS)
+            return response
+
+        method, path = place.split()
+        return web.get(path, respond) if method == "GET" else web.post(path, respond)
+
+    return [web.get("/static/{name}", _static), *(route(place, page) for place, page in (OPEN | SIGNED_IN).items())]
+
+
+async def _static(request: web.Request) -> web.Response:
+    if (name := request.match_info["name"]) not in assets():
+        raise web.HTTPNotFound
+    content, version = assets()[name]
+    keep = "public, max-age=31536000, immutable" if request.query.get("v") == version else "no-cache"
+    return web.Response(
+        body=content, content_type=mimetypes.guess_type(name)[0], headers=HEADERS | {"Cache-Control": keep}
+    )
+
+
+async def _answer(visit: Visit, page: Page, *, guarded: bool) -> web.Response:
+    request = visit.request
+    try:
+        if guarded:
+            visit.known = await access.identify(visit.service, request)
+        if any("\0" in part for part in request.match_info.values()):
+            raise missing("page")
+        if request.method in access.SAFE_METHODS:
+            return await page(visit)
+        async with _form(visit):
+            if guarded:
+                access.require_own_page(visit.viewer, request, visit.form.get("csrf", ""))
+            return await page(visit)
+    except web.HTTPUnauthorized:
+        back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
+        return visit.go(str(URL("/sign-in").with_query(back)))
+    except web.HTTPError as error:
+        return _refused(visit, error)
+    except (Problem, endpoints.Refusal) as error:
+        return visit.problem(error.status, str(error))
+    except Exception:
+        log.exception("a page failed", path=request.path)
+        return visit.problem(500, "The page could not be made. The service's log has the cause.")
+
+
+def _refused(visit: Visit, error: web.HTTPException) -> web.Response:
+    said = json.loads(error.text or "")["error"] if error.content_type == "application/json" else error.text
+    response = visit.problem(error.status, said or "")
+    response.headers.update({name: value for name, value in error.headers.items() if name == "Retry-After"})
+    return response
+
+
+@contextlib.asynccontextmanager
+async def _form(visit: Visit) -> AsyncIterator[None]:
+    request = visit.request
+    if request.match_info.get("kind") == "upload":
+        async with bodies.multipart(request, jobs.most_bytes(visit)) as (visit.form, visit.file):
+            yield
+        return
+    try:
+        if request.content_type != "application/x-www-form-urlencoded":
+            raise ValueError(request.content_type)
+        posted = await request.clone(client_max_size=MOST_FORM_BYTES).post()
+    except (ValueError, LookupError):
+        raise Problem(400, "That is not a form of this site.") from None
+    visit.form = {name: str(value) for name, value in posted.items()}
+    yield

@@ -1,0 +1,150 @@
+"""One request for a page, and the answers that it can get."""
+
+import contextlib
+import functools
+import hashlib
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import jinja2
+from aiohttp import web
+
+from autodev.app.service import Service
+from autodev.app.store import activity
+from autodev.app.store.scopes import Scope
+from autodev.app.web import endpoints
+from autodev.app.web.access import Viewer
+from autodev.app.web.dashboard import diffs, words
+from autodev.app.web.sessions import Cookies
+
+FOLDER = Path(__file__).parent
+NOTICE = "autodev-notice"
+
+
+@functools.cache
+def assets() -> dict[str, tuple[bytes, str]]:
+    """Each static file's content and version."""
+    contents = {file.name: file.read_bytes() for file in (FOLDER / "static").glob("*.*")}
+    return {name: (content, hashlib.sha256(content).hexdigest()[:10]) for name, content in contents.items()}
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(FOLDER / "templates"),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    for function in (words.duration, words.moment, words.plural, words.usd, words.compact, words.prose, diffs.files_of):
+        environment.filters[function.__name__] = function
+    environment.filters["segment"] = lambda name: quote(name, safe="")
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.globals |= {"STATES": words.STATES, "JOBS": words.JOBS, "ENDINGS": words.ENDINGS}
+    environment.globals["asset"] = lambda name: f"/static/{name}?v={assets()[name][1]}"
+    environment.globals["nonce"] = secrets.token_hex
+    return environment
+
+
+class Problem(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def missing(what: str) -> Problem:
+    """The same whether it does not exist or is somebody else's."""
+    return Problem(404, f"There is no such {what} among those that you can see.")
+
+
+@dataclass
+class Visit:
+    service: Service
+    request: web.Request
+    # None until the person has signed in.
+    known: Viewer | None = None
+    form: Mapping[str, str] = field(default_factory=dict)
+    file: Path | None = None
+
+    @property
+    def viewer(self) -> Viewer:
+        assert self.known
+        return self.known
+
+    @property
+    def cookies(self) -> Cookies:
+        return Cookies(self.service, self.request)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(sorted(self.viewer.repositories), self.viewer.login) if self.viewer.login else Scope()
+
+    def asked(self, name: str) -> str:
+        return self.request.query.get(name, "").replace("\0", "").strip()
+
+    @property
+    def before(self) -> float | None:
+        with contextlib.suppress(ValueError):
+            if math.isfinite(at := float(self.asked("before") or 0)):
+                return at or None
+        raise Problem(400, "`before` must be a time in seconds.")
+
+    async def repositories(self) -> Mapping[int, str]:
+        return self.viewer.names if self.viewer.login else await self.service.database.read(activity.repositories)
+
+    def narrowed(self, repositories: Mapping[int, str]) -> Scope:
+        """To the repository that the query names, if it names one."""
+        if not (wanted := self.asked("repository").lower()):
+            return self.scope
+        return Scope([number for number, name in repositories.items() if name.lower() == wanted])
+
+    def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
+        notice = self.cookies.get(NOTICE) if "X-Live" not in self.request.headers else ""
+        page = (
+            _templates()
+            .get_template(template)
+            .render(
+                viewer=self.known,
+                url=self.request.rel_url,
+                now=self.service.clock.now(),
+                github=self.service.github.hosts.web,
+                notice=unquote(notice).partition(":")[::2],
+                **values,
+            )
+        )
+        response = web.Response(
+            body=page.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8"
+        )
+        if notice:
+            self.cookies.put(response, NOTICE, "", 0)
+        return response
+
+    def problem(self, status: int, message: str) -> web.Response:
+        return self.render("problem.html", status, code=status, title=HTTPStatus(status).phrase, message=message)
+
+    def go(self, where: str, notice: str = "", tone: str = "good") -> web.Response:
+        response = web.Response(status=303, headers={"Location": where})
+        if notice:
+            self.cookies.put(response, NOTICE, quote(f"{tone}:{notice[:300]}", safe="", errors="replace"), 60)
+        return response
+
+    async def call(self, operation: str, **target: Any) -> Any:
+        """Carry out one of the API's operations with the form's fields."""
+        fields = {name: value for name, value in self.form.items() if name not in ("csrf", "key")}
+        return await endpoints.call(self.service, self.viewer, operation, fields, key=self.form.get("key"), **target)
+
+    async def act(self, operation: str, target: str, *, back: str) -> web.Response:
+        try:
+            return self.go(back, (await self.call(operation, id=target))["message"])
+        except endpoints.Refusal as refusal:
+            if refusal.status == 404:
+                raise
+            return self.go(back, str(refusal), "bad")

@@ -1,0 +1,195 @@
+"""How long each page of the dashboard takes with 1,000 tasks stored, and with 100,000.
+
+    python benchmarks/dashboard.py [--tasks 100000] [--rounds 21] [--databases SMALL_URL LARGE_URL]
+
+Both stores hold 90 days of made-up history in 20 repositories, so the larger also has 100 times the traffic. Requests
+go over loopback and alternate between the two. It exits with 1 if a page's median is more than twice as long.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import aiohttp
+
+from autodev.app.logs import Redactor, configure_logging
+from autodev.app.store import schema
+from autodev.app.testing.harness import open_harness
+from autodev.app.web import sessions
+from autodev.app.web.dashboard.rollup import roll_up_figures
+from autodev.handlers.bot import router
+from autodev.handlers.config.model import Config
+from autodev.handlers.views import reasons
+from autodev.handlers.work import Asked, Commit, PullRef, Work
+
+SMALL, REPOSITORIES, OWN = 1000, 20, 5
+DAY = 86_400
+VERBS = ("Fix", "Document", "Speed up", "Validate")
+NOUNS = ("checkout totals", "webhook retries", "the cache", "date parsing", "CSV export", "the login form", "paging")
+# Each state, with the agent that works in it and its median seconds.
+PATH = (
+    ("NEW", "planner", 40),
+    ("PLANNING_DONE", "coder", 200),
+    ("WAITING_TESTS", None, 300),
+    ("WAITING_HUMAN_REVIEW", None, 7000),
+)
+TASK = f"{0:012x}"
+PAGES = {
+    "overview": "/",
+    "overview of a repository": "/?repository=acme/service-1",
+    "tasks": "/tasks",
+    "tasks, 45 days back": "/tasks?before={middle}",
+    "by repository": "/tasks?repository=acme/service-1",
+    "by state": "/tasks?state=failed",
+    "by a state that none has": "/tasks?state=cancelled",
+    "by number": "/tasks?q=7",
+    "by delivery id": "/tasks?q=delivery-0",
+    "by a rare word": "/tasks?q=zeppelin",
+    "by common words": "/tasks?q=planner+finished",
+    "by words that never meet": "/tasks?q=fix+document",
+    "by a word and a state": "/tasks?q=planner&state=failed",
+    "task": f"/tasks/{TASK}",
+    "timeline": f"/tasks/{TASK}/timeline",
+    "changes": f"/tasks/{TASK}/changes",
+    "transcript": f"/tasks/{TASK}/agents/1/coder",
+    "deliveries": "/deliveries",
+    "delivery": "/deliveries/delivery-0",
+    "dead letters": "/dead-letters",
+    "new job": "/jobs/new",
+}
+
+
+def name_of(repository):
+    return f"acme/service-{repository}"
+
+
+def add_task(rows, index, now, dice, data):
+    task, repository, number = f"{index:012x}", index % REPOSITORIES + 1, index // REPOSITORIES + 1
+    began = at = now - 60 - dice.random() * 90 * DAY
+    fate = dice.choices(["COMPLETED", "FAILED", "WAITING_HUMAN_REVIEW"], [83, 14, 3])[0] if index else "COMPLETED"
+    reason = {"COMPLETED": reasons.MERGED, "FAILED": "The coder stopped: it ran out of turns."}.get(fate, "")
+    event = {"task_id": task, "run": 1, "agent": None, "details": {}}
+    for state, agent, median in PATH[: 2 if fate == "FAILED" else 4]:
+        rows[schema.events].append(event | {"at": at, "state": state, "summary": f"NEW to {state}"})
+        at = min(at + median * dice.lognormvariate(0, 0.8), now - 1)
+        if agent:
+            ending = (
+                dice.choice(["FAILED", "FAILED", "TIMED_OUT"]) if (fate, agent) == ("FAILED", "coder") else "COMPLETED"
+            )
+            details = {"conversation": f"1/{agent}", "ending": ending, "turns": 9, "seconds": median, "usd": 0.2}
+            told = {"at": at, "state": state, "summary": f"The {agent} finished", "agent": agent, "details": details}
+            rows[schema.events].append(event | told)
+            tokens = {"input_tokens": dice.randrange(9000), "output_tokens": 2000, "cache_write_tokens": 0}
+            call = {"owner": task, "at": at - 0.5, "agent": agent, "model": "a-model", "usd": dice.random() / 2}
+            rows[schema.ledger].append(call | tokens | {"cache_read_tokens": 50_000, "settled": True, "accounts": []})
+            rows[schema.transcripts].append(
+                {"owner": task, "name": f"1/{agent}", "entry": {"kind": "noted", "text": "Go"}}
+            )
+    if reason:
+        rows[schema.events].append(event | {"at": at, "state": fate, "summary": reason})
+    title = f"{dice.choice(VERBS)} {dice.choice(NOUNS)}" if index else "Moor the zeppelin"
+    place = {"repository_id": repository, "repository": name_of(repository), "number": number}
+    subject, delivery = f"number:{repository}:{number}", f"delivery-{index}"
+    work = data | {"asked": {"title": title}, "commits": data["commits"] * dice.choices([1, 2, 3], [7, 2, 1])[0]}
+    rows[schema.tasks].append(
+        place
+        | {"id": task, "kind": "resolve", "subject": subject, "installation_id": 1, "state": fate, "reason": reason}
+        | {"run": 1, "epoch": 1, "authorised_by": "maintainer", "delivery_id": delivery, "data": work}
+        | {"created_at": began, "started_at": began, "changed_at": at}
+    )
+    rows[schema.links].append({"name": subject, "task_id": task})
+    rows[schema.blobs].append({"owner": task, "name": "1/coder", "content": b"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-a\n+b\n"})
+    arrived = {"id": delivery, "source": "github", "event": "issues.labeled", "body": b"{}", "received_at": began}
+    rows[schema.deliveries].append(place | arrived)
+    dead = index < 100 or index % 1000 == 1
+    rows[schema.jobs].append(
+        {"kind": "handle", "name": "autodev:labelled", "key": subject, "lane": "short", "due_at": began, "attempts": 1}
+        | {"status": "dead" if dead else "done", "error": "GitHub answered 502." if dead else None}
+        | {"installation_id": 1, "repository_id": repository, "delivery_id": delivery}
+    )
+
+
+async def fill(service, count):
+    """Rows are written directly. The figures and the search index are made from them by the service's own code."""
+    dice, now = random.Random(0), service.clock.now()
+    commit = Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
+    work = Work(asked=Asked(title=""), config=Config(), commits=[commit], pull=PullRef(number=1))
+    data = work.model_dump(mode="json")
+
+    def insert(db, rows):
+        for table in schema.metadata.sorted_tables:
+            if table in rows:
+                db.execute(table.insert(), rows[table])
+
+    for first in range(0, count, 2000):
+        rows = defaultdict(list)
+        for index in range(first, min(first + 2000, count)):
+            add_task(rows, index, now, dice, data)
+        await service.database.write(insert, rows)
+    await roll_up_figures(service)
+    if service.database.shared:  # Autovacuum would have, over 90 days.
+        await service.database.write(lambda db: db.exec_driver_sql("ANALYZE"))
+
+
+async def medians(client, targets, path, rounds):
+    taken = [[] for _ in targets]
+    for _ in range(rounds + 1):
+        for (url, secret), times in zip(targets, taken, strict=True):
+            began = time.perf_counter()
+            async with client.get(url + path, cookies={sessions.SESSION: secret}, allow_redirects=False) as response:
+                await response.read()
+                assert response.status == 200, (path, response.status)
+            times.append(time.perf_counter() - began)
+    return [1000 * statistics.median(times[1:]) for times in taken]
+
+
+async def compare(labs, rounds):
+    own = {repository: name_of(repository) for repository in range(1, OWN + 1)}
+    worst = 0
+    print("| page | admin: small, large (ms) | ratio | person: small, large (ms) | ratio |\n" + "| --- " * 5 + "|")
+    async with aiohttp.ClientSession() as client:
+        for name, path in PAGES.items():
+            cells = [name]
+            for who in ((None, labs[0].environ["AUTODEV_ADMIN_TOKEN"], {}), ("maintainer", "unused", own)):
+                targets = [(lab.server.url, await sessions.begin(lab.service, *who)) for lab in labs]
+                small, large = await medians(client, targets, path.format(middle=time.time() - 45 * DAY), rounds)
+                cells += [f"{small:.1f}, {large:.1f}", f"{large / small:.2f}"]
+                worst = max(worst, large / small)
+            print(f"| {' | '.join(cells)} |", flush=True)
+    return worst
+
+
+async def main(options):
+    configure_logging("error", Redactor({}))
+    async with contextlib.AsyncExitStack() as stack:
+        labs = []
+        for count, url in zip((SMALL, options.tasks), options.databases, strict=True):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            labs.append(lab := await stack.enter_async_context(open_harness(folder, {"autodev": router})))
+            await lab.start(AUTODEV_SANDBOX="none", AUTODEV_DATABASE_URL=url)
+            await lab.settle()
+            began = time.process_time()
+            await fill(lab.service, count)
+            print(
+                f"{count:,} tasks stored and rolled up in {time.process_time() - began:.0f} s of CPU", file=sys.stderr
+            )
+        worst = await compare(labs, options.rounds)
+    print(f"\nThe largest ratio is {worst:.2f}.")
+    return worst > 2
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--tasks", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument(
+        "--databases", nargs=2, default=["", ""], metavar="URL", help="two empty ones, instead of SQLite"
+    )
+    sys.exit(asyncio.run(main(parser.parse_args())))

@@ -1,0 +1,98 @@
+"""The sections of a task's summary."""
+
+from autodev.agents.evidence import Evidence, Finding
+from autodev.app.tasks.page import Block, Bullets, Code, Diff, Facts, Section, Table, Text, Tone
+from autodev.handlers.page import roles
+from autodev.handlers.page.progress import PROOF_TONES
+from autodev.handlers.verdict import Result
+from autodev.handlers.views import evidence, governance
+from autodev.handlers.work import Work
+
+CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", Result.RUNNING: "busy"}
+RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
+
+
+def sections(task_id: str, work: Work) -> list[Section]:
+    decided = governance.rows(work)
+    parts: dict[str, list[Block]] = {
+        "To approve": [Diff(work.pause.shown)] if work.pause and work.pause.shown else [],
+        "Request": [Text(text) for text in (work.asked.body, work.asked.instruction) if text],
+        "Plan": _plan(work),
+        "Evidence": _evidence(work),
+        "Checks": _checks(work),
+        "Review": _review(work),
+        **roles.parts(task_id, work.roles),
+        "Governance": [Facts(decided)] if decided else [],
+        "Notes": [Text(note) for note in (*work.notes, *(work.job.notes if work.job else ()))],
+    }
+    return [Section(title, blocks) for title, blocks in parts.items() if blocks]
+
+
+def _plan(work: Work) -> list[Block]:
+    if (plan := work.plan) is None:
+        return []
+    return [
+        Text(plan.summary),
+        Bullets("Done when", plan.done),
+        Bullets("Steps", [f"{step.title}: {step.detail}" if step.detail else step.title for step in plan.steps]),
+        Bullets("Files", [f"`{path}`" for path in plan.files]),
+        Bullets("Risks", plan.risks),
+    ]
+
+
+def _tests(shown: Evidence) -> Table:
+    found = []
+    for name, results in evidence.ROWS.items():
+        tests = getattr(shown, name)
+        more = shown.totals.get(name, 0) - len(tests)
+        found += [(label, results) for label in [*(f"`{test}`" for test in tests), *[f"{more} more"] * (more > 0)]]
+    if count := shown.still_passing:
+        found.append((f"{count} existing test{'s' * (count != 1)}", ("passes", "passes")))
+    rows = [
+        [Text(label), *(Text(cell, RESULT_TONES.get(cell.strip("*"), "idle")) for cell in cells)]
+        for label, cells in found
+    ]
+    return Table(["Test", f"Base {shown.base[:7]}", f"Head {shown.head[:7]}"], rows)
+
+
+def _places(title: str, findings: list[Finding]) -> Bullets:
+    return Bullets(title, [f"`{found.file}:{found.line}` {found.description}" for found in findings])
+
+
+def _evidence(work: Work) -> list[Block]:
+    """Of the change under way, if it has been verified."""
+    if (proof := (work.cursor and work.cursor.proof) or work.proof) is None:
+        return []
+    shown, (headline, sentence) = proof.evidence, evidence.conclusion(work, proof)
+    return [
+        Text(f"**{headline}.** {sentence}", PROOF_TONES.get(headline, "good")),
+        _tests(shown),
+        _places("Weakened tests", shown.weakened)
+        if shown.weakened
+        else Text("No test was removed, skipped or loosened."),
+        _places("Changed expectations", shown.changed),
+        Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
+        Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
+        *([Code(shown.excerpt, "Output")] if shown.excerpt and not shown.head_passed else []),
+    ]
+
+
+def _checks(work: Work) -> list[Block]:
+    checks = work.ci.checks if work.ci else []
+    rows = [[Text(check.name), Text(check.result, CHECK_TONES.get(check.result, "stopped"))] for check in checks]
+    return [Table(["Check", "Result"], rows)] if rows else []
+
+
+def _review(work: Work) -> list[Block]:
+    if not work.reviews:
+        return []
+    last = work.reviews[-1]
+    rows = [
+        [Text(found.severity), Text(f"`{found.path}{f':{found.line}' if found.line else ''}`"), Text(found.text)]
+        for found in last.review.findings
+    ]
+    verdict = last.review.verdict.replace("_", " ").capitalize()
+    return [
+        Text(f"**{verdict}**, at `{last.commit[:7]}`. {last.review.summary}"),
+        Table(["Severity", "Where", "Finding"], rows),
+    ]
