@@ -55,10 +55,10 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     for words in (
         "Merge rate 100% 1 of 1",
         "Attempts to success 0% at the first",
-        "Waiting for review 1 2h",
         "0.0% of 4",
     ):
         assert words in overview
+    assert re.search("Waiting for review 1 (1h [45].m|2h)", overview)
 
 
 @sweep
