@@ -23,10 +23,10 @@ from autodev.agents.models import (
     ask,
 )
 from autodev.agents.roles import Brief, Result, Role
-from autodev.agents.toolbox import Toolbox, answer
+from autodev.agents.toolbox import Toolbox, answer, span
 from autodev.agents.tools import Bench, ToolError
-from autodev.agents.tools.base import explain
-from autodev.agents.transcript import FINISH, Answered, Journal, Noted, Replied, Transcript, digest
+from autodev.agents.tools.base import EngineBroken, explain
+from autodev.agents.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
 
 MAX_REMINDERS = 2
 MAX_CONVERSATIONS = 3
@@ -90,12 +90,19 @@ async def run_agent(
     bench = replace(bench, logs=brief.logs)
     transcript = Transcript(journal, await journal.load())
     toolbox = Toolbox(role.tools, bench)
+    opening = openings.first(role, brief, bench, toolbox.specs())
     if not transcript.entries:
         files = await bench.checkout.patch()
-        await transcript.add(openings.first(role, brief, bench, toolbox.specs()), files)
-    loop = _Loop(role, brief, bench, toolbox, transcript, model, meter, options, objections, files)
-    while (run := await loop.step()) is None:
-        pass
+        await transcript.add(opening, files)
+    loop = _Loop(role, brief, bench, toolbox, opening, transcript, model, meter, options, objections, files)
+    with span(f"agent {role.name}") as traced:
+        run = None
+        try:
+            while (run := await loop.step()) is None:
+                pass
+        finally:
+            ending = run.ending.value if run else "INTERRUPTED"
+            traced.set_attributes({"autodev.agent.ending": ending, "autodev.agent.turns": len(transcript.replies)})
     return run
 
 
@@ -107,6 +114,7 @@ class _Loop(Generic[Result]):
     brief: Brief[Result]
     bench: Bench
     toolbox: Toolbox
+    opening: Opened
     transcript: Transcript
     model: Model
     meter: Meter
@@ -124,13 +132,18 @@ class _Loop(Generic[Result]):
             return self._timed_out()
         if not calls:
             return await self._ask(may_remind=not isinstance(last, Replied))
-        await self._use_tool(calls[0])
+        try:
+            await self._use_tool(calls[0])
+        except EngineBroken as error:
+            return self._end(Ending.FAILED, str(error))
         return None
 
     async def _ask(self, *, may_remind: bool) -> AgentRun[Result] | None:
         replies, options = self.transcript.replies, self.options
         if len(replies) >= options.max_turns:
             return self._failed(f"used all {options.max_turns} of its turns without finishing.")
+        if self.toolbox.writes_beyond(self.transcript.openings[-1].tools):  # The operator has changed the engine.
+            await self.transcript.add(openings.afresh(self.transcript, self.files or b"", self.opening))
         ending_soon = replies and len(replies) == options.max_turns - LAST_TURNS
         if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
             await self.transcript.add(Noted(text=WRAP_UP))
@@ -198,7 +211,7 @@ class _Loop(Generic[Result]):
                 return self._failed("could not start: the request does not fit the model's context window.")
             if len(transcript.openings) >= MAX_CONVERSATIONS:
                 return self._failed(f"filled the model's context window {MAX_CONVERSATIONS} times. Split the task.")
-            await transcript.add(openings.afresh(transcript, self.files or b""))
+            await transcript.add(openings.afresh(transcript, self.files or b"", self.opening))
         elif transcript.idle_streak(reply.stop) <= MAX_REMINDERS:
             await transcript.add(Noted(text=CUT_OFF if reply.stop is Stop.TRUNCATED else GO_ON))
         elif reply.stop is Stop.TRUNCATED:

@@ -16,12 +16,13 @@ def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequenc
     finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
     system = render(role.prompt, assignment=assignment, rules=bench.rules, executes=bench.sandbox.executes)
     images = tuple(assignment.request.images)
+    system = f"{role.preface}\n\n{system}".lstrip()
     return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
 
 
-def afresh(transcript: Transcript, patch: bytes) -> Opened:
-    """The first opening again, with an account of the work so far in place of the history that no longer fits."""
+def afresh(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
+    """The first message again, with the present prompt and tools, and a recap in place of the history."""
     opening = transcript.openings[0]
     calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
     recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
-    return opening.model_copy(update={"message": replace(opening.message, text=f"{opening.message.text}\n\n{recap}")})
+    return present.model_copy(update={"message": replace(opening.message, text=f"{opening.message.text}\n\n{recap}")})

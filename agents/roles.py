@@ -19,6 +19,7 @@ class Role(Generic[Result]):
     prompt: str
     tools: tuple[type[Tool], ...]
     result: type[Result]
+    preface: str = ""  # Another engine's own system prompt, which comes before `prompt`.
 
 
 @dataclass(frozen=True)

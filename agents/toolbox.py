@@ -1,7 +1,9 @@
 """The tools that one role may use on one bench, and the running of a call that a model made."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
+from opentelemetry import trace
 from pydantic import ValidationError
 
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
@@ -21,8 +23,18 @@ class Toolbox:
     def writes(self, call: ToolCall) -> bool:
         return call.name in self._tools and self._tools[call.name].writes
 
+    def writes_beyond(self, known: Sequence[ToolSpec]) -> bool:
+        """Whether it has a tool for writing that is not among these."""
+        return any(tool.writes and name not in (spec.name for spec in known) for name, tool in self._tools.items())
+
     async def run(self, call: ToolCall) -> ToolResult:
         """Whatever the model got wrong comes back as an error result, for it to correct."""
+        with span(f"tool {call.name if call.name in self._tools else 'unknown'}") as traced:
+            result = await self._answer(call)
+            traced.set_attribute("autodev.tool.is_error", result.is_error)
+        return result
+
+    async def _answer(self, call: ToolCall) -> ToolResult:
         try:
             return answer(call, await self._run(call))
         except ValidationError as error:
@@ -40,6 +52,13 @@ class Toolbox:
             line = "".join(each if each.isprintable() else " " for each in f"{tool.name} {tool.subject()[:100]}")
             self._bench.progress(line.strip())
         return await tool.run(self._bench)
+
+
+def span(name: str) -> AbstractContextManager[trace.Span]:
+    """Exceptions stay out of it, since their text may quote a prompt or a file."""
+    return trace.get_tracer("autodev").start_as_current_span(
+        name, record_exception=False, set_status_on_exception=False
+    )
 
 
 def answer(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:

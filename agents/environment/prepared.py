@@ -19,9 +19,17 @@ class Prepared:
     entry: Path | None
     executes = True
 
-    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+    async def run(
+        self,
+        checkout: Checkout,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        mounts: Sequence[Mount] = (),
+    ) -> Result:
         async with checkout.lock:
-            mounts = [*self.toolchains, *checkout_mounts(checkout)]
+            mounts = [*self.toolchains, *checkout_mounts(checkout), *mounts]
             if entry := self.entry:
                 mounts.append(Mount(entry / "deps", scripts.DEPS))
                 mounts += await to_its_end(lambda: generated.lend(entry, checkout, self.sandbox.overlays))

@@ -9,6 +9,7 @@ FOLDER = "/run/network"
 SOCKET = "proxy"
 CA_BUNDLE = "ca.pem"
 _PORT = 3128
+URL = f"http://127.0.0.1:{_PORT}"
 
 _PYTHON = f"""
 import os, socket, threading
@@ -69,12 +70,12 @@ _CA_VARIABLES = (
 )
 
 
-def start() -> str:
+def start(who: str = "Set-up") -> str:
     """Shell code that returns when a relay listens. It starts at `/`, where no file of the repository has a say."""
     attempts = [f'[ "$(cd /; exec {shlex.join(relay)} 2>/dev/null &)" ]' for relay in RELAYS]
-    return " || ".join([*attempts, "echo 'Set-up has no network: the sandbox needs python3, node or perl.'"])
+    return " || ".join([*attempts, f"echo '{who} has no network: the sandbox needs python3, node or perl.'"])
 
 
 def variables(with_ca_bundle: bool) -> dict[str, str]:
-    env = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{_PORT}") | {"no_proxy": "", "NO_PROXY": ""}
+    env = dict.fromkeys(_PROXY_VARIABLES, URL) | {"no_proxy": "", "NO_PROXY": ""}
     return env | dict.fromkeys(_CA_VARIABLES if with_ca_bundle else (), f"{FOLDER}/{CA_BUNDLE}")

@@ -1,6 +1,8 @@
 """What every sandbox offers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Protocol
 
 from autodev.agents.workspace import Checkout
@@ -32,11 +34,28 @@ class Result:
     seconds: float
 
 
+@dataclass(frozen=True)
+class Mount:
+    """What is written to an `overlay` lasts for one command. So it does in `empty`, which ignores its source."""
+
+    source: Path
+    target: str
+    kind: Literal["read", "write", "overlay", "empty"] = "read"
+
+
 class Sandbox(Protocol):
     @property
     def executes(self) -> bool: ...
 
-    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+    async def run(
+        self,
+        checkout: Checkout,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        mounts: Sequence[Mount] = (),
+    ) -> Result:
         """Run a shell command in the checkout. However the call ends, nothing that it started is left alive."""
         ...
 
@@ -46,5 +65,13 @@ class NoSandbox:
 
     executes = False
 
-    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+    async def run(
+        self,
+        checkout: Checkout,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        mounts: Sequence[Mount] = (),
+    ) -> Result:
         raise SandboxUnavailable("The sandbox mode is `none`, so no command is run. Set AUTODEV_SANDBOX=bubblewrap.")

@@ -5,22 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
+from autodev.agents.sandbox.base import Mount as Mount
 from autodev.agents.sandbox.base import Result, SandboxUnavailable
 from autodev.agents.workspace import WORKDIR, Checkout
 
 HOME = "/tmp/home"
 ENVIRONMENT = {"HOME": HOME, "USER": "autodev", "LANG": "C.UTF-8", "TERM": "dumb", "CI": "true", "NO_COLOR": "1"}
-
-
-@dataclass(frozen=True)
-class Mount:
-    """What is written to an `overlay` lasts for one command. So it does in `empty`, which ignores its source."""
-
-    source: Path
-    target: str
-    kind: Literal["read", "write", "overlay", "empty"] = "read"
 
 
 @dataclass(frozen=True)
@@ -49,9 +40,17 @@ class Isolated(ABC):
         """Whether a toolchain of this machine can be used inside."""
         return False
 
-    async def run(self, checkout: Checkout, command: str, *, timeout: float, max_output: int = 30_000) -> Result:
+    async def run(
+        self,
+        checkout: Checkout,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        mounts: Sequence[Mount] = (),
+    ) -> Result:
         async with checkout.lock:
-            return await self.execute(Job(command, timeout, max_output, checkout_mounts(checkout)))
+            return await self.execute(Job(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
 
 
 def checkout_mounts(checkout: Checkout) -> list[Mount]:

@@ -1,7 +1,7 @@
 """A tool is a pydantic model: its docstring and fields are what the agent reads, and `run` is what happens."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -49,6 +49,32 @@ class Tool(BaseModel):
     @abstractmethod
     async def run(self, bench: Bench) -> str:
         """Raises `ToolError`."""
+
+
+class EngineBroken(Exception):
+    """A tool cannot work at all, so the run ends. The message is for a maintainer."""
+
+
+def foreign_tool(
+    spec: ToolSpec, call: Callable[[dict[str, Any]], Awaitable[str]], *, writes: bool = False
+) -> type[Tool]:
+    """A tool that another program declares, checks the input of, and runs."""
+
+    class Foreign(Tool):
+        model_config = ConfigDict(extra="allow")
+
+        @classmethod
+        def spec(cls) -> ToolSpec:
+            return spec
+
+        def subject(self) -> str:
+            return next((value for value in (self.model_extra or {}).values() if isinstance(value, str)), "")
+
+        async def run(self, bench: Bench) -> str:
+            return await call(self.model_extra or {})
+
+    Foreign.name, Foreign.writes = spec.name, writes
+    return Foreign
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -18,14 +18,14 @@ def containers(image):
 
 
 @contextlib.contextmanager
-def imported_image(folder):
+def imported_image(folder, programs=(), libraries_of=()):
     need("podman"), need("runc")
     busybox, perl = need("busybox", "busybox-static"), need("perl")
-    libraries = re.findall(r"/\S+", output_of("ldd", perl))
+    libraries = {path for each in (perl, *programs, *libraries_of) for path in re.findall(r"/\S+", output_of("ldd", each))}
     modules = [path for path in output_of(perl, "-le", "print for @INC").split() if path.endswith("perl-base")]
     archive, name = folder / "root.tar", f"localhost/autodev-test-{uuid.uuid4().hex}"
     with tarfile.open(archive, "w", dereference=True) as tar:
-        for path in (perl, *libraries, *modules):
+        for path in (perl, *programs, *libraries, *modules):
             tar.add(path)
         tar.add(busybox, "bin/busybox")
         for applet in set(output_of(busybox, "--list").split()) - {"busybox"}:

@@ -1,0 +1,71 @@
+"""Claude Code as the engine of a role that changes code: its system prompt and tools take the place of AutoDev's."""
+
+import contextlib
+import importlib.util
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from autodev.agents import tools
+from autodev.agents.engines.relay import Request
+from autodev.agents.engines.session import READING, START_SECONDS, WRITING, open_session
+from autodev.agents.models import ToolSpec
+from autodev.agents.roles import Result, Role
+from autodev.agents.sandbox import Result as Ran
+from autodev.agents.sandbox.isolated import Isolated, Job, Mount
+from autodev.agents.templates import render
+from autodev.agents.tools import Bench
+from autodev.agents.tools.base import foreign_tool
+
+LAST_WORDS = 600
+
+
+def find_program(named: str | None, path: str | None) -> Path | None:
+    """The one that the operator named; else that of the `claude-code` extra, whose version is known; else PATH's."""
+    package = None if named else importlib.util.find_spec("claude_agent_sdk")
+    bundled = package and package.origin and shutil.which(Path(package.origin).parent / "_bundled" / "claude")
+    found = bundled or shutil.which(Path(named or "claude").expanduser(), path=path)
+    return Path(found).resolve() if found else None
+
+
+class ClaudeCode:
+    def __init__(self, program: Path, sandbox: Isolated) -> None:
+        self._program = program
+        self._sandbox = sandbox
+        self._openings: dict[str, Request] = {}
+
+    async def opening(self, model: str) -> Request:
+        """Its first request, made with no checkout in sight, so no repository has a say in the prompt or the tools."""
+
+        async def launch(command: str, mounts: Sequence[Mount]) -> Ran:
+            return await self._sandbox.execute(Job(command, START_SECONDS, LAST_WORDS, mounts))
+
+        if model not in self._openings:
+            async with open_session(self._program, model, launch) as session:
+                self._openings[model] = await session.start()
+        return self._openings[model]
+
+    @contextlib.asynccontextmanager
+    async def equip(self, role: Role[Result], bench: Bench, model: str, seconds: float) -> AsyncIterator[Role[Result]]:
+        async def launch(command: str, mounts: Sequence[Mount]) -> Ran:
+            return await bench.sandbox.run(
+                bench.checkout, command, timeout=seconds, max_output=LAST_WORDS, mounts=mounts
+            )
+
+        opening = await self.opening(model)
+        # One block is a header in all but name. Joined to the others, it would make them part of that header.
+        system = [block.text.strip() for block in opening.system if not block.text.startswith("x-anthropic-")]
+        kept = [tool for tool in role.tools if not tool.writes and tool not in tools.READING]
+        async with open_session(self._program, model, launch) as session:
+            its_own = [
+                foreign_tool(
+                    ToolSpec(tool.name, tool.description, tool.input_schema),
+                    partial(session.call, tool.name),
+                    writes=tool.name in WRITING,
+                )
+                for tool in opening.tools
+                if tool.name in READING + WRITING
+            ]
+            yield replace(role, tools=(*its_own, *kept), preface=render("claude_code.md", system=system))

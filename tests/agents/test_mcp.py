@@ -1,0 +1,103 @@
+import asyncio
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autodev.agents.engines.mcp_servers import Server, ServerDown, Unfit, connections, tool_name
+from autodev.agents.tools import ToolError
+from support.engines import MCP_SERVER, stdio_server
+
+
+@contextlib.asynccontextmanager
+async def connected(settings):
+    async with connections({"book": Server(**settings)}, str) as [connection]:
+        tools = {tool.name.removeprefix("mcp__book__"): tool for tool in await connection.tools()}
+        yield lambda tool, **arguments: tools[tool].model_validate(arguments).run(None)
+
+
+@pytest.fixture(params=["stdio", "http"])
+def server(request):
+    if request.param == "stdio":
+        yield stdio_server()
+        return
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        process = subprocess.Popen([sys.executable, MCP_SERVER, str(listener.fileno())], pass_fds=[listener.fileno()])
+    yield {"roles": ["coder"], "url": url, "headers": {"Authorization": "Bearer open-sesame"}}
+    process.kill()
+    process.wait()
+
+
+@pytest.mark.sweep
+async def test_answers_errors_and_death(server):
+    async with connected(server) as use:
+        assert await use("look_up", name="greeting") == "Say hello."
+        long = await use("look_up", name="long")
+        assert (len(long) < 25_000, "[Cut: " in long) == (True, True)
+        with pytest.raises(ToolError, match="name"):
+            await use("look_up", word="greeting")
+        if "url" in server:
+            assert await use("login") == "Bearer open-sesame"
+        with pytest.raises(ServerDown, match="The MCP server book is down, or broke off") as down:
+            await use("die")
+        if "url" in server:
+            with pytest.raises(ServerDown, match="is down"):
+                await use("look_up", name="greeting")
+        else:
+            assert "Out of cheese." in down.value.detail
+            assert await use("look_up", name="greeting") == "Say hello."
+
+
+@pytest.mark.sweep
+async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key")
+    async with connected(stdio_server(env={"SHELF": "top"})) as use:
+        seen = json.loads(await use("surroundings"))
+        assert (seen["env"]["SHELF"], seen["files"]) == ("top", [])
+        assert set(seen["env"]) <= {"SHELF", "HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(use("hang"), 0.2)
+    with pytest.raises(ProcessLookupError):
+        os.kill(seen["pid"], 0)
+
+
+@pytest.mark.sweep
+async def test_a_call_that_hangs_ends_in_time(server):
+    async with connected(server | {"seconds": 15}) as use:
+        with pytest.raises(ServerDown, match="did not answer in 15 s"):
+            await use("hang")
+        assert await use("look_up", name="greeting") == "Say hello."
+
+
+@pytest.mark.sweep
+async def test_a_server_that_never_speaks_is_ended(tmp_path):
+    silent = {"roles": ["coder"], "command": "sh", "args": ["-c", f"echo $$ >{tmp_path}/pid; exec sleep 600"]}
+    with pytest.raises(ServerDown, match="did not answer in 1 s"):
+        async with connected(silent | {"seconds": 1}):
+            pass
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+@pytest.mark.sweep
+async def test_a_listed_tool_must_exist():
+    with pytest.raises(Unfit, match=r"has no tool lookup\. It has: look_up, "):
+        async with connected(stdio_server(tools=["lookup"])):
+            pass
+
+
+@pytest.mark.sweep
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.sets(st.text(max_size=80) | st.sampled_from(["a.b", "a/b", "a_b", "finish", "x" * 70, "x" * 71, "a\n"])))
+def test_names_are_valid_distinct_and_never_a_built_in_one(tools):
+    names = {tool_name("book", tool) for tool in tools}
+    assert len(names) == len(tools)
+    assert all(re.fullmatch(r"mcp__book__[A-Za-z0-9_-]{0,53}", name) for name in names)
