@@ -21,7 +21,9 @@ def containers(image):
 def imported_image(folder, programs=(), libraries_of=()):
     need("podman"), need("runc")
     busybox, perl = need("busybox", "busybox-static"), need("perl")
-    libraries = {path for each in (perl, *programs, *libraries_of) for path in re.findall(r"/\S+", output_of("ldd", each))}
+    libraries = {
+        path for each in (perl, *programs, *libraries_of) for path in re.findall(r"/\S+", output_of("ldd", each))
+    }
     modules = [path for path in output_of(perl, "-le", "print for @INC").split() if path.endswith("perl-base")]
     archive, name = folder / "root.tar", f"localhost/autodev-test-{uuid.uuid4().hex}"
     with tarfile.open(archive, "w", dereference=True) as tar:
