@@ -40,5 +40,6 @@ async def test_runs_and_tool_calls_are_traced_without_their_content(rig, monkeyp
     )
     tools = [(span.name, span.attributes["autodev.tool.is_error"]) for span in inner if span.name.startswith("tool")]
     assert tools == [("tool read_file", False), ("tool unknown", True)]
-    assert {span.parent.span_id for span in inner} == {agent.context.span_id}
+    ours = [span for span in inner if span.instrumentation_scope.name == "autodev"]  # The SDK adds spans of its own.
+    assert {span.parent.span_id for span in ours} == {agent.context.span_id}
     assert not any("calc" in str(span.attributes) or span.events for span in inner)
