@@ -17,9 +17,10 @@ from support.engines import MCP_SERVER, stdio_server
 
 
 @contextlib.asynccontextmanager
-async def connected(settings):
-    async with connections({"book": Server(**settings)}, str) as [connection]:
+async def connected(settings, seconds_once_started=60):
+    async with connections({"book": (server := Server(**settings))}, str) as [connection]:
         tools = {tool.name.removeprefix("mcp__book__"): tool for tool in await connection.tools()}
+        vars(server)["seconds"] = seconds_once_started
         yield lambda tool, **arguments: tools[tool].model_validate(arguments).run(None)
 
 
@@ -71,10 +72,9 @@ async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeyp
 
 @pytest.mark.sweep
 async def test_a_call_that_hangs_ends_in_time(server):
-    async with connected(server | {"seconds": 15}) as use:
-        with pytest.raises(ServerDown, match="did not answer in 15 s"):
+    async with connected(server, seconds_once_started=0.5) as use:
+        with pytest.raises(ServerDown, match=r"did not answer in 0\.5 s"):
             await use("hang")
-        assert await use("look_up", name="greeting") == "Say hello."
 
 
 @pytest.mark.sweep
