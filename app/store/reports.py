@@ -62,7 +62,7 @@ def summary(db: sa.Connection, task: Task) -> Json:
 
 
 def list_tasks(
-    db: sa.Connection, viewer: Viewer, *, before: str | None, limit: int, repository: str | None, **equal: str | None
+    db: sa.Connection, /, viewer: Viewer, *, before: str | None, limit: int, repository: str | None, **equal: str | None
 ) -> list[Json]:
     conditions: Conditions = [_task[column] == value for column, value in equal.items() if value]
     if repository:

@@ -1,16 +1,21 @@
 """Seeing and directing tasks and deliveries, over HTTP and at the command line."""
 
+import asyncio
 import json
 
 import pytest
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
 
 from autodev.app import Router
+from autodev.app.cli import operate
+from autodev.app.errors import SetupError
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
 from autodev.app.web import endpoints
 from autodev.app.web.access import Viewer
 from support.api import Api, zipped
-from support.process import autodev
+from support.process import Ran, autodev
 from support.world import FILES, PLANNER, plan
 
 sweep = pytest.mark.sweep
@@ -148,20 +153,27 @@ async def test_cancel_and_retry_and_paging(world):
 
 
 @sweep
-async def test_the_command_line(world, tmp_path):
+async def test_the_command_line(world, tmp_path, monkeypatch):
     world.model.script(PLANNER, plan(question="Which \x1b]0;title\x07one?"))
     issue = world.labelled()
     await world.until(issue, "PAUSED")
     task = await world.task(issue)
 
-    async def run(*arguments):
-        return await autodev(*arguments, cwd=tmp_path, environ=world.harness.environ)
+    monkeypatch.setattr("autodev.app.settings.read_environment", lambda: world.harness.environ)
+    monkeypatch.setattr("autodev.app.logs.configure_logging", lambda *_: None)
 
-    listed = await run("tasks", "list", "--state", "paused")
+    async def run(*arguments):
+        """In this process, which is several times quicker. The service's log is not the command's output."""
+        with capture_logs():
+            ran = await asyncio.to_thread(CliRunner().invoke, operate.commands, arguments, catch_exceptions=False)
+        return Ran(ran.exit_code, ran.stdout, ran.stderr)
+
+    listed = await autodev("tasks", "list", "--state", "paused", cwd=tmp_path, environ=world.harness.environ)
     assert listed.out.splitlines()[1].split()[:4] == [task.id, "resolve", "PAUSED", "acme/project#1"]
     shown = await run("tasks", "show", task.id)
     assert "Which" in shown.out and "\x1b" not in shown.out
-    assert (await run("tasks", "show", "absent"))[:2] == (2, "")
+    with pytest.raises(SetupError, match="Nothing is stored"):
+        await run("tasks", "show", "absent")
     assert (await run("tasks", "approve", task.id, "0000000"))[:2] == (1, "")
     assert json.loads((await run("tasks", "cancel", task.id, "--json")).out)["task"]["state"] == "CANCELLED"
     assert (await run("tasks", "retry", task.id)).code == 0
