@@ -34,7 +34,7 @@ async def announce(service: Service, task: Task, work: Work) -> None:
         "title": work.asked.title,
         "reason": plain_reason(task, work),
         "requester": task.authorised_by,
-        "issue_number": number,
+        **({"issue": {"number": number}} if number else {}),
         "issue_url": f"{home}/issues/{number}" if home and number else None,
         "pull_url": f"{home}/pull/{pull}" if home and pull else None,
         "awaits": pause.kind if pause else None,

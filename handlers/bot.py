@@ -4,6 +4,7 @@ from autodev.app import Router
 from autodev.handlers import approval, check_run, cleanup, commands, engines, installation, issues, kinds, pull_request
 from autodev.handlers.governance import commands as governing
 from autodev.handlers.jobs import routes as jobs
+from autodev.handlers.page import budgets
 from autodev.handlers.roles import routes as roles
 from autodev.handlers.steps.plan import plan
 from autodev.handlers.steps.pull_kinds import plan_repair, plan_revert
@@ -15,7 +16,7 @@ from autodev.handlers.workshop import workshop
 router = Router()
 router.resources.append(workshop)
 router.include(issues.router, pull_request.router, check_run.router, commands.router, governing.router)
-router.include(roles.router, jobs.router)
+router.include(roles.router, jobs.router, budgets.router)
 router.include(installation.router, approval.router, engines.router, cleanup.router)
 router.kinds += [
     kinds.changing(RESOLVE, plan),
