@@ -1,0 +1,132 @@
+"""What holds on both databases: shared commits, awkward text, and an operator's commands beside the service."""
+
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+
+from autodev.app import Router
+from autodev.app.clock import Clock
+from autodev.app.errors import SetupError
+from autodev.app.guest import open_guest
+from autodev.app.store import jobs, schema
+from autodev.app.store.database import insert_new, open_database, parse_location
+from autodev.app.store.owned import Storage
+from autodev.app.tasks.states import State
+from support.chores import chores, start_chore
+
+
+@pytest.fixture
+def location(tmp_path, database_url):
+    return parse_location(database_url) if database_url else tmp_path / "autodev.db"
+
+
+@pytest.fixture
+async def database(location):
+    async with open_database(location) as database:
+        yield database
+
+
+async def test_waiting_writes_share_a_commit_and_fail_alone(database):
+    commits = []
+    sa.event.listen(database.backend.engine, "commit", commits.append)
+
+    def store(db, number):
+        insert_new(db, schema.records, owner="test", name=str(number), value=number)
+        if number == 52:
+            raise ValueError("this one")
+        if number == 54:
+            db.execute(schema.records.insert().values(owner="test", name="0", value=0))
+        return number
+
+    assert await asyncio.gather(*(database.write(store, n) for n in range(50))) == list(range(50))
+    assert len(commits) == 1
+    results = await asyncio.gather(*(database.write(store, n) for n in range(50, 56)), return_exceptions=True)
+    assert [type(result) for result in results] == [int, int, ValueError, int, sa.exc.IntegrityError, int]
+    assert set((await Storage(database, Clock(), "test").records()).values()) == set(range(56)) - {52, 54}
+
+
+async def test_two_processes_that_read_and_then_write_lose_no_update(database, location):
+    async def count(storage):
+        for _ in range(20):
+            await storage.update("count", lambda old: (old or 0) + 1)
+
+    async with open_database(location, guest=True) as other:
+        await asyncio.gather(*(count(Storage(each, Clock(), "test")) for each in (database, other)))
+    assert await Storage(database, Clock(), "test").get("count") == 40
+
+
+async def test_a_query_that_stops_reading_early_does_not_keep_its_snapshot(database):
+    storage, kept = Storage(database, Clock(), "test"), []
+    for name in "abc":
+        await storage.put(name, "old")
+    await database.read(lambda db: kept.append(db.execute(schema.records.select())))
+    await storage.put("a", "new")
+    assert await storage.get("a") == "new"
+
+
+async def test_nul_and_half_a_surrogate_pair_are_kept_in_json_and_replaced_in_text(database):
+    storage, awkward = Storage(database, Clock(), "test"), "a\0b\ud800c\U0001f600%s"
+    await storage.put(awkward, {awkward: [awkward]})
+    assert await storage.get(awkward) == {awkward: [awkward]}
+    assert list(await storage.records()) == ["a\ufffdb\ufffdc\U0001f600%s"]
+
+
+async def test_a_guest_migrates_nothing(database, location):
+    for version, cause in (("'9999'", "this or an earlier AutoDev"), (None, "holds no tables")):
+        change = f"UPDATE alembic_version SET version_num = {version}" if version else "DELETE FROM alembic_version"
+        await database.write(lambda db, change=change: db.exec_driver_sql(change))
+        with pytest.raises(SetupError, match=cause):
+            async with open_database(location, guest=True):
+                pass
+
+
+@pytest.mark.parametrize("url", ["mysql://host/db", "sqlite://", "sqlite:///:memory:", "autodev.db", "postgres://"])
+def test_a_url_of_neither_database_is_refused(url):
+    with pytest.raises(SetupError, match="SQLite file or a PostgreSQL database"):
+        parse_location(url)
+
+
+async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_cancelled(harness):
+    began, interrupted, again = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    async def step(step):
+        (began if step.task.run == 1 else again).set()
+        try:
+            await asyncio.Future()
+        finally:
+            interrupted.set()
+
+    harness.routers["test"] = chores(step)
+    await harness.start(AUTODEV_ALLOWED_REPOS="*/*")
+    task = await start_chore(harness.service)
+    await began.wait()
+    async with open_guest(harness.environ) as guest:
+        await guest.tasks.end(task, State.CANCELLED, "Enough.")
+        await interrupted.wait()
+        await harness.settle()
+        guest.plugins = harness.service.plugins
+        await start_chore(guest, cause="retry")
+    await again.wait()
+
+
+async def test_a_dead_letter_is_announced_once_and_can_be_revived(harness):
+    router = harness.routers["test"] = Router()
+    letters = []
+
+    @router.on("issues.opened")
+    async def broken(ctx):
+        raise RuntimeError("no luck")
+
+    @router.on("autodev.dead_letter")
+    async def broken_too(ctx):
+        letters.append((ctx.payload["name"], ctx.payload["error"]))
+        raise RuntimeError("nor here")
+
+    await harness.start(AUTODEV_JOB_ATTEMPTS="1")
+    harness.github.create_repository().open_issue("this")
+    await harness.settle()
+    assert letters == [("test:broken", "no luck")]
+    await harness.service.database.write(jobs.revive, harness.clock.now(), schema.jobs.c.name == "test:broken")
+    await harness.settle()
+    assert letters == [("test:broken", "no luck")] * 2
