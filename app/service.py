@@ -13,7 +13,7 @@ from pydantic import Field
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
 from autodev.app.github.app import GitHubApp
-from autodev.app.logs import Redactor
+from autodev.app.logs import Redactor, logger
 from autodev.app.plugins import Plugins
 from autodev.app.queue.announcements import announcement
 from autodev.app.queue.dispatcher import Dispatcher
@@ -147,6 +147,8 @@ async def open_service(
             dispatching = asyncio.create_task(service.dispatcher.serve())
             stack.push_async_callback(asyncio.gather, dispatching, return_exceptions=True)
             stack.callback(dispatching.cancel)
+        elif await service.dispatcher.is_alone():
+            logger(__name__).warning("no worker is running: webhooks are stored until `autodev worker` starts")
         yield service
 
 

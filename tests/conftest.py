@@ -52,7 +52,7 @@ async def harness(tmp_path, database_url):
     """The stand-ins, with no plugin loaded and the service not started. Every exchange is held to GitHub's API."""
     async with open_harness(tmp_path, {}) as harness:
         if database_url:
-            harness.environ["AUTODEV_DATABASE_URL"] = database_url
+            harness.environ |= {"AUTODEV_DATABASE_URL": database_url, "AUTODEV_LEASE_SECONDS": "6"}
         yield harness
         assert openapi.problems(harness.github.requests) == []
 

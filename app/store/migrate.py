@@ -1,5 +1,6 @@
 """Bringing the tables up to date. Nodes that start together take turns, as all writers do."""
 
+import threading
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -10,7 +11,10 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from autodev.app.errors import SetupError
-from autodev.app.store.database import Database
+from autodev.app.store.database import Database, Uncertain, Unreachable
+
+# Alembic keeps the migration under way in a global.
+_ALEMBIC = threading.Lock()
 
 
 async def prepare(database: Database, name: str, *, guest: bool) -> None:
@@ -18,6 +22,8 @@ async def prepare(database: Database, name: str, *, guest: bool) -> None:
         await (database.read(_require_current, name) if guest else database.write(_upgrade))
     except CommandError as error:
         raise SetupError(f"{name} is not a database of this or an earlier AutoDev: {error}") from error
+    except (Unreachable, Uncertain) as error:
+        raise SetupError(str(error)) from error
     except sa.exc.DatabaseError as error:
         raise SetupError(f"{name} is not a database that AutoDev can use: {error.orig}") from error
 
@@ -29,7 +35,8 @@ def _config(db: sa.Connection) -> Config:
 
 
 def _upgrade(db: sa.Connection) -> None:
-    command.upgrade(_config(db), "head")
+    with _ALEMBIC:
+        command.upgrade(_config(db), "head")
     if db.dialect.name == "postgresql":
         from autodev.app.store import tickets
 

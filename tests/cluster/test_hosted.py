@@ -150,7 +150,8 @@ async def test_a_pooler_that_drops_notifications_is_named_and_work_goes_on(node,
         url = postgres_url.replace(f":{postgres.port}/", f":{port}/")
         with capture_logs() as logs:
             web, worker = [await node(chores(finish), work=work, AUTODEV_DATABASE_URL=url) for work in (False, True)]
-            [warning] = await eventually(lambda: [line for line in logs if line["log_level"] == "warning"])
+            [warning] = await eventually(lambda: [line for line in logs if "notifications" in line["event"]])
+        assert any("no worker is running" in line["event"] for line in logs)
         assert "pooler in transaction mode" in warning["cause"]
         task = await start_chore(web)
 

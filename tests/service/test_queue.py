@@ -14,23 +14,17 @@ from autodev.app.errors import Superseded
 from autodev.app.store import deliveries, schema, tasks
 from autodev.app.store.ledger import Charge
 from autodev.app.tasks.states import ENDED, State, may_move
-from autodev.app.tasks.steps import Kind
-from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject
-
-
-async def nothing(*_):
-    pass
+from autodev.app.tasks.task import Outcome, Progress
+from support.chores import chores, start_chore
 
 
 async def with_step(harness, step, **environ):
-    harness.routers["test"] = router = Router()
-    router.kinds.append(Kind("chore", {State.RUNNING: step}, nothing, nothing, nothing, first=State.RUNNING))
+    harness.routers["test"] = chores(step)
     await harness.start(AUTODEV_ALLOWED_REPOS="*/*", **environ)
 
 
-async def start(harness, installation, repository, number, cause=None):
-    subject = Subject.issue(RepositoryRef(installation, repository, "acme/x"), number)
-    return await harness.service.tasks.start("chore", subject, {}, by="maintainer", cause=cause or subject.key)
+async def start(harness, *place, cause=None):
+    return await start_chore(harness.service, *place, cause=cause)
 
 
 async def test_a_failing_handler_is_retried_alone_and_then_kept_as_a_dead_letter(harness):
