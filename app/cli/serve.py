@@ -30,9 +30,7 @@ def serve(
     from autodev.app.web.server import open_server
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
-        async with open_server(
-            environ, load_routers(plugin or []), Clock(), **({"work": False} if no_worker else {})
-        ) as server:
+        async with open_server(environ, load_routers(plugin or []), Clock(), work=not no_worker) as server:
             logger(__name__).info("listening", url=server.url)
             await stopped()
 
