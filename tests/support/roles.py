@@ -63,5 +63,5 @@ def scenario(title, *lines):
 ADDING = scenario(
     "Adding an item shows the wrong count",
     "page.get_by_role('button', name='Add').click()",
-    "expect(page.get_by_role('status')).to_have_text('1', timeout=300)",
+    "expect(page.get_by_role('status')).to_have_text('1')",
 )
