@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import shutil
 import sqlite3
 from pathlib import Path
@@ -20,8 +21,8 @@ async def take(settings: Settings, file: Path) -> None:
     if isinstance(source, Path):
         await asyncio.to_thread(_vacuum_into, source, file)
     else:
-        async with open_database(source, guest=True) as database, open_database(file) as copy:
-            await copy_database(database, copy)
+        # In a context of its own: a job's lease fences every write, and the file knows nothing of it.
+        await asyncio.create_task(_copy_into(source, file), context=contextvars.Context())
     await asyncio.to_thread(_sign_out, file)
 
 
@@ -30,6 +31,11 @@ async def install(file: Path, settings: Settings, now: float) -> None:
     async with open_database(file) as backup, open_database(database_location(settings)) as database:
         await backup.write(restoring.mark_restored, now)
         await copy_database(backup, database)
+
+
+async def _copy_into(url: str, file: Path) -> None:
+    async with open_database(url, guest=True) as database, open_database(file) as copy:
+        await copy_database(database, copy)
 
 
 def _vacuum_into(source: Path, file: Path) -> None:
