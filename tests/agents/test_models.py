@@ -10,14 +10,16 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import SecretStr
 
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, Reply, Stop, ToolCall, Usage, UserTurn
 from autodev.agents.models.metered import most_input_tokens
 from autodev.agents.models.routing import split_id
 from autodev.app.errors import SetupError
+from autodev.app.logs import Redactor
 from autodev.app.testing.model import ScriptedModel, max_tokens, say
 from autodev.handlers.doctor.service import _models
-from autodev.handlers.models import at_vendors, missing_credential, open_model
+from autodev.handlers.models import BackEndSettings, at_vendors, missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
@@ -124,6 +126,12 @@ def test_the_bound_starts_from_the_models_own_count_reasoning_included():
 def test_only_the_model_that_paused_takes_up_its_turn():
     paused = Conversation("", (HELLO, Reply(Stop.PAUSED, Usage(), "Hm.", model="mine")))
     assert (paused.as_sent_to("mine"), paused.as_sent_to("another").turns[-1]) == (paused, UserTurn("Go on."))
+
+
+def test_every_secret_setting_is_redacted():
+    fields = BackEndSettings.model_fields.values()
+    environ = {field.alias: f"{field.alias}-value" for field in fields if field.annotation == SecretStr | None}
+    assert Redactor(environ)(" ".join(environ.values())).split() == ["[redacted]"] * 6
 
 
 @sweep
