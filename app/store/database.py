@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import functools
 import importlib
+import json
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -154,6 +155,14 @@ def storable(value: Any) -> Any:
     if isinstance(value, str):
         return value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value)
     return value
+
+
+def to_json(value: Any) -> str:
+    """PostgreSQL refuses NaN and the infinities, which JSON lacks. They become null."""
+    try:
+        return json.dumps(value, allow_nan=False)
+    except ValueError:
+        return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
 def _with_storable_text(_db: Any, _cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:

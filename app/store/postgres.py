@@ -10,10 +10,11 @@ import procrastinate  # noqa: F401  # So that half an extra is reported like a m
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.types.json import set_json_dumps
 
 from autodev.app.errors import SetupError
 from autodev.app.logs import logger
-from autodev.app.store.database import Query, Uncertain, Unreachable
+from autodev.app.store.database import Query, Uncertain, Unreachable, to_json
 
 T = TypeVar("T")
 
@@ -69,6 +70,7 @@ class Postgres:
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(self.conninfo, **OPTIONS)
         connection.add_notify_handler(lambda _: None)  # A pooler may hand it a listener's, which would pile up.
+        set_json_dumps(to_json, connection)
         return connection
 
     async def reading(self, query: Query[T]) -> T:

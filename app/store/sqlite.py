@@ -11,7 +11,7 @@ import aiosqlite
 import sqlalchemy as sa
 
 from autodev.app.errors import SetupError
-from autodev.app.store.database import Query
+from autodev.app.store.database import Query, to_json
 
 T = TypeVar("T")
 
@@ -94,7 +94,11 @@ async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
         if not guest:
             stack.enter_context(sole_user(path))
         engine = sa.create_engine(
-            "sqlite://", creator=lambda: _connect(path), poolclass=sa.NullPool, hide_parameters=True
+            "sqlite://",
+            creator=lambda: _connect(path),
+            poolclass=sa.NullPool,
+            json_serializer=_json,
+            hide_parameters=True,
         )
         try:
             writer, *readers = [await _opened(stack, engine) for _ in range(1 + READERS)]
@@ -106,6 +110,11 @@ async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
 async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _Line:
     await stack.enter_async_context(line := _Line(engine))
     return line
+
+
+def _json(value: Any) -> str | bytes:
+    """SQLite would turn text that is a bare number into a number, and round it. It leaves bytes alone."""
+    return to_json(value).encode() if isinstance(value, int | float) else to_json(value)
 
 
 def _connect(path: Path) -> sqlite3.Connection:

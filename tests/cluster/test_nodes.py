@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections import Counter
 
+import aiohttp
 import pytest
 
 from autodev.app import Router
@@ -13,6 +14,7 @@ from autodev.app.service import open_service
 from autodev.app.store import ledger
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.web.worker import open_worker
 from support.chores import DONE, chores, eventually, start_chore
 
 pytestmark = pytest.mark.sweep
@@ -187,6 +189,14 @@ async def test_a_write_that_lands_after_its_successors_is_repaired(node, harness
     lands.set()
     await eventually(lambda: any(request.method == "DELETE" and request.status for request in harness.github.requests))
     assert len(issue.comments) == 1
+
+
+async def test_a_workers_port_serves_health_and_nothing_private(postgres_url, harness):
+    environ = harness.environ | {"AUTODEV_DATABASE_URL": postgres_url}
+    token = {"Authorization": f"Bearer {environ['AUTODEV_ADMIN_TOKEN']}"}
+    async with open_worker(environ, {}, harness.clock, listen=True) as url, aiohttp.ClientSession(url) as session:
+        paths = ("/api/health", "/api/health/ready", "/api/tasks")
+        assert [(await session.get(path, headers=token)).status for path in paths] == [200, 200, 404]
 
 
 async def test_split_roles_need_postgresql(harness):

@@ -72,6 +72,15 @@ async def test_nul_and_half_a_surrogate_pair_are_kept_in_json_and_replaced_in_te
     assert list(await storage.records()) == ["a\ufffdb\ufffdc\U0001f600%s"]
 
 
+async def test_numbers_in_json_come_back_as_they_went_in_unless_json_lacks_them(database):
+    storage = Storage(database, Clock(), "test")
+    for number in (1.0, 2**70, 1766677890.1234567, True, [0.1]):
+        await storage.put("number", number)
+        assert repr(await storage.get("number")) == repr(number)
+    await storage.put("number", [float("nan"), float("inf")])
+    assert await storage.get("number") == [None, None]
+
+
 async def test_a_guest_migrates_nothing(database, location):
     for version, cause in (("'9999'", "this or an earlier AutoDev"), (None, "holds no tables")):
         change = f"UPDATE alembic_version SET version_num = {version}" if version else "DELETE FROM alembic_version"

@@ -1,6 +1,6 @@
 """The tables. A change here needs a migration; a test compares the two."""
 
-from autodev.app.store.schema import cluster, dashboard
+from autodev.app.store.schema import dashboard
 from autodev.app.store.schema.core import (
     accounts,
     blobs,
@@ -21,7 +21,6 @@ from autodev.app.store.schema.core import (
 __all__ = [
     "accounts",
     "blobs",
-    "cluster",
     "dashboard",
     "deliveries",
     "events",
