@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test sweep lint format pins
+.PHONY: install demo test test-postgres sweep bench lint format pins
 
 install: .venv/installed
 
@@ -11,6 +11,10 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+# The quick tests that use a database, on a PostgreSQL that they start themselves.
+test-postgres: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal --database postgres
 
 # The long runs: every crash point, the full storm, rarer paths, installed copies, real toolchains.
 sweep: .venv/installed-dev

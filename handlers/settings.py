@@ -38,6 +38,7 @@ class BotSettings(FromEnvironment):
     qa_model: str | None = None
     triage_model: str | None = None
     writer_model: str | None = None
+    director_model: str | None = None
     planner_effort: AnyEffort = "medium"
     coder_effort: AnyEffort = "medium"
     fixer_effort: AnyEffort = "medium"
@@ -48,6 +49,7 @@ class BotSettings(FromEnvironment):
     qa_effort: AnyEffort = "medium"
     triage_effort: AnyEffort = "low"
     writer_effort: AnyEffort = "low"
+    director_effort: AnyEffort = "high"
     prices: Json[dict[str, Price]] = {}
     max_agent_usd: PositiveFloat | None = None
     max_cost_usd: PositiveFloat = 5

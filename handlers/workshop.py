@@ -60,11 +60,12 @@ def open_environments(
 @contextlib.asynccontextmanager
 async def workshop(service: Service) -> AsyncIterator[Workshop]:
     settings = service.settings_of(BotSettings)
+    without_sandbox = settings.model_copy(update={"sandbox": "none"})  # A web node runs no step.
     try:
-        sandbox = await start_sandbox(settings, service.settings)
+        sandbox = await start_sandbox(settings if service.works else without_sandbox, service.settings)
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
-    if missing := missing_credential(service.environ):
+    if service.works and (missing := missing_credential(service.environ)):
         logger(__name__).warning(f"{missing} is not set: webhooks are handled, but every task will fail")
     workspaces = Workspaces(service.settings.data_dir.expanduser())
     workspaces.root.mkdir(mode=0o700, parents=True, exist_ok=True)
