@@ -87,7 +87,8 @@ class Plugins:
     @contextlib.asynccontextmanager
     async def _started(self, service: Service) -> AsyncIterator[None]:
         """Wrong settings stop the service now, rather than a handler later."""
-        for kind in (PluginSettings, *self.settings):
+        service.settings_of(PluginSettings)
+        for kind in self.settings:
             keep_secret(*secrets_in(dict(service.settings_of(kind))))
         keep_secret(*(service.environ.get(source.secret, "") for _, source in self.sources.values()))
         for name, timer in self._timers.items():

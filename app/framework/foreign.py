@@ -1,6 +1,7 @@
 """A bot written for gidgethub alone."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,9 @@ def _routes(theirs: routing.Router) -> Iterator[tuple[str, Any]]:
     for event, details in theirs._deep_routes.items():
         for key, values in details.items():
             for value, callbacks in values.items():
-                yield from ((f"{event}.{value}" if key == "action" else event, callback) for callback in callbacks)
+                # Any other detail is matched when the handler runs.
+                by_action = key == "action" and re.fullmatch(r"[\w-]+", str(value), re.ASCII)
+                yield from ((f"{event}.{value}" if by_action else event, callback) for callback in callbacks)
 
 
 def _handler(theirs: routing.Router, callback: Any) -> Any:

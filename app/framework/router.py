@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from autodev.app.framework import permissions, timing
 from autodev.app.framework.permissions import Role
@@ -123,7 +123,7 @@ def _decorator(register: Callable[[Any], None]) -> Callable[[F], F]:
         if not inspect.iscoroutinefunction(function):
             raise TypeError(f"{getattr(function, '__name__', function)} must be an `async def` function")
         register(function)
-        return function
+        return cast(F, function)
 
     return decorate
 
