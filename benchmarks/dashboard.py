@@ -1,6 +1,6 @@
 """How long each page of the dashboard takes with 1,000 tasks stored, and with 100,000.
 
-    python benchmarks/dashboard.py [--tasks 100000] [--rounds 21] [--databases SMALL_URL LARGE_URL]
+    python benchmarks/dashboard.py [--tasks 100000] [--rounds 21] [--cpu] [--databases SMALL_URL LARGE_URL]
 
 Both stores hold 90 days of made-up history in 20 repositories, so the larger also has 100 times the traffic. Requests
 go over loopback and alternate between the two. It exits with 1 if a page's median is more than twice as long.
@@ -16,14 +16,18 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
+import sqlalchemy as sa
 
 from autodev.app.logs import Redactor, configure_logging
-from autodev.app.store import schema
+from autodev.app.store import figures, schema
+from autodev.app.store.scopes import filed_under
+from autodev.app.tasks.page import TaskPage
 from autodev.app.testing.harness import open_harness
 from autodev.app.web import sessions
-from autodev.app.web.dashboard.rollup import roll_up_figures
+from autodev.app.web.dashboard.rollup import counts_of, roll_up_figures
 from autodev.handlers.bot import router
 from autodev.handlers.config.model import Config
 from autodev.handlers.views import reasons
@@ -40,6 +44,11 @@ PATH = (
     ("WAITING_TESTS", None, 300),
     ("WAITING_HUMAN_REVIEW", None, 7000),
 )
+COPIED = [
+    *(schema.tasks, schema.events, schema.ledger, schema.transcripts, schema.links, schema.blobs),
+    *(schema.deliveries, schema.jobs, schema.dashboard.words),
+]
+IDS = ("id", "task_id", "owner", "delivery_id", "subject", "key")
 TASK = f"{0:012x}"
 PAGES = {
     "overview": "/",
@@ -70,9 +79,9 @@ def name_of(repository):
     return f"acme/service-{repository}"
 
 
-def add_task(rows, index, now, dice, data):
+def add_task(rows, index, now, dice, data, days=90):
     task, repository, number = f"{index:012x}", index % REPOSITORIES + 1, index // REPOSITORIES + 1
-    began = at = now - 60 - dice.random() * 90 * DAY
+    began = at = now - 60 - dice.random() * days * DAY
     fate = dice.choices(["COMPLETED", "FAILED", "WAITING_HUMAN_REVIEW"], [83, 14, 3])[0] if index else "COMPLETED"
     reason = {"COMPLETED": reasons.MERGED, "FAILED": "The coder stopped: it ran out of turns."}.get(fate, "")
     event = {"task_id": task, "run": 1, "agent": None, "details": {}}
@@ -108,7 +117,7 @@ def add_task(rows, index, now, dice, data):
     rows[schema.blobs].append({"owner": task, "name": "1/coder", "content": b"--- a/a\n+++ b/a\n@@ -1 +1 @@\n-a\n+b\n"})
     arrived = {"id": delivery, "source": "github", "event": "issues.labeled", "body": b"{}", "received_at": began}
     rows[schema.deliveries].append(place | arrived)
-    dead = index < 100 or index % 1000 == 1
+    dead = index < 100
     rows[schema.jobs].append(
         {"kind": "handle", "name": "autodev:labelled", "key": subject, "lane": "short", "due_at": began, "attempts": 1}
         | {"status": "dead" if dead else "done", "error": "GitHub answered 502." if dead else None}
@@ -116,41 +125,70 @@ def add_task(rows, index, now, dice, data):
     )
 
 
+def multiply(db, copies, now):
+    """Copies of every task's rows, each moved in time and with ids of its own. SQL is far faster at this."""
+    numbers = sa.union_all(*(sa.select(sa.literal(n, sa.Integer).label("n")) for n in range(1, copies + 1))).subquery()
+    n = numbers.c.n
+    for table in COPIED:
+        moved = {}
+        for name, column in table.c.items():
+            if name in IDS and isinstance(column.type, sa.Text):
+                moved[name] = column + "-" + sa.cast(n, sa.Text)
+            elif name.endswith("at"):
+                earlier = column - n * (90.0 * DAY / (copies + 1))
+                moved[name] = sa.case((earlier < now - 90 * DAY, earlier + 90 * DAY), else_=earlier)
+            elif name != "id":
+                moved[name] = column
+        query = sa.select(*moved.values()).join_from(table, numbers, sa.true())
+        if table is schema.dashboard.words:  # A number, an id and the rare word still lead to few tasks.
+            query = query.where(*(~table.c.word.startswith(rare) for rare in ("#", "delivery:", "zeppelin"))).order_by(table.c.scope, table.c.word)
+        if table is schema.jobs:  # Dead letters do not pile up with tasks.
+            query = query.where(table.c.status == "done")
+        db.execute(table.insert().from_select(list(moved), query))
+
+
+def tally_of(count, now, dice):
+    """The figures of as many further tasks, each with durations of its own, so that the histograms fill up."""
+    tally = {}
+    for index in range(count * 31 // 90):  # Older days are on no page.
+        add_task(rows := defaultdict(list), index, now, dice, {"commits": []}, days=31)
+        events = [SimpleNamespace(counted=0, **row) for row in rows[schema.events]]
+        for at, counts in counts_of(figures.History(None, 0, events, [], []), TaskPage("", merged=True)):
+            figures.count(tally, filed_under(index % REPOSITORIES + 1), at, counts)
+    return tally
+
+
 async def fill(service, count):
-    """Rows are written directly. The figures and the search index are made from them by the service's own code."""
-    dice, now = random.Random(0), service.clock.now()
+    """The first 1,000 are rolled up by the service's own code."""
+    dice, now, rows = random.Random(0), service.clock.now(), defaultdict(list)
     commit = Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
     work = Work(asked=Asked(title=""), config=Config(), commits=[commit], pull=PullRef(number=1))
-    data = work.model_dump(mode="json")
-
-    def insert(db, rows):
-        for table in schema.metadata.sorted_tables:
-            if table in rows:
-                db.execute(table.insert(), rows[table])
-
-    for first in range(0, count, 2000):
-        rows = defaultdict(list)
-        for index in range(first, min(first + 2000, count)):
-            add_task(rows, index, now, dice, data)
-        await service.database.write(insert, rows)
+    for index in range(SMALL):
+        add_task(rows, index, now, dice, work.model_dump(mode="json", exclude_unset=True))
+    await service.database.write(
+        lambda db: [db.execute(table.insert(), rows[table]) for table in COPIED if table in rows]
+    )
     await roll_up_figures(service)
+    if count > SMALL:
+        await service.database.write(multiply, count // SMALL - 1, now)
+        await service.database.write(figures.store, [], tally_of(count - SMALL, now, dice), [])
     if service.database.shared:  # Autovacuum would have, over 90 days.
         await service.database.write(lambda db: db.exec_driver_sql("ANALYZE"))
 
 
-async def medians(client, targets, path, rounds):
+async def medians(client, targets, path, rounds, clock):
     taken = [[] for _ in targets]
     for _ in range(rounds + 1):
         for (url, secret), times in zip(targets, taken, strict=True):
-            began = time.perf_counter()
+            began = clock()
             async with client.get(url + path, cookies={sessions.SESSION: secret}, allow_redirects=False) as response:
                 await response.read()
                 assert response.status == 200, (path, response.status)
-            times.append(time.perf_counter() - began)
+            times.append(clock() - began)
     return [1000 * statistics.median(times[1:]) for times in taken]
 
 
-async def compare(labs, rounds):
+async def compare(labs, rounds, clock):
     own = {repository: name_of(repository) for repository in range(1, OWN + 1)}
     worst = 0
     print("| page | admin: small, large (ms) | ratio | person: small, large (ms) | ratio |\n" + "| --- " * 5 + "|")
@@ -159,7 +197,7 @@ async def compare(labs, rounds):
             cells = [name]
             for who in ((None, labs[0].environ["AUTODEV_ADMIN_TOKEN"], {}), ("maintainer", "unused", own)):
                 targets = [(lab.server.url, await sessions.begin(lab.service, *who)) for lab in labs]
-                small, large = await medians(client, targets, path.format(middle=time.time() - 45 * DAY), rounds)
+                small, large = await medians(client, targets, path.format(middle=time.time() - 45 * DAY), rounds, clock)
                 cells += [f"{small:.1f}, {large:.1f}", f"{large / small:.2f}"]
                 worst = max(worst, large / small)
             print(f"| {' | '.join(cells)} |", flush=True)
@@ -180,7 +218,7 @@ async def main(options):
             print(
                 f"{count:,} tasks stored and rolled up in {time.process_time() - began:.0f} s of CPU", file=sys.stderr
             )
-        worst = await compare(labs, options.rounds)
+        worst = await compare(labs, options.rounds, time.process_time if options.cpu else time.perf_counter)
     print(f"\nThe largest ratio is {worst:.2f}.")
     return worst > 2
 
@@ -192,4 +230,5 @@ if __name__ == "__main__":
     parser.add_argument(
         "--databases", nargs=2, default=["", ""], metavar="URL", help="two empty ones, instead of SQLite"
     )
+    parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine. Only for SQLite")
     sys.exit(asyncio.run(main(parser.parse_args())))

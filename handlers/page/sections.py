@@ -16,9 +16,9 @@ def sections(task_id: str, work: Work) -> list[Section]:
     decided = governance.rows(work)
     parts: dict[str, list[Block]] = {
         "To approve": [Diff(work.pause.shown)] if work.pause and work.pause.shown else [],
+        "Evidence": _evidence(work),
         "Request": [Text(text) for text in (work.asked.body, work.asked.instruction) if text],
         "Plan": _plan(work),
-        "Evidence": _evidence(work),
         "Checks": _checks(work),
         "Review": _review(work),
         **roles.parts(task_id, work.roles),

@@ -32,7 +32,7 @@ async def delivery(visit: Visit) -> web.Response:
         raise missing("delivery")
     row, jobs = found
     payload = visit.service.redact(_readable(row.body)[:MOST_PAYLOAD_CHARACTERS])
-    return visit.render("delivery.html", row=row, jobs=jobs, status=status_of(jobs), payload=payload)
+    return visit.render("delivery.html", row=row, jobs=jobs, standing=status_of(jobs), payload=payload)
 
 
 def _readable(body: bytes) -> str:

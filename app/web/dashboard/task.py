@@ -8,6 +8,7 @@ from aiohttp import web
 
 from autodev.app.store import activity, schema, tasks
 from autodev.app.tasks.page import Tone
+from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, Task
 from autodev.app.web.dashboard import rollup, words
 from autodev.app.web.dashboard.visit import Visit, missing
@@ -59,7 +60,7 @@ def timeline_of(task: Task, record: activity.Record, now: float) -> list[Json]:
         assert stay
         stay["tone"] = words.STATES[stay["state"]][1]
         if following and following["run"] == stay["run"] and stay["tone"] in ("busy", "waiting"):
-            after = words.STATES[following["state"]][1]
+            after = "bad" if following["state"] == State.TESTS_FAILED else words.STATES[following["state"]][1]
             stay |= {"seconds": following["at"] - stay["at"], "tone": after if after in ("bad", "stopped") else "good"}
         elif not following and task.state.live:
             stay["seconds"] = now - stay["at"]
