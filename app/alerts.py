@@ -53,6 +53,6 @@ async def readings(service: Service, scope: Scope | None = None) -> list[Reading
         Reading(SILENCE, max((now - agent.heard_at for agent in agents), default=0)),
     ]
     if scope.repositories is None:
-        checkouts = service.settings.data_dir.expanduser().glob("checkouts/*/")
+        checkouts = service.settings.data_dir.expanduser().glob("checkouts/*.run")
         found.append(Reading(CHECKOUTS, sum(1 for _ in checkouts)))
     return found

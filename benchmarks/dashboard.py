@@ -141,7 +141,9 @@ def multiply(db, copies, now):
                 moved[name] = column
         query = sa.select(*moved.values()).join_from(table, numbers, sa.true())
         if table is schema.dashboard.words:  # A number, an id and the rare word still lead to few tasks.
-            query = query.where(*(~table.c.word.startswith(rare) for rare in ("#", "delivery:", "zeppelin"))).order_by(table.c.scope, table.c.word)
+            query = query.where(*(~table.c.word.startswith(rare) for rare in ("#", "delivery:", "zeppelin"))).order_by(
+                table.c.scope, table.c.word
+            )
         if table is schema.jobs:  # Dead letters do not pile up with tasks.
             query = query.where(table.c.status == "done")
         db.execute(table.insert().from_select(list(moved), query))

@@ -11,6 +11,7 @@ from cachetools import TTLCache
 
 from autodev.app.service import Service
 from autodev.app.web import sessions
+from autodev.app.web.settings import DashboardSettings
 
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
@@ -43,7 +44,7 @@ async def failed_sign_ins(service: Service) -> AsyncIterator[TTLCache[str, list[
 @contextlib.contextmanager
 def attempt(service: Service, request: web.Request) -> Iterator[None]:
     """One try at signing in. Unless the block ends without an exception, it counts against the address."""
-    failures = service.resource(failed_sign_ins).setdefault(_network(request.remote or ""), [])
+    failures = service.resource(failed_sign_ins).setdefault(_source(service, request), [])
     if len(failures) >= FAILURES_A_MINUTE:
         refused = _refusal(web.HTTPTooManyRequests, "Too many failed sign-ins. Try again in a minute.")
         refused.headers["Retry-After"] = "60"
@@ -53,9 +54,15 @@ def attempt(service: Service, request: web.Request) -> Iterator[None]:
     failures.pop()
 
 
-def _network(address: str) -> str:
-    """One IPv6 customer has a whole /64."""
-    return str(ipaddress.ip_network((address, 64), strict=False)) if ":" in address and "." not in address else address
+def _source(service: Service, request: web.Request) -> str:
+    """Each proxy adds the address that it heard from. Whatever stands before those, the client made up."""
+    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
+    hops = [*filter(None, map(str.strip, forwarded)), request.remote or ""]
+    address = hops[-1 - service.settings_of(DashboardSettings).proxies :][0]
+    with contextlib.suppress(ValueError):  # One IPv6 customer has a whole /64.
+        if not ipaddress.IPv6Address(address).ipv4_mapped:
+            return str(ipaddress.IPv6Network((address, 64), strict=False))
+    return address
 
 
 async def viewer_of(service: Service, request: web.Request) -> Viewer:

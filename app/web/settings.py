@@ -11,4 +11,5 @@ class DashboardSettings(FromEnvironment):
     dashboard_url: HttpUrl | None = None
     dashboard_host: str | None = None
     dashboard_port: int | None = Field(None, ge=0, le=65535)
+    proxies: int = Field(0, ge=0)
     figures_seconds: float = Field(60, ge=1)

@@ -126,7 +126,7 @@ async def test_the_overview_tells_of_a_silent_agent_and_of_failures(world, perso
     await world.until(issue, "FAILED")
     assert "50% of the last hour's agent runs failed" in await person.reads("/")
     for number in range(101):
-        (world.harness.service.settings.data_dir / f"checkouts/{number}").mkdir(parents=True)
+        (world.harness.service.settings.data_dir / f"checkouts/{number}.run").mkdir(parents=True)
     world.clock.advance(3601)
     assert [each.condition for each in await alerts.readings(world.harness.service) if each.firing] == [
         alerts.CHECKOUTS

@@ -116,6 +116,20 @@ async def test_guessing_is_limited_and_a_new_admin_token_ends_its_sessions(harne
 
 
 @sweep
+async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, visitor):
+    await harness.start(AUTODEV_PROXIES="1")
+    client = visitor()
+
+    async def status(forwarded, token):
+        return (
+            await client.get("/api/tasks", headers={"X-Forwarded-For": forwarded, "Authorization": f"Bearer {token}"})
+        ).status
+
+    assert [await status(f"192.0.2.{n}, 2001:db8::{n}", "guess") for n in range(11)] == [401] * 10 + [429]
+    assert await status("198.51.100.1", harness.environ["AUTODEV_ADMIN_TOKEN"]) == 200
+
+
+@sweep
 async def test_on_its_own_port_behind_a_name_its_cookies_are_secure(harness, visitor):
     await harness.start(AUTODEV_DASHBOARD_PORT="0", AUTODEV_DASHBOARD_URL="https://autodev.example")
     person, form = visitor(), {"token": harness.environ["AUTODEV_ADMIN_TOKEN"]}
