@@ -6,7 +6,7 @@ from autodev.app import Router, commands
 from autodev.app.tasks.task import Subject
 from autodev.app.testing.model import call, finish
 from support.roles import RESEARCHER, TRIAGE, WRITER
-from support.world import PLANNER
+from support.world import PLANNER, plan
 
 OPTIONS = [
     {"name": "Respell", "approach": "Edit greeting.txt", "pros": ["One line"], "cons": ["Ask @everyone"]},
@@ -65,6 +65,18 @@ async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(worl
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert ("Recommended: Respell" in world.conversations(PLANNER)[0].opening) == (then == "six days")
     assert len(world.conversations(RESEARCHER)) == 1
+
+
+@pytest.mark.sweep
+async def test_the_policy_has_a_large_task_researched_before_its_plan(world):
+    world.model.script(PLANNER, plan(complexity="M"))
+    world.model.script(RESEARCHER, report())
+    world.model.script(PLANNER, plan(complexity="M"), about="Recommended: Respell")
+    issue = world.labelled()
+    await world.until(issue, "PAUSED")
+
+    assert ["Recommended: Respell" in asked.opening for asked in world.conversations(PLANNER)] == [False, True]
+    assert sum("recommends: Respell" in said for said in world.said(issue)) == 1
 
 
 async def test_triage_suggests_only_what_exists_and_does_nothing_else(world):
