@@ -145,7 +145,7 @@ async def open_service(
         if work:
             await _wake_up(service)
             dispatching = asyncio.create_task(service.dispatcher.serve())
-            stack.push_async_callback(asyncio.gather, dispatching, return_exceptions=True)
+            stack.push_async_callback(lambda: asyncio.gather(dispatching, return_exceptions=True))
             stack.callback(dispatching.cancel)
         elif await service.dispatcher.is_alone():
             logger(__name__).warning("no worker is running: webhooks are stored until `autodev worker` starts")

@@ -30,6 +30,14 @@ class _Worker(Worker):
     def wake(self) -> None:
         self._new_job_event.set()
 
+    async def _fetch_and_process_jobs(self) -> None:
+        """A lost connection is no reason to abort the jobs that are running."""
+        try:
+            await super()._fetch_and_process_jobs()  # type: ignore[no-untyped-call]
+        except ConnectorException as error:
+            if not isinstance(error.__cause__, psycopg.OperationalError):
+                raise
+
     async def _update_heartbeat(self) -> None:
         """After one failure procrastinate would go on working, with no heartbeat."""
         while True:
@@ -61,8 +69,8 @@ class ClusterDispatcher(Dispatcher):
         self._app.task(name=tickets.TASK, pass_context=True)(self._redeem)
         self._workers = {lane: self._worker(lane) for lane in slots}
         self._outstanding = True
-        # The tickets of jobs that ended here while the database could not be told.
-        self._unreturned: set[int] = set()
+        self._redeeming: set[int] = set()
+        self._suspects: set[int] = set()
 
     def _worker(self, lane: Lane) -> _Worker:
         return _Worker(
@@ -124,6 +132,7 @@ class ClusterDispatcher(Dispatcher):
         ticket, key, running = context.job.id, context.job.lock, self._running[Lane(context.job.queue)]
         task = asyncio.current_task()
         assert ticket and key and task
+        self._redeeming.add(ticket)
         # procrastinate deletes the ticket after this function, in the same task.
         task.add_done_callback(lambda _: self._returned(ticket, task))
         while stale := running.get(key):  # This node was thought dead, and has been given its own job again.
@@ -134,12 +143,13 @@ class ClusterDispatcher(Dispatcher):
                 await asyncio.gather(self._start(job, running), return_exceptions=True)
 
     def _returned(self, ticket: int, task: asyncio.Task[Any]) -> None:
-        if task.cancelled() or task.exception():
-            self._unreturned.add(ticket)
+        if not task.cancelled() and (error := task.exception()):  # It was voided, or `_void_mislaid` will do that.
+            log.debug("ticket not returned", cause=str(error))
+        self._redeeming.discard(ticket)
         self._database.queued.set()
 
     async def _supervise(self, worker: _Worker) -> None:
-        """A worker ends if a fetch fails, as after it was thought dead and struck off."""
+        """A worker that was thought dead and struck off ends at its next job."""
         current = asyncio.current_task()
         while current and not current.cancelling():
             try:
@@ -165,13 +175,19 @@ class ClusterDispatcher(Dispatcher):
                     for job in stalled:
                         if job.id and await self._void(job.id):
                             log.warning("job taken over", key=job.lock)
-                if self._unreturned:
-                    self._unreturned &= {ticket.id for ticket in await self._database.read(tickets.outstanding)}
-                    for ticket in list(self._unreturned):
-                        await self._void(ticket)
+                await self._void_mislaid()
             except Exception as error:
                 watching_since = time.monotonic()
                 log.warning("cannot look for dead workers", cause=str(error.__cause__ or error))
+
+    async def _void_mislaid(self) -> None:
+        """A connection that broke as a ticket was fetched or returned leaves it unattended, with a live worker."""
+        own = {worker.worker_id for worker in self._workers.values()} - {None}
+        idle = {ticket.id for ticket in await self._database.read(tickets.outstanding) if ticket.worker in own}
+        idle -= self._redeeming
+        for ticket in idle & self._suspects:
+            await self._void(ticket)
+        self._suspects = idle
 
     async def _void(self, ticket: int) -> bool:
         """False if another node was quicker, or if it has to be tried again."""

@@ -12,6 +12,8 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from procrastinate.exceptions import ConnectorException
+from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from structlog.testing import capture_logs
 
@@ -103,6 +105,28 @@ async def test_a_step_goes_on_through_dropped_connections_and_a_restart(node, po
     await asyncio.to_thread(postgres.start)
     assert await works(worker, 2)
     assert runs == [1, 2]
+
+
+async def test_a_job_whose_hand_out_was_cut_off_runs_and_disturbs_no_other(node, monkeypatch):
+    runs, second, fetch = [], asyncio.Event(), JobManager.fetch_job
+
+    async def step(step):
+        runs.append(step.task.subject.number)
+        second.set() if runs[-1] == 2 else await second.wait()
+        return DONE
+
+    async def lose_one_answer(manager, queues, worker_id):
+        if (job := await fetch(manager, queues, worker_id)) and job.queue == "step":
+            monkeypatch.undo()
+            raise ConnectorException from psycopg.OperationalError("server closed the connection")
+        return job
+
+    worker = await node(chores(step), AUTODEV_LEASE_SECONDS="6")
+    await start_chore(worker)
+    await eventually(lambda: runs)
+    monkeypatch.setattr(JobManager, "fetch_job", lose_one_answer)
+    assert await works(worker, 2)
+    assert (runs, JobManager.fetch_job) == ([1, 2], fetch)
 
 
 @pytest.mark.parametrize("frozen", ["between statements", "while an answer is on its way"])
