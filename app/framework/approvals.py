@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 Verdict = Literal["approved", "rejected"]
 
 MAX_BYTES = 60_000
-CODE = re.compile(r"`?([a-f0-9]{4,8})`?[.,:!]?(?:\s+|$)", re.IGNORECASE)
+# Also the longer versions that AutoDev's own bot shows, so that none is taken for a note.
+CODE = re.compile(r"`?([a-f0-9]{6,64}|(?=[a-f]*\d)[a-f0-9]{4,5})`?[.,:!]?(?:\s+|$)", re.IGNORECASE)
 HELP = {"approve": "Accept what a plugin has asked about.", "reject": "Turn down what a plugin has asked about."}
 
 NOTHING = "Nothing here is waiting for approval."
@@ -70,7 +71,7 @@ def _storage(service: "Service", subject: Subject) -> "Storage":
 
 
 async def request(ctx: Context, name: str, words: str, data: Json) -> None:
-    code = f"{secrets.randbelow(10)}{secrets.token_hex(3)[:5]}"
+    code = secrets.token_hex(3)
     fields = {"plugin": ctx._plugin, "name": checked_key(name), "text": words, "data": checked_value(data)}
     new = Approval.model_validate(fields | {"delivery": ctx.delivery_id, "codes": [code]})
     if len(new.shown.encode()) > MAX_BYTES:
@@ -99,11 +100,11 @@ def command(verb: str, others: Command | None) -> Command:
         asked = [Approval.model_validate(record) for record in records.values()]
         waiting = [each for each in asked if not each.decision]
         typed = CODE.match(call.arguments)
-        code = typed[1].lower() if typed and typed[1][0].isdigit() else None
+        code = typed[1].lower() if typed else None
         repeated = [each for each in asked if each.decision and each.decision.cause == call.cause]
         if meant := repeated or [each for each in asked if code in each.codes]:
-            return await _decide(call, verb, meant[0], code, call.arguments[typed.end() if typed and code else 0 :])
-        if others and (not waiting or (not code and await _bot_is_asking(call))):
+            return await _decide(call, verb, meant[0], code, call.arguments[typed.end() if typed else 0 :])
+        if others and (not waiting or await _bot_is_asking(call)):
             return await others.run(call)
         if len(waiting) == 1 and not code and call.sequence:
             return await _decide(call, verb, waiting[0], None, call.arguments)

@@ -67,7 +67,8 @@ async def test_an_answer_is_bound_to_the_version_that_was_shown(autodev, issue, 
     await autodev.settle()
     assert "not the latest version" in said(issue)[-1]
     assert "not the latest version" in await say(issue, f"/autodev approve {code_in(first)}")
-    assert "Say which" in await say(issue, "/autodev approve 000000")
+    for unknown in ("000000", "5abe13bc80", "abcdefabcd"):
+        assert "Say which" in await say(issue, f"/autodev approve {unknown}")
     posted = next(comment for comment in issue.comments if second in comment.body)
     posted.edit(posted.body.replace("Two", "Three"), by="maintainer")
     assert "was edited" in await say(issue, f"/autodev approve {code_in(second)}")
@@ -101,11 +102,15 @@ async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     await world.harness.start()
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     world.model.script(CODER, write("hello\n") + write("hello\n", "requirements.txt"), done())
-    issue = world.labelled(files={"requirements.txt": "helo\n"}, config="setup: cp requirements.txt installed.txt\n")
+    config = "setup: cp requirements.txt installed.txt\ntest_command: grep -f greeting.txt installed.txt\n"
+    files = {".github/autodev.yml": config, ".gitignore": "installed.txt\n", "requirements.txt": "helo\n"}
+    issue = world.labelled(files=files | {"greeting.txt": "helo\n"})
     await world.until(issue, "PAUSED")
+    asked = (await world.work(issue)).pause
     code = code_in(await world.command(issue, "/autodev draft post One"))
     await world.command(issue, f"/autodev approve {code}")
-    assert (await world.state(issue), len(decisions)) == ("PAUSED", 1)
+    assert ((await world.work(issue)).pause, len(decisions)) == (asked, 1)
     await world.command(issue, "/autodev draft post Two")
     await world.command(issue, "/autodev approve")
-    assert (await world.state(issue) != "PAUSED", len(decisions)) == (True, 1)
+    assert (await world.work(issue)).pause != asked
+    assert len(decisions) == 1
