@@ -18,6 +18,7 @@ test-postgres: .venv/installed-dev
 
 # The long runs: every crash point, the full storm, rarer paths, installed copies, real toolchains.
 sweep: .venv/installed-dev
+	$(BIN)/pip install --quiet claude-agent-sdk==0.2.205 # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m sweep
 
 lint: .venv/installed-dev
