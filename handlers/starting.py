@@ -121,6 +121,8 @@ class Order:
         return author.login != call.person and not (author.is_person and await self.repo.can_write(author.login))
 
     async def _asked(self, kind: str, subject: Subject, earlier: Work | None, instruction: str) -> Asked:
+        if earlier and subject.number is None and subject.key != self.call.subject.key:  # At a job's pull request.
+            return earlier.asked.anew()
         if self.call.seen is None and subject.number is None:
             title, _, body = instruction.partition("\n")
             return earlier.asked.anew() if earlier and not instruction else Asked(title=title[:200], body=body)
