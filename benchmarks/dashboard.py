@@ -144,6 +144,8 @@ def multiply(db, copies, now):
             query = query.where(*(~table.c.word.startswith(rare) for rare in ("#", "delivery:", "zeppelin"))).order_by(
                 table.c.scope, table.c.word
             )
+        if table is schema.deliveries:
+            query = query.where(table.c.counted == 2)
         if table is schema.jobs:  # Dead letters do not pile up with tasks.
             query = query.where(table.c.status == "done")
         db.execute(table.insert().from_select(list(moved), query))

@@ -85,7 +85,7 @@ def repositories(db: sa.Connection) -> dict[int, str]:
     first = sa.select(sa.func.min(task.repository_id).label("id")).where(task.repository_id > 0).cte(recursive=True)
     following = sa.select(sa.func.min(task.repository_id)).where(task.repository_id > first.c.id)
     ids = first.union_all(sa.select(following.scalar_subquery()).where(first.c.id.is_not(None)))
-    name = sa.select(task.repository).where(task.repository_id == ids.c.id).order_by(task.created_at.desc()).limit(1)
+    name = sa.select(task.repository).where(task.repository_id == ids.c.id).limit(1)
     return {row[0]: row[1] for row in db.execute(sa.select(ids.c.id, name.scalar_subquery())) if row[0]}
 
 

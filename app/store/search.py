@@ -50,6 +50,8 @@ def newest(
     db: sa.Connection, scope: Scope, states: Collection[State] = (), before: float | None = None, limit: int = PAGE
 ) -> Found:
     columns = schema.tasks.c
+    if scope.repositories is not None:  # Their index is by state first, and is read in order only if states are named.
+        states = states or list(State)
     query = sa.select(columns.created_at, columns.id).order_by(columns.created_at.desc()).limit(limit + 1)
     query = query.where(*([columns.state.in_(states)] if states else []))
     query = query.where(*([columns.created_at < before] if before else []))

@@ -85,7 +85,6 @@ tasks = sa.Table(
     _required("started_at", sa.Double),
     _required("changed_at", sa.Double),
     sa.Index("ix_tasks_state", "state", "created_at"),
-    sa.Index("ix_tasks_newest", "repository_id", "created_at"),
     sa.Index("ix_tasks_newest_in_state", "repository_id", "state", "created_at"),
     sa.Index("ix_tasks_one_live", "kind", "subject", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )

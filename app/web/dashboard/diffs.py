@@ -3,7 +3,8 @@
 import unicodedata
 from dataclasses import dataclass, field
 
-from unidiff import PatchedFile, PatchSet, UnidiffParseError
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchedFile, PatchSet
 
 MOST_LINES = 3000
 LONGEST_LINE = 1000
