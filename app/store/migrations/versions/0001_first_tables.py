@@ -136,7 +136,6 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_tasks_created_at"), "tasks", ["created_at"], unique=False)
     op.create_index(op.f("ix_tasks_installation_id"), "tasks", ["installation_id"], unique=False)
-    op.create_index("ix_tasks_newest", "tasks", ["repository_id", "created_at"], unique=False)
     op.create_index("ix_tasks_newest_in_state", "tasks", ["repository_id", "state", "created_at"], unique=False)
     op.create_index(
         "ix_tasks_one_live",
