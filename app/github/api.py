@@ -16,12 +16,13 @@ from yarl import URL
 
 from autodev.app.errors import Refused, RetryLater
 from autodev.app.github.limits import Limits
+from autodev.app.telemetry.current import request_span
+from autodev.app.telemetry.github import Response, Usage
 
 API_VERSION = "2022-11-28"
 CACHE_BYTES = 16 * 1024 * 1024
 READ_ATTEMPTS = 3
 
-Response = tuple[int, Mapping[str, str], bytes]
 # Given the token that was just rejected, if any, returns one to use.
 Credential = Callable[[str | None], Awaitable[str]]
 
@@ -64,12 +65,13 @@ class Transport:
     def __init__(self, session: aiohttp.ClientSession, hosts: Hosts) -> None:
         self.session = session
         self.hosts = hosts
+        self.usage = Usage()
         self.seen: LRUCache[tuple[object, ...], Response] = LRUCache(CACHE_BYTES, lambda seen: len(seen[2]) + 2000)
 
     async def download(self, url: str, target: Path, limit: int) -> bool:
         """Stream a pre-signed link to a file, with no credential. False if it is gone; the excess is dropped."""
         timeout = aiohttp.ClientTimeout(total=600, sock_read=60)
-        with _translated():
+        with request_span("GitHub download"), _translated():
             async with self.session.get(URL(url, encoded=True), timeout=timeout) as response:
                 if response.status >= 500:
                     raise Unavailable(f"A download from GitHub failed with status {response.status}.")
@@ -141,10 +143,13 @@ class Client(GitHubAPI):
         return response
 
     async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
-        request = self.transport.session.request
-        with _translated():
-            async with request(method, url, headers=headers, data=body or None, allow_redirects=False) as response:
-                return response.status, response.headers, await response.read()
+        async def send() -> Response:
+            request = self.transport.session.request
+            with _translated():
+                async with request(method, url, headers=headers, data=body or None, allow_redirects=False) as response:
+                    return response.status, response.headers, await response.read()
+
+        return await self.transport.usage.observe(self._limits, method, url, send())
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""Traces, metrics and alerts. The libraries that export them are imported only when they are used."""
