@@ -12,13 +12,14 @@ from pydantic import Field
 
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
+from autodev.app.framework.router import Router
 from autodev.app.github.app import GitHubApp
 from autodev.app.logs import Redactor, logger
 from autodev.app.plugins import Plugins
 from autodev.app.queue.announcements import announcement
 from autodev.app.queue.dispatcher import Dispatcher
 from autodev.app.queue.runner import run_job
-from autodev.app.routing import Resource, Router
+from autodev.app.routing import Resource
 from autodev.app.settings import FromEnvironment, Settings
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from autodev.app.routing import Router
+from autodev.app.framework.router import Router
 from autodev.app.service import Service
 from autodev.app.store import jobs
 from autodev.app.tasks.task import Task
