@@ -28,6 +28,7 @@ from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.control import Tasks
 from autodev.app.tasks.task import Json, RepositoryRef, Task
+from autodev.app.telemetry.node import Telemetry
 
 T = TypeVar("T")
 S = TypeVar("S", bound=FromEnvironment)
@@ -58,6 +59,7 @@ class Service:
         self.database = database
         self.clock = clock
         self.tasks = Tasks(self)
+        self.telemetry = Telemetry(self)
         # False on a node that only receives, and for an operator's command.
         self.works = works
         self.resources: dict[Resource, Any] = {}
@@ -97,6 +99,9 @@ class Service:
 
     async def receive(self, event: Event) -> str:
         """Store an event for the handlers that want it. It is on disk when this returns."""
+        return await self.telemetry.received(event, self._store(event))
+
+    async def _store(self, event: Event) -> str:
         wanted = self.plugins.jobs_for(event)
         if not wanted:
             return "ignored"
@@ -141,6 +146,7 @@ async def open_service(
     async with contextlib.AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_database(database_location(settings)))
         service = Service(environ, Plugins(routers), database, github, clock, works=work)
+        await stack.enter_async_context(service.telemetry.exporting())
         for opener in service.plugins.resources:
             service.resources[opener] = await stack.enter_async_context(opener(service))
         if work:

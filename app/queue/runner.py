@@ -35,7 +35,8 @@ async def run_job(service: "Service", job: Job) -> None:
     try:
         if job.kind != JobKind.SCHEDULE:
             await service.database.read(switch.require_running, job.repository_id)
-        await kinds[job.kind](service, job)
+        async with service.telemetry.running(job):
+            await kinds[job.kind](service, job)
     except Held:
         await service.database.write(switch.rest, job)
     except lease.TakenOver:

@@ -48,6 +48,7 @@ class Tasks:
             now=self._clock.now(),
         )
         if task:
+            self._service.telemetry.started(task)
             log.info("task started", task_id=task.id, run=task.run)
         return task
 
@@ -56,6 +57,7 @@ class Tasks:
         ended = await self._database.write(tasks.end, task.id, task.run, state, reason, self._clock.now())
         if ended:
             self._service.dispatcher.interrupt(task.id)
+            self._service.telemetry.touched(task)
             log.info("task moved", task_id=task.id, state=state, reason=reason)
         return ended
 
@@ -89,9 +91,11 @@ class Tasks:
 
     async def tell(self, task: Task, body: Json, *, cause: str) -> None:
         """Add to the inbox, once for each cause. A step under way is not disturbed."""
+        self._service.telemetry.touched(task)
         await self._database.write(tasks.tell, task, cause, body, self._clock.now())
 
     async def cue(self, cued: list[Task]) -> None:
         """Have each task look again."""
         if cued:
+            self._service.telemetry.touched(*cued)
             await self._database.write(tasks.cue, cued, self._clock.now())
