@@ -24,6 +24,7 @@ async def person(world, visitor):
     return person
 
 
+@sweep
 async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     world.model.script(CODER, write("hello!\n"), done())
     world.model.script(FIXER, write("hello\n"), done("fix: no shouting"))
@@ -133,7 +134,6 @@ async def test_the_overview_tells_of_a_silent_agent_and_of_failures(world, perso
     ]
 
 
-@sweep
 async def test_a_dead_letter_is_replayed_and_an_expired_delivery_says_so(harness, visitor):
     router, broken = Router(), [True]
 

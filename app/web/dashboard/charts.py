@@ -72,7 +72,7 @@ def _chart(
 def total_of(days: Mapping[int, Counts]) -> Day:
     total: Day = Counter()
     for counts in days.values():
-        total.update(counts)  # type: ignore[arg-type]
+        total.update(counts)
     return total
 
 
