@@ -6,12 +6,14 @@ from itertools import pairwise
 
 from autodev.app.logs import logger
 from autodev.app.service import Service
-from autodev.app.store import figures, search
+from autodev.app.store import figures, search, totals
 from autodev.app.store.figures import Counts, History, Tally
 from autodev.app.store.scopes import filed_under
 from autodev.app.tasks.page import TaskPage
 from autodev.app.tasks.states import ENDED, State
 from autodev.app.tasks.task import Task
+from autodev.app.telemetry.history import counts_of as metrics_of
+from autodev.app.telemetry.metrics import Measures
 
 log = logger(__name__)
 
@@ -105,6 +107,7 @@ async def fold_some(service: Service) -> bool:
         scopes = filed_under(task.subject.repository.id if task.subject.repository else None, task.authorised_by)
         for at, counts in counts_of(history, page):
             figures.count(tally, scopes, at, counts)
+        totals.count(tally, metrics_of(history.events, service.plugins.supplied(Measures)))
         entries.append((task.id, history.created_at, scopes, words_of(history, page)))
     if ids := [event.id for history in histories for event in history.events if not event.counted]:
         await database.write(figures.store, ids, tally, entries)
