@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from autodev.app.store.schema import blobs, deliveries, jobs, ledger, records, tasks, transcripts
 from autodev.app.store.schema.dashboard import figures, words
 from autodev.app.store.tasks import LIVE, select
-from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 
 Key = tuple[Any, ...]
@@ -38,9 +37,8 @@ def rules(now: float, *, bodies: float, conversations: float, counts: float) -> 
     old_id = (deliveries.c.received_at < now - ids * DAY) & handled
     long_over = ~LIVE & (tasks.c.changed_at < now - conversations * DAY)
     old_transcript = sa.exists().where(tasks.c.id == transcripts.c.owner, long_over)
-    # An upload that failed can be retried, so its files stay.
-    uploaded = sa.select(tasks.c.subject).where(tasks.c.state == State.COMPLETED, long_over)
-    old_upload = blobs.c.owner.startswith("job:") & blobs.c.owner.in_(uploaded)
+    # The sender has the archive. The job's own commits and patches belong to the task, and stay.
+    old_upload = blobs.c.owner.startswith("job:") & blobs.c.owner.in_(sa.select(tasks.c.subject).where(long_over))
     counted_until = now - counts * DAY
     old_call = (ledger.c.at < counted_until) & ~sa.exists().where(tasks.c.id == ledger.c.owner, LIVE)
     ended, older = f"the task ended over {conversations:g} days ago", f"over {counts:g} days old"

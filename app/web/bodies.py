@@ -16,7 +16,10 @@ from autodev.app.web.endpoints import Refusal
 MAX_FIELD_BYTES = 512 * 1024
 MAX_PARTS = 20
 SECONDS = 600
+UPLOADS_AT_ONCE = 4
 _CHUNK = 2**16
+# For the whole process, whose memory and temporary folder it guards. Nothing ever waits on it.
+_uploads = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
 
 @contextlib.asynccontextmanager
@@ -59,14 +62,23 @@ async def json_object(request: web.Request) -> Json:
 
 
 @contextlib.asynccontextmanager
+async def _upload_folder() -> AsyncIterator[Path]:
+    if _uploads.locked():
+        raise Refusal(429, f"{UPLOADS_AT_ONCE} uploads are being received or unpacked. Try again in a moment.")
+    async with _uploads:
+        with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
+            yield Path(folder)
+
+
+@contextlib.asynccontextmanager
 async def multipart(request: web.Request, most_bytes: int) -> AsyncIterator[tuple[dict[str, str], Path | None]]:
     """The form's text fields, and its part `file`, which is deleted afterwards."""
     if request.content_type != "multipart/form-data":
         raise Refusal(415, "Send the body as multipart/form-data, with the parts `file` and `task`.")
     if (request.content_length or 0) > most_bytes + MAX_FIELD_BYTES:
         raise _too_large(most_bytes)
-    with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
-        file = Path(folder, "file")
+    async with _upload_folder() as folder:
+        file = folder / "file"
         try:
             async with _in_time():
                 fields = await _parts(request, file, most_bytes)

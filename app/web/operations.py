@@ -170,7 +170,8 @@ async def list_deliveries(request: Request[DeliveryFilter]) -> object:
 
 async def get_delivery(request: Request[Fields]) -> object:
     """A delivery's payload, and each handler's status, attempts and last error."""
-    return _found(await request.service.database.read(reports.describe_delivery, request.viewer, request.id))
+    found = _found(await request.service.database.read(reports.describe_delivery, request.viewer, request.id))
+    return found | {"payload": request.service.redact.within(found["payload"])}
 
 
 def _replayed(names: list[str]) -> Json:

@@ -75,9 +75,9 @@ async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
         await worked(service, name, state, days)
     await service.storage("plugin:greeter").append("log", {})
 
-    assert await counted(service) == {"transcript entries": 2, "uploads": 1, "model calls": 1}
+    assert await counted(service) == {"transcript entries": 2, "uploads": 2, "model calls": 1}
     assert await column(service, schema.transcripts.c.owner) == ["live", "plugin:greeter", "recent"]
-    assert await column(service, schema.blobs.c.owner) == sorted([*tasks, "job:failed", "job:live", "job:recent"])
+    assert await column(service, schema.blobs.c.owner) == sorted([*tasks, "job:live", "job:recent"])
     assert await service.storage("failed").spent() == 0.5  # A retry is still held to the cap.
 
 

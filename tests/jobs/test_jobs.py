@@ -7,7 +7,10 @@ import subprocess
 import aiohttp
 import pytest
 
+from autodev.app.housekeeping.retention import expire
 from autodev.app.testing.model import Gate, call
+from autodev.app.web.bodies import UPLOADS_AT_ONCE
+from autodev.handlers.destinations import packs
 from support.api import Answer, Api, Link, Script, zipped
 from support.programs import need
 from support.world import CODER, FILES, FIXER, PLANNER, REVIEWER, done, plan, send_back, write
@@ -250,3 +253,39 @@ async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
         answer = await sent
         assert (answer.status, cause in answer.body["error"]) == (status, True), answer
     assert await api.get("/api/tasks") == []
+
+
+@sweep
+async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
+    unpacked, go_on = asyncio.Queue(), asyncio.Event()
+
+    async def slow(_files):
+        unpacked.put_nowait(None)
+        await go_on.wait()
+        raise packs.InvalidPath("a")
+
+    monkeypatch.setattr(packs, "first_commit", slow)
+    sending = [asyncio.create_task(api.upload(zipped(FILES))) for _ in range(UPLOADS_AT_ONCE)]
+    for _ in sending:
+        await unpacked.get()
+    one_more = await api.upload(b"junk")
+    go_on.set()
+    assert (one_more.status, "Try again" in one_more.body["error"]) == (429, True)
+    assert {answer.status for answer in await asyncio.gather(*sending)} == {422}
+    assert "not a ZIP" in (await api.upload(b"junk")).body["error"]
+
+
+@sweep
+async def test_a_retry_says_that_the_upload_has_expired(world, api):
+    await world.restart(AUTODEV_KEEP_TRANSCRIPTS_DAYS="0")
+    world.model.script(PLANNER, plan(question="Which one?"))
+    started, service = await api.upload(zipped(FILES)), world.harness.service
+    task = f"/api/tasks/{(await api.stopped(started))['id']}"
+    await api.post(f"{task}/cancel")
+    await world.harness.wait(1)
+    assert "uploads" in [expired.what for expired in await expire(service)]
+    shutil.rmtree(service.settings.data_dir / "mirrors")
+
+    assert (await api.post(f"{task}/retry")).status == 200
+    job = await api.stopped(started)
+    assert (job["status"], job["reason"]) == ("failed", "The job's files are no longer stored. Start a new job.")

@@ -38,7 +38,7 @@ async def flaky(harness):
 
     harness.routers["mine"] = router
     await harness.start(AUTODEV_JOB_ATTEMPTS="1")
-    harness.github.create_repository("project", FILES).open_issue("Hello", "")
+    harness.github.create_repository("project", FILES).open_issue("Hello", f"It says ghp_{'x' * 36}")
     await harness.settle()
     return calls
 
@@ -53,6 +53,7 @@ async def test_replay_and_dead_letters(harness, flaky):
         "acme/project",
     )
     path = f"/api/deliveries/{delivery['id']}"
+    assert (await api.get(path))["payload"]["issue"]["body"] == "It says [redacted]"
 
     for _ in range(2):
         assert (await api.post(f"{path}/replay", "key")).body["replayed"] == ["mine:once_broken"]
