@@ -9,8 +9,8 @@ from aiohttp import web
 from autodev.app import builtin
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
+from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
-from autodev.app.routing import Router
 from autodev.app.service import Service, open_service
 from autodev.app.settings import Settings
 from autodev.app.web import api, webhooks
