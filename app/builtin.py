@@ -3,6 +3,7 @@
 from autodev.app import housekeeping
 from autodev.app.github import catch_up, slash
 from autodev.app.routing import Router
+from autodev.app.telemetry import watch
 from autodev.app.web import dashboard
 
 
@@ -12,4 +13,5 @@ def routers() -> dict[str, Router]:
         "commands": slash.router,
         "housekeeping": housekeeping.router,
         "figures": dashboard.router,
+        "telemetry": watch.router,
     }

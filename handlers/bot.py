@@ -1,25 +1,32 @@
 """AutoDev's own bot, loaded through the entry point `autodev.plugins` like anybody's."""
 
-from autodev.app import Router
-from autodev.handlers import approval, check_run, cleanup, commands, engines, installation, issues, kinds, pull_request
+from autodev.app.routing import Router
+from autodev.handlers import (
+    approval,
+    check_run,
+    cleanup,
+    commands,
+    core,
+    installation,
+    issues,
+    kinds,
+    measures,
+    pull_request,
+)
 from autodev.handlers.governance import commands as governing
 from autodev.handlers.jobs import routes as jobs
 from autodev.handlers.page import budgets
 from autodev.handlers.roles import routes as roles
-from autodev.handlers.steps.plan import plan
 from autodev.handlers.steps.pull_kinds import plan_repair, plan_revert
 from autodev.handlers.steps.review import review_on_request
 from autodev.handlers.steps.split import split
-from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, SPLIT
-from autodev.handlers.workshop import workshop
+from autodev.handlers.work import REPAIR, REVERT, REVIEW, SPLIT
 
 router = Router()
-router.resources.append(workshop)
-router.include(issues.router, pull_request.router, check_run.router, commands.router, governing.router)
-router.include(roles.router, jobs.router, budgets.router)
-router.include(installation.router, approval.router, engines.router, cleanup.router)
+router.include(core.router, issues.router, pull_request.router, check_run.router, commands.router, governing.router)
+router.include(roles.router, jobs.router, budgets.router, measures.router)
+router.include(installation.router, approval.router, cleanup.router)
 router.kinds += [
-    kinds.changing(RESOLVE, plan),
     kinds.changing(REPAIR, plan_repair),
     kinds.changing(REVERT, plan_revert),
     kinds.aside(REVIEW, review_on_request),

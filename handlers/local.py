@@ -22,9 +22,9 @@ from autodev.app.service import Service, open_service
 from autodev.app.settings import Settings
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Subject, Task
-from autodev.handlers.bot import router
 from autodev.handlers.config.file import ConfigError, read_layer
 from autodev.handlers.config.model import Config, combine
+from autodev.handlers.core import router
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.governance.memory import Governance
 from autodev.handlers.models import missing_credential

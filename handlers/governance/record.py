@@ -50,6 +50,10 @@ class Record(BaseModel):
         rate = statistics.mean(recent)
         return "stable" if rate >= 0.75 else "moderate" if rate >= 0.4 else "unstable"
 
+    @property
+    def recurring_failures(self) -> list[str]:
+        return _repeated([entry.failure] for entry in self.entries[::-1])
+
     def estimate(self, size: str) -> float | None:
         """The median cost of merged tasks of this size; failing that of any size, doubled or halved for each step."""
         merged = [(entry.size, entry.usd) for entry in self.entries if entry.grade != "failure" and entry.size]
@@ -61,7 +65,7 @@ class Record(BaseModel):
         newest = self.entries[::-1]
         grades = Counter(entry.grade for entry in newest[:RECENT])
         sections = {
-            "Recurring failures": _repeated([entry.failure] for entry in newest),
+            "Recurring failures": self.recurring_failures,
             "Fixes that worked": [fix for entry in newest if entry.grade != "failure" for fix in entry.fixes],
             "What reviewers keep asking for": _repeated(entry.requests for entry in newest),
         }

@@ -4,6 +4,7 @@ from autodev.agents.evidence import Baseline, verify
 from autodev.agents.projects import affected
 from autodev.agents.sandbox import Result, Sandbox
 from autodev.agents.workspace import Checkout
+from autodev.app.tasks.task import AuditEvent
 from autodev.handlers import decisions
 from autodev.handlers.config.projects import suites_of
 from autodev.handlers.steps.environment import changed_dependencies, environment, project
@@ -38,6 +39,8 @@ async def prove(run: Run, base: str, head: str, *, fixing: bool = False, not_run
     )
     if not not_run:
         await run.storage.put_blob(stored, baseline.model_dump_json().encode())
+        outcome = "failed" if evidence.broken or evidence.new_failing else "passed" if evidence.ran else "unfinished"
+        run.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, work.proof)
     return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run)

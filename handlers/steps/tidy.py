@@ -37,6 +37,9 @@ async def _account(run: Run) -> None:
 
 async def discard(service: Service, task: Task) -> None:
     workspaces = service.resource(workshop).workspaces
-    if patch := await workspaces.unsaved(task.id):
+    patch = await workspaces.unsaved(task.id)
+    if patch is None and workspaces.existing(task.id):
+        return  # git cannot read it, so it may hold work that is stored nowhere else.
+    if patch:
         await service.storage(task.id).put_blob(f"{task.run}/left-in-checkout", patch)
     await workspaces.remove(task.id)
