@@ -63,6 +63,10 @@ class Storage:
         content: bytes | None = await self._database.read(lambda db: db.scalar(query))
         return content
 
+    async def blob_names(self) -> list[str]:
+        query = sa.select(blobs.c.name).where(blobs.c.owner == self._owner).order_by(blobs.c.name)
+        return await self._database.read(lambda db: list(db.scalars(query)))
+
     async def put_blob(self, name: str, content: bytes) -> None:
         await self._write(lambda db: upsert(db, blobs, owner=self._owner, name=name, content=content))
 

@@ -19,7 +19,7 @@ async def describe(service: Service, task: Task) -> TaskPage:
         return Detail(
             stages=progress.stages(task, work, for_merging=for_merging) if changes else [],
             sections=sections.sections(task.id, work),
-            patches=progress.patches(work),
+            patches=progress.patches(work) + progress.left_behind(await service.storage(task.id).blob_names()),
             actions=progress.actions(task, work, retriable=changes),
             budget_usd=(await purse_of(service, task)).budget,
             read=transcript.read,

@@ -1,5 +1,6 @@
 """How far a task has come, what it has written, and what a person can do about it."""
 
+import re
 from dataclasses import replace
 
 from autodev.agents.reviewer import Verdict
@@ -71,6 +72,14 @@ def patches(work: Work) -> list[Patch]:
     if work.cursor:
         found.append(Patch("Not committed", "The agent's files as they last stood.", work.cursor.name))
     return found
+
+
+def left_behind(blobs: list[str]) -> list[Patch]:
+    return [
+        Patch(f"Left in the checkout of run {found[1]}", "Saved when the checkout was deleted.", name)
+        for name in blobs
+        if (found := re.match(r"(\d+)/left-in-checkout", name))
+    ]
 
 
 def actions(task: Task, work: Work, *, retriable: bool) -> list[Action]:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import aiohttp
 import pytest
 
 from autodev.app import Router, alerts
@@ -10,8 +11,9 @@ from autodev.app.store import figures, schema, search
 from autodev.app.store.scopes import Scope
 from autodev.app.testing.model import Gate, finish, http_error
 from autodev.app.web.dashboard import charts, rollup
+from support.api import Api, zipped
 from support.dashboard import enable_sign_in
-from support.world import CODER, FIXER, PLANNER, done, plan, write
+from support.world import CODER, FILES, FIXER, PLANNER, done, plan, write
 
 sweep = pytest.mark.sweep
 
@@ -192,3 +194,19 @@ async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harn
         link = re.search(r'rel="next" href="([^"]+)"', markup)
     assert found == [f"t{number}" for number in reversed(range(30))]
     assert "gone t0" in await admin.reads("/tasks/t0")  # Its plugin is not loaded.
+
+
+@sweep
+async def test_an_upload_stays_its_senders_with_the_work_that_was_left(world, person):
+    gate, form = Gate(), aiohttp.FormData({"task": "Fix the greeting", "csrf": await person.csrf()})
+    world.model.script(CODER, write("half done\n"), gate, done())
+    form.add_field("file", zipped(FILES), filename="project.zip")
+    here = (await person.send("POST", "/jobs/upload", data=form)).url.path
+    await gate.reached.wait()
+    await person.submit(here, f"{here}/cancel")
+    gate.release()
+    await world.settle()
+
+    assert (await Api(world.harness).post(f"/api{here}/retry")).body["task"]["authorised_by"] == "the operator"
+    await world.settle()
+    assert re.search("Left in the checkout of run 1 .*half done", await person.reads(f"{here}/changes"))

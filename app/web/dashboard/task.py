@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from autodev.app.store import activity, schema, tasks
+from autodev.app.store import activity, reports
 from autodev.app.tasks.page import Tone
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, Task
@@ -68,9 +68,8 @@ def timeline_of(task: Task, record: activity.Record, now: float) -> list[Json]:
 
 
 async def _task(visit: Visit) -> Task:
-    for task in await visit.service.database.read(tasks.select, schema.tasks.c.id == visit.request.match_info["id"]):
-        if visit.viewer.may_see(task.subject.repository.id if task.subject.repository else None, task.authorised_by):
-            return task
+    if task := await visit.service.database.read(reports.find_task, visit.viewer, visit.request.match_info["id"]):
+        return task
     raise missing("task")
 
 
