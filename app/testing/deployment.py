@@ -42,6 +42,11 @@ class Deployment:
         return self._harness.model
 
     @property
+    def prompts(self) -> list[str]:
+        """What the model has been asked, in order."""
+        return [request.opening for request in self.model.requests]
+
+    @property
     def now(self) -> datetime:
         from autodev.app.framework.context import background
 

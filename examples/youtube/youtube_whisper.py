@@ -1,0 +1,27 @@
+"""`python youtube_whisper.py MODEL FILE START SECONDS` prints what is said in that piece of the file, as JSON.
+
+It is a program of its own, so that PyTorch stays out of the service's memory and can have another environment.
+"""
+
+import importlib
+import json
+import subprocess
+import sys
+
+RATE = 16_000
+
+
+def main(model: str, file: str, start: str, seconds: str) -> None:
+    numpy, transformers = importlib.import_module("numpy"), importlib.import_module("transformers")
+    decode = ["ffmpeg", "-nostdin", "-v", "error", "-ss", start, "-i", file, "-t", seconds, "-vn", "-ac", "1"]
+    raw = subprocess.run([*decode, "-ar", str(RATE), "-f", "f32le", "-"], stdout=subprocess.PIPE, check=True).stdout
+    sound, text = numpy.frombuffer(raw, "<f4").copy(), ""
+    # Whisper makes words up when it is given silence.
+    if len(sound) > RATE / 2 and abs(sound).max() > 0.001:
+        whisper = transformers.pipeline("automatic-speech-recognition", model=model)
+        text = whisper(sound, return_timestamps=True)["text"].strip()
+    print(json.dumps({"text": text, "more": len(sound) > (int(seconds) - 1) * RATE}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
