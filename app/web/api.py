@@ -7,6 +7,7 @@ from aiohttp import web
 
 from autodev.app.logs import logger
 from autodev.app.service import Service
+from autodev.app.telemetry import scrape
 from autodev.app.web import bodies, endpoints
 from autodev.app.web.access import Viewer, viewer_of
 from autodev.app.web.endpoints import Endpoint, Refusal
@@ -22,7 +23,7 @@ def routes(service: Service) -> list[web.RouteDef]:
     return [
         web.route(endpoint.method, endpoint.path, functools.partial(_respond, service, endpoint))
         for endpoint in endpoints.every(service)
-    ]
+    ] + [scrape.route(service)]
 
 
 async def _respond(service: Service, endpoint: Endpoint, request: web.Request) -> web.Response:
