@@ -60,6 +60,7 @@ class _Ingress:
             self._admit(source, request)
             return web.json_response({"delivery_id": event.id, "status": await self._store(event)}, status=202)
         except Rejected as rejection:
+            self._service.telemetry.rejected(source, rejection.status)
             self._complain(source, rejection)
             headers = rejection.headers if isinstance(rejection, _TooMany) else None
             return web.json_response({"error": str(rejection)}, status=rejection.status, headers=headers)

@@ -10,6 +10,7 @@ from autodev.agents.reproduction import Attempt, Reproduction, reproduce, setbac
 from autodev.agents.templates import encodable
 from autodev.agents.tracker import Tracker
 from autodev.app.tasks.states import State
+from autodev.app.tasks.task import AuditEvent
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.roles.common import fingerprint, tracker
 from autodev.handlers.roles.memory import CHALLENGE, Examination, Examiner, Fault
@@ -53,6 +54,8 @@ async def conduct(run: Run, examiner: Examiner, *, commanded: bool = False) -> E
         found.not_run = halt.reason
     await run.checkout(head)  # Whatever the tests wrote is no part of the task's work.
     run.work.roles.examinations[examiner] = found
+    figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}
+    run.events.append(AuditEvent(f"{words.NAMES[examiner]}: {words.headline(found)}", details=figures))
     await run.save()
     return found
 

@@ -148,7 +148,10 @@ async def test_the_challengers_findings_are_counted(world):
     world.model.script(CODER, write(LIBRARY["maths.py"] + "# mended\n", "maths.py"), answered)
     await world.command(pull, "/autodev challenge")
     said = await scrape(world.harness.server.url)
-    assert [said("findings_total", examiner="challenge", outcome=each) for each in ("reproduced", "dismissed")] == [1, 1]
+    assert [said("findings_total", examiner="challenge", outcome=each) for each in ("reproduced", "dismissed")] == [
+        1,
+        1,
+    ]
 
 
 @pytest.mark.sweep
@@ -186,7 +189,7 @@ async def test_an_alert_is_announced_once_for_each_spell(harness):
     router.on("autodev.alert")(tell)
     await harness.start(AUTODEV_FIGURES_SECONDS="60")
     await harness.settle()
-    folders = [harness.service.settings.data_dir / "checkouts" / str(number) for number in range(101)]
+    folders = [harness.service.settings.data_dir / "checkouts" / f"{number}.run" for number in range(101)]
     for folder in folders:
         folder.mkdir(parents=True)
     await harness.wait(61)

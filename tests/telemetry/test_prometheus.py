@@ -111,7 +111,7 @@ async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert
 
         assert await query('ALERTS{alertstate="firing", alertname!="AutoDevDown"}') == []
         for number in range(101):
-            (world.harness.service.settings.data_dir / "checkouts" / str(number)).mkdir(parents=True)
+            (world.harness.service.settings.data_dir / "checkouts" / f"{number}.run").mkdir(parents=True)
         [alert] = await query('ALERTS{alertstate="firing", job="autodev", alertname!="AutoDevDown"}', until=True)
         assert alert["metric"]["alertname"] == "AutoDevManyCheckouts"
 

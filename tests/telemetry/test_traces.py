@@ -151,7 +151,8 @@ async def test_sampling_keeps_or_drops_a_trace_whole(collector, harness):
     await harness.stop()
     received = {span.trace for span in collector.spans if span.attributes.get("autodev.event") == "issues.opened"}
     assert 0 < len(received) < 24
-    assert {span.trace for span in collector.spans if span.name.startswith(("handle", "GitHub"))} == received
+    for name in ("handle bot:greet", "GitHub POST"):
+        assert {span.trace for span in collector.spans if span.name == name} == received
 
 
 @pytest.mark.sweep
