@@ -1,4 +1,4 @@
-"""JSON calls to services other than GitHub. An error names the service and never the address, which may hold a token."""
+"""JSON calls to services other than GitHub. An error names the service, never the address, which may hold a token."""
 
 import json
 import math

@@ -1,0 +1,1 @@
+"""Slack, Discord and Telegram, and the daily briefing."""

@@ -1,0 +1,102 @@
+"""Sending each message at most once, and only to those who may see it."""
+
+import functools
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from autodev.app.context import Context
+from autodev.app.errors import Refused, RetryLater
+from autodev.app.outbound import Uncertain, Unreachable
+from autodev.app.service import Service
+from autodev.app.store.owned import Storage
+from autodev.handlers.chat.discord import Discord
+from autodev.handlers.chat.notes import Note, note, pages
+from autodev.handlers.chat.settings import ChatSettings
+from autodev.handlers.chat.slack import Slack
+from autodev.handlers.chat.talk import Chat, Heard, Turn
+from autodev.handlers.chat.telegram import Telegram
+
+M = TypeVar("M", bound=BaseModel)
+
+CHATS: dict[str, type[Chat]] = {"slack": Slack, "discord": Discord, "telegram": Telegram}
+NOTHING_SENT = (RetryLater, Unreachable, Refused)
+
+
+class Reply(BaseModel):
+    note: Note
+    # The repositories that it tells of.
+    about: list[str] = []
+    # Of no interest to the rest of the channel.
+    discreet: bool = False
+
+
+def chat_of(ctx: Context, name: str) -> Chat:
+    return CHATS[name](ctx.settings(ChatSettings), ctx.now.timestamp())
+
+
+def kept_with(service: Service, delivery_id: str) -> Storage:
+    """It is deleted with the delivery."""
+    return service.storage(f"delivery:{delivery_id}")
+
+
+async def remembered(ctx: Context, key: str, kind: type[M], make: Callable[[], Awaitable[M]]) -> M:
+    """A retry goes on with what the first attempt meant to say."""
+    storage = kept_with(ctx.service, ctx.delivery_id)
+    if (stored := await storage.get(f"chat:{key}")) is None:
+        await storage.put(f"chat:{key}", stored := (await make()).model_dump(mode="json"))
+    return kind.model_validate(stored)
+
+
+async def at_most_once(ctx: Context, key: str, send: Callable[[], Awaitable[None]]) -> None:
+    """Unlike `ctx.once`, the claim is given back when it is certain that nothing was sent."""
+    storage, mine, key = kept_with(ctx.service, ctx.delivery_id), uuid.uuid4().hex, f"sent:{key}"
+    if await storage.update(key, lambda first: first or mine) != mine:
+        return
+    try:
+        await send()
+    except NOTHING_SENT:
+        await storage.delete(key)
+        raise
+    except Uncertain as doubt:
+        ctx.log.warning("a message may be lost, and is not sent again", to=key, cause=str(doubt))
+
+
+async def to_each(recipients: Iterable[str], send: Callable[[str], Awaitable[None]]) -> None:
+    """One recipient's failure holds up no other. A wait is raised before a refusal, which has fewer attempts."""
+    failures = []
+    for recipient in recipients:
+        try:
+            await send(recipient)
+        except NOTHING_SENT as failure:
+            failures.append(failure)
+    if failures:
+        raise min(failures, key=lambda failure: isinstance(failure, Refused))
+
+
+def redacted(service: Service, whole: Note) -> Note:
+    return note(*(span._replace(text=service.redact(span.text)) for span in whole.spans), decision=whole.decision)
+
+
+async def post(ctx: Context, place: str, whole: Note, thread: str = "") -> None:
+    name, _, channel = place.partition(":")
+    chat = chat_of(ctx, name)
+    for number, page in enumerate(pages(redacted(ctx.service, whole), chat.room)):
+        await at_most_once(ctx, f"{place}:{thread}:{number}", functools.partial(chat.post, channel, thread, page))
+
+
+async def answer(ctx: Context, heard: Heard, reply: Reply, *, later: bool = False) -> None:
+    """A channel sees only what the operator has given it. Anything else goes to the person alone."""
+    chat = chat_of(ctx, heard.service)
+    wanted = not chat.whispers or (not reply.discreet and (heard.overt or later))
+    if wanted and ctx.settings(ChatSettings).may_show(heard.place, reply.about):
+        try:
+            return await post(ctx, heard.place, reply.note, heard.thread)
+        except Refused as refusal:
+            ctx.log.warning("cannot post in the channel", channel=heard.place, cause=str(refusal))
+    for number, page in enumerate(pages(redacted(ctx.service, reply.note), chat.room)):
+        turn: Turn = "later" if later else "more" if number else "first"
+        await at_most_once(ctx, f"{heard.person}:{number}", functools.partial(chat.whisper, heard, page, turn))
+    return None

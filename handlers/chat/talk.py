@@ -1,0 +1,102 @@
+"""What the core asks of a chat service, and what a service makes of a request."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from autodev.agents.roles import Remark
+from autodev.agents.templates import encodable
+from autodev.app import Event, Rejected
+from autodev.app.errors import Declined
+from autodev.handlers.chat.notes import Note
+from autodev.handlers.chat.settings import ChatSettings
+
+HISTORY = 50
+FRESH_SECONDS = 300
+
+# The first page of the reply to a command, a further one, or a result that comes afterwards.
+Turn = Literal["first", "more", "later"]
+Text = Annotated[str, BeforeValidator(encodable)]
+Id = Annotated[str, Field(pattern=r"^[\w.:-]{0,100}$")]
+
+
+class Heard(BaseModel):
+    """A command or a click. This is all that is stored of the request."""
+
+    service: Literal["slack", "discord", "telegram"]
+    user: Id
+    channel: Id
+    thread: Id = ""
+    text: Text
+    at: float
+    # The message that the command points at.
+    quoted: Text = ""
+    # Whether it was given in front of the channel, which then sees the reply too.
+    overt: bool = True
+    # The Reject button, which has yet to be given a reason.
+    lacks_reason: bool = False
+    may_read_history: bool = True
+    # What the service wants quoted back in the answer.
+    receipt: str = ""
+
+    @property
+    def person(self) -> str:
+        return f"{self.service}:{self.user}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.service}:{self.channel}"
+
+    def event(self, event_id: str) -> Event:
+        return Event(event_id, "command", self.model_dump())
+
+
+class Chat:
+    # The most that a page may hold, leaving space for escapes.
+    room: ClassVar[int]
+    # Whether it can show a message in a channel to one person.
+    whispers: ClassVar[bool] = True
+
+    def __init__(self, settings: ChatSettings, now: float) -> None:
+        self.settings = settings
+        self.now = now
+
+    async def post(self, channel: str, thread: str, page: Note) -> None:
+        raise NotImplementedError
+
+    async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
+        """To the person alone."""
+        raise NotImplementedError
+
+    async def acknowledge(self, heard: Heard) -> None:
+        """For a service that wants to hear that a click has arrived."""
+
+    async def ask_reason(self, heard: Heard) -> bool:
+        """Whether a form for the reason of a rejection was opened."""
+        return False
+
+    async def history(self, heard: Heard) -> list[Remark]:
+        """The latest messages of the thread or channel, oldest first."""
+        raise Declined(f"{heard.service.capitalize()} gives a bot no history.")
+
+    async def thread(self, heard: Heard) -> list[Remark]:
+        """What an issue is to be written from."""
+        if heard.quoted:
+            return [Remark("somebody", heard.quoted)]
+        return await self.history(heard) if heard.thread else []
+
+
+def require_fresh(timestamp: str, now: float) -> None:
+    if abs(now - float(int(timestamp[:20]))) > FRESH_SECONDS:
+        raise Rejected(401, "The request's timestamp is over five minutes off.")
+
+
+@contextlib.contextmanager
+def parsing() -> Iterator[None]:
+    """A field of the wrong type is the sender's fault, as a missing one is."""
+    try:
+        yield
+    except (TypeError, AttributeError) as error:
+        raise ValueError("A field has the wrong type.") from error

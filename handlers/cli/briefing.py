@@ -1,0 +1,21 @@
+"""`autodev briefing`."""
+
+
+def briefing() -> None:
+    """Print the daily briefing for the last day, on every repository. Nothing is sent."""
+    import asyncio
+    from datetime import datetime
+
+    from autodev.app.framework.settings import PluginSettings
+    from autodev.app.guest import open_guest
+    from autodev.app.settings import read_environment
+    from autodev.app.store.scopes import Scope
+    from autodev.handlers.chat.briefing import compose
+    from autodev.handlers.cli.terminal import printable
+
+    async def written() -> str:
+        async with open_guest(read_environment()) as service:
+            now = datetime.now(service.settings_of(PluginSettings).time_zone)
+            return service.redact((await compose(service, Scope(), now)).text)
+
+    print(printable(asyncio.run(written())))
