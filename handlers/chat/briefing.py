@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from autodev.app.context import Context
+from autodev.app.github.api import Hosts
 from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.store import briefing as store
@@ -60,7 +61,7 @@ async def _send(ctx: Context, recipient: str) -> None:
 
 async def compose(service: Service, scope: Scope, now: datetime, since: datetime | None = None) -> Note:
     since = since or now - timedelta(days=1)
-    read, web, start = service.database.read, service.settings.web_url, since.timestamp()
+    read, web, start = service.database.read, Hosts(service.settings.github_url.rstrip("/")).web, since.timestamp()
     merged, merges = await read(store.ended, scope, start, State.COMPLETED, reasons.MERGED, LINES)
     failed, failures = await read(store.ended, scope, start, State.FAILED, None, LINES)
     waiting, waits = await read(store.waiting, scope, LINES)

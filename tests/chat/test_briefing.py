@@ -1,0 +1,178 @@
+"""The daily briefing, in chat, by e-mail and on the command line."""
+
+import asyncio
+import email
+import email.policy
+import ipaddress
+import ssl
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import pytest
+import sqlalchemy as sa
+from aiosmtpd.smtp import SMTP, AuthResult
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from typer.testing import CliRunner
+
+from autodev.app.errors import Refused
+from autodev.app.outbound import Unreachable
+from autodev.app.store import schema
+from autodev.app.store.scopes import Scope
+from autodev.handlers.chat import mail
+from autodev.handlers.chat.briefing import compose
+from autodev.handlers.chat.notes import note
+from autodev.handlers.chat.settings import ChatSettings
+from autodev.handlers.cli import commands
+from autodev.handlers.views import reasons
+
+pytestmark = pytest.mark.sweep
+
+ZONE = "Asia/Kolkata"
+
+
+class Mailbox:
+    def __init__(self):
+        self.letters, self.refusals, self.logins = [], [], []
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refusals:
+            return self.refusals.pop()
+        self.letters.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def admit(self, server, session, envelope, mechanism, credentials):
+        self.logins.append(tuple(credentials))
+        return AuthResult(success=True)
+
+
+@pytest.fixture
+async def smtp(tmp_path):
+    """It offers STARTTLS, with a certificate that nothing trusts yet."""
+    key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=stand-in"), datetime.now(UTC)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
+        .sign(key, None)
+    )
+    pem, file = serialization.Encoding.PEM, tmp_path / "smtp.pem"
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    file.write_bytes(certificate.public_bytes(pem) + private)
+    tls, box = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Mailbox()
+    tls.load_cert_chain(file)
+    server = await asyncio.get_running_loop().create_server(
+        lambda: SMTP(box, hostname="stand-in", tls_context=tls, authenticator=box.admit), "127.0.0.1", 0
+    )
+    yield SimpleNamespace(box=box, address=f"127.0.0.1:{server.sockets[0].getsockname()[1]}", certificate=file)
+    server.close()
+
+
+def by_mail(url):
+    return {"AUTODEV_BRIEFING_SMTP_URL": url, "AUTODEV_BRIEFING_FROM": "autodev@example.com"}
+
+
+@pytest.mark.faults
+async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp, world):
+    repo = world.repository(config="approval: plan\nchallenge: never\n")
+    merged, waiting = world.labelled(repo, title="Merged one"), world.labelled(repo, title="Waiting one")
+    await world.settle()
+    await world.command(merged, "/autodev approve")
+    await world.until(merged, "WAITING_HUMAN_REVIEW")
+    repo.pulls[-1].merge()
+    other = world.repository("other", config="challenge: never\n")
+    for _ in range(2):
+        _, pull = await world.handed_over(other)
+        pull.close()
+    broken = world.labelled(world.repository("broken", config="approval: plan"), title="Broken one")
+    await world.settle()
+    await world.harness.service.tasks.end(await world.task(broken), "FAILED", "The disk was full.")
+    finding = {"kind": "qa", "title": "It miscounts", "summary": "Major.", "number": None, "url": None}
+    await world.harness.service.announce("finding", "1", finding, (await world.task(waiting)).subject.repository)
+
+    due = datetime.fromtimestamp(world.clock.now() + 3600, ZoneInfo(ZONE))
+    when = {"AUTODEV_TIME_ZONE": ZONE, "AUTODEV_BRIEFING_AT": f"{due:%H:%M}"}
+    await world.restart(
+        **when, **by_mail(f"smtp+plain://{smtp.address}"), AUTODEV_BRIEFING_TO="team@example.com,slack:C21"
+    )
+    await world.wait(3300)
+    slack.sent.clear()
+    smtp.box.refusals = ["451 Later"]
+    await world.wait(300)
+    assert len(slack.sent) == 1
+    await world.restart()
+    await world.wait(600)
+
+    [letter], [posted] = smtp.box.letters, slack.sent
+    assert letter["Subject"] == f"AutoDev briefing, {due:%A} {due.day} {due:%B}"
+    whole = letter.get_content().replace("\r\n", "\n")
+    spent = sum(await world.harness.service.database.read(lambda db: list(db.scalars(sa.select(schema.ledger.c.usd)))))
+    for expected in (
+        "Merged (1)",
+        "Merged one",
+        "Waiting one: to approve (plan)",
+        "Broken one: The disk was full.",
+        f"Spend: ${spent:.2f}",
+        "of $500.00 is left this month",
+        "25% (1 merged, 2 closed unmerged, 1 failed)",
+        f"acme/other: {reasons.PULL_CLOSED}",
+        "plan approved by maintainer",
+        "risk 1, complexity 1",
+        "qa: It miscounts",
+    ):
+        assert expected in whole
+    assert "100% (1 merged" in posted.text and "It miscounts" in posted.text and "today in acme/project" in posted.text
+    assert not any(word in posted.text for word in ("acme/other", "Broken", "this month"))
+    print(whole)
+
+    await world.wait(86400)
+    assert "Merged: none" in smtp.box.letters[1].get_content() and "25% (" in smtp.box.letters[1].get_content()
+
+
+async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
+    issue = world.labelled(config="approval: plan", title="long " * 50)
+    await world.until(issue, "PAUSED")
+    service, reads = world.harness.service, []
+    read = service.database.read
+    monkeypatch.setattr(service.database, "read", lambda query, *rest: reads.append(query) or read(query, *rest))
+
+    async def briefed(copies):
+        def copy(db):
+            row = db.execute(schema.tasks.select()).first()._asdict() | {"reason": "why " * 500}
+            for state in ("PAUSED", "FAILED"):
+                names = [f"{state}:{copies}:{n}" for n in range(copies)]
+                db.execute(schema.tasks.insert(), [row | {"id": n, "subject": n, "state": state} for n in names])
+
+        await service.database.write(copy)
+        reads.clear()
+        written = (await compose(service, Scope(), datetime.fromtimestamp(world.clock.now(), UTC))).text
+        return written, len(reads)
+
+    (few, queries), (many, more_queries) = await briefed(10), await briefed(1000)
+    assert "Failed (1010)" in many and "and 1005 more" in many
+    assert (many.count("\n"), more_queries) == (few.count("\n"), queries)
+
+
+async def test_mail_goes_over_verified_tls_and_a_refusal_is_told_from_a_delay(smtp, monkeypatch):
+    settings = ChatSettings.load(by_mail(f"smtp://me%40example.com:p%2Fss@{smtp.address}"))
+
+    async def send():
+        await mail.send(settings, "team@example.com", note("Subject\nÜber\n.\nall"), datetime.now(UTC))
+
+    with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        await send()
+    assert smtp.box.logins == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(smtp.certificate))
+    smtp.box.refusals = ["550 Never"]
+    with pytest.raises(Refused, match="Never"):
+        await send()
+    await send()
+    assert smtp.box.letters[0].get_content().split() == ["Über", ".", "all"]
+    assert smtp.box.logins[0] == (b"me@example.com", b"p/ss")
+
+
+async def test_the_command_line_prints_it(world, database_url):
+    await world.until(world.labelled(config="approval: plan"), "PAUSED")
+    result = await asyncio.to_thread(CliRunner().invoke, commands, ["briefing"], env=world.harness.environ)
+    assert "Fix the greeting: to approve (plan)" in result.stdout, result.exception

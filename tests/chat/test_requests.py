@@ -1,0 +1,106 @@
+"""Each service's requests: valid, forged, stale, repeated and malformed."""
+
+import json
+
+import pytest
+
+from autodev.app.store import schema
+
+pytestmark = pytest.mark.sweep
+
+MALFORMED = {
+    "slack": [
+        b"{",
+        b"[]",
+        b"{}",
+        b"\xff",
+        b"payload=%7B",
+        b"payload=7",
+        b"text=help",
+        b'{"type": "event_callback", "event": 7}',
+    ],
+    "discord": [b"{", b"[]", b"{}", b"\xff", b'{"type": 2, "id": "1"}', b'{"type": 3, "data": {"custom_id": 7}}'],
+    "telegram": [b"{", b"[]", b"{}", b"\xff", b'{"update_id": "1"}', b'{"update_id": 1, "message": {"text": 7}}'],
+}
+
+
+async def stored(world):
+    rows = await world.harness.service.database.read(lambda db: db.execute(schema.deliveries.select()).all())
+    return [row for row in rows if row.source in MALFORMED]
+
+
+async def test_only_a_valid_request_is_obeyed_and_only_once(chat, world):
+    body = chat.command("help")
+    for headers in (chat.signed(body, forged=True), {}, dict.fromkeys(chat.signed(body), "é")):
+        assert (await chat.request(body, headers))[0] == 401
+    if chat.name != "telegram":  # It signs nothing.
+        assert (await chat.request(body.replace(b"help", b"kelp"), chat.signed(body)))[0] == 401
+        for age in (310, -310):
+            assert (await chat.request(body, chat.signed(body, age=age)))[0] == 401
+    for malformed in MALFORMED[chat.name]:
+        assert (await chat.request(malformed, chat.signed(malformed)))[0] == 400, malformed
+    assert await stored(world) == []
+
+    listed = "".join(page.text for page in await chat.deliver(body))
+    assert "budget TASK DOLLARS" in listed and f"This channel is {chat.name}:{chat.team}" in listed
+    assert await chat.deliver(body) == []
+    await world.restart()
+    assert await chat.deliver(body) == []
+
+
+async def test_a_source_is_off_until_its_secret_is_set(chats, world):
+    secrets = ("SLACK_SIGNING_SECRET", "DISCORD_PUBLIC_KEY", "TELEGRAM_WEBHOOK_SECRET")
+    await world.restart(**{f"AUTODEV_{name}": "" for name in secrets})
+    for chat in chats.values():
+        assert (await chat.request(body := chat.command("help"), chat.signed(body)))[0] == 404
+
+
+async def test_handshakes_are_answered(slack, discord, world):
+    await slack.deliver(b'{"type": "url_verification", "challenge": "say this"}')
+    await discord.deliver(b'{"type": 1}')
+    assert (slack.response, json.loads(discord.response)) == ("say this", {"type": 1})
+
+
+async def test_slack_hears_only_what_a_person_says_to_it(slack, world):
+    for fields in ({"bot_id": "B1"}, {"edited": {}}, {"type": "message", "channel_type": "channel"}):
+        assert await slack.say("waiting", **fields) == []
+    assert await slack.deliver(slack.command("waiting").replace(b"<@UBOT>", b"<@U12> ask <@UBOT>")) == []
+
+    [foreign] = await slack.say("waiting", user_team="T2")
+    assert "slack:T2:U11=YOUR_GITHUB_LOGIN" in foreign.text
+    [direct] = await slack.say("waiting", where="D1", type="message", channel_type="im", ts="1.1")
+    assert (direct.to, direct.text) == ("D1", "Nothing is waiting for you.")
+    assert await slack.say("waiting", where="D1", ts="1.1") == []
+    assert [each.to for each in await slack.slash("waiting")] == [slack.writer]
+    assert [each.to for each in await slack.slash("waiting", where="CGONE")] == [slack.writer]
+
+
+async def test_telegram_does_not_act_on_what_is_old_or_forwarded(telegram, world):
+    world.repository().open_issue("Fix the greeting")
+    [late] = await telegram.say("run #1", age=3700)
+    assert "over an hour ago" in late.text
+    assert await telegram.say("run #1", forward_origin={"type": "user"}) == []
+    assert await telegram.deliver(telegram.command("run #1").replace(b"/autodev@stand_in_bot ", b"")) == []
+    assert world.model.requests == []
+
+
+async def test_telegram_by_long_polling_loses_and_repeats_nothing(telegram, world):
+    def update(number):
+        return json.loads(telegram.command("waiting")) | {"update_id": number}
+
+    await world.restart(AUTODEV_TELEGRAM_WEBHOOK_SECRET="", AUTODEV_TELEGRAM_POLLING="true")
+    await telegram.polled(update(50), {"update_id": 51, "message": {"text": 7}}, {"update_id": 52, "poll": {}})
+    await telegram.polled(update(53))
+    assert len(telegram.sent) == 2
+    await world.harness.until(lambda: confirmed(world, "77:53"))
+
+    await world.restart()
+    await telegram.polled(update(53), update(54))
+    assert len(telegram.sent) == 3
+    await world.harness.until(lambda: confirmed(world, "77:54"))
+    await telegram.polled(update(9))  # After a quiet week, Telegram picks a new first id.
+    assert len(telegram.sent) == 4
+
+
+async def confirmed(world, update):
+    return await world.harness.service.storage("plugin:autodev").get("telegram:confirmed") == update

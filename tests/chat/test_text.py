@@ -1,0 +1,82 @@
+"""Text stays text and fits, and wrong settings are named."""
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from autodev.app.errors import SetupError
+from autodev.handlers.chat import discord, slack, telegram
+from autodev.handlers.chat.notes import CUT, Span, from_markdown, note, pages
+from autodev.handlers.chat.settings import ChatSettings
+from support.chats import FakeDiscord, FakeSlack, FakeTelegram
+
+PIECES = ["@a", "@everyone ", "<!here>", "```", "`", "*", "\\", "[a](http://b)", "😀", "\n", "word ", "&", "\ud800"]
+TEXTS = st.builds(str.__mul__, st.lists(st.sampled_from(PIECES), max_size=3).map("".join), st.sampled_from([1, 700]))
+SPANS = st.builds(Span, TEXTS, st.sampled_from(["plain", "bold", "code"])) | st.builds(
+    Span, st.sampled_from(PIECES), url=st.just("https://example.com/a")
+)
+READERS = {
+    slack.Slack: lambda page: FakeSlack(None)._read(slack.render(page) | {"channel": "C1"}),
+    discord.Discord: lambda page: FakeDiscord(None)._read("1", discord.render(page)),
+    telegram.Telegram: lambda page: FakeTelegram(None)._read(telegram.render(page) | {"chat_id": 1}),
+}
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(SPANS, max_size=4))
+@example([Span("@a" * 3000)])
+@example([Span("*" * 3000), Span("`" * 3000, "code")])
+@example([Span("a", "bold"), Span("b")] * 150)
+def test_every_service_accepts_any_note_and_nothing_is_lost_unsaid(spans):
+    whole = note(*spans, decision="0123456789ab 0123456789")
+    for chat, read in READERS.items():
+        paged = pages(whole, chat.room)
+        sent = [read(page) for page in paged]
+        assert [bool(each.buttons) for each in sent] == [page is paged[-1] for page in paged]
+        assert {link for each in sent for link in each.links} <= {span.url for span in spans}
+        kept, wanted = (
+            "".join("".join(span.text for each in notes for span in each.spans).removesuffix(CUT).split())
+            for notes in (paged, [whole])
+        )
+        assert kept == wanted or (wanted.startswith(kept) and paged[-1].text.endswith(CUT))
+
+
+def test_githubs_markdown_reads_as_it_does_there():
+    markdown = (
+        "**Head** costs \\$1 &lt;b>\nnext\n\n- `a` b\n- [c](https://example.com)\n\n"
+        "<details><summary>More</summary>\n\n| x | y |\n| - | - |\n| 1 | 2 |\n\n</details>\n\n```diff\n-  a\n+ <b>\n```"
+    )
+    spans = from_markdown(markdown)
+    assert note(*spans).text == (
+        "Head costs $1 <b>\nnext\n- a b\n- c (https://example.com)\n\nMore\n\nx · y\n1 · 2\n-  a\n+ <b>\n"
+    )
+    assert (spans[0], spans[-1]) == (Span("Head", "bold"), Span("-  a\n+ <b>\n", "code"))
+
+
+def test_slacks_escapes_are_undone():
+    typed = "<http://cart.py|cart.py> &lt;a&gt; &amp;lt; <https://example.com/a|here> <@U1>"
+    assert slack.decoded(typed) == "cart.py <a> &lt; https://example.com/a @U1"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cure"),
+    [
+        ({"CHAT_PEOPLE": "slack:@alice=alice"}, "slack:WORKSPACE_ID:USER_ID=LOGIN"),
+        ({"CHAT_PEOPLE": "discord:1=a, discord:1 = b"}, "two logins"),
+        ({"CHAT_CHANNELS": "slack:#dev=*"}, "slack:CHANNEL_ID=OWNER/NAME"),
+        ({"CHAT_CHANNELS": "telegram:-1=*"}, "AUTODEV_TELEGRAM_BOT_TOKEN"),
+        ({"CHAT_TOPICS": "merged"}, "'completed'"),
+        ({"SLACK_SIGNING_SECRET": "secret"}, "AUTODEV_SLACK_BOT_TOKEN"),
+        ({"DISCORD_PUBLIC_KEY": "abc"}, "64 hex digits"),
+        ({"TELEGRAM_BOT_TOKEN": "1:a", "TELEGRAM_POLLING": "yes", "TELEGRAM_WEBHOOK_SECRET": "a"}, "allows one"),
+        ({"BRIEFING_TO": "slack:C1"}, "AUTODEV_CHAT_CHANNELS"),
+        ({"BRIEFING_TO": "a@example.com"}, "AUTODEV_BRIEFING_SMTP_URL"),
+        ({"BRIEFING_AT": "8am"}, "08:30"),
+        ({"BRIEFING_SMTP_URL": "smtp+plain://me:hunter2@host"}, "smtps://"),
+        ({"BRIEFING_SMTP_URL": "smtp://me:hunter2/@host"}, "percent-encoded"),
+    ],
+)
+def test_a_wrong_setting_is_named_with_its_cure(wrong, cure):
+    with pytest.raises(SetupError) as refusal:
+        ChatSettings.load({f"AUTODEV_{name}": value for name, value in wrong.items()})
+    assert cure in str(refusal.value) and "hunter2" not in str(refusal.value)
