@@ -78,6 +78,8 @@ def announced(db: sa.Connection, scope: Scope, since: float, event: str, most: i
     """The latest payloads of one of the service's own events, and how many there were."""
     kept = (deliveries.c.event == event, deliveries.c.received_at >= since, sa.func.length(deliveries.c.body) > 0)
     these = (*kept, deliveries.c.source == "autodev", scope.covers(deliveries.c.repository_id))
-    bodies = db.scalars(sa.select(deliveries.c.body).where(*these).order_by(deliveries.c.received_at.desc()).limit(most))
+    bodies = db.scalars(
+        sa.select(deliveries.c.body).where(*these).order_by(deliveries.c.received_at.desc()).limit(most)
+    )
     payloads = [json.loads(body) for body in bodies]
     return payloads, db.scalar(sa.select(sa.func.count()).select_from(deliveries).where(*these)) or 0

@@ -114,7 +114,9 @@ async def _briefing(request: Request) -> Reply:
 
 
 async def _help(request: Request) -> Reply:
-    return Reply(note=words.help_note(request.ctx.service.plugins.commands.values(), request.heard.place), discreet=True)
+    return Reply(
+        note=words.help_note(request.ctx.service.plugins.commands.values(), request.heard.place), discreet=True
+    )
 
 
 async def _research(request: Request) -> Reply:

@@ -97,7 +97,9 @@ async def ask(request: Request) -> Reply:
 async def _start(request: Request, repository: RepositoryRef, arguments: str) -> Reply:
     service, cause = request.ctx.service, request.ctx.delivery_id
     await kept_with(service, cause).put("chat:asker", request.heard.model_dump())
-    said = await give(service, request.login, Subject(SUBJECT + cause, repository), request.name, arguments, cause=cause)
+    said = await give(
+        service, request.login, Subject(SUBJECT + cause, repository), request.name, arguments, cause=cause
+    )
     started = note(words.STARTED[request.name].format(repository.name))
     return Reply(note=note(*from_markdown(said)) if said else started, about=[repository.name], discreet=True)
 

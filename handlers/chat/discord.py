@@ -13,7 +13,6 @@ from autodev.app.outbound import Api
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
 from autodev.handlers.chat.notes import Note, Span
-from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.chat.talk import HISTORY, Chat, Heard, Turn, parsing, require_fresh
 
 PING, COMMAND, CLICK, FORM_SENT = 1, 2, 3, 5
@@ -93,7 +92,10 @@ def _markdown(span: Span) -> str:
 
 
 def render(page: Note) -> Json:
-    message: Json = {"embeds": [{"description": "".join(map(_markdown, page.spans))}], "allowed_mentions": {"parse": []}}
+    message: Json = {
+        "embeds": [{"description": "".join(map(_markdown, page.spans))}],
+        "allowed_mentions": {"parse": []},
+    }
     if page.decision:
         buttons = [
             {"type": BUTTON, "style": style, "label": verb.capitalize(), "custom_id": f"{verb} {page.decision}"}

@@ -14,7 +14,6 @@ from autodev.app.outbound import Api, Uncertain
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
 from autodev.handlers.chat.notes import Note, Span, line
-from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.chat.talk import HISTORY, Chat, Heard, Turn, parsing, require_fresh
 
 MOST_THREAD_PAGES = 5
@@ -178,7 +177,9 @@ class Slack(Chat):
         if heard.thread:
             messages = await self._replies(heard)
         else:
-            messages = (await self._call("conversations.history", channel=heard.channel, limit=str(HISTORY)))["messages"]
+            messages = (await self._call("conversations.history", channel=heard.channel, limit=str(HISTORY)))[
+                "messages"
+            ]
             messages.reverse()
         names = {}
         for user in list(dict.fromkeys(each["user"] for each in messages if "user" in each))[:MOST_NAMES]:

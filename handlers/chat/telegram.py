@@ -100,16 +100,18 @@ def render(page: Note) -> Json:
     text, entities = "", []
     for span in page.spans:
         # Telegram finds mentions in plain text by itself, though not in code.
-        words = span.text if span.style == "code" else re.sub(r"@(?=\w)", "@\u2060", span.text)
+        words = span.text if span.style == "code" else re.sub(r"@(?=\w|\Z)", "@\u2060", span.text)
         extent = {"offset": units(text), "length": units(words)}
-        if span.url:
-            entities.append({"type": "text_link", "url": span.url, **extent})
-        elif span.style != "plain":
+        if span.style != "plain":
             entities.append({"type": "pre" if span.style == "code" else "bold", **extent})
+        elif span.url:
+            entities.append({"type": "text_link", "url": span.url, **extent})
         text += words
     message: Json = {"text": text, "entities": entities, "link_preview_options": {"is_disabled": True}}
     if page.decision:
-        row = [{"text": verb.capitalize(), "callback_data": f"{verb} {page.decision}"} for verb in ("approve", "reject")]
+        row = [
+            {"text": verb.capitalize(), "callback_data": f"{verb} {page.decision}"} for verb in ("approve", "reject")
+        ]
         message["reply_markup"] = {"inline_keyboard": [row]}
     return message
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from autodev.handlers.cli import backtest, check_config, demo, digest, doctor, eval, locate, run, verify
+from autodev.handlers.cli import backtest, briefing, check_config, demo, digest, doctor, eval, locate, run, verify
 
 commands = typer.Typer()
 for _function in (
@@ -15,5 +15,6 @@ for _function in (
     digest.digest,
     eval.eval,
     backtest.backtest,
+    briefing.briefing,
 ):
     commands.command()(_function)

@@ -1,6 +1,8 @@
 """Who hears of what, and that nothing is sent twice."""
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from autodev.app.store import jobs, schema
 from autodev.app.tasks.task import RepositoryRef
@@ -44,9 +46,6 @@ async def test_a_message_outlasts_an_outage_and_no_error_holds_the_token(telegra
 
 
 async def closed_url():
-    from aiohttp import web
-    from aiohttp.test_utils import TestServer
-
     async with TestServer(web.Application(), host="127.0.0.1") as server:
         return str(server.make_url(""))
 

@@ -131,7 +131,9 @@ class FakeSlack(FakeChat):
         view = self.forms.pop()
         [block] = view["blocks"]
         state = {"values": {block["block_id"]: {block["element"]["action_id"]: {"value": reason}}}}
-        return await self._interact(by, type="view_submission", view=view | {"id": f"V{next(self.ids)}", "state": state})
+        return await self._interact(
+            by, type="view_submission", view=view | {"id": f"V{next(self.ids)}", "state": state}
+        )
 
     async def handle(self, request, method, body):
         assert request.headers["Authorization"] == f"Bearer {self.token}"
@@ -194,7 +196,9 @@ class FakeDiscord(FakeChat):
     def interaction(self, kind, data, *, by=FakeChat.writer, where=team, thread=None, permissions=1 << 16):
         token = f"interaction-{next(self.ids)}"
         self.interactions[token] = SimpleNamespace(kind=kind, by=by, at=self.harness.clock.now())
-        channel = {"id": thread, "type": 11, "parent_id": where} if thread else {"id": where, "type": 0, "parent_id": "9"}
+        channel = (
+            {"id": thread, "type": 11, "parent_id": where} if thread else {"id": where, "type": 0, "parent_id": "9"}
+        )
         body = {"id": str(next(self.ids)), "application_id": "7", "token": token, "type": kind, "data": data}
         member = {"user": {"id": by}, "permissions": str(permissions)}
         return json.dumps(body | {"channel": channel, "member": member}).encode()
@@ -204,7 +208,9 @@ class FakeDiscord(FakeChat):
         return self.interaction(2, data, **options)
 
     async def click(self, message, label, **options):
-        sent = await self.deliver(self.interaction(3, {"custom_id": message.buttons[label]}, where=message.to, **options))
+        sent = await self.deliver(
+            self.interaction(3, {"custom_id": message.buttons[label]}, where=message.to, **options)
+        )
         if (response := json.loads(self.response))["type"] == 9:
             self.forms.append(response["data"])
         return sent
@@ -214,7 +220,9 @@ class FakeDiscord(FakeChat):
         [label] = form["components"]
         assert len(form["custom_id"]) <= 100 and len(form["title"]) <= 45 and len(label["label"]) <= 45
         filled = {"type": 18, "component": {"type": 4, "custom_id": label["component"]["custom_id"], "value": reason}}
-        return await self.deliver(self.interaction(5, {"custom_id": form["custom_id"], "components": [filled]}, **options))
+        return await self.deliver(
+            self.interaction(5, {"custom_id": form["custom_id"], "components": [filled]}, **options)
+        )
 
     async def handle(self, request, path, body):
         assert request.headers["Authorization"] == f"Bot {self.token}"
