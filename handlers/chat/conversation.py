@@ -7,7 +7,7 @@ from autodev.agents.roles import Remark
 from autodev.agents.templates import fence
 from autodev.app.commands import give
 from autodev.app.context import Context
-from autodev.app.errors import Declined, Held, Refused
+from autodev.app.errors import Declined, Refused
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.github import text
 from autodev.app.routing import Router
@@ -74,7 +74,7 @@ async def summarize(request: Request) -> Reply:
         raise Declined(words.NOTHING_SAID)
     try:
         summary = await ctx.ask(fence(transcript(remarks), "chat"), system=SUMMARISER, max_tokens=2000)
-    except (OverBudget, ModelError, Held) as refusal:
+    except (OverBudget, ModelError) as refusal:
         raise Declined(text.line(str(refusal))) from None
     return Reply(note=note(bold(f"The last {len(remarks)} messages"), f"\n{summary}"))
 

@@ -85,7 +85,7 @@ def _heard(body: Json, now: float) -> Heard:
 def _markdown(span: Span) -> str:
     if span.style == "code":
         return "```\n" + span.text.replace("`", "`\u200b") + "```"
-    text = re.sub(r"[\\*_~`|<>#\[\]]", r"\\\g<0>", span.text)
+    text = re.sub(r"[\\*_~`|<>\[\]]|#(?!\d)", r"\\\g<0>", span.text)
     if span.url:  # A link's label shows its backslashes.
         return f"{text} ([open]({span.url}))" if text != span.text else f"[{text}]({span.url})"
     return f"**{text}**" if span.style == "bold" else text

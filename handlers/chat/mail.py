@@ -37,15 +37,19 @@ def _deliver(url: str, message: EmailMessage) -> None:
             raise Unreachable(f"The SMTP server cannot be used: {error!r}") from None
         try:
             smtp.send_message(message)
-        except (smtplib.SMTPResponseException, smtplib.SMTPRecipientsRefused) as refusal:
-            said = f"The SMTP server did not take the message: {refusal}"
-            answers = getattr(refusal, "recipients", None)
-            code = next(iter(answers.values()))[0] if answers else refusal.args[0]
-            raise (Unreachable(said) if 400 <= code < 500 else Refused(code, said)) from None
+        except smtplib.SMTPRecipientsRefused as refusal:
+            raise _not_taken(*next(iter(refusal.recipients.values()))) from None
+        except smtplib.SMTPResponseException as refusal:
+            raise _not_taken(refusal.smtp_code, refusal.smtp_error) from None
         except OSError as error:
             raise Uncertain(f"The SMTP server broke off: {error!r}") from None
         with contextlib.suppress(OSError):
             smtp.quit()
+
+
+def _not_taken(code: int, answer: bytes | str) -> Exception:
+    said = f"The SMTP server answered {code}: {answer!r}"
+    return Unreachable(said) if 400 <= code < 500 else Refused(code, said)
 
 
 def _connect(url: str, stack: contextlib.ExitStack) -> smtplib.SMTP:

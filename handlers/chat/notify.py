@@ -89,7 +89,7 @@ async def _about_dead_letter(ctx: Context) -> Note:
 async def _about_finding(ctx: Context) -> Note:
     payload = ctx.payload
     headline = f"Finding ({payload['kind']})" if ctx.event == "autodev.finding" else "Issue opened"
-    place = ["\n", link(f"{ctx.repository}#{payload['number']}", payload["url"])] if payload["url"] else []
+    place = ("\n", link(f"{ctx.repository}#{payload['number']}", payload["url"])) if payload["url"] else ()
     return note(bold(headline), f"\n{line(payload['title'])}\n{line(payload['summary'], 500)}", *place)
 
 

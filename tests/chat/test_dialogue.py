@@ -131,7 +131,7 @@ async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, wo
     assert "tests/check.sh aside" in first.opening
     assert set(first.tools) == {"list_files", "search", "read_file", "finish"}
     assert found.to == chat.team and "It says helo." in found.text
-    assert found.links == [f"{world.github.url}/acme/project/blob/{repo.resolve('HEAD').id}/greeting.txt#L1"]
+    assert found.links == [f"{world.github.url}/acme/project/blob/{repo.resolve('HEAD').sha}/greeting.txt#L1"]
     assert [write.path for write in world.github.writes if "/repos/" in write.path] == []
 
 

@@ -13,7 +13,7 @@ MALFORMED = {
         b"{",
         b"[]",
         b"{}",
-        b"\xff",
+        b"payload=%ff",
         b"payload=%7B",
         b"payload=7",
         b"text=help",
