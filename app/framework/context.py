@@ -141,7 +141,10 @@ class Context:
 
     async def open_issue(self, title: str, body: str, *, labels: Sequence[str] = (), key: str | None = None) -> Self:
         """Open an issue in the repository, once as with `comment`, and give the context about it."""
-        number = await self._repo.issues.open_once(self._marker(f"issue:{self._place}", key), title, body, labels)
+        from autodev.app.github.text import plain
+
+        marker = self._marker(f"issue:{self._place}", key)
+        number = await self._repo.issues.open_once(marker, plain(title), body, labels)
         return await self.at(self.repository, number)
 
     async def command(self, line: str, *, by: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 from announcement_outlets import Failed, Options, send
 from pydantic import BaseModel, ConfigDict, Field
 
-from autodev.app import Context, Router, escape
+from autodev.app import Context, Router
 
 STRONG_FROM, WEAK_UNDER = 70, 30
 LESSONS = 3
@@ -64,7 +64,7 @@ async def announce(ctx: Context, origin: str, title: str, thing: dict[str, Any])
     news = {"title": title, "notes": (thing["body"] or "")[:20_000], "url": thing["html_url"]}
     drafts = await write(ctx, news)
     body = f"Drafts about {news['url']} follow. Each is published only once a writer approves it."
-    issue = await ctx.open_issue(f"Announce: {escape(title)}", body, key=origin)
+    issue = await ctx.open_issue(f"Announce: {title}", body, key=origin)
     for channel in CHANNELS:
         await offer(issue, channel, drafts[channel], news)
 

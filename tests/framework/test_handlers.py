@@ -257,6 +257,18 @@ async def test_storage_is_durable_private_and_atomic(autodev, router):
 
 
 @sweep
+async def test_a_title_keeps_its_signs_and_pings_nobody(autodev, router, repo):
+    @router.on("release.published")
+    async def announce(ctx):
+        await ctx.open_issue("a[0] < b,\nsays @somebody", "Soon.")
+
+    await autodev.start({"test": router})
+    autodev.emit(repo, "release.published", {})
+    await autodev.settle()
+    assert repo.issues[0].title == "a[0] < b, says @\u200bsomebody"
+
+
+@sweep
 async def test_a_retry_repeats_no_effect(autodev, router, repo, said):
     other, sent, attempts = autodev.github.create_repository("other"), [], []
 
