@@ -25,6 +25,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples/*/*.py
 	PYTHONPATH=tests/typing $(BIN)/lint-imports
 
 format: .venv/installed-dev

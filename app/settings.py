@@ -62,9 +62,13 @@ def _read_dot_env(file: Path) -> dict[str, str]:
     return {line.key.upper(): line.value for line in lines if line.key and line.value}
 
 
+def _descendants(kind: type[BaseModel]) -> list[type[BaseModel]]:
+    return [each for child in kind.__subclasses__() for each in (child, *_descendants(child))]
+
+
 def misspelt(environ: Mapping[str, str]) -> dict[str, str]:
     """Each variable that no settings class reads, with the one that it nearly is."""
-    known = [field.alias or "" for kind in FromEnvironment.__subclasses__() for field in kind.model_fields.values()]
+    known = [field.alias or "" for kind in _descendants(FromEnvironment) for field in kind.model_fields.values()]
     unknown = (name for name in environ if name.startswith("AUTODEV_") and name not in known)
     return {name: near[0] for name in unknown if (near := difflib.get_close_matches(name, known, n=1, cutoff=0.88))}
 

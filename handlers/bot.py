@@ -13,6 +13,7 @@ from autodev.handlers import (
     measures,
     pull_request,
 )
+from autodev.handlers.chat import routes as chat
 from autodev.handlers.governance import commands as governing
 from autodev.handlers.jobs import routes as jobs
 from autodev.handlers.page import budgets
@@ -24,7 +25,7 @@ from autodev.handlers.work import REPAIR, REVERT, REVIEW, SPLIT
 
 router = Router()
 router.include(core.router, issues.router, pull_request.router, check_run.router, commands.router, governing.router)
-router.include(roles.router, jobs.router, budgets.router, measures.router)
+router.include(roles.router, jobs.router, budgets.router, measures.router, chat.router)
 router.include(installation.router, approval.router, cleanup.router)
 router.kinds += [
     kinds.changing(REPAIR, plan_repair),

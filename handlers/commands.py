@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from autodev.agents.coder import Feedback
 from autodev.app import Router
-from autodev.app.commands import Call, CommandFunction
+from autodev.app.commands import OPERATOR, Call, CommandFunction
 from autodev.app.errors import Declined
 from autodev.app.github.visible import visible
 from autodev.app.tasks.states import State
@@ -128,8 +128,12 @@ async def status(call: Call) -> str | None:
     if task is None:
         return replies.NO_TASK
     work, purse = Work.of(task), await purse_of(call.service, task)
-    parts = [status_view.comment(task, work, purse)]
-    if work.private and (repository := task.subject.repository):
+    work.private &= call.private  # It may have been made public since.
+    parts, repository = [status_view.comment(task, work, purse)], task.subject.repository
+    writer = call.person == OPERATOR or (
+        repository and await repo_of(call.service, task.subject).can_write(call.person)
+    )
+    if work.private and repository and writer:
         caps = shared_caps(call.service.settings_of(BotSettings), repository.id, call.service.clock.now())
         parts.append(spending(await standing(call.service, caps), purse))
     return "\n\n".join(parts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autodev.agents.evidence import Evidence
+from autodev.agents.evidence import Finding as Weakening
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.reviewer import Verdict as ReviewVerdict
 from autodev.agents.workspace import Diff
@@ -77,14 +78,21 @@ def next_move(state: State, work: Work, sight: Sight, ci: Verdict, settings: Bot
 
 def hand_over(work: Work) -> Move:
     if work.proof and unaccepted(work, work.proof):
-        return Move(State.PAUSED, reasons.approve_weakened(work.proof.evidence.weakened), "weakened")
+        evidence = work.proof.evidence
+        new = [found for found in evidence.weakened if _key(found) not in work.accepted]
+        total = len(new) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
+        return Move(State.PAUSED, reasons.approve_weakened(new, total), "weakened")
     return Move(State.WAITING_HUMAN_REVIEW)
+
+
+def _key(found: Weakening) -> str:
+    return f"{found.file}:{found.test}:{found.description}"
 
 
 def unaccepted(work: Work, proof: Proof) -> list[str]:
     """Keys for the weakened tests that no writer has accepted. Line numbers are left out, as they move."""
     evidence = proof.evidence
-    keys = [f"{found.file}:{found.test}:{found.description}" for found in evidence.weakened]
+    keys = [_key(found) for found in evidence.weakened]
     if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
         keys.append(f"{unlisted} more")
     return [key for key in keys if key not in work.accepted]

@@ -8,7 +8,7 @@ from autodev.app.tasks.task import Outcome
 from autodev.handlers.page import describe
 from autodev.handlers.publish import publish, publish_aside
 from autodev.handlers.steps.review import review
-from autodev.handlers.steps.tidy import discard, tidy
+from autodev.handlers.steps.tidy import abandon, tidy
 from autodev.handlers.steps.watch import watch
 from autodev.handlers.steps.write import code, fix, revise
 
@@ -31,9 +31,9 @@ def changing(name: str, plan: StepFunction, publisher: Publisher = publish) -> K
         State.CHANGES_REQUESTED: revise,
         State.WAITING_HUMAN_REVIEW: watch,
     }
-    return Kind(name, _steps(steps), publisher, discard, describe)
+    return Kind(name, _steps(steps), publisher, abandon, describe)
 
 
 def aside(name: str, step: StepFunction, publisher: Publisher = publish_aside) -> Kind:
     """A kind of one step, which changes no code and has no status comment or label of its own."""
-    return Kind(name, _steps({State.RUNNING: step}), publisher, discard, describe, first=State.RUNNING)
+    return Kind(name, _steps({State.RUNNING: step}), publisher, abandon, describe, first=State.RUNNING)

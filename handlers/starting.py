@@ -101,6 +101,8 @@ class Order:
         governance = work.governance
         if last and earlier:
             _carry_over(last, earlier, work)
+        if show_plan and work.pull and work.pull.open:
+            return replies.has_open_pull(work.pull.number)
         governance.show_plan |= show_plan
         governance.parent = parent or governance.parent
         if config.approval is None and not (earlier and earlier.governance.parent):
@@ -152,6 +154,7 @@ def _carry_over(last: Task, earlier: Work, work: Work) -> None:
     old, new = earlier.governance, work.governance
     new.failed_runs = old.failed_runs + (grade(last, earlier) == "failure")
     new.outsider, new.parent = old.outsider, old.parent
+    new.show_plan, new.show_diff = old.show_plan, old.show_diff
     work.job = earlier.job
-    if any(part.number for part in old.parts):  # A split whose issues are open goes on with them.
-        new.parts, new.approved, new.rulings = old.parts, old.approved, old.rulings
+    if any(part.number for part in old.parts):  # A split whose issues are open goes on with them, once approved again.
+        new.parts = old.parts

@@ -54,8 +54,7 @@ async def ask(
             await meter.settle(reservation, Usage())
             raise
         except ModelUnavailable as fault:
-            if not fault.started:
-                await meter.settle(reservation, Usage())
+            await meter.settle(reservation, Usage(usd=worst if fault.started else 0))
             asked = fault.retry_after or 0
             if not waits or asked > max(waits):
                 raise

@@ -21,7 +21,8 @@ from autodev.handlers.work import RESOLVE, SPLIT, Message, Pause, Work
 
 router = Router()
 
-_VERSION = re.compile(r"`?([0-9a-f]{10})`?(?:\s+|$)", re.IGNORECASE)
+# Anything like a version is taken for one, so that a slip in it is refused and not read as "whatever is waiting".
+_VERSION = re.compile(r"(?:version\W*)?`?\b((?=[a-f]*\d)[0-9a-f]{6,}|[a-f]{10})\b`?[.,:!]?", re.IGNORECASE)
 _DOLLARS = re.compile(r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|dollars?)?\.?", re.IGNORECASE | re.ASCII)
 
 
@@ -50,8 +51,9 @@ async def reject(order: Order) -> str | None:
 
 
 async def _rule(call: Call, *, approved: bool) -> None:
-    named = _VERSION.match(call.arguments)
-    reason = visible(call.arguments[named.end() if named else 0 :])
+    # A reason may well name a commit, so there only the first word counts.
+    named = _VERSION.search(call.arguments.partition("\n")[0]) if approved else _VERSION.match(call.arguments)
+    reason = visible(call.arguments[named.end() if named else 0 :]).strip()
     task, pause = await _awaited(call, named[1].lower() if named else None)
     if not (approved or reason):
         raise Declined(replies.REJECT_NEEDS_REASON)

@@ -17,7 +17,7 @@ from autodev.handlers.settings import BotSettings
 Scope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
 
 WARN_AT = 0.8
-SETTLE_SECONDS = 5
+SETTLE_SECONDS = 15
 
 
 @dataclass(frozen=True)

@@ -45,17 +45,17 @@ def gate_plan(run: Run, plan: Plan) -> None:
     if why and (shown := fingerprint(plan.model_dump_json())) not in governance.approved:
         raise run.pause("plan", asking.approve_plan(why), [shown])
     governance.raised |= bool(oversize)
-    governance.cleared = governance.planned.facts
+    governance.cleared, governance.show_plan = governance.planned.facts, False
 
 
 async def gate_slot(run: Run) -> None:
     """A revert does not wait: it is how people get out of trouble."""
     work = run.work
-    if work.pushed or work.cursor or run.task.kind == REVERT or not run.opens_pull:
+    if work.pushed or run.task.kind == REVERT or not run.opens_pull:
         return
     if not await take_slot(run.service, run.task):
         raise run.pause("queue", reasons.too_many_pulls(run.shop.settings.max_open_pulls))
-    if work.pauses and run.task.kind == RESOLVE:  # Days may have passed since the plan was made.
+    if work.pauses and run.task.kind == RESOLVE and not work.cursor:  # Days may have passed since the plan was made.
         [tip] = await run.destination.fetch(f"refs/heads/{work.base_branch}")
         run.begin_at(tip)
 
@@ -70,7 +70,7 @@ async def gate_diff(run: Run, cursor: Cursor, checkout: Checkout) -> None:
     why = asking.about_diff(governance, real, oversize, pushes=run.opens_pull)
     if why and (shown := fingerprint(cursor.start, await checkout.snapshot())) not in governance.approved:
         diff = await checkout.diff(checkout.origin if cursor.merge else cursor.start)
-        raise run.pause("diff", asking.approve_diff(why), [shown], shown=diff.text)
+        raise run.pause("diff", asking.approve_diff(why), [shown], shown=asking.in_full(diff, run.rules))
     governance.raised |= bool(oversize)
     governance.show_diff = False
     if real and (governance.cleared is None or policy.escalates(real, governance.cleared)):

@@ -41,6 +41,8 @@ def _rule(run: Run, message: Message, ruling: Ruling) -> None:
     """A ruling covers the version that was shown, and nothing that came later. A rejection outweighs an approval."""
     work, pause = run.work, run.work.pause
     if pause is None or pause.version != ruling.version or pause.rejected:
+        if not ruling.approved:  # It is too late to stop that version, but not to be heard.
+            _request(run, message)
         return
     work.governance.rulings.append(ruling)
     verb = "Approved" if ruling.approved else "Rejected"

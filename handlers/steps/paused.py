@@ -4,7 +4,7 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers.decisions import DAY, WATCH_SECONDS
 from autodev.handlers.governance.budget import has_risen
-from autodev.handlers.governance.slots import take_slot
+from autodev.handlers.governance.slots import free_slot, take_slot
 from autodev.handlers.steps.run import Run
 from autodev.handlers.work import Pause
 
@@ -12,6 +12,8 @@ from autodev.handlers.work import Pause
 async def wait_or_resume(run: Run, pause: Pause) -> Outcome:
     if await _is_over(run, pause):
         return run.go(pause.resume)
+    if pause.kind != "queue" and not (run.work.pushed or run.work.pull):
+        await free_slot(run.service, run.task)  # It takes one again when it goes on.
     renews_at = pause.cap.renews_at if pause.cap else None
     longest = WATCH_SECONDS if pause.kind == "queue" else DAY
     await run.shop.workspaces.remove(run.task.id)  # Days may pass, and what it holds is stored.

@@ -24,8 +24,6 @@ from autodev.handlers.views.governance import cap_reached
 from autodev.handlers.work import BETWEEN_STEPS, Own, Pause, PauseKind, Work
 from autodev.handlers.workshop import workshop
 
-MAX_SHOWN = 100_000
-
 
 class Run:
     def __init__(self, step: Step) -> None:
@@ -107,7 +105,7 @@ class Run:
             version=hashlib.sha256(repr((self.task.id, self.task.run, work.pauses, approvable)).encode()).hexdigest()[
                 :10
             ],
-            shown=shown[:MAX_SHOWN],
+            shown=shown,
             cap=cap,
         )
         return Halt(State.PAUSED, reason)

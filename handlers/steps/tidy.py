@@ -35,6 +35,12 @@ async def _account(run: Run) -> None:
         await service.tasks.cue([await service.tasks.get(work.governance.parent)])
 
 
+async def abandon(service: Service, task: Task) -> None:
+    """The repository is out of reach, but may be given back."""
+    await discard(service, task)
+    await free_slot(service, task)
+
+
 async def discard(service: Service, task: Task) -> None:
     workspaces = service.resource(workshop).workspaces
     patch = await workspaces.unsaved(task.id)

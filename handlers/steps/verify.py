@@ -11,8 +11,8 @@ from autodev.handlers.steps.environment import changed_dependencies
 from autodev.handlers.steps.guard import violations
 from autodev.handlers.steps.prove import failed_checks, format_change, prove
 from autodev.handlers.steps.run import Run
+from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
-from autodev.handlers.views import objections, reasons
 from autodev.handlers.work import Cursor, Purpose
 
 # A step's review makes three rounds with the first.
@@ -64,7 +64,12 @@ async def _settle_dependencies(run: Run, base: str, trial: str) -> str:
         return reasons.SETUP_NOT_ALLOWED
     if setup.policy == "ask" and content != setup.approved:
         diff = await run.destination.mirror.diff(base, trial)
-        raise run.pause("dependencies", reasons.approve_dependencies(changed, diff.text), [content])
+        raise run.pause(
+            "dependencies",
+            reasons.approve_dependencies(changed),
+            [content],
+            shown=asking.in_full(diff, run.rules, changed),
+        )
     setup.commit, setup.approved = trial, content
     return ""
 

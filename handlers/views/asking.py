@@ -1,24 +1,25 @@
 """Why a person's approval is needed, and the words that ask for it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from autodev.agents.guards import Violation
+from autodev.agents.guards import Rules, Violation, counted_lines
+from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
 from autodev.handlers.governance.memory import Governance
 from autodev.handlers.governance.policy import Decision, escalates
 from autodev.handlers.work import Pause
 
 MAX_DIFF_BYTES = 55_000
+MAX_KEPT = 1_000_000
+NOT_SHOWN = "Binary, and not shown:"
+BINARY = "**The change has binary files, whose content is not shown.** Approving it accepts them unread."
 
 APPROVE_SPLIT = (
     "I propose the issues below. `/autodev approve` opens them, and starts each when those before it have merged. "
     "`/autodev reject REASON` has them proposed anew."
 )
-CUT = (
-    "**The diff is too long for a comment, and is cut short.** "
-    "Read the whole of it on the dashboard, or with `autodev tasks show`, before you approve."
-)
+CUT = "**The diff is too long for a comment, and is cut short.** Read the rest on the dashboard before you approve."
 # What a reader would not see, or what would change the order in which the rest is shown.
 _UNSEEN = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\xad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e01ef]"
@@ -62,9 +63,11 @@ def about_diff(
     if real is None or not pushes:
         return _sizes(oversize)
     always = "The request is an outsider's." if governance.outsider else "This repository has every diff approved."
+    unplanned = governance.mode == "plan" and governance.cleared is None
     surprising = governance.mode != "never" and escalates(real, governance.cleared)
     why = {
         "You turned down the last one.": governance.show_diff,
+        "This repository has every plan approved, and this change had none.": unplanned,
         always: governance.mode == "diff",
         f"It is riskier than what was planned. {_risk(real)}": surprising,
     }
@@ -89,7 +92,33 @@ def approve_diff(why: Sequence[str]) -> str:
     )
 
 
+def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:
+    """Lock files and generated files come last, so that they cannot push anything else out of sight."""
+    pieces = re.split(r"(?m)^(?=diff --git )", change.text)
+    counted = counted_lines(change, rules)
+
+    def about(piece: str, paths: Collection[str]) -> bool:
+        heading = piece.partition("\n")[0]
+        return heading.endswith('"') or any(heading.endswith(f" b/{path}") for path in paths)  # git quotes odd names.
+
+    binary = [_binary(file) for file in change.files if file.binary and file.status != "deleted"]
+    wanted = [piece for piece in pieces if not only or about(piece, only)]
+    whole = "".join([*binary, *sorted(wanted, key=lambda piece: not about(piece, counted))])
+    legible = _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", whole)
+    return legible if len(legible) <= MAX_KEPT else f"{legible[:MAX_KEPT]}\n[The rest is left out.]\n"
+
+
+def _binary(file: FileChange) -> str:
+    """One NUL is enough for git to show nothing of a file that still runs as code."""
+    content, name = file.binary_content.decode(errors="replace"), file.path.replace("\n", "?")
+    if not content or content.count("\ufffd") > len(content) / 10:
+        return f"{NOT_SHOWN} {name}\n"
+    lines = content.removesuffix("\n").split("\n")
+    heading = f"diff --git a/{name} b/{name}\n--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@ the whole file\n"
+    return heading + "".join(f"+{line}\n" for line in lines)
+
+
 def diff(pause: Pause) -> str:
-    legible = _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", pause.shown)
-    shown = text.cut(legible, MAX_DIFF_BYTES)
-    return (f"{CUT}\n\n" if shown != legible else "") + text.fenced(shown, "diff")
+    shown = text.cut(pause.shown, MAX_DIFF_BYTES)
+    warnings = {CUT: shown != pause.shown, BINARY: f"\n{NOT_SHOWN} " in f"\n{pause.shown}"}
+    return "\n\n".join([*(warning for warning, holds in warnings.items() if holds), text.fenced(shown, "diff")])

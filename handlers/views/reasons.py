@@ -1,11 +1,9 @@
 """Why something happened, and what to do next. Plain text with `code`; a view makes it safe for GitHub."""
 
-import re
 from collections.abc import Sequence
 
 from autodev.agents.evidence import Finding
 from autodev.agents.guards import Violation
-from autodev.app.github.text import cut, fenced
 from autodev.handlers.verdict import Result, Verdict
 
 MERGED = "The pull request was merged."
@@ -172,18 +170,17 @@ def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Seq
     return "" if suites else "No test command was found for these files; set `test_command` in `.github/autodev.yml`."
 
 
-def approve_dependencies(changed: Sequence[str], diff: str) -> str:
-    parts = re.split(r"(?m)^(?=diff --git )", diff)
-    shown = "".join(part for part in parts if any(path in part.partition("\n")[0] for path in changed))
+def approve_dependencies(changed: Sequence[str]) -> str:
     return (
         f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
-        "I need a writer's `/autodev approve` first. `/autodev reject REASON` has it done another way.\n\n"
-        f"{fenced(cut(shown, 20_000), 'diff')}"
+        "I need a writer's `/autodev approve` first. `/autodev reject REASON` has it done another way."
     )
 
 
-def approve_weakened(weakened: Sequence[Finding]) -> str:
+def approve_weakened(weakened: Sequence[Finding], total: int) -> str:
     listed = "\n".join(f"- `{found.file}:{found.line}`: {found.description}" for found in weakened[:30])
+    if (more := total - len(weakened[:30])) > 0:
+        listed += f"\n- **and {more} more**, which only the pull request's diff shows"
     return (
         f"This change weakens the tests, so I have not handed it over:\n\n{listed}\n\n"
         "`/autodev approve` accepts that, and `/autodev reject REASON` has it changed."

@@ -31,6 +31,10 @@ def already_live(task: Task) -> str:
     return f"AutoDev is already on this ({HEADLINES[task.state]}). `/autodev cancel` stops it."
 
 
+def has_open_pull(number: int) -> str:
+    return f"#{number} is still open for this issue. Close it to have a new plan, or go on with `/autodev retry`."
+
+
 def name_the_version(pauses: Sequence[Pause]) -> str:
     return "Name the version that you mean: " + ", ".join(f"`{pause.version}` ({pause.kind})" for pause in pauses) + "."
 

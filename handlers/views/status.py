@@ -171,6 +171,8 @@ def _to_approve(work: Work, pause: Pause) -> list[str]:
         shown.append(split.proposal(work.governance.parts))
     elif pause.kind == "diff" and work.cursor and work.cursor.proof:
         shown += [text.block(evidence.in_words(work, work.cursor.proof)[:3000]), asking.diff(pause)]
+    elif pause.shown:
+        shown.append(asking.diff(pause))
     return shown
 
 

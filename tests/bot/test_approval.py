@@ -32,6 +32,7 @@ async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
     assert "No shouting" in world.conversations(PLANNER)[1].opening
     second = version(world, issue)
     assert "before my latest question" in await world.command(issue, f"/autodev approve {first}")
+    assert "before my latest question" in await world.command(issue, f"/autodev approve Version `{first}`.")
     assert world.asked(CODER) == []
 
     await world.command(issue, "/autodev approve, thanks")
@@ -60,14 +61,20 @@ async def test_an_approval_that_is_handled_late_does_not_cover_a_newer_plan(worl
 
 @pytest.mark.sweep
 async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
-    world.model.script(CODER, write("hello\u202e!\n"), done(), write("hello!\n"), done())
+    world.model.script(
+        CODER,
+        call("shell", command=r"printf 'hello\0\342\200\256!\n' > greeting.txt"),
+        done(),
+        write("hello!\n"),
+        done(),
+    )
     world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
     repo = world.repository(private=False)
     issue = repo.open_issue("Fix the greeting", by="stranger")
     issue.label("auto-dev")
     await world.until(issue, "PAUSED")
     assert "The request is an outsider's." in world.said(issue)[-1]
-    assert "+hello<U+202E>!" in world.said(issue)[-1]
+    assert "+hello<U+0000><U+202E>!" in world.said(issue)[-1]
     assert await world.command(issue, "/autodev approve", by="stranger") == ""
 
     assert "+hello!" in await world.command(issue, "/autodev reject Drop that character")
@@ -81,6 +88,32 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
     assert "$" not in "".join(world.said(issue))
+
+
+@pytest.mark.sweep
+async def test_a_retry_of_a_plan_still_only_plans(world):
+    issue = world.repository().open_issue("Fix the greeting")
+    await world.command(issue, "/autodev plan")
+    await world.command(issue, "/autodev cancel")
+    assert "You asked to see the plan." in await world.command(issue, "/autodev retry")
+
+    await world.command(issue, "/autodev approve")
+    await world.command(issue, "/autodev cancel")
+    assert "#2 is still open" in await world.command(issue, "/autodev plan")
+
+
+@pytest.mark.sweep
+async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
+    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
+    first = world.labelled(config="approval: diff")
+    await world.until(first, "PAUSED")
+    second = world.labelled(first.repo)
+    await world.until(second, "PAUSED")
+    await world.command(second, "/autodev approve")
+    assert "which is its limit" in await world.command(first, "/autodev approve")
+    first.repo.pulls[0].close()
+    await world.settle()
+    assert await world.state(first) == "WAITING_TESTS"
 
 
 @pytest.mark.sweep

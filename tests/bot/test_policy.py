@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.guards import check_path
+from autodev.agents.guards import Rules, check_path
 from autodev.agents.planner import Plan
 from autodev.agents.splitter import Split
+from autodev.agents.workspace import Diff, FileChange
 from autodev.handlers.config.model import Config
 from autodev.handlers.governance import assessing
 from autodev.handlers.governance.money import shared_caps
@@ -16,6 +17,8 @@ from autodev.handlers.governance.policy import TIERS, Facts, decide, escalates, 
 from autodev.handlers.governance.record import KEPT, Entry, Record
 from autodev.handlers.governance.slots import Slots
 from autodev.handlers.settings import BotSettings
+from autodev.handlers.views import asking
+from autodev.handlers.work import Pause
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None)
 
@@ -93,7 +96,9 @@ def test_protected_paths_are_found_at_any_depth_and_in_any_case():
 
 
 def test_the_cautious_profile_narrows_the_paths_and_no_approval_widens_them():
-    rules = Config(risk_profile="Cautious", allowed_paths=["*.py"], blocked_paths=[".env*"]).rules(BotSettings(), raised=True)
+    rules = Config(risk_profile="Cautious", allowed_paths=["*.py"], blocked_paths=[".env*"]).rules(
+        BotSettings(), raised=True
+    )
     allowed = ["src/a.py", "packages/ui/__tests__/a.py"]
     assert [
         path for path in [*allowed, "src/a.js", "setup.py", "src/.env.py"] if not check_path(path, rules)
@@ -166,3 +171,13 @@ def test_a_split_must_be_in_dependency_order():
     part = {"title": "t", "body": "b", "size": "S"}
     with pytest.raises(ValueError, match="part 1 may come only after"):
         Split(parts=[part | {"after": [2]}, part])
+
+
+def test_a_lock_file_cannot_push_the_rest_of_a_diff_out_of_the_comment():
+    pieces = {"package-lock.json": "+x\n" * 40_000, "package.json": '+"postinstall"\n', "logo.png": ""}
+    change = Diff(
+        "".join(f"diff --git a/{path} b/{path}\n{lines}" for path, lines in pieces.items()),
+        [FileChange(path, binary=not lines, binary_content=b"\x89\xff" * 9) for path, lines in pieces.items()],
+    )
+    comment = asking.diff(Pause(kind="diff", number=1, text="", resume="NEW", shown=asking.in_full(change, Rules())))
+    assert all(part in comment for part in ("postinstall", asking.CUT, asking.BINARY, "not shown: logo.png"))
