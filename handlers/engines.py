@@ -28,7 +28,10 @@ from autodev.app.service import Service
 from autodev.app.settings import AnyCase, FromEnvironment
 from autodev.handlers.workshop import workshop
 
-ROLES = ("planner", "coder", "fixer", "reviewer", "researcher", "challenger", "qa", "triage", "writer", "splitter")
+ROLES = (
+    *("planner", "coder", "fixer", "reviewer", "researcher", "challenger", "qa"),
+    *("triage", "writer", "splitter", "director"),
+)
 
 Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
 

@@ -1,0 +1,132 @@
+"""How a repository's goals and their work stand now, and making each goal's issue show it."""
+
+from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.models import Issue
+from autodev.app.github.repository import Repository
+from autodev.app.service import Service
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Subject, Task
+from autodev.handlers.config.model import Config
+from autodev.handlers.goals import admission, words
+from autodev.handlers.goals.admission import Room
+from autodev.handlers.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
+from autodev.handlers.goals.settings import GoalSettings
+from autodev.handlers.governance import money
+from autodev.handlers.governance.record import brief
+from autodev.handlers.roles.common import fingerprint
+from autodev.handlers.settings import BotSettings
+from autodev.handlers.starting import outside_teams, own_tasks
+from autodev.handlers.views import reasons
+from autodev.handlers.work import RESOLVE, Work
+
+
+def why_ended(issue: Issue | None) -> str | None:
+    if issue is None:
+        return reasons.ISSUE_GONE
+    if issue.state == "closed":
+        return reasons.ISSUE_CLOSED
+    return None if issue.has_label(LABEL) else reasons.label_removed(LABEL)
+
+
+async def still_holds(service: Service, repo: Repository, config: Config, goal: Goal) -> bool:
+    """A goal that does not is dropped."""
+    why = why_ended(await repo.issues.get(goal.number))
+    if why is None and (not await repo.can_write(goal.by) or await outside_teams(repo, config, goal.by)):
+        why = words.may_not_direct(goal.by)
+    if why:
+        await drop(service, repo, goal.number, why)
+    return why is None
+
+
+async def drop(service: Service, repo: Repository, number: int, why: str) -> None:
+    """It is forgotten last, so that a retry finishes what this began."""
+    board = await board_of(service, repo.ref)
+    if number not in board.goals:
+        return
+    await _show(service, repo, number, f"{words.stopped(why)}\n\n{words.work(board, number)}".strip())
+    await edit(service, repo.ref, lambda board: (board.goals.pop(number, None), board.verdicts.pop(number, None)))
+
+
+async def stop_if_aimless(service: Service, repo: Repository) -> None:
+    board = await board_of(service, repo.ref)
+    for task in [] if board.goals else await service.tasks.about(cycle_key(repo.ref, board.cycle)):
+        if task.state.live:
+            await service.tasks.end(task, State.CANCELLED, words.NO_GOALS)
+
+
+def result_of(issue: Issue | None, task: Task | None) -> Result:
+    if task and task.reason == reasons.MERGED:
+        return "taken"
+    if task and task.reason == reasons.PULL_CLOSED:
+        return "declined"
+    if task and task.state == State.FAILED:
+        return "failed"
+    if issue and issue.state == "open":
+        return "open"
+    # `completed` is the default of GitHub's button, so it does not count for work that closing called off.
+    called_off = task is not None and task.state != State.COMPLETED
+    return "taken" if issue and issue.state_reason == "completed" and not called_off else "declined"
+
+
+async def follow_up(service: Service, repo: Repository) -> Board:
+    """Find out what has become of the open work. No cycle may be under way."""
+    seen = {}
+    for piece in (await board_of(service, repo.ref)).pieces:
+        if not piece.closed:
+            seen[piece.key] = await _as_it_stands(service, repo, piece)
+
+    def update(board: Board) -> None:
+        board.pieces = list(filter(None, (seen.get(piece.key, piece) for piece in board.pieces)))
+
+    return await edit(service, repo.ref, update)
+
+
+async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Piece | None:
+    """None if its cycle ended before its issue was opened."""
+    if (number := piece.number or await repo.issues.opened(piece.key)) is None:
+        return None
+    issue, tasks = await repo.issues.get(number), await own_tasks(service, Subject.issue(repo.ref, number))
+    task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
+    result, note = result_of(issue, task), ""
+    if task and (report := Work.of(task).roles.report) and piece.worker == "researcher":
+        note = f"Recommended: {report.research.recommended}. {brief(report.research.reason)}"
+    elif task and result == "failed":
+        note = brief(Work.of(task).explained)
+    closed = issue is None or issue.state == "closed" or result in ("taken", "declined")
+    return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
+
+
+async def room_in(service: Service, board: Board) -> Room:
+    """What earlier work may yet spend is not there to be spent."""
+    settings, repository = service.settings_of(BotSettings), board.repository
+    caps = await money.standing(service, money.shared_caps(settings, repository.id, service.clock.now()))
+    left = min(cap.usd - spent for cap, spent in caps)
+    for piece in board.pieces:
+        if piece.number and not piece.closed:
+            for task in await service.tasks.about(repository.link("number", piece.number)):
+                if task.state.live and task.state != State.WAITING_HUMAN_REVIEW:
+                    left -= max(piece.usd - await service.storage(task.id).spent(), 0)
+    places = admission.places(board.pieces, service.settings_of(GoalSettings).max_open_proposals)
+    return Room(places, left, money.task_budget(settings, None))
+
+
+def outlook(board: Board, commit: str) -> str:
+    """A hash of what the director would go by."""
+    return fingerprint(commit, board.model_dump_json(include={"goals", "pieces"}))
+
+
+async def report(service: Service, repo: Repository) -> None:
+    board, hours = await board_of(service, repo.ref), service.settings_of(GoalSettings).goal_cycle_hours
+    for goal in board.goals.values():
+        await _show(service, repo, goal.number, words.report(board, goal, hours))
+
+
+async def _show(service: Service, repo: Repository, number: int, body: str) -> None:
+    """One comment, edited in place, and only if it differs from last time."""
+    storage, digest = service.storage(repo.ref.link("number", number)), fingerprint(body)
+    last = await storage.get("goal-report") or {}
+    if last.get("digest") != digest:
+        await storage.put("goal-report", {})  # A write that fails may have landed.
+        with unless(*MOVED_OR_GONE):
+            comment = await repo.issues.keep_comment(number, "goal-report", body, last.get("comment"))
+            await storage.put("goal-report", {"digest": digest, "comment": comment})

@@ -1,0 +1,65 @@
+"""The trackers' sources and handlers, and the news that goes back to a ticket."""
+
+from autodev.app.context import Context
+from autodev.app.framework.webhooks import Request, Response
+from autodev.app.logs import logger
+from autodev.app.routing import Router, Schedule
+from autodev.app.service import Service
+from autodev.app.store import switch
+from autodev.handlers.announce import news
+from autodev.handlers.trackers import events, words
+from autodev.handlers.trackers.desk import Desk, trackers
+from autodev.handlers.work import Work
+
+PAUSES = ("approval", "budget", "attention")
+NEWS = ("opened", "ready", "completed", "failed", "cancelled")
+LOOK_SECONDS, NEVER = 900, 10**9
+
+router = Router()
+router.resources.append(trackers)
+router.on("linear:labelled", "jira:labelled")(events.start_ticket)
+router.on("linear:changed", "jira:changed")(events.look_at_ticket)
+router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
+
+
+@router.source("linear", secret="AUTODEV_LINEAR_WEBHOOK_SECRET")
+async def from_linear(ctx: Context, request: Request) -> Response:
+    return Response(ctx.service.resource(trackers)["linear"].receive(request, ctx.now.timestamp()))
+
+
+@router.source("jira", secret="AUTODEV_JIRA_WEBHOOK_SECRET")
+async def from_jira(ctx: Context, request: Request) -> Response:
+    return Response(ctx.service.resource(trackers)["jira"].receive(request, ctx.now.timestamp()))
+
+
+@router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))
+async def tell_ticket(ctx: Context) -> None:
+    kind = ctx.event.removeprefix("autodev.task_")
+    if (desk := Desk.of(ctx.service, ctx.payload["subject"])) is None:
+        return
+    task = await ctx.service.tasks.get(ctx.payload["task"])
+    work = Work.of(task)
+    if kind == "opened" and work.pull and (link := await desk.link()):
+        await ctx.repo.issues.comment_once(work.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
+    if ctx.payload["reason"] == words.GONE:
+        return
+    if kind in NEWS:
+        await desk.say(ctx.delivery_id, words.news(kind, ctx.payload))
+    elif ctx.delivery_id.endswith(f":{task.id}:{news(task, work).get(kind)}"):  # Or else it has been answered.
+        await desk.say(ctx.delivery_id, words.pause(task, work))
+
+
+async def look_at_tickets(service: Service) -> None:
+    """A webhook may never come."""
+    for task in await service.tasks.live() if service.resource(trackers) else []:
+        desk, repository = Desk.of(service, task.subject.key), task.subject.repository
+        if desk and repository and not await service.database.read(switch.is_held, repository.id):
+            try:
+                await desk.look()
+            except Exception as error:  # One tracker's outage must not hide the other's tickets.
+                logger(__name__).warning("a ticket could not be looked at", task_id=task.id, cause=str(error))
+
+
+router.schedules.append(
+    Schedule(look_at_tickets, lambda service: LOOK_SECONDS if service.resource(trackers) else NEVER)
+)
