@@ -15,7 +15,7 @@ class GoalSettings(FromEnvironment):
         return int(now // self._seconds * self._seconds)
 
     def until_next_cycle(self, now: float) -> float:
-        return self.cycle_at(now) + self._seconds - now
+        return self.cycle_at(now) + self._seconds - now + 1  # A timer that is a hair early would miss it.
 
     @property
     def _seconds(self) -> int:

@@ -55,6 +55,8 @@ async def stop_if_aimless(service: Service, repo: Repository) -> None:
 
 
 def result_of(issue: Issue | None, task: Task | None) -> Result:
+    if task and task.state.live:
+        return "open"
     if task and task.reason == reasons.MERGED:
         return "taken"
     if task and task.reason == reasons.PULL_CLOSED:
@@ -92,7 +94,7 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
         note = f"Recommended: {report.research.recommended}. {brief(report.research.reason)}"
     elif task and result == "failed":
         note = brief(Work.of(task).explained)
-    closed = issue is None or issue.state == "closed" or result in ("taken", "declined")
+    closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))
     return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from autodev.app.errors import SetupError
 from autodev.app.settings import FromEnvironment, HttpUrl
@@ -42,15 +42,15 @@ class TrackerSettings(FromEnvironment):
     linear_webhook_secret: SecretStr | None = None
     linear_api_key: SecretStr | None = None
     linear_url: HttpUrl = "https://api.linear.app/graphql"
-    linear_repos: Repositories = {}
-    linear_users: Logins = {}
+    linear_repos: Repositories = Field({})
+    linear_users: Logins = Field({})
 
     jira_webhook_secret: SecretStr | None = None
     jira_url: HttpUrl | None = None
     jira_email: str | None = None
     jira_api_token: SecretStr | None = None
-    jira_repos: Repositories = {}
-    jira_users: Logins = {}
+    jira_repos: Repositories = Field({})
+    jira_users: Logins = Field({})
 
     def require(self, tracker: str, *names: str) -> None:
         """Raises `SetupError` unless these variables of the tracker are set."""

@@ -1,7 +1,8 @@
-"""GitHub's own descriptions and example webhooks, fetched with npm. As a script, it fetches them all."""
+"""GitHub's descriptions and example webhooks, and Linear's verifier, fetched with npm. As a script, it fetches them all."""
 
 import fcntl
 import functools
+import io
 import json
 import subprocess
 import sys
@@ -33,8 +34,13 @@ def webhook_examples():
     return _load("@octokit/webhooks-examples@7.6.1", "api.github.com/index.json", _by_event)
 
 
+def linear_verifier():
+    """The source of the SDK's module that verifies webhooks. It imports only Node's own `crypto`."""
+    return _load("@linear/sdk@104.2.0", "dist/webhooks-DyX3tY_A.mjs", bytes.decode, io.BufferedReader.read)
+
+
 @functools.cache
-def _load(package, member, reduce):
+def _load(package, member, reduce, read=json.load):
     path = FOLDER / f"{package.partition('/')[2]}.json"
     if not path.exists():
         FOLDER.mkdir(exist_ok=True)
@@ -42,12 +48,12 @@ def _load(package, member, reduce):
             fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers wait for one download.
             if not path.exists():
                 partial = path.with_suffix(".partial")
-                partial.write_text(json.dumps(reduce(_fetch(package, member)), separators=(",", ":")))
+                partial.write_text(json.dumps(reduce(_fetch(package, member, read)), separators=(",", ":")))
                 partial.replace(path)
     return json.loads(path.read_text())
 
 
-def _fetch(package, member):
+def _fetch(package, member, read):
     if problem := _failures.get(package):
         missing(problem)
     command = [need("npm", "Node.js"), "pack", "--ignore-scripts", "--fetch-retries=1", "--loglevel=error", package]
@@ -57,7 +63,7 @@ def _fetch(package, member):
             _failures[package] = f"npm could not download {package}: {done.stderr.strip()}"
             missing(_failures[package])
         with tarfile.open(next(Path(folder).glob("*.tgz")), "r|gz") as archive:
-            return next(json.load(archive.extractfile(item)) for item in archive if item.name == f"package/{member}")
+            return next(read(archive.extractfile(item)) for item in archive if item.name == f"package/{member}")
 
 
 _failures = {}  # Without a network, one slow failure is enough.
@@ -82,7 +88,7 @@ def _by_event(events):
 
 if __name__ == "__main__":
     try:
-        for download in (rest_description, webhook_description, webhook_examples):
+        for download in (rest_description, webhook_description, webhook_examples, linear_verifier):
             download()
     except pytest.skip.Exception as reason:
         print(f"{reason}\nTests that need GitHub's descriptions will be skipped.", file=sys.stderr)
