@@ -1,4 +1,4 @@
-"""GitHub's descriptions and example webhooks, and Linear's verifier, fetched with npm. As a script, it fetches them all."""
+"""GitHub's descriptions and example webhooks, and Linear's verifier, from npm. As a script, it fetches them all."""
 
 import fcntl
 import functools

@@ -1,4 +1,4 @@
-"""Strict stand-ins for Linear and Jira: people's verbs send signed webhooks, and the APIs refuse what they don't know."""
+"""Strict stand-ins for Linear and Jira: people's verbs send signed webhooks, and the APIs refuse the unknown."""
 
 import base64
 import contextlib
