@@ -1,6 +1,7 @@
 """The trackers' sources and handlers, and the news that goes back to a ticket."""
 
 from autodev.app.context import Context
+from autodev.app.framework import context
 from autodev.app.framework.webhooks import Request, Response
 from autodev.app.logs import logger
 from autodev.app.routing import Router, Schedule
@@ -23,13 +24,13 @@ router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
 
 
 @router.source("linear", secret="AUTODEV_LINEAR_WEBHOOK_SECRET")
-async def from_linear(ctx: Context, request: Request) -> Response:
-    return Response(ctx.service.resource(trackers)["linear"].receive(request, ctx.now.timestamp()))
+async def from_linear(ctx: context.Context, request: Request) -> Response:
+    return Response(ctx._service.resource(trackers)["linear"].receive(request, ctx.now.timestamp()))
 
 
 @router.source("jira", secret="AUTODEV_JIRA_WEBHOOK_SECRET")
-async def from_jira(ctx: Context, request: Request) -> Response:
-    return Response(ctx.service.resource(trackers)["jira"].receive(request, ctx.now.timestamp()))
+async def from_jira(ctx: context.Context, request: Request) -> Response:
+    return Response(ctx._service.resource(trackers)["jira"].receive(request, ctx.now.timestamp()))
 
 
 @router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))
