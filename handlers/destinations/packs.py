@@ -1,8 +1,9 @@
 """Commits that exist on no remote, as git packs. From those any node gets back the same commits, id for id."""
 
+import asyncio
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from autodev.agents.workspace import GitError, Mirror
@@ -21,10 +22,19 @@ def blob_name(commit: str) -> str:
     return f"commit/{commit}"
 
 
-@contextlib.contextmanager
-def _scratch(borrowing: Mirror | None = None) -> Iterator[Git]:
-    with tempfile.TemporaryDirectory(prefix="autodev-pack-") as name:
-        folder = Path(name)
+@contextlib.asynccontextmanager
+async def temporary_folder(prefix: str) -> AsyncIterator[Path]:
+    """Deleted off the event loop, since it may hold every file of an upload."""
+    folder = tempfile.TemporaryDirectory(prefix=prefix)
+    try:
+        yield Path(folder.name)
+    finally:
+        await asyncio.to_thread(folder.cleanup)
+
+
+@contextlib.asynccontextmanager
+async def _scratch(borrowing: Mirror | None = None) -> AsyncIterator[Git]:
+    async with temporary_folder("autodev-pack-") as folder:
         create_git_dir(folder, bare=True, head="ref: refs/heads/unused")
         if borrowing and (borrowing.path / "objects").is_dir():
             (folder / "objects/info/alternates").write_text(f"{borrowing.path / 'objects'}\n")
@@ -33,7 +43,7 @@ def _scratch(borrowing: Mirror | None = None) -> Iterator[Git]:
 
 async def first_commit(files: Sequence[tuple[str, str, Path]]) -> tuple[str, bytes]:
     """A commit of (path, mode, content), and its pack. With no work tree, no attribute or ignore rule has a say."""
-    with _scratch() as git:
+    async with _scratch() as git:
         contents = "\n".join(str(content) for *_, content in files).encode()
         blobs = (await git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=contents)).split()
         index = join_records(f"{mode} {blob}\t{path}" for (path, mode, _), blob in zip(files, blobs, strict=True))
@@ -49,12 +59,12 @@ class InvalidPath(GitError):
 
 
 async def pack(mirror: Mirror, commit: str, parent: str) -> bytes:
-    with _scratch(mirror) as git:
+    async with _scratch(mirror) as git:
         return await git.run(*_PACK, stdin=f"{commit}\n^{parent}\n".encode())
 
 
 async def restore(mirror: Mirror, commit: str, packed: bytes) -> None:
     """The commit's parent must be in the mirror."""
-    with _scratch(mirror) as git:
+    async with _scratch(mirror) as git:
         await git.run("index-pack", "--stdin", stdin=packed)
         await mirror.fetch(str(git.cwd), [commit])

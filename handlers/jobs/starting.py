@@ -3,8 +3,6 @@
 import asyncio
 import hashlib
 import re
-import tempfile
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -116,10 +114,10 @@ async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
     """Start a job on the files of a ZIP archive. It never opens a pull request."""
     service, wanted = request.service, request.fields
     assert request.file
-    with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
+    async with packs.temporary_folder("autodev-upload-") as folder:
         try:
             limits = service.settings_of(UploadSettings)
-            found = await asyncio.to_thread(archive.unpack, request.file, Path(folder), limits)
+            found = await asyncio.to_thread(archive.unpack, request.file, folder, limits)
             commit, packed = await packs.first_commit([(each.path, each.mode, each.content) for each in found.members])
         except BadArchive as error:
             raise Refusal(error.status, str(error)) from None
