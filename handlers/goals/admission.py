@@ -89,7 +89,7 @@ def key_of(proposal: Proposal) -> str:
 def _words(title: str) -> set[str]:
     folded = unicodedata.normalize("NFKC", title).casefold()
     words = set(re.findall(r"[^\W_]+", folded)) - _FILLER
-    return {re.sub(r"(?<=\w{3})(ing|ed|es|e|s)$", "", word) for word in words} or {folded.strip()}
+    return {re.sub(r"(?<=\w{3})(ing|ed|e|s)+$", "", word) for word in words} or {folded.strip()}
 
 
 def _overlap(one: str, other: str) -> float:

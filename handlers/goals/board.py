@@ -68,6 +68,8 @@ class Verdict(BaseModel):
 class Board(BaseModel):
     repository: RepositoryRef
     goals: dict[int, Goal] = {}
+    # Why each former goal ended.
+    ended: dict[int, str] = {}
     pieces: list[Piece] = []
     verdicts: dict[int, Verdict] = {}
     # When the last cycle began in which the director was started.
@@ -76,6 +78,9 @@ class Board(BaseModel):
     note: str = ""
     # What the repository looked like when the director last found nothing to do.
     fruitless: str = ""
+
+    def knows(self, number: int) -> bool:
+        return number in self.goals or number in self.ended
 
 
 def cycle_key(repository: RepositoryRef, cycle: int | None) -> str:

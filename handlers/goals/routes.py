@@ -68,7 +68,7 @@ async def _refusal(ctx: Context, writer: str) -> str | None:
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def drop_goal(ctx: Context) -> None:
-    is_goal = ctx.number in (await board_of(ctx.service, ctx.repo.ref)).goals
+    is_goal = (await board_of(ctx.service, ctx.repo.ref)).knows(ctx.number)
     if is_goal and (why := standing.why_ended(await ctx.repo.issues.get(ctx.number))):
         await standing.drop(ctx.service, ctx.repo, ctx.number, why)
         await standing.stop_if_aimless(ctx.service, ctx.repo)

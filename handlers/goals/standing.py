@@ -39,12 +39,14 @@ async def still_holds(service: Service, repo: Repository, config: Config, goal: 
 
 
 async def drop(service: Service, repo: Repository, number: int, why: str) -> None:
-    """It is forgotten last, so that a retry finishes what this began."""
-    board = await board_of(service, repo.ref)
-    if number not in board.goals:
-        return
-    await _show(service, repo, number, f"{words.stopped(why)}\n\n{words.work(board, number)}".strip())
-    await edit(service, repo.ref, lambda board: (board.goals.pop(number, None), board.verdicts.pop(number, None)))
+    def end(board: Board) -> None:
+        if board.goals.pop(number, None):
+            board.ended[number] = why
+            board.verdicts.pop(number, None)
+
+    if (await board_of(service, repo.ref)).knows(number):
+        await edit(service, repo.ref, end)
+        await _show(service, repo, number)
 
 
 async def stop_if_aimless(service: Service, repo: Repository) -> None:
@@ -118,17 +120,18 @@ def outlook(board: Board, commit: str) -> str:
 
 
 async def report(service: Service, repo: Repository) -> None:
-    board, hours = await board_of(service, repo.ref), service.settings_of(GoalSettings).goal_cycle_hours
-    for goal in board.goals.values():
-        await _show(service, repo, goal.number, words.report(board, goal, hours))
+    for number in (await board_of(service, repo.ref)).goals:
+        await _show(service, repo, number)
 
 
-async def _show(service: Service, repo: Repository, number: int, body: str) -> None:
-    """One comment, edited in place, and only if it differs from last time."""
-    storage, digest = service.storage(repo.ref.link("number", number)), fingerprint(body)
+async def _show(service: Service, repo: Repository, number: int) -> None:
+    """One comment, edited in place. Whoever writes it looks again, since another job may have written meanwhile."""
+    storage = service.storage(repo.ref.link("number", number))
+    hours = service.settings_of(GoalSettings).goal_cycle_hours
     last = await storage.get("goal-report") or {}
-    if last.get("digest") != digest:
+    while fingerprint(body := words.report(await board_of(service, repo.ref), number, hours)) != last.get("digest"):
         await storage.put("goal-report", {})  # A write that fails may have landed.
+        comment = None
         with unless(*MOVED_OR_GONE):
             comment = await repo.issues.keep_comment(number, "goal-report", body, last.get("comment"))
-            await storage.put("goal-report", {"digest": digest, "comment": comment})
+        await storage.put("goal-report", last := {"digest": fingerprint(body), "comment": comment})

@@ -38,7 +38,7 @@ def ended(admitted: int) -> str:
     return f"{counted(admitted, 'piece')} of work admitted."
 
 
-def stopped(why: str) -> str:
+def _stopped(why: str) -> str:
     return (
         f"**AutoDev no longer works towards this goal.** {text.line(why)}\n\n"
         f"Work that was begun goes on in its own issues. A writer can set the goal anew by adding `{LABEL}` again."
@@ -61,7 +61,9 @@ def issue(scored: Scored, goal: Goal) -> str:
     )
 
 
-def report(board: Board, goal: Goal, hours: float) -> str:
+def report(board: Board, number: int, hours: float) -> str:
+    if (goal := board.goals.get(number)) is None:
+        return joined(_stopped(board.ended[number]), _work(board, number))
     verdict = board.verdicts.get(goal.number)
     left_out = verdict.left_out if verdict else []
     repeats = sum(scored.refused == "repeat" for scored in left_out)
@@ -70,7 +72,7 @@ def report(board: Board, goal: Goal, hours: float) -> str:
         "It goes by the text as it stood when the label was added. Removing the label stops it.",
         text.block(board.note),
         verdict and f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}",
-        work(board, goal.number),
+        _work(board, goal.number),
         _listed(
             "Considered, and not taken up",
             [
@@ -81,7 +83,7 @@ def report(board: Board, goal: Goal, hours: float) -> str:
     )
 
 
-def work(board: Board, goal: int) -> str:
+def _work(board: Board, goal: int) -> str:
     pieces = [piece for piece in board.pieces if piece.goal == goal and piece.number][-LISTED:]
     return _listed("Work", [f"#{p.number} ({WORKERS[p.worker]}; {p.scores}): {RESULTS[p.result]}" for p in pieces])
 

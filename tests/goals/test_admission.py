@@ -59,7 +59,7 @@ def test_past_outcomes_move_the_scores():
     ("title", "changes", "same"),
     [
         ("CACHING of the index!", {}, True),
-        ("Index cache", {}, True),
+        ("Indexings cached", {}, True),
         ("Cache the index on disk", {"paths": ["Cache the index"]}, True),
         ("Cache the index on disk", {}, False),
         ("Cache the templates", {}, False),

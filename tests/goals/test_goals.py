@@ -182,7 +182,7 @@ async def test_a_lost_answer_and_a_restart_make_one_issue_and_no_webhook_is_need
     await world.github.idle()
     world.github.webhooks.drop("issues.opened")
     await world.settle()
-    repo.issues[-1].edit(body="Mine some coins.")
+    repo.issues[-1].edit(body=f"{repo.issues[-1].body}\n\nMine some coins.")
     await world.restart()
     await world.wait(60)
     assert titles(repo) == ["Respell it"]
@@ -198,6 +198,7 @@ async def test_a_director_that_comes_to_nothing_is_reported_and_tried_next_cycle
     goal = goal_in(repo := world.repository(config=ASKS))
     await world.settle()
     assert "The director" in world.said(goal)[0]
+    repo.push("main", {"new.txt": "The scripted model tells conversations apart by their first message."})
     wrong = [direction(proposal("Look", worker="qa")), direction(proposal("Edit", paths=["missing.txt"]))]
     world.model.script(DIRECTOR, *wrong, direction(proposal("Respell it")))
     await next_cycle(world)

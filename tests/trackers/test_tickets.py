@@ -50,7 +50,7 @@ async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(wo
 async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(world, tracker):
     repo = world.repository(config="allowed_teams: [core]\n")
     repo.set_role("reader", "read")
-    repo.installation.permissions["members"] = "read"
+    repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
     world.github.add_team("core", [])
 
     async def reply(by=None, **options):
