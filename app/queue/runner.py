@@ -147,9 +147,8 @@ async def _bury(service: "Service", job: Job, cause: str) -> None:
     about_another = (job.delivery_id or "").startswith(announcement(DEAD_LETTER, "", {}).id)
     handlers = {} if about_another else service.plugins.jobs_for(event)
 
-    def bury(db: sa.Connection) -> None:
+    def bury(db: sa.Connection) -> str:
         jobs.bury(db, job, cause)
-        if handlers:
-            deliveries.add(db, event, handlers, now)
+        return "stored" if handlers and deliveries.add(db, event, handlers, now) else "ignored"
 
-    await service.database.write(bury)
+    await service.telemetry.received(event, service.database.write(bury))

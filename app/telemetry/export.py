@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -36,12 +37,6 @@ async def open_tracing(environ: Mapping[str, str]) -> AsyncIterator[Tracing]:
 
 
 def _provider(variables: Mapping[str, str]) -> TracerProvider:
-    try:
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    except ImportError as error:
-        raise SetupError(
-            "Exporting traces needs autodev-bot[otlp]. Install it, or set OTEL_SDK_DISABLED=true."
-        ) from error
     _check(variables)
     for name in ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"):
         headers = variables.get(name, "").split(",")

@@ -68,7 +68,6 @@ def exposition(metrics: Iterable[Metric], counts: Counts, from_plugins: Mapping[
 
 def _family(metric: Metric, counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> Any:
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-    from prometheus_client.utils import floatToGoString
 
     known = [values or [*dict.fromkeys([*from_plugins[label], OTHER])] for label, values in metric.labels.items()]
     found: dict[tuple[str, ...], Counts] = defaultdict(dict)
@@ -84,7 +83,10 @@ def _family(metric: Metric, counts: Counts, from_plugins: Mapping[str, Sequence[
         if metric.kind == "histogram":
             total = amounts.pop("sum", 0)
             buckets = [
-                (floatToGoString(bound), sum(number for at, number in amounts.items() if float(at) <= bound))
+                (
+                    str(float(bound)).replace("inf", "+Inf"),
+                    sum(number for at, number in amounts.items() if float(at) <= bound),
+                )
                 for bound in (*metric.buckets, math.inf)
             ]
             family.add_metric(labels, buckets, total)

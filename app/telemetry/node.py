@@ -33,8 +33,10 @@ class Telemetry:
         if not wants_traces(self._service.environ):
             yield
             return
-        from autodev.app.telemetry.export import open_tracing
-
+        try:
+            from autodev.app.telemetry.export import open_tracing
+        except ImportError as error:
+            raise SetupError("Exporting traces needs autodev-bot[otlp]. Or set OTEL_SDK_DISABLED=true.") from error
         async with open_tracing(self._service.environ) as self._tracing:
             yield
 

@@ -11,6 +11,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from structlog.contextvars import bind_contextvars, get_contextvars
 
@@ -116,7 +117,7 @@ class Tracing:
         digest = hashlib.sha256(origin.encode(errors="replace")).digest()
         trace_id, span_id = int.from_bytes(digest[:16]), int.from_bytes(digest[16:24])
         # A ratio is applied to the id, so every node decides alike and a trace is kept or dropped whole.
-        kept = self.provider.sampler.should_sample(Context(), trace_id, "").decision.is_sampled()
+        kept = self.provider.sampler.should_sample(Context(), trace_id, "").decision is Decision.RECORD_AND_SAMPLE
         return SpanContext(trace_id, span_id, True, TraceFlags(TraceFlags.SAMPLED if kept else TraceFlags.DEFAULT))
 
     def _under(self, origin: str) -> Context:

@@ -97,12 +97,16 @@ async def test_a_failure_shows_its_type_and_a_plugin_can_add_spans(collector, ha
             trace.get_tracer("a-library").start_span("chatter").end()
         raise KeyError("the launch code")
 
+    async def mourn(ctx):
+        pass
+
     harness.routers["bot"] = bot(greet)
+    harness.routers["bot"].on("autodev.dead_letter")(mourn)
     await harness.start(**{ENDPOINT: collector.url}, AUTODEV_JOB_ATTEMPTS="1")
     harness.github.create_repository("project", {"a": "b"}).open_issue("Hello")
     await harness.settle()
     read = harness.service.database.read
-    [stored] = await read(deliveries.select)
+    letter, stored = await read(deliveries.select, limit=3)
     handled = await read(deliveries.get, stored["id"])
     assert await harness.service.receive(handled) == "duplicate"
     await harness.stop()
@@ -114,7 +118,16 @@ async def test_a_failure_shows_its_type_and_a_plugin_can_add_spans(collector, ha
         ("handle bot:greet", "KeyError"): 1,
         ("think", None): 1,
     }
+    assert assert_one_tree([span for span in collector.spans if span.trace == trace_of(letter["id"])])
     assert b"launch code" not in collector.raw
+
+
+@pytest.mark.sweep
+async def test_the_missing_extra_is_named(harness, monkeypatch):
+    monkeypatch.delitem(sys.modules, "autodev.app.telemetry.export")
+    monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
+    with pytest.raises(SetupError, match=r"autodev-bot\[otlp\]"):
+        await harness.start(**{ENDPOINT: "http://127.0.0.1:4318"})
 
 
 @pytest.mark.sweep
