@@ -33,6 +33,7 @@ async def answer(service: Service, plugin: str, repository: RepositoryRef | None
     try:
         reply = await _reply(service, f"plugin:{plugin}", repository, question)
     except CapReached as reached:
+        assert reached.cap.renews_at  # A plugin has only daily and monthly caps.
         raise OverBudget(reached.cap.renews_at - service.clock.now(), str(reached)) from None
     except (models.ModelError, SetupError) as error:
         raise ModelError(str(error)) from error

@@ -76,7 +76,8 @@ def is_as_told(world, issue, story):
 @pytest.mark.timeout(3000)
 async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world):
     chance, github = random.Random(2), world.github
-    await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_CATCH_UP_SECONDS="300", AUTODEV_CONCURRENCY="8")
+    busy = {"AUTODEV_CONCURRENCY": "8", "AUTODEV_MAX_OPEN_PULLS": str(TASKS)}
+    await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_CATCH_UP_SECONDS="300", **busy)
     repos = [world.repository(f"r{n}", owner=f"org{n % 5}", ci=False) for n in range(1 + TASKS // 10)]
     for repo in repos:
         repo.add_workflow("CI", {"lint": lambda files: ("hello!\n" not in files.values(), "error: no shouting")})
