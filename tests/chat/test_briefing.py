@@ -124,7 +124,6 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
         assert expected in whole
     assert "100% (1 merged" in posted.text and "It miscounts" in posted.text and "today in acme/project" in posted.text
     assert not any(word in posted.text for word in ("acme/other", "Broken", "this month"))
-    print(whole)
 
     await world.wait(86400)
     assert "Merged: none" in smtp.box.letters[1].get_content() and "25% (" in smtp.box.letters[1].get_content()
