@@ -134,7 +134,7 @@ async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
     await world.until(issue, "PAUSED")
     service, reads = world.harness.service, []
     read = service.database.read
-    monkeypatch.setattr(service.database, "read", lambda query, *rest: reads.append(query) or read(query, *rest))
+    monkeypatch.setattr(service.database, "read", lambda *query: reads.append(asyncio.current_task()) or read(*query))
 
     async def briefed(copies):
         def copy(db):
@@ -146,10 +146,11 @@ async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
         await service.database.write(copy)
         reads.clear()
         written = (await compose(service, Scope(), datetime.fromtimestamp(world.clock.now(), UTC))).text
-        return written, len(reads)
+        return written, reads.count(asyncio.current_task())  # The dispatcher reads too.
 
     (few, queries), (many, more_queries) = await briefed(10), await briefed(1000)
     assert "Failed (1010)" in many and "and 1005 more" in many
+    assert 0 < queries < 15
     assert (many.count("\n"), more_queries) == (few.count("\n"), queries)
 
 

@@ -1,6 +1,10 @@
 """Text stays text and fits, and wrong settings are named."""
 
+import re
+from pathlib import Path
+
 import pytest
+import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -80,3 +84,12 @@ def test_a_wrong_setting_is_named_with_its_cure(wrong, cure):
     with pytest.raises(SetupError) as refusal:
         ChatSettings.load({f"AUTODEV_{name}": value for name, value in wrong.items()})
     assert cure in str(refusal.value) and "hunter2" not in str(refusal.value)
+
+
+def test_the_manual_has_every_variable_and_its_examples_load():
+    manual = (Path(__file__).parents[2] / "docs/chat.md").read_text()
+    assert [field.alias for field in ChatSettings.model_fields.values() if f"`{field.alias}`" not in manual] == []
+    example = dict(re.findall(r"^(AUTODEV_\w+)=(.*)", manual, re.MULTILINE))
+    assert ChatSettings.load(example | {"AUTODEV_SLACK_BOT_TOKEN": "x"}).home_of("slack:C0123DEV") == "acme/shop"
+    manifest = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    assert "chat:write" in manifest["oauth_config"]["scopes"]["bot"]
