@@ -14,6 +14,7 @@ from autodev.handlers import (
     pull_request,
 )
 from autodev.handlers.chat import routes as chat
+from autodev.handlers.goals import routes as goals
 from autodev.handlers.governance import commands as governing
 from autodev.handlers.jobs import routes as jobs
 from autodev.handlers.page import budgets
@@ -21,12 +22,14 @@ from autodev.handlers.roles import routes as roles
 from autodev.handlers.steps.pull_kinds import plan_repair, plan_revert
 from autodev.handlers.steps.review import review_on_request
 from autodev.handlers.steps.split import split
+from autodev.handlers.trackers import routes as trackers
 from autodev.handlers.work import REPAIR, REVERT, REVIEW, SPLIT
 
 router = Router()
 router.include(core.router, issues.router, pull_request.router, check_run.router, commands.router, governing.router)
 router.include(roles.router, jobs.router, budgets.router, measures.router, chat.router)
 router.include(installation.router, approval.router, cleanup.router)
+router.include(goals.router, trackers.router)
 router.kinds += [
     kinds.changing(REPAIR, plan_repair),
     kinds.changing(REVERT, plan_revert),
