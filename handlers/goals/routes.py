@@ -19,7 +19,7 @@ from autodev.handlers.views import replies
 from autodev.handlers.work import Asked, Work
 
 # No issue has this number.
-IN_LINE = 2**31
+IN_LINE = 2**31 - 1
 
 router = Router()
 router.kinds.append(kinds.aside(DIRECTION, direct))

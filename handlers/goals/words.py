@@ -71,7 +71,7 @@ def report(board: Board, number: int, hours: float) -> str:
         f"**AutoDev works towards this goal** for {text.code(goal.by)}, and looks at it every {hours:g} hours. "
         "It goes by the text as it stood when the label was added. Removing the label stops it.",
         text.block(board.note),
-        verdict and f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}",
+        f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}" if verdict else None,
         _work(board, goal.number),
         _listed(
             "Considered, and not taken up",

@@ -1,7 +1,7 @@
 """What a tracker is to the rest: tickets, what happens to them, and a way to comment."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from pydantic import BaseModel
@@ -50,8 +50,8 @@ class Commanded(BaseModel):
 class Tracker(Protocol):
     name: str
     # By case-folded team or project, and by case-folded user id.
-    repositories: Mapping[str, str]
-    logins: Mapping[str, str]
+    repositories: dict[str, str]
+    logins: dict[str, str]
 
     def receive(self, request: Request, now: float) -> list[Event]:
         """Verify and parse, with no I/O. An event's id comes from the signed body: anybody can change a header."""

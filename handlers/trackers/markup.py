@@ -30,7 +30,8 @@ class Block:
 
 def blocks_of(markdown: str) -> list[Block]:
     """Each item of a list becomes a paragraph, and HTML is dropped. No span is empty."""
-    blocks, room = [], MAX_SIZE
+    blocks: list[Block] = []
+    room = MAX_SIZE
     for block in _blocks(MarkdownIt().parse(markdown)):
         kept = []
         for span in block.spans:
