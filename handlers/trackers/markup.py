@@ -29,10 +29,10 @@ class Block:
 
 
 def blocks_of(markdown: str) -> list[Block]:
-    """Each item of a list becomes a paragraph, and HTML is dropped. No span is empty."""
+    """Each item of a list or row of a table becomes a paragraph, and HTML is dropped. No span is empty."""
     blocks: list[Block] = []
     room = MAX_SIZE
-    for block in _blocks(MarkdownIt().parse(markdown)):
+    for block in _blocks(MarkdownIt().enable("table").parse(markdown)):
         kept = []
         for span in block.spans:
             text = _within(span.text, room - SPAN_SIZE)
@@ -56,13 +56,20 @@ def _within(text: str, room: int) -> str:
 
 def _blocks(tokens: Sequence[Token]) -> Iterator[Block]:
     bullet: tuple[Span, ...] = ()
+    row: list[Span] | None = None
     for token in tokens:
         if token.type == "list_item_open":
             bullet = (Span(f"{token.info}. " if token.info else "• "),)
         elif token.type in ("fence", "code_block") and token.content.strip():
             yield Block((Span(token.content.rstrip("\n")),), fenced=True)
-        elif token.type == "inline":
-            yield Block((*bullet, *(span for span in _spans(token.children or []) if span.text)))
+        elif token.type in ("tr_open", "tr_close"):
+            yield Block(tuple(row or ()))
+            row = [] if token.nesting > 0 else None
+        elif token.type == "inline" and (spans := [span for span in _spans(token.children or []) if span.text]):
+            if row is None:
+                yield Block((*bullet, *spans))
+            else:
+                row += [Span(": "), *spans] if row else spans
             bullet = ()
 
 

@@ -158,3 +158,8 @@ def test_plain_text_comes_out_of_linears_markdown_as_it_went_in():
 @pytest.mark.parametrize("long", [text.fenced("é\n" * 40_000), "`a` b " * 2000, "x\n\n" * 1000], ids=len)
 def test_a_long_comment_fits_and_says_that_it_is_cut(long):
     assert read_document(jira.document(blocks_of(long))).endswith(f"{CUT}\n")
+
+
+def test_tables_lists_and_folds_become_lines():
+    said = "<details><summary>More</summary>\n\n| | |\n| --- | --- |\n| Tier | `light` |\n\n1. One\n\n</details>"
+    assert read_document(jira.document(blocks_of(said))) == "Tier: light\n1. One\n"
