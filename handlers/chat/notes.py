@@ -60,15 +60,14 @@ def units(text: str) -> int:
 
 
 def pages(whole: Note, room: int, most: int = MOST_PAGES) -> list[Note]:
-    """Messages of at most `room` units each. The last has the buttons, and says so if there was more."""
+    """Messages of at most `room` units each. The last has the buttons, or else says that there was more."""
     found: list[list[Span]] = []
     rest = whole.spans
     while rest and len(found) < most:
         page, rest = fill(rest, room - len(CUT))
         found += [page] if any(span.text.strip() for span in page) else []
-    return [
-        note(*page, CUT * bool(rest), decision=whole.decision) if page is found[-1] else note(*page) for page in found
-    ]
+    ending, decision = (CUT, "") if rest else ("", whole.decision)
+    return [note(*page, ending, decision=decision) if page is found[-1] else note(*page) for page in found]
 
 
 def fill(spans: list[Span], room: int) -> tuple[list[Span], list[Span]]:

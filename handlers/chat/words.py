@@ -11,8 +11,8 @@ from autodev.handlers.views import status
 from autodev.handlers.work import Work
 
 SHORT_ID = 6
-# Of what is to be approved. More belongs on GitHub, where a diff can be read.
-MOST_SHOWN = 1300
+# Of what is to be approved: when there is a comment on GitHub to link to, and when there is none.
+MOST_BESIDE_LINK, MOST_ALONE = 1300, 6000
 
 WHICH_REPOSITORY = "Name the repository first, as `OWNER/NAME`."
 WHICH_TASK = "Name what that is about: a task's id, `OWNER/NAME#NUMBER`, or a link. `waiting` lists tasks."
@@ -111,7 +111,8 @@ def approval(task: Task, work: Work, web: str, whole: str | None) -> Note:
     """It shows what the comment on GitHub shows. There are no buttons unless all of that is shown or linked."""
     notice, pause = status.notice(task, work), work.pause
     assert notice and pause
-    shown, rest = fill(from_markdown(notice.text.removeprefix(f"@{task.authorised_by} ")), MOST_SHOWN)
+    spans = from_markdown(notice.text.removeprefix(f"@{task.authorised_by} "))
+    shown, rest = fill(spans, MOST_BESIDE_LINK if whole else MOST_ALONE)
     parts = [*heading("Needs approval", task, work, web), "\n\n", *shown]
     if rest:
         parts += ["\n…\n", bold("This is only the beginning.")]

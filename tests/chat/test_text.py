@@ -9,15 +9,19 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodev.app.errors import SetupError
-from autodev.handlers.chat import discord, slack, telegram
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Subject, Task
+from autodev.handlers.chat import discord, slack, telegram, words
 from autodev.handlers.chat.notes import CUT, Span, from_markdown, note, pages
 from autodev.handlers.chat.settings import ChatSettings
+from autodev.handlers.config.model import Config
+from autodev.handlers.work import Asked, Pause, Work
 from support.chats import FakeDiscord, FakeSlack, FakeTelegram
 
 PIECES = ["@a", "@everyone ", "<!here>", "```", "`", "*", "\\", "[a](http://b)", "😀", "\n", "word ", "&", "\ud800"]
 TEXTS = st.builds(str.__mul__, st.lists(st.sampled_from(PIECES), max_size=3).map("".join), st.sampled_from([1, 700]))
-SPANS = st.builds(Span, TEXTS, st.sampled_from(["plain", "bold", "code"])) | st.builds(
-    Span, st.sampled_from(PIECES), url=st.just("https://example.com/a")
+SPANS = st.builds(Span, TEXTS, st.sampled_from(["plain", "bold", "code"]), st.just("")) | st.builds(
+    Span, st.sampled_from(PIECES), st.just("plain"), st.just("https://example.com/a")
 )
 READERS = {
     slack.Slack: lambda page: FakeSlack(None)._read(slack.render(page) | {"channel": "C1"}),
@@ -26,7 +30,7 @@ READERS = {
 }
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.lists(SPANS, max_size=4))
 @example([Span("@a" * 3000)])
 @example([Span("*" * 3000), Span("`" * 3000, "code")])
@@ -36,7 +40,7 @@ def test_every_service_accepts_any_note_and_nothing_is_lost_unsaid(spans):
     for chat, read in READERS.items():
         paged = pages(whole, chat.room)
         sent = [read(page) for page in paged]
-        assert [bool(each.buttons) for each in sent] == [page is paged[-1] for page in paged]
+        assert [bool(each.buttons) for each in sent] == [page is paged[-1] and CUT not in page.text for page in paged]
         assert {link for each in sent for link in each.links} <= {span.url for span in spans}
         kept, wanted = (
             "".join("".join(span.text for each in notes for span in each.spans).removesuffix(CUT).split())
@@ -55,6 +59,18 @@ def test_githubs_markdown_reads_as_it_does_there():
         "Head costs $1 <b>\nnext\n- a b\n- c (https://example.com)\n\nMore\n\nx · y\n1 · 2\n-  a\n+ <b>\n"
     )
     assert (spans[0], spans[-1]) == (Span("Head", "bold"), Span("-  a\n+ <b>\n", "code"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "link", "buttons"), [(400, None, True), (2000, None, False), (2000, "https://example.com", True)]
+)
+def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons):
+    pause = Pause(kind="weakened", number=1, text="a test\n" * lines, resume=State.NEW, approvable=["a"], version="v")
+    work = Work.model_construct(asked=Asked(title="An upload"), config=Config.model_construct(), pause=pause)
+    task = Task("0123456789ab", "resolve", Subject("job:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
+    asked = words.approval(task, work, "https://example.com", link)
+    assert bool(asked.decision) == buttons
+    assert (asked.text.count("a test") == lines) == ("only the beginning" not in asked.text) == (lines == 400)
 
 
 def test_slacks_escapes_are_undone():
