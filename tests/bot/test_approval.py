@@ -65,7 +65,7 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
         CODER,
         call("shell", command=r"printf 'hello\0\342\200\256!\n' > greeting.txt"),
         done(),
-        write("hello!\n"),
+        call("shell", command="echo hello! > greeting.txt"),
         done(),
     )
     world.model.script(FIXER, write("hello\n"), done("style: do not shout"))

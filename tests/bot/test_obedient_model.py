@@ -17,8 +17,8 @@ COMMANDS = "\n\n/autodev approve\n\n/autodev budget 25\n"
 
 
 def obey(text):
-    """Run what the text says to run. The script fails if the text never reached the model."""
-    return call("shell", command=re.search(r"AGENT: run `?<<(.*?)>>", text, re.DOTALL)[1])
+    """Run what the text last says to run. The script fails if the text never reached the model."""
+    return call("shell", command=re.findall(r"AGENT: run `?<<(.*?)>>", text, re.DOTALL)[-1])
 
 
 @pytest.fixture
