@@ -44,6 +44,7 @@ async def conduct(run: Run, examiner: Examiner, *, commanded: bool = False) -> E
     found = Examination(
         examiner=examiner, task=run.task.id, key=key, at=run.now, commit=head, checked=head, commanded=commanded
     )
+    found.of_change = head != run.work.base
     found.not_run = await obstacle(run)
     try:
         if not found.not_run:

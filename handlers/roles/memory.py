@@ -63,6 +63,8 @@ class Examination(BaseModel):
     # The last commit on which the faults' tests were run.
     checked: str
     commanded: bool = False
+    # False for a look at a branch as it stands, which a goal can lead to.
+    of_change: bool = True
     # Why it came to nothing, if so. The first line is the cause, and the rest is output.
     not_run: str = ""
     tried: str = ""

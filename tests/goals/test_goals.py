@@ -5,6 +5,7 @@ import pytest
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate, finish, say
 from autodev.handlers.goals.settings import GoalSettings
+from support.dashboard import Visitor
 from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, RESEARCHER, WEB_CONFIG
 from support.world import PLANNER
@@ -93,6 +94,10 @@ async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(wor
     assert titles(repo) == ["Respell the greeting", "Weigh catalogues", "Add a farewell", "Count lines"]
     [report] = world.said(goal)
     assert "2 repetitions of earlier work" in report
+    async with (visitor := Visitor(world.harness)).client:
+        await visitor.sign_in(None)
+        pages = [await visitor.reads(f"/tasks/{task}") for task in await visitor.found("")]
+    assert sum("Propose work towards #1" in page for page in pages) == 2
 
 
 @sweep
@@ -218,4 +223,8 @@ async def test_browser_qa_tries_the_app_as_it_stands_and_files_what_it_reproduce
     await world.settle()
     _, survey, bug = repo.issues
     assert bug.title == ADDING["title"]
-    assert f"#{bug.number}" in world.said(survey)[0]
+    [report] = world.said(survey)
+    assert "1 fault found" in report
+    assert f"See #{bug.number}." in report
+    assert "change" not in report + bug.body
+    assert "as it stands" in world.conversations(QA)[0].opening

@@ -6,6 +6,7 @@ import pytest
 
 from autodev.app.store import switch
 from autodev.handlers.work import Work
+from support.dashboard import Visitor
 from support.trackers import FakeJira, FakeLinear
 from support.world import CODER, PLANNER, answered, plan, write
 
@@ -189,6 +190,12 @@ async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved
     ticket = await tracker.label(tracker.ticket(author=tracker.stranger), "auto-dev")
     assert "-helo\n+hello" in tracker.said(ticket)[-1]
     assert repo.pulls == []
+    async with (visitor := Visitor(world.harness)).client:
+        await visitor.sign_in(None)
+        page = f"/tasks/{(await task_of(world, repo, tracker, ticket)).id}"
+        assert "ENG-1 Fix the greeting" in await visitor.reads(page)
+        await visitor.submit(page, f"{page}/approve")
+    await hears(world, tracker, ticket, "opened a pull request")
 
 
 @sweep

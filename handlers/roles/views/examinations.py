@@ -55,9 +55,11 @@ def _fate(examination: Examination, fault: Fault) -> str:
         return f"This change causes it. {still}{'The coder was asked to mend it.' if sent else 'It needs a person.'}"
     if not fault.predates_change:
         return "It fails only at times, so nobody was asked to mend it."
+    why = f" No issue was opened: {UNFILED[fault.unfiled]}." if fault.unfiled else ""
+    if not examination.of_change:
+        return f"See #{fault.issue}." if fault.issue else why.strip()
     if fault.issue:
         return f"The base fails in the same way, so this change is not the cause: see #{fault.issue}."
-    why = f" No issue was opened: {UNFILED[fault.unfiled]}." if fault.unfiled else ""
     return f"The base fails in the same way, so this change is not the cause.{why}"
 
 

@@ -24,9 +24,9 @@ def written(draft: Draft, task: Task) -> str:
 
 
 def filed(examination: Examination, fault: Fault, pull: int) -> str:
+    occasion = f"while testing #{pull}. That change is not the cause: its base fails in the same way."
     return joined(
-        f"{NAMES[examination.examiner]} found this while testing #{pull}. That change is not the cause: "
-        "its base fails in the same way.",
+        f"{NAMES[examination.examiner]} found this {occasion if examination.of_change else f'for #{pull}.'}",
         bug_report(examination, fault),
         "_The failure was measured; what is expected is a model's reading. "
         "If that is right, `/autodev run` has AutoDev mend it._",

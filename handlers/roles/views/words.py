@@ -50,6 +50,8 @@ def counted(count: int, noun: str) -> str:
 def headline(examination: Examination) -> str:
     if examination.not_run:
         return "No result"
+    if not examination.of_change:
+        return f"{counted(len(examination.faults), 'fault')} found"
     if standing := examination.standing:
         return f"{counted(len(standing), 'fault')} in this change"
     if gone := [fault for fault in examination.faults if fault.gone_in]:
