@@ -55,6 +55,8 @@ class Session:
         self._program, self._model, self._launch, self._folder = program, model, launch, folder
         self._resumable: str | None = None
         self._process: asyncio.Task[Result] | None = None
+        self._id: str  # These two belong to the process, and `start` sets them.
+        self._relay: Relay
 
     async def start(self) -> Request:
         """The request that it waits with. A session that cannot be resumed is given up for a new one."""

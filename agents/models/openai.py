@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import openai
 from pydantic import TypeAdapter, ValidationError
@@ -45,7 +45,7 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
                 if event.type == "error":
                     raise self._failure(event.to_dict(), progress, name)
                 if event.type in ENDINGS:
-                    response = event.to_dict(mode="json", warnings=False)["response"]
+                    response = cast(Json, event.to_dict(mode="json", warnings=False)["response"])
         if not (error := response.get("error")):
             return _reply(response) if response else None
         if DECLINED.search(error.get("code") or ""):
