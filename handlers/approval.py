@@ -1,7 +1,8 @@
 """The optional status `autodev/approval`. Whoever asked for a change is its author in all but name."""
 
-from autodev.app import Context, Router
+from autodev.app.context import Context
 from autodev.app.github.models import Pull
+from autodev.app.routing import Router
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.destinations.github import approvers
 from autodev.handlers.pull_request import branch_link, own_task

@@ -1,7 +1,8 @@
 """CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
 
-from autodev.app import Context, Router
 from autodev.app.commands import Call
+from autodev.app.context import Context
+from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers import commands

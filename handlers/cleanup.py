@@ -16,9 +16,9 @@ from autodev.agents.environment.cache import UNUSED_KEPT
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.worktree import Worktree
-from autodev.app import Router
 from autodev.app.housekeeping.disk import Keeper, Kept, Needed, data_folder
 from autodev.app.housekeeping.settings import DAY
+from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.settings import FromEnvironment
 from autodev.app.store import expiry

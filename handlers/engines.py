@@ -21,9 +21,9 @@ from autodev.agents.sandbox.isolated import Isolated
 from autodev.agents.tools import Bench, Tool, ToolError
 from autodev.agents.tools.base import EngineBroken
 from autodev.agents.transcript import Journal
-from autodev.app import Router
 from autodev.app.errors import SetupError
 from autodev.app.logs import Redactor, logger
+from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.settings import AnyCase, FromEnvironment
 from autodev.handlers.workshop import workshop

@@ -1,7 +1,8 @@
 """Repositories get renamed, transferred, archived and removed; installations get suspended and deleted."""
 
-from autodev.app import Context, Router
+from autodev.app.context import Context
 from autodev.app.github.api import NoAccess
+from autodev.app.routing import Router
 
 router = Router()
 

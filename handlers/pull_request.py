@@ -1,10 +1,11 @@
 """Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
 
 from autodev.agents.coder import Feedback
-from autodev.app import Context, Router
 from autodev.app.commands import Call
+from autodev.app.context import Context
 from autodev.app.github.models import Issue, Pull, Review
 from autodev.app.github.visible import visible
+from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.commands import directs

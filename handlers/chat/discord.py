@@ -7,7 +7,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from autodev.agents.roles import Remark
-from autodev.app import Context, Rejected, Request, Response
+from autodev.app import Rejected, Request, Response
+from autodev.app.context import Context
 from autodev.app.errors import Declined, Refused, RetryLater
 from autodev.app.outbound import Api
 from autodev.app.routing import Router

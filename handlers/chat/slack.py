@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from autodev.agents.roles import Remark
-from autodev.app import Context, Event, Rejected, Request, Response
+from autodev.app import Event, Rejected, Request, Response
+from autodev.app.context import Context
 from autodev.app.errors import Refused
 from autodev.app.outbound import Api, Uncertain
 from autodev.app.routing import Router

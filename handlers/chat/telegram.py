@@ -5,7 +5,8 @@ import re
 from typing import Any
 
 from autodev.agents.roles import Remark
-from autodev.app import Context, Event, Rejected, Request, Response
+from autodev.app import Event, Rejected, Request, Response
+from autodev.app.context import Context
 from autodev.app.errors import Refused
 from autodev.app.outbound import Api
 from autodev.app.routing import Router

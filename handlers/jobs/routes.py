@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from autodev.app import Router
+from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Kind, Step

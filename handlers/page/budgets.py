@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from autodev.app import Router
+from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.tasks.page import Budget, Budgets
 from autodev.handlers.governance.money import shared_caps, standing

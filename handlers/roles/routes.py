@@ -1,7 +1,7 @@
 """These roles' commands, events and kinds of task."""
 
-from autodev.app import Router
 from autodev.app.github.visible import visible
+from autodev.app.routing import Router
 from autodev.handlers import kinds
 from autodev.handlers.commands import directs
 from autodev.handlers.roles.examining import examine_on_request

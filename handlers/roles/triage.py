@@ -4,7 +4,7 @@ from autodev.agents.guards import check_plan
 from autodev.agents.models import OverBudget
 from autodev.agents.triager import TRIAGE as TRIAGER
 from autodev.agents.triager import triage_brief
-from autodev.app import Context
+from autodev.app.context import Context
 from autodev.app.github.models import Issue
 from autodev.app.service import Service
 from autodev.app.tasks.states import State

@@ -11,7 +11,8 @@ from support.programs import need
 from support.world import CODER, create_repository, done, script_defaults, write
 
 PLUGIN = """
-from autodev.app import Context, Router
+from autodev.app.context import Context
+from autodev.app.routing import Router
 
 router = Router()
 

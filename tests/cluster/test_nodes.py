@@ -7,9 +7,8 @@ from collections import Counter
 import aiohttp
 import pytest
 
-from autodev.app import Router
 from autodev.app.errors import RetryLater, SetupError, Superseded
-from autodev.app.routing import Schedule
+from autodev.app.routing import Router, Schedule
 from autodev.app.service import open_service
 from autodev.app.store import ledger
 from autodev.app.tasks.states import State

@@ -6,7 +6,8 @@ import re
 import aiohttp
 import pytest
 
-from autodev.app import Router, alerts
+from autodev.app import alerts
+from autodev.app.routing import Router
 from autodev.app.store import figures, schema, search
 from autodev.app.store.scopes import Scope
 from autodev.app.testing.model import Gate, finish, http_error

@@ -144,7 +144,7 @@ async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
 
 
 PLUGIN = """
-from autodev.app import Router
+from autodev.app.routing import Router
 router = Router()
 
 @router.on("star")

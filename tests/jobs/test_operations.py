@@ -7,9 +7,9 @@ import pytest
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
-from autodev.app import Router
 from autodev.app.cli import operate
 from autodev.app.errors import SetupError
+from autodev.app.routing import Router
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
 from autodev.app.web import endpoints

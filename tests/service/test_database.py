@@ -5,10 +5,10 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
-from autodev.app import Router
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
 from autodev.app.guest import open_guest
+from autodev.app.routing import Router
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new, open_database, parse_location
 from autodev.app.store.owned import Storage

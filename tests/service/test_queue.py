@@ -9,8 +9,8 @@ from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.app import Router
 from autodev.app.errors import Superseded
+from autodev.app.routing import Router
 from autodev.app.store import deliveries, schema, tasks
 from autodev.app.store.ledger import Charge
 from autodev.app.tasks.states import ENDED, State, may_move

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 import aiohttp
 import pytest
 
-from autodev.app import Router
+from autodev.app.routing import Router
 
 PAYLOAD = json.dumps({"action": "opened", "issue": {"number": 1}}).encode()
 ADMIN = {"Authorization": "Bearer stand-in-admin-token"}

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from autodev.app import Router
+from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.steps import Kind
 from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject

@@ -220,7 +220,7 @@ async def test_a_wrong_variable_is_named(variable, value, said):
 def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
     program = """
 import asyncio, pathlib, sys
-from autodev.app import Router
+from autodev.app.routing import Router
 from autodev.app.testing.harness import open_harness
 
 async def greet(ctx):
