@@ -9,17 +9,20 @@ import subprocess
 import sys
 
 RATE = 16_000
+# What Whisper hears at once. A word on the edge may be lost, which a summary can bear.
+WINDOW = 30 * RATE
 
 
 def main(model: str, file: str, start: str, seconds: str) -> None:
     numpy, transformers = importlib.import_module("numpy"), importlib.import_module("transformers")
     decode = ["ffmpeg", "-nostdin", "-v", "error", "-ss", start, "-i", file, "-t", seconds, "-vn", "-ac", "1"]
     raw = subprocess.run([*decode, "-ar", str(RATE), "-f", "f32le", "-"], stdout=subprocess.PIPE, check=True).stdout
-    sound, text = numpy.frombuffer(raw, "<f4").copy(), ""
-    # Whisper makes words up when it is given silence.
-    if len(sound) > RATE / 2 and abs(sound).max() > 0.001:
-        whisper = transformers.pipeline("automatic-speech-recognition", model=model)
-        text = whisper(sound, return_timestamps=True)["text"].strip()
+    sound = numpy.frombuffer(raw, "<f4").copy()
+    windows = [sound[at : at + WINDOW] for at in range(0, len(sound), WINDOW)]
+    # Given silence, Whisper makes words up, and takes long over it.
+    spoken = [window for window in windows if len(window) > RATE / 2 and abs(window).max() > 0.001]
+    whisper = transformers.pipeline("automatic-speech-recognition", model=model)
+    text = " ".join(whisper(window, generate_kwargs={"num_beams": 1})["text"].strip() for window in spoken)
     print(json.dumps({"text": text, "more": len(sound) > (int(seconds) - 1) * RATE}))
 
 
