@@ -4,10 +4,10 @@ import functools
 from collections.abc import Awaitable, Callable
 
 from autodev.agents.coder import Feedback
-from autodev.app import Router
 from autodev.app.commands import OPERATOR, Call, CommandFunction
 from autodev.app.errors import Declined
 from autodev.app.github.visible import visible
+from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Effective

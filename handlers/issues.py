@@ -1,10 +1,11 @@
 """Issues: the label starts a task, and a writer's comment can answer its question."""
 
 from autodev.agents.coder import Feedback
-from autodev.app import Context, Router
 from autodev.app.commands import Call, parse_command
+from autodev.app.context import Context
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
+from autodev.app.routing import Router
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Config
 from autodev.handlers.destinations.github import present_ending

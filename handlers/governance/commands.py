@@ -3,10 +3,10 @@
 import re
 
 from autodev.agents.coder import Feedback
-from autodev.app import Router
 from autodev.app.commands import Call
 from autodev.app.errors import Declined
 from autodev.app.github.visible import visible
+from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.commands import directs, open_issue
