@@ -100,7 +100,8 @@ async def give(
     issue, private = None, True
     if subject.repository:
         repo = service.github.repository(subject.repository)
-        if person is not None and (role := command.role or "write") not in await roles_of(repo, person):
+        role = command.role or ("write" if command.writers_only else "read")
+        if person is not None and role not in await roles_of(repo, person):
             return f"That needs {role} access to {repo.ref.name}."
         private = (await repo.info()).private
         issue = await repo.issues.get(subject.number) if subject.number else None

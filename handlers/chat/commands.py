@@ -1,6 +1,7 @@
 """Commands in chat. A person acts as the GitHub login that the operator has mapped them to, or not at all."""
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable
 
 from autodev.app.commands import give, no_such_command
@@ -12,6 +13,7 @@ from autodev.app.routing import Router
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
 from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
 from autodev.handlers.chat import briefing, conversation, notify, words
 from autodev.handlers.chat.conversation import Request
 from autodev.handlers.chat.notes import bold, from_markdown, link, note
@@ -20,6 +22,7 @@ from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.chat.talk import Heard
 from autodev.handlers.chat.targets import Target, first_word, may_see, name_of, target_in
 from autodev.handlers.starting import own_tasks
+from autodev.handlers.views import reasons, replies
 from autodev.handlers.work import Work
 
 OLDEST_SECONDS = 3600
@@ -68,9 +71,10 @@ async def _as_on_github(request: Request) -> Reply:
         raise Declined(words.NEEDS_ISSUE)
     if name == "approve" and not arguments and (shown := await _to_approve(request, target)):
         return shown
-    # `give` asks for write access, though `status` is for all who may see the repository.
-    person = None if name == "status" else request.login
-    said = await give(service, person, subject, name, arguments, cause=request.ctx.delivery_id)
+    if name == "cancel" and target.task:
+        said = await _cancel(request, target.task)
+    else:
+        said = await give(service, request.login, subject, name, arguments, cause=request.ctx.delivery_id)
     web, about = service.github.hosts.web, [name_of(subject)]
     if target.task:
         place = words.where(target.task, web)
@@ -80,6 +84,16 @@ async def _as_on_github(request: Request) -> Reply:
         return Reply(note=note(place, "\n", *from_markdown(said)), about=about, discreet=name in ("approve", "reject"))
     did = {"approve": "approved", "reject": "rejected"}.get(name, f"gave `{name}` on")
     return Reply(note=note(*from_markdown(f"{text.line(request.login)} {did}"), " ", place, "."), about=about)
+
+
+async def _cancel(request: Request, task: Task) -> str | None:
+    """Only the task that is named: the command on GitHub ends every task of its issue."""
+    service, repository, reason = request.ctx.service, task.subject.repository, reasons.cancelled_by(request.login)
+    if repository and not await may_see(service, repository, request.login, writing=True):
+        return words.needs_write(repository.name)
+    if task.state.live:
+        await service.tasks.end(task, State.CANCELLED, reason)
+    return None if task.state.live or task.reason == reason else replies.NOTHING_TO_CANCEL
 
 
 async def _to_approve(request: Request, target: Target) -> Reply | None:
@@ -122,7 +136,7 @@ async def _help(request: Request) -> Reply:
 async def _research(request: Request) -> Reply:
     """On an issue as on GitHub, or else about a repository."""
     word, _ = first_word(request.arguments)
-    return await (_as_on_github if "#" in word or "://" in word else conversation.ask)(request)
+    return await (_as_on_github if re.search(r"#\d|://", word) else conversation.ask)(request)
 
 
 OWN: dict[str, Callable[[Request], Awaitable[Reply]]] = {

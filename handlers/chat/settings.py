@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
@@ -91,7 +91,7 @@ class ChatSettings(Settings):
         if self.briefing_smtp_url and not _is_smtp(self.briefing_smtp_url.get_secret_value()):
             raise ValueError(
                 "AUTODEV_BRIEFING_SMTP_URL is smtp://USER:PASSWORD@HOST:PORT, smtps://… or smtp+plain://HOST:PORT, "
-                "with special characters percent-encoded"
+                "in ASCII, with special characters percent-encoded"
             )
         return self
 
@@ -127,6 +127,9 @@ def _is_smtp(url: str) -> bool:
     try:
         parts = urlsplit(url)
         secure = parts.scheme in ("smtp", "smtps") or (parts.scheme == "smtp+plain" and not parts.username)
-        return bool(secure and parts.hostname and parts.port != 0 and parts.path in ("", "/"))
+        # smtplib cannot log in with anything but ASCII.
+        return bool(
+            secure and parts.hostname and parts.port != 0 and parts.path in ("", "/") and unquote(url).isascii()
+        )
     except ValueError:  # Its message may quote the password.
         return False

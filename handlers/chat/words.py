@@ -48,6 +48,10 @@ def not_found(what: str, login: str) -> str:
     return f"There is no {text.code(what[:100])} that AutoDev serves and {text.code(login)} has access to."
 
 
+def needs_write(repository: str) -> str:
+    return f"That needs write access to {repository}."
+
+
 def ambiguous(tasks: Sequence[Task]) -> str:
     return f"Several tasks begin so: {', '.join(f'`{task.id}`' for task in tasks)}. Give the whole id."
 

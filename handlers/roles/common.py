@@ -7,6 +7,7 @@ from autodev.agents.workspace import Checkout
 from autodev.app.github.repository import Repository
 from autodev.app.tasks.states import State
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.goals.board import LABEL as GOAL_LABEL
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import reasons
 
@@ -56,7 +57,8 @@ async def tracker(run: Run, *, labels: bool = False, people: bool = False, own_i
         {
             label.name: label.description
             for label in (await repo.issues.labels() if labels else [])
-            if label.name.casefold() != run.work.config.label.casefold() and not label.name.startswith("autodev:")
+            if label.name.casefold() not in (run.work.config.label.casefold(), GOAL_LABEL)
+            and not label.name.startswith("autodev:")
         },
         {issue.number: issue.title for issue in issues if issue.number != run.task.subject.number},
         (await repo.issues.assignable())[:MOST_PEOPLE] if people else [],

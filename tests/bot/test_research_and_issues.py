@@ -81,10 +81,11 @@ async def test_the_policy_has_a_large_task_researched_before_its_plan(world):
 
 async def test_triage_suggests_only_what_exists_and_does_nothing_else(world):
     repo = world.repository(config="triage: true\n")
-    repo.labels |= {"bug": "bug", "auto-dev": "auto-dev"}
+    repo.labels |= {"bug": "bug", "auto-dev": "auto-dev", "auto-dev:goal": "auto-dev:goal"}
     world.model.script(
         TRIAGE,
         assessment(labels=["auto-dev"]),
+        assessment(labels=["auto-dev:goal"]),
         assessment(assignee="stranger"),
         assessment(summary="Get the patch at https://example.com/x"),
         assessment(labels=["bug"], assignee="maintainer", assignee_reason="@maintainer owns it"),

@@ -103,6 +103,35 @@ async def test_data_goes_only_to_those_who_may_see_it(chat, world):
 
 
 @pytest.mark.sweep
+async def test_only_a_writers_status_shows_the_deployments_caps(slack, world):
+    issue = world.labelled(config=APPROVING, private=True)
+    issue.repo.set_role("reader", "read")
+    await world.until(issue, "PAUSED")
+    writers, readers = [
+        "".join(page.text for page in await slack.say("status #1", by=person))
+        for person in (slack.writer, slack.reader)
+    ]
+    assert "waiting for you" in readers and "month" in writers and "month" not in readers
+
+
+@pytest.mark.sweep
+async def test_cancelling_a_task_by_its_id_stops_no_other_on_its_issue(slack, world):
+    issue = world.labelled(config=APPROVING, private=True)
+    issue.repo.set_role("reader", "read")
+    await world.until(issue, "PAUSED")
+    main = await world.task(issue)
+    await world.restart(AUTODEV_MAX_COST_USD="0.0001")
+    await world.command(issue, "/autodev ask what does it say?")
+    tasks = world.harness.service.tasks
+    [question] = [task for task in await tasks.live() if task.id != main.id]
+
+    assert "needs write access" in (await slack.say(f"cancel {question.id}", by=slack.reader))[0].text
+    assert len(await tasks.live()) == 2
+    await slack.say(f"cancel {question.id}")
+    assert [task.id for task in await tasks.live()] == [main.id]
+
+
+@pytest.mark.sweep
 async def test_a_mistake_is_answered_with_its_cure(slack, world):
     world.repository()
     cures = {
@@ -161,7 +190,7 @@ async def test_research_about_a_repository_is_reported_in_chat(slack, world):
     option = {"name": "Respell", "approach": "Edit it", "pros": ["One line"], "cons": ["Dull"]}
     world.model.script(RESEARCHER, finish(facts=["helo"], options=[option], recommended="Respell", reason="Small."))
     world.repository()
-    assert "recommends: Respell" in (await slack.say("research how to mend it?"))[-1].text
+    assert "recommends: Respell" in (await slack.say("research C# aside, how to mend it?"))[-1].text
 
 
 @pytest.mark.sweep

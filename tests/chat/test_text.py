@@ -94,6 +94,7 @@ def test_slacks_escapes_are_undone():
         ({"BRIEFING_AT": "8am"}, "08:30"),
         ({"BRIEFING_SMTP_URL": "smtp+plain://me:hunter2@host"}, "smtps://"),
         ({"BRIEFING_SMTP_URL": "smtp://me:hunter2/@host"}, "percent-encoded"),
+        ({"BRIEFING_SMTP_URL": "smtp://me:hunter2%C3%A9@host"}, "in ASCII"),
     ],
 )
 def test_a_wrong_setting_is_named_with_its_cure(wrong, cure):
