@@ -30,6 +30,7 @@ HELP = {"approve": "Accept what a plugin has asked about.", "reject": "Turn down
 NOTHING = "Nothing here is waiting for approval."
 OUTDATED = "That is not the latest version. Read it, then answer with `/autodev {verb} {code}`."
 EDITED = "The request was edited after it was made, and the edit is not what would be used. Undo it, or reject it."
+DELETED = "The request was deleted, so nobody can see what would be approved. Reject it, and have it made again."
 
 
 class Decision(BaseModel):
@@ -104,17 +105,15 @@ def command(verb: str, others: Command | None) -> Command:
         repeated = [each for each in asked if each.decision and each.decision.cause == call.cause]
         if meant := repeated or [each for each in asked if code in each.codes]:
             return await _decide(call, verb, meant[0], code, call.arguments[typed.end() if typed else 0 :])
-        if others and (not waiting or await _bot_is_asking(call)):
+        tasks = await call.service.tasks.about(call.subject.key) if others and waiting else []
+        if others and (not waiting or any(task.state == State.PAUSED for task in tasks)):
             return await others.run(call)
-        if len(waiting) == 1 and not code and call.sequence:
+        # Beside a task, a bare answer may have been for a pause that a colleague, or its own first attempt, has ended.
+        if len(waiting) == 1 and not code and call.sequence and not tasks:
             return await _decide(call, verb, waiting[0], None, call.arguments)
         return _which(verb, waiting)
 
     return replace(others, run=run, writers_only=True) if others else Command(f"{verb} [CODE]", HELP[verb], True, run)
-
-
-async def _bot_is_asking(call: Call) -> bool:
-    return any(task.state == State.PAUSED for task in await call.service.tasks.about(call.subject.key))
 
 
 def _which(verb: str, waiting: list[Approval]) -> str:
@@ -153,5 +152,5 @@ async def _check_seen(call: Call, verb: str, approval: Approval, code: str | Non
         f"/issues/comments/{approval.comment}"
     )
     expected = text.marked(f"approval:{approval.code}", approval.shown)
-    if verb == "approve" and posted and posted["body"].split() != expected.split():
-        raise Declined(EDITED)
+    if verb == "approve" and (not posted or posted["body"].split() != expected.split()):
+        raise Declined(EDITED if posted else DELETED)

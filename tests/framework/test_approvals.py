@@ -78,6 +78,14 @@ async def test_an_answer_is_bound_to_the_version_that_was_shown(autodev, issue, 
     assert (event, approval["text"], approval["note"]) == ("autodev.approval.rejected", "Two", "too short")
 
 
+async def test_a_deleted_request_cannot_be_approved(issue, say, decisions):
+    await say(issue, "/autodev draft post One")
+    issue.comments[-1].delete(by="maintainer")
+    assert "was deleted" in await say(issue, "/autodev approve")
+    await say(issue, "/autodev reject")
+    assert [event for event, *_ in decisions] == ["autodev.approval.rejected"]
+
+
 async def test_with_several_waiting_the_code_says_which(issue, say, decisions):
     await say(issue, "/autodev draft post One")
     letter = code_in(await say(issue, "/autodev draft letter Two"))
@@ -110,7 +118,9 @@ async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     code = code_in(await world.command(issue, "/autodev draft post One"))
     await world.command(issue, f"/autodev approve {code}")
     assert ((await world.work(issue)).pause, len(decisions)) == (asked, 1)
-    await world.command(issue, "/autodev draft post Two")
+    code = code_in(await world.command(issue, "/autodev draft post Two"))
     await world.command(issue, "/autodev approve")
     assert (await world.work(issue)).pause != asked
+    await world.command(issue, "/autodev cancel")
+    assert f"`/autodev approve {code}`" in await world.command(issue, "/autodev approve")
     assert len(decisions) == 1
