@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autodev.app.context import Context
     from autodev.app.errors import RetryLater
+    from autodev.app.framework.context import Context
     from autodev.app.framework.errors import ConfigError, ModelError, OverBudget
     from autodev.app.framework.markdown import escape
     from autodev.app.framework.permissions import Role
+    from autodev.app.framework.router import Router
     from autodev.app.framework.settings import Settings
     from autodev.app.framework.storage import Storage
     from autodev.app.framework.webhooks import Event, Request, Response
-    from autodev.app.routing import Router
     from autodev.app.sources.event import Rejected
 
 __all__ = [
@@ -35,7 +35,7 @@ __all__ = [
 # Imported on use: `autodev --help`, and pytest in any project that has AutoDev installed, pass through this file.
 _HOMES = {
     "ConfigError": "framework.errors",
-    "Context": "context",
+    "Context": "framework.context",
     "Event": "framework.webhooks",
     "ModelError": "framework.errors",
     "OverBudget": "framework.errors",
@@ -44,7 +44,7 @@ _HOMES = {
     "Response": "framework.webhooks",
     "RetryLater": "errors",
     "Role": "framework.permissions",
-    "Router": "routing",
+    "Router": "framework.router",
     "Settings": "framework.settings",
     "Storage": "framework.storage",
     "escape": "framework.markdown",

@@ -13,15 +13,13 @@ import pytest
 import autodev.app
 import autodev.app.testing
 from autodev.app.errors import SetupError
-from autodev.app.framework.context import Context
-from autodev.app.framework.router import Router
 from autodev.app.framework.scaffold import write_plugin
 from autodev.app.testing import rehearsal
 from support import process
 
 ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
-PROMISED = {name: getattr(autodev.app, name) for name in autodev.app.__all__} | {"Context": Context, "Router": Router}
+PROMISED = {name: getattr(autodev.app, name) for name in autodev.app.__all__}
 PROMISED["Deployment"] = autodev.app.testing.Deployment
 MADE_BY_THE_SERVICE = ("Context", "Storage", "Deployment", "Settings")
 
