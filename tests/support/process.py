@@ -58,8 +58,8 @@ class Serving:
 
 
 @contextlib.asynccontextmanager
-async def serving(harness, cwd, *arguments, **settings):
-    served = Serving(await spawn("serve", *arguments, cwd=cwd, environ=harness.environ | settings))
+async def serving(harness, cwd, *arguments, start=spawn, **settings):
+    served = Serving(await start("serve", *arguments, cwd=cwd, environ=harness.environ | settings))
     try:
         served.url = (await served.logged(event="listening"))["url"]
         harness.github.webhook_url = f"{served.url}/webhooks/github"
