@@ -27,7 +27,7 @@ async def announce(service: Service, task: Task, work: Work) -> None:
     home = f"{service.github.hosts.web}/{repository.name}" if repository else None
     pause = work.pause if task.state == State.PAUSED else None
     payload = {
-        "task": task.id,
+        "task_id": task.id,
         "kind": task.kind,
         "subject": task.subject.key,
         "state": task.state,

@@ -173,7 +173,10 @@ async def _connect(server: Server, folder: str, errors: IO[str]) -> AsyncIterato
             )
             transport = stdio_client(process, errors)  # type: ignore[arg-type]
         else:
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=_plain(server.headers), timeout=None))
+            # A call is never repeated, so it must not go out on an idle connection that the server is closing.
+            fresh = httpx2.Limits(max_keepalive_connections=0)
+            http = httpx2.AsyncClient(headers=_plain(server.headers), timeout=None, limits=fresh)
+            await stack.enter_async_context(http)
             transport = streamable_http_client(str(server.url), http_client=http)
         yield await stack.enter_async_context(Client(transport, cache=None))
 

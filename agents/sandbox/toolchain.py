@@ -1,5 +1,6 @@
 """Which of the host's folders a sandbox may read, and the PATH that goes with them."""
 
+import functools
 import os
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -38,7 +39,8 @@ class Toolchain:
 def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain:
     secrets, prefixes = _secrets(private), checked_mounts(mounts, private)
     lacking = [name for name in _PREFIX_QUESTIONS if not any((mount / "bin" / name).exists() for mount in prefixes)]
-    prefixes += [prefix for name in lacking for prefix in _ask_prefix(name) if not objection(prefix, secrets)]
+    found = [prefix for name in lacking for prefix in _ask_prefix(name, os.environ.get("PATH"))]
+    prefixes += [prefix for prefix in found if not objection(prefix, secrets)]
     bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not objection(base, secrets)]
     etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
     bins = [str(prefix / "bin") for prefix in prefixes if (prefix / "bin").is_dir()]
@@ -78,7 +80,9 @@ def objection(mount: Path, secrets: Sequence[Path]) -> str | None:
     return None
 
 
-def _ask_prefix(program: str) -> list[Path]:
+@functools.cache
+def _ask_prefix(program: str, _path: str | None) -> list[Path]:
+    """Once for each PATH, since a version manager's shim is slow."""
     try:
         answer = subprocess.run(
             [program, *_PREFIX_QUESTIONS[program]],

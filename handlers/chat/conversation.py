@@ -108,7 +108,7 @@ async def _start(request: Request, repository: RepositoryRef, arguments: str) ->
 async def tell_asker(ctx: Context) -> None:
     subject, service = ctx.payload["subject"], ctx.service
     if subject.startswith(SUBJECT) and (asker := await kept_with(service, subject[len(SUBJECT) :]).get("chat:asker")):
-        task = await service.tasks.get(ctx.payload["task"])
+        task = await service.tasks.get(ctx.payload["task_id"])
         if task.state == ctx.payload["state"]:
             reply = Reply(note=await _outcome(service, task), about=[name_of(task.subject)])
             await answer(ctx, Heard.model_validate(asker), reply, later=True)

@@ -44,7 +44,7 @@ async def approval(service: Service, task: Task) -> Note:
 async def _about_task(ctx: Context) -> Note:
     """Empty if the task has moved on, since news can be late."""
     service, payload, news = ctx.service, ctx.payload, ctx.event.removeprefix("autodev.task_")
-    task = await service.tasks.get(payload["task"])
+    task = await service.tasks.get(payload["task_id"])
     work = Work.of(task)
     if task.state != payload["state"] or (task.state == State.COMPLETED and is_aside(service, task)):
         return note()

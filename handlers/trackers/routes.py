@@ -38,7 +38,7 @@ async def tell_ticket(ctx: Context) -> None:
     kind = ctx.event.removeprefix("autodev.task_")
     if (desk := Desk.of(ctx.service, ctx.payload["subject"])) is None:
         return
-    task = await ctx.service.tasks.get(ctx.payload["task"])
+    task = await ctx.service.tasks.get(ctx.payload["task_id"])
     work = Work.of(task)
     if kind == "opened" and work.pull and (link := await desk.link()):
         await ctx.repo.issues.comment_once(work.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))

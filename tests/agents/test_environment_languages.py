@@ -99,6 +99,7 @@ async def test_a_src_layout(tmp_path, setup):
     assert all("Authorization: Basic" in request for request in index.requests)
 
 
+@pytest.mark.sweep
 async def test_npm_workspaces(tmp_path):
     need("npm")
     site = Site(tmp_path, None, WORKSPACES)

@@ -151,6 +151,7 @@ async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_i
     assert answer.reactions
 
 
+@pytest.mark.sweep
 async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     issue = world.repository().open_issue("Fix it", "See:", images={"screen.png": PNG, "broken.png": b"not an image"})
     issue.label("auto-dev")
@@ -160,6 +161,7 @@ async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     assert "Image 2 was skipped" in world.status(issue)
 
 
+@pytest.mark.sweep
 async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(world):
     gate, reacted = Gate(), Gate()
     world.model.script(CODER, write("hello\n"), gate, done())

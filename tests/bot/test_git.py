@@ -90,7 +90,7 @@ async def test_names_modes_deletions_renames_and_binaries_arrive_as_tested(world
     )
     world.model.script(PLANNER, plan(files=changed))
     world.model.script(CODER, call("shell", command=script), done())
-    _, pull = await world.handed_over(files=files, config="max_files: 10")
+    _, pull = await world.handed_over(files=files, config="max_files: 10\nrisk_profile: bold")
 
     modes, read = pull.repo.modes(pull.head), lambda path: pull.repo.read_bytes(pull.head, path)
     assert [modes.get(path) for path in ("run.sh", "link", "vendor/lib", "gone.txt", "old name.txt")] == [

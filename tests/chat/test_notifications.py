@@ -98,7 +98,12 @@ async def test_news_that_is_late_and_outdated_is_dropped(slack, world):
     await world.until(issue, "PAUSED")
     task = await world.task(issue)
     await world.command(issue, "/autodev reject Again")
-    late = {"task": task.id, "state": "PAUSED", "version": task.data["pause"]["version"], "subject": task.subject.key}
+    late = {
+        "task_id": task.id,
+        "state": "PAUSED",
+        "version": task.data["pause"]["version"],
+        "subject": task.subject.key,
+    }
     await world.harness.service.announce("task_approval", "late", late, task.subject.repository)
     await world.settle()
     assert len(slack.sent) == 2

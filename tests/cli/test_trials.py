@@ -77,6 +77,7 @@ def two_fixes(repo):
     return first, second
 
 
+@pytest.mark.sweep
 async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     first, second = two_fixes(lab.repo)
     before = git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")

@@ -19,7 +19,10 @@ UNPRIVILEGED = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.
 def free_port():
     """Below those that the kernel hands out, so that no connection takes it while the server restarts."""
     while True:
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", 15_000 + secrets.randbelow(15_000))) as listener:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_server(("127.0.0.1", 15_000 + secrets.randbelow(15_000))) as listener,
+        ):
             return listener.getsockname()[1]
 
 

@@ -97,6 +97,8 @@ class World:
             task = await self.task(issue)
             assert task, f"no task was started: {self.said(issue)}"
             assert task.state == state or task.state.live, f"{task.state}: {task.reason}"
+            pause = Work.of(task).pause if task.state == "PAUSED" != state else None
+            assert not (pause and pause.kind in ("plan", "diff")), f"only a person can end this wait: {pause.text}"
             return task.state == state
 
         await self.harness.until(reached)
