@@ -1,7 +1,7 @@
 """The sections of a task's summary."""
 
 from autodev.agents.evidence import Evidence, Finding
-from autodev.app.tasks.page import Block, Bullets, Code, Diff, Facts, Section, Table, Text, Tone
+from autodev.app.tasks.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
 from autodev.handlers.page import roles
 from autodev.handlers.page.progress import PROOF_TONES
 from autodev.handlers.verdict import Result
@@ -15,7 +15,7 @@ RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
 def sections(task_id: str, work: Work) -> list[Section]:
     decided = governance.rows(work)
     parts: dict[str, list[Block]] = {
-        "To approve": [Diff(work.pause.shown)] if work.pause and work.pause.shown else [],
+        "To approve": _to_approve(work.pause.shown) if work.pause and work.pause.shown else [],
         "Evidence": _evidence(work),
         "Request": [Text(text) for text in (work.asked.body, work.asked.instruction) if text],
         "Plan": _plan(work),
@@ -57,6 +57,11 @@ def _tests(shown: Evidence) -> Table:
 
 def _places(title: str, findings: list[Finding]) -> Bullets:
     return Bullets(title, [f"`{found.file}:{found.line}` {found.description}" for found in findings])
+
+
+def _to_approve(shown: str) -> list[Block]:
+    """The coloured diff shortens long lines and long files, and an approval covers all of them."""
+    return [Diff(shown), Fold("Unshortened", "as plain text", [Code(shown)])]
 
 
 def _evidence(work: Work) -> list[Block]:

@@ -28,7 +28,7 @@ def _scored(decision: Decision) -> str:
     size = facts.size if facts.lines is None else f"{facts.size}, {facts.lines} lines"
     risk = [f"{facts.files} file{'s' * (facts.files != 1)}", *(f"`{path}`" for path in facts.protected[:10])]
     risk += [f"{facts.deleted_files} deleted"] * bool(facts.deleted_files)
-    risk += [f"{facts.removed_lines} lines removed"] * bool(facts.removed_lines)
+    risk += [f"{facts.removed_lines} lines removed"] * (facts.removed_lines > 1)
     cost = "no history" if facts.estimate_usd is None else f"{facts.estimate_usd / facts.budget_usd:.0%} of the budget"
     return (
         f"complexity {scores.complexity} ({size}), risk {scores.risk} ({', '.join(risk)}), "
@@ -49,7 +49,7 @@ def rows(work: Work) -> list[tuple[str, str]]:
         *([("Diff's scores", _scored(governance.real))] if governance.real else []),
         ("Model tier", governance.tier(work.fixes)),
         ("Research first", yes[governance.researching or bool(governance.planned and governance.planned.research)]),
-        ("Challenge", yes[governance.challenge]),
+        ("Challenge", yes[governance.challenge] if work.config.challenge == "auto" else work.config.challenge),
         ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
     ]
     for ruling in governance.rulings[-10:]:
