@@ -11,6 +11,7 @@ from autodev.agents.environment import Network
 from autodev.agents.projects import Overrides
 from autodev.agents.sandbox import open_sandbox
 from support.environments import Site, serve
+from support.evidence import WITHOUT_OUR_PLUGIN
 from support.programs import need
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -79,7 +80,7 @@ async def test_the_runner_is_installed_only_if_the_sandbox_lacks_it(tmp_path):
     async with serve_index() as index:
         options = {"network": Network(["127.0.0.1"]), "settings": {"PIP_INDEX_URL": f"http://127.0.0.1:{index.port}/"}}
         for name, python in (("has", sys.prefix), ("lacks", tmp_path / "bare")):
-            sandbox = await open_sandbox("bubblewrap", mounts=[python])
+            sandbox = await open_sandbox("bubblewrap", mounts=[python], env=WITHOUT_OUR_PLUGIN)
             site = Site(tmp_path / name, sandbox, {"test_calc.py": "def test_nothing(): pass"})
             assert await site.prepare(**options) is None
             assert not (await site.run(site.project.packages[0].test_command)).exit_code

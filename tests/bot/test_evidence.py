@@ -192,7 +192,8 @@ async def test_a_step_is_refined_for_three_rounds_at_most(world):
 
 SET_UP = {
     ".github/autodev.yml": "setup: cp requirements.txt installed.txt\n"
-    "test_command: grep -f greeting.txt installed.txt\n",
+    "test_command: grep -f greeting.txt installed.txt\n"
+    "risk_profile: bold\n",  # Or the plan would have to be approved first.
     ".gitignore": "installed.txt\n",
     "requirements.txt": "helo\n",
     "greeting.txt": "helo\n",

@@ -16,6 +16,7 @@ from autodev.handlers.trials.instances import read_instances, source_of
 from autodev.handlers.trials.marking import Ungradable, listed
 from autodev.handlers.trials.opening import Options
 from autodev.handlers.trials.report import in_words
+from support.evidence import WITHOUT_OUR_PLUGIN
 from support.git import commit, git, make_repository
 from support.process import autodev, spawn
 from support.programs import need
@@ -231,7 +232,8 @@ async def test_pytest_runs_just_the_listed_files_and_a_wrong_patch_is_unsolved(l
     graded = {"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]}
     lab.instances(graded, graded | {"problem_statement": "Wrong"})
     lab.model.script(CODER, write("hullo\n"), *[done()] * 4, about="Wrong")
-    assert statuses(await lab.run_eval(settings={"AUTODEV_SANDBOX_MOUNTS": sys.prefix})) == ["solved", "unsolved"]
+    settings = {"AUTODEV_SANDBOX_MOUNTS": sys.prefix, "AUTODEV_SANDBOX_ENV": json.dumps(WITHOUT_OUR_PLUGIN)}
+    assert statuses(await lab.run_eval(settings=settings)) == ["solved", "unsolved"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from support.downloads import FOLDER
 from support.git import commit, git, make_repository
 from support.programs import missing, need
 
+# This environment's pytest would load AutoDev's own plugin, whose source is not in the sandbox.
+WITHOUT_OUR_PLUGIN = {"PYTEST_ADDOPTS": "-p no:autodev"}
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest"
 NODE_RUNNERS = ("jest@30.5.2", "vitest@4.1.12", "pnpm@10.34.10")
 
@@ -48,7 +50,7 @@ async def sandbox_with(*mounts, env=None):
 
 
 async def python_sandbox():
-    return await sandbox_with(sys.prefix)
+    return await sandbox_with(sys.prefix, env=WITHOUT_OUR_PLUGIN)
 
 
 def node_runners():
