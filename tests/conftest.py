@@ -18,6 +18,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.name != "test_storm.py")  # The longest, so it must not start last.
     if config.getoption("database") == "postgres":
         items[:] = [
             item

@@ -164,13 +164,14 @@ async def test_the_command_line(world, tmp_path, monkeypatch):
     monkeypatch.setattr("autodev.app.logs.configure_logging", lambda *_: None)
 
     async def run(*arguments):
-        """In this process, which is several times quicker. The service's log is not the command's output."""
+        """In this process, which is several times quicker. The log is not the command's output."""
         with capture_logs():
             ran = await asyncio.to_thread(CliRunner().invoke, operate.commands, arguments, catch_exceptions=False)
         return Ran(ran.exit_code, ran.stdout, ran.stderr)
 
     listed = await autodev("tasks", "list", "--state", "paused", cwd=tmp_path, environ=world.harness.environ)
     assert listed.out.splitlines()[1].split()[:4] == [task.id, "resolve", "PAUSED", "acme/project#1"]
+    await world.harness.stop()  # Or its progress lines would be taken for the commands' output.
     shown = await run("tasks", "show", task.id)
     assert "Which" in shown.out and "\x1b" not in shown.out
     with pytest.raises(SetupError, match="Nothing is stored"):
