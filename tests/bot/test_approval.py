@@ -6,6 +6,7 @@ import pytest
 
 from autodev.app.commands import give
 from autodev.app.testing.model import call, finish
+from autodev.handlers.governance.record import record_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
 
 NO_EXTRAS = "challenge: never\n"
@@ -188,6 +189,26 @@ async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_
     second, _ = await world.handed_over(first.repo)
     assert "lint failed; style: do not shout" in world.conversations(PLANNER)[1].opening
     assert "Estimated cost: about \\$0." in world.status(second)
+
+
+@pytest.mark.sweep
+async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(world):
+    world.model.script(CODER, done())
+    issue = world.labelled()
+    await world.until(issue, "FAILED")
+    await world.command(issue, "/autodev retry")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert [asked.body["model"] for asked in world.conversations(PLANNER)] == ["claude-sonnet-5-5", "claude-opus-5-5"]
+    issue.repo.pulls[0].push({"greeting.txt": "hello there\n"})
+    await world.wait(3600)
+    issue.repo.pulls[0].merge()
+    await world.until(issue, "COMPLETED")
+
+    _, pull = await world.handed_over(issue.repo)
+    pull.merge()
+    await world.settle()
+    record = await record_of(world.harness.service, (await world.task(issue)).subject.repository)
+    assert [entry.grade for entry in record.entries] == ["failure", "partial", "success"]
 
 
 @pytest.mark.sweep

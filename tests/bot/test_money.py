@@ -2,6 +2,7 @@
 
 import pytest
 
+from autodev.app import Router
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate, call, cut_stream
 from support.process import autodev
@@ -45,6 +46,29 @@ async def test_one_warning_comes_at_80_percent(world):
     issue = world.labelled()
     await world.until(issue, "PAUSED")
     assert ["has used 80% of its budget of \\$9.00" in said for said in world.said(issue)] == [False, True, False]
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("scope", "setting"), [("month", "MONTHLY"), ("repository", "REPOSITORY_DAILY")])
+async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(world, scope, setting):
+    warnings, listener = [], Router()
+
+    @listener.on("autodev.budget")
+    async def hear(ctx):
+        warnings.append((ctx.payload["scope"], ctx.payload["cap_usd"]))
+
+    world.harness.routers["listener"] = listener
+    world.clock.advance(86400 - world.clock.now() % 86400)
+    prices, cap = '{"claude-sonnet-5-5": {"input": 100, "output": 0}}', f"AUTODEV_MAX_{setting}_USD"
+    await world.restart(AUTODEV_PRICES=prices, AUTODEV_MAX_COST_USD="50", **{cap: "9"})
+    world.model.script(CODER, *[write("hello\n")] * 35, done())
+    issue = world.labelled()
+    await world.until(issue, "PAUSED")
+    assert (warnings, cap in world.said(issue)[-1]) == ([(scope, 9)], True)
+    assert await spent(world, issue) <= 9
+
+    await world.restart(**{cap: "100"})
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
 @pytest.mark.sweep
