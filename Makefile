@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-postgres sweep bench lint format pins
+.PHONY: install demo test test-postgres sweep lint format pins
 
 install: .venv/installed
 

@@ -26,10 +26,9 @@ from autodev.handlers.trackers import routes as trackers
 from autodev.handlers.work import REPAIR, REVERT, REVIEW, SPLIT
 
 router = Router()
-router.include(core.router, issues.router, pull_request.router, check_run.router, commands.router, governing.router)
-router.include(roles.router, jobs.router, budgets.router, measures.router, chat.router)
-router.include(installation.router, approval.router, cleanup.router)
-router.include(goals.router, trackers.router)
+router.include(core.router, issues.router, pull_request.router, check_run.router, installation.router, approval.router)
+router.include(commands.router, governing.router, roles.router, jobs.router, goals.router)
+router.include(chat.router, trackers.router, budgets.router, measures.router, cleanup.router)
 router.kinds += [
     kinds.changing(REPAIR, plan_repair),
     kinds.changing(REVERT, plan_revert),

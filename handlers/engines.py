@@ -30,7 +30,7 @@ from autodev.handlers.workshop import workshop
 
 ROLES = (
     *("planner", "coder", "fixer", "reviewer", "researcher", "challenger", "qa"),
-    *("triage", "writer", "splitter", "director"),
+    *("triage", "writer", "splitter", "director", "answerer"),
 )
 
 Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]

@@ -12,6 +12,7 @@ from autodev.handlers import request
 from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.governance.grading import grade
+from autodev.handlers.governance.memory import Governance
 from autodev.handlers.jobs.renewal import fit_to_job
 from autodev.handlers.settings import BotSettings
 from autodev.handlers.views import replies
@@ -98,22 +99,26 @@ class Order:
         )
         work.config, work.notes = config, list(self.effective.notes)
         work.private, work.sequence = call.private, call.sequence
-        governance = work.governance
         if last and earlier:
             _carry_over(last, earlier, work)
         if show_plan and work.pull and work.pull.open:
             return replies.has_open_pull(work.pull.number)
-        governance.show_plan |= show_plan
-        governance.parent = parent or governance.parent
-        if config.approval is None and not (earlier and earlier.governance.parent):
-            governance.outsider |= await self._is_outsiders(kind, subject)
-        governance.outsider &= config.approval is None
-        governance.mode = config.approval or ("diff" if governance.outsider else "risky")
+        await self._choose_approval(work.governance, kind, subject)
+        work.governance.show_plan |= show_plan
+        work.governance.parent = parent or work.governance.parent
         if work.job:
             fit_to_job(call.service, subject.repository, work)
         if await tasks.start(kind, subject, work.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None
+
+    async def _choose_approval(self, governance: Governance, kind: str, subject: Subject) -> None:
+        configured = self.effective.config.approval
+        if configured:
+            governance.outsider = False
+        elif not governance.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
+            governance.outsider |= await self._is_outsiders(kind, subject)
+        governance.mode = configured or ("diff" if governance.outsider else "risky")
 
     async def _is_outsiders(self, kind: str, subject: Subject) -> bool:
         call = self.call

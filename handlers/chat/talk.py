@@ -1,6 +1,7 @@
 """What the core asks of a chat service, and what a service makes of a request."""
 
 import contextlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, Literal
 
@@ -53,7 +54,7 @@ class Heard(BaseModel):
         return Event(event_id, "command", self.model_dump())
 
 
-class Chat:
+class Chat(ABC):
     # The most that a page may hold, leaving space for escapes.
     room: ClassVar[int]
     # Whether it can show a message in a channel to one person.
@@ -63,14 +64,14 @@ class Chat:
         self.settings = settings
         self.now = now
 
-    async def post(self, channel: str, thread: str, page: Note) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    async def post(self, channel: str, thread: str, page: Note) -> None: ...
 
+    @abstractmethod
     async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
         """To the person alone."""
-        raise NotImplementedError
 
-    async def acknowledge(self, heard: Heard) -> None:
+    async def acknowledge(self, heard: Heard) -> None:  # noqa: B027
         """For a service that wants to hear that a click has arrived."""
 
     async def ask_reason(self, heard: Heard) -> bool:

@@ -1,5 +1,6 @@
 """Where jobs go. One without a pull request writes nowhere but the database."""
 
+from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from autodev.agents.workspace import Checkout, MissingRef
@@ -61,9 +62,9 @@ class JobOnGitHub(OnGitHub):
         return [] if commit == self._run.work.base else await super().failed_on(commit)
 
 
-class _Unpushed(Offline):
-    async def _fetch_base(self) -> None:
-        raise NotImplementedError
+class _Unpushed(Offline, ABC):
+    @abstractmethod
+    async def _fetch_base(self) -> None: ...
 
     async def _restore(self, storage: Storage, commit: str) -> None:
         if await self.mirror.has(commit):
