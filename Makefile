@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-postgres sweep lint format pins
+.PHONY: install demo test test-postgres sweep bench lint format pins
 
 install: .venv/installed
 
@@ -20,6 +20,10 @@ test-postgres: .venv/installed-dev
 sweep: .venv/installed-dev
 	$(BIN)/pip install --quiet claude-agent-sdk==0.2.205 # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m sweep
+
+# Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
+bench: .venv/installed-dev
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.speed $(ONLY)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
