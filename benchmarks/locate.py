@@ -1,14 +1,12 @@
 """Measure `autodev locate` beside bm25s: accuracy on real issues, and time on Django. See docs/locate.md."""
 
 import argparse
-import hashlib
 import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,30 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import bm25s
-from pypi_simple import PyPISimple
 
 from autodev.agents.locate.folder import list_files, rank_folder
+from benchmarks.releases import CACHE, unpack
 
 BM25S_PROGRAM = """
 import sys, pathlib, bm25s
 texts = [pathlib.Path(path).read_text(errors="replace") for path in sys.stdin.read().splitlines()]
 bm25s.BM25().index(bm25s.tokenize(texts, show_progress=False), show_progress=False)
 """
-
-
-def unpack(release: dict[str, str], cache: Path) -> Path:
-    archive, folder = cache / release["filename"], cache / f"{release['package']}-{release['version']}"
-    if not archive.exists():
-        with PyPISimple() as index:
-            packages = index.get_project_page(release["package"]).packages
-            index.download_package(next(p for p in packages if p.filename == archive.name), archive, verify=False)
-    if hashlib.sha256(archive.read_bytes()).hexdigest() != release["sha256"]:
-        sys.exit(f"{archive} has the wrong SHA-256. Delete it and run this again.")
-    if not folder.exists():
-        with tarfile.open(archive) as tar:
-            tar.extractall(f"{folder}.partial", filter="data")
-        Path(f"{folder}.partial").rename(folder)
-    return next(folder.iterdir())
 
 
 def build_bm25s(root: Path, files: list[str]) -> Any:
@@ -106,7 +89,7 @@ def print_times(root: Path, issue: str, scratch: Path, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with issues.jsonl and releases.jsonl")
-    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "autodev-locate-releases"))
+    parser.add_argument("--cache", type=Path, default=CACHE)
     parser.add_argument("--only", choices=["accuracy", "time"])
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -114,7 +97,6 @@ def main() -> None:
         [json.loads(line) for line in (args.data / name).read_bytes().splitlines()]
         for name in ("issues.jsonl", "releases.jsonl")
     )
-    args.cache.mkdir(parents=True, exist_ok=True)
     roots = {(release["package"], release["version"]): unpack(release, args.cache.resolve()) for release in releases}
     with tempfile.TemporaryDirectory() as scratch:
         if args.only != "time":

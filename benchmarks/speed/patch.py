@@ -1,0 +1,138 @@
+"""From the label to the open pull request on Django, beside a shallow clone of it from the same server.
+
+The model answers at once. Nothing is set up, and the test command only looks at two files: it fails on the base with
+the new test and passes on the head, so all four runs of a bug fix's evidence get their checkout and their sandbox.
+"""
+
+import asyncio
+import os
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.app.testing.github import git as stand_in
+from autodev.app.testing.github.faults import Exchange
+from autodev.app.testing.github.objects import read_folder
+from autodev.app.testing.github.repository import Repository
+from autodev.app.testing.model import ScriptedModel, call
+from benchmarks.releases import CACHE, unpack
+from benchmarks.speed.rig import Figure, Node, open_rig, until
+from support.world import CODER, PLANNER, REVIEWER, approve, done, plan, write
+
+DJANGO = {
+    "package": "django",
+    "version": "4.1.4",
+    "filename": "Django-4.1.4.tar.gz",
+    "sha256": "d38a4e108d2386cb9637da66a82dc8d0733caede4c83c4afdbda78af4214211b",
+}
+ROUNDS = 5
+SOURCE, TEST = "django/utils/text.py", "tests/utils_tests/test_slugify_dots.py"
+CONFIG = f"setup: []\nchecks: []\ntest_command: test ! -e {TEST} || grep -q 'Dots separate' {SOURCE}\n"
+TITLE = "slugify() joins words that a dot separates"
+BODY = """`django.utils.text.slugify("release 4.1")` returns `release-41`, which is also the slug of "release 41".
+
+A SlugField filled from such titles then fails with an IntegrityError. A dot between words should become a dash.
+"""
+OLD = '    value = re.sub(r"[^\\w\\s-]", "", value.lower())\n'
+NEW = f'    value = value.replace(".", " ")  # Dots separate words.\n{OLD}'
+NEW_TEST = """from django.test import SimpleTestCase
+from django.utils.text import slugify
+
+
+class SlugifyDotsTests(SimpleTestCase):
+    def test_dot_separates_words(self):
+        self.assertEqual(slugify("release 4.1"), "release-4-1")
+"""
+
+
+@dataclass(frozen=True)
+class Round:
+    """`seconds` end with the pull request's opening; the costs go on until it is reviewed and handed over."""
+
+    clone_seconds: float
+    seconds: float
+    cpu_seconds: float
+    requests: int
+    writes: int
+
+
+def script(model: ScriptedModel) -> None:
+    read = call("read_file", path=SOURCE, start=390, end=430)
+    planned = plan(summary="Make slugify() treat a dot as a space.", kind="bug", files=[SOURCE, TEST])
+    model.script(PLANNER, call("search", pattern=r"def slugify\("), read, planned, repeat=True)
+    edit = call("edit_file", path=SOURCE, old=OLD, new=NEW)
+    model.script(CODER, read, edit, write(NEW_TEST, TEST), done("fix: keep dotted words apart in slugs"), repeat=True)
+    model.script(REVIEWER, approve(), repeat=True)
+
+
+async def git(*arguments: str | Path) -> float:
+    started = time.perf_counter()
+    process = await asyncio.create_subprocess_exec("git", *arguments, env=stand_in.environment())
+    if await process.wait():
+        raise SystemExit(f"git {arguments} failed")
+    return time.perf_counter() - started
+
+
+async def one_round(repo: Repository, node: Node, clone: Path) -> Round:
+    github, opened = repo.github, list[float]()
+
+    async def note(exchange: Exchange) -> None:
+        if exchange.matches("POST", "/pulls$"):
+            opened.append(time.perf_counter())
+
+    os.sync()  # Neither side pays for what the other left to be written.
+    clone_seconds = await git("clone", "--quiet", "--depth", "1", repo.clone_url, clone)
+    issue = repo.open_issue(TITLE, BODY)
+    await rest(node)
+    os.sync()
+    github.after[:] = [note]
+    asked, cpu, started = len(github.requests), sum(node.process.cpu_times()[:4]), time.perf_counter()
+    issue.label("auto-dev")
+    await until(lambda: any("waiting for your review" in said.body for said in issue.comments), node, seconds=120)
+    await rest(node)
+    if "fails | passes" not in repo.pulls[-1].body:
+        raise SystemExit(f"The fix was not proven, so some runs were left out:\n{repo.pulls[-1].body}")
+    requests, cpu = github.requests[asked:], sum(node.process.cpu_times()[:4]) - cpu
+    return Round(clone_seconds, opened[0] - started, cpu, len(requests), sum(each.is_write for each in requests))
+
+
+async def rest(node: Node) -> None:
+    """Until the service has all but stopped working."""
+    before = -1.0
+    while node.process.children() or node.cpu_seconds() - before > 0.015:
+        before = node.cpu_seconds()
+        await asyncio.sleep(0.25)
+
+
+async def measure(folder: Path) -> list[Figure]:
+    files = read_folder(unpack(DJANGO, CACHE))
+    async with open_rig(folder) as rig:
+        script(rig.model)
+        repo = rig.github.create_repository("django", {**files, ".github/autodev.yml": CONFIG}, private=False)
+        await git("--git-dir", repo.git.folder, "repack", "-adq")  # As GitHub keeps it.
+        still, moved = [], []
+        async with rig.serving(AUTODEV_SANDBOX="bubblewrap", AUTODEV_CI_SETTLE_SECONDS="0") as node:
+            cold = await one_round(repo, node, folder / "clone")
+            for number in range(ROUNDS):
+                still.append(await one_round(repo, node, folder / f"clone-{number}"))
+                repo.push(repo.default_branch, {"django/utils/news.py": f"EDITION = {number}\n"})
+                moved.append(await one_round(repo, node, folder / f"clone-{number}-moved"))
+
+    def median(rounds: list[Round], field: str) -> float:
+        return statistics.median(getattr(each, field) for each in rounds)
+
+    def ratio(rounds: list[Round]) -> float:
+        return median(rounds, "seconds") / median(rounds, "clone_seconds")
+
+    return [
+        Figure(f"git clone --depth 1, {len(files):,} files", median(still, "clone_seconds"), "s"),
+        Figure("label to pull request", median(still, "seconds"), "s"),
+        Figure("  beside the clone", ratio(still), "x", most=2),
+        Figure("the same after a new commit on the default branch", median(moved, "seconds"), "s"),
+        Figure("  beside the clone", ratio(moved), "x"),
+        Figure("the first task, with no mirror or index (once)", cold.seconds, "s"),
+        Figure("CPU of a task to its hand-over, child processes included", median(moved, "cpu_seconds"), "s"),
+        Figure("its requests to GitHub's API", median(moved, "requests")),
+        Figure("  of them writes", median(moved, "writes")),
+    ]
