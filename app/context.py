@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from autodev.app.framework import context
@@ -10,9 +11,15 @@ from autodev.app.tasks.task import Subject
 if TYPE_CHECKING:
     from autodev.app.github.repository import Repository
     from autodev.app.service import Service
+    from autodev.app.sources.event import Event
 
 
 class Context(context.Context):
+    def __init__(self, service: Service, event: Event, handler: str, due_at: float = math.inf) -> None:
+        super().__init__(service, event, handler)
+        # Whatever was read from GitHub after this is no older than what a prompt handler would have read.
+        self.due_at = due_at
+
     @property
     def service(self) -> Service:
         return self._service

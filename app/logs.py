@@ -1,11 +1,12 @@
 """JSON logs that never hold a secret."""
 
+import contextlib
 import json
 import logging
 import re
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import structlog
 
@@ -43,6 +44,8 @@ class Redactor:
         return self._secrets.sub("[redacted]", text)
 
     def within(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self(value)
         if isinstance(value, Mapping):
             return {key: self.within(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -58,20 +61,22 @@ def configure_logging(level: str, redact: Redactor, *, plugins: str = "notset") 
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
     ]
+
+    def render(_logger: object, _method: str, line: Mapping[str, Any]) -> str:
+        return json.dumps(redact.within(line))
+
+    def write(logger: object, method: str, line: Mapping[str, Any]) -> NoReturn:
+        """Passing our own lines on to `logging` would double their cost, and there is one for each webhook."""
+        with contextlib.suppress(OSError):  # A full disk under the log must not fail the work.
+            sys.stderr.write(f"{render(logger, method, line)}\n")
+        raise structlog.DropEvent
+
     structlog.configure(
-        processors=[structlog.stdlib.filter_by_level, *stamps, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
-        logger_factory=structlog.stdlib.LoggerFactory(),
+        processors=[structlog.stdlib.filter_by_level, *stamps, write], logger_factory=structlog.stdlib.LoggerFactory()
     )
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=stamps,
-            processors=[
-                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                lambda _logger, _method, line: json.dumps(redact.within(line)),
-            ],
-        )
-    )
+    bare = structlog.stdlib.ProcessorFormatter.remove_processors_meta
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(foreign_pre_chain=stamps, processors=[bare, render]))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("autodev").setLevel(level.upper())
     logging.getLogger("autodev.plugin").setLevel(plugins.upper())

@@ -53,6 +53,7 @@ class Plugins:
         self.schedules = {each.run.__name__: each for each in (*(s for r in own for s in r.schedules), *ticks)}
         self.resources: list[routing.Resource] = [self._started, *(each for r in own for each in r.resources)]
         self.endpoints = [endpoint for router in own for endpoint in router.endpoints]
+        self._labels = {handler: label for router in own for handler, label in router.labels.items()}
         self._supplies = [supply for router in own for supply in router.supplies]
 
     def _add(self, plugin: str, router: Router) -> None:
@@ -120,6 +121,7 @@ class Plugins:
         if event.source == ADDRESSED:
             plugin, handler = event.payload["plugin"], event.payload.get("handler")
             names = [name for name in names if name.partition(":")[0] == plugin and handler in (None, name)]
+        names = [name for name in names if self._labels.get(self.handlers[name]) in (None, event.label)]
         return {name: _key(name, event) for name in names}
 
 

@@ -38,6 +38,8 @@ class Router(router.Router):
         self.endpoints: list[Endpoint] = []
         # What a plugin supplies to a part of the service, by the type that the part defines for it.
         self.supplies: list[object] = []
+        # Handlers that get a job only if the event is about this label.
+        self.labels: dict[Handler, str] = {}
 
     @overload
     def command(self, usage: str, *, role: Role) -> Callable[[router.C], router.C]: ...
@@ -63,3 +65,4 @@ class Router(router.Router):
                 self.resources += other.resources
                 self.endpoints += other.endpoints
                 self.supplies += other.supplies
+                self.labels |= other.labels

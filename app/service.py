@@ -105,7 +105,7 @@ class Service:
         wanted = self.plugins.jobs_for(event)
         if not wanted:
             return "ignored"
-        stored = await self.database.write(deliveries.add, event, wanted, self.clock.now())
+        stored = await self.database.write_among(deliveries.add, deliveries.Arrival(event, wanted, self.clock.now()))
         return "stored" if stored else "duplicate"
 
     async def announce(self, name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> None:

@@ -1,13 +1,20 @@
 """Issues: the label starts a task, and a writer's comment can answer its question."""
 
+import contextlib
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
 from autodev.agents.coder import Feedback
 from autodev.app.commands import Call, parse_command
 from autodev.app.context import Context
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
 from autodev.app.routing import Router
+from autodev.app.service import Service
 from autodev.handlers.config.file import ConfigError
-from autodev.handlers.config.model import Config
+from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.starting import Order, config_of, outside_teams, task_at
 from autodev.handlers.views import replies
@@ -17,31 +24,57 @@ from autodev.handlers.work import RESOLVE, Message, Work
 router = Router()
 
 
+class Trigger(NamedTuple):
+    """What started a task in a repository, when its configuration was last read."""
+
+    label: str
+    on_opening: bool
+    read_at: float
+
+    def fires(self, label: str) -> bool:
+        return label == self.label if label else self.on_opening
+
+
+@contextlib.asynccontextmanager
+async def triggers(_: Service) -> AsyncIterator[LRUCache[int, Trigger]]:
+    yield LRUCache(10_000)
+
+
+router.resources.append(triggers)
+
+
 @router.on("issues.labeled", "issues.opened")
 async def start(ctx: Context) -> None:
-    issue, label = Issue.model_validate(ctx.payload["issue"]), ctx.payload.get("label", {}).get("name", "").casefold()
-    if ctx.sender is None or label in LABELS:
+    label = ctx.payload.get("label", {}).get("name", "").casefold()
+    if ctx.sender is None or label in LABELS or not (effective := await _config_if_triggered(ctx, label)):
         return
-    try:
-        effective = await config_of(ctx.service, ctx.repo)
-    except ConfigError as error:
-        # A file that cannot be read cannot say which label it wants; it may at least mention this one.
-        if label and (label == Config().label or label.encode() in error.content.lower()):
-            await _tell_writer(ctx, replies.bad_config(error))
-        return
-    config = effective.config
-    if not (label == config.label.casefold() if label else config.trigger == "opened"):
-        return
+    issue = Issue.model_validate(ctx.payload["issue"])
     if not await ctx.repo.can_write(ctx.sender):
         if label and ctx.private:
             await ctx.comment(replies.NEEDS_WRITE)
-    elif refusal := await outside_teams(ctx.repo, config, ctx.sender):
+    elif refusal := await outside_teams(ctx.repo, effective.config, ctx.sender):
         if label:
             await ctx.comment(refusal)
     elif (
         (now := await ctx.repo.issues.get(issue.number)) and now.state == "open" and (not label or now.has_label(label))
     ):
         await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), effective).start(RESOLVE)
+
+
+async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
+    """One reading of the configuration turns away all the events that were waiting when it began."""
+    known, repo, now = ctx.service.resource(triggers), ctx.repo, ctx.service.clock.now()
+    if (last := known.get(repo.ref.id)) and last.read_at > ctx.due_at and not last.fires(label):
+        return None
+    try:
+        effective = await config_of(ctx.service, repo)
+    except ConfigError as error:
+        # A file that cannot be read cannot say which label it wants; it may at least mention this one.
+        if label and (label == Config().label or label.encode() in error.content.lower()):
+            await _tell_writer(ctx, replies.bad_config(error))
+        return None
+    known[repo.ref.id] = trigger = Trigger(effective.config.label.casefold(), effective.config.trigger == "opened", now)
+    return effective if trigger.fires(label) else None
 
 
 async def _tell_writer(ctx: Context, text: str) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, PositiveInt, SecretStr
 
 from autodev.agents.models import Model, ModelError, Usage
+from autodev.agents.models.anthropic import AnthropicModel
 from autodev.agents.models.routing import RoutedModel, split_id
 from autodev.app.errors import SetupError
 from autodev.app.settings import FromEnvironment, HttpUrl
@@ -114,7 +115,8 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
 
         key = _plain(access.local_api_key) or ""
         return LocalModel(key, access.local_url or "", access.local_max_tokens, prices, missing)
-    from autodev.agents.models.anthropic import AnthropicModel
+    if back_end == "anthropic":
+        return AnthropicModel(_plain(settings.anthropic_api_key) or "", settings.anthropic_base_url, prices)
     from autodev.agents.models.clouds import AwsAccess, BedrockModel, GoogleAccess, VertexModel
 
     if back_end == "bedrock":
@@ -122,11 +124,8 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
         region = access.aws_region or access.aws_default_region
         aws = AwsAccess(region, access.bedrock_url, access.aws_profile, access.aws_key_id, *secrets)
         return BedrockModel(aws, prices, missing)
-    if back_end == "vertex":
-        place = (access.vertex_project or "", access.vertex_region, access.vertex_url)
-        google = GoogleAccess(*place, access.google_credentials, _plain(access.google_token))
-        return VertexModel(google, prices, missing)
-    return AnthropicModel(_plain(settings.anthropic_api_key) or "", settings.anthropic_base_url, prices)
+    place = (access.vertex_project or "", access.vertex_region, access.vertex_url)
+    return VertexModel(GoogleAccess(*place, access.google_credentials, _plain(access.google_token)), prices, missing)
 
 
 def _require_extra(back_end: str) -> None:

@@ -1,10 +1,9 @@
 """Anthropic's Messages API, through its SDK."""
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from __future__ import annotations
 
-import anthropic
-from anthropic.types import Message
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, Usage, UserTurn
@@ -12,8 +11,14 @@ from autodev.agents.models.faults import Fault, Progress, fault_of
 from autodev.agents.models.interface import Effort, ModelError
 from autodev.agents.models.prices import Price
 
+if TYPE_CHECKING:  # It takes 45 MB, so a node that only needs prices does without.
+    import anthropic
+    from anthropic.types import Message
+
 Json = dict[str, Any]
-Client = TypeVar("Client", anthropic.AsyncAnthropic, anthropic.AsyncAnthropicBedrock, anthropic.AsyncAnthropicVertex)
+Client = TypeVar(
+    "Client", "anthropic.AsyncAnthropic", "anthropic.AsyncAnthropicBedrock", "anthropic.AsyncAnthropicVertex"
+)
 
 CACHED = {"type": "ephemeral"}
 STOPS = {
@@ -27,6 +32,8 @@ STOPS = {
 
 
 class MessagesBackEnd(BackEnd[Client]):
+    sdk = "anthropic"
+
     async def _respond(
         self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
     ) -> Reply | None:
@@ -46,10 +53,12 @@ class MessagesBackEnd(BackEnd[Client]):
         return request | {"cache_control": CACHED}
 
     def _fault(self, error: Exception) -> Fault:
+        import anthropic
+
         return fault_of(error, anthropic)
 
 
-class AnthropicModel(MessagesBackEnd[anthropic.AsyncAnthropic]):
+class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):
     credentials = "ANTHROPIC_API_KEY"
     address = "ANTHROPIC_BASE_URL"
 
@@ -58,6 +67,8 @@ class AnthropicModel(MessagesBackEnd[anthropic.AsyncAnthropic]):
         self._api_key, self._base_url = api_key.strip(), base_url or "https://api.anthropic.com"
 
     def _connect(self) -> anthropic.AsyncAnthropic:
+        import anthropic
+
         return anthropic.AsyncAnthropic(api_key=self._api_key, base_url=self._base_url, max_retries=0)
 
     async def _check(self, name: str) -> str:

@@ -1,6 +1,8 @@
 """What every back end does alike, so that a fault or a cost means the same whoever serves the model."""
 
+import asyncio
 import contextlib
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -27,6 +29,7 @@ class BackEnd(ABC, Generic[Client]):
     credentials: str
     address: str
     markup: float = 1
+    sdk: str
 
     def __init__(self, prices: Mapping[str, Price] | None, missing: str | None) -> None:
         """`missing` names a setting that it lacks. It can then give prices, and nothing else."""
@@ -66,6 +69,8 @@ class BackEnd(ABC, Generic[Client]):
         self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
     ) -> Reply:
         _, name = split_id(model_id)
+        if self._connected is None:  # The import takes seconds, in which webhooks must be answered.
+            await asyncio.to_thread(importlib.import_module, self.sdk)
         with self._explaining(model_id) as progress:
             reply = await self._respond(name, conversation.as_sent_to(model_id), max_tokens, effort, progress)
         if reply is None:

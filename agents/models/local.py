@@ -20,6 +20,7 @@ PROBE = ToolSpec("probe", "Shows whether a tool's description reaches the model.
 
 
 class LocalModel(BackEnd[openai.AsyncOpenAI]):
+    sdk = "openai"
     credentials = "AUTODEV_LOCAL_API_KEY"
     address = "AUTODEV_LOCAL_URL"
 

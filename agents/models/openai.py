@@ -22,6 +22,7 @@ ARGUMENTS = TypeAdapter(Json)
 
 
 class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
+    sdk = "openai"
     credentials = "OPENAI_API_KEY"
     address = "OPENAI_BASE_URL"
 

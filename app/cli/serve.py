@@ -61,6 +61,7 @@ def _until_stopped(
     run: Callable[[Mapping[str, str], Stopped], Awaitable[None]], host: str | None, port: int | None
 ) -> None:
     import asyncio
+    import gc
     import signal
 
     from autodev.app.logs import Redactor, configure_logging, logger
@@ -79,6 +80,8 @@ def _until_stopped(
             # Only now have the plugins declared their settings.
             for name, near in misspelt(environ).items():
                 logger(__name__).warning("unknown setting", name=name, nearest=near)
+            gc.collect()
+            gc.freeze()  # Or each full collection would stop the service to look at all that it has imported.
             await signalled.wait()
 
         await run(environ, stopped)

@@ -18,6 +18,7 @@ GRACE_SECONDS = 5
 BREATHER_SECONDS = 5
 # How soon the service notices what another process did to the database, if nothing tells it.
 LOOK_SECONDS = 1
+YIELD_SECONDS = 0.1
 
 
 class Dispatcher:
@@ -101,18 +102,15 @@ class Dispatcher:
 
     async def _fill(self) -> float | None:
         """Start what is due, and return when there will next be something to start."""
-        while True:
-            busy = [key for running in self._running.values() for key in running]
-            firsts = await self._database.read(jobs.next_due_at, busy)
-            free = {lane: at for lane, at in firsts.items() if len(self._running[lane]) < self._slots[lane]}
-            now = self._clock.now()
-            if not (due := [lane for lane, at in free.items() if at <= now]):
-                return min(free.values(), default=None)
-            for lane in due:
-                turns = self._turns[lane]
-                if job := await self._database.read(jobs.next_in_turn, lane, busy, turns, now):
-                    turns.served(job)
-                    self._start(job, self._running[lane])
+        room = {lane: slots - len(self._running[lane]) for lane, slots in self._slots.items()}
+        if self._database.crowded:  # GitHub gives up on a delivery after ten seconds. The work can wait.
+            await asyncio.sleep(YIELD_SECONDS)
+            room = {lane: min(free, 1) for lane, free in room.items()}
+        busy = [key for running in self._running.values() for key in running]
+        taken, until = await self._database.read(jobs.hand_out, room, busy, self._turns, self._clock.now())
+        for lane, job in taken:
+            self._start(job, self._running[lane])
+        return until
 
     def _start(self, job: Job, running: dict[str, asyncio.Task[None]]) -> asyncio.Task[None]:
         def free_slot(_: object) -> None:

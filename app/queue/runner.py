@@ -61,7 +61,7 @@ async def _handle(service: "Service", job: Job) -> None:
         log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=event.repository.name)
     else:
         async with asyncio.timeout(HANDLER_SECONDS):
-            await handler(Context(service, event, job.name))
+            await handler(Context(service, event, job.name, job.due_at))
         log.info("handled", name=event.name, handler=job.name)
     await service.database.write(jobs.finish, job)
 
@@ -149,6 +149,6 @@ async def _bury(service: "Service", job: Job, cause: str) -> None:
 
     def bury(db: sa.Connection) -> str:
         jobs.bury(db, job, cause)
-        return "stored" if handlers and deliveries.add(db, event, handlers, now) else "ignored"
+        return "stored" if handlers and deliveries.add(db, [deliveries.Arrival(event, handlers, now)])[0] else "ignored"
 
     await service.telemetry.received(event, service.database.write(bury))

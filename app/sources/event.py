@@ -1,6 +1,7 @@
 """A verified webhook."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from autodev.app.tasks.task import Json, RepositoryRef
@@ -40,7 +41,7 @@ class Event:
     def installation_id(self) -> int | None:
         return self._field("installation", "id", int)
 
-    @property
+    @cached_property
     def repository(self) -> RepositoryRef | None:
         repository_id, name = self._field("repository", "id", int), self._field("repository", "full_name", str)
         return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
@@ -50,6 +51,10 @@ class Event:
         return self._field("sender", "login", str) if self._field("sender", "type", str) == "User" else None
 
     @property
+    def label(self) -> str:
+        return (self._field("label", "name", str) or "").casefold()
+
+    @cached_property
     def number(self) -> int | None:
         """Of the issue or pull request that the event is about."""
         return self._field("issue", "number", int) or self._field("pull_request", "number", int)

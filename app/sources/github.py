@@ -1,16 +1,39 @@
 """GitHub's webhooks."""
 
+import contextlib
+import functools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 from urllib.parse import parse_qs
 
 from gidgethub import ValidationFailure, sansio
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from autodev.app.sources.event import Event, Rejected
 from autodev.app.tasks.task import Json
 
 _NAME = re.compile(r"[\w.:-]{1,200}", re.ASCII)
+
+
+class _Part(TypedDict, total=False):
+    id: Any
+    number: Any
+    name: Any
+    full_name: Any
+
+
+class _Address(TypedDict, total=False):
+    """What a delivery is routed and filed by."""
+
+    action: Any
+    installation: _Part
+    repository: _Part
+    issue: _Part
+    pull_request: _Part
+    label: _Part
 
 
 def signature_of(headers: Mapping[str, str]) -> str:
@@ -22,21 +45,14 @@ def signature_of(headers: Mapping[str, str]) -> str:
 
 
 def verify(headers: Mapping[str, str], body: bytes, secret: str) -> Event:
+    """An event to store. Its payload may hold no more than the address: handlers get theirs from the stored body."""
     try:
         sansio.validate_event(body, signature=signature_of(headers), secret=secret)
     except ValidationFailure:
         raise Rejected(401, "The signature does not match AUTODEV_WEBHOOK_SECRET.") from None
     if headers.get("Content-Type", "").startswith("application/x-www-form-urlencoded"):
         body = parse_qs(body.decode(errors="replace")).get("payload", [""])[0].encode()
-    return parse(headers.get("X-GitHub-Delivery", ""), headers.get("X-GitHub-Event", ""), body)
-
-
-def parse(delivery_id: str, kind: str, body: bytes) -> Event:
-    for header, value in (("X-GitHub-Delivery", delivery_id), ("X-GitHub-Event", kind)):
-        if not _NAME.fullmatch(value):
-            raise Rejected(400, f"The {header} header is missing or malformed.")
-    payload = json_object(body)
-    return Event(delivery_id, "github", event_name(kind, payload.get("action")), body, payload)
+    return parse(headers.get("X-GitHub-Delivery", ""), headers.get("X-GitHub-Event", ""), body, _address)
 
 
 def json_object(body: bytes) -> Json:
@@ -47,6 +63,26 @@ def json_object(body: bytes) -> Json:
     if not isinstance(payload, dict):
         raise Rejected(400, "The body is not a JSON object.")
     return payload
+
+
+def parse(delivery_id: str, kind: str, body: bytes, read: Callable[[bytes], Json] = json_object) -> Event:
+    for header, value in (("X-GitHub-Delivery", delivery_id), ("X-GitHub-Event", kind)):
+        if not _NAME.fullmatch(value):
+            raise Rejected(400, f"The {header} header is missing or malformed.")
+    payload = read(body)
+    return Event(delivery_id, "github", event_name(kind, payload.get("action")), body, payload)
+
+
+@functools.cache
+def _addresses() -> TypeAdapter[_Address]:
+    return TypeAdapter(_Address)
+
+
+def _address(body: bytes) -> Json:
+    """Making objects of all the rest would take seven times as long."""
+    with contextlib.suppress(ValidationError):  # An odd shape is no reason to lose a delivery.
+        return dict(_addresses().validate_json(body))
+    return json_object(body)
 
 
 def event_name(kind: str, action: object) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import contextvars
 import functools
 import importlib
+import itertools
 import json
 import re
 import time
@@ -21,11 +22,14 @@ from autodev.app.store import lease
 
 P = ParamSpec("P")
 T = TypeVar("T")
+A = TypeVar("A")
 Query = Callable[[sa.Connection], T]
 
 # A query sets this key of `connection.info` when it has made a job due.
 QUEUED = "queued"
 LARGEST_BATCH = 100
+# So many items of one query in one transaction mean a burst, which is over this long after the last such.
+CROWD, CROWD_SECONDS = 16, 0.2
 # How long a query waits for a database that is restarting.
 PATIENCE_SECONDS = 20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -55,7 +59,10 @@ class Backend(Protocol):
 
 @dataclass
 class _Write:
-    query: Query[Any]
+    # Given the items of neighbours that name it too, it returns a result for each.
+    query: Callable[[sa.Connection, list[Any]], list[Any]]
+    item: Any
+    held: lease.Lease | None
     outcome: asyncio.Future[Any]
 
 
@@ -66,6 +73,7 @@ class Database:
         self.backend = backend
         self._waiting: list[_Write] = []
         self._writer: asyncio.Task[None] | None = None
+        self._crowded_until = 0.0
         # Set when a transaction has added a job.
         self.queued = asyncio.Event()
         sa.event.listen(backend.engine, "before_cursor_execute", _with_storable_text, retval=True)
@@ -75,21 +83,23 @@ class Database:
         """Whether several nodes may be using it."""
         return self.backend.engine.dialect.name == "postgresql"
 
+    @property
+    def crowded(self) -> bool:
+        return time.monotonic() < self._crowded_until
+
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         context = contextvars.copy_context()
         return await _patiently(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """The write is on disk when this returns. A caller that is cancelled still waits for it."""
-        context, held = contextvars.copy_context(), lease.current()
+        context = contextvars.copy_context()
+        return await self.write_among(lambda db, _: [context.run(query, db, *args, **kwargs)], None)
 
-        def fenced(db: sa.Connection) -> T:
-            if held:
-                held.check(db)
-            return context.run(query, db, *args, **kwargs)
-
+    async def write_among(self, query: Callable[[sa.Connection, list[A]], list[T]], item: A) -> T:
+        """Like `write`, but one run of the query takes the items of all who wait for it."""
         outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Write(fenced, outcome))
+        self._waiting.append(_Write(query, item, lease.current(), outcome))
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._write_all())
         try:
@@ -132,7 +142,13 @@ class Database:
     def _transaction(self, batch: list[_Write], db: sa.Connection) -> tuple[list[Any], bool]:
         db.info.pop(QUEUED, None)
         self.backend.begin(db)
-        results = [write.query(db) for write in batch]
+        results = []
+        for (query, held), writes in itertools.groupby(batch, lambda write: (write.query, write.held)):
+            if held:
+                held.check(db)
+            results += query(db, items := [write.item for write in writes])
+            if len(items) >= CROWD:
+                self._crowded_until = time.monotonic() + CROWD_SECONDS
         queued = db.info.pop(QUEUED, False)
         self.backend.commit(db, queued=queued)
         return results, queued

@@ -1,13 +1,14 @@
 """Webhooks as they arrived."""
 
+import itertools
 import json
 from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from autodev.app.sources.event import Event
 from autodev.app.store import jobs, schema
-from autodev.app.store.database import insert_new
 from autodev.app.store.schema import deliveries
 from autodev.app.tasks.task import Json
 
@@ -16,28 +17,60 @@ EXPIRED = "The delivery's body has expired: it was removed after the retention p
 _UNFINISHED = ("dead", "held", "waiting")
 
 
-def add(db: sa.Connection, event: Event, handlers: Mapping[str, str], now: float) -> bool:
-    """Store a delivery with one job for each handler (name to key). False if it was stored before."""
-    row = {"id": event.id, "source": event.source, "event": event.name, "body": event.body, "received_at": now}
-    place = {"repository_id": event.repository.id, "repository": event.repository.name} if event.repository else {}
-    if not insert_new(db, deliveries, **row, **place, number=event.number):
-        return False
-    _queue(db, event, handlers, now)
-    return True
+class Arrival(NamedTuple):
+    event: Event
+    # The name and key of each job.
+    handlers: Mapping[str, str]
+    at: float
 
 
-def _queue(db: sa.Connection, event: Event, handlers: Mapping[str, str], now: float) -> None:
-    for name, key in handlers.items():
-        jobs.add(db, jobs.JobKind.HANDLE, name, now, event.repository, key=key, delivery_id=event.id)
+# Building a statement costs more than running it.
+_KNOWN = sa.select(deliveries.c.id).where(deliveries.c.id.in_(sa.bindparam("ids", expanding=True)))
+_ONE = sa.select(deliveries).where(deliveries.c.id == sa.bindparam("id"))
+
+
+def add(db: sa.Connection, arrivals: list[Arrival]) -> list[bool]:
+    """Store each delivery with one job for each handler. False for one that was stored before."""
+    seen, is_new = known(db, [arrival.event.id for arrival in arrivals]), []
+    for arrival in arrivals:
+        is_new.append(arrival.event.id not in seen)
+        seen.add(arrival.event.id)
+    if new := list(itertools.compress(arrivals, is_new)):
+        db.execute(deliveries.insert(), [_row(arrival) for arrival in new])
+        _queue(db, new)
+    return is_new
+
+
+def _row(arrival: Arrival) -> Json:
+    event, repository = arrival.event, arrival.event.repository
+    return {
+        "id": event.id,
+        "source": event.source,
+        "event": event.name,
+        "repository_id": repository and repository.id,
+        "repository": repository and repository.name,
+        "number": event.number,
+        "received_at": arrival.at,
+        "body": event.body,
+    }
+
+
+def _queue(db: sa.Connection, arrivals: list[Arrival]) -> None:
+    rows = [
+        jobs.new_row(jobs.JobKind.HANDLE, name, at, event.repository, key=key, delivery_id=event.id)
+        for event, handlers, at in arrivals
+        for name, key in handlers.items()
+    ]
+    jobs.add_rows(db, rows)
 
 
 def get(db: sa.Connection, delivery_id: str) -> Event:
-    row = db.execute(sa.select(deliveries).where(deliveries.c.id == delivery_id)).one()
+    row = db.execute(_ONE, {"id": delivery_id}).one()
     return Event(row.id, row.source, row.event, row.body, json.loads(row.body))
 
 
 def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
-    return set(db.scalars(sa.select(deliveries.c.id).where(deliveries.c.id.in_(ids))))
+    return set(db.scalars(_KNOWN, {"ids": list(ids)}))
 
 
 def _status() -> sa.Case[str]:
@@ -77,5 +110,5 @@ def replay(db: sa.Connection, delivery_id: str, wanting: Callable[[Event], Mappi
     if not select(db, deliveries.c.id == delivery_id, having("done"), sa.func.length(deliveries.c.body) > 0):
         return []
     event = get(db, delivery_id)
-    _queue(db, event, handlers := wanting(event), now)
+    _queue(db, [Arrival(event, handlers := wanting(event), now)])
     return list(handlers)

@@ -1,6 +1,7 @@
 """The one table of due work."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -39,6 +40,7 @@ class Job:
     installation_id: int
     repository_id: int
     delivery_id: str | None
+    due_at: float
 
 
 @dataclass
@@ -57,21 +59,30 @@ def key_of(kind: JobKind, name: str) -> str:
     return f"{kind}:{name}"
 
 
-def add(
-    db: sa.Connection,
+def add(db: sa.Connection, kind: JobKind, name: str, due_at: float, repository: RepositoryRef | None = None) -> None:
+    add_rows(db, [new_row(kind, name, due_at, repository)])
+
+
+def add_rows(db: sa.Connection, rows: list[Json]) -> None:
+    if rows:
+        db.execute(jobs.insert(), rows)
+        db.info[QUEUED] = True
+
+
+def new_row(
     kind: JobKind,
     name: str,
     due_at: float,
-    repository: RepositoryRef | None = None,
+    repository: RepositoryRef | None,
     *,
     key: str | None = None,
     delivery_id: str | None = None,
-) -> None:
-    row = {
-        "kind": kind,
+) -> Json:
+    return {
+        "kind": kind.value,
         "name": name,
         "key": key or key_of(kind, name),
-        "lane": Lane.STEP if kind == JobKind.ADVANCE else Lane.SHORT,
+        "lane": (Lane.STEP if kind == JobKind.ADVANCE else Lane.SHORT).value,
         "status": "waiting",
         "due_at": due_at,
         "attempts": 0,
@@ -79,8 +90,6 @@ def add(
         "repository_id": repository.id if repository else 0,
         "delivery_id": delivery_id,
     }
-    db.execute(jobs.insert(), row)
-    db.info[QUEUED] = True
 
 
 # The dispatcher runs these after every job, and building a statement costs more than running it.
@@ -100,6 +109,8 @@ _NEXT_REPOSITORY = _FIRST.where(
 )
 _OF_KEY = sa.select(jobs).where(_WAITING, jobs.c.key == sa.bindparam("key")).order_by(jobs.c.id)
 _FIRST_OF_KEY = _OF_KEY.where(jobs.c.due_at <= sa.bindparam("now")).limit(1)
+_CHANGE = jobs.update().where(jobs.c.id == sa.bindparam("row"))
+_REMOVE = jobs.delete().where(jobs.c.id.in_(sa.bindparam("rows", expanding=True)))
 
 
 def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, float]:
@@ -112,12 +123,29 @@ def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Tu
     """The oldest due job of the next repository of the next installation, going round."""
     due = {"busy": list(busy), "lane": lane, "now": now}
     row = db.execute(_NEXT_INSTALLATION, due | {"installation": turns.installation}).first()
-    if (row := row or db.execute(_FIRST, due).first()) is None:
+    # With no bound on the installation, SQLite would sort all that is due.
+    if (row := row or db.execute(_NEXT_INSTALLATION, due | {"installation": -1}).first()) is None:
         return None
     if (last := turns.repositories.get(row.installation_id, -1)) >= row.repository_id:
         later = due | {"installation": row.installation_id, "repository": last}
         row = db.execute(_NEXT_REPOSITORY, later).first() or row
     return _job(db, row, now)
+
+
+def hand_out(
+    db: sa.Connection, room: Mapping[Lane, int], busy: Collection[str], turns: Mapping[Lane, Turns], now: float
+) -> tuple[list[tuple[Lane, Job]], float | None]:
+    """Due jobs for the room in each lane, and when the next falls due in a lane that then has room left."""
+    taken, busy, room = [], list(busy), dict(room)
+    firsts = next_due_at(db, busy)
+    for lane in [lane for lane in room if firsts.get(lane, math.inf) <= now]:
+        while room[lane] and (job := next_in_turn(db, lane, busy, turns[lane], now)):
+            turns[lane].served(job)
+            taken.append((lane, job))
+            busy.append(job.key)
+            room[lane] -= 1
+    firsts = next_due_at(db, busy) if taken else firsts
+    return taken, min((at for lane, at in firsts.items() if room[lane]), default=None)
 
 
 def due_for(db: sa.Connection, key: str, now: float) -> Job | None:
@@ -138,6 +166,7 @@ def _job(db: sa.Connection, row: Any, now: float) -> Job:
         installation_id=row.installation_id,
         repository_id=row.repository_id,
         delivery_id=row.delivery_id,
+        due_at=row.due_at,
     )
 
 
@@ -149,7 +178,7 @@ def finish(db: sa.Connection, job: Job) -> None:
     if job.kind == JobKind.HANDLE:
         _keep_one(db, job, status="done", attempts=job.attempts + 1, error=None)
     else:
-        db.execute(jobs.delete().where(jobs.c.id.in_(job.rows)))
+        db.execute(_REMOVE, {"rows": job.rows})
 
 
 def postpone(db: sa.Connection, job: Job, due_at: float, attempts: int, error: str) -> None:
@@ -178,9 +207,9 @@ def revive(db: sa.Connection, now: float, *conditions: sa.ColumnElement[bool]) -
 
 def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
     first, *others = job.rows
-    db.execute(jobs.update().where(jobs.c.id == first).values(values))
+    db.execute(_CHANGE, {"row": first, **values})
     if others:
-        db.execute(jobs.delete().where(jobs.c.id.in_(others)))
+        db.execute(_REMOVE, {"rows": others})
 
 
 def describe(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Json]:

@@ -16,7 +16,13 @@ from autodev.app.store.database import Query, to_json
 T = TypeVar("T")
 
 READERS = 3
-PRAGMAS = ("journal_mode = WAL", "journal_size_limit = 67108864", "synchronous = FULL", "foreign_keys = ON")
+PRAGMAS = (
+    "journal_mode = WAL",
+    "journal_size_limit = 67108864",
+    "wal_autocheckpoint = 4000",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+)
 
 
 class _Tidy(sqlite3.Connection):
@@ -99,7 +105,10 @@ async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
             poolclass=sa.NullPool,
             json_serializer=_json,
             hide_parameters=True,
+            insertmanyvalues_page_size=16,  # Each size is a statement of its own in the driver's cache.
         )
+        # One statement for many rows: after each step the thread must wait for the interpreter's lock.
+        engine.dialect.use_insertmanyvalues_wo_returning = True
         try:
             writer, *readers = [await _opened(stack, engine) for _ in range(1 + READERS)]
         except sa.exc.DatabaseError as error:

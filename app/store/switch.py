@@ -9,6 +9,7 @@ from autodev.app.store.schema import holds
 from autodev.app.tasks.task import RepositoryRef
 
 EVERYTHING = 0
+_COVERING = sa.select(holds.c.repository_id).where(holds.c.repository_id.in_([EVERYTHING, sa.bindparam("id")])).limit(1)
 
 
 def pause(db: sa.Connection, repository: RepositoryRef | None, now: float) -> None:
@@ -29,8 +30,7 @@ def paused(db: sa.Connection) -> dict[int, str]:
 
 
 def is_held(db: sa.Connection, repository_id: int | None) -> bool:
-    covering = holds.c.repository_id.in_([EVERYTHING, repository_id or EVERYTHING])
-    return db.scalar(sa.select(holds.c.repository_id).where(covering).limit(1)) is not None
+    return db.scalar(_COVERING, {"id": repository_id or EVERYTHING}) is not None
 
 
 def require_running(db: sa.Connection, repository_id: int | None) -> None:

@@ -97,7 +97,8 @@ class _Ingress:
         except Exception:
             log.exception("webhook not stored", delivery_id=event.id)
             raise Rejected(503, "The delivery could not be stored.") from None
-        log.info("webhook received", delivery_id=event.id, name=event.name, status=status)
+        if status != "stored":  # A stored one is logged as it is handled.
+            log.info("webhook received", delivery_id=event.id, name=event.name, status=status)
         return status
 
     def _complain(self, source: str, rejection: Rejected) -> None:

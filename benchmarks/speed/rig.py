@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -23,6 +24,7 @@ UNLIMITED = {
     "AUTODEV_WRITES_PER_MINUTE": "1000000",
     "AUTODEV_WRITES_PER_HOUR": "1000000",
     "AUTODEV_MAX_OPEN_PULLS": "100000",
+    "AUTODEV_CI_SETTLE_SECONDS": "0",
     **{f"AUTODEV_MAX_{scope}_USD": "1000000" for scope in ("DAILY", "REPOSITORY_DAILY", "MONTHLY")},
 }
 
@@ -63,10 +65,19 @@ class Node:
         return sum(self.process.cpu_times()[:2])
 
 
+class PacedModel(ScriptedModel):
+    seconds_a_turn = 0.0
+
+    async def _events(self, *arguments: Any) -> AsyncIterator[list[dict]]:
+        await asyncio.sleep(self.seconds_a_turn)
+        async for events in super()._events(*arguments):
+            yield events
+
+
 @dataclass(frozen=True)
 class Rig:
     github: FakeGitHub
-    model: ScriptedModel
+    model: PacedModel
     environ: Mapping[str, str]
     folder: Path
 
@@ -82,7 +93,8 @@ class Rig:
 @contextlib.asynccontextmanager
 async def open_rig(folder: Path, **github_options: object) -> AsyncIterator[Rig]:
     folder.mkdir(parents=True, exist_ok=True)
-    async with FakeGitHub(folder / "github", **github_options) as github, ScriptedModel() as model:
+    async with FakeGitHub(folder / "github", **github_options) as github, PacedModel() as model:
+        github.limits.requests_per_hour = github.limits.writes_per_minute = github.limits.writes_per_hour = None
         environ = environment(github, model, folder / "data") | UNLIMITED
         del environ["AUTODEV_FIGURES_SECONDS"]  # The tests do without the dashboard's figures; a real service does not.
         yield Rig(github, model, environ, folder)
@@ -107,3 +119,11 @@ async def until(reached: Callable[[], object], node: Node, every: float = 0.05, 
             if not node.process.is_running():
                 raise SystemExit(f"A process ended:\n{node.log.read_text()[-2000:]}")
             await asyncio.sleep(every)
+
+
+async def rest(node: Node) -> None:
+    """Until the service has all but stopped working."""
+    before = -1.0
+    while node.process.children() or node.cpu_seconds() - before > 0.015:
+        before = node.cpu_seconds()
+        await asyncio.sleep(0.25)

@@ -25,14 +25,8 @@ router = Router()
 router.kinds.append(kinds.aside(DIRECTION, direct))
 
 
-def _is_about_label(ctx: Context) -> bool:
-    return bool(ctx.payload.get("label", {}).get("name", "").casefold() == LABEL)
-
-
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
-    if not _is_about_label(ctx):
-        return
     service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
     writes = ctx.sender is not None and await repo.can_write(ctx.sender)
     refusal = await _refusal(ctx, ctx.sender) if ctx.sender and writes else None
@@ -57,6 +51,9 @@ async def set_goal(ctx: Context) -> None:
         return
     await standing.report(service, repo)
     await _call_for_cycle(service, repo.ref, ctx.delivery_id)
+
+
+router.labels[set_goal] = LABEL
 
 
 async def _refusal(ctx: Context, writer: str) -> str | None:

@@ -109,6 +109,7 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert sum([await spent(world, issue) for issue in issues]) == pytest.approx(billed(world))
 
     stopped = [issue for issue in issues if (await world.work(issue)).pause.kind == "budget"]
+    await world.caught_up()
     await world.wait(3600)
     assert "for all repositories today" in world.said(stopped[0])[-1]
     assert "not what it waits for" in await world.command(stopped[0], "/autodev budget 9000")

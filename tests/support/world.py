@@ -142,6 +142,14 @@ class World:
         while await self.harness.service.database.read(jobs.describe, waiting):
             pass
 
+    async def caught_up(self):
+        """Until GitHub shows every task. Writes are paced, so one jump of the clock lets out a minute's worth."""
+
+        async def published():
+            return not await self.harness.service.database.read(jobs.describe, schema.jobs.c.kind == "publish")
+
+        await self.harness.until(published)
+
     async def retrying(self):
         """The jobs whose last run raised."""
         return await self.harness.service.database.read(jobs.describe, schema.jobs.c.error.is_not(None))
