@@ -22,7 +22,7 @@ from autodev.app.queue.runner import run_job
 from autodev.app.routing import Resource
 from autodev.app.settings import FromEnvironment, Settings
 from autodev.app.sources.event import Event
-from autodev.app.store import deliveries, jobs
+from autodev.app.store import deliveries, jobs, tasks
 from autodev.app.store.database import Database, database_file, database_location, open_database
 from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
@@ -105,6 +105,7 @@ class Service:
         wanted = self.plugins.jobs_for(event)
         if not wanted:
             return "ignored"
+        self.dispatcher.arrived()
         stored = await self.database.write_among(deliveries.add, deliveries.Arrival(event, wanted, self.clock.now()))
         return "stored" if stored else "duplicate"
 
@@ -170,4 +171,4 @@ async def _wake_up(service: Service) -> None:
 
     await service.database.write(schedule)
     if alone:  # Whatever happened while the service was down, each live task finds out by looking.
-        await service.tasks.cue(await service.tasks.live())
+        await service.database.write(tasks.cue_live, service.clock.now())

@@ -1,6 +1,7 @@
 """Issues: the label starts a task, and a writer's comment can answer its question."""
 
 import contextlib
+import math
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
@@ -21,26 +22,32 @@ from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
 from autodev.handlers.work import RESOLVE, Message, Work
 
+STORM, STORM_SECONDS = 10, 2
+
 router = Router()
 
 
-class Trigger(NamedTuple):
-    """What started a task in a repository, when its configuration was last read."""
+class TurnedAway(NamedTuple):
+    """When the configuration last said that a label starts nothing, and how often in quick succession it has."""
 
-    label: str
-    on_opening: bool
-    read_at: float
+    read_at: float = -math.inf
+    in_a_row: int = 0
 
-    def fires(self, label: str) -> bool:
-        return label == self.label if label else self.on_opening
+    def covers(self, due_at: float) -> bool:
+        """A reading answers the events that were waiting when it began, and in a storm those of the next seconds."""
+        return due_at < self.read_at + (STORM_SECONDS if self.in_a_row >= STORM else 0)
+
+    def again(self, now: float) -> "TurnedAway":
+        return TurnedAway(now, self.in_a_row + 1 if now - self.read_at < 2 * STORM_SECONDS else 1)
 
 
 @contextlib.asynccontextmanager
-async def triggers(_: Service) -> AsyncIterator[LRUCache[int, Trigger]]:
+async def turned_away(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], TurnedAway]]:
+    """Or labelling a thousand issues would use up an hour's requests."""
     yield LRUCache(10_000)
 
 
-router.resources.append(triggers)
+router.resources.append(turned_away)
 
 
 @router.on("issues.labeled", "issues.opened")
@@ -62,19 +69,20 @@ async def start(ctx: Context) -> None:
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
-    """One reading of the configuration turns away all the events that were waiting when it began."""
-    known, repo, now = ctx.service.resource(triggers), ctx.repo, ctx.service.clock.now()
-    if (last := known.get(repo.ref.id)) and last.read_at > ctx.due_at and not last.fires(label):
+    known, key, now = ctx.service.resource(turned_away), (ctx.repo.ref.id, label), ctx.service.clock.now()
+    if known.get(key, TurnedAway()).covers(ctx.due_at):
         return None
     try:
-        effective = await config_of(ctx.service, repo)
+        effective = await config_of(ctx.service, ctx.repo)
     except ConfigError as error:
         # A file that cannot be read cannot say which label it wants; it may at least mention this one.
         if label and (label == Config().label or label.encode() in error.content.lower()):
             await _tell_writer(ctx, replies.bad_config(error))
         return None
-    known[repo.ref.id] = trigger = Trigger(effective.config.label.casefold(), effective.config.trigger == "opened", now)
-    return effective if trigger.fires(label) else None
+    if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
+        return effective
+    known[key] = known.get(key, TurnedAway()).again(now)
+    return None
 
 
 async def _tell_writer(ctx: Context, text: str) -> None:

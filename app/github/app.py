@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
+from urllib.request import getproxies
 from weakref import WeakValueDictionary
 
 import aiohttp
@@ -176,7 +177,8 @@ async def open_transport(settings: Settings) -> AsyncIterator[Transport]:
     timeout = aiohttp.ClientTimeout(total=60)
     # GitHub allows 100 requests at once.
     connector = aiohttp.TCPConnector(limit=50)
-    async with aiohttp.ClientSession(timeout=timeout, connector=connector, trust_env=True) as session:
+    # Trusting the environment costs each request a look at it, in a thread.
+    async with aiohttp.ClientSession(timeout=timeout, connector=connector, trust_env=bool(getproxies())) as session:
         yield Transport(session, Hosts(settings.github_url.rstrip("/")))
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from autodev.app.clock import Clock
@@ -18,7 +20,9 @@ GRACE_SECONDS = 5
 BREATHER_SECONDS = 5
 # How soon the service notices what another process did to the database, if nothing tells it.
 LOOK_SECONDS = 1
-YIELD_SECONDS = 0.1
+# Deliveries a second. From the first rate jobs start in groups, which costs less; from the second, few start.
+STREAM, FLOOD = 50, 500
+RATE_SECONDS, GATHER_SECONDS = 0.25, 0.05
 
 
 class Dispatcher:
@@ -35,7 +39,15 @@ class Dispatcher:
         self._running: dict[Lane, dict[str, asyncio.Task[None]]] = {lane: {} for lane in slots}
         self._claims: dict[str, Task] = {}
         self._idle = asyncio.Event()
+        self._arrivals = deque[float](maxlen=round(FLOOD * RATE_SECONDS))
         self.serving = False
+
+    def arrived(self) -> None:
+        self._arrivals.append(time.monotonic())
+
+    def _arriving_at(self, rate: int) -> bool:
+        count = round(rate * RATE_SECONDS)
+        return len(self._arrivals) >= count and self._arrivals[-count] > time.monotonic() - RATE_SECONDS
 
     @property
     def running(self) -> int:
@@ -76,6 +88,8 @@ class Dispatcher:
         self.serving = True
         try:
             while True:
+                if self._arriving_at(STREAM):
+                    await asyncio.sleep(GATHER_SECONDS)
                 self._database.queued.clear()
                 try:
                     until = await self._fill()
@@ -103,8 +117,7 @@ class Dispatcher:
     async def _fill(self) -> float | None:
         """Start what is due, and return when there will next be something to start."""
         room = {lane: slots - len(self._running[lane]) for lane, slots in self._slots.items()}
-        if self._database.crowded:  # GitHub gives up on a delivery after ten seconds. The work can wait.
-            await asyncio.sleep(YIELD_SECONDS)
+        if self._arriving_at(FLOOD):  # GitHub gives up on a delivery after ten seconds. The work can wait.
             room = {lane: min(free, 1) for lane, free in room.items()}
         busy = [key for running in self._running.values() for key in running]
         taken, until = await self._database.read(jobs.hand_out, room, busy, self._turns, self._clock.now())

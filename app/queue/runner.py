@@ -14,6 +14,7 @@ from autodev.app.logs import logger
 from autodev.app.queue.announcements import announcement
 from autodev.app.queue.retries import LONGEST_WAIT, after_failure
 from autodev.app.queue.strays import RepairingPublication
+from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs, lease, switch, tasks
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.tasks.states import State
@@ -33,7 +34,7 @@ async def run_job(service: "Service", job: Job) -> None:
     bind_contextvars(job=job.kind, delivery_id=job.delivery_id)
     kinds = {JobKind.HANDLE: _handle, JobKind.ADVANCE: _advance, JobKind.PUBLISH: _publish, JobKind.SCHEDULE: _schedule}
     try:
-        if job.kind != JobKind.SCHEDULE:
+        if job.kind in (JobKind.ADVANCE, JobKind.PUBLISH):
             await service.database.read(switch.require_running, job.repository_id)
         async with service.telemetry.running(job):
             await kinds[job.kind](service, job)
@@ -51,9 +52,14 @@ async def run_job(service: "Service", job: Job) -> None:
         await _failed(service, job, RuntimeError("The job awaited something that was cancelled."))
 
 
-async def _handle(service: "Service", job: Job) -> None:
+def _event_unless_held(db: sa.Connection, job: Job) -> Event:
     assert job.delivery_id
-    event = await service.database.read(deliveries.get, job.delivery_id)
+    switch.require_running(db, job.repository_id)
+    return deliveries.get(db, job.delivery_id)
+
+
+async def _handle(service: "Service", job: Job) -> None:
+    event = await service.database.read(_event_unless_held, job)
     handler = service.plugins.handlers.get(job.name)
     if handler is None:
         raise LookupError(f"No loaded plugin has the handler {job.name}")

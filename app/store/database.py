@@ -28,8 +28,6 @@ Query = Callable[[sa.Connection], T]
 # A query sets this key of `connection.info` when it has made a job due.
 QUEUED = "queued"
 LARGEST_BATCH = 100
-# So many items of one query in one transaction mean a burst, which is over this long after the last such.
-CROWD, CROWD_SECONDS = 16, 0.2
 # How long a query waits for a database that is restarting.
 PATIENCE_SECONDS = 20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -73,7 +71,6 @@ class Database:
         self.backend = backend
         self._waiting: list[_Write] = []
         self._writer: asyncio.Task[None] | None = None
-        self._crowded_until = 0.0
         # Set when a transaction has added a job.
         self.queued = asyncio.Event()
         sa.event.listen(backend.engine, "before_cursor_execute", _with_storable_text, retval=True)
@@ -82,10 +79,6 @@ class Database:
     def shared(self) -> bool:
         """Whether several nodes may be using it."""
         return self.backend.engine.dialect.name == "postgresql"
-
-    @property
-    def crowded(self) -> bool:
-        return time.monotonic() < self._crowded_until
 
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         context = contextvars.copy_context()
@@ -146,9 +139,7 @@ class Database:
         for (query, held), writes in itertools.groupby(batch, lambda write: (write.query, write.held)):
             if held:
                 held.check(db)
-            results += query(db, items := [write.item for write in writes])
-            if len(items) >= CROWD:
-                self._crowded_until = time.monotonic() + CROWD_SECONDS
+            results += query(db, [write.item for write in writes])
         queued = db.info.pop(QUEUED, False)
         self.backend.commit(db, queued=queued)
         return results, queued

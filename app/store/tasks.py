@@ -17,6 +17,7 @@ from autodev.app.tasks.states import ENDED, State, may_move
 from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Progress, RepositoryRef, Subject, Task
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
+CUED_AT_ONCE = 100
 
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
@@ -25,10 +26,13 @@ def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | 
     return [_task(row) for row in db.execute(query)]
 
 
+def _repository(row: Any) -> RepositoryRef | None:
+    return RepositoryRef(row.installation_id, row.repository_id, row.repository) if row.repository else None
+
+
 def _task(row: Any) -> Task:
-    repository = RepositoryRef(row.installation_id, row.repository_id, row.repository) if row.repository else None
     plain = ("id", "kind", "reason", "run", "epoch", "authorised_by", "delivery_id", "data", "started_at", "changed_at")
-    subject = Subject(row.subject, repository, row.number)
+    subject = Subject(row.subject, _repository(row), row.number)
     return Task(subject=subject, state=State(row.state), **{name: getattr(row, name) for name in plain})
 
 
@@ -156,6 +160,17 @@ def tell(db: sa.Connection, task: Task, cause: str, body: Json, now: float) -> N
 def cue(db: sa.Connection, cued: Iterable[Task], now: float) -> None:
     for task in cued:
         _queue(db, JobKind.ADVANCE, task, now)
+
+
+def cue_live(db: sa.Connection, now: float) -> None:
+    """The latest at once and the rest a second apart, so that thousands of them do not hold up new work."""
+    place = tasks.c["id", "installation_id", "repository_id", "repository"]
+    live = db.execute(sa.select(*place).where(LIVE).order_by(tasks.c.changed_at.desc()))
+    rows = [
+        jobs.new_row(JobKind.ADVANCE, row.id, now + max(position - CUED_AT_ONCE, 0), _repository(row))
+        for position, row in enumerate(live, 1)
+    ]
+    jobs.add_rows(db, rows)
 
 
 def relocate(db: sa.Connection, repository: RepositoryRef) -> None:
