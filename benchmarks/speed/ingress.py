@@ -25,6 +25,8 @@ class Round(NamedTuple):
     seconds: float
     p99: float
     megabytes: float
+    cpu_seconds: float
+    main_thread_seconds: float
 
 
 async def measure(folder: Path) -> list[Figure]:
@@ -47,6 +49,10 @@ async def measure(folder: Path) -> list[Figure]:
 def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figure]:
     rate, peer_rate = (statistics.median(each.answered / each.seconds for each in side) for side in (ours, theirs))
     memory, peer_memory = (max(each.megabytes for each in side) for side in (ours, theirs))
+
+    def microseconds(side: list[Round], field: str) -> float:
+        return statistics.median(1e6 * getattr(each, field) / each.answered for each in side)
+
     return [
         Figure("Probot", peer_rate, "/s"),
         Figure("AutoDev", rate, "/s"),
@@ -55,6 +61,9 @@ def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figur
         Figure("p99, AutoDev, in its worst round", max(each.p99 for each in ours), "ms", most=200),
         Figure("peak memory, Probot", peer_memory, "MB"),
         Figure("peak memory, AutoDev", memory, "MB", most=round(peer_memory)),
+        Figure("CPU time for each, Probot", microseconds(theirs, "cpu_seconds"), "µs"),
+        Figure("CPU time for each, AutoDev", microseconds(ours, "cpu_seconds"), "µs"),
+        Figure("  of it in the event loop", microseconds(ours, "main_thread_seconds"), "µs"),
         Figure("the backlog drains at", drain, "/s"),
     ]
 
@@ -67,13 +76,18 @@ async def _load(node: Node, url: str, requests: list[tuple[dict[str, str], bytes
             lines = [f"POST {place.path} HTTP/1.1", *(f"{name}: {value}" for name, value in fields.items()), "", ""]
             out.write("\r\n".join(lines).encode() + body + b"\0")
     options = ["-t1", "-c64", "--timeout=10s", f"-d{seconds}s", "-s", Path(__file__).with_suffix(".lua")]
+    cpu, main = node.cpu_seconds(), _main_thread_seconds(node)
     wrk = await asyncio.create_subprocess_exec("wrk", *options, url, "--", file, str(seed + 1), stdout=subprocess.PIPE)
     output, peak = asyncio.create_task(wrk.communicate()), 0.0
     while not (await asyncio.wait([output], timeout=0.1))[0]:
         peak = max(peak, node.megabytes())
     answered, took, p99, failed = map(float, output.result()[0].splitlines()[-1].split())
     assert not failed, f"{url} failed {failed:.0f} requests"
-    return Round(answered, took, p99, peak)
+    return Round(answered, took, p99, peak, node.cpu_seconds() - cpu, _main_thread_seconds(node) - main)
+
+
+def _main_thread_seconds(node: Node) -> float:
+    return sum(node.process.threads()[0][1:])
 
 
 @contextlib.asynccontextmanager

@@ -286,7 +286,7 @@ async def test_faults_that_would_come_again_are_not_retried(aiohttp_server, back
     assert desk.meter.charges == [0]
 
 
-def test_roles_and_the_loop_import_no_sdk():
+def test_the_bot_imports_no_sdk_before_it_calls_a_model():
     imported = "{'anthropic', 'openai', 'genai_prices'} & {*sys.modules}"
-    code = f"import sys, autodev.agents.fixer, autodev.agents.loop; print({imported})"
+    code = f"import sys, autodev.handlers.bot, autodev.agents.loop; print({imported})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.app.testing.model import Gate, http_error
-from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
+from support.world import CODER, CONFIG, FIXER, PLANNER, answered, done, plan, write
 
 DAY = 86400
 TEMPLATE = "<!-- Thanks! -->\r\n## Why\r\n\r\n## Checklist\r\n- [ ] I signed the CLA\r\n- [x] I tested by hand\r\n"
@@ -40,6 +40,31 @@ async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     assert pull.base == "release/1.x"
     assert "No test command was found" in pull.body
     assert "CI did not run" in world.status(issue)
+
+
+async def test_labelling_many_issues_reads_the_configuration_seldom_and_the_trigger_still_starts(world):
+    repo = world.repository()
+    issues = [repo.open_issue(f"Issue {number}") for number in range(60)]
+    await world.settle()
+    asked = len(world.github.requests)
+    for issue in issues:
+        issue.label("bug")
+    issues[0].label("auto-dev")
+    assert await world.state(issues[0]) == "WAITING_TESTS"
+    assert sum(each.matches("GET", "autodev.yml$") for each in world.github.requests[asked:]) < 45
+    repo.push(repo.default_branch, {".github/autodev.yml": f"{CONFIG}label: bug\n"})
+    await world.wait(2)
+    (late := repo.open_issue("Fix the greeting")).label("bug")
+    assert await world.state(late) == "WAITING_TESTS"
+
+
+async def test_a_label_that_was_just_turned_away_starts_a_task_once_it_is_the_trigger(world):
+    repo = world.repository()
+    (first := repo.open_issue("One")).label("robot")
+    assert await world.state(first) is None
+    repo.push(repo.default_branch, {".github/autodev.yml": f"{CONFIG}label: robot\n"})
+    (second := repo.open_issue("Two")).label("robot")
+    assert await world.state(second) == "WAITING_TESTS"
 
 
 async def test_trigger_opened_starts_writers_issues_only(world):

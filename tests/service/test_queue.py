@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from autodev.app.errors import Superseded
 from autodev.app.routing import Router
-from autodev.app.store import deliveries, schema, tasks
+from autodev.app.store import deliveries, jobs, schema, tasks
+from autodev.app.store.database import open_database
+from autodev.app.store.jobs import JobKind, Lane, Turns
 from autodev.app.store.ledger import Charge
 from autodev.app.tasks.states import ENDED, State, may_move
 from autodev.app.tasks.task import Outcome, Progress
@@ -96,6 +98,42 @@ async def test_tasks_run_side_by_side_up_to_the_set_number(harness):
     full.set()
     await harness.settle()
     assert (max(most), len(most)) == (3, 10)
+
+
+async def test_after_a_restart_the_latest_tasks_look_at_once_and_the_older_ones_later(harness, monkeypatch):
+    monkeypatch.setattr(tasks, "CUED_AT_ONCE", 2)
+
+    async def step(step):
+        return Outcome(State.RUNNING, Progress({}), wait=None)
+
+    await with_step(harness, step)
+    started = [(await start(harness, 1, 1, number)).id for number in range(1, 6)]
+    await harness.settle()
+    await harness.stop()
+    await harness.start()
+    await harness.wait(3)
+    assert {(await harness.service.tasks.get(each)).epoch for each in started} == {2}
+
+    def due_times(db):
+        tasks.cue_live(db, later := 2e10)
+        return [(job["name"], job["due_at"] - later) for job in jobs.describe(db, schema.jobs.c.kind == "advance")]
+
+    assert await harness.service.database.write(due_times) == list(zip(started[::-1], [0, 0, 1, 2, 3], strict=True))
+
+
+async def test_handing_out_a_job_sorts_no_backlog(tmp_path):
+    def plans(db):
+        jobs.add(db, JobKind.PUBLISH, "task", 0)
+        ran = []
+        sa.event.listen(db, "before_cursor_execute", note := lambda _db, _cursor, *query: ran.append(query[:2]))
+        jobs.hand_out(db, dict.fromkeys(Lane, 2), [], {lane: Turns(5, {0: 5}) for lane in Lane}, 1)
+        sa.event.remove(db, "before_cursor_execute", note)
+        return [row.detail for sql, values in ran for row in db.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)]
+
+    async with open_database(tmp_path / "autodev.db") as database:
+        steps = await database.write(plans)
+    assert any("ix_jobs_turn" in step for step in steps)
+    assert not [step for step in steps if "TEMP B-TREE" in step or step.startswith("SCAN jobs")]
 
 
 async def test_one_live_task_for_a_subject_and_one_run_for_a_cause(harness):

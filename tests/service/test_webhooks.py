@@ -1,5 +1,6 @@
 """Verify, store, acknowledge; and the routes that show what was stored."""
 
+import asyncio
 import hmac
 import io
 import json
@@ -9,6 +10,7 @@ import aiohttp
 import pytest
 
 from autodev.app.routing import Router
+from autodev.app.sources import github
 
 PAYLOAD = json.dumps({"action": "opened", "issue": {"number": 1}}).encode()
 ADMIN = {"Authorization": "Bearer stand-in-admin-token"}
@@ -45,6 +47,22 @@ async def test_a_delivery_is_stored_and_handled_once(client):
     assert await client.send() == (202, {"delivery_id": "one", "status": "duplicate"})
     stored = await (await client.get("/api/deliveries/one", headers=ADMIN)).json()
     assert (stored["event"], stored["status"], [stored["payload"]]) == ("issues.opened", "done", client.seen)
+
+
+async def test_copies_that_share_a_commit_are_stored_once(client, harness):
+    events = [github.parse(name, "issues", PAYLOAD) for name in ["a", "b", "a", *map(str, range(40)), "b"]]
+    answers = await asyncio.gather(*map(harness.service.receive, events))
+    assert answers == ["stored", "stored", "duplicate", *["stored"] * 40, "duplicate"]
+    await harness.settle()
+    assert len(client.seen) == 42
+
+
+async def test_a_flood_is_all_handled_with_its_whole_payloads(client, harness):
+    bodies = [{"action": "opened", "issue": {"number": number, "title": "Hello"}} for number in range(1, 201)]
+    events = [github.parse(str(id(body)), "issues", json.dumps(body).encode()) for body in bodies]
+    await asyncio.gather(*map(harness.service.receive, events))
+    assert (await client.send(json.dumps(last := bodies[0] | {"sender": {"login": "a"}}).encode()))[0] == 202
+    assert sorted(client.seen, key=lambda body: ("sender" in body, body["issue"]["number"])) == [*bodies, last]
 
 
 async def test_an_event_that_no_handler_wants_is_acknowledged_and_dropped(client):
