@@ -38,6 +38,8 @@ router = Router()
 async def obey_chat(ctx: Context) -> None:
     heard = Heard.model_validate(ctx.payload)
     chat, login = chat_of(ctx, heard.service), ctx.settings(ChatSettings).login_of(heard.person)
+    if not await chat.is_meant(heard):
+        return
     with contextlib.suppress(*NOTHING_SENT, Uncertain):  # The click counts all the same.
         await chat.acknowledge(heard)
     if not (login and heard.lacks_reason and await chat.ask_reason(heard)):

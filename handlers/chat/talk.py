@@ -41,6 +41,8 @@ class Heard(BaseModel):
     may_read_history: bool = True
     # What the service wants quoted back in the answer.
     receipt: str = ""
+    # The bot that the command names, where a service also passes on those for other bots.
+    addressee: str = ""
 
     @property
     def person(self) -> str:
@@ -70,6 +72,10 @@ class Chat(ABC):
     @abstractmethod
     async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
         """To the person alone."""
+
+    async def is_meant(self, heard: Heard) -> bool:
+        """Whether the command is for this bot."""
+        return True
 
     async def acknowledge(self, heard: Heard) -> None:  # noqa: B027
         """For a service that wants to hear that a click has arrived."""

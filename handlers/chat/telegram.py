@@ -82,7 +82,7 @@ def _heard(update: Json, now: float) -> Heard | None:
     # Words that were forwarded, or written by a bot, are not the sender's own.
     if "text" not in message or message.keys() & {"forward_origin", "via_bot", "sender_chat"}:
         return None
-    called = re.match(r"/autodev(@\w+)?(\s+|$)", message["text"], re.IGNORECASE)
+    called = re.match(r"/autodev(?:@(\w+))?(\s+|$)", message["text"], re.IGNORECASE)
     if message["from"]["is_bot"] or not (called or message["chat"]["type"] == "private"):
         return None
     text, answered = message["text"][called.end() if called else 0 :], message.get("reply_to_message", {})
@@ -94,6 +94,7 @@ def _heard(update: Json, now: float) -> Heard | None:
         text="help" if text == "/start" else text.removeprefix("/"),
         quoted=answered.get("text") or answered.get("caption", ""),
         at=message["date"],
+        addressee=(called and called[1]) or "",
     )
 
 
@@ -141,6 +142,9 @@ class Telegram(Chat):
                 raise
             if turn != "more":
                 await self.post(heard.channel, heard.thread, note(NO_PRIVATE_CHAT))
+
+    async def is_meant(self, heard: Heard) -> bool:
+        return not heard.addressee or heard.addressee.lower() == (await self.call("getMe", {}))["username"].lower()
 
     async def acknowledge(self, heard: Heard) -> None:
         if heard.receipt:

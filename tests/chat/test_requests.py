@@ -104,3 +104,20 @@ async def test_telegram_by_long_polling_loses_and_repeats_nothing(telegram, worl
 
 async def confirmed(world, update):
     return await world.harness.service.storage("plugin:autodev").get("telegram:confirmed") == update
+
+
+@pytest.mark.faults
+async def test_telegram_leaves_another_bots_commands_alone(telegram, world):
+    def to(bot, text):
+        return telegram.command(text).replace(b"@stand_in_bot", bot)
+
+    world.repository().open_issue("Fix the greeting")
+    for other in (b"@staging_bot", b"@stand_in_bot_2"):
+        assert await telegram.deliver(to(other, "run #1")) == []
+    assert world.model.requests == []
+    assert [len(await telegram.deliver(to(bot, "waiting"))) for bot in (b"@STAND_IN_BOT", b"")] == [1, 1]
+
+    telegram.faults = [(502, False)]
+    assert await telegram.say("waiting") == []
+    await world.wait(60)
+    assert len(telegram.sent) == 3

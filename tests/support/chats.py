@@ -318,6 +318,8 @@ class FakeTelegram(FakeChat):
                 if "offset" not in body:  # With an offset, it is as if the wait ran out at once.
                     await self.changed.wait_for(lambda: self.updates)
                 result = self.updates
+        elif method == "getMe":
+            result = {"id": 77, "is_bot": True, "first_name": "Stand-in", "username": "Stand_In_Bot"}
         elif method == "answerCallbackQuery":
             self.unanswered.discard(body["callback_query_id"])
         elif str(body["chat_id"]) in self.blocked:
