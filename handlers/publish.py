@@ -79,7 +79,8 @@ class _Publisher:
             elif any(part.number for part in self.work.governance.parts):
                 await self._keep(split_view.checklist(self.task, self.work.governance.parts))
             await self._budget_warning()
-            if notice := status_view.notice(self.task, self.work):
+            notices = status_view.notice(self.task, self.work), status_view.reminder(self.task, self.work)
+            for notice in filter(None, notices):
                 await self._comment(self.number, notice.key, notice.text)
         except Refused as refusal:
             if refusal.status not in MOVED_OR_GONE or await self.repo.issues.get(self.number):

@@ -170,6 +170,7 @@ class Pause(BaseModel):
     cap: Cap | None = None
     answered: bool = False
     rejected: bool = False
+    reminded: bool = False
 
 
 class Notice(BaseModel):

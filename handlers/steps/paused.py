@@ -2,7 +2,7 @@
 
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
-from autodev.handlers.decisions import DAY, WATCH_SECONDS
+from autodev.handlers.decisions import DAY, REMIND_AFTER, WATCH_SECONDS
 from autodev.handlers.governance.budget import has_risen
 from autodev.handlers.governance.slots import free_slot, take_slot
 from autodev.handlers.steps.run import Run
@@ -14,6 +14,8 @@ async def wait_or_resume(run: Run, pause: Pause) -> Outcome:
         return run.go(pause.resume)
     if pause.kind != "queue" and not (run.work.pushed or run.work.pull):
         await free_slot(run.service, run.task)  # It takes one again when it goes on.
+    if pause.kind != "queue" and run.now - max(run.task.changed_at, run.work.active_at) >= REMIND_AFTER:
+        pause.reminded = True
     renews_at = pause.cap.renews_at if pause.cap else None
     longest = WATCH_SECONDS if pause.kind == "queue" else DAY
     await run.shop.workspaces.remove(run.task.id)  # Days may pass, and what it holds is stored.

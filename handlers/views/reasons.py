@@ -146,6 +146,9 @@ def held(why: str, ci: Verdict, *, conflict: bool) -> str:
     return f"This pull request {need}, but {why}."
 
 
+STILL_PAUSED = "This task has waited for seven days; my comment above says for what. I will not remind you again."
+
+
 def reminder(person: str) -> str:
     return f"This pull request, which {person} asked for, has waited for seven days. I will not remind you again."
 

@@ -158,6 +158,12 @@ def notice(task: Task, work: Work) -> Notice | None:
     return None
 
 
+def reminder(task: Task, work: Work) -> Notice | None:
+    if task.state == State.PAUSED and work.pause and work.pause.reminded:
+        return Notice(key=f"reminder:{pause_key(task, work.pause)}", text=_mention(task) + reasons.STILL_PAUSED)
+    return None
+
+
 def _mention(task: Task) -> str:
     return "" if task.authorised_by == OPERATOR else f"@{task.authorised_by} "
 

@@ -246,6 +246,28 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
 
 
 @pytest.mark.sweep
+@pytest.mark.parametrize("kind", ["plan", "diff", "budget", "question"])
+async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind):
+    if kind == "budget":
+        await world.restart(AUTODEV_MAX_COST_USD="0.001")
+    if kind == "question":
+        world.model.script(PLANNER, plan(question="Which greeting?"))
+    issue = world.labelled(config=f"approval: {kind}\n" if kind in ("plan", "diff") else "")
+    await world.until(issue, "PAUSED")
+    assert (await world.work(issue)).pause.kind == kind
+
+    async def reminders(days):
+        for _ in range(days // 2):
+            await world.wait(2 * DAY)
+        return sum("@maintainer This task has waited for seven days" in said for said in world.said(issue))
+
+    assert [await reminders(6), await reminders(2), await reminders(8)] == [0, 1, 1]
+    if kind == "plan":  # The next plan is a new wait.
+        await world.command(issue, "/autodev reject Say it better")
+        assert [await reminders(6), await reminders(2)] == [1, 2]
+
+
+@pytest.mark.sweep
 async def test_a_ruleset_that_blocks_the_branch_is_named(world):
     repo = world.repository()
     repo.add_ruleset("autodev/*", "creation")
