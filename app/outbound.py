@@ -55,18 +55,18 @@ class Api:
         if status == 429:
             raise RetryLater(_wait(retry_after, text), f"{self.name} asks for fewer requests.")
         if status >= 300:
-            message = f"{self.name} answered {status}: {self._without_credentials(text)[:300]}"
+            message = f"{self.name} answered {status}: {self.excerpt(text)}"
             raise Uncertain(message) if status >= 500 else Refused(status, message)
         try:
             return json.loads(text) if text.strip() else None
         except (ValueError, RecursionError):
             raise Uncertain(f"{self.name}'s answer is not JSON.") from None
 
-    def _without_credentials(self, text: str) -> str:
-        """A proxy's error page may repeat the request."""
+    def excerpt(self, text: str) -> str:
+        """The start of an error, less the credentials: a proxy's page may repeat the request."""
         for part in (*self.base.split("/")[3:], *self.headers.get("Authorization", "").split()):
             text = text.replace(part, "[redacted]") if len(part) > 12 else text
-        return text
+        return text[:300]
 
 
 def _wait(header: str | None, text: str) -> float:

@@ -10,6 +10,7 @@ from autodev.agents.evidence import Evidence
 from autodev.agents.planner import Plan
 from autodev.agents.reviewer import Finding, Review
 from autodev.agents.roles import Remark
+from autodev.app.logs import Redactor
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import RepositoryRef, Task
 from autodev.handlers.blame import Blame
@@ -256,6 +257,10 @@ class Work(BaseModel):
     @classmethod
     def of(cls, task: Task) -> "Work":
         return cls.model_validate(task.data)
+
+    def redacted(self, redact: Redactor) -> "Work":
+        """To be shown elsewhere. Once a view has escaped or cut a secret, it is no longer recognised."""
+        return Work(config=self.config, **redact.within(self.model_dump(mode="json", exclude={"config"})))
 
     @property
     def pushed(self) -> bool:

@@ -137,8 +137,8 @@ class Connection:
                     self._client.set_result(client)
                     await self._leave.wait()
             except Exception as error:
-                return f"{_cause(error)} {_last_words(errors)}".strip()
-            return _last_words(errors)
+                return f"{_cause(error)} {_last_words(errors, self._redact)}".strip()
+            return _last_words(errors, self._redact)
 
 
 @contextlib.asynccontextmanager
@@ -209,5 +209,7 @@ def _cause(error: BaseException) -> str:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else f"{type(error).__name__}: {error}"
 
 
-def _last_words(errors: IO[str]) -> str:
-    return os.pread(errors.fileno(), 2000, max(os.fstat(errors.fileno()).st_size - 2000, 0)).decode(errors="replace")
+def _last_words(errors: IO[str], redact: Callable[[str], str]) -> str:
+    """Far more is read than is kept, so that a secret at the cut is still whole when it is redacted."""
+    tail = os.pread(errors.fileno(), 2**16, max(os.fstat(errors.fileno()).st_size - 2**16, 0))
+    return redact(tail.decode(errors="replace"))[-2000:]

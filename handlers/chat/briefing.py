@@ -7,12 +7,13 @@ from datetime import datetime, timedelta
 
 from autodev.app.context import Context
 from autodev.app.github.api import Hosts
+from autodev.app.logs import Redactor
 from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import RepositoryRef, Task
+from autodev.app.tasks.task import Json, RepositoryRef, Task
 from autodev.handlers.chat import mail, words
 from autodev.handlers.chat.notes import Note, Span, bold, line, link, note
 from autodev.handlers.chat.sending import at_most_once, post, redacted, remembered, to_each
@@ -60,7 +61,7 @@ async def _send(ctx: Context, recipient: str) -> None:
 
 
 async def compose(service: Service, scope: Scope, now: datetime, since: datetime | None = None) -> Note:
-    since = since or now - timedelta(days=1)
+    since, redact = since or now - timedelta(days=1), service.redact
     read, web, start = service.database.read, Hosts(service.settings.github_url.rstrip("/")).web, since.timestamp()
     merged, merges = await read(store.ended, scope, start, State.COMPLETED, reasons.MERGED, LINES)
     failed, failures = await read(store.ended, scope, start, State.FAILED, None, LINES)
@@ -71,22 +72,20 @@ async def compose(service: Service, scope: Scope, now: datetime, since: datetime
     return note(
         bold(f"AutoDev briefing, {now:%A} {now.day} {now:%B}"),
         f"\nSince {since:%a %H:%M} ({now.tzinfo}).",
-        *_section("Merged", [words.listed(task, web) for task in merged], merges),
-        *_section("Waiting", [words.listed(task, web, words.awaited(task)) for task in waiting], waits),
-        *_section("Failed", [words.listed(task, web, task.reason) for task in failed], failures),
+        *_section("Merged", [words.listed(redact, task, web) for task in merged], merges),
+        *_section("Waiting", [words.listed(redact, task, web, words.awaited(task)) for task in waiting], waits),
+        *_section("Failed", [words.listed(redact, task, web, task.reason) for task in failed], failures),
         *await _spend(service, scope, start),
         *_success(week),
         *_section("Recurring failures", await _recurring(service, week)),
-        *_decisions(await read(store.changed, scope, start, MOST_TASKS), start, web),
-        *_section(
-            "Research and QA findings",
-            [
-                [f"\n- {each['kind']}: ", link(line(each["title"], 60), each["url"]), f": {line(each['summary'], 100)}"]
-                for each in findings
-            ],
-            found,
-        ),
+        *_decisions(redact, await read(store.changed, scope, start, MOST_TASKS), start, web),
+        *_section("Research and QA findings", [_finding(redact, each) for each in findings], found),
     )
+
+
+def _finding(redact: Redactor, told: Json) -> Parts:
+    title, summary = line(redact, told["title"], 60), line(redact, told["summary"], 100)
+    return [f"\n- {told['kind']}: ", link(title, told["url"]), f": {summary}"]
 
 
 def more(count: int) -> str:
@@ -134,13 +133,13 @@ async def _recurring(service: Service, week: Sequence[store.Endings]) -> list[Pa
         if each.repository and (each.state == State.FAILED or each.reason == reasons.PULL_CLOSED):
             failures[each.repository] += each.tasks
     return [
-        [f"\n- {repository.name}: {line(failure, 120)}"]
+        [f"\n- {repository.name}: {line(service.redact, failure, 120)}"]
         for repository, _ in failures.most_common(LINES)
         for failure in (await record_of(service, repository)).recurring_failures[:2]
     ]
 
 
-def _decisions(tasks: Sequence[Task], since: float, web: str) -> Parts:
+def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str) -> Parts:
     """People's rulings, and then the policy's, the riskiest first."""
     rulings, scored = [], []
     for task in tasks:
@@ -148,8 +147,10 @@ def _decisions(tasks: Sequence[Task], since: float, web: str) -> Parts:
         for ruling in governance.rulings:
             if ruling.at >= since:
                 verdict = f"{ruling.about} {'approved' if ruling.approved else 'rejected'} by {ruling.by}"
-                rulings.append(words.listed(task, web, f"{verdict}: {ruling.reason}" if ruling.reason else verdict))
+                rulings.append(
+                    words.listed(redact, task, web, f"{verdict}: {ruling.reason}" if ruling.reason else verdict)
+                )
         if (decision := governance.decision) and task.started_at >= since:
             scores = f"risk {decision.scores.risk}, complexity {decision.scores.complexity}, {decision.tier} model"
-            scored.append((-decision.scores.risk, words.listed(task, web, scores)))
+            scored.append((-decision.scores.risk, words.listed(redact, task, web, scores)))
     return _section("Governance decisions", [*rulings, *(each for _, each in sorted(scored, key=lambda row: row[0]))])

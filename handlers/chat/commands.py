@@ -118,7 +118,8 @@ async def _waiting(request: Request) -> Reply:
     service = request.ctx.service
     scope, _ = await _visible(request)
     tasks, count = await service.database.read(store.waiting, scope, MOST_WAITING)
-    lines = [part for task in tasks for part in words.listed(task, service.github.hosts.web, words.awaited(task))]
+    web = service.github.hosts.web
+    lines = [part for task in tasks for part in words.listed(service.redact, task, web, words.awaited(task))]
     listing = note(bold(f"Waiting ({count})"), *lines, briefing.more(count - len(tasks)))
     return Reply(note=listing if tasks else note(words.NOTHING_WAITS), about=[name_of(each.subject) for each in tasks])
 

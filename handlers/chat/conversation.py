@@ -10,6 +10,7 @@ from autodev.app.context import Context
 from autodev.app.errors import Declined, Refused
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.github import text
+from autodev.app.logs import Redactor
 from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
@@ -49,9 +50,9 @@ class Request:
         return self.ctx.settings(ChatSettings).home_of(self.heard.place)
 
 
-def transcript(remarks: Sequence[Remark]) -> str:
+def transcript(redact: Redactor, remarks: Sequence[Remark]) -> str:
     """If it is too long, the longest messages are cut, so that a pasted log crowds out no reply."""
-    lines, room = [f"{line(each.author, 40)}: {each.text}" for each in remarks], MOST_CHARACTERS
+    lines, room = [f"{line(redact, each.author, 40)}: {redact(each.text)}" for each in remarks], MOST_CHARACTERS
     most = room
     for position, size in enumerate(sorted(map(len, lines))):
         most = room // (len(lines) - position)
@@ -73,7 +74,8 @@ async def summarize(request: Request) -> Reply:
     if not (remarks := await _read(chat_of(ctx, heard.service).history(heard))):
         raise Declined(words.NOTHING_SAID)
     try:
-        summary = await ctx.ask(fence(transcript(remarks), "chat"), system=SUMMARISER, max_tokens=2000)
+        said = fence(transcript(ctx.service.redact, remarks), "chat")
+        summary = await ctx.ask(said, system=SUMMARISER, max_tokens=2000)
     except (OverBudget, ModelError) as refusal:
         raise Declined(text.line(str(refusal))) from None
     return Reply(note=note(bold(f"The last {len(remarks)} messages"), f"\n{summary}"))
@@ -83,7 +85,8 @@ async def issue(request: Request) -> Reply:
     ctx, heard = request.ctx, request.heard
     repository, rough = await repository_in(ctx.service, request.login, request.arguments, request.home)
     if remarks := await _read(chat_of(ctx, heard.service).thread(heard)):
-        rough = f"{rough or 'What this conversation is about'}\n\n{text.fenced(transcript(remarks))}"
+        said = text.fenced(transcript(ctx.service.redact, remarks))
+        rough = f"{rough or 'What this conversation is about'}\n\n{said}"
     if not rough:
         raise Declined(words.SAY_SOMETHING)
     return await _start(request, repository, rough)
@@ -115,16 +118,19 @@ async def tell_asker(ctx: Context) -> None:
 
 
 async def _outcome(service: Service, task: Task) -> Note:
-    work, name, web = Work.of(task), name_of(task.subject), service.github.hosts.web
+    redact = service.redact
+    work, name, web = Work.of(task).redacted(redact), name_of(task.subject), service.github.hosts.web
     if task.state != State.COMPLETED:
-        heading = words.heading(status.HEADLINES[task.state].capitalize(), task, work, web)
+        heading = words.heading(redact, status.HEADLINES[task.state].capitalize(), task, work, web)
         return note(*heading, "\n\n", *from_markdown(status.reason(task, work)))
     if (number := work.roles.opened) and work.roles.draft:
         opened = link(f"{name}#{number}", f"{web}/{name}/issues/{number}")
-        return note("Opened ", opened, f": {line(work.roles.draft.title)}\nTo start work on it: run {name}#{number}")
+        title = line(redact, work.roles.draft.title)
+        return note("Opened ", opened, f": {title}\nTo start work on it: run {name}#{number}")
     if work.roles.report:
         return note(*from_markdown(reports.research(work.roles.report)))
     found = await asking.answer_of(service, task)
     assert found
     cited = [part for each in found.sources for part in ("\n", link(str(each), asking.url_of(each, task, web)))]
-    return note(bold(line(work.asked.title)), "\n", *from_markdown(text.block(found.answer)), "\n", *cited)
+    said = from_markdown(text.block(redact(found.answer)))
+    return note(bold(line(redact, work.asked.title)), "\n", *said, "\n", *cited)

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from autodev.agents.templates import encodable
+from autodev.app.logs import Redactor
 
 MOST_PAGES = 4
 CUT = "\n… (cut short)"
@@ -49,7 +50,12 @@ def link(text: str, url: str | None) -> Span:
     return Span(text, url=url or "")
 
 
-def line(text: str, most: int = 150) -> str:
+def line(redact: Redactor, text: str, most: int = 150) -> str:
+    """Redacted first, since the part of a secret that a cut leaves is not recognised."""
+    return shortened(redact(text), most)
+
+
+def shortened(text: str, most: int = 150) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most - 1]}…"
 

@@ -38,7 +38,7 @@ async def approval(service: Service, task: Task) -> Note:
     assert work.pause
     comment = await comment_id(service, task, pause_key(task, work.pause))
     page = words.where(task, web, None if task.subject.number else work).url
-    return words.approval(task, work, web, f"{page}#issuecomment-{comment}" if comment else None)
+    return words.approval(service.redact, task, work, web, f"{page}#issuecomment-{comment}" if comment else None)
 
 
 async def _about_task(ctx: Context) -> Note:
@@ -51,9 +51,9 @@ async def _about_task(ctx: Context) -> Note:
     if news == "approval":
         current = work.pause and work.pause.version == payload["version"]
         return await approval(service, task) if current else note()
-    parts = words.heading(HEADLINES[news], task, work, service.github.hosts.web)
+    parts = words.heading(service.redact, HEADLINES[news], task, work, service.github.hosts.web)
     if news != "ready" and payload["reason"]:
-        reason, rest = fill(from_markdown(text.block(payload["reason"])), MOST_REASON)
+        reason, rest = fill(from_markdown(text.block(service.redact(payload["reason"]))), MOST_REASON)
         parts += ["\n\n", *reason, "…" * bool(rest)]
     if work.pull:
         parts += ["\n", link(f"Pull request {work.pull.number}", payload["pull_url"])]
@@ -68,7 +68,7 @@ async def _about_budget(ctx: Context) -> Note:
 
 
 async def _about_alert(ctx: Context) -> Note:
-    return note(bold("Alert"), f"\n{line(ctx.payload['text'], MOST_REASON)}")
+    return note(bold("Alert"), f"\n{line(ctx.service.redact, ctx.payload['text'], MOST_REASON)}")
 
 
 async def _about_dead_letter(ctx: Context) -> Note:
@@ -81,7 +81,7 @@ async def _about_dead_letter(ctx: Context) -> Note:
         return note()
     return note(
         bold("A job was given up"),
-        f"\n{letter['kind']} {letter['name']}: {line(letter['error'], 500)}",
+        f"\n{letter['kind']} {letter['name']}: {line(ctx.service.redact, letter['error'], 500)}",
         "\nThe dashboard lists it under dead letters, with any that follow in the next ten minutes.",
     )
 
@@ -90,7 +90,8 @@ async def _about_finding(ctx: Context) -> Note:
     payload = ctx.payload
     headline = f"Finding ({payload['kind']})" if ctx.event == "autodev.finding" else "Issue opened"
     place = ("\n", link(f"{ctx.repository}#{payload['number']}", payload["url"])) if payload["url"] else ()
-    return note(bold(headline), f"\n{line(payload['title'])}\n{line(payload['summary'], 500)}", *place)
+    title, summary = line(ctx.service.redact, payload["title"]), line(ctx.service.redact, payload["summary"], 500)
+    return note(bold(headline), f"\n{title}\n{summary}", *place)
 
 
 NEWS: dict[str, tuple[Topic, Callable[[Context], Awaitable[Note]]]] = {

@@ -14,7 +14,7 @@ from autodev.app.errors import Refused
 from autodev.app.outbound import Api, Uncertain
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
-from autodev.handlers.chat.notes import Note, Span, line
+from autodev.handlers.chat.notes import Note, Span, shortened
 from autodev.handlers.chat.talk import HISTORY, Chat, Heard, Turn, parsing, require_fresh
 
 MOST_THREAD_PAGES = 5
@@ -128,7 +128,7 @@ def render(page: Note) -> Json:
         approve = button | {"action_id": "approve", "text": _plain("Approve"), "style": "primary"}
         reject = button | {"action_id": "reject", "text": _plain("Reject"), "style": "danger"}
         blocks.append({"type": "actions", "elements": [approve, reject]})
-    preview = html.escape(line("".join(span.text for span in page.spans)), quote=False)
+    preview = html.escape(shortened("".join(span.text for span in page.spans)), quote=False)
     return {"text": preview, "blocks": blocks, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 

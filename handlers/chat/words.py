@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from autodev.app.commands import Command
 from autodev.app.github import text
+from autodev.app.logs import Redactor
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.chat.notes import Note, Span, bold, fill, from_markdown, line, link, note
@@ -94,10 +95,11 @@ def where(task: Task, web: str, work: Work | None = None) -> Span:
     return link(f"{repository.name}#{number}", f"{web}/{repository.name}/issues/{number}")
 
 
-def listed(task: Task, web: str, detail: str = "") -> list[str | Span]:
+def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str | Span]:
     work = Work.of(task)
     place = where(task, web, None if task.state in (State.PAUSED, State.FAILED) else work)
-    return [f"\n- {short(task.id)} ", place, f" {line(work.asked.title, 60)}", detail and f": {line(detail, 120)}"]
+    title, detail = line(redact, work.asked.title, 60), line(redact, detail, 120)
+    return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
 
 
 def awaited(task: Task) -> str:
@@ -107,17 +109,18 @@ def awaited(task: Task) -> str:
     return f"to approve ({pause.kind})" if pause.approvable else pause.text.replace("`", "")
 
 
-def heading(headline: str, task: Task, work: Work, web: str) -> list[str | Span]:
-    return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{line(work.asked.title)}"]
+def heading(redact: Redactor, headline: str, task: Task, work: Work, web: str) -> list[str | Span]:
+    title = line(redact, work.asked.title)
+    return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
 
 
-def approval(task: Task, work: Work, web: str, whole: str | None) -> Note:
+def approval(redact: Redactor, task: Task, work: Work, web: str, whole: str | None) -> Note:
     """It shows what the comment on GitHub shows. There are no buttons unless all of that is shown or linked."""
-    notice, pause = status.notice(task, work), work.pause
+    notice, pause = status.notice(task, work.redacted(redact)), work.pause
     assert notice and pause
     spans = from_markdown(notice.text.removeprefix(f"@{task.authorised_by} "))
     shown, rest = fill(spans, MOST_BESIDE_LINK if whole else MOST_ALONE)
-    parts = [*heading("Needs approval", task, work, web), "\n\n", *shown]
+    parts = [*heading(redact, "Needs approval", task, work, web), "\n\n", *shown]
     if rest:
         parts += ["\n…\n", bold("This is only the beginning.")]
     if whole:

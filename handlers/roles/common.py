@@ -73,7 +73,7 @@ async def announce(run: Run, name: str, key: str, *, kind: str, title: str, summ
         "subject": run.task.subject.key,
         "kind": kind,
         "title": title,
-        "summary": summary[:1000],
+        "summary": run.service.redact(summary)[:1000],
         "number": number,
         "url": f"{repo.hosts.web}/{repo.ref.name}/issues/{number}" if repo and number else None,
     }

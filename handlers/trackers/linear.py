@@ -128,7 +128,7 @@ class Linear:
         try:
             answer = await self._api.call("POST", "", {"query": query, "variables": variables})
             if errors := answer.get("errors"):
-                raise Refused(400, f"Linear answered: {str(errors)[:300]}")
+                raise Refused(400, f"Linear answered: {self._api.excerpt(str(errors))}")
         except Refused as refusal:
             if re.search("rate ?limit", str(refusal), re.IGNORECASE):  # It comes as 400, not 429.
                 raise RetryLater(RATE_LIMITED_SECONDS, "Linear asks for fewer requests.") from None

@@ -47,7 +47,7 @@ async def tell_ticket(ctx: Context) -> None:
     if kind in NEWS:
         await desk.say(ctx.delivery_id, words.news(kind, ctx.payload))
     elif ctx.delivery_id.endswith(f":{task.id}:{news(task, work).get(kind)}"):  # Or else it has been answered.
-        await desk.say(ctx.delivery_id, words.pause(task, work))
+        await desk.say(ctx.delivery_id, words.pause(task, work.redacted(ctx.service.redact)))
 
 
 async def look_at_tickets(service: Service) -> None:

@@ -88,6 +88,15 @@ async def test_a_server_that_never_speaks_is_ended(tmp_path):
 
 
 @pytest.mark.sweep
+async def test_last_words_are_redacted_before_they_are_cut():
+    dying = Server(roles=["coder"], command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"])
+    async with connections({"book": dying}, lambda text: text.replace("open-sesame", "******")) as [connection]:
+        with pytest.raises(ServerDown) as down:
+            await connection.tools()
+    assert down.value.detail.endswith("******" + "." * 1994)
+
+
+@pytest.mark.sweep
 async def test_a_listed_tool_must_exist():
     with pytest.raises(Unfit, match=r"has no tool lookup\. It has: look_up, "):
         async with connected(stdio_server(tools=["lookup"])):

@@ -9,6 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodev.app.errors import SetupError
+from autodev.app.logs import Redactor
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Subject, Task
 from autodev.handlers.chat import discord, slack, telegram, words
@@ -68,7 +69,7 @@ def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons
     pause = Pause(kind="weakened", number=1, text="a test\n" * lines, resume=State.NEW, approvable=["a"], version="v")
     work = Work.model_construct(asked=Asked(title="An upload"), config=Config.model_construct(), pause=pause)
     task = Task("0123456789ab", "resolve", Subject("job:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
-    asked = words.approval(task, work, "https://example.com", link)
+    asked = words.approval(Redactor({}), task, work, "https://example.com", link)
     assert bool(asked.decision) == buttons
     assert (asked.text.count("a test") == lines) == ("only the beginning" not in asked.text) == (lines == 400)
 

@@ -11,7 +11,7 @@ from autodev.app.routing import Router
 from autodev.app.store import figures, schema, search
 from autodev.app.store.scopes import Scope
 from autodev.app.testing.model import Gate, finish, http_error
-from autodev.app.web.dashboard import charts, rollup
+from autodev.app.web.dashboard import charts, deliveries, rollup
 from support.api import Api, zipped
 from support.dashboard import enable_sign_in
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, write
@@ -135,6 +135,17 @@ async def test_the_overview_tells_of_a_silent_agent_and_of_failures(world, perso
     assert [each.condition for each in await alerts.readings(world.harness.service) if each.firing] == [
         alerts.CHECKOUTS
     ]
+
+
+@sweep
+async def test_a_payload_is_redacted_before_it_is_escaped_or_cut(world, person):
+    await world.restart(SOME_TOKEN=(long := "Zq9" * 300), SOME_PASSWORD=(quoted := 'Zq9"Zq9'))
+    body = quoted + long * 60
+    assert len(body) * 4 > deliveries.MOST_PAYLOAD_CHARACTERS
+    await world.harness.service.announce("alert", "1", {"name": "test", "text": "", "more": [body] * 4})
+    await person.sign_in(None)
+    shown = await person.reads("/deliveries/autodev:alert:1")
+    assert "[redacted]" in shown and "Zq" not in shown
 
 
 async def test_a_dead_letter_is_replayed_and_an_expired_delivery_says_so(harness, visitor):

@@ -74,6 +74,15 @@ async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(worl
 
 
 @sweep
+async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
+    await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~")
+    world.repository()
+    world.model.script(PLANNER, plan(question="Is Zq9$Zq9[Zq9~ the password?"))
+    ticket = await tracker.label(tracker.ticket(), "auto-dev")
+    assert "Is [redacted] the password?" in tracker.said(ticket)[-1]
+
+
+@sweep
 async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, tracker):
     repo = world.repository(config=ASKS)
     repo.set_role("reader", "read")

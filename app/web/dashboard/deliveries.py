@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
+from autodev.app.logs import Redactor
 from autodev.app.store import activity
 from autodev.app.web.dashboard import words
 from autodev.app.web.dashboard.visit import Visit, missing
@@ -31,15 +32,16 @@ async def delivery(visit: Visit) -> web.Response:
     if found is None:
         raise missing("delivery")
     row, jobs = found
-    payload = visit.service.redact(_readable(row.body)[:MOST_PAYLOAD_CHARACTERS])
+    payload = _readable(row.body, visit.service.redact)[:MOST_PAYLOAD_CHARACTERS]
     return visit.render("delivery.html", row=row, jobs=jobs, standing=status_of(jobs), payload=payload)
 
 
-def _readable(body: bytes) -> str:
+def _readable(body: bytes, redact: Redactor) -> str:
+    """Redacted before it is escaped or cut, either of which would hide a secret from the redactor."""
     try:
-        return json.dumps(json.loads(body), indent=2, ensure_ascii=False)
+        return json.dumps(redact.within(json.loads(body)), indent=2, ensure_ascii=False)
     except ValueError:
-        return body.decode(errors="replace")
+        return redact(body.decode(errors="replace"))
 
 
 async def dead_letters(visit: Visit) -> web.Response:
