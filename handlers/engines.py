@@ -26,12 +26,8 @@ from autodev.app.logs import Redactor, logger
 from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.settings import AnyCase, FromEnvironment
+from autodev.handlers.settings import ROLES
 from autodev.handlers.workshop import workshop
-
-ROLES = (
-    *("planner", "coder", "fixer", "reviewer", "researcher", "challenger", "qa"),
-    *("triage", "writer", "splitter", "director", "answerer"),
-)
 
 Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
 

@@ -6,7 +6,7 @@ from typing import Any
 from autodev.app.routing import Router
 from autodev.app.telemetry.catalogue import WAITS
 from autodev.app.telemetry.metrics import Counts, Measures, Metric
-from autodev.handlers.engines import ROLES
+from autodev.handlers.settings import ROLES
 
 APPROVALS = Metric(
     "autodev_approval_seconds",

@@ -39,6 +39,7 @@ class BotSettings(FromEnvironment):
     triage_model: str | None = None
     writer_model: str | None = None
     director_model: str | None = None
+    answerer_model: str | None = None
     planner_effort: AnyEffort = "medium"
     coder_effort: AnyEffort = "medium"
     fixer_effort: AnyEffort = "medium"
@@ -50,6 +51,7 @@ class BotSettings(FromEnvironment):
     triage_effort: AnyEffort = "low"
     writer_effort: AnyEffort = "low"
     director_effort: AnyEffort = "high"
+    answerer_effort: AnyEffort = "medium"
     prices: Json[dict[str, Price]] = {}
     max_agent_usd: PositiveFloat | None = None
     max_cost_usd: PositiveFloat = 5
@@ -105,14 +107,14 @@ class BotSettings(FromEnvironment):
 
     def model_for(self, role: str, tier: Tier = "standard") -> str:
         """Work never moves to a vendor that the operator has not chosen, so a tier that is not set follows the role."""
-        own: str = getattr(self, f"{role}_model", None) or self.model
+        own: str = getattr(self, f"{role}_model") or self.model
         if tier == "strong":
             return self.strong_model or (STRONG_MODEL if own == STANDARD_MODEL else own)
         return (self.light_model or own) if tier == "light" else own
 
     def agent_options(self, role: str, tier: Tier = "standard", plan: Plan | None = None) -> AgentOptions:
         """`plan` is the one that the role carries out."""
-        effort: Effort | None = getattr(self, f"{role}_effort", self.coder_effort)
+        effort: Effort | None = getattr(self, f"{role}_effort")
         seconds = self.agent_seconds
         if plan and plan.kind == "refactor":
             seconds = self.refactor_seconds or seconds * 1.5
@@ -124,6 +126,9 @@ class BotSettings(FromEnvironment):
         named = [value for name, value in self if name == "model" or name.endswith("_model")]
         tiered = [self.model_for(role, tier) for role in ("planner", "coder", "fixer") for tier in TIERS]
         return list(dict.fromkeys(filter(None, [*named, *tiered])))
+
+
+ROLES = tuple(name.removesuffix("_effort") for name in BotSettings.model_fields if name.endswith("_effort"))
 
 
 def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:

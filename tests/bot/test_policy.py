@@ -1,11 +1,14 @@
 """The decisions that govern a task, as pure functions."""
 
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autodev.agents import planner
 from autodev.agents.guards import Rules, check_path
 from autodev.agents.planner import Plan
 from autodev.agents.splitter import Split
@@ -16,7 +19,7 @@ from autodev.handlers.governance.money import shared_caps
 from autodev.handlers.governance.policy import TIERS, Facts, decide, escalates, moved_up
 from autodev.handlers.governance.record import KEPT, Entry, Record
 from autodev.handlers.governance.slots import Slots
-from autodev.handlers.settings import BotSettings
+from autodev.handlers.settings import ROLES, BotSettings
 from autodev.handlers.views import asking
 from autodev.handlers.work import Pause
 
@@ -111,6 +114,16 @@ def test_tiers_never_leave_the_vendor_that_the_operator_chose():
     assert BotSettings().model_for("coder", "strong") == "claude-opus-5-5"
     assert {BotSettings(AUTODEV_CODER_MODEL="local:x").model_for("coder", tier) for tier in TIERS} == {"local:x"}
     assert BotSettings(AUTODEV_LIGHT_MODEL="small").model_for("coder", "light") == "small"
+
+
+def test_every_role_has_its_own_model_and_effort():
+    agents = Path(planner.__file__).parent.glob("*.py")
+    assert set(ROLES) == {name for file in agents for name in re.findall(r'\bRole\("(\w+)"', file.read_text())}
+    for role in ROLES:
+        own = BotSettings.load({f"AUTODEV_{role.upper()}_MODEL": "own", f"AUTODEV_{role.upper()}_EFFORT": "none"})
+        chosen = {name: (own.agent_options(name).model, own.agent_options(name).effort) for name in ROLES}
+        assert [name for name in ROLES if chosen[name][0] == "own" or chosen[name][1] is None] == [role]
+        assert chosen[role] == ("own", None)
 
 
 def test_time_limits_go_by_the_kind_of_work():
