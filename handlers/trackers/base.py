@@ -1,13 +1,12 @@
 """What a tracker is to the rest: tickets, what happens to them, and a way to comment."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from pydantic import BaseModel
 
-from autodev.app.framework.webhooks import Event, Request
-from autodev.app.sources.event import Rejected
+from autodev.app import Event, Rejected, Request
 from autodev.handlers.trackers.markup import Block
 
 # Perhaps as code, since people copy it from a comment that shows it so.
@@ -50,8 +49,8 @@ class Commanded(BaseModel):
 class Tracker(Protocol):
     name: str
     # By case-folded team or project, and by case-folded user id.
-    repositories: dict[str, str]
-    logins: dict[str, str]
+    repositories: Mapping[str, str]
+    logins: Mapping[str, str]
 
     def receive(self, request: Request, now: float) -> list[Event]:
         """Verify and parse, with no I/O. An event's id comes from the signed body: anybody can change a header."""

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, Field
 
+from autodev.app import Event, Request
 from autodev.app.errors import Refused
-from autodev.app.framework.webhooks import Event, Request
 from autodev.app.github import text
 from autodev.app.outbound import Api
 from autodev.app.tasks.task import Json

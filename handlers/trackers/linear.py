@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
+from autodev.app import Event, Request
 from autodev.app.errors import Refused, RetryLater
-from autodev.app.framework.webhooks import Event, Request
 from autodev.app.outbound import Api, Uncertain
 from autodev.handlers.trackers import base
 from autodev.handlers.trackers.base import Standing, Ticket

@@ -1,8 +1,7 @@
 """The trackers' sources and handlers, and the news that goes back to a ticket."""
 
+from autodev.app import Request, Response
 from autodev.app.context import Context
-from autodev.app.framework import context
-from autodev.app.framework.webhooks import Request, Response
 from autodev.app.logs import logger
 from autodev.app.routing import Router, Schedule
 from autodev.app.service import Service
@@ -10,13 +9,16 @@ from autodev.app.store import switch
 from autodev.handlers.announce import news
 from autodev.handlers.trackers import events, words
 from autodev.handlers.trackers.desk import Desk, trackers
+from autodev.handlers.trackers.jira import Jira
+from autodev.handlers.trackers.linear import Linear
+from autodev.handlers.trackers.settings import TrackerSettings
 from autodev.handlers.work import Work
 
 PAUSES = ("approval", "budget", "attention")
 NEWS = ("opened", "ready", "completed", "failed", "cancelled")
 LOOK_SECONDS, NEVER = 900, 10**9
 
-router = Router()
+router = Router(settings=TrackerSettings)
 router.resources.append(trackers)
 router.on("linear:labelled", "jira:labelled")(events.start_ticket)
 router.on("linear:changed", "jira:changed")(events.look_at_ticket)
@@ -24,13 +26,13 @@ router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
 
 
 @router.source("linear", secret="AUTODEV_LINEAR_WEBHOOK_SECRET")
-async def from_linear(ctx: context.Context, request: Request) -> Response:
-    return Response(ctx._service.resource(trackers)["linear"].receive(request, ctx.now.timestamp()))
+async def from_linear(ctx: Context, request: Request) -> Response:
+    return Response(Linear(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
 
 
 @router.source("jira", secret="AUTODEV_JIRA_WEBHOOK_SECRET")
-async def from_jira(ctx: context.Context, request: Request) -> Response:
-    return Response(ctx._service.resource(trackers)["jira"].receive(request, ctx.now.timestamp()))
+async def from_jira(ctx: Context, request: Request) -> Response:
+    return Response(Jira(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
 
 
 @router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))

@@ -1,12 +1,14 @@
 """The operator's settings for Linear and Jira."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from autodev.app import Settings
 from autodev.app.errors import SetupError
-from autodev.app.settings import FromEnvironment, HttpUrl
+from autodev.app.settings import HttpUrl
 
 
 def _pairs(value: object) -> object:
@@ -31,12 +33,12 @@ def _leading_to(pattern: str, what: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-# The keys are case-folded.
-Repositories = Annotated[dict[str, str], BeforeValidator(_pairs), _leading_to(r"[\w.-]+/[\w.-]+", "OWNER/NAME")]
-Logins = Annotated[dict[str, str], BeforeValidator(_pairs), _leading_to(r"\w[\w-]*", "a GitHub login")]
+# The keys are case-folded. A `dict` would be read as JSON.
+Repositories = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"[\w.-]+/[\w.-]+", "OWNER/NAME")]
+Logins = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"\w[\w-]*", "a GitHub login")]
 
 
-class TrackerSettings(FromEnvironment):
+class TrackerSettings(Settings):
     tracker_label: str = "auto-dev"
 
     linear_webhook_secret: SecretStr | None = None
