@@ -3,6 +3,7 @@
 import asyncio
 import email
 import email.policy
+import functools
 import ipaddress
 import ssl
 from datetime import UTC, datetime, timedelta
@@ -50,7 +51,7 @@ class Mailbox:
 
 @pytest.fixture
 async def smtp(tmp_path):
-    """It offers STARTTLS, with a certificate that nothing trusts yet."""
+    """It offers STARTTLS, and TLS from the first byte at `tls_address`, with a certificate that nothing trusts yet."""
     key, name, now = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=stand-in"), datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
@@ -62,11 +63,16 @@ async def smtp(tmp_path):
     file.write_bytes(certificate.public_bytes(pem) + private)
     tls, box = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Mailbox()
     tls.load_cert_chain(file)
-    server = await asyncio.get_running_loop().create_server(
-        lambda: SMTP(box, hostname="stand-in", tls_context=tls, authenticator=box.admit), "127.0.0.1", 0
-    )
-    yield SimpleNamespace(box=box, address=f"127.0.0.1:{server.sockets[0].getsockname()[1]}", certificate=file)
-    server.close()
+    serve = asyncio.get_running_loop().create_server
+    session = functools.partial(SMTP, box, hostname="stand-in", authenticator=box.admit)
+    servers = [
+        await serve(lambda: session(tls_context=tls), "127.0.0.1", 0),
+        await serve(lambda: session(auth_require_tls=False), "127.0.0.1", 0, ssl=tls),
+    ]
+    address, tls_address = (f"127.0.0.1:{server.sockets[0].getsockname()[1]}" for server in servers)
+    yield SimpleNamespace(box=box, address=address, tls_address=tls_address, certificate=file)
+    for server in servers:
+        server.close()
 
 
 def by_mail(url):
@@ -154,8 +160,10 @@ async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
     assert (many.count("\n"), more_queries) == (few.count("\n"), queries)
 
 
-async def test_mail_goes_over_verified_tls_and_a_refusal_is_told_from_a_delay(smtp, monkeypatch):
-    settings = ChatSettings.load(by_mail(f"smtp://me%40example.com:p%2Fss@{smtp.address}"))
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+async def test_mail_goes_over_verified_tls_and_a_refusal_is_told_from_a_delay(smtp, monkeypatch, scheme):
+    address = smtp.tls_address if scheme == "smtps" else smtp.address
+    settings = ChatSettings.load(by_mail(f"{scheme}://me%40example.com:p%2Fss@{address}"))
 
     async def send():
         await mail.send(settings, "team@example.com", note("Subject\nÜber\n.\nall"), datetime.now(UTC))

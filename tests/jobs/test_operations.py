@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+import sqlalchemy as sa
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
@@ -151,6 +152,43 @@ async def test_cancel_and_retry_and_paging(world):
     [first] = await api.get("/api/tasks?limit=1")
     [second] = await api.get(f"/api/tasks?before={first['id']}")
     assert first["id"] != second["id"]
+
+
+@sweep
+async def test_a_rejection_names_its_version_and_its_reason_reaches_the_planner(world):
+    api, issue = Api(world.harness), world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    reject, version = f"/api/tasks/{(await world.task(issue)).id}/reject", (await world.work(issue)).pause.version
+    for wrong, status in (({"text": " "}, 400), ({"version": "0123456789"}, 409), ({"version": "not that"}, 409)):
+        assert (await api.post(reject, **{"version": version, "text": "No"} | wrong)).status == status, wrong
+    for _ in range(2):
+        assert (await api.post(reject, "key", version=version, text="Say howdy,\nnot hello")).status == 200
+        await world.settle()
+    [_, again] = world.conversations(PLANNER)
+    assert "Say howdy,\nnot hello" in again.opening
+    assert (await api.post(reject, version=version, text="No")).status == 409
+    assert (await world.state(issue), issue.repo.pulls) == ("PAUSED", [])
+
+
+@sweep
+async def test_a_node_that_cannot_work_is_live_and_not_ready(harness, monkeypatch):
+    async def health():
+        return [await api.request("GET", f"/api/health{path}") for path in ("/live", "/ready", "")]
+
+    async def rename(old, new):
+        statement = sa.text(f"ALTER TABLE {old} RENAME TO {new}")
+        await harness.service.database.write(lambda db: db.execute(statement).close())
+
+    await harness.start()
+    await harness.settle()
+    api = Api(harness, {})
+    await rename("jobs", "lost")
+    live, ready, figures = await health()
+    await rename("lost", "jobs")
+    assert (live.status, ready, figures.status) == (200, (503, {"error": "The database does not answer."}), 503)
+    assert [each.status for each in await health()] == [200] * 3
+    monkeypatch.setattr(harness.service.dispatcher, "serving", False)
+    assert (await health())[1] == (503, {"error": "The dispatcher is not running."})
 
 
 @sweep
