@@ -28,6 +28,8 @@ class Schedule(NamedTuple):
 
 
 class Router(router.Router):
+    _hears_private_events = True
+
     def __init__(self, *, settings: type[Settings] | None = None, needs: str | None = None) -> None:
         super().__init__(settings=settings, needs=needs)
         self.routes = self._registered.routes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -28,6 +29,13 @@ F = TypeVar("F", bound=Callable[..., object])
 
 _SOURCE = r"[a-z][a-z0-9-]{0,39}"
 _EVENT = re.compile(rf"\w+(\.[\w-]+)*|{_SOURCE}:(\*|{EVENT_NAME})", re.ASCII)
+_TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", "failed", "cancelled")
+# What follows `autodev.` in the events that plugins are promised.
+_OWN_EVENTS = (
+    *("approval", "approval.approved", "approval.rejected"),
+    *("budget", "alert", "dead_letter", "finding", "issue_opened"),
+    *(f"task_{news}" for news in _TASK_NEWS),
+)
 
 
 class Slash(NamedTuple):
@@ -70,6 +78,8 @@ class Router:
     `settings` are checked at start-up. With `needs`, the plugin is left out unless that variable is set.
     """
 
+    _hears_private_events = False
+
     def __init__(self, *, settings: type[Settings] | None = None, needs: str | None = None) -> None:
         self._registered = Registered(settings=[settings] if settings else [])
         self._needs = needs
@@ -78,6 +88,8 @@ class Router:
         """Handle events: `"issues.opened"`, `"issues"` for every action, or `"SOURCE:NAME"` or `"SOURCE:*"`."""
         if not events or not all(isinstance(name, str) and _EVENT.fullmatch(name) for name in events):
             raise ValueError(f'Name events as in @router.on("issues.opened"), not {events}')
+        for name in () if self._hears_private_events else events:
+            _check_own_event(name)
         return _decorator(lambda run: self._registered.routes.extend((event, run) for event in events))
 
     def command(self, usage: str, *, role: Role) -> Callable[[C], C]:
@@ -126,6 +138,14 @@ def _decorator(register: Callable[[Any], None]) -> Callable[[F], F]:
         return cast(F, function)
 
     return decorate
+
+
+def _check_own_event(name: str) -> None:
+    """Other senders' events cannot be known, but a slip in one of ours would leave the handler silent for ever."""
+    known = [f"autodev.{each}" for each in _OWN_EVENTS]
+    if re.match(r"autodev[.:]", name, re.IGNORECASE) and name not in known:
+        [near] = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
+        raise ValueError(f"AutoDev sends plugins no event {name}. The nearest is {near}")
 
 
 def _check_source(name: str) -> None:
