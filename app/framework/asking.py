@@ -6,15 +6,13 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from autodev.app.framework.context import BACKGROUND, Context
 from autodev.app.framework.errors import ModelError
 from autodev.app.tasks.task import Json
-
-if TYPE_CHECKING:
-    from autodev.app.framework.context import Context
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,8 @@ async def _answer(ctx: Context, question: Question) -> Answer:
         point = entry_points(group="autodev.models")["autodev"]
         with ctx._unless_held():
             found = asdict(await point.load()(ctx._service, ctx._plugin, ctx._repository, question))
-        await kept.put(key, found)
+        if ctx.event != BACKGROUND:  # With no delivery, nothing would read the answer again, or ever delete it.
+            await kept.put(key, found)
     if found["problem"]:
         raise ModelError(found["problem"])
     return Answer(**found)

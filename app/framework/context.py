@@ -32,6 +32,7 @@ M = TypeVar("M", bound="BaseModel")
 S = TypeVar("S", bound="Settings")
 
 HELD_SECONDS = 60
+BACKGROUND = "autodev.background"
 
 
 class Context:
@@ -214,4 +215,4 @@ class Context:
 
 def background(service: Service, handler: str) -> Context:
     """For a function that runs before there is an event: a source, a poll, or one that chooses from the settings."""
-    return Context(service, Event(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, "autodev.background", b"{}", {}), handler)
+    return Context(service, Event(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)

@@ -3,8 +3,10 @@
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 from pydantic import BaseModel
 
+from autodev.app.store.schema import records
 from autodev.app.testing.model_script import max_tokens
 
 pytestmark = pytest.mark.sweep
@@ -51,6 +53,23 @@ async def test_a_retry_does_not_pay_twice(autodev, harness, issue, said):
     await autodev.wait(timedelta(minutes=1))
     assert (said(issue), len(autodev.model.requests)) == (["Once."], 1)
     assert await harness.service.storage("plugin:test").spent() == spent > 0
+
+
+async def test_an_answer_outside_a_delivery_is_paid_for_and_not_kept(autodev, harness, router):
+    heard = []
+
+    @router.poll("feed")
+    async def fetch(ctx, after):
+        if not heard:
+            heard.append(await ctx.ask("Any news?"))
+        return []
+
+    autodev.answer("None.")
+    await autodev.start({"test": router})
+    await autodev.until(lambda: heard)
+    kept = sa.select(records.c.owner).where(records.c.owner.startswith("delivery:"))
+    assert (heard, await harness.service.database.read(lambda db: db.scalars(kept).all())) == (["None."], [])
+    assert await harness.service.storage("plugin:test").spent() > 0
 
 
 async def test_no_key_and_no_budget_are_said(autodev, issue, say):
