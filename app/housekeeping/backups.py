@@ -81,6 +81,16 @@ async def _find(place: str | None, kept: Housekeeping) -> tuple[Store, str]:
 
 
 async def back_up_if_due(service: "Service") -> None:
+    try:
+        await _back_up_if_due(service)
+    except Exception as error:
+        # Keyed by the day, so that the attempts that follow do not each raise an alert.
+        key, cause = f"backup:{service.clock.now() // DAY:.0f}", service.redact(str(error) or type(error).__name__)
+        await service.announce("alert", key, {"name": "backup", "text": f"The scheduled backup failed: {cause}"})
+        raise
+
+
+async def _back_up_if_due(service: "Service") -> None:
     """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
     kept, now = service.settings_of(Housekeeping), service.clock.now()
     if not kept.backup_to:

@@ -8,8 +8,9 @@ import pytest
 from autodev.app.errors import SetupError
 from autodev.app.housekeeping import backups
 from autodev.app.housekeeping.archive import BackupFailed
-from autodev.app.housekeeping.settings import Housekeeping
+from autodev.app.housekeeping.settings import DAY, Housekeeping
 from autodev.app.housekeeping.stores import Folder, open_store
+from autodev.app.routing import Router
 from autodev.app.settings import Settings
 from autodev.app.store import schema
 from autodev.app.store.schema.dashboard import sessions
@@ -118,6 +119,31 @@ async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_
     assert await after(HOUR) == [first]
     [_, second] = await after(HOUR)
     assert (await after(2 * HOUR))[:-1] == [second]
+
+
+@pytest.mark.sweep
+@pytest.mark.faults
+async def test_a_failing_schedule_raises_one_alert_a_day_until_it_is_mended(harness, tmp_path):
+    harness.routers["listener"], heard = Router(), []
+
+    @harness.routers["listener"].on("autodev.alert")
+    async def hear(ctx):
+        heard.append(ctx.payload)
+
+    async def alerts_after(*waits):
+        for seconds in waits:
+            await harness.wait(seconds)
+        return len(heard)
+
+    await harness.start(AUTODEV_BACKUP_TO=str(tmp_path / "disk/backups"))
+    assert await alerts_after(DAY - harness.clock.now() % DAY + HOUR) == 0
+    (tmp_path / "disk").touch()
+    await add_task(harness)
+    assert [await alerts_after(HOUR, HOUR, HOUR), await alerts_after(DAY)] == [1, 2]
+    assert heard[0]["name"] == "backup" and "Not a directory" in heard[0]["text"]
+    (tmp_path / "disk").unlink()
+    assert await alerts_after(DAY) == 2
+    assert list(tmp_path.glob("disk/backups/*-scheduled.zip"))
 
 
 @pytest.mark.parametrize(
