@@ -1,6 +1,7 @@
 """A repository's file for a plugin, `.github/PLUGIN.yml`, laid over the one in its owner's `.github` repository."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import yaml
@@ -28,8 +29,18 @@ async def fetch(repo: Repository, plugin: str, model: type[M]) -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
+        faults = map(_fault, error.errors()[:10])
         raise _wrong(" or ".join(sources) or f".github/{plugin}.yml", "\n".join(faults)) from None
+
+
+def _fault(fault: Mapping[str, Any]) -> str:
+    said = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    if fault["input"] is None:
+        return f"{said}. It is empty: give a value, or remove the line"
+    # YAML reads `12:30` and `1.10` as numbers, and `no` as false.
+    if fault["type"] == "string_type" and not isinstance(fault["input"], list | dict):
+        return f"{said}. Put it in quotes"
+    return said
 
 
 async def _read(repo: Repository, path: str, organisation: bool) -> bytes:
@@ -52,10 +63,18 @@ def parse(content: bytes, source: str) -> dict[str, Any]:
                 raise _wrong(source, f"it is nested more than {MAX_DEPTH} deep, or has an alias (`*name`)")
         values = yaml.safe_load(content)
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise _wrong(source, str(error).replace('in "<byte string>", ', "")) from None
+        raise _wrong(source, str(error).replace('in "<byte string>", ', "") + _unseen(content)) from None
     if not isinstance(values, dict | None):
-        raise _wrong(source, "expected lines of the form `key: value`")
+        raise _wrong(source, "expected lines of the form `key: value`" + _unseen(content))
     return values or {}
+
+
+def _unseen(content: bytes) -> str:
+    """For a character that looks like a space, YAML's own message points at nothing, or at another line."""
+    for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
+        if found := re.search(r"(?:^ *-?|:)([\t\xa0])", line):
+            return f"\nLine {number} has a {'tab' if found[1].isascii() else 'no-break space'}. Use plain spaces."
+    return ""
 
 
 def _wrong(source: str, cause: str) -> ConfigError:

@@ -230,12 +230,28 @@ async def test_configuration_is_layered_and_a_fault_is_the_reply(autodev, router
     assert await say(issue, "/autodev wishes") == "Wishes(greeting='Hi', times=3)"
     repo.push("main", {".github/Shop.YAML": "times: often\n"}, "Slip")
     assert "times: Input should be a valid integer" in await say(issue, "/autodev wishes")
+    repo.push("main", {".github/Shop.YAML": "greeting: 12:30\ntimes:\n"}, "Slip again")
+    reply = await say(issue, "/autodev wishes")
+    assert "greeting: Input should be a valid string. Put it in quotes\ntimes: " in reply and "It is empty" in reply
 
 
 @pytest.mark.parametrize("content", [b"- a", b"a: [", b"\xff\x00\xff", b"a: &x 1\nb: *x", b"[" * 5000, b" " * 70_000])
 def test_a_wrong_file_is_named(content):
     with pytest.raises(ConfigError, match=r"shop\.yml"):
         config.parse(content, "shop.yml")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("# Shop\ngreeting:\xa0Hi\ntimes: 2\n", "Line 2 has a no-break space"),
+        ("times:\xa02\n", "Line 1 has a no-break space"),
+        ("limits:\n\tusd: 2\n", "Line 2 has a tab"),
+    ],
+)
+def test_what_only_looks_like_a_space_is_named(content, cause):
+    with pytest.raises(ConfigError, match=cause):
+        config.parse(content.encode(), "shop.yml")
 
 
 @sweep
