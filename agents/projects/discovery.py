@@ -39,7 +39,7 @@ async def describe(
 async def _find(folder: Folder) -> dict[str, Package]:
     found = [await language.find(folder) for language in (node, go, cargo)]
     tested = [packages for packages in found if any(package.test_command for package in packages)]
-    if folder.has(*python.MANIFESTS) and (not tested or folder.glob(*python.TESTS)):
+    if folder.has(*python.MANIFESTS) and (not tested or folder.holds(*python.TESTS)):
         tested.insert(0, await python.find(folder))
     # Beside a language that has tests, one that has none is only tooling, such as a documentation site.
     merged: dict[str, Package] = {}

@@ -34,7 +34,10 @@ class Folder:
     def glob(self, *patterns: str) -> list[str]:
         """The files that match, relative to this folder."""
         matches = matcher(map(self.path, patterns))
-        return sorted(posixpath.relpath(f"/{path}", f"/{self.name}") for path in self.paths if matches(path))
+        return sorted(posixpath.relpath(f"/{path}", f"/{self.name}") for path in filter(matches, self.paths))
+
+    def holds(self, *patterns: str) -> bool:
+        return any(map(matcher(map(self.path, patterns)), self.paths))
 
     def members(self, patterns: Iterable[str], manifest: str) -> list["Folder"]:
         """A workspace's packages. A pattern that starts with `!` leaves some out."""

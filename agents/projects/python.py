@@ -27,7 +27,7 @@ _SOURCES = (".py", ".pyi")
 
 
 async def find(folder: Folder) -> list[Package]:
-    if not folder.has(*MANIFESTS, *TESTS[3:]) and not folder.glob(*TESTS, "*.py"):
+    if not folder.has(*MANIFESTS, *TESTS[3:]) and not folder.holds(*TESTS, "*.py"):
         return []
     pyproject, hooks = await folder.data("pyproject.toml"), await folder.text(".pre-commit-config.yaml")
     checks = tuple(_checks(folder, table(pyproject, "tool"), await folder.text("setup.cfg"), hooks))
@@ -89,7 +89,7 @@ async def _install(folder: Folder, pyproject: Table) -> list[str]:
         return [" ".join(["poetry install --no-interaction", *options])]
     arguments = [word for name in _REQUIREMENTS if folder.has(name) for word in ("-r", name)]
     listed = [requirement for name in wanted for requirement in _group(groups, name, set())]
-    if folder.has("setup.py") or "build-system" in pyproject or (project and folder.glob("src/**/*.py")):
+    if folder.has("setup.py") or "build-system" in pyproject or (project and folder.holds("src/**/*.py")):
         legacy = await folder.text("setup.py") + await folder.text("setup.cfg")
         extras += [name for name in _FOR_TESTS if re.search(rf"""(?m)["']{name}["'] *:|^{name} *=""", legacy)]
         listed += ["-e", f".[{','.join(dict.fromkeys(extras))}]" if extras else "."]

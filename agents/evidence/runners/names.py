@@ -1,5 +1,6 @@
 """Turn the names that runners give into ids that start with a path in the repository."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,12 +15,17 @@ class Modules:
 
     def __init__(self, paths: Iterable[str], folder: str) -> None:
         self.folder = f"{folder.strip('/')}/" if folder.strip("./") else ""
-        self._paths: defaultdict[str, list[str]] = defaultdict(list)
-        for path in paths:
+        self._files = paths
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for path in self._files:
             if path.endswith(".py"):
                 parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
                 for start in range(len(parts)):
-                    self._paths[".".join(parts[start:])].append(path)
+                    paths[".".join(parts[start:])].append(path)
+        return paths
 
     def id(self, dotted: str, *names: str) -> str:
         """`tests.test_a.Case` and `test_b` give `tests/test_a.py::Case::test_b`."""
