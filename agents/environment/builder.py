@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.agents.environment import generated, relay, scripts
-from autodev.agents.environment.cache import to_its_end
 from autodev.agents.environment.credentials import Credentials
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.proxy import Proxy
@@ -16,6 +15,7 @@ from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.locks import to_its_end
 
 _LINES_SHOWN, _CHARS_SHOWN = 15, 1500
 

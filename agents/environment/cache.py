@@ -1,18 +1,14 @@
 """One repository's finished set-ups. An entry appears by a rename, so it is whole or absent."""
 
-import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import write_atomically
-from autodev.agents.workspace.locks import locked
-
-T = TypeVar("T")
+from autodev.agents.workspace.locks import locked, to_its_end
 
 FAILURE_KEPT = 10 * 60
 UNUSED_KEPT = 14 * 24 * 3600
@@ -65,12 +61,3 @@ class Cache:
         for path in (*self.folder.glob("*.ready"), *self.folder.glob("*.failed")):
             if self.now() - path.stat().st_mtime > UNUSED_KEPT:
                 delete(path.rename(self.draft))
-
-
-async def to_its_end(work: Callable[[], T]) -> T:
-    """Run in a thread. A cancellation waits for it, so that the lock under which it works is not let go early."""
-    thread = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(thread)
-    finally:
-        await asyncio.wait([thread])

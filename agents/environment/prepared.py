@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.environment import generated, scripts
-from autodev.agents.environment.cache import to_its_end
 from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
 from autodev.agents.workspace import Checkout
+from autodev.agents.workspace.locks import to_its_end
 
 
 @dataclass(frozen=True)

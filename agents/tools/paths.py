@@ -12,15 +12,15 @@ from autodev.agents.workspace import OutsideCheckout
 MAX_FILE_BYTES = 4 * 2**20
 
 
-def locate(bench: Bench, path: str) -> Path:
+def locate(bench: Bench, path: str, *, to_read: bool = True) -> Path:
     try:
-        return bench.checkout.resolve(path)
+        return bench.checkout.resolve(path, to_read=to_read)
     except OutsideCheckout as error:
         raise ToolError(str(error)) from None
 
 
 def real_name(bench: Bench, path: str) -> str:
-    return locate(bench, path).relative_to(bench.checkout.path).as_posix()
+    return bench.checkout.name_of(locate(bench, path))
 
 
 def writable(bench: Bench, path: str, *, follow: bool = True) -> Path:
@@ -28,8 +28,11 @@ def writable(bench: Bench, path: str, *, follow: bool = True) -> Path:
     name = posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
     folder, base = posixpath.split(name)
     entry = locate(bench, folder) / base
-    target = entry if not follow and entry.is_symlink() else locate(bench, name)
-    for each in (name, target.relative_to(bench.checkout.path).as_posix()):
+    if not follow and entry.is_symlink():
+        target = locate(bench, folder, to_read=False) / base
+    else:
+        target = locate(bench, name, to_read=False)
+    for each in (name, bench.checkout.name_of(target)):
         if violation := check_path(each, bench.rules):
             raise ToolError(f"Refused: {violation.message}")
     return target

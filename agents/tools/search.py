@@ -1,9 +1,13 @@
 """Search by git grep: a process can be killed when a pattern runs away, which a thread cannot."""
 
 import asyncio
+import os
+import re
+from collections import Counter
 
 from pydantic import Field
 
+from autodev.agents.locate.paths import printable
 from autodev.agents.tools import paths
 from autodev.agents.tools.base import Bench, Tool, clip
 from autodev.agents.tools.errors import ToolError
@@ -33,35 +37,29 @@ class Search(Tool):
         where = paths.real_name(bench, self.path).replace("**/", "*")
         # A snapshot holds no symlink to follow and no pipe to block on.
         tree = await bench.checkout.snapshot()
-        git_dir = bench.checkout.mounts["/git"]
-        git = Git(cwd=git_dir, git_dir=git_dir, work_tree=git_dir)
         try:
             async with asyncio.timeout(SECONDS):
-                return await self._search(git, tree, where)
+                return await self._search(bench.checkout.objects, tree, where)
         except TimeoutError:
             raise ToolError(f"The search was stopped after {SECONDS} s. {ADVICE}") from None
         except GitError as error:
             raise ToolError(str(error)) from None
 
     async def _search(self, git: Git, tree: str, where: str) -> str:
-        async def grep(*options: str) -> list[str]:
+        async def grep(places: list[str], *options: str) -> bytes:
             case = ["--ignore-case"] if self.ignore_case else []
-            found = await git.run(
-                "grep", "-IP", *case, *options, "-e", self.pattern, tree, "--", f"./{where}", ok=(0, 1)
-            )
-            return [line.removeprefix(f"{tree}:").rstrip() for line in found.decode(errors="replace").split("\n")[:-1]]
+            return await git.run("grep", "-IP", *case, *options, "-e", self.pattern, tree, "--", *places, ok=(0, 1))
 
-        counts = await grep("--count")
-        total = sum(map(_count, counts))
+        found = re.findall(rf"{tree}:([^\0]+)\0(\d+)\n", os.fsdecode(await grep([f"./{where}"], "--count", "-z")))
+        counts = Counter({path: int(count) for path, count in found})
+        total = counts.total()
         if not total:
             return "No matches."
         if total > MAX_MATCHES:
-            busiest = sorted(counts, key=_count, reverse=True)[:40]
+            busiest = [f"{printable(path)}:{count}" for path, count in counts.most_common(40)]
             return "\n".join([f"{total} lines in {len(counts)} files match. {ADVICE} Most are in:", *busiest])
-        lines = await grep("--heading", "--break", "--line-number", f"--context={self.context}")
+        matching = [f":(literal){path}" for path in counts]
+        output = await grep(matching, "--heading", "--break", "--line-number", f"--context={self.context}")
+        lines = [line.removeprefix(f"{tree}:").rstrip() for line in output.decode(errors="replace").split("\n")[:-1]]
         shown = (line if len(line) <= WIDTH else f"{line[:WIDTH]} [cut]" for line in lines)
         return clip("\n".join(shown), MAX_SEARCH_OUTPUT, f"{total} lines match in all. {ADVICE}")
-
-
-def _count(line: str) -> int:
-    return int(line.rpartition(":")[2])

@@ -1,13 +1,12 @@
 """The files that one run works on, and the ways to read the work back out of them."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, parse_raw, read_diff
-from autodev.agents.workspace.folders import WORKDIR, confine
+from autodev.agents.workspace.folders import WORKDIR, confine, has_other_names
 from autodev.agents.workspace.git import GITLINK
 from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
@@ -35,33 +34,44 @@ class Entry:
 
 
 class Checkout:
-    def __init__(
-        self, worktree: Worktree, mirror: Mirror, lock: asyncio.Lock, commit: str, origin: str, conflicts: list[str]
-    ) -> None:
-        self.path = worktree.files
+    """Take `path` or call `resolve` anew for each write: that is how the checkout knows where to look for changes."""
+
+    def __init__(self, worktree: Worktree, mirror: Mirror, commit: str, origin: str, conflicts: list[str]) -> None:
         self.mirror = mirror
         self.commit = commit
         self.origin = origin
         self.conflicts = conflicts
         # A sandbox holds this while it runs, so git never reads files that untrusted code can still change.
-        self.lock = lock
+        self.lock = worktree.lock
         self.generated = worktree.generated
+        self.objects = worktree.objects
         self._worktree = worktree
-        # Trees are compared with no work tree, so nothing in the files has a say.
-        self._objects = replace(worktree.git, cwd=worktree.git_dir, work_tree=worktree.git_dir)
+        self._last_diff = ("", ""), Diff()
+
+    @property
+    def path(self) -> Path:
+        """The folder, to change anything in. A sandbox takes it while it holds the lock."""
+        self._worktree.touch()
+        return self._worktree.files
 
     @property
     def mounts(self) -> dict[str, Path]:
         """What a sandbox binds read-only for git to work inside, by the path at which it must appear."""
         return {
-            f"{WORKDIR}/.git": self.path / ".git",
+            f"{WORKDIR}/.git": self._worktree.files / ".git",
             "/git": self._worktree.git_dir,
             "/mirror": self.mirror.path / "objects",
         }
 
-    def resolve(self, relative: str) -> Path:
+    def resolve(self, relative: str, *, to_read: bool = False) -> Path:
         """The host's path for a file of the checkout, or `OutsideCheckout`. It holds until the next command runs."""
-        return confine(self.path, relative)
+        path = confine(self._worktree.files, relative)
+        if not to_read:
+            self._worktree.touch(None if has_other_names(path) else self.name_of(path))
+        return path
+
+    def name_of(self, path: Path) -> str:
+        return path.relative_to(self._worktree.files).as_posix()
 
     async def files(self) -> list[str]:
         """Tracked files that still exist, and new ones that are not ignored. Submodules are left out."""
@@ -81,7 +91,7 @@ class Checkout:
         tree = await self.snapshot()
         if tree == self.origin:
             return b""
-        return await self._objects.run(*DIFF_TREE, "--binary", "--full-index", self.origin, tree, "--")
+        return await self.objects.run(*DIFF_TREE, "--binary", "--full-index", self.origin, tree, "--")
 
     async def restore(self, patch: bytes) -> None:
         """Make the files the origin plus `patch`; ignored files go too. A patch that does not fit changes nothing."""
@@ -89,14 +99,17 @@ class Checkout:
             await self._worktree.restore(self.origin, patch)
 
     async def diff(self, since: str | None = None) -> Diff:
-        return await read_diff(self._objects, since or self.origin, await self.snapshot())
+        start = await self.mirror.tree(since) if since == self.commit else since or self.origin
+        if (ends := (start, await self.snapshot())) != self._last_diff[0]:
+            self._last_diff = ends, await read_diff(self.objects, *ends)
+        return self._last_diff[1]
 
     async def entries(self, since: str) -> list[Entry]:
         """What turns the commit or tree `since` into the present tree, deletions first."""
         tree = await self.snapshot()
-        raw = await self._objects.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", since, tree, "--")
+        raw = await self.objects.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", since, tree, "--")
         changes = list(parse_raw(raw))
-        contents = await self._objects.contents(c.blob for c in changes if c.new_mode not in (None, GITLINK))
+        contents = await self.objects.contents(c.blob for c in changes if c.new_mode not in (None, GITLINK))
         return [
             *(Entry(c.path, c.old_mode, None) for c in changes if c.old_mode and not c.new_mode),
             *(Entry(c.path, c.new_mode, c.blob, contents.get(c.blob)) for c in changes if c.new_mode),
@@ -108,7 +121,7 @@ class Checkout:
         if author.date:
             facts["DATE"] = f"@{int(author.date.timestamp())} +0000"
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
-        commit = await replace(self._objects, env=env).text(
+        commit = await replace(self.objects, env=env).text(
             "commit-tree",
             *(argument for parent in parents for argument in ("-p", parent)),
             await self.snapshot(),

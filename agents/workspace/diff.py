@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -139,8 +140,11 @@ def _sections(text: str, changes: list[RawChange]) -> list[list[Line] | None]:
 
 
 async def _attributes(git: Git, tree: str, paths: set[str]) -> dict[tuple[str, str], str]:
+    listing = (await git.run("ls-tree", "-rz", tree)).split(b"\0")
+    if not (rules := [entry for entry in listing if entry.endswith(b".gitattributes")]):
+        return defaultdict(lambda: "unspecified")
     with git.scratch_index() as (scratch, _):
-        await scratch.run("read-tree", tree)
+        await scratch.run("update-index", "-z", "--index-info", stdin=b"\0".join([*rules, b""]))
         fields = await scratch.records(
             "check-attr", "--cached", "-z", "--stdin", "linguist-generated", "filter", stdin=join_records(paths)
         )

@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path, PurePosixPath
 
 WORKDIR = "/workspace"
@@ -30,6 +30,15 @@ def confine(root: Path, relative: str) -> Path:
     return path
 
 
+def has_other_names(path: Path) -> bool:
+    """A write to a hard link changes the file under all of its names."""
+    try:
+        status = path.lstat()
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
+
+
 def disarm(root: Path) -> None:
     """Delete what would subvert git: a nested repository brings its own configuration, and a pipe blocks a reader."""
     pointer = str(root / ".git")
@@ -41,6 +50,22 @@ def disarm(root: Path) -> None:
             _grant(entry.path, stat.S_IRUSR)
         elif not entry.is_symlink() and not entry.is_dir():
             Path(entry.path).unlink()
+
+
+def sweep(root: Path, files: Container[str], folders: Container[str]) -> list[str]:
+    """Delete all below `root` but these files and folders, and return the names of what went. No pipe stays."""
+    start, gone, pending = len(str(root)) + 1, [], [str(root)]
+    while pending:
+        folder = pending.pop()
+        _grant(folder, stat.S_IRWXU)
+        for entry in list(os.scandir(folder)):
+            path = entry.path[start:]
+            if path in folders and entry.is_dir(follow_symlinks=False) and entry.name.lower() != ".git":
+                pending.append(entry.path)
+            elif path != ".git" and not (path in files and (entry.is_symlink() or entry.is_file())):
+                delete(Path(entry.path))
+                gone.append(entry.name)
+    return gone
 
 
 def delete(path: Path) -> None:

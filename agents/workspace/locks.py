@@ -1,10 +1,13 @@
-"""A lock that holds among processes too."""
+"""A lock that holds among processes too, and work that must not outlast its lock."""
 
 import asyncio
 import contextlib
 import fcntl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @contextlib.asynccontextmanager
@@ -23,3 +26,12 @@ def take(descriptor: int, *, shared: bool = False) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+async def to_its_end(work: Callable[[], T]) -> T:
+    """Run in a thread. A cancellation waits for it, so that the lock under which it works is not let go early."""
+    thread = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(thread)
+    finally:
+        await asyncio.wait([thread])

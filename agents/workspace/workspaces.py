@@ -31,7 +31,7 @@ class Workspaces:
         self._answers: LRUCache[tuple[object, ...], bytes] = LRUCache(
             8 * LARGEST_ANSWER, lambda answer: len(answer) + 500
         )
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._worktrees: WeakValueDictionary[str, Worktree] = WeakValueDictionary()
 
     def mirror(self, key: str) -> Mirror:
         return self._mirrors.setdefault(
@@ -51,8 +51,7 @@ class Workspaces:
         """The checkout called `name`, holding `commit`, with another commit merged in or reverted, and then `patch`."""
         if merge and revert:
             raise ValueError("A checkout starts from a merge or from a revert, not from both.")
-        folder, lock = self._folder(name), self._lock(name)
-        worktree = Worktree(folder)
+        folder, worktree = self._folder(name), self._worktree(name)
 
         async def build() -> Checkout:
             await asyncio.to_thread(worktree.prepare, mirror.path, commit)
@@ -66,9 +65,10 @@ class Workspaces:
             await worktree.restore(origin, patch)
             start = {"mirror": mirror.path.name, "commit": commit, "origin": origin, "conflicts": conflicts}
             write_atomically(folder / _START, json.dumps(start).encode())
-            return Checkout(worktree, mirror, lock, commit, origin, conflicts)
+            return Checkout(worktree, mirror, commit, origin, conflicts)
 
-        async with lock:
+        async with worktree.lock:
+            worktree.touch()
             tree = await mirror.tree(commit)
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if (folder / _START).exists():
@@ -90,7 +90,9 @@ class Workspaces:
         if not (folder / "git/index").exists():
             return None
         mirror = self.mirror(unquote(start.pop("mirror").removesuffix(".git")))
-        return Checkout(Worktree(folder), mirror, self._lock(name), **start)
+        worktree = self._worktree(name)
+        worktree.touch()  # Another process may have worked here.
+        return Checkout(worktree, mirror, **start)
 
     async def unsaved(self, name: str) -> bytes | None:
         """The work in a checkout as a patch against its origin; None if the checkout is absent or unreadable."""
@@ -103,8 +105,9 @@ class Workspaces:
             return None
 
     async def remove(self, name: str) -> None:
-        folder = self._folder(name)
-        async with self._lock(name):
+        folder, worktree = self._folder(name), self._worktree(name)
+        async with worktree.lock:
+            worktree.touch()
             # In this order, so that an interrupted removal is never taken for work.
             for path in (folder / _START, folder):
                 await asyncio.to_thread(delete, path)
@@ -137,5 +140,6 @@ class Workspaces:
     def _folder(self, name: str) -> Path:
         return self.root / "checkouts" / f"{quote(name, safe='')}.run"
 
-    def _lock(self, name: str) -> asyncio.Lock:
-        return self._locks.setdefault(name, asyncio.Lock())
+    def _worktree(self, name: str) -> Worktree:
+        """One for all who hold the checkout, so that each knows of the others' writes."""
+        return self._worktrees.setdefault(name, Worktree(self._folder(name)))

@@ -6,17 +6,24 @@
 
 Both links are relative, so the same layout works in the sandbox at other paths. Between calls the index holds the
 origin, so a snapshot depends on the files alone and not on earlier snapshots.
+
+Looking at every file of a large repository is slow, so a worktree remembers where its files can differ from the origin.
+That holds as long as it hears of each write first, through `touch`. Once a sandbox has had the folder, any file can,
+until the files are laid out anew.
 """
 
 import asyncio
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
-from autodev.agents.workspace.folders import delete, disarm
+from autodev.agents.workspace.diff import DIFF_TREE
+from autodev.agents.workspace.folders import delete, disarm, sweep
 from autodev.agents.workspace.generated import Generated
-from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records
+from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records, split_records
+from autodev.agents.workspace.locks import to_its_end
 
 BUILD_CACHE = ".autodev-cache"  # What Go and Cargo compile, kept from one command to the next.
 TOOL_CACHES = (
@@ -25,6 +32,7 @@ TOOL_CACHES = (
     f"/{BUILD_CACHE}/",
 )
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
+_MOST_SUSPECTS = 100
 
 
 class Worktree:
@@ -34,9 +42,25 @@ class Worktree:
         self.borrowed = folder / "mirror"
         self.generated = Generated(self.git_dir / "generated")
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
+        # Trees are compared with no work tree, so nothing in the files has a say.
+        self.objects = replace(self.git, cwd=self.git_dir, work_tree=self.git_dir)
+        self.lock = asyncio.Lock()
+        self._suspects: set[str] | None = None  # With None, any file may differ, and the folder may need disarming.
+        self._snapshot: str | None = None
+        self._touches = 0
+
+    def touch(self, path: str | None = None) -> None:
+        """Say that this file or folder, or else anything at all, is about to be written."""
+        self._snapshot = None
+        self._touches += 1
+        if path is None or self._suspects is None:
+            self._suspects = None
+        else:
+            self._suspects.add(path)
 
     def prepare(self, mirror: Path, commit: str) -> None:
         """Write everything but the index, the objects and the files anew, which also clears stale locks."""
+        self.touch()
         self.git_dir.mkdir(parents=True, exist_ok=True)
         for entry in self.git_dir.iterdir():
             if entry.name not in ("index", "objects"):
@@ -52,30 +76,35 @@ class Worktree:
 
     async def lay_out(self, tree: str) -> None:
         """Make the files, and the index, exactly `tree`."""
+        self.touch()
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
-        if await self._can_update_to(tree):
-            # Before, so that no stray .gitattributes applies; after, for a folder that stood in a file's place.
-            await self.git.run("clean", "-ffdxq")
-            await self.git.run("read-tree", "--reset", "-u", tree)
-            await self.git.run("clean", "-ffdxq")
-        else:
-            await asyncio.to_thread(self._empty)
-            await self.git.run("read-tree", "--reset", "-u", tree)
+        listing = await self.objects.run("ls-tree", "-rtz", tree)
+        has_rules = b".gitattributes\0" in listing
+        # git rewrites only files that differ, which misses new rules for line ends.
+        if (
+            not (self.git_dir / "index").exists()
+            or ".gitattributes" in await to_its_end(lambda: self._sweep(listing))
+            or (has_rules and await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes"))
+        ):
+            await to_its_end(self._empty)
+        await self.git.run("read-tree", "--reset", "-u", tree)
         self.generated.forget()
-        await self._keep_stored_line_ends()
+        if has_rules:
+            await self._keep_stored_line_ends()
 
     async def restore(self, origin: str, patch: bytes) -> None:
-        if not patch:
-            await self.lay_out(origin)
-            return
-        with self.git.scratch_index() as (scratch, _):
-            await asyncio.to_thread(disarm, self.files)
-            await scratch.run("read-tree", origin)
-            await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
-            tree = await scratch.text("write-tree")
+        tree, patched = origin, []
+        if patch:
+            with self.objects.scratch_index() as (scratch, _):
+                await scratch.run("read-tree", origin)
+                await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+                tree = await scratch.text("write-tree")
+            patched = await self.objects.records(*DIFF_TREE, "-z", "--name-only", origin, tree, "--")
         await self.lay_out(tree)
-        await self.git.run("read-tree", "--reset", origin)
+        if patch:
+            await self.git.run("read-tree", "--reset", origin)
+        self._suspects = set(patched)
 
     async def combine(self, *command: str) -> tuple[str, list[str]]:
         """Run a merge or a revert, and return the resulting tree, markers and all, with the paths in conflict."""
@@ -96,15 +125,21 @@ class Worktree:
 
     async def changes(self) -> tuple[list[str], list[str]]:
         """The paths that were written, and those that were deleted, since the origin."""
-        await asyncio.to_thread(disarm, self.files)
+        if self._suspects == set():
+            return [], []
+        if not (only := _pathspecs(self._suspects)):
+            await to_its_end(lambda: disarm(self.files))
         status = await self.git.records(
-            "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"
+            "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all", *only
         )
         generated = tuple(f"?? {path}/" for path in self.generated.read()[1])
         status = [line for line in status if not f"{line}/".startswith(generated)]
         return [line[3:] for line in status if line[1] not in " D"], [line[3:] for line in status if line[1] == "D"]
 
     async def snapshot(self, origin: str) -> str:
+        if self._snapshot:
+            return self._snapshot
+        touches = self._touches
         written, deleted = await self.changes()
         if not written and not deleted:
             return origin
@@ -112,18 +147,18 @@ class Worktree:
             shutil.copy2(self.git_dir / "index", index)  # With its time, by which git knows which entries to distrust.
             await _update_index(scratch, ["--force-remove", "--stdin"], deleted)
             await _update_index(scratch, ["--add", "--replace", "--stdin"], written)
-            return await scratch.text("write-tree")
+            tree = await scratch.text("write-tree")
+        if touches == self._touches:
+            self._snapshot = tree
+        return tree
 
-    async def _can_update_to(self, tree: str) -> bool:
-        """git rewrites only files that differ. That misses new rules for line ends, and litter in a submodule."""
-        if not (self.git_dir / "index").exists():
-            return False
-        await asyncio.to_thread(disarm, self.files)
-        staged = await self.git.records("ls-files", "-z", "--stage")
-        submodules = [self.files / entry.split("\t", 1)[1] for entry in staged if entry.startswith(GITLINK)]
-        if any(folder.is_symlink() or not folder.is_dir() or any(folder.iterdir()) for folder in submodules):
-            return False
-        return not await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes")
+    def _sweep(self, listing: bytes) -> list[str]:
+        """A submodule counts as a folder with nothing in it."""
+        files, folders = set[str](), set[str]()
+        for entry in split_records(listing):
+            header, _, path = entry.partition("\t")
+            (files if " blob " in header else folders).add(path)
+        return sweep(self.files, files, folders)
 
     async def _keep_stored_line_ends(self) -> None:
         """A file stored with CRLF against its attributes would count as rewritten without anybody touching it."""
@@ -144,6 +179,16 @@ class Worktree:
         self.files.mkdir(exist_ok=True)
         delete(self.files / ".git")
         (self.files / ".git").write_text("gitdir: ../git\n")
+
+
+def _pathspecs(suspects: set[str] | None) -> list[str]:
+    """Empty if git must look everywhere."""
+    if suspects is None or len(suspects) > _MOST_SUSPECTS:
+        return []
+    # A file system may take another spelling of a name for the same, and these rules bear on other files.
+    if any(not path.isascii() or path.lower().endswith((".gitignore", ".gitattributes")) for path in suspects):
+        return []
+    return [f":(literal,icase){path}" for path in suspects]
 
 
 async def _update_index(git: Git, options: list[str], records: list[str]) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import shutil
 import stat
@@ -40,6 +41,10 @@ def read_files(folder):
     return {str(path.relative_to(folder)): read(path) for path in paths}
 
 
+async def changed(checkout):
+    return [file.path for file in (await checkout.diff()).files]
+
+
 def replace_files(folder, files):
     for path in folder.iterdir():
         if path.is_dir() and not path.is_symlink():
@@ -74,6 +79,75 @@ def test_any_change_survives_patch_restore_diff_and_entries(before, after):
 
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(round_trip(Path(folder)))
+
+
+WRITES = [*NAMES, "a.log", "lib/stray", "__pycache__/a", ".gitignore", "x b/.gitignore"]
+
+
+@pytest.mark.sweep
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
+@given(trees, trees, st.lists(st.tuples(st.sampled_from(WRITES), st.sampled_from([None, b"*.log", b"*", b""]))))
+@example({}, {}, [(".gitignore", b"*.log"), ("a.log", b""), (".gitignore", None), ("lib/stray", b"")])
+@example({"a/b": b"x"}, {"a": Symlink("c"), "c/b": b"y"}, [("a/b", b"")])
+def test_looking_only_where_was_written_finds_what_looking_everywhere_does(before, patched, writes):
+    async def compare(folder):
+        repository = make_repository(folder / "origin", {"kept": "k", **before})
+        git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+        git(repository, "commit", "-m", "Add a submodule")
+        workspaces = Workspaces(folder / "data")
+        checkout = await check_out(workspaces, repository)
+        replace_files(checkout.path, patched)
+        await checkout.restore(await checkout.patch())
+        assert list(checkout.resolve("lib", to_read=True).iterdir()) == []
+        for name, content in [("kept", None), *writes]:
+            with contextlib.suppress(OSError, OutsideCheckout):
+                file = checkout.resolve(name)
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.unlink() if content is None else file.write_bytes(content)
+            stranger = Workspaces(workspaces.root).existing("run")
+            assert (await checkout.patch(), await checkout.files()) == (await stranger.patch(), await stranger.files())
+
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(compare(Path(folder)))
+
+
+async def test_a_write_is_seen_whoever_makes_it(tmp_path, workspaces):
+    repository = make_repository(tmp_path / "origin", {"a": "a", "b": "b", "c": "c"})
+    checkout = await check_out(workspaces, repository)
+    checkout.resolve("a").write_text("by name")
+    assert await changed(checkout) == ["a"]
+    (workspaces.existing("run").path / "b").write_text("by another holder")
+    assert await changed(checkout) == ["a", "b"]
+    await checkout.restore(b"")
+    assert await changed(checkout) == []
+    (Workspaces(workspaces.root).existing("run").path / "c").write_text("by another process")
+    assert await changed(workspaces.existing("run")) == ["c"]
+
+
+async def test_a_write_to_a_hard_link_is_seen_under_each_name(tmp_path):
+    checkout = await make_checkout(tmp_path, {"a": "same", "b": "same"})
+    # Behind the checkout's back, as a link that outlasted a restore would be.
+    checkout.resolve("b", to_read=True).unlink()
+    checkout.resolve("b", to_read=True).hardlink_to(checkout.resolve("a", to_read=True))
+    checkout.resolve("a").write_text("changed")
+    assert await changed(checkout) == ["a", "b"]
+
+
+async def test_deleting_a_symlink_by_way_of_its_folder_is_seen(tmp_path):
+    checkout = await make_checkout(tmp_path, {"a": "a", "link": Symlink("a"), "in/link": Symlink("../a")})
+    (checkout.resolve("in") / "link").unlink()
+    assert await changed(checkout) == ["in/link"]
+    (checkout.resolve("") / "link").unlink()
+    assert await changed(checkout) == ["in/link", "link"]
+
+
+async def test_a_folder_swapped_for_a_symlink_to_its_own_files_is_put_back(tmp_path):
+    checkout = await make_checkout(tmp_path, {"a/x": "x", "b/x": "x"})
+    shutil.rmtree(checkout.path / "b")
+    (checkout.path / "a").rename(checkout.path / "b")
+    (checkout.path / "a").symlink_to("b")
+    await checkout.restore(b"")
+    assert read_files(checkout.path) == {"a/x": b"x", "b/x": b"x"}
 
 
 async def test_a_diff_describes_each_file(tmp_path):
