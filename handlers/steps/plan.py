@@ -1,5 +1,9 @@
 """NEW: find the base and make a plan."""
 
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
 from autodev.agents.guards import check_plan
 from autodev.agents.locate.hints import hints
 from autodev.agents.planner import PLANNER, Plan, planner_brief
@@ -16,6 +20,8 @@ from autodev.handlers.steps.run import Run, step
 from autodev.handlers.views import objections, reasons
 
 JUST_NOW = 10
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 async def begin(run: Run, base_branch: str = "") -> None:
@@ -60,14 +66,27 @@ async def plan(run: Run) -> Outcome:
     return run.go(State.PLANNING_DONE)
 
 
+async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
+    """Unlike `gather`, it leaves neither running if the other fails."""
+    tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
 async def _make_plan(run: Run, research: str) -> Plan:
-    checkout = await run.checkout(run.work.base)
-    asked, mirror = run.work.asked, checkout.mirror
+    asked, mirror, base = run.work.asked, run.destination.mirror, run.work.base
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
+    await run.destination.fetch(base)
+    index = run.shop.workspaces.root / "indexes" / mirror.path.stem
+    checkout, likely = await _together(run.checkout(base), hints(mirror, base, words, index))
     brief = planner_brief(
         await assignment(run),
-        await mirror.files(checkout.commit),
-        hints=await hints(mirror, checkout.commit, words, run.shop.workspaces.root / "indexes" / mirror.path.stem),
+        await mirror.files(base),
+        hints=likely,
         record=(await record_of(run.service, run.task.subject.repository)).digest(),
         research=research,
     )
