@@ -17,8 +17,10 @@ from autodev.app.testing.github.objects import read_folder
 from autodev.app.testing.github.repository import Repository
 from autodev.app.testing.model import ScriptedModel, call
 from benchmarks.releases import CACHE, unpack
-from benchmarks.speed.rig import Figure, Node, open_rig, until
 from support.world import CODER, PLANNER, REVIEWER, approve, done, plan, write
+
+from .rig import Figure, Node, open_rig, rest, until
+from .workload import is_handed_over
 
 DJANGO = {
     "package": "django",
@@ -89,20 +91,12 @@ async def one_round(repo: Repository, node: Node, clone: Path) -> Round:
     github.after[:] = [note]
     asked, cpu, started = len(github.requests), sum(node.process.cpu_times()[:4]), time.perf_counter()
     issue.label("auto-dev")
-    await until(lambda: any("waiting for your review" in said.body for said in issue.comments), node, seconds=120)
+    await until(lambda: is_handed_over(issue), node, seconds=120)
     await rest(node)
     if "fails | passes" not in repo.pulls[-1].body:
         raise SystemExit(f"The fix was not proven, so some runs were left out:\n{repo.pulls[-1].body}")
     requests, cpu = github.requests[asked:], sum(node.process.cpu_times()[:4]) - cpu
     return Round(clone_seconds, opened[0] - started, cpu, len(requests), sum(each.is_write for each in requests))
-
-
-async def rest(node: Node) -> None:
-    """Until the service has all but stopped working."""
-    before = -1.0
-    while node.process.children() or node.cpu_seconds() - before > 0.015:
-        before = node.cpu_seconds()
-        await asyncio.sleep(0.25)
 
 
 async def measure(folder: Path) -> list[Figure]:
@@ -112,7 +106,7 @@ async def measure(folder: Path) -> list[Figure]:
         repo = rig.github.create_repository("django", {**files, ".github/autodev.yml": CONFIG}, private=False)
         await git("--git-dir", repo.git.folder, "repack", "-adq")  # As GitHub keeps it.
         still, moved = [], []
-        async with rig.serving(AUTODEV_SANDBOX="bubblewrap", AUTODEV_CI_SETTLE_SECONDS="0") as node:
+        async with rig.serving(AUTODEV_SANDBOX="bubblewrap") as node:
             cold = await one_round(repo, node, folder / "clone")
             for number in range(ROUNDS):
                 still.append(await one_round(repo, node, folder / f"clone-{number}"))
