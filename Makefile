@@ -23,6 +23,7 @@ sweep: .venv/installed-dev
 
 # Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
 bench: .venv/installed-dev
+	$(BIN)/pip install --quiet pypi-simple
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.speed $(ONLY)
 
 lint: .venv/installed-dev
