@@ -3,11 +3,8 @@
 import posixpath
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
 
-from pathspec import GitIgnoreSpec
-
-from autodev.agents.guards.rules import Rules, Violation, shown
+from autodev.agents.guards.rules import Rules, Violation, compiled, shown
 from autodev.agents.workspace import WORKDIR
 
 
@@ -56,16 +53,11 @@ def blocking_pattern(path: str, rules: Rules) -> str | None:
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
     # pathspec's expressions stop at a line break, which a file name may hold.
-    return _compile(tuple(patterns)).match_file(path.replace("\n", "?"))
+    return compiled(tuple(patterns)).match_file(path.replace("\n", "?"))
 
 
 def normalise(path: str) -> str:
     return posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
-
-
-@lru_cache(maxsize=1024)
-def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(patterns)
 
 
 def _fold(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
@@ -52,7 +53,12 @@ class Rules:
         if self.max_complexity not in COMPLEXITIES:
             raise ValueError(f"max_complexity must be one of {', '.join(COMPLEXITIES)}, not {self.max_complexity!r}.")
         # A malformed pattern raises ValueError now, and not in the middle of a task.
-        GitIgnoreSpec.from_lines([*self.allowed_paths, *self.blocked_paths, *self.uncounted_paths])
+        compiled((*self.allowed_paths, *self.blocked_paths, *self.uncounted_paths))
+
+
+@lru_cache(maxsize=1024)
+def compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
 
 
 @dataclass(frozen=True)

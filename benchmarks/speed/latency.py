@@ -10,13 +10,11 @@ from pathlib import Path
 
 import aiohttp
 
-from autodev.app.testing.github import Issue, Repository
-
 from . import deliveries, workload
 from .rig import Figure, open_rig, rest
 
 RATE, AGENTS = 100, 8
-ROUNDS, SECONDS, APART = 2, 30, 2
+ROUNDS, SECONDS = 2, 30
 
 Requests = list[tuple[dict[str, str], bytes]]
 
@@ -54,14 +52,16 @@ async def measure(folder: Path) -> list[Figure]:
                 return asyncio.wrap_future(apart.submit(_sender, rig.github.webhook_url, requests, seconds))
 
             async with rig.serving(AUTODEV_CONCURRENCY=str(AGENTS)) as node:
-                await asyncio.gather(workload.finished(workload.start(repos, 2), node), send(2))
+                await asyncio.gather(workload.finished(workload.start(repos, 2), node), send(10))
                 for _ in range(ROUNDS):
                     await rest(node)
                     idle += await send(SECONDS)
                     rig.model.seconds_a_turn = 1
-                    issues = await _fill_slots(repos, [], seconds=workload.TURNS)
+                    issues = await workload.keep_busy(repos, [], AGENTS, seconds=workload.TURNS)
                     asked = len(rig.model.requests)
-                    times, issues = await asyncio.gather(send(SECONDS), _fill_slots(repos, issues, SECONDS))
+                    times, issues = await asyncio.gather(
+                        send(SECONDS), workload.keep_busy(repos, issues, AGENTS, SECONDS)
+                    )
                     busy, turns = busy + times, turns + len(rig.model.requests) - asked
                     rig.model.seconds_a_turn = 0
                     await workload.finished(issues, node)
@@ -74,12 +74,3 @@ async def measure(folder: Path) -> list[Figure]:
         Figure("ratio", busy_at[98] / idle_at[98], "x", most=3),
         Figure("model turns meanwhile", turns / (ROUNDS * SECONDS), "/s"),
     ]
-
-
-async def _fill_slots(repos: list[Repository], issues: list[Issue], seconds: float) -> list[Issue]:
-    """Tasks start apart, so that at any time the agents are at different points of their work."""
-    for _ in range(round(seconds / APART)):
-        issues = [issue for issue in issues if not workload.is_handed_over(issue)]
-        issues += workload.start(repos, 1) if len(issues) <= AGENTS else []
-        await asyncio.sleep(APART)
-    return issues

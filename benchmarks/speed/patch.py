@@ -1,7 +1,8 @@
 """From the label to the open pull request on Django, beside a shallow clone of it from the same server.
 
-The model answers at once. Nothing is set up, and the test command only looks at two files: it fails on the base with
-the new test and passes on the head, so all four runs of a bug fix's evidence get their checkout and their sandbox.
+The model answers at once, and nothing is set up. First no test is run. Then the test command only looks at two files:
+it fails on the base with the new test and passes on the head, so all four runs of a bug fix's evidence get their
+checkout and their sandbox.
 """
 
 import asyncio
@@ -30,7 +31,8 @@ DJANGO = {
 }
 ROUNDS = 5
 SOURCE, TEST = "django/utils/text.py", "tests/utils_tests/test_slugify_dots.py"
-CONFIG = f"setup: []\nchecks: []\ntest_command: test ! -e {TEST} || grep -q 'Dots separate' {SOURCE}\n"
+WITHOUT_TESTS = "setup: []\nchecks: []\nlocal_tests: false\n"
+WITH_TESTS = f"setup: []\nchecks: []\ntest_command: test ! -e {TEST} || grep -q 'Dots separate' {SOURCE}\n"
 TITLE = "slugify() joins words that a dot separates"
 BODY = """`django.utils.text.slugify("release 4.1")` returns `release-41`, which is also the slug of "release 41".
 
@@ -76,7 +78,7 @@ async def git(*arguments: str | Path) -> float:
     return time.perf_counter() - started
 
 
-async def one_round(repo: Repository, node: Node, clone: Path) -> Round:
+async def one_round(repo: Repository, node: Node, folder: Path) -> Round:
     github, opened = repo.github, list[float]()
 
     async def note(exchange: Exchange) -> None:
@@ -84,7 +86,7 @@ async def one_round(repo: Repository, node: Node, clone: Path) -> Round:
             opened.append(time.perf_counter())
 
     os.sync()  # Neither side pays for what the other left to be written.
-    clone_seconds = await git("clone", "--quiet", "--depth", "1", repo.clone_url, clone)
+    clone_seconds = await git("clone", "--quiet", "--depth", "1", repo.clone_url, folder / f"clone-{len(repo.pulls)}")
     issue = repo.open_issue(TITLE, BODY)
     await rest(node)
     os.sync()
@@ -93,8 +95,6 @@ async def one_round(repo: Repository, node: Node, clone: Path) -> Round:
     issue.label("auto-dev")
     await until(lambda: is_handed_over(issue), node, seconds=120)
     await rest(node)
-    if "fails | passes" not in repo.pulls[-1].body:
-        raise SystemExit(f"The fix was not proven, so some runs were left out:\n{repo.pulls[-1].body}")
     requests, cpu = github.requests[asked:], sum(node.process.cpu_times()[:4]) - cpu
     return Round(clone_seconds, opened[0] - started, cpu, len(requests), sum(each.is_write for each in requests))
 
@@ -103,15 +103,19 @@ async def measure(folder: Path) -> list[Figure]:
     files = read_folder(unpack(DJANGO, CACHE))
     async with open_rig(folder) as rig:
         script(rig.model)
-        repo = rig.github.create_repository("django", {**files, ".github/autodev.yml": CONFIG}, private=False)
+        repo = rig.github.create_repository("django", {**files, ".github/autodev.yml": WITHOUT_TESTS}, private=False)
         await git("--git-dir", repo.git.folder, "repack", "-adq")  # As GitHub keeps it.
-        still, moved = [], []
+        still, moved, proven = [], [], []
         async with rig.serving(AUTODEV_SANDBOX="bubblewrap") as node:
-            cold = await one_round(repo, node, folder / "clone")
+            cold = await one_round(repo, node, folder)
             for number in range(ROUNDS):
-                still.append(await one_round(repo, node, folder / f"clone-{number}"))
+                still.append(await one_round(repo, node, folder))
                 repo.push(repo.default_branch, {"django/utils/news.py": f"EDITION = {number}\n"})
-                moved.append(await one_round(repo, node, folder / f"clone-{number}-moved"))
+                moved.append(await one_round(repo, node, folder))
+            repo.push(repo.default_branch, {".github/autodev.yml": WITH_TESTS})
+            for _ in range(ROUNDS):
+                proven.append(await one_round(repo, node, folder))
+                assert "fails | passes" in repo.pulls[-1].body, "the fix was not proven, so some runs were left out"
 
     def median(rounds: list[Round], field: str) -> float:
         return statistics.median(getattr(each, field) for each in rounds)
@@ -121,12 +125,14 @@ async def measure(folder: Path) -> list[Figure]:
 
     return [
         Figure(f"git clone --depth 1, {len(files):,} files", median(still, "clone_seconds"), "s"),
-        Figure("label to pull request", median(still, "seconds"), "s"),
+        Figure("label to pull request, with no test run", median(still, "seconds"), "s"),
         Figure("  beside the clone", ratio(still), "x", most=2),
         Figure("the same after a new commit on the default branch", median(moved, "seconds"), "s"),
         Figure("  beside the clone", ratio(moved), "x"),
         Figure("the first task, with no mirror or index (once)", cold.seconds, "s"),
-        Figure("CPU of a task to its hand-over, child processes included", median(moved, "cpu_seconds"), "s"),
-        Figure("its requests to GitHub's API", median(moved, "requests")),
-        Figure("  of them writes", median(moved, "writes")),
+        Figure("with the four runs of a bug fix's evidence", median(proven, "seconds"), "s"),
+        Figure("  beside the clone", ratio(proven), "x"),
+        Figure("  CPU time to the hand-over, child processes included", median(proven, "cpu_seconds"), "s"),
+        Figure("  requests to GitHub's API", median(proven, "requests")),
+        Figure("  of them writes", median(proven, "writes")),
     ]

@@ -1,5 +1,6 @@
 """A task of 20 model turns in a repository of 200 files, for the benchmarks that need agents at work."""
 
+import asyncio
 import itertools
 
 from autodev.app.testing.github import Issue, Repository
@@ -9,6 +10,7 @@ from support.world import CODER, PLANNER, REVIEWER, approve, create_repository, 
 from .rig import Node, Rig, until
 
 TURNS, LAST_TURN = 20, 12  # The second is the coder's, from 0.
+APART_SECONDS = 2
 _numbers = itertools.count()
 
 
@@ -48,3 +50,12 @@ def is_handed_over(issue: Issue) -> bool:
 
 async def finished(issues: list[Issue], node: Node) -> None:
     await until(lambda: all(map(is_handed_over, issues)), node, seconds=600)
+
+
+async def keep_busy(repos: list[Repository], issues: list[Issue], slots: int, seconds: float) -> list[Issue]:
+    """With one task more than there are slots. They start apart, so that the agents are at different points."""
+    for number in range(round(seconds / APART_SECONDS)):
+        issues = [issue for issue in issues if not is_handed_over(issue)]
+        issues += start([repos[number % len(repos)]], 1) if len(issues) <= slots else []
+        await asyncio.sleep(APART_SECONDS)
+    return issues

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-import pathspec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
+from autodev.agents.guards.rules import compiled
 from autodev.app.settings import AnyCase
 from autodev.handlers.governance.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.roles.config import RolesConfig
@@ -24,7 +24,7 @@ def _pattern(pattern: str) -> str:
         raise ValueError("a pattern cannot begin with `!`: what is blocked stays blocked")
     if re.search(r"(?<!\\)[\s,]", pattern):
         raise ValueError("give one pattern for each item; a space or comma in a name needs a backslash before it")
-    pathspec.GitIgnoreSpec.from_lines([pattern])
+    compiled((pattern,))
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
 
 
