@@ -114,19 +114,18 @@ class ClusterDispatcher(Dispatcher):
 
     async def _fill(self) -> float | None:
         places = {lane: tickets.Place(self._workers[lane].worker_id, slots) for lane, slots in self._slots.items()}
-        issued, firsts = await self._database.read(tickets.survey)
         now = self._clock.now()
-        free = {lane: at for lane, at in firsts.items() if places[lane].room(issued, lane) > 0}
-        if due := {lane: places[lane] for lane, at in free.items() if at <= now}:
-            issued = await self._database.write(tickets.issue, due, self._turns, now)
-        self._outstanding = bool(issued) or any(at <= now for at in firsts.values())
+        issued, chosen, until = await self._database.read(tickets.survey, places, self._turns, now)
+        if chosen:
+            issued = await self._database.write(tickets.issue, chosen, now)
+        self._outstanding = bool(issued)
         waiting = {ticket.lane for ticket in issued if ticket.unclaimed}
         woken = [lane for lane, slots in self._slots.items() if lane in waiting and len(self._running[lane]) < slots]
         for lane in woken:
             self._workers[lane].wake()
         # A worker forgets a wake-up that comes while it is fetching, so look again soon.
-        soon = [now + NUDGE_SECONDS] if woken or due else []
-        return min([*soon, *(at for at in free.values() if at > now)], default=None)
+        soon = self._clock.now() + NUDGE_SECONDS if woken or chosen else None
+        return min((at for at in (soon, until) if at is not None), default=None)
 
     async def _redeem(self, context: procrastinate.JobContext, now: float) -> None:
         ticket, key, running = context.job.id, context.job.lock, self._running[Lane(context.job.queue)]

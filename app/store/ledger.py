@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from autodev.app.store.database import insert_new
+from autodev.app.store.database import insert_missing
 from autodev.app.store.schema import accounts, ledger
 
 
@@ -36,13 +36,21 @@ class Shortfall:
 # A call that is still unsettled after this long never will be.
 LONGEST_CALL = 900
 
+# These run at every model turn while other writers wait, and building a statement costs more than running it.
+_NAMED = accounts.c.name.in_(sa.bindparam("names", expanding=True))
+_TOTALS = sa.select(accounts.c.name, accounts.c.usd).where(_NAMED)
+_ADD = accounts.update().where(_NAMED).values(usd=accounts.c.usd + sa.bindparam("more"))
+_RESERVE = ledger.insert().returning(ledger.c.id)
+_RESERVED = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.id == sa.bindparam("reservation"))
+_SETTLE = ledger.update().where(ledger.c.id == sa.bindparam("reservation"))
+
 
 def owner_account(owner: str) -> str:
     return f"owner:{owner}"
 
 
 def totals(db: sa.Connection, names: Collection[str]) -> dict[str, float]:
-    found = db.execute(sa.select(accounts.c.name, accounts.c.usd).where(accounts.c.name.in_(names)))
+    found = db.execute(_TOTALS, {"names": list(names)})
     return dict.fromkeys(names, 0.0) | {row.name: max(round(row.usd, 9), 0.0) for row in found}
 
 
@@ -64,21 +72,16 @@ def reserve(db: sa.Connection, owner: str, charge: Charge, caps: Mapping[str, fl
         held = _under_way(db, now)
         lasting = [name for name in short if before[name] - held.get(name, 0) + charge.usd > caps[name]]
         return Shortfall((lasting or short)[0], passing=not lasting)
-    for name in names:
-        insert_new(db, accounts, name=name, usd=0, opened_at=now)
-    _add(db, names, charge.usd)
+    insert_missing(db, accounts, [{"name": name, "usd": 0, "opened_at": now} for name in names if not before[name]])
+    db.execute(_ADD, {"names": names, "more": charge.usd})
     row = asdict(Cost()) | asdict(charge) | {"owner": owner, "at": now, "settled": False, "accounts": names}
-    return int(db.execute(ledger.insert().values(row).returning(ledger.c.id)).scalar_one())
+    return int(db.execute(_RESERVE, row).scalar_one())
 
 
 def settle(db: sa.Connection, reservation: int, cost: Cost) -> None:
-    row = db.execute(sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.id == reservation)).one()
-    _add(db, row.accounts, cost.usd - row.usd)
-    db.execute(ledger.update().where(ledger.c.id == reservation).values(settled=True, **asdict(cost)))
-
-
-def _add(db: sa.Connection, names: Collection[str], usd: float) -> None:
-    db.execute(accounts.update().where(accounts.c.name.in_(names)).values(usd=accounts.c.usd + usd))
+    row = db.execute(_RESERVED, {"reservation": reservation}).one()
+    db.execute(_ADD, {"names": row.accounts, "more": cost.usd - row.usd})
+    db.execute(_SETTLE, {"reservation": reservation, "settled": True, **asdict(cost)})
 
 
 def _under_way(db: sa.Connection, now: float) -> dict[str, float]:

@@ -13,6 +13,11 @@ from autodev.app.tasks.task import Json, Task
 
 T = TypeVar("T")
 
+_RECORD = sa.select(records.c.value).where(
+    records.c.owner == sa.bindparam("owner"), records.c.name == sa.bindparam("name")
+)
+_APPEND = transcripts.insert()
+
 
 class Storage:
     """One owner's rows. Given the task that a step claimed, writes fail once that claim is superseded."""
@@ -38,14 +43,13 @@ class Storage:
         return await self._database.read(lambda db: {row.name: row.value for row in db.execute(query)})
 
     async def get(self, name: str) -> Any:
-        query = sa.select(records.c.value).where(records.c.owner == self._owner, records.c.name == name)
-        return await self._database.read(lambda db: db.scalar(query))
+        return await self._database.read(lambda db: db.scalar(_RECORD, {"owner": self._owner, "name": name}))
 
     async def update(self, name: str, change: Callable[[Any], T]) -> T:
         """Replace a record, or None, with what a pure function makes of it, in one transaction."""
 
         def query(db: sa.Connection) -> T:
-            old = db.scalar(sa.select(records.c.value).where(records.c.owner == self._owner, records.c.name == name))
+            old = db.scalar(_RECORD, {"owner": self._owner, "name": name})
             upsert(db, records, owner=self._owner, name=name, value=(new := change(old)))
             return new
 
@@ -78,7 +82,7 @@ class Storage:
         """Add to a transcript and, in the same transaction, replace the blob of the same name."""
 
         def query(db: sa.Connection) -> None:
-            db.execute(transcripts.insert().values(owner=self._owner, name=name, entry=entry))
+            db.execute(_APPEND, {"owner": self._owner, "name": name, "entry": entry})
             if blob is not None:
                 upsert(db, blobs, owner=self._owner, name=name, content=blob)
 

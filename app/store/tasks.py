@@ -18,6 +18,7 @@ from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Progress,
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
 CUED_AT_ONCE = 100
+_EPOCH = sa.select(tasks.c.epoch).where(tasks.c.id == sa.bindparam("id"))
 
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
@@ -109,7 +110,7 @@ def claim(db: sa.Connection, task_id: str) -> tuple[Task, list[Message]]:
 
 
 def fence(db: sa.Connection, task: Task) -> None:
-    if db.scalar(sa.select(tasks.c.epoch).where(tasks.c.id == task.id)) != task.epoch:
+    if db.scalar(_EPOCH, {"id": task.id}) != task.epoch:
         raise Superseded(task.id)
 
 

@@ -12,7 +12,7 @@ from procrastinate.schema import SchemaManager
 
 from autodev.app.errors import SetupError
 from autodev.app.store import jobs
-from autodev.app.store.jobs import Lane, Turns
+from autodev.app.store.jobs import Job, Lane, Turns
 
 TASK = "autodev.run"
 
@@ -47,20 +47,20 @@ def outstanding(db: sa.Connection) -> list[Ticket]:
     return [Ticket(*row) for row in db.execute(_TICKETS)]
 
 
-def survey(db: sa.Connection) -> tuple[list[Ticket], dict[Lane, float]]:
-    """With the time at which each lane next has a job that no ticket covers."""
+def survey(
+    db: sa.Connection, places: Mapping[Lane, Place], turns: Mapping[Lane, Turns], now: float
+) -> tuple[list[Ticket], list[tuple[Lane, Job]], float | None]:
+    """With the jobs whose turn it is, and when the next falls due. Choosing holds up no writer."""
     tickets = outstanding(db)
-    return tickets, jobs.next_due_at(db, [ticket.key for ticket in tickets])
+    room = {lane: max(place.room(tickets, lane), 0) for lane, place in places.items()}
+    return tickets, *jobs.hand_out(db, room, [ticket.key for ticket in tickets], turns, now)
 
 
-def issue(db: sa.Connection, places: Mapping[Lane, Place], turns: Mapping[Lane, Turns], now: float) -> list[Ticket]:
-    """Defer the jobs whose turn it is. A long backlog in procrastinate would be served first come, first served."""
+def issue(db: sa.Connection, chosen: list[tuple[Lane, Job]], now: float) -> list[Ticket]:
+    """Defer those that no other node has. A long backlog in procrastinate would be served first come, first served."""
     tickets = outstanding(db)
-    for lane, place in places.items():
-        while place.room(tickets, lane) > 0:
-            if not (job := jobs.next_in_turn(db, lane, [ticket.key for ticket in tickets], turns[lane], now)):
-                break
-            turns[lane].served(job)
+    for lane, job in chosen:
+        if all(ticket.key != job.key for ticket in tickets):
             deferred = Deferred(
                 queue=lane.value, lock=job.key, queueing_lock=None, task_name=TASK, task_kwargs={"now": now}
             )
