@@ -11,6 +11,7 @@ from .rig import Rig
 
 BYTES = 12 * 1024
 REPOSITORIES, ISSUES = 10, 20
+BACKLOG = "jobs WHERE status = 'waiting' AND lane = 'short' AND kind = 'handle'"
 
 
 def prepare(rig: Rig) -> list[tuple[dict[str, str], bytes]]:
@@ -46,4 +47,4 @@ def count(rig: Rig, query: str) -> int:
 
 
 def backlog(rig: Rig) -> int:
-    return count(rig, "jobs WHERE status = 'waiting' AND lane = 'short' AND kind = 'handle'")
+    return count(rig, BACKLOG)

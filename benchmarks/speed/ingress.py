@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from support.postgres import free_port
+import psycopg
+
+from support.postgres import free_port, running_postgres
 
 from . import deliveries
 from .rig import Figure, Node, Rig, open_rig, running, until
 
 PROBOT = "probot@14.3.2"
-ROUNDS, SECONDS = 3, 5
+ROUNDS, SECONDS, DRAIN_SECONDS = 3, 5, 20
 
 
 class Round(NamedTuple):
@@ -43,7 +45,26 @@ async def measure(folder: Path) -> list[Figure]:
                 drains.append(left / (time.perf_counter() - began))
             assert deliveries.count(rig, "deliveries") >= sum(each.answered for each in ours), "deliveries were lost"
             assert not deliveries.count(rig, "jobs WHERE kind = 'handle' AND status != 'done'"), "handlers failed"
-    return _figures(ours[1:], theirs[1:], statistics.median(drains[1:]))
+    return _figures(ours[1:], theirs[1:], statistics.median(drains[1:])) + await _on_postgres(folder / "postgres")
+
+
+async def _on_postgres(folder: Path) -> list[Figure]:
+    with running_postgres() as postgres:
+        postgres.stop("fast")
+        postgres.start("fsync=on")
+        with postgres.database() as url, psycopg.connect(url, autocommit=True) as db:
+            async with open_rig(folder) as rig:
+                requests = deliveries.prepare(rig)
+                async with rig.serving(AUTODEV_DATABASE_URL=url) as service:
+                    load = await _load(service, rig.github.webhook_url, requests, SECONDS, 0)
+                    [before] = db.execute(f"SELECT count(*) FROM {deliveries.BACKLOG}").fetchone()
+                    await asyncio.sleep(DRAIN_SECONDS)
+                    [after] = db.execute(f"SELECT count(*) FROM {deliveries.BACKLOG}").fetchone()
+    assert after, "the backlog was too short to be timed"
+    return [
+        Figure("AutoDev on PostgreSQL", load.answered / load.seconds, "/s"),
+        Figure("  the backlog drains at", (before - after) / DRAIN_SECONDS, "/s"),
+    ]
 
 
 def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figure]:
