@@ -47,7 +47,7 @@ class Redactor:
         if isinstance(value, str):
             return self(value)
         if isinstance(value, Mapping):
-            return {key: self.within(item) for key, item in value.items()}
+            return {str(key): self.within(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.within(item) for item in value]
         return value if value is None or isinstance(value, int | float) else self(str(value))

@@ -1,6 +1,8 @@
 """Text that goes to GitHub stays text; text that comes from it holds nothing hidden."""
 
+import json
 import re
+from datetime import date
 from html.parser import HTMLParser
 
 import pytest
@@ -196,3 +198,8 @@ def test_secrets_are_redacted_wherever_they_stand():
         "b": "postgres://[redacted]@db /home/bot",
         "n": 1,
     }
+
+
+def test_a_log_line_may_have_keys_that_json_has_not():
+    line = {"per_day": {date(2026, 1, 2): 3, (1, 2): 4}}
+    assert json.dumps(Redactor({}).within(line)) == '{"per_day": {"2026-01-02": 3, "(1, 2)": 4}}'
