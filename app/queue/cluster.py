@@ -24,6 +24,7 @@ log = logger(__name__)
 
 BEATS_PER_LEASE = 6
 NUDGE_SECONDS = 0.1
+STOP_SECONDS = GRACE_SECONDS + 5
 
 
 class _Worker(Worker):
@@ -108,8 +109,9 @@ class ClusterDispatcher(Dispatcher):
             await super().serve()
 
     async def _stop(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
+        """A cancellation that comes just as the pool hands out a connection can get lost, so it is repeated."""
+        while left := [chore for chore in self._chores if chore.cancel()]:
+            await asyncio.wait(left, timeout=STOP_SECONDS)
         await asyncio.gather(*self._chores, return_exceptions=True)
 
     async def _fill(self) -> float | None:

@@ -1,10 +1,12 @@
 """Several nodes on one PostgreSQL database, in one process."""
 
 import asyncio
+import contextlib
 import itertools
 from collections import Counter
 
 import aiohttp
+import procrastinate.worker
 import pytest
 
 from autodev.app.errors import RetryLater, SetupError, Superseded
@@ -196,6 +198,23 @@ async def test_a_workers_port_serves_health_and_nothing_private(postgres_url, ha
     async with open_worker(environ, {}, harness.clock, listen=True) as url, aiohttp.ClientSession(url) as session:
         paths = ("/api/health", "/api/health/ready", "/api/tasks")
         assert [(await session.get(path, headers=token)).status for path in paths] == [200, 200, 404]
+
+
+async def test_a_node_stops_even_if_a_cancellation_gets_lost(node, monkeypatch):
+    run, entered = procrastinate.worker.Worker.run, asyncio.Event()
+
+    async def run_after_losing_one(worker):
+        with contextlib.suppress(asyncio.CancelledError):
+            entered.set()
+            await asyncio.Event().wait()
+        await run(worker)
+
+    monkeypatch.setattr(procrastinate.worker.Worker, "run", run_after_losing_one)
+    monkeypatch.setattr("autodev.app.queue.cluster.STOP_SECONDS", 0.5)
+    service = await node()
+    await entered.wait()
+    await service.stop()
+    assert not service.dispatcher.serving
 
 
 async def test_split_roles_need_postgresql(harness):
