@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import statistics
 import time
 from pathlib import Path
@@ -17,7 +16,6 @@ from . import workload
 from .rig import AUTODEV, Figure, Rig, open_rig, running, until
 
 SLOTS, SETTLING_SECONDS, SECONDS = 2, 30, 100
-TURN_SECONDS = float(os.environ.get("BENCH_TURN_SECONDS", "1"))
 LOCK_HELD = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
 
 
@@ -55,7 +53,7 @@ async def _with_workers(count: int, postgres: Postgres, folder: Path) -> Run:
         workload.script(rig)
         repos = workload.repositories(rig, 2)
         await workload.finished(workload.start(repos, count * SLOTS), web)  # Mirrors and indexes are made once.
-        rig.model.seconds_a_turn = TURN_SECONDS
+        rig.model.seconds_a_turn = 1
         issues = await workload.keep_busy(repos, [], count * SLOTS, SETTLING_SECONDS)
         working = asyncio.create_task(workload.keep_busy(repos, issues, count * SLOTS, SECONDS))
         run = await _watch(rig, url, working)
