@@ -49,17 +49,14 @@ async def measure(folder: Path) -> list[Figure]:
 
 
 async def _on_postgres(folder: Path) -> list[Figure]:
-    with running_postgres() as postgres:
-        postgres.stop("fast")
-        postgres.start("fsync=on")
-        with postgres.database() as url, psycopg.connect(url, autocommit=True) as db:
-            async with open_rig(folder) as rig:
-                requests = deliveries.prepare(rig)
-                async with rig.serving(AUTODEV_DATABASE_URL=url) as service:
-                    load = await _load(service, rig.github.webhook_url, requests, SECONDS, 0)
-                    [before] = db.execute(f"SELECT count(*) FROM {deliveries.BACKLOG}").fetchone()
-                    await asyncio.sleep(DRAIN_SECONDS)
-                    [after] = db.execute(f"SELECT count(*) FROM {deliveries.BACKLOG}").fetchone()
+    with running_postgres("fsync=on") as postgres, postgres.database() as url, psycopg.connect(url) as db:
+        async with open_rig(folder) as rig:
+            requests, backlog = deliveries.prepare(rig), f"SELECT count(*) FROM {deliveries.BACKLOG}"
+            async with rig.serving(AUTODEV_DATABASE_URL=url) as service:
+                load = await _load(service, rig.github.webhook_url, requests, SECONDS, 0)
+                [before] = db.execute(backlog).fetchone()
+                await asyncio.sleep(DRAIN_SECONDS)
+                [after] = db.execute(backlog).fetchone()
     assert after, "the backlog was too short to be timed"
     return [
         Figure("AutoDev on PostgreSQL", load.answered / load.seconds, "/s"),

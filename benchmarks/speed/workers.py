@@ -26,9 +26,7 @@ class Run(NamedTuple):
 
 
 async def measure(folder: Path) -> list[Figure]:
-    with running_postgres() as postgres:
-        postgres.stop("fast")
-        postgres.start("fsync=on")
+    with running_postgres("fsync=on") as postgres:
         one, four = [await _with_workers(count, postgres, folder / str(count)) for count in (1, 4)]
     return [
         Figure("one worker", one.tasks_an_hour, "/h"),

@@ -18,12 +18,12 @@ UNPRIVILEGED = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.
 
 def free_port():
     """Below those that the kernel hands out, so that no connection takes it while the server restarts."""
+    # Seconds pass before the server binds it, so each of pytest's workers chooses among ports of its own.
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     while True:
-        with (
-            contextlib.suppress(OSError),
-            socket.create_server(("127.0.0.1", 15_000 + secrets.randbelow(15_000))) as listener,
-        ):
-            return listener.getsockname()[1]
+        port = secrets.choice(range(15_000 + worker, 30_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))))
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def program(name):
@@ -77,7 +77,7 @@ class Postgres:
 
 
 @contextlib.contextmanager
-def running_postgres():
+def running_postgres(*settings):
     with tempfile.TemporaryDirectory(prefix="autodev-postgres-") as folder:
         if UNPRIVILEGED:
             shutil.chown(folder, UNPRIVILEGED["user"])
@@ -85,7 +85,7 @@ def running_postgres():
         # Hosted databases sort text by a language's rules, and SQLite by bytes.
         locale = ("--locale=C", "--locale-provider=icu", "--icu-locale=en")
         server.run("initdb", "-D", "data", "-U", "autodev", "-A", "trust", "-E", "UTF8", "--no-sync", *locale)
-        server.start()
+        server.start(*settings)
         try:
             yield server
         finally:
