@@ -36,6 +36,8 @@ class Asked(BaseModel):
     body: str = ""
     # Of the body as typed, to tell whether the images that GitHub shows now are the ones that were authorised.
     body_hash: str = ""
+    # Whether part of the body is in a collapsed section, which the writer may never have opened.
+    collapsed: bool = False
     # What followed `/autodev fix` on a person's pull request.
     instruction: str = ""
     comments: list[Remark] = []
