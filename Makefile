@@ -18,7 +18,7 @@ test-postgres: .venv/installed-dev
 
 # The long runs: every crash point, the full storm, rarer paths, installed copies, real toolchains.
 sweep: .venv/installed-dev
-	$(BIN)/pip install --quiet claude-agent-sdk==0.2.205 # Claude Code itself, 150 MB.
+	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[claude-code]' # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m sweep
 
 # Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
