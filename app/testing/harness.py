@@ -1,5 +1,6 @@
 """The real service between the two stand-ins, on a clock that jumps over every wait."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from autodev.app.framework.router import Router
 from autodev.app.service import Service
-from autodev.app.store import jobs
+from autodev.app.store import jobs, schema
 from autodev.app.tasks.task import Task
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
@@ -58,6 +59,16 @@ class Harness:
         self.environ |= settings
         self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
         self.github.webhook_url = f"{self.server.url}/webhooks/github"
+        await self._start_up_done()
+
+    async def _start_up_done(self) -> None:
+        """Every schedule runs at start-up. One that ran late would see what the test does next, a dropped event too.
+
+        Steps are not waited for, since a test may be holding one.
+        """
+        due = (schema.jobs.c.kind == jobs.JobKind.SCHEDULE) & (schema.jobs.c.due_at <= self.clock.now())
+        while await self.service.database.read(jobs.describe, due & (schema.jobs.c.status == "waiting")):
+            await asyncio.sleep(0.005)
 
     async def stop(self) -> None:
         await self._running.aclose()
