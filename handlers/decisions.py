@@ -58,7 +58,7 @@ def ending(kind: str, work: Work, issue: Issue | None, pull: Pull | None) -> Mov
 
 def next_move(state: State, work: Work, sight: Sight, ci: Verdict, settings: BotSettings, now: float) -> Move:
     """For a task whose commits are pushed. `work.ci` is still the verdict of the last look, if of the same head."""
-    if work.feedback or sight.conflict:
+    if work.feedback or sight.conflict or (work.cursor and work.cursor.outlasts_a_push):
         return Move(State.CHANGES_REQUESTED)
     if ci.status == Ci.FAILED:
         if work.pause and work.pause.kind == "failure" and work.pause.fingerprint == ci.fingerprint:
@@ -142,6 +142,12 @@ def hold(work: Work, *, queued: bool, approved: bool, now: float) -> str | None:
     if approved and not work.invited:
         return reasons.APPROVED
     return reasons.IDLE if now - work.active_at >= IDLE_AFTER else None
+
+
+def branch_kept_for(work: Work, now: float) -> float:
+    """Seconds for which a closed pull request's branch still stays: without it, nobody could reopen it."""
+    closed_at = work.pull and work.pull.closed_at
+    return closed_at + DAY - now if closed_at and not work.branch_deleted else 0
 
 
 def seconds_to_next_look(state: State, work: Work, ci: Verdict, settings: BotSettings, now: float) -> float:

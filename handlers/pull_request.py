@@ -1,5 +1,7 @@
 """Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
 
+from dataclasses import replace
+
 from autodev.agents.coder import Feedback
 from autodev.app.commands import Call
 from autodev.app.context import Context
@@ -11,6 +13,7 @@ from autodev.app.tasks.task import Task
 from autodev.handlers.commands import directs
 from autodev.handlers.issues import end_if_over
 from autodev.handlers.starting import Order
+from autodev.handlers.views import reasons
 from autodev.handlers.work import Message
 
 router = Router()
@@ -42,6 +45,23 @@ async def changed(ctx: Context) -> None:
     # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
     if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
         await ctx.service.tasks.cue([task])
+
+
+@router.on("pull_request.reopened")
+async def reopened(ctx: Context) -> None:
+    """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
+    task = await own_task(ctx)
+    if not (task and task.reason == reasons.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)):
+        return
+
+    @directs
+    async def go_on(order: Order) -> str | None:
+        return await order.start(task.kind, task.subject)
+
+    call = Call.of(ctx, f"delivery:{ctx.delivery_id}", Issue.model_validate(ctx.payload["pull_request"]))
+    # Reopening asks for no change, so it does not bar the person from approving as somebody independent.
+    if refusal := await go_on(replace(call, person=task.authorised_by)):
+        await ctx.comment(refusal)
 
 
 @router.on("pull_request.dequeued")

@@ -81,8 +81,9 @@ class Order:
         base: str = "",
         show_plan: bool = False,
         parent: str | None = None,
+        resume: bool = False,
     ) -> str | None:
-        """Start a task or a new run of one, and return what to reply."""
+        """Start a task or a new run of one, and return what to reply. `resume` keeps the last run's finished work."""
         call, config, tasks = self.call, self.effective.config, self.call.service.tasks
         subject = subject or call.subject
         if 0 < call.sequence < (await call.service.storage(call.subject.key).get(CANCELLED_AT) or 0):
@@ -94,9 +95,10 @@ class Order:
         earlier = Work.of(last) if last and last.state != State.COMPLETED else None
         asked = await self._asked(kind, subject, earlier, instruction)
         asked.instruction = instruction or (earlier.asked.instruction if earlier else "")
-        work = (
-            earlier.resumed(asked) if earlier and earlier.pull else Work(asked=asked, config=config, base_branch=base)
-        )
+        if earlier and (earlier.pull or (resume and earlier.undelivered and asked.same_words(earlier.asked))):
+            work = earlier.resumed(asked)
+        else:
+            work = Work(asked=asked, config=config, base_branch=base)
         work.config, work.notes = config, list(self.effective.notes)
         work.private, work.sequence = call.private, call.sequence
         if last and earlier:
@@ -114,15 +116,15 @@ class Order:
 
     async def _choose_approval(self, governance: Governance, kind: str, subject: Subject) -> None:
         configured = self.effective.config.approval
-        if configured:
+        if configured == "never":
             governance.outsider = False
         elif not governance.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
             governance.outsider |= await self._is_outsiders(kind, subject)
-        governance.mode = configured or ("diff" if governance.outsider else "risky")
+        governance.mode = "diff" if governance.outsider and configured != "plan" else configured or "risky"
 
     async def _is_outsiders(self, kind: str, subject: Subject) -> bool:
         call = self.call
-        if call.private or call.seen is None or kind not in (RESOLVE, SPLIT) or subject.key != call.subject.key:
+        if call.seen is None or kind not in (RESOLVE, SPLIT) or subject.key != call.subject.key:
             return False
         author = call.seen.user
         return author.login != call.person and not (author.is_person and await self.repo.can_write(author.login))
@@ -148,7 +150,7 @@ class Order:
 
     async def ask_for(self, task: Task, message: Message) -> str | None:
         """Queue a message for the task. One that has stopped with its pull request open is started again for it."""
-        if not task.state.live and (refusal := await self.start(task.kind, task.subject)):
+        if not task.state.live and (refusal := await self.start(task.kind, task.subject, resume=True)):
             return refusal
         await self.call.service.tasks.tell(task, message.model_dump(), cause=self.call.cause)
         return None

@@ -46,6 +46,9 @@ class Asked(BaseModel):
     # The trigger label, if it was on the issue; taking it off cancels the task.
     label: str | None = None
 
+    def same_words(self, other: "Asked") -> bool:
+        return (self.title, self.body_hash, self.instruction) == (other.title, other.body_hash, other.instruction)
+
     def anew(self) -> "Asked":
         """Without what a run gathers for itself."""
         return self.model_copy(update={"comments": [], "images": {}})
@@ -122,6 +125,22 @@ class Cursor(BaseModel):
     proof: Proof | None = None
     # Stored before the branch moves, so that a push whose answer was lost is recognised.
     commit: str | None = None
+    # The blob that is about to replace its patch, stored with the new `start` so that the two always fit.
+    rebased_patch: str | None = None
+    # The files that were left with conflict markers when it was moved onto a new base.
+    conflicts: list[str] = []
+    # The guards turned it down for good, so a retry does not offer it again.
+    refused: bool = False
+
+    @property
+    def finished(self) -> bool:
+        """Whether the agent's part is done, and the change only has to be checked and delivered."""
+        return self.stage != "produce" and not self.refused
+
+    @property
+    def outlasts_a_push(self) -> bool:
+        """A person's push may cure red CI or a conflict, but what people asked for is still wanted."""
+        return self.finished and self.purpose == Purpose.REVISE
 
     def needs_no_agent(self, conflicts: list[str]) -> bool:
         return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
@@ -138,8 +157,17 @@ class Commit(BaseModel):
 class PullRef(BaseModel):
     number: int
     open: bool = True
+    # When it was first seen closed.
+    closed_at: float | None = None
     # AutoDev's section of the body, as first written.
     opened_with: str = ""
+
+
+class Refusal(BaseModel):
+    """GitHub's refusal of a push or a pull request, which is being waited out."""
+
+    since: float
+    text: str
 
 
 class Placed(BaseModel):
@@ -203,6 +231,7 @@ class Work(BaseModel):
     own: Own = Own()
     pull: PullRef | None = None
     branch_deleted: bool = False
+    refusal: Refusal | None = None
     # For a revert: the commit before the merge, and the merge.
     undo: tuple[str, str] | None = None
 
@@ -274,17 +303,25 @@ class Work(BaseModel):
         """How many commits the plan is carried out in."""
         return len(self.plan.steps) if self.plan and not self.config.dry_run else 1
 
+    @property
+    def undelivered(self) -> bool:
+        """Whether there is a finished change, or a commit, that is in no pull request."""
+        if self.config.dry_run or (self.job and not self.job.pushes) or (self.pull and not self.pull.open):
+            return False
+        return bool((self.cursor and self.cursor.finished) or (self.commits and not self.pull))
+
     def resumed(self, asked: Asked) -> "Work":
-        """For a new run on the same pull request, with its attempts renewed."""
+        """For a new run that goes on with the same branch and finished change, with its attempts renewed."""
         renewed: dict[str, object] = {
-            "cursor": None,
+            "cursor": self.cursor if self.cursor and self.cursor.finished else None,
+            "refusal": None,
             "pause": None,
-            "ci": None,
+            "ci": None if self.pull else self.ci,  # A repair's plan holds the failure that it answers.
             "graded": None,
             "blame": {},
             "fixes": 0,
             "sent_back": 0,
-            "invited": True,
+            "invited": bool(self.pull),
         }
         gathered = {"comments": self.asked.comments, "images": self.asked.images}
         return self.model_copy(update={"asked": asked.model_copy(update=gathered), **renewed})

@@ -1,5 +1,6 @@
 """Staying under GitHub's rate limits, for one installation."""
 
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -20,14 +21,15 @@ Update = Callable[[Callable[[Any], Json]], Awaitable[Json]]
 
 
 def rate_limit_wait(status: int, headers: Mapping[str, str], body: bytes, now: float, strikes: int) -> float | None:
-    """Seconds to wait if the response is a rate limit, of either kind."""
-    if status not in (403, 429):
+    """Seconds to wait if the response is a rate limit, of any kind. The one on creating content can come as 422."""
+    throttled = status == 429 or (status == 422 and re.search(rb'"code": ?"abuse"|submitted too quickly', body))
+    if status != 403 and not throttled:
         return None
     if (after := headers.get("retry-after", "")).isdecimal():
         return int(after)
     if headers.get("x-ratelimit-remaining") == "0" and (reset := headers.get("x-ratelimit-reset", "")).isdecimal():
         return max(int(reset) - now, 0) + 1
-    return MINUTE << min(strikes, 5) if status == 429 or b"rate limit" in body.lower() else None
+    return MINUTE << min(strikes, 5) if throttled or b"rate limit" in body.lower() else None
 
 
 def book_write(pace: Json, settings: Settings, now: float) -> Json:
@@ -51,6 +53,7 @@ class Limits:
         self._shared = shared
         self._pace: Json = {}
         self._strikes = 0
+        self._blocked_until = 0.0
 
     async def _update(self, change: Callable[[Json], Json]) -> Json:
         if self._shared:
@@ -74,10 +77,14 @@ class Limits:
             await self._update(lambda pace: pace)
 
     async def observe(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        # Reads succeed while writes are throttled, so only some time without a refusal ends the back-off.
+        if self._clock.now() > self._blocked_until + 2 * MINUTE:
+            self._strikes = 0
         wait = rate_limit_wait(status, headers, body, self._clock.now(), self._strikes)
-        self._strikes = 0 if wait is None else self._strikes + 1
         if wait is not None:
-            blocked = {"blocked_until": self._clock.now() + wait}
+            self._strikes += 1
+            self._blocked_until = self._clock.now() + wait
+            blocked = {"blocked_until": self._blocked_until}
             self._pace |= blocked
             await self._update(lambda pace: pace | blocked)
             raise RetryLater(wait, "GitHub's rate limit was reached.")

@@ -50,7 +50,11 @@ class Pulls:
     async def set_ready(self, number: int, *, ready: bool) -> None:
         pull = await self.get(number)
         if pull.state == "open" and pull.draft == ready:
-            await self._rest.graphql(_MARK_READY if ready else _MAKE_DRAFT, id=pull.node_id)
+            try:
+                await self._rest.graphql(_MARK_READY if ready else _MAKE_DRAFT, id=pull.node_id)
+            except Refused as refusal:
+                if ready or "not supported" not in str(refusal):  # Some servers have no drafts.
+                    raise
 
     async def in_merge_queue(self, pull: Pull) -> bool:
         return bool((await self._rest.graphql(_IN_MERGE_QUEUE, id=pull.node_id))["node"]["isInMergeQueue"])

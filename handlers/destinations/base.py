@@ -27,6 +27,13 @@ class HeadMoved(Exception):
         self.head = head
 
 
+class BaseMoved(Exception):
+    """The base branch has changed so that the change cannot be pushed as it stands."""
+
+    def __init__(self, tip: str) -> None:
+        self.tip = tip
+
+
 class Destination(Protocol):
     mirror: Mirror
 
@@ -36,6 +43,9 @@ class Destination(Protocol):
     async def fetch(self, *refs: str) -> list[str]:
         """Bring commits or refs into the mirror, and return their commits."""
 
+    async def base_tip(self) -> str:
+        """The base branch's present commit. Follows a branch that was renamed, or merged and deleted."""
+
     async def look(self) -> Sight:
         """Raises `Halt` if people have ended the task."""
 
@@ -43,7 +53,7 @@ class Destination(Protocol):
         """Why nothing may be pushed now."""
 
     async def push(self, checkout: Checkout, message: str) -> str:
-        """Make the checkout's files the branch's next commit. Safe to repeat. Raises `HeadMoved`."""
+        """Make the checkout's files the branch's next commit. Safe to repeat. Raises `HeadMoved`, `BaseMoved`."""
 
     async def propose(self) -> None:
         """Put the branch before people. Safe to repeat."""
@@ -65,4 +75,4 @@ class Destination(Protocol):
         """Those failed checks whose logs can be read. The logs are saved in `folder`."""
 
     async def clear_up(self) -> None:
-        """Delete the branch, once nobody needs it."""
+        """Delete the branch, once nobody needs it and a pull request holds all its commits."""

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from autodev.agents.fixer import Failure
 from autodev.agents.workspace import Checkout, GitError, MissingRef
-from autodev.app.errors import Refused
+from autodev.app.errors import Refused, RetryLater
 from autodev.app.github.models import CiFacts, Pull, Review
 from autodev.app.github.repository import Repository
 from autodev.app.tasks.states import State
@@ -18,12 +18,13 @@ from autodev.handlers.config.fetch import fetch_config
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.decisions import Move, Sight
 from autodev.handlers.destinations import templates
-from autodev.handlers.destinations.base import Halt, HeadMoved
+from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
 from autodev.handlers.destinations.logs import read_failure
+from autodev.handlers.destinations.refusals import Cause, next_wait
 from autodev.handlers.verdict import Check, Ci, Verdict, judge
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
-from autodev.handlers.work import Cursor, PullRef, Work
+from autodev.handlers.work import Cursor, PullRef, Refusal, Work
 
 if TYPE_CHECKING:
     from autodev.handlers.steps.run import Run
@@ -39,6 +40,12 @@ async def present_pull(repo: Repository, work: Work) -> Pull | None:
 
 
 async def present_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
+    """Whether people have ended the task, and its pull request. One read may lag, so a cancellation takes two."""
+    ending, pull = await _read_ending(repo, task, work)
+    return await _read_ending(repo, task, work) if ending and ending.state == State.CANCELLED else (ending, pull)
+
+
+async def _read_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
     if task.subject.number is None:
         pull = await present_pull(repo, work)
         return _job_ending(pull), pull
@@ -94,6 +101,30 @@ class OnGitHub:
         except GitError:  # git does not say whether the token was the cause.
             return await self.mirror.fetch(self._url, refs, await self.repo.read_token(token))
 
+    async def base_tip(self) -> str:
+        work = self._work
+        if tip := await self._tip(work.base_branch):
+            return tip
+        info = await self.repo.info()
+        self._url, heir = info.clone_url, work.config.base_branch or info.default_branch
+        tip = await self._tip(heir)
+        await self.fetch(work.base)
+        if tip is None or not (work.config.base_branch or await self.mirror.is_ancestor(work.base, tip)):
+            raise Halt(State.FAILED, reasons.no_base_branch(work.base_branch))
+        work.base_branch = heir
+        return tip
+
+    async def _tip(self, branch: str) -> str | None:
+        try:
+            return (await self.fetch(f"refs/heads/{branch}"))[0]
+        except MissingRef:
+            return None
+
+    async def _head(self, *expected: str | None) -> str | None:
+        """The branch's commit. The API can lag behind a push, so a surprise is checked with git."""
+        head = await self.repo.git.head(self._work.branch)
+        return head if head in expected else await self._tip(self._work.branch)
+
     async def look(self) -> Sight:
         work = self._work
         ending, self._pull = await present_ending(self.repo, self._run.task, work)
@@ -102,8 +133,7 @@ class OnGitHub:
         if (pull := self._pull) is None:
             return Sight(work.head)
         work.base_branch, work.private = pull.base.ref, pull.base.private
-        # A pull request shows a push some seconds late; the branch itself does not.
-        head = pull.head.sha if pull.head.sha == work.head else await self.repo.git.head(work.branch)
+        head = pull.head.sha if pull.head.sha == work.head else await self._head(work.head)
         if head is None:
             raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
         if pull.mergeable is None and pull.head.sha == head:  # The first request only starts the calculation.
@@ -126,27 +156,63 @@ class OnGitHub:
     async def push(self, checkout: Checkout, message: str) -> str:
         work, cursor = self._work, self._work.cursor
         assert cursor
-        present = await self.repo.git.head(work.branch) if work.pushed else None
-        if present and cursor.commit and await self._contains(present, cursor.commit):
-            return cursor.commit
+        present = await self._head(cursor.start) if work.pushed else None
+        if not (present and cursor.commit and await self._contains(present, cursor.commit)):
+            await self._check_may_push(cursor, present)
+            try:
+                cursor.commit = cursor.commit or await self._commit(checkout, cursor, message)
+                await self._run.save()
+                move = self.repo.git.advance_branch if present else self.repo.git.create_branch
+                await move(work.branch, cursor.commit)
+            except Refused as refusal:
+                await self._push_refused(refusal, cursor)
+        work.refusal = None
+        return cursor.commit
+
+    async def _check_may_push(self, cursor: Cursor, present: str | None) -> None:
         await self.look()
-        if work.commits and present is None:
-            raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
+        if present is None and self._work.commits:
+            self._check_may_restore_branch()
         if present and present != cursor.start:
             raise HeadMoved(present)
         if await self.hold():
             raise Halt(State.WAITING_TESTS)
-        try:
-            cursor.commit = cursor.commit or await self._commit(checkout, cursor, message)
-            await self._run.save()
-            move = self.repo.git.advance_branch if present else self.repo.git.create_branch
-            await move(work.branch, cursor.commit)
-        except Refused as refusal:
-            if refusal.status not in (403, 409, 422) or await self.repo.git.head(work.branch) != present:
-                raise  # The next attempt sees what has changed.
-            await self.repo.info()
-            raise Halt(State.FAILED, reasons.push_refused(str(refusal))) from refusal
-        return cursor.commit
+
+    def _check_may_restore_branch(self) -> None:
+        """Deleting the branch cancels the run that pushed it. A later run was asked to deliver its commits."""
+        work = self._work
+        if work.pull or not work.branch_deleted:
+            work.branch_deleted = True
+            raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
+
+    async def _push_refused(self, refusal: Refused, cursor: Cursor) -> NoReturn:
+        work, cause = self._work, Cause.of(refusal)
+        if cause in (Cause.SECRET, Cause.RULE):
+            cursor.commit = None  # The cure may be another commit message.
+            explain = reasons.secret_refused if cause == Cause.SECRET else reasons.rule_violated
+            raise Halt(State.FAILED, explain(str(refusal)))
+        if cause == Cause.WORKFLOW:
+            tip = await self.base_tip()
+            if (cursor.merge or not work.commits) and tip != (cursor.merge or cursor.start):
+                raise BaseMoved(tip)
+            raise Halt(State.FAILED, reasons.workflow_refused(str(refusal), work.base_branch))
+        folder, slash, name = work.branch.partition("/")
+        if slash and not work.commits and await self.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
+            work.branch = f"{folder}-{name}"
+        await self._wait_out(refusal)
+
+    async def _wait_out(self, refusal: Refused) -> NoReturn:
+        """GitHub now and then refuses what it accepts a moment later."""
+        await self.repo.info()  # Raises if the repository is archived or out of reach.
+        if refusal.status not in (403, 409, 422):
+            raise refusal  # It may have moved, which the next attempt finds out.
+        work, now = self._work, self._run.now
+        work.refusal = Refusal(since=work.refusal.since if work.refusal else now, text=str(refusal))
+        if (wait := next_wait(now - work.refusal.since)) is None:
+            raise Halt(State.FAILED, reasons.still_refused(str(refusal)))
+        await self._run.save()
+        await self._run.publish()
+        raise RetryLater(wait, str(refusal))
 
     async def _contains(self, head: str, commit: str) -> bool:
         if head == commit:
@@ -169,19 +235,37 @@ class OnGitHub:
 
     async def propose(self) -> None:
         work = self._work
+        draft = work.config.draft or bool(work.proof and decisions.unaccepted(work, work.proof))
         try:
-            pull = await self.repo.pulls.open_once(
-                branch=work.branch,
-                base=work.base_branch,
-                title=pull_view.title(work),
-                body=pull_view.body(self._run.task, work, await self.pull_template()),
-                draft=work.config.draft or bool(work.proof and decisions.unaccepted(work, work.proof)),
-            )
-        except Refused:
-            if await self.repo.git.head(work.branch) is None:
-                raise Halt(State.CANCELLED, reasons.BRANCH_DELETED) from None
-            raise
+            pull = await self._open_pull(draft=draft)
+        except Refused as refusal:
+            pull = await self._open_pull_after(refusal, draft=draft)
         work.pull = PullRef(number=pull.number, opened_with=pull_view.section(self._run.task, work))
+        work.refusal, work.branch_deleted = None, False
+
+    async def _open_pull(self, *, draft: bool) -> Pull:
+        work = self._work
+        body = pull_view.body(self._run.task, work, await self.pull_template())
+        return await self.repo.pulls.open_once(
+            branch=work.branch, base=work.base_branch, title=pull_view.title(work), body=body, draft=draft
+        )
+
+    async def _open_pull_after(self, refusal: Refused, *, draft: bool) -> Pull:
+        """Remove what stands in the way, and try once more."""
+        work, base, cause = self._work, self._work.base_branch, Cause.of(refusal)
+        await self.look()
+        tip, head = await self.base_tip(), await self._tip(work.branch)
+        try:
+            if head is None:
+                self._check_may_restore_branch()
+                await self.repo.git.create_branch(work.branch, work.head)
+            elif await self.mirror.is_ancestor(head, tip):
+                raise Halt(State.COMPLETED, reasons.already_merged(work.base_branch))
+            elif cause != Cause.NO_DRAFTS and work.base_branch == base:
+                raise refusal
+            return await self._open_pull(draft=draft and cause != Cause.NO_DRAFTS)
+        except Refused as again:
+            await self._wait_out(again)
 
     async def pull_template(self) -> str:
         if self._work.template is None:
@@ -230,20 +314,21 @@ class OnGitHub:
         return [failure for failure in read if failure]
 
     async def clear_up(self) -> None:
-        work = self._work
-        if not work.pushed or (work.branch_deleted and self._run.task.state == State.COMPLETED):
+        work, state, now = self._work, self._run.task.state, self._run.now
+        if not work.pushed or (work.branch_deleted and state == State.COMPLETED):
             return
-        pull = await present_pull(self.repo, work)
-        if pull:
-            work.pull = work.pull or PullRef(number=pull.number)
-            work.pull.open = pull.state == "open"
-            if work.pull.open:
-                return
+        if (pull := await present_pull(self.repo, work)) is None:
+            return
+        work.pull = work.pull or PullRef(number=pull.number)
+        work.pull.open = pull.state == "open"
+        may_reopen = not (work.pull.open or pull.merged or state.live)
+        work.pull.closed_at = (work.pull.closed_at or now) if may_reopen else None
+        if work.pull.open or decisions.branch_kept_for(work, now) > 0:
+            return
         # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
-        kept = {pull.head.sha} if pull else {work.head, work.cursor and work.cursor.commit}
         head = await self.repo.git.head(work.branch)
-        if head and head in kept and not await self.repo.pulls.any_open_against(work.branch):
+        if head == pull.head.sha and not await self.repo.pulls.any_open_against(work.branch):
             await self.repo.git.delete_branch(work.branch)
             work.branch_deleted = True
-        if pull and pull.merged and self._run.task.state != State.COMPLETED:
+        if pull.merged and state != State.COMPLETED:
             raise Halt(State.COMPLETED, reasons.MERGED)

@@ -29,6 +29,9 @@ class Offline:
         self._run = run
         self.mirror = mirror
 
+    async def base_tip(self) -> str:
+        return self._run.work.base
+
     async def look(self) -> Sight:
         return Sight(self._run.work.head)
 

@@ -1,14 +1,15 @@
 """Coding, fixing, revising and merging are one routine with a stored cursor: produce, verify, gate, deliver."""
 
-from autodev.agents.workspace import Checkout, GitError
+from autodev.agents.workspace import Checkout
 from autodev.app.github import text
 from autodev.app.tasks.states import State
 from autodev.handlers import decisions
-from autodev.handlers.destinations.base import Halt, HeadMoved
+from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
 from autodev.handlers.governance.record import brief
 from autodev.handlers.steps.gates import gate_diff
 from autodev.handlers.steps.guard import own_share
 from autodev.handlers.steps.produce import produce
+from autodev.handlers.steps.rebase import checkout_of, onto_base, onto_head
 from autodev.handlers.steps.run import Run
 from autodev.handlers.steps.verify import sent_back
 from autodev.handlers.views import objections, reasons
@@ -31,21 +32,25 @@ async def make_change(run: Run, purpose: Purpose, *, merge: str | None = None, s
             work.cursor.fingerprint = failures
             work.red = work.red or work.head
         await run.save()
-    checkout = await _open(run, work.cursor)
+    elif work.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
+        work.cursor.stage = "gate"
     stages = {"produce": _produce, "verify": _verify, "gate": _gate, "deliver": _deliver}
+    checkout = None
     while cursor := work.cursor:
         try:
+            if cursor.start != work.head:
+                raise HeadMoved(work.head)
+            checkout = checkout or await checkout_of(run, cursor)
             await stages[cursor.stage](run, cursor, checkout)
+        except BaseMoved as moved:
+            checkout = None
+            await onto_base(run, cursor, moved.tip)
         except HeadMoved as moved:
-            checkout = await _rebase(run, cursor, moved.head)
+            checkout = None
+            await onto_head(run, cursor, moved.head)
+            if work.cursor is None:
+                raise Halt(State.WAITING_TESTS if work.pull else run.task.state) from None
         await run.save()
-
-
-async def _open(run: Run, cursor: Cursor) -> Checkout:
-    undo = run.work.undo if cursor.purpose == Purpose.REVERT else None
-    return await run.checkout(
-        cursor.start, merge=cursor.merge, undo=undo, patch=await run.storage.blob(cursor.name) or b""
-    )
 
 
 async def _produce(run: Run, cursor: Cursor, checkout: Checkout) -> None:
@@ -53,26 +58,46 @@ async def _produce(run: Run, cursor: Cursor, checkout: Checkout) -> None:
     cursor.change = change = await produce(run, cursor, checkout)
     known = {amendment.path for amendment in work.amendments}
     work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
-    cursor.stage = "verify"
-    if cursor.merge or await checkout.snapshot() != await checkout.mirror.tree(cursor.start):
-        return None
+    cursor.stage, cursor.commit = "verify", None
+    if await _is_empty(cursor, checkout):
+        _end_empty(run, cursor, change.notes)
+
+
+async def _is_empty(cursor: Cursor, checkout: Checkout) -> bool:
+    return not cursor.merge and await checkout.snapshot() == await checkout.mirror.tree(cursor.start)
+
+
+def _end_empty(run: Run, cursor: Cursor, why: str) -> None:
+    work = run.work
     # An answer can be all that was asked for, and one step of a plan can prove needless.
     if cursor.purpose == Purpose.REVISE or cursor.step is not None:
         return _conclude(run, cursor)
     work.cursor = None
     if work.commits:
         work.fixes += 1
-        raise run.pause("failure", reasons.no_fix_found(change.notes))
-    raise Halt(State.FAILED, reasons.nothing_changed(change.notes))
+        raise run.pause("failure", reasons.no_fix_found(why))
+    raise Halt(State.FAILED, reasons.nothing_changed(why))
 
 
 async def _verify(run: Run, cursor: Cursor, checkout: Checkout) -> None:
+    if await _is_empty(cursor, checkout):
+        return _end_empty(run, cursor, reasons.ALREADY_THERE)
     cursor.stage = "produce" if await sent_back(run, cursor, checkout) else "gate"
-    await _open(run, cursor)  # Whatever the tests wrote is no part of the change.
+    await checkout_of(run, cursor)  # Whatever the tests wrote is no part of the change.
+    return None
 
 
 async def _gate(run: Run, cursor: Cursor, checkout: Checkout) -> None:
-    await gate_diff(run, cursor, checkout)
+    if run.opens_pull and not (run.work.commits or cursor.commit):
+        tip = await run.destination.base_tip()
+        # A branch on the old history would bring back what a force-push took out.
+        if not await checkout.mirror.is_ancestor(cursor.start, tip):
+            raise BaseMoved(tip)
+    try:
+        await gate_diff(run, cursor, checkout)
+    except Halt as halt:
+        cursor.refused = halt.state == State.FAILED
+        raise
     cursor.stage = "deliver"
 
 
@@ -113,19 +138,3 @@ def _conclude(run: Run, cursor: Cursor) -> None:
         work.feedback = [piece for piece in work.feedback if piece not in cursor.feedback]
         work.findings = []
     work.cursor = None
-
-
-async def _rebase(run: Run, cursor: Cursor, head: str) -> Checkout:
-    """Build on a person's push. If the patch no longer fits, it is dropped and the task looks afresh."""
-    run.work.cursor = None
-    await run.adopt(head)
-    if cursor.merge is None:
-        rebased = cursor.model_copy(update={"start": head, "stage": "verify", "commit": None})
-        try:
-            checkout = await _open(run, rebased)
-        except GitError:
-            pass
-        else:
-            run.work.cursor = rebased
-            return checkout
-    raise Halt(State.WAITING_TESTS if run.work.pull else run.task.state)

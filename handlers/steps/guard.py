@@ -31,8 +31,9 @@ async def violations(run: Run, cursor: Cursor, checkout: Checkout, rules: Rules)
     assert work.plan
     own = await own_share(run, cursor, merged=checkout.origin)
     undone = work.plan.files if cursor.purpose == Purpose.REVERT else []
-    planned = [*work.plan.files, *(amendment.path for amendment in work.amendments), *checkout.conflicts]
-    unresolved = [path for path in checkout.conflicts if _is_unresolved(checkout, path)]
+    conflicts = list(dict.fromkeys([*checkout.conflicts, *cursor.conflicts]))
+    planned = [*work.plan.files, *(amendment.path for amendment in work.amendments), *conflicts]
+    unresolved = [path for path in conflicts if _is_unresolved(checkout, path)]
     return [
         *(Violation("conflict", path, objections.unresolved(path)) for path in unresolved),
         *filter(None, (check_path(path, rules) for path in undone)),

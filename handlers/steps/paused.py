@@ -30,5 +30,6 @@ async def _is_over(run: Run, pause: Pause) -> bool:
         return await take_slot(run.service, run.task)
     if pause.cap:
         return pause.answered or await has_risen(run.service, run.task, pause.cap)
-    # A person's push drops the change that was being asked about.
-    return pause.answered or (pause.kind in ("diff", "dependencies") and work.cursor is None)
+    # After a person's push, the change that was being asked about is dropped or has to be moved.
+    outdated = work.cursor is None or work.cursor.start != work.head
+    return pause.answered or (pause.kind in ("diff", "dependencies") and outdated)

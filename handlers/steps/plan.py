@@ -25,7 +25,7 @@ B = TypeVar("B")
 
 
 async def begin(run: Run, base_branch: str = "") -> None:
-    """What every kind does first. A retry whose pull request is still open goes back to it instead."""
+    """What every kind does first. A retry goes back to its open pull request or undelivered work instead."""
     await rejoin(run)
     if run.work.pull:
         await run.destination.clear_up()
@@ -33,6 +33,8 @@ async def begin(run: Run, base_branch: str = "") -> None:
             run.work.ci_since = run.work.active_at = run.now
             raise Halt(State.WAITING_TESTS)
         run.work = run.work.afresh()
+    elif run.work.undelivered:
+        raise Halt(State.PLANNING_DONE)
     if run.work.base or run.now - run.task.started_at > JUST_NOW:  # The handler has only just looked.
         await run.destination.look()
     if not run.work.base:

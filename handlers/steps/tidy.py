@@ -3,6 +3,7 @@
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome, Task
+from autodev.handlers import decisions
 from autodev.handlers.governance.grading import entry_for
 from autodev.handlers.governance.record import add_to_record
 from autodev.handlers.governance.slots import free_slot
@@ -18,7 +19,8 @@ async def tidy(run: Run) -> Outcome:
         await discard(run.service, task)
     await run.destination.clear_up()
     await _account(run)
-    return run.go(task.state, wait=keep_for if keep_for > 0 else None)
+    waits = [wait for wait in (keep_for, decisions.branch_kept_for(run.work, run.now)) if wait > 0]
+    return run.go(task.state, wait=min(waits, default=None))
 
 
 async def _account(run: Run) -> None:

@@ -24,7 +24,7 @@ async def watch(run: Run) -> Outcome:
     settles_in = work.ci_since + settings.ci_settle_seconds - run.now
     if state == State.WAITING_TESTS and settles_in > 0 and work.pull and not run.has_mail:
         return run.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
-    sight = await run.look()
+    sight, work.refusal = await run.look(), None
     await take_messages(run)
     if work.pause and work.pause.kind not in BETWEEN_STEPS:
         return await wait_or_resume(run, work.pause)

@@ -36,7 +36,7 @@ async def fix(run: Run) -> Outcome:
         if work.fixes >= work.config.max_attempts:
             return run.go(State.FAILED, reasons.still_red(work.fixes, work.ci))
     # The merge queue tested the branch together with the base, so that is where its failure shows.
-    tip = (await run.destination.fetch(f"refs/heads/{work.base_branch}"))[0] if work.ejected else work.base
+    tip = await run.destination.base_tip() if work.ejected else work.base
     await make_change(run, Purpose.FIX, merge=tip if tip != work.base else None)
     return run.go(State.WAITING_TESTS)
 

@@ -29,6 +29,14 @@ def unresolved(path: str) -> str:
     return f"`{path}` still holds conflict markers."
 
 
+def base_changed(branch: str, conflicts: Sequence[str]) -> str:
+    listed = fence("\n".join(conflicts), "files")
+    return (
+        f"`{branch}` has changed, and your change was moved onto it. These files now hold conflict markers, with "
+        f"your lines first:\n{listed}\nKeep what both sides meant, {AGAIN}"
+    )
+
+
 def checks(failed: Mapping[str, str]) -> str:
     outputs = "\n".join(fence(f"$ {command}\n{output}", "log") for command, output in failed.items())
     return (

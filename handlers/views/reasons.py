@@ -17,6 +17,7 @@ TREE_DIFFERS = (
     "GitHub built a tree that differs from the tested one, so nothing was pushed. "
     "A file name that is not UTF-8 causes this."
 )
+ALREADY_THERE = "The branch has come to hold the same change meanwhile."
 UNRELATED = "The pull request shares no history with its base branch, so there is no diff to review."
 NOTHING_TO_REPAIR = (
     "No check has failed on this pull request. To ask for a change, write `/autodev fix WHAT TO CHANGE`."
@@ -102,8 +103,31 @@ def over_budget(cap: float) -> str:
     return f"The next model call could pass this task's budget of ${cap:.2f}. `--max-cost` raises it."
 
 
-def push_refused(cause: str) -> str:
-    return f"{cause}\n\nIf a ruleset is the cause, exempt the branches `autodev/**/*` from it or let the App bypass it."
+def rule_violated(refusal: str) -> str:
+    return f"{refusal}\n\nTo lift the rule, exempt the branches `autodev/**/*` from it or let the App bypass it."
+
+
+def secret_refused(refusal: str) -> str:
+    return f"{refusal}\n\nGitHub's push protection found what looks like a secret in the change."
+
+
+def workflow_refused(refusal: str, base: str) -> str:
+    return (
+        f"{refusal}\n\nAutoDev changed no workflow, but GitHub compares the branch's with the default branch's. "
+        f"Bring the workflows of `{base}` up to date."
+    )
+
+
+def still_refused(refusal: str) -> str:
+    return f"{refusal}\n\nI have tried for half an hour. Check the App's permissions and the repository's settings."
+
+
+def waiting_out(refusal: str) -> str:
+    return f"{refusal}\n\nThe change is stored, and I am trying again."
+
+
+def already_merged(base: str) -> str:
+    return f"`{base}` already holds the branch's commits, so there is no pull request to open."
 
 
 def still_red(attempts: int, ci: Verdict) -> str:

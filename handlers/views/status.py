@@ -106,6 +106,8 @@ def plain_reason(task: Task, work: Work) -> str:
 def _what_now(task: Task, work: Work) -> str:
     if task.state in (State.FAILED, State.CANCELLED):
         return f"{reason(task, work)}\n\n{_how_to_retry(task, work)}"
+    if work.refusal and task.state.live and task.state != State.PAUSED:
+        return text.block(reasons.waiting_out(work.refusal.text))
     if task.state != State.WAITING_HUMAN_REVIEW or work.pull is None:
         return reason(task, work)
     lines = [f"Review #{work.pull.number}, then merge it or request changes."]
@@ -122,7 +124,12 @@ def _how_to_retry(task: Task, work: Work) -> str:
     if task.kind not in (RESOLVE, REPAIR, REVERT) and not work.job:
         return f"`/autodev {task.kind}` tries again."
     if work.pull and work.pull.open:
-        return f"#{work.pull.number} stays open: `/autodev retry` goes on with it, and closing it deletes its branch."
+        kept = " The finished change is kept." if work.undelivered else ""
+        return f"#{work.pull.number} stays open: `/autodev retry` goes on with it.{kept}"
+    if work.undelivered:
+        where = f", on the branch {text.code(work.branch)}" if work.commits and not work.branch_deleted else ""
+        anew = " `/autodev run` starts again." if task.kind == RESOLVE and not work.job else ""
+        return f"The finished work is kept{where}: `/autodev retry` delivers it.{anew}"
     return "`/autodev retry` starts again."
 
 
