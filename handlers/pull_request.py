@@ -11,6 +11,7 @@ from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.commands import directs
+from autodev.handlers.governance.record import remove_from_record
 from autodev.handlers.issues import end_if_over
 from autodev.handlers.starting import Order
 from autodev.handlers.views import reasons
@@ -56,6 +57,7 @@ async def reopened(ctx: Context) -> None:
 
     @directs
     async def go_on(order: Order) -> str | None:
+        await remove_from_record(ctx.service, ctx.repo.ref, f"{task.id}/{task.run}")  # It was no failure after all.
         return await order.start(task.kind, task.subject)
 
     call = Call.of(ctx, f"delivery:{ctx.delivery_id}", Issue.model_validate(ctx.payload["pull_request"]))

@@ -24,7 +24,9 @@ from autodev.handlers.verdict import Verdict
 
 RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
 
-PauseKind = Literal["question", "plan", "split", "queue", "budget", "dependencies", "diff", "ci", "failure", "weakened"]
+PauseKind = Literal[
+    "question", "public", "plan", "split", "queue", "budget", "dependencies", "diff", "ci", "failure", "weakened"
+]
 # These come between steps. The others interrupt one, which is then resumed.
 BETWEEN_STEPS = ("ci", "failure", "weakened")
 

@@ -39,8 +39,11 @@ class Record(BaseModel):
 
     entries: list[Entry] = []
 
+    def without(self, key: str) -> "Record":
+        return Record(entries=[old for old in self.entries if old.key != key])
+
     def with_entry(self, entry: Entry) -> "Record":
-        return Record(entries=[*(old for old in self.entries if old.key != entry.key), entry][-KEPT:])
+        return Record(entries=[*self.without(entry.key).entries, entry][-KEPT:])
 
     @property
     def stability(self) -> Stability:
@@ -114,4 +117,10 @@ async def record_of(service: Service, repository: RepositoryRef | None) -> Recor
 async def add_to_record(service: Service, repository: RepositoryRef, entry: Entry) -> None:
     await repository_storage(service, repository).update(
         "record", lambda old: Record.model_validate(old or {}).with_entry(entry).model_dump()
+    )
+
+
+async def remove_from_record(service: Service, repository: RepositoryRef, key: str) -> None:
+    await repository_storage(service, repository).update(
+        "record", lambda old: Record.model_validate(old or {}).without(key).model_dump()
     )
