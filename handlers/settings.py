@@ -12,6 +12,7 @@ from autodev.agents.models import Effort, Price
 from autodev.agents.planner import Plan
 from autodev.agents.sandbox import Mode
 from autodev.app.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
+from autodev.handlers.config.patterns import BuiltInPaths, PathList
 from autodev.handlers.governance.policy import TIERS, Tier
 
 STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
@@ -91,9 +92,9 @@ class BotSettings(FromEnvironment):
     max_files_ceiling: PositiveInt = 25
     max_diff_lines_ceiling: PositiveInt = 1500
     max_complexity_ceiling: Complexity = "M"
-    blocked_paths: CommaList = []
-    unblocked_paths: CommaList = []
-    uncounted_paths: CommaList = []
+    blocked_paths: PathList = []
+    unblocked_paths: BuiltInPaths = []
+    uncounted_paths: PathList = []
     plan_files_only: bool = True
     scan_credentials: bool = True
 

@@ -24,6 +24,8 @@ from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
 from autodev.handlers.views import objections, reasons
 
+IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not see them."
+
 
 @dataclass(frozen=True)
 class StoredJournal:
@@ -43,7 +45,10 @@ class StoredJournal:
 async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
     """`problem` is why set-up failed."""
     work, packages = run.work, (await project(run)).packages
-    images = [Image(kind, await run.storage.blob(f"image/{name}") or b"") for name, kind in work.asked.images.items()]
+    stored = [(kind, await run.storage.blob(f"image/{name}")) for name, kind in work.asked.images.items()]
+    images = [Image(kind, data) for kind, data in stored if data]
+    if len(images) < len(stored) and IMAGES_EXPIRED not in work.notes:
+        work.notes.append(IMAGES_EXPIRED)
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
     notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
     suites = suites_of(work.config, packages)

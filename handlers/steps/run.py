@@ -128,7 +128,8 @@ class Run:
         """See the pull request as it is now, and take on what people have pushed."""
         sight = await self.destination.look()
         if sight.head != self.work.head:
-            self.work.cursor = None
+            if self.work.cursor and not self.work.cursor.outlasts_a_push:
+                self.work.cursor = None
             await self.adopt(sight.head)
         return sight
 
