@@ -55,11 +55,12 @@ class Harness:
 
     async def start(self, **settings: str) -> None:
         """Start the service, or start it again, with these variables changed."""
-        await self.stop()
-        self.environ |= settings
-        self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
-        self.github.webhook_url = f"{self.server.url}/webhooks/github"
-        await self._start_up_done()
+        with self.clock.held():
+            await self.stop()
+            self.environ |= settings
+            self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
+            self.github.webhook_url = f"{self.server.url}/webhooks/github"
+            await self._start_up_done()
 
     async def _start_up_done(self) -> None:
         """Every schedule runs at start-up. One that ran late would see what the test does next, a dropped event too.
@@ -77,10 +78,11 @@ class Harness:
     async def settle(self) -> None:
         """Until no webhook is in flight, no CI job runs and no job is due."""
         seen = -1
-        while seen != (seen := len(self.github.webhooks.deliveries)):
-            await self.github.idle()
-            await self.service.dispatcher.drained()
-            await self.github.idle()
+        with self.clock.held():
+            while seen != (seen := len(self.github.webhooks.deliveries)):
+                await self.github.idle()
+                await self.service.dispatcher.drained()
+                await self.github.idle()
 
     async def until(self, reached: Callable[[], Awaitable[object]]) -> None:
         """Let time pass, from one timer to the next, until `reached` says so."""
