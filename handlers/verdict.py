@@ -90,7 +90,8 @@ def judge(
         # Only `*` is special: names of matrix jobs hold brackets.
         return not ours and not any(fnmatchcase(name.lower(), glob.lower().replace("[", "[[]")) for glob in ignore)
 
-    reported = list(_checks(facts, own_app))
+    every = list(_checks(facts, own_app))
+    reported = [check for check in every if not any(_gives_way(check, other) for other in every)]
     names = {check.name.lower() for check in reported}
     missing = [Check(name=name, result=Result.MISSING) for name in facts.required if name.lower() not in names]
     checks = [_as_policy(check) for check in reported + missing if counts(check.name)]
@@ -119,19 +120,44 @@ def judge(
 
 
 def _checks(facts: CiFacts, own_app: int) -> Iterator[Check]:
-    # A second run of a workflow on the same commit leaves the first one's checks listed.
-    newest = {(run.workflow_id, run.event): run for run in sorted(facts.workflow_runs, key=lambda run: run.id)}
-    current = {run.check_suite_id: run for run in newest.values() if run.check_suite_id}
-    superseded = {run.check_suite_id for run in facts.workflow_runs} - {*current, None}
-    runs = [run for run in facts.check_runs if run.app_id != own_app and run.suite_id not in superseded]
+    workflows = {workflow.check_suite_id: workflow for workflow in facts.workflow_runs}
+    runs = [run for run in facts.check_runs if run.app_id != own_app]
     for run in runs:
-        workflow = current.get(run.suite_id) if run.suite_id else None
+        workflow = workflows.get(run.suite_id) if run.suite_id else None
         yield Check(name=run.name, result=_of_job(run, workflow, facts.required), run=run, workflow=workflow)
-    for workflow in newest.values():
+    for workflow in facts.workflow_runs:
         jobs = [run for run in runs if run.suite_id == workflow.check_suite_id]
         if result := _of_workflow(workflow, jobs):
             yield Check(name=workflow.name or "workflow", result=result, workflow=workflow)
     yield from (Check(name=status.context, result=_of_status(status)) for status in facts.statuses)
+
+
+def _gives_way(check: Check, other: Check) -> bool:
+    """The rule for several runs on one commit: what was skipped or cut short yields to what ran, and old to new."""
+    if other.result == Result.SKIPPED or _cut_short(other):
+        return False
+    same_name = check.name.lower() == other.name.lower()
+    ours, theirs = check.workflow, other.workflow
+    if not (ours and theirs and ours.workflow_id == theirs.workflow_id and ours.id != theirs.id):
+        # Another workflow, app or status may test something else under the same name.
+        return same_name and check.result == Result.SKIPPED
+    # A check with no job speaks for its whole run.
+    same = same_name if check.run else theirs.conclusion != "cancelled"
+    repeated = theirs.event == ours.event and theirs.id > ours.id
+    if _cut_short(check):
+        return same or repeated or _unexpanded(check.name, other.name)
+    return same and (repeated or check.result == Result.SKIPPED)
+
+
+def _cut_short(check: Check) -> bool:
+    """A job that sums up the others fails when its run is cancelled."""
+    in_cancelled_run = check.workflow is not None and check.workflow.conclusion == "cancelled"
+    return check.result == Result.CANCELLED or (check.result == Result.FAILED and in_cancelled_run)
+
+
+def _unexpanded(name: str, other: str) -> bool:
+    """A matrix or a called workflow that never started is listed as one job, under its name as written."""
+    return other.startswith(name.partition("${{")[0] if "${{" in name else (f"{name} (", f"{name} / "))
 
 
 def _of_conclusion(status: str, conclusion: str | None) -> Result:
@@ -153,7 +179,8 @@ def _of_job(run: CheckRun, workflow: WorkflowRun | None, required: Sequence[str]
     result = _of_conclusion(run.status, run.conclusion)
     if result == Result.UNAPPROVED and workflow is None:
         return Result.POLICY
-    allowed_to_fail = workflow is not None and workflow.conclusion == "success" and run.name not in required
+    optional = run.name.lower() not in map(str.lower, required)
+    allowed_to_fail = optional and workflow is not None and workflow.conclusion == "success"
     return Result.SKIPPED if result == Result.FAILED and allowed_to_fail else result
 
 
