@@ -63,6 +63,8 @@ class Issue(BaseModel):
     user: Author
     labels: list[Label] = []
     pull_request: dict[str, Any] | None = None
+    # ISO 8601 in UTC, so later is greater.
+    updated_at: Text = ""
 
     def has_label(self, name: str) -> bool:
         return name.casefold() in (label.name.casefold() for label in self.labels)

@@ -150,6 +150,7 @@ class Config(RolesConfig):
 class Layer:
     source: str
     values: Mapping[str, Any]
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
     values: dict[str, Any] = {key: getattr(operator, key) for key in CAPPED}
     blocked = [path for path in DEFAULT_BLOCKED if path not in operator.unblocked_paths] + operator.blocked_paths
     sources: dict[str, str] = {}
-    notes = []
+    notes = [note for layer in layers for note in layer.notes]
     for layer in layers:
         values |= layer.values
         blocked += layer.values.get("blocked_paths", [])

@@ -45,6 +45,8 @@ class Repository:
     labels: dict[str, str] = field(default_factory=dict)  # By name in lower case.
     rulesets: list[Ruleset] = field(default_factory=list)
     protections: dict[str, list[str]] = field(default_factory=dict)  # Classic protection: required checks by branch.
+    reviewed: set[str] = field(default_factory=set)  # The branches whose classic protection requires a review.
+    default_token: str = "read"  # What a workflow's token may do if it asks for nothing: `read` or `write`.
     idle_apps: list[str] = field(default_factory=lambda: ["idle-app"])  # Each gets a suite that stays queued.
     suites: list[CheckSuite] = field(default_factory=list)
     check_runs: list[CheckRun] = field(default_factory=list)
@@ -277,6 +279,17 @@ class Repository:
             checks = [{"context": name} for name in names]
             parameters = {"required_status_checks": checks, "strict_required_status_checks_policy": False}
             self.add_ruleset(branch, {"type": "required_status_checks", "parameters": parameters})
+
+    def require_reviews(self, *, branch: str | None = None, classic: bool = False) -> None:
+        branch = branch or self.default_branch
+        if classic:
+            self.protections.setdefault(branch, [])
+            self.reviewed.add(branch)
+        else:
+            options = ("dismiss_stale_reviews_on_push", "require_code_owner_review", "require_last_push_approval")
+            parameters = dict.fromkeys((*options, "required_review_thread_resolution"), False)
+            count = {"required_approving_review_count": 1}
+            self.add_ruleset(branch, {"type": "pull_request", "parameters": parameters | count})
 
     def rename(self, name: str, *, by: str = MAINTAINER) -> None:
         self.former_names.append(self.full_name)
