@@ -5,10 +5,16 @@ from dataclasses import replace
 
 from autodev.agents.models import ToolSpec, UserTurn
 from autodev.agents.roles import Brief, Result, Role
-from autodev.agents.templates import render
+from autodev.agents.templates import fence, render
 from autodev.agents.tools import Bench
 from autodev.agents.tools.base import schema_of
 from autodev.agents.transcript import FINISH, Opened, Transcript
+
+SUBMODULES = (
+    "These folders are git submodules. Their files exist in other repositories and are not checked out here, so you "
+    "cannot read, run or change them. Do not take what they provide for missing, and do not write it anew. "
+    "Say so if your result depends on it."
+)
 
 
 def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
@@ -17,6 +23,8 @@ def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequenc
     system = render(role.prompt, assignment=assignment, rules=bench.rules, executes=bench.sandbox.executes)
     images = tuple(assignment.request.images)
     system = f"{role.preface}\n\n{system}".lstrip()
+    if submodules := bench.checkout.submodules:
+        system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
     return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from opentelemetry import trace
 from pydantic import ValidationError
@@ -10,12 +11,14 @@ from autodev.agents.models import ToolCall, ToolResult, ToolSpec
 from autodev.agents.templates import encodable
 from autodev.agents.tools import Bench, Tool, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
+from autodev.agents.tools.left_out import LeftOut
 
 
 class Toolbox:
     def __init__(self, tools: Sequence[type[Tool]], bench: Bench) -> None:
         self._tools = {tool.name: tool for tool in tools if tool.available(bench)}
         self._bench = bench
+        self._left_out = LeftOut(bench.checkout)
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]
@@ -32,6 +35,8 @@ class Toolbox:
         with span(f"tool {call.name if call.name in self._tools else 'unknown'}") as traced:
             result = await self._answer(call)
             traced.set_attribute("autodev.tool.is_error", result.is_error)
+        if self.writes(call) and (notes := await self._left_out.after(call)):
+            return replace(result, text="\n".join([result.text, *notes]))
         return result
 
     async def _answer(self, call: ToolCall) -> ToolResult:

@@ -3,6 +3,7 @@
 from autodev.agents.guards.checks import check_diff, check_plan, counted_lines
 from autodev.agents.guards.paths import blocking_pattern, check_path
 from autodev.agents.guards.rules import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, Violation
+from autodev.agents.guards.side_effects import side_effects
 
 __all__ = [
     "COMPLEXITIES",
@@ -15,4 +16,5 @@ __all__ = [
     "check_path",
     "check_plan",
     "counted_lines",
+    "side_effects",
 ]

@@ -19,6 +19,13 @@ def check_content(file: FileChange, rules: Rules) -> Iterator[Violation]:
         yield Violation(
             "conflict_marker", file.path, f"{name} has a conflict marker at line {marker}. Finish resolving it."
         )
+    if "garbled" in file.form:
+        yield Violation(
+            "encoding",
+            file.path,
+            f"{name} is not UTF-8, and some of its letters have been overwritten with U+FFFD. Get them back with "
+            "`git show HEAD:PATH`, and edit it with a tool that leaves other bytes alone, such as `LC_ALL=C sed`.",
+        )
     if file.lfs and file.new_mode in (FILE, EXECUTABLE) and not _keeps_pointer(file):
         yield Violation(
             "lfs", file.path, f"{name} is stored in Git LFS, to which AutoDev cannot upload. Leave it as it was."

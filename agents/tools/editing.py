@@ -10,9 +10,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from autodev.agents.tools.errors import ToolError
+from autodev.agents.workspace.form import BOM, REPLACEMENT, UNDECODED
 
-BOM = "\ufeff"
-UNDECODED = re.compile("[\ud800-\udfff]")
+CUT_LINE = re.compile(r"(.{200,}) \[\d+ more characters\]")
+JUST_THE_PART = "Use edit_file, and quote just the part that changes."
 TOLERANCES: tuple[Callable[[str], str], ...] = (
     lambda line: line.rstrip("\r\n"),
     str.rstrip,
@@ -31,7 +32,7 @@ def encode(text: str, original: bytes) -> bytes:
 
 def legible(text: str) -> str:
     """The text as the model sees it, character for character."""
-    return UNDECODED.sub("\ufffd", text)
+    return UNDECODED.sub(REPLACEMENT, text)
 
 
 def split_lines(text: str) -> list[str]:
@@ -53,12 +54,13 @@ def replace(data: bytes, old: str, new: str) -> bytes:
     if old == new:
         raise ToolError("`old` and `new` are the same.")
     pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n")))
-    spans = [found.span(1) for found in itertools.islice(re.finditer(f"(?=({pattern}))", legible(text)), 10)]
+    spans = [match.span(1) for match in itertools.islice(re.finditer(f"(?=({pattern}))", legible(text)), 10)]
     if len(spans) > 1:
         raise ambiguous([text.count("\n", 0, start) for start, _ in spans])
     if spans:
         start, end = spans[0]
-        edited = _merge(text, start, split_lines(text[start:end]), split_lines(old), split_lines(new), str)
+        found = split_lines(text[start:end])
+        edited = _merge(text, _line_end(text, start), found, split_lines(old), split_lines(new), str)
         return encode(text[:start] + "".join(edited) + text[end:], data)
     lines, old_lines, new_lines = split_lines(text), old.split("\n"), new.split("\n") if new else []
     for edge in (0, -1):
@@ -70,6 +72,23 @@ def replace(data: bytes, old: str, new: str) -> bytes:
     if len(places) > 1:
         raise ambiguous(places)
     return encode("".join(replace_lines(lines, places[0], old_lines, new_lines)), data)
+
+
+def rewrite(data: bytes, content: str) -> bytes:
+    """All of a file anew. The model is shown neither line ends nor undecodable bytes, so lines that stay keep them."""
+    text = decode(data)
+    content = content.removeprefix(BOM) if data.startswith(BOM.encode()) else content
+    lines, new = split_lines(text), split_lines(content.replace("\r\n", "\n"))
+    seen = split_lines(legible(text).replace("\r\n", "\n"))
+    crlf = "\r\n" in content or text.count("\r\n") * 2 > text.count("\n")
+    if seen and not seen[-1].endswith("\n"):  # So that a last line is recognised when others are put after it.
+        seen[-1], lines[-1] = seen[-1] + "\n", lines[-1] + ("\r\n" if crlf else "\n")
+    if unended := bool(new) and not new[-1].endswith("\n"):
+        new[-1] += "\n"
+    merged = "".join(_merge(text, "\r\n" if crlf else "\n", lines, seen, new, str))
+    if "\r\n" in content and "\r\n" not in text:  # It asked for them.
+        merged = merged.replace("\r\n", "\n").replace("\n", "\r\n")
+    return encode(re.sub(r"\r?\n\Z", "", merged) if unended else merged, data)
 
 
 def find_lines(lines: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -93,7 +112,7 @@ def replace_lines(lines: Sequence[str], at: int, old: Sequence[str], new: Sequen
     found = lines[at : at + len(old)]
     reaches_end = at + len(old) == len(lines)
     old, new = [f"{line}\n" for line in old], [f"{line}\n" for line in new]
-    edited = _merge(text, start, found, old, new, _reindenter(old, found))
+    edited = _merge(text, _line_end(text, start), found, old, new, _reindenter(old, found))
     lines[at : at + len(old)] = edited
     if unended and (edited or not reaches_end):
         lines[-1] = lines[-1].removesuffix(ending).removesuffix("\n")
@@ -106,19 +125,26 @@ def ambiguous(places: Sequence[int]) -> ToolError:
 
 
 def _merge(
-    text: str, start: int, found: Sequence[str], old: Sequence[str], new: Sequence[str], indent: Callable[[str], str]
+    text: str, ending: str, found: Sequence[str], old: Sequence[str], new: Sequence[str], indent: Callable[[str], str]
 ) -> list[str]:
     """`new`, in which each line that was only quoted for context keeps its own bytes."""
-    ending, foreign = _line_end(text, start), UNDECODED.search(text)
+    foreign = UNDECODED.search(text)
     merged: list[str] = []
     for change, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if change == "equal":
             merged += found[old_from:old_to]
             continue
         if foreign and not "".join(new[new_from:new_to]).isascii():
-            raise ToolError("This file is not UTF-8, so only ASCII can be added. Quote just the part that changes.")
+            raise ToolError(f"This file is not UTF-8, so only ASCII can be added. {JUST_THE_PART}")
+        if any(_is_cut_short(line, text) for line in new[new_from:new_to]):
+            raise ToolError(f"That would cut off a long line, of which you saw only the start. {JUST_THE_PART}")
         merged += (indent(line).replace("\n", ending) for line in new[new_from:new_to])
     return merged
+
+
+def _is_cut_short(line: str, text: str) -> bool:
+    cut = CUT_LINE.match(line)
+    return cut is not None and cut[1] in legible(text) and cut[0] not in text
 
 
 def _line_end(text: str, position: int) -> str:

@@ -28,6 +28,7 @@ class FilePatch:
     source: str | None
     target: str | None
     hunks: list[Hunk] = field(default_factory=list)
+    executable: bool = False
 
 
 def parse(patch: str) -> list[FilePatch]:
@@ -66,25 +67,24 @@ def _parse_unified(lines: list[str]) -> list[FilePatch]:
             sections.append((FilePatch(_path(header[1]), _path(header[2])), []))
             in_git_header = True
         elif line.startswith("--- ") and ahead[0].startswith("+++ ") and ahead[1].startswith("@@"):
-            if in_git_header:
-                sections.pop()
-            sections.append((FilePatch(_path(line[4:]), _path(next(rest)[1][4:])), []))
+            executable = in_git_header and sections.pop()[0].executable
+            sections.append((FilePatch(_path(line[4:]), _path(next(rest)[1][4:]), executable=executable), []))
             in_git_header = False
         elif in_git_header and not line.startswith("@@"):
             _read_git_header(line, sections[-1][0])
         elif sections:
             sections[-1][1].append(line)
             in_git_header = False
-    return [FilePatch(file.source, file.target, _hunks(body)) for file, body in sections]
+    return [FilePatch(file.source, file.target, _hunks(body), file.executable) for file, body in sections]
 
 
 def _read_git_header(line: str, file: FilePatch) -> None:
-    if line.startswith("new file mode"):
-        file.source = None
+    if line.startswith("new file mode 100"):
+        file.source, file.executable = None, line.rstrip().endswith("755")
     elif line.startswith("deleted file mode"):
         file.target = None
-    elif line.startswith(("copy from", "old mode", "GIT binary patch", "Binary files")):
-        raise ToolError(f"A patch cannot copy files, change modes or hold binary data: {line}")
+    elif line.startswith(("new file mode", "copy from", "old mode", "GIT binary patch", "Binary files")):
+        raise ToolError(f"A patch cannot make links, copy files, change modes or hold binary data: {line}")
 
 
 def _path(text: str) -> str | None:

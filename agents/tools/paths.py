@@ -1,22 +1,39 @@
 """The one way from a path that a model wrote to a file on the host."""
 
+import codecs
 import posixpath
+import re
 from pathlib import Path
 
 from autodev.agents.guards import check_path
+from autodev.agents.guards.rules import shown
 from autodev.agents.sandbox import WORKDIR
 from autodev.agents.tools.base import Bench
 from autodev.agents.tools.errors import ToolError
 from autodev.agents.workspace import OutsideCheckout
 
 MAX_FILE_BYTES = 4 * 2**20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def locate(bench: Bench, path: str, *, to_read: bool = True) -> Path:
     try:
-        return bench.checkout.resolve(path, to_read=to_read)
+        file = bench.checkout.resolve(path, to_read=to_read)
     except OutsideCheckout as error:
         raise ToolError(str(error)) from None
+    for submodule in bench.checkout.submodules:
+        if f"{bench.checkout.name_of(file)}/".startswith(f"{submodule}/"):
+            raise ToolError(
+                f"{submodule} is a submodule. Its files are in another repository, and cannot be read or changed here."
+            )
+    return file
+
+
+def submodule_note(bench: Bench, where: str) -> str:
+    """For a listing or a search of a folder or a glob, which passes over the submodules there."""
+    start = "" if where == "." else re.split(r"[*?\[]", where)[0]
+    names = [shown(name) for name in bench.checkout.submodules if name.startswith(start)]
+    return f"\n[Left out: the files of submodules, which are not checked out: {', '.join(names[:20])}]" if names else ""
 
 
 def real_name(bench: Bench, path: str) -> str:
@@ -52,6 +69,10 @@ def content(file: Path, name: str) -> bytes:
 
 def text_content(file: Path, name: str) -> bytes:
     data = content(file, name)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ToolError(f"{name} is UTF-16 or UTF-32, which only a command such as iconv can read. Keep its encoding.")
     if b"\0" in data[:8000]:
         raise ToolError(f"{name} is a binary file ({len(data)} bytes).")
+    if data.startswith(LFS_POINTER) and len(data) < 1024:
+        raise ToolError(f"{name} is stored in Git LFS. It exists, but its content cannot be read or changed here.")
     return data

@@ -47,7 +47,7 @@ class ListFiles(Tool):
             if f"{file}/".startswith(folder)
             and any(fnmatch.fnmatch(each, glob) for each in (file, file.removeprefix(folder), posixpath.basename(file)))
         ]
-        return listing(files, folder) or "No files match."
+        return (listing(files, folder) or "No files match.") + paths.submodule_note(bench, folder)
 
 
 class ReadFile(Tool):

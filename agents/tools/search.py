@@ -39,7 +39,7 @@ class Search(Tool):
         tree = await bench.checkout.snapshot()
         try:
             async with asyncio.timeout(SECONDS):
-                return await self._search(bench.checkout.objects, tree, where)
+                return await self._search(bench.checkout.objects, tree, where) + paths.submodule_note(bench, where)
         except TimeoutError:
             raise ToolError(f"The search was stopped after {SECONDS} s. {ADVICE}") from None
         except GitError as error:

@@ -1,7 +1,6 @@
 """Tools that change files. Each works out the whole change before it writes anything."""
 
 import asyncio
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,12 @@ from autodev.agents.tools import editing, patching, paths
 from autodev.agents.tools.base import Bench, Tool
 from autodev.agents.tools.errors import ToolError
 from autodev.agents.tools.syntax import new_syntax_error
+from autodev.agents.workspace.form import REPLACEMENT
+
+GARBLED = (
+    "[It now holds U+FFFD, which read_file shows for a byte that is not UTF-8. If you copied that from another file, "
+    "the letter is lost here: copy or move that file itself, and then edit it.]"
+)
 
 
 class EditFile(Tool):
@@ -49,11 +54,7 @@ class WriteFile(Tool):
     async def run(self, bench: Bench) -> str:
         file = paths.writable(bench, self.path)
         before = paths.text_content(file, self.path) if file.exists() else None
-        text = self.content
-        # The model is never shown line ends, so it cannot be expected to keep them.
-        if before and before.count(b"\r\n") * 2 > before.count(b"\n"):
-            text = re.sub(r"\r?\n", "\r\n", text)
-        after = editing.encode(text, before or b"")
+        after = await asyncio.to_thread(editing.rewrite, before, self.content) if before else self.content.encode()
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(after)
         return await _report("Created" if before is None else "Replaced", self.path, before, after)
@@ -93,7 +94,7 @@ class ApplyPatch(Tool):
 
 
 async def _stage(bench: Bench, patch: patching.FilePatch, staged: dict[Path, _Entry]) -> str:
-    entry = _Entry(b"")
+    entry = _Entry(b"", 0o755 if patch.executable else None)
     if patch.source is not None:
         source = paths.writable(bench, patch.source, follow=patch.source == patch.target)
         if source.is_symlink() and patch.target is not None:
@@ -144,7 +145,9 @@ def _write(file: Path, entry: _Entry) -> None:
 
 async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> str:
     error = await asyncio.to_thread(new_syntax_error, name, before, after)
-    return f"{verb} {name}, which now has a syntax error: {error}" if error else f"{verb} {name}."
+    report = f"{verb} {name}, which now has a syntax error: {error}" if error else f"{verb} {name}."
+    garbled = REPLACEMENT.encode() in after and REPLACEMENT.encode() not in (before or b"")
+    return f"{report}\n{GARBLED}" if garbled else report
 
 
 def _changed_lines(before: bytes, after: bytes) -> str:

@@ -1,13 +1,13 @@
 """The files that one run works on, and the ways to read the work back out of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, parse_raw, read_diff
 from autodev.agents.workspace.folders import WORKDIR, confine, has_other_names
-from autodev.agents.workspace.git import GITLINK
+from autodev.agents.workspace.git import GITLINK, join_records
 from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
 
@@ -73,8 +73,33 @@ class Checkout:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self._worktree.files).as_posix()
 
+    def keep(self, paths: Iterable[str]) -> None:
+        """Count these files as part of the change once they are written, even if git ignores them."""
+        self._worktree.keep(paths)
+
+    async def ignored(self) -> list[str]:
+        """The new files, and folders with a closing slash, that git's ignore rules leave out of the change."""
+        await self.snapshot()
+        return self._worktree.ignored
+
+    async def ignores(self, path: str) -> bool:
+        """Whether a new file of this name would be left out."""
+        async with self.lock:
+            name = join_records([f"./{path}"])
+            # 128 is for a name that no file of this repository can have.
+            return bool(await self._worktree.git.run("check-ignore", "-z", "--stdin", stdin=name, ok=(0, 1, 128)))
+
+    @property
+    def submodules(self) -> list[str]:
+        """Each is an empty folder here."""
+        return self._worktree.submodules
+
+    def filled_submodules(self) -> list[str]:
+        folders = {name: self._worktree.files / name for name in self.submodules}
+        return [name for name, folder in folders.items() if not folder.is_symlink() and any(folder.glob("*"))]
+
     async def files(self) -> list[str]:
-        """Tracked files that still exist, and new ones that are not ignored. Submodules are left out."""
+        """Tracked files that still exist, and new ones that are kept or not ignored. Submodules are left out."""
         async with self.lock:
             written, deleted = await self._worktree.changes()
             staged = await self._worktree.git.records("ls-files", "-z", "--stage")

@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from unidiff.patch import Line, PatchSet
 
+from autodev.agents.workspace.form import FormChange, form_changes
 from autodev.agents.workspace.git import GITLINK, SYMLINK, Git, join_records, split_records
 
 Status = Literal["added", "modified", "deleted", "renamed"]
@@ -46,6 +48,7 @@ class FileChange:
     lfs: bool = False
     added_bytes: int = 0
     binary_content: bytes = field(default=b"", repr=False)  # Left empty for a very large file.
+    form: frozenset[FormChange] = frozenset()
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -90,7 +93,7 @@ async def read_diff(git: Git, start: str, end: str) -> Diff:
     raw, _, patch = output.partition(b"\0\0")
     changes = list(parse_raw(split_records(raw + b"\0")))
     text = patch.decode(errors="replace")
-    sections = await asyncio.to_thread(_sections, text, changes)
+    sections = await asyncio.to_thread(_sections, patch.decode(errors="surrogateescape"), changes)
     binaries = [c.blob for c, section in zip(changes, sections, strict=True) if section is None and c.has_new_content]
     attributes, symlinks, sizes = await asyncio.gather(
         _attributes(git, start, {path for change in changes for path in (change.old_path, change.path)}),
@@ -101,7 +104,7 @@ async def read_diff(git: Git, start: str, end: str) -> Diff:
 
     def describe(change: RawChange, section: list[Line] | None) -> FileChange:
         lines = section or []
-        added = [(line.target_line_no, line.value) for line in lines if line.is_added and line.target_line_no]
+        added = [(line.target_line_no, _shown(line.value)) for line in lines if line.is_added and line.target_line_no]
         return FileChange(
             path=change.path,
             status=_STATUSES.get(change.letter, "modified"),
@@ -118,9 +121,26 @@ async def read_diff(git: Git, start: str, end: str) -> Diff:
             lfs=attributes[change.path, "filter"] == "lfs",
             added_bytes=sizes.get(change.blob) or sum(len(value.encode()) for _, value in added),
             binary_content=contents.get(change.blob, b""),
+            form=_form(change, lines, contents.get(change.blob, b"")),
         )
 
     return Diff(text, await asyncio.to_thread(lambda: list(map(describe, changes, sections))), symlinks)
+
+
+def _shown(line: str) -> str:
+    return line.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _form(change: RawChange, lines: list[Line], binary_content: bytes) -> frozenset[FormChange]:
+    old, new = list[str](), list[str]()
+    for line, following in zip_longest(lines, lines[1:]):
+        if line.is_added or line.is_removed:
+            unended = following is not None and following.line_type == "\\"
+            (new if line.is_added else old).append(line.value.removesuffix("\n") if unended else line.value)
+    found = form_changes(change.old_mode, change.new_mode, old, new)
+    if change.old_mode and binary_content and b"\0" not in binary_content:  # UTF-16 that has become UTF-8.
+        found.add("encoding")
+    return frozenset(found)
 
 
 def _sections(text: str, changes: list[RawChange]) -> list[list[Line] | None]:

@@ -19,5 +19,9 @@ class Generated:
     def write(self, source: str, paths: list[str]) -> None:
         write_atomically(self.file, json.dumps([source, *paths]).encode())
 
+    def predates(self, file: Path) -> bool:
+        """Whether `file` has been written since. A copy from the cache keeps the time at which set-up made it."""
+        return file.lstat().st_mtime_ns >= self.file.stat().st_mtime_ns
+
     def forget(self) -> None:
         self.file.unlink(missing_ok=True)

@@ -16,13 +16,16 @@ import asyncio
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from autodev.agents.workspace.diff import DIFF_TREE
 from autodev.agents.workspace.folders import delete, disarm, sweep
 from autodev.agents.workspace.generated import Generated
 from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records, split_records
+from autodev.agents.workspace.kept import Kept
 from autodev.agents.workspace.locks import to_its_end
 
 BUILD_CACHE = ".autodev-cache"  # What Go and Cargo compile, kept from one command to the next.
@@ -32,7 +35,15 @@ TOOL_CACHES = (
     f"/{BUILD_CACHE}/",
 )
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
+_STATUS = (
+    *("status", "--porcelain", "-z", "--no-renames"),
+    *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=all"),
+)
 _MOST_SUSPECTS = 100
+
+
+def is_tool_cache(path: str) -> bool:
+    return any(fnmatchcase(part, cache.strip("/")) for part in path.split("/") for cache in TOOL_CACHES)
 
 
 class Worktree:
@@ -41,6 +52,9 @@ class Worktree:
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
         self.generated = Generated(self.git_dir / "generated")
+        self.kept = Kept(self.git_dir / "kept")
+        self.submodules: list[str] = []
+        self.ignored: list[str] = []  # The files and folders that the last look for changes left out.
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
         # Trees are compared with no work tree, so nothing in the files has a say.
         self.objects = replace(self.git, cwd=self.git_dir, work_tree=self.git_dir)
@@ -57,6 +71,10 @@ class Worktree:
             self._suspects = None
         else:
             self._suspects.add(path)
+
+    def keep(self, paths: Iterable[str]) -> None:
+        if self.kept.add(paths):
+            self._snapshot = None
 
     def prepare(self, mirror: Path, commit: str) -> None:
         """Write everything but the index, the objects and the files anew, which also clears stale locks."""
@@ -80,6 +98,8 @@ class Worktree:
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
         listing = await self.objects.run("ls-tree", "-rtz", tree)
+        gitlinks = re.findall(rb"(?:^|\0)%b [^\t]*\t([^\0]*)" % GITLINK.encode(), listing)
+        self.submodules, self.ignored = list(map(os.fsdecode, gitlinks)), []
         has_rules = b".gitattributes\0" in listing
         # git rewrites only files that differ, which misses new rules for line ends.
         if (
@@ -103,6 +123,8 @@ class Worktree:
             patched = await self.objects.records(*DIFF_TREE, "-z", "--name-only", origin, tree, "--")
         await self.lay_out(tree)
         if patch:
+            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            self.keep(set(patched).intersection(ignored))
             await self.git.run("read-tree", "--reset", origin)
         self._suspects = set(patched)
 
@@ -129,12 +151,17 @@ class Worktree:
             return [], []
         if not (only := _pathspecs(self._suspects)):
             await to_its_end(lambda: disarm(self.files))
-        status = await self.git.records(
-            "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all", *only
-        )
-        generated = tuple(f"?? {path}/" for path in self.generated.read()[1])
-        status = [line for line in status if not f"{line}/".startswith(generated)]
-        return [line[3:] for line in status if line[1] not in " D"], [line[3:] for line in status if line[1] == "D"]
+        status = await self.git.records(*_STATUS, *only)
+        generated = tuple(f"{path}/" for path in self.generated.read()[1])
+        left_out = {line[3:] for line in status if line[1] == "!" or (line[1] == "?" and _is_in(line[3:], generated))}
+        kept = [
+            path
+            for path in self.kept.within(self.files, left_out)
+            if not _is_in(path, generated) or self.generated.predates(self.files / path)
+        ]
+        self.ignored = sorted(path for path in left_out.difference(kept) if not _is_in(path, generated))
+        written = [line[3:] for line in status if line[1] not in " D" and line[3:] not in left_out]
+        return [*written, *kept], [line[3:] for line in status if line[1] == "D"]
 
     async def snapshot(self, origin: str) -> str:
         if self._snapshot:
@@ -179,6 +206,10 @@ class Worktree:
         self.files.mkdir(exist_ok=True)
         delete(self.files / ".git")
         (self.files / ".git").write_text("gitdir: ../git\n")
+
+
+def _is_in(path: str, places: tuple[str, ...]) -> bool:
+    return f"{path}/".startswith(places)
 
 
 def _pathspecs(suspects: set[str] | None) -> list[str]:

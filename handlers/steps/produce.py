@@ -7,6 +7,7 @@ from pathlib import Path
 from autodev.agents.coder import CODER, Change, coder_brief
 from autodev.agents.evidence.runners import run_suite
 from autodev.agents.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.guards.paths import normalise
 from autodev.agents.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.tasks.states import State
@@ -20,10 +21,23 @@ from autodev.handlers.work import Cursor, Purpose
 
 
 async def produce(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
+    """A file that the plan or an amendment names is part of the change, even if git ignores it."""
     work = run.work
     assert work.plan
     if cursor.needs_no_agent(checkout.conflicts):
         return _by_git(run, cursor)
+    checkout.keep(map(normalise, [*work.plan.files, *(amendment.path for amendment in work.amendments)]))
+    change = await _by_agent(run, cursor, checkout)
+    stored = await checkout.snapshot()
+    checkout.keep(normalise(amendment.path) for amendment in change.amendments)
+    if await checkout.snapshot() != stored:
+        await run.storage.put_blob(cursor.name, await checkout.patch())
+    return change
+
+
+async def _by_agent(run: Run, cursor: Cursor, checkout: Checkout) -> Change:
+    work = run.work
+    assert work.plan
     told = await assignment(run, problem=(await environment(run)).problem)
     diff = (await checkout.mirror.diff(work.base, cursor.start)).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):

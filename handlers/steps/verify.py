@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from autodev.agents.guards import side_effects
+from autodev.agents.guards.paths import normalise
 from autodev.agents.reviewer import REVIEWER, reviewer_brief
 from autodev.agents.reviewer import Verdict as ReviewVerdict
 from autodev.agents.workspace import Author, Checkout
@@ -11,12 +13,12 @@ from autodev.handlers.steps.environment import changed_dependencies
 from autodev.handlers.steps.guard import violations
 from autodev.handlers.steps.prove import failed_checks, format_change, prove
 from autodev.handlers.steps.run import Run
-from autodev.handlers.views import asking, objections, reasons
+from autodev.handlers.views import asking, files, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.work import Cursor, Purpose
 
 # A step's review makes three rounds with the first.
-MOST_OBJECTIONS = {"guards": 3, "size": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
+MOST_OBJECTIONS = {"guards": 3, "size": 1, "files": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
 
 
 def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
@@ -29,6 +31,7 @@ def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
 
 async def sent_back(run: Run, cursor: Cursor, checkout: Checkout) -> bool:
     """Whether an objection was added for the agent. The checkout is left in any state."""
+    unmeant = await _unmeant(cursor, checkout)  # Before the formatter, whose line ends are the repository's wish.
     if patch := await format_change(run, checkout):
         await run.storage.put_blob(cursor.name, patch)
     if broken := await violations(run, cursor, checkout, run.rules):
@@ -36,6 +39,8 @@ async def sent_back(run: Run, cursor: Cursor, checkout: Checkout) -> bool:
             return _object(cursor, checkout, "guards", objections.violations(broken))
         if _object(cursor, checkout, "size", objections.oversize(broken)):
             return True
+    if unmeant and _object(cursor, checkout, "files", files.unmeant(unmeant)):
+        return True
     author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(run.task.started_at, UTC))
     trial = await checkout.commit_to("trial", [cursor.start, *filter(None, [cursor.merge])], author)
     base = cursor.merge or run.work.base
@@ -51,6 +56,15 @@ async def sent_back(run: Run, cursor: Cursor, checkout: Checkout) -> bool:
     ):
         return True
     return cursor.step is not None and await _step_review_objects(run, cursor, checkout, trial)
+
+
+async def _unmeant(cursor: Cursor, checkout: Checkout) -> list[str]:
+    """An ignored file is stored only once it is named, so one that was written before an interruption is gone."""
+    assert cursor.change
+    diff = await checkout.diff()
+    named = {normalise(amendment.path) for amendment in cursor.change.amendments}
+    unchanged = sorted(named.difference(*(file.paths for file in diff.files)))
+    return [*side_effects(diff), *[files.absent(path) for path in unchanged if await checkout.ignores(path)]]
 
 
 async def _settle_dependencies(run: Run, base: str, trial: str) -> str:

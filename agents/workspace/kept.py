@@ -1,0 +1,37 @@
+"""The record of the files that belong to the change even if git ignores them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.workspace.git import join_records, split_records, write_atomically
+
+
+@dataclass(frozen=True)
+class Kept:
+    """On disk, since another process may be the one that saves the checkout's work."""
+
+    file: Path
+
+    def read(self) -> set[str]:
+        return set(split_records(self.file.read_bytes())) if self.file.exists() else set()
+
+    def add(self, paths: Iterable[str]) -> bool:
+        """Whether any was new."""
+        known = self.read()
+        if new := {path for path in paths if "\0" not in path} - known:
+            write_atomically(self.file, join_records(known | new))
+        return bool(new)
+
+    def within(self, root: Path, places: Iterable[str]) -> list[str]:
+        """Those that exist below `root`, at or under one of `places`, with no symlink on the way."""
+        starts = tuple(f"{place.removesuffix('/')}/" for place in places)
+        named = [path for path in self.read() if f"{path}/".startswith(starts)] if starts else []
+        return sorted(path for path in named if _is_file(root / path) and ".." not in path.split("/"))
+
+
+def _is_file(file: Path) -> bool:
+    # Unlike Path's methods, these do not raise on a name that is too long.
+    exists = os.path.islink(file) or os.path.isfile(file)  # noqa: PTH113, PTH114
+    return exists and file.parent.resolve() == file.parent
