@@ -13,16 +13,21 @@ from autodev.agents.models import (
     RETRY_WAITS,
     ContextFull,
     Effort,
+    ImageRefused,
     Meter,
     Model,
     ModelError,
     Reply,
     Stop,
     ToolCall,
+    ToolResult,
     Usage,
+    UserTurn,
     ask,
 )
+from autodev.agents.models.images import fitted
 from autodev.agents.roles import Brief, Result, Role
+from autodev.agents.templates import encodable
 from autodev.agents.toolbox import Toolbox, answer, span
 from autodev.agents.tools import Bench, ToolError
 from autodev.agents.tools.base import EngineBroken, explain
@@ -31,9 +36,11 @@ from autodev.agents.transcript import FINISH, Answered, Journal, Noted, Opened, 
 MAX_REMINDERS = 2
 MAX_CONVERSATIONS = 3
 LAST_TURNS = 3
+MAX_TOKENS, LEAST_TOKENS = 32_000, 2_000
 
 GO_ON = "Nobody reads this conversation, so nobody will answer. Go on with the work, or call `finish` with your result."
 CUT_OFF = "Your last reply was cut off and discarded; none of its tool calls ran. Do that work in smaller pieces."
+BLIND = "The request has images, but they cannot be shown to you. Say so in your result."
 WRAP_UP = f"You have {LAST_TURNS} turns left. Wrap up, and call `finish` in one of them."
 
 
@@ -45,13 +52,13 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """`max_tokens` sets most of each call's reserved cost, so it starts low and doubles when a reply is cut off."""
+    """`max_tokens` includes thinking. It doubles when a reply is cut off, and shrinks near a cap."""
 
     model: str
     effort: Effort | None = None
     max_turns: int = 60
     max_seconds: float = 600
-    max_tokens: int = 8_000
+    max_tokens: int = MAX_TOKENS
     retry_waits: Sequence[float] = RETRY_WAITS
 
 
@@ -93,6 +100,7 @@ async def run_agent(
     opening = openings.first(role, brief, bench, toolbox.specs())
     if not transcript.entries:
         files = await bench.checkout.patch()
+        opening.message = await asyncio.to_thread(fitted, opening.message)
         await transcript.add(opening, files)
     loop = _Loop(role, brief, bench, toolbox, opening, transcript, model, meter, options, objections, files)
     with span(f"agent {role.name}") as traced:
@@ -148,6 +156,8 @@ class _Loop(Generic[Result]):
         if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
             await self.transcript.add(Noted(text=WRAP_UP))
         cuts = sum(reply.stop is Stop.TRUNCATED for reply in replies)
+        # Where a cap leaves no more room than has just proved too little, it is better to stop than to pay again.
+        too_little = replies[-1].usage.output_tokens if cuts and replies[-1].stop is Stop.TRUNCATED else 0
         try:
             async with asyncio.timeout(self._seconds_left()):
                 reply = await ask(
@@ -156,6 +166,7 @@ class _Loop(Generic[Result]):
                     options.model,
                     self.transcript.conversation(),
                     max_tokens=options.max_tokens << min(cuts, 2),
+                    least_tokens=max(LEAST_TOKENS, 2 * too_little),
                     effort=options.effort,
                     retry_waits=options.retry_waits,
                 )
@@ -165,8 +176,18 @@ class _Loop(Generic[Result]):
         except ContextFull:
             reply = Reply(Stop.CONTEXT_FULL, Usage())
         except ModelError as error:
-            return self._end(Ending.FAILED, str(error))
+            return await self._refused(error)
         await self.transcript.add(Replied(reply=reply))
+        return None
+
+    async def _refused(self, error: ModelError) -> AgentRun[Result] | None:
+        opening = self.transcript.openings[-1]
+        if not (isinstance(error, ImageRefused) and opening.message.images):
+            return self._end(Ending.FAILED, str(error))
+        if self.transcript.replies:
+            opening = openings.afresh(self.transcript, self.files or b"", self.opening)
+        message = UserTurn(f"{opening.message.text}\n\n{BLIND}")
+        await self.transcript.add(opening.model_copy(update={"message": message}))
         return None
 
     async def _use_tool(self, call: ToolCall) -> None:
@@ -186,7 +207,8 @@ class _Loop(Generic[Result]):
             await self.transcript.add(Answered(result=answer(call, str(error), is_error=True)))
             return None
         if waiting := self.objections[len(self.transcript.objections) :]:
-            await self.transcript.add(Answered(result=answer(call, waiting[0], is_error=True), objection=True))
+            said = ToolResult(call.id, encodable(waiting[0]), is_error=True)
+            await self.transcript.add(Answered(result=said, objection=True, as_text=True))
             return None
         return self._end(Ending.COMPLETED, "", result)
 

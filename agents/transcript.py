@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from autodev.agents.models import Conversation, Reply, Stop, ToolCall, ToolResult, ToolSpec, Usage, UserTurn
 
 FINISH = "finish"
+NOT_ACCEPTED = "Not accepted yet. The message that follows says why."
 
 
 class Journal(Protocol):
@@ -45,6 +46,14 @@ class Answered(_Entry):
     kind: Literal["answered"] = "answered"
     result: ToolResult
     objection: bool = False
+    # Sent as the user's words, after the tool's result: inside one, a model may take them for an injection. Entries
+    # without this were sent inside, and stay so, since a change to the history would void the model's thinking.
+    as_text: bool = False
+
+    def added_to(self, turn: UserTurn) -> UserTurn:
+        if not self.as_text:
+            return replace(turn, results=(*turn.results, self.result))
+        return replace(turn, text=self.result.text, results=(*turn.results, replace(self.result, text=NOT_ACCEPTED)))
 
 
 class Noted(_Entry):
@@ -127,8 +136,8 @@ class Transcript:
             elif isinstance(entry, Noted):
                 turns.append(UserTurn(entry.text))
             elif isinstance(last := turns[-1], UserTurn):
-                turns[-1] = replace(last, results=(*last.results, entry.result))
+                turns[-1] = entry.added_to(last)
             else:
-                turns.append(UserTurn(results=(entry.result,)))
+                turns.append(entry.added_to(UserTurn()))
         opening = self.openings[-1]
         return Conversation(opening.system, tuple(turns), opening.tools)

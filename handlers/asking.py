@@ -4,12 +4,14 @@ from pydantic import PositiveFloat
 
 from autodev.agents import models
 from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn
+from autodev.agents.models.schemas import Portable
 from autodev.app.errors import SetupError
 from autodev.app.framework.asking import Answer, Question
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.service import Service
 from autodev.app.settings import FromEnvironment
 from autodev.app.tasks.task import RepositoryRef
+from autodev.handlers.governance import account
 from autodev.handlers.governance.money import CapReached, LedgerMeter, daily_cap
 from autodev.handlers.models import missing_credential, open_model
 from autodev.handlers.settings import BotSettings
@@ -35,9 +37,13 @@ async def answer(service: Service, plugin: str, repository: RepositoryRef | None
     except CapReached as reached:
         assert reached.cap.renews_at  # A plugin has only daily and monthly caps.
         raise OverBudget(reached.cap.renews_at - service.clock.now(), str(reached)) from None
+    except models.AccountSpent as spent:
+        await account.alert_operator(service, spent)
+        raise OverBudget(account.RETRY_SECONDS, account.REFUSED) from spent
     except (models.ModelError, SetupError) as error:
         raise ModelError(str(error)) from error
-    return Answer(reply.text, reply.calls[0].input if reply.calls else None, PROBLEMS.get(reply.stop, ""))
+    value = Portable.of(question.schema or {}).value(reply.calls[0].input) if reply.calls else None
+    return Answer(reply.text, value, PROBLEMS.get(reply.stop, ""))
 
 
 async def _reply(service: Service, owner: str, repository: RepositoryRef | None, question: Question) -> Reply:
@@ -60,4 +66,5 @@ def _conversation(question: Question) -> Conversation:
     system, turns = question.system or SYSTEM, (UserTurn(question.prompt),)
     if question.schema is None:
         return Conversation(system, turns)
-    return Conversation(f"{system}\n\n{AS_OBJECT}", turns, (ToolSpec("answer", "Give the answer.", question.schema),))
+    tool = ToolSpec("answer", "Give the answer.", Portable.of(question.schema).schema)
+    return Conversation(f"{system}\n\n{AS_OBJECT}", turns, (tool,))

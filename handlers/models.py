@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
@@ -23,6 +24,8 @@ EXTRAS = {
     "openai": ("openai", "openai"),
     "local": ("openai", "openai"),
 }
+# Bedrock takes the API version that Anthropic's SDK sends only for Claude 4.7 and later.
+BEFORE_4_7 = re.compile(r"claude-(instant|v\d|[23]\b|[a-z]+-4(-[0-6])?(-\d{8}|-v\d|:|$))", re.I)
 
 Region = Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]  # It becomes part of a host's name.
 
@@ -45,6 +48,8 @@ class BackEndSettings(FromEnvironment):
     google_token: SecretStr | None = Field(None, alias="CLOUDSDK_AUTH_ACCESS_TOKEN")
     openai_api_key: SecretStr | None = Field(None, alias="OPENAI_API_KEY")
     openai_url: HttpUrl = Field("https://api.openai.com/v1", alias="OPENAI_BASE_URL")
+    openai_organization: str | None = Field(None, alias="OPENAI_ORG_ID")
+    openai_project: str | None = Field(None, alias="OPENAI_PROJECT_ID")
     local_url: HttpUrl | None = None
     local_api_key: SecretStr | None = None
     local_max_tokens: PositiveInt | None = None
@@ -55,6 +60,7 @@ def open_model(environ: Mapping[str, str]) -> Model:
     model = RoutedModel(functools.partial(_open_back_end, settings, BackEndSettings.load(environ)))
     try:
         for name in settings.models_in_use():
+            _require_served(name)
             model.price(name, Usage())
     except ModelError as error:
         raise SetupError(str(error)) from error
@@ -109,14 +115,16 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
     if back_end == "openai":
         from autodev.agents.models.openai import OpenAIModel
 
-        return OpenAIModel(_plain(access.openai_api_key) or "", access.openai_url, prices, missing)
+        key, payer = _plain(access.openai_api_key) or "", (access.openai_organization, access.openai_project)
+        return OpenAIModel(key, access.openai_url, prices, missing, *payer)
     if back_end == "local":
         from autodev.agents.models.local import LocalModel
 
         key = _plain(access.local_api_key) or ""
         return LocalModel(key, access.local_url or "", access.local_max_tokens, prices, missing)
     if back_end == "anthropic":
-        return AnthropicModel(_plain(settings.anthropic_api_key) or "", settings.anthropic_base_url, prices)
+        key = _plain(settings.anthropic_api_key) or ""
+        return AnthropicModel(key, settings.anthropic_base_url, prices, settings.anthropic_workspace_id)
     from autodev.agents.models.clouds import AwsAccess, BedrockModel, GoogleAccess, VertexModel
 
     if back_end == "bedrock":
@@ -126,6 +134,15 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
         return BedrockModel(aws, prices, missing)
     place = (access.vertex_project or "", access.vertex_region, access.vertex_url)
     return VertexModel(GoogleAccess(*place, access.google_credentials, _plain(access.google_token)), prices, missing)
+
+
+def _require_served(model_id: str) -> None:
+    back_end, name = split_id(model_id)
+    if back_end == "bedrock" and BEFORE_4_7.search(name):
+        raise ModelError(
+            f"{model_id} cannot be used: Bedrock takes the requests of Anthropic's SDK only for Claude 4.7 and later. "
+            "Choose a newer model, or ask this one through Anthropic's own API."
+        )
 
 
 def _require_extra(back_end: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
-from autodev.agents.loop import AgentOptions
+from autodev.agents.loop import MAX_TOKENS, AgentOptions
 from autodev.agents.models import Effort, Price
 from autodev.agents.planner import Plan
 from autodev.agents.sandbox import Mode
@@ -26,6 +26,7 @@ AnyEffort = Annotated[Effort | None, BeforeValidator(lambda effort: None if effo
 class BotSettings(FromEnvironment):
     anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
     anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL")
+    anthropic_workspace_id: str | None = Field(None, alias="ANTHROPIC_WORKSPACE_ID", pattern=r"^[A-Za-z0-9_-]+$")
     model: str = STANDARD_MODEL
     light_model: str | None = None
     strong_model: str | None = None
@@ -62,6 +63,7 @@ class BotSettings(FromEnvironment):
     max_monthly_usd: PositiveFloat = 500
     max_open_pulls: PositiveInt = 5
     max_turns: PositiveInt = 60
+    max_tokens: int = Field(MAX_TOKENS, ge=16)
     agent_seconds: PositiveFloat = 600
     simple_fix_seconds: PositiveFloat | None = None
     refactor_seconds: PositiveFloat | None = None
@@ -121,7 +123,7 @@ class BotSettings(FromEnvironment):
             seconds = self.refactor_seconds or seconds * 1.5
         elif plan and plan.kind == "bug" and plan.complexity == "XS":
             seconds = self.simple_fix_seconds or seconds / 2
-        return AgentOptions(self.model_for(role, tier), effort, self.max_turns, seconds)
+        return AgentOptions(self.model_for(role, tier), effort, self.max_turns, seconds, self.max_tokens)
 
     def models_in_use(self) -> list[str]:
         named = [value for name, value in self if name == "model" or name.endswith("_model")]

@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, Self, TypeVar
 from pydantic import AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, StringConstraints, model_validator
 
 from autodev.agents.models import ToolSpec
+from autodev.agents.models.schemas import Portable
 from autodev.agents.tools import Tool, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, foreign_tool
 
@@ -39,13 +40,22 @@ class Server(BaseModel):
     env: dict[str, SecretStr] = {}
     url: AnyHttpUrl | None = None
     headers: dict[str, SecretStr] = {}
-    tools: list[str] | None = Field(None, min_length=1, max_length=MAX_TOOLS)
+    tools: list[str] = Field([], max_length=MAX_TOOLS)
     seconds: float = Field(60, gt=0, le=900)
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
             raise ValueError("give either `command`, with `args` and `env`, or `url`, with `headers`")
+        return self
+
+    @model_validator(mode="after")
+    def _names_its_tools(self) -> Self:
+        if not self.tools:
+            raise ValueError(
+                '`tools` is required: list those that an agent may call, as in "tools": ["search"]. '
+                'With "tools": ["?"], the next start names all that the server has'
+            )
         return self
 
 
@@ -70,13 +80,11 @@ class Connection:
 
     async def tools(self) -> list[type[Tool]]:
         offered = {tool.name: tool for tool in await self._ask(_list_tools)}
-        wanted = dict.fromkeys(self._server.tools or offered)
+        wanted = dict.fromkeys(self._server.tools)
         if unknown := [name for name in wanted if name not in offered]:
-            has = ", ".join(offered)[:500]
+            has = ", ".join(offered)[:4000]
             raise Unfit(f"The MCP server {self.name} has no tool {', '.join(unknown)}. It has: {has}.")
-        if len(wanted) > MAX_TOOLS:
-            raise Unfit(f"The MCP server {self.name} has over {MAX_TOOLS} tools. Choose among them with `tools`.")
-        return [foreign_tool(self._spec(offered[name]), partial(self._call, name)) for name in wanted]
+        return [self._tool(offered[name]) for name in wanted]
 
     async def close(self) -> str:
         """Returns what is known of a failure."""
@@ -90,13 +98,17 @@ class Connection:
         await asyncio.wait([holder])
         return "" if holder.cancelled() else self._redact(holder.result())
 
-    def _spec(self, tool: "types.Tool") -> ToolSpec:
+    def _tool(self, tool: "types.Tool") -> type[Tool]:
         if len(json.dumps(tool.input_schema)) > MAX_SCHEMA:
             raise Unfit(f"The MCP server {self.name} has too long a schema for {tool.name}. Leave it out of `tools`.")
         description = self._redact(tool.description or tool.name)[:MAX_DESCRIPTION]
-        return ToolSpec(tool_name(self.name, tool.name), description, tool.input_schema)
+        portable = Portable.of(tool.input_schema)
+        spec = ToolSpec(tool_name(self.name, tool.name), description, portable.schema)
+        return foreign_tool(spec, partial(self._call, tool.name, portable))
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> str:
+    async def _call(self, name: str, portable: Portable, given: dict[str, Any]) -> str:
+        if not isinstance(arguments := portable.value(given), dict):
+            raise ToolError("The input must be an object.")
         result = await self._ask(lambda client: client.call_tool(name, arguments))
         text = clip(self._redact(_text(result)), MAX_OUTPUT, "Ask for less.")
         if result.is_error:

@@ -11,22 +11,34 @@ from autodev.agents.models.conversation import (
     Usage,
     UserTurn,
 )
-from autodev.agents.models.interface import ContextFull, Effort, Model, ModelError, ModelUnavailable
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.interface import (
+    AccountSpent,
+    ContextFull,
+    Effort,
+    ImageRefused,
+    Model,
+    ModelError,
+    ModelUnavailable,
+)
 from autodev.agents.models.metered import RETRY_WAITS, Meter, OverBudget, ask
 from autodev.agents.models.prices import Price
 
 __all__ = [
     "RETRY_WAITS",
+    "AccountSpent",
     "ContextFull",
     "Conversation",
     "Effort",
     "Image",
+    "ImageRefused",
     "Meter",
     "Model",
     "ModelError",
     "ModelUnavailable",
     "OverBudget",
     "Price",
+    "Progress",
     "Reply",
     "Stop",
     "ToolCall",

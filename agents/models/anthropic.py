@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, Usage, UserTurn
-from autodev.agents.models.faults import Fault, Progress, fault_of
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.faults import Fault, fault_of
 from autodev.agents.models.interface import Effort, ModelError
 from autodev.agents.models.prices import Price
 
@@ -21,6 +23,7 @@ Client = TypeVar(
 )
 
 CACHED = {"type": "ephemeral"}
+STREAMED = ("text", "thinking", "partial_json")
 STOPS = {
     "end_turn": Stop.DONE,
     "tool_use": Stop.DONE,
@@ -44,6 +47,16 @@ class MessagesBackEnd(BackEnd[Client]):
             async for event in stream:
                 progress.answering = True
                 complete = complete or event.type == "message_stop"
+                if event.type == "message_start":  # Its count of the output is only a beginning.
+                    progress.reported = replace(_usage(event.message), output_tokens=0)
+                elif event.type == "message_delta":
+                    progress.reported = _usage(stream.current_message_snapshot)
+                elif event.type == "content_block_start":
+                    progress.streamed.append(event.content_block.to_json(indent=None))
+                    if "thinking" in event.content_block.type:
+                        progress.began_reasoning()
+                elif event.type == "content_block_delta":
+                    progress.streamed += [getattr(event.delta, name, "") for name in STREAMED]
             # A stream that ends early raises nothing, and its last tool call looks whole.
             message = stream.current_message_snapshot if complete else None
         return _reply(message) if message and message.stop_reason else None
@@ -62,14 +75,23 @@ class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):
     credentials = "ANTHROPIC_API_KEY"
     address = "ANTHROPIC_BASE_URL"
 
-    def __init__(self, api_key: str, base_url: str | None = None, prices: Mapping[str, Price] | None = None) -> None:
+    def __init__(
+        self,
+        api_key: str,
+        base_url: str | None = None,
+        prices: Mapping[str, Price] | None = None,
+        workspace: str | None = None,
+    ) -> None:
         super().__init__(prices, None if api_key.strip() else self.credentials)
         self._api_key, self._base_url = api_key.strip(), base_url or "https://api.anthropic.com"
+        self._headers = {"anthropic-workspace-id": workspace} if workspace else {}
 
     def _connect(self) -> anthropic.AsyncAnthropic:
         import anthropic
 
-        return anthropic.AsyncAnthropic(api_key=self._api_key, base_url=self._base_url, max_retries=0)
+        return anthropic.AsyncAnthropic(
+            api_key=self._api_key, base_url=self._base_url, default_headers=self._headers, max_retries=0
+        )
 
     async def _check(self, name: str) -> str:
         info = await self._client.models.retrieve(name, timeout=CHECK_SECONDS)

@@ -9,12 +9,14 @@ from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.faults import Fault, Progress, explain
-from autodev.agents.models.interface import Effort, ModelError, ModelUnavailable
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.faults import Fault, explain
+from autodev.agents.models.interface import ContextFull, Effort, ModelError, ModelUnavailable, ReplyLimit
 from autodev.agents.models.prices import Price, cost
 from autodev.agents.models.routing import split_id
 
 CHECK_SECONDS = 30
+LEAST_ROOM = 1_000  # With no more tokens than this left for a reply, the context counts as full.
 
 
 class _Closing(Protocol):
@@ -36,6 +38,7 @@ class BackEnd(ABC, Generic[Client]):
         self._prices = prices or {}
         self._missing = missing
         self._connected: Client | None = None
+        self._output_limits: dict[str, int] = {}
 
     @abstractmethod
     def _connect(self) -> Client:
@@ -66,19 +69,39 @@ class BackEnd(ABC, Generic[Client]):
         return cost(model_id, usage, self._prices, self.markup)
 
     async def respond(
-        self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: Progress | None = None,
     ) -> Reply:
-        _, name = split_id(model_id)
         if self._connected is None:  # The import takes seconds, in which webhooks must be answered.
             await asyncio.to_thread(importlib.import_module, self.sdk)
-        with self._explaining(model_id) as progress:
-            reply = await self._respond(name, conversation.as_sent_to(model_id), max_tokens, effort, progress)
+        sent = conversation.as_sent_to(model_id)
+        reply = await self._within_limits(model_id, sent, max_tokens, effort, progress or Progress())
         if reply is None:
             raise ModelUnavailable("The model's reply was cut short.", started=True)
         return replace(reply, model=model_id, usage=replace(reply.usage, usd=self.price(model_id, reply.usage)))
 
+    async def _within_limits(
+        self, model_id: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
+    ) -> Reply | None:
+        """A model's limit on replies is learnt from its API's refusal, which costs nothing."""
+        max_tokens = min(max_tokens, self._output_limits.get(model_id, max_tokens))
+        while True:
+            try:
+                with self._explaining(model_id, progress):
+                    return await self._respond(split_id(model_id)[1], conversation, max_tokens, effort, progress)
+            except ReplyLimit as limit:
+                if limit.most and limit.most < max_tokens:
+                    max_tokens = self._output_limits[model_id] = limit.most
+                elif (max_tokens := max_tokens // 2) < LEAST_ROOM:
+                    raise ContextFull(str(limit)) from limit
+
     async def check(self, model_id: str) -> str:
-        with self._explaining(model_id):
+        with self._explaining(model_id, Progress()):
             description = await self._check(split_id(model_id)[1])
         self.price(model_id, Usage())
         return description
@@ -88,9 +111,9 @@ class BackEnd(ABC, Generic[Client]):
             await self._connected.close()
 
     @contextlib.contextmanager
-    def _explaining(self, model_id: str) -> Iterator[Progress]:
+    def _explaining(self, model_id: str, progress: Progress) -> Iterator[None]:
         try:
-            yield (progress := Progress())
+            yield
         except (ModelError, ModelUnavailable):
             raise
         # The SDKs let through whatever a credential library raises, or a stream of the wrong shape causes.

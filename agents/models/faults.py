@@ -5,12 +5,36 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal
 
-from autodev.agents.models.interface import ContextFull, ModelError, ModelUnavailable
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.interface import (
+    AccountSpent,
+    ContextFull,
+    ImageRefused,
+    ModelError,
+    ModelUnavailable,
+    ReplyLimit,
+)
 
 # Few APIs give these faults a code, so their wording is all there is to go by.
 TOO_LONG = re.compile(r"(prompt|input) is too long|context[ _](limit|window|size|length)|maximum model length", re.I)
-# Sent with a status that elsewhere means "try again".
-LASTING = re.compile(r"insufficient_quota|image input is not supported|requires --jinja")
+# The model's own limit on a reply, as Anthropic, OpenAI and Bedrock name it.
+OUTPUT_LIMIT = re.compile(
+    r"(\d+), which is the maximum allowed number of output|at most (\d+) completion tokens|model limit of (\d+)"
+)
+# The prompt might fit, but not with so long a reply.
+NO_ROOM = re.compile(r"max_(\w+_)?tokens\W* (is too large|exceed)|in the completion\)|requested \d+ output tokens")
+# Those below may come with a status that elsewhere means "try again".
+SPENT = re.compile(
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_(reached|exceeded)|API usage limits|budget_exceeded"
+    r"|billing_(error|hard|not)|INVALID_PAYMENT_INSTRUMENT|tokens per day, please wait|requires billing",
+    re.I,
+)
+BAD_IMAGE = re.compile(
+    r"image input is not supported|(not process|invalid|not support|unsupported)[ _]image|\.image\.source"
+    r"|not a multimodal model|image_url is only supported",
+    re.I,
+)
+LASTING = re.compile(r"requires --jinja")
 # As a stream's first word, these say that the model never began.
 TURNED_AWAY = re.compile(r"rate_limit|throttling|overloaded", re.I)
 PASSING_STATUSES = (408, 409, 424, 429)
@@ -25,21 +49,16 @@ class Fault:
     connection: Literal["failed", "timed out"] | None = None
 
 
-@dataclass
-class Progress:
-    """How far a call came: the API `accepted` the request, and then the model was `answering`."""
-
-    accepted: bool = False
-    answering: bool = False
-
-
 def fault_of(error: Exception, sdk: ModuleType) -> Fault:
     """Anthropic's and OpenAI's SDKs shape their errors alike."""
     body = getattr(error, "body", None)
     body = body[0] if isinstance(body, list) and body else body  # Vertex wraps its own errors in a list.
     body = body.get("error", body) if isinstance(body, dict) else body
     fields = body if isinstance(body, dict) else {"message": body}
-    detail, code = _shown(str(fields.get("message") or error)), str(fields.get("code") or fields.get("type") or "")
+    detail = _shown(str(fields.get("message") or error))
+    details = fields.get("details")
+    codes = (fields.get("code"), fields.get("type"), isinstance(details, dict) and details.get("error_code"))
+    code = " ".join(str(each) for each in codes if each)
     if isinstance(error, sdk.APIConnectionError):
         return Fault(detail, connection="timed out" if isinstance(error, sdk.APITimeoutError) else "failed")
     if not isinstance(error, sdk.APIStatusError):
@@ -55,12 +74,12 @@ def _shown(message: str) -> str:
 
 def explain(fault: Fault, progress: Progress, model_id: str, credentials: str, address: str) -> Exception:
     """`credentials` and `address` name the settings to look at."""
-    detail, status, words = fault.detail, fault.status, f"{fault.code} {fault.detail}"
+    detail, status = fault.detail, fault.status
+    if status == 402 or SPENT.search(f"{fault.code} {detail}"):
+        return AccountSpent(model_id, detail, started=progress.answering)
     # Only a `ModelUnavailable` can say that the call has a cost.
-    if not progress.answering and LASTING.search(words):
-        return ModelError(f"The model's API turned the request down: {detail}")
-    if not progress.answering and status != 429 and (status == 413 or TOO_LONG.search(words)):
-        return ContextFull(detail)
+    if not progress.answering and (refusal := _about_the_request(fault)):
+        return refusal
     if progress.accepted:
         started = progress.answering or not TURNED_AWAY.search(fault.code)
         return ModelUnavailable(f"The model's reply broke off: {detail}", started=started)
@@ -78,3 +97,20 @@ def explain(fault: Fault, progress: Progress, model_id: str, credentials: str, a
     if status == 404 or "model identifier is invalid" in detail:
         return ModelError(f"The API knows no model {model_id}. Check the model's name and {address}.")
     return ModelError(f"The model's API turned the request down (HTTP {status}): {detail}")
+
+
+def _about_the_request(fault: Fault) -> ModelError | None:
+    words, cause = f"{fault.code} {fault.detail}", f"The model's API turned the request down: {fault.detail}"
+    if "anthropic-workspace-id" in words:
+        return ModelError(f"{cause.rstrip('.')}. Set ANTHROPIC_WORKSPACE_ID to the id of the workspace that pays.")
+    if BAD_IMAGE.search(words):
+        return ImageRefused(cause)
+    if LASTING.search(words):
+        return ModelError(cause)
+    if fault.status == 429:
+        return None
+    if named := OUTPUT_LIMIT.search(words):
+        return ReplyLimit(cause, int("".join(named.groups(""))))
+    if NO_ROOM.search(words):
+        return ReplyLimit(cause, None)
+    return ContextFull(fault.detail) if fault.status == 413 or TOO_LONG.search(words) else None

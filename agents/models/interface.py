@@ -1,8 +1,11 @@
 """What a model back end provides, and the ways in which it fails."""
 
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
+
+if TYPE_CHECKING:
+    from autodev.agents.models.counting import Progress
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -15,8 +18,20 @@ class ContextFull(ModelError):
     """The conversation no longer fits the model."""
 
 
+class ImageRefused(ModelError):
+    """The model cannot see images, or cannot see one of these."""
+
+
+class ReplyLimit(ModelError):
+    """A longer reply was asked for than there is room for. `most` is the model's own limit, if the API names it."""
+
+    def __init__(self, cause: str, most: int | None) -> None:
+        super().__init__(cause)
+        self.most = most
+
+
 class ModelUnavailable(Exception):
-    """A passing fault. `started` says that the model may have begun to answer, at a cost that is not known."""
+    """A passing fault. `started` says that the model may have begun to answer, which has a cost."""
 
     def __init__(self, cause: str, retry_after: float | None = None, *, started: bool = False) -> None:
         super().__init__(cause)
@@ -24,14 +39,30 @@ class ModelUnavailable(Exception):
         self.started = started
 
 
+class AccountSpent(ModelUnavailable):
+    """The vendor answers again only when the operator has paid or raised a limit, or a new month begins."""
+
+    def __init__(self, model_id: str, detail: str, *, started: bool = False) -> None:
+        super().__init__(
+            f"The account for {model_id} is out of credit or at its spending limit: {detail}", started=started
+        )
+        self.model_id = model_id
+
+
 class Model(Protocol):
     def price(self, model_id: str, usage: Usage) -> float:
         """Dollars for these tokens. Raises `ModelError` for a model without a known price."""
 
     async def respond(
-        self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: "Progress | None" = None,
     ) -> Reply:
-        """Make one attempt. Raises `ModelError` or `ModelUnavailable`."""
+        """Make one attempt, and keep `progress` up to date. Raises `ModelError` or `ModelUnavailable`."""
 
     async def check(self, model_id: str) -> str:
         """Describe the model if it can be used, asking it for two tokens at most. Raises as `respond` does."""

@@ -10,7 +10,8 @@ import openai
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, ToolSpec, Usage, UserTurn
-from autodev.agents.models.faults import Fault, Progress, fault_of
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.faults import Fault, fault_of
 from autodev.agents.models.interface import Effort, ModelError
 from autodev.agents.models.openai import Json, arguments_text, calls_of, data_url, result_text, usage_of
 from autodev.agents.models.prices import Price
@@ -49,6 +50,7 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
             async for chunk in stream:
                 progress.answering = True
                 heard.add(chunk.to_dict(warnings=False))
+                progress.reported, progress.streamed = heard.usage, heard.written()
         taken = {call.id for turn in conversation.turns if isinstance(turn, Reply) for call in turn.calls}
         return heard.reply(max_tokens, taken) if heard.finish else None
 
@@ -58,7 +60,7 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
             raise ModelError(f"The server knows no model {name}. It has: {', '.join(served[:10]) or 'none'}.")
         plain, with_tool = [await self._prompt_tokens(name, tools) for tools in ((), (PROBE,))]
         if not plain:
-            return f"{name} answers but reports no usage, so each call is charged its worst case"
+            return f"{name} answers but reports no usage, so each call's cost is an estimate"
         if with_tool <= plain:
             raise ModelError(
                 f"The server drops the tools before {name} sees them. Start it with a chat template that shows tools."
@@ -103,6 +105,9 @@ class _Heard:
             self.calls.append(call := {"index": index, "id": call_id, "name": "", "arguments": ""})
         call["name"] = call["name"] or function.get("name") or ""
         call["arguments"] += function.get("arguments") or ""
+
+    def written(self) -> list[str]:
+        return [*self.texts.values(), *(call[part] for call in self.calls for part in ("id", "name", "arguments"))]
 
     def reply(self, max_tokens: int, taken: set[str]) -> Reply:
         if self.texts["refusal"] or self.finish == "content_filter":

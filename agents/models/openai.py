@@ -10,7 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Image, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
-from autodev.agents.models.faults import TOO_LONG, Fault, Progress, explain, fault_of
+from autodev.agents.models.counting import Progress
+from autodev.agents.models.faults import TOO_LONG, Fault, explain, fault_of
 from autodev.agents.models.interface import Effort
 from autodev.agents.models.prices import Price
 
@@ -26,12 +27,27 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
     credentials = "OPENAI_API_KEY"
     address = "OPENAI_BASE_URL"
 
-    def __init__(self, api_key: str, base_url: str, prices: Mapping[str, Price], missing: str | None) -> None:
+    def __init__(
+        self,
+        api_key: str,
+        base_url: str,
+        prices: Mapping[str, Price],
+        missing: str | None,
+        organization: str | None = None,
+        project: str | None = None,
+    ) -> None:
         super().__init__(prices, missing)
         self._api_key, self._base_url = api_key, base_url
+        self._organization, self._project = organization, project
 
     def _connect(self) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(api_key=self._api_key, base_url=self._base_url, max_retries=0)
+        return openai.AsyncOpenAI(
+            api_key=self._api_key,
+            base_url=self._base_url,
+            organization=self._organization,
+            project=self._project,
+            max_retries=0,
+        )
 
     async def _respond(
         self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
@@ -42,11 +58,17 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
         progress.accepted = True
         async with stream:
             async for event in stream:
-                progress.answering |= event.type == "response.output_item.added"
+                if event.type == "response.output_item.added":
+                    progress.answering = True
+                    progress.streamed.append(event.item.to_json(indent=None, warnings=False))
+                    if event.item.type == "reasoning":
+                        progress.began_reasoning()
+                progress.streamed.append(str(getattr(event, "delta", "")))
                 if event.type == "error":
                     raise self._failure(event.to_dict(), progress, name)
                 if event.type in ENDINGS:
                     response = cast(Json, event.to_dict(mode="json", warnings=False)["response"])
+                    progress.reported = _usage(response)
         if not (error := response.get("error")):
             return _reply(response) if response else None
         if DECLINED.search(error.get("code") or ""):
@@ -57,7 +79,7 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
 
     def _failure(self, error: Json, progress: Progress, name: str) -> Exception:
         fault = Fault(str(error.get("message"))[:300], error.get("code") or "")
-        return explain(fault, progress, name, self.credentials, self.address)
+        return explain(fault, progress, f"openai:{name}", self.credentials, self.address)
 
     async def _check(self, name: str) -> str:
         return (await self._client.models.retrieve(name, timeout=CHECK_SECONDS)).id

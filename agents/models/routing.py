@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
 from autodev.agents.models.interface import Effort, Model, ModelError
+
+if TYPE_CHECKING:
+    from autodev.agents.models.counting import Progress
 
 BACK_ENDS = ("anthropic", "bedrock", "vertex", "openai", "local")
 
@@ -33,9 +37,17 @@ class RoutedModel:
         return self._serving(model_id).price(model_id, usage)
 
     async def respond(
-        self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: "Progress | None" = None,
     ) -> Reply:
-        return await self._serving(model_id).respond(model_id, conversation, max_tokens=max_tokens, effort=effort)
+        return await self._serving(model_id).respond(
+            model_id, conversation, max_tokens=max_tokens, effort=effort, progress=progress
+        )
 
     async def check(self, model_id: str) -> str:
         return await self._serving(model_id).check(model_id)

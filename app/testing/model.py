@@ -18,6 +18,7 @@ from autodev.app.testing.model_script import (
     Gate,
     Step,
     Turn,
+    account_spent,
     call,
     context_full,
     cut_stream,
@@ -41,6 +42,7 @@ __all__ = [
     "ModelRequest",
     "ScriptedModel",
     "Turn",
+    "account_spent",
     "call",
     "context_full",
     "cut_stream",
@@ -94,9 +96,14 @@ class _Conversation:
 
 
 class ScriptedModel:
-    """Use with `async with`, and give `url` to the SDK. Any key is accepted unless `api_key` names one."""
+    """Use with `async with`, and give `url` to the SDK. Any key is accepted unless `api_key` names one.
 
-    def __init__(self, api_key: str | None = None) -> None:
+    With `workspace`, Anthropic's key is one that is not scoped. While `spent` is set, the account has no money.
+    """
+
+    def __init__(self, api_key: str | None = None, workspace: str | None = None) -> None:
+        self.workspace = workspace
+        self.spent = False
         self.url = ""
         self.requests: list[ModelRequest] = []
         self.unscripted: list[ModelRequest] = []
@@ -164,6 +171,8 @@ class ScriptedModel:
         key = api.key(http.headers)
         if not key or self._api_key not in (None, key):
             return _error(api, 401, "invalid API key")
+        if api.name == "anthropic" and self.workspace not in (None, http.headers.get("anthropic-workspace-id")):
+            return _error(api, 400, "anthropic-workspace-id is required when authenticating with this API key")
         return None if api.knows(model_id) else _error(api, 404, f"model: {model_id}")
 
     async def _model(self, kind: type[Messages], http: web.Request) -> web.Response:
@@ -191,8 +200,10 @@ class ScriptedModel:
             return refused
         if not request.body.get("stream"):
             return _error(api, 400, "The scripted model only streams.")
-        # A request for one token is a check that the model can be used, and needs no script.
-        probe = request.body["max_tokens"] == 1 and not request.system
+        if self.spent:
+            return _error(api, 429, wire.SPENT)
+        # A greeting for a few tokens is a check that the model can be used, and needs no script.
+        probe = request.body["max_tokens"] <= 16 and not request.system
         conversation = _Conversation(_PROBE) if probe else self._conversation(request)
         if conversation is None or request.turn >= len(conversation.script.steps):
             self.unscripted.append(request)

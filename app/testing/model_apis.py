@@ -59,6 +59,8 @@ class Vertex(_Cloud):
     name = "vertex"
 
     def error(self, status: int, message: str) -> tuple[int, object]:
+        if message == wire.SPENT:
+            status, message = 403, "This API method requires billing to be enabled."
         if status in (401, 403, 404, 429):  # These come from Google, before Anthropic's server is reached.
             return status, [{"error": {"code": status, "message": message}}]
         return super().error(status, message)
@@ -82,11 +84,15 @@ class Bedrock(_Cloud):
     def read(self, body: Json) -> Json:
         if "stream" in body:
             raise BadRequest("stream: Extra inputs are not permitted")
+        if re.search(r"claude-(3|\w+-4-([0-6]|\d{8})\b)", self.path["model"]):
+            raise BadRequest("anthropic_version: not supported for this model")
         return super().read(body) | {"stream": True}
 
     def error(self, status: int, message: str) -> tuple[int, object]:
         if message.startswith(wire.TOO_LONG):
             message = "Input is too long for requested model."
+        if message == wire.SPENT:
+            message = "Too many tokens per day, please wait before trying again."
         status, message = {
             401: (403, "The security token included in the request is invalid."),
             404: (400, "The provided model identifier is invalid."),

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from autodev.app.testing import model_limits as limits
 from autodev.app.testing import model_wire as wire
 from autodev.app.testing.model_apis import BadRequest, Messages, server_event
 from autodev.app.testing.model_wire import Json
@@ -25,6 +26,8 @@ class _OpenAI(Messages):
         code = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}.get(status)
         if message.startswith(wire.TOO_LONG):
             code, message = "context_length_exceeded", "Your input exceeds the context window of this model."
+        if message == wire.SPENT:
+            code = "project_spend_limit_exceeded"
         return 503 if status == 529 else status, {"error": {"message": message, "type": "error", "code": code}}
 
     def hear(self, role: str, block: Json) -> None:
@@ -48,6 +51,9 @@ class _OpenAI(Messages):
     def translated(self, body: Json, known: set[str], system: str, tools: list[Json], limit: int | None) -> Json:
         for name in {*body} - known - {"stream"}:
             raise BadRequest(f"Unknown parameter: '{name}'")
+        for tool in tools:
+            for complaint in limits.openai_complaints(tool["parameters"]):
+                raise BadRequest(f"Invalid schema for function '{tool['name']}': {complaint}")
         return {
             "model": body["model"],
             "max_tokens": limit,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from autodev.app.testing.model_wire import TOO_LONG, Json, ModelRequest
+from autodev.app.testing.model_wire import SPENT, TOO_LONG, Json, ModelRequest
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,10 @@ def overloaded(times: int = 1) -> Fault:
 
 def rate_limited(times: int = 1, retry_after: float | None = None) -> Fault:
     return Fault("http", times, 429, "This request would exceed your rate limit", retry_after)
+
+
+def account_spent(times: int = 1) -> Fault:
+    return http_error(429, SPENT, times)
 
 
 def cut_stream(times: int = 1, *, cleanly: bool = True) -> Fault:

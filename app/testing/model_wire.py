@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from autodev.app.testing import model_limits as limits
+
 Json = dict[str, Any]
 
 CHARS_PER_TOKEN = 4
-TOKENS_PER_IMAGE = 1_500
 LEAST_CACHED_TOKENS = 1_024
 LOCAL_MODEL = "scripted"
 TOO_LONG = "prompt is too long"
+SPENT = "You have reached your spend limit"
 OTHER_APIS_BLOCKS = (None, "reasoning", "message", "function_call")
 ERROR_TYPES = {
     400: "invalid_request_error",
     401: "authentication_error",
+    402: "billing_error",
     403: "permission_error",
     404: "not_found_error",
     413: "request_too_large",
@@ -82,7 +85,8 @@ def signature(thought: str) -> str:
 
 
 def error_body(status: int, message: str) -> Json:
-    return {"type": "error", "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message}}
+    details = {"details": {"error_code": "enforced_spend_limit_reached"}} if message == SPENT else {}
+    return {"type": "error", "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message, **details}}
 
 
 def complaints(body: Json) -> Iterator[str]:
@@ -95,12 +99,15 @@ def complaints(body: Json) -> Iterator[str]:
         yield "A maximum of 4 blocks with cache_control may be provided"
     for block in _prompt(body)[len(body.get("tools", [])) :]:
         yield from _block_complaints(block)
+    yield from limits.complaints(body, [block["source"] for block in _prompt(body) if block.get("type") == "image"])
     if not all(message["content"] for message in body["messages"]):
         yield "all messages must have non-empty content"
     for before, after in itertools.pairwise([[], *(_blocks(message["content"]) for message in body["messages"]), []]):
         calls = sorted(block["id"] for block in before if block["type"] == "tool_use")
         if calls != sorted(block["tool_use_id"] for block in after if block["type"] == "tool_result"):
             yield f"each tool_use needs one tool_result in the next message, and each tool_result a tool_use: {calls}"
+        if any(block["type"] != "tool_result" for block in after[: len(calls)]):
+            yield "tool_result blocks must come first in their message"
 
 
 def _block_complaints(block: Json) -> Iterator[str]:
@@ -118,7 +125,9 @@ def _block_complaints(block: Json) -> Iterator[str]:
 
 
 def tokens(block: Json) -> int:
-    return TOKENS_PER_IMAGE if block.get("type") == "image" else len(json.dumps(block)) // CHARS_PER_TOKEN
+    if block.get("type") == "image":
+        return limits.image_tokens(block["source"])
+    return len(json.dumps(block)) // CHARS_PER_TOKEN
 
 
 def input_usage(body: Json, cache: set[str]) -> dict[str, int]:

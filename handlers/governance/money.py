@@ -1,7 +1,7 @@
 """The caps on spending, and the meter that holds model calls to them."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
@@ -12,6 +12,7 @@ from autodev.app.service import Service
 from autodev.app.store import ledger
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.task import RepositoryRef
+from autodev.handlers.governance.account import PROBE, note_answer
 from autodev.handlers.settings import BotSettings
 
 Scope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
@@ -76,6 +77,8 @@ class LedgerMeter:
     own_caps: Sequence[Cap] = ()
     # Told of each of `own_caps` that is 80% spent, after every call.
     warn: Callable[[Cap], Awaitable[None]] | None = None
+    # The model and the time of each reservation that is not yet settled.
+    _open: dict[int, tuple[str, float]] = field(default_factory=dict, init=False)
 
     def _caps(self) -> list[Cap]:
         repository_id = self.repository.id if self.repository else None
@@ -87,6 +90,7 @@ class LedgerMeter:
         charge = ledger.Charge(self.agent, model, usd, self.repository.id if self.repository else None)
         answer = await self.storage.reserve(charge, {name: cap.usd for name, cap in caps.items()})
         if isinstance(answer, int):
+            self._open[answer] = (model, self.service.clock.now())
             return answer
         cap = caps[answer.account]
         # A task makes one call at a time, so what is unsettled in its own accounts stays so.
@@ -96,6 +100,9 @@ class LedgerMeter:
 
     async def settle(self, reservation: int, usage: Usage) -> None:
         await self.storage.settle(reservation, ledger.Cost(**asdict(usage)))
+        model, asked_at = self._open.pop(reservation)
+        if usage != Usage() and self.agent != PROBE:
+            await note_answer(self.service, model, asked_at)
         for cap, spent in await standing(self.service, self._caps()):
             if spent < WARN_AT * cap.usd:
                 continue

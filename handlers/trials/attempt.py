@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from autodev.agents.models import ContextFull, Conversation, Effort, Model, ModelError, ModelUnavailable, Reply, Usage
+from autodev.agents.models import (
+    ContextFull,
+    Conversation,
+    Effort,
+    Model,
+    ModelError,
+    ModelUnavailable,
+    Progress,
+    Reply,
+    Usage,
+)
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.folders import delete
 from autodev.app.tasks.states import State
@@ -51,13 +61,21 @@ class _Watched:
     answered: bool = False
 
     async def respond(
-        self, model_id: str, conversation: Conversation, *, max_tokens: int, effort: Effort | None = None
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: Progress | None = None,
     ) -> Reply:
         await self.before_call()
         if not self.answered:
             self.fault = self.fault or "The model's API did not answer."
         try:
-            reply = await self.model.respond(model_id, conversation, max_tokens=max_tokens, effort=effort)
+            reply = await self.model.respond(
+                model_id, conversation, max_tokens=max_tokens, effort=effort, progress=progress
+            )
         except (ModelError, ModelUnavailable) as error:
             self.fault = "" if isinstance(error, ContextFull) else str(error)
             raise

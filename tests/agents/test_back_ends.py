@@ -1,15 +1,29 @@
 """The conformance suite: each test runs on every back end, through its vendor's SDK."""
 
+import asyncio
 import json
 
 import pytest
 
-from autodev.agents.models import ContextFull, Image, ModelError, ModelUnavailable, Stop, ToolResult, UserTurn
+from autodev.agents.models import (
+    AccountSpent,
+    ContextFull,
+    Conversation,
+    Image,
+    ModelError,
+    ModelUnavailable,
+    Stop,
+    ToolResult,
+    Usage,
+    UserTurn,
+    ask,
+)
 from autodev.app.errors import SetupError
 from autodev.app.testing import model as script
 from autodev.app.testing.model import ScriptedModel, call, say, think
 from autodev.handlers.models import missing_credential
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
+from support.images import picture
 from support.programs import in_sweep
 from support.world import CODER, PLANNER, REVIEWER
 
@@ -66,9 +80,9 @@ async def test_a_dialogue_with_reasoning_and_tools(desk, back_end):
 
 async def test_an_image_arrives(desk):
     desk.script(say("A dot."))
-    await desk.ask(UserTurn("What is this?", (Image("image/png", b"\x89PNG\xff"),)))
+    await desk.ask(UserTurn("What is this?", (dot := Image("image/png", picture()),)))
     image, text = desk.scripted.requests[0].body["messages"][0]["content"]
-    assert image["source"] == {"type": "base64", "media_type": "image/png", "data": "iVBOR/8="}
+    assert image["source"] == {"type": "base64", "media_type": "image/png", "data": dot.encoded}
     assert text["text"] == "What is this?"
 
 
@@ -96,11 +110,43 @@ async def test_the_reservation_covers_dense_text_and_a_reply_at_its_limit(desk):
     assert desk.meter.reserved[0] * 0.7 < desk.meter.charges[0] <= desk.meter.reserved[0]
 
 
-async def test_usage_that_is_not_reported_is_charged_in_full(desk):
+async def test_usage_that_is_not_reported_is_estimated_from_above(desk):
     desk.script(script.uncounted(ANSWER))
-    reply = await desk.ask()
+    reply = await desk.ask(max_tokens=32_000)
     assert reply.calls[0].input == WRITTEN
-    assert desk.meter.charges == desk.meter.reserved == [reply.usage.usd] != [0]
+    async with desk.open() as model:
+        counted = desk.scripted.requests[0].usage
+        billed = model.price(desk.model_id, Usage(counted["input_tokens"], counted["output_tokens"]))
+    assert billed <= reply.usage.usd == desk.meter.charges[0] < 0.01
+
+
+@pytest.mark.parametrize("fault", [script.error_event(), script.cut_stream(), script.cut_stream(cleanly=False), None])
+async def test_a_reply_that_breaks_off_is_charged_its_input_and_what_was_streamed(desk, fault):
+    gate, half = script.Gate(), "Some words, and 12 figures. " * 200
+    desk.script(fault or gate, say(half * 2 if fault else half))
+    progress = []
+    async with desk.open() as model:
+        respond = model.respond
+        model.respond = lambda *given, **named: progress.append(named["progress"]) or respond(*given, **named)
+        conversation = Conversation("system", (UserTurn(half),))
+        asking = asyncio.create_task(
+            ask(model, desk.meter, desk.model_id, conversation, max_tokens=32_000, retry_waits=())
+        )
+        while not (fault or (progress and half in "".join(progress[0].streamed))):
+            await asyncio.sleep(0)
+        if not fault:
+            asking.cancel()
+        with pytest.raises(ModelUnavailable if fault else asyncio.CancelledError):
+            await asking
+        billed = model.price(desk.model_id, Usage(output_tokens=len(half) // 4, cache_write_tokens=len(half) // 4))
+    assert billed <= desk.meter.charges[0] < 3 * billed
+
+
+async def test_a_spent_account_is_not_asked_again(desk):
+    desk.script(script.account_spent(), ANSWER)
+    with pytest.raises(AccountSpent, match="out of credit or at its spending limit"):
+        await desk.ask()
+    assert desk.meter.charges == [0]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +187,8 @@ async def test_passing_faults_are_retried(desk, fault, charged):
     desk.script(fault, ANSWER)
     reply = await desk.ask()
     assert reply.calls[0].input == WRITTEN
-    assert desk.meter.charges == [*(desk.meter.reserved[:2] if charged else [0, 0]), reply.usage.usd]
+    *broken, whole = desk.meter.charges
+    assert ([usd > 0 for usd in broken], whole) == ([charged] * 2, reply.usage.usd)
 
 
 @pytest.mark.parametrize(
@@ -163,8 +210,8 @@ async def test_an_api_that_is_down_costs_nothing(back_end):
 
 
 async def test_a_lasting_fault_is_named_and_not_retried(desk):
-    desk.script(script.http_error(400, "Your credit balance is too low"))
-    with pytest.raises(ModelError, match=r"HTTP 400\): Your credit balance is too low$"):
+    desk.script(script.http_error(400, "This organization is disabled"))
+    with pytest.raises(ModelError, match=r"HTTP 400\): This organization is disabled$"):
         await desk.ask()
     assert desk.meter.charges == [0]
 

@@ -10,12 +10,14 @@ from autodev.agents.loop import Ending
 from autodev.agents.models import Image, ModelUnavailable, OverBudget
 from autodev.agents.planner import Plan
 from autodev.agents.roles import Assignment, Request
+from autodev.agents.transcript import NOT_ACCEPTED
 from autodev.app.testing.model import (
     Gate,
     Turn,
     call,
     context_full,
     finish,
+    http_error,
     max_tokens,
     overloaded,
     pause,
@@ -23,8 +25,9 @@ from autodev.app.testing.model import (
     say,
     think,
 )
-from support.agents import PLAN, MemoryJournal, open_rig
+from support.agents import ASSIGNMENT, PLAN, MemoryJournal, open_rig
 from support.git import write_files
+from support.images import picture
 
 READ = call("read_file", path="calc.py")
 MEND = call("edit_file", path="calc.py", old="a - b", new="a + b")
@@ -78,12 +81,12 @@ async def test_resumes_after_any_entry_without_asking_for_a_stored_turn(rig):
 
 
 async def test_images_survive_a_restart(rig):
-    request = Request("See the picture", images=[Image("image/png", b"\x89PNG\xff\xfe")])
+    request = Request("See the picture", images=[Image("image/png", picture())])
     rig.script(overloaded(3), DONE)
     with pytest.raises(ModelUnavailable):
         await rig.run(brief=coder_brief(Assignment(request), Plan(**PLAN)))
     await rig.run()
-    assert rig.requests[-1].body["messages"][0]["content"][0]["source"]["data"] == "iVBOR//+"
+    assert rig.requests[-1].body["messages"][0]["content"][0]["source"]["data"] == request.images[0].encoded
 
 
 async def test_each_objection_is_put_once(rig):
@@ -92,7 +95,36 @@ async def test_each_objection_is_put_once(rig):
     for _ in range(2):
         run = await rig.run(objections=["The tests fail."])
         assert (run.result.message, len(rig.requests)) == ("fix: second try", 3)
-    assert rig.requests[1].latest == "The tests fail."
+    result, said = rig.requests[1].body["messages"][-1]["content"]
+    assert (result["content"], said) == (NOT_ACCEPTED, {"type": "text", "text": "The tests fail."})
+
+
+async def test_an_objection_that_was_sent_inside_a_result_stays_there(rig):
+    rig.script(DONE, MEND, DONE)
+    await rig.run(objections=["The tests fail."], max_turns=2)
+    rig.journal.entries[:] = [entry.replace(', "as_text": true', "") for entry in rig.journal.entries]
+    assert (await rig.run(objections=["The tests fail."])).ending is Ending.COMPLETED
+    assert [block["content"] for block in rig.requests[-1].body["messages"][2]["content"]] == ["The tests fail."]
+
+
+async def test_near_its_cap_it_asks_for_less_and_stops_only_when_that_is_too_little(rig):
+    rig.script(READ, max_tokens(), DONE)
+    rig.meter.budget = 0.1
+    with pytest.raises(OverBudget):
+        await rig.run()
+    assert sum(rig.meter.charges) <= 0.1
+    rig.meter.budget = 5
+    assert (await rig.run()).ending is Ending.COMPLETED
+    assert [request.body["max_tokens"] for request in rig.requests] == [4000, 8000, 64_000]
+
+
+async def test_a_model_that_cannot_see_is_told_of_the_images(rig):
+    rig.script(http_error(500, "image input is not supported"))
+    rig.script(DONE)
+    request = Request("See the picture", images=[Image("image/png", picture())])
+    run = await rig.run(brief=coder_brief(replace(ASSIGNMENT, request=request), Plan(**PLAN)))
+    [said] = rig.requests[-1].body["messages"][0]["content"]
+    assert (run.ending, "cannot be shown to you" in said["text"]) == (Ending.COMPLETED, True)
 
 
 @pytest.mark.parametrize(
@@ -180,14 +212,14 @@ async def test_a_command_ends_with_the_run_and_its_work_is_kept(rig, sandbox):
     assert b"+kept" in await rig.journal.files()
 
 
-async def test_a_call_cancelled_in_mid_stream_stays_charged_and_is_asked_again(rig):
+async def test_a_call_cancelled_in_mid_stream_is_charged_so_far_and_is_asked_again(rig):
     gate = Gate()
     rig.script(gate, MEND, DONE)
     running = asyncio.create_task(rig.run())
     await gate.reached.wait()
     running.cancel()
     await asyncio.wait([running])
-    assert (rig.meter.charges, mended(rig)) == (rig.meter.reserved, False)
+    assert (0 < rig.meter.charges[0] < rig.meter.reserved[0] / 10, mended(rig)) == (True, False)
     gate.release()
     assert (await rig.run()).turns == 2
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from autodev.agents.engines.mcp_servers import Server, ServerDown, Unfit, connections, tool_name
 from autodev.agents.tools import ToolError
-from support.engines import MCP_SERVER, stdio_server
+from support.engines import MCP_SERVER, TOOLS, stdio_server
 
 
 @contextlib.asynccontextmanager
@@ -32,7 +32,7 @@ def server(request):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         process = subprocess.Popen([sys.executable, MCP_SERVER, str(listener.fileno())], pass_fds=[listener.fileno()])
-    yield {"roles": ["coder"], "url": url, "headers": {"Authorization": "Bearer open-sesame"}}
+    yield {"roles": ["coder"], "url": url, "tools": TOOLS, "headers": {"Authorization": "Bearer open-sesame"}}
     process.kill()
     process.wait()
 
@@ -81,7 +81,7 @@ async def test_a_call_that_hangs_ends_in_time(server):
 async def test_a_server_that_never_speaks_is_ended(tmp_path):
     silent = {"roles": ["coder"], "command": "sh", "args": ["-c", f"echo $$ >{tmp_path}/pid; exec sleep 600"]}
     with pytest.raises(ServerDown, match="did not answer in 1 s"):
-        async with connected(silent | {"seconds": 1}):
+        async with connected(silent | {"seconds": 1, "tools": TOOLS}):
             pass
     with pytest.raises(ProcessLookupError):
         os.kill(int((tmp_path / "pid").read_text()), 0)
@@ -89,7 +89,7 @@ async def test_a_server_that_never_speaks_is_ended(tmp_path):
 
 @pytest.mark.sweep
 async def test_last_words_are_redacted_before_they_are_cut():
-    dying = Server(roles=["coder"], command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"])
+    dying = Server(roles=["coder"], tools=TOOLS, command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"])
     async with connections({"book": dying}, lambda text: text.replace("open-sesame", "******")) as [connection]:
         with pytest.raises(ServerDown) as down:
             await connection.tools()

@@ -1,8 +1,11 @@
 """What differs between back ends, and what lies around them. test_back_ends.py holds what they share."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import time
+from typing import get_args
 
 import pytest
 from aiohttp import web
@@ -12,12 +15,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from autodev.agents.models import Conversation, ModelError, ModelUnavailable, Reply, Stop, ToolCall, Usage, UserTurn
-from autodev.agents.models.metered import most_input_tokens
+from autodev.agents.models import (
+    AccountSpent,
+    Conversation,
+    Image,
+    ModelError,
+    ModelUnavailable,
+    Progress,
+    Reply,
+    Stop,
+    ToolCall,
+    Usage,
+    UserTurn,
+)
+from autodev.agents.models.counting import input_tokens
+from autodev.agents.models.prices import cost
 from autodev.agents.models.routing import split_id
 from autodev.app.errors import SetupError
 from autodev.app.logs import Redactor
-from autodev.app.testing.model import ScriptedModel, max_tokens, say
+from autodev.app.testing.model import ScriptedModel, http_error, max_tokens, say
 from autodev.handlers.doctor.service import _models
 from autodev.handlers.models import BackEndSettings, at_vendors, missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
@@ -115,12 +131,12 @@ def test_the_bound_is_a_token_a_byte_whatever_another_model_counted(rounds):
         call = ToolCall("id", "write", {"text": said})
         turns += [UserTurn(asked * 999), Reply(Stop.DONE, Usage(counted), said * 999, (call,), model="another")]
     size = sum(len((asked + said).encode()) * 999 for asked, said, _ in rounds)
-    assert most_input_tokens(Conversation("", tuple(turns)), "mine") >= size
+    assert input_tokens(Conversation("", tuple(turns)), "mine") >= size
 
 
 def test_the_bound_starts_from_the_models_own_count_reasoning_included():
     turns = (UserTurn("x" * 90_000), Reply(Stop.DONE, Usage(20_000, 7_000), "Hm.", model="mine"), HELLO)
-    assert 27_000 < most_input_tokens(Conversation("", turns), "mine") < 28_000
+    assert 27_000 < input_tokens(Conversation("", turns), "mine") < 28_000
 
 
 def test_only_the_model_that_paused_takes_up_its_turn():
@@ -251,7 +267,7 @@ async def test_a_stream_of_the_wrong_shape_is_a_fault_with_a_cost(aiohttp_server
     desk, _ = await canned(aiohttp_server, "local", {"choices": [5]})
     with pytest.raises(ModelUnavailable, match="broke off"):
         await desk.ask()
-    assert desk.meter.charges == desk.meter.reserved
+    assert 0 < desk.meter.charges[0] < desk.meter.reserved[0]
 
 
 @sweep
@@ -271,9 +287,6 @@ DENIED = {"message": "User: arn:aws:iam::123456789012:user/bot may not.\n\nx-amz
 @pytest.mark.parametrize(
     ("back_end", "status", "body", "cause"),
     [
-        ("openai", 429, {"error": QUOTA}, "your current quota"),
-        ("openai", 200, {"type": "error", **QUOTA}, "your current quota"),
-        ("openai", 200, {"type": "error", "error": QUOTA}, "your current quota"),
         ("openai", 200, {"type": "error", "code": "context_length_exceeded", "message": "Too much."}, "Too much"),
         ("local", 500, {"error": {"message": "image input is not supported"}}, "image input"),
         ("bedrock", 403, DENIED, r"\(User: \[ARN\] may not\.\)"),
@@ -284,6 +297,121 @@ async def test_faults_that_would_come_again_are_not_retried(aiohttp_server, back
     with pytest.raises(ModelError, match=cause):
         await desk.ask()
     assert desk.meter.charges == [0]
+
+
+def refusal(message="No.", **fields):
+    return {"error": {"message": message, **fields}}
+
+
+@pytest.mark.parametrize(
+    ("back_end", "status", "body"),
+    [
+        ("anthropic", 429, refusal(type="rate_limit_error", details={"error_code": "enforced_spend_limit_reached"})),
+        ("anthropic", 400, refusal("Your credit balance is too low to access the Anthropic API.")),
+        ("anthropic", 400, refusal("You have reached your specified workspace API usage limits.")),
+        ("anthropic", 402, refusal(type="billing_error")),
+        *(
+            pytest.param(*case, marks=sweep)
+            for case in [
+                ("openai", 429, refusal(code="credit_balance_exhausted")),
+                ("openai", 429, refusal(code="api_key_spend_limit_exceeded")),
+                ("openai", 429, refusal(code="organization_usage_limit_exceeded")),
+                ("openai", 429, refusal(code="something_new", type="insufficient_quota")),
+                ("openai", 200, {"type": "error", **QUOTA}),
+                ("openai", 200, {"type": "error", "error": QUOTA}),
+                ("local", 402, refusal()),
+            ]
+        ),
+    ],
+)
+async def test_a_spent_account_is_not_taken_for_an_outage(aiohttp_server, back_end, status, body):
+    desk, _ = await canned(aiohttp_server, back_end, body, status=status)
+    with pytest.raises(AccountSpent) as spent:
+        await desk.ask()
+    assert (desk.meter.charges, spent.value.model_id) == ([0], IDS[back_end])
+
+
+async def test_a_key_that_is_not_scoped_names_its_workspace(scripted):
+    scripted.workspace, desk = "wrkspc_1", Desk(scripted, IDS["anthropic"])
+    desk.script(say("Hi"))
+    for attempt in (desk.ask, desk.check):
+        with pytest.raises(ModelError, match="Set ANTHROPIC_WORKSPACE_ID"):
+            await attempt()
+        assert await attempt(ANTHROPIC_WORKSPACE_ID="wrkspc_1")
+
+
+@sweep
+async def test_openai_is_told_who_pays(aiohttp_server):
+    desk, heard = await canned(aiohttp_server, "openai", refusal(), status=400)
+    with pytest.raises(ModelError):
+        await desk.ask(OPENAI_ORG_ID="org-1", OPENAI_PROJECT_ID="proj_1")
+    assert (heard[0]["openai-organization"], heard[0]["openai-project"]) == ("org-1", "proj_1")
+
+
+@pytest.mark.parametrize(
+    ("model_id", "limit"), [("claude-haiku-4-5", 64_000), pytest.param("openai:gpt-4o", 16_384, marks=sweep)]
+)
+async def test_a_models_own_limit_on_replies_is_learnt_once(scripted, model_id, limit):
+    scripted.script("system", say("Hi"), repeat=True)
+    async with Desk(scripted, model_id).open() as model:
+        for _ in range(2):
+            await model.respond(model_id, Conversation("system", (HELLO,)), max_tokens=100_000)
+    assert [request.body["max_tokens"] for request in scripted.requests] == [100_000, limit, limit]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000",
+        "This model's maximum context length is 32768 tokens. (4000 in the messages, 32000 in the completion)",
+        "'max_tokens' or 'max_completion_tokens' is too large: 32000. This model's maximum context length is 32768",
+    ],
+)
+async def test_a_prompt_that_fits_is_not_given_up_for_the_replys_sake(scripted, words):
+    scripted.script("system", http_error(400, words, times=2), say("Hi"))
+    assert (await Desk(scripted, IDS["anthropic"]).ask(max_tokens=32_000)).text == "Hi"
+    assert [request.body["max_tokens"] for request in scripted.requests] == [32_000, 16_000, 8_000]
+
+
+def test_the_models_that_the_sdk_names_have_a_price():
+    from anthropic.types import Model
+
+    named = [name for name in get_args(get_args(Model)[0]) if "mythos" not in name]  # genai-prices lacks older ones.
+    assert all(cost(name, MILLIONS, {}) for name in named)
+
+
+@pytest.mark.parametrize(
+    ("name", "served"),
+    [
+        ("anthropic.claude-v2:1", False),
+        ("anthropic.claude-3-5-haiku-20241022-v1:0", False),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", False),
+        ("global.anthropic.claude-haiku-4-5-20251001-v1:0", False),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-opus-4-6-v1", False),
+        ("eu.anthropic.claude-sonnet-4-6", False),
+        ("us.anthropic.claude-opus-4-7", True),
+        ("anthropic.claude-opus-4-10-v1:0", True),
+        ("anthropic.claude-sonnet-5", True),
+        ("global.anthropic.claude-haiku-5-5-v1:0", True),
+    ],
+)
+def test_bedrock_models_before_claude_4_7_stop_the_start(name, served):
+    prices = json.dumps({f"bedrock:{name}": {"input": 1, "output": 1}})
+    with contextlib.nullcontext() if served else pytest.raises(SetupError, match=r"only for Claude 4\.7 and later"):
+        open_model({"AUTODEV_QA_MODEL": f"bedrock:{name}", "AUTODEV_PRICES": prices})
+
+
+@pytest.mark.parametrize(
+    ("model_id", "billed"), [("claude-opus-5-5", 4_787), ("openai:gpt-4o-mini", 48_169), ("openai:gpt-5-nano", 3_779)]
+)
+def test_an_image_is_reserved_at_the_models_own_rate(model_id, billed):
+    without, with_one = (Conversation("", (UserTurn("", (Image("image/png", b""),) * n),)) for n in (0, 1))
+    assert billed <= input_tokens(with_one, model_id) - input_tokens(without, model_id) < 2 * billed
+
+
+def test_reasoning_that_was_never_shown_is_counted_by_its_time():
+    progress = Progress(reported=Usage(100), reasoning_since=time.monotonic() - 20)
+    assert progress.usage(Conversation("", ()), "mine", 5_000) == Usage(100, 5_000)
 
 
 def test_the_bot_imports_no_sdk_before_it_calls_a_model():

@@ -98,7 +98,7 @@ async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world)
     book = stdio_server(tools=["look_up", "read_file", "surroundings"], env={"BOOK_TOKEN": "open-sesame"})
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        down = {"roles": ["coder"], "url": f"http://127.0.0.1:{unused.getsockname()[1]}/mcp"}
+        down = {"roles": ["coder"], "tools": ["search"], "url": f"http://127.0.0.1:{unused.getsockname()[1]}/mcp"}
         await world.restart(AUTODEV_MCP_SERVERS=json.dumps({"book": book, "down": down}))
         look_up = call("mcp__book__look_up", name="greeting")
         world.model.script(PLANNER, look_up, plan())
@@ -129,7 +129,7 @@ def servers(**settings):
         ({"AUTODEV_CODER_ENGINE": "claude-code", "AUTODEV_CLAUDE_CODE_PATH": "false"}, "did not start.*status 1"),
         (servers(roles=["codr"]), "book.roles: there is no role codr. There are: planner, coder"),
         (servers(command="npx book"), "npx book is not a program. Its arguments go in `args`"),
-        (servers(tools=["lookup"]), "has no tool lookup"),
+        (servers(tools=["?"]), r"has no tool \?\. It has: look_up, read_file"),
     ],
 )
 async def test_a_mistake_stops_the_start(world, settings, complaint):
@@ -145,6 +145,8 @@ async def test_a_mistake_stops_the_start(world, settings, complaint):
         ({"AUTODEV_MCP_SERVERS": json.dumps({"a__b": stdio_server()})}, "a__b.*should match pattern"),
         (servers(url="http://127.0.0.1/mcp"), "give either `command`"),
         (servers(roles=[]), "book.roles"),
+        (servers(tools=[]), "book.*`tools` is required: list those"),
+        ({"AUTODEV_MCP_SERVERS": '{"book": {"roles": ["coder"], "command": "sh"}}'}, "book.*`tools` is required"),
         (servers(tool=["look_up"]), "book.tool: Extra inputs"),
     ],
 )

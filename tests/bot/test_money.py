@@ -83,11 +83,11 @@ async def test_an_agent_has_a_cap_of_its_own(world):
 
 
 @pytest.mark.sweep
-async def test_a_call_that_never_settles_is_charged_in_full(world):
+async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
     world.model.script(PLANNER, cut_stream(), plan())
     issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
-    assert await spent(world, issue) > 8000 * 10 / 1e6
+    assert 0 < await spent(world, issue) < 0.02
 
 
 @pytest.mark.sweep

@@ -8,6 +8,7 @@ from autodev.agents.engines.claude_code import find_program
 from support.programs import missing
 
 MCP_SERVER = Path(__file__).with_name("mcp_server.py")
+TOOLS = ["look_up", "read_file", "surroundings", "login", "hang", "die"]
 
 
 def claude_program():
@@ -15,4 +16,4 @@ def claude_program():
 
 
 def stdio_server(**settings):
-    return {"roles": ["coder"], "command": sys.executable, "args": [str(MCP_SERVER)], **settings}
+    return {"roles": ["coder"], "command": sys.executable, "args": [str(MCP_SERVER)], "tools": TOOLS, **settings}
