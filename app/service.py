@@ -22,7 +22,7 @@ from autodev.app.queue.runner import run_job
 from autodev.app.routing import Resource
 from autodev.app.settings import FromEnvironment, Settings
 from autodev.app.sources.event import Event
-from autodev.app.store import deliveries, jobs, tasks
+from autodev.app.store import deliveries, jobs, switch, tasks
 from autodev.app.store.database import Database, database_file, database_location, open_database
 from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
@@ -170,5 +170,7 @@ async def _wake_up(service: Service) -> None:
                 jobs.add(db, JobKind.SCHEDULE, name, service.clock.now())
 
     await service.database.write(schedule)
+    if await service.database.read(switch.is_held, None):
+        logger(__name__).warning("everything is paused: webhooks are stored until `autodev resume`")
     if alone:  # Whatever happened while the service was down, each live task finds out by looking.
         await service.database.write(tasks.cue_live, service.clock.now())

@@ -28,6 +28,8 @@ from pydantic import (
 from autodev.app.errors import SetupError
 
 _OURS = re.compile("AUTODEV_|ANTHROPIC_|OPENAI_|AWS_|GOOGLE_|CLOUD|OTEL_|PORT", re.IGNORECASE)
+# What a word processor leaves in a name, or around a value.
+_PASTED = re.compile(r"[^=]*([^ -~]|=[\u201c\u201d\u201e\u2018\u2019\xab])")
 
 
 def _split(value: object) -> object:
@@ -59,6 +61,10 @@ def _read_dot_env(file: Path) -> dict[str, str]:
     for line in lines:
         if (line.error or (line.key and line.value is None)) and _OURS.search(line.original.string):
             raise SetupError(f".env, line {line.original.line}: expected NAME=value.")
+        if line.key and _OURS.search(line.key) and _PASTED.match(f"{line.key}={line.value}"):
+            raise SetupError(
+                f".env, line {line.original.line}: it has a curly quote or an invisible character. Type it again."
+            )
     return {line.key.upper(): line.value for line in lines if line.key and line.value}
 
 
@@ -111,7 +117,9 @@ class Settings(FromEnvironment):
     @field_validator("allowed_repos")
     @classmethod
     def _name_repositories(cls, patterns: list[str]) -> list[str]:
-        if wrong := [pattern for pattern in patterns if not re.fullmatch(r"\*|[^/\s]+/[^/\s]+", pattern)]:
+        part = r"[\w*?-]|\[[\w!-]+\]"
+        glob = re.compile(rf"\*|({part})+/(?!\.\*$)({part}|\.)+(?<!\.git)", re.ASCII)
+        if wrong := [pattern for pattern in patterns if not glob.fullmatch(pattern)]:
             raise ValueError(f"write OWNER/NAME or OWNER/*, separated by commas, not {wrong[0]!r}")
         return patterns
 

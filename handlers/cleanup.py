@@ -1,4 +1,4 @@
-"""What AutoDev's own bot keeps on disk, for the service's housekeeping."""
+"""What AutoDev's own bot keeps on disk and which old tasks it still needs, for the service's housekeeping."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.worktree import Worktree
 from autodev.app.housekeeping.disk import Keeper, Kept, Needed, data_folder
+from autodev.app.housekeeping.retention import Need
 from autodev.app.housekeeping.settings import DAY
 from autodev.app.routing import Router
 from autodev.app.service import Service
@@ -24,6 +25,9 @@ from autodev.app.settings import FromEnvironment
 from autodev.app.store import expiry
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
+from autodev.handlers.goals.board import board_of
+from autodev.handlers.governance.record import repository_storage
+from autodev.handlers.governance.slots import Slots
 from autodev.handlers.settings import BotSettings
 
 # A handler may read a mirror outside any step, and what was just built is about to be needed again.
@@ -72,8 +76,9 @@ class _Disk:
     def caches(self) -> list[Kept]:
         """Longest unused first, and mirrors last, since they cost GitHub the most to fetch again."""
         root = self.workspaces.root
-        built = {path: unquote(path.parent.name).removeprefix("setup-") for path in root.glob("environments/*/*.ready")}
-        built |= {path: path.name for path in root.glob("indexes/*")}
+        built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"))}
+        for folder in root.glob("environments/*"):  # Once it has no set-up left, it goes with its failures and drafts.
+            built |= dict.fromkeys([*folder.glob("*.ready")] or [folder], unquote(folder.name).removeprefix("setup-"))
         mirrors = sorted(self.workspaces.mirrors(), key=lambda mirror: -self._idle(mirror.path))
         return [
             *(self._cache(path, built[path]) for path in sorted(built, key=self._idle, reverse=True)),
@@ -139,5 +144,31 @@ async def compact(service: Service) -> None:
                 await mirror.repack()
 
 
+async def expire_caches(service: Service) -> None:
+    """For a command that runs one task, whose cache no service ever sweeps."""
+    for kept in await asyncio.to_thread(_Disk(service, Workspaces(data_folder(service))).caches):
+        if kept.expired:
+            with contextlib.suppress(Needed, OSError), kept.claim():
+                await kept.remove()
+
+
+async def is_needed(service: Service, task: Task) -> bool:
+    """Whether its pull request is still open, or a split or a goal still goes by it."""
+    if (repository := task.subject.repository) is None:
+        return False
+    slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
+    # The stored JSON, since the task may be a plugin's.
+    governance = task.data.get("governance", {})
+    parents = await service.database.read(expiry.tasks_among, [governance.get("parent") or ""])
+    issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
+    pieces = (await board_of(service, repository)).pieces
+    return (
+        task.id in slots.holders
+        or any(parent.state.live for parent in parents)
+        or any([await service.tasks.about(issue) for issue in issues])
+        or any(piece.number and piece.number == task.subject.number and not piece.closed for piece in pieces)
+    )
+
+
 router = Router()
-router.supplies.append(Keeper(survey, compact))
+router.supplies += [Keeper(survey, compact), Need(is_needed)]

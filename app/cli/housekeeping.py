@@ -4,12 +4,16 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from autodev.app.housekeeping.installing import Installed
+
 commands = typer.Typer()
 
+BY_DEFAULT = "By default, AUTODEV_BACKUP_TO, or else `backups` in the data folder."
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -49,9 +53,7 @@ def gc(
 
 @commands.command()
 def backup(
-    to: Annotated[
-        str | None, typer.Argument(metavar="[FOLDER | s3://BUCKET/PREFIX]", help="By default, AUTODEV_BACKUP_TO.")
-    ] = None,
+    to: Annotated[str | None, typer.Argument(metavar="[FOLDER | s3://BUCKET/PREFIX]", help=BY_DEFAULT)] = None,
     only_list: Annotated[bool, typer.Option("--list", help="List the backups there, and take none.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -61,17 +63,18 @@ def backup(
 
     from autodev.app.housekeeping import backups
     from autodev.app.housekeeping.settings import Housekeeping
-    from autodev.app.housekeeping.stores import open_store
+    from autodev.app.housekeeping.stores import default_place, open_store
     from autodev.app.settings import Settings, read_environment
 
     environ = read_environment()
-    store = open_store(to, Housekeeping.load(environ))
+    settings, kept = Settings.load(environ), Housekeeping.load(environ)
+    store = open_store(to or default_place(settings, kept), kept)
     with _failing():
         if only_list:
             found = [store.address(name) for name in asyncio.run(backups.listed(store))]
             print(json.dumps(found) if as_json else "\n".join(found) or "There is no backup there.")
             return
-        address, manifest = asyncio.run(backups.back_up(Settings.load(environ), store, time.time()))
+        address, manifest = asyncio.run(backups.back_up(settings, store, time.time()))
     print(f"Stored and verified. Tasks in it: {manifest.tasks:,}.", file=sys.stderr)
     print(json.dumps({"address": address, **manifest.model_dump()}) if as_json else address)
 
@@ -80,16 +83,18 @@ def backup(
 def restore(
     source: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[BACKUP]", help="A backup, or a folder or S3 prefix for its newest. By default, AUTODEV_BACKUP_TO."
-        ),
+        typer.Argument(metavar="[BACKUP]", help=f"A backup, or a folder or S3 prefix for its newest. {BY_DEFAULT}"),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Verify the backup, and restore nothing.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Restore over the present database, and keep a copy of it for 30 days.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill an empty database from a backup. Stop the old service first."""
+    """Bring the database back from a backup, paused until `autodev resume`. Stop the old service first."""
     import asyncio
     import time
+    from dataclasses import asdict
 
     from autodev.app.housekeeping import backups
     from autodev.app.housekeeping.settings import Housekeeping
@@ -98,15 +103,45 @@ def restore(
     environ = read_environment()
     with _failing():
         restoring = backups.restore(
-            Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check
+            Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check, replace=replace
         )
-        address, manifest = asyncio.run(restoring)
+        address, manifest, installed = asyncio.run(restoring)
     if as_json:
-        print(json.dumps({"address": address, "restored": not check, **manifest.model_dump()}))
+        state = {"paused": True, "missing": _missing(installed), **asdict(installed)} if installed else {}
+        print(json.dumps({"address": address, "restored": not check, **manifest.model_dump(), **state}, default=str))
         return
     print(f"{'Verified' if check else 'Restored'} {address}, of {manifest.taken_at}. Tasks in it: {manifest.tasks:,}.")
-    if not check:
-        print("Start `autodev serve`: it catches up with GitHub, and the tasks that were under way go on.")
+    if installed:
+        print("\n".join(_account(installed)))
+
+
+def _account(installed: "Installed") -> Iterator[str]:
+    carried = installed.carried
+    if installed.set_aside:
+        yield f"The database that it replaced is in {installed.set_aside}, for 30 days."
+    if carried.whole or carried.usd or carried.paused:
+        yield "Carried over from the old database:"
+        yield f"- spending since the backup: ${carried.usd:,.2f}"
+        yield f"- pauses: {', '.join(carried.paused) or 'none'}"
+        yield f"- cancelled tasks: {', '.join(carried.cancelled) or 'none'}"
+    yield "Missing, from the time since the backup:"
+    yield from (f"- {line}" for line in _missing(installed))
+    yield "Everything is paused. Start `autodev serve` now: it reads the missed webhooks while GitHub still has them."
+    yield "Look over the tasks, then run `autodev resume`."
+
+
+def _missing(installed: "Installed") -> list[str]:
+    unknown = [
+        "spending: the caps allow that amount again. Your model provider's usage page has it",
+        "pauses, and cancellations that were not made on GitHub: repeat them before you resume",
+    ]
+    return [
+        *([] if installed.carried.whole else unknown),
+        "transcripts, and plans, reviews and changes that were not pushed: they are paid for again",
+        "jobs, approvals, answers and budgets that came from the dashboard, the API or chat",
+        "what plugins stored, and the record of chat messages and e-mail, which may be sent again",
+        "labels and commands from over three days ago, which GitHub's log no longer has",
+    ]
 
 
 @contextlib.contextmanager

@@ -4,14 +4,20 @@ import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import sqlite3
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autodev.app.housekeeping.settings import GB, Housekeeping
+from autodev.app.housekeeping import names
+from autodev.app.housekeeping.settings import DAY, GB, Housekeeping
+from autodev.app.housekeeping.stores import local_folder
 from autodev.app.logs import logger
+from autodev.app.store.database import database_file
+from autodev.app.store.sqlite import files_of, shrink
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -20,6 +26,10 @@ log = logger(__name__)
 
 GLANCE_SECONDS = 60
 SWEEP_SECONDS = 900
+# Of the cap. Beyond it, older backups would only push out the caches.
+BACKUPS_SHARE = 0.25
+# A write-ahead log up to this size is not worth a checkpoint.
+SMALL_LOG_BYTES = 10**6
 
 
 class Needed(Exception):
@@ -75,12 +85,52 @@ def data_folder(service: "Service") -> Path:
     return folder
 
 
+async def survey(service: "Service") -> list[Kept]:
+    """All that can go, in the order in which it goes to make room."""
+    supplied = [kept for keeper in service.plugins.supplied(Keeper) for kept in await keeper.survey(service)]
+    return [*supplied, *await asyncio.to_thread(_backups, service)]
+
+
+def _backups(service: "Service") -> list[Kept]:
+    """Oldest first. The newest scheduled one stays, and so do those taken by hand."""
+    limits, now = service.settings_of(Housekeeping), service.clock.now()
+    paths = sorted(local_folder(service.settings).glob("*"), reverse=True)
+    due, total, newest = {}, 0, True
+    for path in paths:
+        if names.SCHEDULED.fullmatch(path.name):
+            total += size_of(path)
+            if not newest:
+                over = total > BACKUPS_SHARE * limits.max_disk_gb * GB
+                due[path] = f"backups may take {BACKUPS_SHARE:.0%} of the cap" if over else ""
+            newest = False
+        elif names.REPLACED.fullmatch(path.name) and now - names.taken_at(path.name) > 30 * DAY:
+            due[path] = "a restore replaced this database over 30 days ago"
+        elif path.match(".*.part") and now - path.lstat().st_mtime > DAY:
+            due[path] = "a backup that was never finished"
+    return [
+        Kept(path, why, contextlib.nullcontext, partial(asyncio.to_thread, _delete, path))
+        for path, why in reversed(due.items())
+    ]
+
+
+def _delete(path: Path) -> None:
+    (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+async def shrink_database(service: "Service", *, deleted: bool = False) -> None:
+    """Give back the room that deleted rows and a large write have left in SQLite's files."""
+    if (file := database_file(service.settings)) and (deleted or size_of(files_of(file)[0]) > SMALL_LOG_BYTES):
+        await asyncio.to_thread(shrink, file)
+
+
 async def sweep(service: "Service", *, dry_run: bool = False) -> Sweep:
     limits, root, keepers = service.settings_of(Housekeeping), data_folder(service), service.plugins.supplied(Keeper)
-    result = Sweep(await asyncio.to_thread(size_of, root), shutil.disk_usage(root).free)
-    everything = [kept for keeper in keepers for kept in await keeper.survey(service)]
+    if not dry_run:
+        with contextlib.suppress(sqlite3.Error):  # On a full disk, the caches have to go first.
+            await shrink_database(service)
+    result = Sweep(await asyncio.to_thread(used, service), shutil.disk_usage(root).free)
     gone: set[Path] = set()
-    for kept in sorted(everything, key=lambda kept: not kept.expired):
+    for kept in sorted(await survey(service), key=lambda kept: not kept.expired):
         if not (why := kept.expired or result.shortage(limits)):
             continue
         name, size = str(kept.path.relative_to(root)), await asyncio.to_thread(size_of, kept.path)
@@ -101,14 +151,21 @@ async def sweep(service: "Service", *, dry_run: bool = False) -> Sweep:
     return result
 
 
-def size_of(path: Path) -> int:
+def used(service: "Service", without: Collection[str] = ()) -> int:
+    """What counts against the cap: the data folder, and SQLite's files wherever they are."""
+    root, file = data_folder(service), database_file(service.settings)
+    outside = [path for path in files_of(file) if not path.is_relative_to(root)] if file else []
+    return sum(size_of(path, without) for path in (root, *outside))
+
+
+def size_of(path: Path, without: Collection[str] = ()) -> int:
     """Follows no link. What vanishes meanwhile, or cannot be read, counts as nothing."""
     total, paths = 0, [str(path)]
     while paths:
         with contextlib.suppress(OSError):
             total += os.lstat(name := paths.pop()).st_blocks * 512
             if not os.path.islink(name):  # noqa: PTH114
-                paths += [entry.path for entry in os.scandir(name)]
+                paths += [entry.path for entry in os.scandir(name) if entry.path not in without]
     return total
 
 
@@ -131,13 +188,15 @@ async def _mind(service: "Service", limits: Housekeeping) -> None:
             low = shutil.disk_usage(data_folder(service)).free < limits.min_free_gb * GB
             if low or service.clock.now() - swept_at >= SWEEP_SECONDS:
                 swept_at = service.clock.now()
-                _report(await sweep(service), limits)
+                await _report(service, await sweep(service), limits)
         except Exception:
             log.exception("cannot clean up the disk")
 
 
-def _report(result: Sweep, limits: Housekeeping) -> None:
+async def _report(service: "Service", result: Sweep, limits: Housekeeping) -> None:
     for entry in result.removed:
         log.info("removed from disk", path=entry.path, bytes=entry.bytes, why=entry.why)
     if shortage := result.shortage(limits):
         log.warning("short of disk, and nothing more can go", cause=shortage, used=result.used, free=result.free)
+        text = f"A node is short of disk: {shortage}, and nothing more can go now. `autodev gc` there says why."
+        await service.announce("alert", f"disk:{service.clock.now() // DAY:.0f}", {"name": "disk", "text": text})

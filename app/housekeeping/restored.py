@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from autodev.app.store.restoring import OWNER, RESTORED_AT
+from autodev.app.store.restoring import OWNER, RESTORED_AT, asked_at
 from autodev.app.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -15,4 +15,4 @@ LOGGED_SECONDS = 3 * 86400
 async def may_be_behind(service: "Service", task: Task) -> bool:
     """If so, look before every write: having no record of one does not mean that it was never made."""
     restored_at = await service.storage(OWNER).get(RESTORED_AT)
-    return restored_at is not None and task.started_at < restored_at + LOGGED_SECONDS
+    return restored_at is not None and await service.database.read(asked_at, task) < restored_at + LOGGED_SECONDS

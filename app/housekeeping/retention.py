@@ -1,17 +1,16 @@
 """Deleting old rows, in transactions so short that a webhook never waits long behind one."""
 
 import asyncio
-import contextlib
-import sqlite3
-import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autodev.app.housekeeping.disk import shrink_database
 from autodev.app.housekeeping.settings import Housekeeping
 from autodev.app.logs import logger
-from autodev.app.store import expiry
-from autodev.app.store.database import database_file
+from autodev.app.store import expiry, schema
+from autodev.app.store.sqlite import GAP_SECONDS
+from autodev.app.tasks.task import Task
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -19,9 +18,6 @@ if TYPE_CHECKING:
 log = logger(__name__)
 
 EVERY_SECONDS = 6 * 3600
-# SQLite's lock has no queue: a writer in another process gets in only if it finds a gap.
-GAP_SECONDS = 0.02
-PAGES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -31,32 +27,46 @@ class Expired:
     why: str
 
 
+@dataclass(frozen=True)
+class Need:
+    """What a plugin supplies to keep an ended task past its time, because something under way still refers to it."""
+
+    applies: Callable[["Service", Task], Awaitable[bool]]
+
+
 async def expire(service: "Service", *, dry_run: bool = False) -> list[Expired]:
     kept, database, found = service.settings_of(Housekeeping), service.database, []
-    days = {"bodies": kept.keep_deliveries_days, "conversations": kept.keep_transcripts_days}
-    for rule in expiry.rules(service.clock.now(), counts=kept.keep_figures_days, **days):
+    rules = expiry.rules(
+        service.clock.now(),
+        bodies=kept.keep_deliveries_days,
+        conversations=kept.keep_transcripts_days,
+        counts=kept.keep_figures_days,
+        ended=kept.keep_tasks_days,
+    )
+    for rule in rules:
         count, after = 0, None
         while keys := await database.read(expiry.next_batch, rule, after):
-            count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys)
             after = keys[-1]
+            if keys := await _unneeded(service, keys) if rule.table is schema.tasks else keys:
+                count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys)
             await asyncio.sleep(0 if dry_run else GAP_SECONDS)
         if count:
             found.append(Expired(rule.what, count, rule.why))
-    if found and not dry_run and (file := database_file(service.settings)):
-        await asyncio.to_thread(_shrink, file)
+    if not dry_run:
+        if any(changes := await database.read(expiry.strays, service.clock.now())):
+            await database.write(expiry.note_strays, *changes)
+        await shrink_database(service, deleted=bool(found))
     return found
+
+
+async def _unneeded(service: "Service", keys: list[expiry.Key]) -> list[expiry.Key]:
+    needs, unneeded = service.plugins.supplied(Need), list[expiry.Key]()
+    for task in await service.database.read(expiry.tasks_among, [name for (name,) in keys]):
+        if not any([await need.applies(service, task) for need in needs]):
+            unneeded.append((task.id,))
+    return unneeded
 
 
 async def expire_rows(service: "Service") -> None:
     for expired in await expire(service):
         log.info("rows expired", what=expired.what, count=expired.count, why=expired.why)
-
-
-def _shrink(file: Path) -> None:
-    """Hand free pages back to the file system."""
-    with contextlib.closing(sqlite3.connect(file, timeout=10)) as db:
-        [free] = db.execute("PRAGMA freelist_count").fetchone()
-        for _ in range(0, free, PAGES_AT_ONCE):
-            db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` would stop after one page.
-            time.sleep(GAP_SECONDS)
-        db.execute("PRAGMA wal_checkpoint(PASSIVE)")

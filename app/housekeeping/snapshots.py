@@ -1,4 +1,4 @@
-"""From the database, of either kind, to a SQLite file of one moment, and back."""
+"""From the database, of either kind, to a SQLite file of one moment."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,6 @@ from pathlib import Path
 from autodev.app.errors import SetupError
 from autodev.app.housekeeping.archive import BackupFailed
 from autodev.app.settings import Settings
-from autodev.app.store import restoring
 from autodev.app.store.copy import copy_database
 from autodev.app.store.database import database_location, open_database
 from autodev.app.store.schema.dashboard import sessions
@@ -24,13 +23,6 @@ async def take(settings: Settings, file: Path) -> None:
         # In a context of its own: a job's lease fences every write, and the file knows nothing of it.
         await asyncio.create_task(_copy_into(source, file), context=contextvars.Context())
     await asyncio.to_thread(_sign_out, file)
-
-
-async def install(file: Path, settings: Settings, now: float) -> None:
-    """Opening the file brings an older release's up to date. The copy refuses a database that holds data."""
-    async with open_database(file) as backup, open_database(database_location(settings)) as database:
-        await backup.write(restoring.mark_restored, now)
-        await copy_database(backup, database)
 
 
 async def _copy_into(url: str, file: Path) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from autodev.app.errors import SetupError
 from autodev.app.housekeeping.archive import BackupFailed
 from autodev.app.housekeeping.settings import Housekeeping
+from autodev.app.settings import Settings
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -101,9 +102,16 @@ class Bucket:
 Store = Folder | Bucket
 
 
-def open_store(place: str | None, settings: Housekeeping) -> Store:
-    if not (place := place or settings.backup_to):
-        raise SetupError("Name a folder or s3://BUCKET/PREFIX, or set AUTODEV_BACKUP_TO.")
+def local_folder(settings: Settings) -> Path:
+    """Where backups go by default."""
+    return settings.data_dir.expanduser().resolve() / "backups"
+
+
+def default_place(settings: Settings, kept: Housekeeping) -> str:
+    return kept.backup_to or str(local_folder(settings))
+
+
+def open_store(place: str, settings: Housekeeping) -> Store:
     if place.lower().startswith("s3://"):
         return Bucket(place, settings)
     if "://" in place:

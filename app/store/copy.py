@@ -16,6 +16,10 @@ from autodev.app.store.schema import metadata
 ROWS_AT_ONCE = 50
 
 
+class NotEmpty(SetupError):
+    pass
+
+
 @dataclass
 class _Tally:
     """The same for the same rows in any order."""
@@ -30,12 +34,14 @@ class _Tally:
         self.rows += len(rows)
 
 
-async def copy_database(source: Database, target: Database) -> dict[str, int]:
-    """Copy one snapshot into a database that is still empty, all or nothing. Returns each table's number of rows."""
+async def copy_database(source: Database, target: Database, *, replace: bool = False) -> dict[str, int]:
+    """Copy one snapshot, all or nothing, into an empty database or over another. Returns each table's size."""
 
     def copy(db: sa.Connection) -> dict[str, int]:
+        for table in reversed(metadata.sorted_tables) if replace else ():
+            db.execute(table.delete())
         if used := [table.name for table in metadata.sorted_tables if db.execute(table.select().limit(1)).first()]:
-            raise SetupError(f"The target is not empty: it has {used[0]} already. Use a new database.")
+            raise NotEmpty(f"The target is not empty: it has {used[0]} already. Use a new database.")
         with source.backend.engine.connect() as origin:
             origin.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if source.shared else "BEGIN")
             return {table.name: _copy_table(origin, db, table) for table in metadata.sorted_tables}

@@ -6,17 +6,29 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from autodev.app.store.schema import blobs, deliveries, jobs, ledger, records, tasks, transcripts
-from autodev.app.store.schema.dashboard import figures, words
+from autodev.app.store import schema
+from autodev.app.store.database import insert_missing
+from autodev.app.store.jobs import JobKind, key_of
+from autodev.app.store.schema import accounts, blobs, deliveries, jobs, ledger, records, tasks, transcripts
+from autodev.app.store.schema.dashboard import figures, sessions, words
 from autodev.app.store.tasks import LIVE, select
 from autodev.app.tasks.task import Task
 
 Key = tuple[Any, ...]
 
 BATCH = 200
+# For rows that may hold megabytes.
+SMALL_BATCH = 10
 DAY = 86400
 # GitHub can repeat a delivery for three days, and the service announces some things once a month.
 LEAST_ID_DAYS = 35
+# The blobs that a task only works with, as LIKE patterns. Any other may hold its work, and stays as long as it does.
+WORKING_FILES = {"images": ("image/%", "%/%.png"), "stored test runs": ("%/baseline-%",)}
+# A day's or a month's total, whose name ends with it. The others are a task's, and have its id in their names.
+_DATED = accounts.c.name.like("%:____-__") | accounts.c.name.like("%:____-__-__")
+_OF_TASK = (JobKind.ADVANCE, JobKind.PUBLISH)
+# The owner of the notes on stray blobs, and how many digits of time each name begins with.
+_STRAYS, _STAMP = "strays", 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +39,10 @@ class Rule:
     expired: sa.ColumnElement[bool]
     # The column to empty, if the row is to stay.
     empties: str | None = None
+    batch: int = BATCH
 
 
-def rules(now: float, *, bodies: float, conversations: float, counts: float) -> list[Rule]:
+def rules(now: float, *, bodies: float, conversations: float, counts: float, ended: float) -> list[Rule]:
     """Retentions are in days."""
     ids = max(bodies, counts, LEAST_ID_DAYS)
     handled = ~sa.exists().where(jobs.c.delivery_id == deliveries.c.id, jobs.c.status != "done")
@@ -41,22 +54,69 @@ def rules(now: float, *, bodies: float, conversations: float, counts: float) -> 
     old_upload = blobs.c.owner.startswith("job:") & blobs.c.owner.in_(sa.select(tasks.c.subject).where(long_over))
     counted_until = now - counts * DAY
     old_call = (ledger.c.at < counted_until) & ~sa.exists().where(tasks.c.id == ledger.c.owner, LIVE)
-    ended, older = f"the task ended over {conversations:g} days ago", f"over {counts:g} days old"
+    old_account = _DATED & (accounts.c.opened_at < now - (counts + LEAST_ID_DAYS) * DAY)
+    of_old_task = sa.exists().where(tasks.c.id == blobs.c.owner, long_over)
+    ended, astray = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
+    over, older = f"the task ended over {conversations:g} days ago", f"over {counts:g} days old"
     return [
         Rule("delivery ids", f"handled, and over {ids:g} days old", deliveries, old_id),
         Rule("delivery bodies", f"handled, and over {bodies:g} days old", deliveries, old_body & ~old_id, "body"),
-        Rule("transcript entries", ended, transcripts, old_transcript),
-        Rule("uploads", ended, blobs, old_upload),
+        Rule("transcript entries", over, transcripts, old_transcript),
+        Rule("uploads", over, blobs, old_upload, batch=SMALL_BATCH),
+        *(
+            Rule(what, over, blobs, sa.or_(*map(blobs.c.name.like, patterns)) & of_old_task, batch=SMALL_BATCH)
+            for what, patterns in WORKING_FILES.items()
+        ),
+        Rule("stray files", f"of no task for {astray:g} days", blobs, _strayed(now - astray * DAY), batch=SMALL_BATCH),
         Rule("model calls", f"{older}; their totals stay", ledger, old_call),
+        Rule("totals of past days and months", older, accounts, old_account),
         Rule("daily figures", older, figures, figures.c.at < counted_until - DAY),
         Rule("search words", older, words, words.c.at < counted_until),
+        Rule("sign-ins", "they have run out", sessions, sessions.c.expires_at < now),
+        Rule("tasks", f"ended over {ended:g} days ago", tasks, _forgotten(now - ended * DAY), batch=SMALL_BATCH),
     ]
+
+
+def _forgotten(before: float) -> sa.ColumnElement[bool]:
+    """Not while it has work queued, or a delivery that would start it anew can still be replayed."""
+    keys = [sa.literal(key_of(kind, "")) + tasks.c.id for kind in _OF_TASK]
+    queued = sa.exists().where(jobs.c.key.in_(keys), jobs.c.status != "dead")
+    replayable = sa.exists().where(deliveries.c.id == tasks.c.delivery_id, sa.func.length(deliveries.c.body) > 0)
+    return ~LIVE & (tasks.c.changed_at < before) & ~queued & ~replayable
+
+
+def _stray() -> sa.ColumnElement[bool]:
+    """A blob of no task: an upload whose job never started, or what was left in a checkout that no task owns."""
+    owned = blobs.c.owner.in_(sa.select(tasks.c.id)) | blobs.c.owner.in_(sa.select(tasks.c.subject))
+    return ~owned & ~blobs.c.owner.startswith("plugin:")
+
+
+def _strayed(before: float) -> sa.ColumnElement[bool]:
+    noted = sa.select(sa.func.substr(records.c.name, _STAMP + 1)).where(records.c.owner == _STRAYS)
+    return blobs.c.owner.in_(noted.where(sa.func.substr(records.c.name, 1, _STAMP) < _stamp(before))) & _stray()
+
+
+def _stamp(at: float) -> str:
+    return f"{max(at, 0):0{_STAMP}.0f}"
+
+
+def strays(db: sa.Connection, now: float) -> tuple[list[str], list[str]]:
+    """A blob has no date, so a record notes when its owner was first seen astray. Which to add, and which to drop."""
+    owners = set(db.scalars(sa.select(blobs.c.owner).where(_stray())))
+    noted = {name[_STAMP:]: name for name in db.scalars(sa.select(records.c.name).where(records.c.owner == _STRAYS))}
+    return [_stamp(now) + owner for owner in owners - noted.keys()], [noted[owner] for owner in noted.keys() - owners]
+
+
+def note_strays(db: sa.Connection, new: list[str], gone: list[str]) -> None:
+    insert_missing(db, records, [{"owner": _STRAYS, "name": name, "value": True} for name in new])
+    for name in gone:
+        db.execute(records.delete().where(records.c.owner == _STRAYS, records.c.name == name))
 
 
 def next_batch(db: sa.Connection, rule: Rule, after: Key | None) -> list[Key]:
     """The searching is done by a reader, so that it holds up no writer."""
     key = list(rule.table.primary_key)
-    query = sa.select(*key).where(rule.expired).order_by(*key).limit(BATCH)
+    query = sa.select(*key).where(rule.expired).order_by(*key).limit(rule.batch)
     return [tuple(row) for row in db.execute(query.where(sa.tuple_(*key) > after) if after else query)]
 
 
@@ -64,6 +124,8 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key]) -> int:
     """Those that are still expired: a replay or a retry may have come between."""
     table, key = rule.table, list(rule.table.primary_key)
     named = sa.or_(*(sa.and_(*(column == part for column, part in zip(key, one, strict=True))) for one in keys))
+    if table is tasks:
+        return _remove_tasks(db, select(db, named, rule.expired))
     change = table.update().values({rule.empties: b""}) if rule.empties else table.delete()
     gone = db.scalars(change.where(named, rule.expired).returning(key[0])).all()
     if table is deliveries:
@@ -71,6 +133,26 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key]) -> int:
         if not rule.empties:
             db.execute(jobs.delete().where(jobs.c.delivery_id.in_(gone)))
     return len(gone)
+
+
+def _remove_tasks(db: sa.Connection, old: list[Task]) -> int:
+    """With all that they own, and what is kept about a subject that has no other task."""
+    ids, subjects = [task.id for task in old], {task.subject.key for task in old}
+    for table in (schema.events, schema.inbox, schema.links, schema.runs):
+        db.execute(table.delete().where(table.c.task_id.in_(ids)))
+    db.execute(tasks.delete().where(tasks.c.id.in_(ids)))
+    subjects -= set(db.scalars(sa.select(schema.links.c.name).where(schema.links.c.name.in_(subjects))))
+    for table in (blobs, records, transcripts):
+        db.execute(table.delete().where(table.c.owner.in_([*ids, *subjects])))
+    db.execute(jobs.delete().where(jobs.c.key.in_([key_of(kind, name) for kind in _OF_TASK for name in ids])))
+    totals = [(accounts.c.name + ":").contains(f":{name}:", autoescape=True) for name in ids]
+    db.execute(accounts.delete().where(sa.or_(sa.false(), *totals), ~_DATED))
+    return len(old)
+
+
+def stored_bytes(db: sa.Connection) -> int:
+    """Of uploads, images, patches and test runs."""
+    return int(db.scalar(sa.select(sa.func.sum(sa.func.length(blobs.c.content)))) or 0)
 
 
 def tasks_among(db: sa.Connection, names: Sequence[str]) -> list[Task]:

@@ -72,7 +72,12 @@ def reserve(db: sa.Connection, owner: str, charge: Charge, caps: Mapping[str, fl
         held = _under_way(db, now)
         lasting = [name for name in short if before[name] - held.get(name, 0) + charge.usd > caps[name]]
         return Shortfall((lasting or short)[0], passing=not lasting)
-    insert_missing(db, accounts, [{"name": name, "usd": 0, "opened_at": now} for name in names if not before[name]])
+    return enter(db, owner, charge, names, now)
+
+
+def enter(db: sa.Connection, owner: str, charge: Charge, names: list[str], now: float) -> int:
+    """Charge a call to these accounts, whatever their caps."""
+    insert_missing(db, accounts, [{"name": name, "usd": 0, "opened_at": now} for name in names])
     db.execute(_ADD, {"names": names, "more": charge.usd})
     row = asdict(Cost()) | asdict(charge) | {"owner": owner, "at": now, "settled": False, "accounts": names}
     return int(db.execute(_RESERVE, row).scalar_one())

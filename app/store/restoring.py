@@ -1,18 +1,107 @@
 """What changes in a database that is brought back from a backup."""
 
+from dataclasses import dataclass, fields
+
 import sqlalchemy as sa
 
-from autodev.app.store.database import upsert
-from autodev.app.store.schema import records, tasks
-from autodev.app.store.tasks import LIVE
+from autodev.app.store import ledger, schema, switch, tasks
+from autodev.app.store.database import insert_missing, upsert
+from autodev.app.store.schema import deliveries, holds, records
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Json, Task
 
 OWNER, RESTORED_AT = "housekeeping", "restored_at"
+# A call may have been under way at the backup, and nodes' clocks differ.
+OVERLAP_SECONDS = 3600
+
+_task, _call = schema.tasks.c, schema.ledger.c
 
 
-def mark_restored(db: sa.Connection, now: float) -> None:
-    """Forget what live tasks believe GitHub is showing."""
-    live = sa.select(tasks.c.id).where(LIVE)
+@dataclass(frozen=True)
+class Since:
+    """What the database that is being replaced knows of the time after the backup."""
+
+    at: float
+    calls: list[Json]
+    holds: list[Json]
+    cancelled: list[Json]
+    # One that the backup has too, if it is of this database.
+    earlier_task: str | None
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What was taken over from it."""
+
+    # False if it could not be read, or was itself started empty after the loss.
+    whole: bool = False
+    usd: float = 0
+    paused: tuple[str, ...] = ()
+    cancelled: tuple[str, ...] = ()
+
+
+def since(db: sa.Connection, taken_at: float) -> Since:
+    def rows(query: sa.Executable) -> list[Json]:
+        return [dict(row) for row in db.execute(query).mappings()]
+
+    at = taken_at - OVERLAP_SECONDS
+    cancelled = sa.select(*_task["id", "run", "reason"]).where(_task.state == State.CANCELLED, _task.changed_at >= at)
+    return Since(
+        at,
+        calls=rows(sa.select(schema.ledger).where(_call.at >= at).order_by(_call.id)),
+        holds=rows(sa.select(holds)),
+        cancelled=rows(cancelled),
+        # The backup's time is in whole seconds.
+        earlier_task=db.scalar(sa.select(_task.id).where(_task.created_at < taken_at + 1).limit(1)),
+    )
+
+
+def mark_restored(db: sa.Connection, later: Since | None, now: float) -> Carried:
+    """Pause everything, and forget what live tasks believe GitHub is showing."""
+    live = sa.select(_task.id).where(tasks.LIVE)
     for row in db.execute(sa.select(records).where(records.c.owner.in_(live))).all():
         if isinstance(row.value, dict) and row.value.keys() == {"digest", "handle"}:
             upsert(db, records, owner=row.owner, name=row.name, value={})
     upsert(db, records, owner=OWNER, name=RESTORED_AT, value=now)
+    carried = _carry_over(db, later, now) if later else Carried()
+    switch.pause(db, None, now)
+    return carried
+
+
+def _carry_over(db: sa.Connection, later: Since, now: float) -> Carried:
+    insert_missing(db, holds, later.holds)
+    cancelled = [
+        row["id"]
+        for row in later.cancelled
+        if tasks.select(db, _task.id == row["id"], tasks.LIVE)
+        and tasks.end(db, row["id"], row["run"], State.CANCELLED, row["reason"], now)
+    ]
+    return Carried(
+        whole=bool(tasks.select(db, _task.id == later.earlier_task)),
+        usd=_charge(db, later),
+        paused=tuple(row["repository"] or "everything" for row in later.holds),
+        cancelled=tuple(cancelled),
+    )
+
+
+def _charge(db: sa.Connection, later: Since) -> float:
+    """Enter the calls that the backup lacks. Their ids say nothing, since each database went on counting by itself."""
+    known = {(row.owner, row.at): row for row in db.execute(sa.select(schema.ledger).where(_call.at >= later.at))}
+    usd = 0.0
+    for call in later.calls:
+        cost = ledger.Cost(**{field.name: call[field.name] for field in fields(ledger.Cost)})
+        if (entered := known.get((call["owner"], call["at"]))) is None:
+            charge = ledger.Charge(call["agent"], call["model"], cost.usd, call["repository_id"])
+            line = ledger.enter(db, call["owner"], charge, call["accounts"], call["at"])
+            usd += cost.usd
+        else:
+            line = entered.id
+        if call["settled"]:
+            ledger.settle(db, line, cost)
+    return round(usd, 6)
+
+
+def asked_at(db: sa.Connection, task: Task) -> float:
+    """When the task's cause arrived. A pause can put its start off for any time."""
+    received = db.scalar(sa.select(deliveries.c.received_at).where(deliveries.c.id == task.delivery_id))
+    return min(task.started_at, received or task.started_at)

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,9 +17,12 @@ from autodev.app.store.database import Query, to_json
 T = TypeVar("T")
 
 READERS = 3
+# SQLite's lock has no queue: a writer in another process gets in only if it finds a gap.
+GAP_SECONDS = 0.02
+PAGES_AT_ONCE = 512
 PRAGMAS = (
     "journal_mode = WAL",
-    "journal_size_limit = 67108864",
+    "journal_size_limit = 16777216",  # Just over what the log holds between two checkpoints.
     "wal_autocheckpoint = 4000",
     "synchronous = FULL",
     "foreign_keys = ON",
@@ -133,6 +137,22 @@ def _connect(path: Path) -> sqlite3.Connection:
     for pragma in PRAGMAS:
         connection.execute(f"PRAGMA {pragma}").fetchall()
     return connection
+
+
+def files_of(path: Path) -> list[Path]:
+    """The write-ahead log's come first: left beside another database, they would damage it."""
+    return [Path(f"{path.resolve()}{suffix}") for suffix in ("-wal", "-shm", "")]
+
+
+def shrink(path: Path) -> None:
+    """Hand free pages and the write-ahead log back to the file system, beside a running service."""
+    with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=10)) as db:
+        [free] = db.execute("PRAGMA freelist_count").fetchone()
+        for _ in range(0, free, PAGES_AT_ONCE):
+            db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` would stop after one page.
+            time.sleep(GAP_SECONDS)
+        # Truncating holds up writers while it waits for readers, so the copying is done first and the wait is short.
+        db.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 500; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @contextlib.contextmanager

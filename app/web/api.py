@@ -5,6 +5,7 @@ import json
 
 from aiohttp import web
 
+from autodev.app.housekeeping.room import require_room
 from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.telemetry import scrape
@@ -57,6 +58,9 @@ async def _answer(service: Service, endpoint: Endpoint, request: web.Request) ->
     if endpoint.method == "GET":  # Probes and browsers add parameters of their own.
         return await call({name: request.query.get(name) for name in endpoint.takes.model_fields})
     if endpoint.upload_bytes:
+        # Before the body is read. With a key, it may be the repetition of a job that has its room already.
+        if "Idempotency-Key" not in request.headers:
+            await require_room(service)
         async with bodies.multipart(request, endpoint.upload_bytes(service)) as (fields, file):
             return await call(fields, file=file)
     return await call(await bodies.json_object(request))

@@ -38,7 +38,7 @@ def describe(known: list[Endpoint]) -> Json:
     def responses(status: int, kind: Any) -> Json:
         content = {"text/x-diff": {}} if kind is bytes else _json(found[kind, mode])
         refused = {"description": "Refused or failed, with the cause.", "content": _json(found[shapes.Error, mode])}
-        return {str(status): {"description": "Done.", "content": content}, "4XX": refused, "503": refused}
+        return {str(status): {"description": "Done.", "content": content}, "4XX": refused, "5XX": refused}
 
     paths: Json = {"/webhooks/{source}": {"post": _webhook() | {"responses": responses(202, shapes.Received)}}}
     for endpoint in known:

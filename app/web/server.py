@@ -11,6 +11,7 @@ from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
 from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
+from autodev.app.housekeeping.hosts import require_lasting_database
 from autodev.app.service import Service, open_service
 from autodev.app.settings import Settings
 from autodev.app.web import api, webhooks
@@ -30,6 +31,7 @@ async def open_server(
     environ: Mapping[str, str], routers: Mapping[str, Router], clock: Clock, *, work: bool = True
 ) -> AsyncIterator[Server]:
     settings = Settings.load(environ)
+    require_lasting_database(environ)
     if not settings.webhook_secret:
         raise SetupError("Set AUTODEV_WEBHOOK_SECRET: without it anyone could forge events. `autodev setup` does it.")
     routers = {**routers, **builtin.routers()}

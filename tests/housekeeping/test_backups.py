@@ -12,8 +12,11 @@ from autodev.app.housekeeping.settings import DAY, Housekeeping
 from autodev.app.housekeeping.stores import Folder, open_store
 from autodev.app.routing import Router
 from autodev.app.settings import Settings
-from autodev.app.store import schema
+from autodev.app.store import ledger, schema, switch, tasks
 from autodev.app.store.schema.dashboard import sessions
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import RepositoryRef
+from support.process import autodev
 
 HOUR = 3600
 
@@ -22,8 +25,8 @@ async def insert(harness, table, **row):
     await harness.service.database.write(lambda db: db.execute(table.insert().values(row)).rowcount)
 
 
-async def add_task(harness):
-    row = {"id": "one", "kind": "resolve", "subject": "s", "state": "FAILED", "reason": "", "run": 1, "epoch": 1}
+async def add_task(harness, state="FAILED"):
+    row = {"id": "one", "kind": "resolve", "subject": "s", "state": state, "reason": "", "run": 1, "epoch": 1}
     row |= dict.fromkeys(("created_at", "started_at", "changed_at"), harness.clock.now())
     await insert(harness, schema.tasks, authorised_by="ada", data={}, **row)
     await harness.service.storage("one").put_blob("1/code", b"\0the patch")
@@ -79,6 +82,92 @@ async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken,
     await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"), AUTODEV_DATABASE_URL="")
     storage = harness.service.storage("one")
     assert (await storage.blob("1/code"), await storage.transcript("1/plan")) == (b"\0the patch", [{"said": "later"}])
+
+
+async def spend(harness, usd):
+    storage = harness.service.storage("one")
+    return await storage.reserve(ledger.Charge("coder", "model", usd), {"day": 100})
+
+
+async def state_of(harness):
+    read = harness.service.database.read
+    return (
+        await read(ledger.totals, ["day", "owner:one"]),
+        await read(switch.paused),
+        (await read(tasks.get, "one")).state,
+    )
+
+
+@pytest.mark.parametrize("where", ["over it", "into a new folder"])
+async def test_a_restore_is_paused_and_takes_what_the_old_database_knows(harness, tmp_path, where):
+    await harness.start()
+    await add_task(harness, "PAUSED")
+    service, kept = harness.service, Housekeeping()
+    await service.storage("one").settle(await spend(harness, 5), ledger.Cost(1))
+    under_way = await spend(harness, 5)
+    local = Folder(service.settings.data_dir / "backups")
+    address, _ = await backups.back_up(service.settings, local, harness.clock.now())
+    await service.storage("one").settle(under_way, ledger.Cost(2))
+    await service.storage("one").settle(await spend(harness, 5), ledger.Cost(4))
+    await service.database.write(switch.pause, RepositoryRef(1, 7, "acme/x"), 0)
+    cancelled = schema.tasks.update().values(state="CANCELLED", changed_at=harness.clock.now())
+    await service.database.write(lambda db: db.execute(cancelled).rowcount)
+    with pytest.raises(SetupError, match=r"Stop (it|every node) before you restore"):
+        await backups.restore(service.settings, kept, None, harness.clock.now(), replace=True)
+    await harness.stop()
+    with pytest.raises(SetupError, match=r"not empty.*--replace"):
+        await backups.restore(service.settings, kept, None, harness.clock.now())
+
+    if over := where == "over it" or service.database.shared:
+        address = None
+    else:
+        harness.environ["AUTODEV_DATA_DIR"] = str(tmp_path / "new")
+    *_, installed = await backups.restore(
+        Settings.load(harness.environ), kept, address, harness.clock.now(), replace=over
+    )
+    assert (installed.carried.whole, installed.carried.usd, installed.carried.cancelled) == (True, 4, ("one",))
+    assert bool(installed.set_aside and (installed.set_aside / "autodev.db").stat().st_size) == over
+    await harness.start()
+    assert await state_of(harness) == ({"day": 7, "owner:one": 7}, {0: "", 7: "acme/x"}, State.CANCELLED)
+
+
+@pytest.mark.sqlite
+async def test_with_no_setting_a_damaged_database_comes_back_from_last_night(harness, tmp_path):
+    await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")
+    await add_task(harness)
+    await spend(harness, 1)
+    data = harness.service.settings.data_dir
+    await harness.wait(DAY)
+    await harness.stop()
+    (data / "autodev.db").write_bytes(b"not a database" * 1000)
+    with pytest.raises(SetupError, match="--replace"):
+        await backups.restore(Settings.load(harness.environ), Housekeeping(), None, 0)
+
+    ran = await autodev("restore", "--replace", cwd=tmp_path, environ=harness.environ)
+    assert (ran.code, "Carried over" in ran.out) == (0, False), ran
+    assert all(said in ran.out for said in ("- spending: ", "- pauses, ", "Everything is paused", "`autodev resume`"))
+    assert [file.stat().st_size for file in data.glob("backups/replaced-*/autodev.db")] == [14_000]
+    await harness.start()
+    assert await state_of(harness) == ({"day": 1, "owner:one": 1}, {0: ""}, State.FAILED)
+
+
+@pytest.mark.sqlite
+async def test_a_database_that_was_started_empty_after_the_loss_does_not_pass_for_the_old_one(harness, taken, tmp_path):
+    await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"))
+    await spend(harness, 3)
+    await harness.stop()
+    *_, installed = await restore(taken, tmp_path / "new", replace=True)
+    assert (installed.carried.whole, installed.carried.usd) == (False, 3)
+
+
+@pytest.mark.parametrize(("kept", "on_sqlite"), [("2", 2), ("0", 0)])
+async def test_local_backups_are_bounded_and_only_of_sqlite(harness, kept, on_sqlite):
+    await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000", AUTODEV_BACKUPS_KEPT=kept)
+    await add_task(harness)
+    for _ in range(3):
+        await harness.wait(DAY)
+    found = list(harness.service.settings.data_dir.glob("backups/*"))
+    assert len(found) == (0 if harness.service.database.shared else on_sqlite)
 
 
 async def test_a_damaged_or_newer_backup_is_refused(taken, tmp_path):
@@ -146,9 +235,7 @@ async def test_a_failing_schedule_raises_one_alert_a_day_until_it_is_mended(harn
     assert list(tmp_path.glob("disk/backups/*-scheduled.zip"))
 
 
-@pytest.mark.parametrize(
-    ("place", "cause"), [(None, "AUTODEV_BACKUP_TO"), ("s3://", "no bucket"), ("https://127.0.0.1/b", "S3_ENDPOINT")]
-)
+@pytest.mark.parametrize(("place", "cause"), [("s3://", "no bucket"), ("https://127.0.0.1/b", "S3_ENDPOINT")])
 def test_a_wrong_place_is_explained(place, cause):
     with pytest.raises(SetupError, match=cause):
         open_store(place, Housekeeping())

@@ -14,8 +14,11 @@ import sqlalchemy as sa
 
 from autodev.agents.workspace import Workspaces
 from autodev.app.housekeeping.disk import sweep
+from autodev.app.housekeeping.names import stamp
+from autodev.app.housekeeping.room import require_room
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
+from autodev.app.web.endpoints import Refusal
 from autodev.handlers import cleanup
 from support.git import commit, make_repository
 from support.process import AUTODEV, Serving, autodev, spawn
@@ -67,12 +70,15 @@ async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
     await disk.left("failed", "FAILED", 6 * DAY)
     disk.cached("environments/setup-github-1/old.ready", 15 * DAY)
     disk.cached("environments/setup-github-1/new.ready", 13 * DAY)
+    disk.cached("environments/setup-upload-1/draft", 15 * DAY)
+    disk.cached("environments/setup-upload-1", 15 * DAY)
     disk.cached("tmpabcd1234", 2 * DAY)
     disk.cached("notes-of-the-operator", 400 * DAY)
     disk.cached("mirrors/github-1.git", 15 * DAY)
     due = {
         "checkouts/merged.run": "its task has been completed for over 24 hours",
         "environments/setup-github-1/old.ready": "not used for 14 days",
+        "environments/setup-upload-1": "not used for 14 days",
         "tmpabcd1234": "not used for 24 hours",
     }
     needed = {"mirrors/github-1.git": "a checkout that stays is built on it"}
@@ -83,6 +89,44 @@ async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
     assert not any((disk.root / path).exists() for path in due)
     assert b"+work of merged" in await disk.saved("merged")
     assert b"+work of failed" in await disk.workspaces.unsaved("failed")
+
+
+async def test_local_backups_count_and_the_newest_stays(disk):
+    def backup(days_ago, name="autodev-{}-scheduled.zip"):
+        (file := disk.root / "backups" / name.format(stamp(disk.harness.clock.now() - days_ago * DAY))).touch()
+        file.write_bytes(bytes(1_000_000))
+        return f"backups/{file.name}"
+
+    disk.cached("backups", 0)
+    newest, older, oldest, by_hand = backup(1), backup(2), backup(3), backup(400, "autodev-{}.zip")
+    replaced, long_replaced = backup(29, "replaced-{}-x"), backup(31, "replaced-{}-x")
+    await disk.harness.start(AUTODEV_MAX_DISK_GB="0.01")
+    assert set((await disk.sweep())[0]) == {oldest, long_replaced}
+    await disk.harness.start(**TINY)
+    assert set((await disk.sweep())[0]) == {older}
+    assert {f"backups/{file.name}" for file in disk.root.glob("backups/*")} == {newest, by_hand, replaced}
+
+
+async def test_a_single_run_drops_only_the_caches_that_are_past_their_time(disk):
+    for path, days in {"indexes/old": 15, "indexes/new": 13, "locate/old.index": 15}.items():
+        disk.cached(path, days * DAY)
+    await cleanup.expire_caches(disk.harness.service)
+    assert [path.name for path in (*disk.root.glob("indexes/*"), *disk.root.glob("locate/*"))] == ["new"]
+
+
+async def test_there_is_room_while_only_caches_fill_the_cap(disk):
+    await disk.harness.start(AUTODEV_MAX_DISK_GB="0.005")
+    service = disk.harness.service
+    disk.cached("indexes/github-1", HOUR)
+    (disk.root / "indexes/github-1/index").write_bytes(bytes(6_000_000))
+    await require_room(service, 3_000_000)
+    await service.storage("job:1").put_blob("commit/a", os.urandom(3_000_000))
+    await require_room(service, 1_000_000)  # The write-ahead log's copy of it does not count twice.
+    with pytest.raises(Refusal, match=r"may keep 0\.005 GB.*AUTODEV_MAX_DISK_GB"):
+        await require_room(service, 3_000_000)
+    await disk.harness.start(AUTODEV_MIN_FREE_GB="1000000")
+    with pytest.raises(Refusal, match="AUTODEV_MIN_FREE_GB"):
+        await require_room(disk.harness.service)
 
 
 @pytest.mark.sweep

@@ -11,6 +11,7 @@ from autodev.app.housekeeping import backups
 from autodev.app.housekeeping.settings import Housekeeping
 from autodev.app.housekeeping.stores import Folder
 from autodev.app.settings import Settings
+from autodev.app.store import switch
 from autodev.app.testing.model import Gate
 from support.process import autodev
 from support.programs import in_sweep
@@ -58,6 +59,15 @@ async def lose_the_machine(world, tmp_path):
     return {"AUTODEV_DATA_DIR": str(tmp_path / "new"), "AUTODEV_DATABASE_URL": ""}
 
 
+def writes(world):
+    return [sent for sent in world.github.requests if sent.method != "GET" and "/repos/" in sent.path]
+
+
+async def resume(world):
+    await world.settle()
+    assert await world.harness.service.database.write(switch.resume, switch.EVERYTHING, world.clock.now())
+
+
 async def merge(world, issue):
     issue.repo.pulls[0].merge()
     await world.until(issue, "COMPLETED")
@@ -83,6 +93,10 @@ async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tm
     empty = await lose_the_machine(world, tmp_path)
     await backups.restore(Settings.load(empty), Housekeeping(), address, world.clock.now())
     await world.restart(**empty)
+    asked, written = len(world.model.requests), writes(world)
+    await world.wait(4 * 86400 if held_at is None else 600)  # Longer than GitHub's log reaches back.
+    assert (len(world.model.requests), writes(world)) == (asked, written)
+    await resume(world)
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert (on_github(issue), len(world.asked(CODER))) == (before, coded)
     await merge(world, issue)
@@ -132,6 +146,7 @@ async def test_a_backup_under_load_to_s3_restores_on_an_empty_machine(world, tmp
         assert re.match(rf"Restored {place}autodev-\w+\.zip", ran.out), ran
 
     await world.restart(**empty)
+    await resume(world)
     await world.until(issues["merged"], "COMPLETED")
     for name, issue in issues.items():
         if name != "merged":

@@ -8,10 +8,14 @@ import sqlalchemy as sa
 
 from autodev.app.housekeeping.retention import expire
 from autodev.app.sources.event import Event
-from autodev.app.store import deliveries, jobs, ledger, schema
-from autodev.app.store.schema.dashboard import figures, words
+from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
+from autodev.app.store.schema.dashboard import figures, sessions, words
+from autodev.app.tasks.states import State
+from autodev.app.tasks.task import RepositoryRef, Subject
+from autodev.handlers import cleanup
 
 DAY = 86400
+REPOSITORY = RepositoryRef(1, 7, "acme/x")
 
 
 @pytest.fixture
@@ -72,15 +76,115 @@ async def test_a_body_goes_after_a_week_and_its_id_still_deduplicates(service):
 
 
 async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
-    tasks = {"live": ("PAUSED", 400), "recent": ("COMPLETED", 29), "done": ("COMPLETED", 31), "failed": ("FAILED", 91)}
-    for name, (state, days) in tasks.items():
+    ages = {"live": ("PAUSED", 400), "recent": ("COMPLETED", 29), "done": ("COMPLETED", 31), "failed": ("FAILED", 91)}
+    for name, (state, days) in ages.items():
         await worked(service, name, state, days)
     await service.storage("plugin:greeter").append("log", {})
 
     assert await counted(service) == {"transcript entries": 2, "uploads": 2, "model calls": 1}
     assert await column(service, schema.transcripts.c.owner) == ["live", "plugin:greeter", "recent"]
-    assert await column(service, schema.blobs.c.owner) == sorted([*tasks, "job:live", "job:recent"])
+    assert await column(service, schema.blobs.c.owner) == sorted([*ages, "job:live", "job:recent"])
     assert await service.storage("failed").spent() == 0.5  # A retry is still held to the cap.
+
+
+async def on_issue(service, number, state, days_ago, **governance):
+    """A task with a row in every table that a task has rows in."""
+    at, subject = service.clock.now() - days_ago * DAY, Subject.issue(REPOSITORY, number)
+
+    def store(db):
+        how = {"state": State(state), "data": {"governance": governance}, "by": "ada", "delivery_id": None, "now": at}
+        task = tasks.start(db, "resolve", subject, cause=f"{number}:{days_ago}", **how)
+        tasks.tell(db, task, "comment", {}, at)
+        db.execute(schema.jobs.update().where(schema.jobs.c.name == task.id).values(status="dead"))
+        caps = {f"agent:{task.id}:1/code": 9, f"triage:{task.id}": 9}
+        ledger.reserve(db, task.id, ledger.Charge("coder", "model", 0.5), caps, at)
+        return task.id
+
+    name = await service.database.write(store)
+    await service.storage(name).append("1/0-code", {"turn": 1}, b"patch")
+    await service.storage(name).put("status", {"handle": 1})
+    await service.storage(subject.key).put("cancelled-at", 1)
+    return name
+
+
+async def test_working_files_go_with_the_transcripts_and_undelivered_work_stays(service):
+    working = ["image/ab12", "1/qa-5f2a-1.png", "1/baseline-5f2a-None"]
+    work = ["1/0-code", "1/left-in-checkout", "2/0-code", "commit/5f2a", "result/5f2a"]
+    ages = [("PAUSED", 400), ("FAILED", 29), ("FAILED", 364), ("CANCELLED", 364), ("COMPLETED", 31)]
+    names = [await on_issue(service, number, *age) for number, age in enumerate(ages)]
+    for owner in (*names, "plugin:greeter"):
+        for blob in working + work:
+            await service.storage(owner).put_blob(blob, b"x")
+    await expire(service)
+    left = [await service.storage(owner).blob_names() for owner in ("plugin:greeter", *names)]
+    assert list(map(sorted, left)) == [sorted(working + work)] * 3 + [work] * 3
+
+
+async def test_a_year_after_its_end_nothing_is_left_of_a_task(service):
+    async def everything():
+        rows = await service.database.read(
+            lambda db: [db.execute(t.select()).all() for t in schema.metadata.sorted_tables]
+        )
+        return str(rows)
+
+    old, superseded = await on_issue(service, 1, "FAILED", 366), await on_issue(service, 2, "COMPLETED", 366)
+    newer = await on_issue(service, 2, "FAILED", 3)
+    assert (await counted(service, dry_run=True))["tasks"] == 2 and old in await everything()
+    assert (await counted(service))["tasks"] == 2
+    left = await everything()
+    assert [name in left for name in (old, "number:7:1", superseded, newer)] == [False, False, False, True]
+    assert await service.storage("number:7:2").get("cancelled-at") == 1
+
+
+async def test_an_old_task_stays_while_something_goes_by_it(harness):
+    harness.routers["cleanup"] = cleanup.router
+    await harness.start()
+    await harness.settle()
+    service = harness.service
+    split = await on_issue(service, 1, "PAUSED", 500)
+    ended_split = await on_issue(service, 2, "CANCELLED", 500, parts=[{"number": 3}, {"number": None}])
+    kept = [split, ended_split, await on_issue(service, 3, "FAILED", 3, parent=ended_split)]
+    kept.append(await on_issue(service, 4, "COMPLETED", 400, parent=split))
+    kept.append(with_open_pull := await on_issue(service, 5, "FAILED", 400))
+    await service.storage("repository:7").put("slots", {"holders": [with_open_pull]})
+    kept.append(queued := await on_issue(service, 6, "FAILED", 400))
+    await service.database.write(jobs.add, jobs.JobKind.ADVANCE, queued, service.clock.now() + DAY)
+    await on_issue(service, 7, "FAILED", 400)
+    await expire(service)
+    assert await column(service, schema.tasks.c.id) == sorted(kept)
+
+
+async def test_past_totals_sign_ins_and_files_of_no_task_go(harness, service):
+    now, charge = service.clock.now(), ledger.Charge("plugin:greeter", "model", 1)
+    for days, caps in (130, ["day:2020-01-01", "month:2020-01"]), (31, ["month:2020-04", "repository:7:2020-04-09"]):
+        await service.database.write(ledger.reserve, "plugin:a", charge, dict.fromkeys(caps, 9), now - days * DAY)
+    signed_in = [
+        {"id": str(n), "token": "", "repositories": [], "checked_at": 0, "expires_at": now + n} for n in (-9, 99)
+    ]
+    await service.database.write(lambda db: db.execute(sessions.insert(), signed_in).close())
+    for owner in ("job:never-started", "job:starting"):
+        await service.storage(owner).put_blob("commit/a", b"files")
+    assert await counted(service) == {"model calls": 1, "totals of past days and months": 2, "sign-ins": 1}
+    assert await column(service, schema.accounts.c.name) == [
+        "month:2020-04",
+        "owner:plugin:a",
+        "repository:7:2020-04-09",
+    ]
+
+    await worked(service, "starting", "PAUSED", 0)
+    await harness.wait(29 * DAY)
+    assert await service.storage("job:never-started").blob_names() == ["commit/a"]
+    await harness.wait(2 * DAY)
+    assert await column(service, schema.blobs.c.owner) == ["job:starting", "starting"]
+    assert await service.storage("strays").records() == {}
+
+
+def test_every_table_has_a_lifetime():
+    rules = expiry.rules(0, bodies=1, conversations=1, counts=1, ended=1)
+    with_their_task_or_delivery, until_resumed = {"events", "inbox", "jobs", "links", "records", "runs"}, {"holds"}
+    assert {rule.table.name for rule in rules} | with_their_task_or_delivery | until_resumed == {
+        *schema.metadata.tables
+    }
 
 
 async def test_figures_go_in_several_batches(service):
@@ -101,5 +205,4 @@ async def test_it_happens_unasked_and_the_file_shrinks(harness, service):
     file = service.settings.data_dir / "autodev.db"
     assert file.stat().st_size > 5_000_000
     await harness.wait(DAY / 4)
-    await harness.stop()
-    assert file.stat().st_size < 1_000_000
+    assert sum(each.stat().st_size for each in file.parent.glob("autodev.db*")) < 1_000_000  # With its log.
