@@ -6,8 +6,8 @@ import re
 from autodev.agents.workspace import Mirror
 
 FILES = ("AGENTS.md", "CLAUDE.md")
-MAX_CHARS = 24_000
-MAX_IMPORTS = 8
+MAX_CHARS = 100_000
+MAX_IMPORTS = 100
 IMPORT = re.compile(r"@(\S+\.md)")
 
 

@@ -12,10 +12,13 @@ def render(name: str, /, **values: object) -> str:
     return encodable(_environment().get_template(name).render(values).strip())
 
 
-def fence(text: str, label: str, limit: int = 30_000) -> str:
-    """Wrap text in a tag that it cannot close, since the tag's name depends on the text's own hash."""
+def fence(text: str, label: str, limit: int | None = 30_000) -> str:
+    """Wrap text in a tag that it cannot close, since the tag's name depends on the text's own hash.
+
+    What a person wrote has no `limit`: it is bounded where it comes in, and there they can be told.
+    """
     text = encodable(text)
-    if len(text) > limit:
+    if limit and len(text) > limit:
         half = limit // 2
         text = f"{text[:half]}\n[{len(text) - 2 * half} characters are left out here.]\n{text[-half:]}"
     tag = f"data-{label}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,9 @@ from markdown_it.token import Token
 from autodev.app.errors import Declined
 from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.github import text
-from autodev.app.tasks.task import Subject
+from autodev.app.github.legible import legible
+from autodev.app.github.visible import visible
+from autodev.app.tasks.task import Subject, Task
 
 if TYPE_CHECKING:
     from autodev.app.context import Context
@@ -33,6 +35,7 @@ class Call:
     service: "Service"
     person: str
     subject: Subject
+    # Plain text, whichever surface it came from.
     arguments: str
     # Names the comment or click, so that handling it again has no second effect.
     cause: str
@@ -41,6 +44,10 @@ class Call:
     private: bool
     # Rises from one comment to the next, to tell which of two commands was given later. 0 if it is no comment.
     sequence: int = 0
+    # What else the comment says, beside the command and its arguments.
+    remark: str = ""
+    # The one task of the subject that is meant, where the surface names tasks.
+    task: Task | None = None
 
     @property
     def issue(self) -> "Issue":
@@ -49,7 +56,9 @@ class Call:
         return self.seen
 
     @classmethod
-    def of(cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "", sequence: int = 0) -> "Call":
+    def of(
+        cls, ctx: "Context", cause: str, issue: "Issue", arguments: str = "", sequence: int = 0, remark: str = ""
+    ) -> "Call":
         assert ctx.sender
         return cls(
             ctx.service,
@@ -60,6 +69,7 @@ class Call:
             issue,
             ctx.private,
             sequence,
+            remark,
         )
 
 
@@ -80,6 +90,10 @@ class Command:
     def name(self) -> str:
         return self.usage.split()[0]
 
+    @property
+    def least_role(self) -> Role:
+        return self.role or ("write" if self.writers_only else "read")
+
     async def answer(self, call: Call) -> str | None:
         try:
             return await self.run(call)
@@ -88,24 +102,35 @@ class Command:
 
 
 async def give(
-    service: "Service", person: str | None, subject: Subject, name: str, arguments: str = "", *, cause: str
+    service: "Service",
+    person: str | None,
+    subject: Subject,
+    name: str,
+    arguments: str = "",
+    *,
+    cause: str,
+    task: Task | None = None,
+    seen: "Issue | None" = None,
 ) -> str | None:
     """A command from anywhere but a comment. `person` is a GitHub login, or None for the operator.
 
+    `arguments` is plain text, not Markdown. `seen` stands for the issue of a subject that has none, such as a ticket.
     The caller must have checked who may direct a subject that has no repository.
     """
     command = service.plugins.commands.get(name)
     if command is None:
         return no_such_command(name, service.plugins.commands)
-    issue, private = None, True
+    issue, private = seen, True
     if subject.repository:
         repo = service.github.repository(subject.repository)
-        role = command.role or ("write" if command.writers_only else "read")
-        if person is not None and role not in await roles_of(repo, person):
-            return f"That needs {role} access to {repo.ref.name}."
+        if person is not None and command.least_role not in await roles_of(repo, person):
+            return f"That needs {command.least_role} access to {repo.ref.name}."
         private = (await repo.info()).private
-        issue = await repo.issues.get(subject.number) if subject.number else None
-    return await command.answer(Call(service, person or OPERATOR, subject, arguments, cause, issue, private))
+        if subject.number:  # GitHub now and then answers one read with 404.
+            issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
+    return await command.answer(
+        Call(service, person or OPERATOR, subject, legible(arguments), cause, issue, private, task=task)
+    )
 
 
 def no_such_command(name: str, known: Iterable[str]) -> str:
@@ -115,7 +140,22 @@ def no_such_command(name: str, known: Iterable[str]) -> str:
 
 
 def parse_command(comment: str) -> tuple[str, str] | None:
-    """The first command that starts a line of plain text, and all the text after its name."""
+    """The first command that starts a line of plain text, and all the Markdown after its name."""
+    found = _split(comment)
+    return found and found[1:]
+
+
+def remark_in(comment: str, known: Mapping[str, Command]) -> str:
+    """What a reader sees of a comment, apart from a command and the arguments that it takes."""
+    if (found := _split(comment)) is None:
+        return visible(comment)
+    before, name, after = found
+    takes_arguments = name in known and known[name].usage != name
+    return visible(before if takes_arguments else f"{before}\n{after}")
+
+
+def _split(comment: str) -> tuple[str, str, str] | None:
+    """What comes before the command, its name, and what comes after."""
     if "/autodev" not in comment.lower():
         return None
     lines = re.split(r"\r\n?|\n", comment.removeprefix("\ufeff"))
@@ -125,8 +165,8 @@ def parse_command(comment: str) -> tuple[str, str] | None:
     )
     for number in _plain_lines(MarkdownIt().parse("\n".join(numbered))):
         _, name, rest = [*"\n".join(lines[number:]).split(None, 2), "", ""][:3]
-        alone = len(lines[number].split()) == 1
-        return ("help", "") if alone else (name.lower().rstrip(".,:!"), rest.strip())
+        before, alone = "\n".join(lines[:number]), len(lines[number].split()) == 1
+        return (before, "help", "") if alone else (before, name.lower().rstrip(".,:!"), rest.strip())
     return None
 
 

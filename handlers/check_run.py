@@ -1,11 +1,10 @@
 """CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
 
-from autodev.app.commands import Call
+from autodev.app.commands import give
 from autodev.app.context import Context
 from autodev.app.routing import Router
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
-from autodev.handlers import commands
+from autodev.app.tasks.task import Subject, Task
 from autodev.handlers.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view
 from autodev.handlers.work import REVIEW, Work
@@ -38,16 +37,18 @@ async def clicked(ctx: Context) -> None:
     task = next((task for task in tasks if (check.get("external_id") or "").startswith(task.id)), tasks[-1])
     work = Work.of(task)
     number = task.subject.number if task.kind == REVIEW else work.pull and work.pull.number
-    if not (number and (pull := await ctx.repo.issues.get(number))):
+    if not number:
         return
     button, arguments = ctx.payload.get("requested_action", {}).get("identifier"), ""
     if button == review_view.FIX.identifier:
         reviews = [reviewed for reviewed in work.reviews if reviewed.key == check["external_id"]]
-        command, arguments = commands.fix, "\n".join(map(review_view.as_request, reviews))
+        command, arguments = "fix", "\n".join(map(review_view.as_request, reviews))
     elif button == review_view.RETRY.identifier or (task.kind != REVIEW and task.state in (State.FAILED, State.PAUSED)):
-        command = commands.retry
+        command = "retry"
     else:
-        command = commands.review
+        command = "review"
     cause = f"click:{ctx.delivery_id}"
-    if reply := await command(Call.of(ctx, cause, pull, arguments)):
+    if reply := await give(
+        ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, number), command, arguments, cause=cause
+    ):
         await ctx.repo.issues.comment_once(number, cause, reply)

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from autodev.agents.coder import Feedback
 from autodev.app.commands import OPERATOR, Call, CommandFunction
 from autodev.app.errors import Declined
-from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.app.tasks.states import State
+from autodev.app.tasks.task import Task
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Effective
 from autodev.handlers.governance.budget import purse_of
@@ -49,6 +49,18 @@ def open_issue(call: Call) -> None:
         raise Declined(replies.ISSUE_IS_CLOSED)
 
 
+async def pass_on(call: Call, task: Task, remark: str) -> None:
+    """Words beside a command join the comments that the task's agents are shown."""
+    if remark:
+        message = Message(kind="activity", feedback=[Feedback("remark", remark, author=call.person)])
+        await call.service.tasks.tell(task, message.model_dump(), cause=f"remark:{call.cause}")
+
+
+def with_remark(call: Call, words: str) -> str:
+    """What stands above a command is often what its text points at, as in a quotation and `/autodev fix this`."""
+    return f"{call.remark}\n\n{words}".strip() if words else ""
+
+
 @router.command("run")
 @directs
 async def run(order: Order) -> str | None:
@@ -60,13 +72,17 @@ async def run(order: Order) -> str | None:
 @router.command("retry")
 @directs
 async def retry(order: Order) -> str | None:
-    """Try again after a failure, a cancellation or a pause. An open pull request is kept."""
+    """Try again after a failure, a cancellation or a pause. Finished work and an open pull request are kept."""
     task = await task_at(order.call.service, order.call.subject)
     if task is None or task.state == State.COMPLETED:
         return replies.ALREADY_MERGED if task and task.reason == reasons.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
+        await pass_on(order.call, task, order.call.remark)
         return await order.ask_for(task, Message(kind="retry"))
-    return await order.start(task.kind, task.subject)
+    if refusal := await order.start(task.kind, task.subject, resume=True):
+        return refusal
+    await pass_on(order.call, task, order.call.remark)
+    return None
 
 
 @router.command("fix [TEXT]")
@@ -74,14 +90,15 @@ async def retry(order: Order) -> str | None:
 async def fix(order: Order) -> str | None:
     """Revise AutoDev's pull request as TEXT says. On a person's, repair its red CI in a pull request against it."""
     call = order.call
-    words = visible(call.arguments)
+    words = with_remark(call, call.arguments)
     feedback = [Feedback(call.cause.replace(":", "-"), words, author=call.person)] if words else []
     task = await task_at(call.service, call.subject)
     pull = Work.of(task).pull if task else None
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
-        return await order.ask_for(
-            task, Message(kind="request", feedback=feedback, director=call.person if words else "")
-        )
+        message = Message(kind="request", feedback=feedback, director=call.person if words else "")
+        if not (refusal := await order.ask_for(task, message)):
+            await pass_on(call, task, "" if words else call.remark)
+        return refusal
     if not call.issue.pull_request or call.issue.state == "closed":
         return replies.ONLY_ON_PULLS
     theirs = await order.repo.pulls.get(call.issue.number)
@@ -114,6 +131,7 @@ async def revert(order: Order) -> str | None:
 async def cancel(call: Call) -> str | None:
     """Stop at once, even in the middle of a step."""
     tasks, reason = await call.service.tasks.about(call.subject.key), reasons.cancelled_by(call.person)
+    tasks = [task for task in tasks if call.task is None or task.id == call.task.id]
     await call.service.storage(call.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, call.sequence))
     for task in tasks:
         if task.state.live and not 0 < call.sequence < Work.of(task).sequence:

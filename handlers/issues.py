@@ -14,10 +14,11 @@ from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.app.service import Service
+from autodev.handlers import decisions, lag
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.destinations.github import present_ending
-from autodev.handlers.starting import Order, config_of, outside_teams, task_at
+from autodev.handlers.starting import Order, config_of, outside_teams, own_tasks, task_at
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
 from autodev.handlers.work import RESOLVE, Message, Work
@@ -47,7 +48,7 @@ async def turned_away(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], Tur
     yield LRUCache(10_000)
 
 
-router.resources.append(turned_away)
+router.resources += [turned_away, lag.looks]
 
 
 @router.on("issues.labeled", "issues.opened")
@@ -62,9 +63,7 @@ async def start(ctx: Context) -> None:
     elif refusal := await outside_teams(ctx.repo, effective.config, ctx.sender):
         if label:
             await ctx.comment(refusal)
-    elif (
-        (now := await ctx.repo.issues.get(issue.number)) and now.state == "open" and (not label or now.has_label(label))
-    ):
+    elif await lag.still(ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"):
         await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), effective).start(RESOLVE)
 
 
@@ -92,8 +91,12 @@ async def _tell_writer(ctx: Context, text: str) -> None:
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def stop(ctx: Context) -> None:
-    if ctx.payload.get("label", {}).get("name") not in LABELS:
-        await end_if_over(ctx, ctx.subject.key)
+    if ctx.payload.get("label", {}).get("name") in LABELS:
+        return
+    await end_if_over(ctx, ctx.subject.key)
+    live = [task for task in await own_tasks(ctx.service, ctx.subject) if task.state.live]
+    if any(decisions.ending(task.kind, Work.of(task), lag.as_told(ctx), None) for task in live):
+        lag.look_again(ctx, "stop")
 
 
 async def end_if_over(ctx: Context, link: str) -> None:

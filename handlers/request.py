@@ -1,27 +1,36 @@
 """What a model may be shown of an issue: the text that a writer saw, writers' comments, and the images."""
 
+import asyncio
 import hashlib
 import re
 import tempfile
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autodev.agents.models.images import readable
 from autodev.agents.roles import Remark
-from autodev.app.commands import parse_command
+from autodev.agents.templates import fence
+from autodev.app.commands import remark_in
 from autodev.app.github.api import Unavailable
+from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
-from autodev.app.github.visible import image_links, legible, visible
-from autodev.handlers.views import reasons
-from autodev.handlers.work import Asked
+from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
+from autodev.handlers.views import omissions, reasons
+from autodev.handlers.work import Asked, Work
 
 if TYPE_CHECKING:
     from autodev.handlers.steps.run import Run
 
-MAX_COMMENTS = 30
+MAX_TITLE = 200
+# Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.
+MAX_COMMENT_CHARS = 200_000
+FEW_PEOPLE = 30
+MAX_MARKS = 50
 MAX_IMAGES = 5
-# The model's limit is 5 MB of base64.
-MAX_IMAGE_BYTES = 3_750_000
+MAX_IMAGE_BYTES = 25_000_000  # It is scaled down for the model.
 _IMAGE_TYPES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
     "image/jpeg": rb"\xff\xd8\xff",
@@ -34,37 +43,76 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def as_asked(issue: Issue, label: str | None = None) -> Asked:
-    body = visible(issue.body)
+def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> Asked:
+    """Unless a writer wrote the issue, what is folded away in it is marked for the model."""
+    if not issue.number:  # A tracker's ticket, which is plain text.
+        return Asked(title=legible(issue.title), body=legible(issue.body))
+    read = [] if by_writer else passages(issue.body)
+    folded = sum(passage.folded for passage in read)
+    if folded > MAX_MARKS:  # The marks would outgrow the text, so one takes in all from the first on.
+        first = [passage.folded for passage in read].index(True)
+        read[first:] = [Passage("\n".join(passage.text for passage in read[first:]), folded=True)]
+    marked = (fence(text, "untrusted-unseen", None) if unseen else text for text, unseen in read)
     return Asked(
         title=legible(issue.title),
-        body=body,
+        body="\n\n".join(marked) if folded else visible(issue.body),
         body_hash=_hash(issue.body),
+        collapsed=bool(folded),
         label=label if label and issue.has_label(label) else None,
     )
 
 
+async def of_issue(repo: Repository, issue: Issue, label: str | None = None) -> Asked:
+    asked = as_asked(issue, label)
+    if asked.collapsed and issue.user.is_person and await repo.can_write(issue.user.login):
+        return as_asked(issue, label, by_writer=True)
+    return asked
+
+
+def as_typed(text: str) -> Asked:
+    """Plain text, whose first line is the title. One that is too long for a title is whole in the body."""
+    text = legible(text)
+    title, _, body = text.partition("\n")
+    return Asked(title=title[:MAX_TITLE].strip(), body=text if len(title) > MAX_TITLE else body.strip())
+
+
+def note(work: Work, notes: Iterable[str]) -> None:
+    work.notes += [each for each in notes if each not in work.notes]
+
+
 async def gather(repo: Repository, run: "Run") -> None:
-    asked, number = run.work.asked, run.task.subject.number
+    work, number = run.work, run.task.subject.number
     assert number
-    asked.comments = [*await _writers_comments(repo, number), *asked.comments]
-    if "[image]" in asked.body or "/user-attachments/" in asked.body:
+    said = [
+        Remark(comment.user.login, text)
+        for comment in await repo.issues.comments(number)
+        if comment.user.is_person and (text := remark_in(comment.body, run.service.plugins.commands))
+    ]
+    people = list(dict.fromkeys(remark.author for remark in said))
+    writers = await _writers(repo, people)
+    wanted = [remark for remark in said if remark.author in writers and remark not in work.asked.comments]
+    kept = latest(wanted)
+    work.asked.comments = [*kept, *work.asked.comments]
+    if len(kept) < len(wanted):
+        note(work, [omissions.oldest_comments(len(wanted) - len(kept), MAX_COMMENT_CHARS)])
+    if outsiders := [login for login in people if login not in writers]:
+        note(work, [omissions.outsiders(outsiders)])
+    note(work, omissions.of_texts((remark.text for remark in kept), work.asked.body))
+    if IMAGE in work.asked.body or "/user-attachments/" in work.asked.body:
         await _store_images(repo, run, number)
 
 
-async def _writers_comments(repo: Repository, number: int) -> list[Remark]:
-    """The latest ones."""
-    writes: dict[str, bool] = {}
-    remarks: list[Remark] = []
-    for comment in reversed(await repo.issues.comments(number)):
-        login = comment.user.login
-        if not comment.user.is_person or parse_command(comment.body):
-            continue
-        if login not in writes and len(writes) < MAX_COMMENTS:
-            writes[login] = await repo.can_write(login)
-        if writes.get(login) and len(remarks) < MAX_COMMENTS and (text := visible(comment.body)):
-            remarks.insert(0, Remark(login, text))
-    return remarks
+async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:
+    if len(people) > FEW_PEOPLE:  # Every writer can be assigned, so one list spares a request for each passer-by.
+        assignable = set(await repo.issues.assignable())
+        people = [login for login in people if login in assignable]
+    return {login for login in people if await repo.can_write(login)}
+
+
+def latest(remarks: Sequence[Remark]) -> Sequence[Remark]:
+    """As many as fit, each whole."""
+    totals = accumulate(len(remark.text) for remark in reversed(remarks))
+    return remarks[sum(total > MAX_COMMENT_CHARS for total in totals) :]
 
 
 async def _store_images(repo: Repository, run: "Run", number: int) -> None:
@@ -80,7 +128,7 @@ async def _store_images(repo: Repository, run: "Run", number: int) -> None:
             return
         data = await _download(repo, link)
         kind = next((kind for kind, start in _IMAGE_TYPES.items() if re.match(start, data, re.DOTALL)), None)
-        if kind and len(data) <= MAX_IMAGE_BYTES:
+        if kind and len(data) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, data):
             name = hashlib.sha256(data).hexdigest()
             await run.storage.put_blob(f"image/{name}", data)
             work.asked.images[name] = kind

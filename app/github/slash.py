@@ -1,10 +1,11 @@
 """`/autodev` commands in comments: who may give them, and posting the reply."""
 
-from autodev.app.commands import Call, no_such_command, parse_command
+from autodev.app.commands import Call, no_such_command, parse_command, remark_in
 from autodev.app.context import Context
 from autodev.app.framework.addressed import addressed
 from autodev.app.framework.permissions import roles_of
 from autodev.app.github.models import Comment, Issue
+from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 
 router = Router()
@@ -35,6 +36,7 @@ async def run_command(ctx: Context) -> None:
             await ctx.service.receive(addressed(command.handler.partition(":")[0], "command", str(comment.id), payload))
         else:
             issue = Issue.model_validate(ctx.payload["issue"])
-            reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, arguments, comment.id))
+            words, remark = visible(arguments), remark_in(comment.body, commands)
+            reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, words, comment.id, remark))
     if reply:
         await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)

@@ -77,6 +77,11 @@ def line(text: str) -> str:
     return _prose(" ".join(text.split()))
 
 
+def literal(text: str) -> str:
+    """A person's plain text on one line, shown as typed: nothing in it is read as Markdown."""
+    return _escape(plain(text))
+
+
 def fenced(text: str, language: str = "") -> str:
     fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence}{language}\n{disarm(text).rstrip()}\n{fence}"

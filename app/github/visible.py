@@ -2,65 +2,123 @@
 
 import html
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from html.parser import HTMLParser
+from itertools import groupby
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-_VARIATION_SELECTORS = re.compile("[\ufe00-\ufe0e\U000e0100-\U000e01ef]")
-_FOOTNOTE = re.compile(r"^ {0,3}\[\^([^\]\s]{1,100})\]:.*(?:\n.*\S.*|\n\s*\n {4}.*)*+", re.MULTILINE)
-_PHANTOM = re.compile(r"\\[hv]?phantom\s*\{[^$]*")
+from autodev.app.github.legible import legible as legible
+
 # GitHub draws these as pictures, which need not show all that their source says.
-_DRAWN = {"mermaid", "math", "geojson", "topojson", "stl"}
+_DRAWN = ("mermaid", "math", "geojson", "topojson", "stl")
+# What stands in their place, and in an image's.
+DRAWING = re.compile(rf"\[a (?:{'|'.join(_DRAWN)}) picture\]", re.IGNORECASE)
+IMAGE = "[image]"
+
+_FOOTNOTE = re.compile(r"^ {0,3}\[\^([^\]\s]{1,100})\]:.*(?:\n.*\S.*|\n\s*\n {4}.*)*+", re.MULTILINE)
+# An opening that is never closed matches too, so that no text is scanned twice.
+_FORMULA = re.compile(
+    r"(\$\$(?:\\\$|[^$])++\$\$|(?<![A-Za-z0-9])\$(?=\S)(?:\\\$|[^$\n]|\n(?!\n))++(?:(?<=\S)\$(?![A-Za-z0-9]))?)"
+)
+_PHANTOM = re.compile(r"\\[hv]?phantom\s*\{[^$]*")
+# Stands for a dollar sign in code, which opens no formula.
+_DOLLAR = "\x01"
 _ALWAYS_VISIBLE = {"text", "softbreak", "hardbreak", "code_inline", "em", "strong", "s"}
+_FOLDING = ("details", "rp")
+# Inside one of these, a browser ignores the end tag of an element that began outside it.
+_SCOPES = ("table", "object", "marquee", "applet", "template", "select", "svg", "math", "noscript")
+
+
+class Passage(NamedTuple):
+    text: str
+    # It is on the page, but a reader sees it only by opening a section or a formula's source.
+    folded: bool
 
 
 class _Reader(HTMLParser):
-    """Keeps text. Comments and attributes fall away, as does whatever follows one that is never closed."""
+    """Keeps text. Comments and attributes fall away, as does whatever follows one that is never closed.
+
+    Where markup is broken, a section is taken to be folded for at least as long as a browser would keep it so.
+    """
 
     # GitHub shows <script> and <style> as text, so what follows them is ordinary HTML.
     CDATA_CONTENT_ELEMENTS = RCDATA_CONTENT_ELEMENTS = ()  # type: ignore[misc]
 
     def __init__(self, markup: str) -> None:
         super().__init__()
-        self.text: list[str] = []
+        self.passages: list[Passage] = []
         self.images: list[str] = []
-        self.feed(f"{markup}<br>")
+        self._open = [("", False)]
+        # Browsers end a comment in three more ways than this parser does.
+        self.feed(re.sub("<!---?>", "<!---->", markup).replace("--!>", "-->") + "<br>")
 
     def parse_marked_section(self, i: int, report: bool = True) -> int:
         return self.parse_bogus_comment(i)  # As browsers do; the inherited method raises.
 
     def handle_data(self, data: str) -> None:
-        self.text.append(data)
+        self.passages.append(Passage(data, self._open[-1][1]))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        named = dict(attrs)
         if tag == "img":
-            self.text.append("[image]")
-            named = dict(attrs)
+            self.handle_data(IMAGE)
             if named.get("src") and "emoji" not in (named.get("class") or ""):
                 self.images.append(named["src"] or "")
+        elif tag in (*_FOLDING, *_SCOPES):
+            # Of several sections with one name, only one is open.
+            shown = tag in _SCOPES or (tag == "details" and "open" in named and "name" not in named)
+            self._open.append((tag, self._open[-1][1] or not shown))
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_starttag(tag, attrs)  # The slash in `<details/>` closes nothing.
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == self._open[-1][0]:
+            self._open.pop()
 
 
 def visible(markdown: str) -> str:
     """The source without comments, link definitions and titles, alternative text and invisible characters."""
-    lines = re.split(r"\r\n?|\n", _without_unused_footnotes(markdown.removeprefix("\ufeff")))
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse("\n".join(lines))
-    return legible(_PHANTOM.sub("", "".join(_Reader("".join(_blocks(tokens, lines))).text)))
+    return legible("".join(passage.text for passage in _read(markdown)))
+
+
+def passages(markdown: str) -> list[Passage]:
+    """What `visible` gives, divided where it is folded away. A section's summary counts as part of the section."""
+    return [Passage(text, folded) for raw, folded in _read(markdown) if (text := legible(raw))]
+
+
+def _read(markdown: str) -> Iterator[Passage]:
+    source = _without_unused_footnotes(re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff").replace(_DOLLAR, "")))
+    read = _Reader("".join(_blocks(_parse(source), source.split("\n")))).passages
+    for folded, run in groupby(read, lambda passage: passage.folded):
+        text = "".join(passage.text for passage in run)
+        for index, part in enumerate([text] if folded else _FORMULA.split(text)):
+            # A formula's commands and comments can hide its text in more ways than could be listed.
+            coded = bool(index % 2 and part.count("$") > 1 and re.search(r"[\\%]", part))
+            yield Passage((_PHANTOM.sub("", part) if coded else part).replace(_DOLLAR, "$"), folded or coded)
+
+
+def _parse(markdown: str) -> list[Token]:
+    return MarkdownIt().enable(["table", "strikethrough"]).parse(markdown)
 
 
 def _without_unused_footnotes(markdown: str) -> str:
+    if not _FOOTNOTE.search(markdown):
+        return markdown
     mentions = Counter(re.findall(r"\[\^([^\]\s]{1,100})\](?!:)", markdown))
-    return _FOOTNOTE.sub(lambda note: note[0] if mentions[note[1]] else "", markdown)
+    code = {line for token in _parse(markdown) if token.type == "fence" and token.map for line in range(*token.map)}
 
+    def kept(note: re.Match[str]) -> str:
+        if markdown.count("\n", 0, note.start()) in code:
+            return note[0]
+        # GitHub moves a footnote to the end, so it closes nothing where it is written.
+        return re.sub("(?i)<(?=/(details|rp))", "&lt;", note[0]) if mentions[note[1]] else ""
 
-def legible(text: str) -> str:
-    text = "".join(
-        letter for letter in text if letter in "\n\t" or unicodedata.category(letter) not in ("Cf", "Cc", "Cs")
-    )
-    return _VARIATION_SELECTORS.sub("", text).strip()
+    return _FOOTNOTE.sub(kept, markdown)
 
 
 def image_links(body_html: str) -> list[str]:
@@ -73,11 +131,20 @@ def _blocks(tokens: list[Token], lines: list[str]) -> Iterator[str]:
     for token in tokens:
         if token.type in ("table_open", "table_close"):
             in_table = token.nesting > 0
+            yield "<table>" if in_table else "</table>"
         if in_table:
             yield {"inline": f"| {_inline(token)} ", "tr_close": "|\n"}.get(token.type, "")
         elif token.map and token.type in ("inline", "fence", "code_block", "html_block"):
-            yield "\n" * (token.map[0] > end) + _leaf(token, lines[slice(*token.map)]) + "\n"
+            leaf = _leaf(token, lines[slice(*token.map)])
+            yield (
+                "\n" * (token.map[0] > end) + (leaf if _may_hold_formula(token) else leaf.replace("$", _DOLLAR)) + "\n"
+            )
             end = token.map[1]
+
+
+def _may_hold_formula(token: Token) -> bool:
+    prose = (child.content for child in token.children or [] if child.type != "code_inline")
+    return token.type == "html_block" or any("$" in text for text in prose)
 
 
 def _leaf(token: Token, source: list[str]) -> str:

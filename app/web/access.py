@@ -73,12 +73,15 @@ async def viewer_of(service: Service, request: web.Request) -> Viewer:
     return viewer
 
 
-async def identify(service: Service, request: web.Request) -> Viewer:
-    """Before anything is changed, `require_own_page` must follow."""
+async def identify(service: Service, request: web.Request, *, leaving: bool = False) -> Viewer:
+    """For a request that changes anything, GitHub is asked afresh, and `require_own_page` must follow.
+
+    Somebody who is `leaving` can sign out while GitHub is down.
+    """
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     bearer = scheme.lower() == "bearer"  # Any other is for a proxy in front.
     if not bearer and (secret := sessions.Cookies(service, request).get(sessions.SESSION)):
-        return await _signed_in(service, secret)
+        return await _signed_in(service, secret, acting=request.method not in SAFE_METHODS and not leaving)
     if service.settings.admin_token is None:
         raise _refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
     wrong = _refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
@@ -90,9 +93,9 @@ async def identify(service: Service, request: web.Request) -> Viewer:
     return Viewer()
 
 
-async def _signed_in(service: Service, secret: str) -> Viewer:
+async def _signed_in(service: Service, secret: str, *, acting: bool) -> Viewer:
     try:
-        session = await sessions.resume(service, secret)
+        session = await sessions.resume(service, secret, acting=acting)
     except sessions.Unverified as error:
         raise _refusal(web.HTTPServiceUnavailable, str(error)) from error
     if session is None:

@@ -15,6 +15,8 @@ from autodev.app.web import shapes
 from autodev.app.web.endpoints import UNKNOWN, Endpoint, Fields, Refusal, Request
 
 MAX_PAGE = 500
+# As long as a comment on GitHub.
+MAX_TEXT = 65_536
 
 
 def _limit(limit: int) -> int:
@@ -50,11 +52,11 @@ class Approval(Fields):
 
 
 class Rejection(Approval):
-    text: str = Field(min_length=1, max_length=16_000, description="Why. The task tries again as this says.")
+    text: str = Field(min_length=1, max_length=MAX_TEXT, description="Why. The task tries again as this says.")
 
 
 class Answer(Fields):
-    text: str = Field(min_length=1, max_length=16_000)
+    text: str = Field(min_length=1, max_length=MAX_TEXT)
 
 
 class Budget(Fields):
@@ -121,10 +123,10 @@ async def _command(request: Request[Any], name: str, arguments: str, done: str) 
 
     async def give() -> Json:
         await _check_reaches(service, task, name)
-        if name == "cancel":  # The command would end every task of the subject, and waits on GitHub.
-            await service.tasks.end(task, State.CANCELLED, f"Cancelled by {login or commands.OPERATOR}.")
+        if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
+            await service.tasks.end(task, State.CANCELLED, f"Cancelled by {commands.OPERATOR}.")
         elif refusal := await commands.give(
-            service, login, task.subject, name, arguments, cause=f"api:{request.cause}"
+            service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
         ):
             raise Refusal(409, refusal)
         return {"message": done}

@@ -6,7 +6,7 @@ from autodev.app.github.repository import Repository
 from autodev.app.routing import Router, Schedule
 from autodev.app.service import Service
 from autodev.app.tasks.task import RepositoryRef, Subject
-from autodev.handlers import kinds, request
+from autodev.handlers import kinds, lag, request
 from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Config
 from autodev.handlers.goals import admission, standing, words
@@ -36,9 +36,9 @@ async def set_goal(ctx: Context) -> None:
         if refusal or (ctx.sender and ctx.private):
             await ctx.comment(refusal or words.NEEDS_WRITE)
         return
-    if standing.why_ended(await repo.issues.get(issue.number)):
+    if not await lag.still(ctx, lambda now: not standing.why_ended(now), "goal"):
         return
-    asked, author = request.as_asked(issue), issue.user
+    asked, author = await request.of_issue(repo, issue), issue.user
     outsider = author.login != ctx.sender and not (author.is_person and await repo.can_write(author.login))
     goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
 
@@ -66,7 +66,12 @@ async def _refusal(ctx: Context, writer: str) -> str | None:
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def drop_goal(ctx: Context) -> None:
     is_goal = (await board_of(ctx.service, ctx.repo.ref)).knows(ctx.number)
-    if is_goal and (why := standing.why_ended(await ctx.repo.issues.get(ctx.number))):
+    if not is_goal:
+        return
+    why = standing.why_ended(await ctx.repo.issues.get(ctx.number))
+    if bool(why) != bool(standing.why_ended(lag.as_told(ctx))):
+        lag.look_again(ctx, "goal")
+    if why:
         await standing.drop(ctx.service, ctx.repo, ctx.number, why)
         await standing.stop_if_aimless(ctx.service, ctx.repo)
 

@@ -5,11 +5,10 @@ import re
 from autodev.agents.coder import Feedback
 from autodev.app.commands import Call
 from autodev.app.errors import Declined
-from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
-from autodev.handlers.commands import directs, open_issue
+from autodev.handlers.commands import directs, open_issue, pass_on, with_remark
 from autodev.handlers.governance.budget import Grant, give_grant
 from autodev.handlers.governance.memory import Ruling
 from autodev.handlers.publish import comment_id
@@ -53,13 +52,15 @@ async def reject(order: Order) -> str | None:
 async def _rule(call: Call, *, approved: bool) -> None:
     # A reason may well name a commit, so there only the first word counts.
     named = _VERSION.search(call.arguments.partition("\n")[0]) if approved else _VERSION.match(call.arguments)
-    reason = visible(call.arguments[named.end() if named else 0 :]).strip()
+    reason = call.arguments[named.end() if named else 0 :].strip()
     task, pause = await _awaited(call, named[1].lower() if named else None)
     if not (approved or reason):
         raise Declined(replies.REJECT_NEEDS_REASON)
     now = call.service.clock.now()
     ruling = Ruling(about=pause.kind, version=pause.version, approved=approved, by=call.person, at=now, reason=reason)
-    feedback = [] if approved else [Feedback(call.cause.replace(":", "-"), reason, author=call.person)]
+    said = with_remark(call, reason) or call.remark
+    await pass_on(call, task, said if approved else "")
+    feedback = [] if approved else [Feedback(call.cause.replace(":", "-"), said, author=call.person)]
     message = Message(kind="ruling", ruling=ruling, feedback=feedback, director="" if approved else call.person)
     await call.service.tasks.tell(task, message.model_dump(), cause=call.cause)
 

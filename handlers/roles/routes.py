@@ -1,9 +1,8 @@
 """These roles' commands, events and kinds of task."""
 
-from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.handlers import kinds
-from autodev.handlers.commands import directs
+from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.roles.examining import examine_on_request
 from autodev.handlers.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
 from autodev.handlers.roles.publish import show_roles
@@ -14,7 +13,7 @@ from autodev.handlers.roles.writing import write_issue
 from autodev.handlers.starting import Order
 from autodev.handlers.views import replies
 
-MAX_TEXT = 30_000
+MAX_TEXT = 65_536
 
 router = Router()
 router.on("issues.opened")(start_triage)
@@ -24,7 +23,7 @@ router.on("issues.opened")(start_triage)
 @directs
 async def research(order: Order) -> str | None:
     """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
-    question = visible(order.call.arguments)
+    question = with_remark(order.call, order.call.arguments)
     return await _start(order, RESEARCH, question) if question or order.call.seen else words.ASK_SOMETHING
 
 
@@ -46,7 +45,7 @@ async def qa(order: Order) -> str | None:
 @directs
 async def issue(order: Order) -> str | None:
     """Turn TEXT into a well-formed issue, and open it."""
-    rough = visible(order.call.arguments)
+    rough = with_remark(order.call, order.call.arguments)
     return await _start(order, ISSUE, rough) if rough else words.SAY_SOMETHING
 
 

@@ -50,7 +50,8 @@ async def start_triage(ctx: Context) -> None:
     [(daily, spent)] = await money.standing(service, [_daily_cap(service, ctx.repo.ref)])
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
         return
-    work = Work(asked=request.as_asked(issue), config=config, private=ctx.private).model_dump(mode="json")
+    asked = await request.of_issue(ctx.repo, issue)
+    work = Work(asked=asked, config=config, private=ctx.private).model_dump(mode="json")
     await service.tasks.start(TRIAGE, ctx.subject, work, by=ALLOWED_BY, cause=f"triage:{ctx.subject.key}")
 
 

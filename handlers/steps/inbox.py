@@ -3,11 +3,12 @@
 from autodev.agents.coder import Feedback
 from autodev.agents.roles import Remark
 from autodev.app.tasks.task import AuditEvent
+from autodev.handlers import request
 from autodev.handlers.governance.memory import Ruling
 from autodev.handlers.governance.record import brief
 from autodev.handlers.steps.run import Run
 from autodev.handlers.steps.triage import triage
-from autodev.handlers.views import objections, reasons
+from autodev.handlers.views import objections, omissions, reasons
 from autodev.handlers.work import Message, Pause, Work
 
 
@@ -20,12 +21,16 @@ async def take_messages(run: Run) -> None:
             continue
         work.active_at = run.now
         work.directors += filter(None, [message.director])
+        request.note(work, omissions.of_texts(piece.text for piece in message.feedback))
         if message.ruling:
             _rule(run, message, message.ruling)
         elif message.kind == "answer" or (work.question and message.kind != "activity"):
             _answer(work, message)
         elif message.kind != "activity":
             _request(run, message)
+        else:
+            remarks = (Remark(piece.author, piece.text) for piece in message.feedback)
+            work.asked.comments += [remark for remark in remarks if remark not in work.asked.comments]
 
 
 async def _read_ejection(run: Run) -> None:

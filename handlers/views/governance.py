@@ -9,6 +9,8 @@ from autodev.handlers.governance.money import Cap
 from autodev.handlers.governance.policy import Decision
 from autodev.handlers.work import Work
 
+# The one row that ends in a person's own words.
+REJECTED = "Rejected"
 CAPS = {
     "agent": "one agent's run",
     "task": "this task",
@@ -54,12 +56,18 @@ def rows(work: Work) -> list[tuple[str, str]]:
     ]
     for ruling in governance.rulings[-10:]:
         said = f"{ruling.about} `{ruling.version}`, by {ruling.by} at {when(ruling.at)}"
-        found.append(("Approved", said) if ruling.approved else ("Rejected", f"{said}: {ruling.reason[:300]}"))
+        reason = ruling.reason[:300] + "…" * (len(ruling.reason) > 300)
+        found.append(("Approved", said) if ruling.approved else (REJECTED, f"{said}: {reason}"))
     return found
 
 
 def table(found: Sequence[tuple[str, str]]) -> str:
-    return "\n".join(["| | |", "| --- | --- |", *(f"| {label} | {text.line(said)} |" for label, said in found)])
+    return "\n".join(["| | |", "| --- | --- |", *(f"| {label} | {_cell(label, said)} |" for label, said in found)])
+
+
+def _cell(label: str, said: str) -> str:
+    ruling, _, reason = said.partition(": ")
+    return f"{text.line(ruling)}: {text.literal(reason)}" if label == REJECTED else text.line(said)
 
 
 def spending(standing: Sequence[tuple[Cap, float]], purse: Purse) -> str:

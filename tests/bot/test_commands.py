@@ -3,9 +3,8 @@
 import pytest
 
 from autodev.app.testing.model import Gate, finish
+from support.images import picture
 from support.world import CODER, PLANNER, answered, done, plan, write
-
-PNG = b"\x89PNG\r\n\x1a\n" + b"\0" * 32
 
 
 async def test_run_status_cancel_and_help(world):
@@ -23,7 +22,7 @@ async def test_run_status_cancel_and_help(world):
     assert await world.state(issue) == "CANCELLED"
     assert pull.state == "open"
     pull.close()
-    await world.settle()
+    await world.wait(86_400)  # Until then it could be reopened.
     assert list(issue.repo.branches) == ["main"]
 
 
@@ -84,6 +83,7 @@ async def test_only_the_owners_repositories_are_served_by_default(world):
 async def test_a_stale_label_event_starts_nothing(world):
     world.github.webhooks.hold()
     issue = world.labelled()
+    world.clock.advance(2)
     issue.unlabel("auto-dev")
     world.github.webhooks.release(*reversed(world.github.webhooks.held))
     assert await world.state(issue) is None
@@ -98,6 +98,8 @@ async def test_the_model_sees_what_the_writer_saw_and_nothing_else(world):
     issue.label("auto-dev")
     issue.edit(body="EDITED afterwards", by="stranger")
     world.github.webhooks.resume()
+    await world.until(issue, "PAUSED")
+    await world.command(issue, "/autodev approve")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
     for request in world.model.requests:
@@ -153,7 +155,9 @@ async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_i
 
 @pytest.mark.sweep
 async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
-    issue = world.repository().open_issue("Fix it", "See:", images={"screen.png": PNG, "broken.png": b"not an image"})
+    issue = world.repository().open_issue(
+        "Fix it", "See:", images={"screen.png": picture(), "broken.png": b"not an image"}
+    )
     issue.label("auto-dev")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     blocks = world.asked(PLANNER)[0].body["messages"][0]["content"]

@@ -79,7 +79,7 @@ class Page(HTMLParser):
 
 
 @settings(derandomize=True, max_examples=600, deadline=None)
-@given(hostile, st.sampled_from([text.block, text.line, text.code, text.fenced]))
+@given(hostile, st.sampled_from([text.block, text.line, text.code, text.fenced, text.literal]))
 def test_nothing_in_a_text_can_act_on_github(words, make_safe):
     markdown = f"{make_safe(words)}\n\n<!-- ours -->"
     page = Page(markdown)
@@ -87,6 +87,11 @@ def test_nothing_in_a_text_can_act_on_github(words, make_safe):
     assert page.comments == [" ours "]
     assert not re.search(r"(?<![A-Za-z0-9])@\w", page.prose)
     assert not re.search(r"(?i)\b(fixes|closes|resolved):? (\S*#\d|https)|<!-- autodev", markdown)
+
+
+def test_plain_text_is_shown_as_typed():
+    typed = "Use <h1> in __init__, *not* `a|b` or ~~$x$~~ &amp; [c](d) \\."
+    assert Page(f"| {text.literal(typed)} |\n| --- |").prose.strip() == typed
 
 
 def test_a_commit_message_cannot_skip_ci_or_name_an_author():

@@ -19,7 +19,7 @@ log = logger(__name__)
 
 Page = Callable[[Visit], Awaitable[web.Response]]
 
-MOST_FORM_BYTES = 256 * 1024
+MOST_FORM_BYTES = 1024 * 1024
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -83,7 +83,7 @@ async def _answer(visit: Visit, page: Page, *, guarded: bool) -> web.Response:
     request = visit.request
     try:
         if guarded:
-            visit.known = await access.identify(visit.service, request)
+            visit.known = await access.identify(visit.service, request, leaving=page is signin.sign_out)
         if any("\0" in part for part in request.match_info.values()):
             raise missing("page")
         if request.method in access.SAFE_METHODS:

@@ -1,0 +1,28 @@
+"""Telling people which of their words the model was not given."""
+
+from collections.abc import Iterable, Sequence
+
+from autodev.app.github.visible import DRAWING, IMAGE
+
+DRAWINGS = (
+    "The source of diagrams, maps and `math` blocks was left out, since their pictures need not show all of it. "
+    "To have it read, put it in a plain code block."
+)
+COMMENT_IMAGES = "Images in comments and reviews were left out. Only those in the issue's description are read."
+INSTRUCTIONS = "The repository's AGENTS.md or CLAUDE.md was cut after {:,} characters, its imports included."
+
+
+def of_texts(comments: Iterable[str], body: str = "") -> list[str]:
+    said = "\n".join(comments)
+    notes = {DRAWINGS: DRAWING.search(f"{body}\n{said}"), COMMENT_IMAGES: IMAGE in said}
+    return [note for note, applies in notes.items() if applies]
+
+
+def outsiders(logins: Sequence[str]) -> str:
+    named = ", ".join(f"`{login}`" for login in logins[:3]) + (f" and {len(logins) - 3} more" * (len(logins) > 3))
+    return f"Comments by people who cannot write here were left out ({named}). A maintainer can quote what matters."
+
+
+def oldest_comments(count: int, limit: int) -> str:
+    which = "The oldest comment was" if count == 1 else f"The {count} oldest comments were"
+    return f"{which} left out, since the maintainers' comments come to over {limit:,} characters."
