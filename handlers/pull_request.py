@@ -10,6 +10,7 @@ from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
+from autodev.handlers import lag
 from autodev.handlers.commands import directs
 from autodev.handlers.governance.record import remove_from_record
 from autodev.handlers.issues import end_if_over
@@ -53,7 +54,9 @@ async def reopened(ctx: Context) -> None:
     """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
     task = await own_task(ctx)
     if not (task and task.reason == reasons.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)):
-        return
+        return None
+    if (await ctx.repo.pulls.get(ctx.number)).state != "open":
+        return lag.look_again(ctx, "reopened")
 
     @directs
     async def go_on(order: Order) -> str | None:
@@ -90,6 +93,8 @@ async def reviewed(ctx: Context) -> None:
     ]
     if words := visible(review.body):
         feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
+    if not feedback:  # GitHub allows no empty request for changes.
+        lag.look_again(ctx, "review")
 
     @directs
     async def revise(order: Order) -> str | None:

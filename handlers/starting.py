@@ -133,12 +133,11 @@ class Order:
         if earlier and subject.number is None and subject.key != self.call.subject.key:  # At a job's pull request.
             return earlier.asked.anew()
         if self.call.seen is None and subject.number is None:
-            title, _, body = instruction.partition("\n")
-            return earlier.asked.anew() if earlier and not instruction else Asked(title=title[:200], body=body)
+            return earlier.asked.anew() if earlier and not instruction else request.as_typed(instruction)
         label = self.effective.config.label if kind == RESOLVE else None
         # At the pull request, or on the dashboard, the person is not looking at the issue: the authorised text stands.
         if earlier is None or subject.number is None or (subject.key == self.call.subject.key and self._at_issue):
-            return request.as_asked(self.call.issue, label)
+            return await request.of_issue(self.repo, self.call.issue, label)
         issue = await self.repo.issues.get(subject.number)
         return earlier.asked.anew().model_copy(
             update={"label": label if label and issue and issue.has_label(label) else None}

@@ -25,7 +25,18 @@ from autodev.handlers.verdict import Verdict
 RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
 
 PauseKind = Literal[
-    "question", "public", "plan", "split", "queue", "budget", "dependencies", "diff", "ci", "failure", "weakened"
+    "question",
+    "public",
+    "plan",
+    "split",
+    "queue",
+    "budget",
+    "account",
+    "dependencies",
+    "diff",
+    "ci",
+    "failure",
+    "weakened",
 ]
 # These come between steps. The others interrupt one, which is then resumed.
 BETWEEN_STEPS = ("ci", "failure", "weakened")
@@ -201,6 +212,8 @@ class Pause(BaseModel):
     # The diff that is to be approved.
     shown: str = ""
     cap: Cap | None = None
+    # The model whose account is spent.
+    model: str = ""
     answered: bool = False
     rejected: bool = False
     reminded: bool = False

@@ -3,8 +3,10 @@
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
 from autodev.handlers.decisions import DAY, REMIND_AFTER, WATCH_SECONDS
+from autodev.handlers.governance.account import RETRY_SECONDS
 from autodev.handlers.governance.budget import has_risen
 from autodev.handlers.governance.slots import free_slot, take_slot
+from autodev.handlers.steps.account import is_still_spent
 from autodev.handlers.steps.run import Run
 from autodev.handlers.work import Pause
 
@@ -17,7 +19,7 @@ async def wait_or_resume(run: Run, pause: Pause) -> Outcome:
     if pause.kind != "queue" and run.now - max(run.task.changed_at, run.work.active_at) >= REMIND_AFTER:
         pause.reminded = True
     renews_at = pause.cap.renews_at if pause.cap else None
-    longest = WATCH_SECONDS if pause.kind == "queue" else DAY
+    longest = {"queue": WATCH_SECONDS, "account": RETRY_SECONDS}.get(pause.kind, DAY)
     await run.shop.workspaces.remove(run.task.id)  # Days may pass, and what it holds is stored.
     return run.go(State.PAUSED, wait=min(renews_at - run.now, longest) if renews_at else longest)
 
@@ -28,6 +30,8 @@ async def _is_over(run: Run, pause: Pause) -> bool:
         return not work.question
     if pause.kind == "queue":
         return await take_slot(run.service, run.task)
+    if pause.kind == "account":
+        return not await is_still_spent(run, pause.model)
     if pause.cap:
         return pause.answered or await has_risen(run.service, run.task, pause.cap)
     # After a person's push, the change that was being asked about is dropped or has to be moved.

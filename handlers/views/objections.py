@@ -74,7 +74,7 @@ def review(result: Review) -> str:
 
 
 def refused(about: str, feedback: Sequence[Feedback]) -> str:
-    said = fence("\n\n".join(piece.text for piece in feedback), "feedback")
+    said = fence("\n\n".join(piece.text for piece in feedback), "feedback", None)
     what = "your change to the dependencies" if about == "dependencies" else "your change"
     return f"A maintainer was asked to approve {what}, and answered:\n{said}\nDo so, {AGAIN}"
 
@@ -94,6 +94,6 @@ def no_environment(problem: str) -> str:
 
 def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:
     assert cursor.change
-    asked = [f"{piece.author} asked: {piece.text[:500]}" for piece in cursor.feedback]
+    asked = [f"{piece.author} asked: {piece.text}" for piece in cursor.feedback]
     found = [f"The reviewer found in {finding.path}: {finding.text[:500]}" for finding in findings]
     return "\n".join([*asked, *found, f"Done ({cursor.purpose}): {cursor.change.message}", cursor.change.notes]).strip()

@@ -53,7 +53,10 @@ def no_base_branch(branch: str) -> str:
 
 
 def image_skipped(position: int) -> str:
-    return f"Image {position} was skipped: it could not be fetched, is over 3.75 MB, or is not PNG, JPEG, GIF or WebP."
+    return (
+        f"Image {position} was skipped: it could not be fetched, is over 25 MB or 89 megapixels, "
+        "or is not a whole PNG, JPEG, GIF or WebP."
+    )
 
 
 def images_left_out(position: int) -> str:

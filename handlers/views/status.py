@@ -37,7 +37,9 @@ def label(task: Task) -> str | None:
 
 def comment(task: Task, work: Work, purse: Purse) -> str:
     """Where is it, what do you need from me, what did it cost."""
-    headline = f"**AutoDev · {HEADLINES[task.state]}**" + (f" · #{work.pull.number}" if work.pull else "")
+    spent = task.state == State.PAUSED and work.pause and work.pause.kind == "account"
+    doing = "waiting for the operator" if spent else HEADLINES[task.state]
+    headline = f"**AutoDev · {doing}**" + (f" · #{work.pull.number}" if work.pull else "")
     minutes = round((task.changed_at - task.started_at) / 60)
     cost = [f"${purse.spent:.2f} of ${purse.budget:.2f}"] if work.private else []
     parts = [
