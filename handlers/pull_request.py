@@ -54,9 +54,10 @@ async def reopened(ctx: Context) -> None:
     """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
     task = await own_task(ctx)
     if not (task and task.reason == reasons.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)):
-        return None
+        return
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
-        return lag.look_again(ctx, "reopened")
+        lag.look_again(ctx, "reopened")
+        return
 
     @directs
     async def go_on(order: Order) -> str | None:

@@ -70,6 +70,7 @@ async def test_a_closed_pull_request_or_a_deleted_branch_stops_the_work(world, h
     pull.close() if how == "close" else pull.repo.delete_branch(pull.head)
     gate.release()
     assert await world.state(issue) == "CANCELLED"
+    await world.wait(86400)  # For so long it can be reopened.
     assert (len(pull.commits), list(pull.repo.branches)) == (1, ["main"])
 
 
@@ -179,5 +180,8 @@ async def test_a_deleted_author_is_no_obstacle(world):
     issue.comment("More detail.", by="leaver")
     world.github.delete_user("leaver")
     issue.label("auto-dev")
+    await world.until(issue, "PAUSED")
+    issue.comment("/autodev approve")
+    await world.settle()
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert "More detail." not in world.asked(PLANNER)[0].opening

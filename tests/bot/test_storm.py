@@ -65,9 +65,9 @@ def pulls_of(issue):
     return [pull for pull in issue.repo.pulls if pull.head.startswith(f"autodev/{issue.number}-")]
 
 
-def is_as_told(world, issue, story):
+def is_as_told(world, issue, story, *, just_now=False):
     wanted = ["auto-dev", *filter(None, [story.label])]
-    branch_stays = story.commits > 0 and story.then in (None, "cancel")
+    branch_stays = story.commits > 0 and (story.then in (None, "cancel") or (just_now and story.then == "close"))
     branches = [name for name in issue.repo.branches if name.startswith(f"autodev/{issue.number}-")]
     return (issue.labels, len(branches), len(world.said(issue))) == (wanted, branch_stays, 1 + story.notices)
 
@@ -99,9 +99,10 @@ async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world)
             waiting.remove(issue)
             pull, then = pulls_of(issue)[0], stories[issue].then
             issue.comment("/autodev cancel") if then == "cancel" else getattr(pull, then)()
-        if not (waiting or held) and all(is_as_told(world, issue, story) for issue, story in stories.items()):
+        if not (waiting or held) and all(is_as_told(world, *told, just_now=True) for told in stories.items()):
             break
-    await world.wait(3600)
+    for seconds in (3600, 86400, 600, 600):  # A closed pull request keeps its branch for a day.
+        await world.wait(seconds)
 
     for issue, story in stories.items():
         task, pulls = await world.task(issue), pulls_of(issue)
