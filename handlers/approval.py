@@ -1,4 +1,6 @@
-"""The optional status `autodev/approval`. Whoever asked for a change is its author in all but name."""
+"""The status `autodev/approval`. Whoever asked for a change is its author in all but name."""
+
+import re
 
 from autodev.app.context import Context
 from autodev.app.github.models import Pull
@@ -18,26 +20,36 @@ WAITING = ("pending", "This commit needs the approval of a writer other than the
 QUEUED = ("success", "Checked before it entered the merge queue")
 
 
-async def _wanted(ctx: Context) -> bool:
+async def _configured(ctx: Context) -> bool | None:
     try:
         return (await config_of(ctx.service, ctx.repo)).config.independent_approval
     except ConfigError as error:  # If the status is required, a slip elsewhere in the file must not block every merge.
-        return b"independent" in error.content.lower()
+        return b"independent" in error.content.lower() or None
+
+
+async def _is_required(ctx: Context, branch: str) -> bool:
+    return APPROVAL_CONTEXT in map(str.lower, await ctx.repo.ci.required(branch))
 
 
 @router.on(
     "pull_request.opened",
     "pull_request.reopened",
     "pull_request.synchronize",
+    "pull_request.edited",
     "pull_request_review.submitted",
     "pull_request_review.dismissed",
 )
 async def demand_approval(ctx: Context) -> None:
+    if ctx.payload["action"] == "edited" and "base" not in ctx.payload.get("changes", {}):
+        return
     if ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login:
-        wanted = await _wanted(ctx)
+        wanted = await _configured(ctx)
     else:  # For AutoDev's own pushes, the task has the configuration at hand.
         task = None if "review" in ctx.payload else await own_task(ctx)
         wanted = task is not None and Work.of(task).config.independent_approval
+    if wanted is None:
+        pull = Pull.model_validate(ctx.payload["pull_request"])
+        wanted = await ctx.repo.ci.needs_review(pull) or await _is_required(ctx, pull.base.ref)
     if wanted:
         pull = await ctx.repo.pulls.get(ctx.number)
         await ctx.repo.checks.set_status(pull.head.sha, APPROVAL_CONTEXT, *await _status(ctx, pull))
@@ -62,5 +74,11 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
 @router.on("check_suite.requested")
 async def pass_merge_group(ctx: Context) -> None:
     suite = ctx.payload["check_suite"]
-    if (suite.get("head_branch") or "").startswith("gh-readonly-queue/") and await _wanted(ctx):
+    queued = re.fullmatch(r"gh-readonly-queue/(.+)/[^/]+", suite.get("head_branch") or "")
+    if not queued:
+        return
+    wanted = await _configured(ctx)
+    if wanted is None:
+        wanted = await ctx.repo.ci.requires_review(queued[1]) or await _is_required(ctx, queued[1])
+    if wanted:
         await ctx.repo.checks.set_status(suite["head_sha"], APPROVAL_CONTEXT, *QUEUED)

@@ -14,6 +14,7 @@ from autodev.handlers import (
     pull_request,
 )
 from autodev.handlers.chat import routes as chat
+from autodev.handlers.exposure import routes as exposure
 from autodev.handlers.goals import routes as goals
 from autodev.handlers.governance import commands as governing
 from autodev.handlers.jobs import routes as jobs
@@ -27,7 +28,7 @@ from autodev.handlers.work import REPAIR, REVERT, REVIEW, SPLIT
 
 router = Router()
 router.include(core.router, issues.router, pull_request.router, check_run.router, installation.router, approval.router)
-router.include(commands.router, governing.router, roles.router, jobs.router, goals.router)
+router.include(commands.router, governing.router, roles.router, jobs.router, goals.router, exposure.router)
 router.include(chat.router, trackers.router, budgets.router, measures.router, cleanup.router)
 router.kinds += [
     kinds.changing(REPAIR, plan_repair),

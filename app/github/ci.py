@@ -1,4 +1,4 @@
-"""Reading what CI has reported."""
+"""Reading what CI has reported, and what a branch requires."""
 
 from pathlib import Path
 from typing import Any
@@ -7,10 +7,15 @@ import gidgethub
 
 from autodev.app.github.api import refusals
 from autodev.app.github.issues import unless
-from autodev.app.github.models import CheckRun, CiFacts, WorkflowRun
+from autodev.app.github.models import CheckRun, CiFacts, Pull, WorkflowRun
 from autodev.app.github.rest import Rest, segment
 
 MAX_LOG_BYTES = 256 * 1024 * 1024
+_NEED_A_REVIEW = (
+    *("required_approving_review_count", "required_reviewers"),
+    *("require_code_owner_review", "require_last_push_approval"),
+)
+_REVIEW_DECISION = "query($id: ID!) { node(id: $id) { ... on PullRequest { reviewDecision } } }"
 
 
 class Ci:
@@ -23,7 +28,7 @@ class Ci:
             "workflow_runs": await self._rest.all("/actions/runs", "workflow_runs", head_sha=commit),
             "check_runs": await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", filter="latest"),
             "statuses": await self._rest.all(f"/commits/{commit}/status", "statuses"),
-            "required": await self._required(base_branch),
+            "required": await self.required(base_branch),
         }
         return CiFacts.model_validate(facts)
 
@@ -32,11 +37,41 @@ class Ci:
             return await self._rest.all(f"/rules/branches/{segment(branch)}")
         return []
 
-    async def _required(self, branch: str) -> list[str]:
+    async def requires_review(self, branch: str) -> bool | None:
+        """None under classic protection, whose details only an administrator may read."""
+        for rule in await self.rules(branch):
+            parameters = rule.get("parameters") or {"required_approving_review_count": 1}
+            if rule["type"] == "pull_request" and any(parameters.get(option) for option in _NEED_A_REVIEW):
+                return True
+        return None if (await self._protection(branch)).get("enabled") else False
+
+    async def _protection(self, branch: str) -> Any:
+        return (await self._rest.find(f"/branches/{segment(branch)}") or {}).get("protection") or {}
+
+    async def needs_review(self, pull: Pull) -> bool:
+        """Whether its base requires a review, given or not."""
+        if (required := await self.requires_review(pull.base.ref)) is not None:
+            return required
+        return (await self._rest.graphql(_REVIEW_DECISION, id=pull.node_id))["node"]["reviewDecision"] is not None
+
+    async def default_token_writes(self) -> bool | None:
+        """None without the optional permission `administration: read`."""
+        with unless(403, 404):
+            setting = await self._rest.get("/actions/permissions/workflow")
+            return bool(setting["default_workflow_permissions"] != "read")
+        return None
+
+    async def other_reporters(self, commit: str, own_app: int) -> set[str]:
+        """The Apps that have checked a commit, apart from GitHub Actions, and the contexts of its statuses."""
+        listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", filter="latest")
+        apps = {run.app_slug for run in map(CheckRun.model_validate, listed) if run.app_id != own_app}
+        statuses = await self._rest.all(f"/commits/{commit}/status", "statuses")
+        return apps - {"github-actions"} | {status["context"] for status in statuses}
+
+    async def required(self, branch: str) -> list[str]:
         rules = [rule["parameters"] for rule in await self.rules(branch) if rule["type"] == "required_status_checks"]
         names = {check["context"] for rule in rules for check in rule["required_status_checks"]}
-        protection = (await self._rest.find(f"/branches/{segment(branch)}") or {}).get("protection") or {}
-        classic = protection.get("required_status_checks") or {}
+        classic = (await self._protection(branch)).get("required_status_checks") or {}
         if classic.get("enforcement_level") != "off":
             names.update(classic.get("contexts", []))
         return sorted(names)

@@ -80,14 +80,26 @@ class Repository:
             raise Refused(413, f"{path} is over 1 MB.")
         return base64.b64decode(found["content"])
 
+    async def read_from(self, repository: str, path: str, ref: str) -> bytes | None:
+        """A file of any repository that is public or has the App. None if it cannot be had."""
+        with unless(301, 403, 404):
+            found = await Rest(self._neighbours, f"/repos/{repository}").get(f"/contents/{quote(path)}", ref=ref)
+            if isinstance(found, dict) and found.get("encoding") == "base64":
+                return base64.b64decode(found["content"])
+        return None
+
+    async def has_hosted_runners(self) -> bool:
+        """Enterprise Server has none, so there even `ubuntu-latest` is somebody's own machine."""
+        return not (self.hosts.api.endswith("/api/v3") and "installed_version" in await self._root.get("/meta"))
+
     async def names_in(self, folder: str, *, organisation: bool = False) -> list[str]:
         found = await self._contents(folder, organisation)
         return [entry["path"] for entry in found] if isinstance(found, list) else []
 
-    async def paths(self) -> list[str]:
-        """Every file of the default branch; GitHub lists at most 100,000."""
+    async def paths(self, ref: str = "HEAD") -> list[str]:
+        """Every file of the default branch, or of `ref`; GitHub lists at most 100,000."""
         with unless(404, 409):  # It has no commit yet.
-            tree = await self.rest.get("/git/trees/HEAD", recursive=1)
+            tree = await self.rest.get(f"/git/trees/{segment(ref)}", recursive=1)
             return [entry["path"] for entry in tree["tree"] if entry["type"] == "blob"]
         return []
 

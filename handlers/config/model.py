@@ -41,6 +41,12 @@ def _branch(name: str) -> str:
     return name.removeprefix("refs/heads/")
 
 
+def _exposure(name: str) -> str:
+    if not re.fullmatch(r"\w+|(secrets|token|runner|service|unreadable)/[\w./@-]+", name, re.ASCII | re.IGNORECASE):
+        raise ValueError("give the name of one secret, or a name such as `token/contents` from a request for approval")
+    return name
+
+
 def _one(value: object) -> object:
     """A single item may stand for a list. What looks like several must not pass as one that matches nothing."""
     if isinstance(value, str) and re.search(r",|\n.|^-|\s-", value):
@@ -96,8 +102,10 @@ class Config(RolesConfig):
     )
     draft: bool = Field(True, description="Open pull requests as drafts, and mark them ready at hand-over.")
     reviewers: Names = Field([], description="People, and teams as `organisation/team`, to ask at hand-over.")
-    independent_approval: bool = Field(
-        False, description="Post the status `autodev/approval`: somebody other than the requester must approve."
+    independent_approval: bool | None = Field(
+        None,
+        description="Post the status `autodev/approval`: somebody other than the requester must approve. "
+        "By default, where the base branch requires a review.",
     )
     signoff: bool | None = Field(
         None, description="Add Signed-off-by to commits. By default, only where `.github/dco.yml` exists."
@@ -128,7 +136,10 @@ class Config(RolesConfig):
     protected_paths: Patterns = Field([], description="gitignore patterns that raise the risk, as migrations do.")
     risk_profile: Annotated[Profile, AnyCase] = Field("balanced", description="How soon the policy takes more care.")
     approval: Annotated[ApprovalMode | None, AnyCase] = Field(
-        None, description="What a writer must approve. By default `risky`, or `diff` for an outsider's public issue."
+        None, description="What a writer must approve. By default `risky`, or `diff` for a non-writer's issue."
+    )
+    ci_secrets: Annotated[list[Annotated[_Word, AfterValidator(_exposure)]], Field(max_length=500), _OneOrMore] = Field(
+        [], description="What CI may reach while it runs unread changes, as a request for approval names it."
     )
     dry_run: bool = Field(False, description="Plan, code and test, show the diff on the issue, and push nothing.")
 

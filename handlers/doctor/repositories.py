@@ -14,8 +14,9 @@ from autodev.handlers.config.file import ConfigError
 from autodev.handlers.config.model import Effective
 from autodev.handlers.config.projects import describe_project, suites_of
 from autodev.handlers.decisions import branch_name
-from autodev.handlers.doctor import Finding
+from autodev.handlers.doctor import Finding, safety
 from autodev.handlers.doctor.service import GITHUB_CURE
+from autodev.handlers.exposure.triggers import Push
 from autodev.handlers.settings import BotSettings
 
 # Rules that a new branch with commits made through the API cannot meet.
@@ -56,14 +57,20 @@ async def _report(repo: Repository, operator: BotSettings) -> Finding:
 
 
 async def _describe(repo: Repository, effective: Effective) -> Finding:
-    project = await describe_project(effective.config, await repo.paths(), repo.read)
+    paths = await repo.paths()
+    project = await describe_project(effective.config, paths, repo.read)
     command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
     lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
-    blocking = BLOCKING & set(await repo.rules(branch_name(1, "example", "0" * 6, 1)))
+    branch = branch_name(1, "example", "0" * 6, 1)
+    blocking = BLOCKING & set(await repo.rules(branch))
     if blocking:
         lines.append(f"a ruleset blocks AutoDev's branches: {', '.join(sorted(blocking))}")
     cure = "Exempt `autodev/**/*` from the ruleset, or let the App bypass it." if blocking else ""
-    return Finding(repo.ref.name, "\n".join(lines), cure)
+    default = (await repo.info()).default_branch
+    base = effective.config.base_branch or default
+    lines += await safety.ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
+    review, review_cure = await safety.review_lines(repo, effective.config, base)
+    return Finding(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
 
 
 def _origins(effective: Effective) -> list[str]:

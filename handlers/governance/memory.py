@@ -32,7 +32,7 @@ class Part(BaseModel):
 
 class Governance(BaseModel):
     mode: ApprovalMode = "risky"
-    # Why the mode is not the configured one.
+    # The request was written by somebody who cannot write to the repository.
     outsider: bool = False
     # Nobody can be asked, as in `autodev run`: what would wait fails instead.
     unattended: bool = False
@@ -48,6 +48,10 @@ class Governance(BaseModel):
     cleared: Facts | None = None
     # Hashes of the approved plan, diffs and split.
     approved: list[str] = []
+    # What CI could reach when a writer last approved all that the branch holds; empty once any of it is unread.
+    read_under: list[str] = []
+    # The diff that waits does so only for what CI can reach, which a push to the default branch can change.
+    held_for_ci: bool = False
     # An approval has lifted the size limits to the operator's ceilings.
     raised: bool = False
     rulings: list[Ruling] = []

@@ -6,9 +6,11 @@ from collections.abc import Collection, Sequence
 from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
+from autodev.handlers.exposure import Exposure
 from autodev.handlers.governance.memory import Governance
 from autodev.handlers.governance.policy import Decision, escalates
-from autodev.handlers.work import Pause
+from autodev.handlers.views import exposure
+from autodev.handlers.work import Pause, Work
 
 MAX_DIFF_BYTES = 55_000
 MAX_KEPT = 1_000_000
@@ -19,6 +21,12 @@ APPROVE_SPLIT = (
     "I propose the issues below. `/autodev approve` opens them, and starts each when those before it have merged. "
     "`/autodev reject REASON` has them proposed anew."
 )
+OUTSIDERS = "The request is an outsider's. Its author cannot write to this repository."
+COLLAPSED = (
+    "**Part of the issue is in a collapsed section or a formula's source, which you may not have read.** "
+    "The model was given it, marked as untrusted."
+)
+WHOLE = "The diff below is the whole pull request, since CI would run its earlier commits too."
 CUT = "**The diff is too long for a comment, and is cut short.** Read the rest on the dashboard before you approve."
 # What a reader would not see, or what would change the order in which the rest is shown.
 _UNSEEN = re.compile(
@@ -62,13 +70,13 @@ def about_diff(
     """`real` is None for what git made alone. What is pushed nowhere is read by a person before it is used anyway."""
     if real is None or not pushes:
         return _sizes(oversize)
-    always = "The request is an outsider's." if governance.outsider else "This repository has every diff approved."
+    always = OUTSIDERS if governance.outsider else "This repository has every diff approved."
     unplanned = governance.mode == "plan" and governance.cleared is None
     surprising = governance.mode != "never" and escalates(real, governance.cleared)
     why = {
         "You turned down the last one.": governance.show_diff,
         "This repository has every plan approved, and this change had none.": unplanned,
-        always: governance.mode == "diff",
+        always: governance.outsider or governance.mode == "diff",
         f"It is riskier than what was planned. {_risk(real)}": surprising,
     }
     return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
@@ -78,18 +86,27 @@ def _listed(why: Sequence[str]) -> str:
     return "\n".join(f"- {cause}" for cause in why)
 
 
-def approve_plan(why: Sequence[str]) -> str:
+def _unseen(work: Work) -> list[str]:
+    return [COLLAPSED] if work.asked.collapsed else []
+
+
+def approve_plan(work: Work, why: Sequence[str]) -> str:
     return (
-        f"The plan needs a writer's approval.\n\n{_listed(why)}\n\n"
+        f"The plan needs a writer's approval.\n\n{_listed([*why, *_unseen(work)])}\n\n"
         "`/autodev approve` has it carried out, and `/autodev reject REASON` has it planned anew."
     )
 
 
-def approve_diff(why: Sequence[str]) -> str:
-    return (
-        f"The change needs a writer's approval. It is not pushed, so no CI has run it.\n\n{_listed(why)}\n\n"
-        "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back."
-    )
+def approve_diff(work: Work, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
+    causes = [*why, *_unseen(work)]
+    paragraphs = [
+        "The change needs a writer's approval. It is not pushed, so no CI has run it.",
+        _listed(causes),
+        reached and f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}",
+        "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
+        reached and exposure.how_to_accept(reached, work.config.ci_secrets, releases=work.governance.held_for_ci),
+    ]
+    return "\n\n".join(str(paragraph) for paragraph in paragraphs if paragraph)
 
 
 def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:
@@ -119,6 +136,6 @@ def _binary(file: FileChange) -> str:
 
 
 def diff(pause: Pause) -> str:
-    shown = text.cut(pause.shown, MAX_DIFF_BYTES)
+    shown = text.cut(pause.shown, max(MAX_DIFF_BYTES - len(pause.text.encode()), 1000))
     warnings = {CUT: shown != pause.shown, BINARY: f"\n{NOT_SHOWN} " in f"\n{pause.shown}"}
     return "\n\n".join([*(warning for warning, holds in warnings.items() if holds), text.fenced(shown, "diff")])

@@ -4,9 +4,16 @@ from autodev.app.testing.github import render, render_ci
 from autodev.app.testing.github.api.call import Call, Reply, Routes
 from autodev.app.testing.github.checks import CheckRun
 from autodev.app.testing.github.faults import MINUTE
-from autodev.app.testing.github.refusals import Json, Refusal, not_found
+from autodev.app.testing.github.refusals import Json, Refusal, not_accessible, not_found
 
 routes = Routes()
+
+
+@routes.on("GET", "/actions/permissions/workflow", "administration")
+def get_default_token(call: Call) -> Json:
+    if not (call.token and call.token.covers(call.repo) and call.may("administration", "read")):  # Even if public.
+        raise not_accessible()
+    return {"default_workflow_permissions": call.repo.default_token, "can_approve_pull_request_reviews": False}
 
 
 @routes.on("GET", "/actions/runs", "actions")

@@ -4,7 +4,7 @@ import base64
 import posixpath
 
 from autodev.app.testing.github import render
-from autodev.app.testing.github.api.call import APP, Call, Reply, Routes
+from autodev.app.testing.github.api.call import ANYONE, APP, Call, Reply, Route, Routes
 from autodev.app.testing.github.objects import FOLDER, GITLINK, SYMLINK, Entry
 from autodev.app.testing.github.refusals import Json, Refusal, not_found
 from autodev.app.testing.github.rules import rules_for
@@ -12,6 +12,14 @@ from autodev.app.testing.github.rules import rules_for
 routes = Routes()
 LARGEST_INLINE_FILE = 1024 * 1024
 CONTENT_TYPES = {FOLDER: "dir", SYMLINK: "symlink", GITLINK: "submodule"}
+
+
+def get_meta(_: Call) -> Json:
+    """As GitHub.com answers. Enterprise Server adds `installed_version`."""
+    return {"verifiable_password_authentication": False}
+
+
+routes.append(Route("GET", "/meta", ANYONE, get_meta))
 
 
 @routes.on("GET", "", "metadata")

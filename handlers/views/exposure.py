@@ -1,0 +1,58 @@
+"""What CI would give to unread code, and the line that accepts it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from autodev.agents.guards.rules import shown
+from autodev.handlers.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
+
+MAX_LINES = 12
+
+
+def _gives(exposure: Exposure) -> str:
+    what = shown(exposure.what[:200])
+    if exposure.kind == "token" and exposure.what == DEFAULT:
+        why = "which can write" if exposure.certain else "which may write (AutoDev is not allowed to see that setting)"
+        return f"sets no `permissions`, and so has the repository's default token, {why}"
+    if exposure.kind == "runner" and not exposure.certain:
+        runner = "a runner that is chosen at run time" if exposure.what == UNKNOWN else f"the runner {what}"
+        return f"runs on {runner}, which may be self-hosted"
+    return {
+        "secret": f"has the secret {what}",
+        "secrets": "can reach every secret",
+        "token": "has a token that can write " + ("everything" if exposure.what == ALL else what),
+        "runner": "runs on a self-hosted runner",
+        "service": "belongs to another CI service, whose secrets AutoDev cannot see",
+        "unreadable": "does not parse as a workflow, so what it can reach is unknown"
+        if exposure.what == exposure.where
+        else f"calls {what}, which AutoDev cannot read",
+    }[exposure.kind]
+
+
+def causes(found: Sequence[Exposure]) -> list[str]:
+    """A sentence for each, with the workflows that share it."""
+    places = defaultdict(list)
+    for exposure in sorted(found, key=lambda exposure: (exposure.kind != "secret", exposure)):
+        places[_gives(exposure)].append(shown(exposure.where[:200]))
+    lines = [f"{first} {gives}{_likewise(others)}." for gives, (first, *others) in places.items()]
+    more = len(lines) - MAX_LINES
+    return [*lines[:MAX_LINES], f"The line below names {more} more."] if more > 1 else lines
+
+
+def _likewise(others: Sequence[str]) -> str:
+    listed = ", ".join(others[:3]) + (f" and {len(others) - 3} more" if others[3:] else "")
+    return f"; likewise {listed}" if others else ""
+
+
+def line(found: Sequence[Exposure], accepted: Sequence[str]) -> str:
+    """It replaces the present one, so it repeats what that accepts."""
+    return f"ci_secrets: [{', '.join([*accepted, *names_of(found)])}]"
+
+
+def how_to_accept(found: Sequence[Exposure], accepted: Sequence[str], *, releases: bool) -> str:
+    then = " This change is then pushed too." if releases else ""
+    instead = ", in place of any other `ci_secrets`" if accepted else ""
+    return (
+        f"To let CI run unread changes with that from now on, put this line in `.github/autodev.yml` on the default "
+        f"branch{instead}.{then}\n\n```yaml\n{line(found, accepted)}\n```"
+    )
