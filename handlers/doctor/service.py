@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 from autodev.agents.models import ModelError, ModelUnavailable
 from autodev.agents.sandbox import SandboxUnavailable
@@ -11,6 +11,7 @@ from autodev.app.errors import Refused, RetryLater, SetupError
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.github.manifest import NOWHERE, read_manifest
+from autodev.app.housekeeping.hosts import require_lasting_database
 from autodev.app.settings import Settings, misspelt
 from autodev.app.tasks.task import Json
 from autodev.handlers.doctor import Finding
@@ -31,7 +32,15 @@ async def examine(environ: Mapping[str, str]) -> list[Finding]:
         *[finding async for finding in _models(environ)],
         await _sandbox(bot, settings),
         _disk(settings),
+        *_database(environ),
     ]
+
+
+def _database(environ: Mapping[str, str]) -> Iterator[Finding]:
+    try:
+        require_lasting_database(environ)
+    except SetupError as error:
+        yield Finding("database", "would be lost at the next restart", str(error))
 
 
 async def _github(settings: Settings) -> AsyncIterator[Finding]:

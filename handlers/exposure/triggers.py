@@ -41,7 +41,9 @@ def _starts(workflow: Workflow, event: str, filters: Keys, push: Push, running: 
         return _admits(filters, push.base)
     if event == "workflow_run":
         wanted = [name.lower() for name in words(filters.get("workflows", ""))] or ["**"]
-        follows = any(name == it or _matches(it, name) is not False for it in wanted for name in map(str.lower, running))
+        follows = any(
+            name == it or _matches(it, name) is not False for it in wanted for name in map(str.lower, running)
+        )
         return follows and _admits(filters, push.branch)
     if event == "issue_comment":
         return any(_FETCHES_PULL.search(text) for text in texts([workflow.shared, *workflow.jobs]))

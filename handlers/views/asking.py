@@ -102,7 +102,8 @@ def approve_diff(work: Work, why: Sequence[str], reached: Sequence[Exposure], *,
     paragraphs = [
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
         _listed(causes),
-        reached and f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}",
+        reached
+        and f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
         reached and exposure.how_to_accept(reached, work.config.ci_secrets, releases=work.governance.held_for_ci),
     ]

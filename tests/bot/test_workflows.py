@@ -109,7 +109,7 @@ def test_one_workflows_end_starts_the_next():
     ],
 )
 def test_each_event_runs_its_own_version(on, trees, reached):
-    assert names(workflow(on, ""), **dict.fromkeys(trees, {CI: workflow(on)})) == ["KEY"] * reached
+    assert names(workflow(on, ""), **{tree: {CI: workflow(on)} for tree in trees}) == ["KEY"] * reached
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,10 @@ def test_a_job_is_left_out_only_if_it_cannot_run(condition, on_push, on_pull):
         ({"job": f"steps: [{{if: 'false', {KEY}}}]"}, ["KEY"]),
         ({"job": f"if: \"github.ref == 'refs/heads/main'\", permissions: write-all, {KEY}"}, []),
         ({"job": r'env: {A: "${{ \x73ecrets.KEY }}"}'}, ["KEY"]),
-        ({"job": "env: *shared", "top": "permissions: {}\nenv: &shared {A: '${{ toJSON(secrets) }}'}"}, ["secrets/all"]),
+        (
+            {"job": "env: *shared", "top": "permissions: {}\nenv: &shared {A: '${{ toJSON(secrets) }}'}"},
+            ["secrets/all"],
+        ),
         ({"job": "", "top": ""}, ["token/default"]),
         ({"job": "", "top": "permissions:"}, ["token/default"]),
         ({"job": "", "top": "permissions: write-all"}, ["token/all"]),
