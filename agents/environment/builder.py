@@ -78,7 +78,8 @@ class Builder:
         return None
 
     def _explain(self, result: Result, refused: Sequence[str]) -> str:
-        output, _, command = self.credentials.redact(result.output).partition(scripts.FAILED)
+        uncoloured = re.sub(r"\x1b\[[\d;]*\w", "", result.output)  # First, since a colour can split a credential.
+        output, _, command = self.credentials.redact(uncoloured).partition(scripts.FAILED)
         if result.timed_out:
             cause = f"Set-up took longer than {self.timeout:g} seconds."
         else:
@@ -87,6 +88,10 @@ class Builder:
             )
         if refused:
             hosts = self.credentials.redact(", ".join(refused))
-            cause += f" It was refused a connection to {hosts}, which AutoDev's operator can allow."
-        lines = re.sub(r"\x1b\[[\d;]*\w", "", output).strip().splitlines()[-_LINES_SHOWN:]
+            cause += (
+                f" It was refused a connection to {hosts}, which AutoDev's operator can allow in AUTODEV_SETUP_HOSTS."
+            )
+            if self.network.registries is not None:
+                cause += " Since set-up has registry credentials, no public host is open by default."
+        lines = output.strip().splitlines()[-_LINES_SHOWN:]
         return "\n".join([cause, "\n".join(lines)[-_CHARS_SHOWN:]]).strip()

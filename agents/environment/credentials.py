@@ -1,6 +1,7 @@
 """The operator's registry credentials: keep them out of what is reported and what is cached."""
 
 import base64
+import json
 import mmap
 import os
 import re
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-_SHORTEST = 8
+from autodev.agents.environment.logins import SHORTEST, secrets_of
 
 
 class Credentials:
@@ -18,8 +19,9 @@ class Credentials:
         self._secrets = sorted(forms, key=len, reverse=True)
 
     def redact(self, text: str) -> str:
+        """Also where a tool has wrapped the line, or has lowered the case as for a host's name."""
         for secret in self._secrets:
-            text = text.replace(secret, "***")
+            text = re.sub(r"[\s│]*".join(map(re.escape, "".join(secret.split()) or secret)), "***", text, flags=re.I)
         return text
 
     def find_in(self, folder: Path) -> str | None:
@@ -36,15 +38,17 @@ class Credentials:
 
 
 def _forms(name: str, value: str) -> Iterator[str]:
-    """Of a URL only the login is secret, and a user's name is not."""
-    if not value or re.search(r"USER(NAME)?$", name.upper()):
-        return
-    for login in re.findall(r"://([^/\s]+)@", value) if "://" in value else [value]:
-        secret = (login.partition(":")[2] or login.removesuffix(":")) if "://" in value else value
-        if len(secret) < _SHORTEST:
-            raise ValueError(f"{name} is too short to search the cache for. If it is no secret, make it a setting.")
-        yield from (secret, unquote(secret), quote(secret, safe=""))
-        yield from (base64.b64encode(os.fsencode(text)).decode().rstrip("=") for text in (secret, unquote(login)))
+    for secret in secrets_of(name, value):
+        if len(secret) < SHORTEST:
+            raise ValueError(
+                f"{name} holds a secret of fewer than {SHORTEST} characters, too short to search the cache for. "
+                "Use a longer one. If it is no secret, make it a setting."
+            )
+        yield from (secret, unquote(secret), quote(secret, safe=""), json.dumps(secret)[1:-1])
+        # In base64 it follows a user's name of any length, which shifts it by up to two bytes.
+        plain = os.fsencode(unquote(secret))
+        for shift, start in enumerate((0, 2, 3)):
+            yield base64.b64encode(bytes(shift) + plain).decode()[start : (shift + len(plain)) * 4 // 3]
 
 
 def _holds(path: Path, secrets: list[bytes]) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,6 +12,7 @@ from autodev.agents.environment import scripts, toolchains
 from autodev.agents.environment.builder import Builder, Recipe
 from autodev.agents.environment.cache import Cache
 from autodev.agents.environment.credentials import Credentials
+from autodev.agents.environment.logins import credentials_among, homes
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.prepared import Prepared
 from autodev.agents.environment.toolchains import Installed, MissingToolchain
@@ -43,14 +44,16 @@ class Environments:
         settings: Mapping[str, str] | None = None,
         now: Callable[[], float] = time.time,
     ) -> None:
-        """`credentials` and `settings` are variables that only set-up gets. Settings are those that are no secret."""
+        """`credentials` and `settings` are variables that only set-up gets. A setting with a secret counts as both."""
         if bad := [name for name in (*(credentials or ()), *(settings or ())) if not name.isidentifier()]:
             raise ValueError(f"{bad[0]!r} is not the name of an environment variable.")
         self._root = Path(root).resolve()
         self._sandbox = sandbox
-        self._builder = Builder(
-            workspaces, network or Network(), Credentials(credentials or {}), settings or {}, timeout
-        )
+        network, settings = network or Network(), settings or {}
+        secret = {**credentials_among(settings), **(credentials or {})}
+        if any(secret.values()):
+            network = replace(network, registries=homes(secret, settings))
+        self._builder = Builder(workspaces, network, Credentials(secret), settings, timeout)
         self._now = now
         self._surveys: dict[str | None, list[Installed]] = {}
 
@@ -98,7 +101,8 @@ class Environments:
         blobs = await recipe.mirror.blobs(recipe.commit)
         files = {path: blobs[path] for path in setup_inputs(project, blobs)}
         versions = [(installed.path, installed.version) for tools in chosen.values() for installed in tools]
-        facts = [files, recipe.script, versions, recipe.sandbox.image, dict(self._builder.settings), scripts.IN_SETUP]
+        settings = {name: self._builder.credentials.redact(value) for name, value in self._builder.settings.items()}
+        facts = [files, recipe.script, versions, recipe.sandbox.image, settings, scripts.IN_SETUP]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
     async def _build(

@@ -30,12 +30,16 @@ def is_public(address: Address) -> bool:
 
 @dataclass(frozen=True)
 class Network:
-    """`allow` holds names (`host`, `*.domain`, either with `:port`), addresses, CIDR blocks, or the word `public`."""
+    """`allow` holds names (`host`, `*.domain`, either with `:port`), addresses, CIDR blocks, or the word `public`.
+
+    Where set-up has credentials, `registries` holds their hosts and ports, and only those and `allow` are admitted.
+    """
 
     allow: Sequence[str] = ()
     upstream: str | None = field(default=None, repr=False)
     no_proxy: Sequence[str] = ()
     ca_bundle: Path | None = None
+    registries: frozenset[tuple[str, int]] | None = None
 
     def __post_init__(self) -> None:
         for entry in self.allow:
@@ -56,7 +60,7 @@ class Network:
 
     def names(self, host: str, port: int) -> bool:
         """Whether the operator vouches for this host by name."""
-        return any(
+        return (host, port) in (self.registries or ()) or any(
             asked.endswith(entry[1:]) if entry.startswith("*.") else asked == entry
             for entry in map(str.lower, self.allow)
             for asked in (host, f"{host}:{port}")
@@ -65,7 +69,9 @@ class Network:
 
     def may_look_up(self, host: str, port: int) -> bool:
         """A look-up tells the name to whoever serves it, so there is none that could not lead to a connection."""
-        return self.names(host, port) or self._admits_public(port) or any(map(_block, self.allow))
+        # Any name might lie in an allowed block, but a name can also carry a credential to a stranger's name server.
+        in_a_block = any(map(_block, self.allow)) and (self.registries is None or bool(_block(host)))
+        return self.names(host, port) or self._admits_public(port) or in_a_block
 
     def admits(self, host: str, port: int, address: Address) -> bool:
         address = _unwrapped(address)
@@ -81,7 +87,8 @@ class Network:
         return urlsplit(self.upstream if "://" in self.upstream else f"http://{self.upstream}")
 
     def _admits_public(self, port: int) -> bool:
-        return (not self.allow or PUBLIC in self.allow) and port in _WEB_PORTS
+        by_default = not self.allow and self.registries is None
+        return (by_default or PUBLIC in map(str.lower, self.allow)) and port in _WEB_PORTS
 
 
 def _unwrapped(address: Address) -> Address:

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from autodev.agents.guards.credentials import find_credentials
 from autodev.agents.sandbox.base import Limits, Mode, NoSandbox, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap, system_program
 from autodev.agents.sandbox.container import Container
@@ -16,6 +17,8 @@ from autodev.agents.sandbox.isolated import Isolated, Job, Mount
 from autodev.agents.sandbox.toolchain import checked_mounts, find_toolchain
 
 _PROBE = Job("true", timeout=60, max_output=2000)
+# A login for the sandbox's own loopback is a test's.
+_WEB_LOGIN = r"(?i)https?://[^/\s]+@(?!localhost\b|127\.|\[::1\])[^/\s@]+(/|\s|$)"
 _OR_NONE = "Or set AUTODEV_SANDBOX=none: AutoDev then runs no command and leaves testing to the repository's CI."
 _NOT_LINUX = "bubblewrap needs Linux. On macOS or Windows, run AutoDev in a Linux virtual machine."
 _NOT_INSTALLED = "bubblewrap is not installed. Install it: `apt install bubblewrap` or `dnf install bubblewrap`."
@@ -23,7 +26,10 @@ _NO_PRLIMIT = "prlimit, which sets the sandbox's limits, is not installed. Insta
 _CURES = """\
 - In Docker, start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
 --security-opt systempaths=unconfined`.
-- On Ubuntu 24.04 or later, AppArmor is in the way: `apt install apparmor-profiles`, copy \
+- In Docker on a host with Ubuntu 24.04 or later, that is not enough. On the host, in AutoDev's source, run \
+`sudo cp deploy/apparmor/autodev /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/autodev`. \
+Then add APPARMOR_PROFILE=autodev to .env for Docker Compose, or use `--security-opt apparmor=autodev`.
+- On Ubuntu 24.04 or later without Docker, AppArmor is in the way: `apt install apparmor-profiles`, copy \
 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict to /etc/apparmor.d/ and `systemctl reload apparmor`.
 - Elsewhere, allow unprivileged user namespaces: `sysctl user.max_user_namespaces` must be above 0."""
 
@@ -44,12 +50,22 @@ async def open_sandbox(
     """
     if mode == "none":
         return NoSandbox()
+    _refuse_credentials(env or {})
     if mode == "bubblewrap":
         sandbox = await _open_bubblewrap(mounts, private, env or {}, limits or Limits())
     else:
         sandbox = await _open_container(mode, image, checked_mounts(mounts, private), env or {}, limits or Limits())
     sandbox.overlays = overlays and mode != "docker" and await _has_overlays(sandbox)
     return sandbox
+
+
+def _refuse_credentials(env: Mapping[str, str]) -> None:
+    for name, value in env.items():
+        if re.search(_WEB_LOGIN, value) or any(find_credentials(value)):
+            raise SandboxUnavailable(
+                f"{name} in AUTODEV_SANDBOX_ENV holds a credential, which the model and repositories' code could read. "
+                "Move it to AUTODEV_SETUP_CREDENTIALS: only set-up has a network to use it on."
+            )
 
 
 async def _open_bubblewrap(
