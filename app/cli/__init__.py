@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from autodev.app.cli import database, housekeeping, operate, plugins, serve, setup, switch
+from autodev.app.cli.terminal import use_utf8
 from autodev.app.errors import SetupError
 
 
@@ -17,6 +18,7 @@ def _print_version(wanted: bool) -> None:
 
 
 def main() -> None:
+    use_utf8()
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
     @cli.callback()

@@ -1,6 +1,18 @@
 """Text for a terminal."""
 
+import io
+import os
 import re
+import sys
+
+
+def use_utf8() -> None:
+    """Read and print UTF-8 whatever the locale."""
+    if sys.getfilesystemencoding() == "ascii":  # Only at its start can Python change this for arguments and file names.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,11 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from autodev.app.errors import Refused
+from autodev.app.framework import comments
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.repository import Repository
+from autodev.app.logs import logger
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -20,16 +22,20 @@ MAX_DEPTH = 20
 
 async def fetch(repo: Repository, plugin: str, model: type[M]) -> M:
     values: dict[str, Any] = {}
-    sources = []
+    sources, notes = [], []
     for organisation in (True, False):
         names = await repo.names_in(".github", organisation=organisation)
         for path in (name for name in names if re.fullmatch(rf"\.github/{re.escape(plugin)}\.ya?ml", name, re.I)):
             sources.append(f"{repo.owner}/.github:{path}" if organisation else path)
-            values |= parse(await _read(repo, path, organisation), sources[-1])
+            content = await _read(repo, path, organisation)
+            values |= parse(content, sources[-1])
+            notes += [f"{sources[-1]}, {note}" for note in comments.notes_on(content)[:10]]
+    for note in notes:
+        logger(f"autodev.plugin.{plugin}").warning(note, repository=repo.ref.name)
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        faults = map(_fault, error.errors()[:10])
+        faults = [*map(_fault, error.errors()[:10]), *notes]
         raise _wrong(" or ".join(sources) or f".github/{plugin}.yml", "\n".join(faults)) from None
 
 
@@ -63,13 +69,13 @@ def parse(content: bytes, source: str) -> dict[str, Any]:
                 raise _wrong(source, f"it is nested more than {MAX_DEPTH} deep, or has an alias (`*name`)")
         values = yaml.safe_load(content)
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise _wrong(source, str(error).replace('in "<byte string>", ', "") + _unseen(content)) from None
+        raise _wrong(source, str(error).replace('in "<byte string>", ', "") + false_space(content)) from None
     if not isinstance(values, dict | None):
-        raise _wrong(source, "expected lines of the form `key: value`" + _unseen(content))
+        raise _wrong(source, "expected lines of the form `key: value`" + false_space(content))
     return values or {}
 
 
-def _unseen(content: bytes) -> str:
+def false_space(content: bytes) -> str:
     """For a character that looks like a space, YAML's own message points at nothing, or at another line."""
     for number, line in enumerate(content.decode(errors="replace").splitlines(), 1):
         if found := re.search(r"(?:^ *-?|:)([\t\xa0])", line):

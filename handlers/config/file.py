@@ -1,12 +1,17 @@
 """Reading one autodev.yml. A wrong one gets the line, the cause and the nearest valid key."""
 
 import difflib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from autodev.agents.guards.rules import shown
+from autodev.app.framework import comments
+from autodev.app.framework.config import false_space
+from autodev.handlers.config import patterns
 from autodev.handlers.config.model import Config, Layer, PackageConfig
 
 MAX_BYTES = 64 * 1024
@@ -14,6 +19,16 @@ MAX_DEPTH = 8
 MAX_ALIASES = 100
 MAX_FAULTS = 10
 _NOTHING = "tag:yaml.org,2002:null"
+_PATHS = ("allowed_paths", "blocked_paths", "protected_paths")
+_PROSE = ("instructions", "commit_format")
+# What cannot mean what was typed. The model is more lenient, because stored tasks must still pass it.
+_FAULT_IN: dict[str, Callable[[str], str | None]] = {
+    **dict.fromkeys(_PATHS, patterns.path_fault),
+    **dict.fromkeys(("test_command", "setup", "checks", "app_command", "commit_format"), patterns.quoting_fault),
+    "depends_on": patterns.folder_fault,
+    "ignore_checks": patterns.check_fault,
+    "instructions": lambda _: None,
+}
 
 
 class ConfigError(Exception):
@@ -39,7 +54,8 @@ def parse_config(content: bytes, source: str) -> Layer:
     try:
         values = reader.settings(_document(content), Config, ())
     except _Fault as fault:
-        raise ConfigError(source, [fault.located], content) from None
+        line, cause = fault.located
+        raise ConfigError(source, [(line, cause + false_space(content).replace("\n", ". "))], content) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two, from an escape such as \UFFFFFFFF.
         raise ConfigError(source, [_syntax_fault(error, content)], content) from None
     try:
@@ -53,7 +69,11 @@ def parse_config(content: bytes, source: str) -> Layer:
             )
     if reader.faults:
         raise ConfigError(source, reader.faults, content)
-    return Layer(source, {key: getattr(config, key) for key in values})
+    return Layer(
+        source,
+        {key: getattr(config, key) for key in values},
+        [f"`{source}`, {note}" for note in reader.notes[:MAX_FAULTS]],
+    )
 
 
 class _Reader:
@@ -62,6 +82,7 @@ class _Reader:
     def __init__(self) -> None:
         self.lines: dict[tuple[str, ...], int] = {}
         self.faults: list[tuple[int, str]] = []
+        self.notes: list[str] = []
 
     def settings(self, node: yaml.Node | None, model: type[BaseModel], within: tuple[str, ...]) -> dict[str, Any]:
         values: dict[str, Any] = {}
@@ -70,13 +91,28 @@ class _Reader:
                 key = self._place(name, (*within, _key(name, model)))[-1]
                 if value.tag != _NOTHING:
                     values[key] = self._packages(value) if key == "packages" else _value(key, value)
+                self._note_comments(key, name, value, model)
             except _Fault as fault:
                 self.faults.append(fault.located)
         return values
 
+    def _note_comments(self, key: str, name: yaml.Node, node: yaml.Node, model: type[BaseModel]) -> None:
+        for item in _items(node):
+            if cut := comments.cut_short(name, item, prose=key in _PROSE):
+                if key in _PATHS and not cut.kept and item is not node:
+                    _check(key, item, cut.whole)
+                elif _takes(model, key, cut.whole):
+                    self.notes.append(cut.note(key))
+
     def _packages(self, node: yaml.Node) -> dict[str, Any]:
-        places = [(self._place(name, ("packages", _text(name))), value) for name, value in _entries(node)]
-        return {place[-1]: self.settings(value, PackageConfig, place) for place, value in places}
+        packages = {}
+        for name, value in _entries(node):
+            place = self._place(name, ("packages", folder := _text(name)))
+            if fault := patterns.folder_fault(folder[:4000]):
+                self.faults.append((self.lines[place], f"{shown(folder[:60])} cannot be a package's folder: {fault}"))
+            else:
+                packages[folder] = self.settings(value, PackageConfig, place)
+        return packages
 
     def _place(self, name: yaml.Node, place: tuple[str, ...]) -> tuple[str, ...]:
         if place in self.lines:
@@ -116,10 +152,18 @@ def _syntax_fault(error: Exception, content: bytes) -> tuple[int, str]:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         if "'\\t'" in cause:
             cause += ". Use spaces, not tabs"
+        elif hint := false_space(content):
+            cause += f". {hint.strip()}"
+        elif "'`'" in cause:
+            cause += ". Remove Markdown's backticks"
+        elif "escape" in cause:
+            cause += ". Separate folders with `/`, and put other text with a backslash in single quotes"
+        elif "flow sequence" in cause:
+            cause += ". Close the `[`, and put an item with `#`, `?`, `{` or `[` in quotes"
         elif "alias" in cause or " tag" in cause:
             cause += ". Put a value that begins with `*` or `!` in quotes"
         elif "'@'" in cause or "block mapping" in cause:
-            cause += ". Check the indentation, and put a value that begins with `@`, `{` or `[` in quotes"
+            cause += ". Check the indentation, and put a value that has `#`, or begins with `@`, `{` or `[`, in quotes"
         return error.problem_mark.line + 1, f"this is not valid YAML: {cause}"
     return content[: getattr(error, "position", 0)].count(b"\n") + 1, "this is not text; save the file as UTF-8"
 
@@ -134,8 +178,27 @@ def _key(node: yaml.Node, model: type[BaseModel]) -> str:
 
 def _value(key: str, node: yaml.Node) -> str | list[str]:
     """Left as text for the key's own type to read, so that `base_branch: 1.10` is not a number."""
-    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    items = _items(node)
     for item in items:
         if not isinstance(item, yaml.ScalarNode) or not item.tag.startswith("tag:yaml.org"):
             raise _Fault(item, f"`{key}` takes plain values. Put text with `{{`, `!` or `: ` in quotes")
+        if item.tag != _NOTHING:
+            _check(key, item, item.value.strip())
     return [item.value for item in items if item.tag != _NOTHING] if items is node.value else str(node.value)
+
+
+def _items(node: yaml.Node) -> list[Any]:
+    return node.value if isinstance(node, yaml.SequenceNode) else [node]
+
+
+def _check(key: str, node: yaml.Node, text: str) -> None:
+    if fault := _FAULT_IN.get(key, patterns.name_fault)(text[:4000]):
+        raise _Fault(node, f"`{key}` cannot be {shown(text[:60])}: {fault}")
+
+
+def _takes(model: type[BaseModel], key: str, text: str) -> bool:
+    """After a number, a switch or a pattern, what follows `#` can only have been a comment."""
+    try:
+        return bool(model.model_validate({key: text}))
+    except ValidationError:
+        return False

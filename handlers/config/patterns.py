@@ -59,6 +59,8 @@ _CHECK_RULES = (
 
 def path_fault(pattern: str) -> str | None:
     """What is wrong with a gitignore pattern, and how to write it."""
+    if re.search(r"[\0\a\x08\t\v\f\r\x1b]", pattern):
+        return "in double quotes, a backslash and a letter make a control character. Separate folders with `/`"
     # A template's folder really has such a name as `{{project}}`.
     bare = re.sub(r"\{\{[\w.]+\}\}", "_", _ESCAPED.sub("_", pattern))
     if fault := name_fault(pattern) or _first(_PATH_RULES, bare, pattern):
