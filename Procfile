@@ -1,2 +1,1 @@
-web: autodev serve --no-worker --host 0.0.0.0
-worker: autodev worker
+web: autodev serve --host 0.0.0.0

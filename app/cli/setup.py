@@ -18,6 +18,9 @@ def setup(
     ] = None,
     github_url: Annotated[str | None, typer.Option(help="For Enterprise Server: https://HOST/api/v3.")] = None,
     teams: Annotated[bool, typer.Option(help="Also ask to read teams, for `allowed_teams` and team reviews.")] = False,
+    public: Annotated[
+        bool, typer.Option(help="Let other accounts install the App, and outside collaborators sign in.")
+    ] = False,
     browser: Annotated[bool, typer.Option(help="Open the page.")] = True,
     port: Annotated[int, typer.Option(min=0, max=65535, help="For the page, which listens on loopback.")] = 0,
 ) -> None:
@@ -44,8 +47,11 @@ def setup(
         if browser:
             webbrowser.open(page)
 
-    app = asyncio.run(register(Registration(settings, Path.cwd(), org, url, teams, set(environ)), port, announce))
+    wanted = Registration(settings, Path.cwd(), org, url, teams, public, set(environ))
+    app = asyncio.run(register(wanted, port, announce))
     print(f"Registered {app['slug']}, and saved its credentials in .env.\nInstall it at {install_url(app)}")
     if not app["webhook_secret"]:
         print("GitHub gave no webhook secret. Copy AUTODEV_WEBHOOK_SECRET from .env into the App's settings.")
+    if public and not settings.allowed_repos:
+        print("Anyone can install it, but only its owner's repositories are served. AUTODEV_ALLOWED_REPOS sets which.")
     print("Then add ANTHROPIC_API_KEY to .env, and run `autodev doctor` and `autodev serve`.")

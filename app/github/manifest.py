@@ -23,14 +23,16 @@ def read_manifest() -> Json:
     return manifest
 
 
-def complete_manifest(*, name: str, homepage: str, public_url: str | None, redirect_url: str, teams: bool) -> Json:
+def complete_manifest(
+    *, name: str, homepage: str, public_url: str | None, redirect_url: str, teams: bool, public: bool = False
+) -> Json:
     manifest = read_manifest()
     if teams:
         manifest["default_permissions"]["members"] = "read"
     hook = {"url": f"{(public_url or NOWHERE).rstrip('/')}/webhooks/github", "active": True}
     callbacks = [url.rstrip("/") + CALLBACK_PATH for url in ([public_url] if public_url else LOCAL_URLS)]
     places = {"url": homepage, "hook_attributes": hook, "redirect_url": redirect_url, "callback_urls": callbacks}
-    return manifest | {"name": name} | places
+    return manifest | {"name": name, "public": public} | places
 
 
 def save_credentials(folder: Path, app: Json, *, api_url: str, public_url: str | None, known: set[str]) -> None:

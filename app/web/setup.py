@@ -41,6 +41,7 @@ class Registration:
     organisation: str | None
     public_url: str | None
     teams: bool
+    public: bool
     # The variables that are set already.
     known: set[str]
 
@@ -70,6 +71,7 @@ class _Page:
             public_url=wanted.public_url,
             redirect_url=str(request.url.origin() / "registered"),
             teams=wanted.teams,
+            public=wanted.public,
         )
         fields = {
             "owner": wanted.organisation or "your account",

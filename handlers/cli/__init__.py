@@ -2,7 +2,19 @@
 
 import typer
 
-from autodev.handlers.cli import backtest, briefing, check_config, demo, digest, doctor, eval, locate, run, verify
+from autodev.handlers.cli import (
+    backtest,
+    briefing,
+    check_config,
+    check_sandbox,
+    demo,
+    digest,
+    doctor,
+    eval,
+    locate,
+    run,
+    verify,
+)
 
 commands = typer.Typer()
 for _function in (
@@ -10,6 +22,7 @@ for _function in (
     run.run,
     doctor.doctor,
     check_config.check_config,
+    check_sandbox.check_sandbox,
     verify.verify,
     locate.locate,
     digest.digest,

@@ -16,7 +16,9 @@ from support.programs import in_sweep
 from support.world import create_repository
 
 
-@pytest.mark.parametrize("options", [[], *in_sweep(["--org", "acme", "--teams", "--url", "https://bot.example"])])
+@pytest.mark.parametrize(
+    "options", [[], *in_sweep(["--org", "acme", "--teams", "--public", "--url", "https://bot.example"])]
+)
 async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, tmp_path, options):
     github = harness.github
     (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=kept")
@@ -41,6 +43,7 @@ async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, 
     assert {file.stat().st_mode & 0o777 for file in (tmp_path / ".env", *tmp_path.glob("*.pem"))} == {0o600}
     assert (saved["ANTHROPIC_API_KEY"], saved["AUTODEV_WEBHOOK_SECRET"]) == ("kept", github.webhook_secret)
     assert ("AUTODEV_CATCH_UP_SECONDS" in saved, "members" in manifest) == (not options, bool(options))
+    assert github.manifest["public"] is bool(options)
     ran = await autodev("doctor", "--json", cwd=tmp_path, environ={"ANTHROPIC_BASE_URL": harness.model.url})
     assert [finding["cure"] for finding in json.loads(ran.out) if finding["subject"] == "credentials"] == [""]
     assert (await autodev("setup", cwd=tmp_path)).code == 2

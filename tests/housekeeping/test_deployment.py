@@ -1,6 +1,7 @@
 """The deployment files agree with each other and with the service."""
 
 import re
+import shlex
 import subprocess
 import tomllib
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import yaml
 
 from autodev.app.settings import FromEnvironment
-from support.process import AUTODEV
+from support.process import AUTODEV, autodev, serving
 from support.programs import need
 
 ROOT = Path(__file__).parents[2]
@@ -35,6 +36,28 @@ def test_the_data_folder_is_on_the_volume_and_the_port_is_the_image_s():
     assert f"\nVOLUME {data}\n" in IMAGE
     assert (fly["mounts"]["destination"], fly["http_service"]["internal_port"]) == (data, int(port))
     assert (compose["volumes"], compose["ports"]) == ([f"data:{data}"], [f"127.0.0.1:{port}:{port}"])
+
+
+async def test_the_procfile_starts_on_sqlite(harness, tmp_path):
+    [(process, program, command, *arguments)] = map(shlex.split, (ROOT / "Procfile").read_text().splitlines())
+    assert (process, program, command, arguments) == ("web:", "autodev", "serve", ["--host", "0.0.0.0"])
+    on_sqlite = {"AUTODEV_DATABASE_URL": f"sqlite:///{tmp_path}/procfile.db", "PORT": "0"}
+    async with serving(harness, tmp_path, *arguments, **on_sqlite) as served, aiohttp.ClientSession() as session:
+        assert (await session.get(f"{served.url.replace('0.0.0.0', '127.0.0.1')}/api/health")).status == 200
+
+
+async def test_compose_checks_the_sandbox_once_and_the_error_names_the_profile_that_ships(tmp_path):
+    check, service = yaml.safe_load(COMPOSE)["services"].values()
+    assert service["depends_on"] == {"check-sandbox": {"condition": "service_completed_successfully"}}
+    assert ("restart" in check, check["security_opt"]) == (False, service["security_opt"])
+
+    (bwrap := tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1")
+    bwrap.chmod(0o755)
+    ran = await autodev(*check["command"], cwd=tmp_path, environ={"PATH": str(tmp_path)})
+    assert (ran.code, "uid map" in ran.err) == (2, True)
+    variable, name = re.search(r"add (\w+)=(\w+) to \.env", ran.err).groups()
+    assert f"apparmor=${{{variable}:-unconfined}}" in service["security_opt"]
+    assert f"profile {name} " in (ROOT / re.search(r"deploy/\S+", ran.err)[0]).read_text()
 
 
 @pytest.mark.sweep

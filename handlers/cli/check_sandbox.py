@@ -1,0 +1,20 @@
+"""`autodev check-sandbox`."""
+
+from autodev.app.errors import SetupError
+
+
+def check_sandbox() -> None:
+    """Check that the sandbox starts on this machine, and print the cure if it does not."""
+    import asyncio
+
+    from autodev.agents.sandbox import SandboxUnavailable
+    from autodev.app.settings import Settings, read_environment
+    from autodev.handlers.settings import BotSettings
+    from autodev.handlers.workshop import start_sandbox
+
+    environ = read_environment()
+    try:
+        sandbox = asyncio.run(start_sandbox(BotSettings.load(environ), Settings.load(environ)))
+    except SandboxUnavailable as error:
+        raise SetupError(str(error)) from error
+    print("The sandbox starts." if sandbox.executes else "The sandbox mode is `none`, so no command is run.")
