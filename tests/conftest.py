@@ -1,6 +1,7 @@
 import pytest
 
 from autodev.app.testing.harness import open_harness
+from autodev.app.testing.logs import log_plainly
 from autodev.handlers.bot import router
 from support import openapi
 from support.postgres import running_postgres
@@ -14,6 +15,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    log_plainly()
     config.addinivalue_line("markers", "sqlite: about the SQLite file, so left out of `--database postgres`")
 
 

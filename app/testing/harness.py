@@ -12,6 +12,7 @@ from autodev.app.store import jobs, schema
 from autodev.app.tasks.task import Task
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
+from autodev.app.testing.logs import log_plainly
 from autodev.app.testing.model import ScriptedModel
 from autodev.app.web.server import Server, open_server
 
@@ -107,6 +108,7 @@ class Harness:
 @contextlib.asynccontextmanager
 async def open_harness(folder: Path, routers: Mapping[str, Router], **github_options: Any) -> AsyncIterator[Harness]:
     """The service is not started yet."""
+    log_plainly()
     clock = ManualClock()
     async with FakeGitHub(folder / "github", clock=clock, **github_options) as github, ScriptedModel() as model:
         harness = Harness(github, model, clock, routers, folder / "data")
