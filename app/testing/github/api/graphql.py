@@ -70,6 +70,8 @@ def _mutate(call: Call, name: str, pull: Pull) -> None:
 def _result(name: str, selection: str, pull: Pull) -> Json:
     identity: Json = {"__typename": "PullRequest", "id": f"PR_{pull.id}"}
     fields = identity | {"number": pull.number, "isDraft": pull.draft, "isInMergeQueue": pull.in_merge_queue}
+    decision = "APPROVED" if any(review.state == "APPROVED" for review in pull.reviews) else "REVIEW_REQUIRED"
+    fields["reviewDecision"] = decision if pull.base in pull.repo.reviewed else None
     available = (
         identity | {"onPullRequest": fields} if name == "node" else {"pullRequest": fields, "clientMutationId": None}
     )
