@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, field_serializer
 from autodev.agents.evidence import Evidence
 from autodev.agents.reviewer import Review
 from autodev.agents.sandbox import SandboxUnavailable
+from autodev.agents.workspace import GitError
 from autodev.app.clock import Clock
 from autodev.app.errors import SetupError
 from autodev.app.logs import Redactor, configure_logging
@@ -22,15 +23,18 @@ from autodev.app.service import Service, open_service
 from autodev.app.settings import Settings
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Subject, Task
+from autodev.handlers import cleanup
 from autodev.handlers.config.file import ConfigError, read_layer
 from autodev.handlers.config.model import Config, combine
 from autodev.handlers.core import router
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.governance.memory import Governance
 from autodev.handlers.models import missing_credential
+from autodev.handlers.request import as_typed
 from autodev.handlers.settings import BotSettings, with_runner_mounted
+from autodev.handlers.shortfalls import shortfalls
 from autodev.handlers.views import local as view
-from autodev.handlers.work import RESOLVE, Asked, Work
+from autodev.handlers.work import RESOLVE, Work
 from autodev.handlers.workshop import start_sandbox, workshop
 
 # Somebody is waiting at a terminal, so a model that is down is given up on within about a minute.
@@ -45,6 +49,7 @@ class LocalTask:
     test_command: str | None = None
     allow_setup: bool = False
     start: str = "HEAD"
+    allow_weakened: bool = False
 
 
 class LocalResult(BaseModel):
@@ -56,11 +61,18 @@ class LocalResult(BaseModel):
     evidence: Evidence | None
     review: Review | None
     patch: bytes
+    # Holds the patch, if the run failed or the patch cannot be JSON.
+    patch_file: Path | None
     report: list[str] = Field(exclude=True)
 
     @field_serializer("patch")
-    def _as_text(self, patch: bytes) -> str:
-        return patch.decode(errors="replace")
+    def _as_text(self, patch: bytes) -> str | None:
+        return patch.decode() if _is_utf8(patch) else None
+
+
+def _is_utf8(patch: bytes) -> bool:
+    """With replacement characters, a patch would no longer apply, or would damage the file."""
+    return patch.decode(errors="replace").encode() == patch
 
 
 def cache_folder() -> Path:
@@ -86,8 +98,8 @@ def check_repository(folder: Path, branch: str | None, say: Callable[[str], None
         # git cannot have both `a` and `a/b`.
         if f"{taken}/".startswith(f"{branch}/") or f"{branch}/".startswith(f"{taken}/"):
             raise SetupError(f"The branch {taken} already exists. Choose another name.")
-    if git("status", "--porcelain", "--untracked-files=no"):
-        say("warning: work starts from HEAD, so your uncommitted changes are not seen.")
+    if git("status", "--porcelain", "--untracked-files=normal"):
+        say("warning: work starts from HEAD, so your uncommitted changes and untracked files are not seen.")
     return Path(top)
 
 
@@ -110,11 +122,16 @@ def config_file(repository: Path) -> Path | None:
     return min(repository.glob(".github/autodev.y*ml"), default=None)
 
 
-def read_config(file: Path | None, operator: BotSettings, test_command: str | None) -> Config:
+def read_config(
+    file: Path | None, operator: BotSettings, test_command: str | None, say: Callable[[str], None]
+) -> Config:
     try:
-        config = combine([read_layer(file)] if file else [], operator).config
+        effective = combine([read_layer(file)] if file else [], operator)
     except (ConfigError, OSError) as error:
         raise SetupError(str(error)) from error
+    for note in effective.notes:
+        say(f"note: {note}")
+    config = effective.config
     return config.model_copy(update={"dry_run": False, "test_command": test_command or config.test_command})
 
 
@@ -135,11 +152,12 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
         async with open_service({**environ, **private}, {"autodev": router}, clock=Clock()) as service:
             service.resource(workshop).progress = say
             yield service
+            await cleanup.expire_caches(service)
 
 
 async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
     require_key(environ)
-    config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command)
+    config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command, say)
     environ = with_runner_mounted(environ, wanted.test_command)
     async with open_local(await with_local_sandbox(environ, say), cache_folder(), say) as service:
         return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
@@ -153,8 +171,7 @@ async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], No
 
 
 async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
-    title, _, body = wanted.text.partition("\n")
-    work = Work(asked=Asked(title=title.strip(), body=body.strip()), config=config, trusted=wanted.start)
+    work = Work(asked=as_typed(wanted.text), config=config, trusted=wanted.start)
     work.setup.policy = "always" if wanted.allow_setup else "never"
     work.governance = Governance(mode="never", unattended=True)
     subject = Subject(f"{LOCAL}{wanted.repository}")
@@ -181,24 +198,33 @@ async def ended(service: Service, task: Task) -> Task:
 async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResult:
     work, storage = Work.of(task), service.storage(task.id)
     mirror = mirror_of(service.resource(workshop).workspaces, str(wanted.repository))
-    succeeded = view.finished(task, work)
+    finished = view.finished(task, work)
     patch = await mirror.patch(work.base, work.head) if work.commits else b""
-    if not succeeded and work.cursor:
+    if not finished and work.cursor:
         patch += await storage.blob(work.cursor.name) or b""
-    if succeeded and wanted.branch:
-        await mirror.create_branch(wanted.repository, wanted.branch, work.head)
-    kept = cache_folder() / f"unfinished-{task.id}.patch" if patch and not succeeded else None
-    if kept:
+    faults = shortfalls(work, empty=not patch) if finished else []
+    if work.pause and work.pause.kind == "weakened" and not wanted.allow_weakened:
+        faults.append(view.WEAKENED)
+    if finished and not faults and wanted.branch:
+        try:
+            await mirror.create_branch(wanted.repository, wanted.branch, work.head)
+        except GitError as error:
+            faults.append(f"The branch could not be made. {error}")
+    succeeded, kept = finished and not faults, None
+    if patch and not (succeeded and _is_utf8(patch)):
+        kept = cache_folder() / f"{'finished' if succeeded else 'unfinished'}-{task.id}.patch"
         kept.write_bytes(patch)
     spent, branch = await storage.spent(), wanted.branch if succeeded else None
+    report = view.report(task, work, faults, spent, branch, None if succeeded else kept)
     return LocalResult(
         succeeded=succeeded,
         state=task.state,
-        reason=view.reason(task, work),
+        reason=view.reason(task, work, faults),
         cost_usd=round(spent, 6),
         branch=branch,
         evidence=work.proof.evidence if work.proof else None,
         review=work.reviews[-1].review if work.reviews else None,
         patch=patch,
-        report=view.report(task, work, spent, branch, kept),
+        patch_file=kept,
+        report=[*report, view.how_to_apply(wanted.repository, kept)] if patch and not branch else report,
     )

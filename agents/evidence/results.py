@@ -80,6 +80,7 @@ class Evidence(BaseModel):
     base: str = ""
     head: str = ""
     ran: bool = False  # Tests ran, and every run that was needed came to an end.
+    unfinished: bool = False  # On the head, a command timed out, could not start, or reached no test.
     head_passed: bool = False
     per_test: bool = False
     not_run: list[str] = []  # Why, in sentences.

@@ -28,6 +28,7 @@ class _Trial:
     lists: Sorted = field(default_factory=lambda: defaultdict(list))
     gap: str | None = None  # Why the runs could not be compared.
     laid: Run | None = None
+    unfinished: bool = False
 
 
 @dataclass
@@ -54,15 +55,17 @@ class _Bench:
     async def run_both(self, suite: Suite, base: Version, head: Version) -> _Trial:
         after = self.known[_key(suite, head)] = await self.run(suite, head, "the head")
         if not after.finished:
-            return _Trial(suite, after, gap=f"`{suite.id}` {after.problem} on the head.")
+            return _Trial(suite, after, gap=f"`{suite.id}` {after.problem} on the head.", unfinished=True)
         before = await self.recall(suite, base, "the base")
         if before.problem == "timed out":
             return _Trial(suite, after, gap=f"`{suite.id}` timed out on the base.")
         if before.tests and not after.tests and after.passed:
-            return _Trial(suite, after, gap=f"`{suite.id}` reported tests on the base, but none on the head.")
+            gap = f"`{suite.id}` reported tests on the base, but none on the head."
+            return _Trial(suite, after, gap=gap, unfinished=True)
         if {*before.tests.values()} == {*after.tests.values()} == {"unloadable"}:
             advice = "Install the project and its dependencies first, as `autodev verify --setup` does."
-            return _Trial(suite, after, gap=f"`{suite.id}` could load no test on the base or the head. {advice}")
+            gap = f"`{suite.id}` could load no test on the base or the head. {advice}"
+            return _Trial(suite, after, gap=gap, unfinished=True)
         return _Trial(suite, after, before)
 
     async def conclude(self, trial: _Trial, overlaid: Version, head: Version, moves: Mapping[str, str]) -> _Trial:
@@ -175,6 +178,7 @@ def _draw_up(
         base=base,
         head=head,
         ran=bool(heads) and not gaps,
+        unfinished=any(trial.unfinished for trial in trials),
         head_passed=bool(heads) and all(run.passed for run in heads),
         per_test=bool(heads) and all(run.tests for run in heads),
         still_passing=still_passing,

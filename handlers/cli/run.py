@@ -20,6 +20,9 @@ def run(
     allow_setup: Annotated[
         bool, typer.Option("--allow-setup", help="If the change edits dependencies, install them to run the tests.")
     ] = False,
+    allow_weakened: Annotated[
+        bool, typer.Option("--allow-weakened-tests", help="Succeed even if the change removes, skips or loosens tests.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result, with the patch, as JSON.")] = False,
 ) -> None:
     """Plan, code, test and review a task in a local repository, and print the patch. Your files stay untouched."""
@@ -29,14 +32,13 @@ def run(
     from autodev.handlers.cli.terminal import say
     from autodev.handlers.local import LocalTask, check_repository, run_locally
 
-    text = (sys.stdin.buffer.read().decode("utf-8-sig", errors="replace") if task == "-" else task).strip()
-    if not text:
-        raise SetupError("The task is empty. Say what should be done.")
+    text = _text(sys.stdin.buffer.read() if task == "-" else task.encode(errors="surrogateescape"))
     if max_cost is not None and not 0 < max_cost < float("inf"):
         raise SetupError("--max-cost must be an amount above 0.")
     environ = read_environment() | ({"AUTODEV_MAX_COST_USD": str(max_cost)} if max_cost else {})
     top = check_repository(repo, branch, say)
-    result = asyncio.run(run_locally(LocalTask(text, top, branch, test_command, allow_setup), environ, say))
+    wanted = LocalTask(text, top, branch, test_command, allow_setup, allow_weakened=allow_weakened)
+    result = asyncio.run(run_locally(wanted, environ, say))
     for line in result.report:
         say(line)
     if as_json:
@@ -44,3 +46,13 @@ def run(
     elif result.succeeded and not branch:
         sys.stdout.buffer.write(result.patch)
     raise typer.Exit(0 if result.succeeded else 1)
+
+
+def _text(typed: bytes) -> str:
+    try:
+        text = typed.decode("utf-16" if typed[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").strip()
+    except UnicodeDecodeError as error:
+        raise SetupError(f"The task is not UTF-8 text: see byte {error.start + 1}.") from None
+    if not text:
+        raise SetupError("The task is empty. Say what should be done.")
+    return text

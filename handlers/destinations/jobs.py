@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+from autodev.agents.roles import Remark
 from autodev.agents.workspace import Checkout, MissingRef
 from autodev.app.github.repository import Repository
 from autodev.app.store.owned import Storage
@@ -17,6 +18,8 @@ from autodev.handlers.verdict import Check, Verdict
 
 if TYPE_CHECKING:
     from autodev.handlers.steps.run import Run
+
+LEFT_OUT = "The sender has files that you were not given. Do not take them for missing, and do not create them."
 
 
 def _job(run: "Run") -> Job:
@@ -107,8 +110,11 @@ class Uploaded(_Unpushed):
         super().__init__(run, run.shop.workspaces.mirror(f"upload-{run.task.id}"))
 
     async def prepare(self) -> None:
-        work = self._run.work
-        work.base = work.trusted = _job(self._run).commit
+        work, job = self._run.work, _job(self._run)
+        work.base = work.trusted = job.commit
+        told = Remark("AutoDev", " ".join([LEFT_OUT, *job.left_out]))
+        if job.left_out and told not in work.asked.comments:
+            work.asked.comments.append(told)
 
     async def _fetch_base(self) -> None:
         # It was stored before the task had an id, so its owner is the subject.

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from autodev.agents.workspace import GitError, Mirror
-from autodev.agents.workspace.git import Git, create_git_dir, join_records
+from autodev.agents.workspace.git import FILE, GITLINK, Git, create_git_dir, join_records
 
 _FIRST_AUTHOR = {
     "GIT_AUTHOR_NAME": "AutoDev",
@@ -15,6 +16,7 @@ _FIRST_AUTHOR = {
     "GIT_AUTHOR_DATE": "@1000000000 +0000",
     "GIT_COMMITTER_DATE": "@1000000000 +0000",
 }
+_UNKNOWN_COMMIT = "1" * 40
 _PACK = ("pack-objects", "--quiet", "--revs", "--stdout")
 
 
@@ -41,12 +43,30 @@ async def _scratch(borrowing: Mirror | None = None) -> AsyncIterator[Git]:
         yield Git(cwd=folder, git_dir=folder, env=_FIRST_AUTHOR, config={"core.looseCompression": "0"})
 
 
-async def first_commit(files: Sequence[tuple[str, str, Path]]) -> tuple[str, bytes]:
+async def ignored(paths: Sequence[str], rules: Mapping[str, bytes]) -> set[str]:
+    """Those that git would ignore on Windows or macOS. `rules` has each .gitignore's content by its path."""
+    async with _scratch() as bare:
+        (empty := bare.cwd / "empty").mkdir()
+        git = replace(bare, cwd=empty, work_tree=empty, config={"core.ignoreCase": "true"})
+        for number, content in enumerate([b"", *rules.values()]):
+            (bare.cwd / str(number)).write_bytes(content)
+        numbers = "\n".join(map(str, range(len(rules) + 1))).encode()
+        blank, *blobs = (await bare.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=numbers)).split()
+        entries = dict.fromkeys(paths, blank) | dict(zip(rules, blobs, strict=True))
+        index = join_records(f"{FILE} {blob}\t{path}" for path, blob in entries.items())
+        await bare.run("update-index", "-z", "--index-info", stdin=index)
+        # git reads the rules of such entries from the index, so no name of the archive reaches the file system.
+        await git.run("update-index", "-z", "--skip-worktree", "--stdin", stdin=await bare.run("ls-files", "-z"))
+        return set(await git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")) & set(paths)
+
+
+async def first_commit(files: Sequence[tuple[str, str, Path]], submodules: Sequence[str] = ()) -> tuple[str, bytes]:
     """A commit of (path, mode, content), and its pack. With no work tree, no attribute or ignore rule has a say."""
     async with _scratch() as git:
         contents = "\n".join(str(content) for *_, content in files).encode()
         blobs = (await git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=contents)).split()
         index = join_records(f"{mode} {blob}\t{path}" for (path, mode, _), blob in zip(files, blobs, strict=True))
+        index += join_records(f"{GITLINK} {_UNKNOWN_COMMIT}\t{path}" for path in submodules)
         await git.run("update-index", "-z", "--index-info", stdin=index)
         if skipped := {path for path, *_ in files} - set(await git.records("ls-files", "-z")):
             raise InvalidPath(min(skipped))

@@ -16,6 +16,8 @@ from autodev.handlers.jobs.settings import UploadSettings
 
 MAX_LINKS = 1000
 MAX_LINK_BYTES = 255
+MOST_RULE_BYTES = 2**20
+_EXCLUDES = ".git/info/exclude"
 _DIRECTORY_BYTES_PER_FILE = 512
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNICODE_PATH = 0x7075
@@ -33,6 +35,7 @@ class Unpacked:
     directory: str
     members: list[Member]
     had_git: bool
+    excludes: Path | None  # The content of .git/info/exclude, the sender's own ignore rules.
 
 
 class _Rationed(io.BufferedReader):
@@ -81,12 +84,17 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
         with archive.open(entries[path]) as packed, member.content.open("wb") as plain:
             shutil.copyfileobj(packed, plain, 2**16)
     names.check_layout(members, {path: members[path].content.read_bytes().decode(errors="replace") for path in links})
-    return Unpacked(top, list(members.values()), bool(of_git))
+    excludes = of_git.get(f"{top}/{_EXCLUDES}".lstrip("/"))
+    if excludes:
+        _mode(_EXCLUDES, excludes)
+        with archive.open(excludes) as packed:
+            (folder / "excludes").write_bytes(packed.read(MOST_RULE_BYTES + 1))
+    return Unpacked(top, list(members.values()), bool(of_git), folder / "excludes" if excludes else None)
 
 
-def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], list[str]]:
-    """The files to keep by their paths, and the paths that belong to a `.git`."""
-    entries, of_git = {}, []
+def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], dict[str, zipfile.ZipInfo]]:
+    """The files to keep and those that belong to a `.git`, by their paths."""
+    entries, of_git = {}, {}
     for entry in archive.infolist():
         name = _name(entry)
         if name in ("/", ""):  # Dropbox lists the root.
@@ -97,7 +105,7 @@ def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], list
         if name.endswith(("/", "\\")) or stat.S_ISDIR(entry.external_attr >> 16):
             continue
         if names.is_git(parts):
-            of_git.append("/".join(parts))
+            of_git["/".join(parts)] = entry
         elif (path := names.usable(parts)) in entries:
             raise BadArchive(f"The archive holds {shown(path)} twice.")
         else:

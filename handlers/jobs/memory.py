@@ -40,4 +40,6 @@ class Job(BaseModel):
     directory: str = ""
     # What was left out of an upload.
     notes: list[str] = []
+    # The notes on files that the sender has and the agents lack.
+    left_out: list[str] = []
     result: Result | None = None

@@ -1,5 +1,6 @@
 """A job's work at the start of a run, with the configuration as it is now."""
 
+from autodev.agents.environment import credentials_among
 from autodev.app.service import Service
 from autodev.app.tasks.task import RepositoryRef
 from autodev.handlers.config.fetch import fetch_config
@@ -32,9 +33,10 @@ def fit_to_job(service: Service, repository: RepositoryRef | None, work: Work) -
     """Lay what the job asked for over a configuration that has just been read."""
     job, config = work.job, work.config
     assert job
-    notes, local_tests = list(job.notes), config.local_tests
+    notes, local_tests = [*job.notes, *job.left_out], config.local_tests
     if repository is None:
-        secret = service.settings_of(BotSettings).setup_credentials
+        operator = service.settings_of(BotSettings)
+        secret = operator.setup_credentials or credentials_among(operator.setup_env)
         local_tests = not secret or service.settings_of(UploadSettings).upload_setup_credentials
         notes += [] if local_tests else [NO_SETUP]
     if not work.pull:  # An open pull request is kept.

@@ -13,18 +13,26 @@ from autodev.handlers.jobs.memory import CIFIX, UPLOAD
 from autodev.handlers.jobs.settings import UploadSettings
 from autodev.handlers.jobs.starting import CifixRequest, UploadRequest, start_cifix_job, start_upload_job, writers_only
 from autodev.handlers.jobs.status import JobStatus, Refresh, get_cifix_job, get_job_patch, get_upload_job
+from autodev.handlers.shortfalls import shortfalls
 from autodev.handlers.steps.plan import plan
+from autodev.handlers.work import Work
 
 READY = "The patch is ready."
 
 
 def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
-    """Where a pull request would be handed over, a job without one is done."""
+    """Where a pull request would be handed over, a job without one is done, or has failed."""
 
     async def run(claimed: Step) -> Outcome:
         outcome = await step(claimed)
         if outcome.state != State.WAITING_HUMAN_REVIEW or outcome.progress.data["pull"]:
             return outcome
+        work = Work.model_validate(outcome.progress.data)
+        assert work.job
+        if found := shortfalls(work, empty=not (work.job.result and work.job.result.files)):
+            reason = claimed.service.redact(" ".join(found))
+            progress = replace(outcome.progress, data=outcome.progress.data | {"explained": reason})
+            return replace(outcome, state=State.FAILED, progress=progress, reason=reason, wait=0)
         return replace(outcome, state=State.COMPLETED, reason=READY, wait=0)
 
     return run

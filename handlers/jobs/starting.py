@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from autodev.app.commands import OPERATOR
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
-from autodev.app.github.visible import legible
+from autodev.app.housekeeping.room import require_room
 from autodev.app.tasks.task import RepositoryRef, Subject, Task
 from autodev.app.web.access import Viewer
 from autodev.app.web.endpoints import Fields, Refusal, Request
@@ -20,12 +20,13 @@ from autodev.handlers.jobs import archive
 from autodev.handlers.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.jobs.names import BadArchive, shown
 from autodev.handlers.jobs.renewal import new_work
+from autodev.handlers.jobs.selection import select
 from autodev.handlers.jobs.settings import UploadSettings
 from autodev.handlers.jobs.status import JobStatus, status_of
+from autodev.handlers.request import as_typed
 from autodev.handlers.starting import outside_teams
 from autodev.handlers.work import Asked, Work
 
-MAX_TITLE = 200
 GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
 CONFIG_IGNORED = "The archive's .github/autodev.yml is not read: an upload has the operator's limits."
 
@@ -49,9 +50,7 @@ class UploadRequest(Fields):
 
     @property
     def asked(self) -> Asked:
-        text = self.task.replace("\r\n", "\n")
-        title, _, body = text.partition("\n")
-        return Asked(title=legible(title[:MAX_TITLE]), body=text if len(title) > MAX_TITLE else body.strip())
+        return as_typed(self.task)
 
 
 class CifixRequest(UploadRequest):
@@ -75,6 +74,7 @@ async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
     fingerprint = _fingerprint(request)
     if earlier := await _repeated(request, fingerprint):
         return await status_of(service, earlier)
+    await require_room(service)
     ref = await service.github.named(wanted.repository)
     if ref is None or not request.viewer.may_see(ref.id):
         raise Refusal(404, f"AutoDev does not serve {wanted.repository}, or you cannot write to it.")
@@ -118,7 +118,9 @@ async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
         try:
             limits = service.settings_of(UploadSettings)
             found = await asyncio.to_thread(archive.unpack, request.file, folder, limits)
-            commit, packed = await packs.first_commit([(each.path, each.mode, each.content) for each in found.members])
+            chosen = await select(found)
+            files = [(each.path, each.mode, each.content) for each in chosen.members]
+            commit, packed = await packs.first_commit(files, chosen.submodules)
         except BadArchive as error:
             raise Refusal(error.status, str(error)) from None
         except packs.InvalidPath as error:
@@ -129,8 +131,14 @@ async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
     configured = any(re.fullmatch(r"\.github/autodev\.ya?ml", each.path.lower()) for each in found.members)
     notes = [note for note, applies in ((GIT_LEFT_OUT, found.had_git), (CONFIG_IGNORED, configured)) if applies]
     job = Job(
-        fingerprint=fingerprint, commit=commit, test_command=wanted.test_command, directory=found.directory, notes=notes
+        fingerprint=fingerprint,
+        commit=commit,
+        test_command=wanted.test_command,
+        directory=found.directory,
+        notes=notes,
+        left_out=chosen.notes,
     )
+    await require_room(service, len(packed))
     await service.storage(_subject_key(request)).put_blob(packs.blob_name(commit), packed)
     return await _start(request, UPLOAD, None, await new_work(service, None, wanted.asked, job), fingerprint)
 

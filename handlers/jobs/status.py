@@ -15,6 +15,10 @@ from autodev.handlers.jobs.memory import CIFIX, UPLOAD, ChangedFile
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.work import Work
 
+# Below a repository's top folder, `git apply` skips the files of a patch in silence. These two keep clear of that.
+APPLY_TO_FOLDER = "git --git-dir=/dev/null apply"
+APPLY_TO_REPOSITORY = 'git -C "$(git rev-parse --show-toplevel)" apply'
+
 Status = Literal["running", "paused", "in_review", "completed", "failed", "cancelled"]
 STATUSES: dict[State, Status] = {
     State.PAUSED: "paused",
@@ -52,6 +56,7 @@ class JobStatus(BaseModel):
     changed_files: list[ChangedFile]
     patch: str | None = Field(description="Null until there is one, and if it is not UTF-8: then use `patch_url`.")
     patch_url: str | None
+    apply_command: str = Field(description="Takes the patch on standard input. For an upload, run it in `directory`.")
     tests: str | None = Field(description="The evidence in words, or why no test was run.")
     evidence: Evidence | None
     review: Review | None
@@ -112,6 +117,7 @@ async def status_of(service: Service, task: Task) -> JobStatus:
         changed_files=result.files if result else [],
         patch=_text(await storage.blob(result.blob)) if result else None,
         patch_url=f"/api/jobs/{task.id}/patch" if result else None,
+        apply_command=APPLY_TO_REPOSITORY if repository else APPLY_TO_FOLDER,
         tests=evidence_view.in_words(work, work.proof) if work.proof else None,
         evidence=work.proof.evidence if work.proof else None,
         review=work.reviews[-1].review if work.reviews else None,

@@ -53,7 +53,7 @@ async def open_trial(
     name, workspaces = name_for(options.output), Workspaces(trials_folder())
     environ = await local.with_local_sandbox(environ, say)
     settings = BotSettings.load(environ)
-    config = local.read_config(config_file, settings, options.test_command)
+    config = local.read_config(config_file, settings, options.test_command, say)
     sandbox = await start_sandbox(settings, Settings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
     examiner = Examiner(workspaces, environments, config, name, settings.test_seconds, say)

@@ -1,14 +1,16 @@
 """`autodev run`: the same steps, with no GitHub."""
 
 import json
+import shlex
+import subprocess
 
 import pytest
 
-from autodev.app.testing.model import ScriptedModel, finish
-from support.git import git, make_repository
+from autodev.app.testing.model import ScriptedModel, call, finish
+from support.git import commit, git, make_repository, write_files
 from support.process import autodev
 from support.programs import need
-from support.world import CODER, FILES, FIXER, PLANNER, done, script_defaults, write
+from support.world import CODER, FILES, FIXER, PLANNER, done, plan, script_defaults, write
 
 
 @pytest.fixture
@@ -18,26 +20,29 @@ async def local(tmp_path):
         script_defaults(model)
         repo = make_repository(tmp_path / "repo", FILES)
 
-        async def run(*arguments, **environ):
+        async def run(*arguments, task="Fix the greeting", stdin=b"", **environ):
             environ = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": model.url} | environ
-            return await autodev("run", "Fix the greeting", "--repo", repo, *arguments, cwd=tmp_path, environ=environ)
+            return await autodev("run", task, "--repo", repo, *arguments, stdin=stdin, cwd=tmp_path, environ=environ)
 
         yield model, repo, run
 
 
 async def test_the_patch_goes_to_standard_output_and_the_working_tree_is_untouched(local):
-    _, repo, run = local
-    (repo / "other.txt").write_text("unsaved\n")
+    model, repo, run = local
+    write_files(repo, {"other.txt": "unsaved\n", ".env": "PASSWORD=hunter2\n"})
+    model.script(PLANNER, call("search", pattern="PASSWORD"), plan())
     before = git(repo, "status", "--porcelain"), git(repo, "for-each-ref")
-    ran = await run("--test-command", "sh tests/check.sh")
+    ran = await run("--test-command", "sh tests/check.sh", task="Use <h1> and not <div>.")
 
     assert ran.code == 0, ran.err
     assert all(
         text in ran.err for text in ("uncommitted", "write_file greeting.txt", "Review: no objections", "Cost: $")
     )
     assert (git(repo, "status", "--porcelain"), git(repo, "for-each-ref")) == before
-    (repo.parent / "out.patch").write_text(ran.out)
-    git(repo, "apply", "../out.patch")
+    assert "Use <h1> and not <div>." in model.requests[0].opening
+    assert "No matches." in model.requests[1].latest
+    command = shlex.split(ran.err.rpartition("pipe it to: ")[2])
+    subprocess.run(command, input=ran.out.encode(), cwd=repo / "tests", check=True)
     assert (repo / "greeting.txt").read_text() == "hello\n"
 
 
@@ -72,3 +77,39 @@ async def test_a_question_and_a_cap_each_stop_the_run(local):
     model.script(PLANNER, finish(question="Which one?"))
     asked = await run()
     assert (asked.code, asked.out, "Which one?" in asked.err) == (1, "", True)
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("--allow-weakened-tests",), marks=pytest.mark.sweep)])
+async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, flags):
+    model, repo, run = local
+    upper = "def test_upper():\n    assert 'a'.upper() == 'A'\n"
+    commit(repo, {"test_it.py": f"{upper}\n\ndef test_lower():\n    assert 'A'.lower() == 'b'\n"})
+    model.script(PLANNER, plan(files=["test_it.py"]))
+    model.script(CODER, write(upper, "test_it.py"), done(), done())
+    ran = await run("--test-command", "true", "--branch", "fix", *flags, task="Make test_lower pass")
+    assert (ran.code, "WEAKENED" in ran.err) == (0 if flags else 1, True)
+    assert bool(git(repo, "branch", "--list", "fix")) == bool(flags)
+    if not flags:
+        subprocess.run(shlex.split(ran.err.rpartition("To apply it: ")[2]), check=True)
+        assert (repo / "test_it.py").read_text() == upper
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(("command", "said"), [("false", "Tests still fail"), ("no-such-runner", "no result")])
+async def test_tests_that_never_pass_fail_the_run(local, command, said):
+    *_, run = local
+    ran = await run("--test-command", command)
+    assert (ran.code, ran.out, said in ran.err) == (1, "", True), ran.err
+
+
+@pytest.mark.sweep
+async def test_neither_the_task_nor_the_patch_is_garbled(local):
+    model, repo, run = local
+    refused = await run(task="-", stdin=b"caf\xe9")
+    assert (refused.code, "not UTF-8" in refused.err) == (2, True)
+    commit(repo, {"greeting.txt": b"caf\xe9\nhelo\n"})
+    model.script(CODER, call("edit_file", path="greeting.txt", old="helo", new="hello"), done())
+    result = json.loads((await run("--json", task="-", stdin="Say café".encode("utf-16"))).out)
+    assert (result["succeeded"], result["patch"], "Say café" in model.requests[0].opening) == (True, None, True)
+    git(repo, "apply", result["patch_file"])
+    assert (repo / "greeting.txt").read_bytes() == b"caf\xe9\nhello\n"

@@ -11,6 +11,7 @@ from autodev.app.housekeeping.retention import expire
 from autodev.app.testing.model import Gate, call
 from autodev.app.web.bodies import UPLOADS_AT_ONCE
 from autodev.handlers.destinations import packs
+from autodev.handlers.jobs.status import APPLY_TO_FOLDER
 from support.api import Answer, Api, Link, Script, zipped
 from support.programs import need
 from support.world import CODER, FILES, FIXER, PLANNER, REVIEWER, done, plan, send_back, write
@@ -29,7 +30,7 @@ def applied(folder, files, patch):
     """The files after each of the two tools has applied the patch, which must agree."""
     need("patch", "patch")
     results = []
-    for command in (["git", "apply"], ["patch", "-p1"]):
+    for command in (APPLY_TO_FOLDER.split(), ["patch", "-p1"]):
         root = folder / f"by-{command[0]}"
         for path, content in files.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -59,9 +60,9 @@ async def test_an_upload_ends_with_a_patch_that_applies(world, api, tmp_path):
 @sweep
 @pytest.mark.parametrize("attributes", ["", "* text=auto\n", "* text eol=lf\n", "*.txt text eol=crlf ident\n"])
 @pytest.mark.parametrize("end", ["\r\n", "\n"])
-async def test_attributes_and_ignore_rules_change_no_byte(world, api, tmp_path, attributes, end):
+async def test_attributes_change_no_byte(world, api, tmp_path, attributes, end):
     path = "my docs/café.txt"
-    files = {path: f"$Id: x ${end}helo{end}", ".gitattributes": attributes, ".gitignore": "*\n"}
+    files = {path: f"$Id: x ${end}helo{end}", ".gitattributes": attributes}
     world.model.script(PLANNER, plan(files=[path]))
     world.model.script(CODER, call("shell", command=f"sed -i s/helo/hello/ '{path}'"), done())
     names = {name.replace("/", "\\").encode("cp437"): text for name, text in files.items()}
@@ -190,8 +191,15 @@ async def test_a_job_pauses_at_its_budget(world, api):
 
 
 @sweep
-async def test_an_upload_gets_no_registry_credentials(world, api):
-    await world.restart(AUTODEV_SETUP_CREDENTIALS='{"NPM_TOKEN": "a-long-enough-secret"}')
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"AUTODEV_SETUP_CREDENTIALS": '{"NPM_TOKEN": "a-long-enough-secret"}'},
+        {"AUTODEV_SETUP_ENV": '{"INDEX": "https://me:a-long-enough-secret@mirror.test/"}'},
+    ],
+)
+async def test_an_upload_gets_no_registry_credentials(world, api, setting):
+    await world.restart(**setting)
     job = await api.stopped(await api.upload(zipped(FILES), test_command="true"))
     assert (job["status"], job["evidence"]["ran"]) == ("completed", False)
     assert "AUTODEV_UPLOAD_SETUP_CREDENTIALS" in job["notes"][0]
@@ -259,7 +267,7 @@ async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
 async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
     unpacked, go_on = asyncio.Queue(), asyncio.Event()
 
-    async def slow(_files):
+    async def slow(*_):
         unpacked.put_nowait(None)
         await go_on.wait()
         raise packs.InvalidPath("a")
