@@ -69,6 +69,7 @@ async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harn
 
 
 @pytest.mark.sweep
+@pytest.mark.sqlite
 async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken, tmp_path, postgres_url):
     settings = Settings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
     await backups.restore(settings, Housekeeping(), str(taken), 0)
