@@ -10,6 +10,8 @@ RETRY_SECONDS = 900
 PROBE = "account-check"
 # Holds, for each back end whose account is spent, when that was first seen.
 SPENT = "spent-accounts"
+# Holds, for a task, the run and the number of its last pause for this cause.
+PAUSED = "account-pause"
 
 # For anybody to read, so without the vendor's words, which may name the account.
 REFUSED = "The operator's account with the model's vendor is out of credit or at its spending limit."

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from autodev.agents.guards import Rules, counted_lines
-from autodev.agents.models import ModelUnavailable
+from autodev.agents.models import AccountSpent, ModelUnavailable
 from autodev.agents.projects import Project
 from autodev.agents.workspace import Author, Checkout
 from autodev.app.errors import RetryLater
@@ -17,6 +17,7 @@ from autodev.app.tasks.task import AuditEvent, Json, Outcome, Progress
 from autodev.handlers.decisions import Sight
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.destinations.choice import destination_of
+from autodev.handlers.governance import account
 from autodev.handlers.governance.budget import has_risen
 from autodev.handlers.governance.money import Cap, CapReached
 from autodev.handlers.views import reasons
@@ -164,12 +165,29 @@ def step(function: Callable[[Run], Awaitable[Outcome]]) -> Callable[[Step], Awai
             return run.go(halt.state, halt.reason)
         except CapReached as reached:
             return await _at_cap(run, reached.cap)
+        except AccountSpent as spent:
+            return await _without_money(run, spent)
         except ModelUnavailable as fault:
             if fault.retry_after:
                 raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
             raise
 
     return run_step
+
+
+async def _without_money(run: Run, spent: AccountSpent) -> Outcome:
+    work = run.work
+    if work.governance.unattended:
+        return run.go(State.FAILED, str(spent))
+    await account.alert_operator(run.service, spent)
+    run.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
+    if await run.storage.get(account.PAUSED) == [run.task.run, work.pauses]:
+        work.pauses -= 1  # The same pause again, so that it brings no second comment.
+    halt = run.pause("account", account.WAITING)
+    assert work.pause
+    work.pause.model = spent.model_id
+    await run.storage.put(account.PAUSED, [run.task.run, work.pauses])
+    return run.go(halt.state, halt.reason)
 
 
 async def _at_cap(run: Run, cap: Cap) -> Outcome:

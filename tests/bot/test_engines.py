@@ -116,6 +116,14 @@ async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world)
     assert json.loads(seen.latest)["env"]["BOOK_TOKEN"] == "[redacted]"
 
 
+@pytest.mark.sweep
+async def test_a_tool_whose_schema_the_api_would_refuse_can_be_called(world):
+    await world.restart(**servers(tools=["find"]))
+    world.model.script(CODER, call("mcp__book__find", input={"id": "7"}), write("hello\n"), done())
+    await world.handed_over()
+    assert world.asked(CODER)[1].latest == "Found 7."
+
+
 def servers(**settings):
     return {"AUTODEV_MCP_SERVERS": json.dumps({"book": stdio_server(**settings)})}
 

@@ -45,6 +45,13 @@ def die() -> str:
     os._exit(1)
 
 
+@server.tool()
+def find(id: str = "", name: str = "") -> str:
+    return f"Found {id or name}."
+
+
+server._tool_manager.get_tool("find").parameters["oneOf"] = [{"required": ["id"]}, {"required": ["name"]}]
+
 if __name__ == "__main__" and sys.argv[1:]:
     import uvicorn
 
