@@ -31,7 +31,7 @@ from autodev.agents.models import (
     Usage,
     UserTurn,
 )
-from autodev.agents.models.metered import most_input_tokens
+from autodev.agents.models.counting import input_tokens
 from autodev.app.logs import Redactor, configure_logging
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
@@ -120,7 +120,7 @@ async def small_server(settings: dict[str, str]) -> list[bool]:
     image = await outcome(settings, saying("What is this?", Image("image/png", b"\x89PNG")))
     cut = await outcome(settings, dense, 2)
     full = await outcome(settings, saying("word " * 205 + "\nWrite a long story."), 500)
-    most = most_input_tokens(dense, MODEL)
+    most = input_tokens(dense, MODEL)
     return [
         report("a template without tools is found out", "drops the tools" in str(found), found),
         report("a wrong key is named", "rejected the key" in str(key), key),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from autodev.agents.instructions import read_instructions
+from autodev.agents.instructions import MAX_CHARS, read_instructions
 from autodev.agents.loop import AgentOptions
 from autodev.agents.models import Image
 from autodev.agents.roles import Assignment, Brief, Request, Result, Role
@@ -14,6 +14,7 @@ from autodev.agents.workspace import Checkout
 from autodev.app.store.owned import Storage
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import AuditEvent, Json
+from autodev.handlers import request
 from autodev.handlers.config.projects import suites_of
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.engines import run_role
@@ -22,7 +23,7 @@ from autodev.handlers.governance.money import Cap, LedgerMeter
 from autodev.handlers.governance.policy import moved_up
 from autodev.handlers.steps.environment import environment, project
 from autodev.handlers.steps.run import Run
-from autodev.handlers.views import objections, reasons
+from autodev.handlers.views import objections, omissions, reasons
 
 IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not see them."
 
@@ -52,9 +53,12 @@ async def assignment(run: Run, *, problem: str | None = None) -> Assignment:
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
     notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
     suites = suites_of(work.config, packages)
+    told = await read_instructions(run.destination.mirror, work.trusted)
+    if len(told) > MAX_CHARS:
+        request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
     return Assignment(
         Request(work.asked.title, work.asked.body, work.asked.comments, images),
-        repository_instructions=await read_instructions(run.destination.mirror, work.trusted),
+        repository_instructions=told,
         instructions="\n\n".join(filter(None, notes)),
         test_command="; ".join(
             f"(cd {shlex.quote(s.folder)} && {s.command})" if s.folder else s.command for s in suites[:20]

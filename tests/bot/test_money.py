@@ -95,6 +95,7 @@ async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
 @pytest.mark.timeout(900)
 async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
     caps = {f"AUTODEV_MAX_{scope}_USD": "10000" for scope in ("AGENT", "COST", "REPOSITORY_DAILY", "MONTHLY")}
+    caps["AUTODEV_MAX_TOKENS"] = "8000"  # So that a dozen calls fit under the cap at once.
     await world.restart(AUTODEV_PRICES=PRICES, AUTODEV_MAX_DAILY_USD="150", AUTODEV_CONCURRENCY="50", **caps)
     world.clock.advance(86400 - world.clock.now() % 86400)
     read = call("read_file", path="greeting.txt")

@@ -1,6 +1,5 @@
 """The operator's account with the model's vendor runs out."""
 
-
 import pytest
 from pydantic import RootModel
 

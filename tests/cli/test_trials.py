@@ -206,7 +206,9 @@ async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_a
     process.send_signal(number)
     await process.communicate()
     first, second = lab.rows()
-    assert (second["status"], second["cost_usd"] > first["cost_usd"]) == ("not attempted", True)
+    assert (second["status"], second["cost_usd"] > 0) == ("not attempted", True)
+    # Only a kill leaves the call's whole reservation standing.
+    assert (second["cost_usd"] > first["cost_usd"]) == (number == signal.SIGKILL)
 
     gate.release()
     lab.model.requests.clear()
