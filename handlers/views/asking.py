@@ -98,16 +98,16 @@ def approve_plan(work: Work, why: Sequence[str]) -> str:
 
 
 def approve_diff(work: Work, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
-    causes = [*why, *_unseen(work)]
+    in_ci = f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}"
+    accepting = exposure.how_to_accept(reached, work.config.ci_secrets, releases=work.governance.held_for_ci)
     paragraphs = [
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
-        _listed(causes),
-        reached
-        and f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}",
+        _listed([*why, *_unseen(work)]),
+        in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
-        reached and exposure.how_to_accept(reached, work.config.ci_secrets, releases=work.governance.held_for_ci),
+        accepting if reached else "",
     ]
-    return "\n\n".join(str(paragraph) for paragraph in paragraphs if paragraph)
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:

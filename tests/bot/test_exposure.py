@@ -83,6 +83,35 @@ async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflow
 
 
 @pytest.mark.sweep
+async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(world):
+    issue, pull = await world.handed_over()
+    world.model.script(FIXER, write("hello world\n"), done(), about="Conflicts")
+    issue.repo.push("main", {"greeting.txt": "helo world\n", CI: workflow("KEY")})
+    await world.wait(3600)
+    asked = await held(world, issue)
+    assert ("-helo world\n+hello world\n" in asked, "+jobs:" in asked, len(pull.commits)) == (True, False, 1)
+    await world.command(issue, "/autodev approve")
+    assert issue.repo.read(pull.head, "greeting.txt") == "hello world\n"
+
+    pull.merge()
+    await world.command(pull, "/autodev revert")
+    assert issue.repo.read(issue.repo.pulls[1].head, "greeting.txt") == "helo world\n"
+
+
+@pytest.mark.sweep
+async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
+    repo = world.repository(files={CI: workflow("KEY")})
+    repo.add_ruleset("autodev/**/*", "creation")
+    issue = world.labelled(repo)
+    await held(world, issue)
+    await world.command(issue, "/autodev approve")
+    await world.until(issue, "FAILED")
+    repo.rulesets.clear()
+    await world.command(issue, "/autodev retry")
+    assert (len(repo.pulls), len(requests(world, issue)), len(world.conversations(CODER))) == (1, 1, 1)
+
+
+@pytest.mark.sweep
 async def test_taking_the_secret_away_releases_a_push(world):
     issue = world.labelled(files={CI: workflow("KEY")})
     await held(world, issue)
