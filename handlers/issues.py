@@ -110,14 +110,16 @@ async def end_if_over(ctx: Context, link: str) -> None:
 
 @router.on("issue_comment.created")
 async def listen(ctx: Context) -> None:
-    """Other discussion is none of AutoDev's business, except as a sign that the pull request is not idle."""
+    """A comment that answers nothing starts no work. On the issue, it is shown to the agents that come after it."""
     comment = Comment.model_validate(ctx.payload["comment"])
     task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
     if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
         return
-    work = Work.of(task)
-    message = Message(kind="activity")
-    if work.question and not await outside_teams(ctx.repo, work.config, ctx.sender):
-        await ctx.repo.issues.acknowledge(comment.id)
-        message = Message(kind="answer", feedback=[Feedback("answer", visible(comment.body), author=ctx.sender)])
+    work, message = Work.of(task), Message(kind="activity")
+    heard = work.question or ctx.subject.key == task.subject.key
+    if heard and (words := visible(comment.body)) and not await outside_teams(ctx.repo, work.config, ctx.sender):
+        message.feedback = [Feedback("answer", words, author=ctx.sender)]
+        if work.question:
+            await ctx.repo.issues.acknowledge(comment.id)
+            message.kind = "answer"
     await ctx.service.tasks.tell(task, message.model_dump(), cause=f"comment:{comment.id}")

@@ -80,6 +80,18 @@ def note(work: Work, notes: Iterable[str]) -> None:
     work.notes += [each for each in notes if each not in work.notes]
 
 
+def hear(work: Work, remarks: Sequence[Remark]) -> None:
+    """Add comments that came while the task was under way."""
+    if new := [remark for remark in remarks if remark not in work.asked.comments]:
+        _keep(work, [*work.asked.comments, *new])
+
+
+def _keep(work: Work, remarks: Sequence[Remark]) -> None:
+    work.asked.comments = list(latest(remarks))
+    if len(work.asked.comments) < len(remarks):
+        note(work, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
+
+
 async def gather(repo: Repository, run: "Run") -> None:
     work, number = run.work, run.task.subject.number
     assert number
@@ -90,14 +102,11 @@ async def gather(repo: Repository, run: "Run") -> None:
     ]
     people = list(dict.fromkeys(remark.author for remark in said))
     writers = await _writers(repo, people)
-    wanted = [remark for remark in said if remark.author in writers and remark not in work.asked.comments]
-    kept = latest(wanted)
-    work.asked.comments = [*kept, *work.asked.comments]
-    if len(kept) < len(wanted):
-        note(work, [omissions.oldest_comments(len(wanted) - len(kept), MAX_COMMENT_CHARS)])
+    later = work.asked.comments
+    _keep(work, [*(remark for remark in said if remark.author in writers and remark not in later), *later])
     if outsiders := [login for login in people if login not in writers]:
         note(work, [omissions.outsiders(outsiders)])
-    note(work, omissions.of_texts((remark.text for remark in kept), work.asked.body))
+    note(work, omissions.of_texts((remark.text for remark in work.asked.comments), work.asked.body))
     if IMAGE in work.asked.body or "/user-attachments/" in work.asked.body:
         await _store_images(repo, run, number)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from autodev.app.github.legible import legible as legible
+from autodev.app.github.legible import legible
 
 # GitHub draws these as pictures, which need not show all that their source says.
 _DRAWN = ("mermaid", "math", "geojson", "topojson", "stl")

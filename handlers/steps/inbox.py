@@ -29,8 +29,7 @@ async def take_messages(run: Run) -> None:
         elif message.kind != "activity":
             _request(run, message)
         else:
-            remarks = (Remark(piece.author, piece.text) for piece in message.feedback)
-            work.asked.comments += [remark for remark in remarks if remark not in work.asked.comments]
+            request.hear(work, [Remark(piece.author, piece.text) for piece in message.feedback])
 
 
 async def _read_ejection(run: Run) -> None:

@@ -9,6 +9,7 @@ DRAWINGS = (
     "To have it read, put it in a plain code block."
 )
 COMMENT_IMAGES = "Images in comments and reviews were left out. Only those in the issue's description are read."
+OLDEST_COMMENTS = "The oldest comments were left out, since the maintainers' comments come to over {:,} characters."
 INSTRUCTIONS = "The repository's AGENTS.md or CLAUDE.md was cut after {:,} characters, its imports included."
 
 
@@ -21,8 +22,3 @@ def of_texts(comments: Iterable[str], body: str = "") -> list[str]:
 def outsiders(logins: Sequence[str]) -> str:
     named = ", ".join(f"`{login}`" for login in logins[:3]) + (f" and {len(logins) - 3} more" * (len(logins) > 3))
     return f"Comments by people who cannot write here were left out ({named}). A maintainer can quote what matters."
-
-
-def oldest_comments(count: int, limit: int) -> str:
-    which = "The oldest comment was" if count == 1 else f"The {count} oldest comments were"
-    return f"{which} left out, since the maintainers' comments come to over {limit:,} characters."

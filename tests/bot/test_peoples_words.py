@@ -47,7 +47,7 @@ async def test_what_is_left_out_is_named_in_the_status(world):
         issue.comment(letter * 60_000 + " ![](https://h.example/a.png)")
     issue.label("auto-dev")
     await paused(world, issue)
-    assert all(words in world.status(issue) for words in ("oldest comment was", "diagrams", "Images in comments"))
+    assert all(words in world.status(issue) for words in ("oldest comments were", "diagrams", "Images in comments"))
 
 
 @sweep
@@ -72,7 +72,7 @@ async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
 
 
 @sweep
-async def test_words_after_an_approval_reach_the_coder_and_a_rejection_is_shown_as_typed(world):
+async def test_later_words_reach_the_coder_and_a_rejection_is_shown_as_typed(world):
     issue = world.labelled(config="approval: plan")
     task = await paused(world, issue)
     reason = f"{(await world.work(issue)).pause.version} Use <h1> in __init__ and *not* `<div>`."
@@ -80,5 +80,6 @@ async def test_words_after_an_approval_reach_the_coder_and_a_rejection_is_shown_
     await world.settle()
     assert "Use <h1> in __init__ and *not* `<div>`." in planner_read(world)
     assert "Use <h1> in __init__ and *not* `<div>`." in html.unescape(world.status(issue))
+    await world.command(issue, "Mind the comma.")
     await world.command(issue, "/autodev approve but keep the old name")
-    assert "but keep the old name" in world.conversations(CODER)[0].opening
+    assert all(words in world.conversations(CODER)[0].opening for words in ("the comma", "but keep the old name"))
