@@ -5,7 +5,6 @@ from urllib.parse import quote
 from autodev.agents.answerer import ANSWERER, Answer, Source, answerer_brief
 from autodev.app.github import text
 from autodev.app.github.issues import MOVED_OR_GONE, unless
-from autodev.app.github.visible import visible
 from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
@@ -14,7 +13,7 @@ from autodev.app.tasks.task import Outcome, Task
 from autodev.handlers import kinds
 from autodev.handlers.chat import words
 from autodev.handlers.chat.targets import name_of
-from autodev.handlers.commands import directs
+from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.publish import publish_aside
 from autodev.handlers.roles.common import base_checkout
 from autodev.handlers.starting import Order
@@ -34,7 +33,7 @@ async def ask(order: Order) -> str | None:
     """Answer QUESTION from the code on the default branch. It changes nothing."""
     if order.call.subject.repository is None:
         return replies.NEEDS_REPOSITORY
-    question = visible(order.call.arguments)
+    question = with_remark(order.call, order.call.arguments)
     return await order.start(ASK, instruction=question) if question else words.ASK_SOMETHING
 
 

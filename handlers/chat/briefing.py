@@ -16,7 +16,7 @@ from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Json, RepositoryRef, Task
 from autodev.handlers.chat import mail, words
 from autodev.handlers.chat.notes import Note, Span, bold, line, link, note
-from autodev.handlers.chat.sending import at_most_once, post, redacted, remembered, to_each
+from autodev.handlers.chat.sending import deliver, post, redacted, remembered, to_each
 from autodev.handlers.chat.settings import EVERYTHING, ChatSettings
 from autodev.handlers.governance.money import shared_caps, standing
 from autodev.handlers.governance.record import record_of
@@ -53,14 +53,18 @@ async def _send(ctx: Context, recipient: str) -> None:
     # From when it was due, so that one which is late leaves no gap.
     since = datetime.fromtimestamp(ctx.payload["due"], ctx.now.tzinfo) - timedelta(days=1)
     key = "briefing" if scope.repositories is None else f"briefing:{recipient}"
-    written = await remembered(ctx, key, Note, lambda: compose(service, scope, ctx.now, since))
+    written = await remembered(ctx, key, Note, lambda: compose(service, scope, ctx.now, since, quoting=False))
     if "@" in recipient:
-        await at_most_once(ctx, recipient, lambda: mail.send(settings, recipient, redacted(service, written), ctx.now))
+        letter = redacted(service, written)
+        await deliver(ctx, recipient, lambda attempt: mail.send(settings, recipient, letter, ctx.now, attempt.mark))
     else:
         await post(ctx, recipient, written)
 
 
-async def compose(service: Service, scope: Scope, now: datetime, since: datetime | None = None) -> Note:
+async def compose(
+    service: Service, scope: Scope, now: datetime, since: datetime | None = None, *, quoting: bool = True
+) -> Note:
+    """Unless `quoting`, it has titles, figures and links, and none of the words that may quote code or logs."""
     since, redact = since or now - timedelta(days=1), service.redact
     read, web, start = service.database.read, Hosts(service.settings.github_url.rstrip("/")).web, since.timestamp()
     merged, merges = await read(store.ended, scope, start, State.COMPLETED, reasons.MERGED, LINES)
@@ -74,16 +78,18 @@ async def compose(service: Service, scope: Scope, now: datetime, since: datetime
         f"\nSince {since:%a %H:%M} ({now.tzinfo}).",
         *_section("Merged", [words.listed(redact, task, web) for task in merged], merges),
         *_section("Waiting", [words.listed(redact, task, web, words.awaited(task)) for task in waiting], waits),
-        *_section("Failed", [words.listed(redact, task, web, task.reason) for task in failed], failures),
+        *_section("Failed", [words.listed(redact, task, web, task.reason * quoting) for task in failed], failures),
         *await _spend(service, scope, start),
         *_success(week),
-        *_section("Recurring failures", await _recurring(service, week)),
-        *_decisions(redact, await read(store.changed, scope, start, MOST_TASKS), start, web),
-        *_section("Research and QA findings", [_finding(redact, each) for each in findings], found),
+        *_section("Recurring failures", await _recurring(service, week, quoting)),
+        *_decisions(redact, await read(store.changed, scope, start, MOST_TASKS), start, web, quoting),
+        *_section("Research and QA findings", [_finding(redact, each, quoting) for each in findings], found),
     )
 
 
-def _finding(redact: Redactor, told: Json) -> Parts:
+def _finding(redact: Redactor, told: Json, quoting: bool) -> Parts:
+    if not quoting:
+        return [f"\n- {told['kind']}: ", words.finding(told)]
     title, summary = line(redact, told["title"], 60), line(redact, told["summary"], 100)
     return [f"\n- {told['kind']}: ", link(title, told["url"]), f": {summary}"]
 
@@ -126,20 +132,20 @@ def _success(week: Sequence[store.Endings]) -> Parts:
     return ["\n\n", bold("Success over seven days"), f": {rate or 'no task has ended'}"]
 
 
-async def _recurring(service: Service, week: Sequence[store.Endings]) -> list[Parts]:
+async def _recurring(service: Service, week: Sequence[store.Endings], quoting: bool) -> list[Parts]:
     """In the repositories where most went wrong this week."""
     failures: Counter[RepositoryRef] = Counter()
     for each in week:
         if each.repository and (each.state == State.FAILED or each.reason == reasons.PULL_CLOSED):
             failures[each.repository] += each.tasks
     return [
-        [f"\n- {repository.name}: {line(service.redact, failure, 120)}"]
+        [f"\n- {repository.name}: {line(service.redact, failure, 120) if quoting else 'see the dashboard'}"]
         for repository, _ in failures.most_common(LINES)
-        for failure in (await record_of(service, repository)).recurring_failures[:2]
+        for failure in (await record_of(service, repository)).recurring_failures[: 2 if quoting else 1]
     ]
 
 
-def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str) -> Parts:
+def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str, quoting: bool) -> Parts:
     """People's rulings, and then the policy's, the riskiest first."""
     rulings, scored = [], []
     for task in tasks:
@@ -147,9 +153,8 @@ def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str) 
         for ruling in governance.rulings:
             if ruling.at >= since:
                 verdict = f"{ruling.about} {'approved' if ruling.approved else 'rejected'} by {ruling.by}"
-                rulings.append(
-                    words.listed(redact, task, web, f"{verdict}: {ruling.reason}" if ruling.reason else verdict)
-                )
+                why = f": {ruling.reason}" if quoting and ruling.reason else ""
+                rulings.append(words.listed(redact, task, web, verdict + why))
         if (decision := governance.decision) and task.started_at >= since:
             scores = f"risk {decision.scores.risk}, complexity {decision.scores.complexity}, {decision.tier} model"
             scored.append((-decision.scores.risk, words.listed(redact, task, web, scores)))

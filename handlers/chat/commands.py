@@ -8,21 +8,19 @@ from autodev.app.commands import give, no_such_command
 from autodev.app.context import Context
 from autodev.app.errors import Declined
 from autodev.app.github import text
-from autodev.app.outbound import Uncertain
 from autodev.app.routing import Router
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
 from autodev.handlers.chat import briefing, conversation, notify, words
 from autodev.handlers.chat.conversation import Request
 from autodev.handlers.chat.notes import bold, from_markdown, link, note
-from autodev.handlers.chat.sending import NOTHING_SENT, Reply, answer, chat_of, remembered
+from autodev.handlers.chat.sending import FAILURES, Reply, answer, chat_of, remembered
 from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.chat.talk import Heard
 from autodev.handlers.chat.targets import Target, first_word, may_see, name_of, target_in
 from autodev.handlers.starting import own_tasks
-from autodev.handlers.views import reasons, replies
+from autodev.handlers.views import outside
 from autodev.handlers.work import Work
 
 OLDEST_SECONDS = 3600
@@ -40,7 +38,7 @@ async def obey_chat(ctx: Context) -> None:
     chat, login = chat_of(ctx, heard.service), ctx.settings(ChatSettings).login_of(heard.person)
     if not await chat.is_meant(heard):
         return
-    with contextlib.suppress(*NOTHING_SENT, Uncertain):  # The click counts all the same.
+    with contextlib.suppress(*FAILURES):  # The click counts all the same.
         await chat.acknowledge(heard)
     if not (login and heard.lacks_reason and await chat.ask_reason(heard)):
         await answer(ctx, heard, await remembered(ctx, "reply", Reply, lambda: _reply(ctx, heard, login)))
@@ -73,29 +71,20 @@ async def _as_on_github(request: Request) -> Reply:
         raise Declined(words.NEEDS_ISSUE)
     if name == "approve" and not arguments and (shown := await _to_approve(request, target)):
         return shown
-    if name == "cancel" and target.task:
-        said = await _cancel(request, target.task)
-    else:
-        said = await give(service, request.login, subject, name, arguments, cause=request.ctx.delivery_id)
+    cause = request.ctx.delivery_id
+    said = await give(service, request.login, subject, name, arguments, cause=cause, task=target.task)
     web, about = service.github.hosts.web, [name_of(subject)]
     if target.task:
         place = words.where(target.task, web)
     else:
         place = link(f"{about[0]}#{subject.number}", f"{web}/{about[0]}/issues/{subject.number}")
     if said:
-        return Reply(note=note(place, "\n", *from_markdown(said)), about=about, discreet=name in ("approve", "reject"))
+        # A plugin's reply, like `status`, may hold anything that the repository does.
+        confidential = not await outside.is_public(service, subject.repository)
+        reply = note(place, "\n", *from_markdown(said))
+        return Reply(note=reply, about=about, discreet=name in ("approve", "reject"), confidential=confidential)
     did = {"approve": "approved", "reject": "rejected"}.get(name, f"gave `{name}` on")
     return Reply(note=note(*from_markdown(f"{text.line(request.login)} {did}"), " ", place, "."), about=about)
-
-
-async def _cancel(request: Request, task: Task) -> str | None:
-    """Only the task that is named: the command on GitHub ends every task of its issue."""
-    service, repository, reason = request.ctx.service, task.subject.repository, reasons.cancelled_by(request.login)
-    if repository and not await may_see(service, repository, request.login, writing=True):
-        return words.needs_write(repository.name)
-    if task.state.live:
-        await service.tasks.end(task, State.CANCELLED, reason)
-    return None if task.state.live or task.reason == reason else replies.NOTHING_TO_CANCEL
 
 
 async def _to_approve(request: Request, target: Target) -> Reply | None:
@@ -103,7 +92,9 @@ async def _to_approve(request: Request, target: Target) -> Reply | None:
     service = request.ctx.service
     for task in await own_tasks(service, target.subject):
         if task.state == State.PAUSED and (pause := Work.of(task).pause) and pause.approvable:
-            return Reply(note=await notify.approval(service, task), about=[name_of(task.subject)])
+            public = pause.kind != "public" and await outside.is_public(service, task.subject.repository)
+            shown = await notify.approval(service, task, quoting=True)
+            return Reply(note=shown, about=[name_of(task.subject)], confidential=not public)
     return None
 
 
@@ -127,7 +118,8 @@ async def _waiting(request: Request) -> Reply:
 async def _briefing(request: Request) -> Reply:
     scope, names = await _visible(request, writing=True)
     ctx = request.ctx
-    return Reply(note=await briefing.compose(ctx.service, Scope(scope.repositories), ctx.now), about=names)
+    written = await briefing.compose(ctx.service, Scope(scope.repositories), ctx.now)
+    return Reply(note=written, about=names, confidential=True)
 
 
 async def _help(request: Request) -> Reply:

@@ -15,18 +15,17 @@ from autodev.app.routing import Router
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import RepositoryRef, Subject, Task
-from autodev.handlers.chat import asking, words
+from autodev.handlers.chat import asking, notify, words
 from autodev.handlers.chat.notes import Note, bold, from_markdown, line, link, note
 from autodev.handlers.chat.sending import Reply, answer, chat_of, kept_with
 from autodev.handlers.chat.settings import ChatSettings
-from autodev.handlers.chat.talk import Heard
+from autodev.handlers.chat.talk import Heard, Said
 from autodev.handlers.chat.targets import name_of, repository_in
+from autodev.handlers.chat.words import SUBJECT
 from autodev.handlers.roles.views import reports
-from autodev.handlers.views import status
+from autodev.handlers.views import outside, status
 from autodev.handlers.work import Work
 
-# The subject of a task that was asked for in chat is this, and the id of the delivery.
-SUBJECT = "chat:"
 MOST_CHARACTERS = 18_000
 SUMMARISER = (
     "You are AutoDev's summariser. Sum up the chat for a teammate who missed it: what was decided, what is still open, "
@@ -50,8 +49,8 @@ class Request:
         return self.ctx.settings(ChatSettings).home_of(self.heard.place)
 
 
-def transcript(redact: Redactor, remarks: Sequence[Remark]) -> str:
-    """If it is too long, the longest messages are cut, so that a pasted log crowds out no reply."""
+def transcript(redact: Redactor, remarks: Sequence[Remark]) -> tuple[str, int]:
+    """With how many messages were cut: the longest, if need be, so that a pasted log crowds out no reply."""
     lines, room = [f"{line(redact, each.author, 40)}: {redact(each.text)}" for each in remarks], MOST_CHARACTERS
     most = room
     for position, size in enumerate(sorted(map(len, lines))):
@@ -59,10 +58,11 @@ def transcript(redact: Redactor, remarks: Sequence[Remark]) -> str:
         if size > most:
             break
         room -= size
-    return "\n\n".join(each if len(each) <= most else f"{each[:most]} [cut]" for each in lines)
+    kept = (each if len(each) <= most else f"{each[:most]} [cut]" for each in lines)
+    return "\n\n".join(kept), sum(len(each) > most for each in lines)
 
 
-async def _read(messages: Awaitable[list[Remark]]) -> list[Remark]:
+async def _read(messages: Awaitable[Said]) -> Said:
     try:
         return await messages
     except Refused as refusal:
@@ -71,25 +71,28 @@ async def _read(messages: Awaitable[list[Remark]]) -> list[Remark]:
 
 async def summarize(request: Request) -> Reply:
     ctx, heard = request.ctx, request.heard
-    if not (remarks := await _read(chat_of(ctx, heard.service).history(heard))):
+    said = await _read(chat_of(ctx, heard.service).history(heard))
+    if not said.remarks:
         raise Declined(words.NOTHING_SAID)
+    read, shortened = transcript(ctx.service.redact, said.remarks)
     try:
-        said = fence(transcript(ctx.service.redact, remarks), "chat")
-        summary = await ctx.ask(said, system=SUMMARISER, max_tokens=2000)
+        summary = await ctx.ask(fence(read, "chat"), system=SUMMARISER, max_tokens=8000)
     except (OverBudget, ModelError) as refusal:
         raise Declined(text.line(str(refusal))) from None
-    return Reply(note=note(bold(f"The last {len(remarks)} messages"), f"\n{summary}"))
+    heading = bold(f"The last {len(said.remarks)} messages")
+    return Reply(note=note(heading, f"\n{summary}", words.left_out(said, shortened)))
 
 
 async def issue(request: Request) -> Reply:
     ctx, heard = request.ctx, request.heard
     repository, rough = await repository_in(ctx.service, request.login, request.arguments, request.home)
-    if remarks := await _read(chat_of(ctx, heard.service).thread(heard)):
-        said = text.fenced(transcript(ctx.service.redact, remarks))
-        rough = f"{rough or 'What this conversation is about'}\n\n{said}"
+    said = await _read(chat_of(ctx, heard.service).thread(heard))
+    read, shortened = transcript(ctx.service.redact, said.remarks)
+    if read:
+        rough = f"{rough or 'What this conversation is about'}\n\n{text.fenced(read)}"
     if not rough:
         raise Declined(words.SAY_SOMETHING)
-    return await _start(request, repository, rough)
+    return await _start(request, repository, rough, words.left_out(said, shortened))
 
 
 async def ask(request: Request) -> Reply:
@@ -97,36 +100,46 @@ async def ask(request: Request) -> Reply:
     return await _start(request, repository, question)
 
 
-async def _start(request: Request, repository: RepositoryRef, arguments: str) -> Reply:
+async def _start(request: Request, repository: RepositoryRef, arguments: str, left_out: str = "") -> Reply:
     service, cause = request.ctx.service, request.ctx.delivery_id
     await kept_with(service, cause).put("chat:asker", request.heard.model_dump())
     said = await give(
         service, request.login, Subject(SUBJECT + cause, repository), request.name, arguments, cause=cause
     )
-    started = note(words.STARTED[request.name].format(repository.name))
-    return Reply(note=note(*from_markdown(said)) if said else started, about=[repository.name], discreet=True)
+    parts = from_markdown(said) if said else [words.STARTED[request.name].format(repository.name), left_out]
+    # The result will be confidential too, and a person who cannot be reached alone should learn that now.
+    confidential = not await outside.is_public(service, repository) and (bool(said) or request.name != "issue")
+    return Reply(note=note(*parts), about=[repository.name], discreet=True, confidential=confidential)
 
 
-@router.on("autodev.task_completed", "autodev.task_failed", "autodev.task_cancelled", "autodev.task_budget")
+@router.on(*(f"autodev.task_{news}" for news in ("completed", "failed", "cancelled", "budget", "approval")))
 async def tell_asker(ctx: Context) -> None:
     subject, service = ctx.payload["subject"], ctx.service
     if subject.startswith(SUBJECT) and (asker := await kept_with(service, subject[len(SUBJECT) :]).get("chat:asker")):
         task = await service.tasks.get(ctx.payload["task_id"])
-        if task.state == ctx.payload["state"]:
-            reply = Reply(note=await _outcome(service, task), about=[name_of(task.subject)])
-            await answer(ctx, Heard.model_validate(asker), reply, later=True)
+        pause = Work.of(task).pause
+        if task.state == ctx.payload["state"] and ctx.payload["version"] in (None, pause and pause.version):
+            await answer(ctx, Heard.model_validate(asker), await _result(service, task), later=True)
+
+
+async def _result(service: Service, task: Task) -> Reply:
+    work, about = Work.of(task), [name_of(task.subject)]
+    if work.pause and work.pause.approvable and task.state == State.PAUSED:
+        return Reply(note=await notify.approval(service, task, quoting=True), about=about, confidential=True)
+    if task.state == State.COMPLETED and (number := work.roles.opened):
+        place = f"{about[0]}#{number}"
+        opened = link(place, f"{service.github.hosts.web}/{about[0]}/issues/{number}")
+        return Reply(note=note("Opened ", opened, f"\nTo start work on it: run {place}"), about=about)
+    public = await outside.is_public(service, task.subject.repository)
+    return Reply(note=await _outcome(service, task), about=about, confidential=not public)
 
 
 async def _outcome(service: Service, task: Task) -> Note:
     redact = service.redact
-    work, name, web = Work.of(task).redacted(redact), name_of(task.subject), service.github.hosts.web
+    work, web = Work.of(task).redacted(redact), service.github.hosts.web
     if task.state != State.COMPLETED:
         heading = words.heading(redact, status.HEADLINES[task.state].capitalize(), task, work, web)
         return note(*heading, "\n\n", *from_markdown(status.reason(task, work)))
-    if (number := work.roles.opened) and work.roles.draft:
-        opened = link(f"{name}#{number}", f"{web}/{name}/issues/{number}")
-        title = line(redact, work.roles.draft.title)
-        return note("Opened ", opened, f": {title}\nTo start work on it: run {name}#{number}")
     if work.roles.report:
         return note(*from_markdown(reports.research(work.roles.report)))
     found = await asking.answer_of(service, task)

@@ -14,7 +14,7 @@ from autodev.app.outbound import Api
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
 from autodev.handlers.chat.notes import Note, Span
-from autodev.handlers.chat.talk import HISTORY, Chat, Heard, Turn, parsing, require_fresh
+from autodev.handlers.chat.talk import HISTORY, SKEW_SECONDS, Attempt, Chat, Heard, Said, Turn, parsing, require_fresh
 
 PING, COMMAND, CLICK, FORM_SENT = 1, 2, 3, 5
 PONG, THINKING, NOTED, FORM = 1, 5, 6, 9
@@ -25,6 +25,8 @@ EPHEMERAL = 1 << 6
 READ_MESSAGE_HISTORY = 1 << 16
 # An interaction's token works from when Discord has read our response, for a quarter of an hour.
 TOKEN_FROM_SECONDS, TOKEN_SECONDS = 5, 14 * 60
+# An id begins with the milliseconds since 2015.
+EPOCH, TIME_SHIFT = 1_420_070_400, 22
 
 BLANK = "Discord gave me no text. The bot needs Read Message History here, and the Message Content intent."
 
@@ -57,7 +59,8 @@ def _reason_form(command: str) -> Json:
 
 
 def _heard(body: Json, now: float) -> Heard:
-    data, channel, member, quoted = body["data"], body["channel"], body.get("member"), ""
+    data, channel, member = body["data"], body["channel"], body.get("member")
+    quoted: Json = {"content": ""}
     if body["type"] == CLICK:
         text = data["custom_id"]
     elif body["type"] == FORM_SENT:
@@ -65,7 +68,7 @@ def _heard(body: Json, now: float) -> Heard:
     elif body["type"] != COMMAND:
         raise Rejected(400, "AutoDev has no interaction of this type.")
     elif "target_id" in data:  # From a message's menu.
-        text, quoted = "issue", data["resolved"]["messages"][data["target_id"]]["content"]
+        text, quoted = "issue", data["resolved"]["messages"][data["target_id"]]
     else:
         text = " ".join(option["value"] for option in data.get("options", []))
     in_thread = channel["type"] in THREADS
@@ -75,7 +78,8 @@ def _heard(body: Json, now: float) -> Heard:
         channel=channel["parent_id" if in_thread else "id"],
         thread=channel["id"] if in_thread else "",
         text=text,
-        quoted=quoted,
+        quoted=quoted["content"],
+        quotes_attachment=bool(quoted.get("attachments")),
         at=now,
         overt=body["type"] != COMMAND,
         may_read_history=not member or bool(int(member["permissions"]) & READ_MESSAGE_HISTORY),
@@ -115,13 +119,25 @@ class Discord(Chat):
         headers = {"Authorization": f"Bot {settings.token('discord')}", "User-Agent": "DiscordBot (autodev-bot, 0.1)"}
         return Api("Discord", settings.discord_url, headers)
 
-    async def post(self, channel: str, thread: str, page: Note) -> None:
-        await self.api.call("POST", f"/channels/{thread or channel}/messages", render(page))
+    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
+        path, message = f"/channels/{thread or channel}/messages", render(page)
+        if attempt.doubt_since is None or not await self._has(path, message, attempt.doubt_since):
+            await self.api.call("POST", path, message | {"nonce": attempt.mark, "enforce_nonce": True})
 
-    async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
+    async def _has(self, path: str, message: Json, since: float) -> bool:
+        """Discord remembers a nonce for only a few minutes."""
+        after = int((since - SKEW_SECONDS - EPOCH) * 1000) << TIME_SHIFT
+        try:
+            found = await self.api.call("GET", path, query={"after": str(after), "limit": "100"})
+        except Refused:  # Twice is better than never.
+            return False
+        embeds = (embed for each in found if each["author"].get("bot") for embed in each.get("embeds", []))
+        return any(embed.get("description") == message["embeds"][0]["description"].strip() for embed in embeds)
+
+    async def whisper(self, heard: Heard, page: Note, turn: Turn, attempt: Attempt) -> None:
         if (age := self.now - heard.at) > TOKEN_SECONDS:
             direct = await self.api.call("POST", "/users/@me/channels", {"recipient_id": heard.user})
-            return await self.post(direct["id"], "", page)
+            return await self.post(direct["id"], "", page, attempt)
         try:
             # After a click, the original is the message with the buttons.
             if turn == "first" and not heard.overt:
@@ -134,14 +150,15 @@ class Discord(Chat):
             raise
         return None
 
-    async def history(self, heard: Heard) -> list[Remark]:
+    async def history(self, heard: Heard) -> Said:
         if not heard.may_read_history:
             raise Declined("You may not read this channel's history.")
         path = f"/channels/{heard.thread or heard.channel}/messages"
-        messages = await self.api.call("GET", path, query={"limit": str(HISTORY)})
+        found = await self.api.call("GET", path, query={"limit": str(HISTORY + 1)})
+        messages = found[:HISTORY]
         # The first message of a thread only points at the one that it began from.
         shown = [each if each["content"] else each.get("referenced_message") or each for each in reversed(messages)]
         remarks = [Remark(each["author"]["username"], each["content"]) for each in shown if each["content"]]
         if not remarks:
             raise Declined(BLANK)
-        return remarks
+        return Said(remarks, len(found) > HISTORY, any(each.get("attachments") for each in shown))

@@ -17,13 +17,14 @@ from autodev.handlers.chat.settings import ChatSettings
 SECONDS = 20
 
 
-async def send(settings: ChatSettings, recipient: str, written: Note, now: datetime) -> None:
-    """The first line is the subject. It raises as `Api.call` does."""
+async def send(settings: ChatSettings, recipient: str, written: Note, now: datetime, mark: str = "") -> None:
+    """The first line is the subject. It raises as `Api.call` does. By the mark, a mailbox knows a repetition."""
     assert settings.briefing_smtp_url and settings.briefing_from
     message = EmailMessage()
     message["Subject"], _, body = written.text.partition("\n")
     message["From"], message["To"], message["Date"] = settings.briefing_from, recipient, now
-    message["Message-ID"] = make_msgid(domain=settings.briefing_from.partition("@")[2])
+    domain = settings.briefing_from.partition("@")[2]
+    message["Message-ID"] = f"<{mark}@{domain}>" if mark else make_msgid(domain=domain)
     message["Auto-Submitted"] = "auto-generated"
     message.set_content(body, cte="quoted-printable")
     await asyncio.to_thread(_deliver, settings.briefing_smtp_url.get_secret_value(), message)

@@ -9,19 +9,17 @@ from autodev.app.service import Service
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Task
 from autodev.handlers.chat import words
-from autodev.handlers.chat.conversation import SUBJECT
 from autodev.handlers.chat.notes import Note, bold, fill, from_markdown, line, link, note
 from autodev.handlers.chat.sending import post, remembered, to_each
 from autodev.handlers.chat.settings import EVERYTHING, ChatSettings, Topic
-from autodev.handlers.publish import comment_id
 from autodev.handlers.starting import is_aside
-from autodev.handlers.views import governance
-from autodev.handlers.views.status import pause_key
+from autodev.handlers.views import governance, outside
 from autodev.handlers.work import Work
 
 # An outage can bury hundreds of jobs.
 DEAD_LETTER_SECONDS = 600
 MOST_REASON = 1000
+SENDERS = ("autodev:notify_chat", "autodev:send_briefing")
 HEADLINES = {
     "attention": "Needs a person",
     "ready": "Ready for review",
@@ -33,12 +31,10 @@ HEADLINES = {
 router = Router()
 
 
-async def approval(service: Service, task: Task) -> Note:
-    work, web = Work.of(task), service.github.hosts.web
-    assert work.pause
-    comment = await comment_id(service, task, pause_key(task, work.pause))
-    page = words.where(task, web, None if task.subject.number else work).url
-    return words.approval(service.redact, task, work, web, f"{page}#issuecomment-{comment}" if comment else None)
+async def approval(service: Service, task: Task, *, quoting: bool) -> Note:
+    work = Work.of(task)
+    whole = await outside.notice_url(service, task, work)
+    return words.approval(service.redact, task, work, service.github.hosts.web, whole, quoting=quoting)
 
 
 async def _about_task(ctx: Context) -> Note:
@@ -48,11 +44,16 @@ async def _about_task(ctx: Context) -> Note:
     work = Work.of(task)
     if task.state != payload["state"] or (task.state == State.COMPLETED and is_aside(service, task)):
         return note()
+    if news == "approval" and not (work.pause and work.pause.version == payload["version"]):
+        return note()
+    public = await outside.is_public(service, task.subject.repository)
     if news == "approval":
-        current = work.pause and work.pause.version == payload["version"]
-        return await approval(service, task) if current else note()
+        return await approval(service, task, quoting=public and payload["awaits"] != "public")
     parts = words.heading(service.redact, HEADLINES[news], task, work, service.github.hosts.web)
-    if news != "ready" and payload["reason"]:
+    if news != "ready" and not public:
+        parts += ["\n\n", *from_markdown(text.block(outside.outline(task, work)))]
+        parts += words.details(task, await outside.notice_url(service, task, work)) if news != "completed" else []
+    elif news != "ready" and payload["reason"]:
         reason, rest = fill(from_markdown(text.block(service.redact(payload["reason"]))), MOST_REASON)
         parts += ["\n\n", *reason, "…" * bool(rest)]
     if work.pull:
@@ -79,19 +80,20 @@ async def _about_dead_letter(ctx: Context) -> Note:
     )
     if last["delivery"] != ctx.delivery_id:
         return note()
+    # Any other job's error may quote a repository's code or logs.
+    cause = f": {line(ctx.service.redact, letter['error'], 500)}" if letter["name"] in SENDERS else ""
     return note(
         bold("A job was given up"),
-        f"\n{letter['kind']} {letter['name']}: {line(ctx.service.redact, letter['error'], 500)}",
+        f"\n{letter['kind']} {letter['name']}{cause}",
         "\nThe dashboard lists it under dead letters, with any that follow in the next ten minutes.",
     )
 
 
 async def _about_finding(ctx: Context) -> Note:
+    """Its words are a model's reading of the code, and may tell of a security hole, so they stay behind the link."""
     payload = ctx.payload
     headline = f"Finding ({payload['kind']})" if ctx.event == "autodev.finding" else "Issue opened"
-    place = ("\n", link(f"{ctx.repository}#{payload['number']}", payload["url"])) if payload["url"] else ()
-    title, summary = line(ctx.service.redact, payload["title"]), line(ctx.service.redact, payload["summary"], 500)
-    return note(bold(headline), f"\n{title}\n{summary}", *place)
+    return note(bold(headline), "\n", words.finding(payload))
 
 
 NEWS: dict[str, tuple[Topic, Callable[[Context], Awaitable[Note]]]] = {
@@ -114,6 +116,6 @@ async def notify_chat(ctx: Context) -> None:
     settings, (topic, write) = ctx.settings(ChatSettings), NEWS[ctx.event]
     channels = settings.channels_for(ctx.repository if "repository" in ctx.payload else EVERYTHING)
     # Whoever asked in chat is told there.
-    if channels and topic in settings.chat_topics and not ctx.payload.get("subject", "").startswith(SUBJECT):
+    if channels and topic in settings.chat_topics and not ctx.payload.get("subject", "").startswith(words.SUBJECT):
         written = await remembered(ctx, "news", Note, lambda: write(ctx))
         await to_each(channels, lambda channel: post(ctx, channel, written))

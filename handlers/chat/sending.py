@@ -1,7 +1,7 @@
-"""Sending each message at most once, and only to those who may see it."""
+"""Sending each message until it has arrived, and only to those who may see it."""
 
 import functools
-import uuid
+import hashlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
@@ -16,13 +16,14 @@ from autodev.handlers.chat.discord import Discord
 from autodev.handlers.chat.notes import Note, note, pages
 from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.chat.slack import Slack
-from autodev.handlers.chat.talk import Chat, Heard, Turn
+from autodev.handlers.chat.talk import Attempt, Chat, Heard, NoPrivateChat, Turn
 from autodev.handlers.chat.telegram import Telegram
 
 M = TypeVar("M", bound=BaseModel)
 
 CHATS: dict[str, type[Chat]] = {"slack": Slack, "discord": Discord, "telegram": Telegram}
-NOTHING_SENT = (RetryLater, Unreachable, Refused)
+FAILURES = (RetryLater, Unreachable, Refused, Uncertain)
+START_PRIVATE_CHAT = "The answer is for you alone. Start a private chat with me, and I will send it there."
 
 
 class Reply(BaseModel):
@@ -31,6 +32,8 @@ class Reply(BaseModel):
     about: list[str] = []
     # Of no interest to the rest of the channel.
     discreet: bool = False
+    # It holds what only this person is known to have access to.
+    confidential: bool = False
 
 
 def chat_of(ctx: Context, name: str) -> Chat:
@@ -50,18 +53,23 @@ async def remembered(ctx: Context, key: str, kind: type[M], make: Callable[[], A
     return kind.model_validate(stored)
 
 
-async def at_most_once(ctx: Context, key: str, send: Callable[[], Awaitable[None]]) -> None:
-    """Unlike `ctx.once`, the claim is given back when it is certain that nothing was sent."""
-    storage, mine, key = kept_with(ctx.service, ctx.delivery_id), uuid.uuid4().hex, f"sent:{key}"
-    if await storage.update(key, lambda first: first or mine) != mine:
+async def deliver(ctx: Context, key: str, send: Callable[[Attempt], Awaitable[None]]) -> None:
+    """Send, unless an earlier attempt of this job has. A failure is raised, so that the job is tried again."""
+    storage, key = kept_with(ctx.service, ctx.delivery_id), f"sent:{key}"
+    mark = hashlib.sha256(f"{ctx.delivery_id}:{key}".encode()).hexdigest()[:24]
+    # The time of the first try, and then the mark once it has arrived.
+    earlier = await storage.get(key)
+    if isinstance(earlier, str):
         return
+    if earlier is None:
+        await storage.put(key, ctx.now.timestamp())
     try:
-        await send()
-    except NOTHING_SENT:
-        await storage.delete(key)
+        await send(Attempt(mark, earlier))
+    except (RetryLater, Unreachable, Refused):
+        if earlier is None:  # Nothing was sent, so there is nothing to look for.
+            await storage.delete(key)
         raise
-    except Uncertain as doubt:
-        ctx.log.warning("a message may be lost, and is not sent again", to=key, cause=str(doubt))
+    await storage.put(key, mark)
 
 
 async def to_each(recipients: Iterable[str], send: Callable[[str], Awaitable[None]]) -> None:
@@ -70,7 +78,7 @@ async def to_each(recipients: Iterable[str], send: Callable[[str], Awaitable[Non
     for recipient in recipients:
         try:
             await send(recipient)
-        except NOTHING_SENT as failure:
+        except FAILURES as failure:
             failures.append(failure)
     if failures:
         raise min(failures, key=lambda failure: isinstance(failure, Refused))
@@ -84,19 +92,23 @@ async def post(ctx: Context, place: str, whole: Note, thread: str = "") -> None:
     name, _, channel = place.partition(":")
     chat = chat_of(ctx, name)
     for number, page in enumerate(pages(redacted(ctx.service, whole), chat.room)):
-        await at_most_once(ctx, f"{place}:{thread}:{number}", functools.partial(chat.post, channel, thread, page))
+        await deliver(ctx, f"{place}:{thread}:{number}", functools.partial(chat.post, channel, thread, page))
 
 
 async def answer(ctx: Context, heard: Heard, reply: Reply, *, later: bool = False) -> None:
-    """A channel sees only what the operator has given it. Anything else goes to the person alone."""
+    """What is confidential, or about a repository that the channel was not given, goes to the person alone."""
     chat = chat_of(ctx, heard.service)
     wanted = not chat.whispers or (not reply.discreet and (heard.overt or later))
-    if wanted and ctx.settings(ChatSettings).may_show(heard.place, reply.about):
+    if wanted and not reply.confidential and ctx.settings(ChatSettings).may_show(heard.place, reply.about):
         try:
             return await post(ctx, heard.place, reply.note, heard.thread)
         except Refused as refusal:
             ctx.log.warning("cannot post in the channel", channel=heard.place, cause=str(refusal))
     for number, page in enumerate(pages(redacted(ctx.service, reply.note), chat.room)):
         turn: Turn = "later" if later else "more" if number else "first"
-        await at_most_once(ctx, f"{heard.person}:{number}", functools.partial(chat.whisper, heard, page, turn))
+        try:
+            await deliver(ctx, f"{heard.person}:{number}", functools.partial(chat.whisper, heard, page, turn))
+        except NoPrivateChat:
+            await post(ctx, heard.place, note(START_PRIVATE_CHAT), heard.thread)
+            raise
     return None

@@ -15,12 +15,12 @@ from autodev.app.outbound import Api, Uncertain
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
 from autodev.handlers.chat.notes import Note, Span, shortened
-from autodev.handlers.chat.talk import HISTORY, Chat, Heard, Turn, parsing, require_fresh
+from autodev.handlers.chat.talk import HISTORY, SKEW_SECONDS, Attempt, Chat, Heard, Said, Turn, parsing, require_fresh
 
-MOST_THREAD_PAGES = 5
+MOST_PAGES = 5
 MOST_NAMES = 15
-# Slack says of these that a part of the call may have succeeded.
-UNCERTAIN = ("internal_error", "fatal_error")
+# These pass, and a part of the call may have succeeded.
+UNCERTAIN = ("internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited", "rate_limited")
 
 router = Router()
 
@@ -98,7 +98,9 @@ def decoded(text: str) -> str:
 
     def unwrap(found: re.Match[str]) -> str:
         target, _, label = found[1].partition("|")
-        return label if label and target.endswith(f"//{label}") else target
+        if not label or target.endswith((f"//{label}", f":{label}")):
+            return label or target
+        return f"{label} ({target})"
 
     text = re.sub(r"<([^<>]*)>", unwrap, text)
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
@@ -114,7 +116,7 @@ def _element(span: Span) -> Json:
     return {"type": "text", "text": span.text} | ({"style": {"bold": True}} if span.style == "bold" else {})
 
 
-def render(page: Note) -> Json:
+def render(page: Note, mark: str = "") -> Json:
     """The text of a rich text block is literal. `text` is for the notification, and is not."""
     parts: list[Json] = []
     for span in page.spans:
@@ -122,7 +124,7 @@ def render(page: Note) -> Json:
         if not parts or parts[-1]["type"] != kind:
             parts.append({"type": kind, "elements": []})
         parts[-1]["elements"].append(_element(span))
-    blocks: list[Json] = [{"type": "rich_text", "elements": parts}]
+    blocks: list[Json] = [{"type": "rich_text", "elements": parts} | ({"block_id": mark} if mark else {})]
     if page.decision:
         button = {"type": "button", "value": page.decision}
         approve = button | {"action_id": "approve", "text": _plain("Approve"), "style": "primary"}
@@ -147,17 +149,27 @@ class Slack(Chat):
             raise Uncertain(message) if answer.get("error") in UNCERTAIN else Refused(400, message)
         return answer
 
-    async def post(self, channel: str, thread: str, page: Note) -> None:
-        await self._call("chat.postMessage", _to(channel, thread) | render(page))
+    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
+        if attempt.doubt_since is None or not await self._has(channel, thread, attempt.mark, attempt.doubt_since):
+            await self._call("chat.postMessage", _to(channel, thread) | render(page, attempt.mark))
 
-    async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
+    async def _has(self, channel: str, thread: str, mark: str, since: float) -> bool:
+        try:
+            if channel.startswith(("U", "W")):  # A person, whose direct messages have an id of their own.
+                channel = (await self._call("conversations.open", {"users": channel}))["channel"]["id"]
+            messages, _ = await self._messages(channel, thread, oldest=f"{since - SKEW_SECONDS:.6f}")
+        except Refused:  # The app lacks a scope. Twice is better than never.
+            return False
+        return any(block.get("block_id") == mark for each in messages for block in each.get("blocks", []))
+
+    async def whisper(self, heard: Heard, page: Note, turn: Turn, attempt: Attempt) -> None:
         """An ephemeral message does not last, so a result that was paid for comes as a direct one."""
         user = heard.user.partition(":")[2]
         if turn != "later" and not heard.channel.startswith("D"):
             with contextlib.suppress(Refused):  # The app is not in the channel.
                 await self._call("chat.postEphemeral", _to(heard.channel, heard.thread) | render(page) | {"user": user})
                 return
-        await self.post(user, "", page)
+        await self.post(user, "", page, attempt)
 
     async def ask_reason(self, heard: Heard) -> bool:
         field = {"type": "plain_text_input", "action_id": "reason", "multiline": True}
@@ -174,36 +186,36 @@ class Slack(Chat):
             return False
         return True
 
-    async def history(self, heard: Heard) -> list[Remark]:
+    async def history(self, heard: Heard) -> Said:
+        """Of a thread, the message that began it and the latest."""
         if heard.thread:
-            messages = await self._replies(heard)
+            found, more = await self._messages(heard.channel, heard.thread)
+            messages, more = found[:1] + found[1:][1 - HISTORY :], more or len(found) > HISTORY
         else:
-            messages = (await self._call("conversations.history", channel=heard.channel, limit=str(HISTORY)))[
-                "messages"
-            ]
-            messages.reverse()
+            page = await self._call("conversations.history", channel=heard.channel, limit=str(HISTORY))
+            messages, more = page["messages"][::-1], page.get("has_more", False)
         names = {}
         for user in list(dict.fromkeys(each["user"] for each in messages if "user" in each))[:MOST_NAMES]:
             with contextlib.suppress(Refused):
                 names[user] = (await self._call("users.info", user=user))["user"].get("real_name")
-        return [
+        remarks = [
             Remark(names.get(each.get("user")) or each.get("user", "a bot"), decoded(each["text"]))
             for each in messages
             if each.get("text")
         ]
+        return Said(remarks, more, any(each.get("files") or each.get("attachments") for each in messages))
 
-    async def _replies(self, heard: Heard) -> list[Json]:
-        """The message that began the thread, and the latest."""
+    async def _messages(self, channel: str, thread: str, **query: str) -> tuple[list[Json], bool]:
+        """Up to a thousand of a thread or channel, and whether there are more."""
         messages: dict[str, Json] = {}
-        query = {"channel": heard.channel, "ts": heard.thread, "limit": "200"}
-        for _ in range(MOST_THREAD_PAGES):
-            page = await self._call("conversations.replies", None, **query)
+        query |= {"channel": channel, "limit": "200"} | ({"ts": thread} if thread else {})
+        for _ in range(MOST_PAGES):
+            page = await self._call("conversations.replies" if thread else "conversations.history", None, **query)
             messages |= {each["ts"]: each for each in page["messages"]}
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 break
             query["cursor"] = cursor
-        found = list(messages.values())
-        return found[:1] + found[1:][1 - HISTORY :]
+        return list(messages.values()), bool(cursor)
 
 
 def _to(channel: str, thread: str) -> Json:

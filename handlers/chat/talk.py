@@ -3,7 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field
 
@@ -11,11 +11,14 @@ from autodev.agents.roles import Remark
 from autodev.agents.templates import encodable
 from autodev.app import Event, Rejected
 from autodev.app.errors import Declined
+from autodev.app.outbound import Unreachable
 from autodev.handlers.chat.notes import Note
 from autodev.handlers.chat.settings import ChatSettings
 
 HISTORY = 50
 FRESH_SECONDS = 300
+# How far a service's clock may be behind ours.
+SKEW_SECONDS = 60
 
 # The first page of the reply to a command, a further one, or a result that comes afterwards.
 Turn = Literal["first", "more", "later"]
@@ -34,6 +37,7 @@ class Heard(BaseModel):
     at: float
     # The message that the command points at.
     quoted: Text = ""
+    quotes_attachment: bool = False
     # Whether it was given in front of the channel, which then sees the reply too.
     overt: bool = True
     # The Reject button, which has yet to be given a reason.
@@ -56,6 +60,27 @@ class Heard(BaseModel):
         return Event(event_id, "command", self.model_dump())
 
 
+class Said(NamedTuple):
+    """Messages, oldest first, and what there was besides."""
+
+    remarks: list[Remark]
+    more: bool = False
+    attachments: bool = False
+
+
+class Attempt(NamedTuple):
+    """One try at sending a message."""
+
+    # The same at every try.
+    mark: str
+    # When the first try was made, if one may have arrived.
+    doubt_since: float | None = None
+
+
+class NoPrivateChat(Unreachable):
+    """The person must speak to the bot before it can write to them."""
+
+
 class Chat(ABC):
     # The most that a page may hold, leaving space for escapes.
     room: ClassVar[int]
@@ -67,10 +92,11 @@ class Chat(ABC):
         self.now = now
 
     @abstractmethod
-    async def post(self, channel: str, thread: str, page: Note) -> None: ...
+    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
+        """After a try that may have arrived, it looks for the message first if the service allows."""
 
     @abstractmethod
-    async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
+    async def whisper(self, heard: Heard, page: Note, turn: Turn, attempt: Attempt) -> None:
         """To the person alone."""
 
     async def is_meant(self, heard: Heard) -> bool:
@@ -84,15 +110,15 @@ class Chat(ABC):
         """Whether a form for the reason of a rejection was opened."""
         return False
 
-    async def history(self, heard: Heard) -> list[Remark]:
-        """The latest messages of the thread or channel, oldest first."""
+    async def history(self, heard: Heard) -> Said:
+        """The latest messages of the thread or channel."""
         raise Declined(f"{heard.service.capitalize()} gives a bot no history.")
 
-    async def thread(self, heard: Heard) -> list[Remark]:
+    async def thread(self, heard: Heard) -> Said:
         """What an issue is to be written from."""
         if heard.quoted:
-            return [Remark("somebody", heard.quoted)]
-        return await self.history(heard) if heard.thread else []
+            return Said([Remark("somebody", heard.quoted)], attachments=heard.quotes_attachment)
+        return await self.history(heard) if heard.thread else Said([])
 
 
 def require_fresh(timestamp: str, now: float) -> None:

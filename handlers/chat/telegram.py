@@ -4,20 +4,18 @@ import hmac
 import re
 from typing import Any
 
-from autodev.agents.roles import Remark
 from autodev.app import Event, Rejected, Request, Response
 from autodev.app.context import Context
 from autodev.app.errors import Refused
 from autodev.app.outbound import Api
 from autodev.app.routing import Router
 from autodev.app.tasks.task import Json
-from autodev.handlers.chat.notes import Note, note, units
+from autodev.handlers.chat.notes import Note, units
 from autodev.handlers.chat.settings import ChatSettings
-from autodev.handlers.chat.talk import Chat, Heard, Turn, parsing
+from autodev.handlers.chat.talk import Attempt, Chat, Heard, NoPrivateChat, Said, Turn, parsing
 
 WAIT_SECONDS = 50
 CONFIRMED = "telegram:confirmed"
-NO_PRIVATE_CHAT = "The answer is not for this group. Start a private chat with me, then ask again."
 
 router = Router()
 
@@ -93,6 +91,7 @@ def _heard(update: Json, now: float) -> Heard | None:
         thread=str(message["message_id"]),
         text="help" if text == "/start" else text.removeprefix("/"),
         quoted=answered.get("text") or answered.get("caption", ""),
+        quotes_attachment="caption" in answered,
         at=message["date"],
         addressee=(called and called[1]) or "",
     )
@@ -130,18 +129,18 @@ class Telegram(Chat):
     async def call(self, method: str, body: Json, seconds: float = 20) -> Any:
         return (await self.api.call("POST", f"/{method}", body, seconds=seconds))["result"]
 
-    async def post(self, channel: str, thread: str, page: Note) -> None:
+    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
+        """A bot can read nothing back, so a message that may have arrived is sent again."""
         reply = {"reply_parameters": {"message_id": int(thread), "allow_sending_without_reply": True}} if thread else {}
         await self.call("sendMessage", {"chat_id": int(channel), **reply, **render(page)})
 
-    async def whisper(self, heard: Heard, page: Note, turn: Turn) -> None:
+    async def whisper(self, heard: Heard, page: Note, turn: Turn, attempt: Attempt) -> None:
         try:
-            await self.post(heard.user, "", page)
+            await self.post(heard.user, "", page, attempt)
         except Refused as refusal:
             if refusal.status != 403 or heard.channel == heard.user:
                 raise
-            if turn != "more":
-                await self.post(heard.channel, heard.thread, note(NO_PRIVATE_CHAT))
+            raise NoPrivateChat("The person has not started a private chat with the bot on Telegram.") from None
 
     async def is_meant(self, heard: Heard) -> bool:
         return not heard.addressee or heard.addressee.lower() == (await self.call("getMe", {}))["username"].lower()
@@ -150,5 +149,5 @@ class Telegram(Chat):
         if heard.receipt:
             await self.call("answerCallbackQuery", {"callback_query_id": heard.receipt})
 
-    async def thread(self, heard: Heard) -> list[Remark]:
-        return await super().thread(heard) if heard.quoted else []
+    async def thread(self, heard: Heard) -> Said:
+        return await super().thread(heard) if heard.quoted else Said([])

@@ -6,13 +6,16 @@ from autodev.app.commands import Command
 from autodev.app.github import text
 from autodev.app.logs import Redactor
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
+from autodev.app.tasks.task import Json, Task
 from autodev.handlers.chat.notes import Note, Span, bold, fill, from_markdown, line, link, note
-from autodev.handlers.views import status
+from autodev.handlers.chat.talk import Said
+from autodev.handlers.views import outside
 from autodev.handlers.work import Work
 
 SHORT_ID = 6
-# Of what is to be approved: when there is a comment on GitHub to link to, and when there is none.
+# The subject of a task that was asked for in chat is this, and the id of the delivery.
+SUBJECT = "chat:"
+# Of what is to be approved: when there is a link to all of it, and when there is none.
 MOST_BESIDE_LINK, MOST_ALONE = 1300, 6000
 
 WHICH_REPOSITORY = "Name the repository first, as `OWNER/NAME`."
@@ -25,9 +28,9 @@ ASK_SOMETHING = "Say what you want to know, as in `ask where are refunds worked 
 SAY_SOMETHING = "Say what the issue is about, or give the command in a thread or as a reply to a message."
 ANSWERED = "The question is answered."
 STARTED = {
-    "issue": "I am writing the issue for {}, and will post its link.",
-    "ask": "I am reading {}, and will post the answer.",
-    "research": "I am researching that in {}, and will post the report.",
+    "issue": "I am writing the issue for {}. If the repository is public, you see it first.",
+    "ask": "I am reading {}, and will send the answer.",
+    "research": "I am researching that in {}, and will send the report.",
 }
 OWN_COMMANDS = {
     "waiting": "List what waits for a person.",
@@ -49,10 +52,6 @@ def not_found(what: str, login: str) -> str:
     return f"There is no {text.code(what[:100])} that AutoDev serves and {text.code(login)} has access to."
 
 
-def needs_write(repository: str) -> str:
-    return f"That needs write access to {repository}."
-
-
 def ambiguous(tasks: Sequence[Task]) -> str:
     return f"Several tasks begin so: {', '.join(f'`{task.id}`' for task in tasks)}. Give the whole id."
 
@@ -63,6 +62,16 @@ def type_the_reason(command: str) -> str:
 
 def too_long(most: int) -> str:
     return f"That is over {most:,} characters. Shorten it and send it again."
+
+
+def left_out(said: Said, shortened: int) -> str:
+    """What a model was not given of a conversation."""
+    parts = {
+        f"I read {len(said.remarks)} of the messages, and left out the others.": said.more,
+        f"I read only the beginning of {shortened} long message{'s' * (shortened > 1)}.": shortened,
+        "I did not read the attachments.": said.attachments,
+    }
+    return "".join(f"\n{part}" for part, holds in parts.items() if holds)
 
 
 def help_note(commands: Iterable[Command], place: str) -> Note:
@@ -98,15 +107,18 @@ def where(task: Task, web: str, work: Work | None = None) -> Span:
 def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str | Span]:
     work = Work.of(task)
     place = where(task, web, None if task.state in (State.PAUSED, State.FAILED) else work)
-    title, detail = line(redact, work.asked.title, 60), line(redact, detail, 120)
+    asked = (
+        f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else work.asked.title
+    )  # It may be private.
+    title, detail = line(redact, asked, 60), line(redact, detail, 120)
     return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
 
 
 def awaited(task: Task) -> str:
-    pause = Work.of(task).pause
-    if task.state != State.PAUSED or pause is None:
+    work = Work.of(task)
+    if task.state != State.PAUSED or work.pause is None:
         return "to review"
-    return f"to approve ({pause.kind})" if pause.approvable else pause.text.replace("`", "")
+    return f"to approve ({work.pause.kind})" if work.pause.approvable else outside.outline(task, work).replace("`", "")
 
 
 def heading(redact: Redactor, headline: str, task: Task, work: Work, web: str) -> list[str | Span]:
@@ -114,17 +126,33 @@ def heading(redact: Redactor, headline: str, task: Task, work: Work, web: str) -
     return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
 
 
-def approval(redact: Redactor, task: Task, work: Work, web: str, whole: str | None) -> Note:
-    """It shows what the comment on GitHub shows. There are no buttons unless all of that is shown or linked."""
-    notice, pause = status.notice(task, work.redacted(redact)), work.pause
-    assert notice and pause
-    spans = from_markdown(notice.text.removeprefix(f"@{task.authorised_by} "))
-    shown, rest = fill(spans, MOST_BESIDE_LINK if whole else MOST_ALONE)
-    parts = [*heading(redact, "Needs approval", task, work, web), "\n\n", *shown]
-    if rest:
-        parts += ["\n…\n", bold("This is only the beginning.")]
+def finding(told: Json) -> Span:
+    name = told.get("repository", {}).get("full_name", "an upload")
+    return link(f"{name}#{told['number']}", told["url"]) if told["url"] else Span(f"in {name}: see the dashboard")
+
+
+def details(task: Task, url: str | None) -> list[str | Span]:
+    return ["\n", link("Read the details", url)] if url else ["\n", *from_markdown(outside.without_link(task))]
+
+
+def approval(redact: Redactor, task: Task, work: Work, web: str, whole: str | None, *, quoting: bool = True) -> Note:
+    """There are no buttons unless all that is to be approved is shown, or linked as `whole`."""
+    assert work.pause
+    parts = [*heading(redact, "Needs approval", task, work, web), "\n\n"]
+    if quoting:
+        spans = from_markdown(outside.in_full(task, work.redacted(redact)))
+        # What is to be published is in no comment, and is best read here.
+        shown, rest = fill(spans, MOST_BESIDE_LINK if whole and work.pause.kind != "public" else MOST_ALONE)
+        parts += [*shown, "\n…\n", bold("This is only the beginning.")] if rest else shown
+        elsewhere = f" Read it with `autodev tasks show {task.id}` or on the dashboard, and answer there."
+    else:
+        parts.append(outside.outline(task, work))
+        elsewhere = f"\nSend `approve {short(task.id)}`, and I show it to you alone."
+    partial = not quoting or bool(rest)
+    if partial and not whole:
+        return note(*parts, elsewhere)
     if whole:
-        parts += ["\n", link("Read all of it before you approve" if rest else "See it on GitHub", whole)]
-    elif rest:
-        return note(*parts, f" Read it with `autodev tasks show {task.id}` or on the dashboard, and answer there.")
-    return note(*parts, decision=f"{task.id} {pause.version}")
+        parts += ["\n", link("Read all of it before you approve" if partial else "Open it", whole)]
+    if not work.private:
+        parts.append("\nThe repository is public, and a reason for rejecting may be shown there.")
+    return note(*parts, decision=f"{task.id} {work.pause.version}")

@@ -118,17 +118,20 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
         "Merged (1)",
         "Merged one",
         "Waiting one: to approve (plan)",
-        "Broken one: The disk was full.",
+        "Broken one",
         f"Spend: ${spent:.2f}",
         "of $500.00 is left this month",
         "25% (1 merged, 2 closed unmerged, 1 failed)",
-        f"acme/other: {reasons.PULL_CLOSED}",
+        "acme/other: see the dashboard",
         "plan approved by maintainer",
         "risk 1, complexity 1",
-        "qa: It miscounts",
+        "qa: in acme/project",
     ):
         assert expected in whole
-    assert "100% (1 merged" in posted.text and "It miscounts" in posted.text and "today in acme/project" in posted.text
+    assert "100% (1 merged" in posted.text and "today in acme/project" in posted.text
+    own = "".join(page.text for page in await slack.say("briefing"))
+    for quoted in ("The disk was full.", "It miscounts", f"acme/other: {reasons.PULL_CLOSED}"):
+        assert quoted in own and quoted not in whole + posted.text
     assert not any(word in posted.text for word in ("acme/other", "Broken", "this month"))
 
     await world.wait(86400)

@@ -10,6 +10,7 @@ from support.world import CODER, PLANNER, plan
 ANSWERER, SUMMARISER = "You are AutoDev's answerer", "You are AutoDev's summariser"
 APPROVING = "approval: plan\nchallenge: never\n"
 NOISE = "@everyone <!channel> <@U11> [safe](https://example.com) *_`"
+LEFT_OUT = "\nI read 50 of the messages, and left out the others.\nI read only the beginning of 1 long message."
 
 
 def draft():
@@ -34,11 +35,12 @@ async def test_from_a_slack_thread_to_a_pull_request(slack, world):
 
     await slack.say("run acme/project#1", thread="0.000100")
     [asking] = [each for each in slack.sent if each.buttons]
-    assert "Correct the greeting." in asking.text and asking.links[-1].endswith(f"-{issue.comments[-1].id}")
+    assert "Correct the greeting." not in asking.text and asking.links[-1].endswith(f"-{issue.comments[-1].id}")
     assert world.asked(CODER) == []
 
     approved, *_ = await slack.click(asking, "Approve")
     assert approved.text == "maintainer approved acme/project#1."
+    await slack.click([each for each in slack.sent if each.buttons][-1], "Approve")  # No writer wrote the issue.
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     [pull], [ready] = repo.pulls, [each for each in slack.sent if "Ready for review" in each.text]
     assert repo.read(pull.head_sha, "greeting.txt") == "hello\n"
@@ -52,7 +54,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     issue.repo.set_role("reader", "read")
     await world.until(issue, "PAUSED")
     [first] = chat.sent
-    assert NOISE in first.text and "Read all of it before you approve" in first.text
+    assert "Shout" not in first.text and NOISE in first.text and "Read all of it before you approve" in first.text
     assert all(link.startswith(world.github.url) for link in first.links)
 
     assert "do not know who you are" in (await chat.click(first, "Approve", by=chat.stranger))[0].text
@@ -64,6 +66,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
 
     assert "before my latest question" in (await chat.click(first, "Approve"))[0].text
     [again] = await chat.say("approve #1")
+    assert again.to == chat.writer and "Correct the greeting." in again.text
     assert again.buttons == second.buttons and world.asked(CODER) == []
     await chat.click(second, "Approve")
     rulings = (await world.work(issue)).governance.rulings
@@ -159,7 +162,7 @@ async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, wo
     first, *_ = world.asked(ANSWERER)
     assert "tests/check.sh aside" in first.opening
     assert set(first.tools) == {"list_files", "search", "read_file", "finish"}
-    assert found.to == chat.team and "It says helo." in found.text
+    assert found.to == chat.writer and "It says helo." in found.text
     assert found.links == [f"{world.github.url}/acme/project/blob/{repo.resolve('HEAD').sha}/greeting.txt#L1"]
     assert [write.path for write in world.github.writes if "/repos/" in write.path] == []
 
@@ -214,7 +217,7 @@ async def test_the_last_fifty_messages_are_summarised_within_the_budget(slack, d
         chat.messages = [f"message {number}." for number in range(449)] + ["log " * 9000]
         [summary] = await chat.say("summarize")
         read = world.asked(SUMMARISER)[-1].opening
-        assert summary.text == f"The last 50 messages\nThey agreed. {NOISE}"
+        assert summary.text == f"The last 50 messages\nThey agreed. {NOISE}" + LEFT_OUT
         assert "message 399." not in read and read.index("message 400.") < read.index("message 448.")
     await slack.say("summarize", thread="0.000100")
     assert all(f"message {number}." in world.asked(SUMMARISER)[-1].opening for number in (0, 448))
@@ -230,8 +233,13 @@ async def test_the_last_fifty_messages_are_summarised_within_the_budget(slack, d
 
 
 @pytest.mark.sweep
+@pytest.mark.faults
 async def test_telegram_keeps_an_answer_out_of_a_group_even_if_it_cannot_reach_the_person(telegram, world):
     world.repository().open_issue("Fix the greeting")
     telegram.blocked.add(telegram.writer)
     [hint] = await telegram.say("status acme/project#1", where=telegram.lobby)
     assert (hint.to, "Start a private chat" in hint.text) == (telegram.lobby, True)
+    await world.wait(10)
+    telegram.blocked.clear()
+    await world.wait(60)
+    assert [each.to for each in telegram.sent] == [telegram.lobby, telegram.writer]

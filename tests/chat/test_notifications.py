@@ -1,4 +1,4 @@
-"""Who hears of what, and that nothing is sent twice."""
+"""Who hears of what, and that nothing is lost."""
 
 import pytest
 from aiohttp import web
@@ -16,7 +16,7 @@ async def alert(world, text="The disk is full."):
 
 
 @pytest.mark.faults
-async def test_only_a_message_that_was_certainly_not_sent_is_sent_again(chat, world):
+async def test_a_message_that_was_not_sent_is_sent_again_and_holds_up_no_other(chat, world):
     await world.restart(AUTODEV_CHAT_CHANNELS=f"{chat.name}:{chat.team}=*, {chat.name}:{chat.lobby}=*")
     chat.faults = [(429, False)]
     await alert(world)
@@ -28,10 +28,30 @@ async def test_only_a_message_that_was_certainly_not_sent_is_sent_again(chat, wo
     await world.wait(8)
     assert [each.to for each in chat.sent] == [chat.lobby, chat.team]
 
-    chat.faults = [(502, True), (429, False)]
+    chat.faults = [(502, False), (429, False)]
     await alert(world, "Another")
     await world.wait(8)
     assert [each.to for each in chat.sent[2:]] == [chat.team, chat.lobby]
+
+
+@pytest.mark.faults
+async def test_a_message_that_arrived_in_spite_of_a_5xx_is_looked_for(chat, world):
+    await world.restart(AUTODEV_CHAT_CHANNELS=f"{chat.name}:{chat.team}=*")
+    chat.faults = [(502, True)]
+    await alert(world)
+    await world.restart()
+    await world.wait(600)  # Discord has forgotten the nonce.
+    assert len(chat.sent) == (2 if chat.name == "telegram" else 1)
+    assert await world.retrying() == []
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("thread", [None, "0.000100"])
+async def test_a_reply_in_a_thread_or_to_the_person_is_looked_for_too(slack, world, thread):
+    slack.faults = [(502, True)]
+    await slack.say("waiting", **({"thread": thread} if thread else {"where": "DU11"}))
+    await world.wait(60)
+    assert len(slack.sent) == 1
 
 
 @pytest.mark.faults
@@ -101,6 +121,7 @@ async def test_news_that_is_late_and_outdated_is_dropped(slack, world):
     late = {
         "task_id": task.id,
         "state": "PAUSED",
+        "awaits": "plan",
         "version": task.data["pause"]["version"],
         "subject": task.subject.key,
     }

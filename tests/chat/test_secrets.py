@@ -25,7 +25,7 @@ def assert_redacted(*texts):
 @pytest.mark.parametrize("made", [{"question": "x" + SECRET * 4}, {"summary": SECRET * 10, "done": [SECRET * 3] * 6}])
 async def test_in_news_of_a_task_and_in_lists(slack, world, made):
     world.model.script(PLANNER, plan(**made))
-    await world.until(world.labelled(title=SECRET * 3, config="approval: plan"), "PAUSED")
+    await world.until(world.labelled(title=SECRET * 3, config="approval: plan", private=False), "PAUSED")
     await slack.say("waiting")
     await slack.say("briefing")
     assert len(slack.sent) == 3
@@ -38,8 +38,9 @@ async def test_in_other_news(slack, world):
     await world.harness.service.announce("alert", "1", {"name": "disk", "text": PASTED})
     await world.harness.service.announce("finding", "1", finding)
     await world.settle()
-    assert len(slack.sent) == 2
-    assert_redacted(*(each.text for each in slack.sent))
+    alert, found = sorted(each.text for each in slack.sent)
+    assert_redacted(alert)
+    assert "Zq" not in found
 
 
 async def test_in_what_the_summariser_reads(slack, world):

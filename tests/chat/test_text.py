@@ -76,7 +76,7 @@ def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons
 
 def test_slacks_escapes_are_undone():
     typed = "<http://cart.py|cart.py> &lt;a&gt; &amp;lt; <https://example.com/a|here> <@U1>"
-    assert slack.decoded(typed) == "cart.py <a> &lt; https://example.com/a @U1"
+    assert slack.decoded(typed) == "cart.py <a> &lt; here (https://example.com/a) @U1"
 
 
 @pytest.mark.parametrize(

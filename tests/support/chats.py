@@ -35,6 +35,8 @@ class Sent:
     thread: str = ""
     links: list = field(default_factory=list)
     buttons: dict = field(default_factory=dict)
+    # As the service gives it back, if it does.
+    stored: dict | None = field(default=None, repr=False)
 
 
 class FakeChat:
@@ -60,7 +62,8 @@ class FakeChat:
 
     async def _serve(self, request):
         """A fault is a status, with whether the request has its effect all the same."""
-        status, lands = self.faults.pop(0) if self.faults and "getUpdates" not in request.path else (0, True)
+        writes = request.method != "GET" and not request.path.endswith(("getUpdates", "conversations.open"))
+        status, lands = self.faults.pop(0) if self.faults and writes else (0, True)
         if lands:
             try:
                 body = await request.json() if request.can_read_body else dict(request.query)
@@ -140,8 +143,12 @@ class FakeSlack(FakeChat):
         if body.get("channel") == "CGONE":
             return {"ok": False, "error": "channel_not_found"}
         if method in ("chat.postMessage", "chat.postEphemeral"):
-            self.sent.append(self._read(body))
+            self.sent.append(sent := self._read(body))
+            if method == "chat.postMessage":
+                sent.stored = {"ts": f"{self.harness.clock.now():.3f}{len(self.sent):03}", "blocks": body["blocks"]}
             return {"ok": True}
+        if method == "conversations.open":
+            return {"ok": True, "channel": {"id": f"D{body['users']}"}}
         if method == "views.open":
             View(**body["view"]).validate_json()
             self.forms.append(body["view"])
@@ -149,10 +156,16 @@ class FakeSlack(FakeChat):
         assert request.method == "GET", "these methods read no JSON"
         if method == "users.info":
             return {"ok": True, "user": {"real_name": f"Name of {body['user']}"}}
+        if body["channel"].startswith("U"):  # Only posting takes a person for a channel.
+            return {"ok": False, "error": "channel_not_found"}
+        if "oldest" in body:  # A channel's history has no replies.
+            place = (body["channel"].removeprefix("D"), body.get("ts", ""))
+            own = [e.stored for e in self.sent if e.stored and (e.to.removeprefix("D"), e.thread) == place]
+            return {"ok": True, "messages": [each for each in own if float(each["ts"]) > float(body["oldest"])]}
         messages = [{"user": "U13", "text": text, "ts": f"{n}.000100"} for n, text in enumerate(self.messages)]
         start, limit = int(body.get("cursor", 0)), int(body["limit"])
         if method == "conversations.history":
-            return {"ok": True, "messages": messages[::-1][:limit]}
+            return {"ok": True, "messages": messages[::-1][:limit], "has_more": len(messages) > limit}
         assert method == "conversations.replies" and body["ts"]
         cursor = str(start + limit) if start + limit < len(messages) else ""
         return {"ok": True, "messages": messages[start : start + limit], "response_metadata": {"next_cursor": cursor}}
@@ -182,7 +195,7 @@ class FakeDiscord(FakeChat):
 
     def __init__(self, harness):
         super().__init__(harness)
-        self.interactions = {}
+        self.interactions, self.nonces = {}, {}
 
     @property
     def settings(self):
@@ -227,15 +240,25 @@ class FakeDiscord(FakeChat):
     async def handle(self, request, path, body):
         assert request.headers["Authorization"] == f"Bot {self.token}"
         assert re.fullmatch(r"DiscordBot \(.+, .+\)", request.headers["User-Agent"])
+        stored = None
         match request.method, path.split("/"):
-            case "GET", ["channels", _, "messages"]:
+            case "GET", ["channels", channel, "messages"]:
                 assert 1 <= int(body["limit"]) <= 100
+                if "after" in body:
+                    own = [each.stored for each in self.sent if each.stored and each.to == channel]
+                    return [each for each in own if int(each["id"]) > int(body["after"])]
                 messages = [{"author": {"username": "stranger"}, "content": text} for text in self.messages]
                 return messages[::-1][: int(body["limit"])]
             case "POST", ["users", "@me", "channels"]:
                 return {"id": body["recipient_id"]}
             case "POST", ["channels", to, "messages"]:
-                pass
+                now, nonce = self.harness.clock.now(), body["nonce"]
+                assert len(nonce) <= 25
+                if body.get("enforce_nonce") and now - self.nonces.get(nonce, 0) < 120:
+                    return {"id": "1"}
+                self.nonces[nonce] = now
+                embeds = [{"description": each["description"].strip()} for each in body["embeds"]]
+                stored = {"id": str(int(now * 1000 - 1420070400000) << 22), "author": {"bot": True}, "embeds": embeds}
             case method, ["webhooks", "7", token, *original]:
                 interaction = self.interactions[token]
                 if self.harness.clock.now() - interaction.at > 900:
@@ -246,6 +269,7 @@ class FakeDiscord(FakeChat):
             case _:
                 raise AssertionError("no such route")
         self.sent.append(self._read(to, body))
+        self.sent[-1].stored = stored
         return {"id": str(next(self.ids))}
 
     def _read(self, to, body):

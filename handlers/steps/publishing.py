@@ -1,0 +1,35 @@
+"""Text from a ticket or from chat reaches a public repository only once a writer has seen and confirmed it."""
+
+from autodev.app.tasks.states import State
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.steps.gates import fingerprint
+from autodev.handlers.steps.run import Run
+
+TICKET = "ticket"
+KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
+
+
+async def gate_public(run: Run, what: str, question: str, *, shown: str = "") -> None:
+    """Pause unless the repository is private now, or this very text is confirmed."""
+    repository, version = run.task.subject.repository, fingerprint("public", what)
+    if repository is None or version in run.work.governance.approved:
+        return
+    if not (await run.service.github.repository(repository).info()).private:
+        raise run.pause("public", f"`{repository.name}` is public. {question}", [version], shown=shown)
+
+
+async def gate_ticket(run: Run) -> None:
+    """It comes before the plan, since all that a model writes from then on may repeat the ticket."""
+    work = run.work
+    if not (run.task.subject.key.startswith(f"{TICKET}:") and run.opens_pull):
+        return
+    rulings = [each for each in work.governance.rulings if each.about == "public" and each.at >= run.task.started_at]
+    if rulings and not rulings[-1].approved:
+        raise Halt(State.CANCELLED, KEPT_PRIVATE)
+    await gate_public(
+        run,
+        f"{work.asked.title}\0{work.asked.body}",
+        "The branch's name, the commits, the pull request and its comments will show the ticket's key, title and "
+        "address. They may repeat any of its text, and of the commands that follow. Approve if that may be public. "
+        "Rejecting cancels the task.",
+    )
