@@ -20,7 +20,7 @@ class Ticket(BaseModel):
     key: str
     url: str
     title: str
-    # Markdown.
+    # As typed. Neither tracker reads HTML, so nothing in it is hidden.
     body: str
     author: str | None
     # The names by which it may be mapped to a repository, the most particular first.
@@ -37,6 +37,15 @@ class Standing(BaseModel):
 class Labelled(BaseModel):
     ticket: Ticket
     actor: str | None
+    # By the tracker's clock.
+    at: float = 0
+    # If it was read from the ticket's history: when the ticket had last changed.
+    read_at: float | None = None
+    # Somebody else has changed the ticket since, so its text is not what the actor saw.
+    edited: bool = False
+
+    def event(self, event_id: str) -> Event:
+        return Event(event_id, "labelled", self.model_dump())
 
 
 class Commanded(BaseModel):
@@ -44,6 +53,13 @@ class Commanded(BaseModel):
     actor: str | None
     name: str
     arguments: str
+    comment_id: str = ""
+    # These two are known only of a comment that was read from the ticket.
+    at: float = 0
+    edited: bool = False
+
+    def event(self) -> Event:
+        return Event(f"comment:{self.comment_id}", "commanded", self.model_dump())
 
 
 class Tracker(Protocol):
@@ -58,6 +74,9 @@ class Tracker(Protocol):
     async def standing(self, ticket_id: str) -> Standing | None:
         """None if the ticket is gone, or out of the account's sight."""
 
+    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
+        """At least the commands given since then, and the last labelling of each ticket that has got the label."""
+
     async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None: ...
 
 
@@ -66,8 +85,9 @@ def require_fresh(sent_ms: float, now: float, seconds: float) -> None:
         raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")
 
 
-def labelled(event_id: str, ticket: Ticket, actor: str | None) -> list[Event]:
-    return [Event(event_id, "labelled", Labelled(ticket=ticket, actor=actor).model_dump())]
+def home(tracker: Tracker, ticket: Ticket) -> str | None:
+    """The name of the ticket's repository."""
+    return next(filter(None, (tracker.repositories.get(place.casefold()) for place in ticket.places)), None)
 
 
 def changed(event_id: str, ticket_id: str) -> list[Event]:
@@ -76,12 +96,17 @@ def changed(event_id: str, ticket_id: str) -> list[Event]:
 
 
 def commented(comment_id: str, ticket_id: str, actor: str | None, text: str) -> list[Event]:
+    return [command.event() for command in commands_in(comment_id, ticket_id, actor, text)]
+
+
+def commands_in(
+    comment_id: str, ticket_id: str, actor: str | None, text: str, at: float = 0, *, edited: bool = False
+) -> list[Commanded]:
     """Only a comment that begins with a command counts, so neither a quotation nor one of AutoDev's own does."""
     if not (found := _COMMAND.match(text)):
         return []
     rest = found[2].replace({"`": "`", "{{": "}}"}[found[1]], "", 1) if found[1] else found[2]
     name, arguments = [*rest.split(None, 1), "", ""][:2]
-    command = Commanded(
-        ticket_id=ticket_id, actor=actor, name=name.lower().rstrip(".,:!") or "help", arguments=arguments.strip()
-    )
-    return [Event(f"comment:{comment_id}", "commanded", command.model_dump())]
+    name = name.lower().rstrip(".,:!") or "help"
+    where = {"comment_id": comment_id, "ticket_id": ticket_id}
+    return [Commanded(**where, actor=actor, name=name, arguments=arguments.strip(), at=at, edited=edited)]

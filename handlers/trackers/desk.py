@@ -8,20 +8,22 @@ from pydantic import BaseModel
 
 from autodev.app.service import Service
 from autodev.app.tasks.states import State
-from autodev.app.tasks.task import RepositoryRef, Subject, Task
+from autodev.app.tasks.task import Json, RepositoryRef, Subject, Task
 from autodev.handlers.decisions import Move
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.starting import repo_of, task_at
+from autodev.handlers.steps.publishing import TICKET
 from autodev.handlers.trackers import words
-from autodev.handlers.trackers.base import Standing, Tracker
+from autodev.handlers.trackers.base import Labelled, Standing, Tracker
 from autodev.handlers.trackers.jira import Jira
 from autodev.handlers.trackers.linear import Linear
 from autodev.handlers.trackers.markup import blocks_of
 from autodev.handlers.trackers.settings import TrackerSettings
-from autodev.handlers.views import reasons
+from autodev.handlers.views import outside, reasons
 from autodev.handlers.work import Work
 
-TICKET = "ticket"
+# One labelling has slightly different times in its webhook and in the history.
+SAME_SECONDS = 5
 
 
 @contextlib.asynccontextmanager
@@ -51,6 +53,20 @@ def why_over(standing: Standing | None, label: str) -> str | None:
     if label.casefold() not in map(str.casefold, standing.labels):
         return reasons.label_removed(label)
     return words.CLOSED if standing.closed else None
+
+
+def noted(seen: Json | None, event: Labelled) -> Json:
+    """How far a ticket's labellings are handled, with this one unless it has already come the other way."""
+    seen = seen or {"webhook": 0, "history": 0}
+    if is_repeated(seen, event):
+        return seen
+    way, until = ("webhook", event.at) if event.read_at is None else ("history", event.read_at)
+    return seen | {way: max(seen[way], until)}
+
+
+def is_repeated(seen: Json, event: Labelled) -> bool:
+    other: float = seen["history" if event.read_at is None else "webhook"]
+    return bool(event.at and event.at <= other + SAME_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -86,6 +102,16 @@ class Desk:
 
     async def keep(self, link: Link) -> None:
         await self.service.storage("tickets").put(self._name, link.model_dump())
+
+    async def is_new(self, event: Labelled) -> bool:
+        """A labelling can come by webhook and from the history, in either order, with no id in common."""
+        seen = await self.service.storage("tickets-labelled").update(self._name, lambda old: noted(old, event))
+        return not is_repeated(seen, event)
+
+    async def may_quote(self, repository: RepositoryRef | None) -> bool:
+        """Whether the ticket's readers may see what is in the repository."""
+        trusted = self.service.settings_of(TrackerSettings).tracker_shows_private
+        return trusted or await outside.is_public(self.service, repository)
 
     async def task(self) -> Task | None:
         link = await self.link()

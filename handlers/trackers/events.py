@@ -1,20 +1,21 @@
 """What people do on a ticket: add the label, take it off, and give commands."""
 
 from autodev.app import commands
-from autodev.app.commands import Call
 from autodev.app.context import Context
+from autodev.app.framework.permissions import roles_of
 from autodev.app.github.models import Issue, User
 from autodev.app.logs import logger
-from autodev.app.tasks.task import Task
+from autodev.app.tasks.task import Subject, Task
 from autodev.handlers.config.file import ConfigError
-from autodev.handlers.starting import Order, config_of, outside_teams
+from autodev.handlers.starting import config_of, repo_of
 from autodev.handlers.trackers import words
-from autodev.handlers.trackers.base import Commanded, Labelled, Ticket
+from autodev.handlers.trackers.base import Commanded, Labelled, Ticket, home
 from autodev.handlers.trackers.desk import Desk, Link, trackers, why_over
-from autodev.handlers.views import replies
-from autodev.handlers.work import RESOLVE, Work
+from autodev.handlers.views import outside, replies
+from autodev.handlers.work import Work
 
-MAX_TITLE, MAX_BODY = 256, 65_536
+# GitHub's, for a pull request.
+MAX_TITLE = 256
 
 
 def _desk(ctx: Context, ticket_id: str) -> Desk:
@@ -27,6 +28,8 @@ def _desk(ctx: Context, ticket_id: str) -> Desk:
 async def start_ticket(ctx: Context) -> None:
     event = Labelled.model_validate(ctx.payload)
     desk = _desk(ctx, event.ticket.id)
+    if not await desk.is_new(event):
+        return
     why = why_over(await desk.tracker.standing(desk.ticket_id), desk.label)
     if why is None:
         await desk.say(ctx.delivery_id, await _start(ctx, desk, event))
@@ -42,25 +45,34 @@ async def _start(ctx: Context, desk: Desk, event: Labelled) -> str:
     service, tracker, ticket = ctx.service, desk.tracker, event.ticket
     if (login := desk.login(event.actor)) is None:
         return words.unmapped_user(tracker.name, event.actor)
-    name = next(filter(None, (tracker.repositories.get(place.casefold()) for place in ticket.places)), None)
-    if name is None:
+    if (name := home(tracker, ticket)) is None:
         return words.unmapped_place(tracker.name, ticket.places[-1])
     if (ref := await service.github.named(name)) is None:
         return words.not_served(name)
-    repo, subject = (await ctx.at(name)).repo, desk.subject(ref)  # It waits while the repository is paused.
-    if not await repo.can_write(login):
-        return words.needs_write(login, ref.name)
-    try:
-        effective = await config_of(service, repo)
-    except ConfigError as error:
-        return replies.bad_config(error)
-    if refusal := await outside_teams(repo, effective.config, login):
-        return refusal
+    await ctx.at(name)  # It waits while the repository is paused.
+    if event.edited:
+        return words.LABEL_MISSED
+    subject = desk.subject(ref)
     if (earlier := await desk.task()) and earlier.state.live and earlier.subject.key != subject.key:
         return replies.already_live(earlier)
-    await desk.keep(Link(subject=subject.key, key=ticket.key, url=ticket.url))
-    call = Call(service, login, subject, "", ctx.delivery_id, _as_issue(desk, ticket), (await repo.info()).private)
-    return await Order(call, effective).start(RESOLVE) or words.started(ref.name, login)
+    link = Link(subject=subject.key, key=ticket.key, url=ticket.url)
+    if earlier is None:  # Before the task, whose first news needs it.
+        await desk.keep(link)
+    refusal = await commands.give(service, login, subject, "run", cause=ctx.delivery_id, seen=_as_issue(desk, ticket))
+    if refusal:
+        return await _fit_to_show(desk, subject, refusal)
+    await desk.keep(link)
+    return words.started(ref.name, login)
+
+
+async def _fit_to_show(desk: Desk, subject: Subject, reply: str) -> str:
+    """A complaint about the configuration quotes the repository's file."""
+    if not await desk.may_quote(subject.repository):
+        try:
+            await config_of(desk.service, repo_of(desk.service, subject))
+        except ConfigError as error:
+            return reply.replace(replies.bad_config(error), words.BAD_CONFIG)
+    return reply
 
 
 def _as_issue(desk: Desk, ticket: Ticket) -> Issue:
@@ -69,8 +81,9 @@ def _as_issue(desk: Desk, ticket: Ticket) -> Issue:
     An author without a login is an outsider.
     """
     author = User(login=login) if (login := desk.login(ticket.author)) else User()
-    title = f"{ticket.key} {ticket.title}"[:MAX_TITLE]
-    return Issue(id=0, number=0, title=title, body=ticket.body[:MAX_BODY], user=author)
+    title = f"{ticket.key} {ticket.title}"
+    body = ticket.body if len(title) <= MAX_TITLE else f"{ticket.title}\n\n{ticket.body}"
+    return Issue(id=0, number=0, title=title[:MAX_TITLE], body=body, user=author)
 
 
 async def look_at_ticket(ctx: Context) -> None:
@@ -82,7 +95,7 @@ async def obey_ticket(ctx: Context) -> None:
     desk = _desk(ctx, given.ticket_id)
     login, task = desk.login(given.actor), await desk.task()
     if login and task:
-        reply = await _obey(ctx, task, login, given)
+        reply = await _obey(ctx, desk, task, login, given)
     elif login:
         reply = words.no_task(desk.label)
     else:  # A stranger must not make the bot talk on just any ticket.
@@ -91,8 +104,10 @@ async def obey_ticket(ctx: Context) -> None:
         await desk.say(ctx.delivery_id, reply)
 
 
-async def _obey(ctx: Context, task: Task, login: str, given: Commanded) -> str | None:
+async def _obey(ctx: Context, desk: Desk, task: Task, login: str, given: Commanded) -> str | None:
     assert task.subject.repository
+    if given.edited:
+        return words.COMMAND_MISSED
     if given.name not in words.COMMANDS:
         return words.HELP
     if given.name == "answer" and not (task.state.live and Work.of(task).question):
@@ -100,4 +115,11 @@ async def _obey(ctx: Context, task: Task, login: str, given: Commanded) -> str |
     if given.name == "answer" and not given.arguments:
         return words.SAY_THE_ANSWER
     name = "fix" if given.name == "answer" else given.name  # A task that has asked takes any request for the answer.
-    return await commands.give(ctx.service, login, task.subject, name, given.arguments, cause=ctx.delivery_id)
+    service, subject = ctx.service, task.subject
+    reply = await commands.give(service, login, subject, name, given.arguments, cause=ctx.delivery_id)
+    # The status has the plan and the costs. Whoever has no role has been refused, and is told that instead.
+    withheld = name == "status" and not await desk.may_quote(subject.repository)
+    if withheld and "read" in await roles_of(repo_of(service, subject), login):
+        work = Work.of(task)
+        return words.standing(task, work, await outside.notice_url(service, task, work))
+    return reply and await _fit_to_show(desk, subject, reply)

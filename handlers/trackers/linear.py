@@ -1,18 +1,20 @@
-"""Linear: its webhooks, and three GraphQL operations."""
+"""Linear: its webhooks, and its GraphQL API."""
 
 import hashlib
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import AliasPath, BaseModel, Field
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field
 
 from autodev.app import Event, Request
 from autodev.app.errors import Refused, RetryLater
 from autodev.app.outbound import Api, Uncertain
+from autodev.app.tasks.task import Json
 from autodev.handlers.trackers import base
-from autodev.handlers.trackers.base import Standing, Ticket
+from autodev.handlers.trackers.base import Commanded, Labelled, Standing, Ticket
 from autodev.handlers.trackers.markup import Block, Span
 from autodev.handlers.trackers.settings import TrackerSettings
 
@@ -29,6 +31,33 @@ STANDING = """query Standing($id: ID!) {
 }"""
 WRITTEN = """query Written($id: ID!) {
   comments(filter: {id: {eq: $id}}, includeArchived: true, first: 1) { nodes { id } }
+}"""
+# Linear refuses a query that could return too much, so the pages are small.
+LABELLED = """query Labelled($since: DateTimeOrDuration!, $label: String!, $after: String) {
+  issues(filter: {updatedAt: {gte: $since}, labels: {some: {name: {eqIgnoreCase: $label}}}}, first: 10, after: $after) {
+    pageInfo { hasNextPage endCursor }
+    nodes {
+      id identifier url title description createdAt updatedAt creator { id } team { id key } project { id name }
+      labels(filter: {name: {eqIgnoreCase: $label}}, first: 5) { nodes { id name } }
+    }
+  }
+}"""
+HISTORY = """query History($id: String!, $after: String) {
+  issue(id: $id) {
+    history(first: 50, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes {
+        createdAt updatedAt actorId addedLabelIds toTitle toTeamId toProjectId
+        updatedDescription descriptionUpdatedBy { id }
+      }
+    }
+  }
+}"""
+COMMANDS = """query Commands($since: DateTimeOrDuration!, $after: String) {
+  comments(filter: {createdAt: {gte: $since}, body: {containsIgnoreCase: "/autodev"}}, first: 100, after: $after) {
+    pageInfo { hasNextPage endCursor }
+    nodes { id body issueId createdAt editedAt user { id } }
+  }
 }"""
 WRITE = "mutation Write($input: CommentCreateInput!) { commentCreate(input: $input) { success } }"
 
@@ -70,6 +99,27 @@ class _Comment(BaseModel):
     user_id: str | None = Field(None, alias="userId")
 
 
+class _Change(BaseModel):
+    """An entry of an issue's history: what one person did within a short time."""
+
+    began: AwareDatetime = Field(alias="createdAt")
+    ended: AwareDatetime = Field(alias="updatedAt")
+    actor: str | None = Field(None, alias="actorId")
+    added: list[str] | None = Field(None, alias="addedLabelIds")
+    title: str | None = Field(None, alias="toTitle")
+    team: str | None = Field(None, alias="toTeamId")
+    project: str | None = Field(None, alias="toProjectId")
+    described: bool | None = Field(None, alias="updatedDescription")
+    described_by: list[dict[str, str]] | None = Field(None, alias="descriptionUpdatedBy")
+
+    @property
+    def editors(self) -> set[str | None]:
+        """Those who changed the text, or the repository that it is for."""
+        writers: set[str | None] = {each["id"] for each in self.described_by or []}
+        own = self.title or self.team or self.project or (self.described and not writers)
+        return writers | {self.actor} if own else writers
+
+
 class _Webhook(BaseModel):
     type: str
     action: str
@@ -107,7 +157,8 @@ class Linear:
         added = [label for label in issue.labels if label.id not in (hook.labels_before or [])]
         relabelled = hook.action == "create" or (hook.action == "update" and "labelIds" in before)
         if relabelled and any(label.name.casefold() == self._label for label in added):
-            return base.labelled(event_id, issue.ticket(), hook.actor)
+            at = _seconds(hook.happened) if hook.happened else hook.sent / 1000
+            return [Labelled(ticket=issue.ticket(), actor=hook.actor, at=at).event(event_id)]
         return base.changed(event_id, str(issue.id)) if hook.action == "remove" or ENDING_FIELDS & set(before) else []
 
     async def standing(self, ticket_id: str) -> Standing | None:
@@ -115,6 +166,41 @@ class Linear:
             labels = [label["name"] for label in issue["labels"]["nodes"]]
             return None if issue["trashed"] else Standing(labels=labels, closed=issue["state"]["type"] in CLOSED)
         return None
+
+    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
+        start, found = datetime.fromtimestamp(since, UTC).isoformat(), list[Labelled | Commanded]()
+        async for issue in self._each(LABELLED, "issues", since=start, label=self._label):
+            found.append(await self._labelling(issue))
+        async for said in self._each(COMMANDS, "comments", since=start):
+            if said["issueId"]:
+                at, edited = _seconds(said["createdAt"]), bool(said["editedAt"])
+                found += base.commands_in(
+                    said["id"], said["issueId"], _id(said["user"]), said["body"], at, edited=edited
+                )
+        return found
+
+    async def _labelling(self, node: Json) -> Labelled:
+        """With no entry for it in the history, the ticket was created with the label."""
+        ids = {f"{name}Id": _id(node[name]) for name in ("creator", "team", "project")}
+        issue = _Issue.model_validate(node | ids | {"labels": node["labels"]["nodes"]})
+        history = [_Change.model_validate(each) async for each in self._each(HISTORY, "issue.history", id=node["id"])]
+        additions = [each for each in history if {label.id for label in issue.labels} & set(each.added or [])]
+        last = max(additions, key=lambda each: each.began, default=None)
+        actor, at = (last.actor, last.began.timestamp()) if last else (issue.author, _seconds(node["createdAt"]))
+        edited = any(each.editors - {actor} for each in history if each.ended.timestamp() >= at)
+        return Labelled(ticket=issue.ticket(), actor=actor, at=at, read_at=_seconds(node["updatedAt"]), edited=edited)
+
+    async def _each(self, query: str, path: str, **variables: object) -> AsyncIterator[Json]:
+        after = None
+        while True:
+            page = await self._ask(query, after=after, **variables)
+            for name in path.split("."):
+                page = page[name]
+            for node in page["nodes"]:
+                yield node
+            if not page["pageInfo"]["hasNextPage"]:
+                return
+            after = page["pageInfo"]["endCursor"]
 
     async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None:
         own_id = str(uuid.UUID(bytes=hashlib.sha256(f"{ticket_id}:{key}".encode()).digest()[:16], version=4))
@@ -132,8 +218,18 @@ class Linear:
         except Refused as refusal:
             if re.search("rate ?limit", str(refusal), re.IGNORECASE):  # It comes as 400, not 429.
                 raise RetryLater(RATE_LIMITED_SECONDS, "Linear asks for fewer requests.") from None
+            if re.search("internal.?(server.?)?error|lock.?timeout", str(refusal), re.IGNORECASE):
+                raise Uncertain(str(refusal)) from None
             raise
         return answer["data"]
+
+
+def _seconds(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp()
+
+
+def _id(node: Json | None) -> str | None:
+    return node["id"] if node else None
 
 
 def markdown(blocks: Sequence[Block]) -> str:

@@ -2,16 +2,19 @@
 
 from autodev.app import Request, Response
 from autodev.app.context import Context
+from autodev.app.github import text
 from autodev.app.logs import logger
 from autodev.app.routing import Router, Schedule
 from autodev.app.service import Service
 from autodev.app.store import switch
 from autodev.handlers.announce import news
 from autodev.handlers.trackers import events, words
+from autodev.handlers.trackers.catch_up import catch_up
 from autodev.handlers.trackers.desk import Desk, trackers
 from autodev.handlers.trackers.jira import Jira
 from autodev.handlers.trackers.linear import Linear
 from autodev.handlers.trackers.settings import TrackerSettings
+from autodev.handlers.views import outside, reasons
 from autodev.handlers.work import Work
 
 PAUSES = ("approval", "budget", "attention")
@@ -46,14 +49,23 @@ async def tell_ticket(ctx: Context) -> None:
         await ctx.repo.issues.comment_once(work.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
     if ctx.payload["reason"] == words.GONE:
         return
+    quoting, url = await desk.may_quote(task.subject.repository), await outside.notice_url(ctx.service, task, work)
     if kind in NEWS:
-        await desk.say(ctx.delivery_id, words.news(kind, ctx.payload))
+        # The reasons for cancelling are AutoDev's own words.
+        quoting |= kind == "cancelled" or ctx.payload["reason"] == reasons.MERGED
+        reason = text.block(ctx.payload["reason"]) if quoting else words.details(task, url)
+        await desk.say(ctx.delivery_id, words.news(kind, ctx.payload, reason))
     elif ctx.delivery_id.endswith(f":{task.id}:{news(task, work).get(kind)}"):  # Or else it has been answered.
-        await desk.say(ctx.delivery_id, words.pause(task, work.redacted(ctx.service.redact)))
+        await desk.say(ctx.delivery_id, words.pause(task, work.redacted(ctx.service.redact), url, quoting=quoting))
 
 
 async def look_at_tickets(service: Service) -> None:
     """A webhook may never come."""
+    for tracker in service.resource(trackers).values():
+        try:
+            await catch_up(service, tracker)
+        except Exception as error:  # The next pass reads back as far.
+            logger(__name__).warning("a tracker's history could not be read", tracker=tracker.name, cause=str(error))
     for task in await service.tasks.live() if service.resource(trackers) else []:
         desk, repository = Desk.of(service, task.subject.key), task.subject.repository
         if desk and repository and not await service.database.read(switch.is_held, repository.id):

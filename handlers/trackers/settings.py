@@ -40,6 +40,7 @@ Logins = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"\w[
 
 class TrackerSettings(Settings):
     tracker_label: str = "auto-dev"
+    tracker_shows_private: bool = False
 
     linear_webhook_secret: SecretStr | None = None
     linear_api_key: SecretStr | None = None
@@ -49,6 +50,7 @@ class TrackerSettings(Settings):
 
     jira_webhook_secret: SecretStr | None = None
     jira_url: HttpUrl | None = None
+    jira_api_url: HttpUrl | None = None
     jira_email: str | None = None
     jira_api_token: SecretStr | None = None
     jira_repos: Repositories = Field({})

@@ -3,7 +3,7 @@
 from autodev.app.github import text
 from autodev.app.tasks.task import Json, Task
 from autodev.handlers.trackers.markup import is_link
-from autodev.handlers.views import status
+from autodev.handlers.views import outside, status
 from autodev.handlers.work import Work
 
 CLOSED = "The ticket was closed."
@@ -11,11 +11,17 @@ GONE = "The ticket was deleted, or AutoDev can no longer see it."
 IS_CLOSED = "This ticket is closed. Reopen it, and add the label again."
 NO_QUESTION = "I have asked nothing here. `/autodev fix TEXT` asks for a change."
 SAY_THE_ANSWER = "Give the answer after the command, as in `/autodev answer Keep the old name`."
+LABEL_MISSED = (
+    "I learnt of the label late, and somebody else has changed the ticket since it was added. "
+    "Read it again, then take the label off and add it again."
+)
+COMMAND_MISSED = "I learnt of a command here late, and it has been edited since, so I did not act on it. Send it again."
+BAD_CONFIG = "The repository's configuration is wrong. `autodev check-config` says how."
 
 COMMANDS = {
     "status": "`/autodev status` says where the task stands.",
     "answer": "`/autodev answer TEXT` answers my question.",
-    "approve": "`/autodev approve VERSION` accepts the plan or diff that I have shown.",
+    "approve": "`/autodev approve VERSION` accepts the plan or diff that I have shown or linked.",
     "reject": "`/autodev reject VERSION REASON` turns it down.",
     "fix": "`/autodev fix TEXT` asks for a change.",
     "budget": "`/autodev budget DOLLARS` sets what the task may cost.",
@@ -53,13 +59,10 @@ def not_served(repository: str) -> str:
     return f"The GitHub App is not installed on {text.code(repository)}, or `AUTODEV_ALLOWED_REPOS` leaves it out."
 
 
-def needs_write(login: str, repository: str) -> str:
-    return f"That needs write access to {text.code(repository)}, which the GitHub user {text.code(login)} lacks."
-
-
 def started(repository: str, login: str) -> str:
     return (
         f"I have started on this in {text.code(repository)}, for {text.code(login)}. "
+        "I read the title and the description, but no comment or attachment. "
         "Removing the label stops me, and `/autodev help` lists the commands."
     )
 
@@ -68,9 +71,20 @@ def on_pull(key: str, url: str) -> str:
     return f"This is for the ticket {link(key, url)}."
 
 
-def news(kind: str, told: Json) -> str:
+def details(task: Task, url: str | None) -> str:
+    return link("Read the details", url) + "." if url else outside.without_link(task)
+
+
+def standing(task: Task, work: Work, url: str | None) -> str:
+    """In place of the status comment."""
+    return (
+        f"The task is {status.HEADLINES[task.state]}. {text.block(outside.outline(task, work))}\n\n{details(task, url)}"
+    )
+
+
+def news(kind: str, told: Json, reason: str) -> str:
     """Of anything but a pause. `told` is the announcement's payload."""
-    pull, reason = link("pull request", told["pull_url"]), text.block(told["reason"])
+    pull = link("pull request", told["pull_url"])
     see = f"\n\nSee the {pull}." if told["pull_url"] else ""
     return {
         "opened": f"I have opened a {pull}. It is not ready until CI and my review are done.",
@@ -81,15 +95,20 @@ def news(kind: str, told: Json) -> str:
     }[kind]
 
 
-def pause(task: Task, work: Work) -> str:
-    notice = status.notice(task, work)
-    assert notice
+def pause(task: Task, work: Work, url: str | None, *, quoting: bool) -> str:
+    """The version is given only with what it names, or with a link to that."""
     assert work.pause
+    if not quoting:
+        said = f"{text.block(outside.outline(task, work))} {details(task, url)}"
+    elif work.question:
+        said = f"I need one answer before I can plan this:\n\n{text.block(work.question)}"
+    else:
+        said = outside.in_full(task, work)
     if work.question:
-        return (
-            f"I need one answer before I can plan this:\n\n{text.block(work.question)}\n\n"
-            "Begin your reply with `/autodev answer`."
-        )
+        return f"{said}\n\nBegin your reply with `/autodev answer`."
+    if not work.pause.approvable:
+        return said
+    if not (quoting or url):
+        return f"{said} Approve or reject it there."
     version = work.pause.version
-    how = f"Here, name the version: `/autodev approve {version}` or `/autodev reject {version} REASON`."
-    return notice.text.removeprefix(f"@{task.authorised_by} ") + (f"\n\n{how}" if work.pause.approvable else "")
+    return f"{said}\n\nHere, name the version: `/autodev approve {version}` or `/autodev reject {version} REASON`."

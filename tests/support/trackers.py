@@ -18,6 +18,15 @@ from markdown_it import MarkdownIt
 SECRET = "a tracker's signing secret"
 
 
+def moment(seconds):
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def jira_moment(seconds):
+    """In the account's time zone, with no colon in the offset."""
+    return moment(seconds + 3600).replace("Z", "+0100")
+
+
 @dataclass
 class Ticket:
     id: str
@@ -30,6 +39,14 @@ class Ticket:
     closed: bool = False
     # Those written through the API.
     comments: list = field(default_factory=list)
+    # People's comments, and the changes to it, each with `by` and `at`.
+    remarks: list = field(default_factory=list)
+    history: list = field(default_factory=list)
+    created: float = 0
+
+    @property
+    def updated(self):
+        return max([self.created, *(each["at"] for each in (*self.remarks, *self.history))])
 
 
 class FakeTracker:
@@ -39,7 +56,7 @@ class FakeTracker:
         # What the next writes are answered with, after they have taken effect.
         self.lost_answers = 0
         self.token = "a-token-for-the-tracker"
-        self.problems = []
+        self.problems, self.down = [], False
 
     @contextlib.asynccontextmanager
     async def serving(self):
@@ -51,6 +68,8 @@ class FakeTracker:
         assert self.problems == []
 
     async def _guarded(self, request):
+        if self.down:
+            return web.Response(status=503)
         try:
             return await self.answer(request)
         except (AssertionError, LookupError, ValueError) as problem:
@@ -81,13 +100,26 @@ class FakeTracker:
     def ticket(self, title="Fix the greeting", body="It says helo.", *, team="ENG", author=None, **more):
         number = next(self.numbers)
         ticket = Ticket(self.new_id(number), f"{team}-{number - 10000}", title, body, author or self.maintainer, **more)
-        self.tickets[ticket.id] = ticket
+        self.tickets[ticket.id], ticket.created = ticket, self.harness.clock.now()
         return ticket
 
     def labelling(self, ticket, *labels, by=None):
         """Set the labels, and give the webhook that says so."""
         before, ticket.labels = ticket.labels, list(labels)
+        self._record(ticket, by, before=before, after=ticket.labels)
         return self.relabelled(ticket, before, by or self.maintainer)
+
+    def _record(self, ticket, by, **change):
+        ticket.history.append({"by": by or self.maintainer, "at": self.harness.clock.now(), **change})
+
+    def edit(self, ticket, body, by=None):
+        ticket.body = body
+        self._record(ticket, by, body=body)
+
+    def _remark(self, ticket, text, by):
+        said = {"id": self.new_id(next(self.numbers)), "body": text, "by": by, "at": self.harness.clock.now()}
+        ticket.remarks.append(said | {"edited": None})
+        return said["id"]
 
     async def label(self, ticket, *labels, by=None):
         await self.send(self.labelling(ticket, *labels, by=by))
@@ -168,7 +200,10 @@ class FakeLinear(FakeTracker):
 
     def commenting(self, ticket, text, by):
         return self._hook(
-            "Comment", "create", {"id": str(uuid.uuid4()), "body": text, "issueId": ticket.id, "userId": by}, by
+            "Comment",
+            "create",
+            {"id": self._remark(ticket, text, by), "body": text, "issueId": ticket.id, "userId": by},
+            by,
         )
 
     def said(self, ticket):
@@ -190,6 +225,9 @@ class FakeLinear(FakeTracker):
         assert set(re.findall(r"\$(\w+):", query)) == set(given)
         if "commentCreate(input: $input)" in query:
             return self._create(given["input"])
+        if "$after" in query:
+            assert "pageInfo { hasNextPage endCursor }" in query and "after: $after" in query
+            return web.json_response({"data": self._listing(query, given)})
         uuid.UUID(given["id"])
         if "comments(filter: {id: {eq: $id}}" in query:
             found = [{"id": c["id"]} for t in self.tickets.values() for c in t.comments if c["id"] == given["id"]]
@@ -205,6 +243,41 @@ class FakeLinear(FakeTracker):
         ]
         return web.json_response({"data": {"issues": {"nodes": nodes}}})
 
+    def _listing(self, query, given):
+        def page(nodes):
+            """Newest first, and short, with only the fields that were asked for."""
+            start, asked = int(given["after"] or 0), set(re.findall(r"\w+", query))
+            shown = [{k: v for k, v in node.items() if k in asked} for node in nodes[::-1][start : start + 2]]
+            return {"nodes": shown, "pageInfo": {"hasNextPage": start + 2 < len(nodes), "endCursor": str(start + 2)}}
+
+        if "issue(id: $id)" in query:
+            return {"issue": {"history": page([self._change(each) for each in self.tickets[given["id"]].history])}}
+        since, tickets = datetime.fromisoformat(given["since"]).timestamp(), self.tickets.values()
+        if "comments(filter: {createdAt: {gte: $since}" in query:
+            said = [
+                {"id": each["id"], "body": each["body"], "issueId": ticket.id, "user": {"id": each["by"]}}
+                | {"createdAt": moment(each["at"]), "editedAt": each["edited"] and moment(each["edited"])}
+                for ticket in tickets
+                for each in ticket.remarks
+                if each["at"] >= since and "/autodev" in each["body"].lower()
+            ]
+            return {"comments": page(said)}
+        assert "issues(filter: {updatedAt: {gte: $since}" in query
+        issues = [
+            self._issue(ticket)
+            | {"createdAt": moment(ticket.created), "updatedAt": moment(ticket.updated)}
+            | {"creator": {"id": ticket.author}, "labels": {"nodes": labels}}
+            for ticket in tickets
+            if ticket.updated >= since
+            if (labels := [each for each in self._issue(ticket)["labels"] if each["name"].lower() == given["label"]])
+        ]
+        return {"issues": page(issues)}
+
+    def _change(self, change):
+        added = [f"id-{name}" for name in change.get("after", []) if name not in change["before"]]
+        times = {"createdAt": moment(change["at"]), "updatedAt": moment(change["at"])}
+        return times | {"actorId": change["by"], "addedLabelIds": added or None, "updatedDescription": "body" in change}
+
     def _create(self, comment):
         assert set(comment) <= {"id", "issueId", "body", "doNotSubscribeToIssue"}
         assert uuid.UUID(comment["id"]).version == 4
@@ -219,6 +292,8 @@ class FakeJira(FakeTracker):
     name = "jira"
     maintainer, reader, stranger = (f"557058:{uuid.UUID(int=number)}" for number in (1, 2, 3))
     PAGE = 2
+    # A token with scopes works only at the gateway.
+    GATEWAY, scoped = "/ex/jira/a-cloud-id", False
 
     def settings(self):
         return self._settings(URL=f"{self.url}/", EMAIL="bot@example.com", API_TOKEN=self.token)
@@ -261,7 +336,7 @@ class FakeJira(FakeTracker):
         return self._hook("jira:issue_deleted", ticket, self.maintainer)
 
     def commenting(self, ticket, text, by):
-        comment = {"id": str(next(self.numbers)), "body": text, "author": {"accountId": by}}
+        comment = {"id": self._remark(ticket, text, by), "body": text, "author": {"accountId": by}}
         return self._hook("comment_created", ticket, None, comment=comment)
 
     def said(self, ticket):
@@ -272,12 +347,20 @@ class FakeJira(FakeTracker):
             request.headers["Authorization"]
             == f"Basic {base64.b64encode(f'bot@example.com:{self.token}'.encode()).decode()}"
         )
-        if request.path == "/rest/api/3/myself":
+        path = request.path.removeprefix(self.GATEWAY)
+        known &= not self.scoped or path != request.path
+        if path == "/rest/api/3/myself":
             return web.json_response({}, status=200 if known else 401)
-        found = re.fullmatch(r"/rest/api/3/issue/(\d+)(/comment)?", request.path)
-        assert found, request.path
+        if path == "/rest/api/2/search/jql":  # A stranger is answered too, and finds nothing.
+            return web.json_response(self._search(request.query) if known else {"issues": []})
+        found = re.fullmatch(r"/rest/api/[23]/issue/(\d+)(/comment|/changelog)?", path)
+        assert found, path
         if not (known and (ticket := self.tickets.get(found[1]))):
             return web.json_response({"errorMessages": ["No such issue, or no permission."]}, status=404)
+        if path.startswith("/rest/api/2/"):
+            assert request.method == "GET"
+            name, listed = self._listing(ticket, found[2], request.query)
+            return web.json_response({name: listed[int(request.query["startAt"]) :][: self.PAGE], "total": len(listed)})
         if not found[2]:
             status = {"statusCategory": {"key": "done" if ticket.closed else "indeterminate"}}
             fields = {"labels": ticket.labels, "status": status}
@@ -292,6 +375,41 @@ class FakeJira(FakeTracker):
         assert {"key": "sd.public.comment", "value": {"internal": True}} in comment["properties"]
         ticket.comments.append(comment)
         return self.written({"id": str(next(self.numbers))}, 201)
+
+    def _search(self, query):
+        jql = r'updated >= -(\d+)m AND \(labels = "(.+)" OR comment ~ "autodev"\) ORDER BY created'
+        asked = re.fullmatch(jql, query["jql"])
+        assert asked
+        issues, since = [], self.harness.clock.now() - 60 * int(asked[1])
+        for ticket in self.tickets.values():
+            spoken = ticket.comments or any("autodev" in each["body"].lower() for each in ticket.remarks)
+            if ticket.updated >= since and (spoken or asked[2] in map(str.lower, ticket.labels)):
+                issue = self._hook("", ticket, None)["issue"]
+                fields = issue["fields"] | {
+                    "created": jira_moment(ticket.created),
+                    "updated": jira_moment(ticket.updated),
+                }
+                issues.append(issue | {"fields": {name: fields[name] for name in query["fields"].split(",")}})
+        end = int(query.get("nextPageToken", 0)) + self.PAGE
+        return {"issues": issues[end - self.PAGE : end]} | ({"nextPageToken": str(end)} if end < len(issues) else {})
+
+    def _listing(self, ticket, what, query):
+        def stamped(each):
+            return {"author": {"accountId": each["by"]}, "created": jira_moment(each["at"])}
+
+        def item(each):
+            if "body" in each:
+                return {"field": "description", "toString": each["body"]}
+            return {"field": "labels", "fromString": " ".join(each["before"]), "toString": " ".join(each["after"])}
+
+        if what == "/changelog":
+            return "values", [stamped(each) | {"items": [item(each)]} for each in ticket.history]
+        said = [
+            stamped(each)
+            | {"id": each["id"], "body": each["body"], "updated": jira_moment(each["edited"] or each["at"])}
+            for each in ticket.remarks
+        ]
+        return "comments", said[:: -1 if query.get("orderBy") == "-created" else 1]
 
 
 def read_document(document):

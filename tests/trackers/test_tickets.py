@@ -75,7 +75,7 @@ async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(worl
 
 @sweep
 async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
-    await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~")
+    await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~", AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     world.repository()
     world.model.script(PLANNER, plan(question="Is Zq9$Zq9[Zq9~ the password?"))
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
@@ -84,6 +84,7 @@ async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
 
 @sweep
 async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, tracker):
+    await world.restart(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     repo = world.repository(config=ASKS)
     repo.set_role("reader", "read")
     world.model.script(PLANNER, plan(question="Which language, @all https://linear.app/acme/profiles/ann ?"))
@@ -197,6 +198,7 @@ async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, 
 async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved(world, tracker):
     repo = world.repository(private=False)
     ticket = await tracker.label(tracker.ticket(author=tracker.stranger), "auto-dev")
+    await tracker.comment(ticket, re.search(r"/autodev approve \w{10}", "".join(tracker.said(ticket)))[0])
     assert "-helo\n+hello" in tracker.said(ticket)[-1]
     assert repo.pulls == []
     async with (visitor := Visitor(world.harness)).client:
