@@ -1,7 +1,7 @@
 """Checks API exchanges and webhooks against GitHub's own OpenAPI descriptions.
 
 It is stricter than JSON Schema in one way: a field that the description does not name is a problem. It is looser in
-another: the stand-in may leave out fields, though a request may not.
+another: the stand-in may leave out fields, though a request may not, and a webhook must have its links.
 """
 
 import functools
@@ -19,6 +19,7 @@ TYPES = {
     "null": (type(None),),
 }
 BOUNDS = {"maxLength": str, "maxItems": list}
+ALL, NONE, LINKS = re.compile(".*"), re.compile(""), re.compile(r"(\w+_)?url|_links")
 # Where GitHub does what its description does not admit.
 ERRATA = re.compile(
     r"response(\[\d+\])?\.line: None "  # An outdated review comment has no line.
@@ -45,7 +46,7 @@ def _event_problems(event):
     description = _webhooks()
     if not (hook := description.document["webhooks"].get(re.sub(r"[._]", "-", event.name))):
         return ["GitHub sends no such event"]
-    return description.check(event.payload, _json_schema(hook["post"]["requestBody"]), "payload", whole=False)
+    return description.check(event.payload, _json_schema(hook["post"]["requestBody"]), "payload", needed=LINKS)
 
 
 def _exchange_problems(exchange):
@@ -60,7 +61,7 @@ def _exchange_problems(exchange):
     yield from _query_problems(description, operation, exchange.query)
     request = description.resolve(operation.get("requestBody", {}))
     if exchange.body is not None and request:
-        yield from description.check(exchange.body, _json_schema(request), "request", whole=True)
+        yield from description.check(exchange.body, _json_schema(request), "request", needed=ALL)
     elif exchange.body or request.get("required"):
         yield "a body is required" if request else "it takes no body"
     if 200 <= exchange.status < 300:
@@ -68,7 +69,7 @@ def _exchange_problems(exchange):
             yield f"GitHub never answers {exchange.status}"
         elif exchange.response is not None:
             schema = _json_schema(description.resolve(response))
-            yield from description.check(exchange.response, schema, "response", whole=False)
+            yield from description.check(exchange.response, schema, "response", needed=NONE)
 
 
 def _query_problems(description, operation, query):
@@ -81,7 +82,7 @@ def _query_problems(description, operation, query):
         kind = description.resolve(known[name]).get("type")
         value = int(text) if kind == "integer" and text.isdecimal() else text
         value = {"true": True, "false": False}.get(text, text) if kind == "boolean" else value
-        yield from description.check(value, known[name], f"query.{name}", whole=True)
+        yield from description.check(value, known[name], f"query.{name}", needed=ALL)
 
 
 def _json_schema(holder):
@@ -133,11 +134,11 @@ class Description:
             node = functools.reduce(dict.__getitem__, node["$ref"].split("/")[1:], self.document)
         return node
 
-    def check(self, value, schema, where, *, whole):
-        """The problems under the alternative that fits best. With `whole`, required fields must be there."""
+    def check(self, value, schema, where, *, needed):
+        """The problems under the alternative that fits best. Required fields that match `needed` must be there."""
         attempts = []
         for shape in self._alternatives(schema):
-            if not (found := list(self._misfits(value, shape, where, whole))):
+            if not (found := list(self._misfits(value, shape, where, needed))):
                 return []
             attempts.append(found)
         return min(attempts, key=lambda found: (found[0].startswith(f"{where}: "), len(found)))
@@ -156,7 +157,7 @@ class Description:
             self._shapes[id(schema)] = (schema, shapes)  # Holding the schema keeps its id from being used again.
         return self._shapes[id(schema)][1]
 
-    def _misfits(self, value, shape, where, whole):
+    def _misfits(self, value, shape, where, needed):
         kinds = shape.get("type", "object" if "properties" in shape else list(TYPES))
         if not any(type(value) in TYPES[kind] for kind in ([kinds] if isinstance(kinds, str) else kinds)):
             yield f"{where}: {value!r:.60} is not {kinds}"
@@ -165,18 +166,19 @@ class Description:
         elif any(isinstance(value, kind) and len(value) > shape.get(key, len(value)) for key, kind in BOUNDS.items()):
             yield f"{where}: too long"
         elif isinstance(value, dict):
-            yield from self._field_misfits(value, shape, where, whole)
+            yield from self._field_misfits(value, shape, where, needed)
         elif isinstance(value, list) and "items" in shape:
             for index, item in enumerate(value):
-                yield from self.check(item, shape["items"], f"{where}[{index}]", whole=whole)
+                yield from self.check(item, shape["items"], f"{where}[{index}]", needed=needed)
 
-    def _field_misfits(self, value, shape, where, whole):
+    def _field_misfits(self, value, shape, where, needed):
         known, others = shape.get("properties"), shape.get("additionalProperties")
-        if whole:
-            yield from (f"{where}.{name} is missing" for name in shape.get("required", ()) if name not in value)
+        if needed is not NONE:
+            lacking = (name for name in shape.get("required", ()) if name not in value)
+            yield from (f"{where}.{name} is missing" for name in lacking if needed.fullmatch(name))
         for name, item in value.items():
             if schema := (known or {}).get(name, others if isinstance(others, dict) else None):
-                yield from self.check(item, schema, f"{where}.{name}", whole=whole)
+                yield from self.check(item, schema, f"{where}.{name}", needed=needed)
             elif known and name not in known:
                 yield f"{where}.{name} is not a field that GitHub describes"
 

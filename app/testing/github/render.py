@@ -7,6 +7,7 @@ import zlib
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from autodev.app.testing.github import render_links as links
 from autodev.app.testing.github.refusals import Json
 
 if TYPE_CHECKING:
@@ -46,13 +47,20 @@ def user(github: FakeGitHub, login: str) -> Json:
     account = github.account(login)
     if account.deleted:
         account = github.account("ghost")
+    url = f"{github.api_url}/users/{quote(account.login)}"
     return ids("U", account.id) | {
         "login": account.login,
         "type": account.type,
         "site_admin": False,
-        "url": f"{github.api_url}/users/{quote(account.login)}",
+        "url": url,
         "html_url": f"{github.url}/{quote(account.login)}",
+        "avatar_url": avatar(github, account.login),
+        **links.below(url, links.USER),
     }
+
+
+def avatar(github: FakeGitHub, login: str) -> str:
+    return f"{github.url}/avatars/u/{github.account(login).id}"
 
 
 def user_or_null(github: FakeGitHub, login: str | None) -> Json | None:
@@ -60,11 +68,20 @@ def user_or_null(github: FakeGitHub, login: str | None) -> Json | None:
 
 
 def organization(github: FakeGitHub, login: str) -> Json:
-    return ids("O", github.account(login).id) | {"login": login, "url": f"{github.api_url}/orgs/{login}"}
+    url = f"{github.api_url}/orgs/{login}"
+    shown = {"login": login, "url": url, "avatar_url": avatar(github, login)}
+    return ids("O", github.account(login).id) | shown | links.below(url, links.ORGANIZATION)
 
 
 def team(slug: str) -> Json:
     return ids("T", stable_id(slug)) | {"slug": slug, "name": slug}
+
+
+def team_of(repo: Repository, slug: str) -> Json:
+    github = repo.github
+    url = f"{github.api_url}/organizations/{github.account(repo.owner).id}/team/{stable_id(slug)}"
+    shown = {"url": url, "html_url": f"{github.url}/orgs/{repo.owner}/teams/{slug}"}
+    return team(slug) | shown | links.below(url, links.TEAM)
 
 
 def app(github: FakeGitHub, slug: str) -> Json:
@@ -74,6 +91,7 @@ def app(github: FakeGitHub, slug: str) -> Json:
         "name": slug,
         "owner": user(github, github.owner if ours else "github"),
         "html_url": f"{github.url}/github-apps/{slug}",
+        "external_url": f"{github.url}/github-apps/{slug}",
     }
 
 
@@ -92,6 +110,8 @@ def installation(it: Installation) -> Json:
         "target_type": account["type"],
         "repository_selection": "selected",
         "html_url": f"{it.github.url}/settings/installations/{it.id}",
+        "access_tokens_url": f"{it.github.api_url}/app/installations/{it.id}/access_tokens",
+        "repositories_url": f"{it.github.api_url}/installation/repositories",
         "permissions": dict(it.permissions),
         "events": sorted(it.github.events),
         "created_at": timestamp(it.created_at),
@@ -110,6 +130,11 @@ def repository(repo: Repository) -> Json:
         "url": api(repo),
         "html_url": web(repo),
         "clone_url": repo.clone_url,
+        "git_url": f"git://127.0.0.1/{repo.full_name}.git",
+        "ssh_url": f"git@127.0.0.1:{repo.full_name}.git",
+        "svn_url": web(repo),
+        "mirror_url": None,
+        **links.below(api(repo), links.REPOSITORY),
         "description": None,
         "default_branch": repo.default_branch,
         "fork": repo.parent is not None,
@@ -138,13 +163,16 @@ def git_commit(repo: Repository, it: Commit) -> Json:
 
 
 def commit_links(repo: Repository, it: Commit) -> Json:
-    parents = [{"sha": sha, "url": f"{api(repo)}/commits/{sha}"} for sha in it.parents]
+    parents = [
+        {"sha": sha, "url": f"{api(repo)}/commits/{sha}", "html_url": f"{web(repo)}/commit/{sha}"} for sha in it.parents
+    ]
     return {"sha": it.sha, "node_id": f"C_{it.sha}", "html_url": f"{web(repo)}/commit/{it.sha}", "parents": parents}
 
 
 def commit(repo: Repository, it: Commit) -> Json:
     return commit_links(repo, it) | {
         "url": f"{api(repo)}/commits/{it.sha}",
+        "comments_url": f"{api(repo)}/commits/{it.sha}/comments",
         "commit": git_commit(repo, it),
         "author": user_or_null(repo.github, repo.github.login_of(it.author)),
         "committer": user_or_null(repo.github, repo.github.login_of(it.committer)),
@@ -211,9 +239,11 @@ def _conversation(it: Issue) -> Json:
 def issue(it: Issue) -> Json:
     shown = ids("PR" if it.is_pull else "I", it.id) | _conversation(it)
     shown |= {"url": f"{api(it.repo)}/issues/{it.number}", "repository_url": api(it.repo)}
+    shown |= links.below(shown["url"], links.ISSUE)
     shown |= {"comments": len(it.comments), "state_reason": None if it.is_pull else it.state_reason}
     if it.is_pull:
         shown["pull_request"] = {"url": f"{api(it.repo)}/pulls/{it.number}", "html_url": page(it)}
+        shown["pull_request"] |= links.below(page(it), links.PULL_PAGE)
     return shown
 
 
@@ -242,20 +272,34 @@ def _branch(repo: Repository, name: str, sha: str) -> Json:
     }
 
 
+def _pull_links(it: Pull) -> Json:
+    base = api(it.repo)
+    url, as_issue = f"{base}/pulls/{it.number}", f"{base}/issues/{it.number}"
+    named = {
+        "issue": as_issue,
+        "comments": f"{as_issue}/comments",
+        "commits": f"{url}/commits",
+        "review_comments": f"{url}/comments",
+        "review_comment": f"{base}/pulls/comments{{/number}}",
+        "statuses": f"{base}/statuses/{it.head_sha}",
+    }
+    shown = {"url": url} | links.below("", named) | links.below(page(it), links.PULL_PAGE)
+    return shown | links.hypermedia(self=url, html=page(it), **named)
+
+
 def pull_summary(it: Pull) -> Json:
     return (
         ids("PR", it.id)
         | _conversation(it)
+        | _pull_links(it)
         | {
-            "url": f"{api(it.repo)}/pulls/{it.number}",
-            "issue_url": f"{api(it.repo)}/issues/{it.number}",
             "head": _branch(it.head_repo, it.head, it.head_sha),
             "base": _branch(it.repo, it.base, it.base_sha),
             "draft": it.draft,
             "merged_at": timestamp(it.closed_at) if it.merged else None,
             "merge_commit_sha": it.merge_commit_sha,
             "requested_reviewers": [user(it.repo.github, login) for login in it.requested_reviewers],
-            "requested_teams": [team(slug) for slug in it.requested_teams],
+            "requested_teams": [team_of(it.repo, slug) for slug in it.requested_teams],
             "auto_merge": None,
         }
     )
@@ -277,6 +321,7 @@ def pull(it: Pull) -> Json:
 
 def review(it: Review) -> Json:
     repo = it.pull.repo
+    html, parent = f"{page(it.pull)}#pullrequestreview-{it.id}", f"{api(repo)}/pulls/{it.pull.number}"
     return (
         ids("PRR", it.id)
         | {
@@ -285,9 +330,10 @@ def review(it: Review) -> Json:
             "body": it.body,
             "state": it.state,
             "commit_id": it.commit_id,
-            "html_url": f"{page(it.pull)}#pullrequestreview-{it.id}",
-            "pull_request_url": f"{api(repo)}/pulls/{it.pull.number}",
+            "html_url": html,
+            "pull_request_url": parent,
         }
+        | links.hypermedia(html=html, pull_request=parent)
         | ({} if it.state == "PENDING" else {"submitted_at": timestamp(it.submitted_at)})
     )
 
@@ -295,14 +341,17 @@ def review(it: Review) -> Json:
 def review_comment_by_position(it: ReviewComment) -> Json:
     """The older shape, without line numbers, in which the comments of one review are listed."""
     parent = it.review.pull
+    url, html = f"{api(parent.repo)}/pulls/comments/{it.id}", f"{page(parent)}#discussion_r{it.id}"
+    parent_url = f"{api(parent.repo)}/pulls/{parent.number}"
     return (
         ids("PRRC", it.id)
         | _written(parent.repo, it)
         | {
             "user": user_or_null(parent.repo.github, it.author),
-            "url": f"{api(parent.repo)}/pulls/comments/{it.id}",
-            "html_url": f"{page(parent)}#discussion_r{it.id}",
-            "pull_request_url": f"{api(parent.repo)}/pulls/{parent.number}",
+            "url": url,
+            "html_url": html,
+            "pull_request_url": parent_url,
+            **links.hypermedia(self=url, html=html, pull_request=parent_url),
             "pull_request_review_id": it.review.id,
             "path": it.path,
             "diff_hunk": it.diff_hunk,

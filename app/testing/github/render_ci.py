@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
+from autodev.app.testing.github import render_links
 from autodev.app.testing.github.refusals import Json
 from autodev.app.testing.github.render import api, app, commit, ids, stable_id, timestamp, web
 
@@ -49,7 +51,8 @@ def suite_summary(suite: CheckSuite) -> Json:
 
 
 def check_suite(suite: CheckSuite) -> Json:
-    return suite_summary(suite) | {"latest_check_runs_count": len(suite.latest)}
+    shown = suite_summary(suite)
+    return shown | {"latest_check_runs_count": len(suite.latest), "check_runs_url": f"{shown['url']}/check-runs"}
 
 
 def _outcome(run: CheckRun) -> Json:
@@ -97,11 +100,17 @@ def job(run: WorkflowRun, it: CheckRun) -> Json:
 
 def _workflow(run: WorkflowRun) -> Json:
     path = f".github/workflows/{run.name.lower().replace(' ', '-')}.yml"
-    return {"id": stable_id(f"{run.suite.repo.id}/{path}"), "name": run.name, "path": path, "state": "active"}
+    repo, number = run.suite.repo, stable_id(f"{run.suite.repo.id}/{path}")
+    return {"id": number, "name": run.name, "path": path, "state": "active"} | {
+        "url": f"{api(repo)}/actions/workflows/{number}",
+        "html_url": f"{web(repo)}/blob/{repo.default_branch}/{path}",
+        "badge_url": f"{web(repo)}/workflows/{quote(run.name)}/badge.svg",
+    }
 
 
 def workflow_run(run: WorkflowRun) -> Json:
     repo, workflow = run.suite.repo, _workflow(run)
+    url = f"{api(repo)}/actions/runs/{run.id}"
     return (
         ids("WFR", run.id)
         | _progress(run.suite)
@@ -116,8 +125,11 @@ def workflow_run(run: WorkflowRun) -> Json:
                 min((job.started_at for job in run.suite.latest), default=run.suite.created_at)
             ),
             "check_suite_id": run.suite.id,
-            "url": f"{api(repo)}/actions/runs/{run.id}",
-            "jobs_url": f"{api(repo)}/actions/runs/{run.id}/jobs",
+            "url": url,
+            **render_links.below(url, render_links.WORKFLOW_RUN),
+            "check_suite_url": f"{api(repo)}/check-suites/{run.suite.id}",
+            "workflow_url": workflow["url"],
+            "previous_attempt_url": f"{url}/attempts/{run.attempt - 1}" if run.attempt > 1 else None,
             "html_url": f"{web(repo)}/actions/runs/{run.id}",
         }
     )
@@ -140,6 +152,7 @@ def status(it: Status) -> Json:
 
 
 def status_event(repo: Repository, it: Status) -> Json:
-    branches = [{"name": name, "commit": {"sha": tip}} for name, tip in repo.branches.items() if tip == it.sha]
+    at = {"sha": it.sha, "url": f"{api(repo)}/commits/{it.sha}"}
+    branches = [{"name": name, "commit": at} for name, tip in repo.branches.items() if tip == it.sha]
     subject = {"sha": it.sha, "name": repo.full_name, "commit": commit(repo, repo.resolve(it.sha))}
     return status(it) | subject | {"branches": branches[:10]}
