@@ -6,28 +6,34 @@ from autodev.app.routing import Router
 
 router = Router()
 
-
-@router.on(
+TAKEN_AWAY = ("repository.archived", "repository.deleted", "installation_repositories.removed", "installation.deleted")
+MOVED_OR_BACK = (
     "repository.renamed",
     "repository.transferred",
-    "repository.archived",
-    "repository.deleted",
-    "installation_repositories.removed",
-    "installation.deleted",
+    "repository.unarchived",
+    "installation_repositories.added",
     "installation.unsuspend",
 )
+
+
+@router.on(*TAKEN_AWAY, *MOVED_OR_BACK)
 async def find_again(ctx: Context) -> None:
     tasks = ctx.service.tasks
     if "repository" in ctx.payload:
         affected = await tasks.live(repository_id=ctx.payload["repository"]["id"])
     else:
         affected = await tasks.live(installation_id=ctx.payload["installation"]["id"])
+    if named := [*ctx.payload.get("repositories_added", ()), *ctx.payload.get("repositories_removed", ())]:
+        ids = {each["id"] for each in named}
+        affected = [task for task in affected if task.subject.repository and task.subject.repository.id in ids]
     for repository in {task.subject.repository for task in affected if task.subject.repository}:
         there = [task for task in affected if task.subject.repository == repository]
         try:
             await tasks.relocate(repository)
         except NoAccess as error:
-            for task in there:
-                await tasks.abandon(task.id, str(error))
-        else:
-            await tasks.cue(there)
+            # Only what somebody took away ends at once. Otherwise GitHub may just lag, and the tasks wait.
+            if ctx.event in TAKEN_AWAY:
+                for task in there:
+                    await tasks.abandon(task.id, str(error))
+                continue
+        await tasks.cue(there)

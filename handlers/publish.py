@@ -3,6 +3,7 @@
 from autodev.app.errors import Refused
 from autodev.app.github import text
 from autodev.app.github.checks import Report
+from autodev.app.github.duplicates import withdraw_replies, withdraw_reviews
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.housekeeping.restored import may_be_behind
@@ -148,15 +149,28 @@ class _Publisher:
         key = f"answer:{feedback_id}"
         if feedback_id.startswith("thread-"):
             thread = int(feedback_id.removeprefix("thread-"))
-            await self.show(key, True, lambda _: self.repo.pulls.reply_once(number, thread, key, body))
+            tried = self.publication.was_shown(key)
+
+            async def post(_: object) -> None:
+                await self.repo.pulls.reply_once(number, thread, key, body)
+                if tried:
+                    await withdraw_replies(self.repo, number, key)
+
+            await self.show(key, True, post)
         else:
             await self._comment(number, key, body)
 
     async def _review(self, number: int, reviewed: Reviewed) -> None:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
-        tried, post = self.behind or self.publication.was_shown(f"review:{key}"), self.repo.pulls.review_once
-        await self.show(f"review:{key}", True, lambda _: post(number, key, commit, body, inline, may_exist=tried))
+        tried = self.behind or self.publication.was_shown(f"review:{key}")
+
+        async def post(_: object) -> None:
+            await self.repo.pulls.review_once(number, key, commit, body, inline, may_exist=tried)
+            if tried:
+                await withdraw_reviews(self.repo, number, key)
+
+        await self.show(f"review:{key}", True, post)
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
     async def _task_checks(self) -> None:
@@ -194,6 +208,8 @@ class _Publisher:
         try:
             await self.repo.pulls.request_reviewers(number, names)
         except Refused as refusal:
+            if refusal.status != 422:
+                raise
             if len(names) == 1:
                 await self._comment(number, f"reviewer:{names[0]}", status_view.reviewer_refused(names[0]))
                 log.warning("reviewer not requested", cause=str(refusal))

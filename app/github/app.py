@@ -19,7 +19,9 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from autodev.app.clock import Clock
 from autodev.app.errors import Refused, RetryLater, SetupError
+from autodev.app.github.access import RepositoryClient
 from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
+from autodev.app.github.issues import unless
 from autodev.app.github.limits import Limits, Update
 from autodev.app.github.models import Identity
 from autodev.app.github.repository import Repository
@@ -90,16 +92,20 @@ class GitHubApp:
 
     def client(self, scope: Scope) -> Client:
         credential = functools.partial(self.token, scope)
-        if (installation := scope.installation_id) not in self._limits:
+        return Client(self._transport, credential, self._limits_of(scope.installation_id), scope.repository_id)
+
+    def _limits_of(self, installation: int) -> Limits:
+        if installation not in self._limits:
             shared = self.shared_pace(installation) if self.shared_pace else None
             self._limits[installation] = Limits(self._settings, self._clock, shared)
-        return Client(self._transport, credential, self._limits[installation], scope.repository_id)
+        return self._limits[installation]
 
     def repository(self, ref: RepositoryRef) -> Repository:
         reading = Scope(ref.installation_id, contents_only=True)
+        credential = functools.partial(self.token, Scope(ref.installation_id, ref.id))
         return Repository(
             ref,
-            self.client(Scope(ref.installation_id, ref.id)),
+            RepositoryClient(self._transport, credential, self._limits_of(ref.installation_id), ref),
             neighbours=self.client(reading),
             read_token=functools.partial(self.token, reading),
             identity=self.identity,
@@ -118,7 +124,9 @@ class GitHubApp:
         try:
             return await self._look_up(ref)
         except NoAccess:
-            found = await self.rest.find(f"/repos/{ref.name}/installation")
+            found = None
+            with unless(403):
+                found = await self.rest.find(f"/repos/{ref.name}/installation")
             if found is None or found["id"] == ref.installation_id:
                 raise
             return await self._look_up(RepositoryRef(found["id"], ref.id, ref.name))
@@ -126,7 +134,7 @@ class GitHubApp:
     async def _look_up(self, ref: RepositoryRef) -> RepositoryRef:
         try:
             info = await self.repository(ref).info()
-        except Refused:  # Only minting tells a suspension from a removal.
+        except (Refused, NoAccess):  # Only minting tells a suspension from a removal.
             self._tokens.pop(Scope(ref.installation_id, ref.id), None)
             info = await self.repository(ref).info()
         return RepositoryRef(ref.installation_id, ref.id, info.full_name)
@@ -152,7 +160,7 @@ class GitHubApp:
             if refusal.status == 403:  # A suspension, or an IP allow list: either may be lifted.
                 raise RetryLater(SUSPENDED_SECONDS, str(refusal)) from refusal
             if refusal.status in (404, 422):
-                raise NoAccess("AutoDev is no longer installed on the repository.") from refusal
+                raise NoAccess("AutoDev is not installed on the repository.") from refusal
             raise
         return Token(minted["token"], datetime.fromisoformat(minted["expires_at"]).timestamp())
 

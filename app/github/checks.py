@@ -35,6 +35,9 @@ class Report(NamedTuple):
     buttons: Sequence[Button] = ()
 
 
+WITHDRAWN = Report("neutral", "Withdrawn", "A later check run of this name has the result.")
+
+
 class Checks:
     def __init__(self, repo: "Repository") -> None:
         self._repo = repo
@@ -59,10 +62,14 @@ class Checks:
                 ]
 
     async def _find(self, commit: str, name: str, key: str) -> CheckRun | None:
+        """Our newest run with this key, as GitHub shows that one. Any other cannot be deleted, and is withdrawn."""
         app_id = (await self._repo.identity()).id
         listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", check_name=name, filter="all")
         runs = (CheckRun.model_validate(item) for item in listed)
-        return next((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), None)
+        ours = sorted((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), key=lambda run: -run.id)
+        for stray in ours[1:]:
+            await self._rest.patch(f"/check-runs/{stray.id}", external_id="withdrawn", **_fields(WITHDRAWN, ()))
+        return ours[0] if ours else None
 
 
 def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, object]:

@@ -9,6 +9,7 @@ from autodev.app.errors import Refused
 from autodev.app.github.models import Comment, Issue, Label
 from autodev.app.github.rest import JSON, segment
 from autodev.app.github.text import marked
+from autodev.app.store import lease
 
 if TYPE_CHECKING:
     from autodev.app.github.repository import Repository
@@ -50,7 +51,16 @@ class Issues:
         if found := await self.opened(key):
             return found
         fields = {"title": title[:MAX_TITLE], "body": marked(key, body), "labels": list(labels)}
+        lease.if_taken_over(lambda: self._close_duplicates(key))
         return int((await self._rest.post("/issues", **fields))["number"])
+
+    async def _close_duplicates(self, key: str) -> None:
+        """An App cannot delete an issue."""
+        own = self._newest(MOST_SEARCHED, creator=(await self._repo.identity()).login, state="all")
+        numbers = sorted([issue.number async for issue in own if await self._repo.is_ours(issue, key)])
+        for stray in numbers[1:]:
+            body = f"Withdrawn: this repeated #{numbers[0]}."
+            await self._rest.patch(f"/issues/{stray}", body=body, state="closed", state_reason="not_planned")
 
     async def opened(self, key: str) -> int | None:
         # From the list, since GitHub's search lags behind.
@@ -104,6 +114,7 @@ class Issues:
         return ours[0] if ours else None
 
     async def _create(self, number: int, key: str, text: str) -> int:
+        lease.if_taken_over(lambda: self._find(number, key))
         return int((await self._rest.post(f"/issues/{number}/comments", body=marked(key, text)))["id"])
 
     async def acknowledge(self, comment_id: int) -> None:

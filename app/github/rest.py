@@ -56,6 +56,10 @@ class Rest:
         with refusals(f"PATCH {self.base}{path}"):
             return await self.client.patch(self.base + path, data=body, accept=JSON)
 
+    async def put(self, path: str, **body: object) -> Any:
+        with refusals(f"PUT {self.base}{path}"):
+            return await self.client.put(self.base + path, data=body, accept=JSON)
+
     async def delete(self, path: str) -> None:
         with refusals(f"DELETE {self.base}{path}"):
             await self.client.delete(self.base + path, accept=JSON)

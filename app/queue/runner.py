@@ -1,6 +1,7 @@
 """Runs one job of any kind, and stores how it ended."""
 
 import asyncio
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -8,12 +9,13 @@ import sqlalchemy as sa
 from structlog.contextvars import bind_contextvars
 
 from autodev.app.context import Context
-from autodev.app.errors import Held, RetryLater, Superseded
+from autodev.app.errors import Held, Refused, RetryLater, Superseded
+from autodev.app.github.access import DENIED
 from autodev.app.github.api import NoAccess
 from autodev.app.logs import logger
 from autodev.app.queue.announcements import announcement
 from autodev.app.queue.retries import LONGEST_WAIT, after_failure
-from autodev.app.queue.strays import RepairingPublication
+from autodev.app.queue.strays import RepairingPublication, withdrawing
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs, lease, switch, tasks
 from autodev.app.store.jobs import Job, JobKind
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 log = logger(__name__)
 
 HANDLER_SECONDS = 300
+SCHEDULE_RETRY_SECONDS = 300
 DEAD_LETTER = "dead_letter"
 
 
@@ -36,7 +39,7 @@ async def run_job(service: "Service", job: Job) -> None:
     try:
         if job.kind in (JobKind.ADVANCE, JobKind.PUBLISH):
             await service.database.read(switch.require_running, job.repository_id)
-        async with service.telemetry.running(job):
+        async with withdrawing(service, job), service.telemetry.running(job):
             await kinds[job.kind](service, job)
     except Held:
         await service.database.write(switch.rest, job)
@@ -67,9 +70,20 @@ async def _handle(service: "Service", job: Job) -> None:
         log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=event.repository.name)
     else:
         async with asyncio.timeout(HANDLER_SECONDS):
-            await handler(Context(service, event, job.name, job.due_at))
+            try:
+                await handler(Context(service, event, job.name, job.due_at))
+            except (NoAccess, Refused) as error:
+                await handler(Context(service, await _followed(service, event, error), job.name, job.due_at))
         log.info("handled", name=event.name, handler=job.name)
     await service.database.write(jobs.finish, job)
+
+
+async def _followed(service: "Service", event: Event, error: NoAccess | Refused) -> Event:
+    """The event, if its repository has since moved. Otherwise raises the true cause, such as a suspension."""
+    was, denied = event.repository, isinstance(error, NoAccess) or error.status in DENIED
+    if not (denied and was and was.installation_id) or (found := await service.tasks.relocate(was)) == was:
+        raise error
+    return event.moved_to(found)
 
 
 async def _advance(service: "Service", job: Job) -> None:
@@ -89,20 +103,21 @@ async def _advance(service: "Service", job: Job) -> None:
 
 async def _publish(service: "Service", job: Job) -> None:
     task = await _locate(service, job, await service.database.read(tasks.get, job.name))
-    shown = await service.storage(task.id).records()
-    await service.plugins.kinds[task.kind].publish(RepairingPublication(service, task, shown))
+    await service.plugins.kinds[task.kind].publish(await RepairingPublication.of(service, task))
     await service.database.write(jobs.finish, job)
 
 
 async def _schedule(service: "Service", job: Job) -> None:
     if schedule := service.plugins.schedules.get(job.name):
+        longest = math.inf
         try:
             await schedule.run(service)
         except lease.TakenOver:
             raise
         except Exception:
-            log.exception("schedule failed; it runs again at its next time", schedule=job.name)
-        due_at = service.clock.now() + schedule.seconds(service)
+            log.exception("schedule failed; it runs again soon", schedule=job.name)
+            longest = SCHEDULE_RETRY_SECONDS
+        due_at = service.clock.now() + min(schedule.seconds(service), longest)
         await service.database.write(jobs.add, JobKind.SCHEDULE, job.name, due_at)
     await service.database.write(jobs.finish, job)
 
@@ -123,24 +138,30 @@ async def _locate(service: "Service", job: Job, task: Task) -> Task:
 
 async def _failed(service: "Service", job: Job, error: Exception) -> None:
     settings, database = service.settings, service.database
-    of_task = job.kind in (JobKind.ADVANCE, JobKind.PUBLISH)
     cause = service.redact(str(error) or type(error).__name__)
-    if isinstance(error, NoAccess) and (job.attempts or not of_task):
-        log.info("no access to the repository", cause=cause)
-        if job.kind == JobKind.ADVANCE:
-            await service.tasks.abandon(job.name, cause)
-        await database.write(jobs.finish, job)
-    elif retry := after_failure(
+    if retry := after_failure(
         error, job.attempts, early=job.early, most=settings.job_attempts, first_wait=settings.retry_seconds
     ):
         log.warning("job postponed", cause=cause, seconds=retry.seconds, exc_info=not isinstance(error, RetryLater))
         await database.write(jobs.postpone, job, service.clock.now() + retry.seconds, retry.attempts, cause)
+    elif isinstance(error, NoAccess) and await _ends_with_its_task(service, job):
+        log.warning("access to the repository has not come back", cause=cause)
+        if job.kind == JobKind.ADVANCE:
+            await service.tasks.abandon(job.name, cause)
+        await database.write(jobs.finish, job)
     else:
         log.exception("job is now a dead letter")
         if job.kind == JobKind.ADVANCE:
             reason = f"A step failed {job.attempts + 1} times. The last error: {cause}"
             await database.write(tasks.end, job.name, None, State.FAILED, reason, service.clock.now())
         await _bury(service, job, cause)
+
+
+async def _ends_with_its_task(service: "Service", job: Job) -> bool:
+    """A task whose repository stays out of reach is cancelled. An event or an unshown result awaits a replay."""
+    if job.kind == JobKind.PUBLISH:
+        return (await service.tasks.get(job.name)).state not in (State.COMPLETED, State.FAILED)
+    return job.kind == JobKind.ADVANCE
 
 
 async def _bury(service: "Service", job: Job, cause: str) -> None:

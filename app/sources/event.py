@@ -1,6 +1,6 @@
 """A verified webhook."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -45,6 +45,14 @@ class Event:
     def repository(self) -> RepositoryRef | None:
         repository_id, name = self._field("repository", "id", int), self._field("repository", "full_name", str)
         return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
+
+    def moved_to(self, found: RepositoryRef) -> "Event":
+        """As it would be sent now that its repository has another name or installation."""
+        place = {
+            "repository": self.payload["repository"] | {"full_name": found.name},
+            "installation": self.payload["installation"] | {"id": found.installation_id},
+        }
+        return replace(self, payload=self.payload | place)
 
     @property
     def sender(self) -> str | None:

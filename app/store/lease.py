@@ -1,9 +1,9 @@
 """A node's right to run one job. Once another node has taken the job over, the job's writes fail."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
@@ -21,6 +21,7 @@ class Lease:
     ticket: int
     # A background task that the job started may outlive it, and is then its own master.
     ended: bool = False
+    withdrawals: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
 
     def check(self, db: sa.Connection) -> None:
         if db.scalar(_HELD, {"ticket": self.ticket}) is None:
@@ -33,6 +34,12 @@ _current: ContextVar[Lease | None] = ContextVar("lease", default=None)
 def current() -> Lease | None:
     lease = _current.get()
     return None if lease is None or lease.ended else lease
+
+
+def if_taken_over(withdraw: Callable[[], Awaitable[object]]) -> None:
+    """Before a write that cannot be fenced: how to take it back, should the job's successor make it too."""
+    if lease := current():
+        lease.withdrawals.append(withdraw)
 
 
 @contextlib.contextmanager

@@ -12,13 +12,13 @@ async def node(postgres_url, harness):
     """Starts one more node in this process. It stops with the test, or when its `stop` is awaited."""
     async with contextlib.AsyncExitStack() as everything:
 
-        async def start(router=None, *, work=True, **settings):
+        async def start(router=None, *, name="test", work=True, **settings):
             environ = (
                 harness.environ | {"AUTODEV_DATABASE_URL": postgres_url, "AUTODEV_ALLOWED_REPOS": "*/*"} | settings
             )
             stack = await everything.enter_async_context(contextlib.AsyncExitStack())
             github = await stack.enter_async_context(open_app(Settings.load(environ), harness.clock))
-            routers = {"test": router} if router else {}
+            routers = {name: router} if router else {}
             service = await stack.enter_async_context(
                 open_service(environ, routers, clock=harness.clock, github=github, work=work)
             )

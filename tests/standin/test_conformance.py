@@ -41,12 +41,16 @@ def test_the_checker_catches(wrong, complaint):
 
 @pytest.mark.parametrize(
     ("action", "issue", "complaint"),
-    [("opened", {"heading": ""}, "not a field"), ("opened", {"number": "1"}, "not integer"), ("lost", {}, "no such")],
+    [
+        ("opened", {"heading": ""}, "not a field"),
+        ("opened", {"number": "1"}, "not integer"),
+        ("lost", {}, "no such"),
+        ("opened", {}, "issue.labels_url is missing"),
+    ],
 )
 def test_the_checker_catches_a_wrong_webhook(action, issue, complaint):
     event = Event("id", "issues", action, json.dumps({"action": action, "issue": issue}).encode())
-    [problem] = openapi.webhook_problems([event])
-    assert complaint in problem
+    assert sum(complaint in problem for problem in openapi.webhook_problems([event])) == 1
 
 
 def test_examples_are_listed_by_event():
@@ -54,7 +58,7 @@ def test_examples_are_listed_by_event():
 
 
 async def test_every_route_answers_as_github_describes(api, github, repo, pull):
-    await api.grant(actions="write", members="read")
+    await api.grant(actions="write", administration="read", members="read")
     github.add_team("core", ["maintainer"])
     github.site.manifest_codes["code"] = (github.clock.now() + 60, {})
     repo.require_checks("test")
@@ -64,6 +68,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
     thread, run = review.comments[0], repo.add_run("topic", jobs={"test": "failure"})
     output = {"title": "Review", "summary": "Fine", "annotations": [NOTE]}
     check = (await api("POST", "check-runs", {"name": "review", "head_sha": head.sha, "output": output})).json["id"]
+    own_review = (await api("POST", "pulls/1/reviews", {"event": "COMMENT", "body": "Ours"})).json["id"]
     blob = (await api("POST", "git/blobs", {"content": "AA==", "encoding": "base64"})).json["sha"]
     await github.idle()
     delivery = f"/app/hook/deliveries/{github.webhooks.deliveries[0].id}"
@@ -82,6 +87,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         ("POST", "pulls/1/reviews", {"event": "APPROVE"}),
         ("POST", f"pulls/1/comments/{thread.id}/replies", {"body": "Done"}),
         ("POST", f"pulls/comments/{thread.id}/reactions", {"content": "+1"}),
+        ("PUT", f"pulls/1/reviews/{own_review}", {"body": "Edited"}),
         ("POST", "pulls/1/requested_reviewers", {"reviewers": ["maintainer"], "team_reviewers": ["core"]}),
         ("POST", "git/refs", {"ref": "refs/heads/bot/a", "sha": head.sha}),
         ("PATCH", "git/refs/heads/bot/a", {"sha": await api.commit({"new.txt": ""}, "topic")}),
@@ -94,7 +100,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         {REPO} /installation/repositories /users/maintainer /orgs/acme/teams/core/memberships/maintainer
         collaborators/maintainer/permission contents contents/ contents/README.md branches/main rules/branches/main
         compare/main...topic issues?state=all issues/1 issues/1/events issues/1/comments issues/comments/{comment.id}
-        labels assignees
+        labels assignees actions/permissions/workflow /meta
         issues/1/labels pulls pulls/1 pulls/1/commits pulls/1/files pulls/1/reviews pulls/1/reviews/{review.id}
         pulls/1/reviews/{review.id}/comments pulls/1/comments pulls/1/requested_reviewers git/blobs/{blob}
         git/trees/main git/commits/{head.sha} git/ref/heads/main check-runs/{check} check-runs/{check}/annotations
@@ -105,7 +111,8 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         /app /app/installations /app/installations/{repo.installation.id} installation /app/hook/config
         /app/hook/deliveries {delivery}
     """
-    for request in writes + [("GET", path) for path in reads.split()] + [("DELETE", f"issues/comments/{comment.id}")]:
+    deletions = [("DELETE", f"issues/comments/{comment.id}"), ("DELETE", f"pulls/comments/{thread.id}")]
+    for request in writes + [("GET", path) for path in reads.split()] + deletions:
         await api(*request)
     for request in [("GET", path) for path in as_app.split()] + [("POST", f"{delivery}/attempts")]:
         await api.as_app(*request)

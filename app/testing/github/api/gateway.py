@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlencode
 
 from aiohttp import web
 
-from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos, users
+from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos, reviews, users
 from autodev.app.testing.github.api.auth import check_jwt, installation_token
 from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, Call, Reply, Route
 from autodev.app.testing.github.faults import NO_ANSWER, Exchange, Hook
@@ -26,7 +26,7 @@ NEVER_PUBLIC = ("/permission", "/logs")
 
 
 def all_routes() -> list[Route]:
-    areas = (apps, users, repos, issues, pulls, gitdata, checks, actions, graphql)
+    areas = (apps, users, repos, issues, pulls, reviews, gitdata, checks, actions, graphql)
     return [route for area in areas for route in area.routes]
 
 

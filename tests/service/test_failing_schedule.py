@@ -1,0 +1,18 @@
+from autodev.app.routing import Router, Schedule
+
+DAY = 86400
+
+
+async def test_a_daily_schedule_that_fails_does_not_lose_its_day(harness):
+    runs = []
+
+    async def daily(_):
+        runs.append("failed" if not runs else "ran")
+        assert runs[-1] == "ran"
+
+    harness.routers["test"] = router = Router()
+    router.schedules.append(Schedule(daily, lambda _: DAY))
+    await harness.start()
+    for _ in range(2):
+        await harness.wait(300)
+    assert runs == ["failed", "ran"]
