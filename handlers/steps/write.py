@@ -2,12 +2,17 @@
 
 from autodev.app.tasks.states import State
 from autodev.app.tasks.task import Outcome
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.github import present_pull
+from autodev.handlers.exposure import unaccepted
 from autodev.handlers.rejoin import rejoin
+from autodev.handlers.starting import repo_of
 from autodev.handlers.steps.change import make_change
+from autodev.handlers.steps.exposed import exposed
 from autodev.handlers.steps.gates import gate_slot
 from autodev.handlers.steps.run import Run, step
-from autodev.handlers.views import reasons
-from autodev.handlers.work import Purpose
+from autodev.handlers.views import exposure, reasons
+from autodev.handlers.work import Cursor, Purpose
 
 
 @step
@@ -15,6 +20,8 @@ async def code(run: Run) -> Outcome:
     await rejoin(run)
     work = run.work
     await gate_slot(run)
+    if work.commits and work.steps_done == work.steps:
+        await _gate_late_pull(run)
     while work.steps_done < work.steps:
         await make_change(run, work.first_purpose, step=work.steps_done + 1 if work.steps > 1 else None)
     if not work.commits:
@@ -22,6 +29,16 @@ async def code(run: Run) -> Outcome:
     await run.destination.propose()
     work.ci_since = run.now
     return run.go(State.WAITING_TESTS)
+
+
+async def _gate_late_pull(run: Run) -> None:
+    """Opening a pull request starts CI, which may have gained a secret since the branch was pushed."""
+    work = run.work
+    pushed = Cursor(purpose=work.first_purpose, name="", start=work.head)
+    reached = await exposed(run, pushed, await run.checkout(work.head))
+    gained = unaccepted(reached, work.governance.read_under)
+    if gained and not await present_pull(repo_of(run.service, run.task.subject), work):
+        raise Halt(State.FAILED, exposure.gained(gained, work.config.ci_secrets))
 
 
 @step

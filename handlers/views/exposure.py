@@ -56,3 +56,11 @@ def how_to_accept(found: Sequence[Exposure], accepted: Sequence[str], *, release
         f"To let CI run unread changes with that from now on, put this line in `.github/autodev.yml` on the default "
         f"branch{instead}.{then}\n\n```yaml\n{line(found, accepted)}\n```"
     )
+
+
+def gained(found: Sequence[Exposure], accepted: Sequence[str]) -> str:
+    listed = "\n".join(f"- {cause}" for cause in causes(found))
+    return (
+        f"CI has changed since the branch was pushed, so I have not opened its pull request.\n\n{listed}\n\n"
+        f"Read the branch, and open the pull request yourself. {how_to_accept(found, accepted, releases=False)}"
+    )

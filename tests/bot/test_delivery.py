@@ -299,6 +299,19 @@ async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_rest
 
 
 @pytest.mark.sweep
+async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
+    refuse(world, "POST", "/pulls$", 422, "Validation Failed")
+    issue = world.labelled(files=workflow(1))
+    await world.settle()
+    issue.repo.push("main", workflow(" ${{ secrets.DEPLOY }}"))
+    await world.until(issue, "FAILED")
+    assert (issue.repo.pulls, "ci_secrets: [DEPLOY]" in world.said(issue)[-1]) == ([], True)
+    issue.repo.open_pull((await world.work(issue)).branch)
+    issue.comment("/autodev retry")
+    await delivered_once(world, issue)
+
+
+@pytest.mark.sweep
 async def test_one_stale_read_of_the_issue_cancels_nothing(world):
     meanwhile(world, lambda: refuse(world, "GET", "/issues/1$", 404, "Not Found"))
     await delivered_once(world, world.labelled())
