@@ -16,6 +16,7 @@ from autodev.handlers.rejoin import rejoin
 from autodev.handlers.roles.hooks import research_report
 from autodev.handlers.steps.agent import assignment, consult
 from autodev.handlers.steps.gates import gate_plan, score_plan
+from autodev.handlers.steps.publishing import gate_ticket
 from autodev.handlers.steps.run import Run, step
 from autodev.handlers.views import objections, reasons
 
@@ -48,6 +49,7 @@ async def begin(run: Run, base_branch: str = "") -> None:
 
 @step
 async def plan(run: Run) -> Outcome:
+    await gate_ticket(run)
     await begin(run)
     work, governance = run.work, run.work.governance
     while work.plan is None:

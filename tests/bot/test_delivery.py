@@ -5,7 +5,7 @@ import pytest
 from autodev.app.github.limits import rate_limit_wait
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
-from autodev.app.testing.model import call, say
+from autodev.app.testing.model import call, refusal
 from autodev.handlers.destinations.refusals import PATIENCE, Cause, next_wait
 from autodev.handlers.governance.record import record_of
 from support.programs import in_sweep
@@ -175,7 +175,7 @@ async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
 async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world):
     steps = [{"title": "Greet"}, {"title": "Count"}]
     world.model.script(PLANNER, plan(steps=steps, files=["greeting.txt", "other.txt"], complexity="S"))
-    world.model.script(CODER, write("hello\n"), done(), say("No."), say("No."), say("No."))
+    world.model.script(CODER, write("hello\n"), done(), refusal())
     issue = world.labelled()
     await world.until(issue, "FAILED")
     [branch] = set(issue.repo.branches) - {"main"}
