@@ -1,3 +1,8 @@
+import gc
+import os
+import sys
+
+import hypothesis
 import pytest
 
 from autodev.app.testing.harness import open_harness
@@ -16,6 +21,13 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     log_plainly()
+    # On a busy machine an example may take any time.
+    untimed = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
+    hypothesis.settings.register_profile("repeatable", derandomize=True, **untimed)
+    hypothesis.settings.load_profile("repeatable")
+    # Or each command and service that a test starts would compile the project anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     config.addinivalue_line("markers", "sqlite: about the SQLite file, so left out of `--database postgres`")
 
 
@@ -29,6 +41,10 @@ def pytest_collection_modifyitems(config, items):
             and not item.get_closest_marker("sqlite")
             and item.path.parent.name not in ("standin", "cluster")
         ]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would look at all that is imported.
 
 
 @pytest.fixture(scope="session")

@@ -78,7 +78,8 @@ class Client:
 
 @pytest.fixture
 def clock():
-    return ManualClock()
+    with (clock := ManualClock()).held():
+        yield clock
 
 
 @pytest.fixture

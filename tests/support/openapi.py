@@ -18,6 +18,7 @@ TYPES = {
     "boolean": (bool,),
     "null": (type(None),),
 }
+ANY_TEXT = ({"type": "string"}, {"type": "string", "format": "uri"}, {"type": "string", "format": "uri-template"})
 BOUNDS = {"maxLength": str, "maxItems": list}
 ALL, NONE, LINKS = re.compile(".*"), re.compile(""), re.compile(r"(\w+_)?url|_links")
 # Where GitHub does what its description does not admit.
@@ -178,7 +179,8 @@ class Description:
             yield from (f"{where}.{name} is missing" for name in lacking if needed.fullmatch(name))
         for name, item in value.items():
             if schema := (known or {}).get(name, others if isinstance(others, dict) else None):
-                yield from self.check(item, schema, f"{where}.{name}", needed=needed)
+                if type(item) is not str or schema not in ANY_TEXT:  # Most fields are links, and need no search.
+                    yield from self.check(item, schema, f"{where}.{name}", needed=needed)
             elif known and name not in known:
                 yield f"{where}.{name} is not a field that GitHub describes"
 

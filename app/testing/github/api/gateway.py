@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import re
@@ -30,10 +31,14 @@ def all_routes() -> list[Route]:
     return [route for area in areas for route in area.routes]
 
 
+@functools.cache
+def _compiled_routes() -> list[tuple[Route, re.Pattern[str]]]:
+    return [(route, route.compile()) for route in all_routes()]
+
+
 class Gateway:
     def __init__(self, github: FakeGitHub) -> None:
         self._github = github
-        self._routes = [(route, route.compile()) for route in all_routes()]
 
     async def serve(self, request: web.Request) -> web.Response:
         path = request.rel_url.raw_path
@@ -89,7 +94,7 @@ class Gateway:
         if by_id := BY_ID.match(path):
             names = {str(repo.id): repo.full_name for repo in self._github.repositories}
             path = f"/repos/{names.get(by_id[1], '-/-')}{path[by_id.end() :]}"
-        for route, pattern in self._routes:
+        for route, pattern in _compiled_routes():
             if route.method == call.exchange.method and (match := pattern.fullmatch(path)):
                 call.params = {name: unquote(value) for name, value in match.groupdict().items()}
                 return route
