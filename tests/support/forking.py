@@ -16,6 +16,9 @@ def _main(arguments, cwd, environ, stderr):
     os.environ.update(environ)
     os.dup2(stderr.fileno(), 2)
     stderr.close()
+    sys.stderr = os.fdopen(
+        2, "w", buffering=1, closefd=False
+    )  # The old stream still takes it for a file that can seek.
     sys.argv = ["autodev", *arguments]
     main()
 
