@@ -32,7 +32,7 @@ def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
     found: dict[str, list[str]] = {"mounted": [], "copied": []}
     for path in list(_untracked(checkout, checkout, {*tracked, ".git"}, folders)):
         relative, is_folder = str(path.relative_to(checkout)), _is_folder(path)
-        if (is_folder and path.name in _LEFT_BEHIND) or path.suffix == ".tsbuildinfo":
+        if (is_folder and (path.name in _LEFT_BEHIND or _holds_entry_point(path))) or path.suffix == ".tsbuildinfo":
             continue
         # A container's options cannot hold every name.
         kind = "mounted" if is_folder and path.name in _DEPENDENCIES and not re.search("[:,]", relative) else "copied"
@@ -80,6 +80,19 @@ def _copy(entry: Path, wanted: list[str], checkout: Checkout) -> None:
         else:
             shutil.copy2(kept, checkout.path / relative, follow_symlinks=False)
     checkout.generated.write(entry.name, ours)
+
+
+def _holds_entry_point(folder: Path) -> bool:
+    """Whether the package.json beside it says that the package's own code is loaded from there."""
+    file = folder.with_name("package.json")
+    if folder.name in _DEPENDENCIES or file.is_symlink() or not file.is_file() or file.stat().st_size > 1 << 20:
+        return False
+    try:
+        manifest = json.loads(file.read_bytes())
+        entries = json.dumps([manifest.get(key) for key in ("main", "module", "exports", "bin")], ensure_ascii=False)
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    return bool(re.search(rf'"(\./)?{re.escape(folder.name)}(/|"(?!:))', entries))
 
 
 def _untracked(root: Path, folder: Path, files: Collection[str], folders: Collection[str]) -> Iterator[Path]:

@@ -68,6 +68,7 @@ def choose(tool: Tool, visible: Sequence[Installed], others: Sequence[Installed]
     if fitting := [installed for installed in candidates if _fits(tool, installed.version)]:
         return fitting[0]
     wanted = f"{_NAMES[tool.program]} {tool.version}{' or later' if tool.version and tool.or_later else ''}".strip()
+    wanted += f" (below {tool.below})" if tool.below else ""
     versions = sorted({installed.version for installed in candidates}, key=_numbers)
     raise MissingToolchain(
         f"{tool.source or 'The project'} needs {wanted}, and the sandbox has {', '.join(versions) or 'none'}. "
@@ -76,6 +77,8 @@ def choose(tool: Tool, visible: Sequence[Installed], others: Sequence[Installed]
 
 
 def _fits(tool: Tool, version: str) -> bool:
+    if tool.below and _numbers(version) >= _numbers(tool.below):
+        return False
     if tool.or_later:
         return _numbers(version) >= _numbers(tool.version)
     return not tool.version or bool(re.search(rf"(^|-(?=[a-z])){re.escape(tool.version)}(?!\w)", version))

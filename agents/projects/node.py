@@ -34,13 +34,15 @@ async def find(folder: Folder) -> list[Package]:
     if any(member.test_command for member in members) and _RUNS_MEMBERS.search(_script(manifest, "test")):
         root = replace(root, test_command=None)
     installs = bool(members or _needs(manifest) or manager != "npm")
+    copied = [] if manager == "npm" else sorted(set(_copied({folder.name: manifest, **manifests})))
     root = replace(
         root,
         setup=(_install(folder, manager, version),) if installs else (),
         bootstrap=(fetch(manager, version),) if installs and (version or manager != "npm") else (),
         depends_on=tuple(manifests) if root.test_command or root.checks else (),
         tools=(await _node(folder),),
-        inputs=tuple(map(folder.path, (*_INPUTS, *(f"{pattern}/package.json" for pattern in patterns)))),
+        inputs=tuple(map(folder.path, (*_INPUTS, *(f"{pattern}/package.json" for pattern in patterns))))
+        + tuple(glob for name in copied for glob in (name, f"{name}/**/*")),
     )
     return [root, *members]
 
@@ -103,6 +105,18 @@ def _needs(manifest: Table) -> set[str]:
 def _local(manifest: Table, members: Mapping[str, Table]) -> list[str]:
     needs = _needs(manifest)
     return [folder for folder, member in members.items() if str(member.get("name")) in needs]
+
+
+def _copied(manifests: Mapping[str, Table]) -> Iterator[str]:
+    """Folders that pnpm and yarn copy into node_modules. Until set-up runs again, tests load the old copy."""
+    for folder, manifest in manifests.items():
+        for wanted in (str(each) for kind in _NEEDS for each in table(manifest, kind).values()):
+            path = posixpath.normpath(posixpath.join(folder, wanted.removeprefix("file:")))
+            if wanted.startswith("file:") and path.split("/")[0] not in ("", ".", ".."):
+                yield path
+        for other, member in manifests.items():
+            if other and table(manifest, "dependenciesMeta", str(member.get("name"))).get("injected"):
+                yield other
 
 
 def _closure(manifest: Table, members: Mapping[str, Table], seen: set[str]) -> Iterator[str]:

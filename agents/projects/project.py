@@ -16,6 +16,7 @@ class Tool:
     version: str = ""
     or_later: bool = False
     source: str = ""
+    below: str = ""  # With `or_later`, the first version that is too new.
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,19 @@ async def _python(folder: Folder, pyproject: Table) -> Tool:
     if pin and (version := first_match(r"^(?:c?python[-@]?)?(\d+(?:\.\d+)*)", await folder.text(pin))):
         return Tool("python3", version, source=folder.path(pin))
     poetry = table(pyproject, "tool", "poetry", "dependencies").get("python")
-    least = first_match(r"(?:>=|~=|==|\^|~) *(\d+\.\d+)", table(pyproject, "project").get("requires-python", poetry))
-    return Tool("python3", least, True, folder.path("pyproject.toml")) if least else Tool("python3")
+    wanted = table(pyproject, "project").get("requires-python", poetry)
+    least, below = first_match(r"(?:>=|~=|==|\^|~) *(\d+\.\d+)", wanted), _too_new(wanted)
+    return Tool("python3", least, True, folder.path("pyproject.toml"), below) if least or below else Tool("python3")
+
+
+def _too_new(wanted: object) -> str:
+    """The first Python 3 that a range such as `<3.13`, `==3.12.*` or `~=3.12.1` leaves out."""
+    if "|" in str(wanted):  # Poetry's alternatives have no single bound.
+        return ""
+    if below := first_match(r"< *(3\.\d+(?:\.\d+)?)", wanted):
+        return below
+    last = first_match(r"(?:<=|==|~=(?= *3\.\d+\.\d)|~) *3\.(\d{1,3})", wanted)
+    return f"3.{int(last) + 1}" if last else ""
 
 
 async def _install(folder: Folder, pyproject: Table) -> list[str]:

@@ -1,5 +1,6 @@
 """The output file: one line of JSON for each case, which SWE-bench's harness reads as a prediction."""
 
+import base64
 import json
 import os
 from enum import StrEnum
@@ -25,6 +26,8 @@ class Result(BaseModel):
     instance_id: str
     model_name_or_path: str
     model_patch: str = ""
+    # The exact bytes of a patch that is not UTF-8, which JSON cannot hold as text.
+    patch_base64: str = ""
     vendor_api: bool
     status: Status
     reason: str = ""
@@ -33,6 +36,10 @@ class Result(BaseModel):
     seconds: NonNegativeFloat = 0
     # What was left of the total budget when that proved too little.
     outgrew_usd: NonNegativeFloat = 0
+
+    @property
+    def patch(self) -> bytes:
+        return base64.b64decode(self.patch_base64) or self.model_patch.encode()
 
     @property
     def finished(self) -> bool:
@@ -62,6 +69,11 @@ class Results:
             vendor_api=self.vendor_api,
             status=Status.NOT_ATTEMPTED,
         )
+
+    def keep_patch(self, case: str, patch: bytes) -> None:
+        text = patch.decode(errors="replace")
+        exact = "" if text.encode() == patch else base64.b64encode(patch).decode()
+        self.update(case, status=Status.TO_GRADE, model_patch=text, patch_base64=exact)
 
     def update(self, case: str, **changes: object) -> None:
         """On disk when this returns, and never half-written."""

@@ -62,7 +62,7 @@ class Trial:
     async def _run(self, case: Case) -> None:
         stored = self.results.of(case.id)
         if stored.status == Status.TO_GRADE:
-            return await self._grade(case, stored.model_patch.encode())
+            return await self._grade(case, stored.patch)
         cap = min(self.cap, self.budget - self.results.spent)
         if cap <= 0 or (cap < self.cap and cap <= stored.outgrew_usd):
             raise _Stop(OUT_OF_BUDGET)
@@ -74,7 +74,7 @@ class Trial:
         if made.ending == "model failed":
             raise _Stop(made.reason)
         if made.ending != "broke down":
-            self.results.update(case.id, status=Status.TO_GRADE, model_patch=made.patch.decode(errors="replace"))
+            self.results.keep_patch(case.id, made.patch)
             await self._grade(case, made.patch)
         return None
 

@@ -59,6 +59,15 @@ def test_a_short_log_comes_back_whole_and_clean():
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends_lose_nothing(encoding, end):
+    lines = [*chatter(300), "a.c:1:1: error: no caf\xe9", *chatter(300), EXIT]
+    text = digest(io.BytesIO(("\ufeff" + end.join(lines) + end).encode(encoding)), 2000)
+    assert text == cut(lines)
+    assert "no caf\xe9" in text
+
+
 def test_a_log_that_just_fits_keeps_its_long_line():
     assert cut(["x" * 1999]) == "x" * 1999 + "\n"
 

@@ -194,3 +194,10 @@ def test_a_lower_bound_takes_the_default_or_else_the_oldest_that_will_do():
         assert choose(Tool("go", least, True), [default], others).version == chosen
     with pytest.raises(MissingToolchain, match=r"Go 1\.24 or later"):
         choose(Tool("go", "1.24", True), [default], others)
+
+
+async def test_a_build_of_the_base_reaches_no_task_whatever_its_folder_is_called(site):
+    files = {"package.json": '{"main": "cjs/a.js", "exports": {"import": "./esm/a.js"}}'}
+    site = site("mkdir cjs esm data; touch cjs/a.js esm/a.js data/a.js", files=files)
+    await site.prepare()
+    assert (await site.run("ls */a.js")).output == "data/a.js\n"

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from autodev.agents.environment.toolchains import Installed, choose
 from autodev.agents.projects import Check, Overrides, Tool, affected, changes_dependencies, describe
 
 PIP = "python3 -m pip install"
@@ -204,3 +205,30 @@ async def test_cargo_workspaces_and_configured_folders_are_packages():
 async def test_what_set_up_depends_on(path, changes):
     files = {"requirements.txt": "-r pins/a.txt", "pins/a.txt": "-c more.txt\n-r a.txt", "setup.py": "ext_modules="}
     assert changes_dependencies(await project_of(files), [path]) == changes
+
+
+@pytest.mark.parametrize(
+    ("wanted", "chosen"),
+    [
+        *((wanted, "3.11.9") for wanted in (">=3.9,<3.12", "<=3.11", "==3.11.*", "~=3.11.2", "~3.11")),
+        *((wanted, "3.13.1") for wanted in (">=3.9", ">=3.9,<4", "~=3.11", "^3.11")),
+    ],
+)
+async def test_a_python_that_is_too_new_is_passed_over(wanted, chosen):
+    [tool] = (await root_of({"pyproject.toml": f"[project]\nrequires-python='{wanted}'"})).tools
+    assert choose(tool, [Installed("python3", "3.13.1", "")], [Installed("python3", "3.11.9", "")]).version == chosen
+
+
+@pytest.mark.parametrize(
+    ("lock", "copied"), [("yarn.lock", True), ("pnpm-lock.yaml", True), ("package-lock.json", False)]
+)
+async def test_set_up_depends_on_the_folders_that_it_copies(lock, copied):
+    manifest = {
+        "workspaces": ["ui"],
+        "dependencies": {"money": "file:./libs/money", "ui": "workspace:*", "far": "file:../far"},
+        "dependenciesMeta": {"ui": {"injected": True}},
+    }
+    files = {"package.json": manifest, lock: "", "libs/money/src/a.js": "", "ui/package.json": {"name": "ui"}}
+    project = await project_of(files)
+    changes = [changes_dependencies(project, [path]) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
+    assert changes == [copied, copied, False]

@@ -16,6 +16,7 @@ from autodev.handlers.trials.instances import read_instances, source_of
 from autodev.handlers.trials.marking import Ungradable, listed
 from autodev.handlers.trials.opening import Options
 from autodev.handlers.trials.report import in_words
+from autodev.handlers.trials.results import Results
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.git import commit, git, make_repository
 from support.process import autodev, spawn
@@ -293,3 +294,9 @@ def test_repositories_come_from_a_template_or_a_folder(tmp_path):
         source_of("acme/project", str(tmp_path))
     clone = make_repository(tmp_path / "acme__project", {"a": "a"})
     assert source_of("acme/project", str(tmp_path)) == str(clone)
+
+
+@pytest.mark.parametrize("patch", [b"+caf\xe9\n", "+caf\xe9\n".encode(), b""])
+def test_a_resumed_run_grades_the_very_bytes_of_the_patch(tmp_path, patch):
+    Results(tmp_path / "out.jsonl", "model", True).keep_patch("case", patch)
+    assert Results(tmp_path / "out.jsonl", "model", True).of("case").patch == patch
