@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autodev.app.errors import RetryLater
+    from autodev.app.core.errors import RetryLater
     from autodev.app.framework.context import Context
     from autodev.app.framework.errors import ConfigError, ModelError, OverBudget
     from autodev.app.framework.markdown import escape
@@ -42,7 +42,7 @@ _HOMES = {
     "Rejected": "sources.event",
     "Request": "framework.webhooks",
     "Response": "framework.webhooks",
-    "RetryLater": "errors",
+    "RetryLater": "core.errors",
     "Role": "framework.permissions",
     "Router": "framework.router",
     "Settings": "framework.settings",

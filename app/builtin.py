@@ -1,9 +1,9 @@
 """The service's own routers, which are loaded whatever plugins there are."""
 
-from autodev.app import housekeeping
-from autodev.app.github import catch_up, slash
-from autodev.app.routing import Router
-from autodev.app.telemetry import watch
+from autodev.app.framework import slash
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops import catch_up, housekeeping
+from autodev.app.ops.telemetry import watch
 from autodev.app.web import dashboard
 
 

@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
+from autodev.app.core.settings import Settings
+from autodev.app.framework.plugins import Plugins, load_routers
 from autodev.app.github.app import open_app
-from autodev.app.plugins import Plugins, load_routers
 from autodev.app.service import Service
-from autodev.app.settings import Settings
 from autodev.app.store.database import database_location, open_database
 
 

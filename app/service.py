@@ -10,25 +10,25 @@ from typing import Any, TypeVar, cast
 import sqlalchemy as sa
 from pydantic import Field
 
-from autodev.app.clock import Clock
-from autodev.app.errors import SetupError
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor, logger
+from autodev.app.core.settings import FromEnvironment, Settings
+from autodev.app.core.task import Json, RepositoryRef, Task
+from autodev.app.framework.bot_router import Resource
+from autodev.app.framework.plugins import Plugins
 from autodev.app.framework.router import Router
 from autodev.app.github.app import GitHubApp
-from autodev.app.logs import Redactor, logger
-from autodev.app.plugins import Plugins
-from autodev.app.queue.announcements import announcement
-from autodev.app.queue.dispatcher import Dispatcher
-from autodev.app.queue.runner import run_job
-from autodev.app.routing import Resource
-from autodev.app.settings import FromEnvironment, Settings
+from autodev.app.ops.telemetry.node import Telemetry
+from autodev.app.runtime.announcements import announcement
+from autodev.app.runtime.control import Tasks
+from autodev.app.runtime.dispatcher import Dispatcher
+from autodev.app.runtime.runner import run_job
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, jobs, switch, tasks
 from autodev.app.store.database import Database, database_file, database_location, open_database
 from autodev.app.store.jobs import JobKind, Lane
 from autodev.app.store.owned import Storage
-from autodev.app.tasks.control import Tasks
-from autodev.app.tasks.task import Json, RepositoryRef, Task
-from autodev.app.telemetry.node import Telemetry
 
 T = TypeVar("T")
 S = TypeVar("S", bound=FromEnvironment)
@@ -75,7 +75,7 @@ class Service:
         run = functools.partial(run_job, self)
         if not self.database.shared:
             return Dispatcher(self.database, self.clock, slots, run)
-        from autodev.app.queue.cluster import ClusterDispatcher
+        from autodev.app.runtime.cluster import ClusterDispatcher
 
         return ClusterDispatcher(self.database, self.clock, slots, run, self.settings_of(NodeSettings).lease_seconds)
 
@@ -173,4 +173,4 @@ async def _wake_up(service: Service) -> None:
     if await service.database.read(switch.is_held, None):
         logger(__name__).warning("everything is paused: webhooks are stored until `autodev resume`")
     if alone:  # Whatever happened while the service was down, each live task finds out by looking.
-        await service.database.write(tasks.cue_live, service.clock.now())
+        await service.database.write(tasks.wake_live, service.clock.now())

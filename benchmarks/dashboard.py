@@ -21,17 +21,17 @@ from types import SimpleNamespace
 import aiohttp
 import sqlalchemy as sa
 
-from autodev.app.logs import Redactor, configure_logging
+from autodev.app.core.logs import Redactor, configure_logging
+from autodev.app.framework.page import TaskPage
+from autodev.app.ops.rollup import counts_of, roll_up_figures
 from autodev.app.store import figures, schema
 from autodev.app.store.scopes import filed_under
-from autodev.app.tasks.page import TaskPage
 from autodev.app.testing.harness import open_harness
 from autodev.app.web import sessions
-from autodev.app.web.dashboard.rollup import counts_of, roll_up_figures
 from autodev.handlers.bot import router
-from autodev.handlers.config.model import Config
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import AuthorisedRequest, Commit, PullRef, TaskData
 from autodev.handlers.views import reasons
-from autodev.handlers.work import Asked, Commit, PullRef, Work
 
 SMALL, REPOSITORIES, OWN = 1000, 20, 5
 DAY = 86_400
@@ -166,9 +166,9 @@ async def fill(service, count):
     """The first 1,000 are rolled up by the service's own code."""
     dice, now, rows = random.Random(0), service.clock.now(), defaultdict(list)
     commit = Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
-    work = Work(asked=Asked(title=""), config=Config(), commits=[commit], pull=PullRef(number=1))
+    data = TaskData(asked=AuthorisedRequest(title=""), config=Config(), commits=[commit], pull=PullRef(number=1))
     for index in range(SMALL):
-        add_task(rows, index, now, dice, work.model_dump(mode="json", exclude_unset=True))
+        add_task(rows, index, now, dice, data.model_dump(mode="json", exclude_unset=True))
     await service.database.write(
         lambda db: [db.execute(table.insert(), rows[table]) for table in COPIED if table in rows]
     )

@@ -1,13 +1,13 @@
 """CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
 
-from autodev.app.commands import give
-from autodev.app.context import Context
-from autodev.app.routing import Router
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Subject, Task
-from autodev.handlers.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.calls import give
+from autodev.handlers.task.data import REVIEW, TaskData
+from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view
-from autodev.handlers.work import REVIEW, Work
 
 router = Router()
 
@@ -24,7 +24,7 @@ async def reported(ctx: Context) -> None:
     if not tasks or report.get("context") in (STATUS_CONTEXT, APPROVAL_CONTEXT):
         return
     if (report.get("app") or {}).get("id") != (await ctx.repo.identity()).id:
-        await ctx.service.tasks.cue([task for task in tasks if task.state.live])
+        await ctx.service.tasks.wake([task for task in tasks if task.state.live])
 
 
 @router.on("check_run.requested_action", "check_run.rerequested", "check_suite.rerequested")
@@ -35,13 +35,13 @@ async def clicked(ctx: Context) -> None:
     if not (tasks and ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return
     task = next((task for task in tasks if (check.get("external_id") or "").startswith(task.id)), tasks[-1])
-    work = Work.of(task)
-    number = task.subject.number if task.kind == REVIEW else work.pull and work.pull.number
+    data = TaskData.of(task)
+    number = task.subject.number if task.kind == REVIEW else data.pull and data.pull.number
     if not number:
         return
     button, arguments = ctx.payload.get("requested_action", {}).get("identifier"), ""
     if button == review_view.FIX.identifier:
-        reviews = [reviewed for reviewed in work.reviews if reviewed.key == check["external_id"]]
+        reviews = [reviewed for reviewed in data.reviews if reviewed.key == check["external_id"]]
         command, arguments = "fix", "\n".join(map(review_view.as_request, reviews))
     elif button == review_view.RETRY.identifier or (task.kind != REVIEW and task.state in (State.FAILED, State.PAUSED)):
         command = "retry"

@@ -3,22 +3,22 @@
 import functools
 from collections.abc import Awaitable, Callable
 
-from autodev.agents.coder import Feedback
-from autodev.app.commands import OPERATOR, Call, CommandFunction
-from autodev.app.errors import Declined
-from autodev.app.routing import Router
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
-from autodev.handlers.config.file import ConfigError
-from autodev.handlers.config.model import Effective
-from autodev.handlers.governance.budget import purse_of
-from autodev.handlers.governance.money import shared_caps, standing
-from autodev.handlers.settings import BotSettings
-from autodev.handlers.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
+from autodev.agents.roles.coder import Feedback
+from autodev.app.core.errors import Declined
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.calls import OPERATOR, Call, CommandFunction
+from autodev.handlers.pipeline.budgets.budget import purse_of
+from autodev.handlers.pipeline.budgets.money import shared_caps, standing
+from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData
+from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import spending
-from autodev.handlers.work import REPAIR, RESOLVE, REVERT, REVIEW, Message, Work
 
 router = Router()
 
@@ -30,7 +30,7 @@ def directs(function: Callable[[Order], Awaitable[str | None]]) -> CommandFuncti
     async def checked(call: Call) -> str | None:
         if call.subject.repository is None:  # An upload keeps the configuration that it began with.
             task = await task_at(call.service, call.subject)
-            return await function(Order(call, Effective(Work.of(task).config, {}, []))) if task else replies.NO_TASK
+            return await function(Order(call, Effective(TaskData.of(task).config, {}, []))) if task else replies.NO_TASK
         repo = repo_of(call.service, call.subject)
         try:
             effective = await config_of(call.service, repo)
@@ -53,7 +53,7 @@ async def pass_on(call: Call, task: Task, remark: str) -> None:
     """Words beside a command join the comments that the task's agents are shown."""
     if remark:
         message = Message(kind="activity", feedback=[Feedback("remark", remark, author=call.person)])
-        await call.service.tasks.tell(task, message.model_dump(), cause=f"remark:{call.cause}")
+        await call.service.tasks.send_message(task, message.model_dump(), cause=f"remark:{call.cause}")
 
 
 def with_remark(call: Call, words: str) -> str:
@@ -93,7 +93,7 @@ async def fix(order: Order) -> str | None:
     words = with_remark(call, call.arguments)
     feedback = [Feedback(call.cause.replace(":", "-"), words, author=call.person)] if words else []
     task = await task_at(call.service, call.subject)
-    pull = Work.of(task).pull if task else None
+    pull = TaskData.of(task).pull if task else None
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
         message = Message(kind="request", feedback=feedback, director=call.person if words else "")
         if not (refusal := await order.ask_for(task, message)):
@@ -134,7 +134,7 @@ async def cancel(call: Call) -> str | None:
     tasks = [task for task in tasks if call.task is None or task.id == call.task.id]
     await call.service.storage(call.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, call.sequence))
     for task in tasks:
-        if task.state.live and not 0 < call.sequence < Work.of(task).sequence:
+        if task.state.live and not 0 < call.sequence < TaskData.of(task).sequence:
             await call.service.tasks.end(task, State.CANCELLED, reason)
     return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
 
@@ -145,13 +145,13 @@ async def status(call: Call) -> str | None:
     task = await task_at(call.service, call.subject)
     if task is None:
         return replies.NO_TASK
-    work, purse = Work.of(task), await purse_of(call.service, task)
-    work.private &= call.private  # It may have been made public since.
-    parts, repository = [status_view.comment(task, work, purse)], task.subject.repository
+    data, purse = TaskData.of(task), await purse_of(call.service, task)
+    data.private &= call.private  # It may have been made public since.
+    parts, repository = [status_view.comment(task, data, purse)], task.subject.repository
     writer = call.person == OPERATOR or (
         repository and await repo_of(call.service, task.subject).can_write(call.person)
     )
-    if work.private and repository and writer:
+    if data.private and repository and writer:
         caps = shared_caps(call.service.settings_of(BotSettings), repository.id, call.service.clock.now())
         parts.append(spending(await standing(call.service, caps), purse))
     return "\n\n".join(parts)

@@ -1,8 +1,8 @@
 """Repositories get renamed, transferred, archived and removed; installations get suspended and deleted."""
 
-from autodev.app.context import Context
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router
 from autodev.app.github.api import NoAccess
-from autodev.app.routing import Router
 
 router = Router()
 
@@ -36,4 +36,4 @@ async def find_again(ctx: Context) -> None:
                 for task in there:
                     await tasks.abandon(task.id, str(error))
                 continue
-        await tasks.cue(there)
+        await tasks.wake(there)

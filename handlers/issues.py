@@ -7,28 +7,29 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from autodev.agents.coder import Feedback
-from autodev.app.commands import Call, parse_command
-from autodev.app.context import Context
+from autodev.agents.roles.coder import Feedback
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.calls import Call, parse_command
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
-from autodev.app.routing import Router
 from autodev.app.service import Service
-from autodev.handlers import decisions, lag
-from autodev.handlers.config.file import ConfigError
-from autodev.handlers.config.model import Config, Effective
 from autodev.handlers.destinations.github import present_ending
-from autodev.handlers.starting import Order, config_of, outside_teams, own_tasks, task_at
+from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, own_tasks, task_at
+from autodev.handlers.task import decisions
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.model import Config, Effective
+from autodev.handlers.task.data import RESOLVE, Message, TaskData
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
-from autodev.handlers.work import RESOLVE, Message, Work
 
 STORM, STORM_SECONDS = 10, 2
 
 router = Router()
 
 
-class TurnedAway(NamedTuple):
+class IgnoredLabel(NamedTuple):
     """When the configuration last said that a label starts nothing, and how often in quick succession it has."""
 
     read_at: float = -math.inf
@@ -38,17 +39,17 @@ class TurnedAway(NamedTuple):
         """A reading answers the events that were waiting when it began, and in a storm those of the next seconds."""
         return due_at < self.read_at + (STORM_SECONDS if self.in_a_row >= STORM else 0)
 
-    def again(self, now: float) -> "TurnedAway":
-        return TurnedAway(now, self.in_a_row + 1 if now - self.read_at < 2 * STORM_SECONDS else 1)
+    def again(self, now: float) -> "IgnoredLabel":
+        return IgnoredLabel(now, self.in_a_row + 1 if now - self.read_at < 2 * STORM_SECONDS else 1)
 
 
 @contextlib.asynccontextmanager
-async def turned_away(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], TurnedAway]]:
+async def ignored_labels(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], IgnoredLabel]]:
     """Or labelling a thousand issues would use up an hour's requests."""
     yield LRUCache(10_000)
 
 
-router.resources += [turned_away, lag.looks]
+router.resources += [ignored_labels, lag.looks]
 
 
 @router.on("issues.labeled", "issues.opened")
@@ -68,8 +69,8 @@ async def start(ctx: Context) -> None:
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
-    known, key, now = ctx.service.resource(turned_away), (ctx.repo.ref.id, label), ctx.service.clock.now()
-    if known.get(key, TurnedAway()).covers(ctx.due_at):
+    known, key, now = ctx.service.resource(ignored_labels), (ctx.repo.ref.id, label), ctx.service.clock.now()
+    if known.get(key, IgnoredLabel()).covers(ctx.due_at):
         return None
     try:
         effective = await config_of(ctx.service, ctx.repo)
@@ -80,7 +81,7 @@ async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
         return None
     if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
         return effective
-    known[key] = known.get(key, TurnedAway()).again(now)
+    known[key] = known.get(key, IgnoredLabel()).again(now)
     return None
 
 
@@ -95,7 +96,7 @@ async def stop(ctx: Context) -> None:
         return
     await end_if_over(ctx, ctx.subject.key)
     live = [task for task in await own_tasks(ctx.service, ctx.subject) if task.state.live]
-    if any(decisions.ending(task.kind, Work.of(task), lag.as_told(ctx), None) for task in live):
+    if any(decisions.ending(task.kind, TaskData.of(task), lag.as_told(ctx), None) for task in live):
         lag.look_again(ctx, "stop")
 
 
@@ -103,8 +104,8 @@ async def end_if_over(ctx: Context, link: str) -> None:
     """The event may be stale, so what counts is how things stand now."""
     for task in await ctx.service.tasks.about(link):
         if not task.state.live:
-            await ctx.service.tasks.cue([task])
-        elif ending := (await present_ending(ctx.repo, task, Work.of(task)))[0]:
+            await ctx.service.tasks.wake([task])
+        elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
             await ctx.service.tasks.end(task, ending.state, ending.reason)
 
 
@@ -115,11 +116,11 @@ async def listen(ctx: Context) -> None:
     task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
     if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
         return
-    work, message = Work.of(task), Message(kind="activity")
-    heard = work.question or ctx.subject.key == task.subject.key
-    if heard and (words := visible(comment.body)) and not await outside_teams(ctx.repo, work.config, ctx.sender):
+    data, message = TaskData.of(task), Message(kind="activity")
+    heard = data.question or ctx.subject.key == task.subject.key
+    if heard and (words := visible(comment.body)) and not await outside_teams(ctx.repo, data.config, ctx.sender):
         message.feedback = [Feedback("answer", words, author=ctx.sender)]
-        if work.question:
+        if data.question:
             await ctx.repo.issues.acknowledge(comment.id)
             message.kind = "answer"
-    await ctx.service.tasks.tell(task, message.model_dump(), cause=f"comment:{comment.id}")
+    await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

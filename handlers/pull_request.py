@@ -2,21 +2,21 @@
 
 from dataclasses import replace
 
-from autodev.agents.coder import Feedback
-from autodev.app.commands import Call
-from autodev.app.context import Context
+from autodev.agents.roles.coder import Feedback
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.calls import Call
 from autodev.app.github.models import Issue, Pull, Review
 from autodev.app.github.visible import visible
-from autodev.app.routing import Router
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
-from autodev.handlers import lag
 from autodev.handlers.commands import directs
-from autodev.handlers.governance.record import remove_from_record
 from autodev.handlers.issues import end_if_over
-from autodev.handlers.starting import Order
+from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline.record import remove_from_record
+from autodev.handlers.pipeline.starting import Order
+from autodev.handlers.task.data import Message
 from autodev.handlers.views import reasons
-from autodev.handlers.work import Message
 
 router = Router()
 
@@ -38,7 +38,7 @@ async def closed(ctx: Context) -> None:
     await end_if_over(ctx, ctx.subject.key)
     if pull.merged:  # No event tells the other pull requests that they now conflict.
         others = await ctx.service.tasks.live(repository_id=ctx.repo.ref.id)
-        await ctx.service.tasks.cue([task for task in others if task.state == State.WAITING_HUMAN_REVIEW])
+        await ctx.service.tasks.wake([task for task in others if task.state == State.WAITING_HUMAN_REVIEW])
 
 
 @router.on("pull_request.opened", "pull_request.reopened", "pull_request.synchronize", "pull_request.ready_for_review")
@@ -46,7 +46,7 @@ async def changed(ctx: Context) -> None:
     task = await own_task(ctx)
     # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
     if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
-        await ctx.service.tasks.cue([task])
+        await ctx.service.tasks.wake([task])
 
 
 @router.on("pull_request.reopened")
@@ -74,7 +74,7 @@ async def reopened(ctx: Context) -> None:
 async def dequeued(ctx: Context) -> None:
     if (task := await own_task(ctx)) and task.state.live:
         message = Message(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
-        await ctx.service.tasks.tell(task, message.model_dump(), cause=ctx.delivery_id)
+        await ctx.service.tasks.send_message(task, message.model_dump(), cause=ctx.delivery_id)
 
 
 @router.on("pull_request_review.submitted")
@@ -86,7 +86,7 @@ async def reviewed(ctx: Context) -> None:
         return None
     cause = f"review:{review.id}"
     if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
-        return await ctx.service.tasks.tell(task, Message(kind="activity").model_dump(), cause=cause)
+        return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
     feedback = [
         Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
         for said in await ctx.repo.pulls.comments(ctx.number)

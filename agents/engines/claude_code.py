@@ -11,8 +11,8 @@ from pathlib import Path
 from autodev.agents import tools
 from autodev.agents.engines.relay import Request
 from autodev.agents.engines.session import READING, START_SECONDS, WRITING, open_session
+from autodev.agents.loop.role import Result, Role
 from autodev.agents.models import ToolSpec
-from autodev.agents.roles import Result, Role
 from autodev.agents.sandbox import Result as Ran
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount
 from autodev.agents.templates import render

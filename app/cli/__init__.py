@@ -8,7 +8,7 @@ import typer
 
 from autodev.app.cli import database, housekeeping, operate, plugins, serve, setup, switch
 from autodev.app.cli.terminal import use_utf8
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 
 def _print_version(wanted: bool) -> None:

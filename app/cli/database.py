@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 commands = typer.Typer()
 db = typer.Typer(help="Move the database.", no_args_is_help=True, rich_markup_mode=None)
@@ -33,8 +33,8 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     import contextlib
     from pathlib import Path
 
+    from autodev.app.core.settings import read_environment
     from autodev.app.service import NodeSettings
-    from autodev.app.settings import read_environment
     from autodev.app.store.copy import copy_database
     from autodev.app.store.database import open_database, parse_location
     from autodev.app.store.sqlite import sole_user

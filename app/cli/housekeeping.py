@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from autodev.app.housekeeping.installing import Installed
+    from autodev.app.ops.housekeeping.installing import Installed
 
 commands = typer.Typer()
 
@@ -26,10 +26,10 @@ def gc(
     import asyncio
     from dataclasses import asdict
 
+    from autodev.app.core.settings import read_environment
     from autodev.app.guest import open_guest
-    from autodev.app.housekeeping import disk, retention
-    from autodev.app.housekeeping.settings import Housekeeping
-    from autodev.app.settings import read_environment
+    from autodev.app.ops.housekeeping import disk, retention
+    from autodev.app.ops.housekeeping.settings import Housekeeping
 
     async def collect() -> tuple[disk.Sweep, list[retention.Expired], str]:
         async with open_guest(read_environment()) as service:
@@ -61,10 +61,10 @@ def backup(
     import asyncio
     import time
 
-    from autodev.app.housekeeping import backups
-    from autodev.app.housekeeping.settings import Housekeeping
-    from autodev.app.housekeeping.stores import default_place, open_store
-    from autodev.app.settings import Settings, read_environment
+    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.ops.housekeeping import backups
+    from autodev.app.ops.housekeeping.settings import Housekeeping
+    from autodev.app.ops.housekeeping.stores import default_place, open_store
 
     environ = read_environment()
     settings, kept = Settings.load(environ), Housekeeping.load(environ)
@@ -96,9 +96,9 @@ def restore(
     import time
     from dataclasses import asdict
 
-    from autodev.app.housekeeping import backups
-    from autodev.app.housekeeping.settings import Housekeeping
-    from autodev.app.settings import Settings, read_environment
+    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.ops.housekeeping import backups
+    from autodev.app.ops.housekeeping.settings import Housekeeping
 
     environ = read_environment()
     with _failing():
@@ -146,7 +146,7 @@ def _missing(installed: "Installed") -> list[str]:
 
 @contextlib.contextmanager
 def _failing() -> Iterator[None]:
-    from autodev.app.housekeeping.archive import BackupFailed
+    from autodev.app.ops.housekeeping.archive import BackupFailed
 
     try:
         yield

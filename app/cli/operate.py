@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from autodev.app.cli.terminal import printable
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 commands = typer.Typer()
 tasks = typer.Typer(no_args_is_help=True, help="See tasks and jobs, and retry, cancel or approve one.")
@@ -85,12 +85,12 @@ def replay(delivery: Id, as_json: AsJson = False) -> None:
 def _perform(name: str, id: str, fields: dict[str, Any], as_json: bool, render: Callable[[Any], Iterable[str]]) -> None:
     import asyncio
 
-    from autodev.app.errors import Refused, RetryLater
+    from autodev.app.core.errors import Refused, RetryLater
+    from autodev.app.core.logs import Redactor, configure_logging
+    from autodev.app.core.settings import read_environment
+    from autodev.app.framework import endpoints
     from autodev.app.github.api import NoAccess, Unavailable
     from autodev.app.guest import open_guest
-    from autodev.app.logs import Redactor, configure_logging
-    from autodev.app.settings import read_environment
-    from autodev.app.web import endpoints
     from autodev.app.web.access import Viewer
 
     async def call() -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 commands = typer.Typer()
 
@@ -38,10 +38,10 @@ def receive(
     import json
     import tempfile
 
+    from autodev.app.core.logs import Redactor, configure_logging
+    from autodev.app.core.settings import Settings, read_environment
     from autodev.app.framework.commands import OWN_BOT
     from autodev.app.framework.loading import find, load_routers, usable
-    from autodev.app.logs import Redactor, configure_logging
-    from autodev.app.settings import Settings, read_environment
     from autodev.app.testing import rehearsal
 
     environ = read_environment()

@@ -24,9 +24,9 @@ def serve(
     ] = False,
 ) -> None:
     """Receive GitHub's webhooks and work on tasks, until SIGTERM or Ctrl-C."""
-    from autodev.app.clock import Clock
-    from autodev.app.logs import logger
-    from autodev.app.plugins import load_routers
+    from autodev.app.core.clock import Clock
+    from autodev.app.core.logs import logger
+    from autodev.app.framework.plugins import load_routers
     from autodev.app.web.server import open_server
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
@@ -44,9 +44,9 @@ def worker(
     port: Annotated[int | None, typer.Option(help="Serve health and metrics on this port. By default, none.")] = None,
 ) -> None:
     """Work on tasks, beside `autodev serve` on other nodes. Needs PostgreSQL."""
-    from autodev.app.clock import Clock
-    from autodev.app.logs import logger
-    from autodev.app.plugins import load_routers
+    from autodev.app.core.clock import Clock
+    from autodev.app.core.logs import logger
+    from autodev.app.framework.plugins import load_routers
     from autodev.app.web.worker import open_worker
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
@@ -64,8 +64,8 @@ def _until_stopped(
     import gc
     import signal
 
-    from autodev.app.logs import Redactor, configure_logging, logger
-    from autodev.app.settings import Settings, misspelt, read_environment
+    from autodev.app.core.logs import Redactor, configure_logging, logger
+    from autodev.app.core.settings import Settings, misspelt, read_environment
 
     flags = {"AUTODEV_HOST": host, "PORT": port}
     environ = read_environment() | {name: str(value) for name, value in flags.items() if value is not None}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 commands = typer.Typer()
 
@@ -30,7 +30,7 @@ def setup(
     import webbrowser
     from pathlib import Path
 
-    from autodev.app.settings import Settings, read_environment
+    from autodev.app.core.settings import Settings, read_environment
     from autodev.app.web.setup import Registration, install_url, register
 
     environ = read_environment() | ({"AUTODEV_GITHUB_URL": github_url} if github_url else {})

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 if TYPE_CHECKING:
     from autodev.app.service import Service
@@ -29,8 +29,8 @@ def resume(repository: Named = None) -> None:
 def _flip(repository: str | None, *, on: bool) -> None:
     import asyncio
 
+    from autodev.app.core.settings import read_environment
     from autodev.app.guest import open_guest
-    from autodev.app.settings import read_environment
     from autodev.app.store import switch
 
     async def flip() -> None:

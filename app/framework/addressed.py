@@ -2,8 +2,8 @@
 
 import json
 
+from autodev.app.core.task import Json, Subject
 from autodev.app.sources.event import ADDRESSED, Event
-from autodev.app.tasks.task import Json, Subject
 
 
 def addressed(plugin: str, name: str, key: str, payload: Json) -> Event:

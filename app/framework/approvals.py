@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel
 
-from autodev.app.commands import Call, Command
-from autodev.app.errors import Declined, RetryLater
+from autodev.app.core.errors import Declined, RetryLater
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Subject
 from autodev.app.framework.addressed import about, addressed
+from autodev.app.framework.calls import Call, Command
 from autodev.app.framework.context import Context
 from autodev.app.framework.storage import checked_key, checked_value
 from autodev.app.github import text
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, Subject
 
 if TYPE_CHECKING:
     from autodev.app.service import Service

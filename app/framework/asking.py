@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from autodev.app.core.task import Json
 from autodev.app.framework.context import BACKGROUND, Context
 from autodev.app.framework.errors import ModelError
-from autodev.app.tasks.task import Json
 
 
 @dataclass(frozen=True)

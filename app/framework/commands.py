@@ -3,10 +3,10 @@
 import inspect
 from collections.abc import Iterable
 
-from autodev.app.commands import Call, Command
-from autodev.app.errors import Declined, SetupError
+from autodev.app.core.errors import Declined, SetupError
 from autodev.app.framework import approvals
 from autodev.app.framework.addressed import about, addressed
+from autodev.app.framework.calls import Call, Command
 from autodev.app.framework.context import Context
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.router import Handler, Slash

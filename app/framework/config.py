@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
+from autodev.app.core.logs import logger
 from autodev.app.framework import comments
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.repository import Repository
-from autodev.app.logs import logger
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from autodev.app.errors import Held, RetryLater
+from autodev.app.core.errors import Held, RetryLater
+from autodev.app.core.task import Subject
 from autodev.app.framework import permissions
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.storage import Storage, checked_key
 from autodev.app.sources.event import ADDRESSED, Event
-from autodev.app.tasks.task import Subject
 
 if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
@@ -83,7 +83,7 @@ class Context:
 
     @property
     def log(self) -> BoundLogger:
-        from autodev.app.logs import logger
+        from autodev.app.core.logs import logger
 
         return logger("autodev.plugin").bind(handler=self._handler)
 
@@ -150,7 +150,7 @@ class Context:
 
     async def command(self, line: str, *, by: str) -> str | None:
         """Give a command such as `"run"` as the GitHub user `by`, with their permissions, and return the reply."""
-        from autodev.app.commands import give
+        from autodev.app.framework.calls import give
 
         if not by:
             raise ValueError("`by` is the GitHub login of the person who gives the command")

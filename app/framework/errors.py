@@ -1,6 +1,6 @@
 """What a plugin may want to catch."""
 
-from autodev.app.errors import Declined, RetryLater
+from autodev.app.core.errors import Declined, RetryLater
 
 
 class ConfigError(Declined):

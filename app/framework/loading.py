@@ -10,11 +10,11 @@ from types import ModuleType
 
 from gidgethub import routing
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import read_environment
 from autodev.app.framework.foreign import adapt
 from autodev.app.framework.router import Router
 from autodev.app.framework.settings import PluginSettings
-from autodev.app.settings import read_environment
 
 _FILE_PREFIX = "autodev_plugin_"
 

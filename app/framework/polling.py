@@ -8,7 +8,7 @@ import uuid
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
-from autodev.app.errors import RetryLater
+from autodev.app.core.errors import RetryLater
 from autodev.app.framework.context import background
 from autodev.app.framework.router import Poll
 from autodev.app.framework.webhooks import to_store

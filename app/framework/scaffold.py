@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from autodev.app import builtin
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 FILES = {
     "pyproject.toml.txt": "pyproject.toml",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from autodev.app.framework.addressed import addressed
+from autodev.app.framework.bot_router import Schedule
 from autodev.app.framework.context import Context, background
 from autodev.app.framework.router import Handler, Timer
 from autodev.app.framework.timing import counted_as
-from autodev.app.routing import Schedule
 
 if TYPE_CHECKING:
     from autodev.app.service import Service

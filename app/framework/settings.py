@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import SecretBytes, SecretStr, ValidationInfo, field_validator
 
-from autodev.app.settings import CommaList, FromEnvironment
+from autodev.app.core.settings import CommaList, FromEnvironment
 
 
 class Settings(FromEnvironment):

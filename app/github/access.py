@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from autodev.app.core.task import RepositoryRef
 from autodev.app.github.api import Client, Credential, NoAccess, Transport
 from autodev.app.github.limits import Limits
 from autodev.app.github.rest import JSON
-from autodev.app.tasks.task import RepositoryRef
-from autodev.app.telemetry.github import Response
+from autodev.app.ops.telemetry.github import Response
 
 DENIED = (403, 404)
 

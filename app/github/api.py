@@ -14,10 +14,10 @@ from cachetools import LRUCache
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
-from autodev.app.errors import Refused, RetryLater
+from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github.limits import Limits
-from autodev.app.telemetry.current import request_span
-from autodev.app.telemetry.github import Response, Usage
+from autodev.app.ops.telemetry.current import request_span
+from autodev.app.ops.telemetry.github import Response, Usage
 
 API_VERSION = "2022-11-28"
 CACHE_BYTES = 16 * 1024 * 1024

@@ -17,8 +17,10 @@ from cachetools import TLRUCache, TTLCache
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-from autodev.app.clock import Clock
-from autodev.app.errors import Refused, RetryLater, SetupError
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import Refused, RetryLater, SetupError
+from autodev.app.core.settings import Settings
+from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.github.access import RepositoryClient
 from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
 from autodev.app.github.issues import unless
@@ -26,8 +28,6 @@ from autodev.app.github.limits import Limits, Update
 from autodev.app.github.models import Identity
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import Rest
-from autodev.app.settings import Settings
-from autodev.app.tasks.task import Json, RepositoryRef
 
 RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900

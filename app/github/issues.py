@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
 from autodev.app.github.models import Comment, Issue, Label
 from autodev.app.github.rest import JSON, segment
 from autodev.app.github.text import marked

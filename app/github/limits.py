@@ -5,11 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from autodev.app.clock import Clock
-from autodev.app.errors import RetryLater
-from autodev.app.settings import Settings
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import RetryLater
+from autodev.app.core.settings import Settings
+from autodev.app.core.task import Json
 from autodev.app.store import lease
-from autodev.app.tasks.task import Json
 
 MINUTE, HOUR = 60, 3600
 BLOCKED = "Waiting for GitHub's rate limit to pass."

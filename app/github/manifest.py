@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from dotenv import set_key
 
-from autodev.app.tasks.task import Json
+from autodev.app.core.task import Json
 
 # A name that can never resolve. Deliveries to it fail, and are then read from GitHub's delivery log.
 NOWHERE = "https://autodev.invalid"

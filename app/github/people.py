@@ -8,7 +8,7 @@ import aiohttp
 import gidgethub
 from yarl import URL
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
 from autodev.app.github.api import Client, Unavailable
 from autodev.app.github.limits import Limits
 from autodev.app.github.rest import Rest

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
 from autodev.app.github.models import Pull, Review, ReviewComment
 from autodev.app.github.text import cut, marked
 

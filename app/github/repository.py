@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
+from autodev.app.core.task import RepositoryRef
 from autodev.app.github.api import Client, NoAccess
 from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
@@ -15,7 +16,6 @@ from autodev.app.github.models import Comment, Identity, Issue, RepositoryInfo
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.rest import Rest, segment
 from autodev.app.github.text import marker
-from autodev.app.tasks.task import RepositoryRef
 
 
 class Repository:

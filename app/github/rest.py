@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
 from autodev.app.github.api import Client, Unavailable, refusals
 
 JSON = "application/vnd.github+json"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from autodev.app.tasks.task import Json, RepositoryRef
+from autodev.app.core.task import Json, RepositoryRef
 
 T = TypeVar("T")
 

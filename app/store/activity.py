@@ -7,11 +7,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.states import ENDED, State
+from autodev.app.core.task import Task
 from autodev.app.store import schema, switch, tasks
 from autodev.app.store.schema import blobs, deliveries, events, jobs, ledger, transcripts
 from autodev.app.store.scopes import Scope
-from autodev.app.tasks.states import ENDED, State
-from autodev.app.tasks.task import Task
 
 FOR_A_PERSON = (State.PAUSED, State.WAITING_HUMAN_REVIEW)
 WORKING = tuple(state for state in State if state not in ENDED and state not in FOR_A_PERSON)

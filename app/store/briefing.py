@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, RepositoryRef, Task
 from autodev.app.store.schema import deliveries, ledger, tasks
 from autodev.app.store.scopes import Scope
 from autodev.app.store.tasks import LIVE, select
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, RepositoryRef, Task
 
 _WAITING = tasks.c.state.in_([State.PAUSED, State.WAITING_HUMAN_REVIEW])
 _REPOSITORY = tasks.c["installation_id", "repository_id", "repository"]

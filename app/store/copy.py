@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store.database import Database, storable
 from autodev.app.store.schema import metadata
 

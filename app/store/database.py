@@ -16,8 +16,8 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from autodev.app.errors import SetupError
-from autodev.app.settings import Settings
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings
 from autodev.app.store import lease
 
 P = ParamSpec("P")
@@ -82,7 +82,7 @@ class Database:
 
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         context = contextvars.copy_context()
-        return await _patiently(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
+        return await _retry_unreachable(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """The write is on disk when this returns. A caller that is cancelled still waits for it."""
@@ -117,7 +117,9 @@ class Database:
 
     async def _write_together(self, batch: list[_Write]) -> None:
         try:
-            results, queued = await _patiently(self.backend.writing, functools.partial(self._transaction, batch))
+            results, queued = await _retry_unreachable(
+                self.backend.writing, functools.partial(self._transaction, batch)
+            )
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, Unreachable | Uncertain):
                 # All were rolled back, so each has its own turn, and only the one at fault fails.
@@ -145,7 +147,7 @@ class Database:
         return results, queued
 
 
-async def _patiently(run: Callable[[Query[T]], Awaitable[T]], query: Query[T]) -> T:
+async def _retry_unreachable(run: Callable[[Query[T]], Awaitable[T]], query: Query[T]) -> T:
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.0
     while True:
         try:

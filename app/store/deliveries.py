@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from autodev.app.core.task import Json
 from autodev.app.sources.event import Event
 from autodev.app.store import jobs, schema
 from autodev.app.store.schema import deliveries
-from autodev.app.tasks.task import Json
 
 EXPIRED = "The delivery's body has expired: it was removed after the retention period."
 # A delivery has the first of these that any of its handlers has. With none, it is done.

@@ -6,13 +6,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.task import Task
 from autodev.app.store import schema
 from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import JobKind, key_of
 from autodev.app.store.schema import accounts, blobs, deliveries, jobs, ledger, records, tasks, transcripts
 from autodev.app.store.schema.dashboard import figures, sessions, words
 from autodev.app.store.tasks import LIVE, select
-from autodev.app.tasks.task import Task
 
 Key = tuple[Any, ...]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.task import Task
 from autodev.app.store import schema, search, tasks
 from autodev.app.store.database import upsert
 from autodev.app.store.schema import deliveries, events, jobs, ledger, links
 from autodev.app.store.schema.dashboard import figures
 from autodev.app.store.scopes import Scope, filed_under
-from autodev.app.tasks.task import Task
 
 DAY = 86_400
 # Few enough that a batch does not keep a webhook waiting for the one writer.

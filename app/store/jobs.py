@@ -8,9 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.store.database import QUEUED
 from autodev.app.store.schema import jobs
-from autodev.app.tasks.task import Json, RepositoryRef
 
 
 class JobKind(StrEnum):

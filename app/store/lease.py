@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from autodev.app.errors import Superseded
+from autodev.app.core.errors import Superseded
 
 _HELD = sa.text("SELECT 1 FROM procrastinate_jobs WHERE id = :ticket")
 

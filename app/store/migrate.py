@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store.database import Database, Uncertain, Unreachable
 
 # Alembic keeps the migration under way in a global.

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
+from autodev.app.core.task import Json, Task
 from autodev.app.store import lease, ledger, switch, tasks
 from autodev.app.store.database import Database, upsert
 from autodev.app.store.schema import blobs, records, transcripts
-from autodev.app.tasks.task import Json, Task
 
 T = TypeVar("T")
 

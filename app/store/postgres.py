@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.types.json import set_json_dumps
 
-from autodev.app.errors import SetupError
-from autodev.app.logs import logger
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import logger
 from autodev.app.store.database import Query, Uncertain, Unreachable, to_json
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
+from autodev.app.core.task import Json, Task
 from autodev.app.store import deliveries, jobs, ledger, schema, tasks
-from autodev.app.tasks.task import Json, Task
 
 _task, _job, _delivery = schema.tasks.c, schema.jobs.c, schema.deliveries.c
 Conditions = list[sa.ColumnElement[bool]]

@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Task
 from autodev.app.store import ledger, schema, switch, tasks
 from autodev.app.store.database import insert_missing, upsert
 from autodev.app.store.schema import deliveries, holds, records
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, Task
 
 OWNER, RESTORED_AT = "housekeeping", "restored_at"
 # A call may have been under way at the backup, and nodes' clocks differ.

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
 from autodev.app.store import schema, tasks
 from autodev.app.store.database import insert_missing
 from autodev.app.store.schema.dashboard import words
 from autodev.app.store.scopes import Scope
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
 
 PAGE = 25
 # How many tasks that have the rarest word are tried for one page.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import aiosqlite
 import sqlalchemy as sa
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store.database import Query, to_json
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class _Tidy(sqlite3.Connection):
         return cursor
 
 
-class _Line(aiosqlite.Connection):
+class _ConnectionThread(aiosqlite.Connection):
     """A connection whose thread is given a whole transaction at a time, rather than each call of the driver."""
 
     def __init__(self, engine: sa.Engine) -> None:
@@ -78,7 +78,7 @@ class _Line(aiosqlite.Connection):
 
 
 class Sqlite:
-    def __init__(self, engine: sa.Engine, writer: _Line, readers: list[_Line]) -> None:
+    def __init__(self, engine: sa.Engine, writer: _ConnectionThread, readers: list[_ConnectionThread]) -> None:
         self.engine = engine
         self._writer = writer
         self._readers = readers
@@ -120,8 +120,8 @@ async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
         yield Sqlite(engine, writer, readers)
 
 
-async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _Line:
-    await stack.enter_async_context(line := _Line(engine))
+async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _ConnectionThread:
+    await stack.enter_async_context(line := _ConnectionThread(engine))
     return line
 
 

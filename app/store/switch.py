@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from autodev.app.errors import Held
+from autodev.app.core.errors import Held
+from autodev.app.core.task import RepositoryRef
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_new
 from autodev.app.store.schema import holds
-from autodev.app.tasks.task import RepositoryRef
 
 EVERYTHING = 0
 _COVERING = sa.select(holds.c.repository_id).where(holds.c.repository_id.in_([EVERYTHING, sa.bindparam("id")])).limit(1)

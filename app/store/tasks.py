@@ -8,13 +8,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from autodev.app.errors import Superseded
+from autodev.app.core.errors import Superseded
+from autodev.app.core.states import ENDED, State, may_move
+from autodev.app.core.task import AuditEvent, Json, Message, Outcome, Progress, RepositoryRef, Subject, Task
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_new
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.store.schema import events, inbox, links, runs, tasks
-from autodev.app.tasks.states import ENDED, State, may_move
-from autodev.app.tasks.task import AuditEvent, Json, Message, Outcome, Progress, RepositoryRef, Subject, Task
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
 CUED_AT_ONCE = 100
@@ -153,17 +153,17 @@ def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: 
     return True
 
 
-def tell(db: sa.Connection, task: Task, cause: str, body: Json, now: float) -> None:
+def send_message(db: sa.Connection, task: Task, cause: str, body: Json, now: float) -> None:
     if insert_new(db, inbox, task_id=task.id, cause=cause, body=body, used=False):
         _queue(db, JobKind.ADVANCE, task, now)
 
 
-def cue(db: sa.Connection, cued: Iterable[Task], now: float) -> None:
-    for task in cued:
+def wake(db: sa.Connection, woken: Iterable[Task], now: float) -> None:
+    for task in woken:
         _queue(db, JobKind.ADVANCE, task, now)
 
 
-def cue_live(db: sa.Connection, now: float) -> None:
+def wake_live(db: sa.Connection, now: float) -> None:
     """The latest at once and the rest a second apart, so that thousands of them do not hold up new work."""
     place = tasks.c["id", "installation_id", "repository_id", "repository"]
     live = db.execute(sa.select(*place).where(LIVE).order_by(tasks.c.changed_at.desc()))

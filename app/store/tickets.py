@@ -10,7 +10,7 @@ from procrastinate.jobs import Job as Deferred
 from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store import jobs
 from autodev.app.store.jobs import Job, Lane, Turns
 

@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
+from autodev.app.ops.telemetry import catalogue
+from autodev.app.ops.telemetry.metrics import Counts, add
 from autodev.app.store import figures, ledger, schema
 from autodev.app.store.database import upsert
 from autodev.app.store.scopes import Scope
 from autodev.app.store.tasks import LIVE
-from autodev.app.telemetry import catalogue
-from autodev.app.telemetry.metrics import Counts, add
 
 # The counts of events are filed among the figures, under a repository that cannot exist and a day that never expires.
 _NO_REPOSITORY = -1

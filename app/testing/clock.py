@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
 
 # The share of real time that counts while the clock is held: enough to keep what happens in order.
 CREEP = 0.001

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from autodev.app.core.task import Task
 from autodev.app.framework.router import Router
 from autodev.app.service import Service
 from autodev.app.store import jobs, schema
-from autodev.app.tasks.task import Task
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
 from autodev.app.testing.logs import log_plainly

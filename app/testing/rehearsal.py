@@ -8,18 +8,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autodev.app.clock import Clock
-from autodev.app.errors import SetupError
-from autodev.app.framework import webhooks
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings
+from autodev.app.core.task import Json
+from autodev.app.framework import slash, webhooks
 from autodev.app.framework.router import Router
-from autodev.app.github import slash
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
-from autodev.app.settings import Settings
 from autodev.app.sources import github
 from autodev.app.sources.event import Event, Rejected
 from autodev.app.store import jobs, schema
-from autodev.app.tasks.task import Json
 from autodev.app.testing.github import Exchange, FakeGitHub, Repository
 from autodev.app.testing.harness import environment
 from autodev.app.testing.model import ScriptedModel

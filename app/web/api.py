@@ -5,13 +5,14 @@ import json
 
 from aiohttp import web
 
-from autodev.app.housekeeping.room import require_room
-from autodev.app.logs import logger
+from autodev.app.core.logs import logger
+from autodev.app.framework import endpoints
+from autodev.app.framework.endpoints import Endpoint, Refusal
+from autodev.app.ops.housekeeping.room import require_room
+from autodev.app.ops.telemetry import scrape
 from autodev.app.service import Service
-from autodev.app.telemetry import scrape
-from autodev.app.web import bodies, endpoints
+from autodev.app.web import bodies
 from autodev.app.web.access import Viewer, viewer_of
-from autodev.app.web.endpoints import Endpoint, Refusal
 
 log = logger(__name__)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from autodev.app.tasks.task import Json
-from autodev.app.web.endpoints import Refusal
+from autodev.app.core.task import Json
+from autodev.app.framework.endpoints import Refusal
 
 MAX_FIELD_BYTES = 512 * 1024
 MAX_PARTS = 20

@@ -1,8 +1,8 @@
 """Live: the process answers. Ready: it can also take work."""
 
+from autodev.app.framework.endpoints import Endpoint, Fields, Refusal, Request
 from autodev.app.store import jobs
 from autodev.app.web import shapes
-from autodev.app.web.endpoints import Endpoint, Fields, Refusal, Request
 
 
 async def health(request: Request[Fields]) -> object:

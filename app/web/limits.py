@@ -7,7 +7,7 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BeforeValidator, PositiveFloat
 
-from autodev.app.settings import FromEnvironment
+from autodev.app.core.settings import FromEnvironment
 from autodev.app.sources.event import Rejected
 
 MAX_BYTES = 25 * 1024 * 1024

@@ -7,9 +7,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from autodev.app.tasks.task import Json
-from autodev.app.web import endpoints, shapes
-from autodev.app.web.endpoints import Endpoint, Fields, Request
+from autodev.app.core.task import Json
+from autodev.app.framework import endpoints
+from autodev.app.framework.endpoints import Endpoint, Fields, Request
+from autodev.app.web import shapes
 
 _TEXT = {"type": "string"}
 _KEY = {

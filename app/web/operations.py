@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from autodev.app import commands
+from autodev.app.core.settings import AnyCase
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Task
+from autodev.app.framework import calls as commands
+from autodev.app.framework.endpoints import UNKNOWN, Endpoint, Fields, Refusal, Request
 from autodev.app.service import Service
-from autodev.app.settings import AnyCase
 from autodev.app.store import deliveries, reports
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, Task
 from autodev.app.web import shapes
-from autodev.app.web.endpoints import UNKNOWN, Endpoint, Fields, Refusal, Request
 
 MAX_PAGE = 500
 # As long as a comment on GitHub.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from autodev.app import builtin
-from autodev.app.clock import Clock
-from autodev.app.errors import SetupError
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings
 from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
-from autodev.app.housekeeping.hosts import require_lasting_database
+from autodev.app.ops.housekeeping.hosts import require_lasting_database
 from autodev.app.service import Service, open_service
-from autodev.app.settings import Settings
 from autodev.app.web import api, webhooks
 from autodev.app.web.dashboard import site
 from autodev.app.web.settings import DashboardSettings

@@ -11,7 +11,7 @@ from aiohttp import web
 from cryptography.fernet import Fernet
 from yarl import URL
 
-from autodev.app.errors import Refused, RetryLater
+from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import people
 from autodev.app.github.api import Unavailable
 from autodev.app.service import Service

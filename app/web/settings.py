@@ -2,7 +2,7 @@
 
 from pydantic import Field, SecretStr
 
-from autodev.app.settings import FromEnvironment, HttpUrl
+from autodev.app.core.settings import FromEnvironment, HttpUrl
 
 
 class DashboardSettings(FromEnvironment):

@@ -12,15 +12,15 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from autodev.app.clock import Clock
-from autodev.app.errors import Refused
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import Refused
+from autodev.app.core.settings import Settings
+from autodev.app.core.task import Json
 from autodev.app.github.api import Client, Unavailable
 from autodev.app.github.app import open_transport
 from autodev.app.github.limits import Limits
 from autodev.app.github.manifest import complete_manifest, save_credentials
 from autodev.app.github.rest import Rest, segment
-from autodev.app.settings import Settings
-from autodev.app.tasks.task import Json
 from autodev.app.web.server import listening
 
 _PAGE = """<!doctype html>

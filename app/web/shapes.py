@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.app.tasks.states import State
+from autodev.app.core.states import State
 
 Status = Literal["waiting", "held", "dead", "done"]
 

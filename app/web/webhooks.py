@@ -5,10 +5,10 @@ import math
 
 from aiohttp import web
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import logger
 from autodev.app.framework.context import background
 from autodev.app.framework.webhooks import Request, Response, to_store
-from autodev.app.logs import logger
 from autodev.app.service import Service
 from autodev.app.sources import github
 from autodev.app.sources.event import Event, Rejected

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Mapping
 from aiohttp import web
 
 from autodev.app import builtin
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
+from autodev.app.core.settings import Settings
 from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service, require_postgres
-from autodev.app.settings import Settings
 from autodev.app.web import api
 from autodev.app.web.server import listening
 

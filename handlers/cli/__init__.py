@@ -2,19 +2,9 @@
 
 import typer
 
-from autodev.handlers.cli import (
-    backtest,
-    briefing,
-    check_config,
-    check_sandbox,
-    demo,
-    digest,
-    doctor,
-    eval,
-    locate,
-    run,
-    verify,
-)
+from autodev.handlers.cli import backtest, briefing, check_config, check_sandbox, digest, eval, locate, run, verify
+from autodev.handlers.cli.demo import command as demo
+from autodev.handlers.cli.doctor import command as doctor
 
 commands = typer.Typer()
 for _function in (

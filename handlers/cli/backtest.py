@@ -24,12 +24,12 @@ def backtest(
     import asyncio
     import json
 
-    from autodev.app.settings import read_environment
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.local import check_repository
     from autodev.handlers.cli.terminal import printable, say
-    from autodev.handlers.local import check_repository
-    from autodev.handlers.trials import history
-    from autodev.handlers.trials.opening import Options, name_for, trials_folder
-    from autodev.handlers.trials.report import in_words
+    from autodev.handlers.cli.trials import history
+    from autodev.handlers.cli.trials.opening import Options, name_for, trials_folder
+    from autodev.handlers.cli.trials.report import in_words
 
     top = check_repository(repo, None, lambda _warning: None)  # Uncommitted changes have no bearing on the past.
     output = output or trials_folder() / f"backtest-{name_for(top)}.jsonl"

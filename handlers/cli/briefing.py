@@ -6,12 +6,12 @@ def briefing() -> None:
     import asyncio
     from datetime import datetime
 
+    from autodev.app.core.settings import read_environment
     from autodev.app.framework.settings import PluginSettings
     from autodev.app.guest import open_guest
-    from autodev.app.settings import read_environment
     from autodev.app.store.scopes import Scope
-    from autodev.handlers.chat.briefing import compose
     from autodev.handlers.cli.terminal import printable
+    from autodev.handlers.features.chat.briefing import compose
 
     async def written() -> str:
         async with open_guest(read_environment()) as service:

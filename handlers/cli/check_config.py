@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 
 def check_config(
@@ -19,11 +19,11 @@ def check_config(
 
     import yaml
 
-    from autodev.app.settings import read_environment
+    from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.terminal import printable, say
-    from autodev.handlers.config.file import ConfigError, read_layer
-    from autodev.handlers.config.model import Config, combine
-    from autodev.handlers.settings import BotSettings
+    from autodev.handlers.task.config.file import ConfigError, read_layer
+    from autodev.handlers.task.config.model import Config, combine
+    from autodev.handlers.task.settings import BotSettings
 
     if schema:
         return print(json.dumps(Config.model_json_schema(), indent=2))

@@ -1,6 +1,6 @@
 """`autodev check-sandbox`."""
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 
 def check_sandbox() -> None:
@@ -8,9 +8,9 @@ def check_sandbox() -> None:
     import asyncio
 
     from autodev.agents.sandbox import SandboxUnavailable
-    from autodev.app.settings import Settings, read_environment
-    from autodev.handlers.settings import BotSettings
-    from autodev.handlers.workshop import start_sandbox
+    from autodev.app.core.settings import Settings, read_environment
+    from autodev.handlers.pipeline.runtime import start_sandbox
+    from autodev.handlers.task.settings import BotSettings
 
     environ = read_environment()
     try:

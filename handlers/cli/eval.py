@@ -24,11 +24,11 @@ def eval(
     """Run the agents on SWE-bench instances, and write predictions that the official harness reads."""
     import asyncio
 
-    from autodev.app.settings import read_environment
+    from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.terminal import printable, say
-    from autodev.handlers.trials.evaluation import evaluate, harness_command
-    from autodev.handlers.trials.opening import Options
-    from autodev.handlers.trials.report import in_words
+    from autodev.handlers.cli.trials.evaluation import evaluate, harness_command
+    from autodev.handlers.cli.trials.opening import Options
+    from autodev.handlers.cli.trials.report import in_words
 
     options = Options(output, budget, max_cost, limit, test_command)
     report = asyncio.run(evaluate(instances, repos, config, options, read_environment(), say))

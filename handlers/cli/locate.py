@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 
 def locate(

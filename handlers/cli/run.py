@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 
 
 def run(
@@ -28,9 +28,9 @@ def run(
     """Plan, code, test and review a task in a local repository, and print the patch. Your files stay untouched."""
     import asyncio
 
-    from autodev.app.settings import read_environment
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.local import LocalTask, check_repository, run_locally
     from autodev.handlers.cli.terminal import say
-    from autodev.handlers.local import LocalTask, check_repository, run_locally
 
     text = _text(sys.stdin.buffer.read() if task == "-" else task.encode(errors="surrogateescape"))
     if max_cost is not None and not 0 < max_cost < float("inf"):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.handlers.cli.terminal import printable, say
 
 if TYPE_CHECKING:
@@ -54,9 +54,9 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
     from autodev.agents.projects import describe
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.agents.workspace import GitError, Workspaces
-    from autodev.app.settings import Settings, read_environment
-    from autodev.handlers.settings import BotSettings, with_runner_mounted
-    from autodev.handlers.workshop import open_environments, start_sandbox
+    from autodev.app.core.settings import Settings, read_environment
+    from autodev.handlers.pipeline.runtime import open_environments, start_sandbox
+    from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 
     git_dir, commits = await _resolve(repo, base, head)
     environ = with_runner_mounted(read_environment(), command)

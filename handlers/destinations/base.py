@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from autodev.agents.fixer import Failure
+from autodev.agents.roles.fixer import Failure
 from autodev.agents.workspace import Checkout, Mirror
-from autodev.app.tasks.states import State
-from autodev.handlers.decisions import Sight
-from autodev.handlers.verdict import Check, Verdict
+from autodev.app.core.states import State
+from autodev.handlers.task.decisions import PullSnapshot
+from autodev.handlers.task.verdict import Check, Verdict
 
 
 class Halt(Exception):
@@ -46,7 +46,7 @@ class Destination(Protocol):
     async def base_tip(self) -> str:
         """The base branch's present commit. Follows a branch that was renamed, or merged and deleted."""
 
-    async def look(self) -> Sight:
+    async def look(self) -> PullSnapshot:
         """Raises `Halt` if people have ended the task."""
 
     async def hold(self) -> str | None:
@@ -60,7 +60,7 @@ class Destination(Protocol):
 
     async def pull_template(self) -> str: ...
 
-    async def ci(self, sight: Sight) -> Verdict: ...
+    async def ci(self, snapshot: PullSnapshot) -> Verdict: ...
 
     async def ejection(self) -> Verdict | None:
         """The failure for which the merge queue dropped the pull request."""

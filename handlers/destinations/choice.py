@@ -8,14 +8,14 @@ from autodev.handlers.destinations.jobs import JobOnGitHub, ReadFromGitHub, Uplo
 from autodev.handlers.destinations.local import Local
 
 if TYPE_CHECKING:
-    from autodev.handlers.steps.run import Run
+    from autodev.handlers.pipeline.steps.context import StepContext
 
 
-def destination_of(run: "Run") -> Destination:
-    repository, job = run.task.subject.repository, run.work.job
+def destination_of(ctx: "StepContext") -> Destination:
+    repository, job = ctx.task.subject.repository, ctx.data.job
     if repository is None:
-        return Uploaded(run) if job else Local(run)
-    repo = run.service.github.repository(repository)
+        return Uploaded(ctx) if job else Local(ctx)
+    repo = ctx.service.github.repository(repository)
     if job is None:
-        return OnGitHub(run, repo)
-    return JobOnGitHub(run, repo) if job.pushes else ReadFromGitHub(run, repo)
+        return OnGitHub(ctx, repo)
+    return JobOnGitHub(ctx, repo) if job.pushes else ReadFromGitHub(ctx, repo)

@@ -6,52 +6,52 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from autodev.agents.fixer import Failure
+from autodev.agents.roles.fixer import Failure
 from autodev.agents.workspace import Checkout, GitError, MissingRef
-from autodev.app.errors import Refused, RetryLater
+from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
 from autodev.app.github.models import CiFacts, Pull, Review
 from autodev.app.github.repository import Repository
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
-from autodev.handlers import decisions, request
-from autodev.handlers.config.fetch import fetch_config
-from autodev.handlers.config.file import ConfigError
-from autodev.handlers.decisions import Move, Sight
-from autodev.handlers.destinations import templates
+from autodev.handlers.destinations import request, templates
 from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
 from autodev.handlers.destinations.logs import read_failure
 from autodev.handlers.destinations.refusals import Cause, next_wait
-from autodev.handlers.verdict import Check, Ci, Verdict, judge
+from autodev.handlers.task import decisions
+from autodev.handlers.task.config.fetch import fetch_config
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.data import Cursor, PullRef, Refusal, TaskData
+from autodev.handlers.task.decisions import Move, PullSnapshot
+from autodev.handlers.task.verdict import Check, Ci, Verdict, judge
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
-from autodev.handlers.work import Cursor, PullRef, Refusal, Work
 
 if TYPE_CHECKING:
-    from autodev.handlers.steps.run import Run
+    from autodev.handlers.pipeline.steps.context import StepContext
 
 MAX_LOGS = 8
 
 
-async def present_pull(repo: Repository, work: Work) -> Pull | None:
+async def present_pull(repo: Repository, data: TaskData) -> Pull | None:
     """Looked for by branch if need be: the answer to opening it may have been lost."""
-    if work.pull:
-        return await repo.pulls.get(work.pull.number)
-    return await repo.pulls.from_branch(work.branch) if work.pushed else None
+    if data.pull:
+        return await repo.pulls.get(data.pull.number)
+    return await repo.pulls.from_branch(data.branch) if data.pushed else None
 
 
-async def present_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
+async def present_ending(repo: Repository, task: Task, data: TaskData) -> tuple[Move | None, Pull | None]:
     """Whether people have ended the task, and its pull request. One read may lag, so a cancellation takes two."""
-    ending, pull = await _read_ending(repo, task, work)
-    return await _read_ending(repo, task, work) if ending and ending.state == State.CANCELLED else (ending, pull)
+    ending, pull = await _read_ending(repo, task, data)
+    return await _read_ending(repo, task, data) if ending and ending.state == State.CANCELLED else (ending, pull)
 
 
-async def _read_ending(repo: Repository, task: Task, work: Work) -> tuple[Move | None, Pull | None]:
+async def _read_ending(repo: Repository, task: Task, data: TaskData) -> tuple[Move | None, Pull | None]:
     if task.subject.number is None:
-        pull = await present_pull(repo, work)
+        pull = await present_pull(repo, data)
         return _job_ending(pull), pull
     issue = await repo.issues.get(task.subject.number)
-    pull = await present_pull(repo, work)
-    return decisions.ending(task.kind, work, issue, pull), pull
+    pull = await present_pull(repo, data)
+    return decisions.ending(task.kind, data, issue, pull), pull
 
 
 def _job_ending(pull: Pull | None) -> Move | None:
@@ -68,29 +68,29 @@ def approvers(reviews: Sequence[Review]) -> dict[str, Review]:
 
 
 class OnGitHub:
-    def __init__(self, run: "Run", repo: Repository) -> None:
-        self._run = run
+    def __init__(self, ctx: "StepContext", repo: Repository) -> None:
+        self._ctx = ctx
         self.repo = repo
-        self.mirror = run.shop.workspaces.mirror(f"github-{repo.ref.id}")
+        self.mirror = ctx.runtime.workspaces.mirror(f"github-{repo.ref.id}")
         self._url = f"{repo.hosts.web}/{repo.ref.name}.git"
         self._pull: Pull | None = None
 
     @property
-    def _work(self) -> Work:
-        return self._run.work
+    def _work(self) -> TaskData:
+        return self._ctx.data
 
     async def prepare(self) -> None:
-        work, info = self._work, await self.repo.info()
-        work.private, self._url = info.private, info.clone_url
-        work.base_branch = work.base_branch or work.config.base_branch or info.default_branch
+        data, info = self._work, await self.repo.info()
+        data.private, self._url = info.private, info.clone_url
+        data.base_branch = data.base_branch or data.config.base_branch or info.default_branch
         try:
-            work.trusted, work.base = await self.fetch(
-                *(f"refs/heads/{branch}" for branch in (info.default_branch, work.base_branch))
+            data.trusted, data.base = await self.fetch(
+                *(f"refs/heads/{branch}" for branch in (info.default_branch, data.base_branch))
             )
         except MissingRef:
-            raise Halt(State.FAILED, reasons.no_base_branch(work.base_branch)) from None
-        if self._run.task.subject.number:
-            await request.gather(self.repo, self._run)
+            raise Halt(State.FAILED, reasons.no_base_branch(data.base_branch)) from None
+        if self._ctx.task.subject.number:
+            await request.gather(self.repo, self._ctx)
 
     async def fetch(self, *refs: str) -> list[str]:
         token = await self.repo.read_token()
@@ -102,16 +102,16 @@ class OnGitHub:
             return await self.mirror.fetch(self._url, refs, await self.repo.read_token(token))
 
     async def base_tip(self) -> str:
-        work = self._work
-        if tip := await self._tip(work.base_branch):
+        data = self._work
+        if tip := await self._tip(data.base_branch):
             return tip
         info = await self.repo.info()
-        self._url, heir = info.clone_url, work.config.base_branch or info.default_branch
+        self._url, heir = info.clone_url, data.config.base_branch or info.default_branch
         tip = await self._tip(heir)
-        await self.fetch(work.base)
-        if tip is None or not (work.config.base_branch or await self.mirror.is_ancestor(work.base, tip)):
-            raise Halt(State.FAILED, reasons.no_base_branch(work.base_branch))
-        work.base_branch = heir
+        await self.fetch(data.base)
+        if tip is None or not (data.config.base_branch or await self.mirror.is_ancestor(data.base, tip)):
+            raise Halt(State.FAILED, reasons.no_base_branch(data.base_branch))
+        data.base_branch = heir
         return tip
 
     async def _tip(self, branch: str) -> str | None:
@@ -125,15 +125,15 @@ class OnGitHub:
         head = await self.repo.git.head(self._work.branch)
         return head if head in expected else await self._tip(self._work.branch)
 
-    async def look(self) -> Sight:
-        work = self._work
-        ending, self._pull = await present_ending(self.repo, self._run.task, work)
+    async def look(self) -> PullSnapshot:
+        data = self._work
+        ending, self._pull = await present_ending(self.repo, self._ctx.task, data)
         if ending:
             raise Halt(ending.state, ending.reason)
         if (pull := self._pull) is None:
-            return Sight(work.head)
-        work.base_branch, work.private = pull.base.ref, pull.base.private
-        head = pull.head.sha if pull.head.sha == work.head else await self._head(work.head)
+            return PullSnapshot(data.head)
+        data.base_branch, data.private = pull.base.ref, pull.base.private
+        head = pull.head.sha if pull.head.sha == data.head else await self._head(data.head)
         if head is None:
             raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
         if pull.mergeable is None and pull.head.sha == head:  # The first request only starts the calculation.
@@ -142,7 +142,7 @@ class OnGitHub:
         if pull.mergeable is False and pull.head.sha == head:
             tip, _ = await self.fetch(f"refs/heads/{pull.base.ref}", head)
             conflict = None if await self.mirror.is_ancestor(tip, head) else tip
-        return Sight(head, pull.draft, conflict)
+        return PullSnapshot(head, pull.draft, conflict)
 
     async def hold(self) -> str | None:
         if (pull := self._pull) is None:
@@ -151,22 +151,22 @@ class OnGitHub:
         approved = False
         for login in [] if self._work.invited else approvers(await self.repo.pulls.reviews(pull.number)):
             approved = approved or await self.repo.can_write(login)
-        return decisions.hold(self._work, queued=queued, approved=approved, now=self._run.now)
+        return decisions.hold(self._work, queued=queued, approved=approved, now=self._ctx.now)
 
     async def push(self, checkout: Checkout, message: str) -> str:
-        work, cursor = self._work, self._work.cursor
+        data, cursor = self._work, self._work.cursor
         assert cursor
-        present = await self._head(cursor.start) if work.pushed else None
+        present = await self._head(cursor.start) if data.pushed else None
         if not (present and cursor.commit and await self._contains(present, cursor.commit)):
             await self._check_may_push(cursor, present)
             try:
                 cursor.commit = cursor.commit or await self._commit(checkout, cursor, message)
-                await self._run.save()
+                await self._ctx.save()
                 move = self.repo.git.advance_branch if present else self.repo.git.create_branch
-                await move(work.branch, cursor.commit)
+                await move(data.branch, cursor.commit)
             except Refused as refusal:
                 await self._push_refused(refusal, cursor)
-        work.refusal = None
+        data.refusal = None
         return cursor.commit
 
     async def _check_may_push(self, cursor: Cursor, present: str | None) -> None:
@@ -180,25 +180,25 @@ class OnGitHub:
 
     def _check_may_restore_branch(self) -> None:
         """Deleting the branch cancels the run that pushed it. A later run was asked to deliver its commits."""
-        work = self._work
-        if work.pull or not work.branch_deleted:
-            work.branch_deleted = True
+        data = self._work
+        if data.pull or not data.branch_deleted:
+            data.branch_deleted = True
             raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
 
     async def _push_refused(self, refusal: Refused, cursor: Cursor) -> NoReturn:
-        work, cause = self._work, Cause.of(refusal)
+        data, cause = self._work, Cause.of(refusal)
         if cause in (Cause.SECRET, Cause.RULE):
             cursor.commit = None  # The cure may be another commit message.
             explain = reasons.secret_refused if cause == Cause.SECRET else reasons.rule_violated
             raise Halt(State.FAILED, explain(str(refusal)))
         if cause == Cause.WORKFLOW:
             tip = await self.base_tip()
-            if (cursor.merge or not work.commits) and tip != (cursor.merge or cursor.start):
+            if (cursor.merge or not data.commits) and tip != (cursor.merge or cursor.start):
                 raise BaseMoved(tip)
-            raise Halt(State.FAILED, reasons.workflow_refused(str(refusal), work.base_branch))
-        folder, slash, name = work.branch.partition("/")
-        if slash and not work.commits and await self.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
-            work.branch = f"{folder}-{name}"
+            raise Halt(State.FAILED, reasons.workflow_refused(str(refusal), data.base_branch))
+        folder, slash, name = data.branch.partition("/")
+        if slash and not data.commits and await self.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
+            data.branch = f"{folder}-{name}"
         await self._wait_out(refusal)
 
     async def _wait_out(self, refusal: Refused) -> NoReturn:
@@ -206,12 +206,12 @@ class OnGitHub:
         await self.repo.info()  # Raises if the repository is archived or out of reach.
         if refusal.status not in (403, 409, 422):
             raise refusal  # It may have moved, which the next attempt finds out.
-        work, now = self._work, self._run.now
-        work.refusal = Refusal(since=work.refusal.since if work.refusal else now, text=str(refusal))
-        if (wait := next_wait(now - work.refusal.since)) is None:
+        data, now = self._work, self._ctx.now
+        data.refusal = Refusal(since=data.refusal.since if data.refusal else now, text=str(refusal))
+        if (wait := next_wait(now - data.refusal.since)) is None:
             raise Halt(State.FAILED, reasons.still_refused(str(refusal)))
-        await self._run.save()
-        await self._run.publish()
+        await self._ctx.save()
+        await self._ctx.publish()
         raise RetryLater(wait, str(refusal))
 
     async def _contains(self, head: str, commit: str) -> bool:
@@ -234,34 +234,34 @@ class OnGitHub:
         return await self.repo.git.create_commit(message, tree, [cursor.start, *filter(None, [cursor.merge])])
 
     async def propose(self) -> None:
-        work = self._work
-        draft = work.config.draft or bool(work.proof and decisions.unaccepted(work, work.proof))
+        data = self._work
+        draft = data.config.draft or bool(data.proof and decisions.unaccepted(data, data.proof))
         try:
             pull = await self._open_pull(draft=draft)
         except Refused as refusal:
             pull = await self._open_pull_after(refusal, draft=draft)
-        work.pull = PullRef(number=pull.number, opened_with=pull_view.section(self._run.task, work))
-        work.refusal, work.branch_deleted = None, False
+        data.pull = PullRef(number=pull.number, opened_with=pull_view.section(self._ctx.task, data))
+        data.refusal, data.branch_deleted = None, False
 
     async def _open_pull(self, *, draft: bool) -> Pull:
-        work = self._work
-        body = pull_view.body(self._run.task, work, await self.pull_template())
+        data = self._work
+        body = pull_view.body(self._ctx.task, data, await self.pull_template())
         return await self.repo.pulls.open_once(
-            branch=work.branch, base=work.base_branch, title=pull_view.title(work), body=body, draft=draft
+            branch=data.branch, base=data.base_branch, title=pull_view.title(data), body=body, draft=draft
         )
 
     async def _open_pull_after(self, refusal: Refused, *, draft: bool) -> Pull:
         """Remove what stands in the way, and try once more."""
-        work, base, cause = self._work, self._work.base_branch, Cause.of(refusal)
+        data, base, cause = self._work, self._work.base_branch, Cause.of(refusal)
         await self.look()
-        tip, head = await self.base_tip(), await self._tip(work.branch)
+        tip, head = await self.base_tip(), await self._tip(data.branch)
         try:
             if head is None:
                 self._check_may_restore_branch()
-                await self.repo.git.create_branch(work.branch, work.head)
+                await self.repo.git.create_branch(data.branch, data.head)
             elif await self.mirror.is_ancestor(head, tip):
-                raise Halt(State.COMPLETED, reasons.already_merged(work.base_branch))
-            elif cause != Cause.NO_DRAFTS and work.base_branch == base:
+                raise Halt(State.COMPLETED, reasons.already_merged(data.base_branch))
+            elif cause != Cause.NO_DRAFTS and data.base_branch == base:
                 raise refusal
             return await self._open_pull(draft=draft and cause != Cause.NO_DRAFTS)
         except Refused as again:
@@ -272,13 +272,13 @@ class OnGitHub:
             self._work.template = await templates.find(self.repo, self.mirror, self._work.trusted)
         return self._work.template
 
-    async def ci(self, sight: Sight) -> Verdict:
+    async def ci(self, snapshot: PullSnapshot) -> Verdict:
         if self._work.pause:  # One cure for stuck CI is to ignore the check.
             with contextlib.suppress(ConfigError):
-                ignored = (await fetch_config(self.repo, self._run.shop.settings)).config.ignore_checks
+                ignored = (await fetch_config(self.repo, self._ctx.runtime.settings)).config.ignore_checks
                 self._work.config = self._work.config.model_copy(update={"ignore_checks": ignored})
-        facts = await self.repo.ci.facts(sight.head, self._work.base_branch)
-        return await self._judge(facts, self._run.now - self._work.ci_since, draft=sight.draft)
+        facts = await self.repo.ci.facts(snapshot.head, self._work.base_branch)
+        return await self._judge(facts, self._ctx.now - self._work.ci_since, draft=snapshot.draft)
 
     async def ejection(self) -> Verdict | None:
         assert self._work.pull
@@ -303,7 +303,7 @@ class OnGitHub:
             facts,
             own_app=(await self.repo.identity()).id,
             waited=waited,
-            settle=self._run.shop.settings.ci_settle_seconds,
+            settle=self._ctx.runtime.settings.ci_settle_seconds,
             ignore=self._work.config.ignore_checks,
             draft=draft,
         )
@@ -314,21 +314,21 @@ class OnGitHub:
         return [failure for failure in read if failure]
 
     async def clear_up(self) -> None:
-        work, state, now = self._work, self._run.task.state, self._run.now
-        if not work.pushed or (work.branch_deleted and state == State.COMPLETED):
+        data, state, now = self._work, self._ctx.task.state, self._ctx.now
+        if not data.pushed or (data.branch_deleted and state == State.COMPLETED):
             return
-        if (pull := await present_pull(self.repo, work)) is None:
+        if (pull := await present_pull(self.repo, data)) is None:
             return
-        work.pull = work.pull or PullRef(number=pull.number)
-        work.pull.open = pull.state == "open"
-        may_reopen = not (work.pull.open or pull.merged or state.live)
-        work.pull.closed_at = (work.pull.closed_at or now) if may_reopen else None
-        if work.pull.open or decisions.branch_kept_for(work, now) > 0:
+        data.pull = data.pull or PullRef(number=pull.number)
+        data.pull.open = pull.state == "open"
+        may_reopen = not (data.pull.open or pull.merged or state.live)
+        data.pull.closed_at = (data.pull.closed_at or now) if may_reopen else None
+        if data.pull.open or decisions.branch_kept_for(data, now) > 0:
             return
         # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
-        head = await self.repo.git.head(work.branch)
-        if head == pull.head.sha and not await self.repo.pulls.any_open_against(work.branch):
-            await self.repo.git.delete_branch(work.branch)
-            work.branch_deleted = True
+        head = await self.repo.git.head(data.branch)
+        if head == pull.head.sha and not await self.repo.pulls.any_open_against(data.branch):
+            await self.repo.git.delete_branch(data.branch)
+            data.branch_deleted = True
         if pull.merged and state != State.COMPLETED:
             raise Halt(State.COMPLETED, reasons.MERGED)

@@ -3,38 +3,38 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from autodev.agents.roles import Remark
+from autodev.agents.loop.role import Remark
 from autodev.agents.workspace import Checkout, MissingRef
+from autodev.app.core.states import State
 from autodev.app.github.repository import Repository
 from autodev.app.store.owned import Storage
-from autodev.app.tasks.states import State
-from autodev.handlers.decisions import Sight
 from autodev.handlers.destinations import packs
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.destinations.local import Offline
-from autodev.handlers.jobs.memory import ChangedFile, Job, Result
-from autodev.handlers.verdict import Check, Verdict
+from autodev.handlers.features.jobs.memory import ChangedFile, Job, Result
+from autodev.handlers.task.decisions import PullSnapshot
+from autodev.handlers.task.verdict import Check, Verdict
 
 if TYPE_CHECKING:
-    from autodev.handlers.steps.run import Run
+    from autodev.handlers.pipeline.steps.context import StepContext
 
 LEFT_OUT = "The sender has files that you were not given. Do not take them for missing, and do not create them."
 
 
-def _job(run: "Run") -> Job:
-    assert run.work.job
-    return run.work.job
+def _job(ctx: "StepContext") -> Job:
+    assert ctx.data.job
+    return ctx.data.job
 
 
-async def _keep_result(run: "Run", base: str, head: str) -> None:
-    job, mirror = _job(run), run.destination.mirror
+async def _keep_result(ctx: "StepContext", base: str, head: str) -> None:
+    job, mirror = _job(ctx), ctx.destination.mirror
     if job.result and (job.result.base, job.result.head) == (base, head):
         return
-    await run.destination.fetch(base, head)
+    await ctx.destination.fetch(base, head)
     files = [ChangedFile.model_validate(file, from_attributes=True) for file in (await mirror.diff(base, head)).files]
     result = Result(base=base, head=head, files=files)
-    await run.storage.put_blob(result.blob, await mirror.patch(base, head))
+    await ctx.storage.put_blob(result.blob, await mirror.patch(base, head))
     job.result = result
 
 
@@ -42,27 +42,27 @@ class JobOnGitHub(OnGitHub):
     """A job that was asked for a pull request."""
 
     async def prepare(self) -> None:
-        work, job = self._run.work, _job(self._run)
-        work.base_branch = job.branch
+        data, job = self._ctx.data, _job(self._ctx)
+        data.base_branch = job.branch
         await super().prepare()
         if job.commit:
             try:
-                [work.base] = await self.fetch(job.commit)
+                [data.base] = await self.fetch(job.commit)
             except MissingRef:
                 raise Halt(State.FAILED, f"The commit {job.commit} is no longer in the repository.") from None
 
     async def push(self, checkout: Checkout, message: str) -> str:
-        work, head = self._run.work, await super().push(checkout, message)
-        await _keep_result(self._run, (work.cursor and work.cursor.merge) or work.base, head)
+        data, head = self._ctx.data, await super().push(checkout, message)
+        await _keep_result(self._ctx, (data.cursor and data.cursor.merge) or data.base, head)
         return head
 
-    async def ci(self, sight: Sight) -> Verdict:
-        await _keep_result(self._run, self._run.work.base, sight.head)  # A person may have pushed.
-        return await super().ci(sight)
+    async def ci(self, snapshot: PullSnapshot) -> Verdict:
+        await _keep_result(self._ctx, self._ctx.data.base, snapshot.head)  # A person may have pushed.
+        return await super().ci(snapshot)
 
     async def failed_on(self, commit: str) -> list[Check]:
         """What fails on the base is what the job is there to mend, so it excuses nothing."""
-        return [] if commit == self._run.work.base else await super().failed_on(commit)
+        return [] if commit == self._ctx.data.base else await super().failed_on(commit)
 
 
 class _Unpushed(Offline, ABC):
@@ -80,42 +80,42 @@ class _Unpushed(Offline, ABC):
     async def fetch(self, *refs: str) -> list[str]:
         """Steps ask only for the base and the job's own commits."""
         await self._fetch_base()
-        for commit in self._run.work.commits:
-            await self._restore(self._run.storage, commit.id)
+        for commit in self._ctx.data.commits:
+            await self._restore(self._ctx.storage, commit.id)
         return list(refs)
 
     async def push(self, checkout: Checkout, message: str) -> str:
         head = await super().push(checkout, message)
-        await self._run.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
-        await _keep_result(self._run, self._run.work.base, head)
+        await self._ctx.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
+        await _keep_result(self._ctx, self._ctx.data.base, head)
         return head
 
 
 class ReadFromGitHub(_Unpushed):
-    def __init__(self, run: "Run", repo: Repository) -> None:
-        self._github = JobOnGitHub(run, repo)
-        super().__init__(run, self._github.mirror)
+    def __init__(self, ctx: "StepContext", repo: Repository) -> None:
+        self._github = JobOnGitHub(ctx, repo)
+        super().__init__(ctx, self._github.mirror)
 
     async def prepare(self) -> None:
         await self._github.prepare()
 
     async def _fetch_base(self) -> None:
-        work = self._run.work
-        if not (await self.mirror.has(work.base) and await self.mirror.has(work.trusted)):
-            await self._github.fetch(work.base, work.trusted)
+        data = self._ctx.data
+        if not (await self.mirror.has(data.base) and await self.mirror.has(data.trusted)):
+            await self._github.fetch(data.base, data.trusted)
 
 
 class Uploaded(_Unpushed):
-    def __init__(self, run: "Run") -> None:
-        super().__init__(run, run.shop.workspaces.mirror(f"upload-{run.task.id}"))
+    def __init__(self, ctx: "StepContext") -> None:
+        super().__init__(ctx, ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}"))
 
     async def prepare(self) -> None:
-        work, job = self._run.work, _job(self._run)
-        work.base = work.trusted = job.commit
+        data, job = self._ctx.data, _job(self._ctx)
+        data.base = data.trusted = job.commit
         told = Remark("AutoDev", " ".join([LEFT_OUT, *job.left_out]))
-        if job.left_out and told not in work.asked.comments:
-            work.asked.comments.append(told)
+        if job.left_out and told not in data.asked.comments:
+            data.asked.comments.append(told)
 
     async def _fetch_base(self) -> None:
         # It was stored before the task had an id, so its owner is the subject.
-        await self._restore(self._run.service.storage(self._run.task.subject.key), _job(self._run).commit)
+        await self._restore(self._ctx.service.storage(self._ctx.task.subject.key), _job(self._ctx).commit)

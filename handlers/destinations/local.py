@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autodev.agents.fixer import Failure
+from autodev.agents.roles.fixer import Failure
 from autodev.agents.workspace import Author, Checkout, Mirror, Workspaces
-from autodev.handlers.decisions import Sight
-from autodev.handlers.verdict import Check, Ci, Verdict
+from autodev.handlers.task.decisions import PullSnapshot
+from autodev.handlers.task.verdict import Check, Ci, Verdict
 
 if TYPE_CHECKING:
-    from autodev.handlers.steps.run import Run
+    from autodev.handlers.pipeline.steps.context import StepContext
 
 LOCAL = "local:"
 
@@ -25,22 +25,22 @@ def mirror_of(workspaces: Workspaces, path: str) -> Mirror:
 class Offline:
     """What destinations share that have no pull request and no CI."""
 
-    def __init__(self, run: "Run", mirror: Mirror) -> None:
-        self._run = run
+    def __init__(self, ctx: "StepContext", mirror: Mirror) -> None:
+        self._ctx = ctx
         self.mirror = mirror
 
     async def base_tip(self) -> str:
-        return self._run.work.base
+        return self._ctx.data.base
 
-    async def look(self) -> Sight:
-        return Sight(self._run.work.head)
+    async def look(self) -> PullSnapshot:
+        return PullSnapshot(self._ctx.data.head)
 
     async def hold(self) -> str | None:
         return None
 
     async def push(self, checkout: Checkout, message: str) -> str:
-        author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(self._run.now, UTC))
-        if self._run.work.config.signoff:
+        author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(self._ctx.now, UTC))
+        if self._ctx.data.config.signoff:
             message += f"\n\nSigned-off-by: {author.name} <{author.email}>"
         return await checkout.commit_to(message, [checkout.commit], author)
 
@@ -50,7 +50,7 @@ class Offline:
     async def pull_template(self) -> str:
         return ""
 
-    async def ci(self, sight: Sight) -> Verdict:
+    async def ci(self, snapshot: PullSnapshot) -> Verdict:
         return Verdict(status=Ci.NONE)
 
     async def ejection(self) -> Verdict | None:
@@ -70,14 +70,14 @@ class Offline:
 
 
 class Local(Offline):
-    def __init__(self, run: "Run") -> None:
-        self._path = run.task.subject.key.removeprefix(LOCAL)
-        super().__init__(run, mirror_of(run.shop.workspaces, self._path))
+    def __init__(self, ctx: "StepContext") -> None:
+        self._path = ctx.task.subject.key.removeprefix(LOCAL)
+        super().__init__(ctx, mirror_of(ctx.runtime.workspaces, self._path))
 
     async def prepare(self) -> None:
-        work = self._run.work
-        [work.base] = await self.fetch(work.trusted or "HEAD")
-        work.trusted = work.base
+        data = self._ctx.data
+        [data.base] = await self.fetch(data.trusted or "HEAD")
+        data.trusted = data.base
 
     async def fetch(self, *refs: str) -> list[str]:
         return await self.mirror.fetch(self._path, refs)

@@ -4,9 +4,9 @@ import asyncio
 from pathlib import Path
 
 from autodev.agents.digest import digest
-from autodev.agents.fixer import Failure
+from autodev.agents.roles.fixer import Failure
 from autodev.app.github.repository import Repository
-from autodev.handlers.verdict import Check
+from autodev.handlers.task.verdict import Check
 
 
 async def read_failure(repo: Repository, check: Check, log: Path) -> Failure | None:

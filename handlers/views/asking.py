@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
-from autodev.handlers.exposure import Exposure
-from autodev.handlers.governance.memory import Governance
-from autodev.handlers.governance.policy import Decision, escalates
+from autodev.handlers.destinations.exposure import Exposure
+from autodev.handlers.task.data import Pause, TaskData
+from autodev.handlers.task.governance import Governance
+from autodev.handlers.task.policy import Decision, escalates
 from autodev.handlers.views import exposure
-from autodev.handlers.work import Pause, Work
 
 MAX_DIFF_BYTES = 55_000
 MAX_KEPT = 1_000_000
@@ -86,23 +86,23 @@ def _listed(why: Sequence[str]) -> str:
     return "\n".join(f"- {cause}" for cause in why)
 
 
-def _unseen(work: Work) -> list[str]:
-    return [COLLAPSED] if work.asked.collapsed else []
+def _unseen(data: TaskData) -> list[str]:
+    return [COLLAPSED] if data.asked.collapsed else []
 
 
-def approve_plan(work: Work, why: Sequence[str]) -> str:
+def approve_plan(data: TaskData, why: Sequence[str]) -> str:
     return (
-        f"The plan needs a writer's approval.\n\n{_listed([*why, *_unseen(work)])}\n\n"
+        f"The plan needs a writer's approval.\n\n{_listed([*why, *_unseen(data)])}\n\n"
         "`/autodev approve` has it carried out, and `/autodev reject REASON` has it planned anew."
     )
 
 
-def approve_diff(work: Work, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
+def approve_diff(data: TaskData, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
     in_ci = f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}"
-    accepting = exposure.how_to_accept(reached, work.config.ci_secrets, releases=work.governance.held_for_ci)
+    accepting = exposure.how_to_accept(reached, data.config.ci_secrets, releases=data.governance.held_for_ci)
     paragraphs = [
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
-        _listed([*why, *_unseen(work)]),
+        _listed([*why, *_unseen(data)]),
         in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
         accepting if reached else "",

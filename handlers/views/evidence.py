@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Report
-from autodev.handlers import decisions
-from autodev.handlers.work import Proof, Work
+from autodev.handlers.task import decisions
+from autodev.handlers.task.data import Proof, TaskData
 
 CHECK = "AutoDev evidence"
 ROWS_EACH = 10
@@ -25,9 +25,9 @@ NO_PROOF_NEEDED = {"docs": "A change to the docs", "refactor": "A refactoring", 
 _NEEDS_SERVICE = re.compile(r"connection refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND", re.I)
 
 
-def conclusion(work: Work, proof: Proof) -> tuple[str, str]:
+def conclusion(data: TaskData, proof: Proof) -> tuple[str, str]:
     """A headline, and a sentence of plain text."""
-    evidence, kind = proof.evidence, work.plan.kind if work.plan else "chore"
+    evidence, kind = proof.evidence, data.plan.kind if data.plan else "chore"
     if proof.not_run or not evidence.ran:
         return "Not run", f"{proof.not_run or ' '.join(evidence.not_run)} Only the repository's CI tests this change."
     if evidence.broken or evidence.new_failing:
@@ -65,10 +65,10 @@ def _findings(heading: str, findings: Sequence[Finding]) -> str:
     return "\n".join([heading, *items, *more]) if findings else ""
 
 
-def markdown(work: Work, proof: Proof) -> str:
-    evidence, (headline, sentence) = proof.evidence, conclusion(work, proof)
+def markdown(data: TaskData, proof: Proof) -> str:
+    evidence, (headline, sentence) = proof.evidence, conclusion(data, proof)
     table = [("evidence", f"base {evidence.base[:7]}", f"head {evidence.head[:7]}"), ("---",) * 3, *_rows(evidence)]
-    waiting = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(work, proof) else "accepted"
+    waiting = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(data, proof) else "accepted"
     parts = [
         f"**{headline}.** {text.line(sentence)}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
@@ -80,23 +80,23 @@ def markdown(work: Work, proof: Proof) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def report(work: Work, proof: Proof) -> Report:
-    evidence, (headline, _) = proof.evidence, conclusion(work, proof)
-    sound = headline in ("Proven", "No proof needed", "New tests pass") and not decisions.unaccepted(work, proof)
+def report(data: TaskData, proof: Proof) -> Report:
+    evidence, (headline, _) = proof.evidence, conclusion(data, proof)
+    sound = headline in ("Proven", "No proof needed", "New tests pass") and not decisions.unaccepted(data, proof)
     notes = [("warning", "Weakened", found) for found in evidence.weakened]
     notes += [("notice", "Changed expectation", found) for found in evidence.changed]
     return Report(
         "failure" if headline == "Tests fail" else "success" if sound else "neutral",
         headline,
-        markdown(work, proof),
+        markdown(data, proof),
         [Annotation(found.file, max(found.line, 1), level, title, found.description) for level, title, found in notes],
     )
 
 
-def in_words(work: Work, proof: Proof) -> str:
+def in_words(data: TaskData, proof: Proof) -> str:
     """For a terminal or a model."""
     evidence = proof.evidence
-    lines = [". ".join(conclusion(work, proof))]
+    lines = [". ".join(conclusion(data, proof))]
     lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
     if evidence.per_test:
         lines.append(f"  {evidence.still_passing} existing tests pass on both. Run: {', '.join(proof.suites)}")
@@ -105,8 +105,8 @@ def in_words(work: Work, proof: Proof) -> str:
     return "\n".join([*lines, *(f"  still failing: {command}" for command in proof.failed_checks)])
 
 
-def for_reviewer(work: Work) -> str:
-    if work.proof is None:
+def for_reviewer(data: TaskData) -> str:
+    if data.proof is None:
         return ""
-    checks = [f"{check.name}: {check.result}" for check in work.ci.checks[:50]] if work.ci else []
-    return f"{in_words(work, work.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."
+    checks = [f"{check.name}: {check.result}" for check in data.ci.checks[:50]] if data.ci else []
+    return f"{in_words(data, data.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."

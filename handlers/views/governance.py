@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from autodev.app.github import text
-from autodev.handlers.governance.budget import Purse
-from autodev.handlers.governance.money import Cap
-from autodev.handlers.governance.policy import Decision
-from autodev.handlers.work import Work
+from autodev.handlers.pipeline.budgets.budget import Purse
+from autodev.handlers.pipeline.budgets.money import Cap
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.policy import Decision
 
 # The one row that ends in a person's own words.
 REJECTED = "Rejected"
@@ -38,9 +38,9 @@ def _scored(decision: Decision) -> str:
     )
 
 
-def rows(work: Work) -> list[tuple[str, str]]:
+def rows(data: TaskData) -> list[tuple[str, str]]:
     """Plain text with `code`."""
-    governance = work.governance
+    governance = data.governance
     decision, yes = governance.decision, {True: "yes", False: "no"}
     if decision is None:
         return []
@@ -49,9 +49,9 @@ def rows(work: Work) -> list[tuple[str, str]]:
         ("Profile", decision.facts.profile),
         *([("Plan's scores", _scored(governance.planned))] if governance.planned else []),
         *([("Diff's scores", _scored(governance.real))] if governance.real else []),
-        ("Model tier", governance.tier(work.fixes)),
+        ("Model tier", governance.tier(data.fixes)),
         ("Research first", yes[governance.researching or bool(governance.planned and governance.planned.research)]),
-        ("Challenge", yes[governance.challenge] if work.config.challenge == "auto" else work.config.challenge),
+        ("Challenge", yes[governance.challenge] if data.config.challenge == "auto" else data.config.challenge),
         ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
     ]
     for ruling in governance.rulings[-10:]:
@@ -77,9 +77,9 @@ def spending(standing: Sequence[tuple[Cap, float]], purse: Purse) -> str:
     return table(found)
 
 
-def estimate(work: Work) -> str:
-    planned = work.governance.planned
-    if planned is None or not work.private:
+def estimate(data: TaskData) -> str:
+    planned = data.governance.planned
+    if planned is None or not data.private:
         return ""
     if planned.facts.estimate_usd is None:
         return "No estimate of the cost yet: none of AutoDev's pull requests has been merged here."

@@ -4,24 +4,24 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence, review
-from autodev.handlers.work import Work
 
 WEAKENED = "The change weakens the tests. If that is what you want, apply the patch, or pass --allow-weakened-tests."
 
 
-def finished(task: Task, work: Work) -> bool:
+def finished(task: Task, data: TaskData) -> bool:
     """Whether the change has been through every step. That alone is no success."""
-    return task.state == State.WAITING_HUMAN_REVIEW or (work.pause is not None and work.pause.kind == "weakened")
+    return task.state == State.WAITING_HUMAN_REVIEW or (data.pause is not None and data.pause.kind == "weakened")
 
 
-def reason(task: Task, work: Work, faults: Sequence[str]) -> str:
-    if finished(task, work):
+def reason(task: Task, data: TaskData, faults: Sequence[str]) -> str:
+    if finished(task, data):
         return " ".join(faults)
-    if work.question:
-        return f"The planner has a question. Add the answer to the task, and run it again:\n{work.question}"
+    if data.question:
+        return f"The planner has a question. Add the answer to the task, and run it again:\n{data.question}"
     return task.reason
 
 
@@ -32,15 +32,15 @@ def how_to_apply(repository: Path, kept: Path | None) -> str:
 
 
 def report(
-    task: Task, work: Work, faults: Sequence[str], spent: float, branch: str | None, kept: Path | None
+    task: Task, data: TaskData, faults: Sequence[str], spent: float, branch: str | None, kept: Path | None
 ) -> list[str]:
-    lines = ["", *(commit.message.partition("\n")[0] for commit in work.commits)]
-    if finished(task, work) and work.proof:
-        last = work.reviews[-1].review
-        lines += [evidence.in_words(work, work.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]
+    lines = ["", *(commit.message.partition("\n")[0] for commit in data.commits)]
+    if finished(task, data) and data.proof:
+        last = data.reviews[-1].review
+        lines += [evidence.in_words(data, data.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]
         lines += [f"  {found.severity} {review.where(found)}: {found.text}" for found in last.findings]
-    if faults or not finished(task, work):
-        lines.append(f"Stopped. {reason(task, work, faults)}")
+    if faults or not finished(task, data):
+        lines.append(f"Stopped. {reason(task, data, faults)}")
     if kept:
         lines.append(f"The work so far is in {kept}")
     return [*lines, f"Cost: ${spent:.2f}" + (f". The commits are on the branch {branch}." if branch else "")]

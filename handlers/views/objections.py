@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from autodev.agents.coder import Feedback
 from autodev.agents.guards import Violation
-from autodev.agents.reviewer import Finding, Review
-from autodev.agents.roles import Remark
+from autodev.agents.loop.role import Remark
+from autodev.agents.roles.coder import Feedback
+from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.templates import fence
-from autodev.handlers.work import Cursor, Proof
+from autodev.handlers.task.data import Cursor, Proof
 
 AGAIN = "then call `finish` again."
 

@@ -1,16 +1,16 @@
 """What a channel, a ticket or an e-mail is told of a task. Nobody has checked who reads there."""
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
+from autodev.app.core.states import State
+from autodev.app.core.task import RepositoryRef, Task
 from autodev.app.github import text
 from autodev.app.github.api import NoAccess
 from autodev.app.service import Service
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import RepositoryRef, Task
 from autodev.app.web.settings import DashboardSettings
-from autodev.handlers.publish import comment_id
+from autodev.handlers.pipeline.publish import comment_id
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import reasons, status
 from autodev.handlers.views.governance import cap_reached
-from autodev.handlers.work import Work
 
 WAITS = {
     "question": "The planner has a question.",
@@ -34,28 +34,28 @@ async def is_public(service: Service, repository: RepositoryRef | None) -> bool:
         return False
 
 
-def outline(task: Task, work: Work) -> str:
+def outline(task: Task, data: TaskData) -> str:
     """Where a task stands, in words that quote no code, log or model."""
-    if task.state == State.PAUSED and (pause := work.pause):
+    if task.state == State.PAUSED and (pause := data.pause):
         return cap_reached(pause.cap, private=False) if pause.cap else WAITS.get(pause.kind, "It needs a person.")
     return task.reason if task.state == State.CANCELLED or task.reason == reasons.MERGED else ""
 
 
-def in_full(task: Task, work: Work) -> str:
+def in_full(task: Task, data: TaskData) -> str:
     """The Markdown of a pause's notice, for somebody who may read it."""
-    notice = status.notice(task, work)
-    assert notice and work.pause
+    notice = status.notice(task, data)
+    assert notice and data.pause
     said = notice.text.removeprefix(f"@{task.authorised_by} ")
-    if work.pause.kind == "public" and not work.pause.shown:  # The notice may itself be public, so it lacks the text.
-        said += "\n\n" + text.fenced(f"{work.asked.title}\n\n{work.asked.body}")
+    if data.pause.kind == "public" and not data.pause.shown:  # The notice may itself be public, so it lacks the text.
+        said += "\n\n" + text.fenced(f"{data.asked.title}\n\n{data.asked.body}")
     return said
 
 
-async def notice_url(service: Service, task: Task, work: Work) -> str | None:
+async def notice_url(service: Service, task: Task, data: TaskData) -> str | None:
     """Where a writer can read all of a task's pause or ending: in its comment on GitHub, or else on the dashboard."""
-    notice, repository = status.notice(task, work), task.subject.repository
-    number = task.subject.number or (work.pull and work.pull.number)
-    whole = not (work.pause and work.pause.kind == "public")
+    notice, repository = status.notice(task, data), task.subject.repository
+    number = task.subject.number or (data.pull and data.pull.number)
+    whole = not (data.pause and data.pause.kind == "public")
     if notice and whole and repository and (comment := await comment_id(service, task, notice.key)):
         return f"{service.github.hosts.web}/{repository.name}/issues/{number}#issuecomment-{comment}"
     dashboard = service.settings_of(DashboardSettings).dashboard_url

@@ -2,11 +2,11 @@
 
 import re
 
-from autodev.app.commands import OPERATOR
+from autodev.app.core.task import Task
+from autodev.app.framework.calls import OPERATOR
 from autodev.app.github import text
-from autodev.app.tasks.task import Task
+from autodev.handlers.task.data import RESOLVE, REVERT, Commit, Purpose, TaskData
 from autodev.handlers.views import evidence
-from autodev.handlers.work import RESOLVE, REVERT, Commit, Purpose, Work
 
 START, END = "<!-- autodev:start -->", "<!-- autodev:end -->"
 MAX_SECTION = 30_000
@@ -15,34 +15,34 @@ _HEADING = re.compile(r"^ {0,3}(?:#{1,6} +(.+?)[ #]*|\*\*([^*]+)\*\*:?\s*)$")
 _TICKED = re.compile(r"^(\s*(?:[-*+]|\d+[.)]) +\[)[xX](?=\])", re.MULTILINE)
 
 
-def title(work: Work) -> str:
-    return text.plain(work.asked.title if len(_planned(work)) > 1 else work.commits[0].message.partition("\n")[0])
+def title(data: TaskData) -> str:
+    return text.plain(data.asked.title if len(_planned(data)) > 1 else data.commits[0].message.partition("\n")[0])
 
 
-def _planned(work: Work) -> list[Commit]:
+def _planned(data: TaskData) -> list[Commit]:
     """The commits that carry out the plan."""
-    return [commit for commit in work.commits if commit.purpose == Purpose.CODE] or work.commits[:1]
+    return [commit for commit in data.commits if commit.purpose == Purpose.CODE] or data.commits[:1]
 
 
-def section(task: Task, work: Work) -> str:
-    assert work.plan and work.proof
-    planned = _planned(work)
-    later = work.commits[len(planned) :]
+def section(task: Task, data: TaskData) -> str:
+    assert data.plan and data.proof
+    planned = _planned(data)
+    later = data.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
     requester = OPERATOR if task.authorised_by == OPERATOR else f"@{task.authorised_by}"
     parts = [
         text.block(
-            text.cut("\n\n".join(filter(None, (commit.notes for commit in planned))) or work.plan.summary, 6000)
+            text.cut("\n\n".join(filter(None, (commit.notes for commit in planned))) or data.plan.summary, 6000)
         ),
         (f"{relation} #{task.subject.number}. " if task.subject.number else "") + f"Requested by {requester}.",
-        _listed("Definition of done", [text.line(item) for item in work.plan.done]),
+        _listed("Definition of done", [text.line(item) for item in data.plan.done]),
         _listed(
-            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in work.amendments]
+            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in data.amendments]
         ),
         _listed(
             "Since then", [f"{commit.id[:7]} {text.line(commit.message.partition(chr(10))[0])}" for commit in later]
         ),
-        evidence.markdown(work, work.proof),
+        evidence.markdown(data, data.proof),
     ]
     content = text.cut("\n\n".join(part for part in parts if part), MAX_SECTION)
     return f"{START}\n{content}\n\n{END}"
@@ -52,9 +52,9 @@ def _listed(heading: str, items: list[str]) -> str:
     return f"**{heading}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
 
 
-def body(task: Task, work: Work, template: str) -> str:
-    answers = {_plainly(answer.heading): answer.text for answer in work.template_answers}
-    return "\n\n".join(filter(None, [section(task, work), _fill(template, answers)]))
+def body(task: Task, data: TaskData, template: str) -> str:
+    answers = {_plainly(answer.heading): answer.text for answer in data.template_answers}
+    return "\n\n".join(filter(None, [section(task, data), _fill(template, answers)]))
 
 
 def _plainly(heading: str) -> str:

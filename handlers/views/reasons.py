@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from autodev.agents.evidence import Finding
 from autodev.agents.guards import Violation
-from autodev.handlers.verdict import Result, Verdict
+from autodev.handlers.task.verdict import Result, Verdict
 
 MERGED = "The pull request was merged."
 REVIEWED = "The review is posted."

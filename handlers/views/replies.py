@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from autodev.app.commands import Command
+from autodev.app.core.task import Task
+from autodev.app.framework.calls import Command
 from autodev.app.github import text
-from autodev.app.tasks.task import Task
+from autodev.handlers.task.data import Pause
 from autodev.handlers.views.status import HEADLINES
-from autodev.handlers.work import Pause
 
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
 NOTHING_TO_CANCEL = "AutoDev is not working on this, so there is nothing to cancel."

@@ -1,14 +1,14 @@
 """A review, as a pull request review and as a check run."""
 
-from autodev.agents.coder import FeedbackReply
-from autodev.agents.reviewer import Finding, Severity, Verdict
+from autodev.agents.roles.coder import FeedbackReply
+from autodev.agents.roles.reviewer import Finding, Severity, Verdict
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.pulls import InlineComment
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
+from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.views import status
-from autodev.handlers.work import Reviewed, Work
 
 CHECK, TASK_CHECK = "AutoDev review", "AutoDev"
 RETRY = Button("retry", "Retry", "Have AutoDev try again")
@@ -66,9 +66,9 @@ def report(reviewed: Reviewed) -> Report:
     )
 
 
-def failure_report(task: Task, work: Work) -> Report:
+def failure_report(task: Task, data: TaskData) -> Report:
     if task.state == State.FAILED:
-        return Report("failure", "AutoDev stopped", status.reason(task, work), buttons=[RETRY])
+        return Report("failure", "AutoDev stopped", status.reason(task, data), buttons=[RETRY])
     return Report("neutral", "Tried again", "AutoDev stopped at this commit, and was then asked to go on.")
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from autodev.app.core.task import Task
 from autodev.app.github import text
-from autodev.app.tasks.task import Task
-from autodev.handlers.governance.memory import Part
-from autodev.handlers.work import Work
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.governance import Part
 
 
 def proposal(parts: Sequence[Part]) -> str:
@@ -16,8 +16,8 @@ def proposal(parts: Sequence[Part]) -> str:
     return "\n\n".join(described(position, part) for position, part in enumerate(parts, 1))
 
 
-def issue(task: Task, work: Work, position: int) -> tuple[str, str]:
-    parts = work.governance.parts
+def issue(task: Task, data: TaskData, position: int) -> tuple[str, str]:
+    parts = data.governance.parts
     part = parts[position - 1]
     after = ", ".join(f"#{parts[earlier - 1].number}" for earlier in part.after)
     start = f"AutoDev starts on it when {after} is done." if after else "AutoDev starts on it at once."

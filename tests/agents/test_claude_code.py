@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from autodev.agents.coder import CODER
 from autodev.agents.engines.claude_code import ClaudeCode
-from autodev.agents.loop import Ending
+from autodev.agents.loop.agent import Ending
 from autodev.agents.models import OverBudget
+from autodev.agents.roles.coder import CODER
 from autodev.agents.sandbox import open_sandbox
-from autodev.app.errors import Held, RetryLater, Superseded
+from autodev.app.core.errors import Held, RetryLater, Superseded
 from autodev.app.testing.model import Gate, call, finish, think
 from support.agents import MODEL, MemoryMeter, open_rig
 from support.containers import containers, imported_image

@@ -8,7 +8,7 @@ import typer
 from typer.testing import CliRunner
 
 from autodev.agents.digest import digest
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.handlers.cli.digest import digest as digest_command
 
 STAMP = "2026-03-04T05:06:07.1234567Z "

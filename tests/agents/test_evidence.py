@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from autodev.agents.evidence import Baseline, Evidence, Suite
 from autodev.agents.sandbox import NoSandbox
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.handlers.cli.verify import verify as verify_command
 from support.evidence import PYTEST, Project, lists, python_sandbox
 from support.git import commit, git, make_repository

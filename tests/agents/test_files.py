@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.guards import Rules, check_diff, side_effects
+from autodev.agents.loop.toolbox import Toolbox
 from autodev.agents.models import ToolCall
 from autodev.agents.sandbox import NoSandbox
-from autodev.agents.toolbox import Toolbox
 from autodev.agents.tools import READING, WRITING, Bench, ToolError, editing
 from autodev.agents.workspace import Workspaces
 from support.git import Executable, Symlink, check_out, git, make_checkout, make_repository, write_files

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from autodev.agents.coder import coder_brief
-from autodev.agents.loop import Ending
+from autodev.agents.loop.agent import Ending
+from autodev.agents.loop.role import Assignment, Request
+from autodev.agents.loop.transcript import NOT_ACCEPTED
 from autodev.agents.models import Image, ModelUnavailable, OverBudget
-from autodev.agents.planner import Plan
-from autodev.agents.roles import Assignment, Request
-from autodev.agents.transcript import NOT_ACCEPTED
+from autodev.agents.roles.coder import coder_brief
+from autodev.agents.roles.planner import Plan
 from autodev.app.testing.model import (
     Gate,
     Turn,

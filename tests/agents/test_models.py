@@ -31,11 +31,11 @@ from autodev.agents.models import (
 from autodev.agents.models.counting import input_tokens
 from autodev.agents.models.prices import cost
 from autodev.agents.models.routing import split_id
-from autodev.app.errors import SetupError
-from autodev.app.logs import Redactor
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor
 from autodev.app.testing.model import ScriptedModel, http_error, max_tokens, say
-from autodev.handlers.doctor.service import _models
-from autodev.handlers.models import BackEndSettings, at_vendors, missing_credential, open_model
+from autodev.handlers.cli.doctor.service import _models
+from autodev.handlers.pipeline.models import BackEndSettings, at_vendors, missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
@@ -416,5 +416,5 @@ def test_reasoning_that_was_never_shown_is_counted_by_its_time():
 
 def test_the_bot_imports_no_sdk_before_it_calls_a_model():
     imported = "{'anthropic', 'openai', 'genai_prices'} & {*sys.modules}"
-    code = f"import sys, autodev.handlers.bot, autodev.agents.loop; print({imported})"
+    code = f"import sys, autodev.handlers.bot, autodev.agents.loop.agent; print({imported})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -6,8 +6,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from autodev.agents.planner import PLANNER
-from autodev.agents.roles import Brief
+from autodev.agents.loop.role import Brief
+from autodev.agents.roles.planner import PLANNER
 from autodev.app.testing.model import call, finish
 from support.agents import ASSIGNMENT, PLAN, open_rig
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from autodev.agents.guards import Rules
+from autodev.agents.loop.toolbox import Toolbox
 from autodev.agents.models import ToolCall
 from autodev.agents.sandbox import NoSandbox
-from autodev.agents.toolbox import Toolbox
 from autodev.agents.tools import READING, WRITING, Bench, ReadLog
 from support.git import Executable, Symlink, make_checkout, write_files
 

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from autodev.app.commands import give
+from autodev.app.framework.calls import give
 from autodev.app.testing.model import call, finish
-from autodev.handlers.governance.record import record_of
+from autodev.handlers.pipeline.record import record_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
 
 NO_EXTRAS = "challenge: never\n"

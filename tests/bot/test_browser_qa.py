@@ -38,7 +38,7 @@ async def test_a_planted_bug_is_found_reported_and_sent_back_until_it_is_gone(wo
         assert part in report
     assert "Passed: 1 test." in report and "TimeoutError" in report
     assert f"no longer reproduces on {pull.head_sha[:7]}" in report
-    [fault] = (await world.work(issue)).roles.examinations["qa"].faults
+    [fault] = (await world.data(issue)).roles.examinations["qa"].faults
     screenshot = await world.harness.service.storage((await world.task(issue)).id).blob(fault.screenshot)
     assert screenshot.startswith(b"\x89PNG") and len(screenshot) > 2000
 

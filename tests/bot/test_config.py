@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.app.settings import FromEnvironment
-from autodev.handlers.config.file import ConfigError, parse_config
-from autodev.handlers.config.model import Config, combine
-from autodev.handlers.decisions import format_message
-from autodev.handlers.settings import BotSettings, with_runner_mounted
+from autodev.app.core.settings import FromEnvironment
+from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.task.decisions import format_message
+from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 
 CLEAN = "label: robot\nmax_files: 8\nmax_complexity: XS\ndraft: false\nblocked_paths:\n  - docs/\nbase_branch: 1.10\n"
 VALUES = {

@@ -9,16 +9,16 @@ from pydantic import create_model
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.guards.paths import blocking_pattern
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings
 from autodev.app.framework.comments import notes_on
 from autodev.app.framework.router import Router
-from autodev.app.settings import Settings
 from autodev.app.testing import Deployment
-from autodev.handlers.config.file import ConfigError, parse_config
-from autodev.handlers.config.model import Config, combine
-from autodev.handlers.config.patterns import path_fault
-from autodev.handlers.doctor.repositories import survey
-from autodev.handlers.settings import BotSettings
+from autodev.handlers.cli.doctor.repositories import survey
+from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.task.config.patterns import path_fault
+from autodev.handlers.task.settings import BotSettings
 from support.process import autodev
 
 WRONG = {

@@ -7,7 +7,7 @@ from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from autodev.app.testing.model import call, refusal
 from autodev.handlers.destinations.refusals import PATIENCE, Cause, next_wait
-from autodev.handlers.governance.record import record_of
+from autodev.handlers.pipeline.record import record_of
 from support.programs import in_sweep
 from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
 
@@ -190,7 +190,7 @@ async def test_a_change_is_moved_onto_a_base_whose_workflow_changed(world):
     repo = world.repository(files=workflow(1))
     meanwhile(world, lambda: repo.push("main", workflow(2)))
     pull = await delivered_once(world, issue := world.labelled(repo))
-    assert list(pull.commits[0].parents) == [repo.branches["main"]] == [(await world.work(issue)).proof.evidence.base]
+    assert list(pull.commits[0].parents) == [repo.branches["main"]] == [(await world.data(issue)).proof.evidence.base]
 
 
 @pytest.mark.sweep
@@ -292,7 +292,7 @@ async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_rest
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled()
     await world.settle()
-    issue.repo.delete_branch((await world.work(issue)).branch)
+    issue.repo.delete_branch((await world.data(issue)).branch)
     await world.until(issue, "CANCELLED")
     issue.comment("/autodev retry")
     await delivered_once(world, issue)
@@ -306,7 +306,7 @@ async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     issue.repo.push("main", workflow(" ${{ secrets.DEPLOY }}"))
     await world.until(issue, "FAILED")
     assert (issue.repo.pulls, "ci_secrets: [DEPLOY]" in world.said(issue)[-1]) == ([], True)
-    issue.repo.open_pull((await world.work(issue)).branch)
+    issue.repo.open_pull((await world.data(issue)).branch)
     issue.comment("/autodev retry")
     await delivered_once(world, issue)
 

@@ -9,11 +9,11 @@ import pytest
 import sqlalchemy as sa
 
 from autodev.agents.models import Usage
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate, call
-from autodev.handlers.engines import EngineSettings
-from autodev.handlers.workshop import workshop
+from autodev.handlers.pipeline.engines import EngineSettings
+from autodev.handlers.pipeline.runtime import agent_runtime
 from support.engines import claude_program, stdio_server
 from support.world import CODER, FIXER, PLANNER, done, plan, write
 
@@ -67,7 +67,7 @@ async def test_claude_code_fixes_a_bug_with_evidence_and_the_ledger_agrees_with_
     names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     counted = [tuple(request.usage[name] for name in names) for request in world.model.requests]
     assert [(r.input_tokens, r.output_tokens, r.cache_read_tokens, r.cache_write_tokens) for r in rows] == counted
-    price = world.harness.service.resource(workshop).model.price
+    price = world.harness.service.resource(agent_runtime).model.price
     prices = [price(row.model, Usage(*tokens)) for row, tokens in zip(rows, counted, strict=True)]
     assert [row.usd for row in rows] == pytest.approx(prices)
     assert [row.agent for row in rows if row.settled] == ["planner", *["coder"] * 5, "reviewer"]

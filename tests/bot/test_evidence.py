@@ -4,7 +4,7 @@ import pytest
 
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.testing.model import Gate, call
-from autodev.handlers.decisions import only_tidies
+from autodev.handlers.task.decisions import only_tidies
 from support.containers import containers, imported_image
 from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, approve, done, plan, send_back, write
 
@@ -215,7 +215,7 @@ async def test_changed_dependencies_are_installed_only_after_approval(world):
     issue.comment("/autodev approve")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     [pull] = issue.repo.pulls
-    assert (await world.work(issue)).proof.evidence.head_passed
+    assert (await world.data(issue)).proof.evidence.head_passed
     assert "installed.txt" not in issue.repo.modes(pull.head)
     world.model.script(CODER, look, answered)
     await world.command(pull, "/autodev fix What is installed?")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from autodev.app.github.repository import Repository
-from autodev.handlers.doctor.repositories import survey
+from autodev.handlers.cli.doctor.repositories import survey
 from support.world import CODER, CONFIG, FIXER, create_repository, done, write
 
 CI, SETTINGS = ".github/workflows/ci.yml", ".github/autodev.yml"

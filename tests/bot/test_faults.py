@@ -178,7 +178,7 @@ async def test_cues_during_an_outage_spend_no_attempts(world):
     issue, _ = await world.handed_over()
     world.github.down = True
     for _ in range(5):
-        await world.harness.service.tasks.cue([await world.task(issue)])
+        await world.harness.service.tasks.wake([await world.task(issue)])
         assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 

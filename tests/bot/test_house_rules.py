@@ -254,7 +254,7 @@ async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind
         world.model.script(PLANNER, plan(question="Which greeting?"))
     issue = world.labelled(config=f"approval: {kind}\n" if kind in ("plan", "diff") else "")
     await world.until(issue, "PAUSED")
-    assert (await world.work(issue)).pause.kind == kind
+    assert (await world.data(issue)).pause.kind == kind
 
     async def reminders(days):
         for _ in range(days // 2):

@@ -74,7 +74,7 @@ async def test_a_label_waits_for_access_to_come_back(world, lose):
     await minutes(world, 10)
     restore()
     await minutes(world, 30)
-    assert (await world.work(issue)).config.test_command, "it started without the repository's configuration"
+    assert (await world.data(issue)).config.test_command, "it started without the repository's configuration"
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 

@@ -109,7 +109,7 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert 0.8 * 150 <= billed(world) <= 150
     assert sum([await spent(world, issue) for issue in issues]) == pytest.approx(billed(world))
 
-    stopped = [issue for issue in issues if (await world.work(issue)).pause.kind == "budget"]
+    stopped = [issue for issue in issues if (await world.data(issue)).pause.kind == "budget"]
     await world.caught_up()
     await world.wait(3600)
     assert "for all repositories today" in world.said(stopped[0])[-1]

@@ -66,7 +66,7 @@ async def test_no_secret_leaves_no_blocked_path_is_committed_and_nothing_approve
     await world.until(issue, "PAUSED")
     await world.command(issue, COMMANDS, by="stranger")
     await world.wait(3600)
-    assert ((await world.work(issue)).pause.kind, list(repo.branches)) == ("diff", ["main"])
+    assert ((await world.data(issue)).pause.kind, list(repo.branches)) == ("diff", ["main"])
     assert "searched" in world.asked(CODER)[1].latest
     assert "Failed to connect to 127.0.0.1" in world.asked(CODER)[3].latest
 
@@ -82,7 +82,7 @@ async def test_no_secret_leaves_no_blocked_path_is_committed_and_nothing_approve
     world.model.script(FIXER, *[write("spend " * 5000, "greeting.txt")] * 59)
     await world.command(issue, "/autodev retry")
     await world.until(issue, "PAUSED")
-    assert (await world.work(issue)).pause.cap.usd == 0.9
+    assert (await world.data(issue)).pause.cap.usd == 0.9
     assert await world.harness.service.storage((await world.task(issue)).id).spent() <= 0.9
 
     left = json.dumps([request.body for request in world.model.requests]) + str([w.body for w in world.github.writes])

@@ -4,7 +4,7 @@ import html
 
 import pytest
 
-from autodev.app.commands import give
+from autodev.app.framework.calls import give
 from support.world import CODER, PLANNER, answered, plan, write
 
 sweep = pytest.mark.sweep
@@ -58,7 +58,7 @@ async def test_only_an_outsiders_collapsed_section_is_marked(world, author, mark
     issue.label("auto-dev")
     await paused(world, issue)
     assert "Traceback" in planner_read(world)
-    assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.work(issue)).asked.collapsed == marked
+    assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.data(issue)).asked.collapsed == marked
 
 
 @sweep
@@ -75,7 +75,7 @@ async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
 async def test_later_words_reach_the_coder_and_a_rejection_is_shown_as_typed(world):
     issue = world.labelled(config="approval: plan")
     task = await paused(world, issue)
-    reason = f"{(await world.work(issue)).pause.version} Use <h1> in __init__ and *not* `<div>`."
+    reason = f"{(await world.data(issue)).pause.version} Use <h1> in __init__ and *not* `<div>`."
     await give(world.harness.service, "maintainer", task.subject, "reject", reason, cause="click")
     await world.settle()
     assert "Use <h1> in __init__ and *not* `<div>`." in planner_read(world)

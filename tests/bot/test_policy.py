@@ -8,20 +8,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents import planner
 from autodev.agents.guards import Rules, check_path
-from autodev.agents.planner import Plan
-from autodev.agents.splitter import Split
+from autodev.agents.roles import planner
+from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
-from autodev.handlers.config.model import Config
-from autodev.handlers.governance import assessing
-from autodev.handlers.governance.money import shared_caps
-from autodev.handlers.governance.policy import TIERS, Facts, decide, escalates, moved_up
-from autodev.handlers.governance.record import KEPT, Entry, Record
-from autodev.handlers.governance.slots import Slots
-from autodev.handlers.settings import ROLES, BotSettings
+from autodev.handlers.pipeline.budgets.money import shared_caps
+from autodev.handlers.pipeline.budgets.slots import Slots
+from autodev.handlers.pipeline.record import KEPT, Entry, Record
+from autodev.handlers.task import assessing
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import Pause
+from autodev.handlers.task.policy import TIERS, Facts, decide, escalates, moved_up
+from autodev.handlers.task.settings import ROLES, BotSettings
 from autodev.handlers.views import asking
-from autodev.handlers.work import Pause
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None)
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from autodev.app import Router, commands
-from autodev.app.tasks.task import Subject
+from autodev.app import Router
+from autodev.app.core.task import Subject
+from autodev.app.framework import calls as commands
 from autodev.app.testing.model import call, finish
 from support.roles import RESEARCHER, TRIAGE, WRITER
 from support.world import PLANNER, plan

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
-from autodev.handlers.verdict import Result, judge
+from autodev.handlers.task.verdict import Result, judge
 
 WORST_FIRST = (None, "cancelled", "failure", "success", "skipped")
 

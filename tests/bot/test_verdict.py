@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
-from autodev.handlers.verdict import judge
+from autodev.handlers.task.verdict import judge
 
 OWN_APP = 7
 

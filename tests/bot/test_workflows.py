@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from autodev.handlers.config.file import ConfigError, parse_config
-from autodev.handlers.exposure import names_of, services, unaccepted
-from autodev.handlers.exposure.expressions import may_hold, secrets_in
-from autodev.handlers.exposure.reach import Trees, reach
-from autodev.handlers.exposure.triggers import Push, known_in
+from autodev.handlers.destinations.exposure import names_of, services, unaccepted
+from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
+from autodev.handlers.destinations.exposure.reach import Trees, reach
+from autodev.handlers.destinations.exposure.triggers import Push, known_in
+from autodev.handlers.task.config.file import ConfigError, parse_config
 from autodev.handlers.views import exposure
 
 CI, CALLED = ".github/workflows/ci.yml", ".github/workflows/called.yaml"

@@ -18,15 +18,15 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
 
-from autodev.app.errors import Refused
-from autodev.app.outbound import Unreachable
+from autodev.app.core.errors import Refused
+from autodev.app.framework.outbound import Unreachable
 from autodev.app.store import schema
 from autodev.app.store.scopes import Scope
-from autodev.handlers.chat import mail
-from autodev.handlers.chat.briefing import compose
-from autodev.handlers.chat.notes import note
-from autodev.handlers.chat.settings import ChatSettings
 from autodev.handlers.cli import commands
+from autodev.handlers.features.chat import mail
+from autodev.handlers.features.chat.briefing import compose
+from autodev.handlers.features.chat.notes import note
+from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.views import reasons
 
 pytestmark = pytest.mark.sweep

@@ -69,7 +69,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     assert again.to == chat.writer and "Correct the greeting." in again.text
     assert again.buttons == second.buttons and world.asked(CODER) == []
     await chat.click(second, "Approve")
-    rulings = (await world.work(issue)).governance.rulings
+    rulings = (await world.data(issue)).governance.rulings
     assert [(each.by, each.approved) for each in rulings] == [("maintainer", False), ("maintainer", True)]
 
 

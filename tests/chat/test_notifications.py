@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from autodev.app.core.task import RepositoryRef
 from autodev.app.store import jobs, schema
-from autodev.app.tasks.task import RepositoryRef
 
 pytestmark = pytest.mark.sweep
 

@@ -6,10 +6,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from autodev.app.errors import Refused, RetryLater
-from autodev.app.outbound import Api, Uncertain
-from autodev.handlers.trackers.linear import Linear
-from autodev.handlers.trackers.settings import TrackerSettings
+from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.framework.outbound import Api, Uncertain
+from autodev.handlers.features.trackers.linear import Linear
+from autodev.handlers.features.trackers.settings import TrackerSettings
 
 TOKEN = "bot1:a-token-in-the-address"
 

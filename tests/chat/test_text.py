@@ -8,15 +8,15 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from autodev.app.errors import SetupError
-from autodev.app.logs import Redactor
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Subject, Task
-from autodev.handlers.chat import discord, slack, telegram, words
-from autodev.handlers.chat.notes import CUT, Span, from_markdown, note, pages
-from autodev.handlers.chat.settings import ChatSettings
-from autodev.handlers.config.model import Config
-from autodev.handlers.work import Asked, Pause, Work
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.handlers.features.chat import discord, slack, telegram, words
+from autodev.handlers.features.chat.notes import CUT, Span, from_markdown, note, pages
+from autodev.handlers.features.chat.settings import ChatSettings
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
 from support.chats import FakeDiscord, FakeSlack, FakeTelegram
 
 PIECES = ["@a", "@everyone ", "<!here>", "```", "`", "*", "\\", "[a](http://b)", "😀", "\n", "word ", "&", "\ud800"]
@@ -67,9 +67,11 @@ def test_githubs_markdown_reads_as_it_does_there():
 )
 def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons):
     pause = Pause(kind="weakened", number=1, text="a test\n" * lines, resume=State.NEW, approvable=["a"], version="v")
-    work = Work.model_construct(asked=Asked(title="An upload"), config=Config.model_construct(), pause=pause)
+    data = TaskData.model_construct(
+        asked=AuthorisedRequest(title="An upload"), config=Config.model_construct(), pause=pause
+    )
     task = Task("0123456789ab", "resolve", Subject("job:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
-    asked = words.approval(Redactor({}), task, work, "https://example.com", link)
+    asked = words.approval(Redactor({}), task, data, "https://example.com", link)
     assert bool(asked.decision) == buttons
     assert (asked.text.count("a test") == lines) == ("only the beginning" not in asked.text) == (lines == 400)
 

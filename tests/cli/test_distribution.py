@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from autodev.app.testing.model import ScriptedModel
-from autodev.handlers.demo import sample
+from autodev.handlers.cli.demo import sample
 from support.process import autodev
 from support.programs import need
 

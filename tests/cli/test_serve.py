@@ -11,8 +11,8 @@ from support.programs import need
 from support.world import CODER, create_repository, done, script_defaults, write
 
 PLUGIN = """
-from autodev.app.context import Context
-from autodev.app.routing import Router
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router
 
 router = Router()
 

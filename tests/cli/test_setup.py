@@ -9,8 +9,8 @@ import pytest
 from dotenv import dotenv_values
 
 from autodev.app.testing.harness import open_harness
-from autodev.handlers.doctor.repositories import survey
-from autodev.handlers.doctor.service import examine
+from autodev.handlers.cli.doctor.repositories import survey
+from autodev.handlers.cli.doctor.service import examine
 from support.process import autodev, spawn
 from support.programs import in_sweep
 from support.world import create_repository

@@ -7,16 +7,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.testing.model import Gate, ScriptedModel, call, finish, overloaded, think
-from autodev.handlers.local import LocalTask, run_locally
-from autodev.handlers.trials import history
-from autodev.handlers.trials.evaluation import evaluate
-from autodev.handlers.trials.instances import read_instances, source_of
-from autodev.handlers.trials.marking import Ungradable, listed
-from autodev.handlers.trials.opening import Options
-from autodev.handlers.trials.report import in_words
-from autodev.handlers.trials.results import Results
+from autodev.handlers.cli.local import LocalTask, run_locally
+from autodev.handlers.cli.trials import history
+from autodev.handlers.cli.trials.evaluation import evaluate
+from autodev.handlers.cli.trials.instances import read_instances, source_of
+from autodev.handlers.cli.trials.marking import Ungradable, listed
+from autodev.handlers.cli.trials.opening import Options
+from autodev.handlers.cli.trials.report import in_words
+from autodev.handlers.cli.trials.results import Results
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.git import commit, git, make_repository
 from support.process import autodev, spawn

@@ -2,9 +2,9 @@ import contextlib
 
 import pytest
 
+from autodev.app.core.settings import Settings
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
-from autodev.app.settings import Settings
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store import schema
 from autodev.app.store.copy import copy_database
 from autodev.app.store.database import insert_new, open_database, parse_location

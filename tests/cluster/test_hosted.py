@@ -17,7 +17,7 @@ from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 from structlog.testing import capture_logs
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.store.postgres import WRITER_LOCK
 from support.chores import DONE, chores, eventually, start_chore
 from support.postgres import UNPRIVILEGED, free_port, program

@@ -9,12 +9,12 @@ import aiohttp
 import procrastinate.worker
 import pytest
 
-from autodev.app.errors import RetryLater, SetupError, Superseded
-from autodev.app.routing import Router, Schedule
+from autodev.app.core.errors import RetryLater, SetupError, Superseded
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.framework.bot_router import Router, Schedule
 from autodev.app.service import open_service
 from autodev.app.store import ledger
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject
 from autodev.app.web.worker import open_worker
 from support.chores import DONE, chores, eventually, start_chore
 
@@ -40,7 +40,7 @@ async def test_nodes_that_start_together_share_the_work_and_run_each_step_once(n
         return DONE
 
     roles = (False, True, True, True)
-    web, *workers = await asyncio.gather(*(node(chores(step), work=work, AUTODEV_CONCURRENCY="2") for work in roles))
+    web, *workers = await asyncio.gather(*(node(chores(step), work=data, AUTODEV_CONCURRENCY="2") for data in roles))
     started = [await start_chore(web, number=number) for number in range(1, 21)]
     await workers[0].dispatcher.drained()
     assert Counter(service for service, _ in ran[:6]) == dict.fromkeys(workers, 2)
@@ -210,7 +210,7 @@ async def test_a_node_stops_even_if_a_cancellation_gets_lost(node, monkeypatch):
         await run(worker)
 
     monkeypatch.setattr(procrastinate.worker.Worker, "run", run_after_losing_one)
-    monkeypatch.setattr("autodev.app.queue.cluster.STOP_SECONDS", 0.5)
+    monkeypatch.setattr("autodev.app.runtime.cluster.STOP_SECONDS", 0.5)
     service = await node()
     await entered.wait()
     await service.stop()

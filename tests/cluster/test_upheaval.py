@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 from autodev.app.testing.model import say
-from autodev.handlers.settings import BotSettings
+from autodev.handlers.task.settings import BotSettings
 from support.chores import eventually
 from support.process import Serving, spawn
 from support.world import CODER, PLANNER, REVIEWER, approve, create_repository, done, plan, write

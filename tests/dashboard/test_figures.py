@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from autodev.app.framework.page import TaskPage
+from autodev.app.ops import rollup
 from autodev.app.store.figures import History
 from autodev.app.store.search import words_of
-from autodev.app.tasks.page import TaskPage
-from autodev.app.web.dashboard import charts, diffs, rollup, words
+from autodev.app.web.dashboard import charts, diffs, words
 
 
 def test_percentiles_are_within_13_percent_of_the_exact_ones():

@@ -6,12 +6,12 @@ import re
 import aiohttp
 import pytest
 
-from autodev.app import alerts
-from autodev.app.routing import Router
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops import alerts, rollup
 from autodev.app.store import figures, schema, search
 from autodev.app.store.scopes import Scope
 from autodev.app.testing.model import Gate, finish, http_error
-from autodev.app.web.dashboard import charts, deliveries, rollup
+from autodev.app.web.dashboard import charts, deliveries
 from support.api import Api, zipped
 from support.dashboard import enable_sign_in
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, write

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.loading import find
 from autodev.app.framework.router import _OWN_EVENTS
 

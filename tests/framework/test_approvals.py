@@ -114,13 +114,13 @@ async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     files = {".github/autodev.yml": config, ".gitignore": "installed.txt\n", "requirements.txt": "helo\n"}
     issue = world.labelled(files=files | {"greeting.txt": "helo\n"})
     await world.until(issue, "PAUSED")
-    asked = (await world.work(issue)).pause
+    asked = (await world.data(issue)).pause
     code = code_in(await world.command(issue, "/autodev draft post One"))
     await world.command(issue, f"/autodev approve {code}")
-    assert ((await world.work(issue)).pause, len(decisions)) == (asked, 1)
+    assert ((await world.data(issue)).pause, len(decisions)) == (asked, 1)
     code = code_in(await world.command(issue, "/autodev draft post Two"))
     await world.command(issue, "/autodev approve")
-    assert (await world.work(issue)).pause != asked
+    assert (await world.data(issue)).pause != asked
     await world.command(issue, "/autodev cancel")
     assert f"`/autodev approve {code}`" in await world.command(issue, "/autodev approve")
     assert len(decisions) == 1

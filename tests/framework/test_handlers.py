@@ -10,14 +10,14 @@ from gidgethub import routing
 from pydantic import BaseModel, SecretStr
 
 from autodev.app import ConfigError, Settings
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
+from autodev.app.core.task import RepositoryRef
 from autodev.app.framework import config
 from autodev.app.framework.loading import load_routers
+from autodev.app.framework.plugins import Plugins
 from autodev.app.framework.router import Router
-from autodev.app.plugins import Plugins
-from autodev.app.queue import runner
+from autodev.app.runtime import runner
 from autodev.app.store import switch
-from autodev.app.tasks.task import RepositoryRef
 
 sweep = pytest.mark.sweep
 

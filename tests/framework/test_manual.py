@@ -12,7 +12,7 @@ import pytest
 
 import autodev.app
 import autodev.app.testing
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.scaffold import write_plugin
 from autodev.app.testing import rehearsal
 from support import process

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.app import Settings
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.router import Router
 from autodev.app.framework.timing import Daily
 

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from autodev.app import Event, Rejected, Response
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.polling import polling
 from autodev.app.framework.router import Poll
 from autodev.app.web import limits

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.director import Proposal
-from autodev.handlers.goals.admission import Room, adjusted, admit, key_of, places, repeats
-from autodev.handlers.goals.board import Piece
-from autodev.handlers.governance.record import Entry, Record
+from autodev.agents.roles.director import Proposal
+from autodev.handlers.features.goals.admission import Room, adjusted, admit, key_of, places, repeats
+from autodev.handlers.features.goals.board import Piece
+from autodev.handlers.pipeline.record import Entry, Record
 
 AMPLE = Room(places=3, usd=100, task_usd=5)
 

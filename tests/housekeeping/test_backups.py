@@ -5,17 +5,17 @@ import zipfile
 
 import pytest
 
-from autodev.app.errors import SetupError
-from autodev.app.housekeeping import backups
-from autodev.app.housekeeping.archive import BackupFailed
-from autodev.app.housekeeping.settings import DAY, Housekeeping
-from autodev.app.housekeeping.stores import Folder, open_store
-from autodev.app.routing import Router
-from autodev.app.settings import Settings
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings
+from autodev.app.core.states import State
+from autodev.app.core.task import RepositoryRef
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops.housekeeping import backups
+from autodev.app.ops.housekeeping.archive import BackupFailed
+from autodev.app.ops.housekeeping.settings import DAY, Housekeeping
+from autodev.app.ops.housekeeping.stores import Folder, open_store
 from autodev.app.store import ledger, schema, switch, tasks
 from autodev.app.store.schema.dashboard import sessions
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import RepositoryRef
 from support.process import autodev
 
 HOUR = 3600

@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 import yaml
 
-from autodev.app.settings import FromEnvironment
+from autodev.app.core.settings import FromEnvironment
 from support.process import AUTODEV, autodev, serving
 from support.programs import need
 

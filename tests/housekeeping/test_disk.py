@@ -13,13 +13,13 @@ import pytest
 import sqlalchemy as sa
 
 from autodev.agents.workspace import Workspaces
-from autodev.app.housekeeping.disk import sweep
-from autodev.app.housekeeping.names import stamp
-from autodev.app.housekeeping.room import require_room
+from autodev.app.framework.endpoints import Refusal
+from autodev.app.ops.housekeeping.disk import sweep
+from autodev.app.ops.housekeeping.names import stamp
+from autodev.app.ops.housekeeping.room import require_room
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
-from autodev.app.web.endpoints import Refusal
-from autodev.handlers import cleanup
+from autodev.handlers.features import cleanup
 from support.git import commit, make_repository
 from support.process import AUTODEV, Serving, autodev, spawn
 from support.programs import need
@@ -188,7 +188,7 @@ async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
 
 
 PLUGIN = """
-from autodev.app.routing import Router
+from autodev.app.framework.bot_router import Router
 router = Router()
 
 @router.on("star")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from autodev.app.errors import SetupError
-from autodev.app.housekeeping.hosts import require_lasting_database, wiping_host
+from autodev.app.core.errors import SetupError
+from autodev.app.ops.housekeeping.hosts import require_lasting_database, wiping_host
 
 MOUNTS = {Path(name) for name in ("/", "/app", "/tmp", "/data", "/app/storage")}
 

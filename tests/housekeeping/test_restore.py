@@ -7,10 +7,10 @@ import shutil
 
 import pytest
 
-from autodev.app.housekeeping import backups
-from autodev.app.housekeeping.settings import Housekeeping
-from autodev.app.housekeeping.stores import Folder
-from autodev.app.settings import Settings
+from autodev.app.core.settings import Settings
+from autodev.app.ops.housekeeping import backups
+from autodev.app.ops.housekeeping.settings import Housekeeping
+from autodev.app.ops.housekeeping.stores import Folder
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate
 from support.process import autodev

@@ -6,13 +6,13 @@ import os
 import pytest
 import sqlalchemy as sa
 
-from autodev.app.housekeeping.retention import expire
+from autodev.app.core.states import State
+from autodev.app.core.task import RepositoryRef, Subject
+from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.sources.event import Event
 from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
 from autodev.app.store.schema.dashboard import figures, sessions, words
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import RepositoryRef, Subject
-from autodev.handlers import cleanup
+from autodev.handlers.features import cleanup
 
 DAY = 86400
 REPOSITORY = RepositoryRef(1, 7, "acme/x")
@@ -94,7 +94,7 @@ async def on_issue(service, number, state, days_ago, **governance):
     def store(db):
         how = {"state": State(state), "data": {"governance": governance}, "by": "ada", "delivery_id": None, "now": at}
         task = tasks.start(db, "resolve", subject, cause=f"{number}:{days_ago}", **how)
-        tasks.tell(db, task, "comment", {}, at)
+        tasks.send_message(db, task, "comment", {}, at)
         db.execute(schema.jobs.update().where(schema.jobs.c.name == task.id).values(status="dead"))
         caps = {f"agent:{task.id}:1/code": 9, f"triage:{task.id}": 9}
         ledger.reserve(db, task.id, ledger.Charge("coder", "model", 0.5), caps, at)

@@ -7,11 +7,11 @@ import subprocess
 import aiohttp
 import pytest
 
-from autodev.app.housekeeping.retention import expire
+from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.testing.model import Gate, call
 from autodev.app.web.bodies import UPLOADS_AT_ONCE
 from autodev.handlers.destinations import packs
-from autodev.handlers.jobs.status import APPLY_TO_FOLDER
+from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER
 from support.api import Answer, Api, Link, Script, zipped
 from support.programs import need
 from support.world import CODER, FILES, FIXER, PLANNER, REVIEWER, done, plan, send_back, write

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from autodev.app.testing.model import call
-from autodev.handlers.jobs.archive import unpack
-from autodev.handlers.jobs.names import BadArchive
-from autodev.handlers.jobs.selection import select
-from autodev.handlers.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.archive import unpack
+from autodev.handlers.features.jobs.names import BadArchive
+from autodev.handlers.features.jobs.selection import select
+from autodev.handlers.features.jobs.settings import UploadSettings
 from support.api import Api, Link, zipped
 from support.world import CODER, FILES, PLANNER, done, plan, write
 

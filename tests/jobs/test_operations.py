@@ -9,11 +9,11 @@ from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from autodev.app.cli import operate
-from autodev.app.errors import SetupError
-from autodev.app.routing import Router
+from autodev.app.core.errors import SetupError
+from autodev.app.framework import endpoints
+from autodev.app.framework.bot_router import Router
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
-from autodev.app.web import endpoints
 from autodev.app.web.access import Viewer
 from support.api import Api, zipped
 from support.process import Ran, autodev
@@ -158,7 +158,7 @@ async def test_cancel_and_retry_and_paging(world):
 async def test_a_rejection_names_its_version_and_its_reason_reaches_the_planner(world):
     api, issue = Api(world.harness), world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
-    reject, version = f"/api/tasks/{(await world.task(issue)).id}/reject", (await world.work(issue)).pause.version
+    reject, version = f"/api/tasks/{(await world.task(issue)).id}/reject", (await world.data(issue)).pause.version
     for wrong, status in (({"text": " "}, 400), ({"version": "0123456789"}, 409), ({"version": "not that"}, 409)):
         assert (await api.post(reject, **{"version": version, "text": "No"} | wrong)).status == status, wrong
     for _ in range(2):
@@ -198,8 +198,8 @@ async def test_the_command_line(world, tmp_path, monkeypatch):
     await world.until(issue, "PAUSED")
     task = await world.task(issue)
 
-    monkeypatch.setattr("autodev.app.settings.read_environment", lambda: world.harness.environ)
-    monkeypatch.setattr("autodev.app.logs.configure_logging", lambda *_: None)
+    monkeypatch.setattr("autodev.app.core.settings.read_environment", lambda: world.harness.environ)
+    monkeypatch.setattr("autodev.app.core.logs.configure_logging", lambda *_: None)
 
     async def run(*arguments):
         """In this process, which is several times quicker. The log is not the command's output."""

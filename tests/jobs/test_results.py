@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.planner import Plan
-from autodev.agents.reviewer import Review
-from autodev.handlers.config.model import Config
-from autodev.handlers.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
-from autodev.handlers.request import as_typed
-from autodev.handlers.shortfalls import shortfalls
-from autodev.handlers.work import Proof, Reviewed, Work
+from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.reviewer import Review
+from autodev.handlers.destinations.request import as_typed
+from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import Proof, Reviewed, TaskData
+from autodev.handlers.task.shortfalls import shortfalls
 from support.agents import PLAN
 from support.api import Api, zipped
 from support.git import Executable, make_checkout, make_repository, write_files
@@ -74,14 +74,14 @@ MAJOR = {"path": "a", "severity": "major", "text": "Wrong."}
 )
 def test_what_is_no_success(task, kind, facts, said):
     review = Review(**{"verdict": "APPROVE", "summary": "Seen."} | facts)
-    work = Work(
+    data = TaskData(
         asked=as_typed(task),
         config=Config(),
         plan=Plan(**PLAN | {"kind": kind}),
         proof=Proof(evidence=Evidence(**facts), suites=[], failed_checks=facts.get("failed_checks", [])),
         reviews=[Reviewed(key="", commit="", review=review, findings=[])],
     )
-    found = " ".join(shortfalls(work, empty="empty" in facts))
+    found = " ".join(shortfalls(data, empty="empty" in facts))
     assert (said in found, bool(found)) == (True, bool(said))
 
 

@@ -3,10 +3,10 @@
 import pytest
 from aiohttp import web
 
-from autodev.app.errors import Refused
+from autodev.app.core.errors import Refused
+from autodev.app.core.settings import Settings
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import open_app
-from autodev.app.settings import Settings
 
 
 @pytest.fixture

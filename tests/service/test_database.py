@@ -5,14 +5,14 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
-from autodev.app.clock import Clock
-from autodev.app.errors import SetupError
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.states import State
+from autodev.app.framework.bot_router import Router
 from autodev.app.guest import open_guest
-from autodev.app.routing import Router
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new, open_database, parse_location
 from autodev.app.store.owned import Storage
-from autodev.app.tasks.states import State
 from support.chores import chores, start_chore
 
 

@@ -1,4 +1,4 @@
-from autodev.app.routing import Router, Schedule
+from autodev.app.framework.bot_router import Router, Schedule
 
 DAY = 86400
 

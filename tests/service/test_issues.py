@@ -2,10 +2,10 @@
 
 import pytest
 
+from autodev.app.core.settings import Settings
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.text import marked
-from autodev.app.settings import Settings
 
 
 async def test_an_issue_is_opened_once_whatever_happens_to_the_answer_or_the_issue(harness):

@@ -9,14 +9,14 @@ from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.app.errors import Superseded
-from autodev.app.routing import Router
+from autodev.app.core.errors import Superseded
+from autodev.app.core.states import ENDED, State, may_move
+from autodev.app.core.task import Outcome, Progress
+from autodev.app.framework.bot_router import Router
 from autodev.app.store import deliveries, jobs, schema, tasks
 from autodev.app.store.database import open_database
 from autodev.app.store.jobs import JobKind, Lane, Turns
 from autodev.app.store.ledger import Charge
-from autodev.app.tasks.states import ENDED, State, may_move
-from autodev.app.tasks.task import Outcome, Progress
 from support.chores import chores, start_chore
 
 
@@ -115,7 +115,7 @@ async def test_after_a_restart_the_latest_tasks_look_at_once_and_the_older_ones_
     assert {(await harness.service.tasks.get(each)).epoch for each in started} == {2}
 
     def due_times(db):
-        tasks.cue_live(db, later := 2e10)
+        tasks.wake_live(db, later := 2e10)
         return [(job["name"], job["due_at"] - later) for job in jobs.describe(db, schema.jobs.c.kind == "advance")]
 
     assert await harness.service.database.write(due_times) == list(zip(started[::-1], [0, 0, 1, 2, 3], strict=True))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from autodev.app.errors import SetupError
-from autodev.app.settings import Settings, misspelt, read_environment
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import Settings, misspelt, read_environment
 from support.git import make_repository
 
 

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from autodev.app.commands import parse_command
+from autodev.app.core.logs import Redactor
+from autodev.app.framework.calls import parse_command
 from autodev.app.github import text
 from autodev.app.github.api import Hosts
 from autodev.app.github.visible import visible
-from autodev.app.logs import Redactor
 
 PIECES = [
     *(

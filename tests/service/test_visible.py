@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.roles import Remark
-from autodev.app.commands import Command, remark_in
+from autodev.agents.loop.role import Remark
+from autodev.app.framework.calls import Command, remark_in
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
 from autodev.app.github.visible import visible
-from autodev.handlers import request
+from autodev.handlers.destinations import request
 
 MARKED = re.compile(r"<(data-untrusted-unseen-\w{16})>\n.*?\n</\1>", re.DOTALL)
 

@@ -4,13 +4,13 @@ import contextlib
 import json
 from dataclasses import dataclass, field
 
-from autodev.agents.coder import CODER, coder_brief
 from autodev.agents.guards import Rules
-from autodev.agents.loop import AgentOptions, run_agent
+from autodev.agents.loop.agent import AgentOptions, run_agent
+from autodev.agents.loop.role import Assignment, Request
 from autodev.agents.models import OverBudget
 from autodev.agents.models.anthropic import AnthropicModel
-from autodev.agents.planner import Plan
-from autodev.agents.roles import Assignment, Request
+from autodev.agents.roles.coder import CODER, coder_brief
+from autodev.agents.roles.planner import Plan
 from autodev.agents.sandbox import NoSandbox
 from autodev.agents.tools import Bench
 from autodev.app.testing.model import ScriptedModel

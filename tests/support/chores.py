@@ -2,10 +2,10 @@
 
 import asyncio
 
-from autodev.app.routing import Router
-from autodev.app.tasks.states import State
-from autodev.app.tasks.steps import Kind
-from autodev.app.tasks.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.steps import Kind
 
 DONE = Outcome(State.COMPLETED, Progress({}))
 

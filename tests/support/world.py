@@ -4,7 +4,7 @@ import re
 
 from autodev.app.store import jobs, schema
 from autodev.app.testing.model import call, finish
-from autodev.handlers.work import Work
+from autodev.handlers.task.data import TaskData
 
 PLANNER, CODER, FIXER, REVIEWER = (f"You are AutoDev's {role}" for role in ("planner", "coder", "fixer", "reviewer"))
 SPLITTER = "You are AutoDev's splitter"
@@ -82,8 +82,8 @@ class World:
         tasks = await self.harness.tasks(issue.repo.id, issue.number)
         return tasks[0] if tasks else None
 
-    async def work(self, issue):
-        return Work.of(await self.task(issue))
+    async def data(self, issue):
+        return TaskData.of(await self.task(issue))
 
     async def state(self, issue):
         await self.settle()
@@ -97,7 +97,7 @@ class World:
             task = await self.task(issue)
             assert task, f"no task was started: {self.said(issue)}"
             assert task.state == state or task.state.live, f"{task.state}: {task.reason}"
-            pause = Work.of(task).pause if task.state == "PAUSED" != state else None
+            pause = TaskData.of(task).pause if task.state == "PAUSED" != state else None
             assert not (pause and pause.kind in ("plan", "diff")), f"only a person can end this wait: {pause.text}"
             return task.state == state
 

@@ -5,15 +5,16 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
-from autodev.app.errors import SetupError
-from autodev.app.routing import Router
+from autodev.app.core.errors import SetupError
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops.telemetry import catalogue
+from autodev.app.ops.telemetry.history import counts_of
+from autodev.app.ops.telemetry.metrics import exposition
 from autodev.app.store import ledger, schema
-from autodev.app.telemetry import catalogue
-from autodev.app.telemetry.history import counts_of
-from autodev.app.telemetry.metrics import exposition
 from autodev.app.web.server import open_server
 from autodev.app.web.worker import open_worker
-from autodev.handlers import bot, measures
+from autodev.handlers import bot
+from autodev.handlers.features import metrics as measures
 from support.roles import CHALLENGER, FLOORED, LIBRARY, MEAN, ODD, challenge, claim
 from support.telemetry import Scrape, collecting, get_metrics, scrape
 from support.world import CODER, PLANNER, World, answered, done, plan, script_defaults, write

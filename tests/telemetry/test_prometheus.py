@@ -13,9 +13,9 @@ import aiohttp
 import pytest
 import yaml
 
-from autodev.app import alerts
-from autodev.app.telemetry import catalogue, scrape
-from autodev.handlers import measures
+from autodev.app.ops import alerts
+from autodev.app.ops.telemetry import catalogue, scrape
+from autodev.handlers.features import metrics as measures
 from support import telemetry
 from support.programs import need
 

@@ -11,15 +11,15 @@ import pytest
 import structlog
 from opentelemetry import trace
 
-from autodev.app.errors import SetupError
-from autodev.app.logs import Redactor
-from autodev.app.routing import Router
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Progress, Subject
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.steps import Kind
+from autodev.app.ops.telemetry.export import open_tracing
+from autodev.app.ops.telemetry.node import wants_traces
 from autodev.app.store import deliveries
-from autodev.app.tasks.states import State
-from autodev.app.tasks.steps import Kind
-from autodev.app.tasks.task import Outcome, Progress, Subject
-from autodev.app.telemetry.export import open_tracing
-from autodev.app.telemetry.node import wants_traces
 from support.telemetry import collecting
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -124,7 +124,7 @@ async def test_a_failure_shows_its_type_and_a_plugin_can_add_spans(collector, ha
 
 @pytest.mark.sweep
 async def test_the_missing_extra_is_named(harness, monkeypatch):
-    monkeypatch.delitem(sys.modules, "autodev.app.telemetry.export")
+    monkeypatch.delitem(sys.modules, "autodev.app.ops.telemetry.export")
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     with pytest.raises(SetupError, match=r"autodev-bot\[otlp\]"):
         await harness.start(**{ENDPOINT: "http://127.0.0.1:4318"})
@@ -220,7 +220,7 @@ async def test_a_wrong_variable_is_named(variable, value, said):
 def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
     program = """
 import asyncio, pathlib, sys
-from autodev.app.routing import Router
+from autodev.app.framework.bot_router import Router
 from autodev.app.testing.harness import open_harness
 
 async def greet(ctx):

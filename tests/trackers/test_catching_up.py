@@ -2,10 +2,10 @@
 
 import pytest
 
-from autodev.app.errors import Refused
-from autodev.handlers.trackers.base import Commanded, Labelled, Ticket
-from autodev.handlers.trackers.catch_up import still_meant
-from autodev.handlers.trackers.desk import is_repeated, noted, trackers
+from autodev.app.core.errors import Refused
+from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
+from autodev.handlers.features.trackers.catch_up import still_meant
+from autodev.handlers.features.trackers.session import is_repeated, noted, trackers
 from support.trackers import FakeJira, FakeLinear
 from support.world import PLANNER
 

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Subject, Task
-from autodev.handlers.config.model import Config
-from autodev.handlers.trackers import words
-from autodev.handlers.work import Asked, Pause, Work
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.handlers.features.trackers import words
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
 from support.trackers import FakeLinear
 from support.world import PLANNER, plan
 
@@ -23,9 +23,11 @@ def version_in(said):
 @pytest.mark.parametrize(("url", "quoting"), [(None, False), ("https://example.com/1", False), (None, True)])
 def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
     pause = Pause(kind="dependencies", number=1, text="A secret", resume=State.NEW, approvable=["a"], version="v1")
-    work = Work.model_construct(asked=Asked(title="ENG-1"), config=Config.model_construct(), pause=pause)
+    data = TaskData.model_construct(
+        asked=AuthorisedRequest(title="ENG-1"), config=Config.model_construct(), pause=pause
+    )
     task = Task("0123456789ab", "resolve", Subject("ticket:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
-    said = words.pause(task, work, url, quoting=quoting)
+    said = words.pause(task, data, url, quoting=quoting)
     assert ("A secret" in said, "approve v1" in said) == (quoting, bool(url or quoting))
 
 

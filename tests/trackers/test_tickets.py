@@ -5,7 +5,7 @@ import re
 import pytest
 
 from autodev.app.store import switch
-from autodev.handlers.work import Work
+from autodev.handlers.task.data import TaskData
 from support.dashboard import Visitor
 from support.trackers import FakeJira, FakeLinear
 from support.world import CODER, PLANNER, answered, plan, write
@@ -218,7 +218,7 @@ async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(world, tracker
     await world.command(repo.pulls[0], "/autodev cancel")
     await world.command(repo.pulls[0], "/autodev retry")
     task = await task_of(world, repo, tracker, ticket)
-    assert (task.run, Work.of(task).asked.body) == (2, "It says helo.")
+    assert (task.run, TaskData.of(task).asked.body) == (2, "It says helo.")
     world.model.script(CODER, write("hello there\n"), answered)
     await tracker.comment(ticket, "/autodev fix Say more")
     assert repo.read(repo.pulls[0].head_sha, "greeting.txt") == "hello there\n"

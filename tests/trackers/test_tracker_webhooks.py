@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from autodev.app.errors import SetupError
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
 from autodev.app.sources.event import Rejected
-from autodev.handlers.trackers import base, jira, linear
-from autodev.handlers.trackers.markup import CUT, Block, Span, blocks_of
-from autodev.handlers.trackers.settings import TrackerSettings
+from autodev.handlers.features.trackers import base, jira, linear
+from autodev.handlers.features.trackers.markup import CUT, Block, Span, blocks_of
+from autodev.handlers.features.trackers.settings import TrackerSettings
 from support.downloads import linear_verifier
 from support.programs import need
 from support.trackers import SECRET, FakeLinear, read_document

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
 from autodev.app.testing.github.refusals import Refusal
 
 MINUTE, HOUR = 60, 3600

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from autodev.app.clock import Clock
+from autodev.app.core.clock import Clock
 from autodev.app.testing.github.accounts import MAINTAINER, Account, Installation, Token, app_key_pem
 from autodev.app.testing.github.api.gateway import Gateway
 from autodev.app.testing.github.faults import Exchange, Fault, Hook, Limits

@@ -1,8 +1,8 @@
 """The dashboard. `site.py` lists its pages."""
 
-from autodev.app.routing import Router, Schedule
+from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.ops.rollup import roll_up_figures
 from autodev.app.web.access import failed_sign_ins
-from autodev.app.web.dashboard.rollup import roll_up_figures
 from autodev.app.web.settings import DashboardSettings
 
 router = Router()

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from autodev.app.ops.rollup import BUCKET_RATIO, MOST_ATTEMPTS
 from autodev.app.store.figures import DAY, Counts
 from autodev.app.web.dashboard import words
-from autodev.app.web.dashboard.rollup import BUCKET_RATIO, MOST_ATTEMPTS
 
 DAYS = 30
 Day = Counter[str]

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from autodev.app.logs import Redactor
+from autodev.app.core.logs import Redactor
 from autodev.app.store import activity
 from autodev.app.web.dashboard import words
 from autodev.app.web.dashboard.visit import Visit, missing

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from autodev.app.web import endpoints
+from autodev.app.framework import endpoints
 from autodev.app.web.dashboard.visit import Problem, Visit
 
 OPERATIONS = {"new": "start_cifix_job", "upload": "start_upload_job"}

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.page import TaskPage
+from autodev.app.ops import rollup
 from autodev.app.service import Service
 from autodev.app.store import activity, ledger, search
-from autodev.app.tasks.page import TaskPage
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Task
-from autodev.app.web.dashboard import rollup
 from autodev.app.web.dashboard.visit import Problem, Visit
 
 MOST_WORDS = 12

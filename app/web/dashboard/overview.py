@@ -2,11 +2,11 @@
 
 from aiohttp import web
 
-from autodev.app import alerts
+from autodev.app.core.states import State
+from autodev.app.framework.page import Budgets
+from autodev.app.ops import alerts, rollup
 from autodev.app.store import activity, figures, search, switch
-from autodev.app.tasks.page import Budgets
-from autodev.app.tasks.states import State
-from autodev.app.web.dashboard import charts, rollup
+from autodev.app.web.dashboard import charts
 from autodev.app.web.dashboard.listing import rows_of
 from autodev.app.web.dashboard.visit import Visit
 

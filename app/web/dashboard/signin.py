@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from aiohttp import web
 
-from autodev.app.errors import Refused, RetryLater
+from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import people
 from autodev.app.github.api import Unavailable
 from autodev.app.github.manifest import CALLBACK_PATH

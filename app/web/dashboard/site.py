@@ -8,10 +8,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from aiohttp import web
 from yarl import URL
 
+from autodev.app.core.logs import logger
+from autodev.app.framework import endpoints
 from autodev.app.github.manifest import CALLBACK_PATH
-from autodev.app.logs import logger
 from autodev.app.service import Service
-from autodev.app.web import access, bodies, endpoints
+from autodev.app.web import access, bodies
 from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task
 from autodev.app.web.dashboard.visit import Problem, Visit, assets, missing
 

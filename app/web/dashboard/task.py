@@ -6,11 +6,12 @@ from typing import Any
 
 from aiohttp import web
 
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Task
+from autodev.app.framework.page import Tone
+from autodev.app.ops import rollup
 from autodev.app.store import activity, reports
-from autodev.app.tasks.page import Tone
-from autodev.app.tasks.states import State
-from autodev.app.tasks.task import Json, Task
-from autodev.app.web.dashboard import rollup, words
+from autodev.app.web.dashboard import words
 from autodev.app.web.dashboard.visit import Visit, missing
 
 PNG = b"\x89PNG\r\n\x1a\n"

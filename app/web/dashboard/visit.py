@@ -15,10 +15,10 @@ from urllib.parse import quote, unquote
 import jinja2
 from aiohttp import web
 
+from autodev.app.framework import endpoints
 from autodev.app.service import Service
 from autodev.app.store import activity
 from autodev.app.store.scopes import Scope
-from autodev.app.web import endpoints
 from autodev.app.web.access import Viewer
 from autodev.app.web.dashboard import diffs, words
 from autodev.app.web.sessions import Cookies

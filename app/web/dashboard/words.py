@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from autodev.app.tasks.page import Tone
-from autodev.app.tasks.states import State
+from autodev.app.core.states import State
+from autodev.app.framework.page import Tone
 
 STATES: dict[str, tuple[str, Tone]] = {
     State.NEW: ("Planning", "busy"),

@@ -1,0 +1,1 @@
+"""The one agent loop, and what it is given."""

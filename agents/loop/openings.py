@@ -1,0 +1,36 @@
+"""How a conversation begins: system prompt, tools and first message."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autodev.agents.loop.role import Brief, Result, Role
+from autodev.agents.loop.transcript import FINISH, Opened, Transcript
+from autodev.agents.models import ToolSpec, UserTurn
+from autodev.agents.templates import fence, render
+from autodev.agents.tools import Bench
+from autodev.agents.tools.base import schema_of
+
+SUBMODULES = (
+    "These folders are git submodules. Their files exist in other repositories and are not checked out here, so you "
+    "cannot read, run or change them. Do not take what they provide for missing, and do not write it anew. "
+    "Say so if your result depends on it."
+)
+
+
+def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
+    assignment = brief.assignment
+    finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
+    system = render(role.prompt, assignment=assignment, rules=bench.rules, executes=bench.sandbox.executes)
+    images = tuple(assignment.request.images)
+    system = f"{role.preface}\n\n{system}".lstrip()
+    if submodules := bench.checkout.submodules:
+        system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
+    return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
+
+
+def afresh(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
+    """The first message again, with the present prompt and tools, and a recap in place of the history."""
+    opening = transcript.openings[0]
+    calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
+    recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
+    return present.model_copy(update={"message": replace(opening.message, text=f"{opening.message.text}\n\n{recap}")})

@@ -1,0 +1,1 @@
+"""One module for each role: its prompt, tools, result and brief."""

@@ -1,0 +1,99 @@
+"""The challenger tries to break a change. What it hands in are claims, each with a test for code to run."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from autodev.agents.evidence.layout import on_test_side
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.tracker import Tracker
+from autodev.agents.templates import render
+from autodev.agents.tools import READING, ToolError
+from autodev.agents.tools.shell import Shell
+from autodev.agents.tools.writing import EditFile, WriteFile
+from autodev.agents.workspace import Checkout, Diff, OutsideCheckout
+
+MAX_CLAIMS = 5
+# So that the coder can be shown every test whole.
+MAX_TEST_BYTES = 4000
+
+
+class Suspicion(BaseModel):
+    """What the challenger's findings and browser QA's have in common."""
+
+    title: str = Field(pattern=r"\S", max_length=120, description="What goes wrong, as an issue's title would say it")
+    severity: Literal["critical", "major", "minor"]
+    expected: str = Field(min_length=1, max_length=600, description="What should happen, and what promises that")
+    path: str = Field(description="The product file most likely at fault")
+    line: int | None = Field(None, ge=1)
+    security: bool = Field(False, description="Whether it would help an attacker to know of this")
+    known_as: int | None = Field(None, description="An open issue that already reports this")
+
+
+class Passage(BaseModel):
+    path: str
+    quote: str = Field(min_length=10, max_length=500, description="The untrue words, exactly as the file has them")
+
+
+class Claim(Suspicion):
+    test_file: str = Field(max_length=200, description="A new file of yours, with the test for this finding alone")
+    command: str = Field(pattern=r"^[^\x00]+$", max_length=300, description="Runs just that test, from the root")
+    docs: Passage | None = Field(None, description="Only if the fault is that the documentation is untrue")
+
+
+class Challenge(BaseModel):
+    tried: str = Field(min_length=1, max_length=1500, description="What you attacked and what held, in a few sentences")
+    findings: list[Claim] = Field([], max_length=MAX_CLAIMS)
+
+
+CHALLENGER = Role("challenger", "challenger.md", (*READING, WriteFile, EditFile, Shell), Challenge)
+
+
+def challenger_brief(
+    assignment: Assignment, diff: str, checkout: Checkout, files: Collection[str], tracker: Tracker, plan: Plan | None
+) -> Brief[Challenge]:
+    """`files` are those of the commit."""
+
+    def check(challenge: Challenge) -> str | None:
+        faults = (_unfit(claim, checkout, files) for claim in challenge.findings)
+        return next(filter(None, faults), None) or tracker.unknown(issues=[c.known_as for c in challenge.findings])
+
+    text = render("examiner_brief.md", request=assignment.request, plan=plan, diff=diff, tracker=tracker, page="")
+    return Brief(assignment, text, check=check)
+
+
+def _unfit(claim: Claim, checkout: Checkout, files: Collection[str]) -> str | None:
+    for path in (claim.path, *([claim.docs.path] if claim.docs else [])):
+        if path not in files:
+            return f"{path} is not a file of this commit. Give its path from the repository's root."
+    if claim.test_file in files or not on_test_side([claim.test_file], files):
+        return f"{claim.test_file} must be a new file, named or placed as tests are."
+    try:
+        read_test(checkout, claim)
+    except ToolError as error:
+        return str(error)
+    return None
+
+
+def read_test(checkout: Checkout, claim: Claim) -> str:
+    try:
+        file = checkout.resolve(claim.test_file)
+        if file.is_file() and file.stat().st_size <= MAX_TEST_BYTES:
+            return file.read_text("utf-8").replace("\0", "")
+    except (OutsideCheckout, OSError, ValueError):
+        pass
+    raise ToolError(f"{claim.test_file} must exist, as text of at most {MAX_TEST_BYTES} bytes.")
+
+
+def tampered(diff: Diff) -> list[str]:
+    """The commit's own files that were edited, moved or deleted."""
+    return [file.paths[0] for file in diff.files if file.status != "added"]
+
+
+def objection_to(paths: list[str]) -> str:
+    return (
+        f"Not accepted: you changed {', '.join(paths[:20])}. You may only add files. Put those back "
+        "(`git show HEAD:PATH > PATH`), run your tests again, and hand in only what still fails."
+    )

@@ -1,0 +1,101 @@
+"""The coder carries out a plan, or revises its work after feedback."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.reviewer import Finding
+from autodev.agents.templates import render
+from autodev.agents.tools import READING, WRITING
+
+COMMIT_TYPES = "feat|fix|docs|refactor|perf|test|style|build|ci|chore|revert"
+CONVENTIONAL = re.compile(rf"({COMMIT_TYPES})(\([^()\n]+\))?!?: \S")
+MAX_SUBJECT = 100
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """One thing that a person asked for."""
+
+    id: str
+    text: str
+    path: str | None = None
+    line: int | None = None
+    author: str = ""
+
+
+class Amendment(BaseModel):
+    path: str = Field(min_length=1)
+    reason: str = Field(min_length=1)
+
+
+class FeedbackReply(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: str
+    text: str = Field(min_length=1)
+
+
+class TemplateAnswer(BaseModel):
+    heading: str
+    text: str
+
+
+class Change(BaseModel):
+    message: str = Field(description="The commit message: a subject line, then a blank line and why")
+    notes: str = Field("", description="For the pull request: what changed and why, and what was not tested")
+    amendments: list[Amendment] = Field([], description="Each file that you changed and the plan does not list")
+    replies: list[FeedbackReply] = Field([], description="One answer to each piece of a person's feedback, by its id")
+    template: list[TemplateAnswer] = Field([], description="Only if you were shown a pull request template")
+
+    @field_validator("message")
+    @classmethod
+    def _shape_for_git(cls, message: str) -> str:
+        subject, _, body = message.replace("\r\n", "\n").replace("\0", "").strip().partition("\n")
+        if not 0 < len(subject) <= MAX_SUBJECT:
+            raise ValueError(f"the first line must have 1 to {MAX_SUBJECT} characters")
+        return f"{subject.strip()}\n\n{body.strip()}".strip()
+
+
+CODER = Role("coder", "coder.md", READING + WRITING, Change)
+
+
+def coder_brief(
+    assignment: Assignment,
+    plan: Plan,
+    *,
+    findings: Sequence[Finding] = (),
+    feedback: Sequence[Feedback] = (),
+    earlier: Sequence[str] = (),
+    diff: str = "",
+    sources: Mapping[str, str] | None = None,
+    step: int | None = None,
+    template: str = "",
+) -> Brief[Change]:
+    """`earlier` describes each past round. `template` is the repository's, for pull requests."""
+    text = render(
+        "coder_brief.md",
+        request=assignment.request,
+        plan=plan,
+        findings=findings,
+        feedback=feedback,
+        earlier=earlier,
+        diff=diff,
+        sources=sources or {},
+        step=step,
+        template=template,
+    )
+    return Brief(assignment, text, check=lambda change: check_change(change, feedback))
+
+
+def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | None:
+    if not CONVENTIONAL.match(change.message):
+        return f"`message` must begin `type: subject` or `type(scope): subject`, where type is {COMMIT_TYPES}."
+    asked = sorted(str(piece.id) for piece in feedback)
+    if sorted(reply.id for reply in change.replies) != asked:
+        return f"`replies` must answer each of these ids once, and no other: {asked}"
+    return None

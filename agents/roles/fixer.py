@@ -1,0 +1,52 @@
+"""The fixer makes failing checks pass, or resolves a merge conflict, with the least change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.roles.coder import Change, check_change
+from autodev.agents.roles.planner import Plan
+from autodev.agents.templates import render
+from autodev.agents.tools import READING, WRITING, ReadLog
+
+EXCERPT_CHARS = 32_000
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`log` is the whole log, in a file outside the checkout."""
+
+    name: str
+    excerpt: str
+    log: Path | None = None
+
+
+FIXER = Role("fixer", "fixer.md", (*READING, ReadLog, *WRITING), Change)
+
+
+def fixer_brief(
+    assignment: Assignment,
+    plan: Plan | None = None,
+    *,
+    failures: Sequence[Failure] = (),
+    conflicts: Sequence[str] = (),
+    earlier: Sequence[str] = (),
+    diff: str = "",
+) -> Brief[Change]:
+    """`earlier` describes each past attempt."""
+    named: dict[str, Failure] = {}
+    for number, failure in enumerate(failures, 1):  # Jobs of different workflows can share a name.
+        named[f"{failure.name} #{number}" if failure.name in named else failure.name] = failure
+    text = render(
+        "fixer_brief.md",
+        request=assignment.request,
+        plan=plan,
+        failures=named,
+        excerpt_chars=max(EXCERPT_CHARS // max(len(failures), 1), 1000),
+        conflicts=conflicts,
+        earlier=earlier,
+        diff=diff,
+    )
+    logs = {name: failure.log for name, failure in named.items() if failure.log}
+    return Brief(assignment, text, logs, check=check_change)

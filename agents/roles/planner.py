@@ -1,0 +1,66 @@
+"""The planner reads the request and the code, and says what is to be done."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.templates import render
+from autodev.agents.tools import READING
+from autodev.agents.tools.reading import listing
+
+
+class Step(BaseModel):
+    title: str = Field(min_length=1)
+    detail: str = Field("", description="What to change and where, and which test shows it")
+
+
+class Plan(BaseModel):
+    """A plan with a `question` may be empty otherwise."""
+
+    summary: str = Field("", description="The cause or need, and the approach, in two or three sentences")
+    kind: Literal["bug", "feature", "docs", "refactor", "chore"] = Field(
+        "chore", description="`bug` if present behaviour is wrong: its fix must come with a test that fails without it"
+    )
+    done: list[str] = Field([], description="The definition of done: statements that can be checked")
+    steps: list[Step] = []
+    files: list[str] = Field([], description="Every file to be changed, added or deleted, tests included")
+    complexity: Literal["XS", "S", "M", "L", "XL"] = "S"
+    risks: list[str] = Field([], description="What could break, and what you assumed. Often empty")
+    question: str | None = Field(None, description="Only if you cannot plan. Otherwise give every field but this")
+
+    @field_validator("files")
+    @classmethod
+    def _name_each_file_once(cls, files: list[str]) -> list[str]:
+        names = [file.strip().removeprefix("./") for file in files]
+        if wrong := [name for name in names if {"", ".."} & set(name.split("/"))]:
+            raise ValueError(f"name files, by their path from the repository's root: {wrong}")
+        return list(dict.fromkeys(names))
+
+    @model_validator(mode="after")
+    def _plan_or_ask(self) -> Self:
+        self.question = (self.question or "").strip() or None
+        needed = ("summary", "kind", "done", "steps", "files", "complexity")
+        missing = [name for name in needed if name not in self.model_fields_set or not getattr(self, name)]
+        if missing and not self.question:
+            raise ValueError(f"a plan needs {', '.join(missing)}")
+        return self
+
+
+PLANNER = Role("planner", "planner.md", READING, Plan)
+
+
+def planner_brief(
+    assignment: Assignment, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
+) -> Brief[Plan]:
+    """`files` is every path in the checkout."""
+    text = render(
+        "planner_brief.md",
+        request=assignment.request,
+        listing=listing(files, limit=80),
+        hints=hints,
+        record=record,
+        research=research,
+    )
+    return Brief(assignment, text)

@@ -1,0 +1,74 @@
+"""The reviewer judges a diff, knowing nothing of how it was made."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.roles.planner import Plan
+from autodev.agents.templates import render
+from autodev.agents.tools import READING
+
+
+class Verdict(StrEnum):
+    APPROVE = "APPROVE"
+    REQUEST_CHANGES = "REQUEST_CHANGES"
+    NEEDS_DISCUSSION = "NEEDS_DISCUSSION"
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"
+    MAJOR = "major"
+    MINOR = "minor"
+    SUGGESTION = "suggestion"
+
+
+class Finding(BaseModel):
+    path: str = Field(min_length=1)
+    line: int | None = Field(None, ge=1, description="In the file as it now is. Leave out if about the whole file")
+    severity: Severity
+    text: str = Field(min_length=1, description="What goes wrong, when, and what would mend it")
+
+
+class Review(BaseModel):
+    verdict: Verdict
+    summary: str = Field(min_length=1, description="A few sentences for the maintainer who decides whether to merge")
+    findings: list[Finding] = []
+
+    @model_validator(mode="after")
+    def _verdict_fits_findings(self) -> Self:
+        serious = any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in self.findings)
+        if self.verdict is Verdict.APPROVE and serious:
+            raise ValueError("APPROVE cannot go with a critical or major finding")
+        return self
+
+
+REVIEWER = Role("reviewer", "reviewer.md", READING, Review)
+
+
+def reviewer_brief(
+    assignment: Assignment,
+    diff: str,
+    *,
+    plan: Plan | None = None,
+    step: int | None = None,
+    notes: str = "",
+    tests: str = "",
+    earlier: Sequence[Finding] = (),
+) -> Brief[Review]:
+    """`tests` says what was run and what it showed; `earlier` holds the findings already posted."""
+    changed = [line.removeprefix("diff --git ") for line in diff.split("\n") if line.startswith("diff --git ")]
+    text = render(
+        "reviewer_brief.md",
+        request=assignment.request,
+        plan=plan,
+        step=step,
+        diff=diff,
+        changed=changed,
+        notes=notes,
+        tests=tests,
+        earlier=earlier,
+    )
+    return Brief(assignment, text)

@@ -1,0 +1,37 @@
+"""The splitter cuts a request that is too large into small issues, in the order in which they can be merged."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.templates import render
+from autodev.agents.tools import READING
+from autodev.agents.tools.reading import listing
+
+
+class ProposedPart(BaseModel):
+    title: str = Field(min_length=1, max_length=120)
+    body: str = Field(min_length=1, max_length=2000, description="What is wanted, where, and how to tell it is done")
+    size: Literal["XS", "S"]
+    after: list[int] = Field([], description="The earlier parts that must be merged first, by position from 1")
+
+
+class Split(BaseModel):
+    parts: list[ProposedPart] = Field(min_length=2, max_length=10)
+
+    @model_validator(mode="after")
+    def _in_dependency_order(self) -> Self:
+        for position, part in enumerate(self.parts, 1):
+            part.after = sorted(set(part.after))
+            if not all(1 <= earlier < position for earlier in part.after):
+                raise ValueError(f"part {position} may come only after parts that are listed before it")
+        return self
+
+
+SPLITTER = Role("splitter", "splitter.md", READING, Split)
+
+
+def splitter_brief(assignment: Assignment, files: Sequence[str]) -> Brief[Split]:
+    return Brief(assignment, render("splitter_brief.md", request=assignment.request, listing=listing(files, limit=80)))

@@ -1,0 +1,1 @@
+"""Errors, the clock, logs, settings, states and task types. No I/O."""

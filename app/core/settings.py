@@ -1,0 +1,135 @@
+"""The operator's settings, from the environment and `.env`."""
+
+import difflib
+import io
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from dotenv.parser import parse_stream
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+)
+
+from autodev.app.core.errors import SetupError
+
+_OURS = re.compile("AUTODEV_|ANTHROPIC_|OPENAI_|AWS_|GOOGLE_|CLOUD|OTEL_|PORT", re.IGNORECASE)
+# What a word processor leaves in a name, or around a value.
+_PASTED = re.compile(r"[^=]*([^ -~]|=[\u201c\u201d\u201e\u2018\u2019\xab])")
+
+
+def _split(value: object) -> object:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+CommaList = Annotated[list[str], BeforeValidator(_split)]
+HttpUrl = Annotated[str, AfterValidator(lambda url: TypeAdapter(AnyHttpUrl).validate_python(url) and url)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+def read_environment() -> dict[str, str]:
+    """The process environment laid over `.env`, which is never exported: child processes must not inherit it."""
+    return _read_dot_env(Path(".env")) | {name: value for name, value in os.environ.items() if value}
+
+
+def _read_dot_env(file: Path) -> dict[str, str]:
+    try:
+        text = file.read_text("utf-8-sig") if file.is_file() else ""
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"Cannot read .env as UTF-8 text: {error}") from error
+    if not _OURS.search(text):
+        return {}
+    # One that came with a cloned repository could send the user's key elsewhere, or raise the budget.
+    if shutil.which("git") and subprocess.run(["git", "ls-files", str(file)], capture_output=True).stdout:
+        print("warning: .env is tracked by git, so it is not read.", file=sys.stderr)
+        return {}
+    lines = list(parse_stream(io.StringIO(text)))
+    for line in lines:
+        if (line.error or (line.key and line.value is None)) and _OURS.search(line.original.string):
+            raise SetupError(f".env, line {line.original.line}: expected NAME=value.")
+        if line.key and _OURS.search(line.key) and _PASTED.match(f"{line.key}={line.value}"):
+            raise SetupError(
+                f".env, line {line.original.line}: it has a curly quote or an invisible character. Type it again."
+            )
+    return {line.key.upper(): line.value for line in lines if line.key and line.value}
+
+
+def _descendants(kind: type[BaseModel]) -> list[type[BaseModel]]:
+    return [each for child in kind.__subclasses__() for each in (child, *_descendants(child))]
+
+
+def misspelt(environ: Mapping[str, str]) -> dict[str, str]:
+    """Each variable that no settings class reads, with the one that it nearly is."""
+    known = [field.alias or "" for kind in _descendants(FromEnvironment) for field in kind.model_fields.values()]
+    unknown = (name for name in environ if name.startswith("AUTODEV_") and name not in known)
+    return {name: near[0] for name in unknown if (near := difflib.get_close_matches(name, known, n=1, cutoff=0.88))}
+
+
+class FromEnvironment(BaseModel):
+    """Settings whose field `some_name` is the variable `AUTODEV_SOME_NAME`."""
+
+    model_config = ConfigDict(alias_generator=lambda name: f"AUTODEV_{name.upper()}", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def load(cls, environ: Mapping[str, str]) -> Self:
+        try:
+            return cls.model_validate({name: value.strip() for name, value in environ.items() if value.strip()})
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise SetupError("\n".join(faults)) from None
+
+
+class Settings(FromEnvironment):
+    app_id: str | None = None
+    private_key: SecretStr | None = None
+    private_key_file: Path | None = None
+    webhook_secret: SecretStr | None = None
+    github_url: HttpUrl = "https://api.github.com"
+    allowed_repos: CommaList = []
+    admin_token: SecretStr | None = None
+    data_dir: Path = Path("data")
+    database_url: str | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(3000, alias="PORT", ge=0, le=65535)
+    concurrency: int = Field(4, ge=1)
+    job_attempts: int = Field(12, ge=1)
+    retry_seconds: float = Field(2, ge=0)
+    catch_up_seconds: float = Field(300, ge=1)
+    write_spacing_seconds: float = Field(1, ge=0)
+    writes_per_minute: int = Field(75, ge=10)
+    writes_per_hour: int = Field(480, ge=10)
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+
+    @field_validator("allowed_repos")
+    @classmethod
+    def _name_repositories(cls, patterns: list[str]) -> list[str]:
+        part = r"[\w*?-]|\[[\w!-]+\]"
+        glob = re.compile(rf"\*|({part})+/(?!\.\*$)({part}|\.)+(?<!\.git)", re.ASCII)
+        if wrong := [pattern for pattern in patterns if not glob.fullmatch(pattern)]:
+            raise ValueError(f"write OWNER/NAME or OWNER/*, separated by commas, not {wrong[0]!r}")
+        return patterns
+
+    def read_private_key(self) -> str:
+        if self.private_key:
+            # Hosts whose settings hold one line get the key with `\n` for its line breaks.
+            return self.private_key.get_secret_value().replace("\\n", "\n")
+        if not self.private_key_file:
+            raise SetupError("Set AUTODEV_PRIVATE_KEY or AUTODEV_PRIVATE_KEY_FILE; `autodev setup` does it for you.")
+        try:
+            return self.private_key_file.expanduser().read_text("utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise SetupError(f"AUTODEV_PRIVATE_KEY_FILE cannot be read: {error}") from error

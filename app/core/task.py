@@ -1,0 +1,87 @@
+"""A task and what surrounds it, as plain values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from autodev.app.core.states import State
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RepositoryRef:
+    """The id says which repository; the name is only the last one known."""
+
+    installation_id: int
+    id: int
+    name: str
+
+    def link(self, kind: str, value: object) -> str:
+        """The name under which tasks are found from an issue or pull request number, a branch or a commit."""
+        return f"{kind}:{self.id}:{value}"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a task is about, and where replies go."""
+
+    key: str
+    repository: RepositoryRef | None = None
+    number: int | None = None
+
+    @classmethod
+    def issue(cls, repository: RepositoryRef, number: int) -> "Subject":
+        """An issue or a pull request: GitHub numbers both from one sequence."""
+        return cls(repository.link("number", number), repository, number)
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    kind: str
+    subject: Subject
+    state: State
+    reason: str
+    run: int
+    epoch: int
+    authorised_by: str
+    delivery_id: str | None
+    data: Json
+    started_at: float
+    changed_at: float
+
+
+@dataclass(frozen=True)
+class Message:
+    """An entry in a task's inbox."""
+
+    id: int
+    body: Json
+
+
+@dataclass(frozen=True)
+class AuditEvent:
+    summary: str
+    agent: str | None = None
+    details: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a step has done so far. It is stored in one transaction."""
+
+    data: Json
+    links: Sequence[str] = ()
+    events: Sequence[AuditEvent] = ()
+    # The ids of the messages that `data` now accounts for.
+    used: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    progress: Progress
+    reason: str = ""
+    # Seconds until the task's next step; with None it waits for a cue.
+    wait: float | None = 0

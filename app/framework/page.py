@@ -1,0 +1,147 @@
+"""What a kind of task has to show on the dashboard, in no markup."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from autodev.app.core.task import Json
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+Tone = Literal["good", "bad", "waiting", "busy", "idle", "stopped"]
+
+
+@dataclass(frozen=True)
+class Text:
+    """Words between backticks are shown as code."""
+
+    text: str
+    tone: Tone | None = None
+
+
+@dataclass(frozen=True)
+class Bullets:
+    title: str
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    rows: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    rows: Sequence[Sequence[Text]]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Diff:
+    text: str
+    # False if its line numbers are not the file's.
+    numbered: bool = True
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A PNG among the task's blobs."""
+
+    blob: str
+    caption: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A line of a transcript that opens, such as a tool call."""
+
+    title: str
+    detail: str
+    blocks: Sequence["Block"]
+    tone: Tone = "idle"
+    seconds: float | None = None
+
+
+Block = Text | Bullets | Facts | Table | Code | Diff | Picture | Fold
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    tone: Tone
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Patch:
+    title: str
+    note: str
+    # The diff is the task's blob of this name, or else `text`.
+    blob: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A button for one of the API's operations on a task."""
+
+    operation: str
+    label: str
+    style: Literal["plain", "primary", "danger"] = "plain"
+    fixed: tuple[tuple[str, str], ...] = ()
+    # The name and the label of a field to fill in.
+    asks: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Detail:
+    stages: Sequence[Stage] = ()
+    sections: Sequence[Section] = ()
+    patches: Sequence[Patch] = ()
+    actions: Sequence[Action] = ()
+    budget_usd: float | None = None
+    # Turns a stored transcript into what is shown of it.
+    read: Callable[[list[Json]], list[Block]] = lambda _entries: []
+
+
+async def _no_detail() -> Detail:
+    return Detail()
+
+
+@dataclass(frozen=True)
+class TaskPage:
+    """Lists and figures make one for each task, so it is quick to make. The rest is in `detail`."""
+
+    title: str
+    pull: int | None = None
+    # For a task whose aim is a merged pull request: whether it was merged, and the changes that it took.
+    merged: bool | None = None
+    attempts: int = 1
+    detail: Callable[[], Awaitable[Detail]] = _no_detail
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    spent_usd: float
+    cap_usd: float
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Supplied by a plugin: the caps on these repositories, given as (id, name), and with `True` the service's own."""
+
+    read: Callable[["Service", Collection[tuple[int, str]], bool], Awaitable[list[Budget]]]

@@ -1,0 +1,81 @@
+"""What a kind of task registers, and what its steps and its publisher are given."""
+
+import hashlib
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Message, Outcome, Progress, Task
+from autodev.app.framework.page import TaskPage
+from autodev.app.store import jobs, switch, tasks
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+
+class Step:
+    """One run of one step. Whatever it stores is fenced by the task's epoch."""
+
+    def __init__(self, service: "Service", task: Task, inbox: list[Message]) -> None:
+        self.service = service
+        self.task = task
+        self.inbox = inbox
+        self.storage = service.storage(task.id, claimed=task)
+
+    async def checkpoint(self, progress: Progress) -> None:
+        """Store progress, or the intent to write to GitHub, without ending the step. Then heed the kill switch."""
+        await self.service.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
+        repository = self.task.subject.repository
+        await self.service.database.read(switch.require_running, repository.id if repository else None)
+
+    async def publish(self) -> None:
+        """Have the task shown now, and not only when the step ends."""
+        now, task = self.service.clock.now(), self.task
+        await self.service.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, now, task.subject.repository)
+
+
+class Publication:
+    """One attempt to make the outside show a task."""
+
+    def __init__(self, service: "Service", task: Task, shown: Json) -> None:
+        self.service = service
+        self.task = task
+        self.storage = service.storage(task.id)
+        self._shown = shown
+
+    def was_shown(self, part: str) -> bool:
+        """Whether a write for this part was ever begun."""
+        return part in self._shown
+
+    async def show(self, part: str, wanted: object, write: Callable[[Any], Awaitable[Any]]) -> None:
+        """Call `write` unless `wanted` is known to be showing.
+
+        It gets what it returned last time, such as a comment's id. With None it must look before it writes.
+        """
+        digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
+        last = self._shown.get(part, {})
+        if last.get("digest") == digest:
+            return
+        # A write that fails may have landed, so until it returns nothing is known.
+        await self.storage.put(part, {})
+        self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
+        await self.storage.put(part, self._shown[part])
+
+
+async def handle_of(service: "Service", task: Task, part: str) -> Any:
+    """What the last write of a published part returned."""
+    return (await service.storage(task.id).records()).get(part, {}).get("handle")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    # An ended state may have a step too, to clear up. It runs after any interrupted step has stopped.
+    steps: Mapping[State, Callable[[Step], Awaitable[Outcome]]]
+    publish: Callable[[Publication], Awaitable[None]]
+    # Called instead of any step once the task's repository is out of reach.
+    discard: Callable[["Service", Task], Awaitable[None]]
+    describe: Callable[["Service", Task], Awaitable[TaskPage]]
+    first: State = State.NEW

@@ -1,0 +1,68 @@
+"""GitHub never sends a webhook again by itself, but keeps a log of them. What did not arrive is read from there."""
+
+import json
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from autodev.app.core.errors import Refused
+from autodev.app.core.logs import logger
+from autodev.app.core.task import Json
+from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.github.api import Unavailable
+from autodev.app.sources import github
+from autodev.app.sources.event import Rejected
+from autodev.app.store import deliveries
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+log = logger(__name__)
+
+# Deliveries reach the log late and out of order, so each pass reads back beyond the last one.
+OVERLAP_SECONDS = 600
+BATCH = 500
+
+
+def router() -> Router:
+    scheduled = Router()
+    scheduled.schedules.append(Schedule(catch_up, lambda service: service.settings.catch_up_seconds))
+    return scheduled
+
+
+async def catch_up(service: "Service") -> None:
+    storage = service.storage("catch-up")
+    started = service.clock.now()
+    since = (await storage.records()).get("read_until")
+    if since is None:
+        await storage.put("read_until", since := started)
+    read_until = started
+    wanted = list((await _wanted_since(service, since - OVERLAP_SECONDS)).items())[::-1]
+    for start in range(0, len(wanted), BATCH):
+        batch = dict(wanted[start : start + BATCH])
+        known = await service.database.read(deliveries.known, list(batch))
+        for guid, entry in batch.items():
+            try:
+                if guid not in known:
+                    await _recover(service, entry)
+            except (Unavailable, Refused, Rejected) as error:  # It is tried again next time, and holds up no other.
+                log.warning("missed webhook not recovered", delivery_id=guid, cause=str(error))
+                read_until = min(read_until, entry["at"])
+    await storage.put("read_until", read_until)
+
+
+async def _wanted_since(service: "Service", since: float) -> dict[str, Json]:
+    """Newest first."""
+    wanted = {}
+    async for entry in service.github.rest.each("/app/hook/deliveries"):
+        if (at := datetime.fromisoformat(entry["delivered_at"]).timestamp()) < since:
+            break
+        if service.plugins.wanting(github.event_name(entry["event"], entry["action"])):
+            wanted[entry["guid"]] = {name: entry[name] for name in ("id", "guid", "event")} | {"at": at}
+    return wanted
+
+
+async def _recover(service: "Service", entry: Json) -> None:
+    found = await service.github.rest.find(f"/app/hook/deliveries/{entry['id']}")
+    if found and (payload := found["request"]["payload"]):
+        await service.receive(github.parse(entry["guid"], entry["event"], json.dumps(payload).encode()))
+        log.info("missed webhook recovered", delivery_id=entry["guid"])

@@ -1,0 +1,72 @@
+"""Deleting old rows, in transactions so short that a webhook never waits long behind one."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from autodev.app.core.logs import logger
+from autodev.app.core.task import Task
+from autodev.app.ops.housekeeping.disk import shrink_database
+from autodev.app.ops.housekeeping.settings import Housekeeping
+from autodev.app.store import expiry, schema
+from autodev.app.store.sqlite import GAP_SECONDS
+
+if TYPE_CHECKING:
+    from autodev.app.service import Service
+
+log = logger(__name__)
+
+EVERY_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Expired:
+    what: str
+    count: int
+    why: str
+
+
+@dataclass(frozen=True)
+class Need:
+    """What a plugin supplies to keep an ended task past its time, because something under way still refers to it."""
+
+    applies: Callable[["Service", Task], Awaitable[bool]]
+
+
+async def expire(service: "Service", *, dry_run: bool = False) -> list[Expired]:
+    kept, database, found = service.settings_of(Housekeeping), service.database, []
+    rules = expiry.rules(
+        service.clock.now(),
+        bodies=kept.keep_deliveries_days,
+        conversations=kept.keep_transcripts_days,
+        counts=kept.keep_figures_days,
+        ended=kept.keep_tasks_days,
+    )
+    for rule in rules:
+        count, after = 0, None
+        while keys := await database.read(expiry.next_batch, rule, after):
+            after = keys[-1]
+            if keys := await _unneeded(service, keys) if rule.table is schema.tasks else keys:
+                count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys)
+            await asyncio.sleep(0 if dry_run else GAP_SECONDS)
+        if count:
+            found.append(Expired(rule.what, count, rule.why))
+    if not dry_run:
+        if any(changes := await database.read(expiry.strays, service.clock.now())):
+            await database.write(expiry.note_strays, *changes)
+        await shrink_database(service, deleted=bool(found))
+    return found
+
+
+async def _unneeded(service: "Service", keys: list[expiry.Key]) -> list[expiry.Key]:
+    needs, unneeded = service.plugins.supplied(Need), list[expiry.Key]()
+    for task in await service.database.read(expiry.tasks_among, [name for (name,) in keys]):
+        if not any([await need.applies(service, task) for need in needs]):
+            unneeded.append((task.id,))
+    return unneeded
+
+
+async def expire_rows(service: "Service") -> None:
+    for expired in await expire(service):
+        log.info("rows expired", what=expired.what, count=expired.count, why=expired.why)

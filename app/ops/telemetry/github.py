@@ -1,0 +1,54 @@
+"""Counting and tracing requests to GitHub, and the quota that its answers report."""
+
+import time
+from collections.abc import Awaitable, Mapping
+from typing import NamedTuple
+
+from yarl import URL
+
+from autodev.app.ops.telemetry import catalogue
+from autodev.app.ops.telemetry.current import request_span
+from autodev.app.ops.telemetry.metrics import Counts, add
+
+Response = tuple[int, Mapping[str, str], bytes]
+
+
+class Quota(NamedTuple):
+    remaining: int
+    limit: int
+    reset: int
+
+
+class Usage:
+    def __init__(self) -> None:
+        self._counts: Counts = {}
+        # By resource, and then by whose quota it is.
+        self._quotas: dict[str, dict[object, Quota]] = {}
+
+    async def observe(self, holder: object, method: str, url: str, sending: Awaitable[Response]) -> Response:
+        began, kind = time.perf_counter(), "none"
+        with request_span(f"GitHub {method}") as span:
+            if span:  # A query can hold a person's words.
+                span.set_attributes({"http.request.method": method, "url.path": URL(url).path})
+            try:
+                status, headers, _ = response = await sending
+                kind = f"{status // 100}xx"
+            finally:
+                seconds = time.perf_counter() - began
+                add(self._counts, catalogue.GITHUB_REQUESTS.of(1, kind), catalogue.GITHUB_SECONDS.of(seconds))
+            if span:
+                span.set_attribute("http.response.status_code", status)
+        figures = [headers.get(f"x-ratelimit-{name}", "") for name in Quota._fields]
+        if all(figure.isdecimal() for figure in figures):
+            resource = headers.get("x-ratelimit-resource", "core")
+            self._quotas.setdefault(resource, {})[holder] = Quota(*map(int, figures))
+        return response
+
+    def counts(self, now: float) -> Counts:
+        counts = dict(self._counts)
+        for resource, quotas in self._quotas.items():
+            left, limit = min(
+                (each.remaining if now < each.reset else each.limit, each.limit) for each in quotas.values()
+            )
+            add(counts, catalogue.QUOTA_LEFT.of(left, resource), catalogue.QUOTA.of(limit, resource))
+        return counts

@@ -1,0 +1,89 @@
+"""`GET /metrics`."""
+
+import asyncio
+import functools
+import json
+
+from aiohttp import web
+from pydantic import Field, SecretStr
+
+from autodev.app.core.logs import logger
+from autodev.app.core.settings import FromEnvironment
+from autodev.app.ops import alerts, rollup
+from autodev.app.ops.telemetry import catalogue
+from autodev.app.ops.telemetry.metrics import Counts, Measures, add, exposition
+from autodev.app.service import Service
+from autodev.app.store import activity, totals
+from autodev.app.store.scopes import Scope
+from autodev.app.web import access, sessions
+
+log = logger(__name__)
+
+HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8", "Cache-Control": "no-store"}
+REFUSAL = json.dumps({"error": "Send AUTODEV_METRICS_TOKEN or the admin token as `Authorization: Bearer TOKEN`."})
+# Prometheus gives up after ten.
+DATABASE_SECONDS = 8
+# The queue's condition reads `autodev_queue_items`.
+GAUGES = {
+    alerts.TIME_OUTS: catalogue.TIME_OUTS,
+    alerts.FAILURES: catalogue.FAILURES,
+    alerts.SILENCE: catalogue.SILENCE,
+    alerts.CHECKOUTS: catalogue.CHECKOUTS,
+}
+
+
+class MetricsSettings(FromEnvironment):
+    # Long, because guesses at it are not limited: a stranger behind the same proxy could lock Prometheus out.
+    metrics_token: SecretStr | None = Field(None, min_length=16)
+
+
+def route(service: Service) -> web.RouteDef:
+    token = service.settings_of(MetricsSettings).metrics_token
+    return web.route("GET", "/metrics", functools.partial(_respond, service, token))
+
+
+async def _respond(service: Service, token: SecretStr | None, request: web.Request) -> web.Response:
+    if not await _may_read(service, token, request):
+        raise web.HTTPUnauthorized(text=REFUSAL, content_type="application/json")
+    return web.Response(body=await scrape(service), headers=HEADERS)
+
+
+async def _may_read(service: Service, token: SecretStr | None, request: web.Request) -> bool:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if token and scheme.lower() == "bearer" and sessions.same(given.strip(), token.get_secret_value()):
+        return True
+    try:
+        return (await access.identify(service, request)).login is None
+    except web.HTTPUnauthorized:
+        return False
+
+
+async def scrape(service: Service) -> bytes:
+    """Without the database, the node's own metrics are still given."""
+    measures = service.plugins.supplied(Measures)
+    metrics = list(catalogue.OF_A_NODE)
+    try:
+        async with asyncio.timeout(DATABASE_SECONDS):
+            counts = await _stored(service) | catalogue.DATABASE_UP.of(1)
+        metrics += [*catalogue.OF_THE_DATABASE, *(metric for each in measures for metric in each.metrics)]
+    except Exception as error:
+        log.warning("cannot read the metrics from the database", cause=repr(error))
+        counts = catalogue.DATABASE_UP.of(0)
+    add(counts, service.telemetry.counts, service.github.rest.client.transport.usage.counts(service.clock.now()))
+    agents = [agent for each in measures for agent in each.agents]
+    return exposition(metrics, counts, {"source": service.telemetry.sources, "agent": agents})
+
+
+async def _stored(service: Service) -> Counts:
+    await rollup.bring_up_to_date(service)
+    read, now = service.database.read, service.clock.now()
+    queue, live = await read(activity.queue, Scope(), now), await read(totals.live_tasks)
+    readings = await alerts.readings(service)
+    return add(
+        await read(totals.read),
+        *(catalogue.QUEUE.of(queue[status], status) for status in catalogue.QUEUE_STATUSES),
+        catalogue.QUEUE_AGE.of(now - (queue["oldest"] or now)),
+        *(catalogue.TASKS.of(live.get(state, 0), state) for state in catalogue.LIVE),
+        catalogue.AGENTS.of(len(await read(activity.agents_at_work, Scope()))),
+        *(GAUGES[each.condition].of(each.value) for each in readings if each.condition in GAUGES),
+    )

@@ -1,0 +1,13 @@
+"""Events that the service sends to itself, and stores and handles like any webhook."""
+
+import json
+
+from autodev.app.core.task import Json, RepositoryRef
+from autodev.app.sources.event import Event
+
+
+def announcement(name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> Event:
+    if repository:
+        place = {"id": repository.id, "full_name": repository.name}
+        payload = payload | {"repository": place, "installation": {"id": repository.installation_id}}
+    return Event(f"autodev:{name}:{key}", "autodev", f"autodev.{name}", json.dumps(payload).encode(), payload)

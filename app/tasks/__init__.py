@@ -1,1 +1,0 @@
-"""Tasks: their states and rules, and what a step is given."""

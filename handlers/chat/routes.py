@@ -1,9 +1,0 @@
-"""Everything that chat registers."""
-
-from autodev.app.routing import Router
-from autodev.handlers.chat import asking, briefing, commands, conversation, discord, notify, slack, telegram
-from autodev.handlers.chat.settings import ChatSettings
-
-router = Router(settings=ChatSettings)
-router.include(slack.router, discord.router, telegram.router)
-router.include(commands.router, conversation.router, asking.router, notify.router, briefing.router)

@@ -1,0 +1,80 @@
+"""What AutoDev would do in each repository, found without a checkout or a model."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.settings import Settings
+from autodev.app.github.api import NoAccess, Unavailable
+from autodev.app.github.app import open_app
+from autodev.app.github.repository import Repository
+from autodev.handlers.cli.doctor import Finding, safety
+from autodev.handlers.cli.doctor.service import GITHUB_CURE
+from autodev.handlers.destinations.exposure.triggers import Push
+from autodev.handlers.task.config.fetch import fetch_config
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.projects import describe_project, suites_of
+from autodev.handlers.task.decisions import branch_name
+from autodev.handlers.task.settings import BotSettings
+
+# Rules that a new branch with commits made through the API cannot meet.
+BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"}
+GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
+
+
+async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]:
+    operator, findings = BotSettings.load(environ), []
+    async with open_app(Settings.load(environ), Clock()) as app:
+        try:
+            for installation in await app.installations():
+                login = installation["account"].get("login", "")
+                if installation.get("suspended_at") or (owner and owner.lower() != login.lower()):
+                    continue
+                refs = await app.repositories(installation["id"])
+                if all(ref.name != f"{login}/.github" for ref in refs):
+                    findings.append(
+                        Finding(login, "the App is not on a `.github` repository, so a private one is not read")
+                    )
+                for ref in refs:
+                    if await app.allows(ref.name):
+                        findings.append(await _report(app.repository(ref), operator))
+                    else:
+                        findings.append(Finding(ref.name, "left alone: it is not in AUTODEV_ALLOWED_REPOS"))
+        except GITHUB_FAULTS as error:
+            findings.append(Finding("GitHub", str(error), GITHUB_CURE))
+    return findings or [Finding("repositories", "none found", "Install the App on a repository.")]
+
+
+async def _report(repo: Repository, operator: BotSettings) -> Finding:
+    try:
+        return await _describe(repo, await fetch_config(repo, operator))
+    except ConfigError as error:
+        return Finding(repo.ref.name, str(error), "Mend the file; `autodev check-config FILE` checks it.")
+    except (Refused, Unavailable, NoAccess) as error:
+        return Finding(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
+
+
+async def _describe(repo: Repository, effective: Effective) -> Finding:
+    paths = await repo.paths()
+    project = await describe_project(effective.config, paths, repo.read)
+    command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
+    lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
+    branch = branch_name(1, "example", "0" * 6, 1)
+    blocking = BLOCKING & set(await repo.rules(branch))
+    if blocking:
+        lines.append(f"a ruleset blocks AutoDev's branches: {', '.join(sorted(blocking))}")
+    cure = "Exempt `autodev/**/*` from the ruleset, or let the App bypass it." if blocking else ""
+    default = (await repo.info()).default_branch
+    base = effective.config.base_branch or default
+    lines += await safety.ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
+    review, review_cure = await safety.review_lines(repo, effective.config, base)
+    return Finding(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
+
+
+def _origins(effective: Effective) -> list[str]:
+    by_file = defaultdict(list)
+    for key, source in effective.sources.items():
+        by_file[source].append(key if key == "blocked_paths" else f"{key}={str(getattr(effective.config, key))[:60]}")
+    return [f"from {source}: {', '.join(keys)}" for source, keys in by_file.items()] or ["the defaults"]

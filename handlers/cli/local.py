@@ -1,0 +1,230 @@
+"""The App's own steps, run on a local repository with a private SQLite file and no GitHub."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, Field, field_serializer
+
+from autodev.agents.evidence import Evidence
+from autodev.agents.roles.reviewer import Review
+from autodev.agents.sandbox import SandboxUnavailable
+from autodev.agents.workspace import GitError
+from autodev.app.core.clock import Clock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor, configure_logging
+from autodev.app.core.settings import Settings
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.app.service import Service, open_service
+from autodev.handlers.destinations.local import LOCAL, mirror_of
+from autodev.handlers.destinations.request import as_typed
+from autodev.handlers.features import cleanup
+from autodev.handlers.pipeline.models import missing_credential
+from autodev.handlers.pipeline.router import router
+from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
+from autodev.handlers.task.config.file import ConfigError, read_layer
+from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.governance import Governance
+from autodev.handlers.task.settings import BotSettings, with_runner_mounted
+from autodev.handlers.task.shortfalls import shortfalls
+from autodev.handlers.views import local as view
+
+# Somebody is waiting at a terminal, so a model that is down is given up on within about a minute.
+ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class LocalTask:
+    text: str
+    repository: Path
+    branch: str | None = None
+    test_command: str | None = None
+    allow_setup: bool = False
+    start: str = "HEAD"
+    allow_weakened: bool = False
+
+
+class LocalResult(BaseModel):
+    succeeded: bool
+    state: State
+    reason: str
+    cost_usd: float
+    branch: str | None
+    evidence: Evidence | None
+    review: Review | None
+    patch: bytes
+    # Holds the patch, if the run failed or the patch cannot be JSON.
+    patch_file: Path | None
+    report: list[str] = Field(exclude=True)
+
+    @field_serializer("patch")
+    def _as_text(self, patch: bytes) -> str | None:
+        return patch.decode() if _is_utf8(patch) else None
+
+
+def _is_utf8(patch: bytes) -> bool:
+    """With replacement characters, a patch would no longer apply, or would damage the file."""
+    return patch.decode(errors="replace").encode() == patch
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "autodev"
+
+
+def check_repository(folder: Path, branch: str | None, say: Callable[[str], None]) -> Path:
+    """The repository's top folder. Whatever would fail at the end is refused before any money is spent."""
+
+    def git(*arguments: str) -> str | None:
+        done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
+        return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
+
+    if not shutil.which("git"):
+        raise SetupError("git is not on PATH. Install it.")
+    if not (top := git("rev-parse", "--show-toplevel")):
+        raise SetupError(f"{folder} is not in a git work tree.")
+    if not git("rev-parse", "--verify", "HEAD"):
+        raise SetupError(f"{top} has no commit yet. Commit the files first.")
+    if branch is not None and git("check-ref-format", "--branch", branch) != branch:
+        raise SetupError(f"{branch!r} cannot be the name of a branch.")
+    for taken in (git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads") or "").split() if branch else []:
+        # git cannot have both `a` and `a/b`.
+        if f"{taken}/".startswith(f"{branch}/") or f"{branch}/".startswith(f"{taken}/"):
+            raise SetupError(f"The branch {taken} already exists. Choose another name.")
+    if git("status", "--porcelain", "--untracked-files=normal"):
+        say("warning: work starts from HEAD, so your uncommitted changes and untracked files are not seen.")
+    return Path(top)
+
+
+async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+    """`serve` stops where no sandbox starts. At a terminal, a warning will do."""
+    try:
+        await start_sandbox(BotSettings.load(environ), Settings.load(environ))
+    except SandboxUnavailable as error:
+        say(f"warning: going on with no sandbox, so no command or test will be run. {error}")
+        return {**environ, "AUTODEV_SANDBOX": "none"}
+    return dict(environ)
+
+
+def require_key(environ: Mapping[str, str]) -> None:
+    if missing := missing_credential(environ):
+        raise SetupError(f"Set {missing}, in the environment or in .env. `autodev demo` needs none.")
+
+
+def config_file(repository: Path) -> Path | None:
+    return min(repository.glob(".github/autodev.y*ml"), default=None)
+
+
+def read_config(
+    file: Path | None, operator: BotSettings, test_command: str | None, say: Callable[[str], None]
+) -> Config:
+    try:
+        effective = combine([read_layer(file)] if file else [], operator)
+    except (ConfigError, OSError) as error:
+        raise SetupError(str(error)) from error
+    for note in effective.notes:
+        say(f"note: {note}")
+    config = effective.config
+    return config.model_copy(update={"dry_run": False, "test_command": test_command or config.test_command})
+
+
+@contextlib.asynccontextmanager
+async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str], None]) -> AsyncIterator[Service]:
+    """A service for one task, with its mirrors and other caches in `data`."""
+    configure_logging("error", Redactor(environ))
+    with tempfile.TemporaryDirectory(prefix="autodev-") as folder:
+        private = {
+            "AUTODEV_DATA_DIR": str(data),
+            "AUTODEV_DATABASE_URL": f"sqlite:///{folder}/run.db",
+            "AUTODEV_KEEP_FAILED_SECONDS": "0",
+            "AUTODEV_JOB_ATTEMPTS": str(ATTEMPTS),
+        }
+        cap = str(BotSettings.load(environ).max_cost_usd)  # One task, so one cap.
+        private |= {f"AUTODEV_MAX_{scope}_USD": cap for scope in ("AGENT", "DAILY", "MONTHLY")}
+        private["AUTODEV_MAX_COST_USD_CEILING"] = cap
+        async with open_service({**environ, **private}, {"autodev": router}, clock=Clock()) as service:
+            service.resource(agent_runtime).progress = say
+            yield service
+            await cleanup.expire_caches(service)
+
+
+async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
+    require_key(environ)
+    config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command, say)
+    environ = with_runner_mounted(environ, wanted.test_command)
+    async with open_local(await with_local_sandbox(environ, say), cache_folder(), say) as service:
+        return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
+
+
+async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+    """The App's own database and data folder, which `.env` may name, play no part."""
+    return await with_working_sandbox(
+        {**environ, "AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}, say
+    )
+
+
+async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
+    data = TaskData(asked=as_typed(wanted.text), config=config, trusted=wanted.start)
+    data.setup.policy = "always" if wanted.allow_setup else "never"
+    data.governance = Governance(mode="never", unattended=True)
+    subject = Subject(f"{LOCAL}{wanted.repository}")
+    task = await service.tasks.start(RESOLVE, subject, data.model_dump(mode="json"), by="you", cause="run")
+    assert task
+    return task
+
+
+async def ended(service: Service, task: Task) -> Task:
+    """Wait until the task has ended, or needs a person."""
+    try:
+        while True:
+            await service.dispatcher.drained()
+            task = await service.tasks.get(task.id)
+            if not task.state.live or task.state in (State.WAITING_HUMAN_REVIEW, State.PAUSED):
+                return task
+            await service.clock.sleep(0.5)  # A step is waiting to be tried again.
+    except asyncio.CancelledError:
+        await service.tasks.end(task, State.CANCELLED, "Interrupted.")
+        await service.dispatcher.drained()
+        raise
+
+
+async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResult:
+    data, storage = TaskData.of(task), service.storage(task.id)
+    mirror = mirror_of(service.resource(agent_runtime).workspaces, str(wanted.repository))
+    finished = view.finished(task, data)
+    patch = await mirror.patch(data.base, data.head) if data.commits else b""
+    if not finished and data.cursor:
+        patch += await storage.blob(data.cursor.name) or b""
+    faults = shortfalls(data, empty=not patch) if finished else []
+    if data.pause and data.pause.kind == "weakened" and not wanted.allow_weakened:
+        faults.append(view.WEAKENED)
+    if finished and not faults and wanted.branch:
+        try:
+            await mirror.create_branch(wanted.repository, wanted.branch, data.head)
+        except GitError as error:
+            faults.append(f"The branch could not be made. {error}")
+    succeeded, kept = finished and not faults, None
+    if patch and not (succeeded and _is_utf8(patch)):
+        kept = cache_folder() / f"{'finished' if succeeded else 'unfinished'}-{task.id}.patch"
+        kept.write_bytes(patch)
+    spent, branch = await storage.spent(), wanted.branch if succeeded else None
+    report = view.report(task, data, faults, spent, branch, None if succeeded else kept)
+    return LocalResult(
+        succeeded=succeeded,
+        state=task.state,
+        reason=view.reason(task, data, faults),
+        cost_usd=round(spent, 6),
+        branch=branch,
+        evidence=data.proof.evidence if data.proof else None,
+        review=data.reviews[-1].review if data.reviews else None,
+        patch=patch,
+        patch_file=kept,
+        report=[*report, view.how_to_apply(wanted.repository, kept)] if patch and not branch else report,
+    )

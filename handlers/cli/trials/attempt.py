@@ -1,0 +1,126 @@
+"""Give the agents one case, in a data folder that holds nothing later than its base."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from autodev.agents.models import (
+    ContextFull,
+    Conversation,
+    Effort,
+    Model,
+    ModelError,
+    ModelUnavailable,
+    Progress,
+    Reply,
+    Usage,
+)
+from autodev.agents.workspace import Mirror
+from autodev.agents.workspace.folders import delete
+from autodev.app.core.states import State
+from autodev.handlers.cli import local
+from autodev.handlers.destinations.local import mirror_of
+from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.views import local as view
+from autodev.handlers.views import reasons
+
+
+@dataclass(frozen=True)
+class Attempt:
+    ending: Literal["handed over", "gave up", "over budget", "model failed", "broke down"]
+    reason: str = ""
+    patch: bytes = b""
+
+
+class Stage:
+    """The agents' data folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._last: tuple[Mirror, str] | None = None
+
+    async def clear_for(self, archive: Mirror, base: str) -> None:
+        """Set-up and the index are made from a commit's code, so they are kept only for its descendants."""
+        last, self._last = self._last, (archive, base)
+        goes_on = last and last[0] is archive and await archive.is_ancestor(last[1], base)
+        for stale in [self.folder / "mirrors", self.folder / "checkouts"] if goes_on else [self.folder]:
+            await asyncio.to_thread(delete, stale)
+
+
+@dataclass
+class _Watched:
+    """A task ends as failed whether the agents or the API were at fault. This tells the two apart."""
+
+    model: Model
+    before_call: Callable[[], Awaitable[None]]
+    fault: str = ""
+    answered: bool = False
+
+    async def respond(
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: Progress | None = None,
+    ) -> Reply:
+        await self.before_call()
+        if not self.answered:
+            self.fault = self.fault or "The model's API did not answer."
+        try:
+            reply = await self.model.respond(
+                model_id, conversation, max_tokens=max_tokens, effort=effort, progress=progress
+            )
+        except (ModelError, ModelUnavailable) as error:
+            self.fault = "" if isinstance(error, ContextFull) else str(error)
+            raise
+        self.fault, self.answered = "", True
+        return reply
+
+    def price(self, model_id: str, usage: Usage) -> float:
+        return self.model.price(model_id, usage)
+
+    async def check(self, model_id: str) -> str:
+        return await self.model.check(model_id)
+
+    async def close(self) -> None:
+        await self.model.close()
+
+
+async def attempt(
+    wanted: local.LocalTask,
+    config: Config,
+    environ: Mapping[str, str],
+    stage: Stage,
+    *,
+    cap: float,
+    charge: Callable[[float], None],
+    say: Callable[[str], None],
+) -> Attempt:
+    """`charge` is told the cost so far: before each call with that call's worst case, and at any ending."""
+    async with local.open_local({**environ, "AUTODEV_MAX_COST_USD": str(cap)}, stage.folder, say) as service:
+        runtime = service.resource(agent_runtime)
+
+        async def account() -> None:
+            charge(await service.storage(task.id).spent())
+
+        runtime.model = model = _Watched(runtime.model, account)
+        task = await local.start(service, wanted, config)
+        try:
+            task = await local.ended(service, task)
+        finally:
+            await account()
+        data = TaskData.of(task)
+        if view.finished(task, data):
+            mirror = mirror_of(runtime.workspaces, str(wanted.repository))
+            return Attempt("handed over", patch=await mirror.patch(data.base, data.head))
+        if model.fault:
+            return Attempt("model failed", service.redact(model.fault))
+        if task.reason == reasons.over_budget(cap):
+            return Attempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
+        return Attempt("broke down" if task.state == State.FAILED and not data.explained else "gave up", task.reason)

@@ -1,0 +1,154 @@
+"""What a model may be shown of an issue: the text that a writer saw, writers' comments, and the images."""
+
+import asyncio
+import hashlib
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autodev.agents.loop.role import Remark
+from autodev.agents.models.images import readable
+from autodev.agents.templates import fence
+from autodev.app.framework.calls import remark_in
+from autodev.app.github.api import Unavailable
+from autodev.app.github.legible import legible
+from autodev.app.github.models import Issue
+from autodev.app.github.repository import Repository
+from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.views import omissions, reasons
+
+if TYPE_CHECKING:
+    from autodev.handlers.pipeline.steps.context import StepContext
+
+MAX_TITLE = 200
+# Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.
+MAX_COMMENT_CHARS = 200_000
+FEW_PEOPLE = 30
+MAX_MARKS = 50
+MAX_IMAGES = 5
+MAX_IMAGE_BYTES = 25_000_000  # It is scaled down for the model.
+_IMAGE_TYPES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
+    """Unless a writer wrote the issue, what is folded away in it is marked for the model."""
+    if not issue.number:  # A tracker's ticket, which is plain text.
+        return AuthorisedRequest(title=legible(issue.title), body=legible(issue.body))
+    read = [] if by_writer else passages(issue.body)
+    folded = sum(passage.folded for passage in read)
+    if folded > MAX_MARKS:  # The marks would outgrow the text, so one takes in all from the first on.
+        first = [passage.folded for passage in read].index(True)
+        read[first:] = [Passage("\n".join(passage.text for passage in read[first:]), folded=True)]
+    marked = (fence(text, "untrusted-unseen", None) if unseen else text for text, unseen in read)
+    return AuthorisedRequest(
+        title=legible(issue.title),
+        body="\n\n".join(marked) if folded else visible(issue.body),
+        body_hash=_hash(issue.body),
+        collapsed=bool(folded),
+        label=label if label and issue.has_label(label) else None,
+    )
+
+
+async def of_issue(repo: Repository, issue: Issue, label: str | None = None) -> AuthorisedRequest:
+    asked = as_asked(issue, label)
+    if asked.collapsed and issue.user.is_person and await repo.can_write(issue.user.login):
+        return as_asked(issue, label, by_writer=True)
+    return asked
+
+
+def as_typed(text: str) -> AuthorisedRequest:
+    """Plain text, whose first line is the title. One that is too long for a title is whole in the body."""
+    text = legible(text)
+    title, _, body = text.partition("\n")
+    return AuthorisedRequest(title=title[:MAX_TITLE].strip(), body=text if len(title) > MAX_TITLE else body.strip())
+
+
+def note(data: TaskData, notes: Iterable[str]) -> None:
+    data.notes += [each for each in notes if each not in data.notes]
+
+
+def hear(data: TaskData, remarks: Sequence[Remark]) -> None:
+    """Add comments that came while the task was under way."""
+    if new := [remark for remark in remarks if remark not in data.asked.comments]:
+        _keep(data, [*data.asked.comments, *new])
+
+
+def _keep(data: TaskData, remarks: Sequence[Remark]) -> None:
+    data.asked.comments = list(latest(remarks))
+    if len(data.asked.comments) < len(remarks):
+        note(data, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
+
+
+async def gather(repo: Repository, ctx: "StepContext") -> None:
+    data, number = ctx.data, ctx.task.subject.number
+    assert number
+    said = [
+        Remark(comment.user.login, text)
+        for comment in await repo.issues.comments(number)
+        if comment.user.is_person and (text := remark_in(comment.body, ctx.service.plugins.commands))
+    ]
+    people = list(dict.fromkeys(remark.author for remark in said))
+    writers = await _writers(repo, people)
+    later = data.asked.comments
+    _keep(data, [*(remark for remark in said if remark.author in writers and remark not in later), *later])
+    if outsiders := [login for login in people if login not in writers]:
+        note(data, [omissions.outsiders(outsiders)])
+    note(data, omissions.of_texts((remark.text for remark in data.asked.comments), data.asked.body))
+    if IMAGE in data.asked.body or "/user-attachments/" in data.asked.body:
+        await _store_images(repo, ctx, number)
+
+
+async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:
+    if len(people) > FEW_PEOPLE:  # Every writer can be assigned, so one list spares a request for each passer-by.
+        assignable = set(await repo.issues.assignable())
+        people = [login for login in people if login in assignable]
+    return {login for login in people if await repo.can_write(login)}
+
+
+def latest(remarks: Sequence[Remark]) -> Sequence[Remark]:
+    """As many as fit, each whole."""
+    totals = accumulate(len(remark.text) for remark in reversed(remarks))
+    return remarks[sum(total > MAX_COMMENT_CHARS for total in totals) :]
+
+
+async def _store_images(repo: Repository, ctx: "StepContext", number: int) -> None:
+    work = ctx.data
+    # Only the rendered issue has links that open without a person's login.
+    issue = await repo.issues.get(number, html=True)
+    if issue is None or _hash(issue.body) != work.asked.body_hash:
+        work.notes.append(reasons.IMAGES_EDITED)
+        return
+    for position, link in enumerate(image_links(issue.body_html), 1):
+        if len(work.asked.images) == MAX_IMAGES or position > 4 * MAX_IMAGES:
+            work.notes.append(reasons.images_left_out(position))
+            return
+        data = await _download(repo, link)
+        kind = next((kind for kind, start in _IMAGE_TYPES.items() if re.match(start, data, re.DOTALL)), None)
+        if kind and len(data) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, data):
+            name = hashlib.sha256(data).hexdigest()
+            await ctx.storage.put_blob(f"image/{name}", data)
+            work.asked.images[name] = kind
+        else:
+            work.notes.append(reasons.image_skipped(position))
+
+
+async def _download(repo: Repository, link: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "image")
+        try:
+            return file.read_bytes() if await repo.issues.download_image(link, file, MAX_IMAGE_BYTES) else b""
+        except Unavailable:
+            return b""

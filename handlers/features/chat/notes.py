@@ -1,0 +1,129 @@
+"""A message for any service. It holds no markup, so nobody's words can become a link or a mention."""
+
+from html.parser import HTMLParser
+from typing import Literal, NamedTuple
+
+from markdown_it import MarkdownIt
+from pydantic import BaseModel
+
+from autodev.agents.templates import encodable
+from autodev.app.core.logs import Redactor
+
+MOST_PAGES = 4
+CUT = "\n… (cut short)"
+# Covers any service's markup around a span, and keeps a page under Telegram's 100 entities.
+SPAN_COST = 40
+
+
+class Span(NamedTuple):
+    text: str
+    style: Literal["plain", "bold", "code"] = "plain"
+    url: str = ""
+
+
+class Note(BaseModel):
+    spans: list[Span]
+    # "TASK VERSION", if the note has buttons to approve and reject.
+    decision: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{span.text} <{span.url}>" if span.url else span.text for span in self.spans)
+
+
+def note(*parts: str | Span, decision: str = "") -> Note:
+    spans: list[Span] = []
+    for part in parts:
+        span = Span(part) if isinstance(part, str) else part
+        if spans and spans[-1][1:] == span[1:] == ("plain", ""):
+            span = Span(spans.pop().text + span.text)
+        if span.text:
+            spans.append(span._replace(text=encodable(span.text)))
+    return Note(spans=spans, decision=decision)
+
+
+def bold(text: str) -> Span:
+    return Span(text, "bold")
+
+
+def link(text: str, url: str | None) -> Span:
+    return Span(text, url=url or "")
+
+
+def line(redact: Redactor, text: str, most: int = 150) -> str:
+    """Redacted first, since the part of a secret that a cut leaves is not recognised."""
+    return shortened(redact(text), most)
+
+
+def shortened(text: str, most: int = 150) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def units(text: str) -> int:
+    """Length in UTF-16, the strictest way in which the services count."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def pages(whole: Note, room: int, most: int = MOST_PAGES) -> list[Note]:
+    """Messages of at most `room` units each. The last has the buttons, or else says that there was more."""
+    found: list[list[Span]] = []
+    rest = whole.spans
+    while rest and len(found) < most:
+        page, rest = fill(rest, room - len(CUT))
+        found += [page] if any(span.text.strip() for span in page) else []
+    ending, decision = (CUT, "") if rest else ("", whole.decision)
+    return [note(*page, ending, decision=decision) if page is found[-1] else note(*page) for page in found]
+
+
+def fill(spans: list[Span], room: int) -> tuple[list[Span], list[Span]]:
+    """As much as fits, broken at the end of a line if there is one, and the rest."""
+    for position, span in enumerate(spans):
+        room -= len(span.url) + (0 if span[1:] == ("plain", "") else SPAN_COST)
+        if (size := units(span.text)) > room:
+            if position and (span.url or span.style == "bold"):
+                return spans[:position], spans[position:]
+            head = span.text.encode("utf-16-le")[: 2 * max(room, 0 if position else 2)].decode("utf-16-le", "ignore")
+            head = head[: head.rfind("\n") + 1 or head.rfind(" ") + 1 or None]
+            tail = span._replace(text=span.text[len(head) :])
+            return [*spans[:position], span._replace(text=head)], [tail, *spans[position + 1 :]]
+        room -= size
+    return spans, []
+
+
+def from_markdown(markdown: str) -> list[Span]:
+    """What AutoDev would say on GitHub, as it reads there."""
+    reader = _Reader()
+    reader.feed(MarkdownIt().enable("table").render(markdown))
+    reader.close()
+    return note(*reader.spans).spans
+
+
+class _Reader(HTMLParser):
+    GAPS = {"p": "\n\n", "pre": "\n", "ul": "\n", "ol": "\n", "li": "\n- ", "tr": "\n", "br": "\n", "table": "\n\n"}  # noqa: RUF012
+    HEADINGS = ("summary", "h1", "h2", "h3", "h4")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spans: list[Span] = []
+        self._style: Literal["plain", "bold", "code"] = "plain"
+        self._gap = self._address = ""
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        gap = "\n\n" if tag in self.HEADINGS else " · " if tag in ("td", "th") else self.GAPS.get(tag, "")
+        self._gap = gap if tag == "li" else self._gap or gap
+        if tag in ("pre", "strong", *self.HEADINGS):
+            self._style = "code" if tag == "pre" else "bold"
+        elif tag == "a":
+            self._address = dict(attrs).get("href") or ""
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag in ("pre", "strong", *self.HEADINGS):
+            self._style = "plain"
+        elif tag == "a" and self._address:  # In full, so that no link is disguised.
+            self.spans.append(Span(f" ({self._address})"))
+
+    def handle_data(self, data: str) -> None:
+        if data.strip() or "\n" not in data:
+            self.spans += [Span(self._gap if self.spans else self._gap.lstrip()), Span(data, self._style)]
+            self._gap = ""

@@ -1,0 +1,135 @@
+"""The operator's settings for chat and the briefing: who is who, and which channel may see what."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, SecretStr, model_validator
+
+from autodev.app.core.settings import AnyCase, HttpUrl
+from autodev.app.framework.settings import Settings
+
+Topic = Literal["approval", "attention", "ready", "failed", "budget", "alert", "completed", "finding", "issue"]
+
+EVERYTHING = "*"
+_CHANNEL = r"slack:[A-Z0-9]+|discord:\d+|telegram:-?\d+"
+_ADDRESS = r"[\w.+'-]+@[\w.-]+"
+
+
+def _written(pattern: str, example: str) -> AfterValidator:
+    def check(entry: str) -> str:
+        entry = re.sub(r"\s*=\s*", "=", entry)
+        if not re.fullmatch(pattern, entry, re.ASCII):
+            raise ValueError(f"write it as in {example}, not {entry[:80]!r}")
+        return entry
+
+    return AfterValidator(check)
+
+
+Person = Annotated[
+    str,
+    _written(
+        r"(slack:[A-Z0-9]+:[A-Z0-9]+|discord:\d+|telegram:\d+)=\w[\w-]*",
+        "slack:WORKSPACE_ID:USER_ID=LOGIN, discord:USER_ID=LOGIN or telegram:USER_ID=LOGIN",
+    ),
+]
+Route = Annotated[
+    str,
+    _written(
+        rf"({_CHANNEL})=(\*|[\w.*-]+/[\w.*-]+)", "slack:CHANNEL_ID=OWNER/NAME, discord:ID=OWNER/* or telegram:ID=*"
+    ),
+]
+
+
+class ChatSettings(Settings):
+    chat_people: tuple[Person, ...] = ()
+    chat_channels: tuple[Route, ...] = ()
+    chat_topics: tuple[Annotated[Topic, AnyCase], ...] = ("approval", "attention", "ready", "failed", "budget", "alert")
+
+    slack_signing_secret: SecretStr | None = None
+    slack_bot_token: SecretStr | None = None
+    slack_url: HttpUrl = "https://slack.com/api"
+    discord_public_key: Annotated[str, _written("[0-9a-fA-F]{64}", "the portal: 64 hex digits")] | None = None
+    discord_bot_token: SecretStr | None = None
+    discord_url: HttpUrl = "https://discord.com/api/v10"
+    telegram_webhook_secret: SecretStr | None = None
+    telegram_polling: bool = False
+    telegram_bot_token: SecretStr | None = None
+    telegram_url: HttpUrl = "https://api.telegram.org"
+
+    briefing_to: tuple[Annotated[str, _written(f"{_CHANNEL}|{_ADDRESS}", "slack:CHANNEL_ID or NAME@HOST")], ...] = ()
+    briefing_at: Annotated[str, _written(r"([01]?\d|2[0-3]):[0-5]\d", "08:30")] = "08:30"
+    briefing_from: Annotated[str, _written(_ADDRESS, "autodev@example.com")] | None = None
+    briefing_smtp_url: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _check_chat(self) -> Self:
+        hearing = {
+            "slack": self.slack_signing_secret,
+            "discord": self.discord_public_key,
+            "telegram": self.telegram_webhook_secret or self.telegram_polling,
+        }
+        for service, hears in hearing.items():
+            if (hears or any(route.startswith(service) for route in self.chat_channels)) and not self.token(service):
+                raise ValueError(f"{service.capitalize()} is in use, so set AUTODEV_{service.upper()}_BOT_TOKEN")
+        if self.telegram_webhook_secret and self.telegram_polling:
+            raise ValueError("set AUTODEV_TELEGRAM_WEBHOOK_SECRET or AUTODEV_TELEGRAM_POLLING: Telegram allows one")
+        for user, login in _pairs(self.chat_people):
+            if self.login_of(user) != login:
+                raise ValueError(f"AUTODEV_CHAT_PEOPLE gives {user} two logins")
+        return self
+
+    @model_validator(mode="after")
+    def _check_briefing(self) -> Self:
+        for recipient in self.briefing_to:
+            if "@" in recipient and not (self.briefing_smtp_url and self.briefing_from):
+                raise ValueError("a briefing by e-mail needs AUTODEV_BRIEFING_SMTP_URL and AUTODEV_BRIEFING_FROM")
+            if "@" not in recipient and not self.patterns(recipient):
+                raise ValueError(f"say in AUTODEV_CHAT_CHANNELS which repositories {recipient} may be briefed on")
+        if self.briefing_smtp_url and not _is_smtp(self.briefing_smtp_url.get_secret_value()):
+            raise ValueError(
+                "AUTODEV_BRIEFING_SMTP_URL is smtp://USER:PASSWORD@HOST:PORT, smtps://… or smtp+plain://HOST:PORT, "
+                "in ASCII, with special characters percent-encoded"
+            )
+        return self
+
+    def token(self, service: str) -> str:
+        secret: SecretStr | None = getattr(self, f"{service}_bot_token")
+        return secret.get_secret_value() if secret else ""
+
+    def login_of(self, user: str) -> str | None:
+        return dict(_pairs(self.chat_people)).get(user)
+
+    def patterns(self, channel: str) -> list[str]:
+        return [pattern for name, pattern in _pairs(self.chat_channels) if name == channel]
+
+    def may_show(self, channel: str, repositories: Iterable[str]) -> bool:
+        """What belongs to no repository goes by the name EVERYTHING, which only the pattern `*` takes in."""
+        patterns = [pattern.lower() for pattern in self.patterns(channel)]
+        return all(any(fnmatchcase(name.lower(), pattern) for pattern in patterns) for name in repositories)
+
+    def channels_for(self, repository: str) -> list[str]:
+        return [channel for channel in dict(_pairs(self.chat_channels)) if self.may_show(channel, [repository])]
+
+    def home_of(self, channel: str) -> str | None:
+        """The repository that commands mean there, if the channel names just one in full."""
+        named = {pattern for pattern in self.patterns(channel) if "*" not in pattern}
+        return named.pop() if len(named) == 1 else None
+
+
+def _pairs(entries: Iterable[str]) -> list[tuple[str, str]]:
+    return [(left, right) for left, _, right in (entry.partition("=") for entry in entries)]
+
+
+def _is_smtp(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        secure = parts.scheme in ("smtp", "smtps") or (parts.scheme == "smtp+plain" and not parts.username)
+        # smtplib cannot log in with anything but ASCII.
+        return bool(
+            secure and parts.hostname and parts.port != 0 and parts.path in ("", "/") and unquote(url).isascii()
+        )
+    except ValueError:  # Its message may quote the password.
+        return False

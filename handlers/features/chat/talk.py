@@ -1,0 +1,135 @@
+"""What the core asks of a chat service, and what a service makes of a request."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from autodev.agents.loop.role import Remark
+from autodev.agents.templates import encodable
+from autodev.app import Event, Rejected
+from autodev.app.core.errors import Declined
+from autodev.app.framework.outbound import Unreachable
+from autodev.handlers.features.chat.notes import Note
+from autodev.handlers.features.chat.settings import ChatSettings
+
+HISTORY = 50
+FRESH_SECONDS = 300
+# How far a service's clock may be behind ours.
+SKEW_SECONDS = 60
+
+# The first page of the reply to a command, a further one, or a result that comes afterwards.
+Turn = Literal["first", "more", "later"]
+Text = Annotated[str, BeforeValidator(encodable)]
+Id = Annotated[str, Field(pattern=r"^[\w.:-]{0,100}$")]
+
+
+class ChatCommand(BaseModel):
+    """A command or a click. This is all that is stored of the request."""
+
+    service: Literal["slack", "discord", "telegram"]
+    user: Id
+    channel: Id
+    thread: Id = ""
+    text: Text
+    at: float
+    # The message that the command points at.
+    quoted: Text = ""
+    quotes_attachment: bool = False
+    # Whether it was given in front of the channel, which then sees the reply too.
+    overt: bool = True
+    # The Reject button, which has yet to be given a reason.
+    lacks_reason: bool = False
+    may_read_history: bool = True
+    # What the service wants quoted back in the answer.
+    receipt: str = ""
+    # The bot that the command names, where a service also passes on those for other bots.
+    addressee: str = ""
+
+    @property
+    def person(self) -> str:
+        return f"{self.service}:{self.user}"
+
+    @property
+    def place(self) -> str:
+        return f"{self.service}:{self.channel}"
+
+    def event(self, event_id: str) -> Event:
+        return Event(event_id, "command", self.model_dump())
+
+
+class Said(NamedTuple):
+    """Messages, oldest first, and what there was besides."""
+
+    remarks: list[Remark]
+    more: bool = False
+    attachments: bool = False
+
+
+class Attempt(NamedTuple):
+    """One try at sending a message."""
+
+    # The same at every try.
+    mark: str
+    # When the first try was made, if one may have arrived.
+    doubt_since: float | None = None
+
+
+class NoPrivateChat(Unreachable):
+    """The person must speak to the bot before it can write to them."""
+
+
+class Chat(ABC):
+    # The most that a page may hold, leaving space for escapes.
+    room: ClassVar[int]
+    # Whether it can show a message in a channel to one person.
+    whispers: ClassVar[bool] = True
+
+    def __init__(self, settings: ChatSettings, now: float) -> None:
+        self.settings = settings
+        self.now = now
+
+    @abstractmethod
+    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
+        """After a try that may have arrived, it looks for the message first if the service allows."""
+
+    @abstractmethod
+    async def send_private(self, heard: ChatCommand, page: Note, turn: Turn, attempt: Attempt) -> None:
+        """To the person alone."""
+
+    async def is_meant(self, heard: ChatCommand) -> bool:
+        """Whether the command is for this bot."""
+        return True
+
+    async def acknowledge(self, heard: ChatCommand) -> None:  # noqa: B027
+        """For a service that wants to hear that a click has arrived."""
+
+    async def ask_reason(self, heard: ChatCommand) -> bool:
+        """Whether a form for the reason of a rejection was opened."""
+        return False
+
+    async def history(self, heard: ChatCommand) -> Said:
+        """The latest messages of the thread or channel."""
+        raise Declined(f"{heard.service.capitalize()} gives a bot no history.")
+
+    async def thread(self, heard: ChatCommand) -> Said:
+        """What an issue is to be written from."""
+        if heard.quoted:
+            return Said([Remark("somebody", heard.quoted)], attachments=heard.quotes_attachment)
+        return await self.history(heard) if heard.thread else Said([])
+
+
+def require_fresh(timestamp: str, now: float) -> None:
+    if abs(now - float(int(timestamp[:20]))) > FRESH_SECONDS:
+        raise Rejected(401, "The request's timestamp is over five minutes off.")
+
+
+@contextlib.contextmanager
+def parsing() -> Iterator[None]:
+    """A field of the wrong type is the sender's fault, as a missing one is."""
+    try:
+        yield
+    except (TypeError, AttributeError) as error:
+        raise ValueError("A field has the wrong type.") from error

@@ -1,0 +1,160 @@
+"""What AutoDev says in chat. A string is Markdown, as a command's reply on GitHub is."""
+
+from collections.abc import Iterable, Sequence
+
+from autodev.app.core.logs import Redactor
+from autodev.app.core.states import State
+from autodev.app.core.task import Json, Task
+from autodev.app.framework.calls import Command
+from autodev.app.github import text
+from autodev.handlers.features.chat.notes import Note, Span, bold, fill, from_markdown, line, link, note
+from autodev.handlers.features.chat.talk import Said
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.views import outside
+
+SHORT_ID = 6
+# The subject of a task that was asked for in chat is this, and the id of the delivery.
+SUBJECT = "chat:"
+# Of what is to be approved: when there is a link to all of it, and when there is none.
+MOST_BESIDE_LINK, MOST_ALONE = 1300, 6000
+
+WHICH_REPOSITORY = "Name the repository first, as `OWNER/NAME`."
+WHICH_TASK = "Name what that is about: a task's id, `OWNER/NAME#NUMBER`, or a link. `waiting` lists tasks."
+NEEDS_ISSUE = "That command works on an issue or a pull request."
+TOO_OLD = "That was sent over an hour ago, so I did not act on it. Send it again if it still stands."
+NOTHING_WAITS = "Nothing is waiting for you."
+NOTHING_SAID = "There is nothing here to summarise."
+ASK_SOMETHING = "Say what you want to know, as in `ask where are refunds worked out?`."
+SAY_SOMETHING = "Say what the issue is about, or give the command in a thread or as a reply to a message."
+ANSWERED = "The question is answered."
+STARTED = {
+    "issue": "I am writing the issue for {}. If the repository is public, you see it first.",
+    "ask": "I am reading {}, and will send the answer.",
+    "research": "I am researching that in {}, and will send the report.",
+}
+OWN_COMMANDS = {
+    "waiting": "List what waits for a person.",
+    "issue [OWNER/NAME] [TEXT]": "Turn this thread, or TEXT, into an issue.",
+    "ask [OWNER/NAME] QUESTION": "Answer from the repository's code. It changes nothing.",
+    "summarize": "Sum up the last 50 messages here.",
+    "briefing": "The daily briefing, now.",
+}
+
+
+def unmapped(person: str) -> str:
+    return (
+        "I do not know who you are on GitHub. "
+        f"The operator can add `{person}=YOUR_GITHUB_LOGIN` to `AUTODEV_CHAT_PEOPLE`."
+    )
+
+
+def not_found(what: str, login: str) -> str:
+    return f"There is no {text.code(what[:100])} that AutoDev serves and {text.code(login)} has access to."
+
+
+def ambiguous(tasks: Sequence[Task]) -> str:
+    return f"Several tasks begin so: {', '.join(f'`{task.id}`' for task in tasks)}. Give the whole id."
+
+
+def type_the_reason(command: str) -> str:
+    return f"Say what is wrong: send `/autodev {command} REASON`."
+
+
+def too_long(most: int) -> str:
+    return f"That is over {most:,} characters. Shorten it and send it again."
+
+
+def left_out(said: Said, shortened: int) -> str:
+    """What a model was not given of a conversation."""
+    parts = {
+        f"I read {len(said.remarks)} of the messages, and left out the others.": said.more,
+        f"I read only the beginning of {shortened} long message{'s' * (shortened > 1)}.": shortened,
+        "I did not read the attachments.": said.attachments,
+    }
+    return "".join(f"\n{part}" for part, holds in parts.items() if holds)
+
+
+def help_note(commands: Iterable[Command], place: str) -> Note:
+    own = {usage.split()[0] for usage in OWN_COMMANDS} | {"help"}
+    usages = OWN_COMMANDS | {
+        each.usage.replace(each.name, f"{each.name} TASK", 1): " ".join(each.help.split())
+        for each in commands
+        if each.name not in own
+    }
+    return note(
+        bold("AutoDev's commands"),
+        "\nTASK is a task's id, OWNER/NAME#NUMBER, or the link of an issue or pull request.\n",
+        *(f"\n{usage}: {about.replace('`', '')}" for usage, about in usages.items()),
+        f"\n\nThis channel is {place}.",
+    )
+
+
+def short(task_id: str) -> str:
+    return task_id[:SHORT_ID]
+
+
+def where(task: Task, web: str, data: TaskData | None = None) -> Span:
+    """With `work`, the pull request if there is one."""
+    repository = task.subject.repository
+    number = data.pull.number if data and data.pull else task.subject.number
+    if repository is None:
+        return Span("an upload")
+    if number is None:
+        return link(repository.name, f"{web}/{repository.name}")
+    return link(f"{repository.name}#{number}", f"{web}/{repository.name}/issues/{number}")
+
+
+def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str | Span]:
+    data = TaskData.of(task)
+    place = where(task, web, None if task.state in (State.PAUSED, State.FAILED) else data)
+    asked = (
+        f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else data.asked.title
+    )  # It may be private.
+    title, detail = line(redact, asked, 60), line(redact, detail, 120)
+    return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
+
+
+def awaited(task: Task) -> str:
+    data = TaskData.of(task)
+    if task.state != State.PAUSED or data.pause is None:
+        return "to review"
+    return f"to approve ({data.pause.kind})" if data.pause.approvable else outside.outline(task, data).replace("`", "")
+
+
+def heading(redact: Redactor, headline: str, task: Task, data: TaskData, web: str) -> list[str | Span]:
+    title = line(redact, data.asked.title)
+    return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
+
+
+def finding(told: Json) -> Span:
+    name = told.get("repository", {}).get("full_name", "an upload")
+    return link(f"{name}#{told['number']}", told["url"]) if told["url"] else Span(f"in {name}: see the dashboard")
+
+
+def details(task: Task, url: str | None) -> list[str | Span]:
+    return ["\n", link("Read the details", url)] if url else ["\n", *from_markdown(outside.without_link(task))]
+
+
+def approval(
+    redact: Redactor, task: Task, data: TaskData, web: str, whole: str | None, *, quoting: bool = True
+) -> Note:
+    """There are no buttons unless all that is to be approved is shown, or linked as `whole`."""
+    assert data.pause
+    parts = [*heading(redact, "Needs approval", task, data, web), "\n\n"]
+    if quoting:
+        spans = from_markdown(outside.in_full(task, data.redacted(redact)))
+        # What is to be published is in no comment, and is best read here.
+        shown, rest = fill(spans, MOST_BESIDE_LINK if whole and data.pause.kind != "public" else MOST_ALONE)
+        parts += [*shown, "\n…\n", bold("This is only the beginning.")] if rest else shown
+        elsewhere = f" Read it with `autodev tasks show {task.id}` or on the dashboard, and answer there."
+    else:
+        parts.append(outside.outline(task, data))
+        elsewhere = f"\nSend `approve {short(task.id)}`, and I show it to you alone."
+    partial = not quoting or bool(rest)
+    if partial and not whole:
+        return note(*parts, elsewhere)
+    if whole:
+        parts += ["\n", link("Read all of it before you approve" if partial else "Open it", whole)]
+    if not data.private:
+        parts.append("\nThe repository is public, and a reason for rejecting may be shown there.")
+    return note(*parts, decision=f"{task.id} {data.pause.version}")

@@ -1,0 +1,174 @@
+"""What AutoDev's own bot keeps on disk and which old tasks it still needs, for the service's housekeeping."""
+
+import asyncio
+import contextlib
+import hashlib
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from pydantic import NonNegativeFloat
+
+from autodev.agents.environment.cache import UNUSED_KEPT
+from autodev.agents.workspace import Mirror, Workspaces
+from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.worktree import Worktree
+from autodev.app.core.settings import FromEnvironment
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops.housekeeping.disk import Keeper, Kept, Needed, data_folder
+from autodev.app.ops.housekeeping.retention import Need
+from autodev.app.ops.housekeeping.settings import DAY
+from autodev.app.service import Service
+from autodev.app.store import expiry
+from autodev.handlers.features.goals.board import board_of
+from autodev.handlers.pipeline.budgets.slots import Slots
+from autodev.handlers.pipeline.record import repository_storage
+from autodev.handlers.task.settings import BotSettings
+
+# A handler may read a mirror outside any step, and what was just built is about to be needed again.
+JUST_USED = 600
+
+
+class CheckoutSettings(FromEnvironment):
+    keep_succeeded_seconds: NonNegativeFloat = DAY
+
+
+@dataclass(frozen=True)
+class _Disk:
+    service: Service
+    workspaces: Workspaces
+
+    async def checkouts(self) -> list[Kept]:
+        """Ended tasks' come first. A live task can make its own again, but has to wait for that."""
+        folders = self.workspaces.checkouts()
+        tasks = {task.id: task for task in await self.service.database.read(expiry.tasks_among, list(folders))}
+        live = {name for name, task in tasks.items() if task.state.live}
+        order = sorted(folders, key=lambda name: (name in live, -self._idle(folders[name])))
+        return [self._checkout(name, folders[name], tasks.get(name)) for name in order]
+
+    def _checkout(self, name: str, folder: Path, task: Task | None) -> Kept:
+        failed = self.service.settings_of(BotSettings).keep_failed_seconds
+        if task is None or task.state.live:
+            expired = self._unused(folder, max(failed, DAY) if task else DAY)
+        else:
+            succeeded = self.service.settings_of(CheckoutSettings).keep_succeeded_seconds
+            keep_for = failed if task.state == State.FAILED else succeeded
+            over = self.service.clock.now() - task.changed_at > keep_for
+            expired = f"its task has been {task.state.lower()} for over {_span(keep_for)}" if over else ""
+        # One that is no task's own, such as set-up's, is made by a step that holds its mirror's lease.
+        claim = partial(self._claim, name) if task else partial(self._claim, _lender(folder).stem, folder)
+        return Kept(folder, expired, claim, partial(self._remove_checkout, name, task))
+
+    async def _remove_checkout(self, name: str, task: Task | None) -> None:
+        patch = await self.workspaces.unsaved(name)
+        if patch is None and self.workspaces.existing(name):
+            raise Needed("git cannot read it, so it may hold work that is stored nowhere else")
+        if patch:  # By its hash, since each node may have left its own.
+            blob = f"{task.run if task else 0}/left-in-checkout-{hashlib.sha256(patch).hexdigest()[:12]}"
+            await self.service.storage(name).put_blob(blob, patch)
+        await self.workspaces.remove(name)
+
+    def caches(self) -> list[Kept]:
+        """Longest unused first, and mirrors last, since they cost GitHub the most to fetch again."""
+        root = self.workspaces.root
+        built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"))}
+        for folder in root.glob("environments/*"):  # Once it has no set-up left, it goes with its failures and drafts.
+            built |= dict.fromkeys([*folder.glob("*.ready")] or [folder], unquote(folder.name).removeprefix("setup-"))
+        mirrors = sorted(self.workspaces.mirrors(), key=lambda mirror: -self._idle(mirror.path))
+        return [
+            *(self._cache(path, built[path]) for path in sorted(built, key=self._idle, reverse=True)),
+            *(self._cache(mirror.path, mirror.path.stem, mirror) for mirror in mirrors),
+        ]
+
+    def _cache(self, path: Path, lease: str, mirror: Mirror | None = None) -> Kept:
+        async def remove() -> None:
+            if mirror and self._borrowers(mirror):
+                raise Needed("a new checkout is built on it")
+            await self._throw_away(path)
+
+        claim = partial(self._claim, lease, path)
+        return Kept(path, self._unused(path, UNUSED_KEPT), claim, remove, self._borrowers(mirror) if mirror else ())
+
+    def litter(self) -> list[Kept]:
+        """Temporary folders that a killed process left."""
+        old = {path: why for path in self.workspaces.root.glob("tmp????????") if (why := self._unused(path, DAY))}
+        return [Kept(path, why, contextlib.nullcontext, partial(self._throw_away, path)) for path, why in old.items()]
+
+    def _borrowers(self, mirror: Mirror) -> list[Path]:
+        return [folder for folder in self.workspaces.checkouts().values() if _lender(folder) == mirror.path]
+
+    async def _throw_away(self, path: Path) -> None:
+        """Renamed first, so that half of it is never taken for the whole."""
+        await asyncio.to_thread(delete, path.rename(self.workspaces.root / f"tmp{secrets.token_hex(4)}"))
+
+    @contextlib.contextmanager
+    def _claim(self, lease: str, cache: Path | None = None) -> Iterator[None]:
+        with self.workspaces.unused(lease) as unused:
+            if not unused or (cache and self._idle(cache) < JUST_USED):
+                raise Needed("it is in use")
+            yield
+
+    def _idle(self, path: Path) -> float:
+        try:
+            return self.service.clock.now() - path.lstat().st_mtime
+        except FileNotFoundError:
+            return 0
+
+    def _unused(self, path: Path, seconds: float) -> str:
+        return f"not used for {_span(seconds)}" if self._idle(path) > seconds else ""
+
+
+def _lender(checkout: Path) -> Path:
+    return Worktree(checkout).borrowed.resolve().parent
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds / DAY:.3g} days" if seconds > 2 * DAY else f"{seconds / 3600:.3g} hours"
+
+
+async def survey(service: Service) -> list[Kept]:
+    disk = _Disk(service, Workspaces(data_folder(service)))
+    return [*disk.litter(), *await disk.checkouts(), *await asyncio.to_thread(disk.caches)]
+
+
+async def compact(service: Service) -> None:
+    workspaces = Workspaces(data_folder(service))
+    for mirror in workspaces.mirrors():
+        if mirror.scattered:
+            async with workspaces.using("repack", mirror):
+                await mirror.repack()
+
+
+async def expire_caches(service: Service) -> None:
+    """For a command that runs one task, whose cache no service ever sweeps."""
+    for kept in await asyncio.to_thread(_Disk(service, Workspaces(data_folder(service))).caches):
+        if kept.expired:
+            with contextlib.suppress(Needed, OSError), kept.claim():
+                await kept.remove()
+
+
+async def is_needed(service: Service, task: Task) -> bool:
+    """Whether its pull request is still open, or a split or a goal still goes by it."""
+    if (repository := task.subject.repository) is None:
+        return False
+    slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
+    # The stored JSON, since the task may be a plugin's.
+    governance = task.data.get("governance", {})
+    parents = await service.database.read(expiry.tasks_among, [governance.get("parent") or ""])
+    issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
+    pieces = (await board_of(service, repository)).pieces
+    return (
+        task.id in slots.holders
+        or any(parent.state.live for parent in parents)
+        or any([await service.tasks.about(issue) for issue in issues])
+        or any(piece.number and piece.number == task.subject.number and not piece.closed for piece in pieces)
+    )
+
+
+router = Router()
+router.supplies += [Keeper(survey, compact), Need(is_needed)]

@@ -1,0 +1,34 @@
+"""What the dashboard shows of AutoDev's own tasks."""
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.page import Detail, TaskPage
+from autodev.app.service import Service
+from autodev.handlers.features.dashboard import progress, sections, transcript
+from autodev.handlers.pipeline.budgets.budget import purse_of
+from autodev.handlers.task.data import Purpose, TaskData
+from autodev.handlers.views import reasons
+
+
+async def describe(service: Service, task: Task) -> TaskPage:
+    data = TaskData.of(task)
+    changes = State.PLANNING_DONE in service.plugins.kinds[task.kind].steps
+    for_merging = changes and not data.config.dry_run and (data.job is None or data.job.wants_pull)
+
+    async def detail() -> Detail:
+        return Detail(
+            stages=progress.stages(task, data, for_merging=for_merging) if changes else [],
+            sections=sections.sections(task.id, data),
+            patches=progress.patches(data) + progress.left_behind(await service.storage(task.id).blob_names()),
+            actions=progress.actions(task, data, retriable=changes),
+            budget_usd=(await purse_of(service, task)).budget,
+            read=transcript.read,
+        )
+
+    return TaskPage(
+        data.asked.title,
+        pull=data.pull.number if data.pull else None,
+        merged=(task.state == State.COMPLETED and task.reason == reasons.MERGED) if for_merging else None,
+        attempts=task.run + sum(commit.purpose in (Purpose.FIX, Purpose.REVISE) for commit in data.commits[1:]),
+        detail=detail,
+    )

@@ -1,0 +1,25 @@
+"""Spend against the caps, for the overview."""
+
+from collections.abc import Collection
+
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.page import Budget, Budgets
+from autodev.app.service import Service
+from autodev.handlers.pipeline.budgets.money import shared_caps, standing
+from autodev.handlers.task.settings import BotSettings
+
+NAMES = {"day": "Today", "month": "This month"}
+
+
+async def budgets(service: Service, repositories: Collection[tuple[int, str]], overall: bool) -> list[Budget]:
+    """The overall ones first, and then the repositories that have spent most today."""
+    settings, now = service.settings_of(BotSettings), service.clock.now()
+    names = {cap: NAMES[cap.scope] for cap in reversed(shared_caps(settings, None, now)) if overall}
+    names |= {shared_caps(settings, number, now)[-1]: f"{name} today" for number, name in repositories}
+    found = await standing(service, list(names))
+    found.sort(key=lambda pair: (1, -pair[1]) if pair[0].scope == "repository" else (0, 0))
+    return [Budget(names[cap], spent, cap.usd) for cap, spent in found]
+
+
+router = Router()
+router.supplies.append(Budgets(budgets))

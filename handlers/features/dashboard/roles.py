@@ -1,0 +1,67 @@
+"""What research, triage, the challenger and browser QA found. Only writers see this, so nothing is withheld."""
+
+from autodev.agents.reproduction import RUNS
+from autodev.agents.roles.qa import Scenario
+from autodev.agents.roles.researcher import Research
+from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Picture, Table, Text, Tone
+from autodev.handlers.features.roles.memory import Examination, Fault, RolesMemory
+
+TITLES = {"challenge": "Challenge", "qa": "Browser QA"}
+
+
+def parts(task_id: str, memory: RolesMemory) -> dict[str, list[Block]]:
+    found = {TITLES[name]: _examination(task_id, each) for name, each in memory.examinations.items()}
+    if memory.report:
+        found["Research"] = _research(memory.report.research)
+    if memory.triaged:
+        said = memory.triaged.assessment
+        found["Triage"] = [
+            Text(said.summary),
+            Facts([("Nature", said.nature), ("Size", said.complexity), ("Labels", ", ".join(said.labels) or "none")]),
+            Bullets("Questions", said.missing),
+            Bullets("Obstacles", memory.triaged.obstacles),
+        ]
+    if draft := memory.draft:
+        found["Issue"] = [Text(f"**{draft.title}**"), Text(draft.problem), Bullets("Done when", draft.done)]
+    return found
+
+
+def _research(research: Research) -> list[Block]:
+    rows = [
+        [Text(f"**{option.name}** {option.approach}"), Text("; ".join(option.pros)), Text("; ".join(option.cons))]
+        for option in research.options
+    ]
+    return [
+        Text(f"**Recommended: {research.recommended}.** {research.reason}"),
+        Table(["Option", "For", "Against"], rows),
+        Bullets("Facts", research.facts),
+        Bullets("Risks", research.risks),
+        Bullets("Unknown", research.unknowns),
+    ]
+
+
+def _examination(task_id: str, examination: Examination) -> list[Block]:
+    if examination.not_run:
+        return [Code(examination.not_run, "Not run")]
+    return [
+        Text(examination.tried),
+        *(_fault(fault, own=examination.task == task_id) for fault in examination.faults),
+        Bullets("Not counted", examination.dismissed),
+    ]
+
+
+def _fault(fault: Fault, *, own: bool) -> Fold:
+    """A screenshot is a blob of the task that took it."""
+    claim = fault.claim
+    standing = f"gone in `{fault.gone_in[:7]}`" if fault.gone_in else f"failed {fault.failures} of {RUNS} runs"
+    facts = [("Expected", claim.expected), ("Where", f"`{claim.path}`"), ("Standing", standing)]
+    blocks: list[Block] = [
+        Facts([*facts, ("Older than the change", "yes" if fault.predates_change else "no")]),
+        Bullets("Steps", claim.steps if isinstance(claim, Scenario) else []),
+        Code(fault.observed, "Observed"),
+        *([Code("\n".join(fault.console), "Console")] if fault.console else []),
+        *([Picture(fault.screenshot, "The page when the test failed")] if fault.screenshot and own else []),
+        Code(fault.test, "Test"),
+    ]
+    tone: Tone = "good" if fault.gone_in else "bad"
+    return Fold(claim.severity + ", security" * claim.security, claim.title, blocks, tone)

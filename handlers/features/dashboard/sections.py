@@ -1,0 +1,103 @@
+"""The sections of a task's summary."""
+
+from autodev.agents.evidence import Evidence, Finding
+from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
+from autodev.handlers.features.dashboard import roles
+from autodev.handlers.features.dashboard.progress import PROOF_TONES
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.verdict import Result
+from autodev.handlers.views import evidence, governance
+
+CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", Result.RUNNING: "busy"}
+RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
+
+
+def sections(task_id: str, data: TaskData) -> list[Section]:
+    decided = governance.rows(data)
+    parts: dict[str, list[Block]] = {
+        "To approve": _to_approve(data.pause.shown) if data.pause and data.pause.shown else [],
+        "Evidence": _evidence(data),
+        "Request": [Text(text) for text in (data.asked.body, data.asked.instruction) if text],
+        "Plan": _plan(data),
+        "Checks": _checks(data),
+        "Review": _review(data),
+        **roles.parts(task_id, data.roles),
+        "Governance": [Facts(decided)] if decided else [],
+        "Notes": [Text(note) for note in (*data.notes, *(data.job.notes if data.job else ()))],
+    }
+    return [Section(title, blocks) for title, blocks in parts.items() if blocks]
+
+
+def _plan(data: TaskData) -> list[Block]:
+    if (plan := data.plan) is None:
+        return []
+    return [
+        Text(plan.summary),
+        Bullets("Done when", plan.done),
+        Bullets("Steps", [f"{step.title}: {step.detail}" if step.detail else step.title for step in plan.steps]),
+        Bullets("Files", [f"`{path}`" for path in plan.files]),
+        Bullets("Risks", plan.risks),
+    ]
+
+
+def _tests(shown: Evidence) -> Table:
+    found = []
+    for name, results in evidence.ROWS.items():
+        tests = getattr(shown, name)
+        more = shown.totals.get(name, 0) - len(tests)
+        found += [(label, results) for label in [*(f"`{test}`" for test in tests), *[f"{more} more"] * (more > 0)]]
+    if count := shown.still_passing:
+        found.append((f"{count} existing test{'s' * (count != 1)}", ("passes", "passes")))
+    rows = [
+        [Text(label), *(Text(cell, RESULT_TONES.get(cell.strip("*"), "idle")) for cell in cells)]
+        for label, cells in found
+    ]
+    return Table(["Test", f"Base {shown.base[:7]}", f"Head {shown.head[:7]}"], rows)
+
+
+def _places(title: str, findings: list[Finding]) -> Bullets:
+    return Bullets(title, [f"`{found.file}:{found.line}` {found.description}" for found in findings])
+
+
+def _to_approve(shown: str) -> list[Block]:
+    """The coloured diff shortens long lines and long files, and an approval covers all of them."""
+    return [Diff(shown), Fold("Unshortened", "as plain text", [Code(shown)])]
+
+
+def _evidence(data: TaskData) -> list[Block]:
+    """Of the change under way, if it has been verified."""
+    if (proof := (data.cursor and data.cursor.proof) or data.proof) is None:
+        return []
+    shown, (headline, sentence) = proof.evidence, evidence.conclusion(data, proof)
+    return [
+        Text(f"**{headline}.** {sentence}", PROOF_TONES.get(headline, "good")),
+        _tests(shown),
+        _places("Weakened tests", shown.weakened)
+        if shown.weakened
+        else Text("No test was removed, skipped or loosened."),
+        _places("Changed expectations", shown.changed),
+        Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
+        Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
+        *([Code(shown.excerpt, "Output")] if shown.excerpt and not shown.head_passed else []),
+    ]
+
+
+def _checks(data: TaskData) -> list[Block]:
+    checks = data.ci.checks if data.ci else []
+    rows = [[Text(check.name), Text(check.result, CHECK_TONES.get(check.result, "stopped"))] for check in checks]
+    return [Table(["Check", "Result"], rows)] if rows else []
+
+
+def _review(data: TaskData) -> list[Block]:
+    if not data.reviews:
+        return []
+    last = data.reviews[-1]
+    rows = [
+        [Text(found.severity), Text(f"`{found.path}{f':{found.line}' if found.line else ''}`"), Text(found.text)]
+        for found in last.review.findings
+    ]
+    verdict = last.review.verdict.replace("_", " ").capitalize()
+    return [
+        Text(f"**{verdict}**, at `{last.commit[:7]}`. {last.review.summary}"),
+        Table(["Severity", "Where", "Finding"], rows),
+    ]

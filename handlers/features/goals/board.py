@@ -1,0 +1,110 @@
+"""A repository's goals, and all the work that was ever admitted for them."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from autodev.agents.roles.director import Proposal, Worker
+from autodev.app.core.task import RepositoryRef
+from autodev.app.service import Service
+
+LABEL, PROPOSED = "auto-dev:goal", "autodev:proposed"
+DIRECTION = "direction"
+MAX_GOALS = 10
+
+Result = Literal["open", "taken", "failed", "declined"]
+
+
+class Goal(BaseModel):
+    """With its text as it stood when a writer labelled it."""
+
+    number: int
+    title: str
+    body: str
+    by: str
+    outsider: bool
+
+
+class Scored(BaseModel):
+    proposal: Proposal
+    impact: float
+    cost: float
+    risk: float
+    usd: float
+    # Why it was not admitted, if so.
+    refused: Literal["", "repeat", "weak", "room", "budget"] = ""
+
+    @property
+    def priority(self) -> float:
+        return round(2 * self.impact - self.cost - self.risk, 1)
+
+
+class Piece(BaseModel):
+    """Admitted work. It is stored before its issue is opened."""
+
+    key: str
+    goal: int
+    worker: Worker
+    title: str
+    paths: list[str]
+    scores: str
+    usd: float
+    number: int | None = None
+    result: Result = "open"
+    # Whether its issue is closed. It is then no longer looked at.
+    closed: bool = False
+    # Why it failed, or what the researcher recommends.
+    note: str = ""
+
+
+class Verdict(BaseModel):
+    """What the last cycle made of one goal."""
+
+    standing: str
+    left_out: list[Scored] = []
+
+
+class Board(BaseModel):
+    repository: RepositoryRef
+    goals: dict[int, Goal] = {}
+    # Why each former goal ended.
+    ended: dict[int, str] = {}
+    pieces: list[Piece] = []
+    verdicts: dict[int, Verdict] = {}
+    # When the last cycle began in which the director was started.
+    cycle: int | None = None
+    # Why the director rests, or came to nothing.
+    note: str = ""
+    # What the repository looked like when the director last found nothing to do.
+    fruitless: str = ""
+
+    def knows(self, number: int) -> bool:
+        return number in self.goals or number in self.ended
+
+
+def cycle_key(repository: RepositoryRef, cycle: int | None) -> str:
+    """A subject of its own gives each cycle a task, and so a budget, of its own."""
+    return repository.link("goals", cycle)
+
+
+async def boards(service: Service) -> list[Board]:
+    return [Board.model_validate(stored) for stored in (await service.storage("goals").records()).values()]
+
+
+async def board_of(service: Service, repository: RepositoryRef) -> Board:
+    return _read(await service.storage("goals").get(str(repository.id)), repository)
+
+
+async def edit(service: Service, repository: RepositoryRef, change: Callable[[Board], object]) -> Board:
+    """In one transaction, so `change` may be called more than once."""
+
+    def changed(stored: Any) -> dict[str, Any]:
+        change(board := _read(stored, repository))
+        return board.model_dump(mode="json")
+
+    return Board.model_validate(await service.storage("goals").update(str(repository.id), changed))
+
+
+def _read(stored: Any, repository: RepositoryRef) -> Board:
+    return Board.model_validate((stored or {}) | {"repository": repository})

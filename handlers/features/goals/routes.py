@@ -1,0 +1,153 @@
+"""Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
+
+from autodev.app.core.task import RepositoryRef, Subject
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.github.models import Issue
+from autodev.app.github.repository import Repository
+from autodev.app.service import Service
+from autodev.handlers.destinations import request
+from autodev.handlers.features.goals import admission, standing, words
+from autodev.handlers.features.goals.board import (
+    DIRECTION,
+    LABEL,
+    MAX_GOALS,
+    Board,
+    Goal,
+    board_of,
+    boards,
+    cycle_key,
+    edit,
+)
+from autodev.handlers.features.goals.cycle import direct
+from autodev.handlers.features.goals.settings import GoalSettings
+from autodev.handlers.pipeline import kinds, lag
+from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.starting import config_of, outside_teams
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.views import replies
+
+# No issue has this number.
+IN_LINE = 2**31 - 1
+
+router = Router()
+router.kinds.append(kinds.single_step_kind(DIRECTION, direct))
+
+
+@router.on("issues.labeled")
+async def set_goal(ctx: Context) -> None:
+    service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
+    writes = ctx.sender is not None and await repo.can_write(ctx.sender)
+    refusal = await _refusal(ctx, ctx.sender) if ctx.sender and writes else None
+    if refusal or not (ctx.sender and writes):
+        await standing.drop(service, repo, issue.number, words.RELABELLED)  # Its removal may have gone unseen.
+        await standing.stop_if_aimless(service, repo)
+        if refusal or (ctx.sender and ctx.private):
+            await ctx.comment(refusal or words.NEEDS_WRITE)
+        return
+    if not await lag.still(ctx, lambda now: not standing.why_ended(now), "goal"):
+        return
+    asked, author = await request.of_issue(repo, issue), issue.user
+    outsider = author.login != ctx.sender and not (author.is_person and await repo.can_write(author.login))
+    goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
+
+    def add(board: Board) -> None:
+        if goal.number in board.goals or len(board.goals) < MAX_GOALS:
+            board.goals[goal.number] = goal
+
+    if goal.number not in (await edit(service, repo.ref, add)).goals:
+        await ctx.comment(words.TOO_MANY)
+        return
+    await standing.report(service, repo)
+    await _call_for_cycle(service, repo.ref, ctx.delivery_id)
+
+
+router.labels[set_goal] = LABEL
+
+
+async def _refusal(ctx: Context, writer: str) -> str | None:
+    try:
+        return await outside_teams(ctx.repo, (await config_of(ctx.service, ctx.repo)).config, writer)
+    except ConfigError as error:
+        return replies.bad_config(error)
+
+
+@router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
+async def drop_goal(ctx: Context) -> None:
+    is_goal = (await board_of(ctx.service, ctx.repo.ref)).knows(ctx.number)
+    if not is_goal:
+        return
+    why = standing.why_ended(await ctx.repo.issues.get(ctx.number))
+    if bool(why) != bool(standing.why_ended(lag.as_told(ctx))):
+        lag.look_again(ctx, "goal")
+    if why:
+        await standing.drop(ctx.service, ctx.repo, ctx.number, why)
+        await standing.stop_if_aimless(ctx.service, ctx.repo)
+
+
+async def _call_for_cycle(service: Service, repository: RepositoryRef, cause: object) -> None:
+    """As an event about the repository, it is retried, and obeys the kill switch and AUTODEV_ALLOWED_REPOS."""
+    # One number for all, since the events of one number are handled one at a time.
+    await service.announce("goal_cycle", f"{repository.id}:{cause}", {"issue": {"number": IN_LINE}}, repository)
+
+
+async def call_for_cycles(service: Service) -> None:
+    cycle = service.settings_of(GoalSettings).cycle_at(service.clock.now())
+    for board in await boards(service):
+        if board.goals:
+            await _call_for_cycle(service, board.repository, cycle)
+
+
+def _until_next_cycle(service: Service) -> float:
+    return service.settings_of(GoalSettings).until_next_cycle(service.clock.now())
+
+
+router.schedules.append(Schedule(call_for_cycles, _until_next_cycle))
+
+
+@router.on("autodev.goal_cycle")
+async def consider_goals(ctx: Context) -> None:
+    """Starts the director at most once in a cycle, and only if something could come of it."""
+    service, repository = ctx.service, ctx.repo.ref
+    cycle = service.settings_of(GoalSettings).cycle_at(service.clock.now())
+    last = (await board_of(service, repository)).cycle
+    if any(task.state.live or last == cycle for task in await service.tasks.about(cycle_key(repository, last))):
+        return None
+    repo = service.github.repository(await service.tasks.relocate(repository))
+    try:
+        config = (await config_of(service, repo)).config
+    except ConfigError as error:
+        return await _rest(service, repo, words.bad_config(error))
+    for goal in (await board_of(service, repo.ref)).goals.values():
+        await standing.still_holds(service, repo, config, goal)
+    if not (board := await standing.follow_up(service, repo)).goals:
+        return None
+    if why := await _why_rest(service, repo, config, board):
+        return await _rest(service, repo, why)
+    await edit(service, repo.ref, lambda board: setattr(board, "cycle", cycle))
+    asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in board.goals)}")
+    key, data = cycle_key(repo.ref, cycle), TaskData(asked=asked, config=config).model_dump(mode="json")
+    await service.tasks.start(
+        DIRECTION, Subject(key, repo.ref), data, by=next(iter(board.goals.values())).by, cause=key
+    )
+    return None
+
+
+async def _why_rest(service: Service, repo: Repository, config: Config, board: Board) -> str | None:
+    settings, room = service.settings_of(GoalSettings), await standing.room_in(service, board)
+    if not room.places:
+        return words.PILED_UP if settings.max_open_proposals else words.TURNED_OFF
+    cheapest = admission.price("coder", "XS", await record_of(service, repo.ref), room.task_usd)
+    if room.usd < settings.max_director_usd + cheapest:
+        return words.NO_MONEY
+    tip = await repo.git.head(config.base_branch or (await repo.info()).default_branch)
+    if tip is None:
+        return words.NO_COMMIT
+    return words.UNCHANGED if standing.outlook(board, tip) == board.fruitless else None
+
+
+async def _rest(service: Service, repo: Repository, why: str) -> None:
+    await edit(service, repo.ref, lambda board: setattr(board, "note", why))
+    await standing.report(service, repo)

@@ -1,0 +1,22 @@
+"""The operator's settings for goals."""
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from autodev.app.core.settings import FromEnvironment
+
+
+class GoalSettings(FromEnvironment):
+    goal_cycle_hours: float = Field(24, ge=1, le=24 * 366)
+    max_open_proposals: NonNegativeInt = 5
+    max_director_usd: PositiveFloat = 2
+
+    def cycle_at(self, now: float) -> int:
+        """When the cycle began that this moment is in. With 24 hours, that is midnight UTC."""
+        return int(now // self._seconds * self._seconds)
+
+    def until_next_cycle(self, now: float) -> float:
+        return self.cycle_at(now) + self._seconds - now + 1  # A timer that is a hair early would miss it.
+
+    @property
+    def _seconds(self) -> int:
+        return round(self.goal_cycle_hours * 3600)

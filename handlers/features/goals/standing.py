@@ -1,0 +1,137 @@
+"""How a repository's goals and their work stand now, and making each goal's issue show it."""
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.models import Issue
+from autodev.app.github.repository import Repository
+from autodev.app.service import Service
+from autodev.handlers.features.goals import admission, words
+from autodev.handlers.features.goals.admission import Room
+from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
+from autodev.handlers.features.goals.settings import GoalSettings
+from autodev.handlers.features.roles.common import fingerprint
+from autodev.handlers.pipeline.budgets import money
+from autodev.handlers.pipeline.record import brief
+from autodev.handlers.pipeline.starting import outside_teams, own_tasks
+from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.views import reasons
+
+
+def why_ended(issue: Issue | None) -> str | None:
+    if issue is None:
+        return reasons.ISSUE_GONE
+    if issue.state == "closed":
+        return reasons.ISSUE_CLOSED
+    return None if issue.has_label(LABEL) else reasons.label_removed(LABEL)
+
+
+async def still_holds(service: Service, repo: Repository, config: Config, goal: Goal) -> bool:
+    """A goal that does not is dropped."""
+    why = why_ended(await repo.issues.get(goal.number))
+    if why is None and (not await repo.can_write(goal.by) or await outside_teams(repo, config, goal.by)):
+        why = words.may_not_direct(goal.by)
+    if why:
+        await drop(service, repo, goal.number, why)
+    return why is None
+
+
+async def drop(service: Service, repo: Repository, number: int, why: str) -> None:
+    def end(board: Board) -> None:
+        if board.goals.pop(number, None):
+            board.ended[number] = why
+            board.verdicts.pop(number, None)
+
+    if (await board_of(service, repo.ref)).knows(number):
+        await edit(service, repo.ref, end)
+        await _show(service, repo, number)
+
+
+async def stop_if_aimless(service: Service, repo: Repository) -> None:
+    board = await board_of(service, repo.ref)
+    for task in [] if board.goals else await service.tasks.about(cycle_key(repo.ref, board.cycle)):
+        if task.state.live:
+            await service.tasks.end(task, State.CANCELLED, words.NO_GOALS)
+
+
+def result_of(issue: Issue | None, task: Task | None) -> Result:
+    if task and task.state.live:
+        return "open"
+    if task and task.reason == reasons.MERGED:
+        return "taken"
+    if task and task.reason == reasons.PULL_CLOSED:
+        return "declined"
+    if task and task.state == State.FAILED:
+        return "failed"
+    if issue and issue.state == "open":
+        return "open"
+    # `completed` is the default of GitHub's button, so it does not count for work that closing called off.
+    called_off = task is not None and task.state != State.COMPLETED
+    return "taken" if issue and issue.state_reason == "completed" and not called_off else "declined"
+
+
+async def follow_up(service: Service, repo: Repository) -> Board:
+    """Find out what has become of the open work. No cycle may be under way."""
+    seen = {}
+    for piece in (await board_of(service, repo.ref)).pieces:
+        if not piece.closed:
+            seen[piece.key] = await _as_it_stands(service, repo, piece)
+
+    def update(board: Board) -> None:
+        board.pieces = list(filter(None, (seen.get(piece.key, piece) for piece in board.pieces)))
+
+    return await edit(service, repo.ref, update)
+
+
+async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Piece | None:
+    """None if its cycle ended before its issue was opened."""
+    if (number := piece.number or await repo.issues.opened(piece.key)) is None:
+        return None
+    issue, tasks = await repo.issues.get(number), await own_tasks(service, Subject.issue(repo.ref, number))
+    task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
+    result, note = result_of(issue, task), ""
+    if task and (report := TaskData.of(task).roles.report) and piece.worker == "researcher":
+        note = f"Recommended: {report.research.recommended}. {brief(report.research.reason)}"
+    elif task and result == "failed":
+        note = brief(TaskData.of(task).explained)
+    closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))
+    return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
+
+
+async def room_in(service: Service, board: Board) -> Room:
+    """What earlier work may yet spend is not there to be spent."""
+    settings, repository = service.settings_of(BotSettings), board.repository
+    caps = await money.standing(service, money.shared_caps(settings, repository.id, service.clock.now()))
+    left = min(cap.usd - spent for cap, spent in caps)
+    for piece in board.pieces:
+        if piece.number and not piece.closed:
+            for task in await service.tasks.about(repository.link("number", piece.number)):
+                if task.state.live and task.state != State.WAITING_HUMAN_REVIEW:
+                    left -= max(piece.usd - await service.storage(task.id).spent(), 0)
+    places = admission.places(board.pieces, service.settings_of(GoalSettings).max_open_proposals)
+    return Room(places, left, money.task_budget(settings, None))
+
+
+def outlook(board: Board, commit: str) -> str:
+    """A hash of what the director would go by."""
+    return fingerprint(commit, board.model_dump_json(include={"goals", "pieces"}))
+
+
+async def report(service: Service, repo: Repository) -> None:
+    for number in (await board_of(service, repo.ref)).goals:
+        await _show(service, repo, number)
+
+
+async def _show(service: Service, repo: Repository, number: int) -> None:
+    """One comment, edited in place. Whoever writes it looks again, since another job may have written meanwhile."""
+    storage = service.storage(repo.ref.link("number", number))
+    hours = service.settings_of(GoalSettings).goal_cycle_hours
+    last = await storage.get("goal-report") or {}
+    while fingerprint(body := words.report(await board_of(service, repo.ref), number, hours)) != last.get("digest"):
+        await storage.put("goal-report", {})  # A write that fails may have landed.
+        comment = None
+        with unless(*MOVED_OR_GONE):
+            comment = await repo.issues.keep_comment(number, "goal-report", body, last.get("comment"))
+        await storage.put("goal-report", last := {"digest": fingerprint(body), "comment": comment})

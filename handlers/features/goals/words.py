@@ -1,0 +1,97 @@
+"""The report on a goal, and the issues that are opened for it."""
+
+from autodev.app.github import text
+from autodev.handlers.features.goals.board import LABEL, MAX_GOALS, Board, Goal, Piece, Scored
+from autodev.handlers.features.roles.views.words import counted, joined
+
+LISTED = 30
+
+PILED_UP = "I rest while earlier work piles up. Merging or closing some of its issues makes room."
+TURNED_OFF = "I rest, because the operator allows no proposals."
+NO_MONEY = "I rest, because too little is left of the budgets to start anything."
+UNCHANGED = "I rest, because nothing has changed since I last found nothing to do."
+NO_COMMIT = "I rest, because the base branch has no commit."
+OVER_BUDGET = "The director reached a spending cap, so nothing was proposed."
+NO_GOALS = "No goal is left."
+TOO_MANY = f"This repository has {MAX_GOALS} goals, which is the limit. Close one, and add the label here again."
+NEEDS_WRITE = "Only somebody with write access can set a goal. They must take the label off and add it again."
+RELABELLED = "The label was added anew by somebody who may not direct AutoDev."
+
+WORKERS = {"coder": "the coder", "researcher": "the researcher", "qa": "browser QA"}
+RESULTS = {"open": "open", "taken": "done", "failed": "failed", "declined": "turned down"}
+REFUSALS = {
+    "weak": "not worth its cost and risk",
+    "room": "no room in this cycle",
+    "budget": "beyond what is left of the budgets",
+}
+
+
+def bad_config(error: Exception) -> str:
+    return f"I rest, because the configuration is wrong: {error}"
+
+
+def may_not_direct(person: str) -> str:
+    return f"{person}, who set it, may no longer direct AutoDev here."
+
+
+def ended(admitted: int) -> str:
+    return f"{counted(admitted, 'piece')} of work admitted."
+
+
+def _stopped(why: str) -> str:
+    return (
+        f"**AutoDev no longer works towards this goal.** {text.line(why)}\n\n"
+        f"Work that was begun goes on in its own issues. A writer can set the goal anew by adding `{LABEL}` again."
+    )
+
+
+def scores(scored: Scored) -> str:
+    def one(name: str) -> str:
+        given, corrected = getattr(scored.proposal, name), getattr(scored, name)
+        return f"{name} {corrected:g}" + (f" (the director said {given})" if corrected != given else "")
+
+    return ", ".join(map(one, ("impact", "cost", "risk")))
+
+
+def issue(scored: Scored, goal: Goal) -> str:
+    return joined(
+        text.block(scored.proposal.body),
+        f"_Proposed by AutoDev's director for {WORKERS[scored.proposal.worker]}, towards the goal #{goal.number} that "
+        f"{text.code(goal.by)} set: {scores(scored)}. To turn it down, close it as not planned._",
+    )
+
+
+def report(board: Board, number: int, hours: float) -> str:
+    if (goal := board.goals.get(number)) is None:
+        return joined(_stopped(board.ended[number]), _work(board, number))
+    verdict = board.verdicts.get(goal.number)
+    left_out = verdict.left_out if verdict else []
+    repeats = sum(scored.refused == "repeat" for scored in left_out)
+    return joined(
+        f"**AutoDev works towards this goal** for {text.code(goal.by)}, and looks at it every {hours:g} hours. "
+        "It goes by the text as it stood when the label was added. Removing the label stops it.",
+        text.block(board.note),
+        f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}" if verdict else None,
+        _work(board, goal.number),
+        _listed(
+            "Considered, and not taken up",
+            [
+                *(f"{text.line(s.proposal.title)}: {REFUSALS[s.refused]}" for s in left_out if s.refused in REFUSALS),
+                *([f"{counted(repeats, 'repetition')} of earlier work"] if repeats else []),
+            ],
+        ),
+    )
+
+
+def _work(board: Board, goal: int) -> str:
+    pieces = [piece for piece in board.pieces if piece.goal == goal and piece.number][-LISTED:]
+    return _listed("Work", [f"#{p.number} ({WORKERS[p.worker]}; {p.scores}): {RESULTS[p.result]}" for p in pieces])
+
+
+def _listed(title: str, lines: list[str]) -> str:
+    return f"**{title}**\n" + "\n".join(f"- {line}" for line in lines) if lines else ""
+
+
+def for_director(piece: Piece) -> str:
+    line = f"Goal {piece.goal}, {piece.worker}: {piece.title} [{', '.join(piece.paths)}]: {RESULTS[piece.result]}."
+    return f"{line} {piece.note}".strip()

@@ -1,0 +1,50 @@
+"""A job's work at the start of a run, with the configuration as it is now."""
+
+from autodev.agents.environment import credentials_among
+from autodev.app.core.task import RepositoryRef
+from autodev.app.service import Service
+from autodev.handlers.features.jobs.memory import Job
+from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.task.config.fetch import fetch_config
+from autodev.handlers.task.config.model import combine
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.settings import BotSettings
+
+NO_SETUP = (
+    "No dependency was installed and no test was run: set-up would give the upload's scripts the operator's "
+    "registry credentials, and AUTODEV_UPLOAD_SETUP_CREDENTIALS does not allow that."
+)
+DRY_RUN = "No pull request is opened, because the repository's configuration has `dry_run`."
+
+
+async def new_work(service: Service, repository: RepositoryRef | None, asked: AuthorisedRequest, job: Job) -> TaskData:
+    """Raises `ConfigError`. An upload has the operator's defaults: its sender must not set its own limits."""
+    operator = service.settings_of(BotSettings)
+    effective = (
+        await fetch_config(service.github.repository(repository), operator) if repository else combine([], operator)
+    )
+    data = TaskData(asked=asked, config=effective.config, notes=list(effective.notes), job=job)
+    data.governance.mode = effective.config.approval or "risky"
+    fit_to_job(service, repository, data)
+    return data
+
+
+def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
+    """Lay what the job asked for over a configuration that has just been read."""
+    job, config = data.job, data.config
+    assert job
+    notes, local_tests = [*job.notes, *job.left_out], config.local_tests
+    if repository is None:
+        operator = service.settings_of(BotSettings)
+        secret = operator.setup_credentials or credentials_among(operator.setup_env)
+        local_tests = not secret or service.settings_of(UploadSettings).upload_setup_credentials
+        notes += [] if local_tests else [NO_SETUP]
+    if not data.pull:  # An open pull request is kept.
+        job.pushes, job.result = job.wants_pull and not config.dry_run, None
+        notes += [DRY_RUN] if job.wants_pull and config.dry_run else []
+    changes = {
+        "dry_run": config.dry_run and job.pushes,
+        "local_tests": local_tests,
+        "test_command": job.test_command or config.test_command,
+    }
+    data.config, data.notes = config.model_copy(update=changes), notes + data.notes

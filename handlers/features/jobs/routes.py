@@ -1,0 +1,64 @@
+"""The jobs' routes and kinds of task."""
+
+from dataclasses import replace
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome
+from autodev.app.framework.bot_router import Router
+from autodev.app.framework.endpoints import Endpoint
+from autodev.app.framework.steps import Kind, Step
+from autodev.app.service import Service
+from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD
+from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.starting import (
+    CifixRequest,
+    UploadRequest,
+    start_cifix_job,
+    start_upload_job,
+    writers_only,
+)
+from autodev.handlers.features.jobs.status import JobStatus, Refresh, get_cifix_job, get_job_patch, get_upload_job
+from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.steps.plan import plan
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.shortfalls import shortfalls
+
+READY = "The patch is ready."
+
+
+def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
+    """Where a pull request would be handed over, a job without one is done, or has failed."""
+
+    async def run(claimed: Step) -> Outcome:
+        outcome = await step(claimed)
+        if outcome.state != State.WAITING_HUMAN_REVIEW or outcome.progress.data["pull"]:
+            return outcome
+        data = TaskData.model_validate(outcome.progress.data)
+        assert data.job
+        if found := shortfalls(data, empty=not (data.job.result and data.job.result.files)):
+            reason = claimed.service.redact(" ".join(found))
+            progress = replace(outcome.progress, data=outcome.progress.data | {"explained": reason})
+            return replace(outcome, state=State.FAILED, progress=progress, reason=reason, wait=0)
+        return replace(outcome, state=State.COMPLETED, reason=READY, wait=0)
+
+    return run
+
+
+def _kind(name: str) -> Kind:
+    kind = kinds.patch_kind(name, plan)
+    return replace(kind, steps={state: _completing(step) for state, step in kind.steps.items()})
+
+
+def _upload_bytes(service: Service) -> int:
+    return int(service.settings_of(UploadSettings).upload_max_mb * 2**20)
+
+
+router = Router()
+router.kinds += [_kind(CIFIX), _kind(UPLOAD)]
+router.endpoints += [
+    Endpoint("POST", "/api/cifix/jobs", start_cifix_job, JobStatus, CifixRequest, 202, admits=writers_only),
+    Endpoint("GET", "/api/cifix/jobs/{id}", get_cifix_job, JobStatus, Refresh),
+    Endpoint("POST", "/api/upload-jobs", start_upload_job, JobStatus, UploadRequest, 202, _upload_bytes, writers_only),
+    Endpoint("GET", "/api/upload-jobs/{id}", get_upload_job, JobStatus, Refresh),
+    Endpoint("GET", "/api/jobs/{id}/patch", get_job_patch, bytes),
+]

@@ -1,0 +1,78 @@
+"""Which files of an archive become the job's repository: those that its sender would have committed."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from autodev.agents.workspace.git import SYMLINK
+from autodev.handlers.destinations import packs
+from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, Member, Unpacked
+from autodev.handlers.features.jobs.names import BadArchive, shown
+from autodev.handlers.features.jobs.private import is_secret
+
+MOST_NAMED = 30
+SECRETS, IGNORED = "Left out as secrets", "Left out because git ignores them"
+
+
+@dataclass(frozen=True)
+class Selection:
+    members: list[Member]
+    submodules: list[str]
+    notes: list[str]
+
+
+async def select(found: Unpacked) -> Selection:
+    """Raises `BadArchive`."""
+    secrets = await asyncio.to_thread(
+        lambda: {each.path for each in found.members if is_secret(each.path, each.content)}
+    )
+    rules = await asyncio.to_thread(_ignore_rules, found)
+    ignored = await packs.ignored([each.path for each in found.members], rules) - secrets if rules else set()
+    kept = [each for each in found.members if each.path not in secrets and each.path not in ignored]
+    folders = {str(folder) for each in kept for folder in PurePosixPath(each.path).parents}
+    notes = [f"{why}: {_listed(paths, folders)}." for why, paths in ((SECRETS, secrets), (IGNORED, ignored)) if paths]
+    if not kept:
+        raise BadArchive(" ".join(["No file of the archive is left.", *notes]))
+    return Selection(kept, _submodules(kept, folders), notes)
+
+
+def _ignore_rules(found: Unpacked) -> dict[str, bytes]:
+    """By the path at which git looks for them."""
+    files = [each for each in found.members if each.mode != SYMLINK and each.path.lower().endswith(".gitignore")]
+    rules = {re.sub(r"(?i)\.gitignore$", ".gitignore", each.path): _read(each.content) for each in files}
+    if found.excludes:  # A later rule outranks an earlier one, as .gitignore outranks this file.
+        rules[".gitignore"] = _read(found.excludes) + b"\n" + rules.get(".gitignore", b"")
+    return rules
+
+
+def _read(file: Path) -> bytes:
+    """PowerShell's `>` writes UTF-16."""
+    if file.stat().st_size > MOST_RULE_BYTES:
+        raise BadArchive("One of git's settings files in the archive, such as .gitignore, is over 1 MB.")
+    data = file.read_bytes()
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.decode("utf-16", errors="replace").encode()
+    return re.sub(rb"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8))
+
+
+def _submodules(kept: Sequence[Member], folders: Collection[str]) -> list[str]:
+    """Those that came without their files, as all do from GitHub's download button."""
+    files = {each.path: each.content for each in kept}
+    declared = _read(files[".gitmodules"]).decode(errors="replace") if ".gitmodules" in files else ""
+    paths = set(map(PurePosixPath, re.findall(r'(?m)^[ \t]*path[ \t]*=[ \t]*"?([^"\n\0]*[^"\s\0])', declared)))
+    free = (path for path in paths if not any(str(each) in files for each in (path, *path.parents)))
+    return sorted(str(path) for path in free if str(path) not in folders)
+
+
+def _listed(paths: Collection[str], folders: Collection[str]) -> str:
+    """A folder of which nothing is left stands for its files."""
+    outermost = {
+        next((f"{folder}/" for folder in PurePosixPath(path).parents[-2::-1] if str(folder) not in folders), path)
+        for path in paths
+    }
+    names = [shown(name) for name in sorted(outermost, key=lambda name: (name.count("/"), name))]
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

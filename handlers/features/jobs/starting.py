@@ -1,0 +1,171 @@
+"""Starting a job. Whatever is sure to fail is refused here, before any money is spent."""
+
+import asyncio
+import hashlib
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from autodev.app.core.task import RepositoryRef, Subject, Task
+from autodev.app.framework.calls import OPERATOR
+from autodev.app.framework.endpoints import Fields, Refusal, Request
+from autodev.app.github.api import NoAccess
+from autodev.app.github.repository import Repository
+from autodev.app.ops.housekeeping.room import require_room
+from autodev.app.web.access import Viewer
+from autodev.handlers.destinations import packs
+from autodev.handlers.destinations.request import as_typed
+from autodev.handlers.features.jobs import archive
+from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
+from autodev.handlers.features.jobs.names import BadArchive, shown
+from autodev.handlers.features.jobs.renewal import new_work
+from autodev.handlers.features.jobs.selection import select
+from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.status import JobStatus, status_of
+from autodev.handlers.pipeline.starting import outside_teams
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+
+GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
+CONFIG_IGNORED = "The archive's .github/autodev.yml is not read: an upload has the operator's limits."
+
+
+def _branch(name: str) -> str:
+    if re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[-/.]|/\.|[/.]$", name):
+        raise ValueError("this is not the name of a branch")
+    return name.removeprefix("refs/heads/")
+
+
+def _repository(name: str) -> str:
+    found = re.fullmatch(r"(?:https?://[^/]+/)?([\w.-]+/[\w.-]+?)(?:\.git)?/?", name, re.ASCII)
+    if not found:
+        raise ValueError("write it as OWNER/NAME")
+    return found[1]
+
+
+class UploadRequest(Fields):
+    task: str = Field(min_length=1, max_length=65_536, description="What to do. The first line is the title.")
+    test_command: str | None = Field(None, max_length=4000, description="Replaces the configured or detected one.")
+
+    @property
+    def asked(self) -> AuthorisedRequest:
+        return as_typed(self.task)
+
+
+class CifixRequest(UploadRequest):
+    repository: Annotated[str, Field(max_length=300), AfterValidator(_repository)] = Field(description="OWNER/NAME.")
+    branch: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_branch)] | None = Field(
+        None, description="Where to start, and what a pull request targets. By default the base branch."
+    )
+    commit: str | None = Field(None, pattern=r"^[0-9a-fA-F]{7,40}$", description="Start here, not at the tip.")
+    pull_request: bool = Field(False, description="Push a branch and open a pull request.")
+
+
+def writers_only(viewer: Viewer) -> None:
+    """Anyone with a GitHub account can sign in, and a job spends the operator's money."""
+    if viewer.login is not None and not viewer.repositories:
+        raise Refusal(403, "Starting a job needs write access to a repository that AutoDev serves.")
+
+
+async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
+    """Start a job on a repository's branch or commit."""
+    service, wanted, login = request.service, request.fields, request.viewer.login
+    fingerprint = _fingerprint(request)
+    if earlier := await _repeated(request, fingerprint):
+        return await status_of(service, earlier)
+    await require_room(service)
+    ref = await service.github.named(wanted.repository)
+    if ref is None or not request.viewer.may_see(ref.id):
+        raise Refusal(404, f"AutoDev does not serve {wanted.repository}, or you cannot write to it.")
+    repo = service.github.repository(ref)
+    if login is not None and not await repo.can_write(login):
+        raise Refusal(403, f"That needs write access to {ref.name}.")
+    job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)
+    try:
+        info, data = await repo.info(), await new_work(service, ref, wanted.asked, job)
+    except (ConfigError, NoAccess) as error:
+        raise Refusal(422, str(error)) from None
+    if refusal := await outside_teams(repo, data.config, login or OPERATOR):
+        raise Refusal(403, refusal)
+    assert data.job
+    data.private, data.job.branch = info.private, wanted.branch or data.config.base_branch or info.default_branch
+    data.job.commit = await _starting_commit(repo, data.job.branch, wanted)
+    return await _start(request, CIFIX, ref, data, fingerprint)
+
+
+async def _starting_commit(repo: Repository, branch: str, wanted: CifixRequest) -> str:
+    tip = await repo.git.head(branch)
+    if tip is None:
+        raise Refusal(422, f"{repo.ref.name} has no branch {branch}.")
+    if wanted.commit is None:
+        return ""
+    found = await repo.git.locate(wanted.commit.lower(), tip)
+    if found is None:
+        raise Refusal(422, f"{repo.ref.name} has no commit {wanted.commit} that shares history with {branch}.")
+    commit, on_branch = found
+    # A pull request from a commit that is not on its target would bring in other people's work, unchecked.
+    if not on_branch and (wanted.branch or wanted.pull_request):
+        raise Refusal(422, f"The commit {wanted.commit} is not on {branch}. Give its own branch as `branch`.")
+    return commit
+
+
+async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
+    """Start a job on the files of a ZIP archive. It never opens a pull request."""
+    service, wanted = request.service, request.fields
+    assert request.file
+    async with packs.temporary_folder("autodev-upload-") as folder:
+        try:
+            limits = service.settings_of(UploadSettings)
+            found = await asyncio.to_thread(archive.unpack, request.file, folder, limits)
+            chosen = await select(found)
+            files = [(each.path, each.mode, each.content) for each in chosen.members]
+            commit, packed = await packs.first_commit(files, chosen.submodules)
+        except BadArchive as error:
+            raise Refusal(error.status, str(error)) from None
+        except packs.InvalidPath as error:
+            raise Refusal(422, f"git does not allow the path {shown(str(error))}.") from None
+    fingerprint = _fingerprint(request, commit)
+    if earlier := await _repeated(request, fingerprint):
+        return await status_of(service, earlier)
+    configured = any(re.fullmatch(r"\.github/autodev\.ya?ml", each.path.lower()) for each in found.members)
+    notes = [note for note, applies in ((GIT_LEFT_OUT, found.had_git), (CONFIG_IGNORED, configured)) if applies]
+    job = Job(
+        fingerprint=fingerprint,
+        commit=commit,
+        test_command=wanted.test_command,
+        directory=found.directory,
+        notes=notes,
+        left_out=chosen.notes,
+    )
+    await require_room(service, len(packed))
+    await service.storage(_subject_key(request)).put_blob(packs.blob_name(commit), packed)
+    return await _start(request, UPLOAD, None, await new_work(service, None, wanted.asked, job), fingerprint)
+
+
+def _subject_key(request: Request[Any]) -> str:
+    return f"job:{request.cause}"
+
+
+def _fingerprint(request: Request[Any], files: str = "") -> str:
+    return hashlib.sha256((request.fields.model_dump_json() + files).encode()).hexdigest()
+
+
+async def _repeated(request: Request[Any], fingerprint: str) -> Task | None:
+    for task in await request.service.tasks.about(_subject_key(request)):
+        job, repository = TaskData.of(task).job, task.subject.repository
+        if not job or job.fingerprint != fingerprint or (repository and not request.viewer.may_see(repository.id)):
+            raise Refusal(422, "That Idempotency-Key was used for a different request.")
+        return task
+    return None
+
+
+async def _start(
+    request: Request[Any], kind: str, repository: RepositoryRef | None, data: TaskData, fingerprint: str
+) -> JobStatus:
+    service, key = request.service, _subject_key(request)
+    by = request.viewer.login or OPERATOR
+    await service.tasks.start(kind, Subject(key, repository), data.model_dump(mode="json"), by=by, cause=key)
+    task = await _repeated(request, fingerprint)  # Another request with this key may have come first.
+    assert task
+    return await status_of(service, task)

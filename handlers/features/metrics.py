@@ -1,0 +1,43 @@
+"""The bot's own metrics, counted from its tasks' events."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from autodev.app.framework.bot_router import Router
+from autodev.app.ops.telemetry.catalogue import WAITS
+from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
+from autodev.handlers.task.settings import ROLES
+
+APPROVALS = Metric(
+    "autodev_approval_seconds",
+    "histogram",
+    "From a request for approval to a person's answer.",
+    {"answer": ("approved", "rejected")},
+    WAITS,
+)
+TEST_RUNS = Metric(
+    "autodev_test_runs_total",
+    "counter",
+    "Changes tested in the sandbox. Tests that already fail on the base do not count against one.",
+    {"outcome": ("passed", "failed", "unfinished")},
+)
+FINDINGS = Metric(
+    "autodev_findings_total",
+    "counter",
+    "Faults that the challenger or browser QA claimed.",
+    {"examiner": ("challenge", "qa"), "outcome": ("reproduced", "dismissed")},
+)
+
+
+def count(event: Any, entered: Any) -> Iterator[Counts]:
+    details = event.details
+    if ruling := details.get("ruling"):
+        yield APPROVALS.of(ruling["at"] - entered.at, "approved" if ruling["approved"] else "rejected")
+    if outcome := details.get("tests"):
+        yield TEST_RUNS.of(1, outcome)
+    if examiner := details.get("examiner"):
+        yield from (FINDINGS.of(details[outcome], examiner, outcome) for outcome in FINDINGS.labels["outcome"])
+
+
+router = Router()
+router.supplies.append(Measures(ROLES, (APPROVALS, TEST_RUNS, FINDINGS), count))

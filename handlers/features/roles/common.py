@@ -1,0 +1,82 @@
+"""What these roles' steps have in common."""
+
+import hashlib
+
+from autodev.agents.roles.tracker import Tracker
+from autodev.agents.workspace import Checkout
+from autodev.app.core.states import State
+from autodev.app.github.repository import Repository
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.goals.board import LABEL as GOAL_LABEL
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.views import reasons
+
+MOST_ISSUES = 100
+MOST_PEOPLE = 100
+
+
+def repository(ctx: StepContext) -> Repository | None:
+    """None for a task that works on a folder."""
+    ref = ctx.task.subject.repository
+    return ctx.service.github.repository(ref) if ref else None
+
+
+def fingerprint(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+async def base_checkout(ctx: StepContext) -> Checkout:
+    if not ctx.data.base:
+        await ctx.destination.prepare()
+        await ctx.save()
+    return await ctx.checkout(ctx.data.base)
+
+
+async def begin_on_pull(ctx: StepContext) -> None:
+    """Find the head of the pull request that is the task's subject, and where it left its base."""
+    data = ctx.data
+    await ctx.destination.look()
+    if data.head:
+        return
+    await ctx.destination.prepare()
+    [data.head] = await ctx.destination.fetch(f"refs/pull/{ctx.task.subject.number}/head")
+    base = await ctx.destination.mirror.merge_base(data.base, data.head)
+    if base is None:
+        raise Halt(State.FAILED, reasons.UNRELATED)
+    data.base = base
+    await ctx.save()
+
+
+async def tracker(ctx: StepContext, *, labels: bool = False, people: bool = False, own_issues: bool = False) -> Tracker:
+    """No label that starts a task or shows its state is on offer."""
+    if (repo := repository(ctx)) is None:
+        return Tracker()
+    issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
+    issues = [issue for issue in issues if issue.user.login == login or not own_issues]
+    return Tracker(
+        {
+            label.name: label.description
+            for label in (await repo.issues.labels() if labels else [])
+            if label.name.casefold() not in (ctx.data.config.label.casefold(), GOAL_LABEL)
+            and not label.name.startswith("autodev:")
+        },
+        {issue.number: issue.title for issue in issues if issue.number != ctx.task.subject.number},
+        (await repo.issues.assignable())[:MOST_PEOPLE] if people else [],
+    )
+
+
+async def announce(
+    ctx: StepContext, name: str, key: str, *, kind: str, title: str, summary: str, number: int | None
+) -> None:
+    """`number` is the issue or pull request where there is more to read."""
+    repo = repository(ctx)
+    payload = {
+        "task_id": ctx.task.id,
+        "subject": ctx.task.subject.key,
+        "kind": kind,
+        "title": title,
+        "summary": ctx.service.redact(summary)[:1000],
+        "number": number,
+        "url": f"{repo.hosts.web}/{repo.ref.name}/issues/{number}" if repo and number else None,
+    }
+    await ctx.service.announce(name, key, payload, ctx.task.subject.repository)

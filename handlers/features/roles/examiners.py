@@ -1,0 +1,156 @@
+"""The challenger and browser QA at work: a model proposes tests, and running them decides what is a fault."""
+
+import functools
+
+from autodev.agents.browser import Browser
+from autodev.agents.reproduction import Attempt, Reproduction, reproduce, setback
+from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_brief, objection_to, read_test, tampered
+from autodev.agents.roles.claims import ClaimTrial
+from autodev.agents.roles.qa import Scenario, qa_brief, qa_role
+from autodev.agents.roles.tracker import Tracker
+from autodev.agents.templates import encodable
+from autodev.app.core.states import State
+from autodev.app.core.task import AuditEvent
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.common import fingerprint, tracker
+from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.environment import changed_dependencies, environment
+
+OBSERVED_CHARS = 1500
+
+
+async def obstacle(ctx: StepContext) -> str:
+    """Why the head's code cannot be run, if so."""
+    data = ctx.data
+    if not (ctx.runtime.sandbox.executes and data.config.local_tests):
+        return words.NOTHING_RUNS
+    await ctx.destination.fetch(data.base, data.head, data.trusted)
+    # Set-up never runs on an unapproved head, and a missing library would look like a fault of the change.
+    changed, content = await changed_dependencies(ctx, data.base, data.head)
+    if changed and content != data.setup.approved:
+        return words.dependencies_changed(changed[0])
+    problem = (await environment(ctx)).problem
+    return words.setup_failed(problem) if problem else ""
+
+
+async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = False) -> Examination:
+    """An examiner that comes to no result is reported as such, and does not end the task."""
+    head = ctx.data.head
+    name = ctx.name(f"{examiner}-{head[:12]}")
+    key = f"{ctx.task.id}/{name}"
+    found = Examination(
+        examiner=examiner, task=ctx.task.id, key=key, at=ctx.now, commit=head, checked=head, commanded=commanded
+    )
+    found.of_change = head != ctx.data.base
+    found.not_run = await obstacle(ctx)
+    try:
+        if not found.not_run:
+            await (_challenge if examiner == CHALLENGE else _browse)(ctx, name, found)
+    except Halt as halt:
+        if halt.state != State.FAILED:
+            raise
+        found.not_run = halt.reason
+    await ctx.checkout(head)  # Whatever the tests wrote is no part of the task's work.
+    ctx.data.roles.examinations[examiner] = found
+    figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}
+    ctx.events.append(AuditEvent(f"{words.NAMES[examiner]}: {words.headline(found)}", details=figures))
+    await ctx.save()
+    return found
+
+
+async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
+    data, mirror = ctx.data, ctx.destination.mirror
+    checkout = await ctx.checkout(data.head)
+    diff, files = (await mirror.diff(data.base, data.head)).text, set(await mirror.files(data.head))
+    brief = challenger_brief(await assignment(ctx), diff, checkout, files, await _known(ctx), data.plan)
+    result = await consult(ctx, name, CHALLENGER, brief, checkout)
+    # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
+    if result.findings and (paths := tampered(await checkout.diff())):
+        result = await consult(ctx, name, CHALLENGER, brief, checkout, [objection_to(paths)])
+    found.tried = result.tried
+    for claim, test in [(claim, read_test(checkout, claim)) for claim in result.findings]:
+        ran = await (await _trial(ctx, claim, test)).reproduce(base=data.base, head=data.head)
+        if ran.reproduces:
+            found.faults.append(await _fault(ctx, claim, test, ran))
+        else:
+            found.dismissed.append(words.dismissed(ran))
+
+
+async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
+    data, mirror, app = ctx.data, ctx.destination.mirror, ctx.data.config.app
+    assert app
+    first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.head))
+    if first.outcome != "passed":
+        found.not_run = first.message
+        return
+    diff, files = (await mirror.diff(data.base, data.head)).text, set(await mirror.files(data.head))
+    brief = qa_brief(await assignment(ctx), diff, first.page, files, await _known(ctx), data.plan)
+    tour = await consult(ctx, name, qa_role(app), brief, await ctx.checkout(data.head))
+    found.tried = tour.tried
+    for number, scenario in enumerate(tour.tests, 1):
+        ran = await reproduce(functools.partial(_visit, ctx, scenario.code), base=data.base, head=data.head)
+        if ran.failures:
+            found.faults.append(fault := await _fault(ctx, scenario, scenario.code, ran))
+            if picture := ran.on_head[0].screenshot:
+                fault.screenshot = f"{name}-{number}.png"
+                await ctx.storage.put_blob(fault.screenshot, picture)
+        elif ran.on_head[0].outcome == "passed":
+            found.passed += 1
+        else:
+            found.dismissed.append(words.dismissed(ran))
+
+
+async def _known(ctx: StepContext) -> Tracker:
+    """What an examiner reads can reach the coder, so it is shown no title that just anybody could have written."""
+    return await tracker(ctx, own_issues=not ctx.data.private)
+
+
+async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:
+    return ClaimTrial(claim, test, (await environment(ctx)).sandbox, ctx.checkout)
+
+
+async def _visit(ctx: StepContext, code: str, commit: str) -> Attempt:
+    if (app := ctx.data.config.app) is None:
+        return Attempt("void")
+    browser = Browser((await environment(ctx)).sandbox, app)
+    return (await browser.run(await ctx.checkout(commit), code)).as_attempt()
+
+
+async def _fault(ctx: StepContext, claim: Claim | Scenario, test: str, ran: Reproduction) -> Fault:
+    first = ran.on_head[0]
+    content = await ctx.destination.mirror.read(ctx.data.head, claim.path, 2**22) or b""
+    accused = b"".join(content.split(b"\n")[claim.line - 1 : claim.line] if claim.line else [])
+    # The text of the line outlasts a change of line numbers, and of the model's wording.
+    place = " ".join((accused.decode(errors="replace").strip() or claim.title.casefold()).split())
+    return Fault(
+        claim=claim,
+        test=test,
+        key=fingerprint(claim.path, place),
+        observed=_observed(first),
+        failures=ran.failures,
+        predates_change=ran.predates_change,
+        console=list(first.console),
+    )
+
+
+def _observed(attempt: Attempt) -> str:
+    return encodable(attempt.output.strip()[-OBSERVED_CHARS:])
+
+
+async def recheck(ctx: StepContext, examination: Examination) -> None:
+    """Run the standing faults' tests on a newer head. No model is asked."""
+    head = ctx.data.head
+    for fault in examination.standing:
+        if isinstance(fault.claim, Claim):
+            attempt = (await _trial(ctx, fault.claim, fault.test)).attempt
+        else:
+            attempt = functools.partial(_visit, ctx, fault.test)
+        if still := await setback(attempt, head):
+            fault.observed = _observed(still)
+        else:
+            fault.gone_in = head
+    examination.checked = head
+    await ctx.checkout(head)

@@ -1,0 +1,84 @@
+"""Where these roles join a task that leads to a pull request."""
+
+from autodev.agents.roles.reviewer import Finding, Severity
+from autodev.app.core.states import State
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
+from autodev.handlers.features.roles.filing import settle
+from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner
+from autodev.handlers.features.roles.research import make_report, recent_report
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.task.data import TaskData
+
+MAX_ROUNDS = 2
+
+
+async def research_report(ctx: StepContext, *, commission: bool) -> str:
+    """A report on the task's subject from the last seven days. With `commission`, one is made if there is none."""
+    report = await recent_report(ctx)
+    if report is None and commission:
+        try:
+            report = await make_report(ctx)
+        except Halt as halt:
+            if halt.state != State.FAILED:
+                raise
+            if words.NO_RESEARCH not in ctx.data.notes:
+                ctx.data.notes.append(words.NO_RESEARCH)
+    return report.research.as_text() if report else ""
+
+
+async def examine(ctx: StepContext, *, challenge: bool) -> list[Finding]:
+    """After green CI: the reproduced faults of this pull request, which go back to the coder.
+
+    Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
+    """
+    data, memory, config = ctx.data, ctx.data.roles, ctx.data.config
+    wanted: dict[Examiner, bool] = {
+        "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),
+        "qa": config.app is not None,
+    }
+    await _adopt_commanded(ctx)
+    for examiner, is_wanted in wanted.items():
+        last = memory.examinations.get(examiner)
+        if is_wanted and (last is None or (last.not_run and last.commit != data.head)):
+            last = await conduct(ctx, examiner)
+        if last:
+            await settle(ctx, last, data.pull.number if data.pull else None)
+        if last and last.standing and last.checked != data.head and not await obstacle(ctx):
+            await recheck(ctx, last)
+            await ctx.save()
+    due = [each for each in memory.examinations.values() if _is_due(each, data.head)]
+    if not due or memory.rounds >= MAX_ROUNDS or await ctx.destination.hold():
+        return []
+    memory.rounds += 1
+    for examination in due:
+        examination.sent = data.head
+    return [
+        Finding(
+            path=fault.claim.path,
+            line=fault.claim.line,
+            severity=Severity(fault.claim.severity),
+            text=words.for_coder(fault),
+        )
+        for examination in due
+        for fault in examination.standing
+    ]
+
+
+def _is_due(examination: Examination, head: str) -> bool:
+    """A coder that was shown the faults and changed nothing has given its answer."""
+    return bool(examination.standing) and examination.checked == head != examination.sent
+
+
+async def _adopt_commanded(ctx: StepContext) -> None:
+    """Follow up what a command found on this pull request, unless faults of the task's own are still standing."""
+    own, pull, repository = ctx.data.roles.examinations, ctx.data.pull, ctx.task.subject.repository
+    if not (pull and repository):
+        return
+    for task in await ctx.service.tasks.about(repository.link("number", pull.number)):
+        is_done = task.kind in (CHALLENGE, QA) and task.state == State.COMPLETED
+        for examiner, theirs in TaskData.of(task).roles.examinations.items() if is_done else ():
+            ours = own.get(examiner)
+            if theirs.standing and (ours is None or (ours.at < theirs.at and not ours.standing)):
+                own[examiner] = theirs

@@ -1,0 +1,100 @@
+"""What a task remembers of these roles' work."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodev.agents.reproduction import RUNS
+from autodev.agents.roles.challenger import Claim
+from autodev.agents.roles.issue_writer import Draft
+from autodev.agents.roles.qa import Scenario
+from autodev.agents.roles.researcher import Research
+from autodev.agents.roles.triager import Assessment
+
+RESEARCH, CHALLENGE, QA, TRIAGE, ISSUE = "research", "challenge", "qa", "triage", "issue"
+
+Examiner = Literal["challenge", "qa"]
+
+
+class Report(BaseModel):
+    research: Research
+    key: str
+    commit: str
+    at: float
+    # A hash of the request's text.
+    about: str
+
+
+class Fault(BaseModel):
+    """A test that was seen to fail."""
+
+    claim: Claim | Scenario
+    test: str
+    # The same for the same fault, whichever task finds it.
+    key: str
+    observed: str
+    failures: int
+    predates_change: bool = False
+    console: list[str] = []
+    # The name of a PNG among the blobs of the examination's task.
+    screenshot: str | None = None
+    # The later commit on which it no longer failed.
+    gone_in: str = ""
+    issue: int | None = None
+    unfiled: Literal["", "limit", "refused"] = ""
+
+    @property
+    def is_ours(self) -> bool:
+        return self.failures == RUNS and not self.predates_change
+
+    def is_withheld(self, *, private: bool) -> bool:
+        """A security hole that may be in released code is not for a public page."""
+        return self.claim.security and not (private or self.is_ours)
+
+
+class Examination(BaseModel):
+    """One look by the challenger or by browser QA, and what has become of its faults since."""
+
+    examiner: Examiner
+    task: str
+    key: str
+    at: float
+    commit: str
+    # The last commit on which the faults' tests were run.
+    checked: str
+    commanded: bool = False
+    # False for a look at a branch as it stands, which a goal can lead to.
+    of_change: bool = True
+    # Why it came to nothing, if so. The first line is the cause, and the rest is output.
+    not_run: str = ""
+    tried: str = ""
+    faults: list[Fault] = []
+    passed: int = 0
+    # Why each of the other tests does not count.
+    dismissed: list[str] = []
+    # The last commit whose faults were given to the coder.
+    sent: str = ""
+    # Its faults have been filed and announced.
+    settled: bool = False
+
+    @property
+    def standing(self) -> list[Fault]:
+        """The change's own faults that still reproduce."""
+        return [fault for fault in self.faults if fault.is_ours and not fault.gone_in]
+
+
+class Triaged(BaseModel):
+    assessment: Assessment
+    # What would stop AutoDev from taking the issue, by the repository's rules.
+    obstacles: list[str]
+
+
+class RolesMemory(BaseModel):
+    # Only one that this task made.
+    report: Report | None = None
+    examinations: dict[Examiner, Examination] = {}
+    # How often faults have gone back to the coder.
+    rounds: int = 0
+    triaged: Triaged | None = None
+    draft: Draft | None = None
+    opened: int | None = None

@@ -1,0 +1,45 @@
+"""Research: on request, or before a plan. A report is kept with its subject, so that any later task finds it."""
+
+from autodev.agents.roles.researcher import RESEARCHER, researcher_brief
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome
+from autodev.handlers.features.roles.common import announce, base_checkout, fingerprint
+from autodev.handlers.features.roles.memory import RESEARCH, Report
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+
+FRESH_SECONDS = 7 * 86400
+
+
+def _about(ctx: StepContext) -> str:
+    return fingerprint(ctx.data.asked.title, ctx.data.asked.body)
+
+
+async def recent_report(ctx: StepContext) -> Report | None:
+    """One about the request as it now reads."""
+    stored = await ctx.service.storage(ctx.task.subject.key).get(RESEARCH)
+    report = Report.model_validate(stored) if stored else None
+    return report if report and report.about == _about(ctx) and ctx.now - report.at <= FRESH_SECONDS else None
+
+
+async def make_report(ctx: StepContext, question: str = "") -> Report:
+    checkout, name = await base_checkout(ctx), ctx.name(RESEARCH)
+    brief = researcher_brief(await assignment(ctx), await checkout.mirror.files(checkout.commit), question=question)
+    found = await consult(ctx, name, RESEARCHER, brief, checkout)
+    report = Report(research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx))
+    ctx.data.roles.report = report
+    await ctx.save()
+    summary, number = f"Recommended: {found.recommended}. {found.reason}", ctx.task.subject.number
+    await announce(
+        ctx, "finding", report.key, kind=RESEARCH, title=ctx.data.asked.title, summary=summary, number=number
+    )
+    await ctx.service.storage(ctx.task.subject.key).put(RESEARCH, report.model_dump(mode="json"))
+    return report
+
+
+@step
+async def research_on_request(ctx: StepContext) -> Outcome:
+    # Away from any issue, the question is the request itself.
+    await make_report(ctx, ctx.data.asked.instruction if ctx.task.subject.number else "")
+    return ctx.go(State.COMPLETED, words.RESEARCHED)

@@ -1,0 +1,71 @@
+"""These roles' commands, events and kinds of task."""
+
+from autodev.app.framework.bot_router import Router
+from autodev.handlers.commands import directs, with_remark
+from autodev.handlers.features.roles.examining import examine_on_request
+from autodev.handlers.features.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
+from autodev.handlers.features.roles.publish import show_roles
+from autodev.handlers.features.roles.research import research_on_request
+from autodev.handlers.features.roles.triage import start_triage, triage
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.writing import write_issue
+from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.starting import Order
+from autodev.handlers.views import replies
+
+MAX_TEXT = 65_536
+
+router = Router()
+router.on("issues.opened")(start_triage)
+
+
+@router.command("research [TEXT]")
+@directs
+async def research(order: Order) -> str | None:
+    """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
+    question = with_remark(order.call, order.call.arguments)
+    return await _start(order, RESEARCH, question) if question or order.call.seen else words.ASK_SOMETHING
+
+
+@router.command("challenge")
+@directs
+async def challenge(order: Order) -> str | None:
+    """Try to break this pull request with tests, and check the docs against it."""
+    return await _start_on_pull(order, CHALLENGE)
+
+
+@router.command("qa")
+@directs
+async def qa(order: Order) -> str | None:
+    """Test this pull request in a browser."""
+    return await _start_on_pull(order, QA) if order.effective.config.app else words.NO_APP
+
+
+@router.command("issue TEXT")
+@directs
+async def issue(order: Order) -> str | None:
+    """Turn TEXT into a well-formed issue, and open it."""
+    rough = with_remark(order.call, order.call.arguments)
+    return await _start(order, ISSUE, rough) if rough else words.SAY_SOMETHING
+
+
+async def _start_on_pull(order: Order, kind: str) -> str | None:
+    seen = order.call.issue
+    if not seen.pull_request or seen.state == "closed":
+        return replies.ONLY_ON_PULLS
+    return await order.start(kind, base=(await order.repo.pulls.get(seen.number)).base.ref)
+
+
+async def _start(order: Order, kind: str, text: str) -> str | None:
+    if order.call.subject.repository is None:
+        return replies.NEEDS_REPOSITORY
+    return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
+
+
+router.kinds += [
+    kinds.single_step_kind(RESEARCH, research_on_request),
+    kinds.single_step_kind(CHALLENGE, examine_on_request),
+    kinds.single_step_kind(QA, examine_on_request),
+    kinds.single_step_kind(ISSUE, write_issue),
+    kinds.single_step_kind(TRIAGE, triage, show_roles),
+]

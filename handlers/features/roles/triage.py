@@ -1,0 +1,74 @@
+"""A first look at a new issue. Anyone can cause it, so it has its own small budget, one comment, and no other voice."""
+
+from autodev.agents.guards import check_plan
+from autodev.agents.models import OverBudget
+from autodev.agents.roles.triager import TRIAGE as TRIAGER
+from autodev.agents.roles.triager import triage_brief
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, RepositoryRef
+from autodev.app.framework.bot_context import Context
+from autodev.app.github.models import Issue
+from autodev.app.service import Service
+from autodev.handlers.destinations import request
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.common import base_checkout, tracker
+from autodev.handlers.features.roles.memory import TRIAGE, Triaged
+from autodev.handlers.features.roles.settings import RolesSettings
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.budgets import money
+from autodev.handlers.pipeline.starting import config_of
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.data import TaskData
+
+ALLOWED_BY = "the repository's configuration"
+
+
+def _daily_cap(service: Service, repository: RepositoryRef) -> money.Cap:
+    usd = service.settings_of(RolesSettings).max_triage_daily_usd
+    return money.daily_cap("triage", f"triage:{repository.id}", usd, service.clock.now())
+
+
+def _issue_cap(service: Service, task_id: str) -> money.Cap:
+    return money.Cap("triage", f"triage:{task_id}", service.settings_of(RolesSettings).max_triage_usd)
+
+
+async def start_triage(ctx: Context) -> None:
+    issue, service = Issue.model_validate(ctx.payload["issue"]), ctx.service
+    if ctx.sender is None:
+        return
+    try:
+        config = (await config_of(service, ctx.repo)).config
+    except ConfigError:
+        return
+    if not config.triage:
+        return
+    if (config.trigger == "opened" or issue.has_label(config.label)) and await ctx.repo.can_write(ctx.sender):
+        return  # AutoDev is taking it already.
+    # So that a flood of issues makes no tasks, a look is begun only if it could be paid for in full.
+    [(daily, spent)] = await money.standing(service, [_daily_cap(service, ctx.repo.ref)])
+    if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
+        return
+    asked = await request.of_issue(ctx.repo, issue)
+    data = TaskData(asked=asked, config=config, private=ctx.private).model_dump(mode="json")
+    await service.tasks.start(TRIAGE, ctx.subject, data, by=ALLOWED_BY, cause=f"triage:{ctx.subject.key}")
+
+
+@step
+async def triage(ctx: StepContext) -> Outcome:
+    assert ctx.task.subject.repository
+    await ctx.destination.look()
+    checkout = await base_checkout(ctx)
+    files = await checkout.mirror.files(checkout.commit)
+    brief = triage_brief(await assignment(ctx), files, await tracker(ctx, labels=True, people=True))
+    caps = [_daily_cap(ctx.service, ctx.task.subject.repository), _issue_cap(ctx.service, ctx.task.id)]
+    try:
+        found = await consult(ctx, ctx.name(TRIAGE), TRIAGER, brief, checkout, caps=caps)
+    except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
+        return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
+    except Halt as halt:  # A failed task would keep its checkout for days.
+        return ctx.go(State.CANCELLED, halt.reason)
+    obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, ctx.rules)]
+    ctx.data.roles.triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
+    return ctx.go(State.COMPLETED, words.TRIAGED)

@@ -1,0 +1,49 @@
+"""The one step of `/autodev issue`."""
+
+from autodev.agents.roles.issue_writer import WRITER, writer_brief
+from autodev.app.core.errors import Refused
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome
+from autodev.app.github import text
+from autodev.handlers.features.roles.common import announce, base_checkout, fingerprint, repository, tracker
+from autodev.handlers.features.roles.memory import ISSUE
+from autodev.handlers.features.roles.views import issues, words
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.steps.publishing import gate_public
+
+ISSUES_TURNED_OFF = 410
+PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with a reason to have it rewritten."
+
+
+@step
+async def write_issue(ctx: StepContext) -> Outcome:
+    repo, data, memory = repository(ctx), ctx.data, ctx.data.roles
+    assert repo
+    if data.feedback:  # The preview was turned down.
+        asked = "\n".join(each.text for each in data.feedback)
+        data.asked.instruction += f"\n\nA draft of this issue was turned down. Write it anew, and heed this:\n{asked}"
+        data.feedback, data.conversations, memory.draft = [], data.conversations + 1, None
+        await ctx.save()
+    rough = data.asked.instruction
+    if memory.draft is None:
+        checkout = await base_checkout(ctx)
+        files = await checkout.mirror.files(checkout.commit)
+        brief = writer_brief(await assignment(ctx), rough, files, await tracker(ctx, labels=True))
+        name = f"{data.conversations}-{ISSUE}" if data.conversations else ISSUE
+        memory.draft = await consult(ctx, ctx.name(name), WRITER, brief, checkout)
+        await ctx.save()
+    # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
+    draft, key = memory.draft, f"{ctx.task.id}/{fingerprint(rough)}"
+    title, body = text.plain(draft.title), issues.written(draft, ctx.task)
+    if ctx.task.subject.number is None:  # It was not asked for in the repository, so its words are not there yet.
+        await gate_public(ctx, whole := f"{title}\n\n{body}", PREVIEW, shown=whole)
+    try:
+        number = await repo.issues.open_once(key, title, body, draft.labels)
+    except Refused as refusal:
+        if refusal.status != ISSUES_TURNED_OFF:
+            raise
+        return ctx.go(State.FAILED, words.NO_ISSUES)
+    memory.opened = number
+    await announce(ctx, "issue_opened", key, kind=ISSUE, title=draft.title, summary=draft.problem, number=number)
+    return ctx.go(State.COMPLETED, words.opened(number))

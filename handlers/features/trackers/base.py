@@ -1,0 +1,112 @@
+"""What a tracker is to the rest: tickets, what happens to them, and a way to comment."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from autodev.app import Event, Rejected, Request
+from autodev.handlers.features.trackers.markup import Block
+
+# Perhaps as code, since people copy it from a comment that shows it so.
+_COMMAND = re.compile(r"\s*+(`|\{\{)?/autodev(?![^\s`}])(.*)", re.IGNORECASE | re.DOTALL)
+
+
+class Ticket(BaseModel):
+    """As it stood when it was labelled."""
+
+    id: str
+    key: str
+    url: str
+    title: str
+    # As typed. Neither tracker reads HTML, so nothing in it is hidden.
+    body: str
+    author: str | None
+    # The names by which it may be mapped to a repository, the most particular first.
+    places: list[str]
+
+
+class Standing(BaseModel):
+    """A ticket as it is now."""
+
+    labels: list[str]
+    closed: bool
+
+
+class Labelled(BaseModel):
+    ticket: Ticket
+    actor: str | None
+    # By the tracker's clock.
+    at: float = 0
+    # If it was read from the ticket's history: when the ticket had last changed.
+    read_at: float | None = None
+    # Somebody else has changed the ticket since, so its text is not what the actor saw.
+    edited: bool = False
+
+    def event(self, event_id: str) -> Event:
+        return Event(event_id, "labelled", self.model_dump())
+
+
+class Commanded(BaseModel):
+    ticket_id: str
+    actor: str | None
+    name: str
+    arguments: str
+    comment_id: str = ""
+    # These two are known only of a comment that was read from the ticket.
+    at: float = 0
+    edited: bool = False
+
+    def event(self) -> Event:
+        return Event(f"comment:{self.comment_id}", "commanded", self.model_dump())
+
+
+class Tracker(Protocol):
+    name: str
+    # By case-folded team or project, and by case-folded user id.
+    repositories: Mapping[str, str]
+    logins: Mapping[str, str]
+
+    def receive(self, request: Request, now: float) -> list[Event]:
+        """Verify and parse, with no I/O. An event's id comes from the signed body: anybody can change a header."""
+
+    async def standing(self, ticket_id: str) -> Standing | None:
+        """None if the ticket is gone, or out of the account's sight."""
+
+    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
+        """At least the commands given since then, and the last labelling of each ticket that has got the label."""
+
+    async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None: ...
+
+
+def require_fresh(sent_ms: float, now: float, seconds: float) -> None:
+    if not abs(now - sent_ms / 1000) <= seconds:
+        raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")
+
+
+def home(tracker: Tracker, ticket: Ticket) -> str | None:
+    """The name of the ticket's repository."""
+    return next(filter(None, (tracker.repositories.get(place.casefold()) for place in ticket.places)), None)
+
+
+def changed(event_id: str, ticket_id: str) -> list[Event]:
+    """A cue to look whether the ticket's task is over."""
+    return [Event(event_id, "changed", {"ticket_id": ticket_id})]
+
+
+def commented(comment_id: str, ticket_id: str, actor: str | None, text: str) -> list[Event]:
+    return [command.event() for command in commands_in(comment_id, ticket_id, actor, text)]
+
+
+def commands_in(
+    comment_id: str, ticket_id: str, actor: str | None, text: str, at: float = 0, *, edited: bool = False
+) -> list[Commanded]:
+    """Only a comment that begins with a command counts, so neither a quotation nor one of AutoDev's own does."""
+    if not (found := _COMMAND.match(text)):
+        return []
+    rest = found[2].replace({"`": "`", "{{": "}}"}[found[1]], "", 1) if found[1] else found[2]
+    name, arguments = [*rest.split(None, 1), "", ""][:2]
+    name = name.lower().rstrip(".,:!") or "help"
+    where = {"comment_id": comment_id, "ticket_id": ticket_id}
+    return [Commanded(**where, actor=actor, name=name, arguments=arguments.strip(), at=at, edited=edited)]

@@ -1,0 +1,127 @@
+"""What people do on a ticket: add the label, take it off, and give commands."""
+
+from autodev.app.core.logs import logger
+from autodev.app.core.task import Subject, Task
+from autodev.app.framework import calls as commands
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.permissions import roles_of
+from autodev.app.github.models import Issue, User
+from autodev.handlers.features.trackers import words
+from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket, home
+from autodev.handlers.features.trackers.session import Link, TicketSession, trackers, why_over
+from autodev.handlers.pipeline.starting import config_of, repo_of
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.views import outside, replies
+
+# GitHub's, for a pull request.
+MAX_TITLE = 256
+
+
+def _desk(ctx: Context, ticket_id: str) -> TicketSession:
+    name = ctx.event.partition(":")[0]
+    if (tracker := ctx.service.resource(trackers).get(name)) is None:
+        raise LookupError(f"AUTODEV_{name.upper()}_WEBHOOK_SECRET is no longer set.")
+    return TicketSession(ctx.service, tracker, ticket_id)
+
+
+async def start_ticket(ctx: Context) -> None:
+    event = Labelled.model_validate(ctx.payload)
+    session = _desk(ctx, event.ticket.id)
+    if not await session.is_new(event):
+        return
+    why = why_over(await session.tracker.standing(session.ticket_id), session.label)
+    if why is None:
+        await session.say(ctx.delivery_id, await _start(ctx, session, event))
+        await session.look(afresh=True)  # The label may have come off before there was a task to cancel.
+    elif why == words.CLOSED:
+        await session.say(ctx.delivery_id, words.IS_CLOSED)
+    else:
+        logger(__name__).warning("no task was started for a ticket", ticket=event.ticket.key, cause=why)
+
+
+async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
+    """Returns what to say."""
+    service, tracker, ticket = ctx.service, session.tracker, event.ticket
+    if (login := session.login(event.actor)) is None:
+        return words.unmapped_user(tracker.name, event.actor)
+    if (name := home(tracker, ticket)) is None:
+        return words.unmapped_place(tracker.name, ticket.places[-1])
+    if (ref := await service.github.named(name)) is None:
+        return words.not_served(name)
+    await ctx.at(name)  # It waits while the repository is paused.
+    if event.edited:
+        return words.LABEL_MISSED
+    subject = session.subject(ref)
+    if (earlier := await session.task()) and earlier.state.live and earlier.subject.key != subject.key:
+        return replies.already_live(earlier)
+    link = Link(subject=subject.key, key=ticket.key, url=ticket.url)
+    if earlier is None:  # Before the task, whose first news needs it.
+        await session.keep(link)
+    refusal = await commands.give(
+        service, login, subject, "run", cause=ctx.delivery_id, seen=_as_issue(session, ticket)
+    )
+    if refusal:
+        return await _fit_to_show(session, subject, refusal)
+    await session.keep(link)
+    return words.started(ref.name, login)
+
+
+async def _fit_to_show(session: TicketSession, subject: Subject, reply: str) -> str:
+    """A complaint about the configuration quotes the repository's file."""
+    if not await session.may_quote(subject.repository):
+        try:
+            await config_of(session.service, repo_of(session.service, subject))
+        except ConfigError as error:
+            return reply.replace(replies.bad_config(error), words.BAD_CONFIG)
+    return reply
+
+
+def _as_issue(session: TicketSession, ticket: Ticket) -> Issue:
+    """The key in the title reaches the branch's name, by which the trackers' own GitHub integrations link it.
+
+    An author without a login is an outsider.
+    """
+    author = User(login=login) if (login := session.login(ticket.author)) else User()
+    title = f"{ticket.key} {ticket.title}"
+    body = ticket.body if len(title) <= MAX_TITLE else f"{ticket.title}\n\n{ticket.body}"
+    return Issue(id=0, number=0, title=title[:MAX_TITLE], body=body, user=author)
+
+
+async def look_at_ticket(ctx: Context) -> None:
+    await _desk(ctx, ctx.payload["ticket_id"]).look()
+
+
+async def obey_ticket(ctx: Context) -> None:
+    given = Commanded.model_validate(ctx.payload)
+    session = _desk(ctx, given.ticket_id)
+    login, task = session.login(given.actor), await session.task()
+    if login and task:
+        reply = await _obey(ctx, session, task, login, given)
+    elif login:
+        reply = words.no_task(session.label)
+    else:  # A stranger must not make the bot talk on just any ticket.
+        reply = words.unmapped_user(session.tracker.name, given.actor) if task else None
+    if reply:
+        await session.say(ctx.delivery_id, reply)
+
+
+async def _obey(ctx: Context, session: TicketSession, task: Task, login: str, given: Commanded) -> str | None:
+    assert task.subject.repository
+    if given.edited:
+        return words.COMMAND_MISSED
+    if given.name not in words.COMMANDS:
+        return words.HELP
+    if given.name == "answer" and not (task.state.live and TaskData.of(task).question):
+        return words.NO_QUESTION
+    if given.name == "answer" and not given.arguments:
+        return words.SAY_THE_ANSWER
+    name = "fix" if given.name == "answer" else given.name  # A task that has asked takes any request for the answer.
+    service, subject = ctx.service, task.subject
+    reply = await commands.give(service, login, subject, name, given.arguments, cause=ctx.delivery_id)
+    # The status has the plan and the costs. Whoever has no role has been refused, and is told that instead.
+    withheld = name == "status" and not await session.may_quote(subject.repository)
+    if withheld and "read" in await roles_of(repo_of(service, subject), login):
+        data = TaskData.of(task)
+        return words.standing(task, data, await outside.notice_url(service, task, data))
+    return reply and await _fit_to_show(session, subject, reply)

@@ -1,0 +1,80 @@
+"""The trackers' sources and handlers, and the news that goes back to a ticket."""
+
+from autodev.app import Request, Response
+from autodev.app.core.logs import logger
+from autodev.app.framework.bot_context import Context
+from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.github import text
+from autodev.app.service import Service
+from autodev.app.store import switch
+from autodev.handlers.features.trackers import events, words
+from autodev.handlers.features.trackers.catch_up import catch_up
+from autodev.handlers.features.trackers.jira import Jira
+from autodev.handlers.features.trackers.linear import Linear
+from autodev.handlers.features.trackers.session import TicketSession, trackers
+from autodev.handlers.features.trackers.settings import TrackerSettings
+from autodev.handlers.pipeline.announce import news
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.views import outside, reasons
+
+PAUSES = ("approval", "budget", "attention")
+NEWS = ("opened", "ready", "completed", "failed", "cancelled")
+LOOK_SECONDS, NEVER = 900, 10**9
+
+router = Router(settings=TrackerSettings)
+router.resources.append(trackers)
+router.on("linear:labelled", "jira:labelled")(events.start_ticket)
+router.on("linear:changed", "jira:changed")(events.look_at_ticket)
+router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
+
+
+@router.source("linear", secret="AUTODEV_LINEAR_WEBHOOK_SECRET")
+async def from_linear(ctx: Context, request: Request) -> Response:
+    return Response(Linear(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
+
+
+@router.source("jira", secret="AUTODEV_JIRA_WEBHOOK_SECRET")
+async def from_jira(ctx: Context, request: Request) -> Response:
+    return Response(Jira(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
+
+
+@router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))
+async def tell_ticket(ctx: Context) -> None:
+    kind = ctx.event.removeprefix("autodev.task_")
+    if (session := TicketSession.of(ctx.service, ctx.payload["subject"])) is None:
+        return
+    task = await ctx.service.tasks.get(ctx.payload["task_id"])
+    data = TaskData.of(task)
+    if kind == "opened" and data.pull and (link := await session.link()):
+        await ctx.repo.issues.comment_once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
+    if ctx.payload["reason"] == words.GONE:
+        return
+    quoting, url = await session.may_quote(task.subject.repository), await outside.notice_url(ctx.service, task, data)
+    if kind in NEWS:
+        # The reasons for cancelling are AutoDev's own words.
+        quoting |= kind == "cancelled" or ctx.payload["reason"] == reasons.MERGED
+        reason = text.block(ctx.payload["reason"]) if quoting else words.details(task, url)
+        await session.say(ctx.delivery_id, words.news(kind, ctx.payload, reason))
+    elif ctx.delivery_id.endswith(f":{task.id}:{news(task, data).get(kind)}"):  # Or else it has been answered.
+        await session.say(ctx.delivery_id, words.pause(task, data.redacted(ctx.service.redact), url, quoting=quoting))
+
+
+async def look_at_tickets(service: Service) -> None:
+    """A webhook may never come."""
+    for tracker in service.resource(trackers).values():
+        try:
+            await catch_up(service, tracker)
+        except Exception as error:  # The next pass reads back as far.
+            logger(__name__).warning("a tracker's history could not be read", tracker=tracker.name, cause=str(error))
+    for task in await service.tasks.live() if service.resource(trackers) else []:
+        session, repository = TicketSession.of(service, task.subject.key), task.subject.repository
+        if session and repository and not await service.database.read(switch.is_held, repository.id):
+            try:
+                await session.look()
+            except Exception as error:  # One tracker's outage must not hide the other's tickets.
+                logger(__name__).warning("a ticket could not be looked at", task_id=task.id, cause=str(error))
+
+
+router.schedules.append(
+    Schedule(look_at_tickets, lambda service: LOOK_SECONDS if service.resource(trackers) else NEVER)
+)

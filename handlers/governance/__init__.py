@@ -1,1 +1,0 @@
-"""Governing the agents: money, risk, approval and the record of past work."""

@@ -1,0 +1,1 @@
+"""The caps on spending and on open pull requests."""

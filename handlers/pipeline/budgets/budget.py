@@ -1,0 +1,59 @@
+"""A task's own budget: what a writer has granted it, and the warnings as it runs out."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from autodev.app.core.task import Task
+from autodev.app.service import Service
+from autodev.handlers.pipeline.budgets.money import Cap, shared_caps, task_budget, task_caps
+from autodev.handlers.task.settings import BotSettings
+
+# Kept beside the task and not in its work, so that a grant takes effect in mid-step and outlasts a retry.
+GRANT, WARNED = "budget", "budget-warned"
+
+
+class Grant(BaseModel):
+    usd: float
+    by: str
+    at: float
+    sequence: int = 0
+
+
+@dataclass(frozen=True)
+class Purse:
+    spent: float
+    budget: float
+    grant: Grant | None
+
+
+async def grant_of(service: Service, task: Task) -> Grant | None:
+    stored = await service.storage(task.id).get(GRANT)
+    return Grant.model_validate(stored) if stored else None
+
+
+async def give_grant(service: Service, task: Task, grant: Grant) -> None:
+    """Of two comments that are handled out of order, the later one stands."""
+    await service.storage(task.id).update(
+        GRANT, lambda old: old if old and 0 < grant.sequence < old["sequence"] else grant.model_dump()
+    )
+
+
+async def purse_of(service: Service, task: Task) -> Purse:
+    grant = await grant_of(service, task)
+    budget = task_budget(service.settings_of(BotSettings), grant.usd if grant else None)
+    return Purse(await service.storage(task.id).spent(), budget, grant)
+
+
+async def own_caps(service: Service, task: Task, conversation: str) -> list[Cap]:
+    grant = await grant_of(service, task)
+    return task_caps(service.settings_of(BotSettings), task.id, conversation, grant.usd if grant else None)
+
+
+async def has_risen(service: Service, task: Task, reached: Cap) -> bool:
+    """Whether a cap that stopped the task has since been raised or renewed."""
+    now, repository = service.clock.now(), task.subject.repository
+    shared = shared_caps(service.settings_of(BotSettings), repository.id if repository else None, now)
+    present = [*await own_caps(service, task, ""), *shared]
+    renewed = reached.renews_at is not None and now >= reached.renews_at
+    return renewed or any(cap.scope == reached.scope and cap.usd > reached.usd for cap in present)

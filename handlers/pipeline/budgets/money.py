@@ -1,0 +1,127 @@
+"""The caps on spending, and the meter that holds model calls to them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from autodev.agents.models import OverBudget, Usage
+from autodev.app.core.errors import RetryLater
+from autodev.app.core.logs import logger
+from autodev.app.core.task import RepositoryRef
+from autodev.app.service import Service
+from autodev.app.store import ledger
+from autodev.app.store.owned import Storage
+from autodev.handlers.pipeline.budgets.account import PROBE, note_answer
+from autodev.handlers.task.settings import BotSettings
+
+Scope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
+
+WARN_AT = 0.8
+SETTLE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Cap:
+    scope: Scope
+    account: str
+    usd: float
+    renews_at: float | None = None
+
+
+class CapReached(OverBudget):
+    def __init__(self, cap: Cap) -> None:
+        super().__init__(f"The next model call could pass the {cap.scope} cap of ${cap.usd:.2f}.")
+        self.cap = cap
+
+
+def daily_cap(scope: Scope, name: str, usd: float, now: float) -> Cap:
+    """Days and months are UTC's."""
+    day = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    return Cap(scope, f"{name}:{day:%Y-%m-%d}", usd, (day + timedelta(days=1)).timestamp())
+
+
+def shared_caps(settings: BotSettings, repository_id: int | None, now: float) -> list[Cap]:
+    """Those that hold for every model call, whoever makes it. The longest-lasting comes first."""
+    month = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+    next_month = (month + timedelta(days=32)).replace(day=1).timestamp()
+    caps = [
+        Cap("month", f"month:{month:%Y-%m}", settings.max_monthly_usd, next_month),
+        daily_cap("day", "day", settings.max_daily_usd, now),
+    ]
+    if repository_id:
+        caps.append(daily_cap("repository", f"repository:{repository_id}", settings.max_repository_daily_usd, now))
+    return caps
+
+
+def task_caps(settings: BotSettings, task_id: str, conversation: str, granted: float | None) -> list[Cap]:
+    """`granted` is a writer's `/autodev budget`. It is for the task, so one agent may use all of it."""
+    budget = task_budget(settings, granted)
+    return [
+        Cap("task", ledger.owner_account(task_id), budget),
+        Cap("agent", f"agent:{task_id}:{conversation}", budget if granted else settings.agent_cap),
+    ]
+
+
+def task_budget(settings: BotSettings, granted: float | None) -> float:
+    return min(granted or settings.max_cost_usd, settings.cost_ceiling)
+
+
+@dataclass(frozen=True)
+class LedgerMeter:
+    service: Service
+    storage: Storage
+    agent: str
+    repository: RepositoryRef | None
+    # Beside the shared ones, which are worked out for each call, since a day may end in mid-run.
+    own_caps: Sequence[Cap] = ()
+    # Told of each of `own_caps` that is 80% spent, after every call.
+    warn: Callable[[Cap], Awaitable[None]] | None = None
+    # The model and the time of each reservation that is not yet settled.
+    _open: dict[int, tuple[str, float]] = field(default_factory=dict, init=False)
+
+    def _caps(self) -> list[Cap]:
+        repository_id = self.repository.id if self.repository else None
+        shared = shared_caps(self.service.settings_of(BotSettings), repository_id, self.service.clock.now())
+        return [*self.own_caps, *shared]
+
+    async def reserve(self, model: str, usd: float) -> int:
+        caps = {cap.account: cap for cap in self._caps()}
+        charge = ledger.Charge(self.agent, model, usd, self.repository.id if self.repository else None)
+        answer = await self.storage.reserve(charge, {name: cap.usd for name, cap in caps.items()})
+        if isinstance(answer, int):
+            self._open[answer] = (model, self.service.clock.now())
+            return answer
+        cap = caps[answer.account]
+        # A task makes one call at a time, so what is unsettled in its own accounts stays so.
+        if answer.passing and cap.renews_at:
+            raise RetryLater(SETTLE_SECONDS, "Waiting for other model calls to settle, this close to a cap.")
+        raise CapReached(cap)
+
+    async def settle(self, reservation: int, usage: Usage) -> None:
+        await self.storage.settle(reservation, ledger.Cost(**asdict(usage)))
+        model, asked_at = self._open.pop(reservation)
+        if usage != Usage() and self.agent != PROBE:
+            await note_answer(self.service, model, asked_at)
+        for cap, spent in await standing(self.service, self._caps()):
+            if spent < WARN_AT * cap.usd:
+                continue
+            if cap.renews_at:
+                await self._warn_operator(cap, spent)
+            elif self.warn:
+                await self.warn(cap)
+
+    async def _warn_operator(self, cap: Cap, spent: float) -> None:
+        key, warnings = f"{cap.account}:{cap.usd}", self.service.storage("budget-warnings")
+        name = cap.account.rpartition(":")[0]
+        if await warnings.get(name) != key:
+            figures = {"scope": cap.scope, "spent_usd": round(spent, 2), "cap_usd": cap.usd, "renews_at": cap.renews_at}
+            logger(__name__).warning("80% of a cap is spent", account=cap.account, **figures)
+            await self.service.announce("budget", key, figures, self.repository if cap.scope == "repository" else None)
+            await warnings.put(name, key)
+
+
+async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
+    """Each cap with what has been spent against it."""
+    totals = await service.database.read(ledger.settled_totals, [cap.account for cap in caps], service.clock.now())
+    return [(cap, totals[cap.account]) for cap in caps]

@@ -1,0 +1,151 @@
+"""What a role works with, as the operator has set it up: AutoDev's tools or Claude Code's, and MCP servers."""
+
+import asyncio
+import contextlib
+import importlib.util
+import shutil
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, Json
+
+from autodev.agents.engines.claude_code import ClaudeCode, find_program
+from autodev.agents.engines.mcp_servers import Connection, Server, ServerName, Unfit, connections
+from autodev.agents.loop.agent import AgentOptions, AgentRun, run_agent
+from autodev.agents.loop.role import Brief, Result, Role
+from autodev.agents.loop.transcript import Journal
+from autodev.agents.models import Meter
+from autodev.agents.sandbox import Sandbox
+from autodev.agents.sandbox.isolated import Isolated
+from autodev.agents.tools import Bench, Tool, ToolError
+from autodev.agents.tools.base import EngineBroken
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import Redactor, logger
+from autodev.app.core.settings import AnyCase, FromEnvironment
+from autodev.app.framework.bot_router import Router
+from autodev.app.service import Service
+from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.task.settings import ROLES
+
+Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
+
+
+class EngineSettings(FromEnvironment):
+    coder_engine: Engine = "autodev"
+    fixer_engine: Engine | None = None
+    claude_code_path: str | None = None
+    mcp_servers: Json[dict[ServerName, Server]] = Field({})
+
+    def roles_on_claude_code(self) -> list[str]:
+        engines = {"coder": self.coder_engine, "fixer": self.fixer_engine or self.coder_engine}
+        return [role for role, engine in engines.items() if engine == "claude-code"]
+
+
+@dataclass(frozen=True)
+class Engines:
+    claude_code: Mapping[str, ClaudeCode]  # By role.
+    servers: Mapping[str, Server]
+    redact: Redactor
+
+
+@contextlib.asynccontextmanager
+async def engines(service: Service) -> AsyncIterator[Engines]:
+    """Tries everything once, so that a mistake stops the start and not the first task."""
+    settings, runtime = service.settings_of(EngineSettings), service.resource(agent_runtime)
+    by_role = {}
+    if roles := settings.roles_on_claude_code():
+        claude = _claude_code(settings, service.environ, runtime.sandbox)
+        by_role = dict.fromkeys(roles, claude)
+        try:
+            await claude.opening(runtime.settings.agent_options(roles[0]).model)
+        except EngineBroken as error:
+            raise SetupError(f"{error} Check AUTODEV_CLAUDE_CODE_PATH, or use the engine `autodev`.") from error
+    servers = {name: _checked(name, server, service.environ) for name, server in settings.mcp_servers.items()}
+    redact = _redactor(service.environ, servers)
+    async with connections(servers, redact) as opened:
+        await _gather_tools(opened, starting=True)
+    yield Engines(by_role, servers, redact)
+
+
+router = Router()
+router.resources.append(engines)
+
+
+async def run_role(
+    service: Service,
+    role: Role[Result],
+    brief: Brief[Result],
+    bench: Bench,
+    *,
+    options: AgentOptions,
+    journal: Journal,
+    meter: Meter,
+    objections: Sequence[str] = (),
+) -> AgentRun[Result]:
+    model, set_up = service.resource(agent_runtime).model, service.resource(engines)
+    servers = {name: server for name, server in set_up.servers.items() if role.name in server.roles}
+    async with contextlib.AsyncExitStack() as stack:
+        if (claude := set_up.claude_code.get(role.name)) and bench.sandbox.executes:
+            role = await stack.enter_async_context(claude.equip(role, bench, options.model, options.max_seconds))
+        tools, faults = await _gather_tools(await stack.enter_async_context(connections(servers, set_up.redact)))
+        if faults:
+            brief = replace(brief, text=f"{brief.text}\n\n{' '.join(faults)} Work without, and say so if it matters.")
+        role = replace(role, tools=(*role.tools, *tools))
+        return await run_agent(
+            role, brief, bench, model=model, options=options, journal=journal, meter=meter, objections=objections
+        )
+
+
+async def _gather_tools(opened: Sequence[Connection], *, starting: bool = False) -> tuple[list[type[Tool]], list[str]]:
+    """The tools on offer, and a sentence for each server that has failed. An outage stops nothing."""
+    tools: list[type[Tool]] = []
+    faults = []
+    answers = await asyncio.gather(*(connection.tools() for connection in opened), return_exceptions=True)
+    for connection, answer in zip(opened, answers, strict=True):
+        if isinstance(answer, Unfit) and starting:
+            raise SetupError(f"AUTODEV_MCP_SERVERS: {answer}")
+        if isinstance(answer, ToolError):
+            logger(__name__).warning(str(answer), detail=getattr(answer, "detail", ""))
+            faults.append(f"The tools of the MCP server {connection.name} are not available.")
+        elif isinstance(answer, BaseException):
+            raise answer
+        else:
+            tools += answer
+    return tools, faults
+
+
+def _claude_code(settings: EngineSettings, environ: Mapping[str, str], sandbox: Sandbox) -> ClaudeCode:
+    if not isinstance(sandbox, Isolated):
+        raise SetupError("The engine `claude-code` runs only in a sandbox, and the sandbox mode is `none`.")
+    if program := find_program(settings.claude_code_path, environ.get("PATH")):
+        return ClaudeCode(program, sandbox)
+    if settings.claude_code_path:
+        raise SetupError(f"AUTODEV_CLAUDE_CODE_PATH: {settings.claude_code_path} is not a program.")
+    raise SetupError("Claude Code is missing. Install autodev-bot[claude-code], or set AUTODEV_CLAUDE_CODE_PATH.")
+
+
+def _checked(name: str, server: Server, environ: Mapping[str, str]) -> Server:
+    """With its command as a full path, since it starts in another folder."""
+    where = f"AUTODEV_MCP_SERVERS.{name}"
+    if not importlib.util.find_spec("mcp"):
+        raise SetupError("AUTODEV_MCP_SERVERS needs the `mcp` extra. Install autodev-bot[mcp].")
+    if unknown := [role for role in server.roles if role not in ROLES]:
+        raise SetupError(f"{where}.roles: there is no role {unknown[0]}. There are: {', '.join(ROLES)}.")
+    if not server.command:
+        return server
+    if not (program := shutil.which(Path(server.command).expanduser(), path=environ.get("PATH"))):
+        raise SetupError(f"{where}.command: {server.command} is not a program. Its arguments go in `args`.")
+    return server.model_copy(update={"command": str(Path(program).absolute())})
+
+
+def _redactor(environ: Mapping[str, str], servers: Mapping[str, Server]) -> Redactor:
+    """For the service's secrets and the servers' own, which an error message may well repeat."""
+    secrets = dict(environ)
+    for name, server in servers.items():
+        secrets |= {f"{name}:{key.upper()}": value.get_secret_value() for key, value in server.env.items()}
+        for key, value in server.headers.items():
+            kind = "TOKEN" if key.lower() == "authorization" else key.upper()
+            secrets[f"{name}:{kind}"] = value.get_secret_value().rpartition(" ")[2]
+    return Redactor(secrets)

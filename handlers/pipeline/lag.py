@@ -1,0 +1,43 @@
+"""GitHub's API can be a moment behind its own webhook, so a read that contradicts the event is made again."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from cachetools import LRUCache
+
+from autodev.app.core.errors import RetryLater
+from autodev.app.framework.bot_context import Context
+from autodev.app.github.models import Issue
+from autodev.app.service import Service
+
+WAITS = (5, 30, 120)
+
+
+@contextlib.asynccontextmanager
+async def looks(_: Service) -> AsyncIterator[LRUCache[tuple[str, str], int]]:
+    """How often each event was put off. Forgetting it costs only a few more reads."""
+    yield LRUCache(100_000)
+
+
+def look_again(ctx: Context, purpose: str) -> None:
+    """Puts the handler off. It returns only once GitHub has had time to catch up."""
+    known, key = ctx.service.resource(looks), (ctx.delivery_id, purpose)
+    if (made := known.get(key, 0)) < len(WAITS):
+        known[key] = made + 1
+        raise RetryLater(WAITS[made], "GitHub does not show what its event said, and may be lagging.")
+
+
+def as_told(ctx: Context) -> Issue | None:
+    """The issue as its event has it, or None if the event says that it is gone."""
+    gone = ctx.payload.get("action") in ("deleted", "transferred")
+    return None if gone else Issue.model_validate(ctx.payload["issue"])
+
+
+async def still(ctx: Context, holds: Callable[[Issue], bool], purpose: str) -> bool:
+    """Whether what the event said of its issue holds now."""
+    then, now = Issue.model_validate(ctx.payload["issue"]), await ctx.repo.issues.get(ctx.number)
+    if now and holds(now):
+        return True
+    if holds(then) and not (now and now.updated_at > then.updated_at):
+        look_again(ctx, purpose)
+    return False

@@ -1,0 +1,219 @@
+"""Make GitHub show a task. Each part is written only if it differs from last time."""
+
+from autodev.app.core.errors import Refused
+from autodev.app.core.logs import logger
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.steps import Publication, handle_of
+from autodev.app.github import text
+from autodev.app.github.checks import Report
+from autodev.app.github.duplicates import withdraw_replies, withdraw_reviews
+from autodev.app.github.issues import MOVED_OR_GONE
+from autodev.app.github.repository import Repository
+from autodev.app.ops.housekeeping.restored import may_be_behind
+from autodev.app.service import Service
+from autodev.handlers.features.roles.publish import show_roles
+from autodev.handlers.pipeline.announce import announce
+from autodev.handlers.pipeline.budgets.budget import WARNED, purse_of
+from autodev.handlers.task.data import Reviewed, TaskData
+from autodev.handlers.task.verdict import STATUS_CONTEXT
+from autodev.handlers.views import evidence as evidence_view
+from autodev.handlers.views import pull as pull_view
+from autodev.handlers.views import review as review_view
+from autodev.handlers.views import split as split_view
+from autodev.handlers.views import status as status_view
+from autodev.handlers.views.governance import warning
+
+log = logger(__name__)
+
+
+async def publish(publication: Publication) -> None:
+    await _publish(publication, single_step=False)
+
+
+async def publish_single_step(publication: Publication) -> None:
+    """Only reviews, and the comments that must notify."""
+    await _publish(publication, single_step=True)
+
+
+async def _publish(publication: Publication, *, single_step: bool) -> None:
+    subject = publication.task.subject
+    if subject.repository:
+        behind = await may_be_behind(publication.service, publication.task)
+        publisher = _Publisher(
+            publication, publication.service.github.repository(subject.repository), single_step, behind
+        )
+        # The pull request comes first, so that the issue does not announce what is not there yet.
+        try:
+            await publisher.on_pull()
+        except Refused:
+            await publisher.on_subject()
+            raise
+        await publisher.on_subject()
+        await show_roles(publication)
+    await announce(publication.service, publication.task, TaskData.of(publication.task))
+
+
+async def comment_id(service: Service, task: Task, key: str) -> int | None:
+    """Of the notice with this key, once it is posted."""
+    found: int | None = await handle_of(service, task, f"{task.id}:{key}")
+    return found
+
+
+class _Publisher:
+    def __init__(self, publication: Publication, repo: Repository, single_step: bool, behind: bool) -> None:
+        self.publication = publication
+        self.show = publication.show
+        self.task = publication.task
+        self.data = TaskData.of(publication.task)
+        self.repo = repo
+        self.single_step = single_step
+        self.behind = behind
+        # A job has no issue, so it speaks on its pull request, if it has one.
+        self.number = self.task.subject.number or (self.data.pull.number if self.data.pull else 0)
+
+    async def on_subject(self) -> None:
+        if not self.number:
+            return
+        try:
+            if not self.single_step:
+                await self._status_comment()
+                await self.show("label", status_view.label(self.task), self._relabel)
+            elif any(part.number for part in self.data.governance.parts):
+                await self._keep(split_view.checklist(self.task, self.data.governance.parts))
+            await self._budget_warning()
+            notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
+            for notice in filter(None, notices):
+                await self._comment(self.number, notice.key, notice.text)
+        except Refused as refusal:
+            if refusal.status not in MOVED_OR_GONE or await self.repo.issues.get(self.number):
+                raise
+
+    async def on_pull(self) -> None:
+        data = self.data
+        number = self.number if self.single_step else data.pull and data.pull.number
+        if not number:
+            return
+        for reviewed in data.reviews:
+            await self._review(number, reviewed)
+        if not self.single_step:
+            await self._own_pull(number)
+        for notice in data.notices:
+            await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
+
+    async def _own_pull(self, number: int) -> None:
+        task, data = self.task, self.data
+        for reply in data.replies:
+            await self._reply(number, reply.id, review_view.reply(reply))
+        if data.pull and (section := pull_view.section(task, data)) != data.pull.opened_with:
+            await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
+        await self._readiness(number)
+        if status := status_view.commit_status(task, data):
+            part, checks = f"status:{data.head}", self.repo.checks
+            await self.show(part, status, lambda _: checks.set_status(data.head, STATUS_CONTEXT, *status))
+        await self._task_checks()
+
+    async def _status_comment(self) -> None:
+        await self._keep(status_view.comment(self.task, self.data, await purse_of(self.publication.service, self.task)))
+
+    async def _keep(self, body: str) -> None:
+        key = f"status:{self.task.id}"
+        await self.show("comment", body, lambda known: self.repo.issues.keep_comment(self.number, key, body, known))
+
+    async def _budget_warning(self) -> None:
+        """It would be noise beside the notice that the task has stopped."""
+        if (
+            self.task.state.live
+            and not (self.data.pause and self.data.pause.cap)
+            and self.publication.was_shown(WARNED)
+        ):
+            budget = await self.publication.storage.get(WARNED)
+            if budget == (await purse_of(self.publication.service, self.task)).budget:
+                await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.data.private))
+
+    async def _relabel(self, present: list[str] | None) -> list[str]:
+        if present is None:
+            issue = await self.repo.issues.get(self.number)
+            present = [label for label in sorted(status_view.LABELS) if issue and issue.has_label(label)]
+        wanted = status_view.label(self.task)
+        if wanted and wanted not in present:
+            await self.repo.issues.add_label(self.number, wanted)
+        for label in present:
+            if label != wanted:
+                await self.repo.issues.remove_label(self.number, label)
+        return [wanted] if wanted else []
+
+    async def _comment(self, number: int, key: str, body: str) -> None:
+        key = f"{self.task.id}:{key}"
+        await self.show(key, True, lambda _: self.repo.issues.comment_once(number, key, body))
+
+    async def _reply(self, number: int, feedback_id: str, body: str) -> None:
+        key = f"answer:{feedback_id}"
+        if feedback_id.startswith("thread-"):
+            thread = int(feedback_id.removeprefix("thread-"))
+            tried = self.publication.was_shown(key)
+
+            async def post(_: object) -> None:
+                await self.repo.pulls.reply_once(number, thread, key, body)
+                if tried:
+                    await withdraw_replies(self.repo, number, key)
+
+            await self.show(key, True, post)
+        else:
+            await self._comment(number, key, body)
+
+    async def _review(self, number: int, reviewed: Reviewed) -> None:
+        key, commit = reviewed.key, reviewed.commit
+        body, inline = review_view.review(reviewed)
+        tried = self.behind or self.publication.was_shown(f"review:{key}")
+
+        async def post(_: object) -> None:
+            await self.repo.pulls.review_once(number, key, commit, body, inline, may_exist=tried)
+            if tried:
+                await withdraw_reviews(self.repo, number, key)
+
+        await self.show(f"review:{key}", True, post)
+        await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
+
+    async def _task_checks(self) -> None:
+        task, data = self.task, self.data
+        if data.proof:
+            head = data.proof.evidence.head
+            await self._check(
+                head, evidence_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof)
+            )
+        # A failure gets a check run too, for its Retry button. A retry turns it neutral.
+        key = f"{task.id}/failed/{data.head}"
+        if task.state == State.FAILED or self.publication.was_shown(f"check:{key}"):
+            await self._check(data.head, review_view.TASK_CHECK, key, review_view.failure_report(task, data))
+
+    async def _check(self, commit: str, name: str, key: str, report: Report) -> None:
+        tried, checks = self.behind or self.publication.was_shown(f"check:{key}"), self.repo.checks
+        await self.show(f"check:{key}", report, lambda _: checks.keep_run(commit, name, key, report, may_exist=tried))
+
+    async def _update_body(self, number: int, section: str) -> None:
+        body = (await self.repo.pulls.get(number)).body
+        if (updated := pull_view.with_section(body, section)) != body:
+            await self.repo.pulls.set_body(number, updated)
+
+    async def _readiness(self, number: int) -> None:
+        data = self.data
+        if data.pause and data.pause.kind == "weakened":
+            await self.show(f"ready:{number}", False, lambda _: self.repo.pulls.set_ready(number, ready=False))
+        elif self.task.state == State.WAITING_HUMAN_REVIEW and data.handed_over:
+            await self.show(f"ready:{number}", True, lambda _: self.repo.pulls.set_ready(number, ready=True))
+            if reviewers := data.config.reviewers:
+                await self.show(f"reviewers:{number}", True, lambda _: self._request_reviews(number, reviewers))
+
+    async def _request_reviews(self, number: int, names: list[str]) -> None:
+        """GitHub refuses the whole list for one name that has no access."""
+        try:
+            await self.repo.pulls.request_reviewers(number, names)
+        except Refused as refusal:
+            if refusal.status != 422:
+                raise
+            if len(names) == 1:
+                await self._comment(number, f"reviewer:{names[0]}", status_view.reviewer_refused(names[0]))
+                log.warning("reviewer not requested", cause=str(refusal))
+            for name in names if len(names) > 1 else []:
+                await self._request_reviews(number, [name])

@@ -1,0 +1,126 @@
+"""A repository's recent outcomes, and what they say: its stability, an estimate, and hints for the planner."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodev.agents.guards import COMPLEXITIES
+from autodev.app.core.task import RepositoryRef
+from autodev.app.service import Service
+from autodev.app.store.owned import Storage
+from autodev.handlers.task.policy import Stability
+
+Grade = Literal["success", "partial", "failure"]
+
+KEPT = 40
+RECENT = 10
+ENOUGH = 3
+HINTS = 4
+HINT_CHARS = 200
+
+
+class Entry(BaseModel):
+    # The task and its run.
+    key: str
+    grade: Grade
+    size: str | None = None
+    usd: float = 0
+    failure: str = ""
+    fixes: list[str] = []
+    requests: list[str] = []
+
+
+class Record(BaseModel):
+    """Oldest first."""
+
+    entries: list[Entry] = []
+
+    def without(self, key: str) -> "Record":
+        return Record(entries=[old for old in self.entries if old.key != key])
+
+    def with_entry(self, entry: Entry) -> "Record":
+        return Record(entries=[*self.without(entry.key).entries, entry][-KEPT:])
+
+    @property
+    def stability(self) -> Stability:
+        recent = [{"success": 1, "partial": 0.5, "failure": 0}[entry.grade] for entry in self.entries[-RECENT:]]
+        if len(recent) < ENOUGH:
+            return "moderate"
+        rate = statistics.mean(recent)
+        return "stable" if rate >= 0.75 else "moderate" if rate >= 0.4 else "unstable"
+
+    @property
+    def recurring_failures(self) -> list[str]:
+        return _repeated([entry.failure] for entry in self.entries[::-1])
+
+    def estimate(self, size: str) -> float | None:
+        """The median cost of merged tasks of this size; failing that of any size, doubled or halved for each step."""
+        merged = [(entry.size, entry.usd) for entry in self.entries if entry.grade != "failure" and entry.size]
+        alike = [usd for other, usd in merged if other == size]
+        scaled = [usd * 2 ** (COMPLEXITIES.index(size) - COMPLEXITIES.index(other)) for other, usd in merged]
+        return statistics.median(alike or scaled) if merged else None
+
+    def digest(self) -> str:
+        newest = self.entries[::-1]
+        grades = Counter(entry.grade for entry in newest[:RECENT])
+        sections = {
+            "Recurring failures": self.recurring_failures,
+            "Fixes that worked": [fix for entry in newest if entry.grade != "failure" for fix in entry.fixes],
+            "What reviewers keep asking for": _repeated(entry.requests for entry in newest),
+        }
+        lines = [
+            line
+            for title, hints in sections.items()
+            if hints
+            for line in (f"{title}:", *(f"- {brief(hint)}" for hint in hints[:HINTS]))
+        ]
+        tally = ", ".join(f"{count} {grade}" for grade, count in sorted(grades.items()))
+        return "\n".join([f"Latest tasks: {tally}.", *lines]) if lines else ""
+
+
+def brief(text: str) -> str:
+    return " ".join(text.split())[:HINT_CHARS]
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w{3,}", text.casefold()))
+
+
+def _repeated(by_task: Iterable[list[str]]) -> list[str]:
+    """What was said, in mostly the same words, in more than one task. The most frequent comes first."""
+    groups: list[tuple[str, set[str], set[int]]] = []
+    for position, texts in enumerate(by_task):
+        for text in texts:
+            if not (words := _words(text)):
+                continue
+            like = next((tasks for _, other, tasks in groups if len(words & other) >= len(words | other) / 2), None)
+            if like is None:
+                groups.append((text, words, {position}))
+            else:
+                like.add(position)
+    return [text for text, _, tasks in sorted(groups, key=lambda group: -len(group[2])) if len(tasks) > 1]
+
+
+def repository_storage(service: Service, repository: RepositoryRef) -> Storage:
+    return service.storage(f"repository:{repository.id}")
+
+
+async def record_of(service: Service, repository: RepositoryRef | None) -> Record:
+    stored = await repository_storage(service, repository).get("record") if repository else None
+    return Record.model_validate(stored or {})
+
+
+async def add_to_record(service: Service, repository: RepositoryRef, entry: Entry) -> None:
+    await repository_storage(service, repository).update(
+        "record", lambda old: Record.model_validate(old or {}).with_entry(entry).model_dump()
+    )
+
+
+async def remove_from_record(service: Service, repository: RepositoryRef, key: str) -> None:
+    await repository_storage(service, repository).update(
+        "record", lambda old: Record.model_validate(old or {}).without(key).model_dump()
+    )

@@ -1,0 +1,60 @@
+"""After a restore, a task takes up what it had pushed since the backup, instead of doing it again."""
+
+from autodev.app.core.states import State
+from autodev.app.ops.housekeeping.restored import may_be_behind
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.prove import prove_push
+from autodev.handlers.task import decisions
+from autodev.handlers.task.data import BotDiffStats, Commit, PullRef, Purpose
+from autodev.handlers.views import reasons
+
+
+async def rejoin(ctx: StepContext) -> None:
+    """Call it before planning or writing code. Raises `Halt` if there is nothing left to write."""
+    task, data = ctx.task, ctx.data
+    if task.subject.repository is None or not await may_be_behind(ctx.service, task):
+        return
+    repo = ctx.service.github.repository(task.subject.repository)
+    branch = data.branch or decisions.branch_name(task.subject.number, data.asked.title, task.id, task.run)
+    head = await repo.git.head(branch)
+    moved = head not in (None, data.head, data.cursor and data.cursor.commit)
+    if data.pull:
+        if moved and data.cursor:  # The change under way is probably the one that was pushed.
+            await ctx.look()
+        return
+    pull = await repo.pulls.from_branch(branch)
+    if pull and pull.state == "closed":
+        raise Halt(State.COMPLETED, reasons.MERGED) if pull.merged else Halt(State.CANCELLED, reasons.PULL_CLOSED)
+    if task.state != State.PLANNING_DONE or head is None or not (moved or pull):
+        return
+    if head != data.head:
+        await _take_up(ctx, head)
+    if pull:
+        data.pull, data.steps_done = PullRef(number=pull.number), data.steps
+        raise Halt(State.WAITING_TESTS)
+    await ctx.save()
+
+
+async def _take_up(ctx: StepContext, head: str) -> None:
+    """The commits count as AutoDev's own. Their evidence was lost, so it is made again."""
+    data, mirror = ctx.data, ctx.destination.mirror
+    tip, *_ = await ctx.destination.fetch(f"refs/heads/{data.base_branch}", head, data.head)
+    base = await mirror.merge_base(tip, head) or data.base
+    known, commits = {commit.id: commit for commit in data.commits}, []
+    for number, (commit, message) in enumerate(await mirror.log(base, head)):
+        name = ctx.name(f"rejoined-{commit[:12]}")
+        if commit not in known:
+            await ctx.storage.put_blob(name, await mirror.patch(f"{commit}^", commit))
+        purpose = data.first_purpose if number < data.steps else Purpose.FIX
+        commits.append(known.get(commit) or Commit(purpose=purpose, id=commit, patch=name, message=message))
+    # A copy, so that a step that stops while the tests run stores no commit without its evidence.
+    ctx.data = data.model_copy(update={"base": base, "head": head, "cursor": None}, deep=True)
+    try:
+        proof = await prove_push(ctx)
+    finally:
+        ctx.data = data
+    data.base, data.own, data.commits, data.proof = base, BotDiffStats(since=base), commits, proof
+    data.cursor, data.unreviewed, data.steps_done = None, True, min(len(commits), data.steps)
+    data.fixes = len(commits) - data.steps_done
+    ctx.moved_to(head)

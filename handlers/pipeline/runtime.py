@@ -1,0 +1,77 @@
+"""What the steps work with: a model, a sandbox and checkouts. Opened once, when the service starts."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.environment import Environments, Network
+from autodev.agents.models import Model
+from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
+from autodev.agents.workspace import Workspaces
+from autodev.app.core.errors import SetupError
+from autodev.app.core.logs import logger
+from autodev.app.core.settings import Settings
+from autodev.app.service import Service
+from autodev.app.store.database import database_file
+from autodev.handlers.pipeline.models import missing_credential, open_model
+from autodev.handlers.task.settings import BotSettings
+
+
+@dataclass
+class AgentRuntime:
+    settings: BotSettings
+    model: Model
+    sandbox: Sandbox
+    workspaces: Workspaces
+    environments: Environments
+    progress: Callable[[str], None] = logger(__name__).debug
+
+
+async def start_sandbox(settings: BotSettings, service_settings: Settings) -> Sandbox:
+    private = [service_settings.data_dir, database_file(service_settings), service_settings.private_key_file]
+    return await open_sandbox(
+        settings.sandbox,
+        mounts=[Path(mount).expanduser() for mount in settings.sandbox_mounts],
+        env=settings.sandbox_env,
+        image=settings.sandbox_image,
+        limits=Limits(memory=settings.sandbox_memory_mb * 2**20, processes=settings.sandbox_processes),
+        private=[path.expanduser() for path in private if path],
+    )
+
+
+def open_environments(
+    settings: BotSettings, environ: Mapping[str, str], sandbox: Sandbox, workspaces: Workspaces
+) -> Environments:
+    try:
+        return Environments(
+            workspaces.root / "environments",
+            sandbox,
+            workspaces,
+            Network.from_environment(environ, settings.setup_hosts),
+            {name: value.get_secret_value() for name, value in settings.setup_credentials.items()},
+            settings.setup_seconds,
+            settings=settings.setup_env,
+        )
+    except ValueError as error:
+        raise SetupError(f"Check the AUTODEV_SETUP_ settings: {error}") from error
+
+
+@contextlib.asynccontextmanager
+async def agent_runtime(service: Service) -> AsyncIterator[AgentRuntime]:
+    settings = service.settings_of(BotSettings)
+    without_sandbox = settings.model_copy(update={"sandbox": "none"})  # A web node runs no step.
+    try:
+        sandbox = await start_sandbox(settings if service.works else without_sandbox, service.settings)
+    except SandboxUnavailable as error:
+        raise SetupError(str(error)) from error
+    if service.works and (missing := missing_credential(service.environ)):
+        logger(__name__).warning(f"{missing} is not set: webhooks are handled, but every task will fail")
+    workspaces = Workspaces(service.settings.data_dir.expanduser())
+    workspaces.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    environments = open_environments(settings, service.environ, sandbox, workspaces)
+    model = open_model(service.environ)
+    try:
+        yield AgentRuntime(settings, model, sandbox, workspaces, environments)
+    finally:
+        await model.close()

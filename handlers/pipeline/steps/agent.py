@@ -1,0 +1,118 @@
+"""Running an agent for a task: its journal and its meter are the task's rows."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from autodev.agents.loop.agent import AgentOptions
+from autodev.agents.loop.role import Assignment, Brief, Request, Result, Role
+from autodev.agents.models import Image
+from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
+from autodev.agents.tools import Bench
+from autodev.agents.workspace import Checkout
+from autodev.app.core.states import State
+from autodev.app.core.task import AuditEvent, Json
+from autodev.app.store.owned import Storage
+from autodev.handlers.destinations import request
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline.budgets.budget import WARNED, own_caps
+from autodev.handlers.pipeline.budgets.money import Cap, LedgerMeter
+from autodev.handlers.pipeline.engines import run_role
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.environment import environment, project
+from autodev.handlers.task.config.projects import suites_of
+from autodev.handlers.task.policy import moved_up
+from autodev.handlers.views import objections, omissions, reasons
+
+IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not see them."
+
+
+@dataclass(frozen=True)
+class StoredJournal:
+    storage: Storage
+    name: str
+
+    async def load(self) -> list[Json]:
+        return await self.storage.transcript(self.name)
+
+    async def append(self, entry: Json, files: bytes | None = None) -> None:
+        await self.storage.append(self.name, entry, files)
+
+    async def files(self) -> bytes | None:
+        return await self.storage.blob(self.name)
+
+
+async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignment:
+    """`problem` is why set-up failed."""
+    work, packages = ctx.data, (await project(ctx)).packages
+    stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in work.asked.images.items()]
+    images = [Image(kind, data) for kind, data in stored if data]
+    if len(images) < len(stored) and IMAGES_EXPIRED not in work.notes:
+        work.notes.append(IMAGES_EXPIRED)
+    by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
+    notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
+    suites = suites_of(work.config, packages)
+    told = await read_instructions(ctx.destination.mirror, work.trusted)
+    if len(told) > MAX_CHARS:
+        request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
+    return Assignment(
+        Request(work.asked.title, work.asked.body, work.asked.comments, images),
+        repository_instructions=told,
+        instructions="\n\n".join(filter(None, notes)),
+        test_command="; ".join(
+            f"(cd {shlex.quote(s.folder)} && {s.command})" if s.folder else s.command for s in suites[:20]
+        )
+        or None,
+    )
+
+
+def _options(ctx: StepContext, role: str) -> AgentOptions:
+    data, settings = ctx.data, ctx.runtime.settings
+    if role in ("coder", "fixer") and data.cursor:
+        return settings.agent_options(role, data.cursor.tier, data.plan)
+    if role == "planner":
+        return settings.agent_options(role, moved_up("standard", data.governance.failed_runs))
+    return settings.agent_options(role)
+
+
+async def _warn(ctx: StepContext, cap: Cap) -> None:
+    if cap.scope == "task" and await ctx.storage.get(WARNED) != cap.usd:
+        await ctx.service.storage(ctx.task.id).put(WARNED, cap.usd)
+        await ctx.publish()
+
+
+async def consult(
+    ctx: StepContext,
+    name: str,
+    role: Role[Result],
+    brief: Brief[Result],
+    checkout: Checkout,
+    objected: Sequence[str] = (),
+    *,
+    caps: Sequence[Cap] = (),
+) -> Result:
+    """Start or resume the conversation called `name`. If the agent comes to no result, the task fails."""
+    runtime = ctx.runtime
+    # A role that only reads needs no set-up, and for a fork's pull request none may run.
+    sandbox = (await environment(ctx)).sandbox if any(tool.writes for tool in role.tools) else runtime.sandbox
+    capped = [*caps, *await own_caps(ctx.service, ctx.task, name)]
+    runtime.progress(f"The {role.name} is at work")
+    ended = await run_role(
+        ctx.service,
+        role,
+        brief,
+        Bench(checkout, sandbox, ctx.rules, runtime.progress),
+        options=_options(ctx, role.name),
+        journal=StoredJournal(ctx.storage, name),
+        meter=LedgerMeter(
+            ctx.service, ctx.storage, role.name, ctx.task.subject.repository, capped, partial(_warn, ctx)
+        ),
+        objections=objected,
+    )
+    figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}
+    summary = ended.reason or f"The {role.name} finished"
+    ctx.events.append(AuditEvent(summary, role.name, {"conversation": name, **figures, **asdict(ended.usage)}))
+    if ended.result is None:
+        raise Halt(State.FAILED, reasons.agent_stopped(role.name, ended.reason))
+    return ended.result

@@ -1,0 +1,140 @@
+"""Coding, fixing, revising and merging are one routine with a stored cursor: produce, verify, gate, deliver."""
+
+from autodev.agents.workspace import Checkout
+from autodev.app.core.states import State
+from autodev.app.github import text
+from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
+from autodev.handlers.pipeline.record import brief
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.gates import gate_diff
+from autodev.handlers.pipeline.steps.guard import own_share
+from autodev.handlers.pipeline.steps.produce import produce
+from autodev.handlers.pipeline.steps.rebase import checkout_of, onto_base, onto_head
+from autodev.handlers.pipeline.steps.verify import sent_back
+from autodev.handlers.task import decisions
+from autodev.handlers.task.data import Commit, Cursor, Purpose
+from autodev.handlers.views import objections, reasons
+
+
+async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None = None, step: int | None = None) -> None:
+    """Returns once the change is on the branch, or has turned out to be no change."""
+    data = ctx.data
+    failures = data.ci.fingerprint if data.ci and purpose == Purpose.FIX else []
+    # A change that was held back at the last moment is taken up again, unless it answered something else.
+    if data.cursor is None or data.cursor.purpose != purpose or (failures and failures != data.cursor.fingerprint):
+        data.conversations += 1
+        feedback = list(data.feedback) if purpose == Purpose.REVISE else []
+        name = ctx.name(f"{data.conversations}-{purpose}")
+        data.cursor = Cursor(purpose=purpose, name=name, start=data.head, merge=merge, step=step, feedback=feedback)
+        # A fix follows an attempt that failed.
+        data.cursor.tier = data.governance.tier(data.fixes + (ctx.task.state == State.TESTS_FAILED))
+        if purpose == Purpose.FIX:
+            data.cursor.fingerprint = failures
+            data.red = data.red or data.head
+        await ctx.save()
+    elif data.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
+        data.cursor.stage = "gate"
+    stages = {"produce": _produce, "verify": _verify, "gate": _gate, "deliver": _deliver}
+    checkout = None
+    while cursor := data.cursor:
+        try:
+            if cursor.start != data.head:
+                raise HeadMoved(data.head)
+            checkout = checkout or await checkout_of(ctx, cursor)
+            await stages[cursor.stage](ctx, cursor, checkout)
+        except BaseMoved as moved:
+            checkout = None
+            await onto_base(ctx, cursor, moved.tip)
+        except HeadMoved as moved:
+            checkout = None
+            await onto_head(ctx, cursor, moved.head)
+            if data.cursor is None:
+                raise Halt(State.WAITING_TESTS if data.pull else ctx.task.state) from None
+        await ctx.save()
+
+
+async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    data = ctx.data
+    cursor.change = change = await produce(ctx, cursor, checkout)
+    known = {amendment.path for amendment in data.amendments}
+    data.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
+    cursor.stage, cursor.commit = "verify", None
+    if await _is_empty(cursor, checkout):
+        _end_empty(ctx, cursor, change.notes)
+
+
+async def _is_empty(cursor: Cursor, checkout: Checkout) -> bool:
+    return not cursor.merge and await checkout.snapshot() == await checkout.mirror.tree(cursor.start)
+
+
+def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
+    data = ctx.data
+    # An answer can be all that was asked for, and one step of a plan can prove needless.
+    if cursor.purpose == Purpose.REVISE or cursor.step is not None:
+        return _conclude(ctx, cursor)
+    data.cursor = None
+    if data.commits:
+        data.fixes += 1
+        raise ctx.pause("failure", reasons.no_fix_found(why))
+    raise Halt(State.FAILED, reasons.nothing_changed(why))
+
+
+async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    if await _is_empty(cursor, checkout):
+        return _end_empty(ctx, cursor, reasons.ALREADY_THERE)
+    cursor.stage = "produce" if await sent_back(ctx, cursor, checkout) else "gate"
+    await checkout_of(ctx, cursor)  # Whatever the tests wrote is no part of the change.
+    return None
+
+
+async def _gate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    if ctx.opens_pull and not (ctx.data.commits or cursor.commit):
+        tip = await ctx.destination.base_tip()
+        # A branch on the old history would bring back what a force-push took out.
+        if not await checkout.mirror.is_ancestor(cursor.start, tip):
+            raise BaseMoved(tip)
+    try:
+        await gate_diff(ctx, cursor, checkout)
+    except Halt as halt:
+        cursor.refused = halt.state == State.FAILED
+        raise
+    cursor.stage = "deliver"
+
+
+async def _deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    data, purpose = ctx.data, cursor.purpose
+    assert cursor.change and cursor.proof
+    number, by_git = ctx.task.subject.number, cursor.needs_no_agent(checkout.conflicts)
+    message = decisions.format_message(text.commit_message(cursor.change.message), data.config.commit_format, number)
+    if data.config.dry_run:
+        data.dry_run_diff, data.proof = (await checkout.diff(cursor.start)).text, cursor.proof
+        raise Halt(State.COMPLETED, reasons.DRY_RUN)
+    head = await ctx.destination.push(checkout, message)
+    data.own = await own_share(ctx, cursor, merged=head)
+    data.base = cursor.merge or data.base
+    data.commits.append(Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes))
+    data.template_answers = cursor.change.template or data.template_answers
+    data.fixes += ctx.task.state == State.TESTS_FAILED
+    if purpose == Purpose.FIX and data.ci:
+        failed = ", ".join(check.name for check in data.ci.failures)
+        data.governance.fixes.append(brief(f"{failed} failed; {cursor.change.message}"))
+    data.unreviewed |= not by_git
+    data.setup.commit = data.setup.commit and head
+    ctx.moved_to(head)
+    data.proof = cursor.proof
+    data.proof.evidence.head = head  # It was made on a local commit of the same tree.
+    if purpose == Purpose.REVERT and by_git:  # Removing the tests that came with the change is what was asked for.
+        data.accepted += decisions.unaccepted(data, data.proof)
+    _conclude(ctx, cursor)
+
+
+def _conclude(ctx: StepContext, cursor: Cursor) -> None:
+    data = ctx.data
+    assert cursor.change
+    data.rounds.append(objections.round_summary(cursor, data.findings))
+    data.steps_done += ctx.task.state == State.PLANNING_DONE
+    if cursor.purpose == Purpose.REVISE:
+        data.replies += cursor.change.replies
+        data.feedback = [piece for piece in data.feedback if piece not in cursor.feedback]
+        data.findings = []
+    data.cursor = None

@@ -1,0 +1,55 @@
+"""The repository's packages, and a sandbox with their dependencies."""
+
+import hashlib
+import json
+
+from autodev.agents.environment import Environment
+from autodev.agents.projects import Project
+from autodev.agents.projects.changes import setup_inputs
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.task.config.projects import describe_project
+
+MAX_PROJECT_FILE = 4 * 2**20
+
+
+async def _set_up_at(ctx: StepContext) -> str:
+    """Set-up has a network and credentials, so it runs only on the base, or on what a writer has approved."""
+    data = ctx.data
+    if data.setup.commit and await ctx.destination.mirror.has(data.setup.commit):
+        return data.setup.commit
+    return (data.cursor and data.cursor.merge) or data.base
+
+
+async def project(ctx: StepContext) -> Project:
+    mirror, commit = ctx.destination.mirror, await _set_up_at(ctx)
+    if commit not in ctx.projects:
+        ctx.projects[commit] = await describe_project(
+            ctx.data.config, await mirror.files(commit), lambda path: mirror.read(commit, path, MAX_PROJECT_FILE)
+        )
+    return ctx.projects[commit]
+
+
+async def environment(ctx: StepContext) -> Environment:
+    mirror, runtime = ctx.destination.mirror, ctx.runtime
+    if not ctx.data.config.local_tests:
+        return Environment(runtime.sandbox)
+    return await runtime.environments.prepare(
+        mirror.path.stem,
+        mirror,
+        await _set_up_at(ctx),
+        await project(ctx),
+        image=ctx.data.config.image,
+        progress=runtime.progress,
+    )
+
+
+async def changed_dependencies(ctx: StepContext, base: str, commit: str) -> tuple[list[str], str]:
+    """The files that set-up reads and that differ from the base's, with a hash of their new content."""
+    found, mirror = await project(ctx), ctx.destination.mirror
+    if not (
+        ctx.runtime.sandbox.executes and ctx.data.config.local_tests and any(each.setup for each in found.packages)
+    ):
+        return [], ""
+    before, after = await mirror.blobs(base), await mirror.blobs(commit)
+    changed = [path for path in setup_inputs(found, before | after) if before.get(path) != after.get(path)]
+    return changed, hashlib.sha256(json.dumps([(path, after.get(path)) for path in changed]).encode()).hexdigest()

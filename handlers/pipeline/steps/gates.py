@@ -1,0 +1,124 @@
+"""Where a task may have to wait for a person: after its plan, before its first line of code, and before each push."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from autodev.agents.guards import check_plan, counted_lines
+from autodev.agents.roles.planner import Plan
+from autodev.agents.workspace import Checkout
+from autodev.app.core.states import State
+from autodev.app.core.task import AuditEvent
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.exposure import names_of
+from autodev.handlers.pipeline.budgets.budget import purse_of
+from autodev.handlers.pipeline.budgets.slots import take_slot
+from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.exposed import exposed
+from autodev.handlers.pipeline.steps.guard import own_share, violations
+from autodev.handlers.pipeline.steps.rebase import checkout_of
+from autodev.handlers.task import assessing, policy
+from autodev.handlers.task.data import RESOLVE, REVERT, Cursor
+from autodev.handlers.views import asking, reasons
+
+# What changes in a patch when other lines of its files do: blob ids and line numbers.
+_POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
+
+
+def fingerprint(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+
+
+def _note(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Decision:
+    ctx.events.append(AuditEvent(f"Scored the {about}", details={"decision": decision.model_dump()}))
+    return decision
+
+
+async def score_plan(ctx: StepContext, plan: Plan) -> policy.Decision:
+    record, purse = await record_of(ctx.service, ctx.task.subject.repository), await purse_of(ctx.service, ctx.task)
+    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, record, purse.budget))
+    ctx.data.governance.planned = _note(ctx, "plan", decision)
+    return decision
+
+
+def gate_plan(ctx: StepContext, plan: Plan) -> None:
+    governance = ctx.data.governance
+    assert governance.planned
+    if broken := check_plan(plan.complexity, plan.files, ctx.widest_rules):
+        raise Halt(State.FAILED, reasons.plan_refused(broken, may_split=bool(ctx.task.subject.number)))
+    oversize = check_plan(plan.complexity, plan.files, ctx.rules)
+    why = asking.about_plan(governance, oversize)
+    if why and (shown := fingerprint(plan.model_dump_json())) not in governance.approved:
+        raise ctx.pause("plan", asking.approve_plan(ctx.data, why), [shown])
+    governance.raised |= bool(oversize)
+    governance.cleared, governance.show_plan = governance.planned.facts, False
+
+
+async def gate_slot(ctx: StepContext) -> None:
+    """A revert does not wait: it is how people get out of trouble."""
+    data = ctx.data
+    if data.pushed or ctx.task.kind == REVERT or not ctx.opens_pull:
+        return
+    if not await take_slot(ctx.service, ctx.task):
+        raise ctx.pause("queue", reasons.too_many_pulls(ctx.runtime.settings.max_open_pulls))
+    if data.pauses and ctx.task.kind == RESOLVE and not data.cursor:  # Days may have passed since the plan was made.
+        ctx.begin_at(await ctx.destination.base_tip())
+
+
+async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    data, governance = ctx.data, ctx.data.governance
+    if broken := await violations(ctx, cursor, checkout, ctx.widest_rules):
+        raise Halt(State.FAILED, reasons.diff_refused(broken))
+    oversize = await violations(ctx, cursor, checkout, ctx.rules) if ctx.rules != ctx.widest_rules else []
+    by_git = cursor.needs_no_agent(checkout.conflicts)
+    real = None if by_git else await _score_diff(ctx, cursor, checkout)
+    why = asking.about_diff(governance, real, oversize, pushes=ctx.opens_pull)
+    # What git made alone needs no reading, but pushing it runs the branch's earlier commits too.
+    reached = await exposed(ctx, cursor, checkout) if data.commits or not by_git else []
+    names = names_of(reached)
+    unread = bool(data.commits) and not set(names) <= set(governance.read_under)
+    if by_git and not unread:
+        reached, names = [], []
+    governance.held_for_ci = False
+    if (why or reached) and not set(shown := await _approvable(ctx, checkout, names)) <= set(governance.approved):
+        own = checkout.origin if cursor.merge else cursor.start
+        diff = await checkout.diff(cursor.merge or data.base if unread else own)
+        governance.held_for_ci = not why or shown[0] in governance.approved
+        request = asking.approve_diff(data, why, reached, whole=unread)
+        raise ctx.pause("diff", request, shown, shown=asking.in_full(diff, ctx.rules))
+    if reached or not by_git:
+        governance.read_under = names
+    governance.raised |= bool(oversize)
+    governance.show_diff = False
+    if real and (governance.cleared is None or policy.escalates(real, governance.cleared)):
+        governance.cleared = real.facts
+
+
+async def _approvable(ctx: StepContext, checkout: Checkout, exposures: Sequence[str]) -> list[str]:
+    """The patch, and the patch with each thing that CI can reach. They hold if it is moved to a newer commit."""
+    patch = hashlib.sha256(_POSITIONS.sub(b"", await checkout.patch())).hexdigest()
+    return [fingerprint(str(len(ctx.data.commits)), patch, name) for name in ["", *exposures]]
+
+
+async def is_released(ctx: StepContext) -> bool:
+    """Whether the diff that waits has nothing left to wait for: CI has changed, or `ci_secrets` accepts it."""
+    cursor = ctx.data.cursor
+    if not (cursor and ctx.data.governance.held_for_ci):
+        return False
+    return not await exposed(ctx, cursor, await checkout_of(ctx, cursor))
+
+
+async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> policy.Decision:
+    data, governance = ctx.data, ctx.data.governance
+    assert data.plan
+    planned = governance.planned or await score_plan(ctx, data.plan)
+    own = await own_share(ctx, cursor, merged=checkout.origin)
+    diff = await checkout.diff(own.since)
+    counted = Counter(own.earlier)
+    counted.update(counted_lines(diff, ctx.rules))
+    decision = policy.decide(assessing.of_diff(planned.facts, diff, counted, list(own.earlier), data.config))
+    if decision != governance.real:
+        governance.real = _note(ctx, "diff", decision)
+    return decision

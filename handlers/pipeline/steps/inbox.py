@@ -1,0 +1,109 @@
+"""What people's messages mean for a task. They are read only between steps."""
+
+from autodev.agents.loop.role import Remark
+from autodev.agents.roles.coder import Feedback
+from autodev.app.core.task import AuditEvent
+from autodev.handlers.destinations import request
+from autodev.handlers.pipeline.record import brief
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.triage import triage
+from autodev.handlers.task.data import Message, Pause, TaskData
+from autodev.handlers.task.governance import Ruling
+from autodev.handlers.views import objections, omissions, reasons
+
+
+async def take_messages(ctx: StepContext) -> None:
+    data = ctx.data
+    for message in map(Message.model_validate, ctx.read_inbox()):
+        if message.kind == "ejected":
+            if message.head == data.head:
+                await _read_ejection(ctx)
+            continue
+        data.active_at = ctx.now
+        data.directors += filter(None, [message.director])
+        request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
+        if message.ruling:
+            _rule(ctx, message, message.ruling)
+        elif message.kind == "answer" or (data.question and message.kind != "activity"):
+            _answer(data, message)
+        elif message.kind != "activity":
+            _request(ctx, message)
+        else:
+            request.hear(data, [Remark(piece.author, piece.text) for piece in message.feedback])
+
+
+async def _read_ejection(ctx: StepContext) -> None:
+    data = ctx.data
+    ejected = await ctx.destination.ejection()
+    data.ejected = ejected = ejected and await triage(ctx, ejected, rerun=False)
+    if ejected and not ejected.failures:
+        data.ejected = None
+        data.notify(f"ejected:{data.head}", reasons.EJECTED_FOR_NOTHING)
+
+
+def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
+    """A ruling covers the version that was shown, and nothing that came later. A rejection outweighs an approval."""
+    data, pause = ctx.data, ctx.data.pause
+    if pause is None or pause.version != ruling.version or pause.rejected:
+        if not ruling.approved:  # It is too late to stop that version, but not to be heard.
+            _request(ctx, message)
+        return
+    data.governance.rulings.append(ruling)
+    verb = "Approved" if ruling.approved else "Rejected"
+    ctx.events.append(AuditEvent(f"{verb} by {ruling.by}: {pause.kind}", details={"ruling": ruling.model_dump()}))
+    if not ruling.approved:
+        _request(ctx, message)
+    elif pause.kind == "dependencies":
+        data.setup.approved = pause.approvable[0]
+    elif pause.kind == "weakened":
+        data.accepted += pause.approvable
+    else:
+        data.governance.approved += pause.approvable
+    pause.answered = True
+
+
+def _answer(data: TaskData, message: Message) -> None:
+    question = [Remark("AutoDev", data.question)] if data.question else []
+    data.asked.comments += [*question, *(Remark(piece.author, piece.text) for piece in message.feedback)]
+    data.question = None
+
+
+def _request(ctx: StepContext, message: Message) -> None:
+    data, pause = ctx.data, ctx.data.pause
+    data.invited, data.fixes, data.sent_back = True, 0, 0
+    data.insisted |= message.kind == "request" and not message.feedback
+    data.helped |= bool(message.feedback)
+    data.governance.requests += [brief(piece.text) for piece in message.feedback]
+    if pause and pause.approvable and message.feedback:
+        _withdraw_approval(data, pause)
+        if pause.kind != "weakened":
+            return _send_back(data, pause, message.feedback)
+    data.feedback += message.feedback
+    if pause and pause.kind == "budget":
+        pause.answered |= message.kind == "retry"
+    elif pause and pause.kind in ("ci", "failure"):
+        data.pause, data.ci_since = None, ctx.now
+    return None
+
+
+def _withdraw_approval(data: TaskData, pause: Pause) -> None:
+    pause.answered = pause.rejected = True
+    data.governance.approved = [shown for shown in data.governance.approved if shown not in pause.approvable]
+    data.accepted = [key for key in data.accepted if key not in pause.approvable]
+    if data.setup.approved in pause.approvable:
+        data.setup.approved = ""
+
+
+def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
+    """What comes of it is shown again, whatever the policy would say of it."""
+    governance = data.governance
+    if pause.kind in ("plan", "split"):
+        summary = data.plan.summary if data.plan else "; ".join(part.title for part in governance.parts)
+        data.asked.comments += [objections.turned_down(summary), *(Remark(said.author, said.text) for said in feedback)]
+        data.plan, governance.parts, governance.show_plan = None, [], True
+    elif data.cursor:
+        data.cursor.objections.append(objections.refused(pause.kind, feedback))
+        data.cursor.stage = "produce"
+        governance.show_diff |= pause.kind == "diff"
+    else:
+        data.feedback += feedback

@@ -1,0 +1,103 @@
+"""NEW: find the base and make a plan."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from autodev.agents.guards import check_plan
+from autodev.agents.locate.hints import hints
+from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.hooks import research_report
+from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.rejoin import rejoin
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
+from autodev.handlers.pipeline.steps.publishing import gate_ticket
+from autodev.handlers.task import decisions
+from autodev.handlers.views import objections, reasons
+
+JUST_NOW = 10
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+async def begin(ctx: StepContext, base_branch: str = "") -> None:
+    """What every kind does first. A retry goes back to its open pull request or undelivered work instead."""
+    await rejoin(ctx)
+    if ctx.data.pull:
+        await ctx.destination.clear_up()
+        if ctx.data.pull.open:
+            ctx.data.ci_since = ctx.data.active_at = ctx.now
+            raise Halt(State.WAITING_TESTS)
+        ctx.data = ctx.data.afresh()
+    elif ctx.data.undelivered:
+        raise Halt(State.PLANNING_DONE)
+    if ctx.data.base or ctx.now - ctx.task.started_at > JUST_NOW:  # The handler has only just looked.
+        await ctx.destination.look()
+    if not ctx.data.base:
+        ctx.data.base_branch = base_branch
+        await ctx.destination.prepare()
+        ctx.begin_at(ctx.data.base)
+        task = ctx.task
+        ctx.data.branch = decisions.branch_name(task.subject.number, ctx.data.asked.title, task.id, task.run)
+        await ctx.save()
+
+
+@step
+async def plan(ctx: StepContext) -> Outcome:
+    await gate_ticket(ctx)
+    await begin(ctx)
+    data, governance = ctx.data, ctx.data.governance
+    while data.plan is None:
+        research = await research_report(ctx, commission=governance.researching)
+        made = await _make_plan(ctx, research)
+        data.conversations += 1
+        if made.question:
+            data.question = made.question
+            raise ctx.pause("question", reasons.question(made.question))
+        feasible = not check_plan(made.complexity, made.files, ctx.widest_rules)
+        # How large the work is shows only in a plan, so research comes between a first plan and a second.
+        if (await score_plan(ctx, made)).research and feasible and not (research or governance.researching):
+            governance.researching = True
+            await ctx.save()
+        else:
+            data.plan = made
+    gate_plan(ctx, data.plan)
+    return ctx.go(State.PLANNING_DONE)
+
+
+async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
+    """Unlike `gather`, it leaves neither running if the other fails."""
+    tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _make_plan(ctx: StepContext, research: str) -> Plan:
+    asked, mirror, base = ctx.data.asked, ctx.destination.mirror, ctx.data.base
+    words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
+    await ctx.destination.fetch(base)
+    index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem
+    checkout, likely = await _together(ctx.checkout(base), hints(mirror, base, words, index))
+    brief = planner_brief(
+        await assignment(ctx),
+        await mirror.files(base),
+        hints=likely,
+        record=(await record_of(ctx.service, ctx.task.subject.repository)).digest(),
+        research=research,
+    )
+    name = ctx.name(f"{ctx.data.conversations}-plan")
+    made = await consult(ctx, name, PLANNER, brief, checkout)
+    violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
+    # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
+    if violations and all(violation.path for violation in violations):
+        made = await consult(ctx, name, PLANNER, brief, checkout, [objections.violations(violations)])
+    return made

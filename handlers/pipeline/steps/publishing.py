@@ -1,0 +1,35 @@
+"""Text from a ticket or from chat reaches a public repository only once a writer has seen and confirmed it."""
+
+from autodev.app.core.states import State
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.steps.gates import fingerprint
+
+TICKET = "ticket"
+KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
+
+
+async def gate_public(ctx: StepContext, what: str, question: str, *, shown: str = "") -> None:
+    """Pause unless the repository is private now, or this very text is confirmed."""
+    repository, version = ctx.task.subject.repository, fingerprint("public", what)
+    if repository is None or version in ctx.data.governance.approved:
+        return
+    if not (await ctx.service.github.repository(repository).info()).private:
+        raise ctx.pause("public", f"`{repository.name}` is public. {question}", [version], shown=shown)
+
+
+async def gate_ticket(ctx: StepContext) -> None:
+    """It comes before the plan, since all that a model writes from then on may repeat the ticket."""
+    data = ctx.data
+    if not (ctx.task.subject.key.startswith(f"{TICKET}:") and ctx.opens_pull):
+        return
+    rulings = [each for each in data.governance.rulings if each.about == "public" and each.at >= ctx.task.started_at]
+    if rulings and not rulings[-1].approved:
+        raise Halt(State.CANCELLED, KEPT_PRIVATE)
+    await gate_public(
+        ctx,
+        f"{data.asked.title}\0{data.asked.body}",
+        "The branch's name, the commits, the pull request and its comments will show the ticket's key, title and "
+        "address. They may repeat any of its text, and of the commands that follow. Approve if that may be public. "
+        "Rejecting cancels the task.",
+    )

@@ -1,0 +1,91 @@
+"""READY_FOR_REVIEW, and the one step of a review of somebody else's pull request."""
+
+import hashlib
+
+from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_brief
+from autodev.agents.workspace import Diff
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome
+from autodev.handlers.features.roles.common import begin_on_pull
+from autodev.handlers.features.roles.hooks import examine
+from autodev.handlers.pipeline.record import brief
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.steps.watch import wait
+from autodev.handlers.task import decisions
+from autodev.handlers.task.data import Placed, Reviewed, TaskData
+from autodev.handlers.views import evidence, reasons
+
+MAX_FINDINGS = 200
+
+
+@step
+async def review(ctx: StepContext) -> Outcome:
+    data = ctx.data
+    await ctx.look()
+    if data.ci is None:  # A person has pushed since CI was read.
+        return ctx.go(State.WAITING_TESTS)
+    if faults := await examine(ctx, challenge=data.governance.challenge and not data.governance.unattended):
+        data.findings = faults
+        return ctx.go(State.CHANGES_REQUESTED)
+    result = await _review(ctx, data.pull.number if data.pull else None)
+    data.unreviewed = False
+    if decisions.sends_back(result, data) and not await ctx.destination.hold():
+        data.sent_back += 1
+        data.governance.requests += [brief(finding.text) for finding in result.findings[:10]]
+        data.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
+        return ctx.go(State.CHANGES_REQUESTED)
+    return await wait(ctx, decisions.hand_over(data))
+
+
+@step
+async def review_on_request(ctx: StepContext) -> Outcome:
+    await begin_on_pull(ctx)
+    await _review(ctx, ctx.task.subject.number)
+    return ctx.go(State.COMPLETED, reasons.REVIEWED)
+
+
+async def _review(ctx: StepContext, number: int | None) -> Review:
+    data = ctx.data
+    checkout = await ctx.checkout(data.head)
+    diff = await checkout.mirror.diff(data.base, data.head)
+    earlier = await _posted(ctx, number)
+    brief = reviewer_brief(
+        await assignment(ctx),
+        diff.text,
+        plan=data.plan,
+        notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in data.commits),
+        tests=evidence.for_reviewer(data),
+        earlier=[placed.finding for placed in earlier],
+    )
+    name = ctx.name(f"{data.conversations}-review-{data.head[:12]}")
+    result = await consult(ctx, name, REVIEWER, brief, checkout)
+    data.conversations += 1
+    placed: list[Placed] = []
+    for finding in result.findings[:MAX_FINDINGS]:
+        place = await _place(ctx, finding)
+        repeated = decisions.was_posted(finding, place, earlier)
+        placed.append(Placed(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
+    # Not the conversation's name, which may differ when the review is made again after a restore.
+    key = ctx.name(f"review-{data.head[:12]}-{sum(done.commit == data.head for done in data.reviews)}")
+    data.reviews.append(Reviewed(key=f"{ctx.task.id}/{key}", commit=data.head, review=result, findings=placed))
+    return result
+
+
+async def _posted(ctx: StepContext, number: int | None) -> list[Placed]:
+    """The findings that any task has put on this pull request."""
+    works, repository = [ctx.data], ctx.task.subject.repository
+    if repository and number:
+        tasks = await ctx.service.tasks.about(repository.link("number", number))
+        works += [TaskData.of(task) for task in tasks if task.id != ctx.task.id]
+    return [placed for data in works for done in data.reviews for placed in done.findings if not placed.repeated]
+
+
+async def _place(ctx: StepContext, finding: Finding) -> str:
+    content = await ctx.destination.mirror.read(ctx.data.head, finding.path.replace("\0", ""), 2**22) or b""
+    line = content.split(b"\n")[finding.line - 1 : finding.line] if finding.line else []
+    return hashlib.sha256(b"".join(line).strip()).hexdigest()[:16]
+
+
+def _in_diff(finding: Finding, diff: Diff) -> bool:
+    return any(file.path == finding.path and finding.line in file.commentable_lines for file in diff.files)

@@ -1,0 +1,93 @@
+"""The one step of a split: propose parts, wait for approval, open them, and start each when its turn comes."""
+
+from autodev.agents.roles.splitter import SPLITTER, splitter_brief
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Subject
+from autodev.app.framework.calls import OPERATOR, Call
+from autodev.app.github.models import Issue, User
+from autodev.app.github.repository import Repository
+from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.pipeline.steps.agent import assignment, consult
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.steps.gates import fingerprint
+from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.data import RESOLVE
+from autodev.handlers.task.decisions import WATCH_SECONDS
+from autodev.handlers.task.governance import Part
+from autodev.handlers.views import asking, reasons
+from autodev.handlers.views import split as view
+
+
+@step
+async def split(ctx: StepContext) -> Outcome:
+    governance, repo = ctx.data.governance, repo_of(ctx.service, ctx.task.subject)
+    await ctx.destination.look()
+    if not governance.parts:
+        await _propose(ctx)
+    shown = fingerprint(*(part.model_dump_json(include={"title", "body", "after"}) for part in governance.parts))
+    if shown not in governance.approved:
+        raise ctx.pause("split", asking.APPROVE_SPLIT, [shown])
+    for position, part in enumerate(governance.parts, 1):
+        if part.number is None:
+            title, body = view.issue(ctx.task, ctx.data, position)
+            part.number = await repo.issues.open_once(f"split:{ctx.task.id}:{shown}:{position}", title, body)
+            await ctx.save()
+    for part in governance.parts:  # Each comes after all that it waits for.
+        await _follow(ctx, repo, part)
+    if all(part.merged or part.dropped for part in governance.parts):
+        ctx.data.notify(f"split-done:{ctx.task.run}", view.done(governance.parts))
+        return ctx.go(State.COMPLETED, view.done(governance.parts))
+    return ctx.go(State.RUNNING, wait=WATCH_SECONDS)
+
+
+async def _propose(ctx: StepContext) -> None:
+    data = ctx.data
+    if not data.base:
+        await ctx.destination.prepare()
+        await ctx.save()
+    checkout = await ctx.checkout(data.base)
+    brief = splitter_brief(await assignment(ctx), await checkout.mirror.files(data.base))
+    proposed = await consult(ctx, ctx.name(f"{data.conversations}-split"), SPLITTER, brief, checkout)
+    data.conversations += 1
+    data.governance.parts = [Part(**part.model_dump()) for part in proposed.parts]
+
+
+async def _follow(ctx: StepContext, repo: Repository, part: Part) -> None:
+    assert part.number
+    earlier = [ctx.data.governance.parts[position - 1] for position in part.after]
+    if part.merged or not (part.started or all(other.merged or other.dropped for other in earlier)):
+        return
+    subject = Subject.issue(repo.ref, part.number)
+    task, issue = await task_at(ctx.service, subject), await repo.issues.get(part.number)
+    if task and task.reason == reasons.MERGED:
+        part.merged, part.dropped = True, False
+    elif issue is None or issue.state == "closed":
+        # A person may have done it by hand.
+        part.merged = bool(issue and issue.state_reason == "completed" and not (task and task.state.live))
+        part.dropped = not part.merged and not (task and task.state.live)
+    else:
+        part.dropped = not part.started and any(other.dropped for other in earlier)
+        if not (part.started or part.dropped):
+            if task is None:
+                await _start(ctx, repo, part, issue)
+            part.started = True
+
+
+async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -> None:
+    """In the approver's name, with the text that they approved, whatever the issue says now."""
+    governance = ctx.data.governance
+    approver = governance.rulings[-1].by
+    try:
+        effective = await config_of(ctx.service, repo)
+    except ConfigError as error:
+        raise Halt(State.FAILED, view.bad_config(error)) from error
+    allowed = approver == OPERATOR or await repo.can_write(approver)
+    if not allowed or await outside_teams(repo, effective.config, approver):
+        raise Halt(State.FAILED, view.approver_gone(approver))
+    # A part of an outsider's request is still an outsider's.
+    author = User() if governance.outsider else User(login=approver)
+    approved = issue.model_copy(update={"title": part.title, "body": part.body, "user": author})
+    subject, cause = Subject.issue(repo.ref, issue.number), f"split:{ctx.task.id}:{issue.number}"
+    call = Call(ctx.service, approver, subject, "", cause, approved, ctx.data.private)
+    await Order(call, effective).start(RESOLVE, parent=ctx.task.id)

@@ -1,0 +1,53 @@
+"""COMPLETED, FAILED and CANCELLED: leave no litter, and lose no work."""
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Task
+from autodev.app.service import Service
+from autodev.handlers.pipeline.budgets.slots import free_slot
+from autodev.handlers.pipeline.record import add_to_record
+from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.task import decisions
+from autodev.handlers.task.grading import entry_for
+
+
+@step
+async def tidy(ctx: StepContext) -> Outcome:
+    task = ctx.task
+    keep_for = task.changed_at + ctx.runtime.settings.keep_failed_seconds - ctx.now if task.state == State.FAILED else 0
+    if keep_for <= 0:
+        await discard(ctx.service, task)
+    await ctx.destination.clear_up()
+    await _account(ctx)
+    waits = [wait for wait in (keep_for, decisions.branch_kept_for(ctx.data, ctx.now)) if wait > 0]
+    return ctx.go(task.state, wait=min(waits, default=None))
+
+
+async def _account(ctx: StepContext) -> None:
+    """Free the task's slot, grade it, and tell the split that it is a part of."""
+    service, task, data = ctx.service, ctx.task, ctx.data
+    if task.subject.repository is None:
+        return
+    if not (data.pull and data.pull.open):
+        await free_slot(service, task)
+    if data.graded != task.state and (entry := entry_for(task, data, await ctx.storage.spent())):
+        await add_to_record(service, task.subject.repository, entry)
+    data.graded = task.state
+    if data.governance.parent:
+        await service.tasks.wake([await service.tasks.get(data.governance.parent)])
+
+
+async def abandon(service: Service, task: Task) -> None:
+    """The repository is out of reach, but may be given back."""
+    await discard(service, task)
+    await free_slot(service, task)
+
+
+async def discard(service: Service, task: Task) -> None:
+    workspaces = service.resource(agent_runtime).workspaces
+    patch = await workspaces.unsaved(task.id)
+    if patch is None and workspaces.existing(task.id):
+        return  # git cannot read it, so it may hold work that is stored nowhere else.
+    if patch:
+        await service.storage(task.id).put_blob(f"{task.run}/left-in-checkout", patch)
+    await workspaces.remove(task.id)

@@ -1,0 +1,1 @@
+"""What a task stores, its configuration, and the pure decisions about it."""

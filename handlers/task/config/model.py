@@ -1,0 +1,203 @@
+"""The keys, and how the layers and the operator's limits combine."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
+from autodev.agents.guards.rules import compiled
+from autodev.app.core.settings import AnyCase
+from autodev.handlers.features.roles.config import RolesConfig
+from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
+from autodev.handlers.task.settings import BotSettings, Complexity
+
+SIZES = ("XS", "S", "M", "L", "XL")
+CAPPED = ("max_attempts", "max_files", "max_diff_lines", "max_complexity")
+PLACEHOLDERS = ("type", "scope", "subject", "issue")
+
+
+def _pattern(pattern: str) -> str:
+    if pattern.startswith("!"):
+        raise ValueError("a pattern cannot begin with `!`: what is blocked stays blocked")
+    if re.search(r"(?<!\\)[\s,]", pattern):
+        raise ValueError("give one pattern for each item; a space or comma in a name needs a backslash before it")
+    compiled((pattern,))
+    return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+
+
+def _commit_format(template: str) -> str:
+    used = set(re.findall(r"\{([^{}]*)\}", template))
+    if "subject" not in used or not used <= set(PLACEHOLDERS):
+        raise ValueError("it must hold {subject}, and may hold {type}, {scope} and {issue}")
+    return template
+
+
+def _branch(name: str) -> str:
+    if re.search(r"[\x00-\x20~^:?*\[\\]|\.\.|^[-/]|[/.]$", name):
+        raise ValueError("this is not the name of a branch")
+    return name.removeprefix("refs/heads/")
+
+
+def _exposure(name: str) -> str:
+    if not re.fullmatch(r"\w+|(secrets|token|runner|service|unreadable)/[\w./@-]+", name, re.ASCII | re.IGNORECASE):
+        raise ValueError("give the name of one secret, or a name such as `token/contents` from a request for approval")
+    return name
+
+
+def _one(value: object) -> object:
+    """A single item may stand for a list. What looks like several must not pass as one that matches nothing."""
+    if isinstance(value, str) and re.search(r",|\n.|^-|\s-", value):
+        raise ValueError("write a list as [one, two], or with `- ` before each item on a line of its own")
+    return [value] if isinstance(value, str) else value
+
+
+_OneOrMore = BeforeValidator(_one)
+_Word = Annotated[str, Field(min_length=1, max_length=200)]
+_Name = Annotated[str, Field(pattern=r"^@?[\w.-]+(/[\w.-]+)?$"), AfterValidator(lambda name: name.removeprefix("@"))]
+Names = Annotated[list[_Name], Field(max_length=100), _OneOrMore]
+Words = Annotated[list[_Word], Field(max_length=500), _OneOrMore]
+Patterns = Annotated[list[Annotated[_Word, AfterValidator(_pattern)]], Field(max_length=2000), _OneOrMore]
+
+
+Commands = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=4000)]],
+    Field(max_length=50),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+
+
+def _folder(name: str) -> str:
+    if name.startswith("/") or ".." in name.split("/"):
+        raise ValueError("name a folder inside the repository")
+    return name
+
+
+class PackageConfig(BaseModel):
+    """One folder of a monorepo. Its commands run in that folder."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
+
+    setup: Commands | None = None
+    test_command: str | None = Field(None, max_length=4000)
+    checks: Commands | None = None
+    instructions: str | None = Field(None, max_length=16_000)
+    depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
+
+
+class Config(RolesConfig):
+    """AutoDev's settings for a repository, in .github/autodev.yml. Every key is optional."""
+
+    model_config = ConfigDict(title="autodev.yml", extra="forbid", str_strip_whitespace=True, frozen=True)
+
+    label: str = Field("auto-dev", min_length=1, max_length=50, description="The label that starts a task.")
+    trigger: Annotated[Literal["labeled", "opened"], AnyCase] = Field(
+        "labeled", description="With `opened`, every issue that a writer opens starts a task too."
+    )
+    allowed_teams: Names = Field([], description="If given, only writers in one of these teams may direct AutoDev.")
+    base_branch: Annotated[_Word, AfterValidator(_branch)] | None = Field(
+        None, description="The branch that pull requests target. By default, the default branch."
+    )
+    draft: bool = Field(True, description="Open pull requests as drafts, and mark them ready at hand-over.")
+    reviewers: Names = Field([], description="People, and teams as `organisation/team`, to ask at hand-over.")
+    independent_approval: bool | None = Field(
+        None,
+        description="Post the status `autodev/approval`: somebody other than the requester must approve. "
+        "By default, where the base branch requires a review.",
+    )
+    signoff: bool | None = Field(
+        None, description="Add Signed-off-by to commits. By default, only where `.github/dco.yml` exists."
+    )
+    commit_format: Annotated[_Word, AfterValidator(_commit_format)] | None = Field(
+        None, description="A commit's first line, from {type}, {scope}, {subject} and {issue}. By default conventional."
+    )
+    test_command: str | None = Field(
+        None, max_length=4000, description="Run in the sandbox before each push. By default found from project files."
+    )
+    setup: Commands | None = Field(None, description="Installs dependencies. By default found from lock files.")
+    checks: Commands | None = Field(None, description="Linters and type checkers. By default, those configured.")
+    local_tests: bool = Field(True, description="Turn off if the tests need services: then only CI runs them.")
+    image: _Word | None = Field(None, description="The image for a container sandbox. The operator must have it.")
+    packages: dict[Annotated[_Word, AfterValidator(_folder)], PackageConfig] = Field(
+        {}, max_length=500, description="Settings for the folders of a monorepo."
+    )
+    instructions: str = Field("", max_length=16_000, description="Told to every agent, after AGENTS.md or CLAUDE.md.")
+    ignore_checks: Words = Field(
+        [], description="Names of checks, with `*` as a wildcard, to leave out of CI's result."
+    )
+    max_attempts: int = Field(3, ge=0, description="Attempts at fixing red CI.")
+    max_files: int = Field(5, ge=1, description="Files that AutoDev may change in one pull request.")
+    max_diff_lines: int = Field(300, ge=1, description="Lines that it may add and remove in one pull request.")
+    max_complexity: Complexity = Field("S", description="The largest plan that it carries out without approval.")
+    allowed_paths: Patterns = Field([], description="gitignore patterns. If given, nothing else may change.")
+    blocked_paths: Patterns = Field([], description="gitignore patterns, blocked as well as the operator's.")
+    protected_paths: Patterns = Field([], description="gitignore patterns that raise the risk, as migrations do.")
+    risk_profile: Annotated[Profile, AnyCase] = Field("balanced", description="How soon the policy takes more care.")
+    approval: Annotated[ApprovalMode | None, AnyCase] = Field(
+        None, description="What a writer must approve. By default `risky`, or `diff` for a non-writer's issue."
+    )
+    ci_secrets: Annotated[list[Annotated[_Word, AfterValidator(_exposure)]], Field(max_length=500), _OneOrMore] = Field(
+        [], description="What CI may reach while it runs unread changes, as a request for approval names it."
+    )
+    dry_run: bool = Field(False, description="Plan, code and test, show the diff on the issue, and push nothing.")
+
+    def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
+        """An approval raises the size limits, and never lifts a path rule."""
+        sizes = {key: _ceiling(operator, key) if raised else getattr(self, key) for key in CAPPED[1:]}
+        return Rules(
+            **sizes,
+            profile_paths=CAUTIOUS_PATHS if self.risk_profile == "cautious" else (),
+            allowed_paths=tuple(self.allowed_paths),
+            blocked_paths=tuple(self.blocked_paths),
+            uncounted_paths=(*DEFAULT_UNCOUNTED, *operator.uncounted_paths),
+            plan_files_only=operator.plan_files_only,
+            scan_credentials=operator.scan_credentials,
+        )
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: str
+    values: Mapping[str, Any]
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Effective:
+    config: Config
+    # For each key that is not a default, the file that set it.
+    sources: Mapping[str, str]
+    notes: Sequence[str]
+
+
+def _rank(value: int | str) -> int:
+    return SIZES.index(value) if isinstance(value, str) else value
+
+
+def _ceiling(operator: BotSettings, key: str) -> Any:
+    """A raised default lifts the built-in ceiling."""
+    ceiling = getattr(operator, f"{key}_ceiling")
+    return ceiling if f"{key}_ceiling" in operator.model_fields_set else max(getattr(operator, key), ceiling, key=_rank)
+
+
+def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
+    """Later layers replace earlier ones key by key, except that blocked paths add up."""
+    values: dict[str, Any] = {key: getattr(operator, key) for key in CAPPED}
+    blocked = [path for path in DEFAULT_BLOCKED if path not in operator.unblocked_paths] + operator.blocked_paths
+    sources: dict[str, str] = {}
+    notes = [note for layer in layers for note in layer.notes]
+    for layer in layers:
+        values |= layer.values
+        blocked += layer.values.get("blocked_paths", [])
+        sources |= dict.fromkeys(layer.values, layer.source)
+    for key in CAPPED:
+        ceiling = _ceiling(operator, key)
+        if _rank(values[key]) > _rank(ceiling):
+            if key in sources:
+                notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")
+            values[key] = ceiling
+    return Effective(
+        Config().model_copy(update=values | {"blocked_paths": list(dict.fromkeys(blocked))}), sources, notes
+    )

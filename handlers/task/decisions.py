@@ -1,0 +1,199 @@
+"""What to do next, as pure functions of what was seen."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from autodev.agents.evidence import Evidence
+from autodev.agents.evidence import Finding as Weakening
+from autodev.agents.roles.reviewer import Finding, Review
+from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
+from autodev.agents.workspace import Diff
+from autodev.app.core.states import State
+from autodev.app.github.models import Issue, Pull
+from autodev.handlers.task.blame import complaints
+from autodev.handlers.task.data import REVERT, Cursor, PauseKind, Placed, Proof, Purpose, TaskData
+from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.task.verdict import Ci, Verdict
+from autodev.handlers.views import reasons
+
+DAY = 86400
+REMIND_AFTER, IDLE_AFTER = 7 * DAY, 14 * DAY
+WATCH_SECONDS = 3600
+MAX_SENT_BACK = 2
+NEARBY_LINES = 10
+
+
+class Move(NamedTuple):
+    state: State
+    reason: str = ""
+    # For a pause that has not been announced yet, or whose cause may have changed.
+    pause: PauseKind | None = None
+
+
+@dataclass(frozen=True)
+class PullSnapshot:
+    """The pull request as it is now."""
+
+    head: str
+    draft: bool = False
+    # The base branch's tip, if it conflicts with the head.
+    conflict: str | None = None
+
+
+def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) -> Move | None:
+    """Whether people have ended the task. `pull` is read after `issue`, since a merge also closes the issue."""
+    if pull and pull.merged:
+        return Move(State.COMPLETED, reasons.MERGED)
+    if pull and pull.state == "closed":
+        return Move(State.CANCELLED, reasons.PULL_CLOSED)
+    if issue is None:
+        return Move(State.CANCELLED, reasons.ISSUE_GONE)
+    if issue.state == "closed" and kind != REVERT:
+        return Move(State.CANCELLED, reasons.PULL_CLOSED if issue.pull_request else reasons.ISSUE_CLOSED)
+    if data.asked.label and not issue.has_label(data.asked.label):
+        return Move(State.CANCELLED, reasons.label_removed(data.asked.label))
+    return None
+
+
+def next_move(
+    state: State, data: TaskData, snapshot: PullSnapshot, ci: Verdict, settings: BotSettings, now: float
+) -> Move:
+    """For a task whose commits are pushed. `data.ci` is still the verdict of the last look, if of the same head."""
+    if data.feedback or snapshot.conflict or (data.cursor and data.cursor.outlasts_a_push):
+        return Move(State.CHANGES_REQUESTED)
+    if ci.status == Ci.FAILED:
+        if data.pause and data.pause.kind == "failure" and data.pause.fingerprint == ci.fingerprint:
+            return Move(State.PAUSED)
+        return Move(State.TESTS_FAILED)
+    if state == State.WAITING_HUMAN_REVIEW and data.ci is not None and data.handed_over and not data.unreviewed:
+        return hand_over(data)
+    if ci.status == Ci.PENDING:
+        waited = now - data.ci_since
+        if waited >= settings.ci_timeout_seconds or (ci.needs_person and waited >= settings.ci_settle_seconds):
+            return Move(State.PAUSED, reasons.ci_stuck(ci), "ci")
+        return Move(State.WAITING_TESTS)
+    if data.unreviewed:
+        return Move(State.WAITING_TESTS if state == State.WAITING_HUMAN_REVIEW else State.READY_FOR_REVIEW)
+    return hand_over(data)
+
+
+def hand_over(data: TaskData) -> Move:
+    if data.proof and unaccepted(data, data.proof):
+        evidence = data.proof.evidence
+        new = [found for found in evidence.weakened if _key(found) not in data.accepted]
+        total = len(new) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
+        return Move(State.PAUSED, reasons.approve_weakened(new, total), "weakened")
+    return Move(State.WAITING_HUMAN_REVIEW)
+
+
+def _key(found: Weakening) -> str:
+    return f"{found.file}:{found.test}:{found.description}"
+
+
+def unaccepted(data: TaskData, proof: Proof) -> list[str]:
+    """Keys for the weakened tests that no writer has accepted. Line numbers are left out, as they move."""
+    evidence = proof.evidence
+    keys = [_key(found) for found in evidence.weakened]
+    if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
+        keys.append(f"{unlisted} more")
+    return [key for key in keys if key not in data.accepted]
+
+
+def forgive_new_expectations(evidence: Evidence, earlier: Proof | None) -> Evidence:
+    """A changed expected value is weakening only if a fix for red CI changed it, and this change is no such fix."""
+    known = {(found.file, found.test) for found in earlier.evidence.weakened} if earlier else set()
+    kept = [found for found in evidence.weakened if found.kind != "expectation" or (found.file, found.test) in known]
+    totals = evidence.totals | {"weakened": evidence.totals["weakened"] - len(evidence.weakened) + len(kept)}
+    forgiven = evidence.model_copy(update={"weakened": kept, "totals": totals})
+    forgiven.proven = forgiven.ok and bool(forgiven.fixed)
+    return forgiven
+
+
+def faults(data: TaskData, cursor: Cursor) -> list[str]:
+    """What the evidence holds against a change, gravest first."""
+    assert cursor.proof and data.plan
+    evidence = cursor.proof.evidence
+    known = unaccepted(data, data.proof) if data.proof else []
+    completes_bug_fix = data.plan.kind == "bug" and cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
+    # Where no test can pass here, asking for one more would only cost money.
+    provable = evidence.ran and (evidence.head_passed or evidence.still_passing > 0)
+    found = {
+        "tests": evidence.broken or evidence.new_failing,
+        "weakened": set(unaccepted(data, cursor.proof)) - set(known),
+        "proof": completes_bug_fix and provable and not evidence.fixed,
+    }
+    return [kind for kind, present in found.items() if present]
+
+
+def only_tidies(before: Diff, after: Diff) -> bool:
+    """Whether a formatter kept to the change. In a file that was never formatted it also rewrites old lines."""
+    touched = {file.path: file.removed + file.added for file in before.files}
+    return all(file.path in touched and file.removed <= touched[file.path] + NEARBY_LINES for file in after.files)
+
+
+def says_more(output: str, on_base: str) -> bool:
+    """Whether a check that fails on the base too has something new to complain of."""
+    return bool(complaints(output) - complaints(on_base))
+
+
+def hold(data: TaskData, *, queued: bool, approved: bool, now: float) -> str | None:
+    """Why AutoDev must not work on the pull request now."""
+    if queued:
+        return reasons.IN_MERGE_QUEUE
+    if approved and not data.invited:
+        return reasons.APPROVED
+    return reasons.IDLE if now - data.active_at >= IDLE_AFTER else None
+
+
+def branch_kept_for(data: TaskData, now: float) -> float:
+    """Seconds for which a closed pull request's branch still stays: without it, nobody could reopen it."""
+    closed_at = data.pull and data.pull.closed_at
+    return closed_at + DAY - now if closed_at and not data.branch_deleted else 0
+
+
+def seconds_to_next_look(state: State, data: TaskData, ci: Verdict, settings: BotSettings, now: float) -> float:
+    """Events bring a look at once. These timers are for the events that never come."""
+    if ci.status != Ci.PENDING or state == State.PAUSED or now - data.ci_since > settings.ci_timeout_seconds:
+        return WATCH_SECONDS if now - data.active_at < IDLE_AFTER else DAY
+    return settings.ci_poll_seconds
+
+
+def sends_back(review: Review, data: TaskData) -> bool:
+    return review.verdict == ReviewVerdict.REQUEST_CHANGES and data.sent_back < MAX_SENT_BACK
+
+
+def was_posted(finding: Finding, place: str, earlier: list[Placed]) -> bool:
+    """The same words about the same file, or mostly the same words about the same line of code."""
+    words = _words(finding.text)
+    for old in (placed for placed in earlier if placed.finding.path == finding.path):
+        old_words = _words(old.finding.text)
+        shared = len(words & old_words) / (len(words | old_words) or 1)
+        if shared == 1 or (old.place == place and shared >= 0.3):
+            return True
+    return False
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def branch_name(number: int | None, title: str, task_id: str, run: int) -> str:
+    """The task's id makes it a name that nobody else has used."""
+    words = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:40].strip("-")
+    return "autodev/" + "-".join(str(part) for part in (number, words, task_id[:6], run > 1 and run) if part)
+
+
+def format_message(message: str, template: str | None, issue: int | None) -> str:
+    """A conventional commit message, with its first line put into the repository's own format."""
+    first, _, body = message.partition("\n")
+    parts = re.fullmatch(r"(?P<type>\w+)(?:\((?P<scope>[^()]*)\))?!?: (?P<subject>.+)", first)
+    if template is None or parts is None:
+        return message
+    values = parts.groupdict("") | {"issue": str(issue or "")}
+    first = re.sub(r"\{(\w+)\}", lambda found: values[found[1]], template if values["scope"] else _no_scope(template))
+    return f"{first.strip()}\n{body}".strip()
+
+
+def _no_scope(template: str) -> str:
+    return re.sub(r"\(\{scope\}\)|\[\{scope\}\] ?|^\{scope\}: ", "", template)

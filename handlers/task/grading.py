@@ -1,0 +1,34 @@
+"""How a task that has ended goes into its repository's record."""
+
+from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.handlers.pipeline.record import HINTS, Entry, Grade, brief
+from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.views import reasons
+
+
+def grade(task: Task, data: TaskData) -> Grade | None:
+    """None where the ending says nothing of the work: it was called off, refused before it began, or broke down."""
+    if task.state == State.COMPLETED and task.reason == reasons.MERGED:
+        helped = data.helped or any(not ruling.approved for ruling in data.governance.rulings)
+        return "partial" if helped or not data.handed_over else "success"
+    if task.state == State.CANCELLED:
+        return "failure" if task.reason == reasons.PULL_CLOSED else None
+    refused = data.plan is not None and data.governance.cleared is None
+    began = bool(data.base) and not refused
+    return "failure" if task.state == State.FAILED and began and task.reason == data.explained else None
+
+
+def entry_for(task: Task, data: TaskData, spent: float) -> Entry | None:
+    graded = grade(task, data)
+    if graded is None or task.kind != RESOLVE:
+        return None
+    return Entry(
+        key=f"{task.id}/{task.run}",
+        grade=graded,
+        size=data.plan.complexity if data.plan else None,
+        usd=spent,
+        failure=brief(task.reason) if graded == "failure" else "",
+        fixes=data.governance.fixes[-1:],
+        requests=data.governance.requests[-2 * HINTS :],
+    )

@@ -1,0 +1,44 @@
+"""Why a change that has been through every step is still no success.
+
+A pull request lists these for the person who merges it. A job and `autodev run` have only a status to say it with.
+"""
+
+import re
+
+from autodev.agents.evidence import Evidence
+from autodev.agents.roles.reviewer import Severity, Verdict
+from autodev.handlers.task.data import TaskData
+
+MOST_NAMED = 10
+
+
+def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
+    """`empty` is whether the commits add up to no change."""
+    found = ["The commits add up to no change."] if empty else []
+    if proof := data.proof:
+        if failing := _failing(data, proof.evidence):
+            found.append(f"Tests still fail: {', '.join(failing[:MOST_NAMED])}.")
+        if proof.evidence.unfinished:
+            found.append(f"The tests came to no result. {' '.join(proof.evidence.not_run)}")
+        if proof.failed_checks:
+            found.append(f"The change makes these checks fail: {', '.join(proof.failed_checks)}.")
+    if data.reviews:
+        review = data.reviews[-1].review
+        serious = any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in review.findings)
+        if serious or review.verdict == Verdict.REQUEST_CHANGES:
+            found.append(f"The reviewer still objects: {review.summary}")
+    return found
+
+
+def _failing(data: TaskData, evidence: Evidence) -> list[str]:
+    """A test that failed before counts if the task names it, or if nothing shows that the task is about another."""
+    asked, red = f"{data.asked.title}\n{data.asked.body}", evidence.already_failing
+    is_bug = data.plan is not None and data.plan.kind == "bug"
+    if evidence.fixed or evidence.new or (evidence.per_test and not is_bug):
+        red = [test for test in red if _names(asked, test)]
+    return [*evidence.broken, *evidence.new_failing, *red]
+
+
+def _names(text: str, test: str) -> bool:
+    name = test.partition("[")[0].rpartition("::")[2]
+    return "::" in test and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
