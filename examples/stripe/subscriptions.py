@@ -103,12 +103,16 @@ async def welcome(ctx: Context) -> None:
     if row["status"] in ENDED or not row["email"]:
         return
     message = welcome_message(options.stripe_mail_from, row, ctx.now)
-    # Up to here nothing is sent, so a failure is retried. After `once`, the e-mail is lost rather than sent twice.
+    # Up to here nothing is sent, so a failure is retried. After `once`, only a plain refusal is.
     with contextlib.closing(await asyncio.to_thread(open_envelope, options, row["email"])) as smtp:
-        if await ctx.once(f"welcome:{subscription}"):
+        refusals = await ctx.storage.get(f"refusals:{subscription}", 0)
+        if await ctx.once(f"welcome:{subscription}" + (f":{refusals}" if refusals else "")):
             try:
                 expect_success(await asyncio.to_thread(smtp.data, message.as_bytes()))
             except OSError as error:
+                if isinstance(error, smtplib.SMTPResponseException) and error.smtp_code >= 400:
+                    await ctx.storage.put(f"refusals:{subscription}", refusals + 1)
+                    raise  # The server says that it did not take it, so another try is safe.
                 ctx.log.error("the welcome may not have been sent", subscription=subscription, cause=str(error))
 
 

@@ -77,6 +77,7 @@ class Mailbox:
         self.messages = []
         self.busy = False
         self.hangs_up = False
+        self.greylists = False
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if self.busy:
@@ -85,6 +86,8 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if self.greylists:
+            return "451 Greylisted"
         message = email.message_from_bytes(envelope.content)
         assert envelope.rcpt_tos == [message["To"]]
         self.messages.append(message)

@@ -109,6 +109,18 @@ async def test_outages_of_stripe_and_of_the_mail_server_lose_nothing(autodev, sh
     assert "2030-03-17" in message.get_payload()
 
 
+async def test_an_email_whose_text_is_refused_is_sent_later(autodev, shop, mail):
+    shop.change("sub_1", "active")
+    mail.greylists = True
+    await shop.send(shop.invoice("sub_1"))
+    await autodev.wait(timedelta(minutes=1), allow_failures=True)
+    mail.greylists = False
+    await autodev.wait(timedelta(hours=1), allow_failures=True)
+    await shop.send(shop.invoice("sub_1"))
+    await autodev.settle()
+    assert len(mail.messages) == 1
+
+
 async def test_an_email_whose_answer_is_lost_is_not_sent_again(autodev, shop, mail):
     shop.change("sub_1", "active")
     mail.hangs_up = True
