@@ -81,7 +81,8 @@ async def identify(service: Service, request: web.Request, *, leaving: bool = Fa
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     bearer = scheme.lower() == "bearer"  # Any other is for a proxy in front.
     if not bearer and (secret := sessions.Cookies(service, request).get(sessions.SESSION)):
-        return await _signed_in(service, secret, acting=request.method not in SAFE_METHODS and not leaving)
+        max_age = sessions.RECHECK_SECONDS if request.method in SAFE_METHODS else 0
+        return await _signed_in(service, secret, max_age=sessions.LIFE_SECONDS if leaving else max_age)
     if service.settings.admin_token is None:
         raise _refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
     wrong = _refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
@@ -93,9 +94,9 @@ async def identify(service: Service, request: web.Request, *, leaving: bool = Fa
     return Viewer()
 
 
-async def _signed_in(service: Service, secret: str, *, acting: bool) -> Viewer:
+async def _signed_in(service: Service, secret: str, *, max_age: float) -> Viewer:
     try:
-        session = await sessions.resume(service, secret, acting=acting)
+        session = await sessions.resume(service, secret, max_age=max_age)
     except sessions.Unverified as error:
         raise _refusal(web.HTTPServiceUnavailable, str(error)) from error
     if session is None:

@@ -23,13 +23,11 @@ SESSION = "autodev-session"
 # As long as GitHub's token for a person lasts.
 LIFE_SECONDS = 8 * 3600
 RECHECK_SECONDS = 60
-# How long the last answer stands while GitHub gives none.
-GRACE_SECONDS = 3600
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Unverified(Exception):
-    """GitHub has not said for too long what the person may see."""
+    """GitHub does not say what the person may see."""
 
 
 def derive(secret: str, purpose: str) -> str:
@@ -89,8 +87,8 @@ async def end(service: Service, secret: str) -> None:
     await service.database.write(sessions.remove, derive(secret, "id"))
 
 
-async def resume(service: Service, secret: str, *, acting: bool) -> Session | None:
-    """An earlier answer from GitHub will do for looking at a page, but never for `acting`."""
+async def resume(service: Service, secret: str, *, max_age: float) -> Session | None:
+    """GitHub is asked again unless its last answer is younger than `max_age` seconds."""
     now = service.clock.now()
     session = await service.database.read(sessions.get, derive(secret, "id"), now)
     if session is None:
@@ -98,15 +96,13 @@ async def resume(service: Service, secret: str, *, acting: bool) -> Session | No
     token = _cipher(secret).decrypt(session.token).decode()
     if session.login is None:
         return session if is_admin_token(service, token) else None
-    if not acting and now - session.checked_at < RECHECK_SECONDS:
+    if 0 <= now - session.checked_at < max_age:
         return session
     try:
         login, repositories = await people.look_up(service, token)
     except people.Revoked:
         login, repositories = session.login, {}
     except (Unavailable, Refused, RetryLater) as error:
-        if not acting and now - session.checked_at < GRACE_SECONDS:
-            return session
         raise Unverified(f"GitHub cannot confirm which repositories you can write to. {error}") from error
     if not repositories:
         await end(service, secret)

@@ -6,6 +6,7 @@ import pytest
 
 from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor.repositories import survey
+from support.api import Api
 from support.world import CODER, CONFIG, FIXER, create_repository, done, write
 
 CI, SETTINGS = ".github/workflows/ci.yml", ".github/autodev.yml"
@@ -221,3 +222,15 @@ async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
         pulls.append(repo.open_pull("feature"))
     await world.settle()
     assert [world.commit_status(pull, "autodev/approval") for pull in pulls] == [state for *_, state in cases]
+
+
+@pytest.mark.sweep
+async def test_a_job_from_the_api_waits_like_any_other_push(world):
+    repo, api = world.repository(files={CI: workflow("KEY")}), Api(world.harness)
+    await world.settle()
+    started = await api.post("/api/cifix/jobs", repository="acme/project", task="Fix it", pull_request=True)
+    job = await api.stopped(started)
+    assert ("ci_secrets: [KEY]" in str(job), pushed(repo)) == (True, [])
+    await api.post(f"/api/tasks/{job['id']}/approve", version=job["pause"]["version"])
+    await world.settle()
+    assert repo.read(repo.pulls[0].head, "greeting.txt") == "hello\n"

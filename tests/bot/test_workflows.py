@@ -7,7 +7,8 @@ import pytest
 from autodev.handlers.destinations.exposure import names_of, services, unaccepted
 from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
 from autodev.handlers.destinations.exposure.reach import Trees, reach
-from autodev.handlers.destinations.exposure.triggers import Push, known_in
+from autodev.handlers.destinations.exposure.triggers import Push, known_in, started_by
+from autodev.handlers.destinations.exposure.workflows import parse
 from autodev.handlers.task.config.file import ConfigError, parse_config
 from autodev.handlers.views import exposure
 
@@ -296,3 +297,19 @@ def test_whatever_a_file_holds_the_line_that_is_shown_accepts_it():
 def test_a_name_that_would_accept_nothing_is_refused(typed):
     with pytest.raises(ConfigError, match="name of one secret"):
         parse_config(f"ci_secrets: {typed}".encode(), "file")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        "uses: ./.github/workflows/called.yml",
+        "uses: acme/shared/.github/workflows/called.yml@main",
+        "steps: [{uses: actions/checkout@v4, with: {ref: '${{ steps.pull.outputs.result }}'}}]",
+        "steps: [{uses: ./.github/actions/get-pull}]",
+        "steps: [{run: 'gh pr diff $NUMBER | git apply'}]",
+        "steps: [{run: 'git fetch origin $BRANCH'}]",
+    ],
+)
+def test_a_comments_workflow_that_may_fetch_the_pull_request_counts(job):
+    workflow = parse(f"on: issue_comment\njobs:\n  test:\n    {job}\n".encode())
+    assert list(started_by(workflow, ["issue_comment"], Push("autodev/1", "main"), [])) == ["issue_comment"]

@@ -90,13 +90,13 @@ async def test_access_ends_when_it_ends_on_github(harness, repo, visitor, loss):
 
 
 @sweep
-async def test_while_github_is_down_the_last_answer_stands_for_an_hour(harness, repo, visitor):
+async def test_while_github_is_down_nothing_is_shown_on_an_old_answer(harness, repo, visitor):
     await (person := visitor()).sign_in()
+    csrf = await person.csrf()
     harness.github.down = True
-    harness.clock.advance(3000)
-    assert await is_in(person)
-    harness.clock.advance(700)
-    assert (await person.get("/tasks")).status == 503
+    harness.clock.advance(61)
+    assert [(await person.get(path)).status for path in ("/tasks", "/api/tasks")] == [503, 503]
+    assert (await person.send("POST", "/sign-out", data={"csrf": csrf})).url.path == "/sign-in"
     assert "GitHub did not answer" in (await visitor().sign_in()).says
 
 

@@ -7,6 +7,7 @@ import pytest
 from autodev.app.testing.model import call
 from autodev.handlers.features.jobs.archive import unpack
 from autodev.handlers.features.jobs.names import BadArchive
+from autodev.handlers.features.jobs.private import is_secret
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from support.api import Api, Link, zipped
@@ -80,3 +81,26 @@ async def test_the_sender_and_the_agents_are_told_and_no_secret_reaches_the_mode
     assert task.replace("\r", "") in first.opening
     assert "'local.cfg'" in first.opening
     assert ">\nlib/shared\n</data-submodules" in first.system
+
+
+def pem(label):
+    return f"-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "secret"),
+    [
+        ("server.crt", pem("CERTIFICATE") + pem("PRIVATE KEY"), True),
+        ("signing", pem("EC PARAMETERS") + pem("EC PRIVATE KEY"), True),
+        ("deploy", "# staging\n\n" + pem("OPENSSH PRIVATE KEY"), True),
+        ("keys.txt", "# public key: age1\nAGE-SECRET-KEY-1AAAA\n", True),
+        ("home/.cargo/credentials.toml", "", True),
+        ("prod.auto.tfvars.json", "", True),
+        (".vault-token", "", True),
+        ("chain.crt", pem("CERTIFICATE") * 2, False),
+        ("test_keys.py", f"# A fixture\nKEY = '''{pem('PRIVATE KEY')}'''", False),
+    ],
+)
+def test_a_key_is_known_whatever_stands_before_it_and_a_tools_login_by_its_name(tmp_path, path, content, secret):
+    (file := tmp_path / "content").write_text(content)
+    assert is_secret(path, file) == secret

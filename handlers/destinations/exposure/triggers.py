@@ -16,7 +16,12 @@ OF_MERGE = ("pull_request", "pull_request_review", "pull_request_review_comment"
 OF_DEFAULT = ("pull_request_target", "workflow_run", "check_run", "check_suite", "status", "issue_comment")
 
 # A comment's workflow sees nothing of the pull request's code unless it asks for it.
-_FETCHES_PULL = re.compile(r"pull/.*/(head|merge)|pr checkout|head[._]?(ref|sha)|comment-branch", re.IGNORECASE)
+# A `ref` may be any commit, and a script or an action of the repository's own may fetch one.
+_FETCHES_PULL = re.compile(
+    r"pull/.*/(head|merge)|pr\s+(checkout|diff)|gh\s+co\b|head[._]?(ref|sha)|comment-branch|checkout-p(r|ull)|pr-fetch"
+    r"|\Aref\Z|\bgit\s+(fetch|pull|checkout|switch)\b|(?<!\S)\./",
+    re.IGNORECASE,
+)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "?", "+": "+"}
 
 
@@ -46,7 +51,8 @@ def _starts(workflow: Workflow, event: str, filters: Keys, push: Push, running: 
         )
         return follows and _admits(filters, push.branch)
     if event == "issue_comment":
-        return any(_FETCHES_PULL.search(text) for text in texts([workflow.shared, *workflow.jobs]))
+        calls_another = any("uses" in job for job in workflow.jobs)
+        return calls_another or any(_FETCHES_PULL.search(text) for text in texts([workflow.shared, *workflow.jobs]))
     return True
 
 
