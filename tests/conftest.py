@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(config, items):
             for item in items
             if "database_url" in item.fixturenames
             and not item.get_closest_marker("sqlite")
-            and item.path.parent.name not in ("standin", "cluster")
+            and not item.nodeid.startswith(("tests/app/testing/", "tests/system/cluster/"))
         ]
 
 

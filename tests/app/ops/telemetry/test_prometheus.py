@@ -1,0 +1,117 @@
+"""The shipped configuration, rules and panels, held to a real Prometheus."""
+
+import asyncio
+import contextlib
+import json
+import re
+import shutil
+import socket
+import subprocess
+
+import aiohttp
+import pytest
+import yaml
+
+from autodev.app.ops import alerts
+from autodev.app.ops.telemetry import catalogue, scrape
+from autodev.handlers.features import metrics as measures
+from support import ROOT, telemetry
+from support.programs import need
+
+SHIPPED = ROOT / "deploy/prometheus"
+RULES = yaml.safe_load((SHIPPED / "alerts.yml").read_text())["groups"][0]["rules"]
+PANELS = json.loads((ROOT / "deploy/grafana/autodev.json").read_text())["panels"]
+QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
+METRICS = [*catalogue.OF_A_NODE, *catalogue.OF_THE_DATABASE, *measures.router.supplies[0].metrics]
+TOKEN = "a-token-for-prometheus"
+
+
+def test_the_rules_have_the_overviews_limits():
+    limits = {re.search(r"autodev_[^)]+", rule["expr"])[0]: rule["expr"].split(") ")[-1] for rule in RULES[:5]}
+    gauges = {condition: metric.name for condition, metric in scrape.GAUGES.items()}
+    gauges[alerts.QUEUE] = f'{catalogue.QUEUE.name}{{status="due"}}'
+    conditions = [each for each in vars(alerts).values() if isinstance(each, alerts.Condition)]
+    assert limits == {gauges[condition]: f"> {condition.limit:g}" for condition in conditions}
+
+
+def test_every_metric_is_documented():
+    page = (ROOT / "docs/telemetry.md").read_text()
+    assert set(re.findall(r"`(autodev_\w+)`", page)) == {metric.name for metric in METRICS}
+
+
+@pytest.mark.sweep
+def test_promtool_tests_every_rule():
+    tests = yaml.safe_load((SHIPPED / "alerts.test.yml").read_text())["tests"]
+    fired = {case["alertname"] for test in tests for case in test["alert_rule_test"] if case["exp_alerts"]}
+    assert fired == {rule["alert"] for rule in RULES}
+    subprocess.run([need("promtool", "prometheus"), "test", "rules", SHIPPED / "alerts.test.yml"], check=True)
+
+
+@contextlib.asynccontextmanager
+async def prometheus(folder, url):
+    """With the shipped files. Beside the job `autodev`, the job `twice` sees the service as two nodes."""
+    config = yaml.safe_load((shutil.copytree(SHIPPED, folder) / "prometheus.yml").read_text())
+    config["global"] = {"scrape_interval": "3s", "evaluation_interval": "1s"}
+    [job], targets = config["scrape_configs"], [url.removeprefix("http://")]
+    job["static_configs"] = [{"targets": targets}]
+    nodes = [{"targets": targets, "labels": {"instance": name}} for name in "ab"]
+    config["scrape_configs"].append(job | {"job_name": "twice", "static_configs": nodes})
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    (folder / "autodev-token").write_text(f"{TOKEN}\n")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
+    process = await asyncio.create_subprocess_exec(need("prometheus"), *flags, cwd=folder)
+
+    async def query(expression, *, until=False):
+        while process.returncode is None:
+            with contextlib.suppress(aiohttp.ClientError):
+                async with aiohttp.request("POST", f"http://{address}/api/v1/query", data={"query": expression}) as got:
+                    answer = await got.json()
+                assert answer["status"] == "success", (expression, answer)
+                if answer["data"]["result"] or not until:
+                    return answer["data"]["result"]
+            await asyncio.sleep(0.5)
+        raise AssertionError("Prometheus has stopped")
+
+    try:
+        yield query
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
+def filled(expression, job):
+    return re.sub(r"\$__(rate_interval|range)", "10m", expression).replace("$job", job)
+
+
+@pytest.mark.sweep
+@pytest.mark.timeout(400)
+async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert(world, tmp_path):
+    await world.restart(AUTODEV_METRICS_TOKEN=TOKEN)
+    url = world.harness.server.url
+    async with prometheus(tmp_path / "prometheus", url) as query:
+        await query("count(autodev_task_starts_total == 0) == 3", until=True)
+        await world.handed_over()
+        await query("count(increase(autodev_hand_over_seconds_count[10m]) > 0) == 3", until=True)
+
+        for expression in QUERIES:
+            assert await query(filled(expression, "autodev")), expression
+        for name in set(re.findall(r"autodev_\w+", " ".join([*QUERIES, *(rule["expr"] for rule in RULES)]))):
+            assert await query(name), name
+        # With `increase` taken out, a figure of the database is the same however many nodes report it.
+        steady = [each for each in QUERIES if not re.search("_node_|_seconds{", each)]
+        for expression in (re.sub(r"increase(\([^\[]+)\[[^\]]+\]", r"\1", each) for each in steady):
+            one, two = [await query(filled(expression, job)) for job in ("autodev", "twice")]
+            assert sorted(each["value"][1] for each in one) == sorted(each["value"][1] for each in two), expression
+
+        assert await query('ALERTS{alertstate="firing", alertname!="AutoDevDown"}') == []
+        for number in range(101):
+            (world.harness.service.settings.data_dir / "checkouts" / f"{number}.run").mkdir(parents=True)
+        [alert] = await query('ALERTS{alertstate="firing", job="autodev", alertname!="AutoDevDown"}', until=True)
+        assert alert["metric"]["alertname"] == "AutoDevManyCheckouts"
+
+    text = (await telemetry.scrape(url)).text
+    subprocess.run([need("promtool", "prometheus"), "check", "metrics"], input=text, text=True, check=True)

@@ -1,0 +1,131 @@
+"""autodev.yml as people really save it."""
+
+import json
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autodev.app.core.settings import FromEnvironment
+from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.task.decisions import format_message
+from autodev.handlers.task.settings import BotSettings, with_runner_mounted
+from support import ROOT
+
+CLEAN = "label: robot\nmax_files: 8\nmax_complexity: XS\ndraft: false\nblocked_paths:\n  - docs/\nbase_branch: 1.10\n"
+VALUES = {
+    "label": "robot",
+    "max_files": 8,
+    "max_complexity": "XS",
+    "draft": False,
+    "blocked_paths": ["docs/"],
+    "base_branch": "1.10",
+}
+
+
+def effective(*files, **operator):
+    return combine([parse_config(file.encode(), "f") for file in files], BotSettings.load(operator))
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        ("\n\n# note\n---\n" + CLEAN.replace("\n", "  \n\n") + "---\n").encode(),
+        CLEAN.replace("max_files: 8", 'Max-Files: "8"').replace("XS", "xs").replace("false", "No").encode(),
+        (CLEAN.replace("blocked_paths:\n  - docs/", "blockedPaths: docs/") + "reviewers:\ntest_command: ~").encode(),
+    ],
+)
+def test_every_way_of_saving_it_gives_the_same(saved):
+    assert parse_config(saved, "f").values == VALUES
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"draft: true\nlable: x\n", "line 2: there is no key `lable`. The nearest is `label`"),
+        (b"\nmax_files: many\n", "line 2: `max_files` cannot be 'many'"),
+        (b"max_files: 1\nMAX_FILES: 2\n", "line 2: `max_files` is already set on line 1"),
+        (b"trigger: always\n", "'labeled' or 'opened'"),
+        (b"blocked_paths:\n\t- a\n", "line 2: this is not valid YAML.*not tabs"),
+        (b"blocked_paths:\n  - *.md\n", "line 2: .*in quotes"),
+        (b"blocked_paths: ['!.github/']\n", "stays blocked"),
+        (b"blocked_paths: billing/, infra/\n", "write a list as"),
+        (b"blocked_paths:\n  -billing/\n", "write a list as"),
+        (b"blocked_paths:\n  billing/\n  infra/\n", "one pattern for each item"),
+        (b'label: "\\UFFFFFFFF"', "not text"),
+        (b"commit_format: '{title}'\n", "must hold {subject}"),
+        (b"label:x\n", "a space after the colon"),
+        (b"label: {a: b}\n", "takes plain values"),
+        (b"label: !!python/object/apply:os.system [x]\n", "`label` cannot be"),
+        (b"label: a\n---\nlabel: b\n", "line 3: a second document"),
+        (b"\nlabel: caf\xe9\n", "line 2: .*UTF-8"),
+        (b"label: " + b"[" * 5000, "nested more than 8 deep"),
+        (b"#" * 70_000, "over 64 KB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_file_gets_the_line_and_the_cause(content, message):
+    with pytest.raises(ConfigError, match=message):
+        parse_config(content, "f")
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from([*Config.model_fields, *":\n -[]{}&*!|>'\"?,#\\", ": ", "a", "1", "<<"])).map("".join))
+def test_any_text_is_read_or_explained(content):
+    try:
+        assert isinstance(effective(content).config, Config)
+    except ConfigError as error:
+        assert str(error).startswith("f, line ")
+
+
+def test_a_repository_cannot_pass_a_ceiling_or_unblock_a_path():
+    result = effective(
+        "blocked_paths: [org/]\nmax_attempts: 1",
+        "blocked_paths: []\nmax_files: 900\nmax_complexity: XL",
+        AUTODEV_BLOCKED_PATHS="infra/",
+        AUTODEV_UNBLOCKED_PATHS="Dockerfile",
+        AUTODEV_MAX_FILES_CEILING="10",
+    )
+    config = result.config
+    assert (config.max_files, config.max_complexity, config.max_attempts, len(result.notes)) == (10, "M", 1, 2)
+    assert {"org/", "infra/", ".github/"} <= set(config.blocked_paths)
+    assert "Dockerfile" not in config.blocked_paths
+
+
+def test_a_ceiling_below_the_default_holds_too():
+    assert effective("", AUTODEV_MAX_FILES_CEILING="2").config.max_files == 2
+    assert effective("", AUTODEV_MAX_FILES="40").config.max_files == 40
+
+
+def test_the_virtual_environment_of_a_typed_test_command_is_mounted():
+    mounts = BotSettings.load(with_runner_mounted({}, f"{sys.executable} -m pytest")).sandbox_mounts
+    assert mounts == [sys.prefix]
+    assert with_runner_mounted({}, "sh test.sh") == with_runner_mounted({}, None) == {}
+
+
+def test_commit_formats():
+    assert (
+        format_message("fix(a): b {type}\n\nWhy.", "[{scope}] {subject} (#{issue})", 3) == "[a] b {type} (#3)\n\nWhy."
+    )
+    assert format_message("fix: b", "{type}({scope}): {subject}", None) == "fix: b"
+
+
+def test_the_published_schema_is_current():
+    assert json.loads((ROOT / "docs/autodev.schema.json").read_text()) == Config.model_json_schema()
+
+
+def test_every_key_and_variable_is_in_the_manual():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    shipped = [kind for kind in FromEnvironment.__subclasses__() if kind.__module__.startswith("autodev.")]
+    variables = [field.alias for settings in shipped for field in settings.model_fields.values()]
+    assert [name for name in (*Config.model_fields, *variables) if f"`{name}`" not in manual] == []
+
+
+def test_a_fault_in_a_package_has_its_own_line():
+    with pytest.raises(ConfigError, match=r"line 3: there is no key `test`.*\n.*line 4: `\.\./b` cannot be"):
+        parse_config(b"packages:\n  a:\n    test: x\n  ../b:\n", "f")
