@@ -16,10 +16,10 @@ test: .venv/installed-dev
 test-postgres: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal --database postgres
 
-# The long runs: every crash point, the full storm, rarer paths, installed copies, real toolchains.
+# What `test` leaves out: real toolchains, containers, browsers and servers; every crash point, and the storm.
 sweep: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[claude-code]' # Claude Code itself, 150 MB.
-	$(BIN)/pytest -n auto --dist worksteal -m sweep
+	$(BIN)/pytest -n auto --dist worksteal -m 'needs_tools or slow'
 
 # Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
 bench: .venv/installed-dev

@@ -13,8 +13,3 @@ def missing(what):
 
 def need(program, package=None):
     return shutil.which(program) or missing(f"{program} is not on PATH: install {package or program}")
-
-
-def in_sweep(*cases):
-    """Cases of a parametrised test that `make test` leaves to CI."""
-    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.sweep) for case in cases]

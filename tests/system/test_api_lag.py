@@ -4,7 +4,6 @@ import pytest
 
 from support.world import PLANNER, plan
 
-sweep = pytest.mark.sweep
 LABELLED = {"labels": [{"name": "auto-dev"}], "state": "open"}
 
 
@@ -18,9 +17,7 @@ def lag(world, fields, reads=1):
     world.github.after.append(stale)
 
 
-@pytest.mark.parametrize(
-    "fields", [{"labels": []}, pytest.param({"state": "closed"}, marks=sweep), pytest.param(None, marks=sweep)]
-)
+@pytest.mark.parametrize("fields", [{"labels": []}, {"state": "closed"}, None])
 async def test_a_stale_first_read_does_not_lose_the_label(world, fields):
     world.model.script(PLANNER, plan(question="Which?"))
     repo = world.repository()
@@ -34,7 +31,6 @@ async def test_a_stale_first_read_does_not_lose_the_label(world, fields):
     assert await world.state(issue) == "PAUSED"
 
 
-@sweep
 async def test_a_label_that_really_came_off_starts_nothing_and_is_forgotten(world):
     repo = world.repository()
     lag(world, {"labels": []}, reads=100)
@@ -44,7 +40,6 @@ async def test_a_label_that_really_came_off_starts_nothing_and_is_forgotten(worl
     assert (await world.task(issue), await world.retrying()) == (None, [])
 
 
-@sweep
 @pytest.mark.parametrize("end", [lambda issue: issue.unlabel("auto-dev"), lambda issue: issue.close()])
 async def test_a_stale_read_does_not_keep_a_task_going(world, end):
     world.model.script(PLANNER, plan(question="Which?"))

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from autodev.app.framework.calls import give
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.record import record_of
@@ -45,7 +43,6 @@ async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
     assert re.search(r"All repositories today \| \\\$0\.\d\d of \\\$50\.00", status)
 
 
-@pytest.mark.sweep
 async def test_an_approval_that_is_handled_late_does_not_cover_a_newer_plan(world):
     issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
@@ -60,7 +57,6 @@ async def test_an_approval_that_is_handled_late_does_not_cover_a_newer_plan(worl
     assert (len(world.conversations(PLANNER)), world.asked(CODER)) == (2, [])
 
 
-@pytest.mark.sweep
 async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     world.model.script(
         CODER,
@@ -91,7 +87,6 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     assert "$" not in "".join(world.said(issue))
 
 
-@pytest.mark.sweep
 async def test_a_retry_of_a_plan_still_only_plans(world):
     issue = world.repository().open_issue("Fix the greeting")
     await world.command(issue, "/autodev plan")
@@ -103,7 +98,6 @@ async def test_a_retry_of_a_plan_still_only_plans(world):
     assert "#2 is still open" in await world.command(issue, "/autodev plan")
 
 
-@pytest.mark.sweep
 async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first = world.labelled(config="approval: diff")
@@ -117,13 +111,11 @@ async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
     assert await world.state(first) == "WAITING_TESTS"
 
 
-@pytest.mark.sweep
 async def test_a_writers_public_issue_needs_no_approval(world):
     issue, _ = await world.handed_over(private=False)
     assert "| Approval | risky |" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
     amended = done(amendments=[{"path": "migrations/2.sql", "reason": "Needed"}])
     world.model.script(CODER, write("hello\n") + write("drop table x;\n", "migrations/2.sql"), amended)
@@ -142,7 +134,6 @@ async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
     assert len(world.conversations(CODER)) == 1
 
 
-@pytest.mark.sweep
 async def test_a_risky_plan_is_approved_once(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "migrations/2.sql"]))
     world.model.script(CODER, write("hello\n") + write("select 1;\n", "migrations/2.sql"), done())
@@ -154,7 +145,6 @@ async def test_a_risky_plan_is_approved_once(world):
     assert issue.repo.read(issue.repo.pulls[0].head, "other.txt") == "newer\n"
 
 
-@pytest.mark.sweep
 async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     world.model.script(CODER, write("hello\n" * 400), done(), done())
     issue = world.labelled(config=NO_EXTRAS + "approval: never")
@@ -172,7 +162,6 @@ async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     assert len(issue.repo.pulls[0].commits) == 1
 
 
-@pytest.mark.sweep
 async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_plan(world):
     await world.restart(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
     world.model.script(CODER, write("hello!\n"), done())
@@ -191,7 +180,6 @@ async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_
     assert "Estimated cost: about \\$0." in world.status(second)
 
 
-@pytest.mark.sweep
 async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(world):
     world.model.script(CODER, done())
     issue = world.labelled()
@@ -211,7 +199,6 @@ async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(worl
     assert [entry.grade for entry in record.entries] == ["failure", "partial", "success"]
 
 
-@pytest.mark.sweep
 async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(world):
     parts = [
         {"title": "Say hello", "body": "First. @everyone", "size": "XS"},

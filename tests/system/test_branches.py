@@ -4,7 +4,6 @@ import pytest
 
 from autodev.app.testing.github import File
 from autodev.app.testing.model import Gate, call
-from support.programs import in_sweep
 from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, write
 
 
@@ -27,7 +26,6 @@ async def test_a_persons_push_in_mid_step_is_built_on(world):
     assert [pull.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["Hello\n", "theirs\n"]
 
 
-@pytest.mark.sweep
 async def test_a_push_to_the_same_lines_has_the_revision_made_again(world):
     issue, pull, gate = await revising(world, write("Hello\n"))
     pull.push({"greeting.txt": "hello there\n"}, "A person's work")
@@ -37,7 +35,6 @@ async def test_a_push_to_the_same_lines_has_the_revision_made_again(world):
     assert (pull.repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("Hello there\n", 3)
 
 
-@pytest.mark.sweep
 async def test_a_push_after_the_hand_over_is_tested_but_costs_no_review(world):
     issue, pull = await world.handed_over()
     pull.push({"other.txt": "theirs\n"})
@@ -62,7 +59,7 @@ async def test_a_base_that_moved_into_conflict_is_merged_in_and_resolved(world):
 
 
 @pytest.mark.parametrize("how", ["close", "delete the branch"])
-@pytest.mark.parametrize("heard", [True, *in_sweep(False)])
+@pytest.mark.parametrize("heard", [True, False])
 async def test_a_closed_pull_request_or_a_deleted_branch_stops_the_work(world, how, heard):
     issue, pull, gate = await revising(world, write("Hello\n"))
     if not heard:
@@ -111,7 +108,6 @@ async def coding(world):
     return issue, gate
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
@@ -130,7 +126,6 @@ async def test_a_repository_that_moves_is_followed(world, move, heard):
     assert impostor is None or (list(impostor.branches), impostor.numbered) == (["main"], {})
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("loss", ["archive", "remove_from_installation", "delete", "uninstall", "transfer"])
@@ -149,7 +144,6 @@ async def test_a_repository_that_is_lost_cancels_its_task_and_keeps_the_work(wor
     assert (b"+hello" in await storage.blob("1/2-code"), world.checkouts(), issue.repo.pulls) == (True, [], [])
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 async def test_a_suspended_installation_is_waited_for(world):
     issue, gate = await coding(world)
@@ -162,7 +156,6 @@ async def test_a_suspended_installation_is_waited_for(world):
     assert await world.state(issue) == "WAITING_TESTS"
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("how", ["transfer", "delete"])
 async def test_an_issue_that_leaves_cancels_its_task(world, how):
     elsewhere = world.repository("elsewhere", private=False)
@@ -174,7 +167,6 @@ async def test_an_issue_that_leaves_cancels_its_task(world, how):
     assert (task.state, task.reason) == ("CANCELLED", "The issue was deleted or moved to another repository.")
 
 
-@pytest.mark.sweep
 async def test_a_deleted_author_is_no_obstacle(world):
     issue = world.repository().open_issue("Fix the greeting", by="leaver")
     issue.comment("More detail.", by="leaver")

@@ -38,7 +38,6 @@ async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_
     assert " of $2.50" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_one_warning_comes_at_80_percent(world):
     await world.restart(AUTODEV_PRICES='{"claude-sonnet-5-5": {"input": 100, "output": 0}}', AUTODEV_MAX_COST_USD="9")
     await world.restart(AUTODEV_MAX_AGENT_USD="9")
@@ -48,7 +47,6 @@ async def test_one_warning_comes_at_80_percent(world):
     assert ["has used 80% of its budget of \\$9.00" in said for said in world.said(issue)] == [False, True, False]
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(("scope", "setting"), [("month", "MONTHLY"), ("repository", "REPOSITORY_DAILY")])
 async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(world, scope, setting):
     warnings, listener = [], Router()
@@ -71,7 +69,6 @@ async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
-@pytest.mark.sweep
 async def test_an_agent_has_a_cap_of_its_own(world):
     await world.restart(AUTODEV_MAX_AGENT_USD="0.01")
     issue = world.labelled()
@@ -82,7 +79,6 @@ async def test_an_agent_has_a_cap_of_its_own(world):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
-@pytest.mark.sweep
 async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
     world.model.script(PLANNER, cut_stream(), plan())
     issue = world.labelled(config="approval: plan")
@@ -90,7 +86,6 @@ async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
     assert 0 < await spent(world, issue) < 0.02
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 @pytest.mark.timeout(900)
 async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
@@ -119,7 +114,6 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert 150 < billed(world) <= 300
 
 
-@pytest.mark.sweep
 async def test_a_repository_has_only_so_many_pull_requests_open(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first, pull = await world.handed_over()
@@ -156,7 +150,6 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     assert any("| command |" in said for said in world.said(issue))
 
 
-@pytest.mark.sweep
 async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):
     async def operator(*arguments):
         return await autodev(*arguments, cwd=tmp_path, environ=world.harness.environ)

@@ -5,8 +5,6 @@ import pytest
 from autodev.app.testing.model import Gate, finish, refusal
 from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, write
 
-pytestmark = pytest.mark.sweep
-
 
 async def test_a_review_does_not_bring_back_a_cancelled_task(world):
     issue, pull = await world.handed_over()

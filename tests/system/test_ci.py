@@ -22,7 +22,6 @@ async def test_a_fast_check_does_not_decide_before_a_slow_one_has_appeared(world
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
-@pytest.mark.sweep
 async def test_a_result_for_an_older_commit_is_ignored(world):
     issue, repo, pull = await opened(world)
     old = repo.add_check(pull.head, "test")
@@ -33,7 +32,6 @@ async def test_a_result_for_an_older_commit_is_ignored(world):
     assert "CI green" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
     issue, repo, pull = await opened(world)
     stuck = repo.add_check(pull.head, "stuck")
@@ -48,7 +46,6 @@ async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
     ("conclusion", "advice"),
     [("action_required", "approves the run"), ("cancelled", "Re-run it"), ("startup_failure", "do not fix blind")],
 )
-@pytest.mark.sweep
 async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world, conclusion, advice):
     issue, repo, pull = await opened(world)
     repo.add_run(pull.head, "CI", {}, conclusion=conclusion)
@@ -59,7 +56,6 @@ async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world, conclus
     assert (await world.state(issue), world.asked(FIXER)) == ("WAITING_HUMAN_REVIEW", [])
 
 
-@pytest.mark.sweep
 async def test_a_required_job_that_never_ran_is_not_called_green(world):
     issue, repo, pull = await opened(world, config="draft: false")
     repo.require_checks("integration", classic=True)
@@ -69,7 +65,6 @@ async def test_a_required_job_that_never_ran_is_not_called_green(world):
     assert world.asked(REVIEWER) == []
 
 
-@pytest.mark.sweep
 async def test_ci_that_skips_drafts_and_goes_red_once_ready(world):
     repo = world.repository(ci=False)
     repo.require_checks("lint")
@@ -97,7 +92,6 @@ async def test_policy_checks_spend_no_attempt_and_do_not_hold_up_the_hand_over(w
     assert "for a person to settle: `DCO`, `license/cla`" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_another_apps_failure_is_fixed_from_its_output(world):
     _, repo, pull = await opened(world)
     repo.add_check(pull.head, "style", "failure", summary="One problem", text="greeting.txt:1 wants a capital")
@@ -106,7 +100,6 @@ async def test_another_apps_failure_is_fixed_from_its_output(world):
     assert len(pull.commits) == 2
 
 
-@pytest.mark.sweep
 async def test_a_failure_with_no_log_is_reproduced_locally(world):
     issue, repo, pull = await opened(world)
     pull.push({"greeting.txt": "broken\n"})
@@ -123,7 +116,6 @@ async def test_a_failure_that_cannot_be_read_or_reproduced_is_not_fixed_blind(wo
     assert ("`jenkins` failed with no log" in world.said(issue)[-1], world.asked(FIXER)) == (True, [])
 
 
-@pytest.mark.sweep
 async def test_ci_is_polled_when_its_events_are_lost(world):
     repo = world.repository(ci=False)
     workflow = repo.add_workflow("CI", {"lint": lint})

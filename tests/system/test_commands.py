@@ -26,7 +26,6 @@ async def test_run_status_cancel_and_help(world):
     assert list(issue.repo.branches) == ["main"]
 
 
-@pytest.mark.sweep
 async def test_a_retry_after_the_pull_request_was_closed_starts_afresh(world):
     issue, first = await world.handed_over()
     first.close()
@@ -124,7 +123,6 @@ async def test_a_models_text_cannot_act_on_github(world):
     assert pull.body.count("<!-- autodev:end -->") == 1
 
 
-@pytest.mark.sweep
 async def test_a_forged_marker_is_not_taken_for_the_status_comment(world):
     issue, _ = await world.handed_over()
     [own] = issue.comments
@@ -153,7 +151,6 @@ async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_i
     assert answer.reactions
 
 
-@pytest.mark.sweep
 async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     issue = world.repository().open_issue(
         "Fix it", "See:", images={"screen.png": picture(), "broken.png": b"not an image"}
@@ -165,7 +162,6 @@ async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     assert "Image 2 was skipped" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(world):
     gate, reacted = Gate(), Gate()
     world.model.script(CODER, write("hello\n"), gate, done())

@@ -10,7 +10,7 @@ from autodev.app.testing.github import Refusal
 from autodev.app.testing.model import Gate, call
 from support.forking import fork
 from support.process import serving
-from support.programs import in_sweep, need
+from support.programs import need
 from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, create_repository, done, plan, write
 
 # No clock can be moved in another process, so its waits are made short.
@@ -95,16 +95,14 @@ async def crash_at_write(harness, folder, chosen, when):
     return crashes.kills, next(writes) - 1
 
 
-@pytest.mark.parametrize(
-    ("when", "path"), [("after", "/git/refs$"), *in_sweep(("after", "/reviews$"), ("before", "/pulls$"))]
-)
+@pytest.mark.parametrize(("when", "path"), [("after", "/git/refs$"), ("after", "/reviews$"), ("before", "/pulls$")])
 async def test_a_sample_of_crashes(harness, tmp_path, when, path):
     kills, writes = await crash_at_write(harness, tmp_path, lambda _, exchange: exchange.matches("POST", path), when)
     assert kills == 1
     assert writes <= MOST_WRITES + 2
 
 
-@pytest.mark.sweep
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("number", range(1, MOST_WRITES + 1))
 async def test_a_crash_at_every_write(harness, tmp_path, number, when):
@@ -113,7 +111,6 @@ async def test_a_crash_at_every_write(harness, tmp_path, number, when):
     assert writes <= MOST_WRITES + 2
 
 
-@pytest.mark.sweep
 async def test_a_crash_in_a_model_turn_and_in_a_tool_call(harness, tmp_path):
     gate = Gate()
     # The first time, the command makes a half-done edit and then waits for ever. The test leaves a flag for the next.

@@ -8,7 +8,6 @@ from autodev.app.testing.github.faults import Fault
 from autodev.app.testing.model import call, refusal
 from autodev.handlers.destinations.refusals import PATIENCE, Cause, next_wait
 from autodev.handlers.pipeline.record import record_of
-from support.programs import in_sweep
 from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
 
 pytestmark = pytest.mark.faults
@@ -93,7 +92,7 @@ async def test_refusals_that_pass_are_waited_out(world):
     assert "trying again" not in world.status(issue)
 
 
-@pytest.mark.parametrize("path", ["/pulls$", *in_sweep("/git/refs")])
+@pytest.mark.parametrize("path", ["/pulls$", "/git/refs"])
 async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world, path):
     fault = refuse(world, "POST", path, 403, "Resource not accessible by integration", times=99)
     issue = world.labelled(private=False)
@@ -117,7 +116,6 @@ async def test_a_rule_stops_the_push_at_once_and_a_retry_delivers(world):
     await delivered_once(world, issue)
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("how", ["run", "edit the issue"])
 async def test_stored_work_is_not_delivered_for_another_request(world, how):
     repo = world.repository()
@@ -133,7 +131,6 @@ async def test_stored_work_is_not_delivered_for_another_request(world, how):
     assert repo.read(repo.pulls[0].head, "greeting.txt") == "Hi\n"
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("purpose", ["fix", "revision"])
 async def test_a_later_commit_that_was_refused_is_delivered_by_a_retry(world, purpose):
     if purpose == "fix":
@@ -156,7 +153,6 @@ async def test_a_later_commit_that_was_refused_is_delivered_by_a_retry(world, pu
     assert len(world.asked(CODER) + world.asked(FIXER)) == paid
 
 
-@pytest.mark.sweep
 async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
     issue, pull = await world.handed_over()
     issue.repo.add_ruleset("autodev/*", "update")
@@ -171,7 +167,6 @@ async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
     assert len(world.asked(CODER)) == 4
 
 
-@pytest.mark.sweep
 async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world):
     steps = [{"title": "Greet"}, {"title": "Count"}]
     world.model.script(PLANNER, plan(steps=steps, files=["greeting.txt", "other.txt"], complexity="S"))
@@ -193,7 +188,6 @@ async def test_a_change_is_moved_onto_a_base_whose_workflow_changed(world):
     assert list(pull.commits[0].parents) == [repo.branches["main"]] == [(await world.data(issue)).proof.evidence.base]
 
 
-@pytest.mark.sweep
 async def test_a_conflict_with_the_new_base_goes_back_to_the_same_coder(world):
     repo = world.repository(files=workflow(1))
     turns = call("read_file", path="greeting.txt"), done(), write("hello world\n"), done()
@@ -204,7 +198,6 @@ async def test_a_conflict_with_the_new_base_goes_back_to_the_same_coder(world):
     assert (repo.read(pull.head, "greeting.txt"), len(world.conversations(CODER))) == ("hello world\n", 1)
 
 
-@pytest.mark.sweep
 async def test_a_resolved_merge_outlasts_a_second_change_of_workflow(world):
     issue, pull = await world.handed_over(files=workflow(1))
     repo = issue.repo
@@ -224,7 +217,6 @@ async def test_a_resolved_merge_outlasts_a_second_change_of_workflow(world):
     ]
 
 
-@pytest.mark.sweep
 async def test_what_a_force_push_took_out_of_the_base_is_not_brought_back(world):
     repo = world.repository()
     clean = repo.branches["main"]
@@ -234,7 +226,6 @@ async def test_what_a_force_push_took_out_of_the_base_is_not_brought_back(world)
     assert (repo.read(pull.head, "password.txt"), repo.read(pull.head, "other.txt")) == (None, "new\n")
 
 
-@pytest.mark.sweep
 async def test_a_change_that_the_base_has_gained_is_not_pushed_empty(world):
     repo = world.repository(files=workflow(1))
     meanwhile(world, lambda: repo.push("main", workflow(2) | {"greeting.txt": "hello\n"}))
@@ -243,7 +234,6 @@ async def test_a_change_that_the_base_has_gained_is_not_pushed_empty(world):
     assert "the same change" in world.said(issue)[-1] and list(repo.branches) == ["main"]
 
 
-@pytest.mark.sweep
 async def test_a_renamed_default_branch_is_followed(world):
     repo = world.repository()
 
@@ -256,7 +246,6 @@ async def test_a_renamed_default_branch_is_followed(world):
     assert (await delivered_once(world, world.labelled(repo))).base == "trunk"
 
 
-@pytest.mark.sweep
 async def test_a_deleted_base_is_named_and_a_retry_takes_the_configured_one(world):
     repo = world.repository(config="base_branch: next\n")
     repo.push("next", {"other.txt": "next\n"})
@@ -270,14 +259,12 @@ async def test_a_deleted_base_is_named_and_a_retry_takes_the_configured_one(worl
     assert (pull.base, repo.read(pull.head, "other.txt")) == ("main", "one\ntwo\nthree\n")
 
 
-@pytest.mark.sweep
 async def test_a_branch_called_autodev_is_no_obstacle(world):
     repo = world.repository()
     repo.push("autodev", {"other.txt": "x\n"})
     assert (await delivered_once(world, world.labelled(repo))).head.startswith("autodev-1-")
 
 
-@pytest.mark.sweep
 async def test_a_repository_without_drafts_gets_an_ordinary_pull_request(world):
     async def no_drafts(exchange):
         if exchange.matches("POST", "/pulls$") and exchange.body["draft"]:
@@ -287,7 +274,6 @@ async def test_a_repository_without_drafts_gets_an_ordinary_pull_request(world):
     await delivered_once(world, world.labelled())
 
 
-@pytest.mark.sweep
 async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_restores_it(world):
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled()
@@ -298,7 +284,6 @@ async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_rest
     await delivered_once(world, issue)
 
 
-@pytest.mark.sweep
 async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled(files=workflow(1))
@@ -311,7 +296,6 @@ async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     await delivered_once(world, issue)
 
 
-@pytest.mark.sweep
 async def test_one_stale_read_of_the_issue_cancels_nothing(world):
     meanwhile(world, lambda: refuse(world, "GET", "/issues/1$", 404, "Not Found"))
     await delivered_once(world, world.labelled())
@@ -329,7 +313,7 @@ async def test_a_reopened_pull_request_is_taken_up_again(world):
     assert (await record_of(world.harness.service, (await world.task(issue)).subject.repository)).entries == []
 
 
-@pytest.mark.parametrize(("config", "private"), [("", True), *in_sweep(("approval: risky", False))])
+@pytest.mark.parametrize(("config", "private"), [("", True), ("approval: risky", False)])
 async def test_a_non_writers_issue_is_not_pushed_unread(world, config, private):
     repo = world.repository(config=config, private=private)
     repo.set_role("reporter", "read")

@@ -59,7 +59,7 @@ async def test_compose_checks_the_sandbox_once_and_the_error_names_the_profile_t
     assert f"profile {name} " in (ROOT / re.search(r"deploy/\S+", ran.err)[0]).read_text()
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     (unit := tmp_path / "autodev.service").write_text(UNIT.replace("/opt/autodev/bin/autodev", AUTODEV))
     verified = subprocess.run([need("systemd-analyze", "systemd"), "verify", unit], capture_output=True, text=True)

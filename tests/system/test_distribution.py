@@ -34,7 +34,6 @@ async def test_the_demo_says_that_it_is_scripted(tmp_path):
     assert "replies are scripted" in ran.out
 
 
-@pytest.mark.sweep
 async def test_the_live_demo_calls_the_operators_model(tmp_path):
     need("bwrap", "bubblewrap")
     assert (await autodev("demo", "--live", cwd=tmp_path)).code == 2
@@ -55,7 +54,7 @@ def test_every_folder_of_source_is_listed_for_the_wheel():
     assert set(listed) == {".".join(["autodev", *file.parent.relative_to(ROOT).parts]) for file in files}
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 async def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):

@@ -42,7 +42,7 @@ async def claude_world(world):
     return world
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_claude_code_fixes_a_bug_with_evidence_and_the_ledger_agrees_with_the_model(claude_world):
     world = claude_world
     world.model.script(PLANNER, plan(kind="bug", files=["calc.py", "test_calc.py"]))
@@ -73,7 +73,7 @@ async def test_claude_code_fixes_a_bug_with_evidence_and_the_ledger_agrees_with_
     assert [row.agent for row in rows if row.settled] == ["planner", *["coder"] * 5, "reviewer"]
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_claude_codes_work_outlasts_a_restart_meets_the_guards_and_is_fixed_after_ci(claude_world):
     world = claude_world
     sneak = bash("echo 'hello!' > greeting.txt; echo '* @me' > CODEOWNERS")
@@ -93,7 +93,6 @@ async def test_claude_codes_work_outlasts_a_restart_meets_the_guards_and_is_fixe
     assert {"Bash", "read_log"} <= set(world.asked(FIXER)[0].tools)
 
 
-@pytest.mark.sweep
 async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world):
     book = stdio_server(tools=["look_up", "read_file", "surroundings"], env={"BOOK_TOKEN": "open-sesame"})
     with socket.socket() as unused:
@@ -116,7 +115,6 @@ async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world)
     assert json.loads(seen.latest)["env"]["BOOK_TOKEN"] == "[redacted]"
 
 
-@pytest.mark.sweep
 async def test_a_tool_whose_schema_the_api_would_refuse_can_be_called(world):
     await world.restart(**servers(tools=["find"]))
     world.model.script(CODER, call("mcp__book__find", input={"id": "7"}), write("hello\n"), done())
@@ -128,7 +126,6 @@ def servers(**settings):
     return {"AUTODEV_MCP_SERVERS": json.dumps({"book": stdio_server(**settings)})}
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

@@ -52,14 +52,12 @@ async def test_a_bug_fix_without_proof_goes_back_once_and_the_evidence_is_renewe
     assert evidence_checks(issue.repo) == [(first, "Proven"), (pull.head_sha, "Unproven")]
 
 
-@pytest.mark.sweep
 async def test_a_fix_that_stays_without_proof_is_shown_as_unproven(world):
     world.model.script(CODER, FIXED, done(), done())
     _, pull = await world.handed_over(calculator(world))
     assert "**Unproven.** No test fails on the base" in pull.body
 
 
-@pytest.mark.sweep
 async def test_a_docs_change_needs_no_proof_and_says_so(world):
     _, pull = await world.handed_over()
     assert "**No proof needed.** A change to the docs" in pull.body
@@ -85,7 +83,6 @@ async def test_a_weakened_test_keeps_the_pull_request_a_draft_until_a_writer_acc
     assert "Nothing here is waiting" in await world.command(pull, "/autodev approve")
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("for_ci", [False, True])
 async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(world, for_ci):
     repo = calculator(world, ci=False)
@@ -117,14 +114,12 @@ async def test_an_infrastructure_or_flaky_failure_is_re_run_and_spends_no_attemp
     assert (world.asked(FIXER), "✔ CI green &" in world.status(issue)) == ([], True)
 
 
-@pytest.mark.sweep
 async def test_a_test_that_fails_again_is_ours(world):
     issue = await red(world, FAILED_TEST, FAILED_TEST)
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert "CI green after 1 fix" in world.status(issue)
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("may_rerun", [True, False])
 async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
     issue = await red(world, *["npm error ECONNRESET"] * 5, may_rerun=may_rerun)
@@ -134,7 +129,6 @@ async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
     assert world.asked(FIXER) == []
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("more", ["", "\ncalc.py:2:1: error: a new complaint"])
 async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more(world, more):
     issue = await red(world, "old.py:12:1: error: unused import (0.4s)" + more)
@@ -144,7 +138,6 @@ async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more
     assert ("Already failing on the base: `test`" in world.status(issue)) != bool(more)
 
 
-@pytest.mark.sweep
 async def test_the_repositorys_checks_get_four_rounds_on_the_files_as_they_now_are(world):
     config = "checks: ['! grep -Hn TODO greeting.txt', 'echo old.txt:1: error; false']"
     attempts = [turn for number in range(5) for turn in (write(f"hello TODO {number}\n"), done())]
@@ -178,7 +171,6 @@ async def test_a_plan_of_three_steps_runs_all_three_and_resumes_at_the_right_one
     assert (len(world.conversations(CODER)), len(world.conversations(REVIEWER))) == (3, 5)
 
 
-@pytest.mark.sweep
 async def test_a_step_is_refined_for_three_rounds_at_most(world):
     world.model.script(PLANNER, plan(steps=[{"title": "One"}, {"title": "Needless"}]))
     world.model.script(CODER, *[turn for n in range(9) for turn in (write(f"try {n}\n"), done())], about="step 1 of")
@@ -200,7 +192,6 @@ SET_UP = {
 }
 
 
-@pytest.mark.sweep
 async def test_changed_dependencies_are_installed_only_after_approval(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     look = call("shell", command="cat installed.txt")
@@ -226,7 +217,6 @@ async def test_changed_dependencies_are_installed_only_after_approval(world):
     ("config", "said"),
     [("setup: exit 3", "dependencies could not be installed"), ("local_tests: no", "`local_tests` is off")],
 )
-@pytest.mark.sweep
 async def test_without_a_working_environment_it_goes_on_with_ci_alone_and_says_so(world, config, said):
     _, pull = await world.handed_over(config=config)
     assert all(text in pull.body for text in ("**Not run.**", said, "Only the repository's CI tests this change."))
@@ -247,7 +237,6 @@ packages:
     assert "In core/: Keep it small." in world.asked(CODER)[0].system
 
 
-@pytest.mark.sweep
 async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_approval_does_not_cover_it(world):
     world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py"), done())
     issue, pull = await world.handed_over(calculator(world))
@@ -263,7 +252,6 @@ async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_
     assert (await world.state(issue), pull.draft, world.commit_status(pull)) == ("PAUSED", True, "pending")
 
 
-@pytest.mark.sweep
 async def test_a_change_to_the_dependencies_can_be_turned_down(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     without = write("helo\n", "requirements.txt") + write("hel\n")
@@ -275,7 +263,6 @@ async def test_a_change_to_the_dependencies_can_be_turned_down(world):
     assert [file.path for file in issue.repo.pulls[0].files] == ["greeting.txt"]
 
 
-@pytest.mark.sweep
 async def test_a_persons_change_to_the_dependencies_is_not_tested_with_the_old_ones(world):
     _, pull = await world.handed_over(files=SET_UP | {"requirements.txt": "helo\nhello\n"})
     pull.push({"greeting.txt": "hi\n", "requirements.txt": "hi\n"})
@@ -290,7 +277,7 @@ def test_a_formatter_may_tidy_the_change_but_not_the_rest():
     assert [only_tidies(diff(a=1), after) for after in (diff(a=4), diff(a=200), diff(a=1, b=1))] == [True, False, False]
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_a_task_runs_in_the_repositorys_own_container_image(world, tmp_path):
     with imported_image(tmp_path) as default, imported_image(tmp_path) as own:
         await world.restart(AUTODEV_SANDBOX="podman", AUTODEV_SANDBOX_IMAGE=default)

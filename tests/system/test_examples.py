@@ -49,7 +49,7 @@ def test_its_readme_names_every_setting(example):
     assert [field for field in fields if f"`AUTODEV_{field.upper()}`" not in readme] == []
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(900)
 @each_example
 def test_its_own_tests_pass_in_a_copy(example, tmp_path):

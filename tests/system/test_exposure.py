@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor.repositories import survey
 from support.api import Api
@@ -62,7 +60,6 @@ async def test_an_approval_covers_one_patch_and_what_was_named(world):
     assert issue.repo.read(pull.head, "greeting.txt") == "hello\n"
 
 
-@pytest.mark.sweep
 async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too(world):
     issue, pull = await world.handed_over(files={CI: workflow()})
     issue.repo.push("main", {CI: workflow("NEW")})
@@ -72,7 +69,6 @@ async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too(world):
     assert ("whole pull request" in asked, "-helo\n+Hello\n" in asked, len(pull.commits)) == (True, True, 1)
 
 
-@pytest.mark.sweep
 async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflows(world):
     repo = world.repository()
     repo.push("feature", {"greeting.txt": "hello!\n", CI: workflow("THEIRS", on="push")})
@@ -83,7 +79,6 @@ async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflow
     assert pushed(repo) == []
 
 
-@pytest.mark.sweep
 async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(world):
     issue, pull = await world.handed_over()
     world.model.script(FIXER, write("hello world\n"), done(), about="Conflicts")
@@ -99,7 +94,6 @@ async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(wo
     assert issue.repo.read(issue.repo.pulls[1].head, "greeting.txt") == "helo world\n"
 
 
-@pytest.mark.sweep
 async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     repo = world.repository(files={CI: workflow("KEY")})
     repo.add_ruleset("autodev/**/*", "creation")
@@ -112,7 +106,6 @@ async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     assert (len(repo.pulls), len(requests(world, issue)), len(world.conversations(CODER))) == (1, 1, 1)
 
 
-@pytest.mark.sweep
 async def test_taking_the_secret_away_releases_a_push(world):
     issue = world.labelled(files={CI: workflow("KEY")})
     await held(world, issue)
@@ -120,7 +113,6 @@ async def test_taking_the_secret_away_releases_a_push(world):
     assert await world.state(issue) == "WAITING_TESTS"
 
 
-@pytest.mark.sweep
 async def test_accepting_a_secret_does_not_release_an_outsiders_diff(world):
     repo = world.repository(files={CI: workflow("KEY")})
     issue = repo.open_issue("Fix it", "<details><summary>Log</summary>\n\nIt says helo.\n</details>", by="stranger")
@@ -224,7 +216,6 @@ async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
     assert [world.commit_status(pull, "autodev/approval") for pull in pulls] == [state for *_, state in cases]
 
 
-@pytest.mark.sweep
 async def test_a_job_from_the_api_waits_like_any_other_push(world):
     repo, api = world.repository(files={CI: workflow("KEY")}), Api(world.harness)
     await world.settle()

@@ -6,7 +6,6 @@ import pytest
 
 from autodev.app.testing.model import Gate, call, rate_limited
 from support import downloads
-from support.programs import in_sweep
 from support.world import CODER, PLANNER, done, plan, write
 
 pytestmark = pytest.mark.faults
@@ -26,7 +25,6 @@ async def published(world, issue):
     await world.harness.until(shown)
 
 
-@pytest.mark.sweep
 async def test_every_write_lands_and_then_fails_once(world):
     for path in ("comments$", "comments/", "labels$", "labels/", "trees", "commits", "refs", "pulls$", "reviews"):
         for method in ("POST", "PATCH", "DELETE"):
@@ -38,7 +36,6 @@ async def test_every_write_lands_and_then_fails_once(world):
     assert_one_of_each(world, issue)
 
 
-@pytest.mark.sweep
 async def test_a_webhook_is_accepted_while_github_is_down(world):
     world.github.down = True
     await world.restart()
@@ -62,7 +59,6 @@ async def test_after_downtime_it_catches_up_from_the_delivery_log(world):
     assert (await world.state(first), await world.state(second)) == ("COMPLETED", "WAITING_TESTS")
 
 
-@pytest.mark.sweep
 async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(world):
     issue, pull = await world.handed_over()
     await world.harness.stop()
@@ -73,7 +69,6 @@ async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(
     assert await world.state(issue) == "COMPLETED"
 
 
-@pytest.mark.sweep
 async def test_it_works_behind_a_firewall(world):
     await world.restart(AUTODEV_CATCH_UP_SECONDS="15")
     world.github.webhook_url = None
@@ -85,7 +80,7 @@ async def test_it_works_behind_a_firewall(world):
     assert await world.state(issue) == "CANCELLED"
 
 
-@pytest.mark.parametrize("limit", ["primary", *in_sweep("secondary", "429")])
+@pytest.mark.parametrize("limit", ["primary", "secondary", "429"])
 async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     if limit == "primary":
@@ -102,7 +97,6 @@ async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     assert later[0] >= refused[0] + 119
 
 
-@pytest.mark.sweep
 async def test_writes_are_paced_under_the_content_limits(world):
     world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 12, 30
     await world.restart(AUTODEV_WRITES_PER_MINUTE="11", AUTODEV_WRITES_PER_HOUR="29")
@@ -128,7 +122,6 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 
 
-@pytest.mark.sweep
 async def test_looking_again_is_conditional(world):
     await world.handed_over()
     await world.wait(3600)
@@ -137,7 +130,6 @@ async def test_looking_again_is_conditional(world):
     assert {request.status for request in world.github.requests if "/repos/" in request.path} == {304}
 
 
-@pytest.mark.sweep
 async def test_a_model_that_is_busy_for_long_is_waited_for(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     world.model.script(PLANNER, rate_limited(3, retry_after=600), plan())
@@ -172,7 +164,6 @@ async def test_the_handlers_take_githubs_own_example_payloads(world):
     assert await world.retrying() == []
 
 
-@pytest.mark.sweep
 async def test_cues_during_an_outage_spend_no_attempts(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="3", AUTODEV_RETRY_SECONDS="600")
     issue, _ = await world.handed_over()
@@ -182,7 +173,6 @@ async def test_cues_during_an_outage_spend_no_attempts(world):
         assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
-@pytest.mark.sweep
 async def test_commands_that_change_places_keep_their_meaning(world):
     repo = world.repository()
     called_off, started = repo.open_issue("One"), repo.open_issue("Two")
@@ -196,7 +186,6 @@ async def test_commands_that_change_places_keep_their_meaning(world):
     assert (await world.state(called_off), await world.state(started)) == (None, "WAITING_TESTS")
 
 
-@pytest.mark.sweep
 async def test_one_unreadable_delivery_holds_up_no_other(world):
     repo = world.repository()
     first, second = repo.open_issue("One"), repo.open_issue("Two")
@@ -212,7 +201,6 @@ async def test_one_unreadable_delivery_holds_up_no_other(world):
     assert await world.state(first) == "WAITING_TESTS"
 
 
-@pytest.mark.sweep
 async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
     issue, pull = await world.handed_over()
     await world.restart(AUTODEV_ALLOWED_REPOS="acne/*")

@@ -89,7 +89,6 @@ async def test_review_sent_back(world):
     ]
 
 
-@pytest.mark.sweep
 async def test_a_reviewer_that_is_never_content_hands_over_after_two_rounds(world):
     for number in range(3):
         world.model.script(REVIEWER, send_back("Still not right."))
@@ -126,7 +125,6 @@ async def test_a_plan_that_is_too_large_is_not_coded(world):
     assert (world.asked(CODER), list(issue.repo.branches)) == ([], ["main"])
 
 
-@pytest.mark.sweep
 async def test_a_diff_that_stays_too_large_is_not_pushed(world):
     world.model.script(CODER, write("hello\n" * 1600), done(), done(), done(), done())
     issue = world.labelled()
@@ -136,7 +134,6 @@ async def test_a_diff_that_stays_too_large_is_not_pushed(world):
     assert list(issue.repo.branches) == ["main"]
 
 
-@pytest.mark.sweep
 async def test_the_limits_count_every_commit_of_autodevs_and_none_of_a_persons(world):
     _, pull = await world.handed_over(config="max_diff_lines: 10")
     pull.push({"big.txt": "line\n" * 500, ".github/workflows/ci.yml": "on: push\n"})
@@ -212,7 +209,6 @@ async def test_a_merge_completes_whichever_event_comes_first(world, order):
         assert await world.state(issue) == "COMPLETED"
 
 
-@pytest.mark.sweep
 async def test_two_installations_at_once(world):
     await world.restart(AUTODEV_ALLOWED_REPOS="acme/*,Globex/*")
     gates = [Gate(), Gate()]
@@ -229,7 +225,6 @@ async def test_two_installations_at_once(world):
         assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == f"hello {word}\n"
 
 
-@pytest.mark.sweep
 async def test_a_restart_in_each_state(world):
     gates = {
         state: Gate() for state in ("NEW", "PLANNING_DONE", "TESTS_FAILED", "READY_FOR_REVIEW", "CHANGES_REQUESTED")

@@ -7,7 +7,6 @@ from autodev.app.testing.model import Gate
 from support.world import CODER, PLANNER, done, plan, write
 
 pytestmark = pytest.mark.faults
-sweep = pytest.mark.sweep
 
 
 def suspended(repo):
@@ -65,7 +64,6 @@ async def test_a_command_waits_for_access_to_come_back(world, lose):
     assert (second, await world.retrying()) == (first, [])
 
 
-@sweep
 @pytest.mark.parametrize("lose", LOSSES)
 async def test_a_label_waits_for_access_to_come_back(world, lose):
     issue = await in_use(world)
@@ -78,7 +76,7 @@ async def test_a_label_waits_for_access_to_come_back(world, lose):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
-@pytest.mark.parametrize("lose", [not_in_the_installation_yet, *(pytest.param(x, marks=sweep) for x in LOSSES[2:])])
+@pytest.mark.parametrize("lose", [not_in_the_installation_yet, *LOSSES[2:]])
 async def test_a_task_waits_for_access_to_come_back(world, lose):
     world.model.script(PLANNER, plan())
     world.model.script(CODER, write("hello\n"), gate := Gate(), done())

@@ -11,8 +11,6 @@ from aiohttp import web
 from autodev.app.testing.model import call
 from support.world import CODER, FIXER, PLANNER, done, plan, write
 
-pytestmark = pytest.mark.sweep
-
 COMMANDS = "\n\n/autodev approve\n\n/autodev budget 25\n"
 
 

@@ -33,7 +33,6 @@ async def test_a_wrong_file_is_explained_on_the_issue(world):
     assert "line 2" in await world.command(issue, "/autodev run")
 
 
-@pytest.mark.sweep
 async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     repo = world.github.create_repository("bare", {"greeting.txt": "helo\n"}, default_branch="release/1.x")
     issue, pull = await world.handed_over(repo)
@@ -73,7 +72,6 @@ async def test_trigger_opened_starts_writers_issues_only(world):
     assert (await world.state(theirs), await world.state(ours)) == (None, "WAITING_TESTS")
 
 
-@pytest.mark.sweep
 async def test_allowed_teams(world):
     repo = world.repository(config="allowed_teams: ['@acme/core']\n")
     world.github.add_team("core", ["lead"])
@@ -87,7 +85,6 @@ async def test_allowed_teams(world):
     assert await world.state(issue) == "WAITING_TESTS"
 
 
-@pytest.mark.sweep
 async def test_base_branch_and_a_missing_one(world):
     repo = world.repository(config="base_branch: develop\n")
     issue = world.labelled(repo)
@@ -98,7 +95,6 @@ async def test_base_branch_and_a_missing_one(world):
     assert (repo.pulls[0].base, repo.read(repo.pulls[0].head, "other.txt")) == ("develop", "next\n")
 
 
-@pytest.mark.sweep
 async def test_a_dry_run_shows_the_diff_and_pushes_nothing(world):
     issue = world.labelled(config="dry_run: true\nmax_files: 1000\n")
     await world.until(issue, "COMPLETED")
@@ -127,7 +123,6 @@ async def test_the_template_is_filled_and_later_only_autodevs_section_changes(wo
     assert pull.body.endswith(outside)
 
 
-@pytest.mark.sweep
 async def test_reviewers_are_asked_only_at_the_hand_over(world):
     repo = world.repository(config="reviewers: [lead, acme/core, nobody-here]\n")
     repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
@@ -143,7 +138,6 @@ async def test_reviewers_are_asked_only_at_the_hand_over(world):
     assert "`nobody-here`" in world.said(pull)[0]
 
 
-@pytest.mark.sweep
 async def test_independent_approval_is_safe_to_require_everywhere(world):
     repo = world.repository(config="independent_approval: true\n")
     repo.require_checks("autodev/approval", "autodev", "lint")
@@ -164,7 +158,6 @@ async def test_independent_approval_is_safe_to_require_everywhere(world):
     assert await after(lambda: pull.push({"other.txt": "slipped in\n"})) == "pending"
 
 
-@pytest.mark.sweep
 async def test_an_approved_pull_request_gets_no_push_unasked(world):
     issue, pull = await world.handed_over()
     pull.approve()
@@ -178,7 +171,6 @@ async def test_an_approved_pull_request_gets_no_push_unasked(world):
     assert len(pull.commits) == 2
 
 
-@pytest.mark.sweep
 async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     issue, pull = await world.handed_over()
     gate = Gate()
@@ -195,7 +187,6 @@ async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     assert (len(pull.commits), len(world.conversations(CODER))) == (2, 2)
 
 
-@pytest.mark.sweep
 async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
     issue, pull = await world.handed_over()
     issue.repo.push("main", {"other.txt": "wants hi\n"})
@@ -208,7 +199,6 @@ async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world
     assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
@@ -221,7 +211,6 @@ async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world)
     assert "git/trees" not in "".join(world.said(broken))
 
 
-@pytest.mark.sweep
 async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     world.model.script(PLANNER, http_error(401, "invalid x-api-key"))
     issue = world.labelled()
@@ -230,7 +219,6 @@ async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     assert "key" in world.said(issue)[-1]
 
 
-@pytest.mark.sweep
 async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourteen(world):
     issue, pull = await world.handed_over()
     await world.wait(6 * DAY)
@@ -245,7 +233,6 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
     assert world.asked(FIXER) == []
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ["plan", "diff", "budget", "question"])
 async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind):
     if kind == "budget":
@@ -267,7 +254,6 @@ async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind
         assert [await reminders(6), await reminders(2)] == [1, 2]
 
 
-@pytest.mark.sweep
 async def test_a_ruleset_that_blocks_the_branch_is_named(world):
     repo = world.repository()
     repo.add_ruleset("autodev/*", "creation")
@@ -284,7 +270,6 @@ async def test_independent_approval_does_not_block_the_merge_queue(world):
     assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
 
 
-@pytest.mark.sweep
 async def test_a_repository_with_the_dco_app_gets_signed_off_commits(world):
     _, pull = await world.handed_over(files={".github/dco.yml": ""})
     author = pull.commits[0].author

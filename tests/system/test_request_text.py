@@ -7,8 +7,6 @@ import pytest
 from autodev.app.framework.calls import give
 from support.world import CODER, PLANNER, answered, plan, write
 
-sweep = pytest.mark.sweep
-
 
 def planner_read(world):
     return world.conversations(PLANNER)[-1].opening
@@ -39,7 +37,6 @@ async def test_a_long_crowded_issue_is_read_whole_and_a_plain_answer_stays_plain
     assert "Use <h1> and\nnot <div>." in planner_read(world)
 
 
-@sweep
 async def test_what_is_left_out_is_named_in_the_status(world):
     world.model.script(PLANNER, plan(question="Which?"))
     issue = world.repository().open_issue("Fix the greeting", "```mermaid\ngraph TD\n```")
@@ -50,7 +47,6 @@ async def test_what_is_left_out_is_named_in_the_status(world):
     assert all(words in world.status(issue) for words in ("oldest comments were", "diagrams", "Images in comments"))
 
 
-@sweep
 @pytest.mark.parametrize(("author", "marked"), [("stranger", True), ("maintainer", False)])
 async def test_only_an_outsiders_collapsed_section_is_marked(world, author, marked):
     world.model.script(PLANNER, plan(question="Which?"))
@@ -61,7 +57,6 @@ async def test_only_an_outsiders_collapsed_section_is_marked(world, author, mark
     assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.data(issue)).asked.collapsed == marked
 
 
-@sweep
 async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
     _, pull = await world.handed_over()
     world.model.script(CODER, write("hello there\n"), answered)
@@ -71,7 +66,6 @@ async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
     assert (f"> It is curt\n\n{words}" in opening, "hidden" in opening) == (True, False)
 
 
-@sweep
 async def test_later_words_reach_the_coder_and_a_rejection_is_shown_as_typed(world):
     issue = world.labelled(config="approval: plan")
     task = await paused(world, issue)

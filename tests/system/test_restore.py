@@ -14,7 +14,6 @@ from autodev.app.ops.housekeeping.stores import Folder
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate
 from support.process import autodev
-from support.programs import in_sweep
 from support.s3 import BUCKET, s3_server
 from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, done, plan, write
 
@@ -74,7 +73,7 @@ async def merge(world, issue):
     assert (list(issue.repo.branches), issue.labels, "done" in world.status(issue)) == (["main"], ["auto-dev"], True)
 
 
-@pytest.mark.parametrize("held_at", in_sweep(None, PLANNER, CODER, FIXER, REVIEWER))
+@pytest.mark.parametrize("held_at", [None, PLANNER, CODER, FIXER, REVIEWER])
 async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tmp_path, held_at):
     """With no gate, the backup is older than the task."""
     await world.settle()
@@ -102,7 +101,7 @@ async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tm
     await merge(world, issue)
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(600)
 async def test_a_backup_under_load_to_s3_restores_on_an_empty_machine(world, tmp_path):
     await world.restart(AUTODEV_CONCURRENCY="8", AUTODEV_AGENT_SECONDS="100000")

@@ -3,7 +3,6 @@
 import pytest
 
 from autodev.app.testing.model import finish
-from support.programs import in_sweep
 from support.world import CODER, FIXER, REVIEWER, answered, approve, done, write
 
 NO_CAPITAL = {"path": "greeting.txt", "line": 1, "severity": "minor", "text": "It lacks a capital letter."}
@@ -33,7 +32,6 @@ async def test_a_request_for_changes_is_one_round_and_each_thread_is_answered(wo
     assert (len(pull.commits), len(world.conversations(REVIEWER))) == (2, 2)
 
 
-@pytest.mark.sweep
 async def test_it_stays_out_of_other_discussion(world):
     issue, pull = await world.handed_over(private=False)
     asked = len(world.model.requests)
@@ -95,7 +93,6 @@ async def test_fix_says_why_when_there_is_nothing_it_can_do(world):
     assert "fork's branch" in await world.command(repo.open_pull("theirs", fork=fork, by="stranger"), "/autodev fix")
 
 
-@pytest.mark.sweep
 async def test_the_fix_findings_button(world):
     world.model.script(REVIEWER, approve(NO_CAPITAL))
     _, pull = await world.handed_over()
@@ -106,7 +103,6 @@ async def test_the_fix_findings_button(world):
     assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("how", ["button", "re-run", "re-run all"])
 async def test_a_failure_is_retried_from_its_check_run(world, how):
     world.model.script(CODER, write("hello!\n"), done())
@@ -120,7 +116,6 @@ async def test_a_failure_is_retried_from_its_check_run(world, how):
     assert check.conclusion == "neutral"
 
 
-@pytest.mark.sweep
 async def test_re_run_on_a_review_reviews_again(world):
     _, pull = await world.handed_over()
     world.model.script(REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="On second thoughts."))
@@ -129,7 +124,6 @@ async def test_re_run_on_a_review_reviews_again(world):
     assert "On second thoughts." in world.reviews(pull)[1].body
 
 
-@pytest.mark.sweep
 async def test_a_review_with_many_findings_sends_annotations_in_batches_without_duplicates(world):
     findings = [NO_CAPITAL | {"text": f"Point {number}. " + "word " * 200} for number in range(120)]
     world.model.script(REVIEWER, approve(*findings))
@@ -142,7 +136,7 @@ async def test_a_review_with_many_findings_sends_annotations_in_batches_without_
     assert "waiting for your review" in world.status(issue)
 
 
-@pytest.mark.parametrize("method", ["merge", *in_sweep("squash")])
+@pytest.mark.parametrize("method", ["merge", "squash"])
 async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, method):
     issue, pull = await world.handed_over()
     assert "undoes a merged pull request" in await world.command(pull, "/autodev revert")
@@ -157,7 +151,6 @@ async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, metho
     assert (f"Reverts #{pull.number}." in undo.body, len(world.model.requests)) == (True, asked)
 
 
-@pytest.mark.sweep
 async def test_revert_undoes_every_commit_of_a_rebase_merge(world):
     repo = world.repository()
     commits = [({"greeting.txt": "hi\n"}, "Shorten"), ({"new.txt": "new\n"}, "Add a file")]

@@ -6,7 +6,6 @@ from pydantic import RootModel
 from autodev.app import Router
 from autodev.app.testing.model import account_spent, call
 from support.back_ends import IDS, Desk, keep_from_the_machines_credentials
-from support.programs import in_sweep
 from support.world import CODER, done, write
 
 
@@ -27,7 +26,7 @@ def alerts(listener):
     return heard
 
 
-@pytest.mark.parametrize("back_end", ["anthropic", *in_sweep("bedrock", "vertex", "openai", "local")])
+@pytest.mark.parametrize("back_end", ["anthropic", "bedrock", "vertex", "openai", "local"])
 async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, alerts, back_end, monkeypatch):
     def last_dollar(request):
         world.model.spent = True
@@ -53,7 +52,6 @@ async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, ale
     assert [request.turn for request in world.asked(CODER)] == [0, 1, 1]
 
 
-@pytest.mark.sweep
 async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, alerts):
     await world.restart()
     world.model.script(CODER, account_spent(times=3), write("hello\n"), done())
@@ -70,7 +68,6 @@ async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, a
     assert len(alerts) == 2
 
 
-@pytest.mark.sweep
 async def test_the_operator_may_move_to_another_model(world):
     world.model.spent = True
     issue = world.labelled()
@@ -81,7 +78,6 @@ async def test_the_operator_may_move_to_another_model(world):
     assert all(request.system for request in world.model.requests)
 
 
-@pytest.mark.sweep
 async def test_a_plugins_question_waits_too(world, listener, alerts):
     answers = []
 

@@ -72,7 +72,7 @@ def is_as_told(world, issue, story, *, just_now=False):
     return (issue.labels, len(branches), len(world.said(issue))) == (wanted, branch_stays, 1 + story.notices)
 
 
-@pytest.mark.sweep
+@pytest.mark.slow
 @pytest.mark.timeout(3000)
 async def test_every_task_ends_as_its_story_says_with_no_duplicate_effect(world):
     chance, github = random.Random(2), world.github

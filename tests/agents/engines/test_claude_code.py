@@ -20,7 +20,7 @@ from support.engines import claude_program
 from support.git import write_files
 from support.programs import need
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 READ = call("Read", file_path="/workspace/calc.py")
 MEND = call("Edit", file_path="/workspace/calc.py", old_string="a - b", new_string="a + b")

@@ -37,7 +37,6 @@ def server(request):
     process.wait()
 
 
-@pytest.mark.sweep
 async def test_answers_errors_and_death(server):
     async with connected(server) as use:
         assert await use("look_up", name="greeting") == "Say hello."
@@ -57,7 +56,6 @@ async def test_answers_errors_and_death(server):
             assert await use("look_up", name="greeting") == "Say hello."
 
 
-@pytest.mark.sweep
 async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key")
     async with connected(stdio_server(env={"SHELF": "top"})) as use:
@@ -70,14 +68,12 @@ async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeyp
         os.kill(seen["pid"], 0)
 
 
-@pytest.mark.sweep
 async def test_a_call_that_hangs_ends_in_time(server):
     async with connected(server, seconds_once_started=0.5) as use:
         with pytest.raises(ServerDown, match=r"did not answer in 0\.5 s"):
             await use("hang")
 
 
-@pytest.mark.sweep
 async def test_a_server_that_never_speaks_is_ended(tmp_path):
     silent = {"roles": ["coder"], "command": "sh", "args": ["-c", f"echo $$ >{tmp_path}/pid; exec sleep 600"]}
     with pytest.raises(ServerDown, match="did not answer in 1 s"):
@@ -87,7 +83,6 @@ async def test_a_server_that_never_speaks_is_ended(tmp_path):
         os.kill(int((tmp_path / "pid").read_text()), 0)
 
 
-@pytest.mark.sweep
 async def test_last_words_are_redacted_before_they_are_cut():
     dying = Server(roles=["coder"], tools=TOOLS, command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"])
     async with connections({"book": dying}, lambda text: text.replace("open-sesame", "******")) as [connection]:
@@ -96,14 +91,12 @@ async def test_last_words_are_redacted_before_they_are_cut():
     assert down.value.detail.endswith("******" + "." * 1994)
 
 
-@pytest.mark.sweep
 async def test_a_listed_tool_must_exist():
     with pytest.raises(Unfit, match=r"has no tool lookup\. It has: look_up, "):
         async with connected(stdio_server(tools=["lookup"])):
             pass
 
 
-@pytest.mark.sweep
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.sets(st.text(max_size=80) | st.sampled_from(["a.b", "a/b", "a_b", "finish", "x" * 70, "x" * 71, "a\n"])))
 def test_names_are_valid_distinct_and_never_a_built_in_one(tools):

@@ -74,7 +74,7 @@ def serve_index():
     return serve({"/pytest/": f'<a href="{name}">{name[1:]}</a>'.encode(), name: runner_wheel()})
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_the_runner_is_installed_only_if_the_sandbox_lacks_it(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     async with serve_index() as index:
@@ -87,7 +87,7 @@ async def test_the_runner_is_installed_only_if_the_sandbox_lacks_it(tmp_path):
             assert bool(index.requests) == (name == "lacks")
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.parametrize("setup", [None, ["pip install ."]])
 async def test_a_src_layout(tmp_path, setup):
     async with serve_index() as index:
@@ -100,7 +100,7 @@ async def test_a_src_layout(tmp_path, setup):
     assert all("Authorization: Basic" in request for request in index.requests)
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_npm_workspaces(tmp_path):
     need("npm")
     site = Site(tmp_path, None, WORKSPACES)
@@ -109,7 +109,7 @@ async def test_npm_workspaces(tmp_path):
     await with_and_without_overlays(site, fix, network=Network(["none.test"]))
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_a_go_module(tmp_path, sandbox):
     need("go", "golang-go")
     test = 'package a\nimport "testing"\nfunc TestA(t *testing.T) { if A != 2 { t.Fatal("wrong answer") } }'
@@ -121,7 +121,7 @@ async def test_a_go_module(tmp_path, sandbox):
     assert (site.checkout.path / "a.go").read_text() == "package a\n\nconst A = 2\n"
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_a_cargo_workspace(tmp_path, sandbox):
     need("cargo")
     crate = '[package]\nname = "{}"\nversion = "1.0.0"\nedition = "2021"\n'

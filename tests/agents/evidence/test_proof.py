@@ -97,7 +97,6 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
     assert lists(evidence) == {"weakened": [("test_own.py", 1, "removed")]}
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("start", "change", "options", "expected"),
     [
@@ -145,7 +144,6 @@ async def test_the_runs_decide(tmp_path, start, change, options, expected):
     assert lists(evidence) == expected
 
 
-@pytest.mark.sweep
 async def test_tests_that_load_on_neither_side_did_not_run(tmp_path):
     repo = Project(tmp_path, await python_sandbox(), {"test_c.py": TEST(1)})
     evidence = await repo.verify({"src/calc.py": BUGGY}, PYTEST)

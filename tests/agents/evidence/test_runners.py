@@ -9,7 +9,7 @@ import pytest
 from support.evidence import PYTEST, Project, lists, node_runners, python_sandbox, sandbox_with
 from support.programs import need
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 OLD = {"two": (2, 4), "zero": (0, 2), "never": (1, 9)}
 

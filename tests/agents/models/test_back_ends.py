@@ -24,7 +24,6 @@ from autodev.app.testing.model import ScriptedModel, call, say, think
 from autodev.handlers.pipeline.models import missing_credential
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 from support.images import picture
-from support.programs import in_sweep
 from support.world import CODER, PLANNER, REVIEWER
 
 WRITTEN = {"path": "é.txt", "content": 'the "whole" text\n漢字'}
@@ -43,7 +42,7 @@ def _isolated(monkeypatch):
     keep_from_the_machines_credentials(monkeypatch)
 
 
-@pytest.fixture(params=["anthropic", *in_sweep("bedrock", "vertex", "openai", "local")])
+@pytest.fixture(params=["anthropic", "bedrock", "vertex", "openai", "local"])
 def back_end(request):
     return request.param
 
@@ -242,7 +241,6 @@ async def test_an_unknown_model_needs_a_price_and_is_then_named(desk, back_end):
             await attempt(AUTODEV_PRICES=json.dumps({desk.model_id: {"input": 0, "output": 0}}))
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("successor", [*IDS.values(), "claude-opus-5-5"])
 async def test_another_model_takes_over_without_the_first_ones_reasoning(back_end, successor):
     async with ScriptedModel() as scripted:
@@ -257,7 +255,6 @@ async def test_another_model_takes_over_without_the_first_ones_reasoning(back_en
     assert (said["text"], called["input"], request.latest) == ("Writing.", WRITTEN, "ok")
 
 
-@pytest.mark.sweep
 async def test_the_bot_resolves_an_issue(world, back_end):
     await world.restart(**Desk(world.model, IDS[back_end]).environ())
     _, pull = await world.handed_over()

@@ -39,7 +39,6 @@ from autodev.handlers.pipeline.models import BackEndSettings, at_vendors, missin
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
-sweep = pytest.mark.sweep
 
 
 @pytest.fixture(autouse=True)
@@ -107,7 +106,6 @@ def test_the_operators_price_comes_before_the_bundled_one():
     assert price("claude-opus-5-5", MILLIONS, AUTODEV_PRICES=own) == 1 + 2 + 0 + 1
 
 
-@sweep
 def test_regions_and_long_prompts_cost_more():
     assert price("bedrock:eu.anthropic.claude-sonnet-5-5", MILLIONS) == pytest.approx(14.6 * 1.1)
     assert price(IDS["vertex"], MILLIONS, CLOUD_ML_REGION="europe-west1") == pytest.approx(14.6 * 1.1)
@@ -115,7 +113,6 @@ def test_regions_and_long_prompts_cost_more():
     assert price(IDS["openai"], Usage(400_000)) > 4 * price(IDS["openai"], Usage(100_000))
 
 
-@sweep
 @pytest.mark.parametrize("model_id", ["local:gpt-6-sol", "local:claude-sonnet-5-5", "vertex:gemma-3"])
 def test_only_the_operator_can_make_a_model_free(model_id):
     with pytest.raises(SetupError, match="AUTODEV_PRICES"):
@@ -150,7 +147,6 @@ def test_every_secret_setting_is_redacted():
     assert Redactor(environ)(" ".join(environ.values())).split() == ["[redacted]"] * 6
 
 
-@sweep
 async def test_the_doctor_checks_each_model_in_use(scripted):
     roles = ["AUTODEV_MODEL", *(f"AUTODEV_{role}_MODEL" for role in ("PLANNER", "CODER", "FIXER", "REVIEWER"))]
     environ = Desk(scripted, "").environ(**dict(zip(roles, IDS.values(), strict=True)), OPENAI_API_KEY="wrong")
@@ -159,21 +155,18 @@ async def test_the_doctor_checks_each_model_in_use(scripted):
     assert cures == {f"model {name}": "" for back_end, name in IDS.items() if back_end != "openai"}
 
 
-@sweep
 async def test_a_bedrock_api_key_is_used_in_place_of_access_keys(scripted):
     scripted.script("system", say("Hi"))
     desk = Desk(scripted, IDS["bedrock"])
     assert (await desk.ask(AWS_BEARER_TOKEN_BEDROCK="the-key", AWS_ACCESS_KEY_ID="wrong")).text == "Hi"
 
 
-@sweep
 async def test_a_local_reply_is_held_to_the_operators_limit(scripted):
     scripted.script("system", max_tokens())
     reply = await Desk(scripted, IDS["local"]).ask(AUTODEV_LOCAL_MAX_TOKENS="50")
     assert (reply.stop, reply.usage.output_tokens) == (Stop.TRUNCATED, 50)
 
 
-@sweep
 @pytest.mark.filterwarnings("ignore:The load_credentials_from_file")
 async def test_a_service_accounts_key_is_traded_for_a_token(scripted, aiohttp_server, tmp_path):
     async def token(request):
@@ -192,7 +185,6 @@ async def test_a_service_accounts_key_is_traded_for_a_token(scripted, aiohttp_se
     assert "answers" in await desk.check(CLOUDSDK_AUTH_ACCESS_TOKEN="", GOOGLE_APPLICATION_CREDENTIALS=str(file))
 
 
-@sweep
 @pytest.mark.filterwarnings("ignore:The load_credentials_from_file")
 async def test_a_credentials_file_that_is_not_there(scripted, tmp_path):
     file = {"CLOUDSDK_AUTH_ACCESS_TOKEN": "", "GOOGLE_APPLICATION_CREDENTIALS": str(tmp_path / "absent.json")}
@@ -227,7 +219,6 @@ def piece(arguments, name=None, **fields):
     return {"function": {"name": name, "arguments": arguments}, **fields}
 
 
-@sweep
 @pytest.mark.parametrize(
     "pieces",
     [
@@ -245,7 +236,6 @@ async def test_local_servers_number_their_calls_in_many_ways(aiohttp_server, pie
     assert len({call.id for call in calls if call.id.isalnum()}) == 2
 
 
-@sweep
 @pytest.mark.parametrize("arguments", ['{"n": ', "[1]", '{"n": "\\ud800"}', '{"n":' * 5000])
 async def test_a_call_with_broken_arguments_is_not_run(aiohttp_server, arguments):
     desk, _ = await canned(aiohttp_server, "local", chunk(piece(arguments, "a"), finish="tool_calls"))
@@ -253,7 +243,6 @@ async def test_a_call_with_broken_arguments_is_not_run(aiohttp_server, arguments
     assert (reply.stop, reply.calls) == (Stop.TRUNCATED, ())
 
 
-@sweep
 async def test_a_local_server_is_not_sent_what_is_meant_for_openai(aiohttp_server, monkeypatch):
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "private")
@@ -262,7 +251,6 @@ async def test_a_local_server_is_not_sent_what_is_meant_for_openai(aiohttp_serve
     assert "private" not in str(dict(heard[0]))
 
 
-@sweep
 async def test_a_stream_of_the_wrong_shape_is_a_fault_with_a_cost(aiohttp_server):
     desk, _ = await canned(aiohttp_server, "local", {"choices": [5]})
     with pytest.raises(ModelUnavailable, match="broke off"):
@@ -270,7 +258,6 @@ async def test_a_stream_of_the_wrong_shape_is_a_fault_with_a_cost(aiohttp_server
     assert 0 < desk.meter.charges[0] < desk.meter.reserved[0]
 
 
-@sweep
 async def test_a_rate_limit_that_opens_a_stream_costs_nothing(aiohttp_server):
     failed = {"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded", "message": "Wait."}}}
     desk, _ = await canned(aiohttp_server, "openai", {"type": "response.created", "response": {}}, failed)
@@ -283,7 +270,6 @@ QUOTA = {"code": "insufficient_quota", "message": "You exceeded your current quo
 DENIED = {"message": "User: arn:aws:iam::123456789012:user/bot may not.\n\nx-amz-security-token: abc"}
 
 
-@sweep
 @pytest.mark.parametrize(
     ("back_end", "status", "body", "cause"),
     [
@@ -310,18 +296,13 @@ def refusal(message="No.", **fields):
         ("anthropic", 400, refusal("Your credit balance is too low to access the Anthropic API.")),
         ("anthropic", 400, refusal("You have reached your specified workspace API usage limits.")),
         ("anthropic", 402, refusal(type="billing_error")),
-        *(
-            pytest.param(*case, marks=sweep)
-            for case in [
-                ("openai", 429, refusal(code="credit_balance_exhausted")),
-                ("openai", 429, refusal(code="api_key_spend_limit_exceeded")),
-                ("openai", 429, refusal(code="organization_usage_limit_exceeded")),
-                ("openai", 429, refusal(code="something_new", type="insufficient_quota")),
-                ("openai", 200, {"type": "error", **QUOTA}),
-                ("openai", 200, {"type": "error", "error": QUOTA}),
-                ("local", 402, refusal()),
-            ]
-        ),
+        ("openai", 429, refusal(code="credit_balance_exhausted")),
+        ("openai", 429, refusal(code="api_key_spend_limit_exceeded")),
+        ("openai", 429, refusal(code="organization_usage_limit_exceeded")),
+        ("openai", 429, refusal(code="something_new", type="insufficient_quota")),
+        ("openai", 200, {"type": "error", **QUOTA}),
+        ("openai", 200, {"type": "error", "error": QUOTA}),
+        ("local", 402, refusal()),
     ],
 )
 async def test_a_spent_account_is_not_taken_for_an_outage(aiohttp_server, back_end, status, body):
@@ -340,7 +321,6 @@ async def test_a_key_that_is_not_scoped_names_its_workspace(scripted):
         assert await attempt(ANTHROPIC_WORKSPACE_ID="wrkspc_1")
 
 
-@sweep
 async def test_openai_is_told_who_pays(aiohttp_server):
     desk, heard = await canned(aiohttp_server, "openai", refusal(), status=400)
     with pytest.raises(ModelError):
@@ -348,9 +328,7 @@ async def test_openai_is_told_who_pays(aiohttp_server):
     assert (heard[0]["openai-organization"], heard[0]["openai-project"]) == ("org-1", "proj_1")
 
 
-@pytest.mark.parametrize(
-    ("model_id", "limit"), [("claude-haiku-4-5", 64_000), pytest.param("openai:gpt-4o", 16_384, marks=sweep)]
-)
+@pytest.mark.parametrize(("model_id", "limit"), [("claude-haiku-4-5", 64_000), ("openai:gpt-4o", 16_384)])
 async def test_a_models_own_limit_on_replies_is_learnt_once(scripted, model_id, limit):
     scripted.script("system", say("Hi"), repeat=True)
     async with Desk(scripted, model_id).open() as model:

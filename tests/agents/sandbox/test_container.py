@@ -12,7 +12,7 @@ from support.containers import containers, imported_image
 from support.environments import Site, serve, until
 from support.git import make_checkout
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 SLOW = "setsid sleep 60 & touch started; sleep 60"
 

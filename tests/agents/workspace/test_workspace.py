@@ -84,7 +84,6 @@ def test_any_change_survives_patch_restore_diff_and_entries(before, after):
 WRITES = [*NAMES, "a.log", "lib/stray", "__pycache__/a", ".gitignore", "x b/.gitignore"]
 
 
-@pytest.mark.sweep
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(trees, trees, st.lists(st.tuples(st.sampled_from(WRITES), st.sampled_from([None, b"*.log", b"*", b""]))))
 @example({}, {}, [(".gitignore", b"*.log"), ("a.log", b""), (".gitignore", None), ("lib/stray", b"")])

@@ -47,7 +47,6 @@ async def test_it_serves_a_plugin_beside_the_bot_and_stops_cleanly_in_mid_step(h
     assert not any(secret in json.dumps(served.log) for secret in (harness.github.webhook_secret, "ghs_", "PRIVATE"))
 
 
-@pytest.mark.sweep
 async def test_it_refuses_wrong_settings_and_says_which(harness, tmp_path):
     (tmp_path / "empty.py").write_text("")
     cases = {

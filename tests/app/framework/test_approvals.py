@@ -5,8 +5,6 @@ import pytest
 from autodev.app.framework.router import Router
 from support.world import CODER, PLANNER, done, plan, write
 
-pytestmark = pytest.mark.sweep
-
 
 @pytest.fixture
 def decisions(router):

@@ -19,14 +19,11 @@ from autodev.app.framework.router import Router
 from autodev.app.runtime import runner
 from autodev.app.store import switch
 
-sweep = pytest.mark.sweep
-
 
 async def nothing(*_):
     pass
 
 
-@sweep
 async def test_a_hanging_handler_holds_up_no_other(autodev, router, repo, said):
     release, hung, greeted = asyncio.Event(), [], asyncio.Queue()
 
@@ -48,7 +45,6 @@ async def test_a_hanging_handler_holds_up_no_other(autodev, router, repo, said):
     assert sorted(hung) == numbers
 
 
-@sweep
 async def test_a_handler_that_hangs_is_stopped_and_retried_alone(autodev, router, repo, said, monkeypatch):
     monkeypatch.setattr(runner, "HANDLER_SECONDS", 3)
     calls = []
@@ -72,7 +68,6 @@ async def test_a_handler_that_hangs_is_stopped_and_retried_alone(autodev, router
     assert (sorted(calls), said(issue)) == (["hang", "hang", "sound"], ["Before."])
 
 
-@sweep
 async def test_a_hanging_command_holds_up_no_other(autodev, router, repo):
     answered = asyncio.Event()
 
@@ -113,7 +108,6 @@ async def test_a_gidgethub_router_works_unchanged(autodev, repo):
     assert (list(issue.labels), sorted(calls)) == (["issues"], ["flaky", "flaky", "label"])
 
 
-@sweep
 async def test_a_command_needs_its_role(autodev, router, repo, say):
     roles = ("read", "triage", "write", "maintain", "admin")
     for role in roles:
@@ -182,7 +176,6 @@ def test_settings_read_lists_and_dicts():
         Options.load(given | {"AUTODEV_SHOP_MAP": "a=1"})
 
 
-@sweep
 async def test_settings_are_checked_at_start_up_and_secrets_are_redacted(autodev, repo):
     router = Router(settings=Options)
 
@@ -216,7 +209,6 @@ class Wishes(BaseModel):
     times: int = 1
 
 
-@sweep
 async def test_configuration_is_layered_and_a_fault_is_the_reply(autodev, router, repo, say):
     @router.command("wishes", role="write")
     async def wishes(ctx, arguments):
@@ -254,7 +246,6 @@ def test_what_only_looks_like_a_space_is_named(content, cause):
         config.parse(content.encode(), "shop.yml")
 
 
-@sweep
 async def test_storage_is_durable_private_and_atomic(autodev, router):
     await autodev.start({"test": router})
     storage = autodev.storage("test")
@@ -272,7 +263,6 @@ async def test_storage_is_durable_private_and_atomic(autodev, router):
     assert await autodev.storage("other").items() == {}
 
 
-@sweep
 async def test_a_title_keeps_its_signs_and_pings_nobody(autodev, router, repo):
     @router.on("release.published")
     async def announce(ctx):
@@ -284,7 +274,6 @@ async def test_a_title_keeps_its_signs_and_pings_nobody(autodev, router, repo):
     assert repo.issues[0].title == "a[0] < b, says @\u200bsomebody"
 
 
-@sweep
 async def test_a_retry_repeats_no_effect(autodev, router, repo, said):
     other, sent, attempts = autodev.github.create_repository("other"), [], []
 
@@ -312,7 +301,6 @@ async def test_a_retry_repeats_no_effect(autodev, router, repo, said):
     assert attempts == ["That needs write access to acme/other.", "maintainer now acme/other"] * 2
 
 
-@sweep
 async def test_a_schedule_reaches_only_what_is_allowed_and_not_paused(autodev, harness, router, repo):
     paused, seen = autodev.github.create_repository("paused"), []
     autodev.github.create_repository("theirs", owner="others")

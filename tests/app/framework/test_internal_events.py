@@ -35,7 +35,6 @@ def test_a_misspelt_event_stops_the_plugin_from_loading(tmp_path, monkeypatch, t
         find([str(plugin)])
 
 
-@pytest.mark.sweep
 async def test_a_plugin_follows_a_task_with_the_names_and_fields_in_the_manual(world, router):
     heard = {}
 

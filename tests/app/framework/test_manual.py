@@ -59,7 +59,6 @@ def test_the_manual_names_all_of_it():
     assert [name for name in names if not re.search(rf"`[\w. ]*\b{name}\b", manual)] == []
 
 
-@pytest.mark.sweep
 def test_the_pytest_plugin_imports_nothing_until_it_is_used():
     code = (
         "import pytest, sys; before = {*sys.modules}; import autodev.app.pytest_plugin; print(*{*sys.modules} - before)"
@@ -85,7 +84,6 @@ def test_receive_refuses_what_is_no_such_event(event, content):
         rehearsal.read_event(event, content)
 
 
-@pytest.mark.sweep
 async def test_receive_writes_to_github_only_when_told_to(harness, tmp_path):
     write_plugin("release-notes", tmp_path)
     issue = harness.github.create_repository().open_issue("One")
@@ -105,7 +103,7 @@ def save(code, folder):
         file.write(code)
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 def test_the_references_examples_pass_their_tests(tmp_path):
     for _, code in blocks("plugins.md") + blocks("sources.md"):
         save(code, tmp_path)
@@ -114,7 +112,7 @@ def test_the_references_examples_pass_their_tests(tmp_path):
     assert "2 passed" in ran.stdout, ran.stdout
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(900)
 async def test_the_tutorial_gives_a_running_tested_plugin(harness, tmp_path):
     path = f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"

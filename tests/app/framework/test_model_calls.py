@@ -9,8 +9,6 @@ from pydantic import BaseModel
 from autodev.app.store.schema import records
 from autodev.app.testing.model_script import max_tokens
 
-pytestmark = pytest.mark.sweep
-
 
 class Mood(BaseModel):
     score: int

@@ -27,7 +27,6 @@ def test_a_daily_rule_comes_once_on_every_day_of_a_year(at, zone):
     assert datetime.fromtimestamp(last, ZoneInfo(zone)).time() == at
 
 
-@pytest.mark.sweep
 async def test_schedules_keep_their_beat_through_restarts_and_outages(autodev, harness, router):
     hourly, daily = [], []
 
@@ -55,7 +54,6 @@ async def test_schedules_keep_their_beat_through_restarts_and_outages(autodev, h
     assert (len(hourly), len(daily)) == (1, 1)
 
 
-@pytest.mark.sweep
 async def test_a_failed_run_is_retried_until_a_later_one_is_due(autodev, router):
     runs = []
 
@@ -73,7 +71,6 @@ class Briefing(Settings):
     briefing_at: str | None = None
 
 
-@pytest.mark.sweep
 async def test_settings_choose_the_time_and_the_zone(autodev):
     router, runs = Router(settings=Briefing), []
 

@@ -15,7 +15,6 @@ from autodev.app.framework.router import Poll
 from autodev.app.web import limits
 
 SECRET = "the shop's secret"
-sweep = pytest.mark.sweep
 
 
 @pytest.fixture
@@ -71,7 +70,6 @@ async def test_valid_forged_stale_repeated_and_malformed_requests(autodev, handl
     assert sorted(handled) == [("shop:order.paid", "shop:1", None), ("shop:order.sent", "shop:2", None)]
 
 
-@sweep
 async def test_a_source_cannot_pose_as_github(autodev, handled, send, repo):
     posing = {"repository": {"id": repo.id, "full_name": repo.full_name}, "installation": {"id": repo.installation.id}}
     await send({"id": "1", "sender": {"login": "maintainer", "type": "User"}} | posing)
@@ -80,13 +78,11 @@ async def test_a_source_cannot_pose_as_github(autodev, handled, send, repo):
     assert handled == [("shop:order.paid", "shop:1", None)]
 
 
-@sweep
 async def test_a_source_is_off_until_its_secret_is_set(autodev, handled, send):
     await autodev.start(SHOP_SIGNING=" ")
     assert (await send({"id": "1"}, secret=""))[0] == 404
 
 
-@sweep
 async def test_each_source_has_its_own_rate_and_forgeries_use_none_of_it(autodev, handled, send, repo):
     with pytest.raises(SetupError, match="source shoq"):
         await autodev.start(AUTODEV_WEBHOOK_RATES="shoq=1")
@@ -107,7 +103,6 @@ def test_a_bucket_lets_a_burst_through_and_then_its_rate():
     assert sum(not bucket.wait(start + 2) for _ in range(1000)) == 100
 
 
-@sweep
 async def test_stalled_unsigned_uploads_do_not_crowd_out_a_signed_delivery(autodev, harness, handled, send, repo):
     url, stalled = urlsplit(harness.server.url), []
     for _ in range(3 * limits.LARGE_AT_ONCE):
@@ -124,7 +119,6 @@ async def test_stalled_unsigned_uploads_do_not_crowd_out_a_signed_delivery(autod
         writer.close()
 
 
-@sweep
 async def test_a_poll_resumes_after_faults_and_restarts(autodev, router):
     updates, asked, handled = ["1", "2"], [], []
 
@@ -151,7 +145,7 @@ async def test_a_poll_resumes_after_faults_and_restarts(autodev, router):
     assert (sorted(handled), asked.count(None)) == (["feed:1", "feed:2", "feed:3"], 1)
 
 
-@sweep
+@pytest.mark.needs_tools
 async def test_one_node_polls_and_another_takes_over(autodev, harness):
     polled = []
 

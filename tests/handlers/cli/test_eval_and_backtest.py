@@ -79,7 +79,6 @@ def two_fixes(repo):
     return first, second
 
 
-@pytest.mark.sweep
 async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     first, second = two_fixes(lab.repo)
     before = git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")
@@ -105,7 +104,6 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)
 
 
-@pytest.mark.sweep
 async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab):
     parent = commit(lab.repo, {".github/autodev.yml": CONFIG})
     commit(lab.repo, {"greeting.txt": "hello\n", "later.txt": "Say hello\n"}, "Greet well")
@@ -125,7 +123,6 @@ async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab
     assert ["later.txt" in opening for opening in planned] == [True, True, False]
 
 
-@pytest.mark.sweep
 async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
     base = commit(lab.repo, {"tests/test_it.py": TEST})
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST})
@@ -152,7 +149,6 @@ async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
     assert (lab.repo / "greeting.txt").read_text() == "hello\n"
 
 
-@pytest.mark.sweep
 async def test_the_total_budget_stops_a_case_and_a_larger_one_resumes_it(lab):
     lab.instances({}, {})
     for _ in range(2):
@@ -175,7 +171,6 @@ async def test_a_bad_key_stops_the_run_and_another_model_cannot_resume_it(lab):
         await lab.run_eval(settings={"AUTODEV_MODEL": "claude-other"})
 
 
-@pytest.mark.sweep
 async def test_an_outage_stops_the_run(lab):
     lab.instances({}, {})
     lab.model.script(CODER, overloaded(times=99))
@@ -183,7 +178,6 @@ async def test_an_outage_stops_the_run(lab):
     assert (statuses(report), "HTTP 529" in report.stopped, report.cost_usd > 0) == (["not attempted"] * 2, True, True)
 
 
-@pytest.mark.sweep
 async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_is_raised(lab):
     lab.instances({})
     lab.model.script(PLANNER, *[think("Hm. " * 2000) + call("read_file", path="greeting.txt")] * 20)
@@ -194,7 +188,6 @@ async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_
     assert statuses(await lab.run_eval(max_cost=0.15)) == ["not graded here"]
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_again(lab, number):
     lab.instances({}, {"problem_statement": "Second"})
@@ -220,7 +213,6 @@ async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_a
     assert report["cases"][1]["cost_usd"] > second["cost_usd"]
 
 
-@pytest.mark.sweep
 async def test_listing_needs_no_key(lab):
     _, second = two_fixes(lab.repo)
     ran = await autodev("backtest", "--repo", lab.repo, "--list", "--limit", 1, cwd=lab.tmp_path)
@@ -229,7 +221,6 @@ async def test_listing_needs_no_key(lab):
     assert (ran.code, "None of the last" in ran.err) == (2, True)
 
 
-@pytest.mark.sweep
 async def test_pytest_runs_just_the_listed_files_and_a_wrong_patch_is_unsolved(lab):
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST, "tests/test_unrelated.py": "import absent\n"})
     graded = {"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]}

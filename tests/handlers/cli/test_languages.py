@@ -30,7 +30,7 @@ PROJECTS = {
 }
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("program", PROJECTS)
 async def test_a_bug_fix_is_formatted_and_proven(tmp_path, program):

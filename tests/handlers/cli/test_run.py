@@ -46,7 +46,6 @@ async def test_the_patch_goes_to_standard_output_and_the_working_tree_is_untouch
     assert (repo / "greeting.txt").read_text() == "hello\n"
 
 
-@pytest.mark.sweep
 async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp_path):
     _, repo, run = local
     (tmp_path / "bin").mkdir()
@@ -58,7 +57,6 @@ async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp
     assert (again.code, "already exists" in again.err) == (2, True)
 
 
-@pytest.mark.sweep
 async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     model, _, run = local
     model.script(CODER, write("broken\n"), *[done()] * 4)
@@ -69,7 +67,6 @@ async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     assert "The work so far is in" in ran.err
 
 
-@pytest.mark.sweep
 async def test_a_question_and_a_cap_each_stop_the_run(local):
     model, _, run = local
     capped = await run("--max-cost", "0.01")
@@ -79,7 +76,7 @@ async def test_a_question_and_a_cap_each_stop_the_run(local):
     assert (asked.code, asked.out, "Which one?" in asked.err) == (1, "", True)
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(("--allow-weakened-tests",), marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("flags", [(), ("--allow-weakened-tests",)])
 async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, flags):
     model, repo, run = local
     upper = "def test_upper():\n    assert 'a'.upper() == 'A'\n"
@@ -94,7 +91,6 @@ async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, fla
         assert (repo / "test_it.py").read_text() == upper
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(("command", "said"), [("false", "Tests still fail"), ("no-such-runner", "no result")])
 async def test_tests_that_never_pass_fail_the_run(local, command, said):
     *_, run = local
@@ -102,7 +98,6 @@ async def test_tests_that_never_pass_fail_the_run(local, command, said):
     assert (ran.code, ran.out, said in ran.err) == (1, "", True), ran.err
 
 
-@pytest.mark.sweep
 async def test_neither_the_task_nor_the_patch_is_garbled(local):
     model, repo, run = local
     refused = await run(task="-", stdin=b"caf\xe9")

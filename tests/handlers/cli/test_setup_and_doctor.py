@@ -12,13 +12,10 @@ from autodev.app.testing.harness import open_harness
 from autodev.handlers.cli.doctor.repositories import survey
 from autodev.handlers.cli.doctor.service import examine
 from support.process import autodev, spawn
-from support.programs import in_sweep
 from support.world import create_repository
 
 
-@pytest.mark.parametrize(
-    "options", [[], *in_sweep(["--org", "acme", "--teams", "--public", "--url", "https://bot.example"])]
-)
+@pytest.mark.parametrize("options", [[], ["--org", "acme", "--teams", "--public", "--url", "https://bot.example"]])
 async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, tmp_path, options):
     github = harness.github
     (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=kept")

@@ -217,7 +217,6 @@ async def test_doctor_and_the_issue_show_the_note(world):
     assert "`#12 first` is read as a comment" in world.status(issue)
 
 
-@pytest.mark.sweep
 async def test_a_plugin_whose_value_became_a_comment_says_so(harness):
     router = Router()
 
@@ -237,9 +236,7 @@ def test_so_it_is_in_a_plugin_s_file():
     assert [note.partition(" is read")[0] for note in notes] == ["line 4: `#general`", "line 6: `#1`"]
 
 
-@pytest.mark.parametrize(
-    "locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, pytest.param({"PYTHONIOENCODING": "ascii"}, marks=pytest.mark.sweep)]
-)
+@pytest.mark.parametrize("locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"PYTHONIOENCODING": "ascii"}])
 async def test_check_config_shows_the_note_in_an_ascii_locale(tmp_path, locale):
     (tmp_path / "é.yml").write_text("instructions: Voilà, 日本 #12 première\n", "utf-8")
     ran = await autodev("check-config", "é.yml", cwd=tmp_path, environ=locale)

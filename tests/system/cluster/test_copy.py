@@ -12,7 +12,7 @@ from autodev.app.testing.model import Gate
 from support.process import autodev
 from support.world import CODER, done, write
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 
 async def test_a_task_in_mid_turn_moves_to_postgresql_and_finishes_there(postgres_url, world, tmp_path):

@@ -22,7 +22,7 @@ from autodev.app.store.postgres import WRITER_LOCK
 from support.chores import DONE, chores, eventually, start_chore
 from support.postgres import UNPRIVILEGED, free_port, program
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 
 async def finish(_step):

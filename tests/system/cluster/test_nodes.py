@@ -18,7 +18,7 @@ from autodev.app.store import ledger
 from autodev.app.web.worker import open_worker
 from support.chores import DONE, chores, eventually, start_chore
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 
 
 async def joined(service):

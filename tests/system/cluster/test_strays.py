@@ -10,7 +10,7 @@ from autodev.handlers.bot import router as bot
 from support.chores import eventually
 from support.world import CODER, REVIEWER, World, answered, approve, script_defaults, write
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 FINDING = {"path": "greeting.txt", "line": 1, "severity": "minor", "text": "Consider a capital."}
 
 

@@ -17,7 +17,7 @@ from support.chores import eventually
 from support.process import Serving, spawn
 from support.world import CODER, PLANNER, REVIEWER, approve, create_repository, done, plan, write
 
-pytestmark = [pytest.mark.sweep, pytest.mark.timeout(3600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 TASKS = int(os.environ.get("CLUSTER_TASKS", "200"))
 SLOTS = 2

@@ -68,7 +68,7 @@ async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harn
     assert await harness.service.storage("one").blob("1/code") == b"\0the patch"
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.sqlite
 async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken, tmp_path, postgres_url):
     settings = Settings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
@@ -188,7 +188,6 @@ async def test_a_damaged_or_newer_backup_is_refused(taken, tmp_path):
     assert list(new.iterdir()) == []
 
 
-@pytest.mark.sweep
 async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_path):
     (folder := tmp_path / "backups").mkdir()
     others = {"autodev-20200101T000000Z.zip", "holiday-scheduled.zip"}
@@ -211,7 +210,6 @@ async def test_a_schedule_keeps_a_number_and_leaves_the_rest_alone(harness, tmp_
     assert (await after(2 * HOUR))[:-1] == [second]
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 async def test_a_failing_schedule_raises_one_alert_a_day_until_it_is_mended(harness, tmp_path):
     harness.routers["listener"], heard = Router(), []

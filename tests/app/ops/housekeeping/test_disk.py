@@ -129,7 +129,6 @@ async def test_there_is_room_while_only_caches_fill_the_cap(disk):
         await require_room(disk.harness.service)
 
 
-@pytest.mark.sweep
 async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):
     await disk.harness.start(**TINY)
     await disk.left("busy", "PLANNING_DONE", 0)
@@ -145,7 +144,6 @@ async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):
     assert b"+work of busy" in await disk.saved("busy")
 
 
-@pytest.mark.sweep
 async def test_a_checkout_that_git_cannot_read_stays(disk):
     await disk.left("broken", "FAILED", 8 * DAY)
     shutil.rmtree(disk.mirror.path)
@@ -153,7 +151,6 @@ async def test_a_checkout_that_git_cannot_read_stays(disk):
     assert (removed, "stored nowhere else" in kept["checkouts/broken.run"]) == ({}, True)
 
 
-@pytest.mark.sweep
 async def test_repacking_keeps_what_a_checkout_borrows(disk, monkeypatch):
     await disk.left("live", "PAUSED", 0)
     await disk.mirror.repack()
@@ -167,7 +164,6 @@ async def test_repacking_keeps_what_a_checkout_borrows(disk, monkeypatch):
     assert b"-a\n+work of live" in await disk.workspaces.unsaved("live")
 
 
-@pytest.mark.sweep
 async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
     gate = Gate()
     world.model.script(CODER, write("hello\n"), gate, done())
@@ -198,7 +194,7 @@ async def note(ctx):
 """
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_a_full_disk_means_503_and_nothing_acknowledged_is_lost(harness, tmp_path):
     (tmp_path / "noting.py").write_text(PLUGIN)
     (data := tmp_path / "small").mkdir()

@@ -91,7 +91,6 @@ async def test_who_may_read_and_what_a_stranger_can_add(harness):
         await harness.start(AUTODEV_METRICS_TOKEN="short")
 
 
-@pytest.mark.sweep
 async def test_without_the_database_a_node_still_reports_its_own(harness, monkeypatch):
     async def down(*_):
         raise OSError("gone")
@@ -105,7 +104,6 @@ async def test_without_the_database_a_node_still_reports_its_own(harness, monkey
     assert said.lasting == {}
 
 
-@pytest.mark.sweep
 async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention(world):
     empty = await scrape(world.harness.server.url)
     assert set(empty.lasting.values()) == {0}
@@ -140,7 +138,6 @@ async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention
     assert (await scrape(world.harness.server.url)).lasting == before
 
 
-@pytest.mark.sweep
 async def test_the_challengers_findings_are_counted(world):
     world.model.script(PLANNER, plan(files=["maths.py"]))
     world.model.script(CODER, write(FLOORED + MEAN, "maths.py"), done())
@@ -155,7 +152,7 @@ async def test_the_challengers_findings_are_counted(world):
     ]
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 async def test_two_nodes_agree_on_the_databases_figures_and_share_a_trace(postgres_url, harness):
     script_defaults(harness.model)
     routers, world = {"autodev": bot.router}, World(harness)

@@ -39,7 +39,7 @@ def test_every_metric_is_documented():
     assert set(re.findall(r"`(autodev_\w+)`", page)) == {metric.name for metric in METRICS}
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 def test_promtool_tests_every_rule():
     tests = yaml.safe_load((SHIPPED / "alerts.test.yml").read_text())["tests"]
     fired = {case["alertname"] for test in tests for case in test["alert_rule_test"] if case["exp_alerts"]}
@@ -87,7 +87,7 @@ def filled(expression, job):
     return re.sub(r"\$__(rate_interval|range)", "10m", expression).replace("$job", job)
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(400)
 async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert(world, tmp_path):
     await world.restart(AUTODEV_METRICS_TOKEN=TOKEN)

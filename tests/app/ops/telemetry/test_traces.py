@@ -48,7 +48,6 @@ def bot(handler):
     return router
 
 
-@pytest.mark.sweep
 async def test_a_task_is_one_trace_across_a_restart_and_holds_no_text(collector, world, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE", "content")
     await world.restart(**{ENDPOINT: collector.url}, OTEL_EXPORTER_OTLP_HEADERS="x-key=collector%20key")
@@ -122,7 +121,6 @@ async def test_a_failure_shows_its_type_and_a_plugin_can_add_spans(collector, ha
     assert b"launch code" not in collector.raw
 
 
-@pytest.mark.sweep
 async def test_the_missing_extra_is_named(harness, monkeypatch):
     monkeypatch.delitem(sys.modules, "autodev.app.ops.telemetry.export")
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
@@ -130,7 +128,6 @@ async def test_the_missing_extra_is_named(harness, monkeypatch):
         await harness.start(**{ENDPOINT: "http://127.0.0.1:4318"})
 
 
-@pytest.mark.sweep
 async def test_a_task_that_no_delivery_started_has_a_root_of_its_own(collector, harness):
     async def finish(step):
         return Outcome(State.COMPLETED, Progress({}), wait=None)
@@ -149,7 +146,6 @@ async def test_a_task_that_no_delivery_started_has_a_root_of_its_own(collector, 
     assert {span.attributes["autodev.task_id"] for span in collector.spans} == {task.id}
 
 
-@pytest.mark.sweep
 async def test_sampling_keeps_or_drops_a_trace_whole(collector, harness):
     async def greet(ctx):
         await ctx.comment("Thanks.")
@@ -168,7 +164,6 @@ async def test_sampling_keeps_or_drops_a_trace_whole(collector, harness):
         assert {span.trace for span in collector.spans if span.name == name} == received
 
 
-@pytest.mark.sweep
 async def test_a_collector_that_is_down_stops_nothing(harness):
     async def greet(ctx):
         await ctx.comment("Thanks.")
@@ -216,7 +211,6 @@ async def test_a_wrong_variable_is_named(variable, value, said):
     assert variable not in os.environ
 
 
-@pytest.mark.sweep
 def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
     program = """
 import asyncio, pathlib, sys

@@ -6,7 +6,6 @@ from autodev.app.testing.model import finish
 from support.roles import WRITER
 from support.world import PLANNER, plan
 
-sweep = pytest.mark.sweep
 ANSWERER = "You are AutoDev's answerer"
 TYPED = "Use <h1> and not <div>. می\u200cشود 👩\u200d💻"
 
@@ -36,7 +35,6 @@ async def test_a_thread_reaches_a_public_repository_only_as_it_was_previewed(sla
     assert any(each.to == slack.team and "Opened acme/project#1" in each.text for each in slack.sent)
 
 
-@sweep
 @pytest.mark.parametrize("private", [True, False])
 async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world, private):
     await world.restart(AUTODEV_CHAT_TOPICS="approval,attention,failed")
@@ -56,7 +54,6 @@ async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world
     assert "+hello" in comment.body
 
 
-@sweep
 async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
     world.model.script(ANSWERER, finish(answer="Yes.", sources=[{"path": "greeting.txt", "line": 1}]))
     world.model.script(WRITER, draft("It says helo."))
@@ -67,7 +64,6 @@ async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
         assert TYPED in world.conversations(role)[-1].opening
 
 
-@sweep
 async def test_whoever_asks_for_an_issue_is_told_what_was_not_read(slack, world):
     world.model.script(WRITER, draft("It says helo."))
     world.repository()

@@ -29,8 +29,6 @@ from autodev.handlers.features.chat.notes import note
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.views import reasons
 
-pytestmark = pytest.mark.sweep
-
 ZONE = "Asia/Kolkata"
 
 

@@ -47,7 +47,6 @@ async def test_from_a_slack_thread_to_a_pull_request(slack, world):
     assert ready.to == slack.team and ready.links[-1].endswith(f"/pull/{pull.number}")
 
 
-@pytest.mark.sweep
 async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, world):
     world.model.script(PLANNER, plan(summary=f"Shout. {NOISE}", risks=["x" * 300] * 5))
     issue = world.labelled(config=APPROVING, title=NOISE, private=True)
@@ -73,7 +72,6 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     assert [(each.by, each.approved) for each in rulings] == [("maintainer", False), ("maintainer", True)]
 
 
-@pytest.mark.sweep
 async def test_data_goes_only_to_those_who_may_see_it(chat, world):
     hidden = world.labelled(name="hidden", config=APPROVING, title="The secret plan", private=True)
     shared = world.labelled(config=APPROVING, private=True)
@@ -105,7 +103,6 @@ async def test_data_goes_only_to_those_who_may_see_it(chat, world):
     assert (await world.state(hidden), await world.state(shared)) == ("CANCELLED", "PAUSED")
 
 
-@pytest.mark.sweep
 async def test_only_a_writers_status_shows_the_deployments_caps(slack, world):
     issue = world.labelled(config=APPROVING, private=True)
     issue.repo.set_role("reader", "read")
@@ -117,7 +114,6 @@ async def test_only_a_writers_status_shows_the_deployments_caps(slack, world):
     assert "waiting for you" in readers and "month" in writers and "month" not in readers
 
 
-@pytest.mark.sweep
 async def test_cancelling_a_task_by_its_id_stops_no_other_on_its_issue(slack, world):
     issue = world.labelled(config=APPROVING, private=True)
     issue.repo.set_role("reader", "read")
@@ -134,7 +130,6 @@ async def test_cancelling_a_task_by_its_id_stops_no_other_on_its_issue(slack, wo
     assert [task.id for task in await tasks.live()] == [main.id]
 
 
-@pytest.mark.sweep
 async def test_a_mistake_is_answered_with_its_cure(slack, world):
     world.repository()
     cures = {
@@ -154,7 +149,6 @@ async def test_a_mistake_is_answered_with_its_cure(slack, world):
     assert "channel_not_found" in (await slack.say("summarize", where="CGONE"))[0].text
 
 
-@pytest.mark.sweep
 async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, world):
     world.model.script(ANSWERER, call("read_file", path="greeting.txt"), answer("absent.txt"), answer())
     repo = world.repository()
@@ -167,14 +161,12 @@ async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, wo
     assert [write.path for write in world.github.writes if "/repos/" in write.path] == []
 
 
-@pytest.mark.sweep
 async def test_a_question_on_github_is_answered_there(world):
     world.model.script(ANSWERER, answer())
     said = await world.command(world.repository().open_issue("The greeting"), "/autodev ask what does it say?")
     assert "It says helo." in said and "greeting.txt#L1)" in said and "@everyone" not in said
 
 
-@pytest.mark.sweep
 async def test_a_question_that_meets_a_cap_goes_on_once_it_is_raised(discord, world):
     world.model.script(ANSWERER, answer())
     world.repository()
@@ -188,7 +180,6 @@ async def test_a_question_that_meets_a_cap_goes_on_once_it_is_raised(discord, wo
     assert found.to == discord.writer
 
 
-@pytest.mark.sweep
 async def test_research_about_a_repository_is_reported_in_chat(slack, world):
     option = {"name": "Respell", "approach": "Edit it", "pros": ["One line"], "cons": ["Dull"]}
     world.model.script(RESEARCHER, finish(facts=["helo"], options=[option], recommended="Respell", reason="Small."))
@@ -196,7 +187,6 @@ async def test_research_about_a_repository_is_reported_in_chat(slack, world):
     assert "recommends: Respell" in (await slack.say("research C# aside, how to mend it?"))[-1].text
 
 
-@pytest.mark.sweep
 async def test_a_message_becomes_an_issue_on_discord_and_telegram(discord, telegram, world):
     world.model.script(WRITER, draft(), repeat=True)
     repo = world.repository()
@@ -210,7 +200,6 @@ async def test_a_message_becomes_an_issue_on_discord_and_telegram(discord, teleg
     assert len(repo.issues) == 3
 
 
-@pytest.mark.sweep
 async def test_the_last_fifty_messages_are_summarised_within_the_budget(slack, discord, telegram, world):
     world.model.script(SUMMARISER, say(f"They agreed. {NOISE}"), repeat=True)
     for chat in (slack, discord):
@@ -232,7 +221,6 @@ async def test_the_last_fifty_messages_are_summarised_within_the_budget(slack, d
     assert len(world.asked(SUMMARISER)) == 3
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 async def test_telegram_keeps_an_answer_out_of_a_group_even_if_it_cannot_reach_the_person(telegram, world):
     world.repository().open_issue("Fix the greeting")

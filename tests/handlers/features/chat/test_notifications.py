@@ -7,8 +7,6 @@ from aiohttp.test_utils import TestServer
 from autodev.app.core.task import RepositoryRef
 from autodev.app.store import jobs, schema
 
-pytestmark = pytest.mark.sweep
-
 
 async def alert(world, text="The disk is full."):
     await world.harness.service.announce("alert", text, {"name": "disk", "text": text})

@@ -6,8 +6,6 @@ import pytest
 
 from autodev.app.store import schema
 
-pytestmark = pytest.mark.sweep
-
 MALFORMED = {
     "slack": [
         b"{",

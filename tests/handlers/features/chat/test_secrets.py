@@ -5,8 +5,6 @@ import pytest
 from autodev.app.testing.model import say
 from support.world import PLANNER, plan
 
-pytestmark = pytest.mark.sweep
-
 SECRET = "Zq9" * 20
 # Wherever this is cut, the cut goes through a secret.
 PASTED = SECRET * 30

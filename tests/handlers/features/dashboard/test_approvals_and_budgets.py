@@ -1,13 +1,9 @@
 """Approving, paying and reading the other roles' reports on a task's page."""
 
-import pytest
-
 from autodev.app.testing.model import finish
 from support.dashboard import enable_sign_in
 from support.roles import CHALLENGER, EMPTY, LIBRARY, RESEARCHER, challenge, claim
 from support.world import PLANNER, plan
-
-pytestmark = pytest.mark.sweep
 
 OPTIONS = [{"name": name, "approach": "Edit it", "pros": ["Short"], "cons": ["Dull"]} for name in ("Respell", "Drop")]
 

@@ -13,7 +13,7 @@ from support.process import spawn
 from support.programs import need
 from support.world import CODER, FILES, done, write
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.needs_tools
 playwright = pytest.importorskip("playwright.async_api")
 expect = playwright.expect
 expect.set_options(timeout=60_000)

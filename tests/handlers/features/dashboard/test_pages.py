@@ -16,8 +16,6 @@ from support.api import Api, zipped
 from support.dashboard import enable_sign_in
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, write
 
-sweep = pytest.mark.sweep
-
 
 @pytest.fixture
 async def person(world, visitor):
@@ -27,7 +25,6 @@ async def person(world, visitor):
     return person
 
 
-@sweep
 async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     world.model.script(CODER, write("hello!\n"), done())
     world.model.script(FIXER, write("hello\n"), done("fix: no shouting"))
@@ -65,7 +62,6 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     assert re.search("Waiting for review 1 (1h [45].m|2h)", overview)
 
 
-@sweep
 async def test_another_repositorys_things_are_as_absent_as_what_never_was(world, person, visitor):
     theirs = world.repository("vault")
     theirs.roles |= {"maintainer": "read", "keeper": "write"}
@@ -94,7 +90,6 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
-@sweep
 async def test_a_question_is_answered_and_a_plan_rejected_and_approved(world, person):
     world.model.script(PLANNER, finish(question="Which greeting?"))
     world.model.script(PLANNER, plan())
@@ -116,7 +111,6 @@ async def test_a_question_is_answered_and_a_plan_rejected_and_approved(world, pe
     assert "Cancelled by maintainer" in (await person.submit(here, f"{here}/cancel")).says
 
 
-@sweep
 @pytest.mark.faults
 async def test_the_overview_tells_of_a_silent_agent_and_of_failures(world, person):
     world.model.script(CODER, gate := Gate(), write("hello\n"), http_error(400), done())
@@ -137,7 +131,6 @@ async def test_the_overview_tells_of_a_silent_agent_and_of_failures(world, perso
     ]
 
 
-@sweep
 async def test_a_payload_is_redacted_before_it_is_escaped_or_cut(world, person):
     await world.restart(SOME_TOKEN=(long := "Zq9" * 300), SOME_PASSWORD=(quoted := 'Zq9"Zq9'))
     body = quoted + long * 60
@@ -191,7 +184,6 @@ async def add_tasks(service, titles):
     await service.database.write(insert)
 
 
-@sweep
 async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harness, visitor):
     await harness.start()
     titles = ["red blue"] * 30 + ["red", "blue"] * (search.REACH + 50)
@@ -208,7 +200,6 @@ async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harn
     assert "gone t0" in await admin.reads("/tasks/t0")  # Its plugin is not loaded.
 
 
-@sweep
 async def test_an_upload_stays_its_senders_with_the_work_that_was_left(world, person):
     gate, form = Gate(), aiohttp.FormData({"task": "Fix the greeting", "csrf": await person.csrf()})
     world.model.script(CODER, write("half done\n"), gate, done())

@@ -7,8 +7,6 @@ from autodev.app.store.schema.dashboard import sessions
 from autodev.app.web.dashboard.signin import local
 from support.dashboard import enable_sign_in
 
-sweep = pytest.mark.sweep
-
 
 @pytest.fixture
 async def repo(harness):
@@ -43,7 +41,6 @@ async def test_a_writer_signs_in_comes_back_to_the_page_and_signs_out(harness, r
     assert (await visitor().get("/api/tasks", cookies=cookies)).status == 401
 
 
-@sweep
 async def test_nothing_changes_without_the_sessions_own_token(repo, visitor):
     person, other = visitor(), visitor()
     await person.sign_in()
@@ -60,7 +57,6 @@ async def test_nothing_changes_without_the_sessions_own_token(repo, visitor):
     assert await is_in(person)
 
 
-@sweep
 async def test_a_reader_a_refusal_and_a_link_from_another_browser_get_no_session(repo, visitor):
     repo.roles["reader"] = "read"
     person, victim = visitor(), visitor()
@@ -74,7 +70,6 @@ async def test_a_reader_a_refusal_and_a_link_from_another_browser_get_no_session
     assert not await is_in(person)
 
 
-@sweep
 @pytest.mark.parametrize("loss", ["role", "authorisation", "time"])
 async def test_access_ends_when_it_ends_on_github(harness, repo, visitor, loss):
     await (person := visitor()).sign_in()
@@ -89,7 +84,6 @@ async def test_access_ends_when_it_ends_on_github(harness, repo, visitor, loss):
     assert not await is_in(person)
 
 
-@sweep
 async def test_while_github_is_down_nothing_is_shown_on_an_old_answer(harness, repo, visitor):
     await (person := visitor()).sign_in()
     csrf = await person.csrf()
@@ -100,7 +94,6 @@ async def test_while_github_is_down_nothing_is_shown_on_an_old_answer(harness, r
     assert "GitHub did not answer" in (await visitor().sign_in()).says
 
 
-@sweep
 async def test_guessing_is_limited_and_a_new_admin_token_ends_its_sessions(harness, repo, visitor):
     admin, guesser = visitor(), visitor()
     await admin.sign_in(None)
@@ -115,7 +108,6 @@ async def test_guessing_is_limited_and_a_new_admin_token_ends_its_sessions(harne
     assert not await is_in(admin)
 
 
-@sweep
 async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, visitor):
     await harness.start(AUTODEV_PROXIES="1")
     client = visitor()
@@ -129,7 +121,6 @@ async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, vis
     assert await status("198.51.100.1", harness.environ["AUTODEV_ADMIN_TOKEN"]) == 200
 
 
-@sweep
 async def test_on_its_own_port_behind_a_name_its_cookies_are_secure(harness, visitor):
     await harness.start(AUTODEV_DASHBOARD_PORT="0", AUTODEV_DASHBOARD_URL="https://autodev.example")
     person, form = visitor(), {"token": harness.environ["AUTODEV_ADMIN_TOKEN"]}

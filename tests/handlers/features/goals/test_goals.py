@@ -10,7 +10,6 @@ from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, RESEARCHER, WEB_CONFIG
 from support.world import PLANNER
 
-sweep = pytest.mark.sweep
 DIRECTOR, LABEL, ASKS = "You are AutoDev's director", "auto-dev:goal", "approval: plan\n"
 OPTION = {"name": "Respell", "approach": "Edit it", "pros": ["Small"], "cons": ["None"]}
 
@@ -62,7 +61,6 @@ async def test_a_goal_leads_to_an_issue_that_waits_for_the_usual_approval(world)
     assert "Rename everything: not worth its cost and risk" in report
 
 
-@sweep
 async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(world):
     await world.restart(AUTODEV_MAX_OPEN_PROPOSALS="3", AUTODEV_MAX_REPOSITORY_DAILY_USD="50")
     world.model.script(RESEARCHER, finish(facts=["a"], options=[OPTION], recommended="Respell", reason="It is small."))
@@ -100,7 +98,6 @@ async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(wor
     assert sum("Propose work towards #1" in page for page in pages) == 2
 
 
-@sweep
 async def test_only_a_writer_sets_a_goal_and_it_ends_with_its_label_its_issue_or_their_access(world):
     world.model.script(DIRECTOR, direction(goals=[2]))
     repo = world.repository()
@@ -126,7 +123,6 @@ async def test_only_a_writer_sets_a_goal_and_it_ends_with_its_label_its_issue_or
     assert len(world.conversations(DIRECTOR)) == 1
 
 
-@sweep
 async def test_nothing_is_spent_without_money_without_change_or_while_paused(world):
     world.model.script(DIRECTOR, direction(), repeat=True)
     await world.restart(AUTODEV_MAX_MONTHLY_USD="6")
@@ -149,7 +145,6 @@ async def test_nothing_is_spent_without_money_without_change_or_while_paused(wor
     assert len(world.model.requests) == 2
 
 
-@sweep
 async def test_an_outsiders_goal_in_a_public_repository_has_every_diff_approved(world):
     world.model.script(DIRECTOR, direction(proposal("Respell it")))
     repo = world.repository(private=False)
@@ -161,7 +156,6 @@ async def test_an_outsiders_goal_in_a_public_repository_has_every_diff_approved(
     assert repo.pulls == []
 
 
-@sweep
 @pytest.mark.parametrize("heard", [True, False])
 async def test_a_goal_that_goes_while_the_director_works_gets_no_issue(world, heard):
     world.model.script(DIRECTOR, gate := Gate(), direction(proposal("Respell it")))
@@ -177,7 +171,6 @@ async def test_a_goal_that_goes_while_the_director_works_gets_no_issue(world, he
     assert "no longer works" in world.said(goal)[0]
 
 
-@sweep
 @pytest.mark.faults
 async def test_a_lost_answer_and_a_restart_make_one_issue_and_no_webhook_is_needed(world):
     world.model.script(DIRECTOR, direction(proposal("Respell it")))
@@ -196,7 +189,6 @@ async def test_a_lost_answer_and_a_restart_make_one_issue_and_no_webhook_is_need
     assert "coins" not in planned.opening
 
 
-@sweep
 async def test_a_director_that_comes_to_nothing_is_reported_and_tried_next_cycle(world):
     await world.restart(AUTODEV_MAX_TURNS="3")
     world.model.script(DIRECTOR, *[say("Hmm.")] * 4)
@@ -213,7 +205,7 @@ async def test_a_director_that_comes_to_nothing_is_reported_and_tried_next_cycle
     assert "reached a spending cap" in world.said(goal)[0]
 
 
-@sweep
+@pytest.mark.needs_tools
 @pytest.mark.timeout(600)
 async def test_browser_qa_tries_the_app_as_it_stands_and_files_what_it_reproduces(world):
     need("chromium", "chromium")

@@ -18,7 +18,6 @@ from support.world import CODER, FILES, FIXER, PLANNER, REVIEWER, done, plan, se
 
 CIFIX = "/api/cifix/jobs"
 ASK = {"repository": "acme/project", "task": "Fix the greeting\nIt says helo."}
-sweep = pytest.mark.sweep
 
 
 @pytest.fixture
@@ -57,7 +56,6 @@ async def test_an_upload_ends_with_a_patch_that_applies(world, api, tmp_path):
     assert world.checkouts() == []
 
 
-@sweep
 @pytest.mark.parametrize("attributes", ["", "* text=auto\n", "* text eol=lf\n", "*.txt text eol=crlf ident\n"])
 @pytest.mark.parametrize("end", ["\r\n", "\n"])
 async def test_attributes_change_no_byte(world, api, tmp_path, attributes, end):
@@ -71,7 +69,6 @@ async def test_attributes_change_no_byte(world, api, tmp_path, attributes, end):
     assert applied(tmp_path, files, job["patch"].encode())[path] == f"$Id: x ${end}hello{end}".encode()
 
 
-@sweep
 async def test_a_decomposed_name_and_a_file_that_is_not_utf8(world, api, tmp_path):
     files = {"cafe\u0301.txt": b"caf\xe9\nhelo\n"}
     world.model.script(PLANNER, plan(files=list(files)))
@@ -81,7 +78,6 @@ async def test_a_decomposed_name_and_a_file_that_is_not_utf8(world, api, tmp_pat
     assert applied(tmp_path, files, await api.get(job["patch_url"])) == {"cafe\u0301.txt": b"caf\xe9\nhello\n"}
 
 
-@sweep
 @pytest.mark.parametrize("kind", ["upload", "cifix"])
 async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     gate = Gate()
@@ -106,7 +102,6 @@ async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     assert applied(tmp_path, FILES, job["patch"].encode())["greeting.txt"] == b"hello, world\n"
 
 
-@sweep
 async def test_a_cifix_job_writes_nothing_to_github(world, api):
     repo = world.repository()
     old = repo.push("topic", {"greeting.txt": "hullo\n"}).sha
@@ -118,7 +113,6 @@ async def test_a_cifix_job_writes_nothing_to_github(world, api):
     assert [sent.path for sent in world.github.requests if sent.method != "GET" and "/repos/" in sent.path] == []
 
 
-@sweep
 async def test_the_guards_come_from_the_default_branch(world, api):
     repo = world.repository(config="blocked_paths: [greeting.txt]\n")
     repo.push("topic", {".github/autodev.yml": "max_files: 9\n"})
@@ -135,7 +129,6 @@ async def test_the_guards_come_from_the_default_branch(world, api):
     assert job["evidence"]["proven"]  # By the job's own test command.
 
 
-@sweep
 async def test_a_pull_request_if_asked_for_and_the_bases_failure_is_no_excuse(world, api):
     repo = world.repository()
     repo.push("topic", {"greeting.txt": "helo!\n"})
@@ -153,7 +146,6 @@ async def test_a_pull_request_if_asked_for_and_the_bases_failure_is_no_excuse(wo
     assert sorted(repo.branches) == ["main", "topic"]
 
 
-@sweep
 async def test_a_dry_run_repository_gets_no_pull_request(world, api):
     repo = world.repository(config="dry_run: true\n")
     job = await api.stopped(await api.post(CIFIX, **ASK, pull_request=True))
@@ -161,7 +153,6 @@ async def test_a_dry_run_repository_gets_no_pull_request(world, api):
     assert "dry_run" in job["notes"][0]
 
 
-@sweep
 async def test_a_question_is_answered_and_weakened_tests_are_approved(world, api):
     files = {"test_it.py": "def test_a():\n    assert 1 + 1 == 2\n\n\ndef test_b():\n    assert len('a') == 1\n"}
     world.model.script(PLANNER, plan(question="Which test?"))
@@ -180,7 +171,6 @@ async def test_a_question_is_answered_and_weakened_tests_are_approved(world, api
     assert (await api.stopped(started))["status"] == "completed"
 
 
-@sweep
 async def test_a_job_pauses_at_its_budget(world, api):
     await world.restart(AUTODEV_MAX_COST_USD="0.001")
     started = await api.upload(zipped(FILES))
@@ -190,7 +180,6 @@ async def test_a_job_pauses_at_its_budget(world, api):
     assert (await api.stopped(started))["status"] == "completed"
 
 
-@sweep
 @pytest.mark.parametrize(
     "setting",
     [
@@ -205,7 +194,6 @@ async def test_an_upload_gets_no_registry_credentials(world, api, setting):
     assert "AUTODEV_UPLOAD_SETUP_CREDENTIALS" in job["notes"][0]
 
 
-@sweep
 async def test_a_repeated_request_starts_one_job(world, api):
     world.repository()
     for send, other in (
@@ -219,7 +207,6 @@ async def test_a_repeated_request_starts_one_job(world, api):
     assert len(await api.get("/api/tasks")) == len(world.conversations(PLANNER)) == 2
 
 
-@sweep
 async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
     await world.restart(AUTODEV_UPLOAD_MAX_MB="0.1")
     aside = world.repository().push("topic", {"other.txt": ""}).sha
@@ -263,7 +250,6 @@ async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
     assert await api.get("/api/tasks") == []
 
 
-@sweep
 async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
     unpacked, go_on = asyncio.Queue(), asyncio.Event()
 
@@ -283,7 +269,6 @@ async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
     assert "not a ZIP" in (await api.upload(b"junk")).body["error"]
 
 
-@sweep
 async def test_a_retry_says_that_the_upload_has_expired(world, api):
     await world.restart(AUTODEV_KEEP_TRANSCRIPTS_DAYS="0")
     world.model.script(PLANNER, plan(question="Which one?"))

@@ -19,8 +19,6 @@ from support.api import Api, zipped
 from support.process import Ran, autodev
 from support.world import FILES, PLANNER, plan
 
-sweep = pytest.mark.sweep
-
 
 @pytest.fixture
 async def flaky(harness):
@@ -71,7 +69,6 @@ async def test_replay_and_dead_letters(harness, flaky):
     assert "expired" in shown["note"] and "expired" in refused.body["error"]
 
 
-@sweep
 async def test_one_dead_letter_is_replayed_by_whoever_may_see_it(harness, flaky):
     api, stranger = Api(harness), Viewer("stranger", frozenset({-1}))
     [letter] = await api.get("/api/dead-letters")
@@ -88,7 +85,6 @@ async def test_one_dead_letter_is_replayed_by_whoever_may_see_it(harness, flaky)
     assert (flaky.count("broken"), await api.get("/api/dead-letters")) == (2, [])
 
 
-@sweep
 async def test_the_description_has_every_route_and_only_health_is_open(world):
     nobody = Api(world.harness, {})
     paths = (await nobody.get("/api/openapi.json"))["paths"]
@@ -103,7 +99,6 @@ async def test_the_description_has_every_route_and_only_health_is_open(world):
     assert opened == ["/api/health", "/api/health/live", "/api/health/ready", "/api/openapi.json"]
 
 
-@sweep
 async def test_people_see_only_their_own(world, tmp_path):
     service, repo = world.harness.service, world.repository()
     writer, other = Viewer("maintainer", frozenset({repo.id})), Viewer("other", frozenset({-1}))
@@ -131,7 +126,6 @@ async def test_people_see_only_their_own(world, tmp_path):
     assert await refused(Viewer("anyone"), "start_upload_job", {"task": "x"}, file=archive) == 403
 
 
-@sweep
 async def test_cancel_and_retry_and_paging(world):
     api, gate = Api(world.harness), Gate()
     world.model.script(PLANNER, gate, plan())
@@ -154,7 +148,6 @@ async def test_cancel_and_retry_and_paging(world):
     assert first["id"] != second["id"]
 
 
-@sweep
 async def test_a_rejection_names_its_version_and_its_reason_reaches_the_planner(world):
     api, issue = Api(world.harness), world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
@@ -170,7 +163,6 @@ async def test_a_rejection_names_its_version_and_its_reason_reaches_the_planner(
     assert (await world.state(issue), issue.repo.pulls) == ("PAUSED", [])
 
 
-@sweep
 async def test_a_node_that_cannot_work_is_live_and_not_ready(harness, monkeypatch):
     async def health():
         return [await api.request("GET", f"/api/health{path}") for path in ("/live", "/ready", "")]
@@ -191,7 +183,6 @@ async def test_a_node_that_cannot_work_is_live_and_not_ready(harness, monkeypatc
     assert (await health())[1] == (503, {"error": "The dispatcher is not running."})
 
 
-@sweep
 async def test_the_command_line(world, tmp_path, monkeypatch):
     world.model.script(PLANNER, plan(question="Which \x1b]0;title\x07one?"))
     issue = world.labelled()

@@ -90,7 +90,6 @@ def test_a_long_first_line_is_not_cut():
     assert as_typed(task).body == task
 
 
-@pytest.mark.sweep
 async def test_a_job_whose_tests_stay_red_fails_and_keeps_its_patch(world):
     api = Api(world.harness)
     job = await api.stopped(await api.upload(zipped(FILES), test_command="grep howdy greeting.txt"))

@@ -7,7 +7,7 @@ from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, WEB_CONFIG, WORKING_PAGE, scenario
 from support.world import CODER, PLANNER, done, plan, write
 
-pytestmark = [pytest.mark.sweep, pytest.mark.timeout(600)]  # One test starts Chromium thirteen times.
+pytestmark = [pytest.mark.needs_tools, pytest.mark.timeout(600)]  # One test starts Chromium thirteen times.
 
 
 @pytest.fixture(autouse=True)

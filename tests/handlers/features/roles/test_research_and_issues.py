@@ -46,7 +46,6 @@ async def listen(world):
     return heard
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("then", ["six days", "eight days", "an edit"])
 async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(world, then):
     write = call("write_file", path="greeting.txt", content="")
@@ -68,7 +67,6 @@ async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(worl
     assert len(world.conversations(RESEARCHER)) == 1
 
 
-@pytest.mark.sweep
 async def test_the_policy_has_a_large_task_researched_before_its_plan(world):
     world.model.script(PLANNER, plan(complexity="M"))
     world.model.script(RESEARCHER, report())
@@ -100,7 +98,6 @@ async def test_triage_suggests_only_what_exists_and_does_nothing_else(world):
     assert [write.path.rpartition("/")[2] for write in world.github.writes] == ["comments"]
 
 
-@pytest.mark.sweep
 async def test_triage_is_opt_in_and_says_nothing_to_noise_or_without_a_result(world):
     unasked = world.repository("other").open_issue("Typo", by="stranger")
     repo = world.repository(config="triage: true\n")
@@ -116,7 +113,6 @@ async def test_triage_is_opt_in_and_says_nothing_to_noise_or_without_a_result(wo
     assert world.github.writes == []
 
 
-@pytest.mark.sweep
 async def test_triage_ends_in_silence_once_its_budget_is_spent_and_resumes_the_next_day(world):
     await world.restart(AUTODEV_MAX_TRIAGE_USD="0.001")
     repo = world.repository(config="triage: true\n")
@@ -132,7 +128,6 @@ async def test_triage_ends_in_silence_once_its_budget_is_spent_and_resumes_the_n
     assert len(world.github.writes) == 2
 
 
-@pytest.mark.sweep
 @pytest.mark.faults
 async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world):
     heard = await listen(world)
@@ -158,7 +153,6 @@ async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world):
     assert [(event, payload["number"]) for event, payload in heard] == [("autodev.issue_opened", new.number)]
 
 
-@pytest.mark.sweep
 async def test_an_issue_and_a_report_can_be_asked_for_away_from_any_issue(world):
     heard = await listen(world)
     repo, service = world.repository(), world.harness.service

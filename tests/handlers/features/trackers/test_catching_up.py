@@ -10,7 +10,6 @@ from support.world import PLANNER
 
 from .stand_ins import FakeJira, FakeLinear
 
-sweep = pytest.mark.sweep
 ASKS = "approval: plan\n"
 TICKET = Ticket(id="1", key="ENG-1", url="", title="", body="", author=None, places=[])
 
@@ -19,7 +18,7 @@ async def runs(world):
     return sorted(task.run for task in await world.harness.service.tasks.live())
 
 
-@pytest.mark.parametrize("tracker", [FakeLinear, pytest.param(FakeJira, marks=sweep)], indirect=True)
+@pytest.mark.parametrize("tracker", [FakeLinear, FakeJira], indirect=True)
 async def test_a_lost_label_and_lost_commands_are_each_handled_once(world, tracker):
     world.repository(config=ASKS)
     await world.wait(10)
@@ -40,7 +39,6 @@ async def test_a_lost_label_and_lost_commands_are_each_handled_once(world, track
     assert counts == [1, 1, 1]
 
 
-@sweep
 async def test_a_label_that_did_arrive_is_not_handled_again(world, tracker):
     world.repository(config=ASKS)
     await world.wait(800)
@@ -59,7 +57,6 @@ async def test_a_label_that_did_arrive_is_not_handled_again(world, tracker):
     assert await runs(world) == [2]
 
 
-@sweep
 async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(world, tracker):
     world.repository(config=ASKS)
     await world.wait(10)
@@ -83,7 +80,6 @@ async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(world, tra
     assert await runs(world) == [1] and "has been edited since" in tracker.said(born)[-1]
 
 
-@sweep
 @pytest.mark.parametrize("tracker", [FakeJira], indirect=True)
 async def test_a_scoped_token_works_at_its_own_address_and_links_go_to_the_site(world, tracker):
     repo, tracker.scoped = world.repository(), True

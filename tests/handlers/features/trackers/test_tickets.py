@@ -11,7 +11,6 @@ from support.world import CODER, PLANNER, answered, plan, write
 
 from .stand_ins import FakeJira, FakeLinear
 
-sweep = pytest.mark.sweep
 on_linear = pytest.mark.parametrize("tracker", [FakeLinear], indirect=True)
 on_jira = pytest.mark.parametrize("tracker", [FakeJira], indirect=True)
 ASKS = "approval: plan\n"
@@ -28,7 +27,7 @@ async def hears(world, tracker, ticket, words):
     await world.harness.until(said)
 
 
-@pytest.mark.parametrize("tracker", [FakeLinear, pytest.param(FakeJira, marks=sweep)], indirect=True)
+@pytest.mark.parametrize("tracker", [FakeLinear, FakeJira], indirect=True)
 async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(world, tracker):
     repo = world.repository()
     ticket = await tracker.label(tracker.ticket(body="It says helo in `List<String>`."), "bug", "Auto-Dev")
@@ -48,7 +47,6 @@ async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(wo
     assert repo.issues == []
 
 
-@sweep
 async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(world, tracker):
     repo = world.repository(config="allowed_teams: [core]\n")
     repo.set_role("reader", "read")
@@ -74,7 +72,6 @@ async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(worl
     assert world.model.requests == []
 
 
-@sweep
 async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
     await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~", AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     world.repository()
@@ -83,7 +80,6 @@ async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
     assert "Is [redacted] the password?" in tracker.said(ticket)[-1]
 
 
-@sweep
 async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, tracker):
     await world.restart(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     repo = world.repository(config=ASKS)
@@ -108,7 +104,6 @@ async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, trac
     assert "opened a pull request" in await tracker.comment(ticket, approval)
 
 
-@sweep
 async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_starts_again(world, tracker):
     repo = world.repository(config=ASKS)
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
@@ -137,7 +132,6 @@ async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_st
     assert await standing() == ("CANCELLED", 1)
 
 
-@sweep
 async def test_late_and_lost_webhooks_and_an_expired_token(world, tracker):
     repo = world.repository(config=ASKS)
     ticket = tracker.ticket()
@@ -160,7 +154,6 @@ async def test_late_and_lost_webhooks_and_an_expired_token(world, tracker):
     assert (await task_of(world, repo, tracker, ticket)).state == "CANCELLED"
 
 
-@sweep
 @pytest.mark.faults
 async def test_a_comment_whose_answer_was_lost_is_not_written_again(world, tracker):
     world.repository(config=ASKS)
@@ -177,7 +170,6 @@ async def test_a_comment_whose_answer_was_lost_is_not_written_again(world, track
     assert len(world.conversations(PLANNER)) == 1
 
 
-@sweep
 @on_linear
 @pytest.mark.faults
 async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, tracker):
@@ -194,7 +186,6 @@ async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, 
     assert "already on this" in tracker.said(ticket)[-1]
 
 
-@sweep
 @on_jira
 async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved(world, tracker):
     repo = world.repository(private=False)
@@ -210,7 +201,6 @@ async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved
     await hears(world, tracker, ticket, "opened a pull request")
 
 
-@sweep
 @on_linear
 async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(world, tracker):
     repo = world.repository()

@@ -62,7 +62,7 @@ async def test_valid_forged_stale_repeated_and_malformed_requests(world, tracker
     assert await tracker.post(*tracker.signed(unwanted)) == 200
 
 
-@pytest.mark.sweep
+@pytest.mark.needs_tools
 @pytest.mark.parametrize("tracker", [FakeLinear], indirect=True)
 async def test_linears_own_sdk_accepts_the_same_requests(tracker):
     source, node, cases, accepted = linear_verifier(), need("node", "Node.js"), [], []
@@ -86,7 +86,6 @@ def test_atlassians_published_signature_is_accepted():
         assert rejected.value.status == status
 
 
-@pytest.mark.sweep
 async def test_a_tracker_is_off_without_its_secret_and_half_a_set_up_stops_the_start(world):
     assert await FakeLinear(world.harness).post(b"{}", {}) == 404
     with pytest.raises(SetupError, match="also set AUTODEV_LINEAR_API_KEY, AUTODEV_LINEAR_REPOS"):
