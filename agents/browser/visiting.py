@@ -13,12 +13,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, ValidationError
 
 from autodev.agents.environment.prepared import Prepared
-from autodev.agents.reproduction import Attempt
+from autodev.agents.evidence.reproduction import Attempt
+from autodev.agents.prompts import encodable
 from autodev.agents.sandbox import Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap
 from autodev.agents.sandbox.isolated import Mount
 from autodev.agents.sandbox.toolchain import SYSTEM
-from autodev.agents.templates import encodable
 from autodev.agents.workspace import Checkout
 
 TEST_SECONDS = 60

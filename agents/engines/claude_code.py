@@ -13,9 +13,9 @@ from autodev.agents.engines.relay import Request
 from autodev.agents.engines.session import READING, START_SECONDS, WRITING, open_session
 from autodev.agents.loop.role import Result, Role
 from autodev.agents.models import ToolSpec
+from autodev.agents.prompts import render
 from autodev.agents.sandbox import Result as Ran
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount
-from autodev.agents.templates import render
 from autodev.agents.tools import Bench
 from autodev.agents.tools.base import foreign_tool
 

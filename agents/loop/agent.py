@@ -29,7 +29,7 @@ from autodev.agents.models import (
     ask,
 )
 from autodev.agents.models.images import fitted
-from autodev.agents.templates import encodable
+from autodev.agents.prompts import encodable
 from autodev.agents.tools import Bench, ToolError
 from autodev.agents.tools.base import EngineBroken, explain
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from autodev.agents.loop.role import Brief, Result, Role
 from autodev.agents.loop.transcript import FINISH, Opened, Transcript
 from autodev.agents.models import ToolSpec, UserTurn
-from autodev.agents.templates import fence, render
+from autodev.agents.prompts import fence, render
 from autodev.agents.tools import Bench
 from autodev.agents.tools.base import schema_of
 

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from pydantic import ValidationError
 
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
-from autodev.agents.templates import encodable
+from autodev.agents.prompts import encodable
 from autodev.agents.tools import Bench, Tool, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
 from autodev.agents.tools.left_out import LeftOut

@@ -11,7 +11,6 @@ from autodev.agents.models.conversation import (
     Usage,
     UserTurn,
 )
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.interface import (
     AccountSpent,
     ContextFull,
@@ -20,6 +19,7 @@ from autodev.agents.models.interface import (
     Model,
     ModelError,
     ModelUnavailable,
+    Progress,
 )
 from autodev.agents.models.metered import RETRY_WAITS, Meter, OverBudget, ask
 from autodev.agents.models.prices import Price

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, Usage, UserTurn
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.faults import Fault, fault_of
-from autodev.agents.models.interface import Effort, ModelError
+from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.prices import Price
 
 if TYPE_CHECKING:  # It takes 45 MB, so a node that only needs prices does without.

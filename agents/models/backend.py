@@ -9,11 +9,17 @@ from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.faults import Fault, explain
-from autodev.agents.models.interface import ContextFull, Effort, ModelError, ModelUnavailable, ReplyLimit
+from autodev.agents.models.interface import (
+    ContextFull,
+    Effort,
+    ModelError,
+    ModelUnavailable,
+    Progress,
+    ReplyLimit,
+    split_id,
+)
 from autodev.agents.models.prices import Price, cost
-from autodev.agents.models.routing import split_id
 
 CHECK_SECONDS = 30
 LEAST_ROOM = 1_000  # With no more tokens than this left for a reply, the context counts as full.

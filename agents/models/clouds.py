@@ -10,9 +10,8 @@ import anthropic
 from autodev.agents.models.anthropic import CACHED, Client, Json, MessagesBackEnd
 from autodev.agents.models.backend import CHECK_SECONDS
 from autodev.agents.models.conversation import Conversation, UserTurn
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.faults import Fault
-from autodev.agents.models.interface import ModelUnavailable
+from autodev.agents.models.interface import ModelUnavailable, Progress
 from autodev.agents.models.prices import Price
 
 REGIONAL_MARKUP = 1.1  # Vertex's, which the bundled prices leave out. Bedrock's is in them.

@@ -4,10 +4,10 @@ import json
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from autodev.agents.models.conversation import Conversation, Usage, UserTurn
-from autodev.agents.models.routing import split_id
+from autodev.agents.models.interface import Progress, split_id
 
 # What an API or a chat template puts around the whole request, and around each message, tool, call and result.
 FRAMING_TOKENS = 600
@@ -25,27 +25,14 @@ REASONING_TOKENS_PER_SECOND = 300
 _PIECE = re.compile(rb" ?[a-z]{1,3}| {1,4}|.", re.DOTALL)
 
 
-@dataclass
-class Progress:
-    """How far a call came: the API `accepted` the request, and then the model was `answering`."""
-
-    accepted: bool = False
-    answering: bool = False
-    reported: Usage = field(default_factory=Usage)  # The counts that the API has given as final.
-    streamed: list[str] = field(default_factory=list)
-    reasoning_since: float | None = None
-
-    def began_reasoning(self) -> None:
-        self.reasoning_since = self.reasoning_since or time.monotonic()
-
-    def usage(self, conversation: Conversation, model_id: str, max_tokens: int) -> Usage:
-        """What was reported, and the rest estimated. Hosted models hide their reasoning, so it is counted by time."""
-        seconds = time.monotonic() - self.reasoning_since if self.reasoning_since else 0
-        written = max(likely_tokens("".join(self.streamed)), int(seconds * REASONING_TOKENS_PER_SECOND))
-        usage = replace(self.reported, output_tokens=self.reported.output_tokens or min(written, max_tokens))
-        if usage.total_input_tokens:
-            return usage
-        return replace(usage, input_tokens=input_tokens(conversation, model_id, likely_tokens))
+def estimated_usage(progress: Progress, conversation: Conversation, model_id: str, max_tokens: int) -> Usage:
+    """What a broken call used: as reported, or else estimated. Hidden reasoning is counted by the time that it took."""
+    seconds = time.monotonic() - progress.reasoning_since if progress.reasoning_since else 0
+    written = max(likely_tokens("".join(progress.streamed)), int(seconds * REASONING_TOKENS_PER_SECOND))
+    usage = replace(progress.reported, output_tokens=progress.reported.output_tokens or min(written, max_tokens))
+    if usage.total_input_tokens:
+        return usage
+    return replace(usage, input_tokens=input_tokens(conversation, model_id, likely_tokens))
 
 
 def most_tokens(text: str) -> int:

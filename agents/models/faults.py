@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal
 
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.interface import (
     AccountSpent,
     ContextFull,
     ImageRefused,
     ModelError,
     ModelUnavailable,
+    Progress,
     ReplyLimit,
 )
 

@@ -1,12 +1,13 @@
 """What a model back end provides, and the ways in which it fails."""
 
-from typing import TYPE_CHECKING, Literal, Protocol
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
 
-if TYPE_CHECKING:
-    from autodev.agents.models.counting import Progress
-
+BACK_ENDS = ("anthropic", "bedrock", "vertex", "openai", "local")
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
@@ -49,6 +50,29 @@ class AccountSpent(ModelUnavailable):
         self.model_id = model_id
 
 
+def split_id(model_id: str) -> tuple[str, str]:
+    """The back end, and its own name for the model, which may hold colons too."""
+    found = re.fullmatch(r"([A-Za-z]+):(.*)", model_id)
+    back_end, name = (found[1].lower(), found[2].strip()) if found else ("anthropic", model_id)
+    if back_end not in BACK_ENDS or not name:
+        raise ModelError(f"{model_id} is not a model's id. Write BACK_END:NAME, with one of {', '.join(BACK_ENDS)}.")
+    return back_end, name
+
+
+@dataclass
+class Progress:
+    """How far a call came: the API `accepted` the request, and then the model was `answering`."""
+
+    accepted: bool = False
+    answering: bool = False
+    reported: Usage = field(default_factory=Usage)  # The counts that the API has given as final.
+    streamed: list[str] = field(default_factory=list)
+    reasoning_since: float | None = None
+
+    def began_reasoning(self) -> None:
+        self.reasoning_since = self.reasoning_since or time.monotonic()
+
+
 class Model(Protocol):
     def price(self, model_id: str, usage: Usage) -> float:
         """Dollars for these tokens. Raises `ModelError` for a model without a known price."""
@@ -60,7 +84,7 @@ class Model(Protocol):
         *,
         max_tokens: int,
         effort: Effort | None = None,
-        progress: "Progress | None" = None,
+        progress: Progress | None = None,
     ) -> Reply:
         """Make one attempt, and keep `progress` up to date. Raises `ModelError` or `ModelUnavailable`."""
 

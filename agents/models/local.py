@@ -10,9 +10,8 @@ import openai
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, ToolSpec, Usage, UserTurn
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.faults import Fault, fault_of
-from autodev.agents.models.interface import Effort, ModelError
+from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.openai import Json, arguments_text, calls_of, data_url, result_text, usage_of
 from autodev.agents.models.prices import Price
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.counting import Progress, input_tokens
-from autodev.agents.models.interface import AccountSpent, Effort, Model, ModelError, ModelUnavailable
+from autodev.agents.models.counting import estimated_usage, input_tokens
+from autodev.agents.models.interface import AccountSpent, Effort, Model, ModelError, ModelUnavailable, Progress
 
 RETRY_WAITS = (1.0, 4.0, 15.0)
 
@@ -100,7 +100,7 @@ class _Call:
             return reply
 
     def _so_far(self, progress: Progress, max_tokens: int) -> Usage:
-        usage = progress.usage(self.conversation, self.model_id, max_tokens)
+        usage = estimated_usage(progress, self.conversation, self.model_id, max_tokens)
         exact = progress.reported.total_input_tokens
         return replace(usage, usd=self.model.price(self.model_id, usage) if exact else self._dearest(usage))
 

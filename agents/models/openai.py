@@ -10,9 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Image, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
-from autodev.agents.models.counting import Progress
 from autodev.agents.models.faults import TOO_LONG, Fault, explain, fault_of
-from autodev.agents.models.interface import Effort
+from autodev.agents.models.interface import Effort, Progress
 from autodev.agents.models.prices import Price
 
 Json = dict[str, Any]

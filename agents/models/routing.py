@@ -1,25 +1,9 @@
 """One model made of several back ends, chosen by the prefix of a model's id."""
 
-import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.interface import Effort, Model, ModelError
-
-if TYPE_CHECKING:
-    from autodev.agents.models.counting import Progress
-
-BACK_ENDS = ("anthropic", "bedrock", "vertex", "openai", "local")
-
-
-def split_id(model_id: str) -> tuple[str, str]:
-    """The back end, and its own name for the model, which may hold colons too."""
-    found = re.fullmatch(r"([A-Za-z]+):(.*)", model_id)
-    back_end, name = (found[1].lower(), found[2].strip()) if found else ("anthropic", model_id)
-    if back_end not in BACK_ENDS or not name:
-        raise ModelError(f"{model_id} is not a model's id. Write BACK_END:NAME, with one of {', '.join(BACK_ENDS)}.")
-    return back_end, name
+from autodev.agents.models.interface import Effort, Model, Progress, split_id
 
 
 class RoutedModel:
@@ -43,7 +27,7 @@ class RoutedModel:
         *,
         max_tokens: int,
         effort: Effort | None = None,
-        progress: "Progress | None" = None,
+        progress: Progress | None = None,
     ) -> Reply:
         return await self._serving(model_id).respond(
             model_id, conversation, max_tokens=max_tokens, effort=effort, progress=progress

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from autodev.agents.loop.role import Assignment, Brief, Role
-from autodev.agents.templates import render
+from autodev.agents.prompts import render
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.tracker import Tracker
-from autodev.agents.templates import render
 from autodev.agents.tools import READING, ToolError
 from autodev.agents.tools.shell import Shell
 from autodev.agents.tools.writing import EditFile, WriteFile

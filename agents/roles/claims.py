@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from autodev.agents.evidence import Suite
+from autodev.agents.evidence.reproduction import Attempt, Reproduction, lines_of, reproduce
 from autodev.agents.evidence.runners import run_suite
-from autodev.agents.reproduction import Attempt, Reproduction, lines_of, reproduce
 from autodev.agents.roles.challenger import Claim, tampered
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Checkout, OutsideCheckout

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
-from autodev.agents.templates import render
 from autodev.agents.tools import READING, WRITING
 
 COMMIT_TYPES = "feat|fix|docs|refactor|perf|test|style|build|ci|chore|revert"

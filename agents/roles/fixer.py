@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.prompts import render
 from autodev.agents.roles.coder import Change, check_change
 from autodev.agents.roles.planner import Plan
-from autodev.agents.templates import render
 from autodev.agents.tools import READING, WRITING, ReadLog
 
 EXCERPT_CHARS = 32_000

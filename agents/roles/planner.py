@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from autodev.agents.loop.role import Assignment, Brief, Role
-from autodev.agents.templates import render
+from autodev.agents.prompts import render
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
 

@@ -8,10 +8,10 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from autodev.agents.browser import App, Browser
 from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.prompts import render
 from autodev.agents.roles.challenger import MAX_TEST_BYTES, Suspicion
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.tracker import Tracker
-from autodev.agents.templates import render
 from autodev.agents.tools import READING, Bench, Tool
 
 MAX_SCENARIOS = 5

@@ -7,8 +7,8 @@ from typing import Self
 from pydantic import BaseModel, Field, model_validator
 
 from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
-from autodev.agents.templates import render
 from autodev.agents.tools import READING
 
 

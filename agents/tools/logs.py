@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from autodev.agents.templates import fence
+from autodev.agents.prompts import fence
 from autodev.agents.tools.base import Bench, Tool
 from autodev.agents.tools.errors import ToolError
 

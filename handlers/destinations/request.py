@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from autodev.agents.loop.role import Remark
 from autodev.agents.models.images import readable
-from autodev.agents.templates import fence
+from autodev.agents.prompts import fence
 from autodev.app.framework.calls import remark_in
 from autodev.app.github.api import Unavailable
 from autodev.app.github.legible import legible

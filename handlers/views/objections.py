@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from autodev.agents.guards import Violation
 from autodev.agents.loop.role import Remark
+from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
-from autodev.agents.templates import fence
 from autodev.handlers.task.data import Cursor, Proof
 
 AGAIN = "then call `finish` again."

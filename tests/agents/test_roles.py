@@ -5,13 +5,13 @@ import pytest
 from pydantic import ValidationError
 
 from autodev.agents.loop.role import Assignment, Remark, Request
+from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import CODER, Feedback, coder_brief
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_brief
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
 from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
 from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_brief
 from autodev.agents.roles.sources import planned_sources
-from autodev.agents.templates import fence
 from autodev.app.testing.model import call, finish
 from support.agents import ASSIGNMENT, PLAN, open_rig
 from support.git import Symlink, make_checkout

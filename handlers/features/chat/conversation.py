@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 from autodev.agents.loop.role import Remark
-from autodev.agents.templates import fence
+from autodev.agents.prompts import fence
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
-from autodev.agents.templates import encodable
+from autodev.agents.prompts import encodable
 from autodev.app.core.logs import Redactor
 
 MOST_PAGES = 4

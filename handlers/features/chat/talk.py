@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from pydantic import BaseModel, BeforeValidator, Field
 
 from autodev.agents.loop.role import Remark
-from autodev.agents.templates import encodable
+from autodev.agents.prompts import encodable
 from autodev.app import Event, Rejected
 from autodev.app.core.errors import Declined
 from autodev.app.framework.outbound import Unreachable

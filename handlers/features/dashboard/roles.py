@@ -1,6 +1,6 @@
 """What research, triage, the challenger and browser QA found. Only writers see this, so nothing is withheld."""
 
-from autodev.agents.reproduction import RUNS
+from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.qa import Scenario
 from autodev.agents.roles.researcher import Research
 from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Picture, Table, Text, Tone

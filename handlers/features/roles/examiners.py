@@ -3,12 +3,12 @@
 import functools
 
 from autodev.agents.browser import Browser
-from autodev.agents.reproduction import Attempt, Reproduction, reproduce, setback
+from autodev.agents.evidence.reproduction import Attempt, Reproduction, reproduce, setback
+from autodev.agents.prompts import encodable
 from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_brief, objection_to, read_test, tampered
 from autodev.agents.roles.claims import ClaimTrial
 from autodev.agents.roles.qa import Scenario, qa_brief, qa_role
 from autodev.agents.roles.tracker import Tracker
-from autodev.agents.templates import encodable
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.base import Halt

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autodev.agents.reproduction import RUNS
+from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.challenger import Claim
 from autodev.agents.roles.issue_writer import Draft
 from autodev.agents.roles.qa import Scenario

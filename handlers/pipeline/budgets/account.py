@@ -1,7 +1,7 @@
 """The operator's account with a model's vendor, once it has run out of credit or reached its spending limit."""
 
 from autodev.agents.models import AccountSpent
-from autodev.agents.models.routing import split_id
+from autodev.agents.models.interface import split_id
 from autodev.app.core.logs import logger
 from autodev.app.service import Service
 

@@ -28,9 +28,9 @@ from autodev.agents.models import (
     Usage,
     UserTurn,
 )
-from autodev.agents.models.counting import input_tokens
+from autodev.agents.models.counting import estimated_usage, input_tokens
+from autodev.agents.models.interface import split_id
 from autodev.agents.models.prices import cost
-from autodev.agents.models.routing import split_id
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.testing.model import ScriptedModel, http_error, max_tokens, say
@@ -389,7 +389,7 @@ def test_an_image_is_reserved_at_the_models_own_rate(model_id, billed):
 
 def test_reasoning_that_was_never_shown_is_counted_by_its_time():
     progress = Progress(reported=Usage(100), reasoning_since=time.monotonic() - 20)
-    assert progress.usage(Conversation("", ()), "mine", 5_000) == Usage(100, 5_000)
+    assert estimated_usage(progress, Conversation("", ()), "mine", 5_000) == Usage(100, 5_000)
 
 
 def test_the_bot_imports_no_sdk_before_it_calls_a_model():

@@ -1,6 +1,6 @@
 """What the challenger or browser QA found, for a comment and a check run."""
 
-from autodev.agents.reproduction import RUNS
+from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.challenger import Claim
 from autodev.app.github import text
 from autodev.app.github.checks import Report

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from autodev.agents.reproduction import RUNS, Reproduction
+from autodev.agents.evidence.reproduction import RUNS, Reproduction
 from autodev.agents.roles.challenger import Claim
 from autodev.app.github import text
 from autodev.handlers.features.roles.memory import Examination, Fault

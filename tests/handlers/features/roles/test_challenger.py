@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.agents.reproduction import Attempt, reproduce, setback, symptoms
+from autodev.agents.evidence.reproduction import Attempt, reproduce, setback, symptoms
 from autodev.app.testing.model import call, finish
 from autodev.handlers.features.roles.filing import claimed
 from support.roles import CHALLENGER, EMPTY, FLOORED, HALF, LIBRARY, MEAN, ODD, challenge, claim, unit_test

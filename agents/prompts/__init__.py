@@ -1,4 +1,4 @@
-"""Prompts are Jinja2 files in `prompts/`. Untrusted text enters them through `fence`."""
+"""Render the prompts, which are the Jinja2 files in this folder. Untrusted text enters them through `fence`."""
 
 import functools
 import hashlib
@@ -33,7 +33,7 @@ def encodable(text: str) -> str:
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("prompts")),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
