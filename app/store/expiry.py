@@ -27,6 +27,8 @@ WORKING_FILES = {"images": ("image/%", "%/%.png"), "stored test runs": ("%/basel
 # A day's or a month's total, whose name ends with it. The others are a task's, and have its id in their names.
 _DATED = accounts.c.name.like("%:____-__") | accounts.c.name.like("%:____-__-__")
 _OF_TASK = (JobKind.ADVANCE, JobKind.PUBLISH)
+# The owners of the records about a ticket. The first names the subject of its latest task.
+_OF_TICKET = ("tickets", "tickets-labelled")
 # The owner of the notes on stray blobs, and how many digits of time each name begins with.
 _STRAYS, _STAMP = "strays", 12
 
@@ -57,8 +59,12 @@ def rules(now: float, *, bodies: float, conversations: float, counts: float, end
     old_account = _DATED & (accounts.c.opened_at < now - (counts + LEAST_ID_DAYS) * DAY)
     of_old_task = sa.exists().where(tasks.c.id == blobs.c.owner, long_over)
     ended, astray = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
+    given_up = max(ended, bodies)
+    # A task's own go with it.
+    old_letter = (jobs.c.status == "dead") & jobs.c.kind.not_in(_OF_TASK) & (jobs.c.due_at < now - given_up * DAY)
     over, older = f"the task ended over {conversations:g} days ago", f"over {counts:g} days old"
     return [
+        Rule("dead letters", f"last tried over {given_up:g} days ago", jobs, old_letter),
         Rule("delivery ids", f"handled, and over {ids:g} days old", deliveries, old_id),
         Rule("delivery bodies", f"handled, and over {bodies:g} days old", deliveries, old_body & ~old_id, "body"),
         Rule("transcript entries", over, transcripts, old_transcript),
@@ -144,6 +150,9 @@ def _remove_tasks(db: sa.Connection, old: list[Task]) -> int:
     subjects -= set(db.scalars(sa.select(schema.links.c.name).where(schema.links.c.name.in_(subjects))))
     for table in (blobs, records, transcripts):
         db.execute(table.delete().where(table.c.owner.in_([*ids, *subjects])))
+    linked = (records.c.owner == _OF_TICKET[0]) & records.c.value["subject"].as_string().in_(subjects)
+    tickets = db.scalars(sa.select(records.c.name).where(linked)).all()
+    db.execute(records.delete().where(records.c.owner.in_(_OF_TICKET), records.c.name.in_(tickets)))
     db.execute(jobs.delete().where(jobs.c.key.in_([key_of(kind, name) for kind in _OF_TASK for name in ids])))
     totals = [(accounts.c.name + ":").contains(f":{name}:", autoescape=True) for name in ids]
     db.execute(accounts.delete().where(sa.or_(sa.false(), *totals), ~_DATED))

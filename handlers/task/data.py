@@ -80,6 +80,8 @@ class Proof(BaseModel):
     suites: list[str]
     # Why no test was run, if so.
     not_run: str = ""
+    # There were tests to run and a sandbox for them, but not their dependencies.
+    uninstalled: bool = False
     # The linters and type checkers that the change still makes fail.
     failed_checks: list[str] = []
 

@@ -18,6 +18,8 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
     if proof := data.proof:
         if failing := _failing(data, proof.evidence):
             found.append(f"Tests still fail: {', '.join(failing[:MOST_NAMED])}.")
+        if proof.uninstalled:
+            found.append(f"The tests were not run. {proof.not_run}")
         if proof.evidence.unfinished:
             found.append(f"The tests came to no result. {' '.join(proof.evidence.not_run)}")
         if proof.failed_checks:

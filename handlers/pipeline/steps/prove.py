@@ -45,7 +45,8 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
-    return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run)
+    uninstalled = bool(not_run and suites and runtime.sandbox.executes and data.config.local_tests)
+    return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run, uninstalled=uninstalled)
 
 
 async def prove_push(ctx: StepContext) -> Proof:

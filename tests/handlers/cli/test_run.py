@@ -98,6 +98,23 @@ async def test_tests_that_never_pass_fail_the_run(local, command, said):
     assert (ran.code, ran.out, said in ran.err) == (1, "", True), ran.err
 
 
+@pytest.mark.parametrize(("config", "code"), [("setup: exit 3", 1), ("setup: exit 3\nlocal_tests: false", 0)])
+async def test_a_failed_set_up_is_no_success_unless_no_tests_are_wanted(local, config, code):
+    _, repo, run = local
+    commit(repo, {".github/autodev.yml": config})
+    ran = await run("--test-command", "sh tests/check.sh")
+    assert (ran.code, "The tests were not run. The dependencies" in ran.err) == (code, bool(code)), ran.err
+
+
+async def test_changed_dependencies_that_were_not_installed_are_no_success(local):
+    model, repo, run = local
+    commit(repo, {".github/autodev.yml": "setup: cat requirements.txt", "requirements.txt": "# none\n"})
+    model.script(PLANNER, plan(files=["requirements.txt"]))
+    model.script(CODER, write("# still none\n", "requirements.txt"), done(), done())
+    ran = await run("--test-command", "true")
+    assert (ran.code, "--allow-setup" in ran.err, "To apply it" in ran.err) == (1, True, True), ran.err
+
+
 async def test_neither_the_task_nor_the_patch_is_garbled(local):
     model, repo, run = local
     refused = await run(task="-", stdin=b"caf\xe9")

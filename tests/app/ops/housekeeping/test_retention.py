@@ -75,6 +75,16 @@ async def test_a_body_goes_after_a_week_and_its_id_still_deduplicates(service):
     assert not await delivered(service, "old", 0)
 
 
+async def test_a_dead_letter_goes_a_year_after_its_last_attempt_and_its_delivery_with_it(service):
+    table = schema.jobs
+    for name, (status, days) in {"old": ("dead", 366), "replayed": ("dead", 364), "held": ("held", 366)}.items():
+        await delivered(service, name, 400, status)
+        tried = table.update().where(table.c.delivery_id == name).values(due_at=service.clock.now() - days * DAY)
+        await service.database.write(lambda db, tried=tried: db.execute(tried).rowcount)
+    assert await counted(service) == {"dead letters": 1, "delivery ids": 1}
+    assert await column(service, schema.deliveries.c.id, schema.deliveries.c.body != b"") == ["held", "replayed"]
+
+
 async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
     ages = {"live": ("PAUSED", 400), "recent": ("COMPLETED", 29), "done": ("COMPLETED", 31), "failed": ("FAILED", 91)}
     for name, (state, days) in ages.items():
@@ -134,6 +144,15 @@ async def test_a_year_after_its_end_nothing_is_left_of_a_task(service):
     left = await everything()
     assert [name in left for name in (old, "number:7:1", superseded, newer)] == [False, False, False, True]
     assert await service.storage("number:7:2").get("cancelled-at") == 1
+
+
+async def test_what_is_kept_about_a_ticket_goes_with_its_last_task(service):
+    for number, days in (1, 366), (2, 366), (2, 3):
+        await on_issue(service, number, "COMPLETED", days)
+        await service.storage("tickets").put(f"jira:{number}", {"subject": Subject.issue(REPOSITORY, number).key})
+        await service.storage("tickets-labelled").put(f"jira:{number}", {"webhook": 1, "history": 0})
+    await expire(service)
+    assert await column(service, schema.records.c.name, schema.records.c.owner.startswith("tickets")) == ["jira:2"] * 2
 
 
 async def test_an_old_task_stays_while_something_goes_by_it(harness):
