@@ -204,7 +204,7 @@ class OnGitHub:
     async def _wait_out(self, refusal: Refused) -> NoReturn:
         """GitHub now and then refuses what it accepts a moment later."""
         await self.repo.info()  # Raises if the repository is archived or out of reach.
-        if refusal.status not in (403, 409, 422):
+        if refusal.status not in (403, 404, 409, 422):
             raise refusal  # It may have moved, which the next attempt finds out.
         data, now = self._work, self._ctx.now
         data.refusal = Refusal(since=data.refusal.since if data.refusal else now, text=str(refusal))
@@ -327,7 +327,8 @@ class OnGitHub:
             return
         # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
         head = await self.repo.git.head(data.branch)
-        if head == pull.head.sha and not await self.repo.pulls.any_open_against(data.branch):
+        spare = head == pull.head.sha and not await self.repo.pulls.any_open_against(data.branch)
+        if spare and await self._tip(data.branch) == head:  # The API can lag behind a push.
             await self.repo.git.delete_branch(data.branch)
             data.branch_deleted = True
         if pull.merged and state != State.COMPLETED:

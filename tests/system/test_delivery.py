@@ -106,6 +106,60 @@ async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world
     await delivered_once(world, issue)
 
 
+@pytest.mark.parametrize("path", ["/git/refs", *in_sweep("/git/trees", "/pulls$")])
+async def test_a_write_that_is_not_found_for_a_while_is_waited_out(world, path):
+    refuse(world, "POST", path, 404, "Not Found", times=4)
+    await delivered_once(world, world.labelled())
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("path", ["/pulls$", "/git/refs"])
+async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
+    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
+    fault = refuse(world, "POST", path, 422, "Validation Failed", times=99)
+    first = world.labelled()
+    await world.until(first, "FAILED")
+    fault.clear()
+    _, other = await world.handed_over(first.repo)
+    paid = len(world.asked(CODER))
+    assert "which is its limit" in await world.command(first, "/autodev retry")
+    other.close()
+    await world.until(first, "WAITING_HUMAN_REVIEW")
+    pull = first.repo.pulls[-1]
+    assert (first.repo.read(pull.head, "greeting.txt"), len(world.asked(CODER))) == ("hello\n", paid)
+    assert (await world.work(first)).head == first.repo.branches[pull.head]
+
+
+@pytest.mark.sweep
+async def test_a_reopened_pull_request_counts_against_the_cap(world):
+    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
+    issue, pull = await world.handed_over()
+    pull.close()
+    await world.until(issue, "CANCELLED")
+    pull.reopen()
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    second = world.labelled(issue.repo)
+    await world.until(second, "PAUSED")
+    assert "which is its limit" in world.said(second)[-1]
+
+
+@pytest.mark.sweep
+async def test_a_stale_read_deletes_no_branch_that_has_a_later_commit(world):
+    issue, pull = await world.handed_over()
+    repo, known = issue.repo, issue.repo.branches[pull.head]
+
+    async def lag(exchange):
+        if exchange.matches("GET", "/git/ref/heads/autodev/") and exchange.status == 200:
+            exchange.response["object"]["sha"] = known
+
+    pull.close()
+    await world.until(issue, "CANCELLED")
+    repo.push(pull.head, {"other.txt": "later\n"})
+    world.github.after.append(lag)
+    await world.wait(2 * 86400)
+    assert repo.read(pull.head, "other.txt") == "later\n"
+
+
 async def test_a_rule_stops_the_push_at_once_and_a_retry_delivers(world):
     repo = world.repository()
     repo.add_ruleset("autodev/*", "creation")

@@ -26,6 +26,10 @@ class Slots(BaseModel):
             return queued
         return Slots(holders=[*self.holders, task_id], waiting=queued.without(task_id).waiting)
 
+    def held_by(self, task_id: str) -> "Slots":
+        others = self.without(task_id)
+        return Slots(holders=[*others.holders, task_id], waiting=others.waiting)
+
     def without(self, task_id: str) -> "Slots":
         return Slots(
             holders=[other for other in self.holders if other != task_id],
@@ -43,6 +47,13 @@ async def take_slot(service: Service, task: Task) -> bool:
     storage = repository_storage(service, task.subject.repository)
     slots = await storage.update("slots", lambda old: _read(old).asked_for(task.id, most).model_dump())
     return task.id in _read(slots).holders
+
+
+async def hold_slot(service: Service, task: Task) -> None:
+    """For a pull request that is open already, and so counts even beyond the cap."""
+    assert task.subject.repository
+    storage = repository_storage(service, task.subject.repository)
+    await storage.update("slots", lambda old: _read(old).held_by(task.id).model_dump())
 
 
 async def free_slot(service: Service, task: Task) -> None:

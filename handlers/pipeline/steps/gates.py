@@ -59,11 +59,12 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
 async def gate_slot(ctx: StepContext) -> None:
     """A revert does not wait: it is how people get out of trouble."""
     data = ctx.data
-    if data.pushed or ctx.task.kind == REVERT or not ctx.opens_pull:
+    if data.pull or ctx.task.kind == REVERT or not ctx.opens_pull:
         return
     if not await take_slot(ctx.service, ctx.task):
         raise ctx.pause("queue", reasons.too_many_pulls(ctx.runtime.settings.max_open_pulls))
-    if data.pauses and ctx.task.kind == RESOLVE and not data.cursor:  # Days may have passed since the plan was made.
+    # Days may have passed since the plan was made.
+    if data.pauses and ctx.task.kind == RESOLVE and not (data.cursor or data.commits):
         ctx.begin_at(await ctx.destination.base_tip())
 
 

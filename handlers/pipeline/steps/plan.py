@@ -11,6 +11,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.hooks import research_report
+from autodev.handlers.pipeline.budgets.slots import hold_slot
 from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.rejoin import rejoin
 from autodev.handlers.pipeline.steps.agent import assignment, consult
@@ -31,6 +32,7 @@ async def begin(ctx: StepContext, base_branch: str = "") -> None:
     if ctx.data.pull:
         await ctx.destination.clear_up()
         if ctx.data.pull.open:
+            await hold_slot(ctx.service, ctx.task)  # Closing it gave the slot away.
             ctx.data.ci_since = ctx.data.active_at = ctx.now
             raise Halt(State.WAITING_TESTS)
         ctx.data = ctx.data.afresh()
