@@ -224,7 +224,8 @@ async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
 async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world):
     steps = [{"title": "Greet"}, {"title": "Count"}]
     world.model.script(PLANNER, plan(steps=steps, files=["greeting.txt", "other.txt"], complexity="S"))
-    world.model.script(CODER, write("hello\n"), done(), refusal())
+    world.model.script(CODER, write("hello\n"), done())
+    world.model.script(CODER, refusal())
     issue = world.labelled()
     await world.until(issue, "FAILED")
     [branch] = set(issue.repo.branches) - {"main"}
