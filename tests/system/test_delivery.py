@@ -127,7 +127,7 @@ async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     await world.until(first, "WAITING_HUMAN_REVIEW")
     pull = first.repo.pulls[-1]
     assert (first.repo.read(pull.head, "greeting.txt"), len(world.asked(CODER))) == ("hello\n", paid)
-    assert (await world.work(first)).head == first.repo.branches[pull.head]
+    assert (await world.data(first)).head == first.repo.branches[pull.head]
 
 
 @pytest.mark.sweep
