@@ -106,13 +106,12 @@ async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world
     await delivered_once(world, issue)
 
 
-@pytest.mark.parametrize("path", ["/git/refs", *in_sweep("/git/trees", "/pulls$")])
+@pytest.mark.parametrize("path", ["/git/refs", "/git/trees", "/pulls$"])
 async def test_a_write_that_is_not_found_for_a_while_is_waited_out(world, path):
     refuse(world, "POST", path, 404, "Not Found", times=4)
     await delivered_once(world, world.labelled())
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize("path", ["/pulls$", "/git/refs"])
 async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
@@ -130,7 +129,6 @@ async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     assert (await world.data(first)).head == first.repo.branches[pull.head]
 
 
-@pytest.mark.sweep
 async def test_a_reopened_pull_request_counts_against_the_cap(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     issue, pull = await world.handed_over()
@@ -143,7 +141,6 @@ async def test_a_reopened_pull_request_counts_against_the_cap(world):
     assert "which is its limit" in world.said(second)[-1]
 
 
-@pytest.mark.sweep
 async def test_a_stale_read_deletes_no_branch_that_has_a_later_commit(world):
     issue, pull = await world.handed_over()
     repo, known = issue.repo, issue.repo.branches[pull.head]
