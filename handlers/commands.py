@@ -9,10 +9,10 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import OPERATOR, Call, CommandFunction
+from autodev.app.framework.errors import ConfigError
 from autodev.handlers.pipeline.budgets.budget import purse_of
 from autodev.handlers.pipeline.budgets.money import shared_caps, standing
 from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData
 from autodev.handlers.task.settings import BotSettings

@@ -11,6 +11,7 @@ from autodev.agents.roles.coder import Feedback
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import Call, parse_command
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
 from autodev.app.service import Service
@@ -18,7 +19,6 @@ from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.pipeline import lag
 from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, own_tasks, task_at
 from autodev.handlers.task import decisions
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.config.model import Config, Effective
 from autodev.handlers.task.data import RESOLVE, Message, TaskData
 from autodev.handlers.views import replies

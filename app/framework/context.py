@@ -106,9 +106,9 @@ class Context:
 
     async def config(self, model: type[M]) -> M:
         """`.github/PLUGIN.yml` on the default branch, over the one in the owner's `.github` repository."""
-        from autodev.app.framework import config
+        from autodev.app.framework.config import plugin
 
-        return await config.fetch(self._repo, self._plugin, model)
+        return await plugin.fetch(self._repo, self._plugin, model)
 
     async def at(self, repository: str, number: int | None = None) -> Self:
         """The same context, but about the repository OWNER/NAME, and perhaps one of its issues or pull requests."""

@@ -20,18 +20,20 @@ def check_config(
     import yaml
 
     from autodev.app.core.settings import read_environment
+    from autodev.app.framework.config.file import ConfigFile
+    from autodev.app.framework.errors import ConfigError
     from autodev.handlers.cli.terminal import printable, say
-    from autodev.handlers.task.config.file import ConfigError, read_layer
-    from autodev.handlers.task.config.model import Config, combine
+    from autodev.handlers.task.config.file import read_config
+    from autodev.handlers.task.config.model import Config
     from autodev.handlers.task.settings import BotSettings
 
     if schema:
         return print(json.dumps(Config.model_json_schema(), indent=2))
     try:
-        layers = [read_layer(path) for path in (org_file, file) if path]
-    except (ConfigError, OSError) as error:
-        raise SetupError(printable(str(error))) from error
-    effective = combine(layers, BotSettings.load(read_environment()))
+        files = [ConfigFile.on_disk(path) for path in (org_file, file) if path]
+        effective = read_config(files, BotSettings.load(read_environment()))
+    except ConfigError as error:
+        raise SetupError(printable(error.details)) from error
     for note in effective.notes:
         say(f"note: {note}")
     values = effective.config.model_dump(mode="json")

@@ -22,6 +22,8 @@ from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.settings import Settings
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
+from autodev.app.framework.config.file import ConfigFile
+from autodev.app.framework.errors import ConfigError
 from autodev.app.service import Service, open_service
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.destinations.request import as_typed
@@ -29,7 +31,7 @@ from autodev.handlers.features import cleanup
 from autodev.handlers.pipeline.models import missing_credential
 from autodev.handlers.pipeline.router import router
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
-from autodev.handlers.task.config.file import ConfigError, read_layer
+from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, combine
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.governance import Governance
@@ -126,9 +128,9 @@ def read_config(
     file: Path | None, operator: BotSettings, test_command: str | None, say: Callable[[str], None]
 ) -> Config:
     try:
-        effective = combine([read_layer(file)] if file else [], operator)
-    except (ConfigError, OSError) as error:
-        raise SetupError(str(error)) from error
+        effective = combine([read_layer(ConfigFile.on_disk(file))] if file else [], operator)
+    except ConfigError as error:
+        raise SetupError(error.details) from error
     for note in effective.notes:
         say(f"note: {note}")
     config = effective.config

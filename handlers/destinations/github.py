@@ -11,6 +11,7 @@ from autodev.agents.workspace import Checkout, GitError, MissingRef
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import CiFacts, Pull, Review
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations import request, templates
@@ -18,8 +19,7 @@ from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
 from autodev.handlers.destinations.logs import read_failure
 from autodev.handlers.destinations.refusals import Cause, next_wait
 from autodev.handlers.task import decisions
-from autodev.handlers.task.config.fetch import fetch_config
-from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import Cursor, PullRef, Refusal, TaskData
 from autodev.handlers.task.decisions import Move, PullSnapshot
 from autodev.handlers.task.verdict import Check, Ci, Verdict, judge

@@ -4,11 +4,11 @@ import re
 
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import approvers
 from autodev.handlers.pipeline.starting import config_of
 from autodev.handlers.pull_request import branch_link, own_task
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT
 

@@ -10,7 +10,7 @@ from autodev.app.github.repository import Repository
 from autodev.app.service import Service
 from autodev.handlers.destinations import request
 from autodev.handlers.features.jobs.renewal import fit_to_job
-from autodev.handlers.task.config.fetch import fetch_config
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Config, Effective
 from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
 from autodev.handlers.task.governance import Governance

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from autodev.app.core.task import Task
 from autodev.app.framework.calls import Command
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.task.data import Pause
 from autodev.handlers.views.status import HEADLINES
@@ -52,9 +53,9 @@ def not_in_teams(teams: Sequence[str]) -> str:
     return f"Here, only members of {', '.join(map(text.code, teams))} can direct AutoDev."
 
 
-def bad_config(error: Exception) -> str:
+def bad_config(error: ConfigError) -> str:
     return (
-        f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(str(error))}\n\n"
+        f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(error.details)}\n\n"
         "`autodev check-config FILE` checks a file. Once it is mended on the default branch, ask again."
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from autodev.app.core.task import Task
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import Part
@@ -42,8 +43,8 @@ def done(parts: Sequence[Part]) -> str:
     )
 
 
-def bad_config(error: Exception) -> str:
-    return f"The next part was not started, because the configuration is wrong: {error}"
+def bad_config(error: ConfigError) -> str:
+    return f"The next part was not started, because the configuration is wrong: {error.details}"
 
 
 def approver_gone(person: str) -> str:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import Settings
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor import Finding, safety
 from autodev.handlers.cli.doctor.service import GITHUB_CURE
 from autodev.handlers.destinations.exposure.triggers import Push
-from autodev.handlers.task.config.fetch import fetch_config
-from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.config.projects import describe_project, suites_of
 from autodev.handlers.task.decisions import branch_name
@@ -51,7 +51,7 @@ async def _report(repo: Repository, operator: BotSettings) -> Finding:
     try:
         return await _describe(repo, await fetch_config(repo, operator))
     except ConfigError as error:
-        return Finding(repo.ref.name, str(error), "Mend the file; `autodev check-config FILE` checks it.")
+        return Finding(repo.ref.name, error.details, "Mend the file; `autodev check-config FILE` checks it.")
     except (Refused, Unavailable, NoAccess) as error:
         return Finding(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
 

@@ -10,6 +10,7 @@ from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Outcome, Subject
 from autodev.app.framework.calls import Call
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.models import User
 from autodev.app.github.repository import Repository
@@ -25,7 +26,6 @@ from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.starting import Order, config_of, repo_of
 from autodev.handlers.pipeline.steps.agent import assignment, consult
 from autodev.handlers.pipeline.steps.context import StepContext, step
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, TaskData
 

@@ -3,6 +3,7 @@
 from autodev.app.core.task import RepositoryRef, Subject
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.service import Service
@@ -24,7 +25,6 @@ from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, lag
 from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.starting import config_of, outside_teams
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
 from autodev.handlers.views import replies

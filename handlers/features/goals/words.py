@@ -1,5 +1,6 @@
 """The report on a goal, and the issues that are opened for it."""
 
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.features.goals.board import LABEL, MAX_GOALS, Board, Goal, Piece, Scored
 from autodev.handlers.features.roles.views.words import counted, joined
@@ -26,8 +27,8 @@ REFUSALS = {
 }
 
 
-def bad_config(error: Exception) -> str:
-    return f"I rest, because the configuration is wrong: {error}"
+def bad_config(error: ConfigError) -> str:
+    return f"I rest, because the configuration is wrong: {error.details}"
 
 
 def may_not_direct(person: str) -> str:

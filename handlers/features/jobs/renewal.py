@@ -5,7 +5,7 @@ from autodev.app.core.task import RepositoryRef
 from autodev.app.service import Service
 from autodev.handlers.features.jobs.memory import Job
 from autodev.handlers.features.jobs.settings import UploadSettings
-from autodev.handlers.task.config.fetch import fetch_config
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import combine
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
 from autodev.handlers.task.settings import BotSettings

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.calls import OPERATOR
 from autodev.app.framework.endpoints import Fields, Refusal, Request
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room
@@ -24,7 +25,6 @@ from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.status import JobStatus, status_of
 from autodev.handlers.pipeline.starting import outside_teams
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
 
 GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
@@ -84,7 +84,9 @@ async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
     job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)
     try:
         info, data = await repo.info(), await new_work(service, ref, wanted.asked, job)
-    except (ConfigError, NoAccess) as error:
+    except ConfigError as error:
+        raise Refusal(422, error.details) from None
+    except NoAccess as error:
         raise Refusal(422, str(error)) from None
     if refusal := await outside_teams(repo, data.config, login or OPERATOR):
         raise Refusal(403, refusal)

@@ -7,6 +7,7 @@ from autodev.agents.roles.triager import triage_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, RepositoryRef
 from autodev.app.framework.bot_context import Context
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue
 from autodev.app.service import Service
 from autodev.handlers.destinations import request
@@ -19,7 +20,6 @@ from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.starting import config_of
 from autodev.handlers.pipeline.steps.agent import assignment, consult
 from autodev.handlers.pipeline.steps.context import StepContext, step
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.data import TaskData
 
 ALLOWED_BY = "the repository's configuration"

@@ -4,13 +4,13 @@ from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import calls as commands
 from autodev.app.framework.bot_context import Context
+from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.permissions import roles_of
 from autodev.app.github.models import Issue, User
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket, home
 from autodev.handlers.features.trackers.session import Link, TicketSession, trackers, why_over
 from autodev.handlers.pipeline.starting import config_of, repo_of
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, replies
 

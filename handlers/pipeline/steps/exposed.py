@@ -1,13 +1,13 @@
 """What CI would give to the change under way, by the workflows and the configuration as they are now."""
 
 from autodev.agents.workspace import Checkout
+from autodev.app.framework.errors import ConfigError
 from autodev.handlers.destinations.exposure import Exposure, unaccepted
 from autodev.handlers.destinations.exposure.reach import Trees
 from autodev.handlers.destinations.exposure.survey import files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.task.config.fetch import fetch_config
-from autodev.handlers.task.config.file import ConfigError
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import Cursor
 
 

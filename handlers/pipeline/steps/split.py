@@ -4,6 +4,7 @@ from autodev.agents.roles.splitter import SPLITTER, splitter_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Subject
 from autodev.app.framework.calls import OPERATOR, Call
+from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Halt
@@ -11,7 +12,6 @@ from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, 
 from autodev.handlers.pipeline.steps.agent import assignment, consult
 from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.pipeline.steps.gates import fingerprint
-from autodev.handlers.task.config.file import ConfigError
 from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import WATCH_SECONDS
 from autodev.handlers.task.governance import Part

@@ -1,24 +1,20 @@
-"""Reading one autodev.yml. A wrong one gets the line, the cause and the nearest valid key."""
+"""Check an autodev.yml key by key. A wrong one gets the line, the cause and the nearest valid key."""
 
 import difflib
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from autodev.agents.guards.rules import shown
-from autodev.app.framework import comments
-from autodev.app.framework.config import false_space
+from autodev.app.framework.config import comments
+from autodev.app.framework.config.file import MAX_FAULTS, NOT_KEYS, NULL, ConfigFile, fetch_files, line_of
+from autodev.app.github.repository import Repository
 from autodev.handlers.task.config import patterns
-from autodev.handlers.task.config.model import Config, Layer, PackageConfig
+from autodev.handlers.task.config.model import Config, Effective, Layer, PackageConfig, combine
+from autodev.handlers.task.settings import BotSettings
 
-MAX_BYTES = 64 * 1024
-MAX_DEPTH = 8
-MAX_ALIASES = 100
-MAX_FAULTS = 10
-_NOTHING = "tag:yaml.org,2002:null"
 _PATHS = ("allowed_paths", "blocked_paths", "protected_paths")
 _PROSE = ("instructions", "commit_format")
 # What cannot mean what was typed. The model is more lenient, because stored tasks must still pass it.
@@ -31,33 +27,23 @@ _FAULT_IN: dict[str, Callable[[str], str | None]] = {
 }
 
 
-class ConfigError(Exception):
-    def __init__(self, source: str, faults: list[tuple[int, str]], content: bytes = b"") -> None:
-        super().__init__("\n".join(f"{source}, line {line}: {cause}" for line, cause in sorted(faults)[:MAX_FAULTS]))
-        self.content = content
-
-
 class _Fault(Exception):
-    def __init__(self, at: Any, cause: str) -> None:
-        self.located = (at.start_mark.line + 1, cause)
+    def __init__(self, at: yaml.Node, cause: str) -> None:
+        self.located = (line_of(at), cause)
 
 
-def read_layer(path: Path) -> Layer:
-    with path.open("rb") as file:
-        return parse_config(file.read(MAX_BYTES + 1), str(path))
+async def fetch_config(repo: Repository, operator: BotSettings) -> Effective:
+    """The repository's effective configuration, from its default branch."""
+    return read_config(await fetch_files(repo, "autodev"), operator)
 
 
-def parse_config(content: bytes, source: str) -> Layer:
-    if len(content) > MAX_BYTES:
-        raise ConfigError(source, [(1, f"the file is over {MAX_BYTES // 1024} KB")])
+def read_config(files: Sequence[ConfigFile], operator: BotSettings) -> Effective:
+    return combine([read_layer(file) for file in files], operator)
+
+
+def read_layer(file: ConfigFile) -> Layer:
     reader = _Reader()
-    try:
-        values = reader.settings(_document(content), Config, ())
-    except _Fault as fault:
-        line, cause = fault.located
-        raise ConfigError(source, [(line, cause + false_space(content).replace("\n", ". "))], content) from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:  # The last two, from an escape such as \UFFFFFFFF.
-        raise ConfigError(source, [_syntax_fault(error, content)], content) from None
+    values = reader.settings(file.parse(max_depth=8, max_aliases=100), Config, ())
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
@@ -68,11 +54,11 @@ def parse_config(content: bytes, source: str) -> Layer:
                 (reader.lines[place], f"`{place[-1]}` cannot be {str(wrong['input'])[:60]!r}: {cause}")
             )
     if reader.faults:
-        raise ConfigError(source, reader.faults, content)
+        raise file.error(reader.faults)
     return Layer(
-        source,
+        file.source,
         {key: getattr(config, key) for key in values},
-        [f"`{source}`, {note}" for note in reader.notes[:MAX_FAULTS]],
+        [f"`{file.source}`, {note}" for note in reader.notes[:MAX_FAULTS]],
     )
 
 
@@ -89,7 +75,7 @@ class _Reader:
         for name, value in _entries(node):
             try:
                 key = self._place(name, (*within, _key(name, model)))[-1]
-                if value.tag != _NOTHING:
+                if value.tag != NULL:
                     values[key] = self._packages(value) if key == "packages" else _value(key, value)
                 self._note_comments(key, name, value, model)
             except _Fault as fault:
@@ -117,55 +103,20 @@ class _Reader:
     def _place(self, name: yaml.Node, place: tuple[str, ...]) -> tuple[str, ...]:
         if place in self.lines:
             raise _Fault(name, f"`{place[-1]}` is already set on line {self.lines[place]}")
-        self.lines[place] = name.start_mark.line + 1
+        self.lines[place] = line_of(name)
         return place
 
 
 def _entries(node: yaml.Node | None) -> list[tuple[yaml.Node, yaml.Node]]:
-    if node is None or node.tag == _NOTHING:
+    if node is None or node.tag == NULL:
         return []
     if not isinstance(node, yaml.MappingNode):
-        raise _Fault(node, "expected lines of the form `key: value`, with a space after the colon")
+        raise _Fault(node, NOT_KEYS)
     return list(node.value)
 
 
 def _text(node: yaml.Node) -> str:
     return str(node.value) if isinstance(node, yaml.ScalarNode) else "?"
-
-
-def _document(content: bytes) -> yaml.Node | None:
-    """As nodes, which know their lines."""
-    depth = aliases = 0
-    for event in yaml.parse(content, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
-        if depth > MAX_DEPTH or aliases > MAX_ALIASES:
-            raise _Fault(event, f"it is nested more than {MAX_DEPTH} deep, or has more than {MAX_ALIASES} aliases")
-    documents = [node for node in yaml.compose_all(content, yaml.SafeLoader) if node.tag != _NOTHING]
-    if len(documents) > 1:
-        raise _Fault(documents[1], "a second document begins here; remove the `---` before it")
-    return documents[0] if documents else None
-
-
-def _syntax_fault(error: Exception, content: bytes) -> tuple[int, str]:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        if "'\\t'" in cause:
-            cause += ". Use spaces, not tabs"
-        elif hint := false_space(content):
-            cause += f". {hint.strip()}"
-        elif "'`'" in cause:
-            cause += ". Remove Markdown's backticks"
-        elif "escape" in cause:
-            cause += ". Separate folders with `/`, and put other text with a backslash in single quotes"
-        elif "flow sequence" in cause:
-            cause += ". Close the `[`, and put an item with `#`, `?`, `{` or `[` in quotes"
-        elif "alias" in cause or " tag" in cause:
-            cause += ". Put a value that begins with `*` or `!` in quotes"
-        elif "'@'" in cause or "block mapping" in cause:
-            cause += ". Check the indentation, and put a value that has `#`, or begins with `@`, `{` or `[`, in quotes"
-        return error.problem_mark.line + 1, f"this is not valid YAML: {cause}"
-    return content[: getattr(error, "position", 0)].count(b"\n") + 1, "this is not text; save the file as UTF-8"
 
 
 def _key(node: yaml.Node, model: type[BaseModel]) -> str:
@@ -182,9 +133,9 @@ def _value(key: str, node: yaml.Node) -> str | list[str]:
     for item in items:
         if not isinstance(item, yaml.ScalarNode) or not item.tag.startswith("tag:yaml.org"):
             raise _Fault(item, f"`{key}` takes plain values. Put text with `{{`, `!` or `: ` in quotes")
-        if item.tag != _NOTHING:
+        if item.tag != NULL:
             _check(key, item, item.value.strip())
-    return [item.value for item in items if item.tag != _NOTHING] if items is node.value else str(node.value)
+    return [item.value for item in items if item.tag != NULL] if items is node.value else str(node.value)
 
 
 def _items(node: yaml.Node) -> list[Any]:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, SecretStr
 from autodev.app import ConfigError, Settings
 from autodev.app.core.errors import SetupError
 from autodev.app.core.task import RepositoryRef
-from autodev.app.framework import config
+from autodev.app.framework.config.file import ConfigFile
+from autodev.app.framework.config.plugin import combine
 from autodev.app.framework.loading import load_routers
 from autodev.app.framework.plugins import Plugins
 from autodev.app.framework.router import Router
@@ -230,7 +231,7 @@ async def test_configuration_is_layered_and_a_fault_is_the_reply(autodev, router
 @pytest.mark.parametrize("content", [b"- a", b"a: [", b"\xff\x00\xff", b"a: &x 1\nb: *x", b"[" * 5000, b" " * 70_000])
 def test_a_wrong_file_is_named(content):
     with pytest.raises(ConfigError, match=r"shop\.yml"):
-        config.parse(content, "shop.yml")
+        combine([ConfigFile("shop.yml", content)])
 
 
 @pytest.mark.parametrize(
@@ -243,7 +244,7 @@ def test_a_wrong_file_is_named(content):
 )
 def test_what_only_looks_like_a_space_is_named(content, cause):
     with pytest.raises(ConfigError, match=cause):
-        config.parse(content.encode(), "shop.yml")
+        combine([ConfigFile("shop.yml", content.encode())])
 
 
 async def test_storage_is_durable_private_and_atomic(autodev, router):

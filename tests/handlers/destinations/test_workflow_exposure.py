@@ -4,12 +4,14 @@ import random
 
 import pytest
 
+from autodev.app.framework.config.file import ConfigFile
+from autodev.app.framework.errors import ConfigError
 from autodev.handlers.destinations.exposure import names_of, services, unaccepted
 from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
 from autodev.handlers.destinations.exposure.reach import Trees, reach
 from autodev.handlers.destinations.exposure.triggers import Push, known_in, started_by
 from autodev.handlers.destinations.exposure.workflows import parse
-from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.views import exposure
 
 CI, CALLED = ".github/workflows/ci.yml", ".github/workflows/called.yaml"
@@ -286,7 +288,7 @@ def test_whatever_a_file_holds_the_line_that_is_shown_accepts_it():
         for _ in range(chance.randrange(3)):
             content[chance.randrange(len(content))] = chance.choice(b" ,:'[]{}*&!#$.|\n\xc3a")
         reached = sorted(found({".github/workflows/a, [b]: `é`.yml": bytes(content)}))
-        accepted = parse_config(exposure.line(reached, ["old"]).encode(), "file").values["ci_secrets"]
+        accepted = read_layer(ConfigFile("file", exposure.line(reached, ["old"]).encode())).values["ci_secrets"]
         assert (accepted[0], unaccepted(reached, map(str.lower, accepted))) == ("old", [])
         assert bool(exposure.causes(reached)) == bool(reached)
         seen |= {each.kind for each in reached}
@@ -296,7 +298,7 @@ def test_whatever_a_file_holds_the_line_that_is_shown_accepts_it():
 @pytest.mark.parametrize("typed", ["'*'", "[secrets.KEY]", "['${{ secrets.KEY }}']", "[A B]", "[tokens/contents]"])
 def test_a_name_that_would_accept_nothing_is_refused(typed):
     with pytest.raises(ConfigError, match="name of one secret"):
-        parse_config(f"ci_secrets: {typed}".encode(), "file")
+        read_layer(ConfigFile("file", f"ci_secrets: {typed}".encode()))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.app.core.settings import FromEnvironment
-from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.app.framework.config.file import ConfigFile
+from autodev.app.framework.errors import ConfigError
+from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, combine
 from autodev.handlers.task.decisions import format_message
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
@@ -26,7 +28,7 @@ VALUES = {
 
 
 def effective(*files, **operator):
-    return combine([parse_config(file.encode(), "f") for file in files], BotSettings.load(operator))
+    return combine([read_layer(ConfigFile("f", file.encode())) for file in files], BotSettings.load(operator))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ def effective(*files, **operator):
     ],
 )
 def test_every_way_of_saving_it_gives_the_same(saved):
-    assert parse_config(saved, "f").values == VALUES
+    assert read_layer(ConfigFile("f", saved)).values == VALUES
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def test_every_way_of_saving_it_gives_the_same(saved):
 )
 def test_a_wrong_file_gets_the_line_and_the_cause(content, message):
     with pytest.raises(ConfigError, match=message):
-        parse_config(content, "f")
+        read_layer(ConfigFile("f", content))
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -80,7 +82,7 @@ def test_any_text_is_read_or_explained(content):
     try:
         assert isinstance(effective(content).config, Config)
     except ConfigError as error:
-        assert str(error).startswith("f, line ")
+        assert error.details.startswith("f, line ")
 
 
 def test_a_repository_cannot_pass_a_ceiling_or_unblock_a_path():
@@ -128,4 +130,4 @@ def test_every_key_and_variable_is_in_the_manual():
 
 def test_a_fault_in_a_package_has_its_own_line():
     with pytest.raises(ConfigError, match=r"line 3: there is no key `test`.*\n.*line 4: `\.\./b` cannot be"):
-        parse_config(b"packages:\n  a:\n    test: x\n  ../b:\n", "f")
+        read_layer(ConfigFile("f", b"packages:\n  a:\n    test: x\n  ../b:\n"))

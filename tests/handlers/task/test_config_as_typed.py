@@ -11,11 +11,13 @@ from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.guards.paths import blocking_pattern
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import Settings
-from autodev.app.framework.comments import notes_on
+from autodev.app.framework.config.file import ConfigFile
+from autodev.app.framework.config.plugin import combine as combine_for_plugin
+from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Router
 from autodev.app.testing import Deployment
 from autodev.handlers.cli.doctor.repositories import survey
-from autodev.handlers.task.config.file import ConfigError, parse_config
+from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, combine
 from autodev.handlers.task.config.patterns import path_fault
 from autodev.handlers.task.settings import BotSettings
@@ -94,7 +96,7 @@ RIGHT = {
 
 
 def read(text):
-    return combine([parse_config(text.encode(), "f")], BotSettings.load({}))
+    return combine([read_layer(ConfigFile("f", text.encode()))], BotSettings.load({}))
 
 
 @pytest.mark.parametrize(("pattern", "cure"), WRONG.items())
@@ -185,7 +187,7 @@ def test_a_stored_task_with_such_a_pattern_still_loads():
 )
 def test_text_that_became_a_comment_is_noted(text, lost):
     for saved in (text.encode(), f"{text}\n".replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16")):
-        [note] = combine([parse_config(saved, "f")], BotSettings.load({})).notes
+        [note] = combine([read_layer(ConfigFile("f", saved))], BotSettings.load({})).notes
         assert f"`{lost}` is read as a comment" in note
 
 
@@ -232,8 +234,10 @@ async def test_a_plugin_whose_value_became_a_comment_says_so(harness):
 
 
 def test_so_it_is_in_a_plugin_s_file():
-    notes = notes_on(b"times: 2 #two\nhello: Hi # all\nto:\n  channel: #general\n  say:\n    - We are #1\n")
-    assert [note.partition(" is read")[0] for note in notes] == ["line 4: `#general`", "line 6: `#1`"]
+    _, notes = combine_for_plugin(
+        [ConfigFile("f", b"times: 2 #two\nhello: Hi # all\nto:\n  channel: #general\n  say:\n    - We are #1\n")]
+    )
+    assert [note.partition(" is read")[0] for note in notes] == ["f, line 4: `#general`", "f, line 6: `#1`"]
 
 
 @pytest.mark.parametrize("locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"PYTHONIOENCODING": "ascii"}])

@@ -44,17 +44,13 @@ def cut_short(key: yaml.Node, value: yaml.Node, *, prose: bool = False) -> Cut |
     return Cut(end.line + 1 + ("\n" in before), kept, lost.strip()) if is_text else None
 
 
-def notes_on(content: bytes) -> list[str]:
-    """For a file that is valid YAML, and whose keys are not known."""
-    return list(_notes(None, yaml.compose(content, yaml.SafeLoader)))
-
-
-def _notes(key: yaml.Node | None, node: yaml.Node | None) -> Iterator[str]:
+def notes_on(node: yaml.Node, key: yaml.Node | None = None) -> Iterator[str]:
+    """A note for each value that may be cut short, in a file whose keys are not known."""
     if isinstance(node, yaml.MappingNode):
         for name, value in node.value:
-            yield from _notes(name, value)
+            yield from notes_on(value, name)
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            yield from _notes(key, item)
-    elif key and node and node.tag.endswith((":str", ":null")) and (cut := cut_short(key, node)):
+            yield from notes_on(item, key)
+    elif key and node.tag.endswith((":str", ":null")) and (cut := cut_short(key, node)):
         yield cut.note(key.value)

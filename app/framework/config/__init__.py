@@ -1,0 +1,1 @@
+"""The one reader of a repository's configuration files, `.github/NAME.yml`."""
