@@ -1,0 +1,136 @@
+"""Convert what the first release stored: its tables, job names, task data, inbox messages and records.
+
+This describes two fixed formats, so it imports nothing of AutoDev: a live model would change under it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+Json = dict[str, Any]
+
+ROWS_AT_ONCE = 50
+
+
+def upgrade() -> None:
+    db = op.get_bind()
+    change_tables(db)
+    _rename_jobs(db)
+    _rewrite(db, "tasks", ["id"], ["data"], lambda row: {"data": _task_data(row.data)})
+    _rewrite(db, "runs", ["task_id", "number"], ["ending"], _run)
+    _rewrite(db, "inbox", ["id"], ["body"], lambda row: {"body": convert_message(dict(row.body))})
+    _rewrite_records(db)
+
+
+# Tables
+
+
+def change_tables(db: sa.Connection) -> None:
+    """Runs before any row is converted."""
+
+
+# Names in queued jobs and dead letters, each from old to new
+
+# As `plugin:function`.
+HANDLERS: dict[str, str] = {}
+
+SCHEDULES: dict[str, str] = {}
+
+# For the handlers that HANDLERS does not list.
+PLUGINS: dict[str, str] = {}
+
+
+# Task data
+
+
+def convert_task_data(data: Json) -> Json:
+    """For each task of the bot, and for each of its earlier runs."""
+    return data
+
+
+# Inbox messages
+
+
+def convert_message(body: Json) -> Json:
+    return body
+
+
+# Records
+
+
+def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | None:
+    """The record's new owner, name and value, or None to delete it. `value` must not be changed in place."""
+    return owner, name, value
+
+
+# Applying the above
+
+
+def _job_name(kind: str, name: str) -> str:
+    if kind == "schedule":
+        return SCHEDULES.get(name, name)
+    plugin, colon, function = name.partition(":")
+    return HANDLERS.get(name, PLUGINS.get(plugin, plugin) + colon + function)
+
+
+def _rename_jobs(db: sa.Connection) -> None:
+    jobs = sa.table("jobs", sa.column("kind"), sa.column("name"), sa.column("key", sa.Text))
+    named = sa.select(jobs.c.kind, jobs.c.name).where(jobs.c.kind.in_(["handle", "schedule"])).distinct()
+    for kind, old in db.execute(named).all():
+        if (new := _job_name(kind, old)) == old:
+            continue
+        # Jobs that share a key run one at a time. It begins with the job's name, or else with its plugin's.
+        starts = [(old, new), (f"schedule:{old}", f"schedule:{new}"), (old.partition(":")[0], new.partition(":")[0])]
+        keys = [
+            (sa.func.substr(jobs.c.key, 1, len(was)) == was, sa.literal(now) + sa.func.substr(jobs.c.key, len(was) + 1))
+            for was, now in starts
+        ]
+        renamed = {"name": new, "key": sa.case(*keys, else_=jobs.c.key)}
+        db.execute(jobs.update().where(jobs.c.kind == kind, jobs.c.name == old).values(renamed))
+
+
+def _task_data(data: Json) -> Json:
+    return convert_task_data(dict(data)) if "asked" in data else data
+
+
+def _run(row: sa.Row[Any]) -> Json:
+    return {"ending": row.ending and row.ending | {"data": _task_data(row.ending["data"])}}
+
+
+def _rewrite_records(db: sa.Connection) -> None:
+    records = _table("records", ["owner", "name", "value"])
+    for row in _rows(db, records, ["owner", "name"]):
+        this = (records.c.owner == row.owner) & (records.c.name == row.name)
+        if (new := convert_record(row.owner, row.name, row.value)) is None:
+            db.execute(records.delete().where(this))
+        elif new != tuple(row):
+            db.execute(records.update().where(this).values(owner=new[0], name=new[1], value=new[2]))
+
+
+def _rewrite(
+    db: sa.Connection, name: str, key: list[str], columns: list[str], convert: Callable[[sa.Row[Any]], Json]
+) -> None:
+    """Give each row of a table the values that `convert` returns for it."""
+    table = _table(name, [*key, *columns])
+    for row in _rows(db, table, key):
+        if changed := {column: value for column, value in convert(row).items() if value != getattr(row, column)}:
+            db.execute(table.update().where(*(table.c[part] == getattr(row, part) for part in key)).values(changed))
+
+
+def _table(name: str, columns: Sequence[str]) -> sa.TableClause:
+    holds_json = ("data", "ending", "body", "value", "details")
+    return sa.table(name, *(sa.column(column, sa.JSON if column in holds_json else None) for column in columns))
+
+
+def _rows(db: sa.Connection, table: sa.TableClause, key: Sequence[str]) -> Iterator[sa.Row[Any]]:
+    """Every row, read a few at a time so that memory does not grow with the database."""
+    order = [table.c[part] for part in key]
+    page = first = sa.select(table).order_by(*order).limit(ROWS_AT_ONCE)
+    while rows := db.execute(page).all():
+        yield from rows
+        page = first.where(sa.tuple_(*order) > tuple(getattr(rows[-1], part) for part in key))
