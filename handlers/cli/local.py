@@ -22,14 +22,17 @@ from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.settings import Settings
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
+from autodev.app.framework.bot_router import Router
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
 from autodev.app.service import Service, open_service
+from autodev.handlers import bot
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.features import cleanup
+from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview
 from autodev.handlers.pipeline.models import missing_credential
-from autodev.handlers.pipeline.router import router
+from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
 from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, combine
@@ -137,6 +140,14 @@ def read_config(
     return config.model_copy(update={"dry_run": False, "test_command": test_command or config.test_command})
 
 
+def _local_router() -> Router:
+    """The pipeline, with the hooks that shape a patch. It hears no event and notifies nobody."""
+    router = Router()
+    router.include(pipeline)
+    router.supplies += [hook for hook in bot.router.supplies if isinstance(hook, BeforePlan | BeforeReview)]
+    return router
+
+
 @contextlib.asynccontextmanager
 async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str], None]) -> AsyncIterator[Service]:
     """A service for one task, with its mirrors and other caches in `data`."""
@@ -151,7 +162,7 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
         cap = str(BotSettings.load(environ).max_cost_usd)  # One task, so one cap.
         private |= {f"AUTODEV_MAX_{scope}_USD": cap for scope in ("AGENT", "DAILY", "MONTHLY")}
         private["AUTODEV_MAX_COST_USD_CEILING"] = cap
-        async with open_service({**environ, **private}, {"autodev": router}, clock=Clock()) as service:
+        async with open_service({**environ, **private}, {"autodev": _local_router()}, clock=Clock()) as service:
             service.resource(agent_runtime).progress = say
             yield service
             await cleanup.expire_caches(service)

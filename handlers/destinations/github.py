@@ -27,7 +27,7 @@ from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
 
 if TYPE_CHECKING:
-    from autodev.handlers.pipeline.steps.context import StepContext
+    from autodev.handlers.pipeline.context import StepContext
 
 MAX_LOGS = 8
 

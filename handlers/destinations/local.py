@@ -13,7 +13,7 @@ from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.task.verdict import Check, Ci, Verdict
 
 if TYPE_CHECKING:
-    from autodev.handlers.pipeline.steps.context import StepContext
+    from autodev.handlers.pipeline.context import StepContext
 
 LOCAL = "local:"
 

@@ -22,7 +22,7 @@ from autodev.handlers.task.data import AuthorisedRequest, TaskData
 from autodev.handlers.views import omissions, reasons
 
 if TYPE_CHECKING:
-    from autodev.handlers.pipeline.steps.context import StepContext
+    from autodev.handlers.pipeline.context import StepContext
 
 MAX_TITLE = 200
 # Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.

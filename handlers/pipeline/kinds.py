@@ -3,17 +3,26 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, Task
+from autodev.app.framework.page import TaskPage
 from autodev.app.framework.steps import Kind, Publication, Step
-from autodev.handlers.features.dashboard import describe
+from autodev.app.service import Service
+from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.publish import publish, publish_single_step
 from autodev.handlers.pipeline.steps.review import review
 from autodev.handlers.pipeline.steps.tidy import abandon, tidy
 from autodev.handlers.pipeline.steps.watch import watch
 from autodev.handlers.pipeline.steps.write import code, fix, revise
+from autodev.handlers.task.data import TaskData
 
 StepFunction = Callable[[Step], Awaitable[Outcome]]
 Publisher = Callable[[Publication], Awaitable[None]]
+
+
+async def describe(service: Service, task: Task) -> TaskPage:
+    for hook in service.plugins.supplied(Describe):
+        return await hook.run(service, task)
+    return TaskPage(TaskData.of(task).asked.title)
 
 
 def _steps(steps: Mapping[State, StepFunction]) -> dict[State, StepFunction]:

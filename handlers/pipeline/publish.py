@@ -12,9 +12,9 @@ from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.restored import may_be_behind
 from autodev.app.service import Service
-from autodev.handlers.features.roles.publish import show_roles
 from autodev.handlers.pipeline.announce import announce
 from autodev.handlers.pipeline.budgets.budget import WARNED, purse_of
+from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
@@ -50,7 +50,8 @@ async def _publish(publication: Publication, *, single_step: bool) -> None:
             await publisher.on_subject()
             raise
         await publisher.on_subject()
-        await show_roles(publication)
+        for hook in publication.service.plugins.supplied(Publish):
+            await hook.run(publication)
     await announce(publication.service, publication.task, TaskData.of(publication.task))
 
 

@@ -9,7 +9,7 @@ from autodev.app.framework.calls import OPERATOR, Call
 from autodev.app.github.repository import Repository
 from autodev.app.service import Service
 from autodev.handlers.destinations import request
-from autodev.handlers.features.jobs.renewal import fit_to_job
+from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Config, Effective
 from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
@@ -108,8 +108,8 @@ class Order:
         await self._choose_approval(data.governance, kind, subject)
         data.governance.show_plan |= show_plan
         data.governance.parent = parent or data.governance.parent
-        if data.job:
-            fit_to_job(call.service, subject.repository, data)
+        for hook in call.service.plugins.supplied(BeforeRun):
+            hook.run(call.service, subject.repository, data)
         if await tasks.start(kind, subject, data.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None

@@ -1,5 +1,6 @@
 """What to do next, as pure functions of what was seen."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -197,3 +198,12 @@ def format_message(message: str, template: str | None, issue: int | None) -> str
 
 def _no_scope(template: str) -> str:
     return re.sub(r"\(\{scope\}\)|\[\{scope\}\] ?|^\{scope\}: ", "", template)
+
+
+def fingerprint(*parts: str) -> str:
+    """A hash that names these texts."""
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+
+
+def short_fingerprint(*parts: str) -> str:
+    return fingerprint(*parts)[:16]

@@ -13,7 +13,7 @@ from autodev.agents.projects import affected
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.handlers.cli.trials.marking import Outcomes, Required, Ungradable
-from autodev.handlers.pipeline.steps.environment import MAX_PROJECT_FILE
+from autodev.handlers.pipeline.environment import MAX_PROJECT_FILE
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.config.projects import describe_project, suites_of
 

@@ -13,12 +13,12 @@ from autodev.app.service import Service
 from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.targets import name_of
-from autodev.handlers.features.roles.common import base_checkout
 from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.publish import publish_single_step
+from autodev.handlers.pipeline.single_step import base_checkout
 from autodev.handlers.pipeline.starting import Order
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import replies
 

@@ -5,7 +5,9 @@ from collections.abc import Collection
 from autodev.app.framework.bot_router import Router
 from autodev.app.framework.page import Budget, Budgets
 from autodev.app.service import Service
+from autodev.handlers.features.dashboard import describe
 from autodev.handlers.pipeline.budgets.money import shared_caps, standing
+from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.task.settings import BotSettings
 
 NAMES = {"day": "Today", "month": "This month"}
@@ -22,4 +24,4 @@ async def budgets(service: Service, repositories: Collection[tuple[int, str]], o
 
 
 router = Router()
-router.supplies.append(Budgets(budgets))
+router.supplies += [Budgets(budgets), Describe(describe)]

@@ -19,13 +19,13 @@ from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.features.roles.common import announce, base_checkout, tracker
 from autodev.handlers.features.roles.memory import QA, RESEARCH
+from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets.money import Cap
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
 from autodev.handlers.pipeline.starting import Order, config_of, repo_of
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, TaskData
 

@@ -23,6 +23,7 @@ from autodev.handlers.features.goals.board import (
 from autodev.handlers.features.goals.cycle import direct
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, lag
+from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.starting import config_of, outside_teams
 from autodev.handlers.task.config.model import Config
@@ -33,6 +34,7 @@ from autodev.handlers.views import replies
 IN_LINE = 2**31 - 1
 
 router = Router()
+router.supplies.append(ReservedLabel(LABEL))
 router.kinds.append(kinds.single_step_kind(DIRECTION, direct))
 
 

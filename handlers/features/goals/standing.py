@@ -10,12 +10,12 @@ from autodev.handlers.features.goals import admission, words
 from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.features.roles.common import fingerprint
 from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.record import brief
 from autodev.handlers.pipeline.starting import outside_teams, own_tasks
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
 
@@ -116,7 +116,7 @@ async def room_in(service: Service, board: Board) -> Room:
 
 def outlook(board: Board, commit: str) -> str:
     """A hash of what the director would go by."""
-    return fingerprint(commit, board.model_dump_json(include={"goals", "pieces"}))
+    return short_fingerprint(commit, board.model_dump_json(include={"goals", "pieces"}))
 
 
 async def report(service: Service, repo: Repository) -> None:
@@ -129,9 +129,11 @@ async def _show(service: Service, repo: Repository, number: int) -> None:
     storage = service.storage(repo.ref.link("number", number))
     hours = service.settings_of(GoalSettings).goal_cycle_hours
     last = await storage.get("goal-report") or {}
-    while fingerprint(body := words.report(await board_of(service, repo.ref), number, hours)) != last.get("digest"):
+    while short_fingerprint(body := words.report(await board_of(service, repo.ref), number, hours)) != last.get(
+        "digest"
+    ):
         await storage.put("goal-report", {})  # A write that fails may have landed.
         comment = None
         with unless(*MOVED_OR_GONE):
             comment = await repo.issues.keep_comment(number, "goal-report", body, last.get("comment"))
-        await storage.put("goal-report", last := {"digest": fingerprint(body), "comment": comment})
+        await storage.put("goal-report", last := {"digest": short_fingerprint(body), "comment": comment})

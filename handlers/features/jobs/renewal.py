@@ -32,7 +32,8 @@ async def new_work(service: Service, repository: RepositoryRef | None, asked: Au
 def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
     """Lay what the job asked for over a configuration that has just been read."""
     job, config = data.job, data.config
-    assert job
+    if job is None:
+        return
     notes, local_tests = [*job.notes, *job.left_out], config.local_tests
     if repository is None:
         operator = service.settings_of(BotSettings)

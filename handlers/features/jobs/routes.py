@@ -8,7 +8,9 @@ from autodev.app.framework.bot_router import Router
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.steps import Kind, Step
 from autodev.app.service import Service
+from autodev.handlers.features.jobs.destinations import destination_of
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD
+from autodev.handlers.features.jobs.renewal import fit_to_job
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.starting import (
     CifixRequest,
@@ -19,6 +21,8 @@ from autodev.handlers.features.jobs.starting import (
 )
 from autodev.handlers.features.jobs.status import JobStatus, Refresh, get_cifix_job, get_job_patch, get_upload_job
 from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.context import OwnDestination
+from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.shortfalls import shortfalls
@@ -55,6 +59,11 @@ def _upload_bytes(service: Service) -> int:
 
 router = Router()
 router.kinds += [_kind(CIFIX), _kind(UPLOAD)]
+router.supplies += [
+    OwnDestination(CIFIX, destination_of),
+    OwnDestination(UPLOAD, destination_of),
+    BeforeRun(fit_to_job),
+]
 router.endpoints += [
     Endpoint("POST", "/api/cifix/jobs", start_cifix_job, JobStatus, CifixRequest, 202, admits=writers_only),
     Endpoint("GET", "/api/cifix/jobs/{id}", get_cifix_job, JobStatus, Refresh),

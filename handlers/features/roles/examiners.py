@@ -12,12 +12,13 @@ from autodev.agents.roles.tracker import Tracker
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.roles.common import fingerprint, tracker
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.pipeline.steps.environment import changed_dependencies, environment
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.environment import changed_dependencies, environment
+from autodev.handlers.pipeline.single_step import tracker
+from autodev.handlers.task.decisions import short_fingerprint
 
 OBSERVED_CHARS = 1500
 
@@ -128,7 +129,7 @@ async def _fault(ctx: StepContext, claim: Claim | Scenario, test: str, ran: Repr
     return Fault(
         claim=claim,
         test=test,
-        key=fingerprint(claim.path, place),
+        key=short_fingerprint(claim.path, place),
         observed=_observed(first),
         failures=ran.failures,
         predates_change=ran.predates_change,

@@ -3,13 +3,13 @@
 from autodev.agents.roles.coder import Feedback
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
-from autodev.handlers.features.roles.common import begin_on_pull
 from autodev.handlers.features.roles.examiners import conduct
 from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner
 from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.starting import task_at
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.task.data import Message, TaskData
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import text
 from autodev.app.github.repository import Repository
-from autodev.handlers.features.roles.common import announce, repository
 from autodev.handlers.features.roles.memory import Examination, Fault
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import issues
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.single_step import announce
 
 LABEL = "autodev:finding"
 DAY = 86400
@@ -30,7 +30,7 @@ async def settle(ctx: StepContext, examination: Examination, number: int | None)
     """Safe to repeat. `number` is the pull request's; a job that has none writes nothing to GitHub."""
     if examination.settled:
         return
-    repo = repository(ctx)
+    repo = ctx.repo
     for position, fault in enumerate(examination.faults):
         if repo and number and fault.predates_change and not fault.is_withheld(private=ctx.data.private):
             fault.issue = fault.issue or fault.claim.known_as or await _file(ctx, repo, examination, fault, number)

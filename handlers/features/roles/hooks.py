@@ -8,13 +8,13 @@ from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner
 from autodev.handlers.features.roles.research import make_report, recent_report
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import TaskData
 
 MAX_ROUNDS = 2
 
 
-async def research_report(ctx: StepContext, *, commission: bool) -> str:
+async def research_report(ctx: StepContext, commission: bool) -> str:
     """A report on the task's subject from the last seven days. With `commission`, one is made if there is none."""
     report = await recent_report(ctx)
     if report is None and commission:
@@ -28,12 +28,13 @@ async def research_report(ctx: StepContext, *, commission: bool) -> str:
     return report.research.as_text() if report else ""
 
 
-async def examine(ctx: StepContext, *, challenge: bool) -> list[Finding]:
+async def examine(ctx: StepContext) -> list[Finding]:
     """After green CI: the reproduced faults of this pull request, which go back to the coder.
 
     Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
     """
     data, memory, config = ctx.data, ctx.data.roles, ctx.data.config
+    challenge = data.governance.challenge and not data.governance.unattended
     wanted: dict[Examiner, bool] = {
         "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),
         "qa": config.app is not None,

@@ -3,17 +3,18 @@
 from autodev.agents.roles.researcher import RESEARCHER, researcher_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.features.roles.common import announce, base_checkout, fingerprint
 from autodev.handlers.features.roles.memory import RESEARCH, Report
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.single_step import announce, base_checkout
+from autodev.handlers.task.decisions import short_fingerprint
 
 FRESH_SECONDS = 7 * 86400
 
 
 def _about(ctx: StepContext) -> str:
-    return fingerprint(ctx.data.asked.title, ctx.data.asked.body)
+    return short_fingerprint(ctx.data.asked.title, ctx.data.asked.body)
 
 
 async def recent_report(ctx: StepContext) -> Report | None:

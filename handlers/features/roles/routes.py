@@ -3,6 +3,7 @@
 from autodev.app.framework.bot_router import Router
 from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.features.roles.examining import examine_on_request
+from autodev.handlers.features.roles.hooks import examine, research_report
 from autodev.handlers.features.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
 from autodev.handlers.features.roles.publish import show_roles
 from autodev.handlers.features.roles.research import research_on_request
@@ -10,12 +11,14 @@ from autodev.handlers.features.roles.triage import start_triage, triage
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.features.roles.writing import write_issue
 from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview, Publish
 from autodev.handlers.pipeline.starting import Order
 from autodev.handlers.views import replies
 
 MAX_TEXT = 65_536
 
 router = Router()
+router.supplies += [BeforePlan(research_report), BeforeReview(examine), Publish(show_roles)]
 router.on("issues.opened")(start_triage)
 
 

@@ -12,14 +12,14 @@ from autodev.app.github.models import Issue
 from autodev.app.service import Service
 from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.roles.common import base_checkout, tracker
 from autodev.handlers.features.roles.memory import TRIAGE, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets import money
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.single_step import base_checkout, tracker
 from autodev.handlers.pipeline.starting import config_of
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.task.data import TaskData
 
 ALLOWED_BY = "the repository's configuration"

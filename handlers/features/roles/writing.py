@@ -5,12 +5,13 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github import text
-from autodev.handlers.features.roles.common import announce, base_checkout, fingerprint, repository, tracker
 from autodev.handlers.features.roles.memory import ISSUE
 from autodev.handlers.features.roles.views import issues, words
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
 from autodev.handlers.pipeline.steps.publishing import gate_public
+from autodev.handlers.task.decisions import short_fingerprint
 
 ISSUES_TURNED_OFF = 410
 PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with a reason to have it rewritten."
@@ -18,7 +19,7 @@ PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with
 
 @step
 async def write_issue(ctx: StepContext) -> Outcome:
-    repo, data, memory = repository(ctx), ctx.data, ctx.data.roles
+    repo, data, memory = ctx.repo, ctx.data, ctx.data.roles
     assert repo
     if data.feedback:  # The preview was turned down.
         asked = "\n".join(each.text for each in data.feedback)
@@ -34,7 +35,7 @@ async def write_issue(ctx: StepContext) -> Outcome:
         memory.draft = await consult(ctx, ctx.name(name), WRITER, brief, checkout)
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
-    draft, key = memory.draft, f"{ctx.task.id}/{fingerprint(rough)}"
+    draft, key = memory.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"
     title, body = text.plain(draft.title), issues.written(draft, ctx.task)
     if ctx.task.subject.number is None:  # It was not asked for in the repository, so its words are not there yet.
         await gate_public(ctx, whole := f"{title}\n\n{body}", PREVIEW, shown=whole)

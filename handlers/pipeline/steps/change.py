@@ -4,8 +4,8 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.github import text
 from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.record import brief
-from autodev.handlers.pipeline.steps.context import StepContext
 from autodev.handlers.pipeline.steps.gates import gate_diff
 from autodev.handlers.pipeline.steps.guard import own_share
 from autodev.handlers.pipeline.steps.produce import produce

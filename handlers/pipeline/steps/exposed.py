@@ -6,7 +6,7 @@ from autodev.handlers.destinations.exposure import Exposure, unaccepted
 from autodev.handlers.destinations.exposure.reach import Trees
 from autodev.handlers.destinations.exposure.survey import files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import Cursor
 

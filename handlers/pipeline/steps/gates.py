@@ -14,21 +14,18 @@ from autodev.handlers.destinations.base import Halt
 from autodev.handlers.destinations.exposure import names_of
 from autodev.handlers.pipeline.budgets.budget import purse_of
 from autodev.handlers.pipeline.budgets.slots import take_slot
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.record import record_of
-from autodev.handlers.pipeline.steps.context import StepContext
 from autodev.handlers.pipeline.steps.exposed import exposed
 from autodev.handlers.pipeline.steps.guard import own_share, violations
 from autodev.handlers.pipeline.steps.rebase import checkout_of
 from autodev.handlers.task import assessing, policy
 from autodev.handlers.task.data import RESOLVE, REVERT, Cursor
+from autodev.handlers.task.decisions import fingerprint
 from autodev.handlers.views import asking, reasons
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
-
-
-def fingerprint(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
 
 
 def _note(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Decision:

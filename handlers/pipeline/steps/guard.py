@@ -4,7 +4,7 @@ import re
 
 from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines
 from autodev.agents.workspace import Checkout
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import BotDiffStats, Cursor, Purpose
 from autodev.handlers.views import objections
 

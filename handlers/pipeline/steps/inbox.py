@@ -4,8 +4,8 @@ from autodev.agents.loop.role import Remark
 from autodev.agents.roles.coder import Feedback
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations import request
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.record import brief
-from autodev.handlers.pipeline.steps.context import StepContext
 from autodev.handlers.pipeline.steps.triage import triage
 from autodev.handlers.task.data import Message, Pause, TaskData
 from autodev.handlers.task.governance import Ruling

@@ -5,8 +5,8 @@ from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.budgets.account import RETRY_SECONDS
 from autodev.handlers.pipeline.budgets.budget import has_risen
 from autodev.handlers.pipeline.budgets.slots import free_slot, take_slot
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.account import is_still_spent
-from autodev.handlers.pipeline.steps.context import StepContext
 from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.task.data import Pause
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS

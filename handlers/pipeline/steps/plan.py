@@ -10,14 +10,14 @@ from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.roles.hooks import research_report
+from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets.slots import hold_slot
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.hooks import BeforePlan
 from autodev.handlers.pipeline.record import record_of
-from autodev.handlers.pipeline.rejoin import rejoin
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
 from autodev.handlers.pipeline.steps.publishing import gate_ticket
+from autodev.handlers.pipeline.steps.restore import rejoin
 from autodev.handlers.task import decisions
 from autodev.handlers.views import objections, reasons
 
@@ -54,8 +54,9 @@ async def plan(ctx: StepContext) -> Outcome:
     await gate_ticket(ctx)
     await begin(ctx)
     data, governance = ctx.data, ctx.data.governance
+    researchers = ctx.service.plugins.supplied(BeforePlan)
     while data.plan is None:
-        research = await research_report(ctx, commission=governance.researching)
+        research = "\n\n".join(filter(None, [await hook.run(ctx, governance.researching) for hook in researchers]))
         made = await _make_plan(ctx, research)
         data.conversations += 1
         if made.question:
@@ -63,7 +64,8 @@ async def plan(ctx: StepContext) -> Outcome:
             raise ctx.pause("question", reasons.question(made.question))
         feasible = not check_plan(made.complexity, made.files, ctx.widest_rules)
         # How large the work is shows only in a plan, so research comes between a first plan and a second.
-        if (await score_plan(ctx, made)).research and feasible and not (research or governance.researching):
+        wanted = (await score_plan(ctx, made)).research and feasible
+        if wanted and researchers and not (research or governance.researching):
             governance.researching = True
             await ctx.save()
         else:

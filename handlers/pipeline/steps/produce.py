@@ -12,9 +12,9 @@ from autodev.agents.roles.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.pipeline.steps.environment import environment, project
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections, reasons

@@ -5,8 +5,8 @@ from autodev.agents.projects import affected
 from autodev.agents.sandbox import Result, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.pipeline.steps.environment import changed_dependencies, environment, project
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.data import Proof

@@ -2,8 +2,8 @@
 
 from autodev.app.core.states import State
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.pipeline.steps.gates import fingerprint
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.task.decisions import fingerprint
 
 TICKET = "ticket"
 KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."

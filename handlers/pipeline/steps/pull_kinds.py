@@ -6,7 +6,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.steps.plan import begin
 from autodev.handlers.task.data import Purpose
 from autodev.handlers.task.verdict import Ci, Verdict

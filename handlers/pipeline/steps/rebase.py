@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from autodev.agents.workspace import Author, Checkout
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections
 

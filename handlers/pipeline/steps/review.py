@@ -6,11 +6,11 @@ from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_br
 from autodev.agents.workspace import Diff
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.features.roles.common import begin_on_pull
-from autodev.handlers.features.roles.hooks import examine
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.record import brief
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Placed, Reviewed, TaskData
@@ -25,9 +25,10 @@ async def review(ctx: StepContext) -> Outcome:
     await ctx.look()
     if data.ci is None:  # A person has pushed since CI was read.
         return ctx.go(State.WAITING_TESTS)
-    if faults := await examine(ctx, challenge=data.governance.challenge and not data.governance.unattended):
-        data.findings = faults
-        return ctx.go(State.CHANGES_REQUESTED)
+    for hook in ctx.service.plugins.supplied(BeforeReview):
+        if findings := await hook.run(ctx):
+            data.findings = findings
+            return ctx.go(State.CHANGES_REQUESTED)
     result = await _review(ctx, data.pull.number if data.pull else None)
     data.unreviewed = False
     if decisions.sends_back(result, data) and not await ctx.destination.hold():

@@ -8,12 +8,11 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, repo_of, task_at
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext, step
-from autodev.handlers.pipeline.steps.gates import fingerprint
 from autodev.handlers.task.data import RESOLVE
-from autodev.handlers.task.decisions import WATCH_SECONDS
+from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
 from autodev.handlers.task.governance import Part
 from autodev.handlers.views import asking, reasons
 from autodev.handlers.views import split as view

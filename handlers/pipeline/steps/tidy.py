@@ -4,9 +4,9 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
 from autodev.app.service import Service
 from autodev.handlers.pipeline.budgets.slots import free_slot
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.record import add_to_record
 from autodev.handlers.pipeline.runtime import agent_runtime
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.task import decisions
 from autodev.handlers.task.grading import entry_for
 

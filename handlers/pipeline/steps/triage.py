@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.blame import Blame, blame
 from autodev.handlers.task.data import REPAIR
 from autodev.handlers.task.verdict import Check, Ci, Result, Verdict

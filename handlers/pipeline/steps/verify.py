@@ -7,9 +7,9 @@ from autodev.agents.guards.paths import normalise
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_brief
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
 from autodev.agents.workspace import Author, Checkout
-from autodev.handlers.pipeline.steps.agent import assignment, consult
-from autodev.handlers.pipeline.steps.context import StepContext
-from autodev.handlers.pipeline.steps.environment import changed_dependencies
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.environment import changed_dependencies
 from autodev.handlers.pipeline.steps.guard import violations
 from autodev.handlers.pipeline.steps.prove import failed_checks, format_change, prove
 from autodev.handlers.task import decisions

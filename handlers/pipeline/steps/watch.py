@@ -2,7 +2,7 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.steps.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.steps.inbox import take_messages
 from autodev.handlers.pipeline.steps.paused import wait_or_resume
 from autodev.handlers.pipeline.steps.prove import prove_push

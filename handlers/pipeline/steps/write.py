@@ -5,12 +5,12 @@ from autodev.app.core.task import Outcome
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.destinations.exposure import unaccepted
 from autodev.handlers.destinations.github import present_pull
-from autodev.handlers.pipeline.rejoin import rejoin
+from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.pipeline.steps.change import make_change
-from autodev.handlers.pipeline.steps.context import StepContext, step
 from autodev.handlers.pipeline.steps.exposed import exposed
 from autodev.handlers.pipeline.steps.gates import gate_slot
+from autodev.handlers.pipeline.steps.restore import rejoin
 from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import exposure, reasons
 

@@ -3,7 +3,7 @@
 from autodev.app.core.states import State
 from autodev.app.ops.housekeeping.restored import may_be_behind
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.prove import prove_push
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import BotDiffStats, Commit, PullRef, Purpose

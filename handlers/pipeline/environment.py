@@ -6,7 +6,7 @@ import json
 from autodev.agents.environment import Environment
 from autodev.agents.projects import Project
 from autodev.agents.projects.changes import setup_inputs
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.projects import describe_project
 
 MAX_PROJECT_FILE = 4 * 2**20

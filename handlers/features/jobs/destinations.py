@@ -1,7 +1,6 @@
 """Where jobs go. One without a pull request writes nowhere but the database."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
 
 from autodev.agents.loop.role import Remark
 from autodev.agents.workspace import Checkout, MissingRef
@@ -9,25 +8,23 @@ from autodev.app.core.states import State
 from autodev.app.github.repository import Repository
 from autodev.app.store.owned import Storage
 from autodev.handlers.destinations import packs
-from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.base import Destination, Halt
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.destinations.local import Offline
 from autodev.handlers.features.jobs.memory import ChangedFile, Job, Result
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.task.verdict import Check, Verdict
-
-if TYPE_CHECKING:
-    from autodev.handlers.pipeline.steps.context import StepContext
 
 LEFT_OUT = "The sender has files that you were not given. Do not take them for missing, and do not create them."
 
 
-def _job(ctx: "StepContext") -> Job:
+def _job(ctx: StepContext) -> Job:
     assert ctx.data.job
     return ctx.data.job
 
 
-async def _keep_result(ctx: "StepContext", base: str, head: str) -> None:
+async def _keep_result(ctx: StepContext, base: str, head: str) -> None:
     job, mirror = _job(ctx), ctx.destination.mirror
     if job.result and (job.result.base, job.result.head) == (base, head):
         return
@@ -92,7 +89,7 @@ class _Unpushed(Offline, ABC):
 
 
 class ReadFromGitHub(_Unpushed):
-    def __init__(self, ctx: "StepContext", repo: Repository) -> None:
+    def __init__(self, ctx: StepContext, repo: Repository) -> None:
         self._github = JobOnGitHub(ctx, repo)
         super().__init__(ctx, self._github.mirror)
 
@@ -106,7 +103,7 @@ class ReadFromGitHub(_Unpushed):
 
 
 class Uploaded(_Unpushed):
-    def __init__(self, ctx: "StepContext") -> None:
+    def __init__(self, ctx: StepContext) -> None:
         super().__init__(ctx, ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}"))
 
     async def prepare(self) -> None:
@@ -119,3 +116,9 @@ class Uploaded(_Unpushed):
     async def _fetch_base(self) -> None:
         # It was stored before the task had an id, so its owner is the subject.
         await self._restore(self._ctx.service.storage(self._ctx.task.subject.key), _job(self._ctx).commit)
+
+
+def destination_of(ctx: StepContext) -> Destination:
+    if ctx.repo is None:
+        return Uploaded(ctx)
+    return JobOnGitHub(ctx, ctx.repo) if _job(ctx).pushes else ReadFromGitHub(ctx, ctx.repo)

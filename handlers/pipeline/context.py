@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 
 from autodev.agents.guards import Rules, counted_lines
@@ -14,8 +14,9 @@ from autodev.app.core.errors import RetryLater
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Json, Outcome, Progress
 from autodev.app.framework.steps import Step
-from autodev.handlers.destinations.base import Halt
-from autodev.handlers.destinations.choice import destination_of
+from autodev.handlers.destinations.base import Destination, Halt
+from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.local import Local
 from autodev.handlers.pipeline.budgets import account
 from autodev.handlers.pipeline.budgets.budget import has_risen
 from autodev.handlers.pipeline.budgets.money import Cap, CapReached
@@ -26,6 +27,14 @@ from autodev.handlers.views import reasons
 from autodev.handlers.views.governance import cap_reached
 
 
+@dataclass(frozen=True)
+class OwnDestination:
+    """A hook that gives a kind of task another destination than its subject's repository."""
+
+    kind: str
+    open: Callable[["StepContext"], Destination]
+
+
 class StepContext:
     def __init__(self, step: Step) -> None:
         self._step = step
@@ -34,10 +43,19 @@ class StepContext:
         self.storage = step.storage
         self.data = TaskData.of(step.task)
         self.runtime = step.service.resource(agent_runtime)
-        self.destination = destination_of(self)
+        repository = step.task.subject.repository
+        # None for a task that works on a folder or an upload.
+        self.repo = step.service.github.repository(repository) if repository else None
+        self.destination = self._destination()
         self.events: list[AuditEvent] = []
         self.projects: dict[str, Project] = {}
         self._used: list[int] = []
+
+    def _destination(self) -> Destination:
+        for own in self.service.plugins.supplied(OwnDestination):
+            if own.kind == self.task.kind:
+                return own.open(self)
+        return OnGitHub(self, self.repo) if self.repo else Local(self)
 
     @property
     def now(self) -> float:
@@ -54,8 +72,7 @@ class StepContext:
 
     @property
     def opens_pull(self) -> bool:
-        data = self.data
-        return bool(self.task.subject.repository) and not data.config.dry_run and (data.job is None or data.job.pushes)
+        return isinstance(self.destination, OnGitHub) and not self.data.config.dry_run
 
     def name(self, what: str) -> str:
         """For a transcript or a blob of this run of the task."""

@@ -1,28 +1,15 @@
-"""What these roles' steps have in common."""
-
-import hashlib
+"""Helpers for kinds of task that have one step and change no code, such as a review or research."""
 
 from autodev.agents.roles.tracker import Tracker
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
-from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.goals.board import LABEL as GOAL_LABEL
-from autodev.handlers.pipeline.steps.context import StepContext
+from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.views import reasons
 
 MOST_ISSUES = 100
 MOST_PEOPLE = 100
-
-
-def repository(ctx: StepContext) -> Repository | None:
-    """None for a task that works on a folder."""
-    ref = ctx.task.subject.repository
-    return ctx.service.github.repository(ref) if ref else None
-
-
-def fingerprint(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
 
 
 async def base_checkout(ctx: StepContext) -> Checkout:
@@ -49,16 +36,16 @@ async def begin_on_pull(ctx: StepContext) -> None:
 
 async def tracker(ctx: StepContext, *, labels: bool = False, people: bool = False, own_issues: bool = False) -> Tracker:
     """No label that starts a task or shows its state is on offer."""
-    if (repo := repository(ctx)) is None:
+    if (repo := ctx.repo) is None:
         return Tracker()
     issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
     issues = [issue for issue in issues if issue.user.login == login or not own_issues]
+    reserved = {ctx.data.config.label.casefold(), *(hook.name for hook in ctx.service.plugins.supplied(ReservedLabel))}
     return Tracker(
         {
             label.name: label.description
             for label in (await repo.issues.labels() if labels else [])
-            if label.name.casefold() not in (ctx.data.config.label.casefold(), GOAL_LABEL)
-            and not label.name.startswith("autodev:")
+            if label.name.casefold() not in reserved and not label.name.startswith("autodev:")
         },
         {issue.number: issue.title for issue in issues if issue.number != ctx.task.subject.number},
         (await repo.issues.assignable())[:MOST_PEOPLE] if people else [],
@@ -69,7 +56,7 @@ async def announce(
     ctx: StepContext, name: str, key: str, *, kind: str, title: str, summary: str, number: int | None
 ) -> None:
     """`number` is the issue or pull request where there is more to read."""
-    repo = repository(ctx)
+    repo = ctx.repo
     payload = {
         "task_id": ctx.task.id,
         "subject": ctx.task.subject.key,
