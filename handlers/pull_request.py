@@ -87,15 +87,15 @@ async def reviewed(ctx: Context) -> None:
     cause = f"review:{review.id}"
     if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
         return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
+    inline, complete = await ctx.repo.pulls.comments_of(ctx.number, review.id)
+    if not (complete and (inline or review.body)):  # GitHub allows no empty request for changes.
+        lag.look_again(ctx, "review")
     feedback = [
         Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
-        for said in await ctx.repo.pulls.comments(ctx.number)
-        if said.pull_request_review_id == review.id
+        for said in inline
     ]
     if words := visible(review.body):
         feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
-    if not feedback:  # GitHub allows no empty request for changes.
-        lag.look_again(ctx, "review")
 
     @directs
     async def revise(order: Order) -> str | None:

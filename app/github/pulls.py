@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from autodev.app.core.errors import Refused
+from autodev.app.github.issues import unless
 from autodev.app.github.models import Pull, Review, ReviewComment
 from autodev.app.github.text import cut, marked
 
@@ -70,6 +71,17 @@ class Pulls:
 
     async def comments(self, number: int) -> list[ReviewComment]:
         return [ReviewComment.model_validate(item) for item in await self._rest.all(f"/pulls/{number}/comments")]
+
+    async def comments_of(self, number: int, review_id: int) -> tuple[list[ReviewComment], bool]:
+        """A review's inline comments, and whether GitHub shows all of them yet.
+
+        The review's own list says which there are, but only the pull request's list has their lines.
+        """
+        shown = [comment for comment in await self.comments(number) if comment.pull_request_review_id == review_id]
+        with unless(404):
+            ids = {item["id"] for item in await self._rest.all(f"/pulls/{number}/reviews/{review_id}/comments")}
+            return shown, ids <= {comment.id for comment in shown}
+        return shown, False
 
     async def review_once(
         self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment], *, may_exist: bool

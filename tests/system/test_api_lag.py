@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.world import PLANNER, plan
+from support.world import CODER, PLANNER, answered, plan
 
 LABELLED = {"labels": [{"name": "auto-dev"}], "state": "open"}
 
@@ -50,3 +50,24 @@ async def test_a_stale_read_does_not_keep_a_task_going(world, end):
     for _ in range(3):
         await world.wait(30)
     assert await world.state(issue) == "CANCELLED"
+
+
+@pytest.mark.parametrize(("shown", "review_known"), [(0, False), (0, True), (1, True)])
+async def test_a_review_waits_for_all_its_inline_comments(world, shown, review_known):
+    _, pull = await world.handed_over()
+    world.model.script(CODER, answered)
+    left = [True]
+
+    async def stale(exchange):
+        if exchange.matches("GET", r"/pulls/\d+/comments$") and left and left.pop():
+            del exchange.response[shown:]
+
+    world.github.after.append(stale)
+    if not review_known:
+        world.github.fail("GET", r"/reviews/\d+/comments$", 404)
+    pull.request_changes("Nearly.", [("greeting.txt", 1, "Use a capital."), ("greeting.txt", 1, "Why no dot?")])
+    await world.wait(30)
+    await world.wait(30)
+
+    [_, revision] = world.conversations(CODER)
+    assert all(text in revision.opening for text in ("Nearly.", "Use a capital.", "Why no dot?"))
