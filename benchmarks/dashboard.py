@@ -30,7 +30,7 @@ from autodev.app.testing.harness import open_harness
 from autodev.app.web import sessions
 from autodev.handlers.bot import router
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, Commit, PullRef, TaskData
+from autodev.handlers.task.data import AuthorisedRequest, Branch, Commit, PullRef, TaskData
 from autodev.handlers.views import reasons
 
 SMALL, REPOSITORIES, OWN = 1000, 20, 5
@@ -166,7 +166,9 @@ async def fill(service, count):
     """The first 1,000 are rolled up by the service's own code."""
     dice, now, rows = random.Random(0), service.clock.now(), defaultdict(list)
     commit = Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
-    data = TaskData(asked=AuthorisedRequest(title=""), config=Config(), commits=[commit], pull=PullRef(number=1))
+    data = TaskData(
+        request=AuthorisedRequest(title=""), config=Config(), branch=Branch(commits=[commit]), pull=PullRef(number=1)
+    )
     for index in range(SMALL):
         add_task(rows, index, now, dice, data.model_dump(mode="json", exclude_unset=True))
     await service.database.write(

@@ -41,7 +41,7 @@ async def clicked(ctx: Context) -> None:
         return
     button, arguments = ctx.payload.get("requested_action", {}).get("identifier"), ""
     if button == review_view.FIX.identifier:
-        reviews = [reviewed for reviewed in data.reviews if reviewed.key == check["external_id"]]
+        reviews = [reviewed for reviewed in data.review.history if reviewed.key == check["external_id"]]
         command, arguments = "fix", "\n".join(map(review_view.as_request, reviews))
     elif button == review_view.RETRY.identifier or (task.kind != REVIEW and task.state in (State.FAILED, State.PAUSED)):
         command = "retry"

@@ -134,7 +134,7 @@ async def cancel(call: Call) -> str | None:
     tasks = [task for task in tasks if call.task is None or task.id == call.task.id]
     await call.service.storage(call.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, call.sequence))
     for task in tasks:
-        if task.state.live and not 0 < call.sequence < TaskData.of(task).sequence:
+        if task.state.live and not 0 < call.sequence < TaskData.of(task).terms.sequence:
             await call.service.tasks.end(task, State.CANCELLED, reason)
     return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
 
@@ -146,12 +146,12 @@ async def status(call: Call) -> str | None:
     if task is None:
         return replies.NO_TASK
     data, purse = TaskData.of(task), await purse_of(call.service, task)
-    data.private &= call.private  # It may have been made public since.
+    data.terms.private &= call.private  # It may have been made public since.
     parts, repository = [status_view.comment(task, data, purse)], task.subject.repository
     writer = call.person == OPERATOR or (
         repository and await repo_of(call.service, task.subject).can_write(call.person)
     )
-    if data.private and repository and writer:
+    if data.terms.private and repository and writer:
         caps = shared_caps(call.service.settings_of(BotSettings), repository.id, call.service.clock.now())
         parts.append(spending(await standing(call.service, caps), purse))
     return "\n\n".join(parts)

@@ -117,10 +117,10 @@ async def listen(ctx: Context) -> None:
     if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
         return
     data, message = TaskData.of(task), Message(kind="activity")
-    heard = data.question or ctx.subject.key == task.subject.key
+    heard = data.work.question or ctx.subject.key == task.subject.key
     if heard and (words := visible(comment.body)) and not await outside_teams(ctx.repo, data.config, ctx.sender):
         message.feedback = [Feedback("answer", words, author=ctx.sender)]
-        if data.question:
+        if data.work.question:
             await ctx.repo.issues.acknowledge(comment.id)
             message.kind = "answer"
     await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

@@ -36,7 +36,7 @@ from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
 from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, combine
-from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.data import RESOLVE, Branch, TaskData
 from autodev.handlers.task.governance import Governance
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from autodev.handlers.task.shortfalls import shortfalls
@@ -184,7 +184,7 @@ async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], No
 
 
 async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
-    data = TaskData(asked=as_typed(wanted.text), config=config, trusted=wanted.start)
+    data = TaskData(request=as_typed(wanted.text), config=config, branch=Branch(default_branch_sha=wanted.start))
     data.setup.policy = "always" if wanted.allow_setup else "never"
     data.governance = Governance(mode="never", unattended=True)
     subject = Subject(f"{LOCAL}{wanted.repository}")
@@ -212,7 +212,7 @@ async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResul
     data, storage = TaskData.of(task), service.storage(task.id)
     mirror = mirror_of(service.resource(agent_runtime).workspaces, str(wanted.repository))
     finished = view.finished(task, data)
-    patch = await mirror.patch(data.base, data.head) if data.commits else b""
+    patch = await mirror.patch(data.branch.base, data.branch.head) if data.branch.commits else b""
     if not finished and data.cursor:
         patch += await storage.blob(data.cursor.name) or b""
     faults = shortfalls(data, empty=not patch) if finished else []
@@ -220,7 +220,7 @@ async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResul
         faults.append(view.WEAKENED)
     if finished and not faults and wanted.branch:
         try:
-            await mirror.create_branch(wanted.repository, wanted.branch, data.head)
+            await mirror.create_branch(wanted.repository, wanted.branch, data.branch.head)
         except GitError as error:
             faults.append(f"The branch could not be made. {error}")
     succeeded, kept = finished and not faults, None
@@ -236,7 +236,7 @@ async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResul
         cost_usd=round(spent, 6),
         branch=branch,
         evidence=data.proof.evidence if data.proof else None,
-        review=data.reviews[-1].review if data.reviews else None,
+        review=data.review.history[-1].review if data.review.history else None,
         patch=patch,
         patch_file=kept,
         report=[*report, view.how_to_apply(wanted.repository, kept)] if patch and not branch else report,

@@ -36,7 +36,7 @@ async def present_pull(repo: Repository, data: TaskData) -> Pull | None:
     """Looked for by branch if need be: the answer to opening it may have been lost."""
     if data.pull:
         return await repo.pulls.get(data.pull.number)
-    return await repo.pulls.from_branch(data.branch) if data.pushed else None
+    return await repo.pulls.from_branch(data.branch.name) if data.pushed else None
 
 
 async def present_ending(repo: Repository, task: Task, data: TaskData) -> tuple[Move | None, Pull | None]:
@@ -81,14 +81,14 @@ class OnGitHub:
 
     async def prepare(self) -> None:
         data, info = self._work, await self.repo.info()
-        data.private, self._url = info.private, info.clone_url
-        data.base_branch = data.base_branch or data.config.base_branch or info.default_branch
+        data.terms.private, self._url = info.private, info.clone_url
+        data.branch.base_name = data.branch.base_name or data.config.base_branch or info.default_branch
         try:
-            data.trusted, data.base = await self.fetch(
-                *(f"refs/heads/{branch}" for branch in (info.default_branch, data.base_branch))
+            data.branch.default_branch_sha, data.branch.base = await self.fetch(
+                *(f"refs/heads/{branch}" for branch in (info.default_branch, data.branch.base_name))
             )
         except MissingRef:
-            raise Halt(State.FAILED, reasons.no_base_branch(data.base_branch)) from None
+            raise Halt(State.FAILED, reasons.no_base_branch(data.branch.base_name)) from None
         if self._ctx.task.subject.number:
             await request.gather(self.repo, self._ctx)
 
@@ -103,15 +103,15 @@ class OnGitHub:
 
     async def base_tip(self) -> str:
         data = self._work
-        if tip := await self._tip(data.base_branch):
+        if tip := await self._tip(data.branch.base_name):
             return tip
         info = await self.repo.info()
         self._url, heir = info.clone_url, data.config.base_branch or info.default_branch
         tip = await self._tip(heir)
-        await self.fetch(data.base)
-        if tip is None or not (data.config.base_branch or await self.mirror.is_ancestor(data.base, tip)):
-            raise Halt(State.FAILED, reasons.no_base_branch(data.base_branch))
-        data.base_branch = heir
+        await self.fetch(data.branch.base)
+        if tip is None or not (data.config.base_branch or await self.mirror.is_ancestor(data.branch.base, tip)):
+            raise Halt(State.FAILED, reasons.no_base_branch(data.branch.base_name))
+        data.branch.base_name = heir
         return tip
 
     async def _tip(self, branch: str) -> str | None:
@@ -122,8 +122,8 @@ class OnGitHub:
 
     async def _head(self, *expected: str | None) -> str | None:
         """The branch's commit. The API can lag behind a push, so a surprise is checked with git."""
-        head = await self.repo.git.head(self._work.branch)
-        return head if head in expected else await self._tip(self._work.branch)
+        head = await self.repo.git.head(self._work.branch.name)
+        return head if head in expected else await self._tip(self._work.branch.name)
 
     async def look(self) -> PullSnapshot:
         data = self._work
@@ -131,9 +131,9 @@ class OnGitHub:
         if ending:
             raise Halt(ending.state, ending.reason)
         if (pull := self._pull) is None:
-            return PullSnapshot(data.head)
-        data.base_branch, data.private = pull.base.ref, pull.base.private
-        head = pull.head.sha if pull.head.sha == data.head else await self._head(data.head)
+            return PullSnapshot(data.branch.head)
+        data.branch.base_name, data.terms.private = pull.base.ref, pull.base.private
+        head = pull.head.sha if pull.head.sha == data.branch.head else await self._head(data.branch.head)
         if head is None:
             raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
         if pull.mergeable is None and pull.head.sha == head:  # The first request only starts the calculation.
@@ -149,7 +149,7 @@ class OnGitHub:
             return None
         queued = not pull.draft and await self.repo.pulls.in_merge_queue(pull)
         approved = False
-        for login in [] if self._work.invited else approvers(await self.repo.pulls.reviews(pull.number)):
+        for login in [] if self._work.run.work_requested else approvers(await self.repo.pulls.reviews(pull.number)):
             approved = approved or await self.repo.can_write(login)
         return decisions.hold(self._work, queued=queued, approved=approved, now=self._ctx.now)
 
@@ -163,15 +163,15 @@ class OnGitHub:
                 cursor.commit = cursor.commit or await self._commit(checkout, cursor, message)
                 await self._ctx.save()
                 move = self.repo.git.advance_branch if present else self.repo.git.create_branch
-                await move(data.branch, cursor.commit)
+                await move(data.branch.name, cursor.commit)
             except Refused as refusal:
                 await self._push_refused(refusal, cursor)
-        data.refusal = None
+        data.run.refusal = None
         return cursor.commit
 
     async def _check_may_push(self, cursor: Cursor, present: str | None) -> None:
         await self.look()
-        if present is None and self._work.commits:
+        if present is None and self._work.branch.commits:
             self._check_may_restore_branch()
         if present and present != cursor.start:
             raise HeadMoved(present)
@@ -181,8 +181,8 @@ class OnGitHub:
     def _check_may_restore_branch(self) -> None:
         """Deleting the branch cancels the run that pushed it. A later run was asked to deliver its commits."""
         data = self._work
-        if data.pull or not data.branch_deleted:
-            data.branch_deleted = True
+        if data.pull or not data.branch.deleted:
+            data.branch.deleted = True
             raise Halt(State.CANCELLED, reasons.BRANCH_DELETED)
 
     async def _push_refused(self, refusal: Refused, cursor: Cursor) -> NoReturn:
@@ -193,12 +193,14 @@ class OnGitHub:
             raise Halt(State.FAILED, explain(str(refusal)))
         if cause == Cause.WORKFLOW:
             tip = await self.base_tip()
-            if (cursor.merge or not data.commits) and tip != (cursor.merge or cursor.start):
+            if (cursor.merge or not data.branch.commits) and tip != (cursor.merge or cursor.start):
                 raise BaseMoved(tip)
-            raise Halt(State.FAILED, reasons.workflow_refused(str(refusal), data.base_branch))
-        folder, slash, name = data.branch.partition("/")
-        if slash and not data.commits and await self.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
-            data.branch = f"{folder}-{name}"
+            raise Halt(State.FAILED, reasons.workflow_refused(str(refusal), data.branch.base_name))
+        folder, slash, name = data.branch.name.partition("/")
+        if (
+            slash and not data.branch.commits and await self.repo.git.head(folder)
+        ):  # git cannot have both `a` and `a/b`.
+            data.branch.name = f"{folder}-{name}"
         await self._wait_out(refusal)
 
     async def _wait_out(self, refusal: Refused) -> NoReturn:
@@ -207,8 +209,8 @@ class OnGitHub:
         if refusal.status not in (403, 404, 409, 422):
             raise refusal  # It may have moved, which the next attempt finds out.
         data, now = self._work, self._ctx.now
-        data.refusal = Refusal(since=data.refusal.since if data.refusal else now, text=str(refusal))
-        if (wait := next_wait(now - data.refusal.since)) is None:
+        data.run.refusal = Refusal(since=data.run.refusal.since if data.run.refusal else now, text=str(refusal))
+        if (wait := next_wait(now - data.run.refusal.since)) is None:
             raise Halt(State.FAILED, reasons.still_refused(str(refusal)))
         await self._ctx.save()
         await self._ctx.publish()
@@ -228,7 +230,8 @@ class OnGitHub:
             raise Halt(State.FAILED, reasons.TREE_DIFFERS)
         signoff = self._work.config.signoff
         if signoff or (
-            signoff is None and await self.mirror.read(self._work.trusted, ".github/dco.yml", 1) is not None
+            signoff is None
+            and await self.mirror.read(self._work.branch.default_branch_sha, ".github/dco.yml", 1) is not None
         ):
             message += f"\n\nSigned-off-by: {await self.repo.bot_address()}"
         return await self.repo.git.create_commit(message, tree, [cursor.start, *filter(None, [cursor.merge])])
@@ -241,44 +244,46 @@ class OnGitHub:
         except Refused as refusal:
             pull = await self._open_pull_after(refusal, draft=draft)
         data.pull = PullRef(number=pull.number, opened_with=pull_view.section(self._ctx.task, data))
-        data.refusal, data.branch_deleted = None, False
+        data.run.refusal, data.branch.deleted = None, False
 
     async def _open_pull(self, *, draft: bool) -> Pull:
         data = self._work
         body = pull_view.body(self._ctx.task, data, await self.pull_template())
         return await self.repo.pulls.open_once(
-            branch=data.branch, base=data.base_branch, title=pull_view.title(data), body=body, draft=draft
+            branch=data.branch.name, base=data.branch.base_name, title=pull_view.title(data), body=body, draft=draft
         )
 
     async def _open_pull_after(self, refusal: Refused, *, draft: bool) -> Pull:
         """Remove what stands in the way, and try once more."""
-        data, base, cause = self._work, self._work.base_branch, Cause.of(refusal)
+        data, base, cause = self._work, self._work.branch.base_name, Cause.of(refusal)
         await self.look()
-        tip, head = await self.base_tip(), await self._tip(data.branch)
+        tip, head = await self.base_tip(), await self._tip(data.branch.name)
         try:
             if head is None:
                 self._check_may_restore_branch()
-                await self.repo.git.create_branch(data.branch, data.head)
+                await self.repo.git.create_branch(data.branch.name, data.branch.head)
             elif await self.mirror.is_ancestor(head, tip):
-                raise Halt(State.COMPLETED, reasons.already_merged(data.base_branch))
-            elif cause != Cause.NO_DRAFTS and data.base_branch == base:
+                raise Halt(State.COMPLETED, reasons.already_merged(data.branch.base_name))
+            elif cause != Cause.NO_DRAFTS and data.branch.base_name == base:
                 raise refusal
             return await self._open_pull(draft=draft and cause != Cause.NO_DRAFTS)
         except Refused as again:
             await self._wait_out(again)
 
     async def pull_template(self) -> str:
-        if self._work.template is None:
-            self._work.template = await templates.find(self.repo, self.mirror, self._work.trusted)
-        return self._work.template
+        if self._work.work.template is None:
+            self._work.work.template = await templates.find(
+                self.repo, self.mirror, self._work.branch.default_branch_sha
+            )
+        return self._work.work.template
 
     async def ci(self, snapshot: PullSnapshot) -> Verdict:
         if self._work.pause:  # One cure for stuck CI is to ignore the check.
             with contextlib.suppress(ConfigError):
                 ignored = (await fetch_config(self.repo, self._ctx.runtime.settings)).config.ignore_checks
                 self._work.config = self._work.config.model_copy(update={"ignore_checks": ignored})
-        facts = await self.repo.ci.facts(snapshot.head, self._work.base_branch)
-        return await self._judge(facts, self._ctx.now - self._work.ci_since, draft=snapshot.draft)
+        facts = await self.repo.ci.facts(snapshot.head, self._work.branch.base_name)
+        return await self._judge(facts, self._ctx.now - self._work.ci.since, draft=snapshot.draft)
 
     async def ejection(self) -> Verdict | None:
         assert self._work.pull
@@ -290,7 +295,7 @@ class OnGitHub:
         return Verdict(status=Ci.FAILED, checks=failures) if failures else None
 
     async def failed_on(self, commit: str) -> list[Check]:
-        return (await self._judge(await self.repo.ci.facts(commit, self._work.base_branch), float("inf"))).failures
+        return (await self._judge(await self.repo.ci.facts(commit, self._work.branch.base_name), float("inf"))).failures
 
     async def rerun(self, checks: Sequence[Check]) -> bool:
         # GitHub counts the attempts, so a request whose answer was lost is not made twice.
@@ -315,7 +320,7 @@ class OnGitHub:
 
     async def clear_up(self) -> None:
         data, state, now = self._work, self._ctx.task.state, self._ctx.now
-        if not data.pushed or (data.branch_deleted and state == State.COMPLETED):
+        if not data.pushed or (data.branch.deleted and state == State.COMPLETED):
             return
         if (pull := await present_pull(self.repo, data)) is None:
             return
@@ -326,10 +331,10 @@ class OnGitHub:
         if data.pull.open or decisions.branch_kept_for(data, now) > 0:
             return
         # A commit that is in no pull request would be lost with the branch, and so would a pull request against it.
-        head = await self.repo.git.head(data.branch)
-        spare = head == pull.head.sha and not await self.repo.pulls.any_open_against(data.branch)
-        if spare and await self._tip(data.branch) == head:  # The API can lag behind a push.
-            await self.repo.git.delete_branch(data.branch)
-            data.branch_deleted = True
+        head = await self.repo.git.head(data.branch.name)
+        spare = head == pull.head.sha and not await self.repo.pulls.any_open_against(data.branch.name)
+        if spare and await self._tip(data.branch.name) == head:  # The API can lag behind a push.
+            await self.repo.git.delete_branch(data.branch.name)
+            data.branch.deleted = True
         if pull.merged and state != State.COMPLETED:
             raise Halt(State.COMPLETED, reasons.MERGED)

@@ -30,10 +30,10 @@ class Offline:
         self.mirror = mirror
 
     async def base_tip(self) -> str:
-        return self._ctx.data.base
+        return self._ctx.data.branch.base
 
     async def look(self) -> PullSnapshot:
-        return PullSnapshot(self._ctx.data.head)
+        return PullSnapshot(self._ctx.data.branch.head)
 
     async def hold(self) -> str | None:
         return None
@@ -76,8 +76,8 @@ class Local(Offline):
 
     async def prepare(self) -> None:
         data = self._ctx.data
-        [data.base] = await self.fetch(data.trusted or "HEAD")
-        data.trusted = data.base
+        [data.branch.base] = await self.fetch(data.branch.default_branch_sha or "HEAD")
+        data.branch.default_branch_sha = data.branch.base
 
     async def fetch(self, *refs: str) -> list[str]:
         return await self.mirror.fetch(self._path, refs)

@@ -82,13 +82,13 @@ def note(data: TaskData, notes: Iterable[str]) -> None:
 
 def hear(data: TaskData, remarks: Sequence[Remark]) -> None:
     """Add comments that came while the task was under way."""
-    if new := [remark for remark in remarks if remark not in data.asked.comments]:
-        _keep(data, [*data.asked.comments, *new])
+    if new := [remark for remark in remarks if remark not in data.request.comments]:
+        _keep(data, [*data.request.comments, *new])
 
 
 def _keep(data: TaskData, remarks: Sequence[Remark]) -> None:
-    data.asked.comments = list(latest(remarks))
-    if len(data.asked.comments) < len(remarks):
+    data.request.comments = list(latest(remarks))
+    if len(data.request.comments) < len(remarks):
         note(data, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
 
 
@@ -102,12 +102,12 @@ async def gather(repo: Repository, ctx: "StepContext") -> None:
     ]
     people = list(dict.fromkeys(remark.author for remark in said))
     writers = await _writers(repo, people)
-    later = data.asked.comments
+    later = data.request.comments
     _keep(data, [*(remark for remark in said if remark.author in writers and remark not in later), *later])
     if outsiders := [login for login in people if login not in writers]:
         note(data, [omissions.outsiders(outsiders)])
-    note(data, omissions.of_texts((remark.text for remark in data.asked.comments), data.asked.body))
-    if IMAGE in data.asked.body or "/user-attachments/" in data.asked.body:
+    note(data, omissions.of_texts((remark.text for remark in data.request.comments), data.request.body))
+    if IMAGE in data.request.body or "/user-attachments/" in data.request.body:
         await _store_images(repo, ctx, number)
 
 
@@ -128,11 +128,11 @@ async def _store_images(repo: Repository, ctx: "StepContext", number: int) -> No
     work = ctx.data
     # Only the rendered issue has links that open without a person's login.
     issue = await repo.issues.get(number, html=True)
-    if issue is None or _hash(issue.body) != work.asked.body_hash:
+    if issue is None or _hash(issue.body) != work.request.body_hash:
         work.notes.append(reasons.IMAGES_EDITED)
         return
     for position, link in enumerate(image_links(issue.body_html), 1):
-        if len(work.asked.images) == MAX_IMAGES or position > 4 * MAX_IMAGES:
+        if len(work.request.images) == MAX_IMAGES or position > 4 * MAX_IMAGES:
             work.notes.append(reasons.images_left_out(position))
             return
         data = await _download(repo, link)
@@ -140,7 +140,7 @@ async def _store_images(repo: Repository, ctx: "StepContext", number: int) -> No
         if kind and len(data) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, data):
             name = hashlib.sha256(data).hexdigest()
             await ctx.storage.put_blob(f"image/{name}", data)
-            work.asked.images[name] = kind
+            work.request.images[name] = kind
         else:
             work.notes.append(reasons.image_skipped(position))
 

@@ -158,8 +158,8 @@ async def is_needed(service: Service, task: Task) -> bool:
         return False
     slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
     # The stored JSON, since the task may be a plugin's.
-    governance = task.data.get("governance", {})
-    parents = await service.database.read(expiry.tasks_among, [governance.get("parent") or ""])
+    terms, governance = task.data.get("terms", {}), task.data.get("governance", {})
+    parents = await service.database.read(expiry.tasks_among, [terms.get("parent") or ""])
     issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
     pieces = (await board_of(service, repository)).pieces
     return (

@@ -59,7 +59,7 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
     tasks, ref = ctx.service.tasks, ctx.repo.ref
     # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
     ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
-    directors = {person.lower() for task in ours for person in TaskData.of(task).directors}
+    directors = {person.lower() for task in ours for person in TaskData.of(task).review.dictated_by}
     requesters = directors | {
         person.lower() for task in ours if TaskData.of(task).pushed for person in await tasks.requesters(task)
     }

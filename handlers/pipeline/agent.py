@@ -46,18 +46,18 @@ class StoredJournal:
 async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignment:
     """`problem` is why set-up failed."""
     work, packages = ctx.data, (await project(ctx)).packages
-    stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in work.asked.images.items()]
+    stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in work.request.images.items()]
     images = [Image(kind, data) for kind, data in stored if data]
     if len(images) < len(stored) and IMAGES_EXPIRED not in work.notes:
         work.notes.append(IMAGES_EXPIRED)
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
     notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
     suites = suites_of(work.config, packages)
-    told = await read_instructions(ctx.destination.mirror, work.trusted)
+    told = await read_instructions(ctx.destination.mirror, work.branch.default_branch_sha)
     if len(told) > MAX_CHARS:
         request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
     return Assignment(
-        Request(work.asked.title, work.asked.body, work.asked.comments, images),
+        Request(work.request.title, work.request.body, work.request.comments, images),
         repository_instructions=told,
         instructions="\n\n".join(filter(None, notes)),
         test_command="; ".join(
@@ -72,7 +72,7 @@ def _options(ctx: StepContext, role: str) -> AgentOptions:
     if role in ("coder", "fixer") and data.cursor:
         return settings.agent_options(role, data.cursor.tier, data.plan)
     if role == "planner":
-        return settings.agent_options(role, moved_up("standard", data.governance.failed_runs))
+        return settings.agent_options(role, moved_up("standard", data.terms.failed_runs))
     return settings.agent_options(role)
 
 

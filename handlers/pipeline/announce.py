@@ -12,8 +12,8 @@ def news(task: Task, data: TaskData) -> dict[str, str]:
     found = {}
     if data.pull and data.pull.open and task.state.live:
         found["opened"] = str(data.pull.number)
-    if task.state == State.WAITING_HUMAN_REVIEW and data.handed_over and not data.unreviewed:
-        found["ready"] = data.commits[-1].id if data.commits else data.head
+    if task.state == State.WAITING_HUMAN_REVIEW and data.review.handed_over and not data.review.due:
+        found["ready"] = data.branch.commits[-1].id if data.branch.commits else data.branch.head
     if task.state == State.PAUSED and (pause := data.pause):
         kind = "approval" if pause.approvable else "budget" if pause.cap else "attention"
         found[kind] = f"{task.run}:{pause.number}"
@@ -31,7 +31,7 @@ async def announce(service: Service, task: Task, data: TaskData) -> None:
         "kind": task.kind,
         "subject": task.subject.key,
         "state": task.state,
-        "title": data.asked.title,
+        "title": data.request.title,
         "reason": plain_reason(task, data),
         "requester": task.authorised_by,
         **({"issue": {"number": number}} if number else {}),

@@ -68,7 +68,7 @@ class StepContext:
     @property
     def widest_rules(self) -> Rules:
         """What an approval could allow."""
-        return self.data.config.rules(self.runtime.settings, raised=not self.data.governance.unattended)
+        return self.data.config.rules(self.runtime.settings, raised=not self.data.terms.unattended)
 
     @property
     def opens_pull(self) -> bool:
@@ -103,26 +103,26 @@ class StepContext:
         if state != State.PAUSED:
             self.data.pause = None
         if not state.live and state != self.task.state:
-            self.data.explained = self.service.redact(reason)
+            self.data.run.explained = self.service.redact(reason)
         return Outcome(state, self._progress(), reason, wait)
 
     def pause(
         self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
     ) -> Halt:
         data = self.data
-        data.pauses += 1
-        data.invited &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
-        fingerprint = data.ci.fingerprint if data.ci else []
+        data.work.pauses += 1
+        data.run.work_requested &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
+        fingerprint = data.ci.verdict.fingerprint if data.ci.verdict else []
         data.pause = Pause(
             kind=kind,
-            number=data.pauses,
+            number=data.work.pauses,
             text=reason,
             resume=self.task.state,
             fingerprint=fingerprint,
             approvable=list(approvable),
-            version=hashlib.sha256(repr((self.task.id, self.task.run, data.pauses, approvable)).encode()).hexdigest()[
-                :10
-            ],
+            version=hashlib.sha256(
+                repr((self.task.id, self.task.run, data.work.pauses, approvable)).encode()
+            ).hexdigest()[:10],
             shown=shown,
             cap=cap,
         )
@@ -133,7 +133,9 @@ class StepContext:
     ) -> Checkout:
         """A run's steps share one folder."""
         destination, workspaces = self.destination, self.runtime.workspaces
-        await destination.fetch(commit, self.data.trusted, self.data.base, *filter(None, [merge, *(undo or ())]))
+        await destination.fetch(
+            commit, self.data.branch.default_branch_sha, self.data.branch.base, *filter(None, [merge, *(undo or ())])
+        )
         revert = None
         if undo:  # A rebase merge has many commits. One commit with their sum can be reverted in one go.
             merged = await workspaces.checkout(self.task.id, destination.mirror, undo[1])
@@ -145,7 +147,7 @@ class StepContext:
     async def look(self) -> PullSnapshot:
         """See the pull request as it is now, and take on what people have pushed."""
         snapshot = await self.destination.look()
-        if snapshot.head != self.data.head:
+        if snapshot.head != self.data.branch.head:
             if self.data.cursor and not self.data.cursor.outlasts_a_push:
                 self.data.cursor = None
             await self.adopt(snapshot.head)
@@ -153,22 +155,30 @@ class StepContext:
 
     async def adopt(self, head: str) -> None:
         data, mirror = self.data, self.destination.mirror
-        tip, *_ = await self.destination.fetch(f"refs/heads/{data.base_branch}", head, data.head, data.own.since)
-        lines = counted_lines(await mirror.diff(data.own.since, data.head), self.rules)
-        data.own = data.own.closed(lines, since=head)
-        data.base = await mirror.merge_base(tip, head) or data.base
-        data.active_at = self.now
-        data.findings, data.helped = [], True
+        tip, *_ = await self.destination.fetch(
+            f"refs/heads/{data.branch.base_name}", head, data.branch.head, data.branch.bot_diff.since
+        )
+        lines = counted_lines(await mirror.diff(data.branch.bot_diff.since, data.branch.head), self.rules)
+        data.branch.bot_diff = data.branch.bot_diff.closed(lines, since=head)
+        data.branch.base = await mirror.merge_base(tip, head) or data.branch.base
+        data.work.active_at = self.now
+        data.review.findings, data.review.helped = [], True
         self.moved_to(head)
 
     def moved_to(self, head: str) -> None:
         data = self.data
-        data.head, data.ci, data.ci_since, data.ejected, data.blame = head, None, self.now, None, {}
+        data.branch.head, data.ci.verdict, data.ci.since, data.ci.ejected, data.run.blame = (
+            head,
+            None,
+            self.now,
+            None,
+            {},
+        )
 
     def begin_at(self, base: str) -> None:
-        self.data.base = self.data.head = base
-        self.data.own = BotDiffStats(since=base)
-        self.data.active_at = self.now
+        self.data.branch.base = self.data.branch.head = base
+        self.data.branch.bot_diff = BotDiffStats(since=base)
+        self.data.work.active_at = self.now
 
 
 def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Step], Awaitable[Outcome]]:
@@ -194,24 +204,24 @@ def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Ste
 
 async def _without_money(ctx: StepContext, spent: AccountSpent) -> Outcome:
     data = ctx.data
-    if data.governance.unattended:
+    if data.terms.unattended:
         return ctx.go(State.FAILED, str(spent))
     await account.alert_operator(ctx.service, spent)
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
-    if await ctx.storage.get(account.PAUSED) == [ctx.task.run, data.pauses]:
-        data.pauses -= 1  # The same pause again, so that it brings no second comment.
+    if await ctx.storage.get(account.PAUSED) == [ctx.task.run, data.work.pauses]:
+        data.work.pauses -= 1  # The same pause again, so that it brings no second comment.
     halt = ctx.pause("account", account.WAITING)
     assert data.pause
     data.pause.model = spent.model_id
-    await ctx.storage.put(account.PAUSED, [ctx.task.run, data.pauses])
+    await ctx.storage.put(account.PAUSED, [ctx.task.run, data.work.pauses])
     return ctx.go(halt.state, halt.reason)
 
 
 async def _at_cap(ctx: StepContext, cap: Cap) -> Outcome:
     if await has_risen(ctx.service, ctx.task, cap):  # A writer raised it while the agent was at work.
         return ctx.go(ctx.task.state)
-    if ctx.data.governance.unattended:
+    if ctx.data.terms.unattended:
         return ctx.go(State.FAILED, reasons.over_budget(cap.usd))
     ctx.events.append(AuditEvent("Stopped at a cap", details={"cap": asdict(cap)}))
-    halt = ctx.pause("budget", cap_reached(cap, private=ctx.data.private), cap=cap)
+    halt = ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)
     return ctx.go(halt.state, halt.reason)

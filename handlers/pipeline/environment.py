@@ -17,7 +17,7 @@ async def _set_up_at(ctx: StepContext) -> str:
     data = ctx.data
     if data.setup.commit and await ctx.destination.mirror.has(data.setup.commit):
         return data.setup.commit
-    return (data.cursor and data.cursor.merge) or data.base
+    return (data.cursor and data.cursor.merge) or data.branch.base
 
 
 async def project(ctx: StepContext) -> Project:

@@ -22,7 +22,7 @@ Publisher = Callable[[Publication], Awaitable[None]]
 async def describe(service: Service, task: Task) -> TaskPage:
     for hook in service.plugins.supplied(Describe):
         return await hook.run(service, task)
-    return TaskPage(TaskData.of(task).asked.title)
+    return TaskPage(TaskData.of(task).request.title)
 
 
 def _steps(steps: Mapping[State, StepFunction]) -> dict[State, StepFunction]:

@@ -95,7 +95,7 @@ class _Publisher:
         number = self.number if self.single_step else data.pull and data.pull.number
         if not number:
             return
-        for reviewed in data.reviews:
+        for reviewed in data.review.history:
             await self._review(number, reviewed)
         if not self.single_step:
             await self._own_pull(number)
@@ -104,14 +104,14 @@ class _Publisher:
 
     async def _own_pull(self, number: int) -> None:
         task, data = self.task, self.data
-        for reply in data.replies:
+        for reply in data.review.replies:
             await self._reply(number, reply.id, review_view.reply(reply))
         if data.pull and (section := pull_view.section(task, data)) != data.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         await self._readiness(number)
         if status := status_view.commit_status(task, data):
-            part, checks = f"status:{data.head}", self.repo.checks
-            await self.show(part, status, lambda _: checks.set_status(data.head, STATUS_CONTEXT, *status))
+            part, checks = f"status:{data.branch.head}", self.repo.checks
+            await self.show(part, status, lambda _: checks.set_status(data.branch.head, STATUS_CONTEXT, *status))
         await self._task_checks()
 
     async def _status_comment(self) -> None:
@@ -130,7 +130,7 @@ class _Publisher:
         ):
             budget = await self.publication.storage.get(WARNED)
             if budget == (await purse_of(self.publication.service, self.task)).budget:
-                await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.data.private))
+                await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.data.terms.private))
 
     async def _relabel(self, present: list[str] | None) -> list[str]:
         if present is None:
@@ -184,9 +184,9 @@ class _Publisher:
                 head, evidence_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof)
             )
         # A failure gets a check run too, for its Retry button. A retry turns it neutral.
-        key = f"{task.id}/failed/{data.head}"
+        key = f"{task.id}/failed/{data.branch.head}"
         if task.state == State.FAILED or self.publication.was_shown(f"check:{key}"):
-            await self._check(data.head, review_view.TASK_CHECK, key, review_view.failure_report(task, data))
+            await self._check(data.branch.head, review_view.TASK_CHECK, key, review_view.failure_report(task, data))
 
     async def _check(self, commit: str, name: str, key: str, report: Report) -> None:
         tried, checks = self.behind or self.publication.was_shown(f"check:{key}"), self.repo.checks
@@ -201,7 +201,7 @@ class _Publisher:
         data = self.data
         if data.pause and data.pause.kind == "weakened":
             await self.show(f"ready:{number}", False, lambda _: self.repo.pulls.set_ready(number, ready=False))
-        elif self.task.state == State.WAITING_HUMAN_REVIEW and data.handed_over:
+        elif self.task.state == State.WAITING_HUMAN_REVIEW and data.review.handed_over:
             await self.show(f"ready:{number}", True, lambda _: self.repo.pulls.set_ready(number, ready=True))
             if reviewers := data.config.reviewers:
                 await self.show(f"reviewers:{number}", True, lambda _: self._request_reviews(number, reviewers))

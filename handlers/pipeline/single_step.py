@@ -13,24 +13,24 @@ MOST_PEOPLE = 100
 
 
 async def base_checkout(ctx: StepContext) -> Checkout:
-    if not ctx.data.base:
+    if not ctx.data.branch.base:
         await ctx.destination.prepare()
         await ctx.save()
-    return await ctx.checkout(ctx.data.base)
+    return await ctx.checkout(ctx.data.branch.base)
 
 
 async def begin_on_pull(ctx: StepContext) -> None:
     """Find the head of the pull request that is the task's subject, and where it left its base."""
     data = ctx.data
     await ctx.destination.look()
-    if data.head:
+    if data.branch.head:
         return
     await ctx.destination.prepare()
-    [data.head] = await ctx.destination.fetch(f"refs/pull/{ctx.task.subject.number}/head")
-    base = await ctx.destination.mirror.merge_base(data.base, data.head)
+    [data.branch.head] = await ctx.destination.fetch(f"refs/pull/{ctx.task.subject.number}/head")
+    base = await ctx.destination.mirror.merge_base(data.branch.base, data.branch.head)
     if base is None:
         raise Halt(State.FAILED, reasons.UNRELATED)
-    data.base = base
+    data.branch.base = base
     await ctx.save()
 
 

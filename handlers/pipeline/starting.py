@@ -12,8 +12,7 @@ from autodev.handlers.destinations import request
 from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Config, Effective
-from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
-from autodev.handlers.task.governance import Governance
+from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData, Terms
 from autodev.handlers.task.grading import grade
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import replies
@@ -94,33 +93,34 @@ class Order:
         )
         earlier = TaskData.of(last) if last and last.state != State.COMPLETED else None
         asked = await self._asked(kind, subject, earlier, instruction)
-        asked.instruction = instruction or (earlier.asked.instruction if earlier else "")
-        if earlier and (earlier.pull or (resume and earlier.undelivered and asked.same_words(earlier.asked))):
+        asked.instruction = instruction or (earlier.request.instruction if earlier else "")
+        if earlier and (earlier.pull or (resume and earlier.undelivered and asked.same_words(earlier.request))):
             data = earlier.resumed(asked)
         else:
-            data = TaskData(asked=asked, config=config, base_branch=base)
+            data = earlier.afresh(asked) if earlier else TaskData(request=asked, config=config)
+            data.branch.base_name = base
         data.config, data.notes = config, list(self.effective.notes)
-        data.private, data.sequence = call.private, call.sequence
+        data.terms.private, data.terms.sequence = call.private, call.sequence
         if last and earlier:
-            _carry_over(last, earlier, data)
+            data.terms.failed_runs += grade(last, earlier) == "failure"
         if show_plan and data.pull and data.pull.open:
             return replies.has_open_pull(data.pull.number)
-        await self._choose_approval(data.governance, kind, subject)
-        data.governance.show_plan |= show_plan
-        data.governance.parent = parent or data.governance.parent
+        await self._choose_approval(data.terms, kind, subject)
+        data.terms.show_plan |= show_plan
+        data.terms.parent = parent or data.terms.parent
         for hook in call.service.plugins.supplied(BeforeRun):
             hook.run(call.service, subject.repository, data)
         if await tasks.start(kind, subject, data.model_dump(mode="json"), by=call.person, cause=call.cause):
             return None
         return replies.already_live(last) if last else None
 
-    async def _choose_approval(self, governance: Governance, kind: str, subject: Subject) -> None:
+    async def _choose_approval(self, terms: Terms, kind: str, subject: Subject) -> None:
         configured = self.effective.config.approval
         if configured == "never":
-            governance.outsider = False
-        elif not governance.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
-            governance.outsider |= await self._is_outsiders(kind, subject)
-        governance.mode = "diff" if governance.outsider and configured != "plan" else configured or "risky"
+            terms.outsider = False
+        elif not terms.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
+            terms.outsider |= await self._is_outsiders(kind, subject)
+        terms.approval = "diff" if terms.outsider and configured != "plan" else configured or "risky"
 
     async def _is_outsiders(self, kind: str, subject: Subject) -> bool:
         call = self.call
@@ -133,15 +133,15 @@ class Order:
         self, kind: str, subject: Subject, earlier: TaskData | None, instruction: str
     ) -> AuthorisedRequest:
         if earlier and subject.number is None and subject.key != self.call.subject.key:  # At a job's pull request.
-            return earlier.asked.anew()
+            return earlier.request.anew()
         if self.call.seen is None and subject.number is None:
-            return earlier.asked.anew() if earlier and not instruction else request.as_typed(instruction)
+            return earlier.request.anew() if earlier and not instruction else request.as_typed(instruction)
         label = self.effective.config.label if kind == RESOLVE else None
         # At the pull request, or on the dashboard, the person is not looking at the issue: the authorised text stands.
         if earlier is None or subject.number is None or (subject.key == self.call.subject.key and self._at_issue):
             return await request.of_issue(self.repo, self.call.issue, label)
         issue = await self.repo.issues.get(subject.number)
-        return earlier.asked.anew().model_copy(
+        return earlier.request.anew().model_copy(
             update={"label": label if label and issue and issue.has_label(label) else None}
         )
 
@@ -155,14 +155,3 @@ class Order:
             return refusal
         await self.call.service.tasks.send_message(task, message.model_dump(), cause=self.call.cause)
         return None
-
-
-def _carry_over(last: Task, earlier: TaskData, data: TaskData) -> None:
-    """What a new run keeps of the one before."""
-    old, new = earlier.governance, data.governance
-    new.failed_runs = old.failed_runs + (grade(last, earlier) == "failure")
-    new.outsider, new.parent = old.outsider, old.parent
-    new.show_plan, new.show_diff = old.show_plan, old.show_diff
-    data.job = earlier.job
-    if any(part.number for part in old.parts):  # A split whose issues are open goes on with them, once approved again.
-        new.parts = old.parts

@@ -1,9 +1,9 @@
-"""What a task remembers, stored as JSON in its row. A field that is added needs a default."""
+"""What a task remembers, stored as JSON in its row."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, SerializeAsAny
 
 from autodev.agents.evidence import Evidence
 from autodev.agents.loop.role import Remark
@@ -13,13 +13,11 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
-from autodev.handlers.features.jobs.memory import Job
-from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.pipeline.budgets.money import Cap
 from autodev.handlers.task.blame import Blame
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.governance import Governance, Ruling
-from autodev.handlers.task.policy import Tier
+from autodev.handlers.task.policy import ApprovalMode, Tier
 from autodev.handlers.task.verdict import Verdict
 
 RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
@@ -230,92 +228,182 @@ class Notice(BaseModel):
     text: str
 
 
-class TaskData(BaseModel):
-    asked: AuthorisedRequest
-    config: Config
-    private: bool = True
-    # Of the command that started the run.
-    sequence: int = 0
-    notes: list[str] = []
-    job: Job | None = None
-    governance: Governance = Governance()
-    roles: RolesMemory = RolesMemory()
+class Terms(BaseModel):
+    """How the task was asked for, and how closely people watch it. This outlasts every retry."""
 
-    # The default branch's commit, from which instructions are read.
-    trusted: str = ""
-    base_branch: str = ""
-    base: str = ""
+    private: bool = True
+    # Of the command that started the run, to tell it from a cancellation that was written before it.
+    sequence: int = 0
+    # It was asked for through the API, and has no issue.
+    is_job: bool = False
+    # False if the change is only handed back as a patch.
+    pushes: bool = True
+    approval: ApprovalMode = "risky"
+    # The request was written by somebody who cannot write to the repository.
+    outsider: bool = False
+    # Nobody can be asked, as in `autodev run`: what would wait fails instead.
+    unattended: bool = False
+    # Whatever the policy says, a person wants to see the next plan, or the next diff.
+    show_plan: bool = False
+    show_diff: bool = False
+    failed_runs: int = 0
+    # The split that started this task.
+    parent: str | None = None
+
+
+class Branch(BaseModel):
+    """The branch that the task works on, and the commits around it."""
+
+    name: str = ""
     head: str = ""
-    branch: str = ""
-    own: BotDiffStats = BotDiffStats()
-    pull: PullRef | None = None
-    branch_deleted: bool = False
-    refusal: Refusal | None = None
+    # The branch that the pull request targets, and the commit of it that the work stands on.
+    base_name: str = ""
+    base: str = ""
+    # Instructions are read from this commit.
+    default_branch_sha: str = ""
+    # Those that AutoDev made.
+    commits: list[Commit] = []
+    bot_diff: BotDiffStats = BotDiffStats()
+    deleted: bool = False
     # For a revert: the commit before the merge, and the merge.
     undo: tuple[str, str] | None = None
 
+
+class Work(BaseModel):
+    """How far the planner and the coder have come."""
+
+    # The planner's, until it is answered.
     question: str | None = None
-    plan: Plan | None = None
     first_purpose: Purpose = Purpose.CODE
     steps_done: int = 0
     amendments: list[Amendment] = []
-    conversations: int = 0
-    cursor: Cursor | None = None
-    commits: list[Commit] = []
+    # A summary of each commit, for the agent that makes the next.
     rounds: list[str] = []
+    # The repository's pull request template.
     template: str | None = None
     template_answers: list[TemplateAnswer] = []
     dry_run_diff: str | None = None
+    # Counted so that each transcript and each pause has a name of its own.
+    conversations: int = 0
+    pauses: int = 0
+    # When the work began, or a person last pushed or wrote.
+    active_at: float = 0
 
-    setup: Setup = Setup()
-    proof: Proof | None = None
-    # The first commit whose red CI a fixer answered.
-    red: str | None = None
-    # The weakened tests that a writer has accepted.
-    accepted: list[str] = []
 
-    ci: Verdict | None = None
-    blame: dict[str, Blame] = {}
-    # A person has asked for a fix, whoever is to blame.
-    insisted: bool = False
-    ci_since: float = 0
+class CiStatus(BaseModel):
+    """What CI says of the branch's head."""
+
+    verdict: Verdict | None = None
+    # When the wait for it began.
+    since: float = 0
+    # The failure for which the merge queue dropped the pull request.
     ejected: Verdict | None = None
-    fixes: int = 0
-    unreviewed: bool = False
-    reviews: list[Reviewed] = []
-    sent_back: int = 0
+    # The first commit whose failure a fixer answered.
+    first_failing_sha: str | None = None
+    # A person has asked for a fix, whoever is to blame.
+    fix_forced: bool = False
+
+
+class ReviewStatus(BaseModel):
+    """What the reviewer and people have said of the change."""
+
+    # There are commits that the reviewer has not seen.
+    due: bool = False
+    history: list[Reviewed] = []
+    # The reviewer's findings and people's feedback that the coder has yet to answer.
     findings: list[Finding] = []
     feedback: list[Feedback] = []
     replies: list[FeedbackReply] = []
     # Those who dictated a change with `/autodev fix TEXT`.
-    directors: list[str] = []
-
-    pause: Pause | None = None
-    pauses: int = 0
-    notices: list[Notice] = []
+    dictated_by: list[str] = []
     handed_over: bool = False
     # A person has pushed to the branch, or asked for a change.
     helped: bool = False
+
+
+class RunData(BaseModel):
+    """What counts for one run only. Every retry starts with a new one."""
+
+    # Attempts at fixing CI, and times that the reviewer sent the change back.
+    fixes: int = 0
+    sent_back: int = 0
+    # By the name of the failed check.
+    blame: dict[str, Blame] = {}
+    refusal: Refusal | None = None
     # A person has asked for work since the last hand-over.
-    invited: bool = False
-    active_at: float = 0
+    work_requested: bool = False
     # The reason for ending, if a step gave it. Any other may name the operator's hosts or folders.
     explained: str = ""
     # The ending that the repository's record has.
     graded: State | None = None
 
+
+class FeatureData(BaseModel):
+    """The base of a record that a feature keeps in a task. Without its feature, the record is kept as it is."""
+
+    model_config = ConfigDict(extra="allow")
+
+    # What it is stored under.
+    key: ClassVar[str]
+    # Whether a retry that starts the work again keeps it.
+    lasting: bool = False
+
+
+F = TypeVar("F", bound=FeatureData)
+
+
+class TaskData(BaseModel):
+    """All that a task remembers. A new field needs a default; any other change needs a migration and a new version."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: Literal[2] = 2
+
+    # What was asked for. Every retry keeps these.
+    request: AuthorisedRequest
+    terms: Terms = Terms()
+    config: Config
+    # What people should know of how the request and the configuration were read.
+    notes: list[str] = []
+
+    # The work. A retry keeps all of it or none.
+    governance: Governance = Governance()
+    plan: Plan | None = None
+    work: Work = Work()
+    setup: Setup = Setup()
+    cursor: Cursor | None = None
+    proof: Proof | None = None
+    branch: Branch = Branch()
+    pull: PullRef | None = None
+    ci: CiStatus = CiStatus()
+    review: ReviewStatus = ReviewStatus()
+    notices: list[Notice] = []
+
+    # The present run. No retry keeps these.
+    run: RunData = RunData()
+    pause: Pause | None = None
+
+    features: dict[str, SerializeAsAny[FeatureData]] = {}
+
     @classmethod
     def of(cls, task: Task) -> "TaskData":
         return cls.model_validate(task.data)
 
+    def feature(self, kind: type[F]) -> F:
+        """A feature's own record, which is made on first use. Changes to it are stored with the task."""
+        record = self.features.get(kind.key)
+        if not isinstance(record, kind):
+            record = self.features[kind.key] = kind.model_validate(record.model_dump() if record else {})
+        return record
+
     def redacted(self, redact: Redactor) -> "TaskData":
-        """To be shown elsewhere. Once a view has escaped or cut a secret, it is no longer recognised."""
+        """A copy without secrets, to be shown. Once a view has escaped or cut a secret, it is no longer recognised."""
         return TaskData(config=self.config, **redact.within(self.model_dump(mode="json", exclude={"config"})))
 
     @property
     def pushed(self) -> bool:
         """Whether the branch may exist."""
-        return bool(self.commits or (self.cursor and self.cursor.commit))
+        return bool(self.branch.commits or (self.cursor and self.cursor.commit))
 
     @property
     def steps(self) -> int:
@@ -323,37 +411,40 @@ class TaskData(BaseModel):
         return len(self.plan.steps) if self.plan and not self.config.dry_run else 1
 
     @property
+    def failures(self) -> int:
+        """How many runs and fixes have failed so far."""
+        return self.terms.failed_runs + self.run.fixes
+
+    @property
     def undelivered(self) -> bool:
         """Whether there is a finished change, or a commit, that is in no pull request."""
-        if self.config.dry_run or (self.job and not self.job.pushes) or (self.pull and not self.pull.open):
+        if self.config.dry_run or not self.terms.pushes or (self.pull and not self.pull.open):
             return False
-        return bool((self.cursor and self.cursor.finished) or (self.commits and not self.pull))
+        return bool((self.cursor and self.cursor.finished) or (self.branch.commits and not self.pull))
 
-    def resumed(self, asked: AuthorisedRequest) -> "TaskData":
-        """For a new run that goes on with the same branch and finished change, with its attempts renewed."""
-        renewed: dict[str, object] = {
-            "cursor": self.cursor if self.cursor and self.cursor.finished else None,
-            "refusal": None,
-            "pause": None,
-            "ci": None if self.pull else self.ci,  # A repair's plan holds the failure that it answers.
-            "graded": None,
-            "blame": {},
-            "fixes": 0,
-            "sent_back": 0,
-            "invited": bool(self.pull),
-        }
-        gathered = {"comments": self.asked.comments, "images": self.asked.images}
-        return self.model_copy(update={"asked": asked.model_copy(update=gathered), **renewed})
+    def resumed(self, request: AuthorisedRequest) -> "TaskData":
+        """The data for a retry that goes on with the work."""
+        data = self.model_copy(deep=True)
+        data.request = request.model_copy(update={"comments": self.request.comments, "images": self.request.images})
+        data.run, data.pause = RunData(work_requested=bool(self.pull)), None
+        if data.cursor and not data.cursor.finished:
+            data.cursor = None
+        if data.pull:  # Before that, the verdict is the failure that a repair answers.
+            data.ci.verdict = None
+        return data
 
-    def afresh(self) -> "TaskData":
-        """For a new run whose pull request is gone: only what the request itself settled."""
-        governance = self.governance.model_dump(include={"mode", "outsider", "show_plan", "failed_runs", "parent"})
-        kept = {name: getattr(self, name) for name in ("config", "private", "sequence", "job")}
-        return TaskData(asked=self.asked.anew(), governance=Governance(**governance), **kept)
+    def afresh(self, request: AuthorisedRequest) -> "TaskData":
+        """The data for a retry that starts the work again."""
+        lasting = {key: record for key, record in self.features.items() if record.lasting}
+        data = TaskData(request=request, terms=self.terms, config=self.config, notes=self.notes, features=lasting)
+        if any(part.number for part in self.governance.parts):  # A split must not open its issues twice.
+            data.governance.parts = self.governance.parts
+        return data.model_copy(deep=True)
 
     def links(self, repository: RepositoryRef) -> list[str]:
-        commit = self.head if self.commits or self.reviews else None
-        named = {"branch": self.branch, "number": self.pull and self.pull.number, "commit": commit}
+        """The names by which events find the task."""
+        commit = self.branch.head if self.branch.commits or self.review.history else None
+        named = {"branch": self.branch.name, "number": self.pull and self.pull.number, "commit": commit}
         return [repository.link(kind, value) for kind, value in named.items() if value]
 
     def notify(self, key: str, text: str) -> None:

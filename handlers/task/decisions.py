@@ -52,29 +52,34 @@ def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) ->
         return Move(State.CANCELLED, reasons.ISSUE_GONE)
     if issue.state == "closed" and kind != REVERT:
         return Move(State.CANCELLED, reasons.PULL_CLOSED if issue.pull_request else reasons.ISSUE_CLOSED)
-    if data.asked.label and not issue.has_label(data.asked.label):
-        return Move(State.CANCELLED, reasons.label_removed(data.asked.label))
+    if data.request.label and not issue.has_label(data.request.label):
+        return Move(State.CANCELLED, reasons.label_removed(data.request.label))
     return None
 
 
 def next_move(
     state: State, data: TaskData, snapshot: PullSnapshot, ci: Verdict, settings: BotSettings, now: float
 ) -> Move:
-    """For a task whose commits are pushed. `data.ci` is still the verdict of the last look, if of the same head."""
-    if data.feedback or snapshot.conflict or (data.cursor and data.cursor.outlasts_a_push):
+    """For a task whose commits are pushed. `data.ci` is still that of the last look, if of the same head."""
+    if data.review.feedback or snapshot.conflict or (data.cursor and data.cursor.outlasts_a_push):
         return Move(State.CHANGES_REQUESTED)
     if ci.status == Ci.FAILED:
         if data.pause and data.pause.kind == "failure" and data.pause.fingerprint == ci.fingerprint:
             return Move(State.PAUSED)
         return Move(State.TESTS_FAILED)
-    if state == State.WAITING_HUMAN_REVIEW and data.ci is not None and data.handed_over and not data.unreviewed:
+    if (
+        state == State.WAITING_HUMAN_REVIEW
+        and data.ci.verdict is not None
+        and data.review.handed_over
+        and not data.review.due
+    ):
         return hand_over(data)
     if ci.status == Ci.PENDING:
-        waited = now - data.ci_since
+        waited = now - data.ci.since
         if waited >= settings.ci_timeout_seconds or (ci.needs_person and waited >= settings.ci_settle_seconds):
             return Move(State.PAUSED, reasons.ci_stuck(ci), "ci")
         return Move(State.WAITING_TESTS)
-    if data.unreviewed:
+    if data.review.due:
         return Move(State.WAITING_TESTS if state == State.WAITING_HUMAN_REVIEW else State.READY_FOR_REVIEW)
     return hand_over(data)
 
@@ -82,7 +87,7 @@ def next_move(
 def hand_over(data: TaskData) -> Move:
     if data.proof and unaccepted(data, data.proof):
         evidence = data.proof.evidence
-        new = [found for found in evidence.weakened if _key(found) not in data.accepted]
+        new = [found for found in evidence.weakened if _key(found) not in data.governance.accepted_weakenings]
         total = len(new) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
         return Move(State.PAUSED, reasons.approve_weakened(new, total), "weakened")
     return Move(State.WAITING_HUMAN_REVIEW)
@@ -98,7 +103,7 @@ def unaccepted(data: TaskData, proof: Proof) -> list[str]:
     keys = [_key(found) for found in evidence.weakened]
     if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
         keys.append(f"{unlisted} more")
-    return [key for key in keys if key not in data.accepted]
+    return [key for key in keys if key not in data.governance.accepted_weakenings]
 
 
 def forgive_new_expectations(evidence: Evidence, earlier: Proof | None) -> Evidence:
@@ -142,26 +147,26 @@ def hold(data: TaskData, *, queued: bool, approved: bool, now: float) -> str | N
     """Why AutoDev must not work on the pull request now."""
     if queued:
         return reasons.IN_MERGE_QUEUE
-    if approved and not data.invited:
+    if approved and not data.run.work_requested:
         return reasons.APPROVED
-    return reasons.IDLE if now - data.active_at >= IDLE_AFTER else None
+    return reasons.IDLE if now - data.work.active_at >= IDLE_AFTER else None
 
 
 def branch_kept_for(data: TaskData, now: float) -> float:
     """Seconds for which a closed pull request's branch still stays: without it, nobody could reopen it."""
     closed_at = data.pull and data.pull.closed_at
-    return closed_at + DAY - now if closed_at and not data.branch_deleted else 0
+    return closed_at + DAY - now if closed_at and not data.branch.deleted else 0
 
 
 def seconds_to_next_look(state: State, data: TaskData, ci: Verdict, settings: BotSettings, now: float) -> float:
     """Events bring a look at once. These timers are for the events that never come."""
-    if ci.status != Ci.PENDING or state == State.PAUSED or now - data.ci_since > settings.ci_timeout_seconds:
-        return WATCH_SECONDS if now - data.active_at < IDLE_AFTER else DAY
+    if ci.status != Ci.PENDING or state == State.PAUSED or now - data.ci.since > settings.ci_timeout_seconds:
+        return WATCH_SECONDS if now - data.work.active_at < IDLE_AFTER else DAY
     return settings.ci_poll_seconds
 
 
 def sends_back(review: Review, data: TaskData) -> bool:
-    return review.verdict == ReviewVerdict.REQUEST_CHANGES and data.sent_back < MAX_SENT_BACK
+    return review.verdict == ReviewVerdict.REQUEST_CHANGES and data.run.sent_back < MAX_SENT_BACK
 
 
 def was_posted(finding: Finding, place: str, earlier: list[Placed]) -> bool:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from autodev.handlers.task.policy import ApprovalMode, Decision, Facts, Tier, moved_up
+from autodev.handlers.task.policy import Decision, Facts, Tier, moved_up
 
 
 class Ruling(BaseModel):
@@ -31,16 +31,9 @@ class Part(BaseModel):
 
 
 class Governance(BaseModel):
-    mode: ApprovalMode = "risky"
-    # The request was written by somebody who cannot write to the repository.
-    outsider: bool = False
-    # Nobody can be asked, as in `autodev run`: what would wait fails instead.
-    unattended: bool = False
-    # Whatever the policy says, a person wants to see the next plan, or the next diff.
-    show_plan: bool = False
-    show_diff: bool = False
+    """What the policy decided of the work, and what people have approved of it."""
+
     researching: bool = False
-    failed_runs: int = 0
 
     planned: Decision | None = None
     real: Decision | None = None
@@ -54,6 +47,8 @@ class Governance(BaseModel):
     held_for_ci: bool = False
     # An approval has lifted the size limits to the operator's ceilings.
     raised: bool = False
+    # Keys of the weakened tests that a writer has accepted.
+    accepted_weakenings: list[str] = []
     rulings: list[Ruling] = []
 
     # For the repository's record.
@@ -61,18 +56,16 @@ class Governance(BaseModel):
     requests: list[str] = []
 
     parts: list[Part] = []
-    # The split that started this task.
-    parent: str | None = None
 
     @property
     def decision(self) -> Decision | None:
         return self.real or self.planned
 
-    def tier(self, failed_fixes: int) -> Tier:
+    def tier(self, failures: int) -> Tier:
         """A diff that turns out smaller than its plan does not lower it."""
         tiers = [decision.tier for decision in (self.planned, self.real) if decision] or ["standard"]
         highest: Tier = "strong" if "strong" in tiers else "standard" if "standard" in tiers else "light"
-        return moved_up(highest, self.failed_runs + failed_fixes)
+        return moved_up(highest, failures)
 
     @property
     def challenge(self) -> bool:

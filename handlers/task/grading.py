@@ -10,13 +10,13 @@ from autodev.handlers.views import reasons
 def grade(task: Task, data: TaskData) -> Grade | None:
     """None where the ending says nothing of the work: it was called off, refused before it began, or broke down."""
     if task.state == State.COMPLETED and task.reason == reasons.MERGED:
-        helped = data.helped or any(not ruling.approved for ruling in data.governance.rulings)
-        return "partial" if helped or not data.handed_over else "success"
+        helped = data.review.helped or any(not ruling.approved for ruling in data.governance.rulings)
+        return "partial" if helped or not data.review.handed_over else "success"
     if task.state == State.CANCELLED:
         return "failure" if task.reason == reasons.PULL_CLOSED else None
     refused = data.plan is not None and data.governance.cleared is None
-    began = bool(data.base) and not refused
-    return "failure" if task.state == State.FAILED and began and task.reason == data.explained else None
+    began = bool(data.branch.base) and not refused
+    return "failure" if task.state == State.FAILED and began and task.reason == data.run.explained else None
 
 
 def entry_for(task: Task, data: TaskData, spent: float) -> Entry | None:

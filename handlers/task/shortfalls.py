@@ -24,8 +24,8 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
             found.append(f"The tests came to no result. {' '.join(proof.evidence.not_run)}")
         if proof.failed_checks:
             found.append(f"The change makes these checks fail: {', '.join(proof.failed_checks)}.")
-    if data.reviews:
-        review = data.reviews[-1].review
+    if data.review.history:
+        review = data.review.history[-1].review
         serious = any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in review.findings)
         if serious or review.verdict == Verdict.REQUEST_CHANGES:
             found.append(f"The reviewer still objects: {review.summary}")
@@ -34,7 +34,7 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
 
 def _failing(data: TaskData, evidence: Evidence) -> list[str]:
     """A test that failed before counts if the task names it, or if nothing shows that the task is about another."""
-    asked, red = f"{data.asked.title}\n{data.asked.body}", evidence.already_failing
+    asked, red = f"{data.request.title}\n{data.request.body}", evidence.already_failing
     is_bug = data.plan is not None and data.plan.kind == "bug"
     if evidence.fixed or evidence.new or (evidence.per_test and not is_bug):
         red = [test for test in red if _names(asked, test)]

@@ -8,7 +8,6 @@ from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
 from autodev.handlers.destinations.exposure import Exposure
 from autodev.handlers.task.data import Pause, TaskData
-from autodev.handlers.task.governance import Governance
 from autodev.handlers.task.policy import Decision, escalates
 from autodev.handlers.views import exposure
 
@@ -50,33 +49,32 @@ def _risk(decision: Decision) -> str:
     return f"Its risk is {decision.scores.risk} of 5: {'; '.join(cause for cause, holds in causes.items() if holds)}."
 
 
-def about_plan(governance: Governance, oversize: Sequence[Violation]) -> list[str]:
+def about_plan(data: TaskData, oversize: Sequence[Violation]) -> list[str]:
     """With `diff`, the risk is judged on the diff, which is shown anyway."""
-    planned = governance.planned
+    planned, terms = data.governance.planned, data.terms
     assert planned
-    risky = planned.risky if governance.mode in ("risky", "plan") else []
+    risky = planned.risky if terms.approval in ("risky", "plan") else []
     why = {
-        "You asked to see the plan.": governance.show_plan,
-        "This repository has every plan approved.": governance.mode == "plan",
+        "You asked to see the plan.": terms.show_plan,
+        "This repository has every plan approved.": terms.approval == "plan",
         _risk(planned): "risk" in risky,
         "Tasks like it have used most of their budget here.": "cost" in risky,
     }
     return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
 
 
-def about_diff(
-    governance: Governance, real: Decision | None, oversize: Sequence[Violation], *, pushes: bool
-) -> list[str]:
+def about_diff(data: TaskData, real: Decision | None, oversize: Sequence[Violation], *, pushes: bool) -> list[str]:
     """`real` is None for what git made alone. What is pushed nowhere is read by a person before it is used anyway."""
     if real is None or not pushes:
         return _sizes(oversize)
-    always = OUTSIDERS if governance.outsider else "This repository has every diff approved."
-    unplanned = governance.mode == "plan" and governance.cleared is None
-    surprising = governance.mode != "never" and escalates(real, governance.cleared)
+    governance, terms = data.governance, data.terms
+    always = OUTSIDERS if terms.outsider else "This repository has every diff approved."
+    unplanned = terms.approval == "plan" and governance.cleared is None
+    surprising = terms.approval != "never" and escalates(real, governance.cleared)
     why = {
-        "You turned down the last one.": governance.show_diff,
+        "You turned down the last one.": terms.show_diff,
         "This repository has every plan approved, and this change had none.": unplanned,
-        always: governance.outsider or governance.mode == "diff",
+        always: terms.outsider or terms.approval == "diff",
         f"It is riskier than what was planned. {_risk(real)}": surprising,
     }
     return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
@@ -87,7 +85,7 @@ def _listed(why: Sequence[str]) -> str:
 
 
 def _unseen(data: TaskData) -> list[str]:
-    return [COLLAPSED] if data.asked.collapsed else []
+    return [COLLAPSED] if data.request.collapsed else []
 
 
 def approve_plan(data: TaskData, why: Sequence[str]) -> str:

@@ -108,5 +108,5 @@ def in_words(data: TaskData, proof: Proof) -> str:
 def for_reviewer(data: TaskData) -> str:
     if data.proof is None:
         return ""
-    checks = [f"{check.name}: {check.result}" for check in data.ci.checks[:50]] if data.ci else []
+    checks = [f"{check.name}: {check.result}" for check in data.ci.verdict.checks[:50]] if data.ci.verdict else []
     return f"{in_words(data, data.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."

@@ -44,12 +44,12 @@ def rows(data: TaskData) -> list[tuple[str, str]]:
     decision, yes = governance.decision, {True: "yes", False: "no"}
     if decision is None:
         return []
-    approval = governance.mode + ", as the request is an outsider's" * governance.outsider
+    approval = data.terms.approval + ", as the request is an outsider's" * data.terms.outsider
     found = [
         ("Profile", decision.facts.profile),
         *([("Plan's scores", _scored(governance.planned))] if governance.planned else []),
         *([("Diff's scores", _scored(governance.real))] if governance.real else []),
-        ("Model tier", governance.tier(data.fixes)),
+        ("Model tier", governance.tier(data.failures)),
         ("Research first", yes[governance.researching or bool(governance.planned and governance.planned.research)]),
         ("Challenge", yes[governance.challenge] if data.config.challenge == "auto" else data.config.challenge),
         ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
@@ -79,7 +79,7 @@ def spending(standing: Sequence[tuple[Cap, float]], purse: Purse) -> str:
 
 def estimate(data: TaskData) -> str:
     planned = data.governance.planned
-    if planned is None or not data.private:
+    if planned is None or not data.terms.private:
         return ""
     if planned.facts.estimate_usd is None:
         return "No estimate of the cost yet: none of AutoDev's pull requests has been merged here."

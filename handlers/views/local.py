@@ -20,8 +20,8 @@ def finished(task: Task, data: TaskData) -> bool:
 def reason(task: Task, data: TaskData, faults: Sequence[str]) -> str:
     if finished(task, data):
         return " ".join(faults)
-    if data.question:
-        return f"The planner has a question. Add the answer to the task, and run it again:\n{data.question}"
+    if data.work.question:
+        return f"The planner has a question. Add the answer to the task, and run it again:\n{data.work.question}"
     return task.reason
 
 
@@ -34,9 +34,9 @@ def how_to_apply(repository: Path, kept: Path | None) -> str:
 def report(
     task: Task, data: TaskData, faults: Sequence[str], spent: float, branch: str | None, kept: Path | None
 ) -> list[str]:
-    lines = ["", *(commit.message.partition("\n")[0] for commit in data.commits)]
+    lines = ["", *(commit.message.partition("\n")[0] for commit in data.branch.commits)]
     if finished(task, data) and data.proof:
-        last = data.reviews[-1].review
+        last = data.review.history[-1].review
         lines += [evidence.in_words(data, data.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]
         lines += [f"  {found.severity} {review.where(found)}: {found.text}" for found in last.findings]
     if faults or not finished(task, data):

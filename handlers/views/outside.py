@@ -47,7 +47,7 @@ def in_full(task: Task, data: TaskData) -> str:
     assert notice and data.pause
     said = notice.text.removeprefix(f"@{task.authorised_by} ")
     if data.pause.kind == "public" and not data.pause.shown:  # The notice may itself be public, so it lacks the text.
-        said += "\n\n" + text.fenced(f"{data.asked.title}\n\n{data.asked.body}")
+        said += "\n\n" + text.fenced(f"{data.request.title}\n\n{data.request.body}")
     return said
 
 

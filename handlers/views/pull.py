@@ -16,18 +16,20 @@ _TICKED = re.compile(r"^(\s*(?:[-*+]|\d+[.)]) +\[)[xX](?=\])", re.MULTILINE)
 
 
 def title(data: TaskData) -> str:
-    return text.plain(data.asked.title if len(_planned(data)) > 1 else data.commits[0].message.partition("\n")[0])
+    return text.plain(
+        data.request.title if len(_planned(data)) > 1 else data.branch.commits[0].message.partition("\n")[0]
+    )
 
 
 def _planned(data: TaskData) -> list[Commit]:
     """The commits that carry out the plan."""
-    return [commit for commit in data.commits if commit.purpose == Purpose.CODE] or data.commits[:1]
+    return [commit for commit in data.branch.commits if commit.purpose == Purpose.CODE] or data.branch.commits[:1]
 
 
 def section(task: Task, data: TaskData) -> str:
     assert data.plan and data.proof
     planned = _planned(data)
-    later = data.commits[len(planned) :]
+    later = data.branch.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
     requester = OPERATOR if task.authorised_by == OPERATOR else f"@{task.authorised_by}"
     parts = [
@@ -37,7 +39,7 @@ def section(task: Task, data: TaskData) -> str:
         (f"{relation} #{task.subject.number}. " if task.subject.number else "") + f"Requested by {requester}.",
         _listed("Definition of done", [text.line(item) for item in data.plan.done]),
         _listed(
-            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in data.amendments]
+            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in data.work.amendments]
         ),
         _listed(
             "Since then", [f"{commit.id[:7]} {text.line(commit.message.partition(chr(10))[0])}" for commit in later]
@@ -53,7 +55,7 @@ def _listed(heading: str, items: list[str]) -> str:
 
 
 def body(task: Task, data: TaskData, template: str) -> str:
-    answers = {_plainly(answer.heading): answer.text for answer in data.template_answers}
+    answers = {_plainly(answer.heading): answer.text for answer in data.work.template_answers}
     return "\n\n".join(filter(None, [section(task, data), _fill(template, answers)]))
 
 

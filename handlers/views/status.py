@@ -41,7 +41,7 @@ def comment(task: Task, data: TaskData, purse: Purse) -> str:
     doing = "waiting for the operator" if spent else HEADLINES[task.state]
     headline = f"**AutoDev · {doing}**" + (f" · #{data.pull.number}" if data.pull else "")
     minutes = round((task.changed_at - task.started_at) / 60)
-    cost = [f"${purse.spent:.2f} of ${purse.budget:.2f}"] if data.private else []
+    cost = [f"${purse.spent:.2f} of ${purse.budget:.2f}"] if data.terms.private else []
     parts = [
         headline,
         " &nbsp; ".join(_milestones(data)),
@@ -53,9 +53,9 @@ def comment(task: Task, data: TaskData, purse: Purse) -> str:
         parts.append(_folded("Plan", _plan(data.plan, data)))
     if decided := governance.rows(data):
         parts.append(_folded("Risk and approval", governance.table(decided)))
-    if data.dry_run_diff and data.proof:
+    if data.work.dry_run_diff and data.proof:
         parts.append(evidence.markdown(data, data.proof))
-        parts.append(_folded("The change", text.fenced(text.cut(data.dry_run_diff, 40_000), "diff")))
+        parts.append(_folded("The change", text.fenced(text.cut(data.work.dry_run_diff, 40_000), "diff")))
     return "\n\n".join(part for part in parts if part)
 
 
@@ -81,15 +81,17 @@ def _milestones(data: TaskData) -> list[str]:
     marks = []
     if data.plan:
         marks.append(f"✔ Planned ({data.plan.complexity}, {_count(len(data.plan.files), 'file', 'files')})")
-    if data.proof and (data.steps_done == data.steps or data.dry_run_diff):
+    if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
         marks += ["✔ Coded", *(["✔ Proven"] if data.proof.evidence.proven else [])]
-    if data.commits and data.ci and data.ci.status != Ci.PENDING:
-        fixes = sum(commit.purpose == Purpose.FIX for commit in data.commits[1:])
-        untested = "△ CI red, as on the base" if data.ci.named(Result.AS_ON_BASE) else "○ CI did not run"
+    if data.branch.commits and data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
+        fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
+        untested = "△ CI red, as on the base" if data.ci.verdict.named(Result.AS_ON_BASE) else "○ CI did not run"
         after = f" after {_count(fixes, 'fix', 'fixes')}" if fixes else ""
-        marks.append({Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(data.ci.status, untested))
-    if data.reviews and not data.unreviewed:
-        approved = data.reviews[-1].review.verdict == ReviewVerdict.APPROVE
+        marks.append(
+            {Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(data.ci.verdict.status, untested)
+        )
+    if data.review.history and not data.review.due:
+        approved = data.review.history[-1].review.verdict == ReviewVerdict.APPROVE
         marks.append("✔ Reviewed" if approved else "△ Reviewed, with open points")
     return marks
 
@@ -101,36 +103,38 @@ def reason(task: Task, data: TaskData) -> str:
 def plain_reason(task: Task, data: TaskData) -> str:
     if data.pause and task.state == State.PAUSED:
         return data.pause.text
-    unexplained = task.state == State.FAILED and task.reason != data.explained
-    return reasons.INTERNAL if unexplained and not data.private else task.reason
+    unexplained = task.state == State.FAILED and task.reason != data.run.explained
+    return reasons.INTERNAL if unexplained and not data.terms.private else task.reason
 
 
 def _what_now(task: Task, data: TaskData) -> str:
     if task.state in (State.FAILED, State.CANCELLED):
         return f"{reason(task, data)}\n\n{_how_to_retry(task, data)}"
-    if data.refusal and task.state.live and task.state != State.PAUSED:
-        return text.block(reasons.waiting_out(data.refusal.text))
+    if data.run.refusal and task.state.live and task.state != State.PAUSED:
+        return text.block(reasons.waiting_out(data.run.refusal.text))
     if task.state != State.WAITING_HUMAN_REVIEW or data.pull is None:
         return reason(task, data)
     lines = [f"Review #{data.pull.number}, then merge it or request changes."]
-    if data.ci and (policy := data.ci.named(Result.POLICY)):
+    if data.ci.verdict and (policy := data.ci.verdict.named(Result.POLICY)):
         lines.append(f"These checks are for a person to settle: {', '.join(map(text.code, policy))}.")
-    if data.ci and (as_on_base := data.ci.named(Result.AS_ON_BASE)):
+    if data.ci.verdict and (as_on_base := data.ci.verdict.named(Result.AS_ON_BASE)):
         lines.append(f"Already failing on the base: {', '.join(map(text.code, as_on_base))}.")
-    if data.ci and (not_run := data.ci.named(Result.MISSING, Result.SKIPPED)):
+    if data.ci.verdict and (not_run := data.ci.verdict.named(Result.MISSING, Result.SKIPPED)):
         lines.append(f"Not run, or not counted: {', '.join(map(text.code, not_run[:20]))}.")
     return " ".join(lines)
 
 
 def _how_to_retry(task: Task, data: TaskData) -> str:
-    if task.kind not in (RESOLVE, REPAIR, REVERT) and not data.job:
+    if task.kind not in (RESOLVE, REPAIR, REVERT) and not data.terms.is_job:
         return f"`/autodev {task.kind}` tries again."
     if data.pull and data.pull.open:
         kept = " The finished change is kept." if data.undelivered else ""
         return f"#{data.pull.number} stays open: `/autodev retry` goes on with it.{kept}"
     if data.undelivered:
-        where = f", on the branch {text.code(data.branch)}" if data.commits and not data.branch_deleted else ""
-        anew = " `/autodev run` starts again." if task.kind == RESOLVE and not data.job else ""
+        where = (
+            f", on the branch {text.code(data.branch.name)}" if data.branch.commits and not data.branch.deleted else ""
+        )
+        anew = " `/autodev run` starts again." if task.kind == RESOLVE and not data.terms.is_job else ""
         return f"The finished work is kept{where}: `/autodev retry` delivers it.{anew}"
     return "`/autodev retry` starts again."
 
@@ -194,11 +198,11 @@ def _to_approve(data: TaskData, pause: Pause) -> list[str]:
 def commit_status(task: Task, data: TaskData) -> tuple[str, str] | None:
     if task.state == State.COMPLETED or (data.pull and not data.pull.open):
         return None
-    red = data.ci is None or data.ci.status == Ci.FAILED
+    red = data.ci.verdict is None or data.ci.verdict.status == Ci.FAILED
     if (
         task.state in (State.WAITING_HUMAN_REVIEW, State.CANCELLED)
-        and data.handed_over
-        and not (red or data.unreviewed)
+        and data.review.handed_over
+        and not (red or data.review.due)
     ):
         return "success", "Ready for a person's review"
     return {

@@ -126,7 +126,7 @@ async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     await world.until(first, "WAITING_HUMAN_REVIEW")
     pull = first.repo.pulls[-1]
     assert (first.repo.read(pull.head, "greeting.txt"), len(world.asked(CODER))) == ("hello\n", paid)
-    assert (await world.data(first)).head == first.repo.branches[pull.head]
+    assert (await world.data(first)).branch.head == first.repo.branches[pull.head]
 
 
 async def test_a_reopened_pull_request_counts_against_the_cap(world):
@@ -330,7 +330,7 @@ async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_rest
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled()
     await world.settle()
-    issue.repo.delete_branch((await world.data(issue)).branch)
+    issue.repo.delete_branch((await world.data(issue)).branch.name)
     await world.until(issue, "CANCELLED")
     issue.comment("/autodev retry")
     await delivered_once(world, issue)
@@ -343,7 +343,7 @@ async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     issue.repo.push("main", workflow(" ${{ secrets.DEPLOY }}"))
     await world.until(issue, "FAILED")
     assert (issue.repo.pulls, "ci_secrets: [DEPLOY]" in world.said(issue)[-1]) == ([], True)
-    issue.repo.open_pull((await world.data(issue)).branch)
+    issue.repo.open_pull((await world.data(issue)).branch.name)
     issue.comment("/autodev retry")
     await delivered_once(world, issue)
 

@@ -54,7 +54,7 @@ async def test_only_an_outsiders_collapsed_section_is_marked(world, author, mark
     issue.label("auto-dev")
     await paused(world, issue)
     assert "Traceback" in planner_read(world)
-    assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.data(issue)).asked.collapsed == marked
+    assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.data(issue)).request.collapsed == marked
 
 
 async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):

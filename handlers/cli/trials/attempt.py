@@ -118,9 +118,11 @@ async def attempt(
         data = TaskData.of(task)
         if view.finished(task, data):
             mirror = mirror_of(runtime.workspaces, str(wanted.repository))
-            return Attempt("handed over", patch=await mirror.patch(data.base, data.head))
+            return Attempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
         if model.fault:
             return Attempt("model failed", service.redact(model.fault))
         if task.reason == reasons.over_budget(cap):
             return Attempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
-        return Attempt("broke down" if task.state == State.FAILED and not data.explained else "gave up", task.reason)
+        return Attempt(
+            "broke down" if task.state == State.FAILED and not data.run.explained else "gave up", task.reason
+        )

@@ -41,7 +41,7 @@ async def ask(order: Order) -> str | None:
 async def answer_question(ctx: StepContext) -> Outcome:
     checkout = await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
-    brief = answerer_brief(await assignment(ctx), ctx.data.asked.instruction, files)
+    brief = answerer_brief(await assignment(ctx), ctx.data.request.instruction, files)
     found = await consult(ctx, ctx.name(ASK), ANSWERER, brief, checkout)
     await ctx.storage.put(ctx.name("answer"), found.model_dump())
     return ctx.go(State.COMPLETED, words.ANSWERED)
@@ -53,7 +53,7 @@ async def answer_of(service: Service, task: Task) -> Answer | None:
 
 
 def url_of(source: Source, task: Task, web: str) -> str:
-    return f"{web}/{name_of(task.subject)}/blob/{TaskData.of(task).base}/{quote(source.path)}#L{source.line}"
+    return f"{web}/{name_of(task.subject)}/blob/{TaskData.of(task).branch.base}/{quote(source.path)}#L{source.line}"
 
 
 async def show_answer(publication: Publication) -> None:

@@ -22,6 +22,7 @@ from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.features.chat.talk import ChatCommand, Said
 from autodev.handlers.features.chat.targets import name_of, repository_in
 from autodev.handlers.features.chat.words import SUBJECT
+from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.features.roles.views import reports
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, status
@@ -126,7 +127,7 @@ async def _result(service: Service, task: Task) -> Reply:
     data, about = TaskData.of(task), [name_of(task.subject)]
     if data.pause and data.pause.approvable and task.state == State.PAUSED:
         return Reply(note=await notify.approval(service, task, quoting=True), about=about, confidential=True)
-    if task.state == State.COMPLETED and (number := data.roles.opened):
+    if task.state == State.COMPLETED and (number := data.feature(RolesMemory).opened):
         place = f"{about[0]}#{number}"
         opened = link(place, f"{service.github.hosts.web}/{about[0]}/issues/{number}")
         return Reply(note=note("Opened ", opened, f"\nTo start work on it: run {place}"), about=about)
@@ -140,10 +141,10 @@ async def _outcome(service: Service, task: Task) -> Note:
     if task.state != State.COMPLETED:
         heading = words.heading(redact, status.HEADLINES[task.state].capitalize(), task, data, web)
         return note(*heading, "\n\n", *from_markdown(status.reason(task, data)))
-    if data.roles.report:
-        return note(*from_markdown(reports.research(data.roles.report)))
+    if report := data.feature(RolesMemory).report:
+        return note(*from_markdown(reports.research(report)))
     found = await asking.answer_of(service, task)
     assert found
     cited = [part for each in found.sources for part in ("\n", link(str(each), asking.url_of(each, task, web)))]
     said = from_markdown(text.block(redact(found.answer)))
-    return note(bold(line(redact, data.asked.title)), "\n", *said, "\n", *cited)
+    return note(bold(line(redact, data.request.title)), "\n", *said, "\n", *cited)

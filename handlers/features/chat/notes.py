@@ -100,7 +100,7 @@ def from_markdown(markdown: str) -> list[Span]:
 
 
 class _Reader(HTMLParser):
-    GAPS = {"p": "\n\n", "pre": "\n", "ul": "\n", "ol": "\n", "li": "\n- ", "tr": "\n", "br": "\n", "table": "\n\n"}  # noqa: RUF012
+    GAPS = {"p": "\n\n", "pre": "\n", "ul": "\n", "ol": "\n", "li": "\n- ", "tr": "\n", "br": "\n", "table": "\n\n"}
     HEADINGS = ("summary", "h1", "h2", "h3", "h4")
 
     def __init__(self) -> None:

@@ -108,7 +108,7 @@ def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str
     data = TaskData.of(task)
     place = where(task, web, None if task.state in (State.PAUSED, State.FAILED) else data)
     asked = (
-        f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else data.asked.title
+        f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else data.request.title
     )  # It may be private.
     title, detail = line(redact, asked, 60), line(redact, detail, 120)
     return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
@@ -122,7 +122,7 @@ def awaited(task: Task) -> str:
 
 
 def heading(redact: Redactor, headline: str, task: Task, data: TaskData, web: str) -> list[str | Span]:
-    title = line(redact, data.asked.title)
+    title = line(redact, data.request.title)
     return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
 
 
@@ -155,6 +155,6 @@ def approval(
         return note(*parts, elsewhere)
     if whole:
         parts += ["\n", link("Read all of it before you approve" if partial else "Open it", whole)]
-    if not data.private:
+    if not data.terms.private:
         parts.append("\nThe repository is public, and a reason for rejecting may be shown there.")
     return note(*parts, decision=f"{task.id} {data.pause.version}")

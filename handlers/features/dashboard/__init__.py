@@ -13,7 +13,7 @@ from autodev.handlers.views import reasons
 async def describe(service: Service, task: Task) -> TaskPage:
     data = TaskData.of(task)
     changes = State.PLANNING_DONE in service.plugins.kinds[task.kind].steps
-    for_merging = changes and not data.config.dry_run and (data.job is None or data.job.wants_pull)
+    for_merging = changes and not data.config.dry_run and data.terms.pushes
 
     async def detail() -> Detail:
         return Detail(
@@ -26,9 +26,9 @@ async def describe(service: Service, task: Task) -> TaskPage:
         )
 
     return TaskPage(
-        data.asked.title,
+        data.request.title,
         pull=data.pull.number if data.pull else None,
         merged=(task.state == State.COMPLETED and task.reason == reasons.MERGED) if for_merging else None,
-        attempts=task.run + sum(commit.purpose in (Purpose.FIX, Purpose.REVISE) for commit in data.commits[1:]),
+        attempts=task.run + sum(commit.purpose in (Purpose.FIX, Purpose.REVISE) for commit in data.branch.commits[1:]),
         detail=detail,
     )

@@ -36,13 +36,13 @@ def _reached(data: TaskData) -> list[Stage]:
     if data.proof:
         headline = evidence.conclusion(data, data.proof)[0]
         stages.append(Stage("Code", PROOF_TONES.get(headline, "good"), headline))
-    if data.ci and data.ci.status != Ci.PENDING:
-        fixes = sum(commit.purpose == Purpose.FIX for commit in data.commits[1:])
+    if data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
+        fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
         after = f" after {fixes} fix{'es' * (fixes != 1)}" if fixes else ""
         known = {Ci.PASSED: Stage("CI", "good", f"Green{after}"), Ci.FAILED: Stage("CI", "bad", f"Red{after}")}
-        stages.append(known.get(data.ci.status, Stage("CI", "stopped", "No verdict")))
-    if data.reviews and not data.unreviewed:
-        approved = data.reviews[-1].review.verdict == Verdict.APPROVE
+        stages.append(known.get(data.ci.verdict.status, Stage("CI", "stopped", "No verdict")))
+    if data.review.history and not data.review.due:
+        approved = data.review.history[-1].review.verdict == Verdict.APPROVE
         stages.append(Stage("Review", "good", "Approved") if approved else Stage("Review", "waiting", "Open points"))
     return stages
 
@@ -65,10 +65,10 @@ def stages(task: Task, data: TaskData, *, for_merging: bool) -> list[Stage]:
 def patches(data: TaskData) -> list[Patch]:
     found = [
         Patch(commit.message.partition("\n")[0], f"`{commit.id[:7]}` {commit.notes}", commit.patch)
-        for commit in data.commits
+        for commit in data.branch.commits
     ]
-    if data.dry_run_diff:
-        return [*found, Patch("The dry run's change", "Nothing was pushed.", text=data.dry_run_diff)]
+    if data.work.dry_run_diff:
+        return [*found, Patch("The dry run's change", "Nothing was pushed.", text=data.work.dry_run_diff)]
     if data.cursor:
         found.append(Patch("Not committed", "The agent's files as they last stood.", data.cursor.name))
     return found

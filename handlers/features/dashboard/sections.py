@@ -4,6 +4,7 @@ from autodev.agents.evidence import Evidence, Finding
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
 from autodev.handlers.features.dashboard import roles
 from autodev.handlers.features.dashboard.progress import PROOF_TONES
+from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import Result
 from autodev.handlers.views import evidence, governance
@@ -17,13 +18,13 @@ def sections(task_id: str, data: TaskData) -> list[Section]:
     parts: dict[str, list[Block]] = {
         "To approve": _to_approve(data.pause.shown) if data.pause and data.pause.shown else [],
         "Evidence": _evidence(data),
-        "Request": [Text(text) for text in (data.asked.body, data.asked.instruction) if text],
+        "Request": [Text(text) for text in (data.request.body, data.request.instruction) if text],
         "Plan": _plan(data),
         "Checks": _checks(data),
         "Review": _review(data),
-        **roles.parts(task_id, data.roles),
+        **roles.parts(task_id, data.feature(RolesMemory)),
         "Governance": [Facts(decided)] if decided else [],
-        "Notes": [Text(note) for note in (*data.notes, *(data.job.notes if data.job else ()))],
+        "Notes": [Text(note) for note in data.notes],
     }
     return [Section(title, blocks) for title, blocks in parts.items() if blocks]
 
@@ -83,15 +84,15 @@ def _evidence(data: TaskData) -> list[Block]:
 
 
 def _checks(data: TaskData) -> list[Block]:
-    checks = data.ci.checks if data.ci else []
+    checks = data.ci.verdict.checks if data.ci.verdict else []
     rows = [[Text(check.name), Text(check.result, CHECK_TONES.get(check.result, "stopped"))] for check in checks]
     return [Table(["Check", "Result"], rows)] if rows else []
 
 
 def _review(data: TaskData) -> list[Block]:
-    if not data.reviews:
+    if not data.review.history:
         return []
-    last = data.reviews[-1]
+    last = data.review.history[-1]
     rows = [
         [Text(found.severity), Text(f"`{found.path}{f':{found.line}' if found.line else ''}`"), Text(found.text)]
         for found in last.review.findings

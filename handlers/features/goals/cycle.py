@@ -27,7 +27,7 @@ from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
 from autodev.handlers.pipeline.starting import Order, config_of, repo_of
 from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.data import RESOLVE, Branch, TaskData, Terms
 
 MOST_RECALLED = 60
 
@@ -49,7 +49,7 @@ async def direct(ctx: StepContext) -> Outcome:
     repo = repo_of(ctx.service, ctx.task.subject)
     try:
         agenda = await _decide(ctx, repo)
-        await edit(ctx.service, repo.ref, lambda board: _enter(board, agenda, ctx.data.base))
+        await edit(ctx.service, repo.ref, lambda board: _enter(board, agenda, ctx.data.branch.base))
         begun = [await _begin(ctx, repo, agenda, scored) for scored in agenda.admitted]
     except OverBudget:  # Nobody asked for this cycle, so nobody is asked to raise the cap.
         return await _give_up(ctx, repo, words.OVER_BUDGET)
@@ -77,7 +77,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
         raise Halt(State.CANCELLED, words.NO_GOALS)
     checkout, record = await base_checkout(ctx), await record_of(service, repo.ref)
     # What the director reads reaches the coder, so it is shown no title that just anybody could have written.
-    known = await tracker(ctx, own_issues=not ctx.data.private)
+    known = await tracker(ctx, own_issues=not ctx.data.terms.private)
     ours = {*agenda.goals, *(piece.number for piece in board.pieces)}
     known = replace(known, issues={number: title for number, title in known.issues.items() if number not in ours})
     workers: list[Worker] = ["coder", "researcher"]
@@ -159,11 +159,12 @@ async def _start(
     seen = issue.model_copy(update={"title": proposal.title, "body": text.block(proposal.body), "user": author})
     cause = repo.ref.link("proposed", number)
     if proposal.worker == "qa":  # With its commits known, it looks for no pull request.
-        commits = {"trusted": data.trusted, "base": data.base, "head": data.base, "base_branch": data.base_branch}
-        survey = TaskData(asked=request.as_asked(seen), config=effective.config, private=data.private).model_copy(
-            update=commits
+        branch = Branch(
+            head=data.branch.base, **data.branch.model_dump(include={"base", "base_name", "default_branch_sha"})
         )
+        terms = Terms(private=data.terms.private)
+        survey = TaskData(request=request.as_asked(seen), terms=terms, config=effective.config, branch=branch)
         await service.tasks.start(QA, subject, survey.model_dump(mode="json"), by=by, cause=cause)
     else:
-        order = Order(Call(service, by, subject, "", cause, seen, data.private), effective)
+        order = Order(Call(service, by, subject, "", cause, seen, data.terms.private), effective)
         await order.start(RESOLVE if proposal.worker == "coder" else RESEARCH)

@@ -130,7 +130,7 @@ async def consider_goals(ctx: Context) -> None:
         return await _rest(service, repo, why)
     await edit(service, repo.ref, lambda board: setattr(board, "cycle", cycle))
     asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in board.goals)}")
-    key, data = cycle_key(repo.ref, cycle), TaskData(asked=asked, config=config).model_dump(mode="json")
+    key, data = cycle_key(repo.ref, cycle), TaskData(request=asked, config=config).model_dump(mode="json")
     await service.tasks.start(
         DIRECTION, Subject(key, repo.ref), data, by=next(iter(board.goals.values())).by, cause=key
     )

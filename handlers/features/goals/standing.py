@@ -10,6 +10,7 @@ from autodev.handlers.features.goals import admission, words
 from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
 from autodev.handlers.features.goals.settings import GoalSettings
+from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.record import brief
 from autodev.handlers.pipeline.starting import outside_teams, own_tasks
@@ -92,10 +93,10 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
     issue, tasks = await repo.issues.get(number), await own_tasks(service, Subject.issue(repo.ref, number))
     task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
     result, note = result_of(issue, task), ""
-    if task and (report := TaskData.of(task).roles.report) and piece.worker == "researcher":
+    if task and (report := TaskData.of(task).feature(RolesMemory).report) and piece.worker == "researcher":
         note = f"Recommended: {report.research.recommended}. {brief(report.research.reason)}"
     elif task and result == "failed":
-        note = brief(TaskData.of(task).explained)
+        note = brief(TaskData.of(task).run.explained)
     closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))
     return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
 

@@ -20,8 +20,7 @@ LEFT_OUT = "The sender has files that you were not given. Do not take them for m
 
 
 def _job(ctx: StepContext) -> Job:
-    assert ctx.data.job
-    return ctx.data.job
+    return ctx.data.feature(Job)
 
 
 async def _keep_result(ctx: StepContext, base: str, head: str) -> None:
@@ -40,26 +39,26 @@ class JobOnGitHub(OnGitHub):
 
     async def prepare(self) -> None:
         data, job = self._ctx.data, _job(self._ctx)
-        data.base_branch = job.branch
+        data.branch.base_name = job.branch
         await super().prepare()
         if job.commit:
             try:
-                [data.base] = await self.fetch(job.commit)
+                [data.branch.base] = await self.fetch(job.commit)
             except MissingRef:
                 raise Halt(State.FAILED, f"The commit {job.commit} is no longer in the repository.") from None
 
     async def push(self, checkout: Checkout, message: str) -> str:
         data, head = self._ctx.data, await super().push(checkout, message)
-        await _keep_result(self._ctx, (data.cursor and data.cursor.merge) or data.base, head)
+        await _keep_result(self._ctx, (data.cursor and data.cursor.merge) or data.branch.base, head)
         return head
 
     async def ci(self, snapshot: PullSnapshot) -> Verdict:
-        await _keep_result(self._ctx, self._ctx.data.base, snapshot.head)  # A person may have pushed.
+        await _keep_result(self._ctx, self._ctx.data.branch.base, snapshot.head)  # A person may have pushed.
         return await super().ci(snapshot)
 
     async def failed_on(self, commit: str) -> list[Check]:
         """What fails on the base is what the job is there to mend, so it excuses nothing."""
-        return [] if commit == self._ctx.data.base else await super().failed_on(commit)
+        return [] if commit == self._ctx.data.branch.base else await super().failed_on(commit)
 
 
 class _Unpushed(Offline, ABC):
@@ -77,14 +76,14 @@ class _Unpushed(Offline, ABC):
     async def fetch(self, *refs: str) -> list[str]:
         """Steps ask only for the base and the job's own commits."""
         await self._fetch_base()
-        for commit in self._ctx.data.commits:
+        for commit in self._ctx.data.branch.commits:
             await self._restore(self._ctx.storage, commit.id)
         return list(refs)
 
     async def push(self, checkout: Checkout, message: str) -> str:
         head = await super().push(checkout, message)
         await self._ctx.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
-        await _keep_result(self._ctx, self._ctx.data.base, head)
+        await _keep_result(self._ctx, self._ctx.data.branch.base, head)
         return head
 
 
@@ -98,8 +97,8 @@ class ReadFromGitHub(_Unpushed):
 
     async def _fetch_base(self) -> None:
         data = self._ctx.data
-        if not (await self.mirror.has(data.base) and await self.mirror.has(data.trusted)):
-            await self._github.fetch(data.base, data.trusted)
+        if not (await self.mirror.has(data.branch.base) and await self.mirror.has(data.branch.default_branch_sha)):
+            await self._github.fetch(data.branch.base, data.branch.default_branch_sha)
 
 
 class Uploaded(_Unpushed):
@@ -108,10 +107,10 @@ class Uploaded(_Unpushed):
 
     async def prepare(self) -> None:
         data, job = self._ctx.data, _job(self._ctx)
-        data.base = data.trusted = job.commit
+        data.branch.base = data.branch.default_branch_sha = job.commit
         told = Remark("AutoDev", " ".join([LEFT_OUT, *job.left_out]))
-        if job.left_out and told not in data.asked.comments:
-            data.asked.comments.append(told)
+        if job.left_out and told not in data.request.comments:
+            data.request.comments.append(told)
 
     async def _fetch_base(self) -> None:
         # It was stored before the task had an id, so its owner is the subject.
@@ -121,4 +120,4 @@ class Uploaded(_Unpushed):
 def destination_of(ctx: StepContext) -> Destination:
     if ctx.repo is None:
         return Uploaded(ctx)
-    return JobOnGitHub(ctx, ctx.repo) if _job(ctx).pushes else ReadFromGitHub(ctx, ctx.repo)
+    return JobOnGitHub(ctx, ctx.repo) if ctx.data.terms.pushes else ReadFromGitHub(ctx, ctx.repo)

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel
 
+from autodev.handlers.task.data import FeatureData
+
 CIFIX, UPLOAD = "cifix", "upload"
 
 
@@ -26,7 +28,10 @@ class Result(BaseModel):
         return f"result/{self.head}"
 
 
-class Job(BaseModel):
+class Job(FeatureData):
+    key = "job"
+    lasting: bool = True
+
     # A hash of the request, to tell a repetition from another request under the same key.
     fingerprint: str = ""
     branch: str = ""
@@ -34,8 +39,6 @@ class Job(BaseModel):
     commit: str = ""
     test_command: str | None = None
     wants_pull: bool = False
-    # False if no pull request was asked for, or the repository is configured for dry runs.
-    pushes: bool = False
     # The archive's one top folder, which is the repository's root.
     directory: str = ""
     # What was left out of an upload.

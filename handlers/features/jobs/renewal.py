@@ -23,17 +23,18 @@ async def new_work(service: Service, repository: RepositoryRef | None, asked: Au
     effective = (
         await fetch_config(service.github.repository(repository), operator) if repository else combine([], operator)
     )
-    data = TaskData(asked=asked, config=effective.config, notes=list(effective.notes), job=job)
-    data.governance.mode = effective.config.approval or "risky"
+    data = TaskData(request=asked, config=effective.config, notes=list(effective.notes), features={Job.key: job})
+    data.terms.is_job = True
+    data.terms.approval = effective.config.approval or "risky"
     fit_to_job(service, repository, data)
     return data
 
 
 def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
     """Lay what the job asked for over a configuration that has just been read."""
-    job, config = data.job, data.config
-    if job is None:
+    if not data.terms.is_job:
         return
+    job, config = data.feature(Job), data.config
     notes, local_tests = [*job.notes, *job.left_out], config.local_tests
     if repository is None:
         operator = service.settings_of(BotSettings)
@@ -41,10 +42,10 @@ def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskDat
         local_tests = not secret or service.settings_of(UploadSettings).upload_setup_credentials
         notes += [] if local_tests else [NO_SETUP]
     if not data.pull:  # An open pull request is kept.
-        job.pushes, job.result = job.wants_pull and not config.dry_run, None
+        data.terms.pushes, job.result = job.wants_pull and not config.dry_run, None
         notes += [DRY_RUN] if job.wants_pull and config.dry_run else []
     changes = {
-        "dry_run": config.dry_run and job.pushes,
+        "dry_run": config.dry_run and data.terms.pushes,
         "local_tests": local_tests,
         "test_command": job.test_command or config.test_command,
     }

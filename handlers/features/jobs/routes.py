@@ -9,7 +9,7 @@ from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.steps import Kind, Step
 from autodev.app.service import Service
 from autodev.handlers.features.jobs.destinations import destination_of
-from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD
+from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.renewal import fit_to_job
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.starting import (
@@ -38,8 +38,8 @@ def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
         if outcome.state != State.WAITING_HUMAN_REVIEW or outcome.progress.data["pull"]:
             return outcome
         data = TaskData.model_validate(outcome.progress.data)
-        assert data.job
-        if found := shortfalls(data, empty=not (data.job.result and data.job.result.files)):
+        result = data.feature(Job).result
+        if found := shortfalls(data, empty=not (result and result.files)):
             reason = claimed.service.redact(" ".join(found))
             progress = replace(outcome.progress, data=outcome.progress.data | {"explained": reason})
             return replace(outcome, state=State.FAILED, progress=progress, reason=reason, wait=0)

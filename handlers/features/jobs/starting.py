@@ -90,9 +90,11 @@ async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
         raise Refusal(422, str(error)) from None
     if refusal := await outside_teams(repo, data.config, login or OPERATOR):
         raise Refusal(403, refusal)
-    assert data.job
-    data.private, data.job.branch = info.private, wanted.branch or data.config.base_branch or info.default_branch
-    data.job.commit = await _starting_commit(repo, data.job.branch, wanted)
+    data.terms.private, data.feature(Job).branch = (
+        info.private,
+        wanted.branch or data.config.base_branch or info.default_branch,
+    )
+    data.feature(Job).commit = await _starting_commit(repo, data.feature(Job).branch, wanted)
     return await _start(request, CIFIX, ref, data, fingerprint)
 
 
@@ -155,8 +157,8 @@ def _fingerprint(request: Request[Any], files: str = "") -> str:
 
 async def _repeated(request: Request[Any], fingerprint: str) -> Task | None:
     for task in await request.service.tasks.about(_subject_key(request)):
-        job, repository = TaskData.of(task).job, task.subject.repository
-        if not job or job.fingerprint != fingerprint or (repository and not request.viewer.may_see(repository.id)):
+        job, repository = TaskData.of(task).feature(Job), task.subject.repository
+        if job.fingerprint != fingerprint or (repository and not request.viewer.may_see(repository.id)):
             raise Refusal(422, "That Idempotency-Key was used for a different request.")
         return task
     return None

@@ -11,7 +11,7 @@ from autodev.app.core.task import RepositoryRef, Task
 from autodev.app.framework.endpoints import UNKNOWN, Fields, Refusal, Request
 from autodev.app.service import Service
 from autodev.app.web.operations import visible_task
-from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, ChangedFile
+from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence as evidence_view
 
@@ -80,7 +80,9 @@ def _text(patch: bytes | None) -> str | None:
 
 
 def _summary(data: TaskData) -> str | None:
-    told = ("\n\n".join(filter(None, [commit.message.partition("\n")[0], commit.notes])) for commit in data.commits)
+    told = (
+        "\n\n".join(filter(None, [commit.message.partition("\n")[0], commit.notes])) for commit in data.branch.commits
+    )
     return "\n\n".join(told) or (data.plan.summary if data.plan else None)
 
 
@@ -96,13 +98,12 @@ def _pull(service: Service, repository: RepositoryRef | None, data: TaskData) ->
     if not (repository and data.pull):
         return None
     url = f"{service.github.repository(repository).hosts.web}/{repository.name}/pull/{data.pull.number}"
-    return JobPull(number=data.pull.number, url=url, branch=data.branch)
+    return JobPull(number=data.pull.number, url=url, branch=data.branch.name)
 
 
 async def status_of(service: Service, task: Task) -> JobStatus:
     data, storage, repository = TaskData.of(task), service.storage(task.id), task.subject.repository
-    assert data.job
-    result = data.job.result
+    result = data.feature(Job).result
     return JobStatus(
         id=task.id,
         kind=task.kind,
@@ -111,16 +112,16 @@ async def status_of(service: Service, task: Task) -> JobStatus:
         reason=task.reason,
         summary=_summary(data),
         repository=repository.name if repository else None,
-        branch=data.base_branch or data.job.branch or None,
-        base_commit=(result.base if result else data.base or None) if repository else None,
-        directory=data.job.directory,
+        branch=data.branch.base_name or data.feature(Job).branch or None,
+        base_commit=(result.base if result else data.branch.base or None) if repository else None,
+        directory=data.feature(Job).directory,
         changed_files=result.files if result else [],
         patch=_text(await storage.blob(result.blob)) if result else None,
         patch_url=f"/api/jobs/{task.id}/patch" if result else None,
         apply_command=APPLY_TO_REPOSITORY if repository else APPLY_TO_FOLDER,
         tests=evidence_view.in_words(data, data.proof) if data.proof else None,
         evidence=data.proof.evidence if data.proof else None,
-        review=data.reviews[-1].review if data.reviews else None,
+        review=data.review.history[-1].review if data.review.history else None,
         pause=await _pause(service, task, data),
         pull_request=_pull(service, repository, data),
         notes=data.notes,
@@ -150,8 +151,8 @@ async def get_upload_job(request: Request[Refresh]) -> JobStatus:
 async def get_job_patch(request: Request[Fields]) -> bytes:
     """A job's patch, byte for byte."""
     task = await _job(request)
-    job = TaskData.of(task).job
-    patch = await request.service.storage(task.id).blob(job.result.blob) if job and job.result else None
+    job = TaskData.of(task).feature(Job)
+    patch = await request.service.storage(task.id).blob(job.result.blob) if job.result else None
     if patch is None:
         raise Refusal(404, f"The job has no patch. It is {task.state}.")
     return patch

@@ -12,7 +12,7 @@ from autodev.agents.roles.tracker import Tracker
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault
+from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext
@@ -28,9 +28,9 @@ async def obstacle(ctx: StepContext) -> str:
     data = ctx.data
     if not (ctx.runtime.sandbox.executes and data.config.local_tests):
         return words.NOTHING_RUNS
-    await ctx.destination.fetch(data.base, data.head, data.trusted)
+    await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
     # Set-up never runs on an unapproved head, and a missing library would look like a fault of the change.
-    changed, content = await changed_dependencies(ctx, data.base, data.head)
+    changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
     if changed and content != data.setup.approved:
         return words.dependencies_changed(changed[0])
     problem = (await environment(ctx)).problem
@@ -39,13 +39,13 @@ async def obstacle(ctx: StepContext) -> str:
 
 async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = False) -> Examination:
     """An examiner that comes to no result is reported as such, and does not end the task."""
-    head = ctx.data.head
+    head = ctx.data.branch.head
     name = ctx.name(f"{examiner}-{head[:12]}")
     key = f"{ctx.task.id}/{name}"
     found = Examination(
         examiner=examiner, task=ctx.task.id, key=key, at=ctx.now, commit=head, checked=head, commanded=commanded
     )
-    found.of_change = head != ctx.data.base
+    found.of_change = head != ctx.data.branch.base
     found.not_run = await obstacle(ctx)
     try:
         if not found.not_run:
@@ -55,7 +55,7 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
             raise
         found.not_run = halt.reason
     await ctx.checkout(head)  # Whatever the tests wrote is no part of the task's work.
-    ctx.data.roles.examinations[examiner] = found
+    ctx.data.feature(RolesMemory).examinations[examiner] = found
     figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}
     ctx.events.append(AuditEvent(f"{words.NAMES[examiner]}: {words.headline(found)}", details=figures))
     await ctx.save()
@@ -64,8 +64,11 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
 
 async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
     data, mirror = ctx.data, ctx.destination.mirror
-    checkout = await ctx.checkout(data.head)
-    diff, files = (await mirror.diff(data.base, data.head)).text, set(await mirror.files(data.head))
+    checkout = await ctx.checkout(data.branch.head)
+    diff, files = (
+        (await mirror.diff(data.branch.base, data.branch.head)).text,
+        set(await mirror.files(data.branch.head)),
+    )
     brief = challenger_brief(await assignment(ctx), diff, checkout, files, await _known(ctx), data.plan)
     result = await consult(ctx, name, CHALLENGER, brief, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
@@ -73,7 +76,7 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
         result = await consult(ctx, name, CHALLENGER, brief, checkout, [objection_to(paths)])
     found.tried = result.tried
     for claim, test in [(claim, read_test(checkout, claim)) for claim in result.findings]:
-        ran = await (await _trial(ctx, claim, test)).reproduce(base=data.base, head=data.head)
+        ran = await (await _trial(ctx, claim, test)).reproduce(base=data.branch.base, head=data.branch.head)
         if ran.reproduces:
             found.faults.append(await _fault(ctx, claim, test, ran))
         else:
@@ -83,16 +86,21 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
 async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
     data, mirror, app = ctx.data, ctx.destination.mirror, ctx.data.config.app
     assert app
-    first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.head))
+    first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.branch.head))
     if first.outcome != "passed":
         found.not_run = first.message
         return
-    diff, files = (await mirror.diff(data.base, data.head)).text, set(await mirror.files(data.head))
+    diff, files = (
+        (await mirror.diff(data.branch.base, data.branch.head)).text,
+        set(await mirror.files(data.branch.head)),
+    )
     brief = qa_brief(await assignment(ctx), diff, first.page, files, await _known(ctx), data.plan)
-    tour = await consult(ctx, name, qa_role(app), brief, await ctx.checkout(data.head))
+    tour = await consult(ctx, name, qa_role(app), brief, await ctx.checkout(data.branch.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
-        ran = await reproduce(functools.partial(_visit, ctx, scenario.code), base=data.base, head=data.head)
+        ran = await reproduce(
+            functools.partial(_visit, ctx, scenario.code), base=data.branch.base, head=data.branch.head
+        )
         if ran.failures:
             found.faults.append(fault := await _fault(ctx, scenario, scenario.code, ran))
             if picture := ran.on_head[0].screenshot:
@@ -106,7 +114,7 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
 
 async def _known(ctx: StepContext) -> Tracker:
     """What an examiner reads can reach the coder, so it is shown no title that just anybody could have written."""
-    return await tracker(ctx, own_issues=not ctx.data.private)
+    return await tracker(ctx, own_issues=not ctx.data.terms.private)
 
 
 async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:
@@ -122,7 +130,7 @@ async def _visit(ctx: StepContext, code: str, commit: str) -> Attempt:
 
 async def _fault(ctx: StepContext, claim: Claim | Scenario, test: str, ran: Reproduction) -> Fault:
     first = ran.on_head[0]
-    content = await ctx.destination.mirror.read(ctx.data.head, claim.path, 2**22) or b""
+    content = await ctx.destination.mirror.read(ctx.data.branch.head, claim.path, 2**22) or b""
     accused = b"".join(content.split(b"\n")[claim.line - 1 : claim.line] if claim.line else [])
     # The text of the line outlasts a change of line numbers, and of the model's wording.
     place = " ".join((accused.decode(errors="replace").strip() or claim.title.casefold()).split())
@@ -143,7 +151,7 @@ def _observed(attempt: Attempt) -> str:
 
 async def recheck(ctx: StepContext, examination: Examination) -> None:
     """Run the standing faults' tests on a newer head. No model is asked."""
-    head = ctx.data.head
+    head = ctx.data.branch.head
     for fault in examination.standing:
         if isinstance(fault.claim, Claim):
             attempt = (await _trial(ctx, fault.claim, fault.test)).attempt

@@ -5,7 +5,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
 from autodev.handlers.features.roles.examiners import conduct
 from autodev.handlers.features.roles.filing import settle
-from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner
+from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import begin_on_pull
@@ -18,7 +18,7 @@ async def examine_on_request(ctx: StepContext) -> Outcome:
     data = ctx.data
     examiner: Examiner = "challenge" if ctx.task.kind == CHALLENGE else "qa"
     await begin_on_pull(ctx)
-    if (examination := data.roles.examinations.get(examiner)) is None:
+    if (examination := data.feature(RolesMemory).examinations.get(examiner)) is None:
         if author := await _author(ctx):  # The dependencies that a writer approved there hold here too.
             data.setup = TaskData.of(author).setup
         examination = await conduct(ctx, examiner, commanded=True)

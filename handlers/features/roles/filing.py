@@ -32,7 +32,7 @@ async def settle(ctx: StepContext, examination: Examination, number: int | None)
         return
     repo = ctx.repo
     for position, fault in enumerate(examination.faults):
-        if repo and number and fault.predates_change and not fault.is_withheld(private=ctx.data.private):
+        if repo and number and fault.predates_change and not fault.is_withheld(private=ctx.data.terms.private):
             fault.issue = fault.issue or fault.claim.known_as or await _file(ctx, repo, examination, fault, number)
         await announce(
             ctx,

@@ -5,7 +5,7 @@ from autodev.app.core.states import State
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
 from autodev.handlers.features.roles.filing import settle
-from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner
+from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner, RolesMemory
 from autodev.handlers.features.roles.research import make_report, recent_report
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.context import StepContext
@@ -33,8 +33,8 @@ async def examine(ctx: StepContext) -> list[Finding]:
 
     Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
     """
-    data, memory, config = ctx.data, ctx.data.roles, ctx.data.config
-    challenge = data.governance.challenge and not data.governance.unattended
+    data, memory, config = ctx.data, ctx.data.feature(RolesMemory), ctx.data.config
+    challenge = data.governance.challenge and not data.terms.unattended
     wanted: dict[Examiner, bool] = {
         "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),
         "qa": config.app is not None,
@@ -42,19 +42,19 @@ async def examine(ctx: StepContext) -> list[Finding]:
     await _adopt_commanded(ctx)
     for examiner, is_wanted in wanted.items():
         last = memory.examinations.get(examiner)
-        if is_wanted and (last is None or (last.not_run and last.commit != data.head)):
+        if is_wanted and (last is None or (last.not_run and last.commit != data.branch.head)):
             last = await conduct(ctx, examiner)
         if last:
             await settle(ctx, last, data.pull.number if data.pull else None)
-        if last and last.standing and last.checked != data.head and not await obstacle(ctx):
+        if last and last.standing and last.checked != data.branch.head and not await obstacle(ctx):
             await recheck(ctx, last)
             await ctx.save()
-    due = [each for each in memory.examinations.values() if _is_due(each, data.head)]
+    due = [each for each in memory.examinations.values() if _is_due(each, data.branch.head)]
     if not due or memory.rounds >= MAX_ROUNDS or await ctx.destination.hold():
         return []
     memory.rounds += 1
     for examination in due:
-        examination.sent = data.head
+        examination.sent = data.branch.head
     return [
         Finding(
             path=fault.claim.path,
@@ -74,12 +74,12 @@ def _is_due(examination: Examination, head: str) -> bool:
 
 async def _adopt_commanded(ctx: StepContext) -> None:
     """Follow up what a command found on this pull request, unless faults of the task's own are still standing."""
-    own, pull, repository = ctx.data.roles.examinations, ctx.data.pull, ctx.task.subject.repository
+    own, pull, repository = ctx.data.feature(RolesMemory).examinations, ctx.data.pull, ctx.task.subject.repository
     if not (pull and repository):
         return
     for task in await ctx.service.tasks.about(repository.link("number", pull.number)):
         is_done = task.kind in (CHALLENGE, QA) and task.state == State.COMPLETED
-        for examiner, theirs in TaskData.of(task).roles.examinations.items() if is_done else ():
+        for examiner, theirs in TaskData.of(task).feature(RolesMemory).examinations.items() if is_done else ():
             ours = own.get(examiner)
             if theirs.standing and (ours is None or (ours.at < theirs.at and not ours.standing)):
                 own[examiner] = theirs

@@ -10,6 +10,7 @@ from autodev.agents.roles.issue_writer import Draft
 from autodev.agents.roles.qa import Scenario
 from autodev.agents.roles.researcher import Research
 from autodev.agents.roles.triager import Assessment
+from autodev.handlers.task.data import FeatureData
 
 RESEARCH, CHALLENGE, QA, TRIAGE, ISSUE = "research", "challenge", "qa", "triage", "issue"
 
@@ -89,7 +90,9 @@ class Triaged(BaseModel):
     obstacles: list[str]
 
 
-class RolesMemory(BaseModel):
+class RolesMemory(FeatureData):
+    key = "roles"
+
     # Only one that this task made.
     report: Report | None = None
     examinations: dict[Examiner, Examination] = {}

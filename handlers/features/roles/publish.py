@@ -3,7 +3,7 @@
 from autodev.app.framework.steps import Publication
 from autodev.app.github.issues import MOVED_OR_GONE, unless
 from autodev.app.github.repository import Repository
-from autodev.handlers.features.roles.memory import Examination
+from autodev.handlers.features.roles.memory import Examination, RolesMemory
 from autodev.handlers.features.roles.views import examinations, reports, words
 from autodev.handlers.task.data import TaskData
 
@@ -12,7 +12,7 @@ async def show_roles(publication: Publication) -> None:
     task, data = publication.task, TaskData.of(publication.task)
     if task.subject.repository is None:
         return
-    repo, memory = publication.service.github.repository(task.subject.repository), data.roles
+    repo, memory = publication.service.github.repository(task.subject.repository), data.feature(RolesMemory)
     number = task.subject.number
     if memory.report:
         await _comment(publication, repo, number, memory.report.key, reports.research(memory.report))
@@ -25,7 +25,7 @@ async def show_roles(publication: Publication) -> None:
     pull = data.pull.number if data.pull else number
     for examination in memory.examinations.values():
         if pull and examination.settled:
-            await _examination(publication, repo, pull, examination, data.private)
+            await _examination(publication, repo, pull, examination, data.terms.private)
 
 
 async def _comment(publication: Publication, repo: Repository, number: int | None, key: str, body: str) -> None:

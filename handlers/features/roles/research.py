@@ -3,7 +3,7 @@
 from autodev.agents.roles.researcher import RESEARCHER, researcher_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.features.roles.memory import RESEARCH, Report
+from autodev.handlers.features.roles.memory import RESEARCH, Report, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
@@ -14,7 +14,7 @@ FRESH_SECONDS = 7 * 86400
 
 
 def _about(ctx: StepContext) -> str:
-    return short_fingerprint(ctx.data.asked.title, ctx.data.asked.body)
+    return short_fingerprint(ctx.data.request.title, ctx.data.request.body)
 
 
 async def recent_report(ctx: StepContext) -> Report | None:
@@ -29,11 +29,11 @@ async def make_report(ctx: StepContext, question: str = "") -> Report:
     brief = researcher_brief(await assignment(ctx), await checkout.mirror.files(checkout.commit), question=question)
     found = await consult(ctx, name, RESEARCHER, brief, checkout)
     report = Report(research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx))
-    ctx.data.roles.report = report
+    ctx.data.feature(RolesMemory).report = report
     await ctx.save()
     summary, number = f"Recommended: {found.recommended}. {found.reason}", ctx.task.subject.number
     await announce(
-        ctx, "finding", report.key, kind=RESEARCH, title=ctx.data.asked.title, summary=summary, number=number
+        ctx, "finding", report.key, kind=RESEARCH, title=ctx.data.request.title, summary=summary, number=number
     )
     await ctx.service.storage(ctx.task.subject.key).put(RESEARCH, report.model_dump(mode="json"))
     return report
@@ -42,5 +42,5 @@ async def make_report(ctx: StepContext, question: str = "") -> Report:
 @step
 async def research_on_request(ctx: StepContext) -> Outcome:
     # Away from any issue, the question is the request itself.
-    await make_report(ctx, ctx.data.asked.instruction if ctx.task.subject.number else "")
+    await make_report(ctx, ctx.data.request.instruction if ctx.task.subject.number else "")
     return ctx.go(State.COMPLETED, words.RESEARCHED)

@@ -12,7 +12,7 @@ from autodev.app.github.models import Issue
 from autodev.app.service import Service
 from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.features.roles.memory import TRIAGE, Triaged
+from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
@@ -20,7 +20,7 @@ from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import base_checkout, tracker
 from autodev.handlers.pipeline.starting import config_of
-from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.data import TaskData, Terms
 
 ALLOWED_BY = "the repository's configuration"
 
@@ -51,7 +51,7 @@ async def start_triage(ctx: Context) -> None:
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
         return
     asked = await request.of_issue(ctx.repo, issue)
-    data = TaskData(asked=asked, config=config, private=ctx.private).model_dump(mode="json")
+    data = TaskData(request=asked, config=config, terms=Terms(private=ctx.private)).model_dump(mode="json")
     await service.tasks.start(TRIAGE, ctx.subject, data, by=ALLOWED_BY, cause=f"triage:{ctx.subject.key}")
 
 
@@ -70,5 +70,5 @@ async def triage(ctx: StepContext) -> Outcome:
     except Halt as halt:  # A failed task would keep its checkout for days.
         return ctx.go(State.CANCELLED, halt.reason)
     obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, ctx.rules)]
-    ctx.data.roles.triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
+    ctx.data.feature(RolesMemory).triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
     return ctx.go(State.COMPLETED, words.TRIAGED)

@@ -5,7 +5,7 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github import text
-from autodev.handlers.features.roles.memory import ISSUE
+from autodev.handlers.features.roles.memory import ISSUE, RolesMemory
 from autodev.handlers.features.roles.views import issues, words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
@@ -19,19 +19,19 @@ PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with
 
 @step
 async def write_issue(ctx: StepContext) -> Outcome:
-    repo, data, memory = ctx.repo, ctx.data, ctx.data.roles
+    repo, data, memory = ctx.repo, ctx.data, ctx.data.feature(RolesMemory)
     assert repo
-    if data.feedback:  # The preview was turned down.
-        asked = "\n".join(each.text for each in data.feedback)
-        data.asked.instruction += f"\n\nA draft of this issue was turned down. Write it anew, and heed this:\n{asked}"
-        data.feedback, data.conversations, memory.draft = [], data.conversations + 1, None
+    if data.review.feedback:  # The preview was turned down.
+        asked = "\n".join(each.text for each in data.review.feedback)
+        data.request.instruction += f"\n\nA draft of this issue was turned down. Write it anew, and heed this:\n{asked}"
+        data.review.feedback, data.work.conversations, memory.draft = [], data.work.conversations + 1, None
         await ctx.save()
-    rough = data.asked.instruction
+    rough = data.request.instruction
     if memory.draft is None:
         checkout = await base_checkout(ctx)
         files = await checkout.mirror.files(checkout.commit)
         brief = writer_brief(await assignment(ctx), rough, files, await tracker(ctx, labels=True))
-        name = f"{data.conversations}-{ISSUE}" if data.conversations else ISSUE
+        name = f"{data.work.conversations}-{ISSUE}" if data.work.conversations else ISSUE
         memory.draft = await consult(ctx, ctx.name(name), WRITER, brief, checkout)
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.

@@ -112,7 +112,7 @@ async def _obey(ctx: Context, session: TicketSession, task: Task, login: str, gi
         return words.COMMAND_MISSED
     if given.name not in words.COMMANDS:
         return words.HELP
-    if given.name == "answer" and not (task.state.live and TaskData.of(task).question):
+    if given.name == "answer" and not (task.state.live and TaskData.of(task).work.question):
         return words.NO_QUESTION
     if given.name == "answer" and not given.arguments:
         return words.SAY_THE_ANSWER

@@ -100,11 +100,11 @@ def pause(task: Task, data: TaskData, url: str | None, *, quoting: bool) -> str:
     assert data.pause
     if not quoting:
         said = f"{text.block(outside.outline(task, data))} {details(task, url)}"
-    elif data.question:
-        said = f"I need one answer before I can plan this:\n\n{text.block(data.question)}"
+    elif data.work.question:
+        said = f"I need one answer before I can plan this:\n\n{text.block(data.work.question)}"
     else:
         said = outside.in_full(task, data)
-    if data.question:
+    if data.work.question:
         return f"{said}\n\nBegin your reply with `/autodev answer`."
     if not data.pause.approvable:
         return said

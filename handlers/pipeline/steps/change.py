@@ -19,18 +19,20 @@ from autodev.handlers.views import objections, reasons
 async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None = None, step: int | None = None) -> None:
     """Returns once the change is on the branch, or has turned out to be no change."""
     data = ctx.data
-    failures = data.ci.fingerprint if data.ci and purpose == Purpose.FIX else []
+    failures = data.ci.verdict.fingerprint if data.ci.verdict and purpose == Purpose.FIX else []
     # A change that was held back at the last moment is taken up again, unless it answered something else.
     if data.cursor is None or data.cursor.purpose != purpose or (failures and failures != data.cursor.fingerprint):
-        data.conversations += 1
-        feedback = list(data.feedback) if purpose == Purpose.REVISE else []
-        name = ctx.name(f"{data.conversations}-{purpose}")
-        data.cursor = Cursor(purpose=purpose, name=name, start=data.head, merge=merge, step=step, feedback=feedback)
+        data.work.conversations += 1
+        feedback = list(data.review.feedback) if purpose == Purpose.REVISE else []
+        name = ctx.name(f"{data.work.conversations}-{purpose}")
+        data.cursor = Cursor(
+            purpose=purpose, name=name, start=data.branch.head, merge=merge, step=step, feedback=feedback
+        )
         # A fix follows an attempt that failed.
-        data.cursor.tier = data.governance.tier(data.fixes + (ctx.task.state == State.TESTS_FAILED))
+        data.cursor.tier = data.governance.tier(data.failures + (ctx.task.state == State.TESTS_FAILED))
         if purpose == Purpose.FIX:
             data.cursor.fingerprint = failures
-            data.red = data.red or data.head
+            data.ci.first_failing_sha = data.ci.first_failing_sha or data.branch.head
         await ctx.save()
     elif data.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
         data.cursor.stage = "gate"
@@ -38,8 +40,8 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
     checkout = None
     while cursor := data.cursor:
         try:
-            if cursor.start != data.head:
-                raise HeadMoved(data.head)
+            if cursor.start != data.branch.head:
+                raise HeadMoved(data.branch.head)
             checkout = checkout or await checkout_of(ctx, cursor)
             await stages[cursor.stage](ctx, cursor, checkout)
         except BaseMoved as moved:
@@ -56,8 +58,8 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
 async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     data = ctx.data
     cursor.change = change = await produce(ctx, cursor, checkout)
-    known = {amendment.path for amendment in data.amendments}
-    data.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
+    known = {amendment.path for amendment in data.work.amendments}
+    data.work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
     cursor.stage, cursor.commit = "verify", None
     if await _is_empty(cursor, checkout):
         _end_empty(ctx, cursor, change.notes)
@@ -73,8 +75,8 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     if cursor.purpose == Purpose.REVISE or cursor.step is not None:
         return _conclude(ctx, cursor)
     data.cursor = None
-    if data.commits:
-        data.fixes += 1
+    if data.branch.commits:
+        data.run.fixes += 1
         raise ctx.pause("failure", reasons.no_fix_found(why))
     raise Halt(State.FAILED, reasons.nothing_changed(why))
 
@@ -88,7 +90,7 @@ async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
 
 
 async def _gate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
-    if ctx.opens_pull and not (ctx.data.commits or cursor.commit):
+    if ctx.opens_pull and not (ctx.data.branch.commits or cursor.commit):
         tip = await ctx.destination.base_tip()
         # A branch on the old history would bring back what a force-push took out.
         if not await checkout.mirror.is_ancestor(cursor.start, tip):
@@ -107,34 +109,36 @@ async def _deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None
     number, by_git = ctx.task.subject.number, cursor.needs_no_agent(checkout.conflicts)
     message = decisions.format_message(text.commit_message(cursor.change.message), data.config.commit_format, number)
     if data.config.dry_run:
-        data.dry_run_diff, data.proof = (await checkout.diff(cursor.start)).text, cursor.proof
+        data.work.dry_run_diff, data.proof = (await checkout.diff(cursor.start)).text, cursor.proof
         raise Halt(State.COMPLETED, reasons.DRY_RUN)
     head = await ctx.destination.push(checkout, message)
-    data.own = await own_share(ctx, cursor, merged=head)
-    data.base = cursor.merge or data.base
-    data.commits.append(Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes))
-    data.template_answers = cursor.change.template or data.template_answers
-    data.fixes += ctx.task.state == State.TESTS_FAILED
-    if purpose == Purpose.FIX and data.ci:
-        failed = ", ".join(check.name for check in data.ci.failures)
+    data.branch.bot_diff = await own_share(ctx, cursor, merged=head)
+    data.branch.base = cursor.merge or data.branch.base
+    data.branch.commits.append(
+        Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes)
+    )
+    data.work.template_answers = cursor.change.template or data.work.template_answers
+    data.run.fixes += ctx.task.state == State.TESTS_FAILED
+    if purpose == Purpose.FIX and data.ci.verdict:
+        failed = ", ".join(check.name for check in data.ci.verdict.failures)
         data.governance.fixes.append(brief(f"{failed} failed; {cursor.change.message}"))
-    data.unreviewed |= not by_git
+    data.review.due |= not by_git
     data.setup.commit = data.setup.commit and head
     ctx.moved_to(head)
     data.proof = cursor.proof
     data.proof.evidence.head = head  # It was made on a local commit of the same tree.
     if purpose == Purpose.REVERT and by_git:  # Removing the tests that came with the change is what was asked for.
-        data.accepted += decisions.unaccepted(data, data.proof)
+        data.governance.accepted_weakenings += decisions.unaccepted(data, data.proof)
     _conclude(ctx, cursor)
 
 
 def _conclude(ctx: StepContext, cursor: Cursor) -> None:
     data = ctx.data
     assert cursor.change
-    data.rounds.append(objections.round_summary(cursor, data.findings))
-    data.steps_done += ctx.task.state == State.PLANNING_DONE
+    data.work.rounds.append(objections.round_summary(cursor, data.review.findings))
+    data.work.steps_done += ctx.task.state == State.PLANNING_DONE
     if cursor.purpose == Purpose.REVISE:
-        data.replies += cursor.change.replies
-        data.feedback = [piece for piece in data.feedback if piece not in cursor.feedback]
-        data.findings = []
+        data.review.replies += cursor.change.replies
+        data.review.feedback = [piece for piece in data.review.feedback if piece not in cursor.feedback]
+        data.review.findings = []
     data.cursor = None

@@ -18,11 +18,11 @@ async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[
         return []
     repo = ctx.service.github.repository(repository)
     base, [default] = await ctx.destination.base_tip(), await ctx.destination.fetch("HEAD")
-    versions = (await checkout.snapshot(), cursor.merge or data.base, base, default)
+    versions = (await checkout.snapshot(), cursor.merge or data.branch.base, base, default)
     files = {version: await files_in(checkout, version) for version in set(versions)}
     trees = Trees(*(files[version] for version in versions))
     # A commit that has only just arrived has no checks yet.
-    found = await survey(repo, trees, Push(data.branch, data.base_branch), checked={base, data.base})
+    found = await survey(repo, trees, Push(data.branch.name, data.branch.base_name), checked={base, data.branch.base})
     if not found:
         return []
     try:

@@ -46,11 +46,11 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
     if broken := check_plan(plan.complexity, plan.files, ctx.widest_rules):
         raise Halt(State.FAILED, reasons.plan_refused(broken, may_split=bool(ctx.task.subject.number)))
     oversize = check_plan(plan.complexity, plan.files, ctx.rules)
-    why = asking.about_plan(governance, oversize)
+    why = asking.about_plan(ctx.data, oversize)
     if why and (shown := fingerprint(plan.model_dump_json())) not in governance.approved:
         raise ctx.pause("plan", asking.approve_plan(ctx.data, why), [shown])
     governance.raised |= bool(oversize)
-    governance.cleared, governance.show_plan = governance.planned.facts, False
+    governance.cleared, ctx.data.terms.show_plan = governance.planned.facts, False
 
 
 async def gate_slot(ctx: StepContext) -> None:
@@ -61,7 +61,7 @@ async def gate_slot(ctx: StepContext) -> None:
     if not await take_slot(ctx.service, ctx.task):
         raise ctx.pause("queue", reasons.too_many_pulls(ctx.runtime.settings.max_open_pulls))
     # Days may have passed since the plan was made.
-    if data.pauses and ctx.task.kind == RESOLVE and not (data.cursor or data.commits):
+    if data.work.pauses and ctx.task.kind == RESOLVE and not (data.cursor or data.branch.commits):
         ctx.begin_at(await ctx.destination.base_tip())
 
 
@@ -72,24 +72,24 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
     oversize = await violations(ctx, cursor, checkout, ctx.rules) if ctx.rules != ctx.widest_rules else []
     by_git = cursor.needs_no_agent(checkout.conflicts)
     real = None if by_git else await _score_diff(ctx, cursor, checkout)
-    why = asking.about_diff(governance, real, oversize, pushes=ctx.opens_pull)
+    why = asking.about_diff(ctx.data, real, oversize, pushes=ctx.opens_pull)
     # What git made alone needs no reading, but pushing it runs the branch's earlier commits too.
-    reached = await exposed(ctx, cursor, checkout) if data.commits or not by_git else []
+    reached = await exposed(ctx, cursor, checkout) if data.branch.commits or not by_git else []
     names = names_of(reached)
-    unread = bool(data.commits) and not set(names) <= set(governance.read_under)
+    unread = bool(data.branch.commits) and not set(names) <= set(governance.read_under)
     if by_git and not unread:
         reached, names = [], []
     governance.held_for_ci = False
     if (why or reached) and not set(shown := await _approvable(ctx, checkout, names)) <= set(governance.approved):
         own = checkout.origin if cursor.merge else cursor.start
-        diff = await checkout.diff(cursor.merge or data.base if unread else own)
+        diff = await checkout.diff(cursor.merge or data.branch.base if unread else own)
         governance.held_for_ci = not why or shown[0] in governance.approved
         request = asking.approve_diff(data, why, reached, whole=unread)
         raise ctx.pause("diff", request, shown, shown=asking.in_full(diff, ctx.rules))
     if reached or not by_git:
         governance.read_under = names
     governance.raised |= bool(oversize)
-    governance.show_diff = False
+    ctx.data.terms.show_diff = False
     if real and (governance.cleared is None or policy.escalates(real, governance.cleared)):
         governance.cleared = real.facts
 
@@ -97,7 +97,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
 async def _approvable(ctx: StepContext, checkout: Checkout, exposures: Sequence[str]) -> list[str]:
     """The patch, and the patch with each thing that CI can reach. They hold if it is moved to a newer commit."""
     patch = hashlib.sha256(_POSITIONS.sub(b"", await checkout.patch())).hexdigest()
-    return [fingerprint(str(len(ctx.data.commits)), patch, name) for name in ["", *exposures]]
+    return [fingerprint(str(len(ctx.data.branch.commits)), patch, name) for name in ["", *exposures]]
 
 
 async def is_released(ctx: StepContext) -> bool:

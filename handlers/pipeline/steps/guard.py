@@ -13,13 +13,13 @@ _CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 async def own_share(ctx: StepContext, cursor: Cursor, *, merged: str) -> BotDiffStats:
     """What counts as AutoDev's once the cursor's merge or revert, if any, has been made at `merged`."""
-    own = ctx.data.own
+    own = ctx.data.branch.bot_diff
     await ctx.destination.fetch(own.since)
     if cursor.purpose == Purpose.REVERT:  # A revert is as large as what it undoes; only what is done to it counts.
         return BotDiffStats(since=merged)
     if cursor.merge is None:
         return own
-    if own.since == ctx.data.base:  # Nobody else has pushed, so all that differs from the base is AutoDev's.
+    if own.since == ctx.data.branch.base:  # Nobody else has pushed, so all that differs from the base is AutoDev's.
         return own.closed({}, since=cursor.merge)
     return own.closed(
         counted_lines(await ctx.destination.mirror.diff(own.since, cursor.start), ctx.rules), since=merged
@@ -32,7 +32,7 @@ async def violations(ctx: StepContext, cursor: Cursor, checkout: Checkout, rules
     own = await own_share(ctx, cursor, merged=checkout.origin)
     undone = data.plan.files if cursor.purpose == Purpose.REVERT else []
     conflicts = list(dict.fromkeys([*checkout.conflicts, *cursor.conflicts]))
-    planned = [*data.plan.files, *(amendment.path for amendment in data.amendments), *conflicts]
+    planned = [*data.plan.files, *(amendment.path for amendment in data.work.amendments), *conflicts]
     unresolved = [path for path in conflicts if _is_unresolved(checkout, path)]
     return [
         *(Violation("conflict", path, objections.unresolved(path)) for path in unresolved),

@@ -16,15 +16,15 @@ async def take_messages(ctx: StepContext) -> None:
     data = ctx.data
     for message in map(Message.model_validate, ctx.read_inbox()):
         if message.kind == "ejected":
-            if message.head == data.head:
+            if message.head == data.branch.head:
                 await _read_ejection(ctx)
             continue
-        data.active_at = ctx.now
-        data.directors += filter(None, [message.director])
+        data.work.active_at = ctx.now
+        data.review.dictated_by += filter(None, [message.director])
         request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
         if message.ruling:
             _rule(ctx, message, message.ruling)
-        elif message.kind == "answer" or (data.question and message.kind != "activity"):
+        elif message.kind == "answer" or (data.work.question and message.kind != "activity"):
             _answer(data, message)
         elif message.kind != "activity":
             _request(ctx, message)
@@ -35,10 +35,10 @@ async def take_messages(ctx: StepContext) -> None:
 async def _read_ejection(ctx: StepContext) -> None:
     data = ctx.data
     ejected = await ctx.destination.ejection()
-    data.ejected = ejected = ejected and await triage(ctx, ejected, rerun=False)
+    data.ci.ejected = ejected = ejected and await triage(ctx, ejected, rerun=False)
     if ejected and not ejected.failures:
-        data.ejected = None
-        data.notify(f"ejected:{data.head}", reasons.EJECTED_FOR_NOTHING)
+        data.ci.ejected = None
+        data.notify(f"ejected:{data.branch.head}", reasons.EJECTED_FOR_NOTHING)
 
 
 def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
@@ -56,40 +56,42 @@ def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
     elif pause.kind == "dependencies":
         data.setup.approved = pause.approvable[0]
     elif pause.kind == "weakened":
-        data.accepted += pause.approvable
+        data.governance.accepted_weakenings += pause.approvable
     else:
         data.governance.approved += pause.approvable
     pause.answered = True
 
 
 def _answer(data: TaskData, message: Message) -> None:
-    question = [Remark("AutoDev", data.question)] if data.question else []
-    data.asked.comments += [*question, *(Remark(piece.author, piece.text) for piece in message.feedback)]
-    data.question = None
+    question = [Remark("AutoDev", data.work.question)] if data.work.question else []
+    data.request.comments += [*question, *(Remark(piece.author, piece.text) for piece in message.feedback)]
+    data.work.question = None
 
 
 def _request(ctx: StepContext, message: Message) -> None:
     data, pause = ctx.data, ctx.data.pause
-    data.invited, data.fixes, data.sent_back = True, 0, 0
-    data.insisted |= message.kind == "request" and not message.feedback
-    data.helped |= bool(message.feedback)
+    data.run.work_requested, data.run.fixes, data.run.sent_back = True, 0, 0
+    data.ci.fix_forced |= message.kind == "request" and not message.feedback
+    data.review.helped |= bool(message.feedback)
     data.governance.requests += [brief(piece.text) for piece in message.feedback]
     if pause and pause.approvable and message.feedback:
         _withdraw_approval(data, pause)
         if pause.kind != "weakened":
             return _send_back(data, pause, message.feedback)
-    data.feedback += message.feedback
+    data.review.feedback += message.feedback
     if pause and pause.kind == "budget":
         pause.answered |= message.kind == "retry"
     elif pause and pause.kind in ("ci", "failure"):
-        data.pause, data.ci_since = None, ctx.now
+        data.pause, data.ci.since = None, ctx.now
     return None
 
 
 def _withdraw_approval(data: TaskData, pause: Pause) -> None:
     pause.answered = pause.rejected = True
     data.governance.approved = [shown for shown in data.governance.approved if shown not in pause.approvable]
-    data.accepted = [key for key in data.accepted if key not in pause.approvable]
+    data.governance.accepted_weakenings = [
+        key for key in data.governance.accepted_weakenings if key not in pause.approvable
+    ]
     if data.setup.approved in pause.approvable:
         data.setup.approved = ""
 
@@ -99,11 +101,14 @@ def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
     governance = data.governance
     if pause.kind in ("plan", "split"):
         summary = data.plan.summary if data.plan else "; ".join(part.title for part in governance.parts)
-        data.asked.comments += [objections.turned_down(summary), *(Remark(said.author, said.text) for said in feedback)]
-        data.plan, governance.parts, governance.show_plan = None, [], True
+        data.request.comments += [
+            objections.turned_down(summary),
+            *(Remark(said.author, said.text) for said in feedback),
+        ]
+        data.plan, governance.parts, data.terms.show_plan = None, [], True
     elif data.cursor:
         data.cursor.objections.append(objections.refused(pause.kind, feedback))
         data.cursor.stage = "produce"
-        governance.show_diff |= pause.kind == "diff"
+        data.terms.show_diff |= pause.kind == "diff"
     else:
-        data.feedback += feedback
+        data.review.feedback += feedback

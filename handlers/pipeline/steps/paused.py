@@ -17,7 +17,7 @@ async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:
         return ctx.go(pause.resume)
     if pause.kind != "queue" and not (ctx.data.pushed or ctx.data.pull):
         await free_slot(ctx.service, ctx.task)  # It takes one again when it goes on.
-    if pause.kind != "queue" and ctx.now - max(ctx.task.changed_at, ctx.data.active_at) >= REMIND_AFTER:
+    if pause.kind != "queue" and ctx.now - max(ctx.task.changed_at, ctx.data.work.active_at) >= REMIND_AFTER:
         pause.reminded = True
     renews_at = pause.cap.renews_at if pause.cap else None
     # No event tells of a free slot, a refilled account or a changed configuration.
@@ -30,7 +30,7 @@ async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:
 async def _is_over(ctx: StepContext, pause: Pause) -> bool:
     data = ctx.data
     if pause.kind == "question":
-        return not data.question
+        return not data.work.question
     if pause.kind == "queue":
         return await take_slot(ctx.service, ctx.task)
     if pause.kind == "account":
@@ -38,7 +38,7 @@ async def _is_over(ctx: StepContext, pause: Pause) -> bool:
     if pause.cap:
         return pause.answered or await has_risen(ctx.service, ctx.task, pause.cap)
     # After a person's push, the change that was being asked about is dropped or has to be moved.
-    outdated = data.cursor is None or data.cursor.start != data.head
+    outdated = data.cursor is None or data.cursor.start != data.branch.head
     if pause.answered or (pause.kind in ("diff", "dependencies") and outdated):
         return True
     return pause.kind == "diff" and await is_released(ctx)

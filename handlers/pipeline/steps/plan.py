@@ -33,19 +33,19 @@ async def begin(ctx: StepContext, base_branch: str = "") -> None:
         await ctx.destination.clear_up()
         if ctx.data.pull.open:
             await hold_slot(ctx.service, ctx.task)  # Closing it gave the slot away.
-            ctx.data.ci_since = ctx.data.active_at = ctx.now
+            ctx.data.ci.since = ctx.data.work.active_at = ctx.now
             raise Halt(State.WAITING_TESTS)
-        ctx.data = ctx.data.afresh()
+        ctx.data = ctx.data.afresh(ctx.data.request.anew())
     elif ctx.data.undelivered:
         raise Halt(State.PLANNING_DONE)
-    if ctx.data.base or ctx.now - ctx.task.started_at > JUST_NOW:  # The handler has only just looked.
+    if ctx.data.branch.base or ctx.now - ctx.task.started_at > JUST_NOW:  # The handler has only just looked.
         await ctx.destination.look()
-    if not ctx.data.base:
-        ctx.data.base_branch = base_branch
+    if not ctx.data.branch.base:
+        ctx.data.branch.base_name = base_branch
         await ctx.destination.prepare()
-        ctx.begin_at(ctx.data.base)
+        ctx.begin_at(ctx.data.branch.base)
         task = ctx.task
-        ctx.data.branch = decisions.branch_name(task.subject.number, ctx.data.asked.title, task.id, task.run)
+        ctx.data.branch.name = decisions.branch_name(task.subject.number, ctx.data.request.title, task.id, task.run)
         await ctx.save()
 
 
@@ -58,9 +58,9 @@ async def plan(ctx: StepContext) -> Outcome:
     while data.plan is None:
         research = "\n\n".join(filter(None, [await hook.run(ctx, governance.researching) for hook in researchers]))
         made = await _make_plan(ctx, research)
-        data.conversations += 1
+        data.work.conversations += 1
         if made.question:
-            data.question = made.question
+            data.work.question = made.question
             raise ctx.pause("question", reasons.question(made.question))
         feasible = not check_plan(made.complexity, made.files, ctx.widest_rules)
         # How large the work is shows only in a plan, so research comes between a first plan and a second.
@@ -86,7 +86,7 @@ async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
 
 
 async def _make_plan(ctx: StepContext, research: str) -> Plan:
-    asked, mirror, base = ctx.data.asked, ctx.destination.mirror, ctx.data.base
+    asked, mirror, base = ctx.data.request, ctx.destination.mirror, ctx.data.branch.base
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
     await ctx.destination.fetch(base)
     index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem
@@ -98,7 +98,7 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
         record=(await record_of(ctx.service, ctx.task.subject.repository)).digest(),
         research=research,
     )
-    name = ctx.name(f"{ctx.data.conversations}-plan")
+    name = ctx.name(f"{ctx.data.work.conversations}-plan")
     made = await consult(ctx, name, PLANNER, brief, checkout)
     violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
     # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.

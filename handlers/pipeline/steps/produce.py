@@ -26,7 +26,7 @@ async def produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Chang
     assert data.plan
     if cursor.needs_no_agent(checkout.conflicts):
         return _by_git(ctx, cursor)
-    checkout.keep(map(normalise, [*data.plan.files, *(amendment.path for amendment in data.amendments)]))
+    checkout.keep(map(normalise, [*data.plan.files, *(amendment.path for amendment in data.work.amendments)]))
     change = await _by_agent(ctx, cursor, checkout)
     stored = await checkout.snapshot()
     checkout.keep(normalise(amendment.path) for amendment in change.amendments)
@@ -39,15 +39,15 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
     data = ctx.data
     assert data.plan
     told = await assignment(ctx, problem=(await environment(ctx)).problem)
-    diff = (await checkout.mirror.diff(data.base, cursor.start)).text
+    diff = (await checkout.mirror.diff(data.branch.base, cursor.start)).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
         opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
         brief = coder_brief(
             told,
             data.plan,
-            findings=data.findings,
+            findings=data.review.findings,
             feedback=cursor.feedback,
-            earlier=data.rounds,
+            earlier=data.work.rounds,
             diff=diff,
             sources=await planned_sources(data.plan, partial(checkout.mirror.read, cursor.start)),
             step=cursor.step,
@@ -57,7 +57,7 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
     with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
         failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
         brief = fixer_brief(
-            told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.rounds, diff=diff
+            told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.work.rounds, diff=diff
         )
         change = await consult(ctx, cursor.name, FIXER, brief, checkout, cursor.objections)
     if cursor.purpose == Purpose.FIX:
@@ -67,13 +67,13 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
 
 def _by_git(ctx: StepContext, cursor: Cursor) -> Change:
     if cursor.purpose == Purpose.MERGE:
-        return Change(message=f"chore: merge {ctx.data.base_branch}"[:100])
-    return Change(message=f"revert: {ctx.data.asked.title}"[:100] + f"\n\nThis undoes #{ctx.task.subject.number}.")
+        return Change(message=f"chore: merge {ctx.data.branch.base_name}"[:100])
+    return Change(message=f"revert: {ctx.data.request.title}"[:100] + f"\n\nThis undoes #{ctx.task.subject.number}.")
 
 
 async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder: Path) -> list[Failure]:
     """CI's logs, or else the same failure in the sandbox. With neither, a fix would be a guess."""
-    verdict = ctx.data.ci
+    verdict = ctx.data.ci.verdict
     assert verdict
     failures = await ctx.destination.failures(verdict, folder)
     if failures or await ctx.storage.transcript(cursor.name):
@@ -81,7 +81,7 @@ async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder
     if failures := await _reproduce(ctx, checkout):
         return failures
     ctx.data.cursor = None
-    if not ctx.data.commits:
+    if not ctx.data.branch.commits:
         raise Halt(State.FAILED, reasons.unreadable(verdict))
     raise ctx.pause("failure", reasons.unreadable(verdict))
 

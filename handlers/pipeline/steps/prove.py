@@ -35,7 +35,9 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         head=head,
         suites=[] if not_run else suites,
         timeout=runtime.settings.test_seconds,
-        red=data.red if data.red and await mirror.has(data.red) else None,
+        red=data.ci.first_failing_sha
+        if data.ci.first_failing_sha and await mirror.has(data.ci.first_failing_sha)
+        else None,
         baseline=baseline,
         progress=runtime.progress,
     )
@@ -52,11 +54,13 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
 async def prove_push(ctx: StepContext) -> Proof:
     """For a head that a person pushed. Their own change to the dependencies is not installed unasked."""
     data = ctx.data
-    await ctx.destination.fetch(data.base, data.head, data.trusted)
-    changed, content = await changed_dependencies(ctx, data.base, data.head)
+    await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
+    changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
     installed = not changed or content == data.setup.approved
-    data.setup.commit = data.head if changed and installed else None
-    return await prove(ctx, data.base, data.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED)
+    data.setup.commit = data.branch.head if changed and installed else None
+    return await prove(
+        ctx, data.branch.base, data.branch.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED
+    )
 
 
 async def _commands(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> list[str]:

@@ -28,7 +28,7 @@ async def gate_ticket(ctx: StepContext) -> None:
         raise Halt(State.CANCELLED, KEPT_PRIVATE)
     await gate_public(
         ctx,
-        f"{data.asked.title}\0{data.asked.body}",
+        f"{data.request.title}\0{data.request.body}",
         "The branch's name, the commits, the pull request and its comments will show the ticket's key, title and "
         "address. They may repeat any of its text, and of the commands that follow. Approve if that may be public. "
         "Rejecting cancels the task.",

@@ -29,14 +29,16 @@ async def plan_repair(ctx: StepContext) -> Outcome:
     github, pull = await _subject(ctx)
     await begin(ctx, base_branch=pull.head.ref)
     data = ctx.data
-    verdict = Verdict(status=Ci.FAILED, checks=await github.failed_on(data.base))
-    wanted = data.asked.instruction
+    verdict = Verdict(status=Ci.FAILED, checks=await github.failed_on(data.branch.base))
+    wanted = data.request.instruction
     if not (verdict.failures or wanted):
         return ctx.go(State.FAILED, reasons.NOTHING_TO_REPAIR)
     [target] = await github.fetch(f"refs/heads/{pull.base.ref}")
-    theirs = await github.mirror.diff(await github.mirror.merge_base(target, data.base) or target, data.base)
-    data.ci = verdict
-    data.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
+    theirs = await github.mirror.diff(
+        await github.mirror.merge_base(target, data.branch.base) or target, data.branch.base
+    )
+    data.ci.verdict = verdict
+    data.work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
     summary, done = reasons.repair_plan(pull.number, verdict)
     data.plan = _plan(summary, done, wanted, [file.path for file in theirs.files])
     return ctx.go(State.PLANNING_DONE)
@@ -50,7 +52,7 @@ async def plan_revert(ctx: StepContext) -> Outcome:
     assert merged
     _, head = await github.fetch(merged, f"refs/pull/{pull.number}/head")
     before = await _before(github, merged, head)
-    data.undo, data.first_purpose = (before, merged), Purpose.REVERT
+    data.branch.undo, data.work.first_purpose = (before, merged), Purpose.REVERT
     undone = await github.mirror.diff(before, merged)
     data.plan = _plan(*reasons.revert_plan(pull.number), "", [path for file in undone.files for path in file.paths])
     return ctx.go(State.PLANNING_DONE)

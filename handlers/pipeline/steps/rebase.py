@@ -20,14 +20,14 @@ async def checkout_of(ctx: StepContext, cursor: Cursor) -> Checkout:
 
 
 async def _checkout(ctx: StepContext, cursor: Cursor, patch: bytes = b"") -> Checkout:
-    undo = ctx.data.undo if cursor.purpose == Purpose.REVERT else None
+    undo = ctx.data.branch.undo if cursor.purpose == Purpose.REVERT else None
     return await ctx.checkout(cursor.start, merge=cursor.merge, undo=undo, patch=patch)
 
 
 async def onto_head(ctx: StepContext, cursor: Cursor, head: str) -> None:
     """Build on a person's push. If they changed the same lines, theirs stands and the task looks afresh."""
     rebased = None if cursor.merge else await _rebased(ctx, cursor, head)
-    if head != ctx.data.head:
+    if head != ctx.data.branch.head:
         await ctx.adopt(head)
     ctx.data.cursor = None if rebased is None or rebased.conflicts else rebased
 
@@ -39,7 +39,7 @@ async def onto_base(ctx: StepContext, cursor: Cursor, tip: str) -> None:
         ctx.begin_at(tip)
     if rebased.conflicts:
         rebased.stage = "produce"
-        rebased.objections.append(objections.base_changed(ctx.data.base_branch, rebased.conflicts))
+        rebased.objections.append(objections.base_changed(ctx.data.branch.base_name, rebased.conflicts))
 
 
 async def _rebased(ctx: StepContext, cursor: Cursor, onto: str) -> Cursor:

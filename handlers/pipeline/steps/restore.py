@@ -16,9 +16,9 @@ async def rejoin(ctx: StepContext) -> None:
     if task.subject.repository is None or not await may_be_behind(ctx.service, task):
         return
     repo = ctx.service.github.repository(task.subject.repository)
-    branch = data.branch or decisions.branch_name(task.subject.number, data.asked.title, task.id, task.run)
+    branch = data.branch.name or decisions.branch_name(task.subject.number, data.request.title, task.id, task.run)
     head = await repo.git.head(branch)
-    moved = head not in (None, data.head, data.cursor and data.cursor.commit)
+    moved = head not in (None, data.branch.head, data.cursor and data.cursor.commit)
     if data.pull:
         if moved and data.cursor:  # The change under way is probably the one that was pushed.
             await ctx.look()
@@ -28,10 +28,10 @@ async def rejoin(ctx: StepContext) -> None:
         raise Halt(State.COMPLETED, reasons.MERGED) if pull.merged else Halt(State.CANCELLED, reasons.PULL_CLOSED)
     if task.state != State.PLANNING_DONE or head is None or not (moved or pull):
         return
-    if head != data.head:
+    if head != data.branch.head:
         await _take_up(ctx, head)
     if pull:
-        data.pull, data.steps_done = PullRef(number=pull.number), data.steps
+        data.pull, data.work.steps_done = PullRef(number=pull.number), data.steps
         raise Halt(State.WAITING_TESTS)
     await ctx.save()
 
@@ -39,22 +39,28 @@ async def rejoin(ctx: StepContext) -> None:
 async def _take_up(ctx: StepContext, head: str) -> None:
     """The commits count as AutoDev's own. Their evidence was lost, so it is made again."""
     data, mirror = ctx.data, ctx.destination.mirror
-    tip, *_ = await ctx.destination.fetch(f"refs/heads/{data.base_branch}", head, data.head)
-    base = await mirror.merge_base(tip, head) or data.base
-    known, commits = {commit.id: commit for commit in data.commits}, []
+    tip, *_ = await ctx.destination.fetch(f"refs/heads/{data.branch.base_name}", head, data.branch.head)
+    base = await mirror.merge_base(tip, head) or data.branch.base
+    known, commits = {commit.id: commit for commit in data.branch.commits}, []
     for number, (commit, message) in enumerate(await mirror.log(base, head)):
         name = ctx.name(f"rejoined-{commit[:12]}")
         if commit not in known:
             await ctx.storage.put_blob(name, await mirror.patch(f"{commit}^", commit))
-        purpose = data.first_purpose if number < data.steps else Purpose.FIX
+        purpose = data.work.first_purpose if number < data.steps else Purpose.FIX
         commits.append(known.get(commit) or Commit(purpose=purpose, id=commit, patch=name, message=message))
     # A copy, so that a step that stops while the tests run stores no commit without its evidence.
-    ctx.data = data.model_copy(update={"base": base, "head": head, "cursor": None}, deep=True)
+    ctx.data = data.model_copy(deep=True)
+    ctx.data.branch.base, ctx.data.branch.head, ctx.data.cursor = base, head, None
     try:
         proof = await prove_push(ctx)
     finally:
         ctx.data = data
-    data.base, data.own, data.commits, data.proof = base, BotDiffStats(since=base), commits, proof
-    data.cursor, data.unreviewed, data.steps_done = None, True, min(len(commits), data.steps)
-    data.fixes = len(commits) - data.steps_done
+    data.branch.base, data.branch.bot_diff, data.branch.commits, data.proof = (
+        base,
+        BotDiffStats(since=base),
+        commits,
+        proof,
+    )
+    data.cursor, data.review.due, data.work.steps_done = None, True, min(len(commits), data.steps)
+    data.run.fixes = len(commits) - data.work.steps_done
     ctx.moved_to(head)

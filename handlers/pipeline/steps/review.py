@@ -23,18 +23,18 @@ MAX_FINDINGS = 200
 async def review(ctx: StepContext) -> Outcome:
     data = ctx.data
     await ctx.look()
-    if data.ci is None:  # A person has pushed since CI was read.
+    if data.ci.verdict is None:  # A person has pushed since CI was read.
         return ctx.go(State.WAITING_TESTS)
     for hook in ctx.service.plugins.supplied(BeforeReview):
         if findings := await hook.run(ctx):
-            data.findings = findings
+            data.review.findings = findings
             return ctx.go(State.CHANGES_REQUESTED)
     result = await _review(ctx, data.pull.number if data.pull else None)
-    data.unreviewed = False
+    data.review.due = False
     if decisions.sends_back(result, data) and not await ctx.destination.hold():
-        data.sent_back += 1
+        data.run.sent_back += 1
         data.governance.requests += [brief(finding.text) for finding in result.findings[:10]]
-        data.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
+        data.review.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return ctx.go(State.CHANGES_REQUESTED)
     return await wait(ctx, decisions.hand_over(data))
 
@@ -48,28 +48,32 @@ async def review_on_request(ctx: StepContext) -> Outcome:
 
 async def _review(ctx: StepContext, number: int | None) -> Review:
     data = ctx.data
-    checkout = await ctx.checkout(data.head)
-    diff = await checkout.mirror.diff(data.base, data.head)
+    checkout = await ctx.checkout(data.branch.head)
+    diff = await checkout.mirror.diff(data.branch.base, data.branch.head)
     earlier = await _posted(ctx, number)
     brief = reviewer_brief(
         await assignment(ctx),
         diff.text,
         plan=data.plan,
-        notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in data.commits),
+        notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in data.branch.commits),
         tests=evidence.for_reviewer(data),
         earlier=[placed.finding for placed in earlier],
     )
-    name = ctx.name(f"{data.conversations}-review-{data.head[:12]}")
+    name = ctx.name(f"{data.work.conversations}-review-{data.branch.head[:12]}")
     result = await consult(ctx, name, REVIEWER, brief, checkout)
-    data.conversations += 1
+    data.work.conversations += 1
     placed: list[Placed] = []
     for finding in result.findings[:MAX_FINDINGS]:
         place = await _place(ctx, finding)
         repeated = decisions.was_posted(finding, place, earlier)
         placed.append(Placed(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
     # Not the conversation's name, which may differ when the review is made again after a restore.
-    key = ctx.name(f"review-{data.head[:12]}-{sum(done.commit == data.head for done in data.reviews)}")
-    data.reviews.append(Reviewed(key=f"{ctx.task.id}/{key}", commit=data.head, review=result, findings=placed))
+    key = ctx.name(
+        f"review-{data.branch.head[:12]}-{sum(done.commit == data.branch.head for done in data.review.history)}"
+    )
+    data.review.history.append(
+        Reviewed(key=f"{ctx.task.id}/{key}", commit=data.branch.head, review=result, findings=placed)
+    )
     return result
 
 
@@ -79,11 +83,11 @@ async def _posted(ctx: StepContext, number: int | None) -> list[Placed]:
     if repository and number:
         tasks = await ctx.service.tasks.about(repository.link("number", number))
         works += [TaskData.of(task) for task in tasks if task.id != ctx.task.id]
-    return [placed for data in works for done in data.reviews for placed in done.findings if not placed.repeated]
+    return [placed for data in works for done in data.review.history for placed in done.findings if not placed.repeated]
 
 
 async def _place(ctx: StepContext, finding: Finding) -> str:
-    content = await ctx.destination.mirror.read(ctx.data.head, finding.path.replace("\0", ""), 2**22) or b""
+    content = await ctx.destination.mirror.read(ctx.data.branch.head, finding.path.replace("\0", ""), 2**22) or b""
     line = content.split(b"\n")[finding.line - 1 : finding.line] if finding.line else []
     return hashlib.sha256(b"".join(line).strip()).hexdigest()[:16]
 

@@ -42,13 +42,13 @@ async def split(ctx: StepContext) -> Outcome:
 
 async def _propose(ctx: StepContext) -> None:
     data = ctx.data
-    if not data.base:
+    if not data.branch.base:
         await ctx.destination.prepare()
         await ctx.save()
-    checkout = await ctx.checkout(data.base)
-    brief = splitter_brief(await assignment(ctx), await checkout.mirror.files(data.base))
-    proposed = await consult(ctx, ctx.name(f"{data.conversations}-split"), SPLITTER, brief, checkout)
-    data.conversations += 1
+    checkout = await ctx.checkout(data.branch.base)
+    brief = splitter_brief(await assignment(ctx), await checkout.mirror.files(data.branch.base))
+    proposed = await consult(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, brief, checkout)
+    data.work.conversations += 1
     data.governance.parts = [Part(**part.model_dump()) for part in proposed.parts]
 
 
@@ -85,8 +85,8 @@ async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -
     if not allowed or await outside_teams(repo, effective.config, approver):
         raise Halt(State.FAILED, view.approver_gone(approver))
     # A part of an outsider's request is still an outsider's.
-    author = User() if governance.outsider else User(login=approver)
+    author = User() if ctx.data.terms.outsider else User(login=approver)
     approved = issue.model_copy(update={"title": part.title, "body": part.body, "user": author})
     subject, cause = Subject.issue(repo.ref, issue.number), f"split:{ctx.task.id}:{issue.number}"
-    call = Call(ctx.service, approver, subject, "", cause, approved, ctx.data.private)
+    call = Call(ctx.service, approver, subject, "", cause, approved, ctx.data.terms.private)
     await Order(call, effective).start(RESOLVE, parent=ctx.task.id)

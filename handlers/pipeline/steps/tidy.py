@@ -30,11 +30,11 @@ async def _account(ctx: StepContext) -> None:
         return
     if not (data.pull and data.pull.open):
         await free_slot(service, task)
-    if data.graded != task.state and (entry := entry_for(task, data, await ctx.storage.spent())):
+    if data.run.graded != task.state and (entry := entry_for(task, data, await ctx.storage.spent())):
         await add_to_record(service, task.subject.repository, entry)
-    data.graded = task.state
-    if data.governance.parent:
-        await service.tasks.wake([await service.tasks.get(data.governance.parent)])
+    data.run.graded = task.state
+    if data.terms.parent:
+        await service.tasks.wake([await service.tasks.get(data.terms.parent)])
 
 
 async def abandon(service: Service, task: Task) -> None:

@@ -14,12 +14,12 @@ RESULTS = {Blame.BASE: Result.AS_ON_BASE, Blame.FLAKY: Result.FLAKY, Blame.INFRA
 async def triage(ctx: StepContext, verdict: Verdict, *, rerun: bool = True) -> Verdict:
     """The verdict with only our own failures still counted as failed."""
     data = ctx.data
-    await _assign_blame(ctx, [check for check in verdict.failures if check.key not in data.blame])
-    blamed = {check.key: data.blame[check.key] for check in verdict.failures}
+    await _assign_blame(ctx, [check for check in verdict.failures if check.key not in data.run.blame])
+    blamed = {check.key: data.run.blame[check.key] for check in verdict.failures}
     again = [check for check in verdict.failures if blamed[check.key] not in (Blame.OURS, Blame.BASE)]
     # A fix would run every job again anyway.
     if rerun and again and Blame.OURS not in blamed.values() and await ctx.destination.rerun(again):
-        data.ci_since = ctx.now
+        data.ci.since = ctx.now
         return Verdict(status=Ci.PENDING)
     checks = [
         Check(name=check.name, result=RESULTS[blamed[check.key]])
@@ -36,10 +36,10 @@ async def _assign_blame(ctx: StepContext, failures: list[Check]) -> None:
         return
     data = ctx.data
     # A repair's base is the very branch whose failures it is to mend.
-    on_base = [] if ctx.task.kind == REPAIR else await ctx.destination.failed_on(data.base)
+    on_base = [] if ctx.task.kind == REPAIR else await ctx.destination.failed_on(data.branch.base)
     for check in failures:
         twin = next((other for other in on_base if other.name == check.name), None)
-        data.blame[check.key] = blame(
+        data.run.blame[check.key] = blame(
             await _log(ctx, check),
             base_log=await _log(ctx, twin) if twin else None,
             evidence=data.proof.evidence if data.proof else None,

@@ -43,7 +43,7 @@ async def sent_back(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> boo
         return True
     author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(ctx.task.started_at, UTC))
     trial = await checkout.commit_to("trial", [cursor.start, *filter(None, [cursor.merge])], author)
-    base = cursor.merge or ctx.data.base
+    base = cursor.merge or ctx.data.branch.base
     not_run = await _settle_dependencies(ctx, base, trial)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)
     if failed and _object(cursor, checkout, "checks", objections.checks(failed)):

@@ -48,9 +48,37 @@ PLUGINS: dict[str, str] = {}
 # Task data
 
 
+# The records of version 2, each with its fields. `new=old` is a field that had another name.
+RECORDS = {
+    "terms": "private sequence",
+    "branch": "name=branch head base_name=base_branch base default_branch_sha=trusted commits bot_diff=own "
+    "deleted=branch_deleted undo",
+    "work": "question first_purpose steps_done amendments rounds template template_answers dry_run_diff "
+    "conversations pauses active_at",
+    "ci": "verdict=ci since=ci_since ejected first_failing_sha=red fix_forced=insisted",
+    "review": "due=unreviewed history=reviews findings feedback replies dictated_by=directors handed_over helped",
+    "run": "fixes sent_back blame refusal work_requested=invited explained graded",
+}
+
+
 def convert_task_data(data: Json) -> Json:
     """For each task of the bot, and for each of its earlier runs."""
+    data |= {record: _take(data, fields) for record, fields in RECORDS.items()}
+    data |= {"version": 2, "request": data.pop("asked"), "features": {}}
+    governance = data["governance"] = data.get("governance", {}) | _take(data, "accepted_weakenings=accepted")
+    data["terms"] |= _take(governance, "approval=mode outsider unattended show_plan show_diff failed_runs parent")
+    if roles := data.pop("roles", None):
+        data["features"]["roles"] = roles
+    if job := data.pop("job", None):
+        data["features"]["job"] = job = job | {"lasting": True}
+        data["terms"] |= {"is_job": True, "pushes": job.pop("pushes")}
     return data
+
+
+def _take(source: Json, fields: str) -> Json:
+    """Remove these fields from `source`, and return them under their new names."""
+    names = [(field.partition("=")[0], field.rpartition("=")[2]) for field in fields.split()]
+    return {new: source.pop(old) for new, old in names if old in source}
 
 
 # Inbox messages

@@ -97,12 +97,13 @@ async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
     assert await service.storage("failed").spent() == 0.5  # A retry is still held to the cap.
 
 
-async def on_issue(service, number, state, days_ago, **governance):
+async def on_issue(service, number, state, days_ago, parent=None, **governance):
     """A task with a row in every table that a task has rows in."""
     at, subject = service.clock.now() - days_ago * DAY, Subject.issue(REPOSITORY, number)
 
     def store(db):
-        how = {"state": State(state), "data": {"governance": governance}, "by": "ada", "delivery_id": None, "now": at}
+        data = {"terms": {"parent": parent}, "governance": governance}
+        how = {"state": State(state), "data": data, "by": "ada", "delivery_id": None, "now": at}
         task = tasks.start(db, "resolve", subject, cause=f"{number}:{days_ago}", **how)
         tasks.send_message(db, task, "comment", {}, at)
         db.execute(schema.jobs.update().where(schema.jobs.c.name == task.id).values(status="dead"))

@@ -86,7 +86,7 @@ async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     world.repository()
     started = await (api.upload(zipped(FILES)) if kind == "upload" else api.post(CIFIX, **ASK))
     await gate.reached.wait()
-    first = (await api.get(f"/api/tasks/{started.body['id']}"))["data"]["head"]
+    first = (await api.get(f"/api/tasks/{started.body['id']}"))["data"]["branch"]["head"]
     data = world.harness.service.settings.data_dir
     await world.harness.stop()
     for cache in ("mirrors", "checkouts"):
@@ -97,7 +97,7 @@ async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     job = await api.stopped(started)
 
     assert job["status"] == "completed", job["reason"]
-    commits = (await api.get(f"/api/tasks/{job['id']}"))["data"]["commits"]
+    commits = (await api.get(f"/api/tasks/{job['id']}"))["data"]["branch"]["commits"]
     assert (len(commits), commits[0]["id"]) == (2, first)
     assert applied(tmp_path, FILES, job["patch"].encode())["greeting.txt"] == b"hello, world\n"
 

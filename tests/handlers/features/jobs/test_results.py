@@ -12,7 +12,7 @@ from autodev.agents.roles.reviewer import Review
 from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import Proof, Reviewed, TaskData
+from autodev.handlers.task.data import Proof, Reviewed, ReviewStatus, TaskData
 from autodev.handlers.task.shortfalls import shortfalls
 from support import ROOT
 from support.agents import PLAN
@@ -75,11 +75,11 @@ MAJOR = {"path": "a", "severity": "major", "text": "Wrong."}
 def test_what_is_no_success(task, kind, facts, said):
     review = Review(**{"verdict": "APPROVE", "summary": "Seen."} | facts)
     data = TaskData(
-        asked=as_typed(task),
+        request=as_typed(task),
         config=Config(),
         plan=Plan(**PLAN | {"kind": kind}),
         proof=Proof(evidence=Evidence(**facts), suites=[], failed_checks=facts.get("failed_checks", [])),
-        reviews=[Reviewed(key="", commit="", review=review, findings=[])],
+        review=ReviewStatus(history=[Reviewed(key="", commit="", review=review, findings=[])]),
     )
     found = " ".join(shortfalls(data, empty="empty" in facts))
     assert (said in found, bool(found)) == (True, bool(said))

@@ -209,7 +209,7 @@ async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(world, tracker
     await world.command(repo.pulls[0], "/autodev cancel")
     await world.command(repo.pulls[0], "/autodev retry")
     task = await task_of(world, repo, tracker, ticket)
-    assert (task.run, TaskData.of(task).asked.body) == (2, "It says helo.")
+    assert (task.run, TaskData.of(task).request.body) == (2, "It says helo.")
     world.model.script(CODER, write("hello there\n"), answered)
     await tracker.comment(ticket, "/autodev fix Say more")
     assert repo.read(repo.pulls[0].head_sha, "greeting.txt") == "hello there\n"
