@@ -9,10 +9,9 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import OPERATOR, Call, CommandFunction
-from autodev.app.framework.errors import ConfigError
 from autodev.handlers.pipeline.budgets.budget import purse_of
 from autodev.handlers.pipeline.budgets.money import shared_caps, standing
-from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, repo_of, task_at
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData
 from autodev.handlers.task.settings import BotSettings
@@ -31,12 +30,8 @@ def directs(function: Callable[[Order], Awaitable[str | None]]) -> CommandFuncti
         if call.subject.repository is None:  # An upload keeps the configuration that it began with.
             task = await task_at(call.service, call.subject)
             return await function(Order(call, Effective(TaskData.of(task).config, {}, []))) if task else replies.NO_TASK
-        repo = repo_of(call.service, call.subject)
-        try:
-            effective = await config_of(call.service, repo)
-        except ConfigError as error:
-            return replies.bad_config(error)
-        return await outside_teams(repo, effective.config, call.person) or await function(Order(call, effective))
+        allowed = await authorise(call.service, repo_of(call.service, call.subject), call.person)
+        return await function(Order(call, allowed.effective))
 
     return checked
 

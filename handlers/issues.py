@@ -8,16 +8,26 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from autodev.agents.roles.coder import Feedback
+from autodev.app.core.errors import Declined
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import Call, parse_command
+from autodev.app.framework.calls import parse_command
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
 from autodev.app.service import Service
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.pipeline import lag
-from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, own_tasks, task_at
+from autodev.handlers.pipeline.starting import (
+    NotAuthorised,
+    NotAWriter,
+    TaskRequest,
+    authorise,
+    config_of,
+    own_tasks,
+    start_task,
+    task_at,
+)
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import Config, Effective
 from autodev.handlers.task.data import RESOLVE, Message, TaskData
@@ -58,14 +68,20 @@ async def start(ctx: Context) -> None:
     if ctx.sender is None or label in LABELS or not (effective := await _config_if_triggered(ctx, label)):
         return
     issue = Issue.model_validate(ctx.payload["issue"])
-    if not await ctx.repo.can_write(ctx.sender):
+    try:
+        allowed = await authorise(ctx.service, ctx.repo, ctx.sender, effective)
+    except NotAWriter:
         if label and ctx.private:
             await ctx.comment(replies.NEEDS_WRITE)
-    elif refusal := await outside_teams(ctx.repo, effective.config, ctx.sender):
+        return
+    except NotAuthorised as refusal:
         if label:
-            await ctx.comment(refusal)
-    elif await lag.still(ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"):
-        await Order(Call.of(ctx, f"delivery:{ctx.delivery_id}", issue), effective).start(RESOLVE)
+            await ctx.comment(str(refusal))
+        return
+    if await lag.still(ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"):
+        request = TaskRequest(RESOLVE, ctx.subject, allowed, f"delivery:{ctx.delivery_id}", issue, ctx.private)
+        with contextlib.suppress(Declined):  # The status comment already shows the task that is live.
+            await start_task(ctx.service, request)
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
@@ -77,7 +93,7 @@ async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
     except ConfigError as error:
         # A file that cannot be read cannot say which label it wants; it may at least mention this one.
         if label and (label == Config().label or label.encode() in error.content.lower()):
-            await _tell_writer(ctx, replies.bad_config(error))
+            await _tell_writer(ctx, str(error))
         return None
     if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
         return effective
@@ -114,13 +130,19 @@ async def listen(ctx: Context) -> None:
     """A comment that answers nothing starts no work. On the issue, it is shown to the agents that come after it."""
     comment = Comment.model_validate(ctx.payload["comment"])
     task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
-    if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
+    if not (ctx.sender and task and task.state.live):
         return
     data, message = TaskData.of(task), Message(kind="activity")
-    heard = data.work.question or ctx.subject.key == task.subject.key
-    if heard and (words := visible(comment.body)) and not await outside_teams(ctx.repo, data.config, ctx.sender):
-        message.feedback = [Feedback("answer", words, author=ctx.sender)]
-        if data.work.question:
-            await ctx.repo.issues.acknowledge(comment.id)
-            message.kind = "answer"
+    try:
+        await authorise(ctx.service, ctx.repo, ctx.sender, Effective(data.config, {}, []))
+    except NotAWriter:
+        return
+    except NotAuthorised:
+        pass  # Their comment still shows that people have not abandoned the task.
+    else:
+        if (data.work.question or ctx.subject.key == task.subject.key) and (words := visible(comment.body)):
+            message.feedback = [Feedback("answer", words, author=ctx.sender)]
+            if data.work.question:
+                await ctx.repo.issues.acknowledge(comment.id)
+                message.kind = "answer"
     await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

@@ -1,20 +1,17 @@
 """Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
 
-from dataclasses import replace
-
 from autodev.agents.roles.coder import Feedback
+from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import Call
-from autodev.app.github.models import Issue, Pull, Review
+from autodev.app.github.models import Pull, Review
 from autodev.app.github.visible import visible
-from autodev.handlers.commands import directs
 from autodev.handlers.issues import end_if_over
 from autodev.handlers.pipeline import lag
 from autodev.handlers.pipeline.record import remove_from_record
-from autodev.handlers.pipeline.starting import Order
+from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
 from autodev.handlers.views import reasons
 
@@ -58,16 +55,14 @@ async def reopened(ctx: Context) -> None:
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
         lag.look_again(ctx, "reopened")
         return
-
-    @directs
-    async def go_on(order: Order) -> str | None:
+    try:
+        # Reopening asks for no change, so it does not bar the person from approving as somebody independent.
+        allowed = await authorise(ctx.service, ctx.repo, task.authorised_by)
         await remove_from_record(ctx.service, ctx.repo.ref, f"{task.id}/{task.run}")  # It was no failure after all.
-        return await order.start(task.kind, task.subject)
-
-    call = Call.of(ctx, f"delivery:{ctx.delivery_id}", Issue.model_validate(ctx.payload["pull_request"]))
-    # Reopening asks for no change, so it does not bar the person from approving as somebody independent.
-    if refusal := await go_on(replace(call, person=task.authorised_by)):
-        await ctx.comment(refusal)
+        cause = f"delivery:{ctx.delivery_id}"
+        await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=False))
+    except Declined as refusal:
+        await ctx.comment(str(refusal))
 
 
 @router.on("pull_request.dequeued")
@@ -96,11 +91,11 @@ async def reviewed(ctx: Context) -> None:
     ]
     if words := visible(review.body):
         feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
-
-    @directs
-    async def revise(order: Order) -> str | None:
-        return await order.ask_for(task, Message(kind="request", feedback=feedback))
-
-    if refusal := await revise(Call.of(ctx, cause, Issue.model_validate(ctx.payload["pull_request"]))):
-        await ctx.comment(refusal)
-    return None
+    try:
+        allowed = await authorise(ctx.service, ctx.repo, ctx.sender)
+        if not task.state.live:
+            await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=True))
+    except Declined as refusal:
+        return await ctx.comment(str(refusal))
+    message = Message(kind="request", feedback=feedback)
+    return await ctx.service.tasks.send_message(task, message.model_dump(), cause=cause)

@@ -34,10 +34,10 @@ from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview
 from autodev.handlers.pipeline.models import missing_credential
 from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
 from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, combine
-from autodev.handlers.task.data import RESOLVE, Branch, TaskData
-from autodev.handlers.task.governance import Governance
+from autodev.handlers.task.config.model import Config, Effective, combine
+from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from autodev.handlers.task.shortfalls import shortfalls
 from autodev.handlers.views import local as view
@@ -184,12 +184,14 @@ async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], No
 
 
 async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
-    data = TaskData(request=as_typed(wanted.text), config=config, branch=Branch(default_branch_sha=wanted.start))
-    data.setup.policy = "always" if wanted.allow_setup else "never"
-    data.governance = Governance(mode="never", unattended=True)
-    subject = Subject(f"{LOCAL}{wanted.repository}")
-    task = await service.tasks.start(RESOLVE, subject, data.model_dump(mode="json"), by="you", cause="run")
-    assert task
+    def prepare(data: TaskData) -> None:
+        data.branch.default_branch_sha = wanted.start
+        data.setup.policy = "always" if wanted.allow_setup else "never"
+        data.terms.approval, data.terms.unattended = "never", True
+
+    subject, allowed = Subject(f"{LOCAL}{wanted.repository}"), Authorisation("you", Effective(config, {}, []))
+    await start_task(service, TaskRequest(RESOLVE, subject, allowed, "run", as_typed(wanted.text), prepare=prepare))
+    [task] = await service.tasks.about(subject.key)
     return task
 
 

@@ -45,8 +45,6 @@ def _hash(text: str) -> str:
 
 def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
     """Unless a writer wrote the issue, what is folded away in it is marked for the model."""
-    if not issue.number:  # A tracker's ticket, which is plain text.
-        return AuthorisedRequest(title=legible(issue.title), body=legible(issue.body))
     read = [] if by_writer else passages(issue.body)
     folded = sum(passage.folded for passage in read)
     if folded > MAX_MARKS:  # The marks would outgrow the text, so one takes in all from the first on.

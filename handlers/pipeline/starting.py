@@ -1,23 +1,160 @@
-"""Who may direct AutoDev, and starting a task for them."""
+"""The one way to start a task: `authorise` the person, then `start_task`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework.calls import OPERATOR, Call
+from autodev.app.framework.errors import ConfigError
+from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.app.service import Service
-from autodev.handlers.destinations import request
+from autodev.handlers.destinations.request import as_typed, of_issue
 from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.config.model import Config, Effective
-from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData, Terms
+from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
 from autodev.handlers.task.grading import grade
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import replies
 
 CANCELLED_AT = "cancelled-at"
+
+
+class NotAuthorised(Declined):
+    """The person may not direct AutoDev in this repository."""
+
+
+class NotAWriter(NotAuthorised):
+    """Anyone can be this person, so on a public repository they get no reply."""
+
+
+@dataclass(frozen=True)
+class Authorisation:
+    """In whose name work is done, and under which configuration."""
+
+    person: str
+    effective: Effective
+
+
+@dataclass(frozen=True)
+class TaskRequest:
+    kind: str
+    subject: Subject
+    authorisation: Authorisation
+    # Names the event or the click, so that handling it again starts nothing more.
+    cause: str
+    # What is asked for: an issue as the person saw it, or plain text.
+    text: Issue | AuthorisedRequest
+    private: bool = True
+    # The person was not looking at `text`, so the text that was authorised for an earlier run stands.
+    keep_text: bool = False
+    # Somebody without write access had a say in the text. For an issue, its author is looked up as well.
+    outsider: bool = False
+    instruction: str = ""
+    base_branch: str = ""
+    show_plan: bool = False
+    # The split that this task is a part of.
+    parent: str | None = None
+    # Keep the finished work of the last run.
+    resume: bool = False
+    # Of the command, if one asked for the task.
+    comment_id: int = 0
+    # Lets the caller fill in its own part of the task's data.
+    prepare: Callable[[TaskData], None] | None = None
+
+    @classmethod
+    def rerun(cls, task: Task, authorisation: Authorisation, cause: str, *, private: bool, resume: bool) -> Self:
+        """A new run of a task that has stopped, with the same text."""
+        text = TaskData.of(task).request.anew()
+        return cls(task.kind, task.subject, authorisation, cause, text, private, keep_text=True, resume=resume)
+
+
+async def authorise(
+    service: Service, repo: Repository, person: str, effective: Effective | None = None
+) -> Authorisation:
+    """Check for write access, a sound configuration and an allowed team. Raises `NotAuthorised` or `ConfigError`.
+
+    `effective` spares a second reading of the configuration.
+    """
+    if person != OPERATOR and not await repo.can_write(person):
+        raise NotAWriter(replies.needs_write(person, repo.ref.name))
+    effective = effective or await config_of(service, repo)
+    if person != OPERATOR and (teams := effective.config.allowed_teams):
+        try:
+            for team in teams:
+                if await repo.in_team(person, team.rpartition("/")[2]):
+                    break
+            else:
+                raise NotAuthorised(replies.not_in_teams(teams))
+        except Refused:
+            raise NotAuthorised(replies.TEAMS_UNREADABLE) from None
+    return Authorisation(person, effective)
+
+
+async def start_task(service: Service, request: TaskRequest) -> None:
+    """Start a task, or a new run of one that failed or was cancelled. Raises `Declined` if one is live already."""
+    kind, subject, effective = request.kind, request.subject, request.authorisation.effective
+    same = (task for task in await service.tasks.about(subject.key) if task.subject.key == subject.key)
+    last = next((task for task in same if task.kind == kind), None)
+    earlier = TaskData.of(last) if last and last.state != State.COMPLETED else None
+    asked = await _authorised_text(service, request, earlier)
+    asked.instruction = request.instruction or (earlier.request.instruction if earlier else "")
+    if earlier and (earlier.pull or (request.resume and earlier.undelivered and asked.same_words(earlier.request))):
+        data = earlier.resumed(asked)
+    else:
+        data = earlier.afresh(asked) if earlier else TaskData(request=asked, config=effective.config)
+        data.branch.base_name = request.base_branch
+    data.config, data.notes = effective.config, list(effective.notes)
+    data.terms.private, data.terms.sequence = request.private, request.comment_id
+    if last and earlier:
+        data.terms.failed_runs += grade(last, earlier) == "failure"
+    if request.show_plan and data.pull and data.pull.open:
+        raise Declined(replies.has_open_pull(data.pull.number))
+    await _choose_approval(service, request, data)
+    if request.prepare:
+        request.prepare(data)
+    for hook in service.plugins.supplied(BeforeRun):
+        hook.run(service, subject.repository, data)
+    by = request.authorisation.person
+    if not await service.tasks.start(kind, subject, data.model_dump(mode="json"), by=by, cause=request.cause) and last:
+        raise Declined(replies.already_live(last))
+
+
+async def _authorised_text(service: Service, request: TaskRequest, earlier: TaskData | None) -> AuthorisedRequest:
+    subject, text = request.subject, request.text
+    label = request.authorisation.effective.config.label if request.kind == RESOLVE else None
+    if earlier and request.keep_text:
+        asked = earlier.request.anew()
+        if subject.number:
+            issue = await repo_of(service, subject).issues.get(subject.number)
+            asked.label = label if label and issue and issue.has_label(label) else None
+        return asked
+    return await of_issue(repo_of(service, subject), text, label) if isinstance(text, Issue) else text
+
+
+async def _choose_approval(service: Service, request: TaskRequest, data: TaskData) -> None:
+    """Settle what a writer must approve. By default, that is every diff of an outsider's request."""
+    terms, configured, text = data.terms, data.config.approval, request.text
+    if configured == "never":
+        terms.outsider = False
+    elif not terms.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
+        terms.outsider |= request.outsider or (
+            request.kind in (RESOLVE, SPLIT)
+            and isinstance(text, Issue)
+            and await is_outsider(repo_of(service, request.subject), text.user, request.authorisation.person)
+        )
+    terms.approval = "diff" if terms.outsider and configured != "plan" else configured or "risky"
+    terms.show_plan |= request.show_plan
+    terms.parent = request.parent or terms.parent
+
+
+async def is_outsider(repo: Repository, author: User, requester: str) -> bool:
+    """Whether the author of a request lacks write access. The requester is known to have it."""
+    return author.login != requester and not (author.is_person and await repo.can_write(author.login))
 
 
 def repo_of(service: Service, subject: Subject) -> Repository:
@@ -26,20 +163,11 @@ def repo_of(service: Service, subject: Subject) -> Repository:
 
 
 async def config_of(service: Service, repo: Repository) -> Effective:
-    return await fetch_config(repo, service.settings_of(BotSettings))
-
-
-async def outside_teams(repo: Repository, config: Config, writer: str) -> str | None:
-    """Why this writer may not direct AutoDev, if so."""
-    if writer == OPERATOR:
-        return None
+    """The repository's configuration as it is now. The message of a `ConfigError` is fit to be the reply."""
     try:
-        for team in config.allowed_teams:
-            if await repo.in_team(writer, team.rpartition("/")[2]):
-                return None
-    except Refused:
-        return replies.TEAMS_UNREADABLE
-    return replies.not_in_teams(config.allowed_teams) if config.allowed_teams else None
+        return await fetch_config(repo, service.settings_of(BotSettings))
+    except ConfigError as error:
+        raise ConfigError(replies.bad_config(error), error.details, error.content) from error
 
 
 def is_single_step(service: Service, task: Task) -> bool:
@@ -79,75 +207,22 @@ class Order:
         instruction: str = "",
         base: str = "",
         show_plan: bool = False,
-        parent: str | None = None,
         resume: bool = False,
     ) -> str | None:
         """Start a task or a new run of one, and return what to reply. `resume` keeps the last run's finished work."""
-        call, config, tasks = self.call, self.effective.config, self.call.service.tasks
-        subject = subject or call.subject
+        call, subject = self.call, subject or self.call.subject
         if 0 < call.sequence < (await call.service.storage(call.subject.key).get(CANCELLED_AT) or 0):
             return None  # It was called off before it got here.
-        last = next(
-            (task for task in await tasks.about(subject.key) if (task.kind, task.subject.key) == (kind, subject.key)),
-            None,
-        )
-        earlier = TaskData.of(last) if last and last.state != State.COMPLETED else None
-        asked = await self._asked(kind, subject, earlier, instruction)
-        asked.instruction = instruction or (earlier.request.instruction if earlier else "")
-        if earlier and (earlier.pull or (resume and earlier.undelivered and asked.same_words(earlier.request))):
-            data = earlier.resumed(asked)
+        allowed = Authorisation(call.person, self.effective)
+        if subject.key == call.subject.key:
+            text, keep = (call.seen, not call.sequence) if call.seen else (as_typed(instruction), not instruction)
+            request = TaskRequest(kind, subject, allowed, call.cause, text, call.private, keep, resume=resume)
         else:
-            data = earlier.afresh(asked) if earlier else TaskData(request=asked, config=config)
-            data.branch.base_name = base
-        data.config, data.notes = config, list(self.effective.notes)
-        data.terms.private, data.terms.sequence = call.private, call.sequence
-        if last and earlier:
-            data.terms.failed_runs += grade(last, earlier) == "failure"
-        if show_plan and data.pull and data.pull.open:
-            return replies.has_open_pull(data.pull.number)
-        await self._choose_approval(data.terms, kind, subject)
-        data.terms.show_plan |= show_plan
-        data.terms.parent = parent or data.terms.parent
-        for hook in call.service.plugins.supplied(BeforeRun):
-            hook.run(call.service, subject.repository, data)
-        if await tasks.start(kind, subject, data.model_dump(mode="json"), by=call.person, cause=call.cause):
-            return None
-        return replies.already_live(last) if last else None
-
-    async def _choose_approval(self, terms: Terms, kind: str, subject: Subject) -> None:
-        configured = self.effective.config.approval
-        if configured == "never":
-            terms.outsider = False
-        elif not terms.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
-            terms.outsider |= await self._is_outsiders(kind, subject)
-        terms.approval = "diff" if terms.outsider and configured != "plan" else configured or "risky"
-
-    async def _is_outsiders(self, kind: str, subject: Subject) -> bool:
-        call = self.call
-        if call.seen is None or kind not in (RESOLVE, SPLIT) or subject.key != call.subject.key:
-            return False
-        author = call.seen.user
-        return author.login != call.person and not (author.is_person and await self.repo.can_write(author.login))
-
-    async def _asked(
-        self, kind: str, subject: Subject, earlier: TaskData | None, instruction: str
-    ) -> AuthorisedRequest:
-        if earlier and subject.number is None and subject.key != self.call.subject.key:  # At a job's pull request.
-            return earlier.request.anew()
-        if self.call.seen is None and subject.number is None:
-            return earlier.request.anew() if earlier and not instruction else request.as_typed(instruction)
-        label = self.effective.config.label if kind == RESOLVE else None
-        # At the pull request, or on the dashboard, the person is not looking at the issue: the authorised text stands.
-        if earlier is None or subject.number is None or (subject.key == self.call.subject.key and self._at_issue):
-            return await request.of_issue(self.repo, self.call.issue, label)
-        issue = await self.repo.issues.get(subject.number)
-        return earlier.request.anew().model_copy(
-            update={"label": label if label and issue and issue.has_label(label) else None}
-        )
-
-    @property
-    def _at_issue(self) -> bool:
-        return self.call.cause.startswith(("comment:", "delivery:"))
+            task = next(task for task in await call.service.tasks.about(subject.key) if task.kind == kind)
+            request = TaskRequest.rerun(task, allowed, call.cause, private=call.private, resume=resume)
+        wishes = replace(request, instruction=instruction, base_branch=base, show_plan=show_plan)
+        await start_task(call.service, replace(wishes, comment_id=call.sequence))
+        return None
 
     async def ask_for(self, task: Task, message: Message) -> str | None:
         """Queue a message for the task. One that has stopped with its pull request open is started again for it."""

@@ -28,6 +28,10 @@ TEAMS_UNREADABLE = (
 )
 
 
+def needs_write(person: str, repository: str) -> str:
+    return f"That needs write access to {repository}, which {text.code(person)} does not have."
+
+
 def already_live(task: Task) -> str:
     return f"AutoDev is already on this ({HEADLINES[task.state]}). `/autodev cancel` stops it."
 

@@ -1,5 +1,6 @@
 """The one step of a cycle: consult the director, admit, open the issues, and start their tasks."""
 
+import contextlib
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -7,14 +8,13 @@ from pydantic import BaseModel
 from autodev.agents.loop.role import Request
 from autodev.agents.models import OverBudget
 from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_brief
+from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Outcome, Subject
-from autodev.app.framework.calls import Call
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.models import User
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
@@ -25,9 +25,9 @@ from autodev.handlers.pipeline.budgets.money import Cap
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
-from autodev.handlers.pipeline.starting import Order, config_of, repo_of
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
 from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import RESOLVE, Branch, TaskData, Terms
+from autodev.handlers.task.data import RESOLVE, Branch, TaskData
 
 MOST_RECALLED = 60
 
@@ -124,7 +124,7 @@ async def _begin(ctx: StepContext, repo: Repository, agenda: Agenda, scored: Sco
     goal, effective = agenda.goals[proposal.goal], await config_of(service, repo)
     if (await board_of(service, repo.ref)).goals.get(goal.number) != goal:
         return False
-    if not await standing.still_holds(service, repo, effective.config, goal):
+    if not await standing.still_holds(service, repo, effective, goal):
         return False
     await ctx.save()  # A cycle that has been cancelled or paused meanwhile stops here.
     number = await repo.issues.open_once(key, text.plain(proposal.title), words.issue(scored, goal), [PROPOSED])
@@ -158,13 +158,13 @@ async def _start(
     author = User() if any(goal.outsider for goal in agenda.goals.values()) else User(login=by)
     seen = issue.model_copy(update={"title": proposal.title, "body": text.block(proposal.body), "user": author})
     cause = repo.ref.link("proposed", number)
-    if proposal.worker == "qa":  # With its commits known, it looks for no pull request.
-        branch = Branch(
-            head=data.branch.base, **data.branch.model_dump(include={"base", "base_name", "default_branch_sha"})
-        )
-        terms = Terms(private=data.terms.private)
-        survey = TaskData(request=request.as_asked(seen), terms=terms, config=effective.config, branch=branch)
-        await service.tasks.start(QA, subject, survey.model_dump(mode="json"), by=by, cause=cause)
-    else:
-        order = Order(Call(service, by, subject, "", cause, seen, data.terms.private), effective)
-        await order.start(RESOLVE if proposal.worker == "coder" else RESEARCH)
+    kind = {"coder": RESOLVE, "qa": QA}.get(proposal.worker, RESEARCH)
+
+    def prepare(new: TaskData) -> None:
+        if kind == QA:  # With its commits known, it looks for no pull request.
+            known = data.branch.model_dump(include={"base", "base_name", "default_branch_sha"})
+            new.branch = Branch(head=data.branch.base, **known)
+
+    allowed = Authorisation(by, effective)  # `still_holds` has just checked.
+    with contextlib.suppress(Declined):  # A person has just started it.
+        await start_task(service, TaskRequest(kind, subject, allowed, cause, seen, data.terms.private, prepare=prepare))

@@ -1,5 +1,6 @@
 """Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
 
+from autodev.app.core.errors import Declined
 from autodev.app.core.task import RepositoryRef, Subject
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.bot_router import Router, Schedule
@@ -25,10 +26,17 @@ from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, lag
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.record import record_of
-from autodev.handlers.pipeline.starting import config_of, outside_teams
+from autodev.handlers.pipeline.starting import (
+    Authorisation,
+    NotAWriter,
+    TaskRequest,
+    authorise,
+    config_of,
+    is_outsider,
+    start_task,
+)
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, TaskData
-from autodev.handlers.views import replies
+from autodev.handlers.task.data import AuthorisedRequest
 
 # No issue has this number.
 IN_LINE = 2**31 - 1
@@ -41,18 +49,13 @@ router.kinds.append(kinds.single_step_kind(DIRECTION, direct))
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
     service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
-    writes = ctx.sender is not None and await repo.can_write(ctx.sender)
-    refusal = await _refusal(ctx, ctx.sender) if ctx.sender and writes else None
-    if refusal or not (ctx.sender and writes):
+    if not (ctx.sender and await _may_set_goal(ctx, ctx.sender)):
         await standing.drop(service, repo, issue.number, words.RELABELLED)  # Its removal may have gone unseen.
         await standing.stop_if_aimless(service, repo)
-        if refusal or (ctx.sender and ctx.private):
-            await ctx.comment(refusal or words.NEEDS_WRITE)
         return
     if not await lag.still(ctx, lambda now: not standing.why_ended(now), "goal"):
         return
-    asked, author = await request.of_issue(repo, issue), issue.user
-    outsider = author.login != ctx.sender and not (author.is_person and await repo.can_write(author.login))
+    asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, ctx.sender)
     goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
 
     def add(board: Board) -> None:
@@ -69,11 +72,18 @@ async def set_goal(ctx: Context) -> None:
 router.labels[set_goal] = LABEL
 
 
-async def _refusal(ctx: Context, writer: str) -> str | None:
+async def _may_set_goal(ctx: Context, person: str) -> bool:
+    """Says why not, except to a stranger on a public repository."""
     try:
-        return await outside_teams(ctx.repo, (await config_of(ctx.service, ctx.repo)).config, writer)
-    except ConfigError as error:
-        return replies.bad_config(error)
+        await authorise(ctx.service, ctx.repo, person)
+    except NotAWriter:
+        if ctx.private:
+            await ctx.comment(words.NEEDS_WRITE)
+    except Declined as refusal:
+        await ctx.comment(str(refusal))
+    else:
+        return True
+    return False
 
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
@@ -119,21 +129,19 @@ async def consider_goals(ctx: Context) -> None:
         return None
     repo = service.github.repository(await service.tasks.relocate(repository))
     try:
-        config = (await config_of(service, repo)).config
+        effective = await config_of(service, repo)
     except ConfigError as error:
         return await _rest(service, repo, words.bad_config(error))
     for goal in (await board_of(service, repo.ref)).goals.values():
-        await standing.still_holds(service, repo, config, goal)
+        await standing.still_holds(service, repo, effective, goal)
     if not (board := await standing.follow_up(service, repo)).goals:
         return None
-    if why := await _why_rest(service, repo, config, board):
+    if why := await _why_rest(service, repo, effective.config, board):
         return await _rest(service, repo, why)
     await edit(service, repo.ref, lambda board: setattr(board, "cycle", cycle))
     asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in board.goals)}")
-    key, data = cycle_key(repo.ref, cycle), TaskData(request=asked, config=config).model_dump(mode="json")
-    await service.tasks.start(
-        DIRECTION, Subject(key, repo.ref), data, by=next(iter(board.goals.values())).by, cause=key
-    )
+    key, allowed = cycle_key(repo.ref, cycle), Authorisation(next(iter(board.goals.values())).by, effective)
+    await start_task(service, TaskRequest(DIRECTION, Subject(key, repo.ref), allowed, key, asked))
     return None
 
 

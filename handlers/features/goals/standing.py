@@ -13,8 +13,8 @@ from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.record import brief
-from autodev.handlers.pipeline.starting import outside_teams, own_tasks
-from autodev.handlers.task.config.model import Config
+from autodev.handlers.pipeline.starting import NotAuthorised, authorise, own_tasks
+from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.settings import BotSettings
@@ -29,11 +29,14 @@ def why_ended(issue: Issue | None) -> str | None:
     return None if issue.has_label(LABEL) else reasons.label_removed(LABEL)
 
 
-async def still_holds(service: Service, repo: Repository, config: Config, goal: Goal) -> bool:
+async def still_holds(service: Service, repo: Repository, effective: Effective, goal: Goal) -> bool:
     """A goal that does not is dropped."""
     why = why_ended(await repo.issues.get(goal.number))
-    if why is None and (not await repo.can_write(goal.by) or await outside_teams(repo, config, goal.by)):
-        why = words.may_not_direct(goal.by)
+    if why is None:
+        try:
+            await authorise(service, repo, goal.by, effective)
+        except NotAuthorised:
+            why = words.may_not_direct(goal.by)
     if why:
         await drop(service, repo, goal.number, why)
     return why is None

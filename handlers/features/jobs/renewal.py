@@ -5,9 +5,7 @@ from autodev.app.core.task import RepositoryRef
 from autodev.app.service import Service
 from autodev.handlers.features.jobs.memory import Job
 from autodev.handlers.features.jobs.settings import UploadSettings
-from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.config.model import combine
-from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.settings import BotSettings
 
 NO_SETUP = (
@@ -15,19 +13,6 @@ NO_SETUP = (
     "registry credentials, and AUTODEV_UPLOAD_SETUP_CREDENTIALS does not allow that."
 )
 DRY_RUN = "No pull request is opened, because the repository's configuration has `dry_run`."
-
-
-async def new_work(service: Service, repository: RepositoryRef | None, asked: AuthorisedRequest, job: Job) -> TaskData:
-    """Raises `ConfigError`. An upload has the operator's defaults: its sender must not set its own limits."""
-    operator = service.settings_of(BotSettings)
-    effective = (
-        await fetch_config(service.github.repository(repository), operator) if repository else combine([], operator)
-    )
-    data = TaskData(request=asked, config=effective.config, notes=list(effective.notes), features={Job.key: job})
-    data.terms.is_job = True
-    data.terms.approval = effective.config.approval or "risky"
-    fit_to_job(service, repository, data)
-    return data
 
 
 def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:

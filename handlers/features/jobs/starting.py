@@ -20,12 +20,13 @@ from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.features.jobs import archive
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.names import BadArchive, shown
-from autodev.handlers.features.jobs.renewal import new_work
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.status import JobStatus, status_of
-from autodev.handlers.pipeline.starting import outside_teams
+from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
+from autodev.handlers.task.config.model import combine
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.settings import BotSettings
 
 GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
 CONFIG_IGNORED = "The archive's .github/autodev.yml is not read: an upload has the operator's limits."
@@ -79,23 +80,18 @@ async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
     if ref is None or not request.viewer.may_see(ref.id):
         raise Refusal(404, f"AutoDev does not serve {wanted.repository}, or you cannot write to it.")
     repo = service.github.repository(ref)
-    if login is not None and not await repo.can_write(login):
-        raise Refusal(403, f"That needs write access to {ref.name}.")
-    job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)
     try:
-        info, data = await repo.info(), await new_work(service, ref, wanted.asked, job)
+        allowed, info = await authorise(service, repo, login or OPERATOR), await repo.info()
+    except NotAuthorised as refusal:
+        raise Refusal(403, str(refusal)) from None
     except ConfigError as error:
         raise Refusal(422, error.details) from None
     except NoAccess as error:
         raise Refusal(422, str(error)) from None
-    if refusal := await outside_teams(repo, data.config, login or OPERATOR):
-        raise Refusal(403, refusal)
-    data.terms.private, data.feature(Job).branch = (
-        info.private,
-        wanted.branch or data.config.base_branch or info.default_branch,
-    )
-    data.feature(Job).commit = await _starting_commit(repo, data.feature(Job).branch, wanted)
-    return await _start(request, CIFIX, ref, data, fingerprint)
+    job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)
+    job.branch = wanted.branch or allowed.effective.config.base_branch or info.default_branch
+    job.commit = await _starting_commit(repo, job.branch, wanted)
+    return await _start(request, ref, allowed, job, private=info.private)
 
 
 async def _starting_commit(repo: Repository, branch: str, wanted: CifixRequest) -> str:
@@ -144,7 +140,9 @@ async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
     )
     await require_room(service, len(packed))
     await service.storage(_subject_key(request)).put_blob(packs.blob_name(commit), packed)
-    return await _start(request, UPLOAD, None, await new_work(service, None, wanted.asked, job), fingerprint)
+    # An upload has the operator's defaults: its sender must not set its own limits.
+    allowed = Authorisation(request.viewer.login or OPERATOR, combine([], service.settings_of(BotSettings)))
+    return await _start(request, None, allowed, job)
 
 
 def _subject_key(request: Request[Any]) -> str:
@@ -165,11 +163,14 @@ async def _repeated(request: Request[Any], fingerprint: str) -> Task | None:
 
 
 async def _start(
-    request: Request[Any], kind: str, repository: RepositoryRef | None, data: TaskData, fingerprint: str
+    request: Request[Any], repository: RepositoryRef | None, allowed: Authorisation, job: Job, *, private: bool = True
 ) -> JobStatus:
-    service, key = request.service, _subject_key(request)
-    by = request.viewer.login or OPERATOR
-    await service.tasks.start(kind, Subject(key, repository), data.model_dump(mode="json"), by=by, cause=key)
-    task = await _repeated(request, fingerprint)  # Another request with this key may have come first.
+    def prepare(data: TaskData) -> None:
+        data.features[Job.key], data.terms.is_job = job, True
+
+    service, key, kind = request.service, _subject_key(request), CIFIX if repository else UPLOAD
+    wanted = TaskRequest(kind, Subject(key, repository), allowed, key, request.fields.asked, private, prepare=prepare)
+    await start_task(service, wanted)
+    task = await _repeated(request, job.fingerprint)  # Another request with this key may have come first.
     assert task
     return await status_of(service, task)

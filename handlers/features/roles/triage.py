@@ -10,7 +10,6 @@ from autodev.app.framework.bot_context import Context
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue
 from autodev.app.service import Service
-from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
@@ -19,8 +18,7 @@ from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets import money
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import base_checkout, tracker
-from autodev.handlers.pipeline.starting import config_of
-from autodev.handlers.task.data import TaskData, Terms
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
 
 ALLOWED_BY = "the repository's configuration"
 
@@ -39,10 +37,10 @@ async def start_triage(ctx: Context) -> None:
     if ctx.sender is None:
         return
     try:
-        config = (await config_of(service, ctx.repo)).config
+        effective = await config_of(service, ctx.repo)
     except ConfigError:
         return
-    if not config.triage:
+    if not (config := effective.config).triage:
         return
     if (config.trigger == "opened" or issue.has_label(config.label)) and await ctx.repo.can_write(ctx.sender):
         return  # AutoDev is taking it already.
@@ -50,9 +48,8 @@ async def start_triage(ctx: Context) -> None:
     [(daily, spent)] = await money.standing(service, [_daily_cap(service, ctx.repo.ref)])
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
         return
-    asked = await request.of_issue(ctx.repo, issue)
-    data = TaskData(request=asked, config=config, terms=Terms(private=ctx.private)).model_dump(mode="json")
-    await service.tasks.start(TRIAGE, ctx.subject, data, by=ALLOWED_BY, cause=f"triage:{ctx.subject.key}")
+    allowed, cause = Authorisation(ALLOWED_BY, effective), f"triage:{ctx.subject.key}"
+    await start_task(service, TaskRequest(TRIAGE, ctx.subject, allowed, cause, issue, ctx.private))
 
 
 @step

@@ -1,17 +1,19 @@
 """What people do on a ticket: add the label, take it off, and give commands."""
 
+from autodev.app.core.errors import Declined
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import calls as commands
 from autodev.app.framework.bot_context import Context
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.permissions import roles_of
-from autodev.app.github.models import Issue, User
+from autodev.app.github.legible import legible
+from autodev.app.github.models import User
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket, home
 from autodev.handlers.features.trackers.session import Link, TicketSession, trackers, why_over
-from autodev.handlers.pipeline.starting import config_of, repo_of
-from autodev.handlers.task.data import TaskData
+from autodev.handlers.pipeline.starting import TaskRequest, authorise, config_of, is_outsider, repo_of, start_task
+from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.views import outside, replies
 
 # GitHub's, for a pull request.
@@ -58,11 +60,16 @@ async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
     link = Link(subject=subject.key, key=ticket.key, url=ticket.url)
     if earlier is None:  # Before the task, whose first news needs it.
         await session.keep(link)
-    refusal = await commands.give(
-        service, login, subject, "run", cause=ctx.delivery_id, seen=_as_issue(session, ticket)
-    )
-    if refusal:
-        return await _fit_to_show(session, subject, refusal)
+    repo = service.github.repository(ref)
+    try:
+        allowed = await authorise(service, repo, login)
+        author = session.login(ticket.author)
+        outsider = not author or await is_outsider(repo, User(login=author), login)
+        text, private = _text_of(ticket), (await repo.info()).private
+        request = TaskRequest(RESOLVE, subject, allowed, ctx.delivery_id, text, private, outsider=outsider)
+        await start_task(service, request)
+    except Declined as refusal:
+        return await _fit_to_show(session, subject, str(refusal))
     await session.keep(link)
     return words.started(ref.name, login)
 
@@ -73,19 +80,15 @@ async def _fit_to_show(session: TicketSession, subject: Subject, reply: str) -> 
         try:
             await config_of(session.service, repo_of(session.service, subject))
         except ConfigError as error:
-            return reply.replace(replies.bad_config(error), words.BAD_CONFIG)
+            return reply.replace(str(error), words.BAD_CONFIG)
     return reply
 
 
-def _as_issue(session: TicketSession, ticket: Ticket) -> Issue:
-    """The key in the title reaches the branch's name, by which the trackers' own GitHub integrations link it.
-
-    An author without a login is an outsider.
-    """
-    author = User(login=login) if (login := session.login(ticket.author)) else User()
+def _text_of(ticket: Ticket) -> AuthorisedRequest:
+    """The key in the title reaches the branch's name, by which the trackers' own GitHub integrations link it."""
     title = f"{ticket.key} {ticket.title}"
     body = ticket.body if len(title) <= MAX_TITLE else f"{ticket.title}\n\n{ticket.body}"
-    return Issue(id=0, number=0, title=title[:MAX_TITLE], body=body, user=author)
+    return AuthorisedRequest(title=legible(title[:MAX_TITLE]), body=legible(body))
 
 
 async def look_at_ticket(ctx: Context) -> None:

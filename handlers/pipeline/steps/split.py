@@ -1,16 +1,18 @@
 """The one step of a split: propose parts, wait for approval, open them, and start each when its turn comes."""
 
+import contextlib
+
 from autodev.agents.roles.splitter import SPLITTER, splitter_brief
+from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Subject
-from autodev.app.framework.calls import OPERATOR, Call
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
-from autodev.handlers.pipeline.starting import Order, config_of, outside_teams, repo_of, task_at
+from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task, task_at
 from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
 from autodev.handlers.task.governance import Part
@@ -78,15 +80,15 @@ async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -
     governance = ctx.data.governance
     approver = governance.rulings[-1].by
     try:
-        effective = await config_of(ctx.service, repo)
+        allowed = await authorise(ctx.service, repo, approver)
     except ConfigError as error:
         raise Halt(State.FAILED, view.bad_config(error)) from error
-    allowed = approver == OPERATOR or await repo.can_write(approver)
-    if not allowed or await outside_teams(repo, effective.config, approver):
-        raise Halt(State.FAILED, view.approver_gone(approver))
+    except NotAuthorised as error:
+        raise Halt(State.FAILED, view.approver_gone(approver)) from error
     # A part of an outsider's request is still an outsider's.
     author = User() if ctx.data.terms.outsider else User(login=approver)
     approved = issue.model_copy(update={"title": part.title, "body": part.body, "user": author})
     subject, cause = Subject.issue(repo.ref, issue.number), f"split:{ctx.task.id}:{issue.number}"
-    call = Call(ctx.service, approver, subject, "", cause, approved, ctx.data.terms.private)
-    await Order(call, effective).start(RESOLVE, parent=ctx.task.id)
+    request = TaskRequest(RESOLVE, subject, allowed, cause, approved, ctx.data.terms.private, parent=ctx.task.id)
+    with contextlib.suppress(Declined):  # A person has just started it.
+        await start_task(ctx.service, request)
