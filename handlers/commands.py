@@ -9,9 +9,10 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import OPERATOR, Call, CommandFunction
-from autodev.handlers.pipeline.budgets.budget import purse_of
-from autodev.handlers.pipeline.budgets.money import shared_caps, standing
+from autodev.handlers.pipeline.budgets.grants import spending_of
+from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, repo_of, task_at
+from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData
 from autodev.handlers.task.settings import BotSettings
@@ -140,15 +141,15 @@ async def status(call: Call) -> str | None:
     task = await task_at(call.service, call.subject)
     if task is None:
         return replies.NO_TASK
-    data, purse = TaskData.of(task), await purse_of(call.service, task)
+    data, task_spending = TaskData.of(task), await spending_of(call.service, task)
     data.terms.private &= call.private  # It may have been made public since.
-    parts, repository = [status_view.comment(task, data, purse)], task.subject.repository
+    parts, repository = [status_view.comment(task, data, task_spending)], task.subject.repository
     writer = call.person == OPERATOR or (
         repository and await repo_of(call.service, task.subject).can_write(call.person)
     )
     if data.terms.private and repository and writer:
         caps = shared_caps(call.service.settings_of(BotSettings), repository.id, call.service.clock.now())
-        parts.append(spending(await standing(call.service, caps), purse))
+        parts.append(spending(await standing(call.service, caps), task_spending))
     return "\n\n".join(parts)
 
 

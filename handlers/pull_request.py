@@ -10,7 +10,7 @@ from autodev.app.github.models import Pull, Review
 from autodev.app.github.visible import visible
 from autodev.handlers.issues import end_if_over
 from autodev.handlers.pipeline import lag
-from autodev.handlers.pipeline.record import remove_from_record
+from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
 from autodev.handlers.views import reasons
@@ -58,7 +58,8 @@ async def reopened(ctx: Context) -> None:
     try:
         # Reopening asks for no change, so it does not bar the person from approving as somebody independent.
         allowed = await authorise(ctx.service, ctx.repo, task.authorised_by)
-        await remove_from_record(ctx.service, ctx.repo.ref, f"{task.id}/{task.run}")  # It was no failure after all.
+        # It was no failure after all.
+        await change_history(ctx.service, ctx.repo.ref, lambda history: history.without(f"{task.id}/{task.run}"))
         cause = f"delivery:{ctx.delivery_id}"
         await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=False))
     except Declined as refusal:

@@ -27,7 +27,7 @@ from autodev.app.service import Service
 from autodev.app.store import expiry
 from autodev.handlers.features.goals.board import board_of
 from autodev.handlers.pipeline.budgets.slots import Slots
-from autodev.handlers.pipeline.record import repository_storage
+from autodev.handlers.pipeline.history import repository_storage
 from autodev.handlers.task.settings import BotSettings
 
 # A handler may read a mirror outside any step, and what was just built is about to be needed again.

@@ -16,11 +16,12 @@ from autodev.app.core.task import AuditEvent, Json
 from autodev.app.store.owned import Storage
 from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.budgets.budget import WARNED, own_caps
-from autodev.handlers.pipeline.budgets.money import Cap, LedgerMeter
+from autodev.handlers.pipeline.budgets.grants import WARNED, own_caps
+from autodev.handlers.pipeline.budgets.meter import LedgerMeter
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.engines import run_role
 from autodev.handlers.pipeline.environment import environment, project
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.policy import moved_up
 from autodev.handlers.views import objections, omissions, reasons

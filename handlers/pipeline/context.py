@@ -18,9 +18,10 @@ from autodev.handlers.destinations.base import Destination, Halt
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.destinations.local import Local
 from autodev.handlers.pipeline.budgets import account
-from autodev.handlers.pipeline.budgets.budget import has_risen
-from autodev.handlers.pipeline.budgets.money import Cap, CapReached
+from autodev.handlers.pipeline.budgets.grants import has_risen
+from autodev.handlers.pipeline.budgets.meter import CapReached
 from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.data import BETWEEN_STEPS, BotDiffStats, Pause, PauseKind, TaskData
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.views import reasons

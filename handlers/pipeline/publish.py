@@ -13,7 +13,7 @@ from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.restored import may_be_behind
 from autodev.app.service import Service
 from autodev.handlers.pipeline.announce import announce
-from autodev.handlers.pipeline.budgets.budget import WARNED, purse_of
+from autodev.handlers.pipeline.budgets.grants import WARNED, spending_of
 from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT
@@ -115,7 +115,9 @@ class _Publisher:
         await self._task_checks()
 
     async def _status_comment(self) -> None:
-        await self._keep(status_view.comment(self.task, self.data, await purse_of(self.publication.service, self.task)))
+        await self._keep(
+            status_view.comment(self.task, self.data, await spending_of(self.publication.service, self.task))
+        )
 
     async def _keep(self, body: str) -> None:
         key = f"status:{self.task.id}"
@@ -129,7 +131,7 @@ class _Publisher:
             and self.publication.was_shown(WARNED)
         ):
             budget = await self.publication.storage.get(WARNED)
-            if budget == (await purse_of(self.publication.service, self.task)).budget:
+            if budget == (await spending_of(self.publication.service, self.task)).budget:
                 await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.data.terms.private))
 
     async def _relabel(self, present: list[str] | None) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from autodev.agents.guards import Rules, blocking_pattern
 from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Diff
-from autodev.handlers.pipeline.record import Record
 from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.history import History
 from autodev.handlers.task.policy import DEFAULT_PROTECTED, Facts
 
 
@@ -17,7 +17,7 @@ def _protected(paths: Iterable[str], config: Config) -> list[str]:
     return sorted({path for path in paths if blocking_pattern(path, rules)})
 
 
-def of_plan(plan: Plan, config: Config, record: Record, budget: float) -> Facts:
+def of_plan(plan: Plan, config: Config, record: History, budget: float) -> Facts:
     return Facts(
         profile=config.risk_profile,
         size=plan.complexity,

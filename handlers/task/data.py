@@ -13,8 +13,8 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
-from autodev.handlers.pipeline.budgets.money import Cap
 from autodev.handlers.task.blame import Blame
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.governance import Governance, Ruling
 from autodev.handlers.task.policy import ApprovalMode, Tier

@@ -2,8 +2,8 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.handlers.pipeline.record import HINTS, Entry, Grade, brief
 from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.history import HINTS, Grade, HistoryEntry, as_hint
 from autodev.handlers.views import reasons
 
 
@@ -19,16 +19,16 @@ def grade(task: Task, data: TaskData) -> Grade | None:
     return "failure" if task.state == State.FAILED and began and task.reason == data.run.explained else None
 
 
-def entry_for(task: Task, data: TaskData, spent: float) -> Entry | None:
+def entry_for(task: Task, data: TaskData, spent: float) -> HistoryEntry | None:
     graded = grade(task, data)
     if graded is None or task.kind != RESOLVE:
         return None
-    return Entry(
+    return HistoryEntry(
         key=f"{task.id}/{task.run}",
         grade=graded,
         size=data.plan.complexity if data.plan else None,
         usd=spent,
-        failure=brief(task.reason) if graded == "failure" else "",
+        failure=as_hint(task.reason) if graded == "failure" else "",
         fixes=data.governance.fixes[-1:],
         requests=data.governance.requests[-2 * HINTS :],
     )

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
-from autodev.handlers.destinations.exposure import Exposure
 from autodev.handlers.task.data import Pause, TaskData
+from autodev.handlers.task.exposure import Exposure
 from autodev.handlers.task.policy import Decision, escalates
 from autodev.handlers.views import exposure
 

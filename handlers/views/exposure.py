@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from autodev.agents.guards.rules import shown
-from autodev.handlers.destinations.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
+from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
 
 MAX_LINES = 12
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from autodev.app.github import text
-from autodev.handlers.pipeline.budgets.budget import Purse
-from autodev.handlers.pipeline.budgets.money import Cap
+from autodev.handlers.task.budget import Cap, Spending
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.policy import Decision
 
@@ -70,9 +69,9 @@ def _cell(label: str, said: str) -> str:
     return f"{text.line(ruling)}: {text.literal(reason)}" if label == REJECTED else text.line(said)
 
 
-def spending(standing: Sequence[tuple[Cap, float]], purse: Purse) -> str:
+def spending(standing: Sequence[tuple[Cap, float]], task_spending: Spending) -> str:
     found = [(CAPS[cap.scope].capitalize(), f"${spent:.2f} of ${cap.usd:.2f}") for cap, spent in standing]
-    if grant := purse.grant:
+    if grant := task_spending.grant:
         found.append(("Budget set", f"to ${grant.usd:.2f} by {grant.by} at {when(grant.at)}"))
     return table(found)
 

@@ -6,7 +6,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.calls import OPERATOR
 from autodev.app.github import text
-from autodev.handlers.pipeline.budgets.budget import Purse
+from autodev.handlers.task.budget import Spending
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, Pause, Purpose, TaskData
 from autodev.handlers.task.verdict import Ci, Result
 from autodev.handlers.views import asking, evidence, governance, reasons, split
@@ -35,13 +35,13 @@ def label(task: Task) -> str | None:
     return special.get(task.state, WORKING if task.state.live else None)
 
 
-def comment(task: Task, data: TaskData, purse: Purse) -> str:
+def comment(task: Task, data: TaskData, spending: Spending) -> str:
     """Where is it, what do you need from me, what did it cost."""
     spent = task.state == State.PAUSED and data.pause and data.pause.kind == "account"
     doing = "waiting for the operator" if spent else HEADLINES[task.state]
     headline = f"**AutoDev · {doing}**" + (f" · #{data.pull.number}" if data.pull else "")
     minutes = round((task.changed_at - task.started_at) / 60)
-    cost = [f"${purse.spent:.2f} of ${purse.budget:.2f}"] if data.terms.private else []
+    cost = [f"${spending.spent:.2f} of ${spending.budget:.2f}"] if data.terms.private else []
     parts = [
         headline,
         " &nbsp; ".join(_milestones(data)),

@@ -4,7 +4,7 @@ import re
 
 from autodev.app.framework.calls import give
 from autodev.app.testing.model import call, finish
-from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.history import history_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
 
 NO_EXTRAS = "challenge: never\n"
@@ -195,7 +195,7 @@ async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(worl
     _, pull = await world.handed_over(issue.repo)
     pull.merge()
     await world.settle()
-    record = await record_of(world.harness.service, (await world.task(issue)).subject.repository)
+    record = await history_of(world.harness.service, (await world.task(issue)).subject.repository)
     assert [entry.grade for entry in record.entries] == ["failure", "partial", "success"]
 
 

@@ -7,7 +7,7 @@ from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from autodev.app.testing.model import call, refusal
 from autodev.handlers.destinations.refusals import PATIENCE, Cause, next_wait
-from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.history import history_of
 from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
 
 pytestmark = pytest.mark.faults
@@ -362,7 +362,7 @@ async def test_a_reopened_pull_request_is_taken_up_again(world):
     await delivered_once(world, issue)
     await world.wait(2 * 86400)
     assert (pull.state, pull.head in issue.repo.branches) == ("open", True)
-    assert (await record_of(world.harness.service, (await world.task(issue)).subject.repository)).entries == []
+    assert (await history_of(world.harness.service, (await world.task(issue)).subject.repository)).entries == []
 
 
 @pytest.mark.parametrize(("config", "private"), [("", True), ("approval: risky", False)])

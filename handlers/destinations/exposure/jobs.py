@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from autodev.handlers.destinations.exposure import ALL, DEFAULT, UNKNOWN, Exposure
 from autodev.handlers.destinations.exposure.expressions import Known, may_hold, secrets_in
 from autodev.handlers.destinations.exposure.runners import named, own_runners, with_matrix
 from autodev.handlers.destinations.exposure.workflows import Keys, Unreadable, Value, Workflow, keys, parse, texts
+from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure
 
 # A workflow of another repository: that repository, the path and the ref.
 REMOTE = re.compile(r"(\w[\w.-]*/(?!\.\.?/)[\w.-]+)/(\.github/workflows/\w[\w.-]*)@([\w./+-]+)", re.ASCII)

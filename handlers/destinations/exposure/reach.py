@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from autodev.handlers.destinations.exposure import Exposure, services
+from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.jobs import Call, given_to
 from autodev.handlers.destinations.exposure.triggers import OF_BRANCH, OF_DEFAULT, OF_MERGE, Push, known_in, started_by
 from autodev.handlers.destinations.exposure.workflows import PATH, Unreadable, parse
+from autodev.handlers.task.exposure import Exposure
 
 # Workflows by path, and other services' files, whose content is not needed.
 Files = Mapping[str, bytes]

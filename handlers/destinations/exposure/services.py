@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from autodev.handlers.destinations.exposure import Exposure
+from autodev.handlers.task.exposure import Exposure
 
 # For each: its files, and the names under which it reports.
 _SERVICES = {

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from autodev.agents.workspace import Checkout
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations.exposure import DEFAULT, Exposure, services
+from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.jobs import REMOTE
 from autodev.handlers.destinations.exposure.reach import Files, Trees, matters, reach
 from autodev.handlers.destinations.exposure.triggers import Push
+from autodev.handlers.task.exposure import DEFAULT, Exposure
 
 # GitHub lets one workflow call 50.
 MAX_REMOTE = 100

@@ -18,8 +18,9 @@ from autodev.handlers.features.chat import mail, words
 from autodev.handlers.features.chat.notes import Note, Span, bold, line, link, note
 from autodev.handlers.features.chat.sending import deliver, post, redacted, remembered, to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings
-from autodev.handlers.pipeline.budgets.money import shared_caps, standing
-from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.budgets.meter import standing
+from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, TaskData
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
@@ -141,7 +142,7 @@ async def _recurring(service: Service, week: Sequence[store.Endings], quoting: b
     return [
         [f"\n- {repository.name}: {line(service.redact, failure, 120) if quoting else 'see the dashboard'}"]
         for repository, _ in failures.most_common(LINES)
-        for failure in (await record_of(service, repository)).recurring_failures[: 2 if quoting else 1]
+        for failure in (await history_of(service, repository)).recurring_failures[: 2 if quoting else 1]
     ]
 
 

@@ -5,7 +5,7 @@ from autodev.app.core.task import Task
 from autodev.app.framework.page import Detail, TaskPage
 from autodev.app.service import Service
 from autodev.handlers.features.dashboard import progress, sections, transcript
-from autodev.handlers.pipeline.budgets.budget import purse_of
+from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.task.data import Purpose, TaskData
 from autodev.handlers.views import reasons
 
@@ -21,7 +21,7 @@ async def describe(service: Service, task: Task) -> TaskPage:
             sections=sections.sections(task.id, data),
             patches=progress.patches(data) + progress.left_behind(await service.storage(task.id).blob_names()),
             actions=progress.actions(task, data, retriable=changes),
-            budget_usd=(await purse_of(service, task)).budget,
+            budget_usd=(await spending_of(service, task)).budget,
             read=transcript.read,
         )
 

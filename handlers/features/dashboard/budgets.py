@@ -6,8 +6,9 @@ from autodev.app.framework.bot_router import Router
 from autodev.app.framework.page import Budget, Budgets
 from autodev.app.service import Service
 from autodev.handlers.features.dashboard import describe
-from autodev.handlers.pipeline.budgets.money import shared_caps, standing
+from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.hooks import Describe
+from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.settings import BotSettings
 
 NAMES = {"day": "Today", "month": "This month"}

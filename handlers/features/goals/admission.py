@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from autodev.agents.roles.director import Proposal, Worker
 from autodev.handlers.features.goals.board import Piece, Scored
-from autodev.handlers.pipeline.record import RECENT, Record
+from autodev.handlers.task.history import RECENT, History
 from autodev.handlers.task.policy import COST_STEPS
 
 MOST_A_CYCLE = 3
@@ -29,7 +29,7 @@ def places(pieces: Sequence[Piece], most_open: int) -> int:
     return max(min(MOST_A_CYCLE, most_open - sum(not piece.closed for piece in pieces)), 0)
 
 
-def price(worker: Worker, size: str, record: Record, task_usd: float) -> float:
+def price(worker: Worker, size: str, record: History, task_usd: float) -> float:
     """Twice the usual cost, which half of all tasks pass. With no history to go by, the whole budget."""
     estimate = record.estimate(size) if worker == "coder" else None
     return task_usd if estimate is None else min(2 * estimate, task_usd)
@@ -41,7 +41,7 @@ def trust(pieces: Sequence[Piece], worker: Worker) -> float:
     return (results.count("taken") + 1) / (len(results) + 2)
 
 
-def adjusted(proposal: Proposal, pieces: Sequence[Piece], record: Record, task_usd: float) -> Scored:
+def adjusted(proposal: Proposal, pieces: Sequence[Piece], record: History, task_usd: float) -> Scored:
     cost, risk = float(proposal.cost), float(proposal.risk)
     if proposal.worker == "coder":
         if (estimate := record.estimate(proposal.size)) is not None:
@@ -54,7 +54,7 @@ def adjusted(proposal: Proposal, pieces: Sequence[Piece], record: Record, task_u
 
 
 def admit(
-    proposals: Sequence[Proposal], pieces: Sequence[Piece], others: Collection[str], record: Record, room: Room
+    proposals: Sequence[Proposal], pieces: Sequence[Piece], others: Collection[str], record: History, room: Room
 ) -> list[Scored]:
     """All of them, the best first, each admitted or with why not. `others` are the titles of people's open issues."""
     ranked = sorted((adjusted(each, pieces, record, room.task_usd) for each in proposals), key=lambda s: -s.priority)

@@ -21,11 +21,11 @@ from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, 
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.features.roles.memory import QA, RESEARCH
 from autodev.handlers.pipeline.agent import assignment, consult
-from autodev.handlers.pipeline.budgets.money import Cap
 from autodev.handlers.pipeline.context import StepContext, step
-from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, Branch, TaskData
 
@@ -75,7 +75,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
         return agenda
     if not agenda.goals:
         raise Halt(State.CANCELLED, words.NO_GOALS)
-    checkout, record = await base_checkout(ctx), await record_of(service, repo.ref)
+    checkout, record = await base_checkout(ctx), await history_of(service, repo.ref)
     # What the director reads reaches the coder, so it is shown no title that just anybody could have written.
     known = await tracker(ctx, own_issues=not ctx.data.terms.private)
     ours = {*agenda.goals, *(piece.number for piece in board.pieces)}

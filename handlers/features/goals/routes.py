@@ -24,8 +24,8 @@ from autodev.handlers.features.goals.board import (
 from autodev.handlers.features.goals.cycle import direct
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, lag
+from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import ReservedLabel
-from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.starting import (
     Authorisation,
     NotAWriter,
@@ -149,7 +149,7 @@ async def _why_rest(service: Service, repo: Repository, config: Config, board: B
     settings, room = service.settings_of(GoalSettings), await standing.room_in(service, board)
     if not room.places:
         return words.PILED_UP if settings.max_open_proposals else words.TURNED_OFF
-    cheapest = admission.price("coder", "XS", await record_of(service, repo.ref), room.task_usd)
+    cheapest = admission.price("coder", "XS", await history_of(service, repo.ref), room.task_usd)
     if room.usd < settings.max_director_usd + cheapest:
         return words.NO_MONEY
     tip = await repo.git.head(config.base_branch or (await repo.info()).default_branch)

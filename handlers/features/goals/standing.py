@@ -11,12 +11,13 @@ from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.features.roles.memory import RolesMemory
-from autodev.handlers.pipeline.budgets import money
-from autodev.handlers.pipeline.record import brief
+from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.starting import NotAuthorised, authorise, own_tasks
+from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
+from autodev.handlers.task.history import as_hint
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
 
@@ -97,9 +98,9 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
     task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
     result, note = result_of(issue, task), ""
     if task and (report := TaskData.of(task).feature(RolesMemory).report) and piece.worker == "researcher":
-        note = f"Recommended: {report.research.recommended}. {brief(report.research.reason)}"
+        note = f"Recommended: {report.research.recommended}. {as_hint(report.research.reason)}"
     elif task and result == "failed":
-        note = brief(TaskData.of(task).run.explained)
+        note = as_hint(TaskData.of(task).run.explained)
     closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))
     return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
 
@@ -107,7 +108,7 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
 async def room_in(service: Service, board: Board) -> Room:
     """What earlier work may yet spend is not there to be spent."""
     settings, repository = service.settings_of(BotSettings), board.repository
-    caps = await money.standing(service, money.shared_caps(settings, repository.id, service.clock.now()))
+    caps = await standing(service, shared_caps(settings, repository.id, service.clock.now()))
     left = min(cap.usd - spent for cap, spent in caps)
     for piece in board.pieces:
         if piece.number and not piece.closed:
@@ -115,7 +116,7 @@ async def room_in(service: Service, board: Board) -> Room:
                 if task.state.live and task.state != State.WAITING_HUMAN_REVIEW:
                     left -= max(piece.usd - await service.storage(task.id).spent(), 0)
     places = admission.places(board.pieces, service.settings_of(GoalSettings).max_open_proposals)
-    return Room(places, left, money.task_budget(settings, None))
+    return Room(places, left, task_budget(settings, None))
 
 
 def outlook(board: Board, commit: str) -> str:

@@ -15,21 +15,22 @@ from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
-from autodev.handlers.pipeline.budgets import money
+from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import base_checkout, tracker
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
+from autodev.handlers.task.budget import Cap, daily_cap
 
 ALLOWED_BY = "the repository's configuration"
 
 
-def _daily_cap(service: Service, repository: RepositoryRef) -> money.Cap:
+def _daily_cap(service: Service, repository: RepositoryRef) -> Cap:
     usd = service.settings_of(RolesSettings).max_triage_daily_usd
-    return money.daily_cap("triage", f"triage:{repository.id}", usd, service.clock.now())
+    return daily_cap("triage", f"triage:{repository.id}", usd, service.clock.now())
 
 
-def _issue_cap(service: Service, task_id: str) -> money.Cap:
-    return money.Cap("triage", f"triage:{task_id}", service.settings_of(RolesSettings).max_triage_usd)
+def _issue_cap(service: Service, task_id: str) -> Cap:
+    return Cap("triage", f"triage:{task_id}", service.settings_of(RolesSettings).max_triage_usd)
 
 
 async def start_triage(ctx: Context) -> None:
@@ -45,7 +46,7 @@ async def start_triage(ctx: Context) -> None:
     if (config.trigger == "opened" or issue.has_label(config.label)) and await ctx.repo.can_write(ctx.sender):
         return  # AutoDev is taking it already.
     # So that a flood of issues makes no tasks, a look is begun only if it could be paid for in full.
-    [(daily, spent)] = await money.standing(service, [_daily_cap(service, ctx.repo.ref)])
+    [(daily, spent)] = await standing(service, [_daily_cap(service, ctx.repo.ref)])
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
         return
     allowed, cause = Authorisation(ALLOWED_BY, effective), f"triage:{ctx.subject.key}"

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from autodev.app.core.task import Task
 from autodev.app.service import Service
-from autodev.handlers.pipeline.record import repository_storage
+from autodev.handlers.pipeline.history import repository_storage
 from autodev.handlers.task.settings import BotSettings
 
 

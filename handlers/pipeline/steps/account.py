@@ -2,7 +2,7 @@
 
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
 from autodev.handlers.pipeline.budgets.account import PROBE
-from autodev.handlers.pipeline.budgets.money import LedgerMeter
+from autodev.handlers.pipeline.budgets.meter import LedgerMeter
 from autodev.handlers.pipeline.context import StepContext
 
 GREETING = Conversation("", (UserTurn("Hi"),))

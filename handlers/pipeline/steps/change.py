@@ -5,7 +5,6 @@ from autodev.app.core.states import State
 from autodev.app.github import text
 from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.record import brief
 from autodev.handlers.pipeline.steps.gates import gate_diff
 from autodev.handlers.pipeline.steps.guard import own_share
 from autodev.handlers.pipeline.steps.produce import produce
@@ -13,6 +12,7 @@ from autodev.handlers.pipeline.steps.rebase import checkout_of, onto_base, onto_
 from autodev.handlers.pipeline.steps.verify import sent_back
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Commit, Cursor, Purpose
+from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import objections, reasons
 
 
@@ -121,7 +121,7 @@ async def _deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None
     data.run.fixes += ctx.task.state == State.TESTS_FAILED
     if purpose == Purpose.FIX and data.ci.verdict:
         failed = ", ".join(check.name for check in data.ci.verdict.failures)
-        data.governance.fixes.append(brief(f"{failed} failed; {cursor.change.message}"))
+        data.governance.fixes.append(as_hint(f"{failed} failed; {cursor.change.message}"))
     data.review.due |= not by_git
     data.setup.commit = data.setup.commit and head
     ctx.moved_to(head)

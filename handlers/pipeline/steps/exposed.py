@@ -2,13 +2,13 @@
 
 from autodev.agents.workspace import Checkout
 from autodev.app.framework.errors import ConfigError
-from autodev.handlers.destinations.exposure import Exposure, unaccepted
 from autodev.handlers.destinations.exposure.reach import Trees
 from autodev.handlers.destinations.exposure.survey import files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import Cursor
+from autodev.handlers.task.exposure import Exposure, unaccepted
 
 
 async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[Exposure]:

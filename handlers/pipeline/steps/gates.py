@@ -11,17 +11,17 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.destinations.exposure import names_of
-from autodev.handlers.pipeline.budgets.budget import purse_of
+from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.budgets.slots import take_slot
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.record import record_of
+from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.steps.exposed import exposed
 from autodev.handlers.pipeline.steps.guard import own_share, violations
 from autodev.handlers.pipeline.steps.rebase import checkout_of
 from autodev.handlers.task import assessing, policy
 from autodev.handlers.task.data import RESOLVE, REVERT, Cursor
 from autodev.handlers.task.decisions import fingerprint
+from autodev.handlers.task.exposure import names_of
 from autodev.handlers.views import asking, reasons
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
@@ -34,8 +34,11 @@ def _note(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Dec
 
 
 async def score_plan(ctx: StepContext, plan: Plan) -> policy.Decision:
-    record, purse = await record_of(ctx.service, ctx.task.subject.repository), await purse_of(ctx.service, ctx.task)
-    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, record, purse.budget))
+    record, spending = (
+        await history_of(ctx.service, ctx.task.subject.repository),
+        await spending_of(ctx.service, ctx.task),
+    )
+    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, record, spending.budget))
     ctx.data.governance.planned = _note(ctx, "plan", decision)
     return decision
 

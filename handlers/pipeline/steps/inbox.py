@@ -5,10 +5,10 @@ from autodev.agents.roles.coder import Feedback
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations import request
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.record import brief
 from autodev.handlers.pipeline.steps.triage import triage
 from autodev.handlers.task.data import Message, Pause, TaskData
 from autodev.handlers.task.governance import Ruling
+from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import objections, omissions, reasons
 
 
@@ -73,7 +73,7 @@ def _request(ctx: StepContext, message: Message) -> None:
     data.run.work_requested, data.run.fixes, data.run.sent_back = True, 0, 0
     data.ci.fix_forced |= message.kind == "request" and not message.feedback
     data.review.helped |= bool(message.feedback)
-    data.governance.requests += [brief(piece.text) for piece in message.feedback]
+    data.governance.requests += [as_hint(piece.text) for piece in message.feedback]
     if pause and pause.approvable and message.feedback:
         _withdraw_approval(data, pause)
         if pause.kind != "weakened":

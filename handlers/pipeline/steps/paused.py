@@ -3,7 +3,7 @@
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.budgets.account import RETRY_SECONDS
-from autodev.handlers.pipeline.budgets.budget import has_risen
+from autodev.handlers.pipeline.budgets.grants import has_risen
 from autodev.handlers.pipeline.budgets.slots import free_slot, take_slot
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.account import is_still_spent

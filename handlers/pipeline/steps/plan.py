@@ -13,8 +13,8 @@ from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets.slots import hold_slot
 from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import BeforePlan
-from autodev.handlers.pipeline.record import record_of
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
 from autodev.handlers.pipeline.steps.publishing import gate_ticket
 from autodev.handlers.pipeline.steps.restore import rejoin
@@ -95,7 +95,7 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
         await assignment(ctx),
         await mirror.files(base),
         hints=likely,
-        record=(await record_of(ctx.service, ctx.task.subject.repository)).digest(),
+        record=(await history_of(ctx.service, ctx.task.subject.repository)).digest(),
         research=research,
     )
     name = ctx.name(f"{ctx.data.work.conversations}-plan")

@@ -9,11 +9,11 @@ from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.hooks import BeforeReview
-from autodev.handlers.pipeline.record import brief
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Placed, Reviewed, TaskData
+from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import evidence, reasons
 
 MAX_FINDINGS = 200
@@ -33,7 +33,7 @@ async def review(ctx: StepContext) -> Outcome:
     data.review.due = False
     if decisions.sends_back(result, data) and not await ctx.destination.hold():
         data.run.sent_back += 1
-        data.governance.requests += [brief(finding.text) for finding in result.findings[:10]]
+        data.governance.requests += [as_hint(finding.text) for finding in result.findings[:10]]
         data.review.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return ctx.go(State.CHANGES_REQUESTED)
     return await wait(ctx, decisions.hand_over(data))
@@ -51,7 +51,7 @@ async def _review(ctx: StepContext, number: int | None) -> Review:
     checkout = await ctx.checkout(data.branch.head)
     diff = await checkout.mirror.diff(data.branch.base, data.branch.head)
     earlier = await _posted(ctx, number)
-    brief = reviewer_brief(
+    as_hint = reviewer_brief(
         await assignment(ctx),
         diff.text,
         plan=data.plan,
@@ -60,7 +60,7 @@ async def _review(ctx: StepContext, number: int | None) -> Review:
         earlier=[placed.finding for placed in earlier],
     )
     name = ctx.name(f"{data.work.conversations}-review-{data.branch.head[:12]}")
-    result = await consult(ctx, name, REVIEWER, brief, checkout)
+    result = await consult(ctx, name, REVIEWER, as_hint, checkout)
     data.work.conversations += 1
     placed: list[Placed] = []
     for finding in result.findings[:MAX_FINDINGS]:

@@ -5,7 +5,7 @@ from autodev.app.core.task import Outcome, Task
 from autodev.app.service import Service
 from autodev.handlers.pipeline.budgets.slots import free_slot
 from autodev.handlers.pipeline.context import StepContext, step
-from autodev.handlers.pipeline.record import add_to_record
+from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task import decisions
 from autodev.handlers.task.grading import entry_for
@@ -31,7 +31,7 @@ async def _account(ctx: StepContext) -> None:
     if not (data.pull and data.pull.open):
         await free_slot(service, task)
     if data.run.graded != task.state and (entry := entry_for(task, data, await ctx.storage.spent())):
-        await add_to_record(service, task.subject.repository, entry)
+        await change_history(service, task.subject.repository, lambda history: history.with_entry(entry))
     data.run.graded = task.state
     if data.terms.parent:
         await service.tasks.wake([await service.tasks.get(data.terms.parent)])

@@ -3,7 +3,6 @@
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.destinations.base import Halt
-from autodev.handlers.destinations.exposure import unaccepted
 from autodev.handlers.destinations.github import present_pull
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.starting import repo_of
@@ -12,6 +11,7 @@ from autodev.handlers.pipeline.steps.exposed import exposed
 from autodev.handlers.pipeline.steps.gates import gate_slot
 from autodev.handlers.pipeline.steps.restore import rejoin
 from autodev.handlers.task.data import Cursor, Purpose
+from autodev.handlers.task.exposure import unaccepted
 from autodev.handlers.views import exposure, reasons
 
 

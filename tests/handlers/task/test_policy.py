@@ -13,12 +13,12 @@ from autodev.agents.roles import planner
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
-from autodev.handlers.pipeline.budgets.money import shared_caps
 from autodev.handlers.pipeline.budgets.slots import Slots
-from autodev.handlers.pipeline.record import KEPT, Entry, Record
 from autodev.handlers.task import assessing
+from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import Pause
+from autodev.handlers.task.history import KEPT, History, HistoryEntry
 from autodev.handlers.task.policy import TIERS, Facts, decide, escalates, moved_up
 from autodev.handlers.task.settings import ROLES, BotSettings
 from autodev.handlers.views import asking
@@ -37,7 +37,9 @@ def plan(files=("a.py",), **changes):
 
 
 def record(*grades, **fields):
-    return Record(entries=[Entry(key=str(number), grade=grade, **fields) for number, grade in enumerate(grades)])
+    return History(
+        entries=[HistoryEntry(key=str(number), grade=grade, **fields) for number, grade in enumerate(grades)]
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_a_diff_escalates_when_it_is_riskier_than_what_was_let_through():
 
 def test_protected_paths_are_found_at_any_depth_and_in_any_case():
     files = ["shop/Migrations/0002.py", "web/package.json", "billing/tax.py", "src/app.py"]
-    found = assessing.of_plan(plan(files), Config(protected_paths=["billing/"]), Record(), 5)
+    found = assessing.of_plan(plan(files), Config(protected_paths=["billing/"]), History(), 5)
     assert found.protected == sorted(files[:3])
 
 
@@ -145,19 +147,21 @@ def test_an_estimate_comes_from_merged_tasks_only():
 
 
 def test_the_digest_names_only_what_recurs_and_stays_short():
-    once = Entry(key="a", grade="partial", requests=["Please add a changelog entry", "Rename it"], fixes=["lint: tabs"])
-    again = Entry(key="b", grade="partial", requests=["add a changelog entry"])
-    assert Record(entries=[once, again]).digest().splitlines()[1:] == [
+    once = HistoryEntry(
+        key="a", grade="partial", requests=["Please add a changelog entry", "Rename it"], fixes=["lint: tabs"]
+    )
+    again = HistoryEntry(key="b", grade="partial", requests=["add a changelog entry"])
+    assert History(entries=[once, again]).digest().splitlines()[1:] == [
         "Fixes that worked:",
         "- lint: tabs",
         "What reviewers keep asking for:",
         "- add a changelog entry",
     ]
-    long = Record()
+    long = History()
     for number in range(100):
         said = f"word{number % 9} " * 99
         grade = "failure" if number % 2 else "partial"
-        long = long.with_entry(Entry(key=str(number), grade=grade, failure=said, fixes=[said], requests=[said]))
+        long = long.with_entry(HistoryEntry(key=str(number), grade=grade, failure=said, fixes=[said], requests=[said]))
     assert len(long.entries) == KEPT
     assert 2000 < len(long.digest()) < 3000
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from autodev.agents.roles.director import Proposal
 from autodev.handlers.features.goals.admission import Room, adjusted, admit, key_of, places, repeats
 from autodev.handlers.features.goals.board import Piece
-from autodev.handlers.pipeline.record import Entry, Record
+from autodev.handlers.task.history import History, HistoryEntry
 
 AMPLE = Room(places=3, usd=100, task_usd=5)
 
@@ -23,11 +23,11 @@ def piece(title, result="open", **changes):
 
 
 def record(grade, usd=1):
-    return Record(entries=[Entry(key=str(number), grade=grade, size="S", usd=usd) for number in range(4)])
+    return History(entries=[HistoryEntry(key=str(number), grade=grade, size="S", usd=usd) for number in range(4)])
 
 
 def fates(proposals, pieces=(), others=(), history=None, room=AMPLE):
-    return {s.proposal.title: s.refused for s in admit(proposals, pieces, others, history or Record(), room)}
+    return {s.proposal.title: s.refused for s in admit(proposals, pieces, others, history or History(), room)}
 
 
 def test_the_best_three_are_admitted():
@@ -43,7 +43,7 @@ def test_without_history_each_is_priced_at_a_whole_budget():
 
 def test_past_outcomes_move_the_scores():
     def scores(pieces=(), history=None):
-        scored = adjusted(proposal(), pieces, history or Record(), 5)
+        scored = adjusted(proposal(), pieces, history or History(), 5)
         return scored.impact, scored.cost, scored.risk
 
     assert scores() == scores([piece("x", "declined", worker="researcher"), piece("y")]) == (3, 2, 2)
@@ -84,7 +84,7 @@ def test_over_any_cycles_nothing_is_admitted_twice_or_beyond_the_room(cycles, us
     pieces, keys = [], []
     for offered in cycles:
         taken = [
-            s for s in admit(offered, pieces, [], Record(), Room(places(pieces, most_open), usd, 5)) if not s.refused
+            s for s in admit(offered, pieces, [], History(), Room(places(pieces, most_open), usd, 5)) if not s.refused
         ]
         assert len(taken) <= 3
         assert sum(scored.usd for scored in taken) <= max(usd, 0)

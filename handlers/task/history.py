@@ -9,9 +9,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from autodev.agents.guards import COMPLEXITIES
-from autodev.app.core.task import RepositoryRef
-from autodev.app.service import Service
-from autodev.app.store.owned import Storage
 from autodev.handlers.task.policy import Stability
 
 Grade = Literal["success", "partial", "failure"]
@@ -23,7 +20,7 @@ HINTS = 4
 HINT_CHARS = 200
 
 
-class Entry(BaseModel):
+class HistoryEntry(BaseModel):
     # The task and its run.
     key: str
     grade: Grade
@@ -34,16 +31,16 @@ class Entry(BaseModel):
     requests: list[str] = []
 
 
-class Record(BaseModel):
+class History(BaseModel):
     """Oldest first."""
 
-    entries: list[Entry] = []
+    entries: list[HistoryEntry] = []
 
-    def without(self, key: str) -> "Record":
-        return Record(entries=[old for old in self.entries if old.key != key])
+    def without(self, key: str) -> "History":
+        return History(entries=[old for old in self.entries if old.key != key])
 
-    def with_entry(self, entry: Entry) -> "Record":
-        return Record(entries=[*self.without(entry.key).entries, entry][-KEPT:])
+    def with_entry(self, entry: HistoryEntry) -> "History":
+        return History(entries=[*self.without(entry.key).entries, entry][-KEPT:])
 
     @property
     def stability(self) -> Stability:
@@ -76,13 +73,13 @@ class Record(BaseModel):
             line
             for title, hints in sections.items()
             if hints
-            for line in (f"{title}:", *(f"- {brief(hint)}" for hint in hints[:HINTS]))
+            for line in (f"{title}:", *(f"- {as_hint(hint)}" for hint in hints[:HINTS]))
         ]
         tally = ", ".join(f"{count} {grade}" for grade, count in sorted(grades.items()))
         return "\n".join([f"Latest tasks: {tally}.", *lines]) if lines else ""
 
 
-def brief(text: str) -> str:
+def as_hint(text: str) -> str:
     return " ".join(text.split())[:HINT_CHARS]
 
 
@@ -103,24 +100,3 @@ def _repeated(by_task: Iterable[list[str]]) -> list[str]:
             else:
                 like.add(position)
     return [text for text, _, tasks in sorted(groups, key=lambda group: -len(group[2])) if len(tasks) > 1]
-
-
-def repository_storage(service: Service, repository: RepositoryRef) -> Storage:
-    return service.storage(f"repository:{repository.id}")
-
-
-async def record_of(service: Service, repository: RepositoryRef | None) -> Record:
-    stored = await repository_storage(service, repository).get("record") if repository else None
-    return Record.model_validate(stored or {})
-
-
-async def add_to_record(service: Service, repository: RepositoryRef, entry: Entry) -> None:
-    await repository_storage(service, repository).update(
-        "record", lambda old: Record.model_validate(old or {}).with_entry(entry).model_dump()
-    )
-
-
-async def remove_from_record(service: Service, repository: RepositoryRef, key: str) -> None:
-    await repository_storage(service, repository).update(
-        "record", lambda old: Record.model_validate(old or {}).without(key).model_dump()
-    )

@@ -1,9 +1,7 @@
-"""The caps on spending, and the meter that holds model calls to them."""
+"""The meter that holds model calls to their caps: reserve the most that a call can cost, then settle."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime, timedelta
-from typing import Literal
 
 from autodev.agents.models import OverBudget, Usage
 from autodev.app.core.errors import RetryLater
@@ -13,58 +11,17 @@ from autodev.app.service import Service
 from autodev.app.store import ledger
 from autodev.app.store.owned import Storage
 from autodev.handlers.pipeline.budgets.account import PROBE, note_answer
+from autodev.handlers.task.budget import Cap, shared_caps
 from autodev.handlers.task.settings import BotSettings
-
-Scope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
 
 WARN_AT = 0.8
 SETTLE_SECONDS = 15
-
-
-@dataclass(frozen=True)
-class Cap:
-    scope: Scope
-    account: str
-    usd: float
-    renews_at: float | None = None
 
 
 class CapReached(OverBudget):
     def __init__(self, cap: Cap) -> None:
         super().__init__(f"The next model call could pass the {cap.scope} cap of ${cap.usd:.2f}.")
         self.cap = cap
-
-
-def daily_cap(scope: Scope, name: str, usd: float, now: float) -> Cap:
-    """Days and months are UTC's."""
-    day = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    return Cap(scope, f"{name}:{day:%Y-%m-%d}", usd, (day + timedelta(days=1)).timestamp())
-
-
-def shared_caps(settings: BotSettings, repository_id: int | None, now: float) -> list[Cap]:
-    """Those that hold for every model call, whoever makes it. The longest-lasting comes first."""
-    month = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
-    next_month = (month + timedelta(days=32)).replace(day=1).timestamp()
-    caps = [
-        Cap("month", f"month:{month:%Y-%m}", settings.max_monthly_usd, next_month),
-        daily_cap("day", "day", settings.max_daily_usd, now),
-    ]
-    if repository_id:
-        caps.append(daily_cap("repository", f"repository:{repository_id}", settings.max_repository_daily_usd, now))
-    return caps
-
-
-def task_caps(settings: BotSettings, task_id: str, conversation: str, granted: float | None) -> list[Cap]:
-    """`granted` is a writer's `/autodev budget`. It is for the task, so one agent may use all of it."""
-    budget = task_budget(settings, granted)
-    return [
-        Cap("task", ledger.owner_account(task_id), budget),
-        Cap("agent", f"agent:{task_id}:{conversation}", budget if granted else settings.agent_cap),
-    ]
-
-
-def task_budget(settings: BotSettings, granted: float | None) -> float:
-    return min(granted or settings.max_cost_usd, settings.cost_ceiling)
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,13 @@
 """A task's own budget: what a writer has granted it, and the warnings as it runs out."""
 
-from dataclasses import dataclass
-
-from pydantic import BaseModel
-
 from autodev.app.core.task import Task
 from autodev.app.service import Service
-from autodev.handlers.pipeline.budgets.money import Cap, shared_caps, task_budget, task_caps
+from autodev.app.store.ledger import owner_account
+from autodev.handlers.task.budget import Cap, Grant, Spending, shared_caps, task_budget
 from autodev.handlers.task.settings import BotSettings
 
 # Kept beside the task and not in its work, so that a grant takes effect in mid-step and outlasts a retry.
 GRANT, WARNED = "budget", "budget-warned"
-
-
-class Grant(BaseModel):
-    usd: float
-    by: str
-    at: float
-    sequence: int = 0
-
-
-@dataclass(frozen=True)
-class Purse:
-    spent: float
-    budget: float
-    grant: Grant | None
 
 
 async def grant_of(service: Service, task: Task) -> Grant | None:
@@ -39,15 +22,20 @@ async def give_grant(service: Service, task: Task, grant: Grant) -> None:
     )
 
 
-async def purse_of(service: Service, task: Task) -> Purse:
+async def spending_of(service: Service, task: Task) -> Spending:
     grant = await grant_of(service, task)
     budget = task_budget(service.settings_of(BotSettings), grant.usd if grant else None)
-    return Purse(await service.storage(task.id).spent(), budget, grant)
+    return Spending(await service.storage(task.id).spent(), budget, grant)
 
 
 async def own_caps(service: Service, task: Task, conversation: str) -> list[Cap]:
-    grant = await grant_of(service, task)
-    return task_caps(service.settings_of(BotSettings), task.id, conversation, grant.usd if grant else None)
+    """The task's cap and the agent's. A grant is for the task, so one agent may use all of it."""
+    settings, grant = service.settings_of(BotSettings), await grant_of(service, task)
+    budget = task_budget(settings, grant.usd if grant else None)
+    return [
+        Cap("task", owner_account(task.id), budget),
+        Cap("agent", f"agent:{task.id}:{conversation}", budget if grant else settings.agent_cap),
+    ]
 
 
 async def has_risen(service: Service, task: Task, reached: Cap) -> bool:
