@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from autodev.app.framework.permissions import Role
     from autodev.app.framework.router import Router
     from autodev.app.framework.settings import Settings
-    from autodev.app.framework.storage import Storage
     from autodev.app.framework.webhooks import Event, Request, Response
-    from autodev.app.sources.event import Rejected
+    from autodev.app.sources.delivery import Rejected
+    from autodev.app.store.storage import Storage
 
 __all__ = [
     "ConfigError",
@@ -39,14 +39,14 @@ _HOMES = {
     "Event": "framework.webhooks",
     "ModelError": "framework.errors",
     "OverBudget": "framework.errors",
-    "Rejected": "sources.event",
+    "Rejected": "sources.delivery",
     "Request": "framework.webhooks",
     "Response": "framework.webhooks",
     "RetryLater": "core.errors",
     "Role": "framework.permissions",
     "Router": "framework.router",
     "Settings": "framework.settings",
-    "Storage": "framework.storage",
+    "Storage": "store.storage",
     "escape": "framework.markdown",
 }
 

@@ -1,6 +1,7 @@
 """AutoDev's own bot, loaded through the entry point `autodev.plugins` like anybody's."""
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
+from autodev.app.framework.router import Announces, InOrder
 from autodev.handlers import check_run, commands, installation, issues, pull_request
 from autodev.handlers import push as exposure
 from autodev.handlers.features import cleanup
@@ -19,13 +20,16 @@ from autodev.handlers.pipeline.steps.review import review_on_request
 from autodev.handlers.pipeline.steps.split import split
 from autodev.handlers.task.data import REPAIR, REVERT, REVIEW, SPLIT
 
+TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", "failed", "cancelled")
+
 router = Router()
+router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
 router.include(core.router, issues.router, pull_request.router, check_run.router, installation.router, approval.router)
 router.include(commands.router, governing.router, roles.router, jobs.router, goals.router, exposure.router)
 router.include(chat.router, trackers.router, budgets.router, measures.router, cleanup.router)
-router.kinds += [
+router.supply(
     kinds.patch_kind(REPAIR, plan_repair),
     kinds.patch_kind(REVERT, plan_revert),
     kinds.single_step_kind(REVIEW, review_on_request),
     kinds.single_step_kind(SPLIT, split),
-]
+)

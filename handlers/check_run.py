@@ -1,9 +1,8 @@
 """CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
 
+from autodev.app import Context, Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import give
 from autodev.handlers.task.data import REVIEW, TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Awaitable, Callable
 
 from autodev.agents.roles.coder import Feedback
+from autodev.app import Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import OPERATOR, Call, CommandFunction
+from autodev.app.framework.calls import OPERATOR, Call, Command, CommandFunction, command
 from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, repo_of, task_at
@@ -57,7 +57,7 @@ def with_remark(call: Call, words: str) -> str:
     return f"{call.remark}\n\n{words}".strip() if words else ""
 
 
-@router.command("run")
+@command(router, "run")
 @directs
 async def run(order: Order) -> str | None:
     """Start work on this issue, as the label does."""
@@ -65,7 +65,7 @@ async def run(order: Order) -> str | None:
     return await order.start(RESOLVE)
 
 
-@router.command("retry")
+@command(router, "retry")
 @directs
 async def retry(order: Order) -> str | None:
     """Try again after a failure, a cancellation or a pause. Finished work and an open pull request are kept."""
@@ -81,7 +81,7 @@ async def retry(order: Order) -> str | None:
     return None
 
 
-@router.command("fix [TEXT]")
+@command(router, "fix [TEXT]")
 @directs
 async def fix(order: Order) -> str | None:
     """Revise AutoDev's pull request as TEXT says. On a person's, repair its red CI in a pull request against it."""
@@ -103,7 +103,7 @@ async def fix(order: Order) -> str | None:
     return await order.start(REPAIR, instruction=words)
 
 
-@router.command("review")
+@command(router, "review")
 @directs
 async def review(order: Order) -> str | None:
     """Review this pull request, whoever wrote it."""
@@ -113,7 +113,7 @@ async def review(order: Order) -> str | None:
     return await order.start(REVIEW, base=(await order.repo.pulls.get(issue.number)).base.ref)
 
 
-@router.command("revert")
+@command(router, "revert")
 @directs
 async def revert(order: Order) -> str | None:
     """Open a pull request that undoes this merged one."""
@@ -123,7 +123,7 @@ async def revert(order: Order) -> str | None:
     return await order.start(REVERT)
 
 
-@router.command("cancel")
+@command(router, "cancel")
 async def cancel(call: Call) -> str | None:
     """Stop at once, even in the middle of a step."""
     tasks, reason = await call.service.tasks.about(call.subject.key), reasons.cancelled_by(call.person)
@@ -135,7 +135,7 @@ async def cancel(call: Call) -> str | None:
     return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
 
 
-@router.command("status", writers_only=False)
+@command(router, "status", writers_only=False)
 async def status(call: Call) -> str | None:
     """Say where the task stands, how it was scored, and what is left of the budgets."""
     task = await task_at(call.service, call.subject)
@@ -153,7 +153,7 @@ async def status(call: Call) -> str | None:
     return "\n\n".join(parts)
 
 
-@router.command("help", writers_only=False)
+@command(router, "help", writers_only=False)
 async def show_help(call: Call) -> str | None:
     """List the commands."""
-    return replies.help_table(call.service.plugins.commands.values())
+    return replies.help_table(call.service.named(Command).values())

@@ -1,7 +1,7 @@
 """Repositories get renamed, transferred, archived and removed; installations get suspended and deleted."""
 
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
+from autodev.app import Context, Router
+from autodev.app.framework.steps import abandon
 from autodev.app.github.api import NoAccess
 
 router = Router()
@@ -34,6 +34,6 @@ async def find_again(ctx: Context) -> None:
             # Only what somebody took away ends at once. Otherwise GitHub may just lag, and the tasks wait.
             if ctx.event in TAKEN_AWAY:
                 for task in there:
-                    await tasks.abandon(task.id, str(error))
+                    await abandon(ctx.service, task.id, str(error))
                 continue
         await tasks.wake(there)

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from autodev.agents.roles.coder import Feedback
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import parse_command
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
-from autodev.app.service import Service
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.pipeline import lag
 from autodev.handlers.pipeline.starting import (
@@ -59,7 +58,7 @@ async def ignored_labels(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], 
     yield LRUCache(10_000)
 
 
-router.resources += [ignored_labels, lag.looks]
+router.supply(Resource(ignored_labels), Resource(lag.looks))
 
 
 @router.on("issues.labeled", "issues.opened")

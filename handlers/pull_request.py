@@ -1,11 +1,10 @@
 """Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
 
 from autodev.agents.roles.coder import Feedback
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.github.models import Pull, Review
 from autodev.app.github.visible import visible
 from autodev.handlers.issues import end_if_over

@@ -1,8 +1,7 @@
 """A push to the default branch may have accepted, or taken away, what a change is held for."""
 
+from autodev.app import Context, Router
 from autodev.app.core.states import State
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.handlers.task.data import TaskData
 
 router = Router()

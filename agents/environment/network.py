@@ -46,6 +46,18 @@ class Network:
             if not _block(entry) and not _HOST.fullmatch(entry.lower()):
                 raise ValueError(f"{entry!r} cannot be allowed: give a host name, an address or a CIDR block.")
 
+    # All that `from_environment` reads.
+    VARIABLES = (
+        "SSL_CERT_FILE",
+        "REQUESTS_CA_BUNDLE",
+        "https_proxy",
+        "HTTPS_PROXY",
+        "http_proxy",
+        "HTTP_PROXY",
+        "no_proxy",
+        "NO_PROXY",
+    )
+
     @classmethod
     def from_environment(cls, environ: Mapping[str, str], allow: Sequence[str] = ()) -> "Network":
         """With the proxy and the certificates that the service itself uses."""

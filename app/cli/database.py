@@ -34,7 +34,7 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     from pathlib import Path
 
     from autodev.app.core.settings import read_environment
-    from autodev.app.service import NodeSettings
+    from autodev.app.runtime.node import NodeSettings
     from autodev.app.store.copy import copy_database
     from autodev.app.store.database import open_database, parse_location
     from autodev.app.store.sqlite import sole_user

@@ -27,9 +27,9 @@ def gc(
     from dataclasses import asdict
 
     from autodev.app.core.settings import read_environment
-    from autodev.app.guest import open_guest
     from autodev.app.ops.housekeeping import disk, retention
     from autodev.app.ops.housekeeping.settings import Housekeeping
+    from autodev.app.service import open_guest
 
     async def collect() -> tuple[disk.Sweep, list[retention.Expired], str]:
         async with open_guest(read_environment()) as service:
@@ -61,13 +61,13 @@ def backup(
     import asyncio
     import time
 
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
     from autodev.app.ops.housekeeping.settings import Housekeeping
     from autodev.app.ops.housekeeping.stores import default_place, open_store
 
     environ = read_environment()
-    settings, kept = Settings.load(environ), Housekeeping.load(environ)
+    settings, kept = ServiceSettings.load(environ), Housekeeping.load(environ)
     store = open_store(to or default_place(settings, kept), kept)
     with _failing():
         if only_list:
@@ -96,14 +96,14 @@ def restore(
     import time
     from dataclasses import asdict
 
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
     from autodev.app.ops.housekeeping.settings import Housekeeping
 
     environ = read_environment()
     with _failing():
         restoring = backups.restore(
-            Settings.load(environ), Housekeeping.load(environ), source, time.time(), check=check, replace=replace
+            ServiceSettings.load(environ), Housekeeping.load(environ), source, time.time(), check=check, replace=replace
         )
         address, manifest, installed = asyncio.run(restoring)
     if as_json:

@@ -39,13 +39,13 @@ def receive(
     import tempfile
 
     from autodev.app.core.logs import Redactor, configure_logging
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.framework.commands import OWN_BOT
     from autodev.app.framework.loading import find, load_routers, usable
     from autodev.app.testing import rehearsal
 
     environ = read_environment()
-    settings = Settings.load(environ)
+    settings = ServiceSettings.load(environ)
     configure_logging("warning", Redactor(environ), plugins=settings.log_level)
     stored = rehearsal.read_event(event, file.read())
     without_bot = {"AUTODEV_DISABLED_PLUGINS": ",".join([environ.get("AUTODEV_DISABLED_PLUGINS", ""), OWN_BOT])}

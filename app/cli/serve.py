@@ -26,7 +26,7 @@ def serve(
     """Receive GitHub's webhooks and work on tasks, until SIGTERM or Ctrl-C."""
     from autodev.app.core.clock import Clock
     from autodev.app.core.logs import logger
-    from autodev.app.framework.plugins import load_routers
+    from autodev.app.framework.loading import load_routers
     from autodev.app.web.server import open_server
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
@@ -46,7 +46,7 @@ def worker(
     """Work on tasks, beside `autodev serve` on other nodes. Needs PostgreSQL."""
     from autodev.app.core.clock import Clock
     from autodev.app.core.logs import logger
-    from autodev.app.framework.plugins import load_routers
+    from autodev.app.framework.loading import load_routers
     from autodev.app.web.worker import open_worker
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
@@ -65,11 +65,11 @@ def _until_stopped(
     import signal
 
     from autodev.app.core.logs import Redactor, configure_logging, logger
-    from autodev.app.core.settings import Settings, misspelt, read_environment
+    from autodev.app.core.settings import ServiceSettings, misspelt, read_environment
 
     flags = {"AUTODEV_HOST": host, "PORT": port}
     environ = read_environment() | {name: str(value) for name, value in flags.items() if value is not None}
-    configure_logging(Settings.load(environ).log_level, Redactor(environ))
+    configure_logging(ServiceSettings.load(environ).log_level, Redactor(environ))
 
     async def main() -> None:
         signalled = asyncio.Event()

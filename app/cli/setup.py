@@ -30,11 +30,11 @@ def setup(
     import webbrowser
     from pathlib import Path
 
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.web.setup import Registration, install_url, register
 
     environ = read_environment() | ({"AUTODEV_GITHUB_URL": github_url} if github_url else {})
-    settings = Settings.load(environ)
+    settings = ServiceSettings.load(environ)
     if settings.app_id:
         raise SetupError(f"AUTODEV_APP_ID is already {settings.app_id}. Remove it to register another App.")
     if url and not url.startswith(("https://", "http://")):

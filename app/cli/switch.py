@@ -7,7 +7,7 @@ import typer
 from autodev.app.core.errors import SetupError
 
 if TYPE_CHECKING:
-    from autodev.app.service import Service
+    from autodev.app.runtime.node import Node
 
 commands = typer.Typer()
 
@@ -30,7 +30,7 @@ def _flip(repository: str | None, *, on: bool) -> None:
     import asyncio
 
     from autodev.app.core.settings import read_environment
-    from autodev.app.guest import open_guest
+    from autodev.app.service import open_guest
     from autodev.app.store import switch
 
     async def flip() -> None:
@@ -42,7 +42,7 @@ def _flip(repository: str | None, *, on: bool) -> None:
     asyncio.run(flip())
 
 
-async def _pause(service: "Service", name: str | None) -> None:
+async def _pause(service: "Node", name: str | None) -> None:
     from autodev.app.store import switch
 
     repository = await service.tasks.repository_named(name) if name is not None else None
@@ -51,7 +51,7 @@ async def _pause(service: "Service", name: str | None) -> None:
     await service.database.write(switch.pause, repository, service.clock.now())
 
 
-async def _resume(service: "Service", name: str | None) -> None:
+async def _resume(service: "Node", name: str | None) -> None:
     from autodev.app.store import switch
 
     held = {known.lower(): key for key, known in (await service.database.read(switch.paused)).items()}

@@ -34,6 +34,7 @@ class Redactor:
     """Removes the environment's secrets from text, and whatever has the shape of a credential."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
         values = {value.strip() for name, value in environ.items() if _SECRET_NAME.search(name)}
         known = sorted((value for value in values if len(value) >= SHORTEST), key=len, reverse=True)
         self._secrets = re.compile("|".join([*map(re.escape, known), *_SECRET_SHAPES]))
@@ -42,6 +43,10 @@ class Redactor:
         for secret in _DECLARED:
             text = text.replace(secret, "[redacted]")
         return self._secrets.sub("[redacted]", text)
+
+    def including(self, variables: Mapping[str, str]) -> "Redactor":
+        """One that also removes the secrets among these variables."""
+        return Redactor({**self._environ, **variables})
 
     def within(self, value: Any) -> Any:
         if isinstance(value, str):

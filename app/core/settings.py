@@ -93,7 +93,7 @@ class FromEnvironment(BaseModel):
             raise SetupError("\n".join(faults)) from None
 
 
-class Settings(FromEnvironment):
+class ServiceSettings(FromEnvironment):
     app_id: str | None = None
     private_key: SecretStr | None = None
     private_key_file: Path | None = None

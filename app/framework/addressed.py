@@ -3,13 +3,13 @@
 import json
 
 from autodev.app.core.task import Json, Subject
-from autodev.app.sources.event import ADDRESSED, Event
+from autodev.app.sources.delivery import ADDRESSED, Delivery
 
 
-def addressed(plugin: str, name: str, key: str, payload: Json) -> Event:
+def addressed(plugin: str, name: str, key: str, payload: Json) -> Delivery:
     """With a `handler` in the payload, it is for that one only."""
     payload = payload | {"plugin": plugin}
-    return Event(f"{ADDRESSED}:{name}:{key}", ADDRESSED, f"autodev.{name}", json.dumps(payload).encode(), payload)
+    return Delivery(f"{ADDRESSED}:{name}:{key}", ADDRESSED, f"autodev.{name}", json.dumps(payload).encode(), payload)
 
 
 def about(subject: Subject, person: str) -> Json:

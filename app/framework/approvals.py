@@ -3,7 +3,7 @@
 import re
 import secrets
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -13,12 +13,9 @@ from autodev.app.core.task import Json, Subject
 from autodev.app.framework.addressed import about, addressed
 from autodev.app.framework.calls import Call, Command
 from autodev.app.framework.context import Context
-from autodev.app.framework.storage import checked_key, checked_value
+from autodev.app.framework.service import Service, node_of
 from autodev.app.github import text
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
-    from autodev.app.store.owned import Storage
+from autodev.app.store.storage import Storage, checked_key, checked_value
 
 Verdict = Literal["approved", "rejected"]
 
@@ -67,8 +64,8 @@ class Approval(BaseModel):
         )
 
 
-def _storage(service: "Service", subject: Subject) -> "Storage":
-    return service.storage(f"approvals:{subject.key}")
+def _storage(service: Service, subject: Subject) -> Storage:
+    return node_of(service).storage(f"approvals:{subject.key}")
 
 
 async def request(ctx: Context, name: str, words: str, data: Json) -> None:
@@ -86,10 +83,10 @@ async def request(ctx: Context, name: str, words: str, data: Json) -> None:
         asked = same and (not old["decision"] or old["delivery"] == ctx.delivery_id)
         return old if asked else fresh | {"codes": [*old["codes"][-50:], code]}
 
-    storage = _storage(ctx._service, Subject.issue(ctx._repo.ref, ctx.number))
+    storage = _storage(ctx.service, Subject.issue(ctx.repo.ref, ctx.number))
     asked = Approval.model_validate(await storage.update(new.key, ask))
     if asked.comment is None:
-        comment = await ctx._repo.issues.comment_once(ctx.number, f"approval:{asked.code}", asked.shown)
+        comment = await ctx.repo.issues.comment_once(ctx.number, f"approval:{asked.code}", asked.shown)
         await storage.update(new.key, lambda old: old | {"comment": comment} if old["codes"] == asked.codes else old)
 
 
@@ -97,7 +94,7 @@ def command(verb: str, others: Command | None) -> Command:
     """`approve` or `reject`. What is no answer to a plugin goes to the command that AutoDev's own bot has."""
 
     async def run(call: Call) -> str | None:
-        records = await _storage(call.service, call.subject).records()
+        records = await _storage(call.service, call.subject).items()
         asked = [Approval.model_validate(record) for record in records.values()]
         waiting = [each for each in asked if not each.decision]
         typed = CODE.match(call.arguments)

@@ -50,12 +50,12 @@ async def ask(ctx: Context, prompt: str, into: type[BaseModel] | None, system: s
 
 
 async def _answer(ctx: Context, question: Question) -> Answer:
-    kept = ctx._service.storage(f"delivery:{ctx.delivery_id}")
+    kept = ctx._node.storage(f"delivery:{ctx.delivery_id}")
     key = ctx._step(hashlib.sha256(json.dumps(asdict(question)).encode()).hexdigest())
     if (found := await kept.get(key)) is None:
-        point = entry_points(group="autodev.models")["autodev"]
+        point, *_ = entry_points(group="autodev.models")
         with ctx._unless_held():
-            found = asdict(await point.load()(ctx._service, ctx._plugin, ctx._repository, question))
+            found = asdict(await point.load()(ctx.service, ctx.storage, ctx._repository, question))
         if ctx.event != BACKGROUND:  # With no delivery, nothing would read the answer again, or ever delete it.
             await kept.put(key, found)
     if found["problem"]:

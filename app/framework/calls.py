@@ -1,6 +1,7 @@
 """Commands: (person, subject, arguments) in, a reply out. Where they are typed only parses and renders."""
 
 import difflib
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,14 +13,15 @@ from markdown_it.token import Token
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework.permissions import Role, roles_of
+from autodev.app.framework.router import Router
 from autodev.app.github import text
 from autodev.app.github.legible import legible
 from autodev.app.github.visible import visible
 
 if TYPE_CHECKING:
-    from autodev.app.framework.bot_context import Context
+    from autodev.app.framework.context import Context
+    from autodev.app.framework.service import Service
     from autodev.app.github.models import Issue
-    from autodev.app.service import Service
 
 # No GitHub login has a space.
 OPERATOR = "the operator"
@@ -101,6 +103,16 @@ class Command:
             return str(declined)
 
 
+def command(router: Router, usage: str, *, writers_only: bool = True) -> Callable[[CommandFunction], CommandFunction]:
+    """Register a command whose function is given a `Call`."""
+
+    def register(function: CommandFunction) -> CommandFunction:
+        router.supply(Command(usage, inspect.getdoc(function) or "", writers_only, function))
+        return function
+
+    return register
+
+
 async def give(
     service: "Service",
     person: str | None,
@@ -117,9 +129,9 @@ async def give(
     `arguments` is plain text, not Markdown. `seen` stands for the issue of a subject that has none, such as a ticket.
     The caller must have checked who may direct a subject that has no repository.
     """
-    command = service.plugins.commands.get(name)
+    command = service.named(Command).get(name)
     if command is None:
-        return no_such_command(name, service.plugins.commands)
+        return no_such_command(name, service.named(Command))
     issue, private = seen, True
     if subject.repository:
         repo = service.github.repository(subject.repository)

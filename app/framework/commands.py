@@ -10,6 +10,7 @@ from autodev.app.framework.calls import Call, Command
 from autodev.app.framework.context import Context
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.router import Handler, Slash
+from autodev.app.framework.service import node_of
 
 EVENT = "autodev.command"
 OWN_BOT = "autodev"
@@ -21,7 +22,7 @@ async def _reply(slash: Slash, ctx: Context) -> str | None:
     try:
         return await slash.run(ctx, ctx.payload["arguments"])
     except (Declined, OverBudget, ModelError) as refusal:
-        return ctx._service.redact(str(refusal))
+        return ctx._node.redact(str(refusal))
 
 
 def handler_of(slash: Slash) -> Handler:
@@ -38,7 +39,7 @@ def command_of(slash: Slash, handler: str) -> Command:
     async def run(call: Call) -> str | None:
         payload = about(call.subject, call.person) | {"handler": handler, "arguments": call.arguments}
         event = addressed(handler.partition(":")[0], "command", call.cause, payload)
-        return await _reply(slash, Context(call.service, event, handler))
+        return await _reply(slash, Context(node_of(call.service), event, handler))
 
     return Command(slash.usage, inspect.getdoc(slash.run) or "", slash.role != "read", run, slash.role, handler)
 
@@ -62,5 +63,5 @@ def table(registered: Iterable[tuple[str, Command]]) -> dict[str, Command]:
 
 
 async def _help(call: Call) -> str:
-    listed = call.service.plugins.commands.values()
+    listed = call.service.named(Command).values()
     return "\n".join(f"- `/autodev {command.usage}`: {' '.join(command.help.split())}" for command in listed)

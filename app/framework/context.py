@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +12,17 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from autodev.app.core.errors import Held, RetryLater
+from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
 from autodev.app.framework import permissions
 from autodev.app.framework.permissions import Role
-from autodev.app.framework.storage import Storage, checked_key
-from autodev.app.sources.event import ADDRESSED, Event
+from autodev.app.framework.service import Service
+from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
+from autodev.app.github.text import plain
+from autodev.app.runtime.node import Node
+from autodev.app.sources.delivery import ADDRESSED, Delivery
+from autodev.app.store import switch
+from autodev.app.store.storage import Storage, checked_key
 
 if TYPE_CHECKING:
     from zoneinfo import ZoneInfo
@@ -24,9 +31,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from structlog.stdlib import BoundLogger
 
-    from autodev.app.framework.settings import Settings
     from autodev.app.github.repository import Repository
-    from autodev.app.service import Service
 
 M = TypeVar("M", bound="BaseModel")
 S = TypeVar("S", bound="Settings")
@@ -38,8 +43,10 @@ BACKGROUND = "autodev.background"
 class Context:
     """One event, as one handler sees it. The service makes it."""
 
-    def __init__(self, service: Service, event: Event, handler: str) -> None:
-        self._service = service
+    def __init__(self, node: Node, event: Delivery, handler: str, due_at: float = math.inf) -> None:
+        # Unstable. What is read from GitHub after this time is no older than what a prompt handler would have read.
+        self.due_at = due_at
+        self._node = node
         self._event = event
         self._handler = handler
         self._plugin = handler.partition(":")[0]
@@ -67,7 +74,7 @@ class Context:
     @property
     def repository(self) -> str:
         """As OWNER/NAME."""
-        return self._repo.ref.name
+        return self.repo.ref.name
 
     @property
     def number(self) -> int:
@@ -79,73 +86,65 @@ class Context:
     @property
     def now(self) -> datetime:
         """In the operator's time zone. Tests can move it."""
-        return datetime.fromtimestamp(self._service.clock.now(), self._zone)
+        return datetime.fromtimestamp(self._node.clock.now(), self._zone)
 
     @property
     def log(self) -> BoundLogger:
-        from autodev.app.core.logs import logger
-
         return logger("autodev.plugin").bind(handler=self._handler)
 
     @property
     def storage(self) -> Storage:
-        return Storage(self._service.storage(f"plugin:{self._plugin}"))
+        return self._node.plugin_storage(self._plugin)
 
     @property
     def github(self) -> GitHubAPI:
         """A gidgethub client for the installation. Its token is fetched on first use."""
         if self._installation is None:
             raise LookupError(f"This {self.event} event belongs to no installation; `ctx.at` can name a repository")
-        return self._service.github.installation(self._installation)
+        return self._node.github.installation(self._installation)
 
     def settings(self, kind: type[S]) -> S:
         """The operator's values for the class that the router was given."""
-        if kind not in self._service.plugins.settings:
+        if DeclaredSettings(kind) not in self._node.plugins.supplied(DeclaredSettings):
             raise LookupError(f"Declare it with Router(settings={kind.__name__}), so that it is checked at start-up")
-        return self._service.settings_of(kind)
+        return self._node.settings_of(kind)
 
     async def config(self, model: type[M]) -> M:
         """`.github/PLUGIN.yml` on the default branch, over the one in the owner's `.github` repository."""
         from autodev.app.framework.config import plugin
 
-        return await plugin.fetch(self._repo, self._plugin, model)
+        return await plugin.fetch(self.repo, self._plugin, model)
 
     async def at(self, repository: str, number: int | None = None) -> Self:
         """The same context, but about the repository OWNER/NAME, and perhaps one of its issues or pull requests."""
-        from autodev.app.store import switch
-
         known = self._repository and self._repository.name.lower() == repository.lower()
-        if (found := self._repository if known else await self._service.github.named(repository)) is None:
+        if (found := self._repository if known else await self._node.github.named(repository)) is None:
             raise LookupError(f"The App is not installed on {repository}, or AUTODEV_ALLOWED_REPOS leaves it out")
         with self._unless_held():
-            await self._service.database.read(switch.require_running, found.id)
+            await self._node.database.read(switch.require_running, found.id)
         there = copy.copy(self)
         there._installation, there._repository, there._number = found.installation_id, found, number
         return there
 
     async def repositories(self) -> list[str]:
         """All that the App may serve, less those that are archived or paused."""
-        from autodev.app.store import switch
-
-        app, paused = self._service.github, await self._service.database.read(switch.paused)
+        app, paused = self._node.github, await self._node.database.read(switch.paused)
         active = [each["id"] for each in await app.installations() if not each.get("suspended_at")]
         found = [ref for installation in active for ref in await app.repositories(installation)]
         return sorted([ref.name for ref in found if ref.id not in paused and await app.allows(ref.name)])
 
     async def has_role(self, login: str, role: Role) -> bool:
         """Whether the person has this role in the repository, or a higher one."""
-        return permissions.checked(role) in await permissions.roles_of(self._repo, login)
+        return permissions.checked(role) in await permissions.roles_of(self.repo, login)
 
     async def comment(self, text: str, *, key: str | None = None) -> None:
         """Comment on the issue or pull request. A retry does not comment twice, nor does any call with one `key`."""
-        await self._repo.issues.comment_once(self.number, self._marker(f"comment:{self._place}", key), text)
+        await self.repo.issues.comment_once(self.number, self._marker(f"comment:{self._place}", key), text)
 
     async def open_issue(self, title: str, body: str, *, labels: Sequence[str] = (), key: str | None = None) -> Self:
         """Open an issue in the repository, once as with `comment`, and give the context about it."""
-        from autodev.app.github.text import plain
-
         marker = self._marker(f"issue:{self._place}", key)
-        number = await self._repo.issues.open_once(marker, plain(title), body, labels)
+        number = await self.repo.issues.open_once(marker, plain(title), body, labels)
         return await self.at(self.repository, number)
 
     async def command(self, line: str, *, by: str) -> str | None:
@@ -155,8 +154,8 @@ class Context:
         if not by:
             raise ValueError("`by` is the GitHub login of the person who gives the command")
         name, arguments = [*line.split(None, 1), "", ""][:2]
-        subject, cause = Subject.issue(self._repo.ref, self.number), self._step(f"command:{self._place}:{name}")
-        return await give(self._service, by, subject, name.lower() or "help", arguments.strip(), cause=cause)
+        subject, cause = self.subject, self._step(f"command:{self._place}:{name}")
+        return await give(self.service, by, subject, name.lower() or "help", arguments.strip(), cause=cause)
 
     async def request_approval(self, name: str, text: str, *, data: Mapping[str, Any] | None = None) -> None:
         """Show `text` on the issue. A writer's answer comes as `autodev.approval.approved` or `.rejected`."""
@@ -167,7 +166,7 @@ class Context:
     async def once(self, key: str) -> bool:
         """True for only the first call with this key, ever. What it guards is done at most once."""
         mine = uuid.uuid4().hex
-        firsts = self._service.storage(f"once:{self._plugin}")
+        firsts = self._node.storage(f"once:{self._plugin}")
         return await firsts.update(checked_key(key), lambda first: str(first or mine)) == mine
 
     @overload
@@ -181,20 +180,34 @@ class Context:
         return await asking.ask(self, prompt, into, system, max_tokens)
 
     @property
-    def _repo(self) -> Repository:
+    def service(self) -> Service:
+        """Tasks, resources and supplies. Unstable."""
+        return Service(self._node)
+
+    @property
+    def subject(self) -> Subject:
+        """The issue or pull request, as a task names it. Unstable."""
+        return Subject.issue(self.repo.ref, self.number)
+
+    @property
+    def private(self) -> bool:
+        """Whether the payload says that the repository is private. Unstable."""
+        return bool(self.payload["repository"].get("private"))
+
+    @property
+    def repo(self) -> Repository:
+        """A typed client for the repository. Unstable."""
         if self._repository is None:
             raise LookupError(f"This {self.event} event is about no repository; `ctx.at` can name one")
-        return self._service.github.repository(self._repository)
+        return self._node.github.repository(self._repository)
 
     @property
     def _place(self) -> str:
-        return self._repo.ref.link("number", self._number)
+        return self.repo.ref.link("number", self._number)
 
     @property
     def _zone(self) -> ZoneInfo:
-        from autodev.app.framework.settings import PluginSettings
-
-        return self._service.settings_of(PluginSettings).time_zone
+        return self._node.settings_of(PluginSettings).time_zone
 
     def _step(self, what: str) -> str:
         """Names the handler's next step of this sort, and is the same when the handler is retried."""
@@ -213,6 +226,6 @@ class Context:
             raise RetryLater(HELD_SECONDS, "The operator has paused the work.") from None
 
 
-def background(service: Service, handler: str) -> Context:
+def background(node: Node, handler: str) -> Context:
     """For a function that runs before there is an event: a source, a poll, or one that chooses from the settings."""
-    return Context(service, Event(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)
+    return Context(node, Delivery(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)

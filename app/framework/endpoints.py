@@ -7,15 +7,13 @@ import json
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-if TYPE_CHECKING:
-    from autodev.app.service import Service
-    from autodev.app.web.access import Viewer
+from autodev.app.framework.service import Service
 
 UNKNOWN = "Nothing is stored under that id."
 
@@ -26,6 +24,23 @@ class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+@dataclass(frozen=True)
+class Viewer:
+    # None for the holder of the admin token.
+    login: str | None = None
+    # The ids of the repositories that the person can write to.
+    repositories: frozenset[int] = frozenset()
+    names: Mapping[int, str] = field(default_factory=dict, compare=False)
+    # What a request that changes anything must carry, if the viewer is known by a cookie.
+    csrf: str = field(default="", repr=False)
+
+    def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool:
+        """What belongs to no repository is seen by the person who asked for it."""
+        if self.login is None:
+            return True
+        return repository_id in self.repositories if repository_id else authorised_by == self.login
 
 
 class Fields(BaseModel):
@@ -45,7 +60,7 @@ F = TypeVar("F", bound=Fields)
 
 
 @dataclass(frozen=True)
-class Request(Generic[F]):
+class ApiRequest(Generic[F]):
     service: Service
     viewer: Viewer
     fields: F
@@ -63,7 +78,7 @@ class Endpoint:
 
     method: str
     path: str
-    respond: Callable[[Request[Any]], Awaitable[Any]]
+    respond: Callable[[ApiRequest[Any]], Awaitable[Any]]
     # The type of the answer, for the OpenAPI description. `bytes` is sent as a download.
     returns: Any
     takes: type[Fields] = Fields
@@ -80,14 +95,8 @@ class Endpoint:
         return self.respond.__name__
 
 
-def every(service: Service) -> list[Endpoint]:
-    from autodev.app.web import health, openapi, operations
-
-    return [*health.ENDPOINTS, *operations.ENDPOINTS, *service.plugins.endpoints, openapi.ENDPOINT]
-
-
 def find(service: Service, name: str) -> Endpoint | None:
-    return next((endpoint for endpoint in every(service) if endpoint.name == name), None)
+    return service.named(Endpoint).get(name)
 
 
 async def call(
@@ -111,7 +120,7 @@ async def call(
         raise Refusal(400, "file is required: send the archive as the form's part `file`.")
     cause = hashlib.sha256(json.dumps([viewer.login, name, id, key or secrets.token_hex()]).encode()).hexdigest()[:32]
     taken = _validate(endpoint.takes, fields or {})
-    answer = await endpoint.respond(Request(service, viewer, taken, id, file, cause, keyed=key is not None))
+    answer = await endpoint.respond(ApiRequest(service, viewer, taken, id, file, cause, keyed=key is not None))
     return answer.model_dump(mode="json") if isinstance(answer, BaseModel) else answer
 
 

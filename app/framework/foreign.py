@@ -38,7 +38,7 @@ def _handler(theirs: routing.Router, callback: Any) -> Any:
     async def handle(ctx: Context) -> None:
         event = sansio.Event(ctx.payload, event=ctx.event.partition(".")[0], delivery_id=ctx.delivery_id)
         if callback in theirs.fetch(event):
-            app = ctx._service.github
+            app = ctx._node.github
             client = app.rest.client if ctx._installation is None else app.installation(ctx._installation)
             await callback(event, client, **({"session": client.transport.session} if _takes_session(callback) else {}))
 

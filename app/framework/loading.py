@@ -1,7 +1,9 @@
 """Finding the plugins: those that are installed, and those that a setting or a flag names."""
 
+import difflib
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
@@ -13,14 +15,18 @@ from gidgethub import routing
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import read_environment
 from autodev.app.framework.foreign import adapt
-from autodev.app.framework.router import Router
+from autodev.app.framework.router import Announces, Router, Watch
 from autodev.app.framework.settings import PluginSettings
 
+# The service's own routers go by these names.
+RESERVED = ("commands", "housekeeping")
+# What follows `autodev.` in the events that the service itself sends to plugins.
+_SERVICE_EVENTS = ("approval", "approval.approved", "approval.rejected", "alert", "dead_letter")
 _FILE_PREFIX = "autodev_plugin_"
 
 
 def load_routers(named: Iterable[str] = (), environ: Mapping[str, str] | None = None) -> dict[str, Router]:
-    """By name, less those that the settings leave out. AutoDev's own bot is the installed plugin `autodev`."""
+    """The installed and the named plugins by name, less those that the settings leave out."""
     environ = read_environment() if environ is None else environ
     settings, installed = PluginSettings.load(environ), entry_points(group="autodev.plugins").names
     disabled = {name.lower() for name in settings.disabled_plugins}
@@ -49,11 +55,10 @@ def find(names: Iterable[str]) -> dict[str, object]:
 
 
 def usable(found: Mapping[str, object], environ: Mapping[str, str]) -> dict[str, Router]:
-    from autodev.app import builtin
-
+    """The routers whose `needs` are met. Raises a `SetupError` for what cannot be a plugin."""
     routers = {}
     for name, router in found.items():
-        if name in builtin.routers() or ":" in name:
+        if name in RESERVED or ":" in name:
             raise SetupError(f"A plugin cannot be called {name}. Rename it.")
         if isinstance(router, routing.Router):
             router = adapt(router)
@@ -61,7 +66,31 @@ def usable(found: Mapping[str, object], environ: Mapping[str, str]) -> dict[str,
             raise SetupError(f"The plugin {name} needs `router = Router()`, with Router from autodev.app.")
         if router._needs is None or environ.get(router._needs, "").strip():
             routers[name] = router
+    _check_events(routers)
     return routers
+
+
+def _check_events(routers: Mapping[str, Router]) -> None:
+    """Refuse an `autodev.` event that nobody sends: a slip in its name would leave the handler silent for ever."""
+    for plugin, router in routers.items():
+        known = _announced(routers.values(), router)
+        for event in (watch.event for watch in router.supplied(Watch)):
+            if event in known or not re.match(r"autodev[.:]", event, re.IGNORECASE):
+                continue
+            # What the plugins that come with the service send stays valid while they are left out.
+            shipped = (each for each in entry_points(group="autodev.plugins") if each.module.startswith("autodev."))
+            if event not in (known := known + _announced((each.load() for each in shipped), router)):
+                [near] = difflib.get_close_matches(event.lower(), known, n=1, cutoff=0)
+                raise SetupError(
+                    f"The plugin {plugin} cannot be loaded: nothing sends it {event}. The nearest event is {near}."
+                )
+
+
+def _announced(senders: Iterable[Router], listener: Router) -> list[str]:
+    heard = (
+        each for sender in senders for each in sender.supplied(Announces) if sender is listener or not each.private
+    )
+    return [f"autodev.{name}" for name in (*_SERVICE_EVENTS, *(name for each in heard for name in each.names))]
 
 
 def _import(name: str) -> ModuleType:

@@ -2,12 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from autodev.app.core.task import Json
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
+from autodev.app.framework.service import Service
 
 Tone = Literal["good", "bad", "waiting", "busy", "idle", "stopped"]
 
@@ -144,4 +142,4 @@ class Budget:
 class Budgets:
     """Supplied by a plugin: the caps on these repositories, given as (id, name), and with `True` the service's own."""
 
-    read: Callable[["Service", Collection[tuple[int, str]], bool], Awaitable[list[Budget]]]
+    read: Callable[[Service, Collection[tuple[int, str]], bool], Awaitable[list[Budget]]]

@@ -6,15 +6,13 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autodev.app.core.errors import RetryLater
 from autodev.app.framework.context import background
 from autodev.app.framework.router import Poll
 from autodev.app.framework.webhooks import to_store
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 
 OWNER = "polls"
 POLL_SECONDS = 90
@@ -25,53 +23,53 @@ LONGEST_BACKOFF = 300
 
 
 @contextlib.asynccontextmanager
-async def polling(service: Service, handler: str, poll: Poll) -> AsyncIterator[None]:
+async def polling(node: Node, poll: Poll) -> AsyncIterator[None]:
     holder = uuid.uuid4().hex
-    task = asyncio.create_task(_keep_polling(service, handler, poll, holder))
+    task = asyncio.create_task(_keep_polling(node, poll, holder))
     try:
         yield
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
         with contextlib.suppress(Exception):  # The lease runs out by itself.
-            await _lease(service, poll, holder, 0)
+            await _lease(node, poll, holder, 0)
 
 
-async def _keep_polling(service: Service, handler: str, poll: Poll, holder: str) -> None:
+async def _keep_polling(node: Node, poll: Poll, holder: str) -> None:
     failures = 0
     while True:
         try:
-            held = await _lease(service, poll, holder, LEASE_SECONDS)
-            rest = await _fetch(service, handler, poll) if held else STANDBY_SECONDS
+            held = await _lease(node, poll, holder, LEASE_SECONDS)
+            rest = await _fetch(node, poll) if held else STANDBY_SECONDS
             failures = 0
         except RetryLater as wait:
             rest = max(wait.seconds, REST_SECONDS)
         except Exception:
             failures += 1
             rest = min(2 ** min(failures, 10), LONGEST_BACKOFF)
-            background(service, handler).log.exception("poll failed", seconds=rest)
-        await service.clock.sleep(rest)
+            background(node, poll.handler).log.exception("poll failed", seconds=rest)
+        await node.clock.sleep(rest)
 
 
-async def _fetch(service: Service, handler: str, poll: Poll) -> float:
+async def _fetch(node: Node, poll: Poll) -> float:
     """The position moves only once the events are stored. Returns how long to rest."""
-    storage, position = service.storage(OWNER), f"after:{poll.name}"
+    storage, position = node.storage(OWNER), f"after:{poll.name}"
     after = await storage.get(position)
     async with asyncio.timeout(POLL_SECONDS):
-        events = await poll.run(background(service, handler), after)
+        events = await poll.run(background(node, poll.handler), after)
     for event in events:
-        await service.receive(to_store(poll.name, event))
+        await node.receive(to_store(poll.name, event))
     if not events or events[-1].id == after:
         return REST_SECONDS
     await storage.put(position, events[-1].id)
     return 0
 
 
-async def _lease(service: Service, poll: Poll, holder: str, seconds: float) -> bool:
-    now = service.clock.now()
+async def _lease(node: Node, poll: Poll, holder: str, seconds: float) -> bool:
+    now = node.clock.now()
 
     def take(lease: Any) -> Any:
         free = lease is None or lease["holder"] == holder or lease["until"] <= now
         return {"holder": holder, "until": now + seconds} if free else lease
 
-    return bool((await service.storage(OWNER).update(f"lease:{poll.name}", take))["holder"] == holder)
+    return bool((await node.storage(OWNER).update(f"lease:{poll.name}", take))["holder"] == holder)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 from zoneinfo import ZoneInfo
@@ -26,6 +27,13 @@ class Settings(FromEnvironment):
                 return json.loads(value)
             return [part.strip() for part in value.split(",") if part.strip()]
         return value
+
+
+@dataclass(frozen=True)
+class DeclaredSettings:
+    """A settings class that a router was given."""
+
+    kind: type[Settings]
 
 
 class PluginSettings(FromEnvironment):

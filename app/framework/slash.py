@@ -1,20 +1,21 @@
 """`/autodev` commands in comments: who may give them, and posting the reply."""
 
 from autodev.app.framework.addressed import addressed
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import Call, no_such_command, parse_command, remark_in
+from autodev.app.framework.calls import Call, Command, no_such_command, parse_command, remark_in
+from autodev.app.framework.context import Context
 from autodev.app.framework.permissions import roles_of
+from autodev.app.framework.router import InOrder, Router
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
 
 router = Router()
+router.supply(InOrder())
 
 
 @router.on("issue_comment.created")
 async def run_command(ctx: Context) -> None:
     comment = Comment.model_validate(ctx.payload["comment"])
-    commands = ctx.service.plugins.commands
+    commands = ctx.service.named(Command)
     parsed = parse_command(comment.body)
     if parsed is None or ctx.sender is None:
         return

@@ -4,45 +4,46 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, Message, Outcome, Progress, Task
 from autodev.app.framework.page import TaskPage
+from autodev.app.framework.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, switch, tasks
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 
 class Step:
     """One run of one step. Whatever it stores is fenced by the task's epoch."""
 
-    def __init__(self, service: "Service", task: Task, inbox: list[Message]) -> None:
-        self.service = service
+    def __init__(self, node: Node, task: Task, inbox: list[Message]) -> None:
+        self._node = node
+        self.service = Service(node)
         self.task = task
         self.inbox = inbox
-        self.storage = service.storage(task.id, claimed=task)
+        self.storage = node.storage(task.id, claimed=task)
 
     async def checkpoint(self, progress: Progress) -> None:
         """Store progress, or the intent to write to GitHub, without ending the step. Then heed the kill switch."""
-        await self.service.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
+        await self._node.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
         repository = self.task.subject.repository
-        await self.service.database.read(switch.require_running, repository.id if repository else None)
+        await self._node.database.read(switch.require_running, repository.id if repository else None)
 
     async def publish(self) -> None:
         """Have the task shown now, and not only when the step ends."""
         now, task = self.service.clock.now(), self.task
-        await self.service.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, now, task.subject.repository)
+        await self._node.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, now, task.subject.repository)
 
 
 class Publication:
     """One attempt to make the outside show a task."""
 
-    def __init__(self, service: "Service", task: Task, shown: Json) -> None:
-        self.service = service
+    def __init__(self, node: Node, task: Task, shown: Json) -> None:
+        self._node = node
+        self.service = Service(node)
         self.task = task
-        self.storage = service.storage(task.id)
+        self.storage = node.storage(task.id)
         self._shown = shown
 
     def was_shown(self, part: str) -> bool:
@@ -66,7 +67,7 @@ class Publication:
 
 async def handle_of(service: "Service", task: Task, part: str) -> Any:
     """What the last write of a published part returned."""
-    return (await service.storage(task.id).records()).get(part, {}).get("handle")
+    return (await service.storage(task.id).items()).get(part, {}).get("handle")
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,12 @@ class Kind:
     discard: Callable[["Service", Task], Awaitable[None]]
     describe: Callable[["Service", Task], Awaitable[TaskPage]]
     first: State = State.NEW
+
+
+async def abandon(service: Service, task_id: str, reason: str) -> None:
+    """Cancel a task whose repository is out of reach. Its clearing-up step fails too, and comes back here."""
+    task = await service.tasks.get(task_id)
+    if task.state.live:
+        await service.tasks.end(task, State.CANCELLED, reason)
+    else:
+        await service.named(Kind)[task.kind].discard(service, task)

@@ -29,6 +29,14 @@ class Every:
         return last + self.period.total_seconds()
 
 
+class Aligned(Every):
+    """At each multiple of the period in Unix time: with a day, at midnight UTC."""
+
+    def after(self, last: float) -> float:
+        seconds = self.period.total_seconds()
+        return (last // seconds + 1) * seconds
+
+
 @dataclass(frozen=True)
 class Daily:
     at: time
@@ -45,6 +53,10 @@ class Daily:
 
 
 Rule = Every | Daily
+
+
+def every(period: timedelta | Aligned) -> Every:
+    return period if isinstance(period, Aligned) else Every(period)
 
 
 def counted_as(rule: Rule, due: float, now: float) -> float:

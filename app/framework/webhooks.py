@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodev.app.sources import event as stored
-from autodev.app.sources.event import Rejected
+from autodev.app.sources.delivery import Delivery, Rejected
 from autodev.app.sources.github import json_object
 
 EVENT_NAME = r"[\w.:/-]{1,200}"
@@ -58,6 +57,6 @@ class Response:
     body: str | Mapping[str, Any] = ""
 
 
-def to_store(source: str, event: Event) -> stored.Event:
+def to_store(source: str, event: Event) -> Delivery:
     payload = dict(event.payload)
-    return stored.Event(f"{source}:{event.id}", source, f"{source}:{event.name}", json.dumps(payload).encode(), payload)
+    return Delivery(f"{source}:{event.id}", source, f"{source}:{event.name}", json.dumps(payload).encode(), payload)

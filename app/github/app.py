@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater, SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.github.access import RepositoryClient
 from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
@@ -46,7 +46,7 @@ class Token(NamedTuple):
 
 
 class GitHubApp:
-    def __init__(self, settings: Settings, transport: Transport, clock: Clock) -> None:
+    def __init__(self, settings: ServiceSettings, transport: Transport, clock: Clock) -> None:
         if not settings.app_id:
             raise SetupError("Set AUTODEV_APP_ID to the App's id or client id; `autodev setup` does it for you.")
         self.hosts = transport.hosts
@@ -181,7 +181,7 @@ def _signing_key(pem: str) -> RSAPrivateKey:
 
 
 @contextlib.asynccontextmanager
-async def open_transport(settings: Settings) -> AsyncIterator[Transport]:
+async def open_transport(settings: ServiceSettings) -> AsyncIterator[Transport]:
     timeout = aiohttp.ClientTimeout(total=60)
     # GitHub allows 100 requests at once.
     connector = aiohttp.TCPConnector(limit=50)
@@ -191,6 +191,6 @@ async def open_transport(settings: Settings) -> AsyncIterator[Transport]:
 
 
 @contextlib.asynccontextmanager
-async def open_app(settings: Settings, clock: Clock) -> AsyncIterator[GitHubApp]:
+async def open_app(settings: ServiceSettings, clock: Clock) -> AsyncIterator[GitHubApp]:
     async with open_transport(settings) as transport:
         yield GitHubApp(settings, transport, clock)

@@ -7,7 +7,7 @@ from typing import Any
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import RetryLater
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
 from autodev.app.store import lease
 
@@ -32,7 +32,7 @@ def rate_limit_wait(status: int, headers: Mapping[str, str], body: bytes, now: f
     return MINUTE << min(strikes, 5) if throttled or b"rate limit" in body.lower() else None
 
 
-def book_write(pace: Json, settings: Settings, now: float) -> Json:
+def book_write(pace: Json, settings: ServiceSettings, now: float) -> Json:
     """Add the time at which one more write may go to the last hour's. Raises if that is more than a short gap away."""
     if (wait := pace.get("blocked_until", 0) - now) > 0:
         raise RetryLater(wait, BLOCKED)
@@ -46,7 +46,7 @@ def book_write(pace: Json, settings: Settings, now: float) -> Json:
 
 
 class Limits:
-    def __init__(self, settings: Settings, clock: Clock, shared: Update | None = None) -> None:
+    def __init__(self, settings: ServiceSettings, clock: Clock, shared: Update | None = None) -> None:
         """With `shared`, the pace is kept where all nodes see it."""
         self._settings = settings
         self._clock = clock

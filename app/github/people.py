@@ -12,7 +12,7 @@ from autodev.app.core.errors import Refused
 from autodev.app.github.api import Client, Unavailable
 from autodev.app.github.limits import Limits
 from autodev.app.github.rest import Rest
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 
 
 class Revoked(Exception):
@@ -21,7 +21,7 @@ class Revoked(Exception):
 
 @dataclass(frozen=True)
 class WebFlow:
-    service: Service
+    service: Node
     client_id: str
     client_secret: str
     callback_url: str
@@ -47,7 +47,7 @@ class WebFlow:
         return str(answer["access_token"])
 
 
-async def look_up(service: Service, token: str) -> tuple[str, dict[int, str]]:
+async def look_up(service: Node, token: str) -> tuple[str, dict[int, str]]:
     """The person's login, and the name of each repository of the App's that they can push to, by id."""
 
     async def credential(_rejected: str | None) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import activity
 from autodev.app.store.scopes import Scope
 
@@ -40,7 +40,7 @@ class Reading:
         return self.condition.message.format(self.value)
 
 
-async def readings(service: Service, scope: Scope | None = None) -> list[Reading]:
+async def readings(service: Node, scope: Scope | None = None) -> list[Reading]:
     """One for each condition, over the whole service or over a part. Checkouts are counted only for the whole."""
     now, read, scope = service.clock.now(), service.database.read, scope or Scope()
     endings = await read(activity.agent_endings, scope, now - HOUR)

@@ -2,19 +2,17 @@
 
 import json
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Json
-from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.framework.router import Router
+from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.github.api import Unavailable
+from autodev.app.runtime.node import Node
 from autodev.app.sources import github
-from autodev.app.sources.event import Rejected
+from autodev.app.sources.delivery import Rejected
 from autodev.app.store import deliveries
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 log = logger(__name__)
 
@@ -23,16 +21,10 @@ OVERLAP_SECONDS = 600
 BATCH = 500
 
 
-def router() -> Router:
-    scheduled = Router()
-    scheduled.schedules.append(Schedule(catch_up, lambda service: service.settings.catch_up_seconds))
-    return scheduled
-
-
-async def catch_up(service: "Service") -> None:
+async def catch_up(service: Node) -> None:
     storage = service.storage("catch-up")
     started = service.clock.now()
-    since = (await storage.records()).get("read_until")
+    since = (await storage.items()).get("read_until")
     if since is None:
         await storage.put("read_until", since := started)
     read_until = started
@@ -50,7 +42,7 @@ async def catch_up(service: "Service") -> None:
     await storage.put("read_until", read_until)
 
 
-async def _wanted_since(service: "Service", since: float) -> dict[str, Json]:
+async def _wanted_since(service: Node, since: float) -> dict[str, Json]:
     """Newest first."""
     wanted = {}
     async for entry in service.github.rest.each("/app/hook/deliveries"):
@@ -61,8 +53,12 @@ async def _wanted_since(service: "Service", since: float) -> dict[str, Json]:
     return wanted
 
 
-async def _recover(service: "Service", entry: Json) -> None:
+async def _recover(service: Node, entry: Json) -> None:
     found = await service.github.rest.find(f"/app/hook/deliveries/{entry['id']}")
     if found and (payload := found["request"]["payload"]):
         await service.receive(github.parse(entry["guid"], entry["event"], json.dumps(payload).encode()))
         log.info("missed webhook recovered", delivery_id=entry["guid"])
+
+
+router = Router()
+router.supply(PeriodicJob(catch_up, lambda service: service.settings.catch_up_seconds))

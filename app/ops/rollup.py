@@ -8,9 +8,11 @@ from autodev.app.core.logs import logger
 from autodev.app.core.states import ENDED, State
 from autodev.app.core.task import Task
 from autodev.app.framework.page import TaskPage
+from autodev.app.framework.service import Service
+from autodev.app.framework.steps import Kind
 from autodev.app.ops.telemetry.history import counts_of as metrics_of
 from autodev.app.ops.telemetry.metrics import Measures
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import figures, search, totals
 from autodev.app.store.figures import Counts, History, Tally
 from autodev.app.store.scopes import filed_under
@@ -27,10 +29,10 @@ def bucket_of(seconds: float) -> int:
     return round(math.log(max(seconds, 1), BUCKET_RATIO))
 
 
-async def page_of(service: Service, task: Task) -> TaskPage:
+async def page_of(service: Node, task: Task) -> TaskPage:
     """A plain one if the task's plugin is gone or cannot read it, since one task must not break a list."""
     try:
-        return await service.plugins.kinds[task.kind].describe(service, task)
+        return await service.plugins.named(Kind)[task.kind].describe(Service(service), task)
     except Exception as error:
         log.warning("cannot describe a task", task_id=task.id, cause=repr(error))
         return TaskPage(f"{task.kind} {task.id}")
@@ -94,7 +96,7 @@ def is_bare_move(summary: str) -> bool:
     return old in State.__members__ and new in State.__members__
 
 
-async def fold_some(service: Service) -> bool:
+async def fold_some(service: Node) -> bool:
     """One batch. False if there was nothing to do."""
     database = service.database
     if deliveries_due := await database.read(figures.deliveries_due):
@@ -114,12 +116,12 @@ async def fold_some(service: Service) -> bool:
     return deliveries_due or bool(ids)
 
 
-async def roll_up_figures(service: Service) -> None:
+async def roll_up_figures(service: Node) -> None:
     while await fold_some(service):
         pass
 
 
-async def bring_up_to_date(service: Service) -> None:
+async def bring_up_to_date(service: Node) -> None:
     """For a page, which must still show when nothing can be written, as on a full disk."""
     try:
         await fold_some(service)

@@ -3,11 +3,11 @@
 import json
 
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.sources.event import Event
+from autodev.app.sources.delivery import Delivery
 
 
-def announcement(name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> Event:
+def announcement(name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> Delivery:
     if repository:
         place = {"id": repository.id, "full_name": repository.name}
         payload = payload | {"repository": place, "installation": {"id": repository.installation_id}}
-    return Event(f"autodev:{name}:{key}", "autodev", f"autodev.{name}", json.dumps(payload).encode(), payload)
+    return Delivery(f"autodev:{name}:{key}", "autodev", f"autodev.{name}", json.dumps(payload).encode(), payload)

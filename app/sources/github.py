@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from autodev.app.core.task import Json
-from autodev.app.sources.event import Event, Rejected
+from autodev.app.sources.delivery import Delivery, Rejected
 
 _NAME = re.compile(r"[\w.:-]{1,200}", re.ASCII)
 
@@ -44,7 +44,7 @@ def signature_of(headers: Mapping[str, str]) -> str:
     return signature
 
 
-def verify(headers: Mapping[str, str], body: bytes, secret: str) -> Event:
+def verify(headers: Mapping[str, str], body: bytes, secret: str) -> Delivery:
     """An event to store. Its payload may hold no more than the address: handlers get theirs from the stored body."""
     try:
         sansio.validate_event(body, signature=signature_of(headers), secret=secret)
@@ -65,12 +65,12 @@ def json_object(body: bytes) -> Json:
     return payload
 
 
-def parse(delivery_id: str, kind: str, body: bytes, read: Callable[[bytes], Json] = json_object) -> Event:
+def parse(delivery_id: str, kind: str, body: bytes, read: Callable[[bytes], Json] = json_object) -> Delivery:
     for header, value in (("X-GitHub-Delivery", delivery_id), ("X-GitHub-Event", kind)):
         if not _NAME.fullmatch(value):
             raise Rejected(400, f"The {header} header is missing or malformed.")
     payload = read(body)
-    return Event(delivery_id, "github", event_name(kind, payload.get("action")), body, payload)
+    return Delivery(delivery_id, "github", event_name(kind, payload.get("action")), body, payload)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import sqlalchemy as sa
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.store import lease
 
 P = ParamSpec("P")
@@ -225,13 +225,13 @@ def parse_location(url: str, name: str = "AUTODEV_DATABASE_URL") -> Path | str:
     )
 
 
-def database_location(settings: Settings) -> Path | str:
+def database_location(settings: ServiceSettings) -> Path | str:
     if not settings.database_url:
         return settings.data_dir.expanduser() / "autodev.db"
     return parse_location(settings.database_url)
 
 
-def database_file(settings: Settings) -> Path | None:
+def database_file(settings: ServiceSettings) -> Path | None:
     """None for PostgreSQL."""
     location = database_location(settings)
     return location if isinstance(location, Path) else None

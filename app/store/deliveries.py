@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from autodev.app.core.task import Json
-from autodev.app.sources.event import Event
+from autodev.app.sources.delivery import Delivery
 from autodev.app.store import jobs, schema
 from autodev.app.store.schema import deliveries
 
@@ -18,7 +18,7 @@ _UNFINISHED = ("dead", "held", "waiting")
 
 
 class Arrival(NamedTuple):
-    event: Event
+    event: Delivery
     # The name and key of each job.
     handlers: Mapping[str, str]
     at: float
@@ -64,9 +64,9 @@ def _queue(db: sa.Connection, arrivals: list[Arrival]) -> None:
     jobs.add_rows(db, rows)
 
 
-def get(db: sa.Connection, delivery_id: str) -> Event:
+def get(db: sa.Connection, delivery_id: str) -> Delivery:
     row = db.execute(_ONE, {"id": delivery_id}).one()
-    return Event(row.id, row.source, row.event, row.body, json.loads(row.body))
+    return Delivery(row.id, row.source, row.event, row.body, json.loads(row.body))
 
 
 def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
@@ -103,7 +103,9 @@ def describe(db: sa.Connection, delivery_id: str, *conditions: sa.ColumnElement[
     return None
 
 
-def replay(db: sa.Connection, delivery_id: str, wanting: Callable[[Event], Mapping[str, str]], now: float) -> list[str]:
+def replay(
+    db: sa.Connection, delivery_id: str, wanting: Callable[[Delivery], Mapping[str, str]], now: float
+) -> list[str]:
     """Queue the dead handlers again or, once all are done, every one that wants the event. Returns their names."""
     if dead := jobs.revive(db, now, schema.jobs.c.delivery_id == delivery_id, schema.jobs.c.status == "dead"):
         return dead

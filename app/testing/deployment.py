@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from autodev.app.framework.storage import Storage
 from autodev.app.testing.github.accounts import MAINTAINER
 from autodev.app.testing.model_script import call, say
 
 if TYPE_CHECKING:
     from datetime import datetime
 
+    from autodev.app.store.storage import Storage
     from autodev.app.testing.github import FakeGitHub, Repository
     from autodev.app.testing.harness import Harness
     from autodev.app.testing.model import ScriptedModel
@@ -122,7 +122,7 @@ class Deployment:
         self.model.script("", say(answer) if isinstance(answer, str) else call("answer", **answer), about=about)
 
     def storage(self, plugin: str) -> Storage:
-        return Storage(self._harness.service.storage(f"plugin:{plugin}"))
+        return self._harness.service.plugin_storage(plugin)
 
     async def _jobs(self, *statuses: str) -> list[dict[str, Any]]:
         from autodev.app.store import jobs, schema

@@ -8,7 +8,7 @@ from typing import Any
 
 from autodev.app.core.task import Task
 from autodev.app.framework.router import Router
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, schema
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
@@ -50,7 +50,7 @@ class Harness:
         self._running = contextlib.AsyncExitStack()
 
     @property
-    def service(self) -> Service:
+    def service(self) -> Node:
         assert self.server, "the service is stopped"
         return self.server.service
 

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
 from autodev.app.framework import slash, webhooks
-from autodev.app.framework.router import Router
+from autodev.app.framework.router import Poll, Router, Schedule
+from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
 from autodev.app.sources import github
-from autodev.app.sources.event import Event, Rejected
+from autodev.app.sources.delivery import Delivery, Rejected
 from autodev.app.store import jobs, schema
 from autodev.app.testing.github import Exchange, FakeGitHub, Repository
 from autodev.app.testing.harness import environment
@@ -34,7 +35,7 @@ class Report:
     writes: list[Json] = field(default_factory=list)
 
 
-def read_event(name: str, content: bytes) -> Event:
+def read_event(name: str, content: bytes) -> Delivery:
     """`name` is `issues`, `issues.opened` or `SOURCE:NAME`."""
     source, colon, rest = name.partition(":")
     kind, _, action = name.partition(".")
@@ -49,12 +50,12 @@ def read_event(name: str, content: bytes) -> Event:
         raise SetupError(f"That is no {name} event. {error}") from None
 
 
-async def perform(event: Event, routers: Mapping[str, Router], environ: Mapping[str, str], folder: Path) -> Report:
+async def perform(event: Delivery, routers: Mapping[str, Router], environ: Mapping[str, str], folder: Path) -> Report:
     """Each handler gets one attempt. No schedule or poll runs."""
     environ = {**environ, "AUTODEV_DATA_DIR": str(folder), "AUTODEV_DATABASE_URL": "", "AUTODEV_JOB_ATTEMPTS": "1"}
     quiet = {name: _handlers_only(router) for name, router in routers.items()} | {"commands": slash.router}
     async with (
-        open_app(Settings.load(environ), clock := Clock()) as app,
+        open_app(ServiceSettings.load(environ), clock := Clock()) as app,
         open_service(environ, quiet, clock=clock, github=app) as service,
     ):
         if event.repository and not await app.allows(event.repository.name):
@@ -68,13 +69,13 @@ async def perform(event: Event, routers: Mapping[str, Router], environ: Mapping[
 
 def _handlers_only(router: Router) -> Router:
     quiet = copy.copy(router)
-    quiet._registered = replace(router._registered, timers=[], polls=[])
+    quiet._supplies = [part for part in router._supplies if not isinstance(part, Schedule | Poll)]
     return quiet
 
 
-async def rehearse(event: Event, routers: Mapping[str, Router], environ: Mapping[str, str], folder: Path) -> Report:
+async def rehearse(event: Delivery, routers: Mapping[str, Router], environ: Mapping[str, str], folder: Path) -> Report:
     """As `perform`, with stand-ins for GitHub and the model. Of the environment, only the plugins' settings pass."""
-    kinds = [kind for router in routers.values() for kind in router._registered.settings]
+    kinds = [declared.kind for router in routers.values() for declared in router.supplied(DeclaredSettings)]
     theirs = {"AUTODEV_TIME_ZONE", *(each.alias for kind in kinds for each in kind.model_fields.values())}
     async with FakeGitHub(folder / "github") as stand_in, ScriptedModel() as model:
         model.script("", say("(The model's answer.)"), repeat=True)
@@ -84,7 +85,7 @@ async def rehearse(event: Event, routers: Mapping[str, Router], environ: Mapping
         return replace(report, writes=[_described(exchange) for exchange in stand_in.writes])
 
 
-def _staged(event: Event, stand_in: FakeGitHub) -> Event:
+def _staged(event: Delivery, stand_in: FakeGitHub) -> Delivery:
     """Give the stand-in the payload's repository and issue, and any repository that a plugin asks for by name."""
 
     async def on_demand(exchange: Exchange) -> None:

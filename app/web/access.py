@@ -3,36 +3,20 @@
 import contextlib
 import ipaddress
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Iterator
 
 from aiohttp import web
 from cachetools import TTLCache
 
-from autodev.app.service import Service
+from autodev.app.framework.endpoints import Viewer
+from autodev.app.framework.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.web import sessions
 from autodev.app.web.settings import DashboardSettings
 
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 FAILURES_A_MINUTE = 10
-
-
-@dataclass(frozen=True)
-class Viewer:
-    # None for the holder of the admin token.
-    login: str | None = None
-    # The ids of the repositories that the person can write to.
-    repositories: frozenset[int] = frozenset()
-    names: Mapping[int, str] = field(default_factory=dict, compare=False)
-    # What a request that changes anything must carry, if the viewer is known by a cookie.
-    csrf: str = field(default="", repr=False)
-
-    def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool:
-        """What belongs to no repository is seen by the person who asked for it."""
-        if self.login is None:
-            return True
-        return repository_id in self.repositories if repository_id else authorised_by == self.login
 
 
 @contextlib.asynccontextmanager
@@ -42,7 +26,7 @@ async def failed_sign_ins(service: Service) -> AsyncIterator[TTLCache[str, list[
 
 
 @contextlib.contextmanager
-def attempt(service: Service, request: web.Request) -> Iterator[None]:
+def attempt(service: Node, request: web.Request) -> Iterator[None]:
     """One try at signing in. Unless the block ends without an exception, it counts against the address."""
     failures = service.resource(failed_sign_ins).setdefault(_source(service, request), [])
     if len(failures) >= FAILURES_A_MINUTE:
@@ -54,7 +38,7 @@ def attempt(service: Service, request: web.Request) -> Iterator[None]:
     failures.pop()
 
 
-def _source(service: Service, request: web.Request) -> str:
+def _source(service: Node, request: web.Request) -> str:
     """Each proxy adds the address that it heard from. Whatever stands before those, the client made up."""
     forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
     hops = [*filter(None, map(str.strip, forwarded)), request.remote or ""]
@@ -65,7 +49,7 @@ def _source(service: Service, request: web.Request) -> str:
     return address
 
 
-async def viewer_of(service: Service, request: web.Request) -> Viewer:
+async def viewer_of(service: Node, request: web.Request) -> Viewer:
     """Raises a 401, 403, 429 or 503 with a JSON body. The request's own body is not read."""
     viewer = await identify(service, request)
     if request.method not in SAFE_METHODS:
@@ -73,7 +57,7 @@ async def viewer_of(service: Service, request: web.Request) -> Viewer:
     return viewer
 
 
-async def identify(service: Service, request: web.Request, *, leaving: bool = False) -> Viewer:
+async def identify(service: Node, request: web.Request, *, leaving: bool = False) -> Viewer:
     """For a request that changes anything, GitHub is asked afresh, and `require_own_page` must follow.
 
     Somebody who is `leaving` can sign out while GitHub is down.
@@ -94,7 +78,7 @@ async def identify(service: Service, request: web.Request, *, leaving: bool = Fa
     return Viewer()
 
 
-async def _signed_in(service: Service, secret: str, *, max_age: float) -> Viewer:
+async def _signed_in(service: Node, secret: str, *, max_age: float) -> Viewer:
     try:
         session = await sessions.resume(service, secret, max_age=max_age)
     except sessions.Unverified as error:

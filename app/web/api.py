@@ -7,12 +7,13 @@ from aiohttp import web
 
 from autodev.app.core.logs import logger
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Endpoint, Refusal
+from autodev.app.framework.endpoints import Endpoint, Refusal, Viewer
+from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.room import require_room
 from autodev.app.ops.telemetry import scrape
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.web import bodies
-from autodev.app.web.access import Viewer, viewer_of
+from autodev.app.web.access import viewer_of
 
 log = logger(__name__)
 
@@ -21,14 +22,14 @@ HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 NOBODY = Viewer("not signed in")
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(service: Node) -> list[web.RouteDef]:
     return [
         web.route(endpoint.method, endpoint.path, functools.partial(_respond, service, endpoint))
-        for endpoint in endpoints.every(service)
+        for endpoint in service.plugins.supplied(Endpoint)
     ] + [scrape.route(service)]
 
 
-async def _respond(service: Service, endpoint: Endpoint, request: web.Request) -> web.Response:
+async def _respond(service: Node, endpoint: Endpoint, request: web.Request) -> web.Response:
     try:
         answer = await _answer(service, endpoint, request)
     except Refusal as refusal:
@@ -45,12 +46,12 @@ async def _respond(service: Service, endpoint: Endpoint, request: web.Request) -
     return web.json_response(text=json.dumps(answer), status=endpoint.status, headers=HEADERS)
 
 
-async def _answer(service: Service, endpoint: Endpoint, request: web.Request) -> object:
+async def _answer(service: Node, endpoint: Endpoint, request: web.Request) -> object:
     viewer = NOBODY if endpoint.open else await viewer_of(service, request)
     endpoint.admits(viewer)
     call = functools.partial(
         endpoints.call,
-        service,
+        Service(service),
         viewer,
         endpoint.name,
         id=request.match_info.get("id", ""),
@@ -61,7 +62,7 @@ async def _answer(service: Service, endpoint: Endpoint, request: web.Request) ->
     if endpoint.upload_bytes:
         # Before the body is read. With a key, it may be the repetition of a job that has its room already.
         if "Idempotency-Key" not in request.headers:
-            await require_room(service)
-        async with bodies.multipart(request, endpoint.upload_bytes(service)) as (fields, file):
+            await require_room(Service(service))
+        async with bodies.multipart(request, endpoint.upload_bytes(Service(service))) as (fields, file):
             return await call(fields, file=file)
     return await call(await bodies.json_object(request))

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BeforeValidator, PositiveFloat
 
 from autodev.app.core.settings import FromEnvironment
-from autodev.app.sources.event import Rejected
+from autodev.app.sources.delivery import Rejected
 
 MAX_BYTES = 25 * 1024 * 1024
 SMALL_BYTES = 1024 * 1024

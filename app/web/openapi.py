@@ -8,8 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from autodev.app.core.task import Json
-from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Endpoint, Fields, Request
+from autodev.app.framework.endpoints import ApiRequest, Endpoint, Fields
 from autodev.app.web import shapes
 
 _TEXT = {"type": "string"}
@@ -21,9 +20,9 @@ _KEY = {
 }
 
 
-async def openapi(request: Request[Fields]) -> object:
+async def openapi(request: ApiRequest[Fields]) -> object:
     """This description."""
-    return describe(endpoints.every(request.service))
+    return describe(request.service.supplied(Endpoint))
 
 
 ENDPOINT = Endpoint("GET", "/api/openapi.json", openapi, dict[str, Any], open=True)

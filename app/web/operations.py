@@ -9,8 +9,10 @@ from autodev.app.core.settings import AnyCase
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, Task
 from autodev.app.framework import calls as commands
-from autodev.app.framework.endpoints import UNKNOWN, Endpoint, Fields, Refusal, Request
-from autodev.app.service import Service
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal
+from autodev.app.framework.service import node_of
+from autodev.app.framework.steps import Kind
+from autodev.app.runtime.node import Node
 from autodev.app.store import deliveries, reports
 from autodev.app.web import shapes
 
@@ -69,27 +71,29 @@ def _found(value: Any) -> Any:
     return value
 
 
-async def visible_task(request: Request[Any]) -> Task:
+async def visible_task(request: ApiRequest[Any]) -> Task:
     """Somebody else's task is as absent as one that never was."""
-    task: Task = _found(await request.service.database.read(reports.find_task, request.viewer, request.id))
+    task: Task = _found(await node_of(request.service).database.read(reports.find_task, request.viewer, request.id))
     return task
 
 
-async def list_tasks(request: Request[TaskFilter]) -> object:
+async def list_tasks(request: ApiRequest[TaskFilter]) -> object:
     """Tasks, newest first."""
-    return await request.service.database.read(reports.list_tasks, request.viewer, **request.fields.model_dump())
+    return await node_of(request.service).database.read(
+        reports.list_tasks, request.viewer, **request.fields.model_dump()
+    )
 
 
-async def get_task(request: Request[Fields]) -> object:
+async def get_task(request: ApiRequest[Fields]) -> object:
     """A task with its runs, events and queued work."""
-    return await request.service.database.read(reports.describe_task, await visible_task(request))
+    return await node_of(request.service).database.read(reports.describe_task, await visible_task(request))
 
 
-async def _once(request: Request[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
+async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
     """A repeated request gets the first one's answer, where acting again would be refused or would act twice."""
     if not request.keyed:
         return await act()
-    storage, name = request.service.storage(owner), f"request:{request.cause}"
+    storage, name = node_of(request.service).storage(owner), f"request:{request.cause}"
     fields = request.fields.model_dump()
     if earlier := await storage.get(name):
         if earlier["fields"] != fields:
@@ -100,12 +104,12 @@ async def _once(request: Request[Any], owner: str, act: Callable[[], Awaitable[J
     return answer
 
 
-def _is_aside(service: Service, task: Task) -> bool:
-    kind = service.plugins.kinds.get(task.kind)
+def _is_aside(service: Node, task: Task) -> bool:
+    kind = service.plugins.named(Kind).get(task.kind)
     return kind is None or kind.first == State.RUNNING
 
 
-async def _check_reaches(service: Service, task: Task, name: str) -> None:
+async def _check_reaches(service: Node, task: Task, name: str) -> None:
     """A command goes to a subject, where it could reach another task than the one that was named."""
     if name != "retry" and not task.state.live:
         raise Refusal(409, f"The task has ended: it is {task.state}.")
@@ -118,15 +122,15 @@ async def _check_reaches(service: Service, task: Task, name: str) -> None:
             raise Refusal(409, f"The task {other.id} has taken this one's place.")
 
 
-async def _command(request: Request[Any], name: str, arguments: str, done: str) -> object:
-    service, task, login = request.service, await visible_task(request), request.viewer.login
+async def _command(request: ApiRequest[Any], name: str, arguments: str, done: str) -> object:
+    service, task, login = node_of(request.service), await visible_task(request), request.viewer.login
 
     async def give() -> Json:
         await _check_reaches(service, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
             await service.tasks.end(task, State.CANCELLED, f"Cancelled by {commands.OPERATOR}.")
         elif refusal := await commands.give(
-            service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
+            request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
         ):
             raise Refusal(409, refusal)
         return {"message": done}
@@ -135,54 +139,56 @@ async def _command(request: Request[Any], name: str, arguments: str, done: str) 
     return answer | {"task": await service.database.read(reports.summary, await service.tasks.get(task.id))}
 
 
-async def retry_task(request: Request[Fields]) -> object:
+async def retry_task(request: ApiRequest[Fields]) -> object:
     """Try again after a failure, a cancellation or a pause."""
     return await _command(request, "retry", "", "The task will be tried again.")
 
 
-async def cancel_task(request: Request[Fields]) -> object:
+async def cancel_task(request: ApiRequest[Fields]) -> object:
     """Stop at once, even in the middle of a step."""
     return await _command(request, "cancel", "", "The task is cancelled.")
 
 
-async def approve_task(request: Request[Approval]) -> object:
+async def approve_task(request: ApiRequest[Approval]) -> object:
     """Accept what a paused task has asked about."""
     return await _command(request, "approve", request.fields.version, "Approved.")
 
 
-async def reject_task(request: Request[Rejection]) -> object:
+async def reject_task(request: ApiRequest[Rejection]) -> object:
     """Refuse what a paused task has asked about."""
     return await _command(request, "reject", f"{request.fields.version} {request.fields.text}", "Rejected.")
 
 
-async def answer_task(request: Request[Answer]) -> object:
+async def answer_task(request: ApiRequest[Answer]) -> object:
     """Answer the planner's question, or ask a live task for a revision."""
     return await _command(request, "fix", request.fields.text, "The task has been told.")
 
 
-async def budget_task(request: Request[Budget]) -> object:
+async def budget_task(request: ApiRequest[Budget]) -> object:
     """Raise what the task may spend."""
     return await _command(request, "budget", f"{request.fields.usd:.2f}", "The budget is set.")
 
 
-async def list_deliveries(request: Request[DeliveryFilter]) -> object:
+async def list_deliveries(request: ApiRequest[DeliveryFilter]) -> object:
     """Deliveries, newest first."""
-    return await request.service.database.read(reports.list_deliveries, request.viewer, **request.fields.model_dump())
+    return await node_of(request.service).database.read(
+        reports.list_deliveries, request.viewer, **request.fields.model_dump()
+    )
 
 
-async def get_delivery(request: Request[Fields]) -> object:
+async def get_delivery(request: ApiRequest[Fields]) -> object:
     """A delivery's payload, and each handler's status, attempts and last error."""
-    found = _found(await request.service.database.read(reports.describe_delivery, request.viewer, request.id))
-    return found | {"payload": request.service.redact.within(found["payload"])}
+    found = _found(await node_of(request.service).database.read(reports.describe_delivery, request.viewer, request.id))
+    return found | {"payload": node_of(request.service).redact.within(found["payload"])}
 
 
 def _replayed(names: list[str]) -> Json:
     return {"message": f"Queued again: {', '.join(names)}.", "replayed": names}
 
 
-async def replay_delivery(request: Request[Fields]) -> object:
+async def replay_delivery(request: ApiRequest[Fields]) -> object:
     """Run a delivery's dead handlers again or, if none is dead, all of them."""
-    service = request.service
+    service = node_of(request.service)
     found = _found(await service.database.read(reports.describe_delivery, request.viewer, request.id))
 
     async def replay() -> Json:
@@ -198,18 +204,20 @@ async def replay_delivery(request: Request[Fields]) -> object:
     return await _once(request, "replays", replay)
 
 
-async def list_dead_letters(request: Request[Page]) -> object:
+async def list_dead_letters(request: ApiRequest[Page]) -> object:
     """Work that failed too often and was given up, newest first."""
     before = _number(request.fields.before) if request.fields.before else None
-    return await request.service.database.read(reports.dead_letters, request.viewer, before, request.fields.limit)
+    return await node_of(request.service).database.read(
+        reports.dead_letters, request.viewer, before, request.fields.limit
+    )
 
 
-async def replay_dead_letter(request: Request[Fields]) -> object:
+async def replay_dead_letter(request: ApiRequest[Fields]) -> object:
     """Queue a dead letter again, with its attempts renewed.
 
     A step's dead letter has failed its task. Replaying it only clears up; to go on, retry the task.
     """
-    service = request.service
+    service = node_of(request.service)
 
     async def replay() -> Json:
         names = await service.database.write(reports.revive, request.viewer, _number(request.id), service.clock.now())

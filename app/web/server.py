@@ -6,22 +6,22 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from autodev.app import builtin
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
 from autodev.app.ops.housekeeping.hosts import require_lasting_database
-from autodev.app.service import Service, open_service
-from autodev.app.web import api, webhooks
+from autodev.app.runtime.node import Node
+from autodev.app.service import open_service
+from autodev.app.web import api, builtin, webhooks
 from autodev.app.web.dashboard import site
 from autodev.app.web.settings import DashboardSettings
 
 
 @dataclass(frozen=True)
 class Server:
-    service: Service
+    service: Node
     url: str
     dashboard_url: str
 
@@ -30,7 +30,7 @@ class Server:
 async def open_server(
     environ: Mapping[str, str], routers: Mapping[str, Router], clock: Clock, *, work: bool = True
 ) -> AsyncIterator[Server]:
-    settings = Settings.load(environ)
+    settings = ServiceSettings.load(environ)
     require_lasting_database(environ)
     if not settings.webhook_secret:
         raise SetupError("Set AUTODEV_WEBHOOK_SECRET: without it anyone could forge events. `autodev setup` does it.")

@@ -14,7 +14,7 @@ from yarl import URL
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import people
 from autodev.app.github.api import Unavailable
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import sessions
 from autodev.app.store.sessions import Session
 from autodev.app.web.settings import DashboardSettings
@@ -38,7 +38,7 @@ def same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def is_admin_token(service: Service, given: str) -> bool:
+def is_admin_token(service: Node, given: str) -> bool:
     token = service.settings.admin_token
     return token is not None and same(given.strip(), token.get_secret_value())
 
@@ -50,7 +50,7 @@ def _cipher(secret: str) -> Fernet:
 class Cookies:
     """Only a browser that talks plain HTTP to its own machine gets cookies that are not `Secure`."""
 
-    def __init__(self, service: Service, request: web.Request) -> None:
+    def __init__(self, service: Node, request: web.Request) -> None:
         self._request = request
         self.origin = URL("https://unnamed.invalid")
         with contextlib.suppress(ValueError):  # The Host header may be anything.
@@ -74,7 +74,7 @@ def _stored(repositories: Mapping[int, str]) -> dict[str, str]:
     return {str(number): name for number, name in repositories.items()}
 
 
-async def begin(service: Service, login: str | None, token: str, repositories: Mapping[int, str]) -> str:
+async def begin(service: Node, login: str | None, token: str, repositories: Mapping[int, str]) -> str:
     """Returns the cookie's value. With no `login`, `token` is the admin token."""
     secret, now = secrets.token_urlsafe(32), service.clock.now()
     sealed = _cipher(secret).encrypt(token.encode()).decode()
@@ -83,11 +83,11 @@ async def begin(service: Service, login: str | None, token: str, repositories: M
     return secret
 
 
-async def end(service: Service, secret: str) -> None:
+async def end(service: Node, secret: str) -> None:
     await service.database.write(sessions.remove, derive(secret, "id"))
 
 
-async def resume(service: Service, secret: str, *, max_age: float) -> Session | None:
+async def resume(service: Node, secret: str, *, max_age: float) -> Session | None:
     """GitHub is asked again unless its last answer is younger than `max_age` seconds."""
     now = service.clock.now()
     session = await service.database.read(sessions.get, derive(secret, "id"), now)

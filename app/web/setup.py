@@ -14,7 +14,7 @@ from aiohttp import web
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
 from autodev.app.github.api import Client, Unavailable
 from autodev.app.github.app import open_transport
@@ -36,7 +36,7 @@ Its credentials are saved on this machine only.</p>
 
 @dataclass(frozen=True)
 class Registration:
-    settings: Settings
+    settings: ServiceSettings
     folder: Path
     organisation: str | None
     public_url: str | None

@@ -8,10 +8,11 @@ from aiohttp import web
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.framework.context import background
+from autodev.app.framework.router import Source
 from autodev.app.framework.webhooks import Request, Response, to_store
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.sources import github
-from autodev.app.sources.event import Event, Rejected
+from autodev.app.sources.delivery import Delivery, Rejected
 from autodev.app.web.limits import MAX_BYTES, PLUGIN_RATE, Bodies, Bucket, RateSettings
 
 __all__ = ["MAX_BYTES", "routes"]
@@ -27,21 +28,23 @@ class _TooMany(Rejected):
         self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(service: Node) -> list[web.RouteDef]:
     ingress = _Ingress(service)
     path = "/webhooks/{source}"
     return [web.post(path, ingress.receive), web.get(path, ingress.receive, allow_head=False)]
 
 
 class _Ingress:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Node) -> None:
         assert service.settings.webhook_secret
         self._service = service
         self._secret = service.settings.webhook_secret.get_secret_value()
         self._bodies = Bodies()
         # GitHub never sends again by itself, so it has no limit unless the operator sets one.
-        rates = dict.fromkeys(service.plugins.sources, PLUGIN_RATE) | service.settings_of(RateSettings).webhook_rates
-        if unknown := rates.keys() - {"github", *service.plugins.sources}:
+        rates = (
+            dict.fromkeys(service.plugins.named(Source), PLUGIN_RATE) | service.settings_of(RateSettings).webhook_rates
+        )
+        if unknown := rates.keys() - {"github", *service.plugins.named(Source)}:
             raise SetupError(f"AUTODEV_WEBHOOK_RATES: no loaded plugin has the source {min(unknown)}.")
         # Only what was verified is counted. A handshake by GET is often unsigned, so it is counted apart.
         self._buckets = {(name, method): Bucket(rate) for name, rate in rates.items() for method in ("GET", "POST")}
@@ -66,14 +69,14 @@ class _Ingress:
             return web.json_response({"error": str(rejection)}, status=rejection.status, headers=headers)
 
     async def _from_plugin(self, name: str, request: web.Request) -> web.Response:
-        handler, source = self._service.plugins.sources.get(name, ("", None))
+        source = self._service.plugins.named(Source).get(name)
         if source is None or not (secret := self._service.environ.get(source.secret, "").strip()):
             raise Rejected(404, "No such source, or its secret is not set. GitHub's webhooks go to /webhooks/github.")
         body = await self._bodies.read(request)
         given = Request(method=request.method, headers=request.headers, query=request.query, body=body, secret=secret)
         try:
             async with asyncio.timeout(VERIFY_SECONDS):
-                response = await source.run(background(self._service, handler), given)
+                response = await source.run(background(self._service, source.handler), given)
             events, answer = [to_store(name, event) for event in response.events], _answer(response)
         except Rejected:
             raise
@@ -91,7 +94,7 @@ class _Ingress:
         if (bucket := self._buckets.get((source, request.method))) and (wait := bucket.wait(self._service.clock.now())):
             raise _TooMany(wait)
 
-    async def _store(self, event: Event) -> str:
+    async def _store(self, event: Delivery) -> str:
         try:
             status = await self._service.receive(event)
         except Exception:

@@ -5,13 +5,12 @@ from collections.abc import AsyncIterator, Mapping
 
 from aiohttp import web
 
-from autodev.app import builtin
 from autodev.app.core.clock import Clock
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.router import Router
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service, require_postgres
-from autodev.app.web import api
+from autodev.app.web import api, builtin
 from autodev.app.web.server import listening
 
 PATHS = ("/api/health", "/metrics")
@@ -22,7 +21,7 @@ async def open_worker(
     environ: Mapping[str, str], routers: Mapping[str, Router], clock: Clock, *, listen: bool
 ) -> AsyncIterator[str | None]:
     """Yields its URL."""
-    settings = Settings.load(environ)
+    settings = ServiceSettings.load(environ)
     require_postgres(settings)
     async with (
         open_app(settings, clock) as github,

@@ -7,8 +7,9 @@ def briefing() -> None:
     from datetime import datetime
 
     from autodev.app.core.settings import read_environment
+    from autodev.app.framework.service import Service
     from autodev.app.framework.settings import PluginSettings
-    from autodev.app.guest import open_guest
+    from autodev.app.service import open_guest
     from autodev.app.store.scopes import Scope
     from autodev.handlers.cli.terminal import printable
     from autodev.handlers.features.chat.briefing import compose
@@ -16,6 +17,6 @@ def briefing() -> None:
     async def written() -> str:
         async with open_guest(read_environment()) as service:
             now = datetime.now(service.settings_of(PluginSettings).time_zone)
-            return service.redact((await compose(service, Scope(), now)).text)
+            return service.redact((await compose(Service(service), Scope(), now)).text)
 
     print(printable(asyncio.run(written())))

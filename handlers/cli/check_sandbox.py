@@ -8,13 +8,13 @@ def check_sandbox() -> None:
     import asyncio
 
     from autodev.agents.sandbox import SandboxUnavailable
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.handlers.pipeline.runtime import start_sandbox
     from autodev.handlers.task.settings import BotSettings
 
     environ = read_environment()
     try:
-        sandbox = asyncio.run(start_sandbox(BotSettings.load(environ), Settings.load(environ)))
+        sandbox = asyncio.run(start_sandbox(BotSettings.load(environ), ServiceSettings.load(environ)))
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
     print("The sandbox starts." if sandbox.executes else "The sandbox mode is `none`, so no command is run.")

@@ -16,16 +16,17 @@ from autodev.agents.evidence import Evidence
 from autodev.agents.roles.reviewer import Review
 from autodev.agents.sandbox import SandboxUnavailable
 from autodev.agents.workspace import GitError
+from autodev.app import Router
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, configure_logging
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
-from autodev.app.service import Service, open_service
+from autodev.app.framework.service import Service, node_of
+from autodev.app.service import open_service
 from autodev.handlers import bot
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.destinations.request import as_typed
@@ -111,7 +112,7 @@ def check_repository(folder: Path, branch: str | None, say: Callable[[str], None
 async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
     """`serve` stops where no sandbox starts. At a terminal, a warning will do."""
     try:
-        await start_sandbox(BotSettings.load(environ), Settings.load(environ))
+        await start_sandbox(BotSettings.load(environ), ServiceSettings.load(environ))
     except SandboxUnavailable as error:
         say(f"warning: going on with no sandbox, so no command or test will be run. {error}")
         return {**environ, "AUTODEV_SANDBOX": "none"}
@@ -144,7 +145,7 @@ def _local_router() -> Router:
     """The pipeline, with the hooks that shape a patch. It hears no event and notifies nobody."""
     router = Router()
     router.include(pipeline)
-    router.supplies += [hook for hook in bot.router.supplies if isinstance(hook, BeforePlan | BeforeReview)]
+    router.supply(*bot.router.supplied(BeforePlan), *bot.router.supplied(BeforeReview))
     return router
 
 
@@ -164,8 +165,8 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
         private["AUTODEV_MAX_COST_USD_CEILING"] = cap
         async with open_service({**environ, **private}, {"autodev": _local_router()}, clock=Clock()) as service:
             service.resource(agent_runtime).progress = say
-            yield service
-            await cleanup.expire_caches(service)
+            yield Service(service)
+            await cleanup.expire_caches(Service(service))
 
 
 async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
@@ -199,14 +200,14 @@ async def ended(service: Service, task: Task) -> Task:
     """Wait until the task has ended, or needs a person."""
     try:
         while True:
-            await service.dispatcher.drained()
+            await node_of(service).dispatcher.drained()
             task = await service.tasks.get(task.id)
             if not task.state.live or task.state in (State.WAITING_HUMAN_REVIEW, State.PAUSED):
                 return task
             await service.clock.sleep(0.5)  # A step is waiting to be tried again.
     except asyncio.CancelledError:
         await service.tasks.end(task, State.CANCELLED, "Interrupted.")
-        await service.dispatcher.drained()
+        await node_of(service).dispatcher.drained()
         raise
 
 

@@ -54,7 +54,7 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
     from autodev.agents.projects import describe
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.agents.workspace import GitError, Workspaces
-    from autodev.app.core.settings import Settings, read_environment
+    from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.handlers.pipeline.runtime import open_environments, start_sandbox
     from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 
@@ -65,7 +65,7 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
         workspaces = Workspaces(Path(folder))
         mirror = workspaces.mirror("repository")
         try:
-            sandbox = await start_sandbox(settings, Settings.load(environ))
+            sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
             await mirror.fetch(git_dir, commits)
             if setup:
                 project = await describe(

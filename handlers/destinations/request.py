@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from autodev.agents.loop.role import Remark
 from autodev.agents.models.images import readable
 from autodev.agents.prompts import fence
-from autodev.app.framework.calls import remark_in
+from autodev.app.framework.calls import Command, remark_in
 from autodev.app.github.api import Unavailable
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
@@ -96,7 +96,7 @@ async def gather(repo: Repository, ctx: "StepContext") -> None:
     said = [
         Remark(comment.user.login, text)
         for comment in await repo.issues.comments(number)
-        if comment.user.is_person and (text := remark_in(comment.body, ctx.service.plugins.commands))
+        if comment.user.is_person and (text := remark_in(comment.body, ctx.service.named(Command)))
     ]
     people = list(dict.fromkeys(remark.author for remark in said))
     writers = await _writers(repo, people)

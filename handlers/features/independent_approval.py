@@ -2,8 +2,7 @@
 
 import re
 
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
+from autodev.app import Context, Router
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import approvers

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.app.ops.telemetry.catalogue import WAITS
 from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
 from autodev.handlers.task.settings import ROLES
@@ -40,4 +40,4 @@ def count(event: Any, entered: Any) -> Iterator[Counts]:
 
 
 router = Router()
-router.supplies.append(Measures(ROLES, (APPROVALS, TEST_RUNS, FINDINGS), count))
+router.supply(Measures(ROLES, (APPROVALS, TEST_RUNS, FINDINGS), count))

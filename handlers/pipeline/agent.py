@@ -11,9 +11,9 @@ from autodev.agents.models import Image
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
 from autodev.agents.tools import Bench
 from autodev.agents.workspace import Checkout
+from autodev.app import Storage
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Json
-from autodev.app.store.owned import Storage
 from autodev.handlers.destinations import request
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.budgets.grants import WARNED, own_caps

@@ -2,7 +2,7 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views.status import plain_reason
 

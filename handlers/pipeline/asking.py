@@ -5,15 +5,16 @@ from pydantic import PositiveFloat
 from autodev.agents import models
 from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn
 from autodev.agents.models.schemas import Portable
+from autodev.app import Storage
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import RepositoryRef
 from autodev.app.framework.asking import Answer, Question
 from autodev.app.framework.errors import ModelError, OverBudget
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.budgets import account
 from autodev.handlers.pipeline.budgets.meter import CapReached, LedgerMeter
-from autodev.handlers.pipeline.models import missing_credential, open_model
+from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
 from autodev.handlers.task.budget import daily_cap
 from autodev.handlers.task.settings import BotSettings
 
@@ -32,9 +33,9 @@ class AskingSettings(FromEnvironment):
     max_plugin_daily_usd: PositiveFloat = 5
 
 
-async def answer(service: Service, plugin: str, repository: RepositoryRef | None, question: Question) -> Answer:
+async def answer(service: Service, storage: Storage, repository: RepositoryRef | None, question: Question) -> Answer:
     try:
-        reply = await _reply(service, f"plugin:{plugin}", repository, question)
+        reply = await _reply(service, storage, repository, question)
     except CapReached as reached:
         assert reached.cap.renews_at  # A plugin has only daily and monthly caps.
         raise OverBudget(reached.cap.renews_at - service.clock.now(), str(reached)) from None
@@ -47,15 +48,15 @@ async def answer(service: Service, plugin: str, repository: RepositoryRef | None
     return Answer(reply.text, value, PROBLEMS.get(reply.stop, ""))
 
 
-async def _reply(service: Service, owner: str, repository: RepositoryRef | None, question: Question) -> Reply:
+async def _reply(service: Service, storage: Storage, repository: RepositoryRef | None, question: Question) -> Reply:
     settings = service.settings_of(AskingSettings)
     model_id = settings.plugin_model or service.settings_of(BotSettings).model
     # As if it were the only model, so that its key and its price are the ones that are checked.
-    environ = {**service.environ, "AUTODEV_MODEL": model_id}
+    environ = model_variables(service) | {"AUTODEV_MODEL": model_id}
     if missing := missing_credential(environ):
         raise ModelError(f"No model is set up: the operator must set {missing}.")
-    cap = daily_cap("plugin", owner, settings.max_plugin_daily_usd, service.clock.now())
-    meter = LedgerMeter(service, service.storage(owner), owner, repository, [cap])
+    cap = daily_cap("plugin", storage.owner, settings.max_plugin_daily_usd, service.clock.now())
+    meter = LedgerMeter(service, storage, storage.owner, repository, [cap])
     model = open_model(environ)
     try:
         return await models.ask(model, meter, model_id, _conversation(question), max_tokens=question.max_tokens)

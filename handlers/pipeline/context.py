@@ -53,7 +53,7 @@ class StepContext:
         self._used: list[int] = []
 
     def _destination(self) -> Destination:
-        for own in self.service.plugins.supplied(OwnDestination):
+        for own in self.service.supplied(OwnDestination):
             if own.kind == self.task.kind:
                 return own.open(self)
         return OnGitHub(self, self.repo) if self.repo else Local(self)

@@ -21,11 +21,11 @@ from autodev.agents.sandbox import Sandbox
 from autodev.agents.sandbox.isolated import Isolated
 from autodev.agents.tools import Bench, Tool, ToolError
 from autodev.agents.tools.base import EngineBroken
+from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, logger
 from autodev.app.core.settings import AnyCase, FromEnvironment
-from autodev.app.framework.bot_router import Router
-from autodev.app.service import Service
+from autodev.app.framework.service import Resource, Service
 from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task.settings import ROLES
 
@@ -56,21 +56,21 @@ async def engines(service: Service) -> AsyncIterator[Engines]:
     settings, runtime = service.settings_of(EngineSettings), service.resource(agent_runtime)
     by_role = {}
     if roles := settings.roles_on_claude_code():
-        claude = _claude_code(settings, service.environ, runtime.sandbox)
+        claude = _claude_code(settings, service.variables("PATH"), runtime.sandbox)
         by_role = dict.fromkeys(roles, claude)
         try:
             await claude.opening(runtime.settings.agent_options(roles[0]).model)
         except EngineBroken as error:
             raise SetupError(f"{error} Check AUTODEV_CLAUDE_CODE_PATH, or use the engine `autodev`.") from error
-    servers = {name: _checked(name, server, service.environ) for name, server in settings.mcp_servers.items()}
-    redact = _redactor(service.environ, servers)
+    servers = {name: _checked(name, server, service.variables("PATH")) for name, server in settings.mcp_servers.items()}
+    redact = _redactor(service.redact, servers)
     async with connections(servers, redact) as opened:
         await _gather_tools(opened, starting=True)
     yield Engines(by_role, servers, redact)
 
 
 router = Router()
-router.resources.append(engines)
+router.supply(Resource(engines))
 
 
 async def run_role(
@@ -140,12 +140,12 @@ def _checked(name: str, server: Server, environ: Mapping[str, str]) -> Server:
     return server.model_copy(update={"command": str(Path(program).absolute())})
 
 
-def _redactor(environ: Mapping[str, str], servers: Mapping[str, Server]) -> Redactor:
+def _redactor(redact: Redactor, servers: Mapping[str, Server]) -> Redactor:
     """For the service's secrets and the servers' own, which an error message may well repeat."""
-    secrets = dict(environ)
+    secrets: dict[str, str] = {}
     for name, server in servers.items():
         secrets |= {f"{name}:{key.upper()}": value.get_secret_value() for key, value in server.env.items()}
         for key, value in server.headers.items():
             kind = "TOKEN" if key.lower() == "authorization" else key.upper()
             secrets[f"{name}:{kind}"] = value.get_secret_value().rpartition(" ")[2]
-    return Redactor(secrets)
+    return redact.including(secrets)

@@ -3,11 +3,11 @@
 import re
 
 from autodev.agents.roles.coder import Feedback
+from autodev.app import Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import Call
+from autodev.app.framework.calls import Call, command
 from autodev.handlers.commands import directs, open_issue, pass_on, with_remark
 from autodev.handlers.pipeline.budgets.grants import give_grant
 from autodev.handlers.pipeline.publish import comment_id
@@ -26,7 +26,7 @@ _VERSION = re.compile(r"(?:version\W*)?`?\b((?=[a-f]*\d)[0-9a-f]{6,}|[a-f]{10})\
 _DOLLARS = re.compile(r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|dollars?)?\.?", re.IGNORECASE | re.ASCII)
 
 
-@router.command("plan")
+@command(router, "plan")
 @directs
 async def plan(order: Order) -> str | None:
     """Only plan this issue. The plan waits for `/autodev approve`."""
@@ -34,7 +34,7 @@ async def plan(order: Order) -> str | None:
     return await order.start(RESOLVE, show_plan=True)
 
 
-@router.command("approve [VERSION]")
+@command(router, "approve [VERSION]")
 @directs
 async def approve(order: Order) -> str | None:
     """Accept the plan, diff, split, weakened tests or changed dependencies that AutoDev has shown."""
@@ -42,7 +42,7 @@ async def approve(order: Order) -> str | None:
     return None
 
 
-@router.command("reject REASON")
+@command(router, "reject REASON")
 @directs
 async def reject(order: Order) -> str | None:
     """Turn down what AutoDev has shown. It tries again as REASON says, and asks again."""
@@ -84,7 +84,7 @@ async def _awaited(call: Call, version: str | None) -> tuple[Task, Pause]:
     raise Declined(replies.APPROVAL_OUTDATED)
 
 
-@router.command("budget DOLLARS")
+@command(router, "budget DOLLARS")
 @directs
 async def budget(order: Order) -> str | None:
     """Set what the task here may cost in all, up to the operator's ceiling."""
@@ -107,7 +107,7 @@ async def budget(order: Order) -> str | None:
     return None if tasks else replies.NO_TASK
 
 
-@router.command("split")
+@command(router, "split")
 @directs
 async def split(order: Order) -> str | None:
     """Propose small issues that together do this one. Once approved, they are opened and worked on in order."""

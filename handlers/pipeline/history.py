@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from autodev.app import Storage
 from autodev.app.core.task import RepositoryRef
-from autodev.app.service import Service
-from autodev.app.store.owned import Storage
+from autodev.app.framework.service import Service
 from autodev.handlers.task.history import History
 
 KEY = "record"

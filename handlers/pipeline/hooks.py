@@ -1,6 +1,6 @@
 """Where a feature joins the pipeline, which imports none of them.
 
-A feature adds a hook to its router: `router.supplies.append(BeforePlan(research))`. Hooks of one type run in the
+A feature adds a hook to its router: `router.supply(BeforePlan(research))`. Hooks of one type run in the
 order of `bot.py`.
 """
 
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from autodev.agents.roles.reviewer import Finding
 from autodev.app.core.task import RepositoryRef, Task
 from autodev.app.framework.page import TaskPage
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
-from autodev.app.service import Service
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import TaskData
 

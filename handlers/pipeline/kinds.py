@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from autodev.app.core.states import ENDED, State
 from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.page import TaskPage
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Publication, Step
-from autodev.app.service import Service
 from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.publish import publish, publish_single_step
 from autodev.handlers.pipeline.steps.review import review
@@ -20,7 +20,7 @@ Publisher = Callable[[Publication], Awaitable[None]]
 
 
 async def describe(service: Service, task: Task) -> TaskPage:
-    for hook in service.plugins.supplied(Describe):
+    for hook in service.supplied(Describe):
         return await hook.run(service, task)
     return TaskPage(TaskData.of(task).request.title)
 

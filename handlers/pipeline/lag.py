@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable
 
 from cachetools import LRUCache
 
+from autodev.app import Context
 from autodev.app.core.errors import RetryLater
-from autodev.app.framework.bot_context import Context
+from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
-from autodev.app.service import Service
 
 WAITS = (5, 30, 120)
 

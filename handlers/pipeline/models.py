@@ -16,6 +16,7 @@ from autodev.agents.models.interface import split_id
 from autodev.agents.models.routing import RoutedModel
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import FromEnvironment, HttpUrl
+from autodev.app.framework.service import Service
 from autodev.handlers.task.settings import BotSettings
 
 # For each back end that needs one: the extra, and a module that it brings.
@@ -54,6 +55,12 @@ class BackEndSettings(FromEnvironment):
     local_url: HttpUrl | None = None
     local_api_key: SecretStr | None = None
     local_max_tokens: PositiveInt | None = None
+
+
+def model_variables(service: Service) -> dict[str, str]:
+    """The variables that say which models are used, and how to reach them."""
+    fields = (*BotSettings.model_fields.values(), *BackEndSettings.model_fields.values())
+    return service.variables(*(field.alias for field in fields if field.alias))
 
 
 def open_model(environ: Mapping[str, str]) -> Model:

@@ -4,6 +4,7 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication, handle_of
 from autodev.app.github import text
 from autodev.app.github.checks import Report
@@ -11,7 +12,6 @@ from autodev.app.github.duplicates import withdraw_replies, withdraw_reviews
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.restored import may_be_behind
-from autodev.app.service import Service
 from autodev.handlers.pipeline.announce import announce
 from autodev.handlers.pipeline.budgets.grants import WARNED, spending_of
 from autodev.handlers.pipeline.hooks import Publish
@@ -50,7 +50,7 @@ async def _publish(publication: Publication, *, single_step: bool) -> None:
             await publisher.on_subject()
             raise
         await publisher.on_subject()
-        for hook in publication.service.plugins.supplied(Publish):
+        for hook in publication.service.supplied(Publish):
             await hook.run(publication)
     await announce(publication.service, publication.task, TaskData.of(publication.task))
 

@@ -11,10 +11,10 @@ from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_san
 from autodev.agents.workspace import Workspaces
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.core.settings import Settings
-from autodev.app.service import Service
+from autodev.app.core.settings import ServiceSettings
+from autodev.app.framework.service import Service
 from autodev.app.store.database import database_file
-from autodev.handlers.pipeline.models import missing_credential, open_model
+from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
 from autodev.handlers.task.settings import BotSettings
 
 
@@ -28,7 +28,7 @@ class AgentRuntime:
     progress: Callable[[str], None] = logger(__name__).debug
 
 
-async def start_sandbox(settings: BotSettings, service_settings: Settings) -> Sandbox:
+async def start_sandbox(settings: BotSettings, service_settings: ServiceSettings) -> Sandbox:
     private = [service_settings.data_dir, database_file(service_settings), service_settings.private_key_file]
     return await open_sandbox(
         settings.sandbox,
@@ -65,12 +65,12 @@ async def agent_runtime(service: Service) -> AsyncIterator[AgentRuntime]:
         sandbox = await start_sandbox(settings if service.works else without_sandbox, service.settings)
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
-    if service.works and (missing := missing_credential(service.environ)):
+    if service.works and (missing := missing_credential(model_variables(service))):
         logger(__name__).warning(f"{missing} is not set: webhooks are handled, but every task will fail")
     workspaces = Workspaces(service.settings.data_dir.expanduser())
     workspaces.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    environments = open_environments(settings, service.environ, sandbox, workspaces)
-    model = open_model(service.environ)
+    environments = open_environments(settings, service.variables(*Network.VARIABLES), sandbox, workspaces)
+    model = open_model(model_variables(service))
     try:
         yield AgentRuntime(settings, model, sandbox, workspaces, environments)
     finally:

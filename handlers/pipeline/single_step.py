@@ -40,7 +40,7 @@ async def tracker(ctx: StepContext, *, labels: bool = False, people: bool = Fals
         return Tracker()
     issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
     issues = [issue for issue in issues if issue.user.login == login or not own_issues]
-    reserved = {ctx.data.config.label.casefold(), *(hook.name for hook in ctx.service.plugins.supplied(ReservedLabel))}
+    reserved = {ctx.data.config.label.casefold(), *(hook.name for hook in ctx.service.supplied(ReservedLabel))}
     return Tracker(
         {
             label.name: label.description

@@ -9,9 +9,10 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework.calls import OPERATOR, Call
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.service import Service
+from autodev.app.framework.steps import Kind
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
-from autodev.app.service import Service
 from autodev.handlers.destinations.request import as_typed, of_issue
 from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.task.config.file import fetch_config
@@ -117,7 +118,7 @@ async def start_task(service: Service, request: TaskRequest) -> None:
     await _choose_approval(service, request, data)
     if request.prepare:
         request.prepare(data)
-    for hook in service.plugins.supplied(BeforeRun):
+    for hook in service.supplied(BeforeRun):
         hook.run(service, subject.repository, data)
     by = request.authorisation.person
     if not await service.tasks.start(kind, subject, data.model_dump(mode="json"), by=by, cause=request.cause) and last:
@@ -172,12 +173,12 @@ async def config_of(service: Service, repo: Repository) -> Effective:
 
 def is_single_step(service: Service, task: Task) -> bool:
     """Whether it is of a kind that changes no code, and so can run beside the subject's own task."""
-    return service.plugins.kinds[task.kind].first == State.RUNNING
+    return service.named(Kind)[task.kind].first == State.RUNNING
 
 
 async def own_tasks(service: Service, subject: Subject) -> list[Task]:
     """Newest first, and none of a kind that no loaded plugin has."""
-    return [task for task in await service.tasks.about(subject.key) if task.kind in service.plugins.kinds]
+    return [task for task in await service.tasks.about(subject.key) if task.kind in service.named(Kind)]
 
 
 async def task_at(service: Service, subject: Subject) -> Task | None:

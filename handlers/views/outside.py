@@ -3,9 +3,9 @@
 from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
+from autodev.app.framework.service import Service
 from autodev.app.github import text
 from autodev.app.github.api import NoAccess
-from autodev.app.service import Service
 from autodev.app.web.settings import DashboardSettings
 from autodev.handlers.pipeline.publish import comment_id
 from autodev.handlers.task.data import TaskData

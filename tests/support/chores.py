@@ -2,9 +2,9 @@
 
 import asyncio
 
+from autodev.app import Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.steps import Kind
 
 DONE = Outcome(State.COMPLETED, Progress({}))
@@ -16,7 +16,7 @@ async def nothing(*_):
 
 def chores(step, publish=nothing):
     router = Router()
-    router.kinds.append(Kind("chore", {State.RUNNING: step}, publish, nothing, nothing, first=State.RUNNING))
+    router.supply(Kind("chore", {State.RUNNING: step}, publish, nothing, nothing, first=State.RUNNING))
     return router
 
 

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.settings import Housekeeping
 from autodev.app.ops.housekeeping.stores import Folder
@@ -90,7 +90,7 @@ async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tm
     assert before[1] == [(2, 1, 1, 0)]
 
     empty = await lose_the_machine(world, tmp_path)
-    await backups.restore(Settings.load(empty), Housekeeping(), address, world.clock.now())
+    await backups.restore(ServiceSettings.load(empty), Housekeeping(), address, world.clock.now())
     await world.restart(**empty)
     asked, written = len(world.model.requests), writes(world)
     await world.wait(4 * 86400 if held_at is None else 600)  # Longer than GitHub's log reaches back.

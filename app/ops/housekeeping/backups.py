@@ -7,22 +7,19 @@ import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy.exc import DBAPIError
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping import archive, names, retention, snapshots
 from autodev.app.ops.housekeeping.archive import BackupFailed, Manifest
 from autodev.app.ops.housekeeping.installing import Installed, install
 from autodev.app.ops.housekeeping.settings import DAY, Housekeeping
 from autodev.app.ops.housekeeping.stores import Store, default_place, local_folder, open_store
+from autodev.app.runtime.node import Node
 from autodev.app.store import schema, tasks
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 log = logger(__name__)
 
@@ -37,7 +34,9 @@ async def listed(store: Store) -> list[str]:
         return sorted(filter(names.BACKUP.fullmatch, await asyncio.to_thread(store.names)))
 
 
-async def back_up(settings: Settings, store: Store, now: float, *, scheduled: bool = False) -> tuple[str, Manifest]:
+async def back_up(
+    settings: ServiceSettings, store: Store, now: float, *, scheduled: bool = False
+) -> tuple[str, Manifest]:
     """Returns once the backup has been read back from the store and found whole."""
     moment = datetime.fromtimestamp(now, UTC)
     name = f"autodev-{names.stamp(now)}{'-scheduled' * scheduled}.zip"
@@ -58,7 +57,13 @@ async def back_up(settings: Settings, store: Store, now: float, *, scheduled: bo
 
 
 async def restore(
-    settings: Settings, kept: Housekeeping, place: str | None, now: float, *, check: bool = False, replace: bool = False
+    settings: ServiceSettings,
+    kept: Housekeeping,
+    place: str | None,
+    now: float,
+    *,
+    check: bool = False,
+    replace: bool = False,
 ) -> tuple[str, Manifest, Installed | None]:
     """`place` is a backup, or a store whose newest is meant. With `check`, it is only verified."""
     store, name = await _find(place or default_place(settings, kept), kept)
@@ -83,7 +88,7 @@ async def _find(place: str, kept: Housekeeping) -> tuple[Store, str]:
     return store, found[-1]
 
 
-async def back_up_if_due(service: "Service") -> None:
+async def back_up_if_due(service: Node) -> None:
     try:
         await _back_up_if_due(service)
     except Exception as error:
@@ -93,7 +98,7 @@ async def back_up_if_due(service: "Service") -> None:
         raise
 
 
-async def _back_up_if_due(service: "Service") -> None:
+async def _back_up_if_due(service: Node) -> None:
     """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
     kept, now = service.settings_of(Housekeeping), service.clock.now()
     if not _is_scheduled(service):
@@ -112,20 +117,20 @@ async def _back_up_if_due(service: "Service") -> None:
         await asyncio.to_thread(store.delete, name)
 
 
-def _is_scheduled(service: "Service") -> bool:
+def _is_scheduled(service: Node) -> bool:
     """Not by default on PostgreSQL: a node's disk is only a cache, and each night another node might take it."""
     kept = service.settings_of(Housekeeping)
     return bool(kept.backups_kept and (kept.backup_to or not service.database.shared))
 
 
-def seconds_to_next_look(service: "Service") -> float:
+def seconds_to_next_look(service: Node) -> float:
     kept = service.settings_of(Housekeeping)
     look = LOOK_SECONDS if kept.backup_to else retention.EVERY_SECONDS
     return min(look, kept.backup_hours * 3600) if _is_scheduled(service) else 365 * DAY
 
 
 @contextlib.contextmanager
-def _scratch(settings: Settings) -> Iterator[Path]:
+def _scratch(settings: ServiceSettings) -> Iterator[Path]:
     """In the data folder, which is private and on a disk; /tmp may be neither."""
     with _explained():
         (data := settings.data_dir.expanduser()).mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -10,17 +10,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from autodev.app.core.logs import logger
+from autodev.app.framework.service import Service, node_of
 from autodev.app.ops.housekeeping import names
 from autodev.app.ops.housekeeping.settings import DAY, GB, Housekeeping
 from autodev.app.ops.housekeeping.stores import local_folder
+from autodev.app.runtime.node import Node
 from autodev.app.store.database import database_file
 from autodev.app.store.sqlite import files_of, shrink
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 log = logger(__name__)
 
@@ -53,9 +51,9 @@ class Keeper:
     """What a plugin supplies."""
 
     # In the order in which they go to make room.
-    survey: Callable[["Service"], Awaitable[list[Kept]]]
+    survey: Callable[[Service], Awaitable[list[Kept]]]
     # Saves space without deleting anything.
-    compact: Callable[["Service"], Awaitable[None]]
+    compact: Callable[[Service], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -80,18 +78,18 @@ class Sweep:
         return f"under {limits.min_free_gb:g} GB of the disk is free" if self.free < limits.min_free_gb * GB else ""
 
 
-def data_folder(service: "Service") -> Path:
+def data_folder(service: Node | Service) -> Path:
     (folder := service.settings.data_dir.expanduser().resolve()).mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
-async def survey(service: "Service") -> list[Kept]:
+async def survey(service: Node) -> list[Kept]:
     """All that can go, in the order in which it goes to make room."""
-    supplied = [kept for keeper in service.plugins.supplied(Keeper) for kept in await keeper.survey(service)]
+    supplied = [kept for keeper in service.plugins.supplied(Keeper) for kept in await keeper.survey(Service(service))]
     return [*supplied, *await asyncio.to_thread(_backups, service)]
 
 
-def _backups(service: "Service") -> list[Kept]:
+def _backups(service: Node) -> list[Kept]:
     """Oldest first. The newest scheduled one stays, and so do those taken by hand."""
     limits, now = service.settings_of(Housekeeping), service.clock.now()
     paths = sorted(local_folder(service.settings).glob("*"), reverse=True)
@@ -117,13 +115,13 @@ def _delete(path: Path) -> None:
     (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
 
-async def shrink_database(service: "Service", *, deleted: bool = False) -> None:
+async def shrink_database(service: Node, *, deleted: bool = False) -> None:
     """Give back the room that deleted rows and a large write have left in SQLite's files."""
     if (file := database_file(service.settings)) and (deleted or size_of(files_of(file)[0]) > SMALL_LOG_BYTES):
         await asyncio.to_thread(shrink, file)
 
 
-async def sweep(service: "Service", *, dry_run: bool = False) -> Sweep:
+async def sweep(service: Node, *, dry_run: bool = False) -> Sweep:
     limits, root, keepers = service.settings_of(Housekeeping), data_folder(service), service.plugins.supplied(Keeper)
     if not dry_run:
         with contextlib.suppress(sqlite3.Error):  # On a full disk, the caches have to go first.
@@ -147,11 +145,11 @@ async def sweep(service: "Service", *, dry_run: bool = False) -> Sweep:
             result.removed.append(Entry(name, size, why))
             result.used, result.free = result.used - size, result.free + size
     for keeper in [] if dry_run or result.shortage(limits) else keepers:  # It needs room before it saves any.
-        await keeper.compact(service)
+        await keeper.compact(Service(service))
     return result
 
 
-def used(service: "Service", without: Collection[str] = ()) -> int:
+def used(service: Node, without: Collection[str] = ()) -> int:
     """What counts against the cap: the data folder, and SQLite's files wherever they are."""
     root, file = data_folder(service), database_file(service.settings)
     outside = [path for path in files_of(file) if not path.is_relative_to(root)] if file else []
@@ -170,9 +168,9 @@ def size_of(path: Path, without: Collection[str] = ()) -> int:
 
 
 @contextlib.asynccontextmanager
-async def minding(service: "Service") -> AsyncIterator[None]:
+async def minding(service: Service) -> AsyncIterator[None]:
     """Not a job, since it is for this node, and has to run when the disk is too full to store one."""
-    task = asyncio.create_task(_mind(service, service.settings_of(Housekeeping)))
+    task = asyncio.create_task(_mind(node_of(service), service.settings_of(Housekeeping)))
     try:
         yield
     finally:
@@ -180,7 +178,7 @@ async def minding(service: "Service") -> AsyncIterator[None]:
         await asyncio.gather(task, return_exceptions=True)
 
 
-async def _mind(service: "Service", limits: Housekeeping) -> None:
+async def _mind(service: Node, limits: Housekeeping) -> None:
     swept_at = service.clock.now()
     while True:
         await service.clock.sleep(GLANCE_SECONDS)
@@ -193,7 +191,7 @@ async def _mind(service: "Service", limits: Housekeeping) -> None:
             log.exception("cannot clean up the disk")
 
 
-async def _report(service: "Service", result: Sweep, limits: Housekeeping) -> None:
+async def _report(service: Node, result: Sweep, limits: Housekeeping) -> None:
     for entry in result.removed:
         log.info("removed from disk", path=entry.path, bytes=entry.bytes, why=entry.why)
     if shortage := result.shortage(limits):

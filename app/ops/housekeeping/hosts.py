@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.store.database import database_file
 
 # By a variable that the host sets in its own containers, and that its command-line tool does not copy to a laptop.
@@ -38,7 +38,7 @@ def wiping_host(environ: Mapping[str, str], file: Path, is_mount: Callable[[Path
 
 
 def require_lasting_database(environ: Mapping[str, str]) -> None:
-    file = database_file(Settings.load(environ))
+    file = database_file(ServiceSettings.load(environ))
     if file and (host := wiping_host(environ, file.resolve())):
         raise SetupError(
             f"This is {host}, which wipes its disk at each restart or deploy, and {file.resolve()} is on no volume. "

@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping import names, snapshots
 from autodev.app.ops.housekeeping.stores import local_folder
 from autodev.app.store import restoring
@@ -31,7 +31,7 @@ class Installed:
 
 
 async def install(
-    file: Path, taken_at: float, settings: Settings, now: float, *, replace: bool, beside: Path | None
+    file: Path, taken_at: float, settings: ServiceSettings, now: float, *, replace: bool, beside: Path | None
 ) -> Installed:
     """`beside` is the database whose own backups this one lay among. Opening the file brings it up to date."""
     target = database_location(settings)
@@ -69,7 +69,7 @@ async def _fill(backup: Database, target: Path | str) -> None:
         raise
 
 
-async def _replace_file(backup: Database, target: Path, settings: Settings, now: float) -> Path | None:
+async def _replace_file(backup: Database, target: Path, settings: ServiceSettings, now: float) -> Path | None:
     """The old one is moved only once the new one is whole."""
     target = target.resolve()
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
@@ -81,9 +81,9 @@ async def _replace_file(backup: Database, target: Path, settings: Settings, now:
     return aside
 
 
-async def _replace_rows(backup: Database, url: str, settings: Settings, now: float) -> Path:
+async def _replace_rows(backup: Database, url: str, settings: ServiceSettings, now: float) -> Path:
     async with open_database(url) as database:
-        from autodev.app.service import NodeSettings
+        from autodev.app.runtime.node import NodeSettings
         from autodev.app.store import tickets
 
         if await database.read(tickets.any_worker, NodeSettings().lease_seconds):
@@ -93,6 +93,6 @@ async def _replace_rows(backup: Database, url: str, settings: Settings, now: flo
     return aside
 
 
-def _aside(settings: Settings, now: float) -> Path:
+def _aside(settings: ServiceSettings, now: float) -> Path:
     (folder := local_folder(settings)).mkdir(mode=0o700, parents=True, exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=f"replaced-{names.stamp(now)}-", dir=folder))

@@ -3,17 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Task
+from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import shrink_database
 from autodev.app.ops.housekeeping.settings import Housekeeping
+from autodev.app.runtime.node import Node
 from autodev.app.store import expiry, schema
 from autodev.app.store.sqlite import GAP_SECONDS
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 log = logger(__name__)
 
@@ -31,10 +29,10 @@ class Expired:
 class Need:
     """What a plugin supplies to keep an ended task past its time, because something under way still refers to it."""
 
-    applies: Callable[["Service", Task], Awaitable[bool]]
+    applies: Callable[[Service, Task], Awaitable[bool]]
 
 
-async def expire(service: "Service", *, dry_run: bool = False) -> list[Expired]:
+async def expire(service: Node, *, dry_run: bool = False) -> list[Expired]:
     kept, database, found = service.settings_of(Housekeeping), service.database, []
     rules = expiry.rules(
         service.clock.now(),
@@ -59,14 +57,14 @@ async def expire(service: "Service", *, dry_run: bool = False) -> list[Expired]:
     return found
 
 
-async def _unneeded(service: "Service", keys: list[expiry.Key]) -> list[expiry.Key]:
+async def _unneeded(service: Node, keys: list[expiry.Key]) -> list[expiry.Key]:
     needs, unneeded = service.plugins.supplied(Need), list[expiry.Key]()
     for task in await service.database.read(expiry.tasks_among, [name for (name,) in keys]):
-        if not any([await need.applies(service, task) for need in needs]):
+        if not any([await need.applies(Service(service), task) for need in needs]):
             unneeded.append((task.id,))
     return unneeded
 
 
-async def expire_rows(service: "Service") -> None:
+async def expire_rows(service: Node) -> None:
     for expired in await expire(service):
         log.info("rows expired", what=expired.what, count=expired.count, why=expired.why)

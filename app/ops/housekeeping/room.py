@@ -2,26 +2,24 @@
 
 import asyncio
 import shutil
-from typing import TYPE_CHECKING
 
 from autodev.app.framework.endpoints import Refusal
+from autodev.app.framework.service import Service, node_of
 from autodev.app.ops.housekeeping import disk
 from autodev.app.ops.housekeeping.settings import GB, Housekeeping
+from autodev.app.runtime.node import Node
 from autodev.app.store import expiry
 
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
-
-async def require_room(service: "Service", size: int = 0) -> None:
+async def require_room(service: Service, size: int = 0) -> None:
     """Raises a `Refusal` unless so many more bytes fit within the cap and leave enough of the disk free."""
-    if await _shortage(service, size):
-        await disk.shrink_database(service)
-        if shortage := await _shortage(service, size):
+    if await _shortage(node := node_of(service), size):
+        await disk.shrink_database(node)
+        if shortage := await _shortage(node, size):
             raise Refusal(507, f"AutoDev has no room for this job, so nothing was stored or started. {shortage}")
 
 
-async def _shortage(service: "Service", size: int) -> str:
+async def _shortage(service: Node, size: int) -> str:
     limits = service.settings_of(Housekeeping)
     if (lasting := await _lasting(service)) + size > limits.max_disk_gb * GB:
         return (
@@ -36,7 +34,7 @@ async def _shortage(service: "Service", size: int) -> str:
     return ""
 
 
-async def _lasting(service: "Service") -> int:
+async def _lasting(service: Node) -> int:
     """What cannot go to make room. That leaves out the caches, which would also take long to measure."""
     spare = {str(kept.path) for kept in await disk.survey(service)}
     # PostgreSQL's own files never shrink, so their size would refuse for ever.

@@ -8,14 +8,14 @@ import sqlite3
 from pathlib import Path
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.store.copy import copy_database
 from autodev.app.store.database import database_location, open_database
 from autodev.app.store.schema.dashboard import sessions
 
 
-async def take(settings: Settings, file: Path) -> None:
+async def take(settings: ServiceSettings, file: Path) -> None:
     source = database_location(settings)
     if isinstance(source, Path):
         await asyncio.to_thread(_vacuum_into, source, file)

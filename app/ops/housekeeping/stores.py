@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.ops.housekeeping.settings import Housekeeping
 
@@ -102,12 +102,12 @@ class Bucket:
 Store = Folder | Bucket
 
 
-def local_folder(settings: Settings) -> Path:
+def local_folder(settings: ServiceSettings) -> Path:
     """Where backups go by default."""
     return settings.data_dir.expanduser().resolve() / "backups"
 
 
-def default_place(settings: Settings, kept: Housekeeping) -> str:
+def default_place(settings: ServiceSettings, kept: Housekeeping) -> str:
     return kept.backup_to or str(local_folder(settings))
 
 

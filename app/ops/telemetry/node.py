@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from autodev.app.core.errors import SetupError
@@ -10,37 +10,38 @@ from autodev.app.core.task import Task
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.current import outcome_of
 from autodev.app.ops.telemetry.metrics import OTHER, Counts, add
-from autodev.app.sources.event import Event
+from autodev.app.sources.delivery import Delivery
 from autodev.app.store import tasks
+from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, JobKind
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
     from autodev.app.ops.telemetry.tracing import Tracing
-    from autodev.app.service import Service
 
 
 class Telemetry:
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    def __init__(self, environ: Mapping[str, str], database: Database, sources: Iterable[str]) -> None:
+        self._environ = environ
+        self._database = database
         self._tracing: Tracing | None = None
-        self.sources = ("github", *service.plugins.sources)
+        self.sources = ("github", *sources)
         self.counts: Counts = {}
 
     @contextlib.asynccontextmanager
     async def exporting(self) -> AsyncIterator[None]:
-        if not wants_traces(self._service.environ):
+        if not wants_traces(self._environ):
             yield
             return
         try:
             from autodev.app.ops.telemetry.export import open_tracing
         except ImportError as error:
             raise SetupError("Exporting traces needs autodev-bot[otlp]. Or set OTEL_SDK_DISABLED=true.") from error
-        async with open_tracing(self._service.environ) as self._tracing:
+        async with open_tracing(self._environ) as self._tracing:
             yield
 
-    async def received(self, event: Event, storing: Awaitable[str]) -> str:
+    async def received(self, event: Delivery, storing: Awaitable[str]) -> str:
         began, outcome = time.perf_counter(), "failed"
         try:
             outcome = await storing
@@ -87,7 +88,7 @@ class Telemetry:
     async def _span(self, job: Job) -> "contextlib.AbstractContextManager[Span | None]":
         if self._tracing is None or job.kind == JobKind.SCHEDULE:
             return contextlib.nullcontext()
-        task = None if job.kind == JobKind.HANDLE else await self._service.database.read(tasks.get, job.name)
+        task = None if job.kind == JobKind.HANDLE else await self._database.read(tasks.get, job.name)
         return self._tracing.job(job, task)
 
 

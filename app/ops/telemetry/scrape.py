@@ -12,7 +12,7 @@ from autodev.app.core.settings import FromEnvironment
 from autodev.app.ops import alerts, rollup
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.metrics import Counts, Measures, add, exposition
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import activity, totals
 from autodev.app.store.scopes import Scope
 from autodev.app.web import access, sessions
@@ -37,18 +37,18 @@ class MetricsSettings(FromEnvironment):
     metrics_token: SecretStr | None = Field(None, min_length=16)
 
 
-def route(service: Service) -> web.RouteDef:
+def route(service: Node) -> web.RouteDef:
     token = service.settings_of(MetricsSettings).metrics_token
     return web.route("GET", "/metrics", functools.partial(_respond, service, token))
 
 
-async def _respond(service: Service, token: SecretStr | None, request: web.Request) -> web.Response:
+async def _respond(service: Node, token: SecretStr | None, request: web.Request) -> web.Response:
     if not await _may_read(service, token, request):
         raise web.HTTPUnauthorized(text=REFUSAL, content_type="application/json")
     return web.Response(body=await scrape(service), headers=HEADERS)
 
 
-async def _may_read(service: Service, token: SecretStr | None, request: web.Request) -> bool:
+async def _may_read(service: Node, token: SecretStr | None, request: web.Request) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     if token and scheme.lower() == "bearer" and sessions.same(given.strip(), token.get_secret_value()):
         return True
@@ -58,7 +58,7 @@ async def _may_read(service: Service, token: SecretStr | None, request: web.Requ
         return False
 
 
-async def scrape(service: Service) -> bytes:
+async def scrape(service: Node) -> bytes:
     """Without the database, the node's own metrics are still given."""
     measures = service.plugins.supplied(Measures)
     metrics = list(catalogue.OF_A_NODE)
@@ -74,7 +74,7 @@ async def scrape(service: Service) -> bytes:
     return exposition(metrics, counts, {"source": service.telemetry.sources, "agent": agents})
 
 
-async def _stored(service: Service) -> Counts:
+async def _stored(service: Node) -> Counts:
     await rollup.bring_up_to_date(service)
     read, now = service.database.read, service.clock.now()
     queue, live = await read(activity.queue, Scope(), now), await read(totals.live_tasks)

@@ -17,7 +17,7 @@ from structlog.contextvars import bind_contextvars, get_contextvars
 
 from autodev.app.core.task import Task
 from autodev.app.ops.telemetry.current import TRACING, outcome_of
-from autodev.app.sources.event import Event
+from autodev.app.sources.delivery import Delivery
 from autodev.app.store.jobs import Job, JobKind
 
 SCOPE = "autodev"
@@ -53,7 +53,7 @@ class Tracing:
         self.provider = provider
         self._tracer = provider.get_tracer(SCOPE)
 
-    def received(self, event: Event, outcome: str, seconds: float) -> None:
+    def received(self, event: Delivery, outcome: str, seconds: float) -> None:
         """Made afterwards, since only then is it known whether this is the delivery's first arrival."""
         attributes = {"autodev.delivery_id": event.id, "autodev.event": event.name, "autodev.outcome": outcome}
         cause = trace.get_current_span().get_span_context()

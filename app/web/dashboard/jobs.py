@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from autodev.app.framework import endpoints
+from autodev.app.framework.service import Service
 from autodev.app.web.dashboard.visit import Problem, Visit
 
 OPERATIONS = {"new": "start_cifix_job", "upload": "start_upload_job"}
@@ -10,8 +11,8 @@ OPERATIONS = {"new": "start_cifix_job", "upload": "start_upload_job"}
 
 def most_bytes(visit: Visit) -> int:
     """Of the form's file, or 0 if it has none."""
-    if endpoint := endpoints.find(visit.service, OPERATIONS[visit.request.match_info["kind"]]):
-        return endpoint.upload_bytes(visit.service) if endpoint.upload_bytes else 0
+    if endpoint := endpoints.find(service := Service(visit.service), OPERATIONS[visit.request.match_info["kind"]]):
+        return endpoint.upload_bytes(service) if endpoint.upload_bytes else 0
     raise Problem(404, "No plugin that runs jobs is loaded.")
 
 

@@ -10,7 +10,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops import rollup
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import activity, ledger, search
 from autodev.app.web.dashboard.visit import Problem, Visit
 
@@ -26,7 +26,7 @@ class Row:
     usd: float
 
 
-async def rows_of(service: Service, tasks: Sequence[Task]) -> list[Row]:
+async def rows_of(service: Node, tasks: Sequence[Task]) -> list[Row]:
     spent = await service.database.read(ledger.totals, [ledger.owner_account(task.id) for task in tasks])
     return [Row(task, await rollup.page_of(service, task), spent[ledger.owner_account(task.id)]) for task in tasks]
 

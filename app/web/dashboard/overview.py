@@ -4,6 +4,7 @@ from aiohttp import web
 
 from autodev.app.core.states import State
 from autodev.app.framework.page import Budgets
+from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup
 from autodev.app.store import activity, figures, search, switch
 from autodev.app.web.dashboard import charts
@@ -37,7 +38,9 @@ async def overview(visit: Visit) -> web.Response:
     whole = scope.repositories is None
     covered = [pair for pair in repositories.items() if whole or pair[0] in (scope.repositories or ())]
     budgets = [
-        each for source in service.plugins.supplied(Budgets) for each in await source.read(service, covered, whole)
+        each
+        for source in service.plugins.supplied(Budgets)
+        for each in await source.read(Service(service), covered, whole)
     ]
     held = await read(switch.paused)
     return visit.render(

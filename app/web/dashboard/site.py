@@ -11,7 +11,7 @@ from yarl import URL
 from autodev.app.core.logs import logger
 from autodev.app.framework import endpoints
 from autodev.app.github.manifest import CALLBACK_PATH
-from autodev.app.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.web import access, bodies
 from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task
 from autodev.app.web.dashboard.visit import Problem, Visit, assets, missing
@@ -57,7 +57,7 @@ SIGNED_IN: dict[str, Page] = {
 }
 
 
-def routes(service: Service) -> list[web.RouteDef]:
+def routes(service: Node) -> list[web.RouteDef]:
     def route(place: str, page: Page) -> web.RouteDef:
         async def respond(request: web.Request) -> web.Response:
             response = await _answer(Visit(service, request), page, guarded=place in SIGNED_IN)

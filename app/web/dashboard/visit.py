@@ -16,10 +16,11 @@ import jinja2
 from aiohttp import web
 
 from autodev.app.framework import endpoints
-from autodev.app.service import Service
+from autodev.app.framework.endpoints import Viewer
+from autodev.app.framework.service import Service
+from autodev.app.runtime.node import Node
 from autodev.app.store import activity
 from autodev.app.store.scopes import Scope
-from autodev.app.web.access import Viewer
 from autodev.app.web.dashboard import diffs, words
 from autodev.app.web.sessions import Cookies
 
@@ -67,7 +68,7 @@ def missing(what: str) -> Problem:
 
 @dataclass
 class Visit:
-    service: Service
+    service: Node
     request: web.Request
     # None until the person has signed in.
     known: Viewer | None = None
@@ -139,7 +140,9 @@ class Visit:
     async def call(self, operation: str, **target: Any) -> Any:
         """Carry out one of the API's operations with the form's fields."""
         fields = {name: value for name, value in self.form.items() if name not in ("csrf", "key")}
-        return await endpoints.call(self.service, self.viewer, operation, fields, key=self.form.get("key"), **target)
+        return await endpoints.call(
+            Service(self.service), self.viewer, operation, fields, key=self.form.get("key"), **target
+        )
 
     async def act(self, operation: str, target: str, *, back: str) -> web.Response:
         try:

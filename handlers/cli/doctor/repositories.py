@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
@@ -26,7 +26,7 @@ GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
 
 async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]:
     operator, findings = BotSettings.load(environ), []
-    async with open_app(Settings.load(environ), Clock()) as app:
+    async with open_app(ServiceSettings.load(environ), Clock()) as app:
         try:
             for installation in await app.installations():
                 login = installation["account"].get("login", "")

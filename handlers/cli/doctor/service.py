@@ -8,7 +8,7 @@ from autodev.agents.models import ModelError, ModelUnavailable
 from autodev.agents.sandbox import SandboxUnavailable
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater, SetupError
-from autodev.app.core.settings import Settings, misspelt
+from autodev.app.core.settings import ServiceSettings, misspelt
 from autodev.app.core.task import Json
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import GitHubApp, open_app
@@ -25,7 +25,7 @@ GITHUB_CURE = "Check AUTODEV_APP_ID, the private key, AUTODEV_GITHUB_URL and thi
 
 
 async def examine(environ: Mapping[str, str]) -> list[Finding]:
-    settings, bot = Settings.load(environ), BotSettings.load(environ)
+    settings, bot = ServiceSettings.load(environ), BotSettings.load(environ)
     return [
         *(Finding(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
         *[finding async for finding in _github(settings)],
@@ -43,7 +43,7 @@ def _database(environ: Mapping[str, str]) -> Iterator[Finding]:
         yield Finding("database", "would be lost at the next restart", str(error))
 
 
-async def _github(settings: Settings) -> AsyncIterator[Finding]:
+async def _github(settings: ServiceSettings) -> AsyncIterator[Finding]:
     if not settings.webhook_secret:
         yield Finding("webhook secret", "not set", "Set AUTODEV_WEBHOOK_SECRET to the App's, or run `autodev setup`.")
     try:
@@ -121,7 +121,7 @@ async def _models(environ: Mapping[str, str]) -> AsyncIterator[Finding]:
     await model.close()
 
 
-async def _sandbox(bot: BotSettings, settings: Settings) -> Finding:
+async def _sandbox(bot: BotSettings, settings: ServiceSettings) -> Finding:
     if not shutil.which("git"):
         return Finding("sandbox", "git is not on PATH", "Install git.")
     try:
@@ -131,7 +131,7 @@ async def _sandbox(bot: BotSettings, settings: Settings) -> Finding:
     return Finding("sandbox", f"{bot.sandbox} starts" if sandbox.executes else "none: only CI will run tests")
 
 
-def _disk(settings: Settings) -> Finding:
+def _disk(settings: ServiceSettings) -> Finding:
     data = settings.data_dir.expanduser().absolute()
     folder = next(path for path in (data, *data.parents) if path.exists())
     free = shutil.disk_usage(folder).free / 2**30

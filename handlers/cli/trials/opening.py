@@ -13,7 +13,7 @@ from pathlib import Path
 from autodev.agents.workspace import Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.handlers.cli import local
 from autodev.handlers.cli.trials.attempt import Stage
 from autodev.handlers.cli.trials.examiner import Examiner
@@ -54,7 +54,7 @@ async def open_trial(
     environ = await local.with_local_sandbox(environ, say)
     settings = BotSettings.load(environ)
     config = local.read_config(config_file, settings, options.test_command, say)
-    sandbox = await start_sandbox(settings, Settings.load(environ))
+    sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
     examiner = Examiner(workspaces, environments, config, name, settings.test_seconds, say)
     model = "+".join(settings.models_in_use())

@@ -3,13 +3,14 @@
 from urllib.parse import quote
 
 from autodev.agents.roles.answerer import ANSWERER, Answer, Source, answerer_brief
+from autodev.app import Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
-from autodev.app.framework.bot_router import Router
+from autodev.app.framework.calls import command
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.issues import MOVED_OR_GONE, unless
-from autodev.app.service import Service
 from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.targets import name_of
@@ -27,7 +28,7 @@ ASK = "ask"
 router = Router()
 
 
-@router.command("ask QUESTION")
+@command(router, "ask QUESTION")
 @directs
 async def ask(order: Order) -> str | None:
     """Answer QUESTION from the code on the default branch. It changes nothing."""
@@ -69,4 +70,4 @@ async def show_answer(publication: Publication) -> None:
     await publish_single_step(publication)
 
 
-router.kinds.append(kinds.single_step_kind(ASK, answer_question, show_answer))
+router.supply(kinds.single_step_kind(ASK, answer_question, show_answer))

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from autodev.app import Context, Router
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, RepositoryRef, Task
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
+from autodev.app.framework.service import Service, node_of
 from autodev.app.github.api import Hosts
-from autodev.app.service import Service
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
 from autodev.handlers.features.chat import mail, words
@@ -40,7 +39,7 @@ def _time(ctx: Context) -> str | None:
     return settings.briefing_at if settings.briefing_to else None
 
 
-@router.daily(_time)  # type: ignore[arg-type]
+@router.daily(_time)
 async def send_briefing(ctx: Context) -> None:
     await to_each(dict.fromkeys(ctx.settings(ChatSettings).briefing_to), functools.partial(_send, ctx))
 
@@ -49,7 +48,7 @@ async def _send(ctx: Context, recipient: str) -> None:
     """A channel hears of its own repositories, and an e-mail of all."""
     service, settings, scope = ctx.service, ctx.settings(ChatSettings), Scope()
     if "@" not in recipient and not settings.may_show(recipient, [EVERYTHING]):
-        active = await service.database.read(store.active, service.clock.now() - WEEK, MOST_REPOSITORIES)
+        active = await node_of(service).database.read(store.active, service.clock.now() - WEEK, MOST_REPOSITORIES)
         scope = Scope([each.id for each in active if settings.may_show(recipient, [each.name])])
     # From when it was due, so that one which is late leaves no gap.
     since = datetime.fromtimestamp(ctx.payload["due"], ctx.now.tzinfo) - timedelta(days=1)
@@ -67,7 +66,11 @@ async def compose(
 ) -> Note:
     """Unless `quoting`, it has titles, figures and links, and none of the words that may quote code or logs."""
     since, redact = since or now - timedelta(days=1), service.redact
-    read, web, start = service.database.read, Hosts(service.settings.github_url.rstrip("/")).web, since.timestamp()
+    read, web, start = (
+        node_of(service).database.read,
+        Hosts(service.settings.github_url.rstrip("/")).web,
+        since.timestamp(),
+    )
     merged, merges = await read(store.ended, scope, start, State.COMPLETED, reasons.MERGED, LINES)
     failed, failures = await read(store.ended, scope, start, State.FAILED, None, LINES)
     waiting, waits = await read(store.waiting, scope, LINES)
@@ -109,11 +112,11 @@ def _section(title: str, lines: Sequence[Parts], count: int | None = None) -> Pa
 async def _spend(service: Service, scope: Scope, since: float) -> Parts:
     """The deployment's caps tell of every repository, so a part of it sees only its own."""
     settings, now = service.settings_of(BotSettings), service.clock.now()
-    spent = await service.database.read(store.spent, scope, since)
+    spent = await node_of(service).database.read(store.spent, scope, since)
     if scope.repositories is None:
         caps = dict(zip(("this month", "today"), shared_caps(settings, None, now), strict=True))
     else:
-        active = await service.database.read(store.active, now - WEEK, MOST_REPOSITORIES)
+        active = await node_of(service).database.read(store.active, now - WEEK, MOST_REPOSITORIES)
         latest = [each for each in active if each.id in scope.repositories][:LINES]
         caps = {f"today in {each.name}": shared_caps(settings, each.id, now)[-1] for each in latest}
     left = [

@@ -4,11 +4,11 @@ import contextlib
 import re
 from collections.abc import Awaitable, Callable
 
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
-from autodev.app.framework.calls import give, no_such_command
+from autodev.app.framework.calls import Command, give, no_such_command
+from autodev.app.framework.service import node_of
 from autodev.app.github import text
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
@@ -46,7 +46,7 @@ async def obey_chat(ctx: Context) -> None:
 
 async def _reply(ctx: Context, heard: ChatCommand, login: str | None) -> Reply:
     name, arguments = first_word(heard.text.removeprefix("/autodev"))
-    name, commands = name.lower().rstrip(".,:!") or "help", ctx.service.plugins.commands
+    name, commands = name.lower().rstrip(".,:!") or "help", ctx.service.named(Command)
     try:
         if login is None:
             raise Declined(words.unmapped(heard.person))
@@ -66,7 +66,7 @@ async def _reply(ctx: Context, heard: ChatCommand, login: str | None) -> Reply:
 async def _as_on_github(request: Request) -> Reply:
     service, name = request.ctx.service, request.name
     target, arguments = await target_in(service, request.login, request.arguments, request.home)
-    subject, command = target.subject, service.plugins.commands[name]
+    subject, command = target.subject, service.named(Command)[name]
     if command.role and not subject.number:
         raise Declined(words.NEEDS_ISSUE)
     if name == "approve" and not arguments and (shown := await _to_approve(request, target)):
@@ -100,7 +100,7 @@ async def _to_approve(request: Request, target: Target) -> Reply | None:
 
 async def _visible(request: Request, *, writing: bool = False) -> tuple[Scope, list[str]]:
     service = request.ctx.service
-    active = await service.database.read(store.active, service.clock.now() - briefing.WEEK, MOST_REPOSITORIES)
+    active = await node_of(service).database.read(store.active, service.clock.now() - briefing.WEEK, MOST_REPOSITORIES)
     seen = [each for each in active if await may_see(service, each, request.login, writing=writing)]
     return Scope([each.id for each in seen], request.login), [each.name for each in seen]
 
@@ -108,7 +108,7 @@ async def _visible(request: Request, *, writing: bool = False) -> tuple[Scope, l
 async def _waiting(request: Request) -> Reply:
     service = request.ctx.service
     scope, _ = await _visible(request)
-    tasks, count = await service.database.read(store.waiting, scope, MOST_WAITING)
+    tasks, count = await node_of(service).database.read(store.waiting, scope, MOST_WAITING)
     web = service.github.hosts.web
     lines = [part for task in tasks for part in words.listed(service.redact, task, web, words.awaited(task))]
     listing = note(bold(f"Waiting ({count})"), *lines, briefing.more(count - len(tasks)))
@@ -123,9 +123,7 @@ async def _briefing(request: Request) -> Reply:
 
 
 async def _help(request: Request) -> Reply:
-    return Reply(
-        note=words.help_note(request.ctx.service.plugins.commands.values(), request.heard.place), discreet=True
-    )
+    return Reply(note=words.help_note(request.ctx.service.named(Command).values(), request.heard.place), discreet=True)
 
 
 async def _research(request: Request) -> Reply:

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 from autodev.agents.loop.role import Remark
 from autodev.agents.prompts import fence
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.calls import give
 from autodev.app.framework.errors import ModelError, OverBudget
+from autodev.app.framework.service import Service
 from autodev.app.github import text
-from autodev.app.service import Service
 from autodev.handlers.features.chat import asking, notify, words
 from autodev.handlers.features.chat.notes import Note, bold, from_markdown, line, link, note
 from autodev.handlers.features.chat.sending import Reply, answer, chat_of, kept_with

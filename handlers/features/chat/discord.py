@@ -7,11 +7,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from autodev.agents.loop.role import Remark
-from autodev.app import Rejected, Request, Response
+from autodev.app import Context, Rejected, Request, Response, Router
 from autodev.app.core.errors import Declined, Refused, RetryLater
 from autodev.app.core.task import Json
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.outbound import Api
 from autodev.handlers.features.chat.notes import Note, Span
 from autodev.handlers.features.chat.talk import (

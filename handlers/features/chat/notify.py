@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 
+from autodev.app import Context, Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
+from autodev.app.framework.service import Service
 from autodev.app.github import text
-from autodev.app.service import Service
 from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.notes import Note, bold, fill, from_markdown, line, link, note
 from autodev.handlers.features.chat.sending import post, remembered, to_each

@@ -1,6 +1,6 @@
 """Everything that chat registers."""
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.handlers.features.chat import asking, briefing, commands, conversation, discord, notify, slack, telegram
 from autodev.handlers.features.chat.settings import ChatSettings
 

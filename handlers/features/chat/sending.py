@@ -7,11 +7,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from autodev.app import Context, Storage
 from autodev.app.core.errors import Refused, RetryLater
-from autodev.app.framework.bot_context import Context
 from autodev.app.framework.outbound import Uncertain, Unreachable
-from autodev.app.service import Service
-from autodev.app.store.owned import Storage
+from autodev.app.framework.service import Service
 from autodev.handlers.features.chat.discord import Discord
 from autodev.handlers.features.chat.notes import Note, note, pages
 from autodev.handlers.features.chat.settings import ChatSettings

@@ -8,11 +8,9 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from autodev.agents.loop.role import Remark
-from autodev.app import Event, Rejected, Request, Response
+from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.outbound import Api, Uncertain
 from autodev.handlers.features.chat.notes import Note, Span, shortened
 from autodev.handlers.features.chat.talk import (

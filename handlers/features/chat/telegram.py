@@ -4,11 +4,9 @@ import hmac
 import re
 from typing import Any
 
-from autodev.app import Event, Rejected, Request, Response
+from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.outbound import Api
 from autodev.handlers.features.chat.notes import Note, units
 from autodev.handlers.features.chat.settings import ChatSettings

@@ -3,7 +3,8 @@
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.page import Detail, TaskPage
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
+from autodev.app.framework.steps import Kind
 from autodev.handlers.features.dashboard import progress, sections, transcript
 from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.task.data import Purpose, TaskData
@@ -12,7 +13,7 @@ from autodev.handlers.views import reasons
 
 async def describe(service: Service, task: Task) -> TaskPage:
     data = TaskData.of(task)
-    changes = State.PLANNING_DONE in service.plugins.kinds[task.kind].steps
+    changes = State.PLANNING_DONE in service.named(Kind)[task.kind].steps
     for_merging = changes and not data.config.dry_run and data.terms.pushes
 
     async def detail() -> Detail:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.app.framework.page import Budget, Budgets
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.features.dashboard import describe
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.hooks import Describe
@@ -25,4 +25,4 @@ async def budgets(service: Service, repositories: Collection[tuple[int, str]], o
 
 
 router = Router()
-router.supplies += [Budgets(budgets), Describe(describe)]
+router.supply(Budgets(budgets), Describe(describe))

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from autodev.agents.roles.director import Proposal, Worker
 from autodev.app.core.task import RepositoryRef
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 
 LABEL, PROPOSED = "auto-dev:goal", "autodev:proposed"
 DIRECTION = "direction"
@@ -89,7 +89,7 @@ def cycle_key(repository: RepositoryRef, cycle: int | None) -> str:
 
 
 async def boards(service: Service) -> list[Board]:
-    return [Board.model_validate(stored) for stored in (await service.storage("goals").records()).values()]
+    return [Board.model_validate(stored) for stored in (await service.storage("goals").items()).values()]
 
 
 async def board_of(service: Service, repository: RepositoryRef) -> Board:

@@ -1,13 +1,14 @@
 """Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
 
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import RepositoryRef, Subject
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router, Schedule
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.router import Announces, OnlyForLabel
+from autodev.app.framework.service import Service
+from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
-from autodev.app.service import Service
 from autodev.handlers.destinations import request
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import (
@@ -42,8 +43,8 @@ from autodev.handlers.task.data import AuthorisedRequest
 IN_LINE = 2**31 - 1
 
 router = Router()
-router.supplies.append(ReservedLabel(LABEL))
-router.kinds.append(kinds.single_step_kind(DIRECTION, direct))
+router.supply(ReservedLabel(LABEL))
+router.supply(kinds.single_step_kind(DIRECTION, direct))
 
 
 @router.on("issues.labeled")
@@ -69,7 +70,7 @@ async def set_goal(ctx: Context) -> None:
     await _call_for_cycle(service, repo.ref, ctx.delivery_id)
 
 
-router.labels[set_goal] = LABEL
+router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=True))
 
 
 async def _may_set_goal(ctx: Context, person: str) -> bool:
@@ -105,18 +106,12 @@ async def _call_for_cycle(service: Service, repository: RepositoryRef, cause: ob
     await service.announce("goal_cycle", f"{repository.id}:{cause}", {"issue": {"number": IN_LINE}}, repository)
 
 
-async def call_for_cycles(service: Service) -> None:
-    cycle = service.settings_of(GoalSettings).cycle_at(service.clock.now())
-    for board in await boards(service):
+@router.every(lambda ctx: Aligned(ctx.service.settings_of(GoalSettings).cycle))
+async def call_for_cycles(ctx: Context) -> None:
+    cycle = ctx.service.settings_of(GoalSettings).cycle_at(max(ctx.now.timestamp(), ctx.payload["due"]))
+    for board in await boards(ctx.service):
         if board.goals:
-            await _call_for_cycle(service, board.repository, cycle)
-
-
-def _until_next_cycle(service: Service) -> float:
-    return service.settings_of(GoalSettings).until_next_cycle(service.clock.now())
-
-
-router.schedules.append(Schedule(call_for_cycles, _until_next_cycle))
+            await _call_for_cycle(ctx.service, board.repository, cycle)
 
 
 @router.on("autodev.goal_cycle")

@@ -1,5 +1,7 @@
 """The operator's settings for goals."""
 
+from datetime import timedelta
+
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from autodev.app.core.settings import FromEnvironment
@@ -14,8 +16,9 @@ class GoalSettings(FromEnvironment):
         """When the cycle began that this moment is in. With 24 hours, that is midnight UTC."""
         return int(now // self._seconds * self._seconds)
 
-    def until_next_cycle(self, now: float) -> float:
-        return self.cycle_at(now) + self._seconds - now + 1  # A timer that is a hair early would miss it.
+    @property
+    def cycle(self) -> timedelta:
+        return timedelta(seconds=self._seconds)
 
     @property
     def _seconds(self) -> int:

@@ -2,10 +2,10 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
+from autodev.app.framework.service import Service
 from autodev.app.github.issues import MOVED_OR_GONE, unless
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
-from autodev.app.service import Service
 from autodev.handlers.features.goals import admission, words
 from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit

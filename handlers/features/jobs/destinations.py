@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 
 from autodev.agents.loop.role import Remark
 from autodev.agents.workspace import Checkout, MissingRef
+from autodev.app import Storage
 from autodev.app.core.states import State
 from autodev.app.github.repository import Repository
-from autodev.app.store.owned import Storage
 from autodev.handlers.destinations import packs
 from autodev.handlers.destinations.base import Destination, Halt
 from autodev.handlers.destinations.github import OnGitHub

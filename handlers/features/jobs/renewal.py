@@ -2,7 +2,7 @@
 
 from autodev.agents.environment import credentials_among
 from autodev.app.core.task import RepositoryRef
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.features.jobs.memory import Job
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.task.data import TaskData

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from autodev.app import Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.endpoints import Endpoint
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
-from autodev.app.service import Service
 from autodev.handlers.features.jobs.destinations import destination_of
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.renewal import fit_to_job
@@ -58,16 +58,16 @@ def _upload_bytes(service: Service) -> int:
 
 
 router = Router()
-router.kinds += [_kind(CIFIX), _kind(UPLOAD)]
-router.supplies += [
+router.supply(_kind(CIFIX), _kind(UPLOAD))
+router.supply(
     OwnDestination(CIFIX, destination_of),
     OwnDestination(UPLOAD, destination_of),
     BeforeRun(fit_to_job),
-]
-router.endpoints += [
+)
+router.supply(
     Endpoint("POST", "/api/cifix/jobs", start_cifix_job, JobStatus, CifixRequest, 202, admits=writers_only),
     Endpoint("GET", "/api/cifix/jobs/{id}", get_cifix_job, JobStatus, Refresh),
     Endpoint("POST", "/api/upload-jobs", start_upload_job, JobStatus, UploadRequest, 202, _upload_bytes, writers_only),
     Endpoint("GET", "/api/upload-jobs/{id}", get_upload_job, JobStatus, Refresh),
     Endpoint("GET", "/api/jobs/{id}/patch", get_job_patch, bytes),
-]
+)

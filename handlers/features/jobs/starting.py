@@ -9,12 +9,11 @@ from pydantic import AfterValidator, Field
 
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.calls import OPERATOR
-from autodev.app.framework.endpoints import Fields, Refusal, Request
+from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal, Viewer
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room
-from autodev.app.web.access import Viewer
 from autodev.handlers.destinations import packs
 from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.features.jobs import archive
@@ -69,7 +68,7 @@ def writers_only(viewer: Viewer) -> None:
         raise Refusal(403, "Starting a job needs write access to a repository that AutoDev serves.")
 
 
-async def start_cifix_job(request: Request[CifixRequest]) -> JobStatus:
+async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     """Start a job on a repository's branch or commit."""
     service, wanted, login = request.service, request.fields, request.viewer.login
     fingerprint = _fingerprint(request)
@@ -110,7 +109,7 @@ async def _starting_commit(repo: Repository, branch: str, wanted: CifixRequest) 
     return commit
 
 
-async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
+async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
     """Start a job on the files of a ZIP archive. It never opens a pull request."""
     service, wanted = request.service, request.fields
     assert request.file
@@ -145,15 +144,15 @@ async def start_upload_job(request: Request[UploadRequest]) -> JobStatus:
     return await _start(request, None, allowed, job)
 
 
-def _subject_key(request: Request[Any]) -> str:
+def _subject_key(request: ApiRequest[Any]) -> str:
     return f"job:{request.cause}"
 
 
-def _fingerprint(request: Request[Any], files: str = "") -> str:
+def _fingerprint(request: ApiRequest[Any], files: str = "") -> str:
     return hashlib.sha256((request.fields.model_dump_json() + files).encode()).hexdigest()
 
 
-async def _repeated(request: Request[Any], fingerprint: str) -> Task | None:
+async def _repeated(request: ApiRequest[Any], fingerprint: str) -> Task | None:
     for task in await request.service.tasks.about(_subject_key(request)):
         job, repository = TaskData.of(task).feature(Job), task.subject.repository
         if job.fingerprint != fingerprint or (repository and not request.viewer.may_see(repository.id)):
@@ -163,7 +162,12 @@ async def _repeated(request: Request[Any], fingerprint: str) -> Task | None:
 
 
 async def _start(
-    request: Request[Any], repository: RepositoryRef | None, allowed: Authorisation, job: Job, *, private: bool = True
+    request: ApiRequest[Any],
+    repository: RepositoryRef | None,
+    allowed: Authorisation,
+    job: Job,
+    *,
+    private: bool = True,
 ) -> JobStatus:
     def prepare(data: TaskData) -> None:
         data.features[Job.key], data.terms.is_job = job, True

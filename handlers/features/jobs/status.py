@@ -8,8 +8,8 @@ from autodev.agents.evidence import Evidence
 from autodev.agents.roles.reviewer import Review
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
-from autodev.app.framework.endpoints import UNKNOWN, Fields, Refusal, Request
-from autodev.app.service import Service
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal
+from autodev.app.framework.service import Service
 from autodev.app.web.operations import visible_task
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
@@ -131,24 +131,24 @@ async def status_of(service: Service, task: Task) -> JobStatus:
     )
 
 
-async def _job(request: Request[Refresh] | Request[Fields]) -> Task:
+async def _job(request: ApiRequest[Refresh] | ApiRequest[Fields]) -> Task:
     task = await visible_task(request)
     if task.kind not in (CIFIX, UPLOAD):
         raise Refusal(404, UNKNOWN)
     return task
 
 
-async def get_cifix_job(request: Request[Refresh]) -> JobStatus:
+async def get_cifix_job(request: ApiRequest[Refresh]) -> JobStatus:
     """A job's status, summary, changed files, patch and evidence."""
     return await status_of(request.service, await _job(request))
 
 
-async def get_upload_job(request: Request[Refresh]) -> JobStatus:
+async def get_upload_job(request: ApiRequest[Refresh]) -> JobStatus:
     """An upload's status, summary, changed files, patch and evidence."""
     return await status_of(request.service, await _job(request))
 
 
-async def get_job_patch(request: Request[Fields]) -> bytes:
+async def get_job_patch(request: ApiRequest[Fields]) -> bytes:
     """A job's patch, byte for byte."""
     task = await _job(request)
     job = TaskData.of(task).feature(Job)

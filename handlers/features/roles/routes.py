@@ -1,6 +1,7 @@
 """These roles' commands, events and kinds of task."""
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
+from autodev.app.framework.calls import command
 from autodev.handlers.commands import directs, with_remark
 from autodev.handlers.features.roles.examining import examine_on_request
 from autodev.handlers.features.roles.hooks import examine, research_report
@@ -18,11 +19,11 @@ from autodev.handlers.views import replies
 MAX_TEXT = 65_536
 
 router = Router()
-router.supplies += [BeforePlan(research_report), BeforeReview(examine), Publish(show_roles)]
+router.supply(BeforePlan(research_report), BeforeReview(examine), Publish(show_roles))
 router.on("issues.opened")(start_triage)
 
 
-@router.command("research [TEXT]")
+@command(router, "research [TEXT]")
 @directs
 async def research(order: Order) -> str | None:
     """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
@@ -30,21 +31,21 @@ async def research(order: Order) -> str | None:
     return await _start(order, RESEARCH, question) if question or order.call.seen else words.ASK_SOMETHING
 
 
-@router.command("challenge")
+@command(router, "challenge")
 @directs
 async def challenge(order: Order) -> str | None:
     """Try to break this pull request with tests, and check the docs against it."""
     return await _start_on_pull(order, CHALLENGE)
 
 
-@router.command("qa")
+@command(router, "qa")
 @directs
 async def qa(order: Order) -> str | None:
     """Test this pull request in a browser."""
     return await _start_on_pull(order, QA) if order.effective.config.app else words.NO_APP
 
 
-@router.command("issue TEXT")
+@command(router, "issue TEXT")
 @directs
 async def issue(order: Order) -> str | None:
     """Turn TEXT into a well-formed issue, and open it."""
@@ -65,10 +66,10 @@ async def _start(order: Order, kind: str, text: str) -> str | None:
     return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
 
 
-router.kinds += [
+router.supply(
     kinds.single_step_kind(RESEARCH, research_on_request),
     kinds.single_step_kind(CHALLENGE, examine_on_request),
     kinds.single_step_kind(QA, examine_on_request),
     kinds.single_step_kind(ISSUE, write_issue),
     kinds.single_step_kind(TRIAGE, triage, show_roles),
-]
+)

@@ -4,12 +4,12 @@ from autodev.agents.guards import check_plan
 from autodev.agents.models import OverBudget
 from autodev.agents.roles.triager import TRIAGE as TRIAGER
 from autodev.agents.roles.triager import triage_brief
+from autodev.app import Context
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, RepositoryRef
-from autodev.app.framework.bot_context import Context
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
-from autodev.app.service import Service
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings

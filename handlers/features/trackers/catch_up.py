@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from autodev.app import Event
 from autodev.app.core.logs import logger
+from autodev.app.framework.service import Service
 from autodev.app.framework.webhooks import to_store
-from autodev.app.service import Service
 from autodev.handlers.features.trackers import base
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Tracker
 from autodev.handlers.features.trackers.session import TicketSession

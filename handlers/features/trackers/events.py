@@ -1,10 +1,10 @@
 """What people do on a ticket: add the label, take it off, and give commands."""
 
+from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import calls as commands
-from autodev.app.framework.bot_context import Context
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.permissions import roles_of
 from autodev.app.github.legible import legible

@@ -1,12 +1,11 @@
 """The trackers' sources and handlers, and the news that goes back to a ticket."""
 
-from autodev.app import Request, Response
+from datetime import timedelta
+
+from autodev.app import Context, Request, Response, Router
 from autodev.app.core.logs import logger
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.framework.service import Resource
 from autodev.app.github import text
-from autodev.app.service import Service
-from autodev.app.store import switch
 from autodev.handlers.features.trackers import events, words
 from autodev.handlers.features.trackers.catch_up import catch_up
 from autodev.handlers.features.trackers.jira import Jira
@@ -19,10 +18,10 @@ from autodev.handlers.views import outside, reasons
 
 PAUSES = ("approval", "budget", "attention")
 NEWS = ("opened", "ready", "completed", "failed", "cancelled")
-LOOK_SECONDS, NEVER = 900, 10**9
+LOOK_SECONDS = 900
 
 router = Router(settings=TrackerSettings)
-router.resources.append(trackers)
+router.supply(Resource(trackers))
 router.on("linear:labelled", "jira:labelled")(events.start_ticket)
 router.on("linear:changed", "jira:changed")(events.look_at_ticket)
 router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
@@ -59,22 +58,19 @@ async def tell_ticket(ctx: Context) -> None:
         await session.say(ctx.delivery_id, words.pause(task, data.redacted(ctx.service.redact), url, quoting=quoting))
 
 
-async def look_at_tickets(service: Service) -> None:
-    """A webhook may never come."""
+@router.every(lambda ctx: timedelta(seconds=LOOK_SECONDS) if ctx.service.resource(trackers) else None)
+async def look_at_tickets(ctx: Context) -> None:
+    """Catch up with the trackers, since a webhook may never come."""
+    service = ctx.service
     for tracker in service.resource(trackers).values():
         try:
             await catch_up(service, tracker)
         except Exception as error:  # The next pass reads back as far.
             logger(__name__).warning("a tracker's history could not be read", tracker=tracker.name, cause=str(error))
-    for task in await service.tasks.live() if service.resource(trackers) else []:
+    for task in await service.tasks.live():
         session, repository = TicketSession.of(service, task.subject.key), task.subject.repository
-        if session and repository and not await service.database.read(switch.is_held, repository.id):
+        if session and repository and not await service.is_paused(repository.id):
             try:
                 await session.look()
             except Exception as error:  # One tracker's outage must not hide the other's tickets.
                 logger(__name__).warning("a ticket could not be looked at", task_id=task.id, cause=str(error))
-
-
-router.schedules.append(
-    Schedule(look_at_tickets, lambda service: LOOK_SECONDS if service.resource(trackers) else NEVER)
-)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, RepositoryRef, Subject, Task
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Labelled, Standing, Tracker

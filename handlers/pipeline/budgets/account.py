@@ -3,7 +3,7 @@
 from autodev.agents.models import AccountSpent
 from autodev.agents.models.interface import split_id
 from autodev.app.core.logs import logger
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 
 RETRY_SECONDS = 900
 # The ledger's name for a call that only asks whether there is money again.

@@ -1,7 +1,7 @@
 """A task's own budget: what a writer has granted it, and the warnings as it runs out."""
 
 from autodev.app.core.task import Task
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.app.store.ledger import owner_account
 from autodev.handlers.task.budget import Cap, Grant, Spending, shared_caps, task_budget
 from autodev.handlers.task.settings import BotSettings

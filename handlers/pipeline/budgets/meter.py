@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
 
 from autodev.agents.models import OverBudget, Usage
+from autodev.app import Storage
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import RepositoryRef
-from autodev.app.service import Service
+from autodev.app.framework.service import Service, node_of
 from autodev.app.store import ledger
-from autodev.app.store.owned import Storage
 from autodev.handlers.pipeline.budgets.account import PROBE, note_answer
 from autodev.handlers.task.budget import Cap, shared_caps
 from autodev.handlers.task.settings import BotSettings
@@ -80,5 +80,7 @@ class LedgerMeter:
 
 async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
     """Each cap with what has been spent against it."""
-    totals = await service.database.read(ledger.settled_totals, [cap.account for cap in caps], service.clock.now())
+    totals = await node_of(service).database.read(
+        ledger.settled_totals, [cap.account for cap in caps], service.clock.now()
+    )
     return [(cap, totals[cap.account]) for cap in caps]

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from autodev.app.core.task import Task
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.history import repository_storage
 from autodev.handlers.task.settings import BotSettings
 

@@ -54,7 +54,7 @@ async def plan(ctx: StepContext) -> Outcome:
     await gate_ticket(ctx)
     await begin(ctx)
     data, governance = ctx.data, ctx.data.governance
-    researchers = ctx.service.plugins.supplied(BeforePlan)
+    researchers = ctx.service.supplied(BeforePlan)
     while data.plan is None:
         research = "\n\n".join(filter(None, [await hook.run(ctx, governance.researching) for hook in researchers]))
         made = await _make_plan(ctx, research)

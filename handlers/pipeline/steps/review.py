@@ -25,7 +25,7 @@ async def review(ctx: StepContext) -> Outcome:
     await ctx.look()
     if data.ci.verdict is None:  # A person has pushed since CI was read.
         return ctx.go(State.WAITING_TESTS)
-    for hook in ctx.service.plugins.supplied(BeforeReview):
+    for hook in ctx.service.supplied(BeforeReview):
         if findings := await hook.run(ctx):
             data.review.findings = findings
             return ctx.go(State.CHANGES_REQUESTED)

@@ -2,7 +2,7 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
-from autodev.app.service import Service
+from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.budgets.slots import free_slot
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.history import change_history

@@ -11,8 +11,8 @@ from support.programs import need
 from support.world import CODER, create_repository, done, script_defaults, write
 
 PLUGIN = """
-from autodev.app.framework.bot_context import Context
-from autodev.app.framework.bot_router import Router
+from autodev.app import Context
+from autodev.app import Router
 
 router = Router()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings, misspelt, read_environment
+from autodev.app.core.settings import ServiceSettings, misspelt, read_environment
 from support.git import make_repository
 
 
@@ -22,7 +22,7 @@ def test_a_line_that_cannot_be_read_is_an_error(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("name", "value"), [("AUTODEV_ALLOWED_REPOS", "acme"), ("AUTODEV_GITHUB_URL", "http://[")])
 def test_a_wrong_value_is_named(name, value):
     with pytest.raises(SetupError, match=name):
-        Settings.load({name: value})
+        ServiceSettings.load({name: value})
 
 
 def test_a_misspelt_name_gets_the_nearest():

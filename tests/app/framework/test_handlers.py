@@ -12,12 +12,12 @@ from pydantic import BaseModel, SecretStr
 from autodev.app import ConfigError, Settings
 from autodev.app.core.errors import SetupError
 from autodev.app.core.task import RepositoryRef
+from autodev.app.framework import runner
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.config.plugin import combine
 from autodev.app.framework.loading import load_routers
-from autodev.app.framework.plugins import Plugins
+from autodev.app.framework.plugins import register
 from autodev.app.framework.router import Router
-from autodev.app.runtime import runner
 from autodev.app.store import switch
 
 
@@ -135,14 +135,14 @@ def test_a_clash_of_commands_or_sources_is_a_start_up_error():
     for router in (one, two):
         router.command("deploy", role="write")(nothing)
     with pytest.raises(SetupError, match="`/autodev deploy` is registered by one and again by two"):
-        Plugins({"one": one, "two": two})
+        register({"one": one, "two": two})
     third.command("approve", role="write")(nothing)
     with pytest.raises(SetupError, match="built in"):
-        Plugins({"third": third})
+        register({"third": third})
     one.source("shop", secret="SHOP")(nothing)
     one.source("shop", secret="OTHER")(nothing)
     with pytest.raises(SetupError, match="The source shop"):
-        Plugins({"one": one})
+        register({"one": one})
 
 
 @pytest.mark.parametrize(

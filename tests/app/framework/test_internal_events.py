@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from autodev.app import Router
 from autodev.app.core.errors import SetupError
-from autodev.app.framework.loading import find
-from autodev.app.framework.router import _OWN_EVENTS
+from autodev.app.framework.loading import _announced, find, usable
+from autodev.handlers import bot
 from support import ROOT
 
 MANUAL = (ROOT / "docs/plugins.md").read_text()
@@ -14,7 +15,9 @@ MANUAL = (ROOT / "docs/plugins.md").read_text()
 
 def test_a_plugin_may_hear_just_the_events_in_the_manual():
     rows = "\n".join(re.findall(r"^\| (`autodev\.[^|]*)", MANUAL, re.M))
-    assert {*re.findall(r"`autodev\.([\w.]+)`", rows), "approval"} == set(_OWN_EVENTS)
+    assert {*re.findall(r"`autodev\.([\w.]+)`", rows), "approval"} == {
+        name.removeprefix("autodev.") for name in _announced([bot.router], Router())
+    }
 
 
 @pytest.mark.parametrize(
@@ -30,9 +33,23 @@ def test_a_plugin_may_hear_just_the_events_in_the_manual():
 def test_a_misspelt_event_stops_the_plugin_from_loading(tmp_path, monkeypatch, typed, meant):
     monkeypatch.syspath_prepend(tmp_path)  # Loading adds to sys.path, which this restores.
     plugin = tmp_path / "slip.py"
-    plugin.write_text(f"from autodev.app import Router\nrouter = Router()\nrouter.on('issues', {typed!r})")
-    with pytest.raises(SetupError, match=rf"slip\.py cannot be loaded: .* no event {typed}\. The nearest is {meant}$"):
-        find([str(plugin)])
+    plugin.write_text(
+        f"from autodev.app import Router\nrouter = Router()\n@router.on('issues', {typed!r})\nasync def f(ctx): ..."
+    )
+    with pytest.raises(SetupError, match=rf"slip cannot be loaded: nothing sends it {typed}\. .* is {meant}\.$"):
+        usable(find([str(plugin)]), {})
+
+
+def test_the_bots_events_can_be_asked_for_while_it_is_left_out():
+    async def hear(_ctx):
+        pass
+
+    router = Router()
+    router.on("autodev.task_ready")(hear)
+    assert usable({"listener": router}, {}) == {"listener": router}
+    router.on("autodev.goal_cycle")(hear)  # The bot keeps this one to itself.
+    with pytest.raises(SetupError, match="nothing sends it"):
+        usable({"listener": router, "autodev": bot.router}, {})
 
 
 async def test_a_plugin_follows_a_task_with_the_names_and_fields_in_the_manual(world, router):

@@ -35,7 +35,8 @@ def signature(function):
 
 def members(thing):
     elsewhere = ("model_config", *getattr(thing, "__dataclass_fields__", ()))  # Fields show in the signature.
-    return {name: member for name, member in vars(thing).items() if name[0] != "_" and name not in elsewhere}
+    public = {name: member for name, member in vars(thing).items() if name[0] != "_" and name not in elsewhere}
+    return {name: member for name, member in public.items() if not (member.__doc__ or "").endswith("Unstable.")}
 
 
 def interface():

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from autodev.app.core.errors import Refused
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import open_app
 
@@ -25,7 +25,7 @@ def serve(aiohttp_raw_server):
 
 def app_at(harness, server):
     return open_app(
-        Settings.load(harness.environ | {"AUTODEV_GITHUB_URL": str(server.make_url("/api/v3"))}), harness.clock
+        ServiceSettings.load(harness.environ | {"AUTODEV_GITHUB_URL": str(server.make_url("/api/v3"))}), harness.clock
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.api import Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.text import marked
@@ -11,7 +11,7 @@ from autodev.app.github.text import marked
 async def test_an_issue_is_opened_once_whatever_happens_to_the_answer_or_the_issue(harness):
     repo = harness.github.create_repository("project", {"README.md": ""})
     forged = repo.open_issue("Forged", marked("key", "Anyone can type a marker."))
-    async with open_app(Settings.load(harness.environ), harness.clock) as app:
+    async with open_app(ServiceSettings.load(harness.environ), harness.clock) as app:
         issues = app.repository(await app.named(repo.full_name)).issues
         harness.github.fail("POST", "/issues$", after=True)
         with pytest.raises(Unavailable):

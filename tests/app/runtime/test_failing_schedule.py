@@ -1,4 +1,5 @@
-from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app import Router
+from autodev.app.framework.schedules import PeriodicJob
 
 DAY = 86400
 
@@ -11,7 +12,7 @@ async def test_a_daily_schedule_that_fails_does_not_lose_its_day(harness):
         assert runs[-1] == "ran"
 
     harness.routers["test"] = router = Router()
-    router.schedules.append(Schedule(daily, lambda _: DAY))
+    router.supply(PeriodicJob(daily, lambda _: DAY))
     await harness.start()
     for _ in range(2):
         await harness.wait(300)

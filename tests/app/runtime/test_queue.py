@@ -9,10 +9,10 @@ from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autodev.app import Router
 from autodev.app.core.errors import Superseded
 from autodev.app.core.states import ENDED, State, may_move
 from autodev.app.core.task import Outcome, Progress
-from autodev.app.framework.bot_router import Router
 from autodev.app.store import deliveries, jobs, schema, tasks
 from autodev.app.store.database import open_database
 from autodev.app.store.jobs import JobKind, Lane, Turns

@@ -5,14 +5,14 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
+from autodev.app import Router
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.states import State
-from autodev.app.framework.bot_router import Router
-from autodev.app.guest import open_guest
+from autodev.app.service import open_guest
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new, open_database, parse_location
-from autodev.app.store.owned import Storage
+from autodev.app.store.storage import Storage
 from support.chores import chores, start_chore
 
 
@@ -43,7 +43,7 @@ async def test_waiting_writes_share_a_commit_and_fail_alone(database):
     assert len(commits) == 1
     results = await asyncio.gather(*(database.write(store, n) for n in range(50, 56)), return_exceptions=True)
     assert [type(result) for result in results] == [int, int, ValueError, int, sa.exc.IntegrityError, int]
-    assert set((await Storage(database, Clock(), "test").records()).values()) == set(range(56)) - {52, 54}
+    assert set((await Storage(database, Clock(), "test").items()).values()) == set(range(56)) - {52, 54}
 
 
 async def test_two_processes_that_read_and_then_write_lose_no_update(database, location):
@@ -69,7 +69,7 @@ async def test_nul_and_half_a_surrogate_pair_are_kept_in_json_and_replaced_in_te
     storage, awkward = Storage(database, Clock(), "test"), "a\0b\ud800c\U0001f600%s"
     await storage.put(awkward, {awkward: [awkward]})
     assert await storage.get(awkward) == {awkward: [awkward]}
-    assert list(await storage.records()) == ["a\ufffdb\ufffdc\U0001f600%s"]
+    assert list(await storage.items()) == ["a\ufffdb\ufffdc\U0001f600%s"]
 
 
 async def test_numbers_in_json_come_back_as_they_went_in_unless_json_lacks_them(database):

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 import aiohttp
 import pytest
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.app.sources import github
 
 PAYLOAD = json.dumps({"action": "opened", "issue": {"number": 1}}).encode()

@@ -10,7 +10,7 @@ from pydantic import create_model
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.guards.paths import blocking_pattern
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.config.plugin import combine as combine_for_plugin
 from autodev.app.framework.errors import ConfigError
@@ -164,7 +164,7 @@ def test_names_that_only_look_odd_are_taken():
 @pytest.mark.parametrize("pattern", ["“acme/*”", '["acme/*"]', "github.com/acme", "acme/.*", "acme/shop.git"])
 def test_a_pattern_that_matches_no_repository_is_refused(pattern):
     with pytest.raises(SetupError, match="OWNER/NAME"):
-        Settings.load({"AUTODEV_ALLOWED_REPOS": pattern})
+        ServiceSettings.load({"AUTODEV_ALLOWED_REPOS": pattern})
 
 
 def test_a_stored_task_with_such_a_pattern_still_loads():

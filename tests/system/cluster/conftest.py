@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
 
@@ -17,7 +17,7 @@ async def node(postgres_url, harness):
                 harness.environ | {"AUTODEV_DATABASE_URL": postgres_url, "AUTODEV_ALLOWED_REPOS": "*/*"} | settings
             )
             stack = await everything.enter_async_context(contextlib.AsyncExitStack())
-            github = await stack.enter_async_context(open_app(Settings.load(environ), harness.clock))
+            github = await stack.enter_async_context(open_app(ServiceSettings.load(environ), harness.clock))
             routers = {name: router} if router else {}
             service = await stack.enter_async_context(
                 open_service(environ, routers, clock=harness.clock, github=github, work=work)

@@ -9,10 +9,11 @@ import aiohttp
 import procrastinate.worker
 import pytest
 
+from autodev.app import Router
 from autodev.app.core.errors import RetryLater, SetupError, Superseded
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
-from autodev.app.framework.bot_router import Router, Schedule
+from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.service import open_service
 from autodev.app.store import ledger
 from autodev.app.web.worker import open_worker
@@ -74,7 +75,7 @@ async def test_a_timer_outlives_the_node_that_set_it_and_a_schedule_runs_once(no
         ticks.append(service)
 
     router = chores(step)
-    router.schedules.append(Schedule(tick, lambda _: 400))
+    router.supply(PeriodicJob(tick, lambda _: 400))
     first = await joined(await node(router))
     await start_chore(first)
     await first.dispatcher.drained()

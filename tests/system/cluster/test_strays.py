@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from autodev.app import Router
 from autodev.app.core.task import RepositoryRef
-from autodev.app.framework.bot_router import Router
 from autodev.handlers.bot import router as bot
 from support.chores import eventually
 from support.world import CODER, REVIEWER, World, answered, approve, script_defaults, write

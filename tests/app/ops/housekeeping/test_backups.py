@@ -5,11 +5,11 @@ import zipfile
 
 import pytest
 
+from autodev.app import Router
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import Settings
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef
-from autodev.app.framework.bot_router import Router
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.ops.housekeeping.settings import DAY, Housekeeping
@@ -44,7 +44,7 @@ async def taken(harness, tmp_path):
 
 
 async def restore(place, data, **options):
-    settings = Settings.load({"AUTODEV_DATA_DIR": str(data)})
+    settings = ServiceSettings.load({"AUTODEV_DATA_DIR": str(data)})
     return await backups.restore(settings, Housekeeping(), str(place), 0, **options)
 
 
@@ -71,7 +71,7 @@ async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harn
 @pytest.mark.needs_tools
 @pytest.mark.sqlite
 async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken, tmp_path, postgres_url):
-    settings = Settings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
+    settings = ServiceSettings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
     await backups.restore(settings, Housekeeping(), str(taken), 0)
     await harness.start(AUTODEV_DATABASE_URL=postgres_url)
     await harness.service.storage("one").append("1/plan", {"said": "later"})
@@ -124,7 +124,7 @@ async def test_a_restore_is_paused_and_takes_what_the_old_database_knows(harness
     else:
         harness.environ["AUTODEV_DATA_DIR"] = str(tmp_path / "new")
     *_, installed = await backups.restore(
-        Settings.load(harness.environ), kept, address, harness.clock.now(), replace=over
+        ServiceSettings.load(harness.environ), kept, address, harness.clock.now(), replace=over
     )
     assert (installed.carried.whole, installed.carried.usd, installed.carried.cancelled) == (True, 4, ("one",))
     assert bool(installed.set_aside and (installed.set_aside / "autodev.db").stat().st_size) == over
@@ -142,7 +142,7 @@ async def test_with_no_setting_a_damaged_database_comes_back_from_last_night(har
     await harness.stop()
     (data / "autodev.db").write_bytes(b"not a database" * 1000)
     with pytest.raises(SetupError, match="--replace"):
-        await backups.restore(Settings.load(harness.environ), Housekeeping(), None, 0)
+        await backups.restore(ServiceSettings.load(harness.environ), Housekeeping(), None, 0)
 
     ran = await autodev("restore", "--replace", cwd=tmp_path, environ=harness.environ)
     assert (ran.code, "Carried over" in ran.out) == (0, False), ran

@@ -184,7 +184,7 @@ async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
 
 
 PLUGIN = """
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 router = Router()
 
 @router.on("star")

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject
 from autodev.app.ops.housekeeping.retention import expire
-from autodev.app.sources.event import Event
+from autodev.app.sources.delivery import Delivery
 from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
 from autodev.app.store.schema.dashboard import figures, sessions, words
 from autodev.handlers.features import cleanup
@@ -28,7 +28,7 @@ async def service(harness):
 async def delivered(service, name, days_ago, status="done", size=10):
     def store(db):
         body = json.dumps({"padding": os.urandom(size // 2).hex()}).encode()
-        event = Event(name, "github", "issues.opened", body, {})
+        event = Delivery(name, "github", "issues.opened", body, {})
         if new := deliveries.add(
             db, [deliveries.Arrival(event, {"test:handler": name}, service.clock.now() - days_ago * DAY)]
         )[0]:
@@ -196,7 +196,7 @@ async def test_past_totals_sign_ins_and_files_of_no_task_go(harness, service):
     assert await service.storage("job:never-started").blob_names() == ["commit/a"]
     await harness.wait(2 * DAY)
     assert await column(service, schema.blobs.c.owner) == ["job:starting", "starting"]
-    assert await service.storage("strays").records() == {}
+    assert await service.storage("strays").items() == {}
 
 
 def test_every_table_has_a_lifetime():

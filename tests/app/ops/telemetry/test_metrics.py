@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
+from autodev.app import Router
 from autodev.app.core.errors import SetupError
-from autodev.app.framework.bot_router import Router
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.history import counts_of
-from autodev.app.ops.telemetry.metrics import exposition
+from autodev.app.ops.telemetry.metrics import Measures, exposition
 from autodev.app.store import ledger, schema
 from autodev.app.web.server import open_server
 from autodev.app.web.worker import open_worker
@@ -53,7 +53,7 @@ EVENTS = (
 
 
 def test_what_a_tasks_events_add():
-    said = shown(counts_of(history(*EVENTS), measures.router.supplies))
+    said = shown(counts_of(history(*EVENTS), measures.router.supplied(Measures)))
     assert said("task_starts_total") == 2
     assert (said("agent_turns_total", agent="coder"), said("agent_seconds_total", agent="coder")) == (7, 9)
     assert said("agent_runs_total", agent="coder", ending="TIMED_OUT") == 1
@@ -67,7 +67,7 @@ def test_what_a_tasks_events_add():
 
 @pytest.mark.parametrize("first", [1, 2, 5, 7, 10])
 def test_counting_in_two_goes_gives_the_same(first):
-    events, supplied = history(*EVENTS), measures.router.supplies
+    events, supplied = history(*EVENTS), measures.router.supplied(Measures)
     whole, early = shown(counts_of(events, supplied)), shown(counts_of(events[:first], supplied))
     for event in events[:first]:
         event.counted = 1

@@ -14,6 +14,7 @@ import yaml
 
 from autodev.app.ops import alerts
 from autodev.app.ops.telemetry import catalogue, scrape
+from autodev.app.ops.telemetry.metrics import Measures
 from autodev.handlers.features import metrics as measures
 from support import ROOT, telemetry
 from support.programs import need
@@ -22,7 +23,7 @@ SHIPPED = ROOT / "deploy/prometheus"
 RULES = yaml.safe_load((SHIPPED / "alerts.yml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((ROOT / "deploy/grafana/autodev.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", [])]
-METRICS = [*catalogue.OF_A_NODE, *catalogue.OF_THE_DATABASE, *measures.router.supplies[0].metrics]
+METRICS = [*catalogue.OF_A_NODE, *catalogue.OF_THE_DATABASE, *measures.router.supplied(Measures)[0].metrics]
 TOKEN = "a-token-for-prometheus"
 
 

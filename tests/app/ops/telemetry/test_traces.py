@@ -11,11 +11,11 @@ import pytest
 import structlog
 from opentelemetry import trace
 
+from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Progress, Subject
-from autodev.app.framework.bot_router import Router
 from autodev.app.framework.steps import Kind
 from autodev.app.ops.telemetry.export import open_tracing
 from autodev.app.ops.telemetry.node import wants_traces
@@ -136,7 +136,7 @@ async def test_a_task_that_no_delivery_started_has_a_root_of_its_own(collector, 
         pass
 
     harness.routers["bot"] = router = Router()
-    router.kinds.append(Kind("chore", {State.RUNNING: finish}, nothing, nothing, nothing, State.RUNNING))
+    router.supply(Kind("chore", {State.RUNNING: finish}, nothing, nothing, nothing, State.RUNNING))
     await harness.start(**{ENDPOINT: collector.url})
     task = await harness.service.tasks.start("chore", Subject("upload"), {}, by="admin", cause="click")
     await harness.settle()
@@ -214,7 +214,7 @@ async def test_a_wrong_variable_is_named(variable, value, said):
 def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
     program = """
 import asyncio, pathlib, sys
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.app.testing.harness import open_harness
 
 async def greet(ctx):

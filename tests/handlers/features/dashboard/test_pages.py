@@ -6,7 +6,7 @@ import re
 import aiohttp
 import pytest
 
-from autodev.app.framework.bot_router import Router
+from autodev.app import Router
 from autodev.app.ops import alerts, rollup
 from autodev.app.store import figures, schema, search
 from autodev.app.store.scopes import Scope

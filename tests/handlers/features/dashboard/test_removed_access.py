@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.app.framework import endpoints
-from autodev.app.web.access import Viewer
+from autodev.app.framework.endpoints import Viewer
 from support.dashboard import enable_sign_in
 from support.world import PLANNER, plan
 

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
+from autodev.app import Router
 from autodev.app.cli import operate
 from autodev.app.core.errors import SetupError
 from autodev.app.framework import endpoints
-from autodev.app.framework.bot_router import Router
+from autodev.app.framework.endpoints import Viewer
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
-from autodev.app.web.access import Viewer
 from support.api import Api, zipped
 from support.process import Ran, autodev
 from support.world import FILES, PLANNER, plan

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
-from autodev.app.sources.event import Rejected
+from autodev.app.sources.delivery import Rejected
 from autodev.handlers.features.trackers import base, jira, linear
 from autodev.handlers.features.trackers.markup import CUT, Block, Span, blocks_of
 from autodev.handlers.features.trackers.settings import TrackerSettings

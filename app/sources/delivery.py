@@ -23,7 +23,7 @@ class Rejected(Exception):
 
 
 @dataclass(frozen=True)
-class Event:
+class Delivery:
     id: str
     source: str
     # With the action, if there is one: `issues.labeled`, `status`.
@@ -46,7 +46,7 @@ class Event:
         repository_id, name = self._field("repository", "id", int), self._field("repository", "full_name", str)
         return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
 
-    def moved_to(self, found: RepositoryRef) -> "Event":
+    def moved_to(self, found: RepositoryRef) -> "Delivery":
         """As it would be sent now that its repository has another name or installation."""
         place = {
             "repository": self.payload["repository"] | {"full_name": found.name},

@@ -3,16 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Task
 from autodev.app.framework.steps import Publication
+from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, lease, schema
 from autodev.app.store.jobs import Job, JobKind
-
-if TYPE_CHECKING:
-    from autodev.app.service import Service
 
 log = logger(__name__)
 
@@ -23,41 +21,41 @@ LANDING_SECONDS = 60
 
 class RepairingPublication(Publication):
     @classmethod
-    async def of(cls, service: "Service", task: Task) -> Publication:
+    async def of(cls, node: Node, task: Task) -> Publication:
         """Forgets what a doubted part shows, so that the publisher looks at GitHub and puts it right."""
-        storage = service.storage(task.id)
-        shown = await storage.records()
+        storage = node.storage(task.id)
+        shown = await storage.items()
         for mark in [name for name in shown if name.startswith(DOUBTED)]:
             await storage.put(part := mark.removeprefix(DOUBTED), {})
             shown[part] = {}
-            if service.clock.now() < shown[mark]:
-                await _publish_at(service, task, shown[mark])
+            if node.clock.now() < shown[mark]:
+                await _publish_at(node, task, shown[mark])
             else:
                 await storage.delete(mark)
-        return cls(service, task, shown)
+        return cls(node, task, shown)
 
     async def show(self, part: str, wanted: object, write: Callable[[Any], Awaitable[Any]]) -> None:
         try:
             await super().show(part, wanted, write)
         except BaseException:
-            if await _taken_over(self.service):
+            if await _taken_over(self._node):
                 # A record of its own, since the successor may be about to store the part's.
                 with lease.holding(None):
-                    await self.storage.put(DOUBTED + part, self.service.clock.now() + LANDING_SECONDS)
-                    await _publish_at(self.service, self.task, self.service.clock.now())
+                    await self.storage.put(DOUBTED + part, self._node.clock.now() + LANDING_SECONDS)
+                    await _publish_at(self._node, self.task, self._node.clock.now())
             raise
 
 
 @contextlib.asynccontextmanager
-async def withdrawing(service: "Service", job: Job) -> AsyncIterator[None]:
+async def withdrawing(node: Node, job: Job) -> AsyncIterator[None]:
     """Nobody looks again at what a handler or a step posted, so the node that lost the job does."""
     try:
         yield
     except BaseException:
         held = lease.current()
-        if held and held.withdrawals and job.kind != JobKind.PUBLISH and await _taken_over(service):
+        if held and held.withdrawals and job.kind != JobKind.PUBLISH and await _taken_over(node):
             with lease.holding(None):
-                await _until_done(service, job)
+                await _until_done(node, job)
                 for withdraw in held.withdrawals:
                     try:
                         await withdraw()
@@ -66,24 +64,24 @@ async def withdrawing(service: "Service", job: Job) -> AsyncIterator[None]:
         raise
 
 
-async def _until_done(service: "Service", job: Job) -> None:
+async def _until_done(node: Node, job: Job) -> None:
     """The successor may be about to write. If this job was cancelled, it waits for this one, and will see its write."""
     current = asyncio.current_task()
     running = (schema.jobs.c.id == job.rows[0]) & (schema.jobs.c.status == "waiting")
     for _ in range(LANDING_SECONDS):
-        if (current and current.cancelling()) or not await service.database.read(jobs.describe, running):
+        if (current and current.cancelling()) or not await node.database.read(jobs.describe, running):
             return
-        await service.clock.sleep(1)
+        await node.clock.sleep(1)
 
 
-async def _taken_over(service: "Service") -> bool:
+async def _taken_over(node: Node) -> bool:
     try:
         if held := lease.current():
-            await service.database.read(held.check)
+            await node.database.read(held.check)
     except lease.TakenOver:
         return True
     return False
 
 
-async def _publish_at(service: "Service", task: Task, due_at: float) -> None:
-    await service.database.write(jobs.add, JobKind.PUBLISH, task.id, due_at, task.subject.repository)
+async def _publish_at(node: Node, task: Task, due_at: float) -> None:
+    await node.database.write(jobs.add, JobKind.PUBLISH, task.id, due_at, task.subject.repository)

@@ -1,0 +1,60 @@
+"""What handlers, steps and resources may use of the running service. It has no database and no dispatcher."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from autodev.app.github.app import GitHubApp
+from autodev.app.runtime.node import Node
+from autodev.app.store import switch
+from autodev.app.store.storage import Storage
+
+# Owners that hold something for one plugin alone.
+_PRIVATE = ("plugin", "once", "approvals", "schedules", "polls")
+
+
+class Service:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.clock = node.clock
+        self.redact = node.redact
+        self.settings = node.settings
+        self.settings_of = node.settings_of
+        self.resource = node.resource
+        self.tasks = node.tasks
+        self.works = node.works
+        self.receive = node.receive
+        self.announce = node.announce
+        self.supplied = node.plugins.supplied
+        self.named = node.plugins.named
+
+    @property
+    def github(self) -> GitHubApp:
+        return self._node.github
+
+    def storage(self, owner: str) -> Storage:
+        """What is kept about a task, a subject or a topic. A plugin's own storage is `ctx.storage`."""
+        if owner.partition(":")[0] in _PRIVATE:
+            raise LookupError(f"The storage of {owner} is private")
+        return self._node.storage(owner)
+
+    def variables(self, *names: str) -> dict[str, str]:
+        """Those of the named environment variables that are set, for names that no settings class can have."""
+        return {name: value for name in names if (value := self._node.environ.get(name))}
+
+    async def is_paused(self, repository_id: int | None) -> bool:
+        """Whether the operator has paused this repository, or everything."""
+        return await self._node.database.read(switch.is_held, repository_id)
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A supply that each node opens at start-up, in order, and closes when it stops."""
+
+    open: Callable[[Service], AbstractAsyncContextManager[Any]]
+
+
+def node_of(service: Service) -> Node:
+    """The node behind a `Service`, for the parts of `app` that are called with one. Not for plugins."""
+    return service._node

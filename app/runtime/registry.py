@@ -1,0 +1,86 @@
+"""What the loaded plugins have registered, looked up by type, and which of their handlers want a delivery."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from autodev.app.core.states import State
+from autodev.app.sources.delivery import ADDRESSED, Delivery
+
+SCHEDULE_EVENT = "autodev.schedule"
+# Of one handler, so that one that hangs leaves most of the slots free.
+MOST_AT_ONCE = 8
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T")
+N = TypeVar("N", bound=Named)
+
+
+@dataclass(frozen=True)
+class Route:
+    """Leads an event to a handler, which stored jobs know as `PLUGIN:FUNCTION`."""
+
+    event: str
+    handler: str
+    # Whether all the plugin's handlers share one queue for each issue.
+    in_order: bool = False
+    # If set, only events about this label get a job.
+    label: str | None = None
+
+    @property
+    def plugin(self) -> str:
+        return self.handler.partition(":")[0]
+
+    def wants(self, delivery: Delivery) -> bool:
+        if delivery.source != ADDRESSED:
+            return self.label in (None, delivery.label)
+        return delivery.payload["plugin"] == self.plugin and delivery.payload.get("handler") in (None, self.handler)
+
+    def queue_for(self, delivery: Delivery) -> str:
+        """The job's key. Jobs with one key run one at a time, so a handler sees one issue's events that way."""
+        if delivery.name == SCHEDULE_EVENT:
+            return self.handler
+        repository, number = delivery.repository, delivery.number
+        if self.in_order:
+            return f"{self.plugin}:{repository.link('number', number) if repository and number else delivery.id}"
+        spread = repository.id + number if repository and number else zlib.crc32(delivery.id.encode())
+        return f"{self.handler}:{spread % MOST_AT_ONCE}"
+
+
+class Registry:
+    def __init__(self, supplies: Sequence[object], first_states: Mapping[str, State]) -> None:
+        # The state in which each kind of task begins.
+        self.first_states = first_states
+        self._supplies = supplies
+        self._named: dict[type, Any] = {}
+        self._routes: dict[str, list[Route]] = {}
+        for route in self.supplied(Route):
+            self._routes.setdefault(route.event, []).append(route)
+
+    def supplied(self, kind: type[T]) -> list[T]:
+        """Everything of this type, in the order in which it was registered."""
+        return [supply for supply in self._supplies if isinstance(supply, kind)]
+
+    def named(self, kind: type[N]) -> Mapping[str, N]:
+        """Everything of this type, by its `name`."""
+        if kind not in self._named:
+            self._named[kind] = {supply.name: supply for supply in self.supplied(kind)}
+        found: Mapping[str, N] = self._named[kind]
+        return found
+
+    def wanting(self, event: str) -> list[Route]:
+        """The routes for an event. `a.b.c` is also wanted as `a.b` and `a`, and a source's event as `SOURCE:*`."""
+        names = [event, f"{event.partition(':')[0]}:*"] if ":" in event else [event]
+        while event := event.rpartition(".")[0]:
+            names.append(event)
+        return [route for name in names for route in self._routes.get(name, ())]
+
+    def jobs_for(self, delivery: Delivery) -> dict[str, str]:
+        """The name of each handler that wants the delivery, with its job's key."""
+        return {each.handler: each.queue_for(delivery) for each in self.wanting(delivery.name) if each.wants(delivery)}

@@ -1,0 +1,146 @@
+"""Durable keys and values for a plugin, a task or a topic; and a task's blobs, transcripts and spending."""
+
+import copy
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from autodev.app.core.clock import Clock
+from autodev.app.core.task import Json, Task
+from autodev.app.store import lease, ledger, switch, tasks
+from autodev.app.store.database import Database, upsert
+from autodev.app.store.schema import blobs, records, transcripts
+
+T = TypeVar("T")
+
+MAX_KEY = 500
+MAX_VALUE_BYTES = 1024 * 1024
+
+_RECORD = sa.select(records.c.value).where(
+    records.c.owner == sa.bindparam("owner"), records.c.name == sa.bindparam("name")
+)
+_APPEND = transcripts.insert()
+
+
+class Storage:
+    """JSON values by key, in the service's database. No other plugin sees a plugin's.
+
+    With the task that a step `claimed`, writes fail once that claim is superseded. `limited` checks the sizes.
+    """
+
+    def __init__(
+        self, database: Database, clock: Clock, owner: str, claimed: Task | None = None, *, limited: bool = False
+    ) -> None:
+        self.owner = owner
+        self._database = database
+        self._clock = clock
+        self._claimed = claimed
+        self._limited = limited
+
+    def _key(self, key: str) -> str:
+        return checked_key(key) if self._limited else key
+
+    def _value(self, value: T) -> T:
+        return checked_value(value) if self._limited else value
+
+    async def _write(self, query: Callable[[sa.Connection], T]) -> T:
+        def fenced(db: sa.Connection) -> T:
+            if self._claimed:
+                tasks.fence(db, self._claimed)
+            return query(db)
+
+        return await self._database.write(fenced)
+
+    async def get(self, key: str, default: Any = None) -> Any:
+        which = {"owner": self.owner, "name": self._key(key)}
+        value = await self._database.read(lambda db: db.scalar(_RECORD, which))
+        return default if value is None else value
+
+    async def put(self, key: str, value: Any) -> None:
+        key, value = self._key(key), self._value(value)
+        await self._write(lambda db: upsert(db, records, owner=self.owner, name=key, value=value))
+
+    async def delete(self, key: str) -> None:
+        query = records.delete().where(records.c.owner == self.owner, records.c.name == self._key(key))
+        await self._write(lambda db: db.execute(query).close())
+
+    async def items(self, prefix: str = "") -> dict[str, Any]:
+        """Everything whose key starts with `prefix`, in the order of the keys."""
+        query = sa.select(records.c.name, records.c.value).where(records.c.owner == self.owner)
+        if self._key(prefix):  # LIKE would ignore case on SQLite.
+            query = query.where(sa.func.substr(records.c.name, 1, len(prefix)) == prefix)
+        return await self._database.read(lambda db: dict(sorted((row.name, row.value) for row in db.execute(query))))
+
+    async def update(self, key: str, change: Callable[[Any], T], default: Any = None) -> T:
+        """Store and return what `change` makes of the value, atomically. `change` may be called more than once."""
+        which = {"owner": self.owner, "name": self._key(key)}
+
+        def query(db: sa.Connection) -> T:
+            old = db.scalar(_RECORD, which)
+            new = self._value(change(copy.deepcopy(default) if old is None else old))
+            upsert(db, records, **which, value=new)
+            return new
+
+        return await self._write(query)
+
+    async def blob(self, name: str) -> bytes | None:
+        """The bytes kept under a name. Unstable."""
+        query = sa.select(blobs.c.content).where(blobs.c.owner == self.owner, blobs.c.name == name)
+        content: bytes | None = await self._database.read(lambda db: db.scalar(query))
+        return content
+
+    async def blob_names(self) -> list[str]:
+        """The names of the blobs, in order. Unstable."""
+        query = sa.select(blobs.c.name).where(blobs.c.owner == self.owner).order_by(blobs.c.name)
+        return await self._database.read(lambda db: list(db.scalars(query)))
+
+    async def put_blob(self, name: str, content: bytes) -> None:
+        """Keep bytes under a name. Unstable."""
+        await self._write(lambda db: upsert(db, blobs, owner=self.owner, name=name, content=content))
+
+    async def transcript(self, name: str) -> list[Json]:
+        """The entries that were appended under a name. Unstable."""
+        query = sa.select(transcripts.c.entry).where(transcripts.c.owner == self.owner, transcripts.c.name == name)
+        return await self._database.read(lambda db: list(db.scalars(query.order_by(transcripts.c.id))))
+
+    async def append(self, name: str, entry: Json, blob: bytes | None = None) -> None:
+        """Add to a transcript and, in the same transaction, replace the blob of the same name. Unstable."""
+
+        def query(db: sa.Connection) -> None:
+            db.execute(_APPEND, {"owner": self.owner, "name": name, "entry": entry})
+            if blob is not None:
+                upsert(db, blobs, owner=self.owner, name=name, content=blob)
+
+        await self._write(query)
+
+    async def spent(self) -> float:
+        """The dollars charged to this owner. Unstable."""
+        return await self._database.read(ledger.spent, self.owner)
+
+    async def reserve(self, charge: ledger.Charge, caps: Mapping[str, float]) -> int | ledger.Shortfall:
+        """Charge a call's worst case before it is made. Raises `Held` while the kill switch is on. Unstable."""
+
+        def query(db: sa.Connection) -> int | ledger.Shortfall:
+            switch.require_running(db, charge.repository_id)
+            return ledger.reserve(db, self.owner, charge, caps, self._clock.now())
+
+        return await self._write(query)
+
+    async def settle(self, reservation: int, cost: ledger.Cost) -> None:
+        """Replace a reservation with the true cost, even if the task was cancelled meanwhile. Unstable."""
+        with lease.holding(None):
+            await self._database.write(ledger.settle, reservation, cost)
+
+
+def checked_key(key: str) -> str:
+    if not isinstance(key, str) or len(key) > MAX_KEY or "\0" in key:
+        raise ValueError(f"A key is a string of at most {MAX_KEY} characters, without NUL; not {repr(key)[:60]}")
+    return key
+
+
+def checked_value(value: T) -> T:
+    if len(json.dumps(value, allow_nan=False)) > MAX_VALUE_BYTES:
+        raise ValueError("A stored value is at most 1 MB of JSON.")
+    return value
