@@ -2,8 +2,16 @@
 
 from autodev.app import Router
 from autodev.app.framework.router import Announces, InOrder
-from autodev.handlers import check_run, commands, installation, issues, pull_request
-from autodev.handlers import push as exposure
+from autodev.handlers import (
+    check_run,
+    check_suite,
+    commands,
+    installation,
+    issue_comment,
+    issues,
+    pull_request,
+    pull_request_review,
+)
 from autodev.handlers.features import cleanup
 from autodev.handlers.features import independent_approval as approval
 from autodev.handlers.features import metrics as measures
@@ -24,8 +32,9 @@ TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", 
 
 router = Router()
 router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
-router.include(core.router, issues.router, pull_request.router, check_run.router, installation.router, approval.router)
-router.include(commands.router, governing.router, roles.router, jobs.router, goals.router, exposure.router)
+router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
+router.include(check_run.router, check_suite.router, installation.router, core.router, approval.router)
+router.include(commands.router, governing.router, roles.router, jobs.router, goals.router)
 router.include(chat.router, trackers.router, budgets.router, measures.router, cleanup.router)
 router.supply(
     kinds.patch_kind(REPAIR, plan_repair),

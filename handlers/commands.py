@@ -11,7 +11,8 @@ from autodev.app.core.task import Task
 from autodev.app.framework.calls import OPERATOR, Call, Command, CommandFunction, command
 from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.budgets.meter import standing
-from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, repo_of, task_at
+from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, repo_of
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData

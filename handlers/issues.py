@@ -1,4 +1,4 @@
-"""Issues: the label starts a task, and a writer's comment can answer its question."""
+"""Issues: the label starts a task. Taking it off or closing the issue ends the task."""
 
 import contextlib
 import math
@@ -7,29 +7,17 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.framework.calls import parse_command
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Resource, Service
-from autodev.app.github.models import Comment, Issue
-from autodev.app.github.visible import visible
-from autodev.handlers.destinations.github import present_ending
+from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import lag
-from autodev.handlers.pipeline.starting import (
-    NotAuthorised,
-    NotAWriter,
-    TaskRequest,
-    authorise,
-    config_of,
-    own_tasks,
-    start_task,
-    task_at,
-)
+from autodev.handlers.pipeline.lookup import end_if_over, own_tasks
+from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, TaskRequest, authorise, config_of, start_task
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import Config, Effective
-from autodev.handlers.task.data import RESOLVE, Message, TaskData
+from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
 
@@ -54,7 +42,7 @@ class IgnoredLabel(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def ignored_labels(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], IgnoredLabel]]:
-    """Or labelling a thousand issues would use up an hour's requests."""
+    """Remember labels that start no task, so that bulk labelling costs no requests."""
     yield LRUCache(10_000)
 
 
@@ -113,35 +101,3 @@ async def stop(ctx: Context) -> None:
     live = [task for task in await own_tasks(ctx.service, ctx.subject) if task.state.live]
     if any(decisions.ending(task.kind, TaskData.of(task), lag.as_told(ctx), None) for task in live):
         lag.look_again(ctx, "stop")
-
-
-async def end_if_over(ctx: Context, link: str) -> None:
-    """The event may be stale, so what counts is how things stand now."""
-    for task in await ctx.service.tasks.about(link):
-        if not task.state.live:
-            await ctx.service.tasks.wake([task])
-        elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
-            await ctx.service.tasks.end(task, ending.state, ending.reason)
-
-
-@router.on("issue_comment.created")
-async def listen(ctx: Context) -> None:
-    """A comment that answers nothing starts no work. On the issue, it is shown to the agents that come after it."""
-    comment = Comment.model_validate(ctx.payload["comment"])
-    task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
-    if not (ctx.sender and task and task.state.live):
-        return
-    data, message = TaskData.of(task), Message(kind="activity")
-    try:
-        await authorise(ctx.service, ctx.repo, ctx.sender, Effective(data.config, {}, []))
-    except NotAWriter:
-        return
-    except NotAuthorised:
-        pass  # Their comment still shows that people have not abandoned the task.
-    else:
-        if (data.work.question or ctx.subject.key == task.subject.key) and (words := visible(comment.body)):
-            message.feedback = [Feedback("answer", words, author=ctx.sender)]
-            if data.work.question:
-                await ctx.repo.issues.acknowledge(comment.id)
-                message.kind = "answer"
-    await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

@@ -1,30 +1,17 @@
-"""Pull requests: merging or closing one ends its task, and a writer's review can ask for a revision."""
+"""Pull requests: merging or closing one ends its task, and any other change wakes it."""
 
-from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
-from autodev.app.core.task import Task
-from autodev.app.github.models import Pull, Review
-from autodev.app.github.visible import visible
-from autodev.handlers.issues import end_if_over
+from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import lag
 from autodev.handlers.pipeline.history import change_history
+from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
 from autodev.handlers.views import reasons
 
 router = Router()
-
-
-def branch_link(ctx: Context, pull: Pull) -> str:
-    """A fork may have a branch of the same name."""
-    return ctx.repo.ref.link("branch", pull.head.ref if pull.head.repository_id == ctx.repo.ref.id else "")
-
-
-async def own_task(ctx: Context) -> Task | None:
-    tasks = await ctx.service.tasks.about(branch_link(ctx, Pull.model_validate(ctx.payload["pull_request"])))
-    return tasks[0] if tasks else None
 
 
 @router.on("pull_request.closed")
@@ -39,7 +26,7 @@ async def closed(ctx: Context) -> None:
 
 @router.on("pull_request.opened", "pull_request.reopened", "pull_request.synchronize", "pull_request.ready_for_review")
 async def changed(ctx: Context) -> None:
-    task = await own_task(ctx)
+    task = await task_of_pull(ctx)
     # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
     if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
         await ctx.service.tasks.wake([task])
@@ -48,7 +35,7 @@ async def changed(ctx: Context) -> None:
 @router.on("pull_request.reopened")
 async def reopened(ctx: Context) -> None:
     """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
-    task = await own_task(ctx)
+    task = await task_of_pull(ctx)
     if not (task and task.reason == reasons.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
@@ -67,35 +54,6 @@ async def reopened(ctx: Context) -> None:
 
 @router.on("pull_request.dequeued")
 async def dequeued(ctx: Context) -> None:
-    if (task := await own_task(ctx)) and task.state.live:
+    if (task := await task_of_pull(ctx)) and task.state.live:
         message = Message(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=ctx.delivery_id)
-
-
-@router.on("pull_request_review.submitted")
-async def reviewed(ctx: Context) -> None:
-    review, task = Review.model_validate(ctx.payload["review"]), await own_task(ctx)
-    # After a cancellation the pull request is people's own, and reviewing it must not bring AutoDev back.
-    over = task is None or task.state in (State.COMPLETED, State.CANCELLED)
-    if over or not (task and ctx.sender and await ctx.repo.can_write(ctx.sender)):
-        return None
-    cause = f"review:{review.id}"
-    if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
-        return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
-    inline, complete = await ctx.repo.pulls.comments_of(ctx.number, review.id)
-    if not (complete and (inline or review.body)):  # GitHub allows no empty request for changes.
-        lag.look_again(ctx, "review")
-    feedback = [
-        Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
-        for said in inline
-    ]
-    if words := visible(review.body):
-        feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
-    try:
-        allowed = await authorise(ctx.service, ctx.repo, ctx.sender)
-        if not task.state.live:
-            await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=True))
-    except Declined as refusal:
-        return await ctx.comment(str(refusal))
-    message = Message(kind="request", feedback=feedback)
-    return await ctx.service.tasks.send_message(task, message.model_dump(), cause=cause)

@@ -6,8 +6,8 @@ from autodev.app import Context, Router
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import approvers
+from autodev.handlers.pipeline.lookup import branch_link, task_of_pull
 from autodev.handlers.pipeline.starting import config_of
-from autodev.handlers.pull_request import branch_link, own_task
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT
 
@@ -44,7 +44,7 @@ async def demand_approval(ctx: Context) -> None:
     if ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login:
         wanted = await _configured(ctx)
     else:  # For AutoDev's own pushes, the task has the configuration at hand.
-        task = None if "review" in ctx.payload else await own_task(ctx)
+        task = None if "review" in ctx.payload else await task_of_pull(ctx)
         wanted = task is not None and TaskData.of(task).config.independent_approval
     if wanted is None:
         pull = Pull.model_validate(ctx.payload["pull_request"])

@@ -10,8 +10,9 @@ from autodev.app.core.task import Task
 from autodev.app.framework.calls import Call, command
 from autodev.handlers.commands import directs, open_issue, pass_on, with_remark
 from autodev.handlers.pipeline.budgets.grants import give_grant
+from autodev.handlers.pipeline.lookup import own_tasks, task_at
 from autodev.handlers.pipeline.publish import comment_id
-from autodev.handlers.pipeline.starting import Order, own_tasks, task_at
+from autodev.handlers.pipeline.starting import Order
 from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import RESOLVE, SPLIT, Message, Pause, TaskData
 from autodev.handlers.task.governance import Ruling

@@ -10,7 +10,6 @@ from autodev.app.core.task import Subject, Task
 from autodev.app.framework.calls import OPERATOR, Call
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Kind
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.request import as_typed, of_issue
@@ -169,22 +168,6 @@ async def config_of(service: Service, repo: Repository) -> Effective:
         return await fetch_config(repo, service.settings_of(BotSettings))
     except ConfigError as error:
         raise ConfigError(replies.bad_config(error), error.details, error.content) from error
-
-
-def is_single_step(service: Service, task: Task) -> bool:
-    """Whether it is of a kind that changes no code, and so can run beside the subject's own task."""
-    return service.named(Kind)[task.kind].first == State.RUNNING
-
-
-async def own_tasks(service: Service, subject: Subject) -> list[Task]:
-    """Newest first, and none of a kind that no loaded plugin has."""
-    return [task for task in await service.tasks.about(subject.key) if task.kind in service.named(Kind)]
-
-
-async def task_at(service: Service, subject: Subject) -> Task | None:
-    """The task that an issue or a pull request belongs to: a live one if there is one, or else the latest."""
-    tasks = [task for task in await own_tasks(service, subject) if not is_single_step(service, task)]
-    return min(tasks, key=lambda task: (not task.state.live, -task.started_at), default=None)
 
 
 @dataclass(frozen=True)

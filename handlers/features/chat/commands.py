@@ -19,7 +19,7 @@ from autodev.handlers.features.chat.sending import FAILURES, Reply, answer, chat
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.features.chat.talk import ChatCommand
 from autodev.handlers.features.chat.targets import Target, first_word, may_see, name_of, target_in
-from autodev.handlers.pipeline.starting import own_tasks
+from autodev.handlers.pipeline.lookup import own_tasks
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside
 

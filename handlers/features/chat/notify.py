@@ -11,7 +11,7 @@ from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.notes import Note, bold, fill, from_markdown, line, link, note
 from autodev.handlers.features.chat.sending import post, remembered, to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings, Topic
-from autodev.handlers.pipeline.starting import is_single_step
+from autodev.handlers.pipeline.lookup import is_single_step
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import governance, outside
 

@@ -12,7 +12,8 @@ from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Res
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.pipeline.budgets.meter import standing
-from autodev.handlers.pipeline.starting import NotAuthorised, authorise, own_tasks
+from autodev.handlers.pipeline.lookup import own_tasks
+from autodev.handlers.pipeline.starting import NotAuthorised, authorise
 from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, TaskData

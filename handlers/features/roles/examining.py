@@ -8,8 +8,8 @@ from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.single_step import begin_on_pull
-from autodev.handlers.pipeline.starting import task_at
 from autodev.handlers.task.data import Message, TaskData
 
 

@@ -16,7 +16,8 @@ from autodev.handlers.features.trackers.jira import Jira
 from autodev.handlers.features.trackers.linear import Linear
 from autodev.handlers.features.trackers.markup import blocks_of
 from autodev.handlers.features.trackers.settings import TrackerSettings
-from autodev.handlers.pipeline.starting import repo_of, task_at
+from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.pipeline.steps.publishing import TICKET
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Move

@@ -12,7 +12,8 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
-from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task, task_at
+from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task
 from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
 from autodev.handlers.task.governance import Part

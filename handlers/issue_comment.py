@@ -1,0 +1,36 @@
+"""Comments that are no command: a writer's can answer the planner's question, and later agents read it."""
+
+from autodev.agents.roles.coder import Feedback
+from autodev.app import Context, Router
+from autodev.app.framework.calls import parse_command
+from autodev.app.github.models import Comment
+from autodev.app.github.visible import visible
+from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, authorise
+from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.data import Message, TaskData
+
+router = Router()
+
+
+@router.on("issue_comment.created")
+async def listen(ctx: Context) -> None:
+    """A comment that answers nothing starts no work. On the issue, it is shown to the agents that come after it."""
+    comment = Comment.model_validate(ctx.payload["comment"])
+    task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
+    if not (ctx.sender and task and task.state.live):
+        return
+    data, message = TaskData.of(task), Message(kind="activity")
+    try:
+        await authorise(ctx.service, ctx.repo, ctx.sender, Effective(data.config, {}, []))
+    except NotAWriter:
+        return
+    except NotAuthorised:
+        pass  # Their comment still shows that people have not abandoned the task.
+    else:
+        if (data.work.question or ctx.subject.key == task.subject.key) and (words := visible(comment.body)):
+            message.feedback = [Feedback("answer", words, author=ctx.sender)]
+            if data.work.question:
+                await ctx.repo.issues.acknowledge(comment.id)
+                message.kind = "answer"
+    await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

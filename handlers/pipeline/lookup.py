@@ -1,0 +1,46 @@
+"""Finding the tasks that an event or a command is about."""
+
+from autodev.app import Context
+from autodev.app.core.states import State
+from autodev.app.core.task import Subject, Task
+from autodev.app.framework.service import Service
+from autodev.app.framework.steps import Kind
+from autodev.app.github.models import Pull
+from autodev.handlers.destinations.github import present_ending
+from autodev.handlers.task.data import TaskData
+
+
+def is_single_step(service: Service, task: Task) -> bool:
+    """Whether the task is of a kind that changes no code, and so can run beside the subject's main task."""
+    return service.named(Kind)[task.kind].first == State.RUNNING
+
+
+async def own_tasks(service: Service, subject: Subject) -> list[Task]:
+    """The subject's tasks, newest first, without those of a kind that no loaded plugin has."""
+    return [task for task in await service.tasks.about(subject.key) if task.kind in service.named(Kind)]
+
+
+async def task_at(service: Service, subject: Subject) -> Task | None:
+    """The main task of an issue or a pull request: a live one if there is one, or else the latest."""
+    tasks = [task for task in await own_tasks(service, subject) if not is_single_step(service, task)]
+    return min(tasks, key=lambda task: (not task.state.live, -task.started_at), default=None)
+
+
+def branch_link(ctx: Context, pull: Pull) -> str:
+    """The link to the task that made the pull request's branch. A fork's branch of the same name has none."""
+    return ctx.repo.ref.link("branch", pull.head.ref if pull.head.repository_id == ctx.repo.ref.id else "")
+
+
+async def task_of_pull(ctx: Context) -> Task | None:
+    """The task that opened the event's pull request."""
+    tasks = await ctx.service.tasks.about(branch_link(ctx, Pull.model_validate(ctx.payload["pull_request"])))
+    return tasks[0] if tasks else None
+
+
+async def end_if_over(ctx: Context, link: str) -> None:
+    """End the linked tasks if GitHub's present state says so. The event may be stale."""
+    for task in await ctx.service.tasks.about(link):
+        if not task.state.live:
+            await ctx.service.tasks.wake([task])
+        elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
+            await ctx.service.tasks.end(task, ending.state, ending.reason)

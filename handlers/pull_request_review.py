@@ -1,0 +1,43 @@
+"""Reviews: a writer who requests changes starts one revision."""
+
+from autodev.agents.roles.coder import Feedback
+from autodev.app import Context, Router
+from autodev.app.core.errors import Declined
+from autodev.app.core.states import State
+from autodev.app.github.models import Review
+from autodev.app.github.visible import visible
+from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline.lookup import task_of_pull
+from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
+from autodev.handlers.task.data import Message
+
+router = Router()
+
+
+@router.on("pull_request_review.submitted")
+async def reviewed(ctx: Context) -> None:
+    review, task = Review.model_validate(ctx.payload["review"]), await task_of_pull(ctx)
+    # After a cancellation the pull request is people's own, and reviewing it must not bring AutoDev back.
+    over = task is None or task.state in (State.COMPLETED, State.CANCELLED)
+    if over or not (task and ctx.sender and await ctx.repo.can_write(ctx.sender)):
+        return None
+    cause = f"review:{review.id}"
+    if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
+        return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
+    inline, complete = await ctx.repo.pulls.comments_of(ctx.number, review.id)
+    if not (complete and (inline or review.body)):  # GitHub allows no empty request for changes.
+        lag.look_again(ctx, "review")
+    feedback = [
+        Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
+        for said in inline
+    ]
+    if words := visible(review.body):
+        feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
+    try:
+        allowed = await authorise(ctx.service, ctx.repo, ctx.sender)
+        if not task.state.live:
+            await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=True))
+    except Declined as refusal:
+        return await ctx.comment(str(refusal))
+    message = Message(kind="request", feedback=feedback)
+    return await ctx.service.tasks.send_message(task, message.model_dump(), cause=cause)
