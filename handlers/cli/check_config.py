@@ -22,16 +22,18 @@ def check_config(
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.config.file import ConfigFile
     from autodev.app.framework.errors import ConfigError
+    from autodev.handlers.bot import router
     from autodev.handlers.cli.terminal import printable, say
     from autodev.handlers.task.config.file import read_config
-    from autodev.handlers.task.config.model import Config
+    from autodev.handlers.task.config.model import ConfigKeys, file_model
     from autodev.handlers.task.settings import BotSettings
 
+    model = file_model(router.supplied(ConfigKeys))
     if schema:
-        return print(json.dumps(Config.model_json_schema(), indent=2))
+        return print(json.dumps(model.model_json_schema(), indent=2))
     try:
         files = [ConfigFile.on_disk(path) for path in (org_file, file) if path]
-        effective = read_config(files, BotSettings.load(read_environment()))
+        effective = read_config(files, BotSettings.load(read_environment()), model)
     except ConfigError as error:
         raise SetupError(printable(error.details)) from error
     for note in effective.notes:

@@ -37,7 +37,7 @@ from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
 from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, Effective, combine
+from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, combine, file_model
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from autodev.handlers.task.shortfalls import shortfalls
@@ -131,8 +131,9 @@ def config_file(repository: Path) -> Path | None:
 def read_config(
     file: Path | None, operator: BotSettings, test_command: str | None, say: Callable[[str], None]
 ) -> Config:
+    model = file_model(bot.router.supplied(ConfigKeys))
     try:
-        effective = combine([read_layer(ConfigFile.on_disk(file))] if file else [], operator)
+        effective = combine([read_layer(ConfigFile.on_disk(file), model)] if file else [], operator, model)
     except ConfigError as error:
         raise SetupError(error.details) from error
     for note in effective.notes:

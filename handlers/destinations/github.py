@@ -280,7 +280,7 @@ class OnGitHub:
     async def ci(self, snapshot: PullSnapshot) -> Verdict:
         if self._work.pause:  # One cure for stuck CI is to ignore the check.
             with contextlib.suppress(ConfigError):
-                ignored = (await fetch_config(self.repo, self._ctx.runtime.settings)).config.ignore_checks
+                ignored = (await fetch_config(self._ctx.service, self.repo)).config.ignore_checks
                 self._work.config = self._work.config.model_copy(update={"ignore_checks": ignored})
         facts = await self.repo.ci.facts(snapshot.head, self._work.branch.base_name)
         return await self._judge(facts, self._ctx.now - self._work.ci.since, draft=snapshot.draft)

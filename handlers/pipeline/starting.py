@@ -18,7 +18,6 @@ from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
 from autodev.handlers.task.grading import grade
-from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import replies
 
 CANCELLED_AT = "cancelled-at"
@@ -165,7 +164,7 @@ def repo_of(service: Service, subject: Subject) -> Repository:
 async def config_of(service: Service, repo: Repository) -> Effective:
     """The repository's configuration as it is now. The message of a `ConfigError` is fit to be the reply."""
     try:
-        return await fetch_config(repo, service.settings_of(BotSettings))
+        return await fetch_config(service, repo)
     except ConfigError as error:
         raise ConfigError(replies.bad_config(error), error.details, error.content) from error
 

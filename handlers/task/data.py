@@ -15,7 +15,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
 from autodev.handlers.task.blame import Blame
 from autodev.handlers.task.budget import Cap
-from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.config.model import StoredConfig
 from autodev.handlers.task.governance import Governance, Ruling
 from autodev.handlers.task.policy import ApprovalMode, Tier
 from autodev.handlers.task.verdict import Verdict
@@ -362,7 +362,7 @@ class TaskData(BaseModel):
     # What was asked for. Every retry keeps these.
     request: AuthorisedRequest
     terms: Terms = Terms()
-    config: Config
+    config: StoredConfig
     # What people should know of how the request and the configuration were read.
     notes: list[str] = []
 

@@ -44,13 +44,14 @@ def rows(data: TaskData) -> list[tuple[str, str]]:
     if decision is None:
         return []
     approval = data.terms.approval + ", as the request is an outsider's" * data.terms.outsider
+    challenge = dict(data.config).get("challenge", "auto")  # The challenger's own key can overrule the policy.
     found = [
         ("Profile", decision.facts.profile),
         *([("Plan's scores", _scored(governance.planned))] if governance.planned else []),
         *([("Diff's scores", _scored(governance.real))] if governance.real else []),
         ("Model tier", governance.tier(data.failures)),
         ("Research first", yes[governance.researching or bool(governance.planned and governance.planned.research)]),
-        ("Challenge", yes[governance.challenge] if data.config.challenge == "auto" else data.config.challenge),
+        ("Challenge", yes[governance.challenge] if challenge == "auto" else challenge),
         ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
     ]
     for ruling in governance.rulings[-10:]:

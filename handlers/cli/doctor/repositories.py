@@ -6,15 +6,17 @@ from collections.abc import Mapping
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
+from autodev.app.framework.config.file import fetch_files
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
+from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor import Finding, safety
 from autodev.handlers.cli.doctor.service import GITHUB_CURE
 from autodev.handlers.destinations.exposure.triggers import Push
-from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.file import read_config
+from autodev.handlers.task.config.model import ConfigKeys, Effective, file_model
 from autodev.handlers.task.config.projects import describe_project, suites_of
 from autodev.handlers.task.decisions import branch_name
 from autodev.handlers.task.settings import BotSettings
@@ -49,7 +51,8 @@ async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]
 
 async def _report(repo: Repository, operator: BotSettings) -> Finding:
     try:
-        return await _describe(repo, await fetch_config(repo, operator))
+        files = await fetch_files(repo, "autodev")
+        return await _describe(repo, read_config(files, operator, file_model(router.supplied(ConfigKeys))))
     except ConfigError as error:
         return Finding(repo.ref.name, error.details, "Mend the file; `autodev check-config FILE` checks it.")
     except (Refused, Unavailable, NoAccess) as error:

@@ -19,6 +19,7 @@ from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
+from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import QA, RESEARCH
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
@@ -81,7 +82,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
     ours = {*agenda.goals, *(piece.number for piece in board.pieces)}
     known = replace(known, issues={number: title for number, title in known.issues.items() if number not in ours})
     workers: list[Worker] = ["coder", "researcher"]
-    if ctx.data.config.app and ctx.data.config.local_tests and ctx.runtime.sandbox.executes:
+    if ctx.data.config.feature(RolesConfig).app and ctx.data.config.local_tests and ctx.runtime.sandbox.executes:
         workers.append("qa")
     brief = director_brief(
         await assignment(ctx),

@@ -12,6 +12,7 @@ from autodev.agents.roles.tracker import Tracker
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
@@ -84,7 +85,7 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
 
 
 async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
-    data, mirror, app = ctx.data, ctx.destination.mirror, ctx.data.config.app
+    data, mirror, app = ctx.data, ctx.destination.mirror, ctx.data.config.feature(RolesConfig).app
     assert app
     first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.branch.head))
     if first.outcome != "passed":
@@ -122,7 +123,7 @@ async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:
 
 
 async def _visit(ctx: StepContext, code: str, commit: str) -> Attempt:
-    if (app := ctx.data.config.app) is None:
+    if (app := ctx.data.config.feature(RolesConfig).app) is None:
         return Attempt("void")
     browser = Browser((await environment(ctx)).sandbox, app)
     return (await browser.run(await ctx.checkout(commit), code)).as_attempt()

@@ -3,6 +3,7 @@
 from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.states import State
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
 from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner, RolesMemory
@@ -33,7 +34,7 @@ async def examine(ctx: StepContext) -> list[Finding]:
 
     Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
     """
-    data, memory, config = ctx.data, ctx.data.feature(RolesMemory), ctx.data.config
+    data, memory, config = ctx.data, ctx.data.feature(RolesMemory), ctx.data.config.feature(RolesConfig)
     challenge = data.governance.challenge and not data.terms.unattended
     wanted: dict[Examiner, bool] = {
         "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),

@@ -3,6 +3,7 @@
 from autodev.app import Router
 from autodev.app.framework.calls import command
 from autodev.handlers.commands import directs, with_remark
+from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.examining import examine_on_request
 from autodev.handlers.features.roles.hooks import examine, research_report
 from autodev.handlers.features.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
@@ -14,12 +15,13 @@ from autodev.handlers.features.roles.writing import write_issue
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview, Publish
 from autodev.handlers.pipeline.starting import Order
+from autodev.handlers.task.config.model import ConfigKeys
 from autodev.handlers.views import replies
 
 MAX_TEXT = 65_536
 
 router = Router()
-router.supply(BeforePlan(research_report), BeforeReview(examine), Publish(show_roles))
+router.supply(ConfigKeys(RolesConfig), BeforePlan(research_report), BeforeReview(examine), Publish(show_roles))
 router.on("issues.opened")(start_triage)
 
 
@@ -42,7 +44,7 @@ async def challenge(order: Order) -> str | None:
 @directs
 async def qa(order: Order) -> str | None:
     """Test this pull request in a browser."""
-    return await _start_on_pull(order, QA) if order.effective.config.app else words.NO_APP
+    return await _start_on_pull(order, QA) if order.effective.config.feature(RolesConfig).app else words.NO_APP
 
 
 @command(router, "issue TEXT")

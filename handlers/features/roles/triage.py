@@ -11,6 +11,7 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
 from autodev.handlers.destinations.base import Halt
+from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
@@ -41,7 +42,7 @@ async def start_triage(ctx: Context) -> None:
         effective = await config_of(service, ctx.repo)
     except ConfigError:
         return
-    if not (config := effective.config).triage:
+    if not (config := effective.config).feature(RolesConfig).triage:
         return
     if (config.trigger == "opened" or issue.has_label(config.label)) and await ctx.repo.can_write(ctx.sender):
         return  # AutoDev is taking it already.

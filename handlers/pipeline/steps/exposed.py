@@ -26,7 +26,7 @@ async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[
     if not found:
         return []
     try:
-        accepted = (await fetch_config(repo, ctx.runtime.settings)).config.ci_secrets
+        accepted = (await fetch_config(ctx.service, repo)).config.ci_secrets
     except ConfigError:  # The last list that could be read stands.
         accepted = data.config.ci_secrets
     data.config = data.config.model_copy(update={"ci_secrets": accepted})

@@ -10,17 +10,18 @@ from pydantic import BaseModel, ValidationError
 from autodev.agents.guards.rules import shown
 from autodev.app.framework.config import comments
 from autodev.app.framework.config.file import MAX_FAULTS, NOT_KEYS, NULL, ConfigFile, fetch_files, line_of
+from autodev.app.framework.service import Service
 from autodev.app.github.repository import Repository
 from autodev.handlers.task.config import patterns
-from autodev.handlers.task.config.model import Config, Effective, Layer, PackageConfig, combine
+from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, Layer, PackageConfig, combine, file_model
 from autodev.handlers.task.settings import BotSettings
 
 _PATHS = ("allowed_paths", "blocked_paths", "protected_paths")
 _PROSE = ("instructions", "commit_format")
-# What cannot mean what was typed. The model is more lenient, because stored tasks must still pass it.
+# What cannot mean what was typed.
 _FAULT_IN: dict[str, Callable[[str], str | None]] = {
     **dict.fromkeys(_PATHS, patterns.path_fault),
-    **dict.fromkeys(("test_command", "setup", "checks", "app_command", "commit_format"), patterns.quoting_fault),
+    **dict.fromkeys(("setup", "checks", "commit_format"), patterns.quoting_fault),
     "depends_on": patterns.folder_fault,
     "ignore_checks": patterns.check_fault,
     "instructions": lambda _: None,
@@ -32,20 +33,21 @@ class _Fault(Exception):
         self.located = (line_of(at), cause)
 
 
-async def fetch_config(repo: Repository, operator: BotSettings) -> Effective:
+async def fetch_config(service: Service, repo: Repository) -> Effective:
     """The repository's effective configuration, from its default branch."""
-    return read_config(await fetch_files(repo, "autodev"), operator)
+    model = file_model(service.supplied(ConfigKeys))
+    return read_config(await fetch_files(repo, "autodev"), service.settings_of(BotSettings), model)
 
 
-def read_config(files: Sequence[ConfigFile], operator: BotSettings) -> Effective:
-    return combine([read_layer(file) for file in files], operator)
+def read_config(files: Sequence[ConfigFile], operator: BotSettings, model: type[Config]) -> Effective:
+    return combine([read_layer(file, model) for file in files], operator, model)
 
 
-def read_layer(file: ConfigFile) -> Layer:
+def read_layer(file: ConfigFile, model: type[Config] = Config) -> Layer:
     reader = _Reader()
-    values = reader.settings(file.parse(max_depth=8, max_aliases=100), Config, ())
+    values = reader.settings(file.parse(max_depth=8, max_aliases=100), model, ())
     try:
-        config = Config.model_validate(values)
+        config = model.model_validate(values)
     except ValidationError as error:
         for wrong in error.errors():
             place = max((place for place in reader.lines if wrong["loc"][: len(place)] == place), key=len)
@@ -143,7 +145,8 @@ def _items(node: yaml.Node) -> list[Any]:
 
 
 def _check(key: str, node: yaml.Node, text: str) -> None:
-    if fault := _FAULT_IN.get(key, patterns.name_fault)(text[:4000]):
+    usual = patterns.quoting_fault if key.endswith("_command") else patterns.name_fault
+    if fault := _FAULT_IN.get(key, usual)(text[:4000]):
         raise _Fault(node, f"`{key}` cannot be {shown(text[:60])}: {fault}")
 
 

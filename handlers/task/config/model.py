@@ -1,16 +1,16 @@
 """The keys, and how the layers and the operator's limits combine."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, create_model
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.guards.rules import compiled
 from autodev.app.core.settings import AnyCase
-from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.task.settings import BotSettings, Complexity
 
@@ -87,10 +87,14 @@ class PackageConfig(BaseModel):
     depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
 
 
-class Config(RolesConfig):
+K = TypeVar("K", bound=BaseModel)
+
+
+class Config(BaseModel):
     """AutoDev's settings for a repository, in .github/autodev.yml. Every key is optional."""
 
-    model_config = ConfigDict(title="autodev.yml", extra="forbid", str_strip_whitespace=True, frozen=True)
+    # A stored one also holds the keys of features, as extras.
+    model_config = ConfigDict(extra="allow", str_strip_whitespace=True, frozen=True)
 
     label: str = Field("auto-dev", min_length=1, max_length=50, description="The label that starts a task.")
     trigger: Annotated[Literal["labeled", "opened"], AnyCase] = Field(
@@ -143,6 +147,10 @@ class Config(RolesConfig):
     )
     dry_run: bool = Field(False, description="Plan, code and test, show the diff on the issue, and push nothing.")
 
+    def feature(self, keys: type[K]) -> K:
+        """The values of a feature's own keys, which it has registered with `ConfigKeys`."""
+        return keys.model_construct(**{key: value for key, value in self if key in keys.model_fields})
+
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
         """An approval raises the size limits, and never lifts a path rule."""
         sizes = {key: _ceiling(operator, key) if raised else getattr(self, key) for key in CAPPED[1:]}
@@ -155,6 +163,36 @@ class Config(RolesConfig):
             plan_files_only=operator.plan_files_only,
             scan_credentials=operator.scan_credentials,
         )
+
+
+def _unchecked(stored: Any) -> Any:
+    if isinstance(stored, Config):
+        return stored
+    packages = {name: PackageConfig.model_construct(**keys) for name, keys in stored.get("packages", {}).items()}
+    return Config.model_construct(**stored | {"packages": packages})
+
+
+# It was checked when its file was read. Checked again, it could fail a later rule and make its task unreadable.
+StoredConfig = Annotated[SerializeAsAny[Config], BeforeValidator(_unchecked)]
+
+
+@dataclass(frozen=True)
+class ConfigKeys:
+    """A feature supplies this on its router to add the model's fields to autodev.yml."""
+
+    model: type[BaseModel]
+
+
+def file_model(features: Iterable[ConfigKeys]) -> type[Config]:
+    """Every key that autodev.yml may hold: the pipeline's own, and those of these features."""
+    return _with_keys(*(keys.model for keys in features))
+
+
+@functools.cache
+def _with_keys(*features: type[BaseModel]) -> type[Config]:
+    bases: Any = (Config, *features)
+    options = {"title": "autodev.yml", "extra": "forbid"}
+    return create_model("Config", __base__=bases, __doc__=Config.__doc__, __cls_kwargs__=options)
 
 
 @dataclass(frozen=True)
@@ -182,7 +220,7 @@ def _ceiling(operator: BotSettings, key: str) -> Any:
     return ceiling if f"{key}_ceiling" in operator.model_fields_set else max(getattr(operator, key), ceiling, key=_rank)
 
 
-def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
+def combine(layers: Sequence[Layer], operator: BotSettings, model: type[Config] = Config) -> Effective:
     """Later layers replace earlier ones key by key, except that blocked paths add up."""
     values: dict[str, Any] = {key: getattr(operator, key) for key in CAPPED}
     blocked = [path for path in DEFAULT_BLOCKED if path not in operator.unblocked_paths] + operator.blocked_paths
@@ -199,5 +237,5 @@ def combine(layers: Sequence[Layer], operator: BotSettings) -> Effective:
                 notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")
             values[key] = ceiling
     return Effective(
-        Config().model_copy(update=values | {"blocked_paths": list(dict.fromkeys(blocked))}), sources, notes
+        model().model_copy(update=values | {"blocked_paths": list(dict.fromkeys(blocked))}), sources, notes
     )

@@ -6,16 +6,20 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
-from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.bot import router
+from autodev.handlers.task.config.file import read_config, read_layer
+from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import format_message
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from support import ROOT
 
+MODEL = file_model(router.supplied(ConfigKeys))
 CLEAN = "label: robot\nmax_files: 8\nmax_complexity: XS\ndraft: false\nblocked_paths:\n  - docs/\nbase_branch: 1.10\n"
 VALUES = {
     "label": "robot",
@@ -28,7 +32,9 @@ VALUES = {
 
 
 def effective(*files, **operator):
-    return combine([read_layer(ConfigFile("f", file.encode())) for file in files], BotSettings.load(operator))
+    return combine(
+        [read_layer(ConfigFile("f", file.encode()), MODEL) for file in files], BotSettings.load(operator), MODEL
+    )
 
 
 @pytest.mark.parametrize(
@@ -117,15 +123,35 @@ def test_commit_formats():
     assert format_message("fix: b", "{type}({scope}): {subject}", None) == "fix: b"
 
 
+def test_a_stored_configuration_is_read_whatever_the_rules_are_now():
+    stored = {"max_files": 0, "label": "", "packages": {"../a": {"old": 1}}, "app_port": 80, "of_a_removed_feature": 1}
+    data = TaskData.model_validate({"request": {"title": ""}, "config": stored})
+    assert (data.config.max_files, data.config.max_attempts, data.config.packages["../a"].setup) == (0, 3, None)
+    assert data.model_dump(mode="json")["config"]["of_a_removed_feature"] == 1
+
+
+def test_a_feature_owns_its_keys():
+    class Greeting(BaseModel):
+        greeting: str = "hello"
+
+    file, operator = ConfigFile("f", b"greeting: hi"), BotSettings.load({})
+    config = read_config([file], operator, file_model([ConfigKeys(Greeting)])).config
+    stored = TaskData(request={"title": ""}, config=config).model_dump(mode="json")
+    assert TaskData.model_validate(stored).config.feature(Greeting).greeting == "hi"
+    assert Config().feature(Greeting).greeting == "hello"
+    with pytest.raises(ConfigError, match="there is no key `greeting`"):
+        read_config([file], operator, file_model([]))
+
+
 def test_the_published_schema_is_current():
-    assert json.loads((ROOT / "docs/autodev.schema.json").read_text()) == Config.model_json_schema()
+    assert json.loads((ROOT / "docs/autodev.schema.json").read_text()) == MODEL.model_json_schema()
 
 
 def test_every_key_and_variable_is_in_the_manual():
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     shipped = [kind for kind in FromEnvironment.__subclasses__() if kind.__module__.startswith("autodev.")]
     variables = [field.alias for settings in shipped for field in settings.model_fields.values()]
-    assert [name for name in (*Config.model_fields, *variables) if f"`{name}`" not in manual] == []
+    assert [name for name in (*MODEL.model_fields, *variables) if f"`{name}`" not in manual] == []
 
 
 def test_a_fault_in_a_package_has_its_own_line():

@@ -16,9 +16,10 @@ from autodev.app.framework.config.plugin import combine as combine_for_plugin
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Router
 from autodev.app.testing import Deployment
+from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor.repositories import survey
-from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, combine
+from autodev.handlers.task.config.file import read_config, read_layer
+from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
 from autodev.handlers.task.config.patterns import path_fault
 from autodev.handlers.task.settings import BotSettings
 from support.process import autodev
@@ -96,7 +97,7 @@ RIGHT = {
 
 
 def read(text):
-    return combine([read_layer(ConfigFile("f", text.encode()))], BotSettings.load({}))
+    return read_config([ConfigFile("f", text.encode())], BotSettings.load({}), file_model(router.supplied(ConfigKeys)))
 
 
 @pytest.mark.parametrize(("pattern", "cure"), WRONG.items())
