@@ -12,7 +12,7 @@ from autodev.agents.models import Effort, Price
 from autodev.agents.roles.planner import Plan
 from autodev.agents.sandbox import Mode
 from autodev.app.core.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
-from autodev.handlers.task.config.patterns import BuiltInPaths, PathList
+from autodev.handlers.task.patterns import BuiltInPaths, PathList
 from autodev.handlers.task.policy import TIERS, Tier
 
 STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"

@@ -12,7 +12,7 @@ from autodev.app.framework.config import comments
 from autodev.app.framework.config.file import MAX_FAULTS, NOT_KEYS, NULL, ConfigFile, fetch_files, line_of
 from autodev.app.framework.service import Service
 from autodev.app.github.repository import Repository
-from autodev.handlers.task.config import patterns
+from autodev.handlers.task import patterns
 from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, Layer, PackageConfig, combine, file_model
 from autodev.handlers.task.settings import BotSettings
 

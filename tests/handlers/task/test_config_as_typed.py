@@ -20,7 +20,7 @@ from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor.repositories import survey
 from autodev.handlers.task.config.file import read_config, read_layer
 from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
-from autodev.handlers.task.config.patterns import path_fault
+from autodev.handlers.task.patterns import path_fault
 from autodev.handlers.task.settings import BotSettings
 from support.process import autodev
 
