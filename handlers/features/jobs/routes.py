@@ -41,7 +41,8 @@ def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
         result = data.feature(Job).result
         if found := shortfalls(data, empty=not (result and result.files)):
             reason = claimed.service.redact(" ".join(found))
-            progress = replace(outcome.progress, data=outcome.progress.data | {"explained": reason})
+            data.run.explained = reason
+            progress = replace(outcome.progress, data=data.model_dump(mode="json"))
             return replace(outcome, state=State.FAILED, progress=progress, reason=reason, wait=0)
         return replace(outcome, state=State.COMPLETED, reason=READY, wait=0)
 
