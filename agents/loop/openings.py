@@ -6,7 +6,7 @@ from dataclasses import replace
 from autodev.agents.loop.role import Brief, Result, Role
 from autodev.agents.loop.transcript import FINISH, Opened, Transcript
 from autodev.agents.models import ToolSpec, UserTurn
-from autodev.agents.prompts import fence, render
+from autodev.agents.prompts import fence, render, render_text
 from autodev.agents.tools import Bench
 from autodev.agents.tools.base import schema_of
 
@@ -20,9 +20,10 @@ SUBMODULES = (
 def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
     assignment = brief.assignment
     finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
-    system = render(role.prompt, assignment=assignment, rules=bench.rules, executes=bench.sandbox.executes)
+    facts = {"assignment": assignment, "rules": bench.rules, "executes": bench.sandbox.executes}
+    own = render_text(role.prompt, **facts) if role.prompt else render(f"{role.name}.md", **facts)
     images = tuple(assignment.request.images)
-    system = f"{role.preface}\n\n{system}".lstrip()
+    system = "\n\n".join([role.preface, own, render("_common.md", **facts)]).lstrip()
     if submodules := bench.checkout.submodules:
         system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
     return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))

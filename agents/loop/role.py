@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
-from autodev.agents.models import Image
+from autodev.agents.models import Effort, Image
 from autodev.agents.tools import Tool
 
 Result = TypeVar("Result", bound=BaseModel)
@@ -16,9 +16,14 @@ Result = TypeVar("Result", bound=BaseModel)
 @dataclass(frozen=True)
 class Role(Generic[Result]):
     name: str
-    prompt: str
     tools: tuple[type[Tool], ...]
     result: type[Result]
+    # The system prompt as a Jinja2 template, if it is not `prompts/NAME.md`. The rules for every role are added to it.
+    prompt: str = ""
+    # Unless the operator sets another.
+    effort: Effort = "medium"
+    # Whether it writes the patch. Such a role can run on another engine, and its model goes by the plan's tier.
+    edits_code: bool = False
     preface: str = ""  # Another engine's own system prompt, which comes before `prompt`.
 
 

@@ -12,6 +12,10 @@ def render(name: str, /, **values: object) -> str:
     return encodable(_environment().get_template(name).render(values).strip())
 
 
+def render_text(template: str, /, **values: object) -> str:
+    return encodable(_environment().from_string(template).render(values).strip())
+
+
 def fence(text: str, label: str, limit: int | None = 30_000) -> str:
     """Wrap text in a tag that it cannot close, since the tag's name depends on the text's own hash.
 

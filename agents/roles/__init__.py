@@ -1,1 +1,1 @@
-"""One module for each role: its prompt, tools, result and brief."""
+"""One module for each role that a model plays: its tools, its result and its first message. See `registry.py`."""

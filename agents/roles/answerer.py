@@ -1,21 +1,24 @@
-"""The answerer explains a repository to somebody who has a question about it."""
-
-from collections.abc import Sequence
+"""The answerer explains a repository to somebody who has a question about it. Copy this file to add a role."""
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import Assignment, Brief, Role
-from autodev.agents.prompts import render
+from autodev.agents.roles.command import CommandRole, Reply, Source
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
+PROMPT = """\
+You are AutoDev's answerer. A member of the team has a question about this repository, and is waiting. You can read \
+and search the code on the default branch, but not change or run it, and you have no access to the web.
 
-class Source(BaseModel):
-    path: str = Field(max_length=300)
-    line: int = Field(ge=1, le=10_000_000)
+Find the code that settles the question and read it; do not answer from names, comments or what such projects \
+usually do. Where the docs and the code disagree, say so. If the repository does not settle it, say what you looked \
+for and what is missing.
 
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}"
+Begin with the answer itself, then give only what is needed to trust it. It is read in a chat window: a few \
+sentences, in the question's language, with no headings or tables, and code only where a few lines say it best. Put \
+the places that show it in `sources`. Never quote a credential that you come across.
+
+If you are asked to change something, say that this command only reads, and that an issue is the way.
+"""
 
 
 class Answer(BaseModel):
@@ -23,13 +26,12 @@ class Answer(BaseModel):
     sources: list[Source] = Field([], max_length=6, description="The places that show it, the best first")
 
 
-ANSWERER = Role("answerer", "answerer.md", READING, Answer)
-
-
-def answerer_brief(assignment: Assignment, question: str, files: Sequence[str]) -> Brief[Answer]:
-    def check(answer: Answer) -> str | None:
-        missing = [source.path for source in answer.sources if source.path not in files]
-        return f"There is no file {missing[0]}. Cite only what you have read." if missing else None
-
-    text = render("answerer_brief.md", request=assignment.request, question=question, listing=listing(files, limit=80))
-    return Brief(assignment, text, check=check)
+ANSWERER = CommandRole(
+    "answerer",
+    READING,
+    Answer,
+    prompt=PROMPT,
+    usage="ask QUESTION",
+    help="Answer QUESTION from the code on the default branch. It changes nothing.",
+    show=lambda result: Reply(answer=result.answer, sources=result.sources),
+)

@@ -48,7 +48,7 @@ class Challenge(BaseModel):
     findings: list[Claim] = Field([], max_length=MAX_CLAIMS)
 
 
-CHALLENGER = Role("challenger", "challenger.md", (*READING, WriteFile, EditFile, Shell), Challenge)
+CHALLENGER = Role("challenger", (*READING, WriteFile, EditFile, Shell), Challenge, effort="high")
 
 
 def challenger_brief(

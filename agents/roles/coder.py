@@ -61,7 +61,7 @@ class Change(BaseModel):
         return f"{subject.strip()}\n\n{body.strip()}".strip()
 
 
-CODER = Role("coder", "coder.md", READING + WRITING, Change)
+CODER = Role("coder", READING + WRITING, Change, edits_code=True)
 
 
 def coder_brief(

@@ -36,7 +36,7 @@ class Direction(BaseModel):
     proposals: list[Proposal] = Field([], max_length=6)
 
 
-DIRECTOR = Role("director", "director.md", READING, Direction)
+DIRECTOR = Role("director", READING, Direction, effort="high")
 
 
 def director_brief(

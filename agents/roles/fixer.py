@@ -22,7 +22,7 @@ class Failure:
     log: Path | None = None
 
 
-FIXER = Role("fixer", "fixer.md", (*READING, ReadLog, *WRITING), Change)
+FIXER = Role("fixer", (*READING, ReadLog, *WRITING), Change, edits_code=True)
 
 
 def fixer_brief(

@@ -32,7 +32,7 @@ class Draft(BaseModel):
         return self
 
 
-WRITER = Role("writer", "writer.md", READING, Draft)
+WRITER = Role("writer", READING, Draft, effort="low")
 
 
 def writer_brief(assignment: Assignment, rough: str, files: Sequence[str], tracker: Tracker) -> Brief[Draft]:

@@ -48,7 +48,7 @@ class Plan(BaseModel):
         return self
 
 
-PLANNER = Role("planner", "planner.md", READING, Plan)
+PLANNER = Role("planner", READING, Plan)
 
 
 def planner_brief(

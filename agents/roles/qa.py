@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -48,7 +49,12 @@ class Tour(BaseModel):
     tests: list[Scenario] = Field([], max_length=MAX_SCENARIOS)
 
 
+QA = Role("qa", READING, Tour)
+
+
 def qa_role(app: App) -> Role[Tour]:
+    """The role, with a tool that opens this app in a browser."""
+
     class Browse(Tool):
         """Start the app afresh and run one test in Chromium. Gives its outcome, what it printed, the console, and the
         last page's roles and names. To look at a page, write a test that only goes there."""
@@ -67,7 +73,7 @@ def qa_role(app: App) -> Role[Tour]:
             shown = [f"{name}:\n{text}" for name, text in (parts | {"Page": visit.page}).items() if text]
             return "\n\n".join(shown if visit.message else [visit.outcome, *shown])
 
-    return Role("qa", "qa.md", (*READING, Browse), Tour)
+    return replace(QA, tools=(*QA.tools, Browse))
 
 
 def qa_brief(

@@ -39,7 +39,7 @@ class Research(BaseModel):
         return render("research_report.md", research=self)
 
 
-RESEARCHER = Role("researcher", "researcher.md", READING, Research)
+RESEARCHER = Role("researcher", READING, Research, effort="high")
 
 
 def researcher_brief(assignment: Assignment, files: Sequence[str], *, question: str = "") -> Brief[Research]:

@@ -45,7 +45,7 @@ class Review(BaseModel):
         return self
 
 
-REVIEWER = Role("reviewer", "reviewer.md", READING, Review)
+REVIEWER = Role("reviewer", READING, Review, effort="high")
 
 
 def reviewer_brief(

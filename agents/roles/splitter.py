@@ -30,7 +30,7 @@ class Split(BaseModel):
         return self
 
 
-SPLITTER = Role("splitter", "splitter.md", READING, Split)
+SPLITTER = Role("splitter", READING, Split)
 
 
 def splitter_brief(assignment: Assignment, files: Sequence[str]) -> Brief[Split]:

@@ -30,7 +30,7 @@ class Assessment(BaseModel):
     files: list[str] = Field([], max_length=50, description="For a `change`: the files likely to change, tests too")
 
 
-TRIAGE = Role("triage", "triage.md", READING, Assessment)
+TRIAGER = Role("triage", READING, Assessment, effort="low")
 
 
 def triage_brief(assignment: Assignment, files: Sequence[str], tracker: Tracker) -> Brief[Assessment]:

@@ -6,7 +6,7 @@ from typing import Any
 from autodev.app import Router
 from autodev.app.ops.telemetry.catalogue import WAITS
 from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
-from autodev.handlers.task.settings import ROLES
+from autodev.agents.roles.registry import ROLES
 
 APPROVALS = Metric(
     "autodev_approval_seconds",
@@ -40,4 +40,4 @@ def count(event: Any, entered: Any) -> Iterator[Counts]:
 
 
 router = Router()
-router.supply(Measures(ROLES, (APPROVALS, TEST_RUNS, FINDINGS), count))
+router.supply(Measures(tuple(ROLES), (APPROVALS, TEST_RUNS, FINDINGS), count))

@@ -9,6 +9,7 @@ from autodev.agents.loop.agent import AgentOptions
 from autodev.agents.loop.role import Assignment, Brief, Request, Result, Role
 from autodev.agents.models import Image
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
+from autodev.agents.roles.registry import ROLES
 from autodev.agents.tools import Bench
 from autodev.agents.workspace import Checkout
 from autodev.app import Storage
@@ -70,7 +71,7 @@ async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignm
 
 def _options(ctx: StepContext, role: str) -> AgentOptions:
     data, settings = ctx.data, ctx.runtime.settings
-    if role in ("coder", "fixer") and data.cursor:
+    if ROLES[role].edits_code and data.cursor:
         return settings.agent_options(role, data.cursor.tier, data.plan)
     if role == "planner":
         return settings.agent_options(role, moved_up("standard", data.terms.failed_runs))

@@ -27,20 +27,13 @@ from autodev.app.core.logs import Redactor, logger
 from autodev.app.core.settings import AnyCase, FromEnvironment
 from autodev.app.framework.service import Resource, Service
 from autodev.handlers.pipeline.runtime import agent_runtime
-from autodev.handlers.task.settings import ROLES
+from autodev.agents.roles.registry import ROLES
 
-Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
 
 
 class EngineSettings(FromEnvironment):
-    coder_engine: Engine = "autodev"
-    fixer_engine: Engine | None = None
     claude_code_path: str | None = None
     mcp_servers: Json[dict[ServerName, Server]] = Field({})
-
-    def roles_on_claude_code(self) -> list[str]:
-        engines = {"coder": self.coder_engine, "fixer": self.fixer_engine or self.coder_engine}
-        return [role for role, engine in engines.items() if engine == "claude-code"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +48,7 @@ async def engines(service: Service) -> AsyncIterator[Engines]:
     """Tries everything once, so that a mistake stops the start and not the first task."""
     settings, runtime = service.settings_of(EngineSettings), service.resource(agent_runtime)
     by_role = {}
-    if roles := settings.roles_on_claude_code():
+    if roles := runtime.settings.roles_on_claude_code():
         claude = _claude_code(settings, service.variables("PATH"), runtime.sandbox)
         by_role = dict.fromkeys(roles, claude)
         try:

@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFlo
 from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
 from autodev.agents.models import Effort, Price
 from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.registry import ROLES
+from autodev.handlers.task.role_settings import RoleSettings
 from autodev.agents.sandbox import Mode
 from autodev.app.core.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
 from autodev.handlers.task.patterns import BuiltInPaths, PathList
@@ -20,40 +22,15 @@ STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 Complexity = Annotated[
     Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
 ]
-AnyEffort = Annotated[Effort | None, BeforeValidator(lambda effort: None if effort == "none" else effort), AnyCase]
 
 
-class BotSettings(FromEnvironment):
+class BotSettings(RoleSettings):
     anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
     anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL")
     anthropic_workspace_id: str | None = Field(None, alias="ANTHROPIC_WORKSPACE_ID", pattern=r"^[A-Za-z0-9_-]+$")
     model: str = STANDARD_MODEL
     light_model: str | None = None
     strong_model: str | None = None
-    planner_model: str | None = None
-    coder_model: str | None = None
-    fixer_model: str | None = None
-    reviewer_model: str | None = None
-    splitter_model: str | None = None
-    researcher_model: str | None = None
-    challenger_model: str | None = None
-    qa_model: str | None = None
-    triage_model: str | None = None
-    writer_model: str | None = None
-    director_model: str | None = None
-    answerer_model: str | None = None
-    planner_effort: AnyEffort = "medium"
-    coder_effort: AnyEffort = "medium"
-    fixer_effort: AnyEffort = "medium"
-    reviewer_effort: AnyEffort = "high"
-    splitter_effort: AnyEffort = "medium"
-    researcher_effort: AnyEffort = "high"
-    challenger_effort: AnyEffort = "high"
-    qa_effort: AnyEffort = "medium"
-    triage_effort: AnyEffort = "low"
-    writer_effort: AnyEffort = "low"
-    director_effort: AnyEffort = "high"
-    answerer_effort: AnyEffort = "medium"
     prices: Json[dict[str, Price]] = {}
     max_agent_usd: PositiveFloat | None = None
     max_cost_usd: PositiveFloat = 5
@@ -125,13 +102,16 @@ class BotSettings(FromEnvironment):
             seconds = self.simple_fix_seconds or seconds / 2
         return AgentOptions(self.model_for(role, tier), effort, self.max_turns, seconds, self.max_tokens)
 
+    def roles_on_claude_code(self) -> list[str]:
+        engines = {name: getattr(self, f"{name}_engine") for name, role in ROLES.items() if role.edits_code}
+        return [name for name, engine in engines.items() if (engine or engines["coder"]) == "claude-code"]
+
     def models_in_use(self) -> list[str]:
-        named = [value for name, value in self if name == "model" or name.endswith("_model")]
+        named = [self.model, self.light_model, self.strong_model, *map(self.model_for, ROLES)]
         tiered = [self.model_for(role, tier) for role in ("planner", "coder", "fixer") for tier in TIERS]
         return list(dict.fromkeys(filter(None, [*named, *tiered])))
 
 
-ROLES = tuple(name.removesuffix("_effort") for name in BotSettings.model_fields if name.endswith("_effort"))
 
 
 def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:

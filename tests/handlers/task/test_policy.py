@@ -20,7 +20,8 @@ from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import Pause
 from autodev.handlers.task.history import KEPT, History, HistoryEntry
 from autodev.handlers.task.policy import TIERS, Facts, decide, escalates, moved_up
-from autodev.handlers.task.settings import ROLES, BotSettings
+from autodev.agents.roles.registry import ROLES
+from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import asking
 
 quickly = settings(derandomize=True, max_examples=60, deadline=None)
@@ -120,7 +121,7 @@ def test_tiers_never_leave_the_vendor_that_the_operator_chose():
 
 def test_every_role_has_its_own_model_and_effort():
     agents = Path(planner.__file__).parent.glob("*.py")
-    assert set(ROLES) == {name for file in agents for name in re.findall(r'\bRole\("(\w+)"', file.read_text())}
+    assert set(ROLES) == {name for file in agents for name in re.findall(r'Role\(\s*"(\w+)"', file.read_text())}
     for role in ROLES:
         own = BotSettings.load({f"AUTODEV_{role.upper()}_MODEL": "own", f"AUTODEV_{role.upper()}_EFFORT": "none"})
         chosen = {name: (own.agent_options(name).model, own.agent_options(name).effort) for name in ROLES}

@@ -1,0 +1,51 @@
+"""A role that people run with a command of its own, and whose result is the reply. `answerer.py` is an example."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from autodev.agents.loop.role import Assignment, Brief, Result, Role
+from autodev.agents.prompts import render
+from autodev.agents.tools.reading import listing
+
+
+class Source(BaseModel):
+    path: str = Field(max_length=300)
+    line: int = Field(ge=1, le=10_000_000)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Reply(BaseModel):
+    """A result as people read it. `answer` is Markdown and is treated as a model's text. Sources become links."""
+
+    answer: str
+    sources: list[Source] = []
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandRole(Role[Result]):
+    """It works on the default branch. Whatever it changes there is thrown away."""
+
+    # What follows `/autodev`, as in "ask QUESTION". An argument in brackets may be left out.
+    usage: str
+    help: str
+    show: Callable[[Result], Reply]
+
+    @property
+    def command(self) -> str:
+        return self.usage.partition(" ")[0]
+
+    @property
+    def needs_text(self) -> bool:
+        return " " in self.usage and "[" not in self.usage
+
+    def brief(self, assignment: Assignment, question: str, files: Sequence[str]) -> Brief[Result]:
+        def check(result: Result) -> str | None:
+            missing = [source.path for source in self.show(result).sources if source.path not in files]
+            return f"There is no file {missing[0]}. Cite only what you have read." if missing else None
+
+        facts = {"request": assignment.request, "question": question, "listing": listing(files, limit=80)}
+        return Brief(assignment, render("command_brief.md", **facts), check=check)
