@@ -1,5 +1,7 @@
 """AutoDev's own bot, loaded through the entry point `autodev.plugins` like anybody's."""
 
+from importlib import import_module
+
 from autodev.app import Router
 from autodev.app.framework.router import Announces, InOrder
 from autodev.handlers import (
@@ -12,15 +14,6 @@ from autodev.handlers import (
     pull_request,
     pull_request_review,
 )
-from autodev.handlers.features import cleanup
-from autodev.handlers.features import independent_approval as approval
-from autodev.handlers.features import metrics as measures
-from autodev.handlers.features.chat import routes as chat
-from autodev.handlers.features.dashboard import budgets
-from autodev.handlers.features.goals import routes as goals
-from autodev.handlers.features.jobs import routes as jobs
-from autodev.handlers.features.roles import routes as roles
-from autodev.handlers.features.trackers import routes as trackers
 from autodev.handlers.pipeline import governing, kinds
 from autodev.handlers.pipeline import router as core
 from autodev.handlers.pipeline.steps.pull_kinds import plan_repair, plan_revert
@@ -28,14 +21,26 @@ from autodev.handlers.pipeline.steps.review import review_on_request
 from autodev.handlers.pipeline.steps.split import split
 from autodev.handlers.task.data import REPAIR, REVERT, REVIEW, SPLIT
 
+# The modules in `features/` that hold a router. Nothing else names a feature, so its line is all that turns it on.
+FEATURES = (
+    "roles.router",
+    "jobs.router",
+    "goals.router",
+    "chat.router",
+    "trackers.router",
+    "dashboard.router",
+    "independent_approval",
+    "metrics",
+    "cleanup",
+)
 TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", "failed", "cancelled")
 
 router = Router()
 router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
 router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
-router.include(check_run.router, check_suite.router, installation.router, core.router, approval.router)
-router.include(commands.router, governing.router, roles.router, jobs.router, goals.router)
-router.include(chat.router, trackers.router, budgets.router, measures.router, cleanup.router)
+router.include(check_run.router, check_suite.router, installation.router, core.router)
+router.include(commands.router, governing.router)
+router.include(*(import_module(f"autodev.handlers.features.{name}").router for name in FEATURES))
 router.supply(
     kinds.patch_kind(REPAIR, plan_repair),
     kinds.patch_kind(REVERT, plan_revert),

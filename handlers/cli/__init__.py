@@ -1,8 +1,11 @@
 """The bot's commands on the command line. Each imports what it needs when it runs, so that `--help` is quick."""
 
+from importlib import import_module
+from pathlib import Path
+
 import typer
 
-from autodev.handlers.cli import backtest, briefing, check_config, check_sandbox, digest, eval, locate, run, verify
+from autodev.handlers.cli import backtest, check_config, check_sandbox, digest, eval, locate, run, verify
 from autodev.handlers.cli.demo import command as demo
 from autodev.handlers.cli.doctor import command as doctor
 
@@ -18,6 +21,9 @@ for _function in (
     digest.digest,
     eval.eval,
     backtest.backtest,
-    briefing.briefing,
 ):
     commands.command()(_function)
+
+# A feature's commands are in its own `cli.py`. They are found by that name, since importing `bot` takes a second.
+for _file in sorted(Path(__file__).parent.parent.glob("features/*/cli.py")):
+    commands.add_typer(import_module(f"autodev.handlers.features.{_file.parent.name}.cli").commands)

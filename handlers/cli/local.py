@@ -30,8 +30,7 @@ from autodev.app.service import open_service
 from autodev.handlers import bot
 from autodev.handlers.destinations.local import LOCAL, mirror_of
 from autodev.handlers.destinations.request import as_typed
-from autodev.handlers.features import cleanup
-from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview
+from autodev.handlers.pipeline.hooks import AfterLocalRun, BeforePlan, BeforeReview
 from autodev.handlers.pipeline.models import missing_credential
 from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
@@ -146,7 +145,7 @@ def _local_router() -> Router:
     """The pipeline, with the hooks that shape a patch. It hears no event and notifies nobody."""
     router = Router()
     router.include(pipeline)
-    router.supply(*bot.router.supplied(BeforePlan), *bot.router.supplied(BeforeReview))
+    router.supply(*(hook for kind in (BeforePlan, BeforeReview, AfterLocalRun) for hook in bot.router.supplied(kind)))
     return router
 
 
@@ -167,7 +166,8 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
         async with open_service({**environ, **private}, {"autodev": _local_router()}, clock=Clock()) as service:
             service.resource(agent_runtime).progress = say
             yield Service(service)
-            await cleanup.expire_caches(Service(service))
+            for hook in service.plugins.supplied(AfterLocalRun):
+                await hook.run(Service(service))
 
 
 async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:

@@ -25,9 +25,9 @@ from autodev.app.ops.housekeeping.disk import Keeper, Kept, Needed, data_folder
 from autodev.app.ops.housekeeping.retention import Need
 from autodev.app.ops.housekeeping.settings import DAY
 from autodev.app.store import expiry
-from autodev.handlers.features.goals.board import board_of
 from autodev.handlers.pipeline.budgets.slots import Slots
 from autodev.handlers.pipeline.history import repository_storage
+from autodev.handlers.pipeline.hooks import AfterLocalRun
 from autodev.handlers.task.settings import BotSettings
 
 # A handler may read a mirror outside any step, and what was just built is about to be needed again.
@@ -153,7 +153,7 @@ async def expire_caches(service: Service) -> None:
 
 
 async def is_needed(service: Service, task: Task) -> bool:
-    """Whether its pull request is still open, or a split or a goal still goes by it."""
+    """Whether its pull request is still open, or a split still goes by it."""
     if (repository := task.subject.repository) is None:
         return False
     slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
@@ -161,14 +161,12 @@ async def is_needed(service: Service, task: Task) -> bool:
     terms, governance = task.data.get("terms", {}), task.data.get("governance", {})
     parents = await node_of(service).database.read(expiry.tasks_among, [terms.get("parent") or ""])
     issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
-    pieces = (await board_of(service, repository)).pieces
     return (
         task.id in slots.holders
         or any(parent.state.live for parent in parents)
         or any([await service.tasks.about(issue) for issue in issues])
-        or any(piece.number and piece.number == task.subject.number and not piece.closed for piece in pieces)
     )
 
 
 router = Router()
-router.supply(Keeper(survey, compact), Need(is_needed))
+router.supply(Keeper(survey, compact), Need(is_needed), AfterLocalRun(expire_caches))

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from autodev.agents.roles.registry import ROLES
 from autodev.app import Router
 from autodev.app.ops.telemetry.catalogue import WAITS
 from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
-from autodev.agents.roles.registry import ROLES
 
 APPROVALS = Metric(
     "autodev_approval_seconds",
@@ -21,12 +21,6 @@ TEST_RUNS = Metric(
     "Changes tested in the sandbox. Tests that already fail on the base do not count against one.",
     {"outcome": ("passed", "failed", "unfinished")},
 )
-FINDINGS = Metric(
-    "autodev_findings_total",
-    "counter",
-    "Faults that the challenger or browser QA claimed.",
-    {"examiner": ("challenge", "qa"), "outcome": ("reproduced", "dismissed")},
-)
 
 
 def count(event: Any, entered: Any) -> Iterator[Counts]:
@@ -35,9 +29,7 @@ def count(event: Any, entered: Any) -> Iterator[Counts]:
         yield APPROVALS.of(ruling["at"] - entered.at, "approved" if ruling["approved"] else "rejected")
     if outcome := details.get("tests"):
         yield TEST_RUNS.of(1, outcome)
-    if examiner := details.get("examiner"):
-        yield from (FINDINGS.of(details[outcome], examiner, outcome) for outcome in FINDINGS.labels["outcome"])
 
 
 router = Router()
-router.supply(Measures(tuple(ROLES), (APPROVALS, TEST_RUNS, FINDINGS), count))
+router.supply(Measures(tuple(ROLES), (APPROVALS, TEST_RUNS), count))

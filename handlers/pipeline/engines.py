@@ -7,7 +7,6 @@ import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
 
 from pydantic import Field, Json
 
@@ -17,6 +16,7 @@ from autodev.agents.loop.agent import AgentOptions, AgentRun, run_agent
 from autodev.agents.loop.role import Brief, Result, Role
 from autodev.agents.loop.transcript import Journal
 from autodev.agents.models import Meter
+from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.sandbox.isolated import Isolated
 from autodev.agents.tools import Bench, Tool, ToolError
@@ -24,11 +24,9 @@ from autodev.agents.tools.base import EngineBroken
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, logger
-from autodev.app.core.settings import AnyCase, FromEnvironment
+from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.service import Resource, Service
 from autodev.handlers.pipeline.runtime import agent_runtime
-from autodev.agents.roles.registry import ROLES
-
 
 
 class EngineSettings(FromEnvironment):

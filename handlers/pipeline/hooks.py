@@ -4,12 +4,12 @@ A feature adds a hook to its router: `router.supply(BeforePlan(research))`. Hook
 order of `bot.py`.
 """
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 
 from autodev.agents.roles.reviewer import Finding
 from autodev.app.core.task import RepositoryRef, Task
-from autodev.app.framework.page import TaskPage
+from autodev.app.framework.page import Block, TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.handlers.pipeline.context import StepContext
@@ -56,3 +56,52 @@ class ReservedLabel:
     """A label that sets a feature to work, and so is never offered to a model."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class AddSections:
+    """Returns the feature's sections for a task's page on the dashboard, by title. It is given the task's id."""
+
+    run: Callable[[str, TaskData], dict[str, list[Block]]]
+
+
+@dataclass(frozen=True)
+class AfterLocalRun:
+    """Runs when a command such as `autodev run` has finished its task. No service does upkeep there."""
+
+    run: Callable[[Service], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Specialist:
+    """A role that other features may give work to, by starting a task of this kind."""
+
+    name: str
+    kind: str
+    is_available: Callable[[StepContext], bool] = lambda ctx: True
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """What a task that changes no code came to."""
+
+    markdown: str = ""
+    # Addresses by label.
+    links: Mapping[str, str] = field(default_factory=dict)
+    # One line of plain text, for a model to read later.
+    summary: str = ""
+    opened_issue: int | None = None
+
+
+@dataclass(frozen=True)
+class ReadResult:
+    """Returns a task's result for other features to pass on, without secrets. None if the task is not its own."""
+
+    run: Callable[[Service, Task], Awaitable[TaskResult | None]]
+
+
+async def result_of(service: Service, task: Task) -> TaskResult:
+    for hook in service.supplied(ReadResult):
+        if result := await hook.run(service, task):
+            return result
+    return TaskResult()

@@ -11,11 +11,11 @@ from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
 from autodev.agents.models import Effort, Price
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.registry import ROLES
-from autodev.handlers.task.role_settings import RoleSettings
 from autodev.agents.sandbox import Mode
-from autodev.app.core.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
+from autodev.app.core.settings import AnyCase, CommaList, HttpUrl
 from autodev.handlers.task.patterns import BuiltInPaths, PathList
 from autodev.handlers.task.policy import TIERS, Tier
+from autodev.handlers.task.role_settings import RoleSettings
 
 STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 
@@ -110,8 +110,6 @@ class BotSettings(RoleSettings):
         named = [self.model, self.light_model, self.strong_model, *map(self.model_for, ROLES)]
         tiered = [self.model_for(role, tier) for role in ("planner", "coder", "fixer") for tier in TIERS]
         return list(dict.fromkeys(filter(None, [*named, *tiered])))
-
-
 
 
 def with_runner_mounted(environ: Mapping[str, str], typed_command: str | None) -> dict[str, str]:

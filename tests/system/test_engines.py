@@ -14,6 +14,7 @@ from autodev.app.store import schema
 from autodev.app.testing.model import Gate, call
 from autodev.handlers.pipeline.engines import EngineSettings
 from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.task.settings import BotSettings
 from support.engines import claude_program, stdio_server
 from support.world import CODER, FIXER, PLANNER, done, plan, write
 
@@ -158,3 +159,4 @@ async def test_a_mistake_stops_the_start(world, settings, complaint):
 def test_a_malformed_setting_is_named(settings, complaint):
     with pytest.raises(SetupError, match=complaint):
         EngineSettings.load(settings)
+        BotSettings.load(settings)

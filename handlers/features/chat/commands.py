@@ -58,7 +58,7 @@ async def _reply(ctx: Context, heard: ChatCommand, login: str | None) -> Reply:
             raise Declined(words.type_the_reason(heard.text))
         if name not in OWN and name not in commands:
             raise Declined(no_such_command(name, [*OWN, *commands]))
-        return await OWN.get(name, _as_on_github)(Request(ctx, heard, login, name, arguments))
+        return await (OWN | ADAPTED).get(name, _as_on_github)(Request(ctx, heard, login, name, arguments))
     except Declined as declined:
         return Reply(note=note(*from_markdown(str(declined))), discreet=True)
 
@@ -132,13 +132,12 @@ async def _research(request: Request) -> Reply:
     return await (_as_on_github if re.search(r"#\d|://", word) else conversation.ask)(request)
 
 
+# Other features' commands, which in chat take a repository in place of an issue.
+ADAPTED = {"issue": conversation.issue, "ask": conversation.ask, "research": _research}
 OWN: dict[str, Callable[[Request], Awaitable[Reply]]] = {
     "help": _help,
     "waiting": _waiting,
     "briefing": _briefing,
-    "issue": conversation.issue,
-    "ask": conversation.ask,
-    "research": _research,
     "summarize": conversation.summarize,
     "summarise": conversation.summarize,
 }

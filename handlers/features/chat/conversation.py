@@ -14,15 +14,14 @@ from autodev.app.framework.calls import give
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.service import Service
 from autodev.app.github import text
-from autodev.handlers.features.chat import asking, notify, words
+from autodev.handlers.features.chat import notify, words
 from autodev.handlers.features.chat.notes import Note, bold, from_markdown, line, link, note
 from autodev.handlers.features.chat.sending import Reply, answer, chat_of, kept_with
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.features.chat.talk import ChatCommand, Said
 from autodev.handlers.features.chat.targets import name_of, repository_in
 from autodev.handlers.features.chat.words import SUBJECT
-from autodev.handlers.features.roles.memory import RolesMemory
-from autodev.handlers.features.roles.views import reports
+from autodev.handlers.pipeline.hooks import TaskResult, result_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, status
 
@@ -126,24 +125,20 @@ async def _result(service: Service, task: Task) -> Reply:
     data, about = TaskData.of(task), [name_of(task.subject)]
     if data.pause and data.pause.approvable and task.state == State.PAUSED:
         return Reply(note=await notify.approval(service, task, quoting=True), about=about, confidential=True)
-    if task.state == State.COMPLETED and (number := data.feature(RolesMemory).opened):
+    result = await result_of(service, task)
+    if task.state == State.COMPLETED and (number := result.opened_issue):
         place = f"{about[0]}#{number}"
         opened = link(place, f"{service.github.hosts.web}/{about[0]}/issues/{number}")
         return Reply(note=note("Opened ", opened, f"\nTo start work on it: run {place}"), about=about)
     public = await outside.is_public(service, task.subject.repository)
-    return Reply(note=await _outcome(service, task), about=about, confidential=not public)
+    return Reply(note=_outcome(service, task, result), about=about, confidential=not public)
 
 
-async def _outcome(service: Service, task: Task) -> Note:
+def _outcome(service: Service, task: Task, result: TaskResult) -> Note:
     redact = service.redact
     data, web = TaskData.of(task).redacted(redact), service.github.hosts.web
     if task.state != State.COMPLETED:
         heading = words.heading(redact, status.HEADLINES[task.state].capitalize(), task, data, web)
         return note(*heading, "\n\n", *from_markdown(status.reason(task, data)))
-    if report := data.feature(RolesMemory).report:
-        return note(*from_markdown(reports.research(report)))
-    found = await asking.answer_of(service, task)
-    assert found
-    cited = [part for each in found.sources for part in ("\n", link(str(each), asking.url_of(each, task, web)))]
-    said = from_markdown(text.block(redact(found.answer)))
-    return note(bold(line(redact, data.request.title)), "\n", *said, "\n", *cited)
+    cited = [part for label, url in result.links.items() for part in ("\n", link(label, url))]
+    return note(bold(line(redact, data.request.title)), "\n", *from_markdown(result.markdown), "\n", *cited)

@@ -24,18 +24,19 @@ NEEDS_ISSUE = "That command works on an issue or a pull request."
 TOO_OLD = "That was sent over an hour ago, so I did not act on it. Send it again if it still stands."
 NOTHING_WAITS = "Nothing is waiting for you."
 NOTHING_SAID = "There is nothing here to summarise."
-ASK_SOMETHING = "Say what you want to know, as in `ask where are refunds worked out?`."
 SAY_SOMETHING = "Say what the issue is about, or give the command in a thread or as a reply to a message."
-ANSWERED = "The question is answered."
 STARTED = {
     "issue": "I am writing the issue for {}. If the repository is public, you see it first.",
     "ask": "I am reading {}, and will send the answer.",
     "research": "I am researching that in {}, and will send the report.",
 }
+# How other features' commands differ in chat.
+ADAPTED_COMMANDS = {
+    "issue": ("issue [OWNER/NAME] [TEXT]", "Turn this thread, or TEXT, into an issue."),
+    "ask": ("ask [OWNER/NAME] QUESTION", "Answer from the repository's code. It changes nothing."),
+}
 OWN_COMMANDS = {
     "waiting": "List what waits for a person.",
-    "issue [OWNER/NAME] [TEXT]": "Turn this thread, or TEXT, into an issue.",
-    "ask [OWNER/NAME] QUESTION": "Answer from the repository's code. It changes nothing.",
     "summarize": "Sum up the last 50 messages here.",
     "briefing": "The daily briefing, now.",
 }
@@ -75,12 +76,12 @@ def left_out(said: Said, shortened: int) -> str:
 
 
 def help_note(commands: Iterable[Command], place: str) -> Note:
-    own = {usage.split()[0] for usage in OWN_COMMANDS} | {"help"}
-    usages = OWN_COMMANDS | {
-        each.usage.replace(each.name, f"{each.name} TASK", 1): " ".join(each.help.split())
+    usages = OWN_COMMANDS | dict(
+        ADAPTED_COMMANDS.get(each.name)
+        or (each.usage.replace(each.name, f"{each.name} TASK", 1), " ".join(each.help.split()))
         for each in commands
-        if each.name not in own
-    }
+        if each.name not in (*OWN_COMMANDS, "help")
+    )
     return note(
         bold("AutoDev's commands"),
         "\nTASK is a task's id, OWNER/NAME#NUMBER, or the link of an issue or pull request.\n",

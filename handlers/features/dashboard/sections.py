@@ -2,9 +2,7 @@
 
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
-from autodev.handlers.features.dashboard import roles
 from autodev.handlers.features.dashboard.progress import PROOF_TONES
-from autodev.handlers.features.roles.memory import RolesMemory
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import Result
 from autodev.handlers.views import evidence, governance
@@ -13,7 +11,7 @@ CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", 
 RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
 
 
-def sections(task_id: str, data: TaskData) -> list[Section]:
+def sections(data: TaskData, of_features: dict[str, list[Block]]) -> list[Section]:
     decided = governance.rows(data)
     parts: dict[str, list[Block]] = {
         "To approve": _to_approve(data.pause.shown) if data.pause and data.pause.shown else [],
@@ -22,7 +20,7 @@ def sections(task_id: str, data: TaskData) -> list[Section]:
         "Plan": _plan(data),
         "Checks": _checks(data),
         "Review": _review(data),
-        **roles.parts(task_id, data.feature(RolesMemory)),
+        **of_features,
         "Governance": [Facts(decided)] if decided else [],
         "Notes": [Text(note) for note in data.notes],
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from typing import get_args
 
 from pydantic import BaseModel
 
@@ -19,11 +20,10 @@ from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.features.roles.config import RolesConfig
-from autodev.handlers.features.roles.memory import QA, RESEARCH
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.hooks import Specialist
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
 from autodev.handlers.task.budget import Cap
@@ -81,9 +81,8 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
     known = await tracker(ctx, own_issues=not ctx.data.terms.private)
     ours = {*agenda.goals, *(piece.number for piece in board.pieces)}
     known = replace(known, issues={number: title for number, title in known.issues.items() if number not in ours})
-    workers: list[Worker] = ["coder", "researcher"]
-    if ctx.data.config.feature(RolesConfig).app and ctx.data.config.local_tests and ctx.runtime.sandbox.executes:
-        workers.append("qa")
+    available = {"coder", *(each.name for each in service.supplied(Specialist) if each.is_available(ctx))}
+    workers: list[Worker] = [worker for worker in get_args(Worker) if worker in available]
     brief = director_brief(
         await assignment(ctx),
         {number: Request(goal.title, goal.body) for number, goal in agenda.goals.items()},
@@ -159,10 +158,10 @@ async def _start(
     author = User() if any(goal.outsider for goal in agenda.goals.values()) else User(login=by)
     seen = issue.model_copy(update={"title": proposal.title, "body": text.block(proposal.body), "user": author})
     cause = repo.ref.link("proposed", number)
-    kind = {"coder": RESOLVE, "qa": QA}.get(proposal.worker, RESEARCH)
+    kind = RESOLVE if proposal.worker == "coder" else service.named(Specialist)[proposal.worker].kind
 
     def prepare(new: TaskData) -> None:
-        if kind == QA:  # With its commits known, it looks for no pull request.
+        if proposal.worker == "qa":  # With its commits known, it looks for no pull request.
             known = data.branch.model_dump(include={"base", "base_name", "default_branch_sha"})
             new.branch = Branch(head=data.branch.base, **known)
 

@@ -10,7 +10,7 @@ from autodev.handlers.features.goals import admission, words
 from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.features.roles.memory import RolesMemory
+from autodev.handlers.pipeline import hooks
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.lookup import own_tasks
 from autodev.handlers.pipeline.starting import NotAuthorised, authorise
@@ -98,10 +98,10 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
     issue, tasks = await repo.issues.get(number), await own_tasks(service, Subject.issue(repo.ref, number))
     task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
     result, note = result_of(issue, task), ""
-    if task and (report := TaskData.of(task).feature(RolesMemory).report) and piece.worker == "researcher":
-        note = f"Recommended: {report.research.recommended}. {as_hint(report.research.reason)}"
-    elif task and result == "failed":
+    if task and result == "failed":
         note = as_hint(TaskData.of(task).run.explained)
+    elif task and piece.worker != "coder":
+        note = (await hooks.result_of(service, task)).summary
     closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))
     return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
 

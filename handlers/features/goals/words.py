@@ -3,7 +3,7 @@
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.features.goals.board import LABEL, MAX_GOALS, Board, Goal, Piece, Scored
-from autodev.handlers.features.roles.views.words import counted, joined
+from autodev.handlers.views.markdown import counted, joined
 
 LISTED = 30
 

@@ -2,15 +2,19 @@
 
 from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.states import State
+from autodev.app.core.task import Task
+from autodev.app.framework.service import Service
 from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
 from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner, RolesMemory
 from autodev.handlers.features.roles.research import make_report, recent_report
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.views import reports, words
 from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.hooks import TaskResult
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.history import as_hint
 
 MAX_ROUNDS = 2
 
@@ -84,3 +88,16 @@ async def _adopt_commanded(ctx: StepContext) -> None:
             ours = own.get(examiner)
             if theirs.standing and (ours is None or (ours.at < theirs.at and not ours.standing)):
                 own[examiner] = theirs
+
+
+def can_browse(ctx: StepContext) -> bool:
+    config = ctx.data.config
+    return bool(config.feature(RolesConfig).app and config.local_tests and ctx.runtime.sandbox.executes)
+
+
+async def read_result(service: Service, task: Task) -> TaskResult | None:
+    memory = TaskData.of(task).redacted(service.redact).feature(RolesMemory)
+    if report := memory.report:
+        summary = f"Recommended: {report.research.recommended}. {as_hint(report.research.reason)}"
+        return TaskResult(reports.research(report), summary=summary)
+    return TaskResult(opened_issue=memory.opened) if memory.opened else None

@@ -2,8 +2,7 @@
 
 from autodev.agents.guards import check_plan
 from autodev.agents.models import OverBudget
-from autodev.agents.roles.triager import TRIAGER
-from autodev.agents.roles.triager import triage_brief
+from autodev.agents.roles.triager import TRIAGER, triage_brief
 from autodev.app import Context
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, RepositoryRef

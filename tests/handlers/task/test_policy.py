@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from autodev.agents.guards import Rules, check_path
 from autodev.agents.roles import planner
 from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.registry import ROLES
 from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
 from autodev.handlers.pipeline.budgets.slots import Slots
@@ -20,7 +21,6 @@ from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import Pause
 from autodev.handlers.task.history import KEPT, History, HistoryEntry
 from autodev.handlers.task.policy import TIERS, Facts, decide, escalates, moved_up
-from autodev.agents.roles.registry import ROLES
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import asking
 

@@ -5,7 +5,8 @@ from autodev.agents.roles.challenger import Claim
 from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.handlers.features.roles.memory import Examination, Fault
-from autodev.handlers.features.roles.views.words import NAMES, counted, headline, joined, listed
+from autodev.handlers.features.roles.views.words import NAMES, headline
+from autodev.handlers.views.markdown import counted, joined, listed
 
 CHECKS = {"challenge": "AutoDev challenge", "qa": "AutoDev browser QA"}
 UNFILED = {"limit": "the day's limit of issues is reached", "refused": "GitHub refused it"}

@@ -5,7 +5,8 @@ from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.handlers.features.roles.memory import Examination, Fault
 from autodev.handlers.features.roles.views.examinations import bug_report
-from autodev.handlers.features.roles.views.words import NAMES, joined, listed
+from autodev.handlers.features.roles.views.words import NAMES
+from autodev.handlers.views.markdown import joined, listed
 
 
 def written(draft: Draft, task: Task) -> str:

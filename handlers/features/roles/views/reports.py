@@ -3,7 +3,7 @@
 from autodev.agents.roles.researcher import Option
 from autodev.app.github import text
 from autodev.handlers.features.roles.memory import Report, Triaged
-from autodev.handlers.features.roles.views.words import joined, listed
+from autodev.handlers.views.markdown import joined, listed
 
 NO_WORK = {"question": "No: it asks for an answer, not a change.", "decision": "Not yet: people must decide first."}
 TOO_LARGE = ("max_complexity", "max_files")

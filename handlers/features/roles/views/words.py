@@ -1,11 +1,9 @@
 """Replies, reasons and other short texts."""
 
-from collections.abc import Iterable
-
 from autodev.agents.evidence.reproduction import RUNS, Reproduction
 from autodev.agents.roles.challenger import Claim
-from autodev.app.github import text
 from autodev.handlers.features.roles.memory import Examination, Fault
+from autodev.handlers.views.markdown import counted, joined
 
 NAMES = {"challenge": "AutoDev's challenger", "qa": "AutoDev's browser QA"}
 
@@ -15,9 +13,14 @@ NO_APP = "Browser QA needs to know how to start the app. Set `app_command` and `
 NO_ISSUES = "This repository has issues turned off. Turn them on in its settings, then ask again."
 NO_RESEARCH = "The researcher came to no result, so the plan was made without a report."
 NOTHING_RUNS = "No code is run here: the sandbox mode is `none`, or `local_tests` is off."
+ANSWERED = "The question is answered."
 RESEARCHED = "The report is written."
 TRIAGED = "The issue was triaged."
 TRIAGE_SPENT = "A spending cap was reached, so the issue was not triaged."
+
+
+def needs_text(usage: str) -> str:
+    return f"Say what you want to know, as in `/autodev {usage}`."
 
 
 def too_long(most: int) -> str:
@@ -43,10 +46,6 @@ def dismissed(ran: Reproduction) -> str:
     return f"It failed in only {ran.failures} of {RUNS} runs." if ran.failures else "It passes on a clean checkout."
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def headline(examination: Examination) -> str:
     if examination.not_run:
         return "No result"
@@ -57,16 +56,6 @@ def headline(examination: Examination) -> str:
     if gone := [fault for fault in examination.faults if fault.gone_in]:
         return f"{counted(len(gone), 'fault')} found, and now gone"
     return "No fault reproduced in this change"
-
-
-def listed(title: str, items: Iterable[str], *, bullet: str = "-") -> str:
-    """Of a model's texts. Nothing if there are none."""
-    lines = "\n".join(f"{bullet} {text.line(item)}" for item in items)
-    return f"**{title}**\n{lines}" if lines else ""
-
-
-def joined(*parts: str | None) -> str:
-    return "\n\n".join(filter(None, parts))
 
 
 def for_coder(fault: Fault) -> str:

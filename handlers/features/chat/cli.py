@@ -1,17 +1,22 @@
-"""`autodev briefing`."""
+"""`autodev briefing`. It imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+commands = typer.Typer()
 
 
+@commands.command()
 def briefing() -> None:
     """Print the daily briefing for the last day, on every repository. Nothing is sent."""
     import asyncio
     from datetime import datetime
 
+    from autodev.app.cli.terminal import printable
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.service import Service
     from autodev.app.framework.settings import PluginSettings
     from autodev.app.service import open_guest
     from autodev.app.store.scopes import Scope
-    from autodev.handlers.cli.terminal import printable
     from autodev.handlers.features.chat.briefing import compose
 
     async def written() -> str:

@@ -2,13 +2,14 @@
 
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.core.task import RepositoryRef, Subject
+from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Announces, OnlyForLabel
 from autodev.app.framework.service import Service
 from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
+from autodev.app.ops.housekeeping.retention import Need
 from autodev.handlers.destinations import request
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import (
@@ -156,3 +157,13 @@ async def _why_rest(service: Service, repo: Repository, config: Config, board: B
 async def _rest(service: Service, repo: Repository, why: str) -> None:
     await edit(service, repo.ref, lambda board: setattr(board, "note", why))
     await standing.report(service, repo)
+
+
+async def _is_followed(service: Service, task: Task) -> bool:
+    """Whether a goal still waits for this task's outcome, so that housekeeping must keep it."""
+    repository, number = task.subject.repository, task.subject.number
+    pieces = (await board_of(service, repository)).pieces if repository and number else []
+    return any(piece.number == number and not piece.closed for piece in pieces)
+
+
+router.supply(Need(_is_followed))

@@ -1,11 +1,11 @@
-"""Spend against the caps, for the overview."""
+"""Gives the dashboard each task's page, and the overview its spend against the caps."""
 
 from collections.abc import Collection
 
 from autodev.app import Router
 from autodev.app.framework.page import Budget, Budgets
 from autodev.app.framework.service import Service
-from autodev.handlers.features.dashboard import describe
+from autodev.handlers.features.dashboard.task_page import describe
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.task.budget import shared_caps

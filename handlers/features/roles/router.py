@@ -1,19 +1,24 @@
 """These roles' commands, events and kinds of task."""
 
+from typing import Any
+
+from autodev.agents.roles.command import CommandRole
 from autodev.app import Router
 from autodev.app.framework.calls import command
 from autodev.handlers.commands import directs, with_remark
+from autodev.handlers.features.roles import metrics
+from autodev.handlers.features.roles.command_roles import COMMAND_ROLES, publish_reply, read_reply, run_command_role
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.examining import examine_on_request
-from autodev.handlers.features.roles.hooks import examine, research_report
+from autodev.handlers.features.roles.hooks import can_browse, examine, read_result, research_report
 from autodev.handlers.features.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
 from autodev.handlers.features.roles.publish import show_roles
 from autodev.handlers.features.roles.research import research_on_request
 from autodev.handlers.features.roles.triage import start_triage, triage
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.views import dashboard, words
 from autodev.handlers.features.roles.writing import write_issue
 from autodev.handlers.pipeline import kinds
-from autodev.handlers.pipeline.hooks import BeforePlan, BeforeReview, Publish
+from autodev.handlers.pipeline.hooks import AddSections, BeforePlan, BeforeReview, Publish, ReadResult, Specialist
 from autodev.handlers.pipeline.starting import Order
 from autodev.handlers.task.config.model import ConfigKeys
 from autodev.handlers.views import replies
@@ -22,6 +27,8 @@ MAX_TEXT = 65_536
 
 router = Router()
 router.supply(ConfigKeys(RolesConfig), BeforePlan(research_report), BeforeReview(examine), Publish(show_roles))
+router.supply(ReadResult(read_reply), ReadResult(read_result), AddSections(dashboard.sections), metrics.MEASURES)
+router.supply(Specialist("researcher", RESEARCH), Specialist("qa", QA, can_browse))
 router.on("issues.opened")(start_triage)
 
 
@@ -67,6 +74,21 @@ async def _start(order: Order, kind: str, text: str) -> str | None:
         return replies.NEEDS_REPOSITORY
     return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
 
+
+def _register(role: CommandRole[Any]) -> None:
+    async def start(order: Order) -> str | None:
+        question = with_remark(order.call, order.call.arguments)
+        if not question and (role.needs_text or not order.call.seen):
+            return words.needs_text(role.usage)
+        return await _start(order, role.command, question)
+
+    start.__doc__ = role.help
+    command(router, role.usage)(directs(start))
+    router.supply(kinds.single_step_kind(role.command, run_command_role, publish_reply))
+
+
+for _role in COMMAND_ROLES.values():
+    _register(_role)
 
 router.supply(
     kinds.single_step_kind(RESEARCH, research_on_request),

@@ -1,15 +1,17 @@
-"""What research, triage, the challenger and browser QA found. Only writers see this, so nothing is withheld."""
+"""These roles' sections of a task's page on the dashboard. Only writers see it, so nothing is withheld."""
 
 from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.qa import Scenario
 from autodev.agents.roles.researcher import Research
 from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Picture, Table, Text, Tone
 from autodev.handlers.features.roles.memory import Examination, Fault, RolesMemory
+from autodev.handlers.task.data import TaskData
 
 TITLES = {"challenge": "Challenge", "qa": "Browser QA"}
 
 
-def parts(task_id: str, memory: RolesMemory) -> dict[str, list[Block]]:
+def sections(task_id: str, data: TaskData) -> dict[str, list[Block]]:
+    memory = data.feature(RolesMemory)
     found = {TITLES[name]: _examination(task_id, each) for name, each in memory.examinations.items()}
     if memory.report:
         found["Research"] = _research(memory.report.research)

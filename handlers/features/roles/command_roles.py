@@ -1,0 +1,59 @@
+"""The one step and the reply of every `CommandRole`, such as the answerer behind `/autodev ask`."""
+
+from typing import Any
+from urllib.parse import quote
+
+from autodev.agents.roles.command import CommandRole, Reply
+from autodev.agents.roles.registry import ROLES
+from autodev.app.core.states import State
+from autodev.app.core.task import Outcome, Task
+from autodev.app.framework.service import Service
+from autodev.app.framework.steps import Publication
+from autodev.app.github import text
+from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.handlers.features.roles.views import words
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.hooks import TaskResult
+from autodev.handlers.pipeline.publish import publish_single_step
+from autodev.handlers.pipeline.single_step import base_checkout
+from autodev.handlers.task.data import TaskData
+
+# By command, which is also the kind of task.
+COMMAND_ROLES: dict[str, CommandRole[Any]] = {
+    role.command: role for role in ROLES.values() if isinstance(role, CommandRole)
+}
+
+
+@step
+async def run_command_role(ctx: StepContext) -> Outcome:
+    role, checkout = COMMAND_ROLES[ctx.task.kind], await base_checkout(ctx)
+    files = await checkout.mirror.files(checkout.commit)
+    brief = role.brief(await assignment(ctx), ctx.data.request.instruction, files)
+    result = await consult(ctx, ctx.name(role.command), role, brief, checkout)
+    await ctx.storage.put(ctx.name("answer"), role.show(result).model_dump())
+    return ctx.go(State.COMPLETED, words.ANSWERED)
+
+
+async def read_reply(service: Service, task: Task) -> TaskResult | None:
+    repository = task.subject.repository
+    if not (repository and (stored := await service.storage(task.id).get(f"{task.run}/answer"))):
+        return None
+    reply = Reply.model_validate(stored)
+    files = f"{service.github.hosts.web}/{repository.name}/blob/{TaskData.of(task).branch.base}"
+    links = {str(source): f"{files}/{quote(source.path)}#L{source.line}" for source in reply.sources}
+    return TaskResult(text.block(service.redact(reply.answer)), links)
+
+
+async def publish_reply(publication: Publication) -> None:
+    """Reply on GitHub, if the command was given there."""
+    service, task = publication.service, publication.task
+    repository, number = task.subject.repository, task.subject.number
+    if repository and number and task.state == State.COMPLETED and (reply := await read_reply(service, task)):
+        repo, key = service.github.repository(repository), f"answer:{task.id}"
+        body = "\n".join(
+            [reply.markdown, "", *(f"- [{text.code(label)}]({url})" for label, url in reply.links.items())]
+        )
+        with unless(*MOVED_OR_GONE):
+            await publication.show(key, True, lambda _: repo.issues.comment_once(number, key, body))
+    await publish_single_step(publication)
