@@ -40,17 +40,16 @@ def receive(
 
     from autodev.app.core.logs import Redactor, configure_logging
     from autodev.app.core.settings import ServiceSettings, read_environment
-    from autodev.app.framework.commands import OWN_BOT
-    from autodev.app.framework.loading import find, load_routers, usable
+    from autodev.app.framework.loading import bundled, find, load_routers, usable
     from autodev.app.testing import rehearsal
 
     environ = read_environment()
     settings = ServiceSettings.load(environ)
     configure_logging("warning", Redactor(environ), plugins=settings.log_level)
     stored = rehearsal.read_event(event, file.read())
-    without_bot = {"AUTODEV_DISABLED_PLUGINS": ",".join([environ.get("AUTODEV_DISABLED_PLUGINS", ""), OWN_BOT])}
-    routers = usable(find(plugin), environ) if plugin else load_routers((), environ | without_bot)
-    if not routers or OWN_BOT in routers:
+    only_theirs = {"AUTODEV_DISABLED_PLUGINS": ",".join([environ.get("AUTODEV_DISABLED_PLUGINS", ""), *bundled()])}
+    routers = usable(find(plugin), environ) if plugin else load_routers((), environ | only_theirs)
+    if not routers or bundled() & routers.keys():
         raise SetupError(
             "Install a plugin of your own, or name one with --plugin. For AutoDev's bot, try `autodev run`."
         )

@@ -1,18 +1,18 @@
-"""Asking a model. Another package does the asking and the paying; here, each answer is kept with the delivery."""
-
-from __future__ import annotations
+"""`ctx.ask`: a plugin's question to a model. The entry point `autodev.models` makes the call and pays for it."""
 
 import hashlib
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import entry_points
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from autodev.app.core.task import Json
-from autodev.app.framework.context import BACKGROUND, Context
+from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.framework.errors import ModelError
+from autodev.app.framework.service import Service
+from autodev.app.store.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Question:
     # Of the object that is wanted in place of text.
     schema: Json | None
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -32,35 +36,34 @@ class Answer:
     problem: str = ""
 
 
-async def ask(ctx: Context, prompt: str, into: type[BaseModel] | None, system: str, max_tokens: int) -> Any:
+async def call_model(service: Service, payer: Storage, repository: RepositoryRef | None, question: Question) -> Answer:
+    point, *_ = entry_points(group="autodev.models")
+    answer: Answer = await point.load()(service, payer, repository, question)
+    return answer
+
+
+async def ask(
+    answer: Callable[[Question], Awaitable[Answer]],
+    prompt: str,
+    into: type[BaseModel] | None,
+    system: str,
+    max_tokens: int,
+) -> Any:
+    """The answer as text, or as an `into`. An invalid object gets one chance to be mended."""
     if not prompt.strip() or max_tokens < 1:
         raise ValueError("A model needs a prompt, and max_tokens of 1 or more.")
     question = Question(prompt, system, max_tokens, into.model_json_schema() if into else None)
-    answer = await _answer(ctx, question)
+    first = await answer(question)
     if into is None:
-        return answer.text
+        return first.text
     try:
-        return into.model_validate(answer.value)
+        return into.model_validate(first.value)
     except ValidationError as error:
         again = replace(question, prompt=f"{prompt}\n\nAn earlier answer was turned down:\n{_faults(error)}")
     try:
-        return into.model_validate((await _answer(ctx, again)).value)
+        return into.model_validate((await answer(again)).value)
     except ValidationError as error:
-        raise ModelError(f"Twice, the model's answer was no {into.__name__}: {_faults(error)}") from None
-
-
-async def _answer(ctx: Context, question: Question) -> Answer:
-    kept = ctx._node.storage(f"delivery:{ctx.delivery_id}")
-    key = ctx._step(hashlib.sha256(json.dumps(asdict(question)).encode()).hexdigest())
-    if (found := await kept.get(key)) is None:
-        point, *_ = entry_points(group="autodev.models")
-        with ctx._unless_held():
-            found = asdict(await point.load()(ctx.service, ctx.storage, ctx._repository, question))
-        if ctx.event != BACKGROUND:  # With no delivery, nothing would read the answer again, or ever delete it.
-            await kept.put(key, found)
-    if found["problem"]:
-        raise ModelError(found["problem"])
-    return Answer(**found)
+        raise ModelError(f"The model twice gave an answer that is no valid {into.__name__}: {_faults(error)}") from None
 
 
 def _faults(error: ValidationError) -> str:

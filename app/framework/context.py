@@ -8,13 +8,15 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from autodev.app.core.errors import Held, RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
-from autodev.app.framework import permissions
+from autodev.app.framework import asking, permissions
+from autodev.app.framework.errors import ModelError
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.service import Service
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
@@ -175,9 +177,7 @@ class Context:
     async def ask(self, prompt: str, *, into: type[M], system: str = "", max_tokens: int = 4096) -> M: ...
     async def ask(self, prompt: str, *, into: type[M] | None = None, system: str = "", max_tokens: int = 4096) -> Any:
         """The model's answer, as text or as a pydantic model, within the budgets. A retry does not pay again."""
-        from autodev.app.framework import asking
-
-        return await asking.ask(self, prompt, into, system, max_tokens)
+        return await asking.ask(self._answer, prompt, into, system, max_tokens)
 
     @property
     def service(self) -> Service:
@@ -200,6 +200,18 @@ class Context:
         if self._repository is None:
             raise LookupError(f"This {self.event} event is about no repository; `ctx.at` can name one")
         return self._node.github.repository(self._repository)
+
+    async def _answer(self, question: asking.Question) -> asking.Answer:
+        """The answer that is stored with the delivery, or else the model's."""
+        kept, key = self._node.storage(f"delivery:{self.delivery_id}"), self._step(question.digest)
+        if (found := await kept.get(key)) is None:
+            with self._unless_held():
+                found = asdict(await asking.call_model(self.service, self.storage, self._repository, question))
+            if self.event != BACKGROUND:  # With no delivery, nothing would read the answer again, or ever delete it.
+                await kept.put(key, found)
+        if found["problem"]:
+            raise ModelError(found["problem"])
+        return asking.Answer(**found)
 
     @property
     def _place(self) -> str:

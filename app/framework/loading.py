@@ -25,6 +25,11 @@ _SERVICE_EVENTS = ("approval", "approval.approved", "approval.rejected", "alert"
 _FILE_PREFIX = "autodev_plugin_"
 
 
+def bundled() -> set[str]:
+    """The names of the plugins that are installed as a part of AutoDev."""
+    return {point.name for point in entry_points(group="autodev.plugins") if point.module.startswith("autodev.")}
+
+
 def load_routers(named: Iterable[str] = (), environ: Mapping[str, str] | None = None) -> dict[str, Router]:
     """The installed and the named plugins by name, less those that the settings leave out."""
     environ = read_environment() if environ is None else environ
@@ -38,7 +43,7 @@ def load_routers(named: Iterable[str] = (), environ: Mapping[str, str] | None = 
 
 
 def find(names: Iterable[str]) -> dict[str, object]:
-    """Each is an installed plugin's name, a file, or a module."""
+    """Import plugins, each given as an installed plugin's name, a file or a module, and return their routers."""
     found: dict[str, object] = {}
     installed = entry_points(group="autodev.plugins")
     for name in dict.fromkeys(names):
@@ -77,9 +82,9 @@ def _check_events(routers: Mapping[str, Router]) -> None:
         for event in (watch.event for watch in router.supplied(Watch)):
             if event in known or not re.match(r"autodev[.:]", event, re.IGNORECASE):
                 continue
-            # What the plugins that come with the service send stays valid while they are left out.
-            shipped = (each for each in entry_points(group="autodev.plugins") if each.module.startswith("autodev."))
-            if event not in (known := known + _announced((each.load() for each in shipped), router)):
+            # What a bundled plugin sends may be asked for while it is left out. Only then is it imported.
+            known += _announced((each for each in find(bundled()).values() if isinstance(each, Router)), router)
+            if event not in known:
                 [near] = difflib.get_close_matches(event.lower(), known, n=1, cutoff=0)
                 raise SetupError(
                     f"The plugin {plugin} cannot be loaded: nothing sends it {event}. The nearest event is {near}."
@@ -87,6 +92,7 @@ def _check_events(routers: Mapping[str, Router]) -> None:
 
 
 def _announced(senders: Iterable[Router], listener: Router) -> list[str]:
+    """The `autodev.` events that the listener may ask for."""
     heard = (
         each for sender in senders for each in sender.supplied(Announces) if sender is listener or not each.private
     )

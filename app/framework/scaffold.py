@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from autodev.app.core.errors import SetupError
-from autodev.app.framework.loading import RESERVED
+from autodev.app.framework.loading import RESERVED, bundled
 
 FILES = {
     "pyproject.toml.txt": "pyproject.toml",
@@ -29,7 +29,7 @@ def write_plugin(name: str, parent: Path) -> list[Path]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SetupError(f"{name} exists already. Choose another name, or move it away.")
     taken = (spec := importlib.util.find_spec(module)) and spec.origin
-    if taken or name in ("autodev", "autodev-bot", "tests", *RESERVED):
+    if taken or name in ("autodev-bot", "tests", *bundled(), *RESERVED):
         raise SetupError(f"The name {name} is taken, by a Python module or a part of AutoDev. Choose another.")
     words = {"name": name, "module": module, "NAME": module.upper()}
     written = []

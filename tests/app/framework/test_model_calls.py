@@ -36,7 +36,7 @@ async def test_text_and_objects_and_one_chance_to_mend(autodev, issue, say):
     assert await say(issue, "/autodev mood Lovely") == "Mood(score=9)"
     autodev.answer("No.")
     autodev.answer("Still no.")
-    assert "was no Mood" in await say(issue, "/autodev mood Awful")
+    assert "is no valid Mood" in await say(issue, "/autodev mood Awful")
     autodev.model.script("", max_tokens())
     assert "did not fit" in await say(issue, "/autodev text Everything")
 

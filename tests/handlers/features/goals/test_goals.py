@@ -29,7 +29,8 @@ async def early_in_a_cycle(world):
 
 
 async def next_cycle(world):
-    await world.wait(GoalSettings().until_next_cycle(world.clock.now()) + 1)
+    settings, now = GoalSettings(), world.clock.now()
+    await world.wait(settings.cycle_at(now) + settings.cycle.total_seconds() - now + 2)
 
 
 def goal_in(repo, *, author="maintainer", by="maintainer"):
