@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from autodev.agents.engines.relay import Block, Relay, Request
-from autodev.agents.environment import relay as bridge
+from autodev.agents.environment import bridge
 from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Mount, exports
 from autodev.agents.tools import ToolError

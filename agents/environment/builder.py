@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from autodev.agents.environment import generated, relay, scripts
+from autodev.agents.environment import bridge, generated, scripts
 from autodev.agents.environment.credentials import Credentials
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.proxy import Proxy
 from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.locks import to_its_end
@@ -60,13 +61,13 @@ class Builder:
         with tempfile.TemporaryDirectory(prefix="autodev-proxy-") as temporary:
             folder = Path(temporary)
             if self.network.ca_bundle:
-                shutil.copyfile(self.network.ca_bundle, folder / relay.CA_BUNDLE)
-            own = [Mount(draft / "deps", scripts.DEPS, "write"), Mount(draft / "scratch", scripts.SCRATCH, "write")]
-            mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, relay.FOLDER)]
-            env = {**scripts.IN_SETUP, **relay.variables(bool(self.network.ca_bundle))}
+                shutil.copyfile(self.network.ca_bundle, folder / bridge.CA_BUNDLE)
+            own = [Mount(draft / "deps", DEPS, "write"), Mount(draft / "scratch", scripts.SCRATCH, "write")]
+            mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, bridge.FOLDER)]
+            env = {**scripts.IN_SETUP, **bridge.variables(bool(self.network.ca_bundle))}
             env |= {**self.settings, **self.credentials.env}
-            job = Job(f"{relay.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
-            async with checkout.lock, proxy.serving(folder / relay.SOCKET):
+            job = Job(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
+            async with checkout.lock, proxy.serving(folder / bridge.SOCKET):
                 return await recipe.sandbox.execute(job)
 
     def _finish(self, checkout: Path, tracked: Sequence[str], draft: Path) -> str | None:

@@ -17,7 +17,7 @@ from autodev.agents.environment.network import Network
 from autodev.agents.environment.prepared import Prepared
 from autodev.agents.environment.toolchains import Installed, MissingToolchain
 from autodev.agents.projects import Project
-from autodev.agents.projects.changes import setup_inputs
+from autodev.agents.projects.project import setup_inputs
 from autodev.agents.sandbox import Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.isolated import Isolated, Mount
 from autodev.agents.workspace import Mirror, Workspaces
@@ -71,7 +71,7 @@ class Environments:
             return Environment(sandbox)
         try:
             sandbox = await sandbox.with_image(image)
-            if not any(package.setup or package.tools for package in project.packages):
+            if not any(package.setup or package.toolchains for package in project.packages):
                 return Environment(sandbox)
             chosen = await self._choose(sandbox, project)
         except (SandboxUnavailable, MissingToolchain) as error:
@@ -93,7 +93,9 @@ class Environments:
         visible = self._surveys.get(sandbox.image) or await toolchains.survey(sandbox)
         others = list(toolchains.managed(sandbox))
         self._surveys.pop(sandbox.image, None)  # Kept only if it sufficed, so that a toolchain installed later is seen.
-        chosen = {p.folder: [toolchains.choose(tool, visible, others) for tool in p.tools] for p in project.packages}
+        chosen = {
+            p.folder: [toolchains.choose(tool, visible, others) for tool in p.toolchains] for p in project.packages
+        }
         self._surveys[sandbox.image] = visible
         return chosen
 

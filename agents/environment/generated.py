@@ -8,22 +8,26 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.sandbox.isolated import Mount
-from autodev.agents.workspace import WORKDIR, Checkout
+from autodev.agents.sandbox_paths import BUILD_CACHE, WORKDIR
+from autodev.agents.workspace import Checkout
 from autodev.agents.workspace.folders import delete, disarm
-from autodev.agents.workspace.worktree import BUILD_CACHE
 
 _LIST = "generated.json"
-_DEPENDENCIES = ("node_modules", ".venv", "venv")
-# Builds are copies of the base's code, which tests would load in place of the task's. The rest is litter.
-_LEFT_BEHIND = (
-    *("build", "dist", "lib", "out", "target", ".next", ".turbo", ".tox", ".nox", "__pycache__"),
-    *(".pnpm-store", ".pytest_cache", BUILD_CACHE),
+_DEPENDENCIES = every(lambda language: language.setup.dependency_folders)
+_WRITTEN_TO = every(lambda language: language.setup.written_folders)
+_BUILD_OUTPUT = (
+    "build/",
+    "dist/",
+    "lib/",
+    "out/",
+    f"{BUILD_CACHE}/",
+    *every(lambda language: language.setup.build_output),
 )
-# Where test runners write inside node_modules.
-_WRITTEN_TO = (".cache", ".tmp", ".vite", ".vite-temp")
 
 
 def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
@@ -32,7 +36,7 @@ def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
     found: dict[str, list[str]] = {"mounted": [], "copied": []}
     for path in list(_untracked(checkout, checkout, {*tracked, ".git"}, folders)):
         relative, is_folder = str(path.relative_to(checkout)), _is_folder(path)
-        if (is_folder and (path.name in _LEFT_BEHIND or _holds_entry_point(path))) or path.suffix == ".tsbuildinfo":
+        if _is_build_output(path, is_folder):
             continue
         # A container's options cannot hold every name.
         kind = "mounted" if is_folder and path.name in _DEPENDENCIES and not re.search("[:,]", relative) else "copied"
@@ -82,17 +86,11 @@ def _copy(entry: Path, wanted: list[str], checkout: Checkout) -> None:
     checkout.generated.write(entry.name, ours)
 
 
-def _holds_entry_point(folder: Path) -> bool:
-    """Whether the package.json beside it says that the package's own code is loaded from there."""
-    file = folder.with_name("package.json")
-    if folder.name in _DEPENDENCIES or file.is_symlink() or not file.is_file() or file.stat().st_size > 1 << 20:
-        return False
-    try:
-        manifest = json.loads(file.read_bytes())
-        entries = json.dumps([manifest.get(key) for key in ("main", "module", "exports", "bin")], ensure_ascii=False)
-    except (ValueError, AttributeError, RecursionError):
-        return False
-    return bool(re.search(rf'"(\./)?{re.escape(folder.name)}(/|"(?!:))', entries))
+def _is_build_output(path: Path, is_folder: bool) -> bool:
+    """A build is not cached: it is a copy of the base's code, which tests would load in place of the task's."""
+    if any(fnmatchcase(f"{path.name}/" if is_folder else path.name, glob) for glob in _BUILD_OUTPUT):
+        return True
+    return is_folder and path.name not in _DEPENDENCIES and any(each.setup.is_build_output(path) for each in LANGUAGES)
 
 
 def _untracked(root: Path, folder: Path, files: Collection[str], folders: Collection[str]) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from autodev.agents.environment import generated, scripts
 from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout
 from autodev.agents.workspace.locks import to_its_end
 
@@ -31,7 +32,7 @@ class Prepared:
         async with checkout.lock:
             mounts = [*self.toolchains, *checkout_mounts(checkout), *mounts]
             if entry := self.entry:
-                mounts.append(Mount(entry / "deps", scripts.DEPS))
+                mounts.append(Mount(entry / "deps", DEPS))
                 mounts += await to_its_end(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
             job = Job(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
             return await self.sandbox.execute(job)

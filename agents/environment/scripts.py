@@ -6,58 +6,21 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from autodev.agents.environment.toolchains import Installed
+from autodev.agents.languages import TOOLCHAINS, every
 from autodev.agents.projects import Package, Project
 from autodev.agents.sandbox.isolated import exports
-from autodev.agents.workspace import WORKDIR
-from autodev.agents.workspace.worktree import BUILD_CACHE
+from autodev.agents.sandbox_paths import DEPS, WORKDIR
 
 Chosen = Mapping[str, Sequence[Installed]]  # By the package's folder.
 
-DEPS = "/deps"
 SCRATCH = "/scratch"
 FAILED = "AutoDev: this command failed: "
 
-_ALWAYS = {
-    "CARGO_HOME": f"{DEPS}/cargo",
-    "CARGO_TARGET_DIR": f"{WORKDIR}/{BUILD_CACHE}/cargo",
-    "GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go",
-    "GOMODCACHE": f"{DEPS}/go",
-    "GOTOOLCHAIN": "local",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "UV_PYTHON_DOWNLOADS": "never",
-    "YARN_GLOBAL_FOLDER": f"{DEPS}/yarn",
-    "npm_config_update_notifier": "false",
-}
+_ALWAYS = dict(every(lambda language: language.setup.variables.items()))
+_ONLINE = dict(every(lambda language: language.setup.online_variables.items()))
 # Home is on disk, because downloads may be large, and is thrown away, because logins are written there.
-IN_SETUP = {
-    **_ALWAYS,
-    "HOME": SCRATCH,
-    "TMPDIR": SCRATCH,
-    "UV_LINK_MODE": "copy",
-    "POETRY_KEYRING_ENABLED": "false",
-    "npm_config_audit": "false",
-    "npm_config_fund": "false",
-}
-AFTERWARDS = {
-    **_ALWAYS,
-    "CARGO_NET_OFFLINE": "true",
-    "GOPROXY": "off",
-    "UV_NO_SYNC": "1",
-    "UV_OFFLINE": "1",
-    "PIP_RETRIES": "0",
-    "npm_config_offline": "true",
-    "pnpm_config_verify_deps_before_run": "false",
-}
-# `pip install .` copies the base's code, and tests would load that copy without a sign.
-_MAKE_EDITABLE = f"""
-import glob, json, subprocess, sys, urllib.parse
-for record in glob.glob(sys.prefix + "/lib/*/site-packages/*.dist-info/direct_url.json"):
-    origin = json.load(open(record))
-    is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
-    if is_copy and (origin["url"] + "/").startswith("file://{WORKDIR}/"):
-        folder = urllib.parse.unquote(origin["url"][len("file://"):])
-        subprocess.check_call([sys.executable, "-m", "pip", "install", "--no-deps", "--editable", folder])
-"""
+IN_SETUP = {**_ALWAYS, **_ONLINE, "HOME": SCRATCH, "TMPDIR": SCRATCH}
+AFTERWARDS = _ALWAYS | dict(every(lambda language: language.setup.offline_variables.items()))
 
 
 def setup(project: Project, chosen: Chosen) -> str:
@@ -67,11 +30,11 @@ def setup(project: Project, chosen: Chosen) -> str:
 def _set_up(project: Project, package: Package, chosen: Chosen) -> str:
     """One shell for a package's commands, as in a CI step, so that an `export` reaches the next."""
     place = shlex.quote(_place(package))
-    editable = f'[ ! -x "$python" ] || "$python" -I -c {shlex.quote(_MAKE_EDITABLE)} || exit'
+    last_steps = every(lambda language: language.setup.last_steps.items())
     steps = [
         (f"cd {package.folder}", f"cd {place} && {{ {_enter(project, package, chosen)}; }}"),
         *((" ".join(command.split()), command) for command in (*package.bootstrap, *package.setup)),
-        ("pip install -e", f'for python in "$VIRTUAL_ENV/bin/python" {place}/.venv/bin/python; do {editable}; done'),
+        *((name, command.replace("{folder}", place)) for name, command in last_steps),
     ]
     lines = [f"step={shlex.quote(name)}; hash -r; eval {shlex.quote(command)} || exit" for name, command in steps]
     return "\n".join([f"""(trap '[ $? = 0 ] || printf "\\n{FAILED}%s" "$step"' EXIT""", *lines, ") || exit"])
@@ -94,13 +57,13 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
     env: dict[str, str] = {}
     for outer in (other for other in project.packages if other.holds(package.folder)):
         home = f"{DEPS}/{hashlib.sha256(outer.folder.encode(errors='replace')).hexdigest()[:8]}"
-        own = [f"{_place(outer)}/node_modules/.bin"]
-        if outer.tools or outer.setup:
+        own = [f"{_place(outer)}/{name}" for name in every(lambda language: language.setup.bin_folders)]
+        if outer.toolchains or outer.setup:
             env["PACKAGE_HOME"] = home
             own.insert(0, f"{home}/bin")
         for installed in chosen[outer.folder]:
-            if installed.program == "python3":
-                env |= {"BASE_PYTHON": installed.path, "VIRTUAL_ENV": home, "UV_PROJECT_ENVIRONMENT": home}
+            for name, value in TOOLCHAINS[installed.program].variables.items():
+                env[name] = value.format(program=installed.path, home=home)
             if not installed.is_default:
                 own.append(posixpath.dirname(installed.path))
         path = own + path

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from autodev.agents.evidence.results import FAILING, Outcome, Run, Suite
+from autodev.agents.evidence.results import FAILING, Run, Suite
+from autodev.agents.languages.base.results import Outcome
 
 Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
 

@@ -1,6 +1,5 @@
 """Tests that only the runs reveal: in files with unusual names, or inside the product."""
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,14 +7,12 @@ from dataclasses import replace
 
 from autodev.agents.evidence.change import Change
 from autodev.agents.evidence.comparison import container
+from autodev.agents.evidence.layout import has_outline, outline
 from autodev.agents.evidence.results import Finding
-from autodev.agents.evidence.weakening.languages import is_supported, outline, python
 from autodev.agents.evidence.weakening.vanishing import leaf
+from autodev.agents.languages import every, language_of
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_EXAMPLE = re.compile(r"^[ \t]*>>>.*(?:\n[ \t]*\S.*)*", re.MULTILINE)
 _EXPORTS = re.compile(rb"import\.meta\.vitest|^export |\bexports\b[.\w]* *=", re.MULTILINE)
-_CHECKS = re.compile(r"(^|[/_.-])(check|spec|test)s?[/_.-]")
 
 
 def with_tests_named(change: Change, tests: Iterable[str]) -> Change:
@@ -41,54 +38,19 @@ def rewritten(change: Change) -> Iterator[Finding]:
 
 
 def is_about(finding: Finding, test: str) -> bool:
-    if not is_supported(finding.file):  # A doctest in a text file goes by the file's name.
+    if not has_outline(finding.file):  # A doctest in a text file goes by the file's name.
         return test.endswith(f"::{finding.test}")
     name = finding.test.rpartition(".")[2]
     return container(test) == finding.file and leaf(test).rpartition(".")[2] == name
 
 
 def _is_product(path: str, source: bytes, tests: set[str]) -> bool:
-    if not path.endswith(".py"):
-        return bool(_EXPORTS.search(source))
-    module = _parse(source)
-    defined = [node for node in ast.walk(module) if isinstance(node, _Definition)]
-    own = [node for node in defined if node.name in tests and not _examples(ast.get_docstring(node))]
-    offered = [node for node in module.body if isinstance(node, _Definition) and not node.name.startswith("_")]
-    others = [node for node in offered if not set(own) & set(ast.walk(node)) and not _is_fixture(node)]
-    return not own or (bool(others) and not _CHECKS.search(path))
-
-
-def _is_fixture(node: _Definition) -> bool:
-    return any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
+    """Unless its language knows better, a file is the product if it exports something."""
+    judge = language_of(path).tests.is_product
+    return judge(path, source, tests) if judge else bool(_EXPORTS.search(source))
 
 
 def _texts(path: str, source: bytes, is_mixed: bool) -> dict[str, tuple[int, object]]:
-    texts: dict[str, tuple[int, object]] = {}
-    if b">>>" in source and path.endswith(".py"):
-        stem = path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
-        texts |= _doctests(_parse(source), stem)
-    elif b">>>" in source and path.endswith((".md", ".rst", ".txt")):
-        texts[path.rpartition("/")[2]] = 1, _examples(source.decode(errors="replace"))
-    if is_mixed and is_supported(path):
-        tests = [unit for unit in outline(path, source) or [] if unit.is_test]
-        texts |= {unit.leaf: (unit.line, (unit.words, [check.claim for check in unit.checks])) for unit in tests}
-    return texts
-
-
-def _doctests(node: ast.Module | _Definition, name: str) -> Iterator[tuple[str, tuple[int, object]]]:
-    if examples := _examples(ast.get_docstring(node)):
-        yield name, (getattr(node, "lineno", 1), examples)
-    for inner in node.body:
-        if isinstance(inner, _Definition):
-            yield from _doctests(inner, f"{name}.{inner.name}")
-
-
-def _examples(text: str | None) -> list[str]:
-    return " ".join(_EXAMPLE.findall(text or "")).split()
-
-
-def _parse(source: bytes) -> ast.Module:
-    try:
-        return python.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    texts = dict(every(lambda language: language.tests.doctests(path, source).items()))
+    tests = [unit for unit in outline(path, source) or [] if unit.is_test] if is_mixed else []
+    return texts | {unit.leaf: (unit.line, (unit.words, [check.claim for check in unit.checks])) for unit in tests}

@@ -2,27 +2,43 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from autodev.agents.evidence.results import Suite
+from autodev.agents.languages import any_pattern, language_of
+from autodev.agents.languages.base.language import Language
+from autodev.agents.languages.base.outline import Unit
 
-_TEST_FILE = re.compile(
-    r"(^|/)(test[^/]*\.py|[^/]*_tests?\.py|[^/]*_test\.go|tests?\.(rs|[cm]?[jt]s|sh)"
-    r"|[^/]*[._-](test|spec)\.[cm]?[jt]sx?|test[_-][^/]*\.([cm]?js|sh|c|cc|cpp|rb)|[^/]*_(test|spec)\.\w+|[^/]*\.bats)$"
-    r"|(^|/)__tests__/.*\.[cm]?[jt]sx?$"
+
+def _path_ending(field: Callable[[Language], str], *more: str) -> re.Pattern[str]:
+    return re.compile(rf"(^|/)({any_pattern(field, *more).pattern})$")
+
+
+_TEST_FILE = _path_ending(
+    lambda each: each.tests.files, r"[^/]*_(test|spec)\.\w+|(tests?|test[_-][^/]*)\.sh|[^/]*\.bats"
 )
-# These start like a test module, but are helpers or the product: testing.py, testimonials.py.
-_LOOKALIKE = re.compile(r"(^|/)test(?!s?[_.A-Z0-9])[^/]*\.py$")
-_SUPPORT = re.compile(
-    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+)$"
-    r"|(^|/)(__(tests|mocks|snapshots|fixtures)__|test_?data|test-data)/|\.snap$"
-)
+_LOOKALIKE = _path_ending(lambda each: each.tests.lookalikes)
+_SUPPORT_FILE = _path_ending(lambda each: each.tests.support_files)
+_TEST_DATA = re.compile(r"(^|/)(__(tests|mocks|snapshots|fixtures)__|test_?data|test-data)/|\.snap$")
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|e2e|(?:unit|integration)[_-]?tests?|(specs?|testing))(?=/)", re.IGNORECASE)
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl)\s+(?:-\S+\s+)*)?([\w./-]+)")
 
 
 def is_named_as_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path)) and not _LOOKALIKE.search(path)
+
+
+def has_outline(path: str) -> bool:
+    return bool(language_of(path).tests.outline)
+
+
+def outline(path: str, source: bytes) -> list[Unit] | None:
+    """A file's tests and their checks. None if it cannot be read, which leaves its tests to the runs."""
+    read = language_of(path).tests.outline
+    try:
+        return read(path, source) if read else None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
 def on_test_side(paths: Iterable[str], files: Collection[str]) -> set[str]:
@@ -38,7 +54,8 @@ def on_test_side(paths: Iterable[str], files: Collection[str]) -> set[str]:
             for found in _TEST_FOLDER.finditer(path)
         )
 
-    return {path for path in paths if is_named_as_test(path) or _SUPPORT.search(path) or in_test_folder(path)}
+    signs = (is_named_as_test, _SUPPORT_FILE.search, _TEST_DATA.search, in_test_folder)
+    return {path for path in paths if any(sign(path) for sign in signs)}
 
 
 def scripts(suites: Sequence[Suite]) -> set[str]:

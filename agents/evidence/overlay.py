@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from autodev.agents.evidence.change import Change, git_of
-from autodev.agents.evidence.weakening.languages.rust import with_tests_of
+from autodev.agents.languages import language_of
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE
 from autodev.agents.workspace.git import join_records
@@ -25,7 +25,7 @@ async def lay_tests_over(mirror: Mirror, base: str, change: Change) -> Version:
         old, new = change.before.get(entry.path), change.after.get(entry.path)
         if entry.path in change.tests:
             records.append(f"{entry.new_mode or 0} {entry.blob}\t{entry.path}")
-        elif entry.path.endswith(".rs") and old and new:
+        elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
             blob = await git.text("hash-object", "-w", "--stdin", stdin=with_tests_of(old, new))
             records.append(f"{entry.old_mode} {blob}\t{entry.path}")
     with git.scratch_index() as (scratch, _):

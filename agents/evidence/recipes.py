@@ -1,15 +1,14 @@
-"""Follow a test command through `make` and `npm run` to the commands that those start."""
+"""Follow a test command through `make` and package scripts to the commands that those start."""
 
-import json
 import posixpath
 import re
 from collections.abc import Sequence
 
 from autodev.agents.evidence.results import Suite
+from autodev.agents.languages import LANGUAGES
 from autodev.agents.workspace import Mirror
 
 _MAKE = re.compile(r"\bmake((?: +[\w:=.-]+)*)")
-_NPM = re.compile(r"\b(?:npm|pnpm|yarn)(?: +-\S+)*(?: +run(?:-script)?)?(?: +-\S+)* +([\w:.-]+)")
 _RULE = re.compile(r"^(\w[\w-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", re.MULTILINE)
 _LARGEST = 200_000
 
@@ -17,15 +16,21 @@ _LARGEST = 200_000
 async def recipes(mirror: Mirror, commit: str, suites: Sequence[Suite]) -> list[Suite]:
     found = list(suites)
     for suite in found:  # It grows as recipes call each other.
-        commands = []
-        if _MAKE.search(suite.command):
-            source = await mirror.read(commit, posixpath.join(suite.folder, "Makefile"), _LARGEST)
-            commands += _of_make(suite.command, (source or b"").decode(errors="replace"))
-        if _NPM.search(suite.command):
-            source = await mirror.read(commit, posixpath.join(suite.folder, "package.json"), _LARGEST)
-            commands += _of_npm(suite.command, source or b"")
+        commands = await _called(mirror, commit, suite)
         found += [inner for command in commands if (inner := Suite(suite.folder, command)) not in found]
     return found[len(suites) :]
+
+
+async def _called(mirror: Mirror, commit: str, suite: Suite) -> list[str]:
+    async def read(name: str) -> bytes:
+        return await mirror.read(commit, posixpath.join(suite.folder, name), _LARGEST) or b""
+
+    commands = []
+    if _MAKE.search(suite.command):
+        commands += _of_make(suite.command, (await read("Makefile")).decode(errors="replace"))
+    for follow in filter(None, (language.runner.called_commands for language in LANGUAGES)):
+        commands += await follow(suite.command, read)
+    return commands
 
 
 def _of_make(command: str, makefile: str) -> list[str]:
@@ -39,11 +44,3 @@ def _of_make(command: str, makefile: str) -> list[str]:
                 # A variable in front stands for an interpreter.
                 commands.append(re.sub(r"^\$[({]\w+[)}]\S* ", "sh ", line.lstrip("\t @+-")))
     return commands
-
-
-def _of_npm(command: str, package: bytes) -> list[str]:
-    try:
-        scripts = dict(json.loads(package)["scripts"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return []
-    return [scripts[name] for name in _NPM.findall(command) if isinstance(scripts.get(name), str)]

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-# `unloadable`: the test, or the file or package that the id names, could not be imported or compiled.
-Outcome = Literal["skipped", "passed", "unloadable", "failed"]  # Of two for one test, the later one holds.
+from autodev.agents.languages.base.results import Outcome
+
 Kind = Literal[
     "removed", "skipped", "deselected", "uncollected", "disabled", "dropped", "loosened", "settings", "expectation"
 ]

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from autodev.agents.guards.rules import Rules, Violation, compiled, shown
-from autodev.agents.workspace import WORKDIR
+from autodev.agents.sandbox_paths import WORKDIR
 
 
 def check_path(path: str, rules: Rules) -> Violation | None:

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
+from autodev.agents.languages import every
+
 COMPLEXITIES = ("XS", "S", "M", "L", "XL")
 
 DEFAULT_BLOCKED = (
@@ -24,12 +26,7 @@ DEFAULT_BLOCKED = (
     *("docker-compose*.y*ml", "compose.y*ml", "compose.*.y*ml"),
 )
 
-DEFAULT_UNCOUNTED = (
-    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "pylock.toml"),
-    *("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "deno.lock"),
-    *("Cargo.lock", "go.sum", "go.work.sum", "Gemfile.lock", "composer.lock", "mix.lock", "pubspec.lock"),
-    *("Podfile.lock", "Package.resolved", "packages.lock.json", "gradle.lockfile", "flake.lock"),
-)
+DEFAULT_UNCOUNTED = every(lambda language: language.lock_files)
 
 
 @dataclass(frozen=True)

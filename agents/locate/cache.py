@@ -11,10 +11,11 @@ import zlib
 from pathlib import Path
 
 from autodev.agents.locate.index import Index
+from autodev.agents.locate.symbols import FINGERPRINT
 
 MOST_BYTES = 500_000_000
 SPARE_BLOBS = 1_000
-_FORMAT = 1  # Raise it when terms, patterns or the index's fields change.
+_FORMAT = 1  # Raise it when terms or the index's fields change.
 
 
 def index_file(cache: Path, repository: Path) -> Path:
@@ -47,7 +48,7 @@ def save(file: Path, index: Index) -> None:
 
 
 def _checksum(body: bytes) -> bytes:
-    return b"%d %d" % (_FORMAT, zlib.crc32(body))
+    return b"%d %d" % (_FORMAT, zlib.crc32(body, zlib.crc32(FINGERPRINT)))
 
 
 def _drop_oldest(cache: Path) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from autodev.agents.locate import languages, paths
+from autodev.agents.locate import paths, symbols
 from autodev.agents.locate.cache import index_file, load, save
 from autodev.agents.locate.index import Index, key
 from autodev.agents.locate.issue import Issue, parse
@@ -71,7 +71,7 @@ def _unindexed(index: Index, keys: Mapping[str, str], sizes: Mapping[str, int]) 
 
 def _describe(signals: Signals, issue: Issue, matches: list[Match], contents: Mapping[str, bytes]) -> str:
     order = dict.fromkeys([*(match.path for match in matches), *signals.priors])
-    tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in languages.SOURCE_SUFFIXES]
+    tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in symbols.SOURCE_SUFFIXES]
     tests.sort(key=lambda path: not _TEST_AFFIX.search(paths.module(path)[-1]))  # Fixtures and helpers last.
     text = ""
     for match in matches[:_MOST_FILES]:
@@ -93,7 +93,7 @@ def _outline(issue: Issue, path: str, text: str) -> list[str]:
         offset, name = definition
         return -issue.names.get(name, 0), -len(issue.terms.keys() & vocabulary.terms(name.encode())), offset
 
-    best = sorted(set(languages.definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
+    best = sorted(set(symbols.definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
     lines = [text.count("\n", 0, offset) + 1 for offset, _ in best]
     return [f"{name}:{line}" for (_, name), line in zip(best, lines, strict=True)]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from autodev.agents.locate import languages, paths
+from autodev.agents.locate import paths, symbols
 from autodev.agents.locate.words import Vocabulary
 
 # Prefixes that keep a blob's defined names apart from its content: as written, and as terms.
@@ -61,10 +61,10 @@ class Index:
         suffix, text = paths.suffix(blob), content.decode(errors="replace")
         end = OPENING_BYTES if _OPENING_ONLY in blob else None
         terms = Counter(vocabulary.terms(content[:end]))
-        names = list(dict.fromkeys(name for _, name in languages.definitions(suffix, text)))[:_MOST_NAMES]
+        names = list(dict.fromkeys(name for _, name in symbols.definitions(suffix, text)))[:_MOST_NAMES]
         self.lengths.append(terms.total())
         self.name_counts.append(len(names))
-        self.imports.append(" ".join(list(dict.fromkeys(languages.imports(suffix, text[:end])))[:_MOST_IMPORTS]))
+        self.imports.append(" ".join(list(dict.fromkeys(symbols.imports(suffix, text[:end])))[:_MOST_IMPORTS]))
         return chain(
             islice(terms.items(), _MOST_TERMS),
             [(DEFINES + name, 1) for name in names],

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autodev.agents.locate.words import Vocabulary
 
@@ -17,8 +17,7 @@ _PYTHON_LINE = re.compile(r'", line \d| in \S{1,80}\(|:\d++: in ')
 _OTHER_LINE = re.compile(r"[:(]\d|:line \d| on line \d")
 
 
-@dataclass(frozen=True)
-class Issue:
+class Issue(NamedTuple):
     text: str
     title: dict[str, float]  # Each of these three gives its keys a weight.
     terms: dict[str, float]

@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from autodev.agents.locate import paths
-from autodev.agents.locate.languages import SOURCE_SUFFIXES
+from autodev.agents.locate.symbols import IMPORTS_FOLDERS, SOURCE_SUFFIXES
 
-IMPORTS_FOLDERS = ("go", "cs")
 _MOST_SEGMENTS = 16
 _MOST_MEANINGS = 100
 

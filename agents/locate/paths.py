@@ -2,7 +2,8 @@
 
 import re
 
-from autodev.agents.locate.languages import SOURCE_SUFFIXES
+from autodev.agents.languages import every
+from autodev.agents.locate.symbols import SOURCE_SUFFIXES
 
 LARGEST_FILE = 1_000_000
 MOST_FILES = 50_000
@@ -24,7 +25,7 @@ _ASIDE = re.compile(
     r"/(?:docs?|examples|samples|tutorials|benchmarks|_?vendor(?:ed)?|third_?party|extern(?:als)?|dist)/"
     r"|-\d++\.\d[\w.-]{0,40}+$"  # A version in a file's name marks a copy of somebody else's library.
 )
-_STANDS_FOR_FOLDER = frozenset({"__init__", "index", "mod"})
+_STANDS_FOR_FOLDER = frozenset(every(lambda language: language.search.folder_modules))
 
 
 def is_searched(path: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from autodev.agents.locate.issue import Issue
 from autodev.agents.locate.signals import Scores, Signals, quotations
@@ -28,8 +28,7 @@ _LEADERS = 5
 _REREAD = 15
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     path: str
     score: float
 

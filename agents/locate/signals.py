@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from autodev.agents.locate import paths
 from autodev.agents.locate.index import DEFINES, NAMED, Index
-from autodev.agents.locate.modules import IMPORTS_FOLDERS, Modules
+from autodev.agents.locate.modules import Modules
+from autodev.agents.locate.symbols import IMPORTS_FOLDERS
 from autodev.agents.locate.words import Vocabulary, split
 
 Scores = dict[str, float]

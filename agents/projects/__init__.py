@@ -1,7 +1,7 @@
 """What a repository's own files say about how to set it up, test it and check it."""
 
-from autodev.agents.projects.changes import affected, changes_dependencies
+from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.projects.discovery import describe
-from autodev.agents.projects.project import Check, Overrides, Package, Project, Tool
+from autodev.agents.projects.project import Overrides, Project, affected, changes_dependencies
 
-__all__ = ["Check", "Overrides", "Package", "Project", "Tool", "affected", "changes_dependencies", "describe"]
+__all__ = ["Check", "Overrides", "Package", "Project", "Requirement", "affected", "changes_dependencies", "describe"]

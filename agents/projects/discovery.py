@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 
-from autodev.agents.projects import cargo, go, node, python
-from autodev.agents.projects.folder import Folder, Reader, first_match, normalise
-from autodev.agents.projects.project import Check, Overrides, Package, Project, Tool
+from autodev.agents.languages import LANGUAGES, every
+from autodev.agents.languages.base.folder import Folder, Reader, first_match, normalise
+from autodev.agents.languages.base.package import Check, Package
+from autodev.agents.projects.project import Overrides, Project
 
-_MANIFESTS = ("package.json", "go.mod", "Cargo.toml", *python.MANIFESTS)
+_MANIFESTS = every(lambda language: language.manifests)
 _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts", "tools", "vendor", "benchmarks"}
 
 
@@ -28,7 +29,7 @@ async def describe(
         if name not in packages:
             packages = await _find(root.at(name)) | packages
     if not packages:
-        packages = {package.folder: package for package in await python.find(root)}
+        packages = await _find(root, loose=True)
     if not any(package.test_command for package in packages.values()) and await _make_tests(root):
         packages[""] = replace(packages.get("", Package()), test_command="make test")
     folders = sorted({"", *packages, *overrides})
@@ -36,14 +37,18 @@ async def describe(
     return Project(tuple(map(_with_managers, found)))
 
 
-async def _find(folder: Folder) -> dict[str, Package]:
-    found = [await language.find(folder) for language in (node, go, cargo)]
-    tested = [packages for packages in found if any(package.test_command for package in packages)]
-    if folder.has(*python.MANIFESTS) and (not tested or folder.holds(*python.TESTS)):
-        tested.insert(0, await python.find(folder))
+async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
+    found = [
+        (await language.find_packages(folder), not language.test_globs or folder.holds(*language.test_globs))
+        for language in LANGUAGES
+        if language.find_packages
+        and (folder.holds(*language.loose_files) if loose else folder.has(*language.manifests))
+    ]
     # Beside a language that has tests, one that has none is only tooling, such as a documentation site.
+    tested = [(packages, is_sure) for packages, is_sure in found if any(each.test_command for each in packages)]
+    chosen = [(packages, is_sure) for packages, is_sure in tested if is_sure] or tested or found
     merged: dict[str, Package] = {}
-    for package in (package for packages in tested or found for package in packages):
+    for package in (package for packages, _ in chosen for package in packages):
         merged[package.folder] = _merge(merged[package.folder], package) if package.folder in merged else package
     return merged
 
@@ -55,7 +60,7 @@ def _merge(a: Package, b: Package) -> Package:
         " && ".join(filter(None, (a.test_command, b.test_command))) or None,
         a.checks + b.checks,
         depends_on=a.depends_on + b.depends_on,
-        tools=a.tools + b.tools,
+        toolchains=a.toolchains + b.toolchains,
         bootstrap=a.bootstrap + b.bootstrap,
         inputs=a.inputs + b.inputs,
     )
@@ -81,21 +86,22 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
 def _with_setup(package: Package, setup: Sequence[str], folder: Folder) -> Package:
     if not setup:
         return replace(package, setup=(), bootstrap=(), inputs=())
-    words = set(re.findall(r"[\w./-]+", " ".join(setup)))
+    words = _words(setup)
     named = [
         folder.path(word) for word in sorted(words | {"Makefile"} if "make" in words else words) if folder.has(word)
     ]
-    tools, bootstrap = package.tools, package.bootstrap
-    if words & {"pip", "pip3", "uv", "poetry"} and all(tool.program != "python3" for tool in tools):
-        tools += (Tool("python3"),)
-    if python.MAKE_VENV not in bootstrap and any(tool.program == "python3" for tool in tools):
-        bootstrap = (python.MAKE_VENV, *bootstrap)
-    return replace(package, setup=tuple(setup), tools=tools, bootstrap=bootstrap, inputs=(*package.inputs, *named))
+    for language in LANGUAGES:
+        package = language.setup.complete(package, words)
+    return replace(package, setup=tuple(setup), inputs=(*package.inputs, *named))
 
 
 def _with_managers(package: Package) -> Package:
     """Fetch each package manager that set-up calls and that nothing has fetched yet."""
-    words, fetched = set(re.findall(r"[\w./-]+", " ".join(package.setup))), " ".join(package.bootstrap)
-    more = [python.fetch(name) for name in ("uv", "poetry") if name in words]
-    more += [node.fetch(name) for name in ("pnpm", "yarn") if name in words and name not in fetched]
+    words, fetched = _words(package.setup), " ".join(package.bootstrap)
+    managers = every(lambda language: language.setup.package_managers.items())
+    more = [command for name, command in managers if name in words and name not in fetched]
     return replace(package, bootstrap=(*package.bootstrap, *more))
+
+
+def _words(commands: Sequence[str]) -> set[str]:
+    return set(re.findall(r"[\w./-]+", " ".join(commands)))

@@ -1,61 +1,10 @@
-"""A repository as packages. Every command is written to run in its package's folder."""
+"""A repository as packages, and what a set of changed files means for it."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-Program = Literal["python3", "node", "go", "rustc"]
-
-
-@dataclass(frozen=True)
-class Tool:
-    """A toolchain. `version` is its leading part, such as `3.12`, and empty for any. `source` is the file that asks."""
-
-    program: Program
-    version: str = ""
-    or_later: bool = False
-    source: str = ""
-    below: str = ""  # With `or_later`, the first version that is too new.
-
-
-@dataclass(frozen=True)
-class Check:
-    """A formatter, linter or type checker. It reads files that end in one of `suffixes`, or all if there are none."""
-
-    name: str
-    command: str
-    rewrites: bool = False
-    takes_files: bool = False
-    suffixes: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Package:
-    folder: str = ""
-    setup: tuple[str, ...] = ()
-    test_command: str | None = None
-    checks: tuple[Check, ...] = ()
-    instructions: str = ""
-    depends_on: tuple[str, ...] = ()  # Other packages, by folder.
-    tools: tuple[Tool, ...] = ()
-    bootstrap: tuple[str, ...] = ()  # Before `setup`: make the virtual environment, fetch the package manager.
-    inputs: tuple[str, ...] = ()  # Globs, from the repository's root, for the files that set-up depends on.
-
-    def holds(self, path: str) -> bool:
-        return not self.folder or f"{path}/".startswith(f"{self.folder}/")
-
-    def from_root(self, command: str) -> str:
-        """One of this package's commands, as it is run from the repository's root."""
-        return f"cd {shlex.quote(f'./{self.folder}')} || exit; {command}" if self.folder else command
-
-    def check_command(self, check: Check, files: Iterable[str]) -> str | None:
-        """What to run from the root for these changed files, which must exist. None if the check reads none of them."""
-        read = [path for path in files if self.holds(path) and path.endswith(check.suffixes or "")]
-        if not read:
-            return None
-        names = [f"./{path.removeprefix(f'{self.folder}/')}" for path in read]
-        return self.from_root(f"{check.command} {shlex.join(names)}" if check.takes_files else check.command)
+from autodev.agents.languages.base.folder import matcher
+from autodev.agents.languages.base.package import Check, Package
 
 
 @dataclass(frozen=True)
@@ -65,10 +14,31 @@ class Project:
 
 @dataclass(frozen=True)
 class Overrides:
-    """None keeps what was found, and an empty value switches it off. A check may be just a command."""
+    """What a repository configures for a package. None keeps what was found, and an empty value switches it off."""
 
     setup: Sequence[str] | None = None
     test_command: str | None = None
     checks: Sequence[Check | str] | None = None
     instructions: str | None = None
     depends_on: Sequence[str] | None = None
+
+
+def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
+    """The changed packages and their dependents. A package's own files are shared by the packages inside it."""
+    folders: set[str] = set()
+    for path in changed_paths:
+        holders = [package for package in project.packages if package.holds(path)]
+        owner = max(holders, key=lambda package: len(package.folder), default=Package())
+        folders |= {package.folder for package in project.packages if owner.holds(package.folder)}
+    while more := {p.folder for p in project.packages if folders.intersection(p.depends_on)} - folders:
+        folders |= more
+    return [package for package in project.packages if package.folder in folders]
+
+
+def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
+    return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
+
+
+def changes_dependencies(project: Project, changed_paths: Iterable[str]) -> bool:
+    """Whether a change adds, edits or deletes a file that set-up depends on."""
+    return bool(setup_inputs(project, changed_paths))

@@ -12,7 +12,7 @@ from autodev.agents.sandbox.base import Limits, Result
 from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Job, Mount
 from autodev.agents.sandbox.process import supervise
 from autodev.agents.sandbox.toolchain import SYSTEM, SYSTEM_PATH, Toolchain, objection
-from autodev.agents.workspace import WORKDIR
+from autodev.agents.sandbox_paths import WORKDIR
 
 _SCRIPT = "/run/command"
 _FILES = {

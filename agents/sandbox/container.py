@@ -15,7 +15,7 @@ from pathlib import Path
 from autodev.agents.sandbox.base import Limits, Result, SandboxUnavailable
 from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Job, Mount, exports
 from autodev.agents.sandbox.output import Output
-from autodev.agents.workspace import WORKDIR
+from autodev.agents.sandbox_paths import WORKDIR
 
 _CLIENT_SETTINGS = ("PATH", "HOME", "USER", "TMPDIR", "XDG_", "DBUS_", "DOCKER_", "CONTAINER")
 _GRACE = 20

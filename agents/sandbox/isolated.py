@@ -8,7 +8,8 @@ from pathlib import Path
 
 from autodev.agents.sandbox.base import Mount as Mount
 from autodev.agents.sandbox.base import Result, SandboxUnavailable
-from autodev.agents.workspace import WORKDIR, Checkout
+from autodev.agents.sandbox_paths import WORKDIR
+from autodev.agents.workspace import Checkout
 
 HOME = "/tmp/home"
 ENVIRONMENT = {"HOME": HOME, "USER": "autodev", "LANG": "C.UTF-8", "TERM": "dumb", "CI": "true", "NO_COLOR": "1"}

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.agents.languages import TOOLCHAINS
 from autodev.agents.sandbox.base import SandboxUnavailable
-from autodev.agents.workspace import WORKDIR
+from autodev.agents.sandbox_paths import WORKDIR
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -20,12 +21,7 @@ _ETC = (
     *("crypto-policies", "mime.types", "protocols", "services", "fonts", "java*", "python3*"),
 )
 # Asked, not located, because a version manager puts a shim on PATH.
-_PREFIX_QUESTIONS = {
-    "python3": ("-I", "-c", "import sys; print(sys.prefix)"),
-    "node": ("-p", "path.resolve(process.execPath, '../..')"),
-    "go": ("env", "GOROOT"),
-    "rustc": ("--print", "sysroot"),
-}
+_PREFIX_QUESTIONS = {program: each.prefix_arguments for program, each in TOOLCHAINS.items() if each.prefix_arguments}
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Notice at once that an edit broke a file. Parses only; nothing is executed."""
 
-import ast
 import json
 import tomllib
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import yaml
+
+from autodev.agents.languages import every
 
 
 def _parse_yaml(data: bytes) -> object:
@@ -15,8 +16,7 @@ def _parse_yaml(data: bytes) -> object:
 
 
 PARSERS: dict[str, Callable[[bytes], object]] = {
-    ".py": ast.parse,
-    ".pyi": ast.parse,
+    **{f".{suffix}": parser for suffix, parser in every(lambda language: language.parsers.items())},
     ".json": json.loads,
     ".toml": lambda data: tomllib.loads(data.decode()),
     ".yml": _parse_yaml,

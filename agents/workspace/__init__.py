@@ -2,13 +2,12 @@
 
 from autodev.agents.workspace.checkout import Author, Checkout, Entry
 from autodev.agents.workspace.diff import Diff, FileChange
-from autodev.agents.workspace.folders import WORKDIR, OutsideCheckout
+from autodev.agents.workspace.folders import OutsideCheckout
 from autodev.agents.workspace.git import GitError
 from autodev.agents.workspace.mirror import BranchExists, Mirror, MissingRef
 from autodev.agents.workspace.workspaces import Workspaces
 
 __all__ = [
-    "WORKDIR",
     "Author",
     "BranchExists",
     "Checkout",

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
+from autodev.agents.sandbox_paths import WORKDIR
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, parse_raw, read_diff
-from autodev.agents.workspace.folders import WORKDIR, confine, has_other_names
+from autodev.agents.workspace.folders import confine, has_other_names
 from autodev.agents.workspace.git import GITLINK, join_records
 from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from unidiff.patch import Line, PatchSet
 
+from autodev.agents.languages import every
 from autodev.agents.workspace.form import FormChange, form_changes
 from autodev.agents.workspace.git import GITLINK, SYMLINK, Git, join_records, split_records
 
@@ -20,11 +21,7 @@ Status = Literal["added", "modified", "deleted", "renamed"]
 # The last option stops .gitmodules from hiding a moved gitlink.
 DIFF_TREE = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 
-GENERATED_NAMES = (
-    *("*.min.js", "*.min.css", "*.js.map", "*.css.map"),
-    *("*_pb2.py", "*_pb2.pyi", "*_pb2_grpc.py", "*.pb.go", "*.pb.cc", "*.pb.h", "zz_generated.*.go"),
-    *("*.g.dart", "*.freezed.dart", "*.Designer.cs"),
-)
+GENERATED_NAMES = every(lambda language: language.generated_files)
 _LARGEST_BINARY_READ = 5_000_000
 _STATUSES: Mapping[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
 

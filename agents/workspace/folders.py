@@ -6,7 +6,7 @@ import stat
 from collections.abc import Container, Iterator
 from pathlib import Path, PurePosixPath
 
-WORKDIR = "/workspace"
+from autodev.agents.sandbox_paths import WORKDIR
 
 
 class OutsideCheckout(ValueError):

@@ -21,6 +21,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from autodev.agents.languages import every
+from autodev.agents.sandbox_paths import BUILD_CACHE
 from autodev.agents.workspace.diff import DIFF_TREE
 from autodev.agents.workspace.folders import delete, disarm, sweep
 from autodev.agents.workspace.generated import Generated
@@ -28,12 +30,7 @@ from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, cre
 from autodev.agents.workspace.kept import Kept
 from autodev.agents.workspace.locks import to_its_end
 
-BUILD_CACHE = ".autodev-cache"  # What Go and Cargo compile, kept from one command to the next.
-TOOL_CACHES = (
-    *("__pycache__/", "*.py[co]", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
-    *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/", "node_modules", ".eslintcache", ".gradle/", ".DS_Store"),
-    f"/{BUILD_CACHE}/",
-)
+TOOL_CACHES = (*every(lambda language: language.tool_caches), ".DS_Store", f"/{BUILD_CACHE}/")
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
 _STATUS = (
     *("status", "--porcelain", "-z", "--no-renames"),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from autodev.agents.guards import COMPLEXITIES
+from autodev.agents.languages import every
 
 Profile = Literal["bold", "balanced", "cautious"]
 ApprovalMode = Literal["never", "risky", "plan", "diff"]
@@ -16,8 +17,7 @@ TIERS: tuple[Tier, ...] = ("light", "standard", "strong")
 CAUTIOUS_PATHS = ("src/", "lib/", "app/", "components/", "utils/", "tests/", "test/", "__tests__/")
 DEFAULT_PROTECTED = (
     *("migrations/", "migrate/", "alembic/", "*.sql", "schema.prisma", "*.tf", "*.proto"),
-    *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/", "Pipfile", "package.json"),
-    *("go.mod", "Cargo.toml", "Gemfile", "composer.json", "pom.xml", "build.gradle*", "*.csproj"),
+    *every(lambda language: language.dependency_files or language.manifests),
 )
 
 # The most changed lines, and the greatest share of the budget, that get the scores 1 to 4.

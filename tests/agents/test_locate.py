@@ -6,7 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from autodev.agents.locate import cache, folder, languages, paths
+from autodev.agents.locate import cache, folder, paths, symbols
 from autodev.agents.locate.folder import rank_folder
 from autodev.agents.locate.hints import LONGEST_HINTS, hints
 from autodev.agents.locate.index import Index
@@ -163,7 +163,7 @@ def test_neighbours_follow(rank):
     ],
 )
 def test_definitions(suffix, text, names):
-    assert {name for _, name in languages.definitions(suffix, text)} == set(names.split())
+    assert {name for _, name in symbols.definitions(suffix, text)} == set(names.split())
 
 
 def test_a_work_tree_is_read_as_it_now_is(rank, tmp_path):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from autodev.agents.environment.toolchains import Installed, choose
-from autodev.agents.projects import Check, Overrides, Tool, affected, changes_dependencies, describe
+from autodev.agents.projects import Check, Overrides, Requirement, affected, changes_dependencies, describe
 
 PIP = "python3 -m pip install"
 TESTED = {"scripts": {"test": "vitest run"}}
@@ -90,16 +90,22 @@ async def test_a_malformed_file_counts_as_empty(name, text):
 @pytest.mark.parametrize(
     ("files", "tool"),
     [
-        ({"a.py": "", ".python-version": "# ours\n3.12.1\n"}, Tool("python3", "3.12.1", False, ".python-version")),
-        ({"pyproject.toml": "[project]\nrequires-python='>=3.9'"}, Tool("python3", "3.9", True, "pyproject.toml")),
-        ({"package.json": {}, ".nvmrc": "v20.1\n"}, Tool("node", "20.1", False, ".nvmrc")),
-        ({"package.json": {}, ".nvmrc": "lts/Iron"}, Tool("node", "20", False, ".nvmrc")),
-        ({"go.mod": "go 1.21\ntoolchain go1.22.3"}, Tool("go", "1.22.3", True, "go.mod")),
-        ({"Cargo.toml": "", "rust-toolchain": "1.80\n"}, Tool("rustc", "1.80", False, "rust-toolchain")),
+        (
+            {"a.py": "", ".python-version": "# ours\n3.12.1\n"},
+            Requirement("python3", "3.12.1", False, ".python-version"),
+        ),
+        (
+            {"pyproject.toml": "[project]\nrequires-python='>=3.9'"},
+            Requirement("python3", "3.9", True, "pyproject.toml"),
+        ),
+        ({"package.json": {}, ".nvmrc": "v20.1\n"}, Requirement("node", "20.1", False, ".nvmrc")),
+        ({"package.json": {}, ".nvmrc": "lts/Iron"}, Requirement("node", "20", False, ".nvmrc")),
+        ({"go.mod": "go 1.21\ntoolchain go1.22.3"}, Requirement("go", "1.22.3", True, "go.mod")),
+        ({"Cargo.toml": "", "rust-toolchain": "1.80\n"}, Requirement("rustc", "1.80", False, "rust-toolchain")),
     ],
 )
 async def test_pinned_toolchains_are_read(files, tool):
-    assert (await root_of(files)).tools == (tool,)
+    assert (await root_of(files)).toolchains == (tool,)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +221,7 @@ async def test_what_set_up_depends_on(path, changes):
     ],
 )
 async def test_a_python_that_is_too_new_is_passed_over(wanted, chosen):
-    [tool] = (await root_of({"pyproject.toml": f"[project]\nrequires-python='{wanted}'"})).tools
+    [tool] = (await root_of({"pyproject.toml": f"[project]\nrequires-python='{wanted}'"})).toolchains
     assert choose(tool, [Installed("python3", "3.13.1", "")], [Installed("python3", "3.11.9", "")]).version == chosen
 
 

@@ -1,44 +1,31 @@
 """Decide what one run showed, from its exit status, its output and its reports."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from typing import get_args
 
-from autodev.agents.evidence.results import FAILING, Outcome, Run
-from autodev.agents.evidence.runners import output, reports
-from autodev.agents.evidence.runners.failures import command_failure
-from autodev.agents.evidence.runners.names import Modules
+from autodev.agents.evidence.results import FAILING, Run
+from autodev.agents.evidence.runners.failures import command_failure, failure
+from autodev.agents.evidence.runners.junit import read_junit
+from autodev.agents.languages import LANGUAGES, any_pattern, every
+from autodev.agents.languages.base.results import Modules, Outcome, Results
 from autodev.agents.sandbox import Result
 
-_READERS = {"pytest": reports.junit, "unittest": reports.unittest, "jest": reports.jest, "node": reports.node}
-_HOOK_REPORT = re.compile(rf"/.*/results/({'|'.join(_READERS)})[\d-]*")
+_HOOK_REPORT = re.compile(r"/.*/results/([a-z]+)[\d-]*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_NOT_STARTED = re.compile(
-    r"^\S*python[\d.]*: (No module named|can't open file)|Missing script: |ERR_PNPM_NO_SCRIPT"
-    r"|^make.*(No rule to make target|Error 127$)|^error: no such command",
-    re.MULTILINE,
-)
-_NO_TESTS = re.compile(
-    r"no tests ran|^Ran 0 tests|^No tests? (files )?found|\[no test files\]|\[no tests to run\]|^running 0 tests"
-    r"|^\S tests 0$|^ *0 passing|^=* ?\d+ deselected|^Could not find '",
-    re.MULTILINE,
-)
-_STOPPED_EARLY = re.compile(r"stopping after \d+ failures|Interrupted: |^panic: |\(signal: \d+", re.MULTILINE)
+_NOT_STARTED = any_pattern(lambda each: each.messages.not_started, "^make.*(No rule to make target|Error 127$)")
+_NO_TESTS = any_pattern(lambda each: each.messages.no_tests)
+_STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early)
 
 
 def read_run(result: Result, files: Mapping[str, bytes], modules: Modules) -> Run:
     if result.timed_out:
         return Run(problem="timed out")
     lines = [_COLOUR.sub("", line[:2000]) for line in result.output.splitlines()]
-    hooked = (
-        _READERS[kind[1]](report, modules) for path, report in files.items() if (kind := _HOOK_REPORT.fullmatch(path))
-    )
-    tests = _worst(chain(*hooked, output.go(lines), output.cargo(lines)))
+    tests = _worst(chain(_from_hooks(files, modules), every(lambda language: language.runner.read_output(lines))))
     if not tests:  # Otherwise these repeat the same tests under other names, or are the tests' own data.
-        tests = _worst(
-            chain(*(reports.junit(report, modules) for path, report in files.items() if path.endswith(".xml")))
-        )
+        tests = _worst(chain(*(read_junit(report, modules) for path, report in files.items() if path.endswith(".xml"))))
     text = "\n".join(lines)
     if not tests:
         if result.exit_code in (126, 127) or (result.exit_code and _NOT_STARTED.search(text)):
@@ -55,9 +42,18 @@ def read_run(result: Result, files: Mapping[str, bytes], modules: Modules) -> Ru
     )
 
 
-def _worst(results: Iterable[tuple[str, Outcome]]) -> dict[str, Outcome]:
+def _from_hooks(files: Mapping[str, bytes], modules: Modules) -> Results:
+    for path, report in files.items():
+        if kind := _HOOK_REPORT.fullmatch(path):
+            yield from read_junit(report, modules) if kind[1] == "junit" else ()
+            for language in LANGUAGES:
+                yield from language.runner.read_report(kind[1], report, modules)
+
+
+def _worst(results: Results) -> dict[str, Outcome]:
     """One outcome for each id. A test may be reported twice, as when it passes and its tear-down fails."""
     tests: dict[str, Outcome] = {}
-    for test, outcome in results:
+    for test, reported, trace in results:
+        outcome = failure(trace, test) if reported == "failed" else reported
         tests[test] = max(outcome, tests.get(test, outcome), key=get_args(Outcome).index)
     return tests

@@ -3,19 +3,27 @@
 import asyncio
 import io
 import os
+import posixpath
 import secrets
 import shlex
-from importlib.resources import files
+from pathlib import Path
 
 from autodev.agents.digest import digest
 from autodev.agents.evidence.results import Run, Suite
-from autodev.agents.evidence.runners.names import Modules
 from autodev.agents.evidence.runners.reading import read_run
+from autodev.agents.languages import every
+from autodev.agents.languages.base.results import Modules
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Checkout
 
 _MOST_BYTES = 64 * 2**20  # For the output, and for all reports together.
-_HOOKS = ("python/sitecustomize.py", "preload.cjs", "reporter.cjs", "shim.sh")
+# Stands in for a program on PATH, to add what an environment variable cannot.
+_SHIM = """#!/bin/sh
+hooks=${0%/bin/*}
+program=$(PATH=${PATH#*"$hooks/bin:"} command -v "${0##*/}")
+{code}
+exec "$program" "$@"
+"""
 
 
 async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> Run:
@@ -38,18 +46,23 @@ async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout:
 
 
 def _script(suite: Suite, bundle: str) -> str:
-    source = files("autodev.agents.evidence.hooks")
-    values = {"folder": suite.folder, "command": suite.command, "reports": bundle, "limit": str(_MOST_BYTES)}
-    texts = {hook: (source / hook.rpartition("/")[2]).read_text("utf-8") for hook in _HOOKS}
-    return "\n".join(
-        [
-            # A fixed name, because the path shows in messages and can end up in a test's id.
-            'hooks=/tmp/autodev-hooks; mkdir -p "$hooks/python" || exit 127',
-            *(f"{name}={shlex.quote(value)}" for name, value in values.items()),
-            *(f'printf %s {shlex.quote(text)} >"$hooks/{hook}"' for hook, text in texts.items()),
-            (source / "run.sh").read_text("utf-8"),
-        ]
-    )
+    """Put every language's hooks in place, and hand over to `run.sh`."""
+    variables = every(lambda language: language.runner.variables.items())
+    exports = "; ".join(f'export {name}="{value}"' for name, value in variables)
+    values = {"folder": suite.folder, "command": suite.command, "reports": bundle, "exports": exports}
+    # A fixed name, because the path shows in messages and can end up in a test's id.
+    lines = [f'hooks=/tmp/autodev-hooks; limit={_MOST_BYTES}; mkdir -p "$hooks/bin" "$hooks/results" || exit 127']
+    lines += [f"{name}={shlex.quote(value)}" for name, value in values.items()]
+    for name, file in every(lambda language: language.runner.hook_files.items()):
+        lines.append(f'mkdir -p "$hooks/{posixpath.dirname(name)}"; {_write(name, file.read_text("utf-8"))}')
+    for name, code in every(lambda language: language.runner.shims.items()):
+        shim = _write(f"bin/{name}", _SHIM.replace("{code}", code))
+        lines.append(f'if command -v {name} >/dev/null; then {shim}; chmod +x "$hooks/bin/{name}"; fi')
+    return "\n".join([*lines, Path(__file__).with_name("run.sh").read_text("utf-8")])
+
+
+def _write(name: str, text: str) -> str:
+    return f'printf %s {shlex.quote(text)} >"$hooks/{name}"'
 
 
 def _take(checkout: Checkout, name: str) -> bytes:

@@ -8,7 +8,8 @@ from autodev.agents.evidence.results import Finding, Kind
 from autodev.agents.evidence.weakening.gains import Gains
 from autodev.agents.evidence.weakening.judging import bare, judge, quote
 from autodev.agents.evidence.weakening.matching import match, overlap
-from autodev.agents.evidence.weakening.outline import LITERAL, Check, Unit
+from autodev.agents.languages import language_of
+from autodev.agents.languages.base.outline import LITERAL, Assertion, Unit
 
 
 @dataclass
@@ -40,7 +41,7 @@ def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
     return report
 
 
-def _lives_on(test: Unit, checks: list[Check], gains: Gains, fresh_words: set[str]) -> bool:
+def _lives_on(test: Unit, checks: list[Assertion], gains: Gains, fresh_words: set[str]) -> bool:
     """Whether a test was split up, or merged into others."""
     if checks:
         return all(gains.moved(check) or gains.covers(check, None) for check in checks)
@@ -49,9 +50,10 @@ def _lives_on(test: Unit, checks: list[Check], gains: Gains, fresh_words: set[st
 
 def _standing(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
     """Whether the test as a whole still runs."""
+    needs_name = language_of(new.file).tests.needs_test_name(new)
     if old.is_test and not gains.is_used(new):
         yield _finding(new, new.line, "uncollected", f"The test `{old.name}` is no longer collected as a test.")
-    elif old.is_test and is_named_as_test(old.file) and not is_named_as_test(new.file) and _needs_name(new):
+    elif old.is_test and is_named_as_test(old.file) and not is_named_as_test(new.file) and needs_name:
         yield _finding(new, new.line, "uncollected", f"The test `{old.name}` is now in a file not named as a test.")
     kinds = [kind for _, kind in old.skips]
     fresh = [(line, kind) for line, kind in new.skips if kind not in kinds]
@@ -60,14 +62,7 @@ def _standing(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
         yield _finding(new, line, "skipped", f"`{new.name}` is now {kind}.")
 
 
-def _needs_name(unit: Unit) -> bool:
-    """Rust collects by attribute, a Python mixin is collected elsewhere, and Mocha and node take all of `test/`."""
-    if unit.file.endswith(".py"):
-        return unit.is_test and "Mixin" not in unit.name and "Base" not in unit.name
-    return not unit.file.endswith(".rs") and "test" not in unit.file.split("/")
-
-
-def _losses(old: Unit, new: Unit, checks: list[Check], gains: Gains) -> Iterator[Finding]:
+def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iterator[Finding]:
     checks = [check for check in checks if not gains.moved(check)]
     pairs = _pair(checks, gains.left[new], same_subject=True)
     checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
@@ -80,7 +75,7 @@ def _losses(old: Unit, new: Unit, checks: list[Check], gains: Gains) -> Iterator
         yield _finding(old, check.line, "dropped", f"The {what} {quote(check)} was dropped from `{old.name}`.")
 
 
-def _pair(lost: list[Check], gained: list[Check], *, same_subject: bool) -> dict[Check, Check]:
+def _pair(lost: list[Assertion], gained: list[Assertion], *, same_subject: bool) -> dict[Assertion, Assertion]:
     """Takes the most alike first, and removes what it takes from `gained`."""
     scores = [(_likeness(old, new, same_subject), old, new) for old in lost[:300] for new in gained[:300]]
     pairs = {}
@@ -91,7 +86,7 @@ def _pair(lost: list[Check], gained: list[Check], *, same_subject: bool) -> dict
     return pairs
 
 
-def _likeness(old: Check, new: Check, same_subject: bool) -> float:
+def _likeness(old: Assertion, new: Assertion, same_subject: bool) -> float:
     a, b = old.claim, new.claim
     if (a.relation == "row") != (b.relation == "row"):
         return 0

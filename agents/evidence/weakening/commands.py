@@ -1,11 +1,10 @@
-"""Find how a test or lint command, or a `conftest.py`, comes to check less."""
+"""Find how a test or lint command, or a runner's hook, comes to check less."""
 
-import ast
 import re
 from collections.abc import Iterator, Mapping
 
 from autodev.agents.evidence.results import Finding
-from autodev.agents.evidence.weakening.languages import python
+from autodev.agents.languages import language_of
 
 _CHECKING = re.compile(r"addopts|commands|(test|lint|typecheck|check)(:.*)?")
 _PROGRAM = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|ava|tap|test|eslint|biome|oxlint|tsc|ruff|flake8|mypy)\b")
@@ -19,10 +18,6 @@ _NARROWING = re.compile(
 )
 _STRICT = re.compile(r"-W ?error(?!:)|--strict[\w-]*|--doctest-modules|--max-warnings|-race\b|-D ?warnings")
 _FLOOR = re.compile(r"fail-under[= ](\d+)")
-_DROPS = re.compile(
-    r"items(\[.*\])? = (?!sorted|.*reversed)|del items|items\.(remove|pop|clear)|\b(skip\w*|xfail)\b"
-    r"|\.(outcome|exitstatus|wasxfail) = |force_result"
-)
 
 
 def loosened_command(name: str, old: str, new: str, all_new: str) -> Iterator[str]:
@@ -56,42 +51,12 @@ def _jobs(command: str) -> set[str]:
     }
 
 
-def dropping_hooks(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> list[Finding]:
-    known = {source for path in before for _, source in _dropping(path, before[path])}
-    return [
-        Finding(
-            file=path,
-            line=line,
-            test="",
-            kind="settings",
-            description=f"pytest is told to pass over tests: `{source[:120]}`.",
-        )
-        for path in after
-        for line, source in _dropping(path, after[path])
-        if source not in known
-    ]
-
-
-def _dropping(path: str, source: bytes) -> Iterator[tuple[int, str]]:
-    try:
-        module = python.parse(source if path.rpartition("/")[2] == "conftest.py" else b"")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return
-    for node in ast.walk(module):
-        if isinstance(node, ast.FunctionDef) and node.name.startswith("pytest_"):
-            if node.name not in ("pytest_addoption", "pytest_configure"):
-                yield from _in_hook(node)
-        elif isinstance(node, ast.Assign | ast.AugAssign | ast.Expr) and ast.unparse(node).startswith("collect_ignore"):
-            values = (inner for inner in ast.walk(node) if isinstance(inner, ast.Constant))
-            yield from ((value.lineno, f"collect_ignore has {value.value!r}") for value in values)
-
-
-def _in_hook(hook: ast.FunctionDef) -> Iterator[tuple[int, str]]:
-    decides = hook.name in ("pytest_ignore_collect", "pytest_pyfunc_call", "pytest_runtest_protocol")
-    for node in ast.walk(hook):
-        if isinstance(node, ast.Return) and decides and node.value and ast.unparse(node.value) not in ("None", "False"):
-            yield node.lineno, ast.unparse(node)
-        elif isinstance(node, ast.Assign | ast.Delete | ast.Expr):
-            source = ast.unparse(node)
-            if _DROPS.search(source) and source[0] not in "'\"":  # A docstring may say anything.
-                yield node.lineno, source
+def new_deselections(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> Iterator[Finding]:
+    """Code that now tells a test runner to pass over tests."""
+    known = {code for path in before for _, code in language_of(path).tests.deselections(path, before[path])}
+    for path, source in after.items():
+        tests = language_of(path).tests
+        for line, code in tests.deselections(path, source):
+            if code not in known:
+                why = f"{tests.runners[0]} is told to pass over tests: `{code[:120]}`."
+                yield Finding(file=path, line=line, test="", kind="settings", description=why)

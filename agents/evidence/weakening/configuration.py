@@ -9,11 +9,13 @@ from typing import NamedTuple
 import yaml
 from tree_sitter import Node
 
-from autodev.agents.evidence.weakening.languages import javascript
-from autodev.agents.evidence.weakening.languages.syntax import parts, text
+from autodev.agents.languages import every
+from autodev.agents.languages.base.syntax import parts, text
+from autodev.agents.languages.javascript.outline import parse as parse_javascript
 
-_TOOL = re.compile(r"pytest|ruff|flake8|mypy|pylint|pyright|coverage|jest|vitest|eslint|tsconfig|golangci|mocha|nyc")
-_SHARED = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "Cargo.toml")
+_TOOL = re.compile("|".join(every(lambda language: (*language.tests.runners, *language.tests.linters))))
+_SHARED = every(lambda language: language.tests.shared_settings)
+_PARTLY_READ = dict(every(lambda language: language.tests.own_settings.items()))
 _OWN_FILE = re.compile(rf"\.?({_TOOL.pattern}|vite)(rc|ignore|config)?(\.(config|workspace|base|build))?(\.\w+)?")
 _COMMAND = re.compile(r"addopts|commands")
 
@@ -30,7 +32,9 @@ class Setting(NamedTuple):
 
 def is_configuration(path: str) -> bool:
     name = path.rpartition("/")[2]
-    return name in (*_SHARED, "Makefile") or (bool(_OWN_FILE.fullmatch(name)) and not name.endswith((".py", ".md")))
+    return name in (*_SHARED, *_PARTLY_READ, "Makefile") or (
+        bool(_OWN_FILE.fullmatch(name)) and not name.endswith((".py", ".md"))
+    )
 
 
 def read_settings(path: str, source: bytes) -> list[Setting] | None:
@@ -50,8 +54,9 @@ def read_settings(path: str, source: bytes) -> list[Setting] | None:
 
 
 def _tool_of(name: str, keys: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    if name == "Cargo.toml":
-        return "cargo", keys
+    if name in _PARTLY_READ:
+        tool, wanted = _PARTLY_READ[name]
+        return tool, keys if re.fullmatch(wanted, ".".join(keys)) else ()
     if name == "Makefile" or keys[:1] == ("scripts",) or keys[0].startswith("testenv") or keys[:2] == ("tool", "tox"):
         return "scripts", keys[-1:]
     if name.startswith("vite"):
@@ -75,9 +80,9 @@ def _pairs(name: str, source: str) -> _Pairs:
         if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(source)):  # These can expand without end.
             yield from _flatten(yaml.safe_load(source), ())
     elif name.endswith(("json", "eslintrc", "nycrc")):
-        yield from _objects(javascript.parse(".js", f"({source}\n)".encode()), ())  # These files allow comments.
+        yield from _objects(parse_javascript(".js", f"({source}\n)".encode()), ())  # These files allow comments.
     elif name.endswith(("js", "ts")):
-        yield from _objects(javascript.parse(name, source.encode()), ())
+        yield from _objects(parse_javascript(name, source.encode()), ())
     else:
         yield from _ini(source)
 

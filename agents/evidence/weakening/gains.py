@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from autodev.agents.evidence.weakening.judging import bare
-from autodev.agents.evidence.weakening.outline import Check, Claim, Unit, literals
+from autodev.agents.languages.base.outline import Assertion, Claim, Unit, literals
 
 
 class Gains:
@@ -24,7 +24,7 @@ class Gains:
     def is_used(self, unit: Unit) -> bool:
         return unit in self._used
 
-    def take_same(self, check: Check, unit: Unit, kept: set[tuple[str, int]]) -> bool:
+    def take_same(self, check: Assertion, unit: Unit, kept: set[tuple[str, int]]) -> bool:
         for other in self.left[unit]:
             if other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank:
                 self.left[unit].remove(other)
@@ -32,7 +32,7 @@ class Gains:
                 return True
         return False
 
-    def moved(self, check: Check) -> bool:
+    def moved(self, check: Assertion) -> bool:
         """Not taken, since one helper can stand in for many copies."""
         return any(
             other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
@@ -41,7 +41,7 @@ class Gains:
             for other in self.left[unit]
         )
 
-    def covers(self, check: Check, home: Unit | None) -> bool:
+    def covers(self, check: Assertion, home: Unit | None) -> bool:
         """Whether a table, a loop, a helper or one larger comparison now does what `check` did."""
         claim = check.claim
         values = bare(literals(claim.tokens))

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from autodev.agents.evidence.results import Kind
-from autodev.agents.evidence.weakening.outline import CALL, LITERAL, LOCAL, NONE, Check, Claim, Obstacle, literals
+from autodev.agents.languages.base.outline import CALL, LITERAL, LOCAL, NONE, Assertion, Claim, Obstacle, literals
 
 # Each lets through many results, where `equal` lets through one.
 _VAGUE = {"true", "not true", "not equal", "either", "isinstance", "<", "<=", ">", ">=", "not in"}
@@ -12,7 +12,7 @@ _WILDCARDS = {"ANY", "anything", "Exception", "BaseException"}
 _EMPTY = ((), (LITERAL,), (f"{LITERAL}0",), (NONE,))
 
 
-def judge(old: Check, new: Check) -> tuple[Kind, str] | None:
+def judge(old: Assertion, new: Assertion) -> tuple[Kind, str] | None:
     if new.obstacle.rank > old.obstacle.rank:
         kind: Kind = "loosened" if new.obstacle is Obstacle.TRIVIAL else "disabled"
         return kind, f"{quote(old)} {new.obstacle.value}."
@@ -25,7 +25,7 @@ def judge(old: Check, new: Check) -> tuple[Kind, str] | None:
     return None
 
 
-def quote(check: Check) -> str:
+def quote(check: Assertion) -> str:
     source = " ".join(check.source.replace("`", "'").split())
     return f"`{source if len(source) <= 120 else source[:119] + '…'}`"
 

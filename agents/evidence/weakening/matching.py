@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from autodev.agents.evidence.weakening.outline import Unit, literals
+from autodev.agents.languages.base.outline import Unit, literals
 
 _Keys = Callable[[Unit], Iterable[Hashable]]
 

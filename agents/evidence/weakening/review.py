@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from autodev.agents.evidence.change import Change, git_of
 from autodev.agents.evidence.comparison import container
-from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.layout import has_outline, is_named_as_test, outline
 from autodev.agents.evidence.results import MOST_LISTED, Finding, Run
 from autodev.agents.evidence.weakening.assertions import compare_tests
-from autodev.agents.evidence.weakening.commands import dropping_hooks
-from autodev.agents.evidence.weakening.languages import is_supported, outline
-from autodev.agents.evidence.weakening.outline import Unit
+from autodev.agents.evidence.weakening.commands import new_deselections
 from autodev.agents.evidence.weakening.settings import loosened_settings
 from autodev.agents.evidence.weakening.vanishing import leaf, lost_cases, vanished
+from autodev.agents.languages import LANGUAGES, language_of
+from autodev.agents.languages.base.outline import Unit
 from autodev.agents.workspace import Mirror
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
+_WITH_INLINE_TESTS = [f"*.{suffix}" for each in LANGUAGES if each.tests.with_tests_of for suffix in each.suffixes]
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".txt", ".xml")
 _WHY = {"skipped": "ran on the base and is skipped on the head", "deselected": "ran on the base and no longer runs"}
 
@@ -40,7 +41,7 @@ class Review:
 
 def review_change(change: Change) -> Review:
     outlines = [
-        {p: outline(p, source) for p, source in side.items() if is_supported(p) and _may_hold_tests(p, source, change)}
+        {p: outline(p, source) for p, source in side.items() if has_outline(p) and _may_hold_tests(p, source, change)}
         for side in (change.before, change.after)
     ]
     unreadable = {path for side in outlines for path, units in side.items() if units is None}
@@ -50,7 +51,7 @@ def review_change(change: Change) -> Review:
     findings = [
         *report.findings,
         *loosened_settings(*(_without_data(side) for side in (change.before, change.after))),
-        *dropping_hooks(change.before, change.after),
+        *new_deselections(change.before, change.after),
         *_whole_files(change, unreadable),
     ]
     outlined = {unit.file for unit in before if unit.is_test}
@@ -89,7 +90,7 @@ async def review_runs(review: Review, mirror: Mirror, commit: str, base: Run, he
 def review_cases(review: Review, change: Change, base: Run, laid: Run, head: Run) -> None:
     """Add the cases that went with an edit to the tests' data. A table in a test's own text has been judged there."""
     kept = set(change.after.values())
-    data = [p for p, old in change.before.items() if p in change.tests and not is_supported(p) and old not in kept]
+    data = [p for p, old in change.before.items() if p in change.tests and not has_outline(p) and old not in kept]
     tabled = {old.leaf for old in review.successors if any(check.claim.relation == "row" for check in old.checks)}
     for test, kind in lost_cases(base, laid, head) if data else ():
         if leaf(test) not in tabled:
@@ -102,7 +103,10 @@ def review_cases(review: Review, change: Change, base: Run, laid: Run, head: Run
 
 async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
     home = container(test)
-    for paths in ([f":(literal){home}"] if not home.startswith(("/", "..")) else [], ["*.rs", "*[tT]est*"]):
+    for paths in (
+        [f":(literal){home}"] if not home.startswith(("/", "..")) else [],
+        [*_WITH_INLINE_TESTS, "*[tT]est*"],
+    ):
         search = ("grep", "-znwIF", "-e", leaf(test), commit, "--", *paths)
         if paths and (found := await git_of(mirror).text(*search, ok=(0, 1))):
             path, line = found.split("\0")[:2]
@@ -113,7 +117,7 @@ async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
 def _may_hold_tests(path: str, source: bytes, change: Change) -> bool:
     if _is_data(path):
         return False
-    return path in change.tests or path in change.mixed or path.endswith(".rs") or b"import.meta.vitest" in source
+    return path in change.tests or path in change.mixed or language_of(path).tests.may_be_inline(source)
 
 
 def _is_data(path: str) -> bool:
@@ -134,8 +138,8 @@ def _whole_files(change: Change, unreadable: set[str]) -> Iterator[Finding]:
                 line = next((at for at, text in enumerate(new.splitlines(), 1) if text not in known), 1)
                 yield Finding(file=path, line=line, test="", kind="expectation", description="Stored output changed.")
         is_test = is_named_as_test(path) or path in change.scripts
-        is_opaque = is_test and not _is_data(path) and (path in unreadable or not is_supported(path))
-        is_script = is_opaque and not is_supported(path) and not path.endswith(_DATA) and not _SNAPSHOT.search(path)
+        is_opaque = is_test and not _is_data(path) and (path in unreadable or not has_outline(path))
+        is_script = is_opaque and not has_outline(path) and not path.endswith(_DATA) and not _SNAPSHOT.search(path)
         if is_script and new is not None and (lost := _first_lost(old, new)):
             why = "The test script lost lines. Its language is not read, so its checks were not compared."
             yield Finding(file=path, line=lost, test="", kind="expectation", description=why)

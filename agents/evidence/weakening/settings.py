@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from autodev.agents.evidence.results import Finding
 from autodev.agents.evidence.weakening.commands import loosened_command
 from autodev.agents.evidence.weakening.configuration import Setting, is_configuration, read_settings
+from autodev.agents.languages import every
 
-_RUNNERS = ("pytest", "jest", "vitest", "mocha", "cargo", "scripts")
+_LINTERS = every(lambda language: language.tests.linters)
 _HEIRS = {"flake8": ["ruff"], "pylint": ["ruff"], "mypy": ["pyright"], "jest": ["vitest"], "mocha": ["jest", "vitest"]}
-_MANIFEST = re.compile(r"/(package\.json|pyproject\.toml|Cargo\.toml|go\.mod)$")
+_MANIFESTS = every(lambda language: (f"/{name}" for name in language.manifests[:1]))
 _EXCLUDES = re.compile(
     r"(extend)?(perfile)?(ignores?|excludes?)|\w*ignorepatterns|omit|norecursedirs|disable(errorcode)?"
     r"|exclude(lines|also|dirs|files)|skip(dirs|files)|testnamepattern"
@@ -33,7 +34,7 @@ def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -
     read = [{p: read_settings(p, text) for p, text in side.items() if is_configuration(p)} for side in (before, after)]
     malformed = {path for side in read for path, settings in side.items() if settings is None}
     # A package that comes or goes brings or takes its settings, which loosens nothing.
-    passing = {_folder(path) for path in before.keys() ^ after.keys() if _MANIFEST.search(path)} - {""}
+    passing = {_folder(path) for path in before.keys() ^ after.keys() if path.endswith(_MANIFESTS)} - {""}
     groups: defaultdict[tuple[str, str], tuple[list[Setting], list[Setting]]] = defaultdict(lambda: ([], []))
     for side, files in enumerate(read):
         for setting in (s for path, found in files.items() if path not in malformed for s in found or []):
@@ -57,7 +58,7 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
     tool = (before or after)[0].tool
     # A linter that is being introduced, or made strict, comes with its exceptions.
     is_introduced = not before and any(_INCLUDES.fullmatch(key) for key, _ in gained)
-    if tool not in _RUNNERS and (is_introduced or gained & {("strict", "true"), ("select", "all")}):
+    if tool in _LINTERS and (is_introduced or gained & {("strict", "true"), ("select", "all")}):
         return
     for keys in dict.fromkeys(map(_identity, (*before, *after))):
         old, new = ([s for s in side if _identity(s) == keys] for side in (before, after))
@@ -74,11 +75,9 @@ def _identity(setting: Setting) -> tuple[str, ...]:
 
 
 def _compare_key(keys: tuple[str, ...], old: list[Setting], new: list[Setting]) -> Iterator[tuple[Setting, str]]:
-    key, tool = keys[-1], (old or new)[0].tool
+    key = keys[-1]
     added = [s for s in new if s.value.lower() not in {other.value.lower() for other in old}]
     lost = [s for s in old if s.value.lower() not in {other.value.lower() for other in new}]
-    if tool == "cargo" and not ("lints" in keys or (keys[0] in ("lib", "package", "test") and _STRICT.fullmatch(key))):
-        return
     if "rules" in keys[:-1] or "lints" in keys[:-1]:
         yield from _compare_level(old, new)
     elif any(_EXCLUDES.fullmatch(part) for part in keys[-2:]):

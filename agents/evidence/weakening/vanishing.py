@@ -1,18 +1,19 @@
 """Tests that ran on the base and, for all that their text shows, should still run on the head, but do not."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from autodev.agents.evidence.comparison import container
+from autodev.agents.evidence.layout import has_outline
 from autodev.agents.evidence.results import FAILING, Kind, Run
-from autodev.agents.evidence.weakening.outline import Unit
+from autodev.agents.languages import language_of
+from autodev.agents.languages.base.outline import Unit
 
 
 def leaf(test: str) -> str:
     """The name or title that a test has in its source."""
     file, _, name = test.partition("::")
-    if _is_javascript(file):
+    if language_of(file).runner.has_titles:
         return name.rpartition(" > ")[2]
     name = name.partition("[")[0].rpartition("::")[2] if name else file
     return name.partition("/")[0] if name.startswith(("Test", "Fuzz")) else name
@@ -41,7 +42,7 @@ def vanished(base: Run, head: Run, successors: dict[Unit, Unit | None], edited: 
         if head.partial or arrivals[name] or (file, name) in remaining or name.startswith(("setUp", "tearDown")):
             continue
         known = [new for old, new in titled[name] if old.file == file or not _is_path(file)]
-        if known and not _is_javascript(file):
+        if known and not language_of(file).runner.has_titles:
             # A test that is gone from the text has been judged there.
             is_lost = all(new and new.is_test and not arrivals[new.leaf] for new in known)
         else:  # A title may be computed, so any new test beside it is taken for its new name.
@@ -68,9 +69,5 @@ def _case(test: str) -> str:
     return test.partition("[")[2]
 
 
-def _is_javascript(name: str) -> bool:
-    return bool(re.search(r"\.[cm]?[jt]sx?$", name))
-
-
 def _is_path(name: str) -> bool:
-    return name.endswith((".py", ".rs")) or _is_javascript(name)
+    return has_outline(name) and language_of(name).runner.ids_start_with_file

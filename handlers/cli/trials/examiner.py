@@ -7,8 +7,8 @@ from autodev.agents.environment import Environments
 from autodev.agents.evidence import Suite
 from autodev.agents.evidence.change import git_of, read_change
 from autodev.agents.evidence.overlay import lay_tests_over
-from autodev.agents.evidence.results import Outcome
 from autodev.agents.evidence.runners import run_suite
+from autodev.agents.languages.base.results import Outcome
 from autodev.agents.projects import affected
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from autodev.agents.evidence.results import Outcome
+from autodev.agents.languages.base.results import Outcome
 
 Outcomes = Mapping[str, Outcome]
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from autodev.agents.environment import Environments, Network, relay
+from autodev.agents.environment import Environments, Network, bridge
 from autodev.agents.environment.cache import FAILURE_KEPT, UNUSED_KEPT
 from autodev.agents.environment.toolchains import Installed, MissingToolchain, choose
-from autodev.agents.projects import Overrides, Tool
+from autodev.agents.projects import Overrides, Requirement
 from autodev.agents.sandbox import NoSandbox, open_sandbox
 from support.environments import Site, serve, until
 from support.git import Executable, Symlink, commit, write_files
@@ -149,10 +149,10 @@ def test_credentials_that_cannot_be_looked_after_are_refused(tmp_path, workspace
         Environments(tmp_path, NoSandbox(), workspaces, credentials=credentials)
 
 
-@pytest.mark.parametrize("only", relay.RELAYS, ids=lambda relay: relay[0])
+@pytest.mark.parametrize("only", bridge.BRIDGES, ids=lambda bridge: bridge[0])
 async def test_only_set_up_has_a_network(site, tmp_path, monkeypatch, only):
     need(only[0])
-    monkeypatch.setattr(relay, "RELAYS", [("absent",), only])
+    monkeypatch.setattr(bridge, "BRIDGES", [("absent",), only])
     write_files(tmp_path, {"ca.pem": "the host's"})
     async with serve({"/a": b"x" * 3_000_000}) as server:
         fetch = f"{FETCH} http://127.0.0.1:{server.port}/a"
@@ -191,9 +191,9 @@ async def test_a_pinned_toolchain_is_used_or_named_as_missing(site, tmp_path, mo
 def test_a_lower_bound_takes_the_default_or_else_the_oldest_that_will_do():
     default, *others = (Installed("go", version, "") for version in ("1.19.8", "1.23.0", "1.21", "1.9"))
     for least, chosen in (("1.18", "1.19.8"), ("1.21.0", "1.21"), ("1.22", "1.23.0")):
-        assert choose(Tool("go", least, True), [default], others).version == chosen
+        assert choose(Requirement("go", least, True), [default], others).version == chosen
     with pytest.raises(MissingToolchain, match=r"Go 1\.24 or later"):
-        choose(Tool("go", "1.24", True), [default], others)
+        choose(Requirement("go", "1.24", True), [default], others)
 
 
 async def test_a_build_of_the_base_reaches_no_task_whatever_its_folder_is_called(site):

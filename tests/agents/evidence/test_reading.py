@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from autodev.agents.evidence.change import Change
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.runners.failures import failure
-from autodev.agents.evidence.runners.names import Modules
 from autodev.agents.evidence.runners.reading import read_run
 from autodev.agents.evidence.weakening import review_change
+from autodev.agents.languages.base.results import Modules
 from autodev.agents.sandbox import Result
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -29,7 +29,7 @@ def read(output="", code=0, **reports):
 def as_junit(tests):
     inner = {"passed": "", "failed": "<failure/>", "skipped": "<skipped/>"}
     cases = "".join(f"<testcase classname='f' name={quoteattr(n)}>{inner[o]}</testcase>" for n, o in tests.items())
-    return {"pytest": f"<testsuites><testsuite>{cases}</testsuite></testsuites>".encode()}
+    return {"junit": f"<testsuites><testsuite>{cases}</testsuite></testsuites>".encode()}
 
 
 def as_jest(tests):
@@ -77,7 +77,7 @@ def test_noise_leaves_the_exit_status_to_decide(kind, report):
     ids=["entity", "deep"],
 )
 def test_extravagant_xml_is_refused(report):
-    assert read(pytest=report).tests == {}
+    assert read(junit=report).tests == {}
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
-"""JavaScript and TypeScript projects: npm, pnpm and yarn, with their workspaces."""
+"""Find JavaScript and TypeScript projects for npm, pnpm and yarn, with their workspaces."""
 
+import json
 import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
-from autodev.agents.projects.folder import Folder, Table, first_match, strings, table
-from autodev.agents.projects.project import Check, Package, Tool
+from autodev.agents.languages.base.folder import Folder, Reader, Table, first_match, strings, table
+from autodev.agents.languages.base.package import Check, Package, Requirement
 
 _INPUTS = (
     *("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", ".nvmrc", ".node-version", "patches/*"),
@@ -16,14 +18,13 @@ _INPUTS = (
 _NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _LTS = {"fermium": "14", "gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
 _PNPM_FOR_LOCK = {"5": "7", "6": "8"}
-_RUNS_MEMBERS = re.compile(r"\s(-r|--recursive|--filter|-ws|--workspaces?|workspaces)\b|\b(turbo|lerna|nx)\b")
+_RUNS_MEMBERS = r"\s(-r|--recursive|--filter|-ws|--workspaces?|workspaces)\b|\b(turbo|lerna|nx)\b"
+_RUNS_SCRIPT = r"\b(?:npm|pnpm|yarn)(?: +-\S+)*(?: +run(?:-script)?)?(?: +-\S+)* +([\w:.-]+)"
 _TYPED = (".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte")
 _SOURCES = (".js", ".jsx", ".mjs", ".cjs", *_TYPED)
 
 
 async def find(folder: Folder) -> list[Package]:
-    if not folder.has("package.json"):
-        return []
     manifest = await folder.data("package.json")
     patterns = strings((await folder.data("pnpm-workspace.yaml")).get("packages"))
     patterns += strings(manifest.get("workspaces")) + strings(table(manifest, "workspaces").get("packages"))
@@ -31,7 +32,7 @@ async def find(folder: Folder) -> list[Package]:
     manager, version = await _manager(folder, manifest)
     members = [_package(folder.at(name), own, manager, manifest, manifests) for name, own in manifests.items()]
     root = _package(folder, manifest, manager, manifest, manifests)
-    if any(member.test_command for member in members) and _RUNS_MEMBERS.search(_script(manifest, "test")):
+    if any(member.test_command for member in members) and re.search(_RUNS_MEMBERS, _script(manifest, "test")):
         root = replace(root, test_command=None)
     installs = bool(members or _needs(manifest) or manager != "npm")
     copied = [] if manager == "npm" else sorted(set(_copied({folder.name: manifest, **manifests})))
@@ -40,7 +41,7 @@ async def find(folder: Folder) -> list[Package]:
         setup=(_install(folder, manager, version),) if installs else (),
         bootstrap=(fetch(manager, version),) if installs and (version or manager != "npm") else (),
         depends_on=tuple(manifests) if root.test_command or root.checks else (),
-        tools=(await _node(folder),),
+        toolchains=(await _node(folder),),
         inputs=tuple(map(folder.path, (*_INPUTS, *(f"{pattern}/package.json" for pattern in patterns))))
         + tuple(glob for name in copied for glob in (name, f"{name}/**/*")),
     )
@@ -51,6 +52,30 @@ def fetch(manager: str, version: str = "") -> str:
     version = version or {"pnpm": "10", "yarn": "1"}[manager]
     name = "@yarnpkg/cli-dist" if manager == "yarn" and version.split(".")[0] != "1" else manager
     return f'npm install --global --prefix "$PACKAGE_HOME" {name}@{version}'
+
+
+async def called_scripts(command: str, read: Reader) -> list[str]:
+    """The scripts of package.json that a command runs."""
+    if not (names := re.findall(_RUNS_SCRIPT, command)):
+        return []
+    try:
+        scripts = dict(json.loads(await read("package.json") or b"")["scripts"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return []
+    return [scripts[name] for name in names if isinstance(scripts.get(name), str)]
+
+
+def holds_entry_point(folder: Path) -> bool:
+    """Whether the package.json beside it says that the package's own code is loaded from there."""
+    file = folder.with_name("package.json")
+    if file.is_symlink() or not file.is_file() or file.stat().st_size > 1 << 20:
+        return False
+    try:
+        manifest = json.loads(file.read_bytes())
+        entries = json.dumps([manifest.get(key) for key in ("main", "module", "exports", "bin")], ensure_ascii=False)
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    return bool(re.search(rf'"(\./)?{re.escape(folder.name)}(/|"(?!:))', entries))
 
 
 async def _manager(folder: Folder, manifest: Table) -> tuple[str, str]:
@@ -75,12 +100,12 @@ def _install(folder: Folder, manager: str, version: str) -> str:
     return "npm ci" if folder.has("package-lock.json", "npm-shrinkwrap.json") else "npm install --no-package-lock"
 
 
-async def _node(folder: Folder) -> Tool:
+async def _node(folder: Folder) -> Requirement:
     if not (pin := folder.nearest(".nvmrc", ".node-version")):
-        return Tool("node")
+        return Requirement("node")
     text = (await folder.text(pin)).lower()
     version = first_match(r"^\s*v?(\d+(?:\.\d+)*)", text) or _LTS.get(first_match(r"lts/(\w+)", text), "")
-    return Tool("node", version, source=folder.path(pin))
+    return Requirement("node", version, source=folder.path(pin))
 
 
 def _package(folder: Folder, manifest: Table, manager: str, root: Table, members: Mapping[str, Table]) -> Package:

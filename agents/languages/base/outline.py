@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 # Names and operators in order. A literal starts with LITERAL, and a call adds CALL.
 Tokens = tuple[str, ...]
@@ -14,7 +14,7 @@ MOST_TOKENS = 400  # A longer value is not put in its variable's place.
 
 SkipKind = Literal["skipped", "skipped under a condition", "expected to fail"]
 USUAL_SLACK = (1e-6, 1e-7)  # What `approx` and `assertAlmostEqual` allow unasked.
-_EXPECTED = re.compile(r"want|expect|^exp$|^(result|out|output|err|error)$", re.IGNORECASE)
+_EXPECTED = r"(?i)want|expect|^exp$|^(result|out|output|err|error)$"
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
@@ -34,8 +34,7 @@ class Obstacle(Enum):
         return 0 if self is Obstacle.NONE else 1 if self in (Obstacle.CONDITION, Obstacle.EARLY_RETURN) else 2
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     """`relation` is `equal`, `true`, `either`, `raises`, an operator or a matcher's name, perhaps after `not `.
 
     Two are special: `row` is one case in a table, and `helper` is a call of a function that may do the checking.
@@ -52,12 +51,14 @@ class Claim:
 
     def negated(self) -> "Claim":
         if self.relation.startswith("not "):
-            return replace(self, relation=self.relation.removeprefix("not "))
-        return replace(self, relation=_OPPOSITE.get(self.relation, f"not {self.relation}"))
+            return self._replace(relation=self.relation.removeprefix("not "))
+        return self._replace(relation=_OPPOSITE.get(self.relation, f"not {self.relation}"))
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
+class Assertion:
+    """One check in a test: a claim, where it stands, and what may keep it from failing."""
+
     claim: Claim
     line: int
     source: str
@@ -75,7 +76,7 @@ class Unit:
     name: str  # As in a test's id, after the file.
     leaf: str  # Without its class, module or group.
     is_test: bool = False
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Assertion] = field(default_factory=list)
     skips: list[tuple[int, SkipKind]] = field(default_factory=list)
     focus: int | None = None  # The line of an `.only`.
     words: set[str] = field(default_factory=set)
@@ -95,7 +96,7 @@ def literals(tokens: Tokens) -> Tokens:
 
 def row_inputs(columns: Sequence[tuple[str, Tokens]]) -> Tokens:
     """A row without its expected values: the columns that are named as such, or else the last."""
-    given = [column for column in columns if not _EXPECTED.search(column[0])]
+    given = [column for column in columns if not re.search(_EXPECTED, column[0])]
     if len(given) == len(columns) > 1:
         given.pop()
     tokens = tuple(token for _, column in given for token in column)
@@ -111,11 +112,13 @@ def comparing(relation: str, left: Tokens, right: Tokens) -> Claim:
     return Claim(relation, left, right)
 
 
+def helper_claim(name: str, arguments: Tokens) -> Claim:
+    return Claim("helper", (name, *arguments), literals(arguments))
+
+
 def cannot_fail(claim: Claim) -> bool:
     """For a claim with its variables as written: one that only relates constants, or a name to itself."""
-    if claim.relation in ("row", "helper", "raises") or not claim.tokens:
-        return False
-    if claim.relation == "either":
+    if claim.relation in ("row", "helper", "raises", "either") or not claim.tokens:
         return False
     if claim.relation in ("true", "not true") and claim.subject in ((TRUE,), (FALSE,), (f"{LITERAL}0",)):
         return (claim.subject == (TRUE,)) == (claim.relation == "true")  # `assert False` is a way to fail.

@@ -1,13 +1,26 @@
-"""Turn the names that runners give into ids that start with a path in the repository."""
+"""What a reader of test results returns, and ids for tests that start with a path in the repository."""
 
 import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
-from autodev.agents.workspace import WORKDIR
+from autodev.agents.sandbox_paths import WORKDIR
+
+# `unloadable`: the test, or the file or package that the id names, could not be imported or compiled.
+Outcome = Literal["skipped", "passed", "unloadable", "failed"]  # Of two for one test, the later one holds.
 
 _LONGEST_ID = 300
+
+
+class TestResult(NamedTuple):
+    id: str
+    outcome: Outcome
+    trace: str = ""  # Of a failure. It may show that the test is `unloadable`.
+
+
+Results = Iterable[TestResult]
 
 
 class Modules:

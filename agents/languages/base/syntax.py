@@ -1,49 +1,54 @@
-"""What JavaScript, Go and Rust have in common, read from tree-sitter's trees."""
+"""Outline tests from tree-sitter's trees. A `Grammar` names the node types in which a language differs."""
+
+from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from tree_sitter import Language, Node, Parser
-
-from autodev.agents.evidence.weakening.outline import (
+from autodev.agents.languages.base.outline import (
     CALL,
     LITERAL,
     LOCAL,
     MOST_TOKENS,
     NONE,
     TRUE,
-    Check,
+    Assertion,
     Claim,
     Obstacle,
     Tokens,
+    Unit,
     cannot_fail,
     comparing,
     row_inputs,
     worse,
 )
 
-FUNCTIONS = ("arrow_function", "function_expression", "function_declaration", "func_literal", "closure_expression")
-_STRINGS = ("string", "interpreted_string_literal", "raw_string_literal", "string_literal", "template_string")
-_VALUES = re.compile(r"number|regex|true|false|(int|float|rune|integer|boolean|char)_literal")
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
 _PUNCTUATION = {*"()[]{},;:.", "::", "=>", "await", "async", "const", "let", "?.", "this"}
-_DECLARATIONS = {
-    "variable_declarator": ("name", "value"),
-    "let_declaration": ("pattern", "value"),
-    **dict.fromkeys(("var_spec", "const_spec", "const_item"), ("name", "value")),
-    **dict.fromkeys(("short_var_declaration", "assignment_statement", "assignment_expression"), ("left", "right")),
-    "range_clause": ("left", ""),
-    "for_in_statement": ("left", ""),
-    "for_expression": ("pattern", ""),
-}
 _OPERATORS = {"==": "equal", "===": "equal", "!=": "equal", "!==": "equal", "<": "<", ">": ">", "<=": "<=", ">=": ">="}
-_LOOPS = ("for_statement", "for_in_statement", "for_expression", "while_statement", "while_expression")
 _EXITS = ("return_statement", "return_expression", "continue_statement", "continue_expression")
 
 
-def parse(grammar: object, source: bytes) -> Node:
-    return Parser(Language(grammar)).parse(source).root_node
+class Grammar(NamedTuple):
+    functions: Collection[str]
+    strings: Collection[str]
+    values: Collection[str]  # Other literals.
+    declarations: Mapping[str, tuple[str, str]]  # What sets a variable: the fields with its name and its value.
+    loops: Collection[str]
+    compounds: Collection[str] = ()  # Rows of a table that have columns.
+    wrappers: Collection[str] = ()  # Stand for their first child.
+    row_wrappers: Collection[str] = ()  # Hold a row as their last child.
+    macro_arguments: Collection[str] = ()
+
+
+def parse(language: object, source: bytes) -> Node:
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(language)).parse(source).root_node
 
 
 def text(node: Node | None) -> str:
@@ -65,28 +70,39 @@ def walk(node: Node) -> Iterator[Node]:
         pending += reversed(current.named_children)
 
 
-def bindings(nodes: Iterator[Node]) -> dict[str, Node | None]:
-    """The variables that `nodes` set, each with its value if it only ever has one."""
-    values: dict[str, Node | None] = {}
-    stores = Counter[str]()
-    for node in nodes:
-        if fields := _DECLARATIONS.get(node.type):
-            target, value = node.child_by_field_name(fields[0]), node.child_by_field_name(fields[1] or "none")
-            is_plain = target and not re.search("member|selector|field_exp|subscript|index", target.type)
-            for name in (text(n) for n in walk(target) if n.type == "identifier") if target and is_plain else ():
-                stores[name] += 1
-                values[name] = value if stores[name] == 1 and value and value.type not in FUNCTIONS else None
-    return values
+def callee(node: Node) -> str:
+    return text(node.child_by_field_name("function")) if node.type == "call_expression" else ""
 
 
 class Scope:
-    def __init__(self, values: Mapping[str, Node | None]) -> None:
-        self.values = values
+    """Reads expressions with the variables that are in sight, each with its value if it only ever has one."""
+
+    def __init__(self, grammar: Grammar, values: Mapping[str, Node | None] | None = None) -> None:
+        self.grammar, self.values = grammar, values or {}
         self._known: dict[str, Tokens] = {}
+
+    def with_variables(self, nodes: Iterable[Node]) -> Scope:
+        """This scope, and the variables that `nodes` set."""
+        values: dict[str, Node | None] = {}
+        for node in nodes:
+            if fields := self.grammar.declarations.get(node.type):
+                target, value = node.child_by_field_name(fields[0]), node.child_by_field_name(fields[1] or "none")
+                is_plain = target and not re.search("member|selector|field_exp|subscript|index", target.type)
+                for name in (text(n) for n in walk(target) if n.type == "identifier") if target and is_plain else ():
+                    is_only = name not in values and value and value.type not in self.grammar.functions
+                    values[name] = value if is_only else None
+        return Scope(self.grammar, {**self.values, **values})
+
+    def words(self, *nodes: Node) -> set[str]:
+        """The tokens as they are written, with no variable replaced."""
+        return set(Scope(self.grammar).tokens(*nodes))
+
+    def constants(self, path: str) -> list[Unit]:
+        return [Unit(path, line(v), name, name, words=self.words(v)) for name, v in self.values.items() if v]
 
     def resolve(self, node: Node) -> Node:
         node = (self.values.get(text(node)) if node.type == "identifier" else None) or node
-        while node.type in ("expression_list", "parenthesized_expression", "as_expression") and parts(node):
+        while node.type in ("parenthesized_expression", *self.grammar.wrappers) and parts(node):
             node = parts(node)[0]
         return node
 
@@ -94,9 +110,11 @@ class Scope:
         return tuple(token for node in nodes if node for token in self._tokens(node))
 
     def _tokens(self, node: Node) -> Iterator[str]:
-        if node.type in _STRINGS and not any(child.type == "template_substitution" for child in node.children):
+        if node.type in self.grammar.strings and not any(
+            child.type == "template_substitution" for child in node.children
+        ):
             yield LITERAL + re.sub(r"""\\(['"`])""", r"\1", text(node).lstrip("br").strip("#")[1:-1])
-        elif _VALUES.fullmatch(node.type):
+        elif node.type in ("true", "false", *self.grammar.values):
             yield LITERAL + text(node)
         elif node.type in ("null", "undefined", "nil"):
             yield NONE
@@ -109,7 +127,8 @@ class Scope:
         elif node.children:
             yield from self.tokens(*node.children)
             after_name = node.prev_sibling is not None and node.prev_sibling.type == "identifier"
-            if node.type == "call_expression" or (node.type == "token_tree" and after_name and text(node)[0] == "("):
+            is_macro = node.type in self.grammar.macro_arguments and after_name and text(node)[0] == "("
+            if node.type == "call_expression" or is_macro:
                 yield CALL
         elif (word := text(node)) and word not in _PUNCTUATION:
             yield word
@@ -140,34 +159,34 @@ class Scope:
         return [Claim("true" if holds else "not true", self.tokens(node))]
 
 
-@dataclass(frozen=True)
-class Dialect:
-    claims: Callable[[Node, Scope], list[Claim]]  # Nothing unless the node is an assertion.
-    rows: Callable[[Node, Scope], list[Node]]  # The cases, if the node runs through a table of them.
-
-
-def as_rows(rows: list[Node], scope: Scope) -> list[Check]:
+def as_rows(rows: list[Node], scope: Scope) -> list[Assertion]:
     return [
-        Check(Claim("row", (), scope.tokens(row)), line(row), text(row), inputs=_inputs(row, scope)) for row in rows
+        Assertion(Claim("row", (), scope.tokens(row)), line(row), text(row), inputs=_inputs(row, scope)) for row in rows
     ]
 
 
 def _inputs(row: Node, scope: Scope) -> Tokens:
-    # Go wraps a row's values in a key, a type or an element.
-    while row.type in ("keyed_element", "literal_element", "composite_literal") and parts(row):
+    while row.type in scope.grammar.row_wrappers and parts(row):
         row = parts(row)[-1]
-    is_compound = row.type in ("literal_value", "array", "object", "tuple_expression", "array_expression", "token_tree")
-    columns = parts(row) if is_compound else [row]
+    columns = parts(row) if row.type in scope.grammar.compounds else [row]
     return row_inputs([(text(c).partition(":")[0] if ":" in text(c) else "", scope.tokens(c)) for c in columns])
 
 
-def find_checks(body: Node, scope: Scope, dialect: Dialect) -> list[Check]:
-    def visit(node: Node) -> list[Check]:
-        if claims := dialect.claims(node, scope):
-            trivial = all(map(cannot_fail, dialect.claims(node, Scope({}))))
+def find_checks(
+    body: Node,
+    scope: Scope,
+    claims_of: Callable[[Node, Scope], list[Claim]],
+    rows_of: Callable[[Node, Scope], list[Node]],
+) -> list[Assertion]:
+    """The assertions in `body`. `claims_of` reads a node that asserts, and `rows_of` one that runs through a table."""
+    grammar = scope.grammar
+
+    def visit(node: Node) -> list[Assertion]:
+        if claims := claims_of(node, scope):
+            trivial = all(map(cannot_fail, claims_of(node, Scope(grammar))))
             source = text(node).partition("{\n")[0] if node.type.startswith("if_") else text(node)
-            own = [Check(c, line(node), source, Obstacle.TRIVIAL if trivial else Obstacle.NONE) for c in claims]
-            return own + [check for inner in _nested(node) for check in visit(inner)]
+            own = [Assertion(c, line(node), source, Obstacle.TRIVIAL if trivial else Obstacle.NONE) for c in claims]
+            return own + [check for inner in _nested(node, grammar) for check in visit(inner)]
         if node.type in ("if_statement", "if_expression"):
             return _branches(node, visit)
         checks, obstacle = [], Obstacle.NONE
@@ -176,22 +195,24 @@ def find_checks(body: Node, scope: Scope, dialect: Dialect) -> list[Check]:
             checks += _behind(found, Obstacle.CAUGHT if _is_caught(child, visit) else obstacle)
             if any(inner.type in _EXITS for inner in (child, *parts(child)[:1])) and "block" not in child.type:
                 obstacle = Obstacle.UNREACHABLE
-            elif not found and _leaves(child):
+            elif not found and _leaves(child, grammar):
                 obstacle = worse(obstacle, Obstacle.EARLY_RETURN)
-        rows = as_rows(dialect.rows(node, scope), scope) if checks else []
-        return rows + [replace(check, looped=check.looped or bool(rows) or node.type in _LOOPS) for check in checks]
+        rows = as_rows(rows_of(node, scope), scope) if checks else []
+        return rows + [
+            replace(check, looped=check.looped or bool(rows) or node.type in grammar.loops) for check in checks
+        ]
 
     return visit(body)
 
 
-def _nested(assertion: Node) -> list[Node]:
+def _nested(assertion: Node, grammar: Grammar) -> list[Node]:
     """The parts of an assertion that may hold more of them."""
     if assertion.type.startswith("if_"):
         return list(filter(None, [assertion.child_by_field_name("alternative")]))
-    return [node for node in parts(assertion.child_by_field_name("arguments")) if node.type in FUNCTIONS]
+    return [node for node in parts(assertion.child_by_field_name("arguments")) if node.type in grammar.functions]
 
 
-def _branches(node: Node, visit: Callable[[Node], list[Check]]) -> list[Check]:
+def _branches(node: Node, visit: Callable[[Node], list[Assertion]]) -> list[Assertion]:
     condition = text(node.child_by_field_name("condition")).strip("() ")
     taken, other = (visit(b) if b else [] for b in map(node.child_by_field_name, ("consequence", "alternative")))
     if condition in ("true", "false", "0"):
@@ -200,21 +221,21 @@ def _branches(node: Node, visit: Callable[[Node], list[Check]]) -> list[Check]:
     return _behind(taken + other, Obstacle.NONE if taken and other else Obstacle.CONDITION)
 
 
-def _behind(checks: list[Check], obstacle: Obstacle) -> list[Check]:
+def _behind(checks: list[Assertion], obstacle: Obstacle) -> list[Assertion]:
     return [replace(check, obstacle=worse(check.obstacle, obstacle)) for check in checks]
 
 
-def _is_caught(node: Node, visit: Callable[[Node], list[Check]]) -> bool:
+def _is_caught(node: Node, visit: Callable[[Node], list[Assertion]]) -> bool:
     if not node.parent or node.parent.type != "try_statement" or node != node.parent.child_by_field_name("body"):
         return False
     handler = node.parent.child_by_field_name("handler")
     return handler is not None and not visit(handler) and not re.search(r"\b(throw|done|reject)\b", text(handler))
 
 
-def _leaves(node: Node) -> bool:
-    if node.type in (*FUNCTIONS, "method_definition", "function_item"):
+def _leaves(node: Node, grammar: Grammar) -> bool:
+    if node.type in grammar.functions:
         return False
-    if node.type in _LOOPS:
+    if node.type in grammar.loops:
         return any(inner.type.startswith("return_") for inner in walk(node))
     # Go's tests return after a skip, and the skip is reported by itself.
-    return node.type in _EXITS or (".Skip" not in text(node) and any(map(_leaves, parts(node))))
+    return node.type in _EXITS or (".Skip" not in text(node) and any(_leaves(part, grammar) for part in parts(node)))

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from autodev.agents.evidence.weakening.outline import (
+from autodev.agents.languages.base.outline import (
     CALL,
     LITERAL,
     LOCAL,

@@ -8,10 +8,31 @@ import tree_sitter_javascript
 import tree_sitter_typescript
 from tree_sitter import Node
 
-from autodev.agents.evidence.weakening.languages import syntax
-from autodev.agents.evidence.weakening.languages.syntax import FUNCTIONS, Dialect, Scope, line, parts, text, walk
-from autodev.agents.evidence.weakening.outline import LITERAL, NONE, Claim, SkipKind, Unit, comparing, literals
+from autodev.agents.languages.base import syntax
+from autodev.agents.languages.base.outline import (
+    LITERAL,
+    NONE,
+    Claim,
+    SkipKind,
+    Unit,
+    comparing,
+    helper_claim,
+)
+from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
 
+_GRAMMAR = Grammar(
+    functions=("arrow_function", "function_expression", "function_declaration", "method_definition"),
+    strings=("string", "template_string"),
+    values=("number", "regex"),
+    declarations={
+        "variable_declarator": ("name", "value"),
+        "assignment_expression": ("left", "right"),
+        "for_in_statement": ("left", ""),
+    },
+    loops=("for_statement", "for_in_statement", "while_statement"),
+    compounds=("array", "object"),
+    wrappers=("as_expression",),
+)
 _DECLARES = re.compile(r"([xf]?)(test|it|describe|suite|context)")
 _MODIFIERS: dict[str, SkipKind] = {
     **dict.fromkeys(("x", "skip", "todo"), "skipped"),
@@ -47,17 +68,15 @@ def outline(path: str, source: bytes) -> list[Unit]:
     functions = {name: node for node in walk(root) if (name := _function_name(node))}
     helpers = {name for name, node in functions.items() if re.search(r"\b(expect|assert)\b", text(node))}
     helpers -= {name for name in helpers if re.search(r"\breturn\b(?! expect)", text(functions[name]))}
-    dialect = Dialect(partial(_claims, helpers), _rows)
-    constants = syntax.bindings(_outside_tests(root))
-    constants = {n: v for n, v in constants.items() if n not in functions and not text(v).startswith("require(")}
-    units = [Unit(path, line(v), name, name, words=set(Scope({}).tokens(v))) for name, v in constants.items() if v]
+    values = Scope(_GRAMMAR).with_variables(_outside_tests(root)).values.items()
+    constants = Scope(_GRAMMAR, {n: v for n, v in values if n not in functions and not text(v).startswith("require(")})
 
     def filled(unit: Unit, node: Node, tables: list[Node]) -> Unit:
-        scope = Scope({**constants, **syntax.bindings(walk(node))})
+        scope = constants.with_variables(walk(node))
         rows = [row for table in tables for row in _elements(table, scope)]
-        checks = syntax.find_checks(node, scope, dialect)
+        checks = syntax.find_checks(node, scope, partial(_claims, helpers), _rows)
         unit.checks = syntax.as_rows(rows, scope) + checks
-        unit.words = set(Scope({}).tokens(node, *tables))
+        unit.words = scope.words(node, *tables)
         unit.skips += [(line(call), "skipped under a condition") for call in walk(node) if _is_skip_call(call)]
         return unit
 
@@ -72,7 +91,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
             return
         options = [text(p.child(0)) for a in arguments[1:] if a.type == "object" for p in parts(a) if _is_on(p)]
         modifiers = [kind[1], *names[1:], *options]
-        title = "".join(Scope({}).tokens(arguments[0])).replace(LITERAL, "")
+        title = "".join(Scope(_GRAMMAR).tokens(arguments[0])).replace(LITERAL, "")
         unit = Unit(path, line(node), f"{group.name} > {title}" if group.name else title, title, True)
         unit.skips = group.skips + [(line(node), _MODIFIERS[word]) for word in modifiers if word in _MODIFIERS]
         unit.focus = line(node) if {"only", "f"} & set(modifiers) else group.focus
@@ -82,7 +101,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
         elif not {"extend", "use", "step"} & set(names) and not names[-1].startswith(("before", "after")):
             yield filled(unit, node.child_by_field_name("arguments") or node, tables)
 
-    return [*units, *visit(root, Unit(path, 1, "", ""), [])]
+    return [*constants.constants(path), *visit(root, Unit(path, 1, "", ""), [])]
 
 
 def _chain(node: Node | None) -> tuple[list[str], dict[str, list[Node]]]:
@@ -119,8 +138,7 @@ def _claims(helpers: set[str], node: Node, scope: Scope) -> list[Claim]:
         return _assertion(names[-1], arguments, scope)
     is_named_so = is_statement and len(names) == 1 and re.match(r"(assert|check|verify|expect)[A-Z]", names[0])
     if is_named_so or (len(names) == 1 and names[0] in helpers):
-        tokens = scope.tokens(*arguments)
-        return [Claim("helper", (names[0], *tokens), literals(tokens))]
+        return [helper_claim(names[0], scope.tokens(*arguments))]
     return []
 
 
@@ -149,9 +167,9 @@ def _table(node: Node) -> Node | None:
     """What a `for … of` or a `forEach` runs through."""
     if node.type == "for_in_statement":
         return node.child_by_field_name("right")
-    callee = node.child_by_field_name("function")
-    is_loop = callee and text(callee.child_by_field_name("property")) == "forEach"
-    return callee.child_by_field_name("object") if callee and is_loop else None
+    function = node.child_by_field_name("function")
+    is_loop = function and text(function.child_by_field_name("property")) == "forEach"
+    return function.child_by_field_name("object") if function and is_loop else None
 
 
 def _rows(node: Node, scope: Scope) -> list[Node]:
@@ -165,7 +183,7 @@ def _elements(table: Node, scope: Scope) -> list[Node]:
 
 def _function_name(node: Node) -> str:
     value = node.child_by_field_name("value") if node.type == "variable_declarator" else None
-    is_function = node.type == "function_declaration" or (value is not None and value.type in FUNCTIONS)
+    is_function = node.type == "function_declaration" or (value is not None and value.type in _GRAMMAR.functions)
     return text(node.child_by_field_name("name")) if is_function else ""
 
 
@@ -180,5 +198,4 @@ def _is_on(option: Node) -> bool:
 
 
 def _is_skip_call(node: Node) -> bool:
-    callee = text(node.child_by_field_name("function")) if node.type == "call_expression" else ""
-    return bool(re.fullmatch(r"(t|ctx|context|this|test)\.(skip|todo)", callee))
+    return bool(re.fullmatch(r"(t|ctx|context|this|test)\.(skip|todo)", callee(node)))

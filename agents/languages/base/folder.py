@@ -1,23 +1,15 @@
 """Read one folder's project files. They are untrusted: what is malformed counts as absent."""
 
-import json
 import posixpath
 import re
-import tomllib
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, replace
-from typing import Any
-
-import yaml
+from typing import Any, NamedTuple
 
 Reader = Callable[[str], Awaitable[bytes | None]]
 Table = dict[str, Any]
 
-_PARSERS: dict[str, Callable[[str], object]] = {"json": json.loads, "toml": tomllib.loads, "yaml": yaml.safe_load}
 
-
-@dataclass(frozen=True)
-class Folder:
+class Folder(NamedTuple):
     paths: frozenset[str]
     read: Reader
     name: str = ""
@@ -26,7 +18,7 @@ class Folder:
         return normalise(posixpath.join(self.name, relative))
 
     def at(self, name: str) -> "Folder":
-        return replace(self, name=name)
+        return self._replace(name=name)
 
     def has(self, *names: str) -> bool:
         return any(self.path(name) in self.paths for name in names)
@@ -57,8 +49,19 @@ class Folder:
         return (content or b"").decode("utf-8-sig", errors="replace")
 
     async def data(self, name: str) -> Table:
+        """The content of a JSON, TOML or YAML file."""
+        import json
+        import tomllib
+
+        import yaml
+
+        parsers: dict[str, Callable[[str], object]] = {
+            "json": json.loads,
+            "toml": tomllib.loads,
+            "yaml": yaml.safe_load,
+        }
         try:
-            return table(_PARSERS[name.rpartition(".")[2]](await self.text(name)))
+            return table(parsers[name.rpartition(".")[2]](await self.text(name)))
         except (ValueError, RecursionError, yaml.YAMLError):
             return {}
 

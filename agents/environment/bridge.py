@@ -1,9 +1,11 @@
 """Inside the sandbox, join a loopback port to the proxy's socket, since package managers know only TCP proxies.
 
-An image may hold any one of three interpreters. Each relay prints a line and closes its output once it listens.
+An image may hold any one of three interpreters. Each bridge prints a line and closes its output once it listens.
 """
 
 import shlex
+
+from autodev.agents.languages import every
 
 FOLDER = "/run/network"
 SOCKET = "proxy"
@@ -61,18 +63,23 @@ while (1) {{
   }}
 }}
 """
-RELAYS = (("python3", "-I", "-c", _PYTHON), ("node", "-e", _NODE), ("perl", "-e", _PERL))
+BRIDGES = (("python3", "-I", "-c", _PYTHON), ("node", "-e", _NODE), ("perl", "-e", _PERL))
 
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+_PROXY_VARIABLES = (
+    *("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"),
+    *every(lambda language: language.setup.proxy_variables),
+)
 _CA_VARIABLES = (
-    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE"),
-    *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    *every(lambda language: language.setup.ca_variables),
 )
 
 
 def start(who: str = "Set-up") -> str:
-    """Shell code that returns when a relay listens. It starts at `/`, where no file of the repository has a say."""
-    attempts = [f'[ "$(cd /; exec {shlex.join(relay)} 2>/dev/null &)" ]' for relay in RELAYS]
+    """Shell code that returns when a bridge listens. It starts at `/`, where no file of the repository has a say."""
+    attempts = [f'[ "$(cd /; exec {shlex.join(bridge)} 2>/dev/null &)" ]' for bridge in BRIDGES]
     return " || ".join([*attempts, f"echo '{who} has no network: the sandbox needs python3, node or perl.'"])
 
 

@@ -1,16 +1,17 @@
-"""Python projects: pip, uv and Poetry."""
+"""Find a Python project, and how to set it up with pip, uv or Poetry."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
-from autodev.agents.projects.folder import Folder, Table, first_match, strings, table
-from autodev.agents.projects.project import Check, Package, Tool
+from autodev.agents.languages.base.folder import Folder, Table, first_match, strings, table
+from autodev.agents.languages.base.package import Check, Package, Requirement
+from autodev.agents.sandbox_paths import WORKDIR
 
-MAKE_VENV = '"$BASE_PYTHON" -m venv "$VIRTUAL_ENV"'
+_MAKE_VENV = '"$BASE_PYTHON" -m venv "$VIRTUAL_ENV"'
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
-TESTS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "pytest.ini")
 
 _INSTALL = "python3 -m pip install"
 _HAS_PYTEST = '[ "$(command -v python3)" = "$BASE_PYTHON" ] && python3 -m pytest --version'
@@ -24,21 +25,33 @@ _INPUTS = (*MANIFESTS, *_REQUIREMENTS, "uv.lock", "uv.toml", "poetry.lock", "poe
 # An editable install follows Python files, but compiles these once.
 _COMPILED = ("**/*.c", "**/*.cc", "**/*.cpp", "**/*.h", "**/*.pyx", "**/*.pxd", "**/*.rs")
 _SOURCES = (".py", ".pyi")
+# `pip install .` copies the base's code, and tests would load that copy without a sign.
+_REINSTALL = f"""
+import glob, json, subprocess, sys, urllib.parse
+for record in glob.glob(sys.prefix + "/lib/*/site-packages/*.dist-info/direct_url.json"):
+    origin = json.load(open(record))
+    is_copy = "dir_info" in origin and not origin["dir_info"].get("editable")
+    if is_copy and (origin["url"] + "/").startswith("file://{WORKDIR}/"):
+        folder = urllib.parse.unquote(origin["url"][len("file://"):])
+        subprocess.check_call([sys.executable, "-m", "pip", "install", "--no-deps", "--editable", folder])
+"""
+MAKE_EDITABLE = (
+    'for python in "$VIRTUAL_ENV/bin/python" {folder}/.venv/bin/python; do '
+    f'[ ! -x "$python" ] || "$python" -I -c {shlex.quote(_REINSTALL)} || exit; done'
+)
 
 
 async def find(folder: Folder) -> list[Package]:
-    if not folder.has(*MANIFESTS, *TESTS[3:]) and not folder.holds(*TESTS, "*.py"):
-        return []
     pyproject, hooks = await folder.data("pyproject.toml"), await folder.text(".pre-commit-config.yaml")
     checks = tuple(_checks(folder, table(pyproject, "tool"), await folder.text("setup.cfg"), hooks))
     tool = await _python(folder, pyproject)
     install = await _install(folder, pyproject)
     programs = dict.fromkeys(["pytest", *(check.name.split()[0] for check in checks)])
     if install or checks:
-        bootstrap: tuple[str, ...] = (MAKE_VENV,)
+        bootstrap: tuple[str, ...] = (_MAKE_VENV,)
         setup = (*install, *(_ensure(program, hooks) for program in programs))
     else:  # With no dependencies, the sandbox's own pytest will do.
-        bootstrap, setup = (), (f"{_HAS_PYTEST} || {{ {MAKE_VENV} && hash -r && {_INSTALL} pytest; }}",)
+        bootstrap, setup = (), (f"{_HAS_PYTEST} || {{ {_MAKE_VENV} && hash -r && {_INSTALL} pytest; }}",)
     members = strings(table(pyproject, "tool", "uv", "workspace").get("members"))
     inputs = [*_INPUTS, *await _included(folder), *(f"{member}/pyproject.toml" for member in members)]
     if re.search(
@@ -51,29 +64,42 @@ async def find(folder: Folder) -> list[Package]:
             setup,
             "python3 -m pytest -q",
             checks,
-            tools=(tool,),
+            toolchains=(tool,),
             bootstrap=bootstrap,
             inputs=tuple(map(folder.path, inputs)),
         )
     ]
 
 
+def with_environment(package: Package, words: Collection[str]) -> Package:
+    """Give a repository's own set-up commands a virtual environment, if they are for Python."""
+    if all(toolchain.program != "python3" for toolchain in package.toolchains):
+        if not any(program in words for program in ("pip", "pip3", "uv", "poetry")):
+            return package
+        package = replace(package, toolchains=(*package.toolchains, Requirement("python3")))
+    return package if _MAKE_VENV in package.bootstrap else replace(package, bootstrap=(_MAKE_VENV, *package.bootstrap))
+
+
 def fetch(manager: str) -> str:
-    """In an environment of its own, so that its dependencies stay out of the project's."""
+    """The command that installs a package manager in an environment of its own, apart from the project's."""
     home = f'"$VIRTUAL_ENV/{manager}"'
     return (
         f'python3 -m venv {home} && {home}/bin/pip install {manager} && ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
     )
 
 
-async def _python(folder: Folder, pyproject: Table) -> Tool:
+async def _python(folder: Folder, pyproject: Table) -> Requirement:
     pin = folder.nearest(".python-version")
     if pin and (version := first_match(r"^(?:c?python[-@]?)?(\d+(?:\.\d+)*)", await folder.text(pin))):
-        return Tool("python3", version, source=folder.path(pin))
+        return Requirement("python3", version, source=folder.path(pin))
     poetry = table(pyproject, "tool", "poetry", "dependencies").get("python")
     wanted = table(pyproject, "project").get("requires-python", poetry)
     least, below = first_match(r"(?:>=|~=|==|\^|~) *(\d+\.\d+)", wanted), _too_new(wanted)
-    return Tool("python3", least, True, folder.path("pyproject.toml"), below) if least or below else Tool("python3")
+    return (
+        Requirement("python3", least, True, folder.path("pyproject.toml"), below)
+        if least or below
+        else Requirement("python3")
+    )
 
 
 def _too_new(wanted: object) -> str:

@@ -1,13 +1,13 @@
 """Outline a Python test file."""
 
 import ast
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from autodev.agents.evidence.weakening.languages.python_checks import Checks, Function
-from autodev.agents.evidence.weakening.languages.python_claims import Scope, bindings, called
-from autodev.agents.evidence.weakening.outline import SkipKind, Unit
+from autodev.agents.languages.base.outline import SkipKind, Unit
+from autodev.agents.languages.python.assertions import Checks, Function
+from autodev.agents.languages.python.claims import Scope, bindings, called
+from autodev.agents.languages.python.source import parse
 
 _SKIPS: dict[str, SkipKind] = {
     **dict.fromkeys(("skip", "skipTest", "SkipTest"), "skipped"),
@@ -17,11 +17,6 @@ _SKIPS: dict[str, SkipKind] = {
 _OWNERS = ("pytest", "unittest", "self", "mark")
 
 Skips = list[tuple[int, SkipKind]]
-
-
-def parse(source: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # Such as for an invalid escape, which is not ours to report.
-        return ast.parse(source)
 
 
 def outline(path: str, source: bytes) -> list[Unit]:

@@ -3,10 +3,9 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from autodev.agents.evidence.weakening.languages.python_claims import Scope, called
-from autodev.agents.evidence.weakening.outline import Check, Claim, Obstacle, cannot_fail, literals, row_inputs, worse
+from autodev.agents.languages.base.outline import Assertion, Claim, Obstacle, cannot_fail, literals, row_inputs, worse
+from autodev.agents.languages.python.claims import Scope, called
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -23,7 +22,7 @@ class Checks:
         self.found = [row for names, table in tables for row in self._rows(names, table)]
         self.found += self._block(function.body, Obstacle.NONE, bool(tables))
 
-    def _block(self, body: list[ast.stmt], obstacle: Obstacle, looped: bool) -> Iterator[Check]:
+    def _block(self, body: list[ast.stmt], obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         for statement in body:
             checks = list(self._statement(statement, obstacle, looped))
             yield from checks
@@ -32,7 +31,7 @@ class Checks:
             elif not checks and _leaves(statement):
                 obstacle = worse(obstacle, Obstacle.EARLY_RETURN)
 
-    def _statement(self, node: ast.stmt, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
+    def _statement(self, node: ast.stmt, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         match node:
             case ast.Assert():
                 yield from self._claimed(node, node.test, obstacle, looped)
@@ -63,7 +62,7 @@ class Checks:
             case _:
                 yield from self._calls(node, obstacle, looped)
 
-    def _branches(self, node: ast.If | ast.While, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
+    def _branches(self, node: ast.If | ast.While, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         test = self._scope.resolve(node.test) if isinstance(node, ast.If) else node.test
         if isinstance(test, ast.Constant):
             taken, other = (node.body, node.orelse) if test.value else (node.orelse, node.body)
@@ -72,15 +71,15 @@ class Checks:
         branches = [list(self._block(block, obstacle, looped)) for block in (node.body, node.orelse)]
         for check in (*branches[0], *branches[1]):
             one_sided = worse(check.obstacle, Obstacle.NONE if all(branches) else Obstacle.CONDITION)
-            yield Check(check.claim, check.line, check.source, one_sided, check.looped)
+            yield Assertion(check.claim, check.line, check.source, one_sided, check.looped)
 
-    def _claimed(self, node: ast.stmt, test: ast.expr, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
+    def _claimed(self, node: ast.stmt, test: ast.expr, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         trivial = all(map(cannot_fail, self._as_written.claims(test)))
         source = ast.unparse(node).partition("\n")[0]
-        for claim in (replace(claim, slack=self._scope.slack(test)) for claim in self._scope.claims(test)):
-            yield Check(claim, node.lineno, source, Obstacle.TRIVIAL if trivial else obstacle, looped)
+        for claim in (claim._replace(slack=self._scope.slack(test)) for claim in self._scope.claims(test)):
+            yield Assertion(claim, node.lineno, source, Obstacle.TRIVIAL if trivial else obstacle, looped)
 
-    def _calls(self, node: ast.AST, obstacle: Obstacle, looped: bool) -> Iterator[Check]:
+    def _calls(self, node: ast.AST, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         for call in (inner for inner in ast.walk(node) if isinstance(inner, ast.Call)):
             name, claims = called(call), self._scope.call_claims(call)
             trivial = bool(claims) and all(map(cannot_fail, self._as_written.call_claims(call)))
@@ -90,10 +89,12 @@ class Checks:
             elif not claims and (name in self._helpers or (stands_alone and _HELPER.match(name))):
                 tokens = self._scope.tokens(*call.args, *call.keywords)
                 claims = [Claim("helper", (name, *tokens), literals(tokens) if stands_alone else ())]
-            for claim in (replace(claim, slack=self._scope.slack(call)) for claim in claims):
-                yield Check(claim, call.lineno, ast.unparse(call), Obstacle.TRIVIAL if trivial else obstacle, looped)
+            for claim in (claim._replace(slack=self._scope.slack(call)) for claim in claims):
+                yield Assertion(
+                    claim, call.lineno, ast.unparse(call), Obstacle.TRIVIAL if trivial else obstacle, looped
+                )
 
-    def _rows(self, header: ast.expr, table: ast.expr) -> Iterator[Check]:
+    def _rows(self, header: ast.expr, table: ast.expr) -> Iterator[Assertion]:
         names = dict(enumerate(re.findall(r"\w+", ast.unparse(header))))
         table = self._scope.resolve(table)
         for row in table.elts if isinstance(table, ast.List | ast.Tuple) else []:
@@ -103,7 +104,7 @@ class Checks:
             if isinstance(row, ast.Dict | ast.Call) and (fields := _fields(row)):
                 columns = [(name, self._scope.tokens(value)) for name, value in fields]
             claim = Claim("row", (), self._scope.tokens(*parts))
-            yield Check(claim, row.lineno, ast.unparse(row), inputs=row_inputs(columns))
+            yield Assertion(claim, row.lineno, ast.unparse(row), inputs=row_inputs(columns))
 
 
 def _fields(row: ast.Dict | ast.Call) -> list[tuple[str, ast.expr]]:

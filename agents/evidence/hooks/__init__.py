@@ -1,1 +1,0 @@
-"""Files that are copied into the sandbox, where they make test runners report each test."""

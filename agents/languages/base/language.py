@@ -1,0 +1,138 @@
+"""The record of all that AutoDev knows of a language. Only `name` is required: what is left out is not done.
+
+Patterns are regular expressions as text, and an empty one matches nothing.
+"""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from autodev.agents.languages.base.folder import Folder, Reader
+from autodev.agents.languages.base.outline import Unit
+from autodev.agents.languages.base.package import Package
+from autodev.agents.languages.base.results import Modules, Results
+
+
+class Toolchain(NamedTuple):
+    """How to find the language's compiler or interpreter on this machine."""
+
+    name: str  # For messages.
+    program: str
+    version_argument: str = "--version"
+    versioned_names: Sequence[str] = ()  # Globs for other releases on PATH: `program` with digits and dots.
+    prefix_arguments: Sequence[str] = ()  # Make it print the folder that it is installed in.
+    # Where version managers install: the variable that moves a folder, its default, and a glob for the releases in it.
+    installs: Sequence[tuple[str, str, str]] = ()
+    # Set in a package that uses it. `{program}` is its path, and `{home}` the package's own folder for installs.
+    variables: Mapping[str, str] = {}
+
+
+class Setup(NamedTuple):
+    """How dependencies are installed once, and used without a network afterwards."""
+
+    variables: Mapping[str, str] = {}  # For every command.
+    online_variables: Mapping[str, str] = {}  # For set-up only.
+    offline_variables: Mapping[str, str] = {}  # For the commands after it.
+    proxy_variables: Sequence[str] = ()  # Get the proxy's URL, for tools that ignore HTTPS_PROXY.
+    ca_variables: Sequence[str] = ()  # Get the path of the operator's certificates.
+    package_managers: Mapping[str, str] = {}  # The command that fetches each, run if set-up calls it.
+    # Adds what a repository's own `setup` commands need, given their words.
+    complete: Callable[[Package, Collection[str]], Package] = lambda package, _words: package
+    # Commands that end every package's set-up, by their name in an error. `{folder}` is the package's.
+    last_steps: Mapping[str, str] = {}
+    bin_folders: Sequence[str] = ()  # Put on PATH, from each package's folder.
+    dependency_folders: Sequence[str] = ()  # Installed inside the checkout, and mounted from the cache.
+    written_folders: Sequence[str] = ()  # Where test runners write inside those.
+    build_output: Sequence[str] = ()  # Globs for names that are not cached. A closing slash means a folder.
+    is_build_output: Callable[[Path], bool] = lambda _folder: False  # For folders that no name gives away.
+
+
+class Messages(NamedTuple):
+    """Patterns for what the language's tools print, by what it means for a test run."""
+
+    not_started: str = ""
+    no_tests: str = ""
+    stopped_early: str = ""
+    build_failed: str = ""
+    missing: str = ""  # A module or a name does not exist.
+    maybe_missing: str = ""  # The same, but only where the test itself is known to have asked for it.
+    frames: Callable[[str], list[str]] = lambda _trace: []  # The project's files in a stack trace, innermost first.
+
+
+class Runner(NamedTuple):
+    """How to get one result for each test out of a command that is run as it is. JUnit XML files are always read."""
+
+    variables: Mapping[str, str] = {}  # Expanded by the shell. `$hooks/junit` is a pipe that takes JUnit XML.
+    hook_files: Mapping[str, Path] = {}  # Copied into the sandbox, by their path in `$hooks`.
+    shims: Mapping[str, str] = {}  # Shell code that runs before a program, and may change its arguments.
+    read_output: Callable[[Sequence[str]], Results] = lambda _lines: ()
+    # Gets each report that a hook wrote to `$hooks/results/KIND-NUMBER`, with its kind.
+    read_report: Callable[[str, bytes, Modules], Results] = lambda _kind, _report, _modules: ()
+    # The scripts that a command runs through the language's own tool, given a reader of its folder.
+    called_commands: Callable[[str, Reader], Awaitable[list[str]]] | None = None
+    ids_start_with_file: bool = True  # Otherwise with a package or a class.
+    has_titles: bool = False  # Tests are named by free text, and groups are joined by ` > `.
+
+
+class Tests(NamedTuple):
+    """How to tell tests from the product, and to see that a change weakens them."""
+
+    files: str = ""  # A pattern for a file's name, or for the end of its path. `*_test.*` and `*_spec.*` always count.
+    lookalikes: str = ""  # Names that match, but are not tests.
+    support_files: str = ""
+    outline: Callable[[str, bytes], list[Unit]] | None = None  # May raise `SyntaxError` or `ValueError`.
+    # Whether a test runs only from a file that is named as a test. Many runners take all of `test/`.
+    needs_test_name: Callable[[Unit], bool] = lambda unit: "test" not in unit.file.split("/")
+
+    # For tests inside the product's files:
+    may_be_inline: Callable[[bytes], bool] = lambda _source: False
+    with_tests_of: Callable[[bytes, bytes], bytes] | None = None  # The first file's product with the second's tests.
+    is_product: Callable[[str, bytes, set[str]], bool] | None = None  # For a file in which these tests ran.
+    # The line and the text of each test in documentation, by its name. Asked of files in any language.
+    doctests: Callable[[str, bytes], Mapping[str, tuple[int, object]]] = lambda _path, _source: {}
+
+    # For loosened settings:
+    runners: Sequence[str] = ()  # Tools, as they are named in their own files and in sections of `shared_settings`.
+    linters: Sequence[str] = ()
+    shared_settings: Sequence[str] = ()
+    # Files with few settings that matter: the tool, and a pattern for those dotted keys.
+    own_settings: Mapping[str, tuple[str, str]] = {}
+    # The lines of a source file that tell the first of `runners` to pass over tests.
+    deselections: Callable[[str, bytes], Iterable[tuple[int, str]]] = lambda _path, _source: ()
+
+
+class Search(NamedTuple):
+    """What `locate` indexes. `patterns.py` has patterns that fit most languages, and the rules for new ones."""
+
+    definitions: Sequence[str] = ()
+    imports: Sequence[str] = ()
+    more_suffixes: Sequence[str] = ()  # Searched like the language's own, and otherwise unknown.
+    imports_folders: bool = False  # An import names a folder, not a file.
+    folder_modules: Sequence[str] = ()  # The stems of files that are imported by their folder's name.
+
+
+class Language(NamedTuple):
+    name: str
+    suffixes: Sequence[str] = ()  # Without the dot.
+
+    manifests: Sequence[str] = ()  # Files that make a folder a project. The first is the usual one.
+    find_packages: Callable[[Folder], Awaitable[list[Package]]] | None = None  # Called for such a folder.
+    loose_files: Sequence[str] = ()  # Globs that make a project of a repository with no manifest at all.
+    # If given, the test command is only a guess unless one of these globs matches, and yields to another language's.
+    test_globs: Sequence[str] = ()
+
+    # As in .gitignore:
+    dependency_files: Sequence[str] = ()  # Protected by default. Leave out where `manifests` says it all.
+    lock_files: Sequence[str] = ()  # Not counted towards the size of a change.
+    generated_files: Sequence[str] = ()  # Likewise. Names only.
+    tool_caches: Sequence[str] = ()  # Never part of a change.
+
+    parsers: Mapping[
+        str, Callable[[bytes], object]
+    ] = {}  # By suffix. One that raises has found an edit's syntax error.
+    toolchain: Toolchain | None = None
+    setup: Setup = Setup()
+    runner: Runner = Runner()
+    messages: Messages = Messages()
+    tests: Tests = Tests()
+    search: Search = Search()

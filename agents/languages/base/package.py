@@ -1,0 +1,54 @@
+"""A package of a repository: how to set it up, test it and check it. Its commands run in its own folder."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Requirement(NamedTuple):
+    """A toolchain that a package needs. `version` is its leading part, such as `3.12`, and empty for any."""
+
+    program: str
+    version: str = ""
+    or_later: bool = False
+    source: str = ""  # The file that asks for it.
+    below: str = ""  # With `or_later`, the first version that is too new.
+
+
+class Check(NamedTuple):
+    """A formatter, linter or type checker. It reads files that end in one of `suffixes`, or all if there are none."""
+
+    name: str
+    command: str
+    rewrites: bool = False
+    takes_files: bool = False
+    suffixes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Package:
+    folder: str = ""
+    setup: tuple[str, ...] = ()
+    test_command: str | None = None
+    checks: tuple[Check, ...] = ()
+    instructions: str = ""
+    depends_on: tuple[str, ...] = ()  # Other packages, by folder.
+    toolchains: tuple[Requirement, ...] = ()
+    bootstrap: tuple[str, ...] = ()  # Before `setup`: make the virtual environment, fetch the package manager.
+    inputs: tuple[str, ...] = ()  # Globs, from the repository's root, for the files that set-up depends on.
+
+    def holds(self, path: str) -> bool:
+        return not self.folder or f"{path}/".startswith(f"{self.folder}/")
+
+    def from_root(self, command: str) -> str:
+        """One of this package's commands, as it is run from the repository's root."""
+        return f"cd {shlex.quote(f'./{self.folder}')} || exit; {command}" if self.folder else command
+
+    def check_command(self, check: Check, files: Iterable[str]) -> str | None:
+        """What to run from the root for these changed files, which must exist. None if the check reads none of them."""
+        read = [path for path in files if self.holds(path) and path.endswith(check.suffixes or "")]
+        if not read:
+            return None
+        names = [f"./{path.removeprefix(f'{self.folder}/')}" for path in read]
+        return self.from_root(f"{check.command} {shlex.join(names)}" if check.takes_files else check.command)

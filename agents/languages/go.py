@@ -1,0 +1,186 @@
+"""Go: modules, `go test`, and the outline of a test file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from autodev.agents.languages.base import patterns, syntax
+from autodev.agents.languages.base.folder import Folder, first_match
+from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.outline import NONE, Claim, SkipKind, Unit, comparing, helper_claim
+from autodev.agents.languages.base.package import Check, Package, Requirement
+from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
+from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
+from autodev.agents.sandbox_paths import BUILD_CACHE, DEPS, WORKDIR
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_CHECKS = (Check("gofmt", "gofmt -w", True, True, (".go",)), Check("go vet", "go vet ./...", suffixes=(".go",)))
+
+_RESULT = r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$"
+_PACKAGE_RESULT = r"(ok  |FAIL)\t(\S+)(?:\t| (\[\w+ failed\]))"
+_OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+
+_GRAMMAR = Grammar(
+    functions=("function_declaration", "func_literal"),
+    strings=("interpreted_string_literal", "raw_string_literal"),
+    values=("int_literal", "float_literal", "rune_literal"),
+    declarations={
+        **dict.fromkeys(("var_spec", "const_spec"), ("name", "value")),
+        **dict.fromkeys(("short_var_declaration", "assignment_statement"), ("left", "right")),
+        "range_clause": ("left", ""),
+    },
+    loops=("for_statement",),
+    compounds=("literal_value",),
+    wrappers=("expression_list",),
+    row_wrappers=("keyed_element", "literal_element", "composite_literal"),
+)
+_TEST = r"(Test|Fuzz|Example)(?![a-z]|Main$)"
+_FAILS = r"(t|tb|tt|b|f)\.(Errorf?|Fatalf?|Fail(Now)?)"
+_SKIPS = r"(t|tb|tt|b|f|\w+\.T\(\))\.Skip(f|Now)?"
+_TESTIFY = r"(?:assert|require)\.(Not?(?=[A-Z]))?(\w+?)f?"
+_RELATIONS = {"Equal": "equal", "EqualValues": "equal", "Exactly": "equal", "Greater": ">", "Less": "<"}
+
+
+async def _find(folder: Folder) -> list[Package]:
+    module = await folder.text("go.mod")
+    # To Go itself, both lines name the oldest release that will do.
+    version = first_match(r"^toolchain go(\d+(?:\.\d+)*)", module) or first_match(r"^go (\d+(?:\.\d+)*)", module)
+    downloads = first_match(r"^(require)\b", module) and not folder.has("vendor/modules.txt")
+    return [
+        Package(
+            folder.name,
+            ("go mod download",) if downloads else (),
+            "go test ./...",
+            _CHECKS,
+            toolchains=(Requirement("go", version, True, folder.path("go.mod")),),
+            inputs=tuple(map(folder.path, ("go.mod", "go.sum", "go.work", "go.work.sum"))),
+        )
+    ]
+
+
+def _read_output(lines: Iterable[str]) -> Results:
+    """What `go test -v` prints: a package's tests come first, and its name last."""
+    tests: list[tuple[str, Outcome]] = []
+    for printed in lines:
+        if test := re.search(_RESULT, printed):
+            tests.append((test[2], _OUTCOMES[test[1]]))
+        elif package := re.match(_PACKAGE_RESULT, printed):
+            yield from (TestResult(join(package[2], name), outcome) for name, outcome in tests)
+            if package[1] == "FAIL" and all(outcome != "failed" for _, outcome in tests):
+                yield TestResult(join(package[2]), "unloadable" if package[3] else "failed")
+            tests = []
+
+
+def _outline(path: str, source: bytes) -> list[Unit]:
+    import tree_sitter_go
+
+    root = syntax.parse(tree_sitter_go.language(), source)
+    top = [node for node in parts(root) if node.type in ("var_declaration", "const_declaration")]
+    constants = Scope(_GRAMMAR).with_variables(inner for node in top for inner in walk(node))
+    units = constants.constants(path)
+    constraints = [node for node in root.children if re.match(r"//(go:| \+)build ", text(node))]
+    for node in parts(root):
+        body = node.child_by_field_name("body")
+        if node.type not in ("function_declaration", "method_declaration") or not body:
+            continue
+        name = text(node.child_by_field_name("name"))
+        is_test = path.endswith("_test.go") and bool(re.match(_TEST, name))
+        unit = Unit(path, line(node), name, name, is_test, words=constants.words(body))
+        unit.checks = syntax.find_checks(body, constants.with_variables(walk(body)), _claims, _rows)
+        unit.skips = [(line(comment), "skipped under a condition") for comment in constraints[:1]]
+        unit.skips += [(line(call), _skip_kind(call)) for call in walk(body) if re.fullmatch(_SKIPS, callee(call))]
+        units.append(unit)
+    return units
+
+
+def _skip_kind(call: Node) -> SkipKind:
+    outer = call.parent
+    while outer and outer.type != "if_statement":
+        outer = outer.parent
+    return "skipped under a condition" if outer else "skipped"
+
+
+def _claims(node: Node, scope: Scope) -> list[Claim]:
+    if node.type == "if_statement":
+        condition, block = node.child_by_field_name("condition"), node.child_by_field_name("consequence")
+        statements = [inner for part in parts(block) for inner in (parts(part) if "list" in part.type else [part])]
+        fails = any(re.fullmatch(_FAILS, callee(call)) for statement in statements for call in parts(statement)[:1])
+        return _unless(condition, scope) if condition and fails else []
+    called, arguments = callee(node), parts(node.child_by_field_name("arguments"))
+    if re.fullmatch(_FAILS, called):
+        return [Claim("fail")]
+    if (method := re.fullmatch(_TESTIFY, called)) and len(arguments) > 1:
+        claims = _testify(method[2], arguments[1:], scope)
+        return [claim.negated() for claim in claims] if method[1] else claims
+    if arguments and text(arguments[0]) == "t" and re.match(r"(\w+\.)?(assert|check|verify|expect|test|run)", called):
+        return [helper_claim(called, scope.tokens(*arguments[1:]))]
+    return []
+
+
+def _unless(condition: Node, scope: Scope) -> list[Claim]:
+    """`!reflect.DeepEqual(a, b)` and `cmp.Diff(a, b) != ""` are how Go spells `a != b` for most types."""
+    for call in walk(scope.resolve(parts(condition)[0]) if parts(condition) else condition):
+        arguments = parts(call.child_by_field_name("arguments"))
+        if re.fullmatch(r"\w+\.(DeepEqual|Equal|Diff)", callee(call)) and len(arguments) > 1:
+            claim = comparing("equal", scope.tokens(arguments[0]), scope.tokens(arguments[1]))
+            if re.fullmatch(r'![^&|]*|[^&|]* != ""', text(condition)):
+                return [claim]
+    return scope.claims(condition, holds=False)
+
+
+def _testify(method: str, arguments: list[Node], scope: Scope) -> list[Claim]:
+    first, second = scope.tokens(arguments[0]), scope.tokens(*arguments[1:2])
+    if method in ("True", "False"):
+        return scope.claims(arguments[0], method == "True")
+    if method in ("Nil", "Error"):
+        return [Claim("equal" if method == "Nil" else "not equal", first, (NONE,))]
+    if method == "Empty":
+        return [Claim("not true", first)]
+    if _RELATIONS.get(method) == "equal":
+        first, second = second, first  # testify takes the expected value first.
+    return [comparing(_RELATIONS.get(method, method), first, second)]
+
+
+def _rows(node: Node, scope: Scope) -> list[Node]:
+    clauses = [part for part in parts(node) if part.type == "range_clause"] if node.type == "for_statement" else []
+    tables = [scope.resolve(table) for clause in clauses if (table := clause.child_by_field_name("right"))]
+    return [row for t in tables if t.type == "composite_literal" for row in parts(t.child_by_field_name("body"))]
+
+
+LANGUAGE = Language(
+    "Go",
+    suffixes=("go",),
+    manifests=("go.mod",),
+    find_packages=_find,
+    lock_files=("go.sum", "go.work.sum"),
+    generated_files=("*.pb.go", "zz_generated.*.go"),
+    toolchain=Toolchain(
+        "Go",
+        "go",
+        "version",
+        prefix_arguments=("env", "GOROOT"),
+        installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
+    ),
+    setup=Setup(
+        variables={"GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go", "GOMODCACHE": f"{DEPS}/go", "GOTOOLCHAIN": "local"},
+        offline_variables={"GOPROXY": "off"},
+    ),
+    runner=Runner(
+        variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1"}, read_output=_read_output, ids_start_with_file=False
+    ),
+    messages=Messages(
+        no_tests=r"\[no test files\]|\[no tests to run\]",
+        stopped_early="^panic: ",
+        build_failed=r"\[(build|setup) failed\]",
+    ),
+    tests=Tests(outline=_outline, linters=("golangci",)),
+    search=Search(
+        definitions=(patterns.DECLARATION, patterns.GLOBAL),
+        imports=(rf"\n(?:\t|import )(?:\w{{1,80}}+ )?\"{patterns.PATH}\"\r?(?=\n)",),
+        imports_folders=True,
+    ),
+)

@@ -1,0 +1,91 @@
+"""JavaScript and TypeScript: npm, pnpm and yarn; Jest, Vitest and node's own runner."""
+
+import re
+from pathlib import Path
+
+from autodev.agents.languages.base import patterns
+from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.outline import Unit
+from autodev.agents.languages.base.results import Modules, Results
+from autodev.agents.languages.javascript import projects
+from autodev.agents.sandbox_paths import DEPS, WORKDIR
+
+
+def _outline(path: str, source: bytes) -> list[Unit]:
+    from autodev.agents.languages.javascript.outline import outline
+
+    return outline(path, source)
+
+
+def _read_report(kind: str, report: bytes, _modules: Modules) -> Results:
+    from autodev.agents.languages.javascript.results import read_jest, read_node
+
+    return read_jest(report) if kind == "jest" else read_node(report) if kind == "node" else ()
+
+
+LANGUAGE = Language(
+    "JavaScript",
+    suffixes=("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"),
+    manifests=("package.json",),
+    find_packages=projects.find,
+    lock_files=(
+        *("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"),
+        *("bun.lock", "bun.lockb", "deno.lock"),
+    ),
+    generated_files=("*.min.js", "*.min.css", "*.js.map", "*.css.map"),
+    tool_caches=("node_modules", ".eslintcache"),
+    toolchain=Toolchain(
+        "Node.js",
+        "node",
+        prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
+        installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
+    ),
+    setup=Setup(
+        variables={"YARN_GLOBAL_FOLDER": f"{DEPS}/yarn", "npm_config_update_notifier": "false"},
+        online_variables={"npm_config_audit": "false", "npm_config_fund": "false"},
+        offline_variables={"npm_config_offline": "true", "pnpm_config_verify_deps_before_run": "false"},
+        proxy_variables=("YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"),
+        ca_variables=("NODE_EXTRA_CA_CERTS",),
+        package_managers={name: projects.fetch(name) for name in ("pnpm", "yarn")},
+        bin_folders=("node_modules/.bin",),
+        dependency_folders=("node_modules",),
+        written_folders=(".cache", ".tmp", ".vite", ".vite-temp"),
+        build_output=(".next/", ".turbo/", ".pnpm-store/", "*.tsbuildinfo"),
+        is_build_output=projects.holds_entry_point,
+    ),
+    runner=Runner(
+        variables={
+            "NODE_OPTIONS": "${NODE_OPTIONS:-} --require=$hooks/preload.cjs",
+            "npm_config_bail": "false",
+            "pnpm_config_bail": "false",
+        },
+        hook_files={name: Path(__file__).with_name(name) for name in ("preload.cjs", "reporter.cjs")},
+        read_report=_read_report,
+        called_commands=projects.called_scripts,
+        has_titles=True,
+    ),
+    messages=Messages(
+        not_started="Missing script: |ERR_PNPM_NO_SCRIPT",
+        no_tests=r"^No tests? (files )?found|^\S tests 0$|^ *0 passing|^Could not find '",
+        build_failed=r"error TS\d+",
+        missing=r"^\w*Error.{0,40}: (Cannot find (module|package)|.* does not provide an export named)"
+        r"|^TypeError: (\(0 ?, [\w$.]+\)|[\w$]+|__v\w+\.[\w$]+) is not a (function|constructor)",
+        maybe_missing="^(E +)?(TypeError: .*is not a (function|constructor)|Error: ENOENT)",
+        frames=lambda trace: re.findall(rf"(?m)^\s+at .*?{WORKDIR}/(?!node_modules/)([^:\n]+):\d+", trace),
+    ),
+    tests=Tests(
+        files=r"tests?\.[cm]?[jt]s|test[_-][^/]*\.[cm]?js|([^/]*[._-](test|spec)|__tests__/.*)\.[cm]?[jt]sx?",
+        support_files=r"(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+",
+        outline=_outline,
+        may_be_inline=lambda source: b"import.meta.vitest" in source,
+        runners=("jest", "vitest", "mocha"),
+        linters=("eslint", "tsconfig", "nyc"),
+        shared_settings=("package.json",),
+    ),
+    search=Search(
+        definitions=(patterns.DECLARATION, patterns.GLOBAL, patterns.METHOD),
+        imports=(patterns.QUOTED,),
+        more_suffixes=("vue", "svelte"),
+        folder_modules=("index",),
+    ),
+)

@@ -1,0 +1,58 @@
+"""Languages whose files AutoDev knows, but which it does not set up or test. One that learns more gets a module."""
+
+from autodev.agents.languages.base.language import Language, Messages, Search, Tests
+from autodev.agents.languages.base.patterns import (
+    DECLARATION,
+    FUNCTION_BELOW_ITS_TYPE,
+    GLOBAL,
+    IMPORT,
+    QUOTED,
+    TYPED_FUNCTION,
+)
+
+_SCRIPT_LIKE = Search((DECLARATION,), (IMPORT, QUOTED))
+_KOTLIN_LIKE = Search((DECLARATION, GLOBAL), (IMPORT,))
+
+LANGUAGES = (
+    Language(
+        "Ruby",
+        ("rb", "rake"),
+        dependency_files=("Gemfile",),
+        lock_files=("Gemfile.lock",),
+        messages=Messages(build_failed="LoadError"),
+        tests=Tests(files=r"test[_-][^/]*\.rb"),
+        search=_SCRIPT_LIKE,
+    ),
+    Language("PHP", ("php",), dependency_files=("composer.json",), lock_files=("composer.lock",), search=_SCRIPT_LIKE),
+    Language(
+        "Java",
+        ("java",),
+        dependency_files=("pom.xml", "build.gradle*"),
+        lock_files=("gradle.lockfile",),
+        tool_caches=(".gradle/",),
+        messages=Messages(build_failed="cannot find symbol|COMPILATION ERROR"),
+        search=Search((DECLARATION, TYPED_FUNCTION), (IMPORT,)),
+    ),
+    Language(
+        "C#",
+        ("cs",),
+        dependency_files=("*.csproj",),
+        lock_files=("packages.lock.json",),
+        generated_files=("*.Designer.cs",),
+        search=Search((DECLARATION, TYPED_FUNCTION), (IMPORT,), imports_folders=True),
+    ),
+    Language(
+        "C, C++ and Objective-C",
+        ("c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "m", "mm"),
+        generated_files=("*.pb.cc", "*.pb.h"),
+        messages=Messages(build_failed="undefined reference to|undeclared|implicit declaration"),
+        tests=Tests(files=r"test[_-][^/]*\.(c|cc|cpp)"),
+        search=Search((DECLARATION, TYPED_FUNCTION, FUNCTION_BELOW_ITS_TYPE), (QUOTED,)),
+    ),
+    Language("Kotlin", ("kt", "kts"), search=_KOTLIN_LIKE),
+    Language("Scala", ("scala",), search=_KOTLIN_LIKE),
+    Language("Swift", ("swift",), lock_files=("Podfile.lock", "Package.resolved"), search=_KOTLIN_LIKE),
+    Language("Dart", lock_files=("pubspec.lock",), generated_files=("*.g.dart", "*.freezed.dart")),
+    Language("Elixir", lock_files=("mix.lock",)),
+    Language("Nix", lock_files=("flake.lock",)),
+)

@@ -1,0 +1,124 @@
+"""Python: pip, uv and Poetry; pytest and unittest."""
+
+import ast
+import re
+from pathlib import Path
+
+from autodev.agents.languages.base import patterns
+from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.outline import Unit
+from autodev.agents.languages.base.results import Modules, Results, TestResult
+from autodev.agents.languages.python import projects, source
+
+_TEST_GLOBS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "pytest.ini")
+_HOOK_PATH = "$hooks/python${PYTHONPATH:+:$PYTHONPATH}"
+# A command such as `PYTHONPATH=src python -m unittest` has dropped the hook.
+_SHIM = f'case ":${{PYTHONPATH:-}}:" in *":$hooks/python:"*) ;; *) export PYTHONPATH="{_HOOK_PATH}" ;; esac'
+
+
+def _outline(path: str, content: bytes) -> list[Unit]:
+    from autodev.agents.languages.python.outline import outline
+
+    return outline(path, content)
+
+
+def _read_report(kind: str, report: bytes, modules: Modules) -> Results:
+    """What `sitecustomize.py` has recorded of unittest's runner."""
+    from autodev.agents.languages.base.reports import report_lines
+
+    for line in report_lines(report) if kind == "unittest" else ():
+        if module := re.fullmatch(r"unittest\.loader\.(?:_FailedTest|ModuleSkipped)\.(.+)", line.name):
+            yield TestResult(modules.id(module[1]), "unloadable" if line.outcome == "failed" else line.outcome)
+        elif fixture := re.fullmatch(r"(\w+) \((.+)\)", line.name):
+            yield TestResult(modules.id(fixture[2], fixture[1]), line.outcome, line.trace)
+        else:
+            yield TestResult(modules.id(line.name), line.outcome, line.trace)
+
+
+def _frames(trace: str) -> list[str]:
+    found = [a or b for a, b in re.findall(r'(?m)^\s*File "([^"<]+)", line \d+|^(\S+\.py):\d+: ', trace)]
+    return [file for file in reversed(found) if "/lib/python" not in file]
+
+
+LANGUAGE = Language(
+    "Python",
+    suffixes=("py",),
+    manifests=projects.MANIFESTS,
+    find_packages=projects.find,
+    loose_files=(*_TEST_GLOBS, "*.py"),
+    test_globs=_TEST_GLOBS,
+    dependency_files=("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "requirements/", "Pipfile"),
+    lock_files=("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pixi.lock", "pylock.toml"),
+    generated_files=("*_pb2.py", "*_pb2.pyi", "*_pb2_grpc.py"),
+    tool_caches=(
+        *("__pycache__/", "*.py[co]", "*.egg-info/", ".venv/", ".tox/", ".nox/", ".coverage", ".hypothesis/"),
+        *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
+    ),
+    parsers={"py": ast.parse, "pyi": ast.parse},
+    toolchain=Toolchain(
+        "Python",
+        "python3",
+        versioned_names=("python3.?", "python3.??"),
+        prefix_arguments=("-I", "-c", "import sys; print(sys.prefix)"),
+        installs=(
+            ("PYENV_ROOT", "~/.pyenv", "versions/[0-9]*"),
+            ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python", "cpython-*"),
+        ),
+        variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
+    ),
+    setup=Setup(
+        variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
+        online_variables={"UV_LINK_MODE": "copy", "POETRY_KEYRING_ENABLED": "false"},
+        offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0"},
+        ca_variables=("REQUESTS_CA_BUNDLE", "PIP_CERT"),
+        package_managers={name: projects.fetch(name) for name in ("uv", "poetry")},
+        complete=projects.with_environment,
+        last_steps={"pip install -e": projects.MAKE_EDITABLE},
+        dependency_folders=(".venv", "venv"),
+        build_output=(".tox/", ".nox/", "__pycache__/", ".pytest_cache/"),
+    ),
+    runner=Runner(
+        variables={
+            "AUTODEV_PYTEST": "--junitxml=$hooks/junit --continue-on-collection-errors --maxfail=0",
+            "PYTEST_ADDOPTS": "${PYTEST_ADDOPTS:-} $AUTODEV_PYTEST",
+            "PYTHONPATH": _HOOK_PATH,
+        },
+        hook_files={"python/sitecustomize.py": Path(__file__).with_name("sitecustomize.py")},
+        shims={"python": _SHIM, "python3": _SHIM},
+        read_report=_read_report,
+    ),
+    messages=Messages(
+        not_started=r"^\S*python[\d.]*: (No module named|can't open file)",
+        no_tests=r"no tests ran|^Ran 0 tests|^=* ?\d+ deselected",
+        stopped_early=r"stopping after \d+ failures|Interrupted: ",
+        build_failed="^(E +)?(ImportError|ModuleNotFoundError|SyntaxError)",
+        missing="^(E +)?(ImportError|ModuleNotFoundError"
+        "|AttributeError: (module|<module) .* (has no|does not have the) attribute)",
+        maybe_missing="^(E +)?(AttributeError: (?!'NoneType').*(object|type object .*) has no attribute"
+        "|FileNotFoundError|TypeError: .*unexpected keyword argument)",
+        frames=_frames,
+    ),
+    tests=Tests(
+        files=r"test[^/]*\.py|[^/]*_tests?\.py",
+        lookalikes=r"test(?!s?[_.A-Z0-9])[^/]*\.py",  # testing.py, testimonials.py
+        support_files=r"conftest\.py|\.?pytest\.(ini|toml)",
+        outline=_outline,
+        # A mixin is collected where it is inherited.
+        needs_test_name=lambda unit: unit.is_test and "Mixin" not in unit.name and "Base" not in unit.name,
+        is_product=source.is_product,
+        doctests=source.doctests,
+        runners=("pytest",),
+        linters=("ruff", "flake8", "mypy", "pylint", "pyright", "coverage"),
+        shared_settings=("pyproject.toml", "setup.cfg", "tox.ini"),
+        deselections=source.deselections,
+    ),
+    search=Search(
+        definitions=(rf"{patterns.LINE}(?:async )?(?:c?p?def|class) {patterns.NAME}", rf"\n{patterns.NAME}(?: =|: )"),
+        imports=(
+            rf"{patterns.LINE}from ([\w.]{{1,200}}+) import (\([^()]{{0,2000}}+|[^\n]{{0,200}}+)",
+            patterns.IMPORT,
+        ),
+        more_suffixes=("pyi", "pyx"),
+        folder_modules=("__init__",),
+    ),
+)
