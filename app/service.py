@@ -16,7 +16,7 @@ from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.ops.telemetry.node import Telemetry
 from autodev.app.runtime.node import Node
 from autodev.app.store import switch, tasks
-from autodev.app.store.database import database_file, database_location, open_database
+from autodev.app.store.opening import database_file, database_location, open_database
 
 
 def require_postgres(settings: ServiceSettings) -> None:

@@ -50,4 +50,4 @@ async def clicked(ctx: Context) -> None:
     if reply := await give(
         ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, number), command, arguments, cause=cause
     ):
-        await ctx.repo.issues.comment_once(number, cause, reply)
+        await ctx.repo.comments.once(number, cause, reply)

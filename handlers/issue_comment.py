@@ -31,6 +31,6 @@ async def listen(ctx: Context) -> None:
         if (data.work.question or ctx.subject.key == task.subject.key) and (words := visible(comment.body)):
             message.feedback = [Feedback("answer", words, author=ctx.sender)]
             if data.work.question:
-                await ctx.repo.issues.acknowledge(comment.id)
+                await ctx.repo.comments.acknowledge(comment.id)
                 message.kind = "answer"
     await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")

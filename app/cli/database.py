@@ -36,7 +36,7 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     from autodev.app.core.settings import read_environment
     from autodev.app.runtime.node import NodeSettings
     from autodev.app.store.copy import copy_database
-    from autodev.app.store.database import open_database, parse_location
+    from autodev.app.store.opening import open_database, parse_location
     from autodev.app.store.sqlite import sole_user
 
     origin, destination = (
@@ -55,8 +55,8 @@ async def _copy(source: str, target: str) -> dict[str, int]:
         if isinstance(origin, Path):
             stack.enter_context(sole_user(origin, "Stop it before you copy."))
         else:
-            from autodev.app.store import tickets
+            from autodev.app.store import cluster_queue
 
-            if await original.read(tickets.any_worker, NodeSettings.load(read_environment()).lease_seconds):
+            if await original.read(cluster_queue.any_worker, NodeSettings.load(read_environment()).lease_seconds):
                 raise SetupError("Workers are using FROM. Stop every node before you copy.")
         return await copy_database(original, await stack.enter_async_context(open_database(destination)))

@@ -86,7 +86,7 @@ async def request(ctx: Context, name: str, words: str, data: Json) -> None:
     storage = _storage(ctx.service, Subject.issue(ctx.repo.ref, ctx.number))
     asked = Approval.model_validate(await storage.update(new.key, ask))
     if asked.comment is None:
-        comment = await ctx.repo.issues.comment_once(ctx.number, f"approval:{asked.code}", asked.shown)
+        comment = await ctx.repo.comments.once(ctx.number, f"approval:{asked.code}", asked.shown)
         await storage.update(new.key, lambda old: old | {"comment": comment} if old["codes"] == asked.codes else old)
 
 

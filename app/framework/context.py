@@ -141,7 +141,7 @@ class Context:
 
     async def comment(self, text: str, *, key: str | None = None) -> None:
         """Comment on the issue or pull request. A retry does not comment twice, nor does any call with one `key`."""
-        await self.repo.issues.comment_once(self.number, self._marker(f"comment:{self._place}", key), text)
+        await self.repo.comments.once(self.number, self._marker(f"comment:{self._place}", key), text)
 
     async def open_issue(self, title: str, body: str, *, labels: Sequence[str] = (), key: str | None = None) -> Self:
         """Open an issue in the repository, once as with `comment`, and give the context about it."""

@@ -31,7 +31,7 @@ async def run_command(ctx: Context) -> None:
     elif role and role not in roles:
         reply = f"`/autodev {name}` needs {role} access to this repository. Ask a maintainer to give the command."
     else:
-        await ctx.repo.issues.acknowledge(comment.id)
+        await ctx.repo.comments.acknowledge(comment.id)
         if command.handler:
             payload = ctx.payload | {"handler": command.handler, "arguments": arguments}
             await ctx.service.receive(addressed(command.handler.partition(":")[0], "command", str(comment.id), payload))
@@ -40,4 +40,4 @@ async def run_command(ctx: Context) -> None:
             words, remark = visible(arguments), remark_in(comment.body, commands)
             reply = await command.answer(Call.of(ctx, f"comment:{comment.id}", issue, words, comment.id, remark))
     if reply:
-        await ctx.repo.issues.comment_once(ctx.number, f"reply:{comment.id}", reply)
+        await ctx.repo.comments.once(ctx.number, f"reply:{comment.id}", reply)

@@ -23,11 +23,10 @@ from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.github.access import RepositoryClient
 from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
-from autodev.app.github.issues import unless
 from autodev.app.github.limits import Limits, Update
 from autodev.app.github.models import Identity
 from autodev.app.github.repository import Repository
-from autodev.app.github.rest import Rest
+from autodev.app.github.rest import Rest, unless
 
 RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900

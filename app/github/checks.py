@@ -1,13 +1,11 @@
 """The App's own check runs and commit statuses."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple
 
-from autodev.app.github.models import CheckRun
+from autodev.app.github.models import CheckRun, Identity
+from autodev.app.github.rest import Rest
 from autodev.app.github.text import cut
-
-if TYPE_CHECKING:
-    from autodev.app.github.repository import Repository
 
 ANNOTATIONS_PER_REQUEST = 50
 MAX_DESCRIPTION = 140
@@ -39,9 +37,9 @@ WITHDRAWN = Report("neutral", "Withdrawn", "A later check run of this name has t
 
 
 class Checks:
-    def __init__(self, repo: "Repository") -> None:
-        self._repo = repo
-        self._rest = repo.rest
+    def __init__(self, rest: Rest, identity: Callable[[], Awaitable[Identity]]) -> None:
+        self._rest = rest
+        self._identity = identity
 
     async def set_status(self, commit: str, context: str, state: str, description: str) -> None:
         # GitHub refuses characters above U+FFFF here.
@@ -57,18 +55,17 @@ class Checks:
             if run_id:
                 await self._rest.patch(f"/check-runs/{run_id}", **fields)
             else:
-                run_id = (await self._rest.post("/check-runs", name=name, head_sha=commit, external_id=key, **fields))[
-                    "id"
-                ]
+                created = await self._rest.post("/check-runs", name=name, head_sha=commit, external_id=key, **fields)
+                run_id = created["id"]
 
     async def _find(self, commit: str, name: str, key: str) -> CheckRun | None:
         """Our newest run with this key, as GitHub shows that one. Any other cannot be deleted, and is withdrawn."""
-        app_id = (await self._repo.identity()).id
+        app_id = (await self._identity()).id
         listed = await self._rest.all(f"/commits/{commit}/check-runs", "check_runs", check_name=name, filter="all")
         runs = (CheckRun.model_validate(item) for item in listed)
         ours = sorted((run for run in runs if (run.app_id, run.external_id) == (app_id, key)), key=lambda run: -run.id)
-        for stray in ours[1:]:
-            await self._rest.patch(f"/check-runs/{stray.id}", external_id="withdrawn", **_fields(WITHDRAWN, ()))
+        for duplicate in ours[1:]:
+            await self._rest.patch(f"/check-runs/{duplicate.id}", external_id="withdrawn", **_fields(WITHDRAWN, ()))
         return ours[0] if ours else None
 
 

@@ -6,9 +6,8 @@ from typing import Any
 import gidgethub
 
 from autodev.app.github.api import refusals
-from autodev.app.github.issues import unless
 from autodev.app.github.models import CheckRun, CiFacts, Pull, WorkflowRun
-from autodev.app.github.rest import Rest, segment
+from autodev.app.github.rest import Rest, segment, unless
 
 MAX_LOG_BYTES = 256 * 1024 * 1024
 _NEED_A_REVIEW = (

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 from urllib.parse import quote
 
-from autodev.app.github.issues import unless
-from autodev.app.github.rest import Rest
+from autodev.app.github.rest import Rest, unless
 
 INLINE_BYTES = 256 * 1024
 GITLINK = "160000"

@@ -10,12 +10,12 @@ from autodev.app.core.task import RepositoryRef
 from autodev.app.github.api import Client, NoAccess
 from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
+from autodev.app.github.comments import Comments
 from autodev.app.github.git import Git
-from autodev.app.github.issues import Issues, unless
-from autodev.app.github.models import Comment, Identity, Issue, RepositoryInfo
+from autodev.app.github.issues import Issues
+from autodev.app.github.models import Identity, RepositoryInfo
 from autodev.app.github.pulls import Pulls
-from autodev.app.github.rest import Rest, segment
-from autodev.app.github.text import marker
+from autodev.app.github.rest import Rest, segment, unless
 
 
 class Repository:
@@ -37,10 +37,11 @@ class Repository:
         self.identity = identity
         self._root = Rest(client)
         self._neighbours = neighbours
-        self.issues = Issues(self)
-        self.pulls = Pulls(self)
+        self.issues = Issues(self.rest, identity, self._has_moved)
+        self.pulls = Pulls(self.rest, self.owner)
+        self.comments = Comments(self.rest, self.pulls, identity)
         self.git = Git(self.rest)
-        self.checks = Checks(self)
+        self.checks = Checks(self.rest, identity)
         self.ci = Ci(self.rest)
 
     async def info(self) -> RepositoryInfo:
@@ -67,9 +68,8 @@ class Repository:
         user = await self._root.get(f"/users/{segment(login)}")
         return f"{login} <{user['id']}+{login}@users.noreply.{urlsplit(self.hosts.web).hostname}>"
 
-    async def is_ours(self, comment: Comment | Issue, key: str) -> bool:
-        """Anyone can type a marker, so it counts only from the App itself."""
-        return comment.body.startswith(marker(key)) and comment.user.login == (await self.identity()).login
+    async def _has_moved(self) -> bool:
+        return (await self.info()).full_name != self.ref.name
 
     async def read(self, path: str, *, organisation: bool = False) -> bytes | None:
         """A file of the default branch, or of the owner's `.github` repository."""

@@ -1,6 +1,7 @@
 """REST calls below a path, with failures as `Refused` or `Unavailable`."""
 
-from collections.abc import AsyncIterator
+import contextlib
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -13,6 +14,16 @@ JSON = "application/vnd.github+json"
 def segment(name: str) -> str:
     """A name as one part of a path."""
     return quote(name, safe="")
+
+
+@contextlib.contextmanager
+def unless(*statuses: int) -> Iterator[None]:
+    """Go on if GitHub refuses with one of these statuses."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in statuses:
+            raise
 
 
 class Rest:
@@ -32,12 +43,9 @@ class Rest:
 
     async def find(self, path: str, **query: object) -> Any:
         """Like `get`, with None for what does not exist."""
-        try:
+        with unless(404, 410):
             return await self.get(path, JSON, **query)
-        except Refused as refusal:
-            if refusal.status not in (404, 410):
-                raise
-            return None
+        return None
 
     async def each(self, path: str, key: str | None = None, **query: object) -> AsyncIterator[Any]:
         with refusals(f"GET {self.base}{path}"):

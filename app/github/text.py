@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+MAX_TITLE = 256
 MAX_BODY = 65_000
 CUT_NOTICE = "\n\n… (cut: too long for GitHub)"
 

@@ -1,21 +1,25 @@
-"""The dispatcher of one node among several. procrastinate hands jobs out, and knows which workers are alive."""
+"""The dispatcher of one node among several. procrastinate hands jobs out, and knows which workers are alive.
+
+This calls its job manager and runs no `Worker`, which aborts running jobs when a connection is lost.
+"""
 
 import asyncio
 import contextlib
+import functools
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import procrastinate
 import psycopg
 from procrastinate.exceptions import ConnectorException
+from procrastinate.jobs import Job as Entry
 from procrastinate.jobs import Status
-from procrastinate.worker import Worker
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.logs import logger
-from autodev.app.runtime.dispatcher import GRACE_SECONDS, Dispatcher
-from autodev.app.store import jobs, lease, tickets
+from autodev.app.runtime.dispatcher import Dispatcher
+from autodev.app.store import cluster_queue, jobs, lease
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, Lane
 from autodev.app.store.postgres import OPTIONS, Postgres
@@ -23,32 +27,21 @@ from autodev.app.store.postgres import OPTIONS, Postgres
 log = logger(__name__)
 
 BEATS_PER_LEASE = 6
-NUDGE_SECONDS = 0.1
-STOP_SECONDS = GRACE_SECONDS + 5
-
-
-class _Worker(Worker):
-    def wake(self) -> None:
-        self._new_job_event.set()
-
-    async def _fetch_and_process_jobs(self) -> None:
-        """A lost connection is no reason to abort the jobs that are running."""
-        try:
-            await super()._fetch_and_process_jobs()  # type: ignore[no-untyped-call]
-        except ConnectorException as error:
-            if not isinstance(error.__cause__, psycopg.OperationalError):
-                raise
-
-    async def _update_heartbeat(self) -> None:
-        """After one failure procrastinate would go on working, with no heartbeat."""
-        while True:
-            with contextlib.suppress(ConnectorException):
-                await super()._update_heartbeat()  # type: ignore[no-untyped-call]
+# How soon a node looks again when another took the job that it had chosen.
+AGAIN_SECONDS = 0.1
+# How long a database that is down may hold up the node's end.
+STOP_SECONDS = 5
 
 
 async def _autocommit(connection: psycopg.AsyncConnection[Any]) -> None:
     """So that a node which freezes holds no lock."""
     await connection.set_autocommit(True)
+
+
+def _raise_if_cancelled() -> None:
+    """Repeat a cancellation that was lost, as can happen just as the pool hands out a connection."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 class ClusterDispatcher(Dispatcher):
@@ -67,134 +60,138 @@ class ClusterDispatcher(Dispatcher):
         pool = {"min_size": 0, "max_size": 2, "kwargs": OPTIONS, "configure": _autocommit}
         connector = procrastinate.PsycopgConnector(conninfo=self._postgres.conninfo, **pool)  # type: ignore[arg-type]
         self._app = procrastinate.App(connector=connector)
-        self._app.task(name=tickets.TASK, pass_context=True)(self._redeem)
-        self._workers = {lane: self._worker(lane) for lane in slots}
-        self._outstanding = True
-        self._redeeming: set[int] = set()
-        self._suspects: set[int] = set()
-
-    def _worker(self, lane: Lane) -> _Worker:
-        return _Worker(
-            self._app,
-            queues=[lane.value],
-            concurrency=self._slots[lane],
-            shutdown_graceful_timeout=0 if lane == Lane.STEP else GRACE_SECONDS,
-            # `_fill` wakes it, so that a node needs one listening connection rather than three.
-            listen_notify=False,
-            fetch_job_polling_interval=60,
-            abort_job_polling_interval=3600,
-            delete_jobs="always",
-            install_signal_handlers=False,
-            update_heartbeat_interval=self._lease_seconds / BEATS_PER_LEASE,
-            stalled_worker_timeout=self._lease_seconds,
-        )
+        self._manager = self._app.job_manager
+        self._worker: int | None = None
+        # The entries that this node has claimed, by the asyncio task that runs each.
+        self._claimed: dict[asyncio.Task[None], Entry] = {}
+        self._any_entry = True
 
     @property
     def _busy(self) -> bool:
-        return self._outstanding or super()._busy
+        return self._any_entry or super()._busy
 
     async def is_alone(self) -> bool:
-        return not await self._database.read(tickets.any_worker, self._lease_seconds)
+        return not await self._database.read(cluster_queue.any_worker, self._lease_seconds)
 
     async def serve(self) -> None:
         async with self._app.open_async():
-            self._chores = [
-                asyncio.create_task(chore)
-                for chore in (
-                    *map(self._supervise, self._workers.values()),
-                    self._postgres.listen(self._database.queued.set),
-                    self._take_over(),
-                )
-            ]
-            await super().serve()
+            loops = (self._send_heartbeats(), self._take_over(), self._postgres.listen(self._database.queued.set))
+            background = [asyncio.create_task(loop) for loop in loops]
+            try:
+                await super().serve()
+            finally:
+                await self._leave(background)
 
-    async def _stop(self) -> None:
-        """A cancellation that comes just as the pool hands out a connection can get lost, so it is repeated."""
-        while left := [chore for chore in self._chores if chore.cancel()]:
-            await asyncio.wait(left, timeout=STOP_SECONDS)
-        await asyncio.gather(*self._chores, return_exceptions=True)
+    async def _leave(self, background: list[asyncio.Task[None]]) -> None:
+        """Give back the entries and the worker's row. What fails here, other nodes take over after a lease."""
+        with contextlib.suppress(TimeoutError, ConnectorException):
+            async with asyncio.timeout(STOP_SECONDS):
+                await asyncio.gather(*self._claimed, return_exceptions=True)
+                if self._worker is not None:
+                    await self._manager.unregister_worker(self._worker)
+        for task in background:
+            task.cancel()
+        await asyncio.gather(*background, return_exceptions=True)
 
     async def _fill(self) -> float | None:
-        places = {lane: tickets.Place(self._workers[lane].worker_id, slots) for lane, slots in self._slots.items()}
-        now = self._clock.now()
-        issued, chosen, until = await self._database.read(tickets.survey, places, self._turns, now)
-        if chosen:
-            issued = await self._database.write(tickets.issue, chosen, now)
-        self._outstanding = bool(issued)
-        waiting = {ticket.lane for ticket in issued if ticket.unclaimed}
-        woken = [lane for lane, slots in self._slots.items() if lane in waiting and len(self._running[lane]) < slots]
-        for lane in woken:
-            self._workers[lane].wake()
-        # A worker forgets a wake-up that comes while it is fetching, so look again soon.
-        soon = self._clock.now() + NUDGE_SECONDS if woken or chosen else None
-        return min((at for at in (soon, until) if at is not None), default=None)
+        try:
+            return await self._offer_and_claim()
+        except ConnectorException as error:  # The dispatcher looks again within a second.
+            log.warning("cannot claim a job", cause=str(error.__cause__ or error))
+            if isinstance(error.__cause__, psycopg.errors.ForeignKeyViolation):
+                # It was thought dead and its row was removed, so its steps are fenced off.
+                self._worker = None
+                for step in self._running[Lane.STEP].values():
+                    step.cancel()
+            return None
+        finally:
+            _raise_if_cancelled()
 
-    async def _redeem(self, context: procrastinate.JobContext, now: float) -> None:
-        ticket, key, running = context.job.id, context.job.lock, self._running[Lane(context.job.queue)]
-        task = asyncio.current_task()
-        assert ticket and key and task
-        self._redeeming.add(ticket)
-        # procrastinate deletes the ticket after this function, in the same task.
-        task.add_done_callback(lambda _: self._returned(ticket, task))
+    async def _offer_and_claim(self) -> float | None:
+        if self._worker is None:
+            await self._manager.prune_stalled_workers(self._lease_seconds)
+            self._worker = await self._manager.register_worker()
+        attended, now = {entry.id for entry in self._claimed.values()}, self._clock.now()
+        entries, chosen, until = await self._database.read(
+            cluster_queue.survey, self._worker, self._slots, self._turns, now
+        )
+        if chosen:
+            entries = await self._database.write(cluster_queue.offer, chosen, now)
+        self._any_entry = bool(entries)
+        claimed = 0
+        for entry in entries:
+            if cluster_queue.is_unclaimed(entry):
+                claimed += await self._claim(self._worker, Lane(entry.queue))
+            elif entry.worker_id == self._worker and entry.id not in attended:
+                await self._release(entry)  # The connection broke as it was claimed or released.
+        if claimed < len(chosen):
+            asyncio.get_running_loop().call_later(AGAIN_SECONDS, self._database.queued.set)
+        return until
+
+    async def _claim(self, worker: int, lane: Lane) -> bool:
+        """Start the lane's first unclaimed entry, if there is one and a slot is free."""
+        if sum(entry.queue == lane for entry in self._claimed.values()) >= self._slots[lane]:
+            return False
+        if entry := await self._manager.fetch_job([lane.value], worker):
+            self._claimed[task := asyncio.create_task(self._run_claimed(entry))] = entry
+            task.add_done_callback(self._free_slot)
+        return entry is not None
+
+    async def _run_claimed(self, entry: Entry) -> None:
+        key, offered_at, running = entry.lock, entry.task_kwargs["now"], self._running[Lane(entry.queue)]
+        assert key and isinstance(offered_at, int | float)
         while stale := running.get(key):  # This node was thought dead, and has been given its own job again.
             stale.cancel()
             await asyncio.wait([stale])
-        if job := await self._database.read(jobs.due_for, key, max(now, self._clock.now())):
-            with lease.holding(ticket):
+        job = await self._database.read(jobs.due_for, key, max(offered_at, self._clock.now()))
+        if job and self.serving:
+            with lease.holding(lease.Lease(functools.partial(cluster_queue.fence, entry))):
                 await asyncio.gather(self._start(job, running), return_exceptions=True)
+        await self._release(entry)
 
-    def _returned(self, ticket: int, task: asyncio.Task[Any]) -> None:
-        if not task.cancelled() and (error := task.exception()):  # It was voided, or `_void_mislaid` will do that.
-            log.debug("ticket not returned", cause=str(error))
-        self._redeeming.discard(ticket)
+    def _free_slot(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):  # The next survey finds its entry unattended.
+            log.warning("cannot start a claimed job", cause=str(error))
+        del self._claimed[task]
         self._database.queued.set()
 
-    async def _supervise(self, worker: _Worker) -> None:
-        """A worker that was thought dead and struck off ends at its next job."""
-        current = asyncio.current_task()
-        while current and not current.cancelling():
-            try:
-                await worker.run()  # type: ignore[no-untyped-call]
-            except Exception as error:
-                log.warning("worker interrupted", cause=str(error.__cause__ or error))
-                worker.worker_id = None
-                await asyncio.sleep(0 if current.cancelling() else 1)
-
-    async def _take_over(self) -> None:
-        """Void the tickets of dead workers. Their jobs are still due, and get new ones, which fences off the old."""
-        beat, manager = self._lease_seconds / BEATS_PER_LEASE, self._app.job_manager
-        watching_since = -self._lease_seconds
-        while True:
-            began = time.monotonic()
-            await asyncio.sleep(beat)
-            try:
-                stalled = list(await manager.get_stalled_jobs(seconds_since_heartbeat=self._lease_seconds))
-                if time.monotonic() - began > self._lease_seconds / 2:
-                    watching_since = time.monotonic()
-                # After a gap it may be the database that was away: the others get a while to show that they live.
-                if time.monotonic() - watching_since > self._lease_seconds / 2:
-                    for job in stalled:
-                        if job.id and await self._void(job.id):
-                            log.warning("job taken over", key=job.lock)
-                await self._void_mislaid()
-            except Exception as error:
-                watching_since = time.monotonic()
-                log.warning("cannot look for dead workers", cause=str(error.__cause__ or error))
-
-    async def _void_mislaid(self) -> None:
-        """A connection that broke as a ticket was fetched or returned leaves it unattended, with a live worker."""
-        own = {worker.worker_id for worker in self._workers.values()} - {None}
-        idle = {ticket.id for ticket in await self._database.read(tickets.outstanding) if ticket.worker in own}
-        idle -= self._redeeming
-        for ticket in idle & self._suspects:
-            await self._void(ticket)
-        self._suspects = idle
-
-    async def _void(self, ticket: int) -> bool:
-        """False if another node was quicker, or if it has to be tried again."""
+    async def _release(self, entry: Entry) -> bool:
+        """Delete an entry. A job that is still due gets a new one. False if it was gone, or could not be deleted."""
         try:
-            await self._app.job_manager.finish_job_by_id_async(ticket, Status.ABORTED, delete_job=True)
+            await self._manager.finish_job(entry, Status.SUCCEEDED, delete_job=True)
         except ConnectorException:
             return False
         self._database.queued.set()
         return True
+
+    async def _beats(self) -> AsyncIterator[float]:
+        """Yield several times in each lease, with the time at which the wait began."""
+        while True:
+            _raise_if_cancelled()
+            began = time.monotonic()
+            await asyncio.sleep(self._lease_seconds / BEATS_PER_LEASE)
+            yield began
+
+    async def _send_heartbeats(self) -> None:
+        async for _ in self._beats():
+            if self._worker is not None:
+                with contextlib.suppress(ConnectorException):
+                    await self._manager.update_heartbeat(self._worker)
+
+    async def _take_over(self) -> None:
+        """Release the entries of dead workers, which fences those workers off."""
+        watching_since = -self._lease_seconds
+        async for began in self._beats():
+            try:
+                stalled = await self._manager.get_stalled_jobs(seconds_since_heartbeat=self._lease_seconds)
+            except ConnectorException as error:
+                watching_since = time.monotonic()
+                log.warning("cannot look for dead workers", cause=str(error.__cause__ or error))
+                continue
+            if time.monotonic() - began > self._lease_seconds / 2:
+                watching_since = time.monotonic()
+            # After a gap it may be the database that was away: the others get a while to show that they live.
+            if time.monotonic() - watching_since > self._lease_seconds / 2:
+                for entry in stalled:
+                    if await self._release(entry):
+                        log.warning("job taken over", key=entry.lock)

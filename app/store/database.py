@@ -1,7 +1,6 @@
 """Transactions, alike on SQLite and PostgreSQL: one writer at a time, and one commit for all writes that wait."""
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 import importlib
@@ -9,15 +8,12 @@ import itertools
 import json
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import ServiceSettings
 from autodev.app.store import lease
 
 P = ParamSpec("P")
@@ -209,55 +205,3 @@ def insert_missing(connection: sa.Connection, table: sa.Table, rows: list[dict[s
 
 def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
     connection.execute(_insert(connection.dialect.name, table, tuple(values)), values)
-
-
-def parse_location(url: str, name: str = "AUTODEV_DATABASE_URL") -> Path | str:
-    """A SQLite file, or a URL for libpq."""
-    scheme, _, rest = url.partition("://")
-    family = scheme.lower().partition("+")[0]
-    if family in ("postgres", "postgresql") and rest:
-        return f"postgresql://{rest}"
-    if family == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        return Path(rest[1:])
-    raise SetupError(
-        f"{name} must name a SQLite file or a PostgreSQL database, as in sqlite:////var/lib/autodev/autodev.db "
-        "or postgres://USER:PASSWORD@HOST/DATABASE."
-    )
-
-
-def database_location(settings: ServiceSettings) -> Path | str:
-    if not settings.database_url:
-        return settings.data_dir.expanduser() / "autodev.db"
-    return parse_location(settings.database_url)
-
-
-def database_file(settings: ServiceSettings) -> Path | None:
-    """None for PostgreSQL."""
-    location = database_location(settings)
-    return location if isinstance(location, Path) else None
-
-
-@contextlib.asynccontextmanager
-async def open_database(location: Path | str, *, guest: bool = False) -> AsyncIterator[Database]:
-    """A guest works beside whatever else has the database open, so it neither creates nor migrates it."""
-    from autodev.app.store import migrate
-
-    opened: contextlib.AbstractAsyncContextManager[Backend]
-    if isinstance(location, Path):
-        from autodev.app.store.sqlite import open_sqlite
-
-        opened = open_sqlite(location, guest=guest)
-    else:
-        try:
-            from autodev.app.store.postgres import open_postgres
-        except ImportError as error:
-            raise SetupError("PostgreSQL needs an extra: pip install 'autodev-bot[postgres]'") from error
-
-        opened = open_postgres(location)
-    async with opened as backend:
-        database = Database(backend)
-        try:
-            await migrate.prepare(database, str(location) if isinstance(location, Path) else "PostgreSQL", guest=guest)
-            yield database
-        finally:
-            await database.flush()

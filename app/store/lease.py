@@ -4,28 +4,22 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-
-import sqlalchemy as sa
+from typing import Any
 
 from autodev.app.core.errors import Superseded
-
-_HELD = sa.text("SELECT 1 FROM procrastinate_jobs WHERE id = :ticket")
 
 
 class TakenOver(Superseded):
     """This node was thought dead, and its job was given to another."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Lease:
-    ticket: int
-    # A background task that the job started may outlive it, and is then its own master.
+    # A query that raises `TakenOver`. It runs in the transaction of each write.
+    check: Callable[[Any], None]
+    # A background task that the job started may outlive it, and is then no longer fenced.
     ended: bool = False
     withdrawals: list[Callable[[], Awaitable[object]]] = field(default_factory=list)
-
-    def check(self, db: sa.Connection) -> None:
-        if db.scalar(_HELD, {"ticket": self.ticket}) is None:
-            raise TakenOver(self.ticket)
 
 
 _current: ContextVar[Lease | None] = ContextVar("lease", default=None)
@@ -37,15 +31,14 @@ def current() -> Lease | None:
 
 
 def if_taken_over(withdraw: Callable[[], Awaitable[object]]) -> None:
-    """Before a write that cannot be fenced: how to take it back, should the job's successor make it too."""
+    """Register how to take back a write that cannot be fenced, in case the job's successor makes it too."""
     if lease := current():
         lease.withdrawals.append(withdraw)
 
 
 @contextlib.contextmanager
-def holding(ticket: int | None) -> Iterator[None]:
-    """With None, writes go through whoever has the job now."""
-    lease = None if ticket is None else Lease(ticket)
+def holding(lease: Lease | None) -> Iterator[None]:
+    """Fence the block's writes by a lease. With None, they go through whoever has the job now."""
     token = _current.set(lease)
     try:
         yield

@@ -18,6 +18,7 @@ _ALEMBIC = threading.Lock()
 
 
 async def prepare(database: Database, name: str, *, guest: bool) -> None:
+    """Upgrade the tables, or for a guest check that they are current. `name` is the database's, for errors."""
     try:
         await (database.read(_require_current, name) if guest else database.write(_upgrade))
     except CommandError as error:
@@ -38,9 +39,9 @@ def _upgrade(db: sa.Connection) -> None:
     with _ALEMBIC:
         command.upgrade(_config(db), "head")
     if db.dialect.name == "postgresql":
-        from autodev.app.store import tickets
+        from autodev.app.store import cluster_queue
 
-        tickets.install(db)
+        cluster_queue.install(db)
 
 
 def _require_current(db: sa.Connection, name: str) -> None:

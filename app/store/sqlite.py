@@ -1,10 +1,11 @@
-"""The SQLite file: one service has it, and an operator's commands may visit."""
+"""The SQLite back end. One service owns the file, and an operator's commands may open it beside that service."""
 
+import asyncio
 import contextlib
 import fcntl
 import sqlite3
-import time
 from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +30,7 @@ PRAGMAS = (
 )
 
 
-class _Tidy(sqlite3.Connection):
+class _TrackingConnection(sqlite3.Connection):
     """Remembers its cursors, since one that is left half read would keep later queries on an old snapshot."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -41,22 +42,19 @@ class _Tidy(sqlite3.Connection):
         return cursor
 
 
-class _ConnectionThread(aiosqlite.Connection):
-    """A connection whose thread is given a whole transaction at a time, rather than each call of the driver."""
+class _ConnectionThread:
+    """A connection whose thread is given a whole query at a time. An async driver would change threads at each call."""
 
-    def __init__(self, engine: sa.Engine) -> None:
-        def connect() -> Any:
-            self._db = engine.connect()
-            return self._db.connection.driver_connection
-
-        super().__init__(connect, iter_chunk_size=64)
+    def __init__(self, db: sa.Connection) -> None:
+        assert isinstance(driver := db.connection.driver_connection, _TrackingConnection)
+        self._db, self._driver = db, driver
+        self._thread = ThreadPoolExecutor(1, "database")
         self.load = 0
 
     async def run(self, query: Query[T]) -> T:
         self.load += 1
         try:
-            result: T = await self._execute(self._run, query)  # type: ignore[no-untyped-call]
-            return result
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._run, query)
         finally:
             self.load -= 1
 
@@ -66,15 +64,14 @@ class _ConnectionThread(aiosqlite.Connection):
         except StopIteration as error:  # A future cannot carry it.
             raise RuntimeError("A query raised StopIteration") from error
         finally:
-            assert isinstance(self._conn, _Tidy)
-            while self._conn.cursors:
-                self._conn.cursors.pop().close()
+            while self._driver.cursors:
+                self._driver.cursors.pop().close()
             self._db.rollback()
-            self._conn.rollback()  # SQLAlchemy does not pass it on after a commit that failed.
+            self._driver.rollback()  # SQLAlchemy does not pass it on after a commit that failed.
 
-    async def close(self) -> None:
-        await self._execute(self._db.close)  # type: ignore[no-untyped-call]
-        await super().close()
+    def close(self) -> None:
+        self._thread.shutdown()
+        self._db.close()
 
 
 class Sqlite:
@@ -84,7 +81,7 @@ class Sqlite:
         self._readers = readers
 
     async def reading(self, query: Query[T]) -> T:
-        return await min(self._readers, key=lambda line: line.load).run(query)
+        return await min(self._readers, key=lambda reader: reader.load).run(query)
 
     async def writing(self, query: Query[T]) -> T:
         return await self._writer.run(query)
@@ -121,8 +118,9 @@ async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
 
 
 async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _ConnectionThread:
-    await stack.enter_async_context(line := _ConnectionThread(engine))
-    return line
+    connection = _ConnectionThread(await asyncio.to_thread(engine.connect))
+    stack.push_async_callback(asyncio.to_thread, connection.close)
+    return connection
 
 
 def _json(value: Any) -> str | bytes:
@@ -131,7 +129,9 @@ def _json(value: Any) -> str | bytes:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=10, isolation_level=None, factory=_Tidy)
+    connection = sqlite3.connect(
+        path, timeout=10, isolation_level=None, factory=_TrackingConnection, check_same_thread=False
+    )
     if connection.execute("PRAGMA page_count").fetchall() == [(0,)]:  # Only a new file can be told to shrink.
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL").fetchall()
     for pragma in PRAGMAS:
@@ -144,15 +144,16 @@ def files_of(path: Path) -> list[Path]:
     return [Path(f"{path.resolve()}{suffix}") for suffix in ("-wal", "-shm", "")]
 
 
-def shrink(path: Path) -> None:
+async def shrink(path: Path) -> None:
     """Hand free pages and the write-ahead log back to the file system, beside a running service."""
-    with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=10)) as db:
-        [free] = db.execute("PRAGMA freelist_count").fetchone()
+    async with aiosqlite.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True, timeout=10) as db:
+        [(free,)] = await db.execute_fetchall("PRAGMA freelist_count")
         for _ in range(0, free, PAGES_AT_ONCE):
-            db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` would stop after one page.
-            time.sleep(GAP_SECONDS)
+            await db.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` stops after one page.
+            await asyncio.sleep(GAP_SECONDS)
         # Truncating holds up writers while it waits for readers, so the copying is done first and the wait is short.
-        db.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 500; PRAGMA wal_checkpoint(TRUNCATE)")
+        await db.executescript("PRAGMA wal_checkpoint(PASSIVE); PRAGMA busy_timeout = 500")
+        await db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from autodev.app.store import jobs, schema, tasks
-from autodev.app.store.database import Database, open_database
+from autodev.app.store.database import Database
+from autodev.app.store.opening import open_database
 from autodev.app.testing.github import Pull
 from support.postgres import running_postgres
 from support.world import create_repository, script_defaults

@@ -95,7 +95,7 @@ async def gather(repo: Repository, ctx: "StepContext") -> None:
     assert number
     said = [
         Remark(comment.user.login, text)
-        for comment in await repo.issues.comments(number)
+        for comment in await repo.comments.on(number)
         if comment.user.is_person and (text := remark_in(comment.body, ctx.service.named(Command)))
     ]
     people = list(dict.fromkeys(remark.author for remark in said))

@@ -8,7 +8,6 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication, handle_of
 from autodev.app.github import text
 from autodev.app.github.checks import Report
-from autodev.app.github.duplicates import withdraw_replies, withdraw_reviews
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.restored import may_be_behind
@@ -121,7 +120,7 @@ class _Publisher:
 
     async def _keep(self, body: str) -> None:
         key = f"status:{self.task.id}"
-        await self.show("comment", body, lambda known: self.repo.issues.keep_comment(self.number, key, body, known))
+        await self.show("comment", body, lambda known: self.repo.comments.keep(self.number, key, body, known))
 
     async def _budget_warning(self) -> None:
         """It would be noise beside the notice that the task has stopped."""
@@ -148,20 +147,14 @@ class _Publisher:
 
     async def _comment(self, number: int, key: str, body: str) -> None:
         key = f"{self.task.id}:{key}"
-        await self.show(key, True, lambda _: self.repo.issues.comment_once(number, key, body))
+        await self.show(key, True, lambda _: self.repo.comments.once(number, key, body))
 
     async def _reply(self, number: int, feedback_id: str, body: str) -> None:
         key = f"answer:{feedback_id}"
         if feedback_id.startswith("thread-"):
             thread = int(feedback_id.removeprefix("thread-"))
             tried = self.publication.was_shown(key)
-
-            async def post(_: object) -> None:
-                await self.repo.pulls.reply_once(number, thread, key, body)
-                if tried:
-                    await withdraw_replies(self.repo, number, key)
-
-            await self.show(key, True, post)
+            await self.show(key, True, lambda _: self.repo.comments.reply(number, thread, key, body, may_exist=tried))
         else:
             await self._comment(number, key, body)
 
@@ -171,9 +164,7 @@ class _Publisher:
         tried = self.behind or self.publication.was_shown(f"review:{key}")
 
         async def post(_: object) -> None:
-            await self.repo.pulls.review_once(number, key, commit, body, inline, may_exist=tried)
-            if tried:
-                await withdraw_reviews(self.repo, number, key)
+            await self.repo.comments.review(number, key, commit, body, inline, may_exist=tried)
 
         await self.show(f"review:{key}", True, post)
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))

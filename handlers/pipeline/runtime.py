@@ -13,7 +13,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.service import Service
-from autodev.app.store.database import database_file
+from autodev.app.store.opening import database_file
 from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
 from autodev.handlers.task.settings import BotSettings
 

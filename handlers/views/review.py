@@ -6,7 +6,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
-from autodev.app.github.pulls import InlineComment
+from autodev.app.github.comments import InlineComment
 from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.views import status
 

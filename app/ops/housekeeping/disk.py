@@ -17,7 +17,7 @@ from autodev.app.ops.housekeeping import names
 from autodev.app.ops.housekeeping.settings import DAY, GB, Housekeeping
 from autodev.app.ops.housekeeping.stores import local_folder
 from autodev.app.runtime.node import Node
-from autodev.app.store.database import database_file
+from autodev.app.store.opening import database_file
 from autodev.app.store.sqlite import files_of, shrink
 
 log = logger(__name__)
@@ -118,7 +118,7 @@ def _delete(path: Path) -> None:
 async def shrink_database(service: Node, *, deleted: bool = False) -> None:
     """Give back the room that deleted rows and a large write have left in SQLite's files."""
     if (file := database_file(service.settings)) and (deleted or size_of(files_of(file)[0]) > SMALL_LOG_BYTES):
-        await asyncio.to_thread(shrink, file)
+        await shrink(file)
 
 
 async def sweep(service: Node, *, dry_run: bool = False) -> Sweep:

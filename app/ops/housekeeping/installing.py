@@ -16,7 +16,8 @@ from autodev.app.ops.housekeeping import names, snapshots
 from autodev.app.ops.housekeeping.stores import local_folder
 from autodev.app.store import restoring
 from autodev.app.store.copy import NotEmpty, copy_database
-from autodev.app.store.database import Database, database_location, open_database
+from autodev.app.store.database import Database
+from autodev.app.store.opening import database_location, open_database
 from autodev.app.store.restoring import Carried, Since
 from autodev.app.store.sqlite import files_of, sole_user
 
@@ -84,9 +85,9 @@ async def _replace_file(backup: Database, target: Path, settings: ServiceSetting
 async def _replace_rows(backup: Database, url: str, settings: ServiceSettings, now: float) -> Path:
     async with open_database(url) as database:
         from autodev.app.runtime.node import NodeSettings
-        from autodev.app.store import tickets
+        from autodev.app.store import cluster_queue
 
-        if await database.read(tickets.any_worker, NodeSettings().lease_seconds):
+        if await database.read(cluster_queue.any_worker, NodeSettings().lease_seconds):
             raise SetupError("Workers are using the database. Stop every node before you restore.")
         await snapshots.take(settings, (aside := _aside(settings, now)) / "autodev.db")
         await copy_database(backup, database, replace=True)

@@ -1,28 +1,29 @@
 """From the database, of either kind, to a SQLite file of one moment."""
 
 import asyncio
-import contextlib
 import contextvars
 import shutil
-import sqlite3
 from pathlib import Path
+
+import aiosqlite
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.store.copy import copy_database
-from autodev.app.store.database import database_location, open_database
+from autodev.app.store.opening import database_location, open_database
 from autodev.app.store.schema.dashboard import sessions
 
 
 async def take(settings: ServiceSettings, file: Path) -> None:
     source = database_location(settings)
     if isinstance(source, Path):
-        await asyncio.to_thread(_vacuum_into, source, file)
+        await _vacuum_into(source, file)
     else:
         # In a context of its own: a job's lease fences every write, and the file knows nothing of it.
         await asyncio.create_task(_copy_into(source, file), context=contextvars.Context())
-    await asyncio.to_thread(_sign_out, file)
+    async with aiosqlite.connect(file) as db:  # A backup holds nobody's session.
+        await db.executescript(f"PRAGMA journal_mode = DELETE; PRAGMA secure_delete = ON; DELETE FROM {sessions.name}")
 
 
 async def _copy_into(url: str, file: Path) -> None:
@@ -30,17 +31,12 @@ async def _copy_into(url: str, file: Path) -> None:
         await copy_database(database, copy)
 
 
-def _vacuum_into(source: Path, file: Path) -> None:
+async def _vacuum_into(source: Path, file: Path) -> None:
     """One read transaction, which holds up no writer."""
     if not source.is_file():
         raise SetupError(f"There is no database at {source}. Check AUTODEV_DATA_DIR.")
     # Trying would fill the disk, and webhooks would be turned away meanwhile.
     if shutil.disk_usage(file.parent).free < (needed := 2 * source.stat().st_size):
         raise BackupFailed(f"A backup needs {needed / 10**6:,.0f} MB free in {file.parent.parent}. Try `autodev gc`.")
-    with contextlib.closing(sqlite3.connect(source, timeout=10)) as db:
-        db.execute("VACUUM INTO ?", [str(file)])
-
-
-def _sign_out(file: Path) -> None:
-    with contextlib.closing(sqlite3.connect(file)) as db:
-        db.executescript(f"PRAGMA journal_mode = DELETE; PRAGMA secure_delete = ON; DELETE FROM {sessions.name}")
+    async with aiosqlite.connect(source, timeout=10) as db:
+        await db.execute("VACUUM INTO ?", [str(file)])

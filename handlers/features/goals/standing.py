@@ -3,9 +3,10 @@
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework.service import Service
-from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
+from autodev.app.github.rest import unless
 from autodev.handlers.features.goals import admission, words
 from autodev.handlers.features.goals.admission import Room
 from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
@@ -141,5 +142,5 @@ async def _show(service: Service, repo: Repository, number: int) -> None:
         await storage.put("goal-report", {})  # A write that fails may have landed.
         comment = None
         with unless(*MOVED_OR_GONE):
-            comment = await repo.issues.keep_comment(number, "goal-report", body, last.get("comment"))
+            comment = await repo.comments.keep(number, "goal-report", body, last.get("comment"))
         await storage.put("goal-report", last := {"digest": short_fingerprint(body), "comment": comment})

@@ -10,7 +10,8 @@ from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
-from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.issues import MOVED_OR_GONE
+from autodev.app.github.rest import unless
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
@@ -55,5 +56,5 @@ async def publish_reply(publication: Publication) -> None:
             [reply.markdown, "", *(f"- [{text.code(label)}]({url})" for label, url in reply.links.items())]
         )
         with unless(*MOVED_OR_GONE):
-            await publication.show(key, True, lambda _: repo.issues.comment_once(number, key, body))
+            await publication.show(key, True, lambda _: repo.comments.once(number, key, body))
     await publish_single_step(publication)

@@ -1,8 +1,9 @@
 """Make GitHub show what these roles found."""
 
 from autodev.app.framework.steps import Publication
-from autodev.app.github.issues import MOVED_OR_GONE, unless
+from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
+from autodev.app.github.rest import unless
 from autodev.handlers.features.roles.memory import Examination, RolesMemory
 from autodev.handlers.features.roles.views import examinations, reports, words
 from autodev.handlers.task.data import TaskData
@@ -31,7 +32,7 @@ async def show_roles(publication: Publication) -> None:
 async def _comment(publication: Publication, repo: Repository, number: int | None, key: str, body: str) -> None:
     if number:
         with unless(*MOVED_OR_GONE):
-            await publication.show(key, body, lambda known: repo.issues.keep_comment(number, key, body, known))
+            await publication.show(key, body, lambda known: repo.comments.keep(number, key, body, known))
 
 
 async def _examination(

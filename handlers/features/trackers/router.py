@@ -45,7 +45,7 @@ async def tell_ticket(ctx: Context) -> None:
     task = await ctx.service.tasks.get(ctx.payload["task_id"])
     data = TaskData.of(task)
     if kind == "opened" and data.pull and (link := await session.link()):
-        await ctx.repo.issues.comment_once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
+        await ctx.repo.comments.once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
     if ctx.payload["reason"] == words.GONE:
         return
     quoting, url = await session.may_quote(task.subject.repository), await outside.notice_url(ctx.service, task, data)

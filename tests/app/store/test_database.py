@@ -11,7 +11,8 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.states import State
 from autodev.app.service import open_guest
 from autodev.app.store import jobs, schema
-from autodev.app.store.database import insert_new, open_database, parse_location
+from autodev.app.store.database import insert_new
+from autodev.app.store.opening import open_database, parse_location
 from autodev.app.store.storage import Storage
 from support.chores import chores, start_chore
 

@@ -6,8 +6,8 @@ import itertools
 from collections import Counter
 
 import aiohttp
-import procrastinate.worker
 import pytest
+from procrastinate.manager import JobManager
 
 from autodev.app import Router
 from autodev.app.core.errors import RetryLater, SetupError, Superseded
@@ -172,8 +172,8 @@ async def test_a_write_that_lands_after_its_successors_is_repaired(node, harness
             await lands.wait()
 
     async def publish(publication):
-        issues = publication.service.github.repository(ref).issues
-        await publication.show("comment", 1, lambda known: issues.keep_comment(issue.number, "key", "Hello", known))
+        comments = publication.service.github.repository(ref).comments
+        await publication.show("comment", 1, lambda known: comments.keep(issue.number, "key", "Hello", known))
 
     async def step(_):
         return DONE
@@ -201,18 +201,18 @@ async def test_a_workers_port_serves_health_and_nothing_private(postgres_url, ha
         assert [(await session.get(path, headers=token)).status for path in paths] == [200, 200, 404]
 
 
-async def test_a_node_stops_even_if_a_cancellation_gets_lost(node, monkeypatch):
-    run, entered = procrastinate.worker.Worker.run, asyncio.Event()
+@pytest.mark.parametrize("call", ["register_worker", "update_heartbeat", "get_stalled_jobs"])
+async def test_a_node_stops_even_if_a_cancellation_gets_lost(node, monkeypatch, call):
+    original, entered = getattr(JobManager, call), asyncio.Event()
 
-    async def run_after_losing_one(worker):
+    async def call_after_losing_one(*arguments, **options):
         with contextlib.suppress(asyncio.CancelledError):
             entered.set()
             await asyncio.Event().wait()
-        await run(worker)
+        return await original(*arguments, **options)
 
-    monkeypatch.setattr(procrastinate.worker.Worker, "run", run_after_losing_one)
-    monkeypatch.setattr("autodev.app.runtime.cluster.STOP_SECONDS", 0.5)
-    service = await node()
+    monkeypatch.setattr(JobManager, call, call_after_losing_one)
+    service = await node(AUTODEV_LEASE_SECONDS="1")
     await entered.wait()
     await service.stop()
     assert not service.dispatcher.serving

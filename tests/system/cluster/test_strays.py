@@ -52,8 +52,8 @@ async def test_what_a_handler_posted_twice_is_withdrawn(node, harness, late, wha
 
     @router.on("autodev.cue")
     async def post(ctx):
-        issues = ctx.service.github.repository(RepositoryRef(repo.installation.id, repo.id, repo.full_name)).issues
-        await (issues.comment_once(1, "key", "Hello") if what == "comments" else issues.open_once("key", "Bug", "Text"))
+        ours = ctx.service.github.repository(RepositoryRef(repo.installation.id, repo.id, repo.full_name))
+        await (ours.comments.once(1, "key", "Hello") if what == "comments" else ours.issues.open_once("key", "Bug", ""))
 
     take_over = late(f"/{what}$")
     slow = await node(router, AUTODEV_LEASE_SECONDS="3600")

@@ -1,0 +1,114 @@
+"""The one writer of the App's comments, replies and reviews.
+
+Each has a key, whose hidden marker lets a retry find what an earlier attempt wrote. A second one with the same key
+came from a node that was thought dead, and is withdrawn.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from autodev.app.github.models import Comment, Identity, Issue
+from autodev.app.github.pulls import Pulls
+from autodev.app.github.rest import Rest, unless
+from autodev.app.github.text import cut, marked, marker
+from autodev.app.store import lease
+
+Written = TypeVar("Written", bound=Comment | Issue)
+
+REPEATED_REVIEW = "Withdrawn: this repeated an earlier review."
+
+
+class InlineComment(NamedTuple):
+    path: str
+    line: int
+    body: str
+
+
+def with_key(written: Sequence[Written], key: str, app: Identity) -> list[Written]:
+    """Those that the App wrote under a key. Anyone can type a marker, so the author counts too."""
+    return [each for each in written if each.body.startswith(marker(key)) and each.user.login == app.login]
+
+
+class Comments:
+    def __init__(self, rest: Rest, pulls: Pulls, identity: Callable[[], Awaitable[Identity]]) -> None:
+        self._rest = rest
+        self._pulls = pulls
+        self._identity = identity
+
+    async def on(self, number: int) -> list[Comment]:
+        """Everybody's comments in the conversation of an issue or a pull request."""
+        return [Comment.model_validate(item) for item in await self._rest.all(f"/issues/{number}/comments")]
+
+    async def once(self, number: int, key: str, text: str) -> int:
+        """Write a comment unless one has this key, and return its id."""
+        return await self._find(number, key) or await self._create(number, key, text)
+
+    async def keep(self, number: int, key: str, text: str, known_id: int | None) -> int:
+        """Edit a comment in place, and return its id. If there is none, or somebody deleted it, write it."""
+        if comment_id := known_id or await self._find(number, key):
+            with unless(404):
+                await self._rest.patch(f"/issues/comments/{comment_id}", body=marked(key, text))
+                return comment_id
+            return await self.keep(number, key, text, None)
+        return await self._create(number, key, text)
+
+    async def reply(self, number: int, comment_id: int, key: str, text: str, *, may_exist: bool) -> None:
+        """Answer once in the thread of an inline comment. One that was deleted needs no answer."""
+        inline = await self._pulls.comments(number)
+        first = next((each.in_reply_to_id or each.id for each in inline if each.id == comment_id), None)
+        if first and not with_key(inline, key, await self._identity()):
+            await self._rest.post(f"/pulls/{number}/comments/{first}/replies", body=marked(key, text))
+        if may_exist:
+            await self._only_one(await self._pulls.comments(number), key, "/pulls/comments")
+
+    async def review(
+        self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment], *, may_exist: bool
+    ) -> None:
+        """Post a review once, always as a comment: nobody can approve their own pull request, and a person decides."""
+        if not (may_exist and await self._reviews(number, key)):
+            await self._create_review(number, key, commit, body, inline)
+        if may_exist:
+            await self._withdraw_reviews(number, key, (await self._reviews(number, key))[1:])
+
+    async def acknowledge(self, comment_id: int) -> None:
+        with unless(404):
+            await self._rest.post(f"/issues/comments/{comment_id}/reactions", content="eyes")
+
+    async def _create(self, number: int, key: str, text: str) -> int:
+        lease.if_taken_over(lambda: self._find(number, key))
+        return int((await self._rest.post(f"/issues/{number}/comments", body=marked(key, text)))["id"])
+
+    async def _find(self, number: int, key: str) -> int | None:
+        return await self._only_one(await self.on(number), key, "/issues/comments")
+
+    async def _only_one(self, comments: Sequence[Comment], key: str, path: str) -> int | None:
+        """The id of our first comment with this key. Any later one is deleted."""
+        ours = with_key(comments, key, await self._identity())
+        for duplicate in ours[1:]:
+            with unless(404):
+                await self._rest.delete(f"{path}/{duplicate.id}")
+        return ours[0].id if ours else None
+
+    async def _reviews(self, number: int, key: str) -> list[int]:
+        return [review.id for review in with_key(await self._pulls.reviews(number), key, await self._identity())]
+
+    async def _create_review(
+        self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment]
+    ) -> None:
+        path = f"/pulls/{number}/reviews"
+        comments = [{"path": at.path, "line": at.line, "side": "RIGHT", "body": cut(at.body)} for at in inline]
+        with unless(422):  # GitHub's diff can differ from git's, and one line outside it fails the whole review.
+            await self._rest.post(path, commit_id=commit, event="COMMENT", body=marked(key, body), comments=comments)
+            return
+        await self._rest.post(path, event="COMMENT", body=marked(key, "\n\n".join([body, *(at.body for at in inline)])))
+
+    async def _withdraw_reviews(self, number: int, key: str, duplicates: list[int]) -> None:
+        """Empty them, since a review cannot be deleted. A comment that somebody has answered stays."""
+        inline = await self._pulls.comments(number) if duplicates else []
+        answered = {comment.in_reply_to_id for comment in inline}
+        for comment in inline:
+            if comment.pull_request_review_id in duplicates and comment.id not in answered:
+                with unless(404):
+                    await self._rest.delete(f"/pulls/comments/{comment.id}")
+        for review in duplicates:  # Last, since it takes away the marker by which a retry finds the review.
+            await self._rest.put(f"/pulls/{number}/reviews/{review}", body=marked(f"withdrawn:{key}", REPEATED_REVIEW))
