@@ -39,7 +39,7 @@ def database_file(settings: ServiceSettings) -> Path | None:
 
 @contextlib.asynccontextmanager
 async def open_database(location: Path | str, *, guest: bool = False) -> AsyncIterator[Database]:
-    """Open and upgrade a database. With `guest`, open it beside a running service, and neither create nor upgrade it."""
+    """Open and upgrade a database. A `guest` works beside a running service, so it neither creates nor upgrades."""
     opened: contextlib.AbstractAsyncContextManager[Backend]
     if isinstance(location, Path):
         opened = open_sqlite(location, guest=guest)

@@ -46,7 +46,8 @@ class _ConnectionThread:
     """A connection whose thread is given a whole query at a time. An async driver would change threads at each call."""
 
     def __init__(self, db: sa.Connection) -> None:
-        assert isinstance(driver := db.connection.driver_connection, _TrackingConnection)
+        driver = db.connection.driver_connection
+        assert isinstance(driver, _TrackingConnection)
         self._db, self._driver = db, driver
         self._thread = ThreadPoolExecutor(1, "database")
         self.load = 0
