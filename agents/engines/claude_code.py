@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from autodev.agents import tools
-from autodev.agents.engines.relay import Request
+from autodev.agents.engines.relay import MessagesRequest
 from autodev.agents.engines.session import READING, START_SECONDS, WRITING, open_session
 from autodev.agents.loop.role import Result, Role
 from autodev.agents.models import ToolSpec
@@ -34,9 +34,9 @@ class ClaudeCode:
     def __init__(self, program: Path, sandbox: Isolated) -> None:
         self._program = program
         self._sandbox = sandbox
-        self._openings: dict[str, Request] = {}
+        self._openings: dict[str, MessagesRequest] = {}
 
-    async def opening(self, model: str) -> Request:
+    async def opening(self, model: str) -> MessagesRequest:
         """Its first request, made with no checkout in sight, so no repository has a say in the prompt or the tools."""
 
         async def launch(command: str, mounts: Sequence[Mount]) -> Ran:

@@ -7,19 +7,19 @@ for each turn; from a request the relay takes only what it was waiting for, and 
 import asyncio
 import contextlib
 import json
-import re
 import uuid
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
+
+from autodev.agents.environment.http import read_request, response
 
 MAX_BODY = 32 * 2**20
 MAX_REFUSALS = 20  # Then it stops listening, so that nothing in the sandbox can keep the service busy.
 
-_ROUTE = re.compile(rb"POST /v1/messages(\?beta=true)? HTTP/1\.1\r\n")
-_LENGTH = re.compile(rb"\r\ncontent-length: *(\d{1,10})\r\n", re.IGNORECASE)
+_PATHS = (b"/v1/messages", b"/v1/messages?beta=true")
 _REFUSAL = {"type": "error", "error": {"type": "permission_error", "message": "AutoDev's relay refuses this request."}}
 
 
@@ -42,7 +42,7 @@ class Declaration(BaseModel):
     input_schema: dict[str, Any]
 
 
-class Request(BaseModel):
+class MessagesRequest(BaseModel):
     model: str
     system: list[Block]
     tools: list[Declaration]
@@ -61,7 +61,7 @@ class Relay:
         self._refusals = 0
         self._call_id: str | None = None
         self._held: asyncio.StreamWriter | None = None
-        self.request: asyncio.Future[Request] = asyncio.get_running_loop().create_future()
+        self.request: asyncio.Future[MessagesRequest] = asyncio.get_running_loop().create_future()
 
     def reply(self, call: tuple[str, dict[str, Any]] | None) -> str:
         """Answer with a tool call, and return its id; `request` then brings the result. None ends its turn."""
@@ -69,7 +69,7 @@ class Relay:
         self._call_id = f"toolu_{uuid.uuid4().hex}"
         self.request = asyncio.get_running_loop().create_future()
         events = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in self._events(call))
-        _send(self._held, "200 OK", "text/event-stream", events)
+        _send(self._held, 200, "text/event-stream", events)
         self._held = None
         return self._call_id
 
@@ -99,20 +99,24 @@ class Relay:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, turn: asyncio.Lock) -> None:
         request = None
         try:
-            with contextlib.suppress(OSError, EOFError, asyncio.LimitOverrunError, ValidationError):
-                head = await reader.readuntil(b"\r\n\r\n")
-                if _ROUTE.match(head) and (length := _LENGTH.search(head)) and int(length[1]) <= MAX_BODY:
+            with contextlib.suppress(OSError, EOFError, ValueError):
+                head, length = await read_request(reader)
+                if (
+                    (head.method, head.http_version) == (b"POST", b"1.1")
+                    and head.target in _PATHS
+                    and length <= MAX_BODY
+                ):
                     async with turn:
-                        request = Request.model_validate_json(await reader.readexactly(int(length[1])))
+                        request = MessagesRequest.model_validate_json(await reader.readexactly(length))
         finally:
             if request and self._awaits(request):
                 self._held = writer
                 self.request.set_result(request)
             else:
                 self._refusals += 1
-                _send(writer, "403 Forbidden", "application/json", json.dumps(_REFUSAL))
+                _send(writer, 403, "application/json", json.dumps(_REFUSAL))
 
-    def _awaits(self, request: Request) -> bool:
+    def _awaits(self, request: MessagesRequest) -> bool:
         answers = self._call_id is None or request.result(self._call_id) is not None
         return answers and request.model == self._model and not self.request.done()
 
@@ -132,8 +136,6 @@ class Relay:
         yield {"type": "message_stop"}
 
 
-def _send(writer: asyncio.StreamWriter, status: str, kind: str, text: str) -> None:
-    body = text.encode()
-    head = f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
-    writer.write(head.encode() + body)
+def _send(writer: asyncio.StreamWriter, status: int, content_type: str, text: str) -> None:
+    writer.write(response(status, text.encode(), [("Content-Type", content_type)]))
     writer.close()

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autodev.agents.engines.relay import Block, Relay, Request
+from autodev.agents.engines.relay import Block, MessagesRequest, Relay
 from autodev.agents.environment import bridge
 from autodev.agents.sandbox import Result
 from autodev.agents.sandbox.isolated import Mount, exports
@@ -58,7 +58,7 @@ class Session:
         self._id: str  # These two belong to the process, and `start` sets them.
         self._relay: Relay
 
-    async def start(self) -> Request:
+    async def start(self) -> MessagesRequest:
         """The request that it waits with. A session that cannot be resumed is given up for a new one."""
         if self._process and not self._process.done():
             return self._relay.request.result()
@@ -108,7 +108,7 @@ class Session:
             self._resumable = self._id
         await self.stop()
 
-    async def _next(self, seconds: float | None) -> Request | None:
+    async def _next(self, seconds: float | None) -> MessagesRequest | None:
         assert self._process
         request = self._relay.request
         either: list[asyncio.Future[Any]] = [request, self._process]

@@ -12,45 +12,43 @@ from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import h11
+
+from autodev.agents.environment.http import VERSIONS, read_request, response
 from autodev.agents.environment.network import Network
 
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
-_PATIENCE = 20
+_CONNECT_SECONDS = 20
 _MOST_CONNECTIONS = 128  # Each costs the service two file descriptors.
-_HEAD = re.compile(r"([A-Z]+) ([!-~]+) HTTP/1\.[01]\r\n((?:[\w-]+:[^\r\n]*\r\n)*)\r\n", re.ASCII)
-_NOT_PASSED_ON = ("host", "connection", "keep-alive", "content-length", "proxy-connection", "proxy-authorization")
+_NOT_PASSED_ON = (b"host", b"connection", b"keep-alive", b"content-length", b"proxy-connection", b"proxy-authorization")
 
 
-class Refused(Exception):
+class _NotAllowed(Exception):
     pass
 
 
 @dataclass(frozen=True)
-class Request:
+class _ProxyRequest:
     method: str
     host: str
     port: int
     url: SplitResult
-    headers: list[str]
+    headers: list[tuple[bytes, bytes]]
     length: int
 
 
-def parse(head: bytes) -> Request:
-    if not (found := _HEAD.fullmatch(head.decode("latin-1"))):
-        raise ValueError("not an HTTP request")
-    method, target, lines = found.groups()
+def _understand(head: h11.Request, length: int) -> _ProxyRequest:
+    method, target = head.method.decode(), head.target.decode()
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-    fields = [(line.partition(":")[0].lower(), line) for line in lines.split("\r\n")[:-1]]
-    named = dict(fields)
-    host, length = (url.hostname or "").rstrip("."), int(named.get("content-length", ":0").partition(":")[2])
-    if not re.fullmatch(r"[a-z0-9_.:-]{1,253}", host) or url.scheme not in ("", "http"):
+    host = (url.hostname or "").rstrip(".")
+    if not (
+        re.fullmatch("[A-Z]+", method) and re.fullmatch(r"[a-z0-9_.:-]{1,253}", host) and url.scheme in ("", "http")
+    ):
         raise ValueError("not a request for a proxy")
-    if "transfer-encoding" in named or length < 0:
-        raise ValueError("a body needs a length")
-    headers = [line for name, line in fields if name not in _NOT_PASSED_ON]
-    return Request(method, host, url.port or (443 if method == "CONNECT" else 80), url, headers, length)
+    headers = [(name, value) for name, value in head.headers.raw_items() if name.lower() not in _NOT_PASSED_ON]
+    return _ProxyRequest(method, host, url.port or (443 if method == "CONNECT" else 80), url, headers, length)
 
 
 async def look_up(host: str, port: int) -> list[str]:
@@ -89,14 +87,14 @@ class Proxy:
             reader, writer = await asyncio.open_unix_connection(sock=client)
             stack.callback(writer.close)
             try:
-                request = parse(await reader.readuntil(b"\r\n\r\n"))
+                request = _understand(*await read_request(reader))
                 from_host, to_host = await self._open(request, stack)
-            except Refused:
-                writer.write(_answer("403 Forbidden by AutoDev"))
-            except (ValueError, asyncio.LimitOverrunError):
-                writer.write(_answer("400 Bad Request"))
+            except _NotAllowed:
+                writer.write(response(403, reason="Forbidden by AutoDev"))
+            except ValueError:
+                writer.write(response(400))
             except (OSError, EOFError):
-                writer.write(_answer("502 Bad Gateway"))
+                writer.write(response(502))
             else:
                 if tunnel := request.method == "CONNECT":
                     writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
@@ -105,7 +103,7 @@ class Proxy:
                 stack.callback(sending.cancel)
                 await _copy(from_host, writer)
 
-    async def _open(self, request: Request, stack: contextlib.ExitStack) -> Connection:
+    async def _open(self, request: _ProxyRequest, stack: contextlib.ExitStack) -> Connection:
         upstream = self._network.upstream_for(request.host)
         *others, last = await self._destinations(request.host, request.port, upstream is not None)
         for destination in others:
@@ -122,13 +120,13 @@ class Proxy:
             return admitted
         if len(self.refused) < 10:
             self.refused.add(f"{host}:{port}")
-        raise Refused
+        raise _NotAllowed
 
     async def _connect(
-        self, request: Request, destination: str, upstream: SplitResult | None, stack: contextlib.ExitStack
+        self, request: _ProxyRequest, destination: str, upstream: SplitResult | None, stack: contextlib.ExitStack
     ) -> Connection:
         authority = f"[{destination}]:{request.port}" if ":" in destination else f"{destination}:{request.port}"
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_CONNECT_SECONDS):
             if upstream:
                 tls = ssl.create_default_context(cafile=self._network.ca_bundle) if upstream.scheme == "https" else None
                 port = upstream.port or (443 if tls else 80)
@@ -139,32 +137,38 @@ class Proxy:
             if request.method != "CONNECT":
                 writer.write(_forwarded(request, f"http://{authority}" if upstream else "", _login(upstream)))
             elif upstream:
-                writer.write(_head(f"CONNECT {authority} HTTP/1.1", f"Host: {authority}", *_login(upstream)))
-                if not re.match(rb"HTTP/1\.[01] 2", await reader.readuntil(b"\r\n\r\n")):
-                    raise ConnectionRefusedError
+                await _open_tunnel(reader, writer, authority, upstream)
         return reader, writer
 
 
-def _forwarded(request: Request, origin: str, login: list[str]) -> bytes:
-    path = (request.url.path or "/") + (f"?{request.url.query}" if request.url.query else "")
-    length = [f"Content-Length: {request.length}"] if request.length or request.method == "POST" else []
-    own = [f"Host: {request.url.netloc.rpartition('@')[2]}", "Connection: close", *length, *login]
-    return _head(f"{request.method} {origin}{path} HTTP/1.1", *own, *request.headers)
+async def _open_tunnel(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, authority: str, upstream: SplitResult
+) -> None:
+    connection = h11.Connection(h11.CLIENT)
+    headers = [("Host", authority), *_login(upstream)]
+    writer.write(connection.send(h11.Request(method="CONNECT", target=authority, headers=headers)))
+    try:
+        connection.receive_data(await reader.readuntil(b"\r\n\r\n"))
+        answer = connection.next_event()
+    except (h11.RemoteProtocolError, asyncio.LimitOverrunError) as error:
+        raise ConnectionRefusedError from error
+    if not isinstance(answer, h11.Response) or answer.http_version not in VERSIONS or answer.status_code >= 300:
+        raise ConnectionRefusedError
 
 
-def _login(upstream: SplitResult | None) -> list[str]:
+def _forwarded(request: _ProxyRequest, origin: str, login: list[tuple[str, str]]) -> bytes:
+    target = origin + (request.url.path or "/") + (f"?{request.url.query}" if request.url.query else "")
+    length = [("Content-Length", str(request.length))] if request.length or request.method == "POST" else []
+    own = [("Host", request.url.netloc.rpartition("@")[2]), ("Connection", "close"), *length, *login]
+    headers = [*((name.encode(), value.encode()) for name, value in own), *request.headers]
+    return h11.Connection(h11.CLIENT).send(h11.Request(method=request.method, target=target, headers=headers))
+
+
+def _login(upstream: SplitResult | None) -> list[tuple[str, str]]:
     if not upstream or not upstream.username:
         return []
     pair = f"{unquote(upstream.username)}:{unquote(upstream.password or '')}"
-    return [f"Proxy-Authorization: Basic {base64.b64encode(pair.encode()).decode()}"]
-
-
-def _head(*lines: str) -> bytes:
-    return "\r\n".join([*lines, "", ""]).encode("latin-1")
-
-
-def _answer(status: str) -> bytes:
-    return _head(f"HTTP/1.1 {status}", "Content-Length: 0", "Connection: close")
+    return [("Proxy-Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, length: int | None = None) -> None:

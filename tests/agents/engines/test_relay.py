@@ -19,7 +19,7 @@ async def relay(tmp_path, monkeypatch):
 async def post(body=BODY, route="POST /v1/messages?beta=true", length=None):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
     reader, writer = await asyncio.open_unix_connection("socket")
-    writer.write(f"{route} HTTP/1.1\r\nContent-Length: {length or len(data)}\r\n\r\n".encode() + data)
+    writer.write(f"{route} HTTP/1.1\r\nHost: relay\r\nContent-Length: {length or len(data)}\r\n\r\n".encode() + data)
     try:
         return (await reader.read()).decode()
     finally:
@@ -36,8 +36,9 @@ async def post(body=BODY, route="POST /v1/messages?beta=true", length=None):
         {"body": b"\xff"},
         {"body": b"[" * 50_000},
         {"length": MAX_BODY + 1},
+        {"length": "0\r\nTransfer-Encoding: chunked"},
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_refuses(relay, change):
     assert (await post(**change)).startswith("HTTP/1.1 403")

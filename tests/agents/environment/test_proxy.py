@@ -70,7 +70,7 @@ async def ask(network, request, looked_up=None):
         async with Proxy(network, resolve).serving(Path(folder, "socket")):
             reader, writer = await asyncio.open_unix_connection(Path(folder, "socket"))
             with contextlib.closing(writer):
-                writer.write(request.encode())
+                writer.write(request.replace("\r\n", "\r\nHost: ignored.test\r\n", 1).encode())
                 return (await reader.read()).decode()
 
 
@@ -112,3 +112,27 @@ async def test_an_upstream_proxy_gets_a_listed_name_or_the_checked_address(allow
         assert (await ask(network, "CONNECT a.test:443 HTTP/1.1\r\n\r\n")).endswith("established\r\n\r\nthrough")
         assert (await ask(network, "CONNECT a.test:444 HTTP/1.1\r\n\r\n")).startswith("HTTP/1.1 502")
     assert "Proxy-Authorization: Basic bWU6cEBzcw==" in upstream.requests[0]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "get {} HTTP/1.1\r\n",
+        "GET {} HTTP/2.0\r\n",
+        "GET {} HTTP/1.1\nA: b\r\n",
+        "GET {} HTTP/1.1\r\nA: b\n\nGET / HTTP/1.1\r\n",
+        "GET {} HTTP/1.1\r\nA: b\rC: d\r\n",
+        "GET {} HTTP/1.1\r\nA: b\r\n folded\r\n",
+        "GET {} HTTP/1.1\r\nA.b: c\r\n",
+        "GET {} HTTP/1.1\r\nA: " + "b" * 2**16 + "\r\n",
+        "POST {} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n",
+        "POST {} HTTP/1.1\r\nContent-Length: -1\r\n",
+        "POST {} HTTP/1.1\r\nContent-Length: 1, 1\r\n",
+        "POST {} HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n",
+    ],
+    ids=range(12),
+)
+async def test_a_request_that_could_be_read_in_two_ways_is_not_passed_on(server, head):
+    answer = await ask(Network(["a.test"]), head.format(f"http://a.test:{server.port}/") + "\r\n")
+    assert answer.startswith("HTTP/1.1 400")
+    assert not server.requests
