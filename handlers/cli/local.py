@@ -29,9 +29,9 @@ from autodev.app.framework.service import Service, node_of
 from autodev.app.service import open_service
 from autodev.handlers import bot
 from autodev.handlers.destinations.local import LOCAL, mirror_of
-from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.pipeline.hooks import AfterLocalRun, BeforePlan, BeforeReview
 from autodev.handlers.pipeline.models import missing_credential
+from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.router import router as pipeline
 from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task

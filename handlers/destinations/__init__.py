@@ -1,1 +1,1 @@
-"""Where the base comes from, where a patch goes, and what CI says."""
+"""Where a task's base comes from, and where its commits go. They take and return values, and change no task data."""

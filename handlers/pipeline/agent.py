@@ -15,11 +15,10 @@ from autodev.agents.workspace import Checkout
 from autodev.app import Storage
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Json
-from autodev.handlers.destinations import request
-from autodev.handlers.destinations.base import Halt
+from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.budgets.grants import WARNED, own_caps
 from autodev.handlers.pipeline.budgets.meter import LedgerMeter
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.engines import run_role
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.task.budget import Cap
@@ -55,7 +54,7 @@ async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignm
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
     notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
     suites = suites_of(work.config, packages)
-    told = await read_instructions(ctx.destination.mirror, work.branch.default_branch_sha)
+    told = await read_instructions(ctx.mirror, work.branch.default_branch_sha)
     if len(told) > MAX_CHARS:
         request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
     return Assignment(
@@ -116,5 +115,5 @@ async def consult(
     summary = ended.reason or f"The {role.name} finished"
     ctx.events.append(AuditEvent(summary, role.name, {"conversation": name, **figures, **asdict(ended.usage)}))
     if ended.result is None:
-        raise Halt(State.FAILED, reasons.agent_stopped(role.name, ended.reason))
+        raise StopStep(State.FAILED, reasons.agent_stopped(role.name, ended.reason))
     return ended.result

@@ -1,31 +1,50 @@
-"""One step of one task, with what every step needs."""
+"""What every step is given, and the decorator that makes a function a step.
 
+A step may run twice. It changes `ctx.data`, calls `ctx.save` before any write that must not be repeated, and returns
+`ctx.go(state)`. Code deep inside a step ends it by raising `StopStep`, or `ctx.pause(...)` to wait for a person.
+"""
+
+import contextlib
 import functools
-import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 
 from autodev.agents.guards import Rules, counted_lines
+from autodev.agents.loop.role import Remark
 from autodev.agents.models import AccountSpent, ModelUnavailable
 from autodev.agents.projects import Project
-from autodev.agents.workspace import Author, Checkout
+from autodev.agents.workspace import Checkout
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Json, Outcome, Progress
+from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.steps import Step
-from autodev.handlers.destinations.base import Destination, Halt
+from autodev.app.github.models import Pull
+from autodev.handlers.destinations.base import Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.local import Local
+from autodev.handlers.destinations.local import LOCAL, Local, commit_in_mirror
+from autodev.handlers.destinations.pulls import is_approved, present_ending, snapshot_of
+from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.budgets import account
 from autodev.handlers.pipeline.budgets.grants import has_risen
 from autodev.handlers.pipeline.budgets.meter import CapReached
 from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.task import decisions
 from autodev.handlers.task.budget import Cap
+from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import BETWEEN_STEPS, BotDiffStats, Pause, PauseKind, TaskData
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.views import reasons
 from autodev.handlers.views.governance import cap_reached
+
+
+class StopStep(Exception):
+    """Ends the step, and moves the task to `state`."""
+
+    def __init__(self, state: State, reason: str = "") -> None:
+        super().__init__(reason)
+        self.state = state
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -48,15 +67,22 @@ class StepContext:
         # None for a task that works on a folder or an upload.
         self.repo = step.service.github.repository(repository) if repository else None
         self.destination = self._destination()
+        self.mirror = self.destination.mirror
+        # Only on GitHub is there a branch, a pull request and CI.
+        self.github = self.destination if isinstance(self.destination, OnGitHub) else None
         self.events: list[AuditEvent] = []
         self.projects: dict[str, Project] = {}
         self._used: list[int] = []
+        self._pull: Pull | None = None
 
     def _destination(self) -> Destination:
         for own in self.service.supplied(OwnDestination):
             if own.kind == self.task.kind:
                 return own.open(self)
-        return OnGitHub(self, self.repo) if self.repo else Local(self)
+        if self.repo:
+            return OnGitHub(self.runtime.workspaces, self.repo)
+        path, start = self.task.subject.key.removeprefix(LOCAL), self.data.branch.default_branch_sha or "HEAD"
+        return Local(self.runtime.workspaces, path, start, self.service.clock)
 
     @property
     def now(self) -> float:
@@ -73,7 +99,7 @@ class StepContext:
 
     @property
     def opens_pull(self) -> bool:
-        return isinstance(self.destination, OnGitHub) and not self.data.config.dry_run
+        return bool(self.github) and not self.data.config.dry_run
 
     def name(self, what: str) -> str:
         """For a transcript or a blob of this run of the task."""
@@ -109,72 +135,115 @@ class StepContext:
 
     def pause(
         self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
-    ) -> Halt:
+    ) -> StopStep:
         data = self.data
         data.work.pauses += 1
         data.run.work_requested &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
-        fingerprint = data.ci.verdict.fingerprint if data.ci.verdict else []
         data.pause = Pause(
             kind=kind,
             number=data.work.pauses,
             text=reason,
             resume=self.task.state,
-            fingerprint=fingerprint,
+            fingerprint=data.ci.verdict.fingerprint if data.ci.verdict else [],
             approvable=list(approvable),
-            version=hashlib.sha256(
-                repr((self.task.id, self.task.run, data.work.pauses, approvable)).encode()
-            ).hexdigest()[:10],
+            version=decisions.fingerprint(repr((self.task.id, self.task.run, data.work.pauses, approvable)))[:10],
             shown=shown,
             cap=cap,
         )
-        return Halt(State.PAUSED, reason)
+        return StopStep(State.PAUSED, reason)
+
+    async def reread(self, key: str) -> None:
+        """Take one key from the configuration as it is now. If that cannot be read, the old value stands."""
+        assert self.repo
+        with contextlib.suppress(ConfigError):
+            present = (await fetch_config(self.service, self.repo)).config
+            self.data.config = self.data.config.model_copy(update={key: getattr(present, key)})
+
+    async def find_base(self) -> None:
+        """Settle the commit that the work starts from, and gather the request's comments and images."""
+        data, branch = self.data, self.data.branch
+        base = await self.destination.find_base(branch.base_name or data.config.base_branch)
+        branch.base_name, branch.base, branch.default_branch_sha = base.branch, base.commit, base.default_branch_sha
+        if base.private is not None:
+            data.terms.private = base.private
+        if base.remark:
+            request.hear(data, [Remark("AutoDev", base.remark)])
+        if self.repo and self.task.subject.number:
+            await request.gather(self.service, self.repo, self.task.subject.number, data, self.storage)
+
+    async def base_tip(self) -> str:
+        """The base branch's present commit."""
+        branch = self.data.branch
+        if self.github is None:
+            return branch.base
+        branch.base_name, tip = await self.github.follow_base(
+            branch.base_name, branch.base, self.data.config.base_branch
+        )
+        return tip
 
     async def checkout(
         self, commit: str, *, merge: str | None = None, undo: tuple[str, str] | None = None, patch: bytes = b""
     ) -> Checkout:
-        """A run's steps share one folder."""
-        destination, workspaces = self.destination, self.runtime.workspaces
-        await destination.fetch(
-            commit, self.data.branch.default_branch_sha, self.data.branch.base, *filter(None, [merge, *(undo or ())])
+        """Put a commit in the task's one folder, in place of whatever was there."""
+        branch, check_out = (
+            self.data.branch,
+            functools.partial(self.runtime.workspaces.checkout, self.task.id, self.mirror),
         )
-        revert = None
-        if undo:  # A rebase merge has many commits. One commit with their sum can be reverted in one go.
-            merged = await workspaces.checkout(self.task.id, destination.mirror, undo[1])
-            revert = await merged.commit_to("sum", [undo[0]], Author("-", "-", datetime.fromtimestamp(10**9, UTC)))
-        return await workspaces.checkout(
-            self.task.id, destination.mirror, commit, merge=merge, revert=revert, patch=patch
+        await self.destination.fetch(
+            commit, branch.default_branch_sha, branch.base, *filter(None, [merge, *(undo or ())])
         )
+        # A rebase merge has many commits. One commit with their sum can be reverted in one go.
+        revert = await commit_in_mirror(await check_out(undo[1]), "sum", [undo[0]]) if undo else None
+        return await check_out(commit, merge=merge, revert=revert, patch=patch)
 
     async def look(self) -> PullSnapshot:
-        """See the pull request as it is now, and take on what people have pushed."""
-        snapshot = await self.destination.look()
+        """Read the pull request as it is now. Raises `StopStep` if people have ended the task."""
+        data = self.data
+        if self.github is None:
+            return PullSnapshot(data.branch.head)
+        ending, self._pull = await present_ending(self.github.repo, self.task, data)
+        if ending:
+            raise StopStep(ending.state, ending.reason)
+        if (pull := self._pull) is None:
+            return PullSnapshot(data.branch.head)
+        data.branch.base_name, data.terms.private = pull.base.ref, pull.base.private
+        if (snapshot := await snapshot_of(self.github, pull, data.branch)) is None:
+            raise StopStep(State.CANCELLED, reasons.BRANCH_DELETED)
+        return snapshot
+
+    async def sync(self) -> PullSnapshot:
+        """Look, and go on from whatever people have pushed."""
+        snapshot = await self.look()
         if snapshot.head != self.data.branch.head:
             if self.data.cursor and not self.data.cursor.outlasts_a_push:
                 self.data.cursor = None
             await self.adopt(snapshot.head)
         return snapshot
 
+    async def hold(self) -> str | None:
+        """Why nothing may be pushed to the pull request of the last look, if so."""
+        if not (self.repo and (pull := self._pull)):
+            return None
+        queued = not pull.draft and await self.repo.pulls.in_merge_queue(pull)
+        approved = not self.data.run.work_requested and await is_approved(self.repo, pull.number)
+        return decisions.hold(self.data, queued=queued, approved=approved, now=self.now)
+
     async def adopt(self, head: str) -> None:
-        data, mirror = self.data, self.destination.mirror
-        tip, *_ = await self.destination.fetch(
-            f"refs/heads/{data.branch.base_name}", head, data.branch.head, data.branch.bot_diff.since
-        )
-        lines = counted_lines(await mirror.diff(data.branch.bot_diff.since, data.branch.head), self.rules)
-        data.branch.bot_diff = data.branch.bot_diff.closed(lines, since=head)
-        data.branch.base = await mirror.merge_base(tip, head) or data.branch.base
+        """Make a person's push the branch's head. Their lines do not count towards AutoDev's limits."""
+        data, branch, since = self.data, self.data.branch, self.data.branch.bot_diff.since
+        tip, *_ = await self.destination.fetch(f"refs/heads/{branch.base_name}", head, branch.head, since)
+        lines = counted_lines(await self.mirror.diff(since, branch.head), self.rules)
+        branch.bot_diff = branch.bot_diff.closed(lines, since=head)
+        branch.base = await self.mirror.merge_base(tip, head) or branch.base
         data.work.active_at = self.now
         data.review.findings, data.review.helped = [], True
         self.moved_to(head)
 
     def moved_to(self, head: str) -> None:
+        """Note the branch's new head, of which CI has said nothing yet."""
         data = self.data
-        data.branch.head, data.ci.verdict, data.ci.since, data.ci.ejected, data.run.blame = (
-            head,
-            None,
-            self.now,
-            None,
-            {},
-        )
+        data.branch.head, data.run.blame = head, {}
+        data.ci.verdict, data.ci.ejected, data.ci.since = None, None, self.now
 
     def begin_at(self, base: str) -> None:
         self.data.branch.base = self.data.branch.head = base
@@ -187,10 +256,12 @@ def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Ste
     async def run_step(claimed: Step) -> Outcome:
         ctx = StepContext(claimed)
         try:
-            async with ctx.runtime.workspaces.using(ctx.task.id, ctx.destination.mirror):
+            async with ctx.runtime.workspaces.using(ctx.task.id, ctx.mirror):
                 return await function(ctx)
-        except Halt as halt:
-            return ctx.go(halt.state, halt.reason)
+        except StopStep as stop:
+            return ctx.go(stop.state, stop.reason)
+        except DestinationError as error:
+            return ctx.go(State.FAILED, error.reason)
         except CapReached as reached:
             return await _at_cap(ctx, reached.cap)
         except AccountSpent as spent:
@@ -211,11 +282,11 @@ async def _without_money(ctx: StepContext, spent: AccountSpent) -> Outcome:
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
     if await ctx.storage.get(account.PAUSED) == [ctx.task.run, data.work.pauses]:
         data.work.pauses -= 1  # The same pause again, so that it brings no second comment.
-    halt = ctx.pause("account", account.WAITING)
+    stop = ctx.pause("account", account.WAITING)
     assert data.pause
     data.pause.model = spent.model_id
     await ctx.storage.put(account.PAUSED, [ctx.task.run, data.work.pauses])
-    return ctx.go(halt.state, halt.reason)
+    return ctx.go(stop.state, stop.reason)
 
 
 async def _at_cap(ctx: StepContext, cap: Cap) -> Outcome:
@@ -224,5 +295,5 @@ async def _at_cap(ctx: StepContext, cap: Cap) -> Outcome:
     if ctx.data.terms.unattended:
         return ctx.go(State.FAILED, reasons.over_budget(cap.usd))
     ctx.events.append(AuditEvent("Stopped at a cap", details={"cap": asdict(cap)}))
-    halt = ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)
-    return ctx.go(halt.state, halt.reason)
+    stop = ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)
+    return ctx.go(stop.state, stop.reason)

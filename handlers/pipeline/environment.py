@@ -15,13 +15,13 @@ MAX_PROJECT_FILE = 4 * 2**20
 async def _set_up_at(ctx: StepContext) -> str:
     """Set-up has a network and credentials, so it runs only on the base, or on what a writer has approved."""
     data = ctx.data
-    if data.setup.commit and await ctx.destination.mirror.has(data.setup.commit):
+    if data.setup.commit and await ctx.mirror.has(data.setup.commit):
         return data.setup.commit
     return (data.cursor and data.cursor.merge) or data.branch.base
 
 
 async def project(ctx: StepContext) -> Project:
-    mirror, commit = ctx.destination.mirror, await _set_up_at(ctx)
+    mirror, commit = ctx.mirror, await _set_up_at(ctx)
     if commit not in ctx.projects:
         ctx.projects[commit] = await describe_project(
             ctx.data.config, await mirror.files(commit), lambda path: mirror.read(commit, path, MAX_PROJECT_FILE)
@@ -30,7 +30,7 @@ async def project(ctx: StepContext) -> Project:
 
 
 async def environment(ctx: StepContext) -> Environment:
-    mirror, runtime = ctx.destination.mirror, ctx.runtime
+    mirror, runtime = ctx.mirror, ctx.runtime
     if not ctx.data.config.local_tests:
         return Environment(runtime.sandbox)
     return await runtime.environments.prepare(
@@ -45,7 +45,7 @@ async def environment(ctx: StepContext) -> Environment:
 
 async def changed_dependencies(ctx: StepContext, base: str, commit: str) -> tuple[list[str], str]:
     """The files that set-up reads and that differ from the base's, with a hash of their new content."""
-    found, mirror = await project(ctx), ctx.destination.mirror
+    found, mirror = await project(ctx), ctx.mirror
     if not (
         ctx.runtime.sandbox.executes and ctx.data.config.local_tests and any(each.setup for each in found.packages)
     ):

@@ -24,10 +24,24 @@ class BeforeRun:
 
 
 @dataclass(frozen=True)
+class BeforeWork:
+    """Runs first in the planning step, before anything is read or paid for. It may pause or end the task."""
+
+    run: Callable[[StepContext], Awaitable[None]]
+
+
+@dataclass(frozen=True)
 class BeforePlan:
     """Returns research for the planner to read, or "". The flag says that the policy asks for some."""
 
     run: Callable[[StepContext, bool], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class AfterCommit:
+    """Is told the base and the head after AutoDev or a person has made a commit. It may be told again."""
+
+    run: Callable[[StepContext, str, str], Awaitable[None]]
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Publication, Step
 from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.publish import publish, publish_single_step
+from autodev.handlers.pipeline.steps.change import code, fix, revise
+from autodev.handlers.pipeline.steps.end import abandon, tidy
 from autodev.handlers.pipeline.steps.review import review
-from autodev.handlers.pipeline.steps.tidy import abandon, tidy
 from autodev.handlers.pipeline.steps.watch import watch
-from autodev.handlers.pipeline.steps.write import code, fix, revise
 from autodev.handlers.task.data import TaskData
 
 StepFunction = Callable[[Step], Awaitable[Outcome]]

@@ -6,7 +6,7 @@ from autodev.app.core.task import Subject, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
 from autodev.app.github.models import Pull
-from autodev.handlers.destinations.github import present_ending
+from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.task.data import TaskData
 
 

@@ -3,8 +3,7 @@
 from autodev.agents.roles.tracker import Tracker
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
-from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.views import reasons
 
@@ -14,7 +13,7 @@ MOST_PEOPLE = 100
 
 async def base_checkout(ctx: StepContext) -> Checkout:
     if not ctx.data.branch.base:
-        await ctx.destination.prepare()
+        await ctx.find_base()
         await ctx.save()
     return await ctx.checkout(ctx.data.branch.base)
 
@@ -22,14 +21,14 @@ async def base_checkout(ctx: StepContext) -> Checkout:
 async def begin_on_pull(ctx: StepContext) -> None:
     """Find the head of the pull request that is the task's subject, and where it left its base."""
     data = ctx.data
-    await ctx.destination.look()
+    await ctx.look()
     if data.branch.head:
         return
-    await ctx.destination.prepare()
+    await ctx.find_base()
     [data.branch.head] = await ctx.destination.fetch(f"refs/pull/{ctx.task.subject.number}/head")
-    base = await ctx.destination.mirror.merge_base(data.branch.base, data.branch.head)
+    base = await ctx.mirror.merge_base(data.branch.base, data.branch.head)
     if base is None:
-        raise Halt(State.FAILED, reasons.UNRELATED)
+        raise StopStep(State.FAILED, reasons.UNRELATED)
     data.branch.base = base
     await ctx.save()
 

@@ -12,8 +12,8 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations.request import as_typed, of_issue
 from autodev.handlers.pipeline.hooks import BeforeRun
+from autodev.handlers.pipeline.request import as_typed, of_issue
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData

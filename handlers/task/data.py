@@ -153,6 +153,10 @@ class Cursor(BaseModel):
         return self.stage != "produce" and not self.refused
 
     @property
+    def parents(self) -> list[str]:
+        return [self.start, *filter(None, [self.merge])]
+
+    @property
     def outlasts_a_push(self) -> bool:
         """A person's push may cure red CI or a conflict, but what people asked for is still wanted."""
         return self.finished and self.purpose == Purpose.REVISE

@@ -16,12 +16,11 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.models import User
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline.agent import assignment, consult
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import Specialist
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
@@ -54,8 +53,8 @@ async def direct(ctx: StepContext) -> Outcome:
         begun = [await _begin(ctx, repo, agenda, scored) for scored in agenda.admitted]
     except OverBudget:  # Nobody asked for this cycle, so nobody is asked to raise the cap.
         return await _give_up(ctx, repo, words.OVER_BUDGET)
-    except Halt as halt:  # A failed task would keep its checkout for days.
-        return await _give_up(ctx, repo, halt.reason)
+    except StopStep as stop:  # A failed task would keep its checkout for days.
+        return await _give_up(ctx, repo, stop.reason)
     except ConfigError as error:
         return await _give_up(ctx, repo, words.bad_config(error))
     await standing.report(ctx.service, repo)
@@ -75,7 +74,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
     if agenda.direction:
         return agenda
     if not agenda.goals:
-        raise Halt(State.CANCELLED, words.NO_GOALS)
+        raise StopStep(State.CANCELLED, words.NO_GOALS)
     checkout, record = await base_checkout(ctx), await history_of(service, repo.ref)
     # What the director reads reaches the coder, so it is shown no title that just anybody could have written.
     known = await tracker(ctx, own_issues=not ctx.data.terms.private)

@@ -10,7 +10,6 @@ from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.retention import Need
-from autodev.handlers.destinations import request
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import (
     DIRECTION,
@@ -25,7 +24,7 @@ from autodev.handlers.features.goals.board import (
 )
 from autodev.handlers.features.goals.cycle import direct
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.pipeline import kinds, lag
+from autodev.handlers.pipeline import kinds, lag, request
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.starting import (

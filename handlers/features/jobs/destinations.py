@@ -1,123 +1,119 @@
 """Where jobs go. One without a pull request writes nowhere but the database."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from autodev.agents.loop.role import Remark
-from autodev.agents.workspace import Checkout, MissingRef
+from autodev.agents.workspace import Checkout, Mirror, MissingRef, Workspaces
 from autodev.app import Storage
-from autodev.app.core.states import State
+from autodev.app.core.clock import Clock
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations import packs
-from autodev.handlers.destinations.base import Destination, Halt
+from autodev.handlers.destinations.base import Base, Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.local import Offline
+from autodev.handlers.destinations.local import commit_in_mirror
+from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.memory import ChangedFile, Job, Result
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.task.decisions import PullSnapshot
-from autodev.handlers.task.verdict import Check, Verdict
 
 LEFT_OUT = "The sender has files that you were not given. Do not take them for missing, and do not create them."
 
 
-def _job(ctx: StepContext) -> Job:
-    return ctx.data.feature(Job)
+def destination_of(ctx: StepContext) -> Destination:
+    job, branch, workspaces = ctx.data.feature(Job), ctx.data.branch, ctx.runtime.workspaces
+    source: JobOnGitHub | Upload
+    if ctx.repo is None:
+        # The upload was stored before the task had an id, so its owner is the subject.
+        source = Upload(workspaces.mirror(f"upload-{ctx.task.id}"), ctx.service.storage(ctx.task.subject.key), job)
+    else:
+        source = JobOnGitHub(workspaces, ctx.repo, job)
+        if ctx.data.terms.pushes:
+            return source
+    bases = list(filter(None, [branch.base, branch.default_branch_sha]))
+    return InDatabase(
+        source, source.mirror, ctx.storage, ctx.service.clock, bases, [each.id for each in branch.commits]
+    )
 
 
-async def _keep_result(ctx: StepContext, base: str, head: str) -> None:
-    job, mirror = _job(ctx), ctx.destination.mirror
+async def keep_result(ctx: StepContext, base: str, head: str) -> None:
+    """Store a job's whole change, so that any node can serve it."""
+    if not ctx.data.terms.is_job:
+        return
+    job = ctx.data.feature(Job)
     if job.result and (job.result.base, job.result.head) == (base, head):
         return
     await ctx.destination.fetch(base, head)
-    files = [ChangedFile.model_validate(file, from_attributes=True) for file in (await mirror.diff(base, head)).files]
-    result = Result(base=base, head=head, files=files)
-    await ctx.storage.put_blob(result.blob, await mirror.patch(base, head))
+    diff = await ctx.mirror.diff(base, head)
+    result = Result(
+        base=base, head=head, files=[ChangedFile.model_validate(f, from_attributes=True) for f in diff.files]
+    )
+    await ctx.storage.put_blob(result.blob, await ctx.mirror.patch(base, head))
     job.result = result
 
 
 class JobOnGitHub(OnGitHub):
-    """A job that was asked for a pull request."""
+    """A repository on GitHub, from the branch and the commit that the job names."""
 
-    async def prepare(self) -> None:
-        data, job = self._ctx.data, _job(self._ctx)
-        data.branch.base_name = job.branch
-        await super().prepare()
-        if job.commit:
-            try:
-                [data.branch.base] = await self.fetch(job.commit)
-            except MissingRef:
-                raise Halt(State.FAILED, f"The commit {job.commit} is no longer in the repository.") from None
+    def __init__(self, workspaces: Workspaces, repo: Repository, job: Job) -> None:
+        super().__init__(workspaces, repo)
+        self._job = job
 
-    async def push(self, checkout: Checkout, message: str) -> str:
-        data, head = self._ctx.data, await super().push(checkout, message)
-        await _keep_result(self._ctx, (data.cursor and data.cursor.merge) or data.branch.base, head)
-        return head
-
-    async def ci(self, snapshot: PullSnapshot) -> Verdict:
-        await _keep_result(self._ctx, self._ctx.data.branch.base, snapshot.head)  # A person may have pushed.
-        return await super().ci(snapshot)
-
-    async def failed_on(self, commit: str) -> list[Check]:
-        """What fails on the base is what the job is there to mend, so it excuses nothing."""
-        return [] if commit == self._ctx.data.branch.base else await super().failed_on(commit)
+    async def find_base(self, branch: str | None) -> Base:
+        base, commit = await super().find_base(self._job.branch or branch), self._job.commit
+        try:
+            return replace(base, commit=(await self.fetch(commit))[0]) if commit else base
+        except MissingRef:
+            raise DestinationError(f"The commit {commit} is no longer in the repository.") from None
 
 
-class _Unpushed(Offline, ABC):
-    @abstractmethod
-    async def _fetch_base(self) -> None: ...
+@dataclass(frozen=True)
+class Upload:
+    """The one commit that was made of an uploaded archive."""
 
-    async def _restore(self, storage: Storage, commit: str) -> None:
-        if await self.mirror.has(commit):
-            return
-        packed = await storage.blob(packs.blob_name(commit))
-        if packed is None:
-            raise Halt(State.FAILED, "The job's files are no longer stored. Start a new job.")
-        await packs.restore(self.mirror, commit, packed)
+    mirror: Mirror
+    storage: Storage
+    job: Job
+
+    async def find_base(self, branch: str | None) -> Base:
+        await self.fetch(commit := self.job.commit)
+        return Base(commit, commit, remark=" ".join([LEFT_OUT, *self.job.left_out]) if self.job.left_out else "")
+
+    async def fetch(self, commit: str) -> None:
+        await _restore(self.mirror, self.storage, commit)
+
+
+@dataclass
+class InDatabase:
+    """Takes the base from `source`, and stores each new commit as a blob."""
+
+    source: JobOnGitHub | Upload
+    mirror: Mirror
+    storage: Storage
+    clock: Clock
+    # What earlier steps put into a mirror, which may have been on another node.
+    bases: Sequence[str]
+    commits: Sequence[str]
+
+    async def find_base(self, branch: str | None) -> Base:
+        return await self.source.find_base(branch)
 
     async def fetch(self, *refs: str) -> list[str]:
         """Steps ask only for the base and the job's own commits."""
-        await self._fetch_base()
-        for commit in self._ctx.data.branch.commits:
-            await self._restore(self._ctx.storage, commit.id)
+        for base in self.bases:
+            if not await self.mirror.has(base):
+                await self.source.fetch(base)
+        for commit in self.commits:
+            await _restore(self.mirror, self.storage, commit)
         return list(refs)
 
-    async def push(self, checkout: Checkout, message: str) -> str:
-        head = await super().push(checkout, message)
-        await self._ctx.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
-        await _keep_result(self._ctx, self._ctx.data.branch.base, head)
+    async def commit(self, checkout: Checkout, message: str, parents: Sequence[str], *, signoff: bool) -> str:
+        head = await commit_in_mirror(checkout, message, parents, at=self.clock.now(), signoff=signoff)
+        await self.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
         return head
 
 
-class ReadFromGitHub(_Unpushed):
-    def __init__(self, ctx: StepContext, repo: Repository) -> None:
-        self._github = JobOnGitHub(ctx, repo)
-        super().__init__(ctx, self._github.mirror)
-
-    async def prepare(self) -> None:
-        await self._github.prepare()
-
-    async def _fetch_base(self) -> None:
-        data = self._ctx.data
-        if not (await self.mirror.has(data.branch.base) and await self.mirror.has(data.branch.default_branch_sha)):
-            await self._github.fetch(data.branch.base, data.branch.default_branch_sha)
-
-
-class Uploaded(_Unpushed):
-    def __init__(self, ctx: StepContext) -> None:
-        super().__init__(ctx, ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}"))
-
-    async def prepare(self) -> None:
-        data, job = self._ctx.data, _job(self._ctx)
-        data.branch.base = data.branch.default_branch_sha = job.commit
-        told = Remark("AutoDev", " ".join([LEFT_OUT, *job.left_out]))
-        if job.left_out and told not in data.request.comments:
-            data.request.comments.append(told)
-
-    async def _fetch_base(self) -> None:
-        # It was stored before the task had an id, so its owner is the subject.
-        await self._restore(self._ctx.service.storage(self._ctx.task.subject.key), _job(self._ctx).commit)
-
-
-def destination_of(ctx: StepContext) -> Destination:
-    if ctx.repo is None:
-        return Uploaded(ctx)
-    return JobOnGitHub(ctx, ctx.repo) if ctx.data.terms.pushes else ReadFromGitHub(ctx, ctx.repo)
+async def _restore(mirror: Mirror, storage: Storage, commit: str) -> None:
+    if await mirror.has(commit):
+        return
+    packed = await storage.blob(packs.blob_name(commit))
+    if packed is None:
+        raise DestinationError("The job's files are no longer stored. Start a new job.")
+    await packs.restore(mirror, commit, packed)

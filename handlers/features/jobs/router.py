@@ -8,7 +8,7 @@ from autodev.app.core.task import Outcome
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
-from autodev.handlers.features.jobs.destinations import destination_of
+from autodev.handlers.features.jobs.destinations import destination_of, keep_result
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.renewal import fit_to_job
 from autodev.handlers.features.jobs.settings import UploadSettings
@@ -22,7 +22,7 @@ from autodev.handlers.features.jobs.starting import (
 from autodev.handlers.features.jobs.status import JobStatus, Refresh, get_cifix_job, get_job_patch, get_upload_job
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.context import OwnDestination
-from autodev.handlers.pipeline.hooks import BeforeRun
+from autodev.handlers.pipeline.hooks import AfterCommit, BeforeRun
 from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.shortfalls import shortfalls
@@ -64,6 +64,7 @@ router.supply(
     OwnDestination(CIFIX, destination_of),
     OwnDestination(UPLOAD, destination_of),
     BeforeRun(fit_to_job),
+    AfterCommit(keep_result),
 )
 router.supply(
     Endpoint("POST", "/api/cifix/jobs", start_cifix_job, JobStatus, CifixRequest, 202, admits=writers_only),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from autodev.agents.workspace.git import SYMLINK
-from autodev.handlers.destinations import packs
+from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, Member, Unpacked
 from autodev.handlers.features.jobs.names import BadArchive, shown
 from autodev.handlers.features.jobs.private import is_secret

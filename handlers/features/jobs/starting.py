@@ -14,14 +14,13 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room
-from autodev.handlers.destinations import packs
-from autodev.handlers.destinations.request import as_typed
-from autodev.handlers.features.jobs import archive
+from autodev.handlers.features.jobs import archive, packs
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.names import BadArchive, shown
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.status import JobStatus, status_of
+from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
 from autodev.handlers.task.config.model import combine
 from autodev.handlers.task.data import AuthorisedRequest, TaskData

@@ -11,12 +11,11 @@ from autodev.agents.roles.qa import Scenario, qa_brief, qa_role
 from autodev.agents.roles.tracker import Tracker
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import changed_dependencies, environment
 from autodev.handlers.pipeline.single_step import tracker
 from autodev.handlers.task.decisions import short_fingerprint
@@ -51,10 +50,10 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
     try:
         if not found.not_run:
             await (_challenge if examiner == CHALLENGE else _browse)(ctx, name, found)
-    except Halt as halt:
-        if halt.state != State.FAILED:
+    except StopStep as stop:
+        if stop.state != State.FAILED:
             raise
-        found.not_run = halt.reason
+        found.not_run = stop.reason
     await ctx.checkout(head)  # Whatever the tests wrote is no part of the task's work.
     ctx.data.feature(RolesMemory).examinations[examiner] = found
     figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}
@@ -64,7 +63,7 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
 
 
 async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
-    data, mirror = ctx.data, ctx.destination.mirror
+    data, mirror = ctx.data, ctx.mirror
     checkout = await ctx.checkout(data.branch.head)
     diff, files = (
         (await mirror.diff(data.branch.base, data.branch.head)).text,
@@ -85,7 +84,7 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
 
 
 async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
-    data, mirror, app = ctx.data, ctx.destination.mirror, ctx.data.config.feature(RolesConfig).app
+    data, mirror, app = ctx.data, ctx.mirror, ctx.data.config.feature(RolesConfig).app
     assert app
     first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.branch.head))
     if first.outcome != "passed":
@@ -131,7 +130,7 @@ async def _visit(ctx: StepContext, code: str, commit: str) -> Attempt:
 
 async def _fault(ctx: StepContext, claim: Claim | Scenario, test: str, ran: Reproduction) -> Fault:
     first = ran.on_head[0]
-    content = await ctx.destination.mirror.read(ctx.data.branch.head, claim.path, 2**22) or b""
+    content = await ctx.mirror.read(ctx.data.branch.head, claim.path, 2**22) or b""
     accused = b"".join(content.split(b"\n")[claim.line - 1 : claim.line] if claim.line else [])
     # The text of the line outlasts a change of line numbers, and of the model's wording.
     place = " ".join((accused.decode(errors="replace").strip() or claim.title.casefold()).split())

@@ -4,14 +4,13 @@ from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
 from autodev.handlers.features.roles.filing import settle
 from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner, RolesMemory
 from autodev.handlers.features.roles.research import make_report, recent_report
 from autodev.handlers.features.roles.views import reports, words
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import TaskResult
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.history import as_hint
@@ -25,8 +24,8 @@ async def research_report(ctx: StepContext, commission: bool) -> str:
     if report is None and commission:
         try:
             report = await make_report(ctx)
-        except Halt as halt:
-            if halt.state != State.FAILED:
+        except StopStep as stop:
+            if stop.state != State.FAILED:
                 raise
             if words.NO_RESEARCH not in ctx.data.notes:
                 ctx.data.notes.append(words.NO_RESEARCH)
@@ -55,7 +54,7 @@ async def examine(ctx: StepContext) -> list[Finding]:
             await recheck(ctx, last)
             await ctx.save()
     due = [each for each in memory.examinations.values() if _is_due(each, data.branch.head)]
-    if not due or memory.rounds >= MAX_ROUNDS or await ctx.destination.hold():
+    if not due or memory.rounds >= MAX_ROUNDS or await ctx.hold():
         return []
     memory.rounds += 1
     for examination in due:

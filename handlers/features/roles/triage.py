@@ -9,14 +9,13 @@ from autodev.app.core.task import Outcome, RepositoryRef
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets.meter import standing
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.single_step import base_checkout, tracker
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
 from autodev.handlers.task.budget import Cap, daily_cap
@@ -56,7 +55,7 @@ async def start_triage(ctx: Context) -> None:
 @step
 async def triage(ctx: StepContext) -> Outcome:
     assert ctx.task.subject.repository
-    await ctx.destination.look()
+    await ctx.look()
     checkout = await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
     brief = triage_brief(await assignment(ctx), files, await tracker(ctx, labels=True, people=True))
@@ -65,8 +64,8 @@ async def triage(ctx: StepContext) -> Outcome:
         found = await consult(ctx, ctx.name(TRIAGE), TRIAGER, brief, checkout, caps=caps)
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
         return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
-    except Halt as halt:  # A failed task would keep its checkout for days.
-        return ctx.go(State.CANCELLED, halt.reason)
+    except StopStep as stop:  # A failed task would keep its checkout for days.
+        return ctx.go(State.CANCELLED, stop.reason)
     obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, ctx.rules)]
     ctx.data.feature(RolesMemory).triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
     return ctx.go(State.COMPLETED, words.TRIAGED)

@@ -10,7 +10,7 @@ from autodev.handlers.features.roles.views import issues, words
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
-from autodev.handlers.pipeline.steps.publishing import gate_public
+from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.decisions import short_fingerprint
 
 ISSUES_TURNED_OFF = 410

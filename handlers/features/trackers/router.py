@@ -10,9 +10,11 @@ from autodev.handlers.features.trackers import events, words
 from autodev.handlers.features.trackers.catch_up import catch_up
 from autodev.handlers.features.trackers.jira import Jira
 from autodev.handlers.features.trackers.linear import Linear
+from autodev.handlers.features.trackers.publishing import gate_ticket
 from autodev.handlers.features.trackers.session import TicketSession, trackers
 from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.announce import news
+from autodev.handlers.pipeline.hooks import BeforeWork
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, reasons
 
@@ -21,7 +23,7 @@ NEWS = ("opened", "ready", "completed", "failed", "cancelled")
 LOOK_SECONDS = 900
 
 router = Router(settings=TrackerSettings)
-router.supply(Resource(trackers))
+router.supply(Resource(trackers), BeforeWork(gate_ticket))
 router.on("linear:labelled", "jira:labelled")(events.start_ticket)
 router.on("linear:changed", "jira:changed")(events.look_at_ticket)
 router.on("linear:commanded", "jira:commanded")(events.obey_ticket)

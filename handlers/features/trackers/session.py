@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
-from autodev.handlers.destinations.github import present_ending
+from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Labelled, Standing, Tracker
 from autodev.handlers.features.trackers.jira import Jira
@@ -18,11 +18,11 @@ from autodev.handlers.features.trackers.markup import blocks_of
 from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import repo_of
-from autodev.handlers.pipeline.steps.publishing import TICKET
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Move
 from autodev.handlers.views import outside, reasons
 
+TICKET = "ticket"
 # One labelling has slightly different times in its webhook and in the history.
 SAME_SECONDS = 5
 

@@ -1,19 +1,82 @@
-"""Coding, fixing, revising and merging are one routine with a stored cursor: produce, verify, gate, deliver."""
+"""PLANNING_DONE, TESTS_FAILED and CHANGES_REQUESTED: the states in which code is written.
 
+All three call `make_change`, which takes one change through four stages: produce, verify, gate and deliver. The stage
+is stored in `data.cursor`, so a step that is cut short goes on where it stopped.
+"""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from autodev.agents.evidence.runners import run_suite
+from autodev.agents.guards.paths import normalise
+from autodev.agents.roles.coder import CODER, Change, coder_brief
+from autodev.agents.roles.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.roles.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
-from autodev.app.github import text
-from autodev.handlers.destinations.base import BaseMoved, Halt, HeadMoved
-from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.steps.gates import gate_diff
-from autodev.handlers.pipeline.steps.guard import own_share
-from autodev.handlers.pipeline.steps.produce import produce
-from autodev.handlers.pipeline.steps.rebase import checkout_of, onto_base, onto_head
+from autodev.app.core.task import Outcome
+from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
+from autodev.handlers.pipeline.environment import environment, project
+from autodev.handlers.pipeline.steps.ci import ci_of
+from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
+from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
+from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
+from autodev.handlers.pipeline.steps.restore import rejoin
 from autodev.handlers.pipeline.steps.verify import sent_back
-from autodev.handlers.task import decisions
-from autodev.handlers.task.data import Commit, Cursor, Purpose
-from autodev.handlers.task.history import as_hint
+from autodev.handlers.task.config.projects import suites_of
+from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections, reasons
+
+
+@step
+async def code(ctx: StepContext) -> Outcome:
+    await rejoin(ctx)
+    data = ctx.data
+    await gate_slot(ctx)
+    if data.branch.commits and data.work.steps_done == data.steps:
+        await gate_late_pull(ctx)
+    while data.work.steps_done < data.steps:
+        await make_change(ctx, data.work.first_purpose, step=data.work.steps_done + 1 if data.steps > 1 else None)
+    if not data.branch.commits:
+        return ctx.go(State.FAILED, reasons.nothing_changed(""))
+    if ctx.github:
+        await open_pull(ctx, ctx.github)
+    data.ci.since = ctx.now
+    return ctx.go(State.WAITING_TESTS)
+
+
+@step
+async def fix(ctx: StepContext) -> Outcome:
+    await rejoin(ctx)
+    data = ctx.data
+    if data.cursor is None:
+        await ctx.sync()
+        # A person has pushed since, perhaps the fix; or the fix is pushed, and the step was cut short after it.
+        if data.ci.verdict is None:
+            return ctx.go(State.WAITING_TESTS)
+        if data.run.fixes >= data.config.max_attempts:
+            return ctx.go(State.FAILED, reasons.still_red(data.run.fixes, data.ci.verdict))
+    # The merge queue tested the branch together with the base, so that is where its failure shows.
+    tip = await ctx.base_tip() if data.ci.ejected else data.branch.base
+    await make_change(ctx, Purpose.FIX, merge=tip if tip != data.branch.base else None)
+    return ctx.go(State.WAITING_TESTS)
+
+
+@step
+async def revise(ctx: StepContext) -> Outcome:
+    await rejoin(ctx)
+    data = ctx.data
+    if data.cursor and data.cursor.purpose in (Purpose.REVISE, Purpose.MERGE):
+        await make_change(ctx, data.cursor.purpose)
+        return ctx.go(State.WAITING_TESTS)
+    snapshot = await ctx.sync()
+    if data.review.feedback or data.review.findings:
+        await make_change(ctx, Purpose.REVISE)
+    elif snapshot.conflict:
+        await make_change(ctx, Purpose.MERGE, merge=snapshot.conflict)
+    return ctx.go(State.WAITING_TESTS)
 
 
 async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None = None, step: int | None = None) -> None:
@@ -51,7 +114,7 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
             checkout = None
             await onto_head(ctx, cursor, moved.head)
             if data.cursor is None:
-                raise Halt(State.WAITING_TESTS if data.pull else ctx.task.state) from None
+                raise StopStep(State.WAITING_TESTS if data.pull else ctx.task.state) from None
         await ctx.save()
 
 
@@ -78,7 +141,7 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     if data.branch.commits:
         data.run.fixes += 1
         raise ctx.pause("failure", reasons.no_fix_found(why))
-    raise Halt(State.FAILED, reasons.nothing_changed(why))
+    raise StopStep(State.FAILED, reasons.nothing_changed(why))
 
 
 async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
@@ -91,44 +154,20 @@ async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
 
 async def _gate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     if ctx.opens_pull and not (ctx.data.branch.commits or cursor.commit):
-        tip = await ctx.destination.base_tip()
+        tip = await ctx.base_tip()
         # A branch on the old history would bring back what a force-push took out.
         if not await checkout.mirror.is_ancestor(cursor.start, tip):
             raise BaseMoved(tip)
     try:
         await gate_diff(ctx, cursor, checkout)
-    except Halt as halt:
-        cursor.refused = halt.state == State.FAILED
+    except StopStep as stop:
+        cursor.refused = stop.state == State.FAILED
         raise
     cursor.stage = "deliver"
 
 
 async def _deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
-    data, purpose = ctx.data, cursor.purpose
-    assert cursor.change and cursor.proof
-    number, by_git = ctx.task.subject.number, cursor.needs_no_agent(checkout.conflicts)
-    message = decisions.format_message(text.commit_message(cursor.change.message), data.config.commit_format, number)
-    if data.config.dry_run:
-        data.work.dry_run_diff, data.proof = (await checkout.diff(cursor.start)).text, cursor.proof
-        raise Halt(State.COMPLETED, reasons.DRY_RUN)
-    head = await ctx.destination.push(checkout, message)
-    data.branch.bot_diff = await own_share(ctx, cursor, merged=head)
-    data.branch.base = cursor.merge or data.branch.base
-    data.branch.commits.append(
-        Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes)
-    )
-    data.work.template_answers = cursor.change.template or data.work.template_answers
-    data.run.fixes += ctx.task.state == State.TESTS_FAILED
-    if purpose == Purpose.FIX and data.ci.verdict:
-        failed = ", ".join(check.name for check in data.ci.verdict.failures)
-        data.governance.fixes.append(as_hint(f"{failed} failed; {cursor.change.message}"))
-    data.review.due |= not by_git
-    data.setup.commit = data.setup.commit and head
-    ctx.moved_to(head)
-    data.proof = cursor.proof
-    data.proof.evidence.head = head  # It was made on a local commit of the same tree.
-    if purpose == Purpose.REVERT and by_git:  # Removing the tests that came with the change is what was asked for.
-        data.governance.accepted_weakenings += decisions.unaccepted(data, data.proof)
+    await deliver(ctx, cursor, checkout)
     _conclude(ctx, cursor)
 
 
@@ -142,3 +181,85 @@ def _conclude(ctx: StepContext, cursor: Cursor) -> None:
         data.review.feedback = [piece for piece in data.review.feedback if piece not in cursor.feedback]
         data.review.findings = []
     data.cursor = None
+
+
+async def produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
+    """A file that the plan or an amendment names is part of the change, even if git ignores it."""
+    data = ctx.data
+    assert data.plan
+    if cursor.needs_no_agent(checkout.conflicts):
+        return _by_git(ctx, cursor)
+    checkout.keep(map(normalise, [*data.plan.files, *(amendment.path for amendment in data.work.amendments)]))
+    change = await _by_agent(ctx, cursor, checkout)
+    stored = await checkout.snapshot()
+    checkout.keep(normalise(amendment.path) for amendment in change.amendments)
+    if await checkout.snapshot() != stored:
+        await ctx.storage.put_blob(cursor.name, await checkout.patch())
+    return change
+
+
+async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
+    data = ctx.data
+    assert data.plan
+    told = await assignment(ctx, problem=(await environment(ctx)).problem)
+    diff = (await checkout.mirror.diff(data.branch.base, cursor.start)).text
+    if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
+        opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
+        brief = coder_brief(
+            told,
+            data.plan,
+            findings=data.review.findings,
+            feedback=cursor.feedback,
+            earlier=data.work.rounds,
+            diff=diff,
+            sources=await planned_sources(data.plan, partial(checkout.mirror.read, cursor.start)),
+            step=cursor.step,
+            template=await pull_template(ctx) if opens_pull else "",
+        )
+        return await consult(ctx, cursor.name, CODER, brief, checkout, cursor.objections)
+    with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
+        failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
+        brief = fixer_brief(
+            told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.work.rounds, diff=diff
+        )
+        change = await consult(ctx, cursor.name, FIXER, brief, checkout, cursor.objections)
+    if cursor.purpose == Purpose.FIX:
+        return change
+    return change.model_copy(update={"message": _by_git(ctx, cursor).message})
+
+
+def _by_git(ctx: StepContext, cursor: Cursor) -> Change:
+    if cursor.purpose == Purpose.MERGE:
+        return Change(message=f"chore: merge {ctx.data.branch.base_name}"[:100])
+    return Change(message=f"revert: {ctx.data.request.title}"[:100] + f"\n\nThis undoes #{ctx.task.subject.number}.")
+
+
+async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder: Path) -> list[Failure]:
+    """CI's logs, or else the same failure in the sandbox. With neither, a fix would be a guess."""
+    verdict = ctx.data.ci.verdict
+    assert verdict
+    failures = await ci_of(ctx).logs(verdict.failures, folder) if ctx.github else []
+    if failures or await ctx.storage.transcript(cursor.name):
+        return failures
+    if failures := await _reproduce(ctx, checkout):
+        return failures
+    ctx.data.cursor = None
+    if not ctx.data.branch.commits:
+        raise StopStep(State.FAILED, reasons.unreadable(verdict))
+    raise ctx.pause("failure", reasons.unreadable(verdict))
+
+
+async def _reproduce(ctx: StepContext, checkout: Checkout) -> list[Failure]:
+    proof, prepared = ctx.data.proof, await environment(ctx)
+    if proof:
+        evidence = proof.evidence
+        failing = evidence.broken or evidence.new_failing
+        return [Failure(objections.reproduced(", ".join(proof.suites)), evidence.excerpt)] if failing else []
+    failures = []  # A person's branch has no evidence yet.
+    if prepared.sandbox.executes and not prepared.problem and ctx.data.config.local_tests:
+        for suite in suites_of(ctx.data.config, (await project(ctx)).packages):
+            ran = await run_suite(prepared.sandbox, checkout, suite, ctx.runtime.settings.test_seconds)
+            if not ran.problem and not ran.passed:
+                failures.append(Failure(objections.reproduced(suite.id), ran.excerpt))
+        await checkout.restore(b"")
+    return failures

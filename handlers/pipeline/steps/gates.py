@@ -10,19 +10,21 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.destinations.base import Halt
+from autodev.handlers.destinations.exposure.reach import Trees
+from autodev.handlers.destinations.exposure.survey import files_in, survey
+from autodev.handlers.destinations.exposure.triggers import Push
+from autodev.handlers.destinations.pulls import present_pull
 from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.budgets.slots import take_slot
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.history import history_of
-from autodev.handlers.pipeline.steps.exposed import exposed
-from autodev.handlers.pipeline.steps.guard import own_share, violations
 from autodev.handlers.pipeline.steps.rebase import checkout_of
+from autodev.handlers.pipeline.steps.verify import own_share, violations
 from autodev.handlers.task import assessing, policy
 from autodev.handlers.task.data import RESOLVE, REVERT, Cursor
 from autodev.handlers.task.decisions import fingerprint
-from autodev.handlers.task.exposure import names_of
-from autodev.handlers.views import asking, reasons
+from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
+from autodev.handlers.views import asking, exposure, reasons
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
@@ -47,7 +49,7 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
     governance = ctx.data.governance
     assert governance.planned
     if broken := check_plan(plan.complexity, plan.files, ctx.widest_rules):
-        raise Halt(State.FAILED, reasons.plan_refused(broken, may_split=bool(ctx.task.subject.number)))
+        raise StopStep(State.FAILED, reasons.plan_refused(broken, may_split=bool(ctx.task.subject.number)))
     oversize = check_plan(plan.complexity, plan.files, ctx.rules)
     why = asking.about_plan(ctx.data, oversize)
     if why and (shown := fingerprint(plan.model_dump_json())) not in governance.approved:
@@ -65,13 +67,13 @@ async def gate_slot(ctx: StepContext) -> None:
         raise ctx.pause("queue", reasons.too_many_pulls(ctx.runtime.settings.max_open_pulls))
     # Days may have passed since the plan was made.
     if data.work.pauses and ctx.task.kind == RESOLVE and not (data.cursor or data.branch.commits):
-        ctx.begin_at(await ctx.destination.base_tip())
+        ctx.begin_at(await ctx.base_tip())
 
 
 async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     data, governance = ctx.data, ctx.data.governance
     if broken := await violations(ctx, cursor, checkout, ctx.widest_rules):
-        raise Halt(State.FAILED, reasons.diff_refused(broken))
+        raise StopStep(State.FAILED, reasons.diff_refused(broken))
     oversize = await violations(ctx, cursor, checkout, ctx.rules) if ctx.rules != ctx.widest_rules else []
     by_git = cursor.needs_no_agent(checkout.conflicts)
     real = None if by_git else await _score_diff(ctx, cursor, checkout)
@@ -123,3 +125,37 @@ async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> p
     if decision != governance.real:
         governance.real = _note(ctx, "diff", decision)
     return decision
+
+
+async def gate_late_pull(ctx: StepContext) -> None:
+    """Opening a pull request starts CI, which may have gained a secret since the branch was pushed."""
+    data = ctx.data
+    pushed = Cursor(purpose=data.work.first_purpose, name="", start=data.branch.head)
+    reached = await exposed(ctx, pushed, await ctx.checkout(data.branch.head))
+    gained = unaccepted(reached, data.governance.read_under)
+    if gained and ctx.repo and not await present_pull(ctx.repo, data):
+        raise StopStep(State.FAILED, exposure.gained(gained, data.config.ci_secrets))
+
+
+async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[Exposure]:
+    """What CI would give to the change, by the workflows as they are now, less what `ci_secrets` accepts now."""
+    branch = ctx.data.branch
+    if not (ctx.repo and ctx.opens_pull):
+        return []
+    base, [default] = await ctx.base_tip(), await ctx.destination.fetch("HEAD")
+    versions = (await checkout.snapshot(), cursor.merge or branch.base, base, default)
+    files = {version: await files_in(checkout, version) for version in set(versions)}
+    trees = Trees(*(files[version] for version in versions))
+    # A commit that has only just arrived has no checks yet.
+    if found := await survey(ctx.repo, trees, Push(branch.name, branch.base_name), checked={base, branch.base}):
+        await ctx.reread("ci_secrets")
+    return unaccepted(found, ctx.data.config.ci_secrets)
+
+
+async def gate_public(ctx: StepContext, what: str, question: str, *, shown: str = "") -> None:
+    """Pause unless the repository is private now, or this very text is confirmed."""
+    repository, version = ctx.task.subject.repository, fingerprint("public", what)
+    if repository is None or version in ctx.data.governance.approved:
+        return
+    if not (await ctx.service.github.repository(repository).info()).private:
+        raise ctx.pause("public", f"`{repository.name}` is public. {question}", [version], shown=shown)

@@ -3,13 +3,13 @@
 from autodev.agents.loop.role import Remark
 from autodev.agents.roles.coder import Feedback
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.destinations import request
+from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.steps.triage import triage
+from autodev.handlers.pipeline.steps.ci import read_ejection
 from autodev.handlers.task.data import Message, Pause, TaskData
 from autodev.handlers.task.governance import Ruling
 from autodev.handlers.task.history import as_hint
-from autodev.handlers.views import objections, omissions, reasons
+from autodev.handlers.views import objections, omissions
 
 
 async def take_messages(ctx: StepContext) -> None:
@@ -17,7 +17,7 @@ async def take_messages(ctx: StepContext) -> None:
     for message in map(Message.model_validate, ctx.read_inbox()):
         if message.kind == "ejected":
             if message.head == data.branch.head:
-                await _read_ejection(ctx)
+                await read_ejection(ctx)
             continue
         data.work.active_at = ctx.now
         data.review.dictated_by += filter(None, [message.director])
@@ -30,15 +30,6 @@ async def take_messages(ctx: StepContext) -> None:
             _request(ctx, message)
         else:
             request.hear(data, [Remark(piece.author, piece.text) for piece in message.feedback])
-
-
-async def _read_ejection(ctx: StepContext) -> None:
-    data = ctx.data
-    ejected = await ctx.destination.ejection()
-    data.ci.ejected = ejected = ejected and await triage(ctx, ejected, rerun=False)
-    if ejected and not ejected.failures:
-        data.ci.ejected = None
-        data.notify(f"ejected:{data.branch.head}", reasons.EJECTED_FOR_NOTHING)
 
 
 def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:

@@ -9,14 +9,13 @@ from autodev.agents.locate.hints import hints
 from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.budgets.slots import hold_slot
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
-from autodev.handlers.pipeline.hooks import BeforePlan
+from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
+from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
-from autodev.handlers.pipeline.steps.publishing import gate_ticket
 from autodev.handlers.pipeline.steps.restore import rejoin
 from autodev.handlers.task import decisions
 from autodev.handlers.views import objections, reasons
@@ -30,19 +29,19 @@ async def begin(ctx: StepContext, base_branch: str = "") -> None:
     """What every kind does first. A retry goes back to its open pull request or undelivered work instead."""
     await rejoin(ctx)
     if ctx.data.pull:
-        await ctx.destination.clear_up()
+        await close_branch(ctx)
         if ctx.data.pull.open:
             await hold_slot(ctx.service, ctx.task)  # Closing it gave the slot away.
             ctx.data.ci.since = ctx.data.work.active_at = ctx.now
-            raise Halt(State.WAITING_TESTS)
+            raise StopStep(State.WAITING_TESTS)
         ctx.data = ctx.data.afresh(ctx.data.request.anew())
     elif ctx.data.undelivered:
-        raise Halt(State.PLANNING_DONE)
+        raise StopStep(State.PLANNING_DONE)
     if ctx.data.branch.base or ctx.now - ctx.task.started_at > JUST_NOW:  # The handler has only just looked.
-        await ctx.destination.look()
+        await ctx.look()
     if not ctx.data.branch.base:
         ctx.data.branch.base_name = base_branch
-        await ctx.destination.prepare()
+        await ctx.find_base()
         ctx.begin_at(ctx.data.branch.base)
         task = ctx.task
         ctx.data.branch.name = decisions.branch_name(task.subject.number, ctx.data.request.title, task.id, task.run)
@@ -51,7 +50,8 @@ async def begin(ctx: StepContext, base_branch: str = "") -> None:
 
 @step
 async def plan(ctx: StepContext) -> Outcome:
-    await gate_ticket(ctx)
+    for before in ctx.service.supplied(BeforeWork):
+        await before.run(ctx)
     await begin(ctx)
     data, governance = ctx.data, ctx.data.governance
     researchers = ctx.service.supplied(BeforePlan)
@@ -86,7 +86,7 @@ async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
 
 
 async def _make_plan(ctx: StepContext, research: str) -> Plan:
-    asked, mirror, base = ctx.data.request, ctx.destination.mirror, ctx.data.branch.base
+    asked, mirror, base = ctx.data.request, ctx.mirror, ctx.data.branch.base
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
     await ctx.destination.fetch(base)
     index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem

@@ -7,6 +7,7 @@ from autodev.app.core.task import Outcome
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.steps.ci import ci_of
 from autodev.handlers.pipeline.steps.plan import begin
 from autodev.handlers.task.data import Purpose
 from autodev.handlers.task.verdict import Ci, Verdict
@@ -14,8 +15,8 @@ from autodev.handlers.views import reasons
 
 
 async def _subject(ctx: StepContext) -> tuple[OnGitHub, Pull]:
-    assert isinstance(ctx.destination, OnGitHub) and ctx.task.subject.number
-    return ctx.destination, await ctx.destination.repo.pulls.get(ctx.task.subject.number)
+    assert ctx.github and ctx.task.subject.number
+    return ctx.github, await ctx.github.repo.pulls.get(ctx.task.subject.number)
 
 
 def _plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:
@@ -29,7 +30,7 @@ async def plan_repair(ctx: StepContext) -> Outcome:
     github, pull = await _subject(ctx)
     await begin(ctx, base_branch=pull.head.ref)
     data = ctx.data
-    verdict = Verdict(status=Ci.FAILED, checks=await github.failed_on(data.branch.base))
+    verdict = Verdict(status=Ci.FAILED, checks=await ci_of(ctx).failed_on(data.branch.base))
     wanted = data.request.instruction
     if not (verdict.failures or wanted):
         return ctx.go(State.FAILED, reasons.NOTHING_TO_REPAIR)

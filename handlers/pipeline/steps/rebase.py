@@ -1,13 +1,24 @@
 """Moving a finished change onto a commit that appeared while it was being made, so that it is not paid for twice."""
 
-from datetime import UTC, datetime
-
-from autodev.agents.workspace import Author, Checkout
+from autodev.agents.workspace import Checkout
+from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections
 
-_NOBODY = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(10**9, UTC))
+
+class HeadMoved(Exception):
+    """Somebody pushed to the branch while a change was being made."""
+
+    def __init__(self, head: str) -> None:
+        self.head = head
+
+
+class BaseMoved(Exception):
+    """The base branch has changed so that the change cannot be pushed as it stands."""
+
+    def __init__(self, tip: str) -> None:
+        self.tip = tip
 
 
 async def checkout_of(ctx: StepContext, cursor: Cursor) -> Checkout:
@@ -49,12 +60,12 @@ async def _rebased(ctx: StepContext, cursor: Cursor, onto: str) -> Cursor:
     checkout = await checkout_of(ctx, cursor)
     if cursor.needs_no_agent(checkout.conflicts):  # git makes it again for nothing.
         return rebased.model_copy(update={"stage": "produce"})
-    ours = await checkout.commit_to("ours", [old], _NOBODY)
+    ours = await commit_in_mirror(checkout, "ours", [old])
     # As a child of the old commit, so that history which was rewritten is not merged back in.
-    theirs = await (await ctx.checkout(onto)).commit_to("theirs", [old], _NOBODY)
+    theirs = await commit_in_mirror((await ctx.checkout(onto)), "theirs", [old])
     merged = await ctx.checkout(ours, merge=theirs)
-    result = await merged.commit_to("result", [onto], _NOBODY)
-    origin = await (await _checkout(ctx, rebased)).commit_to("origin", [onto], _NOBODY)
+    result = await commit_in_mirror(merged, "result", [onto])
+    origin = await commit_in_mirror((await _checkout(ctx, rebased)), "origin", [onto])
     rebased.conflicts, rebased.rebased_patch = merged.conflicts, f"{cursor.name}-on-{onto[:12]}"
-    await ctx.storage.put_blob(rebased.rebased_patch, await ctx.destination.mirror.patch(origin, result))
+    await ctx.storage.put_blob(rebased.rebased_patch, await ctx.mirror.patch(origin, result))
     return rebased

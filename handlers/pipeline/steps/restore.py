@@ -2,16 +2,15 @@
 
 from autodev.app.core.states import State
 from autodev.app.ops.housekeeping.restored import may_be_behind
-from autodev.handlers.destinations.base import Halt
-from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.steps.prove import prove_push
+from autodev.handlers.pipeline.context import StepContext, StopStep
+from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import BotDiffStats, Commit, PullRef, Purpose
 from autodev.handlers.views import reasons
 
 
 async def rejoin(ctx: StepContext) -> None:
-    """Call it before planning or writing code. Raises `Halt` if there is nothing left to write."""
+    """Call it before planning or writing code. Raises `StopStep` if there is nothing left to write."""
     task, data = ctx.task, ctx.data
     if task.subject.repository is None or not await may_be_behind(ctx.service, task):
         return
@@ -21,24 +20,26 @@ async def rejoin(ctx: StepContext) -> None:
     moved = head not in (None, data.branch.head, data.cursor and data.cursor.commit)
     if data.pull:
         if moved and data.cursor:  # The change under way is probably the one that was pushed.
-            await ctx.look()
+            await ctx.sync()
         return
     pull = await repo.pulls.from_branch(branch)
     if pull and pull.state == "closed":
-        raise Halt(State.COMPLETED, reasons.MERGED) if pull.merged else Halt(State.CANCELLED, reasons.PULL_CLOSED)
+        raise (
+            StopStep(State.COMPLETED, reasons.MERGED) if pull.merged else StopStep(State.CANCELLED, reasons.PULL_CLOSED)
+        )
     if task.state != State.PLANNING_DONE or head is None or not (moved or pull):
         return
     if head != data.branch.head:
         await _take_up(ctx, head)
     if pull:
         data.pull, data.work.steps_done = PullRef(number=pull.number), data.steps
-        raise Halt(State.WAITING_TESTS)
+        raise StopStep(State.WAITING_TESTS)
     await ctx.save()
 
 
 async def _take_up(ctx: StepContext, head: str) -> None:
     """The commits count as AutoDev's own. Their evidence was lost, so it is made again."""
-    data, mirror = ctx.data, ctx.destination.mirror
+    data, mirror = ctx.data, ctx.mirror
     tip, *_ = await ctx.destination.fetch(f"refs/heads/{data.branch.base_name}", head, data.branch.head)
     base = await mirror.merge_base(tip, head) or data.branch.base
     known, commits = {commit.id: commit for commit in data.branch.commits}, []

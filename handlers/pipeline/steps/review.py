@@ -22,7 +22,7 @@ MAX_FINDINGS = 200
 @step
 async def review(ctx: StepContext) -> Outcome:
     data = ctx.data
-    await ctx.look()
+    await ctx.sync()
     if data.ci.verdict is None:  # A person has pushed since CI was read.
         return ctx.go(State.WAITING_TESTS)
     for hook in ctx.service.supplied(BeforeReview):
@@ -31,7 +31,7 @@ async def review(ctx: StepContext) -> Outcome:
             return ctx.go(State.CHANGES_REQUESTED)
     result = await _review(ctx, data.pull.number if data.pull else None)
     data.review.due = False
-    if decisions.sends_back(result, data) and not await ctx.destination.hold():
+    if decisions.sends_back(result, data) and not await ctx.hold():
         data.run.sent_back += 1
         data.governance.requests += [as_hint(finding.text) for finding in result.findings[:10]]
         data.review.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
@@ -87,7 +87,7 @@ async def _posted(ctx: StepContext, number: int | None) -> list[Placed]:
 
 
 async def _place(ctx: StepContext, finding: Finding) -> str:
-    content = await ctx.destination.mirror.read(ctx.data.branch.head, finding.path.replace("\0", ""), 2**22) or b""
+    content = await ctx.mirror.read(ctx.data.branch.head, finding.path.replace("\0", ""), 2**22) or b""
     line = content.split(b"\n")[finding.line - 1 : finding.line] if finding.line else []
     return hashlib.sha256(b"".join(line).strip()).hexdigest()[:16]
 

@@ -9,9 +9,8 @@ from autodev.app.core.task import Outcome, Subject
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations.base import Halt
 from autodev.handlers.pipeline.agent import assignment, consult
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task
 from autodev.handlers.task.data import RESOLVE
@@ -24,7 +23,7 @@ from autodev.handlers.views import split as view
 @step
 async def split(ctx: StepContext) -> Outcome:
     governance, repo = ctx.data.governance, repo_of(ctx.service, ctx.task.subject)
-    await ctx.destination.look()
+    await ctx.look()
     if not governance.parts:
         await _propose(ctx)
     shown = fingerprint(*(part.model_dump_json(include={"title", "body", "after"}) for part in governance.parts))
@@ -46,7 +45,7 @@ async def split(ctx: StepContext) -> Outcome:
 async def _propose(ctx: StepContext) -> None:
     data = ctx.data
     if not data.branch.base:
-        await ctx.destination.prepare()
+        await ctx.find_base()
         await ctx.save()
     checkout = await ctx.checkout(data.branch.base)
     brief = splitter_brief(await assignment(ctx), await checkout.mirror.files(data.branch.base))
@@ -83,9 +82,9 @@ async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -
     try:
         allowed = await authorise(ctx.service, repo, approver)
     except ConfigError as error:
-        raise Halt(State.FAILED, view.bad_config(error)) from error
+        raise StopStep(State.FAILED, view.bad_config(error)) from error
     except NotAuthorised as error:
-        raise Halt(State.FAILED, view.approver_gone(approver)) from error
+        raise StopStep(State.FAILED, view.approver_gone(approver)) from error
     # A part of an outsider's request is still an outsider's.
     author = User() if ctx.data.terms.outsider else User(login=approver)
     approved = issue.model_copy(update={"title": part.title, "body": part.body, "user": author})

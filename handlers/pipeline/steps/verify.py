@@ -1,24 +1,33 @@
-"""Finding what is wrong with a change before it is pushed. Each kind of fault goes back a limited number of times."""
+"""Finds what is wrong with a change before it is pushed, with the guards, the repository's checks and its tests.
 
-from datetime import UTC, datetime
+Each kind of fault goes back to the agent a limited number of times.
+"""
 
-from autodev.agents.guards import side_effects
+import re
+
+from autodev.agents.evidence import Baseline, verify
+from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, side_effects
 from autodev.agents.guards.paths import normalise
+from autodev.agents.projects import affected
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_brief
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
-from autodev.agents.workspace import Author, Checkout
+from autodev.agents.sandbox import Result, Sandbox
+from autodev.agents.workspace import Checkout
+from autodev.app.core.task import AuditEvent
+from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.pipeline.agent import assignment, consult
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.environment import changed_dependencies
-from autodev.handlers.pipeline.steps.guard import violations
-from autodev.handlers.pipeline.steps.prove import failed_checks, format_change, prove
+from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import Cursor, Purpose
+from autodev.handlers.task.config.projects import suites_of
+from autodev.handlers.task.data import BotDiffStats, Cursor, Proof, Purpose
 from autodev.handlers.views import asking, files, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 
 # A step's review makes three rounds with the first.
 MOST_OBJECTIONS = {"guards": 3, "size": 1, "files": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
+_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+OUTPUT_CHARS = 6000
 
 
 def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
@@ -41,8 +50,7 @@ async def sent_back(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> boo
             return True
     if unmeant and _object(cursor, checkout, "files", files.unmeant(unmeant)):
         return True
-    author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(ctx.task.started_at, UTC))
-    trial = await checkout.commit_to("trial", [cursor.start, *filter(None, [cursor.merge])], author)
+    trial = await commit_in_mirror(checkout, "trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
     not_run = await _settle_dependencies(ctx, base, trial)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)
@@ -77,7 +85,7 @@ async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:
     if setup.policy == "never":
         return reasons.SETUP_NOT_ALLOWED
     if setup.policy == "ask" and content != setup.approved:
-        diff = await ctx.destination.mirror.diff(base, trial)
+        diff = await ctx.mirror.diff(base, trial)
         raise ctx.pause(
             "dependencies",
             reasons.approve_dependencies(changed),
@@ -102,3 +110,134 @@ async def _step_review_objects(ctx: StepContext, cursor: Cursor, checkout: Check
     review = await consult(ctx, name, REVIEWER, brief, await ctx.checkout(trial))
     wanted = review.verdict == ReviewVerdict.REQUEST_CHANGES
     return wanted and _object(cursor, checkout, "review", objections.review(review))
+
+
+async def own_share(ctx: StepContext, cursor: Cursor, *, merged: str) -> BotDiffStats:
+    """What counts as AutoDev's once the cursor's merge or revert, if any, has been made at `merged`."""
+    own = ctx.data.branch.bot_diff
+    await ctx.destination.fetch(own.since)
+    if cursor.purpose == Purpose.REVERT:  # A revert is as large as what it undoes; only what is done to it counts.
+        return BotDiffStats(since=merged)
+    if cursor.merge is None:
+        return own
+    if own.since == ctx.data.branch.base:  # Nobody else has pushed, so all that differs from the base is AutoDev's.
+        return own.closed({}, since=cursor.merge)
+    return own.closed(counted_lines(await ctx.mirror.diff(own.since, cursor.start), ctx.rules), since=merged)
+
+
+async def violations(ctx: StepContext, cursor: Cursor, checkout: Checkout, rules: Rules) -> list[Violation]:
+    data = ctx.data
+    assert data.plan
+    own = await own_share(ctx, cursor, merged=checkout.origin)
+    undone = data.plan.files if cursor.purpose == Purpose.REVERT else []
+    conflicts = list(dict.fromkeys([*checkout.conflicts, *cursor.conflicts]))
+    planned = [*data.plan.files, *(amendment.path for amendment in data.work.amendments), *conflicts]
+    unresolved = [path for path in conflicts if _is_unresolved(checkout, path)]
+    return [
+        *(Violation("conflict", path, objections.unresolved(path)) for path in unresolved),
+        *filter(None, (check_path(path, rules) for path in undone)),
+        *check_diff(await checkout.diff(own.since), rules, planned=planned, earlier=own.earlier),
+    ]
+
+
+def _is_unresolved(checkout: Checkout, path: str) -> bool:
+    file = checkout.path / path
+    return file.resolve() == file and file.is_file() and bool(_CONFLICT_MARKER.search(file.read_bytes()))
+
+
+async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False, not_run: str = "") -> Proof:
+    """With `not_run`, only the tests' text is compared. The task's checkout is left in any state."""
+    data, runtime, mirror = ctx.data, ctx.runtime, ctx.mirror
+    prepared = await environment(ctx)
+    changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
+    suites = suites_of(data.config, affected(await project(ctx), changed))
+    not_run = not_run or reasons.tests_not_run(
+        runtime.sandbox.executes, data.config.local_tests, prepared.problem, suites
+    )
+    stored = ctx.name(f"baseline-{base}-{data.setup.commit and data.setup.approved}")  # It holds for one environment.
+    baseline = Baseline.model_validate_json(await ctx.storage.blob(stored) or b"{}")
+    evidence = await verify(
+        runtime.workspaces,
+        ctx.task.id,
+        mirror,
+        prepared.sandbox,
+        base=base,
+        head=head,
+        suites=[] if not_run else suites,
+        timeout=runtime.settings.test_seconds,
+        red=data.ci.first_failing_sha
+        if data.ci.first_failing_sha and await mirror.has(data.ci.first_failing_sha)
+        else None,
+        baseline=baseline,
+        progress=runtime.progress,
+    )
+    if not not_run:
+        await ctx.storage.put_blob(stored, baseline.model_dump_json().encode())
+        outcome = "failed" if evidence.broken or evidence.new_failing else "passed" if evidence.ran else "unfinished"
+        ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
+    if not fixing:
+        evidence = decisions.forgive_new_expectations(evidence, data.proof)
+    uninstalled = bool(not_run and suites and runtime.sandbox.executes and data.config.local_tests)
+    return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run, uninstalled=uninstalled)
+
+
+async def prove_push(ctx: StepContext) -> Proof:
+    """For a head that a person pushed. Their own change to the dependencies is not installed unasked."""
+    data = ctx.data
+    await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
+    changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
+    installed = not changed or content == data.setup.approved
+    data.setup.commit = data.branch.head if changed and installed else None
+    return await prove(
+        ctx, data.branch.base, data.branch.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED
+    )
+
+
+async def _commands(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> list[str]:
+    if not (ctx.runtime.sandbox.executes and ctx.data.config.local_tests):
+        return []
+    files = [file.path for file in (await checkout.diff()).files if file.status != "deleted"]
+    checks = [(package, check) for package in affected(await project(ctx), files) for check in package.checks]
+    commands = [package.check_command(check, files) for package, check in checks if check.rewrites == rewrites]
+    return list(dict.fromkeys(filter(None, commands)))
+
+
+async def _sandbox(ctx: StepContext) -> Sandbox | None:
+    prepared = await environment(ctx)
+    return None if prepared.problem else prepared.sandbox
+
+
+async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: str) -> Result:
+    ctx.runtime.progress(f"Running `{command}`")
+    return await sandbox.run(checkout, command, timeout=ctx.runtime.settings.test_seconds, max_output=OUTPUT_CHARS)
+
+
+async def format_change(ctx: StepContext, checkout: Checkout) -> bytes | None:
+    """The patch after the formatters, if they changed it. One that strays far beyond the change is undone."""
+    commands = await _commands(ctx, checkout, rewrites=True)
+    if not commands or not (sandbox := await _sandbox(ctx)):
+        return None
+    original = patch = await checkout.patch()
+    before = await checkout.diff()
+    for command in commands:
+        await _run(ctx, sandbox, checkout, command)
+        if decisions.only_tidies(before, await checkout.diff()):
+            patch = await checkout.patch()
+        else:
+            await checkout.restore(patch)
+    return patch if patch != original else None
+
+
+async def failed_checks(ctx: StepContext, checkout: Checkout, base: str) -> dict[str, str]:
+    """The output of each check that the change makes fail. The task's checkout is left in any state."""
+    commands = await _commands(ctx, checkout, rewrites=False)
+    if not commands or not (sandbox := await _sandbox(ctx)):
+        return {}
+    results = {command: await _run(ctx, sandbox, checkout, command) for command in commands}
+    failed = {command: result for command, result in results.items() if result.exit_code and not result.timed_out}
+    ours = {}
+    for command, result in failed.items():
+        before = await _run(ctx, sandbox, await ctx.checkout(base), command)
+        if before.exit_code == 0 or decisions.says_more(result.output, before.output):
+            ours[command] = result.output
+    return ours

@@ -1,21 +1,30 @@
-"""WAITING_TESTS, WAITING_HUMAN_REVIEW and PAUSED: read the inbox, look, and decide."""
+"""WAITING_TESTS, WAITING_HUMAN_REVIEW and PAUSED: read the inbox, look at the pull request, and decide."""
 
+from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
+from autodev.handlers.pipeline.budgets.account import PROBE, RETRY_SECONDS
+from autodev.handlers.pipeline.budgets.grants import has_risen
+from autodev.handlers.pipeline.budgets.meter import LedgerMeter
+from autodev.handlers.pipeline.budgets.slots import free_slot, take_slot
 from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.hooks import AfterCommit
+from autodev.handlers.pipeline.steps.ci import read_verdict
+from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.pipeline.steps.inbox import take_messages
-from autodev.handlers.pipeline.steps.paused import wait_or_resume
-from autodev.handlers.pipeline.steps.prove import prove_push
-from autodev.handlers.pipeline.steps.triage import triage
+from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
-from autodev.handlers.task.blame import Blame
-from autodev.handlers.task.data import BETWEEN_STEPS
-from autodev.handlers.task.decisions import Move, PullSnapshot
-from autodev.handlers.task.verdict import Check, Ci, Result, Verdict
+from autodev.handlers.task.data import BETWEEN_STEPS, Pause
+from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Move
 from autodev.handlers.views import reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
 WRITING = (State.TESTS_FAILED, State.CHANGES_REQUESTED)
+
+GREETING = Conversation("", (UserTurn("Hi"),))
+PROBE_TOKENS = 16  # The least that OpenAI takes.
+# An account may have enough left for a greeting and not for the work. That must not make a tight loop.
+REST_SECONDS = 60
 
 
 @step
@@ -24,19 +33,21 @@ async def watch(ctx: StepContext) -> Outcome:
     settles_in = data.ci.since + settings.ci_settle_seconds - ctx.now
     if state == State.WAITING_TESTS and settles_in > 0 and data.pull and not ctx.has_mail:
         return ctx.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
-    snapshot, data.run.refusal = await ctx.look(), None
+    snapshot, data.run.refusal = await ctx.sync(), None
     await take_messages(ctx)
     if data.pause and data.pause.kind not in BETWEEN_STEPS:
         return await wait_or_resume(ctx, data.pause)
     if data.proof is None or data.proof.evidence.head != data.branch.head:  # A person has pushed.
         data.proof = await prove_push(ctx)
-    ci = await _verdict(ctx, snapshot)
+    for hook in ctx.service.supplied(AfterCommit):
+        await hook.run(ctx, data.branch.base, data.branch.head)
+    ci = await read_verdict(ctx, snapshot)
     move = decisions.next_move(state, data, snapshot, ci, settings, ctx.now)
     data.ci.verdict = ci
-    if move.state in WRITING and (why := await ctx.destination.hold()):
+    if move.state in WRITING and (why := await ctx.hold()):
         if why == reasons.IN_MERGE_QUEUE and data.ci.ejected:  # It was put back, so that failure is history.
             data.ci.ejected = None
-            data.ci.verdict = ci = await _verdict(ctx, snapshot)
+            data.ci.verdict = ci = await read_verdict(ctx, snapshot)
         if why != reasons.IN_MERGE_QUEUE or data.run.work_requested:
             data.notify(f"held:{data.branch.head}:{why}", reasons.held(why, ci, conflict=bool(snapshot.conflict)))
         return await wait(ctx, decisions.hand_over(data), held=True)
@@ -62,19 +73,46 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     return ctx.go(move.state, move.reason, wait=0 if ctx.has_mail else seconds)
 
 
-async def _verdict(ctx: StepContext, snapshot: PullSnapshot) -> Verdict:
+async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:
+    if await _is_over(ctx, pause):
+        return ctx.go(pause.resume)
+    if pause.kind != "queue" and not (ctx.data.pushed or ctx.data.pull):
+        await free_slot(ctx.service, ctx.task)  # It takes one again when it goes on.
+    if pause.kind != "queue" and ctx.now - max(ctx.task.changed_at, ctx.data.work.active_at) >= REMIND_AFTER:
+        pause.reminded = True
+    renews_at = pause.cap.renews_at if pause.cap else None
+    # No event tells of a free slot, a refilled account or a changed configuration.
+    usual = WATCH_SECONDS if ctx.data.governance.held_for_ci else DAY
+    longest = {"queue": WATCH_SECONDS, "account": RETRY_SECONDS}.get(pause.kind, usual)
+    await ctx.runtime.workspaces.remove(ctx.task.id)  # Days may pass, and what it holds is stored.
+    return ctx.go(State.PAUSED, wait=min(renews_at - ctx.now, longest) if renews_at else longest)
+
+
+async def _is_over(ctx: StepContext, pause: Pause) -> bool:
     data = ctx.data
-    assert data.proof
-    if data.ci.ejected:
-        return data.ci.ejected
-    verdict, evidence = await ctx.destination.ci(snapshot), data.proof.evidence
-    if verdict.status == Ci.FAILED:
-        if data.ci.fix_forced:
-            data.run.blame = dict.fromkeys((check.key for check in verdict.failures), Blame.OURS)
-        verdict = await triage(ctx, verdict)
-    elif verdict.status == Ci.NONE and (evidence.broken or evidence.new_failing):
-        verdict = Verdict(
-            status=Ci.FAILED, checks=[Check(name=name, result=Result.FAILED) for name in data.proof.suites]
-        )
-    data.ci.fix_forced &= verdict.status == Ci.PENDING
-    return verdict
+    if pause.kind == "question":
+        return not data.work.question
+    if pause.kind == "queue":
+        return await take_slot(ctx.service, ctx.task)
+    if pause.kind == "account":
+        return not await is_still_spent(ctx, pause.model)
+    if pause.cap:
+        return pause.answered or await has_risen(ctx.service, ctx.task, pause.cap)
+    # After a person's push, the change that was being asked about is dropped or has to be moved.
+    outdated = data.cursor is None or data.cursor.start != data.branch.head
+    if pause.answered or (pause.kind in ("diff", "dependencies") and outdated):
+        return True
+    return pause.kind == "diff" and await is_released(ctx)
+
+
+async def is_still_spent(ctx: StepContext, model_id: str) -> bool:
+    if model_id not in ctx.runtime.settings.models_in_use():  # The operator has moved to another.
+        return False
+    if ctx.now - ctx.task.changed_at < REST_SECONDS:
+        return True
+    meter = LedgerMeter(ctx.service, ctx.storage, PROBE, ctx.task.subject.repository)
+    try:
+        await ask(ctx.runtime.model, meter, model_id, GREETING, max_tokens=PROBE_TOKENS, retry_waits=())
+    except (ModelUnavailable, ModelError, OverBudget) as fault:
+        return isinstance(fault, ModelUnavailable)  # The step itself deals with the others.
+    return False

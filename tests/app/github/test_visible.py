@@ -11,7 +11,7 @@ from autodev.app.framework.calls import Command, remark_in
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
 from autodev.app.github.visible import visible
-from autodev.handlers.destinations import request
+from autodev.handlers.pipeline import request
 
 MARKED = re.compile(r"<(data-untrusted-unseen-\w{16})>\n.*?\n</\1>", re.DOTALL)
 

@@ -10,7 +10,7 @@ import pytest
 from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.testing.model import Gate, call
 from autodev.app.web.bodies import UPLOADS_AT_ONCE
-from autodev.handlers.destinations import packs
+from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER
 from support.api import Answer, Api, Link, Script, zipped
 from support.programs import need

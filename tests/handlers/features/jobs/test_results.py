@@ -9,8 +9,8 @@ import pytest
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Review
-from autodev.handlers.destinations.request import as_typed
 from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
+from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import Proof, Reviewed, ReviewStatus, TaskData
 from autodev.handlers.task.shortfalls import shortfalls

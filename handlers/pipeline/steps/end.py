@@ -1,14 +1,17 @@
-"""COMPLETED, FAILED and CANCELLED: leave no litter, and lose no work."""
+"""COMPLETED, FAILED and CANCELLED: remove the checkout and the branch without losing work, and grade the task."""
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.service import Service
+from autodev.handlers.destinations.pulls import present_pull
 from autodev.handlers.pipeline.budgets.slots import free_slot
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task import decisions
+from autodev.handlers.task.data import PullRef
 from autodev.handlers.task.grading import entry_for
+from autodev.handlers.views import reasons
 
 
 @step
@@ -17,10 +20,28 @@ async def tidy(ctx: StepContext) -> Outcome:
     keep_for = task.changed_at + ctx.runtime.settings.keep_failed_seconds - ctx.now if task.state == State.FAILED else 0
     if keep_for <= 0:
         await discard(ctx.service, task)
-    await ctx.destination.clear_up()
+    await close_branch(ctx)
     await _account(ctx)
     waits = [wait for wait in (keep_for, decisions.branch_kept_for(ctx.data, ctx.now)) if wait > 0]
     return ctx.go(task.state, wait=min(waits, default=None))
+
+
+async def close_branch(ctx: StepContext) -> None:
+    """Note whether the pull request is still open, and delete its branch once nobody needs it."""
+    data, state = ctx.data, ctx.task.state
+    if not (ctx.github and data.pushed) or (data.branch.deleted and state == State.COMPLETED):
+        return
+    if (pull := await present_pull(ctx.github.repo, data)) is None:
+        return
+    data.pull = data.pull or PullRef(number=pull.number)
+    data.pull.open = pull.state == "open"
+    may_reopen = not (data.pull.open or pull.merged or state.live)
+    data.pull.closed_at = (data.pull.closed_at or ctx.now) if may_reopen else None
+    if data.pull.open or decisions.branch_kept_for(data, ctx.now) > 0:
+        return
+    data.branch.deleted |= await ctx.github.delete_branch(data.branch.name, pull.head.sha)
+    if pull.merged and state != State.COMPLETED:
+        raise StopStep(State.COMPLETED, reasons.MERGED)
 
 
 async def _account(ctx: StepContext) -> None:

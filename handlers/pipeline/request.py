@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from autodev.agents.loop.role import Remark
 from autodev.agents.models.images import readable
 from autodev.agents.prompts import fence
+from autodev.app import Storage
 from autodev.app.framework.calls import Command, remark_in
+from autodev.app.framework.service import Service
 from autodev.app.github.api import Unavailable
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
@@ -20,9 +21,6 @@ from autodev.app.github.repository import Repository
 from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
 from autodev.handlers.views import omissions, reasons
-
-if TYPE_CHECKING:
-    from autodev.handlers.pipeline.context import StepContext
 
 MAX_TITLE = 200
 # Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.
@@ -90,13 +88,12 @@ def _keep(data: TaskData, remarks: Sequence[Remark]) -> None:
         note(data, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
 
 
-async def gather(repo: Repository, ctx: "StepContext") -> None:
-    data, number = ctx.data, ctx.task.subject.number
-    assert number
+async def gather(service: Service, repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
+    """Add the writers' comments and the issue's images to the request."""
     said = [
         Remark(comment.user.login, text)
         for comment in await repo.comments.on(number)
-        if comment.user.is_person and (text := remark_in(comment.body, ctx.service.named(Command)))
+        if comment.user.is_person and (text := remark_in(comment.body, service.named(Command)))
     ]
     people = list(dict.fromkeys(remark.author for remark in said))
     writers = await _writers(repo, people)
@@ -106,7 +103,7 @@ async def gather(repo: Repository, ctx: "StepContext") -> None:
         note(data, [omissions.outsiders(outsiders)])
     note(data, omissions.of_texts((remark.text for remark in data.request.comments), data.request.body))
     if IMAGE in data.request.body or "/user-attachments/" in data.request.body:
-        await _store_images(repo, ctx, number)
+        await _store_images(repo, number, data, storage)
 
 
 async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:
@@ -122,25 +119,24 @@ def latest(remarks: Sequence[Remark]) -> Sequence[Remark]:
     return remarks[sum(total > MAX_COMMENT_CHARS for total in totals) :]
 
 
-async def _store_images(repo: Repository, ctx: "StepContext", number: int) -> None:
-    work = ctx.data
+async def _store_images(repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
     # Only the rendered issue has links that open without a person's login.
     issue = await repo.issues.get(number, html=True)
-    if issue is None or _hash(issue.body) != work.request.body_hash:
-        work.notes.append(reasons.IMAGES_EDITED)
+    if issue is None or _hash(issue.body) != data.request.body_hash:
+        data.notes.append(reasons.IMAGES_EDITED)
         return
     for position, link in enumerate(image_links(issue.body_html), 1):
-        if len(work.request.images) == MAX_IMAGES or position > 4 * MAX_IMAGES:
-            work.notes.append(reasons.images_left_out(position))
+        if len(data.request.images) == MAX_IMAGES or position > 4 * MAX_IMAGES:
+            data.notes.append(reasons.images_left_out(position))
             return
-        data = await _download(repo, link)
-        kind = next((kind for kind, start in _IMAGE_TYPES.items() if re.match(start, data, re.DOTALL)), None)
-        if kind and len(data) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, data):
-            name = hashlib.sha256(data).hexdigest()
-            await ctx.storage.put_blob(f"image/{name}", data)
-            work.request.images[name] = kind
+        image = await _download(repo, link)
+        kind = next((kind for kind, start in _IMAGE_TYPES.items() if re.match(start, image, re.DOTALL)), None)
+        if kind and len(image) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, image):
+            name = hashlib.sha256(image).hexdigest()
+            await storage.put_blob(f"image/{name}", image)
+            data.request.images[name] = kind
         else:
-            work.notes.append(reasons.image_skipped(position))
+            data.notes.append(reasons.image_skipped(position))
 
 
 async def _download(repo: Repository, link: str) -> bytes:
