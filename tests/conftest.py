@@ -21,6 +21,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     log_plainly()
+    gc.set_threshold(50_000)  # The default looks for cycles a few hundred times in each dialogue.
     # On a busy machine an example may take any time.
     untimed = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
     hypothesis.settings.register_profile("repeatable", derandomize=True, **untimed)
@@ -45,6 +46,14 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection would look at all that is imported.
+
+
+@pytest.fixture(autouse=True)
+def _no_certificate_authorities(request, monkeypatch):
+    """Each HTTP client would load them all, which costs more than most tests. Only installs leave loopback."""
+    if not request.node.get_closest_marker("needs_tools"):
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
 
 
 @pytest.fixture(scope="session")

@@ -9,4 +9,9 @@ class Clock:
         return time.time()
 
     async def sleep(self, seconds: float) -> None:
+        """Pause in the middle of some work."""
         await asyncio.sleep(seconds)
+
+    async def sleep_until(self, at: float) -> None:
+        """Be idle until this time, as a timer is."""
+        await asyncio.sleep(at - self.now())

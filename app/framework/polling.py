@@ -48,7 +48,7 @@ async def _keep_polling(node: Node, poll: Poll, holder: str) -> None:
             failures += 1
             rest = min(2 ** min(failures, 10), LONGEST_BACKOFF)
             background(node, poll.handler).log.exception("poll failed", seconds=rest)
-        await node.clock.sleep(rest)
+        await node.clock.sleep_until(node.clock.now() + rest)
 
 
 async def _fetch(node: Node, poll: Poll) -> float:

@@ -71,7 +71,7 @@ async def _until_done(node: Node, job: Job) -> None:
     for _ in range(LANDING_SECONDS):
         if (current and current.cancelling()) or not await node.database.read(jobs.describe, running):
             return
-        await node.clock.sleep(1)
+        await asyncio.sleep(1)
 
 
 async def _taken_over(node: Node) -> bool:

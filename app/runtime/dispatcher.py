@@ -146,7 +146,7 @@ class Dispatcher:
 
     async def _rest(self, until: float | None) -> None:
         async def alarm(at: float) -> None:
-            await self._clock.sleep(at - self._clock.now())
+            await self._clock.sleep_until(at)
             self._database.queued.set()
 
         timer = asyncio.create_task(alarm(until)) if until is not None else None

@@ -1,51 +1,61 @@
-"""A clock that tests can move forward."""
+"""A clock that stands still until a test moves it."""
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import AsyncIterator
 
 from autodev.app.core.clock import Clock
 
-# The share of real time that counts while the clock is held: enough to keep what happens in order.
-CREEP = 0.001
+# No two readings are equal, as on a real clock, so what happens in order is stored in order.
+TICK = 1e-6
+CATCH_UP_SECONDS = 0.05
 
 
 class ManualClock(Clock):
-    """Runs with real time unless it is held, and jumps when told to."""
+    """Work takes no time on it, so a slow machine brings no timer nearer than a fast one."""
 
-    def __init__(self) -> None:
-        self._ahead = 0.0
-        self._jumped = asyncio.Event()
-        self._holders = 0
-        self._held_at = 0.0
+    def __init__(self, start: float) -> None:
+        self._now = start
+        self._moved = asyncio.Event()
 
     def now(self) -> float:
-        real = super().now()
-        return self._ahead + (self._held_at + (real - self._held_at) * CREEP if self._holders else real)
+        self._now += TICK
+        return self._now
 
     def advance(self, seconds: float) -> None:
-        self._ahead += max(seconds, 0)
-        self._jumped.set()
-        self._jumped = asyncio.Event()
+        self._now += max(seconds, 0)
+        self._moved.set()
+        self._moved = asyncio.Event()
 
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        """Work done meanwhile takes no time, so a slow machine brings no timer nearer than a fast one."""
-        if not self._holders:
-            self._held_at = super().now()
-        self._holders += 1
-        try:
-            yield
-        finally:
-            now = self.now()
-            self._holders -= 1
-            self._ahead += now - self.now()
+    def advance_to(self, at: float) -> None:
+        self.advance(at - self._now)
 
     async def sleep(self, seconds: float) -> None:
-        until = self.now() + seconds
-        while (left := until - self.now()) > 0:
-            try:
-                async with asyncio.timeout(left):
-                    await self._jumped.wait()
-            except TimeoutError:  # A job that sleeps would otherwise never end while the clock is held.
-                self.advance(until - self.now())
+        """Move the clock past the pause, since the test is waiting for this work to end."""
+        end = self._now + seconds
+        await asyncio.sleep(0)
+        self.advance_to(end)
+
+    async def sleep_until(self, at: float) -> None:
+        while self.now() < at:
+            await self._moved.wait()
+
+
+@contextlib.asynccontextmanager
+async def keeping_time(clock: ManualClock) -> AsyncIterator[None]:
+    """Move the clock along with real time, for as long as a person or another process takes part."""
+
+    async def follow(ahead: float) -> None:
+        while True:
+            clock.advance_to(time.time() + ahead)
+            await asyncio.sleep(CATCH_UP_SECONDS)
+
+    clock.advance_to(time.time())
+    ahead = clock.now() - time.time()
+    following = asyncio.create_task(follow(ahead))
+    try:
+        yield
+    finally:
+        following.cancel()
+        clock.advance_to(time.time() + ahead)

@@ -78,7 +78,7 @@ class Deployment:
         while clock.now() < end:
             # The service's own schedules need not be stopped at.
             ours = [job for job in await self._jobs("waiting") if job["kind"] != "schedule" or ":" in job["name"]]
-            clock.advance(min([end, *(job["due_at"] for job in ours)]) - clock.now())
+            clock.advance_to(min([end, *(job["due_at"] for job in ours)]))
             await self.settle(allow_failures=True)
         await self.settle(allow_failures=allow_failures)
 

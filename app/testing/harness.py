@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -56,12 +57,11 @@ class Harness:
 
     async def start(self, **settings: str) -> None:
         """Start the service, or start it again, with these variables changed."""
-        with self.clock.held():
-            await self.stop()
-            self.environ |= settings
-            self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
-            self.github.webhook_url = f"{self.server.url}/webhooks/github"
-            await self._start_up_done()
+        await self.stop()
+        self.environ |= settings
+        self.server = await self._running.enter_async_context(open_server(self.environ, self.routers, self.clock))
+        self.github.webhook_url = f"{self.server.url}/webhooks/github"
+        await self._start_up_done()
 
     async def _start_up_done(self) -> None:
         """Every schedule runs at start-up. One that ran late would see what the test does next, a dropped event too.
@@ -79,11 +79,10 @@ class Harness:
     async def settle(self) -> None:
         """Until no webhook is in flight, no CI job runs and no job is due."""
         seen = -1
-        with self.clock.held():
-            while seen != (seen := len(self.github.webhooks.deliveries)):
-                await self.github.idle()
-                await self.service.dispatcher.drained()
-                await self.github.idle()
+        while seen != (seen := len(self.github.webhooks.deliveries)):
+            await self.github.idle()
+            await self.service.dispatcher.drained()
+            await self.github.idle()
 
     async def until(self, reached: Callable[[], Awaitable[object]]) -> None:
         """Let time pass, from one timer to the next, until `reached` says so."""
@@ -92,7 +91,7 @@ class Harness:
             if await reached():
                 return
             due = await self.service.database.read(jobs.next_due_at)
-            self.clock.advance(min(due.values()) - self.clock.now())
+            self.clock.advance_to(min(due.values()))
         raise TimeoutError(f"Not reached after {MAX_JUMPS} timers")
 
     async def wait(self, seconds: float) -> None:
@@ -109,7 +108,7 @@ class Harness:
 async def open_harness(folder: Path, routers: Mapping[str, Router], **github_options: Any) -> AsyncIterator[Harness]:
     """The service is not started yet."""
     log_plainly()
-    clock = ManualClock()
+    clock = ManualClock(int(time.time()))
     async with FakeGitHub(folder / "github", clock=clock, **github_options) as github, ScriptedModel() as model:
         harness = Harness(github, model, clock, routers, folder / "data")
         try:

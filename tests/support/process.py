@@ -9,6 +9,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from autodev.app.testing.clock import keeping_time
+from support.forking import fork
+
 AUTODEV = str(Path(sys.executable).with_name("autodev"))
 
 
@@ -26,10 +29,17 @@ async def spawn(*arguments, cwd, environ=None, program=AUTODEV):
     return await asyncio.create_subprocess_exec(program, *map(str, arguments), cwd=cwd, env=env, limit=2**20, **pipes)
 
 
-async def autodev(*arguments, stdin=b"", **options):
-    process = await spawn(*arguments, **options)
+async def autodev(*arguments, stdin=b"", start=fork, **options):
+    """Run a command to its end. With `start=spawn` the interpreter starts too, which takes a second."""
+    process = await start(*arguments, **options)
     out, err = await process.communicate(stdin)
     return Ran(process.returncode, out.decode(), err.decode())
+
+
+async def beside(harness, *arguments, cwd, **settings):
+    """Run an operator's command on the harness's database. It reads the real time, so the test clock keeps up."""
+    async with keeping_time(harness.clock):
+        return await autodev(*arguments, cwd=cwd, environ=harness.environ | settings)
 
 
 class Serving:
@@ -58,12 +68,13 @@ class Serving:
 
 
 @contextlib.asynccontextmanager
-async def serving(harness, cwd, *arguments, start=spawn, **settings):
+async def serving(harness, cwd, *arguments, start=fork, **settings):
     served = Serving(await start("serve", *arguments, cwd=cwd, environ=harness.environ | settings))
     try:
-        served.url = (await served.logged(event="listening"))["url"]
-        harness.github.webhook_url = f"{served.url}/webhooks/github"
-        yield served
+        async with keeping_time(harness.clock):
+            served.url = (await served.logged(event="listening"))["url"]
+            harness.github.webhook_url = f"{served.url}/webhooks/github"
+            yield served
     finally:
         if served.process.returncode is None:
             served.process.kill()

@@ -5,7 +5,7 @@ import pytest
 from autodev.app import Router
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate, call, cut_stream
-from support.process import autodev
+from support.process import beside
 from support.world import CODER, PLANNER, done, plan, write
 
 # A dollar for each thousand tokens, and nothing off for the cache, so that the stand-in's count is the bill.
@@ -152,7 +152,7 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
 
 async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):
     async def operator(*arguments):
-        return await autodev(*arguments, cwd=tmp_path, environ=world.harness.environ)
+        return await beside(world.harness, *arguments, cwd=tmp_path)
 
     held, free = world.repository("held"), world.repository("free")
     assert (await operator("pause", "acme/missing")).code == 2

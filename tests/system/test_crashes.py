@@ -8,7 +8,6 @@ import pytest
 
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.model import Gate, call
-from support.forking import fork
 from support.process import serving
 from support.programs import need
 from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, create_repository, done, plan, write
@@ -56,7 +55,7 @@ class Crashes:
 
     async def run(self):
         while not self.finished.is_set():
-            async with serving(self.harness, self.folder, start=fork, **IMPATIENT) as self.served:
+            async with serving(self.harness, self.folder, **IMPATIENT) as self.served:
                 if not self.issue.labels:
                     self.issue.label("auto-dev")
                 waits = [asyncio.create_task(self.finished.wait()), asyncio.create_task(self.served.process.wait())]

@@ -12,7 +12,7 @@ import pytest
 from autodev.app.testing.model import ScriptedModel
 from autodev.handlers.cli.demo import sample
 from support import ROOT
-from support.process import autodev
+from support.process import autodev, spawn
 from support.programs import need
 
 PACKAGES = ("agents", "app", "handlers")
@@ -29,7 +29,7 @@ def assert_told_the_story(ran):
 
 
 async def test_the_demo_says_that_it_is_scripted(tmp_path):
-    ran = await autodev("demo", cwd=tmp_path)
+    ran = await autodev("demo", cwd=tmp_path, start=spawn)
     assert_told_the_story(ran)
     assert "replies are scripted" in ran.out
 
@@ -73,5 +73,7 @@ async def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, so
     (tmp_path / "elsewhere").mkdir()
     path = {"PATH": f"{tmp_path / 'venv/bin'}{os.pathsep}{os.environ['PATH']}"}
     assert_told_the_story(
-        await autodev("demo", cwd=tmp_path / "elsewhere", environ=path, program=tmp_path / "venv/bin/autodev")
+        await autodev(
+            "demo", cwd=tmp_path / "elsewhere", environ=path, start=spawn, program=tmp_path / "venv/bin/autodev"
+        )
     )

@@ -13,7 +13,7 @@ from autodev.app.ops.housekeeping.settings import Housekeeping
 from autodev.app.ops.housekeeping.stores import Folder
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate
-from support.process import autodev
+from support.process import autodev, beside
 from support.s3 import BUCKET, s3_server
 from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, done, plan, write
 
@@ -119,7 +119,7 @@ async def test_a_backup_under_load_to_s3_restores_on_an_empty_machine(world, tmp
 
     async with s3_server(tmp_path / "s3") as s3:
         load, sent = asyncio.create_task(chatter()), len(world.github.webhooks.deliveries)
-        ran = await autodev("backup", place, "--json", cwd=tmp_path, environ=world.harness.environ | s3)
+        ran = await beside(world.harness, "backup", place, "--json", cwd=tmp_path, **s3)
         load.cancel()
         answers = [delivery.status_code for delivery in world.github.webhooks.deliveries[sent:]]
         assert (ran.code, set(answers), len(answers) >= 8) == (0, {202}, True), ran

@@ -181,7 +181,7 @@ async def minding(service: Service) -> AsyncIterator[None]:
 async def _mind(service: Node, limits: Housekeeping) -> None:
     swept_at = service.clock.now()
     while True:
-        await service.clock.sleep(GLANCE_SECONDS)
+        await service.clock.sleep_until(service.clock.now() + GLANCE_SECONDS)
         try:
             low = shutil.disk_usage(data_folder(service)).free < limits.min_free_gb * GB
             if low or service.clock.now() - swept_at >= SWEEP_SECONDS:

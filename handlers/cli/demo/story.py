@@ -16,6 +16,7 @@ from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.github.manifest import CALLBACK_PATH
+from autodev.app.testing.clock import keeping_time
 from autodev.app.testing.github import Issue, Pull, Repository
 from autodev.app.testing.harness import Harness, open_harness
 from autodev.handlers.bot import router
@@ -45,7 +46,7 @@ async def tell_story(
     configure_logging("error", Redactor(environ))
     show(f"AutoDev demo. {LIVE if live else SCRIPTED}")
     with tempfile.TemporaryDirectory(prefix="autodev-demo-") as folder:
-        async with open_harness(Path(folder), {"autodev": router}) as harness:
+        async with open_harness(Path(folder), {"autodev": router}) as harness, keeping_time(harness.clock):
             settings = {name: value for name, value in environ.items() if name.startswith("AUTODEV_SANDBOX")}
             settings |= {
                 "PORT": str(port),

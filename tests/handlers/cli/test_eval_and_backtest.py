@@ -18,8 +18,9 @@ from autodev.handlers.cli.trials.opening import Options
 from autodev.handlers.cli.trials.report import in_words
 from autodev.handlers.cli.trials.results import Results
 from support.evidence import WITHOUT_OUR_PLUGIN
+from support.forking import fork
 from support.git import commit, git, make_repository
-from support.process import autodev, spawn
+from support.process import autodev
 from support.programs import need
 from support.world import CODER, PLANNER, done, plan, script_defaults, write
 
@@ -194,7 +195,7 @@ async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_a
     lab.model.script(CODER, gate := Gate(), write("hello\n"), done(), about="Second")
     command = ("eval", "instances.jsonl", "--repos", "clones", "--output", lab.output, "--json")
     options = {"cwd": lab.tmp_path, "environ": lab.environ | {"TMPDIR": str(lab.tmp_path)}}
-    process = await spawn(*command, **options)
+    process = await fork(*command, **options)
     await gate.reached.wait()
     assert "Another run" in (await autodev(*command, **options)).err
     process.send_signal(number)

@@ -22,7 +22,7 @@ from autodev.handlers.task.config.file import read_config, read_layer
 from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
 from autodev.handlers.task.patterns import path_fault
 from autodev.handlers.task.settings import BotSettings
-from support.process import autodev
+from support.process import autodev, spawn
 
 WRONG = {
     "db\\schema": "`db/schema`",
@@ -244,6 +244,6 @@ def test_so_it_is_in_a_plugin_s_file():
 @pytest.mark.parametrize("locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"PYTHONIOENCODING": "ascii"}])
 async def test_check_config_shows_the_note_in_an_ascii_locale(tmp_path, locale):
     (tmp_path / "é.yml").write_text("instructions: Voilà, 日本 #12 première\n", "utf-8")
-    ran = await autodev("check-config", "é.yml", cwd=tmp_path, environ=locale)
+    ran = await autodev("check-config", "é.yml", cwd=tmp_path, environ=locale, start=spawn)
     assert (ran.code, "instructions: Voilà, 日本\n" in ran.out) == (0, True)
     assert "`é.yml`, line 1: `#12 première` is read as a comment" in ran.err

@@ -11,6 +11,7 @@ from collections import Counter
 
 import pytest
 
+from autodev.app.testing.clock import keeping_time
 from autodev.app.testing.model import say
 from autodev.handlers.task.settings import BotSettings
 from support.chores import eventually
@@ -120,7 +121,7 @@ class Cluster:
 
 @pytest.fixture
 async def cluster(postgres, postgres_url, harness, tmp_path):
-    async with contextlib.AsyncExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack, keeping_time(harness.clock):
         cluster = Cluster(harness, postgres, postgres_url, tmp_path)
         stack.push_async_callback(cluster.close)
         await asyncio.gather(*(cluster.add_worker() for _ in range(3)), cluster.add_web(), cluster.add_web())

@@ -21,7 +21,7 @@ from autodev.app.store import schema
 from autodev.app.testing.model import Gate
 from autodev.handlers.features import cleanup
 from support.git import commit, make_repository
-from support.process import AUTODEV, Serving, autodev, spawn
+from support.process import AUTODEV, Serving, beside, spawn
 from support.programs import need
 from support.world import CODER, done, write
 
@@ -169,7 +169,7 @@ async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
     world.model.script(CODER, write("hello\n"), gate, done())
     issue = world.labelled()
     await gate.reached.wait()
-    ran = await autodev("gc", cwd=tmp_path, environ=world.harness.environ | TINY)
+    ran = await beside(world.harness, "gc", cwd=tmp_path, **TINY)
     assert (ran.code, "Deleted" in ran.out, "Keeping checkouts/" in ran.out) == (0, False, True), ran
     gate.release()
     await world.until(issue, "WAITING_HUMAN_REVIEW")

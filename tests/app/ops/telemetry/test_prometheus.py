@@ -15,6 +15,7 @@ import yaml
 from autodev.app.ops import alerts
 from autodev.app.ops.telemetry import catalogue, scrape
 from autodev.app.ops.telemetry.metrics import Measures
+from autodev.app.testing.clock import keeping_time
 from autodev.handlers.features import metrics as measures
 from support import ROOT, telemetry
 from support.programs import need
@@ -93,7 +94,7 @@ def filled(expression, job):
 async def test_prometheus_scrapes_a_task_answers_every_panel_and_raises_an_alert(world, tmp_path):
     await world.restart(AUTODEV_METRICS_TOKEN=TOKEN)
     url = world.harness.server.url
-    async with prometheus(tmp_path / "prometheus", url) as query:
+    async with prometheus(tmp_path / "prometheus", url) as query, keeping_time(world.clock):
         await query("count(autodev_task_starts_total == 0) == 3", until=True)
         await world.handed_over()
         await query("count(increase(autodev_hand_over_seconds_count[10m]) > 0) == 3", until=True)

@@ -78,8 +78,7 @@ class Client:
 
 @pytest.fixture
 def clock():
-    with (clock := ManualClock()).held():
-        yield clock
+    return ManualClock(1_800_000_000)
 
 
 @pytest.fixture
