@@ -46,21 +46,21 @@ class Serving:
     """`autodev serve`, with its log read line by line."""
 
     def __init__(self, process):
-        self.process, self.log, self._more = process, [], asyncio.Condition()
+        self.process, self.log, self._more = process, [], asyncio.Event()
         self._reading = asyncio.create_task(self._read())
+        self._reading.add_done_callback(lambda _: self._more.set())
 
     async def _read(self):
         async for line in self.process.stderr:
             self.log.append(json.loads(line))
-            async with self._more:
-                self._more.notify_all()
+            self._more.set()
 
     async def logged(self, **fields):
-        def find():
-            return next((line for line in self.log if fields.items() <= line.items()), None)
-
-        async with self._more:
-            return await self._more.wait_for(find)
+        while not (found := next((line for line in self.log if fields.items() <= line.items()), None)):
+            assert not self._reading.done(), f"It ended, and never logged {fields}: {self.log[-3:]}"
+            self._more.clear()
+            await self._more.wait()
+        return found
 
     async def ended(self):
         await self._reading
