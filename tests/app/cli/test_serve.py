@@ -19,7 +19,7 @@ router = Router()
 
 @router.on("issues.opened")
 async def greet(ctx: Context) -> None:
-    ctx.log.info("greeting", secret=ctx.service.environ["AUTODEV_WEBHOOK_SECRET"])
+    ctx.log.info("greeting", **ctx.service.variables("AUTODEV_WEBHOOK_SECRET"))
     await ctx.comment("Thanks for the report.")
 """
 
