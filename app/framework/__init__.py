@@ -1,1 +1,1 @@
-"""What plugins are built from. Import it from `autodev.app`."""
+"""What plugins are written against: the router, the context, commands and task kinds, and what loads and runs them."""

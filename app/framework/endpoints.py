@@ -1,4 +1,4 @@
-"""An operation of the API, apart from HTTP. The server, the dashboard's forms and the command line all call these."""
+"""The API's operations, apart from HTTP. The server, the dashboard's forms and the command line all call these."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ UNKNOWN = "Nothing is stored under that id."
 
 
 class Refusal(Exception):
-    """The message is for the caller, and the status is HTTP's."""
+    """Turns a request down, with an HTTP status and a message for the caller."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -28,6 +28,8 @@ class Refusal(Exception):
 
 @dataclass(frozen=True)
 class Viewer:
+    """Who is calling, and which repositories they may see."""
+
     # None for the holder of the admin token.
     login: str | None = None
     # The ids of the repositories that the person can write to.
@@ -37,7 +39,7 @@ class Viewer:
     csrf: str = field(default="", repr=False)
 
     def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool:
-        """What belongs to no repository is seen by the person who asked for it."""
+        """Whether the viewer may see something. What has no repository is seen by the person who asked for it."""
         if self.login is None:
             return True
         return repository_id in self.repositories if repository_id else authorised_by == self.login
@@ -61,6 +63,8 @@ F = TypeVar("F", bound=Fields)
 
 @dataclass(frozen=True)
 class ApiRequest(Generic[F]):
+    """What an endpoint's function is given."""
+
     service: Service
     viewer: Viewer
     fields: F
@@ -74,7 +78,7 @@ class ApiRequest(Generic[F]):
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`respond` gives the operation its name, and its docstring describes it."""
+    """A supply that adds an operation to the API. `respond` gives it its name, and its docstring describes it."""
 
     method: str
     path: str
@@ -109,7 +113,7 @@ async def call(
     file: Path | None = None,
     key: str | None = None,
 ) -> Any:
-    """The answer as JSON values or bytes, or a `Refusal`. A blank field counts as absent, as forms send them."""
+    """Call an operation, and return JSON values or bytes. A blank field counts as absent, since forms send them."""
     endpoint = find(service, name)
     if endpoint is None or not id.isprintable():
         raise Refusal(404, UNKNOWN)

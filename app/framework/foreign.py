@@ -1,4 +1,4 @@
-"""A bot written for gidgethub alone."""
+"""Runs a bot that was written for gidgethub's own router as a plugin."""
 
 import inspect
 import re
@@ -12,7 +12,7 @@ from autodev.app.framework.router import Router
 
 
 def adapt(theirs: routing.Router) -> Router:
-    """Each callback becomes a handler, so each is retried alone."""
+    """Make each callback a handler, so that each is retried alone."""
     events: dict[Any, list[str]] = {}
     for event, callback in _routes(theirs):
         events.setdefault(callback, []).append(event)
@@ -47,5 +47,5 @@ def _handler(theirs: routing.Router, callback: Any) -> Any:
 
 
 def _takes_session(callback: Any) -> bool:
-    """As CPython's bots do, which pass their HTTP session along."""
+    """Whether the callback wants the HTTP session, as CPython's bots do."""
     return "session" in inspect.signature(callback).parameters

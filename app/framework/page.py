@@ -12,7 +12,7 @@ Tone = Literal["good", "bad", "waiting", "busy", "idle", "stopped"]
 
 @dataclass(frozen=True)
 class Text:
-    """Words between backticks are shown as code."""
+    """A paragraph, in which words between backticks are shown as code."""
 
     text: str
     tone: Tone | None = None
@@ -121,7 +121,7 @@ async def _no_detail() -> Detail:
 
 @dataclass(frozen=True)
 class TaskPage:
-    """Lists and figures make one for each task, so it is quick to make. The rest is in `detail`."""
+    """A task's summary, which must be quick to make, since lists make one for each task. The rest is in `detail`."""
 
     title: str
     pull: int | None = None
@@ -140,6 +140,6 @@ class Budget:
 
 @dataclass(frozen=True)
 class Budgets:
-    """Supplied by a plugin: the caps on these repositories, given as (id, name), and with `True` the service's own."""
+    """A supply that gives the caps on some repositories, as (id, name), and with `True` also the service's own."""
 
     read: Callable[[Service, Collection[tuple[int, str]], bool], Awaitable[list[Budget]]]

@@ -10,6 +10,7 @@ ROLES: tuple[Role, ...] = get_args(Role)
 
 
 def checked(role: Role) -> Role:
+    """Return the role, or raise a `ValueError` if there is no such role."""
     if role not in ROLES:
         raise ValueError(f"The role must be one of {', '.join(ROLES)}, not {role!r}")
     return role

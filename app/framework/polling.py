@@ -1,4 +1,4 @@
-"""Sources that are fetched. A long poll is no job, so a lease keeps it to one node."""
+"""Runs the sources that are fetched. A long poll is too long for a job, so a lease keeps it to one node."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ LONGEST_BACKOFF = 300
 
 @contextlib.asynccontextmanager
 async def polling(node: Node, poll: Poll) -> AsyncIterator[None]:
+    """Poll in the background meanwhile."""
     holder = uuid.uuid4().hex
     task = asyncio.create_task(_keep_polling(node, poll, holder))
     try:
@@ -52,7 +53,7 @@ async def _keep_polling(node: Node, poll: Poll, holder: str) -> None:
 
 
 async def _fetch(node: Node, poll: Poll) -> float:
-    """The position moves only once the events are stored. Returns how long to rest."""
+    """Poll once, and return how long to rest. The position moves only once the events are stored."""
     storage, position = node.storage(OWNER), f"after:{poll.name}"
     after = await storage.get(position)
     async with asyncio.timeout(POLL_SECONDS):
@@ -66,6 +67,7 @@ async def _fetch(node: Node, poll: Poll) -> float:
 
 
 async def _lease(node: Node, poll: Poll, holder: str, seconds: float) -> bool:
+    """Take or renew the poll's lease for so many seconds. False if another node holds it."""
     now = node.clock.now()
 
     def take(lease: Any) -> Any:

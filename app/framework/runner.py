@@ -16,7 +16,7 @@ from autodev.app.framework.plugins import NamedHandler
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step, abandon
-from autodev.app.framework.strays import RepairingPublication, withdrawing
+from autodev.app.framework.strays import RepairingPublication, removing_duplicates
 from autodev.app.github.access import DENIED
 from autodev.app.github.api import NoAccess
 from autodev.app.runtime.announcements import announcement
@@ -34,13 +34,19 @@ DEAD_LETTER = "dead_letter"
 
 
 async def run_job(node: Node, job: Job) -> None:
+    """Run a job and finish it; or park it during a pause, postpone it, or make it a dead letter."""
     bind_contextvars(job=job.kind, delivery_id=job.delivery_id)
-    kinds = {JobKind.HANDLE: _handle, JobKind.ADVANCE: _advance, JobKind.PUBLISH: _publish, JobKind.SCHEDULE: _schedule}
+    runners = {
+        JobKind.HANDLE: _handle,
+        JobKind.ADVANCE: _advance,
+        JobKind.PUBLISH: _publish,
+        JobKind.SCHEDULE: _run_periodic,
+    }
     try:
         if job.kind in (JobKind.ADVANCE, JobKind.PUBLISH):
             await node.database.read(switch.require_running, job.repository_id)
-        async with withdrawing(node, job), node.telemetry.running(job):
-            await kinds[job.kind](node, job)
+        async with removing_duplicates(node, job), node.telemetry.running(job):
+            await runners[job.kind](node, job)
     except Held:
         await node.database.write(switch.rest, job)
     except lease.TakenOver:
@@ -55,38 +61,40 @@ async def run_job(node: Node, job: Job) -> None:
         await _failed(node, job, RuntimeError("The job awaited something that was cancelled."))
 
 
-def _event_unless_held(db: sa.Connection, job: Job) -> Delivery:
+def _delivery_unless_paused(db: sa.Connection, job: Job) -> Delivery:
     assert job.delivery_id
     switch.require_running(db, job.repository_id)
     return deliveries.get(db, job.delivery_id)
 
 
 async def _handle(node: Node, job: Job) -> None:
-    event = await node.database.read(_event_unless_held, job)
+    """Give a stored delivery to one handler."""
+    delivery = await node.database.read(_delivery_unless_paused, job)
     handler = node.plugins.named(NamedHandler).get(job.name)
     if handler is None:
         raise LookupError(f"No loaded plugin has the handler {job.name}")
-    if event.repository and not await node.github.allows(event.repository.name):
-        log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=event.repository.name)
+    if delivery.repository and not await node.github.allows(delivery.repository.name):
+        log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=delivery.repository.name)
     else:
         async with asyncio.timeout(HANDLER_SECONDS):
             try:
-                await handler.run(Context(node, event, job.name, job.due_at))
+                await handler.run(Context(node, delivery, job.name, job.due_at))
             except (NoAccess, Refused) as error:
-                await handler.run(Context(node, await _followed(node, event, error), job.name, job.due_at))
-        log.info("handled", name=event.name, handler=job.name)
+                await handler.run(Context(node, await _after_move(node, delivery, error), job.name, job.due_at))
+        log.info("handled", name=delivery.name, handler=job.name)
     await node.database.write(jobs.finish, job)
 
 
-async def _followed(node: Node, event: Delivery, error: NoAccess | Refused) -> Delivery:
-    """The event, if its repository has since moved. Otherwise raises the true cause, such as a suspension."""
-    was, denied = event.repository, isinstance(error, NoAccess) or error.status in DENIED
+async def _after_move(node: Node, delivery: Delivery, error: NoAccess | Refused) -> Delivery:
+    """The delivery with its repository's new name, if a move explains the error. Otherwise raise the true cause."""
+    was, denied = delivery.repository, isinstance(error, NoAccess) or error.status in DENIED
     if not (denied and was and was.installation_id) or (found := await node.tasks.relocate(was)) == was:
         raise error
-    return event.moved_to(found)
+    return delivery.moved_to(found)
 
 
 async def _advance(node: Node, job: Job) -> None:
+    """Run the step for a task's present state, and store its outcome."""
     task, inbox = await node.database.write(tasks.claim, job.name)
     task = await _locate(node, job, task)
     step = node.plugins.named(Kind)[task.kind].steps.get(task.state)
@@ -102,28 +110,30 @@ async def _advance(node: Node, job: Job) -> None:
 
 
 async def _publish(node: Node, job: Job) -> None:
+    """Make the outside show a task as it is now."""
     task = await _locate(node, job, await node.database.read(tasks.get, job.name))
     await node.plugins.named(Kind)[task.kind].publish(await RepairingPublication.of(node, task))
     await node.database.write(jobs.finish, job)
 
 
-async def _schedule(node: Node, job: Job) -> None:
-    if schedule := node.plugins.named(PeriodicJob).get(job.name):
+async def _run_periodic(node: Node, job: Job) -> None:
+    """Run a periodic job, and queue its next run."""
+    if periodic := node.plugins.named(PeriodicJob).get(job.name):
         longest = math.inf
         try:
-            await schedule.run(node)
+            await periodic.run(node)
         except lease.TakenOver:
             raise
         except Exception:
             log.exception("schedule failed; it runs again soon", schedule=job.name)
             longest = SCHEDULE_RETRY_SECONDS
-        due_at = node.clock.now() + min(schedule.seconds(node), longest)
+        due_at = node.clock.now() + min(periodic.seconds(node), longest)
         await node.database.write(jobs.add, JobKind.SCHEDULE, job.name, due_at)
     await node.database.write(jobs.finish, job)
 
 
 async def _locate(node: Node, job: Job, task: Task) -> Task:
-    """After a failure, first find out whether the repository was renamed, transferred or taken away."""
+    """Return the task with its repository's present name, which is looked up again after a failure."""
     bind_contextvars(task_id=task.id, delivery_id=task.delivery_id)
     repository = task.subject.repository
     if repository is None:
@@ -137,6 +147,7 @@ async def _locate(node: Node, job: Job, task: Task) -> Task:
 
 
 async def _failed(node: Node, job: Job, error: Exception) -> None:
+    """Retry a job that raised, or give it up."""
     settings, database = node.settings, node.database
     cause = node.redact(str(error) or type(error).__name__)
     if retry := after_failure(
@@ -154,28 +165,31 @@ async def _failed(node: Node, job: Job, error: Exception) -> None:
         if job.kind == JobKind.ADVANCE:
             reason = f"A step failed {job.attempts + 1} times. The last error: {cause}"
             await database.write(tasks.end, job.name, None, State.FAILED, reason, node.clock.now())
-        await _bury(node, job, cause)
+        await _to_dead_letter(node, job, cause)
 
 
 async def _ends_with_its_task(node: Node, job: Job) -> bool:
-    """A task whose repository stays out of reach is cancelled. An event or an unshown result awaits a replay."""
+    """Whether to drop a job whose repository stays out of reach. An event or an unshown result awaits a replay."""
     if job.kind == JobKind.PUBLISH:
         return (await node.tasks.get(job.name)).state not in (State.COMPLETED, State.FAILED)
     return job.kind == JobKind.ADVANCE
 
 
-async def _bury(node: Node, job: Job, cause: str) -> None:
+async def _to_dead_letter(node: Node, job: Job, cause: str) -> None:
+    """Make the job a dead letter, and announce that in the same transaction."""
     now = node.clock.now()
     of_task = job.kind in (JobKind.ADVANCE, JobKind.PUBLISH)
     letter = {"id": job.rows[0], "kind": job.kind, "name": job.name, "error": cause, "attempts": job.attempts + 1}
     letter |= {"task_id": job.name if of_task else None, "delivery_id": job.delivery_id}
-    event = announcement(DEAD_LETTER, f"{job.rows[0]}:{now}", letter)
+    delivery = announcement(DEAD_LETTER, f"{job.rows[0]}:{now}", letter)
     # A handler of dead letters that fails would otherwise announce itself for ever.
     about_another = (job.delivery_id or "").startswith(announcement(DEAD_LETTER, "", {}).id)
-    handlers = {} if about_another else node.plugins.jobs_for(event)
+    handlers = {} if about_another else node.plugins.jobs_for(delivery)
 
     def bury(db: sa.Connection) -> str:
         jobs.bury(db, job, cause)
-        return "stored" if handlers and deliveries.add(db, [deliveries.Arrival(event, handlers, now)])[0] else "ignored"
+        return (
+            "stored" if handlers and deliveries.add(db, [deliveries.Arrival(delivery, handlers, now)])[0] else "ignored"
+        )
 
-    await node.telemetry.received(event, node.database.write(bury))
+    await node.telemetry.received(delivery, node.database.write(bury))

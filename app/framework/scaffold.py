@@ -21,6 +21,7 @@ FILES = {
 
 
 def write_plugin(name: str, parent: Path) -> list[Path]:
+    """Write a plugin and its tests into the new folder `parent/name`, and return the files."""
     module, folder = name.replace("-", "_"), parent / name
     if not re.fullmatch(r"[a-z](?:[_-]?[a-z0-9]){0,39}", name) or keyword.iskeyword(module):
         raise SetupError(

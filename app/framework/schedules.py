@@ -13,7 +13,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.framework.addressed import addressed
 from autodev.app.framework.context import Context, background
 from autodev.app.framework.router import Handler, Schedule
-from autodev.app.framework.timing import counted_as
+from autodev.app.framework.timing import time_to_store
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs
 from autodev.app.store.jobs import JobKind
@@ -25,6 +25,8 @@ AFTER_FAULT_SECONDS = 30
 
 @dataclass(frozen=True)
 class PeriodicJob:
+    """A supply for the service's own upkeep. It runs at start-up and during a pause too, and has no time limit."""
+
     run: Callable[[Node], Awaitable[None]]
     # Until the next run.
     seconds: Callable[[Node], float]
@@ -69,7 +71,7 @@ def job_of(handler: str, schedule: Schedule) -> PeriodicJob:
         last = await storage.update(handler, lambda last: rule.first(now) if last is None else last)
         # Adding the period back may round up.
         if (due := rule.after(last)) <= now + 0.001:
-            last = counted_as(rule, due, now)
+            last = time_to_store(rule, due, now)
             payload = {"handler": handler, "due": due, "until": rule.after(last)}
             await node.receive(addressed(plugin, "schedule", f"{handler}:{due:.3f}", payload))
             await storage.put(handler, last)

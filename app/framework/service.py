@@ -15,6 +15,8 @@ _PRIVATE = ("plugin", "once", "approvals", "schedules", "polls")
 
 
 class Service:
+    """What a plugin reaches as `ctx.service`. `supplied(Type)` lists supplies, and `named(Type)` maps them."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self.clock = node.clock

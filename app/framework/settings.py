@@ -37,6 +37,8 @@ class DeclaredSettings:
 
 
 class PluginSettings(FromEnvironment):
+    """Which plugins are loaded, and the time zone of their schedules."""
+
     plugins: CommaList = []  # noqa: RUF012
     disabled_plugins: CommaList = []  # noqa: RUF012
     time_zone: ZoneInfo = ZoneInfo("UTC")
@@ -51,6 +53,7 @@ def _kinds(annotation: Any) -> Iterator[object]:
 
 
 def secrets_in(value: object) -> Iterator[str]:
+    """The secret values anywhere inside a setting."""
     match value:
         case SecretStr():
             yield value.get_secret_value()

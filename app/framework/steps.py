@@ -1,4 +1,4 @@
-"""What a kind of task registers, and what its steps and its publisher are given."""
+"""Kinds of task: what one registers, and what its steps and its publisher are given."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ class Step:
         self.storage = node.storage(task.id, claimed=task)
 
     async def checkpoint(self, progress: Progress) -> None:
-        """Store progress, or the intent to write to GitHub, without ending the step. Then heed the kill switch."""
+        """Store progress, or the intent to write to GitHub, in mid-step. Then raise `Held` during a pause."""
         await self._node.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
         repository = self.task.subject.repository
         await self._node.database.read(switch.require_running, repository.id if repository else None)
@@ -65,20 +65,22 @@ class Publication:
         await self.storage.put(part, self._shown[part])
 
 
-async def handle_of(service: "Service", task: Task, part: str) -> Any:
+async def handle_of(service: Service, task: Task, part: str) -> Any:
     """What the last write of a published part returned."""
-    return (await service.storage(task.id).items()).get(part, {}).get("handle")
+    return (await service.storage(task.id).get(part, {})).get("handle")
 
 
 @dataclass(frozen=True)
 class Kind:
+    """A supply that defines a kind of task: a step for each state, and how the task is shown."""
+
     name: str
     # An ended state may have a step too, to clear up. It runs after any interrupted step has stopped.
     steps: Mapping[State, Callable[[Step], Awaitable[Outcome]]]
     publish: Callable[[Publication], Awaitable[None]]
     # Called instead of any step once the task's repository is out of reach.
-    discard: Callable[["Service", Task], Awaitable[None]]
-    describe: Callable[["Service", Task], Awaitable[TaskPage]]
+    discard: Callable[[Service, Task], Awaitable[None]]
+    describe: Callable[[Service, Task], Awaitable[TaskPage]]
     first: State = State.NEW
 
 

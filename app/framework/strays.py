@@ -1,4 +1,4 @@
-"""A node that was thought dead may wake in mid-write, and its write may land after its successor's."""
+"""Repairs what a node wrote after it was thought dead, since such a write may land after its successor's."""
 
 import asyncio
 import contextlib
@@ -20,9 +20,11 @@ LANDING_SECONDS = 60
 
 
 class RepairingPublication(Publication):
+    """A publication that marks a part as doubted if its job is taken over in mid-write."""
+
     @classmethod
     async def of(cls, node: Node, task: Task) -> Publication:
-        """Forgets what a doubted part shows, so that the publisher looks at GitHub and puts it right."""
+        """Make one that has forgotten what the doubted parts show, so that the publisher looks and puts them right."""
         storage = node.storage(task.id)
         shown = await storage.items()
         for mark in [name for name in shown if name.startswith(DOUBTED)]:
@@ -47,15 +49,15 @@ class RepairingPublication(Publication):
 
 
 @contextlib.asynccontextmanager
-async def withdrawing(node: Node, job: Job) -> AsyncIterator[None]:
-    """Nobody looks again at what a handler or a step posted, so the node that lost the job does."""
+async def removing_duplicates(node: Node, job: Job) -> AsyncIterator[None]:
+    """If the job is taken over meanwhile, delete what it posted twice. No other node would look at that again."""
     try:
         yield
     except BaseException:
         held = lease.current()
         if held and held.withdrawals and job.kind != JobKind.PUBLISH and await _taken_over(node):
             with lease.holding(None):
-                await _until_done(node, job)
+                await _wait_for_successor(node, job)
                 for withdraw in held.withdrawals:
                     try:
                         await withdraw()
@@ -64,8 +66,8 @@ async def withdrawing(node: Node, job: Job) -> AsyncIterator[None]:
         raise
 
 
-async def _until_done(node: Node, job: Job) -> None:
-    """The successor may be about to write. If this job was cancelled, it waits for this one, and will see its write."""
+async def _wait_for_successor(node: Node, job: Job) -> None:
+    """Wait for the successor to finish the job, unless this run was cancelled: then the successor waits for it."""
     current = asyncio.current_task()
     running = (schema.jobs.c.id == job.rows[0]) & (schema.jobs.c.status == "waiting")
     for _ in range(LANDING_SECONDS):

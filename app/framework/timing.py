@@ -1,4 +1,4 @@
-"""When a schedule is due. Each rule works from the time of the last run."""
+"""The rules that say when a schedule is next due, given the time of its last run."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Every:
+    """Once in each period, counted from the first start."""
+
     period: timedelta
 
     def __post_init__(self) -> None:
@@ -39,6 +41,8 @@ class Aligned(Every):
 
 @dataclass(frozen=True)
 class Daily:
+    """At a time of day. One that the clocks skip comes an hour later, and one that they repeat comes once."""
+
     at: time
     zone: ZoneInfo
 
@@ -46,7 +50,6 @@ class Daily:
         return now
 
     def after(self, last: float) -> float:
-        """A time that the clocks skip comes an hour later, and one that they repeat comes once."""
         day = datetime.fromtimestamp(last, self.zone).date()
         times = (datetime.combine(day + timedelta(days), self.at, self.zone).timestamp() for days in range(-1, 3))
         return next(due for due in times if due > last)
@@ -59,13 +62,13 @@ def every(period: timedelta | Aligned) -> Every:
     return period if isinstance(period, Aligned) else Every(period)
 
 
-def counted_as(rule: Rule, due: float, now: float) -> float:
-    """The time to store for a run. A late one keeps the beat; after an outage, one run stands for all the missed."""
+def time_to_store(rule: Rule, due: float, now: float) -> float:
+    """When a run counts as made. A late one keeps the beat; after an outage, one run stands for all the missed."""
     return due if rule.after(due) > now else now
 
 
 def chosen(value: Any, make: Callable[[Any], Any]) -> Callable[[Context], Any]:
-    """A fixed value is checked at once, so that the error points at the decorator."""
+    """A function that gives the rule for a value, or for what a function chooses. A value is checked at once."""
     if callable(value):
         return lambda ctx: None if (given := value(ctx)) is None else make(given)
     made = make(value)

@@ -15,7 +15,7 @@ EVENT_NAME = r"[\w.:/-]{1,200}"
 
 @dataclass(frozen=True)
 class Event:
-    """Handlers ask for it as `SOURCE:NAME`. Of a source's events with one `id`, only the first is handled."""
+    """What a source yields. Handlers ask for it as `SOURCE:NAME`. Of those with one `id`, only the first is handled."""
 
     id: str
     name: str
@@ -30,6 +30,8 @@ class Event:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """A request to `/webhooks/SOURCE`, with the source's secret."""
+
     method: str
     # Names match in any case.
     headers: Mapping[str, str] = field(repr=False)
@@ -50,7 +52,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """Sent once the events are on disk. A string goes as plain text, and a mapping as JSON."""
+    """A source's answer, sent once its events are on disk. A string goes as plain text, and a mapping as JSON."""
 
     events: Sequence[Event] = ()
     status: int = 200
@@ -58,5 +60,6 @@ class Response:
 
 
 def to_store(source: str, event: Event) -> Delivery:
+    """The delivery under which a source's event is stored."""
     payload = dict(event.payload)
     return Delivery(f"{source}:{event.id}", source, f"{source}:{event.name}", json.dumps(payload).encode(), payload)

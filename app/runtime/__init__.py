@@ -1,1 +1,1 @@
-"""Running the jobs that are due."""
+"""A running node: its dispatcher, its registry of what the plugins do, and control of tasks."""

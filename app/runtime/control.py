@@ -23,6 +23,8 @@ log = logger(__name__)
 
 @dataclass(frozen=True)
 class Tasks:
+    """Finds, starts, ends and wakes tasks."""
+
     _database: Database
     _clock: Clock
     _plugins: Registry
@@ -39,6 +41,7 @@ class Tasks:
         return await self._database.read(tasks.about, link)
 
     async def live(self, **columns: int) -> list[Task]:
+        """The tasks that have not ended, and whose columns have these values."""
         conditions = [schema.tasks.c[name] == value for name, value in columns.items()]
         return await self._database.read(tasks.select, tasks.LIVE, *conditions)
 
@@ -61,7 +64,7 @@ class Tasks:
         return task
 
     async def end(self, task: Task, state: State, reason: str) -> bool:
-        """Does not wait in line: a step under way is fenced off and interrupted."""
+        """End a task at once: a step under way is fenced off and interrupted. False if it had ended already."""
         ended = await self._database.write(tasks.end, task.id, task.run, state, reason, self._clock.now())
         if ended:
             self._dispatcher.interrupt(task.id)
@@ -79,7 +82,7 @@ class Tasks:
         return found
 
     async def repository_named(self, name: str) -> RepositoryRef | None:
-        """From the tasks if need be, so that it works while GitHub is down."""
+        """Find a repository by OWNER/NAME, among the live tasks first, so that it works while GitHub is down."""
         named = func.lower(schema.tasks.c.repository) == name.lower()
         for task in await self._database.read(tasks.select, named, tasks.LIVE, limit=1):
             return task.subject.repository

@@ -17,7 +17,7 @@ from autodev.app.store.lease import TakenOver
 log = logger(__name__)
 
 GRACE_SECONDS = 5
-BREATHER_SECONDS = 5
+AFTER_FAULT_SECONDS = 5
 # How soon the service notices what another process did to the database, if nothing tells it.
 LOOK_SECONDS = 1
 # Deliveries a second. From the first rate jobs start in groups, which costs less; from the second, few start.
@@ -26,7 +26,7 @@ RATE_SECONDS, GATHER_SECONDS = 0.25, 0.05
 
 
 class Dispatcher:
-    """Only one process runs the file's jobs, so what is running need not be stored: after a crash it is simply due."""
+    """The dispatcher on SQLite. Only one process runs jobs, so none is stored as running: after a crash it is due."""
 
     def __init__(
         self, database: Database, clock: Clock, slots: Mapping[Lane, int], run: Callable[[Job], Awaitable[None]]
@@ -43,6 +43,7 @@ class Dispatcher:
         self.serving = False
 
     def arrived(self) -> None:
+        """Note that a delivery came, to know their rate."""
         self._arrivals.append(time.monotonic())
 
     def _arriving_at(self, rate: int) -> bool:
@@ -69,7 +70,7 @@ class Dispatcher:
 
     @contextlib.contextmanager
     def watching(self, claimed: Task) -> Iterator[None]:
-        """Meanwhile the task's step is interrupted if another process ends the task or claims it."""
+        """Interrupt the task's step if, meanwhile, another process ends the task or claims it."""
         self._claims[claimed.id] = claimed
         try:
             yield
@@ -77,13 +78,14 @@ class Dispatcher:
             self._claims.pop(claimed.id, None)
 
     def interrupt(self, task_id: str) -> None:
+        """Cancel the task's step, if it runs here."""
         self._claims.pop(task_id, None)
         step = self._running[Lane.STEP].get(jobs.key_of(JobKind.ADVANCE, task_id))
         if step and step is not asyncio.current_task() and not step.cancelling():
             step.cancel()
 
     async def serve(self) -> None:
-        """Runs until cancelled. Then steps stop at once, since they resume from the database; short jobs may end."""
+        """Start due jobs until cancelled. Then steps stop at once, since they can resume, and short jobs may finish."""
         looking = asyncio.create_task(self._look())
         self.serving = True
         try:
@@ -95,7 +97,7 @@ class Dispatcher:
                     until = await self._fill()
                 except Exception:
                     log.exception("cannot read the queue")
-                    until = self._clock.now() + BREATHER_SECONDS
+                    until = self._clock.now() + AFTER_FAULT_SECONDS
                 if not (self._busy or self._database.queued.is_set()):
                     self._idle.set()
                 await self._rest(until)
@@ -105,6 +107,7 @@ class Dispatcher:
             await self._stop()
 
     async def _look(self) -> None:
+        """Notice each second what another process did to the database."""
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             self._database.queued.set()
@@ -142,9 +145,11 @@ class Dispatcher:
         except Exception:
             # Not even the failure could be stored, as on a full disk. The job is still due: do not spin on it.
             log.exception("cannot store a job's result", job=job.key)
-            await self._clock.sleep(BREATHER_SECONDS)
+            await self._clock.sleep(AFTER_FAULT_SECONDS)
 
     async def _rest(self, until: float | None) -> None:
+        """Wait until a job is queued, or until the given time."""
+
         async def alarm(at: float) -> None:
             await self._clock.sleep_until(at)
             self._database.queued.set()

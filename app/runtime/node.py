@@ -37,6 +37,8 @@ class NodeSettings(FromEnvironment):
 
 
 class Node:
+    """Holds the database, the dispatcher and the environment, and takes deliveries in."""
+
     def __init__(
         self,
         environ: Mapping[str, str],

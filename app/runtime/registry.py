@@ -54,6 +54,8 @@ class Route:
 
 
 class Registry:
+    """All that the plugins have supplied. Whoever defines a type of supply asks for it by that type."""
+
     def __init__(self, supplies: Sequence[object], first_states: Mapping[str, State]) -> None:
         # The state in which each kind of task begins.
         self.first_states = first_states

@@ -11,6 +11,8 @@ REFUSED_ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Retry:
+    """How long a job waits, and how many attempts it has then spent."""
+
     seconds: float
     attempts: int
 
