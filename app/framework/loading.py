@@ -14,7 +14,7 @@ from gidgethub import routing
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import read_environment
-from autodev.app.framework.foreign import adapt
+from autodev.app.framework.gidgethub_bots import adapt
 from autodev.app.framework.router import Announces, Router, Watch
 from autodev.app.framework.settings import PluginSettings
 

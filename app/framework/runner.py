@@ -16,7 +16,7 @@ from autodev.app.framework.plugins import NamedHandler
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step, abandon
-from autodev.app.framework.strays import RepairingPublication, removing_duplicates
+from autodev.app.framework.takeovers import RepairingPublication, removing_duplicates
 from autodev.app.github.access import DENIED
 from autodev.app.github.api import NoAccess
 from autodev.app.runtime.announcements import announcement

@@ -15,10 +15,10 @@ from autodev.app.core.settings import FromEnvironment, ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef, Task
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.announcements import announcement
-from autodev.app.runtime.control import Tasks
 from autodev.app.runtime.dispatcher import Dispatcher
 from autodev.app.runtime.observer import Observer
 from autodev.app.runtime.registry import Registry
+from autodev.app.runtime.tasks import Tasks
 from autodev.app.sources.delivery import Delivery
 from autodev.app.store import deliveries, jobs
 from autodev.app.store.database import Database
