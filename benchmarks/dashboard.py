@@ -83,7 +83,7 @@ def add_task(rows, index, now, dice, data, days=90):
     task, repository, number = f"{index:012x}", index % REPOSITORIES + 1, index // REPOSITORIES + 1
     began = at = now - 60 - dice.random() * days * DAY
     fate = dice.choices(["COMPLETED", "FAILED", "WAITING_HUMAN_REVIEW"], [83, 14, 3])[0] if index else "COMPLETED"
-    reason = {"COMPLETED": reasons.MERGED, "FAILED": "The coder stopped: it ran out of turns."}.get(fate, "")
+    reason = {"COMPLETED": reasons.MERGED.text, "FAILED": "The coder stopped: it ran out of turns."}.get(fate, "")
     event = {"task_id": task, "run": 1, "agent": None, "details": {}}
     for state, agent, median in PATH[: 2 if fate == "FAILED" else 4]:
         rows[schema.events].append(event | {"at": at, "state": state, "summary": f"NEW to {state}"})

@@ -16,10 +16,13 @@ from autodev.handlers.pipeline.starting import CANCELLED_AT, Order, authorise, r
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Effective
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, Message, TaskData
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import spending
+
+CANCELLED_FOR = "cancelled-for"
 
 router = Router()
 
@@ -72,7 +75,7 @@ async def retry(order: Order) -> str | None:
     """Try again after a failure, a cancellation or a pause. Finished work and an open pull request are kept."""
     task = await task_at(order.call.service, order.call.subject)
     if task is None or task.state == State.COMPLETED:
-        return replies.ALREADY_MERGED if task and task.reason == reasons.MERGED else replies.NO_TASK
+        return replies.ALREADY_MERGED if task and task.reason_code == ReasonCode.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
         await pass_on(order.call, task, order.call.remark)
         return await order.ask_for(task, Message(kind="retry"))
@@ -132,8 +135,11 @@ async def cancel(call: Call) -> str | None:
     await call.service.storage(call.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, call.sequence))
     for task in tasks:
         if task.state.live and not 0 < call.sequence < TaskData.of(task).terms.sequence:
+            await call.service.storage(task.id).put(CANCELLED_FOR, call.cause)
             await call.service.tasks.end(task, State.CANCELLED, reason)
-    return None if any(task.state.live or task.reason == reason for task in tasks) else replies.NOTHING_TO_CANCEL
+    # A command that is handled again finds the tasks that it has cancelled.
+    found = [task.state.live or await call.service.storage(task.id).get(CANCELLED_FOR) == call.cause for task in tasks]
+    return None if any(found) else replies.NOTHING_TO_CANCEL
 
 
 @command(router, "status", writers_only=False)

@@ -9,7 +9,7 @@ from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
-from autodev.handlers.views import reasons
+from autodev.handlers.task.endings import ReasonCode
 
 router = Router()
 
@@ -36,7 +36,9 @@ async def changed(ctx: Context) -> None:
 async def reopened(ctx: Context) -> None:
     """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
     task = await task_of_pull(ctx)
-    if not (task and task.reason == reasons.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)):
+    if not (
+        task and task.reason_code == ReasonCode.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)
+    ):
         return
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
         lag.look_again(ctx, "reopened")

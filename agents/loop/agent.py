@@ -143,7 +143,7 @@ class _Loop(Generic[Result]):
         try:
             await self._use_tool(calls[0])
         except EngineBroken as error:
-            return self._end(Ending.FAILED, str(error))
+            return self._failed(f"did not finish. {error}")
         return None
 
     async def _ask(self, *, may_remind: bool) -> AgentRun[Result] | None:
@@ -183,7 +183,7 @@ class _Loop(Generic[Result]):
     async def _refused(self, error: ModelError) -> AgentRun[Result] | None:
         opening = self.transcript.openings[-1]
         if not (isinstance(error, ImageRefused) and opening.message.images):
-            return self._end(Ending.FAILED, str(error))
+            return self._failed(f"did not finish. {error}")
         if self.transcript.replies:
             opening = openings.afresh(self.transcript, self.files or b"", self.opening)
         message = UserTurn(f"{opening.message.text}\n\n{BLIND}")

@@ -8,6 +8,17 @@ from autodev.app.core.states import State
 
 Json = dict[str, Any]
 
+# The service's own codes for events and reasons. A plugin adds others.
+STARTED, MOVED, ERROR, NO_ACCESS, CANCELLED_BY_PERSON = "started", "moved", "error", "no_access", "cancelled_by_person"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a task moved. Code compares `code`; `text` is only shown, so it can be reworded at any time."""
+
+    code: str
+    text: str
+
 
 @dataclass(frozen=True)
 class RepositoryRef:
@@ -50,6 +61,8 @@ class Task:
     data: Json
     started_at: float
     changed_at: float
+    # What to compare, where `reason` is what to show.
+    reason_code: str = ""
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,8 @@ class AuditEvent:
     summary: str
     agent: str | None = None
     details: Json = field(default_factory=dict)
+    # Of a start or a move: `STARTED`, the code of the move's reason, or `MOVED` if it has none.
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,6 @@ class Progress:
 class Outcome:
     state: State
     progress: Progress
-    reason: str = ""
+    reason: Reason | None = None
     # Seconds until the task's next step; with None it waits for a cue.
     wait: float | None = 0

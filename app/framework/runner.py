@@ -10,7 +10,7 @@ from structlog.contextvars import bind_contextvars
 from autodev.app.core.errors import Held, Refused, RetryLater, Superseded
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import ERROR, Reason, Task
 from autodev.app.framework.context import Context
 from autodev.app.framework.plugins import NamedHandler
 from autodev.app.framework.schedules import PeriodicJob
@@ -102,10 +102,11 @@ async def _advance(node: Node, job: Job) -> None:
         return await node.database.write(jobs.finish, job)
     with node.dispatcher.watching(task):
         outcome = await step(Step(node, task, inbox))
-    outcome = replace(outcome, reason=node.redact(outcome.reason))
+    reason = outcome.reason and replace(outcome.reason, text=node.redact(outcome.reason.text))
+    outcome = replace(outcome, reason=reason)
     await node.database.write(tasks.conclude, task, outcome, job, node.clock.now())
     if outcome.state != task.state:
-        log.info("task moved", state=outcome.state, reason=outcome.reason)
+        log.info("task moved", state=outcome.state, reason=reason.text if reason else "")
     return None
 
 
@@ -163,7 +164,7 @@ async def _failed(node: Node, job: Job, error: Exception) -> None:
     else:
         log.exception("job is now a dead letter")
         if job.kind == JobKind.ADVANCE:
-            reason = f"A step failed {job.attempts + 1} times. The last error: {cause}"
+            reason = Reason(ERROR, f"A step failed {job.attempts + 1} times. The last error: {cause}")
             await database.write(tasks.end, job.name, None, State.FAILED, reason, node.clock.now())
         await _to_dead_letter(node, job, cause)
 

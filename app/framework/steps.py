@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, Message, Outcome, Progress, Task
+from autodev.app.core.task import NO_ACCESS, Json, Message, Outcome, Progress, Reason, Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
@@ -88,6 +88,6 @@ async def abandon(service: Service, task_id: str, reason: str) -> None:
     """Cancel a task whose repository is out of reach. Its clearing-up step fails too, and comes back here."""
     task = await service.tasks.get(task_id)
     if task.state.live:
-        await service.tasks.end(task, State.CANCELLED, reason)
+        await service.tasks.end(task, State.CANCELLED, Reason(NO_ACCESS, reason))
     else:
         await service.named(Kind)[task.kind].discard(service, task)

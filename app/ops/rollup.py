@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from autodev.app.core.logs import logger
 from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Task
+from autodev.app.core.task import MOVED, Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
@@ -77,7 +77,7 @@ def _ending(state: str, page: TaskPage, usd: float, tokens: float) -> Counts:
 def words_of(history: History, page: TaskPage) -> set[str]:
     task, repository = history.task, history.task.subject.repository
     texts = [page.title, task.id, task.kind, task.authorised_by, repository.name if repository else ""]
-    texts += [event.summary for event in history.events if not event.counted and not is_bare_move(event.summary)]
+    texts += [event.summary for event in history.events if not event.counted and event.code != MOVED]
     numbers = {link.name.rpartition(":")[2] for link in history.links if link.name.startswith("number:")}
     found = search.words_of(" ".join(text[:MOST_WORDS_CHARACTERS] for text in texts))
     return (
@@ -89,11 +89,6 @@ def words_of(history: History, page: TaskPage) -> set[str]:
 
 def delivery_word(delivery_id: str) -> str:
     return f"delivery:{delivery_id[:200]}"
-
-
-def is_bare_move(summary: str) -> bool:
-    old, _, new = summary.partition(" to ")
-    return old in State.__members__ and new in State.__members__
 
 
 async def fold_some(service: Node) -> bool:

@@ -9,7 +9,7 @@ from structlog.contextvars import get_contextvars
 from autodev.app.core.clock import Clock
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, RepositoryRef, Subject, Task
+from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
 from autodev.app.github.api import NoAccess
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.dispatcher import Dispatcher
@@ -63,13 +63,13 @@ class Tasks:
             log.info("task started", task_id=task.id, run=task.run)
         return task
 
-    async def end(self, task: Task, state: State, reason: str) -> bool:
+    async def end(self, task: Task, state: State, reason: Reason) -> bool:
         """End a task at once: a step under way is fenced off and interrupted. False if it had ended already."""
         ended = await self._database.write(tasks.end, task.id, task.run, state, reason, self._clock.now())
         if ended:
             self._dispatcher.interrupt(task.id)
             self._telemetry.touched(task)
-            log.info("task moved", task_id=task.id, state=state, reason=reason)
+            log.info("task moved", task_id=task.id, state=state, reason=reason.text)
         return ended
 
     async def relocate(self, repository: RepositoryRef) -> RepositoryRef:

@@ -19,7 +19,7 @@ _REPOSITORY = tasks.c["installation_id", "repository_id", "repository"]
 class Endings(NamedTuple):
     repository: RepositoryRef | None
     state: str
-    reason: str
+    reason_code: str
     tasks: int
 
 
@@ -48,9 +48,9 @@ def waiting(db: sa.Connection, scope: Scope, most: int) -> tuple[list[Task], int
 
 
 def ended(
-    db: sa.Connection, scope: Scope, since: float, state: State, reason: str | None, most: int
+    db: sa.Connection, scope: Scope, since: float, state: State, code: str | None, most: int
 ) -> tuple[list[Task], int]:
-    why = tasks.c.reason == reason if reason else sa.true()
+    why = tasks.c.reason_code == code if code else sa.true()
     return _some(db, scope, most, tasks.c.state == state, tasks.c.changed_at >= since, why)
 
 
@@ -58,12 +58,8 @@ def changed(db: sa.Connection, scope: Scope, since: float, most: int) -> list[Ta
     return select(db, sa.or_(*scope.parts), tasks.c.changed_at >= since, limit=most)
 
 
-def endings(
-    db: sa.Connection, scope: Scope, since: float, kinds: Sequence[str], reasons: Sequence[str]
-) -> list[Endings]:
-    """A reason that is not among `reasons` counts as the empty one."""
-    reason = sa.case((tasks.c.reason.in_(reasons), tasks.c.reason), else_="").label("why")
-    over = sa.select(*_REPOSITORY, tasks.c.state, reason).where(~LIVE, tasks.c.changed_at >= since)
+def endings(db: sa.Connection, scope: Scope, since: float, kinds: Sequence[str]) -> list[Endings]:
+    over = sa.select(*_REPOSITORY, tasks.c.state, tasks.c.reason_code).where(~LIVE, tasks.c.changed_at >= since)
     rows = over.where(sa.or_(*scope.parts), tasks.c.kind.in_(kinds)).subquery()
     counted: Any = db.execute(sa.select(rows, sa.func.count()).group_by(*rows.c))
     return [Endings(RepositoryRef(*row[:3]) if row.repository else None, *row[3:]) for row in counted]

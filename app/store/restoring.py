@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import sqlalchemy as sa
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, Task
+from autodev.app.core.task import Json, Reason, Task
 from autodev.app.store import ledger, schema, switch, tasks
 from autodev.app.store.database import insert_missing, upsert
 from autodev.app.store.schema import deliveries, holds, records
@@ -45,7 +45,9 @@ def since(db: sa.Connection, taken_at: float) -> Since:
         return [dict(row) for row in db.execute(query).mappings()]
 
     at = taken_at - OVERLAP_SECONDS
-    cancelled = sa.select(*_task["id", "run", "reason"]).where(_task.state == State.CANCELLED, _task.changed_at >= at)
+    cancelled = sa.select(*_task["id", "run", "reason", "reason_code"]).where(
+        _task.state == State.CANCELLED, _task.changed_at >= at
+    )
     return Since(
         at,
         calls=rows(sa.select(schema.ledger).where(_call.at >= at).order_by(_call.id)),
@@ -74,7 +76,7 @@ def _carry_over(db: sa.Connection, later: Since, now: float) -> Carried:
         row["id"]
         for row in later.cancelled
         if tasks.select(db, _task.id == row["id"], tasks.LIVE)
-        and tasks.end(db, row["id"], row["run"], State.CANCELLED, row["reason"], now)
+        and tasks.end(db, row["id"], row["run"], State.CANCELLED, Reason(row["reason_code"], row["reason"]), now)
     ]
     return Carried(
         whole=bool(tasks.select(db, _task.id == later.earlier_task)),

@@ -10,7 +10,19 @@ import sqlalchemy as sa
 
 from autodev.app.core.errors import Superseded
 from autodev.app.core.states import ENDED, State, may_move
-from autodev.app.core.task import AuditEvent, Json, Message, Outcome, Progress, RepositoryRef, Subject, Task
+from autodev.app.core.task import (
+    MOVED,
+    STARTED,
+    AuditEvent,
+    Json,
+    Message,
+    Outcome,
+    Progress,
+    Reason,
+    RepositoryRef,
+    Subject,
+    Task,
+)
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_new
 from autodev.app.store.jobs import Job, JobKind
@@ -34,7 +46,12 @@ def _repository(row: Any) -> RepositoryRef | None:
 def _task(row: Any) -> Task:
     plain = ("id", "kind", "reason", "run", "epoch", "authorised_by", "delivery_id", "data", "started_at", "changed_at")
     subject = Subject(row.subject, _repository(row), row.number)
-    return Task(subject=subject, state=State(row.state), **{name: getattr(row, name) for name in plain})
+    return Task(
+        subject=subject,
+        state=State(row.state),
+        reason_code=row.reason_code,
+        **{name: getattr(row, name) for name in plain},
+    )
 
 
 def get(db: sa.Connection, task_id: str) -> Task:
@@ -79,7 +96,7 @@ def start(
     if last and last.state.live:
         return None
     run: Json = {"state": state, "reason": "", "data": data, "authorised_by": by, "delivery_id": delivery_id}
-    run |= {"started_at": now, "changed_at": now, **_place(subject.repository)}
+    run |= {"reason_code": "", "started_at": now, "changed_at": now, **_place(subject.repository)}
     if last and last.state != State.COMPLETED:
         task_id = last.id
         ending = {"state": last.state, "reason": last.reason, "at": last.changed_at, "data": last.data}
@@ -96,7 +113,7 @@ def start(
     task = get(db, task_id)
     db.execute(runs.insert().values(task_id=task_id, number=task.run, cause=cause, authorised_by=by, started_at=now))
     _link(db, task, [subject.key])
-    record(db, task, AuditEvent(f"Started by {by}"), now)
+    record(db, task, AuditEvent(f"Started by {by}", code=STARTED), now)
     _queue(db, JobKind.PUBLISH, task, now)
     _queue(db, JobKind.ADVANCE, task, now)
     return task
@@ -141,7 +158,7 @@ def conclude(db: sa.Connection, task: Task, outcome: Outcome, job: Job, now: flo
         _queue(db, JobKind.ADVANCE, task, now + outcome.wait)
 
 
-def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: str, now: float) -> bool:
+def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: Reason, now: float) -> bool:
     """End a task from outside, whatever step it is in. With `run`, only if no retry has replaced that run."""
     task = get(db, task_id)
     if task.state == state or run not in (None, task.run) or not may_move(task.state, state):
@@ -179,7 +196,7 @@ def relocate(db: sa.Connection, repository: RepositoryRef) -> None:
 
 
 def record(db: sa.Connection, task: Task, event: AuditEvent, now: float) -> None:
-    row = {"task_id": task.id, "run": task.run, "at": now, "state": task.state}
+    row = {"task_id": task.id, "run": task.run, "at": now, "state": task.state, "code": event.code}
     db.execute(events.insert().values(summary=event.summary, agent=event.agent, details=event.details, **row))
 
 
@@ -188,9 +205,10 @@ def _update(db: sa.Connection, task: Task, **values: Any) -> None:
         raise Superseded(task.id)
 
 
-def _move(db: sa.Connection, task: Task, state: State, reason: str, now: float) -> None:
-    _update(db, task, state=state, reason=reason, changed_at=now)
-    record(db, replace(task, state=state), AuditEvent(reason or f"{task.state} to {state}"), now)
+def _move(db: sa.Connection, task: Task, state: State, reason: Reason | None, now: float) -> None:
+    reason = reason or Reason(MOVED, "")
+    _update(db, task, state=state, reason=reason.text, reason_code=reason.code, changed_at=now)
+    record(db, replace(task, state=state), AuditEvent(reason.text or f"{task.state} to {state}", code=reason.code), now)
 
 
 def _link(db: sa.Connection, task: Task, names: Iterable[str]) -> None:

@@ -22,7 +22,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, Subject, Task
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service, node_of
@@ -207,7 +207,7 @@ async def ended(service: Service, task: Task) -> Task:
                 return task
             await service.clock.sleep(0.5)  # A step is waiting to be tried again.
     except asyncio.CancelledError:
-        await service.tasks.end(task, State.CANCELLED, "Interrupted.")
+        await service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Interrupted."))
         await node_of(service).dispatcher.drained()
         raise
 

@@ -10,7 +10,7 @@ from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Branch, TaskData
 from autodev.handlers.task.decisions import Move, PullSnapshot
-from autodev.handlers.views import reasons
+from autodev.handlers.task.endings import ReasonCode
 
 
 async def present_pull(repo: Repository, data: TaskData) -> Pull | None:
@@ -39,7 +39,7 @@ def _job_ending(pull: Pull | None) -> Move | None:
     """A job has no issue to close or label to remove."""
     if pull is None or pull.state == "open":
         return None
-    return Move(State.COMPLETED, reasons.MERGED) if pull.merged else Move(State.CANCELLED, reasons.PULL_CLOSED)
+    return Move(State.COMPLETED, ReasonCode.MERGED) if pull.merged else Move(State.CANCELLED, ReasonCode.PULL_CLOSED)
 
 
 def approvers(reviews: Sequence[Review]) -> dict[str, Review]:

@@ -24,7 +24,7 @@ from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.policy import moved_up
-from autodev.handlers.views import objections, omissions, reasons
+from autodev.handlers.views import objections, omissions
 
 IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not see them."
 
@@ -115,5 +115,5 @@ async def consult(
     summary = ended.reason or f"The {role.name} finished"
     ctx.events.append(AuditEvent(summary, role.name, {"conversation": name, **figures, **asdict(ended.usage)}))
     if ended.result is None:
-        raise StopStep(State.FAILED, reasons.agent_stopped(role.name, ended.reason))
+        raise StopStep(State.FAILED, ended.reason)
     return ended.result

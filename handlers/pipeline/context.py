@@ -16,7 +16,7 @@ from autodev.agents.projects import Project
 from autodev.agents.workspace import Checkout
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent, Json, Outcome, Progress
+from autodev.app.core.task import AuditEvent, Json, Outcome, Progress, Reason
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.steps import Step
 from autodev.app.github.models import Pull
@@ -34,6 +34,7 @@ from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import BETWEEN_STEPS, BotDiffStats, Pause, PauseKind, TaskData
 from autodev.handlers.task.decisions import PullSnapshot
+from autodev.handlers.task.endings import coded
 from autodev.handlers.views import reasons
 from autodev.handlers.views.governance import cap_reached
 
@@ -41,10 +42,10 @@ from autodev.handlers.views.governance import cap_reached
 class StopStep(Exception):
     """Ends the step, and moves the task to `state`."""
 
-    def __init__(self, state: State, reason: str = "") -> None:
-        super().__init__(reason)
+    def __init__(self, state: State, reason: Reason | str = "") -> None:
         self.state = state
-        self.reason = reason
+        self.reason = coded(state, reason)
+        super().__init__(self.reason.text)
 
 
 @dataclass(frozen=True)
@@ -126,12 +127,10 @@ class StepContext:
     async def publish(self) -> None:
         await self._step.publish()
 
-    def go(self, state: State, reason: str = "", wait: float | None = 0) -> Outcome:
+    def go(self, state: State, reason: Reason | str = "", wait: float | None = 0) -> Outcome:
         if state != State.PAUSED:
             self.data.pause = None
-        if not state.live and state != self.task.state:
-            self.data.run.explained = self.service.redact(reason)
-        return Outcome(state, self._progress(), reason, wait)
+        return Outcome(state, self._progress(), coded(state, reason), wait)
 
     def pause(
         self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
@@ -150,7 +149,7 @@ class StepContext:
             shown=shown,
             cap=cap,
         )
-        return StopStep(State.PAUSED, reason)
+        return StopStep(State.PAUSED, Reason(kind, reason))
 
     async def reread(self, key: str) -> None:
         """Take one key from the configuration as it is now. If that cannot be read, the old value stands."""
@@ -203,7 +202,7 @@ class StepContext:
             return PullSnapshot(data.branch.head)
         ending, self._pull = await present_ending(self.github.repo, self.task, data)
         if ending:
-            raise StopStep(ending.state, ending.reason)
+            raise StopStep(ending.state, reasons.of_ending(ending, self.data))
         if (pull := self._pull) is None:
             return PullSnapshot(data.branch.head)
         data.branch.base_name, data.terms.private = pull.base.ref, pull.base.private
@@ -220,7 +219,7 @@ class StepContext:
             await self.adopt(snapshot.head)
         return snapshot
 
-    async def hold(self) -> str | None:
+    async def hold(self) -> decisions.Hold | None:
         """Why nothing may be pushed to the pull request of the last look, if so."""
         if not (self.repo and (pull := self._pull)):
             return None

@@ -8,6 +8,7 @@ from autodev.app.framework.steps import Kind
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.views import reasons
 
 
 def is_single_step(service: Service, task: Task) -> bool:
@@ -43,4 +44,4 @@ async def end_if_over(ctx: Context, link: str) -> None:
         if not task.state.live:
             await ctx.service.tasks.wake([task])
         elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
-            await ctx.service.tasks.end(task, ending.state, ending.reason)
+            await ctx.service.tasks.end(task, ending.state, reasons.of_ending(ending, TaskData.of(task)))

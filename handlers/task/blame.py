@@ -18,10 +18,10 @@ _COMPLAINT = re.compile(r"\b(?:fail(?:ed|ure)?|error|panic)\b|:\d+:|\(\d+,\d+\)"
 
 class Blame(StrEnum):
     OURS = "ours"
-    BASE = "already failing on the base"
+    BASE = "base"
     FLAKY = "flaky"
     # Tests that fail in CI and passed in the sandbox: flaky, or particular to CI's machine. A re-run tells.
-    SUSPECT = "passed in the sandbox"
+    SUSPECT = "suspect"
     INFRASTRUCTURE = "infrastructure"
 
 

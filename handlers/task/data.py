@@ -336,8 +336,6 @@ class RunData(BaseModel):
     refusal: Refusal | None = None
     # A person has asked for work since the last hand-over.
     work_requested: bool = False
-    # The reason for ending, if a step gave it. Any other may name the operator's hosts or folders.
-    explained: str = ""
     # The ending that the repository's record has.
     graded: State | None = None
 

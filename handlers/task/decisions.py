@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from autodev.agents.evidence import Evidence
@@ -14,9 +15,9 @@ from autodev.app.core.states import State
 from autodev.app.github.models import Issue, Pull
 from autodev.handlers.task.blame import complaints
 from autodev.handlers.task.data import REVERT, Cursor, PauseKind, Placed, Proof, Purpose, TaskData
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import Ci, Verdict
-from autodev.handlers.views import reasons
 
 DAY = 86400
 REMIND_AFTER, IDLE_AFTER = 7 * DAY, 14 * DAY
@@ -27,9 +28,18 @@ NEARBY_LINES = 10
 
 class Move(NamedTuple):
     state: State
-    reason: str = ""
-    # For a pause that has not been announced yet, or whose cause may have changed.
+    # For an ending.
+    code: ReasonCode | None = None
+    # For a pause that has not been announced yet, or whose cause has changed.
     pause: PauseKind | None = None
+
+
+class Hold(StrEnum):
+    """Why AutoDev must not work on a pull request now."""
+
+    IN_MERGE_QUEUE = "in_merge_queue"
+    APPROVED = "approved"
+    IDLE = "idle"
 
 
 @dataclass(frozen=True)
@@ -45,15 +55,15 @@ class PullSnapshot:
 def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) -> Move | None:
     """Whether people have ended the task. `pull` is read after `issue`, since a merge also closes the issue."""
     if pull and pull.merged:
-        return Move(State.COMPLETED, reasons.MERGED)
+        return Move(State.COMPLETED, ReasonCode.MERGED)
     if pull and pull.state == "closed":
-        return Move(State.CANCELLED, reasons.PULL_CLOSED)
+        return Move(State.CANCELLED, ReasonCode.PULL_CLOSED)
     if issue is None:
-        return Move(State.CANCELLED, reasons.ISSUE_GONE)
+        return Move(State.CANCELLED, ReasonCode.ISSUE_GONE)
     if issue.state == "closed" and kind != REVERT:
-        return Move(State.CANCELLED, reasons.PULL_CLOSED if issue.pull_request else reasons.ISSUE_CLOSED)
+        return Move(State.CANCELLED, ReasonCode.PULL_CLOSED if issue.pull_request else ReasonCode.ISSUE_CLOSED)
     if data.request.label and not issue.has_label(data.request.label):
-        return Move(State.CANCELLED, reasons.label_removed(data.request.label))
+        return Move(State.CANCELLED, ReasonCode.LABEL_REMOVED)
     return None
 
 
@@ -77,7 +87,8 @@ def next_move(
     if ci.status == Ci.PENDING:
         waited = now - data.ci.since
         if waited >= settings.ci_timeout_seconds or (ci.needs_person and waited >= settings.ci_settle_seconds):
-            return Move(State.PAUSED, reasons.ci_stuck(ci), "ci")
+            same = _waits_for(data, "ci") and data.ci.verdict and data.ci.verdict.unsettled == ci.unsettled
+            return Move(State.PAUSED, pause=None if same else "ci")
         return Move(State.WAITING_TESTS)
     if data.review.due:
         return Move(State.WAITING_TESTS if state == State.WAITING_HUMAN_REVIEW else State.READY_FOR_REVIEW)
@@ -85,22 +96,24 @@ def next_move(
 
 
 def hand_over(data: TaskData) -> Move:
-    if data.proof and unaccepted(data, data.proof):
-        evidence = data.proof.evidence
-        new = [found for found in evidence.weakened if _key(found) not in data.governance.accepted_weakenings]
-        total = len(new) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
-        return Move(State.PAUSED, reasons.approve_weakened(new, total), "weakened")
+    if keys := data.proof and unaccepted(data, data.proof):
+        same = _waits_for(data, "weakened") and data.pause and data.pause.approvable == keys
+        return Move(State.PAUSED, pause=None if same else "weakened")
     return Move(State.WAITING_HUMAN_REVIEW)
 
 
-def _key(found: Weakening) -> str:
+def _waits_for(data: TaskData, kind: PauseKind) -> bool:
+    return data.pause is not None and data.pause.kind == kind and not data.pause.answered
+
+
+def weakening_key(found: Weakening) -> str:
     return f"{found.file}:{found.test}:{found.description}"
 
 
 def unaccepted(data: TaskData, proof: Proof) -> list[str]:
     """Keys for the weakened tests that no writer has accepted. Line numbers are left out, as they move."""
     evidence = proof.evidence
-    keys = [_key(found) for found in evidence.weakened]
+    keys = [weakening_key(found) for found in evidence.weakened]
     if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
         keys.append(f"{unlisted} more")
     return [key for key in keys if key not in data.governance.accepted_weakenings]
@@ -143,13 +156,12 @@ def says_more(output: str, on_base: str) -> bool:
     return bool(complaints(output) - complaints(on_base))
 
 
-def hold(data: TaskData, *, queued: bool, approved: bool, now: float) -> str | None:
-    """Why AutoDev must not work on the pull request now."""
+def hold(data: TaskData, *, queued: bool, approved: bool, now: float) -> Hold | None:
     if queued:
-        return reasons.IN_MERGE_QUEUE
+        return Hold.IN_MERGE_QUEUE
     if approved and not data.run.work_requested:
-        return reasons.APPROVED
-    return reasons.IDLE if now - data.work.active_at >= IDLE_AFTER else None
+        return Hold.APPROVED
+    return Hold.IDLE if now - data.work.active_at >= IDLE_AFTER else None
 
 
 def branch_kept_for(data: TaskData, now: float) -> float:

@@ -31,11 +31,11 @@ class Result(StrEnum):
     SKIPPED = "skipped"
     # These need a person: no change to the code would help.
     CANCELLED = "cancelled"
-    UNAPPROVED = "waiting for approval"
+    UNAPPROVED = "unapproved"
     POLICY = "policy"
-    MISSING = "required, but has not run"
+    MISSING = "missing"
     # Failures that are not the change's doing.
-    AS_ON_BASE = "already failing on the base"
+    AS_ON_BASE = "as_on_base"
     FLAKY = "flaky"
     INFRASTRUCTURE = "infrastructure"
 
@@ -73,6 +73,12 @@ class Verdict(BaseModel):
     @property
     def fingerprint(self) -> list[str]:
         return sorted(check.key for check in self.failures)
+
+    @property
+    def unsettled(self) -> set[tuple[str, Result]]:
+        """The checks that keep CI from passing."""
+        harmless = (Result.PASSED, Result.SKIPPED, Result.POLICY, Result.AS_ON_BASE)
+        return {(check.name, check.result) for check in self.checks if check.result not in harmless}
 
     @property
     def needs_person(self) -> bool:

@@ -8,6 +8,7 @@ from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Report
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Proof, TaskData
+from autodev.handlers.task.verdict import Result
 
 CHECK = "AutoDev evidence"
 ROWS_EACH = 10
@@ -108,5 +109,18 @@ def in_words(data: TaskData, proof: Proof) -> str:
 def for_reviewer(data: TaskData) -> str:
     if data.proof is None:
         return ""
-    checks = [f"{check.name}: {check.result}" for check in data.ci.verdict.checks[:50]] if data.ci.verdict else []
+    checks = (
+        [f"{check.name}: {check_result(check.result)}" for check in data.ci.verdict.checks[:50]]
+        if data.ci.verdict
+        else []
+    )
     return f"{in_words(data, data.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."
+
+
+def check_result(result: Result) -> str:
+    longer = {
+        Result.UNAPPROVED: "waiting for approval",
+        Result.MISSING: "required, but has not run",
+        Result.AS_ON_BASE: "already failing on the base",
+    }
+    return longer.get(result, result)

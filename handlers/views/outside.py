@@ -9,7 +9,8 @@ from autodev.app.github.api import NoAccess
 from autodev.app.web.settings import DashboardSettings
 from autodev.handlers.pipeline.publish import comment_id
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import reasons, status
+from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.views import status
 from autodev.handlers.views.governance import cap_reached
 
 WAITS = {
@@ -38,7 +39,7 @@ def outline(task: Task, data: TaskData) -> str:
     """Where a task stands, in words that quote no code, log or model."""
     if task.state == State.PAUSED and (pause := data.pause):
         return cap_reached(pause.cap, private=False) if pause.cap else WAITS.get(pause.kind, "It needs a person.")
-    return task.reason if task.state == State.CANCELLED or task.reason == reasons.MERGED else ""
+    return task.reason if task.state == State.CANCELLED or task.reason_code == ReasonCode.MERGED else ""
 
 
 def in_full(task: Task, data: TaskData) -> str:

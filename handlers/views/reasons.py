@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
-from autodev.agents.evidence import Finding
+from autodev.agents.evidence import Evidence
 from autodev.agents.guards import Violation
+from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
+from autodev.handlers.task.data import PauseKind, TaskData
+from autodev.handlers.task.decisions import Hold, Move, weakening_key
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.verdict import Result, Verdict
 
-MERGED = "The pull request was merged."
+MERGED = Reason(ReasonCode.MERGED, "The pull request was merged.")
 REVIEWED = "The review is posted."
-PULL_CLOSED = "The pull request was closed."
-ISSUE_CLOSED = "The issue was closed."
-ISSUE_GONE = "The issue was deleted or moved to another repository."
+PULL_CLOSED = Reason(ReasonCode.PULL_CLOSED, "The pull request was closed.")
+ISSUE_CLOSED = Reason(ReasonCode.ISSUE_CLOSED, "The issue was closed.")
+ISSUE_GONE = Reason(ReasonCode.ISSUE_GONE, "The issue was deleted or moved to another repository.")
 BRANCH_DELETED = "AutoDev's branch was deleted."
 DRY_RUN = "This was a dry run, so nothing was pushed. Remove `dry_run` from the configuration to get a pull request."
 TREE_DIFFERS = (
@@ -22,9 +26,11 @@ UNRELATED = "The pull request shares no history with its base branch, so there i
 NOTHING_TO_REPAIR = (
     "No check has failed on this pull request. To ask for a change, write `/autodev fix WHAT TO CHANGE`."
 )
-IN_MERGE_QUEUE = "it is in the merge queue. Take it out of the queue and I will go on"
-APPROVED = "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to"
-IDLE = "nobody has touched it for fourteen days, so I have stopped paying for work on it. `/autodev fix` resumes it"
+HELD = {
+    Hold.IN_MERGE_QUEUE: "it is in the merge queue. Take it out of the queue and I will go on",
+    Hold.APPROVED: "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to",
+    Hold.IDLE: "nobody has touched it for fourteen days, so I have stopped working on it. `/autodev fix` resumes it",
+}
 SETUP_NOT_ALLOWED = "The change edits dependencies, which are installed only with --allow-setup."
 EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that is not its doing. Add it to the queue again."
 DEPENDENCIES_PUSHED = "A push changed the dependencies, which AutoDev has not installed."
@@ -40,12 +46,25 @@ def _listed(violations: Sequence[Violation]) -> str:
     return "\n".join(f"- {violation.message}" for violation in violations[:20])
 
 
-def label_removed(label: str) -> str:
-    return f"The label `{label}` was removed."
+def of_pause(kind: PauseKind, data: TaskData) -> str:
+    """The text of a pause that `decisions` has chosen."""
+    assert data.ci.verdict and data.proof
+    if kind == "weakened":
+        return approve_weakened(data.proof.evidence, data.governance.accepted_weakenings)
+    return ci_stuck(data.ci.verdict)
 
 
-def cancelled_by(person: str) -> str:
-    return f"Cancelled by {person}."
+def of_ending(move: Move, data: TaskData) -> Reason:
+    known = (MERGED, PULL_CLOSED, ISSUE_CLOSED, ISSUE_GONE, label_removed(data.request.label or ""))
+    return next(reason for reason in known if reason.code == move.code)
+
+
+def label_removed(label: str) -> Reason:
+    return Reason(ReasonCode.LABEL_REMOVED, f"The label `{label}` was removed.")
+
+
+def cancelled_by(person: str) -> Reason:
+    return Reason(CANCELLED_BY_PERSON, f"Cancelled by {person}.")
 
 
 def no_base_branch(branch: str) -> str:
@@ -83,8 +102,8 @@ def too_many_pulls(most: int) -> str:
     )
 
 
-def split_by(person: str) -> str:
-    return f"{person} asked for a split instead."
+def split_by(person: str) -> Reason:
+    return Reason(ReasonCode.CALLED_OFF, f"{person} asked for a split instead.")
 
 
 def diff_refused(violations: Sequence[Violation]) -> str:
@@ -98,12 +117,9 @@ def nothing_changed(notes: str) -> str:
     return f"The agent changed nothing. {notes}".strip()
 
 
-def agent_stopped(role: str, reason: str) -> str:
-    return reason if reason.startswith(f"The {role} ") else f"The {role} did not finish. {reason}"
-
-
-def over_budget(cap: float) -> str:
-    return f"The next model call could pass this task's budget of ${cap:.2f}. `--max-cost` raises it."
+def over_budget(cap: float) -> Reason:
+    said = f"The next model call could pass this task's budget of ${cap:.2f}. `--max-cost` raises it."
+    return Reason(ReasonCode.OVER_BUDGET, said)
 
 
 def rule_violated(refusal: str) -> str:
@@ -166,11 +182,11 @@ def ci_stuck(ci: Verdict) -> str:
     return f"CI has not come to a result. {causes} I go on when it does, or when `ignore_checks` names the check."
 
 
-def held(why: str, ci: Verdict, *, conflict: bool) -> str:
+def held(why: Hold, ci: Verdict, *, conflict: bool) -> str:
     need = "conflicts with its base" if conflict else "has work waiting"
     if failed := ci.named(Result.FAILED):
         need = f"fails {_names(failed)}"
-    return f"This pull request {need}, but {why}."
+    return f"This pull request {need}, but {HELD[why]}."
 
 
 STILL_PAUSED = "This task has waited for seven days; my comment above says for what. I will not remind you again."
@@ -207,7 +223,9 @@ def approve_dependencies(changed: Sequence[str]) -> str:
     )
 
 
-def approve_weakened(weakened: Sequence[Finding], total: int) -> str:
+def approve_weakened(evidence: Evidence, accepted: Sequence[str]) -> str:
+    weakened = [found for found in evidence.weakened if weakening_key(found) not in accepted]
+    total = len(weakened) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
     listed = "\n".join(f"- `{found.file}:{found.line}`: {found.description}" for found in weakened[:30])
     if (more := total - len(weakened[:30])) > 0:
         listed += f"\n- **and {more} more**, which only the pull request's diff shows"

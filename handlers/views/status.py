@@ -8,6 +8,7 @@ from autodev.app.framework.calls import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.budget import Spending
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, Pause, Purpose, TaskData
+from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.verdict import Ci, Result
 from autodev.handlers.views import asking, evidence, governance, reasons, split
 
@@ -103,7 +104,7 @@ def reason(task: Task, data: TaskData) -> str:
 def plain_reason(task: Task, data: TaskData) -> str:
     if data.pause and task.state == State.PAUSED:
         return data.pause.text
-    unexplained = task.state == State.FAILED and task.reason != data.run.explained
+    unexplained = task.state == State.FAILED and not gave_up(task)
     return reasons.INTERNAL if unexplained and not data.terms.private else task.reason
 
 

@@ -76,6 +76,7 @@ tasks = sa.Table(
     sa.Column("number", sa.BigInteger),
     _required("state", sa.Text),
     _required("reason", sa.Text),
+    _required("reason_code", sa.Text, server_default=""),
     _required("run", sa.Integer),
     _required("epoch", sa.Integer),
     _required("authorised_by", sa.Text),
@@ -124,6 +125,7 @@ events = sa.Table(
     _required("at", sa.Double),
     _required("state", sa.Text),
     _required("summary", sa.Text),
+    _required("code", sa.Text, server_default=""),
     sa.Column("agent", sa.Text),
     _required("details", sa.JSON),
     # 1 once it is in the dashboard's figures and search index.

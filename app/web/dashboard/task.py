@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, Task
+from autodev.app.core.task import MOVED, Json, Task
 from autodev.app.framework.page import Tone
 from autodev.app.ops import rollup
 from autodev.app.store import activity, reports
@@ -55,7 +55,7 @@ def timeline_of(task: Task, record: activity.Record, now: float) -> list[Json]:
     for event in record.events:
         if not stays or (stays[-1]["run"], stays[-1]["state"]) != (event.run, event.state):
             stays.append({"run": event.run, "state": event.state, "at": event.at, "events": [], "seconds": None})
-        if not rollup.is_bare_move(event.summary):
+        if event.code != MOVED:
             stays[-1]["events"].append(event)
     for stay, following in pairwise([*stays, None]):
         assert stay

@@ -25,8 +25,8 @@ from autodev.handlers.destinations.local import mirror_of
 from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.endings import ReasonCode, gave_up
 from autodev.handlers.views import local as view
-from autodev.handlers.views import reasons
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,6 @@ async def attempt(
             return Attempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
         if model.fault:
             return Attempt("model failed", service.redact(model.fault))
-        if task.reason == reasons.over_budget(cap):
+        if task.reason_code == ReasonCode.OVER_BUDGET:
             return Attempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
-        return Attempt(
-            "broke down" if task.state == State.FAILED and not data.run.explained else "gave up", task.reason
-        )
+        return Attempt("broke down" if task.state == State.FAILED and not gave_up(task) else "gave up", task.reason)

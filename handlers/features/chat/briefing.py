@@ -21,8 +21,8 @@ from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, TaskData
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.views import reasons
 
 WEEK = 7 * 86400
 LINES = 5
@@ -71,11 +71,10 @@ async def compose(
         Hosts(service.settings.github_url.rstrip("/")).web,
         since.timestamp(),
     )
-    merged, merges = await read(store.ended, scope, start, State.COMPLETED, reasons.MERGED, LINES)
+    merged, merges = await read(store.ended, scope, start, State.COMPLETED, ReasonCode.MERGED, LINES)
     failed, failures = await read(store.ended, scope, start, State.FAILED, None, LINES)
     waiting, waits = await read(store.waiting, scope, LINES)
-    kinds, told = (RESOLVE, REPAIR, REVERT), (reasons.MERGED, reasons.PULL_CLOSED)
-    week = await read(store.endings, scope, now.timestamp() - WEEK, kinds, told)
+    week = await read(store.endings, scope, now.timestamp() - WEEK, (RESOLVE, REPAIR, REVERT))
     findings, found = await read(store.announced, scope, start, "autodev.finding", LINES)
     return note(
         bold(f"AutoDev briefing, {now:%A} {now.day} {now:%B}"),
@@ -128,8 +127,8 @@ async def _spend(service: Service, scope: Scope, since: float) -> Parts:
 
 def _success(week: Sequence[store.Endings]) -> Parts:
     """What was called off says nothing of the work."""
-    merged = sum(each.tasks for each in week if each.reason == reasons.MERGED)
-    closed = sum(each.tasks for each in week if each.reason == reasons.PULL_CLOSED)
+    merged = sum(each.tasks for each in week if each.reason_code == ReasonCode.MERGED)
+    closed = sum(each.tasks for each in week if each.reason_code == ReasonCode.PULL_CLOSED)
     failed = sum(each.tasks for each in week if each.state == State.FAILED)
     ended = merged + closed + failed
     rate = ended and f"{merged / ended:.0%} ({merged} merged, {closed} closed unmerged, {failed} failed)"
@@ -140,7 +139,7 @@ async def _recurring(service: Service, week: Sequence[store.Endings], quoting: b
     """In the repositories where most went wrong this week."""
     failures: Counter[RepositoryRef] = Counter()
     for each in week:
-        if each.repository and (each.state == State.FAILED or each.reason == reasons.PULL_CLOSED):
+        if each.repository and (each.state == State.FAILED or each.reason_code == ReasonCode.PULL_CLOSED):
             failures[each.repository] += each.tasks
     return [
         [f"\n- {repository.name}: {line(service.redact, failure, 120) if quoting else 'see the dashboard'}"]

@@ -6,6 +6,7 @@ from autodev.handlers.features.dashboard.progress import PROOF_TONES
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import Result
 from autodev.handlers.views import evidence, governance
+from autodev.handlers.views.evidence import check_result
 
 CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", Result.RUNNING: "busy"}
 RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
@@ -83,7 +84,10 @@ def _evidence(data: TaskData) -> list[Block]:
 
 def _checks(data: TaskData) -> list[Block]:
     checks = data.ci.verdict.checks if data.ci.verdict else []
-    rows = [[Text(check.name), Text(check.result, CHECK_TONES.get(check.result, "stopped"))] for check in checks]
+    rows = [
+        [Text(check.name), Text(check_result(check.result), CHECK_TONES.get(check.result, "stopped"))]
+        for check in checks
+    ]
     return [Table(["Check", "Result"], rows)] if rows else []
 
 

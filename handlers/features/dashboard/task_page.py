@@ -9,7 +9,7 @@ from autodev.handlers.features.dashboard import progress, sections, transcript
 from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.hooks import AddSections
 from autodev.handlers.task.data import Purpose, TaskData
-from autodev.handlers.views import reasons
+from autodev.handlers.task.endings import ReasonCode
 
 
 async def describe(service: Service, task: Task) -> TaskPage:
@@ -31,7 +31,7 @@ async def describe(service: Service, task: Task) -> TaskPage:
     return TaskPage(
         data.request.title,
         pull=data.pull.number if data.pull else None,
-        merged=(task.state == State.COMPLETED and task.reason == reasons.MERGED) if for_merging else None,
+        merged=(task.state == State.COMPLETED and task.reason_code == ReasonCode.MERGED) if for_merging else None,
         attempts=task.run + sum(commit.purpose in (Purpose.FIX, Purpose.REVISE) for commit in data.branch.commits[1:]),
         detail=detail,
     )

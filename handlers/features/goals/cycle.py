@@ -54,7 +54,7 @@ async def direct(ctx: StepContext) -> Outcome:
     except OverBudget:  # Nobody asked for this cycle, so nobody is asked to raise the cap.
         return await _give_up(ctx, repo, words.OVER_BUDGET)
     except StopStep as stop:  # A failed task would keep its checkout for days.
-        return await _give_up(ctx, repo, stop.reason)
+        return await _give_up(ctx, repo, str(stop))
     except ConfigError as error:
         return await _give_up(ctx, repo, words.bad_config(error))
     await standing.report(ctx.service, repo)

@@ -1,7 +1,7 @@
 """How a repository's goals and their work stand now, and making each goal's issue show it."""
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import Reason, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue
@@ -17,8 +17,9 @@ from autodev.handlers.pipeline.lookup import own_tasks
 from autodev.handlers.pipeline.starting import NotAuthorised, authorise
 from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import short_fingerprint
+from autodev.handlers.task.endings import ReasonCode, gave_up
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
@@ -26,10 +27,10 @@ from autodev.handlers.views import reasons
 
 def why_ended(issue: Issue | None) -> str | None:
     if issue is None:
-        return reasons.ISSUE_GONE
+        return reasons.ISSUE_GONE.text
     if issue.state == "closed":
-        return reasons.ISSUE_CLOSED
-    return None if issue.has_label(LABEL) else reasons.label_removed(LABEL)
+        return reasons.ISSUE_CLOSED.text
+    return None if issue.has_label(LABEL) else reasons.label_removed(LABEL).text
 
 
 async def still_holds(service: Service, repo: Repository, effective: Effective, goal: Goal) -> bool:
@@ -60,15 +61,15 @@ async def stop_if_aimless(service: Service, repo: Repository) -> None:
     board = await board_of(service, repo.ref)
     for task in [] if board.goals else await service.tasks.about(cycle_key(repo.ref, board.cycle)):
         if task.state.live:
-            await service.tasks.end(task, State.CANCELLED, words.NO_GOALS)
+            await service.tasks.end(task, State.CANCELLED, Reason(ReasonCode.CALLED_OFF, words.NO_GOALS))
 
 
 def result_of(issue: Issue | None, task: Task | None) -> Result:
     if task and task.state.live:
         return "open"
-    if task and task.reason == reasons.MERGED:
+    if task and task.reason_code == ReasonCode.MERGED:
         return "taken"
-    if task and task.reason == reasons.PULL_CLOSED:
+    if task and task.reason_code == ReasonCode.PULL_CLOSED:
         return "declined"
     if task and task.state == State.FAILED:
         return "failed"
@@ -100,7 +101,7 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
     task = next((task for task in tasks if (task.kind == RESOLVE) == (piece.worker == "coder")), None)
     result, note = result_of(issue, task), ""
     if task and result == "failed":
-        note = as_hint(TaskData.of(task).run.explained)
+        note = as_hint(task.reason if gave_up(task) else "")
     elif task and piece.worker != "coder":
         note = (await hooks.result_of(service, task)).summary
     closed = result in ("taken", "declined") or (result == "failed" and (issue is None or issue.state == "closed"))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from autodev.app import Router
 from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, Reason
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
@@ -25,6 +25,7 @@ from autodev.handlers.pipeline.context import OwnDestination
 from autodev.handlers.pipeline.hooks import AfterCommit, BeforeRun
 from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.shortfalls import shortfalls
 
 READY = "The patch is ready."
@@ -40,11 +41,8 @@ def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
         data = TaskData.model_validate(outcome.progress.data)
         result = data.feature(Job).result
         if found := shortfalls(data, empty=not (result and result.files)):
-            reason = claimed.service.redact(" ".join(found))
-            data.run.explained = reason
-            progress = replace(outcome.progress, data=data.model_dump(mode="json"))
-            return replace(outcome, state=State.FAILED, progress=progress, reason=reason, wait=0)
-        return replace(outcome, state=State.COMPLETED, reason=READY, wait=0)
+            return replace(outcome, state=State.FAILED, reason=Reason(ReasonCode.GAVE_UP, " ".join(found)), wait=0)
+        return replace(outcome, state=State.COMPLETED, reason=Reason(ReasonCode.DONE, READY), wait=0)
 
     return run
 

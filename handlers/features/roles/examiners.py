@@ -53,7 +53,7 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
     except StopStep as stop:
         if stop.state != State.FAILED:
             raise
-        found.not_run = stop.reason
+        found.not_run = str(stop)
     await ctx.checkout(head)  # Whatever the tests wrote is no part of the task's work.
     ctx.data.feature(RolesMemory).examinations[examiner] = found
     figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}

@@ -65,7 +65,7 @@ async def triage(ctx: StepContext) -> Outcome:
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
         return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
     except StopStep as stop:  # A failed task would keep its checkout for days.
-        return ctx.go(State.CANCELLED, stop.reason)
+        return ctx.go(State.CANCELLED, str(stop))
     obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, ctx.rules)]
     ctx.data.feature(RolesMemory).triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
     return ctx.go(State.COMPLETED, words.TRIAGED)

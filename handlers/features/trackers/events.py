@@ -36,10 +36,10 @@ async def start_ticket(ctx: Context) -> None:
     if why is None:
         await session.say(ctx.delivery_id, await _start(ctx, session, event))
         await session.look(afresh=True)  # The label may have come off before there was a task to cancel.
-    elif why == words.CLOSED:
+    elif why.code == words.CLOSED.code:
         await session.say(ctx.delivery_id, words.IS_CLOSED)
     else:
-        logger(__name__).warning("no task was started for a ticket", ticket=event.ticket.key, cause=why)
+        logger(__name__).warning("no task was started for a ticket", ticket=event.ticket.key, cause=why.text)
 
 
 async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:

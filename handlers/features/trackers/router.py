@@ -16,7 +16,8 @@ from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.announce import news
 from autodev.handlers.pipeline.hooks import BeforeWork
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import outside, reasons
+from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.views import outside
 
 PAUSES = ("approval", "budget", "attention")
 NEWS = ("opened", "ready", "completed", "failed", "cancelled")
@@ -48,12 +49,12 @@ async def tell_ticket(ctx: Context) -> None:
     data = TaskData.of(task)
     if kind == "opened" and data.pull and (link := await session.link()):
         await ctx.repo.comments.once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
-    if ctx.payload["reason"] == words.GONE:
+    if task.reason_code == words.GONE.code:
         return
     quoting, url = await session.may_quote(task.subject.repository), await outside.notice_url(ctx.service, task, data)
     if kind in NEWS:
         # The reasons for cancelling are AutoDev's own words.
-        quoting |= kind == "cancelled" or ctx.payload["reason"] == reasons.MERGED
+        quoting |= kind == "cancelled" or (kind == "completed" and task.reason_code == ReasonCode.MERGED)
         reason = text.block(ctx.payload["reason"]) if quoting else words.details(task, url)
         await session.say(ctx.delivery_id, words.news(kind, ctx.payload, reason))
     elif ctx.delivery_id.endswith(f":{task.id}:{news(task, data).get(kind)}"):  # Or else it has been answered.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, RepositoryRef, Subject, Task
+from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.features.trackers import words
@@ -19,7 +19,6 @@ from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.task.decisions import Move
 from autodev.handlers.views import outside, reasons
 
 TICKET = "ticket"
@@ -48,7 +47,7 @@ class Link(BaseModel):
     over: bool = False
 
 
-def why_over(standing: Standing | None, label: str) -> str | None:
+def why_over(standing: Standing | None, label: str) -> Reason | None:
     if standing is None:
         return words.GONE
     if label.casefold() not in map(str.casefold, standing.labels):
@@ -131,6 +130,6 @@ class TicketSession:
         why = why_over(await self.tracker.standing(self.ticket_id), self.label)
         if why and task.state.live and (afresh or not link.over):
             ending, _ = await present_ending(repo_of(self.service, task.subject), task, TaskData.of(task))
-            ending = ending or Move(State.CANCELLED, why)
-            await self.service.tasks.end(task, ending.state, ending.reason)
+            why = reasons.of_ending(ending, TaskData.of(task)) if ending else why
+            await self.service.tasks.end(task, ending.state if ending else State.CANCELLED, why)
         await self.service.storage("tickets").update(self._name, lambda kept: kept | {"over": bool(why)})

@@ -1,13 +1,13 @@
 """What is said on a ticket, in the Markdown that `markup` reads."""
 
-from autodev.app.core.task import Json, Task
+from autodev.app.core.task import Json, Reason, Task
 from autodev.app.github import text
 from autodev.handlers.features.trackers.markup import is_link
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, status
 
-CLOSED = "The ticket was closed."
-GONE = "The ticket was deleted, or AutoDev can no longer see it."
+CLOSED = Reason("ticket_closed", "The ticket was closed.")
+GONE = Reason("ticket_gone", "The ticket was deleted, or AutoDev can no longer see it.")
 IS_CLOSED = "This ticket is closed. Reopen it, and add the label again."
 NO_QUESTION = "I have asked nothing here. `/autodev fix TEXT` asks for a change."
 SAY_THE_ANSWER = "Give the answer after the command, as in `/autodev answer Keep the old name`."

@@ -15,8 +15,9 @@ from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task
 from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
+from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import Part
-from autodev.handlers.views import asking, reasons
+from autodev.handlers.views import asking
 from autodev.handlers.views import split as view
 
 
@@ -61,7 +62,7 @@ async def _follow(ctx: StepContext, repo: Repository, part: Part) -> None:
         return
     subject = Subject.issue(repo.ref, part.number)
     task, issue = await task_at(ctx.service, subject), await repo.issues.get(part.number)
-    if task and task.reason == reasons.MERGED:
+    if task and task.reason_code == ReasonCode.MERGED:
         part.merged, part.dropped = True, False
     elif issue is None or issue.state == "closed":
         # A person may have done it by hand.

@@ -2,7 +2,7 @@
 
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
 from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, Reason
 from autodev.handlers.pipeline.budgets.account import PROBE, RETRY_SECONDS
 from autodev.handlers.pipeline.budgets.grants import has_risen
 from autodev.handlers.pipeline.budgets.meter import LedgerMeter
@@ -15,7 +15,7 @@ from autodev.handlers.pipeline.steps.inbox import take_messages
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import BETWEEN_STEPS, Pause
-from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Move
+from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
 from autodev.handlers.views import reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
@@ -45,10 +45,10 @@ async def watch(ctx: StepContext) -> Outcome:
     move = decisions.next_move(state, data, snapshot, ci, settings, ctx.now)
     data.ci.verdict = ci
     if move.state in WRITING and (why := await ctx.hold()):
-        if why == reasons.IN_MERGE_QUEUE and data.ci.ejected:  # It was put back, so that failure is history.
+        if why == Hold.IN_MERGE_QUEUE and data.ci.ejected:  # It was put back, so that failure is history.
             data.ci.ejected = None
             data.ci.verdict = ci = await read_verdict(ctx, snapshot)
-        if why != reasons.IN_MERGE_QUEUE or data.run.work_requested:
+        if why != Hold.IN_MERGE_QUEUE or data.run.work_requested:
             data.notify(f"held:{data.branch.head}:{why}", reasons.held(why, ci, conflict=bool(snapshot.conflict)))
         return await wait(ctx, decisions.hand_over(data), held=True)
     return await wait(ctx, move) if move.state in WAITING else ctx.go(move.state)
@@ -57,9 +57,9 @@ async def watch(ctx: StepContext) -> Outcome:
 async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     data = ctx.data
     assert data.ci.verdict
-    if move.pause and (data.pause is None or data.pause.text != move.reason or data.pause.answered):
+    if move.pause:
         weakened = decisions.unaccepted(data, data.proof) if data.proof and move.pause == "weakened" else []
-        ctx.pause(move.pause, move.reason, weakened)
+        ctx.pause(move.pause, reasons.of_pause(move.pause, data), weakened)
         data.review.handed_over &= not weakened
     if move.state == State.WAITING_HUMAN_REVIEW and not held:
         if data.run.work_requested or not data.review.handed_over:
@@ -70,7 +70,8 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
             data.notify("reminder", reasons.reminder(ctx.task.authorised_by))
         await ctx.runtime.workspaces.remove(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
     seconds = decisions.seconds_to_next_look(move.state, data, data.ci.verdict, ctx.runtime.settings, ctx.now)
-    return ctx.go(move.state, move.reason, wait=0 if ctx.has_mail else seconds)
+    reason = Reason(data.pause.kind, data.pause.text) if data.pause and move.state == State.PAUSED else ""
+    return ctx.go(move.state, reason, wait=0 if ctx.has_mail else seconds)
 
 
 async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:

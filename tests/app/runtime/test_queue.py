@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from autodev.app import Router
 from autodev.app.core.errors import Superseded
 from autodev.app.core.states import ENDED, State, may_move
-from autodev.app.core.task import Outcome, Progress
+from autodev.app.core.task import CANCELLED_BY_PERSON, Outcome, Progress, Reason
 from autodev.app.store import deliveries, jobs, schema, tasks
 from autodev.app.store.jobs import JobKind, Lane, Turns
 from autodev.app.store.ledger import Charge
@@ -143,11 +143,13 @@ async def test_one_live_task_for_a_subject_and_one_run_for_a_cause(harness):
     await with_step(harness, step)
     started = await asyncio.gather(*(start(harness, 1, 1, 1, cause=f"label {n}") for n in range(5)))
     [task] = filter(None, started)
-    await harness.service.tasks.end(task, State.CANCELLED, "Enough.")
+    await harness.service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
     assert (await start(harness, 1, 1, 1, cause="label 0")).state == "CANCELLED"
     again = await start(harness, 1, 1, 1, cause="retry")
     assert (again.id, again.run) == (task.id, 2)
-    assert not await harness.service.tasks.end(task, State.CANCELLED, "About the earlier run.")
+    assert not await harness.service.tasks.end(
+        task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "About the earlier run.")
+    )
 
 
 async def test_a_step_that_was_superseded_stores_nothing(harness):
@@ -160,7 +162,7 @@ async def test_a_step_that_was_superseded_stores_nothing(harness):
     await with_step(harness, step)
     task = await start(harness, 1, 1, 1)
     stale = await claimed
-    await harness.service.tasks.end(task, State.CANCELLED, "Enough.")
+    await harness.service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
     for write in (
         stale.checkpoint(Progress({"late": 1})),
         stale.storage.append("log", {}),

@@ -9,6 +9,7 @@ from autodev.app import Router
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.states import State
+from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
 from autodev.app.service import open_guest
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
@@ -112,7 +113,7 @@ async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_
     task = await start_chore(harness.service)
     await began.wait()
     async with open_guest(harness.environ) as guest:
-        await guest.tasks.end(task, State.CANCELLED, "Enough.")
+        await guest.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
         await interrupted.wait()
         await harness.settle()
         guest.plugins = harness.service.plugins

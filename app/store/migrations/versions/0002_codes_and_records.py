@@ -3,7 +3,10 @@
 This describes two fixed formats, so it imports nothing of AutoDev: a live model would change under it.
 """
 
+import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,7 +24,8 @@ def upgrade() -> None:
     db = op.get_bind()
     change_tables(db)
     _rename_jobs(db)
-    _rewrite(db, "tasks", ["id"], ["data"], lambda row: {"data": _task_data(row.data)})
+    _code_events(db)
+    _rewrite(db, "tasks", ["id"], ["state", "reason", "reason_code", "data"], _task)
     _rewrite(db, "runs", ["task_id", "number"], ["ending"], _run)
     _rewrite(db, "inbox", ["id"], ["body"], lambda row: {"body": convert_message(dict(row.body))})
     _rewrite_records(db)
@@ -32,6 +36,8 @@ def upgrade() -> None:
 
 def change_tables(db: sa.Connection) -> None:
     """Runs before any row is converted."""
+    op.add_column("tasks", sa.Column("reason_code", sa.Text, nullable=False, server_default=""))
+    op.add_column("events", sa.Column("code", sa.Text, nullable=False, server_default=""))
 
 
 # Names in queued jobs and dead letters, each from old to new
@@ -57,7 +63,7 @@ RECORDS = {
     "conversations pauses active_at",
     "ci": "verdict=ci since=ci_since ejected first_failing_sha=red fix_forced=insisted",
     "review": "due=unreviewed history=reviews findings feedback replies dictated_by=directors handed_over helped",
-    "run": "fixes sent_back blame refusal work_requested=invited explained graded",
+    "run": "fixes sent_back blame refusal work_requested=invited graded",
 }
 
 
@@ -72,6 +78,9 @@ def convert_task_data(data: Json) -> Json:
     if job := data.pop("job", None):
         data["features"]["job"] = job = job | {"lasting": True}
         data["terms"] |= {"is_job": True, "pushes": job.pop("pushes")}
+    data.pop("explained", None)
+    _code_ci(data)
+    data["notices"] = [notice | {"key": _held_key(notice["key"])} for notice in data.get("notices", [])]
     return data
 
 
@@ -79,6 +88,72 @@ def _take(source: Json, fields: str) -> Json:
     """Remove these fields from `source`, and return them under their new names."""
     names = [(field.partition("=")[0], field.rpartition("=")[2]) for field in fields.split()]
     return {new: source.pop(old) for new, old in names if old in source}
+
+
+# Sentences that were state, and their codes
+
+STATES = (
+    *("NEW", "PLANNING_DONE", "WAITING_TESTS", "TESTS_FAILED", "READY_FOR_REVIEW", "CHANGES_REQUESTED"),
+    *("WAITING_HUMAN_REVIEW", "RUNNING", "PAUSED", "COMPLETED", "FAILED", "CANCELLED"),
+)
+# By the state that a task ended in. `%` stands for any text.
+REASONS = [
+    ("COMPLETED", "The pull request was merged.", "merged"),
+    ("CANCELLED", "The pull request was closed.", "pull_closed"),
+    ("CANCELLED", "The issue was closed.", "issue_closed"),
+    ("CANCELLED", "The issue was deleted or moved to another repository.", "issue_gone"),
+    ("CANCELLED", "The label `%` was removed.", "label_removed"),
+    ("CANCELLED", "The ticket was deleted, or AutoDev can no longer see it.", "ticket_gone"),
+    ("CANCELLED", "The ticket was closed.", "ticket_closed"),
+    ("CANCELLED", "Cancelled by %.", "cancelled_by_person"),
+    ("FAILED", "The next model call could pass this task's budget of %", "over_budget"),
+    ("FAILED", "A step failed % times. The last error: %", "error"),
+]
+RESULTS = {
+    "waiting for approval": "unapproved",
+    "required, but has not run": "missing",
+    "already failing on the base": "as_on_base",
+}
+BLAMES = {"already failing on the base": "base", "passed in the sandbox": "suspect"}
+HOLDS = {"it is in the merge queue": "in_merge_queue", "it is approved": "approved", "nobody has touched it": "idle"}
+
+
+def reason_code(state: str, reason: str, data: Json) -> str:
+    """`data` is the task's, as the first release stored it."""
+    for ended, sentence, code in REASONS:
+        if ended == state and fnmatchcase(reason, sentence.replace("%", "*")):
+            return code
+    if state == "FAILED":
+        return "gave_up" if reason == data.get("explained") else "error"
+    if state == "PAUSED" and data.get("pause"):
+        return str(data["pause"]["kind"])
+    return {"COMPLETED": "done", "CANCELLED": "called_off"}.get(state, "")
+
+
+def _code_events(db: sa.Connection) -> None:
+    """An event whose sentence is not among those that were compared keeps the empty code."""
+    events = _table("events", ["state", "summary", "agent", "code"])
+    summary = events.c.summary
+    codes = [
+        (summary.in_([f"{old} to {new}" for old in STATES for new in STATES]), "moved"),
+        (summary.like("Started by %"), "started"),
+        *(((events.c.state == state) & summary.like(sentence), code) for state, sentence, code in REASONS),
+    ]
+    db.execute(events.update().where(events.c.agent.is_(None)).values(code=sa.case(*codes, else_="")))
+
+
+def _code_ci(data: Json) -> None:
+    for verdict in filter(None, [data["ci"].get("verdict"), data["ci"].get("ejected")]):
+        for check in verdict["checks"]:
+            check["result"] = RESULTS.get(check["result"], check["result"])
+    data["run"]["blame"] = {check: BLAMES.get(blame, blame) for check, blame in data["run"].get("blame", {}).items()}
+
+
+def _held_key(key: str) -> str:
+    """The key of a notice that work is held, and the name of the record that it was posted, ended in a sentence."""
+    for sentence, code in HOLDS.items():
+        key = re.sub(rf"(\bheld:\w+:){sentence}.*", rf"\g<1>{code}", key)
+    return key
 
 
 # Inbox messages
@@ -93,6 +168,7 @@ def convert_message(body: Json) -> Json:
 
 def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | None:
     """The record's new owner, name and value, or None to delete it. `value` must not be changed in place."""
+    name = _held_key(name)
     return owner, name, value
 
 
@@ -122,8 +198,12 @@ def _rename_jobs(db: sa.Connection) -> None:
         db.execute(jobs.update().where(jobs.c.kind == kind, jobs.c.name == old).values(renamed))
 
 
+def _task(row: sa.Row[Any]) -> Json:
+    return {"reason_code": reason_code(row.state, row.reason, row.data), "data": _task_data(row.data)}
+
+
 def _task_data(data: Json) -> Json:
-    return convert_task_data(dict(data)) if "asked" in data else data
+    return convert_task_data(copy.deepcopy(data)) if "asked" in data else data
 
 
 def _run(row: sa.Row[Any]) -> Json:

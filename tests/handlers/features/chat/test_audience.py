@@ -2,6 +2,7 @@
 
 import pytest
 
+from autodev.app.core.task import ERROR, Reason
 from autodev.app.testing.model import finish
 from support.roles import WRITER
 from support.world import PLANNER, plan
@@ -43,7 +44,7 @@ async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world
     await world.until(issue, "PAUSED")
     for command in ("waiting", "briefing", "fix #1 Yes", "status #1", "approve #1"):
         await slack.say(command)
-    await world.harness.service.tasks.end(await world.task(issue), "FAILED", "assert margin == 0.4")
+    await world.harness.service.tasks.end(await world.task(issue), "FAILED", Reason(ERROR, "assert margin == 0.4"))
     await world.settle()
 
     seen = "\n".join(each.text for each in slack.sent if each.to == slack.team)

@@ -19,6 +19,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
 
 from autodev.app.core.errors import Refused
+from autodev.app.core.task import ERROR, Reason
 from autodev.app.framework.outbound import Unreachable
 from autodev.app.store import schema
 from autodev.app.store.scopes import Scope
@@ -91,7 +92,7 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
         pull.close()
     broken = world.labelled(world.repository("broken", config="approval: plan"), title="Broken one")
     await world.settle()
-    await world.harness.service.tasks.end(await world.task(broken), "FAILED", "The disk was full.")
+    await world.harness.service.tasks.end(await world.task(broken), "FAILED", Reason(ERROR, "The disk was full."))
     finding = {"kind": "qa", "title": "It miscounts", "summary": "Major.", "number": None, "url": None}
     await world.harness.service.announce("finding", "1", finding, (await world.task(waiting)).subject.repository)
 
@@ -128,7 +129,7 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
         assert expected in whole
     assert "100% (1 merged" in posted.text and "today in acme/project" in posted.text
     own = "".join(page.text for page in await slack.say("briefing"))
-    for quoted in ("The disk was full.", "It miscounts", f"acme/other: {reasons.PULL_CLOSED}"):
+    for quoted in ("The disk was full.", "It miscounts", f"acme/other: {reasons.PULL_CLOSED.text}"):
         assert quoted in own and quoted not in whole + posted.text
     assert not any(word in posted.text for word in ("acme/other", "Broken", "this month"))
 

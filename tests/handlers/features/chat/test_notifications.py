@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from autodev.app.core.task import RepositoryRef
+from autodev.app.core.task import ERROR, Reason, RepositoryRef
 from autodev.app.store import jobs, schema
 
 
@@ -105,7 +105,7 @@ async def test_a_failure_and_a_cap_are_told_with_their_cause(slack, world):
     await world.until(issue, "PAUSED")
     assert slack.sent[-1].text.startswith("Stopped at a spending cap") and "budget" in slack.sent[-1].text
 
-    await world.harness.service.tasks.end(await world.task(issue), "FAILED", "It broke.")
+    await world.harness.service.tasks.end(await world.task(issue), "FAILED", Reason(ERROR, "It broke."))
     await world.settle()
     assert slack.sent[-1].text.startswith("Failed") and len(slack.sent) == 2
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import ERROR, Reason, Subject, Task
 from autodev.handlers.features.trackers import words
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
@@ -47,7 +47,7 @@ async def test_a_private_repositorys_content_stays_behind_a_link(world, tracker)
     await tracker.comment(ticket, f"/autodev approve {version_in([asking])}")
     assert len(repo.pulls) == 1
 
-    await world.harness.service.tasks.end(task, State.FAILED, "margin == 0.4")
+    await world.harness.service.tasks.end(task, State.FAILED, Reason(ERROR, "margin == 0.4"))
     repo.push("main", {".github/autodev.yml": "margin: 0.4\n"})
     await world.wait(3600)
     assert "configuration is wrong" in await tracker.comment(ticket, "/autodev retry")

@@ -3,6 +3,7 @@
 import pytest
 
 from autodev.app.core.errors import Refused
+from autodev.app.core.task import ERROR, Reason
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
 from autodev.handlers.features.trackers.catch_up import still_meant
 from autodev.handlers.features.trackers.session import is_repeated, noted, trackers
@@ -45,7 +46,7 @@ async def test_a_label_that_did_arrive_is_not_handled_again(world, tracker):
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
     refused = await tracker.label(tracker.ticket(), "auto-dev", by=tracker.stranger)
     [task] = await world.harness.service.tasks.live()
-    await world.harness.service.tasks.end(task, "FAILED", "It broke.")
+    await world.harness.service.tasks.end(task, "FAILED", Reason(ERROR, "It broke."))
     for _ in range(2):
         await world.wait(900)
     assert await runs(world) == [] and len(tracker.said(refused)) == 1
