@@ -21,7 +21,7 @@ sweep: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[claude-code]' # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m 'needs_tools or slow'
 
-# Needs a quiet machine, wrk, npm and PostgreSQL. See docs/speed.md.
+# Needs a quiet machine, wrk, npm and PostgreSQL. See docs/develop/benchmarks.md.
 bench: .venv/installed-dev
 	$(BIN)/pip install --quiet pypi-simple
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.speed $(ONLY)

@@ -1,4 +1,4 @@
-# docker compose up -d, beside the .env and the key that `autodev setup` wrote. See docs/deployment.md.
+# docker compose up -d, beside the .env and the key that `autodev setup` wrote. See docs/run/deployment.md.
 services:
   # Runs first and once, so that `up` fails where the sandbox cannot start. `docker compose logs` then has the cure.
   check-sandbox: &container

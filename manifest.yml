@@ -1,4 +1,4 @@
-# The GitHub App that `autodev setup` registers. docs/setup.md says what each permission is for.
+# The GitHub App that `autodev setup` registers. docs/run/setup.md says what each permission is for.
 name: AutoDev
 description: Label an issue, get a tested and reviewed pull request.
 public: false

@@ -1,4 +1,4 @@
-"""Measure `autodev locate` beside bm25s: accuracy on real issues, and time on Django. See docs/locate.md."""
+"""Measure `autodev locate` beside bm25s: accuracy on real issues, and time on Django."""
 
 import argparse
 import json

@@ -10,7 +10,7 @@ from autodev.app.framework.loading import _announced, find, usable
 from autodev.handlers import bot
 from support import ROOT
 
-MANUAL = (ROOT / "docs/plugins.md").read_text()
+MANUAL = (ROOT / "docs/extend/plugins.md").read_text()
 
 
 def test_a_plugin_may_hear_just_the_events_in_the_manual():

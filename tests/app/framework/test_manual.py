@@ -24,7 +24,7 @@ MADE_BY_THE_SERVICE = ("Context", "Storage", "Deployment", "Settings")
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/extend" / page).read_text(), re.M | re.S)
 
 
 def signature(function):
@@ -55,7 +55,7 @@ def test_the_interface_is_the_one_promised():
 
 
 def test_the_manual_names_all_of_it():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("plugins.md", "sources.md"))
+    manual = "".join((ROOT / "docs/extend" / page).read_text() for page in ("plugins.md", "sources.md"))
     names = [*PROMISED, *(key for thing in PROMISED.values() if inspect.isclass(thing) for key in members(thing))]
     assert [name for name in names if not re.search(rf"`[\w. ]*\b{name}\b", manual)] == []
 

@@ -37,7 +37,7 @@ def test_the_rules_have_the_overviews_limits():
 
 
 def test_every_metric_is_documented():
-    page = (ROOT / "docs/telemetry.md").read_text()
+    page = (ROOT / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"`(autodev_\w+)`", page)) == {metric.name for metric in METRICS}
 
 

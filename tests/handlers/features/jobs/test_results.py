@@ -35,7 +35,7 @@ CHANGE = {"a.txt": "b\r\n", "lf.txt": "b\n", "src/old": None, "src/new.bin": "\0
     ],
 )
 async def test_the_documented_commands_apply_the_whole_patch(tmp_path, command, repository, project, where):
-    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/use/api.md").read_text(encoding="utf-8")
     assert re.findall(r"/patch \| (.*)", page) == [APPLY_TO_FOLDER, APPLY_TO_REPOSITORY]
     checkout = await make_checkout(tmp_path, BEFORE)
     write_files(checkout.path, CHANGE)
