@@ -94,25 +94,27 @@ class FromEnvironment(BaseModel):
 
 
 class ServiceSettings(FromEnvironment):
-    app_id: str | None = None
-    private_key: SecretStr | None = None
-    private_key_file: Path | None = None
-    webhook_secret: SecretStr | None = None
-    github_url: HttpUrl = "https://api.github.com"
-    allowed_repos: CommaList = []
-    admin_token: SecretStr | None = None
-    data_dir: Path = Path("data")
-    database_url: str | None = None
-    host: str = "127.0.0.1"
-    port: int = Field(3000, alias="PORT", ge=0, le=65535)
-    concurrency: int = Field(4, ge=1)
-    job_attempts: int = Field(12, ge=1)
-    retry_seconds: float = Field(2, ge=0)
-    catch_up_seconds: float = Field(300, ge=1)
-    write_spacing_seconds: float = Field(1, ge=0)
-    writes_per_minute: int = Field(75, ge=10)
-    writes_per_hour: int = Field(480, ge=10)
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    app_id: str | None = Field(None, description="The App's id or client id. Required.")
+    private_key: SecretStr | None = Field(None, description="The App's key as PEM; `\\n` may stand for line breaks.")
+    private_key_file: Path | None = Field(None, description="The file with the App's key, in place of the above.")
+    webhook_secret: SecretStr | None = Field(None, description="The App's webhook secret. Required.")
+    github_url: HttpUrl = Field("https://api.github.com", description="GitHub's REST address.")
+    allowed_repos: CommaList = Field([], description="Globs such as `acme/*`. By default, the App owner's.")
+    admin_token: SecretStr | None = Field(None, description="Opens the whole API and dashboard.")
+    data_dir: Path = Field(Path("data"), description="The folder for the SQLite file and the caches.")
+    database_url: str | None = Field(None, description="`postgres://…` or `sqlite:///PATH`.")
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(3000, alias="PORT", ge=0, le=65535, description="The port to listen on.")
+    concurrency: int = Field(4, ge=1, description="Steps that one node runs side by side.")
+    job_attempts: int = Field(12, ge=1, description="Tries before failing work becomes a dead letter.")
+    retry_seconds: float = Field(2, ge=0, description="The first wait; each next triples, up to an hour.")
+    catch_up_seconds: float = Field(300, ge=1, description="How often GitHub's delivery log is read.")
+    write_spacing_seconds: float = Field(1, ge=0, description="Between writes to one installation.")
+    writes_per_minute: int = Field(75, ge=10, description="For each installation.")
+    writes_per_hour: int = Field(480, ge=10, description="For each installation. GitHub allows 500.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
+        "info", description="The least level that is logged."
+    )
 
     @field_validator("allowed_repos")
     @classmethod

@@ -6,10 +6,9 @@ from autodev.app.core.errors import Declined, RetryLater
 class ConfigError(Declined):
     """The repository's file for the plugin is wrong. In a command, the message becomes the reply."""
 
-    def __init__(self, message: str, details: str = "", content: bytes = b"") -> None:
-        super().__init__(message)
-        # The faults as plain text, and the file that has them.
-        self.details, self.content = details or message, content
+    # Private: the faults as plain text, and the file that has them.
+    details: str
+    content: bytes
 
 
 class ModelError(Exception):

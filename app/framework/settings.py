@@ -7,7 +7,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 from zoneinfo import ZoneInfo
 
-from pydantic import SecretBytes, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, SecretBytes, SecretStr, ValidationInfo, field_validator
 
 from autodev.app.core.settings import CommaList, FromEnvironment
 
@@ -39,9 +39,9 @@ class DeclaredSettings:
 class PluginSettings(FromEnvironment):
     """Which plugins are loaded, and the time zone of their schedules."""
 
-    plugins: CommaList = []  # noqa: RUF012
-    disabled_plugins: CommaList = []  # noqa: RUF012
-    time_zone: ZoneInfo = ZoneInfo("UTC")
+    plugins: CommaList = Field([], description="Files and modules to load as plugins.")
+    disabled_plugins: CommaList = Field([], description="Installed plugins to leave out.")
+    time_zone: ZoneInfo = Field(ZoneInfo("UTC"), description="For daily schedules and the briefing.")
 
 
 def _kinds(annotation: Any) -> Iterator[object]:

@@ -33,7 +33,7 @@ READY_SECONDS = 3
 
 
 class NodeSettings(FromEnvironment):
-    lease_seconds: float = Field(30, ge=1, le=3600)
+    lease_seconds: float = Field(30, ge=1, le=3600, description="A worker's silence before it loses its jobs.")
 
 
 class Node:

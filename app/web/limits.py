@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from aiohttp import web
-from pydantic import BeforeValidator, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.sources.delivery import Rejected
@@ -28,7 +28,9 @@ def _pairs(value: object) -> object:
 
 
 class RateSettings(FromEnvironment):
-    webhook_rates: Annotated[dict[str, PositiveFloat], BeforeValidator(_pairs)] = {}  # noqa: RUF012
+    webhook_rates: Annotated[dict[str, PositiveFloat], BeforeValidator(_pairs)] = Field(
+        {}, description="Deliveries a second, as in `shop=5,github=200`."
+    )
 
 
 @dataclass

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from autodev.agents.environment.cache import UNUSED_KEPT
 from autodev.agents.workspace import Mirror, Workspaces
@@ -35,7 +35,7 @@ JUST_USED = 600
 
 
 class CheckoutSettings(FromEnvironment):
-    keep_succeeded_seconds: NonNegativeFloat = DAY
+    keep_succeeded_seconds: NonNegativeFloat = Field(DAY, description="The longest that a finished checkout stays.")
 
 
 @dataclass(frozen=True)

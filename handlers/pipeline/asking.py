@@ -1,6 +1,6 @@
 """Answers plugins' questions to a model, within the budgets. The entry point `autodev.models` leads here."""
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from autodev.agents import models
 from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn
@@ -29,8 +29,8 @@ PROBLEMS = {
 
 
 class AskingSettings(FromEnvironment):
-    plugin_model: str | None = None
-    max_plugin_daily_usd: PositiveFloat = 5
+    plugin_model: str | None = Field(None, description="The model that plugins ask. By default `AUTODEV_MODEL`.")
+    max_plugin_daily_usd: PositiveFloat = Field(5, description="The cap for one plugin and day.")
 
 
 async def answer(service: Service, storage: Storage, repository: RepositoryRef | None, question: Question) -> Answer:

@@ -30,8 +30,8 @@ from autodev.handlers.pipeline.runtime import agent_runtime
 
 
 class EngineSettings(FromEnvironment):
-    claude_code_path: str | None = None
-    mcp_servers: Json[dict[ServerName, Server]] = Field({})
+    claude_code_path: str | None = Field(None, description="Claude Code's binary. By default the extra's.")
+    mcp_servers: Json[dict[ServerName, Server]] = Field({}, description="JSON: each MCP server by name.")
 
 
 @dataclass(frozen=True)

@@ -35,26 +35,34 @@ Region = Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]  # It becomes part of a 
 class BackEndSettings(FromEnvironment):
     """Under the vendors' own names. They are passed on by hand, since the SDKs do not see `.env`."""
 
-    aws_region: Region | None = Field(None, alias="AWS_REGION")
-    aws_default_region: Region | None = Field(None, alias="AWS_DEFAULT_REGION")
-    aws_profile: str | None = Field(None, alias="AWS_PROFILE")
-    aws_key_id: str | None = Field(None, alias="AWS_ACCESS_KEY_ID")
-    aws_secret_key: SecretStr | None = Field(None, alias="AWS_SECRET_ACCESS_KEY")
-    aws_session_token: SecretStr | None = Field(None, alias="AWS_SESSION_TOKEN")
-    bedrock_api_key: SecretStr | None = Field(None, alias="AWS_BEARER_TOKEN_BEDROCK")
-    bedrock_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BEDROCK_BASE_URL")
-    vertex_project: str | None = Field(None, alias="ANTHROPIC_VERTEX_PROJECT_ID")
-    vertex_region: Region = Field("global", alias="CLOUD_ML_REGION")
-    vertex_url: HttpUrl | None = Field(None, alias="ANTHROPIC_VERTEX_BASE_URL")
-    google_credentials: Path | None = Field(None, alias="GOOGLE_APPLICATION_CREDENTIALS")
-    google_token: SecretStr | None = Field(None, alias="CLOUDSDK_AUTH_ACCESS_TOKEN")
-    openai_api_key: SecretStr | None = Field(None, alias="OPENAI_API_KEY")
-    openai_url: HttpUrl = Field("https://api.openai.com/v1", alias="OPENAI_BASE_URL")
-    openai_organization: str | None = Field(None, alias="OPENAI_ORG_ID")
-    openai_project: str | None = Field(None, alias="OPENAI_PROJECT_ID")
-    local_url: HttpUrl | None = None
-    local_api_key: SecretStr | None = None
-    local_max_tokens: PositiveInt | None = None
+    aws_region: Region | None = Field(None, alias="AWS_REGION", description="Bedrock's region.")
+    aws_default_region: Region | None = Field(None, alias="AWS_DEFAULT_REGION", description="The same.")
+    aws_profile: str | None = Field(None, alias="AWS_PROFILE", description="boto3's profile.")
+    aws_key_id: str | None = Field(None, alias="AWS_ACCESS_KEY_ID", description="With none, boto3 searches.")
+    aws_secret_key: SecretStr | None = Field(None, alias="AWS_SECRET_ACCESS_KEY", description="Its secret.")
+    aws_session_token: SecretStr | None = Field(None, alias="AWS_SESSION_TOKEN", description="If temporary.")
+    bedrock_api_key: SecretStr | None = Field(
+        None, alias="AWS_BEARER_TOKEN_BEDROCK", description="A Bedrock API key, which wins over the others."
+    )
+    bedrock_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BEDROCK_BASE_URL", description="A private endpoint.")
+    vertex_project: str | None = Field(None, alias="ANTHROPIC_VERTEX_PROJECT_ID", description="For Vertex.")
+    vertex_region: Region = Field("global", alias="CLOUD_ML_REGION", description="Vertex's region.")
+    vertex_url: HttpUrl | None = Field(
+        None, alias="ANTHROPIC_VERTEX_BASE_URL", description="A private endpoint, ending in `/v1`."
+    )
+    google_credentials: Path | None = Field(
+        None, alias="GOOGLE_APPLICATION_CREDENTIALS", description="With none, Google's default credentials."
+    )
+    google_token: SecretStr | None = Field(
+        None, alias="CLOUDSDK_AUTH_ACCESS_TOKEN", description="Wins over the file, and is never renewed."
+    )
+    openai_api_key: SecretStr | None = Field(None, alias="OPENAI_API_KEY", description="For `openai:` models.")
+    openai_url: HttpUrl = Field("https://api.openai.com/v1", alias="OPENAI_BASE_URL", description="A gateway.")
+    openai_organization: str | None = Field(None, alias="OPENAI_ORG_ID", description="If the key has several.")
+    openai_project: str | None = Field(None, alias="OPENAI_PROJECT_ID", description="If the key has several.")
+    local_url: HttpUrl | None = Field(None, description="For `local:` models, as in `http://127.0.0.1:8080/v1`.")
+    local_api_key: SecretStr | None = Field(None, description="If that server wants one.")
+    local_max_tokens: PositiveInt | None = Field(None, description="The longest reply to ask of it.")
 
 
 def model_variables(service: Service) -> dict[str, str]:

@@ -25,57 +25,71 @@ Complexity = Annotated[
 
 
 class BotSettings(RoleSettings):
-    anthropic_api_key: SecretStr | None = Field(None, alias="ANTHROPIC_API_KEY")
-    anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL")
-    anthropic_workspace_id: str | None = Field(None, alias="ANTHROPIC_WORKSPACE_ID", pattern=r"^[A-Za-z0-9_-]+$")
-    model: str = STANDARD_MODEL
-    light_model: str | None = None
-    strong_model: str | None = None
-    prices: Json[dict[str, Price]] = {}
-    max_agent_usd: PositiveFloat | None = None
-    max_cost_usd: PositiveFloat = 5
-    max_cost_usd_ceiling: PositiveFloat | None = None
-    max_repository_daily_usd: PositiveFloat = 25
-    max_daily_usd: PositiveFloat = 50
-    max_monthly_usd: PositiveFloat = 500
-    max_open_pulls: PositiveInt = 5
-    max_turns: PositiveInt = 60
-    max_tokens: int = Field(MAX_TOKENS, ge=16)
-    agent_seconds: PositiveFloat = 600
-    simple_fix_seconds: PositiveFloat | None = None
-    refactor_seconds: PositiveFloat | None = None
+    anthropic_api_key: SecretStr | None = Field(
+        None, alias="ANTHROPIC_API_KEY", description="For models with no prefix."
+    )
+    anthropic_base_url: HttpUrl | None = Field(None, alias="ANTHROPIC_BASE_URL", description="A gateway.")
+    anthropic_workspace_id: str | None = Field(
+        None,
+        alias="ANTHROPIC_WORKSPACE_ID",
+        pattern=r"^[A-Za-z0-9_-]+$",
+        description="Needed with a key that is not scoped to one workspace.",
+    )
+    model: str = Field(STANDARD_MODEL, description="For each role that names none.")
+    light_model: str | None = Field(None, description="Codes the simplest changes. By default the role's.")
+    strong_model: str | None = Field(
+        None, description="For hard changes and second tries. By default Opus, where the model is the default."
+    )
+    prices: Json[dict[str, Price]] = Field(
+        {},
+        description="JSON: dollars per million `input`, `output`, `cache_read` and `cache_write` tokens, by model.",
+    )
+    max_agent_usd: PositiveFloat | None = Field(None, description="One agent's run: $3, or 60% of a larger task cap.")
+    max_cost_usd: PositiveFloat = Field(5, description="The cap on a task, with its retries.")
+    max_cost_usd_ceiling: PositiveFloat | None = Field(None, description="The most for `/autodev budget`: $25.")
+    max_repository_daily_usd: PositiveFloat = Field(25, description="The cap on one repository's UTC day.")
+    max_daily_usd: PositiveFloat = Field(50, description="The cap on a UTC day.")
+    max_monthly_usd: PositiveFloat = Field(500, description="The cap on a month.")
+    max_open_pulls: PositiveInt = Field(5, description="AutoDev's open pull requests in one repository.")
+    max_turns: PositiveInt = Field(60, description="In one conversation.")
+    max_tokens: int = Field(MAX_TOKENS, ge=16, description="The first limit on a reply, with thinking.")
+    agent_seconds: PositiveFloat = Field(600, description="An agent's working time.")
+    simple_fix_seconds: PositiveFloat | None = Field(None, description="For an XS bug. By default half of that.")
+    refactor_seconds: PositiveFloat | None = Field(None, description="For a refactoring. By default 1.5 times.")
 
-    sandbox: Annotated[Mode, AnyCase] = "bubblewrap"
-    sandbox_image: str | None = None
-    sandbox_mounts: CommaList = []
-    sandbox_env: Json[dict[str, str]] = {}
-    sandbox_memory_mb: PositiveInt = 4096
-    sandbox_processes: PositiveInt = 512
-    setup_hosts: CommaList = []
-    setup_env: Json[dict[str, str]] = {}
-    setup_credentials: Json[dict[str, SecretStr]] = {}
-    setup_seconds: PositiveFloat = 900
-    test_seconds: PositiveFloat = 900
-    keep_failed_seconds: NonNegativeFloat = 7 * 86400
+    sandbox: Annotated[Mode, AnyCase] = Field("bubblewrap", description="How commands are isolated.")
+    sandbox_image: str | None = Field(None, description="The default image, for a container sandbox.")
+    sandbox_mounts: CommaList = Field([], description="Toolchains and virtual environments to mount read-only.")
+    sandbox_env: Json[dict[str, str]] = Field({}, description="JSON: variables for every command; no credential.")
+    sandbox_memory_mb: PositiveInt = Field(4096, description="For each process, or each container.")
+    sandbox_processes: PositiveInt = Field(512, description="The most that a command may have.")
+    setup_hosts: CommaList = Field(
+        [], description="What set-up may reach. By default public hosts, or its credentials'."
+    )
+    setup_env: Json[dict[str, str]] = Field({}, description="JSON: variables for set-up alone.")
+    setup_credentials: Json[dict[str, SecretStr]] = Field({}, description="JSON: secrets for set-up alone.")
+    setup_seconds: PositiveFloat = Field(900, description="The limit on one set-up.")
+    test_seconds: PositiveFloat = Field(900, description="The limit on one run of the tests.")
+    keep_failed_seconds: NonNegativeFloat = Field(7 * 86400, description="How long a failed checkout stays.")
 
-    ci_settle_seconds: NonNegativeFloat = 60
-    ci_poll_seconds: PositiveFloat = 60
-    ci_timeout_seconds: PositiveFloat = 3 * 3600
+    ci_settle_seconds: NonNegativeFloat = Field(60, description="The wait after a push before CI is believed.")
+    ci_poll_seconds: PositiveFloat = Field(60, description="How often running CI is read.")
+    ci_timeout_seconds: PositiveFloat = Field(3 * 3600, description="The wait for CI before a task pauses.")
 
     # What a repository gets unless its configuration says otherwise, and the most that it may ask for.
-    max_attempts: int = Field(3, ge=0)
-    max_files: PositiveInt = 5
-    max_diff_lines: PositiveInt = 300
-    max_complexity: Complexity = "S"
-    max_attempts_ceiling: int = Field(5, ge=0)
-    max_files_ceiling: PositiveInt = 25
-    max_diff_lines_ceiling: PositiveInt = 1500
-    max_complexity_ceiling: Complexity = "M"
-    blocked_paths: PathList = []
-    unblocked_paths: BuiltInPaths = []
-    uncounted_paths: PathList = []
-    plan_files_only: bool = True
-    scan_credentials: bool = True
+    max_attempts: int = Field(3, ge=0, description="The default of `max_attempts` in autodev.yml.")
+    max_files: PositiveInt = Field(5, description="The default of `max_files`.")
+    max_diff_lines: PositiveInt = Field(300, description="The default of `max_diff_lines`.")
+    max_complexity: Complexity = Field("S", description="The default of `max_complexity`.")
+    max_attempts_ceiling: int = Field(5, ge=0, description="The most that a repository may ask for.")
+    max_files_ceiling: PositiveInt = Field(25, description="The most that it, or an approval, may allow.")
+    max_diff_lines_ceiling: PositiveInt = Field(1500, description="Likewise for lines.")
+    max_complexity_ceiling: Complexity = Field("M", description="Likewise for a plan's size.")
+    blocked_paths: PathList = Field([], description="Patterns to block in every repository.")
+    unblocked_paths: BuiltInPaths = Field([], description="Built-in patterns to drop, as `check-config` prints them.")
+    uncounted_paths: PathList = Field([], description="Patterns to leave out of the size limits.")
+    plan_files_only: bool = Field(True, description="Refuse a change to a file that the plan does not name.")
+    scan_credentials: bool = Field(True, description="Refuse a change that holds a credential.")
 
     @property
     def cost_ceiling(self) -> float:

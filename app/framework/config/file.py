@@ -100,7 +100,9 @@ class ConfigFile:
 
 def wrong(faults: Iterable[str], content: bytes = b"") -> ConfigError:
     details = "\n".join(faults)
-    return ConfigError(f"The configuration is wrong:\n\n{text.fenced(details)}", details, content)
+    error = ConfigError(f"The configuration is wrong:\n\n{text.fenced(details)}")
+    error.details, error.content = details, content
+    return error
 
 
 async def fetch_files(repo: Repository, name: str) -> list[ConfigFile]:

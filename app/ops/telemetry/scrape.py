@@ -34,7 +34,7 @@ GAUGES = {
 
 class MetricsSettings(FromEnvironment):
     # Long, because guesses at it are not limited: a stranger behind the same proxy could lock Prometheus out.
-    metrics_token: SecretStr | None = Field(None, min_length=16)
+    metrics_token: SecretStr | None = Field(None, min_length=16, description="Opens `/metrics` alone.")
 
 
 def route(service: Node) -> web.RouteDef:

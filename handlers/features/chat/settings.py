@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 from urllib.parse import unquote, urlsplit
 
-from pydantic import AfterValidator, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from autodev.app.core.settings import AnyCase, HttpUrl
 from autodev.app.framework.settings import Settings
@@ -44,25 +44,40 @@ Route = Annotated[
 
 
 class ChatSettings(Settings):
-    chat_people: tuple[Person, ...] = ()
-    chat_channels: tuple[Route, ...] = ()
-    chat_topics: tuple[Annotated[Topic, AnyCase], ...] = ("approval", "attention", "ready", "failed", "budget", "alert")
+    chat_people: tuple[Person, ...] = Field(
+        (), description="`slack:WORKSPACE:USER=LOGIN`, `discord:USER=LOGIN` or `telegram:USER=LOGIN`."
+    )
+    chat_channels: tuple[Route, ...] = Field((), description="`SERVICE:CHANNEL=` and `OWNER/NAME`, `OWNER/*` or `*`.")
+    chat_topics: tuple[Annotated[Topic, AnyCase], ...] = Field(
+        ("approval", "attention", "ready", "failed", "budget", "alert"),
+        description="What to notify. There are also `completed`, `finding` and `issue`.",
+    )
 
-    slack_signing_secret: SecretStr | None = None
-    slack_bot_token: SecretStr | None = None
-    slack_url: HttpUrl = "https://slack.com/api"
-    discord_public_key: Annotated[str, _written("[0-9a-fA-F]{64}", "the portal: 64 hex digits")] | None = None
-    discord_bot_token: SecretStr | None = None
-    discord_url: HttpUrl = "https://discord.com/api/v10"
-    telegram_webhook_secret: SecretStr | None = None
-    telegram_polling: bool = False
-    telegram_bot_token: SecretStr | None = None
-    telegram_url: HttpUrl = "https://api.telegram.org"
+    slack_signing_secret: SecretStr | None = Field(None, description="Turns Slack on.")
+    slack_bot_token: SecretStr | None = Field(None, description="The bot's token, `xoxb-…`.")
+    slack_url: HttpUrl = Field("https://slack.com/api", description="Slack's API.")
+    discord_public_key: Annotated[str, _written("[0-9a-fA-F]{64}", "the portal: 64 hex digits")] | None = Field(
+        None, description="Turns Discord on."
+    )
+    discord_bot_token: SecretStr | None = Field(None, description="The bot's token.")
+    discord_url: HttpUrl = Field("https://discord.com/api/v10", description="Discord's API.")
+    telegram_webhook_secret: SecretStr | None = Field(None, description="Turns Telegram on, by webhook.")
+    telegram_polling: bool = Field(False, description="Turns Telegram on, with no public address.")
+    telegram_bot_token: SecretStr | None = Field(None, description="From BotFather.")
+    telegram_url: HttpUrl = Field("https://api.telegram.org", description="Telegram's API.")
 
-    briefing_to: tuple[Annotated[str, _written(f"{_CHANNEL}|{_ADDRESS}", "slack:CHANNEL_ID or NAME@HOST")], ...] = ()
-    briefing_at: Annotated[str, _written(r"([01]?\d|2[0-3]):[0-5]\d", "08:30")] = "08:30"
-    briefing_from: Annotated[str, _written(_ADDRESS, "autodev@example.com")] | None = None
-    briefing_smtp_url: SecretStr | None = None
+    briefing_to: tuple[Annotated[str, _written(f"{_CHANNEL}|{_ADDRESS}", "slack:CHANNEL_ID or NAME@HOST")], ...] = (
+        Field((), description="Channels, which hear of their repositories, and e-mail addresses, which hear of all.")
+    )
+    briefing_at: Annotated[str, _written(r"([01]?\d|2[0-3]):[0-5]\d", "08:30")] = Field(
+        "08:30", description="When the briefing is sent, in `AUTODEV_TIME_ZONE`."
+    )
+    briefing_from: Annotated[str, _written(_ADDRESS, "autodev@example.com")] | None = Field(
+        None, description="The sender's address."
+    )
+    briefing_smtp_url: SecretStr | None = Field(
+        None, description="`smtp://USER:PASSWORD@HOST:587` (STARTTLS), `smtps://…` or `smtp+plain://HOST:25`."
+    )
 
     @model_validator(mode="after")
     def _check_chat(self) -> Self:

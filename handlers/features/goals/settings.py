@@ -8,9 +8,9 @@ from autodev.app.core.settings import FromEnvironment
 
 
 class GoalSettings(FromEnvironment):
-    goal_cycle_hours: float = Field(24, ge=1, le=24 * 366)
-    max_open_proposals: NonNegativeInt = 5
-    max_director_usd: PositiveFloat = 2
+    goal_cycle_hours: float = Field(24, ge=1, le=24 * 366, description="Between the director's runs.")
+    max_open_proposals: NonNegativeInt = Field(5, description="For each repository. 0 stops all proposals.")
+    max_director_usd: PositiveFloat = Field(2, description="The cap on one run of the director.")
 
     def cycle_at(self, now: float) -> int:
         """When the cycle began that this moment is in. With 24 hours, that is midnight UTC."""
