@@ -14,7 +14,7 @@ from autodev.handlers import (
     pull_request,
     pull_request_review,
 )
-from autodev.handlers.pipeline import governing, kinds
+from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline import router as core
 from autodev.handlers.pipeline.steps.pull_kinds import plan_repair, plan_revert
 from autodev.handlers.pipeline.steps.review import review_on_request
@@ -39,7 +39,7 @@ router = Router()
 router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
 router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
 router.include(check_run.router, check_suite.router, installation.router, core.router)
-router.include(commands.router, governing.router)
+router.include(commands.router)
 router.include(*(import_module(f"autodev.handlers.features.{name}").router for name in FEATURES))
 router.supply(
     kinds.patch_kind(REPAIR, plan_repair),

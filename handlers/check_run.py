@@ -3,7 +3,8 @@
 from autodev.app import Context, Router
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework.calls import give
+from autodev.app.framework.commands import give
+from autodev.app.framework.context import as_reply
 from autodev.handlers.task.data import REVIEW, TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view
@@ -47,7 +48,6 @@ async def clicked(ctx: Context) -> None:
     else:
         command = "review"
     cause = f"click:{ctx.delivery_id}"
-    if reply := await give(
-        ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, number), command, arguments, cause=cause
-    ):
+    giving = give(ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, number), command, arguments, cause=cause)
+    if reply := await as_reply(ctx.service, giving):
         await ctx.repo.comments.once(number, cause, reply)

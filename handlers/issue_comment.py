@@ -2,7 +2,7 @@
 
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
-from autodev.app.framework.calls import parse_command
+from autodev.app.framework.command_text import parse_command
 from autodev.app.github.models import Comment
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline.lookup import task_at

@@ -1,67 +1,114 @@
-"""A plugin's commands as the service runs them, and the commands that every deployment has."""
+"""Giving commands, in a comment or from anywhere else, and the three commands that every deployment has."""
 
-import inspect
-from collections.abc import Iterable
-
-from autodev.app.core.errors import Declined, SetupError
+from autodev.app.core.task import Subject, Task
 from autodev.app.framework import approvals
-from autodev.app.framework.addressed import about, addressed
-from autodev.app.framework.calls import Call, Command
-from autodev.app.framework.context import Context
-from autodev.app.framework.errors import ModelError, OverBudget
-from autodev.app.framework.router import Handler, Slash
-from autodev.app.framework.service import node_of
+from autodev.app.framework.command_text import no_such_command, parse_command, remark_in
+from autodev.app.framework.context import Context, as_reply, call_command
+from autodev.app.framework.invocation import Command, Invocation, invoke
+from autodev.app.framework.permissions import roles_of
+from autodev.app.framework.router import InOrder, Router
+from autodev.app.framework.service import Service
+from autodev.app.github.models import Comment, Issue
+from autodev.app.github.visible import visible
+from autodev.app.sources.delivery import Delivery
 
+# The event of a queued command's job.
 EVENT = "autodev.command"
-OWN_BOT = "autodev"
-SHARED = ("approve", "reject", "help")
+
+router = Router()
+router.supply(InOrder(), approvals.ApprovalSource(approvals.requested_by_plugins))
 
 
-async def _reply(slash: Slash, ctx: Context) -> str | None:
-    """A person is waiting, so what no retry soon would cure is said."""
-    try:
-        return await slash.run(ctx, ctx.payload["arguments"])
-    except (Declined, OverBudget, ModelError) as refusal:
-        return ctx._node.redact(str(refusal))
+async def give(
+    service: Service,
+    person: str | None,
+    subject: Subject,
+    name: str,
+    arguments: str = "",
+    *,
+    cause: str,
+    task: Task | None = None,
+) -> str | None:
+    """Give a command from anywhere but a comment, and return its reply. `as_reply` turns what it raises into one.
+
+    `person` is a GitHub login, or None for the operator. `arguments` is plain text, not Markdown.
+    For a subject without a repository, the caller must have checked that the person may direct it.
+    """
+    return await call_command(service, await invoke(service, person, subject, name, arguments, cause, task))
 
 
-def handler_of(slash: Slash) -> Handler:
-    """A command in a comment is a job of its own, so one that hangs cannot hold up `/autodev cancel`."""
-
-    async def run(ctx: Context) -> None:
-        if reply := await _reply(slash, ctx):
-            await ctx.comment(reply, key=f"reply:{ctx.delivery_id}")
-
-    return run
-
-
-def command_of(slash: Slash, handler: str) -> Command:
-    async def run(call: Call) -> str | None:
-        payload = about(call.subject, call.person) | {"handler": handler, "arguments": call.arguments}
-        event = addressed(handler.partition(":")[0], "command", call.cause, payload)
-        return await _reply(slash, Context(node_of(call.service), event, handler))
-
-    return Command(slash.usage, inspect.getdoc(slash.run) or "", slash.role != "read", run, slash.role, handler)
-
-
-def table(registered: Iterable[tuple[str, Command]]) -> dict[str, Command]:
-    """Each plugin's commands by name."""
-    commands: dict[str, Command] = {}
-    owners: dict[str, str] = {}
-    for plugin, command in registered:
-        if command.name in SHARED and plugin != OWN_BOT:
-            raise SetupError(f"The plugin {plugin} registers `/autodev {command.name}`, which is built in. Rename it.")
-        if command.name in owners:
-            raise SetupError(
-                f"`/autodev {command.name}` is registered by {owners[command.name]} and again by {plugin}."
-            )
-        commands[command.name], owners[command.name] = command, plugin
-    for verb in approvals.HELP:
-        commands[verb] = approvals.command(verb, commands.get(verb))
-    commands.setdefault("help", Command("help", "List the commands.", False, _help))
-    return commands
+@router.on("issue_comment.created")
+async def run_command(ctx: Context) -> None:
+    """Check the role of the person who commented a command, and run or queue it."""
+    comment, commands = Comment.model_validate(ctx.payload["comment"]), ctx.service.named(Command)
+    if ctx.sender is None or (parsed := parse_command(comment.body)) is None:
+        return
+    name, arguments = parsed
+    command, roles = commands.get(name), await roles_of(ctx.repo, ctx.sender)
+    # Anyone can comment on a public repository, and must not be able to make the bot talk.
+    known = ctx.private or "write" in roles
+    reply: str | None = None
+    if command is None:
+        reply = no_such_command(name, commands) if known else None
+    elif command.role not in roles:
+        needs = f"`/autodev {name}` needs {command.role} access to this repository."
+        reply = f"{needs} Ask a maintainer to give the command." if known else None
+    else:
+        if known or command.role != "read":
+            await ctx.repo.comments.acknowledge(comment.id)
+        delivery = command.delivery(str(comment.id), ctx.payload, arguments)
+        if command.queued:
+            await ctx.service.receive(delivery)
+        else:
+            reply = await _run_from_comment(ctx, delivery)
+    if reply:
+        await ctx.repo.comments.once(ctx.number, f"reply:{comment.id}", reply)
 
 
-async def _help(call: Call) -> str:
-    listed = call.service.named(Command).values()
-    return "\n".join(f"- `/autodev {command.usage}`: {' '.join(command.help.split())}" for command in listed)
+async def run_queued(ctx: Context) -> None:
+    """The handler of a queued command's job."""
+    if reply := await _run_from_comment(ctx, ctx._event):
+        await ctx.comment(reply, key=f"reply:{ctx.delivery_id}")
+
+
+async def _run_from_comment(ctx: Context, delivery: Delivery) -> str | None:
+    assert ctx.sender
+    comment = Comment.model_validate(ctx.payload["comment"])
+    invocation = Invocation(
+        delivery,
+        ctx.sender,
+        ctx.subject,
+        words=visible(delivery.payload["arguments"]),
+        cause=f"comment:{comment.id}",
+        issue=Issue.model_validate(ctx.payload["issue"]),
+        private=ctx.private,
+        comment_id=comment.id,
+        remark=remark_in(comment.body, [command.usage for command in ctx.service.supplied(Command)]),
+    )
+    return await as_reply(ctx.service, call_command(ctx.service, invocation))
+
+
+async def is_stranger(ctx: Context) -> bool:
+    """Whether the command is a comment on a public repository by somebody who cannot write to it."""
+    given = ctx.invocation
+    return bool(given.comment_id) and not given.private and not await ctx.has_role(given.person, "write")
+
+
+@router.command("approve [VERSION]", role="write")
+async def approve(ctx: Context, arguments: str) -> str | None:
+    """Accept what has been shown for approval, such as a plan or a diff."""
+    return await approvals.answer(ctx, "approve")
+
+
+@router.command("reject [VERSION] REASON", role="write")
+async def reject(ctx: Context, arguments: str) -> str | None:
+    """Turn down what has been shown for approval. A task tries again as REASON says, and asks again."""
+    return await approvals.answer(ctx, "reject")
+
+
+@router.command("help", role="read")
+async def show_help(ctx: Context, arguments: str) -> str | None:
+    """List the commands."""
+    if await is_stranger(ctx):
+        return None
+    return "\n".join(f"- `/autodev {command.usage}`: {command.help}" for command in ctx.service.supplied(Command))

@@ -7,18 +7,19 @@ import copy
 import math
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
-from autodev.app.core.errors import Held, RetryLater
+from autodev.app.core.errors import Declined, Held, RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
-from autodev.app.framework import asking, permissions
-from autodev.app.framework.errors import ModelError
+from autodev.app.framework import approval_requests, asking, permissions
+from autodev.app.framework.errors import ModelError, OverBudget
+from autodev.app.framework.invocation import Command, Invocation, invoke
 from autodev.app.framework.permissions import Role
-from autodev.app.framework.service import Service
+from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
 from autodev.app.github.text import plain
 from autodev.app.runtime.node import Node
@@ -54,6 +55,7 @@ class Context:
         self._plugin = handler.partition(":")[0]
         self._installation, self._repository, self._number = event.installation_id, event.repository, event.number
         self._steps: Counter[str] = Counter()
+        self._invocation: Invocation | None = None
 
     @property
     def event(self) -> str:
@@ -151,19 +153,21 @@ class Context:
 
     async def command(self, line: str, *, by: str) -> str | None:
         """Give a command such as `"run"` as the GitHub user `by`, with their permissions, and return the reply."""
-        from autodev.app.framework.calls import give
-
         if not by:
             raise ValueError("`by` is the GitHub login of the person who gives the command")
         name, arguments = [*line.split(None, 1), "", ""][:2]
-        subject, cause = self.subject, self._step(f"command:{self._place}:{name}")
-        return await give(self.service, by, subject, name.lower() or "help", arguments.strip(), cause=cause)
+        service, cause = self.service, self._step(f"command:{self._place}:{name}")
+
+        async def give() -> str | None:
+            given = await invoke(service, by, self.subject, name.lower() or "help", arguments.strip(), cause)
+            return await call_command(service, given)
+
+        return await as_reply(service, give())
 
     async def request_approval(self, name: str, text: str, *, data: Mapping[str, Any] | None = None) -> None:
         """Show `text` on the issue. A writer's answer comes as `autodev.approval.approved` or `.rejected`."""
-        from autodev.app.framework import approvals
-
-        await approvals.request(self, name, text, dict(data or {}))
+        details = dict(data or {})
+        await approval_requests.ask(self.service, self.subject, self._plugin, self.delivery_id, name, text, details)
 
     async def once(self, key: str) -> bool:
         """True for only the first call with this key, ever. What it guards is done at most once."""
@@ -183,6 +187,13 @@ class Context:
     def service(self) -> Service:
         """Tasks, resources and supplies. Unstable."""
         return Service(self._node)
+
+    @property
+    def invocation(self) -> Invocation:
+        """Who gave the command that is running, and where. Unstable."""
+        if self._invocation is None:
+            raise LookupError(f"This {self.event} event is no command")
+        return self._invocation
 
     @property
     def subject(self) -> Subject:
@@ -241,3 +252,20 @@ class Context:
 def background(node: Node, handler: str) -> Context:
     """For a function that runs before there is an event: a source, a poll, or one that chooses from the settings."""
     return Context(node, Delivery(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)
+
+
+async def call_command(service: Service, invocation: Invocation) -> str | None:
+    """Call a command's function. Every command passes through here, wherever it was given."""
+    handler, arguments = invocation.delivery.payload["handler"], invocation.delivery.payload["arguments"]
+    command = next(each for each in service.supplied(Command) if each.handler == handler)
+    ctx = Context(node_of(service), invocation.delivery, handler)
+    ctx._invocation = invocation
+    return await command.run(ctx, arguments)
+
+
+async def as_reply(service: Service, command: Awaitable[str | None]) -> str | None:
+    """Await a command. A person is waiting, so an error that no prompt retry would cure becomes the reply."""
+    try:
+        return await command
+    except (Declined, OverBudget, ModelError) as refusal:
+        return service.redact(str(refusal))

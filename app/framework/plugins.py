@@ -1,16 +1,16 @@
 """Turns the plugins' routers into a node's registry, and starts what they need."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import keep_secret
 from autodev.app.framework import commands, schedules
-from autodev.app.framework.calls import Command
 from autodev.app.framework.context import background
+from autodev.app.framework.invocation import Command
 from autodev.app.framework.polling import polling
-from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule, Slash, Source, Watch
+from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule, Source, Watch
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, secrets_in
 from autodev.app.framework.steps import Kind
@@ -28,11 +28,10 @@ class NamedHandler:
 
 def register(routers: Mapping[str, Router]) -> Registry:
     """Raises a `SetupError` if two plugins claim one command or source."""
-    parts = [(plugin, part) for plugin, router in routers.items() for part in _parts(plugin, router)]
-    table = commands.table((plugin, part) for plugin, part in parts if isinstance(part, Command))
-    supplies = [*(part for _, part in parts if not isinstance(part, Command)), *table.values()]
-    _require_distinct([part for part in supplies if isinstance(part, Source)])
-    _require_distinct([part for part in supplies if isinstance(part, Poll)])
+    supplies = [part for plugin, router in routers.items() for part in _parts(plugin, router)]
+    _require_distinct("command", [part for part in supplies if isinstance(part, Command)])
+    _require_distinct("source", [part for part in supplies if isinstance(part, Source)])
+    _require_distinct("source", [part for part in supplies if isinstance(part, Poll)])
     return Registry(supplies, {kind.name: kind.first for kind in supplies if isinstance(kind, Kind)})
 
 
@@ -53,9 +52,12 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
 
     for watch in router.supplied(Watch):
         yield from routed(watch.event, name_of(watch.run, watch.run), watch.run)
-    for slash in router.supplied(Slash):
-        yield from routed(commands.EVENT, name := name_of(slash.run, slash), commands.handler_of(slash))
-        yield commands.command_of(slash, name)
+    for command in router.supplied(Command):
+        if in_order:
+            yield replace(command, handler=f"{plugin}:{command.name}")
+        else:
+            yield from routed(commands.EVENT, name := name_of(command.run, command), commands.run_queued)
+            yield replace(command, handler=name, queued=True)
     for schedule in router.supplied(Schedule):
         yield from routed(SCHEDULE_EVENT, name := name_of(schedule.run, schedule), schedules.latest_only(schedule))
         yield replace(schedule, handler=name)
@@ -63,17 +65,15 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
     for part in router._supplies:
         if isinstance(part, Source | Poll):
             yield replace(part, handler=name_of(part.run, part))
-        elif not isinstance(part, Watch | Slash | Schedule):
+        elif not isinstance(part, Watch | Command | Schedule):
             yield part
 
 
-def _require_distinct(sources: list[Source] | list[Poll]) -> None:
-    owners: dict[str, str] = {}
-    for each in sources:
-        if owners.setdefault(each.name, each.handler) != each.handler:
-            raise SetupError(
-                f"The source {each.name} is registered by {owners[each.name]} and again by {each.handler}."
-            )
+def _require_distinct(what: str, parts: Sequence[Command | Source | Poll]) -> None:
+    first: dict[str, Command | Source | Poll] = {}
+    for each in parts:
+        if (other := first.setdefault(each.name, each)) is not each:
+            raise SetupError(f"The {what} {each.name} is registered by {other.handler} and again by {each.handler}.")
 
 
 @contextlib.asynccontextmanager

@@ -10,6 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from autodev.app.framework import permissions, timing
+from autodev.app.framework.invocation import Command
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.settings import DeclaredSettings, Settings
 from autodev.app.framework.webhooks import EVENT_NAME, Event, Request, Response
@@ -34,13 +35,6 @@ _EVENT = re.compile(rf"\w+(\.[\w-]+)*|{_SOURCE}:(\*|{EVENT_NAME})", re.ASCII)
 class Watch:
     event: str
     run: Handler
-
-
-@dataclass(frozen=True)
-class Slash:
-    usage: str
-    role: Role
-    run: Callable[[Context, str], Awaitable[str | None]]
 
 
 @dataclass(frozen=True)
@@ -70,7 +64,10 @@ class Poll:
 
 @dataclass(frozen=True)
 class InOrder:
-    """A supply that makes all the plugin's handlers see one issue's events one at a time between them."""
+    """A supply that makes all the plugin's handlers see one issue's events one at a time between them.
+
+    Its commands then run in the order of their comments, in one queue with `/autodev cancel`, so they must be quick.
+    """
 
 
 @dataclass(frozen=True)
@@ -111,7 +108,7 @@ class Router:
         if not re.fullmatch(r"[a-z][a-z0-9_-]*( .+)?", usage):
             raise ValueError(f'Give the name in lower case and then any arguments, as in "deploy ENV", not {usage!r}')
         permissions.checked(role)
-        return _decorator(lambda run: self.supply(Slash(usage, role, run)))
+        return _decorator(lambda run: self.supply(Command(usage, role, run)))
 
     def every(self, period: timedelta | Callable[[Context], timedelta | timing.Aligned | None]) -> Callable[[H], H]:
         """Run at the first start, and then once in each period. A function may choose the period, or None for never."""

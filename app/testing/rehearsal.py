@@ -12,7 +12,7 @@ from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
-from autodev.app.framework import slash, webhooks
+from autodev.app.framework import commands, webhooks
 from autodev.app.framework.router import Poll, Router, Schedule
 from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github.app import open_app
@@ -53,7 +53,7 @@ def read_event(name: str, content: bytes) -> Delivery:
 async def perform(event: Delivery, routers: Mapping[str, Router], environ: Mapping[str, str], folder: Path) -> Report:
     """Each handler gets one attempt. No schedule or poll runs."""
     environ = {**environ, "AUTODEV_DATA_DIR": str(folder), "AUTODEV_DATABASE_URL": "", "AUTODEV_JOB_ATTEMPTS": "1"}
-    quiet = {name: _handlers_only(router) for name, router in routers.items()} | {"commands": slash.router}
+    quiet = {name: _handlers_only(router) for name, router in routers.items()} | {"commands": commands.router}
     async with (
         open_app(ServiceSettings.load(environ), clock := Clock()) as app,
         open_service(environ, quiet, clock=clock, github=app) as service,

@@ -1,6 +1,6 @@
 """The service's own routers, which are loaded whatever plugins there are."""
 
-from autodev.app.framework import slash
+from autodev.app.framework import commands
 from autodev.app.framework.router import Router
 from autodev.app.ops import catch_up, housekeeping
 from autodev.app.ops.telemetry import watch
@@ -12,4 +12,4 @@ def routers() -> dict[str, Router]:
     upkeep = Router()
     upkeep.include(catch_up.router, housekeeping.router, dashboard.router, watch.router)
     upkeep.supply(*health.ENDPOINTS, *operations.ENDPOINTS, openapi.ENDPOINT)
-    return {"commands": slash.router, "housekeeping": upkeep}
+    return {"commands": commands.router, "housekeeping": upkeep}

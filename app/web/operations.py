@@ -8,8 +8,10 @@ from pydantic import AfterValidator, Field
 from autodev.app.core.settings import AnyCase
 from autodev.app.core.states import State
 from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, Task
-from autodev.app.framework import calls as commands
+from autodev.app.framework import commands
+from autodev.app.framework.context import as_reply
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal
+from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import node_of
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
@@ -128,11 +130,12 @@ async def _command(request: ApiRequest[Any], name: str, arguments: str, done: st
     async def give() -> Json:
         await _check_reaches(service, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
-            await service.tasks.end(
-                task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {commands.OPERATOR}.")
-            )
-        elif refusal := await commands.give(
-            request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
+            await service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
+        elif refusal := await as_reply(
+            request.service,
+            commands.give(
+                request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
+            ),
         ):
             raise Refusal(409, refusal)
         return {"message": done}

@@ -12,7 +12,8 @@ from autodev.agents.loop.role import Remark
 from autodev.agents.models.images import readable
 from autodev.agents.prompts import fence
 from autodev.app import Storage
-from autodev.app.framework.calls import Command, remark_in
+from autodev.app.framework.command_text import remark_in
+from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github.api import Unavailable
 from autodev.app.github.legible import legible
@@ -90,10 +91,11 @@ def _keep(data: TaskData, remarks: Sequence[Remark]) -> None:
 
 async def gather(service: Service, repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
     """Add the writers' comments and the issue's images to the request."""
+    usages = [command.usage for command in service.supplied(Command)]
     said = [
         Remark(comment.user.login, text)
         for comment in await repo.comments.on(number)
-        if comment.user.is_person and (text := remark_in(comment.body, service.named(Command)))
+        if comment.user.is_person and (text := remark_in(comment.body, usages))
     ]
     people = list(dict.fromkeys(remark.author for remark in said))
     writers = await _writers(repo, people)

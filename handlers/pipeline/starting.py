@@ -1,26 +1,24 @@
 """The one way to start a task: `authorise` the person, then `start_task`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework.calls import OPERATOR, Call
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import BeforeRun
-from autodev.handlers.pipeline.request import as_typed, of_issue
+from autodev.handlers.pipeline.request import of_issue
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, Message, TaskData
+from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, TaskData
 from autodev.handlers.task.grading import grade
 from autodev.handlers.views import replies
-
-CANCELLED_AT = "cancelled-at"
 
 
 class NotAuthorised(Declined):
@@ -167,49 +165,3 @@ async def config_of(service: Service, repo: Repository) -> Effective:
         return await fetch_config(service, repo)
     except ConfigError as error:
         raise ConfigError(replies.bad_config(error), error.details, error.content) from error
-
-
-@dataclass(frozen=True)
-class Order:
-    """A call from somebody who may direct AutoDev, with the configuration as it is now."""
-
-    call: Call
-    effective: Effective
-
-    @property
-    def repo(self) -> Repository:
-        if self.call.subject.repository is None:
-            raise Declined(replies.NEEDS_REPOSITORY)
-        return repo_of(self.call.service, self.call.subject)
-
-    async def start(
-        self,
-        kind: str,
-        subject: Subject | None = None,
-        *,
-        instruction: str = "",
-        base: str = "",
-        show_plan: bool = False,
-        resume: bool = False,
-    ) -> str | None:
-        """Start a task or a new run of one, and return what to reply. `resume` keeps the last run's finished work."""
-        call, subject = self.call, subject or self.call.subject
-        if 0 < call.sequence < (await call.service.storage(call.subject.key).get(CANCELLED_AT) or 0):
-            return None  # It was called off before it got here.
-        allowed = Authorisation(call.person, self.effective)
-        if subject.key == call.subject.key:
-            text, keep = (call.seen, not call.sequence) if call.seen else (as_typed(instruction), not instruction)
-            request = TaskRequest(kind, subject, allowed, call.cause, text, call.private, keep, resume=resume)
-        else:
-            task = next(task for task in await call.service.tasks.about(subject.key) if task.kind == kind)
-            request = TaskRequest.rerun(task, allowed, call.cause, private=call.private, resume=resume)
-        wishes = replace(request, instruction=instruction, base_branch=base, show_plan=show_plan)
-        await start_task(call.service, replace(wishes, comment_id=call.sequence))
-        return None
-
-    async def ask_for(self, task: Task, message: Message) -> str | None:
-        """Queue a message for the task. One that has stopped with its pull request open is started again for it."""
-        if not task.state.live and (refusal := await self.start(task.kind, task.subject, resume=True)):
-            return refusal
-        await self.call.service.tasks.send_message(task, message.model_dump(), cause=self.call.cause)
-        return None

@@ -3,7 +3,7 @@
 import re
 
 from autodev.app.core.task import Task
-from autodev.app.framework.calls import OPERATOR
+from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.data import RESOLVE, REVERT, Commit, Purpose, TaskData
 from autodev.handlers.views import evidence

@@ -1,9 +1,8 @@
 """Answers to commands and labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from autodev.app.core.task import Task
-from autodev.app.framework.calls import Command
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.task.data import Pause
@@ -11,8 +10,6 @@ from autodev.handlers.views.status import HEADLINES
 
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
 NOTHING_TO_CANCEL = "AutoDev is not working on this, so there is nothing to cancel."
-NOTHING_TO_APPROVE = "Nothing here is waiting for approval. To approve the pull request itself, review it."
-APPROVAL_OUTDATED = "That came before my latest question. Read it, then answer again."
 REJECT_NEEDS_REASON = "Say what is wrong, as in `/autodev reject Keep the old name`. `/autodev cancel` stops the task."
 BUDGET_USAGE = "Give the task's whole budget in dollars, as in `/autodev budget 10` or `/autodev budget 7.50`."
 ALREADY_MERGED = "AutoDev's pull request for this was merged. `/autodev run` starts a new task."
@@ -20,6 +17,7 @@ ISSUE_IS_CLOSED = "This is closed. Reopen it first."
 ONLY_ON_ISSUES = "That command works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."
 ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` starts one from an issue."
 FORK = "I cannot open a pull request against a fork's branch. `/autodev review` does work here."
+NEEDS_ISSUE = "That command works on an issue or a pull request."
 NEEDS_REPOSITORY = "That command needs a repository on GitHub."
 NOT_MERGED = "`/autodev revert` undoes a merged pull request. Give the command there."
 NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."
@@ -40,10 +38,6 @@ def has_open_pull(number: int) -> str:
     return f"#{number} is still open for this issue. Close it to have a new plan, or go on with `/autodev retry`."
 
 
-def name_the_version(pauses: Sequence[Pause]) -> str:
-    return "Name the version that you mean: " + ", ".join(f"`{pause.version}` ({pause.kind})" for pause in pauses) + "."
-
-
 def over_ceiling(ceiling: float | None) -> str:
     amount = f" of \\${ceiling:.2f}" if ceiling else ""
     return f"That is over the ceiling{amount} for one task, which the operator sets in `AUTODEV_MAX_COST_USD_CEILING`."
@@ -62,8 +56,3 @@ def bad_config(error: ConfigError) -> str:
         f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(error.details)}\n\n"
         "`autodev check-config FILE` checks a file. Once it is mended on the default branch, ask again."
     )
-
-
-def help_table(commands: Iterable[Command]) -> str:
-    rows = (f"| `/autodev {command.usage}` | {' '.join(command.help.split())} |" for command in commands)
-    return "\n".join(["| command | what it does |", "| --- | --- |", *rows])

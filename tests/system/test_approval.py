@@ -2,7 +2,10 @@
 
 import re
 
-from autodev.app.framework.calls import give
+import pytest
+
+from autodev.app.core.errors import Declined
+from autodev.app.framework.commands import give
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.history import history_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
@@ -30,8 +33,8 @@ async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
     assert "Correct the greeting." in await world.command(issue, "/autodev reject No shouting")
     assert "No shouting" in world.conversations(PLANNER)[1].opening
     second = version(world, issue)
-    assert "before my latest question" in await world.command(issue, f"/autodev approve {first}")
-    assert "before my latest question" in await world.command(issue, f"/autodev approve Version `{first}`.")
+    assert "not the latest version" in await world.command(issue, f"/autodev approve {first}")
+    assert "not the latest version" in await world.command(issue, f"/autodev approve Version `{first}`.")
     assert world.asked(CODER) == []
 
     await world.command(issue, "/autodev approve, thanks")
@@ -125,8 +128,10 @@ async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
     assert pushes(world) == []
 
     service, subject = world.harness.service, (await world.task(issue)).subject
-    assert "Name the version" in await give(service, "maintainer", subject, "approve", cause="click:1")
-    assert "write access" in await give(service, "stranger", subject, "approve", "", cause="click:2")
+    with pytest.raises(Declined, match="Say which version"):
+        await give(service, "maintainer", subject, "approve", cause="click:1")
+    with pytest.raises(Declined, match="write access"):
+        await give(service, "stranger", subject, "approve", "", cause="click:2")
     await world.restart()
     service = world.harness.service
     assert await give(service, "maintainer", subject, "approve", version(world, issue), cause="click:3") is None

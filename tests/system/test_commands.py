@@ -11,7 +11,7 @@ async def test_run_status_cancel_and_help(world):
     issue = world.repository().open_issue("Fix the greeting")
     assert "no task here" in await world.command(issue, "/autodev status")
     assert "nothing to cancel" in await world.command(issue, "/autodev cancel")
-    assert "| `/autodev retry` | Try again" in await world.command(issue, "/autodev help")
+    assert "- `/autodev retry`: Try again" in await world.command(issue, "/autodev help")
     await world.command(issue, "Thanks.\n\n/AutoDev RUN")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     [pull] = issue.repo.pulls

@@ -248,7 +248,7 @@ async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_
     pull.approve()
     issue.repo.push("main", {"calc.py": "conflicting\n"})
     await world.wait(3600)
-    assert "came before my latest question" in world.said(pull)[0]
+    assert "not the latest version" in world.said(pull)[0]
     assert (await world.state(issue), pull.draft, world.commit_status(pull)) == ("PAUSED", True, "pending")
 
 

@@ -7,7 +7,10 @@ from collections.abc import Awaitable, Callable
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
-from autodev.app.framework.calls import Command, give, no_such_command
+from autodev.app.framework.command_text import no_such_command
+from autodev.app.framework.commands import give
+from autodev.app.framework.context import as_reply
+from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import node_of
 from autodev.app.github import text
 from autodev.app.store import briefing as store
@@ -67,12 +70,14 @@ async def _as_on_github(request: Request) -> Reply:
     service, name = request.ctx.service, request.name
     target, arguments = await target_in(service, request.login, request.arguments, request.home)
     subject, command = target.subject, service.named(Command)[name]
-    if command.role and not subject.number:
+    if command.queued and not subject.number:  # Another plugin's, which expects `ctx.number`.
         raise Declined(words.NEEDS_ISSUE)
     if name == "approve" and not arguments and (shown := await _to_approve(request, target)):
         return shown
     cause = request.ctx.delivery_id
-    said = await give(service, request.login, subject, name, arguments, cause=cause, task=target.task)
+    said = await as_reply(
+        service, give(service, request.login, subject, name, arguments, cause=cause, task=target.task)
+    )
     web, about = service.github.hosts.web, [name_of(subject)]
     if target.task:
         place = words.where(target.task, web)

@@ -10,7 +10,8 @@ from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.calls import give
+from autodev.app.framework.commands import give
+from autodev.app.framework.context import as_reply
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.service import Service
 from autodev.app.github import text
@@ -102,9 +103,8 @@ async def ask(request: Request) -> Reply:
 async def _start(request: Request, repository: RepositoryRef, arguments: str, left_out: str = "") -> Reply:
     service, cause = request.ctx.service, request.ctx.delivery_id
     await kept_with(service, cause).put("chat:asker", request.heard.model_dump())
-    said = await give(
-        service, request.login, Subject(SUBJECT + cause, repository), request.name, arguments, cause=cause
-    )
+    subject = Subject(SUBJECT + cause, repository)
+    said = await as_reply(service, give(service, request.login, subject, request.name, arguments, cause=cause))
     parts = from_markdown(said) if said else [words.STARTED[request.name].format(repository.name), left_out]
     # The result will be confidential too, and a person who cannot be reached alone should learn that now.
     confidential = not await outside.is_public(service, repository) and (bool(said) or request.name != "issue")

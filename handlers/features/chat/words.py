@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, Task
-from autodev.app.framework.calls import Command
+from autodev.app.framework.invocation import Command
 from autodev.app.github import text
 from autodev.handlers.features.chat.notes import Note, Span, bold, fill, from_markdown, line, link, note
 from autodev.handlers.features.chat.talk import Said
@@ -77,8 +77,7 @@ def left_out(said: Said, shortened: int) -> str:
 
 def help_note(commands: Iterable[Command], place: str) -> Note:
     usages = OWN_COMMANDS | dict(
-        ADAPTED_COMMANDS.get(each.name)
-        or (each.usage.replace(each.name, f"{each.name} TASK", 1), " ".join(each.help.split()))
+        ADAPTED_COMMANDS.get(each.name) or (each.usage.replace(each.name, f"{each.name} TASK", 1), each.help)
         for each in commands
         if each.name not in (*OWN_COMMANDS, "help")
     )

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.calls import OPERATOR
 from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal, Viewer
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room

@@ -3,9 +3,8 @@
 from typing import Any
 
 from autodev.agents.roles.command import CommandRole
-from autodev.app import Router
-from autodev.app.framework.calls import command
-from autodev.handlers.commands import directs, with_remark
+from autodev.app import Context, Router
+from autodev.app.core.errors import Declined
 from autodev.handlers.features.roles import metrics
 from autodev.handlers.features.roles.command_roles import COMMAND_ROLES, publish_reply, read_reply, run_command_role
 from autodev.handlers.features.roles.config import RolesConfig
@@ -18,10 +17,9 @@ from autodev.handlers.features.roles.triage import start_triage, triage
 from autodev.handlers.features.roles.views import dashboard, words
 from autodev.handlers.features.roles.writing import write_issue
 from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.command_support import authorise_command, instruction_of, require_open_pull, start_here
 from autodev.handlers.pipeline.hooks import AddSections, BeforePlan, BeforeReview, Publish, ReadResult, Specialist
-from autodev.handlers.pipeline.starting import Order
 from autodev.handlers.task.config.model import ConfigKeys
-from autodev.handlers.views import replies
 
 MAX_TEXT = 65_536
 
@@ -32,58 +30,50 @@ router.supply(Specialist("researcher", RESEARCH), Specialist("qa", QA, can_brows
 router.on("issues.opened")(start_triage)
 
 
-@command(router, "research [TEXT]")
-@directs
-async def research(order: Order) -> str | None:
+@router.command("research [TEXT]", role="write")
+async def research(ctx: Context, arguments: str) -> None:
     """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
-    question = with_remark(order.call, order.call.arguments)
-    return await _start(order, RESEARCH, question) if question or order.call.seen else words.ASK_SOMETHING
+    await _start(ctx, RESEARCH, words.ASK_SOMETHING, needs_text=False)
 
 
-@command(router, "challenge")
-@directs
-async def challenge(order: Order) -> str | None:
+@router.command("challenge", role="write")
+async def challenge(ctx: Context, arguments: str) -> None:
     """Try to break this pull request with tests, and check the docs against it."""
-    return await _start_on_pull(order, CHALLENGE)
+    allowed, pull = await authorise_command(ctx), await require_open_pull(ctx)
+    await start_here(ctx, allowed, CHALLENGE, base_branch=pull.base.ref)
 
 
-@command(router, "qa")
-@directs
-async def qa(order: Order) -> str | None:
+@router.command("qa", role="write")
+async def qa(ctx: Context, arguments: str) -> None:
     """Test this pull request in a browser."""
-    return await _start_on_pull(order, QA) if order.effective.config.feature(RolesConfig).app else words.NO_APP
+    allowed = await authorise_command(ctx)
+    if not allowed.effective.config.feature(RolesConfig).app:
+        raise Declined(words.NO_APP)
+    await start_here(ctx, allowed, QA, base_branch=(await require_open_pull(ctx)).base.ref)
 
 
-@command(router, "issue TEXT")
-@directs
-async def issue(order: Order) -> str | None:
+@router.command("issue TEXT", role="write")
+async def issue(ctx: Context, arguments: str) -> None:
     """Turn TEXT into a well-formed issue, and open it."""
-    rough = with_remark(order.call, order.call.arguments)
-    return await _start(order, ISSUE, rough) if rough else words.SAY_SOMETHING
+    await _start(ctx, ISSUE, words.SAY_SOMETHING, needs_text=True)
 
 
-async def _start_on_pull(order: Order, kind: str) -> str | None:
-    seen = order.call.issue
-    if not seen.pull_request or seen.state == "closed":
-        return replies.ONLY_ON_PULLS
-    return await order.start(kind, base=(await order.repo.pulls.get(seen.number)).base.ref)
-
-
-async def _start(order: Order, kind: str, text: str) -> str | None:
-    if order.call.subject.repository is None:
-        return replies.NEEDS_REPOSITORY
-    return words.too_long(MAX_TEXT) if len(text) > MAX_TEXT else await order.start(kind, instruction=text)
+async def _start(ctx: Context, kind: str, if_missing: str, *, needs_text: bool) -> None:
+    """Start a task with the command's text. Unless it `needs_text`, the issue can stand in for that."""
+    allowed, text = await authorise_command(ctx), instruction_of(ctx)
+    if not text and (needs_text or not ctx.invocation.issue):
+        raise Declined(if_missing)
+    if len(text) > MAX_TEXT:
+        raise Declined(words.too_long(MAX_TEXT))
+    await start_here(ctx, allowed, kind, instruction=text)
 
 
 def _register(role: CommandRole[Any]) -> None:
-    async def start(order: Order) -> str | None:
-        question = with_remark(order.call, order.call.arguments)
-        if not question and (role.needs_text or not order.call.seen):
-            return words.needs_text(role.usage)
-        return await _start(order, role.command, question)
+    async def start(ctx: Context, arguments: str) -> None:
+        await _start(ctx, role.command, words.needs_text(role.usage), needs_text=role.needs_text)
 
     start.__doc__ = role.help
-    command(router, role.usage)(directs(start))
+    router.command(role.usage, role="write")(start)
     router.supply(kinds.single_step_kind(role.command, run_command_role, publish_reply))
 
 

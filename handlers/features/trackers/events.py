@@ -4,15 +4,14 @@ from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework import calls as commands
+from autodev.app.framework import commands
 from autodev.app.framework.errors import ConfigError
-from autodev.app.framework.permissions import roles_of
 from autodev.app.github.legible import legible
 from autodev.app.github.models import User
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket, home
 from autodev.handlers.features.trackers.session import Link, TicketSession, trackers, why_over
-from autodev.handlers.pipeline.starting import TaskRequest, authorise, config_of, is_outsider, repo_of, start_task
+from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.views import outside, replies
 
@@ -69,19 +68,15 @@ async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
         request = TaskRequest(RESOLVE, subject, allowed, ctx.delivery_id, text, private, outsider=outsider)
         await start_task(service, request)
     except Declined as refusal:
-        return await _fit_to_show(session, subject, str(refusal))
+        return await _fit_to_show(session, subject, refusal)
     await session.keep(link)
     return words.started(ref.name, login)
 
 
-async def _fit_to_show(session: TicketSession, subject: Subject, reply: str) -> str:
+async def _fit_to_show(session: TicketSession, subject: Subject, refusal: Declined) -> str:
     """A complaint about the configuration quotes the repository's file."""
-    if not await session.may_quote(subject.repository):
-        try:
-            await config_of(session.service, repo_of(session.service, subject))
-        except ConfigError as error:
-            return reply.replace(str(error), words.BAD_CONFIG)
-    return reply
+    withheld = isinstance(refusal, ConfigError) and not await session.may_quote(subject.repository)
+    return words.BAD_CONFIG if withheld else str(refusal)
 
 
 def _text_of(ticket: Ticket) -> AuthorisedRequest:
@@ -121,10 +116,11 @@ async def _obey(ctx: Context, session: TicketSession, task: Task, login: str, gi
         return words.SAY_THE_ANSWER
     name = "fix" if given.name == "answer" else given.name  # A task that has asked takes any request for the answer.
     service, subject = ctx.service, task.subject
-    reply = await commands.give(service, login, subject, name, given.arguments, cause=ctx.delivery_id)
-    # The status has the plan and the costs. Whoever has no role has been refused, and is told that instead.
-    withheld = name == "status" and not await session.may_quote(subject.repository)
-    if withheld and "read" in await roles_of(repo_of(service, subject), login):
+    try:
+        reply = await commands.give(service, login, subject, name, given.arguments, cause=ctx.delivery_id)
+    except Declined as refusal:
+        return await _fit_to_show(session, subject, refusal)
+    if name == "status" and not await session.may_quote(subject.repository):  # It has the plan and the costs.
         data = TaskData.of(task)
         return words.standing(task, data, await outside.notice_url(service, task, data))
-    return reply and await _fit_to_show(session, subject, reply)
+    return reply

@@ -19,6 +19,7 @@ from autodev.app.framework.loading import load_routers
 from autodev.app.framework.plugins import register
 from autodev.app.framework.router import Router
 from autodev.app.store import switch
+from autodev.app.web import builtin
 
 
 async def nothing(*_):
@@ -134,11 +135,11 @@ def test_a_clash_of_commands_or_sources_is_a_start_up_error():
     one, two, third = Router(), Router(), Router()
     for router in (one, two):
         router.command("deploy", role="write")(nothing)
-    with pytest.raises(SetupError, match="`/autodev deploy` is registered by one and again by two"):
+    with pytest.raises(SetupError, match="command deploy is registered by one:nothing and again by two:nothing"):
         register({"one": one, "two": two})
     third.command("approve", role="write")(nothing)
-    with pytest.raises(SetupError, match="built in"):
-        register({"third": third})
+    with pytest.raises(SetupError, match="approve is registered by third:nothing and again by commands"):
+        register({"third": third, **builtin.routers()})
     one.source("shop", secret="SHOP")(nothing)
     one.source("shop", secret="OTHER")(nothing)
     with pytest.raises(SetupError, match="The source shop"):

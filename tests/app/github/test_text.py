@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from autodev.app.core.logs import Redactor
-from autodev.app.framework.calls import parse_command
+from autodev.app.framework.command_text import parse_command
 from autodev.app.github import text
 from autodev.app.github.api import Hosts
 from autodev.app.github.visible import visible

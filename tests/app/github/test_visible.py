@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.loop.role import Remark
-from autodev.app.framework.calls import Command, remark_in
+from autodev.app.framework.command_text import remark_in
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
 from autodev.app.github.visible import visible
@@ -123,7 +123,7 @@ def test_code_that_looks_like_a_footnote_or_a_formula_is_kept():
     ],
 )
 def test_words_beside_a_command_are_kept(comment, remark):
-    known = {usage.split()[0]: Command(usage, "", True, None) for usage in ("run", "fix [TEXT]")}
+    known = ["run", "fix [TEXT]"]
     assert remark_in(comment, known) == remark
 
 

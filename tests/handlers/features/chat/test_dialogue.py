@@ -63,7 +63,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     [second] = [each for each in await chat.give_reason("No shouting") if each.buttons]
     assert "No shouting" in world.conversations(PLANNER)[1].opening
 
-    assert "before my latest question" in (await chat.click(first, "Approve"))[0].text
+    assert "not the latest version" in (await chat.click(first, "Approve"))[0].text
     [again] = await chat.say("approve #1")
     assert again.to == chat.writer and "Correct the greeting." in again.text
     assert again.buttons == second.buttons and world.asked(CODER) == []

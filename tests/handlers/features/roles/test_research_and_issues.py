@@ -4,7 +4,7 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.core.task import Subject
-from autodev.app.framework import calls as commands
+from autodev.app.framework import commands
 from autodev.app.testing.model import call, finish
 from support.roles import RESEARCHER, TRIAGE, WRITER
 from support.world import PLANNER, plan

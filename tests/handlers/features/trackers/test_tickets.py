@@ -94,8 +94,8 @@ async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, trac
     assert "Correct the greeting." in asking
     [approval] = re.findall(r"/autodev approve \w{10}", asking)
     assert "asked nothing" in await tracker.comment(ticket, "/autodev answer Yes")
-    assert "Name the version" in await tracker.comment(ticket, "/autodev approve")
-    assert "before my latest question" in await tracker.comment(ticket, "/autodev approve 0123456789")
+    assert "Say which version" in await tracker.comment(ticket, "/autodev approve")
+    assert "not the latest version" in await tracker.comment(ticket, "/autodev approve 0123456789")
     assert "needs write access" in await tracker.comment(ticket, approval, by=tracker.reader)
     assert "whose GitHub login I know" in await tracker.comment(ticket, approval, by=tracker.stranger)
     assert "waiting for you" in await tracker.comment(ticket, "/autodev status")

@@ -1,0 +1,91 @@
+"""A command as it is registered, and one use of it."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from autodev.app.core.errors import Declined
+from autodev.app.core.task import Subject, Task
+from autodev.app.framework.addressed import about, addressed
+from autodev.app.framework.command_text import no_such_command
+from autodev.app.framework.permissions import Role, roles_of
+from autodev.app.framework.service import Service
+from autodev.app.github.legible import legible
+from autodev.app.github.models import Issue
+from autodev.app.sources.delivery import Delivery
+
+# Stands for a login where the operator acts. No GitHub login has a space.
+OPERATOR = "the operator"
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    role: Role
+    # Takes the `Context` and the arguments, and returns the reply.
+    run: Callable[[Any, str], Awaitable[str | None]]
+    # These two are filled in when the plugin is loaded. The handler is `PLUGIN:FUNCTION`.
+    handler: str = ""
+    # In a comment it gets a job of its own, so that it cannot hold up `/autodev cancel` by hanging.
+    queued: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    @property
+    def help(self) -> str:
+        return " ".join((inspect.getdoc(self.run) or "").split())
+
+    def delivery(self, key: str, payload: dict[str, Any], arguments: str) -> Delivery:
+        """The event that the command's function is given."""
+        payload = payload | {"handler": self.handler, "arguments": arguments}
+        return addressed(self.handler.partition(":")[0], "command", key, payload)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Who gave a command and where, whether in a comment, on the dashboard, in chat or anywhere else."""
+
+    delivery: Delivery
+    person: str
+    subject: Subject
+    # The arguments without anything that Markdown hides from a reader. Only these may reach a model.
+    words: str
+    # Names the comment or the click, so that handling it again has no second effect.
+    cause: str
+    # The issue or pull request, if the subject is one.
+    issue: Issue | None
+    private: bool
+    # Rises from one comment to the next, which tells which command was given later. 0 if it is no comment.
+    comment_id: int = 0
+    # What else the comment says, beside the command and its arguments.
+    remark: str = ""
+    # The one task that is meant, where the person named a task.
+    task: Task | None = None
+
+
+async def invoke(
+    service: Service,
+    person: str | None,
+    subject: Subject,
+    name: str,
+    arguments: str,
+    cause: str,
+    task: Task | None = None,
+) -> Invocation:
+    """Look up a command that was not given in a comment, and check the person's role. Raises `Declined`."""
+    if (command := service.named(Command).get(name)) is None:
+        raise Declined(no_such_command(name, service.named(Command)))
+    issue, private = None, True
+    if subject.repository:
+        repo = service.github.repository(subject.repository)
+        if person is not None and command.role not in await roles_of(repo, person):
+            raise Declined(f"That needs {command.role} access to {repo.ref.name}.")
+        private = (await repo.info()).private
+        if subject.number:  # GitHub now and then answers one read with 404.
+            issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
+    person, words = person or OPERATOR, legible(arguments)
+    delivery = command.delivery(cause, about(subject, person), words)
+    return Invocation(delivery, person, subject, words, cause, issue, private, task=task)
