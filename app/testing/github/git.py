@@ -65,9 +65,13 @@ class Git:
         (folder / "objects/info").mkdir(parents=True)
         (folder / "refs/heads").mkdir(parents=True)
         (folder / "config").write_text(CONFIG)
-        (folder / "HEAD").write_bytes(f"ref: refs/heads/{default_branch}\n".encode())
+        self.set_default(default_branch)
         if fork_of:
             (folder / "objects/info/alternates").write_text(f"{self.objects.git_dir / 'objects'}\n")
+
+    def set_default(self, branch: str) -> None:
+        self.default_branch = branch
+        (self.folder / "HEAD").write_bytes(f"ref: refs/heads/{branch}\n".encode())
 
     def write_ref(self, ref: str, sha: str) -> None:
         (self.folder / ref).parent.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,6 @@ class Repository:
     owner: str
     name: str
     git: Git
-    default_branch: str
     private: bool
     created_at: float
     parent: Repository | None = None
@@ -56,6 +55,14 @@ class Repository:
 
     def __repr__(self) -> str:
         return f"Repository({self.full_name})"
+
+    @property
+    def default_branch(self) -> str:
+        return self.git.default_branch
+
+    @default_branch.setter
+    def default_branch(self, branch: str) -> None:
+        self.git.set_default(branch)
 
     @property
     def full_name(self) -> str:

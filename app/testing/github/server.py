@@ -141,7 +141,7 @@ class FakeGitHub:
         owner = self.account(owner or self.owner, "User" if parent else "Organization").login
         default_branch = parent.default_branch if parent else default_branch
         git = Git(Path(tempfile.mkdtemp(".git", dir=self.folder)), default_branch, parent.git if parent else None)
-        repo = Repository(self, self.new_id(), owner, name, git, default_branch, private, self.clock.now(), parent)
+        repo = Repository(self, self.new_id(), owner, name, git, private, self.clock.now(), parent)
         self.repositories.append(repo)
         if isinstance(files, Repository):
             repo.move_branch(default_branch, files.branches[default_branch], by=owner)
