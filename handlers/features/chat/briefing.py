@@ -14,7 +14,7 @@ from autodev.app.github.api import Hosts
 from autodev.app.store import briefing as store
 from autodev.app.store.scopes import Scope
 from autodev.handlers.features.chat import mail, words
-from autodev.handlers.features.chat.notes import Note, Span, bold, line, link, note
+from autodev.handlers.features.chat.notes import Note, bold, line, link, note
 from autodev.handlers.features.chat.sending import deliver, post, redacted, remembered, to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings
 from autodev.handlers.pipeline.budgets.meter import standing
@@ -23,6 +23,7 @@ from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.views.spans import Span
 
 WEEK = 7 * 86400
 LINES = 5

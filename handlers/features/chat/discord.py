@@ -11,7 +11,7 @@ from autodev.app import Context, Rejected, Request, Response, Router
 from autodev.app.core.errors import Declined, Refused, RetryLater
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
-from autodev.handlers.features.chat.notes import Note, Span
+from autodev.handlers.features.chat.notes import Note
 from autodev.handlers.features.chat.talk import (
     HISTORY,
     SKEW_SECONDS,
@@ -23,6 +23,7 @@ from autodev.handlers.features.chat.talk import (
     parsing,
     require_fresh,
 )
+from autodev.handlers.views.spans import Span
 
 PING, COMMAND, CLICK, FORM_SENT = 1, 2, 3, 5
 PONG, THINKING, NOTED, FORM = 1, 5, 6, 9

@@ -1,24 +1,17 @@
 """A message for any service. It holds no markup, so nobody's words can become a link or a mention."""
 
-from html.parser import HTMLParser
-from typing import Literal, NamedTuple
+from itertools import groupby
 
-from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from autodev.agents.prompts import encodable
 from autodev.app.core.logs import Redactor
+from autodev.handlers.views.spans import Span, blocks_of
 
 MOST_PAGES = 4
 CUT = "\n… (cut short)"
 # Covers any service's markup around a span, and keeps a page under Telegram's 100 entities.
 SPAN_COST = 40
-
-
-class Span(NamedTuple):
-    text: str
-    style: Literal["plain", "bold", "code"] = "plain"
-    url: str = ""
 
 
 class Note(BaseModel):
@@ -92,38 +85,11 @@ def fill(spans: list[Span], room: int) -> tuple[list[Span], list[Span]]:
 
 
 def from_markdown(markdown: str) -> list[Span]:
-    """What AutoDev would say on GitHub, as it reads there."""
-    reader = _Reader()
-    reader.feed(MarkdownIt().enable("table").render(markdown))
-    reader.close()
-    return note(*reader.spans).spans
-
-
-class _Reader(HTMLParser):
-    GAPS = {"p": "\n\n", "pre": "\n", "ul": "\n", "ol": "\n", "li": "\n- ", "tr": "\n", "br": "\n", "table": "\n\n"}
-    HEADINGS = ("summary", "h1", "h2", "h3", "h4")
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.spans: list[Span] = []
-        self._style: Literal["plain", "bold", "code"] = "plain"
-        self._gap = self._address = ""
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        gap = "\n\n" if tag in self.HEADINGS else " · " if tag in ("td", "th") else self.GAPS.get(tag, "")
-        self._gap = gap if tag == "li" else self._gap or gap
-        if tag in ("pre", "strong", *self.HEADINGS):
-            self._style = "code" if tag == "pre" else "bold"
-        elif tag == "a":
-            self._address = dict(attrs).get("href") or ""
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag in ("pre", "strong", *self.HEADINGS):
-            self._style = "plain"
-        elif tag == "a" and self._address:  # In full, so that no link is disguised.
-            self.spans.append(Span(f" ({self._address})"))
-
-    def handle_data(self, data: str) -> None:
-        if data.strip() or "\n" not in data:
-            self.spans += [Span(self._gap if self.spans else self._gap.lstrip()), Span(data, self._style)]
-            self._gap = ""
+    """What AutoDev would say on GitHub, as it reads there. A link shows its address, so that none is disguised."""
+    parts: list[str | Span] = []
+    for block in blocks_of(markdown):
+        parts += ["\n" if block.tight else "\n\n"] if parts else []
+        for url, spans in groupby(block.spans, lambda span: span.url):
+            parts += [span.text if span.style == "inline_code" else span._replace(url="") for span in spans]
+            parts += [f" ({url})"] if url else []
+    return note(*parts).spans

@@ -12,7 +12,7 @@ from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Uncertain
-from autodev.handlers.features.chat.notes import Note, Span, shortened
+from autodev.handlers.features.chat.notes import Note, shortened
 from autodev.handlers.features.chat.talk import (
     HISTORY,
     SKEW_SECONDS,
@@ -24,6 +24,7 @@ from autodev.handlers.features.chat.talk import (
     parsing,
     require_fresh,
 )
+from autodev.handlers.views.spans import Span
 
 MOST_PAGES = 5
 MOST_NAMES = 15

@@ -7,10 +7,11 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Json, Task
 from autodev.app.framework.invocation import Command
 from autodev.app.github import text
-from autodev.handlers.features.chat.notes import Note, Span, bold, fill, from_markdown, line, link, note
+from autodev.handlers.features.chat.notes import Note, bold, fill, from_markdown, line, link, note
 from autodev.handlers.features.chat.talk import Said
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside
+from autodev.handlers.views.spans import Span
 
 SHORT_ID = 6
 # The subject of a task that was asked for in chat is this, and the id of the delivery.

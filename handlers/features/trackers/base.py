@@ -1,13 +1,15 @@
 """What a tracker is to the rest: tickets, what happens to them, and a way to comment."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 from pydantic import BaseModel
 
-from autodev.app import Event, Rejected, Request
-from autodev.handlers.features.trackers.markup import Block
+from autodev.app import Event, Rejected, Request, Settings
+from autodev.app.core.errors import SetupError
+from autodev.handlers.views.spans import Block
 
 # Perhaps as code, since people copy it from a comment that shows it so.
 _COMMAND = re.compile(r"\s*+(`|\{\{)?/autodev(?![^\s`}])(.*)", re.IGNORECASE | re.DOTALL)
@@ -62,32 +64,53 @@ class Commanded(BaseModel):
         return Event(f"comment:{self.comment_id}", "commanded", self.model_dump())
 
 
-class Tracker(Protocol):
-    name: str
-    # By case-folded team or project, and by case-folded user id.
-    repositories: Mapping[str, str]
-    logins: Mapping[str, str]
+class Tracker(ABC):
+    """A tracker's client. To add a tracker, write a module with a subclass, and name that in `registry.py`."""
 
+    name: ClassVar[str]
+    # It must have the fields NAME_webhook_secret, which turns the tracker on, NAME_repos and NAME_users.
+    settings: ClassVar[type[Settings]]
+    # The fields that must be set while it is on.
+    required: ClassVar[tuple[str, ...]]
+
+    def __init__(self, settings: Settings, label: str) -> None:
+        if unset := [f"AUTODEV_{field.upper()}" for field in self.required if not getattr(settings, field)]:
+            raise SetupError(f"{self.secret_variable()} is set, so also set {', '.join(unset)}.")
+        self.label = label
+        # By case-folded team or project, and by case-folded user id.
+        self.repositories: Mapping[str, str] = getattr(settings, f"{self.name}_repos")
+        self.logins: Mapping[str, str] = getattr(settings, f"{self.name}_users")
+
+    @classmethod
+    def secret_variable(cls) -> str:
+        return f"AUTODEV_{cls.name.upper()}_WEBHOOK_SECRET"
+
+    def repository_of(self, ticket: Ticket) -> str | None:
+        return next(filter(None, (self.repositories.get(place.casefold()) for place in ticket.places)), None)
+
+    def has_label(self, labels: Iterable[str]) -> bool:
+        return self.label.casefold() in map(str.casefold, labels)
+
+    @abstractmethod
     def receive(self, request: Request, now: float) -> list[Event]:
-        """Verify and parse, with no I/O. An event's id comes from the signed body: anybody can change a header."""
+        """Verify and parse a webhook, with no I/O. Take an event's id from the signed body, not from a header."""
 
+    @abstractmethod
     async def standing(self, ticket_id: str) -> Standing | None:
-        """None if the ticket is gone, or out of the account's sight."""
+        """Fetch a ticket's present state. None if it is gone, or the account cannot see it."""
 
+    @abstractmethod
     async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
-        """At least the commands given since then, and the last labelling of each ticket that has got the label."""
+        """Fetch at least the commands given since then, and the last labelling of each ticket that got the label."""
 
-    async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None: ...
+    @abstractmethod
+    async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None:
+        """Write a comment, unless the ticket has one with this key."""
 
 
 def require_fresh(sent_ms: float, now: float, seconds: float) -> None:
     if not abs(now - sent_ms / 1000) <= seconds:
         raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")
-
-
-def home(tracker: Tracker, ticket: Ticket) -> str | None:
-    """The name of the ticket's repository."""
-    return next(filter(None, (tracker.repositories.get(place.casefold()) for place in ticket.places)), None)
 
 
 def changed(event_id: str, ticket_id: str) -> list[Event]:

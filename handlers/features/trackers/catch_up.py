@@ -6,7 +6,6 @@ from autodev.app import Event
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Service
 from autodev.app.framework.webhooks import to_store
-from autodev.handlers.features.trackers import base
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Tracker
 from autodev.handlers.features.trackers.session import TicketSession
 
@@ -28,7 +27,7 @@ async def catch_up(service: Service, tracker: Tracker) -> None:
     if now - since < GRACE_SECONDS:
         return
     happened = [each for each in await tracker.recent(since, now) if each.at >= since]
-    wanted = {each.ticket.id for each in happened if isinstance(each, Labelled) and base.home(tracker, each.ticket)}
+    wanted = {each.ticket.id for each in happened if isinstance(each, Labelled) and tracker.repository_of(each.ticket)}
     for each in still_meant(happened, tracker.logins):
         ticket_id = _ticket_id(each)
         if now - each.at >= GRACE_SECONDS and (

@@ -9,8 +9,9 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.github.legible import legible
 from autodev.app.github.models import User
 from autodev.handlers.features.trackers import words
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket, home
-from autodev.handlers.features.trackers.session import Link, TicketSession, trackers, why_over
+from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
+from autodev.handlers.features.trackers.registry import trackers
+from autodev.handlers.features.trackers.session import Link, TicketSession, why_over
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.views import outside, replies
@@ -46,7 +47,7 @@ async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
     service, tracker, ticket = ctx.service, session.tracker, event.ticket
     if (login := session.login(event.actor)) is None:
         return words.unmapped_user(tracker.name, event.actor)
-    if (name := home(tracker, ticket)) is None:
+    if (name := tracker.repository_of(ticket)) is None:
         return words.unmapped_place(tracker.name, ticket.places[-1])
     if (ref := await service.github.named(name)) is None:
         return words.not_served(name)

@@ -7,16 +7,17 @@ import math
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 
-from pydantic import AliasPath, AwareDatetime, BaseModel, BeforeValidator, Field
+from pydantic import AliasPath, AwareDatetime, BaseModel, BeforeValidator, Field, SecretStr
 
-from autodev.app import Event, Request
+from autodev.app import Event, Request, Settings
 from autodev.app.core.errors import Refused
+from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
 from autodev.handlers.features.trackers import base
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket
-from autodev.handlers.features.trackers.markup import Block, Span
-from autodev.handlers.features.trackers.settings import TrackerSettings
+from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket, Tracker
+from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
+from autodev.handlers.views.spans import Block, Span
 
 # Jira's retries keep the event's own time, and go on for over an hour.
 FRESH_SECONDS = 3 * 3600
@@ -98,19 +99,32 @@ class _Webhook(BaseModel):
     changes: list[_Change] = Field([], validation_alias=AliasPath("changelog", "items"))
 
 
-class Jira:
-    name = "jira"
+class JiraSettings(Settings):
+    jira_webhook_secret: SecretStr | None = Field(None, description="The secret of Jira's webhook. It turns Jira on.")
+    jira_url: HttpUrl | None = Field(None, description="The site, such as `https://acme.atlassian.net`.")
+    jira_api_url: HttpUrl | None = Field(
+        None,
+        description="For a token with scopes: `https://api.atlassian.com/ex/jira/CLOUD_ID`. Your site's "
+        "`/_edge/tenant_info` gives the id.",
+    )
+    jira_email: str | None = Field(None, description="The e-mail address of the account that AutoDev uses.")
+    jira_api_token: SecretStr | None = Field(None, description="That account's API token.")
+    jira_repos: Repositories = Field({}, description="Pairs of `PROJECT_KEY=OWNER/NAME`.")
+    jira_users: Logins = Field({}, description=USERS)
 
-    def __init__(self, settings: TrackerSettings) -> None:
-        settings.require(self.name, "url", "email", "api_token", "repos")
-        assert settings.jira_url
-        assert settings.jira_api_token
+
+class Jira(Tracker):
+    name = "jira"
+    settings = JiraSettings
+    required = ("jira_url", "jira_email", "jira_api_token", "jira_repos")
+
+    def __init__(self, settings: JiraSettings, label: str) -> None:
+        super().__init__(settings, label)
+        assert settings.jira_url and settings.jira_api_token
         credentials = base64.b64encode(f"{settings.jira_email}:{settings.jira_api_token.get_secret_value()}".encode())
         self._site = settings.jira_url.rstrip("/")
         root = (settings.jira_api_url or self._site).rstrip("/")
         self._api = Api("Jira", f"{root}/rest/api", {"Authorization": f"Basic {credentials.decode()}"})
-        self._typed_label, self._label = settings.tracker_label, settings.tracker_label.casefold()
-        self.repositories, self.logins = settings.jira_repos, settings.jira_users
 
     def receive(self, request: Request, now: float) -> list[Event]:
         method, _, signature = request.headers.get("X-Hub-Signature", "").partition("=")
@@ -130,13 +144,14 @@ class Jira:
         return base.changed(event_id, issue.id) if may_end else []
 
     def _has_label(self, issue: _Issue) -> bool:
-        return self._label in map(str.casefold, issue.fields.labels or [])
+        return self.has_label(issue.fields.labels or [])
 
     def _adds_label(self, changes: Sequence[_Change]) -> bool:
-        def among(labels: str | None) -> bool:
-            return self._label in (labels or "").casefold().split()
-
-        return any(each.field == "labels" and among(each.after) and not among(each.before) for each in changes)
+        return any(
+            self.has_label((each.after or "").split()) and not self.has_label((each.before or "").split())
+            for each in changes
+            if each.field == "labels"
+        )
 
     def _ticket(self, issue: _Issue) -> Ticket:
         fields = issue.fields
@@ -161,7 +176,7 @@ class Jira:
         await self._check_token()  # A search with a bad one finds nothing, and does not say why.
         # In minutes ago, since a date would be read in the account's time zone.
         jql = f"updated >= -{math.ceil((now - since) / 60) + 1}m AND "
-        jql += f'(labels = {json.dumps(self._typed_label, ensure_ascii=False)} OR comment ~ "autodev") ORDER BY created'
+        jql += f'(labels = {json.dumps(self.label, ensure_ascii=False)} OR comment ~ "autodev") ORDER BY created'
         query = {"jql": jql, "fields": "summary,description,labels,creator,project,created,updated"}
         found: list[Labelled | Commanded] = []
         while True:
@@ -237,7 +252,7 @@ def document(blocks: Sequence[Block]) -> Json:
     """Atlassian Document Format. A mention is a node of its own there, so no text can be one."""
     content = [
         {"type": "codeBlock", "content": [{"type": "text", "text": block.spans[0].text}]}
-        if block.fenced
+        if block.is_code
         else {"type": "paragraph", "content": [_node(span) for span in block.spans]}
         for block in blocks
     ]
@@ -247,6 +262,8 @@ def document(blocks: Sequence[Block]) -> Json:
 def _node(span: Span) -> Json:
     if span.text == "\n":
         return {"type": "hardBreak"}
-    marks: list[Json] = [{"type": name} for name, holds in (("code", span.code), ("strong", span.strong)) if holds]
-    marks += [{"type": "link", "attrs": {"href": span.link}}] if span.link else []
+    marks: list[Json] = [
+        {"type": name} for style, name in (("inline_code", "code"), ("bold", "strong")) if span.style == style
+    ]
+    marks += [{"type": "link", "attrs": {"href": span.url}}] if span.url else []
     return {"type": "text", "text": span.text} | ({"marks": marks} if marks else {})

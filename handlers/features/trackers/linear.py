@@ -7,16 +7,17 @@ from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import AliasPath, AwareDatetime, BaseModel, Field
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field, SecretStr
 
-from autodev.app import Event, Request
+from autodev.app import Event, Request, Settings
 from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Uncertain
 from autodev.handlers.features.trackers import base
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket
-from autodev.handlers.features.trackers.markup import Block, Span
-from autodev.handlers.features.trackers.settings import TrackerSettings
+from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket, Tracker
+from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
+from autodev.handlers.views.spans import Block, Span
 
 FRESH_SECONDS = 60
 RATE_LIMITED_SECONDS = 600
@@ -131,17 +132,33 @@ class _Webhook(BaseModel):
     labels_before: list[str] | None = Field(None, validation_alias=AliasPath("updatedFrom", "labelIds"))
 
 
-class Linear:
-    name = "linear"
+class LinearSettings(Settings):
+    linear_webhook_secret: SecretStr | None = Field(
+        None, description="The signing secret of Linear's webhook. It turns Linear on."
+    )
+    linear_api_key: SecretStr | None = Field(
+        None, description="An API key, or an OAuth token that begins `lin_oauth_`, which is not renewed."
+    )
+    linear_url: HttpUrl = Field("https://api.linear.app/graphql", description="The address of Linear's API.")
+    linear_repos: Repositories = Field(
+        {},
+        description="Pairs of `PLACE=OWNER/NAME`. A place is a project's id or name, or a team's id or key. A project "
+        "comes before its team.",
+    )
+    linear_users: Logins = Field({}, description=USERS)
 
-    def __init__(self, settings: TrackerSettings) -> None:
-        settings.require(self.name, "api_key", "repos")
+
+class Linear(Tracker):
+    name = "linear"
+    settings = LinearSettings
+    required = ("linear_api_key", "linear_repos")
+
+    def __init__(self, settings: LinearSettings, label: str) -> None:
+        super().__init__(settings, label)
         assert settings.linear_api_key
         key = settings.linear_api_key.get_secret_value()
         authorization = f"Bearer {key}" if key.startswith("lin_oauth_") else key
         self._api = Api("Linear", settings.linear_url, {"Authorization": authorization})
-        self._label = settings.tracker_label.casefold()
-        self.repositories, self.logins = settings.linear_repos, settings.linear_users
 
     def receive(self, request: Request, now: float) -> list[Event]:
         request.verify(request.headers.get("Linear-Signature"))
@@ -156,7 +173,7 @@ class Linear:
         event_id = f"{issue.id}:{hook.action}:{hook.happened}"
         added = [label for label in issue.labels if label.id not in (hook.labels_before or [])]
         relabelled = hook.action == "create" or (hook.action == "update" and "labelIds" in before)
-        if relabelled and any(label.name.casefold() == self._label for label in added):
+        if relabelled and self.has_label(label.name for label in added):
             at = _seconds(hook.happened) if hook.happened else hook.sent / 1000
             return [Labelled(ticket=issue.ticket(), actor=hook.actor, at=at).event(event_id)]
         return base.changed(event_id, str(issue.id)) if hook.action == "remove" or ENDING_FIELDS & set(before) else []
@@ -169,7 +186,7 @@ class Linear:
 
     async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
         start, found = datetime.fromtimestamp(since, UTC).isoformat(), list[Labelled | Commanded]()
-        async for issue in self._each(LABELLED, "issues", since=start, label=self._label):
+        async for issue in self._each(LABELLED, "issues", since=start, label=self.label.casefold()):
             found.append(await self._labelling(issue))
         async for said in self._each(COMMANDS, "comments", since=start):
             if said["issueId"]:
@@ -234,7 +251,7 @@ def _id(node: Json | None) -> str | None:
 
 def markdown(blocks: Sequence[Block]) -> str:
     """In Linear it is the bare address of a profile that mentions a person, so each is invisibly broken."""
-    written = "\n\n".join(_fenced(b.spans[0].text) if b.fenced else "".join(map(_span, b.spans)) for b in blocks)
+    written = "\n\n".join(_fenced(b.spans[0].text) if b.is_code else "".join(map(_span, b.spans)) for b in blocks)
     return re.sub(r"(?i)(linear\\?\.app/\S{0,200}?/p)(?=rofiles)", "\\1\u200b", written)
 
 
@@ -247,10 +264,10 @@ def _fenced(text: str) -> str:
 
 
 def _span(span: Span) -> str:
-    if span.code:
+    if span.style == "inline_code":
         pad = " " * ("`" in span.text)
         return f"{_ticks(span.text, 1)}{pad}{span.text}{pad}{_ticks(span.text, 1)}"
     text = re.sub(r"[\\`*_\[\]<>&|~$!#+=]|^-|(?<=\d)[.)](?=\s)", r"\\\g<0>", span.text).replace("@", "@\u200b")
     text = text.replace("\n", "  \n")
-    text = f"**{text}**" if span.strong and text == text.strip() else text
-    return f"[{text}]({span.link})" if span.link else text
+    text = f"**{text}**" if span.style == "bold" and text == text.strip() else text
+    return f"[{text}]({span.url})" if span.url else text

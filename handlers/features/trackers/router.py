@@ -5,13 +5,14 @@ from datetime import timedelta
 from autodev.app import Context, Request, Response, Router
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Resource
+from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github import text
 from autodev.handlers.features.trackers import events, words
+from autodev.handlers.features.trackers.base import Tracker
 from autodev.handlers.features.trackers.catch_up import catch_up
-from autodev.handlers.features.trackers.jira import Jira
-from autodev.handlers.features.trackers.linear import Linear
 from autodev.handlers.features.trackers.publishing import gate_ticket
-from autodev.handlers.features.trackers.session import TicketSession, trackers
+from autodev.handlers.features.trackers.registry import TRACKERS, trackers
+from autodev.handlers.features.trackers.session import TicketSession
 from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.announce import news
 from autodev.handlers.pipeline.hooks import BeforeWork
@@ -25,19 +26,21 @@ LOOK_SECONDS = 900
 
 router = Router(settings=TrackerSettings)
 router.supply(Resource(trackers), BeforeWork(gate_ticket))
-router.on("linear:labelled", "jira:labelled")(events.start_ticket)
-router.on("linear:changed", "jira:changed")(events.look_at_ticket)
-router.on("linear:commanded", "jira:commanded")(events.obey_ticket)
 
 
-@router.source("linear", secret="AUTODEV_LINEAR_WEBHOOK_SECRET")
-async def from_linear(ctx: Context, request: Request) -> Response:
-    return Response(Linear(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
+def _register(tracker: type[Tracker]) -> None:
+    @router.source(tracker.name, secret=tracker.secret_variable())
+    async def receive_webhook(ctx: Context, request: Request) -> Response:
+        return Response(ctx.service.resource(trackers)[tracker.name].receive(request, ctx.now.timestamp()))
+
+    router.supply(DeclaredSettings(tracker.settings))
+    router.on(f"{tracker.name}:labelled")(events.start_ticket)
+    router.on(f"{tracker.name}:changed")(events.look_at_ticket)
+    router.on(f"{tracker.name}:commanded")(events.obey_ticket)
 
 
-@router.source("jira", secret="AUTODEV_JIRA_WEBHOOK_SECRET")
-async def from_jira(ctx: Context, request: Request) -> Response:
-    return Response(Jira(ctx.settings(TrackerSettings)).receive(request, ctx.now.timestamp()))
+for _tracker in TRACKERS:
+    _register(_tracker)
 
 
 @router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))

@@ -1,7 +1,5 @@
 """One ticket at its tracker, and what AutoDev remembers of it."""
 
-import contextlib
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -12,30 +10,18 @@ from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Labelled, Standing, Tracker
-from autodev.handlers.features.trackers.jira import Jira
-from autodev.handlers.features.trackers.linear import Linear
-from autodev.handlers.features.trackers.markup import blocks_of
+from autodev.handlers.features.trackers.length import shortened
+from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, reasons
+from autodev.handlers.views.spans import blocks_of
 
 TICKET = "ticket"
 # One labelling has slightly different times in its webhook and in the history.
 SAME_SECONDS = 5
-
-
-@contextlib.asynccontextmanager
-async def trackers(service: Service) -> AsyncIterator[dict[str, Tracker]]:
-    """Those whose secret is set, by name. One that is half set up stops the start."""
-    settings = service.settings_of(TrackerSettings)
-    found: list[Tracker] = []
-    if settings.linear_webhook_secret:
-        found.append(Linear(settings))
-    if settings.jira_webhook_secret:
-        found.append(Jira(settings))
-    yield {tracker.name: tracker for tracker in found}
 
 
 class Link(BaseModel):
@@ -84,7 +70,7 @@ class TicketSession:
 
     @property
     def label(self) -> str:
-        return self.service.settings_of(TrackerSettings).tracker_label
+        return self.tracker.label
 
     @property
     def _name(self) -> str:
@@ -119,7 +105,7 @@ class TicketSession:
 
     async def say(self, key: str, markdown: str) -> None:
         """Once for each key. The name in front also keeps the comment from ever being a command."""
-        blocks = blocks_of(f"**AutoDev**\n\n{self.service.redact(markdown)}")
+        blocks = shortened(blocks_of(f"**AutoDev**\n\n{self.service.redact(markdown)}"))
         await self.tracker.comment_once(self.ticket_id, key, blocks)
 
     async def look(self, *, afresh: bool = False) -> None:

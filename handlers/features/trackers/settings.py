@@ -1,14 +1,12 @@
-"""The operator's settings for Linear and Jira."""
+"""The settings for all trackers, and the types from which each tracker makes its own."""
 
 import re
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from autodev.app import Settings
-from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import HttpUrl
 
 
 def _pairs(value: object) -> object:
@@ -38,25 +36,16 @@ Repositories = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to
 Logins = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"\w[\w-]*", "a GitHub login")]
 
 
+USERS = "Pairs of `USER_ID=GITHUB_LOGIN`. To learn your id, add the label: the refusal gives it."
+
+
 class TrackerSettings(Settings):
-    tracker_label: str = "auto-dev"
-    tracker_shows_private: bool = False
-
-    linear_webhook_secret: SecretStr | None = None
-    linear_api_key: SecretStr | None = None
-    linear_url: HttpUrl = "https://api.linear.app/graphql"
-    linear_repos: Repositories = Field({})
-    linear_users: Logins = Field({})
-
-    jira_webhook_secret: SecretStr | None = None
-    jira_url: HttpUrl | None = None
-    jira_api_url: HttpUrl | None = None
-    jira_email: str | None = None
-    jira_api_token: SecretStr | None = None
-    jira_repos: Repositories = Field({})
-    jira_users: Logins = Field({})
-
-    def require(self, tracker: str, *names: str) -> None:
-        """Raises `SetupError` unless these variables of the tracker are set."""
-        if unset := [f"AUTODEV_{tracker}_{name}".upper() for name in names if not getattr(self, f"{tracker}_{name}")]:
-            raise SetupError(f"AUTODEV_{tracker.upper()}_WEBHOOK_SECRET is set, so also set {', '.join(unset)}.")
+    tracker_label: str = Field(
+        "auto-dev",
+        description="The label that starts a task on a ticket. A repository's `label` is for its issues only.",
+    )
+    tracker_shows_private: bool = Field(
+        False,
+        description="Show plans, diffs and questions of private repositories on tickets. Set it if everybody who reads "
+        "the tickets may read the repositories.",
+    )

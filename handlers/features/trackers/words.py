@@ -2,9 +2,9 @@
 
 from autodev.app.core.task import Json, Reason, Task
 from autodev.app.github import text
-from autodev.handlers.features.trackers.markup import is_link
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside, status
+from autodev.handlers.views.spans import is_link
 
 CLOSED = Reason("ticket_closed", "The ticket was closed.")
 GONE = Reason("ticket_gone", "The ticket was deleted, or AutoDev can no longer see it.")

@@ -8,8 +8,6 @@ from aiohttp.test_utils import TestServer
 
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.framework.outbound import Api, Uncertain
-from autodev.handlers.features.trackers.linear import Linear
-from autodev.handlers.features.trackers.settings import TrackerSettings
 
 TOKEN = "bot1:a-token-in-the-address"
 
@@ -42,17 +40,3 @@ async def test_each_failure_has_its_kind_and_holds_no_token(query, error, cause)
         with pytest.raises(error, match=cause) as raised:
             await api.call("POST", "/send", {}, query=query, seconds=0.2 if "hang" in query else 60)
     assert TOKEN not in str(raised.value) + repr(api)
-
-
-async def test_an_error_in_linears_answer_is_cut_only_once_the_key_is_out_of_it():
-    async def echo(request):
-        return web.json_response({"errors": [request.headers["Authorization"] * 20]})
-
-    app = web.Application()
-    app.router.add_post("/", echo)
-    async with TestServer(app, host="127.0.0.1") as server:
-        given = {"URL": str(server.make_url("/")), "API_KEY": "Zq9" * 15, "REPOS": "ENG=acme/project"}
-        linear = Linear(TrackerSettings.load({f"AUTODEV_LINEAR_{name}": value for name, value in given.items()}))
-        with pytest.raises(Refused, match="redacted") as raised:
-            await linear.standing("1")
-    assert "Zq" not in str(raised.value)

@@ -12,10 +12,11 @@ from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.handlers.features.chat import discord, slack, telegram, words
-from autodev.handlers.features.chat.notes import CUT, Span, from_markdown, note, pages
+from autodev.handlers.features.chat.notes import CUT, from_markdown, note, pages
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
+from autodev.handlers.views.spans import Span
 from support import ROOT
 
 from .stand_ins import FakeDiscord, FakeSlack, FakeTelegram
@@ -58,9 +59,9 @@ def test_githubs_markdown_reads_as_it_does_there():
     )
     spans = from_markdown(markdown)
     assert note(*spans).text == (
-        "Head costs $1 <b>\nnext\n- a b\n- c (https://example.com)\n\nMore\n\nx · y\n1 · 2\n-  a\n+ <b>\n"
+        "Head costs $1 <b>\nnext\n- a b\n- c (https://example.com)\n\nMore\n\nx · y\n1 · 2\n-  a\n+ <b>"
     )
-    assert (spans[0], spans[-1]) == (Span("Head", "bold"), Span("-  a\n+ <b>\n", "code"))
+    assert (spans[0], spans[-1]) == (Span("Head", "bold"), Span("-  a\n+ <b>", "code"))
 
 
 @pytest.mark.parametrize(

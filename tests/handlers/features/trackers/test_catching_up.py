@@ -6,7 +6,8 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.task import ERROR, Reason
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
 from autodev.handlers.features.trackers.catch_up import still_meant
-from autodev.handlers.features.trackers.session import is_repeated, noted, trackers
+from autodev.handlers.features.trackers.registry import trackers
+from autodev.handlers.features.trackers.session import is_repeated, noted
 from support.world import PLANNER
 
 from .stand_ins import FakeJira, FakeLinear

@@ -4,17 +4,19 @@ import json
 import subprocess
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import Refused, SetupError
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
 from autodev.app.sources.delivery import Rejected
 from autodev.handlers.features.trackers import base, jira, linear
-from autodev.handlers.features.trackers.markup import CUT, Block, Span, blocks_of
-from autodev.handlers.features.trackers.settings import TrackerSettings
+from autodev.handlers.features.trackers.length import CUT, shortened
+from autodev.handlers.views.spans import Block, Span, blocks_of
 from support.downloads import linear_verifier
 from support.programs import need
 
@@ -76,7 +78,7 @@ async def test_linears_own_sdk_accepts_the_same_requests(tracker):
 
 def test_atlassians_published_signature_is_accepted():
     names = {"URL": "https://acme.example", "EMAIL": "a@acme.example", "API_TOKEN": "x", "REPOS": "A=a/b"}
-    tracker = jira.Jira(TrackerSettings.load({f"AUTODEV_JIRA_{name}": value for name, value in names.items()}))
+    tracker = jira.Jira(jira.JiraSettings.load({f"AUTODEV_JIRA_{name}": value for name, value in names.items()}), "a")
     digest = "a4771c39fbe90f317c7824e83ddef3caae9cb3d976c214ace1f2937e133263c9"
     # Its body is no JSON, so 400 is as far as it can get.
     for signature, status in ((f"sha256={digest}", 400), (f"sha1={digest}", 401), (digest, 401)):
@@ -103,7 +105,7 @@ async def test_a_tracker_is_off_without_its_secret_and_half_a_set_up_stops_the_s
 )
 def test_a_wrong_mapping_names_its_cause(name, value, cause):
     with pytest.raises(SetupError, match=f"{name}.*{cause}"):
-        TrackerSettings.load({name: value})
+        (jira.JiraSettings if "JIRA" in name else linear.LinearSettings).load({name: value})
 
 
 @pytest.mark.parametrize(
@@ -157,9 +159,23 @@ def test_plain_text_comes_out_of_linears_markdown_as_it_went_in():
 
 @pytest.mark.parametrize("long", [text.fenced("é\n" * 40_000), "`a` b " * 2000, "x\n\n" * 1000], ids=len)
 def test_a_long_comment_fits_and_says_that_it_is_cut(long):
-    assert read_document(jira.document(blocks_of(long))).endswith(f"{CUT}\n")
+    assert read_document(jira.document(shortened(blocks_of(long)))).endswith(f"{CUT}\n")
 
 
 def test_tables_lists_and_folds_become_lines():
     said = "<details><summary>More</summary>\n\n| | |\n| --- | --- |\n| Tier | `light` |\n\n1. One\n\n</details>"
-    assert read_document(jira.document(blocks_of(said))) == "Tier: light\n1. One\n"
+    assert read_document(jira.document(blocks_of(said))) == "More\nTier · light\n1. One\n"
+
+
+async def test_an_error_in_linears_answer_is_cut_only_once_the_key_is_out_of_it():
+    async def echo(request):
+        return web.json_response({"errors": [request.headers["Authorization"] * 20]})
+
+    app = web.Application()
+    app.router.add_post("/", echo)
+    async with TestServer(app, host="127.0.0.1") as server:
+        given = {"URL": str(server.make_url("/")), "API_KEY": "Zq9" * 15, "REPOS": "ENG=acme/project"}
+        own = linear.LinearSettings.load({f"AUTODEV_LINEAR_{name}": value for name, value in given.items()})
+        with pytest.raises(Refused, match="redacted") as raised:
+            await linear.Linear(own, "auto-dev").standing("1")
+    assert "Zq" not in str(raised.value)
