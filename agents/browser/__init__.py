@@ -1,5 +1,5 @@
 """A web app and Chromium, together in one sandbox."""
 
-from autodev.agents.browser.visiting import App, Browser, Visit
+from autodev.agents.browser.runner import App, Browser, BrowserResult
 
-__all__ = ["App", "Browser", "Visit"]
+__all__ = ["App", "Browser", "BrowserResult"]

@@ -19,7 +19,7 @@ MAX_SCREENSHOT = 2**21
 
 
 def wait_for_app(folder: Path, port: int, seconds: float) -> str | None:
-    """Why it did not come up, if so. A command that ends well may have left a server behind."""
+    """Wait until the app answers, or return why it did not. A command that ends well may leave a server behind."""
     deadline, status = time.monotonic() + seconds, folder / "status"
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError), socket.create_connection(("localhost", port), timeout=1):

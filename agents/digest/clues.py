@@ -36,7 +36,7 @@ class Findings:
 
 
 @dataclass
-class Step:
+class JobStep:
     """The clues of one step of the job. A log without step markers is one step."""
 
     start: int | None = None
@@ -76,13 +76,13 @@ def find_clues(log: Iterable[str], chars: int) -> Findings:
     tail = max(100, chars // 16)
     lines: dict[int, str] = {}
     clues: list[Clue] = []
-    step = Step()
+    step = JobStep()
     number = last_error = cleanup = 0
     for number, whole_line in enumerate(log, 1):
         line = lines[number] = shorten(whole_line, width)
         if STEP_START.match(line):
             clues = _best([*clues, *step.clues()])
-            step = Step(number)
+            step = JobStep(number)
             if not cleanup and line.endswith("Post job cleanup."):
                 cleanup = number
         elif sign := sign_of(line):

@@ -45,7 +45,7 @@ def _best_first(findings: Findings) -> list[int]:
 
 
 def _surroundings(clue: Clue, lines: dict[int, str]) -> Iterator[tuple[int, float]]:
-    """A line costs what its clue costs, plus the text between them."""
+    """The lines around a clue, each with its cost: that of the clue, plus the text between them."""
     yield clue.number, clue.cost
     # A report follows its heading, but what explains an ending comes before it.
     back, forward = (0.5, 4.0) if clue.sign in (Sign.END, Sign.EXIT) else (2.0, 1.0)

@@ -53,14 +53,14 @@ class _AsUtf8(io.RawIOBase):
 
 
 def _split_at_returns(log: str) -> Iterator[str]:
-    """In a log with no line feed, carriage returns end the lines. Of a rising percentage, the last stays."""
+    """Split a log that has no line feed at its carriage returns. Of a rising percentage, the last stays."""
     lines = (match[0] for match in re.finditer(r"[^\r]+", log))
     for _, frames in groupby(lines, lambda line: re.sub(r"\d{1,3}%", "", line)):
         yield _clean(deque(frames, maxlen=1)[0])
 
 
 def shorten(line: str, width: int) -> str:
-    """Keep both ends: a message starts with its place and often ends with its cause."""
+    """Cut a line's middle out, since a message starts with its place and often ends with its cause."""
     if len(line) <= width:
         return line
     room = width - len(CUT)

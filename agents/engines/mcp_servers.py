@@ -31,7 +31,7 @@ MAX_SCHEMA = 20_000
 CLOSE_SECONDS = 5
 
 
-class Server(BaseModel):
+class McpServer(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     roles: list[str] = Field(min_length=1)
@@ -60,21 +60,21 @@ class Server(BaseModel):
 
 
 class ServerDown(ToolError):
-    """The message is for the model. `detail` may name this machine's paths and addresses, so it is for the operator."""
+    """A server does not answer. `detail` may name this machine's paths, so it is for the operator, not the model."""
 
     def __init__(self, name: str, what: str, detail: str = "") -> None:
         super().__init__(f"The MCP server {name} {what}.")
         self.detail = detail
 
 
-class Unfit(ToolError):
+class UnusableServer(ToolError):
     """The server answers, but what it offers does not fit the settings or the limits."""
 
 
 class Connection:
-    """Made on first use, and again after a failure. A call is never repeated: it may have had its effect."""
+    """A connection to one server, made on first use and after a failure. No call is repeated: it may have acted."""
 
-    def __init__(self, name: str, server: Server, redact: Callable[[str], str]) -> None:
+    def __init__(self, name: str, server: McpServer, redact: Callable[[str], str]) -> None:
         self.name, self._server, self._redact = name, server, redact
         self._holder: asyncio.Task[str] | None = None
 
@@ -83,11 +83,11 @@ class Connection:
         wanted = dict.fromkeys(self._server.tools)
         if unknown := [name for name in wanted if name not in offered]:
             has = ", ".join(offered)[:4000]
-            raise Unfit(f"The MCP server {self.name} has no tool {', '.join(unknown)}. It has: {has}.")
+            raise UnusableServer(f"The MCP server {self.name} has no tool {', '.join(unknown)}. It has: {has}.")
         return [self._tool(offered[name]) for name in wanted]
 
     async def close(self) -> str:
-        """Returns what is known of a failure."""
+        """Close the connection, and return what is known of a failure."""
         holder, self._holder = self._holder, None
         if holder is None:
             return ""
@@ -100,7 +100,9 @@ class Connection:
 
     def _tool(self, tool: "types.Tool") -> type[Tool]:
         if len(json.dumps(tool.input_schema)) > MAX_SCHEMA:
-            raise Unfit(f"The MCP server {self.name} has too long a schema for {tool.name}. Leave it out of `tools`.")
+            raise UnusableServer(
+                f"The MCP server {self.name} has too long a schema for {tool.name}. Leave it out of `tools`."
+            )
         description = self._redact(tool.description or tool.name)[:MAX_DESCRIPTION]
         portable = Portable.of(tool.input_schema)
         spec = ToolSpec(tool_name(self.name, tool.name), description, portable.schema)
@@ -142,19 +144,21 @@ class Connection:
         raise ServerDown(self.name, what, await self.close() or self._redact(str(error or "")))
 
     async def _hold(self) -> str:
-        """In a task of its own, because the SDK cancels the task that opened a connection when that breaks."""
+        """Keep the connection open, in a task of its own: when it breaks, the SDK cancels the task that opened it."""
         with tempfile.TemporaryDirectory(prefix="autodev-mcp-") as folder, tempfile.TemporaryFile("w+") as errors:
             try:
                 async with _connect(self._server, folder, errors) as client:
                     self._client.set_result(client)
                     await self._leave.wait()
             except Exception as error:
-                return f"{_cause(error)} {_last_words(errors, self._redact)}".strip()
-            return _last_words(errors, self._redact)
+                return f"{_cause(error)} {_error_output(errors, self._redact)}".strip()
+            return _error_output(errors, self._redact)
 
 
 @contextlib.asynccontextmanager
-async def connections(servers: Mapping[str, Server], redact: Callable[[str], str]) -> AsyncIterator[list[Connection]]:
+async def connections(
+    servers: Mapping[str, McpServer], redact: Callable[[str], str]
+) -> AsyncIterator[list[Connection]]:
     opened = [Connection(name, server, redact) for name, server in servers.items()]
     try:
         yield opened
@@ -163,7 +167,7 @@ async def connections(servers: Mapping[str, Server], redact: Callable[[str], str
 
 
 def tool_name(server: str, tool: str) -> str:
-    """No built-in tool has this prefix. A name that the models' APIs would refuse is changed, and stays unique."""
+    """A unique name for a server's tool that the models' APIs accept. No built-in tool has its prefix."""
     name = f"mcp__{server}__{tool}"
     if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         return name
@@ -172,7 +176,7 @@ def tool_name(server: str, tool: str) -> str:
 
 
 @contextlib.asynccontextmanager
-async def _connect(server: Server, folder: str, errors: IO[str]) -> AsyncIterator["Client"]:
+async def _connect(server: McpServer, folder: str, errors: IO[str]) -> AsyncIterator["Client"]:
     import httpx2
     from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
@@ -221,7 +225,7 @@ def _cause(error: BaseException) -> str:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else f"{type(error).__name__}: {error}"
 
 
-def _last_words(errors: IO[str], redact: Callable[[str], str]) -> str:
-    """Far more is read than is kept, so that a secret at the cut is still whole when it is redacted."""
+def _error_output(errors: IO[str], redact: Callable[[str], str]) -> str:
+    """The end of a server's standard error. More is read than is kept, so that no secret is cut before redaction."""
     tail = os.pread(errors.fileno(), 2**16, max(os.fstat(errors.fileno()).st_size - 2**16, 0))
     return redact(tail.decode(errors="replace"))[-2000:]

@@ -23,19 +23,19 @@ _PATHS = (b"/v1/messages", b"/v1/messages?beta=true")
 _REFUSAL = {"type": "error", "error": {"type": "permission_error", "message": "AutoDev's relay refuses this request."}}
 
 
-class Block(BaseModel):
+class ContentBlock(BaseModel):
     type: str
     text: str = ""
     tool_use_id: str | None = None
-    content: "str | list[Block]" = ""
+    content: "str | list[ContentBlock]" = ""
     is_error: bool = False
 
 
-class Message(BaseModel):
-    content: str | list[Block]
+class _Message(BaseModel):
+    content: str | list[ContentBlock]
 
 
-class Declaration(BaseModel):
+class ToolDeclaration(BaseModel):
     type: Literal["custom"] = "custom"  # Any other kind would run on the vendor's servers.
     name: str
     description: str
@@ -44,11 +44,11 @@ class Declaration(BaseModel):
 
 class MessagesRequest(BaseModel):
     model: str
-    system: list[Block]
-    tools: list[Declaration]
-    messages: list[Message]
+    system: list[ContentBlock]
+    tools: list[ToolDeclaration]
+    messages: list[_Message]
 
-    def result(self, call_id: str) -> Block | None:
+    def result(self, call_id: str) -> ContentBlock | None:
         blocks = (block for each in self.messages if isinstance(each.content, list) for block in each.content)
         return next((block for block in blocks if block.tool_use_id == call_id), None)
 

@@ -9,14 +9,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autodev.agents.engines.relay import Block, MessagesRequest, Relay
+from autodev.agents.engines.relay import ContentBlock, MessagesRequest, Relay
 from autodev.agents.environment import bridge
-from autodev.agents.sandbox import Result
+from autodev.agents.sandbox import CommandResult
 from autodev.agents.sandbox.isolated import Mount, exports
 from autodev.agents.tools import ToolError
 from autodev.agents.tools.base import EngineBroken
 
-Launcher = Callable[[str, Sequence[Mount]], Awaitable[Result]]
+Launcher = Callable[[str, Sequence[Mount]], Awaitable[CommandResult]]
 
 READING, WRITING = ("Read", "Glob", "Grep"), ("Edit", "Write", "Bash")
 START_SECONDS, EXIT_SECONDS = 120, 15
@@ -45,8 +45,8 @@ _ENVIRONMENT = {
 _BEFORE_COMMAND = "echo 'unset ANTHROPIC_BASE_URL ANTHROPIC_API_KEY' >$CLAUDE_ENV_FILE"
 
 
-class Session:
-    """The process ends after each call that may write, and the next call resumes its session.
+class ClaudeSession:
+    """Runs tool calls in Claude Code. Its process ends after each call that may write, and the next resumes it.
 
     git on the host must not read the checkout while anything in the sandbox lives, and each change has to be stored.
     """
@@ -54,12 +54,12 @@ class Session:
     def __init__(self, program: Path, model: str, launch: Launcher, folder: Path) -> None:
         self._program, self._model, self._launch, self._folder = program, model, launch, folder
         self._resumable: str | None = None
-        self._process: asyncio.Task[Result] | None = None
+        self._process: asyncio.Task[CommandResult] | None = None
         self._id: str  # These two belong to the process, and `start` sets them.
         self._relay: Relay
 
     async def start(self) -> MessagesRequest:
-        """The request that it waits with. A session that cannot be resumed is given up for a new one."""
+        """Start or resume the process, and return the request that it waits with. If it cannot resume, start anew."""
         if self._process and not self._process.done():
             return self._relay.request.result()
         resumed, self._resumable = self._resumable, None
@@ -91,7 +91,7 @@ class Session:
         return _text(result)
 
     async def stop(self) -> str:
-        """Returns its last words."""
+        """End the process, and return the end of its output."""
         process, self._process = self._process, None
         if process is None:
             return ""
@@ -115,7 +115,7 @@ class Session:
         await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         return request.result() if request.done() else None
 
-    async def _run(self, session: str) -> Result:
+    async def _run(self, session: str) -> CommandResult:
         claude = shlex.join([_PROGRAM, *_FLAGS, f"--model={self._model}", session, "Go on."])
         mounts = [
             Mount(self._program, _PROGRAM),
@@ -128,18 +128,18 @@ class Session:
 
 
 @contextlib.asynccontextmanager
-async def open_session(program: Path, model: str, launch: Launcher) -> AsyncIterator[Session]:
+async def open_session(program: Path, model: str, launch: Launcher) -> AsyncIterator[ClaudeSession]:
     with tempfile.TemporaryDirectory(prefix="autodev-claude-", ignore_cleanup_errors=True) as folder:
         for name in ("state", "socket"):
             (Path(folder) / name).mkdir()
-        session = Session(program, model, launch, Path(folder))
+        session = ClaudeSession(program, model, launch, Path(folder))
         try:
             yield session
         finally:
             await session.stop()
 
 
-def _text(block: Block) -> str:
+def _text(block: ContentBlock) -> str:
     if isinstance(block.content, str):
         return block.content
     return "\n".join(part.text or f"[This {part.type} cannot be shown.]" for part in block.content)

@@ -11,12 +11,12 @@ from autodev.agents.environment import bridge, generated, scripts
 from autodev.agents.environment.credentials import Credentials
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.proxy import Proxy
-from autodev.agents.sandbox import Result
-from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.sandbox import CommandResult
+from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount, checkout_mounts
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
-from autodev.agents.workspace.locks import to_its_end
+from autodev.agents.workspace.locks import run_uninterrupted
 
 _LINES_SHOWN, _CHARS_SHOWN = 15, 1500
 
@@ -39,7 +39,7 @@ class Builder:
     timeout: float
 
     async def build(self, name: str, recipe: Recipe, draft: Path) -> str | None:
-        """None if `draft` is now fit to publish, and otherwise the problem."""
+        """Run set-up into `draft`. Returns the problem, or None if the draft is fit to publish."""
         await self.workspaces.remove(name)
         try:
             checkout = await self.workspaces.checkout(name, recipe.mirror, recipe.commit)
@@ -48,13 +48,13 @@ class Builder:
             if result.exit_code:
                 return self._explain(result, sorted(proxy.refused))
             tracked = await recipe.mirror.files(recipe.commit)
-            return await to_its_end(lambda: self._finish(checkout.path, tracked, draft))
+            return await run_uninterrupted(lambda: self._finish(checkout.path, tracked, draft))
         except OSError as error:
             return self.credentials.redact(f"Set-up's files could not be stored: {error}")
         finally:
             await self.workspaces.remove(name)
 
-    async def _run(self, recipe: Recipe, checkout: Checkout, draft: Path, proxy: Proxy) -> Result:
+    async def _run(self, recipe: Recipe, checkout: Checkout, draft: Path, proxy: Proxy) -> CommandResult:
         for name in ("deps", "scratch"):
             (draft / name).mkdir(parents=True)
         # Not in the draft, because the path of a socket must be short.
@@ -66,9 +66,9 @@ class Builder:
             mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, bridge.FOLDER)]
             env = {**scripts.IN_SETUP, **bridge.variables(bool(self.network.ca_bundle))}
             env |= {**self.settings, **self.credentials.env}
-            job = Job(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
+            invocation = Invocation(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
             async with checkout.lock, proxy.serving(folder / bridge.SOCKET):
-                return await recipe.sandbox.execute(job)
+                return await recipe.sandbox.execute(invocation)
 
     def _finish(self, checkout: Path, tracked: Sequence[str], draft: Path) -> str | None:
         delete(draft / "scratch")
@@ -78,7 +78,7 @@ class Builder:
             return f"Set-up wrote a registry credential to {file}, so nothing was kept. Write logins under $HOME only."
         return None
 
-    def _explain(self, result: Result, refused: Sequence[str]) -> str:
+    def _explain(self, result: CommandResult, refused: Sequence[str]) -> str:
         uncoloured = re.sub(r"\x1b\[[\d;]*\w", "", result.output)  # First, since a colour can split a credential.
         output, _, command = self.credentials.redact(uncoloured).partition(scripts.FAILED)
         if result.timed_out:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import write_atomically
-from autodev.agents.workspace.locks import locked, to_its_end
+from autodev.agents.workspace.locks import locked, run_uninterrupted
 
 FAILURE_KEPT = 10 * 60
 UNUSED_KEPT = 14 * 24 * 3600
@@ -50,11 +50,11 @@ class Cache:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         async with locked(self.folder / "builder"):
-            await to_its_end(self._tidy)
+            await run_uninterrupted(self._tidy)
             try:
                 yield
             finally:
-                await to_its_end(lambda: delete(self.draft))
+                await run_uninterrupted(lambda: delete(self.draft))
 
     def _tidy(self) -> None:
         delete(self.draft)

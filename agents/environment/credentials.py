@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from autodev.agents.environment.logins import SHORTEST, secrets_of
+from autodev.agents.environment.secrets import SHORTEST, secrets_of
 
 
 class Credentials:
@@ -19,13 +19,13 @@ class Credentials:
         self._secrets = sorted(forms, key=len, reverse=True)
 
     def redact(self, text: str) -> str:
-        """Also where a tool has wrapped the line, or has lowered the case as for a host's name."""
+        """Hide the secrets in a text, also where a tool has wrapped the line or lowered the case."""
         for secret in self._secrets:
             text = re.sub(r"[\s│]*".join(map(re.escape, "".join(secret.split()) or secret)), "***", text, flags=re.I)
         return text
 
     def find_in(self, folder: Path) -> str | None:
-        """A file that has one in its content or name. What cannot be read raises `OSError`."""
+        """Find a file with a secret in its content or name. What cannot be read raises `OSError`."""
         secrets = [os.fsencode(secret) for secret in self._secrets]
         folders = [folder] if secrets else []
         while folders:

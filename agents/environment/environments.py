@@ -12,10 +12,10 @@ from autodev.agents.environment import scripts, toolchains
 from autodev.agents.environment.builder import Builder, Recipe
 from autodev.agents.environment.cache import Cache
 from autodev.agents.environment.credentials import Credentials
-from autodev.agents.environment.logins import credentials_among, homes
 from autodev.agents.environment.network import Network
-from autodev.agents.environment.prepared import Prepared
-from autodev.agents.environment.toolchains import Installed, MissingToolchain
+from autodev.agents.environment.prepared import PreparedSandbox
+from autodev.agents.environment.secrets import credentials_among, registry_hosts
+from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
 from autodev.agents.projects import Project
 from autodev.agents.projects.project import setup_inputs
 from autodev.agents.sandbox import Sandbox, SandboxUnavailable
@@ -25,7 +25,7 @@ from autodev.agents.workspace import Mirror, Workspaces
 
 @dataclass(frozen=True)
 class Environment:
-    """With a `problem`, the sandbox has no dependencies. Its first line is the cause, and the rest is output."""
+    """A sandbox for a project's commands, or with a `problem` a bare one. That is a line of cause, then output."""
 
     sandbox: Sandbox
     problem: str | None = None
@@ -52,10 +52,10 @@ class Environments:
         network, settings = network or Network(), settings or {}
         secret = {**credentials_among(settings), **(credentials or {})}
         if any(secret.values()):
-            network = replace(network, registries=homes(secret, settings))
+            network = replace(network, registries=registry_hosts(secret, settings))
         self._builder = Builder(workspaces, network, Credentials(secret), settings, timeout)
         self._now = now
-        self._surveys: dict[str | None, list[Installed]] = {}
+        self._surveys: dict[str | None, list[InstalledToolchain]] = {}
 
     async def prepare(
         self,
@@ -87,7 +87,7 @@ class Environments:
                 await self._build(cache, key, name, recipe, progress)
             if not (entry := cache.entry(key)):
                 return Environment(sandbox, cache.failure(key) or "Set-up failed.")
-        return Environment(Prepared(sandbox, scripts.prelude(project, chosen), mounts, entry))
+        return Environment(PreparedSandbox(sandbox, scripts.prelude(project, chosen), mounts, entry))
 
     async def _choose(self, sandbox: Isolated, project: Project) -> scripts.Chosen:
         visible = self._surveys.get(sandbox.image) or await toolchains.survey(sandbox)

@@ -15,7 +15,7 @@ from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.sandbox.isolated import Mount
 from autodev.agents.sandbox_paths import BUILD_CACHE, WORKDIR
 from autodev.agents.workspace import Checkout
-from autodev.agents.workspace.folders import delete, disarm
+from autodev.agents.workspace.folders import delete, delete_unsafe_files
 
 _LIST = "generated.json"
 _DEPENDENCIES = every(lambda language: language.setup.dependency_folders)
@@ -31,7 +31,7 @@ _BUILD_OUTPUT = (
 
 
 def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
-    disarm(checkout)
+    delete_unsafe_files(checkout)
     folders = {str(parent) for path in tracked for parent in PurePosixPath(path).parents}
     found: dict[str, list[str]] = {"mounted": [], "copied": []}
     for path in list(_untracked(checkout, checkout, {*tracked, ".git"}, folders)):
@@ -87,7 +87,7 @@ def _copy(entry: Path, wanted: list[str], checkout: Checkout) -> None:
 
 
 def _is_build_output(path: Path, is_folder: bool) -> bool:
-    """A build is not cached: it is a copy of the base's code, which tests would load in place of the task's."""
+    """Whether it is a build. That is not cached, or tests would load the base's code in place of the task's."""
     if any(fnmatchcase(f"{path.name}/" if is_folder else path.name, glob) for glob in _BUILD_OUTPUT):
         return True
     return is_folder and path.name not in _DEPENDENCIES and any(each.setup.is_build_output(path) for each in LANGUAGES)

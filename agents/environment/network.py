@@ -30,8 +30,9 @@ def is_public(address: Address) -> bool:
 
 @dataclass(frozen=True)
 class Network:
-    """`allow` holds names (`host`, `*.domain`, either with `:port`), addresses, CIDR blocks, or the word `public`.
+    """The operator's rules for set-up's connections.
 
+    `allow` holds names (`host`, `*.domain`, either with `:port`), addresses, CIDR blocks, or the word `public`.
     Where set-up has credentials, `registries` holds their hosts and ports, and only those and `allow` are admitted.
     """
 
@@ -60,7 +61,7 @@ class Network:
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str], allow: Sequence[str] = ()) -> "Network":
-        """With the proxy and the certificates that the service itself uses."""
+        """Rules with the proxy and the certificates that the service itself uses."""
 
         def first(*names: str) -> str:
             return next(filter(None, map(environ.get, names)), "")
@@ -80,7 +81,7 @@ class Network:
         )
 
     def may_look_up(self, host: str, port: int) -> bool:
-        """A look-up tells the name to whoever serves it, so there is none that could not lead to a connection."""
+        """Whether a name could lead to a connection. No other is looked up, since that tells it to a name server."""
         # Any name might lie in an allowed block, but a name can also carry a credential to a stranger's name server.
         in_a_block = any(map(_block, self.allow)) and (self.registries is None or bool(_block(host)))
         return self.names(host, port) or self._admits_public(port) or in_a_block

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.environment import generated, scripts
-from autodev.agents.sandbox import Result
-from autodev.agents.sandbox.isolated import Isolated, Job, Mount, checkout_mounts
+from autodev.agents.sandbox import CommandResult
+from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount, checkout_mounts
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout
-from autodev.agents.workspace.locks import to_its_end
+from autodev.agents.workspace.locks import run_uninterrupted
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedSandbox:
     sandbox: Isolated
     prelude: str
     toolchains: Sequence[Mount]
@@ -28,11 +28,11 @@ class Prepared:
         timeout: float,
         max_output: int = 30_000,
         mounts: Sequence[Mount] = (),
-    ) -> Result:
+    ) -> CommandResult:
         async with checkout.lock:
             mounts = [*self.toolchains, *checkout_mounts(checkout), *mounts]
             if entry := self.entry:
                 mounts.append(Mount(entry / "deps", DEPS))
-                mounts += await to_its_end(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
-            job = Job(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
-            return await self.sandbox.execute(job)
+                mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
+            invocation = Invocation(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
+            return await self.sandbox.execute(invocation)

@@ -112,7 +112,7 @@ class Proxy:
         return await self._connect(request, last, upstream, stack)
 
     async def _destinations(self, host: str, port: int, through_upstream: bool) -> Sequence[str]:
-        """The addresses that were checked are the ones connected to, so a name cannot change its answer between."""
+        """The admitted addresses of a host. These are connected to, so a name cannot change its answer in between."""
         if through_upstream and self._network.names(host, port):
             return [host]  # Perhaps only the upstream proxy can resolve it.
         found = await self._resolve(host, port) if self._network.may_look_up(host, port) else []

@@ -5,13 +5,13 @@ import posixpath
 import shlex
 from collections.abc import Mapping, Sequence
 
-from autodev.agents.environment.toolchains import Installed
+from autodev.agents.environment.toolchains import InstalledToolchain
 from autodev.agents.languages import TOOLCHAINS, every
 from autodev.agents.projects import Package, Project
 from autodev.agents.sandbox.isolated import exports
 from autodev.agents.sandbox_paths import DEPS, WORKDIR
 
-Chosen = Mapping[str, Sequence[Installed]]  # By the package's folder.
+Chosen = Mapping[str, Sequence[InstalledToolchain]]  # By the package's folder.
 
 SCRATCH = "/scratch"
 FAILED = "AutoDev: this command failed: "
@@ -41,7 +41,7 @@ def _set_up(project: Project, package: Package, chosen: Chosen) -> str:
 
 
 def prelude(project: Project, chosen: Chosen) -> str:
-    """One line. `cd` into a package takes up that package's programs, so commands need no activating."""
+    """One line of shell to go before every command. After it, `cd` into a package activates its programs."""
     root, *inner = project.packages
     cases = "".join(
         f"{shlex.quote(_place(package))}/*) {_enter(project, package, chosen)};; "
@@ -52,7 +52,7 @@ def prelude(project: Project, chosen: Chosen) -> str:
 
 
 def _enter(project: Project, package: Package, chosen: Chosen) -> str:
-    """Put first what this package has, and then what the packages around it have."""
+    """Shell code that puts a package's programs on PATH, before those of the packages around it."""
     path: list[str] = []
     env: dict[str, str] = {}
     for outer in (other for other in project.packages if other.holds(package.folder)):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodev.agents.languages import TOOLCHAINS
 from autodev.agents.projects import Requirement
-from autodev.agents.sandbox.isolated import Isolated, Job
+from autodev.agents.sandbox.isolated import Invocation, Isolated
 
 _ASK_VERSION = (
     'for program in "$folder"/{name}; do [ -x "$program" ] && echo "$program: $("$program" {argument})"; done'
@@ -20,7 +20,7 @@ class MissingToolchain(Exception):
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledToolchain:
     program: str
     version: str
     path: str
@@ -28,22 +28,24 @@ class Installed:
     mount: Path | None = None  # What to mount, if the sandbox does not see it yet.
 
 
-async def survey(sandbox: Isolated) -> list[Installed]:
+async def survey(sandbox: Isolated) -> list[InstalledToolchain]:
     """What the sandbox's PATH holds, in its order."""
     questions = "\n".join(
         _ASK_VERSION.format(name=name, argument=each.version_argument)
         for each in TOOLCHAINS.values()
         for name in (each.program, *each.versioned_names)
     )
-    output = (await sandbox.execute(Job(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))).output
-    found: list[Installed] = []
+    output = (
+        await sandbox.execute(Invocation(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))
+    ).output
+    found: list[InstalledToolchain] = []
     programs = "|".join(map(re.escape, TOOLCHAINS))
     for path, program, version in re.findall(rf"(?m)^(/.*/({programs})[.\d]*): \D*(\d\S*)", output):
-        found.append(Installed(program, version, path, all(other.program != program for other in found)))
+        found.append(InstalledToolchain(program, version, path, all(other.program != program for other in found)))
     return found
 
 
-def managed(sandbox: Isolated) -> Iterator[Installed]:
+def managed(sandbox: Isolated) -> Iterator[InstalledToolchain]:
     """What version managers have installed on this machine, known by the folders' names."""
     installs = [(program, *install) for program, each in TOOLCHAINS.items() for install in each.installs]
     for program, variable, default, pattern in installs:
@@ -51,11 +53,13 @@ def managed(sandbox: Isolated) -> Iterator[Installed]:
         for folder in Path(os.environ.get(variable) or default).expanduser().glob(pattern):
             version = folder.name.removeprefix(prefix)
             if (path := folder / "bin" / program).exists() and sandbox.may_mount(folder):
-                yield Installed(program, version, str(path), mount=folder)
+                yield InstalledToolchain(program, version, str(path), mount=folder)
 
 
-def choose(needed: Requirement, visible: Sequence[Installed], others: Sequence[Installed]) -> Installed:
-    """The first that fits of those on PATH. Else the latest release of a pinned series, or the oldest that will do."""
+def choose(
+    needed: Requirement, visible: Sequence[InstalledToolchain], others: Sequence[InstalledToolchain]
+) -> InstalledToolchain:
+    """Choose the first on PATH that fits, else the latest release of a pinned series or the oldest that will do."""
     rest = sorted(others, key=lambda installed: _numbers(installed.version), reverse=not needed.or_later)
     candidates = [installed for installed in (*visible, *rest) if installed.program == needed.program]
     if fitting := [installed for installed in candidates if _fits(needed, installed.version)]:

@@ -8,14 +8,14 @@ from autodev.agents.evidence.recipes import recipes
 from autodev.agents.evidence.results import Suite
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
-from autodev.agents.workspace.git import EXECUTABLE, FILE, Git
+from autodev.agents.workspace.git import EXECUTABLE, FILE
 
 _LARGEST_SOURCE = 2_000_000
 
 
 @dataclass(frozen=True)
-class Change:
-    """`before` and `after` hold the text of the changed files that exist on that side."""
+class ChangedFiles:
+    """The files that differ between two commits. `before` and `after` hold the text of those that exist there."""
 
     entries: list[RawChange]
     before: dict[str, bytes]
@@ -31,12 +31,8 @@ class Change:
         return {path: gone[source] for path, source in self.after.items() if source in gone and path not in self.before}
 
 
-def git_of(mirror: Mirror) -> Git:
-    return Git(cwd=mirror.path, git_dir=mirror.path)
-
-
-async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Suite]) -> Change:
-    git = git_of(mirror)
+async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Suite]) -> ChangedFiles:
+    git = mirror.git
     entries = list(parse_raw(await git.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", start, end, "--")))
     old = {entry.path: entry.old_blob for entry in entries if entry.old_mode in (FILE, EXECUTABLE)}
     new = {entry.path: entry.blob for entry in entries if entry.new_mode in (FILE, EXECUTABLE)}
@@ -49,4 +45,4 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     # A module that runs its own doctests is the product.
     started = {path for path in paths if path in started and b"testmod()" not in after.get(path, b"")}
     tests = on_test_side(paths, {*await mirror.files(end), *paths}) | started
-    return Change(entries, before, after, tests, scripts=started)
+    return ChangedFiles(entries, before, after, tests, scripts=started)

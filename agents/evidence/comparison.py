@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from autodev.agents.evidence.results import FAILING, Run, Suite
+from autodev.agents.evidence.results import FAILING, Suite, SuiteRun
 from autodev.agents.languages.base.results import Outcome
 
 Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
 
 
-def compare(suite: Suite, base: Run, overlaid: Run, head: Run, moves: Mapping[str, str]) -> Sorted:
-    """`overlaid` is the base with the head's tests laid over it. `moves` gives renamed files' earlier paths."""
+def compare(suite: Suite, base: SuiteRun, overlaid: SuiteRun, head: SuiteRun, moves: Mapping[str, str]) -> Sorted:
+    """Sort tests into the lists of `Evidence`. `overlaid` is the base with the head's tests; `moves` has renames."""
     lists: Sorted = defaultdict(list)
     for test, outcome in _head_outcomes(base, head).items():
         before, laid = base.tests.get(test), overlaid.tests.get(test)
@@ -25,8 +25,8 @@ def compare(suite: Suite, base: Run, overlaid: Run, head: Run, moves: Mapping[st
     return lists
 
 
-def set_flaky_aside(lists: Sorted, name: str, suite: Suite, again: Run) -> None:
-    """`again` repeats the run in which the tests listed under `name` failed."""
+def set_flaky_aside(lists: Sorted, name: str, suite: Suite, again: SuiteRun) -> None:
+    """Move to `flaky` the tests listed under `name` that pass in `again`, a repeat of the run in which they failed."""
     passing = {test for test, outcome in again.tests.items() if outcome == "passed"}
     if again.status == "passed" and not again.problem:
         passing.add(suite.id)
@@ -39,15 +39,15 @@ def container(test: str) -> str:
     return test.partition("::")[0]
 
 
-def _head_outcomes(base: Run, head: Run) -> dict[str, Outcome]:
-    """A file that no longer loads takes its tests down with it, so they are named in its place."""
+def _head_outcomes(base: SuiteRun, head: SuiteRun) -> dict[str, Outcome]:
+    """The head's outcomes, with the tests of a file that no longer loads named in that file's place."""
     lost = {test: head.tests[container(test)] for test in base.tests if head.tests.get(container(test)) in FAILING}
     lost = {test: outcome for test, outcome in lost.items() if test not in head.tests and base.tests[test] == "passed"}
     replaced = set(map(container, lost))
     return {test: outcome for test, outcome in head.tests.items() if test not in replaced} | lost
 
 
-def _by_status(base: Run, overlaid: Run, head: Run) -> str | None:
+def _by_status(base: SuiteRun, overlaid: SuiteRun, head: SuiteRun) -> str | None:
     """Where the command as a whole belongs. Beside results for single tests, it can only count against a change."""
     if head.status in FAILING:
         if base.problem:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from autodev.agents.evidence.change import Change
+from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.comparison import container
 from autodev.agents.evidence.layout import has_outline, outline
 from autodev.agents.evidence.results import Finding
@@ -15,7 +15,7 @@ from autodev.agents.languages import every, language_of
 _EXPORTS = re.compile(rb"import\.meta\.vitest|^export |\bexports\b[.\w]* *=", re.MULTILINE)
 
 
-def with_tests_named(change: Change, tests: Iterable[str]) -> Change:
+def with_tests_named(change: ChangedFiles, tests: Iterable[str]) -> ChangedFiles:
     """Add the changed files that the ids name, to `tests` or, where they are the product too, to `mixed`."""
     names = defaultdict(set)
     for test in tests:
@@ -27,7 +27,7 @@ def with_tests_named(change: Change, tests: Iterable[str]) -> Change:
     return replace(change, tests={*change.tests, *(named - mixed)}, mixed=mixed)
 
 
-def rewritten(change: Change) -> Iterator[Finding]:
+def rewritten(change: ChangedFiles) -> Iterator[Finding]:
     """Tests that cannot be laid over the base, and whose text changed. `test` is the bare name."""
     for path in change.before.keys() & change.after.keys() - set(change.tests):
         old, new = (_texts(path, side[path], path in change.mixed) for side in (change.before, change.after))
@@ -45,7 +45,7 @@ def is_about(finding: Finding, test: str) -> bool:
 
 
 def _is_product(path: str, source: bytes, tests: set[str]) -> bool:
-    """Unless its language knows better, a file is the product if it exports something."""
+    """Whether a file in which tests ran is the product too. Unless its language knows better: if it exports."""
     judge = language_of(path).tests.is_product
     return judge(path, source, tests) if judge else bool(_EXPORTS.search(source))
 

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from autodev.agents.evidence.change import Change, git_of
+from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.languages import language_of
 from autodev.agents.workspace import Mirror
-from autodev.agents.workspace.diff import DIFF_TREE
 from autodev.agents.workspace.git import join_records
 
 
@@ -18,8 +17,8 @@ class Version:
     patch: bytes = b""
 
 
-async def lay_tests_over(mirror: Mirror, base: str, change: Change) -> Version:
-    git = git_of(mirror)
+async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Version:
+    git = mirror.git
     records = []
     for entry in change.entries:
         old, new = change.before.get(entry.path), change.after.get(entry.path)
@@ -32,4 +31,4 @@ async def lay_tests_over(mirror: Mirror, base: str, change: Change) -> Version:
         await scratch.run("read-tree", base)
         await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
         tree = await scratch.text("write-tree")
-    return Version(tree, base, await git.run(*DIFF_TREE, "--binary", "--full-index", base, tree, "--"))
+    return Version(tree, base, await mirror.patch(base, tree))

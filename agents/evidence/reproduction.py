@@ -12,7 +12,7 @@ _TELLING = re.compile(r"error|exception|assert|expect|actual|panic|fail|\b(?:got
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ReproductionRun:
     """One run of a test. `void`: it could not be run, or is itself broken. `moot`: the docs make no such promise."""
 
     outcome: Literal["passed", "failed", "void", "moot"]
@@ -23,9 +23,9 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Reproduction:
-    on_head: Sequence[Attempt]
+    on_head: Sequence[ReproductionRun]
     # Tried only for a test that failed every time on the head.
-    on_base: Attempt | None = None
+    on_base: ReproductionRun | None = None
 
     @property
     def failures(self) -> int:
@@ -44,8 +44,8 @@ class Reproduction:
         return steady <= symptoms(self.on_base.output)
 
 
-async def reproduce(attempt: Callable[[str], Awaitable[Attempt]], *, base: str, head: str) -> Reproduction:
-    """`attempt` runs the test on a fresh checkout of a commit."""
+async def reproduce(attempt: Callable[[str], Awaitable[ReproductionRun]], *, base: str, head: str) -> Reproduction:
+    """Run a test on the head, and on the base if it always fails. `attempt` runs it on a fresh checkout."""
     on_head = [await attempt(head)]
     if on_head[0].outcome == "failed":
         on_head += [await attempt(head) for _ in range(RUNS - 1)]
@@ -53,7 +53,7 @@ async def reproduce(attempt: Callable[[str], Awaitable[Attempt]], *, base: str, 
     return Reproduction(on_head, await attempt(base)) if found.reproduces else found
 
 
-async def setback(attempt: Callable[[str], Awaitable[Attempt]], commit: str) -> Attempt | None:
+async def first_failure(attempt: Callable[[str], Awaitable[ReproductionRun]], commit: str) -> ReproductionRun | None:
     """The first run that keeps a fault from counting as gone. A test that can no longer run has not passed."""
     for _ in range(RUNS):
         if (ran := await attempt(commit)).outcome in ("failed", "void"):
@@ -62,7 +62,7 @@ async def setback(attempt: Callable[[str], Awaitable[Attempt]], commit: str) -> 
 
 
 def lines_of(output: str) -> set[str]:
-    """Without line numbers, durations and addresses, which change when the fault does not."""
+    """An output's lines without line numbers, durations and addresses, which change when the fault does not."""
     return {" ".join(_NOISE.sub("", line).split()) for line in output.splitlines()} - {""}
 
 

@@ -26,7 +26,7 @@ class Suite:
         return f"{self.folder}: {self.command}" if self.folder else self.command
 
 
-class Run(BaseModel):
+class SuiteRun(BaseModel):
     """One suite on one tree."""
 
     tests: dict[str, Outcome] = {}
@@ -47,11 +47,11 @@ class Run(BaseModel):
 class Baseline(BaseModel):
     """Runs on the base, by tree and suite. `verify` uses those that fit, adds its own and drops the rest."""
 
-    runs: dict[str, Run] = {}
+    runs: dict[str, SuiteRun] = {}
 
 
 class Finding(BaseModel, frozen=True):
-    """`line` is in the head's file, or in the earlier one where the test or setting is gone."""
+    """A weakened test or a changed expectation. `line` is in the earlier file if the test or setting is gone."""
 
     file: str
     line: int
@@ -61,7 +61,7 @@ class Finding(BaseModel, frozen=True):
 
 
 class Evidence(BaseModel):
-    """Each list holds at most `MOST_LISTED` entries, and `totals` has its full length."""
+    """What the test runs show of a change. Each list is cut at `MOST_LISTED`, and `totals` has its full length."""
 
     proven: bool = False
     fixed: list[str] = []

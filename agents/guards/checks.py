@@ -26,7 +26,7 @@ def check_plan(complexity: str, files: Iterable[str], rules: Rules) -> list[Viol
 def check_diff(
     diff: Diff, rules: Rules, *, planned: Collection[str], earlier: Mapping[str, int] = MappingProxyType({})
 ) -> list[Violation]:
-    """`earlier` is the `counted_lines` of AutoDev's commits that `diff` does not cover; it adds to the totals."""
+    """The rules that a diff breaks. `earlier`, the `counted_lines` of AutoDev's other commits, adds to the totals."""
     plan = set(map(normalise, planned))
     violations = [
         *(violation for file in diff.files for violation in _check_names(file, rules, plan)),

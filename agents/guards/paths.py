@@ -42,7 +42,7 @@ def submodule_violation(path: str) -> Violation:
 
 
 def blocking_pattern(path: str, rules: Rules) -> str | None:
-    """Each pattern is tried alone, so `!` undoes nothing, and from every folder on the way, so none is anchored."""
+    """The pattern that blocks a path. Each is tried alone and from every folder, so `!` and anchors undo nothing."""
     parts = _fold(path).split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
     for pattern in rules.blocked_paths:
@@ -61,5 +61,5 @@ def normalise(path: str) -> str:
 
 
 def _fold(text: str) -> str:
-    """As macOS compares names."""
+    """A name as macOS compares it."""
     return unicodedata.normalize("NFC", text).casefold()

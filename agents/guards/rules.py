@@ -31,7 +31,7 @@ DEFAULT_UNCOUNTED = every(lambda language: language.lock_files)
 
 @dataclass(frozen=True)
 class Rules:
-    """Patterns are as in .gitignore. No `allowed_paths` means all that is not blocked."""
+    """The limits on a change. Patterns are as in .gitignore, and no `allowed_paths` means all that is not blocked."""
 
     max_complexity: str = "S"
     max_files: int = 5
@@ -60,7 +60,7 @@ def compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
 
 @dataclass(frozen=True)
 class Violation:
-    """`path` is None when the change as a whole is at fault."""
+    """One broken rule. `path` is None when the change as a whole is at fault."""
 
     rule: str
     path: str | None

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 
 from autodev.agents.languages.base import patterns, syntax
 from autodev.agents.languages.base.folder import Folder, first_match
-from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.language import (
+    Language,
+    MessagePatterns,
+    Runner,
+    SearchRules,
+    SetupRules,
+    TestRules,
+    Toolchain,
+)
 from autodev.agents.languages.base.outline import NONE, Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
@@ -122,7 +130,7 @@ def _claims(node: Node, scope: Scope) -> list[Claim]:
 
 
 def _unless(condition: Node, scope: Scope) -> list[Claim]:
-    """`!reflect.DeepEqual(a, b)` and `cmp.Diff(a, b) != ""` are how Go spells `a != b` for most types."""
+    """What holds unless a test fails on `condition`. `!DeepEqual(a, b)` and `Diff(a, b) != ""` mean `a != b`."""
     for call in walk(scope.resolve(parts(condition)[0]) if parts(condition) else condition):
         arguments = parts(call.child_by_field_name("arguments"))
         if re.fullmatch(r"\w+\.(DeepEqual|Equal|Diff)", callee(call)) and len(arguments) > 1:
@@ -165,20 +173,20 @@ LANGUAGE = Language(
         prefix_arguments=("env", "GOROOT"),
         installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
     ),
-    setup=Setup(
+    setup=SetupRules(
         variables={"GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go", "GOMODCACHE": f"{DEPS}/go", "GOTOOLCHAIN": "local"},
         offline_variables={"GOPROXY": "off"},
     ),
     runner=Runner(
         variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1"}, read_output=_read_output, ids_start_with_file=False
     ),
-    messages=Messages(
+    messages=MessagePatterns(
         no_tests=r"\[no test files\]|\[no tests to run\]",
         stopped_early="^panic: ",
         build_failed=r"\[(build|setup) failed\]",
     ),
-    tests=Tests(outline=_outline, linters=("golangci",)),
-    search=Search(
+    tests=TestRules(outline=_outline, linters=("golangci",)),
+    search=SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL),
         imports=(rf"\n(?:\t|import )(?:\w{{1,80}}+ )?\"{patterns.PATH}\"\r?(?=\n)",),
         imports_folders=True,

@@ -1,6 +1,6 @@
 """Languages whose files AutoDev knows, but which it does not set up or test. One that learns more gets a module."""
 
-from autodev.agents.languages.base.language import Language, Messages, Search, Tests
+from autodev.agents.languages.base.language import Language, MessagePatterns, SearchRules, TestRules
 from autodev.agents.languages.base.patterns import (
     DECLARATION,
     FUNCTION_BELOW_ITS_TYPE,
@@ -10,8 +10,8 @@ from autodev.agents.languages.base.patterns import (
     TYPED_FUNCTION,
 )
 
-_SCRIPT_LIKE = Search((DECLARATION,), (IMPORT, QUOTED))
-_KOTLIN_LIKE = Search((DECLARATION, GLOBAL), (IMPORT,))
+_SCRIPT_LIKE = SearchRules((DECLARATION,), (IMPORT, QUOTED))
+_KOTLIN_LIKE = SearchRules((DECLARATION, GLOBAL), (IMPORT,))
 
 LANGUAGES = (
     Language(
@@ -19,8 +19,8 @@ LANGUAGES = (
         ("rb", "rake"),
         dependency_files=("Gemfile",),
         lock_files=("Gemfile.lock",),
-        messages=Messages(build_failed="LoadError"),
-        tests=Tests(files=r"test[_-][^/]*\.rb"),
+        messages=MessagePatterns(build_failed="LoadError"),
+        tests=TestRules(files=r"test[_-][^/]*\.rb"),
         search=_SCRIPT_LIKE,
     ),
     Language("PHP", ("php",), dependency_files=("composer.json",), lock_files=("composer.lock",), search=_SCRIPT_LIKE),
@@ -30,8 +30,8 @@ LANGUAGES = (
         dependency_files=("pom.xml", "build.gradle*"),
         lock_files=("gradle.lockfile",),
         tool_caches=(".gradle/",),
-        messages=Messages(build_failed="cannot find symbol|COMPILATION ERROR"),
-        search=Search((DECLARATION, TYPED_FUNCTION), (IMPORT,)),
+        messages=MessagePatterns(build_failed="cannot find symbol|COMPILATION ERROR"),
+        search=SearchRules((DECLARATION, TYPED_FUNCTION), (IMPORT,)),
     ),
     Language(
         "C#",
@@ -39,15 +39,15 @@ LANGUAGES = (
         dependency_files=("*.csproj",),
         lock_files=("packages.lock.json",),
         generated_files=("*.Designer.cs",),
-        search=Search((DECLARATION, TYPED_FUNCTION), (IMPORT,), imports_folders=True),
+        search=SearchRules((DECLARATION, TYPED_FUNCTION), (IMPORT,), imports_folders=True),
     ),
     Language(
         "C, C++ and Objective-C",
         ("c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "m", "mm"),
         generated_files=("*.pb.cc", "*.pb.h"),
-        messages=Messages(build_failed="undefined reference to|undeclared|implicit declaration"),
-        tests=Tests(files=r"test[_-][^/]*\.(c|cc|cpp)"),
-        search=Search((DECLARATION, TYPED_FUNCTION, FUNCTION_BELOW_ITS_TYPE), (QUOTED,)),
+        messages=MessagePatterns(build_failed="undefined reference to|undeclared|implicit declaration"),
+        tests=TestRules(files=r"test[_-][^/]*\.(c|cc|cpp)"),
+        search=SearchRules((DECLARATION, TYPED_FUNCTION, FUNCTION_BELOW_ITS_TYPE), (QUOTED,)),
     ),
     Language("Kotlin", ("kt", "kts"), search=_KOTLIN_LIKE),
     Language("Scala", ("scala",), search=_KOTLIN_LIKE),

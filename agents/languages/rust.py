@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 
 from autodev.agents.languages.base import patterns, syntax
 from autodev.agents.languages.base.folder import Folder, Table, first_match, strings, table
-from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.language import (
+    Language,
+    MessagePatterns,
+    Runner,
+    SearchRules,
+    SetupRules,
+    TestRules,
+    Toolchain,
+)
 from autodev.agents.languages.base.outline import Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
@@ -222,20 +230,20 @@ LANGUAGE = Language(
         prefix_arguments=("--print", "sysroot"),
         installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
     ),
-    setup=Setup(
+    setup=SetupRules(
         variables={"CARGO_HOME": f"{DEPS}/cargo", "CARGO_TARGET_DIR": f"{WORKDIR}/{BUILD_CACHE}/cargo"},
         offline_variables={"CARGO_NET_OFFLINE": "true"},
         ca_variables=("CARGO_HTTP_CAINFO",),
         build_output=("target/",),
     ),
     runner=Runner(shims={"cargo": _CARGO_SHIM}, read_output=_read_output),
-    messages=Messages(
+    messages=MessagePatterns(
         not_started="^error: no such command",
         no_tests="^running 0 tests",
         stopped_early=r"\(signal: \d+",
         build_failed="could not compile",
     ),
-    tests=Tests(
+    tests=TestRules(
         files=r"tests?\.rs",
         outline=_outline,
         needs_test_name=lambda _unit: False,
@@ -243,5 +251,5 @@ LANGUAGE = Language(
         with_tests_of=_with_tests_of,
         own_settings={"Cargo.toml": ("cargo", r"(.*\.)?lints\..*|(lib|package|test)\.(.*\.)?(doc|auto)?tests?")},
     ),
-    search=Search((patterns.DECLARATION, patterns.GLOBAL), (patterns.IMPORT,), folder_modules=("mod",)),
+    search=SearchRules((patterns.DECLARATION, patterns.GLOBAL), (patterns.IMPORT,), folder_modules=("mod",)),
 )

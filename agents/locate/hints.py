@@ -8,11 +8,11 @@ from pathlib import Path
 from autodev.agents.locate import paths, symbols
 from autodev.agents.locate.cache import index_file, load, save
 from autodev.agents.locate.index import Index, key
-from autodev.agents.locate.issue import Issue, parse
+from autodev.agents.locate.issue import ParsedIssue, parse
 from autodev.agents.locate.ranking import Match, refine, shortlist, worth_reading
 from autodev.agents.locate.signals import Signals
 from autodev.agents.locate.words import Vocabulary
-from autodev.agents.workspace.git import EXECUTABLE, FILE, Git
+from autodev.agents.workspace.git import EXECUTABLE, FILE
 from autodev.agents.workspace.mirror import Mirror
 
 LONGEST_HINTS = 5_000
@@ -24,8 +24,8 @@ _TEST_AFFIX = re.compile(r"^test_|^tests$|[._](?:test|spec)$|(?:Tests?|Spec)$")
 
 
 async def hints(mirror: Mirror, commit: str, issue_text: str, cache: Path) -> str:
-    """At most `LONGEST_HINTS` characters, and none if nothing matches. All computing happens in threads."""
-    git = Git(cwd=mirror.path, git_dir=mirror.path)
+    """Describe the best files for an issue in at most `LONGEST_HINTS` characters. Computing happens in threads."""
+    git = mirror.git
     blobs, sizes = await asyncio.to_thread(_files, await git.records("ls-tree", "-rzl", "--end-of-options", commit))
     keys = await asyncio.to_thread(lambda: {path: key(blob, path) for path, blob in blobs.items()})
 
@@ -69,7 +69,7 @@ def _unindexed(index: Index, keys: Mapping[str, str], sizes: Mapping[str, int]) 
     return list(batches.values())
 
 
-def _describe(signals: Signals, issue: Issue, matches: list[Match], contents: Mapping[str, bytes]) -> str:
+def _describe(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> str:
     order = dict.fromkeys([*(match.path for match in matches), *signals.priors])
     tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in symbols.SOURCE_SUFFIXES]
     tests.sort(key=lambda path: not _TEST_AFFIX.search(paths.module(path)[-1]))  # Fixtures and helpers last.
@@ -85,7 +85,7 @@ def _describe(signals: Signals, issue: Issue, matches: list[Match], contents: Ma
     return text.rstrip()
 
 
-def _outline(issue: Issue, path: str, text: str) -> list[str]:
+def _outline(issue: ParsedIssue, path: str, text: str) -> list[str]:
     """Names that the issue mentions, then those that share most words with it, then the rest from the top."""
     vocabulary = Vocabulary()
 

@@ -27,7 +27,7 @@ def key(blob_id: str, path: str) -> str:
 
 @dataclass
 class Index:
-    """Terms are kept as lines of text in buckets, so that loading parses none and a search only its own."""
+    """Which blobs hold each term. Terms are lines of text in buckets, so that a search parses only its own."""
 
     slots: dict[str, int] = field(default_factory=dict)  # By key. The next three are by slot.
     lengths: list[int] = field(default_factory=list)

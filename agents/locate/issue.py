@@ -17,7 +17,7 @@ _PYTHON_LINE = re.compile(r'", line \d| in \S{1,80}\(|:\d++: in ')
 _OTHER_LINE = re.compile(r"[:(]\d|:line \d| on line \d")
 
 
-class Issue(NamedTuple):
+class ParsedIssue(NamedTuple):
     text: str
     title: dict[str, float]  # Each of these three gives its keys a weight.
     terms: dict[str, float]
@@ -27,7 +27,7 @@ class Issue(NamedTuple):
     frames: list[str]  # The files of stack traces, innermost first.
 
 
-def parse(text: str) -> Issue:
+def parse(text: str) -> ParsedIssue:
     if len(text) > LONGEST_ISSUE:  # A pasted log has its error at the end.
         text = f"{text[: LONGEST_ISSUE // 2]}\n{text[-LONGEST_ISSUE // 2 :]}"
     text = unicodedata.normalize("NFKC", text).strip()
@@ -40,7 +40,7 @@ def parse(text: str) -> Issue:
             other_frames.append(match[0])
         else:
             references.append(match[0])
-    return Issue(
+    return ParsedIssue(
         text=text,
         title=_terms(title),
         terms=_terms(text),

@@ -59,7 +59,7 @@ def module(path: str) -> list[str]:
 
 
 def printable(path: str) -> str:
-    """A name can hold line breaks, terminal codes and bytes that are no text."""
+    """A path that is safe to print. A name can hold line breaks, terminal codes and bytes that are no text."""
     return path if path.isprintable() else ascii(path)
 
 
@@ -68,7 +68,7 @@ def is_test(path: str) -> bool:
 
 
 def prior(path: str) -> float:
-    """Tests, examples and documents repeat an issue's words, but the fix is seldom in them."""
+    """A file's weight by its kind. Tests, examples and documents repeat an issue's words but seldom hold the fix."""
     kind = suffix(path)
     if kind in _PROSE_SUFFIXES or is_test(path) or _ASIDE.search(f"/{path}"):
         return 0.4

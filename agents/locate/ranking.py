@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from autodev.agents.locate.issue import Issue
+from autodev.agents.locate.issue import ParsedIssue
 from autodev.agents.locate.signals import Scores, Signals, quotations
 
 WEIGHTS = {
@@ -33,7 +33,7 @@ class Match(NamedTuple):
     score: float
 
 
-def shortlist(signals: Signals, issue: Issue) -> list[Match]:
+def shortlist(signals: Signals, issue: ParsedIssue) -> list[Match]:
     """Every file with any evidence in the index, best first."""
     scores: Scores = defaultdict(float)
 
@@ -69,7 +69,7 @@ def worth_reading(matches: list[Match]) -> list[str]:
     return [match.path for match in matches[:_REREAD]]
 
 
-def refine(signals: Signals, issue: Issue, matches: list[Match], contents: Mapping[str, bytes]) -> list[Match]:
+def refine(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> list[Match]:
     """The final order, given the contents of the files that are `worth_reading`: the index keeps no word order."""
     scores = {match.path: match.score for match in matches}
     for path, value in quotations(issue.text.encode(errors="replace"), contents).items():
@@ -78,7 +78,7 @@ def refine(signals: Signals, issue: Issue, matches: list[Match], contents: Mappi
 
 
 def _spread(order: list[str], linked: Callable[[str], list[str]]) -> Scores:
-    """The leading files vouch for those they are linked to, and for less when they are linked to many."""
+    """Score the files that the leading ones are linked to, and for less when they are linked to many."""
     scores: Scores = defaultdict(float)
     for place, leader in enumerate(order[:_LEADERS], 1):
         files = linked(leader)

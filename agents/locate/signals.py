@@ -71,7 +71,7 @@ class Signals:
         return sorted({file for name in names for file in self._modules.imported(path, name)} - {path})
 
     def importers_of(self, path: str, among: Iterable[str]) -> list[str]:
-        """Resolving imports is slow, so only the first few files that spell this one's name are tried."""
+        """The files that import this one. Resolving is slow, so only the first few that spell its name are tried."""
         name = (
             paths.folder(path).rpartition("/")[2] if paths.suffix(path) in IMPORTS_FOLDERS else paths.module(path)[-1]
         )
@@ -79,7 +79,7 @@ class Signals:
         return [other for other in likely[:_MOST_IMPORTERS] if path in self.imports_of(other, mentioning=name)]
 
     def neighbours_of(self, path: str) -> list[str]:
-        """The file is among them: it must not fall behind by vouching for the others."""
+        """The source files in the same folder. It is among them, or it would fall behind by raising the others."""
         here = paths.folder(path)
         return [other for other in self._modules.in_package(here) if paths.folder(other) == here]
 
@@ -116,7 +116,7 @@ def _runs(text: bytes) -> Iterable[tuple[bytes, ...]]:
 
 
 def _shared_out(groups: Iterable[tuple[list[str], float]]) -> Scores:
-    """An ambiguous reference counts for less."""
+    """Share each weight among the files that a reference may mean."""
     scores: Scores = {}
     for files, weight in groups:
         for path in files:

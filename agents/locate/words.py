@@ -33,7 +33,7 @@ class Vocabulary(dict[bytes, tuple[str, ...]]):
         self._stem = functools.cache(_stem)
 
     def terms(self, text: bytes) -> Iterator[str]:
-        """`parseDates` and `parse_dates` both give `pars`, `dat` and `parsedate`."""
+        """The search terms in a text: `parseDates` and `parse_dates` both give `pars`, `dat` and `parsedate`."""
         return chain.from_iterable(map(self.__getitem__, split(text)))
 
     def __missing__(self, word: bytes) -> tuple[str, ...]:

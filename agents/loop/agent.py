@@ -8,7 +8,7 @@ from typing import Generic
 
 from pydantic import ValidationError
 
-from autodev.agents.loop import openings
+from autodev.agents.loop import first_message
 from autodev.agents.loop.role import Brief, Result, Role
 from autodev.agents.loop.toolbox import Toolbox, answer, span
 from autodev.agents.loop.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
@@ -52,7 +52,7 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """`max_tokens` includes thinking. It doubles when a reply is cut off, and shrinks near a cap."""
+    """A run's model and limits. `max_tokens` includes thinking, doubles after a cut reply and shrinks near a cap."""
 
     model: str
     effort: Effort | None = None
@@ -64,7 +64,7 @@ class AgentOptions:
 
 @dataclass(frozen=True)
 class AgentRun(Generic[Result]):
-    """The figures cover the whole journal, earlier calls of `run_agent` included."""
+    """How a run ended. The figures cover the whole journal, earlier calls of `run_agent` included."""
 
     ending: Ending
     result: Result | None
@@ -97,12 +97,12 @@ async def run_agent(
     bench = replace(bench, logs=brief.logs)
     transcript = Transcript(journal, await journal.load())
     toolbox = Toolbox(role.tools, bench)
-    opening = openings.first(role, brief, bench, toolbox.specs())
+    start = first_message.start(role, brief, bench, toolbox.specs())
     if not transcript.entries:
         files = await bench.checkout.patch()
-        opening.message = await asyncio.to_thread(fitted, opening.message)
-        await transcript.add(opening, files)
-    loop = _Loop(role, brief, bench, toolbox, opening, transcript, model, meter, options, objections, files)
+        start.message = await asyncio.to_thread(fitted, start.message)
+        await transcript.add(start, files)
+    loop = _Loop(role, brief, bench, toolbox, start, transcript, model, meter, options, objections, files)
     with span(f"agent {role.name}") as traced:
         run = None
         try:
@@ -116,13 +116,13 @@ async def run_agent(
 
 @dataclass
 class _Loop(Generic[Result]):
-    """Each step reads the transcript and adds one entry, so a run can stop and resume between any two."""
+    """Takes an agent's steps. Each reads the transcript and adds one entry, so a run can resume between any two."""
 
     role: Role[Result]
     brief: Brief[Result]
     bench: Bench
     toolbox: Toolbox
-    opening: Opened
+    start: Opened
     transcript: Transcript
     model: Model
     meter: Meter
@@ -150,8 +150,8 @@ class _Loop(Generic[Result]):
         replies, options = self.transcript.replies, self.options
         if len(replies) >= options.max_turns:
             return self._failed(f"used all {options.max_turns} of its turns without finishing.")
-        if self.toolbox.writes_beyond(self.transcript.openings[-1].tools):  # The operator has changed the engine.
-            await self.transcript.add(openings.afresh(self.transcript, self.files or b"", self.opening))
+        if self.toolbox.writes_beyond(self.transcript.starts[-1].tools):  # The operator has changed the engine.
+            await self.transcript.add(first_message.restart(self.transcript, self.files or b"", self.start))
         ending_soon = replies and len(replies) == options.max_turns - LAST_TURNS
         if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
             await self.transcript.add(Noted(text=WRAP_UP))
@@ -181,13 +181,13 @@ class _Loop(Generic[Result]):
         return None
 
     async def _refused(self, error: ModelError) -> AgentRun[Result] | None:
-        opening = self.transcript.openings[-1]
-        if not (isinstance(error, ImageRefused) and opening.message.images):
+        start = self.transcript.starts[-1]
+        if not (isinstance(error, ImageRefused) and start.message.images):
             return self._failed(f"did not finish. {error}")
         if self.transcript.replies:
-            opening = openings.afresh(self.transcript, self.files or b"", self.opening)
-        message = UserTurn(f"{opening.message.text}\n\n{BLIND}")
-        await self.transcript.add(opening.model_copy(update={"message": message}))
+            start = first_message.restart(self.transcript, self.files or b"", self.start)
+        message = UserTurn(f"{start.message.text}\n\n{BLIND}")
+        await self.transcript.add(start.model_copy(update={"message": message}))
         return None
 
     async def _use_tool(self, call: ToolCall) -> None:
@@ -231,9 +231,9 @@ class _Loop(Generic[Result]):
         if reply.stop is Stop.CONTEXT_FULL:
             if sum(isinstance(turn, Reply) for turn in transcript.conversation().turns) == 1:
                 return self._failed("could not start: the request does not fit the model's context window.")
-            if len(transcript.openings) >= MAX_CONVERSATIONS:
+            if len(transcript.starts) >= MAX_CONVERSATIONS:
                 return self._failed(f"filled the model's context window {MAX_CONVERSATIONS} times. Split the task.")
-            await transcript.add(openings.afresh(transcript, self.files or b"", self.opening))
+            await transcript.add(first_message.restart(transcript, self.files or b"", self.start))
         elif transcript.idle_streak(reply.stop) <= MAX_REMINDERS:
             await transcript.add(Noted(text=CUT_OFF if reply.stop is Stop.TRUNCATED else GO_ON))
         elif reply.stop is Stop.TRUNCATED:
@@ -260,6 +260,6 @@ class _Loop(Generic[Result]):
             turns=len(transcript.replies),
             usage=transcript.usage,
             seconds=transcript.entries[-1].seconds,
-            input_hash=digest(transcript.openings[0]),
+            input_hash=digest(transcript.starts[0]),
             output_hash=digest(result) if result else None,
         )

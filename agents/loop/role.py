@@ -1,4 +1,4 @@
-"""A role is data: a prompt, a list of tools and a result type. A brief is one piece of work for it."""
+"""What the loop is given: a role, which is a prompt, tools and a result type, and one piece of work for it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,7 +43,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Assignment:
-    """What every role is told. The guard rules, and whether anything can be run, come from the bench."""
+    """What every role is told of the task. The guard rules and the sandbox come from the `ToolContext`."""
 
     request: Request
     repository_instructions: str = ""
@@ -53,7 +53,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Brief(Generic[Result]):
-    """`text` is the first message. `check` says what is wrong with a result that is valid but does not fit."""
+    """One piece of work for a role. `text` is the first message; `check` faults a valid result that does not fit."""
 
     assignment: Assignment
     text: str

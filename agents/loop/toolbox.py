@@ -1,4 +1,4 @@
-"""The tools that one role may use on one bench, and the running of a call that a model made."""
+"""Run the tool calls of one agent, with the tools that its role may use."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -31,7 +31,7 @@ class Toolbox:
         return any(tool.writes and name not in (spec.name for spec in known) for name, tool in self._tools.items())
 
     async def run(self, call: ToolCall) -> ToolResult:
-        """Whatever the model got wrong comes back as an error result, for it to correct."""
+        """Run one call. Whatever the model got wrong comes back as an error result, for it to correct."""
         with span(f"tool {call.name if call.name in self._tools else 'unknown'}") as traced:
             result = await self._answer(call)
             traced.set_attribute("autodev.tool.is_error", result.is_error)
@@ -60,7 +60,7 @@ class Toolbox:
 
 
 def span(name: str) -> AbstractContextManager[trace.Span]:
-    """Exceptions stay out of it, since their text may quote a prompt or a file."""
+    """Start a tracing span that records no exception, since its text may quote a prompt or a file."""
     return trace.get_tracer("autodev").start_as_current_span(
         name, record_exception=False, set_status_on_exception=False
     )

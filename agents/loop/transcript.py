@@ -86,7 +86,7 @@ class Transcript:
         return time.monotonic() - self._began
 
     @property
-    def openings(self) -> list[Opened]:
+    def starts(self) -> list[Opened]:
         return [entry for entry in self.entries if isinstance(entry, Opened)]
 
     @property
@@ -139,5 +139,5 @@ class Transcript:
                 turns[-1] = entry.added_to(last)
             else:
                 turns.append(entry.added_to(UserTurn()))
-        opening = self.openings[-1]
-        return Conversation(opening.system, tuple(turns), opening.tools)
+        start = self.starts[-1]
+        return Conversation(start.system, tuple(turns), start.tools)

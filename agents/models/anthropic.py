@@ -61,7 +61,7 @@ class MessagesBackEnd(BackEnd[Client]):
         return _reply(message) if message and message.stop_reason else None
 
     def _cached(self, request: Json) -> Json:
-        """Add the breakpoint that moves with the conversation. The one after the system prompt is shared by tasks."""
+        """Add the cache breakpoint that moves with the conversation. Tasks share the one after the system prompt."""
         return request | {"cache_control": CACHED}
 
     def _fault(self, error: Exception) -> Fault:

@@ -48,13 +48,13 @@ class BackEnd(ABC, Generic[Client]):
 
     @abstractmethod
     def _connect(self) -> Client:
-        """With the SDK's own retries off: they would bypass the meter, and obey any Retry-After however long."""
+        """Make the SDK's client, with its retries off: they would bypass the meter, and obey any Retry-After."""
 
     @abstractmethod
     async def _respond(
         self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
     ) -> Reply | None:
-        """None if the stream ended before the reply did."""
+        """Stream one reply. None if the stream ended before the reply did."""
 
     @abstractmethod
     async def _check(self, name: str) -> str: ...
@@ -94,7 +94,7 @@ class BackEnd(ABC, Generic[Client]):
     async def _within_limits(
         self, model_id: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
     ) -> Reply | None:
-        """A model's limit on replies is learnt from its API's refusal, which costs nothing."""
+        """Respond within the model's limit on replies, which is learnt from its API's refusal at no cost."""
         max_tokens = min(max_tokens, self._output_limits.get(model_id, max_tokens))
         while True:
             try:

@@ -19,13 +19,13 @@ REGIONAL_MARKUP = 1.1  # Vertex's, which the bundled prices leave out. Bedrock's
 
 class _Cloud(MessagesBackEnd[Client]):
     def _cached(self, request: Json) -> Json:
-        """Neither cloud takes `cache_control` on the request as a whole."""
+        """Mark the last block for the cache, since neither cloud takes `cache_control` on the whole request."""
         last = [message for message in request["messages"] if message["role"] == "user"][-1]
         last["content"][-1]["cache_control"] = CACHED
         return request
 
     async def _check(self, name: str) -> str:
-        """No free request shows that these credentials may use this model, so it is asked for one token."""
+        """Ask for one token, since no free request shows that these credentials may use this model."""
         async with asyncio.timeout(CHECK_SECONDS):
             if not await self._respond(name, Conversation("", (UserTurn("Hi"),)), 1, None, Progress()):
                 raise ModelUnavailable("The model's reply was cut short.")
@@ -39,7 +39,7 @@ class _Cloud(MessagesBackEnd[Client]):
 
 @dataclass(frozen=True)
 class AwsAccess:
-    """With nothing but a region, boto3 looks for credentials in its usual places."""
+    """How to reach Bedrock. With nothing but a region, boto3 looks for credentials in its usual places."""
 
     region: str | None
     base_url: str | None = None
@@ -75,7 +75,7 @@ class BedrockModel(_Cloud[anthropic.AsyncAnthropicBedrock]):
 
 @dataclass(frozen=True)
 class GoogleAccess:
-    """With no token and no file, google-auth looks for the application's default credentials."""
+    """How to reach Vertex AI. With no token and no file, google-auth looks for the default credentials."""
 
     project: str
     region: str

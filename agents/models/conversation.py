@@ -10,7 +10,7 @@ from pydantic import ConfigDict, with_config
 
 @dataclass(frozen=True)
 class Usage:
-    """`input_tokens` leaves out the tokens read from or written to the cache."""
+    """Token counts. `input_tokens` leaves out those read from or written to the cache."""
 
     input_tokens: int = 0
     output_tokens: int = 0
@@ -102,7 +102,7 @@ class Conversation:
     tools: tuple[ToolSpec, ...] = ()
 
     def as_sent_to(self, model_id: str) -> "Conversation":
-        """Without empty turns, unfinished replies and other models' `native` blocks."""
+        """The conversation without empty turns, unfinished replies and other models' `native` blocks."""
         said = [turn for turn in self.turns if (turn.is_whole if isinstance(turn, Reply) else turn != UserTurn())]
         turns: list[UserTurn | Reply] = []
         for turn, following in zip(said, [*said[1:], None], strict=False):

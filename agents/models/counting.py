@@ -36,12 +36,12 @@ def estimated_usage(progress: Progress, conversation: Conversation, model_id: st
 
 
 def most_tokens(text: str) -> int:
-    """No tokenizer makes more than a token of a byte."""
+    """An upper bound on a text's tokens: no tokenizer makes more than one of a byte."""
     return len(text.encode(errors="replace"))
 
 
 def likely_tokens(text: str) -> int:
-    """Errs high: only lower-case letters and spaces share a token."""
+    """An estimate of a text's tokens that errs high: only lower-case letters and spaces share one."""
     return len(_PIECE.findall(text.encode(errors="replace")))
 
 

@@ -50,7 +50,7 @@ class Fault:
 
 
 def fault_of(error: Exception, sdk: ModuleType) -> Fault:
-    """Anthropic's and OpenAI's SDKs shape their errors alike."""
+    """Read an SDK's error. Anthropic's and OpenAI's are shaped alike."""
     body = getattr(error, "body", None)
     body = body[0] if isinstance(body, list) and body else body  # Vertex wraps its own errors in a list.
     body = body.get("error", body) if isinstance(body, dict) else body
@@ -68,12 +68,12 @@ def fault_of(error: Exception, sdk: ModuleType) -> Fault:
 
 
 def _shown(message: str) -> str:
-    """It may end in a public comment. AWS names the account, and quotes the signed headers after a blank line."""
+    """An error's text, fit for a public comment. AWS names the account, and quotes the signed headers."""
     return " ".join(re.sub(r"arn:aws\S+", "[ARN]", message.strip().split("\n\n")[0]).split())[:300]
 
 
 def explain(fault: Fault, progress: Progress, model_id: str, credentials: str, address: str) -> Exception:
-    """`credentials` and `address` name the settings to look at."""
+    """The exception that a fault means. `credentials` and `address` name the settings to look at."""
     detail, status = fault.detail, fault.status
     if status == 402 or SPENT.search(f"{fault.code} {detail}"):
         return AccountSpent(model_id, detail, started=progress.answering)

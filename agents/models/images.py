@@ -24,7 +24,7 @@ def readable(data: bytes) -> bool:
 
 
 def fitted(turn: UserTurn) -> UserTurn:
-    """The text says what was cut up or left out. Takes seconds for a large image."""
+    """The message with images that fit, and a note of what was cut up or left out. Takes seconds for a large one."""
     if not turn.images:
         return turn
     count = min(len(turn.images), MAX_COUNT)
@@ -67,7 +67,7 @@ def _fit(image: Image, most_pieces: int, most_bytes: int) -> list[Image]:
 
 
 def _boxes(width: int, height: int, most: int) -> list[tuple[int, int, int, int]]:
-    """A screenshot of a whole page could not be read if it were scaled down in one piece."""
+    """The pieces to cut an image into: a whole page could not be read if it were scaled down in one."""
     long, short = max(width, height), min(width, height)
     count = min(math.ceil(long / max(2 * short, MAX_SIDE)), most)
     spans = [(long * index // count, long * (index + 1) // count) for index in range(count)]

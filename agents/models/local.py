@@ -39,8 +39,8 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
     async def _respond(
         self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
     ) -> Reply | None:
-        """`effort` is not sent: some servers refuse it for a model that does not reason."""
-        heard, max_tokens = _Heard(), min(max_tokens, self._max_tokens or max_tokens)
+        """Stream one reply. `effort` is not sent: some servers refuse it for a model that does not reason."""
+        streamed, max_tokens = _StreamedReply(), min(max_tokens, self._max_tokens or max_tokens)
         stream = await self._client.chat.completions.create(
             model=name, max_tokens=max_tokens, stream=True, **_request(conversation)
         )
@@ -48,10 +48,10 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
         async with stream:
             async for chunk in stream:
                 progress.answering = True
-                heard.add(chunk.to_dict(warnings=False))
-                progress.reported, progress.streamed = heard.usage, heard.written()
+                streamed.add(chunk.to_dict(warnings=False))
+                progress.reported, progress.streamed = streamed.usage, streamed.written()
         taken = {call.id for turn in conversation.turns if isinstance(turn, Reply) for call in turn.calls}
-        return heard.reply(max_tokens, taken) if heard.finish else None
+        return streamed.reply(max_tokens, taken) if streamed.finish else None
 
     async def _check(self, name: str) -> str:
         served = [model.id for model in (await self._client.models.list(timeout=CHECK_SECONDS)).data]
@@ -77,7 +77,7 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
 
 
 @dataclass
-class _Heard:
+class _StreamedReply:
     """A reply, put together from its chunks."""
 
     texts: defaultdict[str, str] = field(default_factory=lambda: defaultdict(str))
@@ -121,7 +121,7 @@ class _Heard:
 
 
 def _own_id(offered: str, taken: set[str]) -> str:
-    """A server may give no id, the same one twice, or one that another back end would refuse."""
+    """A valid and unique id for a call. A server may give none, one twice, or one that others would refuse."""
     fit = re.fullmatch(r"[\w-]{1,40}", offered, re.ASCII) and offered not in taken
     taken.add(call_id := offered if fit else secrets.token_hex(5)[:9])
     return call_id

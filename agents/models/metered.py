@@ -36,7 +36,7 @@ async def ask(
     effort: Effort | None = None,
     retry_waits: Sequence[float] = RETRY_WAITS,
 ) -> Reply:
-    """Each attempt is reserved by itself. Waiting longer than `retry_waits` is left to the caller's queue.
+    """Get a reply, reserving the cost of each attempt. Waiting longer than `retry_waits` is left to the caller.
 
     Near a cap the reply's limit shrinks, as far as `least_tokens`.
     """
@@ -105,11 +105,11 @@ class _Call:
         return replace(usage, usd=self.model.price(self.model_id, usage) if exact else self._dearest(usage))
 
     def _dearest(self, usage: Usage) -> float:
-        """The cache may have expired, so nothing is read from it, and all may be written to it."""
+        """The most that a call can cost: the cache may have expired, so nothing is read from it and all is written."""
         written = Usage(output_tokens=usage.output_tokens, cache_write_tokens=usage.input_tokens)
         return max(self.model.price(self.model_id, each) for each in (usage, written))
 
 
 def _is_counted(reply: Reply) -> bool:
-    """Some servers and gateways report no usage, or zeros."""
+    """Whether usage was reported. Some servers and gateways give none, or zeros."""
     return reply.usage.total_input_tokens > 0 and (reply.usage.output_tokens > 0 or not reply.is_whole)

@@ -146,13 +146,13 @@ def _reply(response: Json) -> Reply:
 
 
 def usage_of(input_tokens: int | None, output_tokens: int | None, details: Json | None) -> Usage:
-    """OpenAI counts cached tokens within the input, and reasoning within the output."""
+    """Convert OpenAI's counts, which have cached tokens within the input and reasoning within the output."""
     read, written = ((details or {}).get(name) or 0 for name in ("cached_tokens", "cache_write_tokens"))
     return Usage(max((input_tokens or 0) - read - written, 0), max(output_tokens or 0, 0), read, written)
 
 
 def calls_of(asked: list[tuple[str, str, str]]) -> tuple[ToolCall, ...] | None:
-    """None if any call's arguments are not a JSON object, as when they were cut off."""
+    """Parse tool calls. None if any call's arguments are not a JSON object, as when they were cut off."""
     try:
         return tuple(ToolCall(id, name, ARGUMENTS.validate_json(text.strip() or "{}")) for id, name, text in asked)
     except ValidationError:
@@ -164,7 +164,7 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def result_text(result: ToolResult) -> str:
-    """These APIs have no mark for a call that failed."""
+    """A tool's result as text that says if it failed, since these APIs have no mark for that."""
     return f"Error: {result.text}" if result.is_error else result.text
 
 

@@ -32,7 +32,7 @@ class Price(BaseModel):
 
 
 def cost(model_id: str, usage: Usage, prices: Mapping[str, Price], markup: float = 1) -> float:
-    """`markup` multiplies a bundled price only."""
+    """Dollars for these tokens. `markup` multiplies a bundled price only."""
     if model_id in prices:
         return prices[model_id].of(usage)
     back_end, name = split_id(model_id)

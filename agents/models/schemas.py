@@ -18,7 +18,7 @@ _NESTED |= {"contains", "propertyNames", "unevaluatedItems", "unevaluatedPropert
 
 @dataclass(frozen=True)
 class Portable:
-    """The APIs are strict about the top level alone, so a schema that they would refuse there moves down one."""
+    """A schema that every API takes. They are strict about the top level alone, so an unfit one moves down one."""
 
     schema: Json
     wrapped: bool

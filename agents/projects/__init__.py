@@ -2,6 +2,6 @@
 
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.projects.discovery import describe
-from autodev.agents.projects.project import Overrides, Project, affected, changes_dependencies
+from autodev.agents.projects.project import Overrides, Project, affected, setup_inputs
 
-__all__ = ["Check", "Overrides", "Package", "Project", "Requirement", "affected", "changes_dependencies", "describe"]
+__all__ = ["Check", "Overrides", "Package", "Project", "Requirement", "affected", "describe", "setup_inputs"]

@@ -17,7 +17,7 @@ _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts
 async def describe(
     paths: Iterable[str], read: Reader, configured: Mapping[str, Overrides] = MappingProxyType({})
 ) -> Project:
-    """`paths` is every file of the repository. `configured` is by folder, with "" for the root."""
+    """Find the packages among a repository's `paths`. `configured` is by folder, with "" for the root."""
     root = Folder(frozenset(paths), read)
     overrides = {normalise(folder): override for folder, override in configured.items()}
     packages = await _find(root)

@@ -36,9 +36,5 @@ def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
 
 
 def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
+    """Those of `paths` that set-up depends on."""
     return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
-
-
-def changes_dependencies(project: Project, changed_paths: Iterable[str]) -> bool:
-    """Whether a change adds, edits or deletes a file that set-up depends on."""
-    return bool(setup_inputs(project, changed_paths))

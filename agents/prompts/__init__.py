@@ -30,7 +30,7 @@ def fence(text: str, label: str, limit: int | None = 30_000) -> str:
 
 
 def encodable(text: str) -> str:
-    """Lone surrogates, from file names or JSON, can be neither sent nor stored; nor can NUL, in some databases."""
+    """Replace what can be neither sent nor stored: lone surrogates, from file names or JSON, and NUL."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 

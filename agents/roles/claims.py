@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from autodev.agents.evidence import Suite
-from autodev.agents.evidence.reproduction import Attempt, Reproduction, lines_of, reproduce
+from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, lines_of, reproduce
 from autodev.agents.evidence.runners import run_suite
 from autodev.agents.roles.challenger import Claim, tampered
 from autodev.agents.sandbox import Sandbox
@@ -26,7 +26,7 @@ class ClaimTrial:
         found = await reproduce(self.attempt, base=base, head=head)
         if found.reproduces and await self._ignores_product(found, head):
             reason = f"It fails just the same without {self.claim.path}, so it shows nothing about that file."
-            return Reproduction([Attempt("void", reason)])
+            return Reproduction([ReproductionRun("void", reason)])
         return found
 
     async def _ignores_product(self, found: Reproduction, head: str) -> bool:
@@ -35,10 +35,10 @@ class ClaimTrial:
         steady, now = set.intersection(*seen), lines_of(without.output)
         return without.outcome == "failed" and steady <= now and len(now) <= max(map(len, seen))
 
-    async def attempt(self, commit: str, *, without: str | None = None) -> Attempt:
+    async def attempt(self, commit: str, *, without: str | None = None) -> ReproductionRun:
         claim, checkout = self.claim, await self.fresh(commit)
         if claim.docs and not await self._is_documented(checkout):
-            return Attempt("moot", f"{claim.docs.path} does not have the quoted words.")
+            return ReproductionRun("moot", f"{claim.docs.path} does not have the quoted words.")
         try:
             file = checkout.resolve(claim.test_file)
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -46,15 +46,15 @@ class ClaimTrial:
             if without:
                 checkout.resolve(without).unlink()
         except (OutsideCheckout, OSError):
-            return Attempt("void", "The test's file cannot be put in place.")
+            return ReproductionRun("void", "The test's file cannot be put in place.")
         run = await run_suite(self.sandbox, checkout, Suite("", claim.command), TEST_SECONDS)
         if changed := set(tampered(await checkout.diff())) - {claim.test_file, without}:
-            return Attempt("void", f"Running it changes {min(map(str, changed))}.")
+            return ReproductionRun("void", f"Running it changes {min(map(str, changed))}.")
         if run.problem:
-            return Attempt("void", f"Its command {run.problem}.")
+            return ReproductionRun("void", f"Its command {run.problem}.")
         if "failed" in (run.status, *run.tests.values()):
-            return Attempt("failed", run.excerpt)
-        return Attempt("passed") if run.passed else Attempt("void", "It does not load.")
+            return ReproductionRun("failed", run.excerpt)
+        return ReproductionRun("passed") if run.passed else ReproductionRun("void", "It does not load.")
 
     async def _is_documented(self, checkout: Checkout) -> bool:
         assert self.claim.docs

@@ -16,7 +16,7 @@ class SandboxUnavailable(Exception):
 
 @dataclass(frozen=True)
 class Limits:
-    """Sizes are in bytes. `memory` is for each process, and `processes` includes threads."""
+    """What one command may use. Sizes are in bytes, `memory` is for each process, and `processes` counts threads."""
 
     memory: int = 4 * 2**30
     processes: int = 512
@@ -25,8 +25,8 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Result:
-    """A command that was ended by a signal, at its time-out too, has 128 plus the signal as its `exit_code`."""
+class CommandResult:
+    """How a command ended. After a signal, at its time-out too, `exit_code` is 128 plus the signal."""
 
     exit_code: int
     output: str
@@ -36,7 +36,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Mount:
-    """What is written to an `overlay` lasts for one command. So it does in `empty`, which ignores its source."""
+    """A host's path in the sandbox. Writes to `overlay`, and to `empty`, which has no source, last one command."""
 
     source: Path
     target: str
@@ -55,7 +55,7 @@ class Sandbox(Protocol):
         timeout: float,
         max_output: int = 30_000,
         mounts: Sequence[Mount] = (),
-    ) -> Result:
+    ) -> CommandResult:
         """Run a shell command in the checkout. However the call ends, nothing that it started is left alive."""
         ...
 
@@ -73,5 +73,5 @@ class NoSandbox:
         timeout: float,
         max_output: int = 30_000,
         mounts: Sequence[Mount] = (),
-    ) -> Result:
+    ) -> CommandResult:
         raise SandboxUnavailable("The sandbox mode is `none`, so no command is run. Set AUTODEV_SANDBOX=bubblewrap.")

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from autodev.agents.sandbox.base import Limits, Result
-from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Job, Mount
+from autodev.agents.sandbox.base import CommandResult, Limits
+from autodev.agents.sandbox.host_folders import SYSTEM, SYSTEM_PATH, HostFolders, reason_not_to_mount
+from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Invocation, Isolated, Mount, within_hard_limit
 from autodev.agents.sandbox.process import supervise
-from autodev.agents.sandbox.toolchain import SYSTEM, SYSTEM_PATH, Toolchain, objection
 from autodev.agents.sandbox_paths import WORKDIR
 
 _SCRIPT = "/run/command"
@@ -29,22 +29,24 @@ _ISOLATION = (
 
 class Bubblewrap(Isolated):
     def __init__(
-        self, program: str, flags: Collection[str], toolchain: Toolchain, env: Mapping[str, str], limits: Limits
+        self, program: str, flags: Collection[str], host: HostFolders, env: Mapping[str, str], limits: Limits
     ) -> None:
         self._program = program
         self._flags = flags
-        self._toolchain = toolchain
+        self._host = host
         self._limits = limits
         # bubblewrap itself gets no more than this, because its environment is readable inside at /proc/1/environ.
-        self._env = {**ENVIRONMENT, "PATH": toolchain.path, **env}
+        self._env = {**ENVIRONMENT, "PATH": host.path, **env}
 
     def may_mount(self, folder: Path) -> bool:
-        return not objection(folder, self._toolchain.secrets)
+        return not reason_not_to_mount(folder, self._host.secrets)
 
-    async def execute(self, job: Job) -> Result:
+    async def execute(self, invocation: Invocation) -> CommandResult:
         with contextlib.ExitStack() as stack:
             # The command goes in as a file, since an argument is limited in length and cannot hold every byte.
-            fds = {path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: job.command}.items()}
+            fds = {
+                path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: invocation.command}.items()
+            }
             argv = [
                 self._program,
                 *_ISOLATION,
@@ -52,16 +54,16 @@ class Bubblewrap(Isolated):
                 *self._file_system(),
                 *(argument for path, fd in fds.items() for argument in ("--file", str(fd), path)),
                 *("--dir", WORKDIR),
-                *(argument for mount in job.mounts for argument in self._mount(mount)),
+                *(argument for mount in invocation.mounts for argument in self._mount(mount)),
                 *("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR),
                 *("--", *self._limited_shell(), _SCRIPT),
             ]
             return await supervise(
                 argv,
-                {**self._env, **job.env},
+                {**self._env, **invocation.env},
                 list(fds.values()),
-                timeout=job.timeout,
-                max_output=job.max_output,
+                timeout=invocation.timeout,
+                max_output=invocation.max_output,
                 processes=self._limits.processes,
             )
 
@@ -83,11 +85,11 @@ class Bubblewrap(Isolated):
                 yield from ("--ro-bind", str(folder), str(folder))
         yield from ("--proc", "/proc", "--dev", "/dev")
         yield from (*self._tmpfs("/dev/shm"), *self._tmpfs("/tmp"), "--dir", HOME)
-        for path in self._toolchain.hidden:
+        for path in self._host.hidden:
             yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
-        for path in self._toolchain.readable:
+        for path in self._host.readable:
             yield from ("--ro-bind", str(path), str(path))
-        for path in filter(Path.is_dir, self._toolchain.hidden):
+        for path in filter(Path.is_dir, self._host.hidden):
             yield from ("--remount-ro", str(path))
 
     def _limited_shell(self) -> Iterator[str]:
@@ -99,8 +101,7 @@ class Bubblewrap(Isolated):
         )
         yield system_program("prlimit") or "prlimit"
         for name, kind, wanted in limits:
-            ceiling = resource.getrlimit(kind)[1]
-            yield f"--{name}={wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)}"
+            yield f"--{name}={within_hard_limit(kind, wanted)}"
         yield system_program("bash") or "/bin/sh"
 
 

@@ -12,8 +12,8 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from autodev.agents.sandbox.base import Limits, Result, SandboxUnavailable
-from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Job, Mount, exports
+from autodev.agents.sandbox.base import CommandResult, Limits, SandboxUnavailable
+from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Invocation, Isolated, Mount, exports, within_hard_limit
 from autodev.agents.sandbox.output import Output
 from autodev.agents.sandbox_paths import WORKDIR
 
@@ -49,7 +49,7 @@ class Container(Isolated):
         self._limits = limits
 
     async def with_image(self, image: str | None) -> Isolated:
-        """Nothing is ever pulled: a repository must not choose what this machine downloads."""
+        """Use an image that this machine has. None is pulled: a repository must not choose what is downloaded."""
         name = image or self._default_image
         code, answer = await self._ask("image", "inspect", "--format={{.Id}}", "--", name)
         if code or not answer:
@@ -59,16 +59,18 @@ class Container(Isolated):
         chosen.image = answer.split()[-1]
         return chosen
 
-    async def execute(self, job: Job) -> Result:
-        name, started, output = f"autodev-{uuid.uuid4().hex}", time.monotonic(), Output(job.max_output)
-        script = f"{self._prelude}{exports(job.env)}{job.command}".encode(errors="replace")
+    async def execute(self, invocation: Invocation) -> CommandResult:
+        name, started, output = f"autodev-{uuid.uuid4().hex}", time.monotonic(), Output(invocation.max_output)
+        script = f"{self._prelude}{exports(invocation.env)}{invocation.command}".encode(errors="replace")
         image = self.image or self._default_image
-        process = await self._start("run", f"--name={name}", *self._options(job), image, "-c", _INIT, str(len(script)))
+        process = await self._start(
+            "run", f"--name={name}", *self._options(invocation), image, "-c", _INIT, str(len(script))
+        )
         assert process.stdin
         process.stdin.write(script)
         reading = asyncio.create_task(_read(process, output))
         try:
-            timed_out = not (await asyncio.wait([reading], timeout=job.timeout))[0]
+            timed_out = not (await asyncio.wait([reading], timeout=invocation.timeout))[0]
         finally:
             process.stdin.close()
             await asyncio.wait([reading], timeout=_GRACE)
@@ -78,9 +80,9 @@ class Container(Isolated):
                 await self._ask("rm", "--force", name)
         code = await reading
         code = 137 if timed_out else code if code >= 0 else 128 - code
-        return Result(code, output.text(), timed_out, time.monotonic() - started)
+        return CommandResult(code, output.text(), timed_out, time.monotonic() - started)
 
-    def _options(self, job: Job) -> Iterator[str]:
+    def _options(self, invocation: Invocation) -> Iterator[str]:
         limits = self._limits
         yield from (*_ISOLATION, f"--workdir={WORKDIR}", f"--user={os.getuid()}:{os.getgid()}")
         yield from (f"--memory={limits.memory}", f"--pids-limit={limits.processes}", f"--shm-size={limits.tmp_size}")
@@ -91,15 +93,14 @@ class Container(Isolated):
             ("nofile", resource.RLIMIT_NOFILE, 65536),
             ("nproc", resource.RLIMIT_NPROC, 32768),
         ):
-            ceiling = resource.getrlimit(kind)[1]
-            limit = wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+            limit = within_hard_limit(kind, wanted)
             yield f"--ulimit={name}={limit}:{limit}"
         if self._name == "podman":
             yield from ("--http-proxy=false", "--image-volume=ignore", "--read-only-tmpfs=false")
-            yield f"--timeout={math.ceil(job.timeout) + _GRACE}"
+            yield f"--timeout={math.ceil(invocation.timeout) + _GRACE}"
             yield from ["--userns=keep-id"] if os.getuid() else []
-        empty = ["/tmp", *([] if any(mount.target == WORKDIR for mount in job.mounts) else [WORKDIR])]
-        for mount in (*(Mount(Path(), target, "empty") for target in empty), *self._mounts, *job.mounts):
+        empty = ["/tmp", *([] if any(mount.target == WORKDIR for mount in invocation.mounts) else [WORKDIR])]
+        for mount in (*(Mount(Path(), target, "empty") for target in empty), *self._mounts, *invocation.mounts):
             if mount.kind == "empty":
                 yield f"--tmpfs={mount.target}:rw,exec,mode=1777,size={limits.tmp_size}"
             else:

@@ -1,13 +1,14 @@
 """What the sandboxes that execute commands have in common, and how set-up extends them."""
 
+import resource
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autodev.agents.sandbox.base import CommandResult, SandboxUnavailable
 from autodev.agents.sandbox.base import Mount as Mount
-from autodev.agents.sandbox.base import Result, SandboxUnavailable
 from autodev.agents.sandbox_paths import WORKDIR
 from autodev.agents.workspace import Checkout
 
@@ -16,7 +17,7 @@ ENVIRONMENT = {"HOME": HOME, "USER": "autodev", "LANG": "C.UTF-8", "TERM": "dumb
 
 
 @dataclass(frozen=True)
-class Job:
+class Invocation:
     command: str
     timeout: float
     max_output: int = 30_000
@@ -30,7 +31,7 @@ class Isolated(ABC):
     image: str | None = None  # The id of a container's image. Without one, commands use this machine's programs.
 
     @abstractmethod
-    async def execute(self, job: Job) -> Result:
+    async def execute(self, invocation: Invocation) -> CommandResult:
         """Run with just the job's mounts. Whoever mounts a checkout must hold its lock."""
 
     async def with_image(self, image: str | None) -> "Isolated":
@@ -49,9 +50,9 @@ class Isolated(ABC):
         timeout: float,
         max_output: int = 30_000,
         mounts: Sequence[Mount] = (),
-    ) -> Result:
+    ) -> CommandResult:
         async with checkout.lock:
-            return await self.execute(Job(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
+            return await self.execute(Invocation(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
 
 
 def checkout_mounts(checkout: Checkout) -> list[Mount]:
@@ -63,3 +64,9 @@ def checkout_mounts(checkout: Checkout) -> list[Mount]:
 
 def exports(env: Mapping[str, str]) -> str:
     return "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in env.items())
+
+
+def within_hard_limit(kind: int, wanted: int) -> int:
+    """A resource limit, lowered to the service's own hard limit, which no child may exceed."""
+    ceiling = resource.getrlimit(kind)[1]
+    return wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from autodev.agents.sandbox.base import Result
+from autodev.agents.sandbox.base import CommandResult
 from autodev.agents.sandbox.output import Output
 
 _COUNT_EVERY = 0.05
@@ -20,7 +20,7 @@ _COUNT_EVERY = 0.05
 
 async def supervise(
     argv: Sequence[str], env: Mapping[str, str], fds: Sequence[int], *, timeout: float, max_output: int, processes: int
-) -> Result:
+) -> CommandResult:
     loop, started = asyncio.get_running_loop(), time.monotonic()
     output, closed = Output(max_output), asyncio.Event()
     timed_out, note = False, ""
@@ -62,7 +62,7 @@ async def supervise(
             process.stdout.close()
             await _end(process, info)
     code = process.returncode
-    return Result(code if code >= 0 else 128 - code, output.text() + note, timed_out, time.monotonic() - started)
+    return CommandResult(code if code >= 0 else 128 - code, output.text() + note, timed_out, time.monotonic() - started)
 
 
 async def _happens(event: asyncio.Event, seconds: float) -> bool:
@@ -94,7 +94,7 @@ def _init(info: IO[bytes]) -> int | None:
 
 
 def _count_processes(init: int | None) -> int:
-    """The kernel does not hold root to a limit on processes, so they are counted from outside too."""
+    """Count the sandbox's processes from outside, since the kernel does not hold root to a limit on them."""
     with contextlib.suppress(OSError):
         proc = Path(f"/proc/{init}/root/proc")
         if init and not proc.samefile("/proc"):  # While it starts, the sandbox still has the host's root.

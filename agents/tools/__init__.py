@@ -1,7 +1,6 @@
 """What agents can do, each with bounded output."""
 
-from autodev.agents.tools.base import Bench, Tool
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, Tool, ToolError
 from autodev.agents.tools.logs import ReadLog
 from autodev.agents.tools.reading import ListFiles, ReadFile
 from autodev.agents.tools.search import Search

@@ -19,7 +19,7 @@ MAX_OUTPUT = 24_000
 
 @dataclass(frozen=True)
 class Bench:
-    """Where an agent works. `progress` is told of each tool call; `logs` comes from the brief."""
+    """What tools work on. `progress` is told of each call, and `logs` comes from the `Brief`."""
 
     checkout: Checkout
     sandbox: Sandbox
@@ -48,7 +48,11 @@ class Tool(BaseModel):
 
     @abstractmethod
     async def run(self, bench: Bench) -> str:
-        """Raises `ToolError`."""
+        """Do what the call asks, and return what the model is told. Raises `ToolError`."""
+
+
+class ToolError(Exception):
+    """A call was refused or failed. The message is for the model: it gives the cause and what to try instead."""
 
 
 class EngineBroken(Exception):

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import ToolError
 from autodev.agents.workspace.form import BOM, REPLACEMENT, UNDECODED
 
 CUT_LINE = re.compile(r"(.{200,}) \[\d+ more characters\]")
@@ -36,7 +36,7 @@ def legible(text: str) -> str:
 
 
 def split_lines(text: str) -> list[str]:
-    """With their ends. Unlike `str.splitlines`, this agrees with git and compilers on what a line is."""
+    """Split into lines with their ends. Unlike `str.splitlines`, this agrees with git and compilers."""
     return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 

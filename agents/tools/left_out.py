@@ -12,7 +12,7 @@ _PATH_FIELDS = ("path", "file_path", "patch")
 
 
 class LeftOut:
-    """What a command leaves is named once. A file tool hears of its file every time."""
+    """Notes for files that will not be committed: once for what a command leaves, and each time for a file tool."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout = checkout

@@ -8,8 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from autodev.agents.prompts import fence
-from autodev.agents.tools.base import Bench, Tool
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, Tool, ToolError
 
 MAX_LOG_OUTPUT = 12_000
 LINE_BYTES = 4096

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from autodev.agents.tools import editing
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import ToolError
 
 FILE_HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: (.+)")
 GIT_HEADER = re.compile(r'diff --git ("a/.+"|a/.+) ("b/.+"|b/.+)')
@@ -23,7 +23,7 @@ class Hunk:
 
 @dataclass
 class FilePatch:
-    """No `source` adds a file, no `target` deletes one, and two that differ move it."""
+    """The changes to one file. No `source` adds it, no `target` deletes it, and two that differ move it."""
 
     source: str | None
     target: str | None

@@ -8,8 +8,7 @@ from pathlib import Path
 from autodev.agents.guards import check_path
 from autodev.agents.guards.rules import shown
 from autodev.agents.sandbox import WORKDIR
-from autodev.agents.tools.base import Bench
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, ToolError
 from autodev.agents.workspace import OutsideCheckout
 
 MAX_FILE_BYTES = 4 * 2**20
@@ -30,7 +29,7 @@ def locate(bench: Bench, path: str, *, to_read: bool = True) -> Path:
 
 
 def submodule_note(bench: Bench, where: str) -> str:
-    """For a listing or a search of a folder or a glob, which passes over the submodules there."""
+    """A note that a listing or a search of a folder or a glob has passed over the submodules there."""
     start = "" if where == "." else re.split(r"[*?\[]", where)[0]
     names = [shown(name) for name in bench.checkout.submodules if name.startswith(start)]
     return f"\n[Left out: the files of submodules, which are not checked out: {', '.join(names[:20])}]" if names else ""
@@ -41,7 +40,7 @@ def real_name(bench: Bench, path: str) -> str:
 
 
 def writable(bench: Bench, path: str, *, follow: bool = True) -> Path:
-    """Both the name and what it leads to must be allowed. Without `follow`, a symlink stands for itself."""
+    """The host's path to write to, if both the name and what it leads to are allowed. `follow` is for symlinks."""
     name = posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
     folder, base = posixpath.split(name)
     entry = locate(bench, folder) / base

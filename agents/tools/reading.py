@@ -9,15 +9,14 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from autodev.agents.tools import editing, paths
-from autodev.agents.tools.base import MAX_OUTPUT, Bench, Tool
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import MAX_OUTPUT, Bench, Tool, ToolError
 
 MAX_ENTRIES = 200
 MAX_LINES = 400
 
 
 def listing(files: Sequence[str], folder: str = "", limit: int = MAX_ENTRIES) -> str:
-    """Every file if they are few; otherwise one level, with a count for each folder."""
+    """List every file if they are few, and otherwise one level with a count for each folder."""
     if len(files) <= limit:
         return "\n".join(sorted(files))
     levels = (file.removeprefix(folder).partition("/") for file in files)

@@ -9,8 +9,7 @@ from pydantic import Field
 
 from autodev.agents.locate.paths import printable
 from autodev.agents.tools import paths
-from autodev.agents.tools.base import Bench, Tool, clip
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, Tool, ToolError, clip
 from autodev.agents.workspace import GitError
 from autodev.agents.workspace.git import Git
 

@@ -2,8 +2,7 @@
 
 from pydantic import Field
 
-from autodev.agents.tools.base import Bench, Tool
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, Tool, ToolError
 
 MAX_SHELL_OUTPUT = 12_000
 

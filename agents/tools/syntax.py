@@ -25,7 +25,7 @@ PARSERS: dict[str, Callable[[bytes], object]] = {
 
 
 def new_syntax_error(path: str, before: bytes | None, after: bytes) -> str | None:
-    """A file that did not parse before (a template, JSON with comments, newer syntax) is not judged."""
+    """The syntax error that an edit has caused. A file that did not parse before, such as a template, has none."""
     parser = PARSERS.get(PurePosixPath(path).suffix)
     if parser is None or (before and _error(parser, before)):
         return None

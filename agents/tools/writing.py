@@ -7,8 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from autodev.agents.tools import editing, patching, paths
-from autodev.agents.tools.base import Bench, Tool
-from autodev.agents.tools.errors import ToolError
+from autodev.agents.tools.base import Bench, Tool, ToolError
 from autodev.agents.tools.syntax import new_syntax_error
 from autodev.agents.workspace.form import REPLACEMENT
 
@@ -151,7 +150,7 @@ async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> s
 
 
 def _changed_lines(before: bytes, after: bytes) -> str:
-    """Shown when an edit may not have landed as the model meant, so that it need not read the file again."""
+    """The lines to show when an edit may not have landed as meant, so that the model need not read the file."""
     old, new = (editing.split_lines(editing.decode(data)) for data in (before, after))
     first = _same_at_start(old, new)
     last = len(new) - _same_at_start(old[first:][::-1], new[first:][::-1])

@@ -1,6 +1,6 @@
 """Cached mirrors, and checkouts that stay safe for git on the host after untrusted code has written to them."""
 
-from autodev.agents.workspace.checkout import Author, Checkout, Entry
+from autodev.agents.workspace.checkout import Author, Checkout, TreeChange
 from autodev.agents.workspace.diff import Diff, FileChange
 from autodev.agents.workspace.folders import OutsideCheckout
 from autodev.agents.workspace.git import GitError
@@ -12,11 +12,11 @@ __all__ = [
     "BranchExists",
     "Checkout",
     "Diff",
-    "Entry",
     "FileChange",
     "GitError",
     "Mirror",
     "MissingRef",
     "OutsideCheckout",
+    "TreeChange",
     "Workspaces",
 ]

@@ -21,7 +21,7 @@ class Author:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeChange:
     """One step from one tree to another. A deletion has no `blob` and keeps its old mode; a gitlink has no content."""
 
     path: str
@@ -35,7 +35,7 @@ class Entry:
 
 
 class Checkout:
-    """Take `path` or call `resolve` anew for each write: that is how the checkout knows where to look for changes."""
+    """A commit's files to work on. Take `path` or call `resolve` anew for each write, so that it knows of them."""
 
     def __init__(self, worktree: Worktree, mirror: Mirror, commit: str, origin: str, conflicts: list[str]) -> None:
         self.mirror = mirror
@@ -92,7 +92,7 @@ class Checkout:
 
     @property
     def submodules(self) -> list[str]:
-        """Each is an empty folder here."""
+        """The submodules' paths. Each is an empty folder here."""
         return self._worktree.submodules
 
     def filled_submodules(self) -> list[str]:
@@ -130,15 +130,15 @@ class Checkout:
             self._last_diff = ends, await read_diff(self.objects, *ends)
         return self._last_diff[1]
 
-    async def entries(self, since: str) -> list[Entry]:
+    async def entries(self, since: str) -> list[TreeChange]:
         """What turns the commit or tree `since` into the present tree, deletions first."""
         tree = await self.snapshot()
         raw = await self.objects.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", since, tree, "--")
         changes = list(parse_raw(raw))
         contents = await self.objects.contents(c.blob for c in changes if c.new_mode not in (None, GITLINK))
         return [
-            *(Entry(c.path, c.old_mode, None) for c in changes if c.old_mode and not c.new_mode),
-            *(Entry(c.path, c.new_mode, c.blob, contents.get(c.blob)) for c in changes if c.new_mode),
+            *(TreeChange(c.path, c.old_mode, None) for c in changes if c.old_mode and not c.new_mode),
+            *(TreeChange(c.path, c.new_mode, c.blob, contents.get(c.blob)) for c in changes if c.new_mode),
         ]
 
     async def commit_to(self, message: str, parents: Sequence[str], author: Author) -> str:

@@ -31,7 +31,7 @@ def confine(root: Path, relative: str) -> Path:
 
 
 def has_other_names(path: Path) -> bool:
-    """A write to a hard link changes the file under all of its names."""
+    """Whether a file is a hard link, so that a write to it changes it under other names too."""
     try:
         status = path.lstat()
     except OSError:
@@ -39,7 +39,7 @@ def has_other_names(path: Path) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink > 1
 
 
-def disarm(root: Path) -> None:
+def delete_unsafe_files(root: Path) -> None:
     """Delete what would subvert git: a nested repository brings its own configuration, and a pipe blocks a reader."""
     pointer = str(root / ".git")
     for entry in _walk(root):

@@ -14,7 +14,7 @@ UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 def form_changes(old_mode: str | None, new_mode: str | None, old: Sequence[str], new: Sequence[str]) -> set[FormChange]:
-    """`old` and `new` are the removed and added lines with their ends, and undecodable bytes as lone surrogates."""
+    """How a file's form changed. `old` and `new` are the lines, with undecodable bytes as lone surrogates."""
     before, after = "".join(old), "".join(new)
     marked = {line.removeprefix(BOM) for line in old if line.startswith(BOM)}
     found: dict[FormChange, object] = {

@@ -1,4 +1,4 @@
-"""A lock that holds among processes too, and work that must not outlast its lock."""
+"""A lock that holds among processes too, and a way to finish work before its lock is let go."""
 
 import asyncio
 import contextlib
@@ -12,14 +12,14 @@ T = TypeVar("T")
 
 @contextlib.asynccontextmanager
 async def locked(path: Path, *, shared: bool = False) -> AsyncIterator[int]:
-    """Yields the file's descriptor. It polls, because a thread that waited on the lock could not be cancelled."""
+    """Lock a file, and yield its descriptor. It polls, because a thread that waited could not be cancelled."""
     with path.open("w") as lock:
-        while not take(lock.fileno(), shared=shared):
+        while not try_lock(lock.fileno(), shared=shared):
             await asyncio.sleep(0.02)
         yield lock.fileno()
 
 
-def take(descriptor: int, *, shared: bool = False) -> bool:
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
     """Lock an open file until it is closed, unless that would mean waiting."""
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
@@ -28,7 +28,7 @@ def take(descriptor: int, *, shared: bool = False) -> bool:
     return True
 
 
-async def to_its_end(work: Callable[[], T]) -> T:
+async def run_uninterrupted(work: Callable[[], T]) -> T:
     """Run in a thread. A cancellation waits for it, so that the lock under which it works is not let go early."""
     thread = asyncio.ensure_future(asyncio.to_thread(work))
     try:

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import AsyncIterator, MutableMapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +29,7 @@ _REF = re.compile(r"[^\x00-\x20:*^~?\[\\]+")
 _ABSENT = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|invalid refspec")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _MOST_SYMLINKS = 8
+_LARGEST_PROJECT_FILE = 4 * 2**20
 # Past either, git itself would repack.
 _MOST_PACKS, _MOST_LOOSE = 50, 6700
 LARGEST_ANSWER = 2 * 2**20
@@ -46,14 +47,14 @@ class Mirror:
     def __init__(self, path: Path, answers: MutableMapping[tuple[object, ...], bytes]) -> None:
         self.path = path
         self._answers = answers
-        self._git = Git(cwd=path, git_dir=path)
+        self.git = Git(cwd=path, git_dir=path)
 
     async def _about(self, object_id: str, *args: str, stdin: bytes = b"") -> bytes:
         """Run a query about an object. If that is named by its id, the answer cannot change and is remembered."""
         key = (self.path, stdin, *args)
         if key in self._answers and self.path.exists():
             return self._answers[key]
-        answer = await self._git.run(*args, stdin=stdin)
+        answer = await self.git.run(*args, stdin=stdin)
         if _COMMIT_ID.fullmatch(object_id) and len(answer) < LARGEST_ANSWER:
             self._answers[key] = answer
         return answer
@@ -72,7 +73,7 @@ class Mirror:
             return list(refs)
         source = url if "://" in url else str(Path(url).absolute())
         async with self._writing() as git:
-            git = _for_remote(git, url, token) if "://" in url else replace(git, env=_user_config())
+            git = _for_remote(git, url, token) if "://" in url else replace(git, env=user_config())
             try:
                 await git.run(*_FETCH, "--update-shallow", "--", source, *(f"+{r}:{n}" for r, n in names.items()))
             except GitError as error:
@@ -116,6 +117,10 @@ class Mirror:
             path = str(Path(path).parent / os.fsdecode(content.partition(b"\0")[0][:4096]))
         return None
 
+    def reader(self, commit: str) -> Callable[[str], Awaitable[bytes | None]]:
+        """Reads a commit's project files by their path."""
+        return lambda path: self.read(commit, path, _LARGEST_PROJECT_FILE)
+
     async def files(self, commit: str) -> list[str]:
         return list(await self.blobs(commit))
 
@@ -132,42 +137,42 @@ class Mirror:
         )
 
     async def merge_base(self, a: str, b: str) -> str | None:
-        return await self._git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
+        return await self.git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
 
     async def is_ancestor(self, a: str, b: str) -> bool:
         """Whether `b` is `a` or descends from it."""
-        return not await self._git.text("rev-list", "-1", "--end-of-options", a, f"^{b}", "--")
+        return not await self.git.text("rev-list", "-1", "--end-of-options", a, f"^{b}", "--")
 
     async def parents(self, commit: str) -> list[str]:
-        return (await self._git.text("rev-list", "-1", "--parents", "--end-of-options", commit, "--")).split()[1:]
+        return (await self.git.text("rev-list", "-1", "--parents", "--end-of-options", commit, "--")).split()[1:]
 
     async def count(self, since: str, commit: str) -> int:
         """How many commits that are not merges lead from `since` to `commit`."""
         return int(
-            await self._git.text("rev-list", "--count", "--no-merges", "--end-of-options", commit, f"^{since}", "--")
+            await self.git.text("rev-list", "--count", "--no-merges", "--end-of-options", commit, f"^{since}", "--")
         )
 
     async def subjects(self, commit: str, n: int) -> list[str]:
         """The subjects of the last `n` commits that are not merges, newest first."""
-        log = await self._git.text("log", "-z", f"-{n}", "--no-merges", "--format=%s", "--end-of-options", commit, "--")
+        log = await self.git.text("log", "-z", f"-{n}", "--no-merges", "--format=%s", "--end-of-options", commit, "--")
         return log.split("\0")[:-1]
 
     async def log(self, since: str, commit: str) -> list[tuple[str, str]]:
         """The id and message of each commit on the branch's own line after `since`, oldest first."""
         options = ("-z", "--reverse", "--first-parent", "--format=%H %B", "--end-of-options")
-        log = await self._git.text("log", *options, commit, f"^{since}", "--")
+        log = await self.git.text("log", *options, commit, f"^{since}", "--")
         return [(entry[:40], entry[41:].strip()) for entry in log.split("\0")[:-1]]
 
     async def diff(self, a: str, b: str) -> Diff:
-        return await read_diff(self._git, a, b)
+        return await read_diff(self.git, a, b)
 
     async def patch(self, a: str, b: str) -> bytes:
-        """In the form that `git apply` takes."""
-        return await self._git.run(*DIFF_TREE, "--binary", "--full-index", "--end-of-options", a, b, "--")
+        """The difference between two commits or trees, in the form that `git apply` takes."""
+        return await self.git.run(*DIFF_TREE, "--binary", "--full-index", "--end-of-options", a, b, "--")
 
     async def create_branch(self, repository: Path, branch: str, commit: str) -> None:
         """Add a branch to a local repository, leaving its files, index and HEAD alone. Safe to repeat."""
-        git = Git(cwd=repository, env=_user_config(), config={"protocol.version": "2"})
+        git = Git(cwd=repository, env=user_config(), config={"protocol.version": "2"})
         existing = await git.text("rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", ok=(0, 1))
         if existing == commit:
             return
@@ -183,7 +188,7 @@ class Mirror:
         return packs > _MOST_PACKS or loose * 256 > _MOST_LOOSE
 
     async def repack(self) -> None:
-        """Into one pack. No object is dropped, since checkouts borrow even those that no ref leads to."""
+        """Gather all objects in one pack. None is dropped: checkouts borrow even those that no ref leads to."""
         async with self._writing() as git:
             await git.run("repack", "-adq", "--keep-unreachable", "--no-write-bitmap-index", "--threads=1")
             await git.run("pack-refs", "--all")
@@ -197,7 +202,7 @@ class Mirror:
         self.path.mkdir(exist_ok=True)
         async with locked(self.path / "writer") as lock:
             await asyncio.to_thread(self._repair)
-            yield replace(self._git, pass_fds=[lock])
+            yield replace(self.git, pass_fds=[lock])
 
     def _repair(self) -> None:
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
@@ -223,6 +228,6 @@ def _basic(token: str) -> str:
     return base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
-def _user_config() -> dict[str, str]:
-    """The user's own repository is opened with their own configuration, for `safe.directory`."""
+def user_config() -> dict[str, str]:
+    """The variables by which git reads the user's own configuration, for `safe.directory`."""
     return inherited("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "SUDO_UID")

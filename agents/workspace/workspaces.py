@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from autodev.agents.workspace.checkout import Checkout
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.git import GitError, write_atomically
-from autodev.agents.workspace.locks import locked, take
+from autodev.agents.workspace.locks import locked, try_lock
 from autodev.agents.workspace.mirror import LARGEST_ANSWER, Mirror
 from autodev.agents.workspace.worktree import Worktree
 
@@ -131,7 +131,7 @@ class Workspaces:
     def unused(self, name: str) -> Iterator[bool]:
         """Whether nobody is using the checkout, or the mirror with this stem. If so, nobody starts to meanwhile."""
         with self._lease(name).open("w") as lease:
-            yield take(lease.fileno())
+            yield try_lock(lease.fileno())
 
     def _lease(self, name: str) -> Path:
         (folder := self.root / "leases").mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -141,5 +141,5 @@ class Workspaces:
         return self.root / "checkouts" / f"{quote(name, safe='')}.run"
 
     def _worktree(self, name: str) -> Worktree:
-        """One for all who hold the checkout, so that each knows of the others' writes."""
+        """A checkout's worktree, shared by all who hold it so that each knows of the others' writes."""
         return self._worktrees.setdefault(name, Worktree(self._folder(name)))

@@ -24,11 +24,10 @@ from pathlib import Path
 from autodev.agents.languages import every
 from autodev.agents.sandbox_paths import BUILD_CACHE
 from autodev.agents.workspace.diff import DIFF_TREE
-from autodev.agents.workspace.folders import delete, disarm, sweep
-from autodev.agents.workspace.generated import Generated
+from autodev.agents.workspace.file_lists import KeptFiles, SetupFiles
+from autodev.agents.workspace.folders import delete, delete_unsafe_files, sweep
 from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records, split_records
-from autodev.agents.workspace.kept import Kept
-from autodev.agents.workspace.locks import to_its_end
+from autodev.agents.workspace.locks import run_uninterrupted
 
 TOOL_CACHES = (*every(lambda language: language.tool_caches), ".DS_Store", f"/{BUILD_CACHE}/")
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
@@ -48,8 +47,8 @@ class Worktree:
         self.files = folder / "files"
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
-        self.generated = Generated(self.git_dir / "generated")
-        self.kept = Kept(self.git_dir / "kept")
+        self.generated = SetupFiles(self.git_dir / "generated")
+        self.kept = KeptFiles(self.git_dir / "kept")
         self.submodules: list[str] = []
         self.ignored: list[str] = []  # The files and folders that the last look for changes left out.
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
@@ -101,10 +100,10 @@ class Worktree:
         # git rewrites only files that differ, which misses new rules for line ends.
         if (
             not (self.git_dir / "index").exists()
-            or ".gitattributes" in await to_its_end(lambda: self._sweep(listing))
+            or ".gitattributes" in await run_uninterrupted(lambda: self._sweep(listing))
             or (has_rules and await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes"))
         ):
-            await to_its_end(self._empty)
+            await run_uninterrupted(self._empty)
         await self.git.run("read-tree", "--reset", "-u", tree)
         self.generated.forget()
         if has_rules:
@@ -147,7 +146,7 @@ class Worktree:
         if self._suspects == set():
             return [], []
         if not (only := _pathspecs(self._suspects)):
-            await to_its_end(lambda: disarm(self.files))
+            await run_uninterrupted(lambda: delete_unsafe_files(self.files))
         status = await self.git.records(*_STATUS, *only)
         generated = tuple(f"{path}/" for path in self.generated.read()[1])
         left_out = {line[3:] for line in status if line[1] == "!" or (line[1] == "?" and _is_in(line[3:], generated))}
@@ -177,7 +176,7 @@ class Worktree:
         return tree
 
     def _sweep(self, listing: bytes) -> list[str]:
-        """A submodule counts as a folder with nothing in it."""
+        """Delete what the tree does not hold. A submodule counts as a folder with nothing in it."""
         files, folders = set[str](), set[str]()
         for entry in split_records(listing):
             header, _, path = entry.partition("\t")
@@ -185,7 +184,7 @@ class Worktree:
         return sweep(self.files, files, folders)
 
     async def _keep_stored_line_ends(self) -> None:
-        """A file stored with CRLF against its attributes would count as rewritten without anybody touching it."""
+        """Restore files stored with CRLF against their attributes, which would otherwise count as rewritten."""
         found = await self.git.run("grep", "--cached", "-lz", "-e", "\r$", "--", *_NORMALISED, ok=(0, 1))
         if paths := found.split(b"\0")[:-1]:
             rules = b"".join(b"/%b -text\n" % re.sub(rb"[^\w/.-]", b"?", path) for path in paths)
@@ -210,7 +209,7 @@ def _is_in(path: str, places: tuple[str, ...]) -> bool:
 
 
 def _pathspecs(suspects: set[str] | None) -> list[str]:
-    """Empty if git must look everywhere."""
+    """Where git must look for changes. Empty for everywhere."""
     if suspects is None or len(suspects) > _MOST_SUSPECTS:
         return []
     # A file system may take another spelling of a name for the same, and these rules bear on other files.

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
-from autodev.handlers.cli import backtest, check_config, check_sandbox, digest, eval, locate, run, verify
+from autodev.handlers.cli import check_config, check_sandbox, digest, locate, run, verify
 from autodev.handlers.cli.demo import command as demo
 from autodev.handlers.cli.doctor import command as doctor
+from autodev.handlers.cli.evaluation import command as evaluation
 
 commands = typer.Typer()
 for _function in (
@@ -19,8 +20,8 @@ for _function in (
     verify.verify,
     locate.locate,
     digest.digest,
-    eval.eval,
-    backtest.backtest,
+    evaluation.eval,
+    evaluation.backtest,
 ):
     commands.command()(_function)
 

@@ -76,7 +76,7 @@ class LocalResult(BaseModel):
 
 
 def _is_utf8(patch: bytes) -> bool:
-    """With replacement characters, a patch would no longer apply, or would damage the file."""
+    """Whether a patch can be text. With replacement characters it would not apply, or would damage the file."""
     return patch.decode(errors="replace").encode() == patch
 
 
@@ -109,7 +109,7 @@ def check_repository(folder: Path, branch: str | None, say: Callable[[str], None
 
 
 async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
-    """`serve` stops where no sandbox starts. At a terminal, a warning will do."""
+    """The settings, with no sandbox and a warning if none starts. `serve` would stop, but a person is watching."""
     try:
         await start_sandbox(BotSettings.load(environ), ServiceSettings.load(environ))
     except SandboxUnavailable as error:
@@ -179,7 +179,7 @@ async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callab
 
 
 async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
-    """The App's own database and data folder, which `.env` may name, play no part."""
+    """The settings for a run at a terminal, without the App's own database and data folder, which `.env` may name."""
     return await with_working_sandbox(
         {**environ, "AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}, say
     )

@@ -68,9 +68,7 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
             sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
             await mirror.fetch(git_dir, commits)
             if setup:
-                project = await describe(
-                    await mirror.files(commits[0]), lambda path: mirror.read(commits[0], path, 2**22)
-                )
+                project = await describe(await mirror.files(commits[0]), mirror.reader(commits[0]))
                 environments = open_environments(settings, environ, sandbox, workspaces)
                 prepared = await environments.prepare("verify", mirror, commits[0], project, progress=say)
                 if prepared.problem:
@@ -92,10 +90,10 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
 
 
 async def _resolve(repo: Path, *refs: str) -> tuple[str, list[str]]:
-    from autodev.agents.workspace.git import Git, GitError, inherited
+    from autodev.agents.workspace.git import Git, GitError
+    from autodev.agents.workspace.mirror import user_config
 
-    # The user's own configuration applies, for `safe.directory`.
-    git = Git(cwd=repo, env=inherited("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "SUDO_UID"))
+    git = Git(cwd=repo, env=user_config())
     try:
         git_dir = await git.text("rev-parse", "--absolute-git-dir")
     except GitError as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import Field, Json
 
 from autodev.agents.engines.claude_code import ClaudeCode, find_program
-from autodev.agents.engines.mcp_servers import Connection, Server, ServerName, Unfit, connections
+from autodev.agents.engines.mcp_servers import Connection, McpServer, ServerName, UnusableServer, connections
 from autodev.agents.loop.agent import AgentOptions, AgentRun, run_agent
 from autodev.agents.loop.role import Brief, Result, Role
 from autodev.agents.loop.transcript import Journal
@@ -31,13 +31,13 @@ from autodev.handlers.pipeline.runtime import agent_runtime
 
 class EngineSettings(FromEnvironment):
     claude_code_path: str | None = Field(None, description="Claude Code's binary. By default the extra's.")
-    mcp_servers: Json[dict[ServerName, Server]] = Field({}, description="JSON: each MCP server by name.")
+    mcp_servers: Json[dict[ServerName, McpServer]] = Field({}, description="JSON: each MCP server by name.")
 
 
 @dataclass(frozen=True)
 class Engines:
     claude_code: Mapping[str, ClaudeCode]  # By role.
-    servers: Mapping[str, Server]
+    servers: Mapping[str, McpServer]
     redact: Redactor
 
 
@@ -50,7 +50,7 @@ async def engines(service: Service) -> AsyncIterator[Engines]:
         claude = _claude_code(settings, service.variables("PATH"), runtime.sandbox)
         by_role = dict.fromkeys(roles, claude)
         try:
-            await claude.opening(runtime.settings.agent_options(roles[0]).model)
+            await claude.first_request(runtime.settings.agent_options(roles[0]).model)
         except EngineBroken as error:
             raise SetupError(f"{error} Check AUTODEV_CLAUDE_CODE_PATH, or use the engine `autodev`.") from error
     servers = {name: _checked(name, server, service.variables("PATH")) for name, server in settings.mcp_servers.items()}
@@ -95,7 +95,7 @@ async def _gather_tools(opened: Sequence[Connection], *, starting: bool = False)
     faults = []
     answers = await asyncio.gather(*(connection.tools() for connection in opened), return_exceptions=True)
     for connection, answer in zip(opened, answers, strict=True):
-        if isinstance(answer, Unfit) and starting:
+        if isinstance(answer, UnusableServer) and starting:
             raise SetupError(f"AUTODEV_MCP_SERVERS: {answer}")
         if isinstance(answer, ToolError):
             logger(__name__).warning(str(answer), detail=getattr(answer, "detail", ""))
@@ -117,7 +117,7 @@ def _claude_code(settings: EngineSettings, environ: Mapping[str, str], sandbox: 
     raise SetupError("Claude Code is missing. Install autodev-bot[claude-code], or set AUTODEV_CLAUDE_CODE_PATH.")
 
 
-def _checked(name: str, server: Server, environ: Mapping[str, str]) -> Server:
+def _checked(name: str, server: McpServer, environ: Mapping[str, str]) -> McpServer:
     """With its command as a full path, since it starts in another folder."""
     where = f"AUTODEV_MCP_SERVERS.{name}"
     if not importlib.util.find_spec("mcp"):
@@ -131,7 +131,7 @@ def _checked(name: str, server: Server, environ: Mapping[str, str]) -> Server:
     return server.model_copy(update={"command": str(Path(program).absolute())})
 
 
-def _redactor(redact: Redactor, servers: Mapping[str, Server]) -> Redactor:
+def _redactor(redact: Redactor, servers: Mapping[str, McpServer]) -> Redactor:
     """For the service's secrets and the servers' own, which an error message may well repeat."""
     secrets: dict[str, str] = {}
     for name, server in servers.items():

@@ -9,8 +9,6 @@ from autodev.agents.projects.project import setup_inputs
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.projects import describe_project
 
-MAX_PROJECT_FILE = 4 * 2**20
-
 
 async def _set_up_at(ctx: StepContext) -> str:
     """Set-up has a network and credentials, so it runs only on the base, or on what a writer has approved."""
@@ -24,7 +22,7 @@ async def project(ctx: StepContext) -> Project:
     mirror, commit = ctx.mirror, await _set_up_at(ctx)
     if commit not in ctx.projects:
         ctx.projects[commit] = await describe_project(
-            ctx.data.config, await mirror.files(commit), lambda path: mirror.read(commit, path, MAX_PROJECT_FILE)
+            ctx.data.config, await mirror.files(commit), mirror.reader(commit)
         )
     return ctx.projects[commit]
 

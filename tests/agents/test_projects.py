@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from autodev.agents.environment.toolchains import Installed, choose
-from autodev.agents.projects import Check, Overrides, Requirement, affected, changes_dependencies, describe
+from autodev.agents.environment.toolchains import InstalledToolchain, choose
+from autodev.agents.projects import Check, Overrides, Requirement, affected, describe, setup_inputs
 
 PIP = "python3 -m pip install"
 TESTED = {"scripts": {"test": "vitest run"}}
@@ -158,7 +158,7 @@ async def test_overrides_win_and_still_get_their_package_manager():
     assert (root.setup, root.test_command, root.instructions) == (("uv sync", "sh ./get.sh"), "tox", "Be brief.")
     assert root.checks == (Check("flake8", "flake8"),)
     assert "install uv" in root.bootstrap[-1]
-    assert changes_dependencies(project, ["get.sh"])
+    assert setup_inputs(project, ["get.sh"])
     off = await root_of(files, setup=[], test_command="", checks=[])
     assert (off.setup, off.bootstrap, off.test_command, off.checks) == ((), (), None, ())
 
@@ -179,8 +179,8 @@ async def test_a_change_affects_its_package_and_their_dependents(root):
     assert folders(project, "p/d/x.js", "p/c/y/z.js") == ["p/c", "p/d"]
     assert folders(project, "tsconfig.json") == ["", "p/a", "p/b", "p/c", "p/d"]
     assert folders(project) == []
-    assert changes_dependencies(project, ["p/new/package.json"])
-    assert not changes_dependencies(project, ["p/a/x.js", "fixtures/package.json"])
+    assert setup_inputs(project, ["p/new/package.json"])
+    assert not setup_inputs(project, ["p/a/x.js", "fixtures/package.json"])
 
 
 async def test_a_package_that_is_imported_from_its_build_is_built_before_the_tests():
@@ -210,7 +210,7 @@ async def test_cargo_workspaces_and_configured_folders_are_packages():
 )
 async def test_what_set_up_depends_on(path, changes):
     files = {"requirements.txt": "-r pins/a.txt", "pins/a.txt": "-c more.txt\n-r a.txt", "setup.py": "ext_modules="}
-    assert changes_dependencies(await project_of(files), [path]) == changes
+    assert setup_inputs(await project_of(files), [path]) == changes
 
 
 @pytest.mark.parametrize(
@@ -222,7 +222,12 @@ async def test_what_set_up_depends_on(path, changes):
 )
 async def test_a_python_that_is_too_new_is_passed_over(wanted, chosen):
     [tool] = (await root_of({"pyproject.toml": f"[project]\nrequires-python='{wanted}'"})).toolchains
-    assert choose(tool, [Installed("python3", "3.13.1", "")], [Installed("python3", "3.11.9", "")]).version == chosen
+    assert (
+        choose(
+            tool, [InstalledToolchain("python3", "3.13.1", "")], [InstalledToolchain("python3", "3.11.9", "")]
+        ).version
+        == chosen
+    )
 
 
 @pytest.mark.parametrize(
@@ -236,5 +241,5 @@ async def test_set_up_depends_on_the_folders_that_it_copies(lock, copied):
     }
     files = {"package.json": manifest, lock: "", "libs/money/src/a.js": "", "ui/package.json": {"name": "ui"}}
     project = await project_of(files)
-    changes = [changes_dependencies(project, [path]) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
+    changes = [setup_inputs(project, [path]) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
     assert changes == [copied, copied, False]

@@ -3,7 +3,7 @@
 import re
 
 from autodev.app.github.repository import Repository
-from autodev.handlers.cli.doctor.repositories import survey
+from autodev.handlers.cli.doctor.repositories import check_repositories
 from support.api import Api
 from support.world import CODER, CONFIG, FIXER, create_repository, done, write
 
@@ -125,7 +125,7 @@ async def test_accepting_a_secret_does_not_release_an_outsiders_diff(world):
 
 
 async def report(harness):
-    return {each.subject.removeprefix("acme/"): each for each in await survey(harness.environ, "acme")}
+    return {each.subject.removeprefix("acme/"): each for each in await check_repositories(harness.environ, "acme")}
 
 
 async def test_doctor_says_what_each_repositorys_ci_can_reach(harness, monkeypatch):

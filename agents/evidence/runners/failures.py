@@ -10,7 +10,7 @@ _BUILD_FAILED = any_pattern(lambda language: language.messages.build_failed)
 
 
 def failure(trace: str, test: str = "") -> Outcome:
-    """An import that fails inside the product is a bug like any other. One that the test itself makes is not."""
+    """Classify a failed test: `unloadable` if the test itself asked for what is missing, and otherwise `failed`."""
     trace = trace[:4000] if "\n    at " in trace[:4000] else trace[-4000:]
     is_missing = bool(_MISSING.search(trace))
     if not is_missing and not _MAYBE_MISSING.search(trace):
@@ -23,6 +23,6 @@ def failure(trace: str, test: str = "") -> Outcome:
 
 
 def command_failure(output: str) -> Outcome:
-    """The same for a command that gives no results for single tests."""
+    """Classify a failed command that gives no results for single tests."""
     tail = "\n".join(line[:300] for line in output[-200_000:].splitlines())
     return "unloadable" if _BUILD_FAILED.search(tail) or _MISSING.search(tail) else "failed"

@@ -4,11 +4,11 @@ import re
 
 from junitparser import Error, Failure, JUnitXml, JUnitXmlError, Skipped, TestCase
 
-from autodev.agents.languages.base.results import Modules, Results, TestResult
+from autodev.agents.languages.base.results import DottedNames, Results, TestResult
 
 
-def read_junit(report: bytes, modules: Modules) -> Results:
-    """One document, or several in a row."""
+def read_junit(report: bytes, modules: DottedNames) -> Results:
+    """The results in one JUnit document, or in several in a row."""
     for document in re.split(rb"(?<=</testsuites>)\s*(?=<\?xml)", report):
         if b"<!ENTITY" in document.partition(b"<testsuite")[0]:
             continue
@@ -20,7 +20,7 @@ def read_junit(report: bytes, modules: Modules) -> Results:
         yield from (_junit_case(suite, case, modules) for suite, case in cases if case.name)
 
 
-def _junit_case(suite: str, case: TestCase, modules: Modules) -> TestResult:
+def _junit_case(suite: str, case: TestCase, modules: DottedNames) -> TestResult:
     name, results = case.name or "", case.result
     is_module = not case.classname and any((result.message or "").startswith("collection ") for result in results)
     test = modules.id(name) if is_module else modules.id(case.classname or suite, name)

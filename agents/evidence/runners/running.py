@@ -9,10 +9,10 @@ import shlex
 from pathlib import Path
 
 from autodev.agents.digest import digest
-from autodev.agents.evidence.results import Run, Suite
+from autodev.agents.evidence.results import Suite, SuiteRun
 from autodev.agents.evidence.runners.reading import read_run
 from autodev.agents.languages import every
-from autodev.agents.languages.base.results import Modules
+from autodev.agents.languages.base.results import DottedNames
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Checkout
 
@@ -26,7 +26,7 @@ exec "$program" "$@"
 """
 
 
-async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> Run:
+async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> SuiteRun:
     paths = await checkout.files()
     bundle = f".autodev-{secrets.token_hex(8)}"  # A name that no commit can have prepared.
     result = await sandbox.run(checkout, _script(suite, bundle), timeout=timeout, max_output=_MOST_BYTES)
@@ -38,7 +38,7 @@ async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout:
         # A committed report that was only touched says nothing about this run.
         if path not in paths or report != await checkout.mirror.read(checkout.commit, path, _MOST_BYTES):
             reports[path] = report
-    run = await asyncio.to_thread(read_run, result, reports, Modules(paths, suite.folder))
+    run = await asyncio.to_thread(read_run, result, reports, DottedNames(paths, suite.folder))
     run.partial |= len(content) == _MOST_BYTES or len(result.output) >= _MOST_BYTES
     if not run.passed:
         run.excerpt = await asyncio.to_thread(digest, io.BytesIO(result.output.encode()), 7900)

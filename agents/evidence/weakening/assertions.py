@@ -13,15 +13,15 @@ from autodev.agents.languages.base.outline import LITERAL, Assertion, Unit
 
 
 @dataclass
-class Report:
+class Comparison:
     findings: list[Finding] = field(default_factory=list)
     successors: dict[Unit, Unit | None] = field(default_factory=dict)  # For each earlier test; None if it is gone.
     kept: set[tuple[str, int]] = field(default_factory=set)  # Where the checks that did not change are now.
 
 
-def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
+def compare_tests(before: list[Unit], after: list[Unit]) -> Comparison:
     pairs = match(before, after)
-    report = Report(successors={unit: pairs.get(unit) for unit in before if unit.is_test})
+    report = Comparison(successors={unit: pairs.get(unit) for unit in before if unit.is_test})
     gains = Gains(after)
     lost = {}
     for old in before:
@@ -31,7 +31,7 @@ def compare_tests(before: list[Unit], after: list[Unit]) -> Report:
     fresh_words = bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
     for old, checks in lost.items():
         if new := pairs.get(old):
-            report.findings += [*_standing(old, new, gains), *_losses(old, new, checks, gains)]
+            report.findings += [*_no_longer_runs(old, new, gains), *_losses(old, new, checks, gains)]
         elif old.is_test and not _lives_on(old, checks, gains, fresh_words):
             report.findings.append(_finding(old, old.line, "removed", f"The test `{old.name}` was removed."))
     if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
@@ -48,7 +48,7 @@ def _lives_on(test: Unit, checks: list[Assertion], gains: Gains, fresh_words: se
     return bool(fresh_words) and bare(test.words - {test.leaf, LITERAL + test.leaf}) <= fresh_words
 
 
-def _standing(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
+def _no_longer_runs(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
     """Whether the test as a whole still runs."""
     needs_name = language_of(new.file).tests.needs_test_name(new)
     if old.is_test and not gains.is_used(new):
@@ -76,7 +76,7 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
 
 
 def _pair(lost: list[Assertion], gained: list[Assertion], *, same_subject: bool) -> dict[Assertion, Assertion]:
-    """Takes the most alike first, and removes what it takes from `gained`."""
+    """Pair lost checks with gained ones, the most alike first, and remove those from `gained`."""
     scores = [(_likeness(old, new, same_subject), old, new) for old in lost[:300] for new in gained[:300]]
     pairs = {}
     for score, old, new in sorted(scores, key=lambda entry: -entry[0]):

@@ -21,7 +21,7 @@ _FLOOR = re.compile(r"fail-under[= ](\d+)")
 
 
 def loosened_command(name: str, old: str, new: str, all_new: str) -> Iterator[str]:
-    """`all_new` holds the commands beside it too, since a part may have moved to one of those."""
+    """The ways in which a command checks less. `all_new` has those beside it too, to which a part may have moved."""
     if not _CHECKING.fullmatch(name) or (not old and name != "addopts"):
         return
     known = {_plain(option) for option in _NARROWING.findall(old)}

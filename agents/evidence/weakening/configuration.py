@@ -38,7 +38,7 @@ def is_configuration(path: str) -> bool:
 
 
 def read_settings(path: str, source: bytes) -> list[Setting] | None:
-    """None if the file is malformed, which the tool itself will complain of."""
+    """The tools' settings in a file. None if it is malformed, which the tool itself will complain of."""
     name = path.rpartition("/")[2]
     try:
         pairs = list(_pairs(name, source.decode(errors="replace")))

@@ -33,7 +33,7 @@ class Gains:
         return False
 
     def moved(self, check: Assertion) -> bool:
-        """Not taken, since one helper can stand in for many copies."""
+        """Whether a check is now in another unit that runs. It is not used up: one helper can replace many copies."""
         return any(
             other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
             for unit in self._holders[check.claim]

@@ -31,7 +31,7 @@ def quote(check: Assertion) -> str:
 
 
 def bare(tokens: tuple[str, ...] | set[str]) -> set[str]:
-    """Names and values only, and alike, since `a.x == 1` may turn into `a == {"x": 1}`."""
+    """The names and values among tokens, made alike, since `a.x == 1` may turn into `a == {"x": 1}`."""
     words = (token for token in tokens if token[0] == LITERAL or token[0].isalpha() or token[0] == "_")
     return {word.removeprefix(LITERAL) for word in words} - {LOCAL}
 

@@ -9,7 +9,7 @@ _Keys = Callable[[Unit], Iterable[Hashable]]
 
 
 def match(before: list[Unit], after: list[Unit]) -> dict[Unit, Unit]:
-    """The surest signs are used first, and each unit is matched once."""
+    """Pair each earlier unit with at most one later one, by the surest signs first."""
     signs: list[_Keys] = [
         lambda unit: [(unit.id, _claims(unit))],  # Titles in JavaScript may repeat.
         lambda unit: [unit.id],
@@ -41,7 +41,7 @@ def _claims(unit: Unit) -> Hashable:
 
 
 def _inputs(unit: Unit) -> Iterable[Hashable]:
-    """A test that was renamed and edited still examines the same thing, or still uses the same values."""
+    """What a test examines and the values that it uses, which outlast a new name and an edit."""
     if not unit.is_test:
         return []
     values = tuple(value for check in unit.checks for value in literals(check.claim.tokens))

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from autodev.agents.evidence.change import Change, git_of
+from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.comparison import container
 from autodev.agents.evidence.layout import has_outline, is_named_as_test, outline
-from autodev.agents.evidence.results import MOST_LISTED, Finding, Run
+from autodev.agents.evidence.results import MOST_LISTED, Finding, SuiteRun
 from autodev.agents.evidence.weakening.assertions import compare_tests
 from autodev.agents.evidence.weakening.commands import new_deselections
 from autodev.agents.evidence.weakening.settings import loosened_settings
@@ -23,7 +23,7 @@ _WHY = {"skipped": "ran on the base and is skipped on the head", "deselected": "
 
 
 @dataclass
-class Review:
+class WeakeningReview:
     findings: list[Finding]
     successors: dict[Unit, Unit | None]
     kept: set[tuple[str, int]]
@@ -39,7 +39,7 @@ class Review:
         return _tidy([finding for finding in self.findings if finding.kind != "expectation"])
 
 
-def review_change(change: Change) -> Review:
+def review_change(change: ChangedFiles) -> WeakeningReview:
     outlines = [
         {p: outline(p, source) for p, source in side.items() if has_outline(p) and _may_hold_tests(p, source, change)}
         for side in (change.before, change.after)
@@ -55,10 +55,10 @@ def review_change(change: Change) -> Review:
         *_whole_files(change, unreadable),
     ]
     outlined = {unit.file for unit in before if unit.is_test}
-    return Review(findings, report.successors, report.kept, {entry.path for entry in change.entries}, outlined)
+    return WeakeningReview(findings, report.successors, report.kept, {entry.path for entry in change.entries}, outlined)
 
 
-def since_red(whole: Review, fix: Review, upstream: Collection[str]) -> list[Finding]:
+def since_ci_failed(whole: WeakeningReview, fix: WeakeningReview, upstream: Collection[str]) -> list[Finding]:
     """What was done to the tests after CI failed, unless it put them back as the base has them.
 
     `upstream` lists the files that the base changed meanwhile. Where the head just follows it, nothing is to blame.
@@ -73,7 +73,7 @@ def since_red(whole: Review, fix: Review, upstream: Collection[str]) -> list[Fin
     ]
 
 
-async def review_runs(review: Review, mirror: Mirror, commit: str, base: Run, head: Run) -> None:
+async def review_runs(review: WeakeningReview, mirror: Mirror, commit: str, base: SuiteRun, head: SuiteRun) -> None:
     """Add the tests that only the runs show to be left out, and clear those that they show to be collected."""
     running = {test.partition("[")[0] for test, outcome in head.tests.items() if outcome != "skipped"}
     review.findings = [f for f in review.findings if f.kind != "uncollected" or f.test not in running]
@@ -87,7 +87,7 @@ async def review_runs(review: Review, mirror: Mirror, commit: str, base: Run, he
             )
 
 
-def review_cases(review: Review, change: Change, base: Run, laid: Run, head: Run) -> None:
+def review_cases(review: WeakeningReview, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
     """Add the cases that went with an edit to the tests' data. A table in a test's own text has been judged there."""
     kept = set(change.after.values())
     data = [p for p, old in change.before.items() if p in change.tests and not has_outline(p) and old not in kept]
@@ -108,13 +108,13 @@ async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
         [*_WITH_INLINE_TESTS, "*[tT]est*"],
     ):
         search = ("grep", "-znwIF", "-e", leaf(test), commit, "--", *paths)
-        if paths and (found := await git_of(mirror).text(*search, ok=(0, 1))):
+        if paths and (found := await mirror.git.text(*search, ok=(0, 1))):
             path, line = found.split("\0")[:2]
             return path.removeprefix(f"{commit}:"), int(line)
     return home, 1
 
 
-def _may_hold_tests(path: str, source: bytes, change: Change) -> bool:
+def _may_hold_tests(path: str, source: bytes, change: ChangedFiles) -> bool:
     if _is_data(path):
         return False
     return path in change.tests or path in change.mixed or language_of(path).tests.may_be_inline(source)
@@ -128,7 +128,7 @@ def _without_data(files: Mapping[str, bytes]) -> dict[str, bytes]:
     return {path: source for path, source in files.items() if not _is_data(path)}
 
 
-def _whole_files(change: Change, unreadable: set[str]) -> Iterator[Finding]:
+def _whole_files(change: ChangedFiles, unreadable: set[str]) -> Iterator[Finding]:
     arrived = {path.rpartition("/")[2] for path in change.after if path not in change.before}
     for path, old in change.before.items():
         new = change.after.get(path)

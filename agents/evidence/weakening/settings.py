@@ -95,7 +95,7 @@ def _compare_key(keys: tuple[str, ...], old: list[Setting], new: list[Setting]) 
 
 
 def _is_within(setting: Setting, others: list[Setting]) -> bool:
-    """`E501` is within `E`, and `tests/unit` within `tests`."""
+    """Whether another value covers this one: `E501` is within `E`, and `tests/unit` within `tests`."""
     rests = [setting.value.removeprefix(o.value.rstrip("/")) for o in others if setting.value.startswith(o.value)]
     return any(rest.startswith("/") or not re.search("[a-z]", rest) for rest in rests)
 
@@ -123,7 +123,7 @@ def _compare_scalar(keys: tuple[str, ...], old: Setting | None, new: Setting | N
 
 
 def _line(source: str, setting: Setting) -> int:
-    """The parsers keep no positions, so this is where the value first follows its key."""
+    """A setting's line: where its value first follows its key, since the parsers keep no positions."""
     value = re.escape(setting.value.partition("\n")[0][:40])
     keys = list(re.finditer(rf"(?<![\w-]){re.escape(setting.name)}[\"']?\s*[:=]", source))
     spots = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from autodev.agents.evidence.comparison import container
 from autodev.agents.evidence.layout import has_outline
-from autodev.agents.evidence.results import FAILING, Kind, Run
+from autodev.agents.evidence.results import FAILING, Kind, SuiteRun
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import Unit
 
@@ -19,8 +19,10 @@ def leaf(test: str) -> str:
     return name.partition("/")[0] if name.startswith(("Test", "Fuzz")) else name
 
 
-def vanished(base: Run, head: Run, successors: dict[Unit, Unit | None], edited: set[str]) -> Iterator[tuple[str, Kind]]:
-    """`successors` says what became of the tests in the changed files, and `edited` lists those files."""
+def vanished(
+    base: SuiteRun, head: SuiteRun, successors: dict[Unit, Unit | None], edited: set[str]
+) -> Iterator[tuple[str, Kind]]:
+    """The tests that no longer run. `successors` says what became of the tests in the `edited` files."""
     if not head.finished or (not head.tests and not head.problem):
         return
     fresh = [test for test in head.tests if test not in base.tests]
@@ -53,7 +55,7 @@ def vanished(base: Run, head: Run, successors: dict[Unit, Unit | None], edited: 
             yield test, "deselected"
 
 
-def lost_cases(base: Run, laid: Run, head: Run) -> Iterator[tuple[str, Kind]]:
+def lost_cases(base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> Iterator[tuple[str, Kind]]:
     """Cases of a remaining test that the change's tests leave out even on the base, so not for the product's sake."""
     if head.partial or laid.partial:
         return

@@ -71,7 +71,7 @@ def normalise(path: str) -> str:
 
 
 def matcher(globs: Iterable[str]) -> Callable[[str], object]:
-    """`*` stays within one name, and `**/` is any number of folders."""
+    """A test for paths by globs: `*` stays within one name, and `**/` is any number of folders."""
 
     def translate(glob: str) -> str:
         # More wildcards than any real pattern has would make matching take for ever.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from autodev.agents.languages.base.folder import Folder, Reader
 from autodev.agents.languages.base.outline import Unit
 from autodev.agents.languages.base.package import Package
-from autodev.agents.languages.base.results import Modules, Results
+from autodev.agents.languages.base.results import DottedNames, Results
 
 
 class Toolchain(NamedTuple):
@@ -27,7 +27,7 @@ class Toolchain(NamedTuple):
     variables: Mapping[str, str] = {}
 
 
-class Setup(NamedTuple):
+class SetupRules(NamedTuple):
     """How dependencies are installed once, and used without a network afterwards."""
 
     variables: Mapping[str, str] = {}  # For every command.
@@ -47,7 +47,7 @@ class Setup(NamedTuple):
     is_build_output: Callable[[Path], bool] = lambda _folder: False  # For folders that no name gives away.
 
 
-class Messages(NamedTuple):
+class MessagePatterns(NamedTuple):
     """Patterns for what the language's tools print, by what it means for a test run."""
 
     not_started: str = ""
@@ -67,14 +67,14 @@ class Runner(NamedTuple):
     shims: Mapping[str, str] = {}  # Shell code that runs before a program, and may change its arguments.
     read_output: Callable[[Sequence[str]], Results] = lambda _lines: ()
     # Gets each report that a hook wrote to `$hooks/results/KIND-NUMBER`, with its kind.
-    read_report: Callable[[str, bytes, Modules], Results] = lambda _kind, _report, _modules: ()
+    read_report: Callable[[str, bytes, DottedNames], Results] = lambda _kind, _report, _modules: ()
     # The scripts that a command runs through the language's own tool, given a reader of its folder.
     called_commands: Callable[[str, Reader], Awaitable[list[str]]] | None = None
     ids_start_with_file: bool = True  # Otherwise with a package or a class.
     has_titles: bool = False  # Tests are named by free text, and groups are joined by ` > `.
 
 
-class Tests(NamedTuple):
+class TestRules(NamedTuple):
     """How to tell tests from the product, and to see that a change weakens them."""
 
     files: str = ""  # A pattern for a file's name, or for the end of its path. `*_test.*` and `*_spec.*` always count.
@@ -101,7 +101,7 @@ class Tests(NamedTuple):
     deselections: Callable[[str, bytes], Iterable[tuple[int, str]]] = lambda _path, _source: ()
 
 
-class Search(NamedTuple):
+class SearchRules(NamedTuple):
     """What `locate` indexes. `patterns.py` has patterns that fit most languages, and the rules for new ones."""
 
     definitions: Sequence[str] = ()
@@ -131,8 +131,8 @@ class Language(NamedTuple):
         str, Callable[[bytes], object]
     ] = {}  # By suffix. One that raises has found an edit's syntax error.
     toolchain: Toolchain | None = None
-    setup: Setup = Setup()
+    setup: SetupRules = SetupRules()
     runner: Runner = Runner()
-    messages: Messages = Messages()
-    tests: Tests = Tests()
-    search: Search = Search()
+    messages: MessagePatterns = MessagePatterns()
+    tests: TestRules = TestRules()
+    search: SearchRules = SearchRules()

@@ -35,8 +35,9 @@ class Obstacle(Enum):
 
 
 class Claim(NamedTuple):
-    """`relation` is `equal`, `true`, `either`, `raises`, an operator or a matcher's name, perhaps after `not `.
+    """What an assertion says of its subject.
 
+    `relation` is `equal`, `true`, `either`, `raises`, an operator or a matcher's name, perhaps after `not `.
     Two are special: `row` is one case in a table, and `helper` is a call of a function that may do the checking.
     """
 
@@ -104,7 +105,7 @@ def row_inputs(columns: Sequence[tuple[str, Tokens]]) -> Tokens:
 
 
 def comparing(relation: str, left: Tokens, right: Tokens) -> Claim:
-    """Whichever way round it is written, the plainer side is taken as the expected one."""
+    """The claim of a comparison. Whichever way round it is written, the plainer side is the expected one."""
     if _intricacy(right) > _intricacy(left):
         left, right, relation = right, left, _MIRRORED.get(relation, relation)
     if relation == "equal" and right in ((TRUE,), (FALSE,)):
@@ -117,7 +118,7 @@ def helper_claim(name: str, arguments: Tokens) -> Claim:
 
 
 def cannot_fail(claim: Claim) -> bool:
-    """For a claim with its variables as written: one that only relates constants, or a name to itself."""
+    """Whether a claim, with its variables as written, only relates constants, or a name to itself."""
     if claim.relation in ("row", "helper", "raises", "either") or not claim.tokens:
         return False
     if claim.relation in ("true", "not true") and claim.subject in ((TRUE,), (FALSE,), (f"{LITERAL}0",)):

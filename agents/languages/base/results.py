@@ -23,7 +23,7 @@ class TestResult(NamedTuple):
 Results = Iterable[TestResult]
 
 
-class Modules:
+class DottedNames:
     """The repository's Python files by dotted name, wherever the import root may be."""
 
     def __init__(self, paths: Iterable[str], folder: str) -> None:
@@ -41,7 +41,7 @@ class Modules:
         return paths
 
     def id(self, dotted: str, *names: str) -> str:
-        """`tests.test_a.Case` and `test_b` give `tests/test_a.py::Case::test_b`."""
+        """The id for a dotted name: `tests.test_a.Case` and `test_b` give `tests/test_a.py::Case::test_b`."""
         parts = dotted.split(".")
         for end in range(min(len(parts), 30), 0, -1):
             paths = self._paths.get(".".join(parts[:end]), [])

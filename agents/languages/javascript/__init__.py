@@ -4,9 +4,17 @@ import re
 from pathlib import Path
 
 from autodev.agents.languages.base import patterns
-from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.language import (
+    Language,
+    MessagePatterns,
+    Runner,
+    SearchRules,
+    SetupRules,
+    TestRules,
+    Toolchain,
+)
 from autodev.agents.languages.base.outline import Unit
-from autodev.agents.languages.base.results import Modules, Results
+from autodev.agents.languages.base.results import DottedNames, Results
 from autodev.agents.languages.javascript import projects
 from autodev.agents.sandbox_paths import DEPS, WORKDIR
 
@@ -17,7 +25,7 @@ def _outline(path: str, source: bytes) -> list[Unit]:
     return outline(path, source)
 
 
-def _read_report(kind: str, report: bytes, _modules: Modules) -> Results:
+def _read_report(kind: str, report: bytes, _modules: DottedNames) -> Results:
     from autodev.agents.languages.javascript.results import read_jest, read_node
 
     return read_jest(report) if kind == "jest" else read_node(report) if kind == "node" else ()
@@ -40,7 +48,7 @@ LANGUAGE = Language(
         prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
         installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
     ),
-    setup=Setup(
+    setup=SetupRules(
         variables={"YARN_GLOBAL_FOLDER": f"{DEPS}/yarn", "npm_config_update_notifier": "false"},
         online_variables={"npm_config_audit": "false", "npm_config_fund": "false"},
         offline_variables={"npm_config_offline": "true", "pnpm_config_verify_deps_before_run": "false"},
@@ -64,7 +72,7 @@ LANGUAGE = Language(
         called_commands=projects.called_scripts,
         has_titles=True,
     ),
-    messages=Messages(
+    messages=MessagePatterns(
         not_started="Missing script: |ERR_PNPM_NO_SCRIPT",
         no_tests=r"^No tests? (files )?found|^\S tests 0$|^ *0 passing|^Could not find '",
         build_failed=r"error TS\d+",
@@ -73,7 +81,7 @@ LANGUAGE = Language(
         maybe_missing="^(E +)?(TypeError: .*is not a (function|constructor)|Error: ENOENT)",
         frames=lambda trace: re.findall(rf"(?m)^\s+at .*?{WORKDIR}/(?!node_modules/)([^:\n]+):\d+", trace),
     ),
-    tests=Tests(
+    tests=TestRules(
         files=r"tests?\.[cm]?[jt]s|test[_-][^/]*\.[cm]?js|([^/]*[._-](test|spec)|__tests__/.*)\.[cm]?[jt]sx?",
         support_files=r"(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+",
         outline=_outline,
@@ -82,7 +90,7 @@ LANGUAGE = Language(
         linters=("eslint", "tsconfig", "nyc"),
         shared_settings=("package.json",),
     ),
-    search=Search(
+    search=SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL, patterns.METHOD),
         imports=(patterns.QUOTED,),
         more_suffixes=("vue", "svelte"),

@@ -105,7 +105,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
 
 
 def _chain(node: Node | None) -> tuple[list[str], dict[str, list[Node]]]:
-    """`expect(a).not.toBe(b)` gives its three names, and the arguments of each that is called."""
+    """The names in a chain such as `expect(a).not.toBe(b)`, and the arguments of each that is called."""
     if node is None or node.type not in ("identifier", "this", "member_expression", "call_expression"):
         return [], {}
     if not node.named_children:

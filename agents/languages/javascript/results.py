@@ -32,7 +32,7 @@ def read_node(report: bytes) -> Results:
 
 
 def read_jest(report: bytes) -> Results:
-    """Vitest writes the same format."""
+    """The results in Jest's JSON report, which Vitest writes too."""
     try:
         files = _JestReport.model_validate_json(report).testResults
     except ValidationError:

@@ -5,9 +5,17 @@ import re
 from pathlib import Path
 
 from autodev.agents.languages.base import patterns
-from autodev.agents.languages.base.language import Language, Messages, Runner, Search, Setup, Tests, Toolchain
+from autodev.agents.languages.base.language import (
+    Language,
+    MessagePatterns,
+    Runner,
+    SearchRules,
+    SetupRules,
+    TestRules,
+    Toolchain,
+)
 from autodev.agents.languages.base.outline import Unit
-from autodev.agents.languages.base.results import Modules, Results, TestResult
+from autodev.agents.languages.base.results import DottedNames, Results, TestResult
 from autodev.agents.languages.python import projects, source
 
 _TEST_GLOBS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "pytest.ini")
@@ -22,7 +30,7 @@ def _outline(path: str, content: bytes) -> list[Unit]:
     return outline(path, content)
 
 
-def _read_report(kind: str, report: bytes, modules: Modules) -> Results:
+def _read_report(kind: str, report: bytes, modules: DottedNames) -> Results:
     """What `sitecustomize.py` has recorded of unittest's runner."""
     from autodev.agents.languages.base.reports import report_lines
 
@@ -66,7 +74,7 @@ LANGUAGE = Language(
         ),
         variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
     ),
-    setup=Setup(
+    setup=SetupRules(
         variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
         online_variables={"UV_LINK_MODE": "copy", "POETRY_KEYRING_ENABLED": "false"},
         offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0"},
@@ -87,7 +95,7 @@ LANGUAGE = Language(
         shims={"python": _SHIM, "python3": _SHIM},
         read_report=_read_report,
     ),
-    messages=Messages(
+    messages=MessagePatterns(
         not_started=r"^\S*python[\d.]*: (No module named|can't open file)",
         no_tests=r"no tests ran|^Ran 0 tests|^=* ?\d+ deselected",
         stopped_early=r"stopping after \d+ failures|Interrupted: ",
@@ -98,7 +106,7 @@ LANGUAGE = Language(
         "|FileNotFoundError|TypeError: .*unexpected keyword argument)",
         frames=_frames,
     ),
-    tests=Tests(
+    tests=TestRules(
         files=r"test[^/]*\.py|[^/]*_tests?\.py",
         lookalikes=r"test(?!s?[_.A-Z0-9])[^/]*\.py",  # testing.py, testimonials.py
         support_files=r"conftest\.py|\.?pytest\.(ini|toml)",
@@ -112,7 +120,7 @@ LANGUAGE = Language(
         shared_settings=("pyproject.toml", "setup.cfg", "tox.ini"),
         deselections=source.deselections,
     ),
-    search=Search(
+    search=SearchRules(
         definitions=(rf"{patterns.LINE}(?:async )?(?:c?p?def|class) {patterns.NAME}", rf"\n{patterns.NAME}(?: =|: )"),
         imports=(
             rf"{patterns.LINE}from ([\w.]{{1,200}}+) import (\([^()]{{0,2000}}+|[^\n]{{0,200}}+)",

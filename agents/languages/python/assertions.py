@@ -13,7 +13,7 @@ _HELPER = re.compile(r"_*(assert|check|verify|expect)(?!_output$|_call$|out$)")
 _CATCH_ALL = {"AssertionError", "Exception", "BaseException"}
 
 
-class Checks:
+class AssertionFinder:
     def __init__(self, function: Function, scope: Scope, helpers: set[str]) -> None:
         self._scope, self._as_written, self._helpers = scope, Scope({}), helpers - {function.name}
         self._used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from autodev.agents.languages.base.outline import SkipKind, Unit
-from autodev.agents.languages.python.assertions import Checks, Function
+from autodev.agents.languages.python.assertions import AssertionFinder, Function
 from autodev.agents.languages.python.claims import Scope, bindings, called
 from autodev.agents.languages.python.source import parse
 
@@ -40,7 +40,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
         is_fixture = any(called(decorator) == "fixture" for decorator in function.decorator_list)
         is_test = function.name.startswith("test") and all(_is_collected(node, inherited) for node in classes)
         unit = Unit(path, function.lineno, name, function.name, is_test and not is_fixture)
-        unit.checks = Checks(function, scope, helpers).found
+        unit.checks = AssertionFinder(function, scope, helpers).found
         unit.skips = [*skips, *_skips([*function.decorator_list, *function.body], constants)]
         unit.words = {*Scope({}).tokens(function), *(node.arg for node in function.args.args)}
         units.append(unit)
@@ -51,7 +51,7 @@ def _script(path: str, body: list[ast.stmt], constants: Scope, helpers: set[str]
     """A file that checks as it is run from top to bottom is one test."""
     function = cast("Function", parse(b"def script(): pass").body[0])
     function.body = body
-    checks, name = Checks(function, constants, helpers).found, path.rpartition("/")[2]
+    checks, name = AssertionFinder(function, constants, helpers).found, path.rpartition("/")[2]
     return [Unit(path, 1, name, name, True, checks, words=set(Scope({}).tokens(*body)))] if checks else []
 
 

@@ -137,7 +137,7 @@ async def _install(folder: Folder, pyproject: Table) -> list[str]:
 
 
 def _group(groups: Table, name: str, seen: set[str]) -> Iterator[str]:
-    """Spelled out, because the pip that comes with most Pythons has no `--group`."""
+    """The requirements in a dependency group, since the pip that comes with most Pythons has no `--group`."""
     if name not in seen and isinstance(items := groups.get(name), list):
         seen.add(name)
         yield from strings(items)
@@ -170,6 +170,6 @@ def _checks(folder: Folder, tools: Table, setup_cfg: str, hooks: str) -> Iterato
 
 
 def _ensure(program: str, hooks: str) -> str:
-    """Another version would format differently, so pre-commit's is taken where the project declares none."""
+    """A command that installs a missing tool, at pre-commit's version: another might format differently."""
     version = first_match(rf"repo: \S*\b{program}\b\S*\s+rev: *[\"']?v?(\d+\.[\d.]+)", hooks)
     return f'test -x "$VIRTUAL_ENV/bin/{program}" || {_INSTALL} {program}{f"=={version}" if version else ""}'

@@ -67,7 +67,7 @@ def _watch(runner: Any) -> None:
 
 
 def _is_nested() -> bool:
-    """Tests that a test runs, some of which fail on purpose, are no part of the suite."""
+    """Whether a test started this run. Such tests, some of which fail on purpose, are no part of the suite."""
     return _INSIDE in os.environ or "PYTEST_CURRENT_TEST" in os.environ
 
 

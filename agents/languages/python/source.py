@@ -20,7 +20,7 @@ def parse(source: bytes) -> ast.Module:
 
 
 def _parse(source: bytes) -> ast.Module:
-    """A file that does not parse counts as empty."""
+    """Parse a file, taking one with a syntax error for empty."""
     try:
         return parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -14,12 +14,12 @@ def demo(
     import asyncio
 
     from autodev.app.core.settings import read_environment
-    from autodev.handlers.cli.demo.story import tell_story
+    from autodev.handlers.cli.demo.walkthrough import run_demo
     from autodev.handlers.cli.terminal import printable, say
 
     def show(text: str) -> None:
         print(printable(text), flush=True)
 
-    task = asyncio.run(tell_story(read_environment(), live=live, serve=serve, port=port, show=show, say=say))
+    task = asyncio.run(run_demo(read_environment(), live=live, serve=serve, port=port, show=show, say=say))
     show(f"\nTask {task.id}: {task.state}")
     raise typer.Exit(0 if task.state == "COMPLETED" else 1)

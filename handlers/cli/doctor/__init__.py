@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Finding:
-    """It is a fault if it has a cure."""
+class Diagnosis:
+    """The result of one check. It is a fault if it has a cure."""
 
     subject: str
     detail: str

@@ -16,12 +16,12 @@ def doctor(
 
     from autodev.app.core.logs import Redactor
     from autodev.app.core.settings import read_environment
-    from autodev.handlers.cli.doctor.repositories import survey
-    from autodev.handlers.cli.doctor.service import examine
+    from autodev.handlers.cli.doctor.repositories import check_repositories
+    from autodev.handlers.cli.doctor.service import check_service
     from autodev.handlers.cli.terminal import printable
 
     environ = read_environment()
-    findings = asyncio.run(survey(environ, owner) if org or owner else examine(environ))
+    findings = asyncio.run(check_repositories(environ, owner) if org or owner else check_service(environ))
     if as_json:
         report = json.dumps([vars(finding) for finding in findings], indent=2)
     else:

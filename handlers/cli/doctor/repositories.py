@@ -12,7 +12,7 @@ from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
 from autodev.handlers.bot import router
-from autodev.handlers.cli.doctor import Finding, safety
+from autodev.handlers.cli.doctor import Diagnosis, safety
 from autodev.handlers.cli.doctor.service import GITHUB_CURE
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.task.config.file import read_config
@@ -26,7 +26,7 @@ BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "req
 GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
 
 
-async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]:
+async def check_repositories(environ: Mapping[str, str], owner: str | None) -> list[Diagnosis]:
     operator, findings = BotSettings.load(environ), []
     async with open_app(ServiceSettings.load(environ), Clock()) as app:
         try:
@@ -37,29 +37,29 @@ async def survey(environ: Mapping[str, str], owner: str | None) -> list[Finding]
                 refs = await app.repositories(installation["id"])
                 if all(ref.name != f"{login}/.github" for ref in refs):
                     findings.append(
-                        Finding(login, "the App is not on a `.github` repository, so a private one is not read")
+                        Diagnosis(login, "the App is not on a `.github` repository, so a private one is not read")
                     )
                 for ref in refs:
                     if await app.allows(ref.name):
                         findings.append(await _report(app.repository(ref), operator))
                     else:
-                        findings.append(Finding(ref.name, "left alone: it is not in AUTODEV_ALLOWED_REPOS"))
+                        findings.append(Diagnosis(ref.name, "left alone: it is not in AUTODEV_ALLOWED_REPOS"))
         except GITHUB_FAULTS as error:
-            findings.append(Finding("GitHub", str(error), GITHUB_CURE))
-    return findings or [Finding("repositories", "none found", "Install the App on a repository.")]
+            findings.append(Diagnosis("GitHub", str(error), GITHUB_CURE))
+    return findings or [Diagnosis("repositories", "none found", "Install the App on a repository.")]
 
 
-async def _report(repo: Repository, operator: BotSettings) -> Finding:
+async def _report(repo: Repository, operator: BotSettings) -> Diagnosis:
     try:
         files = await fetch_files(repo, "autodev")
         return await _describe(repo, read_config(files, operator, file_model(router.supplied(ConfigKeys))))
     except ConfigError as error:
-        return Finding(repo.ref.name, error.details, "Mend the file; `autodev check-config FILE` checks it.")
+        return Diagnosis(repo.ref.name, error.details, "Mend the file; `autodev check-config FILE` checks it.")
     except (Refused, Unavailable, NoAccess) as error:
-        return Finding(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
+        return Diagnosis(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
 
 
-async def _describe(repo: Repository, effective: Effective) -> Finding:
+async def _describe(repo: Repository, effective: Effective) -> Diagnosis:
     paths = await repo.paths()
     project = await describe_project(effective.config, paths, repo.read)
     command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
@@ -73,7 +73,7 @@ async def _describe(repo: Repository, effective: Effective) -> Finding:
     base = effective.config.base_branch or default
     lines += await safety.ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
     review, review_cure = await safety.review_lines(repo, effective.config, base)
-    return Finding(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
+    return Diagnosis(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
 
 
 def _origins(effective: Effective) -> list[str]:

@@ -42,7 +42,7 @@ async def ci_lines(repo: Repository, config: Config, push: Push, default_branch:
 
 
 async def review_lines(repo: Repository, config: Config, base: str) -> tuple[list[str], str]:
-    """With the cure, if it is certain that one is needed."""
+    """Say whether a requester's own approval is enough to merge, with the cure if one is certainly needed."""
     review, status = await repo.ci.requires_review(base), f"`{APPROVAL_CONTEXT}`"
     required = APPROVAL_CONTEXT in map(str.lower, await repo.ci.required(base))
     if config.independent_approval is False:

@@ -14,7 +14,7 @@ from autodev.app.github.api import Unavailable
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.github.manifest import NOWHERE, read_manifest
 from autodev.app.ops.housekeeping.hosts import require_lasting_database
-from autodev.handlers.cli.doctor import Finding
+from autodev.handlers.cli.doctor import Diagnosis
 from autodev.handlers.pipeline.models import open_model
 from autodev.handlers.pipeline.runtime import start_sandbox
 from autodev.handlers.task.settings import BotSettings
@@ -24,10 +24,10 @@ LEVELS = ("", "read", "write", "admin")
 GITHUB_CURE = "Check AUTODEV_APP_ID, the private key, AUTODEV_GITHUB_URL and this machine's clock."
 
 
-async def examine(environ: Mapping[str, str]) -> list[Finding]:
+async def check_service(environ: Mapping[str, str]) -> list[Diagnosis]:
     settings, bot = ServiceSettings.load(environ), BotSettings.load(environ)
     return [
-        *(Finding(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
+        *(Diagnosis(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
         *[finding async for finding in _github(settings)],
         *[finding async for finding in _models(environ)],
         await _sandbox(bot, settings),
@@ -36,106 +36,106 @@ async def examine(environ: Mapping[str, str]) -> list[Finding]:
     ]
 
 
-def _database(environ: Mapping[str, str]) -> Iterator[Finding]:
+def _database(environ: Mapping[str, str]) -> Iterator[Diagnosis]:
     try:
         require_lasting_database(environ)
     except SetupError as error:
-        yield Finding("database", "would be lost at the next restart", str(error))
+        yield Diagnosis("database", "would be lost at the next restart", str(error))
 
 
-async def _github(settings: ServiceSettings) -> AsyncIterator[Finding]:
+async def _github(settings: ServiceSettings) -> AsyncIterator[Diagnosis]:
     if not settings.webhook_secret:
-        yield Finding("webhook secret", "not set", "Set AUTODEV_WEBHOOK_SECRET to the App's, or run `autodev setup`.")
+        yield Diagnosis("webhook secret", "not set", "Set AUTODEV_WEBHOOK_SECRET to the App's, or run `autodev setup`.")
     try:
         async with open_app(settings, Clock()) as app:
             identity = await app.identity()
-            yield Finding("credentials", f"the App {identity.slug}, owned by {identity.owner.login}")
+            yield Diagnosis("credentials", f"the App {identity.slug}, owned by {identity.owner.login}")
             yield _permissions("permissions", identity.permissions, "Grant them under Permissions & events")
             yield _events(identity.events)
             for finding in _installations(await app.installations()):
                 yield finding
             yield await _deliveries(app)
     except SetupError as error:
-        yield Finding("credentials", "not usable", str(error))
+        yield Diagnosis("credentials", "not usable", str(error))
     except (Refused, Unavailable, RetryLater) as error:
-        yield Finding("credentials", str(error), GITHUB_CURE)
+        yield Diagnosis("credentials", str(error), GITHUB_CURE)
 
 
-def _permissions(subject: str, granted: Mapping[str, str], cure: str) -> Finding:
+def _permissions(subject: str, granted: Mapping[str, str], cure: str) -> Diagnosis:
     needed = read_manifest()["default_permissions"].items()
     lacking = [
         f"{name}: {level}" for name, level in needed if LEVELS.index(granted.get(name, "")) < LEVELS.index(level)
     ]
     if lacking:
-        return Finding(subject, f"lacks {', '.join(lacking)}", f"{cure} in GitHub's settings.")
-    return Finding(subject, "has all the permissions that AutoDev needs")
+        return Diagnosis(subject, f"lacks {', '.join(lacking)}", f"{cure} in GitHub's settings.")
+    return Diagnosis(subject, "has all the permissions that AutoDev needs")
 
 
-def _events(subscribed: list[str]) -> Finding:
+def _events(subscribed: list[str]) -> Diagnosis:
     if lacking := [event for event in read_manifest()["default_events"] if event not in subscribed]:
-        return Finding("events", f"lacks {', '.join(lacking)}", "Subscribe to them under Permissions & events.")
-    return Finding("events", "subscribed to all that AutoDev needs")
+        return Diagnosis("events", f"lacks {', '.join(lacking)}", "Subscribe to them under Permissions & events.")
+    return Diagnosis("events", "subscribed to all that AutoDev needs")
 
 
-def _installations(installations: list[Json]) -> list[Finding]:
+def _installations(installations: list[Json]) -> list[Diagnosis]:
     findings = []
     for installation in installations:
         subject = f"installation on {installation['account'].get('login')}"
         if installation.get("suspended_at"):
-            findings.append(Finding(subject, "suspended", "Unsuspend it in the owner's settings."))
+            findings.append(Diagnosis(subject, "suspended", "Unsuspend it in the owner's settings."))
         else:
             findings.append(
                 _permissions(subject, installation["permissions"], "An owner must accept the App's request")
             )
-    return findings or [Finding("installations", "none", "Install the App from its page on GitHub.")]
+    return findings or [Diagnosis("installations", "none", "Install the App from its page on GitHub.")]
 
 
-async def _deliveries(app: GitHubApp) -> Finding:
+async def _deliveries(app: GitHubApp) -> Diagnosis:
     url = (await app.rest.get("/app/hook/config")).get("url") or ""
     if url.startswith(NOWHERE):
-        return Finding("deliveries", "no public URL; events are read from GitHub's delivery log")
+        return Diagnosis("deliveries", "no public URL; events are read from GitHub's delivery log")
     recent = await app.rest.get("/app/hook/deliveries", per_page=30)
     failed = [delivery for delivery in recent if delivery["status"] != "OK"]
     if not recent or recent[0]["status"] == "OK":
-        return Finding("deliveries", f"{len(recent) - len(failed)} of the last {len(recent)} arrived at {url}")
+        return Diagnosis("deliveries", f"{len(recent) - len(failed)} of the last {len(recent)} arrived at {url}")
     cure = {
         401: "The App's webhook secret differs from AUTODEV_WEBHOOK_SECRET. Set both to one value.",
         404: "The App's webhook URL must end in /webhooks/github.",
     }.get(
         recent[0]["status_code"], f"Start `autodev serve` where GitHub can reach {url}. It then catches up by itself."
     )
-    return Finding("deliveries", f"{len(failed)} of the last {len(recent)} failed: {recent[0]['status']}", cure)
+    return Diagnosis("deliveries", f"{len(failed)} of the last {len(recent)} failed: {recent[0]['status']}", cure)
 
 
-async def _models(environ: Mapping[str, str]) -> AsyncIterator[Finding]:
+async def _models(environ: Mapping[str, str]) -> AsyncIterator[Diagnosis]:
     try:
         model = open_model(environ)
     except SetupError as error:
-        yield Finding("model", "is not set up", str(error))
+        yield Diagnosis("model", "is not set up", str(error))
         return
     for name in BotSettings.load(environ).models_in_use():
         try:
-            yield Finding(f"model {name}", await model.check(name))
+            yield Diagnosis(f"model {name}", await model.check(name))
         except (ModelError, ModelUnavailable) as error:
-            yield Finding(f"model {name}", "cannot be used", str(error))
+            yield Diagnosis(f"model {name}", "cannot be used", str(error))
     await model.close()
 
 
-async def _sandbox(bot: BotSettings, settings: ServiceSettings) -> Finding:
+async def _sandbox(bot: BotSettings, settings: ServiceSettings) -> Diagnosis:
     if not shutil.which("git"):
-        return Finding("sandbox", "git is not on PATH", "Install git.")
+        return Diagnosis("sandbox", "git is not on PATH", "Install git.")
     try:
         sandbox = await start_sandbox(bot, settings)
     except SandboxUnavailable as error:
-        return Finding("sandbox", f"{bot.sandbox} does not start", str(error))
-    return Finding("sandbox", f"{bot.sandbox} starts" if sandbox.executes else "none: only CI will run tests")
+        return Diagnosis("sandbox", f"{bot.sandbox} does not start", str(error))
+    return Diagnosis("sandbox", f"{bot.sandbox} starts" if sandbox.executes else "none: only CI will run tests")
 
 
-def _disk(settings: ServiceSettings) -> Finding:
+def _disk(settings: ServiceSettings) -> Diagnosis:
     data = settings.data_dir.expanduser().absolute()
     folder = next(path for path in (data, *data.parents) if path.exists())
     free = shutil.disk_usage(folder).free / 2**30
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        return Finding("disk", f"{folder} cannot be written to", "Change its owner, or set AUTODEV_DATA_DIR.")
+        return Diagnosis("disk", f"{folder} cannot be written to", "Change its owner, or set AUTODEV_DATA_DIR.")
     cure = f"Free at least {LEAST_FREE_GB} GB, or move AUTODEV_DATA_DIR." if free < LEAST_FREE_GB else ""
-    return Finding("disk", f"{free:.0f} GB free for {data}", cure)
+    return Diagnosis("disk", f"{free:.0f} GB free for {data}", cure)

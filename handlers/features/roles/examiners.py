@@ -3,7 +3,7 @@
 import functools
 
 from autodev.agents.browser import Browser
-from autodev.agents.evidence.reproduction import Attempt, Reproduction, reproduce, setback
+from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, first_failure, reproduce
 from autodev.agents.prompts import encodable
 from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_brief, objection_to, read_test, tampered
 from autodev.agents.roles.claims import ClaimTrial
@@ -121,9 +121,9 @@ async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:
     return ClaimTrial(claim, test, (await environment(ctx)).sandbox, ctx.checkout)
 
 
-async def _visit(ctx: StepContext, code: str, commit: str) -> Attempt:
+async def _visit(ctx: StepContext, code: str, commit: str) -> ReproductionRun:
     if (app := ctx.data.config.feature(RolesConfig).app) is None:
-        return Attempt("void")
+        return ReproductionRun("void")
     browser = Browser((await environment(ctx)).sandbox, app)
     return (await browser.run(await ctx.checkout(commit), code)).as_attempt()
 
@@ -145,7 +145,7 @@ async def _fault(ctx: StepContext, claim: Claim | Scenario, test: str, ran: Repr
     )
 
 
-def _observed(attempt: Attempt) -> str:
+def _observed(attempt: ReproductionRun) -> str:
     return encodable(attempt.output.strip()[-OBSERVED_CHARS:])
 
 
@@ -157,7 +157,7 @@ async def recheck(ctx: StepContext, examination: Examination) -> None:
             attempt = (await _trial(ctx, fault.claim, fault.test)).attempt
         else:
             attempt = functools.partial(_visit, ctx, fault.test)
-        if still := await setback(attempt, head):
+        if still := await first_failure(attempt, head):
             fault.observed = _observed(still)
         else:
             fault.gone_in = head

@@ -11,7 +11,7 @@ from autodev.agents.guards.paths import normalise
 from autodev.agents.projects import affected
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_brief
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
-from autodev.agents.sandbox import Result, Sandbox
+from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.local import commit_in_mirror
@@ -207,7 +207,7 @@ async def _sandbox(ctx: StepContext) -> Sandbox | None:
     return None if prepared.problem else prepared.sandbox
 
 
-async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: str) -> Result:
+async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: str) -> CommandResult:
     ctx.runtime.progress(f"Running `{command}`")
     return await sandbox.run(checkout, command, timeout=ctx.runtime.settings.test_seconds, max_output=OUTPUT_CHARS)
 

@@ -11,14 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.engines.mcp_servers import Server, ServerDown, Unfit, connections, tool_name
+from autodev.agents.engines.mcp_servers import McpServer, ServerDown, UnusableServer, connections, tool_name
 from autodev.agents.tools import ToolError
 from support.engines import MCP_SERVER, TOOLS, stdio_server
 
 
 @contextlib.asynccontextmanager
 async def connected(settings, seconds_once_started=60):
-    async with connections({"book": (server := Server(**settings))}, str) as [connection]:
+    async with connections({"book": (server := McpServer(**settings))}, str) as [connection]:
         tools = {tool.name.removeprefix("mcp__book__"): tool for tool in await connection.tools()}
         vars(server)["seconds"] = seconds_once_started
         yield lambda tool, **arguments: tools[tool].model_validate(arguments).run(None)
@@ -84,7 +84,9 @@ async def test_a_server_that_never_speaks_is_ended(tmp_path):
 
 
 async def test_last_words_are_redacted_before_they_are_cut():
-    dying = Server(roles=["coder"], tools=TOOLS, command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"])
+    dying = McpServer(
+        roles=["coder"], tools=TOOLS, command="sh", args=["-c", f"printf 'key open-sesame{'.' * 1994}' >&2"]
+    )
     async with connections({"book": dying}, lambda text: text.replace("open-sesame", "******")) as [connection]:
         with pytest.raises(ServerDown) as down:
             await connection.tools()
@@ -92,7 +94,7 @@ async def test_last_words_are_redacted_before_they_are_cut():
 
 
 async def test_a_listed_tool_must_exist():
-    with pytest.raises(Unfit, match=r"has no tool lookup\. It has: look_up, "):
+    with pytest.raises(UnusableServer, match=r"has no tool lookup\. It has: look_up, "):
         async with connected(stdio_server(tools=["lookup"])):
             pass
 

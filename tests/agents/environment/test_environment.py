@@ -8,7 +8,7 @@ import pytest
 
 from autodev.agents.environment import Environments, Network, bridge
 from autodev.agents.environment.cache import FAILURE_KEPT, UNUSED_KEPT
-from autodev.agents.environment.toolchains import Installed, MissingToolchain, choose
+from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain, choose
 from autodev.agents.projects import Overrides, Requirement
 from autodev.agents.sandbox import NoSandbox, open_sandbox
 from support.environments import Site, serve, until
@@ -189,7 +189,7 @@ async def test_a_pinned_toolchain_is_used_or_named_as_missing(site, tmp_path, mo
 
 
 def test_a_lower_bound_takes_the_default_or_else_the_oldest_that_will_do():
-    default, *others = (Installed("go", version, "") for version in ("1.19.8", "1.23.0", "1.21", "1.9"))
+    default, *others = (InstalledToolchain("go", version, "") for version in ("1.19.8", "1.23.0", "1.21", "1.9"))
     for least, chosen in (("1.18", "1.19.8"), ("1.21.0", "1.21"), ("1.22", "1.23.0")):
         assert choose(Requirement("go", least, True), [default], others).version == chosen
     with pytest.raises(MissingToolchain, match=r"Go 1\.24 or later"):

@@ -7,7 +7,7 @@ import pytest
 
 from autodev.agents.environment import Network, credentials_among
 from autodev.agents.environment.credentials import Credentials
-from autodev.agents.environment.logins import homes, secrets_of
+from autodev.agents.environment.secrets import registry_hosts, secrets_of
 from autodev.agents.sandbox import SandboxUnavailable, open_sandbox
 from support.environments import Site, serve
 
@@ -71,7 +71,7 @@ def test_a_password_that_cannot_be_looked_after_is_refused_unquoted(password):
     ],
 )
 def test_a_credential_belongs_to_its_url_or_else_to_the_registries_that_are_set(credentials, expected):
-    assert homes(credentials, {"REGISTRY": "https://mirror.test:8443/"}) == expected
+    assert registry_hosts(credentials, {"REGISTRY": "https://mirror.test:8443/"}) == expected
 
 
 @pytest.mark.parametrize(

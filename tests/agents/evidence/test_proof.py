@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.agents.evidence.change import Change, read_change
+from autodev.agents.evidence.change import ChangedFiles, read_change
 from autodev.agents.evidence.inline import with_tests_named
 from autodev.agents.evidence.results import Suite
 from autodev.agents.evidence.runners.failures import failure
@@ -50,7 +50,7 @@ ALMOST = "def test_a(self):\n    self.assertAlmostEqual(f(), 0.3{})\n".format
     ],
 )
 def test_lost_cases_and_wider_tolerances(path, old, new, kinds):
-    found = review_change(Change([], {path: old.encode()}, {path: new.encode()}, {path})).findings
+    found = review_change(ChangedFiles([], {path: old.encode()}, {path: new.encode()}, {path})).findings
     assert [finding.kind for finding in found] == kinds
 
 
@@ -73,7 +73,7 @@ def test_what_the_test_itself_finds_missing_is_a_feature(error):
     [(TEST(1), "test_neg", False), (BUGGY + TEST(1), "test_neg", True), (DOCTEST(1, "a"), "odd.add", True)],
 )
 def test_a_file_that_a_run_names_is_a_test_unless_it_is_the_product(source, test, is_product):
-    change = with_tests_named(Change([], {}, {"odd.py": source.encode()}, ()), [f"odd.py::{test}"])
+    change = with_tests_named(ChangedFiles([], {}, {"odd.py": source.encode()}, ()), [f"odd.py::{test}"])
     assert ("odd.py" in change.tests, "odd.py" in change.mixed) == (not is_product, is_product)
 
 

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.evidence.change import Change
+from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.runners.failures import failure
 from autodev.agents.evidence.runners.reading import read_run
 from autodev.agents.evidence.weakening import review_change
-from autodev.agents.languages.base.results import Modules
-from autodev.agents.sandbox import Result
+from autodev.agents.languages.base.results import DottedNames
+from autodev.agents.sandbox import CommandResult
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 OUTCOMES = st.dictionaries(
@@ -23,7 +23,7 @@ OUTCOMES = st.dictionaries(
 
 def read(output="", code=0, **reports):
     files = {f"/tmp/hooks/results/{name}": report for name, report in reports.items()}
-    return read_run(Result(code, output, False, 0), files, Modules([], ""))
+    return read_run(CommandResult(code, output, False, 0), files, DottedNames([], ""))
 
 
 def as_junit(tests):
@@ -135,6 +135,6 @@ SOURCE = st.lists(PIECES, max_size=25).map(lambda pieces: "".join(pieces).encode
 @quick
 @given(old=SOURCE, new=SOURCE)
 def test_any_source_can_be_compared_and_equals_itself(path, old, new):
-    assert review_change(Change([], {path: old}, {path: old}, {path})).findings == []
-    found = review_change(Change([], {path: old}, {path: new}, {path})).findings
+    assert review_change(ChangedFiles([], {path: old}, {path: old}, {path})).findings == []
+    found = review_change(ChangedFiles([], {path: old}, {path: new}, {path})).findings
     assert all(finding.file == path and finding.line >= 1 for finding in found)

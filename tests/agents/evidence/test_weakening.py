@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autodev.agents.evidence.change import Change
+from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.weakening import review_change
 
@@ -103,7 +103,7 @@ RS_COUNT = 'assert!(count("x y") == 2);'
 
 def review(before, after):
     before, after = ({path: text.encode() for path, text in side.items()} for side in (before, after))
-    return review_change(Change([], before, after, on_test_side([*before, *after], {*before, *after})))
+    return review_change(ChangedFiles([], before, after, on_test_side([*before, *after], {*before, *after})))
 
 
 def edited(path, old, new):

@@ -9,14 +9,14 @@ import pytest
 
 from autodev.app.core.errors import SetupError
 from autodev.app.testing.model import Gate, ScriptedModel, call, finish, overloaded, think
+from autodev.handlers.cli.evaluation import past_fixes
+from autodev.handlers.cli.evaluation.instances import read_instances, source_of
+from autodev.handlers.cli.evaluation.report import report_lines
+from autodev.handlers.cli.evaluation.required_tests import Ungradable, listed
+from autodev.handlers.cli.evaluation.results import Results
+from autodev.handlers.cli.evaluation.runner import Options
+from autodev.handlers.cli.evaluation.swe_bench import evaluate
 from autodev.handlers.cli.local import LocalTask, run_locally
-from autodev.handlers.cli.trials import history
-from autodev.handlers.cli.trials.evaluation import evaluate
-from autodev.handlers.cli.trials.instances import read_instances, source_of
-from autodev.handlers.cli.trials.marking import Ungradable, listed
-from autodev.handlers.cli.trials.opening import Options
-from autodev.handlers.cli.trials.report import in_words
-from autodev.handlers.cli.trials.results import Results
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.forking import fork
 from support.git import commit, git, make_repository
@@ -55,7 +55,7 @@ async def lab(tmp_path, monkeypatch):
             return await evaluate(file, str(repo.parent), config, options, environ | (settings or {}), said.append)
 
         async def backtest():
-            return await history.backtest(repo, 50, Options(output, 20), environ, said.append)
+            return await past_fixes.backtest(repo, 50, Options(output, 20), environ, said.append)
 
         def rows():
             return [json.loads(line) for line in output.read_text().splitlines()]
@@ -99,7 +99,7 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     # One set-up for the examiner, and one that the agents' cases share.
     assert lab.said.count("Installing the repository's dependencies") == 2
     assert (git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")) == before
-    assert all(text in "\n".join(in_words(report)) for text in ("1 of 2 graded (50%)", "not its vendor's API"))
+    assert all(text in "\n".join(report_lines(report)) for text in ("1 of 2 graded (50%)", "not its vendor's API"))
 
     asked = len(lab.model.requests)
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)

@@ -9,8 +9,8 @@ import pytest
 from dotenv import dotenv_values
 
 from autodev.app.testing.harness import open_harness
-from autodev.handlers.cli.doctor.repositories import survey
-from autodev.handlers.cli.doctor.service import examine
+from autodev.handlers.cli.doctor.repositories import check_repositories
+from autodev.handlers.cli.doctor.service import check_service
 from support.process import autodev, spawn
 from support.world import create_repository
 
@@ -53,7 +53,7 @@ def faults(findings):
 async def test_doctor_finds_nothing_wrong_with_a_sound_installation(world):
     world.repository().open_issue("Hello")
     await world.settle()
-    assert faults(await examine(world.harness.environ)) == {}
+    assert faults(await check_service(world.harness.environ)) == {}
 
 
 async def test_doctor_gives_the_cure_for_each_fault(tmp_path):
@@ -63,13 +63,13 @@ async def test_doctor_gives_the_cure_for_each_fault(tmp_path):
         lab.github.create_repository().open_issue("Hello")
         await lab.settle()
         wrong = {"AUTODEV_DATA_DIR": str(tmp_path / "file/data"), "ANTHROPIC_API_KEY": ""}
-        found = faults(await examine(lab.environ | wrong | {"AUTODEV_SANDBOX_MOUNTS": str(tmp_path / "absent")}))
+        found = faults(await check_service(lab.environ | wrong | {"AUTODEV_SANDBOX_MOUNTS": str(tmp_path / "absent")}))
         assert "contents: write" in found["permissions"]
         assert "must accept" in found["installation on acme"]
         assert "check_run" in found["events"]
         assert "webhook secret differs" in found["deliveries"]
         assert {"model claude-sonnet-5-5", "sandbox", "disk"} <= set(found)
-        assert "AUTODEV_APP_ID" in faults(await examine(lab.environ | {"AUTODEV_APP_ID": "1"}))["credentials"]
+        assert "AUTODEV_APP_ID" in faults(await check_service(lab.environ | {"AUTODEV_APP_ID": "1"}))["credentials"]
 
 
 async def test_doctor_reports_on_each_repository_with_no_model_call(harness):
@@ -78,7 +78,7 @@ async def test_doctor_reports_on_each_repository_with_no_model_call(harness):
     create_repository(github, "shop").add_ruleset("autodev/*", "creation")
     github.create_repository("site", {"package.json": '{"scripts": {"test": "vitest"}}'})
     github.create_repository("typo", {".github/autodev.yml": "lable: x\n"})
-    found = {finding.subject: finding for finding in await survey(harness.environ, "ACME")}
+    found = {finding.subject: finding for finding in await check_repositories(harness.environ, "ACME")}
 
     assert found["acme/shop"].detail.split("\n") == [
         "from acme/.github:.github/autodev.yml: max_files=3",

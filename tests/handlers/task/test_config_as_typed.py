@@ -17,7 +17,7 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Router
 from autodev.app.testing import Deployment
 from autodev.handlers.bot import router
-from autodev.handlers.cli.doctor.repositories import survey
+from autodev.handlers.cli.doctor.repositories import check_repositories
 from autodev.handlers.task.config.file import read_config, read_layer
 from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
 from autodev.handlers.task.patterns import path_fault
@@ -213,7 +213,9 @@ def test_an_ordinary_comment_is_not(text):
 
 async def test_doctor_and_the_issue_show_the_note(world):
     repo = world.repository(config="instructions: See issue #12 first")
-    [finding] = [found for found in await survey(world.harness.environ, None) if found.subject == repo.full_name]
+    [finding] = [
+        found for found in await check_repositories(world.harness.environ, None) if found.subject == repo.full_name
+    ]
     assert "`#12 first` is read as a comment" in finding.detail
     issue = world.labelled(repo)
     await world.settle()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.agents.evidence.reproduction import Attempt, reproduce, setback, symptoms
+from autodev.agents.evidence.reproduction import ReproductionRun, first_failure, reproduce, symptoms
 from autodev.app.testing.model import call, finish
 from autodev.handlers.features.roles.filing import claimed
 from support.roles import CHALLENGER, EMPTY, FLOORED, HALF, LIBRARY, MEAN, ODD, challenge, claim, unit_test
@@ -11,7 +11,7 @@ from support.world import PLANNER as PLANNING
 
 
 def failed(output):
-    return Attempt("failed", output)
+    return ReproductionRun("failed", output)
 
 
 @pytest.mark.parametrize(
@@ -20,8 +20,8 @@ def failed(output):
         (failed('File "a.py", line 9\nAssertionError: 1 != 2\nFAILED in 0.31s, seed 7'), True),
         (failed("AssertionError: 0 != 2"), False),
         (failed("ZeroDivisionError: division by zero"), False),
-        (Attempt("passed"), False),
-        (Attempt("void", "AssertionError: 1 != 2"), False),
+        (ReproductionRun("passed"), False),
+        (ReproductionRun("void", "AssertionError: 1 != 2"), False),
     ],
 )
 async def test_a_fault_is_older_than_the_change_only_if_the_base_fails_in_the_same_way(on_base, predates):
@@ -35,7 +35,7 @@ async def test_a_fault_is_older_than_the_change_only_if_the_base_fails_in_the_sa
 
 
 async def test_a_test_that_passes_once_does_not_reproduce():
-    runs = [failed("no"), Attempt("passed"), failed("no")]
+    runs = [failed("no"), ReproductionRun("passed"), failed("no")]
 
     async def attempt(commit):
         return runs.pop()
@@ -52,9 +52,9 @@ async def test_a_fault_is_gone_only_when_its_test_passes_every_time(outcomes, go
     runs = iter(outcomes.split())
 
     async def attempt(commit):
-        return Attempt(next(runs))
+        return ReproductionRun(next(runs))
 
-    assert (await setback(attempt, "head") is None) == gone
+    assert (await first_failure(attempt, "head") is None) == gone
 
 
 def test_the_source_that_pytest_shows_is_no_symptom():

@@ -1,4 +1,4 @@
-"""From the label to the merge, showing what a maintainer would see."""
+"""Run the demo from the label to the merge, showing what a maintainer would see."""
 
 import asyncio
 import html
@@ -20,7 +20,7 @@ from autodev.app.testing.clock import keeping_time
 from autodev.app.testing.github import Issue, Pull, Repository
 from autodev.app.testing.harness import Harness, open_harness
 from autodev.handlers.bot import router
-from autodev.handlers.cli.demo import more, sample
+from autodev.handlers.cli.demo import dashboard_tasks, sample
 from autodev.handlers.cli.local import with_working_sandbox
 from autodev.handlers.pipeline.models import missing_credential
 from autodev.handlers.pipeline.runtime import agent_runtime
@@ -38,7 +38,7 @@ MODEL_SETTINGS = re.compile(
 )
 
 
-async def tell_story(
+async def run_demo(
     environ: Mapping[str, str], *, live: bool, show: Say, say: Say, serve: bool = False, port: int = 0
 ) -> Task:
     if live and (missing := missing_credential(environ)):
@@ -72,7 +72,7 @@ async def _serve(harness: Harness, show: Say, *, scripted: bool) -> None:
     harness.service.resource(agent_runtime).progress = lambda _line: None
     if scripted:
         show("\nAdding a few more tasks…")
-        await more.add_tasks(harness, harness.github.repositories[0])
+        await dashboard_tasks.add_tasks(harness, harness.github.repositories[0])
     url, stopped = harness.server.dashboard_url, asyncio.Event()
     harness.github.people.callback_urls += [
         place + CALLBACK_PATH for place in (url, url.replace("127.0.0.1", "localhost"))
@@ -113,7 +113,7 @@ async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -
 
 
 def _add_ci(harness: Harness, repo: Repository, *, sandboxed: bool) -> None:
-    """The stand-in runs jobs on this machine, which is safe only for the scripted change."""
+    """Give the repository a CI. Unless `sandboxed`, it runs on this machine, which is safe only for the script."""
     runtime = harness.service.resource(agent_runtime)
 
     async def in_sandbox(command: str, _files: object) -> tuple[bool, str]:

@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.trials.records import read_records
+from autodev.handlers.cli.evaluation.records import read_records
 
 
-class Status(StrEnum):
+class CaseStatus(StrEnum):
     SOLVED = "solved"
     UNSOLVED = "unsolved"
     NOT_GRADED = "not graded here"
@@ -20,7 +20,7 @@ class Status(StrEnum):
     NOT_ATTEMPTED = "not attempted"
 
 
-class Result(BaseModel):
+class CaseResult(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     instance_id: str
@@ -29,7 +29,7 @@ class Result(BaseModel):
     # The exact bytes of a patch that is not UTF-8, which JSON cannot hold as text.
     patch_base64: str = ""
     vendor_api: bool
-    status: Status
+    status: CaseStatus
     reason: str = ""
     # Of all attempts, those that were cut short included.
     cost_usd: NonNegativeFloat = 0
@@ -43,14 +43,14 @@ class Result(BaseModel):
 
     @property
     def finished(self) -> bool:
-        return self.status not in (Status.TO_GRADE, Status.NOT_ATTEMPTED)
+        return self.status not in (CaseStatus.TO_GRADE, CaseStatus.NOT_ATTEMPTED)
 
 
 class Results:
     def __init__(self, path: Path, model: str, vendor_api: bool) -> None:
         self.path, self.model, self.vendor_api = path, model, vendor_api
         try:
-            self.stored = {row.instance_id: row for row in read_records(path, Result)} if path.exists() else {}
+            self.stored = {row.instance_id: row for row in read_records(path, CaseResult)} if path.exists() else {}
         except SetupError as error:
             raise SetupError(f"{error}\nThat is not a run which can be resumed. Give another --output.") from error
         for row in self.stored.values():
@@ -62,21 +62,21 @@ class Results:
     def spent(self) -> float:
         return sum(row.cost_usd for row in self.stored.values())
 
-    def of(self, case: str) -> Result:
-        return self.stored.get(case) or Result(
+    def of(self, case: str) -> CaseResult:
+        return self.stored.get(case) or CaseResult(
             instance_id=case,
             model_name_or_path=self.model,
             vendor_api=self.vendor_api,
-            status=Status.NOT_ATTEMPTED,
+            status=CaseStatus.NOT_ATTEMPTED,
         )
 
     def keep_patch(self, case: str, patch: bytes) -> None:
         text = patch.decode(errors="replace")
         exact = "" if text.encode() == patch else base64.b64encode(patch).decode()
-        self.update(case, status=Status.TO_GRADE, model_patch=text, patch_base64=exact)
+        self.update(case, status=CaseStatus.TO_GRADE, model_patch=text, patch_base64=exact)
 
     def update(self, case: str, **changes: object) -> None:
-        """On disk when this returns, and never half-written."""
+        """Change a case's line. It is on disk when this returns, and never half-written."""
         self.stored[case] = self.of(case).model_copy(update=changes)
         draft = self.path.with_name(f"{self.path.name}.new")
         try:

@@ -13,10 +13,10 @@ from autodev.agents.guards.credentials import find_credentials
 from autodev.agents.sandbox.base import Limits, Mode, NoSandbox, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap, system_program
 from autodev.agents.sandbox.container import Container
-from autodev.agents.sandbox.isolated import Isolated, Job, Mount
-from autodev.agents.sandbox.toolchain import checked_mounts, find_toolchain
+from autodev.agents.sandbox.host_folders import checked_mounts, find_host_folders
+from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount
 
-_PROBE = Job("true", timeout=60, max_output=2000)
+_PROBE = Invocation("true", timeout=60, max_output=2000)
 # A login for the sandbox's own loopback is a test's.
 _WEB_LOGIN = r"(?i)https?://[^/\s]+@(?!localhost\b|127\.|\[::1\])[^/\s@]+(/|\s|$)"
 _OR_NONE = "Or set AUTODEV_SANDBOX=none: AutoDev then runs no command and leaves testing to the repository's CI."
@@ -44,8 +44,9 @@ async def open_sandbox(
     image: str | None = None,
     overlays: bool = True,
 ) -> Sandbox:
-    """`private` names what must never be readable inside: the data folder, a key file. `./.env` always is.
+    """Start a sandbox and try it, or raise `SandboxUnavailable`.
 
+    `private` names what must never be readable inside: the data folder, a key file. `./.env` always is.
     `image` is the default for containers. Overlays are used where they work, unless `overlays` is off.
     """
     if mode == "none":
@@ -72,10 +73,10 @@ async def _open_bubblewrap(
     mounts: Sequence[Path], private: Sequence[Path], env: Mapping[str, str], limits: Limits
 ) -> Isolated:
     program = _find_bubblewrap()
-    flags, toolchain = await asyncio.gather(
-        asyncio.to_thread(_supported_flags, program), asyncio.to_thread(find_toolchain, mounts, private)
+    flags, host = await asyncio.gather(
+        asyncio.to_thread(_supported_flags, program), asyncio.to_thread(find_host_folders, mounts, private)
     )
-    sandbox = Bubblewrap(program, flags, toolchain, env, limits)
+    sandbox = Bubblewrap(program, flags, host, env, limits)
     result = await sandbox.execute(_PROBE)
     if result.exit_code:
         raise SandboxUnavailable(f"bubblewrap does not start here: {result.output.strip()}\n{_CURES}\n{_OR_NONE}")
@@ -101,8 +102,8 @@ async def _open_container(
 
 async def _has_overlays(sandbox: Isolated) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        job = Job("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
-        return not (await sandbox.execute(job)).exit_code
+        invocation = Invocation("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
+        return not (await sandbox.execute(invocation)).exit_code
 
 
 def _find_bubblewrap() -> str:

@@ -25,25 +25,25 @@ _PREFIX_QUESTIONS = {program: each.prefix_arguments for program, each in TOOLCHA
 
 
 @dataclass(frozen=True)
-class Toolchain:
+class HostFolders:
     readable: list[Path]  # Besides SYSTEM.
     hidden: list[Path]  # Private paths that lie inside SYSTEM.
     path: str
     secrets: list[Path]
 
 
-def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain:
+def find_host_folders(mounts: Sequence[Path], private: Sequence[Path]) -> HostFolders:
     secrets, prefixes = _secrets(private), checked_mounts(mounts, private)
     lacking = [name for name in _PREFIX_QUESTIONS if not any((mount / "bin" / name).exists() for mount in prefixes)]
     found = [prefix for name in lacking for prefix in _ask_prefix(name, os.environ.get("PATH"))]
-    prefixes += [prefix for prefix in found if not objection(prefix, secrets)]
-    bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not objection(base, secrets)]
+    prefixes += [prefix for prefix in found if not reason_not_to_mount(prefix, secrets)]
+    bases = [base for prefix in prefixes for base in _base_pythons(prefix) if not reason_not_to_mount(base, secrets)]
     etc = [path for pattern in _ETC for path in Path("/etc").glob(pattern) if path.exists()]
     bins = [str(prefix / "bin") for prefix in prefixes if (prefix / "bin").is_dir()]
     # Container images often keep the application, with its settings, in /usr/src.
     hidden = _outermost([path for path in (Path("/usr/src"), *secrets) if _is_system(path) and path.exists()])
     wanted = {*prefixes, *bases, *etc}
-    return Toolchain(
+    return HostFolders(
         readable=_outermost([path for path in wanted if not _is_system(path) or set(path.parents) & set(hidden)]),
         hidden=hidden,
         path=":".join(dict.fromkeys([*(folder for folder in bins if folder not in SYSTEM_PATH), *SYSTEM_PATH])),
@@ -54,7 +54,7 @@ def find_toolchain(mounts: Sequence[Path], private: Sequence[Path]) -> Toolchain
 def checked_mounts(mounts: Sequence[Path], private: Sequence[Path]) -> list[Path]:
     prefixes = [Path(os.path.normpath(Path(mount).expanduser().absolute())) for mount in mounts]
     for mount in prefixes:
-        if reason := objection(mount, _secrets(private)):
+        if reason := reason_not_to_mount(mount, _secrets(private)):
             raise SandboxUnavailable(f"The sandbox cannot mount {mount}: {reason}.")
     return prefixes
 
@@ -63,7 +63,7 @@ def _secrets(private: Sequence[Path]) -> list[Path]:
     return [path.resolve() for path in (*private, Path(".env"))]
 
 
-def objection(mount: Path, secrets: Sequence[Path]) -> str | None:
+def reason_not_to_mount(mount: Path, secrets: Sequence[Path]) -> str | None:
     real, home = mount.resolve(), Path.home().resolve()
     if not real.exists():
         return "it does not exist. Create it, or take it off the list of mounts"
@@ -78,7 +78,7 @@ def objection(mount: Path, secrets: Sequence[Path]) -> str | None:
 
 @functools.cache
 def _ask_prefix(program: str, _path: str | None) -> list[Path]:
-    """Once for each PATH, since a version manager's shim is slow."""
+    """Ask a toolchain where it is installed, once for each PATH: a version manager's shim is slow."""
     try:
         answer = subprocess.run(
             [program, *_PREFIX_QUESTIONS[program]],

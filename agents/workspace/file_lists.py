@@ -1,5 +1,6 @@
-"""The record of the files that belong to the change even if git ignores them."""
+"""Two lists beside a checkout that overrule git on which files are part of the change."""
 
+import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from autodev.agents.workspace.git import join_records, split_records, write_atom
 
 
 @dataclass(frozen=True)
-class Kept:
-    """On disk, since another process may be the one that saves the checkout's work."""
+class KeptFiles:
+    """The files that belong to the change even if git ignores them. On disk, since another process may save it."""
 
     file: Path
 
@@ -18,7 +19,7 @@ class Kept:
         return set(split_records(self.file.read_bytes())) if self.file.exists() else set()
 
     def add(self, paths: Iterable[str]) -> bool:
-        """Whether any was new."""
+        """Record these paths, and return whether any was new."""
         known = self.read()
         if new := {path for path in paths if "\0" not in path} - known:
             write_atomically(self.file, join_records(known | new))
@@ -29,6 +30,28 @@ class Kept:
         starts = tuple(f"{place.removesuffix('/')}/" for place in places)
         named = [path for path in self.read() if f"{path}/".startswith(starts)] if starts else []
         return sorted(path for path in named if _is_file(root / path) and ".." not in path.split("/"))
+
+
+@dataclass(frozen=True)
+class SetupFiles:
+    """What set-up's cache has put into a checkout. None of that is part of the change."""
+
+    file: Path
+
+    def read(self) -> tuple[str, list[str]]:
+        """Which cache they came from, and the files and folders."""
+        source, *paths = json.loads(self.file.read_bytes()) if self.file.exists() else [""]
+        return source, paths
+
+    def write(self, source: str, paths: list[str]) -> None:
+        write_atomically(self.file, json.dumps([source, *paths]).encode())
+
+    def predates(self, file: Path) -> bool:
+        """Whether `file` has been written since. A copy from the cache keeps the time at which set-up made it."""
+        return file.lstat().st_mtime_ns >= self.file.stat().st_mtime_ns
+
+    def forget(self) -> None:
+        self.file.unlink(missing_ok=True)
 
 
 def _is_file(file: Path) -> bool:

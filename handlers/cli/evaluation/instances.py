@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.trials.records import read_records
+from autodev.handlers.cli.evaluation.records import read_records
 
 
 def _shaped(pattern: str, expected: str) -> AfterValidator:
@@ -32,7 +32,7 @@ Patch = Annotated[str, AfterValidator(lambda text: text.removesuffix("\n") + "\n
 
 
 class Instance(BaseModel):
-    """Other keys, `hints_text` among them, are not read."""
+    """One SWE-bench instance. Other keys, `hints_text` among them, are not read."""
 
     instance_id: Annotated[str, _shaped(r"[^\x00-\x1f]+", "a name")]
     repo: Annotated[str, _shaped(r"(?!.*\.\.)([\w.-]+/)?[\w.-]+", "owner/name")]
@@ -51,7 +51,7 @@ def read_instances(path: Path) -> list[Instance]:
 
 
 def source_of(repo: str, repositories: str) -> str:
-    """`repositories` is a folder of clones, or a URL with `{repo}` in it."""
+    """Where to fetch a repository from. `repositories` is a folder of clones, or a URL with `{repo}` in it."""
     if "{repo}" in repositories:
         return repositories.replace("{repo}", repo)
     if "://" in repositories:

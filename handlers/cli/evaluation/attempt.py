@@ -30,30 +30,30 @@ from autodev.handlers.views import local as view
 
 
 @dataclass(frozen=True)
-class Attempt:
+class CaseAttempt:
     ending: Literal["handed over", "gave up", "over budget", "model failed", "broke down"]
     reason: str = ""
     patch: bytes = b""
 
 
-class Stage:
+class AgentFolder:
     """The agents' data folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._last: tuple[Mirror, str] | None = None
 
-    async def clear_for(self, archive: Mirror, base: str) -> None:
-        """Set-up and the index are made from a commit's code, so they are kept only for its descendants."""
-        last, self._last = self._last, (archive, base)
-        goes_on = last and last[0] is archive and await archive.is_ancestor(last[1], base)
+    async def clear_for(self, mirror: Mirror, base: str) -> None:
+        """Empty the folder for a case. Set-up and the index hold a commit's code, so only its descendants keep them."""
+        last, self._last = self._last, (mirror, base)
+        goes_on = last and last[0] is mirror and await mirror.is_ancestor(last[1], base)
         for stale in [self.folder / "mirrors", self.folder / "checkouts"] if goes_on else [self.folder]:
             await asyncio.to_thread(delete, stale)
 
 
 @dataclass
-class _Watched:
-    """A task ends as failed whether the agents or the API were at fault. This tells the two apart."""
+class _WatchedModel:
+    """A model that notes its API's faults, since a task ends as failed whether the agents or the API were to blame."""
 
     model: Model
     before_call: Callable[[], Awaitable[None]]
@@ -96,20 +96,20 @@ async def attempt(
     wanted: local.LocalTask,
     config: Config,
     environ: Mapping[str, str],
-    stage: Stage,
+    agent_folder: AgentFolder,
     *,
     cap: float,
     charge: Callable[[float], None],
     say: Callable[[str], None],
-) -> Attempt:
-    """`charge` is told the cost so far: before each call with that call's worst case, and at any ending."""
-    async with local.open_local({**environ, "AUTODEV_MAX_COST_USD": str(cap)}, stage.folder, say) as service:
+) -> CaseAttempt:
+    """Run the agents on one task. `charge` is told the cost so far before each call, with its worst case, and last."""
+    async with local.open_local({**environ, "AUTODEV_MAX_COST_USD": str(cap)}, agent_folder.folder, say) as service:
         runtime = service.resource(agent_runtime)
 
         async def account() -> None:
             charge(await service.storage(task.id).spent())
 
-        runtime.model = model = _Watched(runtime.model, account)
+        runtime.model = model = _WatchedModel(runtime.model, account)
         task = await local.start(service, wanted, config)
         try:
             task = await local.ended(service, task)
@@ -118,9 +118,9 @@ async def attempt(
         data = TaskData.of(task)
         if view.finished(task, data):
             mirror = mirror_of(runtime.workspaces, str(wanted.repository))
-            return Attempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
+            return CaseAttempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
         if model.fault:
-            return Attempt("model failed", service.redact(model.fault))
+            return CaseAttempt("model failed", service.redact(model.fault))
         if task.reason_code == ReasonCode.OVER_BUDGET:
-            return Attempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
-        return Attempt("broke down" if task.state == State.FAILED and not gave_up(task) else "gave up", task.reason)
+            return CaseAttempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
+        return CaseAttempt("broke down" if task.state == State.FAILED and not gave_up(task) else "gave up", task.reason)

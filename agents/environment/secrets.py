@@ -25,7 +25,7 @@ def credentials_among(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def secrets_of(name: str, value: str) -> list[str]:
-    """Of a URL only the password or token is secret, and a user's name is not."""
+    """The secrets in one variable. Of a URL only the password or token is secret, and a user's name never is."""
     if not value or re.search(r"USER(NAME)?$", name.upper()):
         return []
     if "://" not in value:
@@ -34,7 +34,7 @@ def secrets_of(name: str, value: str) -> list[str]:
     return list(_embedded(value)) or re.findall(r"(?<=[^/]/)(?=[\w=-]*(?:\d|[A-Z]))[\w=-]{16,}(?=/|$)", value)
 
 
-def homes(credentials: Mapping[str, str], settings: Mapping[str, str]) -> frozenset[tuple[str, int]]:
+def registry_hosts(credentials: Mapping[str, str], settings: Mapping[str, str]) -> frozenset[tuple[str, int]]:
     """The hosts and ports in the credentials' URLs. One with no URL is for the registries that the settings name."""
     bare = any("://" not in value and secrets_of(name, value) for name, value in credentials.items())
     urls = (url for value in (*credentials.values(), *(settings.values() if bare else ())) for url in _urls(value))
@@ -58,7 +58,7 @@ def _embedded(value: str) -> Iterator[str]:
 
 
 def _is_named_secret(name: str, value: str) -> bool:
-    """Not a switch such as `npm_config_always_auth`, a file's path or a login page."""
+    """Whether a variable is named as a secret, and is not a switch, a file's path or a login page."""
     if len(value) < SHORTEST or value.startswith("/") or "://" in value:
         return bool(value) and name.upper().endswith("PASSWORD")
     return bool(re.search(rf"(?i)({_SECRET}|_pass|_pat|_auth_ident|_(password|token)_\w+)$", name))

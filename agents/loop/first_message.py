@@ -17,7 +17,7 @@ SUBMODULES = (
 )
 
 
-def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
+def start(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
     assignment = brief.assignment
     finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
     facts = {"assignment": assignment, "rules": bench.rules, "executes": bench.sandbox.executes}
@@ -29,9 +29,9 @@ def first(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequenc
     return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
 
 
-def afresh(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
+def restart(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
     """The first message again, with the present prompt and tools, and a recap in place of the history."""
-    opening = transcript.openings[0]
+    start = transcript.starts[0]
     calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
     recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
-    return present.model_copy(update={"message": replace(opening.message, text=f"{opening.message.text}\n\n{recap}")})
+    return present.model_copy(update={"message": replace(start.message, text=f"{start.message.text}\n\n{recap}")})

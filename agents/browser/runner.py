@@ -12,13 +12,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, ValidationError
 
-from autodev.agents.environment.prepared import Prepared
-from autodev.agents.evidence.reproduction import Attempt
+from autodev.agents.environment.prepared import PreparedSandbox
+from autodev.agents.evidence.reproduction import ReproductionRun
 from autodev.agents.prompts import encodable
 from autodev.agents.sandbox import Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap
+from autodev.agents.sandbox.host_folders import SYSTEM
 from autodev.agents.sandbox.isolated import Mount
-from autodev.agents.sandbox.toolchain import SYSTEM
 from autodev.agents.workspace import Checkout
 
 TEST_SECONDS = 60
@@ -45,8 +45,8 @@ class App:
         return f"http://localhost:{self.port}{self.path}"
 
 
-class Visit(BaseModel):
-    """`broken` is the test's fault. `unavailable` means that the app or the browser did not start."""
+class BrowserResult(BaseModel):
+    """The result of one test. `broken` is the test's fault; `unavailable` is the app's or the browser's."""
 
     outcome: Literal["passed", "failed", "broken", "unavailable"]
     message: _Text = ""
@@ -55,11 +55,11 @@ class Visit(BaseModel):
     console: list[_Text] = Field([], max_length=100)
     screenshot: Base64Bytes = b""
 
-    def as_attempt(self) -> Attempt:
+    def as_attempt(self) -> ReproductionRun:
         picture = self.screenshot if self.screenshot.startswith(_PNG) else b""
         if self.outcome == "passed" or self.outcome == "failed":
-            return Attempt(self.outcome, self.message, self.console, picture)
-        return Attempt("void", self.message)
+            return ReproductionRun(self.outcome, self.message, self.console, picture)
+        return ReproductionRun("void", self.message)
 
 
 @dataclass(frozen=True)
@@ -67,22 +67,22 @@ class Browser:
     sandbox: Sandbox
     app: App
 
-    async def first_page(self, checkout: Checkout) -> Visit:
+    async def first_page(self, checkout: Checkout) -> BrowserResult:
         return await self.run(checkout, f"def test(page):\n    page.goto({self.app.url!r})")
 
-    async def run(self, checkout: Checkout, code: str) -> Visit:
+    async def run(self, checkout: Checkout, code: str) -> BrowserResult:
         try:
             sandbox, python = _with_playwright(self.sandbox)
         except SandboxUnavailable as error:
-            return Visit(outcome="unavailable", message=str(error))
+            return BrowserResult(outcome="unavailable", message=str(error))
         timeout = self.app.start_seconds + LAUNCH_SECONDS + TEST_SECONDS
         ran = await sandbox.run(checkout, self._script(python, code), timeout=timeout, max_output=MAX_OUTPUT)
         if ran.timed_out:
-            return Visit(outcome="broken", message="The test did not end in time.")
+            return BrowserResult(outcome="broken", message="The test did not end in time.")
         try:
-            return Visit.model_validate(json.loads(ran.output.rstrip().rpartition("\n")[2]))
+            return BrowserResult.model_validate(json.loads(ran.output.rstrip().rpartition("\n")[2]))
         except (ValidationError, ValueError, RecursionError):
-            return Visit(outcome="unavailable", message=f"Playwright gave no result.\n{ran.output[-2000:]}")
+            return BrowserResult(outcome="unavailable", message=f"Playwright gave no result.\n{ran.output[-2000:]}")
 
     def _script(self, python: str, code: str) -> str:
         app = self.app
@@ -101,8 +101,8 @@ class Browser:
 
 def _with_playwright(sandbox: Sandbox) -> tuple[Sandbox, str]:
     """The sandbox with AutoDev's own Python and Playwright to read, and how to start that Python there."""
-    prepared = Prepared(sandbox, "", (), None) if isinstance(sandbox, Bubblewrap) else sandbox
-    if not (isinstance(prepared, Prepared) and isinstance(prepared.sandbox, Bubblewrap)):
+    prepared = PreparedSandbox(sandbox, "", (), None) if isinstance(sandbox, Bubblewrap) else sandbox
+    if not (isinstance(prepared, PreparedSandbox) and isinstance(prepared.sandbox, Bubblewrap)):
         return sandbox, '"${BASE_PYTHON:-python3}"'  # A container's image brings its own.
     if importlib.util.find_spec("playwright") is None:
         raise SandboxUnavailable("Playwright is not installed. The operator can install AutoDev's extra `qa`.")

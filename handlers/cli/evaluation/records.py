@@ -12,7 +12,7 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def read_records(path: Path, model: type[Record]) -> list[Record]:
-    """Each record has an `instance_id` of its own."""
+    """Read and validate a file's records, each of which has an `instance_id` of its own."""
     try:
         text = path.read_text("utf-8-sig")
     except OSError as error:

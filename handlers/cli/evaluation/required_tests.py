@@ -27,14 +27,14 @@ class Required:
 
 
 def observed(before: Outcomes, after: Outcomes) -> Required:
-    """From the real tests, run without the real fix and with it."""
+    """The required tests, by runs of the real tests without the real fix and with it."""
     if not (fixed := _passed(after) - _passed(before)):
         raise Ungradable("no test fails on the parent and passes on the commit")
     return Required(frozenset(fixed), frozenset(_passed(after) - fixed))
 
 
 def listed(to_pass: Sequence[str], to_keep: Sequence[str], before: Outcomes, after: Outcomes | None) -> Required:
-    """From an instance's lists, if its tests behave here as the lists say. `after` needs its gold patch."""
+    """The required tests, by an instance's lists, if they behave here as those say. `after` needs its gold patch."""
     reference = before if after is None else after
     required = Required(_find(to_pass, reference), _find(to_keep, reference))
     if early := required.to_pass & _passed(before):
@@ -59,7 +59,7 @@ def _passed(outcomes: Outcomes) -> set[str]:
 
 
 def _find(names: Iterable[str], outcomes: Outcomes) -> frozenset[str]:
-    """SWE-bench spells a test as its runner prints it: `a.py::test_b`, `test_b (a.Case)` or just `test_b`."""
+    """The ids of tests that SWE-bench spells as runners print them: `a.py::test_b`, `test_b (a.Case)` or `test_b`."""
     by_function = defaultdict(list)
     for test in outcomes:
         by_function[test.rpartition("::")[2]].append(test)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, field_serializer
 
-from autodev.handlers.cli.trials.results import Result, Results, Status
+from autodev.handlers.cli.evaluation.results import CaseResult, CaseStatus, Results
 
 _REASON_CHARS = 160
 
 
-class Report(BaseModel):
+class EvaluationReport(BaseModel):
     model: str
     vendor_api: bool
     output: str
@@ -23,31 +23,34 @@ class Report(BaseModel):
     budget_usd: float
     seconds: float
     stopped: str
-    cases: list[Result]
+    cases: list[CaseResult]
 
     @field_serializer("cases")
-    def _in_brief(self, cases: list[Result]) -> list[dict[str, object]]:
+    def _in_brief(self, cases: list[CaseResult]) -> list[dict[str, object]]:
         return [case.model_dump(include={"instance_id", "status", "reason", "cost_usd", "seconds"}) for case in cases]
 
     @property
     def complete(self) -> bool:
         return not (self.stopped or self.not_attempted)
 
+    def as_text(self) -> str:
+        return "\n".join(report_lines(self))
 
-def draw_up(results: Results, wanted: Sequence[str], budget: float, stopped: str) -> Report:
-    """Earlier runs' cases are in it too, as the budget covers them."""
+
+def make_report(results: Results, wanted: Sequence[str], budget: float, stopped: str) -> EvaluationReport:
+    """The report on the wanted cases and on those of earlier runs, which the budget covers too."""
     cases = [results.of(case) for case in dict.fromkeys([*wanted, *results.stored])]
     counts = Counter(case.status for case in cases)
-    graded = counts[Status.SOLVED] + counts[Status.UNSOLVED]
-    return Report(
+    graded = counts[CaseStatus.SOLVED] + counts[CaseStatus.UNSOLVED]
+    return EvaluationReport(
         model=results.model,
         vendor_api=results.vendor_api,
         output=str(results.path),
-        solved=counts[Status.SOLVED],
-        unsolved=counts[Status.UNSOLVED],
-        not_graded=counts[Status.NOT_GRADED] + counts[Status.TO_GRADE],
-        not_attempted=counts[Status.NOT_ATTEMPTED],
-        solve_rate=counts[Status.SOLVED] / graded if graded else None,
+        solved=counts[CaseStatus.SOLVED],
+        unsolved=counts[CaseStatus.UNSOLVED],
+        not_graded=counts[CaseStatus.NOT_GRADED] + counts[CaseStatus.TO_GRADE],
+        not_attempted=counts[CaseStatus.NOT_ATTEMPTED],
+        solve_rate=counts[CaseStatus.SOLVED] / graded if graded else None,
         cost_usd=results.spent,
         budget_usd=budget,
         seconds=sum(case.seconds for case in cases),
@@ -56,7 +59,7 @@ def draw_up(results: Results, wanted: Sequence[str], budget: float, stopped: str
     )
 
 
-def in_words(report: Report) -> Iterator[str]:
+def report_lines(report: EvaluationReport) -> Iterator[str]:
     width = max(len(case.instance_id) for case in report.cases)
     for case in report.cases:
         figures = f"{f'${case.cost_usd:.2f}':>7} {case.seconds:5.0f} s"

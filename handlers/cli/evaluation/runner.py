@@ -1,0 +1,180 @@
+"""Run cases one after another within a total budget, going on from whatever the output file holds."""
+
+import asyncio
+import contextlib
+import hashlib
+import math
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.agents.workspace import GitError, Mirror, Workspaces
+from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.locks import try_lock
+from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import ServiceSettings
+from autodev.handlers.cli import local
+from autodev.handlers.cli.evaluation.attempt import AgentFolder, CaseAttempt, attempt
+from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria
+from autodev.handlers.cli.evaluation.required_tests import Ungradable, some
+from autodev.handlers.cli.evaluation.results import CaseStatus, Results
+from autodev.handlers.cli.local import LocalTask
+from autodev.handlers.destinations.local import mirror_of
+from autodev.handlers.pipeline.models import at_vendors
+from autodev.handlers.pipeline.runtime import open_environments, start_sandbox
+from autodev.handlers.task.settings import BotSettings
+
+OUT_OF_BUDGET = "What is left of the budget is too little for the next case. Go on with a larger --budget."
+
+
+@dataclass(frozen=True)
+class Case:
+    """One task with a known answer. The agents are given `request` and `base`, and nothing else."""
+
+    id: str
+    request: str
+    source: str
+    base: str
+    criteria: Callable[[], Awaitable[GradingCriteria]]
+
+
+class _Stop(Exception):
+    """No later case would fare better."""
+
+
+@dataclass(frozen=True)
+class CaseRunner:
+    environ: Mapping[str, str]
+    grader: Grader
+    agent_folder: AgentFolder
+    results: Results
+    budget: float
+    cap: float
+    say: Callable[[str], None]
+
+    async def fetch(self, source: str, ref: str) -> tuple[Mirror, str]:
+        """Fetch a commit into the grader's own mirror of a repository, and return both."""
+        mirror = mirror_of(self.grader.workspaces, source)
+        [commit] = await mirror.fetch(source, [ref])
+        return mirror, commit
+
+    async def run(self, cases: Sequence[Case]) -> str:
+        """Run the unfinished cases. Returns why it stopped early, if it did."""
+        for number, case in enumerate(cases, 1):
+            if self.results.of(case.id).finished:
+                continue
+            self.say(f"Case {number} of {len(cases)}: {case.id}")
+            try:
+                await self._run(case)
+            except _Stop as stop:
+                return str(stop)
+            self.say(f"{case.id}: {self.results.of(case.id).status}. ${self.results.spent:.2f} spent in all")
+        return ""
+
+    async def _run(self, case: Case) -> None:
+        stored = self.results.of(case.id)
+        if stored.status == CaseStatus.TO_GRADE:
+            return await self._grade(case, stored.patch)
+        cap = min(self.cap, self.budget - self.results.spent)
+        if cap <= 0 or (cap < self.cap and cap <= stored.outgrew_usd):
+            raise _Stop(OUT_OF_BUDGET)
+        made = await self._attempt(case, cap)
+        if made.ending == "over budget" and cap < self.cap:
+            self.results.update(case.id, reason="Stopped by the total budget.", outgrew_usd=cap)
+            raise _Stop(OUT_OF_BUDGET)
+        self.results.update(case.id, reason=made.reason)
+        if made.ending == "model failed":
+            raise _Stop(made.reason)
+        if made.ending != "broke down":
+            self.results.keep_patch(case.id, made.patch)
+            await self._grade(case, made.patch)
+        return None
+
+    async def _attempt(self, case: Case, cap: float) -> CaseAttempt:
+        try:
+            mirror, _ = await self.fetch(case.source, case.base)
+        except GitError as error:
+            return CaseAttempt("broke down", f"Cannot fetch {case.base[:12]}: {error}")
+        await self.agent_folder.clear_for(mirror, case.base)
+        earlier, started = self.results.of(case.id), time.monotonic()
+
+        def charge(usd: float) -> None:
+            seconds = earlier.seconds + time.monotonic() - started
+            self.results.update(case.id, cost_usd=earlier.cost_usd + usd, seconds=seconds, reason="Interrupted.")
+
+        charge(0)  # An output file that cannot be written is found out before anything is paid.
+        wanted = LocalTask(case.request, mirror.path, start=case.base)
+        return await attempt(
+            wanted, self.grader.config, self.environ, self.agent_folder, cap=cap, charge=charge, say=self.say
+        )
+
+    async def _grade(self, case: Case, patch: bytes) -> None:
+        """Grade a patch. An empty one is unsolved only where the case can be graded, or the rate would lean one way."""
+        reason = self.results.of(case.id).reason
+        try:
+            criteria = await case.criteria()
+            if patch and (unmet := await self.grader.unmet(criteria, patch)):
+                status, reason = CaseStatus.UNSOLVED, f"Failing: {some(unmet)}."
+            else:
+                status = CaseStatus.SOLVED if patch else CaseStatus.UNSOLVED
+        except (Ungradable, GitError) as error:
+            status, reason = CaseStatus.NOT_GRADED, f"Tests: {error}. {reason}".strip()
+        self.results.update(case.id, status=status, reason=reason)
+
+
+@dataclass(frozen=True)
+class Options:
+    output: Path
+    budget: float
+    max_cost: float | None = None
+    limit: int | None = None
+    test_command: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, amount in {"--budget": self.budget, "--max-cost": self.max_cost}.items():
+            if amount is not None and not 0 < amount < math.inf:
+                raise SetupError(f"{name} must be an amount above 0.")
+
+
+def evaluations_folder() -> Path:
+    return local.cache_folder() / "trials"
+
+
+def name_for(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
+
+
+@contextlib.asynccontextmanager
+async def open_runner(
+    options: Options, config_file: Path | None, environ: Mapping[str, str], say: Callable[[str], None]
+) -> AsyncIterator[CaseRunner]:
+    name, workspaces = name_for(options.output), Workspaces(evaluations_folder())
+    environ = await local.with_local_sandbox(environ, say)
+    settings = BotSettings.load(environ)
+    config = local.read_config(config_file, settings, options.test_command, say)
+    sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
+    environments = open_environments(settings, environ, sandbox, workspaces)
+    grader = Grader(workspaces, environments, config, name, settings.test_seconds, say)
+    model = "+".join(settings.models_in_use())
+    agent_folder = AgentFolder(workspaces.root / "stages" / name)
+    with _lock_output(agent_folder.folder.with_suffix(".lock"), options.output):
+        results = Results(options.output, model, at_vendors(environ))
+        try:
+            yield CaseRunner(
+                environ, grader, agent_folder, results, options.budget, options.max_cost or settings.max_cost_usd, say
+            )
+        finally:
+            await asyncio.to_thread(delete, agent_folder.folder)
+            await workspaces.remove(name)
+
+
+@contextlib.contextmanager
+def _lock_output(lock: Path, output: Path) -> Iterator[None]:
+    """Lock the output file, since two runs on it would each spend the whole budget."""
+    lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with lock.open("w") as file:
+        if not try_lock(file.fileno()):
+            raise SetupError(f"Another run is writing {output}. Wait for it, or give another --output.")
+        yield
