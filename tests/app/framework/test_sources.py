@@ -154,7 +154,7 @@ async def test_one_node_polls_and_another_takes_over(autodev, harness):
             polled.append(name)
             return []
 
-        return polling(harness.service, "test:fetch", Poll("feed", None, fetch))
+        return polling(harness.service, Poll("feed", None, fetch, "test:fetch"))
 
     await autodev.start()
     first = node("first")

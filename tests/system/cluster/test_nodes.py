@@ -14,6 +14,7 @@ from autodev.app.core.errors import RetryLater, SetupError, Superseded
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
 from autodev.app.framework.schedules import PeriodicJob
+from autodev.app.framework.service import node_of
 from autodev.app.service import open_service
 from autodev.app.store import ledger
 from autodev.app.web.worker import open_worker
@@ -34,7 +35,7 @@ async def test_nodes_that_start_together_share_the_work_and_run_each_step_once(n
     ran, all_busy = [], asyncio.Event()
 
     async def step(step):
-        ran.append((step.service, step.task.id))
+        ran.append((node_of(step.service), step.task.id))
         if len(ran) == 6:
             all_busy.set()
         await all_busy.wait()
@@ -68,7 +69,7 @@ async def test_a_timer_outlives_the_node_that_set_it_and_a_schedule_runs_once(no
     runs, ticks = [], []
 
     async def step(step):
-        runs.append(step.service)
+        runs.append(node_of(step.service))
         return DONE if step.task.data else Outcome(State.RUNNING, Progress({"waited": True}), wait=500)
 
     async def tick(service):
@@ -102,7 +103,7 @@ async def test_a_node_that_stops_hands_its_step_over_at_once(node):
     new = await node(chores(step), AUTODEV_LEASE_SECONDS="3600")
     await old.stop()
     resumed = await steps.get()
-    assert (resumed.service, resumed.task.data) == (new, {"begun": 1})
+    assert (node_of(resumed.service), resumed.task.data) == (new, {"begun": 1})
 
 
 async def test_a_budget_holds_across_nodes(node):
@@ -140,7 +141,10 @@ async def test_a_node_that_was_thought_dead_writes_nothing_more_and_works_again(
             frozen.set()
             await thaw.wait()
         repo = ctx.service.github.repository(ref)
-        writes = (ctx.service.storage("test").put("by", id(ctx.service)), repo.issues.add_label(issue.number, "x"))
+        writes = (
+            ctx.service.storage("test").put("by", id(node_of(ctx.service))),
+            repo.issues.add_label(issue.number, "x"),
+        )
         ends.put_nowait(await asyncio.gather(*writes, return_exceptions=True))
 
     slow = await node(router, AUTODEV_LEASE_SECONDS="3600")

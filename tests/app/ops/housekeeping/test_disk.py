@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from autodev.agents.workspace import Workspaces
 from autodev.app.framework.endpoints import Refusal
+from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import sweep
 from autodev.app.ops.housekeeping.names import stamp
 from autodev.app.ops.housekeeping.room import require_room
@@ -110,7 +111,7 @@ async def test_local_backups_count_and_the_newest_stays(disk):
 async def test_a_single_run_drops_only_the_caches_that_are_past_their_time(disk):
     for path, days in {"indexes/old": 15, "indexes/new": 13, "locate/old.index": 15}.items():
         disk.cached(path, days * DAY)
-    await cleanup.expire_caches(disk.harness.service)
+    await cleanup.expire_caches(Service(disk.harness.service))
     assert [path.name for path in (*disk.root.glob("indexes/*"), *disk.root.glob("locate/*"))] == ["new"]
 
 
@@ -119,14 +120,14 @@ async def test_there_is_room_while_only_caches_fill_the_cap(disk):
     service = disk.harness.service
     disk.cached("indexes/github-1", HOUR)
     (disk.root / "indexes/github-1/index").write_bytes(bytes(6_000_000))
-    await require_room(service, 3_000_000)
+    await require_room(Service(service), 3_000_000)
     await service.storage("job:1").put_blob("commit/a", os.urandom(3_000_000))
-    await require_room(service, 1_000_000)  # The write-ahead log's copy of it does not count twice.
+    await require_room(Service(service), 1_000_000)  # The write-ahead log's copy of it does not count twice.
     with pytest.raises(Refusal, match=r"may keep 0\.005 GB.*AUTODEV_MAX_DISK_GB"):
-        await require_room(service, 3_000_000)
+        await require_room(Service(service), 3_000_000)
     await disk.harness.start(AUTODEV_MIN_FREE_GB="1000000")
     with pytest.raises(Refusal, match="AUTODEV_MIN_FREE_GB"):
-        await require_room(disk.harness.service)
+        await require_room(Service(disk.harness.service))
 
 
 async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):

@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import ERROR, Reason
 from autodev.app.framework.outbound import Unreachable
+from autodev.app.framework.service import Service
 from autodev.app.store import schema
 from autodev.app.store.scopes import Scope
 from autodev.handlers.cli import commands
@@ -153,7 +154,7 @@ async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
 
         await service.database.write(copy)
         reads.clear()
-        written = (await compose(service, Scope(), datetime.fromtimestamp(world.clock.now(), UTC))).text
+        written = (await compose(Service(service), Scope(), datetime.fromtimestamp(world.clock.now(), UTC))).text
         return written, reads.count(asyncio.current_task())  # The dispatcher reads too.
 
     (few, queries), (many, more_queries) = await briefed(10), await briefed(1000)

@@ -4,6 +4,7 @@ import pytest
 
 from autodev.app.framework import endpoints
 from autodev.app.framework.endpoints import Viewer
+from autodev.app.framework.service import Service
 from support.dashboard import enable_sign_in
 from support.world import PLANNER, plan
 
@@ -19,16 +20,18 @@ async def waiting(world):
 
 async def test_no_action_is_left_to_a_person_who_was_just_removed(world, visitor, waiting):
     task, service = await world.task(waiting), world.harness.service
-    people = [visitor() for endpoint in endpoints.every(service) if endpoint.method == "POST"]
+    people = [visitor() for endpoint in service.plugins.supplied(endpoints.Endpoint) if endpoint.method == "POST"]
     tokens = [await person.sign_in() and await person.csrf() for person in people]
     waiting.repo.roles["maintainer"] = "read"
 
-    paths = (endpoint.path for endpoint in endpoints.every(service) if endpoint.method == "POST")
+    paths = (endpoint.path for endpoint in service.plugins.supplied(endpoints.Endpoint) if endpoint.method == "POST")
     for person, token, path in zip(people, tokens, paths, strict=True):
         target = path.format(id=task.id if "/tasks/" in path else task.delivery_id)
         assert (await person.send("POST", target, json={}, headers={"X-CSRF-Token": token})).status == 401, path
     with pytest.raises(endpoints.Refusal, match="needs write access"):
-        await endpoints.call(service, Viewer("maintainer", frozenset([waiting.repo.id])), "cancel_task", id=task.id)
+        await endpoints.call(
+            Service(service), Viewer("maintainer", frozenset([waiting.repo.id])), "cancel_task", id=task.id
+        )
     assert await world.state(waiting) == "PAUSED"
 
 

@@ -13,6 +13,7 @@ from autodev.app.cli import operate
 from autodev.app.core.errors import SetupError
 from autodev.app.framework import endpoints
 from autodev.app.framework.endpoints import Viewer
+from autodev.app.framework.service import Service
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
 from support.api import Api, zipped
@@ -73,13 +74,13 @@ async def test_one_dead_letter_is_replayed_by_whoever_may_see_it(harness, flaky)
     api, stranger = Api(harness), Viewer("stranger", frozenset({-1}))
     [letter] = await api.get("/api/dead-letters")
     for name in ("list_dead_letters", "list_deliveries"):
-        assert await endpoints.call(harness.service, stranger, name) == []
+        assert await endpoints.call(Service(harness.service), stranger, name) == []
     ids = {"replay_dead_letter": str(letter["id"])} | dict.fromkeys(
         ("get_delivery", "replay_delivery"), letter["delivery_id"]
     )
     for name, id in ids.items():
         with pytest.raises(endpoints.Refusal, match="Nothing is stored"):
-            await endpoints.call(harness.service, stranger, name, id=id)
+            await endpoints.call(Service(harness.service), stranger, name, id=id)
     assert (await api.post(f"/api/dead-letters/{letter['id']}/replay")).status == 200
     await harness.settle()
     assert (flaky.count("broken"), await api.get("/api/dead-letters")) == (2, [])
@@ -88,7 +89,9 @@ async def test_one_dead_letter_is_replayed_by_whoever_may_see_it(harness, flaky)
 async def test_the_description_has_every_route_and_only_health_is_open(world):
     nobody = Api(world.harness, {})
     paths = (await nobody.get("/api/openapi.json"))["paths"]
-    assert len([path for path in paths if path.startswith("/api/")]) == len(endpoints.every(world.harness.service))
+    assert len([path for path in paths if path.startswith("/api/")]) == len(
+        world.harness.service.plugins.supplied(endpoints.Endpoint)
+    )
     opened = []
     for path, methods in paths.items():
         for method, operation in methods.items():
@@ -105,20 +108,20 @@ async def test_people_see_only_their_own(world, tmp_path):
     (archive := tmp_path / "sent.zip").write_bytes(zipped(FILES))
     ask = {"repository": "acme/project", "task": "Fix it"}
     jobs = [
-        await endpoints.call(service, writer, "start_cifix_job", ask),
-        await endpoints.call(service, writer, "start_upload_job", {"task": "Fix it"}, file=archive),
+        await endpoints.call(Service(service), writer, "start_cifix_job", ask),
+        await endpoints.call(Service(service), writer, "start_upload_job", {"task": "Fix it"}, file=archive),
     ]
     await world.settle()
-    assert len(await endpoints.call(service, writer, "list_tasks")) == 2
-    assert await endpoints.call(service, other, "list_tasks") == []
+    assert len(await endpoints.call(Service(service), writer, "list_tasks")) == 2
+    assert await endpoints.call(Service(service), other, "list_tasks") == []
 
     async def refused(viewer, name, fields=None, **options):
         with pytest.raises(endpoints.Refusal) as refusal:
-            await endpoints.call(service, viewer, name, fields, **options)
+            await endpoints.call(Service(service), viewer, name, fields, **options)
         return refusal.value.status
 
     for job in jobs:
-        assert b"+hello" in await endpoints.call(service, writer, "get_job_patch", id=job["id"])
+        assert b"+hello" in await endpoints.call(Service(service), writer, "get_job_patch", id=job["id"])
         for name in ("get_task", "get_cifix_job", "get_upload_job", "get_job_patch", "retry_task", "cancel_task"):
             assert await refused(other, name, id=job["id"]) == 404
     assert await refused(other, "start_cifix_job", ask) == 404
