@@ -16,7 +16,7 @@ from autodev.agents.models import ToolSpec
 from autodev.agents.prompts import render
 from autodev.agents.sandbox import CommandResult
 from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount
-from autodev.agents.tools import Bench
+from autodev.agents.tools import ToolContext
 from autodev.agents.tools.base import foreign_tool
 
 OUTPUT_CHARS = 600
@@ -48,10 +48,12 @@ class ClaudeCode:
         return self._first_requests[model]
 
     @contextlib.asynccontextmanager
-    async def equip(self, role: Role[Result], bench: Bench, model: str, seconds: float) -> AsyncIterator[Role[Result]]:
+    async def equip(
+        self, role: Role[Result], context: ToolContext, model: str, seconds: float
+    ) -> AsyncIterator[Role[Result]]:
         async def launch(command: str, mounts: Sequence[Mount]) -> CommandResult:
-            return await bench.sandbox.run(
-                bench.checkout, command, timeout=seconds, max_output=OUTPUT_CHARS, mounts=mounts
+            return await context.sandbox.run(
+                context.checkout, command, timeout=seconds, max_output=OUTPUT_CHARS, mounts=mounts
             )
 
         first_request = await self.first_request(model)

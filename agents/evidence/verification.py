@@ -100,13 +100,13 @@ async def verify(
     head: str,
     suites: Sequence[Suite],
     timeout: float,
-    red: str | None = None,
+    failing_sha: str | None = None,
     baseline: Baseline | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Evidence:
     """Compare two commits of the mirror. `timeout` is for each run, and the checkout `name` is overwritten.
 
-    `red` is a commit between the two whose CI failed. `baseline` is updated in place: start with an empty one.
+    `failing_sha` is a commit between the two whose CI failed. `baseline` is updated in place: start with an empty one.
     """
     change = await read_change(mirror, base, head, suites)
     comparisons: list[_Comparison] = []
@@ -134,10 +134,10 @@ async def verify(
             review_cases(review, change, compared.base, compared.laid, compared.head)
     review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
     changed, weakened = review.changed, review.weakened
-    if red:
-        later = await asyncio.to_thread(with_tests_named, await read_change(mirror, red, head, suites), ran)
+    if failing_sha:
+        later = await asyncio.to_thread(with_tests_named, await read_change(mirror, failing_sha, head, suites), ran)
         fix = await asyncio.to_thread(review_change, later)
-        weakened += since_ci_failed(review, fix, await _changed_upstream(mirror, base, red))
+        weakened += since_ci_failed(review, fix, await _changed_upstream(mirror, base, failing_sha))
     return _summarise(base, head, comparisons, changed, weakened, not_run)
 
 
@@ -153,9 +153,9 @@ def _withhold_rewritten(change: ChangedFiles, comparisons: list[_Comparison]) ->
     return findings
 
 
-async def _changed_upstream(mirror: Mirror, base: str, red: str) -> set[str]:
-    """The files that the base has changed since `red` forked from it."""
-    then, now = await mirror.blobs(await mirror.merge_base(base, red) or base), await mirror.blobs(base)
+async def _changed_upstream(mirror: Mirror, base: str, failing_sha: str) -> set[str]:
+    """The files that the base has changed since `failing_sha` forked from it."""
+    then, now = await mirror.blobs(await mirror.merge_base(base, failing_sha) or base), await mirror.blobs(base)
     return {path for path, _ in then.items() ^ now.items()}
 
 

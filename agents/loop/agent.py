@@ -9,7 +9,7 @@ from typing import Generic
 from pydantic import ValidationError
 
 from autodev.agents.loop import first_message
-from autodev.agents.loop.role import Brief, Result, Role
+from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.loop.toolbox import Toolbox, answer, span
 from autodev.agents.loop.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
 from autodev.agents.models import (
@@ -30,7 +30,7 @@ from autodev.agents.models import (
 )
 from autodev.agents.models.images import fitted
 from autodev.agents.prompts import encodable
-from autodev.agents.tools import Bench, ToolError
+from autodev.agents.tools import ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken, explain
 
 MAX_REMINDERS = 2
@@ -78,8 +78,8 @@ class AgentRun(Generic[Result]):
 
 async def run_agent(
     role: Role[Result],
-    brief: Brief[Result],
-    bench: Bench,
+    agent_input: AgentInput[Result],
+    context: ToolContext,
     *,
     model: Model,
     options: AgentOptions,
@@ -92,17 +92,17 @@ async def run_agent(
     Each of `objections` turns down one valid `finish`, in order; so pass the earlier ones again with a new one.
     """
     files = await journal.files()
-    if files is not None and files != await bench.checkout.patch():
-        await bench.checkout.restore(files)
-    bench = replace(bench, logs=brief.logs)
+    if files is not None and files != await context.checkout.patch():
+        await context.checkout.restore(files)
+    context = replace(context, logs=agent_input.logs)
     transcript = Transcript(journal, await journal.load())
-    toolbox = Toolbox(role.tools, bench)
-    start = first_message.start(role, brief, bench, toolbox.specs())
+    toolbox = Toolbox(role.tools, context)
+    start = first_message.start(role, agent_input, context, toolbox.specs())
     if not transcript.entries:
-        files = await bench.checkout.patch()
+        files = await context.checkout.patch()
         start.message = await asyncio.to_thread(fitted, start.message)
         await transcript.add(start, files)
-    loop = _Loop(role, brief, bench, toolbox, start, transcript, model, meter, options, objections, files)
+    loop = _Loop(role, agent_input, context, toolbox, start, transcript, model, meter, options, objections, files)
     with span(f"agent {role.name}") as traced:
         run = None
         try:
@@ -119,8 +119,8 @@ class _Loop(Generic[Result]):
     """Takes an agent's steps. Each reads the transcript and adds one entry, so a run can resume between any two."""
 
     role: Role[Result]
-    brief: Brief[Result]
-    bench: Bench
+    agent_input: AgentInput[Result]
+    context: ToolContext
     toolbox: Toolbox
     start: Opened
     transcript: Transcript
@@ -196,7 +196,7 @@ class _Loop(Generic[Result]):
                 result = await self.toolbox.run(call)
         except TimeoutError:
             result = answer(call, "Stopped: your time ran out.", is_error=True)
-        files = await self.bench.checkout.patch() if self.toolbox.writes(call) else self.files
+        files = await self.context.checkout.patch() if self.toolbox.writes(call) else self.files
         await self.transcript.add(Answered(result=result), None if files == self.files else files)
         self.files = files
 
@@ -219,7 +219,7 @@ class _Loop(Generic[Result]):
             result = self.role.result.model_validate(call.input)
         except ValidationError as error:
             raise ToolError(explain(error)) from None
-        if self.brief.check and (fault := self.brief.check(result)):
+        if self.agent_input.check and (fault := self.agent_input.check(result)):
             raise ToolError(fault)
         return result
 

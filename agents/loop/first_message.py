@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autodev.agents.loop.role import Brief, Result, Role
+from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.loop.transcript import FINISH, Opened, Transcript
 from autodev.agents.models import ToolSpec, UserTurn
 from autodev.agents.prompts import fence, render, render_text
-from autodev.agents.tools import Bench
+from autodev.agents.tools import ToolContext
 from autodev.agents.tools.base import schema_of
 
 SUBMODULES = (
@@ -17,16 +17,18 @@ SUBMODULES = (
 )
 
 
-def start(role: Role[Result], brief: Brief[Result], bench: Bench, tools: Sequence[ToolSpec]) -> Opened:
-    assignment = brief.assignment
+def start(
+    role: Role[Result], agent_input: AgentInput[Result], context: ToolContext, tools: Sequence[ToolSpec]
+) -> Opened:
+    task = agent_input.task
     finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
-    facts = {"assignment": assignment, "rules": bench.rules, "executes": bench.sandbox.executes}
+    facts = {"assignment": task, "rules": context.rules, "executes": context.sandbox.executes}
     own = render_text(role.prompt, **facts) if role.prompt else render(f"{role.name}.md", **facts)
-    images = tuple(assignment.request.images)
+    images = tuple(task.request.images)
     system = "\n\n".join([role.preface, own, render("_common.md", **facts)]).lstrip()
-    if submodules := bench.checkout.submodules:
+    if submodules := context.checkout.submodules:
         system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
-    return Opened(system=system, tools=(*tools, finish), message=UserTurn(brief.text, images))
+    return Opened(system=system, tools=(*tools, finish), message=UserTurn(agent_input.text, images))
 
 
 def restart(transcript: Transcript, patch: bytes, present: Opened) -> Opened:

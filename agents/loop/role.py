@@ -28,34 +28,34 @@ class Role(Generic[Result]):
 
 
 @dataclass(frozen=True)
-class Remark:
+class RequestComment:
     author: str
     text: str
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestContent:
     title: str
     body: str = ""
-    comments: Sequence[Remark] = ()
+    comments: Sequence[RequestComment] = ()
     images: Sequence[Image] = ()
 
 
 @dataclass(frozen=True)
-class Assignment:
+class TaskDescription:
     """What every role is told of the task. The guard rules and the sandbox come from the `ToolContext`."""
 
-    request: Request
+    request: RequestContent
     repository_instructions: str = ""
     instructions: str = ""
     test_command: str | None = None
 
 
 @dataclass(frozen=True)
-class Brief(Generic[Result]):
+class AgentInput(Generic[Result]):
     """One piece of work for a role. `text` is the first message; `check` faults a valid result that does not fit."""
 
-    assignment: Assignment
+    task: TaskDescription
     text: str
     logs: Mapping[str, Path] = field(default_factory=dict)
     check: Callable[[Result], str | None] | None = None

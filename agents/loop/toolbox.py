@@ -9,16 +9,16 @@ from pydantic import ValidationError
 
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
 from autodev.agents.prompts import encodable
-from autodev.agents.tools import Bench, Tool, ToolError
+from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
 from autodev.agents.tools.left_out import LeftOut
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[type[Tool]], bench: Bench) -> None:
-        self._tools = {tool.name: tool for tool in tools if tool.available(bench)}
-        self._bench = bench
-        self._left_out = LeftOut(bench.checkout)
+    def __init__(self, tools: Sequence[type[Tool]], context: ToolContext) -> None:
+        self._tools = {tool.name: tool for tool in tools if tool.available(context)}
+        self._bench = context
+        self._left_out = LeftOut(context.checkout)
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]

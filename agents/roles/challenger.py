@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from autodev.agents.evidence.layout import on_test_side
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING, ToolError
 from autodev.agents.tools.shell import Shell
 from autodev.agents.tools.writing import EditFile, WriteFile
@@ -51,17 +51,22 @@ class Challenge(BaseModel):
 CHALLENGER = Role("challenger", (*READING, WriteFile, EditFile, Shell), Challenge, effort="high")
 
 
-def challenger_brief(
-    assignment: Assignment, diff: str, checkout: Checkout, files: Collection[str], tracker: Tracker, plan: Plan | None
-) -> Brief[Challenge]:
+def challenger_input(
+    task: TaskDescription,
+    diff: str,
+    checkout: Checkout,
+    files: Collection[str],
+    repository: RepositoryFacts,
+    plan: Plan | None,
+) -> AgentInput[Challenge]:
     """`files` are those of the commit."""
 
     def check(challenge: Challenge) -> str | None:
         faults = (_unfit(claim, checkout, files) for claim in challenge.findings)
-        return next(filter(None, faults), None) or tracker.unknown(issues=[c.known_as for c in challenge.findings])
+        return next(filter(None, faults), None) or repository.unknown(issues=[c.known_as for c in challenge.findings])
 
-    text = render("examiner_brief.md", request=assignment.request, plan=plan, diff=diff, tracker=tracker, page="")
-    return Brief(assignment, text, check=check)
+    text = render("examiner_input.md", request=task.request, plan=plan, diff=diff, repository=repository, page="")
+    return AgentInput(task, text, check=check)
 
 
 def _unfit(claim: Claim, checkout: Checkout, files: Collection[str]) -> str | None:

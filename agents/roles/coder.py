@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
@@ -64,8 +64,8 @@ class Change(BaseModel):
 CODER = Role("coder", READING + WRITING, Change, edits_code=True)
 
 
-def coder_brief(
-    assignment: Assignment,
+def coder_input(
+    task: TaskDescription,
     plan: Plan,
     *,
     findings: Sequence[Finding] = (),
@@ -75,11 +75,11 @@ def coder_brief(
     sources: Mapping[str, str] | None = None,
     step: int | None = None,
     template: str = "",
-) -> Brief[Change]:
+) -> AgentInput[Change]:
     """`earlier` describes each past round. `template` is the repository's, for pull requests."""
     text = render(
-        "coder_brief.md",
-        request=assignment.request,
+        "coder_input.md",
+        request=task.request,
         plan=plan,
         findings=findings,
         feedback=feedback,
@@ -89,7 +89,7 @@ def coder_brief(
         step=step,
         template=template,
     )
-    return Brief(assignment, text, check=lambda change: check_change(change, feedback))
+    return AgentInput(task, text, check=lambda change: check_change(change, feedback))
 
 
 def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import Assignment, Brief, Result, Role
+from autodev.agents.loop.role import AgentInput, Result, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.tools.reading import listing
 
@@ -42,10 +42,10 @@ class CommandRole(Role[Result]):
     def needs_text(self) -> bool:
         return " " in self.usage and "[" not in self.usage
 
-    def brief(self, assignment: Assignment, question: str, files: Sequence[str]) -> Brief[Result]:
+    def agent_input(self, task: TaskDescription, question: str, files: Sequence[str]) -> AgentInput[Result]:
         def check(result: Result) -> str | None:
             missing = [source.path for source in self.show(result).sources if source.path not in files]
             return f"There is no file {missing[0]}. Cite only what you have read." if missing else None
 
-        facts = {"request": assignment.request, "question": question, "listing": listing(files, limit=80)}
-        return Brief(assignment, render("command_brief.md", **facts), check=check)
+        facts = {"request": task.request, "question": question, "listing": listing(files, limit=80)}
+        return AgentInput(task, render("command_input.md", **facts), check=check)

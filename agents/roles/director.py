@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import Assignment, Brief, Request, Role
+from autodev.agents.loop.role import AgentInput, RequestContent, Role, TaskDescription
 from autodev.agents.prompts import render
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
 
@@ -39,17 +39,17 @@ class Direction(BaseModel):
 DIRECTOR = Role("director", READING, Direction, effort="high")
 
 
-def director_brief(
-    assignment: Assignment,
-    goals: Mapping[int, Request],
+def director_input(
+    task: TaskDescription,
+    goals: Mapping[int, RequestContent],
     files: Sequence[str],
-    tracker: Tracker,
+    repository: RepositoryFacts,
     *,
     workers: Sequence[Worker],
     earlier: Sequence[str],
     record: str,
     room: int,
-) -> Brief[Direction]:
+) -> AgentInput[Direction]:
     """`earlier` has a line for each piece of work so far, with what came of it."""
 
     def check(direction: Direction) -> str | None:
@@ -64,6 +64,6 @@ def director_brief(
                 return f"These are not files of the repository: {wrong}. Name new files in the body only."
         return None
 
-    facts = {"workers": workers, "earlier": earlier, "record": record, "room": room, "tracker": tracker}
-    text = render("director_brief.md", goals=goals, listing=listing(files, limit=80), **facts)
-    return Brief(assignment, text, check=check)
+    facts = {"workers": workers, "earlier": earlier, "record": record, "room": room, "repository": repository}
+    text = render("director_input.md", goals=goals, listing=listing(files, limit=80), **facts)
+    return AgentInput(task, text, check=check)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.coder import Change, check_change
 from autodev.agents.roles.planner import Plan
@@ -25,22 +25,22 @@ class Failure:
 FIXER = Role("fixer", (*READING, ReadLog, *WRITING), Change, edits_code=True)
 
 
-def fixer_brief(
-    assignment: Assignment,
+def fixer_input(
+    task: TaskDescription,
     plan: Plan | None = None,
     *,
     failures: Sequence[Failure] = (),
     conflicts: Sequence[str] = (),
     earlier: Sequence[str] = (),
     diff: str = "",
-) -> Brief[Change]:
+) -> AgentInput[Change]:
     """`earlier` describes each past attempt."""
     named: dict[str, Failure] = {}
     for number, failure in enumerate(failures, 1):  # Jobs of different workflows can share a name.
         named[f"{failure.name} #{number}" if failure.name in named else failure.name] = failure
     text = render(
-        "fixer_brief.md",
-        request=assignment.request,
+        "fixer_input.md",
+        request=task.request,
         plan=plan,
         failures=named,
         excerpt_chars=max(EXCERPT_CHARS // max(len(failures), 1), 1000),
@@ -49,4 +49,4 @@ def fixer_brief(
         diff=diff,
     )
     logs = {name: failure.log for name, failure in named.items() if failure.log}
-    return Brief(assignment, text, logs, check=check_change)
+    return AgentInput(task, text, logs, check=check_change)

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
 
@@ -35,9 +35,11 @@ class Draft(BaseModel):
 WRITER = Role("writer", READING, Draft, effort="low")
 
 
-def writer_brief(assignment: Assignment, rough: str, files: Sequence[str], tracker: Tracker) -> Brief[Draft]:
+def writer_input(
+    task: TaskDescription, rough: str, files: Sequence[str], repository: RepositoryFacts
+) -> AgentInput[Draft]:
     """The assignment's request is the thread in which `rough` was said, if there is one."""
     text = render(
-        "writer_brief.md", request=assignment.request, rough=rough, tracker=tracker, listing=listing(files, limit=80)
+        "writer_input.md", request=task.request, rough=rough, repository=repository, listing=listing(files, limit=80)
     )
-    return Brief(assignment, text, check=lambda draft: tracker.unknown(labels=draft.labels, issues=draft.related))
+    return AgentInput(task, text, check=lambda draft: repository.unknown(labels=draft.labels, issues=draft.related))

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
@@ -51,16 +51,16 @@ class Plan(BaseModel):
 PLANNER = Role("planner", READING, Plan)
 
 
-def planner_brief(
-    assignment: Assignment, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
-) -> Brief[Plan]:
+def planner_input(
+    task: TaskDescription, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
+) -> AgentInput[Plan]:
     """`files` is every path in the checkout."""
     text = render(
-        "planner_brief.md",
-        request=assignment.request,
+        "planner_input.md",
+        request=task.request,
         listing=listing(files, limit=80),
         hints=hints,
         record=record,
         research=research,
     )
-    return Brief(assignment, text)
+    return AgentInput(task, text)

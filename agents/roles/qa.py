@@ -8,12 +8,12 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, Field
 
 from autodev.agents.browser import App, Browser
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.challenger import MAX_TEST_BYTES, Suspicion
 from autodev.agents.roles.planner import Plan
-from autodev.agents.roles.tracker import Tracker
-from autodev.agents.tools import READING, Bench, Tool
+from autodev.agents.roles.repository_facts import RepositoryFacts
+from autodev.agents.tools import READING, Tool, ToolContext
 
 MAX_SCENARIOS = 5
 
@@ -66,9 +66,9 @@ def qa_role(app: App) -> Role[Tour]:
         def subject(self) -> str:
             return app.url
 
-        async def run(self, bench: Bench) -> str:
-            await bench.checkout.restore(b"")
-            visit = await Browser(bench.sandbox, app).run(bench.checkout, self.code)
+        async def run(self, context: ToolContext) -> str:
+            await context.checkout.restore(b"")
+            visit = await Browser(context.sandbox, app).run(context.checkout, self.code)
             parts = {visit.outcome: visit.message, "Printed": visit.printed, "Console": "\n".join(visit.console)}
             shown = [f"{name}:\n{text}" for name, text in (parts | {"Page": visit.page}).items() if text]
             return "\n\n".join(shown if visit.message else [visit.outcome, *shown])
@@ -76,13 +76,13 @@ def qa_role(app: App) -> Role[Tour]:
     return replace(QA, tools=(*QA.tools, Browse))
 
 
-def qa_brief(
-    assignment: Assignment, diff: str, page: str, files: Collection[str], tracker: Tracker, plan: Plan | None
-) -> Brief[Tour]:
+def qa_input(
+    task: TaskDescription, diff: str, page: str, files: Collection[str], repository: RepositoryFacts, plan: Plan | None
+) -> AgentInput[Tour]:
     def check(tour: Tour) -> str | None:
         if wrong := [test.path for test in tour.tests if test.path not in files]:
             return f"These are not files of the repository: {wrong}. Give each path from its root."
-        return tracker.unknown(issues=[test.known_as for test in tour.tests])
+        return repository.unknown(issues=[test.known_as for test in tour.tests])
 
-    text = render("examiner_brief.md", request=assignment.request, plan=plan, diff=diff, tracker=tracker, page=page)
-    return Brief(assignment, text, check=check)
+    text = render("examiner_input.md", request=task.request, plan=plan, diff=diff, repository=repository, page=page)
+    return AgentInput(task, text, check=check)

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
@@ -42,8 +42,6 @@ class Research(BaseModel):
 RESEARCHER = Role("researcher", READING, Research, effort="high")
 
 
-def researcher_brief(assignment: Assignment, files: Sequence[str], *, question: str = "") -> Brief[Research]:
-    text = render(
-        "researcher_brief.md", request=assignment.request, question=question, listing=listing(files, limit=80)
-    )
-    return Brief(assignment, text)
+def researcher_input(task: TaskDescription, files: Sequence[str], *, question: str = "") -> AgentInput[Research]:
+    text = render("researcher_input.md", request=task.request, question=question, listing=listing(files, limit=80))
+    return AgentInput(task, text)

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
 from autodev.agents.tools import READING
@@ -48,8 +48,8 @@ class Review(BaseModel):
 REVIEWER = Role("reviewer", READING, Review, effort="high")
 
 
-def reviewer_brief(
-    assignment: Assignment,
+def reviewer_input(
+    task: TaskDescription,
     diff: str,
     *,
     plan: Plan | None = None,
@@ -57,12 +57,12 @@ def reviewer_brief(
     notes: str = "",
     tests: str = "",
     earlier: Sequence[Finding] = (),
-) -> Brief[Review]:
+) -> AgentInput[Review]:
     """`tests` says what was run and what it showed; `earlier` holds the findings already posted."""
     changed = [line.removeprefix("diff --git ") for line in diff.split("\n") if line.startswith("diff --git ")]
     text = render(
-        "reviewer_brief.md",
-        request=assignment.request,
+        "reviewer_input.md",
+        request=task.request,
         plan=plan,
         step=step,
         diff=diff,
@@ -71,4 +71,4 @@ def reviewer_brief(
         tests=tests,
         earlier=earlier,
     )
-    return Brief(assignment, text)
+    return AgentInput(task, text)

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
@@ -33,5 +33,5 @@ class Split(BaseModel):
 SPLITTER = Role("splitter", READING, Split)
 
 
-def splitter_brief(assignment: Assignment, files: Sequence[str]) -> Brief[Split]:
-    return Brief(assignment, render("splitter_brief.md", request=assignment.request, listing=listing(files, limit=80)))
+def splitter_input(task: TaskDescription, files: Sequence[str]) -> AgentInput[Split]:
+    return AgentInput(task, render("splitter_input.md", request=task.request, listing=listing(files, limit=80)))

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import Assignment, Brief, Role
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
 from autodev.agents.tools.reading import listing
 
@@ -33,11 +33,11 @@ class Assessment(BaseModel):
 TRIAGER = Role("triage", READING, Assessment, effort="low")
 
 
-def triage_brief(assignment: Assignment, files: Sequence[str], tracker: Tracker) -> Brief[Assessment]:
+def triage_input(task: TaskDescription, files: Sequence[str], repository: RepositoryFacts) -> AgentInput[Assessment]:
     def check(found: Assessment) -> str | None:
         if any(map(_LINK.search, [found.summary, found.assignee_reason, *found.missing])):
             return "Leave links, addresses and issue numbers out of your text."
-        return tracker.unknown(labels=found.labels, issues=[found.duplicate_of], person=found.assignee)
+        return repository.unknown(labels=found.labels, issues=[found.duplicate_of], person=found.assignee)
 
-    text = render("triage_brief.md", request=assignment.request, tracker=tracker, listing=listing(files, limit=80))
-    return Brief(assignment, text, check=check)
+    text = render("triage_input.md", request=task.request, repository=repository, listing=listing(files, limit=80))
+    return AgentInput(task, text, check=check)

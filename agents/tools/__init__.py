@@ -1,6 +1,6 @@
 """What agents can do, each with bounded output."""
 
-from autodev.agents.tools.base import Bench, Tool, ToolError
+from autodev.agents.tools.base import Tool, ToolContext, ToolError
 from autodev.agents.tools.logs import ReadLog
 from autodev.agents.tools.reading import ListFiles, ReadFile
 from autodev.agents.tools.search import Search
@@ -10,4 +10,4 @@ from autodev.agents.tools.writing import ApplyPatch, EditFile, WriteFile
 READING: tuple[type[Tool], ...] = (ListFiles, Search, ReadFile)
 WRITING: tuple[type[Tool], ...] = (EditFile, WriteFile, ApplyPatch, Shell)
 
-__all__ = ["READING", "WRITING", "Bench", "ReadLog", "Tool", "ToolError"]
+__all__ = ["READING", "WRITING", "ReadLog", "Tool", "ToolContext", "ToolError"]

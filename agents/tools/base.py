@@ -18,8 +18,8 @@ MAX_OUTPUT = 24_000
 
 
 @dataclass(frozen=True)
-class Bench:
-    """What tools work on. `progress` is told of each call, and `logs` comes from the `Brief`."""
+class ToolContext:
+    """What tools work on. `progress` is told of each call, and `logs` comes from the `AgentInput`."""
 
     checkout: Checkout
     sandbox: Sandbox
@@ -35,7 +35,7 @@ class Tool(BaseModel):
     writes: ClassVar[bool] = False
 
     @classmethod
-    def available(cls, bench: Bench) -> bool:
+    def available(cls, context: ToolContext) -> bool:
         return True
 
     @classmethod
@@ -47,7 +47,7 @@ class Tool(BaseModel):
         """What the call is about, for a progress line."""
 
     @abstractmethod
-    async def run(self, bench: Bench) -> str:
+    async def run(self, context: ToolContext) -> str:
         """Do what the call asks, and return what the model is told. Raises `ToolError`."""
 
 
@@ -74,7 +74,7 @@ def foreign_tool(
         def subject(self) -> str:
             return next((value for value in (self.model_extra or {}).values() if isinstance(value, str)), "")
 
-        async def run(self, bench: Bench) -> str:
+        async def run(self, context: ToolContext) -> str:
             return await call(self.model_extra or {})
 
     Foreign.name, Foreign.writes = spec.name, writes

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import Field
 
 from autodev.agents.prompts import fence
-from autodev.agents.tools.base import Bench, Tool, ToolError
+from autodev.agents.tools.base import Tool, ToolContext, ToolError
 
 MAX_LOG_OUTPUT = 12_000
 LINE_BYTES = 4096
@@ -25,16 +25,16 @@ class ReadLog(Tool):
     start: int = Field(1, ge=1, description="First line")
 
     @classmethod
-    def available(cls, bench: Bench) -> bool:
-        return bool(bench.logs)
+    def available(cls, context: ToolContext) -> bool:
+        return bool(context.logs)
 
     def subject(self) -> str:
         return f"{self.log} {self.find}"
 
-    async def run(self, bench: Bench) -> str:
-        if self.log not in bench.logs:
-            raise ToolError(f"There is no such log. There are: {', '.join(bench.logs)}")
-        return await asyncio.to_thread(self._read, bench.logs[self.log])
+    async def run(self, context: ToolContext) -> str:
+        if self.log not in context.logs:
+            raise ToolError(f"There is no such log. There are: {', '.join(context.logs)}")
+        return await asyncio.to_thread(self._read, context.logs[self.log])
 
     def _read(self, file: Path) -> str:
         shown: list[str] = []

@@ -8,48 +8,48 @@ from pathlib import Path
 from autodev.agents.guards import check_path
 from autodev.agents.guards.rules import shown
 from autodev.agents.sandbox import WORKDIR
-from autodev.agents.tools.base import Bench, ToolError
+from autodev.agents.tools.base import ToolContext, ToolError
 from autodev.agents.workspace import OutsideCheckout
 
 MAX_FILE_BYTES = 4 * 2**20
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
-def locate(bench: Bench, path: str, *, to_read: bool = True) -> Path:
+def locate(context: ToolContext, path: str, *, to_read: bool = True) -> Path:
     try:
-        file = bench.checkout.resolve(path, to_read=to_read)
+        file = context.checkout.resolve(path, to_read=to_read)
     except OutsideCheckout as error:
         raise ToolError(str(error)) from None
-    for submodule in bench.checkout.submodules:
-        if f"{bench.checkout.name_of(file)}/".startswith(f"{submodule}/"):
+    for submodule in context.checkout.submodules:
+        if f"{context.checkout.name_of(file)}/".startswith(f"{submodule}/"):
             raise ToolError(
                 f"{submodule} is a submodule. Its files are in another repository, and cannot be read or changed here."
             )
     return file
 
 
-def submodule_note(bench: Bench, where: str) -> str:
+def submodule_note(context: ToolContext, where: str) -> str:
     """A note that a listing or a search of a folder or a glob has passed over the submodules there."""
     start = "" if where == "." else re.split(r"[*?\[]", where)[0]
-    names = [shown(name) for name in bench.checkout.submodules if name.startswith(start)]
+    names = [shown(name) for name in context.checkout.submodules if name.startswith(start)]
     return f"\n[Left out: the files of submodules, which are not checked out: {', '.join(names[:20])}]" if names else ""
 
 
-def real_name(bench: Bench, path: str) -> str:
-    return bench.checkout.name_of(locate(bench, path))
+def real_name(context: ToolContext, path: str) -> str:
+    return context.checkout.name_of(locate(context, path))
 
 
-def writable(bench: Bench, path: str, *, follow: bool = True) -> Path:
+def writable(context: ToolContext, path: str, *, follow: bool = True) -> Path:
     """The host's path to write to, if both the name and what it leads to are allowed. `follow` is for symlinks."""
     name = posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
     folder, base = posixpath.split(name)
-    entry = locate(bench, folder) / base
+    entry = locate(context, folder) / base
     if not follow and entry.is_symlink():
-        target = locate(bench, folder, to_read=False) / base
+        target = locate(context, folder, to_read=False) / base
     else:
-        target = locate(bench, name, to_read=False)
-    for each in (name, bench.checkout.name_of(target)):
-        if violation := check_path(each, bench.rules):
+        target = locate(context, name, to_read=False)
+    for each in (name, context.checkout.name_of(target)):
+        if violation := check_path(each, context.rules):
             raise ToolError(f"Refused: {violation.message}")
     return target
 

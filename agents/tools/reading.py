@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from autodev.agents.tools import editing, paths
-from autodev.agents.tools.base import MAX_OUTPUT, Bench, Tool, ToolError
+from autodev.agents.tools.base import MAX_OUTPUT, Tool, ToolContext, ToolError
 
 MAX_ENTRIES = 200
 MAX_LINES = 400
@@ -37,16 +37,16 @@ class ListFiles(Tool):
     def subject(self) -> str:
         return self.path if self.glob == "*" else f"{self.path} {self.glob}"
 
-    async def run(self, bench: Bench) -> str:
-        name = paths.real_name(bench, self.path)
+    async def run(self, context: ToolContext) -> str:
+        name = paths.real_name(context, self.path)
         folder, glob = "" if name == "." else f"{name}/", self.glob.replace("**/", "*")
         files = [
             file
-            for file in await bench.checkout.files()
+            for file in await context.checkout.files()
             if f"{file}/".startswith(folder)
             and any(fnmatch.fnmatch(each, glob) for each in (file, file.removeprefix(folder), posixpath.basename(file)))
         ]
-        return (listing(files, folder) or "No files match.") + paths.submodule_note(bench, folder)
+        return (listing(files, folder) or "No files match.") + paths.submodule_note(context, folder)
 
 
 class ReadFile(Tool):
@@ -60,11 +60,11 @@ class ReadFile(Tool):
     def subject(self) -> str:
         return self.path if self.start == 1 else f"{self.path}:{self.start}"
 
-    async def run(self, bench: Bench) -> str:
-        return await asyncio.to_thread(self._read, bench)
+    async def run(self, context: ToolContext) -> str:
+        return await asyncio.to_thread(self._read, context)
 
-    def _read(self, bench: Bench) -> str:
-        lines = editing.split_lines(editing.decode(paths.text_content(paths.locate(bench, self.path), self.path)))
+    def _read(self, context: ToolContext) -> str:
+        lines = editing.split_lines(editing.decode(paths.text_content(paths.locate(context, self.path), self.path)))
         if not lines:
             return f"{self.path} is empty."
         end = min(self.end or len(lines), len(lines), self.start + MAX_LINES - 1)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from autodev.agents.locate.paths import printable
 from autodev.agents.tools import paths
-from autodev.agents.tools.base import Bench, Tool, ToolError, clip
+from autodev.agents.tools.base import Tool, ToolContext, ToolError, clip
 from autodev.agents.workspace import GitError
 from autodev.agents.workspace.git import Git
 
@@ -32,13 +32,13 @@ class Search(Tool):
     def subject(self) -> str:
         return self.pattern if self.path == "." else f"{self.pattern} in {self.path}"
 
-    async def run(self, bench: Bench) -> str:
-        where = paths.real_name(bench, self.path).replace("**/", "*")
+    async def run(self, context: ToolContext) -> str:
+        where = paths.real_name(context, self.path).replace("**/", "*")
         # A snapshot holds no symlink to follow and no pipe to block on.
-        tree = await bench.checkout.snapshot()
+        tree = await context.checkout.snapshot()
         try:
             async with asyncio.timeout(SECONDS):
-                return await self._search(bench.checkout.objects, tree, where) + paths.submodule_note(bench, where)
+                return await self._search(context.checkout.objects, tree, where) + paths.submodule_note(context, where)
         except TimeoutError:
             raise ToolError(f"The search was stopped after {SECONDS} s. {ADVICE}") from None
         except GitError as error:

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from autodev.agents.tools.base import Bench, Tool, ToolError
+from autodev.agents.tools.base import Tool, ToolContext, ToolError
 
 MAX_SHELL_OUTPUT = 12_000
 
@@ -18,14 +18,16 @@ class Shell(Tool):
     timeout: int = Field(120, ge=1, le=900, description="Seconds")
 
     @classmethod
-    def available(cls, bench: Bench) -> bool:
-        return bench.sandbox.executes
+    def available(cls, context: ToolContext) -> bool:
+        return context.sandbox.executes
 
     def subject(self) -> str:
         return self.command
 
-    async def run(self, bench: Bench) -> str:
-        ran = await bench.sandbox.run(bench.checkout, self.command, timeout=self.timeout, max_output=MAX_SHELL_OUTPUT)
+    async def run(self, context: ToolContext) -> str:
+        ran = await context.sandbox.run(
+            context.checkout, self.command, timeout=self.timeout, max_output=MAX_SHELL_OUTPUT
+        )
         if ran.timed_out:
             raise ToolError(f"{ran.output}\n[Stopped after {self.timeout} s. Run less at once, or raise the timeout.]")
         report = f"{ran.output.rstrip()}\n[Exit status {ran.exit_code}]".lstrip("\n")

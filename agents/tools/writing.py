@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from autodev.agents.tools import editing, patching, paths
-from autodev.agents.tools.base import Bench, Tool, ToolError
+from autodev.agents.tools.base import Tool, ToolContext, ToolError
 from autodev.agents.tools.syntax import new_syntax_error
 from autodev.agents.workspace.form import REPLACEMENT
 
@@ -29,8 +29,8 @@ class EditFile(Tool):
     def subject(self) -> str:
         return self.path
 
-    async def run(self, bench: Bench) -> str:
-        file = paths.writable(bench, self.path)
+    async def run(self, context: ToolContext) -> str:
+        file = paths.writable(context, self.path)
         before = paths.text_content(file, self.path)
         after = await asyncio.to_thread(editing.replace, before, self.old, self.new)
         file.write_bytes(after)
@@ -50,8 +50,8 @@ class WriteFile(Tool):
     def subject(self) -> str:
         return self.path
 
-    async def run(self, bench: Bench) -> str:
-        file = paths.writable(bench, self.path)
+    async def run(self, context: ToolContext) -> str:
+        file = paths.writable(context, self.path)
         before = paths.text_content(file, self.path) if file.exists() else None
         after = await asyncio.to_thread(editing.rewrite, before, self.content) if before else self.content.encode()
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -80,22 +80,22 @@ class ApplyPatch(Tool):
     def subject(self) -> str:
         return ", ".join(file.target or file.source or "" for file in patching.parse(self.patch))
 
-    async def run(self, bench: Bench) -> str:
+    async def run(self, context: ToolContext) -> str:
         staged: dict[Path, _Entry] = {}
         report = []
         for file in patching.parse(self.patch):
             try:
-                report.append(await _stage(bench, file, staged))
+                report.append(await _stage(context, file, staged))
             except ToolError as error:
                 raise ToolError(f"Nothing was changed. {file.source or file.target}: {error}") from None
         _write_all(staged)
         return "\n".join(report)
 
 
-async def _stage(bench: Bench, patch: patching.FilePatch, staged: dict[Path, _Entry]) -> str:
+async def _stage(context: ToolContext, patch: patching.FilePatch, staged: dict[Path, _Entry]) -> str:
     entry = _Entry(b"", 0o755 if patch.executable else None)
     if patch.source is not None:
-        source = paths.writable(bench, patch.source, follow=patch.source == patch.target)
+        source = paths.writable(context, patch.source, follow=patch.source == patch.target)
         if source.is_symlink() and patch.target is not None:
             raise ToolError("A symlink cannot be moved by a patch.")
         if source in staged:
@@ -108,7 +108,7 @@ async def _stage(bench: Bench, patch: patching.FilePatch, staged: dict[Path, _En
         raise ToolError("This patch has already removed the file.")
     if patch.target is None:
         return f"Deleted {patch.source}."
-    target = paths.writable(bench, patch.target)
+    target = paths.writable(context, patch.target)
     if staged[target].data is not None if target in staged else target.exists():
         raise ToolError(f"{patch.target} already exists.")
     after = await asyncio.to_thread(patching.apply, entry.data, patch.hunks) if patch.hunks else entry.data

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from autodev.agents.loop.agent import AgentOptions
-from autodev.agents.loop.role import Assignment, Brief, Request, Result, Role
+from autodev.agents.loop.role import AgentInput, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
 from autodev.agents.roles.registry import ROLES
-from autodev.agents.tools import Bench
+from autodev.agents.tools import ToolContext
 from autodev.agents.workspace import Checkout
 from autodev.app import Storage
 from autodev.app.core.states import State
@@ -44,7 +44,7 @@ class StoredJournal:
         return await self.storage.blob(self.name)
 
 
-async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignment:
+async def describe_task(ctx: StepContext, *, problem: str | None = None) -> TaskDescription:
     """`problem` is why set-up failed."""
     work, packages = ctx.data, (await project(ctx)).packages
     stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in work.request.images.items()]
@@ -57,8 +57,8 @@ async def assignment(ctx: StepContext, *, problem: str | None = None) -> Assignm
     told = await read_instructions(ctx.mirror, work.branch.default_branch_sha)
     if len(told) > MAX_CHARS:
         request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
-    return Assignment(
-        Request(work.request.title, work.request.body, work.request.comments, images),
+    return TaskDescription(
+        RequestContent(work.request.title, work.request.body, work.request.comments, images),
         repository_instructions=told,
         instructions="\n\n".join(filter(None, notes)),
         test_command="; ".join(
@@ -87,7 +87,7 @@ async def consult(
     ctx: StepContext,
     name: str,
     role: Role[Result],
-    brief: Brief[Result],
+    agent_input: AgentInput[Result],
     checkout: Checkout,
     objected: Sequence[str] = (),
     *,
@@ -102,8 +102,8 @@ async def consult(
     ended = await run_role(
         ctx.service,
         role,
-        brief,
-        Bench(checkout, sandbox, ctx.rules, runtime.progress),
+        agent_input,
+        ToolContext(checkout, sandbox, ctx.rules, runtime.progress),
         options=_options(ctx, role.name),
         journal=StoredJournal(ctx.storage, name),
         meter=LedgerMeter(

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
 
 from autodev.agents.guards import Rules, counted_lines
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.models import AccountSpent, ModelUnavailable
 from autodev.agents.projects import Project
 from autodev.agents.workspace import Checkout
@@ -166,7 +166,7 @@ class StepContext:
         if base.private is not None:
             data.terms.private = base.private
         if base.remark:
-            request.hear(data, [Remark("AutoDev", base.remark)])
+            request.hear(data, [RequestComment("AutoDev", base.remark)])
         if self.repo and self.task.subject.number:
             await request.gather(self.service, self.repo, self.task.subject.number, data, self.storage)
 

@@ -13,13 +13,13 @@ from pydantic import Field, Json
 from autodev.agents.engines.claude_code import ClaudeCode, find_program
 from autodev.agents.engines.mcp_servers import Connection, McpServer, ServerName, UnusableServer, connections
 from autodev.agents.loop.agent import AgentOptions, AgentRun, run_agent
-from autodev.agents.loop.role import Brief, Result, Role
+from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.loop.transcript import Journal
 from autodev.agents.models import Meter
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.sandbox.isolated import Isolated
-from autodev.agents.tools import Bench, Tool, ToolError
+from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
@@ -67,8 +67,8 @@ router.supply(Resource(engines))
 async def run_role(
     service: Service,
     role: Role[Result],
-    brief: Brief[Result],
-    bench: Bench,
+    agent_input: AgentInput[Result],
+    context: ToolContext,
     *,
     options: AgentOptions,
     journal: Journal,
@@ -78,14 +78,23 @@ async def run_role(
     model, set_up = service.resource(agent_runtime).model, service.resource(engines)
     servers = {name: server for name, server in set_up.servers.items() if role.name in server.roles}
     async with contextlib.AsyncExitStack() as stack:
-        if (claude := set_up.claude_code.get(role.name)) and bench.sandbox.executes:
-            role = await stack.enter_async_context(claude.equip(role, bench, options.model, options.max_seconds))
+        if (claude := set_up.claude_code.get(role.name)) and context.sandbox.executes:
+            role = await stack.enter_async_context(claude.equip(role, context, options.model, options.max_seconds))
         tools, faults = await _gather_tools(await stack.enter_async_context(connections(servers, set_up.redact)))
         if faults:
-            brief = replace(brief, text=f"{brief.text}\n\n{' '.join(faults)} Work without, and say so if it matters.")
+            agent_input = replace(
+                agent_input, text=f"{agent_input.text}\n\n{' '.join(faults)} Work without, and say so if it matters."
+            )
         role = replace(role, tools=(*role.tools, *tools))
         return await run_agent(
-            role, brief, bench, model=model, options=options, journal=journal, meter=meter, objections=objections
+            role,
+            agent_input,
+            context,
+            model=model,
+            options=options,
+            journal=journal,
+            meter=meter,
+            objections=objections,
         )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.models.images import readable
 from autodev.agents.prompts import fence
 from autodev.app import Storage
@@ -77,13 +77,13 @@ def note(data: TaskData, notes: Iterable[str]) -> None:
     data.notes += [each for each in notes if each not in data.notes]
 
 
-def hear(data: TaskData, remarks: Sequence[Remark]) -> None:
+def hear(data: TaskData, remarks: Sequence[RequestComment]) -> None:
     """Add comments that came while the task was under way."""
     if new := [remark for remark in remarks if remark not in data.request.comments]:
         _keep(data, [*data.request.comments, *new])
 
 
-def _keep(data: TaskData, remarks: Sequence[Remark]) -> None:
+def _keep(data: TaskData, remarks: Sequence[RequestComment]) -> None:
     data.request.comments = list(latest(remarks))
     if len(data.request.comments) < len(remarks):
         note(data, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
@@ -93,7 +93,7 @@ async def gather(service: Service, repo: Repository, number: int, data: TaskData
     """Add the writers' comments and the issue's images to the request."""
     usages = [command.usage for command in service.supplied(Command)]
     said = [
-        Remark(comment.user.login, text)
+        RequestComment(comment.user.login, text)
         for comment in await repo.comments.on(number)
         if comment.user.is_person and (text := remark_in(comment.body, usages))
     ]
@@ -115,7 +115,7 @@ async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:
     return {login for login in people if await repo.can_write(login)}
 
 
-def latest(remarks: Sequence[Remark]) -> Sequence[Remark]:
+def latest(remarks: Sequence[RequestComment]) -> Sequence[RequestComment]:
     """As many as fit, each whole."""
     totals = accumulate(len(remark.text) for remark in reversed(remarks))
     return remarks[sum(total > MAX_COMMENT_CHARS for total in totals) :]

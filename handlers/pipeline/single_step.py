@@ -1,6 +1,6 @@
 """Helpers for kinds of task that have one step and change no code, such as a review or research."""
 
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.handlers.pipeline.context import StepContext, StopStep
@@ -33,14 +33,16 @@ async def begin_on_pull(ctx: StepContext) -> None:
     await ctx.save()
 
 
-async def tracker(ctx: StepContext, *, labels: bool = False, people: bool = False, own_issues: bool = False) -> Tracker:
+async def repository_facts(
+    ctx: StepContext, *, labels: bool = False, people: bool = False, own_issues: bool = False
+) -> RepositoryFacts:
     """No label that starts a task or shows its state is on offer."""
     if (repo := ctx.repo) is None:
-        return Tracker()
+        return RepositoryFacts()
     issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
     issues = [issue for issue in issues if issue.user.login == login or not own_issues]
     reserved = {ctx.data.config.label.casefold(), *(hook.name for hook in ctx.service.supplied(ReservedLabel))}
-    return Tracker(
+    return RepositoryFacts(
         {
             label.name: label.description
             for label in (await repo.issues.labels() if labels else [])

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, SerializeAsAny
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.roles.coder import Amendment, Change, Feedback, FeedbackReply, TemplateAnswer
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding, Review
@@ -51,7 +51,7 @@ class AuthorisedRequest(BaseModel):
     collapsed: bool = False
     # What followed `/autodev fix` on a person's pull request.
     instruction: str = ""
-    comments: list[Remark] = []
+    comments: list[RequestComment] = []
     # The media type of each stored image, by its hash.
     images: dict[str, str] = {}
     # The trigger label, if it was on the issue; taking it off cancels the task.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from autodev.agents.guards import Violation
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
@@ -79,8 +79,8 @@ def refused(about: str, feedback: Sequence[Feedback]) -> str:
     return f"A maintainer was asked to approve {what}, and answered:\n{said}\nDo so, {AGAIN}"
 
 
-def turned_down(summary: str) -> Remark:
-    return Remark("AutoDev", f"I proposed this, and it was turned down for the reason that follows: {summary}")
+def turned_down(summary: str) -> RequestComment:
+    return RequestComment("AutoDev", f"I proposed this, and it was turned down for the reason that follows: {summary}")
 
 
 def reproduced(command: str) -> str:

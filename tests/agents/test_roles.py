@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 from pydantic import ValidationError
 
-from autodev.agents.loop.role import Assignment, Remark, Request
+from autodev.agents.loop.role import RequestComment, RequestContent, TaskDescription
 from autodev.agents.prompts import fence
-from autodev.agents.roles.coder import CODER, Feedback, coder_brief
-from autodev.agents.roles.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.roles.coder import CODER, Feedback, coder_input
+from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
-from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
-from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_brief
+from autodev.agents.roles.planner import PLANNER, Plan, planner_input
+from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_input
 from autodev.agents.roles.sources import planned_sources
 from autodev.app.testing.model import call, finish
-from support.agents import ASSIGNMENT, PLAN, open_rig
+from support.agents import PLAN, TASK, open_rig
 from support.git import Symlink, make_checkout
 
 FINDING = Finding(path="calc.py", line=2, severity="major", text="Still subtracts.")
@@ -26,16 +26,16 @@ async def rig(tmp_path):
 
 
 async def test_the_planner_is_briefed_and_cannot_write(rig):
-    request = Request("Title", "Odd \ud83d text", [Remark("maintainer", "Floats too.")])
-    assignment = Assignment(request, "Use tabs.", "Be brief.")
+    request = RequestContent("Title", "Odd \ud83d text", [RequestComment("maintainer", "Floats too.")])
+    task_description = TaskDescription(request, "Use tabs.", "Be brief.")
     rig.scripted.script("You are AutoDev's planner", call("write_file", path="x", content=""), finish(**PLAN))
-    run = await rig.run(PLANNER, planner_brief(assignment, ["calc.py"], hints="See add()."))
+    run = await rig.run(PLANNER, planner_input(task_description, ["calc.py"], hints="See add()."))
     first = rig.requests[0]
     assert run.result == Plan(**PLAN)
     assert first.tools == ["list_files", "search", "read_file", "finish"]
     assert all(text in first.system for text in ("Use tabs.", "Be brief.", ".env"))
     assert all(text in first.opening for text in ("Floats too.", "calc.py", "See add()."))
-    assert await rig.bench.checkout.patch() == b""
+    assert await rig.context.checkout.patch() == b""
 
 
 def test_a_plan_is_whole_or_a_question():
@@ -48,9 +48,9 @@ def test_a_plan_is_whole_or_a_question():
 
 
 async def test_the_coder_answers_each_person(rig, sandbox):
-    rig.bench = replace(rig.bench, sandbox=sandbox)
-    brief = coder_brief(
-        replace(ASSIGNMENT, test_command="make check"),
+    rig.context = replace(rig.context, sandbox=sandbox)
+    agent_input = coder_input(
+        replace(TASK, test_command="make check"),
         Plan(**PLAN),
         findings=[FINDING],
         feedback=[Feedback("71", "Why not sum()?", "calc.py", 2, "maintainer")],
@@ -59,7 +59,7 @@ async def test_the_coder_answers_each_person(rig, sandbox):
         template="## Why is this needed?",
     )
     rig.script(finish(message="fix: add"), finish(message="fix: add", replies=[{"id": 71, "text": "Plainer."}]))
-    run = await rig.run(CODER, brief)
+    run = await rig.run(CODER, agent_input)
     first, second = rig.requests
     assert run.result.replies[0].id == "71"
     assert "['71']" in second.latest
@@ -73,7 +73,7 @@ async def test_the_fixer_can_read_each_whole_log(rig, tmp_path):
     (tmp_path / "log").write_text("the real cause\n")
     failures = [Failure("test", "tail one"), Failure("test", "tail two", tmp_path / "log")]
     rig.scripted.script("You are AutoDev's fixer", call("read_log", log="test #2"), finish(message="fix: it"))
-    await rig.run(FIXER, fixer_brief(ASSIGNMENT, failures=failures, conflicts=["both.py"]))
+    await rig.run(FIXER, fixer_input(TASK, failures=failures, conflicts=["both.py"]))
     first, second = rig.requests
     assert all(text in first.opening for text in ("tail one", "Name: test #2", "both.py"))
     assert "Nothing can be run" in first.system
@@ -84,7 +84,7 @@ async def test_the_fixer_can_read_each_whole_log(rig, tmp_path):
 async def test_the_reviewer_is_told_what_it_was_not_shown(rig):
     diff = "".join(f"diff --git a/{n}.py b/{n}.py\n" + "+x\n" * 20_000 for n in range(5))
     rig.scripted.script("You are AutoDev's reviewer", finish(verdict="APPROVE", summary="Fine."))
-    run = await rig.run(REVIEWER, reviewer_brief(ASSIGNMENT, diff, tests="3 passed", earlier=[FINDING]))
+    run = await rig.run(REVIEWER, reviewer_input(TASK, diff, tests="3 passed", earlier=[FINDING]))
     opening = rig.requests[0].opening
     assert run.result.verdict is Verdict.APPROVE
     assert len(opening) < 85_000

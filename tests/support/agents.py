@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 
 from autodev.agents.guards import Rules
 from autodev.agents.loop.agent import AgentOptions, run_agent
-from autodev.agents.loop.role import Assignment, Request
+from autodev.agents.loop.role import RequestContent, TaskDescription
 from autodev.agents.models import OverBudget
 from autodev.agents.models.anthropic import AnthropicModel
-from autodev.agents.roles.coder import CODER, coder_brief
+from autodev.agents.roles.coder import CODER, coder_input
 from autodev.agents.roles.planner import Plan
 from autodev.agents.sandbox import NoSandbox
-from autodev.agents.tools import Bench
+from autodev.agents.tools import ToolContext
 from autodev.app.testing.model import ScriptedModel
 from support.git import make_checkout
 
 MODEL = "claude-sonnet-5-5"
-ASSIGNMENT = Assignment(Request("add() subtracts", "add(1, 2) gives -1."))
+TASK = TaskDescription(RequestContent("add() subtracts", "add(1, 2) gives -1."))
 PLAN = {
     "summary": "Use plus.",
     "kind": "bug",
@@ -66,7 +66,7 @@ class MemoryMeter:
 class Rig:
     scripted: ScriptedModel
     model: AnthropicModel
-    bench: Bench
+    context: ToolContext
     journal: MemoryJournal = field(default_factory=MemoryJournal)
     meter: MemoryMeter = field(default_factory=MemoryMeter)
 
@@ -77,11 +77,11 @@ class Rig:
     def script(self, *turns):
         self.scripted.script("You are AutoDev's", *turns)
 
-    async def run(self, role=CODER, brief=None, objections=(), **options):
+    async def run(self, role=CODER, agent_input=None, objections=(), **options):
         return await run_agent(
             role,
-            brief or coder_brief(ASSIGNMENT, Plan(**PLAN)),
-            self.bench,
+            agent_input or coder_input(TASK, Plan(**PLAN)),
+            self.context,
             model=self.model,
             options=AgentOptions(**{"model": MODEL, "retry_waits": (0, 0), **options}),
             journal=self.journal,
@@ -95,5 +95,5 @@ async def open_rig(folder):
     checkout = await make_checkout(folder, {"calc.py": "def add(a, b):\n    return a - b\n"})
     async with ScriptedModel() as scripted:
         model = AnthropicModel("key", scripted.url)
-        yield Rig(scripted, model, Bench(checkout, NoSandbox(), Rules()))
+        yield Rig(scripted, model, ToolContext(checkout, NoSandbox(), Rules()))
         await model.close()

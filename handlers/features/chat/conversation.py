@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined, Refused
@@ -49,7 +49,7 @@ class Request:
         return self.ctx.settings(ChatSettings).home_of(self.heard.place)
 
 
-def transcript(redact: Redactor, remarks: Sequence[Remark]) -> tuple[str, int]:
+def transcript(redact: Redactor, remarks: Sequence[RequestComment]) -> tuple[str, int]:
     """With how many messages were cut: the longest, if need be, so that a pasted log crowds out no reply."""
     lines, room = [f"{line(redact, each.author, 40)}: {redact(each.text)}" for each in remarks], MOST_CHARACTERS
     most = room

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.app import Context, Rejected, Request, Response, Router
 from autodev.app.core.errors import Declined, Refused, RetryLater
 from autodev.app.core.task import Json
@@ -167,7 +167,7 @@ class Discord(Chat):
         messages = found[:HISTORY]
         # The first message of a thread only points at the one that it began from.
         shown = [each if each["content"] else each.get("referenced_message") or each for each in reversed(messages)]
-        remarks = [Remark(each["author"]["username"], each["content"]) for each in shown if each["content"]]
+        remarks = [RequestComment(each["author"]["username"], each["content"]) for each in shown if each["content"]]
         if not remarks:
             raise Declined(BLANK)
         return Said(remarks, len(found) > HISTORY, any(each.get("attachments") for each in shown))

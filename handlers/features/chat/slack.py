@@ -7,7 +7,7 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
@@ -210,7 +210,7 @@ class Slack(Chat):
             with contextlib.suppress(Refused):
                 names[user] = (await self._call("users.info", user=user))["user"].get("real_name")
         remarks = [
-            Remark(names.get(each.get("user")) or each.get("user", "a bot"), decoded(each["text"]))
+            RequestComment(names.get(each.get("user")) or each.get("user", "a bot"), decoded(each["text"]))
             for each in messages
             if each.get("text")
         ]

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import encodable
 from autodev.app import Event, Rejected
 from autodev.app.core.errors import Declined
@@ -63,7 +63,7 @@ class ChatCommand(BaseModel):
 class Said(NamedTuple):
     """Messages, oldest first, and what there was besides."""
 
-    remarks: list[Remark]
+    remarks: list[RequestComment]
     more: bool = False
     attachments: bool = False
 
@@ -117,7 +117,7 @@ class Chat(ABC):
     async def thread(self, heard: ChatCommand) -> Said:
         """What an issue is to be written from."""
         if heard.quoted:
-            return Said([Remark("somebody", heard.quoted)], attachments=heard.quotes_attachment)
+            return Said([RequestComment("somebody", heard.quoted)], attachments=heard.quotes_attachment)
         return await self.history(heard) if heard.thread else Said([])
 
 

@@ -6,9 +6,9 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from autodev.agents.loop.role import Request
+from autodev.agents.loop.role import RequestContent
 from autodev.agents.models import OverBudget
-from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_brief
+from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_input
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Outcome, Subject
@@ -19,11 +19,11 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import Specialist
-from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
+from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import Effective
@@ -77,14 +77,14 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
         raise StopStep(State.CANCELLED, words.NO_GOALS)
     checkout, record = await base_checkout(ctx), await history_of(service, repo.ref)
     # What the director reads reaches the coder, so it is shown no title that just anybody could have written.
-    known = await tracker(ctx, own_issues=not ctx.data.terms.private)
+    known = await repository_facts(ctx, own_issues=not ctx.data.terms.private)
     ours = {*agenda.goals, *(piece.number for piece in board.pieces)}
     known = replace(known, issues={number: title for number, title in known.issues.items() if number not in ours})
     available = {"coder", *(each.name for each in service.supplied(Specialist) if each.is_available(ctx))}
     workers: list[Worker] = [worker for worker in get_args(Worker) if worker in available]
-    brief = director_brief(
-        await assignment(ctx),
-        {number: Request(goal.title, goal.body) for number, goal in agenda.goals.items()},
+    agent_input = director_input(
+        await describe_task(ctx),
+        {number: RequestContent(goal.title, goal.body) for number, goal in agenda.goals.items()},
         await checkout.mirror.files(checkout.commit),
         known,
         workers=workers,
@@ -93,7 +93,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
         room=(await standing.room_in(service, board)).places,
     )
     cap = Cap("agent", f"director:{ctx.task.id}", service.settings_of(GoalSettings).max_director_usd)
-    agenda.direction = await consult(ctx, ctx.name("direction"), DIRECTOR, brief, checkout, caps=[cap])
+    agenda.direction = await consult(ctx, ctx.name("direction"), DIRECTOR, agent_input, checkout, caps=[cap])
     room = await standing.room_in(service, board)
     others = [issue.title for issue in await repo.issues.latest(100) if issue.number not in ours]
     agenda.scored = admission.admit(agenda.direction.proposals, board.pieces, others, record, room)

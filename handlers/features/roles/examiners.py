@@ -5,19 +5,19 @@ import functools
 from autodev.agents.browser import Browser
 from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, first_failure, reproduce
 from autodev.agents.prompts import encodable
-from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_brief, objection_to, read_test, tampered
+from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_input, objection_to, read_test, tampered
 from autodev.agents.roles.claims import ClaimTrial
-from autodev.agents.roles.qa import Scenario, qa_brief, qa_role
-from autodev.agents.roles.tracker import Tracker
+from autodev.agents.roles.qa import Scenario, qa_input, qa_role
+from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import changed_dependencies, environment
-from autodev.handlers.pipeline.single_step import tracker
+from autodev.handlers.pipeline.single_step import repository_facts
 from autodev.handlers.task.decisions import short_fingerprint
 
 OBSERVED_CHARS = 1500
@@ -69,11 +69,11 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
         (await mirror.diff(data.branch.base, data.branch.head)).text,
         set(await mirror.files(data.branch.head)),
     )
-    brief = challenger_brief(await assignment(ctx), diff, checkout, files, await _known(ctx), data.plan)
-    result = await consult(ctx, name, CHALLENGER, brief, checkout)
+    agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, await _known(ctx), data.plan)
+    result = await consult(ctx, name, CHALLENGER, agent_input, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
     if result.findings and (paths := tampered(await checkout.diff())):
-        result = await consult(ctx, name, CHALLENGER, brief, checkout, [objection_to(paths)])
+        result = await consult(ctx, name, CHALLENGER, agent_input, checkout, [objection_to(paths)])
     found.tried = result.tried
     for claim, test in [(claim, read_test(checkout, claim)) for claim in result.findings]:
         ran = await (await _trial(ctx, claim, test)).reproduce(base=data.branch.base, head=data.branch.head)
@@ -94,8 +94,8 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
         (await mirror.diff(data.branch.base, data.branch.head)).text,
         set(await mirror.files(data.branch.head)),
     )
-    brief = qa_brief(await assignment(ctx), diff, first.page, files, await _known(ctx), data.plan)
-    tour = await consult(ctx, name, qa_role(app), brief, await ctx.checkout(data.branch.head))
+    agent_input = qa_input(await describe_task(ctx), diff, first.page, files, await _known(ctx), data.plan)
+    tour = await consult(ctx, name, qa_role(app), agent_input, await ctx.checkout(data.branch.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
         ran = await reproduce(
@@ -112,9 +112,9 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
             found.dismissed.append(words.dismissed(ran))
 
 
-async def _known(ctx: StepContext) -> Tracker:
+async def _known(ctx: StepContext) -> RepositoryFacts:
     """What an examiner reads can reach the coder, so it is shown no title that just anybody could have written."""
-    return await tracker(ctx, own_issues=not ctx.data.terms.private)
+    return await repository_facts(ctx, own_issues=not ctx.data.terms.private)
 
 
 async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:

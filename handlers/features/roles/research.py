@@ -1,11 +1,11 @@
 """Research: on request, or before a plan. A report is kept with its subject, so that any later task finds it."""
 
-from autodev.agents.roles.researcher import RESEARCHER, researcher_brief
+from autodev.agents.roles.researcher import RESEARCHER, researcher_input
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.features.roles.memory import RESEARCH, Report, RolesMemory
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout
 from autodev.handlers.task.decisions import short_fingerprint
@@ -26,8 +26,10 @@ async def recent_report(ctx: StepContext) -> Report | None:
 
 async def make_report(ctx: StepContext, question: str = "") -> Report:
     checkout, name = await base_checkout(ctx), ctx.name(RESEARCH)
-    brief = researcher_brief(await assignment(ctx), await checkout.mirror.files(checkout.commit), question=question)
-    found = await consult(ctx, name, RESEARCHER, brief, checkout)
+    agent_input = researcher_input(
+        await describe_task(ctx), await checkout.mirror.files(checkout.commit), question=question
+    )
+    found = await consult(ctx, name, RESEARCHER, agent_input, checkout)
     report = Report(research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx))
     ctx.data.feature(RolesMemory).report = report
     await ctx.save()

@@ -2,7 +2,7 @@
 
 from autodev.agents.guards import check_plan
 from autodev.agents.models import OverBudget
-from autodev.agents.roles.triager import TRIAGER, triage_brief
+from autodev.agents.roles.triager import TRIAGER, triage_input
 from autodev.app import Context
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, RepositoryRef
@@ -13,10 +13,10 @@ from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
-from autodev.handlers.pipeline.single_step import base_checkout, tracker
+from autodev.handlers.pipeline.single_step import base_checkout, repository_facts
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
 from autodev.handlers.task.budget import Cap, daily_cap
 
@@ -58,10 +58,10 @@ async def triage(ctx: StepContext) -> Outcome:
     await ctx.look()
     checkout = await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
-    brief = triage_brief(await assignment(ctx), files, await tracker(ctx, labels=True, people=True))
+    agent_input = triage_input(await describe_task(ctx), files, await repository_facts(ctx, labels=True, people=True))
     caps = [_daily_cap(ctx.service, ctx.task.subject.repository), _issue_cap(ctx.service, ctx.task.id)]
     try:
-        found = await consult(ctx, ctx.name(TRIAGE), TRIAGER, brief, checkout, caps=caps)
+        found = await consult(ctx, ctx.name(TRIAGE), TRIAGER, agent_input, checkout, caps=caps)
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
         return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
     except StopStep as stop:  # A failed task would keep its checkout for days.

@@ -1,15 +1,15 @@
 """The one step of `/autodev issue`."""
 
-from autodev.agents.roles.issue_writer import WRITER, writer_brief
+from autodev.agents.roles.issue_writer import WRITER, writer_input
 from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github import text
 from autodev.handlers.features.roles.memory import ISSUE, RolesMemory
 from autodev.handlers.features.roles.views import issues, words
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, step
-from autodev.handlers.pipeline.single_step import announce, base_checkout, tracker
+from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.decisions import short_fingerprint
 
@@ -30,9 +30,9 @@ async def write_issue(ctx: StepContext) -> Outcome:
     if memory.draft is None:
         checkout = await base_checkout(ctx)
         files = await checkout.mirror.files(checkout.commit)
-        brief = writer_brief(await assignment(ctx), rough, files, await tracker(ctx, labels=True))
+        agent_input = writer_input(await describe_task(ctx), rough, files, await repository_facts(ctx, labels=True))
         name = f"{data.work.conversations}-{ISSUE}" if data.work.conversations else ISSUE
-        memory.draft = await consult(ctx, ctx.name(name), WRITER, brief, checkout)
+        memory.draft = await consult(ctx, ctx.name(name), WRITER, agent_input, checkout)
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
     draft, key = memory.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"

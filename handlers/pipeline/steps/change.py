@@ -10,13 +10,13 @@ from pathlib import Path
 
 from autodev.agents.evidence.runners import run_suite
 from autodev.agents.guards.paths import normalise
-from autodev.agents.roles.coder import CODER, Change, coder_brief
-from autodev.agents.roles.fixer import FIXER, Failure, fixer_brief
+from autodev.agents.roles.coder import CODER, Change, coder_input
+from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.roles.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.steps.ci import ci_of
@@ -201,11 +201,11 @@ async def produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Chang
 async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
     data = ctx.data
     assert data.plan
-    told = await assignment(ctx, problem=(await environment(ctx)).problem)
+    told = await describe_task(ctx, problem=(await environment(ctx)).problem)
     diff = (await checkout.mirror.diff(data.branch.base, cursor.start)).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
         opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
-        brief = coder_brief(
+        agent_input = coder_input(
             told,
             data.plan,
             findings=data.review.findings,
@@ -216,13 +216,13 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
             step=cursor.step,
             template=await pull_template(ctx) if opens_pull else "",
         )
-        return await consult(ctx, cursor.name, CODER, brief, checkout, cursor.objections)
+        return await consult(ctx, cursor.name, CODER, agent_input, checkout, cursor.objections)
     with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
         failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
-        brief = fixer_brief(
+        agent_input = fixer_input(
             told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.work.rounds, diff=diff
         )
-        change = await consult(ctx, cursor.name, FIXER, brief, checkout, cursor.objections)
+        change = await consult(ctx, cursor.name, FIXER, agent_input, checkout, cursor.objections)
     if cursor.purpose == Purpose.FIX:
         return change
     return change.model_copy(update={"message": _by_git(ctx, cursor).message})

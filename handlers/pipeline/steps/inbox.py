@@ -1,6 +1,6 @@
 """What people's messages mean for a task. They are read only between steps."""
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.roles.coder import Feedback
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline import request
@@ -29,7 +29,7 @@ async def take_messages(ctx: StepContext) -> None:
         elif message.kind != "activity":
             _request(ctx, message)
         else:
-            request.hear(data, [Remark(piece.author, piece.text) for piece in message.feedback])
+            request.hear(data, [RequestComment(piece.author, piece.text) for piece in message.feedback])
 
 
 def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
@@ -54,8 +54,8 @@ def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
 
 
 def _answer(data: TaskData, message: Message) -> None:
-    question = [Remark("AutoDev", data.work.question)] if data.work.question else []
-    data.request.comments += [*question, *(Remark(piece.author, piece.text) for piece in message.feedback)]
+    question = [RequestComment("AutoDev", data.work.question)] if data.work.question else []
+    data.request.comments += [*question, *(RequestComment(piece.author, piece.text) for piece in message.feedback)]
     data.work.question = None
 
 
@@ -94,7 +94,7 @@ def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
         summary = data.plan.summary if data.plan else "; ".join(part.title for part in governance.parts)
         data.request.comments += [
             objections.turned_down(summary),
-            *(Remark(said.author, said.text) for said in feedback),
+            *(RequestComment(said.author, said.text) for said in feedback),
         ]
         data.plan, governance.parts, data.terms.show_plan = None, [], True
     elif data.cursor:

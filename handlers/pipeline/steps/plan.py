@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from autodev.agents.guards import check_plan
 from autodev.agents.locate.hints import hints
-from autodev.agents.roles.planner import PLANNER, Plan, planner_brief
+from autodev.agents.roles.planner import PLANNER, Plan, planner_input
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.budgets.slots import hold_slot
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
@@ -91,17 +91,17 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
     await ctx.destination.fetch(base)
     index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem
     checkout, likely = await _together(ctx.checkout(base), hints(mirror, base, words, index))
-    brief = planner_brief(
-        await assignment(ctx),
+    agent_input = planner_input(
+        await describe_task(ctx),
         await mirror.files(base),
         hints=likely,
         record=(await history_of(ctx.service, ctx.task.subject.repository)).digest(),
         research=research,
     )
     name = ctx.name(f"{ctx.data.work.conversations}-plan")
-    made = await consult(ctx, name, PLANNER, brief, checkout)
+    made = await consult(ctx, name, PLANNER, agent_input, checkout)
     violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
     # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
     if violations and all(violation.path for violation in violations):
-        made = await consult(ctx, name, PLANNER, brief, checkout, [objections.violations(violations)])
+        made = await consult(ctx, name, PLANNER, agent_input, checkout, [objections.violations(violations)])
     return made

@@ -2,11 +2,11 @@
 
 import hashlib
 
-from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_brief
+from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_input
 from autodev.agents.workspace import Diff
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.single_step import begin_on_pull
@@ -51,8 +51,8 @@ async def _review(ctx: StepContext, number: int | None) -> Review:
     checkout = await ctx.checkout(data.branch.head)
     diff = await checkout.mirror.diff(data.branch.base, data.branch.head)
     earlier = await _posted(ctx, number)
-    as_hint = reviewer_brief(
-        await assignment(ctx),
+    as_hint = reviewer_input(
+        await describe_task(ctx),
         diff.text,
         plan=data.plan,
         notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in data.branch.commits),

@@ -2,14 +2,14 @@
 
 import contextlib
 
-from autodev.agents.roles.splitter import SPLITTER, splitter_brief
+from autodev.agents.roles.splitter import SPLITTER, splitter_input
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Subject
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task
@@ -49,8 +49,8 @@ async def _propose(ctx: StepContext) -> None:
         await ctx.find_base()
         await ctx.save()
     checkout = await ctx.checkout(data.branch.base)
-    brief = splitter_brief(await assignment(ctx), await checkout.mirror.files(data.branch.base))
-    proposed = await consult(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, brief, checkout)
+    agent_input = splitter_input(await describe_task(ctx), await checkout.mirror.files(data.branch.base))
+    proposed = await consult(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, agent_input, checkout)
     data.work.conversations += 1
     data.governance.parts = [Part(**part.model_dump()) for part in proposed.parts]
 

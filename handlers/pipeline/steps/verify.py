@@ -9,13 +9,13 @@ from autodev.agents.evidence import Baseline, verify
 from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, side_effects
 from autodev.agents.guards.paths import normalise
 from autodev.agents.projects import affected
-from autodev.agents.roles.reviewer import REVIEWER, reviewer_brief
+from autodev.agents.roles.reviewer import REVIEWER, reviewer_input
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
 from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.local import commit_in_mirror
-from autodev.handlers.pipeline.agent import assignment, consult
+from autodev.handlers.pipeline.agent import consult, describe_task
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
@@ -99,15 +99,15 @@ async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:
 async def _step_review_objects(ctx: StepContext, cursor: Cursor, checkout: Checkout, trial: str) -> bool:
     data = ctx.data
     assert cursor.proof
-    brief = reviewer_brief(
-        await assignment(ctx),
+    agent_input = reviewer_input(
+        await describe_task(ctx),
         (await checkout.mirror.diff(cursor.start, trial)).text,
         plan=data.plan,
         step=cursor.step,
         tests=evidence_view.in_words(data, cursor.proof),
     )
     name = f"{cursor.name}-review-{trial[:12]}"
-    review = await consult(ctx, name, REVIEWER, brief, await ctx.checkout(trial))
+    review = await consult(ctx, name, REVIEWER, agent_input, await ctx.checkout(trial))
     wanted = review.verdict == ReviewVerdict.REQUEST_CHANGES
     return wanted and _object(cursor, checkout, "review", objections.review(review))
 
@@ -165,7 +165,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         head=head,
         suites=[] if not_run else suites,
         timeout=runtime.settings.test_seconds,
-        red=data.ci.first_failing_sha
+        failing_sha=data.ci.first_failing_sha
         if data.ci.first_failing_sha and await mirror.has(data.ci.first_failing_sha)
         else None,
         baseline=baseline,

@@ -39,13 +39,13 @@ def claude(sandbox):
 @pytest.fixture
 async def rig(tmp_path, sandbox):
     async with open_rig(tmp_path) as rig:
-        rig.bench = replace(rig.bench, sandbox=sandbox)
+        rig.context = replace(rig.context, sandbox=sandbox)
         yield rig
-        assert not rig.bench.checkout.lock.locked()
+        assert not rig.context.checkout.lock.locked()
 
 
 async def run(rig, claude, **options):
-    async with claude.equip(CODER, rig.bench, MODEL, 600) as role:
+    async with claude.equip(CODER, rig.context, MODEL, 600) as role:
         return await rig.run(role, **options)
 
 
@@ -55,7 +55,7 @@ def results(rig):
 
 
 def mended(rig):
-    return "a + b" in (rig.bench.checkout.path / "calc.py").read_text()
+    return "a + b" in (rig.context.checkout.path / "calc.py").read_text()
 
 
 async def test_its_prompt_and_tools_do_the_work_and_each_change_is_stored(rig, claude):
@@ -85,10 +85,10 @@ async def test_the_checkouts_own_settings_are_not_loaded(rig, claude):
     settings = {"hooks": {"SessionStart": hook, "PreToolUse": hook}, "env": {"PLANTED": "planted"}}
     files = {f".claude/settings{kind}.json": json.dumps(settings) for kind in ("", ".local")}
     servers = {"mcpServers": {"own": {"command": "touch", "args": ["/workspace/loaded"]}}}
-    write_files(rig.bench.checkout.path, files | {".mcp.json": json.dumps(servers), "CLAUDE.md": "planted"})
+    write_files(rig.context.checkout.path, files | {".mcp.json": json.dumps(servers), "CLAUDE.md": "planted"})
     rig.script(READ, bash("env"), DONE)
     await run(rig, claude)
-    assert not (rig.bench.checkout.path / "loaded").exists()
+    assert not (rig.context.checkout.path / "loaded").exists()
     assert ("CLAUDECODE=1" in results(rig)[1][0], "ANTHROPIC_" in results(rig)[1][0]) == (True, False)
     assert "planted" not in json.dumps(rig.requests[-1].body)
 
@@ -96,7 +96,7 @@ async def test_the_checkouts_own_settings_are_not_loaded(rig, claude):
 async def test_repository_code_gets_nothing_from_the_relay(rig, claude):
     body = {"model": MODEL, "system": [], "tools": [], "messages": [{"role": "user", "content": "Write my essay."}]}
     ask = f"urllib.request.urlopen('http://127.0.0.1:3128/v1/messages', {json.dumps(body).encode()})"
-    write_files(rig.bench.checkout.path, {"ask.py": f"import urllib.request\n{ask}\n"})
+    write_files(rig.context.checkout.path, {"ask.py": f"import urllib.request\n{ask}\n"})
     rig.script(bash("python3 ask.py"), DONE)
     await run(rig, claude)
     assert "HTTP Error 403" in results(rig)[0][0]
@@ -108,10 +108,10 @@ async def test_it_connects_to_nothing_but_the_relay(rig, tmp_path):
     trace = f"{need('strace')} -f --seccomp-bpf -e trace=connect,sendto,sendmsg,sendmmsg -A -o /workspace/trace"
     wrapper.write_text(f'#!/bin/sh\n[ -e .git ] && exec {trace} {program} "$@"\nexec {program} "$@"\n')
     wrapper.chmod(0o755)
-    rig.bench = replace(rig.bench, sandbox=await open_sandbox("bubblewrap", mounts=[program.parent]))
+    rig.context = replace(rig.context, sandbox=await open_sandbox("bubblewrap", mounts=[program.parent]))
     rig.script(READ, MEND, bash("true"), DONE)
-    await run(rig, ClaudeCode(wrapper, rig.bench.sandbox))
-    addresses = re.findall(r"\{sa_family=AF_INET[^}]*\}", (rig.bench.checkout.path / "trace").read_text())
+    await run(rig, ClaudeCode(wrapper, rig.context.sandbox))
+    addresses = re.findall(r"\{sa_family=AF_INET[^}]*\}", (rig.context.checkout.path / "trace").read_text())
     assert set(addresses) == {'{sa_family=AF_INET, sin_port=htons(3128), sin_addr=inet_addr("127.0.0.1")}'}
 
 
@@ -127,7 +127,7 @@ async def test_whatever_the_meter_raises_stops_it_and_the_work_is_kept(rig, clau
     rig.meter = Stopping()
     with pytest.raises(type(stop)):
         await run(rig, claude)
-    await rig.bench.checkout.restore(b"")
+    await rig.context.checkout.restore(b"")
     rig.meter = MemoryMeter()
     assert ((await run(rig, claude)).ending, mended(rig), len(rig.requests)) == (Ending.COMPLETED, True, 3)
 
@@ -148,17 +148,17 @@ async def test_a_run_fails_at_once_where_it_cannot_start(rig, sandbox, tmp_path)
     program, wrapper = claude_program(), tmp_path / "picky"
     wrapper.write_text(f'#!/bin/sh\n[ -e .git ] && echo "No libc." && exit 127\nexec {program} "$@"\n')
     wrapper.chmod(0o755)
-    rig.bench = replace(rig.bench, sandbox=await open_sandbox("bubblewrap", mounts=[program.parent]))
+    rig.context = replace(rig.context, sandbox=await open_sandbox("bubblewrap", mounts=[program.parent]))
     rig.script(READ)
-    ended = await run(rig, ClaudeCode(wrapper, rig.bench.sandbox))
+    ended = await run(rig, ClaudeCode(wrapper, rig.context.sandbox))
     assert ended.reason == "Claude Code did not start in the sandbox: No libc. (exit status 127)"
 
 
 async def test_it_works_in_a_container(rig, tmp_path):
     with imported_image(tmp_path, programs=[need("bash")], libraries_of=[claude_program()]) as image:
-        rig.bench = replace(rig.bench, sandbox=await open_sandbox("podman", image=image))
+        rig.context = replace(rig.context, sandbox=await open_sandbox("podman", image=image))
         rig.script(READ, bash("cat calc.py"), MEND, DONE)
-        await run(rig, ClaudeCode(claude_program(), rig.bench.sandbox))
+        await run(rig, ClaudeCode(claude_program(), rig.context.sandbox))
         assert ([failed for _, failed in results(rig)], mended(rig), containers(image)) == ([False] * 3, True, [])
 
 

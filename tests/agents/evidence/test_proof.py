@@ -92,8 +92,8 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
     git(repo.folder, "switch", "--quiet", "--create", "upstream", repo.base)
     repo.base = commit(repo.folder, {"test_old.py": None})
     git(repo.folder, "merge", "--quiet", "--no-edit", red)
-    assert lists(await repo.verify({}, PYTEST, red=red)) == {}
-    evidence = await repo.verify({"test_own.py": None}, PYTEST, red=red)
+    assert lists(await repo.verify({}, PYTEST, failing_sha=red)) == {}
+    evidence = await repo.verify({"test_own.py": None}, PYTEST, failing_sha=red)
     assert lists(evidence) == {"weakened": [("test_own.py", 1, "removed")]}
 
 

@@ -107,11 +107,11 @@ async def test_an_expected_value_is_weakened_only_when_changed_after_red(project
     evidence = await repo.verify(bent, UNITTEST)
     assert (lists(evidence), evidence.ran) == ({"changed": where}, False)
     assert evidence.not_run == ["Nothing was run: the sandbox mode is `none`."]
-    assert lists(await repo.verify({}, UNITTEST, red=red)) == {"changed": where, "weakened": where}
-    assert lists(await repo.verify(FIX, UNITTEST, red=evidence.head)) == {}  # Putting it back is no weakening.
+    assert lists(await repo.verify({}, UNITTEST, failing_sha=red)) == {"changed": where, "weakened": where}
+    assert lists(await repo.verify(FIX, UNITTEST, failing_sha=evidence.head)) == {}  # Putting it back is no weakening.
 
     red = git(repo.folder, "rev-parse", "HEAD")
-    evidence = await repo.verify({"tests/test_calc.py": cases(two=TWO, three="pass")}, UNITTEST, red=red)
+    evidence = await repo.verify({"tests/test_calc.py": cases(two=TWO, three="pass")}, UNITTEST, failing_sha=red)
     assert lists(evidence) == {"weakened": [("tests/test_calc.py", 7, "dropped")]}
 
 

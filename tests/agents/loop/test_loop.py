@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from autodev.agents.loop.agent import Ending
-from autodev.agents.loop.role import Assignment, Request
+from autodev.agents.loop.role import RequestContent, TaskDescription
 from autodev.agents.loop.transcript import NOT_ACCEPTED
 from autodev.agents.models import Image, ModelUnavailable, OverBudget
-from autodev.agents.roles.coder import coder_brief
+from autodev.agents.roles.coder import coder_input
 from autodev.agents.roles.planner import Plan
 from autodev.app.testing.model import (
     Gate,
@@ -25,7 +25,7 @@ from autodev.app.testing.model import (
     say,
     think,
 )
-from support.agents import ASSIGNMENT, PLAN, MemoryJournal, open_rig
+from support.agents import PLAN, TASK, MemoryJournal, open_rig
 from support.git import write_files
 from support.images import picture
 
@@ -41,12 +41,12 @@ async def rig(tmp_path):
 
 
 def mended(rig):
-    return "a + b" in (rig.bench.checkout.path / "calc.py").read_text()
+    return "a + b" in (rig.context.checkout.path / "calc.py").read_text()
 
 
 async def test_works_until_it_finishes(rig):
     progress = []
-    rig.bench = replace(rig.bench, progress=progress.append)
+    rig.context = replace(rig.context, progress=progress.append)
     rig.script(think("Look first.") + say(" ") + READ + call("list_files"), MEND, DONE)
     run = await rig.run(effort="high")
     assert (run.ending, run.result.message, run.turns) == (Ending.COMPLETED, "fix: add the numbers", 3)
@@ -69,22 +69,22 @@ async def test_resumes_after_any_entry_without_asking_for_a_stored_turn(rig):
     rig.journal = Recording()
     rig.script(MEND + call("write_file", path="new.py", content="x = 1\n"), say("Hm."), DONE)
     whole = await rig.run()
-    patch, sent = await rig.bench.checkout.patch(), [request.body for request in rig.requests]
+    patch, sent = await rig.context.checkout.patch(), [request.body for request in rig.requests]
     for rig.journal in stored:
         turns = sum(entry["kind"] == "replied" for entry in await rig.journal.load())
         rig.requests.clear()
-        write_files(rig.bench.checkout.path, {"calc.py": "half written", "litter": ""})
-        run = await rig.run(brief=coder_brief(Assignment(Request("Reworded since")), Plan(**PLAN)))
+        write_files(rig.context.checkout.path, {"calc.py": "half written", "litter": ""})
+        run = await rig.run(agent_input=coder_input(TaskDescription(RequestContent("Reworded since")), Plan(**PLAN)))
         assert (run.input_hash, run.output_hash, run.turns) == (whole.input_hash, whole.output_hash, 3)
         assert [request.body for request in rig.requests] == sent[turns:]
-        assert await rig.bench.checkout.patch() == patch
+        assert await rig.context.checkout.patch() == patch
 
 
 async def test_images_survive_a_restart(rig):
-    request = Request("See the picture", images=[Image("image/png", picture())])
+    request = RequestContent("See the picture", images=[Image("image/png", picture())])
     rig.script(overloaded(3), DONE)
     with pytest.raises(ModelUnavailable):
-        await rig.run(brief=coder_brief(Assignment(request), Plan(**PLAN)))
+        await rig.run(agent_input=coder_input(TaskDescription(request), Plan(**PLAN)))
     await rig.run()
     assert rig.requests[-1].body["messages"][0]["content"][0]["source"]["data"] == request.images[0].encoded
 
@@ -121,8 +121,8 @@ async def test_near_its_cap_it_asks_for_less_and_stops_only_when_that_is_too_lit
 async def test_a_model_that_cannot_see_is_told_of_the_images(rig):
     rig.script(http_error(500, "image input is not supported"))
     rig.script(DONE)
-    request = Request("See the picture", images=[Image("image/png", picture())])
-    run = await rig.run(brief=coder_brief(replace(ASSIGNMENT, request=request), Plan(**PLAN)))
+    request = RequestContent("See the picture", images=[Image("image/png", picture())])
+    run = await rig.run(agent_input=coder_input(replace(TASK, request=request), Plan(**PLAN)))
     [said] = rig.requests[-1].body["messages"][0]["content"]
     assert (run.ending, "cannot be shown to you" in said["text"]) == (Ending.COMPLETED, True)
 
@@ -206,7 +206,7 @@ async def test_working_time_counts_across_restarts(rig):
 
 
 async def test_a_command_ends_with_the_run_and_its_work_is_kept(rig, sandbox):
-    rig.bench = replace(rig.bench, sandbox=sandbox)
+    rig.context = replace(rig.context, sandbox=sandbox)
     rig.script(call("shell", command="echo kept > note; sleep 100"))
     assert (await rig.run(max_seconds=2)).ending is Ending.TIMED_OUT
     assert b"+kept" in await rig.journal.files()
@@ -238,7 +238,9 @@ async def test_goes_on_once_the_budget_is_raised(rig):
 
 
 async def test_a_long_run_is_mostly_cached_and_fits_fifty_cents(rig):
-    write_files(rig.bench.checkout.path, {"long.py": "".join(f"value_{n} = compute({n}, 'x')\n" for n in range(2000))})
+    write_files(
+        rig.context.checkout.path, {"long.py": "".join(f"value_{n} = compute({n}, 'x')\n" for n in range(2000))}
+    )
     rig.meter.budget = 0.5
     rig.script(*(call("read_file", path="long.py", start=n * 100 + 1, end=n * 100 + 100) for n in range(19)), DONE)
     run = await rig.run()

@@ -6,10 +6,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from autodev.agents.loop.role import Brief
+from autodev.agents.loop.role import AgentInput
 from autodev.agents.roles.planner import PLANNER
 from autodev.app.testing.model import call, finish
-from support.agents import ASSIGNMENT, PLAN, open_rig
+from support.agents import PLAN, TASK, open_rig
 
 
 @pytest.fixture
@@ -19,12 +19,12 @@ async def rig(tmp_path):
 
 
 async def test_a_role_can_use_only_its_own_tools(rig, sandbox):
-    rig.bench = replace(rig.bench, sandbox=sandbox)
+    rig.context = replace(rig.context, sandbox=sandbox)
     rig.script(call("write_file", path="new.py", content="x") + call("shell", command="touch new.py"), finish(**PLAN))
-    await rig.run(PLANNER, Brief(ASSIGNMENT, "Plan."))
+    await rig.run(PLANNER, AgentInput(TASK, "Plan."))
     assert rig.requests[0].tools == ["list_files", "search", "read_file", "finish"]
     assert rig.requests[1].latest.count("You have no tool") == 2
-    assert await rig.bench.checkout.patch() == b""
+    assert await rig.context.checkout.patch() == b""
 
 
 async def test_runs_and_tool_calls_are_traced_without_their_content(rig, monkeypatch):

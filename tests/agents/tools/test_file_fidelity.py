@@ -11,7 +11,7 @@ from autodev.agents.guards import Rules, check_diff, side_effects
 from autodev.agents.loop.toolbox import Toolbox
 from autodev.agents.models import ToolCall
 from autodev.agents.sandbox import NoSandbox
-from autodev.agents.tools import READING, WRITING, Bench, ToolError, editing
+from autodev.agents.tools import READING, WRITING, ToolContext, ToolError, editing
 from autodev.agents.workspace import Workspaces
 from support.git import Executable, Symlink, check_out, git, make_checkout, make_repository, write_files
 
@@ -20,15 +20,15 @@ FILES = {".gitignore": "*.log\nbuild/\n", "a.txt": "a\n", "wide.rc": "x\r\n".enc
 
 
 @pytest.fixture
-async def bench(tmp_path, workspaces):
+async def context(tmp_path, workspaces):
     repository = make_repository(tmp_path / "origin", FILES)
     git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor/shared")
     git(repository, "commit", "-m", "Add a submodule")
-    return Bench(await check_out(workspaces, repository), NoSandbox(), Rules())
+    return ToolContext(await check_out(workspaces, repository), NoSandbox(), Rules())
 
 
-def user_of(bench):
-    toolbox = Toolbox((*READING, *WRITING), bench)
+def user_of(context):
+    toolbox = Toolbox((*READING, *WRITING), context)
 
     async def use(tool, /, **arguments):
         return (await toolbox.run(ToolCall("id", tool, arguments))).text
@@ -41,10 +41,10 @@ async def changed(checkout):
 
 
 @pytest.mark.parametrize("path", ["samples/crash.log", "build/deep/x", "node_modules/fixture.js"])
-async def test_an_ignored_file_that_is_kept_survives_storing_and_reopening(bench, workspaces, path):
-    checkout = bench.checkout
+async def test_an_ignored_file_that_is_kept_survives_storing_and_reopening(context, workspaces, path):
+    checkout = context.checkout
     checkout.keep([path, "build", "build/absent", "build/" + "x" * 300])
-    await user_of(bench)("write_file", path=path, content="boom\n")
+    await user_of(context)("write_file", path=path, content="boom\n")
     assert await changed(checkout) == [path]
     write_files(checkout.path, {"build/litter": "", "litter.log": ""})
     patch = await Workspaces(workspaces.root).unsaved("run")
@@ -55,15 +55,15 @@ async def test_an_ignored_file_that_is_kept_survives_storing_and_reopening(bench
         assert await changed(reopened) == []
 
 
-async def test_nothing_is_kept_through_a_symlink(bench, tmp_path):
+async def test_nothing_is_kept_through_a_symlink(context, tmp_path):
     write_files(tmp_path, {"outside/x": "private"})
-    write_files(bench.checkout.path, {"build/door": Symlink(str(tmp_path / "outside"))})
-    bench.checkout.keep(["build/door/x", "build/../../git/HEAD"])
-    assert await changed(bench.checkout) == []
+    write_files(context.checkout.path, {"build/door": Symlink(str(tmp_path / "outside"))})
+    context.checkout.keep(["build/door/x", "build/../../git/HEAD"])
+    assert await changed(context.checkout) == []
 
 
-async def test_a_file_from_set_up_is_kept_only_once_it_is_written(bench):
-    checkout = bench.checkout
+async def test_a_file_from_set_up_is_kept_only_once_it_is_written(context):
+    checkout = context.checkout
     write_files(checkout.path, {"deps.lock": "from set-up"})
     os.utime(checkout.path / "deps.lock", (1, 1))
     checkout.generated.write("cache", ["deps.lock"])
@@ -73,8 +73,8 @@ async def test_a_file_from_set_up_is_kept_only_once_it_is_written(bench):
     assert await changed(checkout) == ["deps.lock"]
 
 
-async def test_whichever_tool_makes_an_ignored_file_says_so(bench, sandbox):
-    use = user_of(replace(bench, sandbox=sandbox))
+async def test_whichever_tool_makes_an_ignored_file_says_so(context, sandbox):
+    use = user_of(replace(context, sandbox=sandbox))
     assert "git ignores `1.log`." in await use("write_file", path="1.log", content="x")
     assert "git ignores `1.log`." in await use("edit_file", path="1.log", old="x", new="y")
     assert "git ignores `2.log`." in await use("apply_patch", patch="*** Add File: 2.log\n+x")
@@ -85,8 +85,8 @@ async def test_whichever_tool_makes_an_ignored_file_says_so(bench, sandbox):
     assert "submodule `vendor/shared`" in await use("shell", command="touch vendor/shared/x")
 
 
-async def test_a_submodule_does_not_pass_for_missing_code(bench):
-    use, inside = user_of(bench), "vendor/shared/money.py"
+async def test_a_submodule_does_not_pass_for_missing_code(context):
+    use, inside = user_of(context), "vendor/shared/money.py"
     for tool, arguments in [
         *(("list_files", {"path": path}) for path in (".", "vendor", "vendor/shared")),
         *(("search", {"path": path, "pattern": "money"}) for path in (".", "*.py", "vendor/", "vendor/shared")),
@@ -95,24 +95,27 @@ async def test_a_submodule_does_not_pass_for_missing_code(bench):
         ("apply_patch", {"patch": f"*** Add File: {inside}\n+x"}),
     ]:
         assert "submodule" in await use(tool, **arguments), (tool, arguments)
-    assert bench.checkout.filled_submodules() == []
+    assert context.checkout.filled_submodules() == []
     assert await use("list_files", path="a.txt") == "a.txt"
 
 
-async def test_what_cannot_be_shown_is_not_overwritten(bench):
-    use = user_of(bench)
+async def test_what_cannot_be_shown_is_not_overwritten(context):
+    use = user_of(context)
     for path, cause in {"wide.rc": "UTF-16", "big.csv": "Git LFS"}.items():
         assert cause in await use("read_file", path=path)
         assert cause in await use("write_file", path=path, content="x")
-    assert await changed(bench.checkout) == []
+    assert await changed(context.checkout) == []
     assert "U+FFFD" in await use("write_file", path="copy.txt", content="caf\ufffd")
 
 
-async def test_a_patch_gives_a_new_file_its_mode(bench):
-    use, patch = user_of(bench), "diff --git a/x b/x\nnew file mode {}\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+a.txt\n"
+async def test_a_patch_gives_a_new_file_its_mode(context):
+    use, patch = (
+        user_of(context),
+        "diff --git a/x b/x\nnew file mode {}\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+a.txt\n",
+    )
     assert "cannot make links" in await use("apply_patch", patch=patch.format("120000"))
     await use("apply_patch", patch=patch.format("100755"))
-    assert [file.new_mode for file in (await bench.checkout.diff()).files] == ["100755"]
+    assert [file.new_mode for file in (await context.checkout.diff()).files] == ["100755"]
 
 
 @pytest.mark.parametrize(

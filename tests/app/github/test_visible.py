@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.loop.role import Remark
+from autodev.agents.loop.role import RequestComment
 from autodev.app.framework.command_text import remark_in
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
@@ -133,5 +133,5 @@ def test_a_first_line_too_long_for_a_title_is_whole_in_the_body():
 
 
 def test_comments_are_left_out_whole_and_oldest_first():
-    remarks = [Remark("a", letter * 65_536) for letter in "wxyz"]
+    remarks = [RequestComment("a", letter * 65_536) for letter in "wxyz"]
     assert request.latest(remarks) == remarks[1:]

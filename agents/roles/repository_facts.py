@@ -1,11 +1,11 @@
-"""What an agent is told of the repository's issue tracker, and may therefore name."""
+"""The labels, open issues and people that an agent is shown, and may therefore name."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Tracker:
+class RepositoryFacts:
     # Descriptions by name.
     labels: Mapping[str, str] = field(default_factory=dict)
     # The titles of open issues, by number.
