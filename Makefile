@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-postgres sweep bench lint format pins
+.PHONY: install demo test test-postgres sweep bench lint format docs pins
 
 install: .venv/installed
 
@@ -32,10 +32,14 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy examples/*/*.py
 	PYTHONPATH=tests/typing $(BIN)/lint-imports
+	$(BIN)/python docs/reference/generate.py --check
 
 format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: .venv/installed-dev
+	$(BIN)/python docs/reference/generate.py
 
 # Needs uv.
 pins:

@@ -17,8 +17,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def main() -> None:
-    use_utf8()
+def command_line() -> typer.Typer:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
     @cli.callback()
@@ -32,8 +31,13 @@ def main() -> None:
     own = (module.commands for module in (setup, serve, switch, operate, housekeeping, database, plugins))
     for group in (*own, *(point.load() for point in entry_points(group="autodev.cli"))):
         cli.add_typer(group)
+    return cli
+
+
+def main() -> None:
+    use_utf8()
     try:
-        cli(prog_name="autodev")
+        command_line()(prog_name="autodev")
     except SetupError as error:
         print(f"autodev: {error}", file=sys.stderr)
         sys.exit(2)

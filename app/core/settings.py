@@ -68,13 +68,14 @@ def _read_dot_env(file: Path) -> dict[str, str]:
     return {line.key.upper(): line.value for line in lines if line.key and line.value}
 
 
-def _descendants(kind: type[BaseModel]) -> list[type[BaseModel]]:
-    return [each for child in kind.__subclasses__() for each in (child, *_descendants(child))]
+def settings_classes(base: type[BaseModel] | None = None) -> list[type[BaseModel]]:
+    """Every class of settings that has been imported."""
+    return [each for child in (base or FromEnvironment).__subclasses__() for each in (child, *settings_classes(child))]
 
 
 def misspelt(environ: Mapping[str, str]) -> dict[str, str]:
     """Each variable that no settings class reads, with the one that it nearly is."""
-    known = [field.alias or "" for kind in _descendants(FromEnvironment) for field in kind.model_fields.values()]
+    known = [field.alias or "" for kind in settings_classes() for field in kind.model_fields.values()]
     unknown = (name for name in environ if name.startswith("AUTODEV_") and name not in known)
     return {name: near[0] for name in unknown if (near := difflib.get_close_matches(name, known, n=1, cutoff=0.88))}
 
@@ -94,6 +95,8 @@ class FromEnvironment(BaseModel):
 
 
 class ServiceSettings(FromEnvironment):
+    """The App, the server and the queue."""
+
     app_id: str | None = Field(None, description="The App's id or client id. Required.")
     private_key: SecretStr | None = Field(None, description="The App's key as PEM; `\\n` may stand for line breaks.")
     private_key_file: Path | None = Field(None, description="The file with the App's key, in place of the above.")

@@ -33,6 +33,8 @@ READY_SECONDS = 3
 
 
 class NodeSettings(FromEnvironment):
+    """The nodes of a cluster."""
+
     lease_seconds: float = Field(30, ge=1, le=3600, description="A worker's silence before it loses its jobs.")
 
 

@@ -28,6 +28,8 @@ def _pairs(value: object) -> object:
 
 
 class RateSettings(FromEnvironment):
+    """Limits on webhooks."""
+
     webhook_rates: Annotated[dict[str, PositiveFloat], BeforeValidator(_pairs)] = Field(
         {}, description="Deliveries a second, as in `shop=5,github=200`."
     )

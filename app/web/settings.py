@@ -6,6 +6,8 @@ from autodev.app.core.settings import FromEnvironment, HttpUrl
 
 
 class DashboardSettings(FromEnvironment):
+    """The dashboard."""
+
     client_id: str | None = Field(None, description="The App's client id, for signing in with GitHub.")
     client_secret: SecretStr | None = Field(None, description="The App's client secret.")
     dashboard_url: HttpUrl | None = Field(None, description="Where browsers reach the dashboard, with no path.")

@@ -35,6 +35,8 @@ JUST_USED = 600
 
 
 class CheckoutSettings(FromEnvironment):
+    """How long checkouts stay."""
+
     keep_succeeded_seconds: NonNegativeFloat = Field(DAY, description="The longest that a finished checkout stays.")
 
 

@@ -29,6 +29,8 @@ PROBLEMS = {
 
 
 class AskingSettings(FromEnvironment):
+    """Plugins' model calls."""
+
     plugin_model: str | None = Field(None, description="The model that plugins ask. By default `AUTODEV_MODEL`.")
     max_plugin_daily_usd: PositiveFloat = Field(5, description="The cap for one plugin and day.")
 

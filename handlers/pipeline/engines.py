@@ -30,6 +30,8 @@ from autodev.handlers.pipeline.runtime import agent_runtime
 
 
 class EngineSettings(FromEnvironment):
+    """Claude Code and MCP servers."""
+
     claude_code_path: str | None = Field(None, description="Claude Code's binary. By default the extra's.")
     mcp_servers: Json[dict[ServerName, McpServer]] = Field({}, description="JSON: each MCP server by name.")
 

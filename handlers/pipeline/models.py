@@ -33,7 +33,7 @@ Region = Annotated[str, Field(pattern=r"^[a-z0-9-]+$")]  # It becomes part of a 
 
 
 class BackEndSettings(FromEnvironment):
-    """Under the vendors' own names. They are passed on by hand, since the SDKs do not see `.env`."""
+    """Other vendors of models. The values are passed on by hand, since the SDKs do not see `.env`."""
 
     aws_region: Region | None = Field(None, alias="AWS_REGION", description="Bedrock's region.")
     aws_default_region: Region | None = Field(None, alias="AWS_DEFAULT_REGION", description="The same.")

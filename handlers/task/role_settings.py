@@ -27,4 +27,6 @@ def _fields() -> Iterator[tuple[str, Any]]:
 if TYPE_CHECKING:  # A type checker cannot follow a class that is made at run time.
     RoleSettings = FromEnvironment
 else:
-    RoleSettings = create_model("RoleSettings", __base__=FromEnvironment, **dict(_fields()))
+    RoleSettings = create_model(
+        "RoleSettings", __base__=FromEnvironment, __doc__="Each role's model.", **dict(_fields())
+    )

@@ -25,6 +25,8 @@ Complexity = Annotated[
 
 
 class BotSettings(RoleSettings):
+    """Models, caps, the sandbox and guards."""
+
     anthropic_api_key: SecretStr | None = Field(
         None, alias="ANTHROPIC_API_KEY", description="For models with no prefix."
     )

@@ -8,6 +8,8 @@ DAY, GB = 86400, 10**9
 
 
 class Housekeeping(FromEnvironment):
+    """Retention, the disk and backups."""
+
     keep_deliveries_days: NonNegativeFloat = Field(7, description="How long a handled delivery's body is kept.")
     keep_transcripts_days: NonNegativeFloat = Field(30, description="For an ended task's transcripts and files.")
     keep_figures_days: float = Field(90, ge=1, description="For figures, the search index and ledger lines.")

@@ -33,6 +33,8 @@ GAUGES = {
 
 
 class MetricsSettings(FromEnvironment):
+    """Access to the metrics."""
+
     # Long, because guesses at it are not limited: a stranger behind the same proxy could lock Prometheus out.
     metrics_token: SecretStr | None = Field(None, min_length=16, description="Opens `/metrics` alone.")
 

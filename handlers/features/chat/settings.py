@@ -44,6 +44,8 @@ Route = Annotated[
 
 
 class ChatSettings(Settings):
+    """Chat and the daily briefing."""
+
     chat_people: tuple[Person, ...] = Field(
         (), description="`slack:WORKSPACE:USER=LOGIN`, `discord:USER=LOGIN` or `telegram:USER=LOGIN`."
     )

@@ -8,6 +8,8 @@ from autodev.app.core.settings import FromEnvironment
 
 
 class GoalSettings(FromEnvironment):
+    """Goals."""
+
     goal_cycle_hours: float = Field(24, ge=1, le=24 * 366, description="Between the director's runs.")
     max_open_proposals: NonNegativeInt = Field(5, description="For each repository. 0 stops all proposals.")
     max_director_usd: PositiveFloat = Field(2, description="The cap on one run of the director.")

@@ -1,6 +1,5 @@
 """autodev.yml as people really save it."""
 
-import json
 import sys
 
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
 from autodev.handlers.bot import router
@@ -17,7 +15,6 @@ from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import format_message
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
-from support import ROOT
 
 MODEL = file_model(router.supplied(ConfigKeys))
 CLEAN = "label: robot\nmax_files: 8\nmax_complexity: XS\ndraft: false\nblocked_paths:\n  - docs/\nbase_branch: 1.10\n"
@@ -141,17 +138,6 @@ def test_a_feature_owns_its_keys():
     assert Config().feature(Greeting).greeting == "hello"
     with pytest.raises(ConfigError, match="there is no key `greeting`"):
         read_config([file], operator, file_model([]))
-
-
-def test_the_published_schema_is_current():
-    assert json.loads((ROOT / "docs/autodev.schema.json").read_text()) == MODEL.model_json_schema()
-
-
-def test_every_key_and_variable_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    shipped = [kind for kind in FromEnvironment.__subclasses__() if kind.__module__.startswith("autodev.")]
-    variables = [field.alias for settings in shipped for field in settings.model_fields.values()]
-    assert [name for name in (*MODEL.model_fields, *variables) if f"`{name}`" not in manual] == []
 
 
 def test_a_fault_in_a_package_has_its_own_line():

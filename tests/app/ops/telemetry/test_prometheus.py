@@ -36,11 +36,6 @@ def test_the_rules_have_the_overviews_limits():
     assert limits == {gauges[condition]: f"> {condition.limit:g}" for condition in conditions}
 
 
-def test_every_metric_is_documented():
-    page = (ROOT / "docs/reference/metrics.md").read_text()
-    assert set(re.findall(r"`(autodev_\w+)`", page)) == {metric.name for metric in METRICS}
-
-
 @pytest.mark.needs_tools
 def test_promtool_tests_every_rule():
     tests = yaml.safe_load((SHIPPED / "alerts.test.yml").read_text())["tests"]
