@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from autodev.app.core.delivery import Rejected
     from autodev.app.core.errors import RetryLater
     from autodev.app.framework.context import Context
     from autodev.app.framework.errors import ConfigError, ModelError, OverBudget
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from autodev.app.framework.router import Router
     from autodev.app.framework.settings import Settings
     from autodev.app.framework.webhooks import Event, Request, Response
-    from autodev.app.sources.delivery import Rejected
     from autodev.app.store.storage import Storage
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     "Event": "framework.webhooks",
     "ModelError": "framework.errors",
     "OverBudget": "framework.errors",
-    "Rejected": "sources.delivery",
+    "Rejected": "core.delivery",
     "Request": "framework.webhooks",
     "Response": "framework.webhooks",
     "RetryLater": "core.errors",

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 
 from autodev.app.core.clock import Clock
+from autodev.app.core.database_url import database_file, database_location
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
@@ -16,7 +17,7 @@ from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.ops.telemetry.node import Telemetry
 from autodev.app.runtime.node import Node
 from autodev.app.store import switch, tasks
-from autodev.app.store.opening import database_file, database_location, open_database
+from autodev.app.store.opening import open_database
 
 
 def require_postgres(settings: ServiceSettings) -> None:

@@ -23,7 +23,8 @@ import sqlalchemy as sa
 
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.framework.page import TaskPage
-from autodev.app.ops.rollup import counts_of, roll_up_figures
+from autodev.app.ops.counting import count_events
+from autodev.app.ops.rollup import roll_up_figures
 from autodev.app.store import figures, schema
 from autodev.app.store.scopes import filed_under
 from autodev.app.testing.harness import open_harness
@@ -153,12 +154,12 @@ def multiply(db, copies, now):
 
 def tally_of(count, now, dice):
     """The figures of as many further tasks, each with durations of its own, so that the histograms fill up."""
-    tally = {}
+    tally = figures.Tally()
     for index in range(count * 31 // 90):  # Older days are on no page.
         add_task(rows := defaultdict(list), index, now, dice, {"commits": []}, days=31)
-        events = [SimpleNamespace(counted=0, **row) for row in rows[schema.events]]
-        for at, counts in counts_of(figures.History(None, 0, events, [], []), TaskPage("", merged=True)):
-            figures.count(tally, filed_under(index % REPOSITORIES + 1), at, counts)
+        events = [SimpleNamespace(id=0, counted=0, **row) for row in rows[schema.events]]
+        history = figures.History(None, 0, events, [], [])
+        count_events(tally, filed_under(index % REPOSITORIES + 1), history, TaskPage("", merged=True))
     return tally
 
 

@@ -33,10 +33,11 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     import contextlib
     from pathlib import Path
 
+    from autodev.app.core.database_url import parse_location
     from autodev.app.core.settings import read_environment
     from autodev.app.runtime.node import NodeSettings
     from autodev.app.store.copy import copy_database
-    from autodev.app.store.opening import open_database, parse_location
+    from autodev.app.store.opening import open_database
     from autodev.app.store.sqlite import sole_user
 
     origin, destination = (

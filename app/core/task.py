@@ -66,6 +66,16 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Endings:
+    """How many tasks of one repository ended in one way."""
+
+    repository: RepositoryRef | None
+    state: str
+    reason_code: str
+    tasks: int
+
+
+@dataclass(frozen=True)
 class Message:
     """An entry in a task's inbox."""
 

@@ -2,8 +2,8 @@
 
 import json
 
+from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.task import Json, Subject
-from autodev.app.sources.delivery import ADDRESSED, Delivery
 
 
 def addressed(plugin: str, name: str, key: str, payload: Json) -> Delivery:

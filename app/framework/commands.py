@@ -1,5 +1,6 @@
 """Giving commands, in a comment or from anywhere else, and the three commands that every deployment has."""
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import approvals
 from autodev.app.framework.command_text import no_such_command, parse_command, remark_in
@@ -10,7 +11,6 @@ from autodev.app.framework.router import InOrder, Router
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Comment, Issue
 from autodev.app.github.visible import visible
-from autodev.app.sources.delivery import Delivery
 
 # The event of a queued command's job.
 EVENT = "autodev.command"

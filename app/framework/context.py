@@ -12,6 +12,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
+from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.errors import Declined, Held, RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
@@ -23,7 +24,6 @@ from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
 from autodev.app.github.text import plain
 from autodev.app.runtime.node import Node
-from autodev.app.sources.delivery import ADDRESSED, Delivery
 from autodev.app.store import switch
 from autodev.app.store.storage import Storage, checked_key
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework.addressed import about, addressed
@@ -13,7 +14,6 @@ from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.framework.service import Service
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
-from autodev.app.sources.delivery import Delivery
 
 # Stands for a login where the operator acts. No GitHub login has a space.
 OPERATOR = "the operator"

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from autodev.app.core.delivery import TRUSTED
 from autodev.app.framework import permissions, timing
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.settings import DeclaredSettings, Settings
 from autodev.app.framework.webhooks import EVENT_NAME, Event, Request, Response
-from autodev.app.sources.delivery import TRUSTED
 
 if TYPE_CHECKING:
     from autodev.app.framework.context import Context

@@ -7,6 +7,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 from structlog.contextvars import bind_contextvars
 
+from autodev.app.core import lease
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Held, Refused, RetryLater, Superseded
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
@@ -22,8 +24,7 @@ from autodev.app.github.api import NoAccess
 from autodev.app.runtime.announcements import announcement
 from autodev.app.runtime.node import Node
 from autodev.app.runtime.retries import LONGEST_WAIT, after_failure
-from autodev.app.sources.delivery import Delivery
-from autodev.app.store import deliveries, jobs, lease, switch, tasks
+from autodev.app.store import deliveries, jobs, switch, tasks
 from autodev.app.store.jobs import Job, JobKind
 
 log = logger(__name__)

@@ -9,6 +9,7 @@ from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.node import Node
 from autodev.app.store import switch
 from autodev.app.store.storage import Storage
+from autodev.app.store.summaries import Summaries
 
 # Owners that hold something for one plugin alone.
 _PRIVATE = ("plugin", "once", "approvals", "schedules", "polls")
@@ -25,6 +26,7 @@ class Service:
         self.settings_of = node.settings_of
         self.resource = node.resource
         self.tasks = node.tasks
+        self.summaries = Summaries(node.database, node.clock)
         self.works = node.works
         self.receive = node.receive
         self.announce = node.announce

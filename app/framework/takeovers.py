@@ -5,11 +5,12 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from autodev.app.core import lease
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Task
 from autodev.app.framework.steps import Publication
 from autodev.app.runtime.node import Node
-from autodev.app.store import jobs, lease, schema
+from autodev.app.store import jobs, schema
 from autodev.app.store.jobs import Job, JobKind
 
 log = logger(__name__)

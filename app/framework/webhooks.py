@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from autodev.app.sources.delivery import Delivery, Rejected
+from autodev.app.core.delivery import Delivery, Rejected
 from autodev.app.sources.github import json_object
 
 EVENT_NAME = r"[\w.:/-]{1,200}"

@@ -6,7 +6,7 @@ from autodev.app.core.task import RepositoryRef
 from autodev.app.github.api import Client, Credential, NoAccess, Transport
 from autodev.app.github.limits import Limits
 from autodev.app.github.rest import JSON
-from autodev.app.ops.telemetry.github import Response
+from autodev.app.github.usage import Response
 
 DENIED = (403, 404)
 

@@ -15,9 +15,9 @@ from gidgethub.abc import GitHubAPI
 from yarl import URL
 
 from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.tracing import request_span
 from autodev.app.github.limits import Limits
-from autodev.app.ops.telemetry.current import request_span
-from autodev.app.ops.telemetry.github import Response, Usage
+from autodev.app.github.usage import Response, Usage
 
 API_VERSION = "2022-11-28"
 CACHE_BYTES = 16 * 1024 * 1024

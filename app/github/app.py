@@ -32,7 +32,7 @@ RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900
 
 
-class Scope(NamedTuple):
+class TokenScope(NamedTuple):
     installation_id: int
     # With a token for one repository id, a name that has since been reused cannot lead to the wrong repository.
     repository_id: int | None = None
@@ -51,16 +51,16 @@ class GitHubApp:
         self.hosts = transport.hosts
         self._settings = settings
         self._key = _signing_key(settings.read_private_key())
-        self._transport = transport
+        self.transport = transport
         self._clock = clock
         self._limits: dict[int, Limits] = {}
         # Set by a node of a cluster: where each installation's pace is kept.
         self.shared_pace: Callable[[int], Update] | None = None
         self._jwts: TTLCache[None, str] = TTLCache(1, RENEW_SECONDS, clock.now)
-        self._tokens: TLRUCache[Scope, Token] = TLRUCache(
+        self._tokens: TLRUCache[TokenScope, Token] = TLRUCache(
             10_000, lambda _scope, token, _now: token.expires_at - RENEW_SECONDS, clock.now
         )
-        self._minting: WeakValueDictionary[Scope, asyncio.Lock] = WeakValueDictionary()
+        self._minting: WeakValueDictionary[TokenScope, asyncio.Lock] = WeakValueDictionary()
         self._identity: Identity | None = None
         self._identifying = asyncio.Lock()
         # Minting tokens creates no content, so it is not paced.
@@ -87,11 +87,19 @@ class GitHubApp:
         ]
 
     def installation(self, installation_id: int) -> Client:
-        return self.client(Scope(installation_id))
+        return self.client(TokenScope(installation_id))
 
-    def client(self, scope: Scope) -> Client:
+    def client(self, scope: TokenScope) -> Client:
         credential = functools.partial(self.token, scope)
-        return Client(self._transport, credential, self._limits_of(scope.installation_id), scope.repository_id)
+        return Client(self.transport, credential, self._limits_of(scope.installation_id), scope.repository_id)
+
+    def as_person(self, token: str) -> Rest:
+        """A client with the token of somebody who has signed in."""
+
+        async def credential(_rejected: str | None) -> str:
+            return token
+
+        return Rest(Client(self.transport, credential, Limits(self._settings, self._clock)))
 
     def _limits_of(self, installation: int) -> Limits:
         if installation not in self._limits:
@@ -100,11 +108,11 @@ class GitHubApp:
         return self._limits[installation]
 
     def repository(self, ref: RepositoryRef) -> Repository:
-        reading = Scope(ref.installation_id, contents_only=True)
-        credential = functools.partial(self.token, Scope(ref.installation_id, ref.id))
+        reading = TokenScope(ref.installation_id, contents_only=True)
+        credential = functools.partial(self.token, TokenScope(ref.installation_id, ref.id))
         return Repository(
             ref,
-            RepositoryClient(self._transport, credential, self._limits_of(ref.installation_id), ref),
+            RepositoryClient(self.transport, credential, self._limits_of(ref.installation_id), ref),
             neighbours=self.client(reading),
             read_token=functools.partial(self.token, reading),
             identity=self.identity,
@@ -134,18 +142,18 @@ class GitHubApp:
         try:
             info = await self.repository(ref).info()
         except (Refused, NoAccess):  # Only minting tells a suspension from a removal.
-            self._tokens.pop(Scope(ref.installation_id, ref.id), None)
+            self._tokens.pop(TokenScope(ref.installation_id, ref.id), None)
             info = await self.repository(ref).info()
         return RepositoryRef(ref.installation_id, ref.id, info.full_name)
 
-    async def token(self, scope: Scope, rejected: str | None = None) -> str:
+    async def token(self, scope: TokenScope, rejected: str | None = None) -> str:
         async with self._minting.setdefault(scope, asyncio.Lock()):
             token = self._tokens.get(scope)
             if token is None or token.value == rejected:
                 token = self._tokens[scope] = await self._mint(scope)
             return token.value
 
-    async def _mint(self, scope: Scope) -> Token:
+    async def _mint(self, scope: TokenScope) -> Token:
         narrowed: dict[str, Any] = {}
         if scope.repository_id:
             narrowed["repository_ids"] = [scope.repository_id]

@@ -7,11 +7,11 @@ came from a node that was thought dead, and is withdrawn.
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from autodev.app.core import lease
 from autodev.app.github.models import Comment, Identity, Issue
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.rest import Rest, unless
 from autodev.app.github.text import cut, marked, marker
-from autodev.app.store import lease
 
 Written = TypeVar("Written", bound=Comment | Issue)
 

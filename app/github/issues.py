@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
+from autodev.app.core import lease
 from autodev.app.core.errors import Refused
 from autodev.app.github.comments import with_key
 from autodev.app.github.models import Identity, Issue, Label
 from autodev.app.github.rest import JSON, Rest, segment, unless
 from autodev.app.github.text import MAX_TITLE, marked
-from autodev.app.store import lease
 
 MOVED_OR_GONE = (301, 307, 404, 410)
 # Of the App's own issues and pull requests, newest first.

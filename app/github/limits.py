@@ -5,11 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from autodev.app.core import lease
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
-from autodev.app.store import lease
 
 MINUTE, HOUR = 60, 3600
 BLOCKED = "Waiting for GitHub's rate limit to pass."

@@ -9,10 +9,8 @@ import gidgethub
 from yarl import URL
 
 from autodev.app.core.errors import Refused
-from autodev.app.github.api import Client, Unavailable
-from autodev.app.github.limits import Limits
-from autodev.app.github.rest import Rest
-from autodev.app.runtime.node import Node
+from autodev.app.github.api import Unavailable
+from autodev.app.github.app import GitHubApp
 
 
 class Revoked(Exception):
@@ -21,7 +19,7 @@ class Revoked(Exception):
 
 @dataclass(frozen=True)
 class WebFlow:
-    service: Node
+    app: GitHubApp
     client_id: str
     client_secret: str
     callback_url: str
@@ -30,10 +28,10 @@ class WebFlow:
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
         query = {"client_id": self.client_id, "redirect_uri": self.callback_url, "state": state}
         query |= {"code_challenge": challenge, "code_challenge_method": "S256"}
-        return URL(f"{self.service.github.hosts.web}/login/oauth/authorize").with_query(query)
+        return URL(f"{self.app.hosts.web}/login/oauth/authorize").with_query(query)
 
     async def token(self, code: str, verifier: str) -> str:
-        transport = self.service.github.rest.client.transport
+        transport = self.app.transport
         form = {"client_id": self.client_id, "client_secret": self.client_secret, "redirect_uri": self.callback_url}
         form |= {"code": code, "code_verifier": verifier}
         url, accept = f"{transport.hosts.web}/login/oauth/access_token", {"Accept": "application/json"}
@@ -47,13 +45,9 @@ class WebFlow:
         return str(answer["access_token"])
 
 
-async def look_up(service: Node, token: str) -> tuple[str, dict[int, str]]:
+async def look_up(app: GitHubApp, token: str) -> tuple[str, dict[int, str]]:
     """The person's login, and the name of each repository of the App's that they can push to, by id."""
-
-    async def credential(_rejected: str | None) -> str:
-        return token
-
-    rest = Rest(Client(service.github.rest.client.transport, credential, Limits(service.settings, service.clock)))
+    rest = app.as_person(token)
     try:
         login = (await rest.get("/user"))["login"]
         writable = {}
@@ -61,7 +55,7 @@ async def look_up(service: Node, token: str) -> tuple[str, dict[int, str]]:
             if installation.get("suspended_at"):
                 continue
             for item in await rest.all(f"/user/installations/{installation['id']}/repositories", "repositories"):
-                if item.get("permissions", {}).get("push") and await service.github.allows(item["full_name"]):
+                if item.get("permissions", {}).get("push") and await app.allows(item["full_name"]):
                     writable[item["id"]] = item["full_name"]
     except Unavailable as error:
         if isinstance(error.__cause__, gidgethub.HTTPException):  # A 401.

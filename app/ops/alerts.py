@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass
 
+from autodev.app.core.dashboard_settings import DashboardSettings
+from autodev.app.core.scope import Scope
+from autodev.app.core.task import Json
+from autodev.app.framework.service import Service
+from autodev.app.ops.housekeeping.disk import Keeper
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
-from autodev.app.store.scopes import Scope
 
 HOUR = 3600
+# A value that hovers at its limit is one alert, until it has stayed below for this long.
+QUIET_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,24 @@ async def readings(service: Node, scope: Scope | None = None) -> list[Reading]:
         Reading(SILENCE, max((now - agent.heard_at for agent in agents), default=0)),
     ]
     if scope.repositories is None:
-        checkouts = service.settings.data_dir.expanduser().glob("checkouts/*.run")
-        found.append(Reading(CHECKOUTS, sum(1 for _ in checkouts)))
+        checkouts = (keeper.count_checkouts(Service(service)) for keeper in service.plugins.supplied(Keeper))
+        found.append(Reading(CHECKOUTS, sum(checkouts)))
     return found
+
+
+def seconds_between_checks(service: Node) -> float:
+    return service.settings_of(DashboardSettings).figures_seconds
+
+
+async def announce_alerts(service: Node) -> None:
+    """Announce each firing condition once. Its start is stored first and keys the event, so a crash repeats none."""
+    now, gap = service.clock.now(), QUIET_SECONDS + seconds_between_checks(service)
+
+    def seen_now(last: Json | None) -> Json:
+        return {"since": last["since"] if last and now - last["seen"] <= gap else now, "seen": now}
+
+    for reading in await readings(service):
+        if reading.firing:
+            name = reading.condition.name
+            firing = await service.storage("alerts").update(name, seen_now)
+            await service.announce("alert", f"{name}:{firing['since']:.0f}", {"name": name, "text": reading.message})

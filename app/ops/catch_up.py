@@ -3,15 +3,13 @@
 import json
 from datetime import datetime
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Json
-from autodev.app.framework.router import Router
-from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.github.api import Unavailable
 from autodev.app.runtime.node import Node
 from autodev.app.sources import github
-from autodev.app.sources.delivery import Rejected
 from autodev.app.store import deliveries
 
 log = logger(__name__)
@@ -58,7 +56,3 @@ async def _recover(service: Node, entry: Json) -> None:
     if found and (payload := found["request"]["payload"]):
         await service.receive(github.parse(entry["guid"], entry["event"], json.dumps(payload).encode()))
         log.info("missed webhook recovered", delivery_id=entry["guid"])
-
-
-router = Router()
-router.supply(PeriodicJob(catch_up, lambda service: service.settings.catch_up_seconds))

@@ -2,8 +2,8 @@
 
 import json
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.sources.delivery import Delivery
 
 
 def announcement(name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> Delivery:

@@ -16,10 +16,11 @@ from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Job as Entry
 from procrastinate.jobs import Status
 
+from autodev.app.core import lease
 from autodev.app.core.clock import Clock
 from autodev.app.core.logs import logger
 from autodev.app.runtime.dispatcher import Dispatcher
-from autodev.app.store import cluster_queue, jobs, lease
+from autodev.app.store import cluster_queue, jobs
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, Lane
 from autodev.app.store.postgres import OPTIONS, Postgres

@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from autodev.app.core.clock import Clock
+from autodev.app.core.lease import TakenOver
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Task
 from autodev.app.store import jobs, tasks
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, JobKind, Lane, Turns
-from autodev.app.store.lease import TakenOver
 
 log = logger(__name__)
 

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 from pydantic import Field
 
 from autodev.app.core.clock import Clock
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.core.settings import FromEnvironment, ServiceSettings
@@ -19,7 +20,6 @@ from autodev.app.runtime.dispatcher import Dispatcher
 from autodev.app.runtime.observer import Observer
 from autodev.app.runtime.registry import Registry
 from autodev.app.runtime.tasks import Tasks
-from autodev.app.sources.delivery import Delivery
 from autodev.app.store import deliveries, jobs
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, Lane

@@ -4,8 +4,8 @@ from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Task
-from autodev.app.sources.delivery import Delivery
 from autodev.app.store.jobs import Job
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.states import State
-from autodev.app.sources.delivery import ADDRESSED, Delivery
 
 SCHEDULE_EVENT = "autodev.schedule"
 # Of one handler, so that one that hangs leaves most of the slots free.

@@ -36,6 +36,14 @@ class Tasks:
     async def get(self, task_id: str) -> Task:
         return await self._database.read(tasks.get, task_id)
 
+    async def with_ids(self, ids: list[str]) -> list[Task]:
+        """Those of the tasks that exist."""
+        return await self._database.read(tasks.with_ids, ids)
+
+    async def with_prefix(self, prefix: str) -> list[Task]:
+        """Up to five tasks whose ids, which are hexadecimal, begin so."""
+        return await self._database.read(tasks.select, schema.tasks.c.id.between(prefix, f"{prefix}g"), limit=5)
+
     async def about(self, link: str) -> list[Task]:
         """The tasks with this subject or link, newest first."""
         return await self._database.read(tasks.about, link)

@@ -12,8 +12,8 @@ from gidgethub import ValidationFailure, sansio
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from autodev.app.core.delivery import Delivery, Rejected
 from autodev.app.core.task import Json
-from autodev.app.sources.delivery import Delivery, Rejected
 
 _NAME = re.compile(r"[\w.:-]{1,200}", re.ASCII)
 

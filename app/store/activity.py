@@ -7,11 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.scope import Scope
 from autodev.app.core.states import ENDED, State
 from autodev.app.core.task import Task
 from autodev.app.store import schema, switch, tasks
 from autodev.app.store.schema import blobs, deliveries, events, jobs, ledger, transcripts
-from autodev.app.store.scopes import Scope
+from autodev.app.store.scopes import covers, parts_of
 
 FOR_A_PERSON = (State.PAUSED, State.WAITING_HUMAN_REVIEW)
 WORKING = tuple(state for state in State if state not in ENDED and state not in FOR_A_PERSON)
@@ -35,7 +36,13 @@ def _count(db: sa.Connection, query: sa.Select[Any], most: int) -> int:
 
 def count_tasks(db: sa.Connection, scope: Scope, states: Sequence[State]) -> int:
     query = sa.select(sa.literal(1)).where(schema.tasks.c.state.in_(states))
-    return min(sum(_count(db, query.where(part), MANY) for part in scope.parts), MANY)
+    return min(sum(_count(db, query.where(part), MANY) for part in parts_of(scope)), MANY)
+
+
+def live_tasks(db: sa.Connection) -> dict[str, int]:
+    """How many there are in each state."""
+    state = schema.tasks.c.state
+    return {row[0]: row[1] for row in db.execute(sa.select(state, sa.func.count()).where(tasks.LIVE).group_by(state))}
 
 
 def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
@@ -49,7 +56,7 @@ def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
         .where(task.state.in_(WORKING), ledger.c.at > last_event.scalar_subquery())
     )
     held = switch.paused(db)
-    rows = (row for part in scope.parts for row in db.execute(query.where(part)))
+    rows = (row for part in parts_of(scope) for row in db.execute(query.where(part)))
     calls = {row.owner: row for row in rows if not {switch.EVERYTHING, row.repository_id} & held.keys()}
     found = tasks.select(db, task.id.in_(calls)) if calls else []
     return [Agent(each, calls[each.id].agent, calls[each.id].model, calls[each.id].at) for each in found]
@@ -58,14 +65,14 @@ def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
 def agent_endings(db: sa.Connection, scope: Scope, since: float) -> Counter[str]:
     recent = sa.select(events.c.details).where(events.c.agent.is_not(None), events.c.at > since)
     if scope.repositories is not None:
-        seen = sa.select(sa.or_(*scope.parts)).where(schema.tasks.c.id == events.c.task_id)
+        seen = sa.select(sa.or_(*parts_of(scope))).where(schema.tasks.c.id == events.c.task_id)
         recent = recent.where(seen.scalar_subquery())
     return Counter(details["ending"] for details in db.scalars(recent) if "ending" in details)
 
 
 def queue(db: sa.Connection, scope: Scope, now: float) -> dict[str, Any]:
     """How many jobs are due, being retried, held and dead, and since when the oldest has been due."""
-    seen = (scope.covers(jobs.c.repository_id), jobs.c.kind != "schedule")
+    seen = (covers(scope, jobs.c.repository_id), jobs.c.kind != "schedule")
     kinds = {
         "due": (jobs.c.status == "waiting") & (jobs.c.due_at <= now),
         "retrying": (jobs.c.status == "waiting") & (jobs.c.due_at > now) & jobs.c.error.is_not(None),
@@ -123,7 +130,7 @@ def blobs_named(db: sa.Connection, task_id: str, names: Sequence[str]) -> dict[s
 def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> list[tuple[Any, list[Any]]]:
     """A page of them and one more, each with its jobs."""
     columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
-    query = sa.select(*columns).where(scope.covers(deliveries.c.repository_id))
+    query = sa.select(*columns).where(covers(scope, deliveries.c.repository_id))
     query = query.where(*([deliveries.c.received_at < before] if before else []))
     rows = db.execute(query.order_by(deliveries.c.received_at.desc()).limit(PAGE + 1)).all()
     work = db.execute(sa.select(jobs).where(jobs.c.delivery_id.in_([row.id for row in rows]))).all()
@@ -131,7 +138,7 @@ def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> 
 
 
 def delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> tuple[Any, Sequence[Any]] | None:
-    found = sa.select(deliveries).where(deliveries.c.id == delivery_id, scope.covers(deliveries.c.repository_id))
+    found = sa.select(deliveries).where(deliveries.c.id == delivery_id, covers(scope, deliveries.c.repository_id))
     row = db.execute(found).first()
     work = sa.select(jobs).where(jobs.c.delivery_id == delivery_id).order_by(jobs.c.id)
     return (row, db.execute(work).all()) if row else None
@@ -146,7 +153,7 @@ def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Seque
         )
         .outerjoin_from(jobs, deliveries, deliveries.c.id == jobs.c.delivery_id)
         .outerjoin(schema.tasks, schema.tasks.c.id == jobs.c.name)
-        .where(jobs.c.status == "dead", scope.covers(jobs.c.repository_id))
+        .where(jobs.c.status == "dead", covers(scope, jobs.c.repository_id))
         .where(*([jobs.c.due_at < before] if before else []))
     )
     return db.execute(query.order_by(jobs.c.due_at.desc()).limit(PAGE + 1)).all()

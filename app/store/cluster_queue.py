@@ -15,9 +15,9 @@ from procrastinate.manager import JobManager
 from procrastinate.schema import SchemaManager
 
 from autodev.app.core.errors import SetupError
+from autodev.app.core.lease import TakenOver
 from autodev.app.store import jobs
 from autodev.app.store.jobs import Job, Lane, Turns
-from autodev.app.store.lease import TakenOver
 
 TASK = "autodev.run"
 

@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from autodev.app.store import lease
+from autodev.app.core import lease
 
 P = ParamSpec("P")
 T = TypeVar("T")

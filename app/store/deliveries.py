@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Json
-from autodev.app.sources.delivery import Delivery
 from autodev.app.store import jobs, schema
 from autodev.app.store.schema import deliveries
 

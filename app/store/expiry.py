@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.retention import SubjectRecords, WorkingFiles
 from autodev.app.core.task import Task
 from autodev.app.store import schema
 from autodev.app.store.database import insert_missing
@@ -22,13 +23,9 @@ SMALL_BATCH = 10
 DAY = 86400
 # GitHub can repeat a delivery for three days, and the service announces some things once a month.
 LEAST_ID_DAYS = 35
-# The blobs that a task only works with, as LIKE patterns. Any other may hold its work, and stays as long as it does.
-WORKING_FILES = {"images": ("image/%", "%/%.png"), "stored test runs": ("%/baseline-%",)}
 # A day's or a month's total, whose name ends with it. The others are a task's, and have its id in their names.
 _DATED = accounts.c.name.like("%:____-__") | accounts.c.name.like("%:____-__-__")
 _OF_TASK = (JobKind.ADVANCE, JobKind.PUBLISH)
-# The owners of the records about a ticket. The first names the subject of its latest task.
-_OF_TICKET = ("tickets", "tickets-labelled")
 # The owner of the notes on stray blobs, and how many digits of time each name begins with.
 _STRAYS, _STAMP = "strays", 12
 
@@ -44,20 +41,19 @@ class Rule:
     batch: int = BATCH
 
 
-def rules(now: float, *, bodies: float, conversations: float, counts: float, ended: float) -> list[Rule]:
-    """Retentions are in days."""
+def rules(
+    now: float, files: Sequence[WorkingFiles], *, bodies: float, conversations: float, counts: float, ended: float
+) -> list[Rule]:
+    """What has expired, given how many days each kind of row is kept."""
     ids = max(bodies, counts, LEAST_ID_DAYS)
     handled = ~sa.exists().where(jobs.c.delivery_id == deliveries.c.id, jobs.c.status != "done")
     old_body = (deliveries.c.received_at < now - bodies * DAY) & (sa.func.length(deliveries.c.body) > 0) & handled
     old_id = (deliveries.c.received_at < now - ids * DAY) & handled
     long_over = ~LIVE & (tasks.c.changed_at < now - conversations * DAY)
     old_transcript = sa.exists().where(tasks.c.id == transcripts.c.owner, long_over)
-    # The sender has the archive. The job's own commits and patches belong to the task, and stay.
-    old_upload = blobs.c.owner.startswith("job:") & blobs.c.owner.in_(sa.select(tasks.c.subject).where(long_over))
     counted_until = now - counts * DAY
     old_call = (ledger.c.at < counted_until) & ~sa.exists().where(tasks.c.id == ledger.c.owner, LIVE)
     old_account = _DATED & (accounts.c.opened_at < now - (counts + LEAST_ID_DAYS) * DAY)
-    of_old_task = sa.exists().where(tasks.c.id == blobs.c.owner, long_over)
     ended, astray = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
     given_up = max(ended, bodies)
     # A task's own go with it.
@@ -68,11 +64,7 @@ def rules(now: float, *, bodies: float, conversations: float, counts: float, end
         Rule("delivery ids", f"handled, and over {ids:g} days old", deliveries, old_id),
         Rule("delivery bodies", f"handled, and over {bodies:g} days old", deliveries, old_body & ~old_id, "body"),
         Rule("transcript entries", over, transcripts, old_transcript),
-        Rule("uploads", over, blobs, old_upload, batch=SMALL_BATCH),
-        *(
-            Rule(what, over, blobs, sa.or_(*map(blobs.c.name.like, patterns)) & of_old_task, batch=SMALL_BATCH)
-            for what, patterns in WORKING_FILES.items()
-        ),
+        *(Rule(each.what, over, blobs, _working(each, long_over), batch=SMALL_BATCH) for each in files),
         Rule("stray files", f"of no task for {astray:g} days", blobs, _strayed(now - astray * DAY), batch=SMALL_BATCH),
         Rule("model calls", f"{older}; their totals stay", ledger, old_call),
         Rule("totals of past days and months", older, accounts, old_account),
@@ -81,6 +73,14 @@ def rules(now: float, *, bodies: float, conversations: float, counts: float, end
         Rule("sign-ins", "they have run out", sessions, sessions.c.expires_at < now),
         Rule("tasks", f"ended over {ended:g} days ago", tasks, _forgotten(now - ended * DAY), batch=SMALL_BATCH),
     ]
+
+
+def _working(files: WorkingFiles, long_over: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    named = sa.or_(*map(blobs.c.name.like, files.names))
+    if not files.subjects:
+        return named & sa.exists().where(tasks.c.id == blobs.c.owner, long_over)
+    of_old_subject = blobs.c.owner.in_(sa.select(tasks.c.subject).where(long_over))
+    return named & blobs.c.owner.startswith(files.subjects) & of_old_subject
 
 
 def _forgotten(before: float) -> sa.ColumnElement[bool]:
@@ -126,12 +126,12 @@ def next_batch(db: sa.Connection, rule: Rule, after: Key | None) -> list[Key]:
     return [tuple(row) for row in db.execute(query.where(sa.tuple_(*key) > after) if after else query)]
 
 
-def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key]) -> int:
+def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key], declared: Sequence[SubjectRecords] = ()) -> int:
     """Those that are still expired: a replay or a retry may have come between."""
     table, key = rule.table, list(rule.table.primary_key)
     named = sa.or_(*(sa.and_(*(column == part for column, part in zip(key, one, strict=True))) for one in keys))
     if table is tasks:
-        return _remove_tasks(db, select(db, named, rule.expired))
+        return _remove_tasks(db, select(db, named, rule.expired), declared)
     change = table.update().values({rule.empties: b""}) if rule.empties else table.delete()
     gone = db.scalars(change.where(named, rule.expired).returning(key[0])).all()
     if table is deliveries:
@@ -141,7 +141,7 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key]) -> int:
     return len(gone)
 
 
-def _remove_tasks(db: sa.Connection, old: list[Task]) -> int:
+def _remove_tasks(db: sa.Connection, old: list[Task], declared: Sequence[SubjectRecords]) -> int:
     """With all that they own, and what is kept about a subject that has no other task."""
     ids, subjects = [task.id for task in old], {task.subject.key for task in old}
     for table in (schema.events, schema.inbox, schema.links, schema.runs):
@@ -150,9 +150,10 @@ def _remove_tasks(db: sa.Connection, old: list[Task]) -> int:
     subjects -= set(db.scalars(sa.select(schema.links.c.name).where(schema.links.c.name.in_(subjects))))
     for table in (blobs, records, transcripts):
         db.execute(table.delete().where(table.c.owner.in_([*ids, *subjects])))
-    linked = (records.c.owner == _OF_TICKET[0]) & records.c.value["subject"].as_string().in_(subjects)
-    tickets = db.scalars(sa.select(records.c.name).where(linked)).all()
-    db.execute(records.delete().where(records.c.owner.in_(_OF_TICKET), records.c.name.in_(tickets)))
+    for each in declared:
+        linked = (records.c.owner == each.owner) & records.c.value["subject"].as_string().in_(subjects)
+        names = db.scalars(sa.select(records.c.name).where(linked)).all()
+        db.execute(records.delete().where(records.c.owner.in_([each.owner, *each.also]), records.c.name.in_(names)))
     db.execute(jobs.delete().where(jobs.c.key.in_([key_of(kind, name) for kind in _OF_TASK for name in ids])))
     totals = [(accounts.c.name + ":").contains(f":{name}:", autoescape=True) for name in ids]
     db.execute(accounts.delete().where(sa.or_(sa.false(), *totals), ~_DATED))
@@ -162,8 +163,3 @@ def _remove_tasks(db: sa.Connection, old: list[Task]) -> int:
 def stored_bytes(db: sa.Connection) -> int:
     """Of uploads, images, patches and test runs."""
     return int(db.scalar(sa.select(sa.func.sum(sa.func.length(blobs.c.content)))) or 0)
-
-
-def tasks_among(db: sa.Connection, names: Sequence[str]) -> list[Task]:
-    batches = (names[start : start + BATCH] for start in range(0, len(names), BATCH))
-    return [task for batch in batches for task in select(db, tasks.c.id.in_(batch))]

@@ -1,30 +1,44 @@
-"""Counts by day and scope, and the rows that are not in them yet."""
+"""Daily counts for the dashboard, and the events and deliveries that are not counted yet."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.metrics import Counts, add
+from autodev.app.core.scope import Scope
 from autodev.app.core.task import Task
-from autodev.app.store import schema, search, tasks
+from autodev.app.store import schema, search, tasks, totals
 from autodev.app.store.database import upsert
 from autodev.app.store.schema import deliveries, events, jobs, ledger, links
 from autodev.app.store.schema.dashboard import figures
-from autodev.app.store.scopes import Scope, filed_under
+from autodev.app.store.scopes import filed_under, names_of
 
 DAY = 86_400
 # Few enough that a batch does not keep a webhook waiting for the one writer.
 BATCH = 500
 
-Counts = dict[str, float]
-# By scope and day.
-Tally = dict[tuple[str, int], Counts]
+
+@dataclass
+class Tally:
+    """Counts on their way into the database."""
+
+    # By scope and day, for the dashboard.
+    days: dict[tuple[str, int], Counts] = field(default_factory=dict)
+    # For all time and all scopes, for the metrics.
+    totals: Counts = field(default_factory=dict)
+
+    def on_day(self, scopes: Sequence[str], at: float, counts: Mapping[str, float]) -> None:
+        for scope in scopes:
+            add(self.days.setdefault((scope, day_of(at)), {}), counts)
 
 
 @dataclass(frozen=True)
 class History:
+    """A task with its events, model calls and links."""
+
     task: Task
     created_at: float
     events: Sequence[Any]
@@ -36,20 +50,10 @@ def day_of(at: float) -> int:
     return int(at // DAY * DAY)
 
 
-def count(tally: Tally, scopes: Sequence[str], at: float, counts: Mapping[str, float]) -> None:
-    for scope in scopes:
-        _add(tally.setdefault((scope, day_of(at)), {}), counts)
-
-
-def _add(total: Counts, counts: Mapping[str, float]) -> None:
-    for name, amount in counts.items():
-        total[name] = total.get(name, 0) + amount
-
-
 def by_day(db: sa.Connection, scope: Scope, since: int) -> dict[int, Counts]:
     days: dict[int, Counts] = {}
-    for row in db.execute(sa.select(figures).where(figures.c.scope.in_(scope.names), figures.c.at >= since)):
-        _add(days.setdefault(row.at, {}), row.counts)
+    for row in db.execute(sa.select(figures).where(figures.c.scope.in_(names_of(scope)), figures.c.at >= since)):
+        add(days.setdefault(row.at, {}), row.counts)
     return days
 
 
@@ -67,17 +71,19 @@ def uncounted(db: sa.Connection) -> list[History]:
         return []
     tokens = ledger.c.input_tokens + ledger.c.output_tokens + ledger.c.cache_read_tokens + ledger.c.cache_write_tokens
     created = by_task(schema.tasks.c.id, schema.tasks.c.created_at)
-    told = by_task(events.c.task_id, *(column for column in events.c if column.name != "task_id"), order=events.c.id)
+    happened = by_task(
+        events.c.task_id, *(column for column in events.c if column.name != "task_id"), order=events.c.id
+    )
     calls = by_task(ledger.c.owner, ledger.c.at, ledger.c.usd, tokens.label("tokens"))
     linked = by_task(links.c.task_id, links.c.name)
     return [
-        History(task, created[task.id][0].created_at, told[task.id], calls[task.id], linked[task.id])
+        History(task, created[task.id][0].created_at, happened[task.id], calls[task.id], linked[task.id])
         for task in tasks.select(db, schema.tasks.c.id.in_(ids))
     ]
 
 
 def store(db: sa.Connection, event_ids: Sequence[int], tally: Tally, entries: Sequence[Any]) -> None:
-    """Does nothing if another node has counted any of these events since they were read."""
+    """Store the counts and search words of these events, unless another node has counted any of them meanwhile."""
     these = events.c.id.in_(event_ids)
     if not any(db.scalars(sa.select(events.c.counted).where(these))):
         db.execute(events.update().where(these).values(counted=1))
@@ -86,10 +92,10 @@ def store(db: sa.Connection, event_ids: Sequence[int], tally: Tally, entries: Se
 
 
 def _merge(db: sa.Connection, tally: Tally) -> None:
-    for (scope, at), counts in sorted(tally.items()):
+    totals.increase(db, tally.totals)
+    for (scope, at), counts in sorted(tally.days.items()):
         total = db.scalar(sa.select(figures.c.counts).where(figures.c.scope == scope, figures.c.at == at)) or {}
-        _add(total, counts)
-        upsert(db, figures, scope=scope, at=at, counts=total)
+        upsert(db, figures, scope=scope, at=at, counts=add(total, counts))
 
 
 def _due(stage: int) -> sa.Select[Any, Any, Any]:
@@ -106,10 +112,10 @@ def deliveries_due(db: sa.Connection) -> bool:
 
 def count_deliveries(db: sa.Connection) -> None:
     """A delivery is processed once every handler is done with it. Both counts go to the day on which it came."""
-    tally: Tally = {}
+    tally = Tally()
     for stage, name in enumerate(("received", "processed")):
         rows = db.execute(_due(stage).limit(BATCH)).all()
         for (repository_id, at), number in Counter((row[1], day_of(row[2])) for row in rows).items():
-            count(tally, filed_under(repository_id), at, {name: number})
+            tally.on_day(filed_under(repository_id), at, {name: number})
         db.execute(deliveries.update().where(deliveries.c.id.in_([row[0] for row in rows])).values(counted=stage + 1))
     _merge(db, tally)

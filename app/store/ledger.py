@@ -1,37 +1,13 @@
 """Every model call, and a running total for each account that it is charged to."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import sqlalchemy as sa
 
+from autodev.app.core.spending import Charge, Cost, Shortfall, owner_account
 from autodev.app.store.database import insert_missing
 from autodev.app.store.schema import accounts, ledger
-
-
-@dataclass(frozen=True)
-class Charge:
-    agent: str
-    model: str
-    usd: float
-    repository_id: int | None = None
-
-
-@dataclass(frozen=True)
-class Cost:
-    usd: float = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-
-
-@dataclass(frozen=True)
-class Shortfall:
-    account: str
-    # The call would fit, were it not for the worst cases of calls that may still settle.
-    passing: bool
-
 
 # A call that is still unsettled after this long never will be.
 LONGEST_CALL = 900
@@ -43,10 +19,6 @@ _ADD = accounts.update().where(_NAMED).values(usd=accounts.c.usd + sa.bindparam(
 _RESERVE = ledger.insert().returning(ledger.c.id)
 _RESERVED = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.id == sa.bindparam("reservation"))
 _SETTLE = ledger.update().where(ledger.c.id == sa.bindparam("reservation"))
-
-
-def owner_account(owner: str) -> str:
-    return f"owner:{owner}"
 
 
 def totals(db: sa.Connection, names: Collection[str]) -> dict[str, float]:

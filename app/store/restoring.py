@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
+from autodev.app.core.spending import Charge, Cost
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, Reason, Task
 from autodev.app.store import ledger, schema, switch, tasks
@@ -91,9 +92,9 @@ def _charge(db: sa.Connection, later: Since) -> float:
     known = {(row.owner, row.at): row for row in db.execute(sa.select(schema.ledger).where(_call.at >= later.at))}
     usd = 0.0
     for call in later.calls:
-        cost = ledger.Cost(**{field.name: call[field.name] for field in fields(ledger.Cost)})
+        cost = Cost(**{field.name: call[field.name] for field in fields(Cost)})
         if (entered := known.get((call["owner"], call["at"]))) is None:
-            charge = ledger.Charge(call["agent"], call["model"], cost.usd, call["repository_id"])
+            charge = Charge(call["agent"], call["model"], cost.usd, call["repository_id"])
             line = ledger.enter(db, call["owner"], charge, call["accounts"], call["at"])
             usd += cost.usd
         else:

@@ -1,10 +1,8 @@
-"""Which rows a person may see, and the names under which figures and the search index file them."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""A scope as conditions on rows, and as the names under which figures and the search index file them."""
 
 import sqlalchemy as sa
 
+from autodev.app.core.scope import Scope
 from autodev.app.store.schema import tasks
 
 EVERYTHING = "*"
@@ -15,24 +13,18 @@ def filed_under(repository_id: int | None, person: str = "") -> list[str]:
     return [EVERYTHING, own] if own else [EVERYTHING]
 
 
-@dataclass(frozen=True)
-class Scope:
-    # None for every repository, and for what belongs to none.
-    repositories: Sequence[int] | None = None
-    # Whose tasks without a repository are included.
-    person: str | None = None
+def names_of(scope: Scope) -> list[str]:
+    """The names under which all of a scope is filed."""
+    if scope.repositories is None:
+        return [EVERYTHING]
+    return [*map(str, scope.repositories), *([f"@{scope.person}"] if scope.person else [])]
 
-    @property
-    def names(self) -> list[str]:
-        if self.repositories is None:
-            return [EVERYTHING]
-        return [*map(str, self.repositories), *([f"@{self.person}"] if self.person else [])]
 
-    def covers(self, repository_id: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
-        return sa.true() if self.repositories is None else repository_id.in_(self.repositories)
+def covers(scope: Scope, repository_id: sa.ColumnElement[int]) -> sa.ColumnElement[bool]:
+    return sa.true() if scope.repositories is None else repository_id.in_(scope.repositories)
 
-    @property
-    def parts(self) -> list[sa.ColumnElement[bool]]:
-        """Conditions on tasks that add up to the scope. Apart, each can be read from an index in order."""
-        own = tasks.c.repository_id.is_(None) & (tasks.c.authorised_by == self.person)
-        return [self.covers(tasks.c.repository_id), *([own] if self.person else [])]
+
+def parts_of(scope: Scope) -> list[sa.ColumnElement[bool]]:
+    """Conditions on tasks that add up to the scope. Apart, each can be read from an index in order."""
+    own = tasks.c.repository_id.is_(None) & (tasks.c.authorised_by == scope.person)
+    return [covers(scope, tasks.c.repository_id), *([own] if scope.person else [])]

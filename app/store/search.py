@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from autodev.app.core.scope import Scope
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.store import schema, tasks
 from autodev.app.store.database import insert_missing
 from autodev.app.store.schema.dashboard import words
-from autodev.app.store.scopes import Scope
+from autodev.app.store.scopes import names_of, parts_of
 
 PAGE = 25
 # How many tasks that have the rarest word are tried for one page.
@@ -55,7 +56,7 @@ def newest(
     query = sa.select(columns.created_at, columns.id).order_by(columns.created_at.desc()).limit(limit + 1)
     query = query.where(*([columns.state.in_(states)] if states else []))
     query = query.where(*([columns.created_at < before] if before else []))
-    rows = [(row.created_at, row.id) for part in scope.parts for row in db.execute(query.where(part))]
+    rows = [(row.created_at, row.id) for part in parts_of(scope) for row in db.execute(query.where(part))]
     return _page(db, sorted(rows, reverse=True), limit)
 
 
@@ -65,7 +66,7 @@ def matching(
     """The tasks that have every word. However many are stored, this reads at most `REACH` entries for each word."""
 
     def entries(word: str) -> sa.Subquery:
-        query = sa.select(words).where(words.c.scope.in_(scope.names), words.c.word == word)
+        query = sa.select(words).where(words.c.scope.in_(names_of(scope)), words.c.word == word)
         return (
             query.where(*([words.c.at < before] if before else [])).order_by(words.c.at.desc()).limit(REACH).subquery()
         )

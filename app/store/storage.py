@@ -7,9 +7,11 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from autodev.app.core import lease
 from autodev.app.core.clock import Clock
+from autodev.app.core.spending import Charge, Cost, Shortfall
 from autodev.app.core.task import Json, Task
-from autodev.app.store import lease, ledger, switch, tasks
+from autodev.app.store import ledger, switch, tasks
 from autodev.app.store.database import Database, upsert
 from autodev.app.store.schema import blobs, records, transcripts
 
@@ -119,16 +121,16 @@ class Storage:
         """The dollars charged to this owner. Unstable."""
         return await self._database.read(ledger.spent, self.owner)
 
-    async def reserve(self, charge: ledger.Charge, caps: Mapping[str, float]) -> int | ledger.Shortfall:
+    async def reserve(self, charge: Charge, caps: Mapping[str, float]) -> int | Shortfall:
         """Charge a call's worst case before it is made. Raises `Held` while the kill switch is on. Unstable."""
 
-        def query(db: sa.Connection) -> int | ledger.Shortfall:
+        def query(db: sa.Connection) -> int | Shortfall:
             switch.require_running(db, charge.repository_id)
             return ledger.reserve(db, self.owner, charge, caps, self._clock.now())
 
         return await self._write(query)
 
-    async def settle(self, reservation: int, cost: ledger.Cost) -> None:
+    async def settle(self, reservation: int, cost: Cost) -> None:
         """Replace a reservation with the true cost, even if the task was cancelled meanwhile. Unstable."""
         with lease.holding(None):
             await self._database.write(ledger.settle, reservation, cost)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,8 @@ from autodev.app.store.jobs import Job, JobKind
 from autodev.app.store.schema import events, inbox, links, runs, tasks
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
-CUED_AT_ONCE = 100
+WOKEN_AT_ONCE = 100
+IDS_AT_ONCE = 200
 _EPOCH = sa.select(tasks.c.epoch).where(tasks.c.id == sa.bindparam("id"))
 
 
@@ -57,6 +58,11 @@ def _task(row: Any) -> Task:
 def get(db: sa.Connection, task_id: str) -> Task:
     [task] = select(db, tasks.c.id == task_id)
     return task
+
+
+def with_ids(db: sa.Connection, ids: Sequence[str]) -> list[Task]:
+    batches = (ids[start : start + IDS_AT_ONCE] for start in range(0, len(ids), IDS_AT_ONCE))
+    return [task for batch in batches for task in select(db, tasks.c.id.in_(batch))]
 
 
 def about(db: sa.Connection, link: str) -> list[Task]:
@@ -185,7 +191,7 @@ def wake_live(db: sa.Connection, now: float) -> None:
     place = tasks.c["id", "installation_id", "repository_id", "repository"]
     live = db.execute(sa.select(*place).where(LIVE).order_by(tasks.c.changed_at.desc()))
     rows = [
-        jobs.new_row(JobKind.ADVANCE, row.id, now + max(position - CUED_AT_ONCE, 0), _repository(row))
+        jobs.new_row(JobKind.ADVANCE, row.id, now + max(position - WOKEN_AT_ONCE, 0), _repository(row))
         for position, row in enumerate(live, 1)
     ]
     jobs.add_rows(db, rows)

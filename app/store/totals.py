@@ -1,64 +1,61 @@
-"""Counters for all time, which outlast the rows that they count."""
+"""Counts for all time, which outlast the events and the model calls that they count."""
 
 import sqlalchemy as sa
 
-from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.metrics import Counts, add
-from autodev.app.store import figures, ledger, schema
+from autodev.app.core.metrics import FROM_PLUGINS, Counts, Metric, add
+from autodev.app.store import ledger, schema
 from autodev.app.store.database import upsert
-from autodev.app.store.scopes import Scope
-from autodev.app.store.tasks import LIVE
+from autodev.app.store.schema.dashboard import totals
 
-# The counts of events are filed among the figures, under a repository that cannot exist and a day that never expires.
-_NO_REPOSITORY = -1
-_FOR_EVER = figures.day_of(2**40)
-_SPENDING = {"owner": "telemetry", "name": "spending"}
+TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
+_AGENT = {"agent": FROM_PLUGINS}
+TOKENS = Metric("autodev_model_tokens_total", "counter", "Tokens of model calls.", _AGENT | {"kind": TOKEN_KINDS})
+COST = Metric("autodev_model_cost_usd_total", "counter", "Cost of model calls, in US dollars.", _AGENT, scale=10**9)
+
+# The row whose amount is a time: model calls from before it are in the totals. One read then gets both.
+_CALLS_UNTIL = "model calls until"
 
 
-def count(tally: figures.Tally, counts: Counts) -> None:
-    figures.count(tally, Scope([_NO_REPOSITORY]).names, _FOR_EVER, counts)
+def _stored(db: sa.Connection) -> Counts:
+    return {row.name: row.amount for row in db.execute(sa.select(totals))}
+
+
+def increase(db: sa.Connection, counts: Counts) -> None:
+    before = _stored(db) if counts else {}
+    for name, amount in sorted(counts.items()):
+        upsert(db, totals, name=name, amount=before.get(name, 0) + amount)
 
 
 def read(db: sa.Connection) -> Counts:
-    until, spent = _closed(db)
-    recent = _spending(db, schema.ledger.c.at >= until, schema.ledger.c.settled)
-    return add({}, *figures.by_day(db, Scope([_NO_REPOSITORY]), _FOR_EVER).values(), spent, recent)
+    """The totals, with the settled model calls that are not in them yet."""
+    counts, call = _stored(db), schema.ledger.c
+    return add(counts, _of_calls(db, call.at >= counts.pop(_CALLS_UNTIL, 0), call.settled))
 
 
-def live_tasks(db: sa.Connection) -> dict[str, int]:
-    state = schema.tasks.c.state
-    return {row[0]: row[1] for row in db.execute(sa.select(state, sa.func.count()).where(LIVE).group_by(state))}
-
-
-def closable(db: sa.Connection, now: float) -> Counts:
+def uncounted_calls(db: sa.Connection, now: float) -> Counts:
     """The model calls that can no longer change. One that never settled counts at its worst case, as in the budgets."""
-    at = schema.ledger.c.at
-    return _spending(db, at >= _closed(db)[0], at < _horizon(now))
+    at, until = schema.ledger.c.at, db.scalar(sa.select(totals.c.amount).where(totals.c.name == _CALLS_UNTIL))
+    return _of_calls(db, at >= (until or 0), at < _horizon(now))
 
 
-def close_spending(db: sa.Connection, now: float) -> None:
-    if closing := closable(db, now):
-        value = {"until": _horizon(now), "counts": add(_closed(db)[1], closing)}
-        upsert(db, schema.records, **_SPENDING, value=value)
+def count_calls(db: sa.Connection, now: float) -> None:
+    if counts := uncounted_calls(db, now):
+        increase(db, counts)
+        upsert(db, totals, name=_CALLS_UNTIL, amount=_horizon(now))
 
 
 def _horizon(now: float) -> float:
     return now - 2 * ledger.LONGEST_CALL
 
 
-def _closed(db: sa.Connection) -> tuple[float, Counts]:
-    found = db.scalar(sa.select(schema.records.c.value).filter_by(**_SPENDING))
-    return (found["until"], found["counts"]) if found else (0, {})
-
-
-def _spending(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Counts:
+def _of_calls(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> Counts:
     call = schema.ledger.c
     # Whole billionths, since a sum of floats varies with its order, and a counter that falls is taken for a restart.
-    nano = sa.cast(call.usd * catalogue.COST.scale, sa.BigInteger)
-    sums = (sa.func.sum(column) for column in (nano, *(call[f"{kind}_tokens"] for kind in catalogue.TOKEN_KINDS)))
+    nano = sa.cast(call.usd * COST.scale, sa.BigInteger)
+    sums = (sa.func.sum(column) for column in (nano, *(call[f"{kind}_tokens"] for kind in TOKEN_KINDS)))
     counts: Counts = {}
     for agent, cost, *tokens in db.execute(sa.select(call.agent, *sums).where(*conditions).group_by(call.agent)):
-        add(counts, catalogue.COST.of(int(cost), agent))
-        for kind, number in zip(catalogue.TOKEN_KINDS, tokens, strict=True):
-            add(counts, catalogue.TOKENS.of(int(number), agent, kind))
+        add(counts, COST.of(int(cost), agent))
+        for kind, number in zip(TOKEN_KINDS, tokens, strict=True):
+            add(counts, TOKENS.of(int(number), agent, kind))
     return counts

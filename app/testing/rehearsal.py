@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autodev.app.core.clock import Clock
+from autodev.app.core.delivery import Delivery, Rejected
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
@@ -18,7 +19,6 @@ from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
 from autodev.app.sources import github
-from autodev.app.sources.delivery import Delivery, Rejected
 from autodev.app.store import jobs, schema
 from autodev.app.testing.github import Exchange, FakeGitHub, Repository
 from autodev.app.testing.harness import environment

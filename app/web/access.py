@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from aiohttp import web
 from cachetools import TTLCache
 
+from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.framework.endpoints import Viewer
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.web import sessions
-from autodev.app.web.settings import DashboardSettings
 
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")

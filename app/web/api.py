@@ -10,9 +10,8 @@ from autodev.app.framework import endpoints
 from autodev.app.framework.endpoints import Endpoint, Refusal, Viewer
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.room import require_room
-from autodev.app.ops.telemetry import scrape
 from autodev.app.runtime.node import Node
-from autodev.app.web import bodies
+from autodev.app.web import bodies, metrics
 from autodev.app.web.access import viewer_of
 
 log = logger(__name__)
@@ -26,7 +25,7 @@ def routes(service: Node) -> list[web.RouteDef]:
     return [
         web.route(endpoint.method, endpoint.path, functools.partial(_respond, service, endpoint))
         for endpoint in service.plugins.supplied(Endpoint)
-    ] + [scrape.route(service)]
+    ] + [metrics.route(service)]
 
 
 async def _respond(service: Node, endpoint: Endpoint, request: web.Request) -> web.Response:

@@ -2,14 +2,14 @@
 
 from autodev.app.framework import commands
 from autodev.app.framework.router import Router
-from autodev.app.ops import catch_up, housekeeping
-from autodev.app.ops.telemetry import watch
-from autodev.app.web import dashboard, health, openapi, operations
+from autodev.app.framework.service import Resource
+from autodev.app.ops.router import router as ops_router
+from autodev.app.web import access, health, openapi, operations
 
 
 def routers() -> dict[str, Router]:
     """Under the names of `loading.RESERVED`."""
     upkeep = Router()
-    upkeep.include(catch_up.router, housekeeping.router, dashboard.router, watch.router)
-    upkeep.supply(*health.ENDPOINTS, *operations.ENDPOINTS, openapi.ENDPOINT)
+    upkeep.include(ops_router)
+    upkeep.supply(Resource(access.failed_sign_ins), *health.ENDPOINTS, *operations.ENDPOINTS, openapi.ENDPOINT)
     return {"commands": commands.router, "housekeeping": upkeep}

@@ -7,8 +7,8 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import BeforeValidator, Field, PositiveFloat
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.settings import FromEnvironment
-from autodev.app.sources.delivery import Rejected
 
 MAX_BYTES = 25 * 1024 * 1024
 SMALL_BYTES = 1024 * 1024

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from autodev.app.core.clock import Clock
+from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.router import Router
@@ -16,7 +17,6 @@ from autodev.app.runtime.node import Node
 from autodev.app.service import open_service
 from autodev.app.web import api, builtin, webhooks
 from autodev.app.web.dashboard import site
-from autodev.app.web.settings import DashboardSettings
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from aiohttp import web
 from cryptography.fernet import Fernet
 from yarl import URL
 
+from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import people
 from autodev.app.github.api import Unavailable
 from autodev.app.runtime.node import Node
 from autodev.app.store import sessions
 from autodev.app.store.sessions import Session
-from autodev.app.web.settings import DashboardSettings
 
 SESSION = "autodev-session"
 # As long as GitHub's token for a person lasts.
@@ -99,7 +99,7 @@ async def resume(service: Node, secret: str, *, max_age: float) -> Session | Non
     if 0 <= now - session.checked_at < max_age:
         return session
     try:
-        login, repositories = await people.look_up(service, token)
+        login, repositories = await people.look_up(service.github, token)
     except people.Revoked:
         login, repositories = session.login, {}
     except (Unavailable, Refused, RetryLater) as error:

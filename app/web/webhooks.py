@@ -5,6 +5,7 @@ import math
 
 from aiohttp import web
 
+from autodev.app.core.delivery import Delivery, Rejected
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.framework.context import background
@@ -12,7 +13,6 @@ from autodev.app.framework.router import Source
 from autodev.app.framework.webhooks import Request, Response, to_store
 from autodev.app.runtime.node import Node
 from autodev.app.sources import github
-from autodev.app.sources.delivery import Delivery, Rejected
 from autodev.app.web.limits import MAX_BYTES, PLUGIN_RATE, Bodies, Bucket, RateSettings
 
 __all__ = ["MAX_BYTES", "routes"]

@@ -17,14 +17,14 @@ from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.worktree import Worktree
 from autodev.app import Router
+from autodev.app.core.retention import WorkingFiles
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.service import Service, node_of
+from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import Keeper, Kept, Needed, data_folder
 from autodev.app.ops.housekeeping.retention import Need
 from autodev.app.ops.housekeeping.settings import DAY
-from autodev.app.store import expiry
 from autodev.handlers.pipeline.budgets.slots import Slots
 from autodev.handlers.pipeline.history import repository_storage
 from autodev.handlers.pipeline.hooks import AfterLocalRun
@@ -48,7 +48,7 @@ class _Disk:
     async def checkouts(self) -> list[Kept]:
         """Ended tasks' come first. A live task can make its own again, but has to wait for that."""
         folders = self.workspaces.checkouts()
-        tasks = {task.id: task for task in await node_of(self.service).database.read(expiry.tasks_among, list(folders))}
+        tasks = {task.id: task for task in await self.service.tasks.with_ids(list(folders))}
         live = {name for name, task in tasks.items() if task.state.live}
         order = sorted(folders, key=lambda name: (name in live, -self._idle(folders[name])))
         return [self._checkout(name, folders[name], tasks.get(name)) for name in order]
@@ -161,7 +161,7 @@ async def is_needed(service: Service, task: Task) -> bool:
     slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
     # The stored JSON, since the task may be a plugin's.
     terms, governance = task.data.get("terms", {}), task.data.get("governance", {})
-    parents = await node_of(service).database.read(expiry.tasks_among, [terms.get("parent") or ""])
+    parents = await service.tasks.with_ids([terms.get("parent") or ""])
     issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
     return (
         task.id in slots.holders
@@ -170,5 +170,10 @@ async def is_needed(service: Service, task: Task) -> bool:
     )
 
 
+def count_checkouts(service: Service) -> int:
+    return sum(1 for _ in service.settings.data_dir.expanduser().glob("checkouts/*.run"))
+
+
 router = Router()
-router.supply(Keeper(survey, compact), Need(is_needed), AfterLocalRun(expire_caches))
+router.supply(WorkingFiles("images", ["image/%", "%/%.png"]), WorkingFiles("stored test runs", ["%/baseline-%"]))
+router.supply(Keeper(survey, compact, count_checkouts), Need(is_needed), AfterLocalRun(expire_caches))

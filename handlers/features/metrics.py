@@ -5,8 +5,7 @@ from typing import Any
 
 from autodev.agents.roles.registry import ROLES
 from autodev.app import Router
-from autodev.app.ops.telemetry.catalogue import WAITS
-from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
+from autodev.app.core.metrics import WAITS, Counts, Measures, Metric
 
 APPROVALS = Metric(
     "autodev_approval_seconds",

@@ -9,11 +9,11 @@ from autodev.agents.environment import Environments, Network
 from autodev.agents.models import Model
 from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
 from autodev.agents.workspace import Workspaces
+from autodev.app.core.database_url import database_file
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.service import Service
-from autodev.app.store.opening import database_file
 from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
 from autodev.handlers.task.settings import BotSettings
 

@@ -1,12 +1,12 @@
 """What a channel, a ticket or an e-mail is told of a task. Nobody has checked who reads there."""
 
+from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
 from autodev.app.framework.service import Service
 from autodev.app.github import text
 from autodev.app.github.api import NoAccess
-from autodev.app.web.settings import DashboardSettings
 from autodev.handlers.pipeline.publish import comment_id
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from autodev.app.core.database_url import database_file
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Service, node_of
 from autodev.app.ops.housekeeping import names
 from autodev.app.ops.housekeeping.settings import DAY, GB, Housekeeping
 from autodev.app.ops.housekeeping.stores import local_folder
 from autodev.app.runtime.node import Node
-from autodev.app.store.opening import database_file
 from autodev.app.store.sqlite import files_of, shrink
 
 log = logger(__name__)
@@ -54,6 +54,8 @@ class Keeper:
     survey: Callable[[Service], Awaitable[list[Kept]]]
     # Saves space without deleting anything.
     compact: Callable[[Service], Awaitable[None]]
+    # For the alert and the metric of that name.
+    count_checkouts: Callable[[Service], int]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from autodev.app.core.database_url import database_location
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping import names, snapshots
@@ -17,7 +18,7 @@ from autodev.app.ops.housekeeping.stores import local_folder
 from autodev.app.store import restoring
 from autodev.app.store.copy import NotEmpty, copy_database
 from autodev.app.store.database import Database
-from autodev.app.store.opening import database_location, open_database
+from autodev.app.store.opening import open_database
 from autodev.app.store.restoring import Carried, Since
 from autodev.app.store.sqlite import files_of, sole_user
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from autodev.app.core.logs import logger
+from autodev.app.core.retention import SubjectRecords, WorkingFiles
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import shrink_database
@@ -36,17 +37,19 @@ async def expire(service: Node, *, dry_run: bool = False) -> list[Expired]:
     kept, database, found = service.settings_of(Housekeeping), service.database, []
     rules = expiry.rules(
         service.clock.now(),
+        service.plugins.supplied(WorkingFiles),
         bodies=kept.keep_deliveries_days,
         conversations=kept.keep_transcripts_days,
         counts=kept.keep_figures_days,
         ended=kept.keep_tasks_days,
     )
+    records = service.plugins.supplied(SubjectRecords)
     for rule in rules:
         count, after = 0, None
         while keys := await database.read(expiry.next_batch, rule, after):
             after = keys[-1]
             if keys := await _unneeded(service, keys) if rule.table is schema.tasks else keys:
-                count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys)
+                count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys, records)
             await asyncio.sleep(0 if dry_run else GAP_SECONDS)
         if count:
             found.append(Expired(rule.what, count, rule.why))
@@ -59,7 +62,7 @@ async def expire(service: Node, *, dry_run: bool = False) -> list[Expired]:
 
 async def _unneeded(service: Node, keys: list[expiry.Key]) -> list[expiry.Key]:
     needs, unneeded = service.plugins.supplied(Need), list[expiry.Key]()
-    for task in await service.database.read(expiry.tasks_among, [name for (name,) in keys]):
+    for task in await service.tasks.with_ids([name for (name,) in keys]):
         if not any([await need.applies(Service(service), task) for need in needs]):
             unneeded.append((task.id,))
     return unneeded

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import aiosqlite
 
+from autodev.app.core.database_url import database_location
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.store.copy import copy_database
-from autodev.app.store.opening import database_location, open_database
+from autodev.app.store.opening import open_database
 from autodev.app.store.schema.dashboard import sessions
 
 

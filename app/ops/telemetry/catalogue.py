@@ -1,17 +1,14 @@
 """The service's metrics. `autodev_node_*` are one process's. Every node reports the same value for the others."""
 
+from autodev.app.core.metrics import FROM_PLUGINS, QUICK, WAITS, Metric
 from autodev.app.core.states import State
-from autodev.app.ops.telemetry.metrics import FROM_PLUGINS, OTHER, Metric
+from autodev.app.github import usage
+from autodev.app.store import totals
 from autodev.app.store.jobs import JobKind
 
-# From ten seconds to a week.
-WAITS = (10, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 14_400, 28_800, 86_400, 259_200, 604_800)
-QUICK = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 LIVE = [state for state in State if state.live]
-TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 QUEUE_STATUSES = ("due", "retrying", "held", "dead")
 _AGENT = {"agent": FROM_PLUGINS}
-_RESOURCE = {"resource": ("core", "graphql", "search")}
 
 WEBHOOKS = Metric(
     "autodev_node_webhooks_total",
@@ -26,21 +23,10 @@ JOBS = Metric(
     "Runs of queued jobs.",
     {"kind": list(JobKind), "outcome": ("done", "postponed", "interrupted", "failed")},
 )
-GITHUB_REQUESTS = Metric(
-    "autodev_node_github_requests_total",
-    "counter",
-    "Requests to GitHub's API, by the class of the answer.",
-    {"status": ("2xx", "3xx", "4xx", "5xx", "none", OTHER)},
-)
-GITHUB_SECONDS = Metric("autodev_node_github_request_seconds", "histogram", "Time for GitHub to answer.", buckets=QUICK)
-QUOTA_LEFT = Metric(
-    "autodev_node_github_quota_remaining", "gauge", "What the installation with the least quota has left.", _RESOURCE
-)
-QUOTA = Metric("autodev_node_github_quota_limit", "gauge", "The whole quota of that installation.", _RESOURCE)
 CHECKOUTS = Metric("autodev_node_checkouts", "gauge", "Checkouts on this node's disk.")
 DATABASE_UP = Metric("autodev_node_database_up", "gauge", "Whether the database answered this scrape.")
 
-OF_A_NODE = (WEBHOOKS, STORING, JOBS, GITHUB_REQUESTS, GITHUB_SECONDS, QUOTA_LEFT, QUOTA, CHECKOUTS, DATABASE_UP)
+OF_A_NODE = (WEBHOOKS, STORING, JOBS, *usage.METRICS, CHECKOUTS, DATABASE_UP)
 
 QUEUE = Metric("autodev_queue_items", "gauge", "Queued work. Running jobs are due.", {"status": QUEUE_STATUSES})
 QUEUE_AGE = Metric("autodev_queue_oldest_seconds", "gauge", "How long the oldest due item has been due.")
@@ -62,10 +48,8 @@ AGENT_RUNS = Metric(
 )
 TURNS = Metric("autodev_agent_turns_total", "counter", "Turns of the agent runs that have ended.", _AGENT)
 AGENT_SECONDS = Metric("autodev_agent_seconds_total", "counter", "Time of the agent runs that have ended.", _AGENT)
-TOKENS = Metric("autodev_model_tokens_total", "counter", "Tokens of model calls.", _AGENT | {"kind": TOKEN_KINDS})
-COST = Metric("autodev_model_cost_usd_total", "counter", "Cost of model calls, in US dollars.", _AGENT, scale=10**9)
 
 OF_THE_DATABASE = (
     *(QUEUE, QUEUE_AGE, TASKS, STARTS, MOVES, IN_STATE, HAND_OVER),
-    *(AGENTS, SILENCE, TIME_OUTS, FAILURES, AGENT_RUNS, TURNS, AGENT_SECONDS, TOKENS, COST),
+    *(AGENTS, SILENCE, TIME_OUTS, FAILURES, AGENT_RUNS, TURNS, AGENT_SECONDS, totals.TOKENS, totals.COST),
 )

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import keep_secret
-from autodev.app.ops.telemetry.current import TRACING
+from autodev.app.core.tracing import TRACING
 from autodev.app.ops.telemetry.tracing import SCOPE, Ids, Stamps, Tracing
 
 # How long a collector that is down may hold up the service's end.

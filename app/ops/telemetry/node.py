@@ -5,12 +5,12 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import SetupError
+from autodev.app.core.metrics import OTHER, Counts, add
 from autodev.app.core.task import Task
+from autodev.app.core.tracing import outcome_of
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.current import outcome_of
-from autodev.app.ops.telemetry.metrics import OTHER, Counts, add
-from autodev.app.sources.delivery import Delivery
 from autodev.app.store import tasks
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, JobKind

@@ -15,9 +15,9 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from structlog.contextvars import bind_contextvars, get_contextvars
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Task
-from autodev.app.ops.telemetry.current import TRACING, outcome_of
-from autodev.app.sources.delivery import Delivery
+from autodev.app.core.tracing import TRACING, outcome_of
 from autodev.app.store.jobs import Job, JobKind
 
 SCOPE = "autodev"

@@ -26,6 +26,11 @@ figures = sa.Table(
     sa.Column("counts", sa.JSON, nullable=False),
 )
 
+# Counts for all time, by the key of a metric's series.
+totals = sa.Table(
+    "totals", metadata, sa.Column("name", sa.Text, primary_key=True), sa.Column("amount", sa.Double, nullable=False)
+)
+
 # The search index. Its key yields the newest tasks with a word first.
 words = sa.Table(
     "words",

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from autodev.app.ops.rollup import BUCKET_RATIO, MOST_ATTEMPTS
-from autodev.app.store.figures import DAY, Counts
+from autodev.app.core.metrics import Counts, add
+from autodev.app.ops.counting import BUCKET_RATIO, MOST_ATTEMPTS
+from autodev.app.store.figures import DAY
 from autodev.app.web.dashboard import words
 
 DAYS = 30
@@ -70,10 +71,7 @@ def _chart(
 
 
 def total_of(days: Mapping[int, Counts]) -> Day:
-    total: Day = Counter()
-    for counts in days.values():
-        total.update(counts)
-    return total
+    return Counter(add({}, *days.values()))
 
 
 def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Chart]:

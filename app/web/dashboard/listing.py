@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from autodev.app.core.spending import owner_account
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.page import TaskPage
@@ -27,8 +28,8 @@ class Row:
 
 
 async def rows_of(service: Node, tasks: Sequence[Task]) -> list[Row]:
-    spent = await service.database.read(ledger.totals, [ledger.owner_account(task.id) for task in tasks])
-    return [Row(task, await rollup.page_of(service, task), spent[ledger.owner_account(task.id)]) for task in tasks]
+    spent = await service.database.read(ledger.totals, [owner_account(task.id) for task in tasks])
+    return [Row(task, await rollup.page_of(service, task), spent[owner_account(task.id)]) for task in tasks]
 
 
 def wanted_by(query: str) -> set[str]:

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 
 from aiohttp import web
 
+from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github import people
 from autodev.app.github.api import Unavailable
@@ -13,7 +14,6 @@ from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.web import sessions
 from autodev.app.web.access import attempt
 from autodev.app.web.dashboard.visit import Problem, Visit
-from autodev.app.web.settings import DashboardSettings
 
 FLOW = "autodev-sign-in"
 FLOW_SECONDS = 600
@@ -29,7 +29,7 @@ def _flow(visit: Visit) -> people.WebFlow | None:
     if not (settings.client_id and settings.client_secret):
         return None
     callback = str(visit.cookies.origin.with_path(CALLBACK_PATH))
-    return people.WebFlow(visit.service, settings.client_id, settings.client_secret.get_secret_value(), callback)
+    return people.WebFlow(visit.service.github, settings.client_id, settings.client_secret.get_secret_value(), callback)
 
 
 async def form(visit: Visit, status: int = 200, error: str = "") -> web.Response:
@@ -60,7 +60,7 @@ async def from_github(visit: Visit) -> web.Response:
             if not visit.asked("code"):
                 raise Problem(400, "GitHub did not authorise the sign-in.")
             token = await flow.token(visit.asked("code"), sessions.derive(secret, "verifier"))
-            login, repositories = await people.look_up(visit.service, token)
+            login, repositories = await people.look_up(visit.service.github, token)
             # Otherwise anyone with a GitHub account could spend the operator's money on uploads.
             if not repositories:
                 raise Problem(403, f"{login} cannot write to any repository that AutoDev works on.")

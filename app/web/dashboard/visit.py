@@ -15,12 +15,12 @@ from urllib.parse import quote, unquote
 import jinja2
 from aiohttp import web
 
+from autodev.app.core.scope import Scope
 from autodev.app.framework import endpoints
 from autodev.app.framework.endpoints import Viewer
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
-from autodev.app.store.scopes import Scope
 from autodev.app.web.dashboard import diffs, words
 from autodev.app.web.sessions import Cookies
 

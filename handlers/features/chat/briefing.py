@@ -7,12 +7,11 @@ from datetime import datetime, timedelta
 
 from autodev.app import Context, Router
 from autodev.app.core.logs import Redactor
+from autodev.app.core.scope import Scope
 from autodev.app.core.states import State
-from autodev.app.core.task import Json, RepositoryRef, Task
-from autodev.app.framework.service import Service, node_of
+from autodev.app.core.task import Endings, Json, RepositoryRef, Task
+from autodev.app.framework.service import Service
 from autodev.app.github.api import Hosts
-from autodev.app.store import briefing as store
-from autodev.app.store.scopes import Scope
 from autodev.handlers.features.chat import mail, words
 from autodev.handlers.features.chat.notes import Note, bold, line, link, note
 from autodev.handlers.features.chat.sending import deliver, post, redacted, remembered, to_each
@@ -49,7 +48,7 @@ async def _send(ctx: Context, recipient: str) -> None:
     """A channel hears of its own repositories, and an e-mail of all."""
     service, settings, scope = ctx.service, ctx.settings(ChatSettings), Scope()
     if "@" not in recipient and not settings.may_show(recipient, [EVERYTHING]):
-        active = await node_of(service).database.read(store.active, service.clock.now() - WEEK, MOST_REPOSITORIES)
+        active = await service.summaries.active(service.clock.now() - WEEK, MOST_REPOSITORIES)
         scope = Scope([each.id for each in active if settings.may_show(recipient, [each.name])])
     # From when it was due, so that one which is late leaves no gap.
     since = datetime.fromtimestamp(ctx.payload["due"], ctx.now.tzinfo) - timedelta(days=1)
@@ -67,16 +66,15 @@ async def compose(
 ) -> Note:
     """Unless `quoting`, it has titles, figures and links, and none of the words that may quote code or logs."""
     since, redact = since or now - timedelta(days=1), service.redact
-    read, web, start = (
-        node_of(service).database.read,
+    web, start = (
         Hosts(service.settings.github_url.rstrip("/")).web,
         since.timestamp(),
     )
-    merged, merges = await read(store.ended, scope, start, State.COMPLETED, ReasonCode.MERGED, LINES)
-    failed, failures = await read(store.ended, scope, start, State.FAILED, None, LINES)
-    waiting, waits = await read(store.waiting, scope, LINES)
-    week = await read(store.endings, scope, now.timestamp() - WEEK, (RESOLVE, REPAIR, REVERT))
-    findings, found = await read(store.announced, scope, start, "autodev.finding", LINES)
+    merged, merges = await service.summaries.ended(scope, start, State.COMPLETED, ReasonCode.MERGED, LINES)
+    failed, failures = await service.summaries.ended(scope, start, State.FAILED, None, LINES)
+    waiting, waits = await service.summaries.waiting(scope, LINES)
+    week = await service.summaries.endings(scope, now.timestamp() - WEEK, (RESOLVE, REPAIR, REVERT))
+    findings, found = await service.summaries.announced(scope, start, "autodev.finding", LINES)
     return note(
         bold(f"AutoDev briefing, {now:%A} {now.day} {now:%B}"),
         f"\nSince {since:%a %H:%M} ({now.tzinfo}).",
@@ -86,7 +84,7 @@ async def compose(
         *await _spend(service, scope, start),
         *_success(week),
         *_section("Recurring failures", await _recurring(service, week, quoting)),
-        *_decisions(redact, await read(store.changed, scope, start, MOST_TASKS), start, web, quoting),
+        *_decisions(redact, await service.summaries.changed(scope, start, MOST_TASKS), start, web, quoting),
         *_section("Research and QA findings", [_finding(redact, each, quoting) for each in findings], found),
     )
 
@@ -112,11 +110,11 @@ def _section(title: str, lines: Sequence[Parts], count: int | None = None) -> Pa
 async def _spend(service: Service, scope: Scope, since: float) -> Parts:
     """The deployment's caps tell of every repository, so a part of it sees only its own."""
     settings, now = service.settings_of(BotSettings), service.clock.now()
-    spent = await node_of(service).database.read(store.spent, scope, since)
+    spent = await service.summaries.spent(scope, since)
     if scope.repositories is None:
         caps = dict(zip(("this month", "today"), shared_caps(settings, None, now), strict=True))
     else:
-        active = await node_of(service).database.read(store.active, now - WEEK, MOST_REPOSITORIES)
+        active = await service.summaries.active(now - WEEK, MOST_REPOSITORIES)
         latest = [each for each in active if each.id in scope.repositories][:LINES]
         caps = {f"today in {each.name}": shared_caps(settings, each.id, now)[-1] for each in latest}
     left = [
@@ -126,7 +124,7 @@ async def _spend(service: Service, scope: Scope, since: float) -> Parts:
     return ["\n\n", bold("Spend"), f": ${spent:.2f}", *left]
 
 
-def _success(week: Sequence[store.Endings]) -> Parts:
+def _success(week: Sequence[Endings]) -> Parts:
     """What was called off says nothing of the work."""
     merged = sum(each.tasks for each in week if each.reason_code == ReasonCode.MERGED)
     closed = sum(each.tasks for each in week if each.reason_code == ReasonCode.PULL_CLOSED)
@@ -136,7 +134,7 @@ def _success(week: Sequence[store.Endings]) -> Parts:
     return ["\n\n", bold("Success over seven days"), f": {rate or 'no task has ended'}"]
 
 
-async def _recurring(service: Service, week: Sequence[store.Endings], quoting: bool) -> list[Parts]:
+async def _recurring(service: Service, week: Sequence[Endings], quoting: bool) -> list[Parts]:
     """In the repositories where most went wrong this week."""
     failures: Counter[RepositoryRef] = Counter()
     for each in week:

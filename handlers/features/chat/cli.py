@@ -12,11 +12,11 @@ def briefing() -> None:
     from datetime import datetime
 
     from autodev.app.cli.terminal import printable
+    from autodev.app.core.scope import Scope
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.service import Service
     from autodev.app.framework.settings import PluginSettings
     from autodev.app.service import open_guest
-    from autodev.app.store.scopes import Scope
     from autodev.handlers.features.chat.briefing import compose
 
     async def written() -> str:

@@ -6,15 +6,13 @@ from collections.abc import Awaitable, Callable
 
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
+from autodev.app.core.scope import Scope
 from autodev.app.core.states import State
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.commands import give
 from autodev.app.framework.context import as_reply
 from autodev.app.framework.invocation import Command
-from autodev.app.framework.service import node_of
 from autodev.app.github import text
-from autodev.app.store import briefing as store
-from autodev.app.store.scopes import Scope
 from autodev.handlers.features.chat import briefing, conversation, notify, words
 from autodev.handlers.features.chat.conversation import Request
 from autodev.handlers.features.chat.notes import bold, from_markdown, link, note
@@ -105,7 +103,7 @@ async def _to_approve(request: Request, target: Target) -> Reply | None:
 
 async def _visible(request: Request, *, writing: bool = False) -> tuple[Scope, list[str]]:
     service = request.ctx.service
-    active = await node_of(service).database.read(store.active, service.clock.now() - briefing.WEEK, MOST_REPOSITORIES)
+    active = await service.summaries.active(service.clock.now() - briefing.WEEK, MOST_REPOSITORIES)
     seen = [each for each in active if await may_see(service, each, request.login, writing=writing)]
     return Scope([each.id for each in seen], request.login), [each.name for each in seen]
 
@@ -113,7 +111,7 @@ async def _visible(request: Request, *, writing: bool = False) -> tuple[Scope, l
 async def _waiting(request: Request) -> Reply:
     service = request.ctx.service
     scope, _ = await _visible(request)
-    tasks, count = await node_of(service).database.read(store.waiting, scope, MOST_WAITING)
+    tasks, count = await service.summaries.waiting(scope, MOST_WAITING)
     web = service.github.hosts.web
     lines = [part for task in tasks for part in words.listed(service.redact, task, web, words.awaited(task))]
     listing = note(bold(f"Waiting ({count})"), *lines, briefing.more(count - len(tasks)))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.permissions import roles_of
-from autodev.app.framework.service import Service, node_of
+from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess
-from autodev.app.store import briefing
 from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.settings import EVERYTHING
 
@@ -76,7 +75,7 @@ async def target_in(service: Service, login: str, text: str, home: str | None) -
         return Target(Subject.issue(repository, number)), rest
     if not re.fullmatch(rf"[0-9a-f]{{{words.SHORT_ID},12}}", word.lower()):
         raise Declined(words.WHICH_TASK)
-    tasks = await node_of(service).database.read(briefing.beginning_with, word.lower())
+    tasks = await service.tasks.with_prefix(word.lower())
     match [task for task in tasks if await _may_see_task(service, task, login)]:
         case [task]:
             return Target(task.subject, task), rest

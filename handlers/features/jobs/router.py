@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from autodev.app import Router
+from autodev.app.core.retention import WorkingFiles
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Reason
 from autodev.app.framework.endpoints import Endpoint
@@ -57,6 +58,8 @@ def _upload_bytes(service: Service) -> int:
 
 
 router = Router()
+# The sender has the archive. The job's own commits and patches belong to the task, and stay.
+router.supply(WorkingFiles("uploads", subjects="job:"))
 router.supply(_kind(CIFIX), _kind(UPLOAD))
 router.supply(
     OwnDestination(CIFIX, destination_of),

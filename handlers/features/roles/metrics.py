@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from autodev.app.ops.telemetry.metrics import Counts, Measures, Metric
+from autodev.app.core.metrics import Counts, Measures, Metric
 
 FINDINGS = Metric(
     "autodev_findings_total",

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from autodev.app import Context, Request, Response, Router
 from autodev.app.core.logs import logger
+from autodev.app.core.retention import SubjectRecords
 from autodev.app.framework.service import Resource
 from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github import text
@@ -25,6 +26,7 @@ NEWS = ("opened", "ready", "completed", "failed", "cancelled")
 LOOK_SECONDS = 900
 
 router = Router(settings=TrackerSettings)
+router.supply(SubjectRecords("tickets", also=["tickets-labelled"]))
 router.supply(Resource(trackers), BeforeWork(gate_ticket))
 
 

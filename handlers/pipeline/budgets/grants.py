@@ -1,8 +1,8 @@
 """A task's own budget: what a writer has granted it, and the warnings as it runs out."""
 
+from autodev.app.core.spending import owner_account
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
-from autodev.app.store.ledger import owner_account
 from autodev.handlers.task.budget import Cap, Grant, Spending, shared_caps, task_budget
 from autodev.handlers.task.settings import BotSettings
 

@@ -7,9 +7,9 @@ from autodev.agents.models import OverBudget, Usage
 from autodev.app import Storage
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.logs import logger
+from autodev.app.core.spending import Charge, Cost
 from autodev.app.core.task import RepositoryRef
-from autodev.app.framework.service import Service, node_of
-from autodev.app.store import ledger
+from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.budgets.account import PROBE, note_answer
 from autodev.handlers.task.budget import Cap, shared_caps
 from autodev.handlers.task.settings import BotSettings
@@ -44,7 +44,7 @@ class LedgerMeter:
 
     async def reserve(self, model: str, usd: float) -> int:
         caps = {cap.account: cap for cap in self._caps()}
-        charge = ledger.Charge(self.agent, model, usd, self.repository.id if self.repository else None)
+        charge = Charge(self.agent, model, usd, self.repository.id if self.repository else None)
         answer = await self.storage.reserve(charge, {name: cap.usd for name, cap in caps.items()})
         if isinstance(answer, int):
             self._open[answer] = (model, self.service.clock.now())
@@ -56,7 +56,7 @@ class LedgerMeter:
         raise CapReached(cap)
 
     async def settle(self, reservation: int, usage: Usage) -> None:
-        await self.storage.settle(reservation, ledger.Cost(**asdict(usage)))
+        await self.storage.settle(reservation, Cost(**asdict(usage)))
         model, asked_at = self._open.pop(reservation)
         if usage != Usage() and self.agent != PROBE:
             await note_answer(self.service, model, asked_at)
@@ -80,7 +80,5 @@ class LedgerMeter:
 
 async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
     """Each cap with what has been spent against it."""
-    totals = await node_of(service).database.read(
-        ledger.settled_totals, [cap.account for cap in caps], service.clock.now()
-    )
+    totals = await service.summaries.spent_from([cap.account for cap in caps])
     return [(cap, totals[cap.account]) for cap in caps]

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from autodev.app import Router
 from autodev.app.core.errors import Superseded
+from autodev.app.core.spending import Charge
 from autodev.app.core.states import ENDED, State, may_move
 from autodev.app.core.task import CANCELLED_BY_PERSON, Outcome, Progress, Reason
 from autodev.app.store import deliveries, jobs, schema, tasks
 from autodev.app.store.jobs import JobKind, Lane, Turns
-from autodev.app.store.ledger import Charge
 from autodev.app.store.opening import open_database
 from support.chores import chores, start_chore
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pytest
 
 from autodev.app import Router
+from autodev.app.core.delivery import Delivery
 from autodev.app.framework.plugins import register
 from autodev.app.framework.router import InOrder, OnlyForLabel
-from autodev.app.sources.delivery import Delivery
 
 
 async def first(_ctx):

@@ -7,13 +7,14 @@ import sqlalchemy as sa
 
 from autodev.app import Router
 from autodev.app.core.clock import Clock
+from autodev.app.core.database_url import parse_location
 from autodev.app.core.errors import SetupError
 from autodev.app.core.states import State
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
 from autodev.app.service import open_guest
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
-from autodev.app.store.opening import open_database, parse_location
+from autodev.app.store.opening import open_database
 from autodev.app.store.storage import Storage
 from support.chores import chores, start_chore
 

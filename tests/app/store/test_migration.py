@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.util.pyfiles import load_python_file
 
-from autodev.app.store import migrate
+from autodev.app.store import migrate, totals
 
 migration = importlib.import_module("autodev.app.store.migrations.versions.0002_codes_and_records")
 
@@ -67,6 +67,16 @@ def test_every_record_is_seen_once_however_many_there_are(upgraded, monkeypatch)
     monkeypatch.setattr("alembic.util.load_python_file", loading_with(convert_record=doubled))
     records = [{"owner": f"o{n % 3}", "name": f"n{n}", "value": n} for n in range(3 * migration.ROWS_AT_ONCE)]
     assert sorted(row["value"] for row in upgraded(records=records)["records"]) == list(range(2, 2 * len(records), 2))
+
+
+def test_the_totals_move_to_a_table_of_their_own(upgraded):
+    starts, cost = "autodev_task_starts_total", "autodev_model_cost_usd_total|coder"
+    days = [{"scope": "-1", "at": 2**40, "counts": {starts: 3}}, {"scope": "*", "at": 0, "counts": {"started": 3}}]
+    calls = {"owner": "telemetry", "name": "spending", "value": {"until": 99.5, "counts": {cost: 12_345_678_901}}}
+    rows = upgraded(figures=days, records=[calls])
+    moved = {row["name"]: row["amount"] for row in rows["totals"]}
+    assert moved == {starts: 3, cost: 12_345_678_901, totals._CALLS_UNTIL: 99.5}
+    assert (rows["figures"], rows["records"]) == (days[1:], [])
 
 
 def loading_with(**replaced):

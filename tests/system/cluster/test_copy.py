@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from autodev.app.core.database_url import parse_location
 from autodev.app.core.errors import SetupError
 from autodev.app.store import schema
 from autodev.app.store.copy import copy_database
 from autodev.app.store.database import insert_new
-from autodev.app.store.opening import open_database, parse_location
+from autodev.app.store.opening import open_database
 from autodev.app.testing.model import Gate
 from support.process import autodev
 from support.world import CODER, done, write

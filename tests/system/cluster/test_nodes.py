@@ -11,12 +11,12 @@ from procrastinate.manager import JobManager
 
 from autodev.app import Router
 from autodev.app.core.errors import RetryLater, SetupError, Superseded
+from autodev.app.core.spending import Charge
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import node_of
 from autodev.app.service import open_service
-from autodev.app.store import ledger
 from autodev.app.web.worker import open_worker
 from support.chores import DONE, chores, eventually, start_chore
 
@@ -109,7 +109,7 @@ async def test_a_node_that_stops_hands_its_step_over_at_once(node):
 async def test_a_budget_holds_across_nodes(node):
     nodes = [await node(work=False) for _ in range(3)]
     calls = (
-        service.storage(f"task-{n}").reserve(ledger.Charge("coder", "model", 1), {"day": 10})
+        service.storage(f"task-{n}").reserve(Charge("coder", "model", 1), {"day": 10})
         for n in range(10)
         for service in nodes
     )

@@ -36,8 +36,25 @@ def upgrade() -> None:
 
 def change_tables(db: sa.Connection) -> None:
     """Runs before any row is converted."""
+    _move_totals(db)
     op.add_column("tasks", sa.Column("reason_code", sa.Text, nullable=False, server_default=""))
     op.add_column("events", sa.Column("code", sa.Text, nullable=False, server_default=""))
+
+
+def _move_totals(db: sa.Connection) -> None:
+    """Counts for all time get a table. They were the figures of the repository -1, and one record."""
+    totals = op.create_table(
+        "totals", sa.Column("name", sa.Text, primary_key=True), sa.Column("amount", sa.Double, nullable=False)
+    )
+    figures, records = (
+        sa.table("figures", sa.column("scope"), sa.column("counts", sa.JSON)),
+        _table("records", ["owner", "name", "value"]),
+    )
+    counts = db.scalar(figures.delete().where(figures.c.scope == "-1").returning(figures.c.counts)) or {}
+    of_calls = records.delete().where(records.c.owner == "telemetry", records.c.name == "spending")
+    if calls := db.scalar(of_calls.returning(records.c.value)):
+        counts |= calls["counts"] | {"model calls until": calls["until"]}
+    op.bulk_insert(totals, [{"name": name, "amount": amount} for name, amount in counts.items()])
 
 
 # Names in queued jobs and dead letters, each from old to new

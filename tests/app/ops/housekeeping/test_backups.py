@@ -8,6 +8,7 @@ import pytest
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.spending import Charge, Cost
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef
 from autodev.app.ops.housekeeping import backups
@@ -87,7 +88,7 @@ async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken,
 
 async def spend(harness, usd):
     storage = harness.service.storage("one")
-    return await storage.reserve(ledger.Charge("coder", "model", usd), {"day": 100})
+    return await storage.reserve(Charge("coder", "model", usd), {"day": 100})
 
 
 async def state_of(harness):
@@ -104,12 +105,12 @@ async def test_a_restore_is_paused_and_takes_what_the_old_database_knows(harness
     await harness.start()
     await add_task(harness, "PAUSED")
     service, kept = harness.service, Housekeeping()
-    await service.storage("one").settle(await spend(harness, 5), ledger.Cost(1))
+    await service.storage("one").settle(await spend(harness, 5), Cost(1))
     under_way = await spend(harness, 5)
     local = Folder(service.settings.data_dir / "backups")
     address, _ = await backups.back_up(service.settings, local, harness.clock.now())
-    await service.storage("one").settle(under_way, ledger.Cost(2))
-    await service.storage("one").settle(await spend(harness, 5), ledger.Cost(4))
+    await service.storage("one").settle(under_way, Cost(2))
+    await service.storage("one").settle(await spend(harness, 5), Cost(4))
     await service.database.write(switch.pause, RepositoryRef(1, 7, "acme/x"), 0)
     cancelled = schema.tasks.update().values(state="CANCELLED", changed_at=harness.clock.now())
     await service.database.write(lambda db: db.execute(cancelled).rowcount)

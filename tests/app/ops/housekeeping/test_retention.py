@@ -6,12 +6,16 @@ import os
 import pytest
 import sqlalchemy as sa
 
+from autodev.app import Router
+from autodev.app.core.delivery import Delivery
+from autodev.app.core.retention import SubjectRecords, WorkingFiles
+from autodev.app.core.spending import Charge
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject
 from autodev.app.ops.housekeeping.retention import expire
-from autodev.app.sources.delivery import Delivery
 from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
 from autodev.app.store.schema.dashboard import figures, sessions, words
+from autodev.handlers.bot import router as bot
 from autodev.handlers.features import cleanup
 
 DAY = 86400
@@ -20,6 +24,8 @@ REPOSITORY = RepositoryRef(1, 7, "acme/x")
 
 @pytest.fixture
 async def service(harness):
+    declared = harness.routers["declared"] = Router()
+    declared.supply(*bot.supplied(WorkingFiles), *bot.supplied(SubjectRecords))
     await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")
     await harness.settle()
     return harness.service
@@ -45,7 +51,7 @@ async def worked(service, name, state, days_ago):
     row = {"id": name, "kind": "upload", "subject": f"job:{name}", "state": state, "reason": "", "run": 1, "epoch": 1}
     row |= {"authorised_by": "ada", "data": {}, "created_at": at, "started_at": at, "changed_at": at}
     await service.database.write(lambda db: db.execute(schema.tasks.insert().values(row)).rowcount)
-    await service.database.write(ledger.reserve, name, ledger.Charge("coder", "model", 0.5), {}, at)
+    await service.database.write(ledger.reserve, name, Charge("coder", "model", 0.5), {}, at)
     await service.storage(name).append("1/code", {"turn": 1}, b"patch")
     await service.storage(f"job:{name}").put_blob("commit/a", b"files")
 
@@ -108,7 +114,7 @@ async def on_issue(service, number, state, days_ago, parent=None, **governance):
         tasks.send_message(db, task, "comment", {}, at)
         db.execute(schema.jobs.update().where(schema.jobs.c.name == task.id).values(status="dead"))
         caps = {f"agent:{task.id}:1/code": 9, f"triage:{task.id}": 9}
-        ledger.reserve(db, task.id, ledger.Charge("coder", "model", 0.5), caps, at)
+        ledger.reserve(db, task.id, Charge("coder", "model", 0.5), caps, at)
         return task.id
 
     name = await service.database.write(store)
@@ -175,7 +181,7 @@ async def test_an_old_task_stays_while_something_goes_by_it(harness):
 
 
 async def test_past_totals_sign_ins_and_files_of_no_task_go(harness, service):
-    now, charge = service.clock.now(), ledger.Charge("plugin:greeter", "model", 1)
+    now, charge = service.clock.now(), Charge("plugin:greeter", "model", 1)
     for days, caps in (130, ["day:2020-01-01", "month:2020-01"]), (31, ["month:2020-04", "repository:7:2020-04-09"]):
         await service.database.write(ledger.reserve, "plugin:a", charge, dict.fromkeys(caps, 9), now - days * DAY)
     signed_in = [
@@ -200,7 +206,7 @@ async def test_past_totals_sign_ins_and_files_of_no_task_go(harness, service):
 
 
 def test_every_table_has_a_lifetime():
-    rules = expiry.rules(0, bodies=1, conversations=1, counts=1, ended=1)
+    rules = expiry.rules(0, [], bodies=1, conversations=1, counts=1, ended=1)
     with_their_task_or_delivery, until_resumed = {"events", "inbox", "jobs", "links", "records", "runs"}, {"holds"}
     assert {rule.table.name for rule in rules} | with_their_task_or_delivery | until_resumed == {
         *schema.metadata.tables

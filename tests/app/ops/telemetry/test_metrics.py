@@ -7,13 +7,18 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
+from autodev.app.core.metrics import Measures
+from autodev.app.framework.page import TaskPage
+from autodev.app.ops.counting import count_events
+from autodev.app.ops.housekeeping.disk import Keeper
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.history import counts_of
-from autodev.app.ops.telemetry.metrics import Measures, exposition
+from autodev.app.ops.telemetry.exposition import exposition
 from autodev.app.store import ledger, schema
+from autodev.app.store.figures import History, Tally
 from autodev.app.web.server import open_server
 from autodev.app.web.worker import open_worker
 from autodev.handlers import bot
+from autodev.handlers.features import cleanup
 from autodev.handlers.features import metrics as measures
 from support.roles import CHALLENGER, FLOORED, LIBRARY, MEAN, ODD, challenge, claim
 from support.telemetry import Scrape, collecting, get_metrics, scrape
@@ -50,6 +55,11 @@ EVENTS = (
     (3000, 2, "WAITING_HUMAN_REVIEW"),
     (9000, 2, "CANCELLED"),
 )
+
+
+def counts_of(events, measures):
+    count_events(tally := Tally(), [], History(None, 0, events, [], []), TaskPage(""), measures)
+    return tally.totals
 
 
 def test_what_a_tasks_events_add():
@@ -177,7 +187,7 @@ async def test_two_nodes_agree_on_the_databases_figures_and_share_a_trace(postgr
     assert (root.service, model.service) == ("web", "worker")
 
 
-async def test_an_alert_is_announced_once_for_each_spell(harness):
+async def test_an_alert_is_announced_once_while_its_condition_lasts(harness):
     heard = []
 
     async def tell(ctx):
@@ -185,6 +195,7 @@ async def test_an_alert_is_announced_once_for_each_spell(harness):
 
     harness.routers["chat"] = router = Router()
     router.on("autodev.alert")(tell)
+    router.supply(*cleanup.router.supplied(Keeper))
     await harness.start(AUTODEV_FIGURES_SECONDS="60")
     await harness.settle()
     folders = [harness.service.settings.data_dir / "checkouts" / f"{number}.run" for number in range(101)]

@@ -12,10 +12,11 @@ import aiohttp
 import pytest
 import yaml
 
+from autodev.app.core.metrics import Measures
 from autodev.app.ops import alerts
-from autodev.app.ops.telemetry import catalogue, scrape
-from autodev.app.ops.telemetry.metrics import Measures
+from autodev.app.ops.telemetry import catalogue
 from autodev.app.testing.clock import keeping_time
+from autodev.app.web import metrics as scrape
 from autodev.handlers.features import metrics as measures
 from support import ROOT, telemetry
 from support.programs import need

@@ -19,11 +19,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
 
 from autodev.app.core.errors import Refused
+from autodev.app.core.scope import Scope
 from autodev.app.core.task import ERROR, Reason
 from autodev.app.framework.outbound import Unreachable
 from autodev.app.framework.service import Service
 from autodev.app.store import schema
-from autodev.app.store.scopes import Scope
 from autodev.handlers.cli import commands
 from autodev.handlers.features.chat import mail
 from autodev.handlers.features.chat.briefing import compose

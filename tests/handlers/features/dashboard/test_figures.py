@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from autodev.app.framework.page import TaskPage
-from autodev.app.ops import rollup
-from autodev.app.store.figures import History
+from autodev.app.ops import counting
+from autodev.app.store.figures import History, Tally
 from autodev.app.store.search import words_of
 from autodev.app.web.dashboard import charts, diffs, words
 
@@ -18,7 +18,7 @@ def test_percentiles_are_within_13_percent_of_the_exact_ones():
     dice = random.Random(1)
     for size in (1, 2, 20, 100, 5000):
         seconds = sorted(1 + dice.lognormvariate(5, 2) for _ in range(size))
-        buckets = Counter(map(rollup.bucket_of, seconds))
+        buckets = Counter(map(counting.bucket_of, seconds))
         for percent in (50, 95, 99):
             exact = seconds[math.ceil(size * percent / 100) - 1]
             assert charts.percentile(buckets, percent / 100) == pytest.approx(exact, rel=0.13)
@@ -26,18 +26,16 @@ def test_percentiles_are_within_13_percent_of_the_exact_ones():
 
 def counted_in_two_goes(states, first):
     """Once when `first` events had happened, and once at the end."""
-    total = Counter()
+    tally = Tally()
     calls = [SimpleNamespace(at=at + 0.5, usd=1, tokens=10) for at in range(len(states) - 1)]
     for done, seen in ((0, states[:first]), (first, states)):
         events = [
             SimpleNamespace(run=run, state=state, at=at, agent=None, counted=at < done)
             for at, (run, state) in enumerate(seen)
         ]
-        for _, counts in rollup.counts_of(
-            History(None, 0, events, calls, []), TaskPage("", merged=seen[-1][1] == "COMPLETED")
-        ):
-            total.update(counts)
-    return {name: count for name, count in total.items() if count and not name.startswith("t:")}
+        page = TaskPage("", merged=seen[-1][1] == "COMPLETED")
+        counting.count_events(tally, ["*"], History(None, 0, events, calls, []), page)
+    return {name: count for name, count in tally.days["*", 0].items() if count and not name.startswith("t:")}
 
 
 @pytest.mark.parametrize("first", range(1, 6))

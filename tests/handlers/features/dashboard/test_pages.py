@@ -7,9 +7,9 @@ import aiohttp
 import pytest
 
 from autodev.app import Router
+from autodev.app.core.scope import Scope
 from autodev.app.ops import alerts, rollup
 from autodev.app.store import figures, schema, search
-from autodev.app.store.scopes import Scope
 from autodev.app.testing.model import Gate, finish, http_error
 from autodev.app.web.dashboard import charts, deliveries
 from support.api import Api, zipped

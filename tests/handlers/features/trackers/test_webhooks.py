@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.errors import Refused, SetupError
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
-from autodev.app.sources.delivery import Rejected
 from autodev.handlers.features.trackers import base, jira, linear
 from autodev.handlers.features.trackers.length import CUT, shortened
 from autodev.handlers.views.spans import Block, Span, blocks_of

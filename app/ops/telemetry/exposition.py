@@ -1,59 +1,16 @@
-"""A metric names every value of its labels, so its series are few and all of them start at zero."""
+"""Counts as Prometheus's text format."""
 
-import bisect
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-# By series: a metric's name and its labels' values, joined by `|`. Counts add up, and can be stored as JSON.
-Counts = dict[str, float]
-
-OTHER = "other"
-# In place of a label's values: the loaded plugins decide them.
-FROM_PLUGINS = ()
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    kind: Literal["counter", "gauge", "histogram"]
-    help: str
-    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    buckets: Sequence[float] = ()
-    # How many counts make one of the unit that is shown.
-    scale: int = 1
-
-    def of(self, amount: float, *labels: str) -> Counts:
-        """An increase, a reading or an observation."""
-        series = "|".join((self.name, *(label.replace("|", " ") for label in labels)))
-        if self.kind != "histogram":
-            return {series: amount}
-        bound = (*self.buckets, math.inf)[bisect.bisect_left(self.buckets, amount)]
-        return {f"{series}|{bound}": 1, f"{series}|sum": max(amount, 0)}
-
-
-@dataclass(frozen=True)
-class Measures:
-    """Supplied by a plugin: the names of its agents, and what it counts in its tasks' events."""
-
-    agents: Sequence[str]
-    metrics: Sequence[Metric]
-    # Given an event, and the event by which the task entered the state that it was then in.
-    count: Callable[[Any, Any], Iterable[Counts]]
-
-
-def add(total: Counts, *parts: Counts) -> Counts:
-    for part in parts:
-        for series, amount in part.items():
-            total[series] = total.get(series, 0) + amount
-    return total
+from autodev.app.core.metrics import OTHER, Counts, Metric, add
 
 
 def exposition(metrics: Iterable[Metric], counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> bytes:
-    """Prometheus's text format."""
+    """Every series of these metrics. `from_plugins` has the values of the labels that plugins decide."""
     from prometheus_client import CollectorRegistry, generate_latest
     from prometheus_client.registry import Collector
 

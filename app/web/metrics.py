@@ -1,4 +1,4 @@
-"""`GET /metrics`."""
+"""`GET /metrics`, for Prometheus."""
 
 import asyncio
 import functools
@@ -8,13 +8,14 @@ from aiohttp import web
 from pydantic import Field, SecretStr
 
 from autodev.app.core.logs import logger
+from autodev.app.core.metrics import Counts, Measures, add
+from autodev.app.core.scope import Scope
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.ops import alerts, rollup
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.metrics import Counts, Measures, add, exposition
+from autodev.app.ops.telemetry.exposition import exposition
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity, totals
-from autodev.app.store.scopes import Scope
 from autodev.app.web import access, sessions
 
 log = logger(__name__)
@@ -71,7 +72,7 @@ async def scrape(service: Node) -> bytes:
     except Exception as error:
         log.warning("cannot read the metrics from the database", cause=repr(error))
         counts = catalogue.DATABASE_UP.of(0)
-    add(counts, service.telemetry.counts, service.github.rest.client.transport.usage.counts(service.clock.now()))
+    add(counts, service.telemetry.counts, service.github.transport.usage.counts(service.clock.now()))
     agents = [agent for each in measures for agent in each.agents]
     return exposition(metrics, counts, {"source": service.telemetry.sources, "agent": agents})
 
@@ -79,7 +80,7 @@ async def scrape(service: Node) -> bytes:
 async def _stored(service: Node) -> Counts:
     await rollup.bring_up_to_date(service)
     read, now = service.database.read, service.clock.now()
-    queue, live = await read(activity.queue, Scope(), now), await read(totals.live_tasks)
+    queue, live = await read(activity.queue, Scope(), now), await read(activity.live_tasks)
     readings = await alerts.readings(service)
     return add(
         await read(totals.read),

@@ -6,11 +6,24 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.current import request_span
-from autodev.app.ops.telemetry.metrics import Counts, add
+from autodev.app.core.metrics import OTHER, QUICK, Counts, Metric, add
+from autodev.app.core.tracing import request_span
 
 Response = tuple[int, Mapping[str, str], bytes]
+
+_RESOURCE = {"resource": ("core", "graphql", "search")}
+REQUESTS = Metric(
+    "autodev_node_github_requests_total",
+    "counter",
+    "Requests to GitHub's API, by the class of the answer.",
+    {"status": ("2xx", "3xx", "4xx", "5xx", "none", OTHER)},
+)
+SECONDS = Metric("autodev_node_github_request_seconds", "histogram", "Time for GitHub to answer.", buckets=QUICK)
+QUOTA_LEFT = Metric(
+    "autodev_node_github_quota_remaining", "gauge", "What the installation with the least quota has left.", _RESOURCE
+)
+QUOTA = Metric("autodev_node_github_quota_limit", "gauge", "The whole quota of that installation.", _RESOURCE)
+METRICS = (REQUESTS, SECONDS, QUOTA_LEFT, QUOTA)
 
 
 class Quota(NamedTuple):
@@ -35,7 +48,7 @@ class Usage:
                 kind = f"{status // 100}xx"
             finally:
                 seconds = time.perf_counter() - began
-                add(self._counts, catalogue.GITHUB_REQUESTS.of(1, kind), catalogue.GITHUB_SECONDS.of(seconds))
+                add(self._counts, REQUESTS.of(1, kind), SECONDS.of(seconds))
             if span:
                 span.set_attribute("http.response.status_code", status)
         figures = [headers.get(f"x-ratelimit-{name}", "") for name in Quota._fields]
@@ -50,5 +63,5 @@ class Usage:
             left, limit = min(
                 (each.remaining if now < each.reset else each.limit, each.limit) for each in quotas.values()
             )
-            add(counts, catalogue.QUOTA_LEFT.of(left, resource), catalogue.QUOTA.of(limit, resource))
+            add(counts, QUOTA_LEFT.of(left, resource), QUOTA.of(limit, resource))
         return counts
