@@ -15,7 +15,7 @@ from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.invocation import Command
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.metrics import Measures
-from autodev.app.web import builtin
+from autodev.app.web import builtin, server  # noqa: F401 (importing the server defines its settings)
 from autodev.handlers.bot import router
 from autodev.handlers.task.config.model import ConfigKeys, file_model
 
@@ -87,10 +87,17 @@ def programs(command, name):
         for word, each in sorted(command.commands.items()):
             yield from programs(each, f"{name} {word}")
         return
-    arguments = [each.human_readable_name.upper() for each in command.params if each.param_type_name == "argument"]
+    arguments = [
+        (each.name if each.required else f"[{each.name}]").upper()
+        for each in command.params
+        if each.param_type_name == "argument"
+    ]
     yield f"### `{' '.join([name, *arguments])}`\n\n{inspect.cleandoc(command.help)}"
     options = [each for each in command.params if each.param_type_name == "option" and not each.hidden]
-    if rows := [(f"`{each.opts[0]}`", shown(each.default or None), each.help or "") for each in options]:
+    if rows := [
+        (f"`{each.opts[0]}`", "required" if each.required else shown(each.default or None), each.help or "")
+        for each in options
+    ]:
         yield table(["option", "default", "meaning"], rows)
 
 
