@@ -35,7 +35,7 @@ from autodev.agents.models.counting import input_tokens
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
-from autodev.handlers.pipeline.models import open_model
+from autodev.handlers.pipeline.back_ends import open_model
 
 SOURCE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODEL = "local:smollm2"

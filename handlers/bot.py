@@ -15,11 +15,6 @@ from autodev.handlers import (
     pull_request_review,
 )
 from autodev.handlers.pipeline import kinds
-from autodev.handlers.pipeline import router as core
-from autodev.handlers.pipeline.steps.pull_kinds import plan_repair, plan_revert
-from autodev.handlers.pipeline.steps.review import review_on_request
-from autodev.handlers.pipeline.steps.split import split
-from autodev.handlers.task.data import REPAIR, REVERT, REVIEW, SPLIT
 
 # The modules in `features/` that hold a router. Nothing else names a feature, so its line is all that turns it on.
 FEATURES = (
@@ -29,6 +24,8 @@ FEATURES = (
     "chat.router",
     "trackers.router",
     "dashboard.router",
+    "split",
+    "revert",
     "independent_approval",
     "metrics",
     "cleanup",
@@ -38,12 +35,6 @@ TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", 
 router = Router()
 router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
 router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
-router.include(check_run.router, check_suite.router, installation.router, core.router)
+router.include(check_run.router, check_suite.router, installation.router, kinds.router)
 router.include(commands.router)
 router.include(*(import_module(f"autodev.handlers.features.{name}").router for name in FEATURES))
-router.supply(
-    kinds.patch_kind(REPAIR, plan_repair),
-    kinds.patch_kind(REVERT, plan_revert),
-    kinds.single_step_kind(REVIEW, review_on_request),
-    kinds.single_step_kind(SPLIT, split),
-)

@@ -6,7 +6,6 @@
 import re
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.framework.approvals import ApprovalSource
 from autodev.app.framework.commands import is_stranger
@@ -19,7 +18,6 @@ from autodev.handlers.pipeline.command_support import (
     as_feedback,
     authorise_command,
     instruction_of,
-    issue_of,
     pass_on,
     require_open_issue,
     require_open_pull,
@@ -28,7 +26,7 @@ from autodev.handlers.pipeline.command_support import (
 )
 from autodev.handlers.pipeline.lookup import own_tasks, task_at
 from autodev.handlers.task.budget import Grant, shared_caps
-from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, REVIEW, SPLIT, Message, TaskData
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, Message, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
@@ -99,29 +97,6 @@ async def review(ctx: Context, arguments: str) -> None:
     """Review this pull request, whoever wrote it."""
     allowed, pull = await authorise_command(ctx), await require_open_pull(ctx)
     await start_here(ctx, allowed, REVIEW, base_branch=pull.base.ref)
-
-
-@router.command("revert", role="write")
-async def revert(ctx: Context, arguments: str) -> None:
-    """Open a pull request that undoes this merged one."""
-    allowed = await authorise_command(ctx)
-    if not (issue_of(ctx).pull_request and (await ctx.repo.pulls.get(ctx.number)).merged):
-        raise Declined(replies.NOT_MERGED)
-    await start_here(ctx, allowed, REVERT)
-
-
-@router.command("split", role="write")
-async def split(ctx: Context, arguments: str) -> None:
-    """Propose small issues that together do this one. Once approved, they are opened and worked on in order."""
-    allowed = await authorise_command(ctx)
-    require_open_issue(ctx)
-    task = await task_at(ctx.service, ctx.subject)
-    if task and task.state.live:
-        pause = TaskData.of(task).pause
-        if not (pause and pause.kind == "plan"):
-            raise Declined(replies.already_live(task))
-        await ctx.service.tasks.end(task, State.CANCELLED, reasons.split_by(ctx.invocation.person))
-    await start_here(ctx, allowed, SPLIT)
 
 
 @router.command("budget DOLLARS", role="write")

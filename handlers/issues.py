@@ -12,7 +12,7 @@ from autodev.app.core.errors import Declined
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Issue
-from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import end_if_over, own_tasks
 from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, TaskRequest, authorise, config_of, start_task
 from autodev.handlers.task import decisions
@@ -46,7 +46,7 @@ async def ignored_labels(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], 
     yield LRUCache(10_000)
 
 
-router.supply(Resource(ignored_labels), Resource(lag.looks))
+router.supply(Resource(ignored_labels), Resource(stale_reads.delays))
 
 
 @router.on("issues.labeled", "issues.opened")
@@ -65,7 +65,9 @@ async def start(ctx: Context) -> None:
         if label:
             await ctx.comment(str(refusal))
         return
-    if await lag.still(ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"):
+    if await stale_reads.still_holds(
+        ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"
+    ):
         request = TaskRequest(RESOLVE, ctx.subject, allowed, f"delivery:{ctx.delivery_id}", issue, ctx.private)
         with contextlib.suppress(Declined):  # The status comment already shows the task that is live.
             await start_task(ctx.service, request)
@@ -99,5 +101,5 @@ async def stop(ctx: Context) -> None:
         return
     await end_if_over(ctx, ctx.subject.key)
     live = [task for task in await own_tasks(ctx.service, ctx.subject) if task.state.live]
-    if any(decisions.ending(task.kind, TaskData.of(task), lag.as_told(ctx), None) for task in live):
-        lag.look_again(ctx, "stop")
+    if any(decisions.ending(task.kind, TaskData.of(task), stale_reads.issue_in_event(ctx), None) for task in live):
+        stale_reads.wait_for_github(ctx, "stop")

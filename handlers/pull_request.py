@@ -4,7 +4,7 @@ from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.github.models import Pull
-from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
@@ -41,7 +41,7 @@ async def reopened(ctx: Context) -> None:
     ):
         return
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
-        lag.look_again(ctx, "reopened")
+        stale_reads.wait_for_github(ctx, "reopened")
         return
     try:
         # Reopening asks for no change, so it does not bar the person from approving as somebody independent.

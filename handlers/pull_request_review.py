@@ -6,7 +6,7 @@ from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.github.models import Review
 from autodev.app.github.visible import visible
-from autodev.handlers.pipeline import lag
+from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import task_of_pull
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
@@ -26,7 +26,7 @@ async def reviewed(ctx: Context) -> None:
         return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
     inline, complete = await ctx.repo.pulls.comments_of(ctx.number, review.id)
     if not (complete and (inline or review.body)):  # GitHub allows no empty request for changes.
-        lag.look_again(ctx, "review")
+        stale_reads.wait_for_github(ctx, "review")
     feedback = [
         Feedback(f"thread-{said.id}", visible(said.body), said.path, said.line or said.original_line, ctx.sender)
         for said in inline

@@ -9,7 +9,7 @@ def check_sandbox() -> None:
 
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.app.core.settings import ServiceSettings, read_environment
-    from autodev.handlers.pipeline.runtime import start_sandbox
+    from autodev.handlers.pipeline.agent_runtime import start_sandbox
     from autodev.handlers.task.settings import BotSettings
 
     environ = read_environment()

@@ -29,11 +29,11 @@ from autodev.app.framework.service import Service, node_of
 from autodev.app.service import open_service
 from autodev.handlers import bot
 from autodev.handlers.destinations.local import LOCAL, mirror_of
+from autodev.handlers.pipeline.agent_runtime import agent_runtime, start_sandbox
+from autodev.handlers.pipeline.back_ends import missing_credential
 from autodev.handlers.pipeline.hooks import AfterLocalRun, BeforePlan, BeforeReview
-from autodev.handlers.pipeline.models import missing_credential
+from autodev.handlers.pipeline.kinds import router as pipeline
 from autodev.handlers.pipeline.request import as_typed
-from autodev.handlers.pipeline.router import router as pipeline
-from autodev.handlers.pipeline.runtime import agent_runtime, start_sandbox
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
 from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, combine, file_model

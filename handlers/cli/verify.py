@@ -55,7 +55,7 @@ async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -
     from autodev.agents.sandbox import SandboxUnavailable
     from autodev.agents.workspace import GitError, Workspaces
     from autodev.app.core.settings import ServiceSettings, read_environment
-    from autodev.handlers.pipeline.runtime import open_environments, start_sandbox
+    from autodev.handlers.pipeline.agent_runtime import open_environments, start_sandbox
     from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 
     git_dir, commits = await _resolve(repo, base, head)

@@ -1,4 +1,4 @@
-"""Finding the pull request template, where GitHub itself looks for it."""
+"""Finds the pull request template, where GitHub itself looks for it."""
 
 import re
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def _choose(paths: Iterable[str]) -> str | None:
 
 
 async def find(repo: Repository, mirror: Mirror, commit: str) -> str:
-    """The repository's own, or else the organisation's."""
+    """The repository's own template, or else the organisation's."""
     content = None
     if path := _choose(await mirror.files(commit)):
         content = await mirror.read(commit, path, MAX_BYTES)

@@ -1,11 +1,11 @@
-"""Running an agent for a task: its journal and its meter are the task's rows."""
+"""Runs an agent for a task. Each turn is stored and paid for from the task's budget, so none is asked for twice."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 
-from autodev.agents.loop.agent import AgentOptions
+from autodev.agents.loop.agent import AgentOptions, run_agent
 from autodev.agents.loop.role import AgentInput, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
 from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
@@ -19,7 +19,7 @@ from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.budgets.grants import WARNED, own_caps
 from autodev.handlers.pipeline.budgets.meter import LedgerMeter
 from autodev.handlers.pipeline.context import StepContext, StopStep
-from autodev.handlers.pipeline.engines import run_role
+from autodev.handlers.pipeline.engines import equipped
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.projects import suites_of
@@ -31,6 +31,8 @@ IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not 
 
 @dataclass(frozen=True)
 class StoredJournal:
+    """Keeps an agent's transcript, and its files as a patch, in the task's storage."""
+
     storage: Storage
     name: str
 
@@ -45,26 +47,26 @@ class StoredJournal:
 
 
 async def describe_task(ctx: StepContext, *, problem: str | None = None) -> TaskDescription:
-    """`problem` is why set-up failed."""
-    work, packages = ctx.data, (await project(ctx)).packages
-    stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in work.request.images.items()]
-    images = [Image(kind, data) for kind, data in stored if data]
-    if len(images) < len(stored) and IMAGES_EXPIRED not in work.notes:
-        work.notes.append(IMAGES_EXPIRED)
+    """What every role is told: the request and the repository's instructions. `problem` is why set-up failed."""
+    data, packages = ctx.data, (await project(ctx)).packages
+    stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in data.request.images.items()]
+    images = [Image(kind, content) for kind, content in stored if content]
+    if len(images) < len(stored):
+        request.note(data, [IMAGES_EXPIRED])
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
-    notes = [work.config.instructions, *by_folder, problem and objections.no_environment(problem)]
-    suites = suites_of(work.config, packages)
-    told = await read_instructions(ctx.mirror, work.branch.default_branch_sha)
-    if len(told) > MAX_CHARS:
-        request.note(work, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
+    notes = [data.config.instructions, *by_folder, problem and objections.no_environment(problem)]
+    suites = suites_of(data.config, packages)[:20]
+    commands = [
+        f"(cd {shlex.quote(each.folder)} && {each.command})" if each.folder else each.command for each in suites
+    ]
+    instructions = await read_instructions(ctx.mirror, data.branch.default_branch_sha)
+    if len(instructions) > MAX_CHARS:
+        request.note(data, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
     return TaskDescription(
-        RequestContent(work.request.title, work.request.body, work.request.comments, images),
-        repository_instructions=told,
+        RequestContent(data.request.title, data.request.body, data.request.comments, images),
+        repository_instructions=instructions,
         instructions="\n\n".join(filter(None, notes)),
-        test_command="; ".join(
-            f"(cd {shlex.quote(s.folder)} && {s.command})" if s.folder else s.command for s in suites[:20]
-        )
-        or None,
+        test_command="; ".join(commands) or None,
     )
 
 
@@ -83,7 +85,7 @@ async def _warn(ctx: StepContext, cap: Cap) -> None:
         await ctx.publish()
 
 
-async def consult(
+async def run_role(
     ctx: StepContext,
     name: str,
     role: Role[Result],
@@ -99,18 +101,13 @@ async def consult(
     sandbox = (await environment(ctx)).sandbox if any(tool.writes for tool in role.tools) else runtime.sandbox
     capped = [*caps, *await own_caps(ctx.service, ctx.task, name)]
     runtime.progress(f"The {role.name} is at work")
-    ended = await run_role(
-        ctx.service,
-        role,
-        agent_input,
-        ToolContext(checkout, sandbox, ctx.rules, runtime.progress),
-        options=_options(ctx, role.name),
-        journal=StoredJournal(ctx.storage, name),
-        meter=LedgerMeter(
-            ctx.service, ctx.storage, role.name, ctx.task.subject.repository, capped, partial(_warn, ctx)
-        ),
-        objections=objected,
-    )
+    meter = LedgerMeter(ctx.service, ctx.storage, role.name, ctx.task.subject.repository, capped, partial(_warn, ctx))
+    context, options = ToolContext(checkout, sandbox, ctx.rules, runtime.progress), _options(ctx, role.name)
+    journal = StoredJournal(ctx.storage, name)
+    async with equipped(ctx.service, role, agent_input, context, options) as (role, told):
+        ended = await run_agent(
+            role, told, context, model=runtime.model, options=options, journal=journal, meter=meter, objections=objected
+        )
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}
     summary = ended.reason or f"The {role.name} finished"
     ctx.events.append(AuditEvent(summary, role.name, {"conversation": name, **figures, **asdict(ended.usage)}))

@@ -8,7 +8,7 @@ from autodev.handlers.views.status import plain_reason
 
 
 def news(task: Task, data: TaskData) -> dict[str, str]:
-    """Each piece of news that holds now, with what tells it from an earlier one of its kind."""
+    """The events that hold for the task now, each with a key that tells it from an earlier one of its kind."""
     found = {}
     if data.pull and data.pull.open and task.state.live:
         found["opened"] = str(data.pull.number)

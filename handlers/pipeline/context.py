@@ -25,10 +25,10 @@ from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.destinations.local import LOCAL, Local, commit_in_mirror
 from autodev.handlers.destinations.pulls import is_approved, present_ending, snapshot_of
 from autodev.handlers.pipeline import request
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.budgets import account
 from autodev.handlers.pipeline.budgets.grants import has_risen
 from autodev.handlers.pipeline.budgets.meter import CapReached
-from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task import decisions
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.file import fetch_config
@@ -57,6 +57,8 @@ class OwnDestination:
 
 
 class StepContext:
+    """One run of one step: the task, its data, its destination, and the means to store progress."""
+
     def __init__(self, step: Step) -> None:
         self._step = step
         self.service = step.service
@@ -95,7 +97,7 @@ class StepContext:
 
     @property
     def widest_rules(self) -> Rules:
-        """What an approval could allow."""
+        """The limits as far as an approval could raise them."""
         return self.data.config.rules(self.runtime.settings, raised=not self.data.terms.unattended)
 
     @property
@@ -103,15 +105,15 @@ class StepContext:
         return bool(self.github) and not self.data.config.dry_run
 
     def name(self, what: str) -> str:
-        """For a transcript or a blob of this run of the task."""
+        """The name for a transcript or a blob of this run of the task."""
         return f"{self.task.run}/{what}"
 
     @property
-    def has_mail(self) -> bool:
+    def has_messages(self) -> bool:
         return bool(self._step.inbox)
 
     def read_inbox(self) -> list[Json]:
-        """The messages count as used once the work is next stored."""
+        """Take the waiting messages. They count as used once the data is next stored."""
         messages, self._step.inbox = self._step.inbox, []
         self._used += [message.id for message in messages]
         return [message.body for message in messages]
@@ -128,6 +130,7 @@ class StepContext:
         await self._step.publish()
 
     def go(self, state: State, reason: Reason | str = "", wait: float | None = 0) -> Outcome:
+        """End the step. The next one runs after `wait` seconds, or with None only when the task is woken."""
         if state != State.PAUSED:
             self.data.pause = None
         return Outcome(state, self._progress(), coded(state, reason), wait)
@@ -135,6 +138,7 @@ class StepContext:
     def pause(
         self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
     ) -> StopStep:
+        """Note why the task waits for a person. Raise the result to end the step."""
         data = self.data
         data.work.pauses += 1
         data.run.work_requested &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
@@ -264,7 +268,7 @@ def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Ste
         except CapReached as reached:
             return await _at_cap(ctx, reached.cap)
         except AccountSpent as spent:
-            return await _without_money(ctx, spent)
+            return await _at_spent_account(ctx, spent)
         except ModelUnavailable as fault:
             if fault.retry_after:
                 raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
@@ -273,7 +277,7 @@ def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Ste
     return run_step
 
 
-async def _without_money(ctx: StepContext, spent: AccountSpent) -> Outcome:
+async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> Outcome:
     data = ctx.data
     if data.terms.unattended:
         return ctx.go(State.FAILED, str(spent))

@@ -1,4 +1,4 @@
-"""What a role works with, as the operator has set it up: AutoDev's tools or Claude Code's, and MCP servers."""
+"""Gives a role the tools that the operator has set up: AutoDev's or Claude Code's, and those of MCP servers."""
 
 import asyncio
 import contextlib
@@ -12,21 +12,18 @@ from pydantic import Field, Json
 
 from autodev.agents.engines.claude_code import ClaudeCode, find_program
 from autodev.agents.engines.mcp_servers import Connection, McpServer, ServerName, UnusableServer, connections
-from autodev.agents.loop.agent import AgentOptions, AgentRun, run_agent
+from autodev.agents.loop.agent import AgentOptions
 from autodev.agents.loop.role import AgentInput, Result, Role
-from autodev.agents.loop.transcript import Journal
-from autodev.agents.models import Meter
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.sandbox.isolated import Isolated
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken
-from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, logger
 from autodev.app.core.settings import FromEnvironment
-from autodev.app.framework.service import Resource, Service
-from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.app.framework.service import Service
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
 
 
 class EngineSettings(FromEnvironment):
@@ -45,7 +42,7 @@ class Engines:
 
 @contextlib.asynccontextmanager
 async def engines(service: Service) -> AsyncIterator[Engines]:
-    """Tries everything once, so that a mistake stops the start and not the first task."""
+    """Open the engines. Each is tried once, so that a mistake stops the start and not the first task."""
     settings, runtime = service.settings_of(EngineSettings), service.resource(agent_runtime)
     by_role = {}
     if roles := runtime.settings.roles_on_claude_code():
@@ -62,22 +59,12 @@ async def engines(service: Service) -> AsyncIterator[Engines]:
     yield Engines(by_role, servers, redact)
 
 
-router = Router()
-router.supply(Resource(engines))
-
-
-async def run_role(
-    service: Service,
-    role: Role[Result],
-    agent_input: AgentInput[Result],
-    context: ToolContext,
-    *,
-    options: AgentOptions,
-    journal: Journal,
-    meter: Meter,
-    objections: Sequence[str] = (),
-) -> AgentRun[Result]:
-    model, set_up = service.resource(agent_runtime).model, service.resource(engines)
+@contextlib.asynccontextmanager
+async def equipped(
+    service: Service, role: Role[Result], agent_input: AgentInput[Result], context: ToolContext, options: AgentOptions
+) -> AsyncIterator[tuple[Role[Result], AgentInput[Result]]]:
+    """The role with its engine's and MCP servers' tools, and its input with a word on any server that is down."""
+    set_up = service.resource(engines)
     servers = {name: server for name, server in set_up.servers.items() if role.name in server.roles}
     async with contextlib.AsyncExitStack() as stack:
         if (claude := set_up.claude_code.get(role.name)) and context.sandbox.executes:
@@ -87,17 +74,7 @@ async def run_role(
             agent_input = replace(
                 agent_input, text=f"{agent_input.text}\n\n{' '.join(faults)} Work without, and say so if it matters."
             )
-        role = replace(role, tools=(*role.tools, *tools))
-        return await run_agent(
-            role,
-            agent_input,
-            context,
-            model=model,
-            options=options,
-            journal=journal,
-            meter=meter,
-            objections=objections,
-        )
+        yield replace(role, tools=(*role.tools, *tools)), agent_input
 
 
 async def _gather_tools(opened: Sequence[Connection], *, starting: bool = False) -> tuple[list[type[Tool]], list[str]]:

@@ -1,4 +1,4 @@
-"""The repository's packages, and a sandbox with their dependencies."""
+"""Finds the repository's packages, and prepares a sandbox with their dependencies."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from autodev.handlers.task.config.projects import describe_project
 
 
 async def _set_up_at(ctx: StepContext) -> str:
-    """Set-up has a network and credentials, so it runs only on the base, or on what a writer has approved."""
+    """The commit to install from. Set-up has a network and credentials, so it is the base or an approved one."""
     data = ctx.data
     if data.setup.commit and await ctx.mirror.has(data.setup.commit):
         return data.setup.commit

@@ -1,19 +1,27 @@
-"""What AutoDev's kinds of task have in common."""
+"""Which step runs in which state, for each kind of task. Start reading the pipeline here.
+
+This router is all that `autodev run` loads, so it listens to no event and notifies nobody.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 
+from autodev.app import Router
 from autodev.app.core.states import ENDED, State
 from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.page import TaskPage
-from autodev.app.framework.service import Service
+from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.steps import Kind, Publication, Step
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
+from autodev.handlers.pipeline.engines import engines
 from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.publish import publish, publish_single_step
 from autodev.handlers.pipeline.steps.change import code, fix, revise
-from autodev.handlers.pipeline.steps.end import abandon, tidy
+from autodev.handlers.pipeline.steps.end import abandon, clean_up
+from autodev.handlers.pipeline.steps.others_pulls import plan_repair, review_on_request
+from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.pipeline.steps.review import review
 from autodev.handlers.pipeline.steps.watch import watch
-from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 
 StepFunction = Callable[[Step], Awaitable[Outcome]]
 Publisher = Callable[[Publication], Awaitable[None]]
@@ -25,8 +33,9 @@ async def describe(service: Service, task: Task) -> TaskPage:
     return TaskPage(TaskData.of(task).request.title)
 
 
-def _steps(steps: Mapping[State, StepFunction]) -> dict[State, StepFunction]:
-    return {State.PAUSED: watch, **dict.fromkeys(ENDED, tidy), **steps}
+def _kind(name: str, steps: Mapping[State, StepFunction], publisher: Publisher) -> Kind:
+    every = {**steps, State.PAUSED: watch, **dict.fromkeys(ENDED, clean_up)}
+    return Kind(name, every, publisher, abandon, describe, first=next(iter(steps)))
 
 
 def patch_kind(name: str, plan: StepFunction, publisher: Publisher = publish) -> Kind:
@@ -40,9 +49,14 @@ def patch_kind(name: str, plan: StepFunction, publisher: Publisher = publish) ->
         State.CHANGES_REQUESTED: revise,
         State.WAITING_HUMAN_REVIEW: watch,
     }
-    return Kind(name, _steps(steps), publisher, abandon, describe)
+    return _kind(name, steps, publisher)
 
 
 def single_step_kind(name: str, step: StepFunction, publisher: Publisher = publish_single_step) -> Kind:
     """A kind of one step, which changes no code and has no status comment or label of its own."""
-    return Kind(name, _steps({State.RUNNING: step}), publisher, abandon, describe, first=State.RUNNING)
+    return _kind(name, {State.RUNNING: step}, publisher)
+
+
+router = Router()
+router.supply(Resource(agent_runtime), Resource(engines))
+router.supply(patch_kind(RESOLVE, plan), patch_kind(REPAIR, plan_repair), single_step_kind(REVIEW, review_on_request))

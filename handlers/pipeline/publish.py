@@ -1,4 +1,7 @@
-"""Make GitHub show a task. Each part is written only if it differs from last time."""
+"""Makes GitHub show a task: its status comment, label, notices, reviews and check runs.
+
+This is a job of its own, queued after each step. Each part is rendered from the task, and written only if it changed.
+"""
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
@@ -19,7 +22,6 @@ from autodev.handlers.task.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
-from autodev.handlers.views import split as split_view
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import warning
 
@@ -31,7 +33,7 @@ async def publish(publication: Publication) -> None:
 
 
 async def publish_single_step(publication: Publication) -> None:
-    """Only reviews, and the comments that must notify."""
+    """Show only reviews and notices: such a task has no status comment or label."""
     await _publish(publication, single_step=True)
 
 
@@ -55,7 +57,7 @@ async def _publish(publication: Publication, *, single_step: bool) -> None:
 
 
 async def comment_id(service: Service, task: Task, key: str) -> int | None:
-    """Of the notice with this key, once it is posted."""
+    """The id of the notice with this key, once it is posted."""
     found: int | None = await handle_of(service, task, f"{task.id}:{key}")
     return found
 
@@ -68,6 +70,7 @@ class _Publisher:
         self.data = TaskData.of(publication.task)
         self.repo = repo
         self.single_step = single_step
+        # The database was restored, so GitHub may show things that it does not know of.
         self.behind = behind
         # A job has no issue, so it speaks on its pull request, if it has one.
         self.number = self.task.subject.number or (self.data.pull.number if self.data.pull else 0)
@@ -79,8 +82,6 @@ class _Publisher:
             if not self.single_step:
                 await self._status_comment()
                 await self.show("label", status_view.label(self.task), self._relabel)
-            elif any(part.number for part in self.data.governance.parts):
-                await self._keep(split_view.checklist(self.task, self.data.governance.parts))
             await self._budget_warning()
             notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
             for notice in filter(None, notices):
@@ -114,21 +115,14 @@ class _Publisher:
         await self._task_checks()
 
     async def _status_comment(self) -> None:
-        await self._keep(
-            status_view.comment(self.task, self.data, await spending_of(self.publication.service, self.task))
-        )
-
-    async def _keep(self, body: str) -> None:
-        key = f"status:{self.task.id}"
+        spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
+        body = status_view.comment(self.task, self.data, spending)
         await self.show("comment", body, lambda known: self.repo.comments.keep(self.number, key, body, known))
 
     async def _budget_warning(self) -> None:
-        """It would be noise beside the notice that the task has stopped."""
-        if (
-            self.task.state.live
-            and not (self.data.pause and self.data.pause.cap)
-            and self.publication.was_shown(WARNED)
-        ):
+        """Say that most of the budget is spent, unless the task has already stopped at it."""
+        at_cap = self.data.pause and self.data.pause.cap
+        if self.task.state.live and not at_cap and self.publication.was_shown(WARNED):
             budget = await self.publication.storage.get(WARNED)
             if budget == (await spending_of(self.publication.service, self.task)).budget:
                 await self._comment(self.number, f"warned:{budget}", warning(budget, private=self.data.terms.private))
@@ -200,7 +194,7 @@ class _Publisher:
                 await self.show(f"reviewers:{number}", True, lambda _: self._request_reviews(number, reviewers))
 
     async def _request_reviews(self, number: int, names: list[str]) -> None:
-        """GitHub refuses the whole list for one name that has no access."""
+        """Ask these people to review. GitHub refuses the whole list for one bad name, so then each is asked alone."""
         try:
             await self.repo.pulls.request_reviewers(number, names)
         except Refused as refusal:

@@ -1,4 +1,4 @@
-"""What a model may be shown of an issue: the text that a writer saw, writers' comments, and the images."""
+"""Builds the request that a model is shown: the text that a writer saw, writers' comments, and the images."""
 
 import asyncio
 import hashlib
@@ -43,7 +43,7 @@ def _hash(text: str) -> str:
 
 
 def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
-    """Unless a writer wrote the issue, what is folded away in it is marked for the model."""
+    """The issue's visible text. Unless a writer wrote it, collapsed sections are marked for the model."""
     read = [] if by_writer else passages(issue.body)
     folded = sum(passage.folded for passage in read)
     if folded > MAX_MARKS:  # The marks would outgrow the text, so one takes in all from the first on.
@@ -116,7 +116,7 @@ async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:
 
 
 def latest(remarks: Sequence[RequestComment]) -> Sequence[RequestComment]:
-    """As many as fit, each whole."""
+    """The newest comments that fit the limit, each whole."""
     totals = accumulate(len(remark.text) for remark in reversed(remarks))
     return remarks[sum(total > MAX_COMMENT_CHARS for total in totals) :]
 

@@ -36,7 +36,7 @@ async def begin_on_pull(ctx: StepContext) -> None:
 async def repository_facts(
     ctx: StepContext, *, labels: bool = False, people: bool = False, own_issues: bool = False
 ) -> RepositoryFacts:
-    """No label that starts a task or shows its state is on offer."""
+    """The issues, labels and people that a role may name. Labels that start work or show a state are left out."""
     if (repo := ctx.repo) is None:
         return RepositoryFacts()
     issues, login = await repo.issues.latest(MOST_ISSUES), (await repo.identity()).login
@@ -56,7 +56,7 @@ async def repository_facts(
 async def announce(
     ctx: StepContext, name: str, key: str, *, kind: str, title: str, summary: str, number: int | None
 ) -> None:
-    """`number` is the issue or pull request where there is more to read."""
+    """Raise the event `autodev.NAME`. `number` is the issue or pull request where there is more to read."""
     repo = ctx.repo
     payload = {
         "task_id": ctx.task.id,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from autodev.agents.models import Conversation, ToolSpec, UserTurn, ask
 from autodev.app.testing.model import ScriptedModel
-from autodev.handlers.pipeline.models import open_model
+from autodev.handlers.pipeline.back_ends import open_model
 from support.agents import MemoryMeter
 
 IDS = {

@@ -12,8 +12,8 @@ from autodev.agents.models import Usage
 from autodev.app.core.errors import SetupError
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate, call
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.engines import EngineSettings
-from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task.settings import BotSettings
 from support.engines import claude_program, stdio_server
 from support.world import CODER, FIXER, PLANNER, done, plan, write

@@ -22,8 +22,8 @@ from autodev.app.testing.harness import Harness, open_harness
 from autodev.handlers.bot import router
 from autodev.handlers.cli.demo import dashboard_tasks, sample
 from autodev.handlers.cli.local import with_working_sandbox
-from autodev.handlers.pipeline.models import missing_credential
-from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
+from autodev.handlers.pipeline.back_ends import missing_credential
 
 Say = Callable[[str], None]
 

@@ -15,8 +15,8 @@ from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.github.manifest import NOWHERE, read_manifest
 from autodev.app.ops.housekeeping.hosts import require_lasting_database
 from autodev.handlers.cli.doctor import Diagnosis
-from autodev.handlers.pipeline.models import open_model
-from autodev.handlers.pipeline.runtime import start_sandbox
+from autodev.handlers.pipeline.agent_runtime import start_sandbox
+from autodev.handlers.pipeline.back_ends import open_model
 from autodev.handlers.task.settings import BotSettings
 
 LEAST_FREE_GB = 2

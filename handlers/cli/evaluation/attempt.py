@@ -22,7 +22,7 @@ from autodev.agents.workspace.folders import delete
 from autodev.app.core.states import State
 from autodev.handlers.cli import local
 from autodev.handlers.destinations.local import mirror_of
-from autodev.handlers.pipeline.runtime import agent_runtime
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode, gave_up

@@ -22,8 +22,8 @@ from autodev.handlers.cli.evaluation.required_tests import Ungradable, some
 from autodev.handlers.cli.evaluation.results import CaseStatus, Results
 from autodev.handlers.cli.local import LocalTask
 from autodev.handlers.destinations.local import mirror_of
-from autodev.handlers.pipeline.models import at_vendors
-from autodev.handlers.pipeline.runtime import open_environments, start_sandbox
+from autodev.handlers.pipeline.agent_runtime import open_environments, start_sandbox
+from autodev.handlers.pipeline.back_ends import at_vendors
 from autodev.handlers.task.settings import BotSettings
 
 OUT_OF_BUDGET = "What is left of the budget is too little for the next case. Go on with a larger --budget."

@@ -1,4 +1,4 @@
-"""Gathering what `reach` needs from git and from GitHub."""
+"""Gathers what `reach` needs from git and from GitHub."""
 
 import asyncio
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ MAX_REMOTE = 100
 
 
 async def files_in(checkout: Checkout, tree: str) -> Files:
-    """Of a commit in the mirror, or a tree of the checkout."""
+    """CI's files in a commit of the mirror, or in a tree of the checkout."""
     entries = (entry.split("\t", 1) for entry in await checkout.objects.records("ls-tree", "-rz", tree))
     blobs = {path: header.split()[2] for header, path in entries if matters(path) and " blob " in header}
     contents = await checkout.objects.contents(blobs.values()) if blobs else {}
@@ -25,7 +25,7 @@ async def files_in(checkout: Checkout, tree: str) -> Files:
 
 
 async def survey(repo: Repository, trees: Trees, push: Push, checked: Iterable[str]) -> set[Exposure]:
-    """`checked` are commits whose checks show which other services build the repository."""
+    """All that a push would expose. The checks on the `checked` commits show which other CI services there are."""
     found = await _with_remote(repo, trees, push)
     if by_default := {exposure for exposure in found if (exposure.kind, exposure.what) == ("token", DEFAULT)}:
         writes = await repo.ci.default_token_writes()

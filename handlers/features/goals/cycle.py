@@ -19,7 +19,7 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.features.goals import admission, standing, words
 from autodev.handlers.features.goals.board import PROPOSED, Board, Goal, Piece, Scored, Verdict, board_of, edit
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import Specialist
@@ -93,7 +93,7 @@ async def _decide(ctx: StepContext, repo: Repository) -> Agenda:
         room=(await standing.room_in(service, board)).places,
     )
     cap = Cap("agent", f"director:{ctx.task.id}", service.settings_of(GoalSettings).max_director_usd)
-    agenda.direction = await consult(ctx, ctx.name("direction"), DIRECTOR, agent_input, checkout, caps=[cap])
+    agenda.direction = await run_role(ctx, ctx.name("direction"), DIRECTOR, agent_input, checkout, caps=[cap])
     room = await standing.room_in(service, board)
     others = [issue.title for issue in await repo.issues.latest(100) if issue.number not in ours]
     agenda.scored = admission.admit(agenda.direction.proposals, board.pieces, others, record, room)

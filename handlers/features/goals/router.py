@@ -24,7 +24,7 @@ from autodev.handlers.features.goals.board import (
 )
 from autodev.handlers.features.goals.cycle import direct
 from autodev.handlers.features.goals.settings import GoalSettings
-from autodev.handlers.pipeline import kinds, lag, request
+from autodev.handlers.pipeline import kinds, request, stale_reads
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.starting import (
@@ -54,7 +54,7 @@ async def set_goal(ctx: Context) -> None:
         await standing.drop(service, repo, issue.number, words.RELABELLED)  # Its removal may have gone unseen.
         await standing.stop_if_aimless(service, repo)
         return
-    if not await lag.still(ctx, lambda now: not standing.why_ended(now), "goal"):
+    if not await stale_reads.still_holds(ctx, lambda now: not standing.why_ended(now), "goal"):
         return
     asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, ctx.sender)
     goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
@@ -93,8 +93,8 @@ async def drop_goal(ctx: Context) -> None:
     if not is_goal:
         return
     why = standing.why_ended(await ctx.repo.issues.get(ctx.number))
-    if bool(why) != bool(standing.why_ended(lag.as_told(ctx))):
-        lag.look_again(ctx, "goal")
+    if bool(why) != bool(standing.why_ended(stale_reads.issue_in_event(ctx))):
+        stale_reads.wait_for_github(ctx, "goal")
     if why:
         await standing.drop(ctx.service, ctx.repo, ctx.number, why)
         await standing.stop_if_aimless(ctx.service, ctx.repo)

@@ -13,7 +13,7 @@ from autodev.app.github import text
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.rest import unless
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.hooks import TaskResult
 from autodev.handlers.pipeline.publish import publish_single_step
@@ -31,7 +31,7 @@ async def run_command_role(ctx: StepContext) -> Outcome:
     role, checkout = COMMAND_ROLES[ctx.task.kind], await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
     agent_input = role.agent_input(await describe_task(ctx), ctx.data.request.instruction, files)
-    result = await consult(ctx, ctx.name(role.command), role, agent_input, checkout)
+    result = await run_role(ctx, ctx.name(role.command), role, agent_input, checkout)
     await ctx.storage.put(ctx.name("answer"), role.show(result).model_dump())
     return ctx.go(State.COMPLETED, words.ANSWERED)
 

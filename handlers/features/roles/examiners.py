@@ -14,7 +14,7 @@ from autodev.app.core.task import AuditEvent
 from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import changed_dependencies, environment
 from autodev.handlers.pipeline.single_step import repository_facts
@@ -70,10 +70,10 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
         set(await mirror.files(data.branch.head)),
     )
     agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, await _known(ctx), data.plan)
-    result = await consult(ctx, name, CHALLENGER, agent_input, checkout)
+    result = await run_role(ctx, name, CHALLENGER, agent_input, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
     if result.findings and (paths := tampered(await checkout.diff())):
-        result = await consult(ctx, name, CHALLENGER, agent_input, checkout, [objection_to(paths)])
+        result = await run_role(ctx, name, CHALLENGER, agent_input, checkout, [objection_to(paths)])
     found.tried = result.tried
     for claim, test in [(claim, read_test(checkout, claim)) for claim in result.findings]:
         ran = await (await _trial(ctx, claim, test)).reproduce(base=data.branch.base, head=data.branch.head)
@@ -95,7 +95,7 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
         set(await mirror.files(data.branch.head)),
     )
     agent_input = qa_input(await describe_task(ctx), diff, first.page, files, await _known(ctx), data.plan)
-    tour = await consult(ctx, name, qa_role(app), agent_input, await ctx.checkout(data.branch.head))
+    tour = await run_role(ctx, name, qa_role(app), agent_input, await ctx.checkout(data.branch.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
         ran = await reproduce(

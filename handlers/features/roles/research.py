@@ -5,7 +5,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.features.roles.memory import RESEARCH, Report, RolesMemory
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout
 from autodev.handlers.task.decisions import short_fingerprint
@@ -29,7 +29,7 @@ async def make_report(ctx: StepContext, question: str = "") -> Report:
     agent_input = researcher_input(
         await describe_task(ctx), await checkout.mirror.files(checkout.commit), question=question
     )
-    found = await consult(ctx, name, RESEARCHER, agent_input, checkout)
+    found = await run_role(ctx, name, RESEARCHER, agent_input, checkout)
     report = Report(research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx))
     ctx.data.feature(RolesMemory).report = report
     await ctx.save()

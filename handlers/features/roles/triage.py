@@ -13,7 +13,7 @@ from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import words
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.single_step import base_checkout, repository_facts
@@ -61,7 +61,7 @@ async def triage(ctx: StepContext) -> Outcome:
     agent_input = triage_input(await describe_task(ctx), files, await repository_facts(ctx, labels=True, people=True))
     caps = [_daily_cap(ctx.service, ctx.task.subject.repository), _issue_cap(ctx.service, ctx.task.id)]
     try:
-        found = await consult(ctx, ctx.name(TRIAGE), TRIAGER, agent_input, checkout, caps=caps)
+        found = await run_role(ctx, ctx.name(TRIAGE), TRIAGER, agent_input, checkout, caps=caps)
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
         return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
     except StopStep as stop:  # A failed task would keep its checkout for days.

@@ -7,7 +7,7 @@ from autodev.app.core.task import Outcome
 from autodev.app.github import text
 from autodev.handlers.features.roles.memory import ISSUE, RolesMemory
 from autodev.handlers.features.roles.views import issues, words
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.steps.gates import gate_public
@@ -32,7 +32,7 @@ async def write_issue(ctx: StepContext) -> Outcome:
         files = await checkout.mirror.files(checkout.commit)
         agent_input = writer_input(await describe_task(ctx), rough, files, await repository_facts(ctx, labels=True))
         name = f"{data.work.conversations}-{ISSUE}" if data.work.conversations else ISSUE
-        memory.draft = await consult(ctx, ctx.name(name), WRITER, agent_input, checkout)
+        memory.draft = await run_role(ctx, ctx.name(name), WRITER, agent_input, checkout)
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
     draft, key = memory.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"

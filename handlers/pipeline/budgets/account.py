@@ -1,4 +1,4 @@
-"""The operator's account with a model's vendor, once it has run out of credit or reached its spending limit."""
+"""Alerts the operator when their account with a model's vendor runs out of credit or reaches its limit."""
 
 from autodev.agents.models import AccountSpent
 from autodev.agents.models.interface import split_id
@@ -22,7 +22,7 @@ WAITING = (
 
 
 async def alert_operator(service: Service, spent: AccountSpent) -> None:
-    """Once, however many calls are refused, until one is answered again."""
+    """Raise one alert, however many calls are refused, until one is answered again."""
     back_end, now = split_id(spent.model_id)[0], service.clock.now()
     since = await service.storage(SPENT).update(back_end, lambda known: known or now)
     text = f"{service.redact(str(spent)).rstrip('.')}. Work waits until you add credit or raise the limit."
@@ -32,7 +32,7 @@ async def alert_operator(service: Service, spent: AccountSpent) -> None:
 
 
 async def note_answer(service: Service, model_id: str, asked_at: float) -> None:
-    """A call that was already under way when the money ran out shows nothing."""
+    """Note that the account has money again. A call that began before it ran out does not show that."""
     accounts, back_end = service.storage(SPENT), split_id(model_id)[0]
     if (since := await accounts.get(back_end)) and since < asked_at:
         await accounts.delete(back_end)

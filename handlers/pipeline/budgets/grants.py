@@ -1,4 +1,4 @@
-"""A task's own budget: what a writer has granted it, and the warnings as it runs out."""
+"""Stores the budget that a writer grants a task, and works out the task's own caps from it."""
 
 from autodev.app.core.spending import owner_account
 from autodev.app.core.task import Task
@@ -6,7 +6,7 @@ from autodev.app.framework.service import Service
 from autodev.handlers.task.budget import Cap, Grant, Spending, shared_caps, task_budget
 from autodev.handlers.task.settings import BotSettings
 
-# Kept beside the task and not in its work, so that a grant takes effect in mid-step and outlasts a retry.
+# Kept beside the task and not in its data, so that a grant takes effect in mid-step and outlasts a retry.
 GRANT, WARNED = "budget", "budget-warned"
 
 
@@ -16,7 +16,7 @@ async def grant_of(service: Service, task: Task) -> Grant | None:
 
 
 async def give_grant(service: Service, task: Task, grant: Grant) -> None:
-    """Of two comments that are handled out of order, the later one stands."""
+    """Store the grant. Of two comments that are handled out of order, the later one stands."""
     await service.storage(task.id).update(
         GRANT, lambda old: old if old and 0 < grant.sequence < old["sequence"] else grant.model_dump()
     )

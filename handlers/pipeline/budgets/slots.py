@@ -18,7 +18,7 @@ class Slots(BaseModel):
         return self.waiting[: max(most - len(self.holders), 0)]
 
     def asked_for(self, task_id: str, most: int) -> "Slots":
-        """First come, first served."""
+        """Give the task a slot or a place in the queue: first come, first served."""
         if task_id in self.holders:
             return self
         queued = Slots(holders=self.holders, waiting=list(dict.fromkeys([*self.waiting, task_id])))
@@ -50,7 +50,7 @@ async def take_slot(service: Service, task: Task) -> bool:
 
 
 async def hold_slot(service: Service, task: Task) -> None:
-    """For a pull request that is open already, and so counts even beyond the cap."""
+    """Take a slot even beyond the cap, for a pull request that is open already."""
     assert task.subject.repository
     storage = repository_storage(service, task.subject.repository)
     await storage.update("slots", lambda old: _read(old).held_by(task.id).model_dump())

@@ -16,15 +16,15 @@ from autodev.agents.roles.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.steps.ci import ci_of
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
-from autodev.handlers.pipeline.steps.restore import rejoin
-from autodev.handlers.pipeline.steps.verify import sent_back
+from autodev.handlers.pipeline.steps.restore import recover_pushed_work
+from autodev.handlers.pipeline.steps.verify import find_objection
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections, reasons
@@ -32,7 +32,7 @@ from autodev.handlers.views import objections, reasons
 
 @step
 async def code(ctx: StepContext) -> Outcome:
-    await rejoin(ctx)
+    await recover_pushed_work(ctx)
     data = ctx.data
     await gate_slot(ctx)
     if data.branch.commits and data.work.steps_done == data.steps:
@@ -49,7 +49,7 @@ async def code(ctx: StepContext) -> Outcome:
 
 @step
 async def fix(ctx: StepContext) -> Outcome:
-    await rejoin(ctx)
+    await recover_pushed_work(ctx)
     data = ctx.data
     if data.cursor is None:
         await ctx.sync()
@@ -66,7 +66,7 @@ async def fix(ctx: StepContext) -> Outcome:
 
 @step
 async def revise(ctx: StepContext) -> Outcome:
-    await rejoin(ctx)
+    await recover_pushed_work(ctx)
     data = ctx.data
     if data.cursor and data.cursor.purpose in (Purpose.REVISE, Purpose.MERGE):
         await make_change(ctx, data.cursor.purpose)
@@ -80,7 +80,7 @@ async def revise(ctx: StepContext) -> Outcome:
 
 
 async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None = None, step: int | None = None) -> None:
-    """Returns once the change is on the branch, or has turned out to be no change."""
+    """Take one change through its stages, until it is on the branch or has turned out to be empty."""
     data = ctx.data
     failures = data.ci.verdict.fingerprint if data.ci.verdict and purpose == Purpose.FIX else []
     # A change that was held back at the last moment is taken up again, unless it answered something else.
@@ -120,7 +120,7 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
 
 async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     data = ctx.data
-    cursor.change = change = await produce(ctx, cursor, checkout)
+    cursor.change = change = await _write_change(ctx, cursor, checkout)
     known = {amendment.path for amendment in data.work.amendments}
     data.work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
     cursor.stage, cursor.commit = "verify", None
@@ -147,7 +147,7 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
 async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     if await _is_empty(cursor, checkout):
         return _end_empty(ctx, cursor, reasons.ALREADY_THERE)
-    cursor.stage = "produce" if await sent_back(ctx, cursor, checkout) else "gate"
+    cursor.stage = "produce" if await find_objection(ctx, cursor, checkout) else "gate"
     await checkout_of(ctx, cursor)  # Whatever the tests wrote is no part of the change.
     return None
 
@@ -172,6 +172,7 @@ async def _deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None
 
 
 def _conclude(ctx: StepContext, cursor: Cursor) -> None:
+    """Close the cursor, and mark the feedback that the change answered."""
     data = ctx.data
     assert cursor.change
     data.work.rounds.append(objections.round_summary(cursor, data.review.findings))
@@ -183,8 +184,8 @@ def _conclude(ctx: StepContext, cursor: Cursor) -> None:
     data.cursor = None
 
 
-async def produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
-    """A file that the plan or an amendment names is part of the change, even if git ignores it."""
+async def _write_change(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
+    """Have git or an agent make the change. A file that the plan names is part of it, even if git ignores it."""
     data = ctx.data
     assert data.plan
     if cursor.needs_no_agent(checkout.conflicts):
@@ -216,13 +217,13 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
             step=cursor.step,
             template=await pull_template(ctx) if opens_pull else "",
         )
-        return await consult(ctx, cursor.name, CODER, agent_input, checkout, cursor.objections)
+        return await run_role(ctx, cursor.name, CODER, agent_input, checkout, cursor.objections)
     with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
         failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
         agent_input = fixer_input(
             told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.work.rounds, diff=diff
         )
-        change = await consult(ctx, cursor.name, FIXER, agent_input, checkout, cursor.objections)
+        change = await run_role(ctx, cursor.name, FIXER, agent_input, checkout, cursor.objections)
     if cursor.purpose == Purpose.FIX:
         return change
     return change.model_copy(update={"message": _by_git(ctx, cursor).message})

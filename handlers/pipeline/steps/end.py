@@ -4,10 +4,10 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_pull
+from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.budgets.slots import free_slot
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import change_history
-from autodev.handlers.pipeline.runtime import agent_runtime
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import PullRef
 from autodev.handlers.task.grading import entry_for
@@ -15,13 +15,13 @@ from autodev.handlers.views import reasons
 
 
 @step
-async def tidy(ctx: StepContext) -> Outcome:
+async def clean_up(ctx: StepContext) -> Outcome:
     task = ctx.task
     keep_for = task.changed_at + ctx.runtime.settings.keep_failed_seconds - ctx.now if task.state == State.FAILED else 0
     if keep_for <= 0:
-        await discard(ctx.service, task)
+        await _remove_checkout(ctx.service, task)
     await close_branch(ctx)
-    await _account(ctx)
+    await _settle(ctx)
     waits = [wait for wait in (keep_for, decisions.branch_kept_for(ctx.data, ctx.now)) if wait > 0]
     return ctx.go(task.state, wait=min(waits, default=None))
 
@@ -44,7 +44,7 @@ async def close_branch(ctx: StepContext) -> None:
         raise StopStep(State.COMPLETED, reasons.MERGED)
 
 
-async def _account(ctx: StepContext) -> None:
+async def _settle(ctx: StepContext) -> None:
     """Free the task's slot, grade it, and tell the split that it is a part of."""
     service, task, data = ctx.service, ctx.task, ctx.data
     if task.subject.repository is None:
@@ -59,12 +59,13 @@ async def _account(ctx: StepContext) -> None:
 
 
 async def abandon(service: Service, task: Task) -> None:
-    """The repository is out of reach, but may be given back."""
-    await discard(service, task)
+    """Clean up a task whose repository is out of reach. Its work is kept, as access may be given back."""
+    await _remove_checkout(service, task)
     await free_slot(service, task)
 
 
-async def discard(service: Service, task: Task) -> None:
+async def _remove_checkout(service: Service, task: Task) -> None:
+    """Changes that are stored nowhere else are kept as a patch."""
     workspaces = service.resource(agent_runtime).workspaces
     patch = await workspaces.unsaved(task.id)
     if patch is None and workspaces.existing(task.id):

@@ -1,4 +1,7 @@
-"""Where a task may have to wait for a person: after its plan, before its first line of code, and before each push."""
+"""The gates: checks that let a task pass, pause it for a writer's approval, or fail it.
+
+There is one after the plan, one before the first line of code, and one before each push.
+"""
 
 import hashlib
 import re
@@ -30,22 +33,21 @@ from autodev.handlers.views import asking, exposure, reasons
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
 
 
-def _note(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Decision:
+def _audit(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Decision:
     ctx.events.append(AuditEvent(f"Scored the {about}", details={"decision": decision.model_dump()}))
     return decision
 
 
 async def score_plan(ctx: StepContext, plan: Plan) -> policy.Decision:
-    record, spending = (
-        await history_of(ctx.service, ctx.task.subject.repository),
-        await spending_of(ctx.service, ctx.task),
-    )
-    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, record, spending.budget))
-    ctx.data.governance.planned = _note(ctx, "plan", decision)
+    history = await history_of(ctx.service, ctx.task.subject.repository)
+    budget = (await spending_of(ctx.service, ctx.task)).budget
+    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, history, budget))
+    ctx.data.governance.planned = _audit(ctx, "plan", decision)
     return decision
 
 
 def gate_plan(ctx: StepContext, plan: Plan) -> None:
+    """Fail a plan that breaks the rules, and pause one that needs approval."""
     governance = ctx.data.governance
     assert governance.planned
     if broken := check_plan(plan.complexity, plan.files, ctx.widest_rules):
@@ -59,7 +61,7 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
 
 
 async def gate_slot(ctx: StepContext) -> None:
-    """A revert does not wait: it is how people get out of trouble."""
+    """Wait until the repository has room for another pull request. A revert is urgent, and does not wait."""
     data = ctx.data
     if data.pull or ctx.task.kind == REVERT or not ctx.opens_pull:
         return
@@ -71,6 +73,7 @@ async def gate_slot(ctx: StepContext) -> None:
 
 
 async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    """Fail a change that breaks the rules. Pause one that is risky, or that CI would run unread with secrets."""
     data, governance = ctx.data, ctx.data.governance
     if broken := await violations(ctx, cursor, checkout, ctx.widest_rules):
         raise StopStep(State.FAILED, reasons.diff_refused(broken))
@@ -100,7 +103,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
 
 
 async def _approvable(ctx: StepContext, checkout: Checkout, exposures: Sequence[str]) -> list[str]:
-    """The patch, and the patch with each thing that CI can reach. They hold if it is moved to a newer commit."""
+    """What an approval covers: hashes of the patch, alone and with each exposure. They outlast a rebase."""
     patch = hashlib.sha256(_POSITIONS.sub(b"", await checkout.patch())).hexdigest()
     return [fingerprint(str(len(ctx.data.branch.commits)), patch, name) for name in ["", *exposures]]
 
@@ -123,12 +126,12 @@ async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> p
     counted.update(counted_lines(diff, ctx.rules))
     decision = policy.decide(assessing.of_diff(planned.facts, diff, counted, list(own.earlier), data.config))
     if decision != governance.real:
-        governance.real = _note(ctx, "diff", decision)
+        governance.real = _audit(ctx, "diff", decision)
     return decision
 
 
 async def gate_late_pull(ctx: StepContext) -> None:
-    """Opening a pull request starts CI, which may have gained a secret since the branch was pushed."""
+    """Fail if CI has gained a secret since the branch was pushed: opening the pull request would start it."""
     data = ctx.data
     pushed = Cursor(purpose=data.work.first_purpose, name="", start=data.branch.head)
     reached = await exposed(ctx, pushed, await ctx.checkout(data.branch.head))

@@ -1,4 +1,4 @@
-"""What people's messages mean for a task. They are read only between steps."""
+"""Applies people's messages to a task: answers, approvals and requests for changes. They are read between steps."""
 
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.roles.coder import Feedback
@@ -23,7 +23,7 @@ async def take_messages(ctx: StepContext) -> None:
         data.review.dictated_by += filter(None, [message.director])
         request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
         if message.ruling:
-            _rule(ctx, message, message.ruling)
+            _apply_ruling(ctx, message, message.ruling)
         elif message.kind == "answer" or (data.work.question and message.kind != "activity"):
             _answer(data, message)
         elif message.kind != "activity":
@@ -32,8 +32,8 @@ async def take_messages(ctx: StepContext) -> None:
             request.hear(data, [RequestComment(piece.author, piece.text) for piece in message.feedback])
 
 
-def _rule(ctx: StepContext, message: Message, ruling: Ruling) -> None:
-    """A ruling covers the version that was shown, and nothing that came later. A rejection outweighs an approval."""
+def _apply_ruling(ctx: StepContext, message: Message, ruling: Ruling) -> None:
+    """Apply an approval or a rejection to the version that was shown. A rejection outweighs an approval."""
     data, pause = ctx.data, ctx.data.pause
     if pause is None or pause.version != ruling.version or pause.rejected:
         if not ruling.approved:  # It is too late to stop that version, but not to be heard.
@@ -88,7 +88,7 @@ def _withdraw_approval(data: TaskData, pause: Pause) -> None:
 
 
 def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
-    """What comes of it is shown again, whatever the policy would say of it."""
+    """Have a rejected plan or change made again. The result is shown, whatever the policy would say of it."""
     governance = data.governance
     if pause.kind in ("plan", "split"):
         summary = data.plan.summary if data.plan else "; ".join(part.title for part in governance.parts)

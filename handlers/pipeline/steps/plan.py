@@ -1,4 +1,4 @@
-"""NEW: find the base and make a plan."""
+"""NEW: find the base, have the planner make a plan, and pass it through its gate."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -7,16 +7,17 @@ from typing import TypeVar
 from autodev.agents.guards import check_plan
 from autodev.agents.locate.hints import hints
 from autodev.agents.roles.planner import PLANNER, Plan, planner_input
+from autodev.agents.roles.planner import Step as PlanStep
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.budgets.slots import hold_slot
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
 from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
 from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
-from autodev.handlers.pipeline.steps.restore import rejoin
+from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.task import decisions
 from autodev.handlers.views import objections, reasons
 
@@ -26,8 +27,8 @@ B = TypeVar("B")
 
 
 async def begin(ctx: StepContext, base_branch: str = "") -> None:
-    """What every kind does first. A retry goes back to its open pull request or undelivered work instead."""
-    await rejoin(ctx)
+    """Find the base and name the branch. A retry goes back to its open pull request or undelivered work instead."""
+    await recover_pushed_work(ctx)
     if ctx.data.pull:
         await close_branch(ctx)
         if ctx.data.pull.open:
@@ -75,7 +76,7 @@ async def plan(ctx: StepContext) -> Outcome:
 
 
 async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    """Unlike `gather`, it leaves neither running if the other fails."""
+    """Await both at once. Unlike `gather`, it leaves neither running if the other fails."""
     tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
     try:
         return await asyncio.gather(*tasks)
@@ -99,9 +100,15 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
         research=research,
     )
     name = ctx.name(f"{ctx.data.work.conversations}-plan")
-    made = await consult(ctx, name, PLANNER, agent_input, checkout)
+    made = await run_role(ctx, name, PLANNER, agent_input, checkout)
     violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
     # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
     if violations and all(violation.path for violation in violations):
-        made = await consult(ctx, name, PLANNER, agent_input, checkout, [objections.violations(violations)])
+        made = await run_role(ctx, name, PLANNER, agent_input, checkout, [objections.violations(violations)])
     return made
+
+
+def fixed_plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:
+    """A plan of one step, for a kind of task that needs no planner."""
+    step = PlanStep(title=summary, detail=detail)
+    return Plan(summary=summary, kind="chore", done=[done], steps=[step], files=files or ["-"], complexity="S")

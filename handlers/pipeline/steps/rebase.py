@@ -1,4 +1,4 @@
-"""Moving a finished change onto a commit that appeared while it was being made, so that it is not paid for twice."""
+"""Moves a finished change onto a commit that appeared while it was being made, so that it is not paid for twice."""
 
 from autodev.agents.workspace import Checkout
 from autodev.handlers.destinations.local import commit_in_mirror
@@ -54,7 +54,7 @@ async def onto_base(ctx: StepContext, cursor: Cursor, tip: str) -> None:
 
 
 async def _rebased(ctx: StepContext, cursor: Cursor, onto: str) -> Cursor:
-    """A cherry-pick. For a merge of the base, `onto` replaces the commit that is merged in."""
+    """Cherry-pick the change. For a merge of the base, `onto` replaces the commit that is merged in."""
     fresh = {"merge" if cursor.merge else "start": onto, "stage": "verify", "commit": None}
     rebased, old = cursor.model_copy(update=fresh, deep=True), cursor.merge or cursor.start
     checkout = await checkout_of(ctx, cursor)

@@ -1,4 +1,4 @@
-"""After a restore, a task takes up what it had pushed since the backup, instead of doing it again."""
+"""Recovers what a task pushed after the backup from which the database was restored, so that it is not done again."""
 
 from autodev.app.core.states import State
 from autodev.app.ops.housekeeping.restored import may_be_behind
@@ -9,8 +9,8 @@ from autodev.handlers.task.data import BotDiffStats, Commit, PullRef, Purpose
 from autodev.handlers.views import reasons
 
 
-async def rejoin(ctx: StepContext) -> None:
-    """Call it before planning or writing code. Raises `StopStep` if there is nothing left to write."""
+async def recover_pushed_work(ctx: StepContext) -> None:
+    """Take over the branch and pull request that GitHub has. Raises `StopStep` if nothing is left to write."""
     task, data = ctx.task, ctx.data
     if task.subject.repository is None or not await may_be_behind(ctx.service, task):
         return
@@ -30,15 +30,15 @@ async def rejoin(ctx: StepContext) -> None:
     if task.state != State.PLANNING_DONE or head is None or not (moved or pull):
         return
     if head != data.branch.head:
-        await _take_up(ctx, head)
+        await _adopt_commits(ctx, head)
     if pull:
         data.pull, data.work.steps_done = PullRef(number=pull.number), data.steps
         raise StopStep(State.WAITING_TESTS)
     await ctx.save()
 
 
-async def _take_up(ctx: StepContext, head: str) -> None:
-    """The commits count as AutoDev's own. Their evidence was lost, so it is made again."""
+async def _adopt_commits(ctx: StepContext, head: str) -> None:
+    """Count the branch's commits as AutoDev's own. Their evidence was lost, so it is made again."""
     data, mirror = ctx.data, ctx.mirror
     tip, *_ = await ctx.destination.fetch(f"refs/heads/{data.branch.base_name}", head, data.branch.head)
     base = await mirror.merge_base(tip, head) or data.branch.base
@@ -56,12 +56,8 @@ async def _take_up(ctx: StepContext, head: str) -> None:
         proof = await prove_push(ctx)
     finally:
         ctx.data = data
-    data.branch.base, data.branch.bot_diff, data.branch.commits, data.proof = (
-        base,
-        BotDiffStats(since=base),
-        commits,
-        proof,
-    )
+    data.branch.base, data.branch.bot_diff = base, BotDiffStats(since=base)
+    data.branch.commits, data.proof = commits, proof
     data.cursor, data.review.due, data.work.steps_done = None, True, min(len(commits), data.steps)
     data.run.fixes = len(commits) - data.work.steps_done
     ctx.moved_to(head)

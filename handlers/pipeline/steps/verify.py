@@ -15,7 +15,7 @@ from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.destinations.local import commit_in_mirror
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
@@ -31,6 +31,7 @@ OUTPUT_CHARS = 6000
 
 
 def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
+    """Add an objection for the agent, unless it has had enough of this kind."""
     if cursor.needs_no_agent(checkout.conflicts) or cursor.objected.get(kind, 0) >= MOST_OBJECTIONS[kind]:
         return False
     cursor.objected[kind] = cursor.objected.get(kind, 0) + 1
@@ -38,8 +39,8 @@ def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
     return True
 
 
-async def sent_back(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> bool:
-    """Whether an objection was added for the agent. The checkout is left in any state."""
+async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> bool:
+    """Check the change, and return whether it goes back to the agent. The checkout is left in any state."""
     unmeant = await _unmeant(cursor, checkout)  # Before the formatter, whose line ends are the repository's wish.
     if patch := await format_change(ctx, checkout):
         await ctx.storage.put_blob(cursor.name, patch)
@@ -67,7 +68,10 @@ async def sent_back(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> boo
 
 
 async def _unmeant(cursor: Cursor, checkout: Checkout) -> list[str]:
-    """An ignored file is stored only once it is named, so one that was written before an interruption is gone."""
+    """Changes that the agent probably did not mean, and ignored files that it named but that are not there.
+
+    An ignored file is stored only once it is named, so one that was written before an interruption is gone.
+    """
     assert cursor.change
     diff = await checkout.diff()
     named = {normalise(amendment.path) for amendment in cursor.change.amendments}
@@ -76,7 +80,7 @@ async def _unmeant(cursor: Cursor, checkout: Checkout) -> list[str]:
 
 
 async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:
-    """Returns why the tests cannot be run, if so."""
+    """Decide whether changed dependencies are installed, which may need approval. Returns why not, if so."""
     setup = ctx.data.setup
     changed, content = await changed_dependencies(ctx, base, trial)
     setup.commit = None
@@ -107,7 +111,7 @@ async def _step_review_objects(ctx: StepContext, cursor: Cursor, checkout: Check
         tests=evidence_view.in_words(data, cursor.proof),
     )
     name = f"{cursor.name}-review-{trial[:12]}"
-    review = await consult(ctx, name, REVIEWER, agent_input, await ctx.checkout(trial))
+    review = await run_role(ctx, name, REVIEWER, agent_input, await ctx.checkout(trial))
     wanted = review.verdict == ReviewVerdict.REQUEST_CHANGES
     return wanted and _object(cursor, checkout, "review", objections.review(review))
 
@@ -126,6 +130,7 @@ async def own_share(ctx: StepContext, cursor: Cursor, *, merged: str) -> BotDiff
 
 
 async def violations(ctx: StepContext, cursor: Cursor, checkout: Checkout, rules: Rules) -> list[Violation]:
+    """Apply the guards to all of AutoDev's own diff, which has neither the base's commits nor people's."""
     data = ctx.data
     assert data.plan
     own = await own_share(ctx, cursor, merged=checkout.origin)
@@ -146,7 +151,7 @@ def _is_unresolved(checkout: Checkout, path: str) -> bool:
 
 
 async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False, not_run: str = "") -> Proof:
-    """With `not_run`, only the tests' text is compared. The task's checkout is left in any state."""
+    """Run the tests on both commits, or with `not_run` only compare their text. It overwrites the checkout."""
     data, runtime, mirror = ctx.data, ctx.runtime, ctx.mirror
     prepared = await environment(ctx)
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
@@ -182,7 +187,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
 
 
 async def prove_push(ctx: StepContext) -> Proof:
-    """For a head that a person pushed. Their own change to the dependencies is not installed unasked."""
+    """Make evidence for a head that a person pushed. Their change to the dependencies is not installed unasked."""
     data = ctx.data
     await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
     changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
@@ -193,18 +198,14 @@ async def prove_push(ctx: StepContext) -> Proof:
     )
 
 
-async def _commands(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> list[str]:
+async def _checks(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> list[str]:
+    """The repository's formatters, or else its linters and type checkers, for the changed files."""
     if not (ctx.runtime.sandbox.executes and ctx.data.config.local_tests):
         return []
-    files = [file.path for file in (await checkout.diff()).files if file.status != "deleted"]
-    checks = [(package, check) for package in affected(await project(ctx), files) for check in package.checks]
-    commands = [package.check_command(check, files) for package, check in checks if check.rewrites == rewrites]
+    changed = [file.path for file in (await checkout.diff()).files if file.status != "deleted"]
+    checks = [(package, check) for package in affected(await project(ctx), changed) for check in package.checks]
+    commands = [package.check_command(check, changed) for package, check in checks if check.rewrites == rewrites]
     return list(dict.fromkeys(filter(None, commands)))
-
-
-async def _sandbox(ctx: StepContext) -> Sandbox | None:
-    prepared = await environment(ctx)
-    return None if prepared.problem else prepared.sandbox
 
 
 async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: str) -> CommandResult:
@@ -214,13 +215,13 @@ async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: 
 
 async def format_change(ctx: StepContext, checkout: Checkout) -> bytes | None:
     """The patch after the formatters, if they changed it. One that strays far beyond the change is undone."""
-    commands = await _commands(ctx, checkout, rewrites=True)
-    if not commands or not (sandbox := await _sandbox(ctx)):
+    commands = await _checks(ctx, checkout, rewrites=True)
+    if not commands or (prepared := await environment(ctx)).problem:
         return None
     original = patch = await checkout.patch()
     before = await checkout.diff()
     for command in commands:
-        await _run(ctx, sandbox, checkout, command)
+        await _run(ctx, prepared.sandbox, checkout, command)
         if decisions.only_tidies(before, await checkout.diff()):
             patch = await checkout.patch()
         else:
@@ -230,14 +231,14 @@ async def format_change(ctx: StepContext, checkout: Checkout) -> bytes | None:
 
 async def failed_checks(ctx: StepContext, checkout: Checkout, base: str) -> dict[str, str]:
     """The output of each check that the change makes fail. The task's checkout is left in any state."""
-    commands = await _commands(ctx, checkout, rewrites=False)
-    if not commands or not (sandbox := await _sandbox(ctx)):
+    commands = await _checks(ctx, checkout, rewrites=False)
+    if not commands or (prepared := await environment(ctx)).problem:
         return {}
-    results = {command: await _run(ctx, sandbox, checkout, command) for command in commands}
+    results = {command: await _run(ctx, prepared.sandbox, checkout, command) for command in commands}
     failed = {command: result for command, result in results.items() if result.exit_code and not result.timed_out}
     ours = {}
     for command, result in failed.items():
-        before = await _run(ctx, sandbox, await ctx.checkout(base), command)
+        before = await _run(ctx, prepared.sandbox, await ctx.checkout(base), command)
         if before.exit_code == 0 or decisions.says_more(result.output, before.output):
             ours[command] = result.output
     return ours

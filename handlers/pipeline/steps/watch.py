@@ -31,7 +31,7 @@ REST_SECONDS = 60
 async def watch(ctx: StepContext) -> Outcome:
     data, state, settings = ctx.data, ctx.task.state, ctx.runtime.settings
     settles_in = data.ci.since + settings.ci_settle_seconds - ctx.now
-    if state == State.WAITING_TESTS and settles_in > 0 and data.pull and not ctx.has_mail:
+    if state == State.WAITING_TESTS and settles_in > 0 and data.pull and not ctx.has_messages:
         return ctx.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
     snapshot, data.run.refusal = await ctx.sync(), None
     await take_messages(ctx)
@@ -55,6 +55,7 @@ async def watch(ctx: StepContext) -> Outcome:
 
 
 async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
+    """Enter a waiting state, and set the time of the next look."""
     data = ctx.data
     assert data.ci.verdict
     if move.pause:
@@ -71,10 +72,11 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
         await ctx.runtime.workspaces.remove(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
     seconds = decisions.seconds_to_next_look(move.state, data, data.ci.verdict, ctx.runtime.settings, ctx.now)
     reason = Reason(data.pause.kind, data.pause.text) if data.pause and move.state == State.PAUSED else ""
-    return ctx.go(move.state, reason, wait=0 if ctx.has_mail else seconds)
+    return ctx.go(move.state, reason, wait=0 if ctx.has_messages else seconds)
 
 
 async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:
+    """For a pause in the middle of a step: go back to that step, or go on waiting."""
     if await _is_over(ctx, pause):
         return ctx.go(pause.resume)
     if pause.kind != "queue" and not (ctx.data.pushed or ctx.data.pull):
@@ -107,6 +109,7 @@ async def _is_over(ctx: StepContext, pause: Pause) -> bool:
 
 
 async def is_still_spent(ctx: StepContext, model_id: str) -> bool:
+    """Ask the model a few tokens' worth. Running the step to find out would show on GitHub."""
     if model_id not in ctx.runtime.settings.models_in_use():  # The operator has moved to another.
         return False
     if ctx.now - ctx.task.changed_at < REST_SECONDS:

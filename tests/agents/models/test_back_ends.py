@@ -21,7 +21,7 @@ from autodev.agents.models import (
 from autodev.app.core.errors import SetupError
 from autodev.app.testing import model as script
 from autodev.app.testing.model import ScriptedModel, call, say, think
-from autodev.handlers.pipeline.models import missing_credential
+from autodev.handlers.pipeline.back_ends import missing_credential
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 from support.images import picture
 from support.world import CODER, PLANNER, REVIEWER

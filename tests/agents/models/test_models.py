@@ -35,7 +35,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.testing.model import ScriptedModel, http_error, max_tokens, say
 from autodev.handlers.cli.doctor.service import _models
-from autodev.handlers.pipeline.models import BackEndSettings, at_vendors, missing_credential, open_model
+from autodev.handlers.pipeline.back_ends import BackEndSettings, at_vendors, missing_credential, open_model
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)

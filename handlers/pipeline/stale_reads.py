@@ -1,4 +1,4 @@
-"""GitHub's API can be a moment behind its own webhook, so a read that contradicts the event is made again."""
+"""Has a handler run again when a read contradicts its event: GitHub's API can be a moment behind its webhooks."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -14,30 +14,30 @@ WAITS = (5, 30, 120)
 
 
 @contextlib.asynccontextmanager
-async def looks(_: Service) -> AsyncIterator[LRUCache[tuple[str, str], int]]:
+async def delays(_: Service) -> AsyncIterator[LRUCache[tuple[str, str], int]]:
     """How often each event was put off. Forgetting it costs only a few more reads."""
     yield LRUCache(100_000)
 
 
-def look_again(ctx: Context, purpose: str) -> None:
-    """Puts the handler off. It returns only once GitHub has had time to catch up."""
-    known, key = ctx.service.resource(looks), (ctx.delivery_id, purpose)
+def wait_for_github(ctx: Context, purpose: str) -> None:
+    """Raise `RetryLater` for this event, up to three times. After that, return: what GitHub shows is believed."""
+    known, key = ctx.service.resource(delays), (ctx.delivery_id, purpose)
     if (made := known.get(key, 0)) < len(WAITS):
         known[key] = made + 1
         raise RetryLater(WAITS[made], "GitHub does not show what its event said, and may be lagging.")
 
 
-def as_told(ctx: Context) -> Issue | None:
+def issue_in_event(ctx: Context) -> Issue | None:
     """The issue as its event has it, or None if the event says that it is gone."""
     gone = ctx.payload.get("action") in ("deleted", "transferred")
     return None if gone else Issue.model_validate(ctx.payload["issue"])
 
 
-async def still(ctx: Context, holds: Callable[[Issue], bool], purpose: str) -> bool:
+async def still_holds(ctx: Context, holds: Callable[[Issue], bool], purpose: str) -> bool:
     """Whether what the event said of its issue holds now."""
     then, now = Issue.model_validate(ctx.payload["issue"]), await ctx.repo.issues.get(ctx.number)
     if now and holds(now):
         return True
     if holds(then) and not (now and now.updated_at > then.updated_at):
-        look_again(ctx, purpose)
+        wait_for_github(ctx, purpose)
     return False

@@ -12,9 +12,9 @@ from autodev.app.core.task import RepositoryRef
 from autodev.app.framework.asking import Answer, Question
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.service import Service
+from autodev.handlers.pipeline.back_ends import missing_credential, model_variables, open_model
 from autodev.handlers.pipeline.budgets import account
 from autodev.handlers.pipeline.budgets.meter import CapReached, LedgerMeter
-from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
 from autodev.handlers.task.budget import daily_cap
 from autodev.handlers.task.settings import BotSettings
 
@@ -28,7 +28,7 @@ PROBLEMS = {
 }
 
 
-class AskingSettings(FromEnvironment):
+class PluginModelSettings(FromEnvironment):
     """Plugins' model calls."""
 
     plugin_model: str | None = Field(None, description="The model that plugins ask. By default `AUTODEV_MODEL`.")
@@ -51,7 +51,7 @@ async def answer(service: Service, storage: Storage, repository: RepositoryRef |
 
 
 async def _reply(service: Service, storage: Storage, repository: RepositoryRef | None, question: Question) -> Reply:
-    settings = service.settings_of(AskingSettings)
+    settings = service.settings_of(PluginModelSettings)
     model_id = settings.plugin_model or service.settings_of(BotSettings).model
     # As if it were the only model, so that its key and its price are the ones that are checked.
     environ = model_variables(service) | {"AUTODEV_MODEL": model_id}

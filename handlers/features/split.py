@@ -1,28 +1,52 @@
-"""The one step of a split: propose parts, wait for approval, open them, and start each when its turn comes."""
+"""`/autodev split`: propose small issues, wait for approval, open them, and start each when its turn comes."""
 
 import contextlib
 
 from autodev.agents.roles.splitter import SPLITTER, splitter_input
+from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Subject
 from autodev.app.framework.errors import ConfigError
+from autodev.app.framework.steps import Publication
+from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue, User
 from autodev.app.github.repository import Repository
-from autodev.handlers.pipeline.agent import consult, describe_task
+from autodev.app.github.rest import unless
+from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline.agent import describe_task, run_role
+from autodev.handlers.pipeline.command_support import authorise_command, require_open_issue, start_here
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
+from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.single_step import base_checkout
 from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, authorise, repo_of, start_task
-from autodev.handlers.task.data import RESOLVE
+from autodev.handlers.task.data import RESOLVE, SPLIT, TaskData
 from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import Part
-from autodev.handlers.views import asking
+from autodev.handlers.views import asking, reasons, replies
 from autodev.handlers.views import split as view
+
+router = Router()
+
+
+@router.command("split", role="write")
+async def split(ctx: Context, arguments: str) -> None:
+    """Propose small issues that together do this one. Once approved, they are opened and worked on in order."""
+    allowed = await authorise_command(ctx)
+    require_open_issue(ctx)
+    task = await task_at(ctx.service, ctx.subject)
+    if task and task.state.live:
+        pause = TaskData.of(task).pause
+        if not (pause and pause.kind == "plan"):
+            raise Declined(replies.already_live(task))
+        await ctx.service.tasks.end(task, State.CANCELLED, reasons.split_by(ctx.invocation.person))
+    await start_here(ctx, allowed, SPLIT)
 
 
 @step
-async def split(ctx: StepContext) -> Outcome:
+async def run_split(ctx: StepContext) -> Outcome:
     governance, repo = ctx.data.governance, repo_of(ctx.service, ctx.task.subject)
     await ctx.look()
     if not governance.parts:
@@ -45,12 +69,9 @@ async def split(ctx: StepContext) -> Outcome:
 
 async def _propose(ctx: StepContext) -> None:
     data = ctx.data
-    if not data.branch.base:
-        await ctx.find_base()
-        await ctx.save()
-    checkout = await ctx.checkout(data.branch.base)
+    checkout = await base_checkout(ctx)
     agent_input = splitter_input(await describe_task(ctx), await checkout.mirror.files(data.branch.base))
-    proposed = await consult(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, agent_input, checkout)
+    proposed = await run_role(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, agent_input, checkout)
     data.work.conversations += 1
     data.governance.parts = [Part(**part.model_dump()) for part in proposed.parts]
 
@@ -93,3 +114,15 @@ async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -
     request = TaskRequest(RESOLVE, subject, allowed, cause, approved, ctx.data.terms.private, parent=ctx.task.id)
     with contextlib.suppress(Declined):  # A person has just started it.
         await start_task(ctx.service, request)
+
+
+async def show_checklist(publication: Publication) -> None:
+    task, key = publication.task, f"status:{publication.task.id}"
+    parts, number = TaskData.of(task).governance.parts, task.subject.number
+    if number and any(part.number for part in parts):
+        comments, body = repo_of(publication.service, task.subject).comments, view.checklist(task, parts)
+        with unless(*MOVED_OR_GONE):
+            await publication.show("comment", body, lambda known: comments.keep(number, key, body, known))
+
+
+router.supply(kinds.single_step_kind(SPLIT, run_split), Publish(show_checklist))

@@ -1,4 +1,4 @@
-"""The model back ends, as the operator has set them up."""
+"""Opens the model back ends from the operator's settings, and says which credential is missing."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""What the steps work with: a model, a sandbox and checkouts. Opened once, when the service starts."""
+"""Opens what agents need, once, when the service starts: the models, the sandbox and the folder of checkouts."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,7 +14,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.service import Service
-from autodev.handlers.pipeline.models import missing_credential, model_variables, open_model
+from autodev.handlers.pipeline.back_ends import missing_credential, model_variables, open_model
 from autodev.handlers.task.settings import BotSettings
 
 
