@@ -1,4 +1,4 @@
-"""CI's events, each a cue to read CI again, and the buttons on AutoDev's own check runs."""
+"""Check runs: a result from CI wakes the commit's task, and a button on AutoDev's own check run gives a command."""
 
 from autodev.app import Context, Router
 from autodev.app.core.states import State
@@ -13,12 +13,13 @@ router = Router()
 
 
 async def _tasks_at(ctx: Context, commit: str) -> list[Task]:
-    """By commit, because an event's list of pull requests is often empty."""
+    """The tasks of a commit. An event's own list of pull requests is often empty."""
     return await ctx.service.tasks.about(ctx.repo.ref.link("commit", commit))
 
 
 @router.on("check_run.completed", "workflow_run.completed", "status")
 async def reported(ctx: Context) -> None:
+    """Have the commit's tasks read CI again, unless the result is AutoDev's own."""
     report = ctx.payload.get("check_run") or ctx.payload.get("workflow_run") or ctx.payload
     tasks = await _tasks_at(ctx, report.get("head_sha") or report["sha"])
     if not tasks or report.get("context") in (STATUS_CONTEXT, APPROVAL_CONTEXT):

@@ -1,4 +1,4 @@
-"""Repositories get renamed, transferred, archived and removed; installations get suspended and deleted."""
+"""Installations and repositories: tasks follow one that is renamed or transferred, and end with one that is removed."""
 
 from autodev.app import Context, Router
 from autodev.app.framework.steps import abandon
@@ -18,6 +18,7 @@ MOVED_OR_BACK = (
 
 @router.on(*TAKEN_AWAY, *MOVED_OR_BACK)
 async def find_again(ctx: Context) -> None:
+    """Look up where each affected task's repository is now, and wake or end the task."""
     tasks = ctx.service.tasks
     if "repository" in ctx.payload:
         affected = await tasks.live(repository_id=ctx.payload["repository"]["id"])

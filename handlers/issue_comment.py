@@ -15,7 +15,7 @@ router = Router()
 
 @router.on("issue_comment.created")
 async def listen(ctx: Context) -> None:
-    """A comment that answers nothing starts no work. On the issue, it is shown to the agents that come after it."""
+    """Pass a writer's comment to the live task. Unless it answers a question, it starts no work."""
     comment = Comment.model_validate(ctx.payload["comment"])
     task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
     if not (ctx.sender and task and task.state.live):

@@ -21,23 +21,24 @@ from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
 
-STORM, STORM_SECONDS = 10, 2
+# After this many ignored events in a row, one reading of the configuration also answers the next seconds' events.
+BURST, BURST_SECONDS = 10, 2
 
 router = Router()
 
 
 class IgnoredLabel(NamedTuple):
-    """When the configuration last said that a label starts nothing, and how often in quick succession it has."""
+    """When the configuration last said that a label starts no task, and how many times in quick succession."""
 
     read_at: float = -math.inf
     in_a_row: int = 0
 
     def covers(self, due_at: float) -> bool:
-        """A reading answers the events that were waiting when it began, and in a storm those of the next seconds."""
-        return due_at < self.read_at + (STORM_SECONDS if self.in_a_row >= STORM else 0)
+        """Whether that reading of the configuration also answers an event that was due at this time."""
+        return due_at < self.read_at + (BURST_SECONDS if self.in_a_row >= BURST else 0)
 
     def again(self, now: float) -> "IgnoredLabel":
-        return IgnoredLabel(now, self.in_a_row + 1 if now - self.read_at < 2 * STORM_SECONDS else 1)
+        return IgnoredLabel(now, self.in_a_row + 1 if now - self.read_at < 2 * BURST_SECONDS else 1)
 
 
 @contextlib.asynccontextmanager
@@ -51,6 +52,7 @@ router.supply(Resource(ignored_labels), Resource(stale_reads.delays))
 
 @router.on("issues.labeled", "issues.opened")
 async def start(ctx: Context) -> None:
+    """Start a task when a writer adds the label, or opens an issue where `trigger` is `opened`."""
     label = ctx.payload.get("label", {}).get("name", "").casefold()
     if ctx.sender is None or label in LABELS or not (effective := await _config_if_triggered(ctx, label)):
         return
@@ -74,6 +76,7 @@ async def start(ctx: Context) -> None:
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
+    """The configuration, if it says that this event starts a task. Without a label, the issue has been opened."""
     known, key, now = ctx.service.resource(ignored_labels), (ctx.repo.ref.id, label), ctx.service.clock.now()
     if known.get(key, IgnoredLabel()).covers(ctx.due_at):
         return None
@@ -81,8 +84,9 @@ async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
         effective = await config_of(ctx.service, ctx.repo)
     except ConfigError as error:
         # A file that cannot be read cannot say which label it wants; it may at least mention this one.
-        if label and (label == Config().label or label.encode() in error.content.lower()):
-            await _tell_writer(ctx, str(error))
+        meant = label and (label == Config().label or label.encode() in error.content.lower())
+        if meant and ctx.sender and await ctx.repo.can_write(ctx.sender):
+            await ctx.comment(str(error))
         return None
     if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
         return effective
@@ -90,13 +94,9 @@ async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
     return None
 
 
-async def _tell_writer(ctx: Context, text: str) -> None:
-    if ctx.sender and await ctx.repo.can_write(ctx.sender):
-        await ctx.comment(text)
-
-
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def stop(ctx: Context) -> None:
+    """End the task if its label is off, or its issue is closed or gone."""
     if ctx.payload.get("label", {}).get("name") in LABELS:
         return
     await end_if_over(ctx, ctx.subject.key)

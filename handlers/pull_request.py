@@ -27,7 +27,7 @@ async def closed(ctx: Context) -> None:
 @router.on("pull_request.opened", "pull_request.reopened", "pull_request.synchronize", "pull_request.ready_for_review")
 async def changed(ctx: Context) -> None:
     task = await task_of_pull(ctx)
-    # AutoDev's own doing needs no look, unless it landed just as the task was cancelled.
+    # The task knows of its own changes, unless one landed just as it was cancelled.
     if task and (not task.state.live or ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login):
         await ctx.service.tasks.wake([task])
 
@@ -36,9 +36,9 @@ async def changed(ctx: Context) -> None:
 async def reopened(ctx: Context) -> None:
     """Take up the task that closing cancelled. Closing and reopening is a common way to run CI again."""
     task = await task_of_pull(ctx)
-    if not (
-        task and task.reason_code == ReasonCode.PULL_CLOSED and ctx.sender and await ctx.repo.can_write(ctx.sender)
-    ):
+    if task is None or task.reason_code != ReasonCode.PULL_CLOSED:
+        return
+    if not (ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return
     if (await ctx.repo.pulls.get(ctx.number)).state != "open":
         stale_reads.wait_for_github(ctx, "reopened")
@@ -56,6 +56,7 @@ async def reopened(ctx: Context) -> None:
 
 @router.on("pull_request.dequeued")
 async def dequeued(ctx: Context) -> None:
+    """Tell the task that the merge queue has dropped its pull request."""
     if (task := await task_of_pull(ctx)) and task.state.live:
         message = Message(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=ctx.delivery_id)

@@ -18,8 +18,9 @@ router = Router()
 async def reviewed(ctx: Context) -> None:
     review, task = Review.model_validate(ctx.payload["review"]), await task_of_pull(ctx)
     # After a cancellation the pull request is people's own, and reviewing it must not bring AutoDev back.
-    over = task is None or task.state in (State.COMPLETED, State.CANCELLED)
-    if over or not (task and ctx.sender and await ctx.repo.can_write(ctx.sender)):
+    if task is None or task.state in (State.COMPLETED, State.CANCELLED):
+        return None
+    if not (ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return None
     cause = f"review:{review.id}"
     if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":

@@ -68,6 +68,7 @@ def _plain_lines(tokens: list[Token]) -> Iterator[int]:
 
 
 def _nest(depth: int, html: Token) -> int:
+    """How many quoting tags are open after this piece of HTML."""
     for closing in _QUOTING_TAG.findall(html.content):
         depth = max(depth - 1, 0) if closing else depth + 1
     return depth

@@ -9,7 +9,7 @@ from autodev.app.framework.invocation import Command, Invocation, invoke
 from autodev.app.framework.permissions import roles_of
 from autodev.app.framework.router import InOrder, Router
 from autodev.app.framework.service import Service
-from autodev.app.github.models import Comment, Issue
+from autodev.app.github.models import Comment
 from autodev.app.github.visible import visible
 
 # The event of a queued command's job.
@@ -80,7 +80,7 @@ async def _run_from_comment(ctx: Context, delivery: Delivery) -> str | None:
         ctx.subject,
         words=visible(delivery.payload["arguments"]),
         cause=f"comment:{comment.id}",
-        issue=Issue.model_validate(ctx.payload["issue"]),
+        issue_json=ctx.payload["issue"],
         private=ctx.private,
         comment_id=comment.id,
         remark=remark_in(comment.body, [command.usage for command in ctx.service.supplied(Command)]),

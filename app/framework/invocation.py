@@ -1,5 +1,6 @@
 """A command as it is registered, and one use of it."""
 
+import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from typing import Any
 
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Declined
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import Json, Subject, Task
 from autodev.app.framework.addressed import about, addressed
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.permissions import Role, roles_of
@@ -38,7 +39,7 @@ class Command:
     def help(self) -> str:
         return " ".join((inspect.getdoc(self.run) or "").split())
 
-    def delivery(self, key: str, payload: dict[str, Any], arguments: str) -> Delivery:
+    def delivery(self, key: str, payload: Json, arguments: str) -> Delivery:
         """The event that the command's function is given."""
         payload = payload | {"handler": self.handler, "arguments": arguments}
         return addressed(self.handler.partition(":")[0], "command", key, payload)
@@ -55,8 +56,8 @@ class Invocation:
     words: str
     # Names the comment or the click, so that handling it again has no second effect.
     cause: str
-    # The issue or pull request, if the subject is one.
-    issue: Issue | None
+    # Read on first use, since a plugin's command may be tried on a saved payload that lacks most of it.
+    issue_json: Json | None
     private: bool
     # Rises from one comment to the next, which tells which command was given later. 0 if it is no comment.
     comment_id: int = 0
@@ -64,6 +65,11 @@ class Invocation:
     remark: str = ""
     # The one task that is meant, where the person named a task.
     task: Task | None = None
+
+    @functools.cached_property
+    def issue(self) -> Issue | None:
+        """The issue or pull request, if the subject is one."""
+        return Issue.model_validate(self.issue_json) if self.issue_json else None
 
 
 async def invoke(
@@ -88,4 +94,6 @@ async def invoke(
             issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
     person, words = person or OPERATOR, legible(arguments)
     delivery = command.delivery(cause, about(subject, person), words)
-    return Invocation(delivery, person, subject, words, cause, issue, private, task=task)
+    return Invocation(
+        delivery, person, subject, words, cause, issue.model_dump() if issue else None, private, task=task
+    )

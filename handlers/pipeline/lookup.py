@@ -1,4 +1,4 @@
-"""Finding the tasks that an event or a command is about."""
+"""Finding the tasks that an event or a command is about, and ending those that people have closed."""
 
 from autodev.app import Context
 from autodev.app.core.states import State

@@ -26,7 +26,7 @@ class NotAuthorised(Declined):
 
 
 class NotAWriter(NotAuthorised):
-    """Anyone can be this person, so on a public repository they get no reply."""
+    """The person lacks write access. That may be anyone, so on a public repository they get no reply."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Authorisation:
 
 @dataclass(frozen=True)
 class TaskRequest:
+    """All that is needed to start a task, wherever it was asked for."""
+
     kind: str
     subject: Subject
     authorisation: Authorisation

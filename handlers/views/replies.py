@@ -54,5 +54,5 @@ def not_in_teams(teams: Sequence[str]) -> str:
 def bad_config(error: ConfigError) -> str:
     return (
         f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(error.details)}\n\n"
-        "`autodev check-config FILE` checks a file. Once it is mended on the default branch, ask again."
+        "`autodev check-config FILE` checks a file. Once it is fixed on the default branch, ask again."
     )

@@ -6,6 +6,7 @@ import pytest
 
 from autodev.app.core.errors import Declined
 from autodev.app.framework.commands import give
+from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.history import history_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
@@ -129,12 +130,14 @@ async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
 
     service, subject = world.harness.service, (await world.task(issue)).subject
     with pytest.raises(Declined, match="Say which version"):
-        await give(service, "maintainer", subject, "approve", cause="click:1")
+        await give(Service(service), "maintainer", subject, "approve", cause="click:1")
     with pytest.raises(Declined, match="write access"):
-        await give(service, "stranger", subject, "approve", "", cause="click:2")
+        await give(Service(service), "stranger", subject, "approve", "", cause="click:2")
     await world.restart()
     service = world.harness.service
-    assert await give(service, "maintainer", subject, "approve", version(world, issue), cause="click:3") is None
+    assert (
+        await give(Service(service), "maintainer", subject, "approve", version(world, issue), cause="click:3") is None
+    )
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert len(world.conversations(CODER)) == 1
 

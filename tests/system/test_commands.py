@@ -1,7 +1,10 @@
 """Who may ask, and how."""
 
+import asyncio
+
 import pytest
 
+from autodev.app import Router
 from autodev.app.testing.model import Gate, finish
 from support.images import picture
 from support.world import CODER, PLANNER, answered, done, plan, write
@@ -180,3 +183,37 @@ async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(
     gate.release()
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == "hello there\n"
+
+
+@pytest.mark.parametrize(
+    ("commands", "state"), [(("run", "cancel"), None), (("cancel", "run"), "WAITING_HUMAN_REVIEW")]
+)
+async def test_the_later_of_run_and_cancel_counts_though_it_arrives_first(world, commands, state):
+    issue = world.repository().open_issue("Fix the greeting")
+    await world.settle()
+    world.github.webhooks.hold("issue_comment.created")
+    for command in commands:
+        issue.comment(f"/autodev {command}")
+    for event in reversed(list(world.github.webhooks.held)):
+        world.github.webhooks.release(event)
+        await (world.until(issue, state) if state else world.settle())
+    assert await world.state(issue) == state
+
+
+async def test_a_plugins_command_that_hangs_does_not_hold_up_cancel(world):
+    plugin, cancelled = Router(), asyncio.Event()
+
+    @plugin.command("hang", role="write")
+    async def hang(ctx, arguments):
+        await cancelled.wait()
+
+    @plugin.on("autodev.task_cancelled")
+    async def release(ctx):
+        cancelled.set()
+
+    world.harness.routers["test"] = plugin
+    await world.harness.start()
+    issue, _ = await world.handed_over()
+    issue.comment("/autodev hang")
+    await world.command(issue, "/autodev cancel")
+    assert await world.state(issue) == "CANCELLED"

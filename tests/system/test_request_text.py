@@ -5,6 +5,7 @@ import html
 import pytest
 
 from autodev.app.framework.commands import give
+from autodev.app.framework.service import Service
 from support.world import CODER, PLANNER, answered, plan, write
 
 
@@ -32,7 +33,9 @@ async def test_a_long_crowded_issue_is_read_whole_and_a_plain_answer_stays_plain
     assert "+1 from me" not in planner_read(world)
     assert "cannot write here were left out (`passer0`, `passer1`, `passer2` and 28 more)" in world.status(issue)
 
-    await give(world.harness.service, "maintainer", task.subject, "fix", "Use <h1> and\r\nnot <div>.", cause="click")
+    await give(
+        Service(world.harness.service), "maintainer", task.subject, "fix", "Use <h1> and\r\nnot <div>.", cause="click"
+    )
     await world.settle()
     assert "Use <h1> and\nnot <div>." in planner_read(world)
 
@@ -70,7 +73,7 @@ async def test_later_words_reach_the_coder_and_a_rejection_is_shown_as_typed(wor
     issue = world.labelled(config="approval: plan")
     task = await paused(world, issue)
     reason = f"{(await world.data(issue)).pause.version} Use <h1> in __init__ and *not* `<div>`."
-    await give(world.harness.service, "maintainer", task.subject, "reject", reason, cause="click")
+    await give(Service(world.harness.service), "maintainer", task.subject, "reject", reason, cause="click")
     await world.settle()
     assert "Use <h1> in __init__ and *not* `<div>`." in planner_read(world)
     assert "Use <h1> in __init__ and *not* `<div>`." in html.unescape(world.status(issue))

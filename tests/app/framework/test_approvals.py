@@ -1,8 +1,12 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from autodev.app.core.errors import Declined
+from autodev.app.framework.approvals import OUTDATED, WHICH, Approval, choose, split_version
 from autodev.app.framework.router import Router
+from autodev.app.github import text
 from support.world import CODER, PLANNER, done, plan, write
 
 
@@ -122,3 +126,72 @@ async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     await world.command(issue, "/autodev cancel")
     assert f"`/autodev approve {code}`" in await world.command(issue, "/autodev approve")
     assert len(decisions) == 1
+
+
+async def test_a_request_that_the_first_release_stored_can_be_answered(autodev, harness, issue, repo, say, decisions):
+    shown = (
+        "**Approval needed: `post`**\n\nOne\n\n---\n"
+        "A writer can answer with `/autodev approve 0a1b2c` or `/autodev reject 0a1b2c`."
+    )
+    posted = issue.comment(text.marked("approval:0a1b2c", shown), by=autodev.github.bot)
+    record = {"plugin": "test", "name": "post", "text": "One", "data": {}, "delivery": "d", "decision": None}
+    storage = harness.service.storage(f"approvals:number:{repo.id}:{issue.number}")
+    await storage.put("test:post", record | {"codes": ["ffffff", "0a1b2c"], "comment": posted.id})
+    assert "not the latest version" in await say(issue, "/autodev reject ffffff too short")
+    assert "was approved" in await say(issue, "/autodev approve 0a1b2c")
+    assert [approval["text"] for *_, approval in decisions] == ["One"]
+
+
+@pytest.mark.parametrize(
+    ("verb", "words", "version", "note"),
+    [
+        ("approve", "", None, ""),
+        ("approve", "added tests, thanks", None, "added tests, thanks"),
+        ("approve", "0A1B2C: thanks", "0a1b2c", "thanks"),
+        ("approve", "Version `5abe13bc80`.", "5abe13bc80", ""),
+        ("approve", "yes, 5abe13bc80", "5abe13bc80", ""),
+        ("approve", "0a1b", "0a1b", ""),
+        ("approve", "fine\nlike 5abe13bc80", None, "fine\nlike 5abe13bc80"),
+        ("reject", "5abe13bc80 too long", "5abe13bc80", "too long"),
+        ("reject", "decade too long", "decade", "too long"),
+        ("reject", "0a1b", "0a1b", ""),
+        ("reject", "facade is the wrong word", None, "facade is the wrong word"),
+        ("reject", "2024 is the wrong year", None, "2024 is the wrong year"),
+        ("reject", "it undoes 5abe13bc80", None, "it undoes 5abe13bc80"),
+    ],
+)
+def test_the_version_is_told_from_the_note(verb, words, version, note):
+    assert split_version(verb, words, known={"decade"}) == (version, note)
+
+
+POST = Approval("post", ["old", "new"], 10, None)
+PLAN = Approval("plan", ["planned"], 10, None, of_task=True)
+
+
+@pytest.mark.parametrize(
+    ("asked", "version", "comment_id", "beside_task", "outcome"),
+    [
+        ([], None, 11, False, None),
+        ([], "new", 11, False, None),
+        ([POST], None, 11, False, "post"),
+        ([POST], "new", 0, True, "post"),
+        ([POST], "old", 11, False, OUTDATED),
+        ([POST], "unknown", 11, False, OUTDATED),
+        ([POST], None, 9, False, OUTDATED),
+        ([replace(POST, comment_id=None)], None, 11, False, OUTDATED),
+        ([POST], None, 0, False, WHICH),
+        ([POST], None, 11, True, WHICH),
+        ([POST, replace(POST, name="letter")], None, 11, False, WHICH),
+        ([POST, PLAN], None, 11, True, "plan"),
+        ([POST, PLAN], "new", 11, True, "post"),
+        ([replace(POST, decided_by="click")], "old", 11, False, "post"),
+        ([replace(POST, decided_by="click")], None, 11, False, None),
+    ],
+)
+def test_an_answer_decides_only_what_the_person_has_seen(asked, version, comment_id, beside_task, outcome):
+    try:
+        chosen = choose("approve", asked, version, comment_id, beside_task=beside_task)
+    except Declined as refusal:
+        assert str(refusal).splitlines()[0] == outcome
+    else:
+        assert (chosen and chosen.name) == outcome

@@ -89,6 +89,19 @@ async def test_a_hanging_command_holds_up_no_other(autodev, router, repo):
     assert answered.is_set()
 
 
+async def test_a_command_runs_on_a_payload_that_has_only_the_issues_number(autodev, router, repo, said):
+    @router.command("echo TEXT", role="write")
+    async def echo(ctx, arguments):
+        return arguments
+
+    await autodev.start({"test": router})
+    issue = repo.open_issue("One")
+    comment = {"id": issue.comment("Hello").id, "body": "/autodev echo <b>", "user": None}
+    autodev.emit(repo, "issue_comment.created", {"issue": {"number": issue.number}, "comment": comment})
+    await autodev.settle()
+    assert said(issue) == ["<b>"]
+
+
 async def test_a_gidgethub_router_works_unchanged(autodev, repo):
     theirs, calls = routing.Router(), []
 

@@ -60,7 +60,9 @@ def _move_totals(db: sa.Connection) -> None:
 # Names in queued jobs and dead letters, each from old to new
 
 # As `plugin:function`.
-HANDLERS: dict[str, str] = {}
+HANDLERS: dict[str, str] = {
+    "autodev:look_again": "autodev:pushed",
+}
 
 SCHEDULES: dict[str, str] = {}
 

@@ -5,6 +5,7 @@ import pytest
 from autodev.app import Router
 from autodev.app.core.task import Subject
 from autodev.app.framework import commands
+from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from support.roles import RESEARCHER, TRIAGE, WRITER
 from support.world import PLANNER, plan
@@ -161,7 +162,7 @@ async def test_an_issue_and_a_report_can_be_asked_for_away_from_any_issue(world)
     world.model.script(RESEARCHER, report())
 
     for name in ("issue", "issue", "research"):
-        assert await commands.give(service, "maintainer", subject, name, "the greeting", cause=name) is None
+        assert await commands.give(Service(service), "maintainer", subject, name, "the greeting", cause=name) is None
         await world.settle()
 
     [issue] = repo.issues
