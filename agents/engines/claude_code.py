@@ -15,7 +15,7 @@ from autodev.agents.loop.role import Result, Role
 from autodev.agents.models import ToolSpec
 from autodev.agents.prompts import render
 from autodev.agents.sandbox import CommandResult
-from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount
+from autodev.agents.sandbox.isolated import Isolated, Mount, ProcessSpec
 from autodev.agents.tools import ToolContext
 from autodev.agents.tools.base import foreign_tool
 
@@ -40,7 +40,7 @@ class ClaudeCode:
         """Its first request, made with no checkout in sight, so no repository has a say in the prompt or the tools."""
 
         async def launch(command: str, mounts: Sequence[Mount]) -> CommandResult:
-            return await self._sandbox.execute(Invocation(command, START_SECONDS, OUTPUT_CHARS, mounts))
+            return await self._sandbox.execute(ProcessSpec(command, START_SECONDS, OUTPUT_CHARS, mounts))
 
         if model not in self._first_requests:
             async with open_session(self._program, model, launch) as session:

@@ -12,7 +12,7 @@ from autodev.agents.environment.credentials import Credentials
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.proxy import Proxy
 from autodev.agents.sandbox import CommandResult
-from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount, checkout_mounts
+from autodev.agents.sandbox.isolated import Isolated, Mount, ProcessSpec, checkout_mounts
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
@@ -66,9 +66,9 @@ class Builder:
             mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, bridge.FOLDER)]
             env = {**scripts.IN_SETUP, **bridge.variables(bool(self.network.ca_bundle))}
             env |= {**self.settings, **self.credentials.env}
-            invocation = Invocation(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
+            spec = ProcessSpec(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
             async with checkout.lock, proxy.serving(folder / bridge.SOCKET):
-                return await recipe.sandbox.execute(invocation)
+                return await recipe.sandbox.execute(spec)
 
     def _finish(self, checkout: Path, tracked: Sequence[str], draft: Path) -> str | None:
         delete(draft / "scratch")

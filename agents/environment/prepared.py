@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autodev.agents.environment import generated, scripts
 from autodev.agents.sandbox import CommandResult
-from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount, checkout_mounts
+from autodev.agents.sandbox.isolated import Isolated, Mount, ProcessSpec, checkout_mounts
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout
 from autodev.agents.workspace.locks import run_uninterrupted
@@ -34,5 +34,5 @@ class PreparedSandbox:
             if entry := self.entry:
                 mounts.append(Mount(entry / "deps", DEPS))
                 mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
-            invocation = Invocation(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
-            return await self.sandbox.execute(invocation)
+            spec = ProcessSpec(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
+            return await self.sandbox.execute(spec)

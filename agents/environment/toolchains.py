@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodev.agents.languages import TOOLCHAINS
 from autodev.agents.projects import Requirement
-from autodev.agents.sandbox.isolated import Invocation, Isolated
+from autodev.agents.sandbox.isolated import Isolated, ProcessSpec
 
 _ASK_VERSION = (
     'for program in "$folder"/{name}; do [ -x "$program" ] && echo "$program: $("$program" {argument})"; done'
@@ -36,7 +36,7 @@ async def survey(sandbox: Isolated) -> list[InstalledToolchain]:
         for name in (each.program, *each.versioned_names)
     )
     output = (
-        await sandbox.execute(Invocation(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))
+        await sandbox.execute(ProcessSpec(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))
     ).output
     found: list[InstalledToolchain] = []
     programs = "|".join(map(re.escape, TOOLCHAINS))

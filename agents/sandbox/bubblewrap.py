@@ -10,7 +10,7 @@ from pathlib import Path
 
 from autodev.agents.sandbox.base import CommandResult, Limits
 from autodev.agents.sandbox.host_folders import SYSTEM, SYSTEM_PATH, HostFolders, reason_not_to_mount
-from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Invocation, Isolated, Mount, within_hard_limit
+from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Mount, ProcessSpec, within_hard_limit
 from autodev.agents.sandbox.process import supervise
 from autodev.agents.sandbox_paths import WORKDIR
 
@@ -41,12 +41,10 @@ class Bubblewrap(Isolated):
     def may_mount(self, folder: Path) -> bool:
         return not reason_not_to_mount(folder, self._host.secrets)
 
-    async def execute(self, invocation: Invocation) -> CommandResult:
+    async def execute(self, spec: ProcessSpec) -> CommandResult:
         with contextlib.ExitStack() as stack:
             # The command goes in as a file, since an argument is limited in length and cannot hold every byte.
-            fds = {
-                path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: invocation.command}.items()
-            }
+            fds = {path: stack.enter_context(_open(text)) for path, text in {**_FILES, _SCRIPT: spec.command}.items()}
             argv = [
                 self._program,
                 *_ISOLATION,
@@ -54,16 +52,16 @@ class Bubblewrap(Isolated):
                 *self._file_system(),
                 *(argument for path, fd in fds.items() for argument in ("--file", str(fd), path)),
                 *("--dir", WORKDIR),
-                *(argument for mount in invocation.mounts for argument in self._mount(mount)),
+                *(argument for mount in spec.mounts for argument in self._mount(mount)),
                 *("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR),
                 *("--", *self._limited_shell(), _SCRIPT),
             ]
             return await supervise(
                 argv,
-                {**self._env, **invocation.env},
+                {**self._env, **spec.env},
                 list(fds.values()),
-                timeout=invocation.timeout,
-                max_output=invocation.max_output,
+                timeout=spec.timeout,
+                max_output=spec.max_output,
                 processes=self._limits.processes,
             )
 

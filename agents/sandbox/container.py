@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from autodev.agents.sandbox.base import CommandResult, Limits, SandboxUnavailable
-from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Invocation, Isolated, Mount, exports, within_hard_limit
+from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Mount, ProcessSpec, exports, within_hard_limit
 from autodev.agents.sandbox.output import Output
 from autodev.agents.sandbox_paths import WORKDIR
 
@@ -59,18 +59,16 @@ class Container(Isolated):
         chosen.image = answer.split()[-1]
         return chosen
 
-    async def execute(self, invocation: Invocation) -> CommandResult:
-        name, started, output = f"autodev-{uuid.uuid4().hex}", time.monotonic(), Output(invocation.max_output)
-        script = f"{self._prelude}{exports(invocation.env)}{invocation.command}".encode(errors="replace")
+    async def execute(self, spec: ProcessSpec) -> CommandResult:
+        name, started, output = f"autodev-{uuid.uuid4().hex}", time.monotonic(), Output(spec.max_output)
+        script = f"{self._prelude}{exports(spec.env)}{spec.command}".encode(errors="replace")
         image = self.image or self._default_image
-        process = await self._start(
-            "run", f"--name={name}", *self._options(invocation), image, "-c", _INIT, str(len(script))
-        )
+        process = await self._start("run", f"--name={name}", *self._options(spec), image, "-c", _INIT, str(len(script)))
         assert process.stdin
         process.stdin.write(script)
         reading = asyncio.create_task(_read(process, output))
         try:
-            timed_out = not (await asyncio.wait([reading], timeout=invocation.timeout))[0]
+            timed_out = not (await asyncio.wait([reading], timeout=spec.timeout))[0]
         finally:
             process.stdin.close()
             await asyncio.wait([reading], timeout=_GRACE)
@@ -82,7 +80,7 @@ class Container(Isolated):
         code = 137 if timed_out else code if code >= 0 else 128 - code
         return CommandResult(code, output.text(), timed_out, time.monotonic() - started)
 
-    def _options(self, invocation: Invocation) -> Iterator[str]:
+    def _options(self, spec: ProcessSpec) -> Iterator[str]:
         limits = self._limits
         yield from (*_ISOLATION, f"--workdir={WORKDIR}", f"--user={os.getuid()}:{os.getgid()}")
         yield from (f"--memory={limits.memory}", f"--pids-limit={limits.processes}", f"--shm-size={limits.tmp_size}")
@@ -97,10 +95,10 @@ class Container(Isolated):
             yield f"--ulimit={name}={limit}:{limit}"
         if self._name == "podman":
             yield from ("--http-proxy=false", "--image-volume=ignore", "--read-only-tmpfs=false")
-            yield f"--timeout={math.ceil(invocation.timeout) + _GRACE}"
+            yield f"--timeout={math.ceil(spec.timeout) + _GRACE}"
             yield from ["--userns=keep-id"] if os.getuid() else []
-        empty = ["/tmp", *([] if any(mount.target == WORKDIR for mount in invocation.mounts) else [WORKDIR])]
-        for mount in (*(Mount(Path(), target, "empty") for target in empty), *self._mounts, *invocation.mounts):
+        empty = ["/tmp", *([] if any(mount.target == WORKDIR for mount in spec.mounts) else [WORKDIR])]
+        for mount in (*(Mount(Path(), target, "empty") for target in empty), *self._mounts, *spec.mounts):
             if mount.kind == "empty":
                 yield f"--tmpfs={mount.target}:rw,exec,mode=1777,size={limits.tmp_size}"
             else:

@@ -17,7 +17,7 @@ ENVIRONMENT = {"HOME": HOME, "USER": "autodev", "LANG": "C.UTF-8", "TERM": "dumb
 
 
 @dataclass(frozen=True)
-class Invocation:
+class ProcessSpec:
     command: str
     timeout: float
     max_output: int = 30_000
@@ -31,8 +31,8 @@ class Isolated(ABC):
     image: str | None = None  # The id of a container's image. Without one, commands use this machine's programs.
 
     @abstractmethod
-    async def execute(self, invocation: Invocation) -> CommandResult:
-        """Run with just the job's mounts. Whoever mounts a checkout must hold its lock."""
+    async def execute(self, spec: ProcessSpec) -> CommandResult:
+        """Run with just the spec's mounts. Whoever mounts a checkout must hold its lock."""
 
     async def with_image(self, image: str | None) -> "Isolated":
         """This sandbox with that image, or with what the name of its default stands for now."""
@@ -52,7 +52,7 @@ class Isolated(ABC):
         mounts: Sequence[Mount] = (),
     ) -> CommandResult:
         async with checkout.lock:
-            return await self.execute(Invocation(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
+            return await self.execute(ProcessSpec(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
 
 
 def checkout_mounts(checkout: Checkout) -> list[Mount]:

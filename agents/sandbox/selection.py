@@ -14,9 +14,9 @@ from autodev.agents.sandbox.base import Limits, Mode, NoSandbox, Sandbox, Sandbo
 from autodev.agents.sandbox.bubblewrap import Bubblewrap, system_program
 from autodev.agents.sandbox.container import Container
 from autodev.agents.sandbox.host_folders import checked_mounts, find_host_folders
-from autodev.agents.sandbox.isolated import Invocation, Isolated, Mount
+from autodev.agents.sandbox.isolated import Isolated, Mount, ProcessSpec
 
-_PROBE = Invocation("true", timeout=60, max_output=2000)
+_PROBE = ProcessSpec("true", timeout=60, max_output=2000)
 # A login for the sandbox's own loopback is a test's.
 _WEB_LOGIN = r"(?i)https?://[^/\s]+@(?!localhost\b|127\.|\[::1\])[^/\s@]+(/|\s|$)"
 _OR_NONE = "Or set AUTODEV_SANDBOX=none: AutoDev then runs no command and leaves testing to the repository's CI."
@@ -102,8 +102,8 @@ async def _open_container(
 
 async def _has_overlays(sandbox: Isolated) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        invocation = Invocation("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
-        return not (await sandbox.execute(invocation)).exit_code
+        spec = ProcessSpec("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
+        return not (await sandbox.execute(spec)).exit_code
 
 
 def _find_bubblewrap() -> str:

@@ -210,7 +210,7 @@ async def test_cargo_workspaces_and_configured_folders_are_packages():
 )
 async def test_what_set_up_depends_on(path, changes):
     files = {"requirements.txt": "-r pins/a.txt", "pins/a.txt": "-c more.txt\n-r a.txt", "setup.py": "ext_modules="}
-    assert setup_inputs(await project_of(files), [path]) == changes
+    assert setup_inputs(await project_of(files), [path]) == ([path] if changes else [])
 
 
 @pytest.mark.parametrize(
