@@ -11,6 +11,7 @@ from autodev.handlers.bot import router
 from support import openapi
 from support.postgres import running_postgres
 from support.programs import need
+from support.sqlite import place_empty_database, share_compiled_statements
 from support.world import World, script_defaults
 
 
@@ -21,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     log_plainly()
+    share_compiled_statements()
     gc.set_threshold(50_000)  # The default looks for cycles a few hundred times in each dialogue.
     # On a busy machine an example may take any time.
     untimed = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
@@ -86,7 +88,14 @@ async def harness(tmp_path, database_url):
 
 
 @pytest.fixture
-async def world(harness, request):
+def migrated(harness, database_url, tmp_path):
+    """Spares the service its migrations, for a test that is not about its first start."""
+    if not database_url:
+        place_empty_database(tmp_path / "data")
+
+
+@pytest.fixture
+async def world(harness, migrated, request):
     """AutoDev's own bot, running. A job that raised fails the test, unless it is marked `faults`."""
     need("bwrap", "bubblewrap")
     harness.routers["autodev"] = router

@@ -106,8 +106,9 @@ def _base_pythons(prefix: Path) -> Iterator[Path]:
 
 
 def _is_system(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in SYSTEM)
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in SYSTEM))
 
 
 def _outermost(paths: list[Path]) -> list[Path]:
-    return sorted({path for path in paths if not any(other in path.parents for other in paths)})
+    distinct = set(paths)
+    return sorted(path for path in distinct if distinct.isdisjoint(path.parents))

@@ -1,6 +1,7 @@
 """Choose a sandbox, and find out at start-up whether it works here."""
 
 import asyncio
+import functools
 import re
 import shutil
 import subprocess
@@ -114,6 +115,7 @@ def _find_bubblewrap() -> str:
     raise SandboxUnavailable(f"{cause} {_OR_NONE}")
 
 
+@functools.cache
 def _supported_flags(program: str) -> set[str]:
     usage = subprocess.run([program, "--help"], capture_output=True, env={}, check=False).stdout
     return set(re.findall(r"--[a-z0-9-]+", usage.decode(errors="replace")))

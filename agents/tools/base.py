@@ -1,5 +1,6 @@
 """A tool is a pydantic model: its docstring and fields are what the agent reads, and `run` is what happens."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -86,7 +87,9 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
+@functools.lru_cache(maxsize=256)
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    """The JSON schema that a model is shown. It is shared, so copy it before changing it."""
     schema = model.model_json_schema(schema_generator=_WithoutTitles)
     return {key: value for key, value in schema.items() if key not in ("title", "description")}
 

@@ -84,6 +84,8 @@ def parse_raw(records: list[str]) -> Iterator[RawChange]:
 
 
 async def read_diff(git: Git, start: str, end: str) -> Diff:
+    if start == end:
+        return Diff()
     output = await git.run(*DIFF_TREE, "-z", "--raw", "--patch", "--find-renames", "--end-of-options", start, end, "--")
     if not output:
         return Diff()
@@ -157,8 +159,8 @@ def _sections(text: str, changes: list[RawChange]) -> list[list[Line] | None]:
 
 
 async def _attributes(git: Git, tree: str, paths: set[str]) -> dict[tuple[str, str], str]:
-    listing = (await git.run("ls-tree", "-rz", tree)).split(b"\0")
-    if not (rules := [entry for entry in listing if entry.endswith(b".gitattributes")]):
+    listing = (await git.listing(tree)).split(b"\0")
+    if not (rules := [entry for entry in listing if entry.endswith(b".gitattributes") and entry[:3] != b"040"]):
         return defaultdict(lambda: "unspecified")
     with git.scratch_index() as (scratch, _):
         await scratch.run("update-index", "-z", "--index-info", stdin=b"\0".join([*rules, b""]))
@@ -169,7 +171,7 @@ async def _attributes(git: Git, tree: str, paths: set[str]) -> dict[tuple[str, s
 
 
 async def _symlinks(git: Git, tree: str) -> dict[str, str]:
-    entries = (entry.split("\t", 1) for entry in await git.records("ls-tree", "-rz", tree) if entry.startswith(SYMLINK))
+    entries = (entry.split("\t", 1) for entry in split_records(await git.listing(tree)) if entry.startswith(SYMLINK))
     blobs = {path: header.split()[2] for header, path in entries}
     targets = await git.contents(blobs.values())
     return {path: os.fsdecode(targets[blob]) for path, blob in blobs.items()}

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 FILE, EXECUTABLE, SYMLINK, GITLINK = "100644", "100755", "120000", "160000"
+OBJECT_ID = re.compile(r"[0-9a-f]{40}")
+LARGEST_ANSWER = 2 * 2**20
 
 # These outrank every .gitattributes, so a change cannot hide its lines from the diff or disguise conflict markers.
 ATTRIBUTES = b"* !diff !ident !working-tree-encoding !conflict-marker-size\n"
@@ -44,6 +47,14 @@ class GitError(Exception):
 
 
 @dataclass(frozen=True)
+class Answers:
+    """What git has said of the objects of one mirror and its checkouts. All mirrors share the `cache`."""
+
+    mirror: Path
+    cache: MutableMapping[tuple[object, ...], bytes]
+
+
+@dataclass(frozen=True)
 class Git:
     """A way to call git on one repository. With no `git_dir`, git looks for the repository from `cwd`."""
 
@@ -53,6 +64,7 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     config: Mapping[str, str] = field(default_factory=dict, repr=False)
     pass_fds: Sequence[int] = ()
+    answers: Answers | None = field(default=None, repr=False)
 
     async def run(self, *args: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
         places = {"--git-dir": self.git_dir, "--work-tree": self.work_tree}
@@ -88,6 +100,21 @@ class Git:
     async def records(self, *args: str, stdin: bytes = b"") -> list[str]:
         """The output of a command that was given `-z`."""
         return split_records(await self.run(*args, stdin=stdin))
+
+    async def about(self, name: str, *args: str, stdin: bytes = b"") -> bytes:
+        """Run a query about an object. If that is named by its id, the answer cannot change and is remembered."""
+        if not (self.answers and OBJECT_ID.fullmatch(name) and self.answers.mirror.exists()):
+            return await self.run(*args, stdin=stdin)
+        key = (self.answers.mirror, stdin, *args)
+        if (answer := self.answers.cache.get(key)) is None:
+            answer = await self.run(*args, stdin=stdin)
+            if len(answer) < LARGEST_ANSWER:
+                self.answers.cache[key] = answer
+        return answer
+
+    async def listing(self, tree: str) -> bytes:
+        """A record `MODE TYPE ID<tab>PATH` for each file and folder of a tree or a commit."""
+        return await self.about(tree, "ls-tree", "-rtz", "--end-of-options", tree)
 
     async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         ids = list(set(blobs))

@@ -14,7 +14,9 @@ from autodev.agents.workspace.diff import DIFF_TREE, Diff, read_diff
 from autodev.agents.workspace.git import (
     EXECUTABLE,
     FILE,
+    OBJECT_ID,
     SYMLINK,
+    Answers,
     Git,
     GitError,
     create_git_dir,
@@ -24,7 +26,6 @@ from autodev.agents.workspace.git import (
 from autodev.agents.workspace.locks import locked
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-_COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 _REF = re.compile(r"[^\x00-\x20:*^~?\[\\]+")
 _ABSENT = re.compile(r"couldn't find remote ref|not our ref|unadvertised object|invalid refspec")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -32,7 +33,6 @@ _MOST_SYMLINKS = 8
 _LARGEST_PROJECT_FILE = 4 * 2**20
 # Past either, git itself would repack.
 _MOST_PACKS, _MOST_LOOSE = 50, 6700
-LARGEST_ANSWER = 2 * 2**20
 
 
 class MissingRef(GitError):
@@ -46,18 +46,8 @@ class BranchExists(GitError):
 class Mirror:
     def __init__(self, path: Path, answers: MutableMapping[tuple[object, ...], bytes]) -> None:
         self.path = path
-        self._answers = answers
-        self.git = Git(cwd=path, git_dir=path)
-
-    async def _about(self, object_id: str, *args: str, stdin: bytes = b"") -> bytes:
-        """Run a query about an object. If that is named by its id, the answer cannot change and is remembered."""
-        key = (self.path, stdin, *args)
-        if key in self._answers and self.path.exists():
-            return self._answers[key]
-        answer = await self.git.run(*args, stdin=stdin)
-        if _COMMIT_ID.fullmatch(object_id) and len(answer) < LARGEST_ANSWER:
-            self._answers[key] = answer
-        return answer
+        self.answers = Answers(path, answers)
+        self.git = Git(cwd=path, git_dir=path, answers=self.answers)
 
     async def fetch(self, url: str, refs: Sequence[str], token: str | None = None) -> list[str]:
         """Bring in full ref names or commit ids from a URL or a local path, and return the commit of each."""
@@ -67,7 +57,7 @@ class Mirror:
         names = {
             ref: f"refs/fetched/{hashlib.sha256(os.fsencode(ref)).hexdigest()}"
             for ref in refs
-            if not (_COMMIT_ID.fullmatch(ref) and await self.has(ref))
+            if not (OBJECT_ID.fullmatch(ref) and await self.has(ref))
         }
         if not names:
             return list(refs)
@@ -85,7 +75,7 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         """Whether the commit is here with all that it refers to; a killed fetch can leave just a part."""
         try:
-            await self._about(
+            await self.git.about(
                 commit,
                 "rev-list",
                 "--objects",
@@ -106,12 +96,12 @@ class Mirror:
             if path.split("/")[0] in ("", ".", ".."):
                 return None
             entries = split_records(
-                await self._about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
+                await self.git.about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
             )
             if not entries or not entries[0].startswith((FILE, EXECUTABLE, SYMLINK)):
                 return None
             blob = entries[0].split()[2]
-            content = await self._about(blob, "cat-file", "blob", blob)
+            content = await self.git.about(blob, "cat-file", "blob", blob)
             if not entries[0].startswith(SYMLINK):
                 return content[:limit]
             path = str(Path(path).parent / os.fsdecode(content.partition(b"\0")[0][:4096]))
@@ -126,12 +116,12 @@ class Mirror:
 
     async def blobs(self, commit: str) -> dict[str, str]:
         """Each file's object id, by its path."""
-        entries = split_records(await self._about(commit, "ls-tree", "-rz", "--end-of-options", commit))
-        return {path: header.split()[2] for header, path in (entry.split("\t", 1) for entry in entries)}
+        entries = (entry.split("\t", 1) for entry in split_records(await self.git.listing(commit)))
+        return {path: header.split()[2] for header, path in entries if " tree " not in header}
 
     async def tree(self, commit: str) -> str:
         return (
-            (await self._about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}"))
+            (await self.git.about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}"))
             .decode()
             .strip()
         )
@@ -141,7 +131,7 @@ class Mirror:
 
     async def is_ancestor(self, a: str, b: str) -> bool:
         """Whether `b` is `a` or descends from it."""
-        return not await self.git.text("rev-list", "-1", "--end-of-options", a, f"^{b}", "--")
+        return a == b or not await self.git.text("rev-list", "-1", "--end-of-options", a, f"^{b}", "--")
 
     async def parents(self, commit: str) -> list[str]:
         return (await self.git.text("rev-list", "-1", "--parents", "--end-of-options", commit, "--")).split()[1:]
@@ -198,7 +188,7 @@ class Mirror:
         """Be the only writer, among processes too. git inherits the lock, so one that outlives us still holds it."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():  # Somebody has cleared the cache.
-            self._answers.clear()
+            self.answers.cache.clear()
         self.path.mkdir(exist_ok=True)
         async with locked(self.path / "writer") as lock:
             await asyncio.to_thread(self._repair)

@@ -15,9 +15,9 @@ from cachetools import LRUCache
 
 from autodev.agents.workspace.checkout import Checkout
 from autodev.agents.workspace.folders import delete
-from autodev.agents.workspace.git import GitError, write_atomically
+from autodev.agents.workspace.git import LARGEST_ANSWER, GitError, write_atomically
 from autodev.agents.workspace.locks import locked, try_lock
-from autodev.agents.workspace.mirror import LARGEST_ANSWER, Mirror
+from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
 
 _START = "start.json"  # Written last and removed first: a folder without it is half-made.
@@ -69,6 +69,7 @@ class Workspaces:
 
         async with worktree.lock:
             worktree.touch()
+            worktree.share_answers(mirror.answers)
             tree = await mirror.tree(commit)
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if (folder / _START).exists():
@@ -92,6 +93,7 @@ class Workspaces:
         mirror = self.mirror(unquote(start.pop("mirror").removesuffix(".git")))
         worktree = self._worktree(name)
         worktree.touch()  # Another process may have worked here.
+        worktree.share_answers(mirror.answers)
         return Checkout(worktree, mirror, **start)
 
     async def unsaved(self, name: str) -> bytes | None:

@@ -26,7 +26,16 @@ from autodev.agents.sandbox_paths import BUILD_CACHE
 from autodev.agents.workspace.diff import DIFF_TREE
 from autodev.agents.workspace.file_lists import KeptFiles, SetupFiles
 from autodev.agents.workspace.folders import delete, delete_unsafe_files, sweep
-from autodev.agents.workspace.git import ATTRIBUTES, GITLINK, Git, GitError, create_git_dir, join_records, split_records
+from autodev.agents.workspace.git import (
+    ATTRIBUTES,
+    GITLINK,
+    Answers,
+    Git,
+    GitError,
+    create_git_dir,
+    join_records,
+    split_records,
+)
 from autodev.agents.workspace.locks import run_uninterrupted
 
 TOOL_CACHES = (*every(lambda language: language.tool_caches), ".DS_Store", f"/{BUILD_CACHE}/")
@@ -68,6 +77,10 @@ class Worktree:
         else:
             self._suspects.add(path)
 
+    def share_answers(self, answers: Answers) -> None:
+        """Ask git nothing about a tree that it has told the mirror, or another of its checkouts."""
+        self.objects = replace(self.objects, answers=answers)
+
     def keep(self, paths: Iterable[str]) -> None:
         if self.kept.add(paths):
             self._snapshot = None
@@ -93,7 +106,7 @@ class Worktree:
         self.touch()
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
-        listing = await self.objects.run("ls-tree", "-rtz", tree)
+        listing = await self.objects.listing(tree)
         gitlinks = re.findall(rb"(?:^|\0)%b [^\t]*\t([^\0]*)" % GITLINK.encode(), listing)
         self.submodules, self.ignored = list(map(os.fsdecode, gitlinks)), []
         has_rules = b".gitattributes\0" in listing

@@ -9,7 +9,8 @@ from autodev.app.store.database import insert_new
 from autodev.app.store.schema import holds
 
 EVERYTHING = 0
-_COVERING = sa.select(holds.c.repository_id).where(holds.c.repository_id.in_([EVERYTHING, sa.bindparam("id")])).limit(1)
+_HELD = holds.c.repository_id
+_COVERING = sa.select(_HELD).where((_HELD == EVERYTHING) | (sa.bindparam("id") == _HELD)).limit(1)
 
 
 def pause(db: sa.Connection, repository: RepositoryRef | None, now: float) -> None:

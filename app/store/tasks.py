@@ -33,6 +33,8 @@ WOKEN_AT_ONCE = 100
 IDS_AT_ONCE = 200
 _EPOCH = sa.select(tasks.c.epoch).where(tasks.c.id == sa.bindparam("id"))
 
+_BY_ID = sa.select(tasks).where(tasks.c.id == sa.bindparam("task"))
+
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
     """Newest first."""
@@ -56,8 +58,8 @@ def _task(row: Any) -> Task:
 
 
 def get(db: sa.Connection, task_id: str) -> Task:
-    [task] = select(db, tasks.c.id == task_id)
-    return task
+    [row] = db.execute(_BY_ID, {"task": task_id})
+    return _task(row)
 
 
 def with_ids(db: sa.Connection, ids: Sequence[str]) -> list[Task]:

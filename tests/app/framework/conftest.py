@@ -5,7 +5,7 @@ from autodev.app.testing import Deployment
 
 
 @pytest.fixture
-def autodev(harness):
+def autodev(harness, migrated):
     """As the public fixture, with every exchange held to GitHub's API."""
     return Deployment(harness)
 
