@@ -11,7 +11,7 @@ from autodev.handlers.bot import router
 from support import openapi
 from support.postgres import running_postgres
 from support.programs import need
-from support.sqlite import place_empty_database, share_compiled_statements
+from support.sqlite import make_connections_cheap, place_empty_database, query_without_threads
 from support.world import World, script_defaults
 
 
@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     log_plainly()
-    share_compiled_statements()
+    make_connections_cheap()
     gc.set_threshold(50_000)  # The default looks for cycles a few hundred times in each dialogue.
     # On a busy machine an example may take any time.
     untimed = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
@@ -95,9 +95,11 @@ def migrated(harness, database_url, tmp_path):
 
 
 @pytest.fixture
-async def world(harness, migrated, request):
+async def world(harness, migrated, request, monkeypatch):
     """AutoDev's own bot, running. A job that raised fails the test, unless it is marked `faults`."""
     need("bwrap", "bubblewrap")
+    if not request.node.get_closest_marker("slow"):
+        query_without_threads(monkeypatch)
     harness.routers["autodev"] = router
     script_defaults(harness.model)
     await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")  # Only at start-up, so that a dropped event stays lost.

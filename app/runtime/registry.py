@@ -60,6 +60,7 @@ class Registry:
         # The state in which each kind of task begins.
         self.first_states = first_states
         self._supplies = supplies
+        self._by_type: dict[type, list[Any]] = {}
         self._named: dict[type, Any] = {}
         self._routes: dict[str, list[Route]] = {}
         for route in self.supplied(Route):
@@ -67,7 +68,9 @@ class Registry:
 
     def supplied(self, kind: type[T]) -> list[T]:
         """Everything of this type, in the order in which it was registered."""
-        return [supply for supply in self._supplies if isinstance(supply, kind)]
+        if kind not in self._by_type:
+            self._by_type[kind] = [supply for supply in self._supplies if isinstance(supply, kind)]
+        return list(self._by_type[kind])
 
     def named(self, kind: type[N]) -> Mapping[str, N]:
         """Everything of this type, by its `name`."""

@@ -122,10 +122,11 @@ def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, flo
 def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
     """The oldest due job of the next repository of the next installation, going round."""
     due = {"busy": list(busy), "lane": lane, "now": now}
-    row = db.execute(_NEXT_INSTALLATION, due | {"installation": turns.installation}).first()
     # With no bound on the installation, SQLite would sort all that is due.
-    if (row := row or db.execute(_NEXT_INSTALLATION, due | {"installation": -1}).first()) is None:
+    if (row := db.execute(_NEXT_INSTALLATION, due | {"installation": -1}).first()) is None:
         return None
+    if row.installation_id <= turns.installation:
+        row = db.execute(_NEXT_INSTALLATION, due | {"installation": turns.installation}).first() or row
     if (last := turns.repositories.get(row.installation_id, -1)) >= row.repository_id:
         later = due | {"installation": row.installation_id, "repository": last}
         row = db.execute(_NEXT_REPOSITORY, later).first() or row

@@ -1,4 +1,4 @@
-"""What a service does once in its life, done once for all the services that the tests start on SQLite."""
+"""Sparing the hundreds of services that the tests start on SQLite the costs that no test is about."""
 
 import asyncio
 import concurrent.futures
@@ -8,19 +8,33 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from autodev.app.store import sqlite
 from autodev.app.store.opening import open_database
 
 
-def share_compiled_statements():
-    """SQLAlchemy keeps them by engine and dialect, and each service has its own of both."""
+def make_connections_cheap():
+    """For this process. A service in a process of its own, such as one that a test kills, stays as it is."""
     compiled, dialects = {}, []
 
     @sa.event.listens_for(sa.Engine, "engine_connect")
-    def share(connection):
+    def cheapen(connection):
         if connection.engine.url == sa.make_url("sqlite://"):
+            # Statements are compiled once for each dialect object and cache.
             dialects[:] = dialects or [connection.dialect]
             connection.dialect = dialects[0]
             connection.execution_options(compiled_cache=compiled)
+            # The tests never stop the machine, so the kernel's cache is as good as the disk.
+            connection.connection.driver_connection.execute("PRAGMA synchronous = OFF").fetchall()
+
+
+def query_without_threads(monkeypatch):
+    """Each query still lets other tasks run first, and keeps its own connection and transaction."""
+
+    async def run(connection, query):
+        await asyncio.sleep(0)
+        return connection._run(query)
+
+    monkeypatch.setattr(sqlite._ConnectionThread, "run", run)
 
 
 def place_empty_database(folder):

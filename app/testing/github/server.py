@@ -33,6 +33,12 @@ EVENTS = (
 )
 
 
+@functools.cache
+def _webhook_secret() -> str:
+    """One for each process, like the App's key, so that a service's pattern of secrets is compiled once."""
+    return secrets.token_hex(16)
+
+
 class FakeGitHub:
     """People's verbs take effect at once. Their webhooks and CI follow in the background: see `idle`."""
 
@@ -52,7 +58,7 @@ class FakeGitHub:
         self.owner, self.slug = owner, slug
         self.permissions, self.events = dict(permissions), set(events)
         self.app_id, self.client_id = 4242, "Iv23standin"
-        self.webhook_url, self.webhook_secret = webhook_url, secrets.token_hex(16)
+        self.webhook_url, self.webhook_secret = webhook_url, _webhook_secret()
         self.manifest: Json | None = None  # The last one that a browser posted.
         self.url = self.storage_url = ""
 

@@ -133,10 +133,7 @@ class Webhooks:
     async def _post(self, event: Event) -> tuple[str, int]:
         if not (url := self._github.webhook_url):
             return "failed to connect to host", 502
-        # A kept connection would fail the first delivery after the receiver restarts.
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout(total=PATIENCE)
-        )
+        self._session = self._session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE))
         try:
             async with self._session.post(
                 url, data=event.body, headers=self.headers(event), allow_redirects=False
