@@ -8,8 +8,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.approvals import Approval
 from autodev.handlers.pipeline.command_support import as_feedback, authorise_command, pass_on
-from autodev.handlers.pipeline.lookup import own_tasks
-from autodev.handlers.pipeline.publish import comment_id
+from autodev.handlers.pipeline.lookup import comment_id, own_tasks
 from autodev.handlers.task.data import Message, Pause, TaskData
 from autodev.handlers.task.governance import Ruling
 from autodev.handlers.views import replies

@@ -1,14 +1,17 @@
-"""Finding the tasks that an event or a command is about, and ending those that people have closed."""
+"""Looks up the tasks that an event or a command is about, and where people can read of them."""
 
 from autodev.app import Context
+from autodev.app.core.dashboard_settings import DashboardSettings
+from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Kind
+from autodev.app.framework.steps import Kind, handle_of
+from autodev.app.github.api import NoAccess
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import reasons
+from autodev.handlers.views import reasons, status
 
 
 def is_single_step(service: Service, task: Task) -> bool:
@@ -45,3 +48,28 @@ async def end_if_over(ctx: Context, link: str) -> None:
             await ctx.service.tasks.wake([task])
         elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
             await ctx.service.tasks.end(task, ending.state, reasons.of_ending(ending, TaskData.of(task)))
+
+
+async def is_public(service: Service, repository: RepositoryRef | None) -> bool:
+    """Whether the repository is public now. It may have been made private since a task began."""
+    try:
+        return repository is not None and not (await service.github.repository(repository).info()).private
+    except (NoAccess, Refused):
+        return False
+
+
+async def comment_id(service: Service, task: Task, key: str) -> int | None:
+    """The id of the notice with this key, once it is posted."""
+    found: int | None = await handle_of(service, task, f"{task.id}:{key}")
+    return found
+
+
+async def notice_url(service: Service, task: Task, data: TaskData) -> str | None:
+    """Where a writer can read all of a task's pause or ending: in its comment on GitHub, or else on the dashboard."""
+    notice, repository = status.notice(task, data), task.subject.repository
+    number = task.subject.number or (data.pull and data.pull.number)
+    whole = not (data.pause and data.pause.kind == "public")
+    if notice and whole and repository and (comment := await comment_id(service, task, notice.key)):
+        return f"{service.github.hosts.web}/{repository.name}/issues/{number}#issuecomment-{comment}"
+    dashboard = service.settings_of(DashboardSettings).dashboard_url
+    return f"{dashboard.rstrip('/')}/tasks/{task.id}" if dashboard else None

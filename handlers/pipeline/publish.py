@@ -6,14 +6,12 @@ This is a job of its own, queued after each step. Each part is rendered from the
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
-from autodev.app.core.task import Task
-from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Publication, handle_of
+from autodev.app.framework.restored import may_be_behind
+from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
-from autodev.app.ops.housekeeping.restored import may_be_behind
 from autodev.handlers.pipeline.announce import announce
 from autodev.handlers.pipeline.budgets.grants import WARNED, spending_of
 from autodev.handlers.pipeline.hooks import Publish
@@ -54,12 +52,6 @@ async def _publish(publication: Publication, *, single_step: bool) -> None:
         for hook in publication.service.supplied(Publish):
             await hook.run(publication)
     await announce(publication.service, publication.task, TaskData.of(publication.task))
-
-
-async def comment_id(service: Service, task: Task, key: str) -> int | None:
-    """The id of the notice with this key, once it is posted."""
-    found: int | None = await handle_of(service, task, f"{task.id}:{key}")
-    return found
 
 
 class _Publisher:

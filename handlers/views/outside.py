@@ -1,13 +1,8 @@
 """What a channel, a ticket or an e-mail is told of a task. Nobody has checked who reads there."""
 
-from autodev.app.core.dashboard_settings import DashboardSettings
-from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Task
-from autodev.app.framework.service import Service
+from autodev.app.core.task import Task
 from autodev.app.github import text
-from autodev.app.github.api import NoAccess
-from autodev.handlers.pipeline.publish import comment_id
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.views import status
@@ -27,14 +22,6 @@ WAITS = {
 }
 
 
-async def is_public(service: Service, repository: RepositoryRef | None) -> bool:
-    """As it is now: it may have been made private since a task began."""
-    try:
-        return repository is not None and not (await service.github.repository(repository).info()).private
-    except (NoAccess, Refused):
-        return False
-
-
 def outline(task: Task, data: TaskData) -> str:
     """Where a task stands, in words that quote no code, log or model."""
     if task.state == State.PAUSED and (pause := data.pause):
@@ -50,17 +37,6 @@ def in_full(task: Task, data: TaskData) -> str:
     if data.pause.kind == "public" and not data.pause.shown:  # The notice may itself be public, so it lacks the text.
         said += "\n\n" + text.fenced(f"{data.request.title}\n\n{data.request.body}")
     return said
-
-
-async def notice_url(service: Service, task: Task, data: TaskData) -> str | None:
-    """Where a writer can read all of a task's pause or ending: in its comment on GitHub, or else on the dashboard."""
-    notice, repository = status.notice(task, data), task.subject.repository
-    number = task.subject.number or (data.pull and data.pull.number)
-    whole = not (data.pause and data.pause.kind == "public")
-    if notice and whole and repository and (comment := await comment_id(service, task, notice.key)):
-        return f"{service.github.hosts.web}/{repository.name}/issues/{number}#issuecomment-{comment}"
-    dashboard = service.settings_of(DashboardSettings).dashboard_url
-    return f"{dashboard.rstrip('/')}/tasks/{task.id}" if dashboard else None
 
 
 def without_link(task: Task) -> str:

@@ -20,9 +20,8 @@ from autodev.handlers.features.chat.sending import FAILURES, Reply, answer, chat
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.features.chat.talk import ChatCommand
 from autodev.handlers.features.chat.targets import Target, first_word, may_see, name_of, target_in
-from autodev.handlers.pipeline.lookup import own_tasks
+from autodev.handlers.pipeline.lookup import is_public, own_tasks
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import outside
 
 OLDEST_SECONDS = 3600
 MAX_TEXT = 10_000
@@ -83,7 +82,7 @@ async def _as_on_github(request: Request) -> Reply:
         place = link(f"{about[0]}#{subject.number}", f"{web}/{about[0]}/issues/{subject.number}")
     if said:
         # A plugin's reply, like `status`, may hold anything that the repository does.
-        confidential = not await outside.is_public(service, subject.repository)
+        confidential = not await is_public(service, subject.repository)
         reply = note(place, "\n", *from_markdown(said))
         return Reply(note=reply, about=about, discreet=name in ("approve", "reject"), confidential=confidential)
     did = {"approve": "approved", "reject": "rejected"}.get(name, f"gave `{name}` on")
@@ -95,7 +94,7 @@ async def _to_approve(request: Request, target: Target) -> Reply | None:
     service = request.ctx.service
     for task in await own_tasks(service, target.subject):
         if task.state == State.PAUSED and (pause := TaskData.of(task).pause) and pause.approvable:
-            public = pause.kind != "public" and await outside.is_public(service, task.subject.repository)
+            public = pause.kind != "public" and await is_public(service, task.subject.repository)
             shown = await notify.approval(service, task, quoting=True)
             return Reply(note=shown, about=[name_of(task.subject)], confidential=not public)
     return None

@@ -23,8 +23,9 @@ from autodev.handlers.features.chat.talk import ChatCommand, Said
 from autodev.handlers.features.chat.targets import name_of, repository_in
 from autodev.handlers.features.chat.words import SUBJECT
 from autodev.handlers.pipeline.hooks import TaskResult, result_of
+from autodev.handlers.pipeline.lookup import is_public
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import outside, status
+from autodev.handlers.views import status
 
 MOST_CHARACTERS = 18_000
 SUMMARISER = (
@@ -107,7 +108,7 @@ async def _start(request: Request, repository: RepositoryRef, arguments: str, le
     said = await as_reply(service, give(service, request.login, subject, request.name, arguments, cause=cause))
     parts = from_markdown(said) if said else [words.STARTED[request.name].format(repository.name), left_out]
     # The result will be confidential too, and a person who cannot be reached alone should learn that now.
-    confidential = not await outside.is_public(service, repository) and (bool(said) or request.name != "issue")
+    confidential = not await is_public(service, repository) and (bool(said) or request.name != "issue")
     return Reply(note=note(*parts), about=[repository.name], discreet=True, confidential=confidential)
 
 
@@ -130,7 +131,7 @@ async def _result(service: Service, task: Task) -> Reply:
         place = f"{about[0]}#{number}"
         opened = link(place, f"{service.github.hosts.web}/{about[0]}/issues/{number}")
         return Reply(note=note("Opened ", opened, f"\nTo start work on it: run {place}"), about=about)
-    public = await outside.is_public(service, task.subject.repository)
+    public = await is_public(service, task.subject.repository)
     return Reply(note=_outcome(service, task, result), about=about, confidential=not public)
 
 

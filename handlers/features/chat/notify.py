@@ -11,7 +11,7 @@ from autodev.handlers.features.chat import words
 from autodev.handlers.features.chat.notes import Note, bold, fill, from_markdown, line, link, note
 from autodev.handlers.features.chat.sending import post, remembered, to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings, Topic
-from autodev.handlers.pipeline.lookup import is_single_step
+from autodev.handlers.pipeline.lookup import is_public, is_single_step, notice_url
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import governance, outside
 
@@ -32,7 +32,7 @@ router = Router()
 
 async def approval(service: Service, task: Task, *, quoting: bool) -> Note:
     data = TaskData.of(task)
-    whole = await outside.notice_url(service, task, data)
+    whole = await notice_url(service, task, data)
     return words.approval(service.redact, task, data, service.github.hosts.web, whole, quoting=quoting)
 
 
@@ -45,13 +45,13 @@ async def _about_task(ctx: Context) -> Note:
         return note()
     if news == "approval" and not (data.pause and data.pause.version == payload["version"]):
         return note()
-    public = await outside.is_public(service, task.subject.repository)
+    public = await is_public(service, task.subject.repository)
     if news == "approval":
         return await approval(service, task, quoting=public and payload["awaits"] != "public")
     parts = words.heading(service.redact, HEADLINES[news], task, data, service.github.hosts.web)
     if news != "ready" and not public:
         parts += ["\n\n", *from_markdown(text.block(outside.outline(task, data)))]
-        parts += words.details(task, await outside.notice_url(service, task, data)) if news != "completed" else []
+        parts += words.details(task, await notice_url(service, task, data)) if news != "completed" else []
     elif news != "ready" and payload["reason"]:
         reason, rest = fill(from_markdown(text.block(service.redact(payload["reason"]))), MOST_REASON)
         parts += ["\n\n", *reason, "…" * bool(rest)]

@@ -12,9 +12,10 @@ from autodev.handlers.features.trackers import words
 from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
 from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.features.trackers.session import Link, TicketSession, why_over
+from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
-from autodev.handlers.views import outside, replies
+from autodev.handlers.views import replies
 
 # GitHub's, for a pull request.
 MAX_TITLE = 256
@@ -123,5 +124,5 @@ async def _obey(ctx: Context, session: TicketSession, task: Task, login: str, gi
         return await _fit_to_show(session, subject, refusal)
     if name == "status" and not await session.may_quote(subject.repository):  # It has the plan and the costs.
         data = TaskData.of(task)
-        return words.standing(task, data, await outside.notice_url(service, task, data))
+        return words.standing(task, data, await notice_url(service, task, data))
     return reply

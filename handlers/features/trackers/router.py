@@ -17,9 +17,9 @@ from autodev.handlers.features.trackers.session import TicketSession
 from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.announce import news
 from autodev.handlers.pipeline.hooks import BeforeWork
+from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.views import outside
 
 PAUSES = ("approval", "budget", "attention")
 NEWS = ("opened", "ready", "completed", "failed", "cancelled")
@@ -56,7 +56,7 @@ async def tell_ticket(ctx: Context) -> None:
         await ctx.repo.comments.once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
     if task.reason_code == words.GONE.code:
         return
-    quoting, url = await session.may_quote(task.subject.repository), await outside.notice_url(ctx.service, task, data)
+    quoting, url = await session.may_quote(task.subject.repository), await notice_url(ctx.service, task, data)
     if kind in NEWS:
         # The reasons for cancelling are AutoDev's own words.
         quoting |= kind == "cancelled" or (kind == "completed" and task.reason_code == ReasonCode.MERGED)

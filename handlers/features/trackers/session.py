@@ -13,10 +13,10 @@ from autodev.handlers.features.trackers.base import Labelled, Standing, Tracker
 from autodev.handlers.features.trackers.length import shortened
 from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.features.trackers.settings import TrackerSettings
-from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.lookup import is_public, task_at
 from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import outside, reasons
+from autodev.handlers.views import reasons
 from autodev.handlers.views.spans import blocks_of
 
 TICKET = "ticket"
@@ -97,7 +97,7 @@ class TicketSession:
     async def may_quote(self, repository: RepositoryRef | None) -> bool:
         """Whether the ticket's readers may see what is in the repository."""
         trusted = self.service.settings_of(TrackerSettings).tracker_shows_private
-        return trusted or await outside.is_public(self.service, repository)
+        return trusted or await is_public(self.service, repository)
 
     async def task(self) -> Task | None:
         link = await self.link()

@@ -1,7 +1,7 @@
 """Recovers what a task pushed after the backup from which the database was restored, so that it is not done again."""
 
 from autodev.app.core.states import State
-from autodev.app.ops.housekeeping.restored import may_be_behind
+from autodev.app.framework.restored import may_be_behind
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
