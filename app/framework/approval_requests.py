@@ -7,10 +7,10 @@ from pydantic import BaseModel
 
 from autodev.app.core.errors import Declined, RetryLater
 from autodev.app.core.task import Json, Subject
-from autodev.app.framework.addressed import about, addressed
 from autodev.app.framework.invocation import Invocation
 from autodev.app.framework.service import Service, node_of
 from autodev.app.github import text
+from autodev.app.runtime.events import about, addressed
 from autodev.app.store.storage import Storage, checked_key, checked_value
 
 MAX_BYTES = 60_000

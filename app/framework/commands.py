@@ -67,7 +67,7 @@ async def run_command(ctx: Context) -> None:
 
 async def run_queued(ctx: Context) -> None:
     """The handler of a queued command's job."""
-    if reply := await _run_from_comment(ctx, ctx._event):
+    if reply := await _run_from_comment(ctx, ctx._delivery):
         await ctx.comment(reply, key=f"reply:{ctx.delivery_id}")
 
 

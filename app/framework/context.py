@@ -1,4 +1,4 @@
-"""What a plugin's functions are given."""
+"""The `Context` that each of a plugin's functions is given."""
 
 from __future__ import annotations
 
@@ -39,65 +39,68 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound="BaseModel")
 S = TypeVar("S", bound="Settings")
 
-HELD_SECONDS = 60
+PAUSED_RETRY_SECONDS = 60
 BACKGROUND = "autodev.background"
 
 
 class Context:
     """One event, as one handler sees it. The service makes it."""
 
-    def __init__(self, node: Node, event: Delivery, handler: str, due_at: float = math.inf) -> None:
+    def __init__(self, node: Node, delivery: Delivery, handler: str, due_at: float = math.inf) -> None:
         # Unstable. What is read from GitHub after this time is no older than what a prompt handler would have read.
         self.due_at = due_at
         self._node = node
-        self._event = event
+        self._delivery = delivery
         self._handler = handler
         self._plugin = handler.partition(":")[0]
-        self._installation, self._repository, self._number = event.installation_id, event.repository, event.number
-        self._steps: Counter[str] = Counter()
+        self._installation, self._repository = delivery.installation_id, delivery.repository
+        self._number = delivery.number
+        self._actions: Counter[str] = Counter()
         self._invocation: Invocation | None = None
 
     @property
     def event(self) -> str:
-        """Such as `issues.opened` or `shop:order.paid`."""
-        return self._event.name
+        """The event's name, such as `issues.opened` or `shop:order.paid`."""
+        return self._delivery.name
 
     @property
     def payload(self) -> dict[str, Any]:
-        return self._event.payload
+        return self._delivery.payload
 
     @property
     def delivery_id(self) -> str:
-        return self._event.id
+        return self._delivery.id
 
     @property
     def sender(self) -> str | None:
         """The GitHub login of the person who caused the event; None for a bot, a schedule or another source."""
-        return self._event.sender
+        return self._delivery.sender
 
     @property
     def repository(self) -> str:
-        """As OWNER/NAME."""
+        """The repository's name, as OWNER/NAME."""
         return self.repo.ref.name
 
     @property
     def number(self) -> int:
-        """Of the issue or pull request."""
+        """The number of the issue or pull request."""
         if self._number is None:
             raise LookupError(f"This {self.event} event is about no issue or pull request; `ctx.at` can name one")
         return self._number
 
     @property
     def now(self) -> datetime:
-        """In the operator's time zone. Tests can move it."""
+        """The time, in the operator's time zone. Tests can move it."""
         return datetime.fromtimestamp(self._node.clock.now(), self._zone)
 
     @property
     def log(self) -> BoundLogger:
+        """A logger that carries the delivery's id and the handler's name."""
         return logger("autodev.plugin").bind(handler=self._handler)
 
     @property
     def storage(self) -> Storage:
+        """The plugin's own keys and values."""
         return self._node.plugin_storage(self._plugin)
 
     @property
@@ -114,7 +117,7 @@ class Context:
         return self._node.settings_of(kind)
 
     async def config(self, model: type[M]) -> M:
-        """`.github/PLUGIN.yml` on the default branch, over the one in the owner's `.github` repository."""
+        """Read `.github/PLUGIN.yml` on the default branch, laid over the one in the owner's `.github` repository."""
         from autodev.app.framework.config import plugin
 
         return await plugin.fetch(self.repo, self._plugin, model)
@@ -124,14 +127,14 @@ class Context:
         known = self._repository and self._repository.name.lower() == repository.lower()
         if (found := self._repository if known else await self._node.github.named(repository)) is None:
             raise LookupError(f"The App is not installed on {repository}, or AUTODEV_ALLOWED_REPOS leaves it out")
-        with self._unless_held():
+        with self._retry_if_paused():
             await self._node.database.read(switch.require_running, found.id)
         there = copy.copy(self)
         there._installation, there._repository, there._number = found.installation_id, found, number
         return there
 
     async def repositories(self) -> list[str]:
-        """All that the App may serve, less those that are archived or paused."""
+        """The names of the repositories that the App may serve, less those that are archived or paused."""
         app, paused = self._node.github, await self._node.database.read(switch.paused)
         active = [each["id"] for each in await app.installations() if not each.get("suspended_at")]
         found = [ref for installation in active for ref in await app.repositories(installation)]
@@ -156,7 +159,7 @@ class Context:
         if not by:
             raise ValueError("`by` is the GitHub login of the person who gives the command")
         name, arguments = [*line.split(None, 1), "", ""][:2]
-        service, cause = self.service, self._step(f"command:{self._place}:{name}")
+        service, cause = self.service, self._action_key(f"command:{self._place}:{name}")
 
         async def give() -> str | None:
             given = await invoke(service, by, self.subject, name.lower() or "help", arguments.strip(), cause)
@@ -214,9 +217,9 @@ class Context:
 
     async def _answer(self, question: asking.Question) -> asking.Answer:
         """The answer that is stored with the delivery, or else the model's."""
-        kept, key = self._node.storage(f"delivery:{self.delivery_id}"), self._step(question.digest)
+        kept, key = self._node.storage(f"delivery:{self.delivery_id}"), self._action_key(question.digest)
         if (found := await kept.get(key)) is None:
-            with self._unless_held():
+            with self._retry_if_paused():
                 found = asdict(await asking.call_model(self.service, self.storage, self._repository, question))
             if self.event != BACKGROUND:  # With no delivery, nothing would read the answer again, or ever delete it.
                 await kept.put(key, found)
@@ -232,25 +235,25 @@ class Context:
     def _zone(self) -> ZoneInfo:
         return self._node.settings_of(PluginSettings).time_zone
 
-    def _step(self, what: str) -> str:
-        """Names the handler's next step of this sort, and is the same when the handler is retried."""
-        self._steps[what] += 1
-        return f"{self.delivery_id}:{self._handler}:{what}:{self._steps[what]}"
+    def _action_key(self, what: str) -> str:
+        """A key for the handler's next action of this sort, which is the same when the handler is retried."""
+        self._actions[what] += 1
+        return f"{self.delivery_id}:{self._handler}:{what}:{self._actions[what]}"
 
     def _marker(self, what: str, key: str | None) -> str:
-        return self._step(what) if key is None else f"plugin:{self._plugin}:{key}"
+        return self._action_key(what) if key is None else f"plugin:{self._plugin}:{key}"
 
     @contextlib.contextmanager
-    def _unless_held(self) -> Iterator[None]:
-        """The job may not belong to the repository that is paused, and then lifting the pause would not wake it."""
+    def _retry_if_paused(self) -> Iterator[None]:
+        """Turn a pause into a retry. Lifting the pause wakes only the jobs of that repository."""
         try:
             yield
         except Held:
-            raise RetryLater(HELD_SECONDS, "The operator has paused the work.") from None
+            raise RetryLater(PAUSED_RETRY_SECONDS, "The operator has paused the work.") from None
 
 
 def background(node: Node, handler: str) -> Context:
-    """For a function that runs before there is an event: a source, a poll, or one that chooses from the settings."""
+    """A context for a function that runs with no event: a source, a poll, or one that chooses from the settings."""
     return Context(node, Delivery(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)
 
 

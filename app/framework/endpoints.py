@@ -13,7 +13,9 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from autodev.app.framework.service import Service
+from autodev.app.core.task import Task
+from autodev.app.framework.service import Service, node_of
+from autodev.app.store import reports
 
 UNKNOWN = "Nothing is stored under that id."
 
@@ -97,6 +99,14 @@ class Endpoint:
     @property
     def name(self) -> str:
         return self.respond.__name__
+
+
+async def visible_task(request: ApiRequest[Any]) -> Task:
+    """The task that the path names. One that the viewer may not see is refused as if it did not exist."""
+    task = await node_of(request.service).database.read(reports.find_task, request.viewer, request.id)
+    if task is None:
+        raise Refusal(404, UNKNOWN)
+    return task
 
 
 def find(service: Service, name: str) -> Endpoint | None:

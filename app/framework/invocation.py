@@ -9,12 +9,12 @@ from typing import Any
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Json, Subject, Task
-from autodev.app.framework.addressed import about, addressed
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.framework.service import Service
 from autodev.app.github.legible import legible
 from autodev.app.github.models import Issue
+from autodev.app.runtime.events import about, addressed
 
 # Stands for a login where the operator acts. No GitHub login has a space.
 OPERATOR = "the operator"

@@ -15,7 +15,7 @@ from gidgethub import routing
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import read_environment
 from autodev.app.framework.gidgethub_bots import adapt
-from autodev.app.framework.router import Announces, Router, Watch
+from autodev.app.framework.router import Announces, Router, Subscription
 from autodev.app.framework.settings import PluginSettings
 
 # The service's own routers go by these names.
@@ -79,7 +79,7 @@ def _check_events(routers: Mapping[str, Router]) -> None:
     """Refuse an `autodev.` event that nobody sends: a slip in its name would leave the handler silent for ever."""
     for plugin, router in routers.items():
         known = _announced(routers.values(), router)
-        for event in (watch.event for watch in router.supplied(Watch)):
+        for event in (each.event for each in router.supplied(Subscription)):
             if event in known or not re.match(r"autodev[.:]", event, re.IGNORECASE):
                 continue
             # What a bundled plugin sends may be asked for while it is left out. Only then is it imported.

@@ -10,7 +10,7 @@ from autodev.app.framework import commands, schedules
 from autodev.app.framework.context import background
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.polling import polling
-from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule, Source, Watch
+from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule, Source, Subscription
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, secrets_in
 from autodev.app.framework.steps import Kind
@@ -27,7 +27,7 @@ class NamedHandler:
 
 
 def register(routers: Mapping[str, Router]) -> Registry:
-    """Raises a `SetupError` if two plugins claim one command or source."""
+    """Make the registry of these plugins. Raises a `SetupError` if two claim one command or source."""
     supplies = [part for plugin, router in routers.items() for part in _parts(plugin, router)]
     _require_distinct("command", [part for part in supplies if isinstance(part, Command)])
     _require_distinct("source", [part for part in supplies if isinstance(part, Source)])
@@ -50,8 +50,8 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
     def routed(event: str, name: str, handler: Handler) -> tuple[Route, NamedHandler]:
         return Route(event, name, in_order, labels.get(handler)), NamedHandler(name, handler)
 
-    for watch in router.supplied(Watch):
-        yield from routed(watch.event, name_of(watch.run, watch.run), watch.run)
+    for each in router.supplied(Subscription):
+        yield from routed(each.event, name_of(each.run, each.run), each.run)
     for command in router.supplied(Command):
         if in_order:
             yield replace(command, handler=f"{plugin}:{command.name}")
@@ -65,7 +65,7 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
     for part in router._supplies:
         if isinstance(part, Source | Poll):
             yield replace(part, handler=name_of(part.run, part))
-        elif not isinstance(part, Watch | Command | Schedule):
+        elif not isinstance(part, Subscription | Command | Schedule):
             yield part
 
 

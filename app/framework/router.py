@@ -1,4 +1,4 @@
-"""What a plugin registers."""
+"""The `Router` on which a plugin registers its functions, and the records that it keeps of them."""
 
 from __future__ import annotations
 
@@ -32,13 +32,17 @@ _EVENT = re.compile(rf"\w+(\.[\w-]+)*|{_SOURCE}:(\*|{EVENT_NAME})", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Watch:
+class Subscription:
+    """A handler for one event."""
+
     event: str
     run: Handler
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """A function that `every` or `daily` runs."""
+
     # None while the settings turn it off.
     rule: Callable[[Context], timing.Rule | None]
     run: Handler
@@ -48,6 +52,8 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Source:
+    """A function that verifies another service's webhooks."""
+
     name: str
     secret: str
     run: Callable[[Context, Request], Awaitable[Response]]
@@ -56,6 +62,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Poll:
+    """A function that fetches another service's events."""
+
     name: str
     when: Callable[[Context], object] | None
     run: Callable[[Context, str | None], Awaitable[Sequence[Event]]]
@@ -101,7 +109,7 @@ class Router:
         """Handle events: `"issues.opened"`, `"issues"` for every action, or `"SOURCE:NAME"` or `"SOURCE:*"`."""
         if not events or not all(isinstance(name, str) and _EVENT.fullmatch(name) for name in events):
             raise ValueError(f'Name events as in @router.on("issues.opened"), not {events}')
-        return _decorator(lambda run: self.supply(*(Watch(event, run) for event in events)))
+        return _decorator(lambda run: self.supply(*(Subscription(event, run) for event in events)))
 
     def command(self, usage: str, *, role: Role) -> Callable[[C], C]:
         """Answer `/autodev USAGE` from people with at least this role. The docstring is its line in the help."""

@@ -21,7 +21,7 @@ from autodev.app.framework.steps import Kind, Step, abandon
 from autodev.app.framework.takeovers import RepairingPublication, removing_duplicates
 from autodev.app.github.access import DENIED
 from autodev.app.github.api import NoAccess
-from autodev.app.runtime.announcements import announcement
+from autodev.app.runtime.events import announcement
 from autodev.app.runtime.node import Node
 from autodev.app.runtime.retries import LONGEST_WAIT, after_failure
 from autodev.app.store import deliveries, jobs, switch, tasks

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from autodev.app.core.errors import SetupError
-from autodev.app.framework.addressed import addressed
 from autodev.app.framework.context import Context, background
 from autodev.app.framework.router import Handler, Schedule
 from autodev.app.framework.timing import time_to_store
+from autodev.app.runtime.events import addressed
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs
 from autodev.app.store.jobs import JobKind

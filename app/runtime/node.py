@@ -15,8 +15,8 @@ from autodev.app.core.logs import Redactor
 from autodev.app.core.settings import FromEnvironment, ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef, Task
 from autodev.app.github.app import GitHubApp
-from autodev.app.runtime.announcements import announcement
 from autodev.app.runtime.dispatcher import Dispatcher
+from autodev.app.runtime.events import announcement
 from autodev.app.runtime.observer import Observer
 from autodev.app.runtime.registry import Registry
 from autodev.app.runtime.tasks import Tasks

@@ -10,7 +10,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, Task
 from autodev.app.framework import commands
 from autodev.app.framework.context import as_reply
-from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import node_of
 from autodev.app.framework.steps import Kind
@@ -71,12 +71,6 @@ def _found(value: Any) -> Any:
     if value is None:
         raise Refusal(404, UNKNOWN)
     return value
-
-
-async def visible_task(request: ApiRequest[Any]) -> Task:
-    """Somebody else's task is as absent as one that never was."""
-    task: Task = _found(await node_of(request.service).database.read(reports.find_task, request.viewer, request.id))
-    return task
 
 
 async def list_tasks(request: ApiRequest[TaskFilter]) -> object:

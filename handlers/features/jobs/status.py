@@ -8,9 +8,8 @@ from autodev.agents.evidence import Evidence
 from autodev.agents.roles.reviewer import Review
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
-from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal, visible_task
 from autodev.app.framework.service import Service
-from autodev.app.web.operations import visible_task
 from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence as evidence_view
