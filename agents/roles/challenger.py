@@ -59,7 +59,7 @@ def challenger_input(
     repository: RepositoryFacts,
     plan: Plan | None,
 ) -> AgentInput[Challenge]:
-    """`files` are those of the commit."""
+    """Ask for findings on a diff. `files` are those of the commit."""
 
     def check(challenge: Challenge) -> str | None:
         faults = (_unfit(claim, checkout, files) for claim in challenge.findings)

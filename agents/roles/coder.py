@@ -76,7 +76,7 @@ def coder_input(
     step: int | None = None,
     template: str = "",
 ) -> AgentInput[Change]:
-    """`earlier` describes each past round. `template` is the repository's, for pull requests."""
+    """Ask for the change. `earlier` describes each past round. `template` is the repository's, for pull requests."""
     text = render(
         "coder_input.md",
         request=task.request,

@@ -50,7 +50,7 @@ def director_input(
     record: str,
     room: int,
 ) -> AgentInput[Direction]:
-    """`earlier` has a line for each piece of work so far, with what came of it."""
+    """Ask for proposals. `earlier` has a line for each piece of work so far, with what came of it."""
 
     def check(direction: Direction) -> str | None:
         if sorted(appraisal.goal for appraisal in direction.appraisals) != sorted(goals):

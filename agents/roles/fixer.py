@@ -15,7 +15,7 @@ EXCERPT_CHARS = 32_000
 
 @dataclass(frozen=True)
 class Failure:
-    """`log` is the whole log, in a file outside the checkout."""
+    """A failed check. `log` is the whole log, in a file outside the checkout."""
 
     name: str
     excerpt: str
@@ -34,7 +34,7 @@ def fixer_input(
     earlier: Sequence[str] = (),
     diff: str = "",
 ) -> AgentInput[Change]:
-    """`earlier` describes each past attempt."""
+    """Ask for a fix. `earlier` describes each past attempt."""
     named: dict[str, Failure] = {}
     for number, failure in enumerate(failures, 1):  # Jobs of different workflows can share a name.
         named[f"{failure.name} #{number}" if failure.name in named else failure.name] = failure

@@ -38,7 +38,7 @@ WRITER = Role("writer", READING, Draft, effort="low")
 def writer_input(
     task: TaskDescription, rough: str, files: Sequence[str], repository: RepositoryFacts
 ) -> AgentInput[Draft]:
-    """The task's request is the thread in which `rough` was said, if there is one."""
+    """Ask for a draft. The assignment's request is the thread in which `rough` was said, if there is one."""
     text = render(
         "writer_input.md", request=task.request, rough=rough, repository=repository, listing=listing(files, limit=80)
     )

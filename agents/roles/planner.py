@@ -54,7 +54,7 @@ PLANNER = Role("planner", READING, Plan)
 def planner_input(
     task: TaskDescription, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
 ) -> AgentInput[Plan]:
-    """`files` is every path in the checkout."""
+    """Ask for a plan. `files` is every path in the checkout."""
     text = render(
         "planner_input.md",
         request=task.request,

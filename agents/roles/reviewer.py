@@ -58,7 +58,7 @@ def reviewer_input(
     tests: str = "",
     earlier: Sequence[Finding] = (),
 ) -> AgentInput[Review]:
-    """`tests` says what was run and what it showed; `earlier` holds the findings already posted."""
+    """Ask for a review. `tests` says what was run and what it showed. `earlier` has the findings already posted."""
     changed = [line.removeprefix("diff --git ") for line in diff.split("\n") if line.startswith("diff --git ")]
     text = render(
         "reviewer_input.md",

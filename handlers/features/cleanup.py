@@ -1,4 +1,4 @@
-"""What AutoDev's own bot keeps on disk and which old tasks it still needs, for the service's housekeeping."""
+"""Tell housekeeping what the bot keeps on disk, and which old tasks it still needs."""
 
 import asyncio
 import contextlib
@@ -46,7 +46,7 @@ class _Disk:
     workspaces: Workspaces
 
     async def checkouts(self) -> list[Kept]:
-        """Ended tasks' come first. A live task can make its own again, but has to wait for that."""
+        """List the checkouts, ended tasks' first. A live task can make its own again, but has to wait for that."""
         folders = self.workspaces.checkouts()
         tasks = {task.id: task for task in await self.service.tasks.with_ids(list(folders))}
         live = {name for name, task in tasks.items() if task.state.live}
@@ -76,7 +76,7 @@ class _Disk:
         await self.workspaces.remove(name)
 
     def caches(self) -> list[Kept]:
-        """Longest unused first, and mirrors last, since they cost GitHub the most to fetch again."""
+        """List the caches, longest unused first. Mirrors come last, since they cost the most to fetch again."""
         root = self.workspaces.root
         built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"))}
         for folder in root.glob("environments/*"):  # Once it has no set-up left, it goes with its failures and drafts.
@@ -105,7 +105,7 @@ class _Disk:
         return [folder for folder in self.workspaces.checkouts().values() if _lender(folder) == mirror.path]
 
     async def _throw_away(self, path: Path) -> None:
-        """Renamed first, so that half of it is never taken for the whole."""
+        """Delete a file or folder. It is renamed first, so that half of it is never taken for the whole."""
         await asyncio.to_thread(delete, path.rename(self.workspaces.root / f"tmp{secrets.token_hex(4)}"))
 
     @contextlib.contextmanager
@@ -147,7 +147,7 @@ async def compact(service: Service) -> None:
 
 
 async def expire_caches(service: Service) -> None:
-    """For a command that runs one task, whose cache no service ever sweeps."""
+    """Delete unused caches after a command that ran one task, since no service ever sweeps them."""
     for kept in await asyncio.to_thread(_Disk(service, Workspaces(data_folder(service))).caches):
         if kept.expired:
             with contextlib.suppress(Needed, OSError), kept.claim():

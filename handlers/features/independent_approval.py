@@ -1,4 +1,4 @@
-"""The status `autodev/approval`. Whoever asked for a change is its author in all but name."""
+"""Set the status `autodev/approval`: somebody other than whoever asked for the change must approve it."""
 
 import re
 

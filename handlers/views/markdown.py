@@ -10,7 +10,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(title: str, items: Iterable[str], *, bullet: str = "-") -> str:
-    """Of a model's texts. Nothing if there are none."""
+    """A titled list of a model's texts, or "" if there are none."""
     lines = "\n".join(f"{bullet} {text.line(item)}" for item in items)
     return f"**{title}**\n{lines}" if lines else ""
 

@@ -12,9 +12,9 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Endings, Json, RepositoryRef, Task
 from autodev.app.framework.service import Service
 from autodev.app.github.api import Hosts
-from autodev.handlers.features.chat import mail, words
-from autodev.handlers.features.chat.notes import Note, bold, line, link, note
-from autodev.handlers.features.chat.sending import deliver, post, redacted, remembered, to_each
+from autodev.handlers.features.chat import mail, wording
+from autodev.handlers.features.chat.messages import ChatMessage, bold, line, link, message
+from autodev.handlers.features.chat.sending import deliver, once_per_delivery, post, redacted, send_to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.history import history_of
@@ -41,11 +41,11 @@ def _time(ctx: Context) -> str | None:
 
 @router.daily(_time)
 async def send_briefing(ctx: Context) -> None:
-    await to_each(dict.fromkeys(ctx.settings(ChatSettings).briefing_to), functools.partial(_send, ctx))
+    await send_to_each(dict.fromkeys(ctx.settings(ChatSettings).briefing_to), functools.partial(_send, ctx))
 
 
 async def _send(ctx: Context, recipient: str) -> None:
-    """A channel hears of its own repositories, and an e-mail of all."""
+    """Send the briefing to one recipient. A channel's is about its own repositories, and an e-mail about all."""
     service, settings, scope = ctx.service, ctx.settings(ChatSettings), Scope()
     if "@" not in recipient and not settings.may_show(recipient, [EVERYTHING]):
         active = await service.summaries.active(service.clock.now() - WEEK, MOST_REPOSITORIES)
@@ -53,7 +53,9 @@ async def _send(ctx: Context, recipient: str) -> None:
     # From when it was due, so that one which is late leaves no gap.
     since = datetime.fromtimestamp(ctx.payload["due"], ctx.now.tzinfo) - timedelta(days=1)
     key = "briefing" if scope.repositories is None else f"briefing:{recipient}"
-    written = await remembered(ctx, key, Note, lambda: compose(service, scope, ctx.now, since, quoting=False))
+    written = await once_per_delivery(
+        ctx, key, ChatMessage, lambda: compose(service, scope, ctx.now, since, quoting=False)
+    )
     if "@" in recipient:
         letter = redacted(service, written)
         await deliver(ctx, recipient, lambda attempt: mail.send(settings, recipient, letter, ctx.now, attempt.mark))
@@ -63,8 +65,8 @@ async def _send(ctx: Context, recipient: str) -> None:
 
 async def compose(
     service: Service, scope: Scope, now: datetime, since: datetime | None = None, *, quoting: bool = True
-) -> Note:
-    """Unless `quoting`, it has titles, figures and links, and none of the words that may quote code or logs."""
+) -> ChatMessage:
+    """Write the briefing. Unless `quoting`, it has titles, figures and links, and no text that may quote code."""
     since, redact = since or now - timedelta(days=1), service.redact
     web, start = (
         Hosts(service.settings.github_url.rstrip("/")).web,
@@ -75,12 +77,12 @@ async def compose(
     waiting, waits = await service.summaries.waiting(scope, LINES)
     week = await service.summaries.endings(scope, now.timestamp() - WEEK, (RESOLVE, REPAIR, REVERT))
     findings, found = await service.summaries.announced(scope, start, "autodev.finding", LINES)
-    return note(
+    return message(
         bold(f"AutoDev briefing, {now:%A} {now.day} {now:%B}"),
         f"\nSince {since:%a %H:%M} ({now.tzinfo}).",
-        *_section("Merged", [words.listed(redact, task, web) for task in merged], merges),
-        *_section("Waiting", [words.listed(redact, task, web, words.awaited(task)) for task in waiting], waits),
-        *_section("Failed", [words.listed(redact, task, web, task.reason * quoting) for task in failed], failures),
+        *_section("Merged", [wording.listed(redact, task, web) for task in merged], merges),
+        *_section("Waiting", [wording.listed(redact, task, web, wording.waiting_for(task)) for task in waiting], waits),
+        *_section("Failed", [wording.listed(redact, task, web, task.reason * quoting) for task in failed], failures),
         *await _spend(service, scope, start),
         *_success(week),
         *_section("Recurring failures", await _recurring(service, week, quoting)),
@@ -89,11 +91,11 @@ async def compose(
     )
 
 
-def _finding(redact: Redactor, told: Json, quoting: bool) -> Parts:
+def _finding(redact: Redactor, payload: Json, quoting: bool) -> Parts:
     if not quoting:
-        return [f"\n- {told['kind']}: ", words.finding(told)]
-    title, summary = line(redact, told["title"], 60), line(redact, told["summary"], 100)
-    return [f"\n- {told['kind']}: ", link(title, told["url"]), f": {summary}"]
+        return [f"\n- {payload['kind']}: ", wording.finding(payload)]
+    title, summary = line(redact, payload["title"], 60), line(redact, payload["summary"], 100)
+    return [f"\n- {payload['kind']}: ", link(title, payload["url"]), f": {summary}"]
 
 
 def more(count: int) -> str:
@@ -108,7 +110,7 @@ def _section(title: str, lines: Sequence[Parts], count: int | None = None) -> Pa
 
 
 async def _spend(service: Service, scope: Scope, since: float) -> Parts:
-    """The deployment's caps tell of every repository, so a part of it sees only its own."""
+    """The section on spend. The overall caps tell of every repository, so a briefing on some shows only theirs."""
     settings, now = service.settings_of(BotSettings), service.clock.now()
     spent = await service.summaries.spent(scope, since)
     if scope.repositories is None:
@@ -125,7 +127,7 @@ async def _spend(service: Service, scope: Scope, since: float) -> Parts:
 
 
 def _success(week: Sequence[Endings]) -> Parts:
-    """What was called off says nothing of the work."""
+    """The section on the success rate. Cancelled tasks are left out, since they say nothing of the work."""
     merged = sum(each.tasks for each in week if each.reason_code == ReasonCode.MERGED)
     closed = sum(each.tasks for each in week if each.reason_code == ReasonCode.PULL_CLOSED)
     failed = sum(each.tasks for each in week if each.state == State.FAILED)
@@ -135,7 +137,7 @@ def _success(week: Sequence[Endings]) -> Parts:
 
 
 async def _recurring(service: Service, week: Sequence[Endings], quoting: bool) -> list[Parts]:
-    """In the repositories where most went wrong this week."""
+    """The recurring failures of the repositories where most went wrong this week."""
     failures: Counter[RepositoryRef] = Counter()
     for each in week:
         if each.repository and (each.state == State.FAILED or each.reason_code == ReasonCode.PULL_CLOSED):
@@ -148,7 +150,7 @@ async def _recurring(service: Service, week: Sequence[Endings], quoting: bool) -
 
 
 def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str, quoting: bool) -> Parts:
-    """People's rulings, and then the policy's, the riskiest first."""
+    """The section on people's rulings, and then the policy's decisions, the riskiest first."""
     rulings, scored = [], []
     for task in tasks:
         governance = TaskData.of(task).governance
@@ -156,8 +158,8 @@ def _decisions(redact: Redactor, tasks: Sequence[Task], since: float, web: str, 
             if ruling.at >= since:
                 verdict = f"{ruling.about} {'approved' if ruling.approved else 'rejected'} by {ruling.by}"
                 why = f": {ruling.reason}" if quoting and ruling.reason else ""
-                rulings.append(words.listed(redact, task, web, verdict + why))
+                rulings.append(wording.listed(redact, task, web, verdict + why))
         if (decision := governance.decision) and task.started_at >= since:
             scores = f"risk {decision.scores.risk}, complexity {decision.scores.complexity}, {decision.tier} model"
-            scored.append((-decision.scores.risk, words.listed(redact, task, web, scores)))
+            scored.append((-decision.scores.risk, wording.listed(redact, task, web, scores)))
     return _section("Governance decisions", [*rulings, *(each for _, each in sorted(scored, key=lambda row: row[0]))])

@@ -1,4 +1,4 @@
-"""Discord: interactions come in, and embeds go out. Ordinary messages need the Gateway, and are not heard."""
+"""Discord: interactions come in, and embeds go out. Ordinary messages need the Gateway, and are not received."""
 
 import re
 from urllib.parse import quote
@@ -11,18 +11,18 @@ from autodev.app import Context, Rejected, Request, Response, Router
 from autodev.app.core.errors import Declined, Refused, RetryLater
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
-from autodev.handlers.features.chat.notes import Note
-from autodev.handlers.features.chat.talk import (
+from autodev.handlers.features.chat.interface import (
     HISTORY,
     SKEW_SECONDS,
-    Attempt,
-    Chat,
     ChatCommand,
-    Said,
-    Turn,
+    ChatHistory,
+    ChatService,
+    ReplyPart,
+    SendAttempt,
     parsing,
     require_fresh,
 )
+from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.views.spans import Span
 
 PING, COMMAND, CLICK, FORM_SENT = 1, 2, 3, 5
@@ -58,7 +58,7 @@ async def from_discord(ctx: Context, request: Request) -> Response:
         if body["type"] == CLICK and body["data"]["custom_id"].startswith("reject "):
             return Response(body={"type": FORM, "data": _reason_form(body["data"]["custom_id"])})
         answer = {"type": THINKING, "data": {"flags": EPHEMERAL}} if body["type"] == COMMAND else {"type": NOTED}
-        return Response([_heard(body, now).event(body["id"])], body=answer)
+        return Response([_parse(body, now).event(body["id"])], body=answer)
 
 
 def _reason_form(command: str) -> Json:
@@ -67,7 +67,7 @@ def _reason_form(command: str) -> Json:
     return {"custom_id": command, "title": "Reject", "components": [label]}
 
 
-def _heard(body: Json, now: float) -> ChatCommand:
+def _parse(body: Json, now: float) -> ChatCommand:
     data, channel, member = body["data"], body["channel"], body.get("member")
     quoted: Json = {"content": ""}
     if body["type"] == CLICK:
@@ -105,8 +105,8 @@ def _markdown(span: Span) -> str:
     return f"**{text}**" if span.style == "bold" else text
 
 
-def render(page: Note) -> Json:
-    message: Json = {
+def render(page: ChatMessage) -> Json:
+    payload: Json = {
         "embeds": [{"description": "".join(map(_markdown, page.spans))}],
         "allowed_mentions": {"parse": []},
     }
@@ -115,12 +115,12 @@ def render(page: Note) -> Json:
             {"type": BUTTON, "style": style, "label": verb.capitalize(), "custom_id": f"{verb} {page.decision}"}
             for verb, style in (("approve", GREEN), ("reject", RED))
         ]
-        message["components"] = [{"type": ROW, "components": buttons}]
-    return message
+        payload["components"] = [{"type": ROW, "components": buttons}]
+    return payload
 
 
-class Discord(Chat):
-    room = 2000  # An embed holds 4,096, and every character may need an escape.
+class Discord(ChatService):
+    max_length = 2000  # An embed holds 4,096, and every character may need an escape.
 
     @property
     def api(self) -> Api:
@@ -128,41 +128,43 @@ class Discord(Chat):
         headers = {"Authorization": f"Bot {settings.token('discord')}", "User-Agent": "DiscordBot (autodev-bot, 0.1)"}
         return Api("Discord", settings.discord_url, headers)
 
-    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
-        path, message = f"/channels/{thread or channel}/messages", render(page)
-        if attempt.doubt_since is None or not await self._has(path, message, attempt.doubt_since):
-            await self.api.call("POST", path, message | {"nonce": attempt.mark, "enforce_nonce": True})
+    async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
+        path, payload = f"/channels/{thread or channel}/messages", render(page)
+        if attempt.uncertain_since is None or not await self._has(path, payload, attempt.uncertain_since):
+            await self.api.call("POST", path, payload | {"nonce": attempt.mark, "enforce_nonce": True})
 
-    async def _has(self, path: str, message: Json, since: float) -> bool:
-        """Discord remembers a nonce for only a few minutes."""
+    async def _has(self, path: str, payload: Json, since: float) -> bool:
+        """Whether the message has arrived already. Discord remembers a nonce for only a few minutes."""
         after = int((since - SKEW_SECONDS - EPOCH) * 1000) << TIME_SHIFT
         try:
             found = await self.api.call("GET", path, query={"after": str(after), "limit": "100"})
         except Refused:  # Twice is better than never.
             return False
         embeds = (embed for each in found if each["author"].get("bot") for embed in each.get("embeds", []))
-        return any(embed.get("description") == message["embeds"][0]["description"].strip() for embed in embeds)
+        return any(embed.get("description") == payload["embeds"][0]["description"].strip() for embed in embeds)
 
-    async def send_private(self, heard: ChatCommand, page: Note, turn: Turn, attempt: Attempt) -> None:
-        if (age := self.now - heard.at) > TOKEN_SECONDS:
-            direct = await self.api.call("POST", "/users/@me/channels", {"recipient_id": heard.user})
+    async def send_private(
+        self, command: ChatCommand, page: ChatMessage, part: ReplyPart, attempt: SendAttempt
+    ) -> None:
+        if (age := self.now - command.at) > TOKEN_SECONDS:
+            direct = await self.api.call("POST", "/users/@me/channels", {"recipient_id": command.user})
             return await self.post(direct["id"], "", page, attempt)
         try:
             # After a click, the original is the message with the buttons.
-            if turn == "first" and not heard.overt:
-                await self.api.call("PATCH", f"{heard.receipt}/messages/@original", render(page))
+            if part == "first" and not command.overt:
+                await self.api.call("PATCH", f"{command.receipt}/messages/@original", render(page))
             else:
-                await self.api.call("POST", heard.receipt, render(page) | {"flags": EPHEMERAL})
+                await self.api.call("POST", command.receipt, render(page) | {"flags": EPHEMERAL})
         except Refused as refusal:
             if refusal.status == 404 and age < TOKEN_FROM_SECONDS:
                 raise RetryLater(1, "Discord has not yet read the response to the interaction.") from None
             raise
         return None
 
-    async def history(self, heard: ChatCommand) -> Said:
-        if not heard.may_read_history:
+    async def history(self, command: ChatCommand) -> ChatHistory:
+        if not command.may_read_history:
             raise Declined("You may not read this channel's history.")
-        path = f"/channels/{heard.thread or heard.channel}/messages"
+        path = f"/channels/{command.thread or command.channel}/messages"
         found = await self.api.call("GET", path, query={"limit": str(HISTORY + 1)})
         messages = found[:HISTORY]
         # The first message of a thread only points at the one that it began from.
@@ -170,4 +172,4 @@ class Discord(Chat):
         remarks = [RequestComment(each["author"]["username"], each["content"]) for each in shown if each["content"]]
         if not remarks:
             raise Declined(BLANK)
-        return Said(remarks, len(found) > HISTORY, any(each.get("attachments") for each in shown))
+        return ChatHistory(remarks, len(found) > HISTORY, any(each.get("attachments") for each in shown))

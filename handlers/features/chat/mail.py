@@ -11,33 +11,33 @@ from urllib.parse import unquote, urlsplit
 
 from autodev.app.core.errors import Refused
 from autodev.app.framework.outbound import Uncertain, Unreachable
-from autodev.handlers.features.chat.notes import Note
+from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.features.chat.settings import ChatSettings
 
 SECONDS = 20
 
 
-async def send(settings: ChatSettings, recipient: str, written: Note, now: datetime, mark: str = "") -> None:
-    """The first line is the subject. It raises as `Api.call` does. By the mark, a mailbox knows a repetition."""
+async def send(settings: ChatSettings, recipient: str, written: ChatMessage, now: datetime, mark: str = "") -> None:
+    """Send a message, with its first line as the subject. It raises as `Api.call` does. `mark` is its Message-ID."""
     assert settings.briefing_smtp_url and settings.briefing_from
-    message = EmailMessage()
-    message["Subject"], _, body = written.text.partition("\n")
-    message["From"], message["To"], message["Date"] = settings.briefing_from, recipient, now
+    email = EmailMessage()
+    email["Subject"], _, body = written.text.partition("\n")
+    email["From"], email["To"], email["Date"] = settings.briefing_from, recipient, now
     domain = settings.briefing_from.partition("@")[2]
-    message["Message-ID"] = f"<{mark}@{domain}>" if mark else make_msgid(domain=domain)
-    message["Auto-Submitted"] = "auto-generated"
-    message.set_content(body, cte="quoted-printable")
-    await asyncio.to_thread(_deliver, settings.briefing_smtp_url.get_secret_value(), message)
+    email["Message-ID"] = f"<{mark}@{domain}>" if mark else make_msgid(domain=domain)
+    email["Auto-Submitted"] = "auto-generated"
+    email.set_content(body, cte="quoted-printable")
+    await asyncio.to_thread(_deliver, settings.briefing_smtp_url.get_secret_value(), email)
 
 
-def _deliver(url: str, message: EmailMessage) -> None:
+def _deliver(url: str, email: EmailMessage) -> None:
     with contextlib.ExitStack() as stack:
         try:
             smtp = _connect(url, stack)
         except OSError as error:
             raise Unreachable(f"The SMTP server cannot be used: {error!r}") from None
         try:
-            smtp.send_message(message)
+            smtp.send_message(email)
         except smtplib.SMTPRecipientsRefused as refusal:
             raise _not_taken(*next(iter(refusal.recipients.values()))) from None
         except smtplib.SMTPResponseException as refusal:

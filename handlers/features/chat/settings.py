@@ -18,7 +18,7 @@ _CHANNEL = r"slack:[A-Z0-9]+|discord:\d+|telegram:-?\d+"
 _ADDRESS = r"[\w.+'-]+@[\w.-]+"
 
 
-def _written(pattern: str, example: str) -> AfterValidator:
+def _matching(pattern: str, example: str) -> AfterValidator:
     def check(entry: str) -> str:
         entry = re.sub(r"\s*=\s*", "=", entry)
         if not re.fullmatch(pattern, entry, re.ASCII):
@@ -30,14 +30,14 @@ def _written(pattern: str, example: str) -> AfterValidator:
 
 Person = Annotated[
     str,
-    _written(
+    _matching(
         r"(slack:[A-Z0-9]+:[A-Z0-9]+|discord:\d+|telegram:\d+)=\w[\w-]*",
         "slack:WORKSPACE_ID:USER_ID=LOGIN, discord:USER_ID=LOGIN or telegram:USER_ID=LOGIN",
     ),
 ]
 Route = Annotated[
     str,
-    _written(
+    _matching(
         rf"({_CHANNEL})=(\*|[\w.*-]+/[\w.*-]+)", "slack:CHANNEL_ID=OWNER/NAME, discord:ID=OWNER/* or telegram:ID=*"
     ),
 ]
@@ -58,7 +58,7 @@ class ChatSettings(Settings):
     slack_signing_secret: SecretStr | None = Field(None, description="Turns Slack on.")
     slack_bot_token: SecretStr | None = Field(None, description="The bot's token, `xoxb-…`.")
     slack_url: HttpUrl = Field("https://slack.com/api", description="Slack's API.")
-    discord_public_key: Annotated[str, _written("[0-9a-fA-F]{64}", "the portal: 64 hex digits")] | None = Field(
+    discord_public_key: Annotated[str, _matching("[0-9a-fA-F]{64}", "the portal: 64 hex digits")] | None = Field(
         None, description="Turns Discord on."
     )
     discord_bot_token: SecretStr | None = Field(None, description="The bot's token.")
@@ -68,13 +68,13 @@ class ChatSettings(Settings):
     telegram_bot_token: SecretStr | None = Field(None, description="From BotFather.")
     telegram_url: HttpUrl = Field("https://api.telegram.org", description="Telegram's API.")
 
-    briefing_to: tuple[Annotated[str, _written(f"{_CHANNEL}|{_ADDRESS}", "slack:CHANNEL_ID or NAME@HOST")], ...] = (
+    briefing_to: tuple[Annotated[str, _matching(f"{_CHANNEL}|{_ADDRESS}", "slack:CHANNEL_ID or NAME@HOST")], ...] = (
         Field((), description="Channels, which hear of their repositories, and e-mail addresses, which hear of all.")
     )
-    briefing_at: Annotated[str, _written(r"([01]?\d|2[0-3]):[0-5]\d", "08:30")] = Field(
+    briefing_at: Annotated[str, _matching(r"([01]?\d|2[0-3]):[0-5]\d", "08:30")] = Field(
         "08:30", description="When the briefing is sent, in `AUTODEV_TIME_ZONE`."
     )
-    briefing_from: Annotated[str, _written(_ADDRESS, "autodev@example.com")] | None = Field(
+    briefing_from: Annotated[str, _matching(_ADDRESS, "autodev@example.com")] | None = Field(
         None, description="The sender's address."
     )
     briefing_smtp_url: SecretStr | None = Field(
@@ -83,13 +83,13 @@ class ChatSettings(Settings):
 
     @model_validator(mode="after")
     def _check_chat(self) -> Self:
-        hearing = {
+        receiving = {
             "slack": self.slack_signing_secret,
             "discord": self.discord_public_key,
             "telegram": self.telegram_webhook_secret or self.telegram_polling,
         }
-        for service, hears in hearing.items():
-            if (hears or any(route.startswith(service) for route in self.chat_channels)) and not self.token(service):
+        for service, receives in receiving.items():
+            if (receives or any(route.startswith(service) for route in self.chat_channels)) and not self.token(service):
                 raise ValueError(f"{service.capitalize()} is in use, so set AUTODEV_{service.upper()}_BOT_TOKEN")
         if self.telegram_webhook_secret and self.telegram_polling:
             raise ValueError("set AUTODEV_TELEGRAM_WEBHOOK_SECRET or AUTODEV_TELEGRAM_POLLING: Telegram allows one")
@@ -123,14 +123,14 @@ class ChatSettings(Settings):
         return [pattern for name, pattern in _pairs(self.chat_channels) if name == channel]
 
     def may_show(self, channel: str, repositories: Iterable[str]) -> bool:
-        """What belongs to no repository goes by the name EVERYTHING, which only the pattern `*` takes in."""
+        """Whether a channel may see all these repositories. Only the pattern `*` takes in EVERYTHING."""
         patterns = [pattern.lower() for pattern in self.patterns(channel)]
         return all(any(fnmatchcase(name.lower(), pattern) for pattern in patterns) for name in repositories)
 
     def channels_for(self, repository: str) -> list[str]:
         return [channel for channel in dict(_pairs(self.chat_channels)) if self.may_show(channel, [repository])]
 
-    def home_of(self, channel: str) -> str | None:
+    def default_repository(self, channel: str) -> str | None:
         """The repository that commands mean there, if the channel names just one in full."""
         named = {pattern for pattern in self.patterns(channel) if "*" not in pattern}
         return named.pop() if len(named) == 1 else None

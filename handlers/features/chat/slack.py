@@ -12,18 +12,18 @@ from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Uncertain
-from autodev.handlers.features.chat.notes import Note, shortened
-from autodev.handlers.features.chat.talk import (
+from autodev.handlers.features.chat.interface import (
     HISTORY,
     SKEW_SECONDS,
-    Attempt,
-    Chat,
     ChatCommand,
-    Said,
-    Turn,
+    ChatHistory,
+    ChatService,
+    ReplyPart,
+    SendAttempt,
     parsing,
     require_fresh,
 )
+from autodev.handlers.features.chat.messages import ChatMessage, shortened
 from autodev.handlers.views.spans import Span
 
 MOST_PAGES = 5
@@ -45,18 +45,18 @@ async def from_slack(ctx: Context, request: Request) -> Response:
             body = request.json()
             if body["type"] == "url_verification":
                 return Response(body=str(body["challenge"]))
-            return Response(_message(body, now) if body["type"] == "event_callback" else [])
+            return Response(_from_message(body, now) if body["type"] == "event_callback" else [])
         form = dict(parse_qsl(request.body.decode()))
         if "payload" in form:
-            return Response(_interaction(json.loads(form["payload"]), now))
+            return Response(_from_interaction(json.loads(form["payload"]), now))
         if "command" not in form:
             raise Rejected(400, "This is no event, slash command or interaction.")
         user, text = f"{form['team_id']}:{form['user_id']}", decoded(form.get("text", ""))
-        heard = ChatCommand(service="slack", user=user, channel=form["channel_id"], text=text, at=now, overt=False)
-        return Response([heard.event(form["trigger_id"])])
+        command = ChatCommand(service="slack", user=user, channel=form["channel_id"], text=text, at=now, overt=False)
+        return Response([command.event(form["trigger_id"])])
 
 
-def _message(body: Json, now: float) -> list[Event]:
+def _from_message(body: Json, now: float) -> list[Event]:
     event = body["event"]
     direct = event["type"] == "message" and event.get("channel_type") == "im"
     if not (direct or event["type"] == "app_mention") or event.keys() & {"bot_id", "edited", "hidden"}:
@@ -66,7 +66,7 @@ def _message(body: Json, now: float) -> list[Event]:
     bots = [each["user_id"] for each in body.get("authorizations", [])]
     if not direct and not (mention and mention[1] in (bots or [mention[1]])):
         return []
-    heard = ChatCommand(
+    command = ChatCommand(
         service="slack",
         # In a shared channel, the person's workspace is not the app's.
         user=f"{event.get('user_team') or event.get('team') or body['team_id']}:{event['user']}",
@@ -76,10 +76,10 @@ def _message(body: Json, now: float) -> list[Event]:
         at=now,
     )
     # Not the event's id: a mention in a direct message can come as two events.
-    return [heard.event(f"{event['channel']}:{event['ts']}")]
+    return [command.event(f"{event['channel']}:{event['ts']}")]
 
 
-def _interaction(payload: Json, now: float) -> list[Event]:
+def _from_interaction(payload: Json, now: float) -> list[Event]:
     if payload["type"] not in ("block_actions", "view_submission"):
         return []
     user = f"{payload['user'].get('team_id') or payload['team']['id']}:{payload['user']['id']}"
@@ -91,7 +91,7 @@ def _interaction(payload: Json, now: float) -> list[Event]:
             ChatCommand(service="slack", user=user, channel=channel, thread=thread, text=text, at=now).event(view["id"])
         ]
     action, container = payload["actions"][0], payload["container"]
-    heard = ChatCommand(
+    command = ChatCommand(
         service="slack",
         user=user,
         channel=container["channel_id"],
@@ -101,11 +101,11 @@ def _interaction(payload: Json, now: float) -> list[Event]:
         lacks_reason=action["action_id"] == "reject",
         receipt=payload["trigger_id"],
     )
-    return [heard.event(payload["trigger_id"])]
+    return [command.event(payload["trigger_id"])]
 
 
 def decoded(text: str) -> str:
-    """As it was typed. Slack wraps links, mentions and whatever looks like a host name in angle brackets."""
+    """Undo Slack's escapes. It wraps links, mentions and whatever looks like a host name in angle brackets."""
 
     def unwrap(found: re.Match[str]) -> str:
         target, _, label = found[1].partition("|")
@@ -127,8 +127,8 @@ def _element(span: Span) -> Json:
     return {"type": "text", "text": span.text} | ({"style": {"bold": True}} if span.style == "bold" else {})
 
 
-def render(page: Note, mark: str = "") -> Json:
-    """The text of a rich text block is literal. `text` is for the notification, and is not."""
+def render(page: ChatMessage, mark: str = "") -> Json:
+    """Write a page as rich text blocks, whose text is literal. `text` is for the notification, and is escaped."""
     parts: list[Json] = []
     for span in page.spans:
         kind = "rich_text_preformatted" if span.style == "code" else "rich_text_section"
@@ -145,8 +145,8 @@ def render(page: Note, mark: str = "") -> Json:
     return {"text": preview, "blocks": blocks, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
 
 
-class Slack(Chat):
-    room = 3000
+class Slack(ChatService):
+    max_length = 3000
 
     @property
     def api(self) -> Api:
@@ -156,12 +156,14 @@ class Slack(Chat):
     async def _call(self, method: str, body: Json | None = None, **query: str) -> Any:
         answer = await self.api.call("POST" if body else "GET", f"/{method}", body, query=query)
         if not answer["ok"]:
-            message = f"Slack refused {method}: {answer.get('error')} {answer.get('needed', '')}".strip()
-            raise Uncertain(message) if answer.get("error") in UNCERTAIN else Refused(400, message)
+            error = f"Slack refused {method}: {answer.get('error')} {answer.get('needed', '')}".strip()
+            raise Uncertain(error) if answer.get("error") in UNCERTAIN else Refused(400, error)
         return answer
 
-    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
-        if attempt.doubt_since is None or not await self._has(channel, thread, attempt.mark, attempt.doubt_since):
+    async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
+        if attempt.uncertain_since is None or not await self._has(
+            channel, thread, attempt.mark, attempt.uncertain_since
+        ):
             await self._call("chat.postMessage", _to(channel, thread) | render(page, attempt.mark))
 
     async def _has(self, channel: str, thread: str, mark: str, since: float) -> bool:
@@ -173,37 +175,41 @@ class Slack(Chat):
             return False
         return any(block.get("block_id") == mark for each in messages for block in each.get("blocks", []))
 
-    async def send_private(self, heard: ChatCommand, page: Note, turn: Turn, attempt: Attempt) -> None:
-        """An ephemeral message does not last, so a result that was paid for comes as a direct one."""
-        user = heard.user.partition(":")[2]
-        if turn != "later" and not heard.channel.startswith("D"):
+    async def send_private(
+        self, command: ChatCommand, page: ChatMessage, part: ReplyPart, attempt: SendAttempt
+    ) -> None:
+        """Send an ephemeral message. Those do not last, so a result that was paid for comes as a direct one."""
+        user = command.user.partition(":")[2]
+        if part != "later" and not command.channel.startswith("D"):
             with contextlib.suppress(Refused):  # The app is not in the channel.
-                await self._call("chat.postEphemeral", _to(heard.channel, heard.thread) | render(page) | {"user": user})
+                await self._call(
+                    "chat.postEphemeral", _to(command.channel, command.thread) | render(page) | {"user": user}
+                )
                 return
         await self.post(user, "", page, attempt)
 
-    async def ask_reason(self, heard: ChatCommand) -> bool:
+    async def ask_reason(self, command: ChatCommand) -> bool:
         field = {"type": "plain_text_input", "action_id": "reason", "multiline": True}
         view = {
             "type": "modal",
             "title": _plain("Reject"),
             "submit": _plain("Send back"),
-            "private_metadata": json.dumps([heard.channel, heard.thread, heard.text]),
+            "private_metadata": json.dumps([command.channel, command.thread, command.text]),
             "blocks": [{"type": "input", "block_id": "reason", "label": _plain("What is wrong?"), "element": field}],
         }
         try:
-            await self._call("views.open", {"trigger_id": heard.receipt, "view": view})
+            await self._call("views.open", {"trigger_id": command.receipt, "view": view})
         except Refused:  # A trigger lasts three seconds.
             return False
         return True
 
-    async def history(self, heard: ChatCommand) -> Said:
-        """Of a thread, the message that began it and the latest."""
-        if heard.thread:
-            found, more = await self._messages(heard.channel, heard.thread)
+    async def history(self, command: ChatCommand) -> ChatHistory:
+        """Fetch the latest messages, and of a thread also the one that began it."""
+        if command.thread:
+            found, more = await self._messages(command.channel, command.thread)
             messages, more = found[:1] + found[1:][1 - HISTORY :], more or len(found) > HISTORY
         else:
-            page = await self._call("conversations.history", channel=heard.channel, limit=str(HISTORY))
+            page = await self._call("conversations.history", channel=command.channel, limit=str(HISTORY))
             messages, more = page["messages"][::-1], page.get("has_more", False)
         names = {}
         for user in list(dict.fromkeys(each["user"] for each in messages if "user" in each))[:MOST_NAMES]:
@@ -214,10 +220,10 @@ class Slack(Chat):
             for each in messages
             if each.get("text")
         ]
-        return Said(remarks, more, any(each.get("files") or each.get("attachments") for each in messages))
+        return ChatHistory(remarks, more, any(each.get("files") or each.get("attachments") for each in messages))
 
     async def _messages(self, channel: str, thread: str, **query: str) -> tuple[list[Json], bool]:
-        """Up to a thousand of a thread or channel, and whether there are more."""
+        """Fetch up to a thousand messages of a thread or channel, and say whether there are more."""
         messages: dict[str, Json] = {}
         query |= {"channel": channel, "limit": "200"} | ({"ts": thread} if thread else {})
         for _ in range(MOST_PAGES):

@@ -8,9 +8,17 @@ from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
-from autodev.handlers.features.chat.notes import Note, units
+from autodev.handlers.features.chat.interface import (
+    ChatCommand,
+    ChatHistory,
+    ChatService,
+    NoPrivateChat,
+    ReplyPart,
+    SendAttempt,
+    parsing,
+)
+from autodev.handlers.features.chat.messages import ChatMessage, utf16_length
 from autodev.handlers.features.chat.settings import ChatSettings
-from autodev.handlers.features.chat.talk import Attempt, Chat, ChatCommand, NoPrivateChat, Said, Turn, parsing
 
 WAIT_SECONDS = 50
 CONFIRMED = "telegram:confirmed"
@@ -25,8 +33,8 @@ async def from_telegram(ctx: Context, request: Request) -> Response:
         raise Rejected(401, "The secret token is missing or wrong.")
     update = request.json()
     with parsing():
-        update_id, heard = _id_of(ctx, update), _heard(update, ctx.now.timestamp())
-    return Response([heard.event(update_id)] if heard else [])
+        update_id, command = _id_of(ctx, update), _parse(update, ctx.now.timestamp())
+    return Response([command.event(update_id)] if command else [])
 
 
 @router.poll("telegram", when=lambda ctx: ctx.settings(ChatSettings).telegram_polling)
@@ -43,18 +51,18 @@ async def poll_telegram(ctx: Context, after: str | None) -> list[Event]:
 
 
 def _polled(ctx: Context, update: Json) -> Event:
-    """Every update is an event, even one that nobody handles, or else it would be fetched for ever."""
+    """Make an event of any update, even one that nobody handles, or else it would be fetched for ever."""
     try:
         with parsing():
-            heard = _heard(update, ctx.now.timestamp())
+            command = _parse(update, ctx.now.timestamp())
     except (LookupError, ValueError):
         ctx.log.warning("a Telegram update cannot be read", update_id=update["update_id"])
-        heard = None
-    return heard.event(_id_of(ctx, update)) if heard else Event(_id_of(ctx, update), "ignored", {})
+        command = None
+    return command.event(_id_of(ctx, update)) if command else Event(_id_of(ctx, update), "ignored", {})
 
 
 def _bot(ctx: Context) -> str:
-    """The public part of the token."""
+    """The bot's id, which is the public part of the token."""
     return ctx.settings(ChatSettings).token("telegram").rpartition(":")[0]
 
 
@@ -62,7 +70,7 @@ def _id_of(ctx: Context, update: Json) -> str:
     return f"{_bot(ctx)}:{update['update_id']:d}"
 
 
-def _heard(update: Json, now: float) -> ChatCommand | None:
+def _parse(update: Json, now: float) -> ChatCommand | None:
     if click := update.get("callback_query"):
         return ChatCommand(
             service="telegram",
@@ -74,50 +82,50 @@ def _heard(update: Json, now: float) -> ChatCommand | None:
             lacks_reason=click["data"].startswith("reject "),
             receipt=click["id"],
         )
-    message = update.get("message", {})
+    payload = update.get("message", {})
     # Words that were forwarded, or written by a bot, are not the sender's own.
-    if "text" not in message or message.keys() & {"forward_origin", "via_bot", "sender_chat"}:
+    if "text" not in payload or payload.keys() & {"forward_origin", "via_bot", "sender_chat"}:
         return None
-    called = re.match(r"/autodev(?:@(\w+))?(\s+|$)", message["text"], re.IGNORECASE)
-    if message["from"]["is_bot"] or not (called or message["chat"]["type"] == "private"):
+    called = re.match(r"/autodev(?:@(\w+))?(\s+|$)", payload["text"], re.IGNORECASE)
+    if payload["from"]["is_bot"] or not (called or payload["chat"]["type"] == "private"):
         return None
-    text, answered = message["text"][called.end() if called else 0 :], message.get("reply_to_message", {})
+    text, answered = payload["text"][called.end() if called else 0 :], payload.get("reply_to_message", {})
     return ChatCommand(
         service="telegram",
-        user=str(message["from"]["id"]),
-        channel=str(message["chat"]["id"]),
-        thread=str(message["message_id"]),
+        user=str(payload["from"]["id"]),
+        channel=str(payload["chat"]["id"]),
+        thread=str(payload["message_id"]),
         text="help" if text == "/start" else text.removeprefix("/"),
         quoted=answered.get("text") or answered.get("caption", ""),
         quotes_attachment="caption" in answered,
-        at=message["date"],
+        at=payload["date"],
         addressee=(called and called[1]) or "",
     )
 
 
-def render(page: Note) -> Json:
+def render(page: ChatMessage) -> Json:
     text, entities = "", []
     for span in page.spans:
         # Telegram finds mentions in plain text by itself, though not in code.
         words = span.text if span.style == "code" else re.sub(r"@(?=\w|\Z)", "@\u2060", span.text)
-        extent = {"offset": units(text), "length": units(words)}
+        extent = {"offset": utf16_length(text), "length": utf16_length(words)}
         if span.style != "plain":
             entities.append({"type": "pre" if span.style == "code" else "bold", **extent})
         elif span.url:
             entities.append({"type": "text_link", "url": span.url, **extent})
         text += words
-    message: Json = {"text": text, "entities": entities, "link_preview_options": {"is_disabled": True}}
+    payload: Json = {"text": text, "entities": entities, "link_preview_options": {"is_disabled": True}}
     if page.decision:
         row = [
             {"text": verb.capitalize(), "callback_data": f"{verb} {page.decision}"} for verb in ("approve", "reject")
         ]
-        message["reply_markup"] = {"inline_keyboard": [row]}
-    return message
+        payload["reply_markup"] = {"inline_keyboard": [row]}
+    return payload
 
 
-class Telegram(Chat):
-    room = 2700  # Of 4,096: every second character may be an @ that gets a third beside it.
-    whispers = False
+class Telegram(ChatService):
+    max_length = 2700  # Of 4,096: every second character may be an @ that gets a third beside it.
+    has_ephemeral = False
 
     @property
     def api(self) -> Api:
@@ -127,25 +135,27 @@ class Telegram(Chat):
     async def call(self, method: str, body: Json, seconds: float = 20) -> Any:
         return (await self.api.call("POST", f"/{method}", body, seconds=seconds))["result"]
 
-    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
-        """A bot can read nothing back, so a message that may have arrived is sent again."""
+    async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
+        """Send a page. A bot can read nothing back, so one that may have arrived is sent again."""
         reply = {"reply_parameters": {"message_id": int(thread), "allow_sending_without_reply": True}} if thread else {}
         await self.call("sendMessage", {"chat_id": int(channel), **reply, **render(page)})
 
-    async def send_private(self, heard: ChatCommand, page: Note, turn: Turn, attempt: Attempt) -> None:
+    async def send_private(
+        self, command: ChatCommand, page: ChatMessage, part: ReplyPart, attempt: SendAttempt
+    ) -> None:
         try:
-            await self.post(heard.user, "", page, attempt)
+            await self.post(command.user, "", page, attempt)
         except Refused as refusal:
-            if refusal.status != 403 or heard.channel == heard.user:
+            if refusal.status != 403 or command.channel == command.user:
                 raise
             raise NoPrivateChat("The person has not started a private chat with the bot on Telegram.") from None
 
-    async def is_meant(self, heard: ChatCommand) -> bool:
-        return not heard.addressee or heard.addressee.lower() == (await self.call("getMe", {}))["username"].lower()
+    async def is_for_this_bot(self, command: ChatCommand) -> bool:
+        return not command.addressee or command.addressee.lower() == (await self.call("getMe", {}))["username"].lower()
 
-    async def acknowledge(self, heard: ChatCommand) -> None:
-        if heard.receipt:
-            await self.call("answerCallbackQuery", {"callback_query_id": heard.receipt})
+    async def acknowledge(self, command: ChatCommand) -> None:
+        if command.receipt:
+            await self.call("answerCallbackQuery", {"callback_query_id": command.receipt})
 
-    async def thread(self, heard: ChatCommand) -> Said:
-        return await super().thread(heard) if heard.quoted else Said([])
+    async def thread(self, command: ChatCommand) -> ChatHistory:
+        return await super().thread(command) if command.quoted else ChatHistory([])

@@ -15,7 +15,7 @@ NAMES = {"day": "Today", "month": "This month"}
 
 
 async def budgets(service: Service, repositories: Collection[tuple[int, str]], overall: bool) -> list[Budget]:
-    """The overall ones first, and then the repositories that have spent most today."""
+    """The spend against each cap: the overall ones first, and then the repositories that have spent most today."""
     settings, now = service.settings_of(BotSettings), service.clock.now()
     names = {cap: NAMES[cap.scope] for cap in reversed(shared_caps(settings, None, now)) if overall}
     names |= {shared_caps(settings, number, now)[-1]: f"{name} today" for number, name in repositories}

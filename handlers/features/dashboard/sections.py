@@ -60,12 +60,12 @@ def _places(title: str, findings: list[Finding]) -> Bullets:
 
 
 def _to_approve(shown: str) -> list[Block]:
-    """The coloured diff shortens long lines and long files, and an approval covers all of them."""
+    """The diff, also as plain text: the coloured one shortens long lines and files, and an approval covers all."""
     return [Diff(shown), Fold("Unshortened", "as plain text", [Code(shown)])]
 
 
 def _evidence(data: TaskData) -> list[Block]:
-    """Of the change under way, if it has been verified."""
+    """The evidence for the change under way if it has been verified, or else for the last one."""
     if (proof := (data.cursor and data.cursor.proof) or data.proof) is None:
         return []
     shown, (headline, sentence) = proof.evidence, evidence.conclusion(data, proof)

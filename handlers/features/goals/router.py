@@ -10,19 +10,19 @@ from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.retention import Need
-from autodev.handlers.features.goals import admission, standing, words
-from autodev.handlers.features.goals.board import (
+from autodev.handlers.features.goals import admission, progress, wording
+from autodev.handlers.features.goals.cycle import run_cycle
+from autodev.handlers.features.goals.data import (
     DIRECTION,
     LABEL,
     MAX_GOALS,
-    Board,
+    Backlog,
     Goal,
-    board_of,
-    boards,
+    all_backlogs,
     cycle_key,
-    edit,
+    load_backlog,
+    update_backlog,
 )
-from autodev.handlers.features.goals.cycle import direct
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, request, stale_reads
 from autodev.handlers.pipeline.history import history_of
@@ -40,46 +40,46 @@ from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest
 
 # No issue has this number.
-IN_LINE = 2**31 - 1
+QUEUE_NUMBER = 2**31 - 1
 
 router = Router()
 router.supply(ReservedLabel(LABEL))
-router.supply(kinds.single_step_kind(DIRECTION, direct))
+router.supply(kinds.single_step_kind(DIRECTION, run_cycle))
 
 
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
     service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
     if not (ctx.sender and await _may_set_goal(ctx, ctx.sender)):
-        await standing.drop(service, repo, issue.number, words.RELABELLED)  # Its removal may have gone unseen.
-        await standing.stop_if_aimless(service, repo)
+        await progress.drop(service, repo, issue.number, wording.RELABELLED)  # Its removal may have gone unseen.
+        await progress.cancel_cycle_without_goals(service, repo)
         return
-    if not await stale_reads.still_holds(ctx, lambda now: not standing.why_ended(now), "goal"):
+    if not await stale_reads.still_holds(ctx, lambda now: not progress.why_ended(now), "goal"):
         return
     asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, ctx.sender)
     goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
 
-    def add(board: Board) -> None:
-        if goal.number in board.goals or len(board.goals) < MAX_GOALS:
-            board.goals[goal.number] = goal
+    def add(backlog: Backlog) -> None:
+        if goal.number in backlog.goals or len(backlog.goals) < MAX_GOALS:
+            backlog.goals[goal.number] = goal
 
-    if goal.number not in (await edit(service, repo.ref, add)).goals:
-        await ctx.comment(words.TOO_MANY)
+    if goal.number not in (await update_backlog(service, repo.ref, add)).goals:
+        await ctx.comment(wording.TOO_MANY)
         return
-    await standing.report(service, repo)
-    await _call_for_cycle(service, repo.ref, ctx.delivery_id)
+    await progress.report(service, repo)
+    await _request_cycle(service, repo.ref, ctx.delivery_id)
 
 
 router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=True))
 
 
 async def _may_set_goal(ctx: Context, person: str) -> bool:
-    """Says why not, except to a stranger on a public repository."""
+    """Check the person who added the label. A refusal is commented, except to a stranger on a public repository."""
     try:
         await authorise(ctx.service, ctx.repo, person)
     except NotAWriter:
         if ctx.private:
-            await ctx.comment(words.NEEDS_WRITE)
+            await ctx.comment(wording.NEEDS_WRITE)
     except Declined as refusal:
         await ctx.comment(str(refusal))
     else:
@@ -89,79 +89,79 @@ async def _may_set_goal(ctx: Context, person: str) -> bool:
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def drop_goal(ctx: Context) -> None:
-    is_goal = (await board_of(ctx.service, ctx.repo.ref)).knows(ctx.number)
+    is_goal = (await load_backlog(ctx.service, ctx.repo.ref)).knows(ctx.number)
     if not is_goal:
         return
-    why = standing.why_ended(await ctx.repo.issues.get(ctx.number))
-    if bool(why) != bool(standing.why_ended(stale_reads.issue_in_event(ctx))):
+    why = progress.why_ended(await ctx.repo.issues.get(ctx.number))
+    if bool(why) != bool(progress.why_ended(stale_reads.issue_in_event(ctx))):
         stale_reads.wait_for_github(ctx, "goal")
     if why:
-        await standing.drop(ctx.service, ctx.repo, ctx.number, why)
-        await standing.stop_if_aimless(ctx.service, ctx.repo)
+        await progress.drop(ctx.service, ctx.repo, ctx.number, why)
+        await progress.cancel_cycle_without_goals(ctx.service, ctx.repo)
 
 
-async def _call_for_cycle(service: Service, repository: RepositoryRef, cause: object) -> None:
-    """As an event about the repository, it is retried, and obeys the kill switch and AUTODEV_ALLOWED_REPOS."""
+async def _request_cycle(service: Service, repository: RepositoryRef, cause: object) -> None:
+    """Send the event for a cycle, which is thus retried, and obeys the kill switch and AUTODEV_ALLOWED_REPOS."""
     # One number for all, since the events of one number are handled one at a time.
-    await service.announce("goal_cycle", f"{repository.id}:{cause}", {"issue": {"number": IN_LINE}}, repository)
+    await service.announce("goal_cycle", f"{repository.id}:{cause}", {"issue": {"number": QUEUE_NUMBER}}, repository)
 
 
 @router.every(lambda ctx: Aligned(ctx.service.settings_of(GoalSettings).cycle))
 async def call_for_cycles(ctx: Context) -> None:
     cycle = ctx.service.settings_of(GoalSettings).cycle_at(max(ctx.now.timestamp(), ctx.payload["due"]))
-    for board in await boards(ctx.service):
-        if board.goals:
-            await _call_for_cycle(ctx.service, board.repository, cycle)
+    for backlog in await all_backlogs(ctx.service):
+        if backlog.goals:
+            await _request_cycle(ctx.service, backlog.repository, cycle)
 
 
 @router.on("autodev.goal_cycle")
 async def consider_goals(ctx: Context) -> None:
-    """Starts the director at most once in a cycle, and only if something could come of it."""
+    """Start the director, at most once in a cycle, and only if something could come of it."""
     service, repository = ctx.service, ctx.repo.ref
     cycle = service.settings_of(GoalSettings).cycle_at(service.clock.now())
-    last = (await board_of(service, repository)).cycle
+    last = (await load_backlog(service, repository)).cycle
     if any(task.state.live or last == cycle for task in await service.tasks.about(cycle_key(repository, last))):
         return None
     repo = service.github.repository(await service.tasks.relocate(repository))
     try:
         effective = await config_of(service, repo)
     except ConfigError as error:
-        return await _rest(service, repo, words.bad_config(error))
-    for goal in (await board_of(service, repo.ref)).goals.values():
-        await standing.still_holds(service, repo, effective, goal)
-    if not (board := await standing.follow_up(service, repo)).goals:
+        return await _skip_cycle(service, repo, wording.bad_config(error))
+    for goal in (await load_backlog(service, repo.ref)).goals.values():
+        await progress.recheck_goal(service, repo, effective, goal)
+    if not (backlog := await progress.follow_up(service, repo)).goals:
         return None
-    if why := await _why_rest(service, repo, effective.config, board):
-        return await _rest(service, repo, why)
-    await edit(service, repo.ref, lambda board: setattr(board, "cycle", cycle))
-    asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in board.goals)}")
-    key, allowed = cycle_key(repo.ref, cycle), Authorisation(next(iter(board.goals.values())).by, effective)
+    if why := await _why_skip(service, repo, effective.config, backlog):
+        return await _skip_cycle(service, repo, why)
+    await update_backlog(service, repo.ref, lambda backlog: setattr(backlog, "cycle", cycle))
+    asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in backlog.goals)}")
+    key, allowed = cycle_key(repo.ref, cycle), Authorisation(next(iter(backlog.goals.values())).by, effective)
     await start_task(service, TaskRequest(DIRECTION, Subject(key, repo.ref), allowed, key, asked))
     return None
 
 
-async def _why_rest(service: Service, repo: Repository, config: Config, board: Board) -> str | None:
-    settings, room = service.settings_of(GoalSettings), await standing.room_in(service, board)
+async def _why_skip(service: Service, repo: Repository, config: Config, backlog: Backlog) -> str | None:
+    settings, room = service.settings_of(GoalSettings), await progress.capacity_left(service, backlog)
     if not room.places:
-        return words.PILED_UP if settings.max_open_proposals else words.TURNED_OFF
-    cheapest = admission.price("coder", "XS", await history_of(service, repo.ref), room.task_usd)
+        return wording.PILED_UP if settings.max_open_proposals else wording.TURNED_OFF
+    cheapest = admission.expected_cost("coder", "XS", await history_of(service, repo.ref), room.task_usd)
     if room.usd < settings.max_director_usd + cheapest:
-        return words.NO_MONEY
+        return wording.NO_MONEY
     tip = await repo.git.head(config.base_branch or (await repo.info()).default_branch)
     if tip is None:
-        return words.NO_COMMIT
-    return words.UNCHANGED if standing.outlook(board, tip) == board.fruitless else None
+        return wording.NO_COMMIT
+    return wording.UNCHANGED if progress.inputs_hash(backlog, tip) == backlog.fruitless else None
 
 
-async def _rest(service: Service, repo: Repository, why: str) -> None:
-    await edit(service, repo.ref, lambda board: setattr(board, "note", why))
-    await standing.report(service, repo)
+async def _skip_cycle(service: Service, repo: Repository, why: str) -> None:
+    await update_backlog(service, repo.ref, lambda backlog: setattr(backlog, "note", why))
+    await progress.report(service, repo)
 
 
 async def _is_followed(service: Service, task: Task) -> bool:
     """Whether a goal still waits for this task's outcome, so that housekeeping must keep it."""
     repository, number = task.subject.repository, task.subject.number
-    pieces = (await board_of(service, repository)).pieces if repository and number else []
+    pieces = (await load_backlog(service, repository)).pieces if repository and number else []
     return any(piece.number == number and not piece.closed for piece in pieces)
 
 

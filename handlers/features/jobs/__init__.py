@@ -1,1 +1,1 @@
-"""Jobs without an issue."""
+"""The jobs API: tasks on a branch, a commit or an uploaded archive, with no issue."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK
-from autodev.handlers.features.jobs import names
-from autodev.handlers.features.jobs.names import BadArchive, TooLarge, shown
+from autodev.handlers.features.jobs import archive_paths
+from autodev.handlers.features.jobs.archive_paths import BadArchive, TooLarge, shown
 from autodev.handlers.features.jobs.settings import UploadSettings
 
 MAX_LINKS = 1000
@@ -38,8 +38,8 @@ class Unpacked:
     excludes: Path | None  # The content of .git/info/exclude, the sender's own ignore rules.
 
 
-class _Rationed(io.BufferedReader):
-    """zipfile reads and parses the whole directory at once, before its entries can be counted."""
+class _LimitedReader(io.BufferedReader):
+    """Limits what zipfile may read, since it parses the whole directory before its entries can be counted."""
 
     most_files = 0
 
@@ -54,8 +54,8 @@ def _too_many(most: int) -> TooLarge:
 
 
 def unpack(file: Path, folder: Path, limits: UploadSettings) -> Unpacked:
-    """Raises `BadArchive`."""
-    with _Rationed(io.FileIO(file)) as source:
+    """Check an archive, and write its files' contents into the folder. Raises `BadArchive`."""
+    with _LimitedReader(io.FileIO(file)) as source:
         source.most_files = limits.upload_max_files
         try:
             with zipfile.ZipFile(source) as archive:
@@ -73,7 +73,7 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
     # zipfile gives no more than an entry declares, so the declared sizes are a true bound.
     if sum(entry.file_size for entry in entries.values()) > limits.upload_max_unpacked_mb * 2**20:
         raise TooLarge(f"Unpacked, the archive is over {limits.upload_max_unpacked_mb:g} MB.")
-    top = names.top_folder([*entries, *of_git])
+    top = archive_paths.top_folder([*entries, *of_git])
     entries = {path.removeprefix(f"{top}/"): entry for path, entry in entries.items()}
     modes = {path: _mode(path, entry) for path, entry in entries.items()}
     links = [path for path, mode in modes.items() if mode == SYMLINK]
@@ -83,7 +83,9 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
     for path, member in members.items():
         with archive.open(entries[path]) as packed, member.content.open("wb") as plain:
             shutil.copyfileobj(packed, plain, 2**16)
-    names.check_layout(members, {path: members[path].content.read_bytes().decode(errors="replace") for path in links})
+    archive_paths.check_layout(
+        members, {path: members[path].content.read_bytes().decode(errors="replace") for path in links}
+    )
     excludes = of_git.get(f"{top}/{_EXCLUDES}".lstrip("/"))
     if excludes:
         _mode(_EXCLUDES, excludes)
@@ -99,14 +101,14 @@ def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], dict
         name = _name(entry)
         if name in ("/", ""):  # Dropbox lists the root.
             continue
-        parts = names.parts_of(name)
-        if not parts or names.is_litter(parts):
+        parts = archive_paths.parts_of(name)
+        if not parts or archive_paths.is_litter(parts):
             continue
         if name.endswith(("/", "\\")) or stat.S_ISDIR(entry.external_attr >> 16):
             continue
-        if names.is_git(parts):
+        if archive_paths.is_git(parts):
             of_git["/".join(parts)] = entry
-        elif (path := names.usable(parts)) in entries:
+        elif (path := archive_paths.usable(parts)) in entries:
             raise BadArchive(f"The archive holds {shown(path)} twice.")
         else:
             entries[path] = entry
@@ -114,7 +116,7 @@ def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], dict
 
 
 def _name(entry: zipfile.ZipInfo) -> str:
-    """Never normalised, so that the patch names the files as they are unpacked."""
+    """Decode an entry's name. It is never normalised, so that the patch names the files as they are unpacked."""
     if entry.flag_bits & _UTF8:
         return entry.orig_filename
     raw, extra = entry.orig_filename.encode("cp437"), entry.extra

@@ -11,7 +11,7 @@ from autodev.handlers.destinations.base import Base, Destination, DestinationErr
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.features.jobs import packs
-from autodev.handlers.features.jobs.memory import ChangedFile, Job, Result
+from autodev.handlers.features.jobs.data import ChangedFile, Job, JobResult
 from autodev.handlers.pipeline.context import StepContext
 
 LEFT_OUT = "The sender has files that you were not given. Do not take them for missing, and do not create them."
@@ -42,7 +42,7 @@ async def keep_result(ctx: StepContext, base: str, head: str) -> None:
         return
     await ctx.destination.fetch(base, head)
     diff = await ctx.mirror.diff(base, head)
-    result = Result(
+    result = JobResult(
         base=base, head=head, files=[ChangedFile.model_validate(f, from_attributes=True) for f in diff.files]
     )
     await ctx.storage.put_blob(result.blob, await ctx.mirror.patch(base, head))

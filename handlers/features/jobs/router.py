@@ -9,9 +9,9 @@ from autodev.app.core.task import Outcome, Reason
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
+from autodev.handlers.features.jobs.config import apply_job_options
+from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.destinations import destination_of, keep_result
-from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
-from autodev.handlers.features.jobs.renewal import fit_to_job
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.starting import (
     CifixRequest,
@@ -32,8 +32,8 @@ from autodev.handlers.task.shortfalls import shortfalls
 READY = "The patch is ready."
 
 
-def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
-    """Where a pull request would be handed over, a job without one is done, or has failed."""
+def _ending_without_pull(step: kinds.StepFunction) -> kinds.StepFunction:
+    """Wrap a step, so that a job without a pull request completes or fails where one would be handed over."""
 
     async def run(claimed: Step) -> Outcome:
         outcome = await step(claimed)
@@ -50,7 +50,7 @@ def _completing(step: kinds.StepFunction) -> kinds.StepFunction:
 
 def _kind(name: str) -> Kind:
     kind = kinds.patch_kind(name, plan)
-    return replace(kind, steps={state: _completing(step) for state, step in kind.steps.items()})
+    return replace(kind, steps={state: _ending_without_pull(step) for state, step in kind.steps.items()})
 
 
 def _upload_bytes(service: Service) -> int:
@@ -64,7 +64,7 @@ router.supply(_kind(CIFIX), _kind(UPLOAD))
 router.supply(
     OwnDestination(CIFIX, destination_of),
     OwnDestination(UPLOAD, destination_of),
-    BeforeRun(fit_to_job),
+    BeforeRun(apply_job_options),
     AfterCommit(keep_result),
 )
 router.supply(

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from autodev.agents.workspace.git import SYMLINK
 from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, Member, Unpacked
-from autodev.handlers.features.jobs.names import BadArchive, shown
-from autodev.handlers.features.jobs.private import is_secret
+from autodev.handlers.features.jobs.archive_paths import BadArchive, shown
+from autodev.handlers.features.jobs.secret_files import is_secret
 
 MOST_NAMED = 30
 SECRETS, IGNORED = "Left out as secrets", "Left out because git ignores them"
@@ -25,7 +25,7 @@ class Selection:
 
 
 async def select(found: Unpacked) -> Selection:
-    """Raises `BadArchive`."""
+    """Choose the files to commit, with notes on what is left out. Raises `BadArchive`."""
     secrets = await asyncio.to_thread(
         lambda: {each.path for each in found.members if is_secret(each.path, each.content)}
     )
@@ -40,7 +40,7 @@ async def select(found: Unpacked) -> Selection:
 
 
 def _ignore_rules(found: Unpacked) -> dict[str, bytes]:
-    """By the path at which git looks for them."""
+    """The content of each ignore file, by the path at which git looks for it."""
     files = [each for each in found.members if each.mode != SYMLINK and each.path.lower().endswith(".gitignore")]
     rules = {re.sub(r"(?i)\.gitignore$", ".gitignore", each.path): _read(each.content) for each in files}
     if found.excludes:  # A later rule outranks an earlier one, as .gitignore outranks this file.
@@ -49,7 +49,7 @@ def _ignore_rules(found: Unpacked) -> dict[str, bytes]:
 
 
 def _read(file: Path) -> bytes:
-    """PowerShell's `>` writes UTF-16."""
+    """Read a file of rules as UTF-8. PowerShell's `>` writes UTF-16."""
     if file.stat().st_size > MOST_RULE_BYTES:
         raise BadArchive("One of git's settings files in the archive, such as .gitignore, is over 1 MB.")
     data = file.read_bytes()
@@ -59,7 +59,7 @@ def _read(file: Path) -> bytes:
 
 
 def _submodules(kept: Sequence[Member], folders: Collection[str]) -> list[str]:
-    """Those that came without their files, as all do from GitHub's download button."""
+    """The submodules that came without their files, as all do from GitHub's download button."""
     files = {each.path: each.content for each in kept}
     declared = _read(files[".gitmodules"]).decode(errors="replace") if ".gitmodules" in files else ""
     paths = set(map(PurePosixPath, re.findall(r'(?m)^[ \t]*path[ \t]*=[ \t]*"?([^"\n\0]*[^"\s\0])', declared)))
@@ -68,7 +68,7 @@ def _submodules(kept: Sequence[Member], folders: Collection[str]) -> list[str]:
 
 
 def _listed(paths: Collection[str], folders: Collection[str]) -> str:
-    """A folder of which nothing is left stands for its files."""
+    """The note that names what was left out. A folder of which nothing is left stands for its files."""
     outermost = {
         next((f"{folder}/" for folder in PurePosixPath(path).parents[-2::-1] if str(folder) not in folders), path)
         for path in paths

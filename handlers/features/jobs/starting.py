@@ -15,8 +15,8 @@ from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room
 from autodev.handlers.features.jobs import archive, packs
-from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, Job
-from autodev.handlers.features.jobs.names import BadArchive, shown
+from autodev.handlers.features.jobs.archive_paths import BadArchive, shown
+from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.status import JobStatus, status_of
@@ -62,7 +62,7 @@ class CifixRequest(UploadRequest):
 
 
 def writers_only(viewer: Viewer) -> None:
-    """Anyone with a GitHub account can sign in, and a job spends the operator's money."""
+    """Refuse a viewer who can write to no repository: anyone can sign in, and a job spends the operator's money."""
     if viewer.login is not None and not viewer.repositories:
         raise Refusal(403, "Starting a job needs write access to a repository that AutoDev serves.")
 
@@ -71,7 +71,7 @@ async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     """Start a job on a repository's branch or commit."""
     service, wanted, login = request.service, request.fields, request.viewer.login
     fingerprint = _fingerprint(request)
-    if earlier := await _repeated(request, fingerprint):
+    if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
     await require_room(service)
     ref = await service.github.named(wanted.repository)
@@ -124,7 +124,7 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
         except packs.InvalidPath as error:
             raise Refusal(422, f"git does not allow the path {shown(str(error))}.") from None
     fingerprint = _fingerprint(request, commit)
-    if earlier := await _repeated(request, fingerprint):
+    if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
     configured = any(re.fullmatch(r"\.github/autodev\.ya?ml", each.path.lower()) for each in found.members)
     notes = [note for note, applies in ((GIT_LEFT_OUT, found.had_git), (CONFIG_IGNORED, configured)) if applies]
@@ -151,7 +151,7 @@ def _fingerprint(request: ApiRequest[Any], files: str = "") -> str:
     return hashlib.sha256((request.fields.model_dump_json() + files).encode()).hexdigest()
 
 
-async def _repeated(request: ApiRequest[Any], fingerprint: str) -> Task | None:
+async def _earlier_job(request: ApiRequest[Any], fingerprint: str) -> Task | None:
     for task in await request.service.tasks.about(_subject_key(request)):
         job, repository = TaskData.of(task).feature(Job), task.subject.repository
         if job.fingerprint != fingerprint or (repository and not request.viewer.may_see(repository.id)):
@@ -174,6 +174,6 @@ async def _start(
     service, key, kind = request.service, _subject_key(request), CIFIX if repository else UPLOAD
     wanted = TaskRequest(kind, Subject(key, repository), allowed, key, request.fields.asked, private, prepare=prepare)
     await start_task(service, wanted)
-    task = await _repeated(request, job.fingerprint)  # Another request with this key may have come first.
+    task = await _earlier_job(request, job.fingerprint)  # Another request with this key may have come first.
     assert task
     return await status_of(service, task)

@@ -10,7 +10,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal, visible_task
 from autodev.app.framework.service import Service
-from autodev.handlers.features.jobs.memory import CIFIX, UPLOAD, ChangedFile, Job
+from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence as evidence_view
 

@@ -1,1 +1,1 @@
-"""The roles beside planning, coding and reviewing: research, challenge, browser QA, triage and writing issues."""
+"""The roles beyond planning, coding and reviewing: research, challenge, browser QA, triage, issues and answers."""

@@ -12,7 +12,7 @@ from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.rest import unless
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.hooks import TaskResult
@@ -33,7 +33,7 @@ async def run_command_role(ctx: StepContext) -> Outcome:
     agent_input = role.agent_input(await describe_task(ctx), ctx.data.request.instruction, files)
     result = await run_role(ctx, ctx.name(role.command), role, agent_input, checkout)
     await ctx.storage.put(ctx.name("answer"), role.show(result).model_dump())
-    return ctx.go(State.COMPLETED, words.ANSWERED)
+    return ctx.go(State.COMPLETED, wording.ANSWERED)
 
 
 async def read_reply(service: Service, task: Task) -> TaskResult | None:

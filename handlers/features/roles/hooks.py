@@ -1,15 +1,15 @@
-"""Where these roles join a task that leads to a pull request."""
+"""These roles' hooks into the pipeline, and into other features."""
 
 from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
+from autodev.handlers.features.roles.challenge_and_qa import recheck, run_examination, why_not_runnable
 from autodev.handlers.features.roles.config import RolesConfig
-from autodev.handlers.features.roles.examiners import conduct, obstacle, recheck
-from autodev.handlers.features.roles.filing import settle
-from autodev.handlers.features.roles.memory import CHALLENGE, QA, Examination, Examiner, RolesMemory
+from autodev.handlers.features.roles.data import CHALLENGE, QA, Examination, Examiner, RolesData
+from autodev.handlers.features.roles.findings import report_findings
 from autodev.handlers.features.roles.research import make_report, recent_report
-from autodev.handlers.features.roles.views import reports, words
+from autodev.handlers.features.roles.views import reports, wording
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import TaskResult
 from autodev.handlers.task.data import TaskData
@@ -18,17 +18,17 @@ from autodev.handlers.task.history import as_hint
 MAX_ROUNDS = 2
 
 
-async def research_report(ctx: StepContext, commission: bool) -> str:
-    """A report on the task's subject from the last seven days. With `commission`, one is made if there is none."""
+async def research_report(ctx: StepContext, required: bool) -> str:
+    """Return a report on the task's subject from the last seven days. If `required`, make one if there is none."""
     report = await recent_report(ctx)
-    if report is None and commission:
+    if report is None and required:
         try:
             report = await make_report(ctx)
         except StopStep as stop:
             if stop.state != State.FAILED:
                 raise
-            if words.NO_RESEARCH not in ctx.data.notes:
-                ctx.data.notes.append(words.NO_RESEARCH)
+            if wording.NO_RESEARCH not in ctx.data.notes:
+                ctx.data.notes.append(wording.NO_RESEARCH)
     return report.research.as_text() if report else ""
 
 
@@ -37,7 +37,7 @@ async def examine(ctx: StepContext) -> list[Finding]:
 
     Each examiner is asked once for a pull request. On later commits only its failing tests are run again.
     """
-    data, memory, config = ctx.data, ctx.data.feature(RolesMemory), ctx.data.config.feature(RolesConfig)
+    data, roles, config = ctx.data, ctx.data.feature(RolesData), ctx.data.config.feature(RolesConfig)
     challenge = data.governance.challenge and not data.terms.unattended
     wanted: dict[Examiner, bool] = {
         "challenge": config.challenge == "always" or (challenge and config.challenge == "auto"),
@@ -45,18 +45,18 @@ async def examine(ctx: StepContext) -> list[Finding]:
     }
     await _adopt_commanded(ctx)
     for examiner, is_wanted in wanted.items():
-        last = memory.examinations.get(examiner)
+        last = roles.examinations.get(examiner)
         if is_wanted and (last is None or (last.not_run and last.commit != data.branch.head)):
-            last = await conduct(ctx, examiner)
+            last = await run_examination(ctx, examiner)
         if last:
-            await settle(ctx, last, data.pull.number if data.pull else None)
-        if last and last.standing and last.checked != data.branch.head and not await obstacle(ctx):
+            await report_findings(ctx, last, data.pull.number if data.pull else None)
+        if last and last.open_faults and last.checked != data.branch.head and not await why_not_runnable(ctx):
             await recheck(ctx, last)
             await ctx.save()
-    due = [each for each in memory.examinations.values() if _is_due(each, data.branch.head)]
-    if not due or memory.rounds >= MAX_ROUNDS or await ctx.hold():
+    due = [each for each in roles.examinations.values() if _is_due(each, data.branch.head)]
+    if not due or roles.rounds >= MAX_ROUNDS or await ctx.hold():
         return []
-    memory.rounds += 1
+    roles.rounds += 1
     for examination in due:
         examination.sent = data.branch.head
     return [
@@ -64,28 +64,28 @@ async def examine(ctx: StepContext) -> list[Finding]:
             path=fault.claim.path,
             line=fault.claim.line,
             severity=Severity(fault.claim.severity),
-            text=words.for_coder(fault),
+            text=wording.for_coder(fault),
         )
         for examination in due
-        for fault in examination.standing
+        for fault in examination.open_faults
     ]
 
 
 def _is_due(examination: Examination, head: str) -> bool:
-    """A coder that was shown the faults and changed nothing has given its answer."""
-    return bool(examination.standing) and examination.checked == head != examination.sent
+    """Whether its faults should go to the coder. One that saw them and changed nothing has given its answer."""
+    return bool(examination.open_faults) and examination.checked == head != examination.sent
 
 
 async def _adopt_commanded(ctx: StepContext) -> None:
     """Follow up what a command found on this pull request, unless faults of the task's own are still standing."""
-    own, pull, repository = ctx.data.feature(RolesMemory).examinations, ctx.data.pull, ctx.task.subject.repository
+    own, pull, repository = ctx.data.feature(RolesData).examinations, ctx.data.pull, ctx.task.subject.repository
     if not (pull and repository):
         return
     for task in await ctx.service.tasks.about(repository.link("number", pull.number)):
         is_done = task.kind in (CHALLENGE, QA) and task.state == State.COMPLETED
-        for examiner, theirs in TaskData.of(task).feature(RolesMemory).examinations.items() if is_done else ():
+        for examiner, theirs in TaskData.of(task).feature(RolesData).examinations.items() if is_done else ():
             ours = own.get(examiner)
-            if theirs.standing and (ours is None or (ours.at < theirs.at and not ours.standing)):
+            if theirs.open_faults and (ours is None or (ours.at < theirs.at and not ours.open_faults)):
                 own[examiner] = theirs
 
 
@@ -95,8 +95,8 @@ def can_browse(ctx: StepContext) -> bool:
 
 
 async def read_result(service: Service, task: Task) -> TaskResult | None:
-    memory = TaskData.of(task).redacted(service.redact).feature(RolesMemory)
-    if report := memory.report:
+    roles = TaskData.of(task).redacted(service.redact).feature(RolesData)
+    if report := roles.report:
         summary = f"Recommended: {report.research.recommended}. {as_hint(report.research.reason)}"
         return TaskResult(reports.research(report), summary=summary)
-    return TaskResult(opened_issue=memory.opened) if memory.opened else None
+    return TaskResult(opened_issue=roles.opened) if roles.opened else None

@@ -4,8 +4,8 @@ from autodev.app.framework.steps import Publication
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import unless
-from autodev.handlers.features.roles.memory import Examination, RolesMemory
-from autodev.handlers.features.roles.views import examinations, reports, words
+from autodev.handlers.features.roles.data import Examination, RolesData
+from autodev.handlers.features.roles.views import examinations, reports, wording
 from autodev.handlers.task.data import TaskData
 
 
@@ -13,18 +13,16 @@ async def show_roles(publication: Publication) -> None:
     task, data = publication.task, TaskData.of(publication.task)
     if task.subject.repository is None:
         return
-    repo, memory = publication.service.github.repository(task.subject.repository), data.feature(RolesMemory)
+    repo, roles = publication.service.github.repository(task.subject.repository), data.feature(RolesData)
     number = task.subject.number
-    if memory.report:
-        await _comment(publication, repo, number, memory.report.key, reports.research(memory.report))
-    if memory.triaged and memory.triaged.assessment.nature != "noise":
-        await _comment(
-            publication, repo, number, f"triage:{task.id}", reports.triage(memory.triaged, data.config.label)
-        )
-    if memory.opened:
-        await _comment(publication, repo, number, f"opened:{task.id}:{memory.opened}", words.opened(memory.opened))
+    if roles.report:
+        await _comment(publication, repo, number, roles.report.key, reports.research(roles.report))
+    if roles.triaged and roles.triaged.assessment.nature != "noise":
+        await _comment(publication, repo, number, f"triage:{task.id}", reports.triage(roles.triaged, data.config.label))
+    if roles.opened:
+        await _comment(publication, repo, number, f"opened:{task.id}:{roles.opened}", wording.opened(roles.opened))
     pull = data.pull.number if data.pull else number
-    for examination in memory.examinations.values():
+    for examination in roles.examinations.values():
         if pull and examination.settled:
             await _examination(publication, repo, pull, examination, data.terms.private)
 
@@ -38,7 +36,7 @@ async def _comment(publication: Publication, repo: Repository, number: int | Non
 async def _examination(
     publication: Publication, repo: Repository, number: int, examination: Examination, private: bool
 ) -> None:
-    """A comment is for what somebody asked for or must know. A check run is for every examination."""
+    """Show a check run, and also a comment if somebody asked or a fault was found."""
     report = examinations.report(examination, private=private)
     if examination.commanded or examination.faults:
         await _comment(publication, repo, number, examination.key, report.summary)

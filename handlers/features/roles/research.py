@@ -3,8 +3,8 @@
 from autodev.agents.roles.researcher import RESEARCHER, researcher_input
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.features.roles.memory import RESEARCH, Report, RolesMemory
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.data import RESEARCH, ResearchReport, RolesData
+from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout
@@ -17,21 +17,23 @@ def _about(ctx: StepContext) -> str:
     return short_fingerprint(ctx.data.request.title, ctx.data.request.body)
 
 
-async def recent_report(ctx: StepContext) -> Report | None:
-    """One about the request as it now reads."""
+async def recent_report(ctx: StepContext) -> ResearchReport | None:
+    """Return the stored report, if it is fresh and about the request as it now reads."""
     stored = await ctx.service.storage(ctx.task.subject.key).get(RESEARCH)
-    report = Report.model_validate(stored) if stored else None
+    report = ResearchReport.model_validate(stored) if stored else None
     return report if report and report.about == _about(ctx) and ctx.now - report.at <= FRESH_SECONDS else None
 
 
-async def make_report(ctx: StepContext, question: str = "") -> Report:
+async def make_report(ctx: StepContext, question: str = "") -> ResearchReport:
     checkout, name = await base_checkout(ctx), ctx.name(RESEARCH)
     agent_input = researcher_input(
         await describe_task(ctx), await checkout.mirror.files(checkout.commit), question=question
     )
     found = await run_role(ctx, name, RESEARCHER, agent_input, checkout)
-    report = Report(research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx))
-    ctx.data.feature(RolesMemory).report = report
+    report = ResearchReport(
+        research=found, key=f"{ctx.task.id}/{name}", commit=checkout.commit, at=ctx.now, about=_about(ctx)
+    )
+    ctx.data.feature(RolesData).report = report
     await ctx.save()
     summary, number = f"Recommended: {found.recommended}. {found.reason}", ctx.task.subject.number
     await announce(
@@ -45,4 +47,4 @@ async def make_report(ctx: StepContext, question: str = "") -> Report:
 async def research_on_request(ctx: StepContext) -> Outcome:
     # Away from any issue, the question is the request itself.
     await make_report(ctx, ctx.data.request.instruction if ctx.task.subject.number else "")
-    return ctx.go(State.COMPLETED, words.RESEARCHED)
+    return ctx.go(State.COMPLETED, wording.RESEARCHED)

@@ -8,14 +8,14 @@ from autodev.app.core.errors import Declined
 from autodev.handlers.features.roles import metrics
 from autodev.handlers.features.roles.command_roles import COMMAND_ROLES, publish_reply, read_reply, run_command_role
 from autodev.handlers.features.roles.config import RolesConfig
-from autodev.handlers.features.roles.examining import examine_on_request
+from autodev.handlers.features.roles.data import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
+from autodev.handlers.features.roles.examine_command import examine_on_request
 from autodev.handlers.features.roles.hooks import can_browse, examine, read_result, research_report
-from autodev.handlers.features.roles.memory import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
+from autodev.handlers.features.roles.issue_command import write_issue
 from autodev.handlers.features.roles.publish import show_roles
 from autodev.handlers.features.roles.research import research_on_request
 from autodev.handlers.features.roles.triage import start_triage, triage
-from autodev.handlers.features.roles.views import dashboard, words
-from autodev.handlers.features.roles.writing import write_issue
+from autodev.handlers.features.roles.views import dashboard, wording
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.command_support import authorise_command, instruction_of, require_open_pull, start_here
 from autodev.handlers.pipeline.hooks import AddSections, BeforePlan, BeforeReview, Publish, ReadResult, Specialist
@@ -33,7 +33,7 @@ router.on("issues.opened")(start_triage)
 @router.command("research [TEXT]", role="write")
 async def research(ctx: Context, arguments: str) -> None:
     """Report the options for this issue, or for the question TEXT, and recommend one. It changes nothing."""
-    await _start(ctx, RESEARCH, words.ASK_SOMETHING, needs_text=False)
+    await _start(ctx, RESEARCH, wording.RESEARCH_NEEDS_TEXT, needs_text=False)
 
 
 @router.command("challenge", role="write")
@@ -48,14 +48,14 @@ async def qa(ctx: Context, arguments: str) -> None:
     """Test this pull request in a browser."""
     allowed = await authorise_command(ctx)
     if not allowed.effective.config.feature(RolesConfig).app:
-        raise Declined(words.NO_APP)
+        raise Declined(wording.NO_APP)
     await start_here(ctx, allowed, QA, base_branch=(await require_open_pull(ctx)).base.ref)
 
 
 @router.command("issue TEXT", role="write")
 async def issue(ctx: Context, arguments: str) -> None:
     """Turn TEXT into a well-formed issue, and open it."""
-    await _start(ctx, ISSUE, words.SAY_SOMETHING, needs_text=True)
+    await _start(ctx, ISSUE, wording.ISSUE_NEEDS_TEXT, needs_text=True)
 
 
 async def _start(ctx: Context, kind: str, if_missing: str, *, needs_text: bool) -> None:
@@ -64,13 +64,13 @@ async def _start(ctx: Context, kind: str, if_missing: str, *, needs_text: bool) 
     if not text and (needs_text or not ctx.invocation.issue):
         raise Declined(if_missing)
     if len(text) > MAX_TEXT:
-        raise Declined(words.too_long(MAX_TEXT))
+        raise Declined(wording.too_long(MAX_TEXT))
     await start_here(ctx, allowed, kind, instruction=text)
 
 
 def _register(role: CommandRole[Any]) -> None:
     async def start(ctx: Context, arguments: str) -> None:
-        await _start(ctx, role.command, words.needs_text(role.usage), needs_text=role.needs_text)
+        await _start(ctx, role.command, wording.needs_text(role.usage), needs_text=role.needs_text)
 
     start.__doc__ = role.help
     router.command(role.usage, role="write")(start)

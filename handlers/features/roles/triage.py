@@ -1,4 +1,4 @@
-"""A first look at a new issue. Anyone can cause it, so it has its own small budget, one comment, and no other voice."""
+"""Triage of a new issue. Anyone can cause it, so it has a small budget of its own and writes only one comment."""
 
 from autodev.agents.guards import check_plan
 from autodev.agents.models import OverBudget
@@ -10,9 +10,9 @@ from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
 from autodev.handlers.features.roles.config import RolesConfig
-from autodev.handlers.features.roles.memory import TRIAGE, RolesMemory, Triaged
+from autodev.handlers.features.roles.data import TRIAGE, RolesData, TriageResult
 from autodev.handlers.features.roles.settings import RolesSettings
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.context import StepContext, StopStep, step
@@ -63,9 +63,9 @@ async def triage(ctx: StepContext) -> Outcome:
     try:
         found = await run_role(ctx, ctx.name(TRIAGE), TRIAGER, agent_input, checkout, caps=caps)
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.
-        return ctx.go(State.CANCELLED, words.TRIAGE_SPENT)
+        return ctx.go(State.CANCELLED, wording.TRIAGE_SPENT)
     except StopStep as stop:  # A failed task would keep its checkout for days.
         return ctx.go(State.CANCELLED, str(stop))
     obstacles = [violation.rule for violation in check_plan(found.complexity, found.files, ctx.rules)]
-    ctx.data.feature(RolesMemory).triaged = Triaged(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
-    return ctx.go(State.COMPLETED, words.TRIAGED)
+    ctx.data.feature(RolesData).triaged = TriageResult(assessment=found, obstacles=list(dict.fromkeys(obstacles)))
+    return ctx.go(State.COMPLETED, wording.TRIAGED)

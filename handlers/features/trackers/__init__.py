@@ -1,1 +1,1 @@
-"""Linear and Jira: the label on a ticket starts a task, and its news is commented back."""
+"""Linear and Jira: a label on a ticket starts a task, and the task's progress is commented on the ticket."""

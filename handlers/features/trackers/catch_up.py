@@ -1,4 +1,4 @@
-"""A webhook may never come, so each tracker is also asked what has happened lately."""
+"""Read each tracker's recent history, to make up for webhooks that never came."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ from autodev.app import Event
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Service
 from autodev.app.framework.webhooks import to_store
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Tracker
+from autodev.handlers.features.trackers.interface import LabelAdded, TicketCommand, Tracker
 from autodev.handlers.features.trackers.session import TicketSession
 
 # A search index lags, so each pass reads back beyond the last one.
@@ -19,7 +19,10 @@ GROUPS = {"cancel": "running", "retry": "running", "budget": "budget"}
 
 
 async def catch_up(service: Service, tracker: Tracker) -> None:
-    """The events get the ids of their webhooks where they can, so that one which did come is not handled again."""
+    """Store what has happened since the last pass as events.
+
+    They get the ids of their webhooks where they can, so that one which did come is not handled again.
+    """
     storage, now = service.storage("tickets-read"), service.clock.now()
     # What came before the first pass is nobody's request to this deployment, or has been handled with no record.
     read = await storage.update(tracker.name, lambda kept: kept or {"from": now, "until": now})
@@ -27,8 +30,10 @@ async def catch_up(service: Service, tracker: Tracker) -> None:
     if now - since < GRACE_SECONDS:
         return
     happened = [each for each in await tracker.recent(since, now) if each.at >= since]
-    wanted = {each.ticket.id for each in happened if isinstance(each, Labelled) and tracker.repository_of(each.ticket)}
-    for each in still_meant(happened, tracker.logins):
+    wanted = {
+        each.ticket.id for each in happened if isinstance(each, LabelAdded) and tracker.repository_of(each.ticket)
+    }
+    for each in not_superseded(happened, tracker.logins):
         ticket_id = _ticket_id(each)
         if now - each.at >= GRACE_SECONDS and (
             ticket_id in wanted or await TicketSession(service, tracker, ticket_id).link()
@@ -39,24 +44,26 @@ async def catch_up(service: Service, tracker: Tracker) -> None:
     await storage.put(tracker.name, read | {"until": now})
 
 
-def still_meant(happened: Sequence[Labelled | Commanded], logins: Mapping[str, str]) -> list[Labelled | Commanded]:
-    """Oldest first, without a command that a later one has undone."""
-    kept: list[Labelled | Commanded] = []
+def not_superseded(
+    happened: Sequence[LabelAdded | TicketCommand], logins: Mapping[str, str]
+) -> list[LabelAdded | TicketCommand]:
+    """Return the events oldest first, without any command that a later one has undone."""
+    kept: list[LabelAdded | TicketCommand] = []
     settled: set[tuple[str, str | None]] = set()
     for each in sorted(happened, key=lambda each: -each.at):
-        group = GROUPS.get("retry" if isinstance(each, Labelled) else each.name)
-        if isinstance(each, Labelled) or (_ticket_id(each), group) not in settled:
+        group = GROUPS.get("retry" if isinstance(each, LabelAdded) else each.name)
+        if isinstance(each, LabelAdded) or (_ticket_id(each), group) not in settled:
             kept.insert(0, each)
         if group and (each.actor or "").casefold() in logins:
             settled.add((_ticket_id(each), group))
     return kept
 
 
-def _ticket_id(each: Labelled | Commanded) -> str:
-    return each.ticket.id if isinstance(each, Labelled) else each.ticket_id
+def _ticket_id(each: LabelAdded | TicketCommand) -> str:
+    return each.ticket.id if isinstance(each, LabelAdded) else each.ticket_id
 
 
-def _event(each: Labelled | Commanded) -> Event:
-    if isinstance(each, Commanded):
+def _event(each: LabelAdded | TicketCommand) -> Event:
+    if isinstance(each, TicketCommand):
         return each.event()
     return each.event(f"{each.ticket.id}:history:{each.at}")

@@ -1,4 +1,4 @@
-"""What people do on a ticket: add the label, take it off, and give commands."""
+"""Handlers for what people do on a ticket: add the label, take it off, and give commands."""
 
 from autodev.app import Context
 from autodev.app.core.errors import Declined
@@ -8,10 +8,10 @@ from autodev.app.framework import commands
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github.legible import legible
 from autodev.app.github.models import User
-from autodev.handlers.features.trackers import words
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
+from autodev.handlers.features.trackers import wording
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand
 from autodev.handlers.features.trackers.registry import trackers
-from autodev.handlers.features.trackers.session import Link, TicketSession, why_over
+from autodev.handlers.features.trackers.session import TicketLink, TicketSession, reason_to_end
 from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
@@ -21,7 +21,7 @@ from autodev.handlers.views import replies
 MAX_TITLE = 256
 
 
-def _desk(ctx: Context, ticket_id: str) -> TicketSession:
+def _session(ctx: Context, ticket_id: str) -> TicketSession:
     name = ctx.event.partition(":")[0]
     if (tracker := ctx.service.resource(trackers).get(name)) is None:
         raise LookupError(f"AUTODEV_{name.upper()}_WEBHOOK_SECRET is no longer set.")
@@ -29,38 +29,39 @@ def _desk(ctx: Context, ticket_id: str) -> TicketSession:
 
 
 async def start_ticket(ctx: Context) -> None:
-    event = Labelled.model_validate(ctx.payload)
-    session = _desk(ctx, event.ticket.id)
+    """Start a task for a ticket that has got the label, or say why not."""
+    event = LabelAdded.model_validate(ctx.payload)
+    session = _session(ctx, event.ticket.id)
     if not await session.is_new(event):
         return
-    why = why_over(await session.tracker.standing(session.ticket_id), session.label)
+    why = reason_to_end(await session.tracker.fetch_state(session.ticket_id), session.label)
     if why is None:
-        await session.say(ctx.delivery_id, await _start(ctx, session, event))
-        await session.look(afresh=True)  # The label may have come off before there was a task to cancel.
-    elif why.code == words.CLOSED.code:
-        await session.say(ctx.delivery_id, words.IS_CLOSED)
+        await session.comment(ctx.delivery_id, await _start(ctx, session, event))
+        await session.end_if_over(even_if_seen=True)  # The label may have come off before there was a task to cancel.
+    elif why.code == wording.CLOSED.code:
+        await session.comment(ctx.delivery_id, wording.IS_CLOSED)
     else:
         logger(__name__).warning("no task was started for a ticket", ticket=event.ticket.key, cause=why.text)
 
 
-async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
-    """Returns what to say."""
+async def _start(ctx: Context, session: TicketSession, event: LabelAdded) -> str:
+    """Start the task if the person may, and return the comment to write."""
     service, tracker, ticket = ctx.service, session.tracker, event.ticket
     if (login := session.login(event.actor)) is None:
-        return words.unmapped_user(tracker.name, event.actor)
+        return wording.unmapped_user(tracker.name, event.actor)
     if (name := tracker.repository_of(ticket)) is None:
-        return words.unmapped_place(tracker.name, ticket.places[-1])
+        return wording.unmapped_place(tracker.name, ticket.places[-1])
     if (ref := await service.github.named(name)) is None:
-        return words.not_served(name)
+        return wording.not_installed(name)
     await ctx.at(name)  # It waits while the repository is paused.
     if event.edited:
-        return words.LABEL_MISSED
+        return wording.LABEL_MISSED
     subject = session.subject(ref)
     if (earlier := await session.task()) and earlier.state.live and earlier.subject.key != subject.key:
         return replies.already_live(earlier)
-    link = Link(subject=subject.key, key=ticket.key, url=ticket.url)
+    link = TicketLink(subject=subject.key, key=ticket.key, url=ticket.url)
     if earlier is None:  # Before the task, whose first news needs it.
-        await session.keep(link)
+        await session.save_link(link)
     repo = service.github.repository(ref)
     try:
         allowed = await authorise(service, repo, login)
@@ -70,59 +71,62 @@ async def _start(ctx: Context, session: TicketSession, event: Labelled) -> str:
         request = TaskRequest(RESOLVE, subject, allowed, ctx.delivery_id, text, private, outsider=outsider)
         await start_task(service, request)
     except Declined as refusal:
-        return await _fit_to_show(session, subject, refusal)
-    await session.keep(link)
-    return words.started(ref.name, login)
+        return await _refusal_text(session, subject, refusal)
+    await session.save_link(link)
+    return wording.started(ref.name, login)
 
 
-async def _fit_to_show(session: TicketSession, subject: Subject, refusal: Declined) -> str:
-    """A complaint about the configuration quotes the repository's file."""
+async def _refusal_text(session: TicketSession, subject: Subject, refusal: Declined) -> str:
+    """Word a refusal for the ticket's readers. An error in the configuration would quote the repository's file."""
     withheld = isinstance(refusal, ConfigError) and not await session.may_quote(subject.repository)
-    return words.BAD_CONFIG if withheld else str(refusal)
+    return wording.BAD_CONFIG if withheld else str(refusal)
 
 
 def _text_of(ticket: Ticket) -> AuthorisedRequest:
-    """The key in the title reaches the branch's name, by which the trackers' own GitHub integrations link it."""
+    """Make the request. The key in its title reaches the branch's name, by which the trackers link to GitHub."""
     title = f"{ticket.key} {ticket.title}"
     body = ticket.body if len(title) <= MAX_TITLE else f"{ticket.title}\n\n{ticket.body}"
     return AuthorisedRequest(title=legible(title[:MAX_TITLE]), body=legible(body))
 
 
-async def look_at_ticket(ctx: Context) -> None:
-    await _desk(ctx, ctx.payload["ticket_id"]).look()
+async def check_ticket(ctx: Context) -> None:
+    await _session(ctx, ctx.payload["ticket_id"]).end_if_over()
 
 
-async def obey_ticket(ctx: Context) -> None:
-    given = Commanded.model_validate(ctx.payload)
-    session = _desk(ctx, given.ticket_id)
-    login, task = session.login(given.actor), await session.task()
+async def run_ticket_command(ctx: Context) -> None:
+    """Run a command as the GitHub login that its author is mapped to, and comment the reply."""
+    command = TicketCommand.model_validate(ctx.payload)
+    session = _session(ctx, command.ticket_id)
+    login, task = session.login(command.actor), await session.task()
     if login and task:
-        reply = await _obey(ctx, session, task, login, given)
+        reply = await _run(ctx, session, task, login, command)
     elif login:
-        reply = words.no_task(session.label)
+        reply = wording.no_task(session.label)
     else:  # A stranger must not make the bot talk on just any ticket.
-        reply = words.unmapped_user(session.tracker.name, given.actor) if task else None
+        reply = wording.unmapped_user(session.tracker.name, command.actor) if task else None
     if reply:
-        await session.say(ctx.delivery_id, reply)
+        await session.comment(ctx.delivery_id, reply)
 
 
-async def _obey(ctx: Context, session: TicketSession, task: Task, login: str, given: Commanded) -> str | None:
+async def _run(ctx: Context, session: TicketSession, task: Task, login: str, command: TicketCommand) -> str | None:
     assert task.subject.repository
-    if given.edited:
-        return words.COMMAND_MISSED
-    if given.name not in words.COMMANDS:
-        return words.HELP
-    if given.name == "answer" and not (task.state.live and TaskData.of(task).work.question):
-        return words.NO_QUESTION
-    if given.name == "answer" and not given.arguments:
-        return words.SAY_THE_ANSWER
-    name = "fix" if given.name == "answer" else given.name  # A task that has asked takes any request for the answer.
+    if command.edited:
+        return wording.COMMAND_MISSED
+    if command.name not in wording.COMMANDS:
+        return wording.HELP
+    if command.name == "answer" and not (task.state.live and TaskData.of(task).work.question):
+        return wording.NO_QUESTION
+    if command.name == "answer" and not command.arguments:
+        return wording.SAY_THE_ANSWER
+    name = (
+        "fix" if command.name == "answer" else command.name
+    )  # A task that has asked takes any request for the answer.
     service, subject = ctx.service, task.subject
     try:
-        reply = await commands.give(service, login, subject, name, given.arguments, cause=ctx.delivery_id)
+        reply = await commands.give(service, login, subject, name, command.arguments, cause=ctx.delivery_id)
     except Declined as refusal:
-        return await _fit_to_show(session, subject, refusal)
+        return await _refusal_text(session, subject, refusal)
     if name == "status" and not await session.may_quote(subject.repository):  # It has the plan and the costs.
         data = TaskData.of(task)
-        return words.standing(task, data, await notice_url(service, task, data))
+        return wording.short_status(task, data, await notice_url(service, task, data))
     return reply

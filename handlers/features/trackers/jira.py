@@ -14,8 +14,8 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
-from autodev.handlers.features.trackers import base
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket, Tracker
+from autodev.handlers.features.trackers import interface
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
 from autodev.handlers.views.spans import Block, Span
 
@@ -34,7 +34,7 @@ WRONG_TOKEN = (
 
 
 def _flat(node: object) -> object:
-    """Webhooks carry wiki markup, as a string. Should one carry a document, its text is taken."""
+    """Return a field's text. Webhooks carry wiki markup as a string, but one might carry a document."""
     if not isinstance(node, dict):
         return node or ""
     if not (parts := node.get("content")) and isinstance(attributes := node.get("attrs"), dict):
@@ -85,7 +85,7 @@ class _Written(_Comment, _Times):
 
 
 class _Entry(BaseModel):
-    """Of an issue's history."""
+    """An entry of an issue's history."""
 
     created: AwareDatetime
     actor: str | None = Field(None, validation_alias=AliasPath("author", "accountId"))
@@ -130,18 +130,18 @@ class Jira(Tracker):
         method, _, signature = request.headers.get("X-Hub-Signature", "").partition("=")
         request.verify(signature if method == "sha256" else None)
         hook = _Webhook.model_validate(body := request.json())
-        base.require_fresh(hook.sent, now, FRESH_SECONDS)
+        interface.require_fresh(hook.sent, now, FRESH_SECONDS)
         if hook.event not in ("comment_created", "jira:issue_created", "jira:issue_updated", "jira:issue_deleted"):
             return []
         issue = _Issue.model_validate(body["issue"])
         if hook.event == "comment_created":
             said = _Comment.model_validate(body["comment"])
-            return base.commented(said.id, issue.id, said.author, said.body)
+            return interface.command_events(said.id, issue.id, said.author, said.body)
         event_id = f"{issue.id}:{hook.event.rpartition('_')[2]}:{hook.sent}"
         if self._has_label(issue) if hook.event == "jira:issue_created" else self._adds_label(hook.changes):
-            return [Labelled(ticket=self._ticket(issue), actor=hook.actor, at=hook.sent / 1000).event(event_id)]
+            return [LabelAdded(ticket=self._ticket(issue), actor=hook.actor, at=hook.sent / 1000).event(event_id)]
         may_end = hook.event == "jira:issue_deleted" or any(c.field in ("labels", "status") for c in hook.changes)
-        return base.changed(event_id, issue.id) if may_end else []
+        return interface.change_events(event_id, issue.id) if may_end else []
 
     def _has_label(self, issue: _Issue) -> bool:
         return self.has_label(issue.fields.labels or [])
@@ -165,20 +165,22 @@ class Jira(Tracker):
             places=[fields.project or issue.key.rpartition("-")[0]],
         )
 
-    async def standing(self, ticket_id: str) -> Standing | None:
+    async def fetch_state(self, ticket_id: str) -> TicketState | None:
         found = await self._unless_gone("GET", f"/3/issue/{ticket_id}", fields="labels,status")
         if found is None:
             return None
         fields = found["fields"]
-        return Standing(labels=fields.get("labels") or [], closed=fields["status"]["statusCategory"]["key"] == "done")
+        return TicketState(
+            labels=fields.get("labels") or [], closed=fields["status"]["statusCategory"]["key"] == "done"
+        )
 
-    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
+    async def recent(self, since: float, now: float) -> list[LabelAdded | TicketCommand]:
         await self._check_token()  # A search with a bad one finds nothing, and does not say why.
         # In minutes ago, since a date would be read in the account's time zone.
         jql = f"updated >= -{math.ceil((now - since) / 60) + 1}m AND "
         jql += f'(labels = {json.dumps(self.label, ensure_ascii=False)} OR comment ~ "autodev") ORDER BY created'
         query = {"jql": jql, "fields": "summary,description,labels,creator,project,created,updated"}
-        found: list[Labelled | Commanded] = []
+        found: list[LabelAdded | TicketCommand] = []
         while True:
             page = await self._api.call("GET", "/2/search/jql", query=query)
             for node in page["issues"]:
@@ -190,13 +192,13 @@ class Jira(Tracker):
                 return found
             query["nextPageToken"] = page["nextPageToken"]
 
-    async def _labelling(self, issue: _Issue, times: _Times) -> Labelled:
-        """With no entry for it in the history, the ticket was created with the label."""
+    async def _labelling(self, issue: _Issue, times: _Times) -> LabelAdded:
+        """Find who last added the label. With no entry in the history, the ticket was created with it."""
         history = [_Entry.model_validate(each) async for each in self._each(f"/2/issue/{issue.id}/changelog", "values")]
         last = max((each for each in history if self._adds_label(each.items)), key=lambda e: e.created, default=None)
         actor, at = (last.actor, last.created) if last else (issue.fields.author, times.created)
         others = [change for each in history if each.created >= at and each.actor != actor for change in each.items]
-        return Labelled(
+        return LabelAdded(
             ticket=self._ticket(issue),
             actor=actor,
             at=at.timestamp(),
@@ -204,13 +206,13 @@ class Jira(Tracker):
             edited=any(change.field in REQUEST for change in others),
         )
 
-    async def _commands(self, ticket_id: str, since: float) -> list[Commanded]:
-        found: list[Commanded] = []
+    async def _commands(self, ticket_id: str, since: float) -> list[TicketCommand]:
+        found: list[TicketCommand] = []
         async for each in self._each(f"/2/issue/{ticket_id}/comment", "comments", orderBy="-created"):
             said = _Written.model_validate(each)
             if (at := said.created.timestamp()) < since:
                 break
-            found += base.commands_in(
+            found += interface.parse_commands(
                 said.id, ticket_id, said.author, said.body, at, edited=said.updated > said.created
             )
         return found
@@ -249,7 +251,7 @@ class Jira(Tracker):
 
 
 def document(blocks: Sequence[Block]) -> Json:
-    """Atlassian Document Format. A mention is a node of its own there, so no text can be one."""
+    """Write blocks in Atlassian Document Format. A mention is a node of its own there, so no text can be one."""
     content = [
         {"type": "codeBlock", "content": [{"type": "text", "text": block.spans[0].text}]}
         if block.is_code

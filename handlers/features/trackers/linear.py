@@ -14,8 +14,8 @@ from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Uncertain
-from autodev.handlers.features.trackers import base
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Standing, Ticket, Tracker
+from autodev.handlers.features.trackers import interface
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
 from autodev.handlers.views.spans import Block, Span
 
@@ -25,7 +25,7 @@ CLOSED = ("completed", "canceled", "duplicate")
 ENDING_FIELDS = {"labelIds", "stateId", "trashed", "archivedAt"}
 
 # Filters, since asking for one by its id gives an error if there is none.
-STANDING = """query Standing($id: ID!) {
+STATE = """query Standing($id: ID!) {
   issues(filter: {id: {eq: $id}}, includeArchived: true, first: 1) {
     nodes { trashed state { type } labels(first: 250) { nodes { name } } }
   }
@@ -163,10 +163,14 @@ class Linear(Tracker):
     def receive(self, request: Request, now: float) -> list[Event]:
         request.verify(request.headers.get("Linear-Signature"))
         hook = _Webhook.model_validate(request.json())
-        base.require_fresh(hook.sent, now, FRESH_SECONDS)
+        interface.require_fresh(hook.sent, now, FRESH_SECONDS)
         if (hook.type, hook.action) == ("Comment", "create"):
             said = _Comment.model_validate(hook.data)
-            return base.commented(str(said.id), str(said.issue_id), said.user_id, said.body) if said.issue_id else []
+            return (
+                interface.command_events(str(said.id), str(said.issue_id), said.user_id, said.body)
+                if said.issue_id
+                else []
+            )
         if hook.type != "Issue":
             return []
         issue, before = _Issue.model_validate(hook.data), hook.before or {}
@@ -175,29 +179,33 @@ class Linear(Tracker):
         relabelled = hook.action == "create" or (hook.action == "update" and "labelIds" in before)
         if relabelled and self.has_label(label.name for label in added):
             at = _seconds(hook.happened) if hook.happened else hook.sent / 1000
-            return [Labelled(ticket=issue.ticket(), actor=hook.actor, at=at).event(event_id)]
-        return base.changed(event_id, str(issue.id)) if hook.action == "remove" or ENDING_FIELDS & set(before) else []
+            return [LabelAdded(ticket=issue.ticket(), actor=hook.actor, at=at).event(event_id)]
+        return (
+            interface.change_events(event_id, str(issue.id))
+            if hook.action == "remove" or ENDING_FIELDS & set(before)
+            else []
+        )
 
-    async def standing(self, ticket_id: str) -> Standing | None:
-        for issue in (await self._ask(STANDING, id=ticket_id))["issues"]["nodes"]:
+    async def fetch_state(self, ticket_id: str) -> TicketState | None:
+        for issue in (await self._query(STATE, id=ticket_id))["issues"]["nodes"]:
             labels = [label["name"] for label in issue["labels"]["nodes"]]
-            return None if issue["trashed"] else Standing(labels=labels, closed=issue["state"]["type"] in CLOSED)
+            return None if issue["trashed"] else TicketState(labels=labels, closed=issue["state"]["type"] in CLOSED)
         return None
 
-    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
-        start, found = datetime.fromtimestamp(since, UTC).isoformat(), list[Labelled | Commanded]()
+    async def recent(self, since: float, now: float) -> list[LabelAdded | TicketCommand]:
+        start, found = datetime.fromtimestamp(since, UTC).isoformat(), list[LabelAdded | TicketCommand]()
         async for issue in self._each(LABELLED, "issues", since=start, label=self.label.casefold()):
             found.append(await self._labelling(issue))
         async for said in self._each(COMMANDS, "comments", since=start):
             if said["issueId"]:
                 at, edited = _seconds(said["createdAt"]), bool(said["editedAt"])
-                found += base.commands_in(
+                found += interface.parse_commands(
                     said["id"], said["issueId"], _id(said["user"]), said["body"], at, edited=edited
                 )
         return found
 
-    async def _labelling(self, node: Json) -> Labelled:
-        """With no entry for it in the history, the ticket was created with the label."""
+    async def _labelling(self, node: Json) -> LabelAdded:
+        """Find who last added the label. With no entry in the history, the ticket was created with it."""
         ids = {f"{name}Id": _id(node[name]) for name in ("creator", "team", "project")}
         issue = _Issue.model_validate(node | ids | {"labels": node["labels"]["nodes"]})
         history = [_Change.model_validate(each) async for each in self._each(HISTORY, "issue.history", id=node["id"])]
@@ -205,12 +213,12 @@ class Linear(Tracker):
         last = max(additions, key=lambda each: each.began, default=None)
         actor, at = (last.actor, last.began.timestamp()) if last else (issue.author, _seconds(node["createdAt"]))
         edited = any(each.editors - {actor} for each in history if each.ended.timestamp() >= at)
-        return Labelled(ticket=issue.ticket(), actor=actor, at=at, read_at=_seconds(node["updatedAt"]), edited=edited)
+        return LabelAdded(ticket=issue.ticket(), actor=actor, at=at, read_at=_seconds(node["updatedAt"]), edited=edited)
 
     async def _each(self, query: str, path: str, **variables: object) -> AsyncIterator[Json]:
         after = None
         while True:
-            page = await self._ask(query, after=after, **variables)
+            page = await self._query(query, after=after, **variables)
             for name in path.split("."):
                 page = page[name]
             for node in page["nodes"]:
@@ -221,13 +229,13 @@ class Linear(Tracker):
 
     async def comment_once(self, ticket_id: str, key: str, blocks: Sequence[Block]) -> None:
         own_id = str(uuid.UUID(bytes=hashlib.sha256(f"{ticket_id}:{key}".encode()).digest()[:16], version=4))
-        if (await self._ask(WRITTEN, id=own_id))["comments"]["nodes"]:
+        if (await self._query(WRITTEN, id=own_id))["comments"]["nodes"]:
             return
         comment = {"id": own_id, "issueId": ticket_id, "body": markdown(blocks), "doNotSubscribeToIssue": True}
-        if not (await self._ask(WRITE, input=comment))["commentCreate"]["success"]:
+        if not (await self._query(WRITE, input=comment))["commentCreate"]["success"]:
             raise Uncertain("Linear did not take the comment.")
 
-    async def _ask(self, query: str, **variables: object) -> Any:
+    async def _query(self, query: str, **variables: object) -> Any:
         try:
             answer = await self._api.call("POST", "", {"query": query, "variables": variables})
             if errors := answer.get("errors"):
@@ -250,7 +258,7 @@ def _id(node: Json | None) -> str | None:
 
 
 def markdown(blocks: Sequence[Block]) -> str:
-    """In Linear it is the bare address of a profile that mentions a person, so each is invisibly broken."""
+    """Write blocks in Linear's Markdown. A profile's bare address would mention its person, so it is broken."""
     written = "\n\n".join(_fenced(b.spans[0].text) if b.is_code else "".join(map(_span, b.spans)) for b in blocks)
     return re.sub(r"(?i)(linear\\?\.app/\S{0,200}?/p)(?=rofiles)", "\\1\u200b", written)
 

@@ -1,4 +1,4 @@
-"""The trackers' sources and handlers, and the news that goes back to a ticket."""
+"""Registers each tracker's webhook and events, and comments a task's progress on its ticket."""
 
 from datetime import timedelta
 
@@ -8,9 +8,9 @@ from autodev.app.core.retention import SubjectRecords
 from autodev.app.framework.service import Resource
 from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github import text
-from autodev.handlers.features.trackers import events, words
-from autodev.handlers.features.trackers.base import Tracker
+from autodev.handlers.features.trackers import events, wording
 from autodev.handlers.features.trackers.catch_up import catch_up
+from autodev.handlers.features.trackers.interface import Tracker
 from autodev.handlers.features.trackers.publishing import gate_ticket
 from autodev.handlers.features.trackers.registry import TRACKERS, trackers
 from autodev.handlers.features.trackers.session import TicketSession
@@ -23,7 +23,7 @@ from autodev.handlers.task.endings import ReasonCode
 
 PAUSES = ("approval", "budget", "attention")
 NEWS = ("opened", "ready", "completed", "failed", "cancelled")
-LOOK_SECONDS = 900
+CHECK_SECONDS = 900
 
 router = Router(settings=TrackerSettings)
 router.supply(SubjectRecords("tickets", also=["tickets-labelled"]))
@@ -37,8 +37,8 @@ def _register(tracker: type[Tracker]) -> None:
 
     router.supply(DeclaredSettings(tracker.settings))
     router.on(f"{tracker.name}:labelled")(events.start_ticket)
-    router.on(f"{tracker.name}:changed")(events.look_at_ticket)
-    router.on(f"{tracker.name}:commanded")(events.obey_ticket)
+    router.on(f"{tracker.name}:changed")(events.check_ticket)
+    router.on(f"{tracker.name}:commanded")(events.run_ticket_command)
 
 
 for _tracker in TRACKERS:
@@ -46,27 +46,30 @@ for _tracker in TRACKERS:
 
 
 @router.on(*(f"autodev.task_{kind}" for kind in (*PAUSES, *NEWS)))
-async def tell_ticket(ctx: Context) -> None:
+async def notify_ticket(ctx: Context) -> None:
+    """Comment on the ticket when its task opens a pull request, needs a person, or ends."""
     kind = ctx.event.removeprefix("autodev.task_")
     if (session := TicketSession.of(ctx.service, ctx.payload["subject"])) is None:
         return
     task = await ctx.service.tasks.get(ctx.payload["task_id"])
     data = TaskData.of(task)
     if kind == "opened" and data.pull and (link := await session.link()):
-        await ctx.repo.comments.once(data.pull.number, f"ticket:{task.id}", words.on_pull(link.key, link.url))
-    if task.reason_code == words.GONE.code:
+        await ctx.repo.comments.once(data.pull.number, f"ticket:{task.id}", wording.ticket_link(link.key, link.url))
+    if task.reason_code == wording.GONE.code:
         return
     quoting, url = await session.may_quote(task.subject.repository), await notice_url(ctx.service, task, data)
     if kind in NEWS:
         # The reasons for cancelling are AutoDev's own words.
         quoting |= kind == "cancelled" or (kind == "completed" and task.reason_code == ReasonCode.MERGED)
-        reason = text.block(ctx.payload["reason"]) if quoting else words.details(task, url)
-        await session.say(ctx.delivery_id, words.news(kind, ctx.payload, reason))
+        reason = text.block(ctx.payload["reason"]) if quoting else wording.details(task, url)
+        await session.comment(ctx.delivery_id, wording.news(kind, ctx.payload, reason))
     elif ctx.delivery_id.endswith(f":{task.id}:{news(task, data).get(kind)}"):  # Or else it has been answered.
-        await session.say(ctx.delivery_id, words.pause(task, data.redacted(ctx.service.redact), url, quoting=quoting))
+        await session.comment(
+            ctx.delivery_id, wording.pause(task, data.redacted(ctx.service.redact), url, quoting=quoting)
+        )
 
 
-@router.every(lambda ctx: timedelta(seconds=LOOK_SECONDS) if ctx.service.resource(trackers) else None)
+@router.every(lambda ctx: timedelta(seconds=CHECK_SECONDS) if ctx.service.resource(trackers) else None)
 async def look_at_tickets(ctx: Context) -> None:
     """Catch up with the trackers, since a webhook may never come."""
     service = ctx.service
@@ -79,6 +82,6 @@ async def look_at_tickets(ctx: Context) -> None:
         session, repository = TicketSession.of(service, task.subject.key), task.subject.repository
         if session and repository and not await service.is_paused(repository.id):
             try:
-                await session.look()
+                await session.end_if_over()
             except Exception as error:  # One tracker's outage must not hide the other's tickets.
                 logger(__name__).warning("a ticket could not be looked at", task_id=task.id, cause=str(error))

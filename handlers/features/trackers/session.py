@@ -1,4 +1,4 @@
-"""One ticket at its tracker, and what AutoDev remembers of it."""
+"""Reading and writing one ticket, and the records that link it to its task."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_ending
-from autodev.handlers.features.trackers import words
-from autodev.handlers.features.trackers.base import Labelled, Standing, Tracker
+from autodev.handlers.features.trackers import wording
+from autodev.handlers.features.trackers.interface import LabelAdded, TicketState, Tracker
 from autodev.handlers.features.trackers.length import shortened
 from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.features.trackers.settings import TrackerSettings
@@ -24,7 +24,9 @@ TICKET = "ticket"
 SAME_SECONDS = 5
 
 
-class Link(BaseModel):
+class TicketLink(BaseModel):
+    """Which task a ticket belongs to."""
+
     # The key of the latest task's subject. A ticket that moves to another team may get another.
     subject: str
     key: str
@@ -33,16 +35,16 @@ class Link(BaseModel):
     over: bool = False
 
 
-def why_over(standing: Standing | None, label: str) -> Reason | None:
-    if standing is None:
-        return words.GONE
-    if label.casefold() not in map(str.casefold, standing.labels):
+def reason_to_end(state: TicketState | None, label: str) -> Reason | None:
+    if state is None:
+        return wording.GONE
+    if label.casefold() not in map(str.casefold, state.labels):
         return reasons.label_removed(label)
-    return words.CLOSED if standing.closed else None
+    return wording.CLOSED if state.closed else None
 
 
-def noted(seen: Json | None, event: Labelled) -> Json:
-    """How far a ticket's labellings are handled, with this one unless it has already come the other way."""
+def with_labelling(seen: Json | None, event: LabelAdded) -> Json:
+    """Record the time of this labelling, by webhook or by history, unless it already came the other way."""
     seen = seen or {"webhook": 0, "history": 0}
     if is_repeated(seen, event):
         return seen
@@ -50,7 +52,7 @@ def noted(seen: Json | None, event: Labelled) -> Json:
     return seen | {way: max(seen[way], until)}
 
 
-def is_repeated(seen: Json, event: Labelled) -> bool:
+def is_repeated(seen: Json, event: LabelAdded) -> bool:
     other: float = seen["history" if event.read_at is None else "webhook"]
     return bool(event.at and event.at <= other + SAME_SECONDS)
 
@@ -63,7 +65,7 @@ class TicketSession:
 
     @classmethod
     def of(cls, service: Service, subject_key: str) -> "TicketSession | None":
-        """None if the subject is no ticket, or its tracker has been turned off."""
+        """Find the ticket of a task's subject. None if it has none, or its tracker has been turned off."""
         kind, _, name, ticket_id = [*subject_key.split(":", 3), "", "", ""][:4]
         tracker = service.resource(trackers).get(name)
         return cls(service, tracker, ticket_id) if kind == TICKET and tracker else None
@@ -82,16 +84,16 @@ class TicketSession:
     def login(self, user_id: str | None) -> str | None:
         return self.tracker.logins.get((user_id or "").casefold())
 
-    async def link(self) -> Link | None:
+    async def link(self) -> TicketLink | None:
         stored = await self.service.storage("tickets").get(self._name)
-        return Link.model_validate(stored) if stored else None
+        return TicketLink.model_validate(stored) if stored else None
 
-    async def keep(self, link: Link) -> None:
+    async def save_link(self, link: TicketLink) -> None:
         await self.service.storage("tickets").put(self._name, link.model_dump())
 
-    async def is_new(self, event: Labelled) -> bool:
-        """A labelling can come by webhook and from the history, in either order, with no id in common."""
-        seen = await self.service.storage("tickets-labelled").update(self._name, lambda old: noted(old, event))
+    async def is_new(self, event: LabelAdded) -> bool:
+        """Record a labelling, and say whether it is new. It may come by webhook and by history, under two ids."""
+        seen = await self.service.storage("tickets-labelled").update(self._name, lambda old: with_labelling(old, event))
         return not is_repeated(seen, event)
 
     async def may_quote(self, repository: RepositoryRef | None) -> bool:
@@ -103,18 +105,18 @@ class TicketSession:
         link = await self.link()
         return await task_at(self.service, Subject(link.subject)) if link else None
 
-    async def say(self, key: str, markdown: str) -> None:
-        """Once for each key. The name in front also keeps the comment from ever being a command."""
+    async def comment(self, key: str, markdown: str) -> None:
+        """Write a comment, once for each key. The name in front keeps it from ever being read as a command."""
         blocks = shortened(blocks_of(f"**AutoDev**\n\n{self.service.redact(markdown)}"))
         await self.tracker.comment_once(self.ticket_id, key, blocks)
 
-    async def look(self, *, afresh: bool = False) -> None:
-        """End the task if people have closed the ticket or taken its label off. Merged wins."""
+    async def end_if_over(self, *, even_if_seen: bool = False) -> None:
+        """End the task if people have closed the ticket or taken its label off. A merge takes precedence."""
         task, link = await self.task(), await self.link()
         if not (task and link):
             return
-        why = why_over(await self.tracker.standing(self.ticket_id), self.label)
-        if why and task.state.live and (afresh or not link.over):
+        why = reason_to_end(await self.tracker.fetch_state(self.ticket_id), self.label)
+        if why and task.state.live and (even_if_seen or not link.over):
             ending, _ = await present_ending(repo_of(self.service, task.subject), task, TaskData.of(task))
             why = reasons.of_ending(ending, TaskData.of(task)) if ending else why
             await self.service.tasks.end(task, ending.state if ending else State.CANCELLED, why)

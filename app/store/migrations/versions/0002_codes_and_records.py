@@ -62,6 +62,11 @@ def _move_totals(db: sa.Connection) -> None:
 # As `plugin:function`.
 HANDLERS: dict[str, str] = {
     "autodev:look_again": "autodev:pushed",
+    "autodev:obey_chat": "autodev:run_chat_command",
+    "autodev:tell_asker": "autodev:send_chat_result",
+    "autodev:obey_ticket": "autodev:run_ticket_command",
+    "autodev:look_at_ticket": "autodev:check_ticket",
+    "autodev:tell_ticket": "autodev:notify_ticket",
 }
 
 SCHEDULES: dict[str, str] = {}
@@ -188,6 +193,8 @@ def convert_message(body: Json) -> Json:
 def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | None:
     """The record's new owner, name and value, or None to delete it. `value` must not be changed in place."""
     name = _held_key(name)
+    if owner.startswith("delivery:") and name == "chat:reply":
+        value = {"message" if key == "note" else key: part for key, part in value.items()}
     return owner, name, value
 
 

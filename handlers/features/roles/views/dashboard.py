@@ -4,26 +4,26 @@ from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.qa import Scenario
 from autodev.agents.roles.researcher import Research
 from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Picture, Table, Text, Tone
-from autodev.handlers.features.roles.memory import Examination, Fault, RolesMemory
+from autodev.handlers.features.roles.data import Examination, Fault, RolesData
 from autodev.handlers.task.data import TaskData
 
 TITLES = {"challenge": "Challenge", "qa": "Browser QA"}
 
 
 def sections(task_id: str, data: TaskData) -> dict[str, list[Block]]:
-    memory = data.feature(RolesMemory)
-    found = {TITLES[name]: _examination(task_id, each) for name, each in memory.examinations.items()}
-    if memory.report:
-        found["Research"] = _research(memory.report.research)
-    if memory.triaged:
-        said = memory.triaged.assessment
+    roles = data.feature(RolesData)
+    found = {TITLES[name]: _examination(task_id, each) for name, each in roles.examinations.items()}
+    if roles.report:
+        found["Research"] = _research(roles.report.research)
+    if roles.triaged:
+        said = roles.triaged.assessment
         found["Triage"] = [
             Text(said.summary),
             Facts([("Nature", said.nature), ("Size", said.complexity), ("Labels", ", ".join(said.labels) or "none")]),
             Bullets("Questions", said.missing),
-            Bullets("Obstacles", memory.triaged.obstacles),
+            Bullets("Obstacles", roles.triaged.obstacles),
         ]
-    if draft := memory.draft:
+    if draft := roles.draft:
         found["Issue"] = [Text(f"**{draft.title}**"), Text(draft.problem), Bullets("Done when", draft.done)]
     return found
 
@@ -53,10 +53,10 @@ def _examination(task_id: str, examination: Examination) -> list[Block]:
 
 
 def _fault(fault: Fault, *, own: bool) -> Fold:
-    """A screenshot is a blob of the task that took it."""
+    """One fault, folded. Its screenshot is a blob of the task that took it, so only that task's page has it."""
     claim = fault.claim
-    standing = f"gone in `{fault.gone_in[:7]}`" if fault.gone_in else f"failed {fault.failures} of {RUNS} runs"
-    facts = [("Expected", claim.expected), ("Where", f"`{claim.path}`"), ("Standing", standing)]
+    status = f"gone in `{fault.gone_in[:7]}`" if fault.gone_in else f"failed {fault.failures} of {RUNS} runs"
+    facts = [("Expected", claim.expected), ("Where", f"`{claim.path}`"), ("Standing", status)]
     blocks: list[Block] = [
         Facts([*facts, ("Older than the change", "yes" if fault.predates_change else "no")]),
         Bullets("Steps", claim.steps if isinstance(claim, Scenario) else []),

@@ -4,8 +4,8 @@ from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.challenger import Claim
 from autodev.app.github import text
 from autodev.app.github.checks import Report
-from autodev.handlers.features.roles.memory import Examination, Fault
-from autodev.handlers.features.roles.views.words import NAMES, headline
+from autodev.handlers.features.roles.data import Examination, Fault
+from autodev.handlers.features.roles.views.wording import NAMES, headline
 from autodev.handlers.views.markdown import counted, joined, listed
 
 CHECKS = {"challenge": "AutoDev challenge", "qa": "AutoDev browser QA"}
@@ -13,7 +13,7 @@ UNFILED = {"limit": "the day's limit of issues is reached", "refused": "GitHub r
 
 
 def report(examination: Examination, *, private: bool) -> Report:
-    """Never a failure: that a test fails was measured, but what it expects is a model's opinion."""
+    """The check run. It never fails: that a test fails was measured, but what it expects is a model's opinion."""
     shown = [fault for fault in examination.faults if not fault.is_withheld(private=private)]
     withheld = len(examination.faults) - len(shown)
     cause, _, output = examination.not_run.partition("\n")
@@ -30,7 +30,7 @@ def report(examination: Examination, *, private: bool) -> Report:
         listed("Tests that do not count", examination.dismissed),
     )
     return Report(
-        "neutral" if examination.not_run or examination.standing else "success", headline(examination), summary
+        "neutral" if examination.not_run or examination.open_faults else "success", headline(examination), summary
     )
 
 
@@ -39,14 +39,14 @@ def _page(examination: Examination) -> str:
 
 
 def _fault(examination: Examination, fault: Fault) -> str:
-    heading = f"### {text.line(fault.claim.title)}\n{_fate(examination, fault)}"
+    heading = f"### {text.line(fault.claim.title)}\n{_status_line(examination, fault)}"
     return heading if fault.issue else joined(heading, bug_report(examination, fault))
 
 
-def _fate(examination: Examination, fault: Fault) -> str:
+def _status_line(examination: Examination, fault: Fault) -> str:
     if fault.gone_in:
         return f"It no longer reproduces on {fault.gone_in[:7]}."
-    if fault.is_ours:
+    if fault.is_from_change:
         still = (
             f"Its test still does not pass on {examination.checked[:7]}. "
             if examination.checked != examination.commit

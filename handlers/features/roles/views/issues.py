@@ -3,9 +3,9 @@
 from autodev.agents.roles.issue_writer import Draft
 from autodev.app.core.task import Task
 from autodev.app.github import text
-from autodev.handlers.features.roles.memory import Examination, Fault
+from autodev.handlers.features.roles.data import Examination, Fault
 from autodev.handlers.features.roles.views.examinations import bug_report
-from autodev.handlers.features.roles.views.words import NAMES
+from autodev.handlers.features.roles.views.wording import NAMES
 from autodev.handlers.views.markdown import joined, listed
 
 

@@ -2,14 +2,14 @@
 
 from autodev.agents.roles.researcher import Option
 from autodev.app.github import text
-from autodev.handlers.features.roles.memory import Report, Triaged
+from autodev.handlers.features.roles.data import ResearchReport, TriageResult
 from autodev.handlers.views.markdown import joined, listed
 
 NO_WORK = {"question": "No: it asks for an answer, not a change.", "decision": "Not yet: people must decide first."}
 TOO_LARGE = ("max_complexity", "max_files")
 
 
-def research(report: Report) -> str:
+def research(report: ResearchReport) -> str:
     found = report.research
     return joined(
         f"**AutoDev's research recommends: {text.line(found.recommended)}**",
@@ -32,8 +32,8 @@ def _option(option: Option) -> str:
     )
 
 
-def triage(triaged: Triaged, label: str) -> str:
-    """Names are set as code, so that nobody is notified."""
+def triage(triaged: TriageResult, label: str) -> str:
+    """The triage comment. Names are set as code, so that nobody is notified."""
     found = triaged.assessment
     why = f" ({text.line(found.assignee_reason)})" if found.assignee_reason else ""
     suggestions = [
@@ -50,7 +50,7 @@ def triage(triaged: Triaged, label: str) -> str:
     )
 
 
-def _could_take(triaged: Triaged, label: str) -> str:
+def _could_take(triaged: TriageResult, label: str) -> str:
     found = triaged.assessment
     if found.nature in NO_WORK:
         return NO_WORK[found.nature]

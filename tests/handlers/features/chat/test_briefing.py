@@ -27,7 +27,7 @@ from autodev.app.store import schema
 from autodev.handlers.cli import commands
 from autodev.handlers.features.chat import mail
 from autodev.handlers.features.chat.briefing import compose
-from autodev.handlers.features.chat.notes import note
+from autodev.handlers.features.chat.messages import message
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.views import reasons
 
@@ -169,7 +169,7 @@ async def test_mail_goes_over_verified_tls_and_a_refusal_is_told_from_a_delay(sm
     settings = ChatSettings.load(by_mail(f"{scheme}://me%40example.com:p%2Fss@{address}"))
 
     async def send():
-        await mail.send(settings, "team@example.com", note("Subject\nÜber\n.\nall"), datetime.now(UTC))
+        await mail.send(settings, "team@example.com", message("Subject\nÜber\n.\nall"), datetime.now(UTC))
 
     with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
         await send()

@@ -11,8 +11,8 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.handlers.features.chat import discord, slack, telegram, words
-from autodev.handlers.features.chat.notes import CUT, from_markdown, note, pages
+from autodev.handlers.features.chat import discord, slack, telegram, wording
+from autodev.handlers.features.chat.messages import CUT, from_markdown, message, pages
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
@@ -39,7 +39,7 @@ READERS = {
 @example([Span("*" * 3000), Span("`" * 3000, "code")])
 @example([Span("a", "bold"), Span("b")] * 150)
 def test_every_service_accepts_any_note_and_nothing_is_lost_unsaid(spans):
-    whole = note(*spans, decision="0123456789ab 0123456789")
+    whole = message(*spans, decision="0123456789ab 0123456789")
     for chat, read in READERS.items():
         paged = pages(whole, chat.room)
         sent = [read(page) for page in paged]
@@ -58,7 +58,7 @@ def test_githubs_markdown_reads_as_it_does_there():
         "<details><summary>More</summary>\n\n| x | y |\n| - | - |\n| 1 | 2 |\n\n</details>\n\n```diff\n-  a\n+ <b>\n```"
     )
     spans = from_markdown(markdown)
-    assert note(*spans).text == (
+    assert message(*spans).text == (
         "Head costs $1 <b>\nnext\n- a b\n- c (https://example.com)\n\nMore\n\nx · y\n1 · 2\n-  a\n+ <b>"
     )
     assert (spans[0], spans[-1]) == (Span("Head", "bold"), Span("-  a\n+ <b>", "code"))
@@ -73,7 +73,7 @@ def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons
         asked=AuthorisedRequest(title="An upload"), config=Config.model_construct(), pause=pause
     )
     task = Task("0123456789ab", "resolve", Subject("job:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
-    asked = words.approval(Redactor({}), task, data, "https://example.com", link)
+    asked = wording.approval(Redactor({}), task, data, "https://example.com", link)
     assert bool(asked.decision) == buttons
     assert (asked.text.count("a test") == lines) == ("only the beginning" not in asked.text) == (lines == 400)
 
@@ -111,6 +111,9 @@ def test_a_wrong_setting_is_named_with_its_cure(wrong, cure):
 def test_the_manuals_examples_load():
     manual = (ROOT / "docs/run/chat.md").read_text()
     example = dict(re.findall(r"^(AUTODEV_\w+)=(.*)", manual, re.MULTILINE))
-    assert ChatSettings.load(example | {"AUTODEV_SLACK_BOT_TOKEN": "x"}).home_of("slack:C0123DEV") == "acme/shop"
+    assert (
+        ChatSettings.load(example | {"AUTODEV_SLACK_BOT_TOKEN": "x"}).default_repository("slack:C0123DEV")
+        == "acme/shop"
+    )
     manifest = yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert "chat:write" in manifest["oauth_config"]["scopes"]["bot"]

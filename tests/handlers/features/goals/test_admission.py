@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.roles.director import Proposal
-from autodev.handlers.features.goals.admission import Room, adjusted, admit, key_of, places, repeats
-from autodev.handlers.features.goals.board import Piece
+from autodev.handlers.features.goals.admission import Capacity, admit, issue_key, places, repeats, score
+from autodev.handlers.features.goals.data import PieceOfWork
 from autodev.handlers.task.history import History, HistoryEntry
 
-AMPLE = Room(places=3, usd=100, task_usd=5)
+AMPLE = Capacity(places=3, usd=100, task_usd=5)
 
 
 def proposal(title="Cache the index", **changes):
@@ -19,7 +19,7 @@ def proposal(title="Cache the index", **changes):
 
 def piece(title, result="open", **changes):
     fields = proposal(title, **changes).model_dump()
-    return Piece(key=title, scores="", usd=5, result=result, closed=result != "open", **fields)
+    return PieceOfWork(key=title, scores="", usd=5, result=result, closed=result != "open", **fields)
 
 
 def record(grade, usd=1):
@@ -36,14 +36,14 @@ def test_the_best_three_are_admitted():
 
 
 def test_without_history_each_is_priced_at_a_whole_budget():
-    offered, room = [proposal("first"), proposal("second")], Room(3, 9, 5)
+    offered, room = [proposal("first"), proposal("second")], Capacity(3, 9, 5)
     assert fates(offered, room=room) == {"first": "", "second": "budget"}
     assert fates(offered, room=room, history=record("success")) == {"first": "", "second": ""}
 
 
 def test_past_outcomes_move_the_scores():
     def scores(pieces=(), history=None):
-        scored = adjusted(proposal(), pieces, history or History(), 5)
+        scored = score(proposal(), pieces, history or History(), 5)
         return scored.impact, scored.cost, scored.risk
 
     assert scores() == scores([piece("x", "declined", worker="researcher"), piece("y")]) == (3, 2, 2)
@@ -84,10 +84,12 @@ def test_over_any_cycles_nothing_is_admitted_twice_or_beyond_the_room(cycles, us
     pieces, keys = [], []
     for offered in cycles:
         taken = [
-            s for s in admit(offered, pieces, [], History(), Room(places(pieces, most_open), usd, 5)) if not s.refused
+            s
+            for s in admit(offered, pieces, [], History(), Capacity(places(pieces, most_open), usd, 5))
+            if not s.refused
         ]
         assert len(taken) <= 3
         assert sum(scored.usd for scored in taken) <= max(usd, 0)
         pieces += [piece(scored.proposal.title) for scored in taken]
-        keys += [key_of(scored.proposal) for scored in taken]
+        keys += [issue_key(scored.proposal) for scored in taken]
     assert len(set(keys)) == len(keys) <= most_open

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.handlers.features.jobs.archive import unpack
-from autodev.handlers.features.jobs.names import BadArchive
+from autodev.handlers.features.jobs.archive_paths import BadArchive
 from autodev.handlers.features.jobs.settings import UploadSettings
 from support.api import Link, Script, zipped
 

@@ -6,8 +6,8 @@ import pytest
 
 from autodev.app.testing.model import call
 from autodev.handlers.features.jobs.archive import unpack
-from autodev.handlers.features.jobs.names import BadArchive
-from autodev.handlers.features.jobs.private import is_secret
+from autodev.handlers.features.jobs.archive_paths import BadArchive
+from autodev.handlers.features.jobs.secret_files import is_secret
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.settings import UploadSettings
 from support.api import Api, Link, zipped

@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.app.testing.model import call, finish
-from autodev.handlers.features.roles.memory import RolesMemory
+from autodev.handlers.features.roles.data import RolesData
 from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, WEB_CONFIG, WORKING_PAGE, scenario
 from support.world import CODER, PLANNER, done, plan, write
@@ -39,7 +39,7 @@ async def test_a_planted_bug_is_found_reported_and_sent_back_until_it_is_gone(wo
         assert part in report
     assert "Passed: 1 test." in report and "TimeoutError" in report
     assert f"no longer reproduces on {pull.head_sha[:7]}" in report
-    [fault] = (await world.data(issue)).feature(RolesMemory).examinations["qa"].faults
+    [fault] = (await world.data(issue)).feature(RolesData).examinations["qa"].faults
     screenshot = await world.harness.service.storage((await world.task(issue)).id).blob(fault.screenshot)
     assert screenshot.startswith(b"\x89PNG") and len(screenshot) > 2000
 

@@ -4,7 +4,7 @@ import pytest
 
 from autodev.agents.evidence.reproduction import ReproductionRun, first_failure, reproduce, symptoms
 from autodev.app.testing.model import call, finish
-from autodev.handlers.features.roles.filing import claimed
+from autodev.handlers.features.roles.findings import with_claim
 from support.roles import CHALLENGER, EMPTY, FLOORED, HALF, LIBRARY, MEAN, ODD, challenge, claim, unit_test
 from support.world import CODER, answered, done, plan, write
 from support.world import PLANNER as PLANNING
@@ -63,12 +63,12 @@ def test_the_source_that_pytest_shows_is_no_symptom():
 
 
 def test_one_task_at_a_time_may_open_an_issue_and_only_so_many_a_day():
-    first = claimed(None, "a", "one", 0, most=2)
-    assert claimed(first, "a", "two", 10, most=2) == first
-    assert claimed(first, "a", "two", 1000, most=2)["a"]["task"] == "two"
-    full = claimed(first, "b", "one", 0, most=2)
-    assert "c" not in claimed(full, "c", "one", 86_000, most=2)
-    assert list(claimed(full, "c", "one", 86_400, most=2)) == ["c"]
+    first = with_claim(None, "a", "one", 0, most=2)
+    assert with_claim(first, "a", "two", 10, most=2) == first
+    assert with_claim(first, "a", "two", 1000, most=2)["a"]["task"] == "two"
+    full = with_claim(first, "b", "one", 0, most=2)
+    assert "c" not in with_claim(full, "c", "one", 86_000, most=2)
+    assert list(with_claim(full, "c", "one", 86_400, most=2)) == ["c"]
 
 
 def persons_pull(repo, files=None, branch="topic"):

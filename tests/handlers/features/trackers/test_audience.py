@@ -6,7 +6,7 @@ import pytest
 
 from autodev.app.core.states import State
 from autodev.app.core.task import ERROR, Reason, Subject, Task
-from autodev.handlers.features.trackers import words
+from autodev.handlers.features.trackers import wording
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
 from support.world import PLANNER, plan
@@ -28,7 +28,7 @@ def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
         asked=AuthorisedRequest(title="ENG-1"), config=Config.model_construct(), pause=pause
     )
     task = Task("0123456789ab", "resolve", Subject("ticket:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
-    said = words.pause(task, data, url, quoting=quoting)
+    said = wording.pause(task, data, url, quoting=quoting)
     assert ("A secret" in said, "approve v1" in said) == (quoting, bool(url or quoting))
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import ERROR, Reason
-from autodev.handlers.features.trackers.base import Commanded, Labelled, Ticket
-from autodev.handlers.features.trackers.catch_up import still_meant
+from autodev.handlers.features.trackers.catch_up import not_superseded
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand
 from autodev.handlers.features.trackers.registry import trackers
-from autodev.handlers.features.trackers.session import is_repeated, noted
+from autodev.handlers.features.trackers.session import is_repeated, with_labelling
 from support.world import PLANNER
 
 from .stand_ins import FakeJira, FakeLinear
@@ -86,7 +86,7 @@ async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(world, tra
 async def test_a_scoped_token_works_at_its_own_address_and_links_go_to_the_site(world, tracker):
     repo, tracker.scoped = world.repository(), True
     with pytest.raises(Refused, match="AUTODEV_JIRA_API_URL"):
-        await world.harness.service.resource(trackers)["jira"].standing(tracker.ticket().id)
+        await world.harness.service.resource(trackers)["jira"].fetch_state(tracker.ticket().id)
     await world.restart(AUTODEV_JIRA_API_URL=tracker.url + tracker.GATEWAY)
     await tracker.label(tracker.ticket(), "auto-dev")
     assert any(f"({tracker.url}/browse/ENG-2)" in said for said in world.said(repo.pulls[0]))
@@ -104,12 +104,12 @@ async def test_a_scoped_token_works_at_its_own_address_and_links_go_to_the_site(
 )
 def test_a_late_command_does_not_undo_a_later_one(given, kept):
     happened = [
-        Labelled(ticket=TICKET, actor=actor, at=at)
+        LabelAdded(ticket=TICKET, actor=actor, at=at)
         if name == "label"
-        else Commanded(ticket_id="1", actor=actor, name=name, arguments="", at=at)
+        else TicketCommand(ticket_id="1", actor=actor, name=name, arguments="", at=at)
         for at, (actor, name) in enumerate(each.split(":") for each in given.split())
     ]
-    assert [getattr(each, "name", "label") for each in still_meant(happened[::-1], {"ann": "ann"})] == kept.split()
+    assert [getattr(each, "name", "label") for each in not_superseded(happened[::-1], {"ann": "ann"})] == kept.split()
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,6 @@ def test_a_late_command_does_not_undo_a_later_one(given, kept):
 def test_a_labelling_counts_once_whichever_way_it_comes_first(times, new):
     seen, found = None, []
     for at, read_at in times:
-        event = Labelled(ticket=TICKET, actor=None, at=at, read_at=read_at)
-        found.append(not is_repeated(seen := noted(seen, event), event))
+        event = LabelAdded(ticket=TICKET, actor=None, at=at, read_at=read_at)
+        found.append(not is_repeated(seen := with_labelling(seen, event), event))
     assert found == new

@@ -14,7 +14,7 @@ from autodev.app.core.delivery import Rejected
 from autodev.app.core.errors import Refused, SetupError
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
-from autodev.handlers.features.trackers import base, jira, linear
+from autodev.handlers.features.trackers import interface, jira, linear
 from autodev.handlers.features.trackers.length import CUT, shortened
 from autodev.handlers.views.spans import Block, Span, blocks_of
 from support.downloads import linear_verifier
@@ -123,7 +123,10 @@ def test_a_wrong_mapping_names_its_cause(name, value, cause):
     ],
 )
 def test_only_a_comment_that_begins_with_a_command_is_one(comment, command):
-    found = [(event.payload["name"], event.payload["arguments"]) for event in base.commented("1", "2", "3", comment)]
+    found = [
+        (event.payload["name"], event.payload["arguments"])
+        for event in interface.command_events("1", "2", "3", comment)
+    ]
     assert found == ([command] if command else [])
 
 
@@ -177,5 +180,5 @@ async def test_an_error_in_linears_answer_is_cut_only_once_the_key_is_out_of_it(
         given = {"URL": str(server.make_url("/")), "API_KEY": "Zq9" * 15, "REPOS": "ENG=acme/project"}
         own = linear.LinearSettings.load({f"AUTODEV_LINEAR_{name}": value for name, value in given.items()})
         with pytest.raises(Refused, match="redacted") as raised:
-            await linear.Linear(own, "auto-dev").standing("1")
+            await linear.Linear(own, "auto-dev").fetch_state("1")
     assert "Zq" not in str(raised.value)

@@ -1,4 +1,4 @@
-"""A message for any service. It holds no markup, so nobody's words can become a link or a mention."""
+"""A message for any chat service, and its pages. It holds no markup, so no text can become a link or a mention."""
 
 from itertools import groupby
 
@@ -14,7 +14,7 @@ CUT = "\n… (cut short)"
 SPAN_COST = 40
 
 
-class Note(BaseModel):
+class ChatMessage(BaseModel):
     spans: list[Span]
     # "TASK VERSION", if the note has buttons to approve and reject.
     decision: str = ""
@@ -24,7 +24,7 @@ class Note(BaseModel):
         return "".join(f"{span.text} <{span.url}>" if span.url else span.text for span in self.spans)
 
 
-def note(*parts: str | Span, decision: str = "") -> Note:
+def message(*parts: str | Span, decision: str = "") -> ChatMessage:
     spans: list[Span] = []
     for part in parts:
         span = Span(part) if isinstance(part, str) else part
@@ -32,7 +32,7 @@ def note(*parts: str | Span, decision: str = "") -> Note:
             span = Span(spans.pop().text + span.text)
         if span.text:
             spans.append(span._replace(text=encodable(span.text)))
-    return Note(spans=spans, decision=decision)
+    return ChatMessage(spans=spans, decision=decision)
 
 
 def bold(text: str) -> Span:
@@ -44,7 +44,7 @@ def link(text: str, url: str | None) -> Span:
 
 
 def line(redact: Redactor, text: str, most: int = 150) -> str:
-    """Redacted first, since the part of a secret that a cut leaves is not recognised."""
+    """Make one short line of a text. Secrets go first, since the part of one that a cut leaves is not recognised."""
     return shortened(redact(text), most)
 
 
@@ -53,34 +53,36 @@ def shortened(text: str, most: int = 150) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def units(text: str) -> int:
+def utf16_length(text: str) -> int:
     """Length in UTF-16, the strictest way in which the services count."""
     return len(text.encode("utf-16-le")) // 2
 
 
-def pages(whole: Note, room: int, most: int = MOST_PAGES) -> list[Note]:
-    """Messages of at most `room` units each. The last has the buttons, or else says that there was more."""
+def pages(whole: ChatMessage, max_length: int, most: int = MOST_PAGES) -> list[ChatMessage]:
+    """Split a message into pages that fit. The last has the buttons, or else says that there was more."""
     found: list[list[Span]] = []
     rest = whole.spans
     while rest and len(found) < most:
-        page, rest = fill(rest, room - len(CUT))
+        page, rest = fill(rest, max_length - len(CUT))
         found += [page] if any(span.text.strip() for span in page) else []
     ending, decision = (CUT, "") if rest else ("", whole.decision)
-    return [note(*page, ending, decision=decision) if page is found[-1] else note(*page) for page in found]
+    return [message(*page, ending, decision=decision) if page is found[-1] else message(*page) for page in found]
 
 
-def fill(spans: list[Span], room: int) -> tuple[list[Span], list[Span]]:
-    """As much as fits, broken at the end of a line if there is one, and the rest."""
+def fill(spans: list[Span], max_length: int) -> tuple[list[Span], list[Span]]:
+    """Split spans into as much as fits, broken at the end of a line if there is one, and the rest."""
     for position, span in enumerate(spans):
-        room -= len(span.url) + (0 if span[1:] == ("plain", "") else SPAN_COST)
-        if (size := units(span.text)) > room:
+        max_length -= len(span.url) + (0 if span[1:] == ("plain", "") else SPAN_COST)
+        if (size := utf16_length(span.text)) > max_length:
             if position and (span.url or span.style == "bold"):
                 return spans[:position], spans[position:]
-            head = span.text.encode("utf-16-le")[: 2 * max(room, 0 if position else 2)].decode("utf-16-le", "ignore")
+            head = span.text.encode("utf-16-le")[: 2 * max(max_length, 0 if position else 2)].decode(
+                "utf-16-le", "ignore"
+            )
             head = head[: head.rfind("\n") + 1 or head.rfind(" ") + 1 or None]
             tail = span._replace(text=span.text[len(head) :])
             return [*spans[:position], span._replace(text=head)], [tail, *spans[position + 1 :]]
-        room -= size
+        max_length -= size
     return spans, []
 
 
@@ -92,4 +94,4 @@ def from_markdown(markdown: str) -> list[Span]:
         for url, spans in groupby(block.spans, lambda span: span.url):
             parts += [span.text if span.style == "inline_code" else span._replace(url="") for span in spans]
             parts += [f" ({url})"] if url else []
-    return note(*parts).spans
+    return message(*parts).spans

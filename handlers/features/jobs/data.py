@@ -1,4 +1,4 @@
-"""What a job remembers beyond what every task does."""
+"""What a job stores in its task."""
 
 from pydantic import BaseModel
 
@@ -16,7 +16,7 @@ class ChangedFile(BaseModel):
     binary: bool
 
 
-class Result(BaseModel):
+class JobResult(BaseModel):
     """The whole change from `base` to `head`. Its patch is a blob, so that any node can serve it."""
 
     base: str
@@ -45,4 +45,4 @@ class Job(FeatureData):
     notes: list[str] = []
     # The notes on files that the sender has and the agents lack.
     left_out: list[str] = []
-    result: Result | None = None
+    result: JobResult | None = None

@@ -2,13 +2,13 @@
 
 from autodev.agents.evidence.reproduction import RUNS, Reproduction
 from autodev.agents.roles.challenger import Claim
-from autodev.handlers.features.roles.memory import Examination, Fault
+from autodev.handlers.features.roles.data import Examination, Fault
 from autodev.handlers.views.markdown import counted, joined
 
 NAMES = {"challenge": "AutoDev's challenger", "qa": "AutoDev's browser QA"}
 
-ASK_SOMETHING = "Say what to look into, as in `/autodev research how could exports be made faster?`."
-SAY_SOMETHING = "Say what the issue is about, as in `/autodev issue the export drops rows with a comma`."
+RESEARCH_NEEDS_TEXT = "Say what to look into, as in `/autodev research how could exports be made faster?`."
+ISSUE_NEEDS_TEXT = "Say what the issue is about, as in `/autodev issue the export drops rows with a comma`."
 NO_APP = "Browser QA needs to know how to start the app. Set `app_command` and `app_port` in `.github/autodev.yml`."
 NO_ISSUES = "This repository has issues turned off. Turn them on in its settings, then ask again."
 NO_RESEARCH = "The researcher came to no result, so the plan was made without a report."
@@ -51,8 +51,8 @@ def headline(examination: Examination) -> str:
         return "No result"
     if not examination.of_change:
         return f"{counted(len(examination.faults), 'fault')} found"
-    if standing := examination.standing:
-        return f"{counted(len(standing), 'fault')} in this change"
+    if open_faults := examination.open_faults:
+        return f"{counted(len(open_faults), 'fault')} in this change"
     if gone := [fault for fault in examination.faults if fault.gone_in]:
         return f"{counted(len(gone), 'fault')} found, and now gone"
     return "No fault reproduced in this change"

@@ -7,8 +7,8 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Json, Task
 from autodev.app.framework.invocation import Command
 from autodev.app.github import text
-from autodev.handlers.features.chat.notes import Note, bold, fill, from_markdown, line, link, note
-from autodev.handlers.features.chat.talk import Said
+from autodev.handlers.features.chat.interface import ChatHistory
+from autodev.handlers.features.chat.messages import ChatMessage, bold, fill, from_markdown, line, link, message
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import outside
 from autodev.handlers.views.spans import Span
@@ -24,8 +24,8 @@ WHICH_TASK = "Name what that is about: a task's id, `OWNER/NAME#NUMBER`, or a li
 NEEDS_ISSUE = "That command works on an issue or a pull request."
 TOO_OLD = "That was sent over an hour ago, so I did not act on it. Send it again if it still stands."
 NOTHING_WAITS = "Nothing is waiting for you."
-NOTHING_SAID = "There is nothing here to summarise."
-SAY_SOMETHING = "Say what the issue is about, or give the command in a thread or as a reply to a message."
+NO_MESSAGES = "There is nothing here to summarise."
+ISSUE_NEEDS_TEXT = "Say what the issue is about, or give the command in a thread or as a reply to a message."
 STARTED = {
     "issue": "I am writing the issue for {}. If the repository is public, you see it first.",
     "ask": "I am reading {}, and will send the answer.",
@@ -66,7 +66,7 @@ def too_long(most: int) -> str:
     return f"That is over {most:,} characters. Shorten it and send it again."
 
 
-def left_out(said: Said, shortened: int) -> str:
+def left_out(said: ChatHistory, shortened: int) -> str:
     """What a model was not given of a conversation."""
     parts = {
         f"I read {len(said.remarks)} of the messages, and left out the others.": said.more,
@@ -76,13 +76,13 @@ def left_out(said: Said, shortened: int) -> str:
     return "".join(f"\n{part}" for part, holds in parts.items() if holds)
 
 
-def help_note(commands: Iterable[Command], place: str) -> Note:
+def help_message(commands: Iterable[Command], place: str) -> ChatMessage:
     usages = OWN_COMMANDS | dict(
         ADAPTED_COMMANDS.get(each.name) or (each.usage.replace(each.name, f"{each.name} TASK", 1), each.help)
         for each in commands
         if each.name not in (*OWN_COMMANDS, "help")
     )
-    return note(
+    return message(
         bold("AutoDev's commands"),
         "\nTASK is a task's id, OWNER/NAME#NUMBER, or the link of an issue or pull request.\n",
         *(f"\n{usage}: {about.replace('`', '')}" for usage, about in usages.items()),
@@ -95,7 +95,7 @@ def short(task_id: str) -> str:
 
 
 def where(task: Task, web: str, data: TaskData | None = None) -> Span:
-    """With `work`, the pull request if there is one."""
+    """A link to a task's issue or repository. With `data`, to its pull request if there is one."""
     repository = task.subject.repository
     number = data.pull.number if data and data.pull else task.subject.number
     if repository is None:
@@ -115,7 +115,7 @@ def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str
     return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
 
 
-def awaited(task: Task) -> str:
+def waiting_for(task: Task) -> str:
     data = TaskData.of(task)
     if task.state != State.PAUSED or data.pause is None:
         return "to review"
@@ -127,9 +127,11 @@ def heading(redact: Redactor, headline: str, task: Task, data: TaskData, web: st
     return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
 
 
-def finding(told: Json) -> Span:
-    name = told.get("repository", {}).get("full_name", "an upload")
-    return link(f"{name}#{told['number']}", told["url"]) if told["url"] else Span(f"in {name}: see the dashboard")
+def finding(payload: Json) -> Span:
+    name = payload.get("repository", {}).get("full_name", "an upload")
+    return (
+        link(f"{name}#{payload['number']}", payload["url"]) if payload["url"] else Span(f"in {name}: see the dashboard")
+    )
 
 
 def details(task: Task, url: str | None) -> list[str | Span]:
@@ -138,8 +140,8 @@ def details(task: Task, url: str | None) -> list[str | Span]:
 
 def approval(
     redact: Redactor, task: Task, data: TaskData, web: str, whole: str | None, *, quoting: bool = True
-) -> Note:
-    """There are no buttons unless all that is to be approved is shown, or linked as `whole`."""
+) -> ChatMessage:
+    """The request for approval. It has buttons only if all that is to be approved is shown, or linked as `whole`."""
     assert data.pause
     parts = [*heading(redact, "Needs approval", task, data, web), "\n\n"]
     if quoting:
@@ -153,9 +155,9 @@ def approval(
         elsewhere = f"\nSend `approve {short(task.id)}`, and I show it to you alone."
     partial = not quoting or bool(rest)
     if partial and not whole:
-        return note(*parts, elsewhere)
+        return message(*parts, elsewhere)
     if whole:
         parts += ["\n", link("Read all of it before you approve" if partial else "Open it", whole)]
     if not data.terms.private:
         parts.append("\nThe repository is public, and a reason for rejecting may be shown there.")
-    return note(*parts, decision=f"{task.id} {data.pause.version}")
+    return message(*parts, decision=f"{task.id} {data.pause.version}")

@@ -2,16 +2,16 @@
 
 from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
-from autodev.handlers.features.goals.board import LABEL, MAX_GOALS, Board, Goal, Piece, Scored
+from autodev.handlers.features.goals.data import LABEL, MAX_GOALS, Backlog, Goal, PieceOfWork, ScoredProposal
 from autodev.handlers.views.markdown import counted, joined
 
 LISTED = 30
 
-PILED_UP = "I rest while earlier work piles up. Merging or closing some of its issues makes room."
-TURNED_OFF = "I rest, because the operator allows no proposals."
-NO_MONEY = "I rest, because too little is left of the budgets to start anything."
-UNCHANGED = "I rest, because nothing has changed since I last found nothing to do."
-NO_COMMIT = "I rest, because the base branch has no commit."
+PILED_UP = "I propose nothing new while so much earlier work is open. Merging or closing some of its issues makes room."
+TURNED_OFF = "I propose nothing for now, because the operator allows no proposals."
+NO_MONEY = "I propose nothing for now, because too little is left of the budgets to start anything."
+UNCHANGED = "I propose nothing for now, because nothing has changed since I last found nothing to do."
+NO_COMMIT = "I propose nothing for now, because the base branch has no commit."
 OVER_BUDGET = "The director reached a spending cap, so nothing was proposed."
 NO_GOALS = "No goal is left."
 TOO_MANY = f"This repository has {MAX_GOALS} goals, which is the limit. Close one, and add the label here again."
@@ -28,7 +28,7 @@ REFUSALS = {
 
 
 def bad_config(error: ConfigError) -> str:
-    return f"I rest, because the configuration is wrong: {error.details}"
+    return f"I propose nothing for now, because the configuration is wrong: {error.details}"
 
 
 def may_not_direct(person: str) -> str:
@@ -46,7 +46,7 @@ def _stopped(why: str) -> str:
     )
 
 
-def scores(scored: Scored) -> str:
+def scores(scored: ScoredProposal) -> str:
     def one(name: str) -> str:
         given, corrected = getattr(scored.proposal, name), getattr(scored, name)
         return f"{name} {corrected:g}" + (f" (the director said {given})" if corrected != given else "")
@@ -54,7 +54,7 @@ def scores(scored: Scored) -> str:
     return ", ".join(map(one, ("impact", "cost", "risk")))
 
 
-def issue(scored: Scored, goal: Goal) -> str:
+def issue(scored: ScoredProposal, goal: Goal) -> str:
     return joined(
         text.block(scored.proposal.body),
         f"_Proposed by AutoDev's director for {WORKERS[scored.proposal.worker]}, towards the goal #{goal.number} that "
@@ -62,18 +62,18 @@ def issue(scored: Scored, goal: Goal) -> str:
     )
 
 
-def report(board: Board, number: int, hours: float) -> str:
-    if (goal := board.goals.get(number)) is None:
-        return joined(_stopped(board.ended[number]), _work(board, number))
-    verdict = board.verdicts.get(goal.number)
+def report(backlog: Backlog, number: int, hours: float) -> str:
+    if (goal := backlog.goals.get(number)) is None:
+        return joined(_stopped(backlog.ended[number]), _work(backlog, number))
+    verdict = backlog.verdicts.get(goal.number)
     left_out = verdict.left_out if verdict else []
     repeats = sum(scored.refused == "repeat" for scored in left_out)
     return joined(
         f"**AutoDev works towards this goal** for {text.code(goal.by)}, and looks at it every {hours:g} hours. "
         "It goes by the text as it stood when the label was added. Removing the label stops it.",
-        text.block(board.note),
+        text.block(backlog.note),
         f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}" if verdict else None,
-        _work(board, goal.number),
+        _work(backlog, goal.number),
         _listed(
             "Considered, and not taken up",
             [
@@ -84,8 +84,8 @@ def report(board: Board, number: int, hours: float) -> str:
     )
 
 
-def _work(board: Board, goal: int) -> str:
-    pieces = [piece for piece in board.pieces if piece.goal == goal and piece.number][-LISTED:]
+def _work(backlog: Backlog, goal: int) -> str:
+    pieces = [piece for piece in backlog.pieces if piece.goal == goal and piece.number][-LISTED:]
     return _listed("Work", [f"#{p.number} ({WORKERS[p.worker]}; {p.scores}): {RESULTS[p.result]}" for p in pieces])
 
 
@@ -93,6 +93,6 @@ def _listed(title: str, lines: list[str]) -> str:
     return f"**{title}**\n" + "\n".join(f"- {line}" for line in lines) if lines else ""
 
 
-def for_director(piece: Piece) -> str:
+def for_director(piece: PieceOfWork) -> str:
     line = f"Goal {piece.goal}, {piece.worker}: {piece.title} [{', '.join(piece.paths)}]: {RESULTS[piece.result]}."
     return f"{line} {piece.note}".strip()

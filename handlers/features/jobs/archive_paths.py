@@ -1,4 +1,4 @@
-"""What an archive's names mean: which are litter, which are refused, and where the project's root is."""
+"""Check an archive's paths: which are skipped, which are refused, and where the project's root is."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -27,7 +27,7 @@ def shown(name: str) -> str:
 
 
 def parts_of(name: str) -> list[str]:
-    """Windows tools write backslashes, and `zip -r` may write `./`."""
+    """Split a name into its parts. Windows tools write backslashes, and `zip -r` may write `./`."""
     path = name.replace("\\", "/")
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if path.startswith("/") or re.match(r"[A-Za-z]:/", path) or ".." in parts:

@@ -1,4 +1,4 @@
-"""What a task remembers of these roles' work."""
+"""What these roles store in a task."""
 
 from typing import Literal
 
@@ -17,7 +17,7 @@ RESEARCH, CHALLENGE, QA, TRIAGE, ISSUE = "research", "challenge", "qa", "triage"
 Examiner = Literal["challenge", "qa"]
 
 
-class Report(BaseModel):
+class ResearchReport(BaseModel):
     research: Research
     key: str
     commit: str
@@ -45,16 +45,16 @@ class Fault(BaseModel):
     unfiled: Literal["", "limit", "refused"] = ""
 
     @property
-    def is_ours(self) -> bool:
+    def is_from_change(self) -> bool:
         return self.failures == RUNS and not self.predates_change
 
     def is_withheld(self, *, private: bool) -> bool:
-        """A security hole that may be in released code is not for a public page."""
-        return self.claim.security and not (private or self.is_ours)
+        """Whether to keep it off a public page: it is a security hole that may be in released code."""
+        return self.claim.security and not (private or self.is_from_change)
 
 
 class Examination(BaseModel):
-    """One look by the challenger or by browser QA, and what has become of its faults since."""
+    """One run of an examiner, which is the challenger or browser QA, and what has become of its faults since."""
 
     examiner: Examiner
     task: str
@@ -79,25 +79,25 @@ class Examination(BaseModel):
     settled: bool = False
 
     @property
-    def standing(self) -> list[Fault]:
+    def open_faults(self) -> list[Fault]:
         """The change's own faults that still reproduce."""
-        return [fault for fault in self.faults if fault.is_ours and not fault.gone_in]
+        return [fault for fault in self.faults if fault.is_from_change and not fault.gone_in]
 
 
-class Triaged(BaseModel):
+class TriageResult(BaseModel):
     assessment: Assessment
     # What would stop AutoDev from taking the issue, by the repository's rules.
     obstacles: list[str]
 
 
-class RolesMemory(FeatureData):
+class RolesData(FeatureData):
     key = "roles"
 
     # Only one that this task made.
-    report: Report | None = None
+    report: ResearchReport | None = None
     examinations: dict[Examiner, Examination] = {}
     # How often faults have gone back to the coder.
     rounds: int = 0
-    triaged: Triaged | None = None
+    triaged: TriageResult | None = None
     draft: Draft | None = None
     opened: int | None = None

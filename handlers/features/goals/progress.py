@@ -1,4 +1,4 @@
-"""How a repository's goals and their work stand now, and making each goal's issue show it."""
+"""Following goals and their work on GitHub, and reporting on each goal's issue."""
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Reason, Subject, Task
@@ -7,9 +7,18 @@ from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import unless
-from autodev.handlers.features.goals import admission, words
-from autodev.handlers.features.goals.admission import Room
-from autodev.handlers.features.goals.board import LABEL, Board, Goal, Piece, Result, board_of, cycle_key, edit
+from autodev.handlers.features.goals import admission, wording
+from autodev.handlers.features.goals.admission import Capacity
+from autodev.handlers.features.goals.data import (
+    LABEL,
+    Backlog,
+    Goal,
+    PieceOfWork,
+    WorkResult,
+    cycle_key,
+    load_backlog,
+    update_backlog,
+)
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import hooks
 from autodev.handlers.pipeline.budgets.meter import standing
@@ -33,38 +42,38 @@ def why_ended(issue: Issue | None) -> str | None:
     return None if issue.has_label(LABEL) else reasons.label_removed(LABEL).text
 
 
-async def still_holds(service: Service, repo: Repository, effective: Effective, goal: Goal) -> bool:
-    """A goal that does not is dropped."""
+async def recheck_goal(service: Service, repo: Repository, effective: Effective, goal: Goal) -> bool:
+    """Say whether the goal is still open, labelled and authorised, and drop it if not."""
     why = why_ended(await repo.issues.get(goal.number))
     if why is None:
         try:
             await authorise(service, repo, goal.by, effective)
         except NotAuthorised:
-            why = words.may_not_direct(goal.by)
+            why = wording.may_not_direct(goal.by)
     if why:
         await drop(service, repo, goal.number, why)
     return why is None
 
 
 async def drop(service: Service, repo: Repository, number: int, why: str) -> None:
-    def end(board: Board) -> None:
-        if board.goals.pop(number, None):
-            board.ended[number] = why
-            board.verdicts.pop(number, None)
+    def end(backlog: Backlog) -> None:
+        if backlog.goals.pop(number, None):
+            backlog.ended[number] = why
+            backlog.verdicts.pop(number, None)
 
-    if (await board_of(service, repo.ref)).knows(number):
-        await edit(service, repo.ref, end)
+    if (await load_backlog(service, repo.ref)).knows(number):
+        await update_backlog(service, repo.ref, end)
         await _show(service, repo, number)
 
 
-async def stop_if_aimless(service: Service, repo: Repository) -> None:
-    board = await board_of(service, repo.ref)
-    for task in [] if board.goals else await service.tasks.about(cycle_key(repo.ref, board.cycle)):
+async def cancel_cycle_without_goals(service: Service, repo: Repository) -> None:
+    backlog = await load_backlog(service, repo.ref)
+    for task in [] if backlog.goals else await service.tasks.about(cycle_key(repo.ref, backlog.cycle)):
         if task.state.live:
-            await service.tasks.end(task, State.CANCELLED, Reason(ReasonCode.CALLED_OFF, words.NO_GOALS))
+            await service.tasks.end(task, State.CANCELLED, Reason(ReasonCode.CALLED_OFF, wording.NO_GOALS))
 
 
-def result_of(issue: Issue | None, task: Task | None) -> Result:
+def result_of(issue: Issue | None, task: Task | None) -> WorkResult:
     if task and task.state.live:
         return "open"
     if task and task.reason_code == ReasonCode.MERGED:
@@ -80,21 +89,21 @@ def result_of(issue: Issue | None, task: Task | None) -> Result:
     return "taken" if issue and issue.state_reason == "completed" and not called_off else "declined"
 
 
-async def follow_up(service: Service, repo: Repository) -> Board:
+async def follow_up(service: Service, repo: Repository) -> Backlog:
     """Find out what has become of the open work. No cycle may be under way."""
     seen = {}
-    for piece in (await board_of(service, repo.ref)).pieces:
+    for piece in (await load_backlog(service, repo.ref)).pieces:
         if not piece.closed:
-            seen[piece.key] = await _as_it_stands(service, repo, piece)
+            seen[piece.key] = await _refreshed(service, repo, piece)
 
-    def update(board: Board) -> None:
-        board.pieces = list(filter(None, (seen.get(piece.key, piece) for piece in board.pieces)))
+    def update(backlog: Backlog) -> None:
+        backlog.pieces = list(filter(None, (seen.get(piece.key, piece) for piece in backlog.pieces)))
 
-    return await edit(service, repo.ref, update)
+    return await update_backlog(service, repo.ref, update)
 
 
-async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Piece | None:
-    """None if its cycle ended before its issue was opened."""
+async def _refreshed(service: Service, repo: Repository, piece: PieceOfWork) -> PieceOfWork | None:
+    """The piece with its present result. None if its cycle ended before its issue was opened."""
     if (number := piece.number or await repo.issues.opened(piece.key)) is None:
         return None
     issue, tasks = await repo.issues.get(number), await own_tasks(service, Subject.issue(repo.ref, number))
@@ -108,36 +117,36 @@ async def _as_it_stands(service: Service, repo: Repository, piece: Piece) -> Pie
     return piece.model_copy(update={"number": number, "result": result, "closed": closed, "note": note})
 
 
-async def room_in(service: Service, board: Board) -> Room:
-    """What earlier work may yet spend is not there to be spent."""
-    settings, repository = service.settings_of(BotSettings), board.repository
+async def capacity_left(service: Service, backlog: Backlog) -> Capacity:
+    """The room for new work. What earlier work may still spend is held back."""
+    settings, repository = service.settings_of(BotSettings), backlog.repository
     caps = await standing(service, shared_caps(settings, repository.id, service.clock.now()))
     left = min(cap.usd - spent for cap, spent in caps)
-    for piece in board.pieces:
+    for piece in backlog.pieces:
         if piece.number and not piece.closed:
             for task in await service.tasks.about(repository.link("number", piece.number)):
                 if task.state.live and task.state != State.WAITING_HUMAN_REVIEW:
                     left -= max(piece.usd - await service.storage(task.id).spent(), 0)
-    places = admission.places(board.pieces, service.settings_of(GoalSettings).max_open_proposals)
-    return Room(places, left, task_budget(settings, None))
+    places = admission.places(backlog.pieces, service.settings_of(GoalSettings).max_open_proposals)
+    return Capacity(places, left, task_budget(settings, None))
 
 
-def outlook(board: Board, commit: str) -> str:
-    """A hash of what the director would go by."""
-    return short_fingerprint(commit, board.model_dump_json(include={"goals", "pieces"}))
+def inputs_hash(backlog: Backlog, commit: str) -> str:
+    """A hash of what the director would be shown, to tell whether anything has changed."""
+    return short_fingerprint(commit, backlog.model_dump_json(include={"goals", "pieces"}))
 
 
 async def report(service: Service, repo: Repository) -> None:
-    for number in (await board_of(service, repo.ref)).goals:
+    for number in (await load_backlog(service, repo.ref)).goals:
         await _show(service, repo, number)
 
 
 async def _show(service: Service, repo: Repository, number: int) -> None:
-    """One comment, edited in place. Whoever writes it looks again, since another job may have written meanwhile."""
+    """Keep a goal's one comment current. The backlog is read again after each write, since another job may race."""
     storage = service.storage(repo.ref.link("number", number))
     hours = service.settings_of(GoalSettings).goal_cycle_hours
     last = await storage.get("goal-report") or {}
-    while short_fingerprint(body := words.report(await board_of(service, repo.ref), number, hours)) != last.get(
+    while short_fingerprint(body := wording.report(await load_backlog(service, repo.ref), number, hours)) != last.get(
         "digest"
     ):
         await storage.put("goal-report", {})  # A write that fails may have landed.

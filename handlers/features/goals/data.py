@@ -1,4 +1,4 @@
-"""A repository's goals, and all the work that was ever admitted for them."""
+"""What is stored for a repository: its goals, and all the work that was ever admitted for them."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -13,11 +13,11 @@ LABEL, PROPOSED = "auto-dev:goal", "autodev:proposed"
 DIRECTION = "direction"
 MAX_GOALS = 10
 
-Result = Literal["open", "taken", "failed", "declined"]
+WorkResult = Literal["open", "taken", "failed", "declined"]
 
 
 class Goal(BaseModel):
-    """With its text as it stood when a writer labelled it."""
+    """An issue that a writer made a goal, with its text as it was then."""
 
     number: int
     title: str
@@ -26,7 +26,9 @@ class Goal(BaseModel):
     outsider: bool
 
 
-class Scored(BaseModel):
+class ScoredProposal(BaseModel):
+    """A proposal with its scores as code has corrected them."""
+
     proposal: Proposal
     impact: float
     cost: float
@@ -40,7 +42,7 @@ class Scored(BaseModel):
         return round(2 * self.impact - self.cost - self.risk, 1)
 
 
-class Piece(BaseModel):
+class PieceOfWork(BaseModel):
     """Admitted work. It is stored before its issue is opened."""
 
     key: str
@@ -51,27 +53,27 @@ class Piece(BaseModel):
     scores: str
     usd: float
     number: int | None = None
-    result: Result = "open"
+    result: WorkResult = "open"
     # Whether its issue is closed. It is then no longer looked at.
     closed: bool = False
     # Why it failed, or what the researcher recommends.
     note: str = ""
 
 
-class Verdict(BaseModel):
+class GoalVerdict(BaseModel):
     """What the last cycle made of one goal."""
 
     standing: str
-    left_out: list[Scored] = []
+    left_out: list[ScoredProposal] = []
 
 
-class Board(BaseModel):
+class Backlog(BaseModel):
     repository: RepositoryRef
     goals: dict[int, Goal] = {}
     # Why each former goal ended.
     ended: dict[int, str] = {}
-    pieces: list[Piece] = []
-    verdicts: dict[int, Verdict] = {}
+    pieces: list[PieceOfWork] = []
+    verdicts: dict[int, GoalVerdict] = {}
     # When the last cycle began in which the director was started.
     cycle: int | None = None
     # Why the director rests, or came to nothing.
@@ -84,27 +86,27 @@ class Board(BaseModel):
 
 
 def cycle_key(repository: RepositoryRef, cycle: int | None) -> str:
-    """A subject of its own gives each cycle a task, and so a budget, of its own."""
+    """The subject of a cycle's task. Each cycle has its own, and so a budget of its own."""
     return repository.link("goals", cycle)
 
 
-async def boards(service: Service) -> list[Board]:
-    return [Board.model_validate(stored) for stored in (await service.storage("goals").items()).values()]
+async def all_backlogs(service: Service) -> list[Backlog]:
+    return [Backlog.model_validate(stored) for stored in (await service.storage("goals").items()).values()]
 
 
-async def board_of(service: Service, repository: RepositoryRef) -> Board:
+async def load_backlog(service: Service, repository: RepositoryRef) -> Backlog:
     return _read(await service.storage("goals").get(str(repository.id)), repository)
 
 
-async def edit(service: Service, repository: RepositoryRef, change: Callable[[Board], object]) -> Board:
-    """In one transaction, so `change` may be called more than once."""
+async def update_backlog(service: Service, repository: RepositoryRef, change: Callable[[Backlog], object]) -> Backlog:
+    """Change the stored backlog in one transaction. `change` may be called more than once."""
 
     def changed(stored: Any) -> dict[str, Any]:
-        change(board := _read(stored, repository))
-        return board.model_dump(mode="json")
+        change(backlog := _read(stored, repository))
+        return backlog.model_dump(mode="json")
 
-    return Board.model_validate(await service.storage("goals").update(str(repository.id), changed))
+    return Backlog.model_validate(await service.storage("goals").update(str(repository.id), changed))
 
 
-def _read(stored: Any, repository: RepositoryRef) -> Board:
-    return Board.model_validate((stored or {}) | {"repository": repository})
+def _read(stored: Any, repository: RepositoryRef) -> Backlog:
+    return Backlog.model_validate((stored or {}) | {"repository": repository})

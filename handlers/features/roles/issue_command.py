@@ -5,8 +5,8 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github import text
-from autodev.handlers.features.roles.memory import ISSUE, RolesMemory
-from autodev.handlers.features.roles.views import issues, words
+from autodev.handlers.features.roles.data import ISSUE, RolesData
+from autodev.handlers.features.roles.views import issues, wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, step
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
@@ -19,23 +19,23 @@ PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with
 
 @step
 async def write_issue(ctx: StepContext) -> Outcome:
-    repo, data, memory = ctx.repo, ctx.data, ctx.data.feature(RolesMemory)
+    repo, data, roles = ctx.repo, ctx.data, ctx.data.feature(RolesData)
     assert repo
     if data.review.feedback:  # The preview was turned down.
         asked = "\n".join(each.text for each in data.review.feedback)
         data.request.instruction += f"\n\nA draft of this issue was turned down. Write it anew, and heed this:\n{asked}"
-        data.review.feedback, data.work.conversations, memory.draft = [], data.work.conversations + 1, None
+        data.review.feedback, data.work.conversations, roles.draft = [], data.work.conversations + 1, None
         await ctx.save()
     rough = data.request.instruction
-    if memory.draft is None:
+    if roles.draft is None:
         checkout = await base_checkout(ctx)
         files = await checkout.mirror.files(checkout.commit)
         agent_input = writer_input(await describe_task(ctx), rough, files, await repository_facts(ctx, labels=True))
         name = f"{data.work.conversations}-{ISSUE}" if data.work.conversations else ISSUE
-        memory.draft = await run_role(ctx, ctx.name(name), WRITER, agent_input, checkout)
+        roles.draft = await run_role(ctx, ctx.name(name), WRITER, agent_input, checkout)
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
-    draft, key = memory.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"
+    draft, key = roles.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"
     title, body = text.plain(draft.title), issues.written(draft, ctx.task)
     if ctx.task.subject.number is None:  # It was not asked for in the repository, so its words are not there yet.
         await gate_public(ctx, whole := f"{title}\n\n{body}", PREVIEW, shown=whole)
@@ -44,7 +44,7 @@ async def write_issue(ctx: StepContext) -> Outcome:
     except Refused as refusal:
         if refusal.status != ISSUES_TURNED_OFF:
             raise
-        return ctx.go(State.FAILED, words.NO_ISSUES)
-    memory.opened = number
+        return ctx.go(State.FAILED, wording.NO_ISSUES)
+    roles.opened = number
     await announce(ctx, "issue_opened", key, kind=ISSUE, title=draft.title, summary=draft.problem, number=number)
-    return ctx.go(State.COMPLETED, words.opened(number))
+    return ctx.go(State.COMPLETED, wording.opened(number))

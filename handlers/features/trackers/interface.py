@@ -1,4 +1,4 @@
-"""What a tracker is to the rest: tickets, what happens to them, and a way to comment."""
+"""What every tracker implements, and the events that it makes of webhooks."""
 
 import re
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ _COMMAND = re.compile(r"\s*+(`|\{\{)?/autodev(?![^\s`}])(.*)", re.IGNORECASE | r
 
 
 class Ticket(BaseModel):
-    """As it stood when it was labelled."""
+    """A ticket as it was when it was labelled."""
 
     id: str
     key: str
@@ -29,14 +29,16 @@ class Ticket(BaseModel):
     places: list[str]
 
 
-class Standing(BaseModel):
-    """A ticket as it is now."""
+class TicketState(BaseModel):
+    """The parts of a ticket that can end its task."""
 
     labels: list[str]
     closed: bool
 
 
-class Labelled(BaseModel):
+class LabelAdded(BaseModel):
+    """Somebody has put AutoDev's label on a ticket."""
+
     ticket: Ticket
     actor: str | None
     # By the tracker's clock.
@@ -50,7 +52,9 @@ class Labelled(BaseModel):
         return Event(event_id, "labelled", self.model_dump())
 
 
-class Commanded(BaseModel):
+class TicketCommand(BaseModel):
+    """A comment on a ticket that begins with `/autodev`."""
+
     ticket_id: str
     actor: str | None
     name: str
@@ -96,11 +100,11 @@ class Tracker(ABC):
         """Verify and parse a webhook, with no I/O. Take an event's id from the signed body, not from a header."""
 
     @abstractmethod
-    async def standing(self, ticket_id: str) -> Standing | None:
+    async def fetch_state(self, ticket_id: str) -> TicketState | None:
         """Fetch a ticket's present state. None if it is gone, or the account cannot see it."""
 
     @abstractmethod
-    async def recent(self, since: float, now: float) -> list[Labelled | Commanded]:
+    async def recent(self, since: float, now: float) -> list[LabelAdded | TicketCommand]:
         """Fetch at least the commands given since then, and the last labelling of each ticket that got the label."""
 
     @abstractmethod
@@ -113,23 +117,23 @@ def require_fresh(sent_ms: float, now: float, seconds: float) -> None:
         raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")
 
 
-def changed(event_id: str, ticket_id: str) -> list[Event]:
-    """A cue to look whether the ticket's task is over."""
+def change_events(event_id: str, ticket_id: str) -> list[Event]:
+    """The event that has the ticket checked for whether its task is over."""
     return [Event(event_id, "changed", {"ticket_id": ticket_id})]
 
 
-def commented(comment_id: str, ticket_id: str, actor: str | None, text: str) -> list[Event]:
-    return [command.event() for command in commands_in(comment_id, ticket_id, actor, text)]
+def command_events(comment_id: str, ticket_id: str, actor: str | None, text: str) -> list[Event]:
+    return [command.event() for command in parse_commands(comment_id, ticket_id, actor, text)]
 
 
-def commands_in(
+def parse_commands(
     comment_id: str, ticket_id: str, actor: str | None, text: str, at: float = 0, *, edited: bool = False
-) -> list[Commanded]:
-    """Only a comment that begins with a command counts, so neither a quotation nor one of AutoDev's own does."""
+) -> list[TicketCommand]:
+    """Return the command that a comment begins with, if any. A quotation or AutoDev's own comment has none."""
     if not (found := _COMMAND.match(text)):
         return []
     rest = found[2].replace({"`": "`", "{{": "}}"}[found[1]], "", 1) if found[1] else found[2]
     name, arguments = [*rest.split(None, 1), "", ""][:2]
     name = name.lower().rstrip(".,:!") or "help"
     where = {"comment_id": comment_id, "ticket_id": ticket_id}
-    return [Commanded(**where, actor=actor, name=name, arguments=arguments.strip(), at=at, edited=edited)]
+    return [TicketCommand(**where, actor=actor, name=name, arguments=arguments.strip(), at=at, edited=edited)]

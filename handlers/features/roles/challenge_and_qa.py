@@ -1,4 +1,4 @@
-"""The challenger and browser QA at work: a model proposes tests, and running them decides what is a fault."""
+"""Run the challenger or browser QA: a model proposes tests, and running them decides what is a fault."""
 
 import functools
 
@@ -12,8 +12,8 @@ from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.features.roles.config import RolesConfig
-from autodev.handlers.features.roles.memory import CHALLENGE, Examination, Examiner, Fault, RolesMemory
-from autodev.handlers.features.roles.views import words
+from autodev.handlers.features.roles.data import CHALLENGE, Examination, Examiner, Fault, RolesData
+from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import changed_dependencies, environment
@@ -23,22 +23,22 @@ from autodev.handlers.task.decisions import short_fingerprint
 OBSERVED_CHARS = 1500
 
 
-async def obstacle(ctx: StepContext) -> str:
-    """Why the head's code cannot be run, if so."""
+async def why_not_runnable(ctx: StepContext) -> str:
+    """Say why the head's code cannot be run, or "" if it can."""
     data = ctx.data
     if not (ctx.runtime.sandbox.executes and data.config.local_tests):
-        return words.NOTHING_RUNS
+        return wording.NOTHING_RUNS
     await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
     # Set-up never runs on an unapproved head, and a missing library would look like a fault of the change.
     changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
     if changed and content != data.setup.approved:
-        return words.dependencies_changed(changed[0])
+        return wording.dependencies_changed(changed[0])
     problem = (await environment(ctx)).problem
-    return words.setup_failed(problem) if problem else ""
+    return wording.setup_failed(problem) if problem else ""
 
 
-async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = False) -> Examination:
-    """An examiner that comes to no result is reported as such, and does not end the task."""
+async def run_examination(ctx: StepContext, examiner: Examiner, *, commanded: bool = False) -> Examination:
+    """Have the challenger or browser QA test the head. Coming to no result is reported, and does not end the task."""
     head = ctx.data.branch.head
     name = ctx.name(f"{examiner}-{head[:12]}")
     key = f"{ctx.task.id}/{name}"
@@ -46,7 +46,7 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
         examiner=examiner, task=ctx.task.id, key=key, at=ctx.now, commit=head, checked=head, commanded=commanded
     )
     found.of_change = head != ctx.data.branch.base
-    found.not_run = await obstacle(ctx)
+    found.not_run = await why_not_runnable(ctx)
     try:
         if not found.not_run:
             await (_challenge if examiner == CHALLENGE else _browse)(ctx, name, found)
@@ -55,9 +55,9 @@ async def conduct(ctx: StepContext, examiner: Examiner, *, commanded: bool = Fal
             raise
         found.not_run = str(stop)
     await ctx.checkout(head)  # Whatever the tests wrote is no part of the task's work.
-    ctx.data.feature(RolesMemory).examinations[examiner] = found
+    ctx.data.feature(RolesData).examinations[examiner] = found
     figures = {"examiner": examiner, "reproduced": len(found.faults), "dismissed": len(found.dismissed)}
-    ctx.events.append(AuditEvent(f"{words.NAMES[examiner]}: {words.headline(found)}", details=figures))
+    ctx.events.append(AuditEvent(f"{wording.NAMES[examiner]}: {wording.headline(found)}", details=figures))
     await ctx.save()
     return found
 
@@ -69,7 +69,7 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
         (await mirror.diff(data.branch.base, data.branch.head)).text,
         set(await mirror.files(data.branch.head)),
     )
-    agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, await _known(ctx), data.plan)
+    agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, await _open_issues(ctx), data.plan)
     result = await run_role(ctx, name, CHALLENGER, agent_input, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
     if result.findings and (paths := tampered(await checkout.diff())):
@@ -80,7 +80,7 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
         if ran.reproduces:
             found.faults.append(await _fault(ctx, claim, test, ran))
         else:
-            found.dismissed.append(words.dismissed(ran))
+            found.dismissed.append(wording.dismissed(ran))
 
 
 async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
@@ -94,7 +94,7 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
         (await mirror.diff(data.branch.base, data.branch.head)).text,
         set(await mirror.files(data.branch.head)),
     )
-    agent_input = qa_input(await describe_task(ctx), diff, first.page, files, await _known(ctx), data.plan)
+    agent_input = qa_input(await describe_task(ctx), diff, first.page, files, await _open_issues(ctx), data.plan)
     tour = await run_role(ctx, name, qa_role(app), agent_input, await ctx.checkout(data.branch.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
@@ -109,11 +109,11 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
         elif ran.on_head[0].outcome == "passed":
             found.passed += 1
         else:
-            found.dismissed.append(words.dismissed(ran))
+            found.dismissed.append(wording.dismissed(ran))
 
 
-async def _known(ctx: StepContext) -> RepositoryFacts:
-    """What an examiner reads can reach the coder, so it is shown no title that just anybody could have written."""
+async def _open_issues(ctx: StepContext) -> RepositoryFacts:
+    """The open issues to show the model. What it reads can reach the coder, so strangers' titles are left out."""
     return await repository_facts(ctx, own_issues=not ctx.data.terms.private)
 
 
@@ -150,9 +150,9 @@ def _observed(attempt: ReproductionRun) -> str:
 
 
 async def recheck(ctx: StepContext, examination: Examination) -> None:
-    """Run the standing faults' tests on a newer head. No model is asked."""
+    """Run the tests of the open faults on a newer head. No model is asked."""
     head = ctx.data.branch.head
-    for fault in examination.standing:
+    for fault in examination.open_faults:
         if isinstance(fault.claim, Claim):
             attempt = (await _trial(ctx, fault.claim, fault.test)).attempt
         else:

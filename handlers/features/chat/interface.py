@@ -1,4 +1,4 @@
-"""What the core asks of a chat service, and what a service makes of a request."""
+"""What every chat service implements, and the command that it makes of a webhook."""
 
 import contextlib
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ from autodev.agents.prompts import encodable
 from autodev.app import Event, Rejected
 from autodev.app.core.errors import Declined
 from autodev.app.framework.outbound import Unreachable
-from autodev.handlers.features.chat.notes import Note
+from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.features.chat.settings import ChatSettings
 
 HISTORY = 50
@@ -21,7 +21,7 @@ FRESH_SECONDS = 300
 SKEW_SECONDS = 60
 
 # The first page of the reply to a command, a further one, or a result that comes afterwards.
-Turn = Literal["first", "more", "later"]
+ReplyPart = Literal["first", "more", "later"]
 Text = Annotated[str, BeforeValidator(encodable)]
 Id = Annotated[str, Field(pattern=r"^[\w.:-]{0,100}$")]
 
@@ -60,75 +60,78 @@ class ChatCommand(BaseModel):
         return Event(event_id, "command", self.model_dump())
 
 
-class Said(NamedTuple):
-    """Messages, oldest first, and what there was besides."""
+class ChatHistory(NamedTuple):
+    """Messages of a thread or channel, oldest first, and whether there were more or attachments."""
 
     remarks: list[RequestComment]
     more: bool = False
     attachments: bool = False
 
 
-class Attempt(NamedTuple):
+class SendAttempt(NamedTuple):
     """One try at sending a message."""
 
     # The same at every try.
     mark: str
     # When the first try was made, if one may have arrived.
-    doubt_since: float | None = None
+    uncertain_since: float | None = None
 
 
 class NoPrivateChat(Unreachable):
     """The person must speak to the bot before it can write to them."""
 
 
-class Chat(ABC):
+class ChatService(ABC):
     # The most that a page may hold, leaving space for escapes.
-    room: ClassVar[int]
+    max_length: ClassVar[int]
     # Whether it can show a message in a channel to one person.
-    whispers: ClassVar[bool] = True
+    has_ephemeral: ClassVar[bool] = True
 
     def __init__(self, settings: ChatSettings, now: float) -> None:
         self.settings = settings
         self.now = now
 
     @abstractmethod
-    async def post(self, channel: str, thread: str, page: Note, attempt: Attempt) -> None:
-        """After a try that may have arrived, it looks for the message first if the service allows."""
+    async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
+        """Send a page to a channel. After a try that may have arrived, look for it first if the service allows."""
 
     @abstractmethod
-    async def send_private(self, heard: ChatCommand, page: Note, turn: Turn, attempt: Attempt) -> None:
-        """To the person alone."""
+    async def send_private(
+        self, command: ChatCommand, page: ChatMessage, part: ReplyPart, attempt: SendAttempt
+    ) -> None:
+        """Send a page to the person alone."""
 
-    async def is_meant(self, heard: ChatCommand) -> bool:
+    async def is_for_this_bot(self, command: ChatCommand) -> bool:
         """Whether the command is for this bot."""
         return True
 
-    async def acknowledge(self, heard: ChatCommand) -> None:  # noqa: B027
-        """For a service that wants to hear that a click has arrived."""
+    async def acknowledge(self, command: ChatCommand) -> None:  # noqa: B027
+        """Confirm a click, if the service wants that."""
 
-    async def ask_reason(self, heard: ChatCommand) -> bool:
-        """Whether a form for the reason of a rejection was opened."""
+    async def ask_reason(self, command: ChatCommand) -> bool:
+        """Open a form for the reason of a rejection, and say whether that worked."""
         return False
 
-    async def history(self, heard: ChatCommand) -> Said:
+    async def history(self, command: ChatCommand) -> ChatHistory:
         """The latest messages of the thread or channel."""
-        raise Declined(f"{heard.service.capitalize()} gives a bot no history.")
+        raise Declined(f"{command.service.capitalize()} gives a bot no history.")
 
-    async def thread(self, heard: ChatCommand) -> Said:
-        """What an issue is to be written from."""
-        if heard.quoted:
-            return Said([RequestComment("somebody", heard.quoted)], attachments=heard.quotes_attachment)
-        return await self.history(heard) if heard.thread else Said([])
+    async def thread(self, command: ChatCommand) -> ChatHistory:
+        """The messages that an issue is to be written from."""
+        if command.quoted:
+            return ChatHistory([RequestComment("somebody", command.quoted)], attachments=command.quotes_attachment)
+        return await self.history(command) if command.thread else ChatHistory([])
 
 
 def require_fresh(timestamp: str, now: float) -> None:
+    """Reject a webhook whose signed timestamp is too old or too new."""
     if abs(now - float(int(timestamp[:20]))) > FRESH_SECONDS:
         raise Rejected(401, "The request's timestamp is over five minutes off.")
 
 
 @contextlib.contextmanager
 def parsing() -> Iterator[None]:
-    """A field of the wrong type is the sender's fault, as a missing one is."""
+    """Turn a field of the wrong type into a `ValueError`, which is answered with 400 as a missing one is."""
     try:
         yield
     except (TypeError, AttributeError) as error:

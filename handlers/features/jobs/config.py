@@ -1,9 +1,9 @@
-"""A job's work at the start of a run, with the configuration as it is now."""
+"""Apply a job's own options to the configuration, at the start of each run."""
 
 from autodev.agents.environment import credentials_among
 from autodev.app.core.task import RepositoryRef
 from autodev.app.framework.service import Service
-from autodev.handlers.features.jobs.memory import Job
+from autodev.handlers.features.jobs.data import Job
 from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.settings import BotSettings
@@ -15,7 +15,7 @@ NO_SETUP = (
 DRY_RUN = "No pull request is opened, because the repository's configuration has `dry_run`."
 
 
-def fit_to_job(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
+def apply_job_options(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
     """Lay what the job asked for over a configuration that has just been read."""
     if not data.terms.is_job:
         return

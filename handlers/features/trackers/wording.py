@@ -1,4 +1,4 @@
-"""What is said on a ticket, in the Markdown that `markup` reads."""
+"""The comments that AutoDev writes on tickets, in Markdown."""
 
 from autodev.app.core.task import Json, Reason, Task
 from autodev.app.github import text
@@ -55,7 +55,7 @@ def unmapped_place(tracker: str, place: str) -> str:
     )
 
 
-def not_served(repository: str) -> str:
+def not_installed(repository: str) -> str:
     return f"The GitHub App is not installed on {text.code(repository)}, or `AUTODEV_ALLOWED_REPOS` leaves it out."
 
 
@@ -67,7 +67,7 @@ def started(repository: str, login: str) -> str:
     )
 
 
-def on_pull(key: str, url: str) -> str:
+def ticket_link(key: str, url: str) -> str:
     return f"This is for the ticket {link(key, url)}."
 
 
@@ -75,17 +75,17 @@ def details(task: Task, url: str | None) -> str:
     return link("Read the details", url) + "." if url else outside.without_link(task)
 
 
-def standing(task: Task, data: TaskData, url: str | None) -> str:
-    """In place of the status comment."""
+def short_status(task: Task, data: TaskData, url: str | None) -> str:
+    """The reply to `status` where the ticket's readers may not see the plan or the costs."""
     return (
         f"The task is {status.HEADLINES[task.state]}. {text.block(outside.outline(task, data))}\n\n{details(task, url)}"
     )
 
 
-def news(kind: str, told: Json, reason: str) -> str:
-    """Of anything but a pause. `told` is the announcement's payload."""
-    pull = link("pull request", told["pull_url"])
-    see = f"\n\nSee the {pull}." if told["pull_url"] else ""
+def news(kind: str, payload: Json, reason: str) -> str:
+    """The comment for any announcement but a pause."""
+    pull = link("pull request", payload["pull_url"])
+    see = f"\n\nSee the {pull}." if payload["pull_url"] else ""
     return {
         "opened": f"I have opened a {pull}. It is not ready until CI and my review are done.",
         "ready": f"The {pull} is ready for a person's review.",
@@ -96,7 +96,7 @@ def news(kind: str, told: Json, reason: str) -> str:
 
 
 def pause(task: Task, data: TaskData, url: str | None, *, quoting: bool) -> str:
-    """The version is given only with what it names, or with a link to that."""
+    """The comment for a pause. It gives the version to approve only with what that names, or with a link to it."""
     assert data.pause
     if not quoting:
         said = f"{text.block(outside.outline(task, data))} {details(task, url)}"
