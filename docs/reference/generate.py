@@ -17,6 +17,7 @@ from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.metrics import Measures
 from autodev.app.web import builtin, server  # noqa: F401 (importing the server defines its settings)
 from autodev.handlers.bot import router
+from autodev.handlers.pipeline import plugin_questions  # noqa: F401 (for its settings)
 from autodev.handlers.task.config.model import ConfigKeys, file_model
 
 FOLDER = Path(__file__).parent
