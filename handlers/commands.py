@@ -11,8 +11,6 @@ from autodev.app.framework.approvals import ApprovalSource
 from autodev.app.framework.commands import is_stranger
 from autodev.app.framework.invocation import OPERATOR
 from autodev.handlers.pipeline.approvals import paused_for_approval
-from autodev.handlers.pipeline.budgets.grants import give_grant, spending_of
-from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.command_support import (
     CANCELLED_AT,
     as_feedback,
@@ -25,6 +23,7 @@ from autodev.handlers.pipeline.command_support import (
     start_here,
 )
 from autodev.handlers.pipeline.lookup import own_tasks, task_at
+from autodev.handlers.pipeline.spending import give_grant, spending_of, standing
 from autodev.handlers.task.budget import Grant, shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, Message, TaskData
 from autodev.handlers.task.endings import ReasonCode

@@ -5,8 +5,8 @@ from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import stale_reads
-from autodev.handlers.pipeline.history import change_history
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
+from autodev.handlers.pipeline.per_repository import change_history
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
 from autodev.handlers.task.data import Message
 from autodev.handlers.task.endings import ReasonCode

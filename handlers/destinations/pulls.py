@@ -1,7 +1,9 @@
-"""Reads the present state of a task's pull request."""
+"""Reads what GitHub has on a task's pull request: its state, its approvals and its template."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
+from autodev.agents.workspace import Mirror
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.github.models import Pull, Review
@@ -11,6 +13,10 @@ from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Branch, TaskData
 from autodev.handlers.task.decisions import Move, PullSnapshot
 from autodev.handlers.task.endings import ReasonCode
+
+MAX_TEMPLATE_BYTES = 16_000
+TEMPLATE_FOLDERS = (".github", "", "docs")
+_TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.IGNORECASE)
 
 
 async def present_pull(repo: Repository, data: TaskData) -> Pull | None:
@@ -68,3 +74,26 @@ async def snapshot_of(github: OnGitHub, pull: Pull, branch: Branch) -> PullSnaps
         tip, _ = await github.fetch(f"refs/heads/{pull.base.ref}", head)
         conflict = None if await github.mirror.is_ancestor(tip, head) else tip
     return PullSnapshot(head, pull.draft, conflict)
+
+
+def _choose_template(paths: Iterable[str]) -> str | None:
+    split = (path.rpartition("/") for path in paths)
+    found = [
+        (TEMPLATE_FOLDERS.index(at), at + slash + name)
+        for at, slash, name in split
+        if at in TEMPLATE_FOLDERS and _TEMPLATE.fullmatch(name)
+    ]
+    return min(found)[1] if found else None
+
+
+async def find_template(repo: Repository, mirror: Mirror, commit: str) -> str:
+    """The pull request template, where GitHub looks for it: the repository's own, or else the organisation's."""
+    content = None
+    if path := _choose_template(await mirror.files(commit)):
+        content = await mirror.read(commit, path, MAX_TEMPLATE_BYTES)
+    elif paths := await repo.names_in("", organisation=True):
+        for folder in set(TEMPLATE_FOLDERS) & set(paths):
+            paths += await repo.names_in(folder, organisation=True)
+        if path := _choose_template(paths):
+            content = await repo.read(path, organisation=True)
+    return "\n".join((content or b"")[:MAX_TEMPLATE_BYTES].decode("utf-8-sig", errors="replace").splitlines()).strip()

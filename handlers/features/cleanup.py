@@ -25,9 +25,8 @@ from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import Keeper, Kept, Needed, data_folder
 from autodev.app.ops.housekeeping.retention import Need
 from autodev.app.ops.housekeeping.settings import DAY
-from autodev.handlers.pipeline.budgets.slots import Slots
-from autodev.handlers.pipeline.history import repository_storage
 from autodev.handlers.pipeline.hooks import AfterLocalRun
+from autodev.handlers.pipeline.per_repository import Slots, repository_storage
 from autodev.handlers.task.settings import BotSettings
 
 # A handler may read a mirror outside any step, and what was just built is about to be needed again.

@@ -7,7 +7,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.command_support import authorise_command, issue_of, start_here
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
 from autodev.handlers.task.data import REVERT, Purpose
 from autodev.handlers.views import reasons, replies
@@ -24,7 +24,6 @@ async def revert(ctx: Context, arguments: str) -> None:
     await start_here(ctx, allowed, REVERT)
 
 
-@step
 async def plan_revert(ctx: StepContext) -> Outcome:
     assert ctx.repo and ctx.task.subject.number
     pull = await ctx.repo.pulls.get(ctx.task.subject.number)

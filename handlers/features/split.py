@@ -16,7 +16,7 @@ from autodev.app.github.rest import unless
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.command_support import authorise_command, require_open_issue, start_here
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.single_step import base_checkout
@@ -45,7 +45,6 @@ async def split(ctx: Context, arguments: str) -> None:
     await start_here(ctx, allowed, SPLIT)
 
 
-@step
 async def run_split(ctx: StepContext) -> Outcome:
     governance, repo = ctx.data.governance, repo_of(ctx.service, ctx.task.subject)
     await ctx.look()

@@ -16,11 +16,10 @@ from autodev.app import Storage
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Json
 from autodev.handlers.pipeline import request
-from autodev.handlers.pipeline.budgets.grants import WARNED, own_caps
-from autodev.handlers.pipeline.budgets.meter import LedgerMeter
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.engines import equipped
 from autodev.handlers.pipeline.environment import environment, project
+from autodev.handlers.pipeline.spending import WARNED, LedgerMeter, own_caps
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.policy import moved_up

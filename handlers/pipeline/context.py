@@ -1,4 +1,4 @@
-"""What every step is given, and the decorator that makes a function a step.
+"""What every step is given, and how one is run.
 
 A step may run twice. It changes `ctx.data`, calls `ctx.save` before any write that must not be repeated, and returns
 `ctx.go(state)`. Code deep inside a step ends it by raising `StopStep`, or `ctx.pause(...)` to wait for a person.
@@ -26,9 +26,13 @@ from autodev.handlers.destinations.local import LOCAL, Local, commit_in_mirror
 from autodev.handlers.destinations.pulls import is_approved, present_ending, snapshot_of
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
-from autodev.handlers.pipeline.budgets import account
-from autodev.handlers.pipeline.budgets.grants import has_risen
-from autodev.handlers.pipeline.budgets.meter import CapReached
+from autodev.handlers.pipeline.spending import (
+    ACCOUNT_PAUSE,
+    WAITING_FOR_ACCOUNT,
+    CapReached,
+    alert_spent_account,
+    has_risen,
+)
 from autodev.handlers.task import decisions
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.file import fetch_config
@@ -103,6 +107,10 @@ class StepContext:
     @property
     def opens_pull(self) -> bool:
         return bool(self.github) and not self.data.config.dry_run
+
+    @property
+    def runs_tests(self) -> bool:
+        return self.runtime.sandbox.executes and self.data.config.local_tests
 
     def name(self, what: str) -> str:
         """The name for a transcript or a blob of this run of the task."""
@@ -188,13 +196,9 @@ class StepContext:
         self, commit: str, *, merge: str | None = None, undo: tuple[str, str] | None = None, patch: bytes = b""
     ) -> Checkout:
         """Put a commit in the task's one folder, in place of whatever was there."""
-        branch, check_out = (
-            self.data.branch,
-            functools.partial(self.runtime.workspaces.checkout, self.task.id, self.mirror),
-        )
-        await self.destination.fetch(
-            commit, branch.default_branch_sha, branch.base, *filter(None, [merge, *(undo or ())])
-        )
+        branch, others = self.data.branch, filter(None, [merge, *(undo or ())])
+        await self.destination.fetch(commit, branch.default_branch_sha, branch.base, *others)
+        check_out = functools.partial(self.runtime.workspaces.checkout, self.task.id, self.mirror)
         # A rebase merge has many commits. One commit with their sum can be reverted in one go.
         revert = await commit_in_mirror(await check_out(undo[1]), "sum", [undo[0]]) if undo else None
         return await check_out(commit, merge=merge, revert=revert, patch=patch)
@@ -254,41 +258,41 @@ class StepContext:
         self.data.work.active_at = self.now
 
 
-def step(function: Callable[[StepContext], Awaitable[Outcome]]) -> Callable[[Step], Awaitable[Outcome]]:
-    @functools.wraps(function)
-    async def run_step(claimed: Step) -> Outcome:
-        ctx = StepContext(claimed)
-        try:
-            async with ctx.runtime.workspaces.using(ctx.task.id, ctx.mirror):
-                return await function(ctx)
-        except StopStep as stop:
-            return ctx.go(stop.state, stop.reason)
-        except DestinationError as error:
-            return ctx.go(State.FAILED, error.reason)
-        except CapReached as reached:
-            return await _at_cap(ctx, reached.cap)
-        except AccountSpent as spent:
-            return await _at_spent_account(ctx, spent)
-        except ModelUnavailable as fault:
-            if fault.retry_after:
-                raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
-            raise
+StepFunction = Callable[[StepContext], Awaitable[Outcome]]
 
-    return run_step
+
+async def run_step(function: StepFunction, claimed: Step) -> Outcome:
+    """Run one step, and turn whatever stops it into the task's next state."""
+    ctx = StepContext(claimed)
+    try:
+        async with ctx.runtime.workspaces.using(ctx.task.id, ctx.mirror):
+            return await function(ctx)
+    except StopStep as stop:
+        return ctx.go(stop.state, stop.reason)
+    except DestinationError as error:
+        return ctx.go(State.FAILED, error.reason)
+    except CapReached as reached:
+        return await _at_cap(ctx, reached.cap)
+    except AccountSpent as spent:
+        return await _at_spent_account(ctx, spent)
+    except ModelUnavailable as fault:
+        if fault.retry_after:
+            raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
+        raise
 
 
 async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> Outcome:
     data = ctx.data
     if data.terms.unattended:
         return ctx.go(State.FAILED, str(spent))
-    await account.alert_operator(ctx.service, spent)
+    await alert_spent_account(ctx.service, spent)
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
-    if await ctx.storage.get(account.PAUSED) == [ctx.task.run, data.work.pauses]:
+    if await ctx.storage.get(ACCOUNT_PAUSE) == [ctx.task.run, data.work.pauses]:
         data.work.pauses -= 1  # The same pause again, so that it brings no second comment.
-    stop = ctx.pause("account", account.WAITING)
+    stop = ctx.pause("account", WAITING_FOR_ACCOUNT)
     assert data.pause
     data.pause.model = spent.model_id
-    await ctx.storage.put(account.PAUSED, [ctx.task.run, data.work.pauses])
+    await ctx.storage.put(ACCOUNT_PAUSE, [ctx.task.run, data.work.pauses])
     return ctx.go(stop.state, stop.reason)
 
 

@@ -44,9 +44,7 @@ async def environment(ctx: StepContext) -> Environment:
 async def changed_dependencies(ctx: StepContext, base: str, commit: str) -> tuple[list[str], str]:
     """The files that set-up reads and that differ from the base's, with a hash of their new content."""
     found, mirror = await project(ctx), ctx.mirror
-    if not (
-        ctx.runtime.sandbox.executes and ctx.data.config.local_tests and any(each.setup for each in found.packages)
-    ):
+    if not (ctx.runs_tests and any(each.setup for each in found.packages)):
         return [], ""
     before, after = await mirror.blobs(base), await mirror.blobs(commit)
     changed = [path for path in setup_inputs(found, before | after) if before.get(path) != after.get(path)]

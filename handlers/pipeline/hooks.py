@@ -6,6 +6,7 @@ order of `bot.py`.
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from autodev.agents.roles.reviewer import Finding
 from autodev.app.core.task import RepositoryRef, Task
@@ -15,54 +16,40 @@ from autodev.app.framework.steps import Publication
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.data import TaskData
 
+F = TypeVar("F")
+
 
 @dataclass(frozen=True)
-class BeforeRun:
+class Hook(Generic[F]):
+    run: F
+
+
+class BeforeRun(Hook[Callable[[Service, RepositoryRef | None, TaskData], None]]):
     """Adjusts a task's data before a new run is stored. Its configuration has just been read."""
 
-    run: Callable[[Service, RepositoryRef | None, TaskData], None]
 
-
-@dataclass(frozen=True)
-class BeforeWork:
+class BeforeWork(Hook[Callable[[StepContext], Awaitable[None]]]):
     """Runs first in the planning step, before anything is read or paid for. It may pause or end the task."""
 
-    run: Callable[[StepContext], Awaitable[None]]
 
-
-@dataclass(frozen=True)
-class BeforePlan:
+class BeforePlan(Hook[Callable[[StepContext, bool], Awaitable[str]]]):
     """Returns research for the planner to read, or "". The flag says that the policy asks for some."""
 
-    run: Callable[[StepContext, bool], Awaitable[str]]
 
-
-@dataclass(frozen=True)
-class AfterCommit:
+class AfterCommit(Hook[Callable[[StepContext, str, str], Awaitable[None]]]):
     """Is told the base and the head after AutoDev or a person has made a commit. It may be told again."""
 
-    run: Callable[[StepContext, str, str], Awaitable[None]]
 
-
-@dataclass(frozen=True)
-class BeforeReview:
+class BeforeReview(Hook[Callable[[StepContext], Awaitable[list[Finding]]]]):
     """Runs after green CI. The findings that it returns go back to the coder, and the review waits."""
 
-    run: Callable[[StepContext], Awaitable[list[Finding]]]
 
-
-@dataclass(frozen=True)
-class Publish:
+class Publish(Hook[Callable[[Publication], Awaitable[None]]]):
     """Shows the feature's part of a task on GitHub, after the pipeline has shown its own."""
 
-    run: Callable[[Publication], Awaitable[None]]
 
-
-@dataclass(frozen=True)
-class Describe:
+class Describe(Hook[Callable[[Service, Task], Awaitable[TaskPage]]]):
     """Makes a task's page on the dashboard. Without this hook, the page has only the title."""
-
-    run: Callable[[Service, Task], Awaitable[TaskPage]]
 
 
 @dataclass(frozen=True)
@@ -72,18 +59,12 @@ class ReservedLabel:
     name: str
 
 
-@dataclass(frozen=True)
-class AddSections:
+class AddSections(Hook[Callable[[str, TaskData], dict[str, list[Block]]]]):
     """Returns the feature's sections for a task's page on the dashboard, by title. It is given the task's id."""
 
-    run: Callable[[str, TaskData], dict[str, list[Block]]]
 
-
-@dataclass(frozen=True)
-class AfterLocalRun:
+class AfterLocalRun(Hook[Callable[[Service], Awaitable[None]]]):
     """Runs when a command such as `autodev run` has finished its task. No service does upkeep there."""
-
-    run: Callable[[Service], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -107,11 +88,8 @@ class TaskResult:
     opened_issue: int | None = None
 
 
-@dataclass(frozen=True)
-class ReadResult:
+class ReadResult(Hook[Callable[[Service, Task], Awaitable[TaskResult | None]]]):
     """Returns a task's result for other features to pass on, without secrets. None if the task is not its own."""
-
-    run: Callable[[Service, Task], Awaitable[TaskResult | None]]
 
 
 async def result_of(service: Service, task: Task) -> TaskResult:

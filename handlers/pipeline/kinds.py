@@ -4,17 +4,19 @@ This router is all that `autodev run` loads, so it listens to no event and notif
 """
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 
 from autodev.app import Router
 from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Outcome, Task
+from autodev.app.core.task import Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.framework.service import Resource, Service
-from autodev.app.framework.steps import Kind, Publication, Step
+from autodev.app.framework.steps import Kind, Publication
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
+from autodev.handlers.pipeline.context import StepFunction, run_step
 from autodev.handlers.pipeline.engines import engines
 from autodev.handlers.pipeline.hooks import Describe
-from autodev.handlers.pipeline.publish import publish, publish_single_step
+from autodev.handlers.pipeline.publish import publish
 from autodev.handlers.pipeline.steps.change import code, fix, revise
 from autodev.handlers.pipeline.steps.end import abandon, clean_up
 from autodev.handlers.pipeline.steps.others_pulls import plan_repair, review_on_request
@@ -23,7 +25,6 @@ from autodev.handlers.pipeline.steps.review import review
 from autodev.handlers.pipeline.steps.watch import watch
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 
-StepFunction = Callable[[Step], Awaitable[Outcome]]
 Publisher = Callable[[Publication], Awaitable[None]]
 
 
@@ -34,11 +35,12 @@ async def describe(service: Service, task: Task) -> TaskPage:
 
 
 def _kind(name: str, steps: Mapping[State, StepFunction], publisher: Publisher) -> Kind:
-    every = {**steps, State.PAUSED: watch, **dict.fromkeys(ENDED, clean_up)}
+    given = {**steps, State.PAUSED: watch, **dict.fromkeys(ENDED, clean_up)}
+    every = {state: partial(run_step, function) for state, function in given.items()}
     return Kind(name, every, publisher, abandon, describe, first=next(iter(steps)))
 
 
-def patch_kind(name: str, plan: StepFunction, publisher: Publisher = publish) -> Kind:
+def patch_kind(name: str, plan: StepFunction) -> Kind:
     """A kind that leads to a patch."""
     steps = {
         State.NEW: plan,
@@ -49,10 +51,10 @@ def patch_kind(name: str, plan: StepFunction, publisher: Publisher = publish) ->
         State.CHANGES_REQUESTED: revise,
         State.WAITING_HUMAN_REVIEW: watch,
     }
-    return _kind(name, steps, publisher)
+    return _kind(name, steps, publish)
 
 
-def single_step_kind(name: str, step: StepFunction, publisher: Publisher = publish_single_step) -> Kind:
+def single_step_kind(name: str, step: StepFunction, publisher: Publisher = publish) -> Kind:
     """A kind of one step, which changes no code and has no status comment or label of its own."""
     return _kind(name, {State.RUNNING: step}, publisher)
 

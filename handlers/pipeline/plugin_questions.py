@@ -13,8 +13,13 @@ from autodev.app.framework.asking import Answer, Question
 from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.back_ends import missing_credential, model_variables, open_model
-from autodev.handlers.pipeline.budgets import account
-from autodev.handlers.pipeline.budgets.meter import CapReached, LedgerMeter
+from autodev.handlers.pipeline.spending import (
+    ACCOUNT_RETRY_SECONDS,
+    ACCOUNT_SPENT,
+    CapReached,
+    LedgerMeter,
+    alert_spent_account,
+)
 from autodev.handlers.task.budget import daily_cap
 from autodev.handlers.task.settings import BotSettings
 
@@ -42,8 +47,8 @@ async def answer(service: Service, storage: Storage, repository: RepositoryRef |
         assert reached.cap.renews_at  # A plugin has only daily and monthly caps.
         raise OverBudget(reached.cap.renews_at - service.clock.now(), str(reached)) from None
     except models.AccountSpent as spent:
-        await account.alert_operator(service, spent)
-        raise OverBudget(account.RETRY_SECONDS, account.REFUSED) from spent
+        await alert_spent_account(service, spent)
+        raise OverBudget(ACCOUNT_RETRY_SECONDS, ACCOUNT_SPENT) from spent
     except (models.ModelError, SetupError) as error:
         raise ModelError(str(error)) from error
     value = Portable.of(question.schema or {}).value(reply.calls[0].input) if reply.calls else None

@@ -3,18 +3,22 @@
 This is a job of its own, queued after each step. Each part is rendered from the task, and written only if it changed.
 """
 
+from functools import partial
+
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
+from autodev.app.core.task import Task
 from autodev.app.framework.restored import may_be_behind
+from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
-from autodev.handlers.pipeline.announce import announce
-from autodev.handlers.pipeline.budgets.grants import WARNED, spending_of
 from autodev.handlers.pipeline.hooks import Publish
+from autodev.handlers.pipeline.lookup import is_single_step
+from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
@@ -22,26 +26,16 @@ from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import warning
+from autodev.handlers.views.status import plain_reason
 
 log = logger(__name__)
 
 
 async def publish(publication: Publication) -> None:
-    await _publish(publication, single_step=False)
-
-
-async def publish_single_step(publication: Publication) -> None:
-    """Show only reviews and notices: such a task has no status comment or label."""
-    await _publish(publication, single_step=True)
-
-
-async def _publish(publication: Publication, *, single_step: bool) -> None:
     subject = publication.task.subject
     if subject.repository:
         behind = await may_be_behind(publication.service, publication.task)
-        publisher = _Publisher(
-            publication, publication.service.github.repository(subject.repository), single_step, behind
-        )
+        publisher = _Publisher(publication, publication.service.github.repository(subject.repository), behind)
         # The pull request comes first, so that the issue does not announce what is not there yet.
         try:
             await publisher.on_pull()
@@ -55,13 +49,14 @@ async def _publish(publication: Publication, *, single_step: bool) -> None:
 
 
 class _Publisher:
-    def __init__(self, publication: Publication, repo: Repository, single_step: bool, behind: bool) -> None:
+    def __init__(self, publication: Publication, repo: Repository, behind: bool) -> None:
         self.publication = publication
         self.show = publication.show
         self.task = publication.task
         self.data = TaskData.of(publication.task)
         self.repo = repo
-        self.single_step = single_step
+        # Such a task has no status comment, label or pull request of its own.
+        self.single_step = is_single_step(publication.service, self.task)
         # The database was restored, so GitHub may show things that it does not know of.
         self.behind = behind
         # A job has no issue, so it speaks on its pull request, if it has one.
@@ -148,11 +143,8 @@ class _Publisher:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
         tried = self.behind or self.publication.was_shown(f"review:{key}")
-
-        async def post(_: object) -> None:
-            await self.repo.comments.review(number, key, commit, body, inline, may_exist=tried)
-
-        await self.show(f"review:{key}", True, post)
+        post = partial(self.repo.comments.review, number, key, commit, body, inline, may_exist=tried)
+        await self.show(f"review:{key}", True, lambda _: post())
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
     async def _task_checks(self) -> None:
@@ -197,3 +189,41 @@ class _Publisher:
                 log.warning("reviewer not requested", cause=str(refusal))
             for name in names if len(names) > 1 else []:
                 await self._request_reviews(number, [name])
+
+
+def news(task: Task, data: TaskData) -> dict[str, str]:
+    """The events that hold for the task now, each with a key that tells it from an earlier one of its kind."""
+    found = {}
+    if data.pull and data.pull.open and task.state.live:
+        found["opened"] = str(data.pull.number)
+    if task.state == State.WAITING_HUMAN_REVIEW and data.review.handed_over and not data.review.due:
+        found["ready"] = data.branch.commits[-1].id if data.branch.commits else data.branch.head
+    if task.state == State.PAUSED and (pause := data.pause):
+        kind = "approval" if pause.approvable else "budget" if pause.cap else "attention"
+        found[kind] = f"{task.run}:{pause.number}"
+    if not task.state.live:
+        found[task.state.lower()] = str(task.run)
+    return found
+
+
+async def announce(service: Service, task: Task, data: TaskData) -> None:
+    """Raise the events `autodev.task_*`, which tell plugins that a task needs a person, has a pull request or ended."""
+    repository, number, pull = task.subject.repository, task.subject.number, data.pull and data.pull.number
+    home = f"{service.github.hosts.web}/{repository.name}" if repository else None
+    pause = data.pause if task.state == State.PAUSED else None
+    payload = {
+        "task_id": task.id,
+        "kind": task.kind,
+        "subject": task.subject.key,
+        "state": task.state,
+        "title": data.request.title,
+        "reason": plain_reason(task, data),
+        "requester": task.authorised_by,
+        **({"issue": {"number": number}} if number else {}),
+        "issue_url": f"{home}/issues/{number}" if home and number else None,
+        "pull_url": f"{home}/pull/{pull}" if home and pull else None,
+        "awaits": pause.kind if pause else None,
+        "version": pause.version if pause and pause.approvable else None,
+    }
+    for kind, which in news(task, data).items():
+        await service.announce(f"task_{kind}", f"{task.id}:{which}", payload, repository)

@@ -8,7 +8,7 @@ from autodev.app.core.errors import Declined
 from autodev.app.framework.commands import give
 from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.per_repository import history_of
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
 
 NO_EXTRAS = "challenge: never\n"

@@ -6,8 +6,8 @@ from autodev.app.github.limits import rate_limit_wait
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from autodev.app.testing.model import call, refusal
-from autodev.handlers.destinations.refusals import PATIENCE, Cause, next_wait
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.per_repository import history_of
+from autodev.handlers.pipeline.steps.deliver import PATIENCE, Cause, next_wait
 from support.world import CODER, FIXER, PLANNER, answered, done, plan, write
 
 pytestmark = pytest.mark.faults

@@ -1,8 +1,7 @@
 """What a repository's CI would give to unread code, and whether a requester can be the reviewer that it requires."""
 
 from autodev.app.github.repository import Repository
-from autodev.handlers.destinations.exposure.reach import Files, Trees, matters
-from autodev.handlers.destinations.exposure.survey import survey
+from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.exposure.workflows import PATH
 from autodev.handlers.task.config.model import Config

@@ -16,8 +16,8 @@ from autodev.handlers.features.chat import mail, wording
 from autodev.handlers.features.chat.messages import ChatMessage, bold, line, link, message
 from autodev.handlers.features.chat.sending import deliver, once_per_delivery, post, redacted, send_to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings
-from autodev.handlers.pipeline.budgets.meter import standing
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.per_repository import history_of
+from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, TaskData
 from autodev.handlers.task.endings import ReasonCode

@@ -6,8 +6,8 @@ from autodev.app import Router
 from autodev.app.framework.page import Budget, Budgets
 from autodev.app.framework.service import Service
 from autodev.handlers.features.dashboard.task_page import describe
-from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.hooks import Describe
+from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.settings import BotSettings
 

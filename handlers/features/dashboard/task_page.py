@@ -6,8 +6,8 @@ from autodev.app.framework.page import Detail, TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
 from autodev.handlers.features.dashboard import progress, sections, transcript
-from autodev.handlers.pipeline.budgets.grants import spending_of
 from autodev.handlers.pipeline.hooks import AddSections
+from autodev.handlers.pipeline.spending import spending_of
 from autodev.handlers.task.data import Purpose, TaskData
 from autodev.handlers.task.endings import ReasonCode
 

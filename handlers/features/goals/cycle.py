@@ -29,9 +29,9 @@ from autodev.handlers.features.goals.data import (
 )
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import Specialist
+from autodev.handlers.pipeline.per_repository import history_of
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
 from autodev.handlers.task.budget import Cap
@@ -53,7 +53,6 @@ class CycleData(BaseModel):
         return [scored for scored in self.scored if not scored.refused]
 
 
-@step
 async def run_cycle(ctx: StepContext) -> Outcome:
     repo = repo_of(ctx.service, ctx.task.subject)
     try:

@@ -21,8 +21,8 @@ from autodev.handlers.features.goals.data import (
 )
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import hooks
-from autodev.handlers.pipeline.budgets.meter import standing
 from autodev.handlers.pipeline.lookup import own_tasks
+from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.pipeline.starting import NotAuthorised, authorise
 from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Effective

@@ -25,8 +25,8 @@ from autodev.handlers.features.goals.data import (
 )
 from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, request, stale_reads
-from autodev.handlers.pipeline.history import history_of
 from autodev.handlers.pipeline.hooks import ReservedLabel
+from autodev.handlers.pipeline.per_repository import history_of
 from autodev.handlers.pipeline.starting import (
     Authorisation,
     NotAWriter,

@@ -1,5 +1,6 @@
 """The jobs' routes and kinds of task."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from autodev.app import Router
@@ -32,7 +33,7 @@ from autodev.handlers.task.shortfalls import shortfalls
 READY = "The patch is ready."
 
 
-def _ending_without_pull(step: kinds.StepFunction) -> kinds.StepFunction:
+def _ending_without_pull(step: Callable[[Step], Awaitable[Outcome]]) -> Callable[[Step], Awaitable[Outcome]]:
     """Wrap a step, so that a job without a pull request completes or fails where one would be handed over."""
 
     async def run(claimed: Step) -> Outcome:

@@ -26,7 +26,7 @@ OBSERVED_CHARS = 1500
 async def why_not_runnable(ctx: StepContext) -> str:
     """Say why the head's code cannot be run, or "" if it can."""
     data = ctx.data
-    if not (ctx.runtime.sandbox.executes and data.config.local_tests):
+    if not (ctx.runs_tests):
         return wording.NOTHING_RUNS
     await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
     # Set-up never runs on an unapproved head, and a missing library would look like a fault of the change.

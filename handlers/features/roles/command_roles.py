@@ -14,9 +14,9 @@ from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.rest import unless
 from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import TaskResult
-from autodev.handlers.pipeline.publish import publish_single_step
+from autodev.handlers.pipeline.publish import publish
 from autodev.handlers.pipeline.single_step import base_checkout
 from autodev.handlers.task.data import TaskData
 
@@ -26,7 +26,6 @@ COMMAND_ROLES: dict[str, CommandRole[Any]] = {
 }
 
 
-@step
 async def run_command_role(ctx: StepContext) -> Outcome:
     role, checkout = COMMAND_ROLES[ctx.task.kind], await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
@@ -57,4 +56,4 @@ async def publish_reply(publication: Publication) -> None:
         )
         with unless(*MOVED_OR_GONE):
             await publication.show(key, True, lambda _: repo.comments.once(number, key, body))
-    await publish_single_step(publication)
+    await publish(publication)

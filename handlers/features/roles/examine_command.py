@@ -7,13 +7,12 @@ from autodev.handlers.features.roles.challenge_and_qa import run_examination
 from autodev.handlers.features.roles.data import CHALLENGE, Examination, Examiner, RolesData
 from autodev.handlers.features.roles.findings import report_findings
 from autodev.handlers.features.roles.views import wording
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.task.data import Message, TaskData
 
 
-@step
 async def examine_on_request(ctx: StepContext) -> Outcome:
     data = ctx.data
     examiner: Examiner = "challenge" if ctx.task.kind == CHALLENGE else "qa"

@@ -8,7 +8,7 @@ from autodev.app.github import text
 from autodev.handlers.features.roles.data import ISSUE, RolesData
 from autodev.handlers.features.roles.views import issues, wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.decisions import short_fingerprint
@@ -17,7 +17,6 @@ ISSUES_TURNED_OFF = 410
 PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with a reason to have it rewritten."
 
 
-@step
 async def write_issue(ctx: StepContext) -> Outcome:
     repo, data, roles = ctx.repo, ctx.data, ctx.data.feature(RolesData)
     assert repo

@@ -6,7 +6,7 @@ from autodev.app.core.task import Outcome
 from autodev.handlers.features.roles.data import RESEARCH, ResearchReport, RolesData
 from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.single_step import announce, base_checkout
 from autodev.handlers.task.decisions import short_fingerprint
 
@@ -43,7 +43,6 @@ async def make_report(ctx: StepContext, question: str = "") -> ResearchReport:
     return report
 
 
-@step
 async def research_on_request(ctx: StepContext) -> Outcome:
     # Away from any issue, the question is the request itself.
     await make_report(ctx, ctx.data.request.instruction if ctx.task.subject.number else "")

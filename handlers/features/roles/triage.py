@@ -14,9 +14,9 @@ from autodev.handlers.features.roles.data import TRIAGE, RolesData, TriageResult
 from autodev.handlers.features.roles.settings import RolesSettings
 from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.budgets.meter import standing
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.single_step import base_checkout, repository_facts
+from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
 from autodev.handlers.task.budget import Cap, daily_cap
 
@@ -52,7 +52,6 @@ async def start_triage(ctx: Context) -> None:
     await start_task(service, TaskRequest(TRIAGE, ctx.subject, allowed, cause, issue, ctx.private))
 
 
-@step
 async def triage(ctx: StepContext) -> Outcome:
     assert ctx.task.subject.repository
     await ctx.look()

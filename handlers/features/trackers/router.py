@@ -15,9 +15,9 @@ from autodev.handlers.features.trackers.publishing import gate_ticket
 from autodev.handlers.features.trackers.registry import TRACKERS, trackers
 from autodev.handlers.features.trackers.session import TicketSession
 from autodev.handlers.features.trackers.settings import TrackerSettings
-from autodev.handlers.pipeline.announce import news
 from autodev.handlers.pipeline.hooks import BeforeWork
 from autodev.handlers.pipeline.lookup import notice_url
+from autodev.handlers.pipeline.publish import news
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
 

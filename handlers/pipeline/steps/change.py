@@ -17,7 +17,7 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.steps.ci import ci_of
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
@@ -30,7 +30,6 @@ from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections, reasons
 
 
-@step
 async def code(ctx: StepContext) -> Outcome:
     await recover_pushed_work(ctx)
     data = ctx.data
@@ -47,7 +46,6 @@ async def code(ctx: StepContext) -> Outcome:
     return ctx.go(State.WAITING_TESTS)
 
 
-@step
 async def fix(ctx: StepContext) -> Outcome:
     await recover_pushed_work(ctx)
     data = ctx.data
@@ -64,7 +62,6 @@ async def fix(ctx: StepContext) -> Outcome:
     return ctx.go(State.WAITING_TESTS)
 
 
-@step
 async def revise(ctx: StepContext) -> Outcome:
     await recover_pushed_work(ctx)
     data = ctx.data

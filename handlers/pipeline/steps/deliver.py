@@ -1,5 +1,7 @@
 """Pushes a finished change and opens its pull request. Each write may be repeated, and shows only once."""
 
+import re
+from enum import Enum
 from typing import NoReturn
 
 from autodev.agents.workspace import Checkout
@@ -7,9 +9,8 @@ from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.states import State
 from autodev.app.github import text
 from autodev.app.github.models import Pull
-from autodev.handlers.destinations import templates
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.refusals import Cause, next_wait
+from autodev.handlers.destinations.pulls import find_template
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved
@@ -19,6 +20,9 @@ from autodev.handlers.task.data import Commit, Cursor, PullRef, Purpose, Refusal
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
+
+PATIENCE = 30 * 60
+FIRST_WAIT = 15
 
 
 async def deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
@@ -126,7 +130,7 @@ async def open_pull(ctx: StepContext, github: OnGitHub) -> None:
 async def pull_template(ctx: StepContext) -> str:
     work = ctx.data.work
     if work.template is None and ctx.github:
-        work.template = await templates.find(ctx.github.repo, ctx.mirror, ctx.data.branch.default_branch_sha)
+        work.template = await find_template(ctx.github.repo, ctx.mirror, ctx.data.branch.default_branch_sha)
     return work.template or ""
 
 
@@ -167,3 +171,23 @@ async def _wait_out(ctx: StepContext, github: OnGitHub, refusal: Refused) -> NoR
     await ctx.save()
     await ctx.publish()
     raise RetryLater(wait, str(refusal))
+
+
+class Cause(Enum):
+    """Why GitHub refused a write, with the words by which it says so. The status, 403, 409 or 422, tells nothing."""
+
+    SECRET = r"secret detected|push protection|cannot contain secrets"
+    RULE = r"rule violation|protected branch|protected ref"
+    WORKFLOW = r"without .?workflows.? (permission|scope)"
+    NO_DRAFTS = r"draft pull requests are not supported"
+    # Anything else may pass by itself.
+    UNKNOWN = r""
+
+    @classmethod
+    def of(cls, refusal: Exception) -> "Cause":
+        return next(cause for cause in cls if re.search(cause.value, str(refusal), re.IGNORECASE))
+
+
+def next_wait(waited: float) -> float | None:
+    """Seconds until the next try, which doubles the time since the first refusal. None once patience is spent."""
+    return min(max(waited, FIRST_WAIT), PATIENCE - waited) if waited < PATIENCE else None

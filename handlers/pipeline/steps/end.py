@@ -5,16 +5,14 @@ from autodev.app.core.task import Outcome, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_pull
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
-from autodev.handlers.pipeline.budgets.slots import free_slot
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
-from autodev.handlers.pipeline.history import change_history
+from autodev.handlers.pipeline.context import StepContext, StopStep
+from autodev.handlers.pipeline.per_repository import change_history, free_slot
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import PullRef
 from autodev.handlers.task.grading import entry_for
 from autodev.handlers.views import reasons
 
 
-@step
 async def clean_up(ctx: StepContext) -> Outcome:
     task = ctx.task
     keep_for = task.changed_at + ctx.runtime.settings.keep_failed_seconds - ctx.now if task.state == State.FAILED else 0

@@ -13,14 +13,12 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.destinations.exposure.reach import Trees
-from autodev.handlers.destinations.exposure.survey import files_in, survey
+from autodev.handlers.destinations.exposure.survey import Trees, files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.pulls import present_pull
-from autodev.handlers.pipeline.budgets.grants import spending_of
-from autodev.handlers.pipeline.budgets.slots import take_slot
 from autodev.handlers.pipeline.context import StepContext, StopStep
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.per_repository import history_of, take_slot
+from autodev.handlers.pipeline.spending import spending_of
 from autodev.handlers.pipeline.steps.rebase import checkout_of
 from autodev.handlers.pipeline.steps.verify import own_share, violations
 from autodev.handlers.task import assessing, policy
@@ -157,8 +155,6 @@ async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[
 
 async def gate_public(ctx: StepContext, what: str, question: str, *, shown: str = "") -> None:
     """Pause unless the repository is private now, or this very text is confirmed."""
-    repository, version = ctx.task.subject.repository, fingerprint("public", what)
-    if repository is None or version in ctx.data.governance.approved:
-        return
-    if not (await ctx.service.github.repository(repository).info()).private:
-        raise ctx.pause("public", f"`{repository.name}` is public. {question}", [version], shown=shown)
+    version = fingerprint("public", what)
+    if ctx.repo and version not in ctx.data.governance.approved and not (await ctx.repo.info()).private:
+        raise ctx.pause("public", f"`{ctx.repo.ref.name}` is public. {question}", [version], shown=shown)

@@ -2,7 +2,7 @@
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.ci import ci_of
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
@@ -12,7 +12,6 @@ from autodev.handlers.task.verdict import Ci, Verdict
 from autodev.handlers.views import reasons
 
 
-@step
 async def plan_repair(ctx: StepContext) -> Outcome:
     """The fix goes into a pull request against the person's branch, which AutoDev never writes to."""
     assert ctx.repo and ctx.task.subject.number
@@ -32,7 +31,6 @@ async def plan_repair(ctx: StepContext) -> Outcome:
     return ctx.go(State.PLANNING_DONE)
 
 
-@step
 async def review_on_request(ctx: StepContext) -> Outcome:
     await begin_on_pull(ctx)
     await review_head(ctx, ctx.task.subject.number)

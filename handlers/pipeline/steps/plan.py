@@ -11,10 +11,9 @@ from autodev.agents.roles.planner import Step as PlanStep
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.budgets.slots import hold_slot
-from autodev.handlers.pipeline.context import StepContext, StopStep, step
-from autodev.handlers.pipeline.history import history_of
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
+from autodev.handlers.pipeline.per_repository import history_of, hold_slot
 from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
@@ -49,7 +48,6 @@ async def begin(ctx: StepContext, base_branch: str = "") -> None:
         await ctx.save()
 
 
-@step
 async def plan(ctx: StepContext) -> Outcome:
     for before in ctx.service.supplied(BeforeWork):
         await before.run(ctx)

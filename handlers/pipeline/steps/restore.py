@@ -12,9 +12,8 @@ from autodev.handlers.views import reasons
 async def recover_pushed_work(ctx: StepContext) -> None:
     """Take over the branch and pull request that GitHub has. Raises `StopStep` if nothing is left to write."""
     task, data = ctx.task, ctx.data
-    if task.subject.repository is None or not await may_be_behind(ctx.service, task):
+    if (repo := ctx.repo) is None or not await may_be_behind(ctx.service, task):
         return
-    repo = ctx.service.github.repository(task.subject.repository)
     branch = data.branch.name or decisions.branch_name(task.subject.number, data.request.title, task.id, task.run)
     head = await repo.git.head(branch)
     moved = head not in (None, data.branch.head, data.cursor and data.cursor.commit)

@@ -7,7 +7,7 @@ from autodev.agents.workspace import Diff
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
@@ -18,7 +18,6 @@ from autodev.handlers.views import evidence
 MAX_FINDINGS = 200
 
 
-@step
 async def review(ctx: StepContext) -> Outcome:
     data = ctx.data
     await ctx.sync()

@@ -89,13 +89,8 @@ async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:
     if setup.policy == "never":
         return reasons.SETUP_NOT_ALLOWED
     if setup.policy == "ask" and content != setup.approved:
-        diff = await ctx.mirror.diff(base, trial)
-        raise ctx.pause(
-            "dependencies",
-            reasons.approve_dependencies(changed),
-            [content],
-            shown=asking.in_full(diff, ctx.rules, changed),
-        )
+        shown = asking.in_full(await ctx.mirror.diff(base, trial), ctx.rules, changed)
+        raise ctx.pause("dependencies", reasons.approve_dependencies(changed), [content], shown=shown)
     setup.commit, setup.approved = trial, content
     return ""
 
@@ -161,6 +156,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     )
     stored = ctx.name(f"baseline-{base}-{data.setup.commit and data.setup.approved}")  # It holds for one environment.
     baseline = Baseline.model_validate_json(await ctx.storage.blob(stored) or b"{}")
+    failing = data.ci.first_failing_sha
     evidence = await verify(
         runtime.workspaces,
         ctx.task.id,
@@ -170,9 +166,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         head=head,
         suites=[] if not_run else suites,
         timeout=runtime.settings.test_seconds,
-        failing_sha=data.ci.first_failing_sha
-        if data.ci.first_failing_sha and await mirror.has(data.ci.first_failing_sha)
-        else None,
+        failing_sha=failing if failing and await mirror.has(failing) else None,
         baseline=baseline,
         progress=runtime.progress,
     )
@@ -182,25 +176,23 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
-    uninstalled = bool(not_run and suites and runtime.sandbox.executes and data.config.local_tests)
+    uninstalled = bool(not_run and suites and ctx.runs_tests)
     return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run, uninstalled=uninstalled)
 
 
 async def prove_push(ctx: StepContext) -> Proof:
     """Make evidence for a head that a person pushed. Their change to the dependencies is not installed unasked."""
-    data = ctx.data
-    await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
-    changed, content = await changed_dependencies(ctx, data.branch.base, data.branch.head)
-    installed = not changed or content == data.setup.approved
-    data.setup.commit = data.branch.head if changed and installed else None
-    return await prove(
-        ctx, data.branch.base, data.branch.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED
-    )
+    setup, branch = ctx.data.setup, ctx.data.branch
+    await ctx.destination.fetch(branch.base, branch.head, branch.default_branch_sha)
+    changed, content = await changed_dependencies(ctx, branch.base, branch.head)
+    installed = not changed or content == setup.approved
+    setup.commit = branch.head if changed and installed else None
+    return await prove(ctx, branch.base, branch.head, not_run="" if installed else reasons.DEPENDENCIES_PUSHED)
 
 
 async def _checks(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> list[str]:
     """The repository's formatters, or else its linters and type checkers, for the changed files."""
-    if not (ctx.runtime.sandbox.executes and ctx.data.config.local_tests):
+    if not ctx.runs_tests:
         return []
     changed = [file.path for file in (await checkout.diff()).files if file.status != "deleted"]
     checks = [(package, check) for package in affected(await project(ctx), changed) for check in package.checks]

@@ -3,12 +3,10 @@
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Reason
-from autodev.handlers.pipeline.budgets.account import PROBE, RETRY_SECONDS
-from autodev.handlers.pipeline.budgets.grants import has_risen
-from autodev.handlers.pipeline.budgets.meter import LedgerMeter
-from autodev.handlers.pipeline.budgets.slots import free_slot, take_slot
-from autodev.handlers.pipeline.context import StepContext, step
+from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import AfterCommit
+from autodev.handlers.pipeline.per_repository import free_slot, take_slot
+from autodev.handlers.pipeline.spending import ACCOUNT_RETRY_SECONDS, PROBE, LedgerMeter, has_risen
 from autodev.handlers.pipeline.steps.ci import read_verdict
 from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.pipeline.steps.inbox import take_messages
@@ -27,7 +25,6 @@ PROBE_TOKENS = 16  # The least that OpenAI takes.
 REST_SECONDS = 60
 
 
-@step
 async def watch(ctx: StepContext) -> Outcome:
     data, state, settings = ctx.data, ctx.task.state, ctx.runtime.settings
     settles_in = data.ci.since + settings.ci_settle_seconds - ctx.now
@@ -86,7 +83,7 @@ async def wait_or_resume(ctx: StepContext, pause: Pause) -> Outcome:
     renews_at = pause.cap.renews_at if pause.cap else None
     # No event tells of a free slot, a refilled account or a changed configuration.
     usual = WATCH_SECONDS if ctx.data.governance.held_for_ci else DAY
-    longest = {"queue": WATCH_SECONDS, "account": RETRY_SECONDS}.get(pause.kind, usual)
+    longest = {"queue": WATCH_SECONDS, "account": ACCOUNT_RETRY_SECONDS}.get(pause.kind, usual)
     await ctx.runtime.workspaces.remove(ctx.task.id)  # Days may pass, and what it holds is stored.
     return ctx.go(State.PAUSED, wait=min(renews_at - ctx.now, longest) if renews_at else longest)
 

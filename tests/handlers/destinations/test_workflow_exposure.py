@@ -8,7 +8,7 @@ from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.errors import ConfigError
 from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
-from autodev.handlers.destinations.exposure.reach import Trees, reach
+from autodev.handlers.destinations.exposure.survey import Trees, reach
 from autodev.handlers.destinations.exposure.triggers import Push, known_in, started_by
 from autodev.handlers.destinations.exposure.workflows import parse
 from autodev.handlers.task.config.file import read_layer

@@ -14,7 +14,7 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
-from autodev.handlers.pipeline.budgets.slots import Slots
+from autodev.handlers.pipeline.per_repository import Slots
 from autodev.handlers.task import assessing
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Config

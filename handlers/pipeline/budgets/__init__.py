@@ -1,1 +1,0 @@
-"""The caps on spending and on open pull requests."""
