@@ -241,5 +241,5 @@ async def test_set_up_depends_on_the_folders_that_it_copies(lock, copied):
     }
     files = {"package.json": manifest, lock: "", "libs/money/src/a.js": "", "ui/package.json": {"name": "ui"}}
     project = await project_of(files)
-    changes = [setup_inputs(project, [path]) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
+    changes = [bool(setup_inputs(project, [path])) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
     assert changes == [copied, copied, False]
