@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Mapping
 from autodev.app.core.clock import Clock
 from autodev.app.core.database_url import database_file, database_location
 from autodev.app.core.errors import SetupError
+from autodev.app.core.http import open_session
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework import plugins, schedules
@@ -43,8 +44,9 @@ async def open_service(
         require_postgres(settings)
     async with contextlib.AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_database(database_location(settings)))
+        http = github.transport.session if github else await stack.enter_async_context(open_session())
         telemetry = Telemetry(environ, database, registry.named(Source))
-        node = Node(environ, registry, database, github, clock, telemetry, run_job, works=work)
+        node = Node(environ, registry, database, github, http, clock, telemetry, run_job, works=work)
         await stack.enter_async_context(telemetry.exporting())
         await stack.enter_async_context(plugins.started(node))
         if work:
@@ -65,8 +67,9 @@ async def open_guest(environ: Mapping[str, str], builtin: Mapping[str, Router] |
         github = await stack.enter_async_context(open_app(settings, clock)) if settings.app_id else None
         database = await stack.enter_async_context(open_database(database_location(settings), guest=True))
         registry = plugins.register({**load_routers(), **(builtin or {})})
+        http = github.transport.session if github else await stack.enter_async_context(open_session())
         telemetry = Telemetry(environ, database, registry.named(Source))
-        yield Node(environ, registry, database, github, clock, telemetry, run_job)
+        yield Node(environ, registry, database, github, http, clock, telemetry, run_job)
 
 
 async def _queue_first_jobs(node: Node) -> None:

@@ -147,11 +147,11 @@ def _task_page(task: Any) -> Iterator[str]:
         ]
     )
     # A task can go from one pause to another, and its reason is the first one's.
-    pause = task["data"].get("pause") if task["state"] == "PAUSED" else None
-    if reason := pause["text"] if pause else task["reason"]:
-        yield f"\n{reason}"
-    if pause and pause.get("approvable"):
-        yield f"\n{pause.get('shown', '')}\nTo approve: autodev tasks approve {task['id']} {pause['version']}"
+    question = task["question"] or {"text": task["reason"], "version": ""}
+    if question["text"]:
+        yield f"\n{question['text']}"
+    if question["version"]:
+        yield f"\n{question['shown']}\nTo approve: autodev tasks approve {task['id']} {question['version']}"
     yield ""
     yield from _table([(_time(event["at"]), event["state"], event["summary"][:200]) for event in task["events"]])
     for job in task["jobs"]:

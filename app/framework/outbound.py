@@ -13,6 +13,8 @@ from autodev.app.core.errors import Refused, RetryLater
 MAX_ANSWER_BYTES = 8 * 1024 * 1024
 DEFAULT_WAIT, LONGEST_WAIT = 30.0, 3600.0
 
+Session = aiohttp.ClientSession
+
 
 class Unreachable(Exception):
     """No connection was made, so nothing was sent."""
@@ -24,6 +26,9 @@ class Uncertain(Exception):
 
 @dataclass(frozen=True)
 class Api:
+    """One service's JSON API, called through `Service.http`."""
+
+    http: Session = field(repr=False)
     name: str
     base: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -33,13 +38,11 @@ class Api:
     ) -> Any:
         """The answer's JSON, or None if it is empty. 429 raises RetryLater, and a redirect or another 4xx Refused."""
         url = self.base.rstrip("/") + path if path else self.base
+        timeout = aiohttp.ClientTimeout(seconds, connect=10)
         try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds, connect=10), trust_env=True) as session,
-                session.request(
-                    method, url, json=body, params=query, headers=self.headers, allow_redirects=False
-                ) as response,
-            ):
+            async with self.http.request(
+                method, url, json=body, params=query, headers=self.headers, allow_redirects=False, timeout=timeout
+            ) as response:
                 content = bytearray()
                 async for chunk in response.content.iter_any():
                     content += chunk

@@ -105,6 +105,16 @@ class Action:
 
 
 @dataclass(frozen=True)
+class Question:
+    """What a paused task asks of a person."""
+
+    text: str
+    # If it can be approved: the version to name, and what approving it accepts.
+    version: str = ""
+    shown: str = ""
+
+
+@dataclass(frozen=True)
 class Detail:
     stages: Sequence[Stage] = ()
     sections: Sequence[Section] = ()

@@ -20,6 +20,7 @@ class Service:
 
     def __init__(self, node: Node) -> None:
         self._node = node
+        self.http = node.http
         self.clock = node.clock
         self.redact = node.redact
         self.settings = node.settings

@@ -8,8 +8,9 @@ from typing import Any
 
 from autodev.app.core.states import State
 from autodev.app.core.task import NO_ACCESS, Json, Message, Outcome, Progress, Reason, Task
-from autodev.app.framework.page import TaskPage
+from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Service
+from autodev.app.github.comments import Comments
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, switch, tasks
 
@@ -64,6 +65,18 @@ class Publication:
         self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
         await self.storage.put(part, self._shown[part])
 
+    async def comment(self, number: int, key: str, body: str) -> None:
+        """Comment once for each key, on an issue or a pull request of the task's repository."""
+        await self.show(key, True, lambda _: self._comments().once(number, key, body))
+
+    async def keep_comment(self, number: int, key: str, body: str, *, part: str = "") -> None:
+        """Have one comment for the key, and edit it whenever `body` changes."""
+        await self.show(part or key, body, lambda known: self._comments().keep(number, key, body, known))
+
+    def _comments(self) -> Comments:
+        assert self.task.subject.repository
+        return self.service.github.repository(self.task.subject.repository).comments
+
 
 async def handle_of(service: Service, task: Task, part: str) -> Any:
     """What the last write of a published part returned."""
@@ -82,6 +95,8 @@ class Kind:
     discard: Callable[[Service, Task], Awaitable[None]]
     describe: Callable[[Service, Task], Awaitable[TaskPage]]
     first: State = State.NEW
+    # What a paused task of this kind waits for.
+    question: Callable[[Task], Question | None] = lambda _task: None
 
 
 async def abandon(service: Service, task_id: str, reason: str) -> None:

@@ -8,10 +8,8 @@ from collections.abc import AsyncIterator, Callable
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
-from urllib.request import getproxies
 from weakref import WeakValueDictionary
 
-import aiohttp
 import jwt
 from cachetools import TLRUCache, TTLCache
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -19,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused, RetryLater, SetupError
+from autodev.app.core.http import open_session
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef
 from autodev.app.github.access import RepositoryClient
@@ -189,11 +188,7 @@ def _signing_key(pem: str) -> RSAPrivateKey:
 
 @contextlib.asynccontextmanager
 async def open_transport(settings: ServiceSettings) -> AsyncIterator[Transport]:
-    timeout = aiohttp.ClientTimeout(total=60)
-    # GitHub allows 100 requests at once.
-    connector = aiohttp.TCPConnector(limit=50)
-    # Trusting the environment costs each request a look at it, in a thread.
-    async with aiohttp.ClientSession(timeout=timeout, connector=connector, trust_env=bool(getproxies())) as session:
+    async with open_session() as session:
         yield Transport(session, Hosts(settings.github_url.rstrip("/")))
 
 

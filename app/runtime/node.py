@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Self, TypeVar, cast
 
+from aiohttp import ClientSession
 from pydantic import Field
 
 from autodev.app.core.clock import Clock
@@ -47,6 +48,7 @@ class Node:
         plugins: Registry,
         database: Database,
         github: GitHubApp | None,
+        http: ClientSession,
         clock: Clock,
         telemetry: Observer,
         run_job: Callable[[Self, Job], Awaitable[None]],
@@ -58,6 +60,7 @@ class Node:
         self.redact = Redactor(environ)
         self.plugins = plugins
         self.database = database
+        self.http = http
         self.clock = clock
         self.telemetry = telemetry
         # False on a node that only receives, and for an operator's command.

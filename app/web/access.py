@@ -1,14 +1,17 @@
 """Who is asking."""
 
+import asyncio
 import contextlib
 import ipaddress
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 from cachetools import TTLCache
 
 from autodev.app.core.dashboard_settings import DashboardSettings
+from autodev.app.core.errors import SetupError
 from autodev.app.framework.endpoints import Viewer
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
@@ -17,29 +20,49 @@ from autodev.app.web import sessions
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 FAILURES_A_MINUTE = 10
+SHORTEST_TOKEN = 16
+SIGN_INS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class SignIns:
+    """What a node remembers of tries at signing in. In memory, so that a stranger cannot make the database write."""
+
+    # The times of the last minute's wrong tokens, by address.
+    wrong_tokens: TTLCache[str, list[float]]
+    # Anybody can make the node ask GitHub about a sign-in, which must leave connections for the tasks.
+    asking_github: asyncio.Semaphore
 
 
 @contextlib.asynccontextmanager
-async def failed_sign_ins(service: Service) -> AsyncIterator[TTLCache[str, list[float]]]:
-    """By address. Kept in memory, so that a stranger cannot make the database write."""
-    yield TTLCache(10_000, 60, service.clock.now)
+async def sign_ins(service: Service) -> AsyncIterator[SignIns]:
+    token = service.settings.admin_token
+    if token and len(token.get_secret_value()) < SHORTEST_TOKEN:
+        raise SetupError(
+            f"AUTODEV_ADMIN_TOKEN needs at least {SHORTEST_TOKEN} characters, or it could be guessed. "
+            "`openssl rand -hex 32` makes a good one."
+        )
+    yield SignIns(TTLCache(10_000, 60, service.clock.now), asyncio.Semaphore(SIGN_INS_AT_ONCE))
 
 
-@contextlib.contextmanager
-def attempt(service: Node, request: web.Request) -> Iterator[None]:
-    """One try at signing in. Unless the block ends without an exception, it counts against the address."""
-    failures = service.resource(failed_sign_ins).setdefault(_source(service, request), [])
+def admits_token(service: Node, request: web.Request, given: str) -> bool:
+    """Whether this is the admin token. Raises a 429 for a wrong one from an address that has sent too many.
+
+    The right one is never refused: strangers may share its holder's address. Only its length prevents guessing.
+    """
+    if sessions.is_admin_token(service, given):
+        return True
+    failures = service.resource(sign_ins).wrong_tokens.setdefault(_address_of(service, request), [])
     if len(failures) >= FAILURES_A_MINUTE:
-        refused = _refusal(web.HTTPTooManyRequests, "Too many failed sign-ins. Try again in a minute.")
+        refused = refusal(web.HTTPTooManyRequests, "That is not the admin token, and too many wrong ones were sent.")
         refused.headers["Retry-After"] = "60"
         raise refused
     failures.append(service.clock.now())
-    yield
-    failures.pop()
+    return False
 
 
-def _source(service: Node, request: web.Request) -> str:
-    """Each proxy adds the address that it heard from. Whatever stands before those, the client made up."""
+def _address_of(service: Node, request: web.Request) -> str:
+    """The client's address. Each proxy adds the one that it heard from; any before those, the client made up."""
     forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
     hops = [*filter(None, map(str.strip, forwarded)), request.remote or ""]
     address = hops[-1 - service.settings_of(DashboardSettings).proxies :][0]
@@ -68,13 +91,9 @@ async def identify(service: Node, request: web.Request, *, leaving: bool = False
         max_age = sessions.RECHECK_SECONDS if request.method in SAFE_METHODS else 0
         return await _signed_in(service, secret, max_age=sessions.LIFE_SECONDS if leaving else max_age)
     if service.settings.admin_token is None:
-        raise _refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
-    wrong = _refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
-    if not bearer:
-        raise wrong
-    with attempt(service, request):
-        if not sessions.is_admin_token(service, given):
-            raise wrong
+        raise refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
+    if not (bearer and admits_token(service, request, given)):
+        raise refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
     return Viewer()
 
 
@@ -82,9 +101,9 @@ async def _signed_in(service: Node, secret: str, *, max_age: float) -> Viewer:
     try:
         session = await sessions.resume(service, secret, max_age=max_age)
     except sessions.Unverified as error:
-        raise _refusal(web.HTTPServiceUnavailable, str(error)) from error
+        raise refusal(web.HTTPServiceUnavailable, str(error)) from error
     if session is None:
-        raise _refusal(web.HTTPUnauthorized, "Your session has ended. Sign in again.")
+        raise refusal(web.HTTPUnauthorized, "Your session has ended. Sign in again.")
     names = {int(number): name for number, name in session.repositories.items()}
     return Viewer(session.login, frozenset(names), names, sessions.derive(secret, "csrf"))
 
@@ -92,8 +111,8 @@ async def _signed_in(service: Node, secret: str, *, max_age: float) -> Viewer:
 def require_own_page(viewer: Viewer, request: web.Request, token: str) -> None:
     foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
     if viewer.csrf and (foreign or not sessions.same(token, viewer.csrf)):
-        raise _refusal(web.HTTPForbidden, "This did not come from a page of your session. Reload and try again.")
+        raise refusal(web.HTTPForbidden, "This did not come from a page of your session. Reload and try again.")
 
 
-def _refusal(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
+def refusal(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
     return kind(text=json.dumps({"error": message}), content_type="application/json")

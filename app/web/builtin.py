@@ -11,5 +11,5 @@ def routers() -> dict[str, Router]:
     """Under the names of `loading.RESERVED`."""
     upkeep = Router()
     upkeep.include(ops_router)
-    upkeep.supply(Resource(access.failed_sign_ins), *health.ENDPOINTS, *operations.ENDPOINTS, openapi.ENDPOINT)
+    upkeep.supply(Resource(access.sign_ins), *health.ENDPOINTS, *operations.ENDPOINTS, openapi.ENDPOINT)
     return {"commands": commands.router, "housekeeping": upkeep}

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import json
 
 from aiohttp import web
 from pydantic import Field, SecretStr
@@ -21,7 +20,7 @@ from autodev.app.web import access, sessions
 log = logger(__name__)
 
 HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8", "Cache-Control": "no-store"}
-REFUSAL = json.dumps({"error": "Send AUTODEV_METRICS_TOKEN or the admin token as `Authorization: Bearer TOKEN`."})
+REFUSAL = "Send AUTODEV_METRICS_TOKEN or the admin token as `Authorization: Bearer TOKEN`."
 # Prometheus gives up after ten.
 DATABASE_SECONDS = 8
 # The queue's condition reads `autodev_queue_items`.
@@ -36,8 +35,9 @@ GAUGES = {
 class MetricsSettings(FromEnvironment):
     """Access to the metrics."""
 
-    # Long, because guesses at it are not limited: a stranger behind the same proxy could lock Prometheus out.
-    metrics_token: SecretStr | None = Field(None, min_length=16, description="Opens `/metrics` alone.")
+    metrics_token: SecretStr | None = Field(
+        None, min_length=access.SHORTEST_TOKEN, description="Opens `/metrics` alone."
+    )
 
 
 def route(service: Node) -> web.RouteDef:
@@ -47,7 +47,7 @@ def route(service: Node) -> web.RouteDef:
 
 async def _respond(service: Node, token: SecretStr | None, request: web.Request) -> web.Response:
     if not await _may_read(service, token, request):
-        raise web.HTTPUnauthorized(text=REFUSAL, content_type="application/json")
+        raise access.refusal(web.HTTPUnauthorized, REFUSAL)
     return web.Response(body=await scrape(service), headers=HEADERS)
 
 

@@ -1,6 +1,7 @@
 """Tasks, deliveries and dead letters: seeing them, and directing them."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -82,7 +83,11 @@ async def list_tasks(request: ApiRequest[TaskFilter]) -> object:
 
 async def get_task(request: ApiRequest[Fields]) -> object:
     """A task with its runs, events and queued work."""
-    return await node_of(request.service).database.read(reports.describe_task, await visible_task(request))
+    task = await visible_task(request)
+    kind = request.service.named(Kind).get(task.kind)
+    question = kind.question(task) if kind and task.state == State.PAUSED else None
+    described = await node_of(request.service).database.read(reports.describe_task, task)
+    return described | {"question": question and asdict(question)}
 
 
 async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:

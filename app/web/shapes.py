@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from autodev.app.core.states import State
+from autodev.app.framework.page import Question
 
 Status = Literal["waiting", "held", "dead", "done"]
 
@@ -79,6 +80,7 @@ class TaskEvent(BaseModel):
 
 class TaskDetail(TaskSummary):
     data: dict[str, Any] = Field(description="What the kind of task remembers. It may change between releases.")
+    question: Question | None = Field(description="What a paused task waits for, with the `version` to approve.")
     runs: list[TaskRun]
     events: list[TaskEvent]
     jobs: list[Queued]

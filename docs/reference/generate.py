@@ -9,12 +9,12 @@ from pathlib import Path
 import typer
 
 from autodev.app.cli import command_line
+from autodev.app.core.metrics import Measures
 from autodev.app.core.settings import settings_classes
 from autodev.app.framework import plugins
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.invocation import Command
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.metrics import Measures
 from autodev.app.web import builtin, server  # noqa: F401 (importing the server defines its settings)
 from autodev.handlers.bot import router
 from autodev.handlers.pipeline import plugin_questions  # noqa: F401 (for its settings)

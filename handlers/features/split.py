@@ -119,9 +119,8 @@ async def show_checklist(publication: Publication) -> None:
     task, key = publication.task, f"status:{publication.task.id}"
     parts, number = TaskData.of(task).governance.parts, task.subject.number
     if number and any(part.number for part in parts):
-        comments, body = repo_of(publication.service, task.subject).comments, view.checklist(task, parts)
         with unless(*MOVED_OR_GONE):
-            await publication.show("comment", body, lambda known: comments.keep(number, key, body, known))
+            await publication.keep_comment(number, key, view.checklist(task, parts), part="comment")
 
 
 router.supply(kinds.single_step_kind(SPLIT, run_split), Publish(show_checklist))

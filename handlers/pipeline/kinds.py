@@ -9,7 +9,7 @@ from functools import partial
 from autodev.app import Router
 from autodev.app.core.states import ENDED, State
 from autodev.app.core.task import Task
-from autodev.app.framework.page import TaskPage
+from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.steps import Kind, Publication
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
@@ -37,7 +37,12 @@ async def describe(service: Service, task: Task) -> TaskPage:
 def _kind(name: str, steps: Mapping[State, StepFunction], publisher: Publisher) -> Kind:
     given = {**steps, State.PAUSED: watch, **dict.fromkeys(ENDED, clean_up)}
     every = {state: partial(run_step, function) for state, function in given.items()}
-    return Kind(name, every, publisher, abandon, describe, first=next(iter(steps)))
+    return Kind(name, every, publisher, abandon, describe, first=next(iter(steps)), question=_question)
+
+
+def _question(task: Task) -> Question | None:
+    pause = TaskData.of(task).pause
+    return Question(pause.text, pause.version if pause.approvable else "", pause.shown) if pause else None
 
 
 def patch_kind(name: str, plan: StepFunction) -> Kind:

@@ -104,7 +104,7 @@ class _Publisher:
     async def _status_comment(self) -> None:
         spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
         body = status_view.comment(self.task, self.data, spending)
-        await self.show("comment", body, lambda known: self.repo.comments.keep(self.number, key, body, known))
+        await self.publication.keep_comment(self.number, key, body, part="comment")
 
     async def _budget_warning(self) -> None:
         """Say that most of the budget is spent, unless the task has already stopped at it."""
@@ -128,7 +128,7 @@ class _Publisher:
 
     async def _comment(self, number: int, key: str, body: str) -> None:
         key = f"{self.task.id}:{key}"
-        await self.show(key, True, lambda _: self.repo.comments.once(number, key, body))
+        await self.publication.comment(number, key, body)
 
     async def _reply(self, number: int, feedback_id: str, body: str) -> None:
         key = f"answer:{feedback_id}"

@@ -12,8 +12,8 @@ from autodev.app.github import people
 from autodev.app.github.api import Unavailable
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.web import sessions
-from autodev.app.web.access import attempt
-from autodev.app.web.dashboard.visit import Problem, Visit
+from autodev.app.web.access import admits_token, sign_ins
+from autodev.app.web.dashboard.visit import Visit
 
 FLOW = "autodev-sign-in"
 FLOW_SECONDS = 600
@@ -49,25 +49,21 @@ async def to_github(visit: Visit) -> web.Response:
 
 async def from_github(visit: Visit) -> web.Response:
     secret, _, back = visit.cookies.get(FLOW).partition(".")
+    flow, code = _flow(visit), visit.asked("code")
+    if not (secret and flow and sessions.same(visit.asked("state"), sessions.derive(secret, "state"))):
+        return await form(visit, 400, "This sign-in was begun in another browser, or over ten minutes ago. Try again.")
+    if not code:
+        return await form(visit, 400, "GitHub did not authorise the sign-in.")
     try:
-        with attempt(visit.service, visit.request):
-            if not (
-                secret
-                and (flow := _flow(visit))
-                and sessions.same(visit.asked("state"), sessions.derive(secret, "state"))
-            ):
-                raise Problem(400, "This sign-in was begun in another browser, or over ten minutes ago. Try again.")
-            if not visit.asked("code"):
-                raise Problem(400, "GitHub did not authorise the sign-in.")
-            token = await flow.token(visit.asked("code"), sessions.derive(secret, "verifier"))
+        async with visit.service.resource(sign_ins).asking_github:
+            token = await flow.token(code, sessions.derive(secret, "verifier"))
             login, repositories = await people.look_up(visit.service.github, token)
-            # Otherwise anyone with a GitHub account could spend the operator's money on uploads.
-            if not repositories:
-                raise Problem(403, f"{login} cannot write to any repository that AutoDev works on.")
-    except (Problem, Refused) as error:
+    except Refused as error:
         return await form(visit, error.status, str(error))
     except (Unavailable, RetryLater, people.Revoked):
         return await form(visit, 502, "GitHub did not answer. Try again.")
+    if not repositories:  # Otherwise anyone with a GitHub account could spend the operator's money on uploads.
+        return await form(visit, 403, f"{login} cannot write to any repository that AutoDev works on.")
     response = _enter(visit, await sessions.begin(visit.service, login, token, repositories), unquote(back))
     visit.cookies.put(response, FLOW, "", 0)
     return response
@@ -75,12 +71,8 @@ async def from_github(visit: Visit) -> web.Response:
 
 async def with_token(visit: Visit) -> web.Response:
     token = visit.form.get("token", "")
-    try:
-        with attempt(visit.service, visit.request):
-            if not sessions.is_admin_token(visit.service, token):
-                raise Problem(401, "That is not the admin token.")
-    except Problem as error:
-        return await form(visit, error.status, str(error))
+    if not admits_token(visit.service, visit.request, token):
+        return await form(visit, 401, "That is not the admin token.")
     return _enter(visit, await sessions.begin(visit.service, None, token, {}), visit.form.get("next", ""))
 
 

@@ -126,7 +126,7 @@ class Discord(ChatService):
     def api(self) -> Api:
         settings = self.settings
         headers = {"Authorization": f"Bot {settings.token('discord')}", "User-Agent": "DiscordBot (autodev-bot, 0.1)"}
-        return Api("Discord", settings.discord_url, headers)
+        return Api(self.http, "Discord", settings.discord_url, headers)
 
     async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
         path, payload = f"/channels/{thread or channel}/messages", render(page)

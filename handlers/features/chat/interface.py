@@ -11,7 +11,7 @@ from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import encodable
 from autodev.app import Event, Rejected
 from autodev.app.core.errors import Declined
-from autodev.app.framework.outbound import Unreachable
+from autodev.app.framework.outbound import Session, Unreachable
 from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.features.chat.settings import ChatSettings
 
@@ -87,8 +87,9 @@ class ChatService(ABC):
     # Whether it can show a message in a channel to one person.
     has_ephemeral: ClassVar[bool] = True
 
-    def __init__(self, settings: ChatSettings, now: float) -> None:
+    def __init__(self, settings: ChatSettings, now: float, http: Session) -> None:
         self.settings = settings
+        self.http = http
         self.now = now
 
     @abstractmethod

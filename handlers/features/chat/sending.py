@@ -36,7 +36,7 @@ class ChatReply(BaseModel):
 
 
 def chat_of(ctx: Context, name: str) -> ChatService:
-    return SERVICES[name](ctx.settings(ChatSettings), ctx.now.timestamp())
+    return SERVICES[name](ctx.settings(ChatSettings), ctx.now.timestamp(), ctx.service.http)
 
 
 def delivery_storage(service: Service, delivery_id: str) -> Storage:

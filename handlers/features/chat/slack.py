@@ -151,7 +151,7 @@ class Slack(ChatService):
     @property
     def api(self) -> Api:
         settings = self.settings
-        return Api("Slack", settings.slack_url, {"Authorization": f"Bearer {settings.token('slack')}"})
+        return Api(self.http, "Slack", settings.slack_url, {"Authorization": f"Bearer {settings.token('slack')}"})
 
     async def _call(self, method: str, body: Json | None = None, **query: str) -> Any:
         answer = await self.api.call("POST" if body else "GET", f"/{method}", body, query=query)

@@ -44,7 +44,8 @@ async def poll_telegram(ctx: Context, after: str | None) -> list[Event]:
     bot, _, last = (after or "").partition(":")
     if bot == _bot(ctx) and await ctx.storage.get(CONFIRMED) != after:
         asked["offset"] = int(last) + 1
-    updates = await Telegram(ctx.settings(ChatSettings), 0).call("getUpdates", asked, seconds=WAIT_SECONDS + 15)
+    telegram = Telegram(ctx.settings(ChatSettings), 0, ctx.service.http)
+    updates = await telegram.call("getUpdates", asked, seconds=WAIT_SECONDS + 15)
     if "offset" in asked:
         await ctx.storage.put(CONFIRMED, after)
     return [_polled(ctx, update) for update in updates]
@@ -130,7 +131,7 @@ class Telegram(ChatService):
     @property
     def api(self) -> Api:
         settings = self.settings
-        return Api("Telegram", f"{settings.telegram_url.rstrip('/')}/bot{settings.token('telegram')}")
+        return Api(self.http, "Telegram", f"{settings.telegram_url.rstrip('/')}/bot{settings.token('telegram')}")
 
     async def call(self, method: str, body: Json, seconds: float = 20) -> Any:
         return (await self.api.call("POST", f"/{method}", body, seconds=seconds))["result"]

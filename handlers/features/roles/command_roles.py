@@ -50,10 +50,10 @@ async def publish_reply(publication: Publication) -> None:
     service, task = publication.service, publication.task
     repository, number = task.subject.repository, task.subject.number
     if repository and number and task.state == State.COMPLETED and (reply := await read_reply(service, task)):
-        repo, key = service.github.repository(repository), f"answer:{task.id}"
+        key = f"answer:{task.id}"
         body = "\n".join(
             [reply.markdown, "", *(f"- [{text.code(label)}]({url})" for label, url in reply.links.items())]
         )
         with unless(*MOVED_OR_GONE):
-            await publication.show(key, True, lambda _: repo.comments.once(number, key, body))
+            await publication.comment(number, key, body)
     await publish(publication)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from autodev.app import Event, Rejected, Request, Settings
 from autodev.app.core.errors import SetupError
+from autodev.app.framework.outbound import Session
 from autodev.handlers.views.spans import Block
 
 # Perhaps as code, since people copy it from a comment that shows it so.
@@ -77,7 +78,7 @@ class Tracker(ABC):
     # The fields that must be set while it is on.
     required: ClassVar[tuple[str, ...]]
 
-    def __init__(self, settings: Settings, label: str) -> None:
+    def __init__(self, settings: Settings, label: str, http: Session) -> None:
         if unset := [f"AUTODEV_{field.upper()}" for field in self.required if not getattr(settings, field)]:
             raise SetupError(f"{self.secret_variable()} is set, so also set {', '.join(unset)}.")
         self.label = label

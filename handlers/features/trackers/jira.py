@@ -13,7 +13,7 @@ from autodev.app import Event, Request, Settings
 from autodev.app.core.errors import Refused
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
-from autodev.app.framework.outbound import Api
+from autodev.app.framework.outbound import Api, Session
 from autodev.handlers.features.trackers import interface
 from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
@@ -118,13 +118,13 @@ class Jira(Tracker):
     settings = JiraSettings
     required = ("jira_url", "jira_email", "jira_api_token", "jira_repos")
 
-    def __init__(self, settings: JiraSettings, label: str) -> None:
-        super().__init__(settings, label)
+    def __init__(self, settings: JiraSettings, label: str, http: Session) -> None:
+        super().__init__(settings, label, http)
         assert settings.jira_url and settings.jira_api_token
         credentials = base64.b64encode(f"{settings.jira_email}:{settings.jira_api_token.get_secret_value()}".encode())
         self._site = settings.jira_url.rstrip("/")
         root = (settings.jira_api_url or self._site).rstrip("/")
-        self._api = Api("Jira", f"{root}/rest/api", {"Authorization": f"Basic {credentials.decode()}"})
+        self._api = Api(http, "Jira", f"{root}/rest/api", {"Authorization": f"Basic {credentials.decode()}"})
 
     def receive(self, request: Request, now: float) -> list[Event]:
         method, _, signature = request.headers.get("X-Hub-Signature", "").partition("=")

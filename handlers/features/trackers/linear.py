@@ -13,7 +13,7 @@ from autodev.app import Event, Request, Settings
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
-from autodev.app.framework.outbound import Api, Uncertain
+from autodev.app.framework.outbound import Api, Session, Uncertain
 from autodev.handlers.features.trackers import interface
 from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
@@ -153,12 +153,12 @@ class Linear(Tracker):
     settings = LinearSettings
     required = ("linear_api_key", "linear_repos")
 
-    def __init__(self, settings: LinearSettings, label: str) -> None:
-        super().__init__(settings, label)
+    def __init__(self, settings: LinearSettings, label: str, http: Session) -> None:
+        super().__init__(settings, label, http)
         assert settings.linear_api_key
         key = settings.linear_api_key.get_secret_value()
         authorization = f"Bearer {key}" if key.startswith("lin_oauth_") else key
-        self._api = Api("Linear", settings.linear_url, {"Authorization": authorization})
+        self._api = Api(http, "Linear", settings.linear_url, {"Authorization": authorization})
 
     def receive(self, request: Request, now: float) -> list[Event]:
         request.verify(request.headers.get("Linear-Signature"))

@@ -21,4 +21,4 @@ async def trackers(service: Service) -> AsyncIterator[dict[str, Tracker]]:
     """The trackers that are turned on, by name. One that is half set up stops the start."""
     label = service.settings_of(TrackerSettings).tracker_label
     on = [each for each in TRACKERS if getattr(service.settings_of(each.settings), f"{each.name}_webhook_secret")]
-    yield {each.name: each(service.settings_of(each.settings), label) for each in on}
+    yield {each.name: each(service.settings_of(each.settings), label, service.http) for each in on}

@@ -3,6 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
+from autodev.app.core.errors import SetupError
 from autodev.app.store.schema.dashboard import sessions
 from autodev.app.web.dashboard.signin import local
 from support.dashboard import enable_sign_in
@@ -100,10 +101,10 @@ async def test_guessing_is_limited_and_a_new_admin_token_ends_its_sessions(harne
     tries = [(await guesser.send("POST", "/sign-in", data={"token": f"guess{n}"})).status for n in range(5)]
     tries += [(await guesser.get("/api/tasks", headers={"Authorization": f"Bearer é{n}"})).status for n in range(6)]
     assert tries == [401] * 10 + [429]
-    assert (await guesser.sign_in(None)).headers["Retry-After"] == "60"
+    assert (await guesser.send("POST", "/sign-in", data={"token": "guess"})).headers["Retry-After"] == "60"
     assert await is_in(admin)
     harness.clock.advance(61)
-    assert (await guesser.sign_in(None)).url.path == "/"
+    assert (await guesser.send("POST", "/sign-in", data={"token": "guess"})).status == 401
     await harness.start(AUTODEV_ADMIN_TOKEN="another-admin-token")
     assert not await is_in(admin)
 
@@ -118,7 +119,25 @@ async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, vis
         ).status
 
     assert [await status(f"192.0.2.{n}, 2001:db8::{n}", "guess") for n in range(11)] == [401] * 10 + [429]
-    assert await status("198.51.100.1", harness.environ["AUTODEV_ADMIN_TOKEN"]) == 200
+    assert await status("198.51.100.1", "guess") == 401
+
+
+async def test_a_stranger_at_the_same_address_locks_nobody_out(harness, repo, visitor):
+    stranger, person, operator = visitor(), visitor(), visitor()
+    for _ in range(11):
+        await stranger.get("/sign-in/github/callback?state=guess&code=guess")
+        guessed = await stranger.get("/api/tasks", headers={"Authorization": "Bearer guess"})
+    assert guessed.status == 429
+    token = {"Authorization": f"Bearer {harness.environ['AUTODEV_ADMIN_TOKEN']}"}
+    assert [(await operator.get(path, headers=token)).status for path in ("/api/tasks", "/metrics")] == [200, 200]
+    await operator.sign_in(None)
+    await person.sign_in()
+    assert [await is_in(each) for each in (operator, person, stranger)] == [True, True, False]
+
+
+async def test_an_admin_token_that_could_be_guessed_stops_the_start(harness):
+    with pytest.raises(SetupError, match="AUTODEV_ADMIN_TOKEN needs at least 16 characters"):
+        await harness.start(AUTODEV_ADMIN_TOKEN="letmein")
 
 
 async def test_on_its_own_port_behind_a_name_its_cookies_are_secure(harness, visitor):

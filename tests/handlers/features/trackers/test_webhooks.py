@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 
 from autodev.app.core.delivery import Rejected
 from autodev.app.core.errors import Refused, SetupError
+from autodev.app.core.http import open_session
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
 from autodev.handlers.features.trackers import interface, jira, linear
@@ -78,7 +79,9 @@ async def test_linears_own_sdk_accepts_the_same_requests(tracker):
 
 def test_atlassians_published_signature_is_accepted():
     names = {"URL": "https://acme.example", "EMAIL": "a@acme.example", "API_TOKEN": "x", "REPOS": "A=a/b"}
-    tracker = jira.Jira(jira.JiraSettings.load({f"AUTODEV_JIRA_{name}": value for name, value in names.items()}), "a")
+    tracker = jira.Jira(
+        jira.JiraSettings.load({f"AUTODEV_JIRA_{name}": value for name, value in names.items()}), "a", None
+    )
     digest = "a4771c39fbe90f317c7824e83ddef3caae9cb3d976c214ace1f2937e133263c9"
     # Its body is no JSON, so 400 is as far as it can get.
     for signature, status in ((f"sha256={digest}", 400), (f"sha1={digest}", 401), (digest, 401)):
@@ -176,9 +179,9 @@ async def test_an_error_in_linears_answer_is_cut_only_once_the_key_is_out_of_it(
 
     app = web.Application()
     app.router.add_post("/", echo)
-    async with TestServer(app, host="127.0.0.1") as server:
+    async with TestServer(app, host="127.0.0.1") as server, open_session() as http:
         given = {"URL": str(server.make_url("/")), "API_KEY": "Zq9" * 15, "REPOS": "ENG=acme/project"}
         own = linear.LinearSettings.load({f"AUTODEV_LINEAR_{name}": value for name, value in given.items()})
         with pytest.raises(Refused, match="redacted") as raised:
-            await linear.Linear(own, "auto-dev").fetch_state("1")
+            await linear.Linear(own, "auto-dev", http).fetch_state("1")
     assert "Zq" not in str(raised.value)
