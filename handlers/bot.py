@@ -4,16 +4,7 @@ from importlib import import_module
 
 from autodev.app import Router
 from autodev.app.framework.router import Announces, InOrder
-from autodev.handlers import (
-    check_run,
-    check_suite,
-    commands,
-    installation,
-    issue_comment,
-    issues,
-    pull_request,
-    pull_request_review,
-)
+from autodev.handlers import check_run, commands, installation, issue_comment, issues, pull_request, pull_request_review
 from autodev.handlers.pipeline import kinds
 
 # The modules in `features/` that hold a router. Nothing else names a feature, so its line is all that turns it on.
@@ -35,6 +26,5 @@ TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", 
 router = Router()
 router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
 router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
-router.include(check_run.router, check_suite.router, installation.router, kinds.router)
-router.include(commands.router)
+router.include(check_run.router, installation.router, commands.router, kinds.router)
 router.include(*(import_module(f"autodev.handlers.features.{name}").router for name in FEATURES))

@@ -1,4 +1,4 @@
-"""Check runs: a result from CI wakes the commit's task, and a button on AutoDev's own check run gives a command."""
+"""Check runs and suites: a result from CI wakes the commit's task, and a button on AutoDev's check gives a command."""
 
 from autodev.app import Context, Router
 from autodev.app.core.states import State
@@ -52,3 +52,15 @@ async def clicked(ctx: Context) -> None:
     giving = give(ctx.service, ctx.sender, Subject.issue(ctx.repo.ref, number), command, arguments, cause=cause)
     if reply := await as_reply(ctx.service, giving):
         await ctx.repo.comments.once(number, cause, reply)
+
+
+@router.on("check_suite.requested")
+async def pushed(ctx: Context) -> None:
+    """Wake the tasks that wait because of what CI can reach, which a push to the default branch may have changed.
+
+    The App gets no `push` events, but every new commit brings this one.
+    """
+    if ctx.payload["check_suite"].get("head_branch") == ctx.payload["repository"].get("default_branch"):
+        live = await ctx.service.tasks.live(repository_id=ctx.repo.ref.id)
+        paused = [task for task in live if task.state == State.PAUSED and "governance" in task.data]
+        await ctx.service.tasks.wake([task for task in paused if TaskData.of(task).governance.held_for_ci])

@@ -3,41 +3,43 @@
 `approve`, `reject` and `help` are the framework's, and features add their own.
 """
 
+import functools
 import re
 
+from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
+from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
-from autodev.app.framework.approvals import ApprovalSource
+from autodev.app.core.task import Task
+from autodev.app.framework.approvals import Approval, ApprovalSource
 from autodev.app.framework.commands import is_stranger
 from autodev.app.framework.invocation import OPERATOR
-from autodev.handlers.pipeline.approvals import paused_for_approval
 from autodev.handlers.pipeline.command_support import (
     CANCELLED_AT,
-    as_feedback,
     authorise_command,
     instruction_of,
-    pass_on,
     require_open_issue,
     require_open_pull,
     resume,
     start_here,
 )
-from autodev.handlers.pipeline.lookup import own_tasks, task_at
+from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
 from autodev.handlers.pipeline.spending import give_grant, spending_of, standing
 from autodev.handlers.task.budget import Grant, shared_caps
-from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, Message, TaskData
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, Message, Pause, TaskData
 from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.task.governance import Ruling
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import spending
+from autodev.handlers.views.status import pause_key
 
 # The cause of the command that cancelled a task, in its storage.
 CANCELLED_FOR = "cancelled-for"
 _DOLLARS = re.compile(r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|dollars?)?\.?", re.IGNORECASE | re.ASCII)
 
 router = Router()
-router.supply(ApprovalSource(paused_for_approval))
 
 
 @router.command("run", role="write")
@@ -64,11 +66,11 @@ async def retry(ctx: Context, arguments: str) -> str | None:
     if task is None or task.state == State.COMPLETED:
         return replies.ALREADY_MERGED if task and task.reason_code == ReasonCode.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
-        await pass_on(ctx, task, given.remark)
+        await _pass_on(ctx, task, given.remark)
         await ctx.service.tasks.send_message(task, Message(kind="retry").model_dump(), cause=given.cause)
     else:
         await resume(ctx, allowed, task)
-        await pass_on(ctx, task, given.remark)
+        await _pass_on(ctx, task, given.remark)
     return None
 
 
@@ -81,9 +83,9 @@ async def fix(ctx: Context, arguments: str) -> str | None:
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
         if not task.state.live:
             await resume(ctx, allowed, task)
-        message = Message(kind="request", feedback=as_feedback(ctx, words), director=given.person if words else "")
+        message = Message(kind="request", feedback=_as_feedback(ctx, words), director=given.person if words else "")
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
-        await pass_on(ctx, task, "" if words else given.remark)
+        await _pass_on(ctx, task, "" if words else given.remark)
     elif (await require_open_pull(ctx)).head.repository_id != ctx.repo.ref.id:
         return replies.FORK
     else:
@@ -154,3 +156,43 @@ async def status(ctx: Context, arguments: str) -> str | None:
         caps = shared_caps(service.settings_of(BotSettings), repository.id, service.clock.now())
         parts.append(spending(await standing(service, caps), task_spending))
     return "\n\n".join(parts)
+
+
+async def paused_for_approval(ctx: Context) -> list[Approval]:
+    """What `/autodev approve` and `/autodev reject` can answer here."""
+    found = []
+    for task in await own_tasks(ctx.service, ctx.invocation.subject):
+        if task.state == State.PAUSED and (pause := TaskData.of(task).pause) and pause.approvable:
+            asked_in = await comment_id(ctx.service, task, pause_key(task, pause))
+            decide = functools.partial(_tell_task, ctx, task, pause)
+            found.append(Approval(pause.kind, [pause.version], asked_in, decide, of_task=True))
+    return found
+
+
+router.supply(ApprovalSource(paused_for_approval))
+
+
+async def _tell_task(ctx: Context, task: Task, pause: Pause, approved: bool, reason: str) -> None:
+    given, now = ctx.invocation, ctx.service.clock.now()
+    await authorise_command(ctx)
+    if not (approved or reason):
+        raise Declined(replies.REJECT_NEEDS_REASON)
+    ruling = Ruling(about=pause.kind, version=pause.version, approved=approved, by=given.person, at=now, reason=reason)
+    message, said = Message(kind="ruling", ruling=ruling), f"{given.remark}\n\n{reason}".strip()
+    if approved:
+        await _pass_on(ctx, task, said)
+    else:
+        message.feedback, message.director = _as_feedback(ctx, said), given.person
+    await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
+
+
+def _as_feedback(ctx: Context, words: str) -> list[Feedback]:
+    given = ctx.invocation
+    return [Feedback(given.cause.replace(":", "-"), words, author=given.person)] if words else []
+
+
+async def _pass_on(ctx: Context, task: Task, remark: str) -> None:
+    """Add words that stood beside a command to the comments that the task's agents are shown."""
+    if remark:
+        message = Message(kind="activity", feedback=[Feedback("remark", remark, author=ctx.invocation.person)])
+        await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"remark:{ctx.invocation.cause}")

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from autodev.agents.roles.coder import Feedback
 from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Task
@@ -11,7 +10,7 @@ from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise, start_task
 from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import Message, TaskData
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import replies
 
 # The id of the last comment that said `cancel`, in the subject's storage.
@@ -53,18 +52,6 @@ def instruction_of(ctx: Context) -> str:
     """The command's words, if it has any, after the rest of the comment: `/autodev fix this` may follow a quotation."""
     given = ctx.invocation
     return f"{given.remark}\n\n{given.words}".strip() if given.words else ""
-
-
-def as_feedback(ctx: Context, words: str) -> list[Feedback]:
-    given = ctx.invocation
-    return [Feedback(given.cause.replace(":", "-"), words, author=given.person)] if words else []
-
-
-async def pass_on(ctx: Context, task: Task, remark: str) -> None:
-    """Add words that stood beside a command to the comments that the task's agents are shown."""
-    if remark:
-        message = Message(kind="activity", feedback=[Feedback("remark", remark, author=ctx.invocation.person)])
-        await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"remark:{ctx.invocation.cause}")
 
 
 async def start_here(
