@@ -116,8 +116,8 @@ async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -
 
 
 async def show_checklist(publication: Publication) -> None:
-    task, key = publication.task, f"status:{publication.task.id}"
-    parts, number = TaskData.of(task).governance.parts, task.subject.number
+    task, key, number = publication.task, f"status:{publication.task.id}", publication.task.subject.number
+    parts = TaskData.of(task).governance.parts if task.kind == SPLIT else []
     if number and any(part.number for part in parts):
         with unless(*MOVED_OR_GONE):
             await publication.keep_comment(number, key, view.checklist(task, parts), part="comment")

@@ -127,8 +127,7 @@ class _Publisher:
         return [wanted] if wanted else []
 
     async def _comment(self, number: int, key: str, body: str) -> None:
-        key = f"{self.task.id}:{key}"
-        await self.publication.comment(number, key, body)
+        await self.publication.comment(number, f"{self.task.id}:{key}", body)
 
     async def _reply(self, number: int, feedback_id: str, body: str) -> None:
         key = f"answer:{feedback_id}"
