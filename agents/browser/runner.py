@@ -12,13 +12,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, ValidationError
 
-from autodev.agents.environment.prepared import PreparedSandbox
+from autodev.agents.environment.environments import PreparedSandbox
 from autodev.agents.evidence.reproduction import ReproductionRun
 from autodev.agents.prompts import encodable
 from autodev.agents.sandbox import Sandbox, SandboxUnavailable
+from autodev.agents.sandbox.base import Mount
 from autodev.agents.sandbox.bubblewrap import Bubblewrap
 from autodev.agents.sandbox.host_folders import SYSTEM
-from autodev.agents.sandbox.isolated import Mount
 from autodev.agents.workspace import Checkout
 
 TEST_SECONDS = 60

@@ -1,4 +1,4 @@
-"""The operator's registry credentials: keep them out of what is reported and what is cached."""
+"""The operator's registry credentials: find them and their hosts, and keep them out of reports and the cache."""
 
 import base64
 import json
@@ -7,9 +7,17 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from autodev.agents.environment.secrets import SHORTEST, secrets_of
+from autodev.agents.guards.credentials import find_credentials
+
+SHORTEST = 8
+_URL = r"(?i)[a-z][a-z0-9+]*://(?:[^/\s]*@)?[^\s,|\"']+"
+_SECRET = r"(?:token|password|passwd|secret|key|auth|credentials?|sig|signature)"
+# As in a URL's query, a header, a line of .npmrc or JSON.
+_LABEL = rf"{_SECRET}[\"']?\s*[=:]\s*[\"']?|\b(?:bearer|basic) "
+_LABELLED = rf"(?i)(?:{_LABEL})(?!/)([^\s&\"',;@]{{{SHORTEST},}})(?=[\s&\"',;]|$)"
+_PORTS = {"http": 80, "https": 443}
 
 
 class Credentials:
@@ -59,3 +67,62 @@ def _holds(path: Path, secrets: list[bytes]) -> bool:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return any(content.find(secret) >= 0 for secret in secrets)
+
+
+def credentials_among(settings: Mapping[str, str]) -> dict[str, str]:
+    """The settings that hold a secret. They are credentials, wherever the operator has put them."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if any(_embedded(value)) or any(find_credentials(value)) or _is_named_secret(name, value)
+    }
+
+
+def secrets_of(name: str, value: str) -> list[str]:
+    """The secrets in one variable. Of a URL only the password or token is secret, and a user's name never is."""
+    if not value or re.search(r"USER(NAME)?$", name.upper()):
+        return []
+    if "://" not in value:
+        return [value, *_embedded(value), *re.findall(rf"^[^:\s]+:(\S{{{SHORTEST},}})$", value)]
+    # With no login, a registry's token is a part of the path.
+    return list(_embedded(value)) or re.findall(r"(?<=[^/]/)(?=[\w=-]*(?:\d|[A-Z]))[\w=-]{16,}(?=/|$)", value)
+
+
+def registry_hosts(credentials: Mapping[str, str], settings: Mapping[str, str]) -> frozenset[tuple[str, int]]:
+    """The hosts and ports in the credentials' URLs. One with no URL is for the registries that the settings name."""
+    bare = any("://" not in value and secrets_of(name, value) for name, value in credentials.items())
+    urls = (url for value in (*credentials.values(), *(settings.values() if bare else ())) for url in _urls(value))
+    return frozenset(
+        (url.hostname.rstrip("."), url.port or _PORTS[scheme])
+        for url in urls
+        if url.hostname and (scheme := url.scheme.rpartition("+")[2]) in _PORTS
+    )
+
+
+def _embedded(value: str) -> Iterator[str]:
+    if re.search(r"://[^/\s:@,|\[]*:(?!\d+(/|$))[^@\s,|]*[/?#][^@\s]*@", value):
+        raise ValueError("A URL's password holds `/`, `?` or `#`. Write them as %2F, %3F and %23.")
+    for login in re.findall(r"://([^/\s]+)@", value):
+        user, _, password = login.partition(":")
+        if password not in ("", "x-oauth-basic"):
+            yield password
+        elif len(user) >= SHORTEST or ":" in login:  # A token, and not a name as in `ssh://git@host`.
+            yield user
+    yield from re.findall(_LABELLED, value)
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    """Whether a variable is named as a secret, and is not a switch, a file's path or a login page."""
+    if len(value) < SHORTEST or value.startswith("/") or "://" in value:
+        return bool(value) and name.upper().endswith("PASSWORD")
+    return bool(re.search(rf"(?i)({_SECRET}|_pass|_pat|_auth_ident|_(password|token)_\w+)$", name))
+
+
+def _urls(value: str) -> Iterator[SplitResult]:
+    for text in re.findall(_URL, value):
+        try:
+            url = urlsplit(re.sub(r"://[^/]*@", "://", text))
+            _ = url.port
+        except ValueError:  # Its message may quote a password.
+            raise ValueError("A URL has no valid host and port.") from None
+        yield url

@@ -3,24 +3,51 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from autodev.agents.environment import scripts, toolchains
+from autodev.agents.environment import generated, scripts, toolchains
 from autodev.agents.environment.builder import Builder, Recipe
 from autodev.agents.environment.cache import Cache
-from autodev.agents.environment.credentials import Credentials
+from autodev.agents.environment.credentials import Credentials, credentials_among, registry_hosts
 from autodev.agents.environment.network import Network
-from autodev.agents.environment.prepared import PreparedSandbox
-from autodev.agents.environment.secrets import credentials_among, registry_hosts
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
-from autodev.agents.projects import Project
-from autodev.agents.projects.project import setup_inputs
-from autodev.agents.sandbox import Sandbox, SandboxUnavailable
-from autodev.agents.sandbox.isolated import Isolated, Mount
-from autodev.agents.workspace import Mirror, Workspaces
+from autodev.agents.projects import Project, setup_inputs
+from autodev.agents.sandbox import CommandResult, Sandbox, SandboxUnavailable
+from autodev.agents.sandbox.base import Isolated, Mount, ProcessSpec, checkout_mounts
+from autodev.agents.sandbox_paths import DEPS
+from autodev.agents.workspace import Checkout, Mirror, Workspaces
+from autodev.agents.workspace.locks import run_uninterrupted
+
+
+@dataclass(frozen=True)
+class PreparedSandbox:
+    """A sandbox that has a project's toolchains and cached dependencies in place."""
+
+    sandbox: Isolated
+    prelude: str
+    toolchains: Sequence[Mount]
+    entry: Path | None
+    executes = True
+
+    async def run(
+        self,
+        checkout: Checkout,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        mounts: Sequence[Mount] = (),
+    ) -> CommandResult:
+        async with checkout.lock:
+            mounts = [*self.toolchains, *checkout_mounts(checkout), *mounts]
+            if entry := self.entry:
+                mounts.append(Mount(entry / "deps", DEPS))
+                mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
+            spec = ProcessSpec(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
+            return await self.sandbox.execute(spec)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,22 @@
-"""Read a change from the mirror."""
+"""Read a change from the mirror, tell its tests from the rest, and lay those over the base."""
 
+import posixpath
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from autodev.agents.evidence.layout import on_test_side, scripts
-from autodev.agents.evidence.recipes import recipes
 from autodev.agents.evidence.results import Suite
+from autodev.agents.languages import LANGUAGES, language_of
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
-from autodev.agents.workspace.git import EXECUTABLE, FILE
+from autodev.agents.workspace.git import EXECUTABLE, FILE, join_records
 
 _LARGEST_SOURCE = 2_000_000
+
+_MAKE = re.compile(r"\bmake((?: +[\w:=.-]+)*)")
+_RULE = re.compile(r"^(\w[\w-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", re.MULTILINE)
+_LARGEST_RECIPE = 200_000
 
 
 @dataclass(frozen=True)
@@ -46,3 +52,64 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     started = {path for path in paths if path in started and b"testmod()" not in after.get(path, b"")}
     tests = on_test_side(paths, {*await mirror.files(end), *paths}) | started
     return ChangedFiles(entries, before, after, tests, scripts=started)
+
+
+@dataclass(frozen=True)
+class Version:
+    """A tree to run tests on: a commit, and a patch to it."""
+
+    tree: str
+    commit: str
+    patch: bytes = b""
+
+
+async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Version:
+    """Build the base with a change's tests laid over it."""
+    git = mirror.git
+    records = []
+    for entry in change.entries:
+        old, new = change.before.get(entry.path), change.after.get(entry.path)
+        if entry.path in change.tests:
+            records.append(f"{entry.new_mode or 0} {entry.blob}\t{entry.path}")
+        elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
+            blob = await git.text("hash-object", "-w", "--stdin", stdin=with_tests_of(old, new))
+            records.append(f"{entry.old_mode} {blob}\t{entry.path}")
+    with git.scratch_index() as (scratch, _):
+        await scratch.run("read-tree", base)
+        await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
+        tree = await scratch.text("write-tree")
+    return Version(tree, base, await mirror.patch(base, tree))
+
+
+async def recipes(mirror: Mirror, commit: str, suites: Sequence[Suite]) -> list[Suite]:
+    """The commands that the test commands start through `make` and package scripts."""
+    found = list(suites)
+    for suite in found:  # It grows as recipes call each other.
+        commands = await _called(mirror, commit, suite)
+        found += [inner for command in commands if (inner := Suite(suite.folder, command)) not in found]
+    return found[len(suites) :]
+
+
+async def _called(mirror: Mirror, commit: str, suite: Suite) -> list[str]:
+    async def read(name: str) -> bytes:
+        return await mirror.read(commit, posixpath.join(suite.folder, name), _LARGEST_RECIPE) or b""
+
+    commands = []
+    if _MAKE.search(suite.command):
+        commands += _of_make(suite.command, (await read("Makefile")).decode(errors="replace"))
+    for follow in filter(None, (language.runner.called_commands for language in LANGUAGES)):
+        commands += await follow(suite.command, read)
+    return commands
+
+
+def _of_make(command: str, makefile: str) -> list[str]:
+    rules = _RULE.findall(makefile)
+    targets = {word for words in _MAKE.findall(command) for word in words.split() if not re.search("^-|=", word)}
+    commands = []
+    for target, needs, recipe in rules:
+        if target in (targets or {rules[0][0]}):
+            commands += [f"make {need}" for need in needs.split() if re.search("test|check", need)]
+            for line in recipe.replace("$(MAKE)", "make").splitlines():
+                # A variable in front stands for an interpreter.
+                commands.append(re.sub(r"^\$[({]\w+[)}]\S* ", "sh ", line.lstrip("\t @+-")))
+    return commands

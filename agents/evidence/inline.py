@@ -9,7 +9,7 @@ from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.comparison import container
 from autodev.agents.evidence.layout import has_outline, outline
 from autodev.agents.evidence.results import Finding
-from autodev.agents.evidence.weakening.vanishing import leaf
+from autodev.agents.evidence.weakening.review import leaf
 from autodev.agents.languages import every, language_of
 
 _EXPORTS = re.compile(rb"import\.meta\.vitest|^export |\bexports\b[.\w]* *=", re.MULTILINE)

@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from autodev.agents.evidence.change import ChangedFiles, read_change
+from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over, read_change
 from autodev.agents.evidence.comparison import Sorted, compare, set_flaky_aside
 from autodev.agents.evidence.inline import is_about, rewritten, with_tests_named
-from autodev.agents.evidence.overlay import Version, lay_tests_over
 from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun
-from autodev.agents.evidence.runners import run_suite
-from autodev.agents.evidence.weakening import review_cases, review_change, review_runs, since_ci_failed
+from autodev.agents.evidence.running import run_suite
+from autodev.agents.evidence.weakening.review import review_cases, review_change, review_runs, since_ci_failed
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 

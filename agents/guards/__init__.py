@@ -1,9 +1,15 @@
 """What AutoDev may change, decided by pure functions of a plan or a diff."""
 
-from autodev.agents.guards.checks import check_diff, check_plan, counted_lines
-from autodev.agents.guards.paths import blocking_pattern, check_path
-from autodev.agents.guards.rules import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, Violation
-from autodev.agents.guards.side_effects import side_effects
+from autodev.agents.guards.checks import check_diff, check_plan, counted_lines, side_effects
+from autodev.agents.guards.rules import (
+    COMPLEXITIES,
+    DEFAULT_BLOCKED,
+    DEFAULT_UNCOUNTED,
+    Rules,
+    Violation,
+    blocking_pattern,
+    check_path,
+)
 
 __all__ = [
     "COMPLEXITIES",

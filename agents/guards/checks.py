@@ -1,16 +1,40 @@
-"""The guards on a whole plan and on a whole diff."""
+"""The guards on a whole plan and on a whole diff: names, size, content and symlinks."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 
-from autodev.agents.guards.content import check_content
-from autodev.agents.guards.paths import check_path, matches, normalise, submodule_violation
-from autodev.agents.guards.rules import COMPLEXITIES, Rules, Violation, shown
-from autodev.agents.guards.symlinks import check_symlinks
+from autodev.agents.guards.credentials import find_credentials
+from autodev.agents.guards.rules import (
+    COMPLEXITIES,
+    Rules,
+    Violation,
+    blocking_pattern,
+    check_path,
+    matches,
+    normalise,
+    shown,
+    submodule_violation,
+)
 from autodev.agents.workspace import Diff, FileChange
-from autodev.agents.workspace.git import GITLINK
+from autodev.agents.workspace.diff import FormChange
+from autodev.agents.workspace.git import EXECUTABLE, FILE, GITLINK, SYMLINK
 
 _SMALLER = "Make the change smaller or split the request; a maintainer can also raise"
+
+# A row of equals signs alone is left out: it also underlines headings.
+_CONFLICT_MARKER = r"(?:<{7}|>{7}|\|{7}) "
+_LFS_POINTER_LINE = r"version https://git-lfs\.github\.com/spec/v1|oid sha256:[0-9a-f]{64}|size \d+"
+
+_MOST_HOPS = 40
+
+_SIDE_EFFECTS: Mapping[FormChange, str] = {
+    "encoding": "has another encoding than before, or has lost letters",
+    "byte-order mark": "has lost or gained a byte-order mark",
+    "line ends": "has other line ends (CRLF or LF) than before",
+    "executable": "is no longer executable",
+    "symlink": "was a symlink, and is now a plain file",
+}
 
 
 def check_plan(complexity: str, files: Iterable[str], rules: Rules) -> list[Violation]:
@@ -77,3 +101,94 @@ def _over(rule: str, amount: int, limit: int, finding: str) -> Iterator[Violatio
         yield Violation(
             rule, None, f"{finding.format(f'{amount:,}')}, and the limit is {limit:,}. {_SMALLER} `{rule}`."
         )
+
+
+def check_content(file: FileChange, rules: Rules) -> Iterator[Violation]:
+    name = shown(file.path)
+    if marker := next((number for number, line in file.added_lines if re.match(_CONFLICT_MARKER, line)), None):
+        yield Violation(
+            "conflict_marker", file.path, f"{name} has a conflict marker at line {marker}. Finish resolving it."
+        )
+    if "garbled" in file.form:
+        yield Violation(
+            "encoding",
+            file.path,
+            f"{name} is not UTF-8, and some of its letters have been overwritten with U+FFFD. Get them back with "
+            "`git show HEAD:PATH`, and edit it with a tool that leaves other bytes alone, such as `LC_ALL=C sed`.",
+        )
+    if file.lfs and file.new_mode in (FILE, EXECUTABLE) and not _keeps_pointer(file):
+        yield Violation(
+            "lfs", file.path, f"{name} is stored in Git LFS, to which AutoDev cannot upload. Leave it as it was."
+        )
+    if rules.scan_credentials:
+        text = file.binary_content.decode(errors="replace") + "\n".join(line for _, line in file.added_lines)
+        for kind, offset in find_credentials(text):
+            where = "" if file.binary else " at line {}".format(file.added_lines[text.count("\n", 0, offset)][0])
+            yield Violation(
+                "credential",
+                file.path,
+                f"{name} has what looks like {kind}{where}. Remove it: read it from the environment, "
+                "or use an obvious placeholder.",
+            )
+
+
+def _keeps_pointer(file: FileChange) -> bool:
+    if file.binary:
+        return not file.added_bytes
+    return all(re.fullmatch(_LFS_POINTER_LINE, line) for _, line in file.added_lines)
+
+
+def check_symlinks(diff: Diff, rules: Rules) -> Iterator[Violation]:
+    """Hold the path rules for both names of a file to which a symlink leads."""
+    changed = {path for file in diff.files for path in file.paths}
+    changed_links = {path for file in diff.files if SYMLINK in (file.old_mode, file.new_mode) for path in file.paths}
+    links = {**diff.symlinks, **{file.path: file.symlink_target for file in diff.files if file.symlink_target}}
+    for link in links:
+        route, end = follow(link, links)
+        if culprit := next((step for step in route if step in changed_links), None):
+            if end is None:
+                yield _violation(culprit, f"makes the symlink {shown(link)} leave the repository, or loop")
+            elif blocked := next((step for step in route if blocking_pattern(f"{step}/", rules)), None):
+                yield _violation(culprit, f"links {shown(link)} with the blocked path {shown(blocked)}")
+        if end:
+            for path in changed:
+                alias = link + path.removeprefix(end)
+                if f"{path}/".startswith(f"{end}/") and blocking_pattern(alias, rules):
+                    yield _violation(path, f"is also the blocked path {shown(alias)}, through a symlink")
+
+
+def follow(link: str, links: Mapping[str, str]) -> tuple[list[str], str | None]:
+    """Every path on the way from `link`, and where it ends: None if that is outside the repository or nowhere."""
+    route: list[str] = []
+    here: list[str] = []
+    ahead, hops = link.split("/"), 0
+    while ahead:
+        part = ahead.pop(0)
+        if part.lower() == ".git" or (part == ".." and not here):
+            return route, None
+        if part == "..":
+            here.pop()
+        elif part not in ("", "."):
+            route.append(step := "/".join([*here, part]))
+            if step not in links:
+                here.append(part)
+                continue
+            hops += 1
+            if links[step].startswith("/") or hops > _MOST_HOPS:
+                return route, None
+            ahead = links[step].split("/") + ahead
+    return route, "/".join(here)
+
+
+def _violation(path: str, problem: str) -> Violation:
+    return Violation("symlink", path, f"{shown(path)} {problem}. Undo that change.")
+
+
+def side_effects(diff: Diff) -> list[str]:
+    """What an agent may have done to files without knowing. Each can be meant, so it is asked and not refused."""
+    return [
+        f"{shown(file.path)} {words}."
+        for file in diff.files
+        for change, words in _SIDE_EFFECTS.items()
+        if change in file.form
+    ]

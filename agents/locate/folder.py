@@ -12,8 +12,7 @@ from autodev.agents.locate import paths
 from autodev.agents.locate.cache import index_file, load, save
 from autodev.agents.locate.index import Index, key
 from autodev.agents.locate.issue import parse
-from autodev.agents.locate.ranking import Match, refine, shortlist, worth_reading
-from autodev.agents.locate.signals import Signals
+from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
 
 # File times are coarse: a file written this recently could change again and keep its stamp.
 SETTLING_SECONDS = 2

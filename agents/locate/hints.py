@@ -9,8 +9,7 @@ from autodev.agents.locate import paths, symbols
 from autodev.agents.locate.cache import index_file, load, save
 from autodev.agents.locate.index import Index, key
 from autodev.agents.locate.issue import ParsedIssue, parse
-from autodev.agents.locate.ranking import Match, refine, shortlist, worth_reading
-from autodev.agents.locate.signals import Signals
+from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
 from autodev.agents.locate.words import Vocabulary
 from autodev.agents.workspace.git import EXECUTABLE, FILE
 from autodev.agents.workspace.mirror import Mirror

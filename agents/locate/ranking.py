@@ -1,12 +1,21 @@
-"""Add the signals up."""
+"""Score files by each kind of evidence, and add the scores up."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from autodev.agents.locate import paths
+from autodev.agents.locate.index import DEFINES, NAMED, Index
 from autodev.agents.locate.issue import ParsedIssue
-from autodev.agents.locate.signals import Scores, Signals, quotations
+from autodev.agents.locate.modules import Modules
+from autodev.agents.locate.symbols import IMPORTS_FOLDERS
+from autodev.agents.locate.words import Vocabulary, split
+
+Scores = dict[str, float]
+
+_SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
+_MOST_IMPORTERS = 30
 
 WEIGHTS = {
     "content": 1,
@@ -26,6 +35,114 @@ WEIGHTS = {
 _NAMED_IN_TITLE = 2
 _LEADERS = 5
 _REREAD = 15
+
+
+class Signals:
+    def __init__(self, index: Index, files: Mapping[str, str]) -> None:
+        self._index = index
+        self._slots = {path: index.slots[files[path]] for path in sorted(files)}
+        self.priors = {path: paths.prior(path) for path in self._slots}
+        self._modules = Modules(self._slots)
+        self._paths: defaultdict[int, list[str]] = defaultdict(list)
+        self._path_terms: defaultdict[str, list[str]] = defaultdict(list)
+        vocabulary = Vocabulary()
+        for path, slot in self._slots.items():
+            self._paths[slot].append(path)
+            for term in set(vocabulary.terms(" ".join(paths.module(path)).encode(errors="replace"))):
+                self._path_terms[term].append(path)
+
+    def content(self, terms: Scores) -> Scores:
+        return self._bm25(terms, "", self._index.lengths)
+
+    def defined_terms(self, terms: Scores) -> Scores:
+        return self._bm25(terms, NAMED, self._index.name_counts)
+
+    def path(self, terms: Scores) -> Scores:
+        scores: Scores = defaultdict(float)
+        for term, weight in terms.items():
+            holders = self._path_terms.get(term, [])
+            value = weight * self._rarity(len(holders))
+            for path in holders:
+                scores[path] += value
+        return scores
+
+    def defined_names(self, names: Scores) -> Scores:
+        scores: Scores = defaultdict(float)
+        for name, weight in names.items():
+            definers = [path for slot, _ in self._index.counts(DEFINES + name) for path in self._paths.get(slot, ())]
+            for path in definers:
+                scores[path] += weight / len(definers)
+        return scores
+
+    def size(self, files: Iterable[str]) -> Scores:
+        return {path: math.log1p(self._index.lengths[self._slots[path]]) for path in files}
+
+    def named_files(self, references: Iterable[str]) -> Scores:
+        return _shared_out((self._modules.with_path(reference), 1) for reference in references)
+
+    def named_modules(self, references: Iterable[str]) -> Scores:
+        return _shared_out((self._modules.with_name(reference, least=2), 1) for reference in references)
+
+    def frames(self, frames: Iterable[str]) -> Scores:
+        ours = filter(None, map(self._modules.with_path, frames))
+        return _shared_out((files, 1 / depth) for depth, files in enumerate(ours, 1))
+
+    def imports_of(self, path: str, mentioning: str = "") -> list[str]:
+        names = [name for name in self._index.imports[self._slots[path]].split() if mentioning in name]
+        return sorted({file for name in names for file in self._modules.imported(path, name)} - {path})
+
+    def importers_of(self, path: str, among: Iterable[str]) -> list[str]:
+        """The files that import this one. Resolving is slow, so only the first few that spell its name are tried."""
+        name = (
+            paths.folder(path).rpartition("/")[2] if paths.suffix(path) in IMPORTS_FOLDERS else paths.module(path)[-1]
+        )
+        likely = [other for other in among if name in self._index.imports[self._slots[other]]]
+        return [other for other in likely[:_MOST_IMPORTERS] if path in self.imports_of(other, mentioning=name)]
+
+    def neighbours_of(self, path: str) -> list[str]:
+        """The source files in the same folder. It is among them, or it would fall behind by raising the others."""
+        here = paths.folder(path)
+        return [other for other in self._modules.in_package(here) if paths.folder(other) == here]
+
+    def _bm25(self, terms: Scores, prefix: str, lengths: list[int]) -> Scores:
+        # Blobs of other commits are left out of every statistic, so that the cache's history changes no result.
+        mean = sum(lengths[slot] for slot in self._paths) / max(1, len(self._paths)) or 1
+        damping = {
+            slot: _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths[slot] / mean) for slot in self._paths
+        }
+        scores: defaultdict[int, float] = defaultdict(float)
+        for term, weight in terms.items():
+            counts = [pair for pair in self._index.counts(prefix + term) if pair[0] in damping]
+            value = weight * self._rarity(len(counts))
+            for slot, count in counts:
+                scores[slot] += value * count / (count + damping[slot])
+        return {path: score for slot, score in scores.items() for path in self._paths[slot]}
+
+    def _rarity(self, holders: int) -> float:
+        return math.log((len(self._slots) + 1) / (holders + 0.5))
+
+
+def quotations(issue: bytes, contents: Mapping[str, bytes]) -> Scores:
+    """Runs of four words that a file shares with the issue and few other files do: a message, or pasted code."""
+    wanted = set(_runs(issue))
+    shared = {path: wanted.intersection(_runs(content)) for path, content in contents.items()}
+    holders = Counter(run for runs in shared.values() for run in runs)
+    totals = {path: math.fsum(1 / holders[run] ** 2 for run in runs) for path, runs in shared.items()}
+    return {path: total / (total + 5) for path, total in totals.items()}
+
+
+def _runs(text: bytes) -> Iterable[tuple[bytes, ...]]:
+    words = split(text.lower())
+    return zip(words, words[1:], words[2:], words[3:], strict=False)
+
+
+def _shared_out(groups: Iterable[tuple[list[str], float]]) -> Scores:
+    """Share each weight among the files that a reference may mean."""
+    scores: Scores = {}
+    for files, weight in groups:
+        for path in files:
+            scores[path] = max(scores.get(path, 0), weight / len(files))
+    return scores
 
 
 class Match(NamedTuple):

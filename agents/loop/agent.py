@@ -8,7 +8,6 @@ from typing import Generic
 
 from pydantic import ValidationError
 
-from autodev.agents.loop import first_message
 from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.loop.toolbox import Toolbox, answer, span
 from autodev.agents.loop.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
@@ -24,14 +23,15 @@ from autodev.agents.models import (
     Stop,
     ToolCall,
     ToolResult,
+    ToolSpec,
     Usage,
     UserTurn,
     ask,
 )
 from autodev.agents.models.images import fitted
-from autodev.agents.prompts import encodable
+from autodev.agents.prompts import encodable, fence, render, render_text
 from autodev.agents.tools import ToolContext, ToolError
-from autodev.agents.tools.base import EngineBroken, explain
+from autodev.agents.tools.base import EngineBroken, explain, schema_of
 
 MAX_REMINDERS = 2
 MAX_CONVERSATIONS = 3
@@ -42,6 +42,12 @@ GO_ON = "Nobody reads this conversation, so nobody will answer. Go on with the w
 CUT_OFF = "Your last reply was cut off and discarded; none of its tool calls ran. Do that work in smaller pieces."
 BLIND = "The request has images, but they cannot be shown to you. Say so in your result."
 WRAP_UP = f"You have {LAST_TURNS} turns left. Wrap up, and call `finish` in one of them."
+
+SUBMODULES = (
+    "These folders are git submodules. Their files exist in other repositories and are not checked out here, so you "
+    "cannot read, run or change them. Do not take what they provide for missing, and do not write it anew. "
+    "Say so if your result depends on it."
+)
 
 
 class Ending(StrEnum):
@@ -97,7 +103,7 @@ async def run_agent(
     context = replace(context, logs=agent_input.logs)
     transcript = Transcript(journal, await journal.load())
     toolbox = Toolbox(role.tools, context)
-    start = first_message.start(role, agent_input, context, toolbox.specs())
+    start = _start(role, agent_input, context, toolbox.specs())
     if not transcript.entries:
         files = await context.checkout.patch()
         start.message = await asyncio.to_thread(fitted, start.message)
@@ -151,7 +157,7 @@ class _Loop(Generic[Result]):
         if len(replies) >= options.max_turns:
             return self._failed(f"used all {options.max_turns} of its turns without finishing.")
         if self.toolbox.writes_beyond(self.transcript.starts[-1].tools):  # The operator has changed the engine.
-            await self.transcript.add(first_message.restart(self.transcript, self.files or b"", self.start))
+            await self.transcript.add(_restart(self.transcript, self.files or b"", self.start))
         ending_soon = replies and len(replies) == options.max_turns - LAST_TURNS
         if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
             await self.transcript.add(Noted(text=WRAP_UP))
@@ -185,7 +191,7 @@ class _Loop(Generic[Result]):
         if not (isinstance(error, ImageRefused) and start.message.images):
             return self._failed(f"did not finish. {error}")
         if self.transcript.replies:
-            start = first_message.restart(self.transcript, self.files or b"", self.start)
+            start = _restart(self.transcript, self.files or b"", self.start)
         message = UserTurn(f"{start.message.text}\n\n{BLIND}")
         await self.transcript.add(start.model_copy(update={"message": message}))
         return None
@@ -233,7 +239,7 @@ class _Loop(Generic[Result]):
                 return self._failed("could not start: the request does not fit the model's context window.")
             if len(transcript.starts) >= MAX_CONVERSATIONS:
                 return self._failed(f"filled the model's context window {MAX_CONVERSATIONS} times. Split the task.")
-            await transcript.add(first_message.restart(transcript, self.files or b"", self.start))
+            await transcript.add(_restart(transcript, self.files or b"", self.start))
         elif transcript.idle_streak(reply.stop) <= MAX_REMINDERS:
             await transcript.add(Noted(text=CUT_OFF if reply.stop is Stop.TRUNCATED else GO_ON))
         elif reply.stop is Stop.TRUNCATED:
@@ -263,3 +269,25 @@ class _Loop(Generic[Result]):
             input_hash=digest(transcript.starts[0]),
             output_hash=digest(result) if result else None,
         )
+
+
+def _start(
+    role: Role[Result], agent_input: AgentInput[Result], context: ToolContext, tools: Sequence[ToolSpec]
+) -> Opened:
+    task = agent_input.task
+    finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
+    facts = {"task": task, "rules": context.rules, "executes": context.sandbox.executes}
+    own = render_text(role.prompt, **facts) if role.prompt else render(f"{role.name}.md", **facts)
+    images = tuple(task.request.images)
+    system = "\n\n".join([role.preface, own, render("_common.md", **facts)]).lstrip()
+    if submodules := context.checkout.submodules:
+        system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
+    return Opened(system=system, tools=(*tools, finish), message=UserTurn(agent_input.text, images))
+
+
+def _restart(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
+    """The first message again, with the present prompt and tools, and a recap in place of the history."""
+    start = transcript.starts[0]
+    calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
+    recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
+    return present.model_copy(update={"message": replace(start.message, text=f"{start.message.text}\n\n{recap}")})

@@ -7,11 +7,16 @@ from dataclasses import replace
 from opentelemetry import trace
 from pydantic import ValidationError
 
+from autodev.agents.guards.rules import shown
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
 from autodev.agents.prompts import encodable
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
-from autodev.agents.tools.left_out import LeftOut
+from autodev.agents.workspace import Checkout
+from autodev.agents.workspace.worktree import is_tool_cache
+
+MOST_NAMED = 20
+_PATH_FIELDS = ("path", "file_path", "patch")
 
 
 class Toolbox:
@@ -69,3 +74,28 @@ def span(name: str) -> AbstractContextManager[trace.Span]:
 def answer(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:
     # Tools bound their own output, with better advice; this is for whatever slips through.
     return ToolResult(call.id, encodable(clip(text, MAX_OUTPUT + 1000, "Ask for less.")) or "(empty)", is_error)
+
+
+class LeftOut:
+    """Notes for files that will not be committed: once for what a command leaves, and each time for a file tool."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self._told: set[str] = set()
+
+    async def after(self, call: ToolCall) -> list[str]:
+        written = "" if "command" in call.input else " ".join(str(call.input.get(key, "")) for key in _PATH_FIELDS)
+        ignored = await self._checkout.ignored()
+        ignored = [path for path in ignored if path in written or not (path in self._told or is_tool_cache(path))]
+        filled = [path for path in self._checkout.filled_submodules() if path not in self._told]
+        self._told.update(ignored, filled)
+        notes = {
+            "[git ignores {}. A new file there is committed only if the plan or your `amendments` name it.]": ignored,
+            "[Nothing that is written in the submodule {} is committed. A person must make that change.]": filled,
+        }
+        return [note.format(_listed(paths)) for note, paths in notes.items() if paths]
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - MOST_NAMED} more" if len(paths) > MOST_NAMED else ""
+    return ", ".join(map(shown, paths[:MOST_NAMED])) + more

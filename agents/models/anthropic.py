@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, Usage, UserTurn
-from autodev.agents.models.faults import Fault, fault_of
 from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.prices import Price
 
@@ -63,11 +62,6 @@ class MessagesBackEnd(BackEnd[Client]):
     def _cached(self, request: Json) -> Json:
         """Add the cache breakpoint that moves with the conversation. Tasks share the one after the system prompt."""
         return request | {"cache_control": CACHED}
-
-    def _fault(self, error: Exception) -> Fault:
-        import anthropic
-
-        return fault_of(error, anthropic)
 
 
 class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):

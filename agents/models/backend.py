@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
 from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.faults import Fault, explain
+from autodev.agents.models.faults import Fault, explain, fault_of
 from autodev.agents.models.interface import (
     ContextFull,
     Effort,
@@ -59,8 +59,8 @@ class BackEnd(ABC, Generic[Client]):
     @abstractmethod
     async def _check(self, name: str) -> str: ...
 
-    @abstractmethod
-    def _fault(self, error: Exception) -> Fault: ...
+    def _fault(self, error: Exception) -> Fault:
+        return fault_of(error, importlib.import_module(self.sdk))
 
     @property
     def _client(self) -> Client:

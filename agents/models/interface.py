@@ -1,7 +1,8 @@
-"""What a model back end provides, and the ways in which it fails."""
+"""What a model back end provides, the ways in which it fails, and how a model's id chooses one."""
 
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -92,3 +93,40 @@ class Model(Protocol):
         """Describe the model if it can be used, asking it for two tokens at most. Raises as `respond` does."""
 
     async def close(self) -> None: ...
+
+
+class RoutedModel:
+    """One model made of several back ends, chosen by the prefix of a model's id."""
+
+    def __init__(self, open_back_end: Callable[[str], Model]) -> None:
+        self._open = open_back_end
+        self._opened: dict[str, Model] = {}
+
+    def _serving(self, model_id: str) -> Model:
+        back_end, _ = split_id(model_id)
+        if back_end not in self._opened:
+            self._opened[back_end] = self._open(back_end)
+        return self._opened[back_end]
+
+    def price(self, model_id: str, usage: Usage) -> float:
+        return self._serving(model_id).price(model_id, usage)
+
+    async def respond(
+        self,
+        model_id: str,
+        conversation: Conversation,
+        *,
+        max_tokens: int,
+        effort: Effort | None = None,
+        progress: Progress | None = None,
+    ) -> Reply:
+        return await self._serving(model_id).respond(
+            model_id, conversation, max_tokens=max_tokens, effort=effort, progress=progress
+        )
+
+    async def check(self, model_id: str) -> str:
+        return await self._serving(model_id).check(model_id)
+
+    async def close(self) -> None:
+        for model in self._opened.values():
+            await model.close()

@@ -10,7 +10,6 @@ import openai
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, ToolSpec, Usage, UserTurn
-from autodev.agents.models.faults import Fault, fault_of
 from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.openai import Json, arguments_text, calls_of, data_url, result_text, usage_of
 from autodev.agents.models.prices import Price
@@ -71,9 +70,6 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
         if reply is None:
             raise ModelError(f"The server did not stream a whole reply. Check {self.address}.")
         return reply.usage.total_input_tokens
-
-    def _fault(self, error: Exception) -> Fault:
-        return fault_of(error, openai)
 
 
 @dataclass

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.conversation import Conversation, Image, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
-from autodev.agents.models.faults import TOO_LONG, Fault, explain, fault_of
+from autodev.agents.models.faults import TOO_LONG, Fault, explain
 from autodev.agents.models.interface import Effort, Progress
 from autodev.agents.models.prices import Price
 
@@ -82,9 +82,6 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
 
     async def _check(self, name: str) -> str:
         return (await self._client.models.retrieve(name, timeout=CHECK_SECONDS)).id
-
-    def _fault(self, error: Exception) -> Fault:
-        return fault_of(error, openai)
 
 
 def _request(conversation: Conversation, effort: Effort | None) -> Json:

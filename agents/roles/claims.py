@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autodev.agents.evidence import Suite
 from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, lines_of, reproduce
-from autodev.agents.evidence.runners import run_suite
+from autodev.agents.evidence.running import run_suite
 from autodev.agents.roles.challenger import Claim, tampered
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Checkout, OutsideCheckout

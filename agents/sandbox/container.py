@@ -12,9 +12,19 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from autodev.agents.sandbox.base import CommandResult, Limits, SandboxUnavailable
-from autodev.agents.sandbox.isolated import ENVIRONMENT, HOME, Isolated, Mount, ProcessSpec, exports, within_hard_limit
-from autodev.agents.sandbox.output import Output
+from autodev.agents.sandbox.base import (
+    ENVIRONMENT,
+    HOME,
+    CommandResult,
+    Isolated,
+    Limits,
+    Mount,
+    Output,
+    ProcessSpec,
+    SandboxUnavailable,
+    exports,
+    within_hard_limit,
+)
 from autodev.agents.sandbox_paths import WORKDIR
 
 _CLIENT_SETTINGS = ("PATH", "HOME", "USER", "TMPDIR", "XDG_", "DBUS_", "DOCKER_", "CONTAINER")

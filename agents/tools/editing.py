@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from autodev.agents.tools.base import ToolError
-from autodev.agents.workspace.form import BOM, REPLACEMENT, UNDECODED
+from autodev.agents.workspace.diff import BOM, REPLACEMENT, UNDECODED
 
 CUT_LINE = re.compile(r"(.{200,}) \[\d+ more characters\]")
 JUST_THE_PART = "Use edit_file, and quote just the part that changes."

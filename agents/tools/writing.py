@@ -1,15 +1,19 @@
-"""Tools that change files. Each works out the whole change before it writes anything."""
+"""Tools that change files. Each works out the whole change first, and parses the result without running it."""
 
 import asyncio
+import json
+import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+import yaml
 from pydantic import Field
 
+from autodev.agents.languages import every
 from autodev.agents.tools import editing, patching, paths
 from autodev.agents.tools.base import Tool, ToolContext, ToolError
-from autodev.agents.tools.syntax import new_syntax_error
-from autodev.agents.workspace.form import REPLACEMENT
+from autodev.agents.workspace.diff import REPLACEMENT
 
 GARBLED = (
     "[It now holds U+FFFD, which read_file shows for a byte that is not UTF-8. If you copied that from another file, "
@@ -161,3 +165,35 @@ def _changed_lines(before: bytes, after: bytes) -> str:
 def _same_at_start(old: list[str], new: list[str]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (was, now) in pairs if was != now), min(len(old), len(new)))
+
+
+def _parse_yaml(data: bytes) -> object:
+    # Events, not values: custom tags pass, and aliases are not expanded.
+    return list(yaml.parse(data, yaml.SafeLoader))
+
+
+PARSERS: dict[str, Callable[[bytes], object]] = {
+    **{f".{suffix}": parser for suffix, parser in every(lambda language: language.parsers.items())},
+    ".json": json.loads,
+    ".toml": lambda data: tomllib.loads(data.decode()),
+    ".yml": _parse_yaml,
+    ".yaml": _parse_yaml,
+}
+
+
+def new_syntax_error(path: str, before: bytes | None, after: bytes) -> str | None:
+    """The syntax error that an edit has caused. A file that did not parse before, such as a template, has none."""
+    parser = PARSERS.get(PurePosixPath(path).suffix)
+    if parser is None or (before and _parse_error(parser, before)):
+        return None
+    return _parse_error(parser, after)
+
+
+def _parse_error(parser: Callable[[bytes], object], data: bytes) -> str | None:
+    try:
+        parser(data)
+    except SyntaxError as error:
+        return f"line {error.lineno}: {error.msg}"
+    except (ValueError, yaml.YAMLError, RecursionError, MemoryError) as error:
+        return " ".join(str(error).split())[:300] or "nested too deeply"
+    return None

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import zip_longest
@@ -13,8 +13,7 @@ from typing import Literal, NamedTuple
 from unidiff.patch import Line, PatchSet
 
 from autodev.agents.languages import every
-from autodev.agents.workspace.form import FormChange, form_changes
-from autodev.agents.workspace.git import GITLINK, SYMLINK, Git, join_records, split_records
+from autodev.agents.workspace.git import EXECUTABLE, FILE, GITLINK, SYMLINK, Git, join_records, split_records
 
 Status = Literal["added", "modified", "deleted", "renamed"]
 
@@ -24,6 +23,13 @@ DIFF_TREE = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-subm
 GENERATED_NAMES = every(lambda language: language.generated_files)
 _LARGEST_BINARY_READ = 5_000_000
 _STATUSES: Mapping[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
+
+# What a change does to a file's form rather than its text. An agent is shown none of this, so it may not know.
+# `garbled`: bytes that are not UTF-8 have been replaced by U+FFFD, which no decoder can undo.
+FormChange = Literal["garbled", "encoding", "byte-order mark", "line ends", "executable", "symlink"]
+
+BOM, REPLACEMENT = "\ufeff", "\ufffd"
+UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -181,3 +187,33 @@ def _is_generated(path: str, attributes: Mapping[tuple[str, str], str]) -> bool:
     if (claim := attributes[path, "linguist-generated"]) != "unspecified":
         return claim in ("set", "true")
     return any(fnmatchcase(path.rpartition("/")[2], pattern) for pattern in GENERATED_NAMES)
+
+
+def form_changes(old_mode: str | None, new_mode: str | None, old: Sequence[str], new: Sequence[str]) -> set[FormChange]:
+    """How a file's form changed. `old` and `new` are the lines, with undecodable bytes as lone surrogates."""
+    before, after = "".join(old), "".join(new)
+    marked = {line.removeprefix(BOM) for line in old if line.startswith(BOM)}
+    found: dict[FormChange, object] = {
+        "garbled": UNDECODED.search(before) and after.count(REPLACEMENT) > before.count(REPLACEMENT),
+        "encoding": _recoded(old, new) or _recoded(new, old),
+        "byte-order mark": new_mode and old_mode and bool(marked) != after.startswith(BOM),
+        "line ends": _lose_returns(old, new) or _lose_returns(new, old),
+        "executable": (old_mode, new_mode) == (EXECUTABLE, FILE),
+        "symlink": old_mode == SYMLINK and new_mode in (FILE, EXECUTABLE),
+    }
+    return {change for change, happened in found.items() if happened}
+
+
+def _recoded(these: Sequence[str], those: Sequence[str]) -> bool:
+    """Whether a line that is not UTF-8 has a twin that is, and that differs in nothing but its other letters."""
+    foreign = {_ascii(line) for line in these if UNDECODED.search(line)}
+    return bool(foreign) and any(_ascii(line) in foreign for line in those if not UNDECODED.search(line))
+
+
+def _ascii(line: str) -> str:
+    return re.sub(r"[^\x00-\x7f]|[?\r\n]", "", line)
+
+
+def _lose_returns(these: Sequence[str], those: Sequence[str]) -> bool:
+    stripped = {f"{line[:-2]}\n" for line in these if line.endswith("\r\n")}
+    return bool(stripped.intersection(those).difference(these))

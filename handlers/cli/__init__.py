@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from autodev.handlers.cli import check_config, check_sandbox, digest, locate, run, verify
+from autodev.handlers.cli import checks, digest, locate, run, verify
 from autodev.handlers.cli.demo import command as demo
 from autodev.handlers.cli.doctor import command as doctor
 from autodev.handlers.cli.evaluation import command as evaluation
@@ -15,8 +15,8 @@ for _function in (
     demo.demo,
     run.run,
     doctor.doctor,
-    check_config.check_config,
-    check_sandbox.check_sandbox,
+    checks.check_config,
+    checks.check_sandbox,
     verify.verify,
     locate.locate,
     digest.digest,

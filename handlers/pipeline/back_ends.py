@@ -12,8 +12,7 @@ from pydantic import Field, PositiveInt, SecretStr
 
 from autodev.agents.models import Model, ModelError, Usage
 from autodev.agents.models.anthropic import AnthropicModel
-from autodev.agents.models.interface import split_id
-from autodev.agents.models.routing import RoutedModel
+from autodev.agents.models.interface import RoutedModel, split_id
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import FromEnvironment, HttpUrl
 from autodev.app.framework.service import Service

@@ -16,7 +16,7 @@ from autodev.agents.loop.agent import AgentOptions
 from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Sandbox
-from autodev.agents.sandbox.isolated import Isolated
+from autodev.agents.sandbox.base import Isolated
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken
 from autodev.app.core.errors import SetupError

@@ -4,8 +4,7 @@ import hashlib
 import json
 
 from autodev.agents.environment import Environment
-from autodev.agents.projects import Project
-from autodev.agents.projects.project import setup_inputs
+from autodev.agents.projects import Project, setup_inputs
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.projects import describe_project
 

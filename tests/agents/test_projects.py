@@ -3,7 +3,8 @@ import json
 import pytest
 
 from autodev.agents.environment.toolchains import InstalledToolchain, choose
-from autodev.agents.projects import Check, Overrides, Requirement, affected, describe, setup_inputs
+from autodev.agents.languages.base.package import Check, Requirement
+from autodev.agents.projects import Overrides, affected, describe, setup_inputs
 
 PIP = "python3 -m pip install"
 TESTED = {"scripts": {"test": "vitest run"}}

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
-from autodev.agents.evidence.weakening.gains import Gains
 from autodev.agents.evidence.weakening.judging import bare, judge, quote
-from autodev.agents.evidence.weakening.matching import match, overlap
+from autodev.agents.evidence.weakening.matching import Gains, match, overlap
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import LITERAL, Assertion, Unit
 

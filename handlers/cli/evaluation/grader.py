@@ -1,20 +1,94 @@
 """Grade a patch by the real tests. The mirrors and checkouts here hold the answers, so no agent's sandbox gets them."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autodev.agents.environment import Environments
 from autodev.agents.evidence import Suite
-from autodev.agents.evidence.change import read_change
-from autodev.agents.evidence.overlay import lay_tests_over
-from autodev.agents.evidence.runners import run_suite
+from autodev.agents.evidence.change import lay_tests_over, read_change
+from autodev.agents.evidence.running import run_suite
 from autodev.agents.languages.base.results import Outcome
 from autodev.agents.projects import affected
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
-from autodev.handlers.cli.evaluation.required_tests import Outcomes, Required, Ungradable
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.config.projects import describe_project, suites_of
+
+Outcomes = Mapping[str, Outcome]
+
+_UNITTEST_NAME = re.compile(r"(\w+) \(([\w.]+?)(?:\.\1)?\)")
+
+
+class Ungradable(Exception):
+    """The tests cannot tell a right answer from a wrong one here. The message says why."""
+
+
+@dataclass(frozen=True)
+class Required:
+    to_pass: frozenset[str]
+    to_keep: frozenset[str]  # As in SWE-bench, one of these may be skipped.
+
+    def unmet(self, outcomes: Outcomes) -> set[str]:
+        kept = _passed(outcomes) | {test for test, outcome in outcomes.items() if outcome == "skipped"}
+        return {*(self.to_pass - _passed(outcomes)), *(self.to_keep - kept)}
+
+
+def observed(before: Outcomes, after: Outcomes) -> Required:
+    """The required tests, by runs of the real tests without the real fix and with it."""
+    if not (fixed := _passed(after) - _passed(before)):
+        raise Ungradable("no test fails on the parent and passes on the commit")
+    return Required(frozenset(fixed), frozenset(_passed(after) - fixed))
+
+
+def listed(to_pass: Sequence[str], to_keep: Sequence[str], before: Outcomes, after: Outcomes | None) -> Required:
+    """The required tests, by an instance's lists, if they behave here as those say. `after` needs its gold patch."""
+    reference = before if after is None else after
+    required = Required(_find(to_pass, reference), _find(to_keep, reference))
+    if early := required.to_pass & _passed(before):
+        raise Ungradable(f"passing here without a fix: {some(early)}")
+    if after is None:
+        # A test that does not load may lack the fix, or a dependency. Only the gold patch could tell which.
+        odd = {test for test in required.to_pass if before[test] != "failed"}
+        odd |= required.unmet(before) - required.to_pass
+    else:
+        odd = required.unmet(after)
+    if odd:
+        raise Ungradable(f"not working here: {some(odd)}")
+    return required
+
+
+def some(tests: Collection[str]) -> str:
+    return min(tests) + (f" and {len(tests) - 1} more" if len(tests) > 1 else "")
+
+
+def _passed(outcomes: Outcomes) -> set[str]:
+    return {test for test, outcome in outcomes.items() if outcome == "passed"}
+
+
+def _find(names: Iterable[str], outcomes: Outcomes) -> frozenset[str]:
+    """The ids of tests that SWE-bench spells as runners print them: `a.py::test_b`, `test_b (a.Case)` or `test_b`."""
+    by_function = defaultdict(list)
+    for test in outcomes:
+        by_function[test.rpartition("::")[2]].append(test)
+
+    def ids(name: str) -> list[str]:
+        if name in outcomes:
+            return [name]
+        if name.count("[") > name.count("]"):  # The data set cuts parameters off at the first space.
+            return [test for test in outcomes if test.startswith(name)]
+        if spelled := _UNITTEST_NAME.fullmatch(name):
+            ending = f".{spelled[2]}.{spelled[1]}"
+            return [
+                test for test in by_function[spelled[1]] if re.sub(r"\.py::|::|/", ".", f"/{test}").endswith(ending)
+            ]
+        return by_function[name]
+
+    found = {name: ids(name) for name in names}
+    if absent := [name for name, tests in found.items() if not tests]:
+        raise Ungradable(f"not run here: {some(absent)}")
+    return frozenset(test for tests in found.values() for test in tests)
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.agents.evidence.change import read_change
-from autodev.agents.evidence.overlay import lay_tests_over
+from autodev.agents.evidence.change import lay_tests_over, read_change
 from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.workspace import GitError, Mirror
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria
-from autodev.handlers.cli.evaluation.report import EvaluationReport, make_report
-from autodev.handlers.cli.evaluation.required_tests import Ungradable, observed
+from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, observed
+from autodev.handlers.cli.evaluation.results import EvaluationReport, make_report
 from autodev.handlers.cli.evaluation.runner import Case, CaseRunner, Options, open_runner
 from autodev.handlers.cli.local import config_file, require_key
 from autodev.handlers.task.settings import BotSettings

@@ -17,8 +17,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.handlers.cli import local
 from autodev.handlers.cli.evaluation.attempt import AgentFolder, CaseAttempt, attempt
-from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria
-from autodev.handlers.cli.evaluation.required_tests import Ungradable, some
+from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, some
 from autodev.handlers.cli.evaluation.results import CaseStatus, Results
 from autodev.handlers.cli.local import LocalTask
 from autodev.handlers.destinations.local import mirror_of

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from autodev.agents.evidence import Suite
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.evaluation.grader import GradingCriteria, patched
+from autodev.handlers.cli.evaluation.grader import GradingCriteria, Ungradable, listed, patched
 from autodev.handlers.cli.evaluation.instances import Instance, read_instances, source_of
-from autodev.handlers.cli.evaluation.report import EvaluationReport, make_report
-from autodev.handlers.cli.evaluation.required_tests import Ungradable, listed
+from autodev.handlers.cli.evaluation.results import EvaluationReport, make_report
 from autodev.handlers.cli.evaluation.runner import Case, CaseRunner, Options, open_runner
 from autodev.handlers.cli.local import require_key
 

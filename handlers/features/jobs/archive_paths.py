@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from autodev.agents.guards.symlinks import follow
+from autodev.agents.guards.checks import follow
 
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 1000

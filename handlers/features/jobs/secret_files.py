@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from autodev.agents.guards.paths import matches
+from autodev.agents.guards.rules import matches
 
 _NAMES = (
     *(".env", ".env[._~-]*", "*.env", ".envrc", ".flaskenv", ".dev.vars", "*.tfstate", "*.tfstate.backup", "*.tfvars"),

@@ -8,8 +8,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from autodev.agents.evidence.runners import run_suite
-from autodev.agents.guards.paths import normalise
+from autodev.agents.evidence.running import run_suite
+from autodev.agents.guards.rules import normalise
 from autodev.agents.roles.coder import CODER, Change, coder_input
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.roles.sources import planned_sources

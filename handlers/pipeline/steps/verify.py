@@ -7,7 +7,7 @@ import re
 
 from autodev.agents.evidence import Baseline, verify
 from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, side_effects
-from autodev.agents.guards.paths import normalise
+from autodev.agents.guards.rules import normalise
 from autodev.agents.projects import affected
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_input
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict

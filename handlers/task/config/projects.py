@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from autodev.agents.evidence import Suite
-from autodev.agents.projects import Overrides, Package, Project, describe
+from autodev.agents.languages.base.package import Package
+from autodev.agents.projects import Overrides, Project, describe
 from autodev.handlers.task.config.model import Config
 
 

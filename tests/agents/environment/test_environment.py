@@ -9,7 +9,8 @@ import pytest
 from autodev.agents.environment import Environments, Network, bridge
 from autodev.agents.environment.cache import FAILURE_KEPT, UNUSED_KEPT
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain, choose
-from autodev.agents.projects import Overrides, Requirement
+from autodev.agents.languages.base.package import Requirement
+from autodev.agents.projects import Overrides
 from autodev.agents.sandbox import NoSandbox, open_sandbox
 from support.environments import Site, serve, until
 from support.git import Executable, Symlink, commit, write_files
@@ -103,7 +104,8 @@ async def test_a_killed_set_up_leaves_nothing_that_counts(site, tmp_path):
     program = """if True:
         import asyncio, sys
         from autodev.agents.environment import Environments
-        from autodev.agents.projects import Package, Project
+        from autodev.agents.languages.base.package import Package
+        from autodev.agents.projects import Project
         from autodev.agents.sandbox import open_sandbox
         from autodev.agents.workspace import Workspaces
         workspaces = Workspaces("workspaces")

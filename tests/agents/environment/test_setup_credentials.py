@@ -6,8 +6,7 @@ from ipaddress import ip_address
 import pytest
 
 from autodev.agents.environment import Network, credentials_among
-from autodev.agents.environment.credentials import Credentials
-from autodev.agents.environment.secrets import registry_hosts, secrets_of
+from autodev.agents.environment.credentials import Credentials, registry_hosts, secrets_of
 from autodev.agents.sandbox import SandboxUnavailable, open_sandbox
 from support.environments import Site, serve
 

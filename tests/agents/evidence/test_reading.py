@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
-from autodev.agents.evidence.runners.failures import failure
-from autodev.agents.evidence.runners.reading import read_run
-from autodev.agents.evidence.weakening import review_change
+from autodev.agents.evidence.reading import failure, read_run
+from autodev.agents.evidence.weakening.review import review_change
 from autodev.agents.languages.base.results import DottedNames
 from autodev.agents.sandbox import CommandResult
 

@@ -6,7 +6,7 @@ import pytest
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
-from autodev.agents.evidence.weakening import review_change
+from autodev.agents.evidence.weakening.review import review_change
 
 PY, JS, GO, RS = "tests/test_slug.py", "src/slug.test.ts", "slug_test.go", "src/lib.rs"
 SOURCES = {

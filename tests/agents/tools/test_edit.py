@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.tools import ToolError, editing, patching
-from autodev.agents.tools.syntax import new_syntax_error
+from autodev.agents.tools.writing import new_syntax_error
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import create_model
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
-from autodev.agents.guards.paths import blocking_pattern
+from autodev.agents.guards.rules import blocking_pattern
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.config.file import ConfigFile

@@ -1,4 +1,4 @@
-"""`autodev check-config`."""
+"""`autodev check-config` and `autodev check-sandbox`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -42,3 +42,20 @@ def check_config(
     if as_json:
         return print(json.dumps(values, indent=2))
     return print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")
+
+
+def check_sandbox() -> None:
+    """Check that the sandbox starts on this machine, and print the cure if it does not."""
+    import asyncio
+
+    from autodev.agents.sandbox import SandboxUnavailable
+    from autodev.app.core.settings import ServiceSettings, read_environment
+    from autodev.handlers.pipeline.agent_runtime import start_sandbox
+    from autodev.handlers.task.settings import BotSettings
+
+    environ = read_environment()
+    try:
+        sandbox = asyncio.run(start_sandbox(BotSettings.load(environ), ServiceSettings.load(environ)))
+    except SandboxUnavailable as error:
+        raise SetupError(str(error)) from error
+    print("The sandbox starts." if sandbox.executes else "The sandbox mode is `none`, so no command is run.")

@@ -1,4 +1,4 @@
-"""One run of one suite in the sandbox."""
+"""Run a test command as it is in the sandbox, and find out what became of each test."""
 
 import asyncio
 import io
@@ -9,8 +9,8 @@ import shlex
 from pathlib import Path
 
 from autodev.agents.digest import digest
+from autodev.agents.evidence.reading import read_run
 from autodev.agents.evidence.results import Suite, SuiteRun
-from autodev.agents.evidence.runners.reading import read_run
 from autodev.agents.languages import every
 from autodev.agents.languages.base.results import DottedNames
 from autodev.agents.sandbox import Sandbox
