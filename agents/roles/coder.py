@@ -1,7 +1,7 @@
 """The coder carries out a plan, or revises its work after feedback."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -10,11 +10,15 @@ from autodev.agents.loop.role import AgentInput, Role, TaskDescription
 from autodev.agents.prompts import render
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
-from autodev.agents.tools import READING, WRITING
+from autodev.agents.tools import READING, WRITING, editing
 
 COMMIT_TYPES = "feat|fix|docs|refactor|perf|test|style|build|ci|chore|revert"
 CONVENTIONAL = re.compile(rf"({COMMIT_TYPES})(\([^()\n]+\))?!?: \S")
 MAX_SUBJECT = 100
+WHOLE_FILE_CHARS = 6_000
+TOTAL_CHARS = 24_000
+AROUND = 25
+LARGEST_FILE = 2**21
 
 
 @dataclass(frozen=True)
@@ -99,3 +103,30 @@ def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | Non
     if sorted(reply.id for reply in change.replies) != asked:
         return f"`replies` must answer each of these ids once, and no other: {asked}"
     return None
+
+
+async def planned_sources(plan: Plan, read: Callable[[str, int], Awaitable[bytes | None]]) -> dict[str, str]:
+    """Numbered lines by path: a small file whole, and of a large one what lies around the lines that the plan cites."""
+    prose = " ".join([plan.summary, *(f"{step.title} {step.detail}" for step in plan.steps)])
+    sources: dict[str, str] = {}
+    for path in plan.files[:20]:
+        content = await read(path, LARGEST_FILE)
+        if not content or b"\0" in content:
+            continue
+        lines = editing.split_lines(editing.decode(content))
+        cited = re.findall(rf"{re.escape(path.rpartition('/')[2])}:(\d{{1,7}})", prose)
+        ranges = [(0, len(lines))] if len(content) <= WHOLE_FILE_CHARS else _around(sorted(map(int, cited)))
+        text = "\n…\n".join(editing.numbered(lines[start:end], start + 1, width=300) for start, end in ranges)
+        if text and len(text) + sum(map(len, sources.values())) <= TOTAL_CHARS:
+            sources[path] = text
+    return sources
+
+
+def _around(numbers: list[int]) -> list[tuple[int, int]]:
+    ranges: list[tuple[int, int]] = []
+    for number in numbers:
+        start = max(number - AROUND, 0)
+        if ranges and start <= ranges[-1][1]:
+            start = ranges.pop()[0]
+        ranges.append((start, number + AROUND))
+    return ranges

@@ -63,3 +63,9 @@ def to_store(source: str, event: Event) -> Delivery:
     """The delivery under which a source's event is stored."""
     payload = dict(event.payload)
     return Delivery(f"{source}:{event.id}", source, f"{source}:{event.name}", json.dumps(payload).encode(), payload)
+
+
+def require_fresh(sent: float, now: float, seconds: float = 300) -> None:
+    """Reject a webhook whose signed time is too far from now, so that a recording cannot be played again."""
+    if not abs(now - sent) <= seconds:
+        raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")

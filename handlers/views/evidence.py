@@ -1,7 +1,8 @@
 """What was run and what it showed. What was not run is reported as not run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from enum import StrEnum
 
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.github import text
@@ -9,54 +10,76 @@ from autodev.app.github.checks import Annotation, Report
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Proof, TaskData
 from autodev.handlers.task.verdict import Result
+from autodev.handlers.views.markdown import counted
 
 CHECK = "AutoDev evidence"
 ROWS_EACH = 10
+PASSES, ALL_PASS, FAILS, NOW_FAILS = "passes", "pass", "fails", "**fails**"
 # Each list of tests, with its result on the base and on the head.
 ROWS = {
-    "broken": ("passes", "**fails**"),
-    "new_failing": ("absent", "**fails**"),
-    "fixed": ("fails", "passes"),
-    "new": ("cannot be loaded", "passes"),
-    "new_passing": ("passes", "passes"),
-    "already_failing": ("fails", "fails"),
+    "broken": (PASSES, NOW_FAILS),
+    "new_failing": ("absent", NOW_FAILS),
+    "fixed": (FAILS, PASSES),
+    "new": ("cannot be loaded", PASSES),
+    "new_passing": (PASSES, PASSES),
+    "already_failing": (FAILS, FAILS),
     "flaky": ("flaky", "flaky"),
 }
 NO_PROOF_NEEDED = {"docs": "A change to the docs", "refactor": "A refactoring", "chore": "A change of this kind"}
 _NEEDS_SERVICE = re.compile(r"connection refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND", re.I)
 
 
-def conclusion(data: TaskData, proof: Proof) -> tuple[str, str]:
+class Conclusion(StrEnum):
+    """What the evidence comes to. The values are only shown: compare the members."""
+
+    NOT_RUN = "Not run"
+    TESTS_FAIL = "Tests fail"
+    PROVEN = "Proven"
+    UNPROVEN = "Unproven"
+    NOT_NEEDED = "No proof needed"
+    NEW_TESTS_PASS = "New tests pass"
+
+
+def conclusion(data: TaskData, proof: Proof) -> tuple[Conclusion, str]:
     """A headline, and a sentence of plain text."""
     evidence, kind = proof.evidence, data.plan.kind if data.plan else "chore"
     if proof.not_run or not evidence.ran:
-        return "Not run", f"{proof.not_run or ' '.join(evidence.not_run)} Only the repository's CI tests this change."
+        return (
+            Conclusion.NOT_RUN,
+            f"{proof.not_run or ' '.join(evidence.not_run)} Only the repository's CI tests this change.",
+        )
     if evidence.broken or evidence.new_failing:
-        return "Tests fail", "Tests fail with this change that do not fail without it."
+        return Conclusion.TESTS_FAIL, "Tests fail with this change that do not fail without it."
     if evidence.proven:
-        return "Proven", "At least one test fails on the base and passes on the head, and none breaks."
+        return Conclusion.PROVEN, "At least one test fails on the base and passes on the head, and none breaks."
     if not evidence.head_passed and _NEEDS_SERVICE.search(evidence.excerpt):
-        return "Unproven", "Some tests need a service or the network, which the sandbox lacks. Only CI runs those."
+        return (
+            Conclusion.UNPROVEN,
+            "Some tests need a service or the network, which the sandbox lacks. Only CI runs those.",
+        )
     if evidence.fixed:
-        return "Unproven", "Tests go from failing to passing, but others were weakened."
+        return Conclusion.UNPROVEN, "Tests go from failing to passing, but others were weakened."
     if kind in NO_PROOF_NEEDED:
-        return "No proof needed", f"{NO_PROOF_NEEDED[kind]} needs no test that fails on the base."
+        return Conclusion.NOT_NEEDED, f"{NO_PROOF_NEEDED[kind]} needs no test that fails on the base."
     if kind == "feature" and evidence.new:
-        return "New tests pass", "They cannot run on the base, as is usual for a feature."
-    return "Unproven", "No test fails on the base and passes on the head."
+        return Conclusion.NEW_TESTS_PASS, "They cannot run on the base, as is usual for a feature."
+    return Conclusion.UNPROVEN, "No test fails on the base and passes on the head."
 
 
-def _rows(evidence: Evidence) -> list[tuple[str, ...]]:
+def result_rows(
+    evidence: Evidence, code: Callable[[str], str] = text.code, most: int | None = ROWS_EACH
+) -> list[tuple[str, ...]]:
+    """Each test with its result on the base and on the head. `code` sets a name as code."""
     rows: list[tuple[str, ...]] = []
     for name, results in ROWS.items():
-        tests = getattr(evidence, name)
-        rows += [(text.code(test), *results) for test in tests[:ROWS_EACH]]
-        if (more := evidence.totals.get(name, 0) - ROWS_EACH) > 0:
+        tests = getattr(evidence, name)[:most]
+        rows += [(code(test), *results) for test in tests]
+        if (more := evidence.totals.get(name, 0) - len(tests)) > 0:
             rows.append((f"{more} more", *results))
     if count := evidence.still_passing:
-        rows.append((f"{count} existing test{'s' * (count != 1)}", *["pass" if count != 1 else "passes"] * 2))
+        rows.append((counted(count, "existing test"), *[ALL_PASS if count != 1 else PASSES] * 2))
     elif evidence.ran and evidence.head_passed and not rows:  # Only its exit status is known.
-        rows.append(("the test command", "passes", "passes"))
+        rows.append(("the test command", PASSES, PASSES))
     return rows
 
 
@@ -68,7 +91,11 @@ def _findings(heading: str, findings: Sequence[Finding]) -> str:
 
 def markdown(data: TaskData, proof: Proof) -> str:
     evidence, (headline, sentence) = proof.evidence, conclusion(data, proof)
-    table = [("evidence", f"base {evidence.base[:7]}", f"head {evidence.head[:7]}"), ("---",) * 3, *_rows(evidence)]
+    table = [
+        ("evidence", f"base {evidence.base[:7]}", f"head {evidence.head[:7]}"),
+        ("---",) * 3,
+        *result_rows(evidence),
+    ]
     waiting = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(data, proof) else "accepted"
     parts = [
         f"**{headline}.** {text.line(sentence)}",
@@ -83,11 +110,12 @@ def markdown(data: TaskData, proof: Proof) -> str:
 
 def report(data: TaskData, proof: Proof) -> Report:
     evidence, (headline, _) = proof.evidence, conclusion(data, proof)
-    sound = headline in ("Proven", "No proof needed", "New tests pass") and not decisions.unaccepted(data, proof)
+    good = (Conclusion.PROVEN, Conclusion.NOT_NEEDED, Conclusion.NEW_TESTS_PASS)
+    sound = headline in good and not decisions.unaccepted(data, proof)
     notes = [("warning", "Weakened", found) for found in evidence.weakened]
     notes += [("notice", "Changed expectation", found) for found in evidence.changed]
     return Report(
-        "failure" if headline == "Tests fail" else "success" if sound else "neutral",
+        "failure" if headline == Conclusion.TESTS_FAIL else "success" if sound else "neutral",
         headline,
         markdown(data, proof),
         [Annotation(found.file, max(found.line, 1), level, title, found.description) for level, title, found in notes],

@@ -56,3 +56,7 @@ def bad_config(error: ConfigError) -> str:
         f"AutoDev did not start, because its configuration is wrong:\n\n{text.fenced(error.details)}\n\n"
         "`autodev check-config FILE` checks a file. Once it is fixed on the default branch, ask again."
     )
+
+
+def too_long(most: int) -> str:
+    return f"That is over {most:,} characters. Shorten it and ask again."

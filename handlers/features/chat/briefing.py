@@ -68,10 +68,7 @@ async def compose(
 ) -> ChatMessage:
     """Write the briefing. Unless `quoting`, it has titles, figures and links, and no text that may quote code."""
     since, redact = since or now - timedelta(days=1), service.redact
-    web, start = (
-        Hosts(service.settings.github_url.rstrip("/")).web,
-        since.timestamp(),
-    )
+    web, start = Hosts(service.settings.github_url.rstrip("/")).web, since.timestamp()
     merged, merges = await service.summaries.ended(scope, start, State.COMPLETED, ReasonCode.MERGED, LINES)
     failed, failures = await service.summaries.ended(scope, start, State.FAILED, None, LINES)
     waiting, waits = await service.summaries.waiting(scope, LINES)

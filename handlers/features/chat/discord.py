@@ -11,6 +11,7 @@ from autodev.app import Context, Rejected, Request, Response, Router
 from autodev.app.core.errors import Declined, Refused, RetryLater
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api
+from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.chat.interface import (
     HISTORY,
     SKEW_SECONDS,
@@ -20,7 +21,6 @@ from autodev.handlers.features.chat.interface import (
     ReplyPart,
     SendAttempt,
     parsing,
-    require_fresh,
 )
 from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.views.spans import Span
@@ -50,7 +50,7 @@ async def from_discord(ctx: Context, request: Request) -> Response:
         key.verify(bytes.fromhex(request.headers.get("X-Signature-Ed25519", "")), timestamp.encode() + request.body)
     except (InvalidSignature, ValueError):
         raise Rejected(401, "The signature is missing, or does not match the public key.") from None
-    require_fresh(timestamp, now)
+    require_fresh(int(timestamp[:20]), now)
     body = request.json()
     with parsing():
         if body["type"] == PING:

@@ -9,14 +9,13 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import encodable
-from autodev.app import Event, Rejected
+from autodev.app import Event
 from autodev.app.core.errors import Declined
 from autodev.app.framework.outbound import Session, Unreachable
 from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.features.chat.settings import ChatSettings
 
 HISTORY = 50
-FRESH_SECONDS = 300
 # How far a service's clock may be behind ours.
 SKEW_SECONDS = 60
 
@@ -122,12 +121,6 @@ class ChatService(ABC):
         if command.quoted:
             return ChatHistory([RequestComment("somebody", command.quoted)], attachments=command.quotes_attachment)
         return await self.history(command) if command.thread else ChatHistory([])
-
-
-def require_fresh(timestamp: str, now: float) -> None:
-    """Reject a webhook whose signed timestamp is too old or too new."""
-    if abs(now - float(int(timestamp[:20]))) > FRESH_SECONDS:
-        raise Rejected(401, "The request's timestamp is over five minutes off.")
 
 
 @contextlib.contextmanager

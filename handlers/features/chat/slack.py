@@ -12,6 +12,7 @@ from autodev.app import Context, Event, Rejected, Request, Response, Router
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Uncertain
+from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.chat.interface import (
     HISTORY,
     SKEW_SECONDS,
@@ -21,7 +22,6 @@ from autodev.handlers.features.chat.interface import (
     ReplyPart,
     SendAttempt,
     parsing,
-    require_fresh,
 )
 from autodev.handlers.features.chat.messages import ChatMessage, shortened
 from autodev.handlers.views.spans import Span
@@ -39,7 +39,7 @@ async def from_slack(ctx: Context, request: Request) -> Response:
     timestamp, now = request.headers.get("X-Slack-Request-Timestamp", ""), ctx.now.timestamp()
     version, _, signature = request.headers.get("X-Slack-Signature", "").partition("=")
     request.verify(signature if version == "v0" else None, f"v0:{timestamp}:".encode(errors="replace") + request.body)
-    require_fresh(timestamp, now)
+    require_fresh(int(timestamp[:20]), now)
     with parsing():
         if request.headers.get("Content-Type", "").startswith("application/json"):
             body = request.json()

@@ -62,10 +62,6 @@ def type_the_reason(command: str) -> str:
     return f"Say what is wrong: send `/autodev {command} REASON`."
 
 
-def too_long(most: int) -> str:
-    return f"That is over {most:,} characters. Shorten it and send it again."
-
-
 def left_out(said: ChatHistory, shortened: int) -> str:
     """What a model was not given of a conversation."""
     parts = {

@@ -2,14 +2,18 @@
 
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
-from autodev.handlers.features.dashboard.progress import PROOF_TONES
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import Result
 from autodev.handlers.views import evidence, governance
-from autodev.handlers.views.evidence import check_result
+from autodev.handlers.views.evidence import ALL_PASS, FAILS, NOW_FAILS, PASSES, Conclusion, check_result
 
 CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", Result.RUNNING: "busy"}
-RESULT_TONES: dict[str, Tone] = {"passes": "good", "fails": "bad"}
+RESULT_TONES: dict[str, Tone] = {PASSES: "good", ALL_PASS: "good", FAILS: "bad", NOW_FAILS: "bad"}
+PROOF_TONES: dict[Conclusion, Tone] = {
+    Conclusion.TESTS_FAIL: "bad",
+    Conclusion.NOT_RUN: "stopped",
+    Conclusion.UNPROVEN: "stopped",
+}
 
 
 def sections(data: TaskData, of_features: dict[str, list[Block]]) -> list[Section]:
@@ -41,17 +45,8 @@ def _plan(data: TaskData) -> list[Block]:
 
 
 def _tests(shown: Evidence) -> Table:
-    found = []
-    for name, results in evidence.ROWS.items():
-        tests = getattr(shown, name)
-        more = shown.totals.get(name, 0) - len(tests)
-        found += [(label, results) for label in [*(f"`{test}`" for test in tests), *[f"{more} more"] * (more > 0)]]
-    if count := shown.still_passing:
-        found.append((f"{count} existing test{'s' * (count != 1)}", ("passes", "passes")))
-    rows = [
-        [Text(label), *(Text(cell, RESULT_TONES.get(cell.strip("*"), "idle")) for cell in cells)]
-        for label, cells in found
-    ]
+    found = evidence.result_rows(shown, "`{}`".format, most=None)
+    rows = [[Text(label), *(Text(cell, RESULT_TONES.get(cell, "idle")) for cell in cells)] for label, *cells in found]
     return Table(["Test", f"Base {shown.base[:7]}", f"Head {shown.head[:7]}"], rows)
 
 

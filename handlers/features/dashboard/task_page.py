@@ -1,15 +1,112 @@
-"""A task's page on the dashboard, put together from its parts."""
+"""A task's page on the dashboard: how far it has come, what it has written, and what a person can do."""
 
+import re
+from dataclasses import replace
+
+from autodev.agents.roles.reviewer import Verdict
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.page import Detail, TaskPage
+from autodev.app.framework.page import Action, Detail, Patch, Stage, TaskPage, Tone
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
-from autodev.handlers.features.dashboard import progress, sections, transcript
+from autodev.handlers.features.dashboard import sections, transcript
 from autodev.handlers.pipeline.hooks import AddSections
 from autodev.handlers.pipeline.spending import spending_of
 from autodev.handlers.task.data import Purpose, TaskData
 from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.task.verdict import Ci
+from autodev.handlers.views import evidence
+from autodev.handlers.views.markdown import counted
+
+STAGE_OF = {
+    State.NEW: "Plan",
+    State.PLANNING_DONE: "Code",
+    State.WAITING_TESTS: "CI",
+    State.TESTS_FAILED: "CI",
+    State.READY_FOR_REVIEW: "Review",
+    State.CHANGES_REQUESTED: "Review",
+    State.WAITING_HUMAN_REVIEW: "Merge",
+}
+STOPS: dict[State, Tone] = {
+    State.PAUSED: "waiting",
+    State.WAITING_HUMAN_REVIEW: "waiting",
+    State.FAILED: "bad",
+    State.CANCELLED: "stopped",
+}
+
+
+def _reached(data: TaskData) -> list[Stage]:
+    stages = []
+    if plan := data.plan:
+        stages.append(Stage("Plan", "good", f"{plan.complexity}, {counted(len(plan.files), 'file')}"))
+    if data.proof:
+        headline = evidence.conclusion(data, data.proof)[0]
+        stages.append(Stage("Code", sections.PROOF_TONES.get(headline, "good"), headline))
+    if data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
+        fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
+        after = f" after {fixes} fix{'es' * (fixes != 1)}" if fixes else ""
+        known = {Ci.PASSED: Stage("CI", "good", f"Green{after}"), Ci.FAILED: Stage("CI", "bad", f"Red{after}")}
+        stages.append(known.get(data.ci.verdict.status, Stage("CI", "stopped", "No verdict")))
+    if data.review.history and not data.review.due:
+        approved = data.review.history[-1].review.verdict == Verdict.APPROVE
+        stages.append(Stage("Review", "good", "Approved") if approved else Stage("Review", "waiting", "Open points"))
+    return stages
+
+
+def stages(task: Task, data: TaskData, *, for_merging: bool) -> list[Stage]:
+    names = ["Plan", "Code", "CI", "Review", "Merge"] if for_merging else ["Plan", "Code", "Review"]
+    found = {name: Stage(name, "idle") for name in names}
+    found |= {stage.name: stage for stage in _reached(data) if stage.name in names}
+    if task.state == State.COMPLETED:
+        return list((found | ({"Merge": Stage("Merge", "good", "Merged")} if for_merging else {})).values())
+    unfinished = next((name for name, stage in found.items() if stage.tone in ("idle", "bad")), names[-1])
+    at = STAGE_OF.get(data.pause.resume if data.pause else task.state, unfinished)
+    if data.pause and data.pause.kind == "plan":
+        at = "Plan"
+    if at in found:
+        found[at] = replace(found[at], tone=STOPS.get(task.state, "busy"))
+    return list(found.values())
+
+
+def patches(data: TaskData) -> list[Patch]:
+    found = [
+        Patch(commit.message.partition("\n")[0], f"`{commit.id[:7]}` {commit.notes}", commit.patch)
+        for commit in data.branch.commits
+    ]
+    if data.work.dry_run_diff:
+        return [*found, Patch("The dry run's change", "Nothing was pushed.", text=data.work.dry_run_diff)]
+    if data.cursor:
+        found.append(Patch("Not committed", "The agent's files as they last stood.", data.cursor.name))
+    return found
+
+
+def left_behind(blobs: list[str]) -> list[Patch]:
+    return [
+        Patch(f"Left in the checkout of run {found[1]}", "Saved when the checkout was deleted.", name)
+        for name in blobs
+        if (found := re.match(r"(\d+)/left-in-checkout", name))
+    ]
+
+
+def actions(task: Task, data: TaskData, *, retriable: bool) -> list[Action]:
+    if not task.state.live:
+        return [Action("retry", "Retry", "primary")] if retriable and task.state != State.COMPLETED else []
+    found, pause = [], data.pause if task.state == State.PAUSED else None
+    if pause and pause.approvable:
+        version = (("version", pause.version),)
+        found += [
+            Action("approve", "Approve", "primary", version),
+            Action("reject", "Reject", fixed=version, asks=("text", "What should be different?")),
+        ]
+    elif pause and pause.kind == "question":
+        found.append(Action("answer", "Answer", "primary", asks=("text", "Your answer")))
+    elif pause and pause.kind == "budget":
+        found.append(
+            Action("budget", "Raise the budget", "primary", asks=("usd", "The task's budget in all, in dollars"))
+        )
+    elif pause and pause.kind in ("ci", "failure"):
+        found.append(Action("retry", "Retry", "primary"))
+    return [*found, Action("cancel", "Cancel", "danger")]
 
 
 async def describe(service: Service, task: Task) -> TaskPage:
@@ -20,10 +117,10 @@ async def describe(service: Service, task: Task) -> TaskPage:
     async def detail() -> Detail:
         added = (hook.run(task.id, data) for hook in service.supplied(AddSections))
         return Detail(
-            stages=progress.stages(task, data, for_merging=for_merging) if changes else [],
+            stages=stages(task, data, for_merging=for_merging) if changes else [],
             sections=sections.sections(data, {title: blocks for each in added for title, blocks in each.items()}),
-            patches=progress.patches(data) + progress.left_behind(await service.storage(task.id).blob_names()),
-            actions=progress.actions(task, data, retriable=changes),
+            patches=patches(data) + left_behind(await service.storage(task.id).blob_names()),
+            actions=actions(task, data, retriable=changes),
             budget_usd=(await spending_of(service, task)).budget,
             read=transcript.read,
         )

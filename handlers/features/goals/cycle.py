@@ -21,13 +21,13 @@ from autodev.handlers.features.goals.data import (
     PROPOSED,
     Backlog,
     Goal,
+    GoalSettings,
     GoalVerdict,
     PieceOfWork,
     ScoredProposal,
     load_backlog,
     update_backlog,
 )
-from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import Specialist

@@ -1,11 +1,13 @@
-"""What is stored for a repository: its goals, and all the work that was ever admitted for them."""
+"""The settings for goals, and what is stored for a repository: its goals, and all work ever admitted for them."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 
 from autodev.agents.roles.director import Proposal, Worker
+from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import RepositoryRef
 from autodev.app.framework.service import Service
 
@@ -110,3 +112,23 @@ async def update_backlog(service: Service, repository: RepositoryRef, change: Ca
 
 def _read(stored: Any, repository: RepositoryRef) -> Backlog:
     return Backlog.model_validate((stored or {}) | {"repository": repository})
+
+
+class GoalSettings(FromEnvironment):
+    """Goals."""
+
+    goal_cycle_hours: float = Field(24, ge=1, le=24 * 366, description="Between the director's runs.")
+    max_open_proposals: NonNegativeInt = Field(5, description="For each repository. 0 stops all proposals.")
+    max_director_usd: PositiveFloat = Field(2, description="The cap on one run of the director.")
+
+    def cycle_at(self, now: float) -> int:
+        """When the cycle began that this moment is in. With 24 hours, that is midnight UTC."""
+        return int(now // self._seconds * self._seconds)
+
+    @property
+    def cycle(self) -> timedelta:
+        return timedelta(seconds=self._seconds)
+
+    @property
+    def _seconds(self) -> int:
+        return round(self.goal_cycle_hours * 3600)

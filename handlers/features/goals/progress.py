@@ -13,13 +13,13 @@ from autodev.handlers.features.goals.data import (
     LABEL,
     Backlog,
     Goal,
+    GoalSettings,
     PieceOfWork,
     WorkResult,
     cycle_key,
     load_backlog,
     update_backlog,
 )
-from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import hooks
 from autodev.handlers.pipeline.lookup import own_tasks
 from autodev.handlers.pipeline.spending import standing

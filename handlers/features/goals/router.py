@@ -18,12 +18,12 @@ from autodev.handlers.features.goals.data import (
     MAX_GOALS,
     Backlog,
     Goal,
+    GoalSettings,
     all_backlogs,
     cycle_key,
     load_backlog,
     update_backlog,
 )
-from autodev.handlers.features.goals.settings import GoalSettings
 from autodev.handlers.pipeline import kinds, request, stale_reads
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.per_repository import history_of

@@ -1,19 +1,27 @@
 """Reading a ZIP within limits. No name from it reaches the file system: contents go to numbered files."""
 
 import io
+import re
 import shutil
 import stat
 import struct
 import zipfile
 import zlib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.agents.guards.checks import follow
 from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK
-from autodev.handlers.features.jobs import archive_paths
-from autodev.handlers.features.jobs.archive_paths import BadArchive, TooLarge, shown
-from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.data import UploadSettings
 
+MAX_NAME_BYTES = 255
+MAX_PATH_BYTES = 1000
+MAX_DEPTH = 50
+
+# Windows drops trailing dots and spaces and has a short name; macOS ignores some invisible characters.
+_GIT = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE | re.DOTALL)
+_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 MAX_LINKS = 1000
 MAX_LINK_BYTES = 255
 MOST_RULE_BYTES = 2**20
@@ -21,6 +29,69 @@ _EXCLUDES = ".git/info/exclude"
 _DIRECTORY_BYTES_PER_FILE = 512
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNICODE_PATH = 0x7075
+
+
+class BadArchive(Exception):
+    status = 422
+
+
+class TooLarge(BadArchive):
+    status = 413
+
+
+def shown(name: str) -> str:
+    return repr(name[:200])
+
+
+def parts_of(name: str) -> list[str]:
+    """Split a name into its parts. Windows tools write backslashes, and `zip -r` may write `./`."""
+    path = name.replace("\\", "/")
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if path.startswith("/") or re.match(r"[A-Za-z]:/", path) or ".." in parts:
+        raise BadArchive(f"The path {shown(name)} escapes the archive: it is absolute, or holds `..`.")
+    return parts
+
+
+def is_litter(parts: list[str]) -> bool:
+    return "__MACOSX" in parts or parts[-1] in (".DS_Store", "Icon\r")
+
+
+def is_git(parts: list[str]) -> bool:
+    return any(_GIT.fullmatch(_IGNORABLE.sub("", part)) for part in parts)
+
+
+def usable(parts: list[str]) -> str:
+    path = "/".join(parts)
+    if re.search(r"[\x00-\x1f\x7f]", path):
+        raise BadArchive(f"The path {shown(path)} holds a control character.")
+    longest = max(len(part.encode()) for part in parts)
+    if longest > MAX_NAME_BYTES or len(path.encode()) > MAX_PATH_BYTES or len(parts) > MAX_DEPTH:
+        raise BadArchive(
+            f"The path {shown(path)} is too long. The limits are {MAX_NAME_BYTES} bytes for a name, "
+            f"{MAX_PATH_BYTES} for a path, and {MAX_DEPTH} levels."
+        )
+    return path
+
+
+def top_folder(paths: Collection[str]) -> str:
+    """The folder that holds everything, if there is one. A name such as `.github` is no project's."""
+    tops = {path.partition("/")[0] if "/" in path else "" for path in paths}
+    top = tops.pop() if len(tops) == 1 else ""
+    return "" if top.startswith(".") else top
+
+
+def check_layout(paths: Collection[str], links: Mapping[str, str]) -> None:
+    for path in paths:
+        folder = path
+        while folder := folder.rpartition("/")[0]:
+            if folder in paths:
+                what = "link" if folder in links else "file"
+                raise BadArchive(f"The path {shown(path)} lies under {shown(folder)}, which is a {what}.")
+    for link, target in links.items():
+        if link.rpartition("/")[2].lower().startswith((".gitmodules", "gitmod~")):
+            raise BadArchive(f"{shown(link)} is a link, which git does not allow.")
+        if not target or "\0" in target or follow(link, links)[1] is None:
+            raise BadArchive(f"The link {shown(link)} to {shown(target)} escapes the archive, or loops.")
 
 
 @dataclass(frozen=True)
@@ -73,7 +144,7 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
     # zipfile gives no more than an entry declares, so the declared sizes are a true bound.
     if sum(entry.file_size for entry in entries.values()) > limits.upload_max_unpacked_mb * 2**20:
         raise TooLarge(f"Unpacked, the archive is over {limits.upload_max_unpacked_mb:g} MB.")
-    top = archive_paths.top_folder([*entries, *of_git])
+    top = top_folder([*entries, *of_git])
     entries = {path.removeprefix(f"{top}/"): entry for path, entry in entries.items()}
     modes = {path: _mode(path, entry) for path, entry in entries.items()}
     links = [path for path, mode in modes.items() if mode == SYMLINK]
@@ -83,9 +154,7 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
     for path, member in members.items():
         with archive.open(entries[path]) as packed, member.content.open("wb") as plain:
             shutil.copyfileobj(packed, plain, 2**16)
-    archive_paths.check_layout(
-        members, {path: members[path].content.read_bytes().decode(errors="replace") for path in links}
-    )
+    check_layout(members, {path: members[path].content.read_bytes().decode(errors="replace") for path in links})
     excludes = of_git.get(f"{top}/{_EXCLUDES}".lstrip("/"))
     if excludes:
         _mode(_EXCLUDES, excludes)
@@ -101,14 +170,14 @@ def _entries(archive: zipfile.ZipFile) -> tuple[dict[str, zipfile.ZipInfo], dict
         name = _name(entry)
         if name in ("/", ""):  # Dropbox lists the root.
             continue
-        parts = archive_paths.parts_of(name)
-        if not parts or archive_paths.is_litter(parts):
+        parts = parts_of(name)
+        if not parts or is_litter(parts):
             continue
         if name.endswith(("/", "\\")) or stat.S_ISDIR(entry.external_attr >> 16):
             continue
-        if archive_paths.is_git(parts):
+        if is_git(parts):
             of_git["/".join(parts)] = entry
-        elif (path := archive_paths.usable(parts)) in entries:
+        elif (path := usable(parts)) in entries:
             raise BadArchive(f"The archive holds {shown(path)} twice.")
         else:
             entries[path] = entry

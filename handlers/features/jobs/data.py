@@ -1,7 +1,8 @@
-"""What a job stores in its task."""
+"""The settings for uploads, and what a job stores in its task."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
+from autodev.app.core.settings import FromEnvironment
 from autodev.handlers.task.data import FeatureData
 
 CIFIX, UPLOAD = "cifix", "upload"
@@ -46,3 +47,12 @@ class Job(FeatureData):
     # The notes on files that the sender has and the agents lack.
     left_out: list[str] = []
     result: JobResult | None = None
+
+
+class UploadSettings(FromEnvironment):
+    """Uploads."""
+
+    upload_max_mb: PositiveFloat = Field(50, description="The largest archive.")
+    upload_max_unpacked_mb: PositiveFloat = Field(250, description="The most that its files may total.")
+    upload_max_files: PositiveInt = Field(20_000, description="The most files in it.")
+    upload_setup_credentials: bool = Field(False, description="Let its install scripts have registry credentials.")

@@ -10,13 +10,12 @@ from autodev.app.core.task import Outcome, Reason
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
-from autodev.handlers.features.jobs.config import apply_job_options
-from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job
+from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
 from autodev.handlers.features.jobs.destinations import destination_of, keep_result
-from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.starting import (
     CifixRequest,
     UploadRequest,
+    apply_job_options,
     start_cifix_job,
     start_upload_job,
     writers_only,

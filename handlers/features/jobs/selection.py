@@ -1,4 +1,4 @@
-"""Which files of an archive become the job's repository: those that its sender would have committed."""
+"""Choose an archive's files for the job: what its sender would have committed, less secrets, which are never stored."""
 
 import asyncio
 import codecs
@@ -7,14 +7,32 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from autodev.agents.guards.rules import matches
 from autodev.agents.workspace.git import SYMLINK
 from autodev.handlers.features.jobs import packs
-from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, Member, Unpacked
-from autodev.handlers.features.jobs.archive_paths import BadArchive, shown
-from autodev.handlers.features.jobs.secret_files import is_secret
+from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, BadArchive, Member, Unpacked, shown
 
 MOST_NAMED = 30
 SECRETS, IGNORED = "Left out as secrets", "Left out because git ignores them"
+_NAMES = (
+    *(".env", ".env[._~-]*", "*.env", ".envrc", ".flaskenv", ".dev.vars", "*.tfstate", "*.tfstate.backup", "*.tfvars"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx"),
+    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".ssh/", ".gnupg/", ".aws/", "**/.kube/config", "kubeconfig"),
+    *(".netrc", "_netrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials", "**/.docker/config.json"),
+    *("credentials.json", "secrets.json", "secrets.toml", "secrets.yml", "secrets.yaml"),
+    *(".s3cfg", ".boto", ".my.cnf", ".vault-token", ".dockercfg", "*.tfvars.json", "client_secret*.json"),
+    *("**/.cargo/credentials*", "**/.gem/credentials"),
+)
+_TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)([._-]|$)")
+# A key under any name: alone, after a certificate or comments, or in a service account's JSON.
+# Code that holds one as a string is no key file.
+_KEY = re.compile(
+    rb"(\A\W*|\A(#.*\n|\s)*+(Bag Attributes(?s:.*)|-----BEGIN (?s:.*))?)-----BEGIN [A-Z0-9 ]*PRIVATE KEY"
+    rb'|"private_key"\s*:\s*"-----BEGIN [A-Z ]*PRIVATE KEY|\APuTTY-User-Key-File|\A(#.*\n|\s)*+AGE-SECRET-KEY-1'
+)
+_REGISTRY_SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml")
+_REGISTRY_LOGIN = re.compile(rb"(?i)(_auth|authtoken|authident|_password)\"?\s*[=:\s]\s*[\"']?[\w+/]")
+_READ_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -76,3 +94,12 @@ def _listed(paths: Collection[str], folders: Collection[str]) -> str:
     names = [shown(name) for name in sorted(outermost, key=lambda name: (name.count("/"), name))]
     more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
     return ", ".join(names[:MOST_NAMED]) + more
+
+
+def is_secret(path: str, content: Path) -> bool:
+    name = path.lower().rpartition("/")[2]
+    if matches(path.lower(), _NAMES) and not ("env" in name and _TEMPLATE.search(name)):
+        return True
+    with content.open("rb") as file:
+        start = file.read(_READ_BYTES)
+    return bool(_KEY.search(start) or (name in _REGISTRY_SETTINGS and _REGISTRY_LOGIN.search(start)))

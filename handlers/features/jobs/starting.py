@@ -7,18 +7,19 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from autodev.agents.environment import credentials_among
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal, Viewer
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.invocation import OPERATOR
+from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.room import require_room
 from autodev.handlers.features.jobs import archive, packs
-from autodev.handlers.features.jobs.archive_paths import BadArchive, shown
-from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job
+from autodev.handlers.features.jobs.archive import BadArchive, shown
+from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
 from autodev.handlers.features.jobs.selection import select
-from autodev.handlers.features.jobs.settings import UploadSettings
 from autodev.handlers.features.jobs.status import JobStatus, status_of
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
@@ -28,6 +29,11 @@ from autodev.handlers.task.settings import BotSettings
 
 GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
 CONFIG_IGNORED = "The archive's .github/autodev.yml is not read: an upload has the operator's limits."
+NO_SETUP = (
+    "No dependency was installed and no test was run: set-up would give the upload's scripts the operator's "
+    "registry credentials, and AUTODEV_UPLOAD_SETUP_CREDENTIALS does not allow that."
+)
+DRY_RUN = "No pull request is opened, because the repository's configuration has `dry_run`."
 
 
 def _branch(name: str) -> str:
@@ -177,3 +183,25 @@ async def _start(
     task = await _earlier_job(request, job.fingerprint)  # Another request with this key may have come first.
     assert task
     return await status_of(service, task)
+
+
+def apply_job_options(service: Service, repository: RepositoryRef | None, data: TaskData) -> None:
+    """Lay what the job asked for over a configuration that has just been read."""
+    if not data.terms.is_job:
+        return
+    job, config = data.feature(Job), data.config
+    notes, local_tests = [*job.notes, *job.left_out], config.local_tests
+    if repository is None:
+        operator = service.settings_of(BotSettings)
+        secret = operator.setup_credentials or credentials_among(operator.setup_env)
+        local_tests = not secret or service.settings_of(UploadSettings).upload_setup_credentials
+        notes += [] if local_tests else [NO_SETUP]
+    if not data.pull:  # An open pull request is kept.
+        data.terms.pushes, job.result = job.wants_pull and not config.dry_run, None
+        notes += [DRY_RUN] if job.wants_pull and config.dry_run else []
+    changes = {
+        "dry_run": config.dry_run and data.terms.pushes,
+        "local_tests": local_tests,
+        "test_command": job.test_command or config.test_command,
+    }
+    data.config, data.notes = config.model_copy(update=changes), notes + data.notes

@@ -5,15 +5,22 @@ import functools
 from autodev.agents.browser import Browser
 from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, first_failure, reproduce
 from autodev.agents.prompts import encodable
-from autodev.agents.roles.challenger import CHALLENGER, Claim, challenger_input, objection_to, read_test, tampered
-from autodev.agents.roles.claims import ClaimTrial
+from autodev.agents.roles.challenger import (
+    CHALLENGER,
+    Claim,
+    ClaimTrial,
+    challenger_input,
+    objection_to,
+    read_test,
+    tampered,
+)
 from autodev.agents.roles.qa import Scenario, qa_input, qa_role
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.features.roles.config import RolesConfig
+from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import CHALLENGE, Examination, Examiner, Fault, RolesData
-from autodev.handlers.features.roles.views import wording
+from autodev.handlers.features.roles.settings import RolesConfig
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import changed_dependencies, environment

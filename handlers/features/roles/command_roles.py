@@ -12,7 +12,7 @@ from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.rest import unless
-from autodev.handlers.features.roles.views import wording
+from autodev.handlers.features.roles import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import TaskResult

@@ -5,8 +5,8 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
 from autodev.app.github import text
+from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import ISSUE, RolesData
-from autodev.handlers.features.roles.views import issues, wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
@@ -35,7 +35,7 @@ async def write_issue(ctx: StepContext) -> Outcome:
         await ctx.save()
     # Not by run: a new run of a failed task may ask for the issue that the last one opened unawares.
     draft, key = roles.draft, f"{ctx.task.id}/{short_fingerprint(rough)}"
-    title, body = text.plain(draft.title), issues.written(draft, ctx.task)
+    title, body = text.plain(draft.title), wording.written_issue(draft, ctx.task)
     if ctx.task.subject.number is None:  # It was not asked for in the repository, so its words are not there yet.
         await gate_public(ctx, whole := f"{title}\n\n{body}", PREVIEW, shown=whole)
     try:

@@ -3,10 +3,10 @@
 from autodev.agents.roles.researcher import RESEARCHER, researcher_input
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome
+from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import RESEARCH, ResearchReport, RolesData
-from autodev.handlers.features.roles.views import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
-from autodev.handlers.pipeline.context import StepContext
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.single_step import announce, base_checkout
 from autodev.handlers.task.decisions import short_fingerprint
 
@@ -47,3 +47,17 @@ async def research_on_request(ctx: StepContext) -> Outcome:
     # Away from any issue, the question is the request itself.
     await make_report(ctx, ctx.data.request.instruction if ctx.task.subject.number else "")
     return ctx.go(State.COMPLETED, wording.RESEARCHED)
+
+
+async def research_before_plan(ctx: StepContext, required: bool) -> str:
+    """Return a report on the task's subject from the last seven days. If `required`, make one if there is none."""
+    report = await recent_report(ctx)
+    if report is None and required:
+        try:
+            report = await make_report(ctx)
+        except StopStep as stop:
+            if stop.state != State.FAILED:
+                raise
+            if wording.NO_RESEARCH not in ctx.data.notes:
+                ctx.data.notes.append(wording.NO_RESEARCH)
+    return report.research.as_text() if report else ""

@@ -5,27 +5,38 @@ from typing import Any
 from autodev.agents.roles.command import CommandRole
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.handlers.features.roles import metrics
+from autodev.app.core.metrics import Measures
+from autodev.handlers.features.roles import publish, wording
 from autodev.handlers.features.roles.command_roles import COMMAND_ROLES, publish_reply, read_reply, run_command_role
-from autodev.handlers.features.roles.config import RolesConfig
 from autodev.handlers.features.roles.data import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
-from autodev.handlers.features.roles.examine_command import examine_on_request
-from autodev.handlers.features.roles.hooks import can_browse, examine, read_result, research_report
+from autodev.handlers.features.roles.examinations import (
+    FINDINGS,
+    can_browse,
+    count_findings,
+    examine,
+    examine_on_request,
+)
 from autodev.handlers.features.roles.issue_command import write_issue
-from autodev.handlers.features.roles.publish import show_roles
-from autodev.handlers.features.roles.research import research_on_request
+from autodev.handlers.features.roles.publish import read_result, show_roles
+from autodev.handlers.features.roles.research import research_before_plan, research_on_request
+from autodev.handlers.features.roles.settings import RolesConfig
 from autodev.handlers.features.roles.triage import start_triage, triage
-from autodev.handlers.features.roles.views import dashboard, wording
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.command_support import authorise_command, instruction_of, require_open_pull, start_here
 from autodev.handlers.pipeline.hooks import AddSections, BeforePlan, BeforeReview, Publish, ReadResult, Specialist
 from autodev.handlers.task.config.model import ConfigKeys
+from autodev.handlers.views import replies
 
 MAX_TEXT = 65_536
 
 router = Router()
-router.supply(ConfigKeys(RolesConfig), BeforePlan(research_report), BeforeReview(examine), Publish(show_roles))
-router.supply(ReadResult(read_reply), ReadResult(read_result), AddSections(dashboard.sections), metrics.MEASURES)
+router.supply(ConfigKeys(RolesConfig), BeforePlan(research_before_plan), BeforeReview(examine), Publish(show_roles))
+router.supply(
+    ReadResult(read_reply),
+    ReadResult(read_result),
+    AddSections(publish.sections),
+    Measures((), (FINDINGS,), count_findings),
+)
 router.supply(Specialist("researcher", RESEARCH), Specialist("qa", QA, can_browse))
 router.on("issues.opened")(start_triage)
 
@@ -64,7 +75,7 @@ async def _start(ctx: Context, kind: str, if_missing: str, *, needs_text: bool) 
     if not text and (needs_text or not ctx.invocation.issue):
         raise Declined(if_missing)
     if len(text) > MAX_TEXT:
-        raise Declined(wording.too_long(MAX_TEXT))
+        raise Declined(replies.too_long(MAX_TEXT))
     await start_here(ctx, allowed, kind, instruction=text)
 
 

@@ -9,10 +9,9 @@ from autodev.app.core.task import Outcome, RepositoryRef
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
-from autodev.handlers.features.roles.config import RolesConfig
+from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import TRIAGE, RolesData, TriageResult
-from autodev.handlers.features.roles.settings import RolesSettings
-from autodev.handlers.features.roles.views import wording
+from autodev.handlers.features.roles.settings import RolesConfig, RolesSettings
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.single_step import base_checkout, repository_facts

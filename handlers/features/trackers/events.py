@@ -3,6 +3,7 @@
 from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.logs import logger
+from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import commands
 from autodev.app.framework.errors import ConfigError
@@ -11,14 +12,17 @@ from autodev.app.github.models import User
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand
 from autodev.handlers.features.trackers.registry import trackers
-from autodev.handlers.features.trackers.session import TicketLink, TicketSession, reason_to_end
+from autodev.handlers.features.trackers.session import TICKET, TicketLink, TicketSession, reason_to_end
+from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
+from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.views import replies
 
 # GitHub's, for a pull request.
 MAX_TITLE = 256
+KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
 
 
 def _session(ctx: Context, ticket_id: str) -> TicketSession:
@@ -130,3 +134,20 @@ async def _run(ctx: Context, session: TicketSession, task: Task, login: str, com
         data = TaskData.of(task)
         return wording.short_status(task, data, await notice_url(service, task, data))
     return reply
+
+
+async def gate_ticket(ctx: StepContext) -> None:
+    """It comes before the plan, since all that a model writes from then on may repeat the ticket."""
+    data = ctx.data
+    if not (ctx.task.subject.key.startswith(f"{TICKET}:") and ctx.opens_pull):
+        return
+    rulings = [each for each in data.governance.rulings if each.about == "public" and each.at >= ctx.task.started_at]
+    if rulings and not rulings[-1].approved:
+        raise StopStep(State.CANCELLED, KEPT_PRIVATE)
+    await gate_public(
+        ctx,
+        f"{data.request.title}\0{data.request.body}",
+        "The branch's name, the commits, the pull request and its comments will show the ticket's key, title and "
+        "address. They may repeat any of its text, and of the commands that follow. Approve if that may be public. "
+        "Rejecting cancels the task.",
+    )

@@ -1,13 +1,13 @@
-"""What every tracker implements, and the events that it makes of webhooks."""
+"""What every tracker implements, the events that it makes of webhooks, and the types for its settings."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
-from autodev.app import Event, Rejected, Request, Settings
+from autodev.app import Event, Request, Settings
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.outbound import Session
 from autodev.handlers.views.spans import Block
@@ -113,11 +113,6 @@ class Tracker(ABC):
         """Write a comment, unless the ticket has one with this key."""
 
 
-def require_fresh(sent_ms: float, now: float, seconds: float) -> None:
-    if not abs(now - sent_ms / 1000) <= seconds:
-        raise Rejected(401, f"The request's time is over {seconds:g} seconds from this service's clock.")
-
-
 def change_events(event_id: str, ticket_id: str) -> list[Event]:
     """The event that has the ticket checked for whether its task is over."""
     return [Event(event_id, "changed", {"ticket_id": ticket_id})]
@@ -138,3 +133,45 @@ def parse_commands(
     name = name.lower().rstrip(".,:!") or "help"
     where = {"comment_id": comment_id, "ticket_id": ticket_id}
     return [TicketCommand(**where, actor=actor, name=name, arguments=arguments.strip(), at=at, edited=edited)]
+
+
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs: dict[str, str] = {}
+    for entry in filter(str.strip, re.split(r"[,\n]", value)):
+        left, _, right = (part.strip() for part in entry.rpartition("="))
+        if not (left and right):
+            raise ValueError(f"write pairs as LEFT=RIGHT, separated by commas, not {entry.strip()!r}")
+        if pairs.setdefault(left.casefold(), right) != right:
+            raise ValueError(f"{left} is given twice")
+    return pairs
+
+
+def _leading_to(pattern: str, what: str) -> AfterValidator:
+    def check(pairs: dict[str, str]) -> dict[str, str]:
+        if wrong := [value for value in pairs.values() if not re.fullmatch(pattern, value, re.ASCII)]:
+            raise ValueError(f"after `=` comes {what}, not {wrong[0]!r}")
+        return pairs
+
+    return AfterValidator(check)
+
+
+# The keys are case-folded. A `dict` would be read as JSON.
+Repositories = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"[\w.-]+/[\w.-]+", "OWNER/NAME")]
+Logins = Annotated[Mapping[str, str], BeforeValidator(_pairs), _leading_to(r"\w[\w-]*", "a GitHub login")]
+
+
+USERS = "Pairs of `USER_ID=GITHUB_LOGIN`. To learn your id, add the label: the refusal gives it."
+
+
+class TrackerSettings(Settings):
+    tracker_label: str = Field(
+        "auto-dev",
+        description="The label that starts a task on a ticket. A repository's `label` is for its issues only.",
+    )
+    tracker_shows_private: bool = Field(
+        False,
+        description="Show plans, diffs and questions of private repositories on tickets. Set it if everybody who reads "
+        "the tickets may read the repositories.",
+    )

@@ -14,9 +14,18 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Session
+from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.trackers import interface
-from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
-from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
+from autodev.handlers.features.trackers.interface import (
+    USERS,
+    LabelAdded,
+    Logins,
+    Repositories,
+    Ticket,
+    TicketCommand,
+    TicketState,
+    Tracker,
+)
 from autodev.handlers.views.spans import Block, Span
 
 # Jira's retries keep the event's own time, and go on for over an hour.
@@ -130,7 +139,7 @@ class Jira(Tracker):
         method, _, signature = request.headers.get("X-Hub-Signature", "").partition("=")
         request.verify(signature if method == "sha256" else None)
         hook = _Webhook.model_validate(body := request.json())
-        interface.require_fresh(hook.sent, now, FRESH_SECONDS)
+        require_fresh(hook.sent / 1000, now, FRESH_SECONDS)
         if hook.event not in ("comment_created", "jira:issue_created", "jira:issue_updated", "jira:issue_deleted"):
             return []
         issue = _Issue.model_validate(body["issue"])

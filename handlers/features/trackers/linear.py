@@ -14,9 +14,18 @@ from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import HttpUrl
 from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Session, Uncertain
+from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.trackers import interface
-from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
-from autodev.handlers.features.trackers.settings import USERS, Logins, Repositories
+from autodev.handlers.features.trackers.interface import (
+    USERS,
+    LabelAdded,
+    Logins,
+    Repositories,
+    Ticket,
+    TicketCommand,
+    TicketState,
+    Tracker,
+)
 from autodev.handlers.views.spans import Block, Span
 
 FRESH_SECONDS = 60
@@ -163,7 +172,7 @@ class Linear(Tracker):
     def receive(self, request: Request, now: float) -> list[Event]:
         request.verify(request.headers.get("Linear-Signature"))
         hook = _Webhook.model_validate(request.json())
-        interface.require_fresh(hook.sent, now, FRESH_SECONDS)
+        require_fresh(hook.sent / 1000, now, FRESH_SECONDS)
         if (hook.type, hook.action) == ("Comment", "create"):
             said = _Comment.model_validate(hook.data)
             return (

@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator
 from pkgutil import resolve_name
 
 from autodev.app.framework.service import Service
-from autodev.handlers.features.trackers.interface import Tracker
-from autodev.handlers.features.trackers.settings import TrackerSettings
+from autodev.handlers.features.trackers.interface import Tracker, TrackerSettings
 
 _CLASSES = (
     "linear:Linear",

@@ -10,11 +10,10 @@ from autodev.app.framework.settings import DeclaredSettings
 from autodev.app.github import text
 from autodev.handlers.features.trackers import events, wording
 from autodev.handlers.features.trackers.catch_up import catch_up
-from autodev.handlers.features.trackers.interface import Tracker
-from autodev.handlers.features.trackers.publishing import gate_ticket
+from autodev.handlers.features.trackers.events import gate_ticket
+from autodev.handlers.features.trackers.interface import Tracker, TrackerSettings
 from autodev.handlers.features.trackers.registry import TRACKERS, trackers
 from autodev.handlers.features.trackers.session import TicketSession
-from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.hooks import BeforeWork
 from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.publish import news

@@ -1,5 +1,7 @@
 """Reading and writing one ticket, and the records that link it to its task."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -9,19 +11,20 @@ from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.features.trackers import wording
-from autodev.handlers.features.trackers.interface import LabelAdded, TicketState, Tracker
-from autodev.handlers.features.trackers.length import shortened
+from autodev.handlers.features.trackers.interface import LabelAdded, TicketState, Tracker, TrackerSettings
 from autodev.handlers.features.trackers.registry import trackers
-from autodev.handlers.features.trackers.settings import TrackerSettings
 from autodev.handlers.pipeline.lookup import is_public, task_at
 from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import reasons
-from autodev.handlers.views.spans import blocks_of
+from autodev.handlers.views.spans import Block, Span, blocks_of
 
 TICKET = "ticket"
 # One labelling has slightly different times in its webhook and in the history.
 SAME_SECONDS = 5
+# Jira takes 32,767 characters of JSON. A span's text is counted as JSON, with this much for what surrounds it.
+MAX_SIZE, SPAN_SIZE = 30_000, 130
+CUT = "This is too long for a comment, and is cut short. Read the whole of it on the dashboard before you approve it."
 
 
 class TicketLink(BaseModel):
@@ -121,3 +124,23 @@ class TicketSession:
             why = reasons.of_ending(ending, TaskData.of(task)) if ending else why
             await self.service.tasks.end(task, ending.state if ending else State.CANCELLED, why)
         await self.service.storage("tickets").update(self._name, lambda kept: kept | {"over": bool(why)})
+
+
+def shortened(blocks: Sequence[Block]) -> list[Block]:
+    """As much as fits. If that is not all, a last block says so."""
+    room = MAX_SIZE
+    for position, block in enumerate(blocks):
+        kept = []
+        for span in block.spans:
+            text = _within(span.text, room - SPAN_SIZE)
+            kept += [span._replace(text=text)] if text else []
+            room -= len(json.dumps(text)) + len(span.url) + SPAN_SIZE
+            if text != span.text:
+                return [*blocks[:position], *([Block(tuple(kept))] if kept else []), Block((Span(CUT, "bold"),))]
+    return list(blocks)
+
+
+def _within(text: str, room: int) -> str:
+    while text and (size := len(json.dumps(text))) > room:
+        text = text[: max(len(text) * room // size - 1, 0)]
+    return text

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.guards.rules import normalise
-from autodev.agents.roles.coder import CODER, Change, coder_input
+from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
-from autodev.agents.roles.sources import planned_sources
 from autodev.agents.workspace import Checkout
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome

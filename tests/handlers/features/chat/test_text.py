@@ -41,7 +41,7 @@ READERS = {
 def test_every_service_accepts_any_note_and_nothing_is_lost_unsaid(spans):
     whole = message(*spans, decision="0123456789ab 0123456789")
     for chat, read in READERS.items():
-        paged = pages(whole, chat.room)
+        paged = pages(whole, chat.max_length)
         sent = [read(page) for page in paged]
         assert [bool(each.buttons) for each in sent] == [page is paged[-1] and CUT not in page.text for page in paged]
         assert {link for each in sent for link in each.links} <= {span.url for span in spans}
@@ -70,7 +70,7 @@ def test_githubs_markdown_reads_as_it_does_there():
 def test_there_are_buttons_only_for_what_is_shown_or_linked(lines, link, buttons):
     pause = Pause(kind="weakened", number=1, text="a test\n" * lines, resume=State.NEW, approvable=["a"], version="v")
     data = TaskData.model_construct(
-        asked=AuthorisedRequest(title="An upload"), config=Config.model_construct(), pause=pause
+        request=AuthorisedRequest(title="An upload"), config=Config.model_construct(), pause=pause
     )
     task = Task("0123456789ab", "resolve", Subject("job:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
     asked = wording.approval(Redactor({}), task, data, "https://example.com", link)

@@ -4,7 +4,7 @@ import pytest
 
 from autodev.app.store import switch
 from autodev.app.testing.model import Gate, finish, say
-from autodev.handlers.features.goals.settings import GoalSettings
+from autodev.handlers.features.goals.data import GoalSettings
 from support.dashboard import Visitor
 from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, RESEARCHER, WEB_CONFIG

@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.handlers.features.jobs.archive import unpack
-from autodev.handlers.features.jobs.archive_paths import BadArchive
-from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.archive import BadArchive, unpack
+from autodev.handlers.features.jobs.data import UploadSettings
 from support.api import Link, Script, zipped
 
 LIMITS = UploadSettings.load({"AUTODEV_UPLOAD_MAX_FILES": "10", "AUTODEV_UPLOAD_MAX_UNPACKED_MB": "1"})

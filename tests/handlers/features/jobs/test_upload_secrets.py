@@ -5,11 +5,9 @@ import json
 import pytest
 
 from autodev.app.testing.model import call
-from autodev.handlers.features.jobs.archive import unpack
-from autodev.handlers.features.jobs.archive_paths import BadArchive
-from autodev.handlers.features.jobs.secret_files import is_secret
-from autodev.handlers.features.jobs.selection import select
-from autodev.handlers.features.jobs.settings import UploadSettings
+from autodev.handlers.features.jobs.archive import BadArchive, unpack
+from autodev.handlers.features.jobs.data import UploadSettings
+from autodev.handlers.features.jobs.selection import is_secret, select
 from support.api import Api, Link, zipped
 from support.world import CODER, FILES, PLANNER, done, plan, write
 

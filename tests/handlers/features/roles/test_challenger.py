@@ -4,7 +4,7 @@ import pytest
 
 from autodev.agents.evidence.reproduction import ReproductionRun, first_failure, reproduce, symptoms
 from autodev.app.testing.model import call, finish
-from autodev.handlers.features.roles.findings import with_claim
+from autodev.handlers.features.roles.examinations import with_claim
 from support.roles import CHALLENGER, EMPTY, FLOORED, HALF, LIBRARY, MEAN, ODD, challenge, claim, unit_test
 from support.world import CODER, answered, done, plan, write
 from support.world import PLANNER as PLANNING

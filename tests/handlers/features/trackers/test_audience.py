@@ -25,7 +25,7 @@ def version_in(said):
 def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
     pause = Pause(kind="dependencies", number=1, text="A secret", resume=State.NEW, approvable=["a"], version="v1")
     data = TaskData.model_construct(
-        asked=AuthorisedRequest(title="ENG-1"), config=Config.model_construct(), pause=pause
+        request=AuthorisedRequest(title="ENG-1"), config=Config.model_construct(), pause=pause
     )
     task = Task("0123456789ab", "resolve", Subject("ticket:1"), State.PAUSED, "", 1, 1, "maintainer", None, {}, 0, 0)
     said = wording.pause(task, data, url, quoting=quoting)

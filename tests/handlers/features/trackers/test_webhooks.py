@@ -16,7 +16,7 @@ from autodev.app.core.http import open_session
 from autodev.app.framework.webhooks import Request
 from autodev.app.github import text
 from autodev.handlers.features.trackers import interface, jira, linear
-from autodev.handlers.features.trackers.length import CUT, shortened
+from autodev.handlers.features.trackers.session import CUT, shortened
 from autodev.handlers.views.spans import Block, Span, blocks_of
 from support.downloads import linear_verifier
 from support.programs import need

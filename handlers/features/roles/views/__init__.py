@@ -1,1 +1,0 @@
-"""The wording of these roles: on GitHub, and to the coder."""
