@@ -84,30 +84,41 @@ def test_any_change_survives_patch_restore_diff_and_entries(before, after):
 WRITES = [*NAMES, "a.log", "lib/stray", "__pycache__/a", ".gitignore", "x b/.gitignore"]
 
 
+async def compare_looks(folder, before, patched, writes):
+    repository = make_repository(folder / "origin", {"kept": "k", **before})
+    git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    git(repository, "commit", "-m", "Add a submodule")
+    workspaces = Workspaces(folder / "data")
+    checkout = await check_out(workspaces, repository)
+    replace_files(checkout.path, patched)
+    await checkout.restore(await checkout.patch())
+    assert list(checkout.resolve("lib", to_read=True).iterdir()) == []
+    for name, content in [("kept", None), *writes]:
+        with contextlib.suppress(OSError, OutsideCheckout):
+            file = checkout.resolve(name)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink() if content is None else file.write_bytes(content)
+        stranger = Workspaces(workspaces.root).existing("run")
+        assert (await checkout.patch(), await checkout.files()) == (await stranger.patch(), await stranger.files())
+
+
+@pytest.mark.parametrize(
+    ("before", "patched", "writes"),
+    [
+        ({}, {}, [(".gitignore", b"*.log"), ("a.log", b""), (".gitignore", None), ("lib/stray", b"")]),
+        ({"a/b": b"x"}, {"a": Symlink("c"), "c/b": b"y"}, [("a/b", b"")]),
+    ],
+)
+async def test_looking_only_where_was_written_finds_what_looking_everywhere_does(tmp_path, before, patched, writes):
+    await compare_looks(tmp_path, before, patched, writes)
+
+
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(trees, trees, st.lists(st.tuples(st.sampled_from(WRITES), st.sampled_from([None, b"*.log", b"*", b""]))))
-@example({}, {}, [(".gitignore", b"*.log"), ("a.log", b""), (".gitignore", None), ("lib/stray", b"")])
-@example({"a/b": b"x"}, {"a": Symlink("c"), "c/b": b"y"}, [("a/b", b"")])
-def test_looking_only_where_was_written_finds_what_looking_everywhere_does(before, patched, writes):
-    async def compare(folder):
-        repository = make_repository(folder / "origin", {"kept": "k", **before})
-        git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
-        git(repository, "commit", "-m", "Add a submodule")
-        workspaces = Workspaces(folder / "data")
-        checkout = await check_out(workspaces, repository)
-        replace_files(checkout.path, patched)
-        await checkout.restore(await checkout.patch())
-        assert list(checkout.resolve("lib", to_read=True).iterdir()) == []
-        for name, content in [("kept", None), *writes]:
-            with contextlib.suppress(OSError, OutsideCheckout):
-                file = checkout.resolve(name)
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.unlink() if content is None else file.write_bytes(content)
-            stranger = Workspaces(workspaces.root).existing("run")
-            assert (await checkout.patch(), await checkout.files()) == (await stranger.patch(), await stranger.files())
-
+def test_no_random_writes_make_the_two_looks_differ(before, patched, writes):
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(compare(Path(folder)))
+        asyncio.run(compare_looks(Path(folder), before, patched, writes))
 
 
 async def test_a_write_is_seen_whoever_makes_it(tmp_path, workspaces):
