@@ -12,7 +12,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
 
-# The quick tests that use a database, on a PostgreSQL that they start themselves.
+# Those of them that bear on the database, on a PostgreSQL that they start themselves.
 test-postgres: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal --database postgres
 

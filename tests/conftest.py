@@ -14,9 +14,19 @@ from support.programs import need
 from support.sqlite import make_connections_cheap, place_empty_database, query_without_threads
 from support.world import World, script_defaults
 
+# What asks something of the database that other tests do not. The remaining dialogues send the same statements again.
+ON_POSTGRES = (
+    "tests/app/",
+    "tests/handlers/features/chat/test_briefing.py",
+    "tests/handlers/features/dashboard/",
+    "tests/handlers/features/jobs/test_operations.py",
+    *(f"tests/system/test_{name}.py" for name in ("budgets", "crashes", "label_to_ending", "restore", "retention")),
+    "tests/system/test_unusual_files.py",
+)
+
 
 def pytest_addoption(parser):
-    help_text = "With postgres, run only the tests that use a database, and run them on PostgreSQL."
+    help_text = "With postgres, run only the tests that bear on the database, and run them on PostgreSQL."
     parser.addoption("--database", choices=["sqlite", "postgres"], default="sqlite", help=help_text)
 
 
@@ -42,7 +52,7 @@ def pytest_collection_modifyitems(config, items):
             for item in items
             if "database_url" in item.fixturenames
             and not item.get_closest_marker("sqlite")
-            and not item.nodeid.startswith(("tests/app/testing/", "tests/system/cluster/"))
+            and item.nodeid.startswith(ON_POSTGRES)
         ]
 
 
