@@ -5,11 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 
 from autodev.app.core.clock import Clock
-from autodev.app.core.database_url import database_file, database_location
 from autodev.app.core.errors import SetupError
 from autodev.app.core.http import open_session
 from autodev.app.core.logs import logger
-from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.settings import ServiceSettings, database_file, database_location
 from autodev.app.framework import plugins, schedules
 from autodev.app.framework.loading import load_routers
 from autodev.app.framework.router import Router, Source
@@ -17,7 +16,7 @@ from autodev.app.framework.runner import run_job
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.ops.telemetry.node import Telemetry
 from autodev.app.runtime.node import Node
-from autodev.app.store import switch, tasks
+from autodev.app.store import kill_switch, tasks
 from autodev.app.store.opening import open_database
 
 
@@ -60,12 +59,12 @@ async def open_service(
 
 
 @contextlib.asynccontextmanager
-async def open_guest(environ: Mapping[str, str], builtin: Mapping[str, Router] | None = None) -> AsyncIterator[Node]:
+async def attach_node(environ: Mapping[str, str], builtin: Mapping[str, Router] | None = None) -> AsyncIterator[Node]:
     """A node for an operator's command, with or without a running `serve`. It runs no job and opens no resource."""
     settings, clock = ServiceSettings.load(environ), Clock()
     async with contextlib.AsyncExitStack() as stack:
         github = await stack.enter_async_context(open_app(settings, clock)) if settings.app_id else None
-        database = await stack.enter_async_context(open_database(database_location(settings), guest=True))
+        database = await stack.enter_async_context(open_database(database_location(settings), attach=True))
         registry = plugins.register({**load_routers(), **(builtin or {})})
         http = github.transport.session if github else await stack.enter_async_context(open_session())
         telemetry = Telemetry(environ, database, registry.named(Source))
@@ -76,7 +75,7 @@ async def _queue_first_jobs(node: Node) -> None:
     """Look at all that may have been missed. A node that joins working ones has missed nothing."""
     alone = await node.dispatcher.is_alone()
     await schedules.queue(node, afresh=alone)
-    if await node.database.read(switch.is_held, None):
+    if await node.database.read(kill_switch.is_held, None):
         logger(__name__).warning("everything is paused: webhooks are stored until `autodev resume`")
     if alone:
         await node.database.write(tasks.wake_live, node.clock.now())

@@ -47,7 +47,7 @@ PATH = (
 )
 COPIED = [
     *(schema.tasks, schema.events, schema.ledger, schema.transcripts, schema.links, schema.blobs),
-    *(schema.deliveries, schema.jobs, schema.dashboard.words),
+    *(schema.deliveries, schema.jobs, schema.words),
 ]
 IDS = ("id", "task_id", "owner", "delivery_id", "subject", "key")
 TASK = f"{0:012x}"
@@ -141,7 +141,7 @@ def multiply(db, copies, now):
             elif name != "id":
                 moved[name] = column
         query = sa.select(*moved.values()).join_from(table, numbers, sa.true())
-        if table is schema.dashboard.words:  # A number, an id and the rare word still lead to few tasks.
+        if table is schema.words:  # A number, an id and the rare word still lead to few tasks.
             query = query.where(*(~table.c.word.startswith(rare) for rare in ("#", "delivery:", "zeppelin"))).order_by(
                 table.c.scope, table.c.word
             )
@@ -158,7 +158,7 @@ def tally_of(count, now, dice):
     for index in range(count * 31 // 90):  # Older days are on no page.
         add_task(rows := defaultdict(list), index, now, dice, {"commits": []}, days=31)
         events = [SimpleNamespace(id=0, counted=0, **row) for row in rows[schema.events]]
-        history = figures.History(None, 0, events, [], [])
+        history = figures.TaskEvents(None, 0, events, [], [])
         count_events(tally, filed_under(index % REPOSITORIES + 1), history, TaskPage("", merged=True))
     return tally
 

@@ -33,8 +33,7 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     import contextlib
     from pathlib import Path
 
-    from autodev.app.core.database_url import parse_location
-    from autodev.app.core.settings import read_environment
+    from autodev.app.core.settings import parse_location, read_environment
     from autodev.app.runtime.node import NodeSettings
     from autodev.app.store.copy import copy_database
     from autodev.app.store.opening import open_database
@@ -51,7 +50,7 @@ async def _copy(source: str, target: str) -> dict[str, int]:
     if "=" in target and "://" not in target:
         raise SetupError("Write TO as a URL: postgres://USER:PASSWORD@HOST/DATABASE.")
     async with contextlib.AsyncExitStack() as stack:
-        original = await stack.enter_async_context(open_database(origin, guest=True))
+        original = await stack.enter_async_context(open_database(origin, attach=True))
         # Whatever a running service stored after the snapshot would be lost.
         if isinstance(origin, Path):
             stack.enter_context(sole_user(origin, "Stop it before you copy."))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from autodev.app.ops.housekeeping.installing import Installed
+    from autodev.app.ops.housekeeping.snapshots import Installed
 
 commands = typer.Typer()
 
@@ -28,14 +28,14 @@ def gc(
 
     from autodev.app.core.settings import read_environment
     from autodev.app.ops.housekeeping import disk, retention
-    from autodev.app.ops.housekeeping.settings import Housekeeping
-    from autodev.app.service import open_guest
+    from autodev.app.ops.housekeeping.settings import HousekeepingSettings
+    from autodev.app.service import attach_node
 
     async def collect() -> tuple[disk.Sweep, list[retention.Expired], str]:
-        async with open_guest(read_environment()) as service:
-            swept = await disk.sweep(service, dry_run=dry_run)  # First, since even deleting rows takes room.
-            rows = await retention.expire(service, dry_run=dry_run)
-            return swept, rows, swept.shortage(service.settings_of(Housekeeping))
+        async with attach_node(read_environment()) as node:
+            swept = await disk.sweep(node, dry_run=dry_run)  # First, since even deleting rows takes room.
+            rows = await retention.expire(node, dry_run=dry_run)
+            return swept, rows, swept.shortage(node.settings_of(HousekeepingSettings))
 
     swept, rows, shortage = asyncio.run(collect())
     if as_json:
@@ -63,11 +63,11 @@ def backup(
 
     from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
-    from autodev.app.ops.housekeeping.settings import Housekeeping
-    from autodev.app.ops.housekeeping.stores import default_place, open_store
+    from autodev.app.ops.housekeeping.backup_stores import default_place, open_store
+    from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 
     environ = read_environment()
-    settings, kept = ServiceSettings.load(environ), Housekeeping.load(environ)
+    settings, kept = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
     store = open_store(to or default_place(settings, kept), kept)
     with _failing():
         if only_list:
@@ -98,12 +98,17 @@ def restore(
 
     from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
-    from autodev.app.ops.housekeeping.settings import Housekeeping
+    from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 
     environ = read_environment()
     with _failing():
         restoring = backups.restore(
-            ServiceSettings.load(environ), Housekeeping.load(environ), source, time.time(), check=check, replace=replace
+            ServiceSettings.load(environ),
+            HousekeepingSettings.load(environ),
+            source,
+            time.time(),
+            check=check,
+            replace=replace,
         )
         address, manifest, installed = asyncio.run(restoring)
     if as_json:

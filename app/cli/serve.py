@@ -47,7 +47,7 @@ def worker(
     from autodev.app.core.clock import Clock
     from autodev.app.core.logs import logger
     from autodev.app.framework.loading import load_routers
-    from autodev.app.web.worker import open_worker
+    from autodev.app.web.server import open_worker
 
     async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
         async with open_worker(environ, load_routers(plugin or []), Clock(), listen=port is not None) as url:

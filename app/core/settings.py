@@ -140,3 +140,41 @@ class ServiceSettings(FromEnvironment):
             return self.private_key_file.expanduser().read_text("utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise SetupError(f"AUTODEV_PRIVATE_KEY_FILE cannot be read: {error}") from error
+
+
+class DashboardSettings(FromEnvironment):
+    """The dashboard."""
+
+    client_id: str | None = Field(None, description="The App's client id, for signing in with GitHub.")
+    client_secret: SecretStr | None = Field(None, description="The App's client secret.")
+    dashboard_url: HttpUrl | None = Field(None, description="Where browsers reach the dashboard, with no path.")
+    dashboard_host: str | None = Field(None, description="The address for the dashboard's own port.")
+    dashboard_port: int | None = Field(None, ge=0, le=65535, description="A port of its own. The API is on both.")
+    proxies: int = Field(0, ge=0, description="How many entries your proxies add to `X-Forwarded-For`.")
+    figures_seconds: float = Field(60, ge=1, description="How often figures, search and alerts are updated.")
+
+
+def parse_location(url: str, name: str = "AUTODEV_DATABASE_URL") -> Path | str:
+    """A SQLite file, or a URL for libpq."""
+    scheme, _, rest = url.partition("://")
+    family = scheme.lower().partition("+")[0]
+    if family in ("postgres", "postgresql") and rest:
+        return f"postgresql://{rest}"
+    if family == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        return Path(rest[1:])
+    raise SetupError(
+        f"{name} must name a SQLite file or a PostgreSQL database, as in sqlite:////var/lib/autodev/autodev.db "
+        "or postgres://USER:PASSWORD@HOST/DATABASE."
+    )
+
+
+def database_location(settings: ServiceSettings) -> Path | str:
+    if not settings.database_url:
+        return settings.data_dir.expanduser() / "autodev.db"
+    return parse_location(settings.database_url)
+
+
+def database_file(settings: ServiceSettings) -> Path | None:
+    """SQLite's file, or None for PostgreSQL."""
+    location = database_location(settings)
+    return location if isinstance(location, Path) else None

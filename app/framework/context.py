@@ -24,7 +24,7 @@ from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
 from autodev.app.github.text import plain
 from autodev.app.runtime.node import Node
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.app.store.storage import Storage, checked_key
 
 if TYPE_CHECKING:
@@ -128,14 +128,14 @@ class Context:
         if (found := self._repository if known else await self._node.github.named(repository)) is None:
             raise LookupError(f"The App is not installed on {repository}, or AUTODEV_ALLOWED_REPOS leaves it out")
         with self._retry_if_paused():
-            await self._node.database.read(switch.require_running, found.id)
+            await self._node.database.read(kill_switch.require_running, found.id)
         there = copy.copy(self)
         there._installation, there._repository, there._number = found.installation_id, found, number
         return there
 
     async def repositories(self) -> list[str]:
         """The names of the repositories that the App may serve, less those that are archived or paused."""
-        app, paused = self._node.github, await self._node.database.read(switch.paused)
+        app, paused = self._node.github, await self._node.database.read(kill_switch.paused)
         active = [each["id"] for each in await app.installations() if not each.get("suspended_at")]
         found = [ref for installation in active for ref in await app.repositories(installation)]
         return sorted([ref.name for ref in found if ref.id not in paused and await app.allows(ref.name)])

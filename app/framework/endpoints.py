@@ -7,12 +7,13 @@ import json
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from autodev.app.core.scope import Viewer
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service, node_of
 from autodev.app.store import reports
@@ -26,25 +27,6 @@ class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-@dataclass(frozen=True)
-class Viewer:
-    """Who is calling, and which repositories they may see."""
-
-    # None for the holder of the admin token.
-    login: str | None = None
-    # The ids of the repositories that the person can write to.
-    repositories: frozenset[int] = frozenset()
-    names: Mapping[int, str] = field(default_factory=dict, compare=False)
-    # What a request that changes anything must carry, if the viewer is known by a cookie.
-    csrf: str = field(default="", repr=False)
-
-    def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool:
-        """Whether the viewer may see something. What has no repository is seen by the person who asked for it."""
-        if self.login is None:
-            return True
-        return repository_id in self.repositories if repository_id else authorised_by == self.login
 
 
 class Fields(BaseModel):

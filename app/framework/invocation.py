@@ -12,7 +12,7 @@ from autodev.app.core.task import Json, Subject, Task
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.framework.service import Service
-from autodev.app.github.legible import legible
+from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import Issue
 from autodev.app.runtime.events import about, addressed
 
@@ -92,7 +92,7 @@ async def invoke(
         private = (await repo.info()).private
         if subject.number:  # GitHub now and then answers one read with 404.
             issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
-    person, words = person or OPERATOR, legible(arguments)
+    person, words = person or OPERATOR, strip_invisible(arguments)
     delivery = command.delivery(cause, about(subject, person), words)
     return Invocation(
         delivery, person, subject, words, cause, issue.model_dump() if issue else None, private, task=task

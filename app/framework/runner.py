@@ -19,12 +19,11 @@ from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step, abandon
 from autodev.app.framework.takeovers import RepairingPublication, removing_duplicates
-from autodev.app.github.access import DENIED
-from autodev.app.github.api import NoAccess
+from autodev.app.github.api import DENIED, NoAccess
 from autodev.app.runtime.events import announcement
 from autodev.app.runtime.node import Node
 from autodev.app.runtime.retries import LONGEST_WAIT, after_failure
-from autodev.app.store import deliveries, jobs, switch, tasks
+from autodev.app.store import deliveries, jobs, kill_switch, tasks
 from autodev.app.store.jobs import Job, JobKind
 
 log = logger(__name__)
@@ -45,11 +44,11 @@ async def run_job(node: Node, job: Job) -> None:
     }
     try:
         if job.kind in (JobKind.ADVANCE, JobKind.PUBLISH):
-            await node.database.read(switch.require_running, job.repository_id)
+            await node.database.read(kill_switch.require_running, job.repository_id)
         async with removing_duplicates(node, job), node.telemetry.running(job):
             await runners[job.kind](node, job)
     except Held:
-        await node.database.write(switch.rest, job)
+        await node.database.write(kill_switch.hold_job, job)
     except lease.TakenOver:
         raise
     except Superseded:
@@ -64,7 +63,7 @@ async def run_job(node: Node, job: Job) -> None:
 
 def _delivery_unless_paused(db: sa.Connection, job: Job) -> Delivery:
     assert job.delivery_id
-    switch.require_running(db, job.repository_id)
+    kill_switch.require_running(db, job.repository_id)
     return deliveries.get(db, job.delivery_id)
 
 

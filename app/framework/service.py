@@ -7,7 +7,7 @@ from typing import Any
 
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.node import Node
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.app.store.storage import Storage
 from autodev.app.store.summaries import Summaries
 
@@ -50,7 +50,7 @@ class Service:
 
     async def is_paused(self, repository_id: int | None) -> bool:
         """Whether the operator has paused this repository, or everything."""
-        return await self._node.database.read(switch.is_held, repository_id)
+        return await self._node.database.read(kill_switch.is_held, repository_id)
 
 
 @dataclass(frozen=True)

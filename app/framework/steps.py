@@ -12,7 +12,7 @@ from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.github.comments import Comments
 from autodev.app.runtime.node import Node
-from autodev.app.store import jobs, switch, tasks
+from autodev.app.store import jobs, kill_switch, tasks
 
 
 class Step:
@@ -29,7 +29,7 @@ class Step:
         """Store progress, or the intent to write to GitHub, in mid-step. Then raise `Held` during a pause."""
         await self._node.database.write(tasks.checkpoint, self.task, progress, self.service.clock.now())
         repository = self.task.subject.repository
-        await self._node.database.read(switch.require_running, repository.id if repository else None)
+        await self._node.database.read(kill_switch.require_running, repository.id if repository else None)
 
     async def publish(self) -> None:
         """Have the task shown now, and not only when the step ends."""

@@ -15,13 +15,16 @@ from gidgethub.abc import GitHubAPI
 from yarl import URL
 
 from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.task import RepositoryRef
 from autodev.app.core.tracing import request_span
-from autodev.app.github.limits import Limits
+from autodev.app.github.rate_limits import RateLimits
 from autodev.app.github.usage import Response, Usage
 
 API_VERSION = "2022-11-28"
 CACHE_BYTES = 16 * 1024 * 1024
 READ_ATTEMPTS = 3
+DENIED = (403, 404)
+JSON = "application/vnd.github+json"
 
 # Given the token that was just rejected, if any, returns one to use.
 Credential = Callable[[str | None], Awaitable[str]]
@@ -86,7 +89,7 @@ class Transport:
 
 class Client(GitHubAPI):
     def __init__(
-        self, transport: Transport, credential: Credential | None, limits: Limits, repository_id: int | None = None
+        self, transport: Transport, credential: Credential | None, limits: RateLimits, repository_id: int | None = None
     ) -> None:
         super().__init__("autodev", base_url=transport.hosts.api)
         self.transport = transport
@@ -150,6 +153,23 @@ class Client(GitHubAPI):
                     return response.status, response.headers, await response.read()
 
         return await self.transport.usage.observe(self._limits, method, url, send())
+
+
+class RepositoryClient(Client):
+    """Otherwise a passing loss of access would read as no configuration, no such writer or no required checks."""
+
+    def __init__(self, transport: Transport, credential: Credential, limits: RateLimits, ref: RepositoryRef) -> None:
+        super().__init__(transport, credential, limits, ref.id)
+        self._name = ref.name
+
+    async def _request(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
+        response = await super()._request(method, url, headers, body)
+        if response[0] in DENIED:
+            asking = {"user-agent": self.requester, "accept": JSON}
+            status, _, _ = await super()._request("GET", f"{self.base_url}/repos/{self._name}", asking)
+            if status in DENIED:
+                raise NoAccess(f"AutoDev has no access to {self._name}: GitHub answers {status}.")
+        return response
 
 
 @contextlib.contextmanager

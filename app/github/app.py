@@ -20,10 +20,9 @@ from autodev.app.core.errors import Refused, RetryLater, SetupError
 from autodev.app.core.http import open_session
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.github.access import RepositoryClient
-from autodev.app.github.api import Client, Hosts, NoAccess, Transport, refusals
-from autodev.app.github.limits import Limits, Update
+from autodev.app.github.api import Client, Hosts, NoAccess, RepositoryClient, Transport, refusals
 from autodev.app.github.models import Identity
+from autodev.app.github.rate_limits import RateLimits, Update
 from autodev.app.github.repository import Repository
 from autodev.app.github.rest import Rest, unless
 
@@ -52,7 +51,7 @@ class GitHubApp:
         self._key = _signing_key(settings.read_private_key())
         self.transport = transport
         self._clock = clock
-        self._limits: dict[int, Limits] = {}
+        self._limits: dict[int, RateLimits] = {}
         # Set by a node of a cluster: where each installation's pace is kept.
         self.shared_pace: Callable[[int], Update] | None = None
         self._jwts: TTLCache[None, str] = TTLCache(1, RENEW_SECONDS, clock.now)
@@ -64,7 +63,7 @@ class GitHubApp:
         self._identifying = asyncio.Lock()
         # Minting tokens creates no content, so it is not paced.
         unpaced = {"write_spacing_seconds": 0, "writes_per_minute": 10**4, "writes_per_hour": 10**5}
-        self.rest = Rest(Client(transport, self._jwt, Limits(settings.model_copy(update=unpaced), clock)))
+        self.rest = Rest(Client(transport, self._jwt, RateLimits(settings.model_copy(update=unpaced), clock)))
 
     async def identity(self) -> Identity:
         """Asked for on first use, since the service must start while GitHub is down."""
@@ -98,12 +97,12 @@ class GitHubApp:
         async def credential(_rejected: str | None) -> str:
             return token
 
-        return Rest(Client(self.transport, credential, Limits(self._settings, self._clock)))
+        return Rest(Client(self.transport, credential, RateLimits(self._settings, self._clock)))
 
-    def _limits_of(self, installation: int) -> Limits:
+    def _limits_of(self, installation: int) -> RateLimits:
         if installation not in self._limits:
             shared = self.shared_pace(installation) if self.shared_pace else None
-            self._limits[installation] = Limits(self._settings, self._clock, shared)
+            self._limits[installation] = RateLimits(self._settings, self._clock, shared)
         return self._limits[installation]
 
     def repository(self, ref: RepositoryRef) -> Repository:

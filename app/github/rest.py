@@ -6,9 +6,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from autodev.app.core.errors import Refused
-from autodev.app.github.api import Client, Unavailable, refusals
-
-JSON = "application/vnd.github+json"
+from autodev.app.github.api import JSON, Client, Unavailable, refusals
 
 
 def segment(name: str) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from autodev.app.github.legible import legible
+from autodev.app.github.invisible import strip_invisible
 
 # GitHub draws these as pictures, which need not show all that their source says.
 _DRAWN = ("mermaid", "math", "geojson", "topojson", "stl")
@@ -83,12 +83,12 @@ class _Reader(HTMLParser):
 
 def visible(markdown: str) -> str:
     """The source without comments, link definitions and titles, alternative text and invisible characters."""
-    return legible("".join(passage.text for passage in _read(markdown)))
+    return strip_invisible("".join(passage.text for passage in _read(markdown)))
 
 
 def passages(markdown: str) -> list[Passage]:
     """What `visible` gives, divided where it is folded away. A section's summary counts as part of the section."""
-    return [Passage(text, folded) for raw, folded in _read(markdown) if (text := legible(raw))]
+    return [Passage(text, folded) for raw, folded in _read(markdown) if (text := strip_invisible(raw))]
 
 
 def _read(markdown: str) -> Iterator[Passage]:
@@ -171,7 +171,7 @@ def _inline(token: Token) -> str:
             opened_at = len(parts)
         elif child.type == "link_close":
             # A reader sees where a link leads, provided that there is something to point at.
-            if re.match("https?://", target) and legible("".join(parts[opened_at:])):
+            if re.match("https?://", target) and strip_invisible("".join(parts[opened_at:])):
                 parts.append(html.escape(f" ({target[:200]})"))
         elif child.type in ("softbreak", "hardbreak"):
             parts.append("\n")

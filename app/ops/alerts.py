@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.scope import Scope
+from autodev.app.core.settings import DashboardSettings
 from autodev.app.core.task import Json
 from autodev.app.framework.service import Service
-from autodev.app.ops.housekeeping.disk import Keeper
+from autodev.app.ops.housekeeping.disk import DiskUser
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
 
@@ -46,9 +46,9 @@ class Reading:
         return self.condition.message.format(self.value)
 
 
-async def readings(service: Node, scope: Scope | None = None) -> list[Reading]:
+async def readings(node: Node, scope: Scope | None = None) -> list[Reading]:
     """One for each condition, over the whole service or over a part. Checkouts are counted only for the whole."""
-    now, read, scope = service.clock.now(), service.database.read, scope or Scope()
+    now, read, scope = node.clock.now(), node.database.read, scope or Scope()
     endings = await read(activity.agent_endings, scope, now - HOUR)
     runs = max(endings.total(), 1)
     agents = await read(activity.agents_at_work, scope)
@@ -56,27 +56,27 @@ async def readings(service: Node, scope: Scope | None = None) -> list[Reading]:
         Reading(TIME_OUTS, endings["TIMED_OUT"] / runs),
         Reading(FAILURES, endings["FAILED"] / runs),
         Reading(QUEUE, (await read(activity.queue, scope, now))["due"]),
-        Reading(SILENCE, max((now - agent.heard_at for agent in agents), default=0)),
+        Reading(SILENCE, max((now - agent.called_at for agent in agents), default=0)),
     ]
     if scope.repositories is None:
-        checkouts = (keeper.count_checkouts(Service(service)) for keeper in service.plugins.supplied(Keeper))
+        checkouts = (user.count_checkouts(Service(node)) for user in node.plugins.supplied(DiskUser))
         found.append(Reading(CHECKOUTS, sum(checkouts)))
     return found
 
 
-def seconds_between_checks(service: Node) -> float:
-    return service.settings_of(DashboardSettings).figures_seconds
+def seconds_between_checks(node: Node) -> float:
+    return node.settings_of(DashboardSettings).figures_seconds
 
 
-async def announce_alerts(service: Node) -> None:
+async def announce_alerts(node: Node) -> None:
     """Announce each firing condition once. Its start is stored first and keys the event, so a crash repeats none."""
-    now, gap = service.clock.now(), QUIET_SECONDS + seconds_between_checks(service)
+    now, gap = node.clock.now(), QUIET_SECONDS + seconds_between_checks(node)
 
     def seen_now(last: Json | None) -> Json:
         return {"since": last["since"] if last and now - last["seen"] <= gap else now, "seen": now}
 
-    for reading in await readings(service):
+    for reading in await readings(node):
         if reading.firing:
             name = reading.condition.name
-            firing = await service.storage("alerts").update(name, seen_now)
-            await service.announce("alert", f"{name}:{firing['since']:.0f}", {"name": name, "text": reading.message})
+            firing = await node.storage("alerts").update(name, seen_now)
+            await node.announce("alert", f"{name}:{firing['since']:.0f}", {"name": name, "text": reading.message})

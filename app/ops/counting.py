@@ -8,7 +8,7 @@ from autodev.app.core.metrics import Counts, Measures, add
 from autodev.app.core.states import ENDED, State
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.store.figures import History, Tally
+from autodev.app.store.figures import Tally, TaskEvents
 
 # Durations are counted in buckets that are this much apart, so a percentile is off by 13% at most.
 BUCKET_RATIO = 2 ** (1 / 3)
@@ -20,7 +20,7 @@ def bucket_of(seconds: float) -> int:
 
 
 def count_events(
-    tally: Tally, scopes: Sequence[str], history: History, page: TaskPage, measures: Sequence[Measures] = ()
+    tally: Tally, scopes: Sequence[str], history: TaskEvents, page: TaskPage, measures: Sequence[Measures] = ()
 ) -> None:
     """Add the events that are not counted yet. The others are read only for what they say about the later ones."""
     start = entered = history.events[0]

@@ -9,7 +9,7 @@ from autodev.app.framework.steps import Kind
 from autodev.app.ops.counting import count_events
 from autodev.app.runtime.node import Node
 from autodev.app.store import figures, search, totals
-from autodev.app.store.figures import History, Tally
+from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.scopes import filed_under
 
 log = logger(__name__)
@@ -17,16 +17,16 @@ log = logger(__name__)
 MOST_WORDS_CHARACTERS = 2000
 
 
-async def page_of(service: Node, task: Task) -> TaskPage:
+async def page_of(node: Node, task: Task) -> TaskPage:
     """What a task shows on the dashboard. A plain page if its plugin is gone or fails, so that no list breaks."""
     try:
-        return await service.plugins.named(Kind)[task.kind].describe(Service(service), task)
+        return await node.plugins.named(Kind)[task.kind].describe(Service(node), task)
     except Exception as error:
         log.warning("cannot describe a task", task_id=task.id, cause=repr(error))
         return TaskPage(f"{task.kind} {task.id}")
 
 
-def words_of(history: History, page: TaskPage) -> set[str]:
+def words_of(history: TaskEvents, page: TaskPage) -> set[str]:
     task, repository = history.task, history.task.subject.repository
     texts = [page.title, task.id, task.kind, task.authorised_by, repository.name if repository else ""]
     texts += [event.summary for event in history.events if not event.counted and event.code != MOVED]
@@ -43,34 +43,34 @@ def delivery_word(delivery_id: str) -> str:
     return f"delivery:{delivery_id[:200]}"
 
 
-async def _roll_up_batch(service: Node) -> bool:
+async def _roll_up_batch(node: Node) -> bool:
     """Count and index one batch of deliveries and events. False if there was none."""
-    database = service.database
+    database = node.database
     if deliveries_due := await database.read(figures.deliveries_due):
         await database.write(figures.count_deliveries)
     histories = await database.read(figures.uncounted)
     tally = Tally()
     entries = []
     for history in histories:
-        task, page = history.task, await page_of(service, history.task)
+        task, page = history.task, await page_of(node, history.task)
         scopes = filed_under(task.subject.repository.id if task.subject.repository else None, task.authorised_by)
-        count_events(tally, scopes, history, page, service.plugins.supplied(Measures))
+        count_events(tally, scopes, history, page, node.plugins.supplied(Measures))
         entries.append((task.id, history.created_at, scopes, words_of(history, page)))
     if ids := [event.id for history in histories for event in history.events if not event.counted]:
         await database.write(figures.store, ids, tally, entries)
     return deliveries_due or bool(ids)
 
 
-async def roll_up_figures(service: Node) -> None:
-    while await _roll_up_batch(service):
+async def roll_up_figures(node: Node) -> None:
+    while await _roll_up_batch(node):
         pass
-    if await service.database.read(totals.uncounted_calls, now := service.clock.now()):
-        await service.database.write(totals.count_calls, now)
+    if await node.database.read(totals.uncounted_calls, now := node.clock.now()):
+        await node.database.write(totals.count_calls, now)
 
 
-async def bring_up_to_date(service: Node) -> None:
+async def bring_up_to_date(node: Node) -> None:
     """Roll up one batch for a page, which must still show when nothing can be written, as on a full disk."""
     try:
-        await _roll_up_batch(service)
+        await _roll_up_batch(node)
     except Exception:
         log.exception("cannot roll up the figures")

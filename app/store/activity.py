@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from autodev.app.core.scope import Scope
 from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Task
-from autodev.app.store import schema, switch, tasks
-from autodev.app.store.schema import blobs, deliveries, events, jobs, ledger, transcripts
+from autodev.app.core.task import Json, Task
+from autodev.app.store import deliveries, kill_switch, schema, tasks
+from autodev.app.store.schema import events, jobs, ledger, transcripts
 from autodev.app.store.scopes import covers, parts_of
 
 FOR_A_PERSON = (State.PAUSED, State.WAITING_HUMAN_REVIEW)
@@ -22,12 +22,12 @@ PAGE = 25
 
 
 @dataclass(frozen=True)
-class Agent:
+class RunningAgent:
     task: Task
     name: str
     model: str
     # When its latest model call began.
-    heard_at: float
+    called_at: float
 
 
 def _count(db: sa.Connection, query: sa.Select[Any], most: int) -> int:
@@ -45,7 +45,7 @@ def live_tasks(db: sa.Connection) -> dict[str, int]:
     return {row[0]: row[1] for row in db.execute(sa.select(state, sa.func.count()).where(tasks.LIVE).group_by(state))}
 
 
-def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
+def agents_at_work(db: sa.Connection, scope: Scope) -> list[RunningAgent]:
     """An agent's end is an event, so one is at work if its task has called a model since its last event."""
     task = schema.tasks.c
     last_call = sa.select(sa.func.max(ledger.c.id)).where(ledger.c.owner == task.id).correlate(schema.tasks)
@@ -55,11 +55,11 @@ def agents_at_work(db: sa.Connection, scope: Scope) -> list[Agent]:
         .join_from(schema.tasks, ledger, ledger.c.id == last_call.scalar_subquery())
         .where(task.state.in_(WORKING), ledger.c.at > last_event.scalar_subquery())
     )
-    held = switch.paused(db)
+    held = kill_switch.paused(db)
     rows = (row for part in parts_of(scope) for row in db.execute(query.where(part)))
-    calls = {row.owner: row for row in rows if not {switch.EVERYTHING, row.repository_id} & held.keys()}
+    calls = {row.owner: row for row in rows if not {kill_switch.EVERYTHING, row.repository_id} & held.keys()}
     found = tasks.select(db, task.id.in_(calls)) if calls else []
-    return [Agent(each, calls[each.id].agent, calls[each.id].model, calls[each.id].at) for each in found]
+    return [RunningAgent(each, calls[each.id].agent, calls[each.id].model, calls[each.id].at) for each in found]
 
 
 def agent_endings(db: sa.Connection, scope: Scope, since: float) -> Counter[str]:
@@ -97,7 +97,7 @@ def repositories(db: sa.Connection) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class Record:
+class TaskLog:
     events: Sequence[Any]
     # The model calls, summed by agent and model.
     spending: Sequence[Any]
@@ -107,13 +107,13 @@ class Record:
     stuck: Sequence[Any]
 
 
-def record_of(db: sa.Connection, task_id: str) -> Record:
+def log_of(db: sa.Connection, task_id: str) -> TaskLog:
     of_task, said = ledger.c.owner == task_id, transcripts.c
     sums = (sa.func.sum(column).label(column.name) for column in ledger.c if column.name.endswith(("usd", "tokens")))
     spending = sa.select(ledger.c.agent, ledger.c.model, sa.func.count().label("calls"), *sums).where(of_task)
     names = sa.select(said.name).where(said.owner == task_id).group_by(said.name).order_by(sa.func.min(said.id))
     work = sa.select(jobs).where(jobs.c.key.in_([f"advance:{task_id}", f"publish:{task_id}"]))
-    return Record(
+    return TaskLog(
         db.execute(sa.select(events).where(events.c.task_id == task_id).order_by(events.c.id)).all(),
         db.execute(spending.group_by(ledger.c.agent, ledger.c.model).order_by(sa.func.min(ledger.c.id))).all(),
         db.scalars(names).all(),
@@ -122,36 +122,21 @@ def record_of(db: sa.Connection, task_id: str) -> Record:
     )
 
 
-def blobs_named(db: sa.Connection, task_id: str, names: Sequence[str]) -> dict[str, bytes]:
-    found = db.execute(sa.select(blobs).where(blobs.c.owner == task_id, blobs.c.name.in_(names)))
-    return {row.name: row.content for row in found}
-
-
-def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> list[tuple[Any, list[Any]]]:
-    """A page of them and one more, each with its jobs."""
-    columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
-    query = sa.select(*columns).where(covers(scope, deliveries.c.repository_id))
-    query = query.where(*([deliveries.c.received_at < before] if before else []))
-    rows = db.execute(query.order_by(deliveries.c.received_at.desc()).limit(PAGE + 1)).all()
-    work = db.execute(sa.select(jobs).where(jobs.c.delivery_id.in_([row.id for row in rows]))).all()
-    return [(row, [job for job in work if job.delivery_id == row.id]) for row in rows]
-
-
-def delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> tuple[Any, Sequence[Any]] | None:
-    found = sa.select(deliveries).where(deliveries.c.id == delivery_id, covers(scope, deliveries.c.repository_id))
-    row = db.execute(found).first()
-    work = sa.select(jobs).where(jobs.c.delivery_id == delivery_id).order_by(jobs.c.id)
-    return (row, db.execute(work).all()) if row else None
+def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> list[Json]:
+    """A page of deliveries, and one more."""
+    columns = schema.deliveries.c
+    older = [columns.received_at < before] if before else []
+    return deliveries.select(db, covers(scope, columns.repository_id), *older, limit=PAGE + 1)
 
 
 def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Sequence[Any]:
     query = (
         sa.select(
             jobs,
-            deliveries.c.event,
-            sa.func.coalesce(deliveries.c.repository, schema.tasks.c.repository).label("repository"),
+            schema.deliveries.c.event,
+            sa.func.coalesce(schema.deliveries.c.repository, schema.tasks.c.repository).label("repository"),
         )
-        .outerjoin_from(jobs, deliveries, deliveries.c.id == jobs.c.delivery_id)
+        .outerjoin_from(jobs, schema.deliveries, schema.deliveries.c.id == jobs.c.delivery_id)
         .outerjoin(schema.tasks, schema.tasks.c.id == jobs.c.name)
         .where(jobs.c.status == "dead", covers(scope, jobs.c.repository_id))
         .where(*([jobs.c.due_at < before] if before else []))

@@ -29,11 +29,11 @@ PATIENCE_SECONDS = 20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-class Unreachable(Exception):
+class DatabaseUnreachable(Exception):
     """The database did not answer, and nothing was written."""
 
 
-class Uncertain(Exception):
+class CommitUncertain(Exception):
     """The commit failed, so the write may or may not be stored."""
 
 
@@ -117,7 +117,7 @@ class Database:
                 self.backend.writing, functools.partial(self._transaction, batch)
             )
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error, Unreachable | Uncertain):
+            if len(batch) > 1 and not isinstance(error, DatabaseUnreachable | CommitUncertain):
                 # All were rolled back, so each has its own turn, and only the one at fault fails.
                 for write in batch:
                     await self._write_together([write])
@@ -144,11 +144,17 @@ class Database:
 
 
 async def _retry_unreachable(run: Callable[[Query[T]], Awaitable[T]], query: Query[T]) -> T:
+    def guarded(db: sa.Connection) -> T:
+        try:
+            return query(db)
+        except StopIteration as error:  # A future cannot carry it.
+            raise RuntimeError("A query raised StopIteration") from error
+
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.0
     while True:
         try:
-            return await run(query)
-        except Unreachable:
+            return await run(guarded)
+        except DatabaseUnreachable:
             if time.monotonic() > deadline:
                 raise
         await asyncio.sleep(pause)
@@ -205,3 +211,7 @@ def insert_missing(connection: sa.Connection, table: sa.Table, rows: list[dict[s
 
 def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
     connection.execute(_insert(connection.dialect.name, table, tuple(values)), values)
+
+
+def as_dicts(connection: sa.Connection, query: sa.Executable) -> list[dict[str, Any]]:
+    return [dict(row) for row in connection.execute(query).mappings()]

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Json
 from autodev.app.store import jobs, schema
+from autodev.app.store.database import as_dicts
 from autodev.app.store.schema import deliveries
 
 EXPIRED = "The delivery's body has expired: it was removed after the retention period."
@@ -90,7 +91,7 @@ def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 
     columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
     query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
     query = query.where(*conditions).order_by(deliveries.c.received_at.desc(), deliveries.c.id.desc()).limit(limit)
-    return [dict(row) for row in db.execute(query).mappings()]
+    return as_dicts(db, query)
 
 
 def describe(db: sa.Connection, delivery_id: str, *conditions: sa.ColumnElement[bool]) -> Json | None:

@@ -11,8 +11,19 @@ from autodev.app.core.task import Task
 from autodev.app.store import schema
 from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import JobKind, key_of
-from autodev.app.store.schema import accounts, blobs, deliveries, jobs, ledger, records, tasks, transcripts
-from autodev.app.store.schema.dashboard import figures, sessions, words
+from autodev.app.store.schema import (
+    accounts,
+    blobs,
+    deliveries,
+    figures,
+    jobs,
+    ledger,
+    records,
+    sessions,
+    tasks,
+    transcripts,
+    words,
+)
 from autodev.app.store.tasks import LIVE, select
 
 Key = tuple[Any, ...]
@@ -27,7 +38,7 @@ LEAST_ID_DAYS = 35
 _DATED = accounts.c.name.like("%:____-__") | accounts.c.name.like("%:____-__-__")
 _OF_TASK = (JobKind.ADVANCE, JobKind.PUBLISH)
 # The owner of the notes on stray blobs, and how many digits of time each name begins with.
-_STRAYS, _STAMP = "strays", 12
+_ORPHANS, _STAMP = "strays", 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +65,7 @@ def rules(
     counted_until = now - counts * DAY
     old_call = (ledger.c.at < counted_until) & ~sa.exists().where(tasks.c.id == ledger.c.owner, LIVE)
     old_account = _DATED & (accounts.c.opened_at < now - (counts + LEAST_ID_DAYS) * DAY)
-    ended, astray = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
+    ended, orphaned = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
     given_up = max(ended, bodies)
     # A task's own go with it.
     old_letter = (jobs.c.status == "dead") & jobs.c.kind.not_in(_OF_TASK) & (jobs.c.due_at < now - given_up * DAY)
@@ -65,13 +76,19 @@ def rules(
         Rule("delivery bodies", f"handled, and over {bodies:g} days old", deliveries, old_body & ~old_id, "body"),
         Rule("transcript entries", over, transcripts, old_transcript),
         *(Rule(each.what, over, blobs, _working(each, long_over), batch=SMALL_BATCH) for each in files),
-        Rule("stray files", f"of no task for {astray:g} days", blobs, _strayed(now - astray * DAY), batch=SMALL_BATCH),
+        Rule(
+            "stray files",
+            f"of no task for {orphaned:g} days",
+            blobs,
+            _orphaned_before(now - orphaned * DAY),
+            batch=SMALL_BATCH,
+        ),
         Rule("model calls", f"{older}; their totals stay", ledger, old_call),
         Rule("totals of past days and months", older, accounts, old_account),
         Rule("daily figures", older, figures, figures.c.at < counted_until - DAY),
         Rule("search words", older, words, words.c.at < counted_until),
         Rule("sign-ins", "they have run out", sessions, sessions.c.expires_at < now),
-        Rule("tasks", f"ended over {ended:g} days ago", tasks, _forgotten(now - ended * DAY), batch=SMALL_BATCH),
+        Rule("tasks", f"ended over {ended:g} days ago", tasks, _ended_before(now - ended * DAY), batch=SMALL_BATCH),
     ]
 
 
@@ -83,7 +100,7 @@ def _working(files: WorkingFiles, long_over: sa.ColumnElement[bool]) -> sa.Colum
     return named & blobs.c.owner.startswith(files.subjects) & of_old_subject
 
 
-def _forgotten(before: float) -> sa.ColumnElement[bool]:
+def _ended_before(before: float) -> sa.ColumnElement[bool]:
     """Not while it has work queued, or a delivery that would start it anew can still be replayed."""
     keys = [sa.literal(key_of(kind, "")) + tasks.c.id for kind in _OF_TASK]
     queued = sa.exists().where(jobs.c.key.in_(keys), jobs.c.status != "dead")
@@ -91,32 +108,32 @@ def _forgotten(before: float) -> sa.ColumnElement[bool]:
     return ~LIVE & (tasks.c.changed_at < before) & ~queued & ~replayable
 
 
-def _stray() -> sa.ColumnElement[bool]:
+def _is_orphan() -> sa.ColumnElement[bool]:
     """A blob of no task: an upload whose job never started, or what was left in a checkout that no task owns."""
     owned = blobs.c.owner.in_(sa.select(tasks.c.id)) | blobs.c.owner.in_(sa.select(tasks.c.subject))
     return ~owned & ~blobs.c.owner.startswith("plugin:")
 
 
-def _strayed(before: float) -> sa.ColumnElement[bool]:
-    noted = sa.select(sa.func.substr(records.c.name, _STAMP + 1)).where(records.c.owner == _STRAYS)
-    return blobs.c.owner.in_(noted.where(sa.func.substr(records.c.name, 1, _STAMP) < _stamp(before))) & _stray()
+def _orphaned_before(before: float) -> sa.ColumnElement[bool]:
+    noted = sa.select(sa.func.substr(records.c.name, _STAMP + 1)).where(records.c.owner == _ORPHANS)
+    return blobs.c.owner.in_(noted.where(sa.func.substr(records.c.name, 1, _STAMP) < _stamp(before))) & _is_orphan()
 
 
 def _stamp(at: float) -> str:
     return f"{max(at, 0):0{_STAMP}.0f}"
 
 
-def strays(db: sa.Connection, now: float) -> tuple[list[str], list[str]]:
+def orphans_to_note(db: sa.Connection, now: float) -> tuple[list[str], list[str]]:
     """A blob has no date, so a record notes when its owner was first seen astray. Which to add, and which to drop."""
-    owners = set(db.scalars(sa.select(blobs.c.owner).where(_stray())))
-    noted = {name[_STAMP:]: name for name in db.scalars(sa.select(records.c.name).where(records.c.owner == _STRAYS))}
+    owners = set(db.scalars(sa.select(blobs.c.owner).where(_is_orphan())))
+    noted = {name[_STAMP:]: name for name in db.scalars(sa.select(records.c.name).where(records.c.owner == _ORPHANS))}
     return [_stamp(now) + owner for owner in owners - noted.keys()], [noted[owner] for owner in noted.keys() - owners]
 
 
-def note_strays(db: sa.Connection, new: list[str], gone: list[str]) -> None:
-    insert_missing(db, records, [{"owner": _STRAYS, "name": name, "value": True} for name in new])
+def note_orphans(db: sa.Connection, new: list[str], gone: list[str]) -> None:
+    insert_missing(db, records, [{"owner": _ORPHANS, "name": name, "value": True} for name in new])
     for name in gone:
-        db.execute(records.delete().where(records.c.owner == _STRAYS, records.c.name == name))
+        db.execute(records.delete().where(records.c.owner == _ORPHANS, records.c.name == name))
 
 
 def next_batch(db: sa.Connection, rule: Rule, after: Key | None) -> list[Key]:

@@ -12,8 +12,7 @@ from autodev.app.core.scope import Scope
 from autodev.app.core.task import Task
 from autodev.app.store import schema, search, tasks, totals
 from autodev.app.store.database import upsert
-from autodev.app.store.schema import deliveries, events, jobs, ledger, links
-from autodev.app.store.schema.dashboard import figures
+from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, links
 from autodev.app.store.scopes import filed_under, names_of
 
 DAY = 86_400
@@ -36,7 +35,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class History:
+class TaskEvents:
     """A task with its events, model calls and links."""
 
     task: Task
@@ -57,7 +56,7 @@ def by_day(db: sa.Connection, scope: Scope, since: int) -> dict[int, Counts]:
     return days
 
 
-def uncounted(db: sa.Connection) -> list[History]:
+def uncounted(db: sa.Connection) -> list[TaskEvents]:
     """Some of the tasks that have an event which is not counted yet."""
 
     def by_task(task_id: sa.Column[str], *columns: Any, order: Any = None) -> dict[str, list[Any]]:
@@ -77,7 +76,7 @@ def uncounted(db: sa.Connection) -> list[History]:
     calls = by_task(ledger.c.owner, ledger.c.at, ledger.c.usd, tokens.label("tokens"))
     linked = by_task(links.c.task_id, links.c.name)
     return [
-        History(task, created[task.id][0].created_at, happened[task.id], calls[task.id], linked[task.id])
+        TaskEvents(task, created[task.id][0].created_at, happened[task.id], calls[task.id], linked[task.id])
         for task in tasks.select(db, schema.tasks.c.id.in_(ids))
     ]
 

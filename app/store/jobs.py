@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.store.database import QUEUED
+from autodev.app.store.database import QUEUED, as_dicts
 from autodev.app.store.schema import jobs
 
 
@@ -215,7 +215,7 @@ def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
 
 def describe(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Json]:
     columns = jobs.c["kind", "name", "status", "attempts", "due_at", "error"]
-    return [dict(row) for row in db.execute(sa.select(*columns).where(*conditions).order_by(jobs.c.id)).mappings()]
+    return as_dicts(db, sa.select(*columns).where(*conditions).order_by(jobs.c.id))
 
 
 def count_by_status(db: sa.Connection, now: float) -> dict[str, int]:

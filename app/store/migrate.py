@@ -11,19 +11,19 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from autodev.app.core.errors import SetupError
-from autodev.app.store.database import Database, Uncertain, Unreachable
+from autodev.app.store.database import CommitUncertain, Database, DatabaseUnreachable
 
 # Alembic keeps the migration under way in a global.
 _ALEMBIC = threading.Lock()
 
 
-async def prepare(database: Database, name: str, *, guest: bool) -> None:
+async def prepare(database: Database, name: str, *, attach: bool) -> None:
     """Upgrade the tables, or for a guest check that they are current. `name` is the database's, for errors."""
     try:
-        await (database.read(_require_current, name) if guest else database.write(_upgrade))
+        await (database.read(_require_current, name) if attach else database.write(_upgrade))
     except CommandError as error:
         raise SetupError(f"{name} is not a database of this or an earlier AutoDev: {error}") from error
-    except (Unreachable, Uncertain) as error:
+    except (DatabaseUnreachable, CommitUncertain) as error:
         raise SetupError(str(error)) from error
     except sa.exc.DatabaseError as error:
         raise SetupError(f"{name} is not a database that AutoDev can use: {error.orig}") from error

@@ -11,11 +11,11 @@ from autodev.app.store.sqlite import open_sqlite
 
 
 @contextlib.asynccontextmanager
-async def open_database(location: Path | str, *, guest: bool = False) -> AsyncIterator[Database]:
+async def open_database(location: Path | str, *, attach: bool = False) -> AsyncIterator[Database]:
     """Open and upgrade a database. A `guest` works beside a running service, so it neither creates nor upgrades."""
     opened: contextlib.AbstractAsyncContextManager[Backend]
     if isinstance(location, Path):
-        opened = open_sqlite(location, guest=guest)
+        opened = open_sqlite(location, attach=attach)
     else:
         try:
             from autodev.app.store.postgres import open_postgres
@@ -26,7 +26,9 @@ async def open_database(location: Path | str, *, guest: bool = False) -> AsyncIt
     async with opened as backend:
         database = Database(backend)
         try:
-            await migrate.prepare(database, str(location) if isinstance(location, Path) else "PostgreSQL", guest=guest)
+            await migrate.prepare(
+                database, str(location) if isinstance(location, Path) else "PostgreSQL", attach=attach
+            )
             yield database
         finally:
             await database.flush()

@@ -14,7 +14,7 @@ from psycopg.types.json import set_json_dumps
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.store.database import Query, Uncertain, Unreachable, to_json
+from autodev.app.store.database import CommitUncertain, DatabaseUnreachable, Query, to_json
 
 T = TypeVar("T")
 
@@ -84,14 +84,12 @@ class Postgres:
         try:
             with self.engine.connect() as db:
                 return query(db)
-        except StopIteration as error:  # A future cannot carry it.
-            raise RuntimeError("A query raised StopIteration") from error
         except sa.exc.DBAPIError as error:
             if isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):  # After a failover: connect anew.
                 self.engine.dispose()
             elif not (db is None or error.connection_invalidated):
                 raise
-            raise Unreachable(f"PostgreSQL cannot be reached: {error.orig}") from None
+            raise DatabaseUnreachable(f"PostgreSQL cannot be reached: {error.orig}") from None
 
     def begin(self, db: sa.Connection) -> None:
         try:
@@ -101,7 +99,7 @@ class Postgres:
                 raise
             db.rollback()
             db.exec_driver_sql(_EVICT)
-            raise Unreachable("Another node has been writing to PostgreSQL for too long.") from None
+            raise DatabaseUnreachable("Another node has been writing to PostgreSQL for too long.") from None
 
     def commit(self, db: sa.Connection, *, queued: bool) -> None:
         # This fails if the connection was cut meanwhile, or a query swallowed an error, while that is still certain.
@@ -109,20 +107,22 @@ class Postgres:
         try:
             db.commit()
         except sa.exc.DBAPIError as error:
-            raise Uncertain(f"PostgreSQL did not confirm a commit: {error.orig}") from None
+            raise CommitUncertain(f"PostgreSQL did not confirm a commit: {error.orig}") from None
 
-    async def listen(self, heard: Callable[[], None]) -> None:
+    async def listen(self, on_job: Callable[[], None]) -> None:
         """Call `heard` whenever any node has added a job. Returns only if notifications do not get through."""
         while True:
-            with contextlib.suppress(psycopg.Error, Unreachable):
-                async with await psycopg.AsyncConnection.connect(self.conninfo, autocommit=True, **OPTIONS) as line:
-                    await line.execute(f"LISTEN {CHANNEL}")
+            with contextlib.suppress(psycopg.Error, DatabaseUnreachable):
+                async with await psycopg.AsyncConnection.connect(
+                    self.conninfo, autocommit=True, **OPTIONS
+                ) as connection:
+                    await connection.execute(f"LISTEN {CHANNEL}")
                     await self.reading(lambda db: db.exec_driver_sql(f"NOTIFY {CHANNEL}").close())
-                    if not [echo async for echo in line.notifies(timeout=ECHO_SECONDS, stop_after=1)]:
+                    if not [echo async for echo in connection.notifies(timeout=ECHO_SECONDS, stop_after=1)]:
                         break
-                    heard()
-                    async for _ in line.notifies():
-                        heard()
+                    on_job()
+                    async for _ in connection.notifies():
+                        on_job()
             await asyncio.sleep(1)
         log.warning(
             "notifications do not get through",
@@ -149,7 +149,7 @@ async def open_postgres(url: str) -> AsyncIterator[Postgres]:
     try:
         try:
             encoding = await backend.reading(lambda db: db.exec_driver_sql("SHOW server_encoding").scalar())
-        except Unreachable as error:
+        except DatabaseUnreachable as error:
             raise SetupError(f"{error}\nCheck AUTODEV_DATABASE_URL.") from None
         if encoding != "UTF8":
             raise SetupError(f"The PostgreSQL database is encoded in {encoding}. Create one with ENCODING 'UTF8'.")

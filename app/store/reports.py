@@ -1,29 +1,17 @@
 """Tasks, deliveries and dead letters as the API shows them, each only to those who may see it."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import sqlalchemy as sa
 
+from autodev.app.core.scope import Scope, Viewer
 from autodev.app.core.task import Json, Task
 from autodev.app.store import deliveries, jobs, ledger, schema, tasks
+from autodev.app.store.database import as_dicts
+from autodev.app.store.scopes import covers
 
 _task, _job, _delivery = schema.tasks.c, schema.jobs.c, schema.deliveries.c
 Conditions = list[sa.ColumnElement[bool]]
-
-
-class Viewer(Protocol):
-    @property
-    def login(self) -> str | None:
-        """None for the operator, who sees everything."""
-
-    @property
-    def repositories(self) -> frozenset[int]: ...
-
-    def may_see(self, repository_id: int | None, authorised_by: str = "") -> bool: ...
-
-
-def _rows(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Json]:
-    return [dict(row) for row in db.execute(query).mappings()]
 
 
 def _older(db: sa.Connection, time: sa.ColumnElement[Any], key: sa.ColumnElement[Any], before: str) -> Conditions:
@@ -85,20 +73,16 @@ def describe_task(db: sa.Connection, task: Task) -> Json:
     of_events = sa.select(*events["run", "at", "state", "summary", "agent", "details"]).where(events.task_id == task.id)
     return summary(db, task) | {
         "data": task.data,
-        "runs": _rows(db, of_runs.order_by(runs.number)),
-        "events": _rows(db, of_events.order_by(events.id)),
+        "runs": as_dicts(db, of_runs.order_by(runs.number)),
+        "events": as_dicts(db, of_events.order_by(events.id)),
         "jobs": jobs.describe(db, _job.key.in_(keys)),
     }
-
-
-def _seen(viewer: Viewer, repository_id: sa.ColumnElement[Any]) -> Conditions:
-    return [] if viewer.login is None else [repository_id.in_(viewer.repositories)]
 
 
 def list_deliveries(
     db: sa.Connection, viewer: Viewer, *, before: str | None, limit: int, status: str | None, event: str | None
 ) -> list[Json]:
-    conditions = _seen(viewer, _delivery.repository_id)
+    conditions = [covers(viewer.scope, _delivery.repository_id)]
     if before:
         conditions += _older(db, _delivery.received_at, _delivery.id, before)
     if status:
@@ -108,16 +92,18 @@ def list_deliveries(
     return deliveries.select(db, *conditions, limit=limit)
 
 
-def describe_delivery(db: sa.Connection, viewer: Viewer, delivery_id: str) -> Json | None:
-    return deliveries.describe(db, delivery_id, *_seen(viewer, _delivery.repository_id))
+def describe_delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> Json | None:
+    return deliveries.describe(db, delivery_id, covers(scope, _delivery.repository_id))
 
 
 def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: int) -> list[Json]:
     older = [] if before is None else [_job.id < before]
     query = sa.select(*_job["id", "kind", "name", "attempts", "error", "delivery_id"]).order_by(_job.id.desc())
-    return _rows(db, query.where(_job.status == "dead", *_seen(viewer, _job.repository_id), *older).limit(limit))
+    return as_dicts(
+        db, query.where(_job.status == "dead", covers(viewer.scope, _job.repository_id), *older).limit(limit)
+    )
 
 
 def revive(db: sa.Connection, viewer: Viewer, job_id: int, now: float) -> list[str]:
     """The dead letter's name, if there is one."""
-    return jobs.revive(db, now, _job.id == job_id, _job.status == "dead", *_seen(viewer, _job.repository_id))
+    return jobs.revive(db, now, _job.id == job_id, _job.status == "dead", covers(viewer.scope, _job.repository_id))

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from autodev.app.core.spending import Charge, Cost
 from autodev.app.core.states import State
 from autodev.app.core.task import Json, Reason, Task
-from autodev.app.store import ledger, schema, switch, tasks
-from autodev.app.store.database import insert_missing, upsert
+from autodev.app.store import kill_switch, ledger, schema, tasks
+from autodev.app.store.database import as_dicts, insert_missing, upsert
 from autodev.app.store.schema import deliveries, holds, records
 
 OWNER, RESTORED_AT = "housekeeping", "restored_at"
@@ -19,7 +19,7 @@ _task, _call = schema.tasks.c, schema.ledger.c
 
 
 @dataclass(frozen=True)
-class Since:
+class SinceBackup:
     """What the database that is being replaced knows of the time after the backup."""
 
     at: float
@@ -31,7 +31,7 @@ class Since:
 
 
 @dataclass(frozen=True)
-class Carried:
+class CarriedOver:
     """What was taken over from it."""
 
     # False if it could not be read, or was itself started empty after the loss.
@@ -41,37 +41,34 @@ class Carried:
     cancelled: tuple[str, ...] = ()
 
 
-def since(db: sa.Connection, taken_at: float) -> Since:
-    def rows(query: sa.Executable) -> list[Json]:
-        return [dict(row) for row in db.execute(query).mappings()]
-
+def since(db: sa.Connection, taken_at: float) -> SinceBackup:
     at = taken_at - OVERLAP_SECONDS
     cancelled = sa.select(*_task["id", "run", "reason", "reason_code"]).where(
         _task.state == State.CANCELLED, _task.changed_at >= at
     )
-    return Since(
+    return SinceBackup(
         at,
-        calls=rows(sa.select(schema.ledger).where(_call.at >= at).order_by(_call.id)),
-        holds=rows(sa.select(holds)),
-        cancelled=rows(cancelled),
+        calls=as_dicts(db, sa.select(schema.ledger).where(_call.at >= at).order_by(_call.id)),
+        holds=as_dicts(db, sa.select(holds)),
+        cancelled=as_dicts(db, cancelled),
         # The backup's time is in whole seconds.
         earlier_task=db.scalar(sa.select(_task.id).where(_task.created_at < taken_at + 1).limit(1)),
     )
 
 
-def mark_restored(db: sa.Connection, later: Since | None, now: float) -> Carried:
+def mark_restored(db: sa.Connection, later: SinceBackup | None, now: float) -> CarriedOver:
     """Pause everything, and forget what live tasks believe GitHub is showing."""
     live = sa.select(_task.id).where(tasks.LIVE)
     for row in db.execute(sa.select(records).where(records.c.owner.in_(live))).all():
         if isinstance(row.value, dict) and row.value.keys() == {"digest", "handle"}:
             upsert(db, records, owner=row.owner, name=row.name, value={})
     upsert(db, records, owner=OWNER, name=RESTORED_AT, value=now)
-    carried = _carry_over(db, later, now) if later else Carried()
-    switch.pause(db, None, now)
+    carried = _carry_over(db, later, now) if later else CarriedOver()
+    kill_switch.pause(db, None, now)
     return carried
 
 
-def _carry_over(db: sa.Connection, later: Since, now: float) -> Carried:
+def _carry_over(db: sa.Connection, later: SinceBackup, now: float) -> CarriedOver:
     insert_missing(db, holds, later.holds)
     cancelled = [
         row["id"]
@@ -79,7 +76,7 @@ def _carry_over(db: sa.Connection, later: Since, now: float) -> Carried:
         if tasks.select(db, _task.id == row["id"], tasks.LIVE)
         and tasks.end(db, row["id"], row["run"], State.CANCELLED, Reason(row["reason_code"], row["reason"]), now)
     ]
-    return Carried(
+    return CarriedOver(
         whole=bool(tasks.select(db, _task.id == later.earlier_task)),
         usd=_charge(db, later),
         paused=tuple(row["repository"] or "everything" for row in later.holds),
@@ -87,7 +84,7 @@ def _carry_over(db: sa.Connection, later: Since, now: float) -> Carried:
     )
 
 
-def _charge(db: sa.Connection, later: Since) -> float:
+def _charge(db: sa.Connection, later: SinceBackup) -> float:
     """Enter the calls that the backup lacks. Their ids say nothing, since each database went on counting by itself."""
     known = {(row.owner, row.at): row for row in db.execute(sa.select(schema.ledger).where(_call.at >= later.at))}
     usd = 0.0

@@ -12,7 +12,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.store import schema, tasks
 from autodev.app.store.database import insert_missing
-from autodev.app.store.schema.dashboard import words
+from autodev.app.store.schema import words
 from autodev.app.store.scopes import names_of, parts_of
 
 PAGE = 25

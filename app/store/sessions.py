@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from autodev.app.store.schema.dashboard import sessions
+from autodev.app.store.schema import sessions
 
 
 @dataclass(frozen=True)

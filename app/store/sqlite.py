@@ -62,8 +62,6 @@ class _ConnectionThread:
     def _run(self, query: Query[T]) -> T:
         try:
             return query(self._db)
-        except StopIteration as error:  # A future cannot carry it.
-            raise RuntimeError("A query raised StopIteration") from error
         finally:
             while self._driver.cursors:
                 self._driver.cursors.pop().close()
@@ -95,11 +93,11 @@ class Sqlite:
 
 
 @contextlib.asynccontextmanager
-async def open_sqlite(path: Path, *, guest: bool) -> AsyncIterator[Sqlite]:
-    if guest and not path.is_file():
+async def open_sqlite(path: Path, *, attach: bool) -> AsyncIterator[Sqlite]:
+    if attach and not path.is_file():
         raise SetupError(f"There is no database at {path}. Check AUTODEV_DATA_DIR.")
     async with contextlib.AsyncExitStack() as stack:
-        if not guest:
+        if not attach:
             stack.enter_context(sole_user(path))
         engine = sa.create_engine(
             "sqlite://",

@@ -11,7 +11,7 @@ from autodev.app.core import lease
 from autodev.app.core.clock import Clock
 from autodev.app.core.spending import Charge, Cost, Shortfall
 from autodev.app.core.task import Json, Task
-from autodev.app.store import ledger, switch, tasks
+from autodev.app.store import kill_switch, ledger, tasks
 from autodev.app.store.database import Database, upsert
 from autodev.app.store.schema import blobs, records, transcripts
 
@@ -125,7 +125,7 @@ class Storage:
         """Charge a call's worst case before it is made. Raises `Held` while the kill switch is on. Unstable."""
 
         def query(db: sa.Connection) -> int | Shortfall:
-            switch.require_running(db, charge.repository_id)
+            kill_switch.require_running(db, charge.repository_id)
             return ledger.reserve(db, self.owner, charge, caps, self._clock.now())
 
         return await self._write(query)

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from autodev.app.core.metrics import FROM_PLUGINS, Counts, Metric, add
 from autodev.app.store import ledger, schema
 from autodev.app.store.database import upsert
-from autodev.app.store.schema.dashboard import totals
+from autodev.app.store.schema import totals
 
 TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 _AGENT = {"agent": FROM_PLUGINS}

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from aiohttp import web
 from cachetools import TTLCache
 
-from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import SetupError
-from autodev.app.framework.endpoints import Viewer
+from autodev.app.core.scope import Viewer
+from autodev.app.core.settings import DashboardSettings
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.web import sessions
@@ -45,61 +45,61 @@ async def sign_ins(service: Service) -> AsyncIterator[SignIns]:
     yield SignIns(TTLCache(10_000, 60, service.clock.now), asyncio.Semaphore(SIGN_INS_AT_ONCE))
 
 
-def admits_token(service: Node, request: web.Request, given: str) -> bool:
+def admits_token(node: Node, request: web.Request, given: str) -> bool:
     """Whether this is the admin token. Raises a 429 for a wrong one from an address that has sent too many.
 
     The right one is never refused: strangers may share its holder's address. Only its length prevents guessing.
     """
-    if sessions.is_admin_token(service, given):
+    if sessions.is_admin_token(node, given):
         return True
-    failures = service.resource(sign_ins).wrong_tokens.setdefault(_address_of(service, request), [])
+    failures = node.resource(sign_ins).wrong_tokens.setdefault(_address_of(node, request), [])
     if len(failures) >= FAILURES_A_MINUTE:
         refused = refusal(web.HTTPTooManyRequests, "That is not the admin token, and too many wrong ones were sent.")
         refused.headers["Retry-After"] = "60"
         raise refused
-    failures.append(service.clock.now())
+    failures.append(node.clock.now())
     return False
 
 
-def _address_of(service: Node, request: web.Request) -> str:
+def _address_of(node: Node, request: web.Request) -> str:
     """The client's address. Each proxy adds the one that it heard from; any before those, the client made up."""
     forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
     hops = [*filter(None, map(str.strip, forwarded)), request.remote or ""]
-    address = hops[-1 - service.settings_of(DashboardSettings).proxies :][0]
+    address = hops[-1 - node.settings_of(DashboardSettings).proxies :][0]
     with contextlib.suppress(ValueError):  # One IPv6 customer has a whole /64.
         if not ipaddress.IPv6Address(address).ipv4_mapped:
             return str(ipaddress.IPv6Network((address, 64), strict=False))
     return address
 
 
-async def viewer_of(service: Node, request: web.Request) -> Viewer:
+async def viewer_of(node: Node, request: web.Request) -> Viewer:
     """Raises a 401, 403, 429 or 503 with a JSON body. The request's own body is not read."""
-    viewer = await identify(service, request)
+    viewer = await identify(node, request)
     if request.method not in SAFE_METHODS:
         require_own_page(viewer, request, request.headers.get(CSRF_HEADER, ""))
     return viewer
 
 
-async def identify(service: Node, request: web.Request, *, leaving: bool = False) -> Viewer:
+async def identify(node: Node, request: web.Request, *, leaving: bool = False) -> Viewer:
     """For a request that changes anything, GitHub is asked afresh, and `require_own_page` must follow.
 
     Somebody who is `leaving` can sign out while GitHub is down.
     """
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     bearer = scheme.lower() == "bearer"  # Any other is for a proxy in front.
-    if not bearer and (secret := sessions.Cookies(service, request).get(sessions.SESSION)):
+    if not bearer and (secret := sessions.Cookies(node, request).get(sessions.SESSION)):
         max_age = sessions.RECHECK_SECONDS if request.method in SAFE_METHODS else 0
-        return await _signed_in(service, secret, max_age=sessions.LIFE_SECONDS if leaving else max_age)
-    if service.settings.admin_token is None:
+        return await _signed_in(node, secret, max_age=sessions.LIFE_SECONDS if leaving else max_age)
+    if node.settings.admin_token is None:
         raise refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
-    if not (bearer and admits_token(service, request, given)):
+    if not (bearer and admits_token(node, request, given)):
         raise refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
     return Viewer()
 
 
-async def _signed_in(service: Node, secret: str, *, max_age: float) -> Viewer:
+async def _signed_in(node: Node, secret: str, *, max_age: float) -> Viewer:
     try:
-        session = await sessions.resume(service, secret, max_age=max_age)
+        session = await sessions.resume(node, secret, max_age=max_age)
     except sessions.Unverified as error:
         raise refusal(web.HTTPServiceUnavailable, str(error)) from error
     if session is None:

@@ -6,10 +6,11 @@ import json
 from aiohttp import web
 
 from autodev.app.core.logs import logger
+from autodev.app.core.scope import Viewer
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Endpoint, Refusal, Viewer
+from autodev.app.framework.endpoints import Endpoint, Refusal
 from autodev.app.framework.service import Service
-from autodev.app.ops.housekeeping.room import require_room
+from autodev.app.ops.housekeeping.disk import require_space
 from autodev.app.runtime.node import Node
 from autodev.app.web import bodies, metrics
 from autodev.app.web.access import viewer_of
@@ -21,16 +22,16 @@ HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 NOBODY = Viewer("not signed in")
 
 
-def routes(service: Node) -> list[web.RouteDef]:
+def routes(node: Node) -> list[web.RouteDef]:
     return [
-        web.route(endpoint.method, endpoint.path, functools.partial(_respond, service, endpoint))
-        for endpoint in service.plugins.supplied(Endpoint)
-    ] + [metrics.route(service)]
+        web.route(endpoint.method, endpoint.path, functools.partial(_respond, node, endpoint))
+        for endpoint in node.plugins.supplied(Endpoint)
+    ] + [metrics.route(node)]
 
 
-async def _respond(service: Node, endpoint: Endpoint, request: web.Request) -> web.Response:
+async def _respond(node: Node, endpoint: Endpoint, request: web.Request) -> web.Response:
     try:
-        answer = await _answer(service, endpoint, request)
+        answer = await _answer(node, endpoint, request)
     except Refusal as refusal:
         return web.json_response({"error": str(refusal)}, status=refusal.status, headers=HEADERS)
     except web.HTTPException:
@@ -45,12 +46,12 @@ async def _respond(service: Node, endpoint: Endpoint, request: web.Request) -> w
     return web.json_response(text=json.dumps(answer), status=endpoint.status, headers=HEADERS)
 
 
-async def _answer(service: Node, endpoint: Endpoint, request: web.Request) -> object:
-    viewer = NOBODY if endpoint.open else await viewer_of(service, request)
+async def _answer(node: Node, endpoint: Endpoint, request: web.Request) -> object:
+    viewer = NOBODY if endpoint.open else await viewer_of(node, request)
     endpoint.admits(viewer)
     call = functools.partial(
         endpoints.call,
-        Service(service),
+        Service(node),
         viewer,
         endpoint.name,
         id=request.match_info.get("id", ""),
@@ -61,7 +62,7 @@ async def _answer(service: Node, endpoint: Endpoint, request: web.Request) -> ob
     if endpoint.upload_bytes:
         # Before the body is read. With a key, it may be the repetition of a job that has its room already.
         if "Idempotency-Key" not in request.headers:
-            await require_room(Service(service))
-        async with bodies.multipart(request, endpoint.upload_bytes(Service(service))) as (fields, file):
+            await require_space(Service(node))
+        async with bodies.multipart(request, endpoint.upload_bytes(Service(node))) as (fields, file):
             return await call(fields, file=file)
     return await call(await bodies.json_object(request))

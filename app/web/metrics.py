@@ -40,48 +40,48 @@ class MetricsSettings(FromEnvironment):
     )
 
 
-def route(service: Node) -> web.RouteDef:
-    token = service.settings_of(MetricsSettings).metrics_token
-    return web.route("GET", "/metrics", functools.partial(_respond, service, token))
+def route(node: Node) -> web.RouteDef:
+    token = node.settings_of(MetricsSettings).metrics_token
+    return web.route("GET", "/metrics", functools.partial(_respond, node, token))
 
 
-async def _respond(service: Node, token: SecretStr | None, request: web.Request) -> web.Response:
-    if not await _may_read(service, token, request):
+async def _respond(node: Node, token: SecretStr | None, request: web.Request) -> web.Response:
+    if not await _may_read(node, token, request):
         raise access.refusal(web.HTTPUnauthorized, REFUSAL)
-    return web.Response(body=await scrape(service), headers=HEADERS)
+    return web.Response(body=await scrape(node), headers=HEADERS)
 
 
-async def _may_read(service: Node, token: SecretStr | None, request: web.Request) -> bool:
+async def _may_read(node: Node, token: SecretStr | None, request: web.Request) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     if token and scheme.lower() == "bearer" and sessions.same(given.strip(), token.get_secret_value()):
         return True
     try:
-        return (await access.identify(service, request)).login is None
+        return (await access.identify(node, request)).login is None
     except web.HTTPUnauthorized:
         return False
 
 
-async def scrape(service: Node) -> bytes:
+async def scrape(node: Node) -> bytes:
     """Without the database, the node's own metrics are still given."""
-    measures = service.plugins.supplied(Measures)
+    measures = node.plugins.supplied(Measures)
     metrics = list(catalogue.OF_A_NODE)
     try:
         async with asyncio.timeout(DATABASE_SECONDS):
-            counts = await _stored(service) | catalogue.DATABASE_UP.of(1)
+            counts = await _stored(node) | catalogue.DATABASE_UP.of(1)
         metrics += [*catalogue.OF_THE_DATABASE, *(metric for each in measures for metric in each.metrics)]
     except Exception as error:
         log.warning("cannot read the metrics from the database", cause=repr(error))
         counts = catalogue.DATABASE_UP.of(0)
-    add(counts, service.telemetry.counts, service.github.transport.usage.counts(service.clock.now()))
+    add(counts, node.telemetry.counts, node.github.transport.usage.counts(node.clock.now()))
     agents = [agent for each in measures for agent in each.agents]
-    return exposition(metrics, counts, {"source": service.telemetry.sources, "agent": agents})
+    return exposition(metrics, counts, {"source": node.telemetry.sources, "agent": agents})
 
 
-async def _stored(service: Node) -> Counts:
-    await rollup.bring_up_to_date(service)
-    read, now = service.database.read, service.clock.now()
+async def _stored(node: Node) -> Counts:
+    await rollup.bring_up_to_date(node)
+    read, now = node.database.read, node.clock.now()
     queue, live = await read(activity.queue, Scope(), now), await read(activity.live_tasks)
-    readings = await alerts.readings(service)
+    readings = await alerts.readings(node)
     return add(
         await read(totals.read),
         *(catalogue.QUEUE.of(queue[status], status) for status in catalogue.QUEUE_STATUSES),

@@ -9,7 +9,7 @@ from pydantic.json_schema import JsonSchemaMode
 
 from autodev.app.core.task import Json
 from autodev.app.framework.endpoints import ApiRequest, Endpoint, Fields
-from autodev.app.web import shapes
+from autodev.app.web import responses
 
 _TEXT = {"type": "string"}
 _KEY = {
@@ -29,20 +29,20 @@ ENDPOINT = Endpoint("GET", "/api/openapi.json", openapi, dict[str, Any], open=Tr
 
 
 def describe(known: list[Endpoint]) -> Json:
-    kinds = dict.fromkeys([shapes.Error, shapes.Received, *(endpoint.returns for endpoint in known)])
+    kinds = dict.fromkeys([responses.Error, responses.Received, *(endpoint.returns for endpoint in known)])
     mode: JsonSchemaMode = "serialization"
     found, shared = TypeAdapter.json_schemas(
         [(kind, mode, TypeAdapter(kind)) for kind in kinds], ref_template="#/components/schemas/{model}"
     )
 
-    def responses(status: int, kind: Any) -> Json:
+    def answers(status: int, kind: Any) -> Json:
         content = {"text/x-diff": {}} if kind is bytes else _json(found[kind, mode])
-        refused = {"description": "Refused or failed, with the cause.", "content": _json(found[shapes.Error, mode])}
+        refused = {"description": "Refused or failed, with the cause.", "content": _json(found[responses.Error, mode])}
         return {str(status): {"description": "Done.", "content": content}, "4XX": refused, "5XX": refused}
 
-    paths: Json = {"/webhooks/{source}": {"post": _webhook() | {"responses": responses(202, shapes.Received)}}}
+    paths: Json = {"/webhooks/{source}": {"post": _webhook() | {"responses": answers(202, responses.Received)}}}
     for endpoint in known:
-        operation = _operation(endpoint) | {"responses": responses(endpoint.status, endpoint.returns)}
+        operation = _operation(endpoint) | {"responses": answers(endpoint.status, endpoint.returns)}
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
     return {
         "openapi": "3.1.0",

@@ -1,4 +1,4 @@
-"""Tasks, deliveries and dead letters: seeing them, and directing them."""
+"""The API's endpoints for tasks, deliveries, dead letters and health. Their docstrings are published."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -16,8 +16,8 @@ from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import node_of
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
-from autodev.app.store import deliveries, reports
-from autodev.app.web import shapes
+from autodev.app.store import deliveries, jobs, reports
+from autodev.app.web import responses
 
 MAX_PAGE = 500
 # As long as a comment on GitHub.
@@ -36,19 +36,19 @@ def _state(name: str) -> str:
     return name.upper()
 
 
-class Page(Fields):
+class Paging(Fields):
     limit: Annotated[int, AfterValidator(_limit)] = Field(100, description=f"From 1 to {MAX_PAGE}.")
     before: str | None = Field(None, description="The last id of the page before.")
 
 
-class TaskFilter(Page):
+class TaskFilter(Paging):
     state: Annotated[str, AfterValidator(_state)] | None = None
     repository: str | None = Field(None, description="OWNER/NAME.")
     kind: str | None = None
 
 
-class DeliveryFilter(Page):
-    status: Annotated[shapes.Status | None, AnyCase] = None
+class DeliveryFilter(Paging):
+    status: Annotated[responses.Status | None, AnyCase] = None
     event: str | None = Field(None, description="Such as `issues.labeled`, or `issues` for every action.")
 
 
@@ -105,21 +105,21 @@ async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitabl
     return answer
 
 
-def _is_aside(service: Node, task: Task) -> bool:
-    kind = service.plugins.named(Kind).get(task.kind)
+def _is_single_step(node: Node, task: Task) -> bool:
+    kind = node.plugins.named(Kind).get(task.kind)
     return kind is None or kind.first == State.RUNNING
 
 
-async def _check_reaches(service: Node, task: Task, name: str) -> None:
+async def _check_reaches(node: Node, task: Task, name: str) -> None:
     """A command goes to a subject, where it could reach another task than the one that was named."""
     if name != "retry" and not task.state.live:
         raise Refusal(409, f"The task has ended: it is {task.state}.")
-    if _is_aside(service, task):
+    if _is_single_step(node, task):
         if name in ("retry", "fix"):
             raise Refusal(409, f"That does not apply to a {task.kind} task. Ask for a new one where it was started.")
         return
-    for other in await service.tasks.about(task.subject.key) if not task.state.live else []:
-        if not _is_aside(service, other) and (other.state.live or other.started_at > task.started_at):
+    for other in await node.tasks.about(task.subject.key) if not task.state.live else []:
+        if not _is_single_step(node, other) and (other.state.live or other.started_at > task.started_at):
             raise Refusal(409, f"The task {other.id} has taken this one's place.")
 
 
@@ -182,7 +182,9 @@ async def list_deliveries(request: ApiRequest[DeliveryFilter]) -> object:
 
 async def get_delivery(request: ApiRequest[Fields]) -> object:
     """A delivery's payload, and each handler's status, attempts and last error."""
-    found = _found(await node_of(request.service).database.read(reports.describe_delivery, request.viewer, request.id))
+    found = _found(
+        await node_of(request.service).database.read(reports.describe_delivery, request.viewer.scope, request.id)
+    )
     return found | {"payload": node_of(request.service).redact.within(found["payload"])}
 
 
@@ -192,15 +194,13 @@ def _replayed(names: list[str]) -> Json:
 
 async def replay_delivery(request: ApiRequest[Fields]) -> object:
     """Run a delivery's dead handlers again or, if none is dead, all of them."""
-    service = node_of(request.service)
-    found = _found(await service.database.read(reports.describe_delivery, request.viewer, request.id))
+    node = node_of(request.service)
+    found = _found(await node.database.read(reports.describe_delivery, request.viewer.scope, request.id))
 
     async def replay() -> Json:
         if found["expired"]:
             raise Refusal(410, f"{deliveries.EXPIRED} It cannot be replayed.")
-        names = await service.database.write(
-            deliveries.replay, request.id, service.plugins.jobs_for, service.clock.now()
-        )
+        names = await node.database.write(deliveries.replay, request.id, node.plugins.jobs_for, node.clock.now())
         if not names:
             raise Refusal(409, "There is nothing to replay: the delivery is still queued, or no handler wants it.")
         return _replayed(names)
@@ -208,7 +208,7 @@ async def replay_delivery(request: ApiRequest[Fields]) -> object:
     return await _once(request, "replays", replay)
 
 
-async def list_dead_letters(request: ApiRequest[Page]) -> object:
+async def list_dead_letters(request: ApiRequest[Paging]) -> object:
     """Work that failed too often and was given up, newest first."""
     before = _number(request.fields.before) if request.fields.before else None
     return await node_of(request.service).database.read(
@@ -221,10 +221,10 @@ async def replay_dead_letter(request: ApiRequest[Fields]) -> object:
 
     A step's dead letter has failed its task. Replaying it only clears up; to go on, retry the task.
     """
-    service = node_of(request.service)
+    node = node_of(request.service)
 
     async def replay() -> Json:
-        names = await service.database.write(reports.revive, request.viewer, _number(request.id), service.clock.now())
+        names = await node.database.write(reports.revive, request.viewer, _number(request.id), node.clock.now())
         return _replayed(_found(names or None))
 
     return await _once(request, "replays", replay)
@@ -234,18 +234,40 @@ def _number(text: str) -> int:
     return int(_found(text if text.isdecimal() and len(text) < 19 else None))
 
 
+async def health(request: ApiRequest[Fields]) -> object:
+    """The number of queued jobs that are due, running and dead."""
+    node = node_of(request.service)
+    counts = await node.database.read(jobs.count_by_status, node.clock.now())
+    return {"status": "ok", "jobs": counts | {"running": node.dispatcher.running}}
+
+
+async def live(_request: ApiRequest[Fields]) -> object:
+    """Whether the process answers. It touches nothing else, so a failure calls for a restart."""
+    return {"status": "ok"}
+
+
+async def ready(request: ApiRequest[Fields]) -> object:
+    """Whether this node can take deliveries. If not, a 503 gives the causes."""
+    if causes := await node_of(request.service).unready():
+        raise Refusal(503, " ".join(causes))
+    return {"status": "ok"}
+
+
 ENDPOINTS = [
-    Endpoint("GET", "/api/tasks", list_tasks, list[shapes.TaskSummary], TaskFilter),
-    Endpoint("GET", "/api/tasks/{id}", get_task, shapes.TaskDetail),
-    Endpoint("POST", "/api/tasks/{id}/retry", retry_task, shapes.Commanded),
-    Endpoint("POST", "/api/tasks/{id}/cancel", cancel_task, shapes.Commanded),
-    Endpoint("POST", "/api/tasks/{id}/approve", approve_task, shapes.Commanded, Approval),
-    Endpoint("POST", "/api/tasks/{id}/reject", reject_task, shapes.Commanded, Rejection),
-    Endpoint("POST", "/api/tasks/{id}/answer", answer_task, shapes.Commanded, Answer),
-    Endpoint("POST", "/api/tasks/{id}/budget", budget_task, shapes.Commanded, Budget),
-    Endpoint("GET", "/api/deliveries", list_deliveries, list[shapes.DeliverySummary], DeliveryFilter),
-    Endpoint("GET", "/api/deliveries/{id}", get_delivery, shapes.Delivery),
-    Endpoint("POST", "/api/deliveries/{id}/replay", replay_delivery, shapes.Replayed),
-    Endpoint("GET", "/api/dead-letters", list_dead_letters, list[shapes.DeadLetter], Page),
-    Endpoint("POST", "/api/dead-letters/{id}/replay", replay_dead_letter, shapes.Replayed),
+    Endpoint("GET", "/api/health", health, responses.Health, open=True),
+    Endpoint("GET", "/api/health/live", live, responses.Ok, open=True),
+    Endpoint("GET", "/api/health/ready", ready, responses.Ok, open=True),
+    Endpoint("GET", "/api/tasks", list_tasks, list[responses.TaskSummary], TaskFilter),
+    Endpoint("GET", "/api/tasks/{id}", get_task, responses.TaskDetail),
+    Endpoint("POST", "/api/tasks/{id}/retry", retry_task, responses.Commanded),
+    Endpoint("POST", "/api/tasks/{id}/cancel", cancel_task, responses.Commanded),
+    Endpoint("POST", "/api/tasks/{id}/approve", approve_task, responses.Commanded, Approval),
+    Endpoint("POST", "/api/tasks/{id}/reject", reject_task, responses.Commanded, Rejection),
+    Endpoint("POST", "/api/tasks/{id}/answer", answer_task, responses.Commanded, Answer),
+    Endpoint("POST", "/api/tasks/{id}/budget", budget_task, responses.Commanded, Budget),
+    Endpoint("GET", "/api/deliveries", list_deliveries, list[responses.DeliverySummary], DeliveryFilter),
+    Endpoint("GET", "/api/deliveries/{id}", get_delivery, responses.Delivery),
+    Endpoint("POST", "/api/deliveries/{id}/replay", replay_delivery, responses.Replayed),
+    Endpoint("GET", "/api/dead-letters", list_dead_letters, list[responses.DeadLetter], Paging),
+    Endpoint("POST", "/api/dead-letters/{id}/replay", replay_dead_letter, responses.Replayed),
 ]

@@ -11,9 +11,9 @@ from aiohttp import web
 from cryptography.fernet import Fernet
 from yarl import URL
 
-from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import Refused, RetryLater
-from autodev.app.github import people
+from autodev.app.core.settings import DashboardSettings
+from autodev.app.github import sign_in
 from autodev.app.github.api import Unavailable
 from autodev.app.runtime.node import Node
 from autodev.app.store import sessions
@@ -38,8 +38,8 @@ def same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def is_admin_token(service: Node, given: str) -> bool:
-    token = service.settings.admin_token
+def is_admin_token(node: Node, given: str) -> bool:
+    token = node.settings.admin_token
     return token is not None and same(given.strip(), token.get_secret_value())
 
 
@@ -50,11 +50,11 @@ def _cipher(secret: str) -> Fernet:
 class Cookies:
     """Only a browser that talks plain HTTP to its own machine gets cookies that are not `Secure`."""
 
-    def __init__(self, service: Node, request: web.Request) -> None:
+    def __init__(self, node: Node, request: web.Request) -> None:
         self._request = request
         self.origin = URL("https://unnamed.invalid")
         with contextlib.suppress(ValueError):  # The Host header may be anything.
-            self.origin = URL(service.settings_of(DashboardSettings).dashboard_url or request.url).origin()
+            self.origin = URL(node.settings_of(DashboardSettings).dashboard_url or request.url).origin()
         self.secure = self.origin.scheme == "https" or self.origin.host not in LOOPBACK
         if self.secure:
             self.origin = self.origin.with_scheme("https")
@@ -74,39 +74,39 @@ def _stored(repositories: Mapping[int, str]) -> dict[str, str]:
     return {str(number): name for number, name in repositories.items()}
 
 
-async def begin(service: Node, login: str | None, token: str, repositories: Mapping[int, str]) -> str:
+async def begin(node: Node, login: str | None, token: str, repositories: Mapping[int, str]) -> str:
     """Returns the cookie's value. With no `login`, `token` is the admin token."""
-    secret, now = secrets.token_urlsafe(32), service.clock.now()
+    secret, now = secrets.token_urlsafe(32), node.clock.now()
     sealed = _cipher(secret).encrypt(token.encode()).decode()
     session = Session(derive(secret, "id"), login, sealed, _stored(repositories), now, now + LIFE_SECONDS)
-    await service.database.write(sessions.add, session)
+    await node.database.write(sessions.add, session)
     return secret
 
 
-async def end(service: Node, secret: str) -> None:
-    await service.database.write(sessions.remove, derive(secret, "id"))
+async def end(node: Node, secret: str) -> None:
+    await node.database.write(sessions.remove, derive(secret, "id"))
 
 
-async def resume(service: Node, secret: str, *, max_age: float) -> Session | None:
+async def resume(node: Node, secret: str, *, max_age: float) -> Session | None:
     """GitHub is asked again unless its last answer is younger than `max_age` seconds."""
-    now = service.clock.now()
-    session = await service.database.read(sessions.get, derive(secret, "id"), now)
+    now = node.clock.now()
+    session = await node.database.read(sessions.get, derive(secret, "id"), now)
     if session is None:
         return None
     token = _cipher(secret).decrypt(session.token).decode()
     if session.login is None:
-        return session if is_admin_token(service, token) else None
+        return session if is_admin_token(node, token) else None
     if 0 <= now - session.checked_at < max_age:
         return session
     try:
-        login, repositories = await people.look_up(service.github, token)
-    except people.Revoked:
+        login, repositories = await sign_in.look_up(node.github, token)
+    except sign_in.Revoked:
         login, repositories = session.login, {}
     except (Unavailable, Refused, RetryLater) as error:
         raise Unverified(f"GitHub cannot confirm which repositories you can write to. {error}") from error
     if not repositories:
-        await end(service, secret)
+        await end(node, secret)
         return None
     session = replace(session, login=login, repositories=_stored(repositories), checked_at=now)
-    await service.database.write(sessions.update, session)
+    await node.database.write(sessions.update, session)
     return session

@@ -18,8 +18,8 @@ from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
 from autodev.app.github.api import Client, Unavailable
 from autodev.app.github.app import open_transport
-from autodev.app.github.limits import Limits
 from autodev.app.github.manifest import complete_manifest, save_credentials
+from autodev.app.github.rate_limits import RateLimits
 from autodev.app.github.rest import Rest, segment
 from autodev.app.web.server import listening
 
@@ -102,7 +102,7 @@ def install_url(app: Json) -> str:
 async def register(wanted: Registration, port: int, announce: Callable[[str], object]) -> Json:
     """Serve the page on loopback, tell `announce` its address, and return the App once it is saved."""
     async with open_transport(wanted.settings) as transport:
-        page = _Page(wanted, Rest(Client(transport, None, Limits(wanted.settings, Clock()))))
+        page = _Page(wanted, Rest(Client(transport, None, RateLimits(wanted.settings, Clock()))))
         application = web.Application()
         application.add_routes([web.get("/", page.form), web.get("/registered", page.answer)])
         async with listening(application, "127.0.0.1", port) as url:

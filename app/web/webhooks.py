@@ -13,7 +13,7 @@ from autodev.app.framework.router import Source
 from autodev.app.framework.webhooks import Request, Response, to_store
 from autodev.app.runtime.node import Node
 from autodev.app.sources import github
-from autodev.app.web.limits import MAX_BYTES, PLUGIN_RATE, Bodies, Bucket, RateSettings
+from autodev.app.web.webhook_limits import MAX_BYTES, PLUGIN_RATE, Bodies, RateSettings, TokenBucket
 
 __all__ = ["MAX_BYTES", "routes"]
 
@@ -28,27 +28,27 @@ class _TooMany(Rejected):
         self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
-def routes(service: Node) -> list[web.RouteDef]:
-    ingress = _Ingress(service)
+def routes(node: Node) -> list[web.RouteDef]:
+    ingress = _Ingress(node)
     path = "/webhooks/{source}"
     return [web.post(path, ingress.receive), web.get(path, ingress.receive, allow_head=False)]
 
 
 class _Ingress:
-    def __init__(self, service: Node) -> None:
-        assert service.settings.webhook_secret
-        self._service = service
-        self._secret = service.settings.webhook_secret.get_secret_value()
+    def __init__(self, node: Node) -> None:
+        assert node.settings.webhook_secret
+        self._node = node
+        self._secret = node.settings.webhook_secret.get_secret_value()
         self._bodies = Bodies()
         # GitHub never sends again by itself, so it has no limit unless the operator sets one.
-        rates = (
-            dict.fromkeys(service.plugins.named(Source), PLUGIN_RATE) | service.settings_of(RateSettings).webhook_rates
-        )
-        if unknown := rates.keys() - {"github", *service.plugins.named(Source)}:
+        rates = dict.fromkeys(node.plugins.named(Source), PLUGIN_RATE) | node.settings_of(RateSettings).webhook_rates
+        if unknown := rates.keys() - {"github", *node.plugins.named(Source)}:
             raise SetupError(f"AUTODEV_WEBHOOK_RATES: no loaded plugin has the source {min(unknown)}.")
         # Only what was verified is counted. A handshake by GET is often unsigned, so it is counted apart.
-        self._buckets = {(name, method): Bucket(rate) for name, rate in rates.items() for method in ("GET", "POST")}
-        self._complaints = Bucket(2)
+        self._buckets = {
+            (name, method): TokenBucket(rate) for name, rate in rates.items() for method in ("GET", "POST")
+        }
+        self._log_rate = TokenBucket(2)
         self._unlogged = 0
 
     async def receive(self, request: web.Request) -> web.Response:
@@ -63,20 +63,20 @@ class _Ingress:
             self._admit(source, request)
             return web.json_response({"delivery_id": event.id, "status": await self._store(event)}, status=202)
         except Rejected as rejection:
-            self._service.telemetry.rejected(source, rejection.status)
-            self._complain(source, rejection)
+            self._node.telemetry.rejected(source, rejection.status)
+            self._log_rejection(source, rejection)
             headers = rejection.headers if isinstance(rejection, _TooMany) else None
             return web.json_response({"error": str(rejection)}, status=rejection.status, headers=headers)
 
     async def _from_plugin(self, name: str, request: web.Request) -> web.Response:
-        source = self._service.plugins.named(Source).get(name)
-        if source is None or not (secret := self._service.environ.get(source.secret, "").strip()):
+        source = self._node.plugins.named(Source).get(name)
+        if source is None or not (secret := self._node.environ.get(source.secret, "").strip()):
             raise Rejected(404, "No such source, or its secret is not set. GitHub's webhooks go to /webhooks/github.")
         body = await self._bodies.read(request)
         given = Request(method=request.method, headers=request.headers, query=request.query, body=body, secret=secret)
         try:
             async with asyncio.timeout(VERIFY_SECONDS):
-                response = await source.run(background(self._service, source.handler), given)
+                response = await source.run(background(self._node, source.handler), given)
             events, answer = [to_store(name, event) for event in response.events], _answer(response)
         except Rejected:
             raise
@@ -91,12 +91,12 @@ class _Ingress:
         return answer
 
     def _admit(self, source: str, request: web.Request) -> None:
-        if (bucket := self._buckets.get((source, request.method))) and (wait := bucket.wait(self._service.clock.now())):
+        if (bucket := self._buckets.get((source, request.method))) and (wait := bucket.wait(self._node.clock.now())):
             raise _TooMany(wait)
 
     async def _store(self, event: Delivery) -> str:
         try:
-            status = await self._service.receive(event)
+            status = await self._node.receive(event)
         except Exception:
             log.exception("webhook not stored", delivery_id=event.id)
             raise Rejected(503, "The delivery could not be stored.") from None
@@ -104,9 +104,9 @@ class _Ingress:
             log.info("webhook received", delivery_id=event.id, name=event.name, status=status)
         return status
 
-    def _complain(self, source: str, rejection: Rejected) -> None:
+    def _log_rejection(self, source: str, rejection: Rejected) -> None:
         """A flood must not fill the disk through the log."""
-        if self._complaints.wait(self._service.clock.now()):
+        if self._log_rate.wait(self._node.clock.now()):
             self._unlogged += 1
             return
         details = {"source": source[:40], "status": rejection.status, "cause": str(rejection)}

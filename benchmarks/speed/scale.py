@@ -85,7 +85,7 @@ async def stocked(folder: Path, count: int, url: str) -> AsyncIterator[Subject]:
         repo = create_repository(rig.github, ci=False)
         await workload.finished(workload.start([repo], 1), node)
         await rest(node)
-        async with open_database(url or folder / "data/autodev.db", guest=True) as database:
+        async with open_database(url or folder / "data/autodev.db", attach=True) as database:
             [task] = await database.read(tasks.select)
             node.process.suspend()  # Or its writes would give up on this long one.
             try:

@@ -22,8 +22,8 @@ from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
-from autodev.app.ops.housekeeping.disk import Keeper, Kept, Needed, data_folder
-from autodev.app.ops.housekeeping.retention import Need
+from autodev.app.ops.housekeeping.disk import DiskUser, InUse, Removable, data_folder
+from autodev.app.ops.housekeeping.retention import KeepTask
 from autodev.app.ops.housekeeping.settings import DAY
 from autodev.handlers.pipeline.hooks import AfterLocalRun
 from autodev.handlers.pipeline.per_repository import Slots, repository_storage
@@ -44,7 +44,7 @@ class _Disk:
     service: Service
     workspaces: Workspaces
 
-    async def checkouts(self) -> list[Kept]:
+    async def checkouts(self) -> list[Removable]:
         """List the checkouts, ended tasks' first. A live task can make its own again, but has to wait for that."""
         folders = self.workspaces.checkouts()
         tasks = {task.id: task for task in await self.service.tasks.with_ids(list(folders))}
@@ -52,7 +52,7 @@ class _Disk:
         order = sorted(folders, key=lambda name: (name in live, -self._idle(folders[name])))
         return [self._checkout(name, folders[name], tasks.get(name)) for name in order]
 
-    def _checkout(self, name: str, folder: Path, task: Task | None) -> Kept:
+    def _checkout(self, name: str, folder: Path, task: Task | None) -> Removable:
         failed = self.service.settings_of(BotSettings).keep_failed_seconds
         if task is None or task.state.live:
             expired = self._unused(folder, max(failed, DAY) if task else DAY)
@@ -63,18 +63,18 @@ class _Disk:
             expired = f"its task has been {task.state.lower()} for over {_span(keep_for)}" if over else ""
         # One that is no task's own, such as set-up's, is made by a step that holds its mirror's lease.
         claim = partial(self._claim, name) if task else partial(self._claim, _lender(folder).stem, folder)
-        return Kept(folder, expired, claim, partial(self._remove_checkout, name, task))
+        return Removable(folder, expired, claim, partial(self._remove_checkout, name, task))
 
     async def _remove_checkout(self, name: str, task: Task | None) -> None:
         patch = await self.workspaces.unsaved(name)
         if patch is None and self.workspaces.existing(name):
-            raise Needed("git cannot read it, so it may hold work that is stored nowhere else")
+            raise InUse("git cannot read it, so it may hold work that is stored nowhere else")
         if patch:  # By its hash, since each node may have left its own.
             blob = f"{task.run if task else 0}/left-in-checkout-{hashlib.sha256(patch).hexdigest()[:12]}"
             await self.service.storage(name).put_blob(blob, patch)
         await self.workspaces.remove(name)
 
-    def caches(self) -> list[Kept]:
+    def caches(self) -> list[Removable]:
         """List the caches, longest unused first. Mirrors come last, since they cost the most to fetch again."""
         root = self.workspaces.root
         built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"))}
@@ -86,19 +86,23 @@ class _Disk:
             *(self._cache(mirror.path, mirror.path.stem, mirror) for mirror in mirrors),
         ]
 
-    def _cache(self, path: Path, lease: str, mirror: Mirror | None = None) -> Kept:
+    def _cache(self, path: Path, lease: str, mirror: Mirror | None = None) -> Removable:
         async def remove() -> None:
             if mirror and self._borrowers(mirror):
-                raise Needed("a new checkout is built on it")
+                raise InUse("a new checkout is built on it")
             await self._throw_away(path)
 
         claim = partial(self._claim, lease, path)
-        return Kept(path, self._unused(path, UNUSED_KEPT), claim, remove, self._borrowers(mirror) if mirror else ())
+        return Removable(
+            path, self._unused(path, UNUSED_KEPT), claim, remove, self._borrowers(mirror) if mirror else ()
+        )
 
-    def litter(self) -> list[Kept]:
+    def litter(self) -> list[Removable]:
         """Temporary folders that a killed process left."""
         old = {path: why for path in self.workspaces.root.glob("tmp????????") if (why := self._unused(path, DAY))}
-        return [Kept(path, why, contextlib.nullcontext, partial(self._throw_away, path)) for path, why in old.items()]
+        return [
+            Removable(path, why, contextlib.nullcontext, partial(self._throw_away, path)) for path, why in old.items()
+        ]
 
     def _borrowers(self, mirror: Mirror) -> list[Path]:
         return [folder for folder in self.workspaces.checkouts().values() if _lender(folder) == mirror.path]
@@ -111,7 +115,7 @@ class _Disk:
     def _claim(self, lease: str, cache: Path | None = None) -> Iterator[None]:
         with self.workspaces.unused(lease) as unused:
             if not unused or (cache and self._idle(cache) < JUST_USED):
-                raise Needed("it is in use")
+                raise InUse("it is in use")
             yield
 
     def _idle(self, path: Path) -> float:
@@ -132,7 +136,7 @@ def _span(seconds: float) -> str:
     return f"{seconds / DAY:.3g} days" if seconds > 2 * DAY else f"{seconds / 3600:.3g} hours"
 
 
-async def survey(service: Service) -> list[Kept]:
+async def survey(service: Service) -> list[Removable]:
     disk = _Disk(service, Workspaces(data_folder(service)))
     return [*disk.litter(), *await disk.checkouts(), *await asyncio.to_thread(disk.caches)]
 
@@ -149,7 +153,7 @@ async def expire_caches(service: Service) -> None:
     """Delete unused caches after a command that ran one task, since no service ever sweeps them."""
     for kept in await asyncio.to_thread(_Disk(service, Workspaces(data_folder(service))).caches):
         if kept.expired:
-            with contextlib.suppress(Needed, OSError), kept.claim():
+            with contextlib.suppress(InUse, OSError), kept.claim():
                 await kept.remove()
 
 
@@ -175,4 +179,4 @@ def count_checkouts(service: Service) -> int:
 
 router = Router()
 router.supply(WorkingFiles("images", ["image/%", "%/%.png"]), WorkingFiles("stored test runs", ["%/baseline-%"]))
-router.supply(Keeper(survey, compact, count_checkouts), Need(is_needed), AfterLocalRun(expire_caches))
+router.supply(DiskUser(survey, compact, count_checkouts), KeepTask(is_needed), AfterLocalRun(expire_caches))

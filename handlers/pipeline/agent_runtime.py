@@ -9,10 +9,9 @@ from autodev.agents.environment import Environments, Network
 from autodev.agents.models import Model
 from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
 from autodev.agents.workspace import Workspaces
-from autodev.app.core.database_url import database_file
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.settings import ServiceSettings, database_file
 from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.back_ends import missing_credential, model_variables, open_model
 from autodev.handlers.task.settings import BotSettings

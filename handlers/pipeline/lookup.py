@@ -1,8 +1,8 @@
 """Looks up the tasks that an event or a command is about, and where people can read of them."""
 
 from autodev.app import Context
-from autodev.app.core.dashboard_settings import DashboardSettings
 from autodev.app.core.errors import Refused
+from autodev.app.core.settings import DashboardSettings
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service

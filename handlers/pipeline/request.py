@@ -16,7 +16,7 @@ from autodev.app.framework.command_text import remark_in
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github.api import Unavailable
-from autodev.app.github.legible import legible
+from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
@@ -51,7 +51,7 @@ def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False)
         read[first:] = [Passage("\n".join(passage.text for passage in read[first:]), folded=True)]
     marked = (fence(text, "untrusted-unseen", None) if unseen else text for text, unseen in read)
     return AuthorisedRequest(
-        title=legible(issue.title),
+        title=strip_invisible(issue.title),
         body="\n\n".join(marked) if folded else visible(issue.body),
         body_hash=_hash(issue.body),
         collapsed=bool(folded),
@@ -68,7 +68,7 @@ async def of_issue(repo: Repository, issue: Issue, label: str | None = None) -> 
 
 def as_typed(text: str) -> AuthorisedRequest:
     """Plain text, whose first line is the title. One that is too long for a title is whole in the body."""
-    text = legible(text)
+    text = strip_invisible(text)
     title, _, body = text.partition("\n")
     return AuthorisedRequest(title=title[:MAX_TITLE].strip(), body=text if len(title) > MAX_TITLE else body.strip())
 

@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.app import Router
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.app.testing.model import Gate, call, cut_stream
 from support.process import beside
 from support.world import CODER, PLANNER, done, plan, write
@@ -136,7 +136,7 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     issue = world.labelled()
     await gate.reached.wait()
     database = world.harness.service.database
-    await database.write(switch.pause, None, world.clock.now())
+    await database.write(kill_switch.pause, None, world.clock.now())
     gate.release()
     await world.settle()
     writes = len(world.github.writes)
@@ -144,7 +144,7 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     await world.wait(7200)
     assert (len(world.asked(CODER)), len(world.github.writes)) == (1, writes)
 
-    await database.write(switch.resume, switch.EVERYTHING, world.clock.now())
+    await database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert len(world.asked(CODER)) == 2
     assert any("| command |" in said for said in world.said(issue))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.app.github.limits import rate_limit_wait
+from autodev.app.github.rate_limits import rate_limit_wait
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from autodev.app.testing.model import call, refusal

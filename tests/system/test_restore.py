@@ -9,9 +9,9 @@ import pytest
 
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping import backups
-from autodev.app.ops.housekeeping.settings import Housekeeping
-from autodev.app.ops.housekeeping.stores import Folder
-from autodev.app.store import switch
+from autodev.app.ops.housekeeping.backup_stores import Folder
+from autodev.app.ops.housekeeping.settings import HousekeepingSettings
+from autodev.app.store import kill_switch
 from autodev.app.testing.model import Gate
 from support.process import autodev, beside
 from support.s3 import BUCKET, s3_server
@@ -64,7 +64,7 @@ def writes(world):
 
 async def resume(world):
     await world.settle()
-    assert await world.harness.service.database.write(switch.resume, switch.EVERYTHING, world.clock.now())
+    assert await world.harness.service.database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
 
 
 async def merge(world, issue):
@@ -90,7 +90,7 @@ async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tm
     assert before[1] == [(2, 1, 1, 0)]
 
     empty = await lose_the_machine(world, tmp_path)
-    await backups.restore(ServiceSettings.load(empty), Housekeeping(), address, world.clock.now())
+    await backups.restore(ServiceSettings.load(empty), HousekeepingSettings(), address, world.clock.now())
     await world.restart(**empty)
     asked, written = len(world.model.requests), writes(world)
     await world.wait(4 * 86400 if held_at is None else 600)  # Longer than GitHub's log reaches back.

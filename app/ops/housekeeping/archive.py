@@ -1,4 +1,7 @@
-"""A backup is one ZIP file: the database as a SQLite file, and a manifest with its checksum."""
+"""A backup is one ZIP file: the database as a SQLite file, and a manifest with its checksum.
+
+Its name says when it was taken, and whether the schedule may delete it.
+"""
 
 import contextlib
 import hashlib
@@ -7,6 +10,7 @@ import sqlite3
 import zipfile
 import zlib
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,6 +20,21 @@ from autodev.app.core.errors import SetupError
 
 FORMAT = 1
 DATABASE, MANIFEST = "autodev.db", "manifest.json"
+
+
+_STAMP = "%Y%m%dT%H%M%SZ"
+BACKUP = re.compile(r"autodev-\d{8}T\d{6}Z(-scheduled)?\.zip")
+SCHEDULED = re.compile(r"autodev-\d{8}T\d{6}Z-scheduled\.zip")
+# The folder of a database that a restore has replaced.
+REPLACED = re.compile(r"replaced-\d{8}T\d{6}Z-\w+")
+
+
+def stamp(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).strftime(_STAMP)
+
+
+def taken_at(name: str) -> float:
+    return datetime.strptime(name.removesuffix(".zip").split("-")[1], _STAMP).replace(tzinfo=UTC).timestamp()
 
 
 class BackupFailed(Exception):

@@ -13,11 +13,11 @@ from sqlalchemy.exc import DBAPIError
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings
-from autodev.app.ops.housekeeping import archive, names, retention, snapshots
+from autodev.app.ops.housekeeping import archive, retention
 from autodev.app.ops.housekeeping.archive import BackupFailed, Manifest
-from autodev.app.ops.housekeeping.installing import Installed, install
-from autodev.app.ops.housekeeping.settings import DAY, Housekeeping
-from autodev.app.ops.housekeeping.stores import Store, default_place, local_folder, open_store
+from autodev.app.ops.housekeeping.backup_stores import BackupStore, default_place, local_folder, open_store
+from autodev.app.ops.housekeeping.settings import DAY, HousekeepingSettings
+from autodev.app.ops.housekeeping.snapshots import Installed, install, take_snapshot
 from autodev.app.runtime.node import Node
 from autodev.app.store import schema, tasks
 
@@ -28,21 +28,21 @@ LOOK_SECONDS = 900
 SETTLED_SECONDS = 3600
 
 
-async def listed(store: Store) -> list[str]:
+async def listed(store: BackupStore) -> list[str]:
     """Oldest first. Nothing else in the store is ever read or deleted."""
     with _explained():
-        return sorted(filter(names.BACKUP.fullmatch, await asyncio.to_thread(store.names)))
+        return sorted(filter(archive.BACKUP.fullmatch, await asyncio.to_thread(store.names)))
 
 
 async def back_up(
-    settings: ServiceSettings, store: Store, now: float, *, scheduled: bool = False
+    settings: ServiceSettings, store: BackupStore, now: float, *, scheduled: bool = False
 ) -> tuple[str, Manifest]:
     """Returns once the backup has been read back from the store and found whole."""
     moment = datetime.fromtimestamp(now, UTC)
-    name = f"autodev-{names.stamp(now)}{'-scheduled' * scheduled}.zip"
+    name = f"autodev-{archive.stamp(now)}{'-scheduled' * scheduled}.zip"
     with _scratch(settings) as scratch:
         database, packed = scratch / archive.DATABASE, scratch / name
-        await snapshots.take(settings, database)
+        await take_snapshot(settings, database)
         manifest = await asyncio.to_thread(archive.pack, database, packed, moment.isoformat(timespec="seconds"))
         database.unlink()
         await asyncio.to_thread(store.put, packed, name)
@@ -58,7 +58,7 @@ async def back_up(
 
 async def restore(
     settings: ServiceSettings,
-    kept: Housekeeping,
+    housekeeping: HousekeepingSettings,
     place: str | None,
     now: float,
     *,
@@ -66,7 +66,7 @@ async def restore(
     replace: bool = False,
 ) -> tuple[str, Manifest, Installed | None]:
     """`place` is a backup, or a store whose newest is meant. With `check`, it is only verified."""
-    store, name = await _find(place or default_place(settings, kept), kept)
+    store, name = await _find(place or default_place(settings, housekeeping), housekeeping)
     with _scratch(settings) as scratch:
         fetched = await asyncio.to_thread(store.fetch, name, scratch)
         manifest, database = await asyncio.to_thread(archive.unpack, fetched, scratch)
@@ -78,55 +78,55 @@ async def restore(
     return store.address(name), manifest, installed
 
 
-async def _find(place: str, kept: Housekeeping) -> tuple[Store, str]:
+async def _find(place: str, housekeeping: HousekeepingSettings) -> tuple[BackupStore, str]:
     if place.lower().endswith(".zip") or Path(place).is_file():
         folder, slash, name = place.rpartition("/")
-        return open_store(folder + slash or ".", kept), name
-    store = open_store(place, kept)
+        return open_store(folder + slash or ".", housekeeping), name
+    store = open_store(place, housekeeping)
     if not (found := await listed(store)):
         raise SetupError(f"There is no backup in {store.address('')}. Name one, or set AUTODEV_BACKUP_TO.")
     return store, found[-1]
 
 
-async def back_up_if_due(service: Node) -> None:
+async def back_up_if_due(node: Node) -> None:
     try:
-        await _back_up_if_due(service)
+        await _back_up_if_due(node)
     except Exception as error:
         # Keyed by the day, so that the attempts that follow do not each raise an alert.
-        key, cause = f"backup:{service.clock.now() // DAY:.0f}", service.redact(str(error) or type(error).__name__)
-        await service.announce("alert", key, {"name": "backup", "text": f"The scheduled backup failed: {cause}"})
+        key, cause = f"backup:{node.clock.now() // DAY:.0f}", node.redact(str(error) or type(error).__name__)
+        await node.announce("alert", key, {"name": "backup", "text": f"The scheduled backup failed: {cause}"})
         raise
 
 
-async def _back_up_if_due(service: Node) -> None:
+async def _back_up_if_due(node: Node) -> None:
     """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
-    kept, now = service.settings_of(Housekeeping), service.clock.now()
-    if not _is_scheduled(service):
+    housekeeping, now = node.settings_of(HousekeepingSettings), node.clock.now()
+    if not _is_scheduled(node):
         return
     # A new machine that was started before its restore must not bury the real backups under empty ones.
-    settled = [] if kept.backup_to else [schema.tasks.c.created_at < now - SETTLED_SECONDS]
-    if not await service.database.read(tasks.select, *settled, limit=1):
+    settled = [] if housekeeping.backup_to else [schema.tasks.c.created_at < now - SETTLED_SECONDS]
+    if not await node.database.read(tasks.select, *settled, limit=1):
         return
-    store = open_store(default_place(service.settings, kept), kept)
-    earlier = list(filter(names.SCHEDULED.fullmatch, await listed(store)))
-    if any(0 <= now - names.taken_at(name) < kept.backup_hours * 3600 for name in earlier):
+    store = open_store(default_place(node.settings, housekeeping), housekeeping)
+    earlier = list(filter(archive.SCHEDULED.fullmatch, await listed(store)))
+    if any(0 <= now - archive.taken_at(name) < housekeeping.backup_hours * 3600 for name in earlier):
         return
-    address, manifest = await back_up(service.settings, store, now, scheduled=True)
+    address, manifest = await back_up(node.settings, store, now, scheduled=True)
     log.info("backup stored", address=address, tasks=manifest.tasks)
-    for name in earlier[::-1][kept.backups_kept - 1 :]:
+    for name in earlier[::-1][housekeeping.backups_kept - 1 :]:
         await asyncio.to_thread(store.delete, name)
 
 
-def _is_scheduled(service: Node) -> bool:
+def _is_scheduled(node: Node) -> bool:
     """Not by default on PostgreSQL: a node's disk is only a cache, and each night another node might take it."""
-    kept = service.settings_of(Housekeeping)
-    return bool(kept.backups_kept and (kept.backup_to or not service.database.shared))
+    housekeeping = node.settings_of(HousekeepingSettings)
+    return bool(housekeeping.backups_kept and (housekeeping.backup_to or not node.database.shared))
 
 
-def seconds_to_next_look(service: Node) -> float:
-    kept = service.settings_of(Housekeeping)
-    look = LOOK_SECONDS if kept.backup_to else retention.EVERY_SECONDS
-    return min(look, kept.backup_hours * 3600) if _is_scheduled(service) else 365 * DAY
+def seconds_to_next_look(node: Node) -> float:
+    housekeeping = node.settings_of(HousekeepingSettings)
+    look = LOOK_SECONDS if housekeeping.backup_to else retention.EVERY_SECONDS
+    return min(look, housekeeping.backup_hours * 3600) if _is_scheduled(node) else 365 * DAY
 
 
 @contextlib.contextmanager

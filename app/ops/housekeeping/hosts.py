@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from autodev.app.core.database_url import database_file
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.settings import ServiceSettings, database_file
 
 # By a variable that the host sets in its own containers, and that its command-line tool does not copy to a laptop.
 HOSTS = {

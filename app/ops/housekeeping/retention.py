@@ -9,7 +9,7 @@ from autodev.app.core.retention import SubjectRecords, WorkingFiles
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import shrink_database
-from autodev.app.ops.housekeeping.settings import Housekeeping
+from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 from autodev.app.runtime.node import Node
 from autodev.app.store import expiry, schema
 from autodev.app.store.sqlite import GAP_SECONDS
@@ -27,47 +27,47 @@ class Expired:
 
 
 @dataclass(frozen=True)
-class Need:
+class KeepTask:
     """What a plugin supplies to keep an ended task past its time, because something under way still refers to it."""
 
     applies: Callable[[Service, Task], Awaitable[bool]]
 
 
-async def expire(service: Node, *, dry_run: bool = False) -> list[Expired]:
-    kept, database, found = service.settings_of(Housekeeping), service.database, []
+async def expire(node: Node, *, dry_run: bool = False) -> list[Expired]:
+    housekeeping, database, found = node.settings_of(HousekeepingSettings), node.database, []
     rules = expiry.rules(
-        service.clock.now(),
-        service.plugins.supplied(WorkingFiles),
-        bodies=kept.keep_deliveries_days,
-        conversations=kept.keep_transcripts_days,
-        counts=kept.keep_figures_days,
-        ended=kept.keep_tasks_days,
+        node.clock.now(),
+        node.plugins.supplied(WorkingFiles),
+        bodies=housekeeping.keep_deliveries_days,
+        conversations=housekeeping.keep_transcripts_days,
+        counts=housekeeping.keep_figures_days,
+        ended=housekeeping.keep_tasks_days,
     )
-    records = service.plugins.supplied(SubjectRecords)
+    records = node.plugins.supplied(SubjectRecords)
     for rule in rules:
         count, after = 0, None
         while keys := await database.read(expiry.next_batch, rule, after):
             after = keys[-1]
-            if keys := await _unneeded(service, keys) if rule.table is schema.tasks else keys:
+            if keys := await _unneeded(node, keys) if rule.table is schema.tasks else keys:
                 count += len(keys) if dry_run else await database.write(expiry.remove, rule, keys, records)
             await asyncio.sleep(0 if dry_run else GAP_SECONDS)
         if count:
             found.append(Expired(rule.what, count, rule.why))
     if not dry_run:
-        if any(changes := await database.read(expiry.strays, service.clock.now())):
-            await database.write(expiry.note_strays, *changes)
-        await shrink_database(service, deleted=bool(found))
+        if any(changes := await database.read(expiry.orphans_to_note, node.clock.now())):
+            await database.write(expiry.note_orphans, *changes)
+        await shrink_database(node, deleted=bool(found))
     return found
 
 
-async def _unneeded(service: Node, keys: list[expiry.Key]) -> list[expiry.Key]:
-    needs, unneeded = service.plugins.supplied(Need), list[expiry.Key]()
-    for task in await service.tasks.with_ids([name for (name,) in keys]):
-        if not any([await need.applies(Service(service), task) for need in needs]):
+async def _unneeded(node: Node, keys: list[expiry.Key]) -> list[expiry.Key]:
+    keeps, unneeded = node.plugins.supplied(KeepTask), list[expiry.Key]()
+    for task in await node.tasks.with_ids([name for (name,) in keys]):
+        if not any([await keep.applies(Service(node), task) for keep in keeps]):
             unneeded.append((task.id,))
     return unneeded
 
 
-async def expire_rows(service: Node) -> None:
-    for expired in await expire(service):
+async def expire_rows(node: Node) -> None:
+    for expired in await expire(node):
         log.info("rows expired", what=expired.what, count=expired.count, why=expired.why)

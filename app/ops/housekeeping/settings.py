@@ -7,7 +7,7 @@ from autodev.app.core.settings import FromEnvironment, HttpUrl
 DAY, GB = 86400, 10**9
 
 
-class Housekeeping(FromEnvironment):
+class HousekeepingSettings(FromEnvironment):
     """Retention, the disk and backups."""
 
     keep_deliveries_days: NonNegativeFloat = Field(7, description="How long a handled delivery's body is kept.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from autodev.app.core.metrics import Counts, add
 from autodev.app.ops.counting import BUCKET_RATIO, MOST_ATTEMPTS
 from autodev.app.store.figures import DAY
-from autodev.app.web.dashboard import words
+from autodev.app.web.dashboard import formatting
 
 DAYS = 30
 Day = Counter[str]
@@ -54,7 +54,7 @@ def _chart(
     heading: tuple[str, str, str],
     columns: Mapping[str, Day],
     series: Mapping[tuple[str, str], Callable[[Day], float]],
-    show: Callable[[float], str] = words.compact,
+    show: Callable[[float], str] = formatting.compact,
 ) -> Chart:
     values = {label: [max(measure(counts), 0) for measure in series.values()] for label, counts in columns.items()}
     most = max(map(sum, values.values()))
@@ -76,9 +76,9 @@ def total_of(days: Mapping[int, Counts]) -> Day:
 
 def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Chart]:
     span = range(today - (DAYS - 1) * DAY, today + 1, DAY)
-    days = {words.day(at): Counter(counted.get(at, {})) for at in span}
+    days = {formatting.day(at): Counter(counted.get(at, {})) for at in span}
     merged, ended = total["merged"], total["merged"] + total["unmerged"]
-    runs = sum(total[f"agent:{ending}"] for ending in words.ENDINGS)
+    runs = sum(total[f"agent:{ending}"] for ending in formatting.ENDINGS)
     lost = total["agent:FAILED"] + total["agent:TIMED_OUT"]
     attempts = {
         f"{n}{'+' * (n == MOST_ATTEMPTS)}": Counter(merged=total[f"attempts:{n}"]) for n in range(1, MOST_ATTEMPTS + 1)
@@ -95,8 +95,8 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
         _chart(
             (
                 "Deliveries",
-                words.compact(total["received"]),
-                f"received, {words.compact(total['processed'])} processed",
+                formatting.compact(total["received"]),
+                f"received, {formatting.compact(total['processed'])} processed",
             ),
             days,
             {
@@ -119,8 +119,8 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
             {("merged", "good"): lambda day: ratio(day["merged"], day["merged"] + day["unmerged"])},
             percent,
         ),
-        per_merge("Cost per merged PR", "usd", words.usd, "violet"),
-        per_merge("Tokens per merged PR", "tokens", words.compact, "violet"),
+        per_merge("Cost per merged PR", "usd", formatting.usd, "violet"),
+        per_merge("Tokens per merged PR", "tokens", formatting.compact, "violet"),
         _chart(
             ("Attempts to success", percent(ratio(total["attempts:1"], merged)) if merged else "n/a", "at the first"),
             attempts,
@@ -130,7 +130,7 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
             (
                 "Failures and time-outs",
                 f"{ratio(lost, runs):.1%}" if runs else "n/a",
-                f"of {words.plural(runs, 'agent run')}",
+                f"of {formatting.plural(runs, 'agent run')}",
             ),
             days,
             {
@@ -151,7 +151,7 @@ def percentile(buckets: Mapping[int, float], share: float) -> float:
 
 
 def spreads_of(total: Day) -> list[Spread]:
-    by_state: dict[str, dict[int, float]] = {state: {} for state in words.STATES}
+    by_state: dict[str, dict[int, float]] = {state: {} for state in formatting.STATES}
     for name, count in total.items():
         if name.startswith("t:"):
             _, state, bucket = name.split(":")

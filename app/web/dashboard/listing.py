@@ -9,11 +9,12 @@ from aiohttp import web
 from autodev.app.core.spending import owner_account
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
+from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops import rollup
 from autodev.app.runtime.node import Node
-from autodev.app.store import activity, ledger, search
-from autodev.app.web.dashboard.visit import Problem, Visit
+from autodev.app.store import activity, ledger, reports, search
+from autodev.app.web.dashboard.context import PageContext
 
 MOST_WORDS = 12
 GROUPS = {"needs-a-person": activity.FOR_A_PERSON, "under-way": activity.WORKING}
@@ -27,9 +28,9 @@ class Row:
     usd: float
 
 
-async def rows_of(service: Node, tasks: Sequence[Task]) -> list[Row]:
-    spent = await service.database.read(ledger.totals, [owner_account(task.id) for task in tasks])
-    return [Row(task, await rollup.page_of(service, task), spent[owner_account(task.id)]) for task in tasks]
+async def rows_of(node: Node, tasks: Sequence[Task]) -> list[Row]:
+    spent = await node.database.read(ledger.totals, [owner_account(task.id) for task in tasks])
+    return [Row(task, await rollup.page_of(node, task), spent[owner_account(task.id)]) for task in tasks]
 
 
 def wanted_by(query: str) -> set[str]:
@@ -40,24 +41,24 @@ def wanted_by(query: str) -> set[str]:
     )
 
 
-async def listing(visit: Visit) -> web.Response:
-    service, query, repositories = visit.service, visit.asked("q"), await visit.repositories()
-    read, scope = service.database.read, visit.narrowed(repositories)
-    if (states := FILTERS.get(visit.asked("state").lower())) is None:
-        raise Problem(400, f"`state` must be one of {', '.join(filter(None, FILTERS))}.")
-    delivery = await read(activity.delivery, scope, query) if query else None
+async def listing(ctx: PageContext) -> web.Response:
+    node, query, repositories = ctx.node, ctx.query("q"), await ctx.repositories()
+    read, scope = node.database.read, ctx.narrowed(repositories)
+    if (states := FILTERS.get(ctx.query("state").lower())) is None:
+        raise Refusal(400, f"`state` must be one of {', '.join(filter(None, FILTERS))}.")
+    delivery = await read(reports.describe_delivery, scope, query) if query else None
     wanted = {rollup.delivery_word(query)} if delivery else wanted_by(query[:500])
     if len(wanted) > MOST_WORDS:
-        raise Problem(400, f"Search for at most {MOST_WORDS} words at a time.")
+        raise Refusal(400, f"Search for at most {MOST_WORDS} words at a time.")
     if wanted:
-        await rollup.bring_up_to_date(service)
-        found = await read(search.matching, scope, wanted, states, visit.before)
+        await rollup.bring_up_to_date(node)
+        found = await read(search.matching, scope, wanted, states, ctx.before)
     else:
-        found = search.Found([]) if query else await read(search.newest, scope, states, visit.before)
-    return visit.render(
+        found = search.Found([]) if query else await read(search.newest, scope, states, ctx.before)
+    return ctx.render(
         "tasks.html",
-        rows=await rows_of(service, found.tasks),
+        rows=await rows_of(node, found.tasks),
         older=found.before,
-        delivery=delivery[0] if delivery else None,
+        delivery=delivery,
         repositories=repositories,
     )

@@ -6,18 +6,18 @@ from autodev.app.core.states import State
 from autodev.app.framework.page import Budgets
 from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup
-from autodev.app.store import activity, figures, search, switch
+from autodev.app.store import activity, figures, kill_switch, search
 from autodev.app.web.dashboard import charts
+from autodev.app.web.dashboard.context import PageContext
 from autodev.app.web.dashboard.listing import rows_of
-from autodev.app.web.dashboard.visit import Visit
 
 SHOWN = 6
 
 
-async def overview(visit: Visit) -> web.Response:
-    service, repositories = visit.service, await visit.repositories()
-    read, now, scope = service.database.read, service.clock.now(), visit.narrowed(repositories)
-    await rollup.bring_up_to_date(service)
+async def overview(ctx: PageContext) -> web.Response:
+    node, repositories = ctx.node, await ctx.repositories()
+    read, now, scope = node.database.read, node.clock.now(), ctx.narrowed(repositories)
+    await rollup.bring_up_to_date(node)
     today = figures.day_of(now)
     days = await read(figures.by_day, scope, today - (charts.DAYS - 1) * figures.DAY)
     total = charts.total_of(days)
@@ -38,19 +38,17 @@ async def overview(visit: Visit) -> web.Response:
     whole = scope.repositories is None
     covered = [pair for pair in repositories.items() if whole or pair[0] in (scope.repositories or ())]
     budgets = [
-        each
-        for source in service.plugins.supplied(Budgets)
-        for each in await source.read(Service(service), covered, whole)
+        each for source in node.plugins.supplied(Budgets) for each in await source.read(Service(node), covered, whole)
     ]
-    held = await read(switch.paused)
-    return visit.render(
+    held = await read(kill_switch.paused)
+    return ctx.render(
         "overview.html",
         repositories=repositories,
-        alerts=[reading for reading in await alerts.readings(service, scope) if reading.firing],
-        held=[name for number, name in held.items() if number == switch.EVERYTHING or visit.viewer.may_see(number)],
-        waiting=await rows_of(service, waiting[:SHOWN]),
-        working=await rows_of(service, working[: max(SHOWN, len(agents))]),
-        failed=await rows_of(service, [task for task in failed if task.changed_at > now - figures.DAY]),
+        alerts=[reading for reading in await alerts.readings(node, scope) if reading.firing],
+        held=[name for number, name in held.items() if number == kill_switch.EVERYTHING or ctx.viewer.may_see(number)],
+        waiting=await rows_of(node, waiting[:SHOWN]),
+        working=await rows_of(node, working[: max(SHOWN, len(agents))]),
+        failed=await rows_of(node, [task for task in failed if task.changed_at > now - figures.DAY]),
         agents=agents,
         waiting_count=await read(activity.count_tasks, scope, activity.FOR_A_PERSON),
         working_count=await read(activity.count_tasks, scope, activity.WORKING),

@@ -9,16 +9,16 @@ from aiohttp import web
 from yarl import URL
 
 from autodev.app.core.logs import logger
-from autodev.app.framework import endpoints
+from autodev.app.framework.endpoints import Refusal
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.runtime.node import Node
 from autodev.app.web import access, bodies
 from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task
-from autodev.app.web.dashboard.visit import Problem, Visit, assets, missing
+from autodev.app.web.dashboard.context import PageContext, assets, missing
 
 log = logger(__name__)
 
-Page = Callable[[Visit], Awaitable[web.Response]]
+Page = Callable[[PageContext], Awaitable[web.Response]]
 
 MOST_FORM_BYTES = 1024 * 1024
 HEADERS = {
@@ -57,10 +57,10 @@ SIGNED_IN: dict[str, Page] = {
 }
 
 
-def routes(service: Node) -> list[web.RouteDef]:
+def routes(node: Node) -> list[web.RouteDef]:
     def route(place: str, page: Page) -> web.RouteDef:
         async def respond(request: web.Request) -> web.Response:
-            response = await _answer(Visit(service, request), page, guarded=place in SIGNED_IN)
+            response = await _answer(PageContext(node, request), page, guarded=place in SIGNED_IN)
             response.headers.update(HEADERS)
             return response
 
@@ -80,43 +80,43 @@ async def _static(request: web.Request) -> web.Response:
     )
 
 
-async def _answer(visit: Visit, page: Page, *, guarded: bool) -> web.Response:
-    request = visit.request
+async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Response:
+    request = ctx.request
     try:
         if guarded:
-            visit.known = await access.identify(visit.service, request, leaving=page is signin.sign_out)
+            ctx.signed_in = await access.identify(ctx.node, request, leaving=page is signin.sign_out)
         if any("\0" in part for part in request.match_info.values()):
             raise missing("page")
         if request.method in access.SAFE_METHODS:
-            return await page(visit)
-        async with _form(visit):
+            return await page(ctx)
+        async with _form(ctx):
             if guarded:
-                access.require_own_page(visit.viewer, request, visit.form.get("csrf", ""))
-            return await page(visit)
+                access.require_own_page(ctx.viewer, request, ctx.form.get("csrf", ""))
+            return await page(ctx)
     except web.HTTPUnauthorized:
         back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
-        return visit.go(str(URL("/sign-in").with_query(back)))
+        return ctx.redirect(str(URL("/sign-in").with_query(back)))
     except web.HTTPError as error:
-        return _refused(visit, error)
-    except (Problem, endpoints.Refusal) as error:
-        return visit.problem(error.status, str(error))
+        return _refused(ctx, error)
+    except Refusal as error:
+        return ctx.problem(error.status, str(error))
     except Exception:
         log.exception("a page failed", path=request.path)
-        return visit.problem(500, "The page could not be made. The service's log has the cause.")
+        return ctx.problem(500, "The page could not be made. The service's log has the cause.")
 
 
-def _refused(visit: Visit, error: web.HTTPException) -> web.Response:
+def _refused(ctx: PageContext, error: web.HTTPException) -> web.Response:
     said = json.loads(error.text or "")["error"] if error.content_type == "application/json" else error.text
-    response = visit.problem(error.status, said or "")
+    response = ctx.problem(error.status, said or "")
     response.headers.update({name: value for name, value in error.headers.items() if name == "Retry-After"})
     return response
 
 
 @contextlib.asynccontextmanager
-async def _form(visit: Visit) -> AsyncIterator[None]:
-    request = visit.request
+async def _form(ctx: PageContext) -> AsyncIterator[None]:
+    request = ctx.request
     if request.match_info.get("kind") == "upload":
-        async with bodies.multipart(request, jobs.most_bytes(visit)) as (visit.form, visit.file):
+        async with bodies.multipart(request, jobs.most_bytes(ctx)) as (ctx.form, ctx.file):
             yield
         return
     try:
@@ -124,6 +124,6 @@ async def _form(visit: Visit) -> AsyncIterator[None]:
             raise ValueError(request.content_type)
         posted = await request.clone(client_max_size=MOST_FORM_BYTES).post()
     except (ValueError, LookupError):
-        raise Problem(400, "That is not a form of this site.") from None
-    visit.form = {name: str(value) for name, value in posted.items()}
+        raise Refusal(400, "That is not a form of this site.") from None
+    ctx.form = {name: str(value) for name, value in posted.items()}
     yield

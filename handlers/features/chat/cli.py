@@ -16,11 +16,11 @@ def briefing() -> None:
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.service import Service
     from autodev.app.framework.settings import PluginSettings
-    from autodev.app.service import open_guest
+    from autodev.app.service import attach_node
     from autodev.handlers.features.chat.briefing import compose
 
     async def written() -> str:
-        async with open_guest(read_environment()) as service:
+        async with attach_node(read_environment()) as service:
             now = datetime.now(service.settings_of(PluginSettings).time_zone)
             return service.redact((await compose(Service(service), Scope(), now)).text)
 

@@ -9,7 +9,7 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
-from autodev.app.ops.housekeeping.retention import Need
+from autodev.app.ops.housekeeping.retention import KeepTask
 from autodev.handlers.features.goals import admission, progress, wording
 from autodev.handlers.features.goals.cycle import run_cycle
 from autodev.handlers.features.goals.data import (
@@ -165,4 +165,4 @@ async def _is_followed(service: Service, task: Task) -> bool:
     return any(piece.number == number and not piece.closed for piece in pieces)
 
 
-router.supply(Need(_is_followed))
+router.supply(KeepTask(_is_followed))

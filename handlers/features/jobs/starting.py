@@ -8,14 +8,15 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.agents.environment import credentials_among
+from autodev.app.core.scope import Viewer
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal, Viewer
+from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal
 from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
-from autodev.app.ops.housekeeping.room import require_room
+from autodev.app.ops.housekeeping.disk import require_space
 from autodev.handlers.features.jobs import archive, packs
 from autodev.handlers.features.jobs.archive import BadArchive, shown
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
@@ -79,7 +80,7 @@ async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     fingerprint = _fingerprint(request)
     if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
-    await require_room(service)
+    await require_space(service)
     ref = await service.github.named(wanted.repository)
     if ref is None or not request.viewer.may_see(ref.id):
         raise Refusal(404, f"AutoDev does not serve {wanted.repository}, or you cannot write to it.")
@@ -142,7 +143,7 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
         notes=notes,
         left_out=chosen.notes,
     )
-    await require_room(service, len(packed))
+    await require_space(service, len(packed))
     await service.storage(_subject_key(request)).put_blob(packs.blob_name(commit), packed)
     # An upload has the operator's defaults: its sender must not set its own limits.
     allowed = Authorisation(request.viewer.login or OPERATOR, combine([], service.settings_of(BotSettings)))

@@ -7,7 +7,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import commands
 from autodev.app.framework.errors import ConfigError
-from autodev.app.github.legible import legible
+from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand
@@ -90,7 +90,7 @@ def _text_of(ticket: Ticket) -> AuthorisedRequest:
     """Make the request. The key in its title reaches the branch's name, by which the trackers link to GitHub."""
     title = f"{ticket.key} {ticket.title}"
     body = ticket.body if len(title) <= MAX_TITLE else f"{ticket.title}\n\n{ticket.body}"
-    return AuthorisedRequest(title=legible(title[:MAX_TITLE]), body=legible(body))
+    return AuthorisedRequest(title=strip_invisible(title[:MAX_TITLE]), body=strip_invisible(body))
 
 
 async def check_ticket(ctx: Context) -> None:

@@ -18,7 +18,7 @@ from autodev.app.framework.config.plugin import combine
 from autodev.app.framework.loading import load_routers
 from autodev.app.framework.plugins import register
 from autodev.app.framework.router import Router
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.app.web import builtin
 
 
@@ -328,10 +328,10 @@ async def test_a_schedule_reaches_only_what_is_allowed_and_not_paused(autodev, h
         seen.append((await ctx.at("acme/paused")).repository)
 
     await autodev.start(AUTODEV_ALLOWED_REPOS="acme/*")
-    await harness.service.database.write(switch.pause, RepositoryRef(0, paused.id, "acme/paused"), 0)
+    await harness.service.database.write(kill_switch.pause, RepositoryRef(0, paused.id, "acme/paused"), 0)
     await autodev.start({"test": router})
     await autodev.settle()
     assert seen == [["acme/project"]]
-    await harness.service.database.write(switch.resume, paused.id, 0)
+    await harness.service.database.write(kill_switch.resume, paused.id, 0)
     await autodev.wait(timedelta(seconds=90))
     assert seen[1:] == [["acme/paused", "acme/project"], "acme/paused"]

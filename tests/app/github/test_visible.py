@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from autodev.agents.loop.role import RequestComment
 from autodev.app.framework.command_text import remark_in
-from autodev.app.github.legible import legible
+from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import Issue
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline import request
@@ -92,7 +92,7 @@ def test_folded_text_cannot_close_its_mark_or_swell_the_request():
     ],
 )
 def test_invisible_characters_that_shape_text_stay(text):
-    assert legible(text) == visible(text) == text
+    assert strip_invisible(text) == visible(text) == text
     assert text in visible(f"```\n{text}\n```")
 
 
@@ -104,8 +104,8 @@ INVISIBLE = (
 @settings(derandomize=True)
 @given(st.text(INVISIBLE, max_size=30), st.sampled_from("م👩葛🏴"))
 def test_a_run_of_invisible_characters_carries_nothing(run, letter):
-    assert legible(f"a{run}b") == "ab"
-    assert len(legible(letter + run + letter)) <= 4
+    assert strip_invisible(f"a{run}b") == "ab"
+    assert len(strip_invisible(letter + run + letter)) <= 4
 
 
 def test_code_that_looks_like_a_footnote_or_a_formula_is_kept():

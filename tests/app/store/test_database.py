@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from autodev.app import Router
 from autodev.app.core.clock import Clock
-from autodev.app.core.database_url import parse_location
 from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import parse_location
 from autodev.app.core.states import State
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
-from autodev.app.service import open_guest
+from autodev.app.service import attach_node
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
 from autodev.app.store.opening import open_database
@@ -54,7 +54,7 @@ async def test_two_processes_that_read_and_then_write_lose_no_update(database, l
         for _ in range(20):
             await storage.update("count", lambda old: (old or 0) + 1)
 
-    async with open_database(location, guest=True) as other:
+    async with open_database(location, attach=True) as other:
         await asyncio.gather(*(count(Storage(each, Clock(), "test")) for each in (database, other)))
     assert await Storage(database, Clock(), "test").get("count") == 40
 
@@ -89,7 +89,7 @@ async def test_a_guest_migrates_nothing(database, location):
         change = f"UPDATE alembic_version SET version_num = {version}" if version else "DELETE FROM alembic_version"
         await database.write(lambda db, change=change: db.exec_driver_sql(change))
         with pytest.raises(SetupError, match=cause):
-            async with open_database(location, guest=True):
+            async with open_database(location, attach=True):
                 pass
 
 
@@ -113,7 +113,7 @@ async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_
     await harness.start(AUTODEV_ALLOWED_REPOS="*/*")
     task = await start_chore(harness.service)
     await began.wait()
-    async with open_guest(harness.environ) as guest:
+    async with attach_node(harness.environ) as guest:
         await guest.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
         await interrupted.wait()
         await harness.settle()

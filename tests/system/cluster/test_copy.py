@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from autodev.app.core.database_url import parse_location
 from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import parse_location
 from autodev.app.store import schema
 from autodev.app.store.copy import copy_database
 from autodev.app.store.database import insert_new

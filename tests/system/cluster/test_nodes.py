@@ -17,7 +17,7 @@ from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import node_of
 from autodev.app.service import open_service
-from autodev.app.web.worker import open_worker
+from autodev.app.web.server import open_worker
 from support.chores import DONE, chores, eventually, start_chore
 
 pytestmark = pytest.mark.needs_tools

@@ -13,10 +13,10 @@ from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.archive import BackupFailed
-from autodev.app.ops.housekeeping.settings import DAY, Housekeeping
-from autodev.app.ops.housekeeping.stores import Folder, open_store
-from autodev.app.store import ledger, schema, switch, tasks
-from autodev.app.store.schema.dashboard import sessions
+from autodev.app.ops.housekeeping.backup_stores import Folder, open_store
+from autodev.app.ops.housekeeping.settings import DAY, HousekeepingSettings
+from autodev.app.store import kill_switch, ledger, schema, tasks
+from autodev.app.store.schema import sessions
 from support.process import autodev
 
 HOUR = 3600
@@ -46,7 +46,7 @@ async def taken(harness, tmp_path):
 
 async def restore(place, data, **options):
     settings = ServiceSettings.load({"AUTODEV_DATA_DIR": str(data)})
-    return await backups.restore(settings, Housekeeping(), str(place), 0, **options)
+    return await backups.restore(settings, HousekeepingSettings(), str(place), 0, **options)
 
 
 def rewrite(file, **changes):
@@ -73,12 +73,12 @@ async def test_a_backup_holds_patches_and_no_sign_in_and_overwrites_nothing(harn
 @pytest.mark.sqlite
 async def test_a_backup_goes_into_postgresql_and_comes_out_again(harness, taken, tmp_path, postgres_url):
     settings = ServiceSettings.load(harness.environ | {"AUTODEV_DATABASE_URL": postgres_url})
-    await backups.restore(settings, Housekeeping(), str(taken), 0)
+    await backups.restore(settings, HousekeepingSettings(), str(taken), 0)
     await harness.start(AUTODEV_DATABASE_URL=postgres_url)
     await harness.service.storage("one").append("1/plan", {"said": "later"})
     address, _ = await backups.back_up(settings, Folder(tmp_path / "second"), harness.clock.now())
     with pytest.raises(SetupError, match="not empty"):
-        await backups.restore(settings, Housekeeping(), address, 0)
+        await backups.restore(settings, HousekeepingSettings(), address, 0)
 
     await restore(address, tmp_path / "new")
     await harness.start(AUTODEV_DATA_DIR=str(tmp_path / "new"), AUTODEV_DATABASE_URL="")
@@ -95,7 +95,7 @@ async def state_of(harness):
     read = harness.service.database.read
     return (
         await read(ledger.totals, ["day", "owner:one"]),
-        await read(switch.paused),
+        await read(kill_switch.paused),
         (await read(tasks.get, "one")).state,
     )
 
@@ -104,14 +104,14 @@ async def state_of(harness):
 async def test_a_restore_is_paused_and_takes_what_the_old_database_knows(harness, tmp_path, where):
     await harness.start()
     await add_task(harness, "PAUSED")
-    service, kept = harness.service, Housekeeping()
+    service, kept = harness.service, HousekeepingSettings()
     await service.storage("one").settle(await spend(harness, 5), Cost(1))
     under_way = await spend(harness, 5)
     local = Folder(service.settings.data_dir / "backups")
     address, _ = await backups.back_up(service.settings, local, harness.clock.now())
     await service.storage("one").settle(under_way, Cost(2))
     await service.storage("one").settle(await spend(harness, 5), Cost(4))
-    await service.database.write(switch.pause, RepositoryRef(1, 7, "acme/x"), 0)
+    await service.database.write(kill_switch.pause, RepositoryRef(1, 7, "acme/x"), 0)
     cancelled = schema.tasks.update().values(state="CANCELLED", changed_at=harness.clock.now())
     await service.database.write(lambda db: db.execute(cancelled).rowcount)
     with pytest.raises(SetupError, match=r"Stop (it|every node) before you restore"):
@@ -143,7 +143,7 @@ async def test_with_no_setting_a_damaged_database_comes_back_from_last_night(har
     await harness.stop()
     (data / "autodev.db").write_bytes(b"not a database" * 1000)
     with pytest.raises(SetupError, match="--replace"):
-        await backups.restore(ServiceSettings.load(harness.environ), Housekeeping(), None, 0)
+        await backups.restore(ServiceSettings.load(harness.environ), HousekeepingSettings(), None, 0)
 
     ran = await autodev("restore", "--replace", cwd=tmp_path, environ=harness.environ)
     assert (ran.code, "Carried over" in ran.out) == (0, False), ran
@@ -238,4 +238,4 @@ async def test_a_failing_schedule_raises_one_alert_a_day_until_it_is_mended(harn
 @pytest.mark.parametrize(("place", "cause"), [("s3://", "no bucket"), ("https://127.0.0.1/b", "S3_ENDPOINT")])
 def test_a_wrong_place_is_explained(place, cause):
     with pytest.raises(SetupError, match=cause):
-        open_store(place, Housekeeping())
+        open_store(place, HousekeepingSettings())

@@ -15,9 +15,8 @@ import sqlalchemy as sa
 from autodev.agents.workspace import Workspaces
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.service import Service
-from autodev.app.ops.housekeeping.disk import sweep
-from autodev.app.ops.housekeeping.names import stamp
-from autodev.app.ops.housekeeping.room import require_room
+from autodev.app.ops.housekeeping.archive import stamp
+from autodev.app.ops.housekeeping.disk import require_space, sweep
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
 from autodev.handlers.features import cleanup
@@ -120,14 +119,14 @@ async def test_there_is_room_while_only_caches_fill_the_cap(disk):
     service = disk.harness.service
     disk.cached("indexes/github-1", HOUR)
     (disk.root / "indexes/github-1/index").write_bytes(bytes(6_000_000))
-    await require_room(Service(service), 3_000_000)
+    await require_space(Service(service), 3_000_000)
     await service.storage("job:1").put_blob("commit/a", os.urandom(3_000_000))
-    await require_room(Service(service), 1_000_000)  # The write-ahead log's copy of it does not count twice.
+    await require_space(Service(service), 1_000_000)  # The write-ahead log's copy of it does not count twice.
     with pytest.raises(Refusal, match=r"may keep 0\.005 GB.*AUTODEV_MAX_DISK_GB"):
-        await require_room(Service(service), 3_000_000)
+        await require_space(Service(service), 3_000_000)
     await disk.harness.start(AUTODEV_MIN_FREE_GB="1000000")
     with pytest.raises(Refusal, match="AUTODEV_MIN_FREE_GB"):
-        await require_room(Service(disk.harness.service))
+        await require_space(Service(disk.harness.service))
 
 
 async def test_over_the_cap_everything_goes_that_no_step_is_using(disk):

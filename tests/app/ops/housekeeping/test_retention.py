@@ -14,7 +14,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Subject
 from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
-from autodev.app.store.schema.dashboard import figures, sessions, words
+from autodev.app.store.schema import figures, sessions, words
 from autodev.handlers.bot import router as bot
 from autodev.handlers.features import cleanup
 

@@ -10,13 +10,12 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.metrics import Measures
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops.counting import count_events
-from autodev.app.ops.housekeeping.disk import Keeper
+from autodev.app.ops.housekeeping.disk import DiskUser
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.ops.telemetry.exposition import exposition
 from autodev.app.store import ledger, schema
-from autodev.app.store.figures import History, Tally
-from autodev.app.web.server import open_server
-from autodev.app.web.worker import open_worker
+from autodev.app.store.figures import Tally, TaskEvents
+from autodev.app.web.server import open_server, open_worker
 from autodev.handlers import bot
 from autodev.handlers.features import cleanup
 from autodev.handlers.features import metrics as measures
@@ -58,7 +57,7 @@ EVENTS = (
 
 
 def counts_of(events, measures):
-    count_events(tally := Tally(), [], History(None, 0, events, [], []), TaskPage(""), measures)
+    count_events(tally := Tally(), [], TaskEvents(None, 0, events, [], []), TaskPage(""), measures)
     return tally.totals
 
 
@@ -195,7 +194,7 @@ async def test_an_alert_is_announced_once_while_its_condition_lasts(harness):
 
     harness.routers["chat"] = router = Router()
     router.on("autodev.alert")(tell)
-    router.supply(*cleanup.router.supplied(Keeper))
+    router.supply(*cleanup.router.supplied(DiskUser))
     await harness.start(AUTODEV_FIGURES_SECONDS="60")
     await harness.settle()
     folders = [harness.service.settings.data_dir / "checkouts" / f"{number}.run" for number in range(101)]

@@ -9,9 +9,9 @@ import pytest
 
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops import counting
-from autodev.app.store.figures import History, Tally
+from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.search import words_of
-from autodev.app.web.dashboard import charts, diffs, words
+from autodev.app.web.dashboard import charts, diffs, formatting
 
 
 def test_percentiles_are_within_13_percent_of_the_exact_ones():
@@ -34,7 +34,7 @@ def counted_in_two_goes(states, first):
             for at, (run, state) in enumerate(seen)
         ]
         page = TaskPage("", merged=seen[-1][1] == "COMPLETED")
-        counting.count_events(tally, ["*"], History(None, 0, events, calls, []), page)
+        counting.count_events(tally, ["*"], TaskEvents(None, 0, events, calls, []), page)
     return {name: count for name, count in tally.days["*", 0].items() if count and not name.startswith("t:")}
 
 
@@ -50,7 +50,7 @@ def test_words_ignore_case_accents_and_punctuation():
 
 
 def test_prose_has_code_and_stress_but_no_markup_of_its_own():
-    assert words.prose("<a> `<b>` **&**") == "&lt;a&gt; <code>&lt;b&gt;</code> <b>&amp;</b>"
+    assert formatting.prose("<a> `<b>` **&**") == "&lt;a&gt; <code>&lt;b&gt;</code> <b>&amp;</b>"
 
 
 def test_a_diff_hides_nothing():

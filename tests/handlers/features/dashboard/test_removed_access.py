@@ -2,8 +2,8 @@
 
 import pytest
 
+from autodev.app.core.scope import Viewer
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Viewer
 from autodev.app.framework.service import Service
 from support.dashboard import enable_sign_in
 from support.world import PLANNER, plan

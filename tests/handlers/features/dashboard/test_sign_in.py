@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from autodev.app.core.errors import SetupError
-from autodev.app.store.schema.dashboard import sessions
+from autodev.app.store.schema import sessions
 from autodev.app.web.dashboard.signin import local
 from support.dashboard import enable_sign_in
 

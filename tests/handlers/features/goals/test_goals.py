@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.app.testing.model import Gate, finish, say
 from autodev.handlers.features.goals.data import GoalSettings
 from support.dashboard import Visitor
@@ -131,12 +131,12 @@ async def test_nothing_is_spent_without_money_without_change_or_while_paused(wor
     await world.settle()
     assert "too little is left" in world.said(goal)[0]
     database = world.harness.service.database
-    await database.write(switch.pause, await world.harness.service.github.named("acme/project"), world.clock.now())
+    await database.write(kill_switch.pause, await world.harness.service.github.named("acme/project"), world.clock.now())
     await world.restart(AUTODEV_MAX_MONTHLY_USD="500")
     await next_cycle(world)
     await next_cycle(world)
     assert world.model.requests == []
-    await world.harness.service.database.write(switch.resume, repo.id, world.clock.now())
+    await world.harness.service.database.write(kill_switch.resume, repo.id, world.clock.now())
     await world.settle()
     assert len(world.model.requests) == 1
     await next_cycle(world)

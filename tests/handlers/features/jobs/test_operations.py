@@ -9,10 +9,10 @@ from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from autodev.app import Router
-from autodev.app.cli import operate
+from autodev.app.cli import tasks
 from autodev.app.core.errors import SetupError
+from autodev.app.core.scope import Viewer
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Viewer
 from autodev.app.framework.service import Service
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
@@ -198,7 +198,7 @@ async def test_the_command_line(world, tmp_path, monkeypatch):
     async def run(*arguments):
         """In this process, which is several times quicker. The log is not the command's output."""
         with capture_logs():
-            ran = await asyncio.to_thread(CliRunner().invoke, operate.commands, arguments, catch_exceptions=False)
+            ran = await asyncio.to_thread(CliRunner().invoke, tasks.commands, arguments, catch_exceptions=False)
         return Ran(ran.exit_code, ran.stdout, ran.stderr)
 
     listed = await autodev("tasks", "list", "--state", "paused", cwd=tmp_path, environ=world.harness.environ)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from autodev.app.store import switch
+from autodev.app.store import kill_switch
 from autodev.handlers.task.data import TaskData
 from support.dashboard import Visitor
 from support.world import CODER, PLANNER, answered, plan, write
@@ -175,10 +175,10 @@ async def test_a_comment_whose_answer_was_lost_is_not_written_again(world, track
 async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, tracker):
     world.repository()
     billing, service = world.repository("billing", config=ASKS), world.harness.service
-    await service.database.write(switch.pause, await service.github.named("acme/billing"), world.clock.now())
+    await service.database.write(kill_switch.pause, await service.github.named("acme/billing"), world.clock.now())
     ticket = await tracker.label(tracker.ticket(project="billing"), "auto-dev")
     assert (tracker.said(ticket), world.model.requests) == ([], [])
-    await service.database.write(switch.resume, billing.id, world.clock.now())
+    await service.database.write(kill_switch.resume, billing.id, world.clock.now())
     await world.wait(61)
     assert (await task_of(world, billing, tracker, ticket)).state == "PAUSED"
     ticket.project, ticket.labels = None, []

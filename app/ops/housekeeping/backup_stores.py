@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.ops.housekeeping.archive import BackupFailed
-from autodev.app.ops.housekeeping.settings import Housekeeping
+from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -48,7 +48,7 @@ class Folder:
 
 
 class Bucket:
-    def __init__(self, url: str, settings: Housekeeping) -> None:
+    def __init__(self, url: str, settings: HousekeepingSettings) -> None:
         self._bucket, _, prefix = url[len("s3://") :].partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._settings = settings
@@ -99,7 +99,7 @@ class Bucket:
             raise BackupFailed(f"{self.address('')}: {error}. Check the AUTODEV_S3_ settings.") from error
 
 
-Store = Folder | Bucket
+BackupStore = Folder | Bucket
 
 
 def local_folder(settings: ServiceSettings) -> Path:
@@ -107,11 +107,11 @@ def local_folder(settings: ServiceSettings) -> Path:
     return settings.data_dir.expanduser().resolve() / "backups"
 
 
-def default_place(settings: ServiceSettings, kept: Housekeeping) -> str:
-    return kept.backup_to or str(local_folder(settings))
+def default_place(settings: ServiceSettings, housekeeping: HousekeepingSettings) -> str:
+    return housekeeping.backup_to or str(local_folder(settings))
 
 
-def open_store(place: str, settings: Housekeeping) -> Store:
+def open_store(place: str, settings: HousekeepingSettings) -> BackupStore:
     if place.lower().startswith("s3://"):
         return Bucket(place, settings)
     if "://" in place:

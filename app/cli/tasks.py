@@ -87,18 +87,19 @@ def _perform(name: str, id: str, fields: dict[str, Any], as_json: bool, render: 
 
     from autodev.app.core.errors import Refused, RetryLater
     from autodev.app.core.logs import Redactor, configure_logging
+    from autodev.app.core.scope import Viewer
     from autodev.app.core.settings import read_environment
     from autodev.app.framework import endpoints
     from autodev.app.framework.service import Service
     from autodev.app.github.api import NoAccess, Unavailable
-    from autodev.app.service import open_guest
+    from autodev.app.service import attach_node
     from autodev.app.web import builtin
 
     async def call() -> Any:
         environ = read_environment()
         configure_logging("error", Redactor(environ))
-        async with open_guest(environ, builtin.routers()) as node:
-            return await endpoints.call(Service(node), endpoints.Viewer(), name, fields, id=id)
+        async with attach_node(environ, builtin.routers()) as node:
+            return await endpoints.call(Service(node), Viewer(), name, fields, id=id)
 
     try:
         answer = asyncio.run(call())

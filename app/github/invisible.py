@@ -29,7 +29,7 @@ _PART_OF_TEXT = "|".join(
 _DOUBTFUL = re.compile(f"({_PART_OF_TEXT})|([{_BLANK}])|[^\n\t -~]")
 
 
-def legible(text: str) -> str:
+def strip_invisible(text: str) -> str:
     """Plain text as a reader sees it. Joiners and variation selectors stay where they shape a word or an emoji."""
     return _DOUBTFUL.sub(_if_seen, re.sub(r"\r\n?", "\n", text)).strip()
 

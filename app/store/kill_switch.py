@@ -39,7 +39,7 @@ def require_running(db: sa.Connection, repository_id: int | None) -> None:
         raise Held
 
 
-def rest(db: sa.Connection, job: jobs.Job) -> None:
+def hold_job(db: sa.Connection, job: jobs.Job) -> None:
     """If the hold was lifted meanwhile, the job stays due."""
     if is_held(db, job.repository_id):
         jobs.hold(db, job)

@@ -15,13 +15,13 @@ from urllib.parse import quote, unquote
 import jinja2
 from aiohttp import web
 
-from autodev.app.core.scope import Scope
+from autodev.app.core.scope import Scope, Viewer
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Viewer
+from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
-from autodev.app.web.dashboard import diffs, words
+from autodev.app.web.dashboard import diffs, formatting
 from autodev.app.web.sessions import Cookies
 
 FOLDER = Path(__file__).parent
@@ -45,66 +45,64 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (words.duration, words.moment, words.plural, words.usd, words.compact, words.prose, diffs.files_of):
+    for function in (
+        formatting.duration,
+        formatting.moment,
+        formatting.plural,
+        formatting.usd,
+        formatting.compact,
+        formatting.prose,
+        diffs.files_of,
+    ):
         environment.filters[function.__name__] = function
     environment.filters["segment"] = lambda name: quote(name, safe="")
     environment.filters["kind"] = lambda block: type(block).__name__
-    environment.globals |= {"STATES": words.STATES, "JOBS": words.JOBS, "ENDINGS": words.ENDINGS}
+    environment.globals |= {"STATES": formatting.STATES, "JOBS": formatting.JOBS, "ENDINGS": formatting.ENDINGS}
     environment.globals["asset"] = lambda name: f"/static/{name}?v={assets()[name][1]}"
     environment.globals["nonce"] = secrets.token_hex
     return environment
 
 
-class Problem(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-def missing(what: str) -> Problem:
+def missing(what: str) -> Refusal:
     """The same whether it does not exist or is somebody else's."""
-    return Problem(404, f"There is no such {what} among those that you can see.")
+    return Refusal(404, f"There is no such {what} among those that you can see.")
 
 
 @dataclass
-class Visit:
-    service: Node
+class PageContext:
+    node: Node
     request: web.Request
     # None until the person has signed in.
-    known: Viewer | None = None
+    signed_in: Viewer | None = None
     form: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
 
     @property
     def viewer(self) -> Viewer:
-        assert self.known
-        return self.known
+        assert self.signed_in
+        return self.signed_in
 
     @property
     def cookies(self) -> Cookies:
-        return Cookies(self.service, self.request)
+        return Cookies(self.node, self.request)
 
-    @property
-    def scope(self) -> Scope:
-        return Scope(sorted(self.viewer.repositories), self.viewer.login) if self.viewer.login else Scope()
-
-    def asked(self, name: str) -> str:
+    def query(self, name: str) -> str:
         return self.request.query.get(name, "").replace("\0", "").strip()
 
     @property
     def before(self) -> float | None:
         with contextlib.suppress(ValueError):
-            if math.isfinite(at := float(self.asked("before") or 0)):
+            if math.isfinite(at := float(self.query("before") or 0)):
                 return at or None
-        raise Problem(400, "`before` must be a time in seconds.")
+        raise Refusal(400, "`before` must be a time in seconds.")
 
     async def repositories(self) -> Mapping[int, str]:
-        return self.viewer.names if self.viewer.login else await self.service.database.read(activity.repositories)
+        return self.viewer.names if self.viewer.login else await self.node.database.read(activity.repositories)
 
     def narrowed(self, repositories: Mapping[int, str]) -> Scope:
         """To the repository that the query names, if it names one."""
-        if not (wanted := self.asked("repository").lower()):
-            return self.scope
+        if not (wanted := self.query("repository").lower()):
+            return self.viewer.scope
         return Scope([number for number, name in repositories.items() if name.lower() == wanted])
 
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
@@ -113,10 +111,10 @@ class Visit:
             _templates()
             .get_template(template)
             .render(
-                viewer=self.known,
+                viewer=self.signed_in,
                 url=self.request.rel_url,
-                now=self.service.clock.now(),
-                github=self.service.github.hosts.web,
+                now=self.node.clock.now(),
+                github=self.node.github.hosts.web,
                 notice=unquote(notice).partition(":")[::2],
                 **values,
             )
@@ -131,7 +129,7 @@ class Visit:
     def problem(self, status: int, message: str) -> web.Response:
         return self.render("problem.html", status, code=status, title=HTTPStatus(status).phrase, message=message)
 
-    def go(self, where: str, notice: str = "", tone: str = "good") -> web.Response:
+    def redirect(self, where: str, notice: str = "", tone: str = "good") -> web.Response:
         response = web.Response(status=303, headers={"Location": where})
         if notice:
             self.cookies.put(response, NOTICE, quote(f"{tone}:{notice[:300]}", safe="", errors="replace"), 60)
@@ -141,13 +139,13 @@ class Visit:
         """Carry out one of the API's operations with the form's fields."""
         fields = {name: value for name, value in self.form.items() if name not in ("csrf", "key")}
         return await endpoints.call(
-            Service(self.service), self.viewer, operation, fields, key=self.form.get("key"), **target
+            Service(self.node), self.viewer, operation, fields, key=self.form.get("key"), **target
         )
 
     async def act(self, operation: str, target: str, *, back: str) -> web.Response:
         try:
-            return self.go(back, (await self.call(operation, id=target))["message"])
-        except endpoints.Refusal as refusal:
+            return self.redirect(back, (await self.call(operation, id=target))["message"])
+        except Refusal as refusal:
             if refusal.status == 404:
                 raise
-            return self.go(back, str(refusal), "bad")
+            return self.redirect(back, str(refusal), "bad")

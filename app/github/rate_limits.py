@@ -45,7 +45,7 @@ def book_write(pace: Json, settings: ServiceSettings, now: float) -> Json:
     return {"writes": [*writes, at]}
 
 
-class Limits:
+class RateLimits:
     def __init__(self, settings: ServiceSettings, clock: Clock, shared: Update | None = None) -> None:
         """With `shared`, the pace is kept where all nodes see it."""
         self._settings = settings

@@ -1,4 +1,4 @@
-"""The tables of deliveries, jobs and tasks, and of what they own."""
+"""The tables. A change here needs a migration; a test compares the two."""
 
 from typing import Any
 
@@ -191,4 +191,43 @@ holds = sa.Table(
     sa.Column("repository_id", sa.BigInteger, primary_key=True, autoincrement=False),
     _required("repository", sa.Text),
     _required("since", sa.Double),
+)
+
+# Who is signed in to the dashboard.
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    # A hash of the cookie.
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("login", sa.Text),
+    # Encrypted with a key that only the cookie holds.
+    _required("token", sa.Text),
+    _required("repositories", sa.JSON),
+    _required("checked_at", sa.Double),
+    _required("expires_at", sa.Double, index=True),
+)
+
+# A scope is `*` for everything, a repository's id, or `@login` for a person's uploads.
+figures = sa.Table(
+    "figures",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    # When the day began, in UTC.
+    sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
+    _required("counts", sa.JSON),
+)
+
+# Counts for all time, by the key of a metric's series.
+totals = sa.Table("totals", metadata, sa.Column("name", sa.Text, primary_key=True), _required("amount", sa.Double))
+
+# The search index. Its key yields the newest tasks with a word first.
+words = sa.Table(
+    "words",
+    metadata,
+    sa.Column("scope", sa.Text, primary_key=True),
+    sa.Column("word", sa.Text, primary_key=True),
+    # When the task was created.
+    sa.Column("at", sa.Double, primary_key=True),
+    sa.Column("task_id", sa.Text, primary_key=True),
+    sqlite_with_rowid=False,
 )

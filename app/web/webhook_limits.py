@@ -36,7 +36,7 @@ class RateSettings(FromEnvironment):
 
 
 @dataclass
-class Bucket:
+class TokenBucket:
     """Lets `rate` through each second, and ten seconds' worth at once."""
 
     rate: float
