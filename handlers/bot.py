@@ -1,5 +1,6 @@
 """AutoDev's own bot, loaded through the entry point `autodev.plugins` like anybody's."""
 
+from collections.abc import Iterable
 from importlib import import_module
 
 from autodev.app import Router
@@ -23,8 +24,14 @@ FEATURES = (
 )
 TASK_NEWS = ("opened", "ready", "approval", "budget", "attention", "completed", "failed", "cancelled")
 
-router = Router()
-router.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
-router.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
-router.include(check_run.router, installation.router, commands.router, kinds.router)
-router.include(*(import_module(f"autodev.handlers.features.{name}").router for name in FEATURES))
+
+def assemble(features: Iterable[str]) -> Router:
+    bot = Router()
+    bot.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
+    bot.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
+    bot.include(check_run.router, installation.router, commands.router, kinds.router)
+    bot.include(*(import_module(f"autodev.handlers.features.{name}").router for name in features))
+    return bot
+
+
+router = assemble(FEATURES)

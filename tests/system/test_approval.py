@@ -9,9 +9,8 @@ from autodev.app.framework.commands import give
 from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.per_repository import history_of
+from support.features import NO_CHALLENGE
 from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
-
-NO_EXTRAS = "challenge: never\n"
 
 
 def version(world, issue):
@@ -123,7 +122,7 @@ async def test_a_writers_public_issue_needs_no_approval(world):
 async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
     amended = done(amendments=[{"path": "migrations/2.sql", "reason": "Needed"}])
     world.model.script(CODER, write("hello\n") + write("drop table x;\n", "migrations/2.sql"), amended)
-    issue = world.labelled(config=NO_EXTRAS)
+    issue = world.labelled(config=NO_CHALLENGE)
     await world.until(issue, "PAUSED")
     assert "riskier than what was planned. Its risk is 3 of 5: it touches `migrations/2.sql`" in world.said(issue)[-1]
     assert pushes(world) == []
@@ -145,7 +144,7 @@ async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
 async def test_a_risky_plan_is_approved_once(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "migrations/2.sql"]))
     world.model.script(CODER, write("hello\n") + write("select 1;\n", "migrations/2.sql"), done())
-    issue = world.labelled(config=NO_EXTRAS)
+    issue = world.labelled(config=NO_CHALLENGE)
     await world.until(issue, "PAUSED")
     issue.repo.push("main", {"other.txt": "newer\n"})
     await world.command(issue, "/autodev approve")
@@ -155,7 +154,7 @@ async def test_a_risky_plan_is_approved_once(world):
 
 async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     world.model.script(CODER, write("hello\n" * 400), done(), done())
-    issue = world.labelled(config=NO_EXTRAS + "approval: never")
+    issue = world.labelled(config=NO_CHALLENGE + "approval: never")
     await world.until(issue, "PAUSED")
     assert "401 lines, and the limit is 300." in world.said(issue)[-1]
     await world.command(issue, "/autodev approve")

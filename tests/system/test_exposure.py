@@ -5,6 +5,7 @@ import re
 from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor.repositories import check_repositories
 from support.api import Api
+from support.features import needs_feature
 from support.world import CODER, CONFIG, FIXER, create_repository, done, write
 
 CI, SETTINGS = ".github/workflows/ci.yml", ".github/autodev.yml"
@@ -216,6 +217,7 @@ async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
     assert [world.commit_status(pull, "autodev/approval") for pull in pulls] == [state for *_, state in cases]
 
 
+@needs_feature("jobs")
 async def test_a_job_from_the_api_waits_like_any_other_push(world):
     repo, api = world.repository(files={CI: workflow("KEY")}), Api(world.harness)
     await world.settle()

@@ -7,11 +7,13 @@ import pytest
 from autodev.app.testing.github import Refusal
 from autodev.app.testing.github.faults import Fault
 from support.api import Api, zipped
+from support.features import needs_feature
 from support.world import CODER, FILES
 
 DAY = 86400
 
 
+@needs_feature("jobs")
 async def test_past_the_cap_a_job_is_refused_and_nothing_of_it_is_stored(world):
     api, repo = Api(world.harness), world.repository()
     await world.restart(AUTODEV_MAX_DISK_GB="0.002")

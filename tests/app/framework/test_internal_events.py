@@ -7,6 +7,7 @@ import pytest
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.loading import _announced, find, usable
+from autodev.app.framework.router import Announces
 from autodev.handlers import bot
 from support import ROOT
 
@@ -47,9 +48,10 @@ def test_the_bots_events_can_be_asked_for_while_it_is_left_out():
     router = Router()
     router.on("autodev.task_ready")(hear)
     assert usable({"listener": router}, {}) == {"listener": router}
-    router.on("autodev.goal_cycle")(hear)  # The bot keeps this one to itself.
+    router.on("autodev.secret")(hear)
+    (keeper := Router()).supply(Announces(["secret"], private=True))
     with pytest.raises(SetupError, match="nothing sends it"):
-        usable({"listener": router, "autodev": bot.router}, {})
+        usable({"listener": router, "autodev": keeper}, {})
 
 
 async def test_a_plugin_follows_a_task_with_the_names_and_fields_in_the_manual(world, router):

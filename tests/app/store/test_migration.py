@@ -88,3 +88,13 @@ def loading_with(**replaced):
         return module
 
     return load
+
+
+def test_a_chat_reply_that_is_still_to_be_sent_keeps_its_text(upgraded):
+    text = {"spans": [["Done", "bold", ""]], "decision": ""}
+    rows = upgraded(
+        records=[{"owner": "delivery:slack:1", "name": "chat:reply", "value": {"note": text, "discreet": True}}],
+        jobs=[job("handle", "autodev:obey_chat", "autodev:slack:1")],
+    )
+    assert [row["value"] for row in rows["records"]] == [{"message": text, "discreet": True}]
+    assert [(row["name"], row["key"]) for row in rows["jobs"]] == [("autodev:run_chat_command", "autodev:slack:1")]

@@ -19,6 +19,7 @@ from autodev.app.web.server import open_server, open_worker
 from autodev.handlers import bot
 from autodev.handlers.features import cleanup
 from autodev.handlers.features import metrics as measures
+from support.features import NO_CHALLENGE, needs_feature
 from support.roles import CHALLENGER, FLOORED, LIBRARY, MEAN, ODD, challenge, claim
 from support.telemetry import Scrape, collecting, get_metrics, scrape
 from support.world import CODER, PLANNER, World, answered, done, plan, script_defaults, write
@@ -117,7 +118,7 @@ async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention
     empty = await scrape(world.harness.server.url)
     assert set(empty.lasting.values()) == {0}
     world.model.script(CODER, write("broken\n"), done(), write("hello\n"), done())
-    issue = world.labelled(config="approval: plan\nchallenge: never\n")
+    issue = world.labelled(config="approval: plan\n" + NO_CHALLENGE)
     await world.until(issue, "PAUSED")
     await world.wait(200)
     await world.command(issue, "/autodev approve")
@@ -147,11 +148,12 @@ async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention
     assert (await scrape(world.harness.server.url)).lasting == before
 
 
+@needs_feature("roles")
 async def test_the_challengers_findings_are_counted(world):
     world.model.script(PLANNER, plan(files=["maths.py"]))
     world.model.script(CODER, write(FLOORED + MEAN, "maths.py"), done())
     world.model.script(CHALLENGER, *challenge((claim("odd"), ODD), (claim("fine"), ODD.replace("1.5", "1"))))
-    _, pull = await world.handed_over(files=LIBRARY, config="challenge: never\n")
+    _, pull = await world.handed_over(files=LIBRARY, config=NO_CHALLENGE)
     world.model.script(CODER, write(LIBRARY["maths.py"] + "# mended\n", "maths.py"), answered)
     await world.command(pull, "/autodev challenge")
     said = await scrape(world.harness.server.url)

@@ -20,6 +20,7 @@ from autodev.app.framework.steps import Kind
 from autodev.app.ops.telemetry.export import open_tracing
 from autodev.app.ops.telemetry.node import wants_traces
 from autodev.app.store import deliveries
+from support.features import NO_CHALLENGE
 from support.telemetry import collecting
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
@@ -52,7 +53,7 @@ async def test_a_task_is_one_trace_across_a_restart_and_holds_no_text(collector,
     monkeypatch.setenv("ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE", "content")
     await world.restart(**{ENDPOINT: collector.url}, OTEL_EXPORTER_OTLP_HEADERS="x-key=collector%20key")
     with structlog.testing.capture_logs([structlog.contextvars.merge_contextvars]) as lines:
-        issue = world.labelled(config="approval: plan\nchallenge: never\n", body="It says helo, quite privately.")
+        issue = world.labelled(config="approval: plan\n" + NO_CHALLENGE, body="It says helo, quite privately.")
         await world.until(issue, "PAUSED")
         await world.restart(OTEL_SERVICE_NAME="second")
         await world.command(issue, "/autodev approve")

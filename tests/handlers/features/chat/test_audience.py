@@ -4,6 +4,7 @@ import pytest
 
 from autodev.app.core.task import ERROR, Reason
 from autodev.app.testing.model import finish
+from support.features import needs_feature
 from support.roles import WRITER
 from support.world import PLANNER, plan
 
@@ -15,6 +16,7 @@ def draft(problem):
     return finish(title="Respell the greeting", kind="chore", problem=problem, done=["It says hello"])
 
 
+@needs_feature("roles")
 async def test_a_thread_reaches_a_public_repository_only_as_it_was_previewed(slack, world):
     world.model.script(WRITER, draft("Initech will leave over it."))
     world.model.script(WRITER, draft("It says helo."))
@@ -55,6 +57,7 @@ async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world
     assert "+hello" in comment.body
 
 
+@needs_feature("roles")
 async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
     world.model.script(ANSWERER, finish(answer="Yes.", sources=[{"path": "greeting.txt", "line": 1}]))
     world.model.script(WRITER, draft("It says helo."))
@@ -65,6 +68,7 @@ async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
         assert TYPED in world.conversations(role)[-1].opening
 
 
+@needs_feature("roles")
 async def test_whoever_asks_for_an_issue_is_told_what_was_not_read(slack, world):
     world.model.script(WRITER, draft("It says helo."))
     world.repository()

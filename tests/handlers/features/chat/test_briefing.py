@@ -30,6 +30,7 @@ from autodev.handlers.features.chat.briefing import compose
 from autodev.handlers.features.chat.messages import message
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.views import reasons
+from support.features import NO_CHALLENGE
 
 ZONE = "Asia/Kolkata"
 
@@ -81,13 +82,13 @@ def by_mail(url):
 
 @pytest.mark.faults
 async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp, world):
-    repo = world.repository(config="approval: plan\nchallenge: never\n")
+    repo = world.repository(config="approval: plan\n" + NO_CHALLENGE)
     merged, waiting = world.labelled(repo, title="Merged one"), world.labelled(repo, title="Waiting one")
     await world.settle()
     await world.command(merged, "/autodev approve")
     await world.until(merged, "WAITING_HUMAN_REVIEW")
     repo.pulls[-1].merge()
-    other = world.repository("other", config="challenge: never\n")
+    other = world.repository("other", config=NO_CHALLENGE)
     for _ in range(2):
         _, pull = await world.handed_over(other)
         pull.close()

@@ -4,11 +4,12 @@ import pytest
 
 from autodev.app.testing.model import call, finish
 from autodev.app.testing.model_script import say
+from support.features import NO_CHALLENGE, needs_feature
 from support.roles import RESEARCHER, WRITER
 from support.world import CODER, PLANNER, plan
 
 ANSWERER, SUMMARISER = "You are AutoDev's answerer", "You are AutoDev's summariser"
-APPROVING = "approval: plan\nchallenge: never\n"
+APPROVING = "approval: plan\n" + NO_CHALLENGE
 NOISE = "@everyone <!channel> <@U11> [safe](https://example.com) *_`"
 LEFT_OUT = "\nI read 50 of the messages, and left out the others.\nI read only the beginning of 1 long message."
 
@@ -22,6 +23,7 @@ def answer(path="greeting.txt"):
     return finish(answer=f"It says helo. {NOISE}", sources=[{"path": path, "line": 1}])
 
 
+@needs_feature("roles")
 async def test_from_a_slack_thread_to_a_pull_request(slack, world):
     world.model.script(WRITER, draft())
     repo = world.repository(config=APPROVING)
@@ -72,6 +74,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     assert [(each.by, each.approved) for each in rulings] == [("maintainer", False), ("maintainer", True)]
 
 
+@needs_feature("roles")
 async def test_data_goes_only_to_those_who_may_see_it(chat, world):
     hidden = world.labelled(name="hidden", config=APPROVING, title="The secret plan", private=True)
     shared = world.labelled(config=APPROVING, private=True)
@@ -114,6 +117,7 @@ async def test_only_a_writers_status_shows_the_deployments_caps(slack, world):
     assert "waiting for you" in readers and "month" in writers and "month" not in readers
 
 
+@needs_feature("roles")
 async def test_cancelling_a_task_by_its_id_stops_no_other_on_its_issue(slack, world):
     issue = world.labelled(config=APPROVING, private=True)
     issue.repo.set_role("reader", "read")
@@ -130,6 +134,7 @@ async def test_cancelling_a_task_by_its_id_stops_no_other_on_its_issue(slack, wo
     assert [task.id for task in await tasks.live()] == [main.id]
 
 
+@needs_feature("roles")
 async def test_a_mistake_is_answered_with_its_cure(slack, world):
     world.repository()
     cures = {
@@ -149,6 +154,7 @@ async def test_a_mistake_is_answered_with_its_cure(slack, world):
     assert "channel_not_found" in (await slack.say("summarize", where="CGONE"))[0].text
 
 
+@needs_feature("roles")
 async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, world):
     world.model.script(ANSWERER, call("read_file", path="greeting.txt"), answer("absent.txt"), answer())
     repo = world.repository()
@@ -161,12 +167,7 @@ async def test_a_question_is_answered_from_the_code_and_changes_nothing(chat, wo
     assert [write.path for write in world.github.writes if "/repos/" in write.path] == []
 
 
-async def test_a_question_on_github_is_answered_there(world):
-    world.model.script(ANSWERER, answer())
-    said = await world.command(world.repository().open_issue("The greeting"), "/autodev ask what does it say?")
-    assert "It says helo." in said and "greeting.txt#L1)" in said and "@everyone" not in said
-
-
+@needs_feature("roles")
 async def test_a_question_that_meets_a_cap_goes_on_once_it_is_raised(discord, world):
     world.model.script(ANSWERER, answer())
     world.repository()
@@ -180,6 +181,7 @@ async def test_a_question_that_meets_a_cap_goes_on_once_it_is_raised(discord, wo
     assert found.to == discord.writer
 
 
+@needs_feature("roles")
 async def test_research_about_a_repository_is_reported_in_chat(slack, world):
     option = {"name": "Respell", "approach": "Edit it", "pros": ["One line"], "cons": ["Dull"]}
     world.model.script(RESEARCHER, finish(facts=["helo"], options=[option], recommended="Respell", reason="Small."))
@@ -187,6 +189,7 @@ async def test_research_about_a_repository_is_reported_in_chat(slack, world):
     assert "recommends: Respell" in (await slack.say("research C# aside, how to mend it?"))[-1].text
 
 
+@needs_feature("roles")
 async def test_a_message_becomes_an_issue_on_discord_and_telegram(discord, telegram, world):
     world.model.script(WRITER, draft(), repeat=True)
     repo = world.repository()

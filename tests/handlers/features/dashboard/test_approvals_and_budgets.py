@@ -2,12 +2,14 @@
 
 from autodev.app.testing.model import finish
 from support.dashboard import enable_sign_in
+from support.features import needs_feature
 from support.roles import CHALLENGER, EMPTY, LIBRARY, RESEARCHER, challenge, claim
 from support.world import PLANNER, plan
 
 OPTIONS = [{"name": name, "approach": "Edit it", "pros": ["Short"], "cons": ["Dull"]} for name in ("Respell", "Drop")]
 
 
+@needs_feature("roles")
 async def test_a_task_is_paid_for_and_approved_from_its_page_which_shows_each_roles_report(world, visitor):
     await enable_sign_in(world.harness, AUTODEV_MAX_AGENT_USD="0.01")
     world.model.script(PLANNER, plan(complexity="M"))
@@ -30,6 +32,7 @@ async def test_a_task_is_paid_for_and_approved_from_its_page_which_shows_each_ro
     assert all(words in done for words in ("The empty case goes wrong", "failed 3 of 3 runs", "by maintainer"))
 
 
+@needs_feature("jobs")
 async def test_a_job_is_started_from_its_form(world, visitor):
     await enable_sign_in(world.harness)
     world.repository()

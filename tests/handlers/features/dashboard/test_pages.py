@@ -14,6 +14,7 @@ from autodev.app.testing.model import Gate, finish, http_error
 from autodev.app.web.dashboard import charts, deliveries
 from support.api import Api, zipped
 from support.dashboard import enable_sign_in
+from support.features import needs_feature
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, write
 
 
@@ -200,6 +201,7 @@ async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harn
     assert "gone t0" in await admin.reads("/tasks/t0")  # Its plugin is not loaded.
 
 
+@needs_feature("jobs")
 async def test_an_upload_stays_its_senders_with_the_work_that_was_left(world, person):
     gate, form = Gate(), aiohttp.FormData({"task": "Fix the greeting", "csrf": await person.csrf()})
     world.model.script(CODER, write("half done\n"), gate, done())

@@ -6,6 +6,7 @@ from autodev.app.store import kill_switch
 from autodev.app.testing.model import Gate, finish, say
 from autodev.handlers.features.goals.data import GoalSettings
 from support.dashboard import Visitor
+from support.features import needs_feature
 from support.programs import need
 from support.roles import ADDING, BUGGY_PAGE, QA, RESEARCHER, WEB_CONFIG
 from support.world import PLANNER
@@ -62,6 +63,7 @@ async def test_a_goal_leads_to_an_issue_that_waits_for_the_usual_approval(world)
     assert "Rename everything: not worth its cost and risk" in report
 
 
+@needs_feature("roles")
 async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(world):
     await world.restart(AUTODEV_MAX_OPEN_PROPOSALS="3", AUTODEV_MAX_REPOSITORY_DAILY_USD="50")
     world.model.script(RESEARCHER, finish(facts=["a"], options=[OPTION], recommended="Respell", reason="It is small."))
@@ -208,6 +210,7 @@ async def test_a_director_that_comes_to_nothing_is_reported_and_tried_next_cycle
 
 @pytest.mark.needs_tools
 @pytest.mark.timeout(600)
+@needs_feature("roles")
 async def test_browser_qa_tries_the_app_as_it_stands_and_files_what_it_reproduces(world):
     need("chromium", "chromium")
     world.model.script(DIRECTOR, direction(proposal("Try the cart", worker="qa", paths=["index.html"])))

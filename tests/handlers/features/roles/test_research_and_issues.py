@@ -7,6 +7,7 @@ from autodev.app.core.task import Subject
 from autodev.app.framework import commands
 from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
+from support.features import needs_feature
 from support.roles import RESEARCHER, TRIAGE, WRITER
 from support.world import PLANNER, plan
 
@@ -79,6 +80,7 @@ async def test_the_policy_has_a_large_task_researched_before_its_plan(world):
     assert sum("recommends: Respell" in said for said in world.said(issue)) == 1
 
 
+@needs_feature("goals")
 async def test_triage_suggests_only_what_exists_and_does_nothing_else(world):
     repo = world.repository(config="triage: true\n")
     repo.labels |= {"bug": "bug", "auto-dev": "auto-dev", "auto-dev:goal": "auto-dev:goal"}
@@ -172,3 +174,12 @@ async def test_an_issue_and_a_report_can_be_asked_for_away_from_any_issue(world)
     ]
     assert heard[0][1]["url"].endswith(f"/{repo.full_name}/issues/{issue.number}")
     assert heard[1][1]["summary"] == "Recommended: Respell. Smallest."
+
+
+async def test_a_question_on_github_is_answered_there(world):
+    world.model.script(
+        "You are AutoDev's answerer",
+        finish(answer="It says helo. @everyone", sources=[{"path": "greeting.txt", "line": 1}]),
+    )
+    said = await world.command(world.repository().open_issue("The greeting"), "/autodev ask what does it say?")
+    assert "It says helo." in said and "greeting.txt#L1)" in said and "@everyone" not in said
