@@ -69,7 +69,7 @@ HANDLERS: dict[str, str] = {
     "autodev:tell_ticket": "autodev:notify_ticket",
 }
 
-SCHEDULES: dict[str, str] = {}
+SCHEDULES = {name: f"autodev:{name}" for name in ("call_for_cycles", "look_at_tickets")}
 
 # For the handlers that HANDLERS does not list.
 PLUGINS: dict[str, str] = {}
@@ -201,7 +201,7 @@ def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | 
 # Applying the above
 
 
-def _job_name(kind: str, name: str) -> str:
+def job_name(kind: str, name: str) -> str:
     if kind == "schedule":
         return SCHEDULES.get(name, name)
     plugin, colon, function = name.partition(":")
@@ -212,7 +212,7 @@ def _rename_jobs(db: sa.Connection) -> None:
     jobs = sa.table("jobs", sa.column("kind"), sa.column("name"), sa.column("key", sa.Text))
     named = sa.select(jobs.c.kind, jobs.c.name).where(jobs.c.kind.in_(["handle", "schedule"])).distinct()
     for kind, old in db.execute(named).all():
-        if (new := _job_name(kind, old)) == old:
+        if (new := job_name(kind, old)) == old:
             continue
         # Jobs that share a key run one at a time. It begins with the job's name, or else with its plugin's.
         starts = [(old, new), (f"schedule:{old}", f"schedule:{new}"), (old.partition(":")[0], new.partition(":")[0])]
