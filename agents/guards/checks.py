@@ -20,8 +20,6 @@ from autodev.agents.workspace import Diff, FileChange
 from autodev.agents.workspace.diff import FormChange
 from autodev.agents.workspace.git import EXECUTABLE, FILE, GITLINK, SYMLINK
 
-_SMALLER = "Make the change smaller or split the request; a maintainer can also raise"
-
 # A row of equals signs alone is left out: it also underlines headings.
 _CONFLICT_MARKER = r"(?:<{7}|>{7}|\|{7}) "
 _LFS_POINTER_LINE = r"version https://git-lfs\.github\.com/spec/v1|oid sha256:[0-9a-f]{64}|size \d+"
@@ -42,7 +40,7 @@ def check_plan(complexity: str, files: Iterable[str], rules: Rules) -> list[Viol
     violations = [violation for path in paths if (violation := check_path(path, rules))]
     if complexity not in COMPLEXITIES[: COMPLEXITIES.index(rules.max_complexity) + 1]:
         message = f"The plan is of size {complexity}, and the limit is {rules.max_complexity}."
-        violations.append(Violation("max_complexity", None, f"{message} {_SMALLER} `max_complexity`."))
+        violations.append(_too_large("max_complexity", message))
     counted = [path for path in paths if not matches(path, rules.uncounted_paths)]
     return [*violations, *_over("max_files", len(counted), rules.max_files, "The plan changes {} files")]
 
@@ -98,9 +96,12 @@ def _check_size(diff: Diff, rules: Rules, earlier: Mapping[str, int]) -> Iterato
 
 def _over(rule: str, amount: int, limit: int, finding: str) -> Iterator[Violation]:
     if amount > limit:
-        yield Violation(
-            rule, None, f"{finding.format(f'{amount:,}')}, and the limit is {limit:,}. {_SMALLER} `{rule}`."
-        )
+        yield _too_large(rule, f"{finding.format(f'{amount:,}')}, and the limit is {limit:,}.")
+
+
+def _too_large(rule: str, excess: str) -> Violation:
+    advice = f"Make the change smaller or split the request; a maintainer can also raise `{rule}`."
+    return Violation(rule, None, f"{excess} {advice}", excess)
 
 
 def check_content(file: FileChange, rules: Rules) -> Iterator[Violation]:

@@ -68,6 +68,8 @@ class Violation:
     rule: str
     path: str | None
     message: str
+    # For a size limit: the message without its advice.
+    excess: str = ""
 
 
 def shown(path: str) -> str:

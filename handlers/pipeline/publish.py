@@ -92,7 +92,7 @@ class _Publisher:
     async def _own_pull(self, number: int) -> None:
         task, data = self.task, self.data
         for reply in data.review.replies:
-            await self._reply(number, reply.id, review_view.reply(reply))
+            await self._reply(number, reply.id, text.block(reply.text))
         if data.pull and (section := pull_view.section(task, data)) != data.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         await self._readiness(number)

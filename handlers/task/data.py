@@ -146,11 +146,13 @@ class Cursor(BaseModel):
     conflicts: list[str] = []
     # The guards turned it down for good, so a retry does not offer it again.
     refused: bool = False
+    # Its run failed while it was back with the agent, so a new conversation must take it over.
+    orphaned: bool = False
 
     @property
     def finished(self) -> bool:
-        """Whether the agent's part is done, and the change only has to be checked and delivered."""
-        return self.stage != "produce" and not self.refused
+        """Whether the agent has handed the change in, even if it has been sent back since."""
+        return self.change is not None and not self.refused
 
     @property
     def parents(self) -> list[str]:
@@ -159,7 +161,7 @@ class Cursor(BaseModel):
     @property
     def outlasts_a_push(self) -> bool:
         """A person's push may cure red CI or a conflict, but what people asked for is still wanted."""
-        return self.finished and self.purpose == Purpose.REVISE
+        return self.finished and self.stage != "produce" and self.purpose == Purpose.REVISE
 
     def needs_no_agent(self, conflicts: list[str]) -> bool:
         return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
@@ -429,7 +431,9 @@ class TaskData(BaseModel):
         data = self.model_copy(deep=True)
         data.request = request.model_copy(update={"comments": self.request.comments, "images": self.request.images})
         data.run, data.pause = RunData(work_requested=bool(self.pull)), None
-        if data.cursor and not data.cursor.finished:
+        if data.cursor and data.cursor.finished:
+            data.cursor.orphaned = data.cursor.stage == "produce"
+        else:
             data.cursor = None
         if data.pull:  # Before that, the verdict is the failure that a repair answers.
             data.ci.verdict = None

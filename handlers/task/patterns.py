@@ -1,7 +1,4 @@
-"""Patterns as people type them. One that cannot mean what was typed is refused, since it would match nothing.
-
-These rules are for a file or a variable that is being read. Stored tasks hold patterns too, and must always load.
-"""
+"""Checks patterns as people type them. One that cannot mean what was typed would match nothing, so it is refused."""
 
 import difflib
 import re
@@ -19,7 +16,11 @@ _LOOK_ALIKES = "\u2010-\u2015\u2212\u2022\u2026\u2044\u2215\u2217\u3001\uff0a\uf
 # A backslash makes these part of a name. Before anything else, it was meant to separate folders.
 _ESCAPED = re.compile(rf"\\[ ,;:#!?\[\]{{}}<>|^~'\"`{_CURLY}{_LOOK_ALIKES}]|\\\$$")
 _LITERALLY = "If it is part of a name, put a backslash before it"
-_LIST = "give one pattern for each item: write a list as [one, two], or with `- ` before each item on its own line"
+_YAML_LIST = (
+    "give one pattern for each item: write a list as [one, two], or with `- ` before each item on its own line. "
+    "A space or comma in a name needs a backslash before it"
+)
+_COMMA_LIST = "separate patterns with commas, and put a backslash before a space in a name"
 _NOT_A_REGEX = "this is a regular expression. Use `*` for any text"
 
 # The first that fits gives the cure. `{slashes}` stands for the pattern with its backslashes turned round.
@@ -39,7 +40,7 @@ _PATH_RULES = (
     (r"^#", f"a pattern that begins with `#` is a comment. {_LITERALLY}"),
     *_FOLDER_RULES,
     (r"[{}]", f"braces are not expanded, so give an item for each choice: `*.js`, `*.ts`. {_LITERALLY}"),
-    (r"^-|[\s,;]", f"{_LIST}. A space or comma in a name needs a backslash before it"),
+    (r"^-|[\s,;]", "{list}"),
     (r"[:<>]", f"give only the path, with no `:`, `<` or `>`. {_LITERALLY}"),
     (r"^\.?/?$", "write `**` for everything"),
     (r"[^*/.]/\.\*$", "`.*` matches only names that begin with a dot. Write `db/` for a folder, or `db/.?*` for those"),
@@ -57,14 +58,14 @@ _CHECK_RULES = (
 )
 
 
-def path_fault(pattern: str) -> str | None:
+def path_fault(pattern: str, how_to_list: str = _YAML_LIST) -> str | None:
     """What is wrong with a gitignore pattern, and how to write it."""
     if re.search(r"[\0\a\x08\t\v\f\r\x1b]", pattern):
         return "in double quotes, a backslash and a letter make a control character. Separate folders with `/`"
     # A template's folder really has such a name as `{{project}}`.
     bare = re.sub(r"\{\{[\w.]+\}\}", "_", _ESCAPED.sub("_", pattern))
     if fault := name_fault(pattern) or _first(_PATH_RULES, bare, pattern):
-        return fault
+        return fault.replace("{list}", how_to_list)
     try:
         compiled((pattern,))
     except (ValueError, re.error):
@@ -78,12 +79,12 @@ def folder_fault(name: str) -> str | None:
 
 
 def check_fault(pattern: str) -> str | None:
-    """For the name of a CI check, with `*` as a wildcard."""
+    """What is wrong with the name of a CI check, with `*` as a wildcard."""
     return name_fault(pattern) or _first(_CHECK_RULES, pattern, pattern)
 
 
 def name_fault(text: str) -> str | None:
-    """For any text that must match exactly: what a word processor or a web page leaves in it."""
+    """What a word processor or a web page has left in a text that must match exactly."""
     # Persian and emoji need their joiners and selectors.
     for character in re.sub(r"(?<=[^\x00-\x7f])[\u200c\u200d\ufe0f]", "", text):
         name = unicodedata.name(character, "a control character")
@@ -105,9 +106,8 @@ def _first(rules: Sequence[tuple[str, str]], text: str, typed: str) -> str | Non
 
 def _meant(patterns: list[str]) -> list[str]:
     for pattern in patterns:
-        if fault := path_fault(pattern):
-            cure = "separate patterns with commas, and put a backslash before a space in a name"
-            raise ValueError(f"`{pattern}` would match nothing: {cure if fault.startswith(_LIST) else fault}")
+        if fault := path_fault(pattern, _COMMA_LIST):
+            raise ValueError(f"`{pattern}` would match nothing: {fault}")
     return [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
 
 

@@ -21,7 +21,7 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
         if proof.uninstalled:
             found.append(f"The tests were not run. {proof.not_run}")
         if proof.evidence.unfinished:
-            found.append(f"The tests came to no result. {' '.join(proof.evidence.not_run)}")
+            found.append(f"The tests gave no result. {' '.join(proof.evidence.not_run)}")
         if proof.failed_checks:
             found.append(f"The change makes these checks fail: {', '.join(proof.failed_checks)}.")
     if data.review.history:

@@ -1,7 +1,7 @@
-"""Why a person's approval is needed, and the words that ask for it."""
+"""Requests for approval: why a plan or a diff needs one, and the diff as it is shown."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
@@ -10,15 +10,17 @@ from autodev.handlers.task.data import Pause, TaskData
 from autodev.handlers.task.exposure import Exposure
 from autodev.handlers.task.policy import Decision, escalates
 from autodev.handlers.views import exposure
+from autodev.handlers.views.markdown import bullets, counted, joined
 
 MAX_DIFF_BYTES = 55_000
 MAX_KEPT = 1_000_000
+# A marker in the stored diff, which `diff` looks for. Do not reword it.
 NOT_SHOWN = "Binary, and not shown:"
 BINARY = "**The change has binary files, whose content is not shown.** Approving it accepts them unread."
 
 APPROVE_SPLIT = (
     "I propose the issues below. `/autodev approve` opens them, and starts each when those before it have merged. "
-    "`/autodev reject REASON` has them proposed anew."
+    "`/autodev reject REASON` asks for a new proposal."
 )
 OUTSIDERS = "The request is an outsider's. Its author cannot write to this repository."
 COLLAPSED = (
@@ -34,8 +36,8 @@ _UNSEEN = re.compile(
 )
 
 
-def _sizes(oversize: Sequence[Violation]) -> list[str]:
-    return [violation.message.partition(". ")[0] + "." for violation in oversize]
+def _holding(sentences: Mapping[str, object]) -> list[str]:
+    return [sentence for sentence, holds in sentences.items() if holds]
 
 
 def _risk(decision: Decision) -> str:
@@ -43,75 +45,73 @@ def _risk(decision: Decision) -> str:
     causes = {
         f"it changes {facts.files} files": facts.files > 3,
         f"it touches {', '.join(f'`{path}`' for path in facts.protected[:10])}": facts.protected,
-        f"it deletes {facts.deleted_files} file{'s' * (facts.deleted_files > 1)}": facts.deleted_files,
+        f"it deletes {counted(facts.deleted_files, 'file')}": facts.deleted_files,
         f"it removes {facts.removed_lines} lines": facts.removed_lines > 200,
     }
-    return f"Its risk is {decision.scores.risk} of 5: {'; '.join(cause for cause, holds in causes.items() if holds)}."
+    return f"Its risk is {decision.scores.risk} of 5: {'; '.join(_holding(causes))}."
 
 
 def about_plan(data: TaskData, oversize: Sequence[Violation]) -> list[str]:
-    """With `diff`, the risk is judged on the diff, which is shown anyway."""
+    """The reasons why the plan needs approval, if any. With `approval: diff`, risk is judged on the diff instead."""
     planned, terms = data.governance.planned, data.terms
     assert planned
     risky = planned.risky if terms.approval in ("risky", "plan") else []
     why = {
         "You asked to see the plan.": terms.show_plan,
-        "This repository has every plan approved.": terms.approval == "plan",
+        "This repository requires approval of every plan.": terms.approval == "plan",
         _risk(planned): "risk" in risky,
         "Tasks like it have used most of their budget here.": "cost" in risky,
     }
-    return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
+    return _holding(why) + [violation.excess for violation in oversize]
 
 
 def about_diff(data: TaskData, real: Decision | None, oversize: Sequence[Violation], *, pushes: bool) -> list[str]:
-    """`real` is None for what git made alone. What is pushed nowhere is read by a person before it is used anyway."""
+    """The reasons why the diff needs approval, if any.
+
+    Only its size counts if git made it alone (`real` is None), or if it is not pushed, since a person then reads it.
+    """
     if real is None or not pushes:
-        return _sizes(oversize)
+        return [violation.excess for violation in oversize]
     governance, terms = data.governance, data.terms
-    always = OUTSIDERS if terms.outsider else "This repository has every diff approved."
+    always = OUTSIDERS if terms.outsider else "This repository requires approval of every diff."
     unplanned = terms.approval == "plan" and governance.cleared is None
     surprising = terms.approval != "never" and escalates(real, governance.cleared)
     why = {
-        "You turned down the last one.": terms.show_diff,
-        "This repository has every plan approved, and this change had none.": unplanned,
+        "You turned down the last diff.": terms.show_diff,
+        "This repository requires an approved plan, and this change had none.": unplanned,
         always: terms.outsider or terms.approval == "diff",
         f"It is riskier than what was planned. {_risk(real)}": surprising,
     }
-    return [*(cause for cause, holds in why.items() if holds), *_sizes(oversize)]
+    return _holding(why) + [violation.excess for violation in oversize]
 
 
-def _listed(why: Sequence[str]) -> str:
-    return "\n".join(f"- {cause}" for cause in why)
-
-
-def _unseen(data: TaskData) -> list[str]:
+def _collapsed(data: TaskData) -> list[str]:
     return [COLLAPSED] if data.request.collapsed else []
 
 
 def approve_plan(data: TaskData, why: Sequence[str]) -> str:
     return (
-        f"The plan needs a writer's approval.\n\n{_listed([*why, *_unseen(data)])}\n\n"
-        "`/autodev approve` has it carried out, and `/autodev reject REASON` has it planned anew."
+        f"The plan needs a writer's approval.\n\n{bullets([*why, *_collapsed(data)])}\n\n"
+        "`/autodev approve` starts the work, and `/autodev reject REASON` asks for a new plan."
     )
 
 
 def approve_diff(data: TaskData, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
-    in_ci = f"Model-written code must be read before it runs in this CI:\n\n{_listed(exposure.causes(reached))}"
+    in_ci = f"Model-written code must be read before it runs in this CI:\n\n{bullets(exposure.causes(reached))}"
     accepting = exposure.how_to_accept(reached, data.config.ci_secrets, releases=data.governance.held_for_ci)
-    paragraphs = [
+    return joined(
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
-        _listed([*why, *_unseen(data)]),
+        bullets([*why, *_collapsed(data)]),
         in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
         accepting if reached else "",
-    ]
-    return "\n\n".join(filter(None, paragraphs))
+    )
 
 
 def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:
-    """Lock files and generated files come last, so that they cannot push anything else out of sight."""
+    """The diff to approve. Lock files and generated files come last, so that they push nothing out of sight."""
     pieces = re.split(r"(?m)^(?=diff --git )", change.text)
-    counted = counted_lines(change, rules)
+    counting = counted_lines(change, rules)
 
     def about(piece: str, paths: Collection[str]) -> bool:
         heading = piece.partition("\n")[0]
@@ -119,13 +119,13 @@ def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:
 
     binary = [_binary(file) for file in change.files if file.binary and file.status != "deleted"]
     wanted = [piece for piece in pieces if not only or about(piece, only)]
-    whole = "".join([*binary, *sorted(wanted, key=lambda piece: not about(piece, counted))])
+    whole = "".join([*binary, *sorted(wanted, key=lambda piece: not about(piece, counting))])
     legible = _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", whole)
     return legible if len(legible) <= MAX_KEPT else f"{legible[:MAX_KEPT]}\n[The rest is left out.]\n"
 
 
 def _binary(file: FileChange) -> str:
-    """One NUL is enough for git to show nothing of a file that still runs as code."""
+    """Show a binary file as text if it mostly is: one NUL makes git hide a file that still runs as code."""
     content, name = file.binary_content.decode(errors="replace"), file.path.replace("\n", "?")
     if not content or content.count("\ufffd") > len(content) / 10:
         return f"{NOT_SHOWN} {name}\n"
@@ -137,4 +137,4 @@ def _binary(file: FileChange) -> str:
 def diff(pause: Pause) -> str:
     shown = text.cut(pause.shown, max(MAX_DIFF_BYTES - len(pause.text.encode()), 1000))
     warnings = {CUT: shown != pause.shown, BINARY: f"\n{NOT_SHOWN} " in f"\n{pause.shown}"}
-    return "\n\n".join([*(warning for warning, holds in warnings.items() if holds), text.fenced(shown, "diff")])
+    return "\n\n".join([*_holding(warnings), text.fenced(shown, "diff")])

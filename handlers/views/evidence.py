@@ -1,4 +1,4 @@
-"""What was run and what it showed. What was not run is reported as not run."""
+"""The evidence for a change: which tests were run, which were not, and what they showed."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from autodev.app.github.checks import Annotation, Report
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import Proof, TaskData
 from autodev.handlers.task.verdict import Result
-from autodev.handlers.views.markdown import counted
+from autodev.handlers.views.markdown import counted, joined
 
 CHECK = "AutoDev evidence"
 ROWS_EACH = 10
@@ -97,15 +97,14 @@ def markdown(data: TaskData, proof: Proof) -> str:
         *result_rows(evidence),
     ]
     waiting = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(data, proof) else "accepted"
-    parts = [
+    return joined(
         f"**{headline}.** {text.line(sentence)}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
         f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if evidence.ran else "",
         f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
         _findings(f"**Weakened tests** ({waiting})", evidence.weakened) or "No test was removed, skipped or loosened.",
         _findings("**Changed expectations**, for you to judge", evidence.changed),
-    ]
-    return "\n\n".join(filter(None, parts))
+    )
 
 
 def report(data: TaskData, proof: Proof) -> Report:
@@ -123,7 +122,7 @@ def report(data: TaskData, proof: Proof) -> Report:
 
 
 def in_words(data: TaskData, proof: Proof) -> str:
-    """For a terminal or a model."""
+    """The evidence as plain text, for a terminal or a model."""
     evidence = proof.evidence
     lines = [". ".join(conclusion(data, proof))]
     lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
@@ -137,11 +136,8 @@ def in_words(data: TaskData, proof: Proof) -> str:
 def for_reviewer(data: TaskData) -> str:
     if data.proof is None:
         return ""
-    checks = (
-        [f"{check.name}: {check_result(check.result)}" for check in data.ci.verdict.checks[:50]]
-        if data.ci.verdict
-        else []
-    )
+    found = data.ci.verdict.checks[:50] if data.ci.verdict else []
+    checks = [f"{check.name}: {check_result(check.result)}" for check in found]
     return f"{in_words(data, data.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."
 
 

@@ -1,10 +1,11 @@
-"""What CI would give to unread code, and the line that accepts it."""
+"""Tells a writer what CI would give to unread code, and how to accept that."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from autodev.agents.guards.rules import shown
 from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
+from autodev.handlers.views.markdown import bullets
 
 MAX_LINES = 12
 
@@ -30,7 +31,7 @@ def _gives(exposure: Exposure) -> str:
 
 
 def causes(found: Sequence[Exposure]) -> list[str]:
-    """A sentence for each, with the workflows that share it."""
+    """A sentence for each exposure, with the workflows that share it."""
     places = defaultdict(list)
     for exposure in sorted(found, key=lambda exposure: (exposure.kind != "secret", exposure)):
         places[_gives(exposure)].append(shown(exposure.where[:200]))
@@ -45,7 +46,7 @@ def _likewise(others: Sequence[str]) -> str:
 
 
 def line(found: Sequence[Exposure], accepted: Sequence[str]) -> str:
-    """It replaces the present one, so it repeats what that accepts."""
+    """The `ci_secrets` line that accepts these. It replaces the present one, so it repeats what that accepts."""
     return f"ci_secrets: [{', '.join([*accepted, *names_of(found)])}]"
 
 
@@ -59,8 +60,8 @@ def how_to_accept(found: Sequence[Exposure], accepted: Sequence[str], *, release
 
 
 def gained(found: Sequence[Exposure], accepted: Sequence[str]) -> str:
-    listed = "\n".join(f"- {cause}" for cause in causes(found))
     return (
-        f"CI has changed since the branch was pushed, so I have not opened its pull request.\n\n{listed}\n\n"
+        f"CI has changed since the branch was pushed, so I have not opened its pull request.\n\n"
+        f"{bullets(causes(found))}\n\n"
         f"Read the branch, and open the pull request yourself. {how_to_accept(found, accepted, releases=False)}"
     )

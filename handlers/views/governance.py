@@ -1,15 +1,14 @@
-"""How a task is governed, in words: what was scored, on what facts, and what followed."""
+"""A task's scores, approvals and spending, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from autodev.app.github import text
 from autodev.handlers.task.budget import Cap, Spending
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.policy import Decision
+from autodev.handlers.views.markdown import counted
 
-# The one row that ends in a person's own words.
-REJECTED = "Rejected"
 CAPS = {
     "agent": "one agent's run",
     "task": "this task",
@@ -27,7 +26,7 @@ def when(at: float) -> str:
 def _scored(decision: Decision) -> str:
     facts, scores = decision.facts, decision.scores
     size = facts.size if facts.lines is None else f"{facts.size}, {facts.lines} lines"
-    risk = [f"{facts.files} file{'s' * (facts.files != 1)}", *(f"`{path}`" for path in facts.protected[:10])]
+    risk = [counted(facts.files, "file"), *(f"`{path}`" for path in facts.protected[:10])]
     risk += [f"{facts.deleted_files} deleted"] * bool(facts.deleted_files)
     risk += [f"{facts.removed_lines} lines removed"] * (facts.removed_lines > 1)
     cost = "no history" if facts.estimate_usd is None else f"{facts.estimate_usd / facts.budget_usd:.0%} of the budget"
@@ -37,8 +36,8 @@ def _scored(decision: Decision) -> str:
     )
 
 
-def rows(data: TaskData) -> list[tuple[str, str]]:
-    """Plain text with `code`."""
+def rows(data: TaskData, quote: Callable[[str], str] = str, line: Callable[[str], str] = str) -> list[tuple[str, str]]:
+    """The table of risk and approval. `line` is applied to AutoDev's own text, and `quote` to a person's."""
     governance = data.governance
     decision, yes = governance.decision, {True: "yes", False: "no"}
     if decision is None:
@@ -54,27 +53,23 @@ def rows(data: TaskData) -> list[tuple[str, str]]:
         ("Challenge", yes[governance.challenge] if challenge == "auto" else challenge),
         ("Approval", approval + "; size limits raised to the ceilings" * governance.raised),
     ]
+    found = [(label, line(said)) for label, said in found]
     for ruling in governance.rulings[-10:]:
-        said = f"{ruling.about} `{ruling.version}`, by {ruling.by} at {when(ruling.at)}"
+        said = line(f"{ruling.about} `{ruling.version}`, by {ruling.by} at {when(ruling.at)}")
         reason = ruling.reason[:300] + "…" * (len(ruling.reason) > 300)
-        found.append(("Approved", said) if ruling.approved else (REJECTED, f"{said}: {reason}"))
+        found.append(("Approved", said) if ruling.approved else ("Rejected", f"{said}: {quote(reason)}"))
     return found
 
 
 def table(found: Sequence[tuple[str, str]]) -> str:
-    return "\n".join(["| | |", "| --- | --- |", *(f"| {label} | {_cell(label, said)} |" for label, said in found)])
-
-
-def _cell(label: str, said: str) -> str:
-    ruling, _, reason = said.partition(": ")
-    return f"{text.line(ruling)}: {text.literal(reason)}" if label == REJECTED else text.line(said)
+    return "\n".join(["| | |", "| --- | --- |", *(f"| {label} | {said} |" for label, said in found)])
 
 
 def spending(standing: Sequence[tuple[Cap, float]], task_spending: Spending) -> str:
     found = [(CAPS[cap.scope].capitalize(), f"${spent:.2f} of ${cap.usd:.2f}") for cap, spent in standing]
     if grant := task_spending.grant:
         found.append(("Budget set", f"to ${grant.usd:.2f} by {grant.by} at {when(grant.at)}"))
-    return table(found)
+    return table([(label, text.line(said)) for label, said in found])
 
 
 def estimate(data: TaskData) -> str:
@@ -92,9 +87,9 @@ def cap_reached(cap: Cap, *, private: bool) -> str:
         f"The next model call could pass the cap{amount} for {CAPS.get(cap.scope, cap.scope)}. The work so far is kept."
     )
     if cap.renews_at is None:
-        return f"{stop} `/autodev budget DOLLARS` sets the task's budget, which covers its retries too, and I go on."
+        return f"{stop} `/autodev budget DOLLARS` sets the task's budget, retries included, and I will continue."
     raising = f", or when the operator raises `AUTODEV_MAX_{SETTINGS[cap.scope]}_USD`" if cap.scope in SETTINGS else ""
-    return f"{stop} I go on at {when(cap.renews_at)}{raising}."
+    return f"{stop} I will continue at {when(cap.renews_at)}{raising}."
 
 
 def warning(budget: float, *, private: bool) -> str:

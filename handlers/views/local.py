@@ -8,6 +8,7 @@ from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence, review
+from autodev.handlers.views.markdown import first_line
 
 WEAKENED = "The change weakens the tests. If that is what you want, apply the patch, or pass --allow-weakened-tests."
 
@@ -26,7 +27,7 @@ def reason(task: Task, data: TaskData, faults: Sequence[str]) -> str:
 
 
 def how_to_apply(repository: Path, kept: Path | None) -> str:
-    """In a subfolder, plain `git apply` would skip the files outside it in silence."""
+    """The command that applies the patch. It has `-C`: in a subfolder, `git apply` silently skips other files."""
     command = shlex.join(["git", "-C", str(repository), "apply", *([str(kept)] if kept else [])])
     return f"To apply it: {command}" if kept else f"To apply the patch, pipe it to: {command}"
 
@@ -34,7 +35,7 @@ def how_to_apply(repository: Path, kept: Path | None) -> str:
 def report(
     task: Task, data: TaskData, faults: Sequence[str], spent: float, branch: str | None, kept: Path | None
 ) -> list[str]:
-    lines = ["", *(commit.message.partition("\n")[0] for commit in data.branch.commits)]
+    lines = ["", *(first_line(commit.message) for commit in data.branch.commits)]
     if finished(task, data) and data.proof:
         last = data.review.history[-1].review
         lines += [evidence.in_words(data, data.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]

@@ -11,8 +11,24 @@ def counted(count: int, noun: str) -> str:
 
 def listed(title: str, items: Iterable[str], *, bullet: str = "-") -> str:
     """A titled list of a model's texts, or "" if there are none."""
-    lines = "\n".join(f"{bullet} {text.line(item)}" for item in items)
-    return f"**{title}**\n{lines}" if lines else ""
+    return titled(title, map(text.line, items), bullet=bullet)
+
+
+def titled(title: str, items: Iterable[str], *, bullet: str = "-") -> str:
+    """The same, of items that are Markdown already."""
+    return f"**{title}**\n{lines}" if (lines := bullets(items, bullet)) else ""
+
+
+def bullets(items: Iterable[str], bullet: str = "-") -> str:
+    return "\n".join(f"{bullet} {item}" for item in items)
+
+
+def folded(title: str, content: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{content}\n\n</details>"
+
+
+def first_line(message: str) -> str:
+    return message.partition("\n")[0]
 
 
 def joined(*parts: str | None) -> str:

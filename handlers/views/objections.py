@@ -1,27 +1,43 @@
-"""What code says to an agent."""
+"""What the pipeline tells an agent: why its result is sent back, and what happened before."""
 
 from collections.abc import Mapping, Sequence
 
 from autodev.agents.guards import Violation
+from autodev.agents.guards.rules import shown
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.handlers.task.data import Cursor, Proof
+from autodev.handlers.views.markdown import bullets, first_line
 
 AGAIN = "then call `finish` again."
 
 
 def violations(found: Sequence[Violation]) -> str:
-    listed = "\n".join(f"- {violation.message}" for violation in found[:20])
+    listed = bullets(violation.message for violation in found[:20])
     return f"This cannot be accepted:\n{listed}\nCorrect it if you can, {AGAIN}"
 
 
 def oversize(found: Sequence[Violation]) -> str:
-    listed = "\n".join(f"- {violation.message}" for violation in found)
+    listed = bullets(violation.message for violation in found)
     return (
         f"Your change is over the limits:\n{listed}\nDrop what the request does not need. If it needs all of it, "
         f"leave it, say why in `notes`, and a maintainer will be asked. Either way, {AGAIN}"
+    )
+
+
+def absent(path: str) -> str:
+    return (
+        f"{shown(path)} is in your `amendments` but not in the change. git ignores it: write it again if it is needed."
+    )
+
+
+def unmeant(found: Sequence[str]) -> str:
+    listed = bullets(found[:20])
+    return (
+        f"Your change may not be what you meant:\n{listed}\nPut that right: `git show HEAD:PATH` gives a file's old "
+        "bytes. If the request calls for it, keep it and say why in `notes`. Either way, then call `finish` again."
     )
 
 
@@ -41,7 +57,7 @@ def checks(failed: Mapping[str, str]) -> str:
     outputs = "\n".join(fence(f"$ {command}\n{output}", "log") for command, output in failed.items())
     return (
         f"The repository's checks fail with your change:\n{outputs}\n"
-        f"Its formatter may have rewritten your files, so read before you edit. Mend what you caused, {AGAIN}"
+        f"Its formatter may have rewritten your files, so read before you edit. Fix what you caused, {AGAIN}"
     )
 
 
@@ -49,7 +65,7 @@ def about(kind: str, proof: Proof) -> str:
     evidence = proof.evidence
     if kind == "tests":
         failing = "\n".join([*evidence.broken[:20], *evidence.new_failing[:20], evidence.excerpt])
-        return f"These fail with your change:\n{fence(failing, 'log')}\nMend it, {AGAIN}"
+        return f"These fail with your change:\n{fence(failing, 'log')}\nFix it, {AGAIN}"
     if kind == "weakened":
         listed = "\n".join(f"{found.file}:{found.line}: {found.description}" for found in evidence.weakened[:30])
         return (
@@ -88,8 +104,12 @@ def reproduced(command: str) -> str:
 
 
 def no_environment(problem: str) -> str:
-    cause = problem.partition("\n")[0]
-    return f"The dependencies could not be installed ({cause}), so the project's tests will not run here."
+    return f"The dependencies could not be installed ({first_line(problem)}), so the project's tests will not run here."
+
+
+def left_over(cursor: Cursor) -> str:
+    said = cursor.objections[-1] if cursor.objections else ""
+    return f"An earlier run stopped, and its change is already in your working tree. Go on from it. {said}".strip()
 
 
 def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:

@@ -17,7 +17,7 @@ WAITS = {
     "weakened": "Weakened tests need a writer's approval.",
     "public": "A writer must confirm what will be published.",
     "queue": "It waits for one of AutoDev's pull requests to be merged or closed.",
-    "ci": "CI has not come to a result.",
+    "ci": "CI has no result yet.",
     "failure": "CI is red, and needs a person.",
 }
 
@@ -31,9 +31,8 @@ def outline(task: Task, data: TaskData) -> str:
 
 def in_full(task: Task, data: TaskData) -> str:
     """The Markdown of a pause's notice, for somebody who may read it."""
-    notice = status.notice(task, data)
-    assert notice and data.pause
-    said = notice.text.removeprefix(f"@{task.authorised_by} ")
+    assert data.pause
+    said = status.pause_text(task, data, data.pause)
     if data.pause.kind == "public" and not data.pause.shown:  # The notice may itself be public, so it lacks the text.
         said += "\n\n" + text.fenced(f"{data.request.title}\n\n{data.request.body}")
     return said

@@ -7,6 +7,7 @@ from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.data import RESOLVE, REVERT, Commit, Purpose, TaskData
 from autodev.handlers.views import evidence
+from autodev.handlers.views.markdown import first_line, joined, listed, titled
 
 START, END = "<!-- autodev:start -->", "<!-- autodev:end -->"
 MAX_SECTION = 30_000
@@ -16,9 +17,7 @@ _TICKED = re.compile(r"^(\s*(?:[-*+]|\d+[.)]) +\[)[xX](?=\])", re.MULTILINE)
 
 
 def title(data: TaskData) -> str:
-    return text.plain(
-        data.request.title if len(_planned(data)) > 1 else data.branch.commits[0].message.partition("\n")[0]
-    )
+    return text.plain(data.request.title if len(_planned(data)) > 1 else first_line(data.branch.commits[0].message))
 
 
 def _planned(data: TaskData) -> list[Commit]:
@@ -32,31 +31,20 @@ def section(task: Task, data: TaskData) -> str:
     later = data.branch.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
     requester = OPERATOR if task.authorised_by == OPERATOR else f"@{task.authorised_by}"
-    parts = [
-        text.block(
-            text.cut("\n\n".join(filter(None, (commit.notes for commit in planned))) or data.plan.summary, 6000)
-        ),
+    content = joined(
+        text.block(text.cut(joined(*(commit.notes for commit in planned)) or data.plan.summary, 6000)),
         (f"{relation} #{task.subject.number}. " if task.subject.number else "") + f"Requested by {requester}.",
-        _listed("Definition of done", [text.line(item) for item in data.plan.done]),
-        _listed(
-            "Beyond the plan", [f"{text.code(extra.path)}: {text.line(extra.reason)}" for extra in data.work.amendments]
-        ),
-        _listed(
-            "Since then", [f"{commit.id[:7]} {text.line(commit.message.partition(chr(10))[0])}" for commit in later]
-        ),
+        listed("Definition of done", data.plan.done),
+        titled("Beyond the plan", (f"{text.code(new.path)}: {text.line(new.reason)}" for new in data.work.amendments)),
+        titled("Since then", (f"{commit.id[:7]} {text.line(first_line(commit.message))}" for commit in later)),
         evidence.markdown(data, data.proof),
-    ]
-    content = text.cut("\n\n".join(part for part in parts if part), MAX_SECTION)
-    return f"{START}\n{content}\n\n{END}"
-
-
-def _listed(heading: str, items: list[str]) -> str:
-    return f"**{heading}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
+    )
+    return f"{START}\n{text.cut(content, MAX_SECTION)}\n\n{END}"
 
 
 def body(task: Task, data: TaskData, template: str) -> str:
     answers = {_plainly(answer.heading): answer.text for answer in data.work.template_answers}
-    return "\n\n".join(filter(None, [section(task, data), _fill(template, answers)]))
+    return joined(section(task, data), _fill(template, answers))
 
 
 def _plainly(heading: str) -> str:
@@ -64,7 +52,7 @@ def _plainly(heading: str) -> str:
 
 
 def _fill(template: str, answers: dict[str, str]) -> str:
-    """Each answer goes under its heading. A box is a person's word, so none is ticked."""
+    """Put each answer under its heading in the template. No box is ticked, since only a person can vouch for one."""
     lines, hidden = [], False
     for line in _TICKED.sub(r"\1 ", text.disarm(template)).split("\n"):
         lines.append(line)
@@ -77,7 +65,7 @@ def _fill(template: str, answers: dict[str, str]) -> str:
 
 
 def with_section(body: str, new: str) -> str:
-    """If a person has removed the markers, the body is theirs."""
+    """Replace AutoDev's section of a body. If a person has removed the markers, the body is left alone."""
     before, started, rest = body.partition(START)
     old, ended, after = rest.partition(END)
     if not (started and ended) or (START + old + END).replace("\r\n", "\n") == new:

@@ -9,6 +9,7 @@ from autodev.handlers.task.data import PauseKind, TaskData
 from autodev.handlers.task.decisions import Hold, Move, weakening_key
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.verdict import Result, Verdict
+from autodev.handlers.views.markdown import bullets, counted, first_line
 
 MERGED = Reason(ReasonCode.MERGED, "The pull request was merged.")
 REVIEWED = "The review is posted."
@@ -21,21 +22,21 @@ TREE_DIFFERS = (
     "GitHub built a tree that differs from the tested one, so nothing was pushed. "
     "A file name that is not UTF-8 causes this."
 )
-ALREADY_THERE = "The branch has come to hold the same change meanwhile."
+ALREADY_THERE = "The branch already contains this change."
 UNRELATED = "The pull request shares no history with its base branch, so there is no diff to review."
 NOTHING_TO_REPAIR = (
     "No check has failed on this pull request. To ask for a change, write `/autodev fix WHAT TO CHANGE`."
 )
 HELD = {
-    Hold.IN_MERGE_QUEUE: "it is in the merge queue. Take it out of the queue and I will go on",
+    Hold.IN_MERGE_QUEUE: "it is in the merge queue. Take it out of the queue and I will continue",
     Hold.APPROVED: "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to",
     Hold.IDLE: "nobody has touched it for fourteen days, so I have stopped working on it. `/autodev fix` resumes it",
 }
 SETUP_NOT_ALLOWED = "The change edits dependencies, which are installed only with --allow-setup."
-EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that is not its doing. Add it to the queue again."
+EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that it did not cause. Add it to the queue again."
 DEPENDENCIES_PUSHED = "A push changed the dependencies, which AutoDev has not installed."
 IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
-INTERNAL = "AutoDev met an error that it could not get past. Its operator will find the cause in the logs."
+INTERNAL = "AutoDev stopped on an internal error. Its operator will find the cause in the logs."
 
 
 def _names(names: Sequence[str]) -> str:
@@ -43,7 +44,7 @@ def _names(names: Sequence[str]) -> str:
 
 
 def _listed(violations: Sequence[Violation]) -> str:
-    return "\n".join(f"- {violation.message}" for violation in violations[:20])
+    return bullets(violation.message for violation in violations[:20])
 
 
 def of_pause(kind: PauseKind, data: TaskData) -> str:
@@ -97,8 +98,8 @@ def plan_refused(violations: Sequence[Violation], *, may_split: bool) -> str:
 
 def too_many_pulls(most: int) -> str:
     return (
-        f"The plan is ready, but AutoDev has {most} pull request{'s' * (most > 1)} open or under way here, "
-        "which is its limit. I go on when one is merged or closed."
+        f"The plan is ready, but AutoDev has {counted(most, 'pull request')} open or under way here, "
+        "which is its limit. I will continue when one is merged or closed."
     )
 
 
@@ -150,14 +151,14 @@ def already_merged(base: str) -> str:
 
 
 def still_red(attempts: int, ci: Verdict) -> str:
-    tried = f"after {attempts} attempt{'s' * (attempts != 1)} at a fix"
+    tried = f"after {counted(attempts, 'attempt')} at a fix"
     return f"The checks still fail {tried}: {_names(ci.named(Result.FAILED))}."
 
 
 def unreadable(ci: Verdict) -> str:
     return (
         f"{_names(ci.named(Result.FAILED))} failed with no log that I can read, and I could not reproduce it. "
-        "I do not fix blind. Re-run it, or paste the error after `/autodev fix`."
+        "I will not guess at a fix. Re-run it, or paste the error after `/autodev fix`."
     )
 
 
@@ -176,10 +177,10 @@ def ci_stuck(ci: Verdict) -> str:
         Result.RUNNING: "{} has not finished.",
         Result.FAILED: "{} failed.",
         Result.FLAKY: "{} failed on a flaky test, not on this change. Re-run it.",
-        Result.INFRASTRUCTURE: "{} failed in CI's own machinery, not on this change. Re-run it.",
+        Result.INFRASTRUCTURE: "{} failed on a fault in CI itself, not on this change. Re-run it.",
     }
     causes = " ".join(text.format(_names(ci.named(result))) for result, text in advice.items() if ci.named(result))
-    return f"CI has not come to a result. {causes} I go on when it does, or when `ignore_checks` names the check."
+    return f"CI has no result yet. {causes} I will continue when it does, or when `ignore_checks` names the check."
 
 
 def held(why: Hold, ci: Verdict, *, conflict: bool) -> str:
@@ -189,7 +190,7 @@ def held(why: Hold, ci: Verdict, *, conflict: bool) -> str:
     return f"This pull request {need}, but {HELD[why]}."
 
 
-STILL_PAUSED = "This task has waited for seven days; my comment above says for what. I will not remind you again."
+STILL_PAUSED = "This task has waited for seven days; my comment above says what it needs. I will not remind you again."
 
 
 def reminder(person: str) -> str:
@@ -212,14 +213,14 @@ def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Seq
     if not wanted:
         return "`local_tests` is off."
     if problem:
-        return f"The dependencies could not be installed: {problem.partition(chr(10))[0]}"
+        return f"The dependencies could not be installed: {first_line(problem)}"
     return "" if suites else "No test command was found for these files; set `test_command` in `.github/autodev.yml`."
 
 
 def approve_dependencies(changed: Sequence[str]) -> str:
     return (
         f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
-        "I need a writer's `/autodev approve` first. `/autodev reject REASON` has it done another way."
+        "I need a writer's `/autodev approve` first. `/autodev reject REASON` asks for another way."
     )
 
 
@@ -231,5 +232,5 @@ def approve_weakened(evidence: Evidence, accepted: Sequence[str]) -> str:
         listed += f"\n- **and {more} more**, which only the pull request's diff shows"
     return (
         f"This change weakens the tests, so I have not handed it over:\n\n{listed}\n\n"
-        "`/autodev approve` accepts that, and `/autodev reject REASON` has it changed."
+        "`/autodev approve` accepts that, and `/autodev reject REASON` asks for a change."
     )

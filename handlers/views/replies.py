@@ -44,11 +44,11 @@ def over_ceiling(ceiling: float | None) -> str:
 
 
 def still_capped(pause: Pause) -> str:
-    return f"The task's budget is set, but that is not what it waits for. {text.block(pause.text)}"
+    return f"The task's budget is set, but the task is waiting for something else. {text.block(pause.text)}"
 
 
 def not_in_teams(teams: Sequence[str]) -> str:
-    return f"Here, only members of {', '.join(map(text.code, teams))} can direct AutoDev."
+    return f"Here, only members of {', '.join(map(text.code, teams))} can give AutoDev commands."
 
 
 def bad_config(error: ConfigError) -> str:

@@ -1,6 +1,5 @@
 """A review, as a pull request review and as a check run."""
 
-from autodev.agents.roles.coder import FeedbackReply
 from autodev.agents.roles.reviewer import Finding, Severity, Verdict
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
@@ -9,6 +8,7 @@ from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.comments import InlineComment
 from autodev.handlers.task.data import Reviewed, TaskData
 from autodev.handlers.views import status
+from autodev.handlers.views.markdown import joined
 
 CHECK, TASK_CHECK = "AutoDev review", "AutoDev"
 RETRY = Button("retry", "Retry", "Have AutoDev try again")
@@ -36,7 +36,7 @@ def _opening(reviewed: Reviewed) -> list[str]:
 
 
 def review(reviewed: Reviewed) -> tuple[str, list[InlineComment]]:
-    """A finding outside the diff moves to the body, and one that was posted before is only counted."""
+    """The review's body and inline comments. A finding outside the diff is in the body; a repeated one is counted."""
     new = [placed for placed in reviewed.findings if not placed.repeated]
     inline = [placed.finding for placed in new if placed.in_diff][:MAX_INLINE]
     parts = [*_opening(reviewed), "\n".join(_item(placed.finding) for placed in new if placed.finding not in inline)]
@@ -48,16 +48,16 @@ def review(reviewed: Reviewed) -> tuple[str, list[InlineComment]]:
         )
         for found in inline
     ]
-    return "\n\n".join(filter(None, parts)), comments
+    return joined(*parts), comments
 
 
 def report(reviewed: Reviewed) -> Report:
-    """Never a failure: a model's opinion must not be what blocks a merge."""
+    """The review's check run. It never fails: a model's opinion must not block a merge."""
     findings = [placed.finding for placed in reviewed.findings]
     return Report(
         conclusion="success" if reviewed.review.verdict == Verdict.APPROVE else "neutral",
         title=VERDICTS[reviewed.review.verdict].capitalize(),
-        summary="\n\n".join([*_opening(reviewed), "\n".join(map(_item, findings))]).strip(),
+        summary=joined(*_opening(reviewed), "\n".join(map(_item, findings))),
         annotations=[
             Annotation(found.path, found.line or 1, LEVELS.get(found.severity, "notice"), found.severity, found.text)
             for found in findings
@@ -70,10 +70,6 @@ def failure_report(task: Task, data: TaskData) -> Report:
     if task.state == State.FAILED:
         return Report("failure", "AutoDev stopped", status.reason(task, data), buttons=[RETRY])
     return Report("neutral", "Tried again", "AutoDev stopped at this commit, and was then asked to go on.")
-
-
-def reply(answer: FeedbackReply) -> str:
-    return text.block(answer.text)
 
 
 def as_request(reviewed: Reviewed) -> str:

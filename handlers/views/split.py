@@ -48,4 +48,4 @@ def bad_config(error: ConfigError) -> str:
 
 
 def approver_gone(person: str) -> str:
-    return f"The next part was not started: {person}, who approved the split, may no longer direct AutoDev here."
+    return f"The next part was not started: {person}, who approved the split, may no longer give AutoDev commands."

@@ -11,6 +11,7 @@ from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, Pause, P
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.verdict import Ci, Result
 from autodev.handlers.views import asking, evidence, governance, reasons, split
+from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
 LABELS = {WORKING, TO_REVIEW, NEEDS_YOU, FAILED}
@@ -37,7 +38,7 @@ def label(task: Task) -> str | None:
 
 
 def comment(task: Task, data: TaskData, spending: Spending) -> str:
-    """Where is it, what do you need from me, what did it cost."""
+    """The status comment: where the task stands, what it needs from people, and what it has cost."""
     spent = task.state == State.PAUSED and data.pause and data.pause.kind == "account"
     doing = "waiting for the operator" if spent else HEADLINES[task.state]
     headline = f"**AutoDev · {doing}**" + (f" · #{data.pull.number}" if data.pull else "")
@@ -51,43 +52,31 @@ def comment(task: Task, data: TaskData, spending: Spending) -> str:
         " · ".join([*cost, _duration(minutes), "`/autodev help`"]),
     ]
     if data.plan:
-        parts.append(_folded("Plan", _plan(data.plan, data)))
-    if decided := governance.rows(data):
-        parts.append(_folded("Risk and approval", governance.table(decided)))
+        parts.append(folded("Plan", _plan(data.plan, data)))
+    if decided := governance.rows(data, text.literal, text.line):
+        parts.append(folded("Risk and approval", governance.table(decided)))
     if data.work.dry_run_diff and data.proof:
         parts.append(evidence.markdown(data, data.proof))
-        parts.append(_folded("The change", text.fenced(text.cut(data.work.dry_run_diff, 40_000), "diff")))
-    return "\n\n".join(part for part in parts if part)
+        parts.append(folded("The change", text.fenced(text.cut(data.work.dry_run_diff, 40_000), "diff")))
+    return joined(*parts)
 
 
 def _duration(minutes: int) -> str:
-    return (
-        f"{max(minutes, 1)} min"
-        if minutes < 120
-        else f"{minutes // 60} h"
-        if minutes < 2880
-        else f"{minutes // 1440} d"
-    )
-
-
-def _folded(title: str, content: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{content}\n\n</details>"
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"
+    if minutes < 120:
+        return f"{max(minutes, 1)} min"
+    return f"{minutes // 60} h" if minutes < 2880 else f"{minutes // 1440} d"
 
 
 def _milestones(data: TaskData) -> list[str]:
     marks = []
     if data.plan:
-        marks.append(f"✔ Planned ({data.plan.complexity}, {_count(len(data.plan.files), 'file', 'files')})")
+        marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
         marks += ["✔ Coded", *(["✔ Proven"] if data.proof.evidence.proven else [])]
     if data.branch.commits and data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
         untested = "△ CI red, as on the base" if data.ci.verdict.named(Result.AS_ON_BASE) else "○ CI did not run"
-        after = f" after {_count(fixes, 'fix', 'fixes')}" if fixes else ""
+        after = f" after {fixes} fix{'es' * (fixes > 1)}" if fixes else ""
         marks.append(
             {Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(data.ci.verdict.status, untested)
         )
@@ -102,6 +91,7 @@ def reason(task: Task, data: TaskData) -> str:
 
 
 def plain_reason(task: Task, data: TaskData) -> str:
+    """Why the task is in its state. In a public repository, an internal error is not quoted."""
     if data.pause and task.state == State.PAUSED:
         return data.pause.text
     unexplained = task.state == State.FAILED and not gave_up(task)
@@ -116,12 +106,14 @@ def _what_now(task: Task, data: TaskData) -> str:
     if task.state != State.WAITING_HUMAN_REVIEW or data.pull is None:
         return reason(task, data)
     lines = [f"Review #{data.pull.number}, then merge it or request changes."]
-    if data.ci.verdict and (policy := data.ci.verdict.named(Result.POLICY)):
-        lines.append(f"These checks are for a person to settle: {', '.join(map(text.code, policy))}.")
-    if data.ci.verdict and (as_on_base := data.ci.verdict.named(Result.AS_ON_BASE)):
-        lines.append(f"Already failing on the base: {', '.join(map(text.code, as_on_base))}.")
-    if data.ci.verdict and (not_run := data.ci.verdict.named(Result.MISSING, Result.SKIPPED)):
-        lines.append(f"Not run, or not counted: {', '.join(map(text.code, not_run[:20]))}.")
+    unpassed = {
+        "A person must settle these checks": (Result.POLICY,),
+        "Already failing on the base": (Result.AS_ON_BASE,),
+        "Not run, or not counted": (Result.MISSING, Result.SKIPPED),
+    }
+    for heading, results in unpassed.items():
+        if names := data.ci.verdict and data.ci.verdict.named(*results):
+            lines.append(f"{heading}: {', '.join(map(text.code, names[:20]))}.")
     return " ".join(lines)
 
 
@@ -130,31 +122,24 @@ def _how_to_retry(task: Task, data: TaskData) -> str:
         return f"`/autodev {task.kind}` tries again."
     if data.pull and data.pull.open:
         kept = " The finished change is kept." if data.undelivered else ""
-        return f"#{data.pull.number} stays open: `/autodev retry` goes on with it.{kept}"
+        return f"#{data.pull.number} stays open: `/autodev retry` continues it.{kept}"
     if data.undelivered:
-        where = (
-            f", on the branch {text.code(data.branch.name)}" if data.branch.commits and not data.branch.deleted else ""
-        )
+        on_branch = data.branch.commits and not data.branch.deleted
+        where = f", on the branch {text.code(data.branch.name)}" if on_branch else ""
         anew = " `/autodev run` starts again." if task.kind == RESOLVE and not data.terms.is_job else ""
         return f"The finished work is kept{where}: `/autodev retry` delivers it.{anew}"
     return "`/autodev retry` starts again."
 
 
 def _plan(plan: Plan, data: TaskData) -> str:
-    def listed(title: str, items: list[str]) -> str:
-        return f"**{title}**\n" + "\n".join(f"- {item}" for item in items) if items else ""
-
-    sections = [
+    return joined(
         text.block(plan.summary),
-        listed(
-            "Steps", [text.line(f"{step.title}: {step.detail}" if step.detail else step.title) for step in plan.steps]
-        ),
-        listed("Done when", [text.line(line) for line in plan.done]),
-        listed("Files", [text.code(path) for path in plan.files[:50]]),
-        listed("Risks", [text.line(risk) for risk in plan.risks]),
+        listed("Steps", (f"{step.title}: {step.detail}" if step.detail else step.title for step in plan.steps)),
+        listed("Done when", plan.done),
+        titled("Files", map(text.code, plan.files[:50])),
+        listed("Risks", plan.risks),
         governance.estimate(data),
-    ]
-    return "\n\n".join(section for section in sections if section)
+    )
 
 
 def pause_key(task: Task, pause: Pause) -> str:
@@ -162,13 +147,12 @@ def pause_key(task: Task, pause: Pause) -> str:
 
 
 def notice(task: Task, data: TaskData) -> Notice | None:
-    """Edits notify nobody, so a failure or a question is a new comment."""
+    """The new comment that announces a failure or a pause, since an edit notifies nobody."""
     if task.state == State.FAILED:
         body = f"{_mention(task)}**AutoDev stopped.** {reason(task, data)}\n\n{_how_to_retry(task, data)}"
         return Notice(key=f"failed:{task.run}", text=body)
     if task.state == State.PAUSED and data.pause:
-        parts = [_mention(task) + reason(task, data), *_to_approve(data, data.pause)]
-        return Notice(key=pause_key(task, data.pause), text="\n\n".join(parts))
+        return Notice(key=pause_key(task, data.pause), text=_mention(task) + pause_text(task, data, data.pause))
     return None
 
 
@@ -182,9 +166,9 @@ def _mention(task: Task) -> str:
     return "" if task.authorised_by == OPERATOR else f"@{task.authorised_by} "
 
 
-def _to_approve(data: TaskData, pause: Pause) -> list[str]:
-    """An approval is of what this comment shows, and the comment is never edited."""
-    shown = [f"Version `{pause.version}`"] if pause.approvable else []
+def pause_text(task: Task, data: TaskData, pause: Pause) -> str:
+    """Why the task waits, with all that an approval would cover. A comment that shows this is never edited."""
+    shown = [reason(task, data), f"Version `{pause.version}`" if pause.approvable else ""]
     if pause.kind == "plan" and data.plan:
         shown.append(_plan(data.plan, data))
     elif pause.kind == "split":
@@ -193,7 +177,7 @@ def _to_approve(data: TaskData, pause: Pause) -> list[str]:
         shown += [text.block(evidence.in_words(data, data.cursor.proof)[:3000]), asking.diff(pause)]
     elif pause.shown:
         shown.append(asking.diff(pause))
-    return shown
+    return joined(*shown)
 
 
 def commit_status(task: Task, data: TaskData) -> tuple[str, str] | None:

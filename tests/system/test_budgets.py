@@ -108,7 +108,7 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     await world.caught_up()
     await world.wait(3600)
     assert "for all repositories today" in world.said(stopped[0])[-1]
-    assert "not what it waits for" in await world.command(stopped[0], "/autodev budget 9000")
+    assert "waiting for something else" in await world.command(stopped[0], "/autodev budget 9000")
     assert billed(world) <= 150
     await world.wait(86400)
     assert 150 < billed(world) <= 300

@@ -44,7 +44,7 @@ async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
 
 @pytest.mark.parametrize(
     ("conclusion", "advice"),
-    [("action_required", "approves the run"), ("cancelled", "Re-run it"), ("startup_failure", "do not fix blind")],
+    [("action_required", "approves the run"), ("cancelled", "Re-run it"), ("startup_failure", "not guess")],
 )
 async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world, conclusion, advice):
     issue, repo, pull = await opened(world)
@@ -89,7 +89,7 @@ async def test_policy_checks_spend_no_attempt_and_do_not_hold_up_the_hand_over(w
     repo.add_status(pull.head, "license/cla", "pending")
     repo.add_status(pull.head, "coverage/patch", "failure")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert "for a person to settle: `DCO`, `license/cla`" in world.status(issue)
+    assert "must settle these checks: `DCO`, `license/cla`" in world.status(issue)
 
 
 async def test_another_apps_failure_is_fixed_from_its_output(world):

@@ -106,6 +106,22 @@ async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world
     await delivered_once(world, issue)
 
 
+async def test_a_retry_keeps_a_change_that_had_gone_back_to_the_coder(world):
+    world.model.script(PLANNER, plan(files=["greeting.txt", "other.txt"]))
+    world.model.script(CODER, write("broken\n") + write("paid for\n", "other.txt"), done(), refusal())
+    issue = world.labelled()
+    await world.until(issue, "FAILED")
+    assert "The finished work is kept" in world.said(issue)[-1]
+
+    await world.command(issue, "/autodev retry")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    told = world.conversations(CODER)[-1].opening
+    assert "already in your working tree" in told and "the greeting is broken" in told
+    [pull] = issue.repo.pulls
+    assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hello\n", "paid for\n"]
+    assert len(world.conversations(PLANNER)) == 1
+
+
 @pytest.mark.parametrize("path", ["/git/refs", "/git/trees", "/pulls$"])
 async def test_a_write_that_is_not_found_for_a_while_is_waited_out(world, path):
     refuse(world, "POST", path, 404, "Not Found", times=4)
@@ -283,7 +299,7 @@ async def test_a_change_that_the_base_has_gained_is_not_pushed_empty(world):
     meanwhile(world, lambda: repo.push("main", workflow(2) | {"greeting.txt": "hello\n"}))
     issue = world.labelled(repo)
     await world.until(issue, "FAILED")
-    assert "the same change" in world.said(issue)[-1] and list(repo.branches) == ["main"]
+    assert "already contains this change" in world.said(issue)[-1] and list(repo.branches) == ["main"]
 
 
 async def test_a_renamed_default_branch_is_followed(world):

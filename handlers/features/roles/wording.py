@@ -8,7 +8,7 @@ from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.handlers.features.roles.data import Examination, Fault, ResearchReport, TriageResult
-from autodev.handlers.views.markdown import counted, joined, listed
+from autodev.handlers.views.markdown import counted, folded, joined, listed
 
 NAMES = {"challenge": "AutoDev's challenger", "qa": "AutoDev's browser QA"}
 
@@ -202,20 +202,16 @@ def bug_report(examination: Examination, fault: Fault) -> str:
             f"{text.code(claim.docs.path)} says: “{text.line(claim.docs.quote)}”" if claim.docs else None,
             *results,
             f"To reproduce it, save the test as {text.code(claim.test_file)} and run:\n{text.fenced(claim.command)}",
-            _folded("The test", text.fenced(fault.test)),
+            folded("The test", text.fenced(fault.test)),
         )
     return joined(
         facts,
         listed("Steps", claim.steps, bullet="1."),
         *results,
         fault.screenshot and f"**Screenshot:** see {_page(examination)}.",
-        _folded("Console log", text.fenced("\n".join(fault.console)[-2000:] or "(empty)")),
-        _folded("The Playwright test", text.fenced(fault.test, "python")),
+        folded("Console log", text.fenced("\n".join(fault.console)[-2000:] or "(empty)")),
+        folded("The Playwright test", text.fenced(fault.test, "python")),
     )
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
 def written_issue(draft: Draft, task: Task) -> str:

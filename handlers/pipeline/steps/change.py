@@ -93,6 +93,8 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
             data.cursor.fingerprint = failures
             data.ci.first_failing_sha = data.ci.first_failing_sha or data.branch.head
         await ctx.save()
+    elif data.cursor.orphaned:
+        await _take_over(ctx, data.cursor)
     elif data.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
         data.cursor.stage = "gate"
     stages = {"produce": _produce, "verify": _verify, "gate": _gate, "deliver": _deliver}
@@ -112,6 +114,17 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
             if data.cursor is None:
                 raise StopStep(State.WAITING_TESTS if data.pull else ctx.task.state) from None
         await ctx.save()
+
+
+async def _take_over(ctx: StepContext, cursor: Cursor) -> None:
+    """Give the stored patch to a new conversation. The old one may have used up its turns or its time."""
+    work = ctx.data.work
+    work.conversations += 1
+    work.rounds.append(objections.left_over(cursor))
+    cursor.rebased_patch = cursor.rebased_patch or cursor.name
+    cursor.name = ctx.name(f"{work.conversations}-{cursor.purpose}")
+    cursor.orphaned, cursor.objections, cursor.objected = False, [], {}
+    await ctx.save()
 
 
 async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:

@@ -21,7 +21,7 @@ from autodev.handlers.pipeline.environment import changed_dependencies, environm
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.data import BotDiffStats, Cursor, Proof, Purpose
-from autodev.handlers.views import asking, files, objections, reasons
+from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 
 # A step's review makes three rounds with the first.
@@ -49,7 +49,7 @@ async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -
             return _object(cursor, checkout, "guards", objections.violations(broken))
         if _object(cursor, checkout, "size", objections.oversize(broken)):
             return True
-    if unmeant and _object(cursor, checkout, "files", files.unmeant(unmeant)):
+    if unmeant and _object(cursor, checkout, "files", objections.unmeant(unmeant)):
         return True
     trial = await commit_in_mirror(checkout, "trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
@@ -76,7 +76,7 @@ async def _unmeant(cursor: Cursor, checkout: Checkout) -> list[str]:
     diff = await checkout.diff()
     named = {normalise(amendment.path) for amendment in cursor.change.amendments}
     unchanged = sorted(named.difference(*(file.paths for file in diff.files)))
-    return [*side_effects(diff), *[files.absent(path) for path in unchanged if await checkout.ignores(path)]]
+    return [*side_effects(diff), *[objections.absent(path) for path in unchanged if await checkout.ignores(path)]]
 
 
 async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:

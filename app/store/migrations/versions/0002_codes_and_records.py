@@ -4,9 +4,11 @@ This describes two fixed formats, so it imports nothing of AutoDev: a live model
 """
 
 import copy
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,7 +27,7 @@ def upgrade() -> None:
     change_tables(db)
     _rename_jobs(db)
     _code_events(db)
-    _rewrite(db, "tasks", ["id"], ["state", "reason", "reason_code", "data"], _task)
+    _rewrite(db, "tasks", ["id"], ["state", "reason", "reason_code", "data"], partial(_task, db))
     _rewrite(db, "runs", ["task_id", "number"], ["ending"], _run)
     _rewrite(db, "inbox", ["id"], ["body"], lambda row: {"body": convert_message(dict(row.body))})
     _rewrite_records(db)
@@ -106,6 +108,14 @@ def convert_task_data(data: Json) -> Json:
     _code_ci(data)
     data["notices"] = [notice | {"key": _held_key(notice["key"])} for notice in data.get("notices", [])]
     return data
+
+
+def rehash_diff(data: Json, patch: bytes) -> None:
+    """An approval named a diff by its commit and tree, and now by its patch. Without this it would be asked twice."""
+    lines = hashlib.sha256(re.sub(rb"(?m)^(index \S+|@@ [^@]+ @@)", b"", patch)).hexdigest()
+    new = hashlib.sha256(f"{len(data['branch']['commits'])}\0{lines}\0".encode()).hexdigest()
+    old, data["pause"]["approvable"] = data["pause"]["approvable"], [new]
+    data["governance"]["approved"] = [new if shown in old else shown for shown in data["governance"]["approved"]]
 
 
 def _take(source: Json, fields: str) -> Json:
@@ -224,8 +234,13 @@ def _rename_jobs(db: sa.Connection) -> None:
         db.execute(jobs.update().where(jobs.c.kind == kind, jobs.c.name == old).values(renamed))
 
 
-def _task(row: sa.Row[Any]) -> Json:
-    return {"reason_code": reason_code(row.state, row.reason, row.data), "data": _task_data(row.data)}
+def _task(db: sa.Connection, row: sa.Row[Any]) -> Json:
+    data = _task_data(row.data)
+    if "asked" in row.data and data.get("pause") and data["pause"]["kind"] == "diff" and data["cursor"]:
+        blobs = _table("blobs", ["owner", "name", "content"])
+        patch = sa.select(blobs.c.content).where(blobs.c.owner == row.id, blobs.c.name == data["cursor"]["name"])
+        rehash_diff(data, db.scalar(patch) or b"")
+    return {"reason_code": reason_code(row.state, row.reason, row.data), "data": data}
 
 
 def _task_data(data: Json) -> Json:
