@@ -1,6 +1,5 @@
 """Puts a node together from its database, plugins, GitHub App and telemetry, and starts and stops it."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
@@ -15,6 +14,7 @@ from autodev.app.framework.router import Router, Source
 from autodev.app.framework.runner import run_job
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.ops.telemetry.node import Telemetry
+from autodev.app.runtime.dispatcher import in_background
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch, tasks
 from autodev.app.store.opening import open_database
@@ -50,9 +50,7 @@ async def open_service(
         await stack.enter_async_context(plugins.started(node))
         if work:
             await _queue_first_jobs(node)
-            dispatching = asyncio.create_task(node.dispatcher.serve())
-            stack.push_async_callback(lambda: asyncio.gather(dispatching, return_exceptions=True))
-            stack.callback(dispatching.cancel)
+            await stack.enter_async_context(in_background(node.dispatcher.serve()))
         elif await node.dispatcher.is_alone():
             logger(__name__).warning("no worker is running: webhooks are stored until `autodev worker` starts")
         yield node

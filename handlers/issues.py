@@ -8,8 +8,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined
-from autodev.app.framework.errors import ConfigError
+from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import stale_reads

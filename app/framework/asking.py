@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from autodev.app.core.errors import ModelError
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.framework.errors import ModelError
 from autodev.app.framework.service import Service
 from autodev.app.store.storage import Storage
 

@@ -1,7 +1,5 @@
 """The `Context` that each of a plugin's functions is given."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import math
@@ -10,34 +8,31 @@ from collections import Counter
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
+from zoneinfo import ZoneInfo
+
+from gidgethub.abc import GitHubAPI
+from pydantic import BaseModel
+from structlog.stdlib import BoundLogger
 
 from autodev.app.core.delivery import ADDRESSED, Delivery
-from autodev.app.core.errors import Declined, Held, RetryLater
+from autodev.app.core.errors import Declined, Held, ModelError, OverBudget, RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
 from autodev.app.framework import approval_requests, asking, permissions
-from autodev.app.framework.errors import ModelError, OverBudget
+from autodev.app.framework.config import plugin as plugin_config
 from autodev.app.framework.invocation import Command, Invocation, invoke
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
+from autodev.app.github.repository import Repository
 from autodev.app.github.text import plain
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch
 from autodev.app.store.storage import Storage, checked_key
 
-if TYPE_CHECKING:
-    from zoneinfo import ZoneInfo
-
-    from gidgethub.abc import GitHubAPI
-    from pydantic import BaseModel
-    from structlog.stdlib import BoundLogger
-
-    from autodev.app.github.repository import Repository
-
-M = TypeVar("M", bound="BaseModel")
-S = TypeVar("S", bound="Settings")
+M = TypeVar("M", bound=BaseModel)
+S = TypeVar("S", bound=Settings)
 
 PAUSED_RETRY_SECONDS = 60
 BACKGROUND = "autodev.background"
@@ -118,9 +113,7 @@ class Context:
 
     async def config(self, model: type[M]) -> M:
         """Read `.github/PLUGIN.yml` on the default branch, laid over the one in the owner's `.github` repository."""
-        from autodev.app.framework.config import plugin
-
-        return await plugin.fetch(self.repo, self._plugin, model)
+        return await plugin_config.fetch(self.repo, self._plugin, model)
 
     async def at(self, repository: str, number: int | None = None) -> Self:
         """The same context, but about the repository OWNER/NAME, and perhaps one of its issues or pull requests."""

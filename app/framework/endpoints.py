@@ -1,7 +1,5 @@
 """The API's operations, apart from HTTP. The server, the dashboard's forms and the command line all call these."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
@@ -91,10 +89,6 @@ async def visible_task(request: ApiRequest[Any]) -> Task:
     return task
 
 
-def find(service: Service, name: str) -> Endpoint | None:
-    return service.named(Endpoint).get(name)
-
-
 async def call(
     service: Service,
     viewer: Viewer,
@@ -106,7 +100,7 @@ async def call(
     key: str | None = None,
 ) -> Any:
     """Call an operation, and return JSON values or bytes. A blank field counts as absent, since forms send them."""
-    endpoint = find(service, name)
+    endpoint = service.named(Endpoint).get(name)
     if endpoint is None or not id.isprintable():
         raise Refusal(404, UNKNOWN)
     endpoint.admits(viewer)
@@ -125,13 +119,8 @@ def _validate(kind: type[F], fields: Mapping[str, object]) -> F:
         return kind.model_validate({name: value for name, value in fields.items() if value not in ("", None)})
     except ValidationError as error:
         known = f"no such field; there are {', '.join(kind.model_fields) or 'none'}"
-        faults = (
-            ": ".join(
-                [
-                    *(str(place)[:50] for place in fault["loc"][:1]),
-                    known if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, "),
-                ]
-            )
-            for fault in error.errors()[:10]
-        )
+        faults = []
+        for fault in error.errors()[:10]:
+            why = known if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+            faults.append(f"{str(fault['loc'][0])[:50]}: {why}" if fault["loc"] else why)
         raise Refusal(400, ". ".join(faults) + ".") from None

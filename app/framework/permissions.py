@@ -1,9 +1,9 @@
 """A person's role in a repository."""
 
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
-if TYPE_CHECKING:
-    from autodev.app.github.repository import Repository
+from autodev.app.github.repository import Repository
+from autodev.app.github.rest import segment
 
 Role = Literal["read", "triage", "write", "maintain", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -16,10 +16,8 @@ def checked(role: Role) -> Role:
     return role
 
 
-async def roles_of(repo: "Repository", login: str) -> tuple[Role, ...]:
+async def roles_of(repo: Repository, login: str) -> tuple[Role, ...]:
     """The person's role and all below it. A custom role counts as the permission that it is based on."""
-    from autodev.app.github.rest import segment
-
     found = await repo.rest.find(f"/collaborators/{segment(login)}/permission") or {}
     role = next((name for name in (found.get("role_name"), found.get("permission")) if name in ROLES), None)
     return ROLES[: ROLES.index(role) + 1] if role else ()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import keep_secret
@@ -16,14 +16,6 @@ from autodev.app.framework.settings import DeclaredSettings, PluginSettings, sec
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
 from autodev.app.runtime.registry import SCHEDULE_EVENT, Registry, Route
-
-
-@dataclass(frozen=True)
-class NamedHandler:
-    """A handler under the name that its stored jobs hold."""
-
-    name: str
-    run: Handler
 
 
 def register(routers: Mapping[str, Router]) -> Registry:
@@ -47,19 +39,19 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
             name += "+"
         return name
 
-    def routed(event: str, name: str, handler: Handler) -> tuple[Route, NamedHandler]:
-        return Route(event, name, in_order, labels.get(handler)), NamedHandler(name, handler)
+    def route(event: str, name: str, handler: Handler) -> Route:
+        return Route(event, name, handler, in_order, labels.get(handler))
 
     for each in router.supplied(Subscription):
-        yield from routed(each.event, name_of(each.run, each.run), each.run)
+        yield route(each.event, name_of(each.run, each.run), each.run)
     for command in router.supplied(Command):
         if in_order:
             yield replace(command, handler=f"{plugin}:{command.name}")
         else:
-            yield from routed(commands.EVENT, name := name_of(command.run, command), commands.run_queued)
+            yield route(commands.EVENT, name := name_of(command.run, command), commands.run_queued)
             yield replace(command, handler=name, queued=True)
     for schedule in router.supplied(Schedule):
-        yield from routed(SCHEDULE_EVENT, name := name_of(schedule.run, schedule), schedules.latest_only(schedule))
+        yield route(SCHEDULE_EVENT, name := name_of(schedule.run, schedule), schedules.latest_only(schedule))
         yield replace(schedule, handler=name)
         yield schedules.job_of(name, schedule)
     for part in router._supplies:

@@ -1,7 +1,5 @@
 """Runs the sources that are fetched. A long poll is too long for a job, so a lease keeps it to one node."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import uuid
@@ -12,6 +10,7 @@ from autodev.app.core.errors import RetryLater
 from autodev.app.framework.context import background
 from autodev.app.framework.router import Poll
 from autodev.app.framework.webhooks import to_store
+from autodev.app.runtime.dispatcher import in_background
 from autodev.app.runtime.node import Node
 
 OWNER = "polls"
@@ -26,12 +25,10 @@ LONGEST_BACKOFF = 300
 async def polling(node: Node, poll: Poll) -> AsyncIterator[None]:
     """Poll in the background meanwhile."""
     holder = uuid.uuid4().hex
-    task = asyncio.create_task(_keep_polling(node, poll, holder))
     try:
-        yield
+        async with in_background(_keep_polling(node, poll, holder)):
+            yield
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
         with contextlib.suppress(Exception):  # The lease runs out by itself.
             await _lease(node, poll, holder, 0)
 

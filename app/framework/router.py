@@ -7,23 +7,21 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from autodev.app.core.delivery import TRUSTED
 from autodev.app.framework import permissions, timing
+from autodev.app.framework.context import Context
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.permissions import Role
 from autodev.app.framework.settings import DeclaredSettings, Settings
 from autodev.app.framework.webhooks import EVENT_NAME, Event, Request, Response
 
-if TYPE_CHECKING:
-    from autodev.app.framework.context import Context
-
-Handler = Callable[["Context"], Awaitable[None]]
+Handler = Callable[[Context], Awaitable[None]]
 H = TypeVar("H", bound=Handler)
-C = TypeVar("C", bound=Callable[["Context", str], Awaitable[str | None]])
-S = TypeVar("S", bound=Callable[["Context", Request], Awaitable[Response]])
-P = TypeVar("P", bound=Callable[["Context", str | None], Awaitable[Sequence[Event]]])
+C = TypeVar("C", bound=Callable[[Context, str], Awaitable[str | None]])
+S = TypeVar("S", bound=Callable[[Context, Request], Awaitable[Response]])
+P = TypeVar("P", bound=Callable[[Context, str | None], Awaitable[Sequence[Event]]])
 F = TypeVar("F", bound=Callable[..., object])
 T = TypeVar("T")
 

@@ -14,7 +14,6 @@ from autodev.app.core.logs import logger
 from autodev.app.core.states import State
 from autodev.app.core.task import ERROR, Reason, Task
 from autodev.app.framework.context import Context
-from autodev.app.framework.plugins import NamedHandler
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step, abandon
@@ -22,6 +21,7 @@ from autodev.app.framework.takeovers import RepairingPublication, removing_dupli
 from autodev.app.github.api import DENIED, NoAccess
 from autodev.app.runtime.events import announcement
 from autodev.app.runtime.node import Node
+from autodev.app.runtime.registry import Route
 from autodev.app.runtime.retries import LONGEST_WAIT, after_failure
 from autodev.app.store import deliveries, jobs, kill_switch, tasks
 from autodev.app.store.jobs import Job, JobKind
@@ -70,7 +70,7 @@ def _delivery_unless_paused(db: sa.Connection, job: Job) -> Delivery:
 async def _handle(node: Node, job: Job) -> None:
     """Give a stored delivery to one handler."""
     delivery = await node.database.read(_delivery_unless_paused, job)
-    handler = node.plugins.named(NamedHandler).get(job.name)
+    handler = node.plugins.named(Route).get(job.name)
     if handler is None:
         raise LookupError(f"No loaded plugin has the handler {job.name}")
     if delivery.repository and not await node.github.allows(delivery.repository.name):

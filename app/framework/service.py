@@ -5,12 +5,15 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
+from autodev.app.core.task import Task
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.node import Node
-from autodev.app.store import kill_switch
+from autodev.app.store import kill_switch, restoring
 from autodev.app.store.storage import Storage
 from autodev.app.store.summaries import Summaries
 
+# For as long as GitHub logs a delivery, catching up can start a task that was already started before a restore.
+LOGGED_SECONDS = 3 * 86400
 # Owners that hold something for one plugin alone.
 _PRIVATE = ("plugin", "once", "approvals", "schedules", "polls")
 
@@ -47,6 +50,13 @@ class Service:
     def variables(self, *names: str) -> dict[str, str]:
         """Those of the named environment variables that are set, for names that no settings class can have."""
         return {name: value for name in names if (value := self._node.environ.get(name))}
+
+    async def may_be_behind(self, task: Task) -> bool:
+        """Whether a restore may have lost the record of a write for this task. If so, look before every write."""
+        restored_at = await self.storage(restoring.OWNER).get(restoring.RESTORED_AT)
+        if restored_at is None:
+            return False
+        return bool(await self._node.database.read(restoring.asked_at, task) < restored_at + LOGGED_SECONDS)
 
     async def is_paused(self, repository_id: int | None) -> bool:
         """Whether the operator has paused this repository, or everything."""

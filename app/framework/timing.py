@@ -1,16 +1,13 @@
 """The rules that say when a schedule is next due, given the time of its last run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
-if TYPE_CHECKING:
-    from autodev.app.framework.context import Context
+from autodev.app.framework.context import Context
 
 
 @dataclass(frozen=True)

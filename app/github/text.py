@@ -103,3 +103,8 @@ def commit_message(text: str) -> str:
     """A commit message can also skip CI, or put somebody's name to the change."""
     text = _TRAILER.sub(_broken, _SKIP_CI.sub(_broken, text.replace("\0", "")))
     return _MENTION.sub(f"@{_BREAK}", disarm(text)).strip()
+
+
+def escape(text: str) -> str:
+    """Markdown that keeps paragraphs, lists and code, and cannot ping, close an issue, hide text or load an image."""
+    return block(text)

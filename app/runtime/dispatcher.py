@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.lease import TakenOver
@@ -169,3 +169,14 @@ class Dispatcher:
             async with asyncio.timeout(GRACE_SECONDS):
                 await asyncio.gather(*short, return_exceptions=True)
         await asyncio.gather(*steps, *short, return_exceptions=True)
+
+
+@contextlib.asynccontextmanager
+async def in_background(work: Coroutine[None, None, None]) -> AsyncIterator[None]:
+    """Run `work` meanwhile, and then cancel it and wait for it to stop."""
+    task = asyncio.create_task(work)
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)

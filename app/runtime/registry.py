@@ -1,7 +1,7 @@
 """What the loaded plugins have registered, looked up by type, and which of their handlers want a delivery."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -24,10 +24,12 @@ N = TypeVar("N", bound=Named)
 
 @dataclass(frozen=True)
 class Route:
-    """Leads an event to a handler, which stored jobs know as `PLUGIN:FUNCTION`."""
+    """Leads an event to a handler, whose `name` in stored jobs is `PLUGIN:FUNCTION`."""
 
     event: str
-    handler: str
+    name: str
+    # Takes a `Context`.
+    run: Callable[[Any], Awaitable[None]]
     # Whether all the plugin's handlers share one queue for each issue.
     in_order: bool = False
     # If set, only events about this label get a job.
@@ -35,22 +37,22 @@ class Route:
 
     @property
     def plugin(self) -> str:
-        return self.handler.partition(":")[0]
+        return self.name.partition(":")[0]
 
     def wants(self, delivery: Delivery) -> bool:
         if delivery.source != ADDRESSED:
             return self.label in (None, delivery.label)
-        return delivery.payload["plugin"] == self.plugin and delivery.payload.get("handler") in (None, self.handler)
+        return delivery.payload["plugin"] == self.plugin and delivery.payload.get("handler") in (None, self.name)
 
     def queue_for(self, delivery: Delivery) -> str:
         """The job's key. Jobs with one key run one at a time, so a handler sees one issue's events that way."""
         if delivery.name == SCHEDULE_EVENT:
-            return self.handler
+            return self.name
         repository, number = delivery.repository, delivery.number
         if self.in_order:
             return f"{self.plugin}:{repository.link('number', number) if repository and number else delivery.id}"
         spread = repository.id + number if repository and number else zlib.crc32(delivery.id.encode())
-        return f"{self.handler}:{spread % MOST_AT_ONCE}"
+        return f"{self.name}:{spread % MOST_AT_ONCE}"
 
 
 class Registry:
@@ -88,4 +90,4 @@ class Registry:
 
     def jobs_for(self, delivery: Delivery) -> dict[str, str]:
         """The name of each handler that wants the delivery, with its job's key."""
-        return {each.handler: each.queue_for(delivery) for each in self.wanting(delivery.name) if each.wants(delivery)}
+        return {each.name: each.queue_for(delivery) for each in self.wanting(delivery.name) if each.wants(delivery)}

@@ -19,9 +19,9 @@ def check_config(
 
     import yaml
 
+    from autodev.app.core.errors import ConfigError
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.config.file import ConfigFile
-    from autodev.app.framework.errors import ConfigError
     from autodev.handlers.bot import router
     from autodev.handlers.cli.terminal import printable, say
     from autodev.handlers.task.config.file import read_config

@@ -18,13 +18,12 @@ from autodev.agents.sandbox import SandboxUnavailable
 from autodev.agents.workspace import GitError
 from autodev.app import Router
 from autodev.app.core.clock import Clock
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import ConfigError, SetupError
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.states import State
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, Subject, Task
 from autodev.app.framework.config.file import ConfigFile
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.service import Service, node_of
 from autodev.app.service import open_service
 from autodev.handlers import bot

@@ -3,7 +3,7 @@
 import re
 
 from autodev.app import Context, Router
-from autodev.app.framework.errors import ConfigError
+from autodev.app.core.errors import ConfigError
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.pulls import approvers
 from autodev.handlers.pipeline.lookup import branch_link, task_of_pull

@@ -4,10 +4,9 @@ import contextlib
 
 from autodev.agents.roles.splitter import SPLITTER, splitter_input
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Outcome, Subject
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.steps import Publication
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue, User

@@ -6,11 +6,10 @@ from autodev.agents import models
 from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn
 from autodev.agents.models.schemas import Portable
 from autodev.app import Storage
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import ModelError, OverBudget, SetupError
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import RepositoryRef
 from autodev.app.framework.asking import Answer, Question
-from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.service import Service
 from autodev.handlers.pipeline.back_ends import missing_credential, model_variables, open_model
 from autodev.handlers.pipeline.spending import (

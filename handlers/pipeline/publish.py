@@ -9,7 +9,6 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
-from autodev.app.framework.restored import may_be_behind
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
@@ -34,7 +33,7 @@ log = logger(__name__)
 async def publish(publication: Publication) -> None:
     subject = publication.task.subject
     if subject.repository:
-        behind = await may_be_behind(publication.service, publication.task)
+        behind = await publication.service.may_be_behind(publication.task)
         publisher = _Publisher(publication, publication.service.github.repository(subject.repository), behind)
         # The pull request comes first, so that the issue does not announce what is not there yet.
         try:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from autodev.app.core.errors import Declined, Refused
+from autodev.app.core.errors import ConfigError, Declined, Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue, User

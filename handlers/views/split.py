@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import Task
-from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import Part

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from autodev.app.core.errors import Refused
-from autodev.app.framework.errors import ConfigError
+from autodev.app.core.errors import ConfigError, Refused
 from autodev.app.github import text
 from autodev.app.github.repository import Repository
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import sqlite3
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +18,7 @@ from autodev.app.framework.service import Service, node_of
 from autodev.app.ops.housekeeping import archive
 from autodev.app.ops.housekeeping.backup_stores import local_folder
 from autodev.app.ops.housekeeping.settings import DAY, GB, HousekeepingSettings
+from autodev.app.runtime.dispatcher import in_background
 from autodev.app.runtime.node import Node
 from autodev.app.store import expiry
 from autodev.app.store.sqlite import files_of, shrink
@@ -202,15 +203,9 @@ async def _lasting(node: Node) -> int:
     return remote + await asyncio.to_thread(used, node, spare)
 
 
-@contextlib.asynccontextmanager
-async def watching(service: Service) -> AsyncIterator[None]:
+def watching(service: Service) -> contextlib.AbstractAsyncContextManager[None]:
     """Not a job, since it is for this node, and has to run when the disk is too full to store one."""
-    task = asyncio.create_task(_watch(node_of(service), service.settings_of(HousekeepingSettings)))
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+    return in_background(_watch(node_of(service), service.settings_of(HousekeepingSettings)))
 
 
 async def _watch(node: Node, limits: HousekeepingSettings) -> None:

@@ -12,7 +12,8 @@ OPERATIONS = {"new": "start_cifix_job", "upload": "start_upload_job"}
 
 def most_bytes(ctx: PageContext) -> int:
     """Of the form's file, or 0 if it has none."""
-    if endpoint := endpoints.find(service := Service(ctx.node), OPERATIONS[ctx.request.match_info["kind"]]):
+    service = Service(ctx.node)
+    if endpoint := service.named(endpoints.Endpoint).get(OPERATIONS[ctx.request.match_info["kind"]]):
         return endpoint.upload_bytes(service) if endpoint.upload_bytes else 0
     raise Refusal(404, "No plugin that runs jobs is loaded.")
 

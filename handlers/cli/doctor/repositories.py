@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from autodev.app.core.clock import Clock
-from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.errors import ConfigError, Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.config.file import fetch_files
-from autodev.app.framework.errors import ConfigError
 from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository

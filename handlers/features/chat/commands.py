@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined, Refused
+from autodev.app.core.errors import Declined, ModelError, OverBudget, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.scope import Scope
 from autodev.app.core.states import State
@@ -16,7 +16,6 @@ from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.commands import give
 from autodev.app.framework.context import as_reply
-from autodev.app.framework.errors import ModelError, OverBudget
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github import text

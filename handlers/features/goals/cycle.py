@@ -9,10 +9,9 @@ from pydantic import BaseModel
 from autodev.agents.loop.role import RequestContent
 from autodev.agents.models import OverBudget
 from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_input
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import AuditEvent, Outcome, Subject
-from autodev.app.framework.errors import ConfigError
 from autodev.app.github import text
 from autodev.app.github.models import User
 from autodev.app.github.repository import Repository

@@ -1,9 +1,8 @@
 """Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Announces, OnlyForLabel
 from autodev.app.framework.service import Service
 from autodev.app.framework.timing import Aligned

@@ -1,6 +1,6 @@
 """The report on a goal, and the issues that are opened for it."""
 
-from autodev.app.framework.errors import ConfigError
+from autodev.app.core.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.features.goals.data import LABEL, MAX_GOALS, Backlog, Goal, PieceOfWork, ScoredProposal
 from autodev.handlers.views.markdown import counted, joined

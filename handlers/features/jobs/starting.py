@@ -8,10 +8,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.agents.environment import credentials_among
+from autodev.app.core.errors import ConfigError
 from autodev.app.core.scope import Viewer
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess

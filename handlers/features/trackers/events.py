@@ -1,12 +1,11 @@
 """Handlers for what people do on a ticket: add the label, take it off, and give commands."""
 
 from autodev.app import Context
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.logs import logger
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.framework import commands
-from autodev.app.framework.errors import ConfigError
 from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User
 from autodev.handlers.features.trackers import wording

@@ -1,7 +1,6 @@
 """Recovers what a task pushed after the backup from which the database was restored, so that it is not done again."""
 
 from autodev.app.core.states import State
-from autodev.app.framework.restored import may_be_behind
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
@@ -12,7 +11,7 @@ from autodev.handlers.views import reasons
 async def recover_pushed_work(ctx: StepContext) -> None:
     """Take over the branch and pull request that GitHub has. Raises `StopStep` if nothing is left to write."""
     task, data = ctx.task, ctx.data
-    if (repo := ctx.repo) is None or not await may_be_behind(ctx.service, task):
+    if (repo := ctx.repo) is None or not await ctx.service.may_be_behind(task):
         return
     branch = data.branch.name or decisions.branch_name(task.subject.number, data.request.title, task.id, task.run)
     head = await repo.git.head(branch)

@@ -16,6 +16,7 @@ from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
 from autodev.app.store.opening import open_database
 from autodev.app.store.storage import Storage
+from autodev.app.testing.clock import keeping_time
 from support.chores import chores, start_chore
 
 
@@ -113,13 +114,12 @@ async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_
     await harness.start(AUTODEV_ALLOWED_REPOS="*/*")
     task = await start_chore(harness.service)
     await began.wait()
-    async with attach_node(harness.environ) as guest:
+    async with keeping_time(harness.clock), attach_node(harness.environ, harness.routers) as guest:
         await guest.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
         await interrupted.wait()
         await harness.settle()
-        guest.plugins = harness.service.plugins
         await start_chore(guest, cause="retry")
-    await again.wait()
+        await again.wait()
 
 
 async def test_a_dead_letter_is_announced_once_and_can_be_revived(harness):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from autodev.app.core.errors import ConfigError
 from autodev.app.framework.config.file import ConfigFile
-from autodev.app.framework.errors import ConfigError
 from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
 from autodev.handlers.destinations.exposure.survey import Trees, reach

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from autodev.app.core.errors import ConfigError
 from autodev.app.framework.config.file import ConfigFile
-from autodev.app.framework.errors import ConfigError
 from autodev.handlers.bot import router
 from autodev.handlers.task.config.file import read_config, read_layer
 from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model

@@ -9,11 +9,11 @@ from pydantic import create_model
 
 from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.guards.rules import blocking_pattern
+from autodev.app import ConfigError
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.config.plugin import combine as combine_for_plugin
-from autodev.app.framework.errors import ConfigError
 from autodev.app.framework.router import Router
 from autodev.app.testing import Deployment
 from autodev.handlers.bot import router
