@@ -30,8 +30,9 @@ from autodev.app.store.scopes import filed_under
 from autodev.app.testing.harness import open_harness
 from autodev.app.web import sessions
 from autodev.handlers.bot import router
+from autodev.handlers.task.change import Commit
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, Branch, Commit, PullRef, TaskData
+from autodev.handlers.task.data import AuthorisedRequest, Branch, PullRef, TaskData
 from autodev.handlers.views import reasons
 
 SMALL, REPOSITORIES, OWN = 1000, 20, 5

@@ -26,9 +26,9 @@ from autodev.handlers.pipeline.command_support import (
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
 from autodev.handlers.pipeline.spending import give_grant, spending_of, standing
 from autodev.handlers.task.budget import Grant, shared_caps
-from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, Message, Pause, TaskData
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.task.governance import Ruling
+from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
@@ -67,7 +67,7 @@ async def retry(ctx: Context, arguments: str) -> str | None:
         return replies.ALREADY_MERGED if task and task.reason_code == ReasonCode.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
         await _pass_on(ctx, task, given.remark)
-        await ctx.service.tasks.send_message(task, Message(kind="retry").model_dump(), cause=given.cause)
+        await ctx.service.tasks.send_message(task, InboxMessage(kind="retry").model_dump(), cause=given.cause)
     else:
         await resume(ctx, allowed, task)
         await _pass_on(ctx, task, given.remark)
@@ -83,7 +83,9 @@ async def fix(ctx: Context, arguments: str) -> str | None:
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
         if not task.state.live:
             await resume(ctx, allowed, task)
-        message = Message(kind="request", feedback=_as_feedback(ctx, words), director=given.person if words else "")
+        message = InboxMessage(
+            kind="request", feedback=_as_feedback(ctx, words), dictated_by=given.person if words else ""
+        )
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
         await _pass_on(ctx, task, "" if words else given.remark)
     elif (await require_open_pull(ctx)).head.repository_id != ctx.repo.ref.id:
@@ -178,11 +180,11 @@ async def _tell_task(ctx: Context, task: Task, pause: Pause, approved: bool, rea
     if not (approved or reason):
         raise Declined(replies.REJECT_NEEDS_REASON)
     ruling = Ruling(about=pause.kind, version=pause.version, approved=approved, by=given.person, at=now, reason=reason)
-    message, said = Message(kind="ruling", ruling=ruling), f"{given.remark}\n\n{reason}".strip()
+    message, said = InboxMessage(kind="ruling", ruling=ruling), f"{given.remark}\n\n{reason}".strip()
     if approved:
         await _pass_on(ctx, task, said)
     else:
-        message.feedback, message.director = _as_feedback(ctx, said), given.person
+        message.feedback, message.dictated_by = _as_feedback(ctx, said), given.person
     await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
 
 
@@ -194,5 +196,5 @@ def _as_feedback(ctx: Context, words: str) -> list[Feedback]:
 async def _pass_on(ctx: Context, task: Task, remark: str) -> None:
     """Add words that stood beside a command to the comments that the task's agents are shown."""
     if remark:
-        message = Message(kind="activity", feedback=[Feedback("remark", remark, author=ctx.invocation.person)])
+        message = InboxMessage(kind="activity", feedback=[Feedback("remark", remark, author=ctx.invocation.person)])
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"remark:{ctx.invocation.cause}")

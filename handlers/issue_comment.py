@@ -7,8 +7,9 @@ from autodev.app.github.models import Comment
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, authorise
-from autodev.handlers.task.config.model import Effective
-from autodev.handlers.task.data import Message, TaskData
+from autodev.handlers.task.config.model import EffectiveConfig
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.governance import InboxMessage
 
 router = Router()
 
@@ -20,9 +21,9 @@ async def listen(ctx: Context) -> None:
     task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
     if not (ctx.sender and task and task.state.live):
         return
-    data, message = TaskData.of(task), Message(kind="activity")
+    data, message = TaskData.of(task), InboxMessage(kind="activity")
     try:
-        await authorise(ctx.service, ctx.repo, ctx.sender, Effective(data.config, {}, []))
+        await authorise(ctx.service, ctx.repo, ctx.sender, EffectiveConfig(data.config, {}, []))
     except NotAWriter:
         return
     except NotAuthorised:

@@ -15,7 +15,7 @@ from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import end_if_over, own_tasks
 from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, TaskRequest, authorise, config_of, start_task
 from autodev.handlers.task import decisions
-from autodev.handlers.task.config.model import Config, Effective
+from autodev.handlers.task.config.model import Config, EffectiveConfig
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.views import replies
 from autodev.handlers.views.status import LABELS
@@ -74,7 +74,7 @@ async def start(ctx: Context) -> None:
             await start_task(ctx.service, request)
 
 
-async def _config_if_triggered(ctx: Context, label: str) -> Effective | None:
+async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | None:
     """The configuration, if it says that this event starts a task. Without a label, the issue has been opened."""
     known, key, now = ctx.service.resource(ignored_labels), (ctx.repo.ref.id, label), ctx.service.clock.now()
     if known.get(key, IgnoredLabel()).covers(ctx.due_at):

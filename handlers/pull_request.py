@@ -8,8 +8,8 @@ from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.per_repository import change_history
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
-from autodev.handlers.task.data import Message
 from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.task.governance import InboxMessage
 
 router = Router()
 
@@ -58,5 +58,5 @@ async def reopened(ctx: Context) -> None:
 async def dequeued(ctx: Context) -> None:
     """Tell the task that the merge queue has dropped its pull request."""
     if (task := await task_of_pull(ctx)) and task.state.live:
-        message = Message(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
+        message = InboxMessage(kind="ejected", head=ctx.payload["pull_request"]["head"]["sha"])
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=ctx.delivery_id)

@@ -9,7 +9,7 @@ from autodev.app.github.visible import visible
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import task_of_pull
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
-from autodev.handlers.task.data import Message
+from autodev.handlers.task.governance import InboxMessage
 
 router = Router()
 
@@ -24,7 +24,7 @@ async def reviewed(ctx: Context) -> None:
         return None
     cause = f"review:{review.id}"
     if review.state.upper() != "CHANGES_REQUESTED" or ctx.payload["pull_request"]["state"] != "open":
-        return await ctx.service.tasks.send_message(task, Message(kind="activity").model_dump(), cause=cause)
+        return await ctx.service.tasks.send_message(task, InboxMessage(kind="activity").model_dump(), cause=cause)
     inline, complete = await ctx.repo.pulls.comments_of(ctx.number, review.id)
     if not (complete and (inline or review.body)):  # GitHub allows no empty request for changes.
         stale_reads.wait_for_github(ctx, "review")
@@ -40,5 +40,5 @@ async def reviewed(ctx: Context) -> None:
             await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=True))
     except Declined as refusal:
         return await ctx.comment(str(refusal))
-    message = Message(kind="request", feedback=feedback)
+    message = InboxMessage(kind="request", feedback=feedback)
     return await ctx.service.tasks.send_message(task, message.model_dump(), cause=cause)

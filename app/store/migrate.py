@@ -36,11 +36,18 @@ def _config(db: sa.Connection) -> Config:
 
 
 def _upgrade(db: sa.Connection) -> None:
-    with _ALEMBIC:
-        command.upgrade(_config(db), "head")
-    if db.dialect.name == "postgresql":
+    if shared := db.dialect.name == "postgresql":
         from autodev.app.store import cluster_queue
 
+        # Such a worker cannot read the converted tasks, and would write some that this version cannot.
+        if MigrationContext.configure(db).get_current_revision() == "0001" and cluster_queue.any_worker(db, 30):
+            raise SetupError(
+                "An earlier AutoDev is still working on this database, and this version changes how tasks are stored. "
+                "Stop all its nodes, then start this one again. After a crash, wait 30 seconds."
+            )
+    with _ALEMBIC:
+        command.upgrade(_config(db), "head")
+    if shared:
         cluster_queue.install(db)
 
 

@@ -35,11 +35,11 @@ from autodev.handlers.pipeline.kinds import router as pipeline
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
 from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, combine, file_model
+from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, combine, file_model
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
-from autodev.handlers.task.shortfalls import shortfalls
 from autodev.handlers.views import local as view
+from autodev.handlers.views.shortfalls import shortfalls
 
 # Somebody is waiting at a terminal, so a model that is down is given up on within about a minute.
 ATTEMPTS = 3
@@ -190,7 +190,7 @@ async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
         data.setup.policy = "always" if wanted.allow_setup else "never"
         data.terms.approval, data.terms.unattended = "never", True
 
-    subject, allowed = Subject(f"{LOCAL}{wanted.repository}"), Authorisation("you", Effective(config, {}, []))
+    subject, allowed = Subject(f"{LOCAL}{wanted.repository}"), Authorisation("you", EffectiveConfig(config, {}, []))
     await start_task(service, TaskRequest(RESOLVE, subject, allowed, "run", as_typed(wanted.text), prepare=prepare))
     [task] = await service.tasks.about(subject.key)
     return task

@@ -9,7 +9,7 @@ from pathlib import Path
 from autodev.agents.digest import digest
 from autodev.agents.roles.fixer import Failure
 from autodev.app.github.repository import Repository
-from autodev.handlers.task.verdict import Check, Verdict, judge
+from autodev.handlers.task.verdict import Check, CiVerdict, judge
 
 MAX_LOGS = 8
 
@@ -22,7 +22,7 @@ class GitHubCi:
     ignore: Sequence[str]
     settle_seconds: float
 
-    async def verdict(self, commit: str, waited: float = math.inf, *, draft: bool = False) -> Verdict:
+    async def verdict(self, commit: str, waited: float = math.inf, *, draft: bool = False) -> CiVerdict:
         facts, own_app = await self.repo.ci.facts(commit, self.base_branch), (await self.repo.identity()).id
         return judge(facts, own_app=own_app, waited=waited, settle=self.settle_seconds, ignore=self.ignore, draft=draft)
 

@@ -9,7 +9,8 @@ from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.command_support import authorise_command, issue_of, start_here
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
-from autodev.handlers.task.data import REVERT, Purpose
+from autodev.handlers.task.change import Purpose
+from autodev.handlers.task.data import REVERT
 from autodev.handlers.views import reasons, replies
 
 router = Router()

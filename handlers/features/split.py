@@ -23,7 +23,7 @@ from autodev.handlers.pipeline.starting import NotAuthorised, TaskRequest, autho
 from autodev.handlers.task.data import RESOLVE, SPLIT, TaskData
 from autodev.handlers.task.decisions import WATCH_SECONDS, fingerprint
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.task.governance import Part
+from autodev.handlers.task.governance import SplitPart
 from autodev.handlers.views import asking, reasons, replies
 from autodev.handlers.views import split as view
 
@@ -71,10 +71,10 @@ async def _propose(ctx: StepContext) -> None:
     agent_input = splitter_input(await describe_task(ctx), await checkout.mirror.files(data.branch.base))
     proposed = await run_role(ctx, ctx.name(f"{data.work.conversations}-split"), SPLITTER, agent_input, checkout)
     data.work.conversations += 1
-    data.governance.parts = [Part(**part.model_dump()) for part in proposed.parts]
+    data.governance.parts = [SplitPart(**part.model_dump()) for part in proposed.parts]
 
 
-async def _follow(ctx: StepContext, repo: Repository, part: Part) -> None:
+async def _follow(ctx: StepContext, repo: Repository, part: SplitPart) -> None:
     assert part.number
     earlier = [ctx.data.governance.parts[position - 1] for position in part.after]
     if part.merged or not (part.started or all(other.merged or other.dropped for other in earlier)):
@@ -95,7 +95,7 @@ async def _follow(ctx: StepContext, repo: Repository, part: Part) -> None:
             part.started = True
 
 
-async def _start(ctx: StepContext, repo: Repository, part: Part, issue: Issue) -> None:
+async def _start(ctx: StepContext, repo: Repository, part: SplitPart, issue: Issue) -> None:
     """In the approver's name, with the text that they approved, whatever the issue says now."""
     governance = ctx.data.governance
     approver = governance.rulings[-1].by

@@ -9,7 +9,7 @@ from autodev.app.github.models import Issue, Pull
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise, start_task
-from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import replies
 
@@ -25,7 +25,7 @@ async def authorise_command(ctx: Context) -> Authorisation:
     if (task := await task_at(ctx.service, given.subject)) is None:
         raise Declined(replies.NO_TASK)
     # An upload keeps the configuration that it began with.
-    return Authorisation(given.person, Effective(TaskData.of(task).config, {}, []))
+    return Authorisation(given.person, EffectiveConfig(TaskData.of(task).config, {}, []))
 
 
 def issue_of(ctx: Context) -> Issue:

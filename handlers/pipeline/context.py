@@ -34,10 +34,12 @@ from autodev.handlers.pipeline.spending import (
 )
 from autodev.handlers.task import decisions
 from autodev.handlers.task.budget import Cap
+from autodev.handlers.task.change import BotDiffStats
 from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.data import BETWEEN_STEPS, BotDiffStats, Pause, PauseKind, TaskData
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.task.endings import coded
+from autodev.handlers.task.governance import BETWEEN_STEPS, Pause, PauseKind
 from autodev.handlers.views import reasons
 from autodev.handlers.views.governance import cap_reached
 

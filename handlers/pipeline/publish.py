@@ -18,7 +18,7 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.pipeline.lookup import is_single_step
 from autodev.handlers.pipeline.spending import WARNED, spending_of
-from autodev.handlers.task.data import Reviewed, TaskData
+from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
@@ -137,7 +137,7 @@ class _Publisher:
         else:
             await self._comment(number, key, body)
 
-    async def _review(self, number: int, reviewed: Reviewed) -> None:
+    async def _review(self, number: int, reviewed: PostedReview) -> None:
         key, commit = reviewed.key, reviewed.commit
         body, inline = review_view.review(reviewed)
         tried = self.behind or self.publication.was_shown(f"review:{key}")

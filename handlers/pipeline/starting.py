@@ -14,9 +14,9 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.pipeline.request import of_issue
 from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, TaskData
-from autodev.handlers.task.grading import grade
+from autodev.handlers.task.endings import grade
 from autodev.handlers.views import replies
 
 
@@ -33,7 +33,7 @@ class Authorisation:
     """In whose name work is done, and under which configuration."""
 
     person: str
-    effective: Effective
+    effective: EffectiveConfig
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class TaskRequest:
 
 
 async def authorise(
-    service: Service, repo: Repository, person: str, effective: Effective | None = None
+    service: Service, repo: Repository, person: str, effective: EffectiveConfig | None = None
 ) -> Authorisation:
     """Check for write access, a sound configuration and an allowed team. Raises `NotAuthorised` or `ConfigError`.
 
@@ -160,7 +160,7 @@ def repo_of(service: Service, subject: Subject) -> Repository:
     return service.github.repository(subject.repository)
 
 
-async def config_of(service: Service, repo: Repository) -> Effective:
+async def config_of(service: Service, repo: Repository) -> EffectiveConfig:
     """The repository's configuration as it is now. The message of a `ConfigError` is fit to be the reply."""
     try:
         return await fetch_config(service, repo)

@@ -1,4 +1,4 @@
-"""Whose failure is it? Only one of ours is worth paying for a fix."""
+"""Decides what caused a failed check. A fix is paid for only if the change did."""
 
 import re
 from enum import StrEnum
@@ -32,7 +32,7 @@ def complaints(output: str) -> set[str]:
 
 
 def blame(log: str | None, *, base_log: str | None, evidence: Evidence | None) -> Blame:
-    """The logs are digests of the job on the head and, if it failed there too, on the base; None if unreadable."""
+    """Blame a job from the digests of its log and, if it failed on the base too, of that one. None is unreadable."""
     if evidence and (evidence.broken or evidence.new_failing):
         return Blame.OURS
     failed_tests = [line for line in (log or "").split("\n") if _FAILED_TEST.match(line)]

@@ -8,12 +8,14 @@ from pydantic import BaseModel
 
 from autodev.handlers.task.settings import BotSettings
 
-Scope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
+CapScope = Literal["agent", "task", "repository", "day", "month", "triage", "plugin"]
 
 
 @dataclass(frozen=True)
 class Cap:
-    scope: Scope
+    """The most that one of the ledger's accounts may spend."""
+
+    scope: CapScope
     account: str
     usd: float
     renews_at: float | None = None
@@ -35,14 +37,14 @@ class Spending:
     grant: Grant | None
 
 
-def daily_cap(scope: Scope, name: str, usd: float, now: float) -> Cap:
-    """Days and months are UTC's."""
+def daily_cap(scope: CapScope, name: str, usd: float, now: float) -> Cap:
+    """A cap that renews at midnight UTC."""
     day = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     return Cap(scope, f"{name}:{day:%Y-%m-%d}", usd, (day + timedelta(days=1)).timestamp())
 
 
 def shared_caps(settings: BotSettings, repository_id: int | None, now: float) -> list[Cap]:
-    """Those that hold for every model call, whoever makes it. The longest-lasting comes first."""
+    """The caps on every model call, whoever makes it. The longest-lasting comes first."""
     month = datetime.fromtimestamp(now, UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0)
     next_month = (month + timedelta(days=32)).replace(day=1).timestamp()
     caps = [

@@ -1,43 +1,24 @@
 """What a task remembers, stored as JSON in its row."""
 
-from enum import StrEnum
 from typing import ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, SerializeAsAny
 
-from autodev.agents.evidence import Evidence
 from autodev.agents.loop.role import RequestComment
-from autodev.agents.roles.coder import Amendment, Change, Feedback, FeedbackReply, TemplateAnswer
+from autodev.agents.roles.coder import Amendment, Feedback, FeedbackReply, TemplateAnswer
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.states import State
 from autodev.app.core.task import RepositoryRef, Task
 from autodev.handlers.task.blame import Blame
-from autodev.handlers.task.budget import Cap
+from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, Setup
 from autodev.handlers.task.config.model import StoredConfig
-from autodev.handlers.task.governance import Governance, Ruling
-from autodev.handlers.task.policy import ApprovalMode, Tier
-from autodev.handlers.task.verdict import Verdict
+from autodev.handlers.task.governance import Governance, Pause
+from autodev.handlers.task.policy import ApprovalMode
+from autodev.handlers.task.verdict import CiVerdict
 
 RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
-
-PauseKind = Literal[
-    "question",
-    "public",
-    "plan",
-    "split",
-    "queue",
-    "budget",
-    "account",
-    "dependencies",
-    "diff",
-    "ci",
-    "failure",
-    "weakened",
-]
-# These come between steps. The others interrupt one, which is then resumed.
-BETWEEN_STEPS = ("ci", "failure", "weakened")
 
 
 class AuthorisedRequest(BaseModel):
@@ -61,118 +42,8 @@ class AuthorisedRequest(BaseModel):
         return (self.title, self.body_hash, self.instruction) == (other.title, other.body_hash, other.instruction)
 
     def anew(self) -> "AuthorisedRequest":
-        """Without what a run gathers for itself."""
+        """A copy without the comments and images, which each run gathers for itself."""
         return self.model_copy(update={"comments": [], "images": {}})
-
-
-class Purpose(StrEnum):
-    CODE = "code"
-    FIX = "fix"
-    REVISE = "revise"
-    MERGE = "merge"
-    REVERT = "revert"
-
-
-class Proof(BaseModel):
-    evidence: Evidence
-    suites: list[str]
-    # Why no test was run, if so.
-    not_run: str = ""
-    # There were tests to run and a sandbox for them, but not their dependencies.
-    uninstalled: bool = False
-    # The linters and type checkers that the change still makes fail.
-    failed_checks: list[str] = []
-
-
-class Setup(BaseModel):
-    """What happens when a change edits the files that set-up reads."""
-
-    policy: Literal["ask", "always", "never"] = "ask"
-    # A hash of those files' content.
-    approved: str = ""
-    # The approved commit that set-up now runs on, in place of the base.
-    commit: str | None = None
-
-
-class Message(BaseModel):
-    """An entry in the task's inbox."""
-
-    kind: Literal["activity", "answer", "request", "retry", "ruling", "ejected"]
-    feedback: list[Feedback] = []
-    ruling: Ruling | None = None
-    # The commit that the merge queue dropped.
-    head: str = ""
-    # Set if the person dictated a change, rather than reviewed one.
-    director: str = ""
-
-
-class BotDiffStats(BaseModel):
-    """AutoDev's share of the branch: the diff from `since`, plus its lines from before other people's commits."""
-
-    since: str = ""
-    earlier: dict[str, int] = {}
-
-    def closed(self, lines: dict[str, int], *, since: str) -> "BotDiffStats":
-        paths = self.earlier | lines
-        return BotDiffStats(
-            since=since, earlier={path: self.earlier.get(path, 0) + lines.get(path, 0) for path in paths}
-        )
-
-
-class Cursor(BaseModel):
-    """A change under way."""
-
-    purpose: Purpose
-    stage: Literal["produce", "verify", "gate", "deliver"] = "produce"
-    # Names its transcript and its patch.
-    name: str
-    start: str
-    merge: str | None = None
-    tier: Tier = "standard"
-    # Its place in a plan of several steps, from 1.
-    step: int | None = None
-    feedback: list[Feedback] = []
-    # The failures that a fix answers.
-    fingerprint: list[str] = []
-    objections: list[str] = []
-    objected: dict[str, int] = {}
-    change: Change | None = None
-    proof: Proof | None = None
-    # Stored before the branch moves, so that a push whose answer was lost is recognised.
-    commit: str | None = None
-    # The blob that is about to replace its patch, stored with the new `start` so that the two always fit.
-    rebased_patch: str | None = None
-    # The files that were left with conflict markers when it was moved onto a new base.
-    conflicts: list[str] = []
-    # The guards turned it down for good, so a retry does not offer it again.
-    refused: bool = False
-    # Its run failed while it was back with the agent, so a new conversation must take it over.
-    orphaned: bool = False
-
-    @property
-    def finished(self) -> bool:
-        """Whether the agent has handed the change in, even if it has been sent back since."""
-        return self.change is not None and not self.refused
-
-    @property
-    def parents(self) -> list[str]:
-        return [self.start, *filter(None, [self.merge])]
-
-    @property
-    def outlasts_a_push(self) -> bool:
-        """A person's push may cure red CI or a conflict, but what people asked for is still wanted."""
-        return self.finished and self.stage != "produce" and self.purpose == Purpose.REVISE
-
-    def needs_no_agent(self, conflicts: list[str]) -> bool:
-        return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
-
-
-class Commit(BaseModel):
-    purpose: Purpose
-    id: str
-    patch: str
-    message: str
-    notes: str = ""
 
 
 class PullRef(BaseModel):
@@ -184,14 +55,16 @@ class PullRef(BaseModel):
     opened_with: str = ""
 
 
-class Refusal(BaseModel):
+class PendingRefusal(BaseModel):
     """GitHub's refusal of a push or a pull request, which is being waited out."""
 
     since: float
     text: str
 
 
-class Placed(BaseModel):
+class PlacedFinding(BaseModel):
+    """A reviewer's finding, with where it can be shown and whether it has been."""
+
     finding: Finding
     in_diff: bool
     # The finding's file and the text of its line, which outlast a change of line numbers or wording.
@@ -199,32 +72,11 @@ class Placed(BaseModel):
     repeated: bool = False
 
 
-class Reviewed(BaseModel):
+class PostedReview(BaseModel):
     key: str
     commit: str
     review: Review
-    findings: list[Placed]
-
-
-class Pause(BaseModel):
-    kind: PauseKind
-    number: int
-    text: str
-    resume: State
-    # The failures that a person was asked to look at.
-    fingerprint: list[str] = []
-    # What `/autodev approve` would accept.
-    approvable: list[str] = []
-    # Names this one request for approval.
-    version: str = ""
-    # The diff that is to be approved.
-    shown: str = ""
-    cap: Cap | None = None
-    # The model whose account is spent.
-    model: str = ""
-    answered: bool = False
-    rejected: bool = False
-    reminded: bool = False
+    findings: list[PlacedFinding]
 
 
 class Notice(BaseModel):
@@ -299,11 +151,11 @@ class Work(BaseModel):
 class CiStatus(BaseModel):
     """What CI says of the branch's head."""
 
-    verdict: Verdict | None = None
+    verdict: CiVerdict | None = None
     # When the wait for it began.
     since: float = 0
     # The failure for which the merge queue dropped the pull request.
-    ejected: Verdict | None = None
+    ejected: CiVerdict | None = None
     # The first commit whose failure a fixer answered.
     first_failing_sha: str | None = None
     # A person has asked for a fix, whoever is to blame.
@@ -315,7 +167,7 @@ class ReviewStatus(BaseModel):
 
     # There are commits that the reviewer has not seen.
     due: bool = False
-    history: list[Reviewed] = []
+    history: list[PostedReview] = []
     # The reviewer's findings and people's feedback that the coder has yet to answer.
     findings: list[Finding] = []
     feedback: list[Feedback] = []
@@ -335,10 +187,10 @@ class RunData(BaseModel):
     sent_back: int = 0
     # By the name of the failed check.
     blame: dict[str, Blame] = {}
-    refusal: Refusal | None = None
+    refusal: PendingRefusal | None = None
     # A person has asked for work since the last hand-over.
     work_requested: bool = False
-    # The ending that the repository's record has.
+    # The ending that the repository's history has.
     graded: State | None = None
 
 

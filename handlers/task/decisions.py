@@ -14,10 +14,12 @@ from autodev.agents.workspace import Diff
 from autodev.app.core.states import State
 from autodev.app.github.models import Issue, Pull
 from autodev.handlers.task.blame import complaints
-from autodev.handlers.task.data import REVERT, Cursor, PauseKind, Placed, Proof, Purpose, TaskData
+from autodev.handlers.task.change import Cursor, Proof, Purpose
+from autodev.handlers.task.data import REVERT, PlacedFinding, TaskData
 from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.task.governance import PauseKind
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.task.verdict import Ci, Verdict
+from autodev.handlers.task.verdict import CiState, CiVerdict
 
 DAY = 86400
 REMIND_AFTER, IDLE_AFTER = 7 * DAY, 14 * DAY
@@ -68,12 +70,12 @@ def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) ->
 
 
 def next_move(
-    state: State, data: TaskData, snapshot: PullSnapshot, ci: Verdict, settings: BotSettings, now: float
+    state: State, data: TaskData, snapshot: PullSnapshot, ci: CiVerdict, settings: BotSettings, now: float
 ) -> Move:
-    """For a task whose commits are pushed. `data.ci` is still that of the last look, if of the same head."""
+    """Where a task with pushed commits goes next. `ci` is the new verdict, and `data.ci` has the last one."""
     if data.review.feedback or snapshot.conflict or (data.cursor and data.cursor.outlasts_a_push):
         return Move(State.CHANGES_REQUESTED)
-    if ci.status == Ci.FAILED:
+    if ci.status == CiState.FAILED:
         if data.pause and data.pause.kind == "failure" and data.pause.fingerprint == ci.fingerprint:
             return Move(State.PAUSED)
         return Move(State.TESTS_FAILED)
@@ -84,7 +86,7 @@ def next_move(
         and not data.review.due
     ):
         return hand_over(data)
-    if ci.status == Ci.PENDING:
+    if ci.status == CiState.PENDING:
         waited = now - data.ci.since
         if waited >= settings.ci_timeout_seconds or (ci.needs_person and waited >= settings.ci_settle_seconds):
             same = _waits_for(data, "ci") and data.ci.verdict and data.ci.verdict.unsettled == ci.unsettled
@@ -96,6 +98,7 @@ def next_move(
 
 
 def hand_over(data: TaskData) -> Move:
+    """Go to a person's review, unless a writer must first accept weakened tests."""
     if keys := data.proof and unaccepted(data, data.proof):
         same = _waits_for(data, "weakened") and data.pause and data.pause.approvable == keys
         return Move(State.PAUSED, pause=None if same else "weakened")
@@ -120,7 +123,7 @@ def unaccepted(data: TaskData, proof: Proof) -> list[str]:
 
 
 def forgive_new_expectations(evidence: Evidence, earlier: Proof | None) -> Evidence:
-    """A changed expected value is weakening only if a fix for red CI changed it, and this change is no such fix."""
+    """Stop counting changed expected values as weakened tests, unless an earlier fix for red CI changed them."""
     known = {(found.file, found.test) for found in earlier.evidence.weakened} if earlier else set()
     kept = [found for found in evidence.weakened if found.kind != "expectation" or (found.file, found.test) in known]
     totals = evidence.totals | {"weakened": evidence.totals["weakened"] - len(evidence.weakened) + len(kept)}
@@ -170,9 +173,9 @@ def branch_kept_for(data: TaskData, now: float) -> float:
     return closed_at + DAY - now if closed_at and not data.branch.deleted else 0
 
 
-def seconds_to_next_look(state: State, data: TaskData, ci: Verdict, settings: BotSettings, now: float) -> float:
-    """Events bring a look at once. These timers are for the events that never come."""
-    if ci.status != Ci.PENDING or state == State.PAUSED or now - data.ci.since > settings.ci_timeout_seconds:
+def seconds_to_next_look(state: State, data: TaskData, ci: CiVerdict, settings: BotSettings, now: float) -> float:
+    """How long to wait before looking again, in case an event never comes."""
+    if ci.status != CiState.PENDING or state == State.PAUSED or now - data.ci.since > settings.ci_timeout_seconds:
         return WATCH_SECONDS if now - data.work.active_at < IDLE_AFTER else DAY
     return settings.ci_poll_seconds
 
@@ -181,8 +184,8 @@ def sends_back(review: Review, data: TaskData) -> bool:
     return review.verdict == ReviewVerdict.REQUEST_CHANGES and data.run.sent_back < MAX_SENT_BACK
 
 
-def was_posted(finding: Finding, place: str, earlier: list[Placed]) -> bool:
-    """The same words about the same file, or mostly the same words about the same line of code."""
+def was_posted(finding: Finding, place: str, earlier: list[PlacedFinding]) -> bool:
+    """Whether an earlier finding has the same words on the same file, or mostly the same on the same line of code."""
     words = _words(finding.text)
     for old in (placed for placed in earlier if placed.finding.path == finding.path):
         old_words = _words(old.finding.text)
@@ -197,7 +200,7 @@ def _words(text: str) -> set[str]:
 
 
 def branch_name(number: int | None, title: str, task_id: str, run: int) -> str:
-    """The task's id makes it a name that nobody else has used."""
+    """A name for the task's branch. The task's id makes it one that nobody else has used."""
     words = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:40].strip("-")
     return "autodev/" + "-".join(str(part) for part in (number, words, task_id[:6], run > 1 and run) if part)
 

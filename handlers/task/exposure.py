@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["secret", "secrets", "token", "runner", "service", "unreadable"]
+ExposureKind = Literal["secret", "secrets", "token", "runner", "service", "unreadable"]
 # For `what`: every secret or scope, the repository's own setting, and a runner that is chosen at run time.
 ALL, DEFAULT, UNKNOWN = "all", "default", "unknown"
 
@@ -14,7 +14,7 @@ ALL, DEFAULT, UNKNOWN = "all", "default", "unknown"
 class Exposure:
     # The workflow or other file in which it was found, or the name of a check.
     where: str
-    kind: Kind
+    kind: ExposureKind
     what: str
     # False if it only cannot be ruled out.
     certain: bool = True

@@ -1,8 +1,53 @@
-"""What a task remembers of how it is governed."""
+"""What a task stores of its dealings with people: its pauses, their messages, and what they approved."""
+
+from typing import Literal
 
 from pydantic import BaseModel
 
-from autodev.handlers.task.policy import Decision, Facts, Tier, moved_up
+from autodev.agents.roles.coder import Feedback
+from autodev.app.core.states import State
+from autodev.handlers.task.budget import Cap
+from autodev.handlers.task.policy import PolicyDecision, RiskFacts, Tier, moved_up
+
+PauseKind = Literal[
+    "question",
+    "public",
+    "plan",
+    "split",
+    "queue",
+    "budget",
+    "account",
+    "dependencies",
+    "diff",
+    "ci",
+    "failure",
+    "weakened",
+]
+# These come between steps. The others interrupt one, which is then resumed.
+BETWEEN_STEPS = ("ci", "failure", "weakened")
+
+
+class Pause(BaseModel):
+    """What a paused task waits for, and the state in which it then resumes."""
+
+    kind: PauseKind
+    number: int
+    text: str
+    resume: State
+    # The failures that a person was asked to look at.
+    fingerprint: list[str] = []
+    # What `/autodev approve` would accept.
+    approvable: list[str] = []
+    # Names this one request for approval.
+    version: str = ""
+    # The diff that is to be approved.
+    shown: str = ""
+    cap: Cap | None = None
+    # The model whose account is spent.
+    model: str = ""
+    answered: bool = False
+    rejected: bool = False
+    reminded: bool = False
 
 
 class Ruling(BaseModel):
@@ -16,7 +61,19 @@ class Ruling(BaseModel):
     reason: str = ""
 
 
-class Part(BaseModel):
+class InboxMessage(BaseModel):
+    """An entry in the task's inbox."""
+
+    kind: Literal["activity", "answer", "request", "retry", "ruling", "ejected"]
+    feedback: list[Feedback] = []
+    ruling: Ruling | None = None
+    # The commit that the merge queue dropped.
+    head: str = ""
+    # Set if the person dictated a change, rather than reviewed one.
+    dictated_by: str = ""
+
+
+class SplitPart(BaseModel):
     """One issue of a split."""
 
     title: str
@@ -35,10 +92,10 @@ class Governance(BaseModel):
 
     researching: bool = False
 
-    planned: Decision | None = None
-    real: Decision | None = None
+    planned: PolicyDecision | None = None
+    real: PolicyDecision | None = None
     # The facts of the last plan or diff that was let through.
-    cleared: Facts | None = None
+    cleared: RiskFacts | None = None
     # Hashes of the approved plan, diffs and split.
     approved: list[str] = []
     # What CI could reach when a writer last approved all that the branch holds; empty once any of it is unread.
@@ -51,18 +108,18 @@ class Governance(BaseModel):
     accepted_weakenings: list[str] = []
     rulings: list[Ruling] = []
 
-    # For the repository's record.
+    # For the repository's history.
     fixes: list[str] = []
     requests: list[str] = []
 
-    parts: list[Part] = []
+    parts: list[SplitPart] = []
 
     @property
-    def decision(self) -> Decision | None:
+    def decision(self) -> PolicyDecision | None:
         return self.real or self.planned
 
     def tier(self, failures: int) -> Tier:
-        """A diff that turns out smaller than its plan does not lower it."""
+        """The model tier: the higher of the plan's and the diff's, and one more for each failure."""
         tiers = [decision.tier for decision in (self.planned, self.real) if decision] or ["standard"]
         highest: Tier = "strong" if "strong" in tiers else "standard" if "standard" in tiers else "light"
         return moved_up(highest, failures)

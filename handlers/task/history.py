@@ -32,7 +32,7 @@ class HistoryEntry(BaseModel):
 
 
 class History(BaseModel):
-    """Oldest first."""
+    """The latest outcomes in one repository, oldest first."""
 
     entries: list[HistoryEntry] = []
 

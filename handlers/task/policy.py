@@ -26,8 +26,8 @@ COST_STEPS = (0.1, 0.25, 0.5, 0.8)
 NEVER = 6
 
 
-class Row(NamedTuple):
-    """The scores from which each thing applies."""
+class Thresholds(NamedTuple):
+    """The lowest score at which each measure applies."""
 
     standard_complexity: int
     strong_complexity: int
@@ -38,14 +38,14 @@ class Row(NamedTuple):
     approval_cost: int
 
 
-POLICY: dict[Profile, Row] = {
-    "bold": Row(3, 4, 5, 4, 5, 5, NEVER),
-    "balanced": Row(2, 3, 4, 3, 3, 3, 5),
-    "cautious": Row(1, 3, 3, 2, 1, 2, 4),
+POLICY: dict[Profile, Thresholds] = {
+    "bold": Thresholds(3, 4, 5, 4, 5, 5, NEVER),
+    "balanced": Thresholds(2, 3, 4, 3, 3, 3, 5),
+    "cautious": Thresholds(1, 3, 3, 2, 1, 2, 4),
 }
 
 
-class Facts(BaseModel):
+class RiskFacts(BaseModel):
     profile: Profile
     size: str
     files: int
@@ -67,8 +67,8 @@ class Scores(BaseModel):
     record: int
 
 
-class Decision(BaseModel):
-    facts: Facts
+class PolicyDecision(BaseModel):
+    facts: RiskFacts
     scores: Scores
     tier: Tier
     research: bool
@@ -81,7 +81,7 @@ def _graded(amount: float, steps: Sequence[float]) -> int:
     return 1 + sum(amount > step for step in steps)
 
 
-def score(facts: Facts) -> Scores:
+def score(facts: RiskFacts) -> Scores:
     complexity = max(COMPLEXITIES.index(facts.size) + 1, _graded(facts.lines or 0, LINE_STEPS))
     breadth = (facts.files > 3) + (facts.files > 10)
     deletions = (facts.deleted_files > 0) + (facts.deleted_files > 3 or facts.removed_lines > 200)
@@ -95,8 +95,8 @@ def score(facts: Facts) -> Scores:
     )
 
 
-def decide(facts: Facts) -> Decision:
-    """An unstable record counts as one more point of complexity. No record ever takes a point away."""
+def decide(facts: RiskFacts) -> PolicyDecision:
+    """Apply the profile's thresholds. An unstable history adds a point of complexity; a good one takes none away."""
     scores, row = score(facts), POLICY[facts.profile]
     complexity = scores.complexity + (facts.record == "unstable")
     strong = complexity >= row.strong_complexity or scores.risk >= row.strong_risk
@@ -105,7 +105,7 @@ def decide(facts: Facts) -> Decision:
         "risk": scores.risk >= row.approval_risk,
         "cost": scores.cost >= row.approval_cost,
     }
-    return Decision(
+    return PolicyDecision(
         facts=facts,
         scores=scores,
         tier="strong" if strong else "light" if light else "standard",
@@ -119,7 +119,7 @@ def moved_up(tier: Tier, failed_attempts: int) -> Tier:
     return TIERS[min(TIERS.index(tier) + failed_attempts, len(TIERS) - 1)]
 
 
-def escalates(real: Decision, cleared: Facts | None) -> bool:
+def escalates(real: PolicyDecision, cleared: RiskFacts | None) -> bool:
     """Whether a diff is risky beyond the plan or diff that was last let through."""
     if "risk" not in real.risky:
         return False

@@ -1,4 +1,4 @@
-"""The truth about CI: one pure function from what GitHub reports to pending, passed, failed or none."""
+"""Decides from what GitHub reports whether CI is pending, has passed, has failed or does not exist."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ _POLICY_WORD = re.compile(
 _TESTS = re.compile(r"test|spec|build|lint|e2e", re.I)
 
 
-class Result(StrEnum):
+class CheckResult(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     RUNNING = "running"
@@ -40,7 +40,7 @@ class Result(StrEnum):
     INFRASTRUCTURE = "infrastructure"
 
 
-class Ci(StrEnum):
+class CiState(StrEnum):
     PENDING = "pending"
     PASSED = "passed"
     FAILED = "failed"
@@ -49,47 +49,47 @@ class Ci(StrEnum):
 
 class Check(BaseModel):
     name: str
-    result: Result
+    result: CheckResult
     run: CheckRun | None = None
     workflow: WorkflowRun | None = None
 
     @property
     def key(self) -> str:
-        """Differs once the check has run again."""
+        """Names this run of the check."""
         return f"{self.name}:{self.run.id if self.run else ''}"
 
 
-class Verdict(BaseModel):
-    status: Ci
+class CiVerdict(BaseModel):
+    status: CiState
     checks: list[Check] = []
 
-    def named(self, *results: Result) -> list[str]:
+    def named(self, *results: CheckResult) -> list[str]:
         return list(dict.fromkeys(check.name for check in self.checks if check.result in results))
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.checks if check.result == Result.FAILED]
+        return [check for check in self.checks if check.result == CheckResult.FAILED]
 
     @property
     def fingerprint(self) -> list[str]:
         return sorted(check.key for check in self.failures)
 
     @property
-    def unsettled(self) -> set[tuple[str, Result]]:
+    def unsettled(self) -> set[tuple[str, CheckResult]]:
         """The checks that keep CI from passing."""
-        harmless = (Result.PASSED, Result.SKIPPED, Result.POLICY, Result.AS_ON_BASE)
+        harmless = (CheckResult.PASSED, CheckResult.SKIPPED, CheckResult.POLICY, CheckResult.AS_ON_BASE)
         return {(check.name, check.result) for check in self.checks if check.result not in harmless}
 
     @property
     def needs_person(self) -> bool:
-        stuck = self.named(Result.CANCELLED, Result.UNAPPROVED, Result.FLAKY, Result.INFRASTRUCTURE)
-        return bool(stuck) and not self.named(Result.RUNNING)
+        stuck = self.named(CheckResult.CANCELLED, CheckResult.UNAPPROVED, CheckResult.FLAKY, CheckResult.INFRASTRUCTURE)
+        return bool(stuck) and not self.named(CheckResult.RUNNING)
 
 
 def judge(
     facts: CiFacts, *, own_app: int, waited: float, settle: float, ignore: Sequence[str] = (), draft: bool = False
-) -> Verdict:
-    """`facts` are of one commit, pushed `waited` seconds ago. Checks appear one by one, within `settle` seconds."""
+) -> CiVerdict:
+    """The verdict on a commit that was pushed `waited` seconds ago. Its checks may take `settle` seconds to appear."""
 
     def counts(name: str) -> bool:
         ours = name.lower() in OWN_NAMES
@@ -99,30 +99,32 @@ def judge(
     every = list(_checks(facts, own_app))
     reported = [check for check in every if not any(_gives_way(check, other) for other in every)]
     names = {check.name.lower() for check in reported}
-    missing = [Check(name=name, result=Result.MISSING) for name in facts.required if name.lower() not in names]
+    missing = [Check(name=name, result=CheckResult.MISSING) for name in facts.required if name.lower() not in names]
     checks = [_as_policy(check) for check in reported + missing if counts(check.name)]
     results = {check.result for check in checks}
     required = {name.lower() for name in facts.required}
     required_not_run = any(
-        check.name.lower() in required and check.result != Result.PASSED and not _is_policy(check.name)
+        check.name.lower() in required and check.result != CheckResult.PASSED and not _is_policy(check.name)
         for check in checks
     )
-    if waited < settle or Result.RUNNING in results:
-        status = Ci.PENDING
-    elif Result.FAILED in results:
-        status = Ci.FAILED
-    elif results & {Result.CANCELLED, Result.UNAPPROVED}:
-        status = Ci.PENDING
-    elif Result.MISSING in results:
+    if waited < settle or CheckResult.RUNNING in results:
+        status = CiState.PENDING
+    elif CheckResult.FAILED in results:
+        status = CiState.FAILED
+    elif results & {CheckResult.CANCELLED, CheckResult.UNAPPROVED}:
+        status = CiState.PENDING
+    elif CheckResult.MISSING in results:
         # CI that skips drafts only starts once the pull request is marked ready.
-        status = Ci.NONE if draft and waited >= REQUIRED_ON_DRAFT * settle else Ci.PENDING
-    elif Result.PASSED in results and not required_not_run:
-        status = Ci.PASSED
+        status = CiState.NONE if draft and waited >= REQUIRED_ON_DRAFT * settle else CiState.PENDING
+    elif CheckResult.PASSED in results and not required_not_run:
+        status = CiState.PASSED
     else:
-        status = Ci.NONE if waited >= FIRST_CHECK * settle else Ci.PENDING
+        status = CiState.NONE if waited >= FIRST_CHECK * settle else CiState.PENDING
     # A verdict is stored, and only of a failure are the details needed again.
-    kept = [check if check.result == Result.FAILED else Check(name=check.name, result=check.result) for check in checks]
-    return Verdict(status=status, checks=kept)
+    kept = [
+        check if check.result == CheckResult.FAILED else Check(name=check.name, result=check.result) for check in checks
+    ]
+    return CiVerdict(status=status, checks=kept)
 
 
 def _checks(facts: CiFacts, own_app: int) -> Iterator[Check]:
@@ -140,69 +142,71 @@ def _checks(facts: CiFacts, own_app: int) -> Iterator[Check]:
 
 def _gives_way(check: Check, other: Check) -> bool:
     """The rule for several runs on one commit: what was skipped or cut short yields to what ran, and old to new."""
-    if other.result == Result.SKIPPED or _cut_short(other):
+    if other.result == CheckResult.SKIPPED or _cut_short(other):
         return False
     same_name = check.name.lower() == other.name.lower()
     ours, theirs = check.workflow, other.workflow
     if not (ours and theirs and ours.workflow_id == theirs.workflow_id and ours.id != theirs.id):
         # Another workflow, app or status may test something else under the same name.
-        return same_name and check.result == Result.SKIPPED
+        return same_name and check.result == CheckResult.SKIPPED
     # A check with no job speaks for its whole run.
     same = same_name if check.run else theirs.conclusion != "cancelled"
     repeated = theirs.event == ours.event and theirs.id > ours.id
     if _cut_short(check):
         return same or repeated or _unexpanded(check.name, other.name)
-    return same and (repeated or check.result == Result.SKIPPED)
+    return same and (repeated or check.result == CheckResult.SKIPPED)
 
 
 def _cut_short(check: Check) -> bool:
-    """A job that sums up the others fails when its run is cancelled."""
+    """Whether the check was cancelled. A job that sums up the others fails when its run is cancelled."""
     in_cancelled_run = check.workflow is not None and check.workflow.conclusion == "cancelled"
-    return check.result == Result.CANCELLED or (check.result == Result.FAILED and in_cancelled_run)
+    return check.result == CheckResult.CANCELLED or (check.result == CheckResult.FAILED and in_cancelled_run)
 
 
 def _unexpanded(name: str, other: str) -> bool:
-    """A matrix or a called workflow that never started is listed as one job, under its name as written."""
+    """Whether `name` is a matrix or a called workflow that never started, and `other` one of its jobs."""
     return other.startswith(name.partition("${{")[0] if "${{" in name else (f"{name} (", f"{name} / "))
 
 
-def _of_conclusion(status: str, conclusion: str | None) -> Result:
+def _of_conclusion(status: str, conclusion: str | None) -> CheckResult:
     if status == "waiting":  # For somebody to approve a deployment.
-        return Result.POLICY
+        return CheckResult.POLICY
     if status != "completed":
-        return Result.RUNNING
+        return CheckResult.RUNNING
     return {
-        "success": Result.PASSED,
-        "neutral": Result.SKIPPED,
-        "skipped": Result.SKIPPED,
-        "cancelled": Result.CANCELLED,
-        "stale": Result.CANCELLED,
-        "action_required": Result.UNAPPROVED,
-    }.get(conclusion or "", Result.FAILED)
+        "success": CheckResult.PASSED,
+        "neutral": CheckResult.SKIPPED,
+        "skipped": CheckResult.SKIPPED,
+        "cancelled": CheckResult.CANCELLED,
+        "stale": CheckResult.CANCELLED,
+        "action_required": CheckResult.UNAPPROVED,
+    }.get(conclusion or "", CheckResult.FAILED)
 
 
-def _of_job(run: CheckRun, workflow: WorkflowRun | None, required: Sequence[str]) -> Result:
+def _of_job(run: CheckRun, workflow: WorkflowRun | None, required: Sequence[str]) -> CheckResult:
     result = _of_conclusion(run.status, run.conclusion)
-    if result == Result.UNAPPROVED and workflow is None:
-        return Result.POLICY
+    if result == CheckResult.UNAPPROVED and workflow is None:
+        return CheckResult.POLICY
     optional = run.name.lower() not in map(str.lower, required)
     allowed_to_fail = optional and workflow is not None and workflow.conclusion == "success"
-    return Result.SKIPPED if result == Result.FAILED and allowed_to_fail else result
+    return CheckResult.SKIPPED if result == CheckResult.FAILED and allowed_to_fail else result
 
 
-def _of_workflow(workflow: WorkflowRun, jobs: Sequence[CheckRun]) -> Result | None:
+def _of_workflow(workflow: WorkflowRun, jobs: Sequence[CheckRun]) -> CheckResult | None:
     """What the workflow says that its jobs do not: that more are to come, or that some never started."""
     result = _of_conclusion(workflow.status, workflow.conclusion)
-    if result == Result.RUNNING:
+    if result == CheckResult.RUNNING:
         return result if all(job.status == "completed" for job in jobs) else None
     told = {_of_conclusion(job.status, job.conclusion) for job in jobs}
-    if jobs and (result not in (Result.FAILED, Result.CANCELLED) or told & {Result.FAILED, Result.CANCELLED}):
+    if jobs and (
+        result not in (CheckResult.FAILED, CheckResult.CANCELLED) or told & {CheckResult.FAILED, CheckResult.CANCELLED}
+    ):
         return None
-    return result if result != Result.PASSED else None
+    return result if result != CheckResult.PASSED else None
 
 
-def _of_status(status: CommitStatus) -> Result:
-    return {"success": Result.PASSED, "pending": Result.RUNNING}.get(status.state, Result.FAILED)
+def _of_status(status: CommitStatus) -> CheckResult:
+    return {"success": CheckResult.PASSED, "pending": CheckResult.RUNNING}.get(status.state, CheckResult.FAILED)
 
 
 def _is_policy(name: str) -> bool:
@@ -210,7 +214,9 @@ def _is_policy(name: str) -> bool:
 
 
 def _as_policy(check: Check) -> Check:
-    """A policy check tests no code: passing proves nothing, and failing is for a person to settle."""
+    """Discount a check that tests no code, such as a CLA: passing proves nothing, and a person must settle failing."""
     if not _is_policy(check.name):
         return check
-    return check.model_copy(update={"result": Result.SKIPPED if check.result == Result.PASSED else Result.POLICY})
+    return check.model_copy(
+        update={"result": CheckResult.SKIPPED if check.result == CheckResult.PASSED else CheckResult.POLICY}
+    )

@@ -1,1 +1,1 @@
-"""All the wording that is shown on GitHub. Each view is a pure function of a task."""
+"""All the wording that is shown to people or told to agents. Each view is a pure function of a task."""

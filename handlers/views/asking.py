@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
-from autodev.handlers.task.data import Pause, TaskData
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.exposure import Exposure
-from autodev.handlers.task.policy import Decision, escalates
+from autodev.handlers.task.governance import Pause
+from autodev.handlers.task.policy import PolicyDecision, escalates
 from autodev.handlers.views import exposure
 from autodev.handlers.views.markdown import bullets, counted, joined
 
@@ -40,7 +41,7 @@ def _holding(sentences: Mapping[str, object]) -> list[str]:
     return [sentence for sentence, holds in sentences.items() if holds]
 
 
-def _risk(decision: Decision) -> str:
+def _risk(decision: PolicyDecision) -> str:
     facts = decision.facts
     causes = {
         f"it changes {facts.files} files": facts.files > 3,
@@ -65,7 +66,9 @@ def about_plan(data: TaskData, oversize: Sequence[Violation]) -> list[str]:
     return _holding(why) + [violation.excess for violation in oversize]
 
 
-def about_diff(data: TaskData, real: Decision | None, oversize: Sequence[Violation], *, pushes: bool) -> list[str]:
+def about_diff(
+    data: TaskData, real: PolicyDecision | None, oversize: Sequence[Violation], *, pushes: bool
+) -> list[str]:
     """The reasons why the diff needs approval, if any.
 
     Only its size counts if git made it alone (`real` is None), or if it is not pushed, since a person then reads it.

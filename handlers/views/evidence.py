@@ -8,8 +8,9 @@ from autodev.agents.evidence import Evidence, Finding
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Report
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import Proof, TaskData
-from autodev.handlers.task.verdict import Result
+from autodev.handlers.task.change import Proof
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.verdict import CheckResult
 from autodev.handlers.views.markdown import counted, joined
 
 CHECK = "AutoDev evidence"
@@ -141,10 +142,10 @@ def for_reviewer(data: TaskData) -> str:
     return f"{in_words(data, data.proof)}\nCI: {'; '.join(checks) or 'none is set up for this commit'}."
 
 
-def check_result(result: Result) -> str:
+def check_result(result: CheckResult) -> str:
     longer = {
-        Result.UNAPPROVED: "waiting for approval",
-        Result.MISSING: "required, but has not run",
-        Result.AS_ON_BASE: "already failing on the base",
+        CheckResult.UNAPPROVED: "waiting for approval",
+        CheckResult.MISSING: "required, but has not run",
+        CheckResult.AS_ON_BASE: "already failing on the base",
     }
     return longer.get(result, result)

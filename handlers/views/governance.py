@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from autodev.app.github import text
 from autodev.handlers.task.budget import Cap, Spending
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.task.policy import Decision
+from autodev.handlers.task.policy import PolicyDecision
 from autodev.handlers.views.markdown import counted
 
 CAPS = {
@@ -23,7 +23,7 @@ def when(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _scored(decision: Decision) -> str:
+def _scored(decision: PolicyDecision) -> str:
     facts, scores = decision.facts, decision.scores
     size = facts.size if facts.lines is None else f"{facts.size}, {facts.lines} lines"
     risk = [counted(facts.files, "file"), *(f"`{path}`" for path in facts.protected[:10])]

@@ -8,7 +8,7 @@ from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
-from autodev.handlers.task.data import Cursor, Proof
+from autodev.handlers.task.change import Cursor, Proof
 from autodev.handlers.views.markdown import bullets, first_line
 
 AGAIN = "then call `finish` again."

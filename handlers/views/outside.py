@@ -1,4 +1,4 @@
-"""What a channel, a ticket or an e-mail is told of a task. Nobody has checked who reads there."""
+"""What a channel, a ticket or an e-mail is told of a task. Its readers may have no access to the repository."""
 
 from autodev.app.core.states import State
 from autodev.app.core.task import Task

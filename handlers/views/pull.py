@@ -5,7 +5,8 @@ import re
 from autodev.app.core.task import Task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
-from autodev.handlers.task.data import RESOLVE, REVERT, Commit, Purpose, TaskData
+from autodev.handlers.task.change import Commit, Purpose
+from autodev.handlers.task.data import RESOLVE, REVERT, TaskData
 from autodev.handlers.views import evidence
 from autodev.handlers.views.markdown import first_line, joined, listed, titled
 

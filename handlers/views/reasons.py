@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from autodev.agents.evidence import Evidence
 from autodev.agents.guards import Violation
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
-from autodev.handlers.task.data import PauseKind, TaskData
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Hold, Move, weakening_key
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.task.verdict import Result, Verdict
+from autodev.handlers.task.governance import PauseKind
+from autodev.handlers.task.verdict import CheckResult, CiVerdict
 from autodev.handlers.views.markdown import bullets, counted, first_line
 
 MERGED = Reason(ReasonCode.MERGED, "The pull request was merged.")
@@ -150,14 +151,14 @@ def already_merged(base: str) -> str:
     return f"`{base}` already holds the branch's commits, so there is no pull request to open."
 
 
-def still_red(attempts: int, ci: Verdict) -> str:
+def still_red(attempts: int, ci: CiVerdict) -> str:
     tried = f"after {counted(attempts, 'attempt')} at a fix"
-    return f"The checks still fail {tried}: {_names(ci.named(Result.FAILED))}."
+    return f"The checks still fail {tried}: {_names(ci.named(CheckResult.FAILED))}."
 
 
-def unreadable(ci: Verdict) -> str:
+def unreadable(ci: CiVerdict) -> str:
     return (
-        f"{_names(ci.named(Result.FAILED))} failed with no log that I can read, and I could not reproduce it. "
+        f"{_names(ci.named(CheckResult.FAILED))} failed with no log that I can read, and I could not reproduce it. "
         "I will not guess at a fix. Re-run it, or paste the error after `/autodev fix`."
     )
 
@@ -169,23 +170,23 @@ def no_fix_found(notes: str) -> str:
     )
 
 
-def ci_stuck(ci: Verdict) -> str:
+def ci_stuck(ci: CiVerdict) -> str:
     advice = {
-        Result.UNAPPROVED: "{} cannot start until somebody approves the run.",
-        Result.CANCELLED: "{} was cancelled. Re-run it.",
-        Result.MISSING: "{} is required, but has not run. Check its path and branch filters.",
-        Result.RUNNING: "{} has not finished.",
-        Result.FAILED: "{} failed.",
-        Result.FLAKY: "{} failed on a flaky test, not on this change. Re-run it.",
-        Result.INFRASTRUCTURE: "{} failed on a fault in CI itself, not on this change. Re-run it.",
+        CheckResult.UNAPPROVED: "{} cannot start until somebody approves the run.",
+        CheckResult.CANCELLED: "{} was cancelled. Re-run it.",
+        CheckResult.MISSING: "{} is required, but has not run. Check its path and branch filters.",
+        CheckResult.RUNNING: "{} has not finished.",
+        CheckResult.FAILED: "{} failed.",
+        CheckResult.FLAKY: "{} failed on a flaky test, not on this change. Re-run it.",
+        CheckResult.INFRASTRUCTURE: "{} failed on a fault in CI itself, not on this change. Re-run it.",
     }
     causes = " ".join(text.format(_names(ci.named(result))) for result, text in advice.items() if ci.named(result))
     return f"CI has no result yet. {causes} I will continue when it does, or when `ignore_checks` names the check."
 
 
-def held(why: Hold, ci: Verdict, *, conflict: bool) -> str:
+def held(why: Hold, ci: CiVerdict, *, conflict: bool) -> str:
     need = "conflicts with its base" if conflict else "has work waiting"
-    if failed := ci.named(Result.FAILED):
+    if failed := ci.named(CheckResult.FAILED):
         need = f"fails {_names(failed)}"
     return f"This pull request {need}, but {HELD[why]}."
 
@@ -197,8 +198,8 @@ def reminder(person: str) -> str:
     return f"This pull request, which {person} asked for, has waited for seven days. I will not remind you again."
 
 
-def repair_plan(number: int, ci: Verdict) -> tuple[str, str]:
-    if failed := ci.named(Result.FAILED):
+def repair_plan(number: int, ci: CiVerdict) -> tuple[str, str]:
+    if failed := ci.named(CheckResult.FAILED):
         return f"Repair the failing checks of #{number}.", f"These checks pass: {_names(failed)}"
     return f"Make the requested change to #{number}.", "The change that was asked for is made"
 

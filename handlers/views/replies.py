@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import Task
 from autodev.app.github import text
-from autodev.handlers.task.data import Pause
+from autodev.handlers.task.governance import Pause
 from autodev.handlers.views.status import HEADLINES
 
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."

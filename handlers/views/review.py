@@ -6,7 +6,7 @@ from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.comments import InlineComment
-from autodev.handlers.task.data import Reviewed, TaskData
+from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.views import status
 from autodev.handlers.views.markdown import joined
 
@@ -31,11 +31,11 @@ def _item(finding: Finding) -> str:
     return f"- **{finding.severity}** {text.code(where(finding))}: {text.line(finding.text)}"
 
 
-def _opening(reviewed: Reviewed) -> list[str]:
+def _opening(reviewed: PostedReview) -> list[str]:
     return [f"**AutoDev's review: {VERDICTS[reviewed.review.verdict]}**", text.block(reviewed.review.summary)]
 
 
-def review(reviewed: Reviewed) -> tuple[str, list[InlineComment]]:
+def review(reviewed: PostedReview) -> tuple[str, list[InlineComment]]:
     """The review's body and inline comments. A finding outside the diff is in the body; a repeated one is counted."""
     new = [placed for placed in reviewed.findings if not placed.repeated]
     inline = [placed.finding for placed in new if placed.in_diff][:MAX_INLINE]
@@ -51,7 +51,7 @@ def review(reviewed: Reviewed) -> tuple[str, list[InlineComment]]:
     return joined(*parts), comments
 
 
-def report(reviewed: Reviewed) -> Report:
+def report(reviewed: PostedReview) -> Report:
     """The review's check run. It never fails: a model's opinion must not block a merge."""
     findings = [placed.finding for placed in reviewed.findings]
     return Report(
@@ -72,7 +72,7 @@ def failure_report(task: Task, data: TaskData) -> Report:
     return Report("neutral", "Tried again", "AutoDev stopped at this commit, and was then asked to go on.")
 
 
-def as_request(reviewed: Reviewed) -> str:
+def as_request(reviewed: PostedReview) -> str:
     """The findings as a person would have typed them after `/autodev fix`."""
     findings = "\n".join(f"{where(placed.finding)}: {placed.finding.text}" for placed in reviewed.findings)
     return f"Address these findings:\n\n{text.fenced(findings)}"

@@ -6,11 +6,11 @@ from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import Task
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.task.governance import Part
+from autodev.handlers.task.governance import SplitPart
 
 
-def proposal(parts: Sequence[Part]) -> str:
-    def described(position: int, part: Part) -> str:
+def proposal(parts: Sequence[SplitPart]) -> str:
+    def described(position: int, part: SplitPart) -> str:
         after = f", after {', '.join(map(str, part.after))}" if part.after else ""
         return f"**{position}. {text.line(part.title)}** ({part.size}{after})\n\n{text.block(part.body)}"
 
@@ -25,8 +25,8 @@ def issue(task: Task, data: TaskData, position: int) -> tuple[str, str]:
     return text.plain(part.title), f"{text.block(part.body)}\n\nPart {position} of #{task.subject.number}. {start}"
 
 
-def checklist(task: Task, parts: Sequence[Part]) -> str:
-    def item(part: Part) -> str:
+def checklist(task: Task, parts: Sequence[SplitPart]) -> str:
+    def item(part: SplitPart) -> str:
         stands = "dropped" if part.dropped else "" if part.merged else "started" if part.started else "waiting"
         return f"- [{'x' if part.merged else ' '}] #{part.number} {stands}".rstrip()
 
@@ -34,7 +34,7 @@ def checklist(task: Task, parts: Sequence[Part]) -> str:
     return "**AutoDev split this issue.**\n\n" + "\n".join(item(part) for part in parts if part.number) + over
 
 
-def done(parts: Sequence[Part]) -> str:
+def done(parts: Sequence[SplitPart]) -> str:
     merged = sum(part.merged for part in parts)
     if merged == len(parts):
         return "Every part of this issue is done. Close it if nothing is missing."

@@ -7,9 +7,11 @@ from autodev.app.core.task import Task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.budget import Spending
-from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, Pause, Purpose, TaskData
+from autodev.handlers.task.change import Purpose
+from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, TaskData
 from autodev.handlers.task.endings import gave_up
-from autodev.handlers.task.verdict import Ci, Result
+from autodev.handlers.task.governance import Pause
+from autodev.handlers.task.verdict import CheckResult, CiState
 from autodev.handlers.views import asking, evidence, governance, reasons, split
 from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
@@ -73,12 +75,14 @@ def _milestones(data: TaskData) -> list[str]:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
         marks += ["✔ Coded", *(["✔ Proven"] if data.proof.evidence.proven else [])]
-    if data.branch.commits and data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
+    if data.branch.commits and data.ci.verdict and data.ci.verdict.status != CiState.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
-        untested = "△ CI red, as on the base" if data.ci.verdict.named(Result.AS_ON_BASE) else "○ CI did not run"
+        untested = "△ CI red, as on the base" if data.ci.verdict.named(CheckResult.AS_ON_BASE) else "○ CI did not run"
         after = f" after {fixes} fix{'es' * (fixes > 1)}" if fixes else ""
         marks.append(
-            {Ci.PASSED: f"✔ CI green{after}", Ci.FAILED: f"✖ CI red{after}"}.get(data.ci.verdict.status, untested)
+            {CiState.PASSED: f"✔ CI green{after}", CiState.FAILED: f"✖ CI red{after}"}.get(
+                data.ci.verdict.status, untested
+            )
         )
     if data.review.history and not data.review.due:
         approved = data.review.history[-1].review.verdict == ReviewVerdict.APPROVE
@@ -107,9 +111,9 @@ def _what_now(task: Task, data: TaskData) -> str:
         return reason(task, data)
     lines = [f"Review #{data.pull.number}, then merge it or request changes."]
     unpassed = {
-        "A person must settle these checks": (Result.POLICY,),
-        "Already failing on the base": (Result.AS_ON_BASE,),
-        "Not run, or not counted": (Result.MISSING, Result.SKIPPED),
+        "A person must settle these checks": (CheckResult.POLICY,),
+        "Already failing on the base": (CheckResult.AS_ON_BASE,),
+        "Not run, or not counted": (CheckResult.MISSING, CheckResult.SKIPPED),
     }
     for heading, results in unpassed.items():
         if names := data.ci.verdict and data.ci.verdict.named(*results):
@@ -183,7 +187,7 @@ def pause_text(task: Task, data: TaskData, pause: Pause) -> str:
 def commit_status(task: Task, data: TaskData) -> tuple[str, str] | None:
     if task.state == State.COMPLETED or (data.pull and not data.pull.open):
         return None
-    red = data.ci.verdict is None or data.ci.verdict.status == Ci.FAILED
+    red = data.ci.verdict is None or data.ci.verdict.status == CiState.FAILED
     if (
         task.state in (State.WAITING_HUMAN_REVIEW, State.CANCELLED)
         and data.review.handed_over

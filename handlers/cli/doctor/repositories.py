@@ -15,7 +15,7 @@ from autodev.handlers.cli.doctor import Diagnosis, safety
 from autodev.handlers.cli.doctor.service import GITHUB_CURE
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.task.config.file import read_config
-from autodev.handlers.task.config.model import ConfigKeys, Effective, file_model
+from autodev.handlers.task.config.model import ConfigKeys, EffectiveConfig, file_model
 from autodev.handlers.task.config.projects import describe_project, suites_of
 from autodev.handlers.task.decisions import branch_name
 from autodev.handlers.task.settings import BotSettings
@@ -58,7 +58,7 @@ async def _report(repo: Repository, operator: BotSettings) -> Diagnosis:
         return Diagnosis(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
 
 
-async def _describe(repo: Repository, effective: Effective) -> Diagnosis:
+async def _describe(repo: Repository, effective: EffectiveConfig) -> Diagnosis:
     paths = await repo.paths()
     project = await describe_project(effective.config, paths, repo.read)
     command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
@@ -75,7 +75,7 @@ async def _describe(repo: Repository, effective: Effective) -> Diagnosis:
     return Diagnosis(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
 
 
-def _origins(effective: Effective) -> list[str]:
+def _origins(effective: EffectiveConfig) -> list[str]:
     by_file = defaultdict(list)
     for key, source in effective.sources.items():
         by_file[source].append(key if key == "blocked_paths" else f"{key}={str(getattr(effective.config, key))[:60]}")

@@ -3,11 +3,15 @@
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.task.verdict import Result
+from autodev.handlers.task.verdict import CheckResult
 from autodev.handlers.views import evidence, governance
 from autodev.handlers.views.evidence import ALL_PASS, FAILS, NOW_FAILS, PASSES, Conclusion, check_result
 
-CHECK_TONES: dict[Result, Tone] = {Result.PASSED: "good", Result.FAILED: "bad", Result.RUNNING: "busy"}
+CHECK_TONES: dict[CheckResult, Tone] = {
+    CheckResult.PASSED: "good",
+    CheckResult.FAILED: "bad",
+    CheckResult.RUNNING: "busy",
+}
 RESULT_TONES: dict[str, Tone] = {PASSES: "good", ALL_PASS: "good", FAILS: "bad", NOW_FAILS: "bad"}
 PROOF_TONES: dict[Conclusion, Tone] = {
     Conclusion.TESTS_FAIL: "bad",

@@ -12,9 +12,10 @@ from autodev.app.framework.steps import Kind
 from autodev.handlers.features.dashboard import sections, transcript
 from autodev.handlers.pipeline.hooks import AddSections
 from autodev.handlers.pipeline.spending import spending_of
-from autodev.handlers.task.data import Purpose, TaskData
+from autodev.handlers.task.change import Purpose
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.task.verdict import Ci
+from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views import evidence
 from autodev.handlers.views.markdown import counted
 
@@ -42,10 +43,13 @@ def _reached(data: TaskData) -> list[Stage]:
     if data.proof:
         headline = evidence.conclusion(data, data.proof)[0]
         stages.append(Stage("Code", sections.PROOF_TONES.get(headline, "good"), headline))
-    if data.ci.verdict and data.ci.verdict.status != Ci.PENDING:
+    if data.ci.verdict and data.ci.verdict.status != CiState.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
         after = f" after {fixes} fix{'es' * (fixes != 1)}" if fixes else ""
-        known = {Ci.PASSED: Stage("CI", "good", f"Green{after}"), Ci.FAILED: Stage("CI", "bad", f"Red{after}")}
+        known = {
+            CiState.PASSED: Stage("CI", "good", f"Green{after}"),
+            CiState.FAILED: Stage("CI", "bad", f"Red{after}"),
+        }
         stages.append(known.get(data.ci.verdict.status, Stage("CI", "stopped", "No verdict")))
     if data.review.history and not data.review.due:
         approved = data.review.history[-1].review.verdict == Verdict.APPROVE

@@ -34,7 +34,7 @@ from autodev.handlers.pipeline.per_repository import history_of
 from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
 from autodev.handlers.task.budget import Cap
-from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import RESOLVE, Branch, TaskData
 
 MAX_EARLIER_PIECES = 60
@@ -154,7 +154,12 @@ async def _open_issue(ctx: StepContext, repo: Repository, cycle: CycleData, scor
 
 
 async def _start(
-    ctx: StepContext, repo: Repository, effective: Effective, cycle: CycleData, scored: ScoredProposal, number: int
+    ctx: StepContext,
+    repo: Repository,
+    effective: EffectiveConfig,
+    cycle: CycleData,
+    scored: ScoredProposal,
+    number: int,
 ) -> None:
     """Start the task in the name of the goal's writer, with the director's text, whatever the issue says now."""
     service, data, proposal = ctx.service, ctx.data, scored.proposal

@@ -25,7 +25,7 @@ from autodev.handlers.pipeline.lookup import own_tasks
 from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.pipeline.starting import NotAuthorised, authorise
 from autodev.handlers.task.budget import shared_caps, task_budget
-from autodev.handlers.task.config.model import Effective
+from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.endings import ReasonCode, gave_up
@@ -42,7 +42,7 @@ def why_ended(issue: Issue | None) -> str | None:
     return None if issue.has_label(LABEL) else reasons.label_removed(LABEL).text
 
 
-async def recheck_goal(service: Service, repo: Repository, effective: Effective, goal: Goal) -> bool:
+async def recheck_goal(service: Service, repo: Repository, effective: EffectiveConfig, goal: Goal) -> bool:
     """Say whether the goal is still open, labelled and authorised, and drop it if not."""
     why = why_ended(await repo.issues.get(goal.number))
     if why is None:

@@ -27,7 +27,7 @@ from autodev.handlers.pipeline.hooks import AfterCommit, BeforeRun
 from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
-from autodev.handlers.task.shortfalls import shortfalls
+from autodev.handlers.views.shortfalls import shortfalls
 
 READY = "The patch is ready."
 

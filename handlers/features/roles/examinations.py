@@ -18,7 +18,8 @@ from autodev.handlers.features.roles.settings import RolesConfig, RolesSettings
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.single_step import announce, begin_on_pull
-from autodev.handlers.task.data import Message, TaskData
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.governance import InboxMessage
 
 MAX_ROUNDS = 2
 LABEL = "autodev:finding"
@@ -121,13 +122,13 @@ async def _authoring_task(ctx: StepContext) -> Task | None:
     return task if pull and pull.number == ctx.task.subject.number else None
 
 
-def _message(examination: Examination) -> Message:
+def _message(examination: Examination) -> InboxMessage:
     stem, name = examination.key.replace("/", "-"), wording.NAMES[examination.examiner]
     feedback = [
         Feedback(f"{stem}-{number}", wording.for_coder(fault), fault.claim.path, fault.claim.line, author=name)
         for number, fault in enumerate(examination.open_faults, 1)
     ]
-    return Message(kind="request", feedback=feedback)
+    return InboxMessage(kind="request", feedback=feedback)
 
 
 def with_claim(claims: Claims | None, key: str, task: str, now: float, most: int) -> Claims:

@@ -24,8 +24,8 @@ from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gat
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.pipeline.steps.verify import find_objection
+from autodev.handlers.task.change import Cursor, Purpose
 from autodev.handlers.task.config.projects import suites_of
-from autodev.handlers.task.data import Cursor, Purpose
 from autodev.handlers.views import objections, reasons
 
 

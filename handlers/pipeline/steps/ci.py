@@ -8,10 +8,14 @@ from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.blame import Blame, blame
 from autodev.handlers.task.data import REPAIR
 from autodev.handlers.task.decisions import PullSnapshot
-from autodev.handlers.task.verdict import Check, Ci, Result, Verdict
+from autodev.handlers.task.verdict import Check, CheckResult, CiState, CiVerdict
 from autodev.handlers.views import reasons
 
-RESULTS = {Blame.BASE: Result.AS_ON_BASE, Blame.FLAKY: Result.FLAKY, Blame.INFRASTRUCTURE: Result.INFRASTRUCTURE}
+RESULTS = {
+    Blame.BASE: CheckResult.AS_ON_BASE,
+    Blame.FLAKY: CheckResult.FLAKY,
+    Blame.INFRASTRUCTURE: CheckResult.INFRASTRUCTURE,
+}
 
 
 def ci_of(ctx: StepContext) -> GitHubCi:
@@ -20,9 +24,9 @@ def ci_of(ctx: StepContext) -> GitHubCi:
     return GitHubCi(ctx.repo, data.branch.base_name, data.config.ignore_checks, ctx.runtime.settings.ci_settle_seconds)
 
 
-async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> Verdict:
+async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> CiVerdict:
     """What CI says of the head. Where there is no CI, the sandbox's test run stands in."""
-    data, verdict = ctx.data, Verdict(status=Ci.NONE)
+    data, verdict = ctx.data, CiVerdict(status=CiState.NONE)
     assert data.proof
     if data.ci.ejected:
         return data.ci.ejected
@@ -31,15 +35,15 @@ async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> Verdict:
             await ctx.reread("ignore_checks")
         verdict = await ci_of(ctx).verdict(snapshot.head, ctx.now - data.ci.since, draft=snapshot.draft)
     evidence = data.proof.evidence
-    if verdict.status == Ci.FAILED:
+    if verdict.status == CiState.FAILED:
         if data.ci.fix_forced:
             data.run.blame = dict.fromkeys((check.key for check in verdict.failures), Blame.OURS)
         verdict = await _own_failures(ctx, verdict)
-    elif verdict.status == Ci.NONE and (evidence.broken or evidence.new_failing):
-        verdict = Verdict(
-            status=Ci.FAILED, checks=[Check(name=name, result=Result.FAILED) for name in data.proof.suites]
+    elif verdict.status == CiState.NONE and (evidence.broken or evidence.new_failing):
+        verdict = CiVerdict(
+            status=CiState.FAILED, checks=[Check(name=name, result=CheckResult.FAILED) for name in data.proof.suites]
         )
-    data.ci.fix_forced &= verdict.status == Ci.PENDING
+    data.ci.fix_forced &= verdict.status == CiState.PENDING
     return verdict
 
 
@@ -49,14 +53,14 @@ async def read_ejection(ctx: StepContext) -> None:
     assert data.pull
     data.ci.ejected = None
     if failed := await ci_of(ctx).failed_in_merge_queue(data.pull.number):
-        verdict = await _own_failures(ctx, Verdict(status=Ci.FAILED, checks=failed), rerun=False)
+        verdict = await _own_failures(ctx, CiVerdict(status=CiState.FAILED, checks=failed), rerun=False)
         if verdict.failures:
             data.ci.ejected = verdict
         else:
             data.notify(f"ejected:{data.branch.head}", reasons.EJECTED_FOR_NOTHING)
 
 
-async def _own_failures(ctx: StepContext, verdict: Verdict, *, rerun: bool = True) -> Verdict:
+async def _own_failures(ctx: StepContext, verdict: CiVerdict, *, rerun: bool = True) -> CiVerdict:
     """The verdict with only our own failures still counted as failed."""
     data = ctx.data
     await _assign_blame(ctx, [check for check in verdict.failures if check.key not in data.run.blame])
@@ -65,15 +69,19 @@ async def _own_failures(ctx: StepContext, verdict: Verdict, *, rerun: bool = Tru
     # A fix would run every job again anyway.
     if rerun and again and Blame.OURS not in blamed.values() and await ci_of(ctx).rerun(again):
         data.ci.since = ctx.now
-        return Verdict(status=Ci.PENDING)
+        return CiVerdict(status=CiState.PENDING)
     checks = [
         Check(name=check.name, result=RESULTS[blamed[check.key]])
-        if check.result == Result.FAILED and blamed[check.key] in RESULTS
+        if check.result == CheckResult.FAILED and blamed[check.key] in RESULTS
         else check
         for check in verdict.checks
     ]
-    rest = Verdict(status=Ci.FAILED, checks=checks)
-    return rest if rest.failures else Verdict(status=Ci.PENDING if rest.needs_person else Ci.NONE, checks=checks)
+    rest = CiVerdict(status=CiState.FAILED, checks=checks)
+    return (
+        rest
+        if rest.failures
+        else CiVerdict(status=CiState.PENDING if rest.needs_person else CiState.NONE, checks=checks)
+    )
 
 
 async def _assign_blame(ctx: StepContext, failures: list[Check]) -> None:

@@ -16,7 +16,8 @@ from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved
 from autodev.handlers.pipeline.steps.verify import own_share
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import Commit, Cursor, PullRef, Purpose, Refusal
+from autodev.handlers.task.change import Commit, Cursor, Purpose
+from autodev.handlers.task.data import PendingRefusal, PullRef
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
@@ -165,7 +166,7 @@ async def _wait_out(ctx: StepContext, github: OnGitHub, refusal: Refused) -> NoR
     if refusal.status not in (403, 404, 409, 422):
         raise refusal  # It may have moved, which the next attempt finds out.
     run = ctx.data.run
-    run.refusal = Refusal(since=run.refusal.since if run.refusal else ctx.now, text=str(refusal))
+    run.refusal = PendingRefusal(since=run.refusal.since if run.refusal else ctx.now, text=str(refusal))
     if (wait := next_wait(ctx.now - run.refusal.since)) is None:
         raise StopStep(State.FAILED, reasons.still_refused(str(refusal)))
     await ctx.save()

@@ -9,7 +9,7 @@ from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.per_repository import change_history, free_slot
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import PullRef
-from autodev.handlers.task.grading import entry_for
+from autodev.handlers.task.endings import entry_for
 from autodev.handlers.views import reasons
 
 

@@ -21,8 +21,9 @@ from autodev.handlers.pipeline.per_repository import history_of, take_slot
 from autodev.handlers.pipeline.spending import spending_of
 from autodev.handlers.pipeline.steps.rebase import checkout_of
 from autodev.handlers.pipeline.steps.verify import own_share, violations
-from autodev.handlers.task import assessing, policy
-from autodev.handlers.task.data import RESOLVE, REVERT, Cursor
+from autodev.handlers.task import policy, risk
+from autodev.handlers.task.change import Cursor
+from autodev.handlers.task.data import RESOLVE, REVERT
 from autodev.handlers.task.decisions import fingerprint
 from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
 from autodev.handlers.views import asking, exposure, reasons
@@ -31,15 +32,15 @@ from autodev.handlers.views import asking, exposure, reasons
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
 
 
-def _audit(ctx: StepContext, about: str, decision: policy.Decision) -> policy.Decision:
+def _audit(ctx: StepContext, about: str, decision: policy.PolicyDecision) -> policy.PolicyDecision:
     ctx.events.append(AuditEvent(f"Scored the {about}", details={"decision": decision.model_dump()}))
     return decision
 
 
-async def score_plan(ctx: StepContext, plan: Plan) -> policy.Decision:
+async def score_plan(ctx: StepContext, plan: Plan) -> policy.PolicyDecision:
     history = await history_of(ctx.service, ctx.task.subject.repository)
     budget = (await spending_of(ctx.service, ctx.task)).budget
-    decision = policy.decide(assessing.of_plan(plan, ctx.data.config, history, budget))
+    decision = policy.decide(risk.facts_of_plan(plan, ctx.data.config, history, budget))
     ctx.data.governance.planned = _audit(ctx, "plan", decision)
     return decision
 
@@ -114,7 +115,7 @@ async def is_released(ctx: StepContext) -> bool:
     return not await exposed(ctx, cursor, await checkout_of(ctx, cursor))
 
 
-async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> policy.Decision:
+async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> policy.PolicyDecision:
     data, governance = ctx.data, ctx.data.governance
     assert data.plan
     planned = governance.planned or await score_plan(ctx, data.plan)
@@ -122,7 +123,7 @@ async def _score_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> p
     diff = await checkout.diff(own.since)
     counted = Counter(own.earlier)
     counted.update(counted_lines(diff, ctx.rules))
-    decision = policy.decide(assessing.of_diff(planned.facts, diff, counted, list(own.earlier), data.config))
+    decision = policy.decide(risk.facts_of_diff(planned.facts, diff, counted, list(own.earlier), data.config))
     if decision != governance.real:
         governance.real = _audit(ctx, "diff", decision)
     return decision

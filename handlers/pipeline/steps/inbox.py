@@ -6,21 +6,21 @@ from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.ci import read_ejection
-from autodev.handlers.task.data import Message, Pause, TaskData
-from autodev.handlers.task.governance import Ruling
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import objections, omissions
 
 
 async def take_messages(ctx: StepContext) -> None:
     data = ctx.data
-    for message in map(Message.model_validate, ctx.read_inbox()):
+    for message in map(InboxMessage.model_validate, ctx.read_inbox()):
         if message.kind == "ejected":
             if message.head == data.branch.head:
                 await read_ejection(ctx)
             continue
         data.work.active_at = ctx.now
-        data.review.dictated_by += filter(None, [message.director])
+        data.review.dictated_by += filter(None, [message.dictated_by])
         request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
         if message.ruling:
             _apply_ruling(ctx, message, message.ruling)
@@ -32,7 +32,7 @@ async def take_messages(ctx: StepContext) -> None:
             request.hear(data, [RequestComment(piece.author, piece.text) for piece in message.feedback])
 
 
-def _apply_ruling(ctx: StepContext, message: Message, ruling: Ruling) -> None:
+def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> None:
     """Apply an approval or a rejection to the version that was shown. A rejection outweighs an approval."""
     data, pause = ctx.data, ctx.data.pause
     if pause is None or pause.version != ruling.version or pause.rejected:
@@ -53,13 +53,13 @@ def _apply_ruling(ctx: StepContext, message: Message, ruling: Ruling) -> None:
     pause.answered = True
 
 
-def _answer(data: TaskData, message: Message) -> None:
+def _answer(data: TaskData, message: InboxMessage) -> None:
     question = [RequestComment("AutoDev", data.work.question)] if data.work.question else []
     data.request.comments += [*question, *(RequestComment(piece.author, piece.text) for piece in message.feedback)]
     data.work.question = None
 
 
-def _request(ctx: StepContext, message: Message) -> None:
+def _request(ctx: StepContext, message: InboxMessage) -> None:
     data, pause = ctx.data, ctx.data.pause
     data.run.work_requested, data.run.fixes, data.run.sent_back = True, 0, 0
     data.ci.fix_forced |= message.kind == "request" and not message.feedback

@@ -7,8 +7,8 @@ from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.ci import ci_of
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
 from autodev.handlers.pipeline.steps.review import review_head
-from autodev.handlers.task.data import Purpose
-from autodev.handlers.task.verdict import Ci, Verdict
+from autodev.handlers.task.change import Purpose
+from autodev.handlers.task.verdict import CiState, CiVerdict
 from autodev.handlers.views import reasons
 
 
@@ -18,7 +18,7 @@ async def plan_repair(ctx: StepContext) -> Outcome:
     pull = await ctx.repo.pulls.get(ctx.task.subject.number)
     await begin(ctx, base_branch=pull.head.ref)
     data = ctx.data
-    verdict = Verdict(status=Ci.FAILED, checks=await ci_of(ctx).failed_on(data.branch.base))
+    verdict = CiVerdict(status=CiState.FAILED, checks=await ci_of(ctx).failed_on(data.branch.base))
     wanted = data.request.instruction
     if not (verdict.failures or wanted):
         return ctx.go(State.FAILED, reasons.NOTHING_TO_REPAIR)

@@ -3,7 +3,7 @@
 from autodev.agents.workspace import Checkout
 from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.task.data import Cursor, Purpose
+from autodev.handlers.task.change import Cursor, Purpose
 from autodev.handlers.views import objections
 
 

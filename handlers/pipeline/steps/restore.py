@@ -4,7 +4,8 @@ from autodev.app.core.states import State
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import BotDiffStats, Commit, PullRef, Purpose
+from autodev.handlers.task.change import BotDiffStats, Commit, Purpose
+from autodev.handlers.task.data import PullRef
 from autodev.handlers.views import reasons
 
 

@@ -11,7 +11,7 @@ from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import Placed, Reviewed, TaskData
+from autodev.handlers.task.data import PlacedFinding, PostedReview, TaskData
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import evidence
 
@@ -54,19 +54,19 @@ async def review_head(ctx: StepContext, number: int | None) -> Review:
     name = ctx.name(f"{data.work.conversations}-review-{data.branch.head[:12]}")
     result = await run_role(ctx, name, REVIEWER, agent_input, checkout)
     data.work.conversations += 1
-    placed: list[Placed] = []
+    placed: list[PlacedFinding] = []
     for finding in result.findings[:MAX_FINDINGS]:
         place = await _place(ctx, finding)
         repeated = decisions.was_posted(finding, place, earlier)
-        placed.append(Placed(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
+        placed.append(PlacedFinding(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
     # Not the conversation's name, which may differ when the review is made again after a restore.
     head, history = data.branch.head, data.review.history
     key = ctx.name(f"review-{head[:12]}-{sum(done.commit == head for done in history)}")
-    history.append(Reviewed(key=f"{ctx.task.id}/{key}", commit=head, review=result, findings=placed))
+    history.append(PostedReview(key=f"{ctx.task.id}/{key}", commit=head, review=result, findings=placed))
     return result
 
 
-async def _posted_findings(ctx: StepContext, number: int | None) -> list[Placed]:
+async def _posted_findings(ctx: StepContext, number: int | None) -> list[PlacedFinding]:
     """The findings that any task has put on this pull request."""
     all_data, repository = [ctx.data], ctx.task.subject.repository
     if repository and number:

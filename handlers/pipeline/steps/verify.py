@@ -19,8 +19,8 @@ from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
+from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
 from autodev.handlers.task.config.projects import suites_of
-from autodev.handlers.task.data import BotDiffStats, Cursor, Proof, Purpose
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 

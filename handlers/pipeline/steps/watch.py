@@ -12,8 +12,8 @@ from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.pipeline.steps.inbox import take_messages
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
-from autodev.handlers.task.data import BETWEEN_STEPS, Pause
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
+from autodev.handlers.task.governance import BETWEEN_STEPS, Pause
 from autodev.handlers.views import reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)

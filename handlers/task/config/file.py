@@ -13,7 +13,15 @@ from autodev.app.framework.config.file import MAX_FAULTS, NOT_KEYS, NULL, Config
 from autodev.app.framework.service import Service
 from autodev.app.github.repository import Repository
 from autodev.handlers.task import patterns
-from autodev.handlers.task.config.model import Config, ConfigKeys, Effective, Layer, PackageConfig, combine, file_model
+from autodev.handlers.task.config.model import (
+    Config,
+    ConfigKeys,
+    EffectiveConfig,
+    Layer,
+    PackageConfig,
+    combine,
+    file_model,
+)
 from autodev.handlers.task.settings import BotSettings
 
 _PATHS = ("allowed_paths", "blocked_paths", "protected_paths")
@@ -33,13 +41,13 @@ class _Fault(Exception):
         self.located = (line_of(at), cause)
 
 
-async def fetch_config(service: Service, repo: Repository) -> Effective:
+async def fetch_config(service: Service, repo: Repository) -> EffectiveConfig:
     """The repository's effective configuration, from its default branch."""
     model = file_model(service.supplied(ConfigKeys))
     return read_config(await fetch_files(repo, "autodev"), service.settings_of(BotSettings), model)
 
 
-def read_config(files: Sequence[ConfigFile], operator: BotSettings, model: type[Config]) -> Effective:
+def read_config(files: Sequence[ConfigFile], operator: BotSettings, model: type[Config]) -> EffectiveConfig:
     return combine([read_layer(file, model) for file in files], operator, model)
 
 

@@ -1,4 +1,4 @@
-"""The keys, and how the layers and the operator's limits combine."""
+"""The keys of autodev.yml, and how its layers and the operator's limits combine."""
 
 import functools
 import re
@@ -152,7 +152,7 @@ class Config(BaseModel):
         return keys.model_construct(**{key: value for key, value in self if key in keys.model_fields})
 
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
-        """An approval raises the size limits, and never lifts a path rule."""
+        """The rules for the guards. `raised` lifts the size limits to the ceilings, but never a path rule."""
         sizes = {key: _ceiling(operator, key) if raised else getattr(self, key) for key in CAPPED[1:]}
         return Rules(
             **sizes,
@@ -203,7 +203,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Effective:
+class EffectiveConfig:
     config: Config
     # For each key that is not a default, the file that set it.
     sources: Mapping[str, str]
@@ -215,13 +215,13 @@ def _rank(value: int | str) -> int:
 
 
 def _ceiling(operator: BotSettings, key: str) -> Any:
-    """A raised default lifts the built-in ceiling."""
+    """The most that a repository may set. An operator's higher default lifts the built-in ceiling."""
     ceiling = getattr(operator, f"{key}_ceiling")
     return ceiling if f"{key}_ceiling" in operator.model_fields_set else max(getattr(operator, key), ceiling, key=_rank)
 
 
-def combine(layers: Sequence[Layer], operator: BotSettings, model: type[Config] = Config) -> Effective:
-    """Later layers replace earlier ones key by key, except that blocked paths add up."""
+def combine(layers: Sequence[Layer], operator: BotSettings, model: type[Config] = Config) -> EffectiveConfig:
+    """Merge the layers under the operator's ceilings. A later one wins key by key, but blocked paths add up."""
     values: dict[str, Any] = {key: getattr(operator, key) for key in CAPPED}
     blocked = [path for path in DEFAULT_BLOCKED if path not in operator.unblocked_paths] + operator.blocked_paths
     sources: dict[str, str] = {}
@@ -236,6 +236,6 @@ def combine(layers: Sequence[Layer], operator: BotSettings, model: type[Config] 
             if key in sources:
                 notes.append(f"`{key}: {values[key]}` is above the operator's ceiling, so {ceiling} applies.")
             values[key] = ceiling
-    return Effective(
+    return EffectiveConfig(
         model().model_copy(update=values | {"blocked_paths": list(dict.fromkeys(blocked))}), sources, notes
     )

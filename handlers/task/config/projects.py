@@ -17,7 +17,7 @@ async def describe_project(
 
 
 def suites_of(config: Config, packages: Iterable[Package]) -> list[Suite]:
-    """A `test_command` for the whole repository takes the place of its packages' own, unless they are configured."""
+    """The tests to run. A repository's `test_command` replaces its packages' own, unless they are configured."""
     if config.test_command and not config.packages:
         return [Suite("", config.test_command)]
     return [Suite(package.folder, package.test_command) for package in packages if package.test_command]

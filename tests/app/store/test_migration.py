@@ -9,6 +9,7 @@ from alembic import command
 from alembic.util.pyfiles import load_python_file
 
 from autodev.app.store import migrate, totals
+from autodev.handlers.task.data import TaskData
 
 migration = importlib.import_module("autodev.app.store.migrations.versions.0002_codes_and_records")
 
@@ -77,6 +78,57 @@ def test_the_totals_move_to_a_table_of_their_own(upgraded):
     moved = {row["name"]: row["amount"] for row in rows["totals"]}
     assert moved == {starts: 3, cost: 12_345_678_901, totals._CALLS_UNTIL: 99.5}
     assert (rows["figures"], rows["records"]) == (days[1:], [])
+
+
+def task(state, reason, **data):
+    row = {"id": "t", "kind": "resolve", "subject": "s", "run": 1, "epoch": 1, "authorised_by": "ada"}
+    row |= {"created_at": 0, "started_at": 0, "changed_at": 0}
+    return row | {"state": state, "reason": reason, "data": {"asked": {"title": ""}, "config": {}} | data}
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "explained", "code"),
+    [
+        ("COMPLETED", "The pull request was merged.", "", "merged"),
+        ("COMPLETED", "The review is posted.", "", "done"),
+        ("CANCELLED", "The pull request was closed.", "", "pull_closed"),
+        ("CANCELLED", "The label `go [now]` was removed.", "", "label_removed"),
+        ("CANCELLED", "Cancelled by ada.", "", "cancelled_by_person"),
+        ("FAILED", "The agent changed nothing.", "The agent changed nothing.", "gave_up"),
+        ("FAILED", "The pull request was merged.", "The pull request was merged.", "gave_up"),
+        ("FAILED", "A step failed 12 times. The last error: /srv is full", "An earlier reason.", "error"),
+    ],
+)
+def test_a_reason_gets_its_code_and_keeps_its_text(upgraded, state, reason, explained, code):
+    [row] = upgraded(tasks=[task(state, reason, explained=explained)])["tasks"]
+    assert (row["reason_code"], row["reason"]) == (code, reason)
+
+
+def test_events_get_their_codes(upgraded):
+    told = {
+        "Started by ada": "started",
+        "NEW to PAUSED": "moved",
+        "NEW to me": "",
+        "The issue was closed.": "issue_closed",
+    }
+    events = [
+        {"task_id": "t", "run": 1, "at": 0, "state": "CANCELLED", "summary": said, "details": {}} for said in told
+    ]
+    found = upgraded(tasks=[task("CANCELLED", "")], events=events)["events"]
+    assert {event["summary"]: event["code"] for event in found} == told
+
+
+def test_task_data_is_regrouped_and_its_sentences_become_codes(upgraded):
+    ci = {"status": "pending", "checks": [{"name": "e2e", "result": "required, but has not run"}]}
+    old = {"ci": ci, "blame": {"e2e:1": "passed in the sandbox"}, "red": "abc", "insisted": True, "accepted": ["x"]}
+    old |= {"governance": {"mode": "diff", "outsider": True}, "job": {"pushes": False, "branch": "main"}}
+    [row] = upgraded(tasks=[task("NEW", "", **old)])["tasks"]
+    data = TaskData.model_validate(row["data"])
+    assert (data.ci.verdict.checks[0].result, data.run.blame) == ("missing", {"e2e:1": "suspect"})
+    assert (data.ci.first_failing_sha, data.ci.fix_forced, data.governance.accepted_weakenings) == ("abc", True, ["x"])
+    assert (data.terms.approval, data.terms.outsider, data.terms.pushes) == ("diff", True, False)
+    # No feature is loaded here, and its record outlasts a retry all the same.
+    assert data.afresh(data.request).model_dump()["features"] == {"job": {"branch": "main", "lasting": True}}
 
 
 def loading_with(**replaced):

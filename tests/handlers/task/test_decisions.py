@@ -12,13 +12,14 @@ from autodev.agents.workspace import Diff, FileChange
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
 from autodev.app.github.models import Issue, Label, Pull
-from autodev.handlers.task import decisions, grading
+from autodev.handlers.task import decisions, endings
+from autodev.handlers.task.change import Cursor, Proof
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, Cursor, Pause, Placed, Proof, PullRef, TaskData
+from autodev.handlers.task.data import AuthorisedRequest, PlacedFinding, PullRef, TaskData
 from autodev.handlers.task.decisions import DAY, Move, PullSnapshot
-from autodev.handlers.task.governance import Ruling
+from autodev.handlers.task.governance import Pause, Ruling
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.task.verdict import Check, Verdict
+from autodev.handlers.task.verdict import Check, CiVerdict
 
 SETTINGS = BotSettings()
 SETTLE, TIMEOUT = SETTINGS.ci_settle_seconds, SETTINGS.ci_timeout_seconds
@@ -39,7 +40,7 @@ def data(**changes):
 
 
 def verdict(status, **results):
-    return Verdict(status=status, checks=[Check(name=name, result=result) for name, result in results.items()])
+    return CiVerdict(status=status, checks=[Check(name=name, result=result) for name, result in results.items()])
 
 
 def pause(kind, **fields):
@@ -193,7 +194,7 @@ LOST = {"state": "FAILED", "code": "gave_up", "branch__base": "a"}
 def test_grade(facts, expected, wording):
     def grade(state, code, **changes):
         task = Task("t", "resolve", Subject("s"), State(state), wording, 1, 1, "maintainer", None, {}, 0, 0, code)
-        return grading.grade(task, data(**changes))
+        return endings.grade(task, data(**changes))
 
     assert grade(**facts) == expected
 
@@ -279,7 +280,7 @@ def test_a_review_sends_a_change_back_twice_at_most(said, times, expected):
 def test_a_finding_is_posted_once(path, place, text, expected):
     old = Finding(path="a.py", severity="major", text="The loop never ends.")
     new = Finding(path=path, severity="major", text=text)
-    assert decisions.was_posted(new, place, [Placed(finding=old, in_diff=True, place="while x:")]) == expected
+    assert decisions.was_posted(new, place, [PlacedFinding(finding=old, in_diff=True, place="while x:")]) == expected
 
 
 @pytest.mark.parametrize(("path", "removed", "expected"), [("a.py", 13, True), ("a.py", 14, False), ("b.py", 1, False)])

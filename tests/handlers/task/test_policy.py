@@ -15,12 +15,12 @@ from autodev.agents.roles.registry import ROLES
 from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
 from autodev.handlers.pipeline.per_repository import Slots
-from autodev.handlers.task import assessing
+from autodev.handlers.task import risk
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import Pause
+from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.history import KEPT, History, HistoryEntry
-from autodev.handlers.task.policy import TIERS, Facts, decide, escalates, moved_up
+from autodev.handlers.task.policy import TIERS, RiskFacts, decide, escalates, moved_up
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import asking
 
@@ -29,7 +29,7 @@ quickly = settings(derandomize=True, max_examples=60, deadline=None)
 
 def facts(**changes):
     usual = {"profile": "balanced", "size": "S", "files": 2, "protected": [], "record": "moderate", "budget_usd": 5}
-    return Facts(**usual | changes)
+    return RiskFacts(**usual | changes)
 
 
 def plan(files=("a.py",), **changes):
@@ -97,7 +97,7 @@ def test_a_diff_escalates_when_it_is_riskier_than_what_was_let_through():
 
 def test_protected_paths_are_found_at_any_depth_and_in_any_case():
     files = ["shop/Migrations/0002.py", "web/package.json", "billing/tax.py", "src/app.py"]
-    found = assessing.of_plan(plan(files), Config(protected_paths=["billing/"]), History(), 5)
+    found = risk.facts_of_plan(plan(files), Config(protected_paths=["billing/"]), History(), 5)
     assert found.protected == sorted(files[:3])
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
-from autodev.handlers.task.verdict import Result, judge
+from autodev.handlers.task.verdict import CheckResult, judge
 
 WORST_FIRST = (None, "cancelled", "failure", "success", "skipped")
 
@@ -102,7 +102,7 @@ def test_a_check_and_a_status_of_one_name(job, status, expected):
 
 def test_a_job_that_ran_is_not_listed_as_not_run():
     runs = [run("success", on="push"), run("skipped", jobs={"deploy": "skipped"})]
-    assert verdict(facts_of(runs)).named(Result.SKIPPED) == ["deploy"]
+    assert verdict(facts_of(runs)).named(CheckResult.SKIPPED) == ["deploy"]
 
 
 conclusions = st.sampled_from(WORST_FIRST)
@@ -115,7 +115,7 @@ runs = st.lists(st.builds(run, conclusions, on=st.sampled_from("ab"), of=st.inte
 def test_order_does_not_matter_and_a_skip_hides_nothing(runs, statuses, random):
     def told(facts):
         found = verdict(facts)
-        return found.status, found.fingerprint, sorted(found.named(Result.PASSED, Result.CANCELLED))
+        return found.status, found.fingerprint, sorted(found.named(CheckResult.PASSED, CheckResult.CANCELLED))
 
     before = told(facts := facts_of(runs, statuses))
     random.shuffle(facts.check_runs)

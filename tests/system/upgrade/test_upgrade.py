@@ -8,15 +8,18 @@ import zipfile
 from hashlib import sha256
 from pathlib import Path
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from alembic import command
 
+from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.settings import Housekeeping
-from autodev.app.store import migrate, switch, tasks
+from autodev.app.store import cluster_queue, migrate, switch, tasks
+from autodev.app.store.opening import open_database
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
 from autodev.app.testing.harness import Harness
@@ -68,6 +71,8 @@ def write_old_database(url, rows):
             if db.dialect.name == "postgresql" and (serial := table.autoincrement_column) is not None:
                 sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)
                 db.execute(sa.select(sa.func.setval(sequence, sa.func.greatest(sa.func.max(serial), 1))))
+        if db.dialect.name == "postgresql":
+            cluster_queue.install(db)
     engine.dispose()
 
 
@@ -131,6 +136,20 @@ async def test_the_releases_backup_is_restored_and_carried_to_the_end(old, tmp_p
     await world.restart()
     await world.harness.service.database.write(switch.resume, switch.EVERYTHING, world.clock.now())
     await carry_to_the_end(world)
+
+
+@pytest.mark.needs_tools
+async def test_nothing_is_converted_under_a_running_worker_of_the_release(postgres_url):
+    write_old_database(postgres_url, [])
+    with psycopg.connect(postgres_url, autocommit=True) as db:
+        db.execute("INSERT INTO procrastinate_workers (last_heartbeat) VALUES (now())")
+        with pytest.raises(SetupError, match="Stop all its nodes"):
+            async with open_database(postgres_url):
+                pass
+        assert db.execute("SELECT * FROM alembic_version").fetchall() == [("0001",)]
+        db.execute("DELETE FROM procrastinate_workers")
+    async with open_database(postgres_url):
+        pass
 
 
 async def carry_to_the_end(world):

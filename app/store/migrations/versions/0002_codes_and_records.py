@@ -194,6 +194,7 @@ def _held_key(key: str) -> str:
 
 
 def convert_message(body: Json) -> Json:
+    body |= _take(body, "dictated_by=director")
     return body
 
 

@@ -15,7 +15,8 @@ from autodev.handlers.features.chat import discord, slack, telegram, wording
 from autodev.handlers.features.chat.messages import CUT, from_markdown, message, pages
 from autodev.handlers.features.chat.settings import ChatSettings
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.governance import Pause
 from autodev.handlers.views.spans import Span
 from support import ROOT
 

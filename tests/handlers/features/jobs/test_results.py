@@ -11,9 +11,10 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Review
 from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
 from autodev.handlers.pipeline.request import as_typed
+from autodev.handlers.task.change import Proof
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import Proof, Reviewed, ReviewStatus, TaskData
-from autodev.handlers.task.shortfalls import shortfalls
+from autodev.handlers.task.data import PostedReview, ReviewStatus, TaskData
+from autodev.handlers.views.shortfalls import shortfalls
 from support import ROOT
 from support.agents import PLAN
 from support.api import Api, zipped
@@ -79,7 +80,7 @@ def test_what_is_no_success(task, kind, facts, said):
         config=Config(),
         plan=Plan(**PLAN | {"kind": kind}),
         proof=Proof(evidence=Evidence(**facts), suites=[], failed_checks=facts.get("failed_checks", [])),
-        review=ReviewStatus(history=[Reviewed(key="", commit="", review=review, findings=[])]),
+        review=ReviewStatus(history=[PostedReview(key="", commit="", review=review, findings=[])]),
     )
     found = " ".join(shortfalls(data, empty="empty" in facts))
     assert (said in found, bool(found)) == (True, bool(said))

@@ -8,7 +8,8 @@ from autodev.app.core.states import State
 from autodev.app.core.task import ERROR, Reason, Subject, Task
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.data import AuthorisedRequest, Pause, TaskData
+from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.governance import Pause
 from support.world import PLANNER, plan
 
 from .stand_ins import FakeLinear

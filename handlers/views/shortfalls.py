@@ -13,7 +13,7 @@ MOST_NAMED = 10
 
 
 def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
-    """`empty` is whether the commits add up to no change."""
+    """A sentence for each shortfall. `empty` is whether the commits add up to no change."""
     found = ["The commits add up to no change."] if empty else []
     if proof := data.proof:
         if failing := _failing(data, proof.evidence):
@@ -33,7 +33,7 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
 
 
 def _failing(data: TaskData, evidence: Evidence) -> list[str]:
-    """A test that failed before counts if the task names it, or if nothing shows that the task is about another."""
+    """The tests that count as failing. One that failed before does if the task names it, or may be about it."""
     asked, red = f"{data.request.title}\n{data.request.body}", evidence.already_failing
     is_bug = data.plan is not None and data.plan.kind == "bug"
     if evidence.fixed or evidence.new or (evidence.per_test and not is_bug):

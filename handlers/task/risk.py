@@ -1,4 +1,4 @@
-"""The facts that a plan, or a real diff, is scored on."""
+"""Gathers the facts on which `policy` scores a plan or a diff."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -8,29 +8,34 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Diff
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.history import History
-from autodev.handlers.task.policy import DEFAULT_PROTECTED, Facts
+from autodev.handlers.task.policy import DEFAULT_PROTECTED, RiskFacts
 
 
 def _protected(paths: Iterable[str], config: Config) -> list[str]:
-    """Matched as blocked paths are: at any depth and in any letter case."""
+    """The protected paths among these. They are matched as blocked paths are: at any depth and in any letter case."""
     rules = replace(Rules(), blocked_paths=(*DEFAULT_PROTECTED, *config.protected_paths))
     return sorted({path for path in paths if blocking_pattern(path, rules)})
 
 
-def of_plan(plan: Plan, config: Config, record: History, budget: float) -> Facts:
-    return Facts(
+def facts_of_plan(plan: Plan, config: Config, history: History, budget: float) -> RiskFacts:
+    return RiskFacts(
         profile=config.risk_profile,
         size=plan.complexity,
         files=len(plan.files),
         protected=_protected(plan.files, config),
-        record=record.stability,
+        record=history.stability,
         budget_usd=budget,
-        estimate_usd=record.estimate(plan.complexity),
+        estimate_usd=history.estimate(plan.complexity),
     )
 
 
-def of_diff(planned: Facts, diff: Diff, counted: dict[str, int], earlier: Sequence[str], config: Config) -> Facts:
-    """`counted` is the lines of each file that counts towards the limits; `earlier`, the files of earlier commits."""
+def facts_of_diff(
+    planned: RiskFacts, diff: Diff, counted: dict[str, int], earlier: Sequence[str], config: Config
+) -> RiskFacts:
+    """The plan's facts, corrected by the real diff.
+
+    `counted` has the lines of each file that counts towards the limits, and `earlier` the files of earlier commits.
+    """
     return planned.model_copy(
         update={
             "files": len(counted),

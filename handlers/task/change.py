@@ -1,0 +1,113 @@
+"""One change on its way to the branch: why it is made, how far it has come, and its evidence."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel
+
+from autodev.agents.evidence import Evidence
+from autodev.agents.roles.coder import Change, Feedback
+from autodev.handlers.task.policy import Tier
+
+
+class Purpose(StrEnum):
+    CODE = "code"
+    FIX = "fix"
+    REVISE = "revise"
+    MERGE = "merge"
+    REVERT = "revert"
+
+
+class Proof(BaseModel):
+    """What the tests and checks showed of a change."""
+
+    evidence: Evidence
+    suites: list[str]
+    # Why no test was run, if so.
+    not_run: str = ""
+    # There were tests to run and a sandbox for them, but not their dependencies.
+    uninstalled: bool = False
+    # The linters and type checkers that the change still makes fail.
+    failed_checks: list[str] = []
+
+
+class Setup(BaseModel):
+    """What happens when a change edits the files that set-up reads."""
+
+    policy: Literal["ask", "always", "never"] = "ask"
+    # A hash of those files' content.
+    approved: str = ""
+    # The approved commit that set-up now runs on, in place of the base.
+    commit: str | None = None
+
+
+class BotDiffStats(BaseModel):
+    """AutoDev's share of the branch: the diff from `since`, plus its lines from before other people's commits."""
+
+    since: str = ""
+    earlier: dict[str, int] = {}
+
+    def closed(self, lines: dict[str, int], *, since: str) -> "BotDiffStats":
+        """These stats with `lines` added, counting on from a person's commit."""
+        paths = self.earlier | lines
+        return BotDiffStats(
+            since=since, earlier={path: self.earlier.get(path, 0) + lines.get(path, 0) for path in paths}
+        )
+
+
+class Cursor(BaseModel):
+    """A change under way, and the stage that it has reached."""
+
+    purpose: Purpose
+    stage: Literal["produce", "verify", "gate", "deliver"] = "produce"
+    # Names its transcript and its patch.
+    name: str
+    start: str
+    merge: str | None = None
+    tier: Tier = "standard"
+    # Its place in a plan of several steps, from 1.
+    step: int | None = None
+    feedback: list[Feedback] = []
+    # The failures that a fix answers.
+    fingerprint: list[str] = []
+    objections: list[str] = []
+    objected: dict[str, int] = {}
+    change: Change | None = None
+    proof: Proof | None = None
+    # Stored before the branch moves, so that a push whose answer was lost is recognised.
+    commit: str | None = None
+    # The blob that is about to replace its patch, stored with the new `start` so that the two always fit.
+    rebased_patch: str | None = None
+    # The files that were left with conflict markers when it was moved onto a new base.
+    conflicts: list[str] = []
+    # The guards turned it down for good, so a retry does not offer it again.
+    refused: bool = False
+    # Its run failed while it was back with the agent, so a new conversation must take it over.
+    orphaned: bool = False
+
+    @property
+    def finished(self) -> bool:
+        """Whether the agent has handed the change in, even if it has been sent back since."""
+        return self.change is not None and not self.refused
+
+    @property
+    def parents(self) -> list[str]:
+        return [self.start, *filter(None, [self.merge])]
+
+    @property
+    def outlasts_a_push(self) -> bool:
+        """Whether it is still wanted after a person's push, which may have made a fix or a merge needless."""
+        return self.finished and self.stage != "produce" and self.purpose == Purpose.REVISE
+
+    def needs_no_agent(self, conflicts: list[str]) -> bool:
+        return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
+
+
+class Commit(BaseModel):
+    """A commit that AutoDev made. `patch` names its blob."""
+
+    purpose: Purpose
+    id: str
+    patch: str
+    message: str
+    notes: str = ""
