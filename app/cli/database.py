@@ -1,4 +1,4 @@
-"""Moving the database."""
+"""`autodev db`: moving the database."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Retention and backups."""
+"""`autodev gc`, `backup` and `restore`."""
 
 import contextlib
 import json
@@ -67,8 +67,8 @@ def backup(
     from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 
     environ = read_environment()
-    settings, kept = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
-    store = open_store(to or default_place(settings, kept), kept)
+    settings, housekeeping = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
+    store = open_store(to or default_place(settings, housekeeping), housekeeping)
     with _failing():
         if only_list:
             found = [store.address(name) for name in asyncio.run(backups.listed(store))]
@@ -117,10 +117,10 @@ def restore(
         return
     print(f"{'Verified' if check else 'Restored'} {address}, of {manifest.taken_at}. Tasks in it: {manifest.tasks:,}.")
     if installed:
-        print("\n".join(_account(installed)))
+        print("\n".join(_restore_report(installed)))
 
 
-def _account(installed: "Installed") -> Iterator[str]:
+def _restore_report(installed: "Installed") -> Iterator[str]:
     carried = installed.carried
     if installed.set_aside:
         yield f"The database that it replaced is in {installed.set_aside}, for 30 days."

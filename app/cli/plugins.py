@@ -1,4 +1,4 @@
-"""Writing a plugin."""
+"""`autodev new` and `receive`, for writing a plugin."""
 
 import sys
 from pathlib import Path

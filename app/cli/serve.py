@@ -1,4 +1,4 @@
-"""Running the service, whole or in one of its roles."""
+"""`autodev serve` and `worker`: running the service, whole or in one of its roles."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Registering the App."""
+"""`autodev setup`: registering the App."""
 
 import sys
 from typing import Annotated

@@ -47,7 +47,7 @@ class Delivery:
         return RepositoryRef(self.installation_id or 0, repository_id, name) if repository_id and name else None
 
     def moved_to(self, found: RepositoryRef) -> "Delivery":
-        """As it would be sent now that its repository has another name or installation."""
+        """The delivery as it would be sent now that its repository has another name or installation."""
         place = {
             "repository": self.payload["repository"] | {"full_name": found.name},
             "installation": self.payload["installation"] | {"id": found.installation_id},
@@ -64,5 +64,5 @@ class Delivery:
 
     @cached_property
     def number(self) -> int | None:
-        """Of the issue or pull request that the event is about."""
+        """The number of the issue or pull request that the event is about."""
         return self._field("issue", "number", int) or self._field("pull_request", "number", int)

@@ -26,7 +26,7 @@ class Superseded(Exception):
 
 
 class Held(Exception):
-    """The kill switch is on. The job rests until it is off."""
+    """The kill switch is on. The job is set aside until it is off."""
 
 
 class Declined(Exception):

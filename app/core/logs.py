@@ -71,7 +71,7 @@ def configure_logging(level: str, redact: Redactor, *, plugins: str = "notset") 
         return json.dumps(redact.within(line))
 
     def write(logger: object, method: str, line: Mapping[str, Any]) -> NoReturn:
-        """Passing our own lines on to `logging` would double their cost, and there is one for each webhook."""
+        """Print our own lines directly. Passing them to `logging` would double their cost for each webhook."""
         with contextlib.suppress(OSError):  # A full disk under the log must not fail the work.
             sys.stderr.write(f"{render(logger, method, line)}\n")
         raise structlog.DropEvent

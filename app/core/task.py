@@ -22,7 +22,7 @@ class Reason:
 
 @dataclass(frozen=True)
 class RepositoryRef:
-    """The id says which repository; the name is only the last one known."""
+    """A repository and its installation. The id says which it is; the name is only the last one known."""
 
     installation_id: int
     id: int
@@ -105,8 +105,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a step ended."""
+
     state: State
     progress: Progress
     reason: Reason | None = None
-    # Seconds until the task's next step; with None it waits for a cue.
+    # Seconds until the task's next step; with None it waits until it is woken.
     wait: float | None = 0

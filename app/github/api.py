@@ -156,7 +156,10 @@ class Client(GitHubAPI):
 
 
 class RepositoryClient(Client):
-    """Otherwise a passing loss of access would read as no configuration, no such writer or no required checks."""
+    """Raises `NoAccess` if a 403 or 404 is for the whole repository. GitHub answers alike for a missing thing.
+
+    Otherwise a passing loss of access would read as no configuration, no such writer or no required checks.
+    """
 
     def __init__(self, transport: Transport, credential: Credential, limits: RateLimits, ref: RepositoryRef) -> None:
         super().__init__(transport, credential, limits, ref.id)

@@ -66,7 +66,7 @@ class GitHubApp:
         self.rest = Rest(Client(transport, self._jwt, RateLimits(settings.model_copy(update=unpaced), clock)))
 
     async def identity(self) -> Identity:
-        """Asked for on first use, since the service must start while GitHub is down."""
+        """Who the App is. Fetched on first use, since the service must start while GitHub is down."""
         async with self._identifying:
             self._identity = self._identity or Identity.model_validate(await self.rest.get("/app"))
             return self._identity

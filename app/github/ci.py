@@ -37,7 +37,7 @@ class Ci:
         return []
 
     async def requires_review(self, branch: str) -> bool | None:
-        """None under classic protection, whose details only an administrator may read."""
+        """Whether a branch requires a review. None under classic protection, which only an administrator can read."""
         for rule in await self.rules(branch):
             parameters = rule.get("parameters") or {"required_approving_review_count": 1}
             if rule["type"] == "pull_request" and any(parameters.get(option) for option in _NEED_A_REVIEW):
@@ -54,7 +54,7 @@ class Ci:
         return (await self._rest.graphql(_REVIEW_DECISION, id=pull.node_id))["node"]["reviewDecision"] is not None
 
     async def default_token_writes(self) -> bool | None:
-        """None without the optional permission `administration: read`."""
+        """Whether workflows' tokens can write by default. None without the permission `administration: read`."""
         with unless(403, 404):
             setting = await self._rest.get("/actions/permissions/workflow")
             return bool(setting["default_workflow_permissions"] != "read")
@@ -84,14 +84,14 @@ class Ci:
         return newest.head_sha if newest else None
 
     async def rerun_failed_jobs(self, run_id: int) -> bool:
-        """False without the optional permission `actions: write`."""
+        """Run a workflow's failed jobs again. False without the optional permission `actions: write`."""
         with unless(403, 404):
             await self._rest.post(f"/actions/runs/{run_id}/rerun-failed-jobs")
             return True
         return False
 
     async def download_log(self, run: WorkflowRun, check: CheckRun, target: Path) -> bool:
-        """False if the job has no log, or no longer."""
+        """Save a job's log to a file. False if it has none, or no longer."""
         with unless(404, 410):
             jobs = await self._rest.all(f"/actions/runs/{run.id}/jobs", "jobs")
             job = next((job for job in jobs if job["check_run_url"].endswith(f"/{check.id}")), None)

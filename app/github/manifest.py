@@ -36,7 +36,7 @@ def complete_manifest(
 
 
 def save_credentials(folder: Path, app: Json, *, api_url: str, public_url: str | None, known: set[str]) -> None:
-    """Into `.env` and a key file, both readable by their owner alone. Other lines of `.env` are kept."""
+    """Write the credentials to `.env` and a key file, which only their owner can read. Other lines are kept."""
     key_file, env_file = folder / f"autodev-{app['id']}.pem", folder / ".env"
     for file in (key_file, env_file):
         os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))

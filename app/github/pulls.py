@@ -21,7 +21,7 @@ class Pulls:
         return Pull.model_validate(await self._rest.get(f"/pulls/{number}"))
 
     async def from_branch(self, branch: str) -> Pull | None:
-        """Open or closed: one that a person has closed must not be opened again."""
+        """The branch's first pull request, open or closed: one that a person has closed must not be opened again."""
         found = await self._rest.all("/pulls", head=f"{self._owner}:{branch}", state="all")
         return min((Pull.model_validate(item) for item in found), key=lambda pull: pull.number, default=None)
 
@@ -50,7 +50,7 @@ class Pulls:
         return bool((await self._rest.graphql(_IN_MERGE_QUEUE, id=pull.node_id))["node"]["isInMergeQueue"])
 
     async def request_reviewers(self, number: int, names: Sequence[str]) -> None:
-        """A team is written `organisation/team`."""
+        """Ask people and teams for a review. A team is written `organisation/team`."""
         people = [name for name in names if "/" not in name]
         teams = [name.partition("/")[2] for name in names if "/" in name]
         await self._rest.post(f"/pulls/{number}/requested_reviewers", reviewers=people, team_reviewers=teams)

@@ -46,6 +46,8 @@ def book_write(pace: Json, settings: ServiceSettings, now: float) -> Json:
 
 
 class RateLimits:
+    """Paces one installation's requests."""
+
     def __init__(self, settings: ServiceSettings, clock: Clock, shared: Update | None = None) -> None:
         """With `shared`, the pace is kept where all nodes see it."""
         self._settings = settings
@@ -63,7 +65,7 @@ class RateLimits:
         return pace
 
     async def admit(self, *, write: bool) -> None:
-        """Short gaps between writes are slept; any longer wait goes back to the queue."""
+        """Wait until a request may go. Short gaps are slept; a longer wait raises `RetryLater`."""
         if (wait := self._pace.get("blocked_until", 0) - self._clock.now()) > 0:
             raise RetryLater(wait, BLOCKED)
         if not write:

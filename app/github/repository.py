@@ -45,7 +45,7 @@ class Repository:
         self.ci = Ci(self.rest)
 
     async def info(self) -> RepositoryInfo:
-        """Looked up by id: the token's list of repositories holds this one alone, whatever it is called now."""
+        """The repository as it is now. It is found by id in the token's list, whatever it is called."""
         listed = await self._root.all("/installation/repositories", "repositories")
         found = next((RepositoryInfo.model_validate(item) for item in listed if item["id"] == self.ref.id), None)
         if found is None or found.archived:
@@ -89,7 +89,7 @@ class Repository:
         return None
 
     async def has_hosted_runners(self) -> bool:
-        """Enterprise Server has none, so there even `ubuntu-latest` is somebody's own machine."""
+        """Whether GitHub provides runners. On Enterprise Server even `ubuntu-latest` is somebody's own machine."""
         return not (self.hosts.api.endswith("/api/v3") and "installed_version" in await self._root.get("/meta"))
 
     async def names_in(self, folder: str, *, organisation: bool = False) -> list[str]:

@@ -24,7 +24,7 @@ _TRAILER = re.compile(r"(co-authored|signed-off)-by|on-behalf-of", re.IGNORECASE
 
 
 def marker(key: str) -> str:
-    """Hidden, and recognised only at the very start of something that the App wrote."""
+    """A hidden mark for a key. It counts only at the very start of something that the App wrote."""
     return f"<!-- autodev:{hashlib.sha256(key.encode()).hexdigest()[:20]} -->"
 
 
@@ -33,7 +33,7 @@ def marked(key: str, text: str) -> str:
 
 
 def cut(text: str, limit: int = MAX_BODY) -> str:
-    """Counted in bytes, the stricter of the two ways in which GitHub counts."""
+    """Shorten text to a limit in bytes, the stricter of the two ways in which GitHub counts."""
     data = text.encode(errors="replace")
     if len(data) <= limit:
         return data.decode()
@@ -45,13 +45,13 @@ def _broken(found: re.Match[str]) -> str:
 
 
 def disarm(text: str) -> str:
-    """Also inside code, since a squash merge copies the body into a commit message."""
+    """Break closing keywords and our markers, also inside code: a squash merge copies it into a commit message."""
     text = _CLOSING.sub(_broken, text)
     return re.sub(r"(?i)(<!--\s*/?)(autodev)", rf"\1{_BREAK}\2", text)
 
 
 def plain(text: str) -> str:
-    """For a title, where Markdown is not read but mentions and keywords are."""
+    """Safe text for a title, where Markdown is not read but mentions and keywords are."""
     return _MENTION.sub(f"@{_BREAK}", disarm(" ".join(text.split())))
 
 
@@ -74,7 +74,7 @@ def _prose(text: str) -> str:
 
 
 def line(text: str) -> str:
-    """For a list item or a table cell: one line, with code spans and emphasis kept."""
+    """Safe text for a list item or a table cell: one line, with code spans and emphasis kept."""
     return _prose(" ".join(text.split()))
 
 
@@ -89,7 +89,7 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def block(text: str) -> str:
-    """Paragraphs, lists and code are kept. Mentions, closing keywords, images, links in disguise and HTML are not."""
+    """Safe Markdown: paragraphs, lists and code stay; mentions, keywords, images, disguised links and HTML go."""
     text = re.sub(r"\r\n?", "\n", text)
     parts, position = [], 0
     for found in _FENCED.finditer(text):
@@ -100,7 +100,7 @@ def block(text: str) -> str:
 
 
 def commit_message(text: str) -> str:
-    """A commit message can also skip CI, or put somebody's name to the change."""
+    """Safe text for a commit message, which could also skip CI or put somebody's name to the change."""
     text = _TRAILER.sub(_broken, _SKIP_CI.sub(_broken, text.replace("\0", "")))
     return _MENTION.sub(f"@{_BREAK}", disarm(text)).strip()
 

@@ -126,7 +126,7 @@ def image_links(body_html: str) -> list[str]:
 
 
 def _blocks(tokens: list[Token], lines: list[str]) -> Iterator[str]:
-    """As HTML, in which all but the author's own HTML is escaped source."""
+    """Render as HTML, in which all but the author's own HTML is escaped source."""
     end, in_table = 0, False
     for token in tokens:
         if token.type in ("table_open", "table_close"):

@@ -47,7 +47,7 @@ class Reading:
 
 
 async def readings(node: Node, scope: Scope | None = None) -> list[Reading]:
-    """One for each condition, over the whole service or over a part. Checkouts are counted only for the whole."""
+    """Measure each condition, for the whole service or a part. Checkouts are counted only for the whole."""
     now, read, scope = node.clock.now(), node.database.read, scope or Scope()
     endings = await read(activity.agent_endings, scope, now - HOUR)
     runs = max(endings.total(), 1)

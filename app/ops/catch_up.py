@@ -1,4 +1,4 @@
-"""GitHub never sends a webhook again by itself, but keeps a log of them. What did not arrive is read from there."""
+"""Recovers missed webhooks from GitHub's delivery log, since GitHub never sends one again by itself."""
 
 import json
 from datetime import datetime
@@ -41,7 +41,7 @@ async def catch_up(node: Node) -> None:
 
 
 async def _wanted_since(node: Node, since: float) -> dict[str, Json]:
-    """Newest first."""
+    """The log's entries that a handler wants, newest first."""
     wanted = {}
     async for entry in node.github.rest.each("/app/hook/deliveries"):
         if (at := datetime.fromisoformat(entry["delivered_at"]).timestamp()) < since:

@@ -79,7 +79,7 @@ def _addresses() -> TypeAdapter[_Address]:
 
 
 def _address(body: bytes) -> Json:
-    """Making objects of all the rest would take seven times as long."""
+    """Parse only the fields that route a delivery. Parsing all of it would take seven times as long."""
     with contextlib.suppress(ValidationError):  # An odd shape is no reason to lose a delivery.
         return dict(_addresses().validate_json(body))
     return json_object(body)

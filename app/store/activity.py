@@ -46,7 +46,7 @@ def live_tasks(db: sa.Connection) -> dict[str, int]:
 
 
 def agents_at_work(db: sa.Connection, scope: Scope) -> list[RunningAgent]:
-    """An agent's end is an event, so one is at work if its task has called a model since its last event."""
+    """The running agents: those whose task has called a model since its last event, as an agent's end is one."""
     task = schema.tasks.c
     last_call = sa.select(sa.func.max(ledger.c.id)).where(ledger.c.owner == task.id).correlate(schema.tasks)
     last_event = sa.select(sa.func.max(events.c.at)).where(events.c.task_id == task.id)
@@ -79,7 +79,7 @@ def queue(db: sa.Connection, scope: Scope, now: float) -> dict[str, Any]:
         "held": jobs.c.status == "held",
         "dead": jobs.c.status == "dead",
     }
-    # Several cues for one task are one piece of work.
+    # Several wake-ups of one task are one piece of work.
     work = sa.func.coalesce(jobs.c.delivery_id, "") + jobs.c.kind + jobs.c.name
     counts = [sa.select(sa.func.count(work.distinct())).where(kind, *seen).label(name) for name, kind in kinds.items()]
     oldest = sa.select(sa.func.min(jobs.c.due_at)).where(kinds["due"], *seen).label("oldest")
@@ -87,7 +87,7 @@ def queue(db: sa.Connection, scope: Scope, now: float) -> dict[str, Any]:
 
 
 def repositories(db: sa.Connection) -> dict[int, str]:
-    """Those that have a task, by hopping along an index."""
+    """The repositories that have a task, found by hopping along an index."""
     task = schema.tasks.c
     first = sa.select(sa.func.min(task.repository_id).label("id")).where(task.repository_id > 0).cte(recursive=True)
     following = sa.select(sa.func.min(task.repository_id)).where(task.repository_id > first.c.id)
@@ -98,6 +98,8 @@ def repositories(db: sa.Connection) -> dict[int, str]:
 
 @dataclass(frozen=True)
 class TaskLog:
+    """What one task has done, for its page."""
+
     events: Sequence[Any]
     # The model calls, summed by agent and model.
     spending: Sequence[Any]

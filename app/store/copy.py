@@ -17,12 +17,12 @@ ROWS_AT_ONCE = 50
 
 
 class NotEmpty(SetupError):
-    pass
+    """The database to copy into has rows already."""
 
 
 @dataclass
-class _Tally:
-    """The same for the same rows in any order."""
+class _Checksum:
+    """A checksum that is the same for the same rows in any order."""
 
     rows: int = 0
     digest: int = 0
@@ -50,7 +50,7 @@ async def copy_database(source: Database, target: Database, *, replace: bool = F
 
 
 def _copy_table(origin: sa.Connection, db: sa.Connection, table: sa.Table) -> int:
-    read, written = _Tally(), _Tally()
+    read, written = _Checksum(), _Checksum()
     for rows in _chunks(origin, table):
         db.execute(table.insert(), [row._asdict() for row in rows])
         read.add(rows)

@@ -61,7 +61,7 @@ class _Write:
 
 
 class Database:
-    """A query may be run more than once, so it must have no effect outside its connection."""
+    """Runs queries. One may be run more than once, so it must have no effect outside its connection."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -81,7 +81,7 @@ class Database:
         return await _retry_unreachable(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """The write is on disk when this returns. A caller that is cancelled still waits for it."""
+        """Run a query in a transaction, which is on disk when this returns. A cancelled caller still waits."""
         context = contextvars.copy_context()
         return await self.write_among(lambda db, _: [context.run(query, db, *args, **kwargs)], None)
 
@@ -162,14 +162,14 @@ async def _retry_unreachable(run: Callable[[Query[T]], Awaitable[T]], query: Que
 
 
 def storable(value: Any) -> Any:
-    """PostgreSQL refuses NUL in text, and both databases refuse half a surrogate pair. JSON escapes them."""
+    """Replace what a database refuses in text: NUL on PostgreSQL, and half a surrogate pair on both."""
     if isinstance(value, str):
         return value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value)
     return value
 
 
 def to_json(value: Any) -> str:
-    """PostgreSQL refuses NaN and the infinities, which JSON lacks. They become null."""
+    """Encode JSON, with null for NaN and the infinities, which PostgreSQL refuses."""
     try:
         return json.dumps(value, allow_nan=False)
     except ValueError:
@@ -187,7 +187,7 @@ def _with_storable_text(_db: Any, _cursor: Any, statement: str, parameters: Any,
 
 @functools.cache
 def _insert(dialect: str, table: sa.Table, replacing: tuple[str, ...]) -> sa.Executable:
-    """Building a statement costs more than running it."""
+    """Return a cached insert or upsert for this dialect. Building a statement costs more than running it."""
     insert = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     if replacing:
         new = {name: insert.excluded[name] for name in replacing}

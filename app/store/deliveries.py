@@ -1,4 +1,4 @@
-"""Webhooks as they arrived."""
+"""Storing webhooks as they arrived, listing them and replaying them."""
 
 import itertools
 import json
@@ -87,7 +87,7 @@ def having(status: str) -> sa.ColumnElement[bool]:
 
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Json]:
-    """Newest first, without their bodies."""
+    """The deliveries with their status, newest first and without their bodies."""
     columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
     query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
     query = query.where(*conditions).order_by(deliveries.c.received_at.desc(), deliveries.c.id.desc()).limit(limit)

@@ -37,7 +37,7 @@ LEAST_ID_DAYS = 35
 # A day's or a month's total, whose name ends with it. The others are a task's, and have its id in their names.
 _DATED = accounts.c.name.like("%:____-__") | accounts.c.name.like("%:____-__-__")
 _OF_TASK = (JobKind.ADVANCE, JobKind.PUBLISH)
-# The owner of the notes on stray blobs, and how many digits of time each name begins with.
+# The owner of the notes on orphaned blobs, and how many digits of time each name begins with.
 _ORPHANS, _STAMP = "strays", 12
 
 
@@ -101,7 +101,7 @@ def _working(files: WorkingFiles, long_over: sa.ColumnElement[bool]) -> sa.Colum
 
 
 def _ended_before(before: float) -> sa.ColumnElement[bool]:
-    """Not while it has work queued, or a delivery that would start it anew can still be replayed."""
+    """Match old ended tasks, unless work is queued or a delivery that would start one anew can be replayed."""
     keys = [sa.literal(key_of(kind, "")) + tasks.c.id for kind in _OF_TASK]
     queued = sa.exists().where(jobs.c.key.in_(keys), jobs.c.status != "dead")
     replayable = sa.exists().where(deliveries.c.id == tasks.c.delivery_id, sa.func.length(deliveries.c.body) > 0)
@@ -109,7 +109,7 @@ def _ended_before(before: float) -> sa.ColumnElement[bool]:
 
 
 def _is_orphan() -> sa.ColumnElement[bool]:
-    """A blob of no task: an upload whose job never started, or what was left in a checkout that no task owns."""
+    """Match the blobs of no task: an upload whose job never started, or what an ownerless checkout left."""
     owned = blobs.c.owner.in_(sa.select(tasks.c.id)) | blobs.c.owner.in_(sa.select(tasks.c.subject))
     return ~owned & ~blobs.c.owner.startswith("plugin:")
 
@@ -124,7 +124,7 @@ def _stamp(at: float) -> str:
 
 
 def orphans_to_note(db: sa.Connection, now: float) -> tuple[list[str], list[str]]:
-    """A blob has no date, so a record notes when its owner was first seen astray. Which to add, and which to drop."""
+    """The notes to add and to drop. A blob has no date, so a record notes when it was first seen orphaned."""
     owners = set(db.scalars(sa.select(blobs.c.owner).where(_is_orphan())))
     noted = {name[_STAMP:]: name for name in db.scalars(sa.select(records.c.name).where(records.c.owner == _ORPHANS))}
     return [_stamp(now) + owner for owner in owners - noted.keys()], [noted[owner] for owner in noted.keys() - owners]
@@ -137,14 +137,14 @@ def note_orphans(db: sa.Connection, new: list[str], gone: list[str]) -> None:
 
 
 def next_batch(db: sa.Connection, rule: Rule, after: Key | None) -> list[Key]:
-    """The searching is done by a reader, so that it holds up no writer."""
+    """The keys of the next expired rows. A reader searches, so that no writer waits."""
     key = list(rule.table.primary_key)
     query = sa.select(*key).where(rule.expired).order_by(*key).limit(rule.batch)
     return [tuple(row) for row in db.execute(query.where(sa.tuple_(*key) > after) if after else query)]
 
 
 def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key], declared: Sequence[SubjectRecords] = ()) -> int:
-    """Those that are still expired: a replay or a retry may have come between."""
+    """Delete or empty those of the rows that are still expired: a replay or a retry may have come between."""
     table, key = rule.table, list(rule.table.primary_key)
     named = sa.or_(*(sa.and_(*(column == part for column, part in zip(key, one, strict=True))) for one in keys))
     if table is tasks:
@@ -159,7 +159,7 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key], declared: Sequenc
 
 
 def _remove_tasks(db: sa.Connection, old: list[Task], declared: Sequence[SubjectRecords]) -> int:
-    """With all that they own, and what is kept about a subject that has no other task."""
+    """Delete tasks with all that they own, and what is kept about a subject that has no other task."""
     ids, subjects = [task.id for task in old], {task.subject.key for task in old}
     for table in (schema.events, schema.inbox, schema.links, schema.runs):
         db.execute(table.delete().where(table.c.task_id.in_(ids)))
@@ -178,5 +178,5 @@ def _remove_tasks(db: sa.Connection, old: list[Task], declared: Sequence[Subject
 
 
 def stored_bytes(db: sa.Connection) -> int:
-    """Of uploads, images, patches and test runs."""
+    """The size of all blobs."""
     return int(db.scalar(sa.select(sa.func.sum(sa.func.length(blobs.c.content)))) or 0)

@@ -110,7 +110,7 @@ def deliveries_due(db: sa.Connection) -> bool:
 
 
 def count_deliveries(db: sa.Connection) -> None:
-    """A delivery is processed once every handler is done with it. Both counts go to the day on which it came."""
+    """Count deliveries as received and, once every handler is done, as processed, both on the day they came."""
     tally = Tally()
     for stage, name in enumerate(("received", "processed")):
         rows = db.execute(_due(stage).limit(BATCH)).all()

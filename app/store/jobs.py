@@ -21,7 +21,7 @@ class JobKind(StrEnum):
 
 
 class Lane(StrEnum):
-    """Steps take minutes, so they have slots of their own and never hold up a handler."""
+    """A pool of slots. Steps take minutes, so they have their own and never hold up a handler."""
 
     SHORT = "short"
     STEP = "step"
@@ -29,13 +29,15 @@ class Lane(StrEnum):
 
 @dataclass(frozen=True)
 class Job:
-    # Cues for the same work coalesce: one run answers all the rows that existed when it began.
+    """A piece of due work: a handler's call, a task's step or its publication, or a schedule."""
+
+    # Wake-ups for the same work coalesce: one run answers all the rows that existed when it began.
     rows: tuple[int, ...]
     kind: JobKind
     name: str
     key: str
     attempts: int
-    # A cue has brought it forward while it was backing off, so failing again costs no attempt.
+    # A wake-up has brought it forward while it was backing off, so failing again costs no attempt.
     early: bool
     installation_id: int
     repository_id: int
@@ -114,7 +116,7 @@ _REMOVE = jobs.delete().where(jobs.c.id.in_(sa.bindparam("rows", expanding=True)
 
 
 def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, float]:
-    """For each lane that has a job whose key is free."""
+    """When each lane's next job falls due, among those whose key is not busy."""
     row = db.execute(_NEXT_DUE, {"busy": list(busy)}).one()
     return {lane: due_at for lane, due_at in zip(Lane, row, strict=True) if due_at is not None}
 
@@ -155,7 +157,7 @@ def due_for(db: sa.Connection, key: str, now: float) -> Job | None:
 
 
 def _job(db: sa.Connection, row: Any, now: float) -> Job:
-    # A guest may have removed the row since it was read.
+    # An operator's command may have removed the row since it was read.
     alike = [row] if row.kind == JobKind.HANDLE else list(db.execute(_OF_KEY, {"key": row.key})) or [row]
     return Job(
         rows=tuple(other.id for other in alike),
@@ -187,6 +189,7 @@ def postpone(db: sa.Connection, job: Job, due_at: float, attempts: int, error: s
 
 
 def bury(db: sa.Connection, job: Job, error: str) -> None:
+    """Make the job a dead letter."""
     _keep_one(db, job, status="dead", attempts=job.attempts + 1, error=error)
 
 

@@ -19,7 +19,7 @@ def pause(db: sa.Connection, repository: RepositoryRef | None, now: float) -> No
 
 
 def resume(db: sa.Connection, repository_id: int, now: float) -> bool:
-    """Jobs that another hold still covers come straight back to rest."""
+    """Lift one hold. Jobs that another still covers are held again when they come up."""
     lifted = db.execute(holds.delete().where(holds.c.repository_id == repository_id)).rowcount == 1
     jobs.release(db, now)
     return lifted
@@ -40,6 +40,6 @@ def require_running(db: sa.Connection, repository_id: int | None) -> None:
 
 
 def hold_job(db: sa.Connection, job: jobs.Job) -> None:
-    """If the hold was lifted meanwhile, the job stays due."""
+    """Set a job aside until `resume`. If the hold was lifted meanwhile, it stays due."""
     if is_held(db, job.repository_id):
         jobs.hold(db, job)

@@ -27,7 +27,7 @@ def totals(db: sa.Connection, names: Collection[str]) -> dict[str, float]:
 
 
 def settled_totals(db: sa.Connection, names: Collection[str], now: float) -> dict[str, float]:
-    """Without the worst cases of calls that are under way."""
+    """Each account's total, without the worst cases of calls that are under way."""
     held = _under_way(db, now)
     return {name: usd - held.get(name, 0) for name, usd in totals(db, names).items()}
 

@@ -18,7 +18,7 @@ _ALEMBIC = threading.Lock()
 
 
 async def prepare(database: Database, name: str, *, attach: bool) -> None:
-    """Upgrade the tables, or for a guest check that they are current. `name` is the database's, for errors."""
+    """Upgrade the tables, or with `attach` only check that they are current. `name` is the database's, for errors."""
     try:
         await (database.read(_require_current, name) if attach else database.write(_upgrade))
     except CommandError as error:

@@ -12,7 +12,7 @@ from autodev.app.store.sqlite import open_sqlite
 
 @contextlib.asynccontextmanager
 async def open_database(location: Path | str, *, attach: bool = False) -> AsyncIterator[Database]:
-    """Open and upgrade a database. A `guest` works beside a running service, so it neither creates nor upgrades."""
+    """Open a database, creating or upgrading it. With `attach`, leave it as it is: a service may be using it."""
     opened: contextlib.AbstractAsyncContextManager[Backend]
     if isinstance(location, Path):
         opened = open_sqlite(location, attach=attach)

@@ -110,7 +110,7 @@ class Postgres:
             raise CommitUncertain(f"PostgreSQL did not confirm a commit: {error.orig}") from None
 
     async def listen(self, on_job: Callable[[], None]) -> None:
-        """Call `heard` whenever any node has added a job. Returns only if notifications do not get through."""
+        """Call `on_job` whenever any node has added a job. Returns only if notifications do not get through."""
         while True:
             with contextlib.suppress(psycopg.Error, DatabaseUnreachable):
                 async with await psycopg.AsyncConnection.connect(

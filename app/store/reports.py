@@ -15,7 +15,7 @@ Conditions = list[sa.ColumnElement[bool]]
 
 
 def _older(db: sa.Connection, time: sa.ColumnElement[Any], key: sa.ColumnElement[Any], before: str) -> Conditions:
-    """The key breaks ties, so that paging skips nothing that was stored in the same instant."""
+    """Conditions for the page after `before`. The key breaks ties, so that nothing of one instant is skipped."""
     at = db.scalar(sa.select(time).where(key == before)) or 0
     return [time <= at, (time < at) | (key < before)]
 
@@ -105,5 +105,5 @@ def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: i
 
 
 def revive(db: sa.Connection, viewer: Viewer, job_id: int, now: float) -> list[str]:
-    """The dead letter's name, if there is one."""
+    """Queue a dead letter again, and return its name if there is one."""
     return jobs.revive(db, now, _job.id == job_id, _job.status == "dead", covers(viewer.scope, _job.repository_id))

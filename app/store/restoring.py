@@ -32,7 +32,7 @@ class SinceBackup:
 
 @dataclass(frozen=True)
 class CarriedOver:
-    """What was taken over from it."""
+    """What the restored database has taken over from the one that it replaces."""
 
     # False if it could not be read, or was itself started empty after the loss.
     whole: bool = False
@@ -85,7 +85,7 @@ def _carry_over(db: sa.Connection, later: SinceBackup, now: float) -> CarriedOve
 
 
 def _charge(db: sa.Connection, later: SinceBackup) -> float:
-    """Enter the calls that the backup lacks. Their ids say nothing, since each database went on counting by itself."""
+    """Enter the calls that the backup lacks. They are matched by time, as each database numbered its own."""
     known = {(row.owner, row.at): row for row in db.execute(sa.select(schema.ledger).where(_call.at >= later.at))}
     usd = 0.0
     for call in later.calls:

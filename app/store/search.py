@@ -29,14 +29,14 @@ class Found:
 
 
 def words_of(text: str) -> set[str]:
-    """Case and accents do not count. Scripts that are written without spaces are taken a character at a time."""
+    """The words to index, without case and accents. A script without spaces is taken a character at a time."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
     spaced = re.sub("[\u3040-\u30ff\u3400-\u9fff]", r" \g<0> ", plain)
     return {word[:LONGEST_WORD] for word in re.findall(r"[^\W_]+", spaced)}
 
 
 def add(db: sa.Connection, entries: Iterable[tuple[str, float, Collection[str], Collection[str]]]) -> None:
-    """Each entry is a task's id, when it was created, its scopes and its words."""
+    """Index tasks. Each entry is a task's id, when it was created, its scopes and its words."""
     rows = [
         {"scope": scope, "word": word, "at": at, "task_id": task_id}
         for task_id, at, scopes, found in entries

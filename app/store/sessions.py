@@ -30,7 +30,7 @@ def get(db: sa.Connection, session_id: str, now: float) -> Session | None:
 
 
 def update(db: sa.Connection, session: Session) -> None:
-    """One that was ended meanwhile stays ended."""
+    """Store a session's new state. One that was ended meanwhile stays ended."""
     db.execute(sessions.update().where(sessions.c.id == session.id).values(asdict(session)))
 
 

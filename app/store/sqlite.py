@@ -123,7 +123,7 @@ async def _opened(stack: contextlib.AsyncExitStack, engine: sa.Engine) -> _Conne
 
 
 def _json(value: Any) -> str | bytes:
-    """SQLite would turn text that is a bare number into a number, and round it. It leaves bytes alone."""
+    """Encode JSON, with a bare number as bytes: SQLite would turn such text into a number, and round it."""
     return to_json(value).encode() if isinstance(value, int | float) else to_json(value)
 
 
@@ -139,7 +139,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def files_of(path: Path) -> list[Path]:
-    """The write-ahead log's come first: left beside another database, they would damage it."""
+    """A database's files. The write-ahead log's come first: left beside another database, they would damage it."""
     return [Path(f"{path.resolve()}{suffix}") for suffix in ("-wal", "-shm", "")]
 
 

@@ -37,7 +37,7 @@ _BY_ID = sa.select(tasks).where(tasks.c.id == sa.bindparam("task"))
 
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
-    """Newest first."""
+    """The tasks that meet the conditions, newest first."""
     query = sa.select(tasks).where(*conditions).order_by(tasks.c.created_at.desc()).limit(limit)
     return [_task(row) for row in db.execute(query)]
 
@@ -135,6 +135,7 @@ def claim(db: sa.Connection, task_id: str) -> tuple[Task, list[Message]]:
 
 
 def fence(db: sa.Connection, task: Task) -> None:
+    """Raise `Superseded` if the task was ended or claimed again since `task` was read."""
     if db.scalar(_EPOCH, {"id": task.id}) != task.epoch:
         raise Superseded(task.id)
 
@@ -155,6 +156,7 @@ def checkpoint(db: sa.Connection, task: Task, progress: Progress, now: float) ->
 
 
 def conclude(db: sa.Connection, task: Task, outcome: Outcome, job: Job, now: float) -> None:
+    """Store a step's outcome, finish its job, and queue what follows."""
     if not may_move(task.state, outcome.state):
         raise ValueError(f"A task cannot go from {task.state} to {outcome.state}")
     checkpoint(db, task, outcome.progress, now)
@@ -189,7 +191,7 @@ def wake(db: sa.Connection, woken: Iterable[Task], now: float) -> None:
 
 
 def wake_live(db: sa.Connection, now: float) -> None:
-    """The latest at once and the rest a second apart, so that thousands of them do not hold up new work."""
+    """Wake every live task: the latest at once and the rest a second apart, so that new work is not held up."""
     place = tasks.c["id", "installation_id", "repository_id", "repository"]
     live = db.execute(sa.select(*place).where(LIVE).order_by(tasks.c.changed_at.desc()))
     rows = [

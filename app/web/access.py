@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""Finds out who sent a request, from the admin token or a session's cookie."""
 
 import asyncio
 import contextlib
@@ -73,7 +73,7 @@ def _address_of(node: Node, request: web.Request) -> str:
 
 
 async def viewer_of(node: Node, request: web.Request) -> Viewer:
-    """Raises a 401, 403, 429 or 503 with a JSON body. The request's own body is not read."""
+    """Who calls the API. Raises a 401, 403, 429 or 503 with a JSON body, without reading the request's."""
     viewer = await identify(node, request)
     if request.method not in SAFE_METHODS:
         require_own_page(viewer, request, request.headers.get(CSRF_HEADER, ""))
@@ -81,7 +81,7 @@ async def viewer_of(node: Node, request: web.Request) -> Viewer:
 
 
 async def identify(node: Node, request: web.Request, *, leaving: bool = False) -> Viewer:
-    """For a request that changes anything, GitHub is asked afresh, and `require_own_page` must follow.
+    """Who sent a request. For one that changes anything, GitHub is asked afresh; `require_own_page` must follow.
 
     Somebody who is `leaving` can sign out while GitHub is down.
     """

@@ -34,7 +34,7 @@ async def _in_time() -> AsyncIterator[None]:
 
 
 async def _copy(read: Callable[[int], Awaitable[bytes]], write: Callable[[bytes], object], most: int) -> bool:
-    """Whether it all fitted."""
+    """Copy up to `most` bytes, and say whether that was all."""
     while most >= 0 and (chunk := await read(_CHUNK)):
         most -= len(chunk)
         write(chunk)
@@ -49,7 +49,7 @@ async def _small(read: Callable[[int], Awaitable[bytes]], what: str) -> bytes:
 
 
 async def json_object(request: web.Request) -> Json:
-    """Whatever the Content-Type says, as `curl -d` calls everything a form. No body is an empty object."""
+    """Read JSON, whatever the Content-Type says, as `curl -d` calls everything a form. No body is `{}`."""
     async with _in_time():
         content = await _small(request.content.read, "The body")
     try:

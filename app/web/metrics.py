@@ -62,7 +62,7 @@ async def _may_read(node: Node, token: SecretStr | None, request: web.Request) -
 
 
 async def scrape(node: Node) -> bytes:
-    """Without the database, the node's own metrics are still given."""
+    """All metrics as text. Without the database, the node's own are still given."""
     measures = node.plugins.supplied(Measures)
     metrics = list(catalogue.OF_A_NODE)
     try:

@@ -17,6 +17,7 @@ from autodev.app.framework.service import node_of
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
 from autodev.app.store import deliveries, jobs, reports
+from autodev.app.store.database import Database
 from autodev.app.web import responses
 
 MAX_PAGE = 500
@@ -68,6 +69,10 @@ class Budget(Fields):
     usd: float = Field(gt=0, le=10**6, description="The task's new cap.")
 
 
+def _database(request: ApiRequest[Any]) -> Database:
+    return node_of(request.service).database
+
+
 def _found(value: Any) -> Any:
     if value is None:
         raise Refusal(404, UNKNOWN)
@@ -76,9 +81,7 @@ def _found(value: Any) -> Any:
 
 async def list_tasks(request: ApiRequest[TaskFilter]) -> object:
     """Tasks, newest first."""
-    return await node_of(request.service).database.read(
-        reports.list_tasks, request.viewer, **request.fields.model_dump()
-    )
+    return await _database(request).read(reports.list_tasks, request.viewer, **request.fields.model_dump())
 
 
 async def get_task(request: ApiRequest[Fields]) -> object:
@@ -86,12 +89,12 @@ async def get_task(request: ApiRequest[Fields]) -> object:
     task = await visible_task(request)
     kind = request.service.named(Kind).get(task.kind)
     question = kind.question(task) if kind and task.state == State.PAUSED else None
-    described = await node_of(request.service).database.read(reports.describe_task, task)
+    described = await _database(request).read(reports.describe_task, task)
     return described | {"question": question and asdict(question)}
 
 
 async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
-    """A repeated request gets the first one's answer, where acting again would be refused or would act twice."""
+    """Act once for each Idempotency-Key. A repeated request gets the first one's answer."""
     if not request.keyed:
         return await act()
     storage, name = node_of(request.service).storage(owner), f"request:{request.cause}"
@@ -111,7 +114,7 @@ def _is_single_step(node: Node, task: Task) -> bool:
 
 
 async def _check_reaches(node: Node, task: Task, name: str) -> None:
-    """A command goes to a subject, where it could reach another task than the one that was named."""
+    """Refuse a command that would reach another task than the one named, since commands go to a subject."""
     if name != "retry" and not task.state.live:
         raise Refusal(409, f"The task has ended: it is {task.state}.")
     if _is_single_step(node, task):
@@ -124,12 +127,12 @@ async def _check_reaches(node: Node, task: Task, name: str) -> None:
 
 
 async def _command(request: ApiRequest[Any], name: str, arguments: str, done: str) -> object:
-    service, task, login = node_of(request.service), await visible_task(request), request.viewer.login
+    node, task, login = node_of(request.service), await visible_task(request), request.viewer.login
 
     async def give() -> Json:
-        await _check_reaches(service, task, name)
+        await _check_reaches(node, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
-            await service.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
+            await node.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
         elif refusal := await as_reply(
             request.service,
             commands.give(
@@ -140,7 +143,7 @@ async def _command(request: ApiRequest[Any], name: str, arguments: str, done: st
         return {"message": done}
 
     answer = await _once(request, task.id, give)
-    return answer | {"task": await service.database.read(reports.summary, await service.tasks.get(task.id))}
+    return answer | {"task": await node.database.read(reports.summary, await node.tasks.get(task.id))}
 
 
 async def retry_task(request: ApiRequest[Fields]) -> object:
@@ -175,17 +178,13 @@ async def budget_task(request: ApiRequest[Budget]) -> object:
 
 async def list_deliveries(request: ApiRequest[DeliveryFilter]) -> object:
     """Deliveries, newest first."""
-    return await node_of(request.service).database.read(
-        reports.list_deliveries, request.viewer, **request.fields.model_dump()
-    )
+    return await _database(request).read(reports.list_deliveries, request.viewer, **request.fields.model_dump())
 
 
 async def get_delivery(request: ApiRequest[Fields]) -> object:
     """A delivery's payload, and each handler's status, attempts and last error."""
-    found = _found(
-        await node_of(request.service).database.read(reports.describe_delivery, request.viewer.scope, request.id)
-    )
-    return found | {"payload": node_of(request.service).redact.within(found["payload"])}
+    found = _found(await _database(request).read(reports.describe_delivery, request.viewer.scope, request.id))
+    return found | {"payload": request.service.redact.within(found["payload"])}
 
 
 def _replayed(names: list[str]) -> Json:
@@ -211,9 +210,7 @@ async def replay_delivery(request: ApiRequest[Fields]) -> object:
 async def list_dead_letters(request: ApiRequest[Paging]) -> object:
     """Work that failed too often and was given up, newest first."""
     before = _number(request.fields.before) if request.fields.before else None
-    return await node_of(request.service).database.read(
-        reports.dead_letters, request.viewer, before, request.fields.limit
-    )
+    return await _database(request).read(reports.dead_letters, request.viewer, before, request.fields.limit)
 
 
 async def replay_dead_letter(request: ApiRequest[Fields]) -> object:

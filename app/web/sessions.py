@@ -48,7 +48,7 @@ def _cipher(secret: str) -> Fernet:
 
 
 class Cookies:
-    """Only a browser that talks plain HTTP to its own machine gets cookies that are not `Secure`."""
+    """Reads and sets cookies. They are `Secure` unless a browser talks plain HTTP to its own machine."""
 
     def __init__(self, node: Node, request: web.Request) -> None:
         self._request = request
@@ -75,7 +75,7 @@ def _stored(repositories: Mapping[int, str]) -> dict[str, str]:
 
 
 async def begin(node: Node, login: str | None, token: str, repositories: Mapping[int, str]) -> str:
-    """Returns the cookie's value. With no `login`, `token` is the admin token."""
+    """Store a session, and return its cookie's value. With no `login`, `token` is the admin token."""
     secret, now = secrets.token_urlsafe(32), node.clock.now()
     sealed = _cipher(secret).encrypt(token.encode()).decode()
     session = Session(derive(secret, "id"), login, sealed, _stored(repositories), now, now + LIFE_SECONDS)
@@ -88,7 +88,7 @@ async def end(node: Node, secret: str) -> None:
 
 
 async def resume(node: Node, secret: str, *, max_age: float) -> Session | None:
-    """GitHub is asked again unless its last answer is younger than `max_age` seconds."""
+    """The cookie's session, if it is valid. GitHub is asked again unless its answer is under `max_age` old."""
     now = node.clock.now()
     session = await node.database.read(sessions.get, derive(secret, "id"), now)
     if session is None:

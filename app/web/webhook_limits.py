@@ -43,7 +43,7 @@ class TokenBucket:
     _full_at: float = 0
 
     def wait(self, now: float) -> float:
-        """Zero lets this one through. Otherwise, the seconds until another may pass."""
+        """Zero if a request may pass now, or else the seconds until one may."""
         full_at = max(self._full_at, now) + 1 / self.rate
         if (over := full_at - now - max(BURST_SECONDS, 1 / self.rate)) > 0.001:
             return over
@@ -52,7 +52,7 @@ class TokenBucket:
 
 
 class Bodies:
-    """Nearly every delivery is small, and never waits. Large bodies take turns, so they cannot fill the memory."""
+    """Reads webhooks' bodies. Small ones never wait; large ones take turns, so they cannot fill the memory."""
 
     def __init__(self) -> None:
         self._large = asyncio.Semaphore(LARGE_AT_ONCE)

@@ -1,4 +1,4 @@
-"""Verify, store, acknowledge. The work comes later."""
+"""Receives webhooks: verify, store, acknowledge. The work comes later."""
 
 import asyncio
 import math
@@ -105,7 +105,7 @@ class _Ingress:
         return status
 
     def _log_rejection(self, source: str, rejection: Rejected) -> None:
-        """A flood must not fill the disk through the log."""
+        """Log a few rejections a second, so that a flood cannot fill the disk."""
         if self._log_rate.wait(self._node.clock.now()):
             self._unlogged += 1
             return

@@ -28,7 +28,7 @@ class Folder:
         return [path.name for path in self._path.iterdir()] if self._path.exists() else []
 
     def put(self, file: Path, name: str) -> None:
-        """It gets its name only once it is whole and on the disk."""
+        """Store a file, which gets its name only once it is whole and on the disk."""
         self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(".part", ".", self._path)
         try:

@@ -29,7 +29,7 @@ SETTLED_SECONDS = 3600
 
 
 async def listed(store: BackupStore) -> list[str]:
-    """Oldest first. Nothing else in the store is ever read or deleted."""
+    """The backups in a store, oldest first. Nothing else there is ever read or deleted."""
     with _explained():
         return sorted(filter(archive.BACKUP.fullmatch, await asyncio.to_thread(store.names)))
 
@@ -37,7 +37,7 @@ async def listed(store: BackupStore) -> list[str]:
 async def back_up(
     settings: ServiceSettings, store: BackupStore, now: float, *, scheduled: bool = False
 ) -> tuple[str, Manifest]:
-    """Returns once the backup has been read back from the store and found whole."""
+    """Take a backup, and return once it has been read back from the store and found whole."""
     moment = datetime.fromtimestamp(now, UTC)
     name = f"autodev-{archive.stamp(now)}{'-scheduled' * scheduled}.zip"
     with _scratch(settings) as scratch:
@@ -65,7 +65,7 @@ async def restore(
     check: bool = False,
     replace: bool = False,
 ) -> tuple[str, Manifest, Installed | None]:
-    """`place` is a backup, or a store whose newest is meant. With `check`, it is only verified."""
+    """Restore the backup at `place`, or the newest in that store. With `check`, only verify it."""
     store, name = await _find(place or default_place(settings, housekeeping), housekeeping)
     with _scratch(settings) as scratch:
         fetched = await asyncio.to_thread(store.fetch, name, scratch)
@@ -99,7 +99,7 @@ async def back_up_if_due(node: Node) -> None:
 
 
 async def _back_up_if_due(node: Node) -> None:
-    """The store says when the last one was, so a restart neither adds a backup nor puts one off."""
+    """Take and rotate scheduled backups. The store says when the last was, so a restart changes nothing."""
     housekeeping, now = node.settings_of(HousekeepingSettings), node.clock.now()
     if not _is_scheduled(node):
         return
@@ -118,7 +118,7 @@ async def _back_up_if_due(node: Node) -> None:
 
 
 def _is_scheduled(node: Node) -> bool:
-    """Not by default on PostgreSQL: a node's disk is only a cache, and each night another node might take it."""
+    """Whether backups are scheduled. On PostgreSQL they need AUTODEV_BACKUP_TO, as a node's disk is a cache."""
     housekeeping = node.settings_of(HousekeepingSettings)
     return bool(housekeeping.backups_kept and (housekeeping.backup_to or not node.database.shared))
 
@@ -131,7 +131,7 @@ def seconds_to_next_look(node: Node) -> float:
 
 @contextlib.contextmanager
 def _scratch(settings: ServiceSettings) -> Iterator[Path]:
-    """In the data folder, which is private and on a disk; /tmp may be neither."""
+    """A temporary folder in the data folder, which is private and on a disk; /tmp may be neither."""
     with _explained():
         (data := settings.data_dir.expanduser()).mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=data, ignore_cleanup_errors=True) as folder:

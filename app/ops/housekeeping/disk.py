@@ -34,11 +34,13 @@ SMALL_LOG_BYTES = 10**6
 
 
 class InUse(Exception):
-    """It has to stay. The message says why."""
+    """A file or folder has to stay. The message says why."""
 
 
 @dataclass(frozen=True)
 class Removable:
+    """A file or folder that can be deleted to free space."""
+
     path: Path
     # Why its time is up. Without this, it goes only to make room.
     expired: str
@@ -51,7 +53,7 @@ class Removable:
 
 @dataclass(frozen=True)
 class DiskUser:
-    """What a plugin supplies."""
+    """What a plugin supplies if it keeps files in the data folder."""
 
     # In the order in which they go to make room.
     survey: Callable[[Service], Awaitable[list[Removable]]]
@@ -95,7 +97,7 @@ async def survey(node: Node) -> list[Removable]:
 
 
 def _backups(node: Node) -> list[Removable]:
-    """Oldest first. The newest scheduled one stays, and so do those taken by hand."""
+    """The local backups that can go, oldest first. The newest scheduled one stays, and those taken by hand."""
     limits, now = node.settings_of(HousekeepingSettings), node.clock.now()
     paths = sorted(local_folder(node.settings).glob("*"), reverse=True)
     due, total, newest = {}, 0, True
@@ -127,6 +129,7 @@ async def shrink_database(node: Node, *, deleted: bool = False) -> None:
 
 
 async def sweep(node: Node, *, dry_run: bool = False) -> Sweep:
+    """Delete what has expired, and then more until the data folder is within its limits."""
     limits, root, users = node.settings_of(HousekeepingSettings), data_folder(node), node.plugins.supplied(DiskUser)
     if not dry_run:
         with contextlib.suppress(sqlite3.Error):  # On a full disk, the caches have to go first.
@@ -162,7 +165,7 @@ def used(node: Node, without: Collection[str] = ()) -> int:
 
 
 def size_of(path: Path, without: Collection[str] = ()) -> int:
-    """Follows no link. What vanishes meanwhile, or cannot be read, counts as nothing."""
+    """The bytes that a path takes. Links are not followed; what vanishes or cannot be read counts as nothing."""
     total, paths = 0, [str(path)]
     while paths:
         with contextlib.suppress(OSError):
@@ -196,7 +199,7 @@ async def _shortage(node: Node, size: int) -> str:
 
 
 async def _lasting(node: Node) -> int:
-    """What cannot go to make room. That leaves out the caches, which would also take long to measure."""
+    """The bytes that cannot be freed. That leaves out the caches, which would also take long to measure."""
     spare = {str(item.path) for item in await survey(node)}
     # PostgreSQL's own files never shrink, so their size would refuse for ever.
     remote = await node.database.read(expiry.stored_bytes) if node.database.shared else 0

@@ -52,7 +52,7 @@ async def _copy_into(url: str, file: Path) -> None:
 
 
 async def _vacuum_into(source: Path, file: Path) -> None:
-    """One read transaction, which holds up no writer."""
+    """Copy a SQLite file in one read transaction, which holds up no writer."""
     if not source.is_file():
         raise SetupError(f"There is no database at {source}. Check AUTODEV_DATA_DIR.")
     # Trying would fill the disk, and webhooks would be turned away meanwhile.
@@ -65,7 +65,10 @@ async def _vacuum_into(source: Path, file: Path) -> None:
 async def install(
     file: Path, taken_at: float, settings: ServiceSettings, now: float, *, replace: bool, beside: Path | None
 ) -> Installed:
-    """`beside` is the database whose own backups this one lay among. Opening the file brings it up to date."""
+    """Make a backup the database: paused, and with what the one before it still knows.
+
+    `beside` is the database whose own backups this one lay among. Opening the file brings it up to date.
+    """
     target = database_location(settings)
     async with contextlib.AsyncExitStack() as stack:
         if replace and isinstance(target, Path):
@@ -102,7 +105,7 @@ async def _fill(backup: Database, target: Path | str) -> None:
 
 
 async def _replace_file(backup: Database, target: Path, settings: ServiceSettings, now: float) -> Path | None:
-    """The old one is moved only once the new one is whole."""
+    """Put the backup in place of a SQLite file. The old one is moved only once the new one is whole."""
     target = target.resolve()
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         await _fill(backup, new := Path(folder, target.name))

@@ -69,7 +69,7 @@ def _check(variables: Mapping[str, str]) -> None:
 
 @contextlib.contextmanager
 def _in_os_environ(variables: Mapping[str, str]) -> Iterator[None]:
-    """The SDK reads only `os.environ`, as it is built. What `.env` holds must not stay there for child processes."""
+    """Lend variables to `os.environ`, the only place that the SDK reads. Child processes must not inherit them."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
@@ -82,7 +82,7 @@ def _in_os_environ(variables: Mapping[str, str]) -> Iterator[None]:
 
 @functools.cache
 def _route_spans() -> None:
-    """A process has one provider for good, so that one hands each span to the service whose job is running."""
+    """Install the process's one provider, which hands each span to the node whose job is running."""
     trace.set_tracer_provider(_Routing())
 
 

@@ -57,7 +57,7 @@ class Telemetry:
         return outcome
 
     def rejected(self, source: str, status: int) -> None:
-        """A 503 is a failure to store, which `received` has counted."""
+        """Count a refused webhook. A 503 is a failure to store, which `received` has counted."""
         if status != 503:
             outcome = "limited" if status == 429 else "failed" if status >= 500 else "rejected"
             add(self.counts, catalogue.WEBHOOKS.of(1, source if source in self.sources else OTHER, outcome))

@@ -1,4 +1,4 @@
-"""A trace's id and its root's are hashes of the delivery id, so any node can add to it at any time."""
+"""Spans for deliveries and jobs. A trace's ids are hashes of the delivery id, so any node can add to it."""
 
 import contextlib
 import hashlib
@@ -54,7 +54,7 @@ class Tracing:
         self._tracer = provider.get_tracer(SCOPE)
 
     def received(self, event: Delivery, outcome: str, seconds: float) -> None:
-        """Made afterwards, since only then is it known whether this is the delivery's first arrival."""
+        """Record a delivery's span. Only afterwards is it known whether this was its first arrival."""
         attributes = {"autodev.delivery_id": event.id, "autodev.event": event.name, "autodev.outcome": outcome}
         cause = trace.get_current_span().get_span_context()
         options: dict[str, Any] = {
@@ -70,7 +70,7 @@ class Tracing:
         return span.end()
 
     def started(self, task: Task) -> None:
-        """A task from the API or the command line has no delivery to be its root."""
+        """Give a task from the API or the command line a root span, since it has no delivery."""
         if task.delivery_id is None:
             self._emit_root(_origin(task), f"start {task.kind}", attributes={"autodev.task_id": task.id})
 
@@ -103,7 +103,7 @@ class Tracing:
 
     @contextlib.contextmanager
     def _span(self, name: str, **options: Any) -> Iterator[Span]:
-        """An error's text can quote anything, so a span holds only its type."""
+        """Open a span that holds only the type of an error, whose text can quote anything."""
         start = self._tracer.start_as_current_span
         with start(name, record_exception=False, set_status_on_exception=False, **options) as span:
             try:

@@ -63,8 +63,10 @@ def _chart(
     top, bars = _round_up(most), []
     for label, amounts in values.items():
         stack = list(zip(series, amounts, strict=True))
-        told = ", ".join(f"{show(amount)} {name}" for (name, _), amount in stack)
-        bars.append(Bar(f"{label}: {told}", [(colour, 100 * amount / top) for (_, colour), amount in stack if amount]))
+        listed = ", ".join(f"{show(amount)} {name}" for (name, _), amount in stack)
+        bars.append(
+            Bar(f"{label}: {listed}", [(colour, 100 * amount / top) for (_, colour), amount in stack if amount])
+        )
     labels = list(columns)
     ticks = labels if len(labels) <= MOST_ATTEMPTS else [labels[0], labels[-1]]
     return Chart(*heading, bars, show(top), ticks, list(series) if len(series) > 1 else [])
@@ -142,7 +144,7 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
 
 
 def percentile(buckets: Mapping[int, float], share: float) -> float:
-    """By nearest rank."""
+    """A percentile of bucketed durations, by nearest rank."""
     left = math.ceil(round(share * sum(buckets.values()), 6))
     for bucket in sorted(buckets):
         if (left := left - int(buckets[bucket])) <= 0:

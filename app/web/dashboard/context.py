@@ -64,7 +64,7 @@ def _templates() -> jinja2.Environment:
 
 
 def missing(what: str) -> Refusal:
-    """The same whether it does not exist or is somebody else's."""
+    """The 404 for a thing that does not exist or is somebody else's."""
     return Refusal(404, f"There is no such {what} among those that you can see.")
 
 
@@ -100,7 +100,7 @@ class PageContext:
         return self.viewer.names if self.viewer.login else await self.node.database.read(activity.repositories)
 
     def narrowed(self, repositories: Mapping[int, str]) -> Scope:
-        """To the repository that the query names, if it names one."""
+        """The viewer's scope, narrowed to the repository that the query names, if it names one."""
         if not (wanted := self.query("repository").lower()):
             return self.viewer.scope
         return Scope([number for number, name in repositories.items() if name.lower() == wanted])

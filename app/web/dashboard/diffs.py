@@ -23,7 +23,7 @@ class File:
 
 
 def files_of(diff: str) -> list[File]:
-    """Empty if the text is no unified diff."""
+    """Parse a unified diff. Empty if the text is none."""
     try:
         files = [_file(patched) for patched in PatchSet(diff)]
     except UnidiffParseError:
@@ -36,7 +36,7 @@ def files_of(diff: str) -> list[File]:
 
 
 def revealed(text: str) -> str:
-    """Characters that a reader would not see, or that would reorder the rest, are spelt out."""
+    """Spell out the characters that a reader would not see, or that would reorder the rest."""
 
     def unseen(character: str) -> bool:
         return character != "\t" and unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp")

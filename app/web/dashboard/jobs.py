@@ -11,7 +11,7 @@ OPERATIONS = {"new": "start_cifix_job", "upload": "start_upload_job"}
 
 
 def most_bytes(ctx: PageContext) -> int:
-    """Of the form's file, or 0 if it has none."""
+    """The size limit of the form's file, or 0 if it has none."""
     service = Service(ctx.node)
     if endpoint := service.named(endpoints.Endpoint).get(OPERATIONS[ctx.request.match_info["kind"]]):
         return endpoint.upload_bytes(service) if endpoint.upload_bytes else 0

@@ -34,7 +34,7 @@ async def rows_of(node: Node, tasks: Sequence[Task]) -> list[Row]:
 
 
 def wanted_by(query: str) -> set[str]:
-    """`#12` is an issue or a pull request, and so is a number by itself."""
+    """The words to search for. `#12` is an issue or a pull request, and so is a number by itself."""
     query = f"#{query}" if query.isdecimal() else query
     return {f"#{int(number)}" for number in re.findall(r"#(\d{1,18})\b", query)} | search.words_of(
         re.sub(r"#\d{1,18}\b", " ", query)

@@ -33,7 +33,7 @@ class Conversation:
 
 
 def conversations_of(task: Task, record: activity.TaskLog) -> list[Conversation]:
-    """Those that have ended are known from events, which outlast the transcripts."""
+    """The task's agent runs. Those that have ended are known from events, which outlast the transcripts."""
     found = {
         name: Conversation(
             name, event.agent, formatting.ENDINGS.get(event.details.get("ending"), "idle"), event.details, event.summary

@@ -100,7 +100,7 @@ def test_a_url_of_neither_database_is_refused(url):
         parse_location(url)
 
 
-async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_cancelled(harness):
+async def test_the_service_runs_a_commands_job_and_interrupts_a_step_that_a_command_cancelled(harness):
     began, interrupted, again = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def step(step):
@@ -114,11 +114,11 @@ async def test_the_service_runs_a_guests_job_and_interrupts_a_step_that_a_guest_
     await harness.start(AUTODEV_ALLOWED_REPOS="*/*")
     task = await start_chore(harness.service)
     await began.wait()
-    async with keeping_time(harness.clock), attach_node(harness.environ, harness.routers) as guest:
-        await guest.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
+    async with keeping_time(harness.clock), attach_node(harness.environ, harness.routers) as attached:
+        await attached.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, "Enough."))
         await interrupted.wait()
         await harness.settle()
-        await start_chore(guest, cause="retry")
+        await start_chore(attached, cause="retry")
         await again.wait()
 
 
