@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from autodev.app.core.delivery import Rejected
     from autodev.app.core.errors import ConfigError, ModelError, OverBudget, RetryLater
     from autodev.app.framework.context import Context
-    from autodev.app.framework.permissions import Role
     from autodev.app.framework.router import Router
     from autodev.app.framework.settings import Settings
     from autodev.app.framework.webhooks import Event, Request, Response
+    from autodev.app.github.models import Role
     from autodev.app.github.text import escape
     from autodev.app.store.storage import Storage
 
@@ -36,7 +36,7 @@ _EXPORTS = {
     "core.delivery": ("Rejected",),
     "core.errors": ("ConfigError", "ModelError", "OverBudget", "RetryLater"),
     "framework.context": ("Context",),
-    "framework.permissions": ("Role",),
+    "github.models": ("Role",),
     "framework.router": ("Router",),
     "framework.settings": ("Settings",),
     "framework.webhooks": ("Event", "Request", "Response"),

@@ -12,7 +12,6 @@ from autodev.app.core.errors import Declined
 from autodev.app.core.states import State
 from autodev.app.core.task import Task
 from autodev.app.framework.approvals import Approval, ApprovalSource
-from autodev.app.framework.commands import is_stranger
 from autodev.app.framework.invocation import OPERATOR
 from autodev.handlers.pipeline.command_support import (
     CANCELLED_AT,
@@ -147,8 +146,6 @@ async def cancel(ctx: Context, arguments: str) -> str | None:
 async def status(ctx: Context, arguments: str) -> str | None:
     """Say where the task stands, how it was scored, and what is left of the budgets."""
     service, given = ctx.service, ctx.invocation
-    if await is_stranger(ctx):
-        return None
     if (task := await task_at(service, given.subject)) is None:
         return replies.NO_TASK
     data, task_spending = TaskData.of(task), await spending_of(service, task)

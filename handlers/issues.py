@@ -13,7 +13,7 @@ from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import end_if_over, own_tasks
-from autodev.handlers.pipeline.starting import NotAuthorised, NotAWriter, TaskRequest, authorise, config_of, start_task
+from autodev.handlers.pipeline.starting import TaskRequest, authorise_labeller, config_of, start_task
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import Config, EffectiveConfig
 from autodev.handlers.task.data import RESOLVE, TaskData
@@ -55,23 +55,13 @@ async def start(ctx: Context) -> None:
     label = ctx.payload.get("label", {}).get("name", "").casefold()
     if ctx.sender is None or label in LABELS or not (effective := await _config_if_triggered(ctx, label)):
         return
-    issue = Issue.model_validate(ctx.payload["issue"])
-    try:
-        allowed = await authorise(ctx.service, ctx.repo, ctx.sender, effective)
-    except NotAWriter:
-        if label and ctx.private:
-            await ctx.comment(replies.NEEDS_WRITE)
-        return
-    except NotAuthorised as refusal:
-        if label:
-            await ctx.comment(str(refusal))
-        return
-    if await stale_reads.still_holds(
+    allowed = await authorise_labeller(ctx, replies.NEEDS_WRITE, effective)
+    if allowed and await stale_reads.still_holds(
         ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"
     ):
-        request = TaskRequest(RESOLVE, ctx.subject, allowed, f"delivery:{ctx.delivery_id}", issue, ctx.private)
+        issue, cause = Issue.model_validate(ctx.payload["issue"]), f"delivery:{ctx.delivery_id}"
         with contextlib.suppress(Declined):  # The status comment already shows the task that is live.
-            await start_task(ctx.service, request)
+            await start_task(ctx.service, TaskRequest(RESOLVE, ctx.subject, allowed, cause, issue, ctx.private))
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | None:

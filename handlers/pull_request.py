@@ -7,7 +7,7 @@ from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.per_repository import change_history
-from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
+from autodev.handlers.pipeline.starting import TaskRequest, authorise_writer, start_task
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import InboxMessage
 
@@ -45,11 +45,11 @@ async def reopened(ctx: Context) -> None:
         return
     try:
         # Reopening asks for no change, so it does not bar the person from approving as somebody independent.
-        allowed = await authorise(ctx.service, ctx.repo, task.authorised_by)
+        allowed = await authorise_writer(ctx.service, ctx.repo, task.authorised_by)
         # It was no failure after all.
         await change_history(ctx.service, ctx.repo.ref, lambda history: history.without(f"{task.id}/{task.run}"))
         cause = f"delivery:{ctx.delivery_id}"
-        await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=False))
+        await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private))
     except Declined as refusal:
         await ctx.comment(str(refusal))
 

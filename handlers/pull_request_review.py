@@ -8,7 +8,7 @@ from autodev.app.github.models import Review
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import task_of_pull
-from autodev.handlers.pipeline.starting import TaskRequest, authorise, start_task
+from autodev.handlers.pipeline.starting import TaskRequest, authorise_writer, start_task
 from autodev.handlers.task.governance import InboxMessage
 
 router = Router()
@@ -35,9 +35,9 @@ async def reviewed(ctx: Context) -> None:
     if words := visible(review.body):
         feedback.insert(0, Feedback(f"review-{review.id}", words, author=ctx.sender))
     try:
-        allowed = await authorise(ctx.service, ctx.repo, ctx.sender)
+        allowed = await authorise_writer(ctx.service, ctx.repo, ctx.sender)
         if not task.state.live:
-            await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private, resume=True))
+            await start_task(ctx.service, TaskRequest.rerun(task, allowed, cause, private=ctx.private))
     except Declined as refusal:
         return await ctx.comment(str(refusal))
     message = InboxMessage(kind="request", feedback=feedback)

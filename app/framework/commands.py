@@ -6,7 +6,6 @@ from autodev.app.framework import approvals
 from autodev.app.framework.command_text import no_such_command, parse_command, remark_in
 from autodev.app.framework.context import Context, as_reply, call_command
 from autodev.app.framework.invocation import Command, Invocation, invoke
-from autodev.app.framework.permissions import roles_of
 from autodev.app.framework.router import InOrder, Router
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Comment
@@ -44,18 +43,18 @@ async def run_command(ctx: Context) -> None:
     if ctx.sender is None or (parsed := parse_command(comment.body)) is None:
         return
     name, arguments = parsed
-    command, roles = commands.get(name), await roles_of(ctx.repo, ctx.sender)
-    # Anyone can comment on a public repository, and must not be able to make the bot talk.
-    known = ctx.private or "write" in roles
+    command, roles = commands.get(name), await ctx.repo.roles_of(ctx.sender)
+    # Anyone can comment on a public repository. They must not make the bot talk, unless a plugin's command lets them.
+    if not (ctx.private or "write" in roles or (command and command.queued and command.role in roles)):
+        return
     reply: str | None = None
     if command is None:
-        reply = no_such_command(name, commands) if known else None
+        reply = no_such_command(name, commands)
     elif command.role not in roles:
         needs = f"`/autodev {name}` needs {command.role} access to this repository."
-        reply = f"{needs} Ask a maintainer to give the command." if known else None
+        reply = f"{needs} Ask a maintainer to give the command."
     else:
-        if known or command.role != "read":
-            await ctx.repo.comments.acknowledge(comment.id)
+        await ctx.repo.comments.acknowledge(comment.id)
         delivery = command.delivery(str(comment.id), ctx.payload, arguments)
         if command.queued:
             await ctx.service.receive(delivery)
@@ -88,12 +87,6 @@ async def _run_from_comment(ctx: Context, delivery: Delivery) -> str | None:
     return await as_reply(ctx.service, call_command(ctx.service, invocation))
 
 
-async def is_stranger(ctx: Context) -> bool:
-    """Whether the command is a comment on a public repository by somebody who cannot write to it."""
-    given = ctx.invocation
-    return bool(given.comment_id) and not given.private and not await ctx.has_role(given.person, "write")
-
-
 @router.command("approve [VERSION]", role="write")
 async def approve(ctx: Context, arguments: str) -> str | None:
     """Accept what has been shown for approval, such as a plan or a diff."""
@@ -109,6 +102,4 @@ async def reject(ctx: Context, arguments: str) -> str | None:
 @router.command("help", role="read")
 async def show_help(ctx: Context, arguments: str) -> str | None:
     """List the commands."""
-    if await is_stranger(ctx):
-        return None
     return "\n".join(f"- `/autodev {command.usage}`: {command.help}" for command in ctx.service.supplied(Command))

@@ -19,12 +19,12 @@ from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.errors import Declined, Held, ModelError, OverBudget, RetryLater
 from autodev.app.core.logs import logger
 from autodev.app.core.task import Subject
-from autodev.app.framework import approval_requests, asking, permissions
+from autodev.app.framework import approval_requests, asking
 from autodev.app.framework.config import plugin as plugin_config
 from autodev.app.framework.invocation import Command, Invocation, invoke
-from autodev.app.framework.permissions import Role
 from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
+from autodev.app.github.models import Role, checked_role
 from autodev.app.github.repository import Repository
 from autodev.app.github.text import plain
 from autodev.app.runtime.node import Node
@@ -135,7 +135,7 @@ class Context:
 
     async def has_role(self, login: str, role: Role) -> bool:
         """Whether the person has this role in the repository, or a higher one."""
-        return permissions.checked(role) in await permissions.roles_of(self.repo, login)
+        return checked_role(role) in await self.repo.roles_of(login)
 
     async def comment(self, text: str, *, key: str | None = None) -> None:
         """Comment on the issue or pull request. A retry does not comment twice, nor does any call with one `key`."""

@@ -10,10 +10,9 @@ from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Json, Subject, Task
 from autodev.app.framework.command_text import no_such_command
-from autodev.app.framework.permissions import Role, roles_of
 from autodev.app.framework.service import Service
 from autodev.app.github.invisible import strip_invisible
-from autodev.app.github.models import Issue
+from autodev.app.github.models import Issue, Role
 from autodev.app.runtime.events import about, addressed
 
 # Stands for a login where the operator acts. No GitHub login has a space.
@@ -87,7 +86,7 @@ async def invoke(
     issue, private = None, True
     if subject.repository:
         repo = service.github.repository(subject.repository)
-        if person is not None and command.role not in await roles_of(repo, person):
+        if person is not None and command.role not in await repo.roles_of(person):
             raise Declined(f"That needs {command.role} access to {repo.ref.name}.")
         private = (await repo.info()).private
         if subject.number:  # GitHub now and then answers one read with 404.

@@ -10,12 +10,12 @@ from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 from autodev.app.core.delivery import TRUSTED
-from autodev.app.framework import permissions, timing
+from autodev.app.framework import timing
 from autodev.app.framework.context import Context
 from autodev.app.framework.invocation import Command
-from autodev.app.framework.permissions import Role
 from autodev.app.framework.settings import DeclaredSettings, Settings
 from autodev.app.framework.webhooks import EVENT_NAME, Event, Request, Response
+from autodev.app.github.models import Role, checked_role
 
 Handler = Callable[[Context], Awaitable[None]]
 H = TypeVar("H", bound=Handler)
@@ -113,7 +113,7 @@ class Router:
         """Answer `/autodev USAGE` from people with at least this role. The docstring is its line in the help."""
         if not re.fullmatch(r"[a-z][a-z0-9_-]*( .+)?", usage):
             raise ValueError(f'Give the name in lower case and then any arguments, as in "deploy ENV", not {usage!r}')
-        permissions.checked(role)
+        checked_role(role)
         return _decorator(lambda run: self.supply(Command(usage, role, run)))
 
     def every(self, period: timedelta | Callable[[Context], timedelta | timing.Aligned | None]) -> Callable[[H], H]:

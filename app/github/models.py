@@ -1,6 +1,6 @@
 """The fields that AutoDev reads from GitHub's objects, in responses and webhooks alike."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -10,6 +10,14 @@ def _or(default: object) -> BeforeValidator:
 
 
 Text = Annotated[str, _or("")]
+Role = Literal["read", "triage", "write", "maintain", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def checked_role(role: Role) -> Role:
+    if role not in ROLES:
+        raise ValueError(f"The role must be one of {', '.join(ROLES)}, not {role!r}")
+    return role
 
 
 class User(BaseModel):

@@ -13,7 +13,7 @@ from autodev.app.github.ci import Ci
 from autodev.app.github.comments import Comments
 from autodev.app.github.git import Git
 from autodev.app.github.issues import Issues
-from autodev.app.github.models import Identity, RepositoryInfo
+from autodev.app.github.models import ROLES, Identity, RepositoryInfo, Role
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.rest import Rest, segment, unless
 
@@ -54,9 +54,14 @@ class Repository:
             )
         return found
 
+    async def roles_of(self, login: str) -> tuple[Role, ...]:
+        """The person's role and all below it. A custom role counts as the permission that it is based on."""
+        found = await self.rest.find(f"/collaborators/{segment(login)}/permission") or {}
+        role = next((name for name in (found.get("role_name"), found.get("permission")) if name in ROLES), None)
+        return ROLES[: ROLES.index(role) + 1] if role else ()
+
     async def can_write(self, login: str) -> bool:
-        found = await self.rest.find(f"/collaborators/{segment(login)}/permission")
-        return bool(found) and found["permission"] in ("admin", "write")
+        return "write" in await self.roles_of(login)
 
     async def in_team(self, login: str, team: str) -> bool:
         found = await self._root.find(f"/orgs/{self.owner}/teams/{segment(team)}/memberships/{segment(login)}")

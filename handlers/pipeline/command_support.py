@@ -8,7 +8,7 @@ from autodev.app.core.task import Task
 from autodev.app.github.models import Issue, Pull
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.request import as_typed
-from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise, start_task
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise_writer, start_task
 from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import replies
@@ -18,10 +18,10 @@ CANCELLED_AT = "cancelled-at"
 
 
 async def authorise_command(ctx: Context) -> Authorisation:
-    """The first step of every command that can cost money."""
+    """The first step of every command that can cost money. Its role is `write`, which the framework has checked."""
     given = ctx.invocation
     if given.subject.repository:
-        return await authorise(ctx.service, ctx.repo, given.person)
+        return await authorise_writer(ctx.service, ctx.repo, given.person)
     if (task := await task_at(ctx.service, given.subject)) is None:
         raise Declined(replies.NO_TASK)
     # An upload keeps the configuration that it began with.
@@ -77,7 +77,7 @@ async def start_here(
 async def resume(ctx: Context, allowed: Authorisation, task: Task) -> None:
     """Start a new run of a task that has stopped, and keep its finished work."""
     given = ctx.invocation
-    request = TaskRequest.rerun(task, allowed, given.cause, private=given.private, resume=True)
+    request = TaskRequest.rerun(task, allowed, given.cause, private=given.private)
     if given.issue and given.subject.key == task.subject.key:
         request = replace(request, text=given.issue, keep_text=not given.comment_id)
     await _start(ctx, request)

@@ -1,9 +1,10 @@
 """The one way to start a task: `authorise` the person, then `start_task`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from autodev.app import Context
 from autodev.app.core.errors import ConfigError, Declined, Refused
 from autodev.app.core.states import State
 from autodev.app.core.task import Subject, Task
@@ -22,10 +23,6 @@ from autodev.handlers.views import replies
 
 class NotAuthorised(Declined):
     """The person may not direct AutoDev in this repository."""
-
-
-class NotAWriter(NotAuthorised):
-    """The person lacks write access. That may be anyone, so on a public repository they get no reply."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +62,10 @@ class TaskRequest:
     prepare: Callable[[TaskData], None] | None = None
 
     @classmethod
-    def rerun(cls, task: Task, authorisation: Authorisation, cause: str, *, private: bool, resume: bool) -> Self:
-        """A new run of a task that has stopped, with the same text."""
+    def rerun(cls, task: Task, authorisation: Authorisation, cause: str, *, private: bool) -> Self:
+        """A new run of a task that has stopped, with the same text and its finished work."""
         text = TaskData.of(task).request.anew()
-        return cls(task.kind, task.subject, authorisation, cause, text, private, keep_text=True, resume=resume)
+        return cls(task.kind, task.subject, authorisation, cause, text, private, keep_text=True, resume=True)
 
 
 async def authorise(
@@ -79,18 +76,44 @@ async def authorise(
     `effective` spares a second reading of the configuration.
     """
     if person != OPERATOR and not await repo.can_write(person):
-        raise NotAWriter(replies.needs_write(person, repo.ref.name))
+        raise NotAuthorised(replies.needs_write(person, repo.ref.name))
+    return await authorise_writer(service, repo, person, effective)
+
+
+async def authorise_writer(
+    service: Service, repo: Repository, person: str, effective: EffectiveConfig | None = None
+) -> Authorisation:
+    """The same, where write access has just been checked."""
     effective = effective or await config_of(service, repo)
-    if person != OPERATOR and (teams := effective.config.allowed_teams):
-        try:
-            for team in teams:
-                if await repo.in_team(person, team.rpartition("/")[2]):
-                    break
-            else:
-                raise NotAuthorised(replies.not_in_teams(teams))
-        except Refused:
-            raise NotAuthorised(replies.TEAMS_UNREADABLE) from None
+    if person != OPERATOR and (refusal := await refusal_by_teams(repo, effective.config.allowed_teams, person)):
+        raise NotAuthorised(refusal)
     return Authorisation(person, effective)
+
+
+async def authorise_labeller(
+    ctx: Context, needs_write: str, effective: EffectiveConfig | None = None
+) -> Authorisation | None:
+    """Authorise an event's sender. Refusing a label is commented, except to a stranger on a public repository."""
+    refusal = needs_write if ctx.private else ""
+    if ctx.sender and await ctx.repo.can_write(ctx.sender):
+        try:
+            return await authorise_writer(ctx.service, ctx.repo, ctx.sender, effective)
+        except Declined as error:
+            refusal = str(error)
+    if refusal and ctx.sender and "label" in ctx.payload:
+        await ctx.comment(refusal)
+    return None
+
+
+async def refusal_by_teams(repo: Repository, teams: Sequence[str], writer: str) -> str | None:
+    """Why `allowed_teams` keeps this writer out, if it does."""
+    try:
+        for team in teams:
+            if await repo.in_team(writer, team.rpartition("/")[2]):
+                return None
+    except Refused:
+        return replies.TEAMS_UNREADABLE
+    return replies.not_in_teams(teams) if teams else None
 
 
 async def start_task(service: Service, request: TaskRequest) -> None:

@@ -217,3 +217,41 @@ async def test_a_plugins_command_that_hangs_does_not_hold_up_cancel(world):
     issue.comment("/autodev hang")
     await world.command(issue, "/autodev cancel")
     assert await world.state(issue) == "CANCELLED"
+
+
+def permission_requests(world):
+    return sum(sent.matches("GET", "/permission$") for sent in world.github.requests)
+
+
+@pytest.mark.parametrize("command", ["/autodev budget 3", "/autodev retry", "/autodev status", "/autodev help"])
+async def test_a_command_asks_for_the_persons_permission_once(world, command):
+    issue = world.repository(private=False).open_issue("Hello")
+    assert await world.command(issue, command)
+    assert permission_requests(world) == 1
+
+
+async def test_a_writer_reopens_a_pull_request_whose_requester_has_left(world):
+    repo = world.repository()
+    repo.set_role("leaver", "write")
+    issue = repo.open_issue("Fix the greeting")
+    await world.command(issue, "/autodev run", by="leaver")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    repo.pulls[0].close()
+    assert await world.state(issue) == "CANCELLED"
+    repo.set_role("leaver", "read")
+    repo.pulls[0].reopen()
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+
+
+async def test_a_plugins_command_for_readers_acknowledges_and_answers_a_stranger(world):
+    plugin = Router()
+
+    @plugin.command("ping", role="read")
+    async def ping(ctx, arguments):
+        return "pong"
+
+    world.harness.routers["test"] = plugin
+    await world.harness.start()
+    issue = world.repository(private=False).open_issue("Hello")
+    assert "pong" in await world.command(issue, "/autodev ping", by="stranger")
+    assert any(sent.matches("POST", "/reactions$") for sent in world.github.requests)

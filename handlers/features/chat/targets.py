@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from autodev.app.core.errors import Declined, Refused
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.permissions import roles_of
 from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess
 from autodev.handlers.features.chat import wording
@@ -35,7 +34,7 @@ async def may_see(service: Service, repository: RepositoryRef, login: str, *, wr
     """Whether a person may see a repository's tasks. Everybody reads a public one, so there it takes a writer."""
     repo = service.github.repository(repository)
     try:
-        roles = await roles_of(repo, login) if await service.github.allows(repository.name) else ()
+        roles = await repo.roles_of(login) if await service.github.allows(repository.name) else ()
         return "write" in roles or (not writing and "read" in roles and (await repo.info()).private)
     except (NoAccess, Refused):
         return False

@@ -1,7 +1,7 @@
 """Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError, Declined
+from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.router import Announces, OnlyForLabel
 from autodev.app.framework.service import Service
@@ -28,9 +28,8 @@ from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.per_repository import history_of
 from autodev.handlers.pipeline.starting import (
     Authorisation,
-    NotAWriter,
     TaskRequest,
-    authorise,
+    authorise_labeller,
     config_of,
     is_outsider,
     start_task,
@@ -49,7 +48,7 @@ router.supply(kinds.single_step_kind(DIRECTION, run_cycle))
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
     service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
-    if not (ctx.sender and await _may_set_goal(ctx, ctx.sender)):
+    if not (ctx.sender and await authorise_labeller(ctx, wording.NEEDS_WRITE)):
         await progress.drop(service, repo, issue.number, wording.RELABELLED)  # Its removal may have gone unseen.
         await progress.cancel_cycle_without_goals(service, repo)
         return
@@ -70,20 +69,6 @@ async def set_goal(ctx: Context) -> None:
 
 
 router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=True))
-
-
-async def _may_set_goal(ctx: Context, person: str) -> bool:
-    """Check the person who added the label. A refusal is commented, except to a stranger on a public repository."""
-    try:
-        await authorise(ctx.service, ctx.repo, person)
-    except NotAWriter:
-        if ctx.private:
-            await ctx.comment(wording.NEEDS_WRITE)
-    except Declined as refusal:
-        await ctx.comment(str(refusal))
-    else:
-        return True
-    return False
 
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
