@@ -17,8 +17,8 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.ops.housekeeping import backups
-from autodev.app.ops.housekeeping.settings import Housekeeping
-from autodev.app.store import cluster_queue, migrate, switch, tasks
+from autodev.app.ops.housekeeping.settings import HousekeepingSettings
+from autodev.app.store import cluster_queue, kill_switch, migrate, tasks
 from autodev.app.store.opening import open_database
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
@@ -132,9 +132,9 @@ async def test_the_releases_backup_is_restored_and_carried_to_the_end(old, tmp_p
         archive.writestr("autodev.db", content)
     world.harness.environ["AUTODEV_DATABASE_URL"] = database_url
     settings = ServiceSettings.load(world.harness.environ)
-    await backups.restore(settings, Housekeeping.load({}), str(backup), world.clock.now())
+    await backups.restore(settings, HousekeepingSettings.load({}), str(backup), world.clock.now())
     await world.restart()
-    await world.harness.service.database.write(switch.resume, switch.EVERYTHING, world.clock.now())
+    await world.harness.service.database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
     await carry_to_the_end(world)
 
 
