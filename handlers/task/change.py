@@ -97,7 +97,7 @@ class Cursor(BaseModel):
     @property
     def outlasts_a_push(self) -> bool:
         """Whether it is still wanted after a person's push, which may have made a fix or a merge needless."""
-        return self.finished and self.stage != "produce" and self.purpose == Purpose.REVISE
+        return self.purpose == Purpose.REVISE and self.stage != "produce" and not self.refused
 
     def needs_no_agent(self, conflicts: list[str]) -> bool:
         return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
