@@ -86,7 +86,7 @@ class _Publisher:
         if not self.single_step:
             await self._own_pull(number)
         for notice in data.notices:
-            await self._comment(number, f"{number}:{notice.key}", text.block(notice.text))
+            await self._comment(number, f"{number}:{notice.marker or notice.key}", text.block(notice.text))
 
     async def _own_pull(self, number: int) -> None:
         task, data = self.task, self.data

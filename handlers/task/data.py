@@ -84,6 +84,8 @@ class Notice(BaseModel):
 
     key: str
     text: str
+    # What marks its comment on GitHub, if not the key.
+    marker: str = ""
 
 
 class Terms(BaseModel):

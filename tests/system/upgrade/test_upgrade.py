@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from alembic import command
 
 from autodev.app.core.errors import SetupError
-from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.settings import ServiceSettings, parse_location
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.settings import HousekeepingSettings
@@ -105,6 +105,14 @@ def test_the_recording_has_every_state_pause_and_kind():
     assert any(run["ending"] for run in recorded("runs"))
 
 
+async def test_every_task_of_the_release_can_be_read(tmp_path, database_url):
+    write_old_database(database_url or f"sqlite:///{tmp_path}/old.db", ROWS)
+    async with open_database(parse_location(database_url) if database_url else tmp_path / "old.db") as database:
+        found = await database.read(tasks.select)
+    old = {row["id"]: row["data"] for row in recorded("tasks")}
+    assert {task.id: TaskData.of(task).branch.head for task in found} == {name: old[name]["head"] for name in old}
+
+
 async def test_every_name_that_the_release_queued_has_a_handler_today(world):
     today = world.harness.service.plugins
     for event, names in RELEASE["handlers"].items():
@@ -115,6 +123,7 @@ async def test_every_name_that_the_release_queued_has_a_handler_today(world):
     assert set(RELEASE["kinds"]) <= set(today.first_states)
 
 
+@pytest.mark.slow
 async def test_the_releases_database_is_carried_to_the_end(old, tmp_path, database_url):
     world, rows = old
     write_old_database(url := database_url or f"sqlite:///{tmp_path}/old.db", rows)

@@ -106,7 +106,7 @@ def convert_task_data(data: Json) -> Json:
         data["terms"] |= {"is_job": True, "pushes": job.pop("pushes")}
     data.pop("explained", None)
     _code_ci(data)
-    data["notices"] = [notice | {"key": _held_key(notice["key"])} for notice in data.get("notices", [])]
+    data["notices"] = [notice | _notice_key(notice["key"]) for notice in data.get("notices", [])]
     return data
 
 
@@ -183,11 +183,12 @@ def _code_ci(data: Json) -> None:
     data["run"]["blame"] = {check: BLAMES.get(blame, blame) for check, blame in data["run"].get("blame", {}).items()}
 
 
-def _held_key(key: str) -> str:
-    """The key of a notice that work is held, and the name of the record that it was posted, ended in a sentence."""
+def _notice_key(old: str) -> Json:
+    """The key of a notice that work is held ended in a sentence. Its comment on GitHub is still marked with that."""
     for sentence, code in HOLDS.items():
-        key = re.sub(rf"(\bheld:\w+:){sentence}.*", rf"\g<1>{code}", key)
-    return key
+        if held := re.match(rf"(held:\w+:){sentence}", old):
+            return {"key": held[1] + code, "marker": old}
+    return {}
 
 
 # Inbox messages
@@ -203,7 +204,6 @@ def convert_message(body: Json) -> Json:
 
 def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | None:
     """The record's new owner, name and value, or None to delete it. `value` must not be changed in place."""
-    name = _held_key(name)
     if owner.startswith("delivery:") and name == "chat:reply":
         value = {"message" if key == "note" else key: part for key, part in value.items()}
     return owner, name, value

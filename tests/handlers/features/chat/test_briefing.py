@@ -144,7 +144,7 @@ async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):
     await world.until(issue, "PAUSED")
     service, reads = world.harness.service, []
     read = service.database.read
-    monkeypatch.setattr(service.database, "read", lambda *query: reads.append(asyncio.current_task()) or read(*query))
+    monkeypatch.setattr(service.database, "read", lambda *q, **k: reads.append(asyncio.current_task()) or read(*q, **k))
 
     async def briefed(copies):
         def copy(db):
