@@ -1,8 +1,7 @@
 """Check runs and suites: a result from CI wakes the commit's task, and a button on AutoDev's check gives a command."""
 
 from autodev.app import Context, Router
-from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.commands import give
 from autodev.app.framework.context import as_reply
 from autodev.handlers.task.data import REVIEW, TaskData

@@ -9,8 +9,7 @@ import re
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.approvals import Approval, ApprovalSource
 from autodev.app.framework.invocation import OPERATOR
 from autodev.handlers.pipeline.command_support import (

@@ -2,7 +2,7 @@
 
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull

@@ -3,7 +3,7 @@
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.github.models import Review
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline import stale_reads

@@ -11,8 +11,7 @@ from autodev.app.core import lease
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import Held, Refused, RetryLater, Superseded
 from autodev.app.core.logs import logger
-from autodev.app.core.states import State
-from autodev.app.core.task import ERROR, Reason, Task
+from autodev.app.core.task import ERROR, Reason, State, Task
 from autodev.app.framework.context import Context
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service

@@ -6,8 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autodev.app.core.states import State
-from autodev.app.core.task import NO_ACCESS, Json, Message, Outcome, Progress, Reason, Task
+from autodev.app.core.task import NO_ACCESS, Json, Message, Outcome, Progress, Reason, State, Task
 from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.github.comments import Comments

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autodev.app.core.metrics import Counts, Measures, add
-from autodev.app.core.states import ENDED, State
+from autodev.app.core.task import ENDED, State
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops.telemetry import catalogue
 from autodev.app.store.figures import Tally, TaskEvents

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from autodev.app.core.delivery import ADDRESSED, Delivery
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 
 SCHEDULE_EVENT = "autodev.schedule"
 # Of one handler, so that one that hangs leaves most of the slots free.

@@ -8,8 +8,7 @@ from structlog.contextvars import get_contextvars
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.logs import logger
-from autodev.app.core.states import State
-from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
+from autodev.app.core.task import Json, Reason, RepositoryRef, State, Subject, Task
 from autodev.app.github.api import NoAccess
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.dispatcher import Dispatcher

@@ -8,8 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from autodev.app.core.scope import Scope
-from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Json, Task
+from autodev.app.core.task import ENDED, Json, State, Task
 from autodev.app.store import deliveries, kill_switch, schema, tasks
 from autodev.app.store.schema import events, jobs, ledger, transcripts
 from autodev.app.store.scopes import covers, parts_of

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 import sqlalchemy as sa
 
 from autodev.app.core.spending import Charge, Cost
-from autodev.app.core.states import State
-from autodev.app.core.task import Json, Reason, Task
+from autodev.app.core.task import Json, Reason, State, Task
 from autodev.app.store import kill_switch, ledger, schema, tasks
 from autodev.app.store.database import as_dicts, insert_missing, upsert
 from autodev.app.store.schema import deliveries, holds, records

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from autodev.app.core.scope import Scope
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.store import schema, tasks
 from autodev.app.store.database import insert_missing
 from autodev.app.store.schema import words

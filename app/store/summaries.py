@@ -8,8 +8,7 @@ import sqlalchemy as sa
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.scope import Scope
-from autodev.app.core.states import State
-from autodev.app.core.task import Endings, Json, RepositoryRef, Task
+from autodev.app.core.task import Endings, Json, RepositoryRef, State, Task
 from autodev.app.store.activity import FOR_A_PERSON
 from autodev.app.store.database import Database
 from autodev.app.store.ledger import settled_totals

@@ -9,8 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from autodev.app.core.errors import Superseded
-from autodev.app.core.states import ENDED, State, may_move
 from autodev.app.core.task import (
+    ENDED,
     MOVED,
     STARTED,
     AuditEvent,
@@ -20,8 +20,10 @@ from autodev.app.core.task import (
     Progress,
     Reason,
     RepositoryRef,
+    State,
     Subject,
     Task,
+    may_move,
 )
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_new

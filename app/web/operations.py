@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.app.core.settings import AnyCase
-from autodev.app.core.states import State
-from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, Task
+from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, State, Task
 from autodev.app.framework import commands
 from autodev.app.framework.context import as_reply
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task

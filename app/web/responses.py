@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.framework.page import Question
 
 Status = Literal["waiting", "held", "dead", "done"]

@@ -21,8 +21,7 @@ from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, SetupError
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.settings import ServiceSettings
-from autodev.app.core.states import State
-from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, Subject, Task
+from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, State, Subject, Task
 from autodev.app.framework.config.file import ConfigFile
 from autodev.app.framework.service import Service, node_of
 from autodev.app.service import open_service

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from autodev.agents.workspace import Mirror
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.github.models import Pull, Review
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.github import OnGitHub

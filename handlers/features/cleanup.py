@@ -19,8 +19,7 @@ from autodev.agents.workspace.worktree import Worktree
 from autodev.app import Router
 from autodev.app.core.retention import WorkingFiles
 from autodev.app.core.settings import FromEnvironment
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import DiskUser, InUse, Removable, data_folder
 from autodev.app.ops.housekeeping.retention import KeepTask

@@ -3,8 +3,7 @@
 from autodev.agents.workspace import Mirror
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.command_support import authorise_command, issue_of, start_here
 from autodev.handlers.pipeline.context import StepContext

@@ -5,8 +5,7 @@ import contextlib
 from autodev.agents.roles.splitter import SPLITTER, splitter_input
 from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError, Declined
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Subject
+from autodev.app.core.task import Outcome, State, Subject
 from autodev.app.framework.steps import Publication
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue, User

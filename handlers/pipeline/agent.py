@@ -13,8 +13,7 @@ from autodev.agents.roles.registry import ROLES
 from autodev.agents.tools import ToolContext
 from autodev.agents.workspace import Checkout
 from autodev.app import Storage
-from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent, Json
+from autodev.app.core.task import AuditEvent, Json, State
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.engines import equipped

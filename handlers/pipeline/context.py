@@ -15,8 +15,7 @@ from autodev.agents.models import AccountSpent, ModelUnavailable
 from autodev.agents.projects import Project
 from autodev.agents.workspace import Checkout
 from autodev.app.core.errors import ConfigError, RetryLater
-from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent, Json, Outcome, Progress, Reason
+from autodev.app.core.task import AuditEvent, Json, Outcome, Progress, Reason, State
 from autodev.app.framework.steps import Step
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.base import Destination, DestinationError

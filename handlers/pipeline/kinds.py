@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
 from autodev.app import Router
-from autodev.app.core.states import ENDED, State
-from autodev.app.core.task import Task
+from autodev.app.core.task import ENDED, State, Task
 from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.steps import Kind, Publication

@@ -3,8 +3,7 @@
 from autodev.app import Context
 from autodev.app.core.errors import Refused
 from autodev.app.core.settings import DashboardSettings
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Subject, Task
+from autodev.app.core.task import RepositoryRef, State, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, handle_of
 from autodev.app.github.api import NoAccess

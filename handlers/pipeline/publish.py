@@ -7,8 +7,7 @@ from functools import partial
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text

@@ -2,7 +2,7 @@
 
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.workspace import Checkout
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.views import reasons

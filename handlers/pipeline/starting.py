@@ -6,8 +6,7 @@ from typing import Self
 
 from autodev.app import Context
 from autodev.app.core.errors import ConfigError, Declined, Refused
-from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue, User

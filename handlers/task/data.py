@@ -9,8 +9,7 @@ from autodev.agents.roles.coder import Amendment, Feedback, FeedbackReply, Templ
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Task
+from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.handlers.task.blame import Blame
 from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, Setup
 from autodev.handlers.task.config.model import StoredConfig

@@ -11,7 +11,7 @@ from autodev.agents.evidence import Finding as Weakening
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
 from autodev.agents.workspace import Diff
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.github.models import Issue, Pull
 from autodev.handlers.task.blame import complaints
 from autodev.handlers.task.change import Cursor, Proof, Purpose

@@ -2,8 +2,7 @@
 
 from enum import StrEnum
 
-from autodev.app.core.states import State
-from autodev.app.core.task import MOVED, Reason, Task
+from autodev.app.core.task import MOVED, Reason, State, Task
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.history import HINTS, Grade, HistoryEntry, as_hint
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from autodev.agents.roles.coder import Feedback
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.policy import PolicyDecision, RiskFacts, Tier, moved_up
 

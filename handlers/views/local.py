@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence, review
 from autodev.handlers.views.markdown import first_line

@@ -1,7 +1,6 @@
 """What a channel, a ticket or an e-mail is told of a task. Its readers may have no access to the repository."""
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode

@@ -1,8 +1,7 @@
 """A review, as a pull request review and as a check run."""
 
 from autodev.agents.roles.reviewer import Finding, Severity, Verdict
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.comments import InlineComment

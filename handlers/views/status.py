@@ -2,8 +2,7 @@
 
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.budget import Spending

@@ -3,8 +3,7 @@
 import asyncio
 
 from autodev.app import Router
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.core.task import Outcome, Progress, RepositoryRef, State, Subject
 from autodev.app.framework.steps import Kind
 
 DONE = Outcome(State.COMPLETED, Progress({}))

@@ -1,7 +1,7 @@
 """The service's metrics. `autodev_node_*` are one process's. Every node reports the same value for the others."""
 
 from autodev.app.core.metrics import FROM_PLUGINS, QUICK, WAITS, Metric
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.github import usage
 from autodev.app.store import totals
 from autodev.app.store.jobs import JobKind

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.framework.page import Tone
 
 STATES: dict[str, tuple[str, Tone]] = {

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from autodev.app.core.spending import owner_account
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops import rollup

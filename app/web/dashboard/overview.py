@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.framework.page import Budgets
 from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup

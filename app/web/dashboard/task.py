@@ -6,8 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from autodev.app.core.states import State
-from autodev.app.core.task import MOVED, Json, Task
+from autodev.app.core.task import MOVED, Json, State, Task
 from autodev.app.framework.page import Patch, Tone
 from autodev.app.ops import rollup
 from autodev.app.store import activity, reports

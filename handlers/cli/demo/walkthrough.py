@@ -13,8 +13,7 @@ from pathlib import Path
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, configure_logging
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.testing.clock import keeping_time
 from autodev.app.testing.github import Issue, Pull, Repository

@@ -11,14 +11,19 @@ from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
 from autodev.handlers.bot import router
-from autodev.handlers.cli.doctor import Diagnosis, safety
+from autodev.handlers.cli.doctor import Diagnosis
 from autodev.handlers.cli.doctor.service import GITHUB_CURE
+from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
 from autodev.handlers.destinations.exposure.triggers import Push
+from autodev.handlers.destinations.exposure.workflows import PATH
 from autodev.handlers.task.config.file import read_config
-from autodev.handlers.task.config.model import ConfigKeys, EffectiveConfig, file_model
+from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
 from autodev.handlers.task.config.projects import describe_project, suites_of
 from autodev.handlers.task.decisions import branch_name
+from autodev.handlers.task.exposure import names_of, unaccepted
 from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.task.verdict import APPROVAL_CONTEXT
+from autodev.handlers.views import exposure
 
 # Rules that a new branch with commits made through the API cannot meet.
 BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"}
@@ -70,8 +75,8 @@ async def _describe(repo: Repository, effective: EffectiveConfig) -> Diagnosis:
     cure = "Exempt `autodev/**/*` from the ruleset, or let the App bypass it." if blocking else ""
     default = (await repo.info()).default_branch
     base = effective.config.base_branch or default
-    lines += await safety.ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
-    review, review_cure = await safety.review_lines(repo, effective.config, base)
+    lines += await ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
+    review, review_cure = await review_lines(repo, effective.config, base)
     return Diagnosis(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
 
 
@@ -80,3 +85,51 @@ def _origins(effective: EffectiveConfig) -> list[str]:
     for key, source in effective.sources.items():
         by_file[source].append(key if key == "blocked_paths" else f"{key}={str(getattr(effective.config, key))[:60]}")
     return [f"from {source}: {', '.join(keys)}" for source, keys in by_file.items()] or ["the defaults"]
+
+
+# Stands for a workflow that GitHub does not hand over, and does not parse.
+_UNREAD = b"unread"
+
+
+async def _files(repo: Repository, branch: str) -> Files:
+    return {
+        path: await _workflow(repo, path, branch) if PATH.fullmatch(path) else b""
+        for path in filter(matters, await repo.paths(branch))
+    }
+
+
+async def _workflow(repo: Repository, path: str, branch: str) -> bytes:
+    content = await repo.read_from(repo.ref.name, path, branch)
+    return _UNREAD if content is None else content
+
+
+async def ci_lines(repo: Repository, config: Config, push: Push, default_branch: str) -> list[str]:
+    files = {branch: await _files(repo, branch) for branch in {push.base, default_branch}}
+    base, tip = files[push.base], await repo.git.head(push.base)
+    found = await survey(repo, Trees(base, base, base, files[default_branch]), push, checked=filter(None, [tip]))
+    if held := unaccepted(found, config.ci_secrets):
+        return [
+            "CI: every push waits for a writer's approval",
+            *(f"  {cause}" for cause in exposure.causes(held)),
+            f"  to accept that for good: {exposure.line(held, config.ci_secrets)}",
+        ]
+    if found:
+        return [f"CI: runs unread changes with what `ci_secrets` accepts: {', '.join(names_of(found))}"]
+    return ["CI: gives AutoDev's branches no secret, token that can write or self-hosted runner"] if base else []
+
+
+async def review_lines(repo: Repository, config: Config, base: str) -> tuple[list[str], str]:
+    """Say whether a requester's own approval is enough to merge, with the cure if one is certainly needed."""
+    review, status = await repo.ci.requires_review(base), f"`{APPROVAL_CONTEXT}`"
+    required = APPROVAL_CONTEXT in map(str.lower, await repo.ci.required(base))
+    if config.independent_approval is False:
+        if required:
+            return [f"{base} requires {status}, which is turned off"], "Remove `independent_approval: false`."
+        return [f"a requester's own approval counts on {base}: {status} is turned off"] * (review is not False), ""
+    if required:
+        return [f"{base} requires {status}, so somebody other than the requester must approve"], ""
+    if review or config.independent_approval:
+        fault = f"{status} is not required on {base}, so a requester's own approval is enough to merge"
+        return [fault], f"Add {status} to the status checks that {base} requires."
+    unsure = f"{status} is not required on {base}: if its protection requires a review, the requester's own is enough"
+    return [unsure] * (review is None), ""

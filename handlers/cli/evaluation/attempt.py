@@ -19,7 +19,7 @@ from autodev.agents.models import (
 )
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.folders import delete
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.handlers.cli import local
 from autodev.handlers.destinations.local import mirror_of
 from autodev.handlers.pipeline.agent_runtime import agent_runtime

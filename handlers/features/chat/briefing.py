@@ -8,8 +8,7 @@ from datetime import datetime, timedelta
 from autodev.app import Context, Router
 from autodev.app.core.logs import Redactor
 from autodev.app.core.scope import Scope
-from autodev.app.core.states import State
-from autodev.app.core.task import Endings, Json, RepositoryRef, Task
+from autodev.app.core.task import Endings, Json, RepositoryRef, State, Task
 from autodev.app.framework.service import Service
 from autodev.app.github.api import Hosts
 from autodev.handlers.features.chat import mail, wording

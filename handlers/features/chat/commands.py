@@ -11,8 +11,7 @@ from autodev.app import Context, Router
 from autodev.app.core.errors import Declined, ModelError, OverBudget, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.scope import Scope
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Subject, Task
+from autodev.app.core.task import RepositoryRef, State, Subject, Task
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.commands import give
 from autodev.app.framework.context import as_reply

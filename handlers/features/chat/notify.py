@@ -3,8 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from autodev.app import Context, Router
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.service import Service
 from autodev.app.github import text
 from autodev.handlers.features.chat import wording

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from autodev.app.core.logs import Redactor
-from autodev.app.core.states import State
-from autodev.app.core.task import Json, Task
+from autodev.app.core.task import Json, State, Task
 from autodev.app.framework.invocation import Command
 from autodev.app.github import text
 from autodev.handlers.features.chat.interface import ChatHistory

@@ -4,8 +4,7 @@ import re
 from dataclasses import replace
 
 from autodev.agents.roles.reviewer import Verdict
-from autodev.app.core.states import State
-from autodev.app.core.task import Task
+from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Action, Detail, Patch, Stage, TaskPage, Tone
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind

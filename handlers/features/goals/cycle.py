@@ -10,8 +10,7 @@ from autodev.agents.loop.role import RequestContent
 from autodev.agents.models import OverBudget
 from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_input
 from autodev.app.core.errors import ConfigError, Declined
-from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent, Outcome, Subject
+from autodev.app.core.task import AuditEvent, Outcome, State, Subject
 from autodev.app.github import text
 from autodev.app.github.models import User
 from autodev.app.github.repository import Repository

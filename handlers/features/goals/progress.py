@@ -1,7 +1,6 @@
 """Following goals and their work on GitHub, and reporting on each goal's issue."""
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Reason, Subject, Task
+from autodev.app.core.task import Reason, State, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue

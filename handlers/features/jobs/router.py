@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from autodev.app import Router
 from autodev.app.core.retention import WorkingFiles
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Reason
+from autodev.app.core.task import Outcome, Reason, State
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step

@@ -6,8 +6,7 @@ from pydantic import BaseModel, Field
 
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.reviewer import Review
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Task
+from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal, visible_task
 from autodev.app.framework.service import Service
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, ChangedFile, Job

@@ -16,8 +16,7 @@ from autodev.agents.roles.challenger import (
 )
 from autodev.agents.roles.qa import Scenario, qa_input, qa_role
 from autodev.agents.roles.repository_facts import RepositoryFacts
-from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent
+from autodev.app.core.task import AuditEvent, State
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import CHALLENGE, Examination, Examiner, Fault, RolesData
 from autodev.handlers.features.roles.settings import RolesConfig

@@ -5,8 +5,7 @@ from urllib.parse import quote
 
 from autodev.agents.roles.command import CommandRole, Reply
 from autodev.agents.roles.registry import ROLES
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Task
+from autodev.app.core.task import Outcome, State, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text

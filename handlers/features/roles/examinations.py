@@ -7,8 +7,7 @@ from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.metrics import Counts, Metric
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Task
+from autodev.app.core.task import Outcome, State, Task
 from autodev.app.github import text
 from autodev.app.github.repository import Repository
 from autodev.handlers.features.roles import wording

@@ -2,8 +2,7 @@
 
 from autodev.agents.roles.issue_writer import WRITER, writer_input
 from autodev.app.core.errors import Refused
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.app.github import text
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import ISSUE, RolesData

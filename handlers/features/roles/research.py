@@ -1,8 +1,7 @@
 """Research: on request, or before a plan. A report is kept with its subject, so that any later task finds it."""
 
 from autodev.agents.roles.researcher import RESEARCHER, researcher_input
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import RESEARCH, ResearchReport, RolesData
 from autodev.handlers.pipeline.agent import describe_task, run_role

@@ -5,8 +5,7 @@ from autodev.agents.models import OverBudget
 from autodev.agents.roles.triager import TRIAGER, triage_input
 from autodev.app import Context
 from autodev.app.core.errors import ConfigError
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, RepositoryRef
+from autodev.app.core.task import Outcome, RepositoryRef, State
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
 from autodev.handlers.features.roles import wording

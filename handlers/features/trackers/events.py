@@ -3,8 +3,7 @@
 from autodev.app import Context
 from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.logs import logger
-from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework import commands
 from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User

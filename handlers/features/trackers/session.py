@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Json, Reason, RepositoryRef, Subject, Task
+from autodev.app.core.task import Json, Reason, RepositoryRef, State, Subject, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_ending
 from autodev.handlers.features.trackers import wording

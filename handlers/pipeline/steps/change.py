@@ -13,8 +13,7 @@ from autodev.agents.guards.rules import normalise
 from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.workspace import Checkout
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, project

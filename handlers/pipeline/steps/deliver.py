@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from autodev.agents.workspace import Checkout
 from autodev.app.core.errors import Refused, RetryLater
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.app.github import text
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import OnGitHub

@@ -1,7 +1,6 @@
 """COMPLETED, FAILED and CANCELLED: remove the checkout and the branch without losing work, and grade the task."""
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Task
+from autodev.app.core.task import Outcome, State, Task
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.pulls import present_pull
 from autodev.handlers.pipeline.agent_runtime import agent_runtime

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from autodev.agents.guards import check_plan, counted_lines
 from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Checkout
-from autodev.app.core.states import State
-from autodev.app.core.task import AuditEvent
+from autodev.app.core.task import AuditEvent, State
 from autodev.handlers.destinations.exposure.survey import Trees, files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.pulls import present_pull

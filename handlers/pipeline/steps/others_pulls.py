@@ -1,7 +1,6 @@
 """Tasks on somebody else's pull request: repairing its CI, and reviewing it."""
 
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.ci import ci_of

@@ -8,8 +8,7 @@ from autodev.agents.guards import check_plan
 from autodev.agents.locate.hints import hints
 from autodev.agents.roles.planner import PLANNER, Plan, planner_input
 from autodev.agents.roles.planner import Step as PlanStep
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork

@@ -1,6 +1,6 @@
 """Recovers what a task pushed after the backup from which the database was restored, so that it is not done again."""
 
-from autodev.app.core.states import State
+from autodev.app.core.task import State
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions

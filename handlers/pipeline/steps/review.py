@@ -4,8 +4,7 @@ import hashlib
 
 from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_input
 from autodev.agents.workspace import Diff
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome
+from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import BeforeReview

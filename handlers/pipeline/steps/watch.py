@@ -1,8 +1,7 @@
 """WAITING_TESTS, WAITING_HUMAN_REVIEW and PAUSED: read the inbox, look at the pull request, and decide."""
 
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Reason
+from autodev.app.core.task import Outcome, Reason, State
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.per_repository import free_slot, take_slot

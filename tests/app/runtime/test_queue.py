@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from autodev.app import Router
 from autodev.app.core.errors import Superseded
 from autodev.app.core.spending import Charge
-from autodev.app.core.states import ENDED, State, may_move
-from autodev.app.core.task import CANCELLED_BY_PERSON, Outcome, Progress, Reason
+from autodev.app.core.task import CANCELLED_BY_PERSON, ENDED, Outcome, Progress, Reason, State, may_move
 from autodev.app.store import deliveries, jobs, schema, tasks
 from autodev.app.store.jobs import JobKind, Lane, Turns
 from autodev.app.store.opening import open_database

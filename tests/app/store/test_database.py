@@ -9,8 +9,7 @@ from autodev.app import Router
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import parse_location
-from autodev.app.core.states import State
-from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
+from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, State
 from autodev.app.service import attach_node
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new

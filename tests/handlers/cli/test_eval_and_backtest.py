@@ -11,10 +11,9 @@ from autodev.app.core.errors import SetupError
 from autodev.app.testing.model import Gate, ScriptedModel, call, finish, overloaded, think
 from autodev.handlers.cli.evaluation import past_fixes
 from autodev.handlers.cli.evaluation.grader import Ungradable, listed
-from autodev.handlers.cli.evaluation.instances import read_instances, source_of
 from autodev.handlers.cli.evaluation.results import Results, report_lines
 from autodev.handlers.cli.evaluation.runner import Options
-from autodev.handlers.cli.evaluation.swe_bench import evaluate
+from autodev.handlers.cli.evaluation.swe_bench import evaluate, read_instances, source_of
 from autodev.handlers.cli.local import LocalTask, run_locally
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.forking import fork

@@ -9,8 +9,7 @@ from autodev.agents.evidence import Finding as Weakening
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.workspace import Diff, FileChange
-from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import State, Subject, Task
 from autodev.app.github.models import Issue, Label, Pull
 from autodev.handlers.task import decisions, endings
 from autodev.handlers.task.change import Cursor, Proof

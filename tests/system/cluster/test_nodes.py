@@ -12,8 +12,7 @@ from procrastinate.manager import JobManager
 from autodev.app import Router
 from autodev.app.core.errors import RetryLater, SetupError, Superseded
 from autodev.app.core.spending import Charge
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Progress, RepositoryRef, Subject
+from autodev.app.core.task import Outcome, Progress, RepositoryRef, State, Subject
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import node_of
 from autodev.app.service import open_service

@@ -9,8 +9,7 @@ from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.spending import Charge, Cost
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef
+from autodev.app.core.task import RepositoryRef, State
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.archive import BackupFailed
 from autodev.app.ops.housekeeping.backup_stores import Folder, open_store

@@ -10,8 +10,7 @@ from autodev.app import Router
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.retention import SubjectRecords, WorkingFiles
 from autodev.app.core.spending import Charge
-from autodev.app.core.states import State
-from autodev.app.core.task import RepositoryRef, Subject
+from autodev.app.core.task import RepositoryRef, State, Subject
 from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
 from autodev.app.store.schema import figures, sessions, words

@@ -14,8 +14,7 @@ from opentelemetry import trace
 from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
-from autodev.app.core.states import State
-from autodev.app.core.task import Outcome, Progress, Subject
+from autodev.app.core.task import Outcome, Progress, State, Subject
 from autodev.app.framework.steps import Kind
 from autodev.app.ops.telemetry.export import open_tracing
 from autodev.app.ops.telemetry.node import wants_traces

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
-from autodev.app.core.states import State
-from autodev.app.core.task import Subject, Task
+from autodev.app.core.task import State, Subject, Task
 from autodev.handlers.features.chat import discord, slack, telegram, wording
 from autodev.handlers.features.chat.messages import CUT, from_markdown, message, pages
 from autodev.handlers.features.chat.settings import ChatSettings

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from autodev.app.core.states import State
-from autodev.app.core.task import ERROR, Reason, Subject, Task
+from autodev.app.core.task import ERROR, Reason, State, Subject, Task
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
