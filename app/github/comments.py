@@ -41,11 +41,11 @@ class Comments:
 
     async def once(self, number: int, key: str, text: str) -> int:
         """Write a comment unless one has this key, and return its id."""
-        return await self._find(number, key) or await self._create(number, key, text)
+        return await self.find(number, key) or await self._create(number, key, text)
 
     async def keep(self, number: int, key: str, text: str, known_id: int | None) -> int:
         """Edit a comment in place, and return its id. If there is none, or somebody deleted it, write it."""
-        if comment_id := known_id or await self._find(number, key):
+        if comment_id := known_id or await self.find(number, key):
             with unless(404):
                 await self._rest.patch(f"/issues/comments/{comment_id}", body=marked(key, text))
                 return comment_id
@@ -75,10 +75,11 @@ class Comments:
             await self._rest.post(f"/issues/comments/{comment_id}/reactions", content="eyes")
 
     async def _create(self, number: int, key: str, text: str) -> int:
-        lease.if_taken_over(lambda: self._find(number, key))
+        lease.if_taken_over(lambda: self.find(number, key))
         return int((await self._rest.post(f"/issues/{number}/comments", body=marked(key, text)))["id"])
 
-    async def _find(self, number: int, key: str) -> int | None:
+    async def find(self, number: int, key: str) -> int | None:
+        """The id of the comment with this key. If there are several, all but the first are deleted."""
         return await self._only_one(await self.on(number), key, "/issues/comments")
 
     async def _only_one(self, comments: Sequence[Comment], key: str, path: str) -> int | None:

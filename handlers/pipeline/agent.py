@@ -8,8 +8,8 @@ from functools import partial
 from autodev.agents.loop.agent import AgentOptions, run_agent
 from autodev.agents.loop.role import AgentInput, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
-from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
 from autodev.agents.roles.registry import ROLES
+from autodev.agents.roles.repository_facts import MAX_CHARS, read_instructions
 from autodev.agents.tools import ToolContext
 from autodev.agents.workspace import Checkout
 from autodev.app import Storage

@@ -8,8 +8,8 @@ from autodev.agents.loop.role import RequestComment, RequestContent, TaskDescrip
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import CODER, Feedback, coder_input, planned_sources
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
-from autodev.agents.roles.instructions import MAX_CHARS, read_instructions
 from autodev.agents.roles.planner import PLANNER, Plan, planner_input
+from autodev.agents.roles.repository_facts import MAX_CHARS, read_instructions
 from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_input
 from autodev.app.testing.model import call, finish
 from support.agents import PLAN, TASK, open_rig

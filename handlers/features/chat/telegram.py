@@ -40,7 +40,7 @@ async def from_telegram(ctx: Context, request: Request) -> Response:
 @router.poll("telegram", when=lambda ctx: ctx.settings(ChatSettings).telegram_polling)
 async def poll_telegram(ctx: Context, after: str | None) -> list[Event]:
     asked: Json = {"timeout": WAIT_SECONDS, "allowed_updates": ["message", "callback_query"]}
-    # An offset is sent only until it has been heard: after a quiet week, the ids start anew and may be lower.
+    # An offset is sent only until it is confirmed: after a quiet week, the ids start anew and may be lower.
     bot, _, last = (after or "").partition(":")
     if bot == _bot(ctx) and await ctx.storage.get(CONFIRMED) != after:
         asked["offset"] = int(last) + 1

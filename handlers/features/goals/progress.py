@@ -32,6 +32,8 @@ from autodev.handlers.task.history import as_hint
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
 
+REPORT = "goal-report"
+
 
 def why_ended(issue: Issue | None) -> str | None:
     if issue is None:
@@ -144,12 +146,15 @@ async def _show(service: Service, repo: Repository, number: int) -> None:
     """Keep a goal's one comment current. The backlog is read again after each write, since another job may race."""
     storage = service.storage(repo.ref.link("number", number))
     hours = service.settings_of(GoalSettings).goal_cycle_hours
-    last = await storage.get("goal-report") or {}
-    while short_fingerprint(body := wording.report(await load_backlog(service, repo.ref), number, hours)) != last.get(
-        "digest"
-    ):
-        await storage.put("goal-report", {})  # A write that fails may have landed.
-        comment = None
+    last = await storage.get(REPORT) or {}
+    while True:
+        body = wording.report(await load_backlog(service, repo.ref), number, hours)
+        if (digest := short_fingerprint(body)) == last.get("digest"):
+            return
+        await storage.put(REPORT, {})  # A write that fails may have landed.
+        known, written, first = last.get("comment"), None, None
         with unless(*MOVED_OR_GONE):
-            comment = await repo.comments.keep(number, "goal-report", body, last.get("comment"))
-        await storage.put("goal-report", last := {"digest": short_fingerprint(body), "comment": comment})
+            first = written = await repo.comments.keep(number, REPORT, body, known)
+            if written != known:  # Another job may have written one at the same time. Only the first stays.
+                first = await repo.comments.find(number, REPORT) or written
+        await storage.put(REPORT, last := {"digest": digest if first == written else None, "comment": first})

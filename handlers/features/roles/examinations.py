@@ -80,7 +80,7 @@ def _is_due(examination: Examination, head: str) -> bool:
 
 
 async def _adopt_commanded(ctx: StepContext) -> None:
-    """Follow up what a command found on this pull request, unless faults of the task's own are still standing."""
+    """Follow up what a command found on this pull request, unless faults of the task's own are still open."""
     own, pull, repository = ctx.data.feature(RolesData).examinations, ctx.data.pull, ctx.task.subject.repository
     if not (pull and repository):
         return

@@ -20,6 +20,8 @@ from slack_sdk.models.blocks import Block
 from slack_sdk.models.views import View
 from slack_sdk.signature import SignatureVerifier
 
+from autodev.app.testing.clock import keeping_time
+
 JSON, FORM = {"Content-Type": "application/json"}, {"Content-Type": "application/x-www-form-urlencoded"}
 
 
@@ -326,7 +328,7 @@ class FakeTelegram(FakeChat):
 
     async def polled(self, *updates):
         """Until the bot has fetched and confirmed them, and acted."""
-        async with asyncio.timeout(60), self.changed:
+        async with asyncio.timeout(60), keeping_time(self.harness.clock), self.changed:
             self.updates += updates
             self.changed.notify_all()
             await self.changed.wait_for(lambda: not self.updates)

@@ -121,8 +121,8 @@ async def test_only_a_writer_sets_a_goal_and_it_ends_with_its_label_its_issue_or
     goals[4].label(LABEL, by="helper")
     await next_cycle(world)
     for goal, why in zip(goals, ["was removed", "was closed", "leaver", "was removed", "added anew"], strict=True):
-        assert "no longer works towards" in world.said(goal)[0]
-        assert why in world.said(goal)[0]
+        [report] = [said for said in world.said(goal) if "works towards" in said]
+        assert "no longer works towards" in report and why in report
     assert len(world.conversations(DIRECTOR)) == 1
 
 
