@@ -157,19 +157,13 @@ async def expire_caches(service: Service) -> None:
 
 
 async def is_needed(service: Service, task: Task) -> bool:
-    """Whether its pull request is still open, or a split still goes by it."""
+    """Whether its pull request is still open, or it is a part of a split that is still live."""
     if (repository := task.subject.repository) is None:
         return False
     slots = Slots.model_validate(await repository_storage(service, repository).get("slots") or {})
     # The stored JSON, since the task may be a plugin's.
-    terms, governance = task.data.get("terms", {}), task.data.get("governance", {})
-    parents = await service.tasks.with_ids([terms.get("parent") or ""])
-    issues = [repository.link("number", part["number"]) for part in governance.get("parts", [])]
-    return (
-        task.id in slots.holders
-        or any(parent.state.live for parent in parents)
-        or any([await service.tasks.about(issue) for issue in issues])
-    )
+    parents = await service.tasks.with_ids([task.data.get("terms", {}).get("parent") or ""])
+    return task.id in slots.holders or any(parent.state.live for parent in parents)
 
 
 def count_checkouts(service: Service) -> int:

@@ -10,7 +10,6 @@ from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
 from autodev.handlers.task.change import Purpose
 from autodev.handlers.task.data import REVERT
-from autodev.handlers.views import reasons, replies
 
 router = Router()
 
@@ -20,7 +19,7 @@ async def revert(ctx: Context, arguments: str) -> None:
     """Open a pull request that undoes this merged one."""
     allowed = await authorise_command(ctx)
     if not (issue_of(ctx).pull_request and (await ctx.repo.pulls.get(ctx.number)).merged):
-        raise Declined(replies.NOT_MERGED)
+        raise Declined("`/autodev revert` undoes a merged pull request. Give the command there.")
     await start_here(ctx, allowed, REVERT)
 
 
@@ -34,9 +33,8 @@ async def plan_revert(ctx: StepContext) -> Outcome:
     before = await _before(ctx.mirror, merged, head)
     data.branch.undo, data.work.first_purpose = (before, merged), Purpose.REVERT
     undone = await ctx.mirror.diff(before, merged)
-    data.plan = fixed_plan(
-        *reasons.revert_plan(pull.number), "", [path for file in undone.files for path in file.paths]
-    )
+    done = f"What #{pull.number} changed is as it was before, and later changes are kept"
+    data.plan = fixed_plan(f"Undo #{pull.number}.", done, "", [path for file in undone.files for path in file.paths])
     return ctx.go(State.PLANNING_DONE)
 
 

@@ -8,6 +8,7 @@ import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.loop.role import RequestComment
@@ -143,10 +144,8 @@ class StepContext:
             self.data.pause = None
         return Outcome(state, self._progress(), coded(state, reason), wait)
 
-    def pause(
-        self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), *, shown: str = "", cap: Cap | None = None
-    ) -> StopStep:
-        """Note why the task waits for a person. Raise the result to end the step."""
+    def pause(self, kind: PauseKind, reason: str, approvable: Sequence[str] = (), **details: Any) -> StopStep:
+        """Note why the task waits for a person. Raise the result to end the step. `details` are `Pause`'s."""
         data = self.data
         data.work.pauses += 1
         data.run.work_requested &= kind not in BETWEEN_STEPS  # Before such a pause, what was asked for is done.
@@ -158,8 +157,7 @@ class StepContext:
             fingerprint=data.ci.verdict.fingerprint if data.ci.verdict else [],
             approvable=list(approvable),
             version=decisions.fingerprint(repr((self.task.id, self.task.run, data.work.pauses, approvable)))[:10],
-            shown=shown,
-            cap=cap,
+            **details,
         )
         return StopStep(State.PAUSED, Reason(kind, reason))
 
@@ -289,9 +287,7 @@ async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> Outcome:
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
     if await ctx.storage.get(ACCOUNT_PAUSE) == [ctx.task.run, data.work.pauses]:
         data.work.pauses -= 1  # The same pause again, so that it brings no second comment.
-    stop = ctx.pause("account", WAITING_FOR_ACCOUNT)
-    assert data.pause
-    data.pause.model = spent.model_id
+    stop = ctx.pause("account", WAITING_FOR_ACCOUNT, model=spent.model_id)
     await ctx.storage.put(ACCOUNT_PAUSE, [ctx.task.run, data.work.pauses])
     return ctx.go(stop.state, stop.reason)
 

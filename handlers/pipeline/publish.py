@@ -3,6 +3,8 @@
 This is a job of its own, queued after each step. Each part is rendered from the task, and written only if it changed.
 """
 
+import contextlib
+from collections.abc import AsyncIterator
 from functools import partial
 
 from autodev.app.core.errors import Refused
@@ -46,6 +48,16 @@ async def publish(publication: Publication) -> None:
     await announce(publication.service, publication.task, TaskData.of(publication.task))
 
 
+@contextlib.asynccontextmanager
+async def unless_gone(repo: Repository, number: int) -> AsyncIterator[None]:
+    """Give up writing to an issue that was deleted or moved. GitHub now and then says so of one that is there."""
+    try:
+        yield
+    except Refused as refusal:
+        if refusal.status not in MOVED_OR_GONE or await repo.issues.get(number):
+            raise
+
+
 class _Publisher:
     def __init__(self, publication: Publication, repo: Repository, behind: bool) -> None:
         self.publication = publication
@@ -63,7 +75,7 @@ class _Publisher:
     async def on_subject(self) -> None:
         if not self.number:
             return
-        try:
+        async with unless_gone(self.repo, self.number):
             if not self.single_step:
                 await self._status_comment()
                 await self.show("label", status_view.label(self.task), self._relabel)
@@ -71,9 +83,6 @@ class _Publisher:
             notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
             for notice in filter(None, notices):
                 await self._comment(self.number, notice.key, notice.text)
-        except Refused as refusal:
-            if refusal.status not in MOVED_OR_GONE or await self.repo.issues.get(self.number):
-                raise
 
     async def on_pull(self) -> None:
         data = self.data

@@ -11,6 +11,7 @@ from pathlib import Path
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.models.images import readable
 from autodev.agents.prompts import fence
+from autodev.agents.roles.coder import Feedback
 from autodev.app import Storage
 from autodev.app.framework.command_text import remark_in
 from autodev.app.framework.invocation import Command
@@ -21,7 +22,7 @@ from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
-from autodev.handlers.views import omissions, reasons
+from autodev.handlers.views import objections, omissions, reasons
 
 MAX_TITLE = 200
 # Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.
@@ -81,6 +82,12 @@ def hear(data: TaskData, remarks: Sequence[RequestComment]) -> None:
     """Add comments that came while the task was under way."""
     if new := [remark for remark in remarks if remark not in data.request.comments]:
         _keep(data, [*data.request.comments, *new])
+
+
+def turn_down(data: TaskData, summary: str, feedback: Sequence[Feedback]) -> None:
+    """Tell the next agent what was proposed, and why people rejected it."""
+    said = (RequestComment(piece.author, piece.text) for piece in feedback)
+    data.request.comments += [objections.turned_down(summary), *said]
 
 
 def _keep(data: TaskData, remarks: Sequence[RequestComment]) -> None:

@@ -296,8 +296,6 @@ class TaskData(BaseModel):
         """The data for a retry that starts the work again."""
         lasting = {key: record for key, record in self.features.items() if record.lasting}
         data = TaskData(request=request, terms=self.terms, config=self.config, notes=self.notes, features=lasting)
-        if any(part.number for part in self.governance.parts):  # A split must not open its issues twice.
-            data.governance.parts = self.governance.parts
         return data.model_copy(deep=True)
 
     def links(self, repository: RepositoryRef) -> list[str]:

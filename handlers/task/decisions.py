@@ -18,6 +18,7 @@ from autodev.handlers.task.change import Cursor, Proof, Purpose
 from autodev.handlers.task.data import REVERT, PlacedFinding, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import PauseKind
+from autodev.handlers.task.policy import PolicyDecision, escalates
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import CiState, CiVerdict
 
@@ -44,6 +45,21 @@ class Hold(StrEnum):
     IDLE = "idle"
 
 
+class Ground(StrEnum):
+    """Why a plan or a diff needs a writer's approval."""
+
+    PLAN_ASKED_FOR = "plan_asked_for"
+    EVERY_PLAN = "every_plan"
+    RISKY = "risky"
+    COSTLY = "costly"
+    DIFF_REJECTED = "diff_rejected"
+    UNPLANNED = "unplanned"
+    OUTSIDER = "outsider"
+    EVERY_DIFF = "every_diff"
+    RISKIER = "riskier"
+    OVERSIZE = "oversize"
+
+
 @dataclass(frozen=True)
 class PullSnapshot:
     """The pull request as it is now."""
@@ -67,6 +83,39 @@ def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) ->
     if data.request.label and not issue.has_label(data.request.label):
         return Move(State.CANCELLED, ReasonCode.LABEL_REMOVED)
     return None
+
+
+def grounds_for_plan(data: TaskData, *, oversize: bool) -> list[Ground]:
+    """Why the plan needs approval, if it does. With `approval: diff`, risk is judged on the diff instead."""
+    planned, terms = data.governance.planned, data.terms
+    risky = planned.risky if planned and terms.approval in ("risky", "plan") else []
+    grounds = {
+        Ground.PLAN_ASKED_FOR: terms.show_plan,
+        Ground.EVERY_PLAN: terms.approval == "plan",
+        Ground.RISKY: "risk" in risky,
+        Ground.COSTLY: "cost" in risky,
+        Ground.OVERSIZE: oversize,
+    }
+    return [ground for ground, holds in grounds.items() if holds]
+
+
+def grounds_for_diff(data: TaskData, real: PolicyDecision | None, *, oversize: bool, pushes: bool) -> list[Ground]:
+    """Why the diff needs approval, if it does.
+
+    Only its size counts if git made it alone (`real` is None), or if it is not pushed, since a person then reads it.
+    """
+    if real is None or not pushes:
+        return [Ground.OVERSIZE] if oversize else []
+    cleared, terms = data.governance.cleared, data.terms
+    grounds = {
+        Ground.DIFF_REJECTED: terms.show_diff,
+        Ground.UNPLANNED: terms.approval == "plan" and cleared is None,
+        Ground.OUTSIDER: terms.outsider,
+        Ground.EVERY_DIFF: terms.approval == "diff" and not terms.outsider,
+        Ground.RISKIER: terms.approval != "never" and escalates(real, cleared),
+        Ground.OVERSIZE: oversize,
+    }
+    return [ground for ground, holds in grounds.items() if holds]
 
 
 def next_move(

@@ -27,6 +27,14 @@ PauseKind = Literal[
 BETWEEN_STEPS = ("ci", "failure", "weakened")
 
 
+class Proposed(BaseModel):
+    """One item of a list that is to be approved, in plain text."""
+
+    title: str
+    note: str
+    body: str
+
+
 class Pause(BaseModel):
     """What a paused task waits for, and the state in which it then resumes."""
 
@@ -40,8 +48,9 @@ class Pause(BaseModel):
     approvable: list[str] = []
     # Names this one request for approval.
     version: str = ""
-    # The diff that is to be approved.
+    # The diff or the list that is to be approved.
     shown: str = ""
+    proposed: list[Proposed] = []
     cap: Cap | None = None
     # The model whose account is spent.
     model: str = ""
@@ -73,20 +82,6 @@ class InboxMessage(BaseModel):
     dictated_by: str = ""
 
 
-class SplitPart(BaseModel):
-    """One issue of a split."""
-
-    title: str
-    body: str
-    size: str
-    # The positions, from 1, of the parts that must be merged first.
-    after: list[int] = []
-    number: int | None = None
-    started: bool = False
-    merged: bool = False
-    dropped: bool = False
-
-
 class Governance(BaseModel):
     """What the policy decided of the work, and what people have approved of it."""
 
@@ -111,8 +106,6 @@ class Governance(BaseModel):
     # For the repository's history.
     fixes: list[str] = []
     requests: list[str] = []
-
-    parts: list[SplitPart] = []
 
     @property
     def decision(self) -> PolicyDecision | None:

@@ -7,9 +7,10 @@ from autodev.agents.guards import Rules, Violation, counted_lines
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.decisions import Ground
 from autodev.handlers.task.exposure import Exposure
 from autodev.handlers.task.governance import Pause
-from autodev.handlers.task.policy import PolicyDecision, escalates
+from autodev.handlers.task.policy import PolicyDecision
 from autodev.handlers.views import exposure
 from autodev.handlers.views.markdown import bullets, counted, joined
 
@@ -19,11 +20,17 @@ MAX_KEPT = 1_000_000
 NOT_SHOWN = "Binary, and not shown:"
 BINARY = "**The change has binary files, whose content is not shown.** Approving it accepts them unread."
 
-APPROVE_SPLIT = (
-    "I propose the issues below. `/autodev approve` opens them, and starts each when those before it have merged. "
-    "`/autodev reject REASON` asks for a new proposal."
-)
-OUTSIDERS = "The request is an outsider's. Its author cannot write to this repository."
+GROUNDS = {
+    Ground.PLAN_ASKED_FOR: "You asked to see the plan.",
+    Ground.EVERY_PLAN: "This repository requires approval of every plan.",
+    Ground.RISKY: "{risk}",
+    Ground.COSTLY: "Tasks like it have used most of their budget here.",
+    Ground.DIFF_REJECTED: "You turned down the last diff.",
+    Ground.UNPLANNED: "This repository requires an approved plan, and this change had none.",
+    Ground.OUTSIDER: "The request is an outsider's. Its author cannot write to this repository.",
+    Ground.EVERY_DIFF: "This repository requires approval of every diff.",
+    Ground.RISKIER: "It is riskier than what was planned. {risk}",
+}
 COLLAPSED = (
     "**Part of the issue is in a collapsed section or a formula's source, which you may not have read.** "
     "The model was given it, marked as untrusted."
@@ -52,59 +59,34 @@ def _risk(decision: PolicyDecision) -> str:
     return f"Its risk is {decision.scores.risk} of 5: {'; '.join(_holding(causes))}."
 
 
-def about_plan(data: TaskData, oversize: Sequence[Violation]) -> list[str]:
-    """The reasons why the plan needs approval, if any. With `approval: diff`, risk is judged on the diff instead."""
-    planned, terms = data.governance.planned, data.terms
-    assert planned
-    risky = planned.risky if terms.approval in ("risky", "plan") else []
-    why = {
-        "You asked to see the plan.": terms.show_plan,
-        "This repository requires approval of every plan.": terms.approval == "plan",
-        _risk(planned): "risk" in risky,
-        "Tasks like it have used most of their budget here.": "cost" in risky,
-    }
-    return _holding(why) + [violation.excess for violation in oversize]
+def _why(
+    data: TaskData, grounds: Sequence[Ground], decision: PolicyDecision | None, oversize: Sequence[Violation]
+) -> str:
+    risk = _risk(decision) if decision else ""
+    said = [GROUNDS[ground].format(risk=risk) for ground in grounds if ground != Ground.OVERSIZE]
+    return bullets([*said, *(violation.excess for violation in oversize), *[COLLAPSED] * data.request.collapsed])
 
 
-def about_diff(
-    data: TaskData, real: PolicyDecision | None, oversize: Sequence[Violation], *, pushes: bool
-) -> list[str]:
-    """The reasons why the diff needs approval, if any.
-
-    Only its size counts if git made it alone (`real` is None), or if it is not pushed, since a person then reads it.
-    """
-    if real is None or not pushes:
-        return [violation.excess for violation in oversize]
-    governance, terms = data.governance, data.terms
-    always = OUTSIDERS if terms.outsider else "This repository requires approval of every diff."
-    unplanned = terms.approval == "plan" and governance.cleared is None
-    surprising = terms.approval != "never" and escalates(real, governance.cleared)
-    why = {
-        "You turned down the last diff.": terms.show_diff,
-        "This repository requires an approved plan, and this change had none.": unplanned,
-        always: terms.outsider or terms.approval == "diff",
-        f"It is riskier than what was planned. {_risk(real)}": surprising,
-    }
-    return _holding(why) + [violation.excess for violation in oversize]
-
-
-def _collapsed(data: TaskData) -> list[str]:
-    return [COLLAPSED] if data.request.collapsed else []
-
-
-def approve_plan(data: TaskData, why: Sequence[str]) -> str:
+def approve_plan(data: TaskData, grounds: Sequence[Ground], oversize: Sequence[Violation]) -> str:
     return (
-        f"The plan needs a writer's approval.\n\n{bullets([*why, *_collapsed(data)])}\n\n"
+        f"The plan needs a writer's approval.\n\n{_why(data, grounds, data.governance.planned, oversize)}\n\n"
         "`/autodev approve` starts the work, and `/autodev reject REASON` asks for a new plan."
     )
 
 
-def approve_diff(data: TaskData, why: Sequence[str], reached: Sequence[Exposure], *, whole: bool) -> str:
+def approve_diff(
+    data: TaskData,
+    grounds: Sequence[Ground],
+    oversize: Sequence[Violation],
+    reached: Sequence[Exposure],
+    *,
+    whole: bool,
+) -> str:
     in_ci = f"Model-written code must be read before it runs in this CI:\n\n{bullets(exposure.causes(reached))}"
     accepting = exposure.how_to_accept(reached, data.config.ci_secrets, releases=data.governance.held_for_ci)
     return joined(
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
-        bullets([*why, *_collapsed(data)]),
+        _why(data, grounds, data.governance.real, oversize),
         in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
         accepting if reached else "",

@@ -104,10 +104,6 @@ def too_many_pulls(most: int) -> str:
     )
 
 
-def split_by(person: str) -> Reason:
-    return Reason(ReasonCode.CALLED_OFF, f"{person} asked for a split instead.")
-
-
 def diff_refused(violations: Sequence[Violation]) -> str:
     return (
         f"The change is outside the limits, so it was not pushed.\n\n{_listed(violations)}\n\n"
@@ -202,10 +198,6 @@ def repair_plan(number: int, ci: CiVerdict) -> tuple[str, str]:
     if failed := ci.named(CheckResult.FAILED):
         return f"Repair the failing checks of #{number}.", f"These checks pass: {_names(failed)}"
     return f"Make the requested change to #{number}.", "The change that was asked for is made"
-
-
-def revert_plan(number: int) -> tuple[str, str]:
-    return f"Undo #{number}.", f"What #{number} changed is as it was before, and later changes are kept"
 
 
 def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Sequence[object]) -> str:

@@ -19,7 +19,6 @@ ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` s
 FORK = "I cannot open a pull request against a fork's branch. `/autodev review` does work here."
 NEEDS_ISSUE = "That command works on an issue or a pull request."
 NEEDS_REPOSITORY = "That command needs a repository on GitHub."
-NOT_MERGED = "`/autodev revert` undoes a merged pull request. Give the command there."
 NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."
 TEAMS_UNREADABLE = (
     "`allowed_teams` is set, but the App cannot read teams. Grant it the organisation's `members` permission."

@@ -11,7 +11,7 @@ from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, TaskData
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.verdict import CheckResult, CiState
-from autodev.handlers.views import asking, evidence, governance, reasons, split
+from autodev.handlers.views import asking, evidence, governance, reasons
 from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
@@ -174,8 +174,9 @@ def pause_text(task: Task, data: TaskData, pause: Pause) -> str:
     shown = [reason(task, data), f"Version `{pause.version}`" if pause.approvable else ""]
     if pause.kind == "plan" and data.plan:
         shown.append(_plan(data.plan, data))
-    elif pause.kind == "split":
-        shown.append(split.proposal(data.governance.parts))
+    elif pause.proposed:
+        for position, item in enumerate(pause.proposed, 1):
+            shown += [f"**{position}. {text.line(item.title)}** ({text.line(item.note)})", text.block(item.body)]
     elif pause.kind == "diff" and data.cursor and data.cursor.proof:
         shown += [text.block(evidence.in_words(data, data.cursor.proof)[:3000]), asking.diff(pause)]
     elif pause.shown:

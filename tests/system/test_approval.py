@@ -237,3 +237,39 @@ async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(wo
     repo.pulls[1].merge()
     await world.until(parent, "COMPLETED")
     assert "2 of the 3 parts are done" in world.said(parent)[-1]
+
+
+def two_parts(title):
+    return finish(
+        parts=[{"title": f"{title} {n}", "body": "Do it.", "size": "XS", "after": [1] * (n - 1)} for n in (1, 2)]
+    )
+
+
+async def test_a_rejected_split_is_proposed_anew_and_a_later_one_opens_no_issue_twice(world):
+    world.model.script(SPLITTER, two_parts("Large"))
+    repo = world.repository()
+    parent = repo.open_issue("Rework the greetings")
+    await world.command(parent, "/autodev split")
+    world.model.script(SPLITTER, two_parts("Small"), about="Make them smaller")
+    assert "**1. Small 1** (XS)" in await world.command(parent, "/autodev reject Make them smaller")
+    assert "Large 1; Large 2" in world.conversations(SPLITTER)[1].opening
+
+    await world.command(parent, "/autodev approve")
+    await world.command(parent, "/autodev cancel")
+    assert "**1. Small 1** (XS)" in await world.command(parent, "/autodev split")
+    await world.command(parent, "/autodev approve")
+    assert [each.title for each in repo.numbered.values() if each is not parent and each not in repo.pulls] == [
+        "Small 1",
+        "Small 2",
+    ]
+    assert len(world.conversations(SPLITTER)) == 2
+
+
+async def test_a_splits_checklist_is_written_though_github_once_denies_the_issue(world):
+    world.model.script(SPLITTER, two_parts("Part"))
+    parent = world.repository().open_issue("Rework the greetings")
+    await world.command(parent, "/autodev split")
+    world.github.fail("POST", f"/issues/{parent.number}/comments$", status=404, times=1)
+    await world.command(parent, "/autodev approve")
+    await world.wait(60)
+    assert "- [ ] #2 started" in world.said(parent)[-1]

@@ -23,7 +23,7 @@ from autodev.handlers.pipeline.steps.verify import own_share, violations
 from autodev.handlers.task import policy, risk
 from autodev.handlers.task.change import Cursor
 from autodev.handlers.task.data import RESOLVE, REVERT
-from autodev.handlers.task.decisions import fingerprint
+from autodev.handlers.task.decisions import fingerprint, grounds_for_diff, grounds_for_plan
 from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
 from autodev.handlers.views import asking, exposure, reasons
 
@@ -51,9 +51,9 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
     if broken := check_plan(plan.complexity, plan.files, ctx.widest_rules):
         raise StopStep(State.FAILED, reasons.plan_refused(broken, may_split=bool(ctx.task.subject.number)))
     oversize = check_plan(plan.complexity, plan.files, ctx.rules)
-    why = asking.about_plan(ctx.data, oversize)
+    why = grounds_for_plan(ctx.data, oversize=bool(oversize))
     if why and (shown := fingerprint(plan.model_dump_json())) not in governance.approved:
-        raise ctx.pause("plan", asking.approve_plan(ctx.data, why), [shown])
+        raise ctx.pause("plan", asking.approve_plan(ctx.data, why, oversize), [shown])
     governance.raised |= bool(oversize)
     governance.cleared, ctx.data.terms.show_plan = governance.planned.facts, False
 
@@ -78,7 +78,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
     oversize = await violations(ctx, cursor, checkout, ctx.rules) if ctx.rules != ctx.widest_rules else []
     by_git = cursor.needs_no_agent(checkout.conflicts)
     real = None if by_git else await _score_diff(ctx, cursor, checkout)
-    why = asking.about_diff(ctx.data, real, oversize, pushes=ctx.opens_pull)
+    why = grounds_for_diff(data, real, oversize=bool(oversize), pushes=ctx.opens_pull)
     # What git made alone needs no reading, but pushing it runs the branch's earlier commits too.
     reached = await exposed(ctx, cursor, checkout) if data.branch.commits or not by_git else []
     names = names_of(reached)
@@ -90,7 +90,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
         own = checkout.origin if cursor.merge else cursor.start
         diff = await checkout.diff(cursor.merge or data.branch.base if unread else own)
         governance.held_for_ci = not why or shown[0] in governance.approved
-        request = asking.approve_diff(data, why, reached, whole=unread)
+        request = asking.approve_diff(data, why, oversize, reached, whole=unread)
         raise ctx.pause("diff", request, shown, shown=asking.in_full(diff, ctx.rules))
     if reached or not by_git:
         governance.read_under = names

@@ -89,14 +89,9 @@ def _withdraw_approval(data: TaskData, pause: Pause) -> None:
 
 def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
     """Have a rejected plan or change made again. The result is shown, whatever the policy would say of it."""
-    governance = data.governance
-    if pause.kind in ("plan", "split"):
-        summary = data.plan.summary if data.plan else "; ".join(part.title for part in governance.parts)
-        data.request.comments += [
-            objections.turned_down(summary),
-            *(RequestComment(said.author, said.text) for said in feedback),
-        ]
-        data.plan, governance.parts, data.terms.show_plan = None, [], True
+    if pause.kind == "plan" and data.plan:
+        request.turn_down(data, data.plan.summary, feedback)
+        data.plan, data.terms.show_plan = None, True
     elif data.cursor:
         data.cursor.objections.append(objections.refused(pause.kind, feedback))
         data.cursor.stage = "produce"

@@ -150,3 +150,15 @@ def test_a_chat_reply_that_is_still_to_be_sent_keeps_its_text(upgraded):
     )
     assert [row["value"] for row in rows["records"]] == [{"message": text, "discreet": True}]
     assert [(row["name"], row["key"]) for row in rows["jobs"]] == [("autodev:run_chat_command", "autodev:slack:1")]
+
+
+@pytest.mark.parametrize("number", [None, 2])
+def test_a_split_takes_its_parts_and_its_pause_still_shows_them(upgraded, number):
+    parts = [
+        {"title": "One", "body": "First.", "size": "XS", "after": [], "number": number},
+        {"title": "Two", "body": "Second.", "size": "S", "after": [1], "number": None},
+    ]
+    [row] = upgraded(tasks=[task("PAUSED", "", governance={"parts": parts}, pause={"kind": "split"})])["tasks"]
+    assert row["data"]["features"] == {"split": {"parts": parts, "lasting": bool(number)}}
+    assert row["data"]["pause"]["proposed"][1] == {"title": "Two", "note": "S, after 1", "body": "Second."}
+    assert "parts" not in row["data"]["governance"]

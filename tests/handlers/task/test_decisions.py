@@ -11,7 +11,7 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.github.models import Issue, Label, Pull
-from autodev.handlers.task import decisions, endings
+from autodev.handlers.task import decisions, endings, policy
 from autodev.handlers.task.change import Cursor, Proof
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, PlacedFinding, PullRef, TaskData
@@ -312,3 +312,46 @@ def test_branch_name(number, title, run, expected):
 )
 def test_format_message(message, template, expected):
     assert decisions.format_message(message, template, 7) == expected
+
+
+def scored(**facts):
+    usual = {"profile": "balanced", "size": "S", "files": 1, "protected": [], "record": "stable", "budget_usd": 5}
+    return policy.decide(policy.RiskFacts(**usual | facts))
+
+
+SAFE, RISKY, COSTLY = scored(), scored(protected=["schema.sql"]), scored(estimate_usd=5)
+
+
+@table(
+    {
+        "safe": ({}, []),
+        "asked for": ({"terms__show_plan": True, "terms__approval": "never"}, ["plan_asked_for"]),
+        "risky": ({"governance__planned": RISKY}, ["risky"]),
+        "costly": ({"governance__planned": COSTLY}, ["costly"]),
+        "every plan": ({"governance__planned": RISKY, "terms__approval": "plan"}, ["every_plan", "risky"]),
+        "risky, but the diff is read": ({"governance__planned": RISKY, "terms__approval": "diff"}, []),
+        "risky, but nobody is asked": ({"governance__planned": RISKY, "terms__approval": "never"}, []),
+    }
+)
+def test_why_a_plan_needs_approval(facts, expected):
+    task = data(**{"governance__planned": SAFE} | facts)
+    assert decisions.grounds_for_plan(task, oversize=False) == expected
+    assert decisions.grounds_for_plan(task, oversize=True) == [*expected, "oversize"]
+
+
+@table(
+    {
+        "risky as planned": ({}, []),
+        "riskier": ({"governance__cleared": SAFE.facts}, ["riskier"]),
+        "riskier, but nobody is asked": ({"governance__cleared": SAFE.facts, "terms__approval": "never"}, []),
+        "no plan": ({"governance__cleared": None, "terms__approval": "plan"}, ["unplanned", "riskier"]),
+        "after a rejection": ({"terms__show_diff": True}, ["diff_rejected"]),
+        "every diff": ({"terms__approval": "diff"}, ["every_diff"]),
+        "an outsider's": ({"terms__approval": "diff", "terms__outsider": True}, ["outsider"]),
+    }
+)
+def test_why_a_diff_needs_approval(facts, expected):
+    task = data(**{"governance__cleared": RISKY.facts} | facts)
+    assert decisions.grounds_for_diff(task, RISKY, oversize=False, pushes=True) == expected
+    assert decisions.grounds_for_diff(task, RISKY, oversize=True, pushes=False) == ["oversize"]
+    assert decisions.grounds_for_diff(task, None, oversize=False, pushes=True) == []

@@ -104,10 +104,19 @@ def convert_task_data(data: Json) -> Json:
     if job := data.pop("job", None):
         data["features"]["job"] = job = job | {"lasting": True}
         data["terms"] |= {"is_job": True, "pushes": job.pop("pushes")}
+    if parts := governance.pop("parts", None):
+        data["features"]["split"] = {"parts": parts, "lasting": any(part["number"] for part in parts)}
+        if data.get("pause") and data["pause"]["kind"] == "split":
+            data["pause"]["proposed"] = [_proposed(part) for part in parts]
     data.pop("explained", None)
     _code_ci(data)
     data["notices"] = [notice | _notice_key(notice["key"]) for notice in data.get("notices", [])]
     return data
+
+
+def _proposed(part: Json) -> Json:
+    after = f", after {', '.join(map(str, part['after']))}" if part["after"] else ""
+    return {"title": part["title"], "note": part["size"] + after, "body": part["body"]}
 
 
 def rehash_diff(data: Json, patch: bytes) -> None:
