@@ -187,4 +187,5 @@ async def config_of(service: Service, repo: Repository) -> EffectiveConfig:
     try:
         return await fetch_config(service, repo)
     except ConfigError as error:
-        raise ConfigError(replies.bad_config(error), error.details, error.content) from error
+        error.args = (replies.bad_config(error),)
+        raise
