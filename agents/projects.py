@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 
 from autodev.agents.languages import LANGUAGES, every
-from autodev.agents.languages.base.folder import Folder, Reader, first_match, matcher, normalise
+from autodev.agents.languages.base.folder import Folder, Reader, matcher, normalise
 from autodev.agents.languages.base.package import Check, Package
 
 _MANIFESTS = every(lambda language: language.manifests)
@@ -46,12 +45,10 @@ def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
     return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
 
 
-async def describe(
-    paths: Iterable[str], read: Reader, configured: Mapping[str, Overrides] = MappingProxyType({})
-) -> Project:
+async def describe(paths: Iterable[str], read: Reader, configured: Mapping[str, Overrides] | None = None) -> Project:
     """Find the packages among a repository's `paths`. `configured` is by folder, with "" for the root."""
     root = Folder(frozenset(paths), read)
-    overrides = {normalise(folder): override for folder, override in configured.items()}
+    overrides = {normalise(folder): override for folder, override in (configured or {}).items()}
     packages = await _find(root)
     if not packages:
         inner = {path.partition("/")[0] for path in root.glob(*(f"*/{name}" for name in _MANIFESTS))}
@@ -62,7 +59,8 @@ async def describe(
             packages = await _find(root.at(name)) | packages
     if not packages:
         packages = await _find(root, loose=True)
-    if not any(package.test_command for package in packages.values()) and await _make_tests(root):
+    has_tests = any(package.test_command for package in packages.values())
+    if not has_tests and re.search(r"(?m)^test\s*:", await root.text("Makefile")):
         packages[""] = replace(packages.get("", Package()), test_command="make test")
     folders = sorted({"", *packages, *overrides})
     found = [_configure(packages.get(name, Package(name)), overrides.get(name, Overrides()), root) for name in folders]
@@ -86,20 +84,10 @@ async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
 
 
 def _merge(a: Package, b: Package) -> Package:
-    return Package(
-        a.folder,
-        a.setup + b.setup,
-        " && ".join(filter(None, (a.test_command, b.test_command))) or None,
-        a.checks + b.checks,
-        depends_on=a.depends_on + b.depends_on,
-        toolchains=a.toolchains + b.toolchains,
-        bootstrap=a.bootstrap + b.bootstrap,
-        inputs=a.inputs + b.inputs,
-    )
-
-
-async def _make_tests(folder: Folder) -> bool:
-    return bool(first_match(r"^(test)\s*:", await folder.text("Makefile")))
+    """One package for two languages in one folder."""
+    lists = ("setup", "checks", "depends_on", "toolchains", "bootstrap", "inputs")
+    command = " && ".join(filter(None, (a.test_command, b.test_command))) or None
+    return Package(a.folder, test_command=command, **{name: getattr(a, name) + getattr(b, name) for name in lists})
 
 
 def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
@@ -119,9 +107,8 @@ def _with_setup(package: Package, setup: Sequence[str], folder: Folder) -> Packa
     if not setup:
         return replace(package, setup=(), bootstrap=(), inputs=())
     words = _words(setup)
-    named = [
-        folder.path(word) for word in sorted(words | {"Makefile"} if "make" in words else words) if folder.has(word)
-    ]
+    files = sorted(words | {"Makefile"} if "make" in words else words)
+    named = [folder.path(name) for name in files if folder.has(name)]
     for language in LANGUAGES:
         package = language.setup.complete(package, words)
     return replace(package, setup=tuple(setup), inputs=(*package.inputs, *named))

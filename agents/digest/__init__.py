@@ -3,11 +3,8 @@
 from itertools import chain
 from typing import BinaryIO
 
-from autodev.agents.digest.clues import find_clues
 from autodev.agents.digest.excerpt import write_excerpt
 from autodev.agents.digest.lines import read_lines
-
-__all__ = ["digest"]
 
 
 def digest(log: BinaryIO, chars: int = 8000) -> str:
@@ -24,5 +21,5 @@ def digest(log: BinaryIO, chars: int = 8000) -> str:
         start.append(line)
         size += len(line) + 1
         if size > chars:
-            return write_excerpt(find_clues(chain(start, lines), chars), chars)
+            return write_excerpt(chain(start, lines), chars)
     return "".join(f"{line}\n" for line in start)

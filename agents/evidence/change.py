@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from autodev.agents.evidence.layout import on_test_side, scripts
+from autodev.agents.evidence.layout import container, leaf, on_test_side, scripts
 from autodev.agents.evidence.results import Suite
 from autodev.agents.languages import LANGUAGES, language_of
 from autodev.agents.workspace import Mirror
@@ -17,6 +18,7 @@ _LARGEST_SOURCE = 2_000_000
 _MAKE = re.compile(r"\bmake((?: +[\w:=.-]+)*)")
 _RULE = re.compile(r"^(\w[\w-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", re.MULTILINE)
 _LARGEST_RECIPE = 200_000
+_EXPORTS = re.compile(rb"import\.meta\.vitest|^export |\bexports\b[.\w]* *=", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     contents = await git.contents(blob for blob, size in sizes.items() if size <= _LARGEST_SOURCE)
     before, after = ({path: contents[blob] for path, blob in side.items() if path not in large} for side in (old, new))
     paths = [entry.path for entry in entries]
-    started = scripts([*suites, *await recipes(mirror, start, suites), *await recipes(mirror, end, suites)])
+    started = scripts([*await _with_recipes(mirror, start, suites), *await _with_recipes(mirror, end, suites)])
     # A module that runs its own doctests is the product.
     started = {path for path in paths if path in started and b"testmod()" not in after.get(path, b"")}
     tests = on_test_side(paths, {*await mirror.files(end), *paths}) | started
@@ -81,13 +83,13 @@ async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Ver
     return Version(tree, base, await mirror.patch(base, tree))
 
 
-async def recipes(mirror: Mirror, commit: str, suites: Sequence[Suite]) -> list[Suite]:
-    """The commands that the test commands start through `make` and package scripts."""
+async def _with_recipes(mirror: Mirror, commit: str, suites: Sequence[Suite]) -> list[Suite]:
+    """The test commands, and those that they start through `make` and package scripts."""
     found = list(suites)
     for suite in found:  # It grows as recipes call each other.
         commands = await _called(mirror, commit, suite)
         found += [inner for command in commands if (inner := Suite(suite.folder, command)) not in found]
-    return found[len(suites) :]
+    return found
 
 
 async def _called(mirror: Mirror, commit: str, suite: Suite) -> list[str]:
@@ -113,3 +115,21 @@ def _of_make(command: str, makefile: str) -> list[str]:
                 # A variable in front stands for an interpreter.
                 commands.append(re.sub(r"^\$[({]\w+[)}]\S* ", "sh ", line.lstrip("\t @+-")))
     return commands
+
+
+def with_tests_named(change: ChangedFiles, tests: Iterable[str]) -> ChangedFiles:
+    """Add the files that only the ids of a run show to hold tests: to `tests`, or to `mixed` if product too."""
+    names = defaultdict(set)
+    for test in tests:
+        if "::" in test and (path := container(test)) not in change.tests:
+            names[path].add(leaf(test))
+    sources = change.before | change.after
+    named = names.keys() & sources.keys()
+    mixed = {path for path in named if _is_product(path, sources[path], names[path])}
+    return replace(change, tests={*change.tests, *(named - mixed)}, mixed=mixed)
+
+
+def _is_product(path: str, source: bytes, tests: set[str]) -> bool:
+    """Whether a file in which tests ran is the product too. Unless its language knows better: if it exports."""
+    judge = language_of(path).tests.is_product
+    return judge(path, source, tests) if judge else bool(_EXPORTS.search(source))

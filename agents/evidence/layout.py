@@ -1,4 +1,4 @@
-"""Which files are tests, with their data and helpers, and which are the product."""
+"""Which files are tests, with their data and helpers, and which are the product; and what a test's id tells."""
 
 import posixpath
 import re
@@ -65,3 +65,17 @@ def scripts(suites: Sequence[Suite]) -> set[str]:
         for suite in suites
         for word in _SCRIPT.findall(suite.command)
     }
+
+
+def container(test: str) -> str:
+    """The file, package or class that a test belongs to."""
+    return test.partition("::")[0]
+
+
+def leaf(test: str) -> str:
+    """The name or title that a test has in its source."""
+    file, _, name = test.partition("::")
+    if language_of(file).runner.has_titles:
+        return name.rpartition(" > ")[2]
+    name = name.partition("[")[0].rpartition("::")[2] if name else file
+    return name.partition("/")[0] if name.startswith(("Test", "Fuzz")) else name

@@ -1,19 +1,25 @@
-"""Run a test command as it is in the sandbox, and find out what became of each test."""
+"""Run a test command as it is in the sandbox, and read what became of each test. Malformed reports give no results."""
 
 import asyncio
 import io
 import os
 import posixpath
+import re
 import secrets
 import shlex
+from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
+from typing import get_args
+
+from junitparser import Error, Failure, JUnitXml, JUnitXmlError, Skipped, TestCase
 
 from autodev.agents.digest import digest
-from autodev.agents.evidence.reading import read_run
-from autodev.agents.evidence.results import Suite, SuiteRun
-from autodev.agents.languages import every
-from autodev.agents.languages.base.results import DottedNames
-from autodev.agents.sandbox import Sandbox
+from autodev.agents.evidence.layout import on_test_side
+from autodev.agents.evidence.results import FAILING, Suite, SuiteRun
+from autodev.agents.languages import LANGUAGES, any_pattern, every
+from autodev.agents.languages.base.results import DottedNames, Outcome, Results, TestResult
+from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 
 _MOST_BYTES = 64 * 2**20  # For the output, and for all reports together.
@@ -24,6 +30,16 @@ program=$(PATH=${PATH#*"$hooks/bin:"} command -v "${0##*/}")
 {code}
 exec "$program" "$@"
 """
+
+_MISSING = any_pattern(lambda language: language.messages.missing)
+_MAYBE_MISSING = any_pattern(lambda language: language.messages.maybe_missing)
+_BUILD_FAILED = any_pattern(lambda language: language.messages.build_failed)
+
+_HOOK_REPORT = re.compile(r"/.*/results/([a-z]+)[\d-]*")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_NOT_STARTED = any_pattern(lambda each: each.messages.not_started, "^make.*(No rule to make target|Error 127$)")
+_NO_TESTS = any_pattern(lambda each: each.messages.no_tests)
+_STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early)
 
 
 async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> SuiteRun:
@@ -76,3 +92,85 @@ def _take(checkout: Checkout, name: str) -> bytes:
     except OSError:
         return b""
     return content
+
+
+def failure(trace: str, test: str = "") -> Outcome:
+    """Classify a failed test: `unloadable` if the test itself asked for what is missing, and otherwise `failed`."""
+    trace = trace[:4000] if "\n    at " in trace[:4000] else trace[-4000:]
+    is_missing = bool(_MISSING.search(trace))
+    if not is_missing and not _MAYBE_MISSING.search(trace):
+        return "failed"
+    own = every(lambda language: language.messages.frames(trace))
+    if not own:
+        return "unloadable" if is_missing else "failed"
+    is_home = f"/{own[0]}".endswith(f"/{test.partition('::')[0]}") and "<doctest " not in trace
+    return "unloadable" if is_home or on_test_side(own[:1], ()) else "failed"
+
+
+def command_failure(output: str) -> Outcome:
+    """Classify a failed command that gives no results for single tests."""
+    tail = "\n".join(line[:300] for line in output[-200_000:].splitlines())
+    return "unloadable" if _BUILD_FAILED.search(tail) or _MISSING.search(tail) else "failed"
+
+
+def read_junit(report: bytes, modules: DottedNames) -> Results:
+    """The results in one JUnit document, or in several in a row."""
+    for document in re.split(rb"(?<=</testsuites>)\s*(?=<\?xml)", report):
+        if b"<!ENTITY" in document.partition(b"<testsuite")[0]:
+            continue
+        try:
+            root = JUnitXml.fromstring(document)
+            cases = [(suite.name or "", case) for suite in root for case in suite]
+        except (SyntaxError, ValueError, LookupError, JUnitXmlError, RecursionError):
+            continue
+        yield from (_junit_case(suite, case, modules) for suite, case in cases if case.name)
+
+
+def _junit_case(suite: str, case: TestCase, modules: DottedNames) -> TestResult:
+    name, results = case.name or "", case.result
+    is_module = not case.classname and any((result.message or "").startswith("collection ") for result in results)
+    test = modules.id(name) if is_module else modules.id(case.classname or suite, name)
+    for result in results:
+        if isinstance(result, Failure | Error):
+            return TestResult(test, "unloadable" if is_module else "failed", result.text or result.message or "")
+    return TestResult(test, "skipped" if any(isinstance(result, Skipped) for result in results) else "passed")
+
+
+def read_run(result: CommandResult, files: Mapping[str, bytes], modules: DottedNames) -> SuiteRun:
+    if result.timed_out:
+        return SuiteRun(problem="timed out")
+    lines = [_COLOUR.sub("", line[:2000]) for line in result.output.splitlines()]
+    tests = _worst(chain(_from_hooks(files, modules), every(lambda language: language.runner.read_output(lines))))
+    if not tests:  # Otherwise these repeat the same tests under other names, or are the tests' own data.
+        tests = _worst(chain(*(read_junit(report, modules) for path, report in files.items() if path.endswith(".xml"))))
+    text = "\n".join(lines)
+    if not tests:
+        if result.exit_code in (126, 127) or (result.exit_code and _NOT_STARTED.search(text)):
+            return SuiteRun(problem="could not start")
+        if _NO_TESTS.search(text) and command_failure(text) == "failed":
+            return SuiteRun(problem="ran no tests")
+    unexplained = result.exit_code != 0 and not any(outcome in FAILING for outcome in tests.values())
+    if not unexplained and set(tests.values()) == {"skipped"}:
+        return SuiteRun(tests=tests, problem="ran no tests")
+    return SuiteRun(
+        tests=tests,
+        status=command_failure(text) if unexplained else "passed",
+        partial=unexplained or bool(result.exit_code and _STOPPED_EARLY.search(text)),
+    )
+
+
+def _from_hooks(files: Mapping[str, bytes], modules: DottedNames) -> Results:
+    for path, report in files.items():
+        if kind := _HOOK_REPORT.fullmatch(path):
+            yield from read_junit(report, modules) if kind[1] == "junit" else ()
+            for language in LANGUAGES:
+                yield from language.runner.read_report(kind[1], report, modules)
+
+
+def _worst(results: Results) -> dict[str, Outcome]:
+    """One outcome for each id. A test may be reported twice, as when it passes and its tear-down fails."""
+    tests: dict[str, Outcome] = {}
+    for test, reported, trace in results:
+        outcome = failure(trace, test) if reported == "failed" else reported
+        tests[test] = max(outcome, tests.get(test, outcome), key=get_args(Outcome).index)
+    return tests

@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over, read_change
-from autodev.agents.evidence.comparison import Sorted, compare, set_flaky_aside
-from autodev.agents.evidence.inline import is_about, rewritten, with_tests_named
-from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun
+from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over, read_change, with_tests_named
+from autodev.agents.evidence.layout import container
+from autodev.agents.evidence.results import FAILING, MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun
 from autodev.agents.evidence.running import run_suite
-from autodev.agents.evidence.weakening.review import review_cases, review_change, review_runs, since_ci_failed
+from autodev.agents.evidence.weakening import review
+from autodev.agents.languages.base.results import Outcome
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
 _EXCERPT_CHARS = 8000
+
+Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
 
 
 @dataclass
@@ -28,6 +30,15 @@ class _Comparison:
     gap: str | None = None  # Why the runs could not be compared.
     laid: SuiteRun | None = None
     unfinished: bool = False
+
+    def set_flaky_aside(self, again: SuiteRun, *names: str) -> None:
+        """Move to `flaky` the tests in these lists that pass in `again`, a repeat of the run in which they failed."""
+        passing = {test for test, outcome in again.tests.items() if outcome == "passed"}
+        if again.status == "passed" and not again.problem:
+            passing.add(self.suite.id)
+        for name in names:
+            self.lists["flaky"] += [test for test in self.lists[name] if test in passing]
+            self.lists[name] = [test for test in self.lists[name] if test not in passing]
 
 
 @dataclass
@@ -67,26 +78,23 @@ class _Runner:
             return _Comparison(suite, after, gap=gap, unfinished=True)
         return _Comparison(suite, after, before)
 
-    async def conclude(
-        self, compared: _Comparison, overlaid: Version, head: Version, moves: Mapping[str, str]
-    ) -> _Comparison:
+    async def conclude(self, compared: _Comparison, overlaid: Version, head: Version, moves: Mapping[str, str]) -> None:
+        """Run the base with the change's tests, sort the tests, and repeat the failures that count."""
         suite, before, after = compared.suite, compared.base, compared.head
         if not before:
-            return compared
+            return
         where = "the base with the change's tests"
         laid = before if after.problem else await self.run_once(suite, overlaid, where)
         if not laid.finished:
-            lists = compare(suite, before, before, after, moves)
-            blamed = defaultdict(list, {name: lists[name] for name in ("broken", "new_failing", "already_failing")})
-            return _Comparison(suite, after, before, blamed, f"`{suite.id}` {laid.problem} on {where}.")
-        lists = compare(suite, before, laid, after, moves)
-        if lists["fixed"]:
-            set_flaky_aside(lists, "fixed", suite, await self.run(suite, overlaid, f"{where}, again"))
-        if lists["broken"] or lists["new_failing"]:
-            again = await self.run(suite, head, "the head, again")
-            set_flaky_aside(lists, "broken", suite, again)
-            set_flaky_aside(lists, "new_failing", suite, again)
-        return _Comparison(suite, after, before, lists, laid=laid)
+            lists = _sort(suite, before, before, after, moves)
+            compared.lists |= {name: lists[name] for name in ("broken", "new_failing", "already_failing")}
+            compared.gap = f"`{suite.id}` {laid.problem} on {where}."
+            return
+        compared.laid, compared.lists = laid, _sort(suite, before, laid, after, moves)
+        if compared.lists["fixed"]:
+            compared.set_flaky_aside(await self.run(suite, overlaid, f"{where}, again"), "fixed")
+        if compared.lists["broken"] or compared.lists["new_failing"]:
+            compared.set_flaky_aside(await self.run(suite, head, "the head, again"), "broken", "new_failing")
 
 
 async def verify(
@@ -109,11 +117,11 @@ async def verify(
     """
     change = await read_change(mirror, base, head, suites)
     comparisons: list[_Comparison] = []
-    not_run, ran = [], set[str]()
+    evidence, ran = Evidence(base=base, head=head), set[str]()
     if not sandbox.executes:
-        not_run.append("Nothing was run: the sandbox mode is `none`.")
+        evidence.not_run.append("Nothing was run: the sandbox mode is `none`.")
     elif not suites:
-        not_run.append("Nothing was run: there is no test command.")
+        evidence.not_run.append("Nothing was run: there is no test command.")
     else:
         start, end = Version(await mirror.tree(base), base), Version(await mirror.tree(head), head)
         runner = _Runner(workspaces, name, mirror, sandbox, timeout, progress, dict(baseline.runs) if baseline else {})
@@ -121,32 +129,33 @@ async def verify(
         ran = {test for compared in comparisons for run in (compared.base, compared.head) if run for test in run.tests}
         change = await asyncio.to_thread(with_tests_named, change, ran)
         overlaid = await lay_tests_over(mirror, base, change)
-        comparisons = [await runner.conclude(compared, overlaid, end, change.moves) for compared in comparisons]
+        for compared in comparisons:
+            await runner.conclude(compared, overlaid, end, change.moves)
         if baseline is not None:
             keys = {_key(suite, version) for suite in suites for version in (start, overlaid)}
             baseline.runs = {key: run for key, run in runner.known.items() if key in keys and run.finished}
-    review = await asyncio.to_thread(review_change, change)
+    found = await asyncio.to_thread(review.review_change, change)
     for compared in comparisons:
         if compared.base:
-            await review_runs(review, mirror, head, compared.base, compared.head)
+            await review.review_runs(found, mirror, head, compared.base, compared.head)
         if compared.base and compared.laid:
-            review_cases(review, change, compared.base, compared.laid, compared.head)
-    review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
-    changed, weakened = review.changed, review.weakened
+            review.review_cases(found, change, compared.base, compared.laid, compared.head)
+    found.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
+    findings = {"changed": found.changed, "weakened": found.weakened}
     if failing_sha:
         later = await asyncio.to_thread(with_tests_named, await read_change(mirror, failing_sha, head, suites), ran)
-        fix = await asyncio.to_thread(review_change, later)
-        weakened += since_ci_failed(review, fix, await _changed_upstream(mirror, base, failing_sha))
-    return _summarise(base, head, comparisons, changed, weakened, not_run)
+        fix = await asyncio.to_thread(review.review_change, later)
+        findings["weakened"] += review.since_ci_failed(found, fix, await _changed_upstream(mirror, base, failing_sha))
+    return _summarise(evidence, comparisons, findings)
 
 
 def _withhold_rewritten(change: ChangedFiles, comparisons: list[_Comparison]) -> list[Finding]:
     """Take out of `fixed` what may pass only because its own text changed, and say why."""
     findings = []
-    for finding in rewritten(change):
+    for finding in review.rewritten(change):
         for compared in comparisons:
             fixed = compared.lists["fixed"]
-            if edited := [test for test in fixed if test == compared.suite.id or is_about(finding, test)]:
+            if edited := [test for test in fixed if test == compared.suite.id or review.is_about(finding, test)]:
                 compared.lists["fixed"] = [test for test in fixed if test not in edited]
                 findings.append(finding.model_copy(update={"test": edited[0]}))
     return findings
@@ -162,37 +171,76 @@ def _key(suite: Suite, version: Version) -> str:
     return f"{version.tree} {suite.id}"
 
 
-def _summarise(
-    base: str,
-    head: str,
-    comparisons: list[_Comparison],
-    changed: list[Finding],
-    weakened: list[Finding],
-    not_run: list[str],
-) -> Evidence:
+def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dict[str, list[Finding]]) -> Evidence:
     names = ("fixed", "broken", "new", "already_failing", "new_failing", "new_passing", "flaky", "still_passing")
     tests = {name: sorted({test for compared in comparisons for test in compared.lists[name]}) for name in names}
-    still_passing = len(tests.pop("still_passing"))
-    lists: dict[str, Sequence[object]] = {**tests, "changed": changed, "weakened": weakened}
+    evidence.still_passing = len(tests.pop("still_passing"))
+    lists: dict[str, Sequence[object]] = {**tests, **findings}
+    evidence = evidence.model_copy(update={name: items[:MOST_LISTED] for name, items in lists.items()})
+    evidence.totals = {name: len(items) for name, items in lists.items()}
     gaps = [compared.gap for compared in comparisons if compared.gap]
-    empty = [
-        f"`{compared.suite.id}` ran no tests on the head."
-        for compared in comparisons
-        if compared.head.problem == "ran no tests"
-    ]
+    empty = [compared.suite for compared in comparisons if compared.head.problem == "ran no tests"]
+    evidence.not_run += [*gaps, *(f"`{suite.id}` ran no tests on the head." for suite in empty)]
     heads = [compared.head for compared in comparisons if compared.head.problem != "ran no tests"]
+    evidence.ran = bool(heads) and not gaps
+    evidence.unfinished = any(compared.unfinished for compared in comparisons)
+    evidence.head_passed = bool(heads) and all(run.passed for run in heads)
+    evidence.per_test = bool(heads) and all(run.tests for run in heads)
     excerpts = [compared.head.excerpt for compared in comparisons if compared.head.excerpt]
-    evidence = Evidence(
-        base=base,
-        head=head,
-        ran=bool(heads) and not gaps,
-        unfinished=any(compared.unfinished for compared in comparisons),
-        head_passed=bool(heads) and all(run.passed for run in heads),
-        per_test=bool(heads) and all(run.tests for run in heads),
-        still_passing=still_passing,
-        totals={name: len(items) for name, items in lists.items()},
-        not_run=[*not_run, *gaps, *empty],
-        excerpt="\n".join(text[-(_EXCERPT_CHARS // len(excerpts) - 1) :] for text in excerpts),
-    ).model_copy(update={name: items[:MOST_LISTED] for name, items in lists.items()})
+    evidence.excerpt = "\n".join(text[-(_EXCERPT_CHARS // len(excerpts) - 1) :] for text in excerpts)
     evidence.proven = evidence.ok and bool(evidence.fixed)
     return evidence
+
+
+def _sort(suite: Suite, base: SuiteRun, overlaid: SuiteRun, head: SuiteRun, moves: Mapping[str, str]) -> Sorted:
+    """Sort tests into the lists of `Evidence`. `overlaid` is the base with the head's tests; `moves` has renames."""
+    lists: Sorted = defaultdict(list)
+    for test, outcome in _head_outcomes(base, head).items():
+        before, laid = base.tests.get(test), overlaid.tests.get(test)
+        if outcome in FAILING:
+            file = container(test)
+            earlier = base.tests.get(moves.get(file, file) + test.removeprefix(file))
+            lists[_blame(before or earlier, laid)].append(test)
+        elif outcome == "passed" and (name := _credit(before, laid)):
+            lists[name].append(test)
+    if name := _by_status(base, overlaid, head):
+        lists[name].append(suite.id)
+    return lists
+
+
+def _head_outcomes(base: SuiteRun, head: SuiteRun) -> dict[str, Outcome]:
+    """The head's outcomes, with the tests of a file that no longer loads named in that file's place."""
+    lost = {test: head.tests[container(test)] for test in base.tests if head.tests.get(container(test)) in FAILING}
+    lost = {test: outcome for test, outcome in lost.items() if test not in head.tests and base.tests[test] == "passed"}
+    replaced = set(map(container, lost))
+    return {test: outcome for test, outcome in head.tests.items() if test not in replaced} | lost
+
+
+def _by_status(base: SuiteRun, overlaid: SuiteRun, head: SuiteRun) -> str | None:
+    """Where the command as a whole belongs. Beside results for single tests, it can only count against a change."""
+    if head.status in FAILING:
+        if base.problem:
+            return "new_failing"
+        is_worse = base.status == "passed" or overlaid.passed or (bool(base.tests) and not head.tests)
+        return "broken" if is_worse else "already_failing"
+    if head.tests or head.problem or overlaid.tests or overlaid.problem:
+        return None
+    return {"failed": "fixed", "unloadable": "new"}.get(overlaid.status)
+
+
+def _blame(before: Outcome | None, laid: Outcome | None) -> str:
+    if "passed" in (before, laid):
+        return "broken"
+    return "already_failing" if before in FAILING else "new_failing"
+
+
+def _credit(before: Outcome | None, laid: Outcome | None) -> str | None:
+    if laid == "failed":
+        return "fixed"
+    if laid == "unloadable":
+        return "new"
+    if before == "passed":
+        return "still_passing"
+    if laid == "passed":
+        return "new_passing"
+    return None if before == "skipped" else "new"

@@ -6,17 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from autodev.agents.languages.base import patterns, syntax
+from autodev.agents.languages.base import language, patterns, syntax
 from autodev.agents.languages.base.folder import Folder, first_match
-from autodev.agents.languages.base.language import (
-    Language,
-    MessagePatterns,
-    Runner,
-    SearchRules,
-    SetupRules,
-    TestRules,
-    Toolchain,
-)
 from autodev.agents.languages.base.outline import NONE, Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
@@ -58,16 +49,10 @@ async def _find(folder: Folder) -> list[Package]:
     # To Go itself, both lines name the oldest release that will do.
     version = first_match(r"^toolchain go(\d+(?:\.\d+)*)", module) or first_match(r"^go (\d+(?:\.\d+)*)", module)
     downloads = first_match(r"^(require)\b", module) and not folder.has("vendor/modules.txt")
-    return [
-        Package(
-            folder.name,
-            ("go mod download",) if downloads else (),
-            "go test ./...",
-            _CHECKS,
-            toolchains=(Requirement("go", version, True, folder.path("go.mod")),),
-            inputs=tuple(map(folder.path, ("go.mod", "go.sum", "go.work", "go.work.sum"))),
-        )
-    ]
+    setup = ("go mod download",) if downloads else ()
+    go = Requirement("go", version, True, folder.path("go.mod"))
+    inputs = tuple(map(folder.path, ("go.mod", "go.sum", "go.work", "go.work.sum")))
+    return [Package(folder.name, setup, "go test ./...", _CHECKS, toolchains=(go,), inputs=inputs)]
 
 
 def _read_output(lines: Iterable[str]) -> Results:
@@ -159,34 +144,34 @@ def _rows(node: Node, scope: Scope) -> list[Node]:
     return [row for t in tables if t.type == "composite_literal" for row in parts(t.child_by_field_name("body"))]
 
 
-LANGUAGE = Language(
+LANGUAGE = language.Language(
     "Go",
     suffixes=("go",),
     manifests=("go.mod",),
     find_packages=_find,
     lock_files=("go.sum", "go.work.sum"),
     generated_files=("*.pb.go", "zz_generated.*.go"),
-    toolchain=Toolchain(
+    toolchain=language.Toolchain(
         "Go",
         "go",
         "version",
         prefix_arguments=("env", "GOROOT"),
         installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
     ),
-    setup=SetupRules(
+    setup=language.SetupRules(
         variables={"GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go", "GOMODCACHE": f"{DEPS}/go", "GOTOOLCHAIN": "local"},
         offline_variables={"GOPROXY": "off"},
     ),
-    runner=Runner(
+    runner=language.Runner(
         variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1"}, read_output=_read_output, ids_start_with_file=False
     ),
-    messages=MessagePatterns(
+    messages=language.MessagePatterns(
         no_tests=r"\[no test files\]|\[no tests to run\]",
         stopped_early="^panic: ",
         build_failed=r"\[(build|setup) failed\]",
     ),
-    tests=TestRules(outline=_outline, linters=("golangci",)),
-    search=SearchRules(
+    tests=language.TestRules(outline=_outline, linters=("golangci",)),
+    search=language.SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL),
         imports=(rf"\n(?:\t|import )(?:\w{{1,80}}+ )?\"{patterns.PATH}\"\r?(?=\n)",),
         imports_folders=True,

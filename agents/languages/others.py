@@ -1,15 +1,9 @@
 """Languages whose files AutoDev knows, but which it does not set up or test. One that learns more gets a module."""
 
 from autodev.agents.languages.base.language import Language, MessagePatterns, SearchRules, TestRules
-from autodev.agents.languages.base.patterns import (
-    DECLARATION,
-    FUNCTION_BELOW_ITS_TYPE,
-    GLOBAL,
-    IMPORT,
-    QUOTED,
-    TYPED_FUNCTION,
-)
+from autodev.agents.languages.base.patterns import DECLARATION, GLOBAL, IMPORT, NAME, QUOTED, TYPED_FUNCTION
 
+_FUNCTION_BELOW_ITS_TYPE = rf"\n(?:\w{{1,80}}+::){{0,4}}+{NAME} ?\("
 _SCRIPT_LIKE = SearchRules((DECLARATION,), (IMPORT, QUOTED))
 _KOTLIN_LIKE = SearchRules((DECLARATION, GLOBAL), (IMPORT,))
 
@@ -47,7 +41,7 @@ LANGUAGES = (
         generated_files=("*.pb.cc", "*.pb.h"),
         messages=MessagePatterns(build_failed="undefined reference to|undeclared|implicit declaration"),
         tests=TestRules(files=r"test[_-][^/]*\.(c|cc|cpp)"),
-        search=SearchRules((DECLARATION, TYPED_FUNCTION, FUNCTION_BELOW_ITS_TYPE), (QUOTED,)),
+        search=SearchRules((DECLARATION, TYPED_FUNCTION, _FUNCTION_BELOW_ITS_TYPE), (QUOTED,)),
     ),
     Language("Kotlin", ("kt", "kts"), search=_KOTLIN_LIKE),
     Language("Scala", ("scala",), search=_KOTLIN_LIKE),

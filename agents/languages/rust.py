@@ -7,17 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from autodev.agents.languages.base import patterns, syntax
+from autodev.agents.languages.base import language, patterns, syntax
 from autodev.agents.languages.base.folder import Folder, Table, first_match, strings, table
-from autodev.agents.languages.base.language import (
-    Language,
-    MessagePatterns,
-    Runner,
-    SearchRules,
-    SetupRules,
-    TestRules,
-    Toolchain,
-)
 from autodev.agents.languages.base.outline import Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
@@ -77,9 +68,8 @@ async def _find(folder: Folder) -> list[Package]:
     patterns = strings(workspace.get("members"))
     found = folder.members([*patterns, *(f"!{name}" for name in strings(workspace.get("exclude")))], "Cargo.toml")
     manifests = {member.name: await member.data("Cargo.toml") for member in found}
-    crates = {
-        str(table(own, "package").get("name")): name for name, own in {**manifests, folder.name: manifest}.items()
-    }
+    everything = {**manifests, folder.name: manifest}
+    crates = {str(table(own, "package").get("name")): name for name, own in everything.items()}
     members = [_crate(name, own, crates) for name, own in manifests.items()]
     root = _crate(folder.name, manifest, crates)
     top = folder.at("")
@@ -180,10 +170,9 @@ def _units(block: Node, module: Unit, in_tests: bool) -> Iterator[Unit]:
         if not body or item.type not in ("mod_item", "function_item"):
             continue
         unit = Unit(module.file, line(item), f"{module.name}::{leaf}".removeprefix("::"), leaf)
-        marks = [
-            (line(a), kind) for a in inner + attributes for sign, kind in _SKIPS.items() if re.match(sign, text(a))
-        ]
-        unit.skips = module.skips + marks
+        marks = inner + attributes
+        skips = [(line(mark), kind) for mark in marks for sign, kind in _SKIPS.items() if re.match(sign, text(mark))]
+        unit.skips = module.skips + skips
         unit.is_test = any(re.match(_TEST, text(node)) for node in attributes)
         for_tests = in_tests or unit.is_test or any(re.match(_FOR_TESTS, text(node)) for node in attributes)
         if item.type == "mod_item":
@@ -192,7 +181,7 @@ def _units(block: Node, module: Unit, in_tests: bool) -> Iterator[Unit]:
             scope = constants.with_variables(walk(body))
             cases = [node for node in attributes if re.match(r"#\[(test_)?case\b", text(node))]
             checks = syntax.find_checks(body, scope, _claims, _rows)
-            unit.checks = syntax.as_rows(cases, scope) + checks
+            unit.checks = [*syntax.as_rows(cases, scope), *checks]
             yield replace(unit, words={*scope.words(body, *cases), *scope.tokens(body)})
 
 
@@ -218,32 +207,32 @@ def _rows(node: Node, scope: Scope) -> list[Node]:
     return parts(scope.resolve(table)) if table and scope.resolve(table).type == "array_expression" else []
 
 
-LANGUAGE = Language(
+LANGUAGE = language.Language(
     "Rust",
     suffixes=("rs",),
     manifests=("Cargo.toml",),
     find_packages=_find,
     lock_files=("Cargo.lock",),
-    toolchain=Toolchain(
+    toolchain=language.Toolchain(
         "Rust",
         "rustc",
         prefix_arguments=("--print", "sysroot"),
         installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
     ),
-    setup=SetupRules(
+    setup=language.SetupRules(
         variables={"CARGO_HOME": f"{DEPS}/cargo", "CARGO_TARGET_DIR": f"{WORKDIR}/{BUILD_CACHE}/cargo"},
         offline_variables={"CARGO_NET_OFFLINE": "true"},
         ca_variables=("CARGO_HTTP_CAINFO",),
         build_output=("target/",),
     ),
-    runner=Runner(shims={"cargo": _CARGO_SHIM}, read_output=_read_output),
-    messages=MessagePatterns(
+    runner=language.Runner(shims={"cargo": _CARGO_SHIM}, read_output=_read_output),
+    messages=language.MessagePatterns(
         not_started="^error: no such command",
         no_tests="^running 0 tests",
         stopped_early=r"\(signal: \d+",
         build_failed="could not compile",
     ),
-    tests=TestRules(
+    tests=language.TestRules(
         files=r"tests?\.rs",
         outline=_outline,
         needs_test_name=lambda _unit: False,
@@ -251,5 +240,5 @@ LANGUAGE = Language(
         with_tests_of=_with_tests_of,
         own_settings={"Cargo.toml": ("cargo", r"(.*\.)?lints\..*|(lib|package|test)\.(.*\.)?(doc|auto)?tests?")},
     ),
-    search=SearchRules((patterns.DECLARATION, patterns.GLOBAL), (patterns.IMPORT,), folder_modules=("mod",)),
+    search=language.SearchRules((patterns.DECLARATION, patterns.GLOBAL), (patterns.IMPORT,), folder_modules=("mod",)),
 )

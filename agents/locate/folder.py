@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from autodev.agents.locate import paths
-from autodev.agents.locate.cache import index_file, load, save
-from autodev.agents.locate.index import Index, key
-from autodev.agents.locate.issue import parse
+from autodev.agents.locate.index import Index, index_file, key, load, save
 from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
+from autodev.agents.locate.words import parse_issue
 
 # File times are coarse: a file written this recently could change again and keep its stamp.
 SETTLING_SECONDS = 2
 
 
 def rank_folder(root: Path, issue_text: str, cache: Path) -> list[Match]:
-    issue = parse(issue_text)
+    issue = parse_issue(issue_text)
     signals = Signals(*index_folder(root, cache))
     matches = shortlist(signals, issue)
     return refine(signals, issue, matches, {path: read(root, path) or b"" for path in worth_reading(matches)})
@@ -42,7 +41,8 @@ def index_folder(root: Path, cache: Path) -> tuple[Index, dict[str, str]]:
             if known != stamp:
                 if (content := read(root, path)) is None:
                     continue
-                blob = key(_blob_id(content), path)
+                git_id = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+                blob = key(git_id, path)
                 yield blob, content
             files[path] = blob
             if status.st_ctime < settled:
@@ -79,10 +79,6 @@ def read(root: Path, path: str) -> bytes | None:
             return file.read(paths.LARGEST_FILE)
     except OSError:
         return None
-
-
-def _blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
 
 
 def _ignored(root: Path) -> set[str]:

@@ -5,12 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from autodev.agents.locate import paths, symbols
-from autodev.agents.locate.cache import index_file, load, save
-from autodev.agents.locate.index import Index, key
-from autodev.agents.locate.issue import ParsedIssue, parse
+from autodev.agents.locate import paths
+from autodev.agents.locate.index import Index, definitions, index_file, key, load, save
 from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
-from autodev.agents.locate.words import Vocabulary
+from autodev.agents.locate.words import ParsedIssue, Vocabulary, parse_issue
 from autodev.agents.workspace.git import EXECUTABLE, FILE
 from autodev.agents.workspace.mirror import Mirror
 
@@ -39,7 +37,7 @@ async def hints(mirror: Mirror, commit: str, issue_text: str, cache: Path) -> st
             await asyncio.to_thread(index.add, [(keys[path], content) for path, content in (await read(batch)).items()])
         await asyncio.to_thread(save, file, index)
 
-    issue = await asyncio.to_thread(parse, issue_text)
+    issue = await asyncio.to_thread(parse_issue, issue_text)
     signals = await asyncio.to_thread(Signals, index, keys)
     matches = await asyncio.to_thread(shortlist, signals, issue)
     contents = await read(worth_reading(matches))
@@ -70,7 +68,7 @@ def _unindexed(index: Index, keys: Mapping[str, str], sizes: Mapping[str, int]) 
 
 def _describe(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> str:
     order = dict.fromkeys([*(match.path for match in matches), *signals.priors])
-    tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in symbols.SOURCE_SUFFIXES]
+    tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in paths.SOURCES]
     tests.sort(key=lambda path: not _TEST_AFFIX.search(paths.module(path)[-1]))  # Fixtures and helpers last.
     text = ""
     for match in matches[:_MOST_FILES]:
@@ -92,7 +90,7 @@ def _outline(issue: ParsedIssue, path: str, text: str) -> list[str]:
         offset, name = definition
         return -issue.names.get(name, 0), -len(issue.terms.keys() & vocabulary.terms(name.encode())), offset
 
-    best = sorted(set(symbols.definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
+    best = sorted(set(definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
     lines = [text.count("\n", 0, offset) + 1 for offset, _ in best]
     return [f"{name}:{line}" for (_, name), line in zip(best, lines, strict=True)]
 

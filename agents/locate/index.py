@@ -1,12 +1,23 @@
-"""An inverted index of blobs. It only grows, so one index serves many commits and a new blob costs only itself."""
+"""An inverted index of blobs. It only grows, so one index serves many commits and a new blob costs only itself.
 
+Each repository's is kept in one file of checksummed JSON. That is replaced whole, so tasks need no lock: of two writers
+one wins, and the other's blobs are read again later.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from pathlib import Path
 
-from autodev.agents.locate import paths, symbols
+from autodev.agents.languages.base.language import SearchRules
+from autodev.agents.locate import paths
 from autodev.agents.locate.words import Vocabulary
 
 # Prefixes that keep a blob's defined names apart from its content: as written, and as terms.
@@ -18,6 +29,10 @@ _BUCKETS = 4096
 _MOST_TERMS = 20_000
 _MOST_NAMES = 2_000
 _MOST_IMPORTS = 300
+
+MOST_CACHE_BYTES = 500_000_000
+SPARE_BLOBS = 1_000
+_FORMAT = 1  # Raise it when terms or the index's fields change.
 
 
 def key(blob_id: str, path: str) -> str:
@@ -61,10 +76,10 @@ class Index:
         suffix, text = paths.suffix(blob), content.decode(errors="replace")
         end = OPENING_BYTES if _OPENING_ONLY in blob else None
         terms = Counter(vocabulary.terms(content[:end]))
-        names = list(dict.fromkeys(name for _, name in symbols.definitions(suffix, text)))[:_MOST_NAMES]
+        names = list(dict.fromkeys(name for _, name in definitions(suffix, text)))[:_MOST_NAMES]
         self.lengths.append(terms.total())
         self.name_counts.append(len(names))
-        self.imports.append(" ".join(list(dict.fromkeys(symbols.imports(suffix, text[:end])))[:_MOST_IMPORTS]))
+        self.imports.append(" ".join(list(dict.fromkeys(_imports(suffix, text[:end])))[:_MOST_IMPORTS]))
         return chain(
             islice(terms.items(), _MOST_TERMS),
             [(DEFINES + name, 1) for name in names],
@@ -84,3 +99,62 @@ class _Entries(dict[int, bytes]):
 
 def _bucket(term: str) -> int:
     return zlib.crc32(term.encode()) % _BUCKETS
+
+
+def definitions(suffix: str, text: str) -> Iterator[tuple[int, str]]:
+    """Each defined name, with the offset at which its line starts."""
+    for pattern in paths.SOURCES.get(suffix, SearchRules()).definitions:
+        yield from ((match.start(), match[1]) for match in re.finditer(pattern, "\n" + text, re.ASCII))
+
+
+def _imports(suffix: str, text: str) -> Iterator[str]:
+    """What is imported, as written. `from a import b` gives `a.b`, since `b` may be a module."""
+    for pattern in paths.SOURCES.get(suffix, SearchRules()).imports:
+        for match in re.finditer(pattern, "\n" + text, re.ASCII):
+            if match.lastindex == 1:
+                yield match[1]
+            else:
+                yield from (f"{match[1]}.{name}" for name in re.findall(r"\w+", match[2]))
+
+
+def index_file(cache: Path, repository: Path) -> Path:
+    return cache / f"{hashlib.sha256(os.fsencode(repository.resolve())).hexdigest()[:32]}.index"
+
+
+def load(file: Path, file_count: int) -> Index:
+    """The stored index, or an empty one if that is missing, damaged, or mostly of blobs that are gone."""
+    try:
+        checksum, _, body = file.read_bytes().partition(b"\n")
+    except OSError:
+        return Index()
+    if checksum != _checksum(body):
+        return Index()
+    index = Index(**json.loads(body))
+    return index if len(index.slots) <= 2 * file_count + SPARE_BLOBS else Index()
+
+
+def save(file: Path, index: Index) -> None:
+    body = json.dumps(vars(index), separators=(",", ":")).encode()
+    draft = file.with_suffix(f".{os.urandom(8).hex()}.index")
+    with contextlib.suppress(OSError):  # A full or read-only disk costs time, not the answer.
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(_checksum(body) + b"\n" + body)
+            draft.replace(file)
+        finally:
+            draft.unlink(missing_ok=True)
+        _drop_oldest(file.parent)
+
+
+def _checksum(body: bytes) -> bytes:
+    patterns = repr(paths.SOURCES).encode()  # An index that was made by other patterns is out of date.
+    return b"%d %d" % (_FORMAT, zlib.crc32(body, zlib.crc32(patterns)))
+
+
+def _drop_oldest(cache: Path) -> None:
+    files = {file: file.stat() for file in cache.glob("*.index")}
+    total = 0
+    for file in sorted(files, key=lambda file: -files[file].st_mtime_ns):
+        total += files[file].st_size
+        if total > MOST_CACHE_BYTES:
+            file.unlink(missing_ok=True)

@@ -7,42 +7,25 @@ from typing import NamedTuple
 
 from autodev.agents.locate import paths
 from autodev.agents.locate.index import DEFINES, NAMED, Index
-from autodev.agents.locate.issue import ParsedIssue
-from autodev.agents.locate.modules import Modules
-from autodev.agents.locate.symbols import IMPORTS_FOLDERS
-from autodev.agents.locate.words import Vocabulary, split
+from autodev.agents.locate.words import ParsedIssue, Vocabulary, split
 
 Scores = dict[str, float]
 
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
 _MOST_IMPORTERS = 30
-
-WEIGHTS = {
-    "content": 1,
-    "title": 0.5,
-    "defined terms": 0.5,
-    "defined names": 0.25,
-    "path": 0.25,
-    "size": 0.25,
-    "named file": 0.5,
-    "named module": 0.25,
-    "stack trace": 0.5,
-    "imported": 0.25,
-    "importer": 0.1,
-    "neighbour": 0.05,
-    "quoted": 1,
-}
 _NAMED_IN_TITLE = 2
 _LEADERS = 5
 _REREAD = 15
 
 
 class Signals:
+    """The kinds of evidence for the files of one commit or folder. `files` has the key of each in the index."""
+
     def __init__(self, index: Index, files: Mapping[str, str]) -> None:
         self._index = index
         self._slots = {path: index.slots[files[path]] for path in sorted(files)}
         self.priors = {path: paths.prior(path) for path in self._slots}
-        self._modules = Modules(self._slots)
+        self._modules = paths.Modules(self._slots)
         self._paths: defaultdict[int, list[str]] = defaultdict(list)
         self._path_terms: defaultdict[str, list[str]] = defaultdict(list)
         vocabulary = Vocabulary()
@@ -51,11 +34,21 @@ class Signals:
             for term in set(vocabulary.terms(" ".join(paths.module(path)).encode(errors="replace"))):
                 self._path_terms[term].append(path)
 
-    def content(self, terms: Scores) -> Scores:
-        return self._bm25(terms, "", self._index.lengths)
-
-    def defined_terms(self, terms: Scores) -> Scores:
-        return self._bm25(terms, NAMED, self._index.name_counts)
+    def bm25(self, terms: Scores, prefix: str = "") -> Scores:
+        """Search the files' content or, with the prefix `NAMED`, the names that they define."""
+        lengths = self._index.name_counts if prefix == NAMED else self._index.lengths
+        # Blobs of other commits are left out of every statistic, so that the cache's history changes no result.
+        mean = sum(lengths[slot] for slot in self._paths) / max(1, len(self._paths)) or 1
+        damping = {
+            slot: _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths[slot] / mean) for slot in self._paths
+        }
+        scores: defaultdict[int, float] = defaultdict(float)
+        for term, weight in terms.items():
+            counts = [pair for pair in self._index.counts(prefix + term) if pair[0] in damping]
+            value = weight * self._rarity(len(counts))
+            for slot, count in counts:
+                scores[slot] += value * count / (count + damping[slot])
+        return {path: score for slot, score in scores.items() for path in self._paths[slot]}
 
     def path(self, terms: Scores) -> Scores:
         scores: Scores = defaultdict(float)
@@ -93,9 +86,8 @@ class Signals:
 
     def importers_of(self, path: str, among: Iterable[str]) -> list[str]:
         """The files that import this one. Resolving is slow, so only the first few that spell its name are tried."""
-        name = (
-            paths.folder(path).rpartition("/")[2] if paths.suffix(path) in IMPORTS_FOLDERS else paths.module(path)[-1]
-        )
+        by_folder = paths.suffix(path) in paths.IMPORTS_FOLDERS
+        name = paths.folder(path).rpartition("/")[2] if by_folder else paths.module(path)[-1]
         likely = [other for other in among if name in self._index.imports[self._slots[other]]]
         return [other for other in likely[:_MOST_IMPORTERS] if path in self.imports_of(other, mentioning=name)]
 
@@ -104,25 +96,11 @@ class Signals:
         here = paths.folder(path)
         return [other for other in self._modules.in_package(here) if paths.folder(other) == here]
 
-    def _bm25(self, terms: Scores, prefix: str, lengths: list[int]) -> Scores:
-        # Blobs of other commits are left out of every statistic, so that the cache's history changes no result.
-        mean = sum(lengths[slot] for slot in self._paths) / max(1, len(self._paths)) or 1
-        damping = {
-            slot: _SATURATION * (1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths[slot] / mean) for slot in self._paths
-        }
-        scores: defaultdict[int, float] = defaultdict(float)
-        for term, weight in terms.items():
-            counts = [pair for pair in self._index.counts(prefix + term) if pair[0] in damping]
-            value = weight * self._rarity(len(counts))
-            for slot, count in counts:
-                scores[slot] += value * count / (count + damping[slot])
-        return {path: score for slot, score in scores.items() for path in self._paths[slot]}
-
     def _rarity(self, holders: int) -> float:
         return math.log((len(self._slots) + 1) / (holders + 0.5))
 
 
-def quotations(issue: bytes, contents: Mapping[str, bytes]) -> Scores:
+def _quotations(issue: bytes, contents: Mapping[str, bytes]) -> Scores:
     """Runs of four words that a file shares with the issue and few other files do: a message, or pasted code."""
     wanted = set(_runs(issue))
     shared = {path: wanted.intersection(_runs(content)) for path, content in contents.items()}
@@ -154,31 +132,31 @@ def shortlist(signals: Signals, issue: ParsedIssue) -> list[Match]:
     """Every file with any evidence in the index, best first."""
     scores: Scores = defaultdict(float)
 
-    def add(name: str, values: Scores) -> None:
+    def add(weight: float, values: Scores) -> None:
         for path, value in values.items():
-            scores[path] += WEIGHTS[name] * value * signals.priors[path]
+            scores[path] += weight * value * signals.priors[path]
 
     def scaled(values: Scores, at_least: float = 1e-9) -> Scores:
         best = max([at_least, *(value * signals.priors[path] for path, value in values.items())])
         return {path: value / best for path, value in values.items()}
 
-    add("content", scaled(signals.content(issue.terms)))
-    add("title", scaled(signals.content(issue.title)))
-    add("defined terms", scaled(signals.defined_terms(issue.terms)))
-    add("defined names", scaled(signals.defined_names(issue.names), at_least=3))
-    add("path", scaled(signals.path(issue.terms)))
-    add("named file", signals.named_files(issue.references))
-    add("named module", signals.named_modules(issue.references))
-    add("stack trace", signals.frames(issue.frames))
-    add("size", scaled(signals.size(scores)))
+    add(1, scaled(signals.bm25(issue.terms)))
+    add(0.5, scaled(signals.bm25(issue.title)))
+    add(0.5, scaled(signals.bm25(issue.terms, NAMED)))
+    add(0.25, scaled(signals.defined_names(issue.names), at_least=3))
+    add(0.25, scaled(signals.path(issue.terms)))
+    add(0.5, signals.named_files(issue.references))
+    add(0.25, signals.named_modules(issue.references))
+    add(0.5, signals.frames(issue.frames))
+    add(0.25, scaled(signals.size(scores)))
     for path, share in signals.named_files(issue.title_references).items():
         scores[path] += _NAMED_IN_TITLE * share  # Whatever its kind: "Typo in README.md" means it.
 
     order = [match.path for match in _ordered(scores)]
     everything = [*order, *(path for path in signals.priors if path not in scores)]
-    add("imported", _spread(order, signals.imports_of))
-    add("importer", _spread(order, lambda path: signals.importers_of(path, among=everything)))
-    add("neighbour", _spread(order, signals.neighbours_of))
+    add(0.25, _spread(order, signals.imports_of))
+    add(0.1, _spread(order, lambda path: signals.importers_of(path, among=everything)))
+    add(0.05, _spread(order, signals.neighbours_of))
     return _ordered(scores)
 
 
@@ -189,8 +167,8 @@ def worth_reading(matches: list[Match]) -> list[str]:
 def refine(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> list[Match]:
     """The final order, given the contents of the files that are `worth_reading`: the index keeps no word order."""
     scores = {match.path: match.score for match in matches}
-    for path, value in quotations(issue.text.encode(errors="replace"), contents).items():
-        scores[path] += WEIGHTS["quoted"] * value * signals.priors[path]
+    for path, value in _quotations(issue.text.encode(errors="replace"), contents).items():
+        scores[path] += value * signals.priors[path]
     return _ordered(scores)
 
 

@@ -6,7 +6,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from autodev.agents.locate import cache, folder, paths, symbols
+from autodev.agents.locate import folder, index, paths
 from autodev.agents.locate.folder import rank_folder
 from autodev.agents.locate.hints import LONGEST_HINTS, hints
 from autodev.agents.locate.index import Index
@@ -163,7 +163,7 @@ def test_neighbours_follow(rank):
     ],
 )
 def test_definitions(suffix, text, names):
-    assert {name for _, name in symbols.definitions(suffix, text)} == set(names.split())
+    assert {name for _, name in index.definitions(suffix, text)} == set(names.split())
 
 
 def test_a_work_tree_is_read_as_it_now_is(rank, tmp_path):
@@ -227,7 +227,7 @@ def test_a_damaged_cache_is_rebuilt(rank, tmp_path, damage):
     [file] = (tmp_path / "cache").iterdir()
     file.write_bytes(damage(file.read_bytes()))
     assert rank("cents") == before
-    assert len(cache.load(file, len(SHOP)).slots) == len(SHOP)
+    assert len(index.load(file, len(SHOP)).slots) == len(SHOP)
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(rank, tmp_path):
@@ -236,15 +236,15 @@ def test_a_cache_that_cannot_be_written_is_done_without(rank, tmp_path):
 
 
 def test_the_cache_is_bounded(rank, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "SPARE_BLOBS", 0)
+    monkeypatch.setattr(index, "SPARE_BLOBS", 0)
     for number in range(10):
         rank("refund", {"a/x.py": f"refund {number}"})
     [old] = (tmp_path / "cache").iterdir()
     assert 1 <= len(json.loads(old.read_bytes().partition(b"\n")[2])["slots"]) <= 3
     os.utime(old, (0, 0))
-    monkeypatch.setattr(cache, "MOST_BYTES", old.stat().st_size * 1.5)
+    monkeypatch.setattr(index, "MOST_CACHE_BYTES", old.stat().st_size * 1.5)
     rank("refund", within="a")
-    assert list((tmp_path / "cache").iterdir()) == [cache.index_file(tmp_path / "cache", tmp_path / "repo/a")]
+    assert list((tmp_path / "cache").iterdir()) == [index.index_file(tmp_path / "cache", tmp_path / "repo/a")]
 
 
 async def test_hints_outline_the_best_files_and_name_their_tests(advise, tmp_path):

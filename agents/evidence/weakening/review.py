@@ -2,32 +2,29 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from autodev.agents.evidence.change import ChangedFiles
-from autodev.agents.evidence.comparison import container
-from autodev.agents.evidence.layout import has_outline, is_named_as_test, outline
+from autodev.agents.evidence.layout import container, has_outline, is_named_as_test, leaf, outline
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Kind, SuiteRun
-from autodev.agents.evidence.weakening.assertions import compare_tests
+from autodev.agents.evidence.weakening.assertions import Gains, compare_tests, match
 from autodev.agents.evidence.weakening.settings import loosened_settings, new_deselections
-from autodev.agents.languages import LANGUAGES, language_of
+from autodev.agents.languages import LANGUAGES, every, language_of
 from autodev.agents.languages.base.outline import Unit
 from autodev.agents.workspace import Mirror
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
 _WITH_INLINE_TESTS = [f"*.{suffix}" for each in LANGUAGES if each.tests.with_tests_of for suffix in each.suffixes]
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".txt", ".xml")
-_WHY = {"skipped": "ran on the base and is skipped on the head", "deselected": "ran on the base and no longer runs"}
 
 
 @dataclass
 class WeakeningReview:
     findings: list[Finding]
-    successors: dict[Unit, Unit | None]
-    kept: set[tuple[str, int]]
+    successors: dict[Unit, Unit | None]  # For each earlier test; None if it is gone.
+    kept: set[tuple[str, int]]  # Where the checks that did not change are now.
     files: set[str]  # All that changed.
-    outlined: set[str]
 
     @property
     def changed(self) -> list[Finding]:
@@ -46,15 +43,16 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     unreadable = {path for side in outlines for path, units in side.items() if units is None}
     before, after = ([u for p, units in side.items() if p not in unreadable for u in units or []] for side in outlines)
     before, after = ([u for u in side if u.is_test or u.file not in change.mixed] for side in (before, after))
-    report = compare_tests(before, after)
+    pairs, gains = match(before, after), Gains(after)
+    own = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
     findings = [
-        *report.findings,
-        *loosened_settings(*(_without_data(side) for side in (change.before, change.after))),
+        *compare_tests(before, after, pairs, gains),
+        *loosened_settings(*own),
         *new_deselections(change.before, change.after),
         *_whole_files(change, unreadable),
     ]
-    outlined = {unit.file for unit in before if unit.is_test}
-    return WeakeningReview(findings, report.successors, report.kept, {entry.path for entry in change.entries}, outlined)
+    successors = {unit: pairs.get(unit) for unit in before if unit.is_test}
+    return WeakeningReview(findings, successors, gains.kept, {entry.path for entry in change.entries})
 
 
 def since_ci_failed(whole: WeakeningReview, fix: WeakeningReview, upstream: Collection[str]) -> list[Finding]:
@@ -78,12 +76,11 @@ async def review_runs(review: WeakeningReview, mirror: Mirror, commit: str, base
     review.findings = [f for f in review.findings if f.kind != "uncollected" or f.test not in running]
     named = {leaf(f.test) for f in review.findings if f.kind in ("removed", "skipped", "deselected", "uncollected")}
     named |= {old.leaf for old, new in review.successors.items() if new and new.leaf in named}
-    for number, (test, kind) in enumerate(vanished(base, head, review.successors, review.outlined)):
+    for number, (test, kind) in enumerate(_vanished(base, head, review.successors)):
         if leaf(test) not in named:
             file, line = await _locate(mirror, commit, test) if number < MOST_LISTED else (container(test), 1)
-            review.findings.append(
-                Finding(file=file, line=line, test=test, kind=kind, description=f"`{test}` {_WHY[kind]}.")
-            )
+            why = f"`{test}` ran on the base and {'is skipped on the head' if kind == 'skipped' else 'no longer runs'}."
+            review.findings.append(Finding(file=file, line=line, test=test, kind=kind, description=why))
 
 
 def review_cases(review: WeakeningReview, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
@@ -91,21 +88,18 @@ def review_cases(review: WeakeningReview, change: ChangedFiles, base: SuiteRun, 
     kept = set(change.after.values())
     data = [p for p, old in change.before.items() if p in change.tests and not has_outline(p) and old not in kept]
     tabled = {old.leaf for old in review.successors if any(check.claim.relation == "row" for check in old.checks)}
-    for test, kind in lost_cases(base, laid, head) if data else ():
+    for test, kind in _lost_cases(base, laid, head) if data else ():
         if leaf(test) not in tabled:
             what = "is gone from the tests' data" if kind == "dropped" else "now expects another value"
             file = data[0] if len(data) == 1 else container(test)
-            review.findings.append(
-                Finding(file=file, line=1, test=test, kind=kind, description=f"The case `{test}` {what}.")
-            )
+            why = f"The case `{test}` {what}."
+            review.findings.append(Finding(file=file, line=1, test=test, kind=kind, description=why))
 
 
 async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
     home = container(test)
-    for paths in (
-        [f":(literal){home}"] if not home.startswith(("/", "..")) else [],
-        [*_WITH_INLINE_TESTS, "*[tT]est*"],
-    ):
+    own_file = [] if home.startswith(("/", "..")) else [f":(literal){home}"]
+    for paths in (own_file, [*_WITH_INLINE_TESTS, "*[tT]est*"]):
         search = ("grep", "-znwIF", "-e", leaf(test), commit, "--", *paths)
         if paths and (found := await mirror.git.text(*search, ok=(0, 1))):
             path, line = found.split("\0")[:2]
@@ -121,10 +115,6 @@ def _may_hold_tests(path: str, source: bytes, change: ChangedFiles) -> bool:
 
 def _is_data(path: str) -> bool:
     return bool(re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor)/", path))
-
-
-def _without_data(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {path: source for path, source in files.items() if not _is_data(path)}
 
 
 def _whole_files(change: ChangedFiles, unreadable: set[str]) -> Iterator[Finding]:
@@ -156,26 +146,15 @@ def _tidy(findings: list[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line))
 
 
-def leaf(test: str) -> str:
-    """The name or title that a test has in its source."""
-    file, _, name = test.partition("::")
-    if language_of(file).runner.has_titles:
-        return name.rpartition(" > ")[2]
-    name = name.partition("[")[0].rpartition("::")[2] if name else file
-    return name.partition("/")[0] if name.startswith(("Test", "Fuzz")) else name
-
-
-def vanished(
-    base: SuiteRun, head: SuiteRun, successors: dict[Unit, Unit | None], edited: set[str]
-) -> Iterator[tuple[str, Kind]]:
-    """The tests that no longer run. `successors` says what became of the tests in the `edited` files."""
+def _vanished(base: SuiteRun, head: SuiteRun, successors: dict[Unit, Unit | None]) -> Iterator[tuple[str, Kind]]:
+    """The tests that no longer run. `successors` says what became of the tests in the edited files."""
     if not head.finished or (not head.tests and not head.problem):
         return
     fresh = [test for test in head.tests if test not in base.tests]
     arrivals = Counter(leaf(test) for test in fresh if head.tests[test] != "skipped")
     newcomers = Counter(container(test) for test in fresh if head.tests[test] != "skipped")
     remaining = {(container(test), leaf(test)) for test, outcome in head.tests.items() if outcome != "skipped"}
-    present = set(map(container, head.tests))
+    present, edited = set(map(container, head.tests)), {unit.file for unit in successors}
     titled = defaultdict(list)
     for old, new in successors.items():
         titled[old.leaf].append((old, new))
@@ -189,7 +168,8 @@ def vanished(
         # With `remaining`, only its parameters differ, and those may come from the product.
         if head.partial or arrivals[name] or (file, name) in remaining or name.startswith(("setUp", "tearDown")):
             continue
-        known = [new for old, new in titled[name] if old.file == file or not _is_path(file)]
+        is_path = has_outline(file) and language_of(file).runner.ids_start_with_file
+        known = [new for old, new in titled[name] if old.file == file or not is_path]
         if known and not language_of(file).runner.has_titles:
             # A test that is gone from the text has been judged there.
             is_lost = all(new and new.is_test and not arrivals[new.leaf] for new in known)
@@ -201,21 +181,41 @@ def vanished(
             yield test, "deselected"
 
 
-def lost_cases(base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> Iterator[tuple[str, Kind]]:
+def _lost_cases(base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> Iterator[tuple[str, Kind]]:
     """Cases of a remaining test that the change's tests leave out even on the base, so not for the product's sake."""
     if head.partial or laid.partial:
         return
     remaining = [{(container(test), leaf(test)) for test in run.tests} for run in (laid, head)]
-    inputs = {test.rpartition("-")[0] for test in head.tests if test not in base.tests and "-" in _case(test)}
+    inputs = {_without_expected(test) for test in head.tests if test not in base.tests} - {""}
     for test, outcome in base.tests.items():
         is_gone = outcome in ("passed", "failed") and test not in laid.tests and test not in head.tests
         if is_gone and all((container(test), leaf(test)) in tests for tests in remaining):
-            yield test, "expectation" if "-" in _case(test) and test.rpartition("-")[0] in inputs else "dropped"
+            yield test, "expectation" if _without_expected(test) in inputs else "dropped"
 
 
-def _case(test: str) -> str:
-    return test.partition("[")[2]
+def _without_expected(test: str) -> str:
+    """A case's id up to its last parameter: `test_a[1` for `test_a[1-2]`. Empty unless it has several."""
+    return test.rpartition("-")[0] if "-" in test.partition("[")[2] else ""
 
 
-def _is_path(name: str) -> bool:
-    return has_outline(name) and language_of(name).runner.ids_start_with_file
+def rewritten(change: ChangedFiles) -> Iterator[Finding]:
+    """Tests that cannot be laid over the base, and whose text changed. `test` is the bare name."""
+    for path in change.before.keys() & change.after.keys() - set(change.tests):
+        old, new = (_texts(path, side[path], path in change.mixed) for side in (change.before, change.after))
+        for name, (_, text) in old.items():
+            if name in new and new[name][1] != text:
+                why = f"The test in `{name}` was edited where it cannot be laid over the base, so it proves no fix."
+                yield Finding(file=path, line=new[name][0], test=name, kind="expectation", description=why)
+
+
+def is_about(finding: Finding, test: str) -> bool:
+    if not has_outline(finding.file):  # A doctest in a text file goes by the file's name.
+        return test.endswith(f"::{finding.test}")
+    name = finding.test.rpartition(".")[2]
+    return container(test) == finding.file and leaf(test).rpartition(".")[2] == name
+
+
+def _texts(path: str, source: bytes, is_mixed: bool) -> dict[str, tuple[int, object]]:
+    texts = dict(every(lambda language: language.tests.doctests(path, source).items()))
+    tests = [unit for unit in outline(path, source) or [] if unit.is_test] if is_mixed else []
+    return texts | {unit.leaf: (unit.line, (unit.words, [check.claim for check in unit.checks])) for unit in tests}

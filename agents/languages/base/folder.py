@@ -49,21 +49,21 @@ class Folder(NamedTuple):
         return (content or b"").decode("utf-8-sig", errors="replace")
 
     async def data(self, name: str) -> Table:
-        """The content of a JSON, TOML or YAML file."""
-        import json
-        import tomllib
+        return parse_table(name, await self.text(name))
 
-        import yaml
 
-        parsers: dict[str, Callable[[str], object]] = {
-            "json": json.loads,
-            "toml": tomllib.loads,
-            "yaml": yaml.safe_load,
-        }
-        try:
-            return table(parsers[name.rpartition(".")[2]](await self.text(name)))
-        except (ValueError, RecursionError, yaml.YAMLError):
-            return {}
+def parse_table(name: str, content: str | bytes) -> Table:
+    """The content of a JSON, TOML or YAML file."""
+    import json
+    import tomllib
+
+    import yaml
+
+    parsers: dict[str, Callable[[Any], object]] = {"json": json.loads, "toml": tomllib.loads, "yaml": yaml.safe_load}
+    try:
+        return table(parsers[name.rpartition(".")[2]](content))
+    except (ValueError, RecursionError, yaml.YAMLError):
+        return {}
 
 
 def normalise(path: str) -> str:

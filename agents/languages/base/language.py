@@ -127,9 +127,7 @@ class Language(NamedTuple):
     generated_files: Sequence[str] = ()  # Likewise. Names only.
     tool_caches: Sequence[str] = ()  # Never part of a change.
 
-    parsers: Mapping[
-        str, Callable[[bytes], object]
-    ] = {}  # By suffix. One that raises has found an edit's syntax error.
+    parsers: Mapping[str, Callable[[bytes], object]] = {}  # By suffix. They raise at an edit's syntax error.
     toolchain: Toolchain | None = None
     setup: SetupRules = SetupRules()
     runner: Runner = Runner()

@@ -106,6 +106,8 @@ def row_inputs(columns: Sequence[tuple[str, Tokens]]) -> Tokens:
 
 def comparing(relation: str, left: Tokens, right: Tokens) -> Claim:
     """The claim of a comparison. Whichever way round it is written, the plainer side is the expected one."""
+    if relation.startswith("not "):
+        return comparing(relation.removeprefix("not "), left, right).negated()
     if _intricacy(right) > _intricacy(left):
         left, right, relation = right, left, _MIRRORED.get(relation, relation)
     if relation == "equal" and right in ((TRUE,), (FALSE,)):

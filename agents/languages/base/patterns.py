@@ -20,7 +20,6 @@ TYPED_FUNCTION = (
     rf"{LINE}{_NO_STATEMENT}(?:\w[\w<>\[\],.:?]{{0,80}}+[ *&]{{1,4}}+|<\w++> ){{1,8}}+"
     rf"(?:\w{{1,80}}+::){{0,4}}+{NAME}\("
 )
-FUNCTION_BELOW_ITS_TYPE = rf"\n(?:\w{{1,80}}+::){{0,4}}+{NAME} ?\("
 METHOD = (
     rf"{LINE}{_MODIFIERS}(?:[gs]et )?{_NO_STATEMENT}(?:[\w$]{{1,80}}+\.){{0,3}}+{NAME}"
     r"(?:(?:<[^>\n]{0,100}+>)?\([^()\n]{0,200}+\)(?::[^{\n]{0,100}+| ?)\{"

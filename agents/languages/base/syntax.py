@@ -5,28 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from autodev.agents.languages.base.outline import (
-    CALL,
-    LITERAL,
-    LOCAL,
-    MOST_TOKENS,
-    NONE,
-    TRUE,
-    Assertion,
-    Claim,
-    Obstacle,
-    Tokens,
-    Unit,
-    cannot_fail,
-    comparing,
-    row_inputs,
-    worse,
-)
+from autodev.agents.languages.base import outline
+from autodev.agents.languages.base.outline import Assertion, Claim, Obstacle, Tokens, Unit, comparing, worse
 
 if TYPE_CHECKING:
     from tree_sitter import Node
+
+T = TypeVar("T")
+NodeReader = Callable[["Node", "Scope"], list[T]]
 
 _PUNCTUATION = {*"()[]{},;:.", "::", "=>", "await", "async", "const", "let", "?.", "this"}
 _OPERATORS = {"==": "equal", "===": "equal", "!=": "equal", "!==": "equal", "<": "<", ">": ">", "<=": "<=", ">=": ">="}
@@ -110,18 +98,16 @@ class Scope:
         return tuple(token for node in nodes if node for token in self._tokens(node))
 
     def _tokens(self, node: Node) -> Iterator[str]:
-        if node.type in self.grammar.strings and not any(
-            child.type == "template_substitution" for child in node.children
-        ):
-            yield LITERAL + re.sub(r"""\\(['"`])""", r"\1", text(node).lstrip("br").strip("#")[1:-1])
+        if node.type in self.grammar.strings and all(part.type != "template_substitution" for part in node.children):
+            yield outline.LITERAL + re.sub(r"""\\(['"`])""", r"\1", text(node).lstrip("br").strip("#")[1:-1])
         elif node.type in ("true", "false", *self.grammar.values):
-            yield LITERAL + text(node)
+            yield outline.LITERAL + text(node)
         elif node.type in ("null", "undefined", "nil"):
-            yield NONE
+            yield outline.NONE
         elif node.type == "identifier" and text(node) in self.values:
             yield from self._variable(text(node))
         elif node.type in ("array", "object") and not parts(node):
-            yield LITERAL
+            yield outline.LITERAL
         elif "comment" in node.type or node.type == "type_annotation":
             return
         elif node.children:
@@ -129,14 +115,14 @@ class Scope:
             after_name = node.prev_sibling is not None and node.prev_sibling.type == "identifier"
             is_macro = node.type in self.grammar.macro_arguments and after_name and text(node)[0] == "("
             if node.type == "call_expression" or is_macro:
-                yield CALL
+                yield outline.CALL
         elif (word := text(node)) and word not in _PUNCTUATION:
             yield word
 
     def _variable(self, name: str) -> Tokens:
         if name not in self._known:
-            self._known[name] = (LOCAL,)  # Ends a definition in terms of itself.
-            if 0 < len(tokens := self.tokens(self.values[name])) <= MOST_TOKENS:
+            self._known[name] = (outline.LOCAL,)  # Ends a definition in terms of itself.
+            if 0 < len(tokens := self.tokens(self.values[name])) <= outline.MOST_TOKENS:
                 self._known[name] = tokens
         return self._known[name]
 
@@ -152,38 +138,31 @@ class Scope:
             return [claim for side in sides for claim in self.claims(side, holds)]
         if len(sides) == 2 and operator in ("&&", "||"):
             settled = str(holds).lower() in map(text, sides)
-            return [Claim("true", (TRUE,)) if settled else Claim("either", self.tokens(*sides))]
+            return [Claim("true", (outline.TRUE,)) if settled else Claim("either", self.tokens(*sides))]
         if len(sides) == 2 and operator in _OPERATORS:
             claim = comparing(_OPERATORS[operator], self.tokens(sides[0]), self.tokens(sides[1]))
             return [claim if holds != operator.startswith("!") else claim.negated()]
         return [Claim("true" if holds else "not true", self.tokens(node))]
 
 
-def as_rows(rows: list[Node], scope: Scope) -> list[Assertion]:
-    return [
-        Assertion(Claim("row", (), scope.tokens(row)), line(row), text(row), inputs=_inputs(row, scope)) for row in rows
-    ]
+def as_rows(rows: list[Node], scope: Scope) -> Iterator[Assertion]:
+    """Each row of a table of cases, as a check."""
+    for row in rows:
+        claim, inner = Claim("row", (), scope.tokens(row)), row
+        while inner.type in scope.grammar.row_wrappers and parts(inner):
+            inner = parts(inner)[-1]
+        cells = parts(inner) if inner.type in scope.grammar.compounds else [inner]
+        columns = [(text(cell).partition(":")[0] if ":" in text(cell) else "", scope.tokens(cell)) for cell in cells]
+        yield Assertion(claim, line(row), text(row), inputs=outline.row_inputs(columns))
 
 
-def _inputs(row: Node, scope: Scope) -> Tokens:
-    while row.type in scope.grammar.row_wrappers and parts(row):
-        row = parts(row)[-1]
-    columns = parts(row) if row.type in scope.grammar.compounds else [row]
-    return row_inputs([(text(c).partition(":")[0] if ":" in text(c) else "", scope.tokens(c)) for c in columns])
-
-
-def find_checks(
-    body: Node,
-    scope: Scope,
-    claims_of: Callable[[Node, Scope], list[Claim]],
-    rows_of: Callable[[Node, Scope], list[Node]],
-) -> list[Assertion]:
+def find_checks(body: Node, scope: Scope, claims_of: NodeReader[Claim], rows_of: NodeReader[Node]) -> list[Assertion]:
     """The assertions in `body`. `claims_of` reads a node that asserts, and `rows_of` one that runs through a table."""
     grammar = scope.grammar
 
     def visit(node: Node) -> list[Assertion]:
         if claims := claims_of(node, scope):
-            trivial = all(map(cannot_fail, claims_of(node, Scope(grammar))))
+            trivial = all(map(outline.cannot_fail, claims_of(node, Scope(grammar))))
             source = text(node).partition("{\n")[0] if node.type.startswith("if_") else text(node)
             own = [Assertion(c, line(node), source, Obstacle.TRIVIAL if trivial else Obstacle.NONE) for c in claims]
             return own + [check for inner in _nested(node, grammar) for check in visit(inner)]
@@ -197,10 +176,9 @@ def find_checks(
                 obstacle = Obstacle.UNREACHABLE
             elif not found and _leaves(child, grammar):
                 obstacle = worse(obstacle, Obstacle.EARLY_RETURN)
-        rows = as_rows(rows_of(node, scope), scope) if checks else []
-        return rows + [
-            replace(check, looped=check.looped or bool(rows) or node.type in grammar.loops) for check in checks
-        ]
+        rows = list(as_rows(rows_of(node, scope), scope)) if checks else []
+        is_loop = bool(rows) or node.type in grammar.loops
+        return rows + [replace(check, looped=check.looped or is_loop) for check in checks]
 
     return visit(body)
 

@@ -3,16 +3,7 @@
 import re
 from pathlib import Path
 
-from autodev.agents.languages.base import patterns
-from autodev.agents.languages.base.language import (
-    Language,
-    MessagePatterns,
-    Runner,
-    SearchRules,
-    SetupRules,
-    TestRules,
-    Toolchain,
-)
+from autodev.agents.languages.base import language, patterns
 from autodev.agents.languages.base.outline import Unit
 from autodev.agents.languages.base.results import DottedNames, Results
 from autodev.agents.languages.javascript import projects
@@ -31,7 +22,7 @@ def _read_report(kind: str, report: bytes, _modules: DottedNames) -> Results:
     return read_jest(report) if kind == "jest" else read_node(report) if kind == "node" else ()
 
 
-LANGUAGE = Language(
+LANGUAGE = language.Language(
     "JavaScript",
     suffixes=("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"),
     manifests=("package.json",),
@@ -42,13 +33,13 @@ LANGUAGE = Language(
     ),
     generated_files=("*.min.js", "*.min.css", "*.js.map", "*.css.map"),
     tool_caches=("node_modules", ".eslintcache"),
-    toolchain=Toolchain(
+    toolchain=language.Toolchain(
         "Node.js",
         "node",
         prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
         installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
     ),
-    setup=SetupRules(
+    setup=language.SetupRules(
         variables={"YARN_GLOBAL_FOLDER": f"{DEPS}/yarn", "npm_config_update_notifier": "false"},
         online_variables={"npm_config_audit": "false", "npm_config_fund": "false"},
         offline_variables={"npm_config_offline": "true", "pnpm_config_verify_deps_before_run": "false"},
@@ -61,7 +52,7 @@ LANGUAGE = Language(
         build_output=(".next/", ".turbo/", ".pnpm-store/", "*.tsbuildinfo"),
         is_build_output=projects.holds_entry_point,
     ),
-    runner=Runner(
+    runner=language.Runner(
         variables={
             "NODE_OPTIONS": "${NODE_OPTIONS:-} --require=$hooks/preload.cjs",
             "npm_config_bail": "false",
@@ -72,7 +63,7 @@ LANGUAGE = Language(
         called_commands=projects.called_scripts,
         has_titles=True,
     ),
-    messages=MessagePatterns(
+    messages=language.MessagePatterns(
         not_started="Missing script: |ERR_PNPM_NO_SCRIPT",
         no_tests=r"^No tests? (files )?found|^\S tests 0$|^ *0 passing|^Could not find '",
         build_failed=r"error TS\d+",
@@ -81,7 +72,7 @@ LANGUAGE = Language(
         maybe_missing="^(E +)?(TypeError: .*is not a (function|constructor)|Error: ENOENT)",
         frames=lambda trace: re.findall(rf"(?m)^\s+at .*?{WORKDIR}/(?!node_modules/)([^:\n]+):\d+", trace),
     ),
-    tests=TestRules(
+    tests=language.TestRules(
         files=r"tests?\.[cm]?[jt]s|test[_-][^/]*\.[cm]?js|([^/]*[._-](test|spec)|__tests__/.*)\.[cm]?[jt]sx?",
         support_files=r"(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+",
         outline=_outline,
@@ -90,7 +81,7 @@ LANGUAGE = Language(
         linters=("eslint", "tsconfig", "nyc"),
         shared_settings=("package.json",),
     ),
-    search=SearchRules(
+    search=language.SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL, patterns.METHOD),
         imports=(patterns.QUOTED,),
         more_suffixes=("vue", "svelte"),

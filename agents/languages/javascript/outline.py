@@ -9,15 +9,7 @@ import tree_sitter_typescript
 from tree_sitter import Node
 
 from autodev.agents.languages.base import syntax
-from autodev.agents.languages.base.outline import (
-    LITERAL,
-    NONE,
-    Claim,
-    SkipKind,
-    Unit,
-    comparing,
-    helper_claim,
-)
+from autodev.agents.languages.base.outline import LITERAL, NONE, Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
 
 _GRAMMAR = Grammar(
@@ -34,6 +26,7 @@ _GRAMMAR = Grammar(
     wrappers=("as_expression",),
 )
 _DECLARES = re.compile(r"([xf]?)(test|it|describe|suite|context)")
+_SKIP_CALL = re.compile(r"(t|ctx|context|this|test)\.(skip|todo)")
 _MODIFIERS: dict[str, SkipKind] = {
     **dict.fromkeys(("x", "skip", "todo"), "skipped"),
     **dict.fromkeys(("skipIf", "runIf"), "skipped under a condition"),
@@ -75,9 +68,9 @@ def outline(path: str, source: bytes) -> list[Unit]:
         scope = constants.with_variables(walk(node))
         rows = [row for table in tables for row in _elements(table, scope)]
         checks = syntax.find_checks(node, scope, partial(_claims, helpers), _rows)
-        unit.checks = syntax.as_rows(rows, scope) + checks
+        unit.checks = [*syntax.as_rows(rows, scope), *checks]
         unit.words = scope.words(node, *tables)
-        unit.skips += [(line(call), "skipped under a condition") for call in walk(node) if _is_skip_call(call)]
+        unit.skips += [(line(n), "skipped under a condition") for n in walk(node) if _SKIP_CALL.fullmatch(callee(n))]
         return unit
 
     def visit(node: Node, group: Unit, tables: list[Node]) -> Iterator[Unit]:
@@ -154,7 +147,7 @@ def _assertion(name: str, arguments: list[Node], scope: Scope) -> list[Claim]:
 def _matcher(name: str, subject: Node, arguments: list[Node], scope: Scope) -> Claim:
     actual, expected = scope.tokens(subject), scope.tokens(*arguments)
     if name in _CLAIMS:
-        return Claim(_CLAIMS[name].relation, actual, _CLAIMS[name].expected)
+        return _CLAIMS[name]._replace(subject=actual)
     if _EQUAL.fullmatch(name):
         claims = scope.claims(subject) if [text(node) for node in arguments] == ["true"] else []
         return claims[0] if len(claims) == 1 else comparing("equal", actual, expected)
@@ -195,7 +188,3 @@ def _outside_tests(node: Node) -> Iterator[Node]:
 
 def _is_on(option: Node) -> bool:
     return option.type == "pair" and text(option.child_by_field_name("value")) != "false"
-
-
-def _is_skip_call(node: Node) -> bool:
-    return bool(re.fullmatch(r"(t|ctx|context|this|test)\.(skip|todo)", callee(node)))

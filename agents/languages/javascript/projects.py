@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from autodev.agents.languages.base.folder import Folder, Reader, Table, first_match, strings, table
+from autodev.agents.languages.base.folder import Folder, Reader, Table, first_match, parse_table, strings, table
 from autodev.agents.languages.base.package import Check, Package, Requirement
 
 _INPUTS = (
@@ -56,12 +56,8 @@ def fetch(manager: str, version: str = "") -> str:
 
 async def called_scripts(command: str, read: Reader) -> list[str]:
     """The scripts of package.json that a command runs."""
-    if not (names := re.findall(_RUNS_SCRIPT, command)):
-        return []
-    try:
-        scripts = dict(json.loads(await read("package.json") or b"")["scripts"])
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return []
+    names = re.findall(_RUNS_SCRIPT, command)
+    scripts = table(parse_table("package.json", await read("package.json") or b""), "scripts") if names else {}
     return [scripts[name] for name in names if isinstance(scripts.get(name), str)]
 
 
@@ -70,11 +66,8 @@ def holds_entry_point(folder: Path) -> bool:
     file = folder.with_name("package.json")
     if file.is_symlink() or not file.is_file() or file.stat().st_size > 1 << 20:
         return False
-    try:
-        manifest = json.loads(file.read_bytes())
-        entries = json.dumps([manifest.get(key) for key in ("main", "module", "exports", "bin")], ensure_ascii=False)
-    except (ValueError, AttributeError, RecursionError):
-        return False
+    manifest = parse_table(file.name, file.read_bytes())
+    entries = json.dumps([manifest.get(key) for key in ("main", "module", "exports", "bin")], ensure_ascii=False)
     return bool(re.search(rf'"(\./)?{re.escape(folder.name)}(/|"(?!:))', entries))
 
 

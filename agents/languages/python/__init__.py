@@ -4,16 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from autodev.agents.languages.base import patterns
-from autodev.agents.languages.base.language import (
-    Language,
-    MessagePatterns,
-    Runner,
-    SearchRules,
-    SetupRules,
-    TestRules,
-    Toolchain,
-)
+from autodev.agents.languages.base import language, patterns
 from autodev.agents.languages.base.outline import Unit
 from autodev.agents.languages.base.results import DottedNames, Results, TestResult
 from autodev.agents.languages.python import projects, source
@@ -48,7 +39,7 @@ def _frames(trace: str) -> list[str]:
     return [file for file in reversed(found) if "/lib/python" not in file]
 
 
-LANGUAGE = Language(
+LANGUAGE = language.Language(
     "Python",
     suffixes=("py",),
     manifests=projects.MANIFESTS,
@@ -63,7 +54,7 @@ LANGUAGE = Language(
         *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
     ),
     parsers={"py": ast.parse, "pyi": ast.parse},
-    toolchain=Toolchain(
+    toolchain=language.Toolchain(
         "Python",
         "python3",
         versioned_names=("python3.?", "python3.??"),
@@ -74,7 +65,7 @@ LANGUAGE = Language(
         ),
         variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
     ),
-    setup=SetupRules(
+    setup=language.SetupRules(
         variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
         online_variables={"UV_LINK_MODE": "copy", "POETRY_KEYRING_ENABLED": "false"},
         offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0"},
@@ -85,7 +76,7 @@ LANGUAGE = Language(
         dependency_folders=(".venv", "venv"),
         build_output=(".tox/", ".nox/", "__pycache__/", ".pytest_cache/"),
     ),
-    runner=Runner(
+    runner=language.Runner(
         variables={
             "AUTODEV_PYTEST": "--junitxml=$hooks/junit --continue-on-collection-errors --maxfail=0",
             "PYTEST_ADDOPTS": "${PYTEST_ADDOPTS:-} $AUTODEV_PYTEST",
@@ -95,7 +86,7 @@ LANGUAGE = Language(
         shims={"python": _SHIM, "python3": _SHIM},
         read_report=_read_report,
     ),
-    messages=MessagePatterns(
+    messages=language.MessagePatterns(
         not_started=r"^\S*python[\d.]*: (No module named|can't open file)",
         no_tests=r"no tests ran|^Ran 0 tests|^=* ?\d+ deselected",
         stopped_early=r"stopping after \d+ failures|Interrupted: ",
@@ -106,7 +97,7 @@ LANGUAGE = Language(
         "|FileNotFoundError|TypeError: .*unexpected keyword argument)",
         frames=_frames,
     ),
-    tests=TestRules(
+    tests=language.TestRules(
         files=r"test[^/]*\.py|[^/]*_tests?\.py",
         lookalikes=r"test(?!s?[_.A-Z0-9])[^/]*\.py",  # testing.py, testimonials.py
         support_files=r"conftest\.py|\.?pytest\.(ini|toml)",
@@ -120,7 +111,7 @@ LANGUAGE = Language(
         shared_settings=("pyproject.toml", "setup.cfg", "tox.ini"),
         deselections=source.deselections,
     ),
-    search=SearchRules(
+    search=language.SearchRules(
         definitions=(rf"{patterns.LINE}(?:async )?(?:c?p?def|class) {patterns.NAME}", rf"\n{patterns.NAME}(?: =|: )"),
         imports=(
             rf"{patterns.LINE}from ([\w.]{{1,200}}+) import (\([^()]{{0,2000}}+|[^\n]{{0,200}}+)",

@@ -5,42 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from autodev.agents.languages.base.outline import (
-    CALL,
-    LITERAL,
-    LOCAL,
-    MOST_TOKENS,
-    NONE,
-    TRUE,
-    USUAL_SLACK,
-    Claim,
-    Tokens,
-    comparing,
-)
+from autodev.agents.languages.base import outline
+from autodev.agents.languages.base.outline import CALL, LITERAL, LOCAL, NONE, TRUE, Claim, Tokens, comparing
 
-_OPERATORS = {
-    ast.Eq: "equal",
-    ast.Is: "equal",
-    ast.NotEq: "not equal",
-    ast.IsNot: "not equal",
-    ast.In: "in",
-    ast.NotIn: "not in",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-}
-_METHODS = {
-    **dict.fromkeys(("is", "equal", "equals", "listequal", "dictequal", "tupleequal", "setequal"), "equal"),
-    **dict.fromkeys(("multilineequal", "sequenceequal", "almostequal"), "equal"),
-    "isnot": "not equal",
-    "notequal": "not equal",
-    "in": "in",
-    "notin": "not in",
-    "less": "<",
-    "lessequal": "<=",
-    "greater": ">",
-    "greaterequal": ">=",
+# By operator, and by what follows `assert` in the name of unittest's method.
+_RELATIONS: dict[object, str] = {
+    **dict.fromkeys((ast.Eq, ast.Is, "is", "equal", "equals", "almostequal", "multilineequal"), "equal"),
+    **dict.fromkeys(("listequal", "dictequal", "tupleequal", "setequal", "sequenceequal"), "equal"),
+    **dict.fromkeys((ast.NotEq, ast.IsNot, "isnot", "notequal"), "not equal"),
+    **dict.fromkeys((ast.In, "in"), "in"),
+    **dict.fromkeys((ast.NotIn, "notin"), "not in"),
+    **dict.fromkeys((ast.Lt, "less"), "<"),
+    **dict.fromkeys((ast.LtE, "lessequal"), "<="),
+    **dict.fromkeys((ast.Gt, "greater"), ">"),
+    **dict.fromkeys((ast.GtE, "greaterequal"), ">="),
 }
 _INEXACT = re.compile(r"approx|(assert_)?(is|all)_?close|assertAlmostEquals?")
 _RAISES = re.compile(r"raises|warns|assert(Raises|Warns)(Regexp?|Message)?")
@@ -65,6 +43,8 @@ def bindings(nodes: list[ast.AST]) -> dict[str, ast.expr | None]:
 
 
 class Scope:
+    """Reads expressions with the variables that are in sight."""
+
     def __init__(self, values: Mapping[str, ast.expr | None]) -> None:
         self.values = values
         self._known: dict[str, Tokens] = {}
@@ -102,13 +82,13 @@ class Scope:
             return (name,)
         if name not in self._known:
             self._known[name] = (LOCAL,)  # Ends a definition in terms of itself.
-            if (value := self.values[name]) and len(tokens := self.tokens(value)) <= MOST_TOKENS:
+            if (value := self.values[name]) and len(tokens := self.tokens(value)) <= outline.MOST_TOKENS:
                 self._known[name] = tokens
         return self._known[name]
 
     def slack(self, node: ast.expr) -> tuple[float, float]:
         """The relative and the absolute tolerance that an assertion states."""
-        relative, absolute = USUAL_SLACK
+        relative, absolute = outline.USUAL_SLACK
         for call in (self.resolve(inner) for inner in ast.walk(node) if isinstance(inner, ast.expr)):
             if not isinstance(call, ast.Call) or not _INEXACT.fullmatch(called(call)):
                 continue
@@ -141,7 +121,7 @@ class Scope:
                 return [Claim("isinstance", self.tokens(value), self.tokens(*node.comparators))]
             case ast.Compare():
                 sides = [self.tokens(side) for side in (node.left, *node.comparators)]
-                return [_compare(_OPERATORS[type(op)], *sides[at : at + 2]) for at, op in enumerate(node.ops)]
+                return [comparing(_RELATIONS[type(op)], *sides[at : at + 2]) for at, op in enumerate(node.ops)]
             case ast.Call(func=ast.Name(id="isinstance"), args=[value, kind]):
                 return [Claim("isinstance", self.tokens(value), self.tokens(kind))]
         return [Claim("true", self.tokens(node))]
@@ -163,11 +143,6 @@ class Scope:
             return [Claim("equal" if method == "isnone" else "not equal", self.tokens(args[0]), (NONE,))]
         if method == "isinstance":
             return [Claim(method, self.tokens(args[0]), self.tokens(*args[1:2]))]
-        if method in _METHODS:
-            return [_compare(_METHODS[method], self.tokens(args[0]), self.tokens(*args[1:2]))]
+        if method in _RELATIONS:
+            return [comparing(_RELATIONS[method], self.tokens(args[0]), self.tokens(*args[1:2]))]
         return []
-
-
-def _compare(relation: str, left: Tokens, right: Tokens) -> Claim:
-    claim = comparing(relation.removeprefix("not "), left, right)
-    return claim.negated() if relation.startswith("not ") else claim

@@ -22,6 +22,7 @@ _REQUIREMENTS = (
     *(form.format(name) for name in _FOR_TESTS for form in ("{}-requirements.txt", "requirements/{}.txt")),
 )
 _INPUTS = (*MANIFESTS, *_REQUIREMENTS, "uv.lock", "uv.toml", "poetry.lock", "poetry.toml", ".python-version")
+_BUILDS_EXTENSIONS = r"ext_modules|ext-modules|maturin|mesonpy|scikit.build"
 # An editable install follows Python files, but compiles these once.
 _COMPILED = ("**/*.c", "**/*.cc", "**/*.cpp", "**/*.h", "**/*.pyx", "**/*.pxd", "**/*.rs")
 _SOURCES = (".py", ".pyi")
@@ -44,7 +45,7 @@ MAKE_EDITABLE = (
 async def find(folder: Folder) -> list[Package]:
     pyproject, hooks = await folder.data("pyproject.toml"), await folder.text(".pre-commit-config.yaml")
     checks = tuple(_checks(folder, table(pyproject, "tool"), await folder.text("setup.cfg"), hooks))
-    tool = await _python(folder, pyproject)
+    python = await _python(folder, pyproject)
     install = await _install(folder, pyproject)
     programs = dict.fromkeys(["pytest", *(check.name.split()[0] for check in checks)])
     if install or checks:
@@ -54,21 +55,10 @@ async def find(folder: Folder) -> list[Package]:
         bootstrap, setup = (), (f"{_HAS_PYTEST} || {{ {_MAKE_VENV} && hash -r && {_INSTALL} pytest; }}",)
     members = strings(table(pyproject, "tool", "uv", "workspace").get("members"))
     inputs = [*_INPUTS, *await _included(folder), *(f"{member}/pyproject.toml" for member in members)]
-    if re.search(
-        r"ext_modules|ext-modules|maturin|mesonpy|scikit.build", f"{pyproject}{await folder.text('setup.py')}"
-    ):
+    if re.search(_BUILDS_EXTENSIONS, f"{pyproject}{await folder.text('setup.py')}"):
         inputs += _COMPILED
-    return [
-        Package(
-            folder.name,
-            setup,
-            "python3 -m pytest -q",
-            checks,
-            toolchains=(tool,),
-            bootstrap=bootstrap,
-            inputs=tuple(map(folder.path, inputs)),
-        )
-    ]
+    package = Package(folder.name, setup, "python3 -m pytest -q", checks, toolchains=(python,), bootstrap=bootstrap)
+    return [replace(package, inputs=tuple(map(folder.path, inputs)))]
 
 
 def with_environment(package: Package, words: Collection[str]) -> Package:
@@ -83,9 +73,8 @@ def with_environment(package: Package, words: Collection[str]) -> Package:
 def fetch(manager: str) -> str:
     """The command that installs a package manager in an environment of its own, apart from the project's."""
     home = f'"$VIRTUAL_ENV/{manager}"'
-    return (
-        f'python3 -m venv {home} && {home}/bin/pip install {manager} && ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
-    )
+    link = f'ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
+    return f"python3 -m venv {home} && {home}/bin/pip install {manager} && {link}"
 
 
 async def _python(folder: Folder, pyproject: Table) -> Requirement:
@@ -95,11 +84,9 @@ async def _python(folder: Folder, pyproject: Table) -> Requirement:
     poetry = table(pyproject, "tool", "poetry", "dependencies").get("python")
     wanted = table(pyproject, "project").get("requires-python", poetry)
     least, below = first_match(r"(?:>=|~=|==|\^|~) *(\d+\.\d+)", wanted), _too_new(wanted)
-    return (
-        Requirement("python3", least, True, folder.path("pyproject.toml"), below)
-        if least or below
-        else Requirement("python3")
-    )
+    if least or below:
+        return Requirement("python3", least, True, folder.path("pyproject.toml"), below)
+    return Requirement("python3")
 
 
 def _too_new(wanted: object) -> str:

@@ -2,10 +2,9 @@
 
 import pytest
 
-from autodev.agents.evidence.change import ChangedFiles, read_change
-from autodev.agents.evidence.inline import with_tests_named
-from autodev.agents.evidence.reading import failure
+from autodev.agents.evidence.change import ChangedFiles, read_change, with_tests_named
 from autodev.agents.evidence.results import Suite
+from autodev.agents.evidence.running import failure
 from autodev.agents.evidence.weakening.review import review_change
 from autodev.agents.sandbox import NoSandbox
 from support.evidence import PYTEST, Project, lists, python_sandbox

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
-from autodev.agents.evidence.reading import failure, read_run
+from autodev.agents.evidence.running import failure, read_run
 from autodev.agents.evidence.weakening.review import review_change
 from autodev.agents.languages.base.results import DottedNames
 from autodev.agents.sandbox import CommandResult
