@@ -98,12 +98,14 @@ class ClusterDispatcher(Dispatcher):
         try:
             return await self._offer_and_claim()
         except ConnectorException as error:  # The dispatcher looks again within a second.
-            log.warning("cannot claim a job", cause=str(error.__cause__ or error))
             if isinstance(error.__cause__, psycopg.errors.ForeignKeyViolation):
                 # It was thought dead and its row was removed, so its steps are fenced off.
+                log.warning("worker interrupted", cause="Another node took this one for dead.")
                 self._worker = None
                 for step in self._running[Lane.STEP].values():
                     step.cancel()
+            else:
+                log.warning("cannot claim a job", cause=str(error.__cause__ or error))
             return None
         finally:
             _raise_if_cancelled()

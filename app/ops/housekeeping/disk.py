@@ -207,7 +207,7 @@ async def _lasting(node: Node) -> int:
 
 
 def watching(service: Service) -> contextlib.AbstractAsyncContextManager[None]:
-    """Not a job, since it is for this node, and has to run when the disk is too full to store one."""
+    """Watch this node's disk. It is no job, since it has to run when the disk is too full to store one."""
     return in_background(_watch(node_of(service), service.settings_of(HousekeepingSettings)))
 
 
