@@ -23,6 +23,7 @@ from autodev.agents.models import (
     Conversation,
     Image,
     ModelError,
+    ModelRequest,
     Reply,
     Stop,
     ToolCall,
@@ -31,7 +32,7 @@ from autodev.agents.models import (
     Usage,
     UserTurn,
 )
-from autodev.agents.models.counting import input_tokens
+from autodev.agents.models.metered import input_tokens
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.bot import router
@@ -100,7 +101,9 @@ async def outcome(settings: dict[str, str], conversation: Conversation | None = 
     """The reply, or without a conversation the doctor's finding; or else the error."""
     model = open_model(settings)
     try:
-        return await (model.respond(MODEL, conversation, max_tokens=max_tokens) if conversation else model.check(MODEL))
+        return await (
+            model.respond(ModelRequest(MODEL, conversation, max_tokens)) if conversation else model.check(MODEL)
+        )
     except ModelError as error:
         return error
     finally:

@@ -94,14 +94,11 @@ class ClaudeCode:
         system = [block.text.strip() for block in first_request.system if not block.text.startswith("x-anthropic-")]
         kept = [tool for tool in role.tools if not tool.writes and tool not in tools.READING]
         async with open_session(self._program, model, launch) as session:
+            specs = [ToolSpec(tool.name, tool.description, tool.input_schema) for tool in first_request.tools]
             its_own = [
-                foreign_tool(
-                    ToolSpec(tool.name, tool.description, tool.input_schema),
-                    partial(session.call, tool.name),
-                    writes=tool.name in WRITING,
-                )
-                for tool in first_request.tools
-                if tool.name in READING + WRITING
+                foreign_tool(spec, partial(session.call, spec.name), writes=spec.name in WRITING)
+                for spec in specs
+                if spec.name in READING + WRITING
             ]
             yield replace(role, tools=(*its_own, *kept), preface=render("claude_code.md", system=system))
 
@@ -125,9 +122,7 @@ class ClaudeSession:
             return self._relay.request.result()
         resumed, self._resumable = self._resumable, None
         self._id, self._relay = resumed or str(uuid.uuid4()), Relay(self._model)
-        self._process = asyncio.create_task(
-            self._run(f"--resume={self._id}" if resumed else f"--session-id={self._id}")
-        )
+        self._process = asyncio.create_task(self._run(f"--{'resume' if resumed else 'session-id'}={self._id}"))
         if request := await self._next(START_SECONDS):
             return request
         words = await self.stop()

@@ -44,13 +44,9 @@ class McpServer(BaseModel):
     seconds: float = Field(60, gt=0, le=900)
 
     @model_validator(mode="after")
-    def _one_transport(self) -> Self:
+    def _is_complete(self) -> Self:
         if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
             raise ValueError("give either `command`, with `args` and `env`, or `url`, with `headers`")
-        return self
-
-    @model_validator(mode="after")
-    def _names_its_tools(self) -> Self:
         if not self.tools:
             raise ValueError(
                 '`tools` is required: list those that an agent may call, as in "tools": ["search"]. '
@@ -176,7 +172,7 @@ def tool_name(server: str, tool: str) -> str:
 
 
 @contextlib.asynccontextmanager
-async def _connect(server: McpServer, folder: str, errors: IO[str]) -> AsyncIterator["Client"]:
+async def _connect(server: McpServer, cwd: str, errors: IO[str]) -> AsyncIterator["Client"]:
     import httpx2
     from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
@@ -184,9 +180,7 @@ async def _connect(server: McpServer, folder: str, errors: IO[str]) -> AsyncIter
     async with contextlib.AsyncExitStack() as stack:
         if server.command:
             # The SDK adds only PATH, HOME and the like. The service's own folder would hold `.env`.
-            process = StdioServerParameters(
-                command=server.command, args=server.args, env=_plain(server.env), cwd=folder
-            )
+            process = StdioServerParameters(command=server.command, args=server.args, env=_plain(server.env), cwd=cwd)
             transport = stdio_client(process, errors)  # type: ignore[arg-type]
         else:
             # A call is never repeated, so it must not go out on an idle connection that the server is closing.

@@ -101,11 +101,8 @@ class Relay:
         try:
             with contextlib.suppress(OSError, EOFError, ValueError):
                 head, length = await read_request(reader)
-                if (
-                    (head.method, head.http_version) == (b"POST", b"1.1")
-                    and head.target in _PATHS
-                    and length <= MAX_BODY
-                ):
+                is_post = (head.method, head.http_version) == (b"POST", b"1.1")
+                if is_post and head.target in _PATHS and length <= MAX_BODY:
                     async with turn:
                         request = MessagesRequest.model_validate_json(await reader.readexactly(length))
         finally:

@@ -66,15 +66,13 @@ while (1) {{
 BRIDGES = (("python3", "-I", "-c", _PYTHON), ("node", "-e", _NODE), ("perl", "-e", _PERL))
 
 _PROXY_VARIABLES = (
-    *("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"),
-    *every(lambda language: language.setup.proxy_variables),
+    "http_proxy",
+    "https_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    *every(lambda each: each.setup.proxy_variables),
 )
-_CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    *every(lambda language: language.setup.ca_variables),
-)
+_CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", *every(lambda each: each.setup.ca_variables))
 
 
 def start(who: str = "Set-up") -> str:

@@ -1,9 +1,11 @@
-"""Run set-up on one commit, with the proxy and the credentials, and leave the result in a folder."""
+"""Run set-up on one commit, with the proxy and the credentials, and keep the result in a cache."""
 
+import contextlib
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +18,63 @@ from autodev.agents.sandbox.base import Isolated, Mount, ProcessSpec, checkout_m
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
-from autodev.agents.workspace.locks import run_uninterrupted
+from autodev.agents.workspace.git import write_atomically
+from autodev.agents.workspace.locks import locked, run_uninterrupted
 
+FAILURE_KEPT = 10 * 60
+UNUSED_KEPT = 14 * 24 * 3600
 _LINES_SHOWN, _CHARS_SHOWN = 15, 1500
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One repository's finished set-ups. An entry appears by a rename, so it is whole or absent."""
+
+    folder: Path
+    now: Callable[[], float]
+
+    @property
+    def draft(self) -> Path:
+        return self.folder / "draft"
+
+    def entry(self, key: str) -> Path | None:
+        try:
+            os.utime(path := self.folder / f"{key}.ready", (self.now(), self.now()))
+        except FileNotFoundError:
+            return None
+        return path
+
+    def failure(self, key: str) -> str | None:
+        path = self.folder / f"{key}.failed"
+        with contextlib.suppress(FileNotFoundError):
+            if self.now() - path.stat().st_mtime < FAILURE_KEPT:
+                return path.read_bytes().decode()
+        return None
+
+    def publish(self, key: str) -> None:
+        self.draft.rename(self.folder / f"{key}.ready")
+
+    def remember(self, key: str, problem: str) -> None:
+        write_atomically(path := self.folder / f"{key}.failed", problem.encode(errors="replace"))
+        os.utime(path, (self.now(), self.now()))
+
+    @contextlib.asynccontextmanager
+    async def building(self) -> AsyncIterator[None]:
+        """Be the only builder, among processes too, with no draft before or after."""
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        async with locked(self.folder / "builder"):
+            await run_uninterrupted(self._tidy)
+            try:
+                yield
+            finally:
+                await run_uninterrupted(lambda: delete(self.draft))
+
+    def _tidy(self) -> None:
+        delete(self.draft)
+        for path in (*self.folder.glob("*.ready"), *self.folder.glob("*.failed")):
+            if self.now() - path.stat().st_mtime > UNUSED_KEPT:
+                delete(path.rename(self.draft))
 
 
 @dataclass(frozen=True)
@@ -38,7 +94,19 @@ class Builder:
     settings: Mapping[str, str] = field(repr=False)
     timeout: float
 
-    async def build(self, name: str, recipe: Recipe, draft: Path) -> str | None:
+    async def fill(self, cache: Cache, key: str, name: str, recipe: Recipe, say: Callable[[str], None] | None) -> None:
+        """Leave an entry or a failure in the cache under `key`, unless another process does so first."""
+        async with cache.building():
+            if cache.entry(key) or cache.failure(key):
+                return
+            if say:
+                say("Installing the repository's dependencies")
+            if problem := await self._build(name, recipe, cache.draft):
+                cache.remember(key, problem)
+            else:
+                cache.publish(key)
+
+    async def _build(self, name: str, recipe: Recipe, draft: Path) -> str | None:
         """Run set-up into `draft`. Returns the problem, or None if the draft is fit to publish."""
         await self.workspaces.remove(name)
         try:
@@ -84,14 +152,12 @@ class Builder:
         if result.timed_out:
             cause = f"Set-up took longer than {self.timeout:g} seconds."
         else:
-            cause = (
-                f"Set-up failed{f' at `{command.strip()[:200]}`' if command else ''} with status {result.exit_code}."
-            )
+            where = f" at `{command.strip()[:200]}`" if command else ""
+            cause = f"Set-up failed{where} with status {result.exit_code}."
         if refused:
             hosts = self.credentials.redact(", ".join(refused))
-            cause += (
-                f" It was refused a connection to {hosts}, which AutoDev's operator can allow in AUTODEV_SETUP_HOSTS."
-            )
+            cause += f" It was refused a connection to {hosts}, "
+            cause += "which AutoDev's operator can allow in AUTODEV_SETUP_HOSTS."
             if self.network.registries is not None:
                 cause += " Since set-up has registry credentials, no public host is open by default."
         lines = output.strip().splitlines()[-_LINES_SHOWN:]

@@ -9,8 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from autodev.agents.environment import generated, scripts, toolchains
-from autodev.agents.environment.builder import Builder, Recipe
-from autodev.agents.environment.cache import Cache
+from autodev.agents.environment.builder import Builder, Cache, Recipe
 from autodev.agents.environment.credentials import Credentials, credentials_among, registry_hosts
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
@@ -23,30 +22,21 @@ from autodev.agents.workspace.locks import run_uninterrupted
 
 
 @dataclass(frozen=True)
-class PreparedSandbox:
+class PreparedSandbox(Sandbox):
     """A sandbox that has a project's toolchains and cached dependencies in place."""
 
     sandbox: Isolated
     prelude: str
     toolchains: Sequence[Mount]
     entry: Path | None
-    executes = True
 
-    async def run(
-        self,
-        checkout: Checkout,
-        command: str,
-        *,
-        timeout: float,
-        max_output: int = 30_000,
-        mounts: Sequence[Mount] = (),
-    ) -> CommandResult:
+    async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult:
         async with checkout.lock:
-            mounts = [*self.toolchains, *checkout_mounts(checkout), *mounts]
+            mounts = [*self.toolchains, *checkout_mounts(checkout), *spec.mounts]
             if entry := self.entry:
                 mounts.append(Mount(entry / "deps", DEPS))
                 mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
-            spec = ProcessSpec(self.prelude + command, timeout, max_output, mounts, scripts.AFTERWARDS)
+            spec = replace(spec, command=self.prelude + spec.command, mounts=mounts, env=scripts.AFTERWARDS)
             return await self.sandbox.execute(spec)
 
 
@@ -111,7 +101,7 @@ class Environments:
             cache = Cache(self._root / quote(name, safe=""), self._now)
             key = await self._key(recipe, project, chosen)
             if not cache.entry(key) and not cache.failure(key):
-                await self._build(cache, key, name, recipe, progress)
+                await self._builder.fill(cache, key, name, recipe, progress)
             if not (entry := cache.entry(key)):
                 return Environment(sandbox, cache.failure(key) or "Set-up failed.")
         return Environment(PreparedSandbox(sandbox, scripts.prelude(project, chosen), mounts, entry))
@@ -133,16 +123,3 @@ class Environments:
         settings = {name: self._builder.credentials.redact(value) for name, value in self._builder.settings.items()}
         facts = [files, recipe.script, versions, recipe.sandbox.image, settings, scripts.IN_SETUP]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
-
-    async def _build(
-        self, cache: Cache, key: str, name: str, recipe: Recipe, progress: Callable[[str], None] | None
-    ) -> None:
-        async with cache.building():
-            if cache.entry(key) or cache.failure(key):
-                return
-            if progress:
-                progress("Installing the repository's dependencies")
-            if problem := await self._builder.build(name, recipe, cache.draft):
-                cache.remember(key, problem)
-            else:
-                cache.publish(key)

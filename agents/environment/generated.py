@@ -20,14 +20,7 @@ from autodev.agents.workspace.folders import delete, delete_unsafe_files
 _LIST = "generated.json"
 _DEPENDENCIES = every(lambda language: language.setup.dependency_folders)
 _WRITTEN_TO = every(lambda language: language.setup.written_folders)
-_BUILD_OUTPUT = (
-    "build/",
-    "dist/",
-    "lib/",
-    "out/",
-    f"{BUILD_CACHE}/",
-    *every(lambda language: language.setup.build_output),
-)
+_BUILD_OUTPUT = ("build/", "dist/", "lib/", "out/", f"{BUILD_CACHE}/", *every(lambda each: each.setup.build_output))
 
 
 def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:

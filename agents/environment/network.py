@@ -12,6 +12,9 @@ Address = IPv4Address | IPv6Address
 
 PUBLIC = "public"
 _WEB_PORTS = (80, 443)
+_CA_BUNDLE = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
+_UPSTREAM = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
+_NO_PROXY = ("no_proxy", "NO_PROXY")
 _HOST = re.compile(r"(\*\.)?[a-z0-9_][a-z0-9_.-]*(:\d{1,5})?")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")
@@ -47,29 +50,18 @@ class Network:
             if not _block(entry) and not _HOST.fullmatch(entry.lower()):
                 raise ValueError(f"{entry!r} cannot be allowed: give a host name, an address or a CIDR block.")
 
-    # All that `from_environment` reads.
-    VARIABLES = (
-        "SSL_CERT_FILE",
-        "REQUESTS_CA_BUNDLE",
-        "https_proxy",
-        "HTTPS_PROXY",
-        "http_proxy",
-        "HTTP_PROXY",
-        "no_proxy",
-        "NO_PROXY",
-    )
+    VARIABLES = (*_CA_BUNDLE, *_UPSTREAM, *_NO_PROXY)  # All that `from_environment` reads.
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str], allow: Sequence[str] = ()) -> "Network":
         """Rules with the proxy and the certificates that the service itself uses."""
 
-        def first(*names: str) -> str:
+        def first(names: Sequence[str]) -> str:
             return next(filter(None, map(environ.get, names)), "")
 
-        bundle = first("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
-        upstream = first("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
-        no_proxy = first("no_proxy", "NO_PROXY").replace(",", " ").lower().split()
-        return cls(tuple(allow), upstream or None, tuple(no_proxy), Path(bundle) if bundle else None)
+        bundle = first(_CA_BUNDLE) or ssl.get_default_verify_paths().cafile
+        no_proxy = first(_NO_PROXY).replace(",", " ").lower().split()
+        return cls(tuple(allow), first(_UPSTREAM) or None, tuple(no_proxy), Path(bundle) if bundle else None)
 
     def names(self, host: str, port: int) -> bool:
         """Whether the operator vouches for this host by name."""

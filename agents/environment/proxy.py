@@ -43,9 +43,8 @@ def _understand(head: h11.Request, length: int) -> _ProxyRequest:
     method, target = head.method.decode(), head.target.decode()
     url = urlsplit(f"//{target}" if method == "CONNECT" else target)
     host = (url.hostname or "").rstrip(".")
-    if not (
-        re.fullmatch("[A-Z]+", method) and re.fullmatch(r"[a-z0-9_.:-]{1,253}", host) and url.scheme in ("", "http")
-    ):
+    well_formed = re.fullmatch("[A-Z]+", method) and re.fullmatch(r"[a-z0-9_.:-]{1,253}", host)
+    if not well_formed or url.scheme not in ("", "http"):
         raise ValueError("not a request for a proxy")
     headers = [(name, value) for name, value in head.headers.raw_items() if name.lower() not in _NOT_PASSED_ON]
     return _ProxyRequest(method, host, url.port or (443 if method == "CONNECT" else 80), url, headers, length)

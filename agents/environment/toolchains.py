@@ -35,12 +35,10 @@ async def survey(sandbox: Isolated) -> list[InstalledToolchain]:
         for each in TOOLCHAINS.values()
         for name in (each.program, *each.versioned_names)
     )
-    output = (
-        await sandbox.execute(ProcessSpec(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))
-    ).output
+    ran = await sandbox.execute(ProcessSpec(f"IFS=:; for folder in $PATH; do {questions}; done 2>/dev/null", 120))
     found: list[InstalledToolchain] = []
     programs = "|".join(map(re.escape, TOOLCHAINS))
-    for path, program, version in re.findall(rf"(?m)^(/.*/({programs})[.\d]*): \D*(\d\S*)", output):
+    for path, program, version in re.findall(rf"(?m)^(/.*/({programs})[.\d]*): \D*(\d\S*)", ran.output):
         found.append(InstalledToolchain(program, version, path, all(other.program != program for other in found)))
     return found
 

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from autodev.agents.guards.credentials import find_credentials
 from autodev.agents.guards.rules import (
+    CHANGES_SUBMODULE,
     COMPLEXITIES,
     Rules,
     Violation,
@@ -14,7 +15,7 @@ from autodev.agents.guards.rules import (
     matches,
     normalise,
     shown,
-    submodule_violation,
+    violation,
 )
 from autodev.agents.workspace import Diff, FileChange
 from autodev.agents.workspace.diff import FormChange
@@ -23,8 +24,11 @@ from autodev.agents.workspace.git import EXECUTABLE, FILE, GITLINK, SYMLINK
 # A row of equals signs alone is left out: it also underlines headings.
 _CONFLICT_MARKER = r"(?:<{7}|>{7}|\|{7}) "
 _LFS_POINTER_LINE = r"version https://git-lfs\.github\.com/spec/v1|oid sha256:[0-9a-f]{64}|size \d+"
-
 _MOST_HOPS = 40
+_GARBLED = (
+    "is not UTF-8, and some of its letters have been overwritten with U+FFFD. Get them back with "
+    "`git show HEAD:PATH`, and edit it with a tool that leaves other bytes alone, such as `LC_ALL=C sed`."
+)
 
 _SIDE_EFFECTS: Mapping[FormChange, str] = {
     "encoding": "has another encoding than before, or has lost letters",
@@ -37,7 +41,7 @@ _SIDE_EFFECTS: Mapping[FormChange, str] = {
 
 def check_plan(complexity: str, files: Iterable[str], rules: Rules) -> list[Violation]:
     paths = list(dict.fromkeys(map(normalise, files)))
-    violations = [violation for path in paths if (violation := check_path(path, rules))]
+    violations = [broken for path in paths if (broken := check_path(path, rules))]
     if complexity not in COMPLEXITIES[: COMPLEXITIES.index(rules.max_complexity) + 1]:
         message = f"The plan is of size {complexity}, and the limit is {rules.max_complexity}."
         violations.append(_too_large("max_complexity", message))
@@ -51,9 +55,9 @@ def check_diff(
     """The rules that a diff breaks. `earlier`, the `counted_lines` of AutoDev's other commits, adds to the totals."""
     plan = set(map(normalise, planned))
     violations = [
-        *(violation for file in diff.files for violation in _check_names(file, rules, plan)),
+        *(broken for file in diff.files for broken in _check_names(file, rules, plan)),
         *check_symlinks(diff, rules),
-        *(violation for file in diff.files for violation in check_content(file, rules)),
+        *(broken for file in diff.files for broken in check_content(file, rules)),
         *_check_size(diff, rules, earlier),
     ]
     return list(dict.fromkeys(violations))
@@ -71,12 +75,12 @@ def _counts(file: FileChange, rules: Rules) -> bool:
 def _check_names(file: FileChange, rules: Rules, plan: Collection[str]) -> Iterator[Violation]:
     for path in file.paths:
         if GITLINK in (file.old_mode, file.new_mode):
-            yield submodule_violation(path)
-        elif violation := check_path(path, rules):
-            yield violation
+            yield violation("submodule", path, CHANGES_SUBMODULE)
+        elif broken := check_path(path, rules):
+            yield broken
         elif rules.plan_files_only and path not in plan:
-            message = f"{shown(path)} is not in the plan. Undo the change, or amend the plan and give the reason."
-            yield Violation("plan_files_only", path, message)
+            problem = "is not in the plan. Undo the change, or amend the plan and give the reason."
+            yield violation("plan_files_only", path, problem)
 
 
 def _check_size(diff: Diff, rules: Rules, earlier: Mapping[str, int]) -> Iterator[Violation]:
@@ -105,32 +109,18 @@ def _too_large(rule: str, excess: str) -> Violation:
 
 
 def check_content(file: FileChange, rules: Rules) -> Iterator[Violation]:
-    name = shown(file.path)
     if marker := next((number for number, line in file.added_lines if re.match(_CONFLICT_MARKER, line)), None):
-        yield Violation(
-            "conflict_marker", file.path, f"{name} has a conflict marker at line {marker}. Finish resolving it."
-        )
+        yield violation("conflict_marker", file.path, f"has a conflict marker at line {marker}. Finish resolving it.")
     if "garbled" in file.form:
-        yield Violation(
-            "encoding",
-            file.path,
-            f"{name} is not UTF-8, and some of its letters have been overwritten with U+FFFD. Get them back with "
-            "`git show HEAD:PATH`, and edit it with a tool that leaves other bytes alone, such as `LC_ALL=C sed`.",
-        )
+        yield violation("encoding", file.path, _GARBLED)
     if file.lfs and file.new_mode in (FILE, EXECUTABLE) and not _keeps_pointer(file):
-        yield Violation(
-            "lfs", file.path, f"{name} is stored in Git LFS, to which AutoDev cannot upload. Leave it as it was."
-        )
+        yield violation("lfs", file.path, "is stored in Git LFS, to which AutoDev cannot upload. Leave it as it was.")
     if rules.scan_credentials:
         text = file.binary_content.decode(errors="replace") + "\n".join(line for _, line in file.added_lines)
         for kind, offset in find_credentials(text):
             where = "" if file.binary else " at line {}".format(file.added_lines[text.count("\n", 0, offset)][0])
-            yield Violation(
-                "credential",
-                file.path,
-                f"{name} has what looks like {kind}{where}. Remove it: read it from the environment, "
-                "or use an obvious placeholder.",
-            )
+            advice = "Remove it: read it from the environment, or use an obvious placeholder."
+            yield violation("credential", file.path, f"has what looks like {kind}{where}. {advice}")
 
 
 def _keeps_pointer(file: FileChange) -> bool:
@@ -148,14 +138,14 @@ def check_symlinks(diff: Diff, rules: Rules) -> Iterator[Violation]:
         route, end = follow(link, links)
         if culprit := next((step for step in route if step in changed_links), None):
             if end is None:
-                yield _violation(culprit, f"makes the symlink {shown(link)} leave the repository, or loop")
+                yield _bad_link(culprit, f"makes the symlink {shown(link)} leave the repository, or loop")
             elif blocked := next((step for step in route if blocking_pattern(f"{step}/", rules)), None):
-                yield _violation(culprit, f"links {shown(link)} with the blocked path {shown(blocked)}")
+                yield _bad_link(culprit, f"links {shown(link)} with the blocked path {shown(blocked)}")
         if end:
             for path in changed:
                 alias = link + path.removeprefix(end)
                 if f"{path}/".startswith(f"{end}/") and blocking_pattern(alias, rules):
-                    yield _violation(path, f"is also the blocked path {shown(alias)}, through a symlink")
+                    yield _bad_link(path, f"is also the blocked path {shown(alias)}, through a symlink")
 
 
 def follow(link: str, links: Mapping[str, str]) -> tuple[list[str], str | None]:
@@ -181,8 +171,8 @@ def follow(link: str, links: Mapping[str, str]) -> tuple[list[str], str | None]:
     return route, "/".join(here)
 
 
-def _violation(path: str, problem: str) -> Violation:
-    return Violation("symlink", path, f"{shown(path)} {problem}. Undo that change.")
+def _bad_link(path: str, problem: str) -> Violation:
+    return violation("symlink", path, f"{problem}. Undo that change.")
 
 
 def side_effects(diff: Diff) -> list[str]:

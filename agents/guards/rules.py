@@ -12,6 +12,7 @@ from autodev.agents.languages import every
 from autodev.agents.sandbox_paths import WORKDIR
 
 COMPLEXITIES = ("XS", "S", "M", "L", "XL")
+CHANGES_SUBMODULE = "changes a submodule. Undo that; a person must make it."
 
 DEFAULT_BLOCKED = (
     # Secrets
@@ -78,37 +79,29 @@ def shown(path: str) -> str:
     return f"`{printable}`"
 
 
+def violation(rule: str, path: str, problem: str) -> Violation:
+    """A rule that one file breaks. `problem` goes on from the file's name."""
+    return Violation(rule, path, f"{shown(path)} {problem}")
+
+
 def check_path(path: str, rules: Rules) -> Violation | None:
     name = normalise(path)
     parts = name.lower().split("/")
     if parts[0] in ("", ".", "..") or ".git" in parts:
-        return Violation("outside", path, f"{shown(path)} is not a file of the repository. Give a path from its root.")
+        return violation("outside", path, "is not a file of the repository. Give a path from its root.")
     if ".gitmodules" in parts:
-        return submodule_violation(path)
+        return violation("submodule", path, CHANGES_SUBMODULE)
     if pattern := blocking_pattern(name, rules):
-        return Violation(
-            "blocked_paths",
-            path,
-            f"{shown(path)} is blocked by the pattern {shown(pattern)}. Leave it as it was; "
-            "if it has to change, a person must do that or change `blocked_paths`.",
-        )
+        advice = "Leave it as it was; if it has to change, a person must do that or change `blocked_paths`."
+        return violation("blocked_paths", path, f"is blocked by the pattern {shown(pattern)}. {advice}")
     if rules.allowed_paths and not matches(name, rules.allowed_paths):
-        return Violation(
-            "allowed_paths",
-            path,
-            f"{shown(path)} is outside `allowed_paths` ({', '.join(map(shown, rules.allowed_paths))}). "
-            "Leave it as it was, or have a maintainer allow it.",
-        )
+        folders = ", ".join(map(shown, rules.allowed_paths))
+        advice = "Leave it as it was, or have a maintainer allow it."
+        return violation("allowed_paths", path, f"is outside `allowed_paths` ({folders}). {advice}")
     if rules.profile_paths and not matches(name, rules.profile_paths):
         folders = ", ".join(map(shown, rules.profile_paths))
-        return Violation(
-            "risk_profile", path, f"{shown(path)} is outside {folders}, to which `risk_profile` keeps changes."
-        )
+        return violation("risk_profile", path, f"is outside {folders}, to which `risk_profile` keeps changes.")
     return None
-
-
-def submodule_violation(path: str) -> Violation:
-    return Violation("submodule", path, f"{shown(path)} changes a submodule. Undo that; a person must make it.")
 
 
 def blocking_pattern(path: str, rules: Rules) -> str | None:

@@ -12,11 +12,9 @@ from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.loop.toolbox import Toolbox, answer, span
 from autodev.agents.loop.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
 from autodev.agents.models import (
-    RETRY_WAITS,
     ContextFull,
     Effort,
     ImageRefused,
-    Meter,
     Model,
     ModelError,
     Reply,
@@ -26,9 +24,9 @@ from autodev.agents.models import (
     ToolSpec,
     Usage,
     UserTurn,
-    ask,
 )
 from autodev.agents.models.images import fitted
+from autodev.agents.models.metered import RETRY_WAITS, Meter, ask
 from autodev.agents.prompts import encodable, fence, render, render_text
 from autodev.agents.tools import ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken, explain, schema_of
@@ -157,7 +155,7 @@ class _Loop(Generic[Result]):
         if len(replies) >= options.max_turns:
             return self._failed(f"used all {options.max_turns} of its turns without finishing.")
         if self.toolbox.writes_beyond(self.transcript.starts[-1].tools):  # The operator has changed the engine.
-            await self.transcript.add(_restart(self.transcript, self.files or b"", self.start))
+            await self.transcript.add(self._restart())
         ending_soon = replies and len(replies) == options.max_turns - LAST_TURNS
         if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
             await self.transcript.add(Noted(text=WRAP_UP))
@@ -191,7 +189,7 @@ class _Loop(Generic[Result]):
         if not (isinstance(error, ImageRefused) and start.message.images):
             return self._failed(f"did not finish. {error}")
         if self.transcript.replies:
-            start = _restart(self.transcript, self.files or b"", self.start)
+            start = self._restart()
         message = UserTurn(f"{start.message.text}\n\n{BLIND}")
         await self.transcript.add(start.model_copy(update={"message": message}))
         return None
@@ -239,7 +237,7 @@ class _Loop(Generic[Result]):
                 return self._failed("could not start: the request does not fit the model's context window.")
             if len(transcript.starts) >= MAX_CONVERSATIONS:
                 return self._failed(f"filled the model's context window {MAX_CONVERSATIONS} times. Split the task.")
-            await transcript.add(_restart(transcript, self.files or b"", self.start))
+            await transcript.add(self._restart())
         elif transcript.idle_streak(reply.stop) <= MAX_REMINDERS:
             await transcript.add(Noted(text=CUT_OFF if reply.stop is Stop.TRUNCATED else GO_ON))
         elif reply.stop is Stop.TRUNCATED:
@@ -247,6 +245,13 @@ class _Loop(Generic[Result]):
         else:
             return self._failed(f"stopped without a result. Its last words: {said or 'none'}")
         return None
+
+    def _restart(self) -> Opened:
+        """The first message again, with the present prompt and tools, and a recap in place of the history."""
+        first, patch = self.transcript.starts[0].message, (self.files or b"").decode(errors="replace")
+        calls = [f"{call.name} {call.input}"[:160] for reply in self.transcript.replies for call in reply.calls]
+        recap = render("recap.md", calls=calls[-40:], patch=patch, said=self.transcript.objections[-1:])
+        return self.start.model_copy(update={"message": replace(first, text=f"{first.text}\n\n{recap}")})
 
     def _seconds_left(self) -> float:
         return self.options.max_seconds - self.transcript.seconds
@@ -283,11 +288,3 @@ def _start(
     if submodules := context.checkout.submodules:
         system += f"\n\n# Submodules\n\n{SUBMODULES}\n\n" + fence("\n".join(submodules), "submodules", 4000)
     return Opened(system=system, tools=(*tools, finish), message=UserTurn(agent_input.text, images))
-
-
-def _restart(transcript: Transcript, patch: bytes, present: Opened) -> Opened:
-    """The first message again, with the present prompt and tools, and a recap in place of the history."""
-    start = transcript.starts[0]
-    calls = [f"{call.name} {call.input}"[:160] for reply in transcript.replies for call in reply.calls]
-    recap = render("recap.md", calls=calls[-40:], patch=patch.decode(errors="replace"), said=transcript.objections[-1:])
-    return present.model_copy(update={"message": replace(start.message, text=f"{start.message.text}\n\n{recap}")})

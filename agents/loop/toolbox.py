@@ -12,7 +12,6 @@ from autodev.agents.models import ToolCall, ToolResult, ToolSpec
 from autodev.agents.prompts import encodable
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
-from autodev.agents.workspace import Checkout
 from autodev.agents.workspace.worktree import is_tool_cache
 
 MOST_NAMED = 20
@@ -22,8 +21,8 @@ _PATH_FIELDS = ("path", "file_path", "patch")
 class Toolbox:
     def __init__(self, tools: Sequence[type[Tool]], context: ToolContext) -> None:
         self._tools = {tool.name: tool for tool in tools if tool.available(context)}
-        self._bench = context
-        self._left_out = LeftOut(context.checkout)
+        self._context = context
+        self._told: set[str] = set()
 
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]
@@ -40,7 +39,7 @@ class Toolbox:
         with span(f"tool {call.name if call.name in self._tools else 'unknown'}") as traced:
             result = await self._answer(call)
             traced.set_attribute("autodev.tool.is_error", result.is_error)
-        if self.writes(call) and (notes := await self._left_out.after(call)):
+        if self.writes(call) and (notes := await self._left_out(call)):
             return replace(result, text="\n".join([result.text, *notes]))
         return result
 
@@ -58,10 +57,23 @@ class Toolbox:
         if call.name not in self._tools:
             raise ToolError(f"You have no tool {call.name}. Yours are: {', '.join(self._tools)}, finish.")
         tool = self._tools[call.name].model_validate(call.input)
-        if self._bench.progress:
+        if self._context.progress:
             line = "".join(each if each.isprintable() else " " for each in f"{tool.name} {tool.subject()[:100]}")
-            self._bench.progress(line.strip())
-        return await tool.run(self._bench)
+            self._context.progress(line.strip())
+        return await tool.run(self._context)
+
+    async def _left_out(self, call: ToolCall) -> list[str]:
+        """Notes on files that will not be committed: once for what a command leaves, and each time for a file tool."""
+        written = "" if "command" in call.input else " ".join(str(call.input.get(key, "")) for key in _PATH_FIELDS)
+        ignored = await self._context.checkout.ignored()
+        ignored = [path for path in ignored if path in written or not (path in self._told or is_tool_cache(path))]
+        filled = [path for path in self._context.checkout.filled_submodules() if path not in self._told]
+        self._told.update(ignored, filled)
+        notes = {
+            "[git ignores {}. A new file there is committed only if the plan or your `amendments` name it.]": ignored,
+            "[Nothing that is written in the submodule {} is committed. A person must make that change.]": filled,
+        }
+        return [note.format(_listed(paths)) for note, paths in notes.items() if paths]
 
 
 def span(name: str) -> AbstractContextManager[trace.Span]:
@@ -74,26 +86,6 @@ def span(name: str) -> AbstractContextManager[trace.Span]:
 def answer(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:
     # Tools bound their own output, with better advice; this is for whatever slips through.
     return ToolResult(call.id, encodable(clip(text, MAX_OUTPUT + 1000, "Ask for less.")) or "(empty)", is_error)
-
-
-class LeftOut:
-    """Notes for files that will not be committed: once for what a command leaves, and each time for a file tool."""
-
-    def __init__(self, checkout: Checkout) -> None:
-        self._checkout = checkout
-        self._told: set[str] = set()
-
-    async def after(self, call: ToolCall) -> list[str]:
-        written = "" if "command" in call.input else " ".join(str(call.input.get(key, "")) for key in _PATH_FIELDS)
-        ignored = await self._checkout.ignored()
-        ignored = [path for path in ignored if path in written or not (path in self._told or is_tool_cache(path))]
-        filled = [path for path in self._checkout.filled_submodules() if path not in self._told]
-        self._told.update(ignored, filled)
-        notes = {
-            "[git ignores {}. A new file there is committed only if the plan or your `amendments` name it.]": ignored,
-            "[Nothing that is written in the submodule {} is committed. A person must make that change.]": filled,
-        }
-        return [note.format(_listed(paths)) for note, paths in notes.items() if paths]
 
 
 def _listed(paths: Sequence[str]) -> str:

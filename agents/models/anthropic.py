@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from autodev.agents.models import ModelError, ModelRequest, Reply, Stop, ToolCall, Usage, UserTurn
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
-from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, Usage, UserTurn
-from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.prices import Price
 
 if TYPE_CHECKING:  # It takes 45 MB, so a node that only needs prices does without.
@@ -35,12 +34,9 @@ STOPS = {
 class MessagesBackEnd(BackEnd[Client]):
     sdk = "anthropic"
 
-    async def _respond(
-        self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
-    ) -> Reply | None:
-        request = self._cached(_request(conversation, effort))
-        complete = False
-        async with self._client.messages.stream(model=name, max_tokens=max_tokens, **request) as stream:
+    async def _respond(self, request: ModelRequest) -> Reply | None:
+        progress, complete = request.progress, False
+        async with self._client.messages.stream(**self._cached(_body(request))) as stream:
             progress.accepted = True
             async for event in stream:
                 progress.answering = True
@@ -59,9 +55,9 @@ class MessagesBackEnd(BackEnd[Client]):
             message = stream.current_message_snapshot if complete else None
         return _reply(message) if message and message.stop_reason else None
 
-    def _cached(self, request: Json) -> Json:
+    def _cached(self, body: Json) -> Json:
         """Add the cache breakpoint that moves with the conversation. Tasks share the one after the system prompt."""
-        return request | {"cache_control": CACHED}
+        return body | {"cache_control": CACHED}
 
 
 class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):
@@ -93,25 +89,22 @@ class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):
         return f"{info.display_name} (deprecated)" if info.lifecycle == "deprecated" else info.display_name
 
 
-def _request(conversation: Conversation, effort: Effort | None) -> Json:
-    request: Json = {
-        "messages": [
-            {"role": "user", "content": _user_blocks(turn)}
-            if isinstance(turn, UserTurn)
-            else {"role": "assistant", "content": list(turn.native) or _rebuilt(turn)}
-            for turn in conversation.turns
-        ]
-    }
+def _body(request: ModelRequest) -> Json:
+    conversation = request.conversation
+    messages = [
+        {"role": "user", "content": _user_blocks(turn)}
+        if isinstance(turn, UserTurn)
+        else {"role": "assistant", "content": list(turn.native) or _rebuilt(turn)}
+        for turn in conversation.turns
+    ]
+    body: Json = {"model": request.model_id, "max_tokens": request.max_tokens, "messages": messages}
     if conversation.system:
-        request["system"] = [{"type": "text", "text": conversation.system, "cache_control": CACHED}]
-    if conversation.tools:
-        request["tools"] = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-            for tool in conversation.tools
-        ]
-    if effort:
-        request["output_config"] = {"effort": effort}
-    return request
+        body["system"] = [{"type": "text", "text": conversation.system, "cache_control": CACHED}]
+    if tools := conversation.tools:
+        body["tools"] = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in tools]
+    if request.effort:
+        body["output_config"] = {"effort": request.effort}
+    return body
 
 
 def _rebuilt(reply: Reply) -> list[Json]:

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
-from autodev.agents.models.conversation import Conversation, Reply, Usage
-from autodev.agents.models.faults import Fault, explain, fault_of
-from autodev.agents.models.interface import (
+from autodev.agents.models import (
     ContextFull,
-    Effort,
     ModelError,
+    ModelRequest,
     ModelUnavailable,
     Progress,
+    Reply,
     ReplyLimit,
+    Usage,
     split_id,
 )
+from autodev.agents.models.faults import Fault, explain, fault_of
 from autodev.agents.models.prices import Price, cost
 
 CHECK_SECONDS = 30
@@ -51,10 +52,8 @@ class BackEnd(ABC, Generic[Client]):
         """Make the SDK's client, with its retries off: they would bypass the meter, and obey any Retry-After."""
 
     @abstractmethod
-    async def _respond(
-        self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
-    ) -> Reply | None:
-        """Stream one reply. None if the stream ended before the reply did."""
+    async def _respond(self, request: ModelRequest) -> Reply | None:
+        """Stream one reply, or None if the stream ended before it did. `model_id` has lost its prefix here."""
 
     @abstractmethod
     async def _check(self, name: str) -> str: ...
@@ -74,32 +73,23 @@ class BackEnd(ABC, Generic[Client]):
     def price(self, model_id: str, usage: Usage) -> float:
         return cost(model_id, usage, self._prices, self.markup)
 
-    async def respond(
-        self,
-        model_id: str,
-        conversation: Conversation,
-        *,
-        max_tokens: int,
-        effort: Effort | None = None,
-        progress: Progress | None = None,
-    ) -> Reply:
+    async def respond(self, request: ModelRequest) -> Reply:
         if self._connected is None:  # The import takes seconds, in which webhooks must be answered.
             await asyncio.to_thread(importlib.import_module, self.sdk)
-        sent = conversation.as_sent_to(model_id)
-        reply = await self._within_limits(model_id, sent, max_tokens, effort, progress or Progress())
+        model_id = request.model_id
+        reply = await self._within_limits(replace(request, conversation=request.conversation.as_sent_to(model_id)))
         if reply is None:
             raise ModelUnavailable("The model's reply was cut short.", started=True)
         return replace(reply, model=model_id, usage=replace(reply.usage, usd=self.price(model_id, reply.usage)))
 
-    async def _within_limits(
-        self, model_id: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
-    ) -> Reply | None:
+    async def _within_limits(self, request: ModelRequest) -> Reply | None:
         """Respond within the model's limit on replies, which is learnt from its API's refusal at no cost."""
-        max_tokens = min(max_tokens, self._output_limits.get(model_id, max_tokens))
+        model_id = request.model_id
+        max_tokens = min(request.max_tokens, self._output_limits.get(model_id, request.max_tokens))
         while True:
             try:
-                with self._explaining(model_id, progress):
-                    return await self._respond(split_id(model_id)[1], conversation, max_tokens, effort, progress)
+                with self._explaining(model_id, request.progress):
+                    return await self._respond(replace(request, model_id=split_id(model_id)[1], max_tokens=max_tokens))
             except ReplyLimit as limit:
                 if limit.most and limit.most < max_tokens:
                     max_tokens = self._output_limits[model_id] = limit.most

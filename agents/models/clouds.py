@@ -7,27 +7,26 @@ from pathlib import Path
 
 import anthropic
 
+from autodev.agents.models import Conversation, ModelRequest, ModelUnavailable, UserTurn
 from autodev.agents.models.anthropic import CACHED, Client, Json, MessagesBackEnd
 from autodev.agents.models.backend import CHECK_SECONDS
-from autodev.agents.models.conversation import Conversation, UserTurn
 from autodev.agents.models.faults import Fault
-from autodev.agents.models.interface import ModelUnavailable, Progress
 from autodev.agents.models.prices import Price
 
 REGIONAL_MARKUP = 1.1  # Vertex's, which the bundled prices leave out. Bedrock's is in them.
 
 
 class _Cloud(MessagesBackEnd[Client]):
-    def _cached(self, request: Json) -> Json:
+    def _cached(self, body: Json) -> Json:
         """Mark the last block for the cache, since neither cloud takes `cache_control` on the whole request."""
-        last = [message for message in request["messages"] if message["role"] == "user"][-1]
+        last = [message for message in body["messages"] if message["role"] == "user"][-1]
         last["content"][-1]["cache_control"] = CACHED
-        return request
+        return body
 
     async def _check(self, name: str) -> str:
         """Ask for one token, since no free request shows that these credentials may use this model."""
         async with asyncio.timeout(CHECK_SECONDS):
-            if not await self._respond(name, Conversation("", (UserTurn("Hi"),)), 1, None, Progress()):
+            if not await self._respond(ModelRequest(name, Conversation("", (UserTurn("Hi"),)), 1)):
                 raise ModelUnavailable("The model's reply was cut short.")
         return f"{name} answers"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal
 
-from autodev.agents.models.interface import (
+from autodev.agents.models import (
     AccountSpent,
     ContextFull,
     ImageRefused,

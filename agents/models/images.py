@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from autodev.agents.models.conversation import Image, UserTurn
+from autodev.agents.models import Image, UserTurn
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture

@@ -8,9 +8,18 @@ from dataclasses import dataclass, field
 
 import openai
 
+from autodev.agents.models import (
+    Conversation,
+    ModelError,
+    ModelRequest,
+    Reply,
+    Stop,
+    ToolCall,
+    ToolSpec,
+    Usage,
+    UserTurn,
+)
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
-from autodev.agents.models.conversation import Conversation, Reply, Stop, ToolCall, ToolSpec, Usage, UserTurn
-from autodev.agents.models.interface import Effort, ModelError, Progress
 from autodev.agents.models.openai import Json, arguments_text, calls_of, data_url, result_text, usage_of
 from autodev.agents.models.prices import Price
 
@@ -35,13 +44,12 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
         client.organization = client.project = client.admin_api_key = None
         return client
 
-    async def _respond(
-        self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
-    ) -> Reply | None:
+    async def _respond(self, request: ModelRequest) -> Reply | None:
         """Stream one reply. `effort` is not sent: some servers refuse it for a model that does not reason."""
-        streamed, max_tokens = _StreamedReply(), min(max_tokens, self._max_tokens or max_tokens)
+        conversation, progress, streamed = request.conversation, request.progress, _StreamedReply()
+        max_tokens = min(request.max_tokens, self._max_tokens or request.max_tokens)
         stream = await self._client.chat.completions.create(
-            model=name, max_tokens=max_tokens, stream=True, **_request(conversation)
+            model=request.model_id, max_tokens=max_tokens, stream=True, **_body(conversation)
         )
         progress.accepted = True
         async with stream:
@@ -66,7 +74,7 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
         return f"{name} answers, and is shown the tools"
 
     async def _prompt_tokens(self, name: str, tools: tuple[ToolSpec, ...]) -> int:
-        reply = await self._respond(name, Conversation("", (UserTurn("Hi"),), tools), 1, None, Progress())
+        reply = await self._respond(ModelRequest(name, Conversation("", (UserTurn("Hi"),), tools), 1))
         if reply is None:
             raise ModelError(f"The server did not stream a whole reply. Check {self.address}.")
         return reply.usage.total_input_tokens
@@ -123,7 +131,7 @@ def _own_id(offered: str, taken: set[str]) -> str:
     return call_id
 
 
-def _request(conversation: Conversation) -> Json:
+def _body(conversation: Conversation) -> Json:
     messages: list[Json] = [{"role": "system", "content": conversation.system}] if conversation.system else []
     for turn in conversation.turns:
         if isinstance(turn, Reply):
@@ -138,13 +146,13 @@ def _request(conversation: Conversation) -> Json:
             messages[-1]["content"] += parts
         elif parts:
             messages.append({"role": "user", "content": parts})
-    request: Json = {"messages": messages, "stream_options": {"include_usage": True}}
+    body: Json = {"messages": messages, "stream_options": {"include_usage": True}}
     if conversation.tools:
-        request["tools"] = [
+        body["tools"] = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
             for t in conversation.tools
         ]
-    return request
+    return body
 
 
 def _call(call: ToolCall) -> Json:

@@ -8,10 +8,9 @@ from typing import Any, cast
 import openai
 from pydantic import TypeAdapter, ValidationError
 
+from autodev.agents.models import Image, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
-from autodev.agents.models.conversation import Conversation, Image, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
 from autodev.agents.models.faults import TOO_LONG, Fault, explain
-from autodev.agents.models.interface import Effort, Progress
 from autodev.agents.models.prices import Price
 
 Json = dict[str, Any]
@@ -27,33 +26,18 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
     address = "OPENAI_BASE_URL"
 
     def __init__(
-        self,
-        api_key: str,
-        base_url: str,
-        prices: Mapping[str, Price],
-        missing: str | None,
-        organization: str | None = None,
-        project: str | None = None,
+        self, api_key: str, base_url: str, prices: Mapping[str, Price], missing: str | None, **payer: str | None
     ) -> None:
+        """`payer` is the SDK's `organization` and `project`."""
         super().__init__(prices, missing)
-        self._api_key, self._base_url = api_key, base_url
-        self._organization, self._project = organization, project
+        self._options: Json = {"api_key": api_key, "base_url": base_url, **payer}
 
     def _connect(self) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(
-            api_key=self._api_key,
-            base_url=self._base_url,
-            organization=self._organization,
-            project=self._project,
-            max_retries=0,
-        )
+        return openai.AsyncOpenAI(**self._options, max_retries=0)
 
-    async def _respond(
-        self, name: str, conversation: Conversation, max_tokens: int, effort: Effort | None, progress: Progress
-    ) -> Reply | None:
-        request = _request(conversation, effort)
-        response: Json = {}
-        stream = await self._client.responses.create(model=name, max_output_tokens=max_tokens, stream=True, **request)
+    async def _respond(self, request: ModelRequest) -> Reply | None:
+        progress, response = request.progress, Json()
+        stream = await self._client.responses.create(model=request.model_id, stream=True, **_body(request))
         progress.accepted = True
         async with stream:
             async for event in stream:
@@ -64,7 +48,7 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
                         progress.began_reasoning()
                 progress.streamed.append(str(getattr(event, "delta", "")))
                 if event.type == "error":
-                    raise self._failure(event.to_dict(), progress, name)
+                    raise self._failure(event.to_dict(), request)
                 if event.type in ENDINGS:
                     response = cast(Json, event.to_dict(mode="json", warnings=False)["response"])
                     progress.reported = _usage(response)
@@ -74,32 +58,32 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
             return Reply(Stop.REFUSED, _usage(response), error["message"])
         if progress.answering and TOO_LONG.search(error["message"]):
             return Reply(Stop.CONTEXT_FULL, _usage(response))
-        raise self._failure(error, progress, name)
+        raise self._failure(error, request)
 
-    def _failure(self, error: Json, progress: Progress, name: str) -> Exception:
+    def _failure(self, error: Json, request: ModelRequest) -> Exception:
         fault = Fault(str(error.get("message"))[:300], error.get("code") or "")
-        return explain(fault, progress, f"openai:{name}", self.credentials, self.address)
+        return explain(fault, request.progress, f"openai:{request.model_id}", self.credentials, self.address)
 
     async def _check(self, name: str) -> str:
         return (await self._client.models.retrieve(name, timeout=CHECK_SECONDS)).id
 
 
-def _request(conversation: Conversation, effort: Effort | None) -> Json:
-    items: list[Json] = []
+def _body(request: ModelRequest) -> Json:
+    conversation, items = request.conversation, list[Json]()
     for turn in conversation.turns:
         items += _user_items(turn) if isinstance(turn, UserTurn) else turn.native or _rebuilt(turn)
-    request: Json = {"input": items, "store": False}
+    body: Json = {"max_output_tokens": request.max_tokens, "input": items, "store": False}
     if conversation.system:
-        request["instructions"] = conversation.system
+        body["instructions"] = conversation.system
     if conversation.tools:
         # Strict mode, the default, would make every optional argument required.
-        request["tools"] = [
+        body["tools"] = [
             {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
             for t in conversation.tools
         ]
-    if effort:
-        request |= {"reasoning": {"effort": effort}, "include": ["reasoning.encrypted_content"]}
-    return request
+    if request.effort:
+        body |= {"reasoning": {"effort": request.effort}, "include": ["reasoning.encrypted_content"]}
+    return body
 
 
 def _user_items(turn: UserTurn) -> list[Json]:

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 
-from autodev.agents.models.conversation import Usage
-from autodev.agents.models.interface import ModelError, split_id
+from autodev.agents.models import ModelError, Usage, split_id
 
 # Each back end's name in genai-prices. What a local server costs is known to the operator alone.
 PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google", "openai": "openai"}

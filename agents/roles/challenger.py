@@ -16,8 +16,7 @@ from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.tools import READING, ToolError
-from autodev.agents.tools.shell import Shell
-from autodev.agents.tools.writing import EditFile, WriteFile
+from autodev.agents.tools.writing import EditFile, Shell, WriteFile
 from autodev.agents.workspace import Checkout, Diff, OutsideCheckout
 
 MAX_CLAIMS = 5

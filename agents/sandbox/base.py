@@ -4,9 +4,9 @@ import resource
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 from autodev.agents.sandbox_paths import WORKDIR
 from autodev.agents.workspace import Checkout
@@ -50,9 +50,17 @@ class Mount:
     kind: Literal["read", "write", "overlay", "empty"] = "read"
 
 
-class Sandbox(Protocol):
-    @property
-    def executes(self) -> bool: ...
+@dataclass(frozen=True)
+class ProcessSpec:
+    command: str
+    timeout: float
+    max_output: int = 30_000
+    mounts: Sequence[Mount] = ()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+class Sandbox(ABC):
+    executes = True
 
     async def run(
         self,
@@ -64,37 +72,22 @@ class Sandbox(Protocol):
         mounts: Sequence[Mount] = (),
     ) -> CommandResult:
         """Run a shell command in the checkout. However the call ends, nothing that it started is left alive."""
-        ...
+        return await self._run(checkout, ProcessSpec(command, timeout, max_output, mounts))
+
+    @abstractmethod
+    async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult: ...
 
 
-class NoSandbox:
+class NoSandbox(Sandbox):
     """Mode `none`. It raises, so that what was never run cannot be mistaken for a command that failed."""
 
     executes = False
 
-    async def run(
-        self,
-        checkout: Checkout,
-        command: str,
-        *,
-        timeout: float,
-        max_output: int = 30_000,
-        mounts: Sequence[Mount] = (),
-    ) -> CommandResult:
+    async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult:
         raise SandboxUnavailable("The sandbox mode is `none`, so no command is run. Set AUTODEV_SANDBOX=bubblewrap.")
 
 
-@dataclass(frozen=True)
-class ProcessSpec:
-    command: str
-    timeout: float
-    max_output: int = 30_000
-    mounts: Sequence[Mount] = ()
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-
-class Isolated(ABC):
-    executes = True
+class Isolated(Sandbox):
     overlays = False
     image: str | None = None  # The id of a container's image. Without one, commands use this machine's programs.
 
@@ -110,17 +103,9 @@ class Isolated(ABC):
         """Whether a toolchain of this machine can be used inside."""
         return False
 
-    async def run(
-        self,
-        checkout: Checkout,
-        command: str,
-        *,
-        timeout: float,
-        max_output: int = 30_000,
-        mounts: Sequence[Mount] = (),
-    ) -> CommandResult:
+    async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult:
         async with checkout.lock:
-            return await self.execute(ProcessSpec(command, timeout, max_output, [*checkout_mounts(checkout), *mounts]))
+            return await self.execute(replace(spec, mounts=[*checkout_mounts(checkout), *spec.mounts]))
 
 
 def checkout_mounts(checkout: Checkout) -> list[Mount]:
@@ -146,8 +131,7 @@ class Output:
     def __init__(self, limit: int) -> None:
         self._head_limit = limit // 3  # Test runners and compilers put their verdict last.
         self._tail_limit = limit - self._head_limit
-        self._head = bytearray()
-        self._tail = bytearray()
+        self._head, self._tail = bytearray(), bytearray()
         self._cut = 0
 
     def add(self, chunk: bytes) -> None:

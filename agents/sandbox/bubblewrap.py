@@ -47,10 +47,7 @@ class Bubblewrap(Isolated):
     def __init__(
         self, program: str, flags: Collection[str], host: HostFolders, env: Mapping[str, str], limits: Limits
     ) -> None:
-        self._program = program
-        self._flags = flags
-        self._host = host
-        self._limits = limits
+        self._program, self._flags, self._host, self._limits = program, flags, host, limits
         # bubblewrap itself gets no more than this, because its environment is readable inside at /proc/1/environ.
         self._env = {**ENVIRONMENT, "PATH": host.path, **env}
 
@@ -72,14 +69,7 @@ class Bubblewrap(Isolated):
                 *("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR),
                 *("--", *self._limited_shell(), _SCRIPT),
             ]
-            return await supervise(
-                argv,
-                {**self._env, **spec.env},
-                list(fds.values()),
-                timeout=spec.timeout,
-                max_output=spec.max_output,
-                processes=self._limits.processes,
-            )
+            return await _supervise(argv, {**self._env, **spec.env}, list(fds.values()), spec, self._limits.processes)
 
     def _mount(self, mount: Mount) -> tuple[str, ...]:
         if mount.kind == "empty":
@@ -130,12 +120,12 @@ def _open(text: str) -> Iterator[int]:
         yield file.fileno()
 
 
-async def supervise(
-    argv: Sequence[str], env: Mapping[str, str], fds: Sequence[int], *, timeout: float, max_output: int, processes: int
+async def _supervise(
+    argv: Sequence[str], env: Mapping[str, str], fds: Sequence[int], spec: ProcessSpec, processes: int
 ) -> CommandResult:
     """Run one bubblewrap process, and watch it until nothing of it is left."""
     loop, started = asyncio.get_running_loop(), time.monotonic()
-    output, closed = Output(max_output), asyncio.Event()
+    output, closed = Output(spec.max_output), asyncio.Event()
     timed_out, note = False, ""
     with tempfile.TemporaryFile() as info:
         # Not asyncio's subprocess: cancelled while it starts, that kills the outer process and leaves the inner one.
@@ -163,7 +153,7 @@ async def supervise(
         loop.add_reader(pipe, read)
         try:
             while not await _happens(closed, _COUNT_EVERY):
-                if timed_out := time.monotonic() - started > timeout:
+                if timed_out := time.monotonic() - started > spec.timeout:
                     break
                 if _count_processes(_init(info)) > processes:
                     note = f"\n[stopped: more than {processes} processes]\n"

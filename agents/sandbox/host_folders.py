@@ -79,14 +79,9 @@ def reason_not_to_mount(mount: Path, secrets: Sequence[Path]) -> str | None:
 @functools.cache
 def _ask_prefix(program: str, _path: str | None) -> list[Path]:
     """Ask a toolchain where it is installed, once for each PATH: a version manager's shim is slow."""
+    question = [program, *_PREFIX_QUESTIONS[program]]
     try:
-        answer = subprocess.run(
-            [program, *_PREFIX_QUESTIONS[program]],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=20,
-            check=True,
-        )
+        answer = subprocess.run(question, stdin=subprocess.DEVNULL, capture_output=True, timeout=20, check=True)
     except (OSError, subprocess.SubprocessError):
         return []
     prefix = Path(os.fsdecode(answer.stdout).strip())

@@ -81,7 +81,10 @@ def _refuse_credentials(env: Mapping[str, str]) -> None:
 async def _open_bubblewrap(
     mounts: Sequence[Path], private: Sequence[Path], env: Mapping[str, str], limits: Limits
 ) -> Isolated:
-    program = _find_bubblewrap()
+    program = shutil.which("bwrap")
+    if not (program and system_program("prlimit")):
+        cause = _NOT_LINUX if sys.platform != "linux" else _NO_PRLIMIT if program else _NOT_INSTALLED
+        raise SandboxUnavailable(f"{cause} {_OR_NONE}")
     flags, host = await asyncio.gather(
         asyncio.to_thread(_supported_flags, program), asyncio.to_thread(find_host_folders, mounts, private)
     )
@@ -113,14 +116,6 @@ async def _has_overlays(sandbox: Isolated) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         spec = ProcessSpec("touch /probe/file", 60, mounts=[Mount(Path(folder), "/probe", "overlay")])
         return not (await sandbox.execute(spec)).exit_code
-
-
-def _find_bubblewrap() -> str:
-    program = shutil.which("bwrap")
-    if program and system_program("prlimit"):
-        return program
-    cause = _NOT_LINUX if sys.platform != "linux" else _NO_PRLIMIT if program else _NOT_INSTALLED
-    raise SandboxUnavailable(f"{cause} {_OR_NONE}")
 
 
 @functools.cache

@@ -139,6 +139,13 @@ class Git:
             position = start + int(size) + 1
         return contents
 
+    async def patched(self, start: str, patch: bytes) -> str:
+        """The tree that a patch makes of a commit or a tree."""
+        with self.scratch_index() as (scratch, _):
+            await scratch.run("read-tree", start)
+            await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+            return await scratch.text("write-tree")
+
     @contextlib.contextmanager
     def scratch_index(self) -> Iterator[tuple["Git", Path]]:
         """The same repository with an index of its own, and where that index goes."""

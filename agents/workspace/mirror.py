@@ -74,17 +74,9 @@ class Mirror:
 
     async def has(self, commit: str) -> bool:
         """Whether the commit is here with all that it refers to; a killed fetch can leave just a part."""
+        walk = ("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
         try:
-            await self.git.about(
-                commit,
-                "rev-list",
-                "--objects",
-                "--quiet",
-                "--stdin",
-                "--not",
-                "--all",
-                stdin=f"{commit}^{{commit}}\n".encode(),
-            )
+            await self.git.about(commit, *walk, stdin=f"{commit}^{{commit}}\n".encode())
         except GitError:
             return False
         return True
@@ -95,9 +87,8 @@ class Mirror:
             path = os.path.normpath(path)
             if path.split("/")[0] in ("", ".", ".."):
                 return None
-            entries = split_records(
-                await self.git.about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
-            )
+            listed = await self.git.about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
+            entries = split_records(listed)
             if not entries or not entries[0].startswith((FILE, EXECUTABLE, SYMLINK)):
                 return None
             blob = entries[0].split()[2]
@@ -120,11 +111,8 @@ class Mirror:
         return {path: header.split()[2] for header, path in entries if " tree " not in header}
 
     async def tree(self, commit: str) -> str:
-        return (
-            (await self.git.about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}"))
-            .decode()
-            .strip()
-        )
+        tree = await self.git.about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+        return tree.decode().strip()
 
     async def merge_base(self, a: str, b: str) -> str | None:
         return await self.git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
@@ -138,9 +126,8 @@ class Mirror:
 
     async def count(self, since: str, commit: str) -> int:
         """How many commits that are not merges lead from `since` to `commit`."""
-        return int(
-            await self.git.text("rev-list", "--count", "--no-merges", "--end-of-options", commit, f"^{since}", "--")
-        )
+        count = await self.git.text("rev-list", "--count", "--no-merges", "--end-of-options", commit, f"^{since}", "--")
+        return int(count)
 
     async def subjects(self, commit: str, n: int) -> list[str]:
         """The subjects of the last `n` commits that are not merges, newest first."""

@@ -28,15 +28,12 @@ class Workspaces:
     def __init__(self, root: Path) -> None:
         self.root = Path(root).resolve()
         self._mirrors: dict[str, Mirror] = {}
-        self._answers: LRUCache[tuple[object, ...], bytes] = LRUCache(
-            8 * LARGEST_ANSWER, lambda answer: len(answer) + 500
-        )
+        self._answers = LRUCache[tuple[object, ...], bytes](8 * LARGEST_ANSWER, lambda answer: len(answer) + 500)
         self._worktrees: WeakValueDictionary[str, Worktree] = WeakValueDictionary()
 
     def mirror(self, key: str) -> Mirror:
-        return self._mirrors.setdefault(
-            key, Mirror(self.root / "mirrors" / f"{quote(key, safe='')}.git", self._answers)
-        )
+        path = self.root / "mirrors" / f"{quote(key, safe='')}.git"
+        return self._mirrors.setdefault(key, Mirror(path, self._answers))
 
     async def checkout(
         self,
@@ -56,12 +53,10 @@ class Workspaces:
         async def build() -> Checkout:
             await asyncio.to_thread(worktree.prepare, mirror.path, commit)
             origin, conflicts = tree, list[str]()
-            if merge:
+            if other := merge or revert:
                 await worktree.lay_out(tree)
-                origin, conflicts = await worktree.combine("merge", "--no-commit", "--no-ff", "--end-of-options", merge)
-            elif revert:
-                await worktree.lay_out(tree)
-                origin, conflicts = await worktree.combine("revert", "--no-commit", "-m1", "--end-of-options", revert)
+                command = ("merge", "--no-ff") if merge else ("revert", "-m1")
+                origin, conflicts = await worktree.combine(*command, "--no-commit", "--end-of-options", other)
             await worktree.restore(origin, patch)
             start = {"mirror": mirror.path.name, "commit": commit, "origin": origin, "conflicts": conflicts}
             write_atomically(folder / _START, json.dumps(start).encode())

@@ -13,18 +13,18 @@ until the files are laid out anew.
 """
 
 import asyncio
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from autodev.agents.languages import every
 from autodev.agents.sandbox_paths import BUILD_CACHE
 from autodev.agents.workspace.diff import DIFF_TREE
-from autodev.agents.workspace.file_lists import KeptFiles, SetupFiles
 from autodev.agents.workspace.folders import delete, delete_unsafe_files, sweep
 from autodev.agents.workspace.git import (
     ATTRIBUTES,
@@ -35,6 +35,7 @@ from autodev.agents.workspace.git import (
     create_git_dir,
     join_records,
     split_records,
+    write_atomically,
 )
 from autodev.agents.workspace.locks import run_uninterrupted
 
@@ -51,20 +52,42 @@ def is_tool_cache(path: str) -> bool:
     return any(fnmatchcase(part, cache.strip("/")) for part in path.split("/") for cache in TOOL_CACHES)
 
 
+@dataclass(frozen=True)
+class SetupFiles:
+    """What set-up's cache has put into a checkout. None of that is part of the change."""
+
+    file: Path
+
+    def read(self) -> tuple[str, list[str]]:
+        """Which cache they came from, and the files and folders."""
+        source, *paths = json.loads(self.file.read_bytes()) if self.file.exists() else [""]
+        return source, paths
+
+    def write(self, source: str, paths: list[str]) -> None:
+        write_atomically(self.file, json.dumps([source, *paths]).encode())
+
+    def predates(self, file: Path) -> bool:
+        """Whether `file` has been written since. A copy from the cache keeps the time at which set-up made it."""
+        return file.lstat().st_mtime_ns >= self.file.stat().st_mtime_ns
+
+    def forget(self) -> None:
+        self.file.unlink(missing_ok=True)
+
+
 class Worktree:
     def __init__(self, folder: Path) -> None:
         self.files = folder / "files"
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
         self.generated = SetupFiles(self.git_dir / "generated")
-        self.kept = KeptFiles(self.git_dir / "kept")
+        self._kept_list = self.git_dir / "kept"  # On disk, since another process may save the change.
         self.submodules: list[str] = []
         self.ignored: list[str] = []  # The files and folders that the last look for changes left out.
         self.git = Git(cwd=self.files, git_dir=self.git_dir, work_tree=self.files)
         # Trees are compared with no work tree, so nothing in the files has a say.
         self.objects = replace(self.git, cwd=self.git_dir, work_tree=self.git_dir)
         self.lock = asyncio.Lock()
-        self._suspects: set[str] | None = None  # With None, any file may differ, and the folder may need disarming.
+        self._suspects: set[str] | None = None  # With None, any file may differ, and the folder may hold unsafe files.
         self._snapshot: str | None = None
         self._touches = 0
 
@@ -82,7 +105,10 @@ class Worktree:
         self.objects = replace(self.objects, answers=answers)
 
     def keep(self, paths: Iterable[str]) -> None:
-        if self.kept.add(paths):
+        """Count these files as part of the change even if git ignores them."""
+        known = self._kept()
+        if new := {path for path in paths if "\0" not in path} - known:
+            write_atomically(self._kept_list, join_records(known | new))
             self._snapshot = None
 
     def prepare(self, mirror: Path, commit: str) -> None:
@@ -125,10 +151,7 @@ class Worktree:
     async def restore(self, origin: str, patch: bytes) -> None:
         tree, patched = origin, []
         if patch:
-            with self.objects.scratch_index() as (scratch, _):
-                await scratch.run("read-tree", origin)
-                await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
-                tree = await scratch.text("write-tree")
+            tree = await self.objects.patched(origin, patch)
             patched = await self.objects.records(*DIFF_TREE, "-z", "--name-only", origin, tree, "--")
         await self.lay_out(tree)
         if patch:
@@ -165,7 +188,7 @@ class Worktree:
         left_out = {line[3:] for line in status if line[1] == "!" or (line[1] == "?" and _is_in(line[3:], generated))}
         kept = [
             path
-            for path in self.kept.within(self.files, left_out)
+            for path in self._kept_within(left_out)
             if not _is_in(path, generated) or self.generated.predates(self.files / path)
         ]
         self.ignored = sorted(path for path in left_out.difference(kept) if not _is_in(path, generated))
@@ -187,6 +210,15 @@ class Worktree:
         if touches == self._touches:
             self._snapshot = tree
         return tree
+
+    def _kept(self) -> set[str]:
+        return set(split_records(self._kept_list.read_bytes())) if self._kept_list.exists() else set()
+
+    def _kept_within(self, places: Iterable[str]) -> list[str]:
+        """The kept files that exist at or under one of `places`, with no symlink on the way."""
+        starts = tuple(f"{place.removesuffix('/')}/" for place in places)
+        named = [path for path in self._kept() if _is_in(path, starts)] if starts else []
+        return sorted(path for path in named if _is_file(self.files / path) and ".." not in path.split("/"))
 
     def _sweep(self, listing: bytes) -> list[str]:
         """Delete what the tree does not hold. A submodule counts as a folder with nothing in it."""
@@ -215,6 +247,12 @@ class Worktree:
         self.files.mkdir(exist_ok=True)
         delete(self.files / ".git")
         (self.files / ".git").write_text("gitdir: ../git\n")
+
+
+def _is_file(file: Path) -> bool:
+    # Unlike Path's methods, these do not raise on a name that is too long.
+    exists = os.path.islink(file) or os.path.isfile(file)  # noqa: PTH113, PTH114
+    return exists and file.parent.resolve() == file.parent
 
 
 def _is_in(path: str, places: tuple[str, ...]) -> bool:

@@ -18,3 +18,8 @@ def use_utf8() -> None:
 def printable(text: str) -> str:
     """Mask control characters, by which a model's or a repository's text could steer the terminal."""
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", "?", text)
+
+
+def say(line: str) -> None:
+    """Report progress, on standard error."""
+    print(printable(line), file=sys.stderr, flush=True)

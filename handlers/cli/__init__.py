@@ -5,24 +5,12 @@ from pathlib import Path
 
 import typer
 
-from autodev.handlers.cli import checks, digest, locate, run, verify
-from autodev.handlers.cli.demo import command as demo
-from autodev.handlers.cli.doctor import command as doctor
-from autodev.handlers.cli.evaluation import command as evaluation
+from autodev.handlers.cli import checks, hints, run, verify
+from autodev.handlers.cli.evaluation.command import backtest, eval
 
 commands = typer.Typer()
-for _function in (
-    demo.demo,
-    run.run,
-    doctor.doctor,
-    checks.check_config,
-    checks.check_sandbox,
-    verify.verify,
-    locate.locate,
-    digest.digest,
-    evaluation.eval,
-    evaluation.backtest,
-):
+_CHECKS = (checks.doctor, checks.check_config, checks.check_sandbox)
+for _function in (run.demo, run.run, *_CHECKS, verify.verify, hints.locate, hints.digest, eval, backtest):
     commands.command()(_function)
 
 # A feature's commands are in its own `cli.py`. They are found by that name, since importing `bot` takes a second.

@@ -1,11 +1,13 @@
-"""`autodev check-config` and `autodev check-sandbox`."""
+"""`autodev check-config`, `autodev check-sandbox` and `autodev doctor`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from autodev.app.core.errors import SetupError
+from autodev.app.cli.terminal import printable, say
+from autodev.app.core.errors import ConfigError, SetupError
 
 
 def check_config(
@@ -15,15 +17,12 @@ def check_config(
     schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON Schema instead.")] = False,
 ) -> None:
     """Check an autodev.yml, and print the settings that it results in under this machine's limits."""
-    import json
 
     import yaml
 
-    from autodev.app.core.errors import ConfigError
     from autodev.app.core.settings import read_environment
     from autodev.app.framework.config.file import ConfigFile
     from autodev.handlers.bot import router
-    from autodev.handlers.cli.terminal import printable, say
     from autodev.handlers.task.config.file import read_config
     from autodev.handlers.task.config.model import ConfigKeys, file_model
     from autodev.handlers.task.settings import BotSettings
@@ -59,3 +58,26 @@ def check_sandbox() -> None:
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
     print("The sandbox starts." if sandbox.executes else "The sandbox mode is `none`, so no command is run.")
+
+
+def doctor(
+    owner: Annotated[str | None, typer.Argument(help="With --org: only this owner's repositories.")] = None,
+    org: Annotated[bool, typer.Option("--org", help="Report on each repository instead. No model is called.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Check credentials, permissions, webhooks, the model, the sandbox and the disk, and give each fault's cure."""
+    import asyncio
+
+    from autodev.app.core.logs import Redactor
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.doctor.repositories import check_repositories
+    from autodev.handlers.cli.doctor.service import check_service
+
+    environ = read_environment()
+    findings = asyncio.run(check_repositories(environ, owner) if org or owner else check_service(environ))
+    if as_json:
+        report = json.dumps([vars(finding) for finding in findings], indent=2)
+    else:
+        report = "\n".join(finding.as_text() for finding in findings)
+    print(printable(Redactor(environ)(report)))
+    raise typer.Exit(1 if any(finding.cure for finding in findings) else 0)

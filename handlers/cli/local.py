@@ -178,9 +178,8 @@ async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callab
 
 async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
     """The settings for a run at a terminal, without the App's own database and data folder, which `.env` may name."""
-    return await with_working_sandbox(
-        {**environ, "AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}, say
-    )
+    private = {"AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}
+    return await with_working_sandbox({**environ, **private}, say)
 
 
 async def start(service: Service, wanted: LocalTask, config: Config) -> Task:

@@ -1,4 +1,4 @@
-"""`autodev run`."""
+"""`autodev demo` and `autodev run`."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,27 @@ from typing import Annotated
 
 import typer
 
+from autodev.app.cli.terminal import printable, say
 from autodev.app.core.errors import SetupError
+
+
+def demo(
+    live: Annotated[bool, typer.Option("--live", help="Use the real model. Needs ANTHROPIC_API_KEY.")] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Then leave the dashboard up, until Ctrl-C.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For the dashboard. 0 takes any that is free.")] = 0,
+) -> None:
+    """See a labelled issue become a merged pull request, with no GitHub account and no API key."""
+    import asyncio
+
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.demo.walkthrough import run_demo
+
+    def show(text: str) -> None:
+        print(printable(text), flush=True)
+
+    task = asyncio.run(run_demo(read_environment(), live=live, serve=serve, port=port, show=show, say=say))
+    show(f"\nTask {task.id}: {task.state}")
+    raise typer.Exit(0 if task.state == "COMPLETED" else 1)
 
 
 def run(
@@ -30,7 +50,6 @@ def run(
 
     from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.local import LocalTask, check_repository, run_locally
-    from autodev.handlers.cli.terminal import say
 
     text = _text(sys.stdin.buffer.read() if task == "-" else task.encode(errors="surrogateescape"))
     if max_cost is not None and not 0 < max_cost < float("inf"):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autodev.app.cli.terminal import printable, say
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.terminal import printable, say
 
 if TYPE_CHECKING:
     from autodev.agents.evidence import Evidence

@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from autodev.agents.workspace import Author, Checkout, Mirror, Workspaces
+from autodev.agents.workspace import Checkout, Mirror, Workspaces
+from autodev.agents.workspace.checkout import Author
 from autodev.app.core.clock import Clock
 from autodev.handlers.destinations.base import Base
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pydantic import Field, NonNegativeFloat
 
-from autodev.agents.environment.cache import UNUSED_KEPT
+from autodev.agents.environment.builder import UNUSED_KEPT
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.worktree import Worktree

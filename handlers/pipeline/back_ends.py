@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, SecretStr
 
-from autodev.agents.models import Model, ModelError, Usage
+from autodev.agents.models import Model, ModelError, RoutedModel, Usage, split_id
 from autodev.agents.models.anthropic import AnthropicModel
-from autodev.agents.models.interface import RoutedModel, split_id
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import FromEnvironment, HttpUrl
 from autodev.app.framework.service import Service
@@ -130,8 +129,8 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
     if back_end == "openai":
         from autodev.agents.models.openai import OpenAIModel
 
-        key, payer = _plain(access.openai_api_key) or "", (access.openai_organization, access.openai_project)
-        return OpenAIModel(key, access.openai_url, prices, missing, *payer)
+        payer = {"organization": access.openai_organization, "project": access.openai_project}
+        return OpenAIModel(_plain(access.openai_api_key) or "", access.openai_url, prices, missing, **payer)
     if back_end == "local":
         from autodev.agents.models.local import LocalModel
 

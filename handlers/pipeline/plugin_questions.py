@@ -3,7 +3,7 @@
 from pydantic import Field, PositiveFloat
 
 from autodev.agents import models
-from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn
+from autodev.agents.models import Conversation, Reply, Stop, ToolSpec, UserTurn, metered
 from autodev.agents.models.schemas import Portable
 from autodev.app import Storage
 from autodev.app.core.errors import ModelError, OverBudget, SetupError
@@ -65,7 +65,7 @@ async def _reply(service: Service, storage: Storage, repository: RepositoryRef |
     meter = LedgerMeter(service, storage, storage.owner, repository, [cap])
     model = open_model(environ)
     try:
-        return await models.ask(model, meter, model_id, _conversation(question), max_tokens=question.max_tokens)
+        return await metered.ask(model, meter, model_id, _conversation(question), max_tokens=question.max_tokens)
     finally:
         await model.close()
 

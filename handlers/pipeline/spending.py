@@ -6,8 +6,8 @@ Here too are the budgets that writers grant, and the alert for a vendor's accoun
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
 
-from autodev.agents.models import AccountSpent, OverBudget, Usage
-from autodev.agents.models.interface import split_id
+from autodev.agents.models import AccountSpent, Usage, split_id
+from autodev.agents.models.metered import OverBudget
 from autodev.app import Storage
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.logs import logger

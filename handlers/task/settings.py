@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
 from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
-from autodev.agents.models import Effort, Price
+from autodev.agents.models import Effort
+from autodev.agents.models.prices import Price
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Mode

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from autodev.agents.digest import digest
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.digest import digest as digest_command
+from autodev.handlers.cli.hints import digest as digest_command
 
 STAMP = "2026-03-04T05:06:07.1234567Z "
 EXIT = "##[error]Process completed with exit code 1."

@@ -12,7 +12,7 @@ from autodev.agents.locate.hints import LONGEST_HINTS, hints
 from autodev.agents.locate.index import Index
 from autodev.agents.workspace import Workspaces
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.locate import locate
+from autodev.handlers.cli.hints import locate
 from support.git import Symlink, commit, make_repository, write_files
 
 SHOP = {

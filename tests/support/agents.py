@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from autodev.agents.guards import Rules
 from autodev.agents.loop.agent import AgentOptions, run_agent
 from autodev.agents.loop.role import RequestContent, TaskDescription
-from autodev.agents.models import OverBudget
 from autodev.agents.models.anthropic import AnthropicModel
+from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.coder import CODER, coder_input
 from autodev.agents.roles.planner import Plan
 from autodev.agents.sandbox import NoSandbox

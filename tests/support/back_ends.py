@@ -4,7 +4,8 @@ import contextlib
 import json
 from dataclasses import dataclass, field
 
-from autodev.agents.models import Conversation, ToolSpec, UserTurn, ask
+from autodev.agents.models import Conversation, ToolSpec, UserTurn
+from autodev.agents.models.metered import ask
 from autodev.app.testing.model import ScriptedModel
 from autodev.handlers.pipeline.back_ends import open_model
 from support.agents import MemoryMeter

@@ -32,13 +32,8 @@ BUGS = {
 
 def _plan(model: ScriptedModel, title: str, kind: str, done: str, files: list[str]) -> None:
     plan = {"summary": done, "kind": kind, "done": [done], "steps": [{"title": title}], "files": files}
-    model.script(
-        "AutoDev's planner",
-        call("read_file", path="slug.py"),
-        finish(**plan, complexity="XS"),
-        about=title,
-        repeat=True,
-    )
+    replies = call("read_file", path="slug.py"), finish(**plan, complexity="XS")
+    model.script("AutoDev's planner", *replies, about=title, repeat=True)
 
 
 def _script(model: ScriptedModel) -> None:

@@ -16,7 +16,7 @@ from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.task import State, Task
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.testing.clock import keeping_time
-from autodev.app.testing.github import Issue, Pull, Repository
+from autodev.app.testing.github import Pull, Repository
 from autodev.app.testing.harness import Harness, open_harness
 from autodev.handlers.bot import router
 from autodev.handlers.cli.demo import dashboard_tasks, sample
@@ -73,9 +73,8 @@ async def _serve(harness: Harness, show: Say, *, scripted: bool) -> None:
         show("\nAdding a few more tasks…")
         await dashboard_tasks.add_tasks(harness, harness.github.repositories[0])
     url, stopped = harness.server.dashboard_url, asyncio.Event()
-    harness.github.people.callback_urls += [
-        place + CALLBACK_PATH for place in (url, url.replace("127.0.0.1", "localhost"))
-    ]
+    places = (url, url.replace("127.0.0.1", "localhost"))
+    harness.github.people.callback_urls += [place + CALLBACK_PATH for place in places]
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
     show(f"\nThe dashboard is at {url}")
@@ -101,13 +100,13 @@ async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -
     await harness.until(needs_a_person)
     for pull in repo.pulls:
         _show_pull(show, repo, pull)
-    _show_issue(show, issue)
+    for comment in issue.comments:
+        _section(show, f"On #{issue.number}, labelled {', '.join(issue.labels)}", comment.body)
     if (await task()).state == State.WAITING_HUMAN_REVIEW:
         repo.pulls[0].merge()
         await harness.settle()
-        _section(
-            show, "The maintainer merges", f"#{issue.number} is {issue.state}. Branches: {', '.join(repo.branches)}"
-        )
+        outcome = f"#{issue.number} is {issue.state}. Branches: {', '.join(repo.branches)}"
+        _section(show, "The maintainer merges", outcome)
     return await task()
 
 
@@ -118,9 +117,8 @@ def _add_ci(harness: Harness, repo: Repository, *, sandboxed: bool) -> None:
     async def in_sandbox(command: str, _files: object) -> tuple[bool, str]:
         mirror = runtime.workspaces.mirror("ci")
         [head] = await mirror.fetch(str(repo.git.folder), [f"refs/heads/{repo.pulls[-1].head}"])
-        result = await runtime.sandbox.run(
-            await runtime.workspaces.checkout(command, mirror, head), command, timeout=120
-        )
+        checkout = await runtime.workspaces.checkout(command, mirror, head)
+        result = await runtime.sandbox.run(checkout, command, timeout=120)
         return result.exit_code == 0, result.output
 
     if not sandboxed:
@@ -140,11 +138,6 @@ def _show_pull(show: Say, repo: Repository, pull: Pull) -> None:
     _section(show, "Its commits and their checks", "\n".join(lines))
     for review in pull.reviews:
         _section(show, "A review", "\n\n".join([review.body, *(comment.body for comment in review.comments)]))
-
-
-def _show_issue(show: Say, issue: Issue) -> None:
-    for comment in issue.comments:
-        _section(show, f"On #{issue.number}, labelled {', '.join(issue.labels)}", comment.body)
 
 
 def _section(show: Say, title: str, markdown: str) -> None:

@@ -11,8 +11,7 @@ from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
 from autodev.handlers.bot import router
-from autodev.handlers.cli.doctor import Diagnosis
-from autodev.handlers.cli.doctor.service import GITHUB_CURE
+from autodev.handlers.cli.doctor.service import GITHUB_CURE, Diagnosis
 from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
 from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.exposure.workflows import PATH
@@ -40,9 +39,8 @@ async def check_repositories(environ: Mapping[str, str], owner: str | None) -> l
                     continue
                 refs = await app.repositories(installation["id"])
                 if all(ref.name != f"{login}/.github" for ref in refs):
-                    findings.append(
-                        Diagnosis(login, "the App is not on a `.github` repository, so a private one is not read")
-                    )
+                    unread = "the App is not on a `.github` repository, so a private one is not read"
+                    findings.append(Diagnosis(login, unread))
                 for ref in refs:
                     if await app.allows(ref.name):
                         findings.append(await _report(app.repository(ref), operator))
@@ -92,15 +90,11 @@ _UNREAD = b"unread"
 
 
 async def _files(repo: Repository, branch: str) -> Files:
-    return {
-        path: await _workflow(repo, path, branch) if PATH.fullmatch(path) else b""
-        for path in filter(matters, await repo.paths(branch))
-    }
-
-
-async def _workflow(repo: Repository, path: str, branch: str) -> bytes:
-    content = await repo.read_from(repo.ref.name, path, branch)
-    return _UNREAD if content is None else content
+    files = {}
+    for path in filter(matters, await repo.paths(branch)):
+        content = await repo.read_from(repo.ref.name, path, branch) if PATH.fullmatch(path) else b""
+        files[path] = _UNREAD if content is None else content
+    return files
 
 
 async def ci_lines(repo: Repository, config: Config, push: Push, default_branch: str) -> list[str]:

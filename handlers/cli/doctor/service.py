@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import textwrap
 from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import dataclass
 
 from autodev.agents.models import ModelError, ModelUnavailable
 from autodev.agents.sandbox import SandboxUnavailable
@@ -14,7 +16,6 @@ from autodev.app.github.api import Unavailable
 from autodev.app.github.app import GitHubApp, open_app
 from autodev.app.github.manifest import NOWHERE, read_manifest
 from autodev.app.ops.housekeeping.hosts import require_lasting_database
-from autodev.handlers.cli.doctor import Diagnosis
 from autodev.handlers.pipeline.agent_runtime import start_sandbox
 from autodev.handlers.pipeline.back_ends import open_model
 from autodev.handlers.task.settings import BotSettings
@@ -22,6 +23,20 @@ from autodev.handlers.task.settings import BotSettings
 LEAST_FREE_GB = 2
 LEVELS = ("", "read", "write", "admin")
 GITHUB_CURE = "Check AUTODEV_APP_ID, the private key, AUTODEV_GITHUB_URL and this machine's clock."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The result of one check. It is a fault if it has a cure."""
+
+    subject: str
+    detail: str
+    cure: str = ""
+
+    def as_text(self) -> str:
+        more = "\n".join([*self.detail.split("\n")[1:], *([f"Cure: {self.cure}"] if self.cure else [])])
+        first = f"{'FAULT' if self.cure else 'ok':6}{self.subject}: {self.detail.partition(chr(10))[0]}"
+        return f"{first}\n{textwrap.indent(more, ' ' * 6)}".rstrip()
 
 
 async def check_service(environ: Mapping[str, str]) -> list[Diagnosis]:
@@ -52,8 +67,9 @@ async def _github(settings: ServiceSettings) -> AsyncIterator[Diagnosis]:
             yield Diagnosis("credentials", f"the App {identity.slug}, owned by {identity.owner.login}")
             yield _permissions("permissions", identity.permissions, "Grant them under Permissions & events")
             yield _events(identity.events)
-            for finding in _installations(await app.installations()):
-                yield finding
+            installed = list(map(_installation, await app.installations()))
+            for each in installed or [Diagnosis("installations", "none", "Install the App from its page on GitHub.")]:
+                yield each
             yield await _deliveries(app)
     except SetupError as error:
         yield Diagnosis("credentials", "not usable", str(error))
@@ -63,9 +79,7 @@ async def _github(settings: ServiceSettings) -> AsyncIterator[Diagnosis]:
 
 def _permissions(subject: str, granted: Mapping[str, str], cure: str) -> Diagnosis:
     needed = read_manifest()["default_permissions"].items()
-    lacking = [
-        f"{name}: {level}" for name, level in needed if LEVELS.index(granted.get(name, "")) < LEVELS.index(level)
-    ]
+    lacking = [f"{name}: {want}" for name, want in needed if LEVELS.index(granted.get(name, "")) < LEVELS.index(want)]
     if lacking:
         return Diagnosis(subject, f"lacks {', '.join(lacking)}", f"{cure} in GitHub's settings.")
     return Diagnosis(subject, "has all the permissions that AutoDev needs")
@@ -77,17 +91,11 @@ def _events(subscribed: list[str]) -> Diagnosis:
     return Diagnosis("events", "subscribed to all that AutoDev needs")
 
 
-def _installations(installations: list[Json]) -> list[Diagnosis]:
-    findings = []
-    for installation in installations:
-        subject = f"installation on {installation['account'].get('login')}"
-        if installation.get("suspended_at"):
-            findings.append(Diagnosis(subject, "suspended", "Unsuspend it in the owner's settings."))
-        else:
-            findings.append(
-                _permissions(subject, installation["permissions"], "An owner must accept the App's request")
-            )
-    return findings or [Diagnosis("installations", "none", "Install the App from its page on GitHub.")]
+def _installation(installation: Json) -> Diagnosis:
+    subject = f"installation on {installation['account'].get('login')}"
+    if installation.get("suspended_at"):
+        return Diagnosis(subject, "suspended", "Unsuspend it in the owner's settings.")
+    return _permissions(subject, installation["permissions"], "An owner must accept the App's request")
 
 
 async def _deliveries(app: GitHubApp) -> Diagnosis:
@@ -98,12 +106,12 @@ async def _deliveries(app: GitHubApp) -> Diagnosis:
     failed = [delivery for delivery in recent if delivery["status"] != "OK"]
     if not recent or recent[0]["status"] == "OK":
         return Diagnosis("deliveries", f"{len(recent) - len(failed)} of the last {len(recent)} arrived at {url}")
-    cure = {
+    cures = {
         401: "The App's webhook secret differs from AUTODEV_WEBHOOK_SECRET. Set both to one value.",
         404: "The App's webhook URL must end in /webhooks/github.",
-    }.get(
-        recent[0]["status_code"], f"Start `autodev serve` where GitHub can reach {url}. It then catches up by itself."
-    )
+    }
+    otherwise = f"Start `autodev serve` where GitHub can reach {url}. It then catches up by itself."
+    cure = cures.get(recent[0]["status_code"], otherwise)
     return Diagnosis("deliveries", f"{len(failed)} of the last {len(recent)} failed: {recent[0]['status']}", cure)
 
 

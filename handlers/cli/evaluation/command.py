@@ -1,11 +1,12 @@
 """`autodev eval` and `autodev backtest`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from autodev.handlers.cli.terminal import printable, say
+from autodev.app.cli.terminal import printable, say
 
 _Budget = Annotated[float, typer.Option(metavar="USD", help="For all cases, those already in the output too.")]
 _MaxCost = Annotated[float | None, typer.Option(metavar="USD", help="For one case. [default: 5]")]
@@ -59,7 +60,6 @@ def backtest(
 ) -> None:
     """Have the agents redo a repository's past fixes, with later history hidden, and grade them by the real tests."""
     import asyncio
-    import json
 
     from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.evaluation import past_fixes

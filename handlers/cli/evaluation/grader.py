@@ -80,9 +80,8 @@ def _find(names: Iterable[str], outcomes: Outcomes) -> frozenset[str]:
             return [test for test in outcomes if test.startswith(name)]
         if spelled := _UNITTEST_NAME.fullmatch(name):
             ending = f".{spelled[2]}.{spelled[1]}"
-            return [
-                test for test in by_function[spelled[1]] if re.sub(r"\.py::|::|/", ".", f"/{test}").endswith(ending)
-            ]
+            dotted = {test: re.sub(r"\.py::|::|/", ".", f"/{test}") for test in by_function[spelled[1]]}
+            return [test for test, path in dotted.items() if path.endswith(ending)]
         return by_function[name]
 
     found = {name: ids(name) for name in names}
@@ -147,16 +146,8 @@ class Grader:
 
     async def unmet(self, criteria: GradingCriteria, patch: bytes) -> set[str]:
         """The required tests that the patch fails. One that used to pass gets a second run, in case it is flaky."""
-        code = await patched(criteria.hidden.mirror, criteria.hidden.base, patch)
+        code = await criteria.hidden.mirror.git.patched(criteria.hidden.base, patch)
         unmet = criteria.required.unmet(await self.run_tests(criteria.hidden, code))
         if unmet and unmet <= criteria.required.to_keep:
             unmet &= criteria.required.unmet(await self.run_tests(criteria.hidden, code))
         return unmet
-
-
-async def patched(mirror: Mirror, start: str, patch: bytes) -> str:
-    """The tree that the patch makes of a commit or a tree."""
-    with mirror.git.scratch_index() as (scratch, _):
-        await scratch.run("read-tree", start)
-        await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
-        return await scratch.text("write-tree")

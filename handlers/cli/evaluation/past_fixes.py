@@ -9,7 +9,7 @@ from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.workspace import GitError, Mirror
 from autodev.app.core.errors import SetupError
 from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, observed
-from autodev.handlers.cli.evaluation.results import EvaluationReport, make_report
+from autodev.handlers.cli.evaluation.results import EvaluationReport
 from autodev.handlers.cli.evaluation.runner import Case, CaseRunner, Options, open_runner
 from autodev.handlers.cli.local import config_file, require_key
 from autodev.handlers.task.settings import BotSettings
@@ -58,9 +58,7 @@ async def backtest(
 ) -> EvaluationReport:
     require_key(environ)
     async with open_runner(options, config_file(repository), environ, say) as runner:
-        cases = await _pick(runner, repository, depth, options.limit)
-        stopped = await runner.run(cases)
-        return make_report(runner.results, [case.id for case in cases], options.budget, stopped)
+        return await runner.run(await _pick(runner, repository, depth, options.limit))
 
 
 async def _pick(runner: CaseRunner, repository: Path, depth: int, limit: int | None) -> list[Case]:

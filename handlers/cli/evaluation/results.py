@@ -68,10 +68,7 @@ class Results:
 
     def of(self, case: str) -> CaseResult:
         return self.stored.get(case) or CaseResult(
-            instance_id=case,
-            model_name_or_path=self.model,
-            vendor_api=self.vendor_api,
-            status=CaseStatus.NOT_ATTEMPTED,
+            instance_id=case, model_name_or_path=self.model, vendor_api=self.vendor_api, status=CaseStatus.NOT_ATTEMPTED
         )
 
     def keep_patch(self, case: str, patch: bytes) -> None:

@@ -9,21 +9,26 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from autodev.agents.models import ContextFull, Model, ModelError, ModelRequest, ModelUnavailable, Reply
 from autodev.agents.workspace import GitError, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.locks import try_lock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
+from autodev.app.core.task import State
 from autodev.handlers.cli import local
-from autodev.handlers.cli.evaluation.attempt import AgentFolder, CaseAttempt, attempt
 from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, some
-from autodev.handlers.cli.evaluation.results import CaseStatus, Results
+from autodev.handlers.cli.evaluation.results import CaseStatus, EvaluationReport, Results, make_report
 from autodev.handlers.cli.local import LocalTask
 from autodev.handlers.destinations.local import mirror_of
-from autodev.handlers.pipeline.agent_runtime import open_environments, start_sandbox
+from autodev.handlers.pipeline.agent_runtime import agent_runtime, open_environments, start_sandbox
 from autodev.handlers.pipeline.back_ends import at_vendors
+from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.endings import ReasonCode, gave_up
 from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.views import local as view
 
 OUT_OF_BUDGET = "What is left of the budget is too little for the next case. Go on with a larger --budget."
 
@@ -37,6 +42,49 @@ class Case:
     source: str
     base: str
     criteria: Callable[[], Awaitable[GradingCriteria]]
+
+
+@dataclass(frozen=True)
+class CaseAttempt:
+    ending: Literal["handed over", "gave up", "over budget", "model failed", "broke down"]
+    reason: str = ""
+    patch: bytes = b""
+
+
+class AgentFolder:
+    """The agents' data folder, which holds nothing later than the base of the case at hand."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._last: tuple[Mirror, str] | None = None
+
+    async def clear_for(self, mirror: Mirror, base: str) -> None:
+        """Empty the folder for a case. Set-up and the index hold a commit's code, so only its descendants keep them."""
+        last, self._last = self._last, (mirror, base)
+        goes_on = last and last[0] is mirror and await mirror.is_ancestor(last[1], base)
+        for stale in [self.folder / "mirrors", self.folder / "checkouts"] if goes_on else [self.folder]:
+            await asyncio.to_thread(delete, stale)
+
+
+class _WatchedModel:
+    """A model that notes its API's faults, since a task ends as failed whether the agents or the API were to blame."""
+
+    def __init__(self, model: Model, before_call: Callable[[], Awaitable[None]]) -> None:
+        self.model, self.before_call = model, before_call
+        self.price, self.check, self.close = model.price, model.check, model.close
+        self.fault, self.answered = "", False
+
+    async def respond(self, request: ModelRequest) -> Reply:
+        await self.before_call()
+        if not self.answered:
+            self.fault = self.fault or "The model's API did not answer."
+        try:
+            reply = await self.model.respond(request)
+        except (ModelError, ModelUnavailable) as error:
+            self.fault = "" if isinstance(error, ContextFull) else str(error)
+            raise
+        self.fault, self.answered = "", True
+        return reply
 
 
 class _Stop(Exception):
@@ -59,8 +107,9 @@ class CaseRunner:
         [commit] = await mirror.fetch(source, [ref])
         return mirror, commit
 
-    async def run(self, cases: Sequence[Case]) -> str:
-        """Run the unfinished cases. Returns why it stopped early, if it did."""
+    async def run(self, cases: Sequence[Case]) -> EvaluationReport:
+        """Run the unfinished cases, and report on all."""
+        stopped = ""
         for number, case in enumerate(cases, 1):
             if self.results.of(case.id).finished:
                 continue
@@ -68,9 +117,10 @@ class CaseRunner:
             try:
                 await self._run(case)
             except _Stop as stop:
-                return str(stop)
+                stopped = str(stop)
+                break
             self.say(f"{case.id}: {self.results.of(case.id).status}. ${self.results.spent:.2f} spent in all")
-        return ""
+        return make_report(self.results, [case.id for case in cases], self.budget, stopped)
 
     async def _run(self, case: Case) -> None:
         stored = self.results.of(case.id)
@@ -104,10 +154,33 @@ class CaseRunner:
             self.results.update(case.id, cost_usd=earlier.cost_usd + usd, seconds=seconds, reason="Interrupted.")
 
         charge(0)  # An output file that cannot be written is found out before anything is paid.
-        wanted = LocalTask(case.request, mirror.path, start=case.base)
-        return await attempt(
-            wanted, self.grader.config, self.environ, self.agent_folder, cap=cap, charge=charge, say=self.say
-        )
+        return await self._run_agents(LocalTask(case.request, mirror.path, start=case.base), cap, charge)
+
+    async def _run_agents(self, wanted: LocalTask, cap: float, charge: Callable[[float], None]) -> CaseAttempt:
+        """`charge` is told the cost so far before each model call, with its worst case, and at the end."""
+        environ = {**self.environ, "AUTODEV_MAX_COST_USD": str(cap)}
+        async with local.open_local(environ, self.agent_folder.folder, self.say) as service:
+            runtime = service.resource(agent_runtime)
+
+            async def account() -> None:
+                charge(await service.storage(task.id).spent())
+
+            runtime.model = model = _WatchedModel(runtime.model, account)
+            task = await local.start(service, wanted, self.grader.config)
+            try:
+                task = await local.ended(service, task)
+            finally:
+                await account()
+            data = TaskData.of(task)
+            if view.finished(task, data):
+                mirror = mirror_of(runtime.workspaces, str(wanted.repository))
+                return CaseAttempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
+            if model.fault:
+                return CaseAttempt("model failed", service.redact(model.fault))
+            if task.reason_code == ReasonCode.OVER_BUDGET:
+                return CaseAttempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
+            broke = task.state == State.FAILED and not gave_up(task)
+            return CaseAttempt("broke down" if broke else "gave up", task.reason)
 
     async def _grade(self, case: Case, patch: bytes) -> None:
         """Grade a patch. An empty one is unsolved only where the case can be graded, or the rate would lean one way."""
@@ -160,10 +233,9 @@ async def open_runner(
     agent_folder = AgentFolder(workspaces.root / "stages" / name)
     with _lock_output(agent_folder.folder.with_suffix(".lock"), options.output):
         results = Results(options.output, model, at_vendors(environ))
+        cap = options.max_cost or settings.max_cost_usd
         try:
-            yield CaseRunner(
-                environ, grader, agent_folder, results, options.budget, options.max_cost or settings.max_cost_usd, say
-            )
+            yield CaseRunner(environ, grader, agent_folder, results, options.budget, cap, say)
         finally:
             await asyncio.to_thread(delete, agent_folder.folder)
             await workspaces.remove(name)

@@ -13,9 +13,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from autodev.agents.evidence import Suite
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.evaluation.grader import GradingCriteria, Ungradable, listed, patched
+from autodev.handlers.cli.evaluation.grader import GradingCriteria, Ungradable, listed
 from autodev.handlers.cli.evaluation.records import read_records
-from autodev.handlers.cli.evaluation.results import EvaluationReport, make_report
+from autodev.handlers.cli.evaluation.results import EvaluationReport
 from autodev.handlers.cli.evaluation.runner import Case, CaseRunner, Options, open_runner
 from autodev.handlers.cli.local import require_key
 
@@ -86,9 +86,7 @@ async def evaluate(
         raise SetupError("--output must end in .jsonl, or SWE-bench's harness will not read it.")
     require_key(environ)
     async with open_runner(options, config_file, environ, say) as runner:
-        cases = [_case(runner, instance, sources[instance.repo]) for instance in instances]
-        stopped = await runner.run(cases)
-        return make_report(runner.results, [case.id for case in cases], options.budget, stopped)
+        return await runner.run([_case(runner, instance, sources[instance.repo]) for instance in instances])
 
 
 def harness_command(file: Path, output: Path) -> str:
@@ -105,7 +103,7 @@ async def _criteria(runner: CaseRunner, instance: Instance, source: str) -> Grad
     if not instance.fail_to_pass:
         raise Ungradable("the instance has no FAIL_TO_PASS")
     grader, (mirror, base) = runner.grader, await runner.fetch(source, instance.base_commit)
-    tests = await patched(mirror, base, instance.test_patch.encode()) if instance.test_patch else base
+    tests = await mirror.git.patched(base, instance.test_patch.encode()) if instance.test_patch else base
     paths = [path for file in (await mirror.diff(base, tests)).files for path in file.paths]
     files = _pytest_files([*instance.fail_to_pass, *instance.pass_to_pass])
     hidden = replace(await grader.prepare(mirror, base, tests, [*paths, *files] or [""]), paths=paths)
@@ -113,7 +111,7 @@ async def _criteria(runner: CaseRunner, instance: Instance, source: str) -> Grad
         hidden = replace(hidden, suites=[Suite("", f"python3 -m pytest -q -- {shlex.join(files)}")])
     before, after = await grader.run_tests(hidden, base), None
     if instance.patch:
-        after = await grader.run_tests(hidden, await patched(mirror, base, instance.patch.encode()))
+        after = await grader.run_tests(hidden, await mirror.git.patched(base, instance.patch.encode()))
     return GradingCriteria(hidden, listed(instance.fail_to_pass, instance.pass_to_pass, before, after))
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from autodev.agents.loop.role import RequestContent
-from autodev.agents.models import OverBudget
+from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.director import DIRECTOR, Direction, Worker, director_input
 from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.task import AuditEvent, Outcome, State, Subject

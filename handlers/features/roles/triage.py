@@ -1,7 +1,7 @@
 """Triage of a new issue. Anyone can cause it, so it has a small budget of its own and writes only one comment."""
 
 from autodev.agents.guards import check_plan
-from autodev.agents.models import OverBudget
+from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.triager import TRIAGER, triage_input
 from autodev.app import Context
 from autodev.app.core.errors import ConfigError

@@ -1,6 +1,7 @@
 """WAITING_TESTS, WAITING_HUMAN_REVIEW and PAUSED: read the inbox, look at the pull request, and decide."""
 
-from autodev.agents.models import Conversation, ModelError, ModelUnavailable, OverBudget, UserTurn, ask
+from autodev.agents.models import Conversation, ModelError, ModelUnavailable, UserTurn
+from autodev.agents.models.metered import OverBudget, ask
 from autodev.app.core.task import Outcome, Reason, State
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import AfterCommit

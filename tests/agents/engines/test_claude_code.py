@@ -9,7 +9,7 @@ import pytest
 
 from autodev.agents.engines.claude_code import ClaudeCode
 from autodev.agents.loop.agent import Ending
-from autodev.agents.models import OverBudget
+from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.coder import CODER
 from autodev.agents.sandbox import open_sandbox
 from autodev.app.core.errors import Held, RetryLater, Superseded

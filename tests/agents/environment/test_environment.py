@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from autodev.agents.environment import Environments, Network, bridge
-from autodev.agents.environment.cache import FAILURE_KEPT, UNUSED_KEPT
+from autodev.agents.environment.builder import FAILURE_KEPT, UNUSED_KEPT
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain, choose
 from autodev.agents.languages.base.package import Requirement
 from autodev.agents.projects import Overrides

@@ -8,7 +8,8 @@ import pytest
 from autodev.agents.loop.agent import Ending
 from autodev.agents.loop.role import RequestContent, TaskDescription
 from autodev.agents.loop.transcript import NOT_ACCEPTED
-from autodev.agents.models import Image, ModelUnavailable, OverBudget
+from autodev.agents.models import Image, ModelUnavailable
+from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.coder import coder_input
 from autodev.agents.roles.planner import Plan
 from autodev.app.testing.model import (

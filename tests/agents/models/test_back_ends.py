@@ -16,8 +16,8 @@ from autodev.agents.models import (
     ToolResult,
     Usage,
     UserTurn,
-    ask,
 )
+from autodev.agents.models.metered import ask
 from autodev.app.core.errors import SetupError
 from autodev.app.testing import model as script
 from autodev.app.testing.model import ScriptedModel, call, say, think

@@ -20,6 +20,7 @@ from autodev.agents.models import (
     Conversation,
     Image,
     ModelError,
+    ModelRequest,
     ModelUnavailable,
     Progress,
     Reply,
@@ -27,9 +28,9 @@ from autodev.agents.models import (
     ToolCall,
     Usage,
     UserTurn,
+    split_id,
 )
-from autodev.agents.models.counting import estimated_usage, input_tokens
-from autodev.agents.models.interface import split_id
+from autodev.agents.models.metered import estimated_usage, input_tokens
 from autodev.agents.models.prices import cost
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
@@ -333,7 +334,7 @@ async def test_a_models_own_limit_on_replies_is_learnt_once(scripted, model_id, 
     scripted.script("system", say("Hi"), repeat=True)
     async with Desk(scripted, model_id).open() as model:
         for _ in range(2):
-            await model.respond(model_id, Conversation("system", (HELLO,)), max_tokens=100_000)
+            await model.respond(ModelRequest(model_id, Conversation("system", (HELLO,)), 100_000))
     assert [request.body["max_tokens"] for request in scripted.requests] == [100_000, limit, limit]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.agents.models.conversation import Usage
+from autodev.agents.models import Usage
 from autodev.agents.models.prices import cost
 
 

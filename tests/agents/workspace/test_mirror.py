@@ -4,7 +4,8 @@ import base64
 import pytest
 from aiohttp import web
 
-from autodev.agents.workspace import Author, GitError, MissingRef
+from autodev.agents.workspace import GitError, MissingRef
+from autodev.agents.workspace.checkout import Author
 from support.git import Symlink, commit, git, make_repository, write_files
 
 MAIN = "refs/heads/main"

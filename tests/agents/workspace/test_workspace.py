@@ -11,7 +11,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.workspace import Author, BranchExists, GitError, OutsideCheckout, Workspaces
+from autodev.agents.workspace import GitError, OutsideCheckout, Workspaces
+from autodev.agents.workspace.checkout import Author
+from autodev.agents.workspace.mirror import BranchExists
 from support.git import Executable, Symlink, check_out, commit, git, make_checkout, make_repository, write_files
 
 NAMES = ["a", "a/b", "a/b/c", "-rf", "x b/y z", 'q"\\', "é", "new\nline\t", ":(glob)*", "[a]"]

@@ -1,5 +1,6 @@
-"""`autodev locate`: rank a folder's files for an issue."""
+"""`autodev locate` and `autodev digest`: the hints that agents are given, with no model call."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -17,7 +18,6 @@ def locate(
 ) -> None:
     """Rank files for the issue on standard input, best first, with no model call."""
     import gc
-    import json
 
     from autodev.agents.locate.folder import rank_folder
     from autodev.agents.locate.paths import printable
@@ -42,3 +42,20 @@ def _read_issue() -> str:
     if "\0" in text:
         raise SetupError("The issue on standard input is not UTF-8 text. Save it as UTF-8.")
     return text
+
+
+def digest(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="The log file, or - for standard input.")],
+    chars: Annotated[int, typer.Option(help="Print at most this many characters.")] = 8000,
+) -> None:
+    """Cut a CI log to what explains the failure."""
+    from autodev.agents.digest import digest as digest_log
+
+    if chars < 1:
+        raise SetupError(f"--chars must be at least 1, not {chars}.")
+    try:
+        with sys.stdin.buffer if log == "-" else Path(log).open("rb") as stream:
+            text = digest_log(stream, chars)
+    except OSError as error:
+        raise SetupError(f"Cannot read {log}: {error.strerror}. Give a log file, or - for standard input.") from error
+    sys.stdout.buffer.write(text.encode())
