@@ -126,7 +126,7 @@ async def test_a_reply_that_breaks_off_is_charged_its_input_and_what_was_streame
     progress = []
     async with desk.open() as model:
         respond = model.respond
-        model.respond = lambda *given, **named: progress.append(named["progress"]) or respond(*given, **named)
+        model.respond = lambda request: progress.append(request.progress) or respond(request)
         conversation = Conversation("system", (UserTurn(half),))
         asking = asyncio.create_task(
             ask(model, desk.meter, desk.model_id, conversation, max_tokens=32_000, retry_waits=())
