@@ -2,8 +2,7 @@
 
 from autodev.app import Context, Router
 from autodev.app.core.task import State, Subject, Task
-from autodev.app.framework.commands import give
-from autodev.app.framework.context import as_reply
+from autodev.app.framework.context import as_reply, give
 from autodev.handlers.task.data import REVIEW, TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view

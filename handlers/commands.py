@@ -22,8 +22,8 @@ from autodev.handlers.pipeline.command_support import (
     start_here,
 )
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
-from autodev.handlers.pipeline.spending import give_grant, spending_of, standing
-from autodev.handlers.task.budget import Grant, shared_caps
+from autodev.handlers.pipeline.spending import caps_now, give_grant, spending_of, standing
+from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
@@ -151,8 +151,7 @@ async def status(ctx: Context, arguments: str) -> str | None:
     data.terms.private &= given.private  # It may have been made public since.
     parts, repository = [status_view.comment(task, data, task_spending)], task.subject.repository
     if data.terms.private and repository and (given.person == OPERATOR or await ctx.repo.can_write(given.person)):
-        caps = shared_caps(service.settings_of(BotSettings), repository.id, service.clock.now())
-        parts.append(spending(await standing(service, caps), task_spending))
+        parts.append(spending(await standing(service, caps_now(service, repository)), task_spending))
     return "\n\n".join(parts)
 
 

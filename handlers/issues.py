@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -40,10 +39,9 @@ class IgnoredLabel(NamedTuple):
         return IgnoredLabel(now, self.in_a_row + 1 if now - self.read_at < 2 * BURST_SECONDS else 1)
 
 
-@contextlib.asynccontextmanager
-async def ignored_labels(_: Service) -> AsyncIterator[LRUCache[tuple[int, str], IgnoredLabel]]:
+def ignored_labels(_: Service) -> contextlib.nullcontext[LRUCache[tuple[int, str], IgnoredLabel]]:
     """Remember labels that start no task, so that bulk labelling costs no requests."""
-    yield LRUCache(10_000)
+    return contextlib.nullcontext(LRUCache(10_000))
 
 
 router.supply(Resource(ignored_labels), Resource(stale_reads.delays))

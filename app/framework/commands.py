@@ -1,13 +1,11 @@
-"""Giving commands, in a comment or from anywhere else, and the three commands that every deployment has."""
+"""Running the command in a comment, and the three commands that every deployment has."""
 
 from autodev.app.core.delivery import Delivery
-from autodev.app.core.task import Subject, Task
 from autodev.app.framework import approvals
 from autodev.app.framework.command_text import no_such_command, parse_command, remark_in
 from autodev.app.framework.context import Context, as_reply, call_command
-from autodev.app.framework.invocation import Command, Invocation, invoke
+from autodev.app.framework.invocation import Command, Invocation
 from autodev.app.framework.router import InOrder, Router
-from autodev.app.framework.service import Service
 from autodev.app.github.models import Comment
 from autodev.app.github.visible import visible
 
@@ -16,24 +14,6 @@ EVENT = "autodev.command"
 
 router = Router()
 router.supply(InOrder(), approvals.ApprovalSource(approvals.requested_by_plugins))
-
-
-async def give(
-    service: Service,
-    person: str | None,
-    subject: Subject,
-    name: str,
-    arguments: str = "",
-    *,
-    cause: str,
-    task: Task | None = None,
-) -> str | None:
-    """Give a command from anywhere but a comment, and return its reply. `as_reply` turns what it raises into one.
-
-    `person` is a GitHub login, or None for the operator. `arguments` is plain text, not Markdown.
-    For a subject without a repository, the caller must have checked that the person may direct it.
-    """
-    return await call_command(service, await invoke(service, person, subject, name, arguments, cause, task))
 
 
 @router.on("issue_comment.created")

@@ -1,4 +1,4 @@
-"""The `Context` that each of a plugin's functions is given."""
+"""The `Context` that each of a plugin's functions is given, and the calling of a command's function with one."""
 
 import contextlib
 import copy
@@ -18,15 +18,18 @@ from structlog.stdlib import BoundLogger
 from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.errors import Declined, Held, ModelError, OverBudget, RetryLater
 from autodev.app.core.logs import logger
-from autodev.app.core.task import Subject
+from autodev.app.core.task import Subject, Task
 from autodev.app.framework import approval_requests, asking
+from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.config import plugin as plugin_config
-from autodev.app.framework.invocation import Command, Invocation, invoke
+from autodev.app.framework.invocation import OPERATOR, Command, Invocation
 from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
+from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import Role, checked_role
 from autodev.app.github.repository import Repository
 from autodev.app.github.text import plain
+from autodev.app.runtime.events import about
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch
 from autodev.app.store.storage import Storage, checked_key
@@ -152,13 +155,9 @@ class Context:
         if not by:
             raise ValueError("`by` is the GitHub login of the person who gives the command")
         name, arguments = [*line.split(None, 1), "", ""][:2]
-        service, cause = self.service, self._action_key(f"command:{self._place}:{name}")
-
-        async def give() -> str | None:
-            given = await invoke(service, by, self.subject, name.lower() or "help", arguments.strip(), cause)
-            return await call_command(service, given)
-
-        return await as_reply(service, give())
+        cause = self._action_key(f"command:{self._place}:{name}")
+        giving = give(self.service, by, self.subject, name.lower() or "help", arguments.strip(), cause=cause)
+        return await as_reply(self.service, giving)
 
     async def request_approval(self, name: str, text: str, *, data: Mapping[str, Any] | None = None) -> None:
         """Show `text` on the issue. A writer's answer comes as `autodev.approval.approved` or `.rejected`."""
@@ -248,6 +247,36 @@ class Context:
 def background(node: Node, handler: str) -> Context:
     """A context for a function that runs with no event: a source, a poll, or one that chooses from the settings."""
     return Context(node, Delivery(f"{ADDRESSED}:{uuid.uuid4()}", ADDRESSED, BACKGROUND, b"{}", {}), handler)
+
+
+async def give(
+    service: Service,
+    person: str | None,
+    subject: Subject,
+    name: str,
+    arguments: str = "",
+    *,
+    cause: str,
+    task: Task | None = None,
+) -> str | None:
+    """Give a command from anywhere but a comment, and return its reply. `as_reply` turns what it raises into one.
+
+    `person` is a GitHub login, or None for the operator. `arguments` is plain text, not Markdown.
+    For a subject without a repository, the caller must have checked that the person may direct it.
+    """
+    if (command := service.named(Command).get(name)) is None:
+        raise Declined(no_such_command(name, service.named(Command)))
+    issue, private = None, True
+    if subject.repository:
+        repo = service.github.repository(subject.repository)
+        if person is not None and command.role not in await repo.roles_of(person):
+            raise Declined(f"That needs {command.role} access to {repo.ref.name}.")
+        private = (await repo.info()).private
+        if subject.number:  # GitHub now and then answers one read with 404.
+            issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
+    person, words, seen = person or OPERATOR, strip_invisible(arguments), issue.model_dump() if issue else None
+    delivery = command.delivery(cause, about(subject, person), words)
+    return await call_command(service, Invocation(delivery, person, subject, words, cause, seen, private, task=task))
 
 
 async def call_command(service: Service, invocation: Invocation) -> str | None:

@@ -7,13 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodev.app.core.delivery import Delivery
-from autodev.app.core.errors import Declined
 from autodev.app.core.task import Json, Subject, Task
-from autodev.app.framework.command_text import no_such_command
-from autodev.app.framework.service import Service
-from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import Issue, Role
-from autodev.app.runtime.events import about, addressed
+from autodev.app.runtime.events import addressed
 
 # Stands for a login where the operator acts. No GitHub login has a space.
 OPERATOR = "the operator"
@@ -69,30 +65,3 @@ class Invocation:
     def issue(self) -> Issue | None:
         """The issue or pull request, if the subject is one."""
         return Issue.model_validate(self.issue_json) if self.issue_json else None
-
-
-async def invoke(
-    service: Service,
-    person: str | None,
-    subject: Subject,
-    name: str,
-    arguments: str,
-    cause: str,
-    task: Task | None = None,
-) -> Invocation:
-    """Look up a command that was not given in a comment, and check the person's role. Raises `Declined`."""
-    if (command := service.named(Command).get(name)) is None:
-        raise Declined(no_such_command(name, service.named(Command)))
-    issue, private = None, True
-    if subject.repository:
-        repo = service.github.repository(subject.repository)
-        if person is not None and command.role not in await repo.roles_of(person):
-            raise Declined(f"That needs {command.role} access to {repo.ref.name}.")
-        private = (await repo.info()).private
-        if subject.number:  # GitHub now and then answers one read with 404.
-            issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
-    person, words = person or OPERATOR, strip_invisible(arguments)
-    delivery = command.delivery(cause, about(subject, person), words)
-    return Invocation(
-        delivery, person, subject, words, cause, issue.model_dump() if issue else None, private, task=task
-    )

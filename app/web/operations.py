@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field
 
 from autodev.app.core.settings import AnyCase
 from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, State, Task
-from autodev.app.framework import commands
-from autodev.app.framework.context import as_reply
+from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import node_of
@@ -128,20 +127,18 @@ async def _check_reaches(node: Node, task: Task, name: str) -> None:
 async def _command(request: ApiRequest[Any], name: str, arguments: str, done: str) -> object:
     node, task, login = node_of(request.service), await visible_task(request), request.viewer.login
 
-    async def give() -> Json:
+    async def run() -> Json:
         await _check_reaches(node, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
             await node.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
         elif refusal := await as_reply(
             request.service,
-            commands.give(
-                request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task
-            ),
+            give(request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task),
         ):
             raise Refusal(409, refusal)
         return {"message": done}
 
-    answer = await _once(request, task.id, give)
+    answer = await _once(request, task.id, run)
     return answer | {"task": await node.database.read(reports.summary, await node.tasks.get(task.id))}
 
 

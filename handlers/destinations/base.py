@@ -10,10 +10,6 @@ from autodev.agents.workspace import Checkout, Mirror
 class DestinationError(Exception):
     """The task cannot go on, and trying again would not help. It fails with this reason."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
 
 @dataclass(frozen=True)
 class Base:

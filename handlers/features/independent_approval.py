@@ -5,7 +5,7 @@ import re
 from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError
 from autodev.app.github.models import Pull
-from autodev.handlers.destinations.pulls import approvers
+from autodev.handlers.destinations.github import approvers
 from autodev.handlers.pipeline.lookup import branch_link, task_of_pull
 from autodev.handlers.pipeline.starting import config_of
 from autodev.handlers.task.data import TaskData

@@ -20,9 +20,8 @@ from autodev.app.core.task import AuditEvent, Json, Outcome, Progress, Reason, S
 from autodev.app.framework.steps import Step
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.base import Destination, DestinationError
-from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.github import OnGitHub, is_approved, present_ending
 from autodev.handlers.destinations.local import LOCAL, Local, commit_in_mirror
-from autodev.handlers.destinations.pulls import is_approved, present_ending, snapshot_of
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.spending import (
@@ -69,6 +68,7 @@ class StepContext:
         self.service = step.service
         self.task = step.task
         self.storage = step.storage
+        self.publish = step.publish
         self.data = TaskData.of(step.task)
         self.runtime = step.service.resource(agent_runtime)
         repository = step.task.subject.repository
@@ -135,9 +135,6 @@ class StepContext:
     async def save(self) -> None:
         await self._step.checkpoint(self._progress())
 
-    async def publish(self) -> None:
-        await self._step.publish()
-
     def go(self, state: State, reason: Reason | str = "", wait: float | None = 0) -> Outcome:
         """End the step. The next one runs after `wait` seconds, or with None only when the task is woken."""
         if state != State.PAUSED:
@@ -185,9 +182,7 @@ class StepContext:
         branch = self.data.branch
         if self.github is None:
             return branch.base
-        branch.base_name, tip = await self.github.follow_base(
-            branch.base_name, branch.base, self.data.config.base_branch
-        )
+        branch.base_name, tip = await self.github.follow_base(branch, self.data.config.base_branch)
         return tip
 
     async def checkout(
@@ -212,7 +207,7 @@ class StepContext:
         if (pull := self._pull) is None:
             return PullSnapshot(data.branch.head)
         data.branch.base_name, data.terms.private = pull.base.ref, pull.base.private
-        if (snapshot := await snapshot_of(self.github, pull, data.branch)) is None:
+        if (snapshot := await self.github.snapshot(pull, data.branch)) is None:
             raise StopStep(State.CANCELLED, reasons.BRANCH_DELETED)
         return snapshot
 
@@ -265,38 +260,38 @@ async def run_step(function: StepFunction, claimed: Step) -> Outcome:
     try:
         async with ctx.runtime.workspaces.using(ctx.task.id, ctx.mirror):
             return await function(ctx)
-    except StopStep as stop:
-        return ctx.go(stop.state, stop.reason)
+    except StopStep as raised:
+        stop = raised
     except DestinationError as error:
-        return ctx.go(State.FAILED, error.reason)
+        stop = StopStep(State.FAILED, str(error))
     except CapReached as reached:
-        return await _at_cap(ctx, reached.cap)
+        stop = await _at_cap(ctx, reached.cap)
     except AccountSpent as spent:
-        return await _at_spent_account(ctx, spent)
+        stop = await _at_spent_account(ctx, spent)
     except ModelUnavailable as fault:
         if fault.retry_after:
             raise RetryLater(min(fault.retry_after, 3600), str(fault)) from fault
         raise
+    return ctx.go(stop.state, stop.reason)
 
 
-async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> Outcome:
+async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> StopStep:
     data = ctx.data
     if data.terms.unattended:
-        return ctx.go(State.FAILED, str(spent))
+        return StopStep(State.FAILED, str(spent))
     await alert_spent_account(ctx.service, spent)
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
     if await ctx.storage.get(ACCOUNT_PAUSE) == [ctx.task.run, data.work.pauses]:
         data.work.pauses -= 1  # The same pause again, so that it brings no second comment.
     stop = ctx.pause("account", WAITING_FOR_ACCOUNT, model=spent.model_id)
     await ctx.storage.put(ACCOUNT_PAUSE, [ctx.task.run, data.work.pauses])
-    return ctx.go(stop.state, stop.reason)
+    return stop
 
 
-async def _at_cap(ctx: StepContext, cap: Cap) -> Outcome:
+async def _at_cap(ctx: StepContext, cap: Cap) -> StopStep:
     if await has_risen(ctx.service, ctx.task, cap):  # A writer raised it while the agent was at work.
-        return ctx.go(ctx.task.state)
+        return StopStep(ctx.task.state)
     if ctx.data.terms.unattended:
-        return ctx.go(State.FAILED, reasons.over_budget(cap.usd))
+        return StopStep(State.FAILED, reasons.over_budget(cap.usd))
     ctx.events.append(AuditEvent("Stopped at a cap", details={"cap": asdict(cap)}))
-    stop = ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)
-    return ctx.go(stop.state, stop.reason)
+    return ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)

@@ -1,12 +1,12 @@
 """Finds the repository's packages, and prepares a sandbox with their dependencies."""
 
-import hashlib
 import json
 
 from autodev.agents.environment import Environment
 from autodev.agents.projects import Project, setup_inputs
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.config.projects import describe_project
+from autodev.handlers.task.decisions import fingerprint
 
 
 async def _set_up_at(ctx: StepContext) -> str:
@@ -47,4 +47,4 @@ async def changed_dependencies(ctx: StepContext, base: str, commit: str) -> tupl
         return [], ""
     before, after = await mirror.blobs(base), await mirror.blobs(commit)
     changed = [path for path in setup_inputs(found, before | after) if before.get(path) != after.get(path)]
-    return changed, hashlib.sha256(json.dumps([(path, after.get(path)) for path in changed]).encode()).hexdigest()
+    return changed, fingerprint(json.dumps([(path, after.get(path)) for path in changed]))

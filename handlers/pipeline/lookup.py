@@ -8,7 +8,7 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, handle_of
 from autodev.app.github.api import NoAccess
 from autodev.app.github.models import Pull
-from autodev.handlers.destinations.pulls import present_ending
+from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import reasons, status
 

@@ -1,5 +1,6 @@
 """Stores what spans a repository's tasks: the history of their outcomes, and the slots for open pull requests."""
 
+import sys
 from collections.abc import Callable
 
 from pydantic import BaseModel
@@ -38,14 +39,9 @@ class Slots(BaseModel):
 
     def asked_for(self, task_id: str, most: int) -> "Slots":
         """Give the task a slot or a place in the queue: first come, first served."""
-        if task_id in self.holders:
-            return self
         queued = Slots(holders=self.holders, waiting=list(dict.fromkeys([*self.waiting, task_id])))
-        if task_id not in queued.next_up(most):
+        if task_id not in self.holders and task_id not in queued.next_up(most):
             return queued
-        return Slots(holders=[*self.holders, task_id], waiting=queued.without(task_id).waiting)
-
-    def held_by(self, task_id: str) -> "Slots":
         others = self.without(task_id)
         return Slots(holders=[*others.holders, task_id], waiting=others.waiting)
 
@@ -62,14 +58,9 @@ async def _change_slots(service: Service, task: Task, change: Callable[[Slots], 
     return Slots(**await storage.update("slots", lambda old: change(Slots(**old or {})).model_dump()))
 
 
-async def take_slot(service: Service, task: Task) -> bool:
-    most = service.settings_of(BotSettings).max_open_pulls
+async def take_slot(service: Service, task: Task, *, beyond_cap: bool = False) -> bool:
+    most = sys.maxsize if beyond_cap else service.settings_of(BotSettings).max_open_pulls
     return task.id in (await _change_slots(service, task, lambda slots: slots.asked_for(task.id, most))).holders
-
-
-async def hold_slot(service: Service, task: Task) -> None:
-    """Take a slot even beyond the cap, for a pull request that is open already."""
-    await _change_slots(service, task, lambda slots: slots.held_by(task.id))
 
 
 async def free_slot(service: Service, task: Task) -> None:

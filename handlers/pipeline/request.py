@@ -22,6 +22,7 @@ from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
 from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.decisions import fingerprint
 from autodev.handlers.views import objections, omissions, reasons
 
 MAX_TITLE = 200
@@ -39,10 +40,6 @@ _IMAGE_TYPES = {
 }
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
 def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
     """The issue's visible text. Unless a writer wrote it, collapsed sections are marked for the model."""
     read = [] if by_writer else passages(issue.body)
@@ -54,7 +51,7 @@ def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False)
     return AuthorisedRequest(
         title=strip_invisible(issue.title),
         body="\n\n".join(marked) if folded else visible(issue.body),
-        body_hash=_hash(issue.body),
+        body_hash=fingerprint(issue.body),
         collapsed=bool(folded),
         label=label if label and issue.has_label(label) else None,
     )
@@ -131,7 +128,7 @@ def latest(remarks: Sequence[RequestComment]) -> Sequence[RequestComment]:
 async def _store_images(repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
     # Only the rendered issue has links that open without a person's login.
     issue = await repo.issues.get(number, html=True)
-    if issue is None or _hash(issue.body) != data.request.body_hash:
+    if issue is None or fingerprint(issue.body) != data.request.body_hash:
         data.notes.append(reasons.IMAGES_EDITED)
         return
     for position, link in enumerate(image_links(issue.body_html), 1):

@@ -57,9 +57,7 @@ class LedgerMeter:
     _open: dict[int, tuple[str, float]] = field(default_factory=dict, init=False)
 
     def _caps(self) -> list[Cap]:
-        repository_id = self.repository.id if self.repository else None
-        shared = shared_caps(self.service.settings_of(BotSettings), repository_id, self.service.clock.now())
-        return [*self.own_caps, *shared]
+        return [*self.own_caps, *caps_now(self.service, self.repository)]
 
     async def reserve(self, model: str, usd: float) -> int:
         caps = {cap.account: cap for cap in self._caps()}
@@ -97,15 +95,15 @@ class LedgerMeter:
             await warnings.put(name, key)
 
 
+def caps_now(service: Service, repository: RepositoryRef | None) -> list[Cap]:
+    """The caps that hold today for every model call about this repository."""
+    return shared_caps(service.settings_of(BotSettings), repository.id if repository else None, service.clock.now())
+
+
 async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
     """Each cap with what has been spent against it."""
     totals = await service.summaries.spent_from([cap.account for cap in caps])
     return [(cap, totals[cap.account]) for cap in caps]
-
-
-async def grant_of(service: Service, task: Task) -> Grant | None:
-    stored = await service.storage(task.id).get(GRANT)
-    return Grant.model_validate(stored) if stored else None
 
 
 async def give_grant(service: Service, task: Task, grant: Grant) -> None:
@@ -116,27 +114,25 @@ async def give_grant(service: Service, task: Task, grant: Grant) -> None:
 
 
 async def spending_of(service: Service, task: Task) -> Spending:
-    grant = await grant_of(service, task)
-    budget = task_budget(service.settings_of(BotSettings), grant.usd if grant else None)
-    return Spending(await service.storage(task.id).spent(), budget, grant)
+    return Spending(await service.storage(task.id).spent(), *await _budget_of(service, task))
+
+
+async def _budget_of(service: Service, task: Task) -> tuple[float, Grant | None]:
+    grant = Grant.model_validate(stored) if (stored := await service.storage(task.id).get(GRANT)) else None
+    return task_budget(service.settings_of(BotSettings), grant.usd if grant else None), grant
 
 
 async def own_caps(service: Service, task: Task, conversation: str) -> list[Cap]:
     """The task's cap and the agent's. A grant is for the task, so one agent may use all of it."""
-    settings, grant = service.settings_of(BotSettings), await grant_of(service, task)
-    budget = task_budget(settings, grant.usd if grant else None)
-    return [
-        Cap("task", owner_account(task.id), budget),
-        Cap("agent", f"agent:{task.id}:{conversation}", budget if grant else settings.agent_cap),
-    ]
+    budget, grant = await _budget_of(service, task)
+    for_agent = budget if grant else service.settings_of(BotSettings).agent_cap
+    return [Cap("task", owner_account(task.id), budget), Cap("agent", f"agent:{task.id}:{conversation}", for_agent)]
 
 
 async def has_risen(service: Service, task: Task, reached: Cap) -> bool:
     """Whether a cap that stopped the task has since been raised or renewed."""
-    now, repository = service.clock.now(), task.subject.repository
-    shared = shared_caps(service.settings_of(BotSettings), repository.id if repository else None, now)
-    present = [*await own_caps(service, task, ""), *shared]
-    renewed = reached.renews_at is not None and now >= reached.renews_at
+    present = [*await own_caps(service, task, ""), *caps_now(service, task.subject.repository)]
+    renewed = reached.renews_at is not None and service.clock.now() >= reached.renews_at
     return renewed or any(cap.scope == reached.scope and cap.usd > reached.usd for cap in present)
 
 

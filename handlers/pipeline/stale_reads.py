@@ -1,7 +1,7 @@
 """Has a handler run again when a read contradicts its event: GitHub's API can be a moment behind its webhooks."""
 
-import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from contextlib import nullcontext
 
 from cachetools import LRUCache
 
@@ -13,10 +13,9 @@ from autodev.app.github.models import Issue
 WAITS = (5, 30, 120)
 
 
-@contextlib.asynccontextmanager
-async def delays(_: Service) -> AsyncIterator[LRUCache[tuple[str, str], int]]:
+def delays(_: Service) -> nullcontext[LRUCache[tuple[str, str], int]]:
     """How often each event was put off. Forgetting it costs only a few more reads."""
-    yield LRUCache(100_000)
+    return nullcontext(LRUCache(100_000))
 
 
 def wait_for_github(ctx: Context, purpose: str) -> None:

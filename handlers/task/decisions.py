@@ -70,12 +70,16 @@ class PullSnapshot:
     conflict: str | None = None
 
 
+def pull_ending(pull: Pull | None) -> Move | None:
+    if pull is None or pull.state == "open":
+        return None
+    return Move(State.COMPLETED, ReasonCode.MERGED) if pull.merged else Move(State.CANCELLED, ReasonCode.PULL_CLOSED)
+
+
 def ending(kind: str, data: TaskData, issue: Issue | None, pull: Pull | None) -> Move | None:
     """Whether people have ended the task. `pull` is read after `issue`, since a merge also closes the issue."""
-    if pull and pull.merged:
-        return Move(State.COMPLETED, ReasonCode.MERGED)
-    if pull and pull.state == "closed":
-        return Move(State.CANCELLED, ReasonCode.PULL_CLOSED)
+    if ended := pull_ending(pull):
+        return ended
     if issue is None:
         return Move(State.CANCELLED, ReasonCode.ISSUE_GONE)
     if issue.state == "closed" and kind != REVERT:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from autodev.app.core.errors import Declined
-from autodev.app.framework.commands import give
+from autodev.app.framework.context import give
 from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.per_repository import history_of

@@ -4,7 +4,7 @@ import html
 
 import pytest
 
-from autodev.app.framework.commands import give
+from autodev.app.framework.context import give
 from autodev.app.framework.service import Service
 from support.world import CODER, PLANNER, answered, plan, write
 

@@ -13,8 +13,7 @@ from autodev.app.core.logs import Redactor
 from autodev.app.core.scope import Scope
 from autodev.app.core.task import RepositoryRef, State, Subject, Task
 from autodev.app.framework.command_text import no_such_command
-from autodev.app.framework.commands import give
-from autodev.app.framework.context import as_reply
+from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github import text

@@ -4,7 +4,7 @@ from autodev.app import Context
 from autodev.app.core.errors import ConfigError, Declined
 from autodev.app.core.logs import logger
 from autodev.app.core.task import State, Subject, Task
-from autodev.app.framework import commands
+from autodev.app.framework.context import give
 from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User
 from autodev.handlers.features.trackers import wording
@@ -125,7 +125,7 @@ async def _run(ctx: Context, session: TicketSession, task: Task, login: str, com
     )  # A task that has asked takes any request for the answer.
     service, subject = ctx.service, task.subject
     try:
-        reply = await commands.give(service, login, subject, name, command.arguments, cause=ctx.delivery_id)
+        reply = await give(service, login, subject, name, command.arguments, cause=ctx.delivery_id)
     except Declined as refusal:
         return await _refusal_text(session, subject, refusal)
     if name == "status" and not await session.may_quote(subject.repository):  # It has the plan and the costs.

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from autodev.app.core.task import Json, Reason, RepositoryRef, State, Subject, Task
 from autodev.app.framework.service import Service
-from autodev.handlers.destinations.pulls import present_ending
+from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.features.trackers.interface import LabelAdded, TicketState, Tracker, TrackerSettings
 from autodev.handlers.features.trackers.registry import trackers

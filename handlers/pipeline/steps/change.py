@@ -17,7 +17,7 @@ from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, project
-from autodev.handlers.pipeline.steps.ci import ci_of
+from autodev.handlers.pipeline.steps.ci import read_logs
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
@@ -127,11 +127,21 @@ async def _take_over(ctx: StepContext, cursor: Cursor) -> None:
 
 
 async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    """Have git or an agent make the change. A file that the plan names is part of it, even if git ignores it."""
     data = ctx.data
-    cursor.change = change = await _write_change(ctx, cursor, checkout)
+    assert data.plan
+    if cursor.needs_no_agent(checkout.conflicts):
+        change = _by_git(ctx, cursor)
+    else:
+        checkout.keep(map(normalise, [*data.plan.files, *(amendment.path for amendment in data.work.amendments)]))
+        change = await _by_agent(ctx, cursor, checkout)
+        stored = await checkout.snapshot()
+        checkout.keep(normalise(amendment.path) for amendment in change.amendments)
+        if await checkout.snapshot() != stored:
+            await ctx.storage.put_blob(cursor.name, await checkout.patch())
     known = {amendment.path for amendment in data.work.amendments}
     data.work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
-    cursor.stage, cursor.commit = "verify", None
+    cursor.change, cursor.stage, cursor.commit = change, "verify", None
     if await _is_empty(cursor, checkout):
         _end_empty(ctx, cursor, change.notes)
 
@@ -192,21 +202,6 @@ def _conclude(ctx: StepContext, cursor: Cursor) -> None:
     data.cursor = None
 
 
-async def _write_change(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
-    """Have git or an agent make the change. A file that the plan names is part of it, even if git ignores it."""
-    data = ctx.data
-    assert data.plan
-    if cursor.needs_no_agent(checkout.conflicts):
-        return _by_git(ctx, cursor)
-    checkout.keep(map(normalise, [*data.plan.files, *(amendment.path for amendment in data.work.amendments)]))
-    change = await _by_agent(ctx, cursor, checkout)
-    stored = await checkout.snapshot()
-    checkout.keep(normalise(amendment.path) for amendment in change.amendments)
-    if await checkout.snapshot() != stored:
-        await ctx.storage.put_blob(cursor.name, await checkout.patch())
-    return change
-
-
 async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
     data = ctx.data
     assert data.plan
@@ -247,10 +242,8 @@ async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder
     """CI's logs, or else the same failure in the sandbox. With neither, a fix would be a guess."""
     verdict = ctx.data.ci.verdict
     assert verdict
-    failures = await ci_of(ctx).logs(verdict.failures, folder) if ctx.github else []
-    if failures or await ctx.storage.transcript(cursor.name):
-        return failures
-    if failures := await _reproduce(ctx, checkout):
+    failures = await read_logs(ctx, verdict.failures, folder)
+    if failures or await ctx.storage.transcript(cursor.name) or (failures := await _reproduce(ctx, checkout)):
         return failures
     ctx.data.cursor = None
     if not ctx.data.branch.commits:
@@ -265,7 +258,7 @@ async def _reproduce(ctx: StepContext, checkout: Checkout) -> list[Failure]:
         failing = evidence.broken or evidence.new_failing
         return [Failure(objections.reproduced(", ".join(proof.suites)), evidence.excerpt)] if failing else []
     failures = []  # A person's branch has no evidence yet.
-    if prepared.sandbox.executes and not prepared.problem and ctx.data.config.local_tests:
+    if ctx.runs_tests and not prepared.problem:
         for suite in suites_of(ctx.data.config, (await project(ctx)).packages):
             ran = await run_suite(prepared.sandbox, checkout, suite, ctx.runtime.settings.test_seconds)
             if not ran.problem and not ran.passed:

@@ -10,7 +10,6 @@ from autodev.app.core.task import State
 from autodev.app.github import text
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.pulls import find_template
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved
@@ -131,7 +130,7 @@ async def open_pull(ctx: StepContext, github: OnGitHub) -> None:
 async def pull_template(ctx: StepContext) -> str:
     work = ctx.data.work
     if work.template is None and ctx.github:
-        work.template = await find_template(ctx.github.repo, ctx.mirror, ctx.data.branch.default_branch_sha)
+        work.template = await ctx.github.pull_template(ctx.data.branch.default_branch_sha)
     return work.template or ""
 
 

@@ -2,7 +2,7 @@
 
 from autodev.app.core.task import Outcome, State, Task
 from autodev.app.framework.service import Service
-from autodev.handlers.destinations.pulls import present_pull
+from autodev.handlers.destinations.github import present_pull
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.per_repository import change_history, free_slot

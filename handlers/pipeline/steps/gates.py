@@ -14,7 +14,7 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent, State
 from autodev.handlers.destinations.exposure.survey import Trees, files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
-from autodev.handlers.destinations.pulls import present_pull
+from autodev.handlers.destinations.github import present_pull
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.per_repository import history_of, take_slot
 from autodev.handlers.pipeline.spending import spending_of

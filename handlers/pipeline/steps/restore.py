@@ -22,10 +22,8 @@ async def recover_pushed_work(ctx: StepContext) -> None:
             await ctx.sync()
         return
     pull = await repo.pulls.from_branch(branch)
-    if pull and pull.state == "closed":
-        raise (
-            StopStep(State.COMPLETED, reasons.MERGED) if pull.merged else StopStep(State.CANCELLED, reasons.PULL_CLOSED)
-        )
+    if ending := decisions.pull_ending(pull):
+        raise StopStep(ending.state, reasons.of_ending(ending, data))
     if task.state != State.PLANNING_DONE or head is None or not (moved or pull):
         return
     if head != data.branch.head:

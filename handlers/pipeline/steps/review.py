@@ -8,11 +8,12 @@ from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import BeforeReview
+from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import PlacedFinding, PostedReview, TaskData
 from autodev.handlers.task.history import as_hint
-from autodev.handlers.views import evidence
+from autodev.handlers.views import evidence, reasons
 
 MAX_FINDINGS = 200
 
@@ -26,7 +27,7 @@ async def review(ctx: StepContext) -> Outcome:
         if findings := await hook.run(ctx):
             data.review.findings = findings
             return ctx.go(State.CHANGES_REQUESTED)
-    result = await review_head(ctx, data.pull.number if data.pull else None)
+    result = await _review_head(ctx, data.pull.number if data.pull else None)
     data.review.due = False
     if decisions.sends_back(result, data) and not await ctx.hold():
         data.run.sent_back += 1
@@ -36,7 +37,7 @@ async def review(ctx: StepContext) -> Outcome:
     return await wait(ctx, decisions.hand_over(data))
 
 
-async def review_head(ctx: StepContext, number: int | None) -> Review:
+async def _review_head(ctx: StepContext, number: int | None) -> Review:
     """Have the reviewer read the branch, and store its review for pull request `number`."""
     data = ctx.data
     checkout = await ctx.checkout(data.branch.head)
@@ -85,3 +86,10 @@ async def _place(ctx: StepContext, finding: Finding) -> str:
 
 def _in_diff(finding: Finding, diff: Diff) -> bool:
     return any(file.path == finding.path and finding.line in file.commentable_lines for file in diff.files)
+
+
+async def review_on_request(ctx: StepContext) -> Outcome:
+    """The one step of `/autodev review`."""
+    await begin_on_pull(ctx)
+    await _review_head(ctx, ctx.task.subject.number)
+    return ctx.go(State.COMPLETED, reasons.REVIEWED)

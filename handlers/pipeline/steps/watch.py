@@ -1,20 +1,24 @@
 """WAITING_TESTS, WAITING_HUMAN_REVIEW and PAUSED: read the inbox, look at the pull request, and decide."""
 
+from autodev.agents.loop.role import RequestComment
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, UserTurn
 from autodev.agents.models.metered import OverBudget, ask
-from autodev.app.core.task import Outcome, Reason, State
+from autodev.agents.roles.coder import Feedback
+from autodev.app.core.task import AuditEvent, Outcome, Reason, State
+from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.per_repository import free_slot, take_slot
 from autodev.handlers.pipeline.spending import ACCOUNT_RETRY_SECONDS, PROBE, LedgerMeter, has_risen
-from autodev.handlers.pipeline.steps.ci import read_verdict
+from autodev.handlers.pipeline.steps.ci import read_ejection, read_verdict
 from autodev.handlers.pipeline.steps.gates import is_released
-from autodev.handlers.pipeline.steps.inbox import take_messages
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
-from autodev.handlers.task.governance import BETWEEN_STEPS, Pause
-from autodev.handlers.views import reasons
+from autodev.handlers.task.governance import BETWEEN_STEPS, InboxMessage, Pause, Ruling
+from autodev.handlers.task.history import as_hint
+from autodev.handlers.views import objections, omissions, reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
 WRITING = (State.TESTS_FAILED, State.CHANGES_REQUESTED)
@@ -117,3 +121,92 @@ async def is_still_spent(ctx: StepContext, model_id: str) -> bool:
     except (ModelUnavailable, ModelError, OverBudget) as fault:
         return isinstance(fault, ModelUnavailable)  # The step itself deals with the others.
     return False
+
+
+async def take_messages(ctx: StepContext) -> None:
+    """Apply people's answers, approvals and requests for changes. They are read only between steps."""
+    data = ctx.data
+    for message in map(InboxMessage.model_validate, ctx.read_inbox()):
+        if message.kind == "ejected":
+            if message.head == data.branch.head:
+                await read_ejection(ctx)
+            continue
+        data.work.active_at = ctx.now
+        data.review.dictated_by += filter(None, [message.dictated_by])
+        request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
+        if message.ruling:
+            _apply_ruling(ctx, message, message.ruling)
+        elif message.kind == "answer" or (data.work.question and message.kind != "activity"):
+            _answer(data, message)
+        elif message.kind != "activity":
+            _request(ctx, message)
+        else:
+            request.hear(data, [RequestComment(piece.author, piece.text) for piece in message.feedback])
+
+
+def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> None:
+    """Apply an approval or a rejection to the version that was shown. A rejection outweighs an approval."""
+    data, pause = ctx.data, ctx.data.pause
+    if pause is None or pause.version != ruling.version or pause.rejected:
+        if not ruling.approved:  # It is too late to stop that version, but not to be heard.
+            _request(ctx, message)
+        return
+    data.governance.rulings.append(ruling)
+    verb = "Approved" if ruling.approved else "Rejected"
+    ctx.events.append(AuditEvent(f"{verb} by {ruling.by}: {pause.kind}", details={"ruling": ruling.model_dump()}))
+    if not ruling.approved:
+        _request(ctx, message)
+    elif pause.kind == "dependencies":
+        data.setup.approved = pause.approvable[0]
+    elif pause.kind == "weakened":
+        data.governance.accepted_weakenings += pause.approvable
+    else:
+        data.governance.approved += pause.approvable
+    pause.answered = True
+
+
+def _answer(data: TaskData, message: InboxMessage) -> None:
+    question = [RequestComment("AutoDev", data.work.question)] if data.work.question else []
+    data.request.comments += [*question, *(RequestComment(piece.author, piece.text) for piece in message.feedback)]
+    data.work.question = None
+
+
+def _request(ctx: StepContext, message: InboxMessage) -> None:
+    data, pause = ctx.data, ctx.data.pause
+    data.run.work_requested, data.run.fixes, data.run.sent_back = True, 0, 0
+    data.ci.fix_forced |= message.kind == "request" and not message.feedback
+    data.review.helped |= bool(message.feedback)
+    data.governance.requests += [as_hint(piece.text) for piece in message.feedback]
+    if pause and pause.approvable and message.feedback:
+        _withdraw_approval(data, pause)
+        if pause.kind != "weakened":
+            return _send_back(data, pause, message.feedback)
+    data.review.feedback += message.feedback
+    if pause and pause.kind == "budget":
+        pause.answered |= message.kind == "retry"
+    elif pause and pause.kind in ("ci", "failure"):
+        data.pause, data.ci.since = None, ctx.now
+    return None
+
+
+def _withdraw_approval(data: TaskData, pause: Pause) -> None:
+    pause.answered = pause.rejected = True
+    data.governance.approved = [shown for shown in data.governance.approved if shown not in pause.approvable]
+    data.governance.accepted_weakenings = [
+        key for key in data.governance.accepted_weakenings if key not in pause.approvable
+    ]
+    if data.setup.approved in pause.approvable:
+        data.setup.approved = ""
+
+
+def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
+    """Have a rejected plan or change made again. The result is shown, whatever the policy would say of it."""
+    if pause.kind == "plan" and data.plan:
+        request.turn_down(data, data.plan.summary, feedback)
+        data.plan, data.terms.show_plan = None, True
+    elif data.cursor:
+        data.cursor.objections.append(objections.refused(pause.kind, feedback))
+        data.cursor.stage = "produce"
+        data.terms.show_diff |= pause.kind == "diff"
+    else:
+        data.review.feedback += feedback

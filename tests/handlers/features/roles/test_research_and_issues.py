@@ -4,7 +4,7 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.core.task import Subject
-from autodev.app.framework import commands
+from autodev.app.framework.context import give
 from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from support.features import needs_feature
@@ -164,7 +164,7 @@ async def test_an_issue_and_a_report_can_be_asked_for_away_from_any_issue(world)
     world.model.script(RESEARCHER, report())
 
     for name in ("issue", "issue", "research"):
-        assert await commands.give(Service(service), "maintainer", subject, name, "the greeting", cause=name) is None
+        assert await give(Service(service), "maintainer", subject, name, "the greeting", cause=name) is None
         await world.settle()
 
     [issue] = repo.issues
