@@ -103,9 +103,7 @@ class ServiceSettings(FromEnvironment):
     webhook_secret: SecretStr | None = Field(None, description="The App's webhook secret. Required.")
     github_url: HttpUrl = Field("https://api.github.com", description="GitHub's REST address.")
     allowed_repos: CommaList = Field([], description="Globs such as `acme/*`. By default, the App owner's.")
-    admin_token: SecretStr | None = Field(
-        None, description="Opens the whole API and dashboard. At least 16 characters."
-    )
+    admin_token: SecretStr | None = Field(None, description="Opens the whole API and dashboard.")
     data_dir: Path = Field(Path("data"), description="The folder for the SQLite file and the caches.")
     database_url: str | None = Field(None, description="`postgres://…` or `sqlite:///PATH`.")
     host: str = Field("127.0.0.1", description="The address to listen on.")

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from aiohttp import web
 from cachetools import TTLCache
 
-from autodev.app.core.errors import SetupError
 from autodev.app.core.scope import Viewer
 from autodev.app.core.settings import DashboardSettings
 from autodev.app.framework.service import Service
@@ -20,7 +19,7 @@ from autodev.app.web import sessions
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 FAILURES_A_MINUTE = 10
-SHORTEST_TOKEN = 16
+UNGUESSABLE = 16
 SIGN_INS_AT_ONCE = 8
 
 
@@ -36,25 +35,20 @@ class SignIns:
 
 @contextlib.asynccontextmanager
 async def sign_ins(service: Service) -> AsyncIterator[SignIns]:
-    token = service.settings.admin_token
-    if token and len(token.get_secret_value()) < SHORTEST_TOKEN:
-        raise SetupError(
-            f"AUTODEV_ADMIN_TOKEN needs at least {SHORTEST_TOKEN} characters, or it could be guessed. "
-            "`openssl rand -hex 32` makes a good one."
-        )
     yield SignIns(TTLCache(10_000, 60, service.clock.now), asyncio.Semaphore(SIGN_INS_AT_ONCE))
 
 
 def admits_token(node: Node, request: web.Request, given: str) -> bool:
-    """Whether this is the admin token. Raises a 429 for a wrong one from an address that has sent too many.
+    """Whether this is the admin token. Raises a 429 for an address that has sent too many wrong ones.
 
-    The right one is never refused: strangers may share its holder's address. Only its length prevents guessing.
+    A token too long to guess is never refused, since strangers may share its holder's address.
     """
-    if sessions.is_admin_token(node, given):
-        return True
     failures = node.resource(sign_ins).wrong_tokens.setdefault(_address_of(node, request), [])
-    if len(failures) >= FAILURES_A_MINUTE:
-        refused = refusal(web.HTTPTooManyRequests, "That is not the admin token, and too many wrong ones were sent.")
+    limited = len(failures) >= FAILURES_A_MINUTE
+    if sessions.is_admin_token(node, given) and (len(given) >= UNGUESSABLE or not limited):
+        return True
+    if limited:
+        refused = refusal(web.HTTPTooManyRequests, "Too many wrong tokens came from this address. Wait a minute.")
         refused.headers["Retry-After"] = "60"
         raise refused
     failures.append(node.clock.now())

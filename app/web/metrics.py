@@ -35,9 +35,7 @@ GAUGES = {
 class MetricsSettings(FromEnvironment):
     """Access to the metrics."""
 
-    metrics_token: SecretStr | None = Field(
-        None, min_length=access.SHORTEST_TOKEN, description="Opens `/metrics` alone."
-    )
+    metrics_token: SecretStr | None = Field(None, min_length=access.UNGUESSABLE, description="Opens `/metrics` alone.")
 
 
 def route(node: Node) -> web.RouteDef:

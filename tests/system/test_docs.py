@@ -22,3 +22,11 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_map_names_only_what_exists():
+    page = (ROOT / "docs/develop/map.md").read_text("utf-8")
+    named = re.findall(r"`((?:app|agents|handlers|tests)/[\w/.]*)`", page)
+    for package, rows in re.findall(r"^\| in `(\w+)/` .*\n((?:\|.*\n)+)", page, re.M):
+        named += [f"{package}/{name}" for name in re.findall(r"`(\w+(?:/|\.py))`", rows)]
+    assert len(named) > 60 and [path for path in named if not (ROOT / path).exists()] == []

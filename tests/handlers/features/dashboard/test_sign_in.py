@@ -3,7 +3,6 @@
 import pytest
 import sqlalchemy as sa
 
-from autodev.app.core.errors import SetupError
 from autodev.app.store.schema import sessions
 from autodev.app.web.dashboard.signin import local
 from support.dashboard import enable_sign_in
@@ -135,9 +134,11 @@ async def test_a_stranger_at_the_same_address_locks_nobody_out(harness, repo, vi
     assert [await is_in(each) for each in (operator, person, stranger)] == [True, True, False]
 
 
-async def test_an_admin_token_that_could_be_guessed_stops_the_start(harness):
-    with pytest.raises(SetupError, match="AUTODEV_ADMIN_TOKEN needs at least 16 characters"):
-        await harness.start(AUTODEV_ADMIN_TOKEN="letmein")
+async def test_a_short_admin_token_works_but_cannot_be_guessed_past_the_limit(harness, visitor):
+    await harness.start(AUTODEV_ADMIN_TOKEN="letmein")
+    client, tokens = visitor(), ["letmein", *["guess"] * 10, "letmein"]
+    answers = [(await client.get("/api/tasks", headers={"Authorization": f"Bearer {each}"})).status for each in tokens]
+    assert answers == [200, *[401] * 10, 429]
 
 
 async def test_on_its_own_port_behind_a_name_its_cookies_are_secure(harness, visitor):
