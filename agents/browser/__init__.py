@@ -15,8 +15,7 @@ from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, ValidationEr
 from autodev.agents.environment.environments import PreparedSandbox
 from autodev.agents.evidence.reproduction import ReproductionRun
 from autodev.agents.prompts import encodable
-from autodev.agents.sandbox import Sandbox, SandboxUnavailable
-from autodev.agents.sandbox.base import Mount
+from autodev.agents.sandbox import Mount, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap
 from autodev.agents.sandbox.host_folders import SYSTEM
 from autodev.agents.workspace import Checkout

@@ -19,8 +19,7 @@ from autodev.agents.environment import bridge
 from autodev.agents.loop.role import Result, Role
 from autodev.agents.models import ToolSpec
 from autodev.agents.prompts import render
-from autodev.agents.sandbox import CommandResult
-from autodev.agents.sandbox.base import Isolated, Mount, ProcessSpec, exports
+from autodev.agents.sandbox import CommandResult, Isolated, Mount, ProcessSpec, exports
 from autodev.agents.tools import ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken, foreign_tool
 

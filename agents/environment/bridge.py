@@ -65,13 +65,7 @@ while (1) {{
 """
 BRIDGES = (("python3", "-I", "-c", _PYTHON), ("node", "-e", _NODE), ("perl", "-e", _PERL))
 
-_PROXY_VARIABLES = (
-    "http_proxy",
-    "https_proxy",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    *every(lambda each: each.setup.proxy_variables),
-)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _CA_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", *every(lambda each: each.setup.ca_variables))
 
 
@@ -82,5 +76,6 @@ def start(who: str = "Set-up") -> str:
 
 
 def variables(with_ca_bundle: bool) -> dict[str, str]:
-    env = dict.fromkeys(_PROXY_VARIABLES, URL) | {"no_proxy": "", "NO_PROXY": ""}
+    names = (*_PROXY_VARIABLES, *every(lambda language: language.setup.proxy_variables))
+    env = dict.fromkeys(names, URL) | {"no_proxy": "", "NO_PROXY": ""}
     return env | dict.fromkeys(_CA_VARIABLES if with_ca_bundle else (), f"{FOLDER}/{CA_BUNDLE}")

@@ -13,8 +13,7 @@ from autodev.agents.environment import bridge, generated, scripts
 from autodev.agents.environment.credentials import Credentials
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.proxy import Proxy
-from autodev.agents.sandbox import CommandResult
-from autodev.agents.sandbox.base import Isolated, Mount, ProcessSpec, checkout_mounts
+from autodev.agents.sandbox import CommandResult, Isolated, Mount, ProcessSpec, checkout_mounts
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete

@@ -14,8 +14,15 @@ from autodev.agents.environment.credentials import Credentials, credentials_amon
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
 from autodev.agents.projects import Project, setup_inputs
-from autodev.agents.sandbox import CommandResult, Sandbox, SandboxUnavailable
-from autodev.agents.sandbox.base import Isolated, Mount, ProcessSpec, checkout_mounts
+from autodev.agents.sandbox import (
+    CommandResult,
+    Isolated,
+    Mount,
+    ProcessSpec,
+    Sandbox,
+    SandboxUnavailable,
+    checkout_mounts,
+)
 from autodev.agents.sandbox_paths import DEPS
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 from autodev.agents.workspace.locks import run_uninterrupted

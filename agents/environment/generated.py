@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from autodev.agents.languages import LANGUAGES, every
-from autodev.agents.sandbox.base import Mount
+from autodev.agents.sandbox import Mount
 from autodev.agents.sandbox_paths import BUILD_CACHE, WORKDIR
 from autodev.agents.workspace import Checkout
 from autodev.agents.workspace.folders import delete, delete_unsafe_files

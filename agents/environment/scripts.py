@@ -9,7 +9,7 @@ from autodev.agents.environment.toolchains import InstalledToolchain
 from autodev.agents.languages import TOOLCHAINS, every
 from autodev.agents.languages.base.package import Package
 from autodev.agents.projects import Project
-from autodev.agents.sandbox.base import exports
+from autodev.agents.sandbox import exports
 from autodev.agents.sandbox_paths import DEPS, WORKDIR
 
 Chosen = Mapping[str, Sequence[InstalledToolchain]]  # By the package's folder.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodev.agents.languages import TOOLCHAINS
 from autodev.agents.languages.base.package import Requirement
-from autodev.agents.sandbox.base import Isolated, ProcessSpec
+from autodev.agents.sandbox import Isolated, ProcessSpec
 
 _ASK_VERSION = (
     'for program in "$folder"/{name}; do [ -x "$program" ] && echo "$program: $("$program" {argument})"; done'

@@ -7,7 +7,7 @@ from dataclasses import replace
 from opentelemetry import trace
 from pydantic import ValidationError
 
-from autodev.agents.guards.rules import shown
+from autodev.agents.guards import shown
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
 from autodev.agents.prompts import encodable
 from autodev.agents.tools import Tool, ToolContext, ToolError
@@ -45,22 +45,19 @@ class Toolbox:
 
     async def _answer(self, call: ToolCall) -> ToolResult:
         try:
-            return answer(call, await self._run(call))
+            if call.name not in self._tools:
+                raise ToolError(f"You have no tool {call.name}. Yours are: {', '.join(self._tools)}, finish.")
+            tool = self._tools[call.name].model_validate(call.input)
+            if self._context.progress:
+                line = "".join(each if each.isprintable() else " " for each in f"{tool.name} {tool.subject()[:100]}")
+                self._context.progress(line.strip())
+            return answer(call, await tool.run(self._context))
         except ValidationError as error:
             return answer(call, explain(error), is_error=True)
         except ToolError as error:
             return answer(call, str(error), is_error=True)
         except OSError as error:  # Its full text would name the host's folders.
             return answer(call, f"{call.name} failed: {error.strerror or type(error).__name__}.", is_error=True)
-
-    async def _run(self, call: ToolCall) -> str:
-        if call.name not in self._tools:
-            raise ToolError(f"You have no tool {call.name}. Yours are: {', '.join(self._tools)}, finish.")
-        tool = self._tools[call.name].model_validate(call.input)
-        if self._context.progress:
-            line = "".join(each if each.isprintable() else " " for each in f"{tool.name} {tool.subject()[:100]}")
-            self._context.progress(line.strip())
-        return await tool.run(self._context)
 
     async def _left_out(self, call: ToolCall) -> list[str]:
         """Notes on files that will not be committed: once for what a command leaves, and each time for a file tool."""

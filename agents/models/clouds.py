@@ -9,8 +9,7 @@ import anthropic
 
 from autodev.agents.models import Conversation, ModelRequest, ModelUnavailable, UserTurn
 from autodev.agents.models.anthropic import CACHED, Client, Json, MessagesBackEnd
-from autodev.agents.models.backend import CHECK_SECONDS
-from autodev.agents.models.faults import Fault
+from autodev.agents.models.backend import CHECK_SECONDS, Fault
 from autodev.agents.models.prices import Price
 
 REGIONAL_MARKUP = 1.1  # Vertex's, which the bundled prices leave out. Bedrock's is in them.

@@ -9,8 +9,7 @@ import openai
 from pydantic import TypeAdapter, ValidationError
 
 from autodev.agents.models import Image, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
-from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
-from autodev.agents.models.faults import TOO_LONG, Fault, explain
+from autodev.agents.models.backend import CHECK_SECONDS, TOO_LONG, BackEnd, Fault, explain
 from autodev.agents.models.prices import Price
 
 Json = dict[str, Any]

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from autodev.agents.sandbox.base import (
+from autodev.agents.sandbox import (
     ENVIRONMENT,
     HOME,
     CommandResult,

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from autodev.agents.sandbox.base import (
+from autodev.agents.sandbox import (
     ENVIRONMENT,
     HOME,
     CommandResult,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.languages import TOOLCHAINS
-from autodev.agents.sandbox.base import SandboxUnavailable
+from autodev.agents.sandbox import SandboxUnavailable
 from autodev.agents.sandbox_paths import WORKDIR
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")

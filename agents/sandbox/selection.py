@@ -11,16 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autodev.agents.guards.credentials import find_credentials
-from autodev.agents.sandbox.base import (
-    Isolated,
-    Limits,
-    Mode,
-    Mount,
-    NoSandbox,
-    ProcessSpec,
-    Sandbox,
-    SandboxUnavailable,
-)
+from autodev.agents.sandbox import Isolated, Limits, Mode, Mount, NoSandbox, ProcessSpec, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.bubblewrap import Bubblewrap, system_program
 from autodev.agents.sandbox.container import Container
 from autodev.agents.sandbox.host_folders import checked_mounts, find_host_folders

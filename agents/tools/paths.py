@@ -5,9 +5,8 @@ import posixpath
 import re
 from pathlib import Path
 
-from autodev.agents.guards import check_path
-from autodev.agents.guards.rules import shown
-from autodev.agents.sandbox import WORKDIR
+from autodev.agents.guards import check_path, shown
+from autodev.agents.sandbox_paths import WORKDIR
 from autodev.agents.tools.base import ToolContext, ToolError
 from autodev.agents.workspace import OutsideCheckout
 

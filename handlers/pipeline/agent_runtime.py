@@ -7,7 +7,8 @@ from pathlib import Path
 
 from autodev.agents.environment import Environments, Network
 from autodev.agents.models import Model
-from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable, open_sandbox
+from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable
+from autodev.agents.sandbox.selection import open_sandbox
 from autodev.agents.workspace import Workspaces
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger

@@ -15,8 +15,7 @@ from autodev.agents.engines.mcp_servers import Connection, McpServer, ServerName
 from autodev.agents.loop.agent import AgentOptions
 from autodev.agents.loop.role import AgentInput, Result, Role
 from autodev.agents.roles.registry import ROLES
-from autodev.agents.sandbox import Sandbox
-from autodev.agents.sandbox.base import Isolated
+from autodev.agents.sandbox import Isolated, Sandbox
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken
 from autodev.app.core.errors import SetupError

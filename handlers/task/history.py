@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from autodev.agents.guards.rules import COMPLEXITIES
+from autodev.agents.guards import COMPLEXITIES
 from autodev.handlers.task.policy import Stability
 
 Grade = Literal["success", "partial", "failure"]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from autodev.agents.guards.rules import DEFAULT_BLOCKED, compiled
+from autodev.agents.guards import DEFAULT_BLOCKED, compiled
 from autodev.app.core.settings import CommaList
 
 _CURLY = "\u201c-\u201f\u2018-\u201b\xab\xbb\u2039\u203a\u300c-\u300f\uff02\uff07\xb4\u2033"

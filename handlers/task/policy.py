@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from autodev.agents.guards.rules import COMPLEXITIES
+from autodev.agents.guards import COMPLEXITIES
 from autodev.agents.languages import every
 
 Profile = Literal["bold", "balanced", "cautious"]

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from autodev.agents.guards import Rules
-from autodev.agents.guards.rules import blocking_pattern
+from autodev.agents.guards import Rules, blocking_pattern
 from autodev.agents.roles.planner import Plan
 from autodev.agents.workspace import Diff
 from autodev.handlers.task.config.model import Config

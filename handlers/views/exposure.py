@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from autodev.agents.guards.rules import shown
+from autodev.agents.guards import shown
 from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
 from autodev.handlers.views.markdown import bullets
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from autodev.agents.guards import Violation
-from autodev.agents.guards.rules import shown
+from autodev.agents.guards import Violation, shown
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from autodev.agents.sandbox import SandboxUnavailable, open_sandbox
+from autodev.agents.sandbox import SandboxUnavailable
+from autodev.agents.sandbox.selection import open_sandbox
 from autodev.agents.workspace import Workspaces
 from support.programs import missing, need
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from autodev.agents.evidence import Suite, verify
-from autodev.agents.sandbox import open_sandbox
+from autodev.agents.sandbox.selection import open_sandbox
 from autodev.agents.workspace import Workspaces
 from support.downloads import FOLDER
 from support.git import commit, git, make_repository

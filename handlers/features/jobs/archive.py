@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.agents.guards.checks import follow
+from autodev.agents.guards import follow
 from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK
 from autodev.handlers.features.jobs.data import UploadSettings
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from autodev.agents.guards.rules import matches
+from autodev.agents.guards import matches
 from autodev.agents.workspace.git import SYMLINK
 from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.archive import MOST_RULE_BYTES, BadArchive, Member, Unpacked, shown

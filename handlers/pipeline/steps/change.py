@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from autodev.agents.evidence.running import run_suite
-from autodev.agents.guards.rules import normalise
+from autodev.agents.guards import normalise
 from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.workspace import Checkout

@@ -6,8 +6,7 @@ Each kind of fault goes back to the agent a limited number of times.
 import re
 
 from autodev.agents.evidence import Baseline, verify
-from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, side_effects
-from autodev.agents.guards.rules import normalise
+from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, normalise, side_effects
 from autodev.agents.projects import affected
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_input
 from autodev.agents.roles.reviewer import Verdict as ReviewVerdict

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from autodev.agents.guards.rules import shown
+from autodev.agents.guards import shown
 from autodev.app.framework.config import comments
 from autodev.app.framework.config.file import MAX_FAULTS, NOT_KEYS, NULL, ConfigFile, fetch_files, line_of
 from autodev.app.framework.service import Service

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, create_model
 
-from autodev.agents.guards import Rules
-from autodev.agents.guards.rules import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, compiled
+from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, compiled
 from autodev.app.core.settings import AnyCase
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.task.settings import BotSettings, Complexity

@@ -11,7 +11,7 @@ from autodev.agents.engines.claude_code import ClaudeCode
 from autodev.agents.loop.agent import Ending
 from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.coder import CODER
-from autodev.agents.sandbox import open_sandbox
+from autodev.agents.sandbox.selection import open_sandbox
 from autodev.app.core.errors import Held, RetryLater, Superseded
 from autodev.app.testing.model import Gate, call, finish, think
 from support.agents import MODEL, MemoryMeter, open_rig

@@ -11,7 +11,8 @@ from autodev.agents.environment.builder import FAILURE_KEPT, UNUSED_KEPT
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain, choose
 from autodev.agents.languages.base.package import Requirement
 from autodev.agents.projects import Overrides
-from autodev.agents.sandbox import NoSandbox, open_sandbox
+from autodev.agents.sandbox import NoSandbox
+from autodev.agents.sandbox.selection import open_sandbox
 from support.environments import Site, serve, until
 from support.git import Executable, Symlink, commit, write_files
 from support.programs import need
@@ -106,7 +107,7 @@ async def test_a_killed_set_up_leaves_nothing_that_counts(site, tmp_path):
         from autodev.agents.environment import Environments
         from autodev.agents.languages.base.package import Package
         from autodev.agents.projects import Project
-        from autodev.agents.sandbox import open_sandbox
+        from autodev.agents.sandbox.selection import open_sandbox
         from autodev.agents.workspace import Workspaces
         workspaces = Workspaces("workspaces")
         run, project = workspaces.existing("run"), Project((Package(setup=(sys.argv[1],)),))

@@ -9,7 +9,7 @@ import pytest
 
 from autodev.agents.environment import Network
 from autodev.agents.projects import Overrides
-from autodev.agents.sandbox import open_sandbox
+from autodev.agents.sandbox.selection import open_sandbox
 from support.environments import Site, serve
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.programs import need

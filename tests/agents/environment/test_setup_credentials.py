@@ -7,7 +7,8 @@ import pytest
 
 from autodev.agents.environment import Network, credentials_among
 from autodev.agents.environment.credentials import Credentials, registry_hosts, secrets_of
-from autodev.agents.sandbox import SandboxUnavailable, open_sandbox
+from autodev.agents.sandbox import SandboxUnavailable
+from autodev.agents.sandbox.selection import open_sandbox
 from support.environments import Site, serve
 
 TOKEN = "Dummy-registry-value"

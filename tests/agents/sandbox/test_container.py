@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from autodev.agents.environment import Network
-from autodev.agents.sandbox import Limits, SandboxUnavailable, open_sandbox
+from autodev.agents.sandbox import Limits, SandboxUnavailable
+from autodev.agents.sandbox.selection import open_sandbox
 from support.containers import containers, imported_image
 from support.environments import Site, serve, until
 from support.git import make_checkout
@@ -70,7 +71,7 @@ async def test_cancelling_leaves_no_container(podman, checkout, image):
 async def test_a_killed_service_leaves_no_container(checkout, image, tmp_path):
     program = """if True:
         import asyncio, sys
-        from autodev.agents.sandbox import open_sandbox
+        from autodev.agents.sandbox.selection import open_sandbox
         from autodev.agents.workspace import Workspaces
         sandbox = asyncio.run(open_sandbox("podman", image=sys.argv[1]))
         asyncio.run(sandbox.run(Workspaces("workspaces").existing("run"), sys.argv[2], timeout=600))"""

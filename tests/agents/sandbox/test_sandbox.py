@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from autodev.agents.sandbox import Limits, SandboxUnavailable, open_sandbox
+from autodev.agents.sandbox import Limits, SandboxUnavailable
+from autodev.agents.sandbox.selection import open_sandbox
 from support.git import Executable, make_checkout, write_files
 from support.programs import need
 
@@ -119,7 +120,7 @@ async def test_git_waits_for_a_command_and_nothing_outlives_its_cancellation(san
 async def test_nothing_outlives_a_killed_service(checkout, tmp_path, marker):
     program = """if True:
         import asyncio, sys
-        from autodev.agents.sandbox import open_sandbox
+        from autodev.agents.sandbox.selection import open_sandbox
         from autodev.agents.workspace import Workspaces
         sandbox = asyncio.run(open_sandbox("bubblewrap"))
         asyncio.run(sandbox.run(Workspaces(sys.argv[1]).existing("run"), sys.argv[2], timeout=60))"""

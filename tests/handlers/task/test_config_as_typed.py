@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import create_model
 
-from autodev.agents.guards import Rules
-from autodev.agents.guards.rules import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, blocking_pattern
+from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, blocking_pattern
 from autodev.app import ConfigError
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
