@@ -9,14 +9,14 @@ from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over
 from autodev.agents.evidence.layout import container
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun
 from autodev.agents.evidence.running import run_suite
-from autodev.agents.evidence.weakening import review
+from autodev.agents.evidence.weakening.review import is_about, review_change, rewritten
 from autodev.agents.languages.base.results import Outcome
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
 _EXCERPT_CHARS = 8000
 
-Sorted = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
+_Lists = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
 
 
 @dataclass
@@ -26,7 +26,7 @@ class _Comparison:
     suite: Suite
     head: SuiteRun
     base: SuiteRun | None = None
-    lists: Sorted = field(default_factory=lambda: defaultdict(list))
+    lists: _Lists = field(default_factory=lambda: defaultdict(list))
     gap: str | None = None  # Why the runs could not be compared.
     laid: SuiteRun | None = None
     unfinished: bool = False
@@ -43,6 +43,8 @@ class _Comparison:
 
 @dataclass
 class _Runner:
+    """Runs suites in one checkout. `known` has the runs so far, by tree and suite."""
+
     workspaces: Workspaces
     name: str
     mirror: Mirror
@@ -134,28 +136,28 @@ async def verify(
         if baseline is not None:
             keys = {_key(suite, version) for suite in suites for version in (start, overlaid)}
             baseline.runs = {key: run for key, run in runner.known.items() if key in keys and run.finished}
-    found = await asyncio.to_thread(review.review_change, change)
+    review = await asyncio.to_thread(review_change, change)
     for compared in comparisons:
         if compared.base:
-            await review.review_runs(found, mirror, head, compared.base, compared.head)
+            await review.add_runs(mirror, head, compared.base, compared.head)
         if compared.base and compared.laid:
-            review.review_cases(found, change, compared.base, compared.laid, compared.head)
-    found.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
-    findings = {"changed": found.changed, "weakened": found.weakened}
+            review.add_cases(change, compared.base, compared.laid, compared.head)
+    review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
+    findings = {"changed": review.changed, "weakened": review.weakened}
     if failing_sha:
         later = await asyncio.to_thread(with_tests_named, await read_change(mirror, failing_sha, head, suites), ran)
-        fix = await asyncio.to_thread(review.review_change, later)
-        findings["weakened"] += review.since_ci_failed(found, fix, await _changed_upstream(mirror, base, failing_sha))
+        fix = await asyncio.to_thread(review_change, later)
+        findings["weakened"] += review.since_ci_failed(fix, await _changed_upstream(mirror, base, failing_sha))
     return _summarise(evidence, comparisons, findings)
 
 
 def _withhold_rewritten(change: ChangedFiles, comparisons: list[_Comparison]) -> list[Finding]:
     """Take out of `fixed` what may pass only because its own text changed, and say why."""
     findings = []
-    for finding in review.rewritten(change):
+    for finding in rewritten(change):
         for compared in comparisons:
             fixed = compared.lists["fixed"]
-            if edited := [test for test in fixed if test == compared.suite.id or review.is_about(finding, test)]:
+            if edited := [test for test in fixed if test == compared.suite.id or is_about(finding, test)]:
                 compared.lists["fixed"] = [test for test in fixed if test not in edited]
                 findings.append(finding.model_copy(update={"test": edited[0]}))
     return findings
@@ -192,9 +194,9 @@ def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dic
     return evidence
 
 
-def _sort(suite: Suite, base: SuiteRun, overlaid: SuiteRun, head: SuiteRun, moves: Mapping[str, str]) -> Sorted:
+def _sort(suite: Suite, base: SuiteRun, overlaid: SuiteRun, head: SuiteRun, moves: Mapping[str, str]) -> _Lists:
     """Sort tests into the lists of `Evidence`. `overlaid` is the base with the head's tests; `moves` has renames."""
-    lists: Sorted = defaultdict(list)
+    lists: _Lists = defaultdict(list)
     for test, outcome in _head_outcomes(base, head).items():
         before, laid = base.tests.get(test), overlaid.tests.get(test)
         if outcome in FAILING:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from autodev.agents.locate import paths
 from autodev.agents.locate.index import Index, index_file, key, load, save
-from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
+from autodev.agents.locate.ranking import REREAD, Match, Signals, refine, shortlist
 from autodev.agents.locate.words import parse_issue
 
 # File times are coarse: a file written this recently could change again and keep its stamp.
@@ -21,7 +21,7 @@ def rank_folder(root: Path, issue_text: str, cache: Path) -> list[Match]:
     issue = parse_issue(issue_text)
     signals = Signals(*index_folder(root, cache))
     matches = shortlist(signals, issue)
-    return refine(signals, issue, matches, {path: read(root, path) or b"" for path in worth_reading(matches)})
+    return refine(signals, issue, matches, {path: read(root, path) or b"" for path, _ in matches[:REREAD]})
 
 
 def index_folder(root: Path, cache: Path) -> tuple[Index, dict[str, str]]:

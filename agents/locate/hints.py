@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autodev.agents.locate import paths
 from autodev.agents.locate.index import Index, definitions, index_file, key, load, save
-from autodev.agents.locate.ranking import Match, Signals, refine, shortlist, worth_reading
+from autodev.agents.locate.ranking import REREAD, Match, Signals, refine, shortlist
 from autodev.agents.locate.words import ParsedIssue, Vocabulary, parse_issue
 from autodev.agents.workspace.git import EXECUTABLE, FILE
 from autodev.agents.workspace.mirror import Mirror
@@ -40,7 +40,7 @@ async def hints(mirror: Mirror, commit: str, issue_text: str, cache: Path) -> st
     issue = await asyncio.to_thread(parse_issue, issue_text)
     signals = await asyncio.to_thread(Signals, index, keys)
     matches = await asyncio.to_thread(shortlist, signals, issue)
-    contents = await read(worth_reading(matches))
+    contents = await read([match.path for match in matches[:REREAD]])
     matches = await asyncio.to_thread(refine, signals, issue, matches, contents)
     return await asyncio.to_thread(_describe, signals, issue, matches, contents)
 
@@ -91,8 +91,7 @@ def _outline(issue: ParsedIssue, path: str, text: str) -> list[str]:
         return -issue.names.get(name, 0), -len(issue.terms.keys() & vocabulary.terms(name.encode())), offset
 
     best = sorted(set(definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
-    lines = [text.count("\n", 0, offset) + 1 for offset, _ in best]
-    return [f"{name}:{line}" for (_, name), line in zip(best, lines, strict=True)]
+    return ["{}:{}".format(name, text.count("\n", 0, offset) + 1) for offset, name in best]
 
 
 def _tests_of(signals: Signals, path: str, tests: list[str]) -> list[str]:

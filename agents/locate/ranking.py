@@ -15,7 +15,7 @@ _SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
 _MOST_IMPORTERS = 30
 _NAMED_IN_TITLE = 2
 _LEADERS = 5
-_REREAD = 15
+REREAD = 15
 
 
 class Signals:
@@ -100,20 +100,6 @@ class Signals:
         return math.log((len(self._slots) + 1) / (holders + 0.5))
 
 
-def _quotations(issue: bytes, contents: Mapping[str, bytes]) -> Scores:
-    """Runs of four words that a file shares with the issue and few other files do: a message, or pasted code."""
-    wanted = set(_runs(issue))
-    shared = {path: wanted.intersection(_runs(content)) for path, content in contents.items()}
-    holders = Counter(run for runs in shared.values() for run in runs)
-    totals = {path: math.fsum(1 / holders[run] ** 2 for run in runs) for path, runs in shared.items()}
-    return {path: total / (total + 5) for path, total in totals.items()}
-
-
-def _runs(text: bytes) -> Iterable[tuple[bytes, ...]]:
-    words = split(text.lower())
-    return zip(words, words[1:], words[2:], words[3:], strict=False)
-
-
 def _shared_out(groups: Iterable[tuple[list[str], float]]) -> Scores:
     """Share each weight among the files that a reference may mean."""
     scores: Scores = {}
@@ -160,16 +146,24 @@ def shortlist(signals: Signals, issue: ParsedIssue) -> list[Match]:
     return _ordered(scores)
 
 
-def worth_reading(matches: list[Match]) -> list[str]:
-    return [match.path for match in matches[:_REREAD]]
-
-
 def refine(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> list[Match]:
-    """The final order, given the contents of the files that are `worth_reading`: the index keeps no word order."""
+    """The final order, given the contents of the first `REREAD` files: the index keeps no word order.
+
+    A file gains by runs of four words that it shares with the issue and few other files do: a message, or pasted code.
+    """
     scores = {match.path: match.score for match in matches}
-    for path, value in _quotations(issue.text.encode(errors="replace"), contents).items():
-        scores[path] += value * signals.priors[path]
+    wanted = set(_runs(issue.text.encode(errors="replace")))
+    shared = {path: wanted.intersection(_runs(content)) for path, content in contents.items()}
+    holders = Counter(run for runs in shared.values() for run in runs)
+    for path, runs in shared.items():
+        total = math.fsum(1 / holders[run] ** 2 for run in runs)
+        scores[path] += total / (total + 5) * signals.priors[path]
     return _ordered(scores)
+
+
+def _runs(text: bytes) -> Iterable[tuple[bytes, ...]]:
+    words = split(text.lower())
+    return zip(words, words[1:], words[2:], words[3:], strict=False)
 
 
 def _spread(order: list[str], linked: Callable[[str], list[str]]) -> Scores:

@@ -87,15 +87,10 @@ def parse_issue(text: str) -> ParsedIssue:
             other_frames.append(match[0])
         else:
             references.append(match[0])
-    return ParsedIssue(
-        text=text,
-        title=_terms(title),
-        terms=_terms(text),
-        names=_names(text, len(title)),
-        references=list(dict.fromkeys(references))[:_MOST_TERMS],
-        title_references=_REFERENCE.findall(title),
-        frames=list(dict.fromkeys([*reversed(python_frames), *other_frames]))[:_MOST_TERMS],
-    )
+    references = list(dict.fromkeys(references))[:_MOST_TERMS]
+    frames = list(dict.fromkeys([*reversed(python_frames), *other_frames]))[:_MOST_TERMS]
+    names = _names(text, len(title))
+    return ParsedIssue(text, _terms(title), _terms(text), names, references, _REFERENCE.findall(title), frames)
 
 
 def _terms(text: str) -> dict[str, float]:

@@ -28,11 +28,53 @@ class WeakeningReview:
 
     @property
     def changed(self) -> list[Finding]:
-        return _tidy([finding for finding in self.findings if finding.kind == "expectation"])
+        return [finding for finding in self._in_order() if finding.kind == "expectation"]
 
     @property
     def weakened(self) -> list[Finding]:
-        return _tidy([finding for finding in self.findings if finding.kind != "expectation"])
+        return [finding for finding in self._in_order() if finding.kind != "expectation"]
+
+    def _in_order(self) -> list[Finding]:
+        return sorted(dict.fromkeys(self.findings), key=lambda finding: (finding.file, finding.line))
+
+    async def add_runs(self, mirror: Mirror, commit: str, base: SuiteRun, head: SuiteRun) -> None:
+        """Add the tests that only the runs show to be left out, and clear those that they show to be collected."""
+        running = {test.partition("[")[0] for test, outcome in head.tests.items() if outcome != "skipped"}
+        self.findings = [f for f in self.findings if f.kind != "uncollected" or f.test not in running]
+        named = {leaf(f.test) for f in self.findings if f.kind in ("removed", "skipped", "deselected", "uncollected")}
+        named |= {old.leaf for old, new in self.successors.items() if new and new.leaf in named}
+        for number, (test, kind) in enumerate(_vanished(base, head, self.successors)):
+            if leaf(test) not in named:
+                file, line = await _locate(mirror, commit, test) if number < MOST_LISTED else (container(test), 1)
+                what = "is skipped on the head" if kind == "skipped" else "no longer runs"
+                why = f"`{test}` ran on the base and {what}."
+                self.findings.append(Finding(file=file, line=line, test=test, kind=kind, description=why))
+
+    def add_cases(self, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
+        """Add the cases that went with an edit to the tests' data. A table in a test's own text is judged there."""
+        kept = set(change.after.values())
+        data = [p for p, old in change.before.items() if p in change.tests and not has_outline(p) and old not in kept]
+        tabled = {old.leaf for old in self.successors if any(check.claim.relation == "row" for check in old.checks)}
+        for test, kind in _lost_cases(base, laid, head) if data else ():
+            if leaf(test) not in tabled:
+                what = "is gone from the tests' data" if kind == "dropped" else "now expects another value"
+                file = data[0] if len(data) == 1 else container(test)
+                why = f"The case `{test}` {what}."
+                self.findings.append(Finding(file=file, line=1, test=test, kind=kind, description=why))
+
+    def since_ci_failed(self, fix: "WeakeningReview", upstream: Collection[str]) -> list[Finding]:
+        """What was done to the tests after CI failed, unless it put them back as the base has them.
+
+        `upstream` lists the files that the base changed meanwhile. Following it is not to blame.
+        """
+        restored = [f for f in fix.changed if f.file not in self.files or (f.file, f.line) in self.kept]
+        known = {(finding.test, finding.kind, finding.description) for finding in self.weakened}
+        return [
+            finding.model_copy(update={"description": f"{finding.description} This was done after CI failed."})
+            for finding in (*fix.changed, *fix.weakened)
+            if finding.file in self.files or finding.file not in upstream
+            if finding not in restored and (finding.test, finding.kind, finding.description) not in known
+        ]
 
 
 def review_change(change: ChangedFiles) -> WeakeningReview:
@@ -53,47 +95,6 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     ]
     successors = {unit: pairs.get(unit) for unit in before if unit.is_test}
     return WeakeningReview(findings, successors, gains.kept, {entry.path for entry in change.entries})
-
-
-def since_ci_failed(whole: WeakeningReview, fix: WeakeningReview, upstream: Collection[str]) -> list[Finding]:
-    """What was done to the tests after CI failed, unless it put them back as the base has them.
-
-    `upstream` lists the files that the base changed meanwhile. Where the head just follows it, nothing is to blame.
-    """
-    restored = [f for f in fix.changed if f.file not in whole.files or (f.file, f.line) in whole.kept]
-    known = {(finding.test, finding.kind, finding.description) for finding in whole.weakened}
-    return [
-        finding.model_copy(update={"description": f"{finding.description} This was done after CI failed."})
-        for finding in (*fix.changed, *fix.weakened)
-        if finding.file in whole.files or finding.file not in upstream
-        if finding not in restored and (finding.test, finding.kind, finding.description) not in known
-    ]
-
-
-async def review_runs(review: WeakeningReview, mirror: Mirror, commit: str, base: SuiteRun, head: SuiteRun) -> None:
-    """Add the tests that only the runs show to be left out, and clear those that they show to be collected."""
-    running = {test.partition("[")[0] for test, outcome in head.tests.items() if outcome != "skipped"}
-    review.findings = [f for f in review.findings if f.kind != "uncollected" or f.test not in running]
-    named = {leaf(f.test) for f in review.findings if f.kind in ("removed", "skipped", "deselected", "uncollected")}
-    named |= {old.leaf for old, new in review.successors.items() if new and new.leaf in named}
-    for number, (test, kind) in enumerate(_vanished(base, head, review.successors)):
-        if leaf(test) not in named:
-            file, line = await _locate(mirror, commit, test) if number < MOST_LISTED else (container(test), 1)
-            why = f"`{test}` ran on the base and {'is skipped on the head' if kind == 'skipped' else 'no longer runs'}."
-            review.findings.append(Finding(file=file, line=line, test=test, kind=kind, description=why))
-
-
-def review_cases(review: WeakeningReview, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
-    """Add the cases that went with an edit to the tests' data. A table in a test's own text has been judged there."""
-    kept = set(change.after.values())
-    data = [p for p, old in change.before.items() if p in change.tests and not has_outline(p) and old not in kept]
-    tabled = {old.leaf for old in review.successors if any(check.claim.relation == "row" for check in old.checks)}
-    for test, kind in _lost_cases(base, laid, head) if data else ():
-        if leaf(test) not in tabled:
-            what = "is gone from the tests' data" if kind == "dropped" else "now expects another value"
-            file = data[0] if len(data) == 1 else container(test)
-            why = f"The case `{test}` {what}."
-            review.findings.append(Finding(file=file, line=1, test=test, kind=kind, description=why))
 
 
 async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
@@ -140,10 +141,6 @@ def _first_lost(old: bytes, new: bytes) -> int | None:
     kept = {b"", *map(bytes.strip, new.splitlines())}
     lines = enumerate(map(bytes.strip, old.splitlines()), 1)
     return next((at for at, text in lines if text not in kept and not text.startswith((b"# ", b"//"))), None)
-
-
-def _tidy(findings: list[Finding]) -> list[Finding]:
-    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.file, finding.line))
 
 
 def _vanished(base: SuiteRun, head: SuiteRun, successors: dict[Unit, Unit | None]) -> Iterator[tuple[str, Kind]]:

@@ -69,14 +69,13 @@ class Setting(NamedTuple):
     file: str
 
 
-def is_configuration(path: str) -> bool:
+def _is_configuration(path: str) -> bool:
     name = path.rpartition("/")[2]
-    return name in (*_SHARED, *_PARTLY_READ, "Makefile") or (
-        bool(_OWN_FILE.fullmatch(name)) and not name.endswith((".py", ".md"))
-    )
+    is_own_file = bool(_OWN_FILE.fullmatch(name)) and not name.endswith((".py", ".md"))
+    return is_own_file or name in (*_SHARED, *_PARTLY_READ, "Makefile")
 
 
-def read_settings(path: str, source: bytes) -> list[Setting] | None:
+def _read_settings(path: str, source: bytes) -> list[Setting] | None:
     """The tools' settings in a file. None if it is malformed, which the tool itself will complain of."""
     name = path.rpartition("/")[2]
     try:
@@ -157,7 +156,7 @@ def _objects(node: Node, keys: tuple[str, ...]) -> _Pairs:
 
 
 def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> list[Finding]:
-    read = [{p: read_settings(p, text) for p, text in side.items() if is_configuration(p)} for side in (before, after)]
+    read = [{p: _read_settings(p, side[p]) for p in side if _is_configuration(p)} for side in (before, after)]
     malformed = {path for side in read for path, settings in side.items() if settings is None}
     # A package that comes or goes brings or takes its settings, which loosens nothing.
     passing = {dirname(path) for path in before.keys() ^ after.keys() if path.endswith(_MANIFESTS)} - {""}
@@ -246,13 +245,10 @@ def _compare_scalar(keys: tuple[str, ...], old: Setting | None, new: Setting | N
 
 def _line(source: str, setting: Setting) -> int:
     """A setting's line: where its value first follows its key, since the parsers keep no positions."""
-    value = re.escape(setting.value.partition("\n")[0][:40])
+    value = re.compile(re.escape(setting.value.partition("\n")[0][:40]), re.IGNORECASE)
     keys = list(re.finditer(rf"(?<![\w-]){re.escape(setting.name)}[\"']?\s*[:=]", source))
-    spots = [
-        (found.start() - key.end(), found.start())
-        for key in keys
-        if (found := re.compile(value, re.I).search(source, key.end()))
-    ]
+    follows = [(key, value.search(source, key.end())) for key in keys]
+    spots = [(found.start() - key.end(), found.start()) for key, found in follows if found]
     position = min(spots)[1] if spots else keys[0].start() if keys else max(source.find(setting.value), 0)
     return source.count("\n", 0, position) + 1
 

@@ -1,9 +1,11 @@
 """What a reader of test results returns, and ids for tests that start with a path in the repository."""
 
+import contextlib
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from autodev.agents.sandbox_paths import WORKDIR
@@ -21,6 +23,24 @@ class TestResult(NamedTuple):
 
 
 Results = Iterable[TestResult]
+
+
+@dataclass(kw_only=True)
+class ReportLine:
+    file: str = ""
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    trace: str = ""
+
+
+def report_lines(report: bytes) -> Iterator[ReportLine]:
+    """Read a report of AutoDev's own hooks: one line of JSON for each test. What is malformed gives no results."""
+    from pydantic import TypeAdapter, ValidationError
+
+    reader = TypeAdapter(ReportLine)
+    for line in report.splitlines():
+        with contextlib.suppress(ValidationError):
+            yield reader.validate_json(line)
 
 
 class DottedNames:

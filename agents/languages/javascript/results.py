@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel, ValidationError
 
-from autodev.agents.languages.base.reports import report_lines
-from autodev.agents.languages.base.results import Results, TestResult, join
+from autodev.agents.languages.base.results import Results, TestResult, join, report_lines
 
 
 class _JestTest(BaseModel):

@@ -45,11 +45,8 @@ def outline(path: str, source: bytes) -> list[Unit]:
         for function, classes, skips in _functions(module.body, (), [], constants)
     }
     helpers = {function.name for function, *_ in functions.values() if _asserts(function)}
-    units = [
-        Unit(path, value.lineno, name, name, words=set(constants.tokens(value)))
-        for name, value in constants.values.items()
-        if value
-    ]
+    values = constants.values.items()
+    units = [Unit(path, node.lineno, name, name, words=set(constants.tokens(node))) for name, node in values if node]
     for name, (function, classes, skips) in functions.items():
         scope = Scope({**constants.values, **bindings(list(ast.walk(function)))})
         is_fixture = any(called(decorator) == "fixture" for decorator in function.decorator_list)
@@ -203,10 +200,12 @@ class _AssertionFinder:
             yield Assertion(claim, node.lineno, source, Obstacle.TRIVIAL if trivial else obstacle, looped)
 
     def _calls(self, node: ast.AST, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
+        whole = node.value if isinstance(node, ast.Expr) else None
+        whole = whole.value if isinstance(whole, ast.Await) else whole
         for call in (inner for inner in ast.walk(node) if isinstance(inner, ast.Call)):
             name, claims = called(call), self._scope.call_claims(call)
             trivial = bool(claims) and all(map(cannot_fail, self._as_written.call_claims(call)))
-            stands_alone = isinstance(node, ast.withitem) or (isinstance(node, ast.Expr) and _unawaited(node) is call)
+            stands_alone = isinstance(node, ast.withitem) or call is whole
             if name == "AssertionError":
                 claims = [Claim("fail")]
             elif not claims and (name in self._helpers or (stands_alone and _HELPER.match(name))):
@@ -234,10 +233,6 @@ def _fields(row: ast.Dict | ast.Call) -> list[tuple[str, ast.expr]]:
         return [(ast.unparse(key or value).strip("'"), value) for key, value in zip(row.keys, row.values, strict=True)]
     named = [(keyword.arg or "", keyword.value) for keyword in row.keywords]
     return [] if called(row) == "param" else [*(("", value) for value in row.args), *named]
-
-
-def _unawaited(node: ast.Expr) -> ast.expr:
-    return node.value.value if isinstance(node.value, ast.Await) else node.value
 
 
 def _fails(node: ast.AST) -> bool:

@@ -33,12 +33,9 @@ def is_product(path: str, source: bytes, tests: set[str]) -> bool:
     defined = [node for node in ast.walk(module) if isinstance(node, _Definition)]
     own = [node for node in defined if node.name in tests and not _examples(ast.get_docstring(node))]
     offered = [node for node in module.body if isinstance(node, _Definition) and not node.name.startswith("_")]
-    others = [node for node in offered if not set(own) & set(ast.walk(node)) and not _is_fixture(node)]
+    offered = [node for node in offered if not any("fixture" in ast.unparse(each) for each in node.decorator_list)]
+    others = [node for node in offered if not set(own) & set(ast.walk(node))]
     return not own or (bool(others) and not re.search(_CHECKS, path))
-
-
-def _is_fixture(node: _Definition) -> bool:
-    return any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
 
 
 def doctests(path: str, source: bytes) -> dict[str, tuple[int, object]]:
