@@ -16,6 +16,7 @@ from support.world import World, script_defaults
 
 # What asks something of the database that other tests do not. The remaining dialogues send the same statements again.
 ON_POSTGRES = (
+    "tests/system/upgrade/",
     "tests/app/",
     "tests/handlers/features/chat/test_briefing.py",
     "tests/handlers/features/dashboard/",

@@ -76,6 +76,11 @@ def write_old_database(url, rows):
     engine.dispose()
 
 
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.needs_tools)])
+def url(request, tmp_path):
+    return request.getfixturevalue("postgres_url") if request.param == "postgres" else f"sqlite:///{tmp_path}/new.db"
+
+
 @pytest.fixture
 async def old(tmp_path):
     """GitHub and the clock as the release left them, and its rows. The service is not started."""
@@ -124,22 +129,22 @@ async def test_every_name_that_the_release_queued_has_a_handler_today(world):
 
 
 @pytest.mark.slow
-async def test_the_releases_database_is_carried_to_the_end(old, tmp_path, database_url):
+async def test_the_releases_database_is_carried_to_the_end(old, url):
     world, rows = old
-    write_old_database(url := database_url or f"sqlite:///{tmp_path}/old.db", rows)
+    write_old_database(url, rows)
     await world.restart(AUTODEV_DATABASE_URL=url)
     await carry_to_the_end(world)
 
 
 @pytest.mark.slow
-async def test_the_releases_backup_is_restored_and_carried_to_the_end(old, tmp_path, database_url):
+async def test_the_releases_backup_is_restored_and_carried_to_the_end(old, tmp_path, url):
     world, rows = old
     write_old_database(f"sqlite:///{tmp_path}/old.db", rows)
     content = (tmp_path / "old.db").read_bytes()
     with zipfile.ZipFile(backup := tmp_path / "backup.zip", "w") as archive:
         archive.writestr("manifest.json", json.dumps(RELEASE["manifest"] | {"sha256": sha256(content).hexdigest()}))
         archive.writestr("autodev.db", content)
-    world.harness.environ["AUTODEV_DATABASE_URL"] = database_url
+    world.harness.environ["AUTODEV_DATABASE_URL"] = url
     settings = ServiceSettings.load(world.harness.environ)
     await backups.restore(settings, HousekeepingSettings.load({}), str(backup), world.clock.now())
     await world.restart()
