@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from autodev.app.testing.github.accounts import MAINTAINER
+from autodev.app.testing.github.host import MAINTAINER
 from autodev.app.testing.model_script import call, say
 
 if TYPE_CHECKING:

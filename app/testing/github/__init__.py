@@ -7,10 +7,10 @@ async with FakeGitHub(folder) as github:
     assert issue.comments[0].author == github.bot
 """
 
-from autodev.app.testing.github.accounts import Installation
-from autodev.app.testing.github.actions import Workflow, WorkflowRun
-from autodev.app.testing.github.checks import CheckRun, Status
+from autodev.app.testing.github.checks import CheckRun, WorkflowRun
+from autodev.app.testing.github.ci import Status, Workflow
 from autodev.app.testing.github.faults import Exchange
+from autodev.app.testing.github.host import Installation
 from autodev.app.testing.github.issues import Comment, Issue
 from autodev.app.testing.github.objects import Commit, File
 from autodev.app.testing.github.pulls import Pull

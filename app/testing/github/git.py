@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from autodev.app.testing.github.objects import Entry, Objects
+from autodev.app.testing.github.refusals import Json
 
 CONFIG = """\
 [core]
@@ -40,6 +41,15 @@ class FileDiff:
     def count(self, sign: str) -> int:
         return self.patch.count("\n" + sign)
 
+    def json(self) -> Json:
+        added, removed = self.count("+"), self.count("-")
+        return (
+            {"sha": self.sha, "filename": self.path, "status": self.status}
+            | {"additions": added, "deletions": removed, "changes": added + removed}
+            | ({"patch": self.patch} if self.patch else {})
+            | ({"previous_filename": self.previous_path} if self.status == "renamed" else {})
+        )
+
     def lines(self) -> Iterator[DiffLine]:
         """The lines that can take a comment. A position counts from the first hunk's header."""
         hunk = left = right = 0
@@ -60,6 +70,7 @@ class Git:
     def __init__(self, folder: Path, default_branch: str, fork_of: "Git | None" = None) -> None:
         self.folder = folder
         self.objects: Objects = fork_of.objects if fork_of else Objects(folder)
+        self.pull_refs: dict[str, str] = {}
         self._diffs: dict[tuple[str, str], list[FileDiff]] = {}
         self._merges: dict[tuple[str, str], str | None] = {}
         (folder / "objects/info").mkdir(parents=True)
@@ -78,6 +89,10 @@ class Git:
         # A fetch may be reading the ref in another process.
         (self.folder / "next-ref").write_text(sha + "\n")
         (self.folder / "next-ref").replace(self.folder / ref)
+
+    def write_pull_ref(self, number: int, sha: str) -> None:
+        self.pull_refs[f"pull/{number}/head"] = sha
+        self.write_ref(f"refs/pull/{number}/head", sha)
 
     def delete_branch(self, name: str) -> None:
         heads = self.folder / "refs/heads"

@@ -1,24 +1,19 @@
 """Signing in with GitHub: the App's web flow, and the tokens that it gives for a person."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html
 import secrets
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from aiohttp import web
 from yarl import URL
 
-from autodev.app.testing.github.accounts import MAINTAINER
 from autodev.app.testing.github.faults import HOUR, MINUTE
+from autodev.app.testing.github.host import MAINTAINER
 from autodev.app.testing.github.refusals import Json, Refusal
-
-if TYPE_CHECKING:
-    from autodev.app.testing.github.server import FakeGitHub
+from autodev.app.testing.github.repository import World
 
 _CONSENT = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Stand-in for GitHub</title>
 <h1>Authorize {slug}</h1><p>This stands in for GitHub, and asks for no password.</p>
@@ -35,7 +30,7 @@ class _Grant:
 
 
 class People:
-    def __init__(self, github: FakeGitHub) -> None:
+    def __init__(self, github: World) -> None:
         self.client_secret = secrets.token_hex(20)
         self.callback_urls: list[str] = []
         self._github = github

@@ -3,45 +3,36 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from autodev.app.testing.github import render
-from autodev.app.testing.github.accounts import MAINTAINER
+from autodev.app.testing.github import shapes
+from autodev.app.testing.github.checks import WorkflowRun
+from autodev.app.testing.github.contents import GitRepository
 from autodev.app.testing.github.git import FileDiff
-from autodev.app.testing.github.issues import Issue
+from autodev.app.testing.github.host import MAINTAINER
+from autodev.app.testing.github.issues import IssueRepository
 from autodev.app.testing.github.objects import Commit, Files
-from autodev.app.testing.github.refusals import Refusal, invalid
-from autodev.app.testing.github.reviews import Review, ReviewComment, draft_review
+from autodev.app.testing.github.refusals import Json, Refusal, invalid
+from autodev.app.testing.github.reviews import Reviewable
+from autodev.app.testing.github.shapes import below, hypermedia, ids, stable_id, timestamp
 
-if TYPE_CHECKING:
-    from autodev.app.testing.github.actions import WorkflowRun
-    from autodev.app.testing.github.repository import Repository
-
-Inline = Sequence[tuple[str, int, str]]  # Path, line and text.
 CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+([\w.-]+/[\w.-]+)?#(\d+)\b", re.IGNORECASE)
 CODE = re.compile(r"```.*?```|`[^`\n]*`|<!--.*?-->", re.DOTALL)
 QUEUE_BOT = "github-merge-queue[bot]"
 
 
 @dataclass(eq=False, kw_only=True)
-class Pull(Issue):
-    head_repo: Repository = field(repr=False)
+class Pull(Reviewable):
+    head_repo: IssueRepository = field(repr=False)
     head: str
-    head_sha: str
     base: str
-    base_sha: str  # As on GitHub, it follows the base branch only when the head moves.
     draft: bool = False
     merged_by: str | None = None
     merge_commit_sha: str | None = None
     in_merge_queue: bool = False
-    reviews: list[Review] = field(default_factory=list)
-    requested_reviewers: list[str] = field(default_factory=list)
     requested_teams: list[str] = field(default_factory=list)
     mergeable_known_for: tuple[str, str] | None = field(default=None, repr=False)
-
-    is_pull = True
 
     @property
     def merged(self) -> bool:
@@ -63,27 +54,8 @@ class Pull(Issue):
     def files(self) -> list[FileDiff]:
         return self.repo.git.diff(self.base_sha, self.head_sha)
 
-    @property
-    def review_comments(self) -> list[ReviewComment]:
-        return [comment for review in self.reviews for comment in review.comments]
-
     def push(self, files: Files, message: str = "Change files", *, by: str = MAINTAINER) -> Commit:
         return self.head_repo.push(self.head, files, message, by=by)
-
-    def approve(self, body: str = "", *, by: str = MAINTAINER) -> Review:
-        return self.review(body, state="APPROVED", by=by)
-
-    def request_changes(self, body: str = "", comments: Inline = (), *, by: str = MAINTAINER) -> Review:
-        return self.review(body, comments, state="CHANGES_REQUESTED", by=by)
-
-    def review(
-        self, body: str = "", comments: Inline = (), *, state: str = "COMMENTED", by: str = MAINTAINER
-    ) -> Review:
-        inline = [{"path": path, "line": line, "body": text} for path, line, text in comments]
-        review = draft_review(self, state, body, inline, by)
-        self.requested_reviewers = [login for login in self.requested_reviewers if login != by]
-        review.publish()
-        return review
 
     def mark_ready(self, *, by: str = MAINTAINER) -> None:
         if self.draft:
@@ -117,8 +89,7 @@ class Pull(Issue):
         self.repo.move_branch(self.base, commit.sha, by=by)
         if self.base == self.repo.default_branch:
             for name, number in CLOSING.findall("\n".join([CODE.sub("", self.body or ""), *messages])):
-                repo = self.repo.github.find_repository(name) if name else self.repo
-                if repo and (issue := repo.numbered.get(int(number))) and not (issue.deleted or issue.moved_to):
+                if (issue := self.repo.find_issue(name, int(number))) and not (issue.deleted or issue.moved_to):
                     issue.close(by=by)
         return commit
 
@@ -133,23 +104,65 @@ class Pull(Issue):
             self.record("removed_from_merge_queue", by)
             self.emit("dequeued", by, reason=reason)
 
-    def eject(self, log: str = "", *, workflow: str = "CI", job: str = "test") -> WorkflowRun:
+    def eject(self, log: str = "") -> WorkflowRun:
         """Fail the merge queue's own run, which is on a commit and a branch that are not the pull request's."""
         branch = f"gh-readonly-queue/{self.base}/pr-{self.number}-{self.base_tip}"
         sha = self._merge_commit("merge", QUEUE_BOT).sha
-        run = self.repo.add_run(sha, workflow, {job: "failure"}, log=log, event="merge_group", branch=branch)
+        run = self.repo.add_run(sha, "CI", {"test": "failure"}, log=log, event="merge_group", branch=branch)
         self.dequeue("CI_FAILURE", by=QUEUE_BOT)
         return run
 
     def follow_head(self) -> None:
         self.head_sha, self.base_sha = self.head_repo.branches[self.head], self.base_tip
-        self.repo.git.write_ref(f"refs/pull/{self.number}/head", self.head_sha)
+        self.repo.git.write_pull_ref(self.number, self.head_sha)
 
     def emit(self, action: str, by: str, **details: Any) -> None:
         self.updated_at = self.repo.now()
-        self.repo.emit(f"pull_request.{action}", by, number=self.number, pull_request=render.pull(self), **details)
+        self.repo.emit(f"pull_request.{action}", by, number=self.number, pull_request=self.json(), **details)
         for workflow in self.repo.workflows:
-            workflow.notice(self, action)
+            if workflow.runs_on(action) and not self.conflicts:
+                workflow.trigger(self.head_sha, self.head, draft=self.draft)
+
+    def issue_json(self) -> Json:
+        links = {"url": self.pull_url, "html_url": self.html_url} | below(self.html_url, shapes.PULL_PAGE)
+        return super().issue_json() | {"state_reason": None, "pull_request": links}
+
+    def short_json(self) -> Json:
+        links = {
+            "issue": self.issue_url,
+            "comments": f"{self.issue_url}/comments",
+            "commits": f"{self.pull_url}/commits",
+            "review_comments": f"{self.pull_url}/comments",
+            "review_comment": f"{self.repo.api_url}/pulls/comments{{/number}}",
+            "statuses": f"{self.repo.api_url}/statuses/{self.head_sha}",
+        }
+        return self._conversation_json() | {
+            "url": self.pull_url,
+            **below("", links),
+            **below(self.html_url, shapes.PULL_PAGE),
+            **hypermedia(self=self.pull_url, html=self.html_url, **links),
+            "head": _branch_json(self.head_repo, self.head, self.head_sha),
+            "base": _branch_json(self.repo, self.base, self.base_sha),
+            "draft": self.draft,
+            "merged_at": timestamp(self.closed_at) if self.merged else None,
+            "merge_commit_sha": self.merge_commit_sha,
+            "requested_reviewers": [self.repo.github.user_json(login) for login in self.requested_reviewers],
+            "requested_teams": [team_json(self.repo, slug) for slug in self.requested_teams],
+            "auto_merge": None,
+        }
+
+    def json(self) -> Json:
+        known = self.state == "open" and self.mergeable_known_for == (self.base_tip, self.head_sha)
+        return self.short_json() | {
+            "merged": self.merged,
+            "merged_by": self.repo.github.user_or_null(self.merged_by),
+            "mergeable": not self.conflicts if known else None,
+            "mergeable_state": ("dirty" if self.conflicts else "clean") if known else "unknown",
+            "maintainer_can_modify": False,
+            "comments": len(self.comments),
+            "review_comments": len(self.review_comments),
+            "commits": len(self.commits),
+        }
 
     def _merge_commit(self, method: str, by: str) -> Commit:
         tree = self.repo.git.merge(self.base_tip, self.head_sha)
@@ -172,12 +185,31 @@ class Pull(Issue):
         return objects.commits[tip]
 
 
-def check_new_pull(repo: Repository, base: str, head_repo: Repository, head: str) -> None:
+def _branch_json(repo: GitRepository, name: str, sha: str) -> Json:
+    shown = repo.json() if repo in repo.github.repositories else None
+    return {
+        "label": f"{repo.owner}:{name}",
+        "ref": name,
+        "sha": sha,
+        "repo": shown,
+        "user": repo.github.user_json(repo.owner),
+    }
+
+
+def team_json(repo: GitRepository, slug: str) -> Json:
+    github = repo.github
+    url = f"{github.api_url}/organizations/{github.account(repo.owner).id}/team/{stable_id(slug)}"
+    shown = {"slug": slug, "name": slug, "url": url, "html_url": f"{github.url}/orgs/{repo.owner}/teams/{slug}"}
+    return ids("T", stable_id(slug)) | shown | below(url, shapes.TEAM)
+
+
+def check_new_pull(repo: IssueRepository, base: str, head_repo: GitRepository, head: str) -> None:
     if base not in repo.branches:
         raise invalid("PullRequest", field="base")
     if head not in head_repo.branches:
         raise invalid("PullRequest", field="head")
-    if any(pull.repo is repo and pull.base == base for pull in head_repo.open_pulls_from(head)):
+    pulls = (pull for pull in repo.numbered.values() if isinstance(pull, Pull) and pull.state == "open")
+    if any((pull.base, pull.head_repo, pull.head) == (base, head_repo, head) for pull in pulls):
         raise invalid("PullRequest", f"A pull request already exists for {head_repo.owner}:{head}.")
     fork_point = repo.objects.merge_base(repo.branches[base], head_repo.branches[head])
     if fork_point is None:

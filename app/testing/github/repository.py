@@ -1,128 +1,57 @@
-"""A repository: its state, and what people and other Apps do in it."""
+"""A whole repository, with its branches, pull requests and settings, and the world of all repositories."""
 
 from __future__ import annotations
 
-import mimetypes
-from collections.abc import Mapping, Sequence
+import itertools
+import re
+import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
-from autodev.app.testing.github import render, render_ci
-from autodev.app.testing.github.accounts import MAINTAINER, Installation, allows
-from autodev.app.testing.github.actions import Job, Workflow, WorkflowRun, open_run
-from autodev.app.testing.github.checks import CheckRun, CheckSuite, Status
 from autodev.app.testing.github.git import Git
-from autodev.app.testing.github.issues import Issue, check_text
-from autodev.app.testing.github.objects import Commit, Files, Identity, Objects
+from autodev.app.testing.github.host import MAINTAINER, Host, Installation
+from autodev.app.testing.github.issues import Issue, IssueRepository
+from autodev.app.testing.github.objects import Files, read_folder
 from autodev.app.testing.github.pulls import Pull, check_new_pull
 from autodev.app.testing.github.refusals import Json, Refusal
-from autodev.app.testing.github.rules import QUEUED, Ruleset
 
-if TYPE_CHECKING:
-    from autodev.app.testing.github.server import FakeGitHub
-
-ROLES = ("none", "read", "triage", "write", "maintain", "admin")
 NO_COMMIT = "0" * 40
+QUEUED = (
+    "A pull request for this branch has been added to a merge queue. Branches that are queued for merging "
+    "cannot be updated. To modify this branch, dequeue the associated pull request."
+)
+WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
+
+
+@dataclass
+class Ruleset:
+    id: int
+    pattern: str
+    rules: list[Json]
+
+    def covers(self, branch: str, default_branch: str) -> bool:
+        """As on GitHub, `*` stops at a slash: all of `autodev/…` is `autodev/**/*`."""
+        pattern = {"~ALL": "**/*", "~DEFAULT_BRANCH": default_branch}.get(self.pattern, self.pattern)
+        parts = re.split(r"(\*\*/|\*|\?)", pattern.removeprefix("refs/heads/"))
+        return re.fullmatch("".join(WILDCARDS.get(part, re.escape(part)) for part in parts), branch) is not None
 
 
 @dataclass(eq=False, repr=False)
-class Repository:
-    github: FakeGitHub
-    id: int
-    owner: str
-    name: str
-    git: Git
-    private: bool
-    created_at: float
+class Repository(IssueRepository):
+    """Its layers below give `push`, `read` and `set_role`; `add_workflow` and other CI; and `open_issue`."""
+
+    github: World
     parent: Repository | None = None
-    installation: Installation | None = None
-    archived: bool = False
     former_names: list[str] = field(default_factory=list)
-    roles: dict[str, str] = field(default_factory=lambda: {MAINTAINER: "write"})
-    branches: dict[str, str] = field(default_factory=dict)
-    numbered: dict[int, Issue] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)  # By name in lower case.
     rulesets: list[Ruleset] = field(default_factory=list)
     protections: dict[str, list[str]] = field(default_factory=dict)  # Classic protection: required checks by branch.
     reviewed: set[str] = field(default_factory=set)  # The branches whose classic protection requires a review.
     default_token: str = "read"  # What a workflow's token may do if it asks for nothing: `read` or `write`.
-    idle_apps: list[str] = field(default_factory=lambda: ["idle-app"])  # Each gets a suite that stays queued.
-    suites: list[CheckSuite] = field(default_factory=list)
-    check_runs: list[CheckRun] = field(default_factory=list)
-    statuses: list[Status] = field(default_factory=list)
-    workflows: list[Workflow] = field(default_factory=list)
-    workflow_runs: list[WorkflowRun] = field(default_factory=list)
-
-    def __repr__(self) -> str:
-        return f"Repository({self.full_name})"
-
-    @property
-    def default_branch(self) -> str:
-        return self.git.default_branch
-
-    @default_branch.setter
-    def default_branch(self, branch: str) -> None:
-        self.git.set_default(branch)
-
-    @property
-    def full_name(self) -> str:
-        return f"{self.owner}/{self.name}"
-
-    @property
-    def clone_url(self) -> str:
-        return f"{self.github.url}/{self.full_name}.git"
-
-    @property
-    def objects(self) -> Objects:
-        return self.git.objects
-
-    @property
-    def issues(self) -> list[Issue]:
-        return [issue for issue in self.numbered.values() if not (issue.is_pull or issue.deleted or issue.moved_to)]
 
     @property
     def pulls(self) -> list[Pull]:
         return [pull for pull in self.numbered.values() if isinstance(pull, Pull)]
-
-    # Contents
-
-    def resolve(self, ref: str) -> Commit:
-        name = ref.removeprefix("refs/").removeprefix("heads/")
-        sha = self.branches.get(self.default_branch if ref == "HEAD" else name, ref)
-        if name.startswith("pull/"):
-            sha = next((pull.head_sha for pull in self.pulls if name == f"pull/{pull.number}/head"), sha)
-        if 7 <= len(sha) < 40 and len(full := [known for known in self.objects.commits if known.startswith(sha)]) == 1:
-            [sha] = full
-        if sha not in self.objects.commits:
-            raise Refusal(404, f"No commit found for the ref {ref}")
-        return self.objects.commits[sha]
-
-    def read_bytes(self, ref: str, path: str) -> bytes | None:
-        entry = self.objects.find(self.resolve(ref).tree, path)
-        return self.objects.blobs.get(entry.sha) if entry else None
-
-    def read(self, ref: str, path: str) -> str | None:
-        data = self.read_bytes(ref, path)
-        return None if data is None else data.decode()
-
-    def modes(self, ref: str) -> dict[str, str]:
-        """The mode of every file, by path."""
-        return {path: entry.mode for path, entry in self.objects.changes(None, self.resolve(ref).tree).items() if entry}
-
-    def log(self, ref: str = "HEAD") -> list[Commit]:
-        """Newest first."""
-        return self.objects.between(None, self.resolve(ref).sha)[::-1]
-
-    def push(
-        self, branch: str, files: Files, message: str = "Change files", *, onto: str | None = None, by: str = MAINTAINER
-    ) -> Commit:
-        """Commit `files`, where None deletes. A new branch starts from the default one, and `onto` forces the push."""
-        parent = self.resolve(onto or self.branches.get(branch, "HEAD")) if self.branches else None
-        tree = self.objects.add_files(parent.tree if parent else None, files)
-        person = self.github.identity(by)
-        commit = self.objects.add_commit(tree, [parent.sha] if parent else [], message + "\n", person, person)
-        self.move_branch(branch, commit.sha, by=by)
-        return commit
 
     def move_branch(self, branch: str, sha: str, *, by: str = MAINTAINER) -> None:
         before, pulls = self.branches.get(branch, NO_COMMIT), self.open_pulls_from(branch)
@@ -132,7 +61,7 @@ class Repository:
             raise Refusal(422, QUEUED)
         self.git.write_ref(f"refs/heads/{branch}", sha)
         self.branches[branch] = sha
-        self.emit("push", by, **render.push(self, branch, before, sha, by))
+        self._emit_push(branch, before, sha, by)
         self._open_suites(branch, sha, by)
         for pull in pulls:
             pull.follow_head()
@@ -141,28 +70,10 @@ class Repository:
     def delete_branch(self, branch: str, *, by: str = MAINTAINER) -> None:
         before = self.branches.pop(branch)
         self.git.delete_branch(branch)
-        self.emit("push", by, **render.push(self, branch, before, NO_COMMIT, by))
+        self._emit_push(branch, before, NO_COMMIT, by)
         self.emit("delete", by, ref=branch, ref_type="branch", pusher_type="user")
         for pull in self.open_pulls_from(branch) + [pull for pull in self.pulls if pull.base == branch]:
             pull.close(by=by)
-
-    # Issues and pull requests
-
-    def open_issue(
-        self,
-        title: str,
-        body: str | None = None,
-        *,
-        labels: Sequence[str] = (),
-        images: Mapping[str, bytes] | None = None,
-        by: str = MAINTAINER,
-    ) -> Issue:
-        for name, data in (images or {}).items():
-            url = self.github.attach(data, mimetypes.guess_type(name)[0] or "application/octet-stream")
-            body = f"{body or ''}\n\n![{name}]({url})"
-        issue = Issue(**self.new_issue_fields(title, body, by))
-        issue.publish(tuple(labels))
-        return issue
 
     def open_pull(
         self,
@@ -177,8 +88,7 @@ class Repository:
     ) -> Pull:
         base, source = base or self.default_branch, fork or self
         check_new_pull(self, base, source, head)
-        fields = self.new_issue_fields(title, body, by)
-        pull = Pull(**fields, head_repo=source, head=head, head_sha="", base=base, base_sha="", draft=draft)
+        pull = Pull(**self.new_issue_fields(title, body, by), head_repo=source, head=head, base=base, draft=draft)
         pull.follow_head()
         pull.publish()
         return pull
@@ -186,92 +96,7 @@ class Repository:
     def fork(self, owner: str = "stranger") -> Repository:
         return self.github.create_repository(self.name, self, owner=owner, private=self.private, installed=False)
 
-    # CI
-
-    def add_workflow(
-        self,
-        name: str,
-        jobs: Mapping[str, Job],
-        *,
-        skip_drafts: bool = False,
-        on_ready: bool = False,
-        timeout: float = 600,
-    ) -> Workflow:
-        """Run `jobs` on pull requests. Marking one ready starts a run only with `on_ready` or `skip_drafts`."""
-        self.workflows.append(Workflow(self, name, dict(jobs), skip_drafts, on_ready or skip_drafts, timeout))
-        return self.workflows[-1]
-
-    def add_run(
-        self,
-        ref: str,
-        name: str = "CI",
-        jobs: Mapping[str, str | None] | None = None,
-        *,
-        conclusion: str | None = None,
-        log: str = "",
-        event: str = "pull_request",
-        branch: str | None = None,
-    ) -> WorkflowRun:
-        """Make up a run from its jobs' conclusions (None stays queued), or from `conclusion` if it has no jobs."""
-        run = open_run(self, self.resolve(ref).sha, name, event, branch)
-        run.queue(jobs or ())
-        for job, result in (jobs or {}).items():
-            if result:
-                run.jobs[job].finish(result, log)
-        if conclusion:
-            run.suite.complete(conclusion)
-        return run
-
-    def add_check(
-        self,
-        ref: str,
-        name: str,
-        conclusion: str | None = None,
-        *,
-        app: str = "other-ci",
-        summary: str | None = None,
-        text: str | None = None,
-        annotations: Sequence[Json] = (),
-    ) -> CheckRun:
-        """Another App's check run. Without a conclusion it is in progress."""
-        run = self.suite_of(app, self.resolve(ref).sha).add(name)
-        run.title, run.summary, run.text = name if summary else None, summary, text
-        run.status, run.annotations = "in_progress", list(annotations)
-        run.announce()
-        if conclusion:
-            run.finish(conclusion)
-        return run
-
-    def add_status(
-        self,
-        ref: str,
-        context: str,
-        state: str,
-        description: str | None = None,
-        *,
-        target_url: str | None = None,
-        by: str = "other-ci[bot]",
-    ) -> Status:
-        status = Status(
-            self.github.new_id(), self.resolve(ref).sha, context, state, description, target_url, by, self.now()
-        )
-        self.statuses.append(status)
-        self.emit("status", by, **render_ci.status_event(self, status))
-        return status
-
     # Settings
-
-    def set_role(self, who: str, role: str) -> None:
-        """`who` is a login, or a team as `organisation/slug`."""
-        if role not in ROLES:
-            raise ValueError(f"{role!r} is not one of {ROLES}")
-        self.roles[who] = role
-
-    def role_of(self, login: str) -> str:
-        teams = [team for team, members in self.github.teams.items() if login in members]
-        granted = [self.roles.get(who, "none") for who in (login, *teams)]
-        everyone = "none" if self.private or login.endswith("[bot]") else "read"
-        return "admin" if login == self.owner else max([everyone, *granted], key=ROLES.index)
 
     def add_ruleset(self, pattern: str, *rules: str | Json) -> None:
         """Rules such as `creation` or `update` for the branches that match. They bind the App, not people."""
@@ -310,7 +135,7 @@ class Repository:
         old, self.owner = self.owner, self.github.account(owner, "Organization").login
         if owner in self.github.installations:
             self.add_to_installation(by=by)
-        self.emit("repository.transferred", by, changes={"owner": {"from": {"user": render.user(self.github, old)}}})
+        self.emit("repository.transferred", by, changes={"owner": {"from": {"user": self.github.user_json(old)}}})
 
     def archive(self, archived: bool = True, *, by: str = MAINTAINER) -> None:
         self.archived = archived
@@ -331,46 +156,91 @@ class Repository:
 
     # For the rest of the stand-in
 
-    def now(self) -> float:
-        return self.github.clock.now()
-
-    def emit(self, name: str, by: str, /, **details: Any) -> None:
-        event, _, action = name.partition(".")
-        sender, installation = render.user(self.github, by), self.installation
-        if not installation or installation.suspended_at or event not in self.github.events:
-            return
-        payload = ({"action": action} if action else {}) | details | {"repository": render.repository(self)}
-        if self.github.account(self.owner).type == "Organization":
-            payload["organization"] = render.organization(self.github, self.owner)
-        target = {"id": installation.id, "node_id": f"MDIz{installation.id}"}
-        self.github.webhooks.send(event, payload | {"sender": sender, "installation": target})
-
-    def new_issue_fields(self, title: str, body: str | None, author: str) -> Json:
-        check_text(title, body)
-        identity = {"repo": self, "id": self.github.new_id(), "number": len(self.numbered) + 1, "author": author}
-        return identity | {"title": title, "body": body or None, "created_at": self.now(), "updated_at": self.now()}
-
     def open_pulls_from(self, branch: str) -> list[Pull]:
         pulls = self.pulls + (self.parent.pulls if self.parent else [])
         return [pull for pull in pulls if pull.head == branch and pull.head_repo is self and pull.state == "open"]
 
-    def signed_commit(self, tree: str, parents: list[str], message: str, author: str) -> Commit:
-        signer = Identity("GitHub", "noreply@github.com", self.now())
-        return self.objects.add_commit(tree, parents, message, self.github.identity(author), signer, verified=True)
+    def find_issue(self, repository: str, number: int) -> Issue | None:
+        repo = self.github.find_repository(repository) if repository else self
+        return repo.numbered.get(number) if repo else None
 
-    def new_suite(self, app: str, sha: str, branch: str | None = None) -> CheckSuite:
-        branch = branch or next((name for name, tip in self.branches.items() if tip == sha), None)
-        self.suites.append(CheckSuite(self, self.github.new_id(), app, sha, branch, self.now()))
-        return self.suites[-1]
+    def rules_for(self, branch: str) -> list[Json]:
+        source = {"ruleset_source_type": "Repository", "ruleset_source": self.full_name}
+        covering = [ruleset for ruleset in self.rulesets if ruleset.covers(branch, self.default_branch)]
+        return [rule | source | {"ruleset_id": ruleset.id} for ruleset in covering for rule in ruleset.rules]
 
-    def suite_of(self, app: str, sha: str) -> CheckSuite:
-        found = next((suite for suite in self.suites if suite.head_sha == sha and suite.app == app), None)
-        return found or self.new_suite(app, sha)
+    def pulls_json(self, sha: str) -> list[Json]:
+        """Never a fork's, and never a closed one."""
+        where = {"id": self.id, "url": self.api_url, "name": self.name}
+        return [
+            {
+                "id": pull.id,
+                "number": pull.number,
+                "url": pull.pull_url,
+                "head": {"ref": pull.head, "sha": pull.head_sha, "repo": where},
+                "base": {"ref": pull.base, "sha": pull.base_sha, "repo": where},
+            }
+            for pull in self.pulls
+            if pull.head_sha == sha and pull.state == "open" and pull.head_repo is self
+        ]
 
-    def _open_suites(self, branch: str, sha: str, by: str) -> None:
-        if any(suite.head_sha == sha for suite in self.suites):
-            return
-        for app in self.idle_apps:
-            self.new_suite(app, sha, branch)
-        if self.installation and allows(self.installation.permissions, "checks", "write"):
-            self.new_suite(self.github.slug, sha, branch).emit("requested", by)
+    def _emit_push(self, branch: str, before: str, after: str, by: str) -> None:
+        created, deleted = before == NO_COMMIT, after == NO_COMMIT
+        forced = not (created or deleted or before in self.objects.ancestors(after))
+        moved = {"ref": f"refs/heads/{branch}", "before": before, "after": after, "pusher": {"name": by}}
+        self.emit("push", by, **moved, created=created, deleted=deleted, forced=forced)
+
+
+class World(Host):
+    """All of the stand-in's state: what `FakeGitHub` serves."""
+
+    repositories: list[Repository]
+
+    def create_repository(
+        self,
+        name: str = "project",
+        files: Files | Path | Repository | None = None,
+        *,
+        owner: str | None = None,
+        default_branch: str = "main",
+        private: bool = True,
+        installed: bool = True,
+    ) -> Repository:
+        """A repository with one commit, or a fork. It sends no webhook: the App is taken to be there already."""
+        parent = files if isinstance(files, Repository) else None
+        owner = self.account(owner or self.owner, "User" if parent else "Organization").login
+        default_branch = parent.default_branch if parent else default_branch
+        git = Git(Path(tempfile.mkdtemp(".git", dir=self.folder)), default_branch, parent.git if parent else None)
+        repo = Repository(self, self.new_id(), owner, name, git, private, self.clock.now(), parent)
+        self.repositories.append(repo)
+        if isinstance(files, Repository):
+            repo.move_branch(default_branch, files.branches[default_branch], by=owner)
+        else:
+            contents = read_folder(files) if isinstance(files, Path) else files or {"README.md": f"# {name}\n"}
+            repo.push(default_branch, contents, "Initial commit")
+        if installed:
+            repo.installation = self.installations.get(owner) or self._add_installation(owner, self.permissions)
+        return repo
+
+    def install(
+        self, owner: str, *, permissions: Mapping[str, str] | None = None, by: str = MAINTAINER
+    ) -> Installation:
+        """Install the App on all that `owner` has, granting `permissions` or else all that it asks for."""
+        installation = self._add_installation(owner, permissions or self.permissions)
+        for repo in self.repositories:
+            if repo.owner == owner:
+                repo.installation = installation
+        installation.emit("installation.created", by)
+        return installation
+
+    def find_repository(self, full_name: str) -> Repository | None:
+        """By its name, or by a former one that nobody has taken since."""
+        wanted = full_name.lower()
+        current = (repo for repo in self.repositories if repo.full_name.lower() == wanted)
+        former = (repo for repo in self.repositories if wanted in map(str.lower, repo.former_names))
+        return next(itertools.chain(current, former), None)
+
+    def _add_installation(self, owner: str, permissions: Mapping[str, str]) -> Installation:
+        self.account(owner, "Organization")
+        self.installations[owner] = Installation(self, self.new_id(), owner, dict(permissions), self.clock.now())
+        return self.installations[owner]

@@ -2,23 +2,61 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
-from autodev.app.testing.github import render
-from autodev.app.testing.github.accounts import MAINTAINER
 from autodev.app.testing.github.git import DiffLine, FileDiff
-from autodev.app.testing.github.issues import LONGEST_BODY, Remark, check_comment
+from autodev.app.testing.github.host import MAINTAINER
+from autodev.app.testing.github.issues import LONGEST_BODY, BaseComment, Issue, check_comment
 from autodev.app.testing.github.refusals import Json, unprocessable
+from autodev.app.testing.github.shapes import hypermedia, ids, timestamp
 
-if TYPE_CHECKING:
-    from autodev.app.testing.github.pulls import Pull
+Inline = Sequence[tuple[str, int, str]]  # Path, line and text.
+
+
+@dataclass(eq=False, kw_only=True)
+class Reviewable(Issue, ABC):
+    """The part of a pull request that reviews are about."""
+
+    head_sha: str = ""
+    base_sha: str = ""  # As on GitHub, it follows the base branch only when the head moves.
+    reviews: list[Review] = field(default_factory=list)
+    requested_reviewers: list[str] = field(default_factory=list)
+
+    is_pull = True
+
+    @property
+    def pull_url(self) -> str:
+        return f"{self.repo.api_url}/pulls/{self.number}"
+
+    @property
+    def review_comments(self) -> list[ReviewComment]:
+        return [comment for review in self.reviews for comment in review.comments]
+
+    def approve(self, body: str = "", *, by: str = MAINTAINER) -> Review:
+        return self.review(body, state="APPROVED", by=by)
+
+    def request_changes(self, body: str = "", comments: Inline = (), *, by: str = MAINTAINER) -> Review:
+        return self.review(body, comments, state="CHANGES_REQUESTED", by=by)
+
+    def review(
+        self, body: str = "", comments: Inline = (), *, state: str = "COMMENTED", by: str = MAINTAINER
+    ) -> Review:
+        inline = [{"path": path, "line": line, "body": text} for path, line, text in comments]
+        review = draft_review(self, state, body, inline, by)
+        self.requested_reviewers = [login for login in self.requested_reviewers if login != by]
+        review.publish()
+        return review
+
+    @abstractmethod
+    def short_json(self) -> Json:
+        """As in lists of pull requests, and in the webhooks of reviews."""
 
 
 @dataclass(eq=False, kw_only=True)
 class Review:
-    pull: Pull = field(repr=False)
+    pull: Reviewable = field(repr=False)
     id: int
     author: str
     state: str
@@ -37,20 +75,33 @@ class Review:
             return
         self._emit("submitted", self.author)
         for comment in self.comments:
-            subjects = {"comment": render.review_comment(comment), "pull_request": render.pull_summary(self.pull)}
+            subjects = {"comment": comment.json(), "pull_request": self.pull.short_json()}
             self.pull.repo.emit("pull_request_review_comment.created", self.author, **subjects)
+
+    def json(self) -> Json:
+        repo, html = self.pull.repo, f"{self.pull.html_url}#pullrequestreview-{self.id}"
+        return {
+            **ids("PRR", self.id),
+            **repo.author_json(self.author),
+            "user": repo.github.user_or_null(self.author),
+            "body": self.body,
+            "state": self.state,
+            "commit_id": self.commit_id,
+            "html_url": html,
+            "pull_request_url": self.pull.pull_url,
+            **hypermedia(html=html, pull_request=self.pull.pull_url),
+            **({} if self.state == "PENDING" else {"submitted_at": timestamp(self.submitted_at)}),
+        }
 
     def _emit(self, action: str, by: str) -> None:
         self.pull.updated_at = self.pull.repo.now()
         # Unlike the API, webhooks give the state in lower case and an empty body as null.
-        review = render.review(self) | {"state": self.state.lower(), "body": self.body or None}
-        self.pull.repo.emit(
-            f"pull_request_review.{action}", by, review=review, pull_request=render.pull_summary(self.pull)
-        )
+        review = self.json() | {"state": self.state.lower(), "body": self.body or None}
+        self.pull.repo.emit(f"pull_request_review.{action}", by, review=review, pull_request=self.pull.short_json())
 
 
 @dataclass(eq=False, kw_only=True)
-class ReviewComment(Remark):
+class ReviewComment(BaseComment):
     review: Review = field(repr=False)
     path: str
     line: int
@@ -82,9 +133,42 @@ class ReviewComment(Remark):
         review.publish()
         return reply
 
+    def position_json(self) -> Json:
+        """The older shape, without line numbers, in which the comments of one review are listed."""
+        pull = self.review.pull
+        url, html = f"{pull.repo.api_url}/pulls/comments/{self.id}", f"{pull.html_url}#discussion_r{self.id}"
+        return {
+            **ids("PRRC", self.id),
+            **self.post_json(pull.repo),
+            "user": pull.repo.github.user_or_null(self.author),
+            "body": self.body,
+            "url": url,
+            "html_url": html,
+            "pull_request_url": pull.pull_url,
+            **hypermedia(self=url, html=html, pull_request=pull.pull_url),
+            "pull_request_review_id": self.review.id,
+            "path": self.path,
+            "diff_hunk": self.diff_hunk,
+            "position": self.position,
+            "original_position": self.position,
+            "commit_id": self.commit_id if self.outdated else pull.head_sha,
+            "original_commit_id": self.commit_id,
+            **({"in_reply_to_id": self.in_reply_to} if self.in_reply_to else {}),
+        }
+
+    def json(self) -> Json:
+        return self.position_json() | {
+            "line": None if self.outdated else self.line,
+            "original_line": self.line,
+            "side": self.side,
+            "start_line": None if self.outdated else self.start_line,
+            "original_start_line": self.start_line,
+            "subject_type": "line",
+        }
+
 
 def draft_review(
-    pull: Pull, state: str, body: str, comments: Sequence[Json], by: str, commit_id: str | None = None
+    pull: Reviewable, state: str, body: str, comments: Sequence[Json], by: str, commit_id: str | None = None
 ) -> Review:
     """A review that has passed GitHub's checks. One bad comment refuses the whole of it."""
     if by == pull.author and state in ("APPROVED", "CHANGES_REQUESTED"):

@@ -1,27 +1,20 @@
 """What GitHub serves outside its API: git, signed downloads, and the form that registers an App."""
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import html
 import json
 import re
 import secrets
-from typing import TYPE_CHECKING
 from urllib.parse import urlencode, urlsplit
 
 from aiohttp import web
 
 from autodev.app.testing.github import git
-from autodev.app.testing.github.accounts import allows
-from autodev.app.testing.github.api.auth import installation_token
 from autodev.app.testing.github.faults import HOUR, MINUTE
+from autodev.app.testing.github.host import allows
 from autodev.app.testing.github.refusals import Json, Refusal
-
-if TYPE_CHECKING:
-    from autodev.app.testing.github.repository import Repository
-    from autodev.app.testing.github.server import FakeGitHub
+from autodev.app.testing.github.repository import Repository, World
 
 IMAGE = re.compile(r"""!\[[^\]]*\]\(([^)\s]+)[^)]*\)|<img\b[^>]*?\bsrc=["']([^"']+)["'][^>]*>""")
 MANIFEST_KEYS = {
@@ -31,8 +24,7 @@ MANIFEST_KEYS = {
 
 
 class Site:
-    def __init__(self, github: FakeGitHub) -> None:
-        self.attachments: dict[str, tuple[bytes, str]] = {}
+    def __init__(self, github: World) -> None:
         self.manifest_codes: dict[str, tuple[float, Json]] = {}
         self._github = github
         self._downloads: dict[str, tuple[float, bytes, str]] = {}
@@ -60,9 +52,9 @@ class Site:
 
     def _image(self, url: str) -> str:
         key = url.removeprefix(f"{self._github.url}/user-attachments/assets/")
-        if key not in self.attachments:
+        if key not in self._github.attachments:
             return f'<img src="{self._github.url}/camo/{url.encode().hex()}" data-canonical-src="{html.escape(url)}">'
-        data, content_type = self.attachments[key]
+        data, content_type = self._github.attachments[key]
         source = self.sign(self._github.url, f"{key}.{content_type.partition('/')[2]}", data, content_type, 5 * MINUTE)
         return f'<a target="_blank" href="{source}"><img src="{source}" style="max-width: 100%;"></a>'
 
@@ -115,7 +107,7 @@ class Site:
         if repo and not repo.private and "Authorization" not in request.headers:
             return repo
         try:
-            token = installation_token(self._github, _password(request))
+            token = self._github.token(_password(request))
         except Refusal as refusal:
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
             denied = web.HTTPUnauthorized if refusal.status == 401 else web.HTTPForbidden

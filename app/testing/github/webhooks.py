@@ -1,22 +1,18 @@
 """Signed webhooks, the delivery log, and the ways in which delivery goes wrong."""
 
-from __future__ import annotations
-
 import asyncio
 import hmac
 import json
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, Protocol
 
 import aiohttp
 
+from autodev.app.core.clock import Clock
 from autodev.app.testing.github.refusals import Json
-
-if TYPE_CHECKING:
-    from autodev.app.testing.github.server import FakeGitHub
 
 Fate = Literal["send", "hold", "drop", "repeat"]
 LARGEST_PAYLOAD = 25 * 1024 * 1024
@@ -55,8 +51,20 @@ class Delivery:
     redelivery: bool
 
 
+class Sender(Protocol):
+    """What webhooks need of the stand-in."""
+
+    app_id: int
+    clock: Clock
+    webhook_url: str | None
+    webhook_secret: str
+
+    def new_id(self) -> int: ...
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None: ...
+
+
 class Webhooks:
-    def __init__(self, github: FakeGitHub) -> None:
+    def __init__(self, github: Sender) -> None:
         self.events: list[Event] = []
         self.deliveries: list[Delivery] = []
         self.held: list[Event] = []

@@ -1,10 +1,10 @@
 """Endpoints for workflow runs, their jobs and their logs."""
 
-from autodev.app.testing.github import render, render_ci
 from autodev.app.testing.github.api.call import Call, Reply, Routes
-from autodev.app.testing.github.checks import CheckRun
+from autodev.app.testing.github.checks import CheckRun, WorkflowRun
 from autodev.app.testing.github.faults import MINUTE
 from autodev.app.testing.github.refusals import Json, Refusal, not_accessible, not_found
+from autodev.app.testing.github.shapes import timestamp
 
 routes = Routes()
 
@@ -24,19 +24,19 @@ def list_runs(call: Call) -> Reply:
         if call.wants(head_sha=run.head_sha, event=run.event, branch=run.suite.head_branch, check_suite_id=run.suite.id)
         and (call.wants(status=run.suite.status) or call.wants(status=run.conclusion))
     ]
-    return call.page(runs, render_ci.workflow_run, "workflow_runs")
+    return call.page(runs, WorkflowRun.json, "workflow_runs")
 
 
 @routes.on("GET", "/actions/runs/{id}", "actions")
 def get_run(call: Call) -> Json:
-    return render_ci.workflow_run(call.by_id(call.repo.workflow_runs))
+    return call.by_id(call.repo.workflow_runs).json()
 
 
 @routes.on("GET", "/actions/runs/{id}/jobs", "actions")
 def list_jobs(call: Call) -> Reply:
     run = call.by_id(call.repo.workflow_runs)
     jobs = run.suite.runs if call.query.get("filter") == "all" else run.suite.latest
-    return call.page(jobs, lambda job: render_ci.job(run, job), "jobs")
+    return call.page(jobs, run.job_json, "jobs")
 
 
 @routes.on("POST", "/actions/runs/{id}/rerun-failed-jobs", "actions")
@@ -52,12 +52,12 @@ def rerun_failed_jobs(call: Call) -> Reply:
 
 @routes.on("GET", "/actions/jobs/{id}/logs", "actions")
 def download_log(call: Call) -> Reply:
-    job, github = call.by_id(call.repo.check_runs), call.github
+    job = call.by_id(call.repo.check_runs)
     if not job.suite.workflow_run or job.conclusion in (None, "skipped"):
         raise not_found()
     if job.suite.workflow_run.logs_expired:
         raise Refusal(410, "Gone")
-    link = github.site.sign(github.storage_url, "job-logs.txt", _as_the_runner_writes(job), "text/plain", MINUTE)
+    link = call.site.sign(call.github.storage_url, "job-logs.txt", _as_the_runner_writes(job), "text/plain", MINUTE)
     return Reply(302, headers={"Location": link})
 
 
@@ -66,6 +66,6 @@ def _as_the_runner_writes(job: CheckRun) -> bytes:
     if job.conclusion == "failure" and "##[error]" not in job.log:
         lines.append("##[error]Process completed with exit code 1.")
     lines += ["Post job cleanup.", "Cleaning up orphan processes"]
-    stamp = str(render.timestamp(job.started_at)).removesuffix("Z")
+    stamp = str(timestamp(job.started_at)).removesuffix("Z")
     text = "".join(f"{stamp}.{number:07}Z {line}\n" for number, line in enumerate(lines))
     return text.encode("utf-8-sig", errors="surrogateescape")

@@ -1,25 +1,26 @@
-"""Endpoints about the App, its installations, its deliveries, and accounts."""
+"""Endpoints about the App, its installations, its deliveries, and people."""
 
 import secrets
 
-from autodev.app.testing.github import render
-from autodev.app.testing.github.accounts import Installation, Token, allows
-from autodev.app.testing.github.api.auth import SUSPENDED
-from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, Call, Reply, Routes
+from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, PERSON, Call, Reply, Routes
+from autodev.app.testing.github.contents import ROLES
 from autodev.app.testing.github.faults import HOUR
+from autodev.app.testing.github.host import SUSPENDED, Installation, Token, allows
 from autodev.app.testing.github.refusals import Json, Refusal, not_accessible, not_found
 from autodev.app.testing.github.repository import Repository
+from autodev.app.testing.github.shapes import timestamp
 from autodev.app.testing.github.webhooks import Delivery
 
 routes = Routes("")
 DELIVERY_WINDOW = 72 * HOUR
+LEAST_ROLE = {"pull": "read", "triage": "triage", "push": "write", "maintain": "maintain", "admin": "admin"}
 
 
 def _app(call: Call) -> Json:
     github = call.github
     granted = {"permissions": dict(github.permissions), "events": sorted(github.events)}
     counted = {"client_id": github.client_id, "installations_count": len(github.installations)}
-    return render.app(github, github.slug) | granted | counted
+    return github.app_json(github.slug) | granted | counted
 
 
 @routes.on("GET", "/app", APP)
@@ -31,25 +32,20 @@ def get_app(call: Call) -> Json:
 def convert_manifest(call: Call) -> Reply:
     """The stand-in's one App takes on the manifest's permissions and events."""
     github = call.github
-    expires_at, manifest = github.site.manifest_codes.pop(call.params["code"], (0, {}))
+    expires_at, manifest = call.site.manifest_codes.pop(call.params["code"], (0, {}))
     if github.clock.now() >= expires_at:
         raise not_found()
     github.permissions = {"metadata": "read"} | manifest.get("default_permissions", {})
     github.events = set(manifest.get("default_events", ()))
     secret = github.webhook_secret if "hook_attributes" in manifest else None
-    github.people.callback_urls = list(manifest.get("callback_urls", ()))
-    credentials = {"pem": github.private_key, "webhook_secret": secret, "client_secret": github.people.client_secret}
+    call.people.callback_urls = list(manifest.get("callback_urls", ()))
+    credentials = {"pem": github.private_key, "webhook_secret": secret, "client_secret": call.people.client_secret}
     return Reply(201, _app(call) | credentials)
 
 
 @routes.on("GET", "/app/installations", APP)
 def list_installations(call: Call) -> Reply:
-    return call.page(list(call.github.installations.values()), render.installation)
-
-
-@routes.on("GET", "/app/installations/{id}", APP)
-def get_installation(call: Call) -> Json:
-    return render.installation(call.by_id(call.github.installations.values()))
+    return call.page(list(call.github.installations.values()), Installation.json)
 
 
 @routes.on("POST", "/app/installations/{id}/access_tokens", APP)
@@ -62,17 +58,18 @@ def mint_token(call: Call) -> Reply:
     if not all(allows(installation.permissions, *wanted) for wanted in permissions.items() if wanted[0] != "metadata"):
         raise Refusal(422, "The permissions requested are not granted to this installation.")
     chosen = _chosen_repositories(call, installation)
-    token = Token(installation, permissions, {repo.id for repo in chosen} or None, now + github.token_lag, now + HOUR)
+    token = Token(installation, permissions, {repo.id for repo in chosen} or None, now + HOUR)
     secret = f"ghs_{github.app_id}_" + ".".join(secrets.token_urlsafe(size) for size in (27, 290, 64))
     github.tokens[secret] = token
-    shown = {"token": secret, "expires_at": render.timestamp(token.expires_at), "permissions": permissions}
-    listed = {"repositories": [render.repository(repo) for repo in chosen]} if chosen else {}
+    shown = {"token": secret, "expires_at": timestamp(token.expires_at), "permissions": permissions}
+    listed = {"repositories": [repo.json() for repo in chosen]} if chosen else {}
     return Reply(201, shown | listed | {"repository_selection": "selected"})
 
 
 def _chosen_repositories(call: Call, installation: Installation) -> list[Repository]:
     wanted = (call.body.get("repository_ids", list) or []) + (call.body.get("repositories", list) or [])
-    known = {key: repo for repo in installation.repositories for key in (repo.id, repo.name)}
+    covered = [repo for repo in call.github.repositories if repo.installation is installation]
+    known = {key: repo for repo in covered for key in (repo.id, repo.name)}
     if len(wanted) > 500 or not all(key in known for key in wanted):
         raise Refusal(
             422, "There is at least one repository that does not exist or is not accessible to the parent installation."
@@ -83,7 +80,7 @@ def _chosen_repositories(call: Call, installation: Installation) -> list[Reposit
 @routes.on("GET", "/installation/repositories", INSTALLATION)
 def list_repositories(call: Call) -> Reply:
     covered = [repo for repo in call.github.repositories if call.token and call.token.covers(repo)]
-    return call.page(covered, render.repository, "repositories", repository_selection="selected")
+    return call.page(covered, Repository.json, "repositories", repository_selection="selected")
 
 
 @routes.on("GET", "/app/hook/config", APP)
@@ -103,7 +100,7 @@ def _delivery(delivery: Delivery) -> Json:
         "guid": event.guid,
         "event": event.type,
         "action": event.action,
-        "delivered_at": render.timestamp(delivery.at),
+        "delivered_at": timestamp(delivery.at),
         "redelivery": delivery.redelivery,
         "duration": 0.01,
         "status": delivery.status,
@@ -120,7 +117,7 @@ def list_deliveries(call: Call) -> Reply:
         if not cursor.removeprefix("v1_").isdecimal():
             raise Refusal(400, "Invalid cursor")
         deliveries = [delivery for delivery in deliveries if delivery.id <= int(cursor.removeprefix("v1_"))]
-    if status := call.query.get("status"):
+    if status := call.query.get("status"):  # A delivery that timed out has neither.
         codes = range(400, 600) if status == "failure" else range(200, 400)
         deliveries = [delivery for delivery in deliveries if delivery.status_code in codes]
     shown, rest = deliveries[: call.per_page], deliveries[call.per_page :]
@@ -135,18 +132,12 @@ def get_delivery(call: Call) -> Json:
     return _delivery(delivery) | {"request": request, "response": {"headers": {}, "payload": ""}}
 
 
-@routes.on("POST", "/app/hook/deliveries/{id}/attempts", APP)
-def redeliver(call: Call) -> Reply:
-    call.github.webhooks.repeat(call.by_id(_recent_deliveries(call)).event)
-    return Reply(202, {})
-
-
 @routes.on("GET", "/users/{login}", ANYONE)
 def get_user(call: Call) -> Json:
     account = call.github.accounts.get(call.params["login"].lower())
     if not account or account.deleted:
         raise not_found()
-    return render.user(call.github, account.login) | {"name": None, "email": None}
+    return call.github.user_json(account.login) | {"name": None, "email": None}
 
 
 @routes.on("GET", "/orgs/{org}/teams/{slug}/memberships/{login}", INSTALLATION)
@@ -156,3 +147,32 @@ def get_membership(call: Call) -> Json:
     if call.params["login"] not in call.github.teams.get("{org}/{slug}".format_map(call.params), ()):
         raise not_found()
     return {"url": call.github.api_url + call.exchange.path, "role": "member", "state": "active"}
+
+
+def _reachable(call: Call) -> list[Repository]:
+    login = call.params[PERSON]
+    return [repo for repo in call.github.repositories if repo.installation and repo.role_of(login) != "none"]
+
+
+@routes.on("GET", "/user", PERSON)
+def get_person(call: Call) -> Json:
+    return call.github.user_json(call.params[PERSON])
+
+
+@routes.on("GET", "/user/installations", PERSON)
+def list_installations_of_person(call: Call) -> Reply:
+    installations = dict.fromkeys(repo.installation for repo in _reachable(call) if repo.installation)
+    return call.page(list(installations), Installation.json, "installations")
+
+
+@routes.on("GET", "/user/installations/{id}/repositories", PERSON)
+def list_repositories_of_person(call: Call) -> Reply:
+    def show(repo: Repository) -> Json:
+        rank = ROLES.index(repo.role_of(call.params[PERSON]))
+        granted = {name: rank >= ROLES.index(role) for name, role in LEAST_ROLE.items()}
+        return repo.json() | {"permissions": granted}
+
+    installation = call.by_id(call.github.installations.values())
+    if not (covered := [repo for repo in _reachable(call) if repo.installation is installation]):
+        raise not_found()
+    return call.page(covered, show, "repositories", repository_selection="selected")

@@ -6,19 +6,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from autodev.app.testing.github.accounts import Token, allows
 from autodev.app.testing.github.faults import Exchange
+from autodev.app.testing.github.host import Token, allows
+from autodev.app.testing.github.people import People
 from autodev.app.testing.github.refusals import Json, Refusal, not_found
-
-if TYPE_CHECKING:
-    from autodev.app.testing.github.repository import Repository
-    from autodev.app.testing.github.server import FakeGitHub
+from autodev.app.testing.github.repository import Repository, World
+from autodev.app.testing.github.site import Site
 
 T = TypeVar("T")
-APP, ANYONE, INSTALLATION = "app", "anyone", "installation"
+APP, ANYONE, INSTALLATION, PERSON = "app", "anyone", "installation", "person"
 
 
 @dataclass
@@ -61,7 +60,9 @@ class Fields:
 
 @dataclass
 class Call:
-    github: FakeGitHub
+    github: World
+    site: Site
+    people: People
     exchange: Exchange
     params: dict[str, str] = field(default_factory=dict)
     token: Token | None = None
@@ -130,7 +131,7 @@ Endpoint = Callable[[Call], Reply | Json | list[Json]]
 
 @dataclass(frozen=True)
 class Route:
-    """`needs` is APP, ANYONE, INSTALLATION, or permissions of which one will do. Writes need them at `write`."""
+    """`needs` is a kind of caller, such as APP, or permissions of which one will do. Writes need them at `write`."""
 
     method: str
     template: str

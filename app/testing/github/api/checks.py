@@ -1,8 +1,8 @@
 """Endpoints for check runs, check suites and commit statuses."""
 
-from autodev.app.testing.github import render, render_ci
 from autodev.app.testing.github.api.call import Call, Fields, Reply, Routes
 from autodev.app.testing.github.checks import WORST_FIRST, CheckRun, CheckSuite
+from autodev.app.testing.github.ci import Status
 from autodev.app.testing.github.refusals import Json, Refusal, invalid, limit_length
 
 routes = Routes()
@@ -77,11 +77,10 @@ def create_check_run(call: Call) -> Reply:
     run = call.repo.suite_of(call.github.slug, sha).add(name)
     for surplus in [other for other in run.suite.runs if other.name == name][:-MOST_REPEATS]:
         run.suite.runs.remove(surplus)
-        call.repo.check_runs.remove(surplus)
     _describe(run, call.body.values)
     run.announce()
     _advance(run, call.body.values)
-    return Reply(201, render_ci.check_run(run))
+    return Reply(201, run.json())
 
 
 @routes.on("PATCH", "/check-runs/{id}", "checks")
@@ -92,12 +91,12 @@ def update_check_run(call: Call) -> Json:
     _check_body(call.body)
     _describe(run, call.body.values)
     _advance(run, call.body.values)
-    return render_ci.check_run(run)
+    return run.json()
 
 
 @routes.on("GET", "/check-runs/{id}", "checks")
 def get_check_run(call: Call) -> Json:
-    return render_ci.check_run(call.by_id(call.repo.check_runs))
+    return call.by_id(call.repo.check_runs).json()
 
 
 @routes.on("GET", "/check-runs/{id}/annotations", "checks")
@@ -109,7 +108,7 @@ def list_annotations(call: Call) -> Reply:
 def _suites(call: Call) -> list[CheckSuite]:
     sha = call.repo.resolve(call.params["ref"]).sha
     suites = [suite for suite in call.repo.suites if suite.head_sha == sha]
-    return [suite for suite in suites if call.wants(app_id=render.app(call.github, suite.app)["id"])]
+    return [suite for suite in suites if call.wants(app_id=call.github.app_json(suite.app)["id"])]
 
 
 @routes.on("GET", "/commits/{ref+}/check-runs", "checks")
@@ -117,14 +116,14 @@ def list_check_runs(call: Call) -> Reply:
     everything = call.query.get("filter") == "all"
     runs = [run for suite in _suites(call) for run in (suite.runs if everything else suite.latest)]
     runs = [run for run in runs if call.wants(check_name=run.name, status=run.status)]
-    return call.page(sorted(runs, key=lambda run: -run.id), render_ci.check_run, "check_runs")
+    return call.page(sorted(runs, key=lambda run: -run.id), CheckRun.json, "check_runs")
 
 
 @routes.on("GET", "/commits/{ref+}/check-suites", "checks")
 def list_check_suites(call: Call) -> Reply:
     name = call.query.get("check_name")
     suites = [suite for suite in _suites(call) if not name or any(run.name == name for run in suite.runs)]
-    return call.page(suites, render_ci.check_suite, "check_suites")
+    return call.page(suites, CheckSuite.json, "check_suites")
 
 
 @routes.on("POST", "/statuses/{sha}", "statuses")
@@ -144,7 +143,7 @@ def create_status(call: Call) -> Reply:
     ):
         raise invalid("Status", "This SHA and context has reached the maximum number of statuses.")
     status = call.repo.add_status(sha, context, state, description, target_url=target_url, by=call.bot)
-    return Reply(201, render_ci.status(status) | {"creator": render.user(call.github, call.bot)})
+    return Reply(201, status.json() | {"creator": call.github.user_json(call.bot)})
 
 
 @routes.on("GET", "/commits/{ref+}/status", "statuses")
@@ -153,4 +152,4 @@ def get_combined_status(call: Call) -> Reply:
     latest = list({status.context.lower(): status for status in call.repo.statuses if status.sha == sha}.values())
     states = {status.state for status in latest}
     state = "failure" if states & {"error", "failure"} else "success" if states == {"success"} else "pending"
-    return call.page(latest, render_ci.status, "statuses", state=state, sha=sha)
+    return call.page(latest, Status.json, "statuses", state=state, sha=sha)

@@ -1,33 +1,32 @@
 """The way of every API request: log, faults, credentials, limits, redirects, permissions, endpoint, ETag."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import json
 import re
 from email.utils import formatdate
-from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlencode
 
+import jwt
 from aiohttp import web
 
-from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos, reviews, users
-from autodev.app.testing.github.api.auth import check_jwt, installation_token
-from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, Call, Reply, Route
+from autodev.app.testing.github.api import actions, apps, checks, gitdata, graphql, issues, pulls, repos
+from autodev.app.testing.github.api.call import ANYONE, APP, INSTALLATION, PERSON, Call, Reply, Route
 from autodev.app.testing.github.faults import NO_ANSWER, Exchange, Hook
+from autodev.app.testing.github.host import app_key
+from autodev.app.testing.github.people import People
 from autodev.app.testing.github.refusals import Refusal, not_accessible, not_found
-
-if TYPE_CHECKING:
-    from autodev.app.testing.github.server import FakeGitHub
+from autodev.app.testing.github.repository import World
+from autodev.app.testing.github.site import Site
 
 VERSION = "2022-11-28"
+LONGEST_JWT_LIFE = 600
 BY_ID = re.compile(r"/repositories/(\d+)")
 NEVER_PUBLIC = ("/permission", "/logs")
 
 
 def all_routes() -> list[Route]:
-    areas = (apps, users, repos, issues, pulls, reviews, gitdata, checks, actions, graphql)
+    areas = (apps, repos, issues, pulls, gitdata, checks, actions, graphql)
     return [route for area in areas for route in area.routes]
 
 
@@ -37,8 +36,8 @@ def _compiled_routes() -> list[tuple[Route, re.Pattern[str]]]:
 
 
 class Gateway:
-    def __init__(self, github: FakeGitHub) -> None:
-        self._github = github
+    def __init__(self, github: World, site: Site, people: People) -> None:
+        self._github, self._site, self._people = github, site, people
 
     async def serve(self, request: web.Request) -> web.Response:
         path = request.rel_url.raw_path
@@ -48,7 +47,7 @@ class Gateway:
         body, readable = _parse(await request.read())
         exchange = Exchange(request.method, path, dict(request.query), request.headers, body, self._github.clock.now())
         self._github.requests.append(exchange)
-        call = Call(self._github, exchange)
+        call = Call(self._github, self._site, self._people, exchange)
         try:
             reply = await self._interfere(self._github.before, exchange)
             if not reply:
@@ -104,12 +103,12 @@ class Gateway:
         exchange = call.exchange
         authorization = exchange.headers.get("Authorization", "")
         if route.needs == APP:
-            check_jwt(self._github, authorization)
-        elif route.needs == users.PERSON:
-            call.params[users.PERSON] = self._github.people.holder(authorization.partition(" ")[2])
+            _check_jwt(self._github, authorization)
+        elif route.needs == PERSON:
+            call.params[PERSON] = self._people.holder(authorization.partition(" ")[2])
         elif authorization:
             scheme, _, secret = authorization.partition(" ")
-            call.token = installation_token(self._github, secret if scheme.lower() in ("bearer", "token") else "")
+            call.token = self._github.token(secret if scheme.lower() in ("bearer", "token") else "")
             self._github.limits.admit(call.token.installation.id, _resource(exchange), write=exchange.is_write)
         elif route.needs == INSTALLATION or (route.needs != ANYONE and exchange.method != "GET"):
             raise Refusal(401, "Requires authentication")
@@ -160,3 +159,26 @@ def _parse(data: bytes) -> tuple[object, bool]:
         return json.loads(data) if data else None, True
     except ValueError:
         return None, False
+
+
+def _check_jwt(github: World, authorization: str) -> None:
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        # PyJWT would judge the times by the real clock.
+        claims = jwt.decode(
+            encoded if scheme.lower() == "bearer" else "",
+            app_key().public_key(),
+            algorithms=["RS256"],
+            options={"verify_exp": False, "verify_iat": False},
+        )
+    except jwt.InvalidTokenError:
+        raise Refusal(401, "A JSON web token could not be decoded") from None
+    now, issued, expires = github.clock.now(), claims.get("iat"), claims.get("exp")
+    if str(claims.get("iss")) not in (str(github.app_id), github.client_id):
+        raise Refusal(401, "'Issuer' claim ('iss') must be the App's id or client id")
+    if not isinstance(issued, int) or issued > now:
+        raise Refusal(401, "'Issued at' claim ('iat') must be an Integer representing a time in the past")
+    if not isinstance(expires, int) or expires <= now:
+        raise Refusal(401, "'Expiration time' claim ('exp') must be a numeric value representing a future time")
+    if expires > now + LONGEST_JWT_LIFE:
+        raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")

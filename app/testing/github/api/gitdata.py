@@ -1,17 +1,28 @@
-"""The Git Data API: blobs, trees, commits and branches."""
+"""The Git Data API: blobs, trees, commits, branches, and the rules that stop the App from moving one."""
 
 import base64
 import re
 from datetime import datetime
 
-from autodev.app.testing.github import render
 from autodev.app.testing.github.api.call import Call, Fields, Reply, Routes
 from autodev.app.testing.github.objects import EXECUTABLE, FOLDER, GITLINK, REGULAR, SYMLINK, Commit, Entry, Identity
 from autodev.app.testing.github.refusals import Json, Refusal, not_accessible, not_found
-from autodev.app.testing.github.rules import QUEUED, WORKFLOWS, enforce_rules, refuse_new_workflows
+from autodev.app.testing.github.repository import QUEUED, Repository
+from autodev.app.testing.github.shapes import stable_id
 
 routes = Routes()
 BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$")
+WORKFLOWS = ".github/workflows/"
+VIOLATIONS = {
+    "creation": "Cannot create ref due to creations being restricted.",
+    "update": "Cannot update this protected ref.",
+    "deletion": "Cannot delete this branch",
+    "non_fast_forward": "Cannot force-push to this branch",
+    "pull_request": "Changes must be made through a pull request.",
+    "merge_queue": "Changes must be made through the merge queue",
+    "required_signatures": "Commits must have verified signatures.",
+    "required_linear_history": "This branch must not contain merge commits.",
+}
 
 
 @routes.on("POST", "/git/blobs", "contents")
@@ -21,7 +32,7 @@ def create_blob(call: Call) -> Reply:
         sha = call.repo.objects.add_blob(base64.b64decode(content) if encoding == "base64" else content)
     except ValueError:
         raise Refusal(422, f"The content is not valid {encoding or 'utf-8'}") from None
-    return Reply(201, {"sha": sha, "url": f"{render.api(call.repo)}/git/blobs/{sha}"})
+    return Reply(201, {"sha": sha, "url": f"{call.repo.api_url}/git/blobs/{sha}"})
 
 
 @routes.on("GET", "/git/blobs/{sha}", "contents")
@@ -77,7 +88,7 @@ def _tree(call: Call, sha: str) -> Json:
                 found += rows(entry.sha, f"{prefix}{name}/")
         return found
 
-    return {"sha": sha, "url": f"{render.api(call.repo)}/git/trees/{sha}", "truncated": False, "tree": rows(sha, "")}
+    return {"sha": sha, "url": f"{call.repo.api_url}/git/trees/{sha}", "truncated": False, "tree": rows(sha, "")}
 
 
 @routes.on("GET", "/git/trees/{ref+}", "contents")
@@ -114,7 +125,7 @@ def _identity(call: Call, role: str) -> Identity | None:
 
 
 def _commit(call: Call, commit: Commit) -> Json:
-    return render.commit_links(call.repo, commit) | render.git_commit(call.repo, commit)
+    return call.repo.commit_links(commit) | call.repo.git_commit_json(commit)
 
 
 @routes.on("GET", "/git/commits/{sha}", "contents")
@@ -125,9 +136,9 @@ def get_commit(call: Call) -> Json:
 
 
 def _ref(call: Call, ref: str) -> Json:
-    base, sha = render.api(call.repo), call.repo.resolve(ref).sha
+    base, sha = call.repo.api_url, call.repo.resolve(ref).sha
     target = {"type": "commit", "sha": sha, "url": f"{base}/git/commits/{sha}"}
-    return {"ref": ref, "node_id": f"REF_{render.stable_id(ref)}", "url": f"{base}/git/{ref}", "object": target}
+    return {"ref": ref, "node_id": f"REF_{stable_id(ref)}", "url": f"{base}/git/{ref}", "object": target}
 
 
 @routes.on("GET", "/git/ref/{ref+}", "contents")
@@ -168,7 +179,7 @@ def delete_ref(call: Call) -> Reply:
         raise Refusal(422, "Cannot delete the default branch")
     if any(pull.in_merge_queue for pull in call.repo.open_pulls_from(branch)):
         raise Refusal(422, QUEUED)
-    enforce_rules(call.repo, branch, None)
+    _enforce_rules(call.repo, branch, None)
     call.repo.delete_branch(branch, by=call.bot)
     return Reply(204)
 
@@ -187,7 +198,38 @@ def _target(call: Call) -> str:
 
 
 def _move(call: Call, branch: str, sha: str) -> None:
-    enforce_rules(call.repo, branch, sha)
+    _enforce_rules(call.repo, branch, sha)
     if not call.may("workflows", "write"):
-        refuse_new_workflows(call.repo, branch, sha)
+        _refuse_new_workflows(call.repo, branch, sha)
     call.repo.move_branch(branch, sha, by=call.bot)
+
+
+def _enforce_rules(repo: Repository, branch: str, new: str | None) -> None:
+    """`new` is None for a deletion."""
+    old = repo.branches.get(branch)
+    if old and branch in repo.protections:
+        raise Refusal(422, f"Protected branch update failed for refs/heads/{branch}.")
+    if not (rules := repo.rules_for(branch)):
+        return
+    added = repo.objects.between(old or repo.branches[repo.default_branch], new) if new else []
+    broken = {
+        "creation": not old,
+        "deletion": not new,
+        "non_fast_forward": old and new and old not in repo.objects.ancestors(new),
+        "required_signatures": any(not commit.verified for commit in added),
+        "required_linear_history": any(len(commit.parents) > 1 for commit in added),
+    } | dict.fromkeys(("update", "pull_request", "merge_queue"), old and new)
+    if reasons := [VIOLATIONS[rule["type"]] for rule in rules if broken.get(rule["type"])]:
+        raise Refusal(422, "\n\n".join(["Repository rule violations found", *reasons, ""]))
+
+
+def _refuse_new_workflows(repo: Repository, branch: str, new: str) -> None:
+    """A workflow file that some branch already holds, unchanged, may be pushed without the permission."""
+    objects = repo.objects
+    start = repo.resolve(repo.branches.get(branch, "HEAD")).tree
+    for path, entry in objects.changes(start, objects.commits[new].tree).items():
+        if path.startswith(WORKFLOWS) and all(
+            objects.find(objects.commits[tip].tree, path) != entry for tip in repo.branches.values()
+        ):
+            message = f"refusing to allow a GitHub App to create or update workflow `{path}`"
+            raise Refusal(403, f"{message} without `workflows` permission")

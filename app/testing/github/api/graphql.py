@@ -5,6 +5,7 @@ import re
 from autodev.app.testing.github.api.call import INSTALLATION, Call, Routes
 from autodev.app.testing.github.pulls import Pull
 from autodev.app.testing.github.refusals import Json
+from autodev.app.testing.github.repository import Repository
 
 routes = Routes("")
 OPERATION = re.compile(r"\s*(query|mutation)?[^{]*\{\s*(\w+)\s*\(([^)]*)\)\s*(\{.*\})\s*\}\s*", re.DOTALL)
@@ -29,11 +30,11 @@ def execute(call: Call) -> Json:
         return {"errors": [{"message": f"The stand-in knows only: {', '.join(ARGUMENTS)}"}]}
     name, selection = match[2], match[4]
     try:
-        pull = _find(call, _node_id(call, ARGUMENTS[operation], match[3]))
-        _result(name, selection, pull)  # A wrong selection must fail before anything changes.
+        call.repo, pull = _find(call, _node_id(call, ARGUMENTS[operation], match[3]))
+        _result(call, name, selection, pull)  # A wrong selection must fail before anything changes.
         if name != "node":
             _mutate(call, name, pull)
-        return {"data": {name: _result(name, selection, pull)}}
+        return {"data": {name: _result(call, name, selection, pull)}}
     except QueryError as problem:
         return ({"data": {name: None}} if "type" in problem.error else {}) | {"errors": [problem.error]}
 
@@ -50,12 +51,12 @@ def _node_id(call: Call, shape: str, arguments: str) -> object:
     return value.get("pullRequestId") if isinstance(value, dict) else value
 
 
-def _find(call: Call, node_id: object) -> Pull:
+def _find(call: Call, node_id: object) -> tuple[Repository, Pull]:
     for repo in call.github.repositories:
         if call.token and call.token.covers(repo) and call.may("pull_requests", "read"):
             for pull in repo.pulls:
                 if node_id == f"PR_{pull.id}":
-                    return pull
+                    return repo, pull
     raise QueryError(f"Could not resolve to a node with the global id of '{node_id}'", "NOT_FOUND")
 
 
@@ -67,11 +68,11 @@ def _mutate(call: Call, name: str, pull: Pull) -> None:
     (pull.mark_ready if name == "markPullRequestReadyForReview" else pull.convert_to_draft)(by=call.bot)
 
 
-def _result(name: str, selection: str, pull: Pull) -> Json:
+def _result(call: Call, name: str, selection: str, pull: Pull) -> Json:
     identity: Json = {"__typename": "PullRequest", "id": f"PR_{pull.id}"}
     fields = identity | {"number": pull.number, "isDraft": pull.draft, "isInMergeQueue": pull.in_merge_queue}
     decision = "APPROVED" if any(review.state == "APPROVED" for review in pull.reviews) else "REVIEW_REQUIRED"
-    fields["reviewDecision"] = decision if pull.base in pull.repo.reviewed else None
+    fields["reviewDecision"] = decision if pull.base in call.repo.reviewed else None
     available = (
         identity | {"onPullRequest": fields} if name == "node" else {"pullRequest": fields, "clientMutationId": None}
     )

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from autodev.app.testing.github import render
 from autodev.app.testing.github.api.call import Call, Fields, Reply, Routes
-from autodev.app.testing.github.issues import Comment, Issue, IssueEvent, Remark
+from autodev.app.testing.github.issues import BaseComment, Comment, Issue, IssueEvent
 from autodev.app.testing.github.refusals import Json, Refusal, not_found
+from autodev.app.testing.github.shapes import ids, timestamp
 
 routes = Routes()
 EITHER = "issues pull_requests"
@@ -21,7 +21,7 @@ def _issue(call: Call) -> Issue:
         raise Refusal(410, "This issue was deleted")
     if moved := issue.moved_to:
         rest = call.exchange.path.rpartition(f"/issues/{issue.number}")[2]
-        raise call.moved(f"{render.api(moved.repo)}/issues/{moved.number}{rest}")
+        raise call.moved(moved.issue_url + rest)
     return issue
 
 
@@ -35,7 +35,7 @@ def _as_asked(call: Call, shown: Json) -> Json:
     """The media type chooses between the Markdown, its HTML, and both."""
     accept = call.exchange.headers.get("Accept", "")
     if ".full" in accept or ".html" in accept:
-        shown["body_html"] = call.github.site.body_html(shown["body"] or "")
+        shown["body_html"] = call.site.body_html(shown["body"] or "")
     if ".html" in accept:
         del shown["body"]
     return shown
@@ -72,19 +72,19 @@ def list_issues(call: Call) -> Reply:
         and issue.updated_at >= call.since
         and call.wants(creator=issue.author)
     ]
-    return call.page(issues, lambda issue: _as_asked(call, render.issue(issue)))
+    return call.page(issues, lambda issue: _as_asked(call, issue.issue_json()))
 
 
 @routes.on("POST", "/issues", "issues")
 def create_issue(call: Call) -> Reply:
     labels = _label_names(call.body.get("labels", list))
     issue = call.repo.open_issue(call.body.need("title", str), call.body.get("body", str), labels=labels, by=call.bot)
-    return Reply(201, render.issue(issue))
+    return Reply(201, issue.issue_json())
 
 
 @routes.on("GET", "/issues/{number}", EITHER)
 def get_issue(call: Call) -> Json:
-    return _as_asked(call, render.issue(_issue(call)))
+    return _as_asked(call, _issue(call).issue_json())
 
 
 @routes.on("PATCH", "/issues/{number}", EITHER)
@@ -97,18 +97,18 @@ def update_issue(call: Call) -> Json:
         for name in [name for name in issue.labels if name.lower() not in map(str.lower, names)]:
             issue.unlabel(name, by=call.bot)
     set_state(call, issue)
-    return render.issue(issue)
+    return issue.issue_json()
 
 
 @routes.on("GET", "/issues/{number}/events", EITHER)
 def list_events(call: Call) -> Reply:
     def show(event: IssueEvent) -> Json:
-        return render.ids("IE", event.id) | {
+        return ids("IE", event.id) | {
             "event": event.event,
-            "actor": render.user(call.github, event.actor),
-            "created_at": render.timestamp(event.at),
+            "actor": call.github.user_json(event.actor),
+            "created_at": timestamp(event.at),
             "commit_id": None,
-            "performed_via_github_app": render.via_app(call.github, event.actor),
+            "performed_via_github_app": call.github.via_app(event.actor),
             **event.details,
         }
 
@@ -118,24 +118,24 @@ def list_events(call: Call) -> Reply:
 @routes.on("GET", "/issues/{number}/comments", EITHER)
 def list_comments(call: Call) -> Reply:
     comments = [comment for comment in _issue(call).comments if comment.updated_at >= call.since]
-    return call.page(comments, lambda comment: _as_asked(call, render.comment(comment)))
+    return call.page(comments, lambda comment: _as_asked(call, comment.json()))
 
 
 @routes.on("POST", "/issues/{number}/comments", EITHER)
 def create_comment(call: Call) -> Reply:
-    return Reply(201, render.comment(_issue(call).comment(call.body.need("body", str), by=call.bot)))
+    return Reply(201, _issue(call).comment(call.body.need("body", str), by=call.bot).json())
 
 
 @routes.on("GET", "/issues/comments/{id}", EITHER)
 def get_comment(call: Call) -> Json:
-    return _as_asked(call, render.comment(_comment(call)))
+    return _as_asked(call, _comment(call).json())
 
 
 @routes.on("PATCH", "/issues/comments/{id}", EITHER)
 def update_comment(call: Call) -> Json:
     comment = _comment(call)
     comment.edit(call.body.need("body", str), by=call.bot)
-    return render.comment(comment)
+    return comment.json()
 
 
 @routes.on("DELETE", "/issues/comments/{id}", EITHER)
@@ -146,32 +146,32 @@ def delete_comment(call: Call) -> Reply:
 
 @routes.on("GET", "/labels", EITHER)
 def list_repository_labels(call: Call) -> Reply:
-    return call.page(list(call.repo.labels.values()), lambda name: render.label(call.repo, name))
+    return call.page(list(call.repo.labels.values()), call.repo.label_json)
 
 
 @routes.on("GET", "/assignees", EITHER)
 def list_assignees(call: Call) -> Reply:
     logins = [login for login, role in call.repo.roles.items() if role not in ("none", "read")]
-    return call.page(logins, lambda login: render.user(call.github, login))
+    return call.page(logins, call.github.user_json)
 
 
 @routes.on("GET", "/issues/{number}/labels", EITHER)
 def list_labels(call: Call) -> Reply:
-    return call.page(_issue(call).labels, lambda name: render.label(call.repo, name))
+    return call.page(_issue(call).labels, call.repo.label_json)
 
 
 @routes.on("POST", "/issues/{number}/labels", EITHER)
 def add_labels(call: Call) -> list[Json]:
     issue, body = _issue(call), call.exchange.body
     issue.label(*_label_names(body if isinstance(body, list) else call.body.need("labels", list)), by=call.bot)
-    return [render.label(call.repo, name) for name in issue.labels]
+    return [call.repo.label_json(name) for name in issue.labels]
 
 
 @routes.on("DELETE", "/issues/{number}/labels/{name}", EITHER)
 def remove_label(call: Call) -> list[Json]:
     issue = _issue(call)
     issue.unlabel(call.params["name"], by=call.bot)
-    return [render.label(call.repo, name) for name in issue.labels]
+    return [call.repo.label_json(name) for name in issue.labels]
 
 
 @routes.on("POST", "/issues/comments/{id}/reactions", EITHER)
@@ -179,8 +179,8 @@ def react_to_comment(call: Call) -> Reply:
     return react(call, _comment(call))
 
 
-def react(call: Call, comment: Remark) -> Reply:
+def react(call: Call, comment: BaseComment) -> Reply:
     content = call.body.need("content", str, REACTIONS)
     status = 200 if (call.bot, content) in comment.reacted else 201
     reaction = comment.reacted.setdefault((call.bot, content), call.github.new_id())
-    return Reply(status, render.ids("REA", reaction) | {"content": content, "user": render.user(call.github, call.bot)})
+    return Reply(status, ids("REA", reaction) | {"content": content, "user": call.github.user_json(call.bot)})

@@ -1,11 +1,12 @@
-"""Endpoints for pull requests and their reviews."""
+"""Endpoints for pull requests and their reviews. GitHub has none that deletes a submitted review."""
 
-from autodev.app.testing.github import render
 from autodev.app.testing.github.api.call import Call, Reply, Routes
 from autodev.app.testing.github.api.issues import filtered, react, set_state
-from autodev.app.testing.github.pulls import Pull, check_new_pull
-from autodev.app.testing.github.refusals import Json, Refusal, invalid, not_found, unprocessable
-from autodev.app.testing.github.reviews import draft_review
+from autodev.app.testing.github.git import FileDiff
+from autodev.app.testing.github.issues import check_comment
+from autodev.app.testing.github.pulls import Pull, check_new_pull, team_json
+from autodev.app.testing.github.refusals import Json, Refusal, invalid, not_accessible, not_found, unprocessable
+from autodev.app.testing.github.reviews import Review, ReviewComment, draft_review
 
 routes = Routes()
 REVIEW_STATES = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
@@ -19,7 +20,7 @@ def _pull(call: Call) -> Pull:
 
 def _in_full(pull: Pull) -> Json:
     added, removed = (sum(file.count(sign) for file in pull.files) for sign in "+-")
-    return render.pull(pull) | {"additions": added, "deletions": removed, "changed_files": len(pull.files)}
+    return pull.json() | {"additions": added, "deletions": removed, "changed_files": len(pull.files)}
 
 
 @routes.on("GET", "/pulls", "pull_requests")
@@ -28,7 +29,7 @@ def list_pulls(call: Call) -> Reply:
     owner, _, head = call.query.get("head", "").partition(":")
     if head:  # GitHub ignores a `head` that lacks its `owner:`.
         pulls = [pull for pull in pulls if (pull.head_repo.owner.lower(), pull.head) == (owner.lower(), head)]
-    return call.page(pulls, render.pull_summary)
+    return call.page(pulls, Pull.short_json)
 
 
 @routes.on("POST", "/pulls", "pull_requests")
@@ -73,17 +74,17 @@ def update_pull(call: Call) -> Json:
 
 @routes.on("GET", "/pulls/{number}/commits", "pull_requests")
 def list_commits(call: Call) -> Reply:
-    return call.page(_pull(call).commits[:250], lambda commit: render.commit(call.repo, commit))
+    return call.page(_pull(call).commits[:250], call.repo.commit_json)
 
 
 @routes.on("GET", "/pulls/{number}/files", "pull_requests")
 def list_files(call: Call) -> Reply:
-    return call.page(_pull(call).files[:3000], render.file_diff)
+    return call.page(_pull(call).files[:3000], FileDiff.json)
 
 
 @routes.on("GET", "/pulls/{number}/reviews", "pull_requests")
 def list_reviews(call: Call) -> Reply:
-    return call.page(_pull(call).reviews, render.review)
+    return call.page(_pull(call).reviews, Review.json)
 
 
 @routes.on("POST", "/pulls/{number}/reviews", "pull_requests")
@@ -99,23 +100,23 @@ def create_review(call: Call) -> Json:
     state, commit_id = REVIEW_STATES.get(event or "", "PENDING"), call.body.get("commit_id", str)
     review = draft_review(pull, state, body, [comment.values for comment in comments], call.bot, commit_id)
     review.publish()
-    return render.review(review)
+    return review.json()
 
 
 @routes.on("GET", "/pulls/{number}/reviews/{id}", "pull_requests")
 def get_review(call: Call) -> Json:
-    return render.review(call.by_id(_pull(call).reviews))
+    return call.by_id(_pull(call).reviews).json()
 
 
 @routes.on("GET", "/pulls/{number}/reviews/{id}/comments", "pull_requests")
 def list_comments_of_review(call: Call) -> Reply:
-    return call.page(call.by_id(_pull(call).reviews).comments, render.review_comment_by_position)
+    return call.page(call.by_id(_pull(call).reviews).comments, ReviewComment.position_json)
 
 
 @routes.on("GET", "/pulls/{number}/comments", "pull_requests")
 def list_review_comments(call: Call) -> Reply:
     comments = [c for c in _pull(call).review_comments if c.review.state != "PENDING" and c.updated_at >= call.since]
-    return call.page(comments[::-1] if call.query.get("direction") == "desc" else comments, render.review_comment)
+    return call.page(comments[::-1] if call.query.get("direction") == "desc" else comments, ReviewComment.json)
 
 
 @routes.on("POST", "/pulls/{number}/comments/{id}/replies", "pull_requests")
@@ -123,7 +124,7 @@ def reply(call: Call) -> Reply:
     comment = call.by_id(_pull(call).review_comments)
     if comment.in_reply_to:
         raise invalid("PullRequestReviewComment", "Replies to replies are not supported", field="in_reply_to")
-    return Reply(201, render.review_comment(comment.reply(call.body.need("body", str), by=call.bot)))
+    return Reply(201, comment.reply(call.body.need("body", str), by=call.bot).json())
 
 
 @routes.on("POST", "/pulls/comments/{id}/reactions", "pull_requests")
@@ -133,7 +134,7 @@ def react_to_review_comment(call: Call) -> Reply:
 
 @routes.on("GET", "/pulls/{number}/requested_reviewers", "pull_requests")
 def list_requested_reviewers(call: Call) -> Json:
-    shown = render.pull_summary(_pull(call))
+    shown = _pull(call).short_json()
     return {"users": shown["requested_reviewers"], "teams": shown["requested_teams"]}
 
 
@@ -150,8 +151,25 @@ def request_reviewers(call: Call) -> Reply:
         raise Refusal(422, "Validation Failed", errors=["Could not resolve to a node with the global id of the team."])
     for login in [login for login in people if login not in pull.requested_reviewers]:
         pull.requested_reviewers.append(login)
-        pull.emit("review_requested", call.bot, requested_reviewer=render.user(call.github, login))
+        pull.emit("review_requested", call.bot, requested_reviewer=call.github.user_json(login))
     for slug in [slug for slug in teams if slug not in pull.requested_teams]:
         pull.requested_teams.append(slug)
-        pull.emit("review_requested", call.bot, requested_team=render.team(slug))
-    return Reply(201, render.pull_summary(pull))
+        pull.emit("review_requested", call.bot, requested_team=team_json(repo, slug))
+    return Reply(201, pull.short_json())
+
+
+@routes.on("PUT", "/pulls/{number}/reviews/{id}", "pull_requests")
+def update_review(call: Call) -> Json:
+    review = call.by_id(_pull(call).reviews)
+    if review.author != call.bot:
+        raise not_accessible()
+    check_comment(body := call.body.need("body", str))
+    review.body = body
+    return review.json()
+
+
+@routes.on("DELETE", "/pulls/comments/{id}", "pull_requests")
+def delete_review_comment(call: Call) -> Reply:
+    comment = call.by_id(comment for pull in call.repo.pulls for comment in pull.review_comments)
+    comment.review.comments.remove(comment)
+    return Reply(204)

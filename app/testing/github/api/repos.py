@@ -3,11 +3,9 @@
 import base64
 import posixpath
 
-from autodev.app.testing.github import render
 from autodev.app.testing.github.api.call import ANYONE, APP, Call, Reply, Route, Routes
 from autodev.app.testing.github.objects import FOLDER, GITLINK, SYMLINK, Entry
 from autodev.app.testing.github.refusals import Json, Refusal, not_found
-from autodev.app.testing.github.rules import rules_for
 
 routes = Routes()
 LARGEST_INLINE_FILE = 1024 * 1024
@@ -24,14 +22,14 @@ routes.append(Route("GET", "/meta", ANYONE, get_meta))
 
 @routes.on("GET", "", "metadata")
 def get_repository(call: Call) -> Json:
-    return render.repository(call.repo)
+    return call.repo.json()
 
 
 @routes.on("GET", "/installation", APP)
 def get_installation(call: Call) -> Json:
     if not call.repo.installation:
         raise not_found()
-    return render.installation(call.repo.installation)
+    return call.repo.installation.json()
 
 
 @routes.on("GET", "/collaborators/{login}/permission", "metadata")
@@ -45,7 +43,7 @@ def get_permission(call: Call) -> Json:
     return {
         "permission": permission,
         "role_name": "" if role == "none" else role,
-        "user": render.user(call.github, login),
+        "user": call.github.user_json(login),
     }
 
 
@@ -80,7 +78,7 @@ def _content(call: Call, path: str, entry: Entry) -> Json:
         "path": path,
         "sha": entry.sha,
         "size": len(call.repo.objects.blobs.get(entry.sha, b"")),
-        "url": f"{render.api(call.repo)}/contents/{path}",
+        "url": f"{call.repo.api_url}/contents/{path}",
     }
 
 
@@ -97,15 +95,15 @@ def get_branch(call: Call) -> Json:
     }
     return {
         "name": name,
-        "commit": render.commit(repo, repo.resolve(repo.branches[name])),
-        "protected": classic or bool(rules_for(repo, name)),
+        "commit": repo.commit_json(repo.resolve(repo.branches[name])),
+        "protected": classic or bool(repo.rules_for(name)),
         "protection": {"enabled": classic, "required_status_checks": required},
     }
 
 
 @routes.on("GET", "/rules/branches/{branch+}", "metadata")
 def list_rules(call: Call) -> Reply:
-    return call.page(rules_for(call.repo, call.params["branch"]), dict)
+    return call.page(call.repo.rules_for(call.params["branch"]), dict)
 
 
 @routes.on("GET", "/compare/{base+}[.][.][.]{head+}", "contents")
@@ -120,9 +118,9 @@ def compare(call: Call) -> Json:
         "ahead_by": len(ahead),
         "behind_by": len(behind),
         "total_commits": len(ahead),
-        "html_url": f"{render.web(repo)}/compare/{base.sha}...{head.sha}",
-        "base_commit": render.commit(repo, base),
-        "merge_base_commit": render.commit(repo, repo.resolve(fork_point)),
-        "commits": [render.commit(repo, commit) for commit in ahead[-250:]],
-        "files": [render.file_diff(file) for file in repo.git.diff(base.sha, head.sha)[:300]],
+        "html_url": f"{repo.html_url}/compare/{base.sha}...{head.sha}",
+        "base_commit": repo.commit_json(base),
+        "merge_base_commit": repo.commit_json(repo.resolve(fork_point)),
+        "commits": [repo.commit_json(commit) for commit in ahead[-250:]],
+        "files": [file.json() for file in repo.git.diff(base.sha, head.sha)[:300]],
     }

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
-from autodev.app.testing.github.accounts import app_key
+from autodev.app.testing.github.host import app_key
 from support import openapi
 
 

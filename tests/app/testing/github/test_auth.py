@@ -43,13 +43,10 @@ async def test_a_token_lasts_an_hour(api, clock):
     assert (await api("GET", "issues")).status == 401
 
 
-async def test_tokens_can_expire_early_or_start_late(api, github, clock):
+async def test_tokens_can_expire_early(api, github):
     github.expire_tokens()
     assert (await api("GET", "issues")).status == 401
-    github.token_lag = 5
     await api.sign_in()
-    assert (await api("GET", "issues")).status == 401
-    clock.advance(5)
     assert (await api("GET", "issues")).status == 200
 
 

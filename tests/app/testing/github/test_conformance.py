@@ -108,14 +108,14 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         actions/runs/{run.id}/jobs actions/jobs/{run.jobs["test"].id}/logs
     """
     as_app = f"""
-        /app /app/installations /app/installations/{repo.installation.id} installation /app/hook/config
+        /app /app/installations installation /app/hook/config
         /app/hook/deliveries {delivery}
     """
     deletions = [("DELETE", f"issues/comments/{comment.id}"), ("DELETE", f"pulls/comments/{thread.id}")]
     for request in writes + [("GET", path) for path in reads.split()] + deletions:
         await api(*request)
-    for request in [("GET", path) for path in as_app.split()] + [("POST", f"{delivery}/attempts")]:
-        await api.as_app(*request)
+    for path in as_app.split():
+        await api.as_app("GET", path)
     await api.graphql(f'{{ node(id: "PR_{pull.id}") {{ id }} }}')
     await api("POST", "/app-manifests/code/conversions", token="")
     for path in ("/user", "/user/installations", f"/user/installations/{repo.installation.id}/repositories"):

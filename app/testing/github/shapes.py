@@ -1,6 +1,10 @@
-"""The links that GitHub puts in its JSON, which bots follow in place of building addresses."""
+"""What all of GitHub's JSON shares: ids, times, and the links that bots follow in place of building addresses."""
 
+import time
+import zlib
 from collections.abc import Mapping
+
+from autodev.app.testing.github.refusals import Json
 
 # Each is the rest of a link `NAME_url`, after the address of the thing itself.
 USER = {
@@ -55,3 +59,15 @@ def below(url: str, links: Mapping[str, str]) -> dict[str, str]:
 
 def hypermedia(**links: str) -> dict[str, object]:
     return {"_links": {name: {"href": url} for name, url in links.items()}}
+
+
+def timestamp(seconds: float | None) -> str | None:
+    return None if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def stable_id(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
+def ids(prefix: str, number: int) -> Json:
+    return {"id": number, "node_id": f"{prefix}_{number}"}
