@@ -149,7 +149,8 @@ async def test_the_releases_backup_is_restored_and_carried_to_the_end(old, tmp_p
     await backups.restore(settings, HousekeepingSettings.load({}), str(backup), world.clock.now())
     await world.restart()
     await world.harness.service.database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
-    await carry_to_the_end(world)
+    # A restore forgets which comment asked, so an approval that was queued without its version must be given again.
+    await carry_to_the_end(world, plan="/autodev approve")
 
 
 @pytest.mark.needs_tools
@@ -166,7 +167,7 @@ async def test_nothing_is_converted_under_a_running_worker_of_the_release(postgr
         pass
 
 
-async def carry_to_the_end(world):
+async def carry_to_the_end(world, **more_answers):
     """Answer every task as a maintainer would, and merge every pull request that is handed over."""
     repos, api = {repo.name: repo for repo in world.github.repositories}, Api(world.harness)
     waiting = [repos[name].numbered[1] for name in ("ci", "weakened", "failure", "dependencies", "budget", "split")]
@@ -185,7 +186,7 @@ async def carry_to_the_end(world):
 
     [letter] = await api.get("/api/dead-letters")
     await api.post(f"/api/dead-letters/{letter['id']}/replay")
-    for name, text in ANSWERS.items():
+    for name, text in (ANSWERS | more_answers).items():
         repos[name].numbered[1].comment(text)
     repos["ci"].workflows[0].release()
     repos["ci"].workflow_runs[0].rerun()
