@@ -23,8 +23,7 @@ import sqlalchemy as sa
 
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.framework.page import TaskPage
-from autodev.app.ops.counting import count_events
-from autodev.app.ops.rollup import roll_up_figures
+from autodev.app.ops.rollup import count_events, roll_up_figures
 from autodev.app.store import figures, schema
 from autodev.app.store.scopes import filed_under
 from autodev.app.testing.harness import open_harness

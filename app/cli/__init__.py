@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.cli import database, housekeeping, pause, plugins, serve, setup, tasks
+from autodev.app.cli import housekeeping, plugins, serve, setup, tasks
 from autodev.app.cli.terminal import use_utf8
 from autodev.app.core.errors import SetupError
 
@@ -28,7 +28,7 @@ def command_line() -> typer.Typer:
     ) -> None:
         """Label an issue, get a tested and reviewed pull request."""
 
-    own = (module.commands for module in (setup, serve, pause, tasks, housekeeping, database, plugins))
+    own = (module.commands for module in (setup, serve, tasks, housekeeping, plugins))
     for group in (*own, *(point.load() for point in entry_points(group="autodev.cli"))):
         cli.add_typer(group)
     return cli

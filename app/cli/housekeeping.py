@@ -1,15 +1,20 @@
-"""`autodev gc`, `backup` and `restore`."""
+"""`autodev gc`, `backup`, `restore` and `db copy`."""
 
 import contextlib
 import json
 import sys
+import time
 from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from autodev.app.core.errors import SetupError
+
 if TYPE_CHECKING:
-    from autodev.app.ops.housekeeping.snapshots import Installed
+    from autodev.app.ops.housekeeping.backups import Installed
 
 commands = typer.Typer()
 
@@ -24,7 +29,6 @@ def gc(
 ) -> None:
     """Delete what has outlived its retention, and make room on this machine's disk. `serve` does so by itself."""
     import asyncio
-    from dataclasses import asdict
 
     from autodev.app.core.settings import read_environment
     from autodev.app.ops.housekeeping import disk, retention
@@ -59,7 +63,6 @@ def backup(
 ) -> None:
     """Back the database up, also while serving. A backup holds private code, and none of AutoDev's credentials."""
     import asyncio
-    import time
 
     from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
@@ -93,23 +96,15 @@ def restore(
 ) -> None:
     """Bring the database back from a backup, paused until `autodev resume`. Stop the old service first."""
     import asyncio
-    import time
-    from dataclasses import asdict
 
     from autodev.app.core.settings import ServiceSettings, read_environment
     from autodev.app.ops.housekeeping import backups
     from autodev.app.ops.housekeeping.settings import HousekeepingSettings
 
     environ = read_environment()
+    settings, housekeeping = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
     with _failing():
-        restoring = backups.restore(
-            ServiceSettings.load(environ),
-            HousekeepingSettings.load(environ),
-            source,
-            time.time(),
-            check=check,
-            replace=replace,
-        )
+        restoring = backups.restore(settings, housekeeping, source, time.time(), check=check, replace=replace)
         address, manifest, installed = asyncio.run(restoring)
     if as_json:
         state = {"paused": True, "missing": _missing(installed), **asdict(installed)} if installed else {}
@@ -162,3 +157,54 @@ def _failing() -> Iterator[None]:
 
 def _size(count: int) -> str:
     return f"{count / 10**9:.1f} GB" if count >= 10**9 else f"{count / 10**6:.1f} MB"
+
+
+db = typer.Typer(help="Move the database.", no_args_is_help=True, rich_markup_mode=None)
+commands.add_typer(db, name="db")
+
+
+@db.command()
+def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A SQLite file, or a postgres:// URL.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="An empty PostgreSQL database, or a new SQLite file.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print each table's number of rows as JSON.")] = False,
+) -> None:
+    """Copy a stopped installation, with its tasks in flight, and check every row of the copy."""
+    import asyncio
+
+    counts = asyncio.run(_copy(source, target))
+    if as_json:
+        print(json.dumps(counts))
+    else:
+        print(f"Copied and checked {sum(counts.values())} rows. Tasks: {counts['tasks']}.")
+        print("Point AUTODEV_DATABASE_URL at the copy, and do not start the original again.")
+
+
+async def _copy(source: str, target: str) -> dict[str, int]:
+    from autodev.app.core.settings import parse_location, read_environment
+    from autodev.app.runtime.node import NodeSettings
+    from autodev.app.store.copy import copy_database
+    from autodev.app.store.opening import open_database
+    from autodev.app.store.sqlite import sole_user
+
+    origin, destination = (
+        parse_location(given, name) if "://" in given else Path(given).expanduser().resolve()
+        for given, name in ((source, "FROM"), (target, "TO"))
+    )
+    if origin == destination:
+        raise SetupError("FROM and TO are the same database.")
+    if isinstance(origin, Path) and not origin.is_file():
+        raise SetupError("FROM is neither a file nor a URL. A SQLite installation has autodev.db in its data folder.")
+    if "=" in target and "://" not in target:
+        raise SetupError("Write TO as a URL: postgres://USER:PASSWORD@HOST/DATABASE.")
+    async with contextlib.AsyncExitStack() as stack:
+        original = await stack.enter_async_context(open_database(origin, attach=True))
+        # Whatever a running service stored after the snapshot would be lost.
+        if isinstance(origin, Path):
+            stack.enter_context(sole_user(origin, "Stop it before you copy."))
+        else:
+            from autodev.app.store import cluster_queue
+
+            if await original.read(cluster_queue.any_worker, NodeSettings.load(read_environment()).lease_seconds):
+                raise SetupError("Workers are using FROM. Stop every node before you copy.")
+        return await copy_database(original, await stack.enter_async_context(open_database(destination)))

@@ -1,6 +1,8 @@
 """`autodev new` and `receive`, for writing a plugin."""
 
+import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -34,8 +36,6 @@ def receive(
 ) -> None:
     """Give plugins a saved payload, and show what they would write to GitHub."""
     import asyncio
-    import dataclasses
-    import json
     import tempfile
 
     from autodev.app.core.logs import Redactor, configure_logging
@@ -59,13 +59,10 @@ def receive(
     else:
         print("Rehearsal: GitHub and the model are stand-ins. --live uses the real ones.", file=sys.stderr)
     print("Storage is temporary. What a plugin sends by itself, such as e-mail, is really sent.", file=sys.stderr)
+    run = rehearsal.perform if live else rehearsal.rehearse
     with tempfile.TemporaryDirectory() as folder:
-        report = asyncio.run(
-            (rehearsal.perform if live else rehearsal.rehearse)(stored, routers, environ, Path(folder))
-        )
+        report = asyncio.run(run(stored, routers, environ, Path(folder)))
     lines = [f"{each['name']}: {'failed: ' + each['error'] if each['error'] else 'done'}" for each in report.handlers]
     lines += [f"would {each['method']} {each['path']} {json.dumps(each['body'])}" for each in report.writes]
-    print(
-        json.dumps(dataclasses.asdict(report)) if as_json else "\n".join(lines or [f"No handler wants {stored.name}."])
-    )
+    print(json.dumps(asdict(report)) if as_json else "\n".join(lines or [f"No handler wants {stored.name}."]))
     raise typer.Exit(any(each["error"] for each in report.handlers))

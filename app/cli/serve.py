@@ -1,9 +1,13 @@
-"""`autodev serve` and `worker`: running the service, whole or in one of its roles."""
+"""`autodev serve`, `worker`, `pause` and `resume`: running the service, and its kill switch."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import contextlib
+import gc
+import signal
 from typing import Annotated
 
 import typer
+
+from autodev.app.core.errors import SetupError
 
 commands = typer.Typer()
 
@@ -11,7 +15,6 @@ Plugins = Annotated[
     list[str] | None, typer.Option(metavar="FILE_OR_MODULE", help="Also load this plugin's `router`. Repeatable.")
 ]
 Host = Annotated[str | None, typer.Option(help="Address to listen on, instead of AUTODEV_HOST.")]
-Stopped = Callable[[], Awaitable[object]]
 
 
 @commands.command()
@@ -24,17 +27,7 @@ def serve(
     ] = False,
 ) -> None:
     """Receive GitHub's webhooks and work on tasks, until SIGTERM or Ctrl-C."""
-    from autodev.app.core.clock import Clock
-    from autodev.app.core.logs import logger
-    from autodev.app.framework.loading import load_routers
-    from autodev.app.web.server import open_server
-
-    async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
-        async with open_server(environ, load_routers(plugin or []), Clock(), work=not no_worker) as server:
-            logger(__name__).info("listening", url=server.url)
-            await stopped()
-
-    _until_stopped(run, host, port)
+    _run(plugin or [], host, port, receive=True, work=not no_worker)
 
 
 @commands.command()
@@ -44,28 +37,17 @@ def worker(
     port: Annotated[int | None, typer.Option(help="Serve health and metrics on this port. By default, none.")] = None,
 ) -> None:
     """Work on tasks, beside `autodev serve` on other nodes. Needs PostgreSQL."""
-    from autodev.app.core.clock import Clock
-    from autodev.app.core.logs import logger
-    from autodev.app.framework.loading import load_routers
-    from autodev.app.web.server import open_worker
-
-    async def run(environ: Mapping[str, str], stopped: Stopped) -> None:
-        async with open_worker(environ, load_routers(plugin or []), Clock(), listen=port is not None) as url:
-            logger(__name__).info("working", url=url)
-            await stopped()
-
-    _until_stopped(run, host, port)
+    _run(plugin or [], host, port, receive=False, work=True)
 
 
-def _until_stopped(
-    run: Callable[[Mapping[str, str], Stopped], Awaitable[None]], host: str | None, port: int | None
-) -> None:
+def _run(plugins: list[str], host: str | None, port: int | None, *, receive: bool, work: bool) -> None:
     import asyncio
-    import gc
-    import signal
 
+    from autodev.app.core.clock import Clock
     from autodev.app.core.logs import Redactor, configure_logging, logger
     from autodev.app.core.settings import ServiceSettings, misspelt, read_environment
+    from autodev.app.framework.loading import load_routers
+    from autodev.app.web.server import open_server, open_worker
 
     flags = {"AUTODEV_HOST": host, "PORT": port}
     environ = read_environment() | {name: str(value) for name, value in flags.items() if value is not None}
@@ -75,16 +57,62 @@ def _until_stopped(
         signalled = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-
-        async def stopped() -> None:
+        log, routers = logger(__name__), load_routers(plugins)
+        async with contextlib.AsyncExitStack() as stack:
+            if receive:
+                server = await stack.enter_async_context(open_server(environ, routers, Clock(), work=work))
+                log.info("listening", url=server.url)
+            else:
+                url = await stack.enter_async_context(open_worker(environ, routers, Clock(), listen=port is not None))
+                log.info("working", url=url)
             # Only now have the plugins declared their settings.
             for name, near in misspelt(environ).items():
-                logger(__name__).warning("unknown setting", name=name, nearest=near)
+                log.warning("unknown setting", name=name, nearest=near)
             gc.collect()
             gc.freeze()  # Or each full collection would stop the service to look at all that it has imported.
             await signalled.wait()
-
-        await run(environ, stopped)
-        logger(__name__).info("stopped")
+        log.info("stopped")
 
     asyncio.run(main())
+
+
+Named = Annotated[str | None, typer.Argument(metavar="[OWNER/NAME]", help="One repository. By default, everything.")]
+
+
+@commands.command()
+def pause(repository: Named = None) -> None:
+    """Hold all work, or one repository's: no model call, no write to GitHub. Webhooks are still stored."""
+    _set_paused(repository, paused=True)
+
+
+@commands.command()
+def resume(repository: Named = None) -> None:
+    """Go on with what `pause` held."""
+    _set_paused(repository, paused=False)
+
+
+def _set_paused(name: str | None, *, paused: bool) -> None:
+    import asyncio
+
+    from autodev.app.core.settings import read_environment
+    from autodev.app.service import attach_node
+    from autodev.app.store import kill_switch
+
+    async def change() -> dict[int, str]:
+        async with attach_node(read_environment()) as node:
+            database, now = node.database, node.clock.now()
+            if paused:
+                repository = None if name is None else await node.tasks.repository_named(name)
+                if name is not None and repository is None:
+                    raise SetupError(f"AutoDev is not installed on {name}. Write it as OWNER/NAME.")
+                await database.write(kill_switch.pause, repository, now)
+            else:
+                ids = {known.lower(): key for key, known in (await database.read(kill_switch.paused)).items() if known}
+                if (lifted := kill_switch.EVERYTHING if name is None else ids.get(name.lower())) is None:
+                    hint = "`autodev resume` alone lifts a pause of everything."
+                    raise SetupError(f"{name} is not paused by name. {hint}")
+                await database.write(kill_switch.resume, lifted, now)
+            return await database.read(kill_switch.paused)
+
+    held = asyncio.run(change())
+    print("Paused: " + ", ".join(each or "everything" for each in held.values()) if held else "Nothing is paused.")

@@ -138,15 +138,14 @@ def _task_table(found: Any) -> Iterable[str]:
 
 
 def _task_page(task: Any) -> Iterator[str]:
-    yield from _table(
-        [
-            ("Task", f"{task['id']} ({task['kind']}, run {task['run']})"),
-            ("Subject", _subject(task)),
-            ("State", task["state"]),
-            ("Asked by", task["authorised_by"]),
-            ("Cost", f"${task['cost_usd']:.2f}"),
-        ]
-    )
+    facts = [
+        ("Task", f"{task['id']} ({task['kind']}, run {task['run']})"),
+        ("Subject", _subject(task)),
+        ("State", task["state"]),
+        ("Asked by", task["authorised_by"]),
+        ("Cost", f"${task['cost_usd']:.2f}"),
+    ]
+    yield from _table(facts)
     # A task can go from one pause to another, and its reason is the first one's.
     question = task["question"] or {"text": task["reason"], "version": ""}
     if question["text"]:

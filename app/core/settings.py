@@ -11,19 +11,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import pydantic
 from dotenv.parser import parse_stream
-from pydantic import (
-    AfterValidator,
-    AnyHttpUrl,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    TypeAdapter,
-    ValidationError,
-    field_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from autodev.app.core.errors import SetupError
 
@@ -37,7 +27,9 @@ def _split(value: object) -> object:
 
 
 CommaList = Annotated[list[str], BeforeValidator(_split)]
-HttpUrl = Annotated[str, AfterValidator(lambda url: TypeAdapter(AnyHttpUrl).validate_python(url) and url)]
+HttpUrl = Annotated[
+    str, AfterValidator(lambda url: pydantic.TypeAdapter(pydantic.AnyHttpUrl).validate_python(url) and url)
+]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
@@ -119,7 +111,7 @@ class ServiceSettings(FromEnvironment):
         "info", description="The least level that is logged."
     )
 
-    @field_validator("allowed_repos")
+    @pydantic.field_validator("allowed_repos")
     @classmethod
     def _name_repositories(cls, patterns: list[str]) -> list[str]:
         part = r"[\w*?-]|\[[\w!-]+\]"

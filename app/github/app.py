@@ -20,11 +20,10 @@ from autodev.app.core.errors import Refused, RetryLater, SetupError
 from autodev.app.core.http import open_session
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json, RepositoryRef
-from autodev.app.github.api import Client, Hosts, NoAccess, RepositoryClient, Transport, refusals
+from autodev.app.github.api import Client, Hosts, NoAccess, RepositoryClient, Rest, Transport, refusals, unless
 from autodev.app.github.models import Identity
 from autodev.app.github.rate_limits import RateLimits, Update
 from autodev.app.github.repository import Repository
-from autodev.app.github.rest import Rest, unless
 
 RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900
@@ -80,9 +79,8 @@ class GitHubApp:
 
     async def repositories(self, installation_id: int) -> list[RepositoryRef]:
         listed = await Rest(self.installation(installation_id)).all("/installation/repositories", "repositories")
-        return [
-            RepositoryRef(installation_id, item["id"], item["full_name"]) for item in listed if not item["archived"]
-        ]
+        served = (item for item in listed if not item["archived"])
+        return [RepositoryRef(installation_id, item["id"], item["full_name"]) for item in served]
 
     def installation(self, installation_id: int) -> Client:
         return self.client(TokenScope(installation_id))

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from autodev.app.github.api import Rest
 from autodev.app.github.models import CheckRun, Identity
-from autodev.app.github.rest import Rest
 from autodev.app.github.text import cut
 
 ANNOTATIONS_PER_REQUEST = 50
@@ -70,23 +70,11 @@ class Checks:
 
 
 def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, object]:
-    return {
-        "status": "completed",
-        "conclusion": report.conclusion,
-        "actions": [button._asdict() for button in report.buttons],
-        "output": {
-            "title": report.title[:255],
-            "summary": cut(report.summary),
-            "annotations": [
-                {
-                    "path": note.path,
-                    "start_line": note.line,
-                    "end_line": note.line,
-                    "annotation_level": note.level,
-                    "title": note.title[:255],
-                    "message": cut(note.message, 60_000),
-                }
-                for note in annotations
-            ],
-        },
-    }
+    notes = [
+        {"path": path, "start_line": line, "end_line": line, "annotation_level": level}
+        | {"title": title[:255], "message": cut(message, 60_000)}
+        for path, line, level, title, message in annotations
+    ]
+    output = {"title": report.title[:255], "summary": cut(report.summary), "annotations": notes}
+    actions = [button._asdict() for button in report.buttons]
+    return {"status": "completed", "conclusion": report.conclusion, "actions": actions, "output": output}

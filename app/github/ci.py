@@ -5,9 +5,8 @@ from typing import Any
 
 import gidgethub
 
-from autodev.app.github.api import refusals
+from autodev.app.github.api import Rest, refusals, segment, unless
 from autodev.app.github.models import CheckRun, CiFacts, Pull, WorkflowRun
-from autodev.app.github.rest import Rest, segment, unless
 
 MAX_LOG_BYTES = 256 * 1024 * 1024
 _NEED_A_REVIEW = (

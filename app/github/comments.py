@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from autodev.app.core import lease
+from autodev.app.github.api import Rest, unless
 from autodev.app.github.models import Comment, Identity, Issue
 from autodev.app.github.pulls import Pulls
-from autodev.app.github.rest import Rest, unless
 from autodev.app.github.text import cut, marked, marker
 
 Written = TypeVar("Written", bound=Comment | Issue)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 from urllib.parse import quote
 
-from autodev.app.github.rest import Rest, unless
+from autodev.app.github.api import Rest, unless
 
 INLINE_BYTES = 256 * 1024
 GITLINK = "160000"

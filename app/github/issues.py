@@ -5,10 +5,9 @@ from pathlib import Path
 
 from autodev.app.core import lease
 from autodev.app.core.errors import Refused
-from autodev.app.github.api import JSON
+from autodev.app.github.api import JSON, Rest, segment, unless
 from autodev.app.github.comments import with_key
 from autodev.app.github.models import Identity, Issue, Label
-from autodev.app.github.rest import Rest, segment, unless
 from autodev.app.github.text import MAX_TITLE, marked
 
 MOVED_OR_GONE = (301, 307, 404, 410)

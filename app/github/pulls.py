@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from autodev.app.core.errors import Refused
+from autodev.app.github.api import Rest, unless
 from autodev.app.github.models import Pull, Review, ReviewComment
-from autodev.app.github.rest import Rest, unless
 from autodev.app.github.text import MAX_TITLE, cut
 
 _MARK_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"

@@ -59,10 +59,9 @@ class RateLimits:
 
     async def _update(self, change: Callable[[Json], Json]) -> Json:
         if self._shared:
-            pace = await self._shared(lambda stored: change(stored or {}))
-        else:
-            pace = self._pace = change(self._pace)
-        return pace
+            return await self._shared(lambda stored: change(stored or {}))
+        self._pace = change(self._pace)
+        return self._pace
 
     async def admit(self, *, write: bool) -> None:
         """Wait until a request may go. Short gaps are slept; a longer wait raises `RetryLater`."""

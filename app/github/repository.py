@@ -7,7 +7,7 @@ from urllib.parse import quote, urlsplit
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import RepositoryRef
-from autodev.app.github.api import Client, NoAccess
+from autodev.app.github.api import Client, NoAccess, Rest, segment, unless
 from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
 from autodev.app.github.comments import Comments
@@ -15,7 +15,6 @@ from autodev.app.github.git import Git
 from autodev.app.github.issues import Issues
 from autodev.app.github.models import ROLES, Identity, RepositoryInfo, Role
 from autodev.app.github.pulls import Pulls
-from autodev.app.github.rest import Rest, segment, unless
 
 
 class Repository:

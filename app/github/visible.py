@@ -136,9 +136,8 @@ def _blocks(tokens: list[Token], lines: list[str]) -> Iterator[str]:
             yield {"inline": f"| {_inline(token)} ", "tr_close": "|\n"}.get(token.type, "")
         elif token.map and token.type in ("inline", "fence", "code_block", "html_block"):
             leaf = _leaf(token, lines[slice(*token.map)])
-            yield (
-                "\n" * (token.map[0] > end) + (leaf if _may_hold_formula(token) else leaf.replace("$", _DOLLAR)) + "\n"
-            )
+            leaf = leaf if _may_hold_formula(token) else leaf.replace("$", _DOLLAR)
+            yield "\n" * (token.map[0] > end) + leaf + "\n"
             end = token.map[1]
 
 

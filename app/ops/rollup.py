@@ -1,16 +1,88 @@
-"""Rolls events up into the daily figures, the totals and the search index, so that no page has to read them all."""
+"""Rolls events up into the daily figures, the totals and the search index, so that no page has to read them all.
+
+One pass counts each event once, for both figures and totals.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from autodev.app.core.logs import logger
-from autodev.app.core.metrics import Measures
-from autodev.app.core.task import MOVED, Task
+from autodev.app.core.metrics import Counts, Measures, add
+from autodev.app.core.task import ENDED, MOVED, State, Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
-from autodev.app.ops.counting import count_events
+from autodev.app.ops.telemetry import catalogue
 from autodev.app.runtime.node import Node
 from autodev.app.store import figures, search, totals
 from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.scopes import filed_under
+
+# Durations are counted in buckets that are this much apart, so a percentile is off by 13% at most.
+BUCKET_RATIO = 2 ** (1 / 3)
+MOST_ATTEMPTS = 5
+
+
+def bucket_of(seconds: float) -> int:
+    return round(math.log(max(seconds, 1), BUCKET_RATIO))
+
+
+def count_events(
+    tally: Tally, scopes: Sequence[str], history: TaskEvents, page: TaskPage, measures: Sequence[Measures] = ()
+) -> None:
+    """Add the events that are not counted yet. The others are read only for what they say about the later ones."""
+    start = entered = history.events[0]
+    handed_over, paid_until = False, 0.0
+    conversations: dict[object, Any] = {}
+    for event in history.events:
+        into = Tally() if event.counted else tally
+        if event is start or event.run != start.run:
+            start, entered, handed_over = event, event, False
+            into.on_day(scopes, event.at, {"started": 1})
+            add(into.totals, catalogue.STARTS.of(1))
+        elif event.state != entered.state:
+            _count_move(into, scopes, entered, event, page)
+            if event.state == State.WAITING_HUMAN_REVIEW and not handed_over:
+                handed_over = True
+                add(into.totals, catalogue.HAND_OVER.of(event.at - start.at))
+            if event.state in ENDED:
+                calls = [call for call in history.calls if paid_until < call.at <= event.at]
+                into.on_day(scopes, event.at, _ending(event.state, page, calls))
+                paid_until = event.at
+            entered = event
+        if event.agent and (ending := event.details.get("ending")):
+            name = event.details.get("conversation", event.id)
+            into.on_day(scopes, event.at, {f"agent:{ending}": 1})
+            add(into.totals, *_agent_ended(event, conversations.get(name, {})))
+            conversations[name] = event.details
+        add(into.totals, *(counts for each in measures for counts in each.count(event, entered)))
+
+
+def _count_move(tally: Tally, scopes: Sequence[str], old: Any, new: Any, page: TaskPage) -> None:
+    add(tally.totals, catalogue.MOVES.of(1, new.state))
+    if old.state in ENDED:  # The merge closed the issue, and that was heard of first: take the first ending back.
+        tally.on_day(scopes, old.at, {old.state: -1, "unmerged": -(page.merged is not None)})
+    elif new.state != State.CANCELLED:  # A step that was cut off says nothing of how long steps take.
+        tally.on_day(scopes, new.at, {f"t:{old.state}:{bucket_of(new.at - old.at)}": 1})
+        add(tally.totals, catalogue.IN_STATE.of(new.at - old.at, old.state))
+
+
+def _ending(state: str, page: TaskPage, calls: Sequence[Any]) -> Counts:
+    if page.merged is None:
+        return {state: 1}
+    counts = {state: 1, "usd": sum(call.usd for call in calls), "tokens": sum(call.tokens for call in calls)}
+    if state == State.COMPLETED and page.merged:
+        return counts | {"merged": 1, f"attempts:{min(page.attempts, MOST_ATTEMPTS)}": 1}
+    return counts | {"unmerged": 1}
+
+
+def _agent_ended(event: Any, before: Any) -> Iterator[Counts]:
+    """Count an agent's run. One that is sent back reports figures for its whole conversation, so far."""
+    yield catalogue.AGENT_RUNS.of(1, event.agent, event.details["ending"])
+    for metric, figure in ((catalogue.TURNS, "turns"), (catalogue.AGENT_SECONDS, "seconds")):
+        yield metric.of(max(event.details.get(figure, 0) - before.get(figure, 0), 0), event.agent)
+
 
 log = logger(__name__)
 
@@ -32,11 +104,9 @@ def words_of(history: TaskEvents, page: TaskPage) -> set[str]:
     texts += [event.summary for event in history.events if not event.counted and event.code != MOVED]
     numbers = {link.name.rpartition(":")[2] for link in history.links if link.name.startswith("number:")}
     found = search.words_of(" ".join(text[:MOST_WORDS_CHARACTERS] for text in texts))
-    return (
-        found
-        | {f"#{number}" for number in numbers}
-        | ({delivery_word(task.delivery_id)} if task.delivery_id else set())
-    )
+    if task.delivery_id:
+        found.add(delivery_word(task.delivery_id))
+    return found | {f"#{number}" for number in numbers}
 
 
 def delivery_word(delivery_id: str) -> str:

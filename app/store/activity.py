@@ -29,13 +29,10 @@ class RunningAgent:
     called_at: float
 
 
-def _count(db: sa.Connection, query: sa.Select[Any], most: int) -> int:
-    return db.scalar(sa.select(sa.func.count()).select_from(query.limit(most).subquery())) or 0
-
-
 def count_tasks(db: sa.Connection, scope: Scope, states: Sequence[State]) -> int:
     query = sa.select(sa.literal(1)).where(schema.tasks.c.state.in_(states))
-    return min(sum(_count(db, query.where(part), MANY) for part in parts_of(scope)), MANY)
+    parts = (query.where(part).limit(MANY).subquery() for part in parts_of(scope))
+    return min(sum(db.scalar(sa.select(sa.func.count()).select_from(part)) or 0 for part in parts), MANY)
 
 
 def live_tasks(db: sa.Connection) -> dict[str, int]:
@@ -131,12 +128,9 @@ def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> 
 
 
 def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Sequence[Any]:
+    repository = sa.func.coalesce(schema.deliveries.c.repository, schema.tasks.c.repository).label("repository")
     query = (
-        sa.select(
-            jobs,
-            schema.deliveries.c.event,
-            sa.func.coalesce(schema.deliveries.c.repository, schema.tasks.c.repository).label("repository"),
-        )
+        sa.select(jobs, schema.deliveries.c.event, repository)
         .outerjoin_from(jobs, schema.deliveries, schema.deliveries.c.id == jobs.c.delivery_id)
         .outerjoin(schema.tasks, schema.tasks.c.id == jobs.c.name)
         .where(jobs.c.status == "dead", covers(scope, jobs.c.repository_id))

@@ -11,19 +11,7 @@ from autodev.app.core.task import Task
 from autodev.app.store import schema
 from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import JobKind, key_of
-from autodev.app.store.schema import (
-    accounts,
-    blobs,
-    deliveries,
-    figures,
-    jobs,
-    ledger,
-    records,
-    sessions,
-    tasks,
-    transcripts,
-    words,
-)
+from autodev.app.store.schema import accounts, blobs, deliveries, figures, jobs, ledger, records, tasks, transcripts
 from autodev.app.store.tasks import LIVE, select
 
 Key = tuple[Any, ...]
@@ -66,6 +54,7 @@ def rules(
     old_call = (ledger.c.at < counted_until) & ~sa.exists().where(tasks.c.id == ledger.c.owner, LIVE)
     old_account = _DATED & (accounts.c.opened_at < now - (counts + LEAST_ID_DAYS) * DAY)
     ended, orphaned = max(ended, conversations, LEAST_ID_DAYS), max(conversations, 1)
+    old_orphan = _orphaned_before(now - orphaned * DAY)
     given_up = max(ended, bodies)
     # A task's own go with it.
     old_letter = (jobs.c.status == "dead") & jobs.c.kind.not_in(_OF_TASK) & (jobs.c.due_at < now - given_up * DAY)
@@ -76,18 +65,12 @@ def rules(
         Rule("delivery bodies", f"handled, and over {bodies:g} days old", deliveries, old_body & ~old_id, "body"),
         Rule("transcript entries", over, transcripts, old_transcript),
         *(Rule(each.what, over, blobs, _working(each, long_over), batch=SMALL_BATCH) for each in files),
-        Rule(
-            "stray files",
-            f"of no task for {orphaned:g} days",
-            blobs,
-            _orphaned_before(now - orphaned * DAY),
-            batch=SMALL_BATCH,
-        ),
+        Rule("stray files", f"of no task for {orphaned:g} days", blobs, old_orphan, batch=SMALL_BATCH),
         Rule("model calls", f"{older}; their totals stay", ledger, old_call),
         Rule("totals of past days and months", older, accounts, old_account),
         Rule("daily figures", older, figures, figures.c.at < counted_until - DAY),
-        Rule("search words", older, words, words.c.at < counted_until),
-        Rule("sign-ins", "they have run out", sessions, sessions.c.expires_at < now),
+        Rule("search words", older, schema.words, schema.words.c.at < counted_until),
+        Rule("sign-ins", "they have run out", schema.sessions, schema.sessions.c.expires_at < now),
         Rule("tasks", f"ended over {ended:g} days ago", tasks, _ended_before(now - ended * DAY), batch=SMALL_BATCH),
     ]
 

@@ -70,9 +70,7 @@ def uncounted(db: sa.Connection) -> list[TaskEvents]:
         return []
     tokens = ledger.c.input_tokens + ledger.c.output_tokens + ledger.c.cache_read_tokens + ledger.c.cache_write_tokens
     created = by_task(schema.tasks.c.id, schema.tasks.c.created_at)
-    happened = by_task(
-        events.c.task_id, *(column for column in events.c if column.name != "task_id"), order=events.c.id
-    )
+    happened = by_task(events.c.task_id, *(each for each in events.c if each.name != "task_id"), order=events.c.id)
     calls = by_task(ledger.c.owner, ledger.c.at, ledger.c.usd, tokens.label("tokens"))
     linked = by_task(links.c.task_id, links.c.name)
     return [
@@ -99,10 +97,9 @@ def _merge(db: sa.Connection, tally: Tally) -> None:
 
 def _due(stage: int) -> sa.Select[Any, Any, Any]:
     query = sa.select(*deliveries.c["id", "repository_id", "received_at"]).where(deliveries.c.counted == stage)
-    status = sa.select(sa.func.count(sa.func.nullif(jobs.c.status, "done"))).where(
-        jobs.c.delivery_id == deliveries.c.id
-    )
-    return query.where(status.scalar_subquery() == 0) if stage else query
+    unfinished = sa.select(sa.func.count(sa.func.nullif(jobs.c.status, "done")))
+    handled = unfinished.where(jobs.c.delivery_id == deliveries.c.id).scalar_subquery() == 0
+    return query.where(handled) if stage else query
 
 
 def deliveries_due(db: sa.Connection) -> bool:

@@ -99,9 +99,8 @@ def describe_delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> Json
 def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: int) -> list[Json]:
     older = [] if before is None else [_job.id < before]
     query = sa.select(*_job["id", "kind", "name", "attempts", "error", "delivery_id"]).order_by(_job.id.desc())
-    return as_dicts(
-        db, query.where(_job.status == "dead", covers(viewer.scope, _job.repository_id), *older).limit(limit)
-    )
+    seen = covers(viewer.scope, _job.repository_id)
+    return as_dicts(db, query.where(_job.status == "dead", seen, *older).limit(limit))
 
 
 def revive(db: sa.Connection, viewer: Viewer, job_id: int, now: float) -> list[str]:

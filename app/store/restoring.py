@@ -42,14 +42,12 @@ class CarriedOver:
 
 def since(db: sa.Connection, taken_at: float) -> SinceBackup:
     at = taken_at - OVERLAP_SECONDS
-    cancelled = sa.select(*_task["id", "run", "reason", "reason_code"]).where(
-        _task.state == State.CANCELLED, _task.changed_at >= at
-    )
+    cancelled = sa.select(*_task["id", "run", "reason", "reason_code"]).where(_task.state == State.CANCELLED)
     return SinceBackup(
         at,
         calls=as_dicts(db, sa.select(schema.ledger).where(_call.at >= at).order_by(_call.id)),
         holds=as_dicts(db, sa.select(holds)),
-        cancelled=as_dicts(db, cancelled),
+        cancelled=as_dicts(db, cancelled.where(_task.changed_at >= at)),
         # The backup's time is in whole seconds.
         earlier_task=db.scalar(sa.select(_task.id).where(_task.created_at < taken_at + 1).limit(1)),
     )

@@ -42,8 +42,7 @@ def add(db: sa.Connection, entries: Iterable[tuple[str, float, Collection[str], 
         for scope in scopes
         for word in found
     ]
-    if rows:
-        insert_missing(db, words, rows)
+    insert_missing(db, words, rows)
 
 
 def newest(
@@ -65,15 +64,13 @@ def matching(
     """The tasks that have every word. However many are stored, this reads at most `REACH` entries for each word."""
 
     def entries(word: str) -> sa.Subquery:
-        query = sa.select(words).where(words.c.scope.in_(names_of(scope)), words.c.word == word)
-        return (
-            query.where(*([words.c.at < before] if before else [])).order_by(words.c.at.desc()).limit(REACH).subquery()
-        )
+        older = [words.c.at < before] if before else []
+        query = sa.select(words).where(words.c.scope.in_(names_of(scope)), words.c.word == word, *older)
+        return query.order_by(words.c.at.desc()).limit(REACH).subquery()
 
     def extent(word: str) -> tuple[bool, float, str]:
-        count, oldest = db.execute(
-            sa.select(sa.func.count(), sa.func.min((some := entries(word)).c.at)).select_from(some)
-        ).one()
+        some = entries(word)
+        count, oldest = db.execute(sa.select(sa.func.count(), sa.func.min(some.c.at)).select_from(some)).one()
         return (True, oldest, word) if count == REACH else (False, count, word)
 
     cut_short, oldest, rarest = min(map(extent, wanted))

@@ -51,12 +51,8 @@ def _repository(row: Any) -> RepositoryRef | None:
 def _task(row: Any) -> Task:
     plain = ("id", "kind", "reason", "run", "epoch", "authorised_by", "delivery_id", "data", "started_at", "changed_at")
     subject = Subject(row.subject, _repository(row), row.number)
-    return Task(
-        subject=subject,
-        state=State(row.state),
-        reason_code=row.reason_code,
-        **{name: getattr(row, name) for name in plain},
-    )
+    copied = {name: getattr(row, name) for name in plain}
+    return Task(subject=subject, state=State(row.state), reason_code=row.reason_code, **copied)
 
 
 def get(db: sa.Connection, task_id: str) -> Task:
@@ -77,14 +73,8 @@ def requesters(db: sa.Connection, task_id: str) -> list[str]:
     return list(db.scalars(sa.select(runs.c.authorised_by).where(runs.c.task_id == task_id)))
 
 
-def _place(repository: RepositoryRef | None) -> Json:
-    if repository is None:
-        return {}
-    return {
-        "installation_id": repository.installation_id,
-        "repository_id": repository.id,
-        "repository": repository.name,
-    }
+def _place(ref: RepositoryRef | None) -> Json:
+    return {"installation_id": ref.installation_id, "repository_id": ref.id, "repository": ref.name} if ref else {}
 
 
 def start(

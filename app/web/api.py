@@ -49,20 +49,14 @@ async def _respond(node: Node, endpoint: Endpoint, request: web.Request) -> web.
 async def _answer(node: Node, endpoint: Endpoint, request: web.Request) -> object:
     viewer = NOBODY if endpoint.open else await viewer_of(node, request)
     endpoint.admits(viewer)
-    call = functools.partial(
-        endpoints.call,
-        Service(node),
-        viewer,
-        endpoint.name,
-        id=request.match_info.get("id", ""),
-        key=request.headers.get("Idempotency-Key"),
-    )
+    service, target, key = Service(node), request.match_info.get("id", ""), request.headers.get("Idempotency-Key")
+    call = functools.partial(endpoints.call, service, viewer, endpoint.name, id=target, key=key)
     if endpoint.method == "GET":  # Probes and browsers add parameters of their own.
         return await call({name: request.query.get(name) for name in endpoint.takes.model_fields})
     if endpoint.upload_bytes:
         # Before the body is read. With a key, it may be the repetition of a job that has its room already.
-        if "Idempotency-Key" not in request.headers:
-            await require_space(Service(node))
-        async with bodies.multipart(request, endpoint.upload_bytes(Service(node))) as (fields, file):
+        if key is None:
+            await require_space(service)
+        async with bodies.multipart(request, endpoint.upload_bytes(service)) as (fields, file):
             return await call(fields, file=file)
     return await call(await bodies.json_object(request))

@@ -62,30 +62,24 @@ async def json_object(request: web.Request) -> Json:
 
 
 @contextlib.asynccontextmanager
-async def _upload_folder() -> AsyncIterator[Path]:
-    if _uploads.locked():
-        raise Refusal(429, f"{UPLOADS_AT_ONCE} uploads are being received or unpacked. Try again in a moment.")
-    async with _uploads:
-        with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
-            yield Path(folder)
-
-
-@contextlib.asynccontextmanager
 async def multipart(request: web.Request, most_bytes: int) -> AsyncIterator[tuple[dict[str, str], Path | None]]:
     """The form's text fields, and its part `file`, which is deleted afterwards."""
     if request.content_type != "multipart/form-data":
         raise Refusal(415, "Send the body as multipart/form-data, with the parts `file` and `task`.")
     if (request.content_length or 0) > most_bytes + MAX_FIELD_BYTES:
         raise _too_large(most_bytes)
-    async with _upload_folder() as folder:
-        file = folder / "file"
-        try:
-            async with _in_time():
-                fields = await _parts(request, file, most_bytes)
-        # aiohttp reports a malformed form in each of these ways.
-        except (ValueError, KeyError, AssertionError, RuntimeError, HttpProcessingError) as error:
-            raise Refusal(400, f"The body is not a well-formed multipart form: {str(error)[:200]}") from None
-        yield fields, file if file.exists() else None
+    if _uploads.locked():
+        raise Refusal(429, f"{UPLOADS_AT_ONCE} uploads are being received or unpacked. Try again in a moment.")
+    async with _uploads:
+        with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
+            file = Path(folder, "file")
+            try:
+                async with _in_time():
+                    fields = await _parts(request, file, most_bytes)
+            # aiohttp reports a malformed form in each of these ways.
+            except (ValueError, KeyError, AssertionError, RuntimeError, HttpProcessingError) as error:
+                raise Refusal(400, f"The body is not a well-formed multipart form: {str(error)[:200]}") from None
+            yield fields, file if file.exists() else None
 
 
 async def _parts(request: web.Request, file: Path, most_bytes: int) -> dict[str, str]:

@@ -1,18 +1,21 @@
 """`GET /metrics`, for Prometheus."""
 
 import asyncio
-import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from aiohttp import web
 from pydantic import Field, SecretStr
 
 from autodev.app.core.logs import logger
-from autodev.app.core.metrics import Counts, Measures, add
+from autodev.app.core.metrics import OTHER, Counts, Measures, Metric, add
 from autodev.app.core.scope import Scope
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.ops import alerts, rollup
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.exposition import exposition
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity, totals
 from autodev.app.web import access, sessions
@@ -40,13 +43,13 @@ class MetricsSettings(FromEnvironment):
 
 def route(node: Node) -> web.RouteDef:
     token = node.settings_of(MetricsSettings).metrics_token
-    return web.route("GET", "/metrics", functools.partial(_respond, node, token))
 
+    async def respond(request: web.Request) -> web.Response:
+        if not await _may_read(node, token, request):
+            raise access.refusal(web.HTTPUnauthorized, REFUSAL)
+        return web.Response(body=await scrape(node), headers=HEADERS)
 
-async def _respond(node: Node, token: SecretStr | None, request: web.Request) -> web.Response:
-    if not await _may_read(node, token, request):
-        raise access.refusal(web.HTTPUnauthorized, REFUSAL)
-    return web.Response(body=await scrape(node), headers=HEADERS)
+    return web.route("GET", "/metrics", respond)
 
 
 async def _may_read(node: Node, token: SecretStr | None, request: web.Request) -> bool:
@@ -88,3 +91,42 @@ async def _stored(node: Node) -> Counts:
         catalogue.AGENTS.of(len(await read(activity.agents_at_work, Scope()))),
         *(GAUGES[each.condition].of(each.value) for each in readings if each.condition in GAUGES),
     )
+
+
+def exposition(metrics: Iterable[Metric], counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> bytes:
+    """Every series of these metrics. `from_plugins` has the values of the labels that plugins decide."""
+    from prometheus_client import CollectorRegistry, generate_latest
+    from prometheus_client.registry import Collector
+
+    class Families(Collector):
+        def collect(self) -> list[Any]:
+            return [_family(metric, counts, from_plugins) for metric in metrics]
+
+    registry = CollectorRegistry()
+    registry.register(Families())
+    return generate_latest(registry)
+
+
+def _family(metric: Metric, counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> Any:
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+    known = [values or [*dict.fromkeys([*from_plugins[label], OTHER])] for label, values in metric.labels.items()]
+    found: dict[tuple[str, ...], Counts] = defaultdict(dict)
+    for series, amount in counts.items():
+        name, *parts = series.split("|")
+        if name == metric.name:
+            labels = tuple(part if part in values else OTHER for part, values in zip(parts, known, strict=False))
+            add(found[labels], {"".join(parts[len(known) :]): amount})
+    kinds = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
+    family: Any = kinds[metric.kind](metric.name, metric.help, labels=list(metric.labels))
+    for labels in itertools.product(*known):
+        amounts = found[labels]
+        if metric.kind == "histogram":
+            total = amounts.pop("sum", 0)
+            bounds = [float(bound) for bound in (*metric.buckets, math.inf)]
+            below = {bound: sum(number for at, number in amounts.items() if float(at) <= bound) for bound in bounds}
+            buckets = [(str(bound).replace("inf", "+Inf"), number) for bound, number in below.items()]
+            family.add_metric(labels, buckets, total)
+        elif amounts or metric.kind == "counter":  # A gauge that was not read is unknown, which is not zero.
+            family.add_metric(labels, amounts.get("", 0) / metric.scale)
+    return family

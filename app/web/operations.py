@@ -131,11 +131,11 @@ async def _command(request: ApiRequest[Any], name: str, arguments: str, done: st
         await _check_reaches(node, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
             await node.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
-        elif refusal := await as_reply(
-            request.service,
-            give(request.service, login, task.subject, name, arguments, cause=f"api:{request.cause}", task=task),
-        ):
-            raise Refusal(409, refusal)
+        else:
+            cause = f"api:{request.cause}"
+            giving = give(request.service, login, task.subject, name, arguments, cause=cause, task=task)
+            if refusal := await as_reply(request.service, giving):
+                raise Refusal(409, refusal)
         return {"message": done}
 
     answer = await _once(request, task.id, run)

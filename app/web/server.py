@@ -68,9 +68,7 @@ async def open_worker(
         open_service(environ, {**routers, **builtin.routers()}, clock=clock, github=github) as node,
     ):
         application = web.Application()
-        application.add_routes(
-            route for route in api.routes(node) if route.path.startswith(("/api/health", "/metrics"))
-        )
+        application.add_routes(each for each in api.routes(node) if each.path.startswith(("/api/health", "/metrics")))
         async with listening(application, settings.host, settings.port) if listen else contextlib.nullcontext() as url:
             yield url
 

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import html
 import json
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,18 +12,21 @@ from pathlib import Path
 from urllib.parse import quote
 
 from aiohttp import web
+from dotenv import set_key
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Refused
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
-from autodev.app.github.api import Client, Unavailable
+from autodev.app.github.api import Client, Rest, Unavailable, segment
 from autodev.app.github.app import open_transport
-from autodev.app.github.manifest import complete_manifest, save_credentials
+from autodev.app.github.manifest import CALLBACK_PATH, NOWHERE, read_manifest
 from autodev.app.github.rate_limits import RateLimits
-from autodev.app.github.rest import Rest, segment
 from autodev.app.web.server import listening
 
+POLL_SECONDS = 15
+# Where `autodev serve` listens by default.
+LOCAL_URLS = ("http://127.0.0.1:3000", "http://localhost:3000")
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark"><title>Set up AutoDev</title>
 <body style="font: 18px system-ui; max-width: 34em; margin: 15vh auto; padding: 0 1em">
@@ -45,6 +49,44 @@ class Registration:
     # The variables that are set already.
     known: set[str]
 
+    def manifest(self, github: str, redirect_url: str) -> Json:
+        manifest, url = read_manifest(), self.public_url
+        if self.teams:
+            manifest["default_permissions"]["members"] = "read"
+        return manifest | {
+            # Names are unique across all of GitHub. This one can be changed on the next page.
+            "name": f"AutoDev {self.organisation or secrets.token_hex(3)}"[:34],
+            "public": self.public,
+            "url": url or github,
+            "hook_attributes": {"url": f"{(url or NOWHERE).rstrip('/')}/webhooks/github", "active": True},
+            "redirect_url": redirect_url,
+            "callback_urls": [each.rstrip("/") + CALLBACK_PATH for each in ([url] if url else LOCAL_URLS)],
+        }
+
+    def save(self, app: Json) -> None:
+        """Write the credentials to `.env` and a key file, which only their owner can read. Other lines are kept."""
+        key_file, env_file = self.folder / f"autodev-{app['id']}.pem", self.folder / ".env"
+        for file in (key_file, env_file):
+            os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))
+            file.chmod(0o600)
+        key_file.write_text(app["pem"])
+        values = {
+            "AUTODEV_APP_ID": str(app["id"]),
+            "AUTODEV_PRIVATE_KEY_FILE": str(key_file.resolve()),
+            "AUTODEV_WEBHOOK_SECRET": app["webhook_secret"] or secrets.token_hex(32),
+            "AUTODEV_GITHUB_URL": self.settings.github_url,
+            "AUTODEV_CLIENT_ID": app["client_id"],
+            "AUTODEV_CLIENT_SECRET": app["client_secret"],
+        }
+        optional = {"AUTODEV_ADMIN_TOKEN": secrets.token_urlsafe(32)}
+        if self.public_url:
+            optional["AUTODEV_DASHBOARD_URL"] = self.public_url
+        else:
+            optional["AUTODEV_CATCH_UP_SECONDS"] = str(POLL_SECONDS)
+        values |= {name: value for name, value in optional.items() if name not in self.known}
+        for name, value in values.items():
+            set_key(env_file, name, value, quote_mode="auto")
+
 
 class _Page:
     def __init__(self, wanted: Registration, github: Rest) -> None:
@@ -64,33 +106,22 @@ class _Page:
         self._admit(request)
         wanted, site = self._wanted, self._github.client.transport.hosts.web
         owner = f"/organizations/{quote(wanted.organisation, safe='')}" if wanted.organisation else ""
-        manifest = complete_manifest(
-            # Names are unique across all of GitHub. This one can be changed on the next page.
-            name=f"AutoDev {wanted.organisation or secrets.token_hex(3)}"[:34],
-            homepage=wanted.public_url or site,
-            public_url=wanted.public_url,
-            redirect_url=str(request.url.origin() / "registered"),
-            teams=wanted.teams,
-            public=wanted.public,
-        )
         fields = {
             "owner": wanted.organisation or "your account",
             "action": f"{site}{owner}/settings/apps/new?state={self.state}",
-            "manifest": json.dumps(manifest),
+            "manifest": json.dumps(wanted.manifest(site, str(request.url.origin() / "registered"))),
         }
         page = _PAGE.format_map({name: html.escape(value) for name, value in fields.items()})
         return web.Response(text=page, content_type="text/html", headers={"Cache-Control": "no-store"})
 
     async def answer(self, request: web.Request) -> web.Response:
-        wanted = self._wanted
         async with self._one_at_a_time:
             self._admit(request)
             try:
                 app = await self._github.post(f"/app-manifests/{segment(request.query.get('code', '-'))}/conversions")
             except (Refused, Unavailable) as error:
                 raise web.HTTPBadGateway(text=f"{error}\nReload to try again; the code lasts an hour.") from error
-            api_url = wanted.settings.github_url
-            save_credentials(wanted.folder, app, api_url=api_url, public_url=wanted.public_url, known=wanted.known)
+            self._wanted.save(app)
             self.registered.set_result(app)
         raise web.HTTPSeeOther(install_url(app))
 

@@ -12,7 +12,7 @@ from autodev.app.cli import main
 PRELOADED = [
     "pytest",  # multiprocessing loads the main script in each child.
     *("autodev.app.cli", "autodev.handlers.cli"),
-    *("autodev.app.web.server", "autodev.app.store.migrate", "autodev.handlers.bot", "autodev.handlers.cli.local"),
+    *("autodev.app.web.server", "autodev.app.store.opening", "autodev.handlers.bot", "autodev.handlers.cli.local"),
     *("anthropic", "anthropic.resources.messages", "genai_prices.data", "sqlalchemy.dialects.sqlite"),
 ]
 

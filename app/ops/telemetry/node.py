@@ -35,7 +35,7 @@ class Telemetry:
             yield
             return
         try:
-            from autodev.app.ops.telemetry.export import open_tracing
+            from autodev.app.ops.telemetry.tracing import open_tracing
         except ImportError as error:
             raise SetupError("Exporting traces needs autodev-bot[otlp]. Or set OTEL_SDK_DISABLED=true.") from error
         async with open_tracing(self._environ) as self._tracing:

@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from autodev.app.core.metrics import Counts, add
-from autodev.app.ops.counting import BUCKET_RATIO, MOST_ATTEMPTS
+from autodev.app.ops.rollup import BUCKET_RATIO, MOST_ATTEMPTS
 from autodev.app.store.figures import DAY
 from autodev.app.web.dashboard import formatting
 
@@ -64,9 +65,8 @@ def _chart(
     for label, amounts in values.items():
         stack = list(zip(series, amounts, strict=True))
         listed = ", ".join(f"{show(amount)} {name}" for (name, _), amount in stack)
-        bars.append(
-            Bar(f"{label}: {listed}", [(colour, 100 * amount / top) for (_, colour), amount in stack if amount])
-        )
+        parts = [(colour, 100 * amount / top) for (_, colour), amount in stack if amount]
+        bars.append(Bar(f"{label}: {listed}", parts))
     labels = list(columns)
     ticks = labels if len(labels) <= MOST_ATTEMPTS else [labels[0], labels[-1]]
     return Chart(*heading, bars, show(top), ticks, list(series) if len(series) > 1 else [])
@@ -85,60 +85,46 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
     attempts = {
         f"{n}{'+' * (n == MOST_ATTEMPTS)}": Counter(merged=total[f"attempts:{n}"]) for n in range(1, MOST_ATTEMPTS + 1)
     }
+    received, processed = formatting.compact(total["received"]), formatting.compact(total["processed"])
 
-    def percent(share: float) -> str:
-        return f"{share:.0%}"
+    def share(part: float, whole: float, digits: int = 0) -> str:
+        return f"{part / whole:.{digits}%}" if whole else "n/a"
 
-    def per_merge(title: str, name: str, show: Callable[[float], str], colour: str) -> Chart:
-        heading = (title, show(ratio(total[name], merged)) if merged else "n/a", "unmerged work included")
-        return _chart(heading, days, {("per merge", colour): lambda day: ratio(day[name], day["merged"])}, show)
+    def per_merge(title: str, name: str, show: Callable[[float], str]) -> Chart:
+        heading = (title, show(total[name] / merged) if merged else "n/a", "unmerged work included")
+        return _chart(heading, days, {("per merge", "violet"): lambda day: ratio(day[name], day["merged"])}, show)
 
     return [
         _chart(
-            (
-                "Deliveries",
-                formatting.compact(total["received"]),
-                f"received, {formatting.compact(total['processed'])} processed",
-            ),
+            ("Deliveries", received, f"received, {processed} processed"),
             days,
             {
-                ("processed", "accent"): lambda day: day["processed"],
+                ("processed", "accent"): itemgetter("processed"),
                 ("received, not processed", "waiting"): lambda day: day["received"] - day["processed"],
             },
         ),
         _chart(
             ("Tasks a day", f"{total['started'] / DAYS:,.1f}", f"{total['started']:,.0f} started"),
             days,
-            {("started", "accent"): lambda day: day["started"]},
+            {("started", "accent"): itemgetter("started")},
         ),
         _chart(
-            (
-                "Merge rate",
-                percent(ratio(merged, ended)) if ended else "n/a",
-                f"{merged:,.0f} of {ended:,.0f} that ended",
-            ),
+            ("Merge rate", share(merged, ended), f"{merged:,.0f} of {ended:,.0f} that ended"),
             days,
             {("merged", "good"): lambda day: ratio(day["merged"], day["merged"] + day["unmerged"])},
-            percent,
+            "{:.0%}".format,
         ),
-        per_merge("Cost per merged PR", "usd", formatting.usd, "violet"),
-        per_merge("Tokens per merged PR", "tokens", formatting.compact, "violet"),
+        per_merge("Cost per merged PR", "usd", formatting.usd),
+        per_merge("Tokens per merged PR", "tokens", formatting.compact),
         _chart(
-            ("Attempts to success", percent(ratio(total["attempts:1"], merged)) if merged else "n/a", "at the first"),
+            ("Attempts to success", share(total["attempts:1"], merged), "at the first"),
             attempts,
-            {("merged", "good"): lambda column: column["merged"]},
+            {("merged", "good"): itemgetter("merged")},
         ),
         _chart(
-            (
-                "Failures and time-outs",
-                f"{ratio(lost, runs):.1%}" if runs else "n/a",
-                f"of {formatting.plural(runs, 'agent run')}",
-            ),
+            ("Failures and time-outs", share(lost, runs, 1), f"of {formatting.plural(runs, 'agent run')}"),
             days,
-            {
-                ("failed", "bad"): lambda day: day["agent:FAILED"],
-                ("timed out", "waiting"): lambda day: day["agent:TIMED_OUT"],
-            },
+            {("failed", "bad"): itemgetter("agent:FAILED"), ("timed out", "waiting"): itemgetter("agent:TIMED_OUT")},
         ),
     ]
 

@@ -45,16 +45,9 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for function in (
-        formatting.duration,
-        formatting.moment,
-        formatting.plural,
-        formatting.usd,
-        formatting.compact,
-        formatting.prose,
-        diffs.files_of,
-    ):
-        environment.filters[function.__name__] = function
+    for name in ("duration", "moment", "plural", "usd", "compact", "prose"):
+        environment.filters[name] = getattr(formatting, name)
+    environment.filters["files_of"] = diffs.files_of
     environment.filters["segment"] = lambda name: quote(name, safe="")
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.globals |= {"STATES": formatting.STATES, "JOBS": formatting.JOBS, "ENDINGS": formatting.ENDINGS}
@@ -107,21 +100,10 @@ class PageContext:
 
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
         notice = self.cookies.get(NOTICE) if "X-Live" not in self.request.headers else ""
-        page = (
-            _templates()
-            .get_template(template)
-            .render(
-                viewer=self.signed_in,
-                url=self.request.rel_url,
-                now=self.node.clock.now(),
-                github=self.node.github.hosts.web,
-                notice=unquote(notice).partition(":")[::2],
-                **values,
-            )
-        )
-        response = web.Response(
-            body=page.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8"
-        )
+        values |= {"viewer": self.signed_in, "url": self.request.rel_url, "now": self.node.clock.now()}
+        values |= {"github": self.node.github.hosts.web, "notice": unquote(notice).partition(":")[::2]}
+        page = _templates().get_template(template).render(values).encode(errors="replace")
+        response = web.Response(body=page, status=status, content_type="text/html", charset="utf-8")
         if notice:
             self.cookies.put(response, NOTICE, "", 0)
         return response
@@ -138,9 +120,8 @@ class PageContext:
     async def call(self, operation: str, **target: Any) -> Any:
         """Carry out one of the API's operations with the form's fields."""
         fields = {name: value for name, value in self.form.items() if name not in ("csrf", "key")}
-        return await endpoints.call(
-            Service(self.node), self.viewer, operation, fields, key=self.form.get("key"), **target
-        )
+        key = self.form.get("key")
+        return await endpoints.call(Service(self.node), self.viewer, operation, fields, key=key, **target)
 
     async def act(self, operation: str, target: str, *, back: str) -> web.Response:
         try:

@@ -53,9 +53,8 @@ def _file(patched: PatchedFile) -> File:
         f"renamed from {patched.source_file.removeprefix('a/')}": patched.is_rename,
         **dict.fromkeys(modes, True),
     }
-    file = File(
-        revealed(patched.path), ", ".join(note for note, true in notes.items() if true), patched.added, patched.removed
-    )
+    noted = ", ".join(note for note, true in notes.items() if true)
+    file = File(revealed(patched.path), noted, patched.added, patched.removed)
     for hunk in patched:
         span = f"@@ -{hunk.source_start},{hunk.source_length} +{hunk.target_start},{hunk.target_length} @@"
         file.lines.append(("hunk", None, None, f"{span} {hunk.section_header}"))

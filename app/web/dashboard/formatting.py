@@ -49,9 +49,8 @@ def moment(at: float, now: float) -> Markup:
         said = f"{plural(int(ago // size), unit)} ago"
     else:
         said = f"{date.day} {date:%b %Y}"
-    return Markup('<time datetime="{0:%Y-%m-%dT%H:%M:%SZ}" title="{0:%Y-%m-%d %H:%M:%S} UTC">{1}</time>').format(
-        date, said
-    )
+    element = Markup('<time datetime="{0:%Y-%m-%dT%H:%M:%SZ}" title="{0:%Y-%m-%d %H:%M:%S} UTC">{1}</time>')
+    return element.format(date, said)
 
 
 def day(at: float) -> str:

@@ -19,14 +19,8 @@ def most_bytes(ctx: PageContext) -> int:
 
 
 async def form(ctx: PageContext, status: int = 200, error: str = "") -> web.Response:
-    return ctx.render(
-        "job.html",
-        status,
-        most_bytes=most_bytes(ctx),
-        repositories=await ctx.repositories(),
-        typed=ctx.form,
-        error=error,
-    )
+    most, repositories = most_bytes(ctx), await ctx.repositories()
+    return ctx.render("job.html", status, most_bytes=most, repositories=repositories, typed=ctx.form, error=error)
 
 
 async def start(ctx: PageContext) -> web.Response:

@@ -35,9 +35,8 @@ async def rows_of(node: Node, tasks: Sequence[Task]) -> list[Row]:
 def wanted_by(query: str) -> set[str]:
     """The words to search for. `#12` is an issue or a pull request, and so is a number by itself."""
     query = f"#{query}" if query.isdecimal() else query
-    return {f"#{int(number)}" for number in re.findall(r"#(\d{1,18})\b", query)} | search.words_of(
-        re.sub(r"#\d{1,18}\b", " ", query)
-    )
+    numbers = {f"#{int(number)}" for number in re.findall(r"#(\d{1,18})\b", query)}
+    return numbers | search.words_of(re.sub(r"#\d{1,18}\b", " ", query))
 
 
 async def listing(ctx: PageContext) -> web.Response:
@@ -54,10 +53,5 @@ async def listing(ctx: PageContext) -> web.Response:
         found = await read(search.matching, scope, wanted, states, ctx.before)
     else:
         found = search.Found([]) if query else await read(search.newest, scope, states, ctx.before)
-    return ctx.render(
-        "tasks.html",
-        rows=await rows_of(node, found.tasks),
-        older=found.before,
-        delivery=delivery,
-        repositories=repositories,
-    )
+    rows = await rows_of(node, found.tasks)
+    return ctx.render("tasks.html", rows=rows, older=found.before, delivery=delivery, repositories=repositories)

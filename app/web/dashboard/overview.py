@@ -1,8 +1,10 @@
 """The first page: what needs a person, what is going on, and how it has been going."""
 
+from collections.abc import Sequence
+
 from aiohttp import web
 
-from autodev.app.core.task import State
+from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Budgets
 from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup
@@ -21,20 +23,16 @@ async def overview(ctx: PageContext) -> web.Response:
     today = figures.day_of(now)
     days = await read(figures.by_day, scope, today - (charts.DAYS - 1) * figures.DAY)
     total = charts.total_of(days)
+
+    async def newest(states: Sequence[State], most: int = SHOWN) -> list[Task]:
+        return (await read(search.newest, scope, states, None, most)).tasks
+
     # A question holds up work, so it comes before a pull request that is finished.
-    waiting = [
-        task
-        for state in activity.FOR_A_PERSON
-        for task in (await read(search.newest, scope, [state], None, SHOWN)).tasks
-    ]
+    waiting = [task for state in activity.FOR_A_PERSON for task in await newest([state])]
     agents = {agent.task.id: agent for agent in await read(activity.agents_at_work, scope)}
     working = [agent.task for agent in agents.values()]
-    working += [
-        task
-        for task in (await read(search.newest, scope, activity.WORKING, None, SHOWN)).tasks
-        if task.id not in agents
-    ]
-    failed = (await read(search.newest, scope, [State.FAILED], None, SHOWN // 2)).tasks
+    working += [task for task in await newest(activity.WORKING) if task.id not in agents]
+    failed = await newest([State.FAILED], SHOWN // 2)
     whole = scope.repositories is None
     covered = [pair for pair in repositories.items() if whole or pair[0] in (scope.repositories or ())]
     budgets = [

@@ -42,9 +42,8 @@ async def to_github(ctx: PageContext) -> web.Response:
     if (flow := _flow(ctx)) is None:
         return await form(ctx, 404)
     secret = secrets.token_urlsafe(32)
-    response = ctx.redirect(
-        str(flow.consent_url(sessions.derive(secret, "state"), sessions.derive(secret, "verifier")))
-    )
+    consent = flow.consent_url(sessions.derive(secret, "state"), sessions.derive(secret, "verifier"))
+    response = ctx.redirect(str(consent))
     ctx.cookies.put(response, FLOW, f"{secret}.{quote(local(ctx.query('next')), safe='')}", FLOW_SECONDS)
     return response
 

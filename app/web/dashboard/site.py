@@ -75,9 +75,8 @@ async def _static(request: web.Request) -> web.Response:
         raise web.HTTPNotFound
     content, version = assets()[name]
     keep = "public, max-age=31536000, immutable" if request.query.get("v") == version else "no-cache"
-    return web.Response(
-        body=content, content_type=mimetypes.guess_type(name)[0], headers=HEADERS | {"Cache-Control": keep}
-    )
+    headers = HEADERS | {"Cache-Control": keep}
+    return web.Response(body=content, content_type=mimetypes.guess_type(name)[0], headers=headers)
 
 
 async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Response:
@@ -97,19 +96,15 @@ async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Respons
         back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
         return ctx.redirect(str(URL("/sign-in").with_query(back)))
     except web.HTTPError as error:
-        return _refused(ctx, error)
+        said = json.loads(error.text or "")["error"] if error.content_type == "application/json" else error.text
+        response = ctx.problem(error.status, said or "")
+        response.headers.update({name: value for name, value in error.headers.items() if name == "Retry-After"})
+        return response
     except Refusal as error:
         return ctx.problem(error.status, str(error))
     except Exception:
         log.exception("a page failed", path=request.path)
         return ctx.problem(500, "The page could not be made. The service's log has the cause.")
-
-
-def _refused(ctx: PageContext, error: web.HTTPException) -> web.Response:
-    said = json.loads(error.text or "")["error"] if error.content_type == "application/json" else error.text
-    response = ctx.problem(error.status, said or "")
-    response.headers.update({name: value for name, value in error.headers.items() if name == "Retry-After"})
-    return response
 
 
 @contextlib.asynccontextmanager

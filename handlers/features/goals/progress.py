@@ -2,10 +2,10 @@
 
 from autodev.app.core.task import Reason, State, Subject, Task
 from autodev.app.framework.service import Service
+from autodev.app.github.api import unless
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.models import Issue
 from autodev.app.github.repository import Repository
-from autodev.app.github.rest import unless
 from autodev.handlers.features.goals import admission, wording
 from autodev.handlers.features.goals.admission import Capacity
 from autodev.handlers.features.goals.data import (

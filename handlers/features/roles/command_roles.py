@@ -9,8 +9,8 @@ from autodev.app.core.task import Outcome, State, Task
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
+from autodev.app.github.api import unless
 from autodev.app.github.issues import MOVED_OR_GONE
-from autodev.app.github.rest import unless
 from autodev.handlers.features.roles import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext

@@ -7,9 +7,9 @@ from autodev.app.core.task import Task
 from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Picture, Table, Text, Tone
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
+from autodev.app.github.api import unless
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
-from autodev.app.github.rest import unless
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import Examination, Fault, RolesData
 from autodev.handlers.pipeline.hooks import TaskResult

@@ -12,7 +12,7 @@ from autodev.app import Event, Rejected, Response
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.polling import polling
 from autodev.app.framework.router import Poll
-from autodev.app.web import webhook_limits
+from autodev.app.web import webhooks
 
 SECRET = "the shop's secret"
 
@@ -98,17 +98,17 @@ async def test_each_source_has_its_own_rate_and_forgeries_use_none_of_it(autodev
 
 
 def test_a_bucket_lets_a_burst_through_and_then_its_rate():
-    bucket, start = webhook_limits.TokenBucket(50), 1_800_000_000
+    bucket, start = webhooks.TokenBucket(50), 1_800_000_000
     assert sum(not bucket.wait(start) for _ in range(1000)) == 500
     assert sum(not bucket.wait(start + 2) for _ in range(1000)) == 100
 
 
 async def test_stalled_unsigned_uploads_do_not_crowd_out_a_signed_delivery(autodev, harness, handled, send, repo):
     url, stalled = urlsplit(harness.server.url), []
-    for _ in range(3 * webhook_limits.LARGE_AT_ONCE):
+    for _ in range(3 * webhooks.LARGE_AT_ONCE):
         _, writer = await asyncio.open_connection(url.hostname, url.port)
         writer.write(b"POST /webhooks/github HTTP/1.1\r\nHost: x\r\nX-Hub-Signature-256: sha256=0\r\n")
-        writer.write(b"Content-Length: 20000000\r\n\r\n" + b"x" * (webhook_limits.SMALL_BYTES + 10))
+        writer.write(b"Content-Length: 20000000\r\n\r\n" + b"x" * (webhooks.SMALL_BYTES + 10))
         await writer.drain()
         stalled.append(writer)
     repo.open_issue("One", "Long. " * 10_000)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.util.pyfiles import load_python_file
 
-from autodev.app.store import migrate, totals
+from autodev.app.store import opening, totals
 from autodev.handlers.task.data import TaskData
 
 migration = importlib.import_module("autodev.app.store.migrations.versions.0002_codes_and_records")
@@ -25,11 +25,11 @@ def upgraded(tmp_path, database_url):
 
     def upgrade(**rows):
         with engine.begin() as db:
-            command.upgrade(migrate._config(db), "0001")
+            command.upgrade(opening._config(db), "0001")
             for table in tables(db):
                 if table.name in rows:
                     db.execute(table.insert(), rows[table.name])
-            command.upgrade(migrate._config(db), "0002")
+            command.upgrade(opening._config(db), "0002")
             return {t.name: db.execute(t.select().order_by(*t.primary_key)).mappings().all() for t in tables(db)}
 
     yield upgrade

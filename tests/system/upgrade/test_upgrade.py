@@ -18,7 +18,7 @@ from autodev.app.core.settings import ServiceSettings, parse_location
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.ops.housekeeping import backups
 from autodev.app.ops.housekeeping.settings import HousekeepingSettings
-from autodev.app.store import cluster_queue, kill_switch, migrate, tasks
+from autodev.app.store import cluster_queue, kill_switch, opening, tasks
 from autodev.app.store.opening import open_database
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
@@ -63,7 +63,7 @@ def write_old_database(url, rows):
 
     engine = sa.create_engine(re.sub(r"^postgres\w*", "postgresql+psycopg", url))
     with engine.begin() as db:
-        command.upgrade(migrate._config(db), "0001")
+        command.upgrade(opening._config(db), "0001")
         (tables := sa.MetaData()).reflect(db)
         for table in tables.sorted_tables:
             for row in (row for name, row in rows if name == table.name):

@@ -9,12 +9,12 @@ from autodev.app import Router
 from autodev.app.core.errors import SetupError
 from autodev.app.core.metrics import Measures
 from autodev.app.framework.page import TaskPage
-from autodev.app.ops.counting import count_events
 from autodev.app.ops.housekeeping.disk import DiskUser
+from autodev.app.ops.rollup import count_events
 from autodev.app.ops.telemetry import catalogue
-from autodev.app.ops.telemetry.exposition import exposition
 from autodev.app.store import ledger, schema
 from autodev.app.store.figures import Tally, TaskEvents
+from autodev.app.web.metrics import exposition
 from autodev.app.web.server import open_server, open_worker
 from autodev.handlers import bot
 from autodev.handlers.features import cleanup

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from autodev.app.framework.page import TaskPage
-from autodev.app.ops import counting
+from autodev.app.ops import rollup
 from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.search import words_of
 from autodev.app.web.dashboard import charts, diffs, formatting
@@ -18,7 +18,7 @@ def test_percentiles_are_within_13_percent_of_the_exact_ones():
     dice = random.Random(1)
     for size in (1, 2, 20, 100, 5000):
         seconds = sorted(1 + dice.lognormvariate(5, 2) for _ in range(size))
-        buckets = Counter(map(counting.bucket_of, seconds))
+        buckets = Counter(map(rollup.bucket_of, seconds))
         for percent in (50, 95, 99):
             exact = seconds[math.ceil(size * percent / 100) - 1]
             assert charts.percentile(buckets, percent / 100) == pytest.approx(exact, rel=0.13)
@@ -34,7 +34,7 @@ def counted_in_two_goes(states, first):
             for at, (run, state) in enumerate(seen)
         ]
         page = TaskPage("", merged=seen[-1][1] == "COMPLETED")
-        counting.count_events(tally, ["*"], TaskEvents(None, 0, events, calls, []), page)
+        rollup.count_events(tally, ["*"], TaskEvents(None, 0, events, calls, []), page)
     return {name: count for name, count in tally.days["*", 0].items() if count and not name.startswith("t:")}
 
 
