@@ -181,10 +181,9 @@ def copy(
 
 
 async def _copy(source: str, target: str) -> dict[str, int]:
-    from autodev.app.core.settings import parse_location, read_environment
-    from autodev.app.runtime.node import NodeSettings
+    from autodev.app.core.settings import ServiceSettings, parse_location, read_environment
     from autodev.app.store.copy import copy_database
-    from autodev.app.store.opening import open_database
+    from autodev.app.store.opening import open_database, require_no_worker
     from autodev.app.store.sqlite import sole_user
 
     origin, destination = (
@@ -203,8 +202,6 @@ async def _copy(source: str, target: str) -> dict[str, int]:
         if isinstance(origin, Path):
             stack.enter_context(sole_user(origin, "Stop it before you copy."))
         else:
-            from autodev.app.store import cluster_queue
-
-            if await original.read(cluster_queue.any_worker, NodeSettings.load(read_environment()).lease_seconds):
-                raise SetupError("Workers are using FROM. Stop every node before you copy.")
+            settings = ServiceSettings.load(read_environment())
+            await require_no_worker(original, settings, "Stop every node before you copy.")
         return await copy_database(original, await stack.enter_async_context(open_database(destination)))

@@ -103,6 +103,7 @@ class ServiceSettings(FromEnvironment):
     concurrency: int = Field(4, ge=1, description="Steps that one node runs side by side.")
     job_attempts: int = Field(12, ge=1, description="Tries before failing work becomes a dead letter.")
     retry_seconds: float = Field(2, ge=0, description="The first wait; each next triples, up to an hour.")
+    lease_seconds: float = Field(30, ge=1, le=3600, description="A worker's silence before it loses its jobs.")
     catch_up_seconds: float = Field(300, ge=1, description="How often GitHub's delivery log is read.")
     write_spacing_seconds: float = Field(1, ge=0, description="Between writes to one installation.")
     writes_per_minute: int = Field(75, ge=10, description="For each installation.")

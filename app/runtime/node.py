@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Self, TypeVar, cast
 
 from aiohttp import ClientSession
-from pydantic import Field
 
 from autodev.app.core.clock import Clock
 from autodev.app.core.delivery import Delivery
@@ -31,12 +30,6 @@ S = TypeVar("S", bound=FromEnvironment)
 
 SHORT_SLOTS = 32
 READY_SECONDS = 3
-
-
-class NodeSettings(FromEnvironment):
-    """The nodes of a cluster."""
-
-    lease_seconds: float = Field(30, ge=1, le=3600, description="A worker's silence before it loses its jobs.")
 
 
 class Node:
@@ -81,7 +74,7 @@ class Node:
             return Dispatcher(self.database, self.clock, slots, run)
         from autodev.app.runtime.cluster import ClusterDispatcher
 
-        return ClusterDispatcher(self.database, self.clock, slots, run, self.settings_of(NodeSettings).lease_seconds)
+        return ClusterDispatcher(self.database, self.clock, slots, run, self.settings.lease_seconds)
 
     @property
     def github(self) -> GitHubApp:

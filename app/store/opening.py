@@ -13,6 +13,7 @@ from alembic.script import ScriptDirectory
 from alembic.util import CommandError
 
 from autodev.app.core.errors import SetupError
+from autodev.app.core.settings import ServiceSettings
 from autodev.app.store.database import Backend, CommitUncertain, Database, DatabaseUnreachable
 from autodev.app.store.sqlite import open_sqlite
 
@@ -37,6 +38,14 @@ async def open_database(location: Path | str, *, attach: bool = False) -> AsyncI
             yield database
         finally:
             await database.flush()
+
+
+async def require_no_worker(database: Database, settings: ServiceSettings, cure: str) -> None:
+    """Refuse a PostgreSQL database that a worker is using."""
+    from autodev.app.store import cluster_queue
+
+    if await database.read(cluster_queue.any_worker, settings.lease_seconds):
+        raise SetupError(f"Workers are using the database. {cure}")
 
 
 # Alembic keeps the migration under way in a global.

@@ -21,12 +21,13 @@ from autodev.app.core.errors import SetupError
 FORMAT = 1
 DATABASE, MANIFEST = "autodev.db", "manifest.json"
 
-
 _STAMP = "%Y%m%dT%H%M%SZ"
 BACKUP = re.compile(r"autodev-\d{8}T\d{6}Z(-scheduled)?\.zip")
 SCHEDULED = re.compile(r"autodev-\d{8}T\d{6}Z-scheduled\.zip")
 # The folder of a database that a restore has replaced.
 REPLACED = re.compile(r"replaced-\d{8}T\d{6}Z-\w+")
+# How the name of a backup's temporary folder begins.
+SCRATCH = "scratch-"
 
 
 def stamp(now: float) -> str:

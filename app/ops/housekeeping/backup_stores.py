@@ -1,6 +1,7 @@
 """Where backups are kept: a folder, or a prefix in an S3 bucket. These calls block."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import tempfile
@@ -105,6 +106,17 @@ BackupStore = Folder | Bucket
 def local_folder(settings: ServiceSettings) -> Path:
     """Where backups go by default."""
     return settings.data_dir.expanduser().resolve() / "backups"
+
+
+@contextlib.contextmanager
+def backup_lock(data: Path, *, alone: bool = False) -> Iterator[None]:
+    """Lock the data folder, as every backup and restore does. With `alone`, raise `BlockingIOError` if one runs."""
+    descriptor = os.open(data, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def default_place(settings: ServiceSettings, housekeeping: HousekeepingSettings) -> str:

@@ -19,13 +19,13 @@ from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings, database_location
 from autodev.app.ops.housekeeping import archive, retention
 from autodev.app.ops.housekeeping.archive import BackupFailed, Manifest
-from autodev.app.ops.housekeeping.backup_stores import BackupStore, default_place, local_folder, open_store
+from autodev.app.ops.housekeeping.backup_stores import BackupStore, backup_lock, default_place, local_folder, open_store
 from autodev.app.ops.housekeeping.settings import DAY, HousekeepingSettings
 from autodev.app.runtime.node import Node
 from autodev.app.store import restoring, schema, tasks
 from autodev.app.store.copy import NotEmpty, copy_database
 from autodev.app.store.database import Database
-from autodev.app.store.opening import open_database
+from autodev.app.store.opening import open_database, require_no_worker
 from autodev.app.store.restoring import CarriedOver, SinceBackup
 from autodev.app.store.schema import sessions
 from autodev.app.store.sqlite import files_of, sole_user
@@ -151,7 +151,10 @@ def _scratch(settings: ServiceSettings) -> Iterator[Path]:
     """A temporary folder in the data folder, which is private and on a disk; /tmp may be neither."""
     with _explained():
         (data := settings.data_dir.expanduser()).mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=data, ignore_cleanup_errors=True) as folder:
+        with (
+            backup_lock(data),
+            tempfile.TemporaryDirectory(prefix=archive.SCRATCH, dir=data, ignore_cleanup_errors=True) as folder,
+        ):
             yield Path(folder)
 
 
@@ -248,11 +251,7 @@ async def _replace_file(backup: Database, target: Path, settings: ServiceSetting
 
 async def _replace_rows(backup: Database, url: str, settings: ServiceSettings, now: float) -> Path:
     async with open_database(url) as database:
-        from autodev.app.runtime.node import NodeSettings
-        from autodev.app.store import cluster_queue
-
-        if await database.read(cluster_queue.any_worker, NodeSettings().lease_seconds):
-            raise SetupError("Workers are using the database. Stop every node before you restore.")
+        await require_no_worker(database, settings, "Stop every node before you restore.")
         await take_snapshot(settings, (aside := _folder_for_replaced(settings, now)) / "autodev.db")
         await copy_database(backup, database, replace=True)
     return aside

@@ -16,7 +16,7 @@ from autodev.app.core.settings import database_file
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.service import Service, node_of
 from autodev.app.ops.housekeeping import archive
-from autodev.app.ops.housekeeping.backup_stores import local_folder
+from autodev.app.ops.housekeeping.backup_stores import backup_lock, local_folder
 from autodev.app.ops.housekeeping.settings import DAY, GB, HousekeepingSettings
 from autodev.app.runtime.dispatcher import in_background
 from autodev.app.runtime.node import Node
@@ -99,9 +99,8 @@ async def survey(node: Node) -> list[Removable]:
 def _backups(node: Node) -> list[Removable]:
     """The local backups that can go, oldest first. The newest scheduled one stays, and those taken by hand."""
     limits, now = node.settings_of(HousekeepingSettings), node.clock.now()
-    paths = sorted(local_folder(node.settings).glob("*"), reverse=True)
     due, total, newest = {}, 0, True
-    for path in paths:
+    for path in sorted(local_folder(node.settings).glob("*"), reverse=True):
         if archive.SCHEDULED.fullmatch(path.name):
             total += size_of(path)
             if not newest:
@@ -110,12 +109,21 @@ def _backups(node: Node) -> list[Removable]:
             newest = False
         elif archive.REPLACED.fullmatch(path.name) and now - archive.taken_at(path.name) > 30 * DAY:
             due[path] = "a restore replaced this database over 30 days ago"
-        elif path.match(".*.part") and now - path.lstat().st_mtime > DAY:
-            due[path] = "a backup that was never finished"
+    for path in _unfinished(data_folder(node), local_folder(node.settings)):
+        with contextlib.suppress(FileNotFoundError):
+            if now - path.lstat().st_mtime > DAY:
+                due[path] = "a backup that was never finished"
     return [
         Removable(path, why, contextlib.nullcontext, partial(asyncio.to_thread, _delete, path))
         for path, why in reversed(due.items())
     ]
+
+
+def _unfinished(data: Path, backups: Path) -> list[Path]:
+    """What killed backups have left. Nothing while one runs: age alone cannot tell, since a clock can jump."""
+    with contextlib.suppress(OSError), backup_lock(data, alone=True):
+        return [*data.glob(f"{archive.SCRATCH}*"), *backups.glob(".*.part")]
+    return []
 
 
 def _delete(path: Path) -> None:

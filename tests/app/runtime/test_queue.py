@@ -100,7 +100,7 @@ async def test_tasks_run_side_by_side_up_to_the_set_number(harness):
 
 
 async def test_after_a_restart_the_latest_tasks_look_at_once_and_the_older_ones_later(harness, monkeypatch):
-    monkeypatch.setattr(tasks, "CUED_AT_ONCE", 2)
+    monkeypatch.setattr(tasks, "WOKEN_AT_ONCE", 2)
 
     async def step(step):
         return Outcome(State.RUNNING, Progress({}), wait=None)

@@ -16,6 +16,8 @@ from autodev.agents.workspace import Workspaces
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.archive import stamp
+from autodev.app.ops.housekeeping.backup_stores import Folder
+from autodev.app.ops.housekeeping.backups import back_up
 from autodev.app.ops.housekeeping.disk import require_space, sweep
 from autodev.app.store import schema
 from autodev.app.testing.model import Gate
@@ -63,6 +65,22 @@ async def disk(harness, tmp_path):
     harness.routers["cleanup"] = cleanup.router
     await harness.start(AUTODEV_MIN_FREE_GB="0")
     return Disk(harness, tmp_path)
+
+
+async def test_a_backups_files_go_only_once_it_no_longer_runs_however_old_they_look(disk):
+    loop, removed = asyncio.get_running_loop(), []
+    disk.cached("scratch-killed", 2 * DAY)
+    disk.cached("backups/.killed.part", 2 * DAY)
+
+    class Slow(Folder):
+        def put(self, file, name):
+            disk.cached(file.parent, 2 * DAY)
+            removed.extend(asyncio.run_coroutine_threadsafe(disk.sweep(), loop).result()[0])
+            super().put(file, name)
+
+    await back_up(disk.harness.service.settings, Slow(disk.root / "backups"), disk.harness.clock.now())
+    assert removed == []
+    assert set((await disk.sweep())[0]) == {"scratch-killed", "backups/.killed.part"}
 
 
 async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
