@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import MappingProxyType
+from typing import Literal, get_args
 
 from pathspec import GitIgnoreSpec
 
@@ -17,7 +18,8 @@ from autodev.agents.workspace import Diff, FileChange
 from autodev.agents.workspace.diff import FormChange
 from autodev.agents.workspace.git import EXECUTABLE, FILE, GITLINK, SYMLINK
 
-COMPLEXITIES = ("XS", "S", "M", "L", "XL")
+Size = Literal["XS", "S", "M", "L", "XL"]
+COMPLEXITIES = get_args(Size)
 _CHANGES_SUBMODULE = "changes a submodule. Undo that; a person must make it."
 
 DEFAULT_BLOCKED = (
@@ -100,6 +102,11 @@ def shown(path: str) -> str:
     """A path for a message: on one line, and encodable whatever bytes its name has."""
     printable = "".join(c if c.isprintable() and c != "`" else "?" for c in path)
     return f"`{printable}`"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    """The first few names for a message, and a count of the rest."""
+    return ", ".join(map(shown, names[:most])) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def violation(rule: str, path: str, problem: str) -> Violation:

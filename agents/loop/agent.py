@@ -9,7 +9,7 @@ from typing import Generic
 from pydantic import ValidationError
 
 from autodev.agents.loop.role import AgentInput, Result, Role
-from autodev.agents.loop.toolbox import Toolbox, answer, span
+from autodev.agents.loop.toolbox import Toolbox, answer
 from autodev.agents.loop.transcript import FINISH, Answered, Journal, Noted, Opened, Replied, Transcript, digest
 from autodev.agents.models import (
     ContextFull,
@@ -26,7 +26,7 @@ from autodev.agents.models import (
     UserTurn,
 )
 from autodev.agents.models.images import fitted
-from autodev.agents.models.metered import RETRY_WAITS, Meter, ask
+from autodev.agents.models.metered import RETRY_WAITS, Meter, ask, span
 from autodev.agents.prompts import encodable, fence, render, render_text
 from autodev.agents.tools import ToolContext, ToolError
 from autodev.agents.tools.base import EngineBroken, explain, schema_of

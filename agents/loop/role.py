@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
 from autodev.agents.models import Effort, Image
+from autodev.agents.prompts import render
 from autodev.agents.tools import Tool
+from autodev.agents.tools.reading import listing
 
 Result = TypeVar("Result", bound=BaseModel)
 
@@ -59,3 +62,11 @@ class AgentInput(Generic[Result]):
     text: str
     logs: Mapping[str, Path] = field(default_factory=dict)
     check: Callable[[Result], str | None] | None = None
+
+
+def first_message(
+    task: TaskDescription, name: str, /, check: Callable[[Result], str | None] | None = None, **facts: object
+) -> AgentInput[Result]:
+    """The input that a file of `prompts/` makes of the request and these facts. It can call `listing(files)`."""
+    text = render(name, request=task.request, listing=partial(listing, limit=80), **facts)
+    return AgentInput(task, text, check=check)

@@ -1,14 +1,13 @@
 """Run the tool calls of one agent, with the tools that its role may use."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from opentelemetry import trace
 from pydantic import ValidationError
 
-from autodev.agents.guards import shown
+from autodev.agents.guards import some
 from autodev.agents.models import ToolCall, ToolResult, ToolSpec
+from autodev.agents.models.metered import span
 from autodev.agents.prompts import encodable
 from autodev.agents.tools import Tool, ToolContext, ToolError
 from autodev.agents.tools.base import MAX_OUTPUT, clip, explain
@@ -70,21 +69,9 @@ class Toolbox:
             "[git ignores {}. A new file there is committed only if the plan or your `amendments` name it.]": ignored,
             "[Nothing that is written in the submodule {} is committed. A person must make that change.]": filled,
         }
-        return [note.format(_listed(paths)) for note, paths in notes.items() if paths]
-
-
-def span(name: str) -> AbstractContextManager[trace.Span]:
-    """Start a tracing span that records no exception, since its text may quote a prompt or a file."""
-    return trace.get_tracer("autodev").start_as_current_span(
-        name, record_exception=False, set_status_on_exception=False
-    )
+        return [note.format(some(paths, MOST_NAMED)) for note, paths in notes.items() if paths]
 
 
 def answer(call: ToolCall, text: str, *, is_error: bool = False) -> ToolResult:
     # Tools bound their own output, with better advice; this is for whatever slips through.
     return ToolResult(call.id, encodable(clip(text, MAX_OUTPUT + 1000, "Ask for less.")) or "(empty)", is_error)
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - MOST_NAMED} more" if len(paths) > MOST_NAMED else ""
-    return ", ".join(map(shown, paths[:MOST_NAMED])) + more

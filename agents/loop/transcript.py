@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import replace
+from itertools import takewhile
 from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -118,13 +119,8 @@ class Transcript:
         return sorted((call for call in calls if call.id not in answered), key=lambda call: call.name == FINISH)
 
     def latest_results(self) -> list[ToolResult]:
-        results: list[ToolResult] = []
-        for entry in reversed(self.entries):
-            if isinstance(entry, Replied):
-                break
-            if isinstance(entry, Answered):
-                results.append(entry.result)
-        return results
+        since_reply = takewhile(lambda entry: not isinstance(entry, Replied), reversed(self.entries))
+        return [entry.result for entry in since_reply if isinstance(entry, Answered)]
 
     def conversation(self) -> Conversation:
         turns: list[UserTurn | Reply] = []

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from autodev.agents.models import ModelError, ModelRequest, Reply, Stop, ToolCall, Usage, UserTurn
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
-from autodev.agents.models.prices import Price
 
 if TYPE_CHECKING:  # It takes 45 MB, so a node that only needs prices does without.
     import anthropic
@@ -64,23 +62,10 @@ class AnthropicModel(MessagesBackEnd["anthropic.AsyncAnthropic"]):
     credentials = "ANTHROPIC_API_KEY"
     address = "ANTHROPIC_BASE_URL"
 
-    def __init__(
-        self,
-        api_key: str,
-        base_url: str | None = None,
-        prices: Mapping[str, Price] | None = None,
-        workspace: str | None = None,
-    ) -> None:
-        super().__init__(prices, None if api_key.strip() else self.credentials)
-        self._api_key, self._base_url = api_key.strip(), base_url or "https://api.anthropic.com"
-        self._headers = {"anthropic-workspace-id": workspace} if workspace else {}
-
     def _connect(self) -> anthropic.AsyncAnthropic:
         import anthropic
 
-        return anthropic.AsyncAnthropic(
-            api_key=self._api_key, base_url=self._base_url, default_headers=self._headers, max_retries=0
-        )
+        return anthropic.AsyncAnthropic(**self._options)
 
     async def _check(self, name: str) -> str:
         info = await self._client.models.retrieve(name, timeout=CHECK_SECONDS)

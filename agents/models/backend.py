@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from autodev.agents.models import (
     AccountSpent,
@@ -143,8 +143,10 @@ class BackEnd(ABC, Generic[Client]):
     markup: float = 1
     sdk: str
 
-    def __init__(self, prices: Mapping[str, Price] | None, missing: str | None) -> None:
-        """`missing` names a setting that it lacks. It can then give prices, and nothing else."""
+    def __init__(self, prices: Mapping[str, Price] | None, missing: str | None, **options: Any) -> None:
+        """`options` are for the SDK's client. With a setting `missing`, it can give prices and nothing else."""
+        # Retries are off: they would bypass the meter, and obey any Retry-After.
+        self._options: dict[str, Any] = {**options, "max_retries": 0}
         self._prices = prices or {}
         self._missing = missing
         self._connected: Client | None = None
@@ -152,7 +154,7 @@ class BackEnd(ABC, Generic[Client]):
 
     @abstractmethod
     def _connect(self) -> Client:
-        """Make the SDK's client, with its retries off: they would bypass the meter, and obey any Retry-After."""
+        """Make the SDK's client from `_options`."""
 
     @abstractmethod
     async def _respond(self, request: ModelRequest) -> Reply | None:

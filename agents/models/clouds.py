@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import anthropic
 
@@ -35,80 +35,38 @@ class _Cloud(MessagesBackEnd[Client]):
         return super()._fault(error)
 
 
-@dataclass(frozen=True)
-class AwsAccess:
-    """How to reach Bedrock. With nothing but a region, boto3 looks for credentials in its usual places."""
-
-    region: str | None
-    base_url: str | None = None
-    profile: str | None = None
-    key_id: str | None = None
-    secret_key: str | None = field(default=None, repr=False)
-    session_token: str | None = field(default=None, repr=False)
-    api_key: str | None = field(default=None, repr=False)
-
-
 class BedrockModel(_Cloud[anthropic.AsyncAnthropicBedrock]):
+    """With nothing but a region, boto3 looks for credentials in its usual places."""
+
     credentials = "the AWS credentials"
     address = "AWS_REGION"
 
-    def __init__(self, access: AwsAccess, prices: Mapping[str, Price], missing: str | None) -> None:
-        super().__init__(prices, missing)
-        self._access = access
-
     def _connect(self) -> anthropic.AsyncAnthropicBedrock:
-        access = self._access
-        signing = AwsAccess(None) if access.api_key else access  # The SDK refuses both at once.
-        return anthropic.AsyncAnthropicBedrock(
-            aws_region=access.region,
-            base_url=access.base_url,
-            api_key=access.api_key,
-            aws_profile=signing.profile,
-            aws_access_key=signing.key_id,
-            aws_secret_key=signing.secret_key,
-            aws_session_token=signing.session_token,
-            max_retries=0,
-        )
-
-
-@dataclass(frozen=True)
-class GoogleAccess:
-    """How to reach Vertex AI. With no token and no file, google-auth looks for the default credentials."""
-
-    project: str
-    region: str
-    base_url: str | None = None
-    credentials_file: Path | None = None
-    access_token: str | None = field(default=None, repr=False)
+        return anthropic.AsyncAnthropicBedrock(**self._options)
 
 
 class VertexModel(_Cloud[anthropic.AsyncAnthropicVertex]):
+    """With no token and no file, google-auth looks for the default credentials."""
+
     credentials = "GOOGLE_APPLICATION_CREDENTIALS"
     address = "CLOUD_ML_REGION"
 
-    def __init__(self, access: GoogleAccess, prices: Mapping[str, Price], missing: str | None) -> None:
-        super().__init__(prices, missing)
-        self._access = access
-        self.markup = 1 if access.region == "global" else REGIONAL_MARKUP
-        if access.access_token:
+    def __init__(self, prices: Mapping[str, Price], missing: str | None, file: Path | None, **options: Any) -> None:
+        super().__init__(prices, missing, **options)
+        self._file = None if options["access_token"] else file
+        self.markup = 1 if options["region"] == "global" else REGIONAL_MARKUP
+        if options["access_token"]:
             self.credentials = "CLOUDSDK_AUTH_ACCESS_TOKEN"
 
     def _connect(self) -> anthropic.AsyncAnthropicVertex:
         import google.auth
 
-        access, credentials = self._access, None
-        if access.credentials_file and not access.access_token:
+        credentials = None
+        if self._file:
             credentials, _ = google.auth.load_credentials_from_file(  # type: ignore[no-untyped-call]
-                access.credentials_file.expanduser(), scopes=["https://www.googleapis.com/auth/cloud-platform"]
+                self._file.expanduser(), scopes=["https://www.googleapis.com/auth/cloud-platform"]
             )
-        return anthropic.AsyncAnthropicVertex(
-            project_id=access.project,
-            region=access.region,
-            base_url=access.base_url,
-            access_token=access.access_token,
-            credentials=credentials,
-            max_retries=0,
-        )
+        return anthropic.AsyncAnthropicVertex(**self._options, credentials=credentials)
 
     def _fault(self, error: Exception) -> Fault:
         from google.auth.exceptions import TransportError

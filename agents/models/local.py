@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import openai
@@ -21,7 +20,6 @@ from autodev.agents.models import (
 )
 from autodev.agents.models.backend import CHECK_SECONDS, BackEnd
 from autodev.agents.models.openai import Json, arguments_text, calls_of, data_url, result_text, usage_of
-from autodev.agents.models.prices import Price
 
 REASONING = ("reasoning_content", "reasoning")  # Servers differ.
 PROBE = ToolSpec("probe", "Shows whether a tool's description reaches the model.", {"type": "object", "properties": {}})
@@ -31,23 +29,18 @@ class LocalModel(BackEnd[openai.AsyncOpenAI]):
     sdk = "openai"
     credentials = "AUTODEV_LOCAL_API_KEY"
     address = "AUTODEV_LOCAL_URL"
-
-    def __init__(
-        self, api_key: str, base_url: str, max_tokens: int | None, prices: Mapping[str, Price], missing: str | None
-    ) -> None:
-        super().__init__(prices, missing)
-        self._api_key, self._base_url, self._max_tokens = api_key, base_url, max_tokens
+    max_tokens: int | None = None
 
     def _connect(self) -> openai.AsyncOpenAI:
         # Left to itself, the SDK would send this server the key and the account that are meant for OpenAI.
-        client = openai.AsyncOpenAI(api_key=self._api_key or "none", base_url=self._base_url, max_retries=0)
+        client = openai.AsyncOpenAI(**self._options)
         client.organization = client.project = client.admin_api_key = None
         return client
 
     async def _respond(self, request: ModelRequest) -> Reply | None:
         """Stream one reply. `effort` is not sent: some servers refuse it for a model that does not reason."""
         conversation, progress, streamed = request.conversation, request.progress, _StreamedReply()
-        max_tokens = min(request.max_tokens, self._max_tokens or request.max_tokens)
+        max_tokens = min(request.max_tokens, self.max_tokens or request.max_tokens)
         stream = await self._client.chat.completions.create(
             model=request.model_id, max_tokens=max_tokens, stream=True, **_body(conversation)
         )

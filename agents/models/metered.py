@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
+from opentelemetry import trace
+
 from autodev.agents.models import (
     AccountSpent,
     Conversation,
@@ -112,21 +114,17 @@ class _Call:
         return reply
 
     async def _respond(self, max_tokens: int, progress: Progress) -> Reply:
-        from opentelemetry import trace
-
         request = ModelRequest(self.model_id, self.conversation, max_tokens, self.effort, progress)
-        # An error's message can quote the conversation, so the span holds only its type.
-        tracer = trace.get_tracer("autodev")
-        with tracer.start_as_current_span("model", record_exception=False, set_status_on_exception=False) as span:
-            span.set_attribute("model", self.model_id)
+        with span("model") as traced:
+            traced.set_attribute("model", self.model_id)
             try:
                 reply = await self.model.respond(request)
             except Exception as error:
-                span.set_status(trace.StatusCode.ERROR, type(error).__name__)
+                traced.set_status(trace.StatusCode.ERROR, type(error).__name__)
                 raise
             if not _is_counted(reply):  # Its tokens stay 0, or the next reservation would take them for a count.
                 reply = replace(reply, usage=Usage(usd=self._so_far(progress, max_tokens).usd))
-            span.set_attributes(asdict(reply.usage) | {"stop": reply.stop.value})
+            traced.set_attributes(asdict(reply.usage) | {"stop": reply.stop.value})
             return reply
 
     def _so_far(self, progress: Progress, max_tokens: int) -> Usage:
@@ -138,6 +136,12 @@ class _Call:
         """The most that a call can cost: the cache may have expired, so nothing is read from it and all is written."""
         written = Usage(output_tokens=usage.output_tokens, cache_write_tokens=usage.input_tokens)
         return max(self.model.price(self.model_id, each) for each in (usage, written))
+
+
+def span(name: str) -> contextlib.AbstractContextManager[trace.Span]:
+    """Start a tracing span that records no exception, since its text may quote a prompt or a file."""
+    tracer = trace.get_tracer("autodev")
+    return tracer.start_as_current_span(name, record_exception=False, set_status_on_exception=False)
 
 
 def _is_counted(reply: Reply) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any, cast
 
 import openai
@@ -10,7 +9,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from autodev.agents.models import Image, ModelRequest, Reply, Stop, ToolCall, ToolResult, Usage, UserTurn
 from autodev.agents.models.backend import CHECK_SECONDS, TOO_LONG, BackEnd, Fault, explain
-from autodev.agents.models.prices import Price
 
 Json = dict[str, Any]
 
@@ -24,15 +22,8 @@ class OpenAIModel(BackEnd[openai.AsyncOpenAI]):
     credentials = "OPENAI_API_KEY"
     address = "OPENAI_BASE_URL"
 
-    def __init__(
-        self, api_key: str, base_url: str, prices: Mapping[str, Price], missing: str | None, **payer: str | None
-    ) -> None:
-        """`payer` is the SDK's `organization` and `project`."""
-        super().__init__(prices, missing)
-        self._options: Json = {"api_key": api_key, "base_url": base_url, **payer}
-
     def _connect(self) -> openai.AsyncOpenAI:
-        return openai.AsyncOpenAI(**self._options, max_retries=0)
+        return openai.AsyncOpenAI(**self._options)
 
     async def _respond(self, request: ModelRequest) -> Reply | None:
         progress, response = request.progress, Json()

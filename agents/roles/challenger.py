@@ -10,8 +10,7 @@ from autodev.agents.evidence import Suite
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.reproduction import Reproduction, ReproductionRun, lines_of, reproduce
 from autodev.agents.evidence.running import run_suite
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.sandbox import Sandbox
@@ -71,8 +70,7 @@ def challenger_input(
         faults = (_unfit(claim, checkout, files) for claim in challenge.findings)
         return next(filter(None, faults), None) or repository.unknown(issues=[c.known_as for c in challenge.findings])
 
-    text = render("examiner_input.md", request=task.request, plan=plan, diff=diff, repository=repository, page="")
-    return AgentInput(task, text, check=check)
+    return first_message(task, "examiner_input.md", check, plan=plan, diff=diff, repository=repository, page="")
 
 
 def _unfit(claim: Claim, checkout: Checkout, files: Collection[str]) -> str | None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
 from autodev.agents.tools import READING, WRITING, editing
@@ -81,19 +80,9 @@ def coder_input(
     template: str = "",
 ) -> AgentInput[Change]:
     """Ask for the change. `earlier` describes each past round. `template` is the repository's, for pull requests."""
-    text = render(
-        "coder_input.md",
-        request=task.request,
-        plan=plan,
-        findings=findings,
-        feedback=feedback,
-        earlier=earlier,
-        diff=diff,
-        sources=sources or {},
-        step=step,
-        template=template,
-    )
-    return AgentInput(task, text, check=lambda change: check_change(change, feedback))
+    facts = {"plan": plan, "step": step, "diff": diff, "sources": sources or {}, "template": template}
+    said = {"findings": findings, "feedback": feedback, "earlier": earlier}
+    return first_message(task, "coder_input.md", lambda change: check_change(change, feedback), **facts, **said)
 
 
 def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | None:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import AgentInput, Result, Role, TaskDescription
-from autodev.agents.prompts import render
-from autodev.agents.tools.reading import listing
+from autodev.agents.loop.role import AgentInput, Result, Role, TaskDescription, first_message
 
 
 class Source(BaseModel):
@@ -47,5 +45,4 @@ class CommandRole(Role[Result]):
             missing = [source.path for source in self.show(result).sources if source.path not in files]
             return f"There is no file {missing[0]}. Cite only what you have read." if missing else None
 
-        facts = {"request": task.request, "question": question, "listing": listing(files, limit=80)}
-        return AgentInput(task, render("command_input.md", **facts), check=check)
+        return first_message(task, "command_input.md", check, question=question, files=files)

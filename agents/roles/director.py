@@ -5,11 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import AgentInput, RequestContent, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, RequestContent, Role, TaskDescription, first_message
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 Worker = Literal["coder", "researcher", "qa"]
 
@@ -65,5 +63,4 @@ def director_input(
         return None
 
     facts = {"workers": workers, "earlier": earlier, "record": record, "room": room, "repository": repository}
-    text = render("director_input.md", goals=goals, listing=listing(files, limit=80), **facts)
-    return AgentInput(task, text, check=check)
+    return first_message(task, "director_input.md", check, goals=goals, files=files, **facts)

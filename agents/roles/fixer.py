@@ -1,11 +1,10 @@
 """The fixer makes failing checks pass, or resolves a merge conflict, with the least change."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.coder import Change, check_change
 from autodev.agents.roles.planner import Plan
 from autodev.agents.tools import READING, WRITING, ReadLog
@@ -38,15 +37,7 @@ def fixer_input(
     named: dict[str, Failure] = {}
     for number, failure in enumerate(failures, 1):  # Jobs of different workflows can share a name.
         named[f"{failure.name} #{number}" if failure.name in named else failure.name] = failure
-    text = render(
-        "fixer_input.md",
-        request=task.request,
-        plan=plan,
-        failures=named,
-        excerpt_chars=max(EXCERPT_CHARS // max(len(failures), 1), 1000),
-        conflicts=conflicts,
-        earlier=earlier,
-        diff=diff,
-    )
-    logs = {name: failure.log for name, failure in named.items() if failure.log}
-    return AgentInput(task, text, logs, check=check_change)
+    facts = {"plan": plan, "failures": named, "conflicts": conflicts, "earlier": earlier, "diff": diff}
+    excerpt_chars = max(EXCERPT_CHARS // max(len(failures), 1), 1000)
+    message = first_message(task, "fixer_input.md", check_change, excerpt_chars=excerpt_chars, **facts)
+    return replace(message, logs={name: failure.log for name, failure in named.items() if failure.log})

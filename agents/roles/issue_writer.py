@@ -5,11 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 
 class Draft(BaseModel):
@@ -39,7 +37,8 @@ def writer_input(
     task: TaskDescription, rough: str, files: Sequence[str], repository: RepositoryFacts
 ) -> AgentInput[Draft]:
     """Ask for a draft. The assignment's request is the thread in which `rough` was said, if there is one."""
-    text = render(
-        "writer_input.md", request=task.request, rough=rough, repository=repository, listing=listing(files, limit=80)
-    )
-    return AgentInput(task, text, check=lambda draft: repository.unknown(labels=draft.labels, issues=draft.related))
+
+    def check(draft: Draft) -> str | None:
+        return repository.unknown(labels=draft.labels, issues=draft.related)
+
+    return first_message(task, "writer_input.md", check, rough=rough, repository=repository, files=files)

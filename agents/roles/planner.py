@@ -5,10 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.guards import Size
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 
 class Step(BaseModel):
@@ -26,7 +25,7 @@ class Plan(BaseModel):
     done: list[str] = Field([], description="The definition of done: statements that can be checked")
     steps: list[Step] = []
     files: list[str] = Field([], description="Every file to be changed, added or deleted, tests included")
-    complexity: Literal["XS", "S", "M", "L", "XL"] = "S"
+    complexity: Size = "S"
     risks: list[str] = Field([], description="What could break, and what you assumed. Often empty")
     question: str | None = Field(None, description="Only if you cannot plan. Otherwise give every field but this")
 
@@ -55,12 +54,4 @@ def planner_input(
     task: TaskDescription, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
 ) -> AgentInput[Plan]:
     """Ask for a plan. `files` is every path in the checkout."""
-    text = render(
-        "planner_input.md",
-        request=task.request,
-        listing=listing(files, limit=80),
-        hints=hints,
-        record=record,
-        research=research,
-    )
-    return AgentInput(task, text)
+    return first_message(task, "planner_input.md", files=files, hints=hints, record=record, research=research)

@@ -8,8 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, Field
 
 from autodev.agents.browser import App, Browser
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.challenger import MAX_TEST_BYTES, Suspicion
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.repository_facts import RepositoryFacts
@@ -84,5 +83,4 @@ def qa_input(
             return f"These are not files of the repository: {wrong}. Give each path from its root."
         return repository.unknown(issues=[test.known_as for test in tour.tests])
 
-    text = render("examiner_input.md", request=task.request, plan=plan, diff=diff, repository=repository, page=page)
-    return AgentInput(task, text, check=check)
+    return first_message(task, "examiner_input.md", check, plan=plan, diff=diff, repository=repository, page=page)

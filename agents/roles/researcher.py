@@ -5,10 +5,9 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.prompts import render
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 
 class Option(BaseModel):
@@ -43,5 +42,4 @@ RESEARCHER = Role("researcher", READING, Research, effort="high")
 
 
 def researcher_input(task: TaskDescription, files: Sequence[str], *, question: str = "") -> AgentInput[Research]:
-    text = render("researcher_input.md", request=task.request, question=question, listing=listing(files, limit=80))
-    return AgentInput(task, text)
+    return first_message(task, "researcher_input.md", question=question, files=files)

@@ -6,8 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
 from autodev.agents.tools import READING
 
@@ -60,15 +59,5 @@ def reviewer_input(
 ) -> AgentInput[Review]:
     """Ask for a review. `tests` says what was run and what it showed. `earlier` has the findings already posted."""
     changed = [line.removeprefix("diff --git ") for line in diff.split("\n") if line.startswith("diff --git ")]
-    text = render(
-        "reviewer_input.md",
-        request=task.request,
-        plan=plan,
-        step=step,
-        diff=diff,
-        changed=changed,
-        notes=notes,
-        tests=tests,
-        earlier=earlier,
-    )
-    return AgentInput(task, text)
+    facts = {"plan": plan, "step": step, "notes": notes, "tests": tests, "earlier": earlier}
+    return first_message(task, "reviewer_input.md", None, diff=diff, changed=changed, **facts)

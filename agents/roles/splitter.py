@@ -5,10 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 
 class ProposedPart(BaseModel):
@@ -34,4 +32,4 @@ SPLITTER = Role("splitter", READING, Split)
 
 
 def splitter_input(task: TaskDescription, files: Sequence[str]) -> AgentInput[Split]:
-    return AgentInput(task, render("splitter_input.md", request=task.request, listing=listing(files, limit=80)))
+    return first_message(task, "splitter_input.md", files=files)

@@ -6,11 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription
-from autodev.agents.prompts import render
+from autodev.agents.guards import Size
+from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.tools import READING
-from autodev.agents.tools.reading import listing
 
 # GitHub would turn these into links, or into a note on another issue, in the App's name.
 _LINK = re.compile(r"://|www\.|#\d|\bgh-\d|\w@\w", re.IGNORECASE)
@@ -26,7 +25,7 @@ class Assessment(BaseModel):
         description="`change`: it asks for a definite change to this repository. `decision`: people must choose first"
     )
     missing: list[str] = Field([], max_length=3, description="Questions without whose answers work cannot start")
-    complexity: Literal["XS", "S", "M", "L", "XL"] = "S"
+    complexity: Size = "S"
     files: list[str] = Field([], max_length=50, description="For a `change`: the files likely to change, tests too")
 
 
@@ -39,5 +38,4 @@ def triage_input(task: TaskDescription, files: Sequence[str], repository: Reposi
             return "Leave links, addresses and issue numbers out of your text."
         return repository.unknown(labels=found.labels, issues=[found.duplicate_of], person=found.assignee)
 
-    text = render("triage_input.md", request=task.request, repository=repository, listing=listing(files, limit=80))
-    return AgentInput(task, text, check=check)
+    return first_message(task, "triage_input.md", check, repository=repository, files=files)

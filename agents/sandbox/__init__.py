@@ -38,7 +38,6 @@ class CommandResult:
     exit_code: int
     output: str
     timed_out: bool
-    seconds: float
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ async def _supervise(
             process.stdout.close()
             await _end(process, info)
     code = process.returncode
-    return CommandResult(code if code >= 0 else 128 - code, output.text() + note, timed_out, time.monotonic() - started)
+    return CommandResult(code if code >= 0 else 128 - code, output.text() + note, timed_out)
 
 
 async def _happens(event: asyncio.Event, seconds: float) -> bool:

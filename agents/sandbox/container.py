@@ -7,7 +7,6 @@ import math
 import os
 import resource
 import shlex
-import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -70,7 +69,7 @@ class Container(Isolated):
         return chosen
 
     async def execute(self, spec: ProcessSpec) -> CommandResult:
-        name, started, output = f"autodev-{uuid.uuid4().hex}", time.monotonic(), Output(spec.max_output)
+        name, output = f"autodev-{uuid.uuid4().hex}", Output(spec.max_output)
         script = f"{self._prelude}{exports(spec.env)}{spec.command}".encode(errors="replace")
         image = self.image or self._default_image
         process = await self._start("run", f"--name={name}", *self._options(spec), image, "-c", _INIT, str(len(script)))
@@ -88,7 +87,7 @@ class Container(Isolated):
                 await self._ask("rm", "--force", name)
         code = await reading
         code = 137 if timed_out else code if code >= 0 else 128 - code
-        return CommandResult(code, output.text(), timed_out, time.monotonic() - started)
+        return CommandResult(code, output.text(), timed_out)
 
     def _options(self, spec: ProcessSpec) -> Iterator[str]:
         limits = self._limits

@@ -43,9 +43,9 @@ class Tool(BaseModel):
     def spec(cls) -> ToolSpec:
         return ToolSpec(cls.name, " ".join((cls.__doc__ or "").split()), schema_of(cls))
 
-    @abstractmethod
     def subject(self) -> str:
-        """What the call is about, for a progress line."""
+        """What the call is about, for a progress line. By default, its first text."""
+        return next((value for _, value in self if isinstance(value, str)), "")
 
     @abstractmethod
     async def run(self, context: ToolContext) -> str:
@@ -71,9 +71,6 @@ def foreign_tool(
         @classmethod
         def spec(cls) -> ToolSpec:
             return spec
-
-        def subject(self) -> str:
-            return next((value for value in (self.model_extra or {}).values() if isinstance(value, str)), "")
 
         async def run(self, context: ToolContext) -> str:
             return await call(self.model_extra or {})

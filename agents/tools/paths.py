@@ -5,8 +5,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from autodev.agents.guards import check_path, shown
-from autodev.agents.sandbox_paths import WORKDIR
+from autodev.agents.guards import check_path, normalise, shown
 from autodev.agents.tools.base import ToolContext, ToolError
 from autodev.agents.workspace import OutsideCheckout
 
@@ -40,7 +39,7 @@ def real_name(context: ToolContext, path: str) -> str:
 
 def writable(context: ToolContext, path: str, *, follow: bool = True) -> Path:
     """The host's path to write to, if both the name and what it leads to are allowed. `follow` is for symlinks."""
-    name = posixpath.normpath(path.removeprefix(f"{WORKDIR}/"))
+    name = normalise(path)
     folder, base = posixpath.split(name)
     entry = locate(context, folder) / base
     if not follow and entry.is_symlink():

@@ -36,9 +36,6 @@ class Shell(Tool):
     def available(cls, context: ToolContext) -> bool:
         return context.sandbox.executes
 
-    def subject(self) -> str:
-        return self.command
-
     async def run(self, context: ToolContext) -> str:
         ran = await context.sandbox.run(context.checkout, self.command, timeout=self.timeout, max_output=MAX_PRINTED)
         if ran.timed_out:
@@ -58,16 +55,13 @@ class EditFile(Tool):
     old: str = Field(description="The text as it stands, without line numbers: just enough to be unique")
     new: str
 
-    def subject(self) -> str:
-        return self.path
-
     async def run(self, context: ToolContext) -> str:
         file = paths.writable(context, self.path)
         before = paths.text_content(file, self.path)
         after = await asyncio.to_thread(editing.replace, before, self.old, self.new)
         file.write_bytes(after)
-        report = await _report("Edited", self.path, before, after)
-        as_asked = report.endswith(f"{self.path}.") and editing.decode(before).count(self.old) == 1
+        report, sound = await _report("Edited", self.path, before, after)
+        as_asked = sound and editing.decode(before).count(self.old) == 1
         return report if as_asked else f"{report}\n{_changed_lines(before, after)}"
 
 
@@ -79,16 +73,13 @@ class WriteFile(Tool):
     path: str
     content: str
 
-    def subject(self) -> str:
-        return self.path
-
     async def run(self, context: ToolContext) -> str:
         file = paths.writable(context, self.path)
         before = paths.text_content(file, self.path) if file.exists() else None
         after = await asyncio.to_thread(editing.rewrite, before, self.content) if before else self.content.encode()
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(after)
-        return await _report("Created" if before is None else "Replaced", self.path, before, after)
+        return (await _report("Created" if before is None else "Replaced", self.path, before, after))[0]
 
 
 @dataclass(frozen=True)
@@ -146,7 +137,7 @@ async def _stage(context: ToolContext, patch: patching.FilePatch, staged: dict[P
     after = await asyncio.to_thread(patching.apply, entry.data, patch.hunks) if patch.hunks else entry.data
     staged[target] = _Entry(after, entry.mode)
     verb = {None: "Created", patch.target: "Edited"}.get(patch.source, f"Moved {patch.source} to")
-    return await _report(verb, patch.target, entry.data, after)
+    return (await _report(verb, patch.target, entry.data, after))[0]
 
 
 def _write_all(staged: dict[Path, _Entry]) -> None:
@@ -174,11 +165,12 @@ def _write(file: Path, entry: _Entry) -> None:
         file.chmod(entry.mode)
 
 
-async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> str:
+async def _report(verb: str, name: str, before: bytes | None, after: bytes) -> tuple[str, bool]:
+    """What the model is told of a write, and whether the file came out sound."""
     error = await asyncio.to_thread(new_syntax_error, name, before, after)
     report = f"{verb} {name}, which now has a syntax error: {error}" if error else f"{verb} {name}."
     garbled = REPLACEMENT.encode() in after and REPLACEMENT.encode() not in (before or b"")
-    return f"{report}\n{GARBLED}" if garbled else report
+    return f"{report}\n{GARBLED}" if garbled else report, not (error or garbled)
 
 
 def _changed_lines(before: bytes, after: bytes) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from pathlib import Path
 
 from autodev.agents.sandbox_paths import WORKDIR
@@ -11,13 +10,6 @@ from autodev.agents.workspace.folders import confine, has_other_names
 from autodev.agents.workspace.git import GITLINK, join_records
 from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
-
-
-@dataclass(frozen=True)
-class Author:
-    name: str
-    email: str
-    date: datetime | None = None  # Give one, and repeating a commit gives the same id.
 
 
 @dataclass(frozen=True)
@@ -141,11 +133,11 @@ class Checkout:
             *(TreeChange(c.path, c.new_mode, c.blob, contents.get(c.blob)) for c in changes if c.new_mode),
         ]
 
-    async def commit_to(self, message: str, parents: Sequence[str], author: Author) -> str:
-        """Commit the present tree into the mirror. The checkout itself stays where it is."""
-        facts = {"NAME": author.name, "EMAIL": author.email}
-        if author.date:
-            facts["DATE"] = f"@{int(author.date.timestamp())} +0000"
+    async def commit_to(self, message: str, parents: Sequence[str], *, at: float = 10**9, signoff: bool = False) -> str:
+        """Commit the present tree into the mirror, as AutoDev. The same arguments give the same commit."""
+        facts = {"NAME": "AutoDev", "EMAIL": "autodev@localhost", "DATE": f"@{int(at)} +0000"}
+        if signoff:
+            message += f"\n\nSigned-off-by: {facts['NAME']} <{facts['EMAIL']}>"
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
         commit = await replace(self.objects, env=env).text(
             "commit-tree",

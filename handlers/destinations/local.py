@@ -3,10 +3,8 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
-from autodev.agents.workspace.checkout import Author
 from autodev.app.core.clock import Clock
 from autodev.handlers.destinations.base import Base
 
@@ -15,16 +13,6 @@ LOCAL = "local:"
 
 def mirror_of(workspaces: Workspaces, path: str) -> Mirror:
     return workspaces.mirror(f"local-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}")
-
-
-async def commit_in_mirror(
-    checkout: Checkout, message: str, parents: Sequence[str], *, at: float = 10**9, signoff: bool = False
-) -> str:
-    """Commit the checkout's files as AutoDev. The same arguments give the same commit."""
-    author = Author("AutoDev", "autodev@localhost", datetime.fromtimestamp(at, UTC))
-    if signoff:
-        message += f"\n\nSigned-off-by: {author.name} <{author.email}>"
-    return await checkout.commit_to(message, parents, author)
 
 
 class Local:
@@ -42,4 +30,4 @@ class Local:
         return await self.mirror.fetch(self._path, refs)
 
     async def commit(self, checkout: Checkout, message: str, parents: Sequence[str], *, signoff: bool) -> str:
-        return await commit_in_mirror(checkout, message, parents, at=self._clock.now(), signoff=signoff)
+        return await checkout.commit_to(message, parents, at=self._clock.now(), signoff=signoff)

@@ -110,7 +110,7 @@ def _in_use(settings: BotSettings) -> list[str]:
 def _missing(settings: BotSettings, access: BackEndSettings, back_end: str) -> str | None:
     """The clouds' credentials may come from the machine itself, so only a call shows that there are none."""
     given: dict[str, dict[str, object]] = {
-        "anthropic": {"ANTHROPIC_API_KEY": settings.anthropic_api_key},
+        "anthropic": {"ANTHROPIC_API_KEY": _plain(settings.anthropic_api_key)},
         "bedrock": {
             "AWS_REGION": access.aws_region or access.aws_default_region,
             "AWS_ACCESS_KEY_ID": access.aws_key_id or not access.aws_secret_key,
@@ -130,24 +130,33 @@ def _open_back_end(settings: BotSettings, access: BackEndSettings, back_end: str
         from autodev.agents.models.openai import OpenAIModel
 
         payer = {"organization": access.openai_organization, "project": access.openai_project}
-        return OpenAIModel(_plain(access.openai_api_key) or "", access.openai_url, prices, missing, **payer)
+        return OpenAIModel(prices, missing, api_key=_plain(access.openai_api_key), base_url=access.openai_url, **payer)
     if back_end == "local":
         from autodev.agents.models.local import LocalModel
 
-        key = _plain(access.local_api_key) or ""
-        return LocalModel(key, access.local_url or "", access.local_max_tokens, prices, missing)
+        local = LocalModel(prices, missing, api_key=_plain(access.local_api_key) or "none", base_url=access.local_url)
+        local.max_tokens = access.local_max_tokens
+        return local
     if back_end == "anthropic":
-        key = _plain(settings.anthropic_api_key) or ""
-        return AnthropicModel(key, settings.anthropic_base_url, prices, settings.anthropic_workspace_id)
-    from autodev.agents.models.clouds import AwsAccess, BedrockModel, GoogleAccess, VertexModel
+        key, url = _plain(settings.anthropic_api_key), settings.anthropic_base_url or "https://api.anthropic.com"
+        headers = {"anthropic-workspace-id": settings.anthropic_workspace_id} if settings.anthropic_workspace_id else {}
+        return AnthropicModel(prices, missing, api_key=key, base_url=url, default_headers=headers)
+    from autodev.agents.models.clouds import BedrockModel, VertexModel
 
-    if back_end == "bedrock":
-        secrets = map(_plain, (access.aws_secret_key, access.aws_session_token, access.bedrock_api_key))
-        region = access.aws_region or access.aws_default_region
-        aws = AwsAccess(region, access.bedrock_url, access.aws_profile, access.aws_key_id, *secrets)
-        return BedrockModel(aws, prices, missing)
-    place = (access.vertex_project or "", access.vertex_region, access.vertex_url)
-    return VertexModel(GoogleAccess(*place, access.google_credentials, _plain(access.google_token)), prices, missing)
+    if back_end == "vertex":
+        place = {"project_id": access.vertex_project, "region": access.vertex_region, "base_url": access.vertex_url}
+        return VertexModel(
+            prices, missing, access.google_credentials, access_token=_plain(access.google_token), **place
+        )
+    signing = {
+        "aws_profile": access.aws_profile,
+        "aws_access_key": access.aws_key_id,
+        "aws_secret_key": _plain(access.aws_secret_key),
+        "aws_session_token": _plain(access.aws_session_token),
+    }
+    login = {"api_key": _plain(access.bedrock_api_key)} if access.bedrock_api_key else signing  # The SDK refuses both.
+    region = access.aws_region or access.aws_default_region
+    return BedrockModel(prices, missing, aws_region=region, base_url=access.bedrock_url, **login)
 
 
 def _require_served(model_id: str) -> None:
@@ -169,4 +178,4 @@ def _require_extra(back_end: str) -> None:
 
 
 def _plain(secret: SecretStr | None) -> str | None:
-    return secret.get_secret_value() if secret else None
+    return secret.get_secret_value().strip() if secret else None

@@ -21,7 +21,7 @@ from autodev.app.framework.steps import Step
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.base import Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub, is_approved, present_ending
-from autodev.handlers.destinations.local import LOCAL, Local, commit_in_mirror
+from autodev.handlers.destinations.local import LOCAL, Local
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.spending import (
@@ -193,7 +193,7 @@ class StepContext:
         await self.destination.fetch(commit, branch.default_branch_sha, branch.base, *others)
         check_out = functools.partial(self.runtime.workspaces.checkout, self.task.id, self.mirror)
         # A rebase merge has many commits. One commit with their sum can be reverted in one go.
-        revert = await commit_in_mirror(await check_out(undo[1]), "sum", [undo[0]]) if undo else None
+        revert = await (await check_out(undo[1])).commit_to("sum", [undo[0]]) if undo else None
         return await check_out(commit, merge=merge, revert=revert, patch=patch)
 
     async def look(self) -> PullSnapshot:

@@ -3,10 +3,11 @@
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
 
+from autodev.agents.guards import Size
 from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
 from autodev.agents.models import Effort
 from autodev.agents.models.prices import Price
@@ -20,9 +21,7 @@ from autodev.handlers.task.role_settings import RoleSettings
 
 STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 
-Complexity = Annotated[
-    Literal["XS", "S", "M", "L", "XL"], BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)
-]
+Complexity = Annotated[Size, BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)]
 
 
 class BotSettings(RoleSettings):

@@ -94,6 +94,6 @@ class Rig:
 async def open_rig(folder):
     checkout = await make_checkout(folder, {"calc.py": "def add(a, b):\n    return a - b\n"})
     async with ScriptedModel() as scripted:
-        model = AnthropicModel("key", scripted.url)
+        model = AnthropicModel({}, None, api_key="key", base_url=scripted.url)
         yield Rig(scripted, model, ToolContext(checkout, NoSandbox(), Rules()))
         await model.close()

@@ -9,7 +9,6 @@ from autodev.app.core.clock import Clock
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Base, Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.features.jobs import packs
 from autodev.handlers.features.jobs.data import ChangedFile, Job, JobResult
 from autodev.handlers.pipeline.context import StepContext
@@ -105,7 +104,7 @@ class InDatabase:
         return list(refs)
 
     async def commit(self, checkout: Checkout, message: str, parents: Sequence[str], *, signoff: bool) -> str:
-        head = await commit_in_mirror(checkout, message, parents, at=self.clock.now(), signoff=signoff)
+        head = await checkout.commit_to(message, parents, at=self.clock.now(), signoff=signoff)
         await self.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
         return head
 

@@ -1,7 +1,6 @@
 """Moves a finished change onto a commit that appeared while it was being made, so that it is not paid for twice."""
 
 from autodev.agents.workspace import Checkout
-from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.change import Cursor, Purpose
 from autodev.handlers.views import objections
@@ -60,12 +59,12 @@ async def _rebased(ctx: StepContext, cursor: Cursor, onto: str) -> Cursor:
     checkout = await checkout_of(ctx, cursor)
     if cursor.needs_no_agent(checkout.conflicts):  # git makes it again for nothing.
         return rebased.model_copy(update={"stage": "produce"})
-    ours = await commit_in_mirror(checkout, "ours", [old])
+    ours = await checkout.commit_to("ours", [old])
     # As a child of the old commit, so that history which was rewritten is not merged back in.
-    theirs = await commit_in_mirror((await ctx.checkout(onto)), "theirs", [old])
+    theirs = await (await ctx.checkout(onto)).commit_to("theirs", [old])
     merged = await ctx.checkout(ours, merge=theirs)
-    result = await commit_in_mirror(merged, "result", [onto])
-    origin = await commit_in_mirror((await _checkout(ctx, rebased)), "origin", [onto])
+    result = await merged.commit_to("result", [onto])
+    origin = await (await _checkout(ctx, rebased)).commit_to("origin", [onto])
     rebased.conflicts, rebased.rebased_patch = merged.conflicts, f"{cursor.name}-on-{onto[:12]}"
     await ctx.storage.put_blob(rebased.rebased_patch, await ctx.mirror.patch(origin, result))
     return rebased

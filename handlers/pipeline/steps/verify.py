@@ -13,7 +13,6 @@ from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
 from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
-from autodev.handlers.destinations.local import commit_in_mirror
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
@@ -50,7 +49,7 @@ async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -
             return True
     if unmeant and _object(cursor, checkout, "files", objections.unmeant(unmeant)):
         return True
-    trial = await commit_in_mirror(checkout, "trial", cursor.parents, at=ctx.task.started_at)
+    trial = await checkout.commit_to("trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
     not_run = await _settle_dependencies(ctx, base, trial)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)

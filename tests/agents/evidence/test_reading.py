@@ -22,7 +22,7 @@ OUTCOMES = st.dictionaries(
 
 def read(output="", code=0, **reports):
     files = {f"/tmp/hooks/results/{name}": report for name, report in reports.items()}
-    return read_run(CommandResult(code, output, False, 0), files, DottedNames([], ""))
+    return read_run(CommandResult(code, output, False), files, DottedNames([], ""))
 
 
 def as_junit(tests):

@@ -5,7 +5,6 @@ import pytest
 from aiohttp import web
 
 from autodev.agents.workspace import GitError, MissingRef
-from autodev.agents.workspace.checkout import Author
 from support.git import Symlink, commit, git, make_repository, write_files
 
 MAIN = "refs/heads/main"
@@ -92,7 +91,7 @@ async def test_a_linked_worktree_of_a_shallow_clone_is_a_source(tmp_path, reposi
     assert await mirror.fetch(str(tmp_path / "linked"), ["HEAD"], None) == [head]
     checkout = await workspaces.checkout("run", mirror, head)
     write_files(checkout.path, {"c": "c"})
-    made = await checkout.commit_to("Add c", [head], Author("AutoDev", "bot@example.com"))
+    made = await checkout.commit_to("Add c", [head])
     await mirror.create_branch(tmp_path / "linked", "done", made)
     assert git(tmp_path / "shallow", "show", "done:c") == "c"
 

@@ -4,7 +4,6 @@ import os
 import shutil
 import stat
 import tempfile
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -12,7 +11,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.workspace import GitError, OutsideCheckout, Workspaces
-from autodev.agents.workspace.checkout import Author
 from autodev.agents.workspace.mirror import BranchExists
 from support.git import Executable, Symlink, check_out, commit, git, make_checkout, make_repository, write_files
 
@@ -336,8 +334,7 @@ async def test_a_local_branch_is_added_without_disturbing_the_user(tmp_path):
     checkout, repository = await make_checkout(tmp_path, {"a": "a\n"}), tmp_path / "origin"
     write_files(repository, {"a": "the user's draft\n"})
     write_files(checkout.path, {"a": "b\n"})
-    author = Author("AutoDev", "bot@example.com", datetime(2026, 1, 1, tzinfo=UTC))
-    made = await checkout.commit_to("fix: é", [checkout.commit], author)
+    made = await checkout.commit_to("fix: é", [checkout.commit], at=1767225600)
     assert await checkout.mirror.tree(made) == await checkout.snapshot()
     for _ in range(2):
         await checkout.mirror.create_branch(repository, "autodev/fix", made)
