@@ -25,7 +25,10 @@ class Reply(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class CommandRole(Role[Result]):
-    """It works on the default branch. Whatever it changes there is thrown away."""
+    """Any writer may run it. It works on the default branch, and whatever it changes there is thrown away.
+
+    Its first message is `prompts/command_input.md`, which calls the command's text "the question".
+    """
 
     # What follows `/autodev`, as in "ask QUESTION". An argument in brackets may be left out.
     usage: str

@@ -1,7 +1,7 @@
 """Every role. To add one, write a module with its `Role` or `CommandRole`, and name that here.
 
 From the record come the role's settings, its label in metrics, its place in `autodev doctor`'s check of models, its
-access to MCP servers, and a `CommandRole`'s command.
+access to MCP servers, and a `CommandRole`'s command. Give a copy a new name and command, or it replaces the original.
 """
 
 from pkgutil import resolve_name

@@ -30,3 +30,7 @@ def test_the_map_names_only_what_exists():
     for package, rows in re.findall(r"^\| in `(\w+)/` .*\n((?:\|.*\n)+)", page, re.M):
         named += [f"{package}/{name}" for name in re.findall(r"`(\w+(?:/|\.py))`", rows)]
     assert len(named) > 60 and [path for path in named if not (ROOT / path).exists()] == []
+    starts = re.findall(r"^\d+\. `(\S+)` \(`(\w+)`\)", page, re.M)
+    assert len(starts) == len(re.findall(r"^\d+\. ", page, re.M))
+    for path, name in starts:
+        assert re.search(rf"(def|class) {name}\b", (ROOT / path).read_text("utf-8")), f"{path} has no {name}"

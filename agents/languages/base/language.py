@@ -1,5 +1,8 @@
 """The record of all that AutoDev knows of a language. Only `name` is required: what is left out is not done.
 
+To have a language detected and its tests run, start with `suffixes`, `manifests` and a `find_packages` that gives a
+`Package` its `test_command`. Unless that writes JUnit XML, add `runner.read_output` for each test's result.
+
 Patterns are regular expressions as text, and an empty one matches nothing.
 """
 
@@ -65,6 +68,7 @@ class Runner(NamedTuple):
     variables: Mapping[str, str] = {}  # Expanded by the shell. `$hooks/junit` is a pipe that takes JUnit XML.
     hook_files: Mapping[str, Path] = {}  # Copied into the sandbox, by their path in `$hooks`.
     shims: Mapping[str, str] = {}  # Shell code that runs before a program, and may change its arguments.
+    # Gets the output of every test command, in any language, so it must match only what its own tools print.
     read_output: Callable[[Sequence[str]], Results] = lambda _lines: ()
     # Gets each report that a hook wrote to `$hooks/results/KIND-NUMBER`, with its kind.
     read_report: Callable[[str, bytes, DottedNames], Results] = lambda _kind, _report, _modules: ()
@@ -128,7 +132,7 @@ class Language(NamedTuple):
     tool_caches: Sequence[str] = ()  # Never part of a change.
 
     parsers: Mapping[str, Callable[[bytes], object]] = {}  # By suffix. They raise at an edit's syntax error.
-    toolchain: Toolchain | None = None
+    toolchain: Toolchain | None = None  # Needed if a package has a `Requirement` for its program.
     setup: SetupRules = SetupRules()
     runner: Runner = Runner()
     messages: MessagePatterns = MessagePatterns()

@@ -121,7 +121,8 @@ def test_tiers_never_leave_the_vendor_that_the_operator_chose():
 
 def test_every_role_has_its_own_model_and_effort():
     agents = Path(planner.__file__).parent.glob("*.py")
-    assert set(ROLES) == {name for file in agents for name in re.findall(r'Role\(\s*"(\w+)"', file.read_text())}
+    written = [name for file in agents for name in re.findall(r'Role\(\s*"(\w+)"', file.read_text())]
+    assert sorted(ROLES) == sorted(written), "each role needs its own name, and a line in registry.py"
     for role in ROLES:
         own = BotSettings.load({f"AUTODEV_{role.upper()}_MODEL": "own", f"AUTODEV_{role.upper()}_EFFORT": "none"})
         chosen = {name: (own.agent_options(name).model, own.agent_options(name).effort) for name in ROLES}
