@@ -5,11 +5,11 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from autodev.app.testing.github import accounts, actions, checks, issues, objects, pulls, repository, reviews
+from autodev.app.testing.github import checks, ci, host, issues, objects, pulls, repository, reviews
 from autodev.app.testing.github.git import Git
 from support.world import lint
 
-MODULES = (accounts, actions, checks, issues, objects, pulls, repository, reviews)
+MODULES = (checks, ci, host, issues, objects, pulls, repository, reviews)
 CLASSES = {name: kind for module in MODULES for name, kind in vars(module).items()}
 
 
