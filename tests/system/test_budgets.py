@@ -147,7 +147,7 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     await database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert len(world.asked(CODER)) == 2
-    assert any("| command |" in said for said in world.said(issue))
+    assert any("- `/autodev retry`" in said for said in world.said(issue))
 
 
 async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):

@@ -16,6 +16,7 @@ from autodev.app.store import deliveries, expiry, jobs, ledger, schema, tasks
 from autodev.app.store.schema import figures, sessions, words
 from autodev.handlers.bot import router as bot
 from autodev.handlers.features import cleanup
+from autodev.handlers.features import split as split_feature
 
 DAY = 86400
 REPOSITORY = RepositoryRef(1, 7, "acme/x")
@@ -102,14 +103,16 @@ async def test_live_tasks_patches_and_totals_outlast_every_retention(service):
     assert await service.storage("failed").spent() == 0.5  # A retry is still held to the cap.
 
 
-async def on_issue(service, number, state, days_ago, parent=None, **governance):
+async def on_issue(service, number, state, days_ago, parent=None, parts=()):
     """A task with a row in every table that a task has rows in."""
     at, subject = service.clock.now() - days_ago * DAY, Subject.issue(REPOSITORY, number)
 
     def store(db):
-        data = {"terms": {"parent": parent}, "governance": governance}
+        opened = [{"title": "A part", "body": "", "size": "S", "number": part} for part in parts]
+        data = {"request": {"title": ""}, "config": {}, "terms": {"parent": parent}}
+        data["features"] = {"split": {"parts": opened}}
         how = {"state": State(state), "data": data, "by": "ada", "delivery_id": None, "now": at}
-        task = tasks.start(db, "resolve", subject, cause=f"{number}:{days_ago}", **how)
+        task = tasks.start(db, "split" if parts else "resolve", subject, cause=f"{number}:{days_ago}", **how)
         tasks.send_message(db, task, "comment", {}, at)
         db.execute(schema.jobs.update().where(schema.jobs.c.name == task.id).values(status="dead"))
         caps = {f"agent:{task.id}:1/code": 9, f"triage:{task.id}": 9}
@@ -162,12 +165,12 @@ async def test_what_is_kept_about_a_ticket_goes_with_its_last_task(service):
 
 
 async def test_an_old_task_stays_while_something_goes_by_it(harness):
-    harness.routers["cleanup"] = cleanup.router
+    harness.routers |= {"cleanup": cleanup.router, "split": split_feature.router}
     await harness.start()
     await harness.settle()
     service = harness.service
     split = await on_issue(service, 1, "PAUSED", 500)
-    ended_split = await on_issue(service, 2, "CANCELLED", 500, parts=[{"number": 3}, {"number": None}])
+    ended_split = await on_issue(service, 2, "CANCELLED", 500, parts=[3, None])
     kept = [split, ended_split, await on_issue(service, 3, "FAILED", 3, parent=ended_split)]
     kept.append(await on_issue(service, 4, "COMPLETED", 400, parent=split))
     kept.append(with_open_pull := await on_issue(service, 5, "FAILED", 400))
