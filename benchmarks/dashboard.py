@@ -22,6 +22,7 @@ import aiohttp
 import sqlalchemy as sa
 
 from autodev.app.core.logs import Redactor, configure_logging
+from autodev.app.core.task import MOVED
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops.rollup import count_events, roll_up_figures
 from autodev.app.store import figures, schema
@@ -51,6 +52,7 @@ COPIED = [
 ]
 IDS = ("id", "task_id", "owner", "delivery_id", "subject", "key")
 TASK = f"{0:012x}"
+CONFIG, COMMIT = Config(), Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
 PAGES = {
     "overview": "/",
     "overview of a repository": "/?repository=acme/service-1",
@@ -80,14 +82,15 @@ def name_of(repository):
     return f"acme/service-{repository}"
 
 
-def add_task(rows, index, now, dice, data, days=90):
+def add_task(rows, index, now, dice, days=90):
     task, repository, number = f"{index:012x}", index % REPOSITORIES + 1, index // REPOSITORIES + 1
     began = at = now - 60 - dice.random() * days * DAY
     fate = dice.choices(["COMPLETED", "FAILED", "WAITING_HUMAN_REVIEW"], [83, 14, 3])[0] if index else "COMPLETED"
     reason = {"COMPLETED": reasons.MERGED.text, "FAILED": "The coder stopped: it ran out of turns."}.get(fate, "")
-    event = {"task_id": task, "run": 1, "agent": None, "details": {}}
+    code = reasons.MERGED.code if fate == "COMPLETED" else ""
+    event = {"task_id": task, "run": 1, "agent": None, "code": "", "details": {}}
     for state, agent, median in PATH[: 2 if fate == "FAILED" else 4]:
-        rows[schema.events].append(event | {"at": at, "state": state, "summary": f"NEW to {state}"})
+        rows[schema.events].append(event | {"at": at, "state": state, "summary": f"NEW to {state}", "code": MOVED})
         at = min(at + median * dice.lognormvariate(0, 0.8), now - 1)
         if agent:
             ending = (
@@ -103,15 +106,18 @@ def add_task(rows, index, now, dice, data, days=90):
                 {"owner": task, "name": f"1/{agent}", "entry": {"kind": "noted", "text": "Go"}}
             )
     if reason:
-        rows[schema.events].append(event | {"at": at, "state": fate, "summary": reason})
+        rows[schema.events].append(event | {"at": at, "state": fate, "summary": reason, "code": code})
     title = f"{dice.choice(VERBS)} {dice.choice(NOUNS)}" if index else "Moor the zeppelin"
     place = {"repository_id": repository, "repository": name_of(repository), "number": number}
     subject, delivery = f"number:{repository}:{number}", f"delivery-{index}"
-    work = data | {"asked": {"title": title}, "commits": data["commits"] * dice.choices([1, 2, 3], [7, 2, 1])[0]}
+    commits = [COMMIT] * dice.choices([1, 2, 3], [7, 2, 1])[0]
+    request, pull = AuthorisedRequest(title=title), PullRef(number=1)
+    data = TaskData(request=request, config=CONFIG, branch=Branch(commits=commits), pull=pull)
     rows[schema.tasks].append(
         place
         | {"id": task, "kind": "resolve", "subject": subject, "installation_id": 1, "state": fate, "reason": reason}
-        | {"run": 1, "epoch": 1, "authorised_by": "maintainer", "delivery_id": delivery, "data": work}
+        | {"run": 1, "epoch": 1, "authorised_by": "maintainer", "delivery_id": delivery}
+        | {"reason_code": code, "data": data.model_dump(mode="json", exclude_unset=True)}
         | {"created_at": began, "started_at": began, "changed_at": at}
     )
     rows[schema.links].append({"name": subject, "task_id": task})
@@ -156,7 +162,7 @@ def tally_of(count, now, dice):
     """The figures of as many further tasks, each with durations of its own, so that the histograms fill up."""
     tally = figures.Tally()
     for index in range(count * 31 // 90):  # Older days are on no page.
-        add_task(rows := defaultdict(list), index, now, dice, {"commits": []}, days=31)
+        add_task(rows := defaultdict(list), index, now, dice, days=31)
         events = [SimpleNamespace(id=0, counted=0, **row) for row in rows[schema.events]]
         history = figures.TaskEvents(None, 0, events, [], [])
         count_events(tally, filed_under(index % REPOSITORIES + 1), history, TaskPage("", merged=True))
@@ -166,12 +172,8 @@ def tally_of(count, now, dice):
 async def fill(service, count):
     """The first 1,000 are rolled up by the service's own code."""
     dice, now, rows = random.Random(0), service.clock.now(), defaultdict(list)
-    commit = Commit(purpose="fix", id="0" * 40, patch="1/coder", message="fix: mend it")
-    data = TaskData(
-        request=AuthorisedRequest(title=""), config=Config(), branch=Branch(commits=[commit]), pull=PullRef(number=1)
-    )
     for index in range(SMALL):
-        add_task(rows, index, now, dice, data.model_dump(mode="json", exclude_unset=True))
+        add_task(rows, index, now, dice)
     await service.database.write(
         lambda db: [db.execute(table.insert(), rows[table]) for table in COPIED if table in rows]
     )
