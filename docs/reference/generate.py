@@ -53,13 +53,15 @@ def described(name, field):
     return f"`{name}`", shown(field.default), field.description + choices
 
 
+def place(kind):
+    """The framework's settings come first, and a module's in the order in which it defines them."""
+    return kind.__module__.count("."), "handlers" in kind.__module__, kind.__module__
+
+
 def settings():
     parts, seen = [], set()
     ours = [kind for kind in settings_classes() if kind.__module__.startswith("autodev.")]
-    for kind in sorted(
-        ours,
-        key=lambda kind: (kind.__module__.count("."), "handlers" in kind.__module__, kind.__module__, kind.__name__),
-    ):
+    for kind in sorted(ours, key=place):
         own = [field for name, field in kind.model_fields.items() if name not in kind.__base__.model_fields]
         if rows := [described(field.alias, field) for field in own if field.alias not in seen]:
             seen.update(field.alias for field in own)
@@ -83,6 +85,10 @@ def configuration(model):
     return page("`.github/autodev.yml`", introduction, table(["key", "default", "meaning"], rows))
 
 
+def spellings(option):
+    return " / ".join([option.opts[0], *option.secondary_opts])
+
+
 def programs(command, name):
     if hasattr(command, "commands"):
         for word, each in sorted(command.commands.items()):
@@ -96,7 +102,7 @@ def programs(command, name):
     yield f"### `{' '.join([name, *arguments])}`\n\n{inspect.cleandoc(command.help)}"
     options = [each for each in command.params if each.param_type_name == "option" and not each.hidden]
     if rows := [
-        (f"`{each.opts[0]}`", "required" if each.required else shown(each.default or None), each.help or "")
+        (f"`{spellings(each)}`", "required" if each.required else shown(each.default or None), each.help or "")
         for each in options
     ]:
         yield table(["option", "default", "meaning"], rows)
