@@ -1,4 +1,4 @@
-"""Puts a node together from its database, plugins, GitHub App and telemetry, and starts and stops it."""
+"""Puts a node together from its database, plugins and GitHub App, and starts and stops it."""
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
@@ -10,10 +10,9 @@ from autodev.app.core.logs import logger
 from autodev.app.core.settings import ServiceSettings, database_file, database_location
 from autodev.app.framework import plugins, schedules
 from autodev.app.framework.loading import load_routers
-from autodev.app.framework.router import Router, Source
+from autodev.app.framework.router import Router
 from autodev.app.framework.runner import run_job
 from autodev.app.github.app import GitHubApp, open_app
-from autodev.app.ops.telemetry.node import Telemetry
 from autodev.app.runtime.dispatcher import in_background
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch, tasks
@@ -44,9 +43,8 @@ async def open_service(
     async with contextlib.AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_database(database_location(settings)))
         http = github.transport.session if github else await stack.enter_async_context(open_session())
-        telemetry = Telemetry(environ, database, registry.named(Source))
-        node = Node(environ, registry, database, github, http, clock, telemetry, run_job, works=work)
-        await stack.enter_async_context(telemetry.exporting())
+        node = Node(environ, registry, database, github, http, clock, run_job, works=work)
+        await stack.enter_async_context(node.telemetry.exporting())
         await stack.enter_async_context(plugins.started(node))
         if work:
             await _queue_first_jobs(node)
@@ -65,8 +63,7 @@ async def attach_node(environ: Mapping[str, str], builtin: Mapping[str, Router] 
         database = await stack.enter_async_context(open_database(database_location(settings), attach=True))
         registry = plugins.register({**load_routers(), **(builtin or {})})
         http = github.transport.session if github else await stack.enter_async_context(open_session())
-        telemetry = Telemetry(environ, database, registry.named(Source))
-        yield Node(environ, registry, database, github, http, clock, telemetry, run_job)
+        yield Node(environ, registry, database, github, http, clock, run_job)
 
 
 async def _queue_first_jobs(node: Node) -> None:

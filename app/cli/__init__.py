@@ -8,7 +8,7 @@ import typer
 
 from autodev.app.cli import housekeeping, plugins, serve, setup, tasks
 from autodev.app.cli.terminal import use_utf8
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import Failure, SetupError
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,6 +38,6 @@ def main() -> None:
     use_utf8()
     try:
         command_line()(prog_name="autodev")
-    except SetupError as error:
+    except (SetupError, Failure) as error:
         print(f"autodev: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, SetupError) else 1)

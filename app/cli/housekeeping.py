@@ -72,12 +72,11 @@ def backup(
     environ = read_environment()
     settings, housekeeping = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
     store = open_store(to or default_place(settings, housekeeping), housekeeping)
-    with _failing():
-        if only_list:
-            found = [store.address(name) for name in asyncio.run(backups.listed(store))]
-            print(json.dumps(found) if as_json else "\n".join(found) or "There is no backup there.")
-            return
-        address, manifest = asyncio.run(backups.back_up(settings, store, time.time()))
+    if only_list:
+        found = [store.address(name) for name in asyncio.run(backups.listed(store))]
+        print(json.dumps(found) if as_json else "\n".join(found) or "There is no backup there.")
+        return
+    address, manifest = asyncio.run(backups.back_up(settings, store, time.time()))
     print(f"Stored and verified. Tasks in it: {manifest.tasks:,}.", file=sys.stderr)
     print(json.dumps({"address": address, **manifest.model_dump()}) if as_json else address)
 
@@ -103,9 +102,8 @@ def restore(
 
     environ = read_environment()
     settings, housekeeping = ServiceSettings.load(environ), HousekeepingSettings.load(environ)
-    with _failing():
-        restoring = backups.restore(settings, housekeeping, source, time.time(), check=check, replace=replace)
-        address, manifest, installed = asyncio.run(restoring)
+    restoring = backups.restore(settings, housekeeping, source, time.time(), check=check, replace=replace)
+    address, manifest, installed = asyncio.run(restoring)
     if as_json:
         state = {"paused": True, "missing": _missing(installed), **asdict(installed)} if installed else {}
         print(json.dumps({"address": address, "restored": not check, **manifest.model_dump(), **state}, default=str))
@@ -142,17 +140,6 @@ def _missing(installed: "Installed") -> list[str]:
         "what plugins stored, and the record of chat messages and e-mail, which may be sent again",
         "labels and commands from over three days ago, which GitHub's log no longer has",
     ]
-
-
-@contextlib.contextmanager
-def _failing() -> Iterator[None]:
-    from autodev.app.ops.housekeeping.archive import BackupFailed
-
-    try:
-        yield
-    except BackupFailed as error:
-        print(f"autodev: {error}", file=sys.stderr)
-        raise typer.Exit(1) from None
 
 
 def _size(count: int) -> str:

@@ -5,6 +5,10 @@ class SetupError(Exception):
     """The call or the settings are wrong. The message gives the cause and the cure."""
 
 
+class Failure(Exception):
+    """The call was right, but could not be carried out. The command line prints the message, and exits with 1."""
+
+
 class RetryLater(Exception):
     """Nothing is wrong with the job, it only has to wait. Costs no attempt."""
 

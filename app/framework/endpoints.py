@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.scope import Viewer
 from autodev.app.core.task import Task
 from autodev.app.framework.service import Service, node_of
@@ -19,12 +21,14 @@ from autodev.app.store import reports
 UNKNOWN = "Nothing is stored under that id."
 
 
-class Refusal(Exception):
+class Refusal(Rejected):
     """Turns a request down, with an HTTP status and a message for the caller."""
 
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+
+class TooMany(Refusal):
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(429, message)
+        self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
 class Fields(BaseModel):

@@ -1,5 +1,6 @@
 """Runs a bot that was written for gidgethub's own router as a plugin."""
 
+import functools
 import inspect
 import re
 from collections.abc import Iterator
@@ -13,12 +14,9 @@ from autodev.app.framework.router import Router
 
 def adapt(theirs: routing.Router) -> Router:
     """Make each callback a handler, so that each is retried alone."""
-    events: dict[Any, list[str]] = {}
+    router, handler_of = Router(), functools.cache(functools.partial(_handler, theirs))
     for event, callback in _routes(theirs):
-        events.setdefault(callback, []).append(event)
-    router = Router()
-    for callback, names in events.items():
-        router.on(*names)(_handler(theirs, callback))
+        router.on(event)(handler_of(callback))
     return router
 
 
@@ -40,12 +38,8 @@ def _handler(theirs: routing.Router, callback: Any) -> Any:
         if callback in theirs.fetch(event):
             app = ctx._node.github
             client = app.rest.client if ctx._installation is None else app.installation(ctx._installation)
-            await callback(event, client, **({"session": client.transport.session} if _takes_session(callback) else {}))
+            wants_session = "session" in inspect.signature(callback).parameters  # As CPython's bots do.
+            await callback(event, client, **({"session": client.transport.session} if wants_session else {}))
 
     handle.__name__ = getattr(callback, "__name__", type(callback).__name__)
     return handle
-
-
-def _takes_session(callback: Any) -> bool:
-    """Whether the callback wants the HTTP session, as CPython's bots do."""
-    return "session" in inspect.signature(callback).parameters

@@ -15,8 +15,9 @@ from gidgethub import routing
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import read_environment
 from autodev.app.framework.gidgethub_bots import adapt
-from autodev.app.framework.router import Announces, Router, Subscription
+from autodev.app.framework.router import Announces, Router
 from autodev.app.framework.settings import PluginSettings
+from autodev.app.runtime.registry import Route
 
 # The service's own routers go by these names.
 RESERVED = ("commands", "housekeeping")
@@ -79,7 +80,7 @@ def _check_events(routers: Mapping[str, Router]) -> None:
     """Refuse an `autodev.` event that nobody sends: a slip in its name would leave the handler silent for ever."""
     for plugin, router in routers.items():
         known = _announced(routers.values(), router)
-        for event in (each.event for each in router.supplied(Subscription)):
+        for event in (each.event for each in router.supplied(Route)):
             if event in known or not re.match(r"autodev[.:]", event, re.IGNORECASE):
                 continue
             # What a bundled plugin sends may be asked for while it is left out. Only then is it imported.

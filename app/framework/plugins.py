@@ -10,12 +10,12 @@ from autodev.app.framework import commands, schedules
 from autodev.app.framework.context import background
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.polling import polling
-from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule, Source, Subscription
+from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, secrets_in
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
-from autodev.app.runtime.registry import SCHEDULE_EVENT, Registry, Route
+from autodev.app.runtime.registry import SCHEDULE_EVENT, Registry, Route, Source
 
 
 def register(routers: Mapping[str, Router]) -> Registry:
@@ -40,9 +40,9 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
         return name
 
     def route(event: str, name: str, handler: Handler) -> Route:
-        return Route(event, name, handler, in_order, labels.get(handler))
+        return Route(event, handler, name, in_order, labels.get(handler))
 
-    for each in router.supplied(Subscription):
+    for each in router.supplied(Route):
         yield route(each.event, name_of(each.run, each.run), each.run)
     for command in router.supplied(Command):
         if in_order:
@@ -57,7 +57,7 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
     for part in router._supplies:
         if isinstance(part, Source | Poll):
             yield replace(part, handler=name_of(part.run, part))
-        elif not isinstance(part, Subscription | Command | Schedule):
+        elif not isinstance(part, Route | Command | Schedule):
             yield part
 
 

@@ -16,6 +16,7 @@ from autodev.app.framework.invocation import Command
 from autodev.app.framework.settings import DeclaredSettings, Settings
 from autodev.app.framework.webhooks import EVENT_NAME, Event, Request, Response
 from autodev.app.github.models import Role, checked_role
+from autodev.app.runtime.registry import Route, Source
 
 Handler = Callable[[Context], Awaitable[None]]
 H = TypeVar("H", bound=Handler)
@@ -30,14 +31,6 @@ _EVENT = re.compile(rf"\w+(\.[\w-]+)*|{_SOURCE}:(\*|{EVENT_NAME})", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Subscription:
-    """A handler for one event."""
-
-    event: str
-    run: Handler
-
-
-@dataclass(frozen=True)
 class Schedule:
     """A function that `every` or `daily` runs."""
 
@@ -45,16 +38,6 @@ class Schedule:
     rule: Callable[[Context], timing.Rule | None]
     run: Handler
     # `PLUGIN:FUNCTION`, here and below. It is filled in when the plugin is loaded.
-    handler: str = ""
-
-
-@dataclass(frozen=True)
-class Source:
-    """A function that verifies another service's webhooks."""
-
-    name: str
-    secret: str
-    run: Callable[[Context, Request], Awaitable[Response]]
     handler: str = ""
 
 
@@ -107,7 +90,7 @@ class Router:
         """Handle events: `"issues.opened"`, `"issues"` for every action, or `"SOURCE:NAME"` or `"SOURCE:*"`."""
         if not events or not all(isinstance(name, str) and _EVENT.fullmatch(name) for name in events):
             raise ValueError(f'Name events as in @router.on("issues.opened"), not {events}')
-        return _decorator(lambda run: self.supply(*(Subscription(event, run) for event in events)))
+        return _decorator(lambda run: self.supply(*(Route(event, run) for event in events)))
 
     def command(self, usage: str, *, role: Role) -> Callable[[C], C]:
         """Answer `/autodev USAGE` from people with at least this role. The docstring is its line in the help."""

@@ -15,8 +15,8 @@ from autodev.app.core.task import ERROR, Reason, State, Task
 from autodev.app.framework.context import Context
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Kind, Step, abandon
-from autodev.app.framework.takeovers import RepairingPublication, removing_duplicates
+from autodev.app.framework.steps import Kind, Publication, Step, abandon
+from autodev.app.framework.takeovers import removing_duplicates
 from autodev.app.github.api import DENIED, NoAccess
 from autodev.app.runtime.events import announcement
 from autodev.app.runtime.node import Node
@@ -112,7 +112,7 @@ async def _advance(node: Node, job: Job) -> None:
 async def _publish(node: Node, job: Job) -> None:
     """Make the outside show a task as it is now."""
     task = await _locate(node, job, await node.database.read(tasks.get, job.name))
-    await node.plugins.named(Kind)[task.kind].publish(await RepairingPublication.of(node, task))
+    await node.plugins.named(Kind)[task.kind].publish(await Publication.of(node, task))
     await node.database.write(jobs.finish, job)
 
 

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.context import Context, background
 from autodev.app.framework.router import Handler, Schedule
-from autodev.app.framework.timing import time_to_store
 from autodev.app.runtime.events import addressed
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs
@@ -71,7 +70,8 @@ def job_of(handler: str, schedule: Schedule) -> PeriodicJob:
         last = await storage.update(handler, lambda last: rule.first(now) if last is None else last)
         # Adding the period back may round up.
         if (due := rule.after(last)) <= now + 0.001:
-            last = time_to_store(rule, due, now)
+            # A late run keeps the beat. After an outage, one run stands for all the missed.
+            last = due if rule.after(due) > now else now
             payload = {"handler": handler, "due": due, "until": rule.after(last)}
             await node.receive(addressed(plugin, "schedule", f"{handler}:{due:.3f}", payload))
             await storage.put(handler, last)

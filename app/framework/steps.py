@@ -4,14 +4,19 @@ import hashlib
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from autodev.app.core import lease
 from autodev.app.core.task import NO_ACCESS, Json, Message, Outcome, Progress, Reason, State, Task
 from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Service
+from autodev.app.framework.takeovers import LANDING_SECONDS, taken_over
 from autodev.app.github.comments import Comments
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, kill_switch, tasks
+
+# Marks a part whose job was taken over in mid-write.
+DOUBTED = "doubted:"
 
 
 class Step:
@@ -32,8 +37,11 @@ class Step:
 
     async def publish(self) -> None:
         """Have the task shown now, and not only when the step ends."""
-        now, task = self.service.clock.now(), self.task
-        await self._node.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, now, task.subject.repository)
+        await _publish_at(self._node, self.task, self._node.clock.now())
+
+
+async def _publish_at(node: Node, task: Task, due_at: float) -> None:
+    await node.database.write(jobs.add, jobs.JobKind.PUBLISH, task.id, due_at, task.subject.repository)
 
 
 class Publication:
@@ -45,6 +53,20 @@ class Publication:
         self.task = task
         self.storage = node.storage(task.id)
         self._shown = shown
+
+    @classmethod
+    async def of(cls, node: Node, task: Task) -> Self:
+        """Make one that has forgotten what the doubted parts show, so that the publisher looks and puts them right."""
+        storage = node.storage(task.id)
+        shown = await storage.items()
+        for mark in [name for name in shown if name.startswith(DOUBTED)]:
+            await storage.put(part := mark.removeprefix(DOUBTED), {})
+            shown[part] = {}
+            if node.clock.now() < shown[mark]:
+                await _publish_at(node, task, shown[mark])
+            else:
+                await storage.delete(mark)
+        return cls(node, task, shown)
 
     def was_shown(self, part: str) -> bool:
         """Whether a write for this part was ever begun."""
@@ -59,10 +81,18 @@ class Publication:
         last = self._shown.get(part, {})
         if last.get("digest") == digest:
             return
-        # A write that fails may have landed, so until it returns nothing is known.
-        await self.storage.put(part, {})
-        self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
-        await self.storage.put(part, self._shown[part])
+        try:
+            # A write that fails may have landed, so until it returns nothing is known.
+            await self.storage.put(part, {})
+            self._shown[part] = {"digest": digest, "handle": await write(last.get("handle"))}
+            await self.storage.put(part, self._shown[part])
+        except BaseException:
+            if await taken_over(self._node):
+                # A record of its own, since the successor may be about to store the part's.
+                with lease.holding(None):
+                    await self.storage.put(DOUBTED + part, self._node.clock.now() + LANDING_SECONDS)
+                    await _publish_at(self._node, self.task, self._node.clock.now())
+            raise
 
     async def comment(self, number: int, key: str, body: str) -> None:
         """Comment once for each key, on an issue or a pull request of the task's repository."""

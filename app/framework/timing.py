@@ -59,11 +59,6 @@ def every(period: timedelta | Aligned) -> Every:
     return period if isinstance(period, Aligned) else Every(period)
 
 
-def time_to_store(rule: Rule, due: float, now: float) -> float:
-    """When a run counts as made. A late one keeps the beat; after an outage, one run stands for all the missed."""
-    return due if rule.after(due) > now else now
-
-
 def chosen(value: Any, make: Callable[[Any], Any]) -> Callable[[Context], Any]:
     """A function that gives the rule for a value, or for what a function chooses. A value is checked at once."""
     if callable(value):

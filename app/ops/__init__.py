@@ -1,1 +1,1 @@
-"""Telemetry, housekeeping, figures and catch-up: what keeps a deployment healthy."""
+"""Alerts, housekeeping, figures and catch-up: what keeps a deployment healthy."""

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from autodev.app.core.metrics import Metric
 from autodev.app.core.scope import Scope
 from autodev.app.core.settings import DashboardSettings
 from autodev.app.core.task import Json
 from autodev.app.framework.service import Service
 from autodev.app.ops.housekeeping.disk import DiskUser
 from autodev.app.runtime.node import Node
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.store import activity
 
 HOUR = 3600
@@ -23,13 +25,18 @@ class Condition:
     limit: float
     # Formats the value.
     message: str
+    gauge: Metric | None = None
 
 
-TIME_OUTS = Condition("time_outs", "Time-outs", 0.10, "{:.0%} of the last hour's agent runs timed out.")
-FAILURES = Condition("failures", "Failures", 0.15, "{:.0%} of the last hour's agent runs failed.")
+TIME_OUTS = Condition(
+    "time_outs", "Time-outs", 0.10, "{:.0%} of the last hour's agent runs timed out.", catalogue.TIME_OUTS
+)
+FAILURES = Condition("failures", "Failures", 0.15, "{:.0%} of the last hour's agent runs failed.", catalogue.FAILURES)
 QUEUE = Condition("queue", "Long queue", 50, "{:.0f} items are queued.")
-CHECKOUTS = Condition("checkouts", "Many checkouts", 100, "{:.0f} checkouts are on this machine's disk.")
-SILENCE = Condition("silence", "Silent agent", 300, "An agent has been silent for {:.0f} seconds.")
+CHECKOUTS = Condition(
+    "checkouts", "Many checkouts", 100, "{:.0f} checkouts are on this machine's disk.", catalogue.CHECKOUTS
+)
+SILENCE = Condition("silence", "Silent agent", 300, "An agent has been silent for {:.0f} seconds.", catalogue.SILENCE)
 
 
 @dataclass(frozen=True)

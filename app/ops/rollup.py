@@ -13,8 +13,8 @@ from autodev.app.core.task import ENDED, MOVED, State, Task
 from autodev.app.framework.page import TaskPage
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
-from autodev.app.ops.telemetry import catalogue
 from autodev.app.runtime.node import Node
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.store import figures, search, totals
 from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.scopes import filed_under

@@ -1,1 +1,1 @@
-"""A running node: its dispatcher, its registry of what the plugins do, and control of tasks."""
+"""A running node: its dispatcher, its registry of what the plugins do, control of tasks, and telemetry."""

@@ -17,9 +17,9 @@ from autodev.app.core.task import Json, RepositoryRef, Task
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.dispatcher import Dispatcher
 from autodev.app.runtime.events import announcement
-from autodev.app.runtime.observer import Observer
-from autodev.app.runtime.registry import Registry
+from autodev.app.runtime.registry import Registry, Source
 from autodev.app.runtime.tasks import Tasks
+from autodev.app.runtime.telemetry.node import Telemetry
 from autodev.app.store import deliveries, jobs
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, Lane
@@ -43,7 +43,6 @@ class Node:
         github: GitHubApp | None,
         http: ClientSession,
         clock: Clock,
-        telemetry: Observer,
         run_job: Callable[[Self, Job], Awaitable[None]],
         *,
         works: bool = False,
@@ -55,7 +54,7 @@ class Node:
         self.database = database
         self.http = http
         self.clock = clock
-        self.telemetry = telemetry
+        self.telemetry = Telemetry(environ, database, plugins.named(Source))
         # False on a node that only receives, and for an operator's command.
         self.works = works
         # What each resource's opener yielded at start-up.
@@ -63,7 +62,7 @@ class Node:
         self._github = github
         self._settings: dict[type, Any] = {}
         self.dispatcher = self._dispatcher(functools.partial(run_job, self))
-        self.tasks = Tasks(database, clock, plugins, self.dispatcher, telemetry, lambda: self.github)
+        self.tasks = Tasks(database, clock, plugins, self.dispatcher, self.telemetry, lambda: self.github)
         if github and database.shared:
             paces = self.storage("github-pace")
             github.shared_pace = lambda installation: functools.partial(paces.update, str(installation))

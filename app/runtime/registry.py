@@ -24,12 +24,13 @@ N = TypeVar("N", bound=Named)
 
 @dataclass(frozen=True)
 class Route:
-    """Leads an event to a handler, whose `name` in stored jobs is `PLUGIN:FUNCTION`."""
+    """Leads an event to a handler."""
 
     event: str
-    name: str
     # Takes a `Context`.
     run: Callable[[Any], Awaitable[None]]
+    # `PLUGIN:FUNCTION`, as stored jobs have it. This and the rest are filled in when the plugin is loaded.
+    name: str = ""
     # Whether all the plugin's handlers share one queue for each issue.
     in_order: bool = False
     # If set, only events about this label get a job.
@@ -53,6 +54,17 @@ class Route:
             return f"{self.plugin}:{repository.link('number', number) if repository and number else delivery.id}"
         spread = repository.id + number if repository and number else zlib.crc32(delivery.id.encode())
         return f"{self.name}:{spread % MOST_AT_ONCE}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A function that verifies another service's webhooks."""
+
+    name: str
+    secret: str
+    # Takes a `Context` and a `Request`, and returns a `Response`.
+    run: Callable[[Any, Any], Awaitable[Any]]
+    handler: str = ""
 
 
 class Registry:

@@ -12,8 +12,8 @@ from autodev.app.core.task import Json, Reason, RepositoryRef, State, Subject, T
 from autodev.app.github.api import NoAccess
 from autodev.app.github.app import GitHubApp
 from autodev.app.runtime.dispatcher import Dispatcher
-from autodev.app.runtime.observer import Observer
 from autodev.app.runtime.registry import Registry
+from autodev.app.runtime.telemetry.node import Telemetry
 from autodev.app.store import schema, tasks
 from autodev.app.store.database import Database
 
@@ -28,7 +28,7 @@ class Tasks:
     _clock: Clock
     _plugins: Registry
     _dispatcher: Dispatcher
-    _telemetry: Observer
+    _telemetry: Telemetry
     # Raises in a run that has no App.
     _github: Callable[[], GitHubApp]
 

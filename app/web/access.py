@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
-import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -12,6 +11,7 @@ from cachetools import TTLCache
 
 from autodev.app.core.scope import Viewer
 from autodev.app.core.settings import DashboardSettings
+from autodev.app.framework.endpoints import Refusal, TooMany
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.web import sessions
@@ -48,9 +48,7 @@ def admits_token(node: Node, request: web.Request, given: str) -> bool:
     if sessions.is_admin_token(node, given) and (len(given) >= UNGUESSABLE or not limited):
         return True
     if limited:
-        refused = refusal(web.HTTPTooManyRequests, "Too many wrong tokens came from this address. Wait a minute.")
-        refused.headers["Retry-After"] = "60"
-        raise refused
+        raise TooMany("Too many wrong tokens came from this address. Wait a minute.", 60)
     failures.append(node.clock.now())
     return False
 
@@ -67,7 +65,7 @@ def _address_of(node: Node, request: web.Request) -> str:
 
 
 async def viewer_of(node: Node, request: web.Request) -> Viewer:
-    """Who calls the API. Raises a 401, 403, 429 or 503 with a JSON body, without reading the request's."""
+    """Who calls the API. Raises a 401, 403, 429 or 503 without reading the body."""
     viewer = await identify(node, request)
     if request.method not in SAFE_METHODS:
         require_own_page(viewer, request, request.headers.get(CSRF_HEADER, ""))
@@ -85,19 +83,15 @@ async def identify(node: Node, request: web.Request, *, leaving: bool = False) -
         max_age = sessions.RECHECK_SECONDS if request.method in SAFE_METHODS else 0
         return await _signed_in(node, secret, max_age=sessions.LIFE_SECONDS if leaving else max_age)
     if node.settings.admin_token is None:
-        raise refusal(web.HTTPUnauthorized, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
+        raise Refusal(401, "This route is off until AUTODEV_ADMIN_TOKEN is set.")
     if not (bearer and admits_token(node, request, given)):
-        raise refusal(web.HTTPUnauthorized, "Send the admin token as `Authorization: Bearer TOKEN`.")
+        raise Refusal(401, "Send the admin token as `Authorization: Bearer TOKEN`.")
     return Viewer()
 
 
 async def _signed_in(node: Node, secret: str, *, max_age: float) -> Viewer:
-    try:
-        session = await sessions.resume(node, secret, max_age=max_age)
-    except sessions.Unverified as error:
-        raise refusal(web.HTTPServiceUnavailable, str(error)) from error
-    if session is None:
-        raise refusal(web.HTTPUnauthorized, "Your session has ended. Sign in again.")
+    if (session := await sessions.resume(node, secret, max_age=max_age)) is None:
+        raise Refusal(401, "Your session has ended. Sign in again.")
     names = {int(number): name for number, name in session.repositories.items()}
     return Viewer(session.login, frozenset(names), names, sessions.derive(secret, "csrf"))
 
@@ -105,8 +99,4 @@ async def _signed_in(node: Node, secret: str, *, max_age: float) -> Viewer:
 def require_own_page(viewer: Viewer, request: web.Request, token: str) -> None:
     foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
     if viewer.csrf and (foreign or not sessions.same(token, viewer.csrf)):
-        raise refusal(web.HTTPForbidden, "This did not come from a page of your session. Reload and try again.")
-
-
-def refusal(kind: Callable[..., web.HTTPException], message: str) -> web.HTTPException:
-    return kind(text=json.dumps({"error": message}), content_type="application/json")
+        raise Refusal(403, "This did not come from a page of your session. Reload and try again.")

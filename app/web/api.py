@@ -5,6 +5,7 @@ import json
 
 from aiohttp import web
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.logs import logger
 from autodev.app.core.scope import Viewer
 from autodev.app.framework import endpoints
@@ -14,10 +15,10 @@ from autodev.app.ops.housekeeping.disk import require_space
 from autodev.app.runtime.node import Node
 from autodev.app.web import bodies, metrics
 from autodev.app.web.access import viewer_of
+from autodev.app.web.bodies import HEADERS
 
 log = logger(__name__)
 
-HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 # Stands for the caller of an open route. No login has a space, so it sees nothing.
 NOBODY = Viewer("not signed in")
 
@@ -32,14 +33,14 @@ def routes(node: Node) -> list[web.RouteDef]:
 async def _respond(node: Node, endpoint: Endpoint, request: web.Request) -> web.Response:
     try:
         answer = await _answer(node, endpoint, request)
-    except Refusal as refusal:
-        return web.json_response({"error": str(refusal)}, status=refusal.status, headers=HEADERS)
+    except Rejected as refusal:
+        return bodies.refused(refusal)
     except web.HTTPException:
         raise
     except Exception:
         log.exception("API request failed", operation=endpoint.name)
         message = "The request could not be carried out now; the service's log has the cause. Try again."
-        return web.json_response({"error": message}, status=503, headers=HEADERS)
+        return bodies.refused(Refusal(503, message))
     if isinstance(answer, bytes):
         download = {"Content-Disposition": 'attachment; filename="autodev.patch"'}
         return web.Response(body=answer, content_type="text/x-diff", headers=HEADERS | download)

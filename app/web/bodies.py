@@ -1,8 +1,7 @@
-"""Reading a request's body within limits. A file goes to disk as it arrives."""
+"""Reading a request's body within limits. A file goes to disk as it arrives. And the answer to a refused request."""
 
 import asyncio
 import contextlib
-import json
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
@@ -10,9 +9,12 @@ from pathlib import Path
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
+from autodev.app.core.delivery import Rejected
 from autodev.app.core.task import Json
 from autodev.app.framework.endpoints import Refusal
+from autodev.app.sources import github
 
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 MAX_FIELD_BYTES = 512 * 1024
 MAX_PARTS = 20
 SECONDS = 600
@@ -22,18 +24,22 @@ _CHUNK = 2**16
 _uploads = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
 
+def refused(refusal: Rejected) -> web.Response:
+    return web.json_response({"error": str(refusal)}, status=refusal.status, headers={**HEADERS, **refusal.headers})
+
+
 @contextlib.asynccontextmanager
-async def _in_time() -> AsyncIterator[None]:
+async def in_time(seconds: float = SECONDS) -> AsyncIterator[None]:
     try:
-        async with asyncio.timeout(SECONDS):
+        async with asyncio.timeout(seconds):
             yield
     except TimeoutError:
-        raise Refusal(408, f"The body did not arrive within {SECONDS} seconds.") from None
-    except ConnectionError:
+        raise Refusal(408, f"The body did not arrive within {seconds} seconds.") from None
+    except (ConnectionError, web.RequestPayloadError):
         raise Refusal(400, "The body was cut short.") from None
 
 
-async def _copy(read: Callable[[int], Awaitable[bytes]], write: Callable[[bytes], object], most: int) -> bool:
+async def copy(read: Callable[[int], Awaitable[bytes]], write: Callable[[bytes], object], most: int) -> bool:
     """Copy up to `most` bytes, and say whether that was all."""
     while most >= 0 and (chunk := await read(_CHUNK)):
         most -= len(chunk)
@@ -43,22 +49,15 @@ async def _copy(read: Callable[[int], Awaitable[bytes]], write: Callable[[bytes]
 
 async def _small(read: Callable[[int], Awaitable[bytes]], what: str) -> bytes:
     content = bytearray()
-    if not await _copy(read, content.extend, MAX_FIELD_BYTES):
+    if not await copy(read, content.extend, MAX_FIELD_BYTES):
         raise Refusal(413, f"{what} is over {MAX_FIELD_BYTES // 1024} KB.")
     return bytes(content)
 
 
 async def json_object(request: web.Request) -> Json:
     """Read JSON, whatever the Content-Type says, as `curl -d` calls everything a form. No body is `{}`."""
-    async with _in_time():
-        content = await _small(request.content.read, "The body")
-    try:
-        found = json.loads(content.strip() or b"{}")
-    except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"The body is not JSON: {error}.") from None
-    if not isinstance(found, dict):
-        raise Refusal(400, "The body must be a JSON object.")
-    return found
+    async with in_time():
+        return github.json_object((await _small(request.content.read, "The body")).strip() or b"{}")
 
 
 @contextlib.asynccontextmanager
@@ -74,7 +73,7 @@ async def multipart(request: web.Request, most_bytes: int) -> AsyncIterator[tupl
         with tempfile.TemporaryDirectory(prefix="autodev-upload-") as folder:
             file = Path(folder, "file")
             try:
-                async with _in_time():
+                async with in_time():
                     fields = await _parts(request, file, most_bytes)
             # aiohttp reports a malformed form in each of these ways.
             except (ValueError, KeyError, AssertionError, RuntimeError, HttpProcessingError) as error:
@@ -93,7 +92,7 @@ async def _parts(request: web.Request, file: Path, most_bytes: int) -> dict[str,
             fields[part.name] = _text(await _small(part.read_chunk, repr(part.name[:50])), part.name)
             continue
         with file.open("wb") as target:
-            if not await _copy(part.read_chunk, target.write, most_bytes):
+            if not await copy(part.read_chunk, target.write, most_bytes):
                 raise _too_large(most_bytes)
     return fields
 

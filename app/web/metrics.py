@@ -14,11 +14,12 @@ from autodev.app.core.logs import logger
 from autodev.app.core.metrics import OTHER, Counts, Measures, Metric, add
 from autodev.app.core.scope import Scope
 from autodev.app.core.settings import FromEnvironment
+from autodev.app.framework.endpoints import Refusal
 from autodev.app.ops import alerts, rollup
-from autodev.app.ops.telemetry import catalogue
 from autodev.app.runtime.node import Node
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.store import activity, totals
-from autodev.app.web import access, sessions
+from autodev.app.web import access, bodies, sessions
 
 log = logger(__name__)
 
@@ -26,13 +27,6 @@ HEADERS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8", "Cache-Co
 REFUSAL = "Send AUTODEV_METRICS_TOKEN or the admin token as `Authorization: Bearer TOKEN`."
 # Prometheus gives up after ten.
 DATABASE_SECONDS = 8
-# The queue's condition reads `autodev_queue_items`.
-GAUGES = {
-    alerts.TIME_OUTS: catalogue.TIME_OUTS,
-    alerts.FAILURES: catalogue.FAILURES,
-    alerts.SILENCE: catalogue.SILENCE,
-    alerts.CHECKOUTS: catalogue.CHECKOUTS,
-}
 
 
 class MetricsSettings(FromEnvironment):
@@ -45,21 +39,16 @@ def route(node: Node) -> web.RouteDef:
     token = node.settings_of(MetricsSettings).metrics_token
 
     async def respond(request: web.Request) -> web.Response:
-        if not await _may_read(node, token, request):
-            raise access.refusal(web.HTTPUnauthorized, REFUSAL)
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        try:
+            has_token = token and scheme.lower() == "bearer" and sessions.same(given.strip(), token.get_secret_value())
+            if not has_token and (await access.identify(node, request)).login is not None:
+                raise Refusal(401, REFUSAL)
+        except Refusal as refusal:
+            return bodies.refused(Refusal(401, REFUSAL) if refusal.status == 401 else refusal)
         return web.Response(body=await scrape(node), headers=HEADERS)
 
     return web.route("GET", "/metrics", respond)
-
-
-async def _may_read(node: Node, token: SecretStr | None, request: web.Request) -> bool:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if token and scheme.lower() == "bearer" and sessions.same(given.strip(), token.get_secret_value()):
-        return True
-    try:
-        return (await access.identify(node, request)).login is None
-    except web.HTTPUnauthorized:
-        return False
 
 
 async def scrape(node: Node) -> bytes:
@@ -89,22 +78,20 @@ async def _stored(node: Node) -> Counts:
         catalogue.QUEUE_AGE.of(now - (queue["oldest"] or now)),
         *(catalogue.TASKS.of(live.get(state, 0), state) for state in catalogue.LIVE),
         catalogue.AGENTS.of(len(await read(activity.agents_at_work, Scope()))),
-        *(GAUGES[each.condition].of(each.value) for each in readings if each.condition in GAUGES),
+        *(each.condition.gauge.of(each.value) for each in readings if each.condition.gauge),
     )
 
 
 def exposition(metrics: Iterable[Metric], counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> bytes:
     """Every series of these metrics. `from_plugins` has the values of the labels that plugins decide."""
-    from prometheus_client import CollectorRegistry, generate_latest
+    from prometheus_client import generate_latest
     from prometheus_client.registry import Collector
 
     class Families(Collector):
         def collect(self) -> list[Any]:
             return [_family(metric, counts, from_plugins) for metric in metrics]
 
-    registry = CollectorRegistry()
-    registry.register(Families())
-    return generate_latest(registry)
+    return generate_latest(Families())
 
 
 def _family(metric: Metric, counts: Counts, from_plugins: Mapping[str, Sequence[str]]) -> Any:

@@ -13,6 +13,7 @@ from yarl import URL
 
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import DashboardSettings
+from autodev.app.framework.endpoints import Refusal
 from autodev.app.github import sign_in
 from autodev.app.github.api import Unavailable
 from autodev.app.runtime.node import Node
@@ -24,10 +25,6 @@ SESSION = "autodev-session"
 LIFE_SECONDS = 8 * 3600
 RECHECK_SECONDS = 60
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-
-
-class Unverified(Exception):
-    """GitHub does not say what the person may see."""
 
 
 def derive(secret: str, purpose: str) -> str:
@@ -103,7 +100,7 @@ async def resume(node: Node, secret: str, *, max_age: float) -> Session | None:
     except sign_in.Revoked:
         login, repositories = session.login, {}
     except (Unavailable, Refused, RetryLater) as error:
-        raise Unverified(f"GitHub cannot confirm which repositories you can write to. {error}") from error
+        raise Refusal(503, f"GitHub cannot confirm which repositories you can write to. {error}") from error
     if not repositories:
         await end(node, secret)
         return None

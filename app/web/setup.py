@@ -1,7 +1,6 @@
 """The page behind `autodev setup`. It sends the browser to GitHub with the manifest, and takes the answer once."""
 
 import asyncio
-import hmac
 import html
 import json
 import os
@@ -23,6 +22,7 @@ from autodev.app.github.app import open_transport
 from autodev.app.github.manifest import CALLBACK_PATH, NOWHERE, read_manifest
 from autodev.app.github.rate_limits import RateLimits
 from autodev.app.web.server import listening
+from autodev.app.web.sessions import same
 
 POLL_SECONDS = 15
 # Where `autodev serve` listens by default.
@@ -97,7 +97,7 @@ class _Page:
         self.registered: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
 
     def _admit(self, request: web.Request) -> None:
-        if not hmac.compare_digest(request.query.get("state", "").encode(errors="replace"), self.state.encode()):
+        if not same(request.query.get("state", ""), self.state):
             raise web.HTTPForbidden(text="This link is not the one that `autodev setup` printed.")
         if self.registered.done():
             raise web.HTTPGone(text="The App is already registered. This page works once.")

@@ -1,7 +1,6 @@
 """Receives webhooks: verify, store, acknowledge. Rates and sizes limit what a stranger's request may take."""
 
 import asyncio
-import math
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -13,10 +12,14 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.context import background
-from autodev.app.framework.router import Source
+from autodev.app.framework.endpoints import TooMany
 from autodev.app.framework.webhooks import Request, Response, to_store
 from autodev.app.runtime.node import Node
+from autodev.app.runtime.registry import Source
 from autodev.app.sources import github
+from autodev.app.web import bodies
+
+log = logger(__name__)
 
 MAX_BYTES = 25 * 1024 * 1024
 SMALL_BYTES = 1024 * 1024
@@ -24,6 +27,7 @@ LARGE_AT_ONCE = 4
 READ_SECONDS = 30
 BURST_SECONDS = 10
 PLUGIN_RATE = 50.0
+VERIFY_SECONDS = 10
 
 
 def _pairs(value: object) -> object:
@@ -59,51 +63,6 @@ class TokenBucket:
         return 0
 
 
-class Bodies:
-    """Reads webhooks' bodies. Small ones never wait; large ones take turns, so they cannot fill the memory."""
-
-    def __init__(self) -> None:
-        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
-
-    async def read(self, request: web.Request) -> bytes:
-        if (request.content_length or 0) > MAX_BYTES:
-            raise Rejected(413, "The body is over 25 MB.")
-        if request.content.is_eof():
-            return request.content.read_nowait()
-        body = bytearray()
-        try:
-            async with asyncio.timeout(READ_SECONDS):
-                if not await _fill(body, request, SMALL_BYTES):
-                    async with self._large:
-                        if not await _fill(body, request, MAX_BYTES):
-                            raise Rejected(413, "The body is over 25 MB.")
-        except TimeoutError:
-            raise Rejected(408, f"The body did not arrive in {READ_SECONDS} seconds.") from None
-        except (ConnectionError, web.RequestPayloadError):
-            raise Rejected(400, "The body was cut short.") from None
-        return bytes(body)
-
-
-async def _fill(body: bytearray, request: web.Request, most: int) -> bool:
-    """Whether the body ended within the limit."""
-    while len(body) <= most:
-        if not (chunk := await request.content.readany()):
-            return True
-        body += chunk
-    return False
-
-
-log = logger(__name__)
-
-VERIFY_SECONDS = 10
-
-
-class _TooMany(Rejected):
-    def __init__(self, seconds: float) -> None:
-        super().__init__(429, "This source is over its rate in AUTODEV_WEBHOOK_RATES.")
-        self.headers = {"Retry-After": str(math.ceil(seconds))}
-
-
 def routes(node: Node) -> list[web.RouteDef]:
     ingress = _Ingress(node)
     path = "/webhooks/{source}"
@@ -115,7 +74,7 @@ class _Ingress:
         assert node.settings.webhook_secret
         self._node = node
         self._secret = node.settings.webhook_secret.get_secret_value()
-        self._bodies = Bodies()
+        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
         # GitHub never sends again by itself, so it has no limit unless the operator sets one.
         rates = dict.fromkeys(node.plugins.named(Source), PLUGIN_RATE) | node.settings_of(RateSettings).webhook_rates
         if unknown := rates.keys() - {"github", *node.plugins.named(Source)}:
@@ -135,20 +94,33 @@ class _Ingress:
             if request.method != "POST":
                 raise Rejected(405, "GitHub's webhooks come by POST.")
             github.signature_of(request.headers)
-            event = github.verify(request.headers, await self._bodies.read(request), self._secret)
+            event = github.verify(request.headers, await self._read(request), self._secret)
             self._admit(source, request)
             return web.json_response({"delivery_id": event.id, "status": await self._store(event)}, status=202)
         except Rejected as rejection:
             self._node.telemetry.rejected(source, rejection.status)
             self._log_rejection(source, rejection)
-            headers = rejection.headers if isinstance(rejection, _TooMany) else None
-            return web.json_response({"error": str(rejection)}, status=rejection.status, headers=headers)
+            return bodies.refused(rejection)
+
+    async def _read(self, request: web.Request) -> bytes:
+        """Read the body. Small ones never wait; large ones take turns, so they cannot fill the memory."""
+        if (request.content_length or 0) > MAX_BYTES:
+            raise Rejected(413, "The body is over 25 MB.")
+        if request.content.is_eof():
+            return request.content.read_nowait()
+        body = bytearray()
+        async with bodies.in_time(READ_SECONDS):
+            if not await bodies.copy(request.content.read, body.extend, SMALL_BYTES):
+                async with self._large:
+                    if not await bodies.copy(request.content.read, body.extend, MAX_BYTES - len(body)):
+                        raise Rejected(413, "The body is over 25 MB.")
+        return bytes(body)
 
     async def _from_plugin(self, name: str, request: web.Request) -> web.Response:
         source = self._node.plugins.named(Source).get(name)
         if source is None or not (secret := self._node.environ.get(source.secret, "").strip()):
             raise Rejected(404, "No such source, or its secret is not set. GitHub's webhooks go to /webhooks/github.")
-        body = await self._bodies.read(request)
+        body = await self._read(request)
         given = Request(method=request.method, headers=request.headers, query=request.query, body=body, secret=secret)
         try:
             async with asyncio.timeout(VERIFY_SECONDS):
@@ -168,7 +140,7 @@ class _Ingress:
 
     def _admit(self, source: str, request: web.Request) -> None:
         if (bucket := self._buckets.get((source, request.method))) and (wait := bucket.wait(self._node.clock.now())):
-            raise _TooMany(wait)
+            raise TooMany("This source is over its rate in AUTODEV_WEBHOOK_RATES.", wait)
 
     async def _store(self, event: Delivery) -> str:
         try:

@@ -14,7 +14,7 @@ from autodev.app.core.settings import settings_classes
 from autodev.app.framework import plugins
 from autodev.app.framework.endpoints import Endpoint
 from autodev.app.framework.invocation import Command
-from autodev.app.ops.telemetry import catalogue
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.web import builtin, server  # noqa: F401 (importing the server defines its settings)
 from autodev.handlers.bot import router
 from autodev.handlers.pipeline import plugin_questions  # noqa: F401 (for its settings)

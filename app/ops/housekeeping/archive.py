@@ -16,7 +16,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import Failure, SetupError
 
 FORMAT = 1
 DATABASE, MANIFEST = "autodev.db", "manifest.json"
@@ -38,7 +38,7 @@ def taken_at(name: str) -> float:
     return datetime.strptime(name.removesuffix(".zip").split("-")[1], _STAMP).replace(tzinfo=UTC).timestamp()
 
 
-class BackupFailed(Exception):
+class BackupFailed(Failure):
     """The call was right, but the store, the disk or the backup itself let it down."""
 
 

@@ -1,7 +1,6 @@
 """The dashboard's routes, and what holds for all of them."""
 
 import contextlib
-import json
 import mimetypes
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -92,16 +91,15 @@ async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Respons
             if guarded:
                 access.require_own_page(ctx.viewer, request, ctx.form.get("csrf", ""))
             return await page(ctx)
-    except web.HTTPUnauthorized:
-        back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
-        return ctx.redirect(str(URL("/sign-in").with_query(back)))
-    except web.HTTPError as error:
-        said = json.loads(error.text or "")["error"] if error.content_type == "application/json" else error.text
-        response = ctx.problem(error.status, said or "")
-        response.headers.update({name: value for name, value in error.headers.items() if name == "Retry-After"})
-        return response
     except Refusal as error:
-        return ctx.problem(error.status, str(error))
+        if error.status == 401:
+            back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
+            return ctx.redirect(str(URL("/sign-in").with_query(back)))
+        response = ctx.problem(error.status, str(error))
+        response.headers.update(error.headers)
+        return response
+    except web.HTTPError as error:
+        return ctx.problem(error.status, error.text or "")
     except Exception:
         log.exception("a page failed", path=request.path)
         return ctx.problem(500, "The page could not be made. The service's log has the cause.")

@@ -41,33 +41,28 @@ def job(kind, name, key, status="waiting"):
     return row | {"due_at": 0, "attempts": 0, "installation_id": 0, "repository_id": 0}
 
 
-def test_renamed_jobs_keep_their_place_in_line(upgraded, monkeypatch):
-    monkeypatch.setattr(
-        "alembic.util.load_python_file", loading_with(HANDLERS={"a:old": "b:new"}, SCHEDULES={"x": "y"})
-    )
+def test_renamed_jobs_keep_their_place_in_line(upgraded):
     jobs = [
-        job("handle", "a:old", "a:old:3"),
-        job("handle", "a:old", "a:number:1:2", "dead"),
-        job("handle", "a:older", "a:older:3"),
-        job("schedule", "x", "schedule:x"),
-        job("advance", "x", "advance:x"),
+        job("handle", "autodev:look_again", "autodev:look_again:3"),
+        job("handle", "autodev:look_again", "autodev:number:1:2", "dead"),
+        job("handle", "autodev:look_again+", "autodev:look_again+:3"),
+        job("schedule", "call_for_cycles", "schedule:call_for_cycles"),
+        job("advance", "call_for_cycles", "advance:call_for_cycles"),
     ]
     assert [(row["name"], row["key"]) for row in upgraded(jobs=jobs)["jobs"]] == [
-        ("b:new", "b:new:3"),
-        ("b:new", "b:number:1:2"),
-        ("a:older", "a:older:3"),
-        ("y", "schedule:y"),
-        ("x", "advance:x"),
+        ("autodev:pushed", "autodev:pushed:3"),
+        ("autodev:pushed", "autodev:number:1:2"),
+        ("autodev:look_again+", "autodev:look_again+:3"),
+        ("autodev:call_for_cycles", "schedule:autodev:call_for_cycles"),
+        ("call_for_cycles", "advance:call_for_cycles"),
     ]
 
 
 def test_every_record_is_seen_once_however_many_there_are(upgraded, monkeypatch):
-    def doubled(owner, name, value):
-        return (owner, name, value * 2) if value else None
-
-    monkeypatch.setattr("alembic.util.load_python_file", loading_with(convert_record=doubled))
+    doubling = loading_with(_record=lambda row: {"value": row.value * 2})
+    monkeypatch.setattr("alembic.util.load_python_file", doubling)
     records = [{"owner": f"o{n % 3}", "name": f"n{n}", "value": n} for n in range(3 * migration.ROWS_AT_ONCE)]
-    assert sorted(row["value"] for row in upgraded(records=records)["records"]) == list(range(2, 2 * len(records), 2))
+    assert sorted(row["value"] for row in upgraded(records=records)["records"]) == list(range(0, 2 * len(records), 2))
 
 
 def test_the_totals_move_to_a_table_of_their_own(upgraded):

@@ -121,10 +121,10 @@ async def test_every_task_of_the_release_can_be_read(tmp_path, database_url):
 async def test_every_name_that_the_release_queued_has_a_handler_today(world):
     today = world.harness.service.plugins
     for event, names in RELEASE["handlers"].items():
-        renamed = {migration.job_name("handle", name) for name in names}
+        renamed = {migration.HANDLERS.get(name, name) for name in names}
         assert renamed <= {route.name for route in today.wanting(event)}, event
     schedules = set(RELEASE["schedules"]) - {"close_spending"}  # A table of totals has made it needless.
-    assert {migration.job_name("schedule", name) for name in schedules} <= set(today.named(PeriodicJob))
+    assert {migration.SCHEDULES.get(name, name) for name in schedules} <= set(today.named(PeriodicJob))
     assert set(RELEASE["kinds"]) <= set(today.first_states)
 
 

@@ -24,23 +24,15 @@ ROWS_AT_ONCE = 50
 
 def upgrade() -> None:
     db = op.get_bind()
-    change_tables(db)
+    _move_totals(db)
+    op.add_column("tasks", sa.Column("reason_code", sa.Text, nullable=False, server_default=""))
+    op.add_column("events", sa.Column("code", sa.Text, nullable=False, server_default=""))
     _rename_jobs(db)
     _code_events(db)
     _rewrite(db, "tasks", ["id"], ["state", "reason", "reason_code", "data"], partial(_task, db))
     _rewrite(db, "runs", ["task_id", "number"], ["ending"], _run)
-    _rewrite(db, "inbox", ["id"], ["body"], lambda row: {"body": convert_message(dict(row.body))})
-    _rewrite_records(db)
-
-
-# Tables
-
-
-def change_tables(db: sa.Connection) -> None:
-    """Runs before any row is converted."""
-    _move_totals(db)
-    op.add_column("tasks", sa.Column("reason_code", sa.Text, nullable=False, server_default=""))
-    op.add_column("events", sa.Column("code", sa.Text, nullable=False, server_default=""))
+    _rewrite(db, "inbox", ["id"], ["body"], _message)
+    _rewrite(db, "records", ["owner", "name"], ["value"], _record)
 
 
 def _move_totals(db: sa.Connection) -> None:
@@ -48,10 +40,7 @@ def _move_totals(db: sa.Connection) -> None:
     totals = op.create_table(
         "totals", sa.Column("name", sa.Text, primary_key=True), sa.Column("amount", sa.Double, nullable=False)
     )
-    figures, records = (
-        sa.table("figures", sa.column("scope"), sa.column("counts", sa.JSON)),
-        _table("records", ["owner", "name", "value"]),
-    )
+    figures, records = _table("figures", ["scope", "counts"]), _table("records", ["owner", "name", "value"])
     counts = db.scalar(figures.delete().where(figures.c.scope == "-1").returning(figures.c.counts)) or {}
     of_calls = records.delete().where(records.c.owner == "telemetry", records.c.name == "spending")
     if calls := db.scalar(of_calls.returning(records.c.value)):
@@ -61,8 +50,7 @@ def _move_totals(db: sa.Connection) -> None:
 
 # Names in queued jobs and dead letters, each from old to new
 
-# As `plugin:function`.
-HANDLERS: dict[str, str] = {
+HANDLERS = {
     "autodev:look_again": "autodev:pushed",
     "autodev:obey_chat": "autodev:run_chat_command",
     "autodev:tell_asker": "autodev:send_chat_result",
@@ -73,8 +61,14 @@ HANDLERS: dict[str, str] = {
 
 SCHEDULES = {name: f"autodev:{name}" for name in ("call_for_cycles", "look_at_tickets")}
 
-# For the handlers that HANDLERS does not list.
-PLUGINS: dict[str, str] = {}
+
+def _rename_jobs(db: sa.Connection) -> None:
+    jobs = _table("jobs", ["kind", "name", "key"])
+    for kind, names in (("handle", HANDLERS), ("schedule", SCHEDULES)):
+        for old, new in names.items():
+            # Jobs that share a key run one at a time, and a key may hold the job's name.
+            renamed = {"name": new, "key": sa.func.replace(jobs.c.key, old, new)}
+            db.execute(jobs.update().where(jobs.c.kind == kind, jobs.c.name == old).values(renamed))
 
 
 # Task data
@@ -200,48 +194,7 @@ def _notice_key(old: str) -> Json:
     return {}
 
 
-# Inbox messages
-
-
-def convert_message(body: Json) -> Json:
-    body |= _take(body, "dictated_by=director")
-    return body
-
-
-# Records
-
-
-def convert_record(owner: str, name: str, value: Any) -> tuple[str, str, Any] | None:
-    """The record's new owner, name and value, or None to delete it. `value` must not be changed in place."""
-    if owner.startswith("delivery:") and name == "chat:reply":
-        value = {"message" if key == "note" else key: part for key, part in value.items()}
-    return owner, name, value
-
-
-# Applying the above
-
-
-def job_name(kind: str, name: str) -> str:
-    if kind == "schedule":
-        return SCHEDULES.get(name, name)
-    plugin, colon, function = name.partition(":")
-    return HANDLERS.get(name, PLUGINS.get(plugin, plugin) + colon + function)
-
-
-def _rename_jobs(db: sa.Connection) -> None:
-    jobs = sa.table("jobs", sa.column("kind"), sa.column("name"), sa.column("key", sa.Text))
-    named = sa.select(jobs.c.kind, jobs.c.name).where(jobs.c.kind.in_(["handle", "schedule"])).distinct()
-    for kind, old in db.execute(named).all():
-        if (new := job_name(kind, old)) == old:
-            continue
-        # Jobs that share a key run one at a time. It begins with the job's name, or else with its plugin's.
-        starts = [(old, new), (f"schedule:{old}", f"schedule:{new}"), (old.partition(":")[0], new.partition(":")[0])]
-        keys = [
-            (sa.func.substr(jobs.c.key, 1, len(was)) == was, sa.literal(now) + sa.func.substr(jobs.c.key, len(was) + 1))
-            for was, now in starts
-        ]
-        renamed = {"name": new, "key": sa.case(*keys, else_=jobs.c.key)}
-        db.execute(jobs.update().where(jobs.c.kind == kind, jobs.c.name == old).values(renamed))
+# The new values of each table's rows
 
 
 def _task(db: sa.Connection, row: sa.Row[Any]) -> Json:
@@ -261,14 +214,16 @@ def _run(row: sa.Row[Any]) -> Json:
     return {"ending": row.ending and row.ending | {"data": _task_data(row.ending["data"])}}
 
 
-def _rewrite_records(db: sa.Connection) -> None:
-    records = _table("records", ["owner", "name", "value"])
-    for row in _rows(db, records, ["owner", "name"]):
-        this = (records.c.owner == row.owner) & (records.c.name == row.name)
-        if (new := convert_record(row.owner, row.name, row.value)) is None:
-            db.execute(records.delete().where(this))
-        elif new != tuple(row):
-            db.execute(records.update().where(this).values(owner=new[0], name=new[1], value=new[2]))
+def _message(row: sa.Row[Any]) -> Json:
+    body = dict(row.body)
+    body |= _take(body, "dictated_by=director")
+    return {"body": body}
+
+
+def _record(row: sa.Row[Any]) -> Json:
+    if row.owner.startswith("delivery:") and row.name == "chat:reply":
+        return {"value": {"message" if key == "note" else key: part for key, part in row.value.items()}}
+    return {}
 
 
 def _rewrite(
@@ -282,7 +237,7 @@ def _rewrite(
 
 
 def _table(name: str, columns: Sequence[str]) -> sa.TableClause:
-    holds_json = ("data", "ending", "body", "value", "details")
+    holds_json = ("data", "ending", "body", "value", "counts")
     return sa.table(name, *(sa.column(column, sa.JSON if column in holds_json else None) for column in columns))
 
 

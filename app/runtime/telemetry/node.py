@@ -10,7 +10,7 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.metrics import OTHER, Counts, add
 from autodev.app.core.task import Task
 from autodev.app.core.tracing import outcome_of
-from autodev.app.ops.telemetry import catalogue
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.store import tasks
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, JobKind
@@ -18,7 +18,7 @@ from autodev.app.store.jobs import Job, JobKind
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
-    from autodev.app.ops.telemetry.tracing import Tracing
+    from autodev.app.runtime.telemetry.tracing import Tracing
 
 
 class Telemetry:
@@ -35,7 +35,7 @@ class Telemetry:
             yield
             return
         try:
-            from autodev.app.ops.telemetry.tracing import open_tracing
+            from autodev.app.runtime.telemetry.tracing import open_tracing
         except ImportError as error:
             raise SetupError("Exporting traces needs autodev-bot[otlp]. Or set OTEL_SDK_DISABLED=true.") from error
         async with open_tracing(self._environ) as self._tracing:

@@ -11,7 +11,7 @@ from autodev.app.core.metrics import Measures
 from autodev.app.framework.page import TaskPage
 from autodev.app.ops.housekeeping.disk import DiskUser
 from autodev.app.ops.rollup import count_events
-from autodev.app.ops.telemetry import catalogue
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.store import ledger, schema
 from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.web.metrics import exposition

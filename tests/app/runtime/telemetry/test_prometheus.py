@@ -14,7 +14,7 @@ import yaml
 
 from autodev.app.core.metrics import Measures
 from autodev.app.ops import alerts
-from autodev.app.ops.telemetry import catalogue
+from autodev.app.runtime.telemetry import catalogue
 from autodev.app.testing.clock import keeping_time
 from autodev.app.web import metrics as scrape
 from autodev.handlers.features import metrics as measures

@@ -16,8 +16,8 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.core.task import Outcome, Progress, State, Subject
 from autodev.app.framework.steps import Kind
-from autodev.app.ops.telemetry.node import wants_traces
-from autodev.app.ops.telemetry.tracing import open_tracing
+from autodev.app.runtime.telemetry.node import wants_traces
+from autodev.app.runtime.telemetry.tracing import open_tracing
 from autodev.app.store import deliveries
 from support.features import NO_CHALLENGE
 from support.telemetry import collecting
@@ -122,7 +122,7 @@ async def test_a_failure_shows_its_type_and_a_plugin_can_add_spans(collector, ha
 
 
 async def test_the_missing_extra_is_named(harness, monkeypatch):
-    monkeypatch.delitem(sys.modules, "autodev.app.ops.telemetry.tracing")
+    monkeypatch.delitem(sys.modules, "autodev.app.runtime.telemetry.tracing")
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.resources", None)
     with pytest.raises(SetupError, match=r"autodev-bot\[otlp\]"):
         await harness.start(**{ENDPOINT: "http://127.0.0.1:4318"})
