@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from autodev.app.ops.housekeeping.backups import Installed
 
 commands = typer.Typer()
+db = typer.Typer(help="Move the database.", no_args_is_help=True, rich_markup_mode=None)
+commands.add_typer(db, name="db")
 
 BY_DEFAULT = "By default, AUTODEV_BACKUP_TO, or else `backups` in the data folder."
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -144,10 +146,6 @@ def _missing(installed: "Installed") -> list[str]:
 
 def _size(count: int) -> str:
     return f"{count / 10**9:.1f} GB" if count >= 10**9 else f"{count / 10**6:.1f} MB"
-
-
-db = typer.Typer(help="Move the database.", no_args_is_help=True, rich_markup_mode=None)
-commands.add_typer(db, name="db")
 
 
 @db.command()

@@ -1,9 +1,7 @@
 """A verified webhook."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import TypeVar
 
 from autodev.app.core.task import Json, RepositoryRef
@@ -18,9 +16,6 @@ TRUSTED = ("github", "autodev", ADDRESSED)
 
 class Rejected(Exception):
     """Answer a webhook with this status, and store nothing."""
-
-    # Private: sent with the answer.
-    headers: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

@@ -17,16 +17,28 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from autodev.app.core.errors import SetupError
 
+# The length from which a token cannot be guessed.
+UNGUESSABLE = 16
 _OURS = re.compile("AUTODEV_|ANTHROPIC_|OPENAI_|AWS_|GOOGLE_|CLOUD|OTEL_|PORT", re.IGNORECASE)
 # What a word processor leaves in a name, or around a value.
 _PASTED = re.compile(r"[^=]*([^ -~]|=[\u201c\u201d\u201e\u2018\u2019\xab])")
 
 
-def _split(value: object) -> object:
+def split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-CommaList = Annotated[list[str], BeforeValidator(_split)]
+def _pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    pairs = [part.partition("=") for part in value.lower().split(",") if part.strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("write SOURCE=EVENTS_A_SECOND, separated by commas")
+    return {name.strip(): rate.strip() for name, _, rate in pairs}
+
+
+Rates = Annotated[dict[str, pydantic.PositiveFloat], BeforeValidator(_pairs)]
+CommaList = Annotated[list[str], BeforeValidator(split_commas)]
 HttpUrl = Annotated[
     str, AfterValidator(lambda url: pydantic.TypeAdapter(pydantic.AnyHttpUrl).validate_python(url) and url)
 ]
@@ -96,10 +108,12 @@ class ServiceSettings(FromEnvironment):
     github_url: HttpUrl = Field("https://api.github.com", description="GitHub's REST address.")
     allowed_repos: CommaList = Field([], description="Globs such as `acme/*`. By default, the App owner's.")
     admin_token: SecretStr | None = Field(None, description="Opens the whole API and dashboard.")
+    metrics_token: SecretStr | None = Field(None, min_length=UNGUESSABLE, description="Opens `/metrics` alone.")
     data_dir: Path = Field(Path("data"), description="The folder for the SQLite file and the caches.")
     database_url: str | None = Field(None, description="`postgres://…` or `sqlite:///PATH`.")
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(3000, alias="PORT", ge=0, le=65535, description="The port to listen on.")
+    webhook_rates: Rates = Field({}, description="Deliveries a second, as in `shop=5,github=200`.")
     concurrency: int = Field(4, ge=1, description="Steps that one node runs side by side.")
     job_attempts: int = Field(12, ge=1, description="Tries before failing work becomes a dead letter.")
     retry_seconds: float = Field(2, ge=0, description="The first wait; each next triples, up to an hour.")

@@ -24,6 +24,8 @@ UNKNOWN = "Nothing is stored under that id."
 class Refusal(Rejected):
     """Turns a request down, with an HTTP status and a message for the caller."""
 
+    headers: Mapping[str, str] = {}
+
 
 class TooMany(Refusal):
     def __init__(self, message: str, seconds: float) -> None:

@@ -188,8 +188,7 @@ async def _to_dead_letter(node: Node, job: Job, cause: str) -> None:
 
     def bury(db: sa.Connection) -> str:
         jobs.bury(db, job, cause)
-        return (
-            "stored" if handlers and deliveries.add(db, [deliveries.Arrival(delivery, handlers, now)])[0] else "ignored"
-        )
+        stored = handlers and deliveries.add(db, [deliveries.Arrival(delivery, handlers, now)])[0]
+        return "stored" if stored else "ignored"
 
     await node.telemetry.received(delivery, node.database.write(bury))

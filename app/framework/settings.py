@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, SecretBytes, SecretStr, ValidationInfo, field_validator
 
-from autodev.app.core.settings import CommaList, FromEnvironment
+from autodev.app.core.settings import CommaList, FromEnvironment, split_commas
 
 
 class Settings(FromEnvironment):
@@ -23,9 +23,7 @@ class Settings(FromEnvironment):
     def _read_collections(cls, value: object, info: ValidationInfo) -> object:
         kinds = set(_kinds(cls.model_fields[info.field_name or ""].annotation))
         if isinstance(value, str) and kinds & {list, set, frozenset, tuple, dict}:
-            if dict in kinds or value.startswith("["):
-                return json.loads(value)
-            return [part.strip() for part in value.split(",") if part.strip()]
+            return json.loads(value) if dict in kinds or value.startswith("[") else split_commas(value)
         return value
 
 

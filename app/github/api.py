@@ -91,15 +91,12 @@ class Transport:
 
 
 class Client(GitHubAPI):
-    def __init__(
-        self, transport: Transport, credential: Credential | None, limits: RateLimits, repository_id: int | None = None
-    ) -> None:
+    def __init__(self, transport: Transport, credential: Credential | None, limits: RateLimits) -> None:
         super().__init__("autodev", base_url=transport.hosts.api)
         self.transport = transport
         self._credential = credential
         self._limits = limits
-        # A client for one repository follows a rename, but not an issue that has moved to another repository.
-        self._may_follow = f"{self.base_url}/repositories/{repository_id}/" if repository_id else f"{self.base_url}/"
+        self._may_follow = f"{self.base_url}/"
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -165,7 +162,9 @@ class RepositoryClient(Client):
     """
 
     def __init__(self, transport: Transport, credential: Credential, limits: RateLimits, ref: RepositoryRef) -> None:
-        super().__init__(transport, credential, limits, ref.id)
+        super().__init__(transport, credential, limits)
+        # It follows a rename, but not an issue that has moved to another repository.
+        self._may_follow += f"repositories/{ref.id}/"
         self._name = ref.name
 
     async def _request(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:

@@ -82,12 +82,9 @@ class GitHubApp:
         served = (item for item in listed if not item["archived"])
         return [RepositoryRef(installation_id, item["id"], item["full_name"]) for item in served]
 
-    def installation(self, installation_id: int) -> Client:
-        return self.client(TokenScope(installation_id))
-
-    def client(self, scope: TokenScope) -> Client:
-        credential = functools.partial(self.token, scope)
-        return Client(self.transport, credential, self._limits_of(scope.installation_id), scope.repository_id)
+    def installation(self, installation_id: int, *, contents_only: bool = False) -> Client:
+        scope = TokenScope(installation_id, contents_only=contents_only)
+        return Client(self.transport, functools.partial(self.token, scope), self._limits_of(installation_id))
 
     def as_person(self, token: str) -> Rest:
         """A client with the token of somebody who has signed in."""
@@ -109,7 +106,7 @@ class GitHubApp:
         return Repository(
             ref,
             RepositoryClient(self.transport, credential, self._limits_of(ref.installation_id), ref),
-            neighbours=self.client(reading),
+            neighbours=self.installation(ref.installation_id, contents_only=True),
             read_token=functools.partial(self.token, reading),
             identity=self.identity,
         )

@@ -187,7 +187,7 @@ class ClusterDispatcher(Dispatcher):
         async for began in self._beats():
             try:
                 stalled = await self._manager.get_stalled_jobs(seconds_since_heartbeat=self._lease_seconds)
-            except ConnectorException as error:
+            except Exception as error:  # If this loop ended, this node would never take a job over again.
                 watching_since = time.monotonic()
                 log.warning("cannot look for dead workers", cause=str(error.__cause__ or error))
                 continue

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from autodev.app.core.scope import Scope
 from autodev.app.core.task import ENDED, Json, State, Task
 from autodev.app.store import deliveries, kill_switch, schema, tasks
+from autodev.app.store.database import as_dicts
 from autodev.app.store.schema import events, jobs, ledger, transcripts
 from autodev.app.store.scopes import covers, parts_of
 
@@ -127,7 +128,7 @@ def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> 
     return deliveries.select(db, covers(scope, columns.repository_id), *older, limit=PAGE + 1)
 
 
-def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Sequence[Any]:
+def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> list[Json]:
     repository = sa.func.coalesce(schema.deliveries.c.repository, schema.tasks.c.repository).label("repository")
     query = (
         sa.select(jobs, schema.deliveries.c.event, repository)
@@ -136,4 +137,4 @@ def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> Seque
         .where(jobs.c.status == "dead", covers(scope, jobs.c.repository_id))
         .where(*([jobs.c.due_at < before] if before else []))
     )
-    return db.execute(query.order_by(jobs.c.due_at.desc()).limit(PAGE + 1)).all()
+    return as_dicts(db, query.order_by(jobs.c.due_at.desc()).limit(PAGE + 1))

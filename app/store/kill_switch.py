@@ -18,11 +18,10 @@ def pause(db: sa.Connection, repository: RepositoryRef | None, now: float) -> No
     insert_new(db, holds, **{"repository_id": EVERYTHING, "repository": "", "since": now} | held)
 
 
-def resume(db: sa.Connection, repository_id: int, now: float) -> bool:
+def resume(db: sa.Connection, repository_id: int, now: float) -> None:
     """Lift one hold. Jobs that another still covers are held again when they come up."""
-    lifted = db.execute(holds.delete().where(holds.c.repository_id == repository_id)).rowcount == 1
+    db.execute(holds.delete().where(holds.c.repository_id == repository_id))
     jobs.release(db, now)
-    return lifted
 
 
 def paused(db: sa.Connection) -> dict[int, str]:

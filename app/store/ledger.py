@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import sqlalchemy as sa
 
+from autodev.app.core.metrics import add
 from autodev.app.core.spending import Charge, Cost, Shortfall, owner_account
 from autodev.app.store.database import insert_missing
 from autodev.app.store.schema import accounts, ledger
@@ -62,9 +63,5 @@ def settle(db: sa.Connection, reservation: int, cost: Cost) -> None:
 
 
 def _under_way(db: sa.Connection, now: float) -> dict[str, float]:
-    held: dict[str, float] = {}
     recent = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.at > now - LONGEST_CALL, ~ledger.c.settled)
-    for row in db.execute(recent):
-        for name in row.accounts:
-            held[name] = held.get(name, 0) + row.usd
-    return held
+    return add({}, *(dict.fromkeys(row.accounts, row.usd) for row in db.execute(recent)))

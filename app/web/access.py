@@ -10,7 +10,7 @@ from aiohttp import web
 from cachetools import TTLCache
 
 from autodev.app.core.scope import Viewer
-from autodev.app.core.settings import DashboardSettings
+from autodev.app.core.settings import UNGUESSABLE, DashboardSettings
 from autodev.app.framework.endpoints import Refusal, TooMany
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
@@ -19,7 +19,6 @@ from autodev.app.web import sessions
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 FAILURES_A_MINUTE = 10
-UNGUESSABLE = 16
 SIGN_INS_AT_ONCE = 8
 
 

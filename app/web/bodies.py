@@ -25,7 +25,8 @@ _uploads = asyncio.Semaphore(UPLOADS_AT_ONCE)
 
 
 def refused(refusal: Rejected) -> web.Response:
-    return web.json_response({"error": str(refusal)}, status=refusal.status, headers={**HEADERS, **refusal.headers})
+    headers = {**HEADERS, **refusal.headers} if isinstance(refusal, Refusal) else HEADERS
+    return web.json_response({"error": str(refusal)}, status=refusal.status, headers=headers)
 
 
 @contextlib.asynccontextmanager

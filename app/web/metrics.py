@@ -8,12 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from aiohttp import web
-from pydantic import Field, SecretStr
 
 from autodev.app.core.logs import logger
 from autodev.app.core.metrics import OTHER, Counts, Measures, Metric, add
 from autodev.app.core.scope import Scope
-from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.ops import alerts, rollup
 from autodev.app.runtime.node import Node
@@ -29,14 +27,8 @@ REFUSAL = "Send AUTODEV_METRICS_TOKEN or the admin token as `Authorization: Bear
 DATABASE_SECONDS = 8
 
 
-class MetricsSettings(FromEnvironment):
-    """Access to the metrics."""
-
-    metrics_token: SecretStr | None = Field(None, min_length=access.UNGUESSABLE, description="Opens `/metrics` alone.")
-
-
 def route(node: Node) -> web.RouteDef:
-    token = node.settings_of(MetricsSettings).metrics_token
+    token = node.settings.metrics_token
 
     async def respond(request: web.Request) -> web.Response:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")

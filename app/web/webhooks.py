@@ -2,15 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Annotated
 
 from aiohttp import web
-from pydantic import BeforeValidator, Field, PositiveFloat
 
 from autodev.app.core.delivery import Delivery, Rejected
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.core.settings import FromEnvironment
 from autodev.app.framework.context import background
 from autodev.app.framework.endpoints import TooMany
 from autodev.app.framework.webhooks import Request, Response, to_store
@@ -28,23 +25,6 @@ READ_SECONDS = 30
 BURST_SECONDS = 10
 PLUGIN_RATE = 50.0
 VERIFY_SECONDS = 10
-
-
-def _pairs(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    pairs = [part.partition("=") for part in value.lower().split(",") if part.strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise ValueError("write SOURCE=EVENTS_A_SECOND, separated by commas")
-    return {name.strip(): rate.strip() for name, _, rate in pairs}
-
-
-class RateSettings(FromEnvironment):
-    """Limits on webhooks."""
-
-    webhook_rates: Annotated[dict[str, PositiveFloat], BeforeValidator(_pairs)] = Field(
-        {}, description="Deliveries a second, as in `shop=5,github=200`."
-    )
 
 
 @dataclass
@@ -76,7 +56,7 @@ class _Ingress:
         self._secret = node.settings.webhook_secret.get_secret_value()
         self._large = asyncio.Semaphore(LARGE_AT_ONCE)
         # GitHub never sends again by itself, so it has no limit unless the operator sets one.
-        rates = dict.fromkeys(node.plugins.named(Source), PLUGIN_RATE) | node.settings_of(RateSettings).webhook_rates
+        rates = dict.fromkeys(node.plugins.named(Source), PLUGIN_RATE) | node.settings.webhook_rates
         if unknown := rates.keys() - {"github", *node.plugins.named(Source)}:
             raise SetupError(f"AUTODEV_WEBHOOK_RATES: no loaded plugin has the source {min(unknown)}.")
         # Only what was verified is counted. A handshake by GET is often unsigned, so it is counted apart.

@@ -1,22 +1,28 @@
 """Deliveries and dead letters, and replaying them."""
 
 import json
+from collections.abc import Callable
 from urllib.parse import quote
 
 from aiohttp import web
 
+from autodev.app.core.task import Json
 from autodev.app.store import activity, reports
 from autodev.app.web.dashboard.context import PageContext, missing
 
 MOST_PAYLOAD_CHARACTERS = 200_000
 
 
-async def listing(ctx: PageContext) -> web.Response:
+async def _page(ctx: PageContext, template: str, query: Callable[..., list[Json]], ordered_by: str) -> web.Response:
     repositories = await ctx.repositories()
-    found = await ctx.node.database.read(activity.recent_deliveries, ctx.narrowed(repositories), ctx.before)
+    found = await ctx.node.database.read(query, ctx.narrowed(repositories), ctx.before)
     rows = found[: activity.PAGE]
-    older = rows[-1]["received_at"] if len(found) > activity.PAGE else None
-    return ctx.render("deliveries.html", rows=rows, older=older, repositories=repositories)
+    older = rows[-1][ordered_by] if len(found) > activity.PAGE else None
+    return ctx.render(template, rows=rows, older=older, repositories=repositories)
+
+
+async def listing(ctx: PageContext) -> web.Response:
+    return await _page(ctx, "deliveries.html", activity.recent_deliveries, "received_at")
 
 
 async def delivery(ctx: PageContext) -> web.Response:
@@ -29,11 +35,7 @@ async def delivery(ctx: PageContext) -> web.Response:
 
 
 async def dead_letters(ctx: PageContext) -> web.Response:
-    repositories = await ctx.repositories()
-    found = await ctx.node.database.read(activity.dead_letters, ctx.narrowed(repositories), ctx.before)
-    rows = found[: activity.PAGE]
-    older = rows[-1].due_at if len(found) > activity.PAGE else None
-    return ctx.render("dead_letters.html", rows=rows, older=older, repositories=repositories)
+    return await _page(ctx, "dead_letters.html", activity.dead_letters, "due_at")
 
 
 async def replay(ctx: PageContext) -> web.Response:
