@@ -23,7 +23,7 @@ class Overrides:
 
     setup: Sequence[str] | None = None
     test_command: str | None = None
-    checks: Sequence[Check | str] | None = None
+    checks: Sequence[str] | None = None
     instructions: str | None = None
     depends_on: Sequence[str] | None = None
 
@@ -96,8 +96,7 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
     if overrides.test_command is not None:
         package = replace(package, test_command=overrides.test_command or None)
     if overrides.checks is not None:
-        checks = (Check(check, check) if isinstance(check, str) else check for check in overrides.checks)
-        package = replace(package, checks=tuple(checks))
+        package = replace(package, checks=tuple(Check(command, command) for command in overrides.checks))
     if overrides.depends_on is not None:
         package = replace(package, depends_on=tuple(map(normalise, overrides.depends_on)))
     return replace(package, instructions=overrides.instructions or "")

@@ -87,6 +87,11 @@ class Evidence(BaseModel):
     excerpt: str = ""
 
     @property
+    def failing(self) -> list[str]:
+        """The tests that fail with the change and not without it."""
+        return self.broken + self.new_failing
+
+    @property
     def ok(self) -> bool:
         """It ran, and found nothing against the change."""
-        return self.ran and not (self.broken or self.new_failing or self.weakened)
+        return self.ran and not (self.failing or self.weakened)

@@ -157,8 +157,8 @@ class _Loop(Generic[Result]):
         if self.toolbox.writes_beyond(self.transcript.starts[-1].tools):  # The operator has changed the engine.
             await self.transcript.add(self._restart())
         ending_soon = replies and len(replies) == options.max_turns - LAST_TURNS
-        if may_remind and ending_soon and not self.transcript.has_noted(WRAP_UP):
-            await self.transcript.add(Noted(text=WRAP_UP))
+        if may_remind and ending_soon and not self.transcript.told_to_wrap_up:
+            await self.transcript.add(Noted(text=WRAP_UP, wrap_up=True))
         cuts = sum(reply.stop is Stop.TRUNCATED for reply in replies)
         # Where a cap leaves no more room than has just proved too little, it is better to stop than to pay again.
         too_little = replies[-1].usage.output_tokens if cuts and replies[-1].stop is Stop.TRUNCATED else 0

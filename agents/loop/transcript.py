@@ -62,6 +62,7 @@ class Noted(_Entry):
 
     kind: Literal["noted"] = "noted"
     text: str = ""
+    wrap_up: bool = False
 
 
 Entry = Annotated[Opened | Replied | Answered | Noted, Field(discriminator="kind")]
@@ -102,8 +103,9 @@ class Transcript:
     def usage(self) -> Usage:
         return sum((reply.usage for reply in self.replies), Usage())
 
-    def has_noted(self, text: str) -> bool:
-        return any(isinstance(entry, Noted) and entry.text == text for entry in self.entries)
+    @property
+    def told_to_wrap_up(self) -> bool:
+        return any(isinstance(entry, Noted) and entry.wrap_up for entry in self.entries)
 
     def idle_streak(self, stop: Stop) -> int:
         """How many replies stopped this way since the last tool call."""

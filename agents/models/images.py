@@ -19,8 +19,9 @@ MAX_PIXELS = 89_000_000  # Decoding takes four bytes for each.
 MAX_PIECES = 8
 
 
-def readable(data: bytes) -> bool:
-    return _decoded(data) is not None
+def media_type(data: bytes) -> str | None:
+    """None unless it is a whole image in one of the formats. A JPEG with a second picture inside opens as MPO."""
+    return FORMATS.get(picture.format or "", FORMATS["JPEG"]) if (picture := _decoded(data)) else None
 
 
 def fitted(turn: UserTurn) -> UserTurn:

@@ -36,10 +36,13 @@ class Review(BaseModel):
     summary: str = Field(min_length=1, description="A few sentences for the maintainer who decides whether to merge")
     findings: list[Finding] = []
 
+    @property
+    def has_serious_finding(self) -> bool:
+        return any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in self.findings)
+
     @model_validator(mode="after")
     def _verdict_fits_findings(self) -> Self:
-        serious = any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in self.findings)
-        if self.verdict is Verdict.APPROVE and serious:
+        if self.verdict is Verdict.APPROVE and self.has_serious_finding:
             raise ValueError("APPROVE cannot go with a critical or major finding")
         return self
 

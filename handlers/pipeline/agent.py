@@ -20,7 +20,6 @@ from autodev.handlers.pipeline.engines import equipped
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.spending import WARNED, LedgerMeter, own_caps
 from autodev.handlers.task.budget import Cap
-from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.task.policy import moved_up
 from autodev.handlers.views import objections, omissions
 
@@ -53,7 +52,7 @@ async def describe_task(ctx: StepContext, *, problem: str | None = None) -> Task
         request.note(data, [IMAGES_EXPIRED])
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
     notes = [data.config.instructions, *by_folder, problem and objections.no_environment(problem)]
-    suites = suites_of(data.config, packages)[:20]
+    suites = data.config.suites(packages)[:20]
     commands = [
         f"(cd {shlex.quote(each.folder)} && {each.command})" if each.folder else each.command for each in suites
     ]

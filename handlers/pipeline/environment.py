@@ -5,7 +5,6 @@ import json
 from autodev.agents.environment import Environment
 from autodev.agents.projects import Project, setup_inputs
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.task.config.projects import describe_project
 from autodev.handlers.task.decisions import fingerprint
 
 
@@ -20,9 +19,7 @@ async def _set_up_at(ctx: StepContext) -> str:
 async def project(ctx: StepContext) -> Project:
     mirror, commit = ctx.mirror, await _set_up_at(ctx)
     if commit not in ctx.projects:
-        ctx.projects[commit] = await describe_project(
-            ctx.data.config, await mirror.files(commit), mirror.reader(commit)
-        )
+        ctx.projects[commit] = await ctx.data.config.project(await mirror.files(commit), mirror.reader(commit))
     return ctx.projects[commit]
 
 

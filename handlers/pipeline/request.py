@@ -2,14 +2,13 @@
 
 import asyncio
 import hashlib
-import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 
 from autodev.agents.loop.role import RequestComment
-from autodev.agents.models.images import readable
+from autodev.agents.models.images import media_type
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Storage
@@ -32,12 +31,6 @@ FEW_PEOPLE = 30
 MAX_MARKS = 50
 MAX_IMAGES = 5
 MAX_IMAGE_BYTES = 25_000_000  # It is scaled down for the model.
-_IMAGE_TYPES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"RIFF....WEBP",
-}
 
 
 def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
@@ -136,8 +129,7 @@ async def _store_images(repo: Repository, number: int, data: TaskData, storage: 
             data.notes.append(reasons.images_left_out(position))
             return
         image = await _download(repo, link)
-        kind = next((kind for kind, start in _IMAGE_TYPES.items() if re.match(start, image, re.DOTALL)), None)
-        if kind and len(image) <= MAX_IMAGE_BYTES and await asyncio.to_thread(readable, image):
+        if len(image) <= MAX_IMAGE_BYTES and (kind := await asyncio.to_thread(media_type, image)):
             name = hashlib.sha256(image).hexdigest()
             await storage.put_blob(f"image/{name}", image)
             data.request.images[name] = kind

@@ -27,19 +27,24 @@ class Blame(StrEnum):
 
 def complaints(output: str) -> set[str]:
     """The lines that report a fault, without the numbers that differ from run to run."""
-    lines = (line for line in output.split("\n") if _COMPLAINT.search(line) and not line.startswith("[... line"))
+    lines = (line for line in output.split("\n") if _COMPLAINT.search(line))
     return {re.sub(r"\b[0-9a-f]{7,}\b|(?<![\w\[])\d[\d.]*|\s+", "", line) for line in lines}
+
+
+def says_more(output: str, on_base: str) -> bool:
+    """Whether a check that fails on the base too has something new to complain of."""
+    return bool(complaints(output) - complaints(on_base))
 
 
 def blame(log: str | None, *, base_log: str | None, evidence: Evidence | None) -> Blame:
     """Blame a job from the digests of its log and, if it failed on the base too, of that one. None is unreadable."""
-    if evidence and (evidence.broken or evidence.new_failing):
+    if evidence and evidence.failing:
         return Blame.OURS
     failed_tests = [line for line in (log or "").split("\n") if _FAILED_TEST.match(line)]
     # The same words in a failing test's output are the test's business.
     if log and not failed_tests and _INFRASTRUCTURE.search("\n".join(log.split("\n")[-40:])):
         return Blame.INFRASTRUCTURE
-    if log and base_log and complaints(log) <= complaints(base_log):
+    if log and base_log and not says_more(log, base_log):
         return Blame.BASE
     if not (evidence and failed_tests):
         return Blame.OURS

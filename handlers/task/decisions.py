@@ -13,11 +13,11 @@ from autodev.agents.roles.reviewer import Verdict as ReviewVerdict
 from autodev.agents.workspace import Diff
 from autodev.app.core.task import State
 from autodev.app.github.models import Issue, Pull
-from autodev.handlers.task.blame import complaints
 from autodev.handlers.task.change import Cursor, Proof, Purpose
 from autodev.handlers.task.data import REVERT, PlacedFinding, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import PauseKind
+from autodev.handlers.task.history import likeness, words_of
 from autodev.handlers.task.policy import PolicyDecision, escalates
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import CiState, CiVerdict
@@ -194,7 +194,7 @@ def faults(data: TaskData, cursor: Cursor) -> list[str]:
     # Where no test can pass here, asking for one more would only cost money.
     provable = evidence.ran and (evidence.head_passed or evidence.still_passing > 0)
     found = {
-        "tests": evidence.broken or evidence.new_failing,
+        "tests": evidence.failing,
         "weakened": set(unaccepted(data, cursor.proof)) - set(known),
         "proof": completes_bug_fix and provable and not evidence.fixed,
     }
@@ -205,11 +205,6 @@ def only_tidies(before: Diff, after: Diff) -> bool:
     """Whether a formatter kept to the change. In a file that was never formatted it also rewrites old lines."""
     touched = {file.path: file.removed + file.added for file in before.files}
     return all(file.path in touched and file.removed <= touched[file.path] + NEARBY_LINES for file in after.files)
-
-
-def says_more(output: str, on_base: str) -> bool:
-    """Whether a check that fails on the base too has something new to complain of."""
-    return bool(complaints(output) - complaints(on_base))
 
 
 def hold(data: TaskData, *, queued: bool, approved: bool, now: float) -> Hold | None:
@@ -239,17 +234,8 @@ def sends_back(review: Review, data: TaskData) -> bool:
 
 def was_posted(finding: Finding, place: str, earlier: list[PlacedFinding]) -> bool:
     """Whether an earlier finding has the same words on the same file, or mostly the same on the same line of code."""
-    words = _words(finding.text)
-    for old in (placed for placed in earlier if placed.finding.path == finding.path):
-        old_words = _words(old.finding.text)
-        shared = len(words & old_words) / (len(words | old_words) or 1)
-        if shared == 1 or (old.place == place and shared >= 0.3):
-            return True
-    return False
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.casefold()))
+    words, on_file = words_of(finding.text), (old for old in earlier if old.finding.path == finding.path)
+    return any(likeness(words, words_of(old.finding.text)) >= (0.3 if old.place == place else 1) for old in on_file)
 
 
 def branch_name(number: int | None, title: str, task_id: str, run: int) -> str:

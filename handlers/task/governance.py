@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from autodev.agents.roles.coder import Feedback
 from autodev.app.core.task import State
 from autodev.handlers.task.budget import Cap
-from autodev.handlers.task.policy import PolicyDecision, RiskFacts, Tier, moved_up
+from autodev.handlers.task.policy import TIERS, PolicyDecision, RiskFacts, Tier, moved_up
 
 PauseKind = Literal[
     "question",
@@ -113,9 +113,8 @@ class Governance(BaseModel):
 
     def tier(self, failures: int) -> Tier:
         """The model tier: the higher of the plan's and the diff's, and one more for each failure."""
-        tiers = [decision.tier for decision in (self.planned, self.real) if decision] or ["standard"]
-        highest: Tier = "strong" if "strong" in tiers else "standard" if "standard" in tiers else "light"
-        return moved_up(highest, failures)
+        tiers = [decision.tier for decision in (self.planned, self.real) if decision]
+        return moved_up(max(tiers, key=TIERS.index) if tiers else "standard", failures)
 
     @property
     def challenge(self) -> bool:

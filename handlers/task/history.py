@@ -83,20 +83,21 @@ def as_hint(text: str) -> str:
     return " ".join(text.split())[:HINT_CHARS]
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w{3,}", text.casefold()))
+def words_of(text: str, shortest: int = 1) -> frozenset[str]:
+    return frozenset(word for word in re.findall(r"\w+", text.casefold()) if len(word) >= shortest)
+
+
+def likeness(these: frozenset[str], those: frozenset[str]) -> float:
+    """The share of their words that two texts have in common."""
+    return len(these & those) / (len(these | those) or 1)
 
 
 def _repeated(by_task: Iterable[list[str]]) -> list[str]:
     """What was said, in mostly the same words, in more than one task. The most frequent comes first."""
-    groups: list[tuple[str, set[str], set[int]]] = []
+    groups: dict[frozenset[str], tuple[str, set[int]]] = {}
     for position, texts in enumerate(by_task):
         for text in texts:
-            if not (words := _words(text)):
-                continue
-            like = next((tasks for _, other, tasks in groups if len(words & other) >= len(words | other) / 2), None)
-            if like is None:
-                groups.append((text, words, {position}))
-            else:
-                like.add(position)
-    return [text for text, _, tasks in sorted(groups, key=lambda group: -len(group[2])) if len(tasks) > 1]
+            if words := words_of(text, shortest=3):
+                like = next((other for other in groups if likeness(words, other) >= 0.5), words)
+                groups.setdefault(like, (text, set()))[1].add(position)
+    return [text for text, tasks in sorted(groups.values(), key=lambda group: -len(group[1])) if len(tasks) > 1]

@@ -104,7 +104,7 @@ def _first(rules: Sequence[tuple[str, str]], text: str, typed: str) -> str | Non
     return next((cure.replace("{slashes}", slashes) for sign, cure in rules if re.search(sign, text)), None)
 
 
-def _meant(patterns: list[str]) -> list[str]:
+def checked_paths(patterns: list[str]) -> list[str]:
     for pattern in patterns:
         if fault := path_fault(pattern, _COMMA_LIST):
             raise ValueError(f"`{pattern}` would match nothing: {fault}")
@@ -121,5 +121,5 @@ def _built_in(patterns: list[str]) -> list[str]:
 
 
 # For the operator's settings.
-PathList = Annotated[CommaList, AfterValidator(_meant)]
+PathList = Annotated[CommaList, AfterValidator(checked_paths)]
 BuiltInPaths = Annotated[CommaList, AfterValidator(_built_in)]

@@ -101,10 +101,7 @@ def decide(facts: RiskFacts) -> PolicyDecision:
     complexity = scores.complexity + (facts.record == "unstable")
     strong = complexity >= row.strong_complexity or scores.risk >= row.strong_risk
     light = complexity < row.standard_complexity and scores.risk == 1
-    risky: dict[Literal["risk", "cost"], bool] = {
-        "risk": scores.risk >= row.approval_risk,
-        "cost": scores.cost >= row.approval_cost,
-    }
+    risky = {"risk": scores.risk >= row.approval_risk, "cost": scores.cost >= row.approval_cost}
     return PolicyDecision(
         facts=facts,
         scores=scores,

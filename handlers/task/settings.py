@@ -1,11 +1,11 @@
 """The operator's settings for AutoDev's own bot."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, create_model
 
 from autodev.agents.guards import Size
 from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
@@ -14,14 +14,35 @@ from autodev.agents.models.prices import Price
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.sandbox import Mode
-from autodev.app.core.settings import AnyCase, CommaList, HttpUrl
+from autodev.app.core.settings import AnyCase, CommaList, FromEnvironment, HttpUrl
 from autodev.handlers.task.patterns import BuiltInPaths, PathList
 from autodev.handlers.task.policy import TIERS, Tier
-from autodev.handlers.task.role_settings import RoleSettings
 
 STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 
 Complexity = Annotated[Size, BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)]
+AnyEffort = Annotated[Effort | None, BeforeValidator(lambda effort: None if effort == "none" else effort), AnyCase]
+Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
+
+
+def _role_fields() -> Iterator[tuple[str, Any]]:
+    """The settings that each role has, such as AUTODEV_PLANNER_MODEL."""
+    for name, role in ROLES.items():
+        about = f"The model of the role `{name}`, if not AUTODEV_MODEL."
+        yield f"{name}_model", (str | None, Field(None, description=about))
+        about = f"How hard the role `{name}` thinks. `none` is for a model that has no such setting."
+        yield f"{name}_effort", (AnyEffort, Field(role.effort, description=about))
+        if role.edits_code:
+            about = f"Whose tools the role `{name}` works with. If unset, the coder's engine, or else `autodev`."
+            yield f"{name}_engine", (Engine | None, Field(None, description=about))
+
+
+if TYPE_CHECKING:  # A type checker cannot follow a class that is made at run time.
+    RoleSettings = FromEnvironment
+else:
+    RoleSettings = create_model(
+        "RoleSettings", __base__=FromEnvironment, __doc__="Each role's model.", **dict(_role_fields())
+    )
 
 
 class BotSettings(RoleSettings):

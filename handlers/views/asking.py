@@ -1,10 +1,10 @@
 """Requests for approval: why a plan or a diff needs one, and the diff as it is shown."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from autodev.agents.guards import Rules, Violation, counted_lines
-from autodev.agents.workspace import Diff, FileChange
+from autodev.agents.guards import Rules, Violation, counted_lines, some
+from autodev.agents.workspace import Diff
 from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Ground
@@ -16,8 +16,6 @@ from autodev.handlers.views.markdown import bullets, counted, joined
 
 MAX_DIFF_BYTES = 55_000
 MAX_KEPT = 1_000_000
-# A marker in the stored diff, which `diff` looks for. Do not reword it.
-NOT_SHOWN = "Binary, and not shown:"
 BINARY = "**The change has binary files, whose content is not shown.** Approving it accepts them unread."
 
 GROUNDS = {
@@ -44,19 +42,15 @@ _UNSEEN = re.compile(
 )
 
 
-def _holding(sentences: Mapping[str, object]) -> list[str]:
-    return [sentence for sentence, holds in sentences.items() if holds]
-
-
 def _risk(decision: PolicyDecision) -> str:
     facts = decision.facts
     causes = {
         f"it changes {facts.files} files": facts.files > 3,
-        f"it touches {', '.join(f'`{path}`' for path in facts.protected[:10])}": facts.protected,
+        f"it touches {some(facts.protected)}": facts.protected,
         f"it deletes {counted(facts.deleted_files, 'file')}": facts.deleted_files,
         f"it removes {facts.removed_lines} lines": facts.removed_lines > 200,
     }
-    return f"Its risk is {decision.scores.risk} of 5: {'; '.join(_holding(causes))}."
+    return f"Its risk is {decision.scores.risk} of 5: {'; '.join(cause for cause, holds in causes.items() if holds)}."
 
 
 def _why(
@@ -102,18 +96,28 @@ def in_full(change: Diff, rules: Rules, only: Collection[str] = ()) -> str:
         heading = piece.partition("\n")[0]
         return heading.endswith('"') or any(heading.endswith(f" b/{path}") for path in paths)  # git quotes odd names.
 
-    binary = [_binary(file) for file in change.files if file.binary and file.status != "deleted"]
+    binary = [_binary(path.replace("\n", "?"), content) for path, content in _binaries(change).items()]
     wanted = [piece for piece in pieces if not only or about(piece, only)]
     whole = "".join([*binary, *sorted(wanted, key=lambda piece: not about(piece, counting))])
     legible = _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", whole)
     return legible if len(legible) <= MAX_KEPT else f"{legible[:MAX_KEPT]}\n[The rest is left out.]\n"
 
 
-def _binary(file: FileChange) -> str:
-    """Show a binary file as text if it mostly is: one NUL makes git hide a file that still runs as code."""
-    content, name = file.binary_content.decode(errors="replace"), file.path.replace("\n", "?")
-    if not content or content.count("\ufffd") > len(content) / 10:
-        return f"{NOT_SHOWN} {name}\n"
+def _binaries(change: Diff) -> dict[str, str]:
+    """Each binary file's content if it is mostly text, or "". One NUL makes git hide a file that still runs as code."""
+    files = (file for file in change.files if file.binary and file.status != "deleted")
+    texts = {file.path: file.binary_content.decode(errors="replace") for file in files}
+    return {path: "" if said.count("\ufffd") > len(said) / 10 else said for path, said in texts.items()}
+
+
+def warned(request: str, change: Diff) -> str:
+    """A request for approval, with a warning if the change holds what cannot be shown."""
+    return request if all(_binaries(change).values()) else joined(request, BINARY)
+
+
+def _binary(name: str, content: str) -> str:
+    if not content:
+        return f"Binary, and not shown: {name}\n"
     lines = content.removesuffix("\n").split("\n")
     heading = f"diff --git a/{name} b/{name}\n--- /dev/null\n+++ b/{name}\n@@ -0,0 +1,{len(lines)} @@ the whole file\n"
     return heading + "".join(f"+{line}\n" for line in lines)
@@ -121,5 +125,4 @@ def _binary(file: FileChange) -> str:
 
 def diff(pause: Pause) -> str:
     shown = text.cut(pause.shown, max(MAX_DIFF_BYTES - len(pause.text.encode()), 1000))
-    warnings = {CUT: shown != pause.shown, BINARY: f"\n{NOT_SHOWN} " in f"\n{pause.shown}"}
-    return "\n\n".join([*_holding(warnings), text.fenced(shown, "diff")])
+    return joined(CUT if shown != pause.shown else "", text.fenced(shown, "diff"))

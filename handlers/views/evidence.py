@@ -49,7 +49,7 @@ def conclusion(data: TaskData, proof: Proof) -> tuple[Conclusion, str]:
             Conclusion.NOT_RUN,
             f"{proof.not_run or ' '.join(evidence.not_run)} Only the repository's CI tests this change.",
         )
-    if evidence.broken or evidence.new_failing:
+    if evidence.failing:
         return Conclusion.TESTS_FAIL, "Tests fail with this change that do not fail without it."
     if evidence.proven:
         return Conclusion.PROVEN, "At least one test fails on the base and passes on the head, and none breaks."

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from autodev.agents.guards import shown
+from autodev.agents.guards import shown, some
 from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure, names_of
 from autodev.handlers.views.markdown import bullets
 
@@ -34,15 +34,13 @@ def causes(found: Sequence[Exposure]) -> list[str]:
     """A sentence for each exposure, with the workflows that share it."""
     places = defaultdict(list)
     for exposure in sorted(found, key=lambda exposure: (exposure.kind != "secret", exposure)):
-        places[_gives(exposure)].append(shown(exposure.where[:200]))
-    lines = [f"{first} {gives}{_likewise(others)}." for gives, (first, *others) in places.items()]
+        places[_gives(exposure)].append(exposure.where[:200])
+    lines = [
+        f"{shown(first)} {gives}; likewise {some(others, 3)}." if others else f"{shown(first)} {gives}."
+        for gives, (first, *others) in places.items()
+    ]
     more = len(lines) - MAX_LINES
     return [*lines[:MAX_LINES], f"The line below names {more} more."] if more > 1 else lines
-
-
-def _likewise(others: Sequence[str]) -> str:
-    listed = ", ".join(others[:3]) + (f" and {len(others) - 3} more" if others[3:] else "")
-    return f"; likewise {listed}" if others else ""
 
 
 def line(found: Sequence[Exposure], accepted: Sequence[str]) -> str:

@@ -1,7 +1,8 @@
 """Small helpers for writing comments in Markdown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from autodev.agents.guards import Violation
 from autodev.app.github import text
 
 
@@ -33,3 +34,7 @@ def first_line(message: str) -> str:
 
 def joined(*parts: str | None) -> str:
     return "\n\n".join(filter(None, parts))
+
+
+def broken_rules(violations: Sequence[Violation]) -> str:
+    return bullets(violation.message for violation in violations[:20])

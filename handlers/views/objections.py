@@ -8,21 +8,19 @@ from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.handlers.task.change import Cursor, Proof
-from autodev.handlers.views.markdown import bullets, first_line
+from autodev.handlers.views.markdown import broken_rules, bullets, first_line
 
 AGAIN = "then call `finish` again."
 
 
 def violations(found: Sequence[Violation]) -> str:
-    listed = bullets(violation.message for violation in found[:20])
-    return f"This cannot be accepted:\n{listed}\nCorrect it if you can, {AGAIN}"
+    return f"This cannot be accepted:\n{broken_rules(found)}\nCorrect it if you can, {AGAIN}"
 
 
 def oversize(found: Sequence[Violation]) -> str:
-    listed = bullets(violation.message for violation in found)
     return (
-        f"Your change is over the limits:\n{listed}\nDrop what the request does not need. If it needs all of it, "
-        f"leave it, say why in `notes`, and a maintainer will be asked. Either way, {AGAIN}"
+        f"Your change is over the limits:\n{broken_rules(found)}\nDrop what the request does not need. "
+        f"If it needs all of it, leave it, say why in `notes`, and a maintainer will be asked. Either way, {AGAIN}"
     )
 
 

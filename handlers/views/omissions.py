@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from autodev.agents.guards import some
 from autodev.app.github.visible import DRAWING, IMAGE
 
 DRAWINGS = (
@@ -20,5 +21,5 @@ def of_texts(comments: Iterable[str], body: str = "") -> list[str]:
 
 
 def outsiders(logins: Sequence[str]) -> str:
-    named = ", ".join(f"`{login}`" for login in logins[:3]) + (f" and {len(logins) - 3} more" * (len(logins) > 3))
+    named = some(logins, 3)
     return f"Comments by people who cannot write here were left out ({named}). A maintainer can quote what matters."

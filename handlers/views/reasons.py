@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.guards import Violation
+from autodev.agents.guards import Violation, some
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Hold, Move, weakening_key
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import PauseKind
 from autodev.handlers.task.verdict import CheckResult, CiVerdict
-from autodev.handlers.views.markdown import bullets, counted, first_line
+from autodev.handlers.views.markdown import broken_rules, counted, first_line
 
 MERGED = Reason(ReasonCode.MERGED, "The pull request was merged.")
 REVIEWED = "The review is posted."
@@ -37,15 +37,17 @@ SETUP_NOT_ALLOWED = "The change edits dependencies, which are installed only wit
 EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that it did not cause. Add it to the queue again."
 DEPENDENCIES_PUSHED = "A push changed the dependencies, which AutoDev has not installed."
 IMAGES_EDITED = "The issue was edited after the task started, so its images were left out."
+LIMITS = "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
 INTERNAL = "AutoDev stopped on an internal error. Its operator will find the cause in the logs."
-
-
-def _names(names: Sequence[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
-
-
-def _listed(violations: Sequence[Violation]) -> str:
-    return bullets(violation.message for violation in violations[:20])
+# Each of these follows GitHub's own words for a refusal.
+LIFT_THE_RULE = "To lift the rule, exempt the branches `autodev/**/*` from it or let the App bypass it."
+SECRET_FOUND = "GitHub's push protection found what looks like a secret in the change."
+OLD_WORKFLOWS = (
+    "AutoDev changed no workflow, but GitHub compares the branch's with the default branch's. "
+    "Bring the workflows of `{}` up to date."
+)
+STILL_REFUSED = "I have tried for half an hour. Check the App's permissions and the repository's settings."
+WAITING_OUT = "The change is stored, and I am trying again."
 
 
 def of_pause(kind: PauseKind, data: TaskData) -> str:
@@ -90,11 +92,10 @@ def question(text: str) -> str:
 
 def plan_refused(violations: Sequence[Violation], *, may_split: bool) -> str:
     too_large = may_split and any(violation.path is None for violation in violations)
-    return f"The plan is outside the limits, so no code was written.\n\n{_listed(violations)}\n\n" + (
-        "That is more than an approval can allow. `/autodev split` proposes smaller issues."
-        if too_large
-        else "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
+    advice = (
+        "That is more than an approval can allow. `/autodev split` proposes smaller issues." if too_large else LIMITS
     )
+    return f"The plan is outside the limits, so no code was written.\n\n{broken_rules(violations)}\n\n{advice}"
 
 
 def too_many_pulls(most: int) -> str:
@@ -105,10 +106,7 @@ def too_many_pulls(most: int) -> str:
 
 
 def diff_refused(violations: Sequence[Violation]) -> str:
-    return (
-        f"The change is outside the limits, so it was not pushed.\n\n{_listed(violations)}\n\n"
-        "Limits are set in `.github/autodev.yml`. A blocked path has to be changed by hand."
-    )
+    return f"The change is outside the limits, so it was not pushed.\n\n{broken_rules(violations)}\n\n{LIMITS}"
 
 
 def nothing_changed(notes: str) -> str:
@@ -120,41 +118,18 @@ def over_budget(cap: float) -> Reason:
     return Reason(ReasonCode.OVER_BUDGET, said)
 
 
-def rule_violated(refusal: str) -> str:
-    return f"{refusal}\n\nTo lift the rule, exempt the branches `autodev/**/*` from it or let the App bypass it."
-
-
-def secret_refused(refusal: str) -> str:
-    return f"{refusal}\n\nGitHub's push protection found what looks like a secret in the change."
-
-
-def workflow_refused(refusal: str, base: str) -> str:
-    return (
-        f"{refusal}\n\nAutoDev changed no workflow, but GitHub compares the branch's with the default branch's. "
-        f"Bring the workflows of `{base}` up to date."
-    )
-
-
-def still_refused(refusal: str) -> str:
-    return f"{refusal}\n\nI have tried for half an hour. Check the App's permissions and the repository's settings."
-
-
-def waiting_out(refusal: str) -> str:
-    return f"{refusal}\n\nThe change is stored, and I am trying again."
-
-
 def already_merged(base: str) -> str:
     return f"`{base}` already holds the branch's commits, so there is no pull request to open."
 
 
 def still_red(attempts: int, ci: CiVerdict) -> str:
     tried = f"after {counted(attempts, 'attempt')} at a fix"
-    return f"The checks still fail {tried}: {_names(ci.named(CheckResult.FAILED))}."
+    return f"The checks still fail {tried}: {some(ci.named(CheckResult.FAILED))}."
 
 
 def unreadable(ci: CiVerdict) -> str:
     return (
-        f"{_names(ci.named(CheckResult.FAILED))} failed with no log that I can read, and I could not reproduce it. "
+        f"{some(ci.named(CheckResult.FAILED))} failed with no log that I can read, and I could not reproduce it. "
         "I will not guess at a fix. Re-run it, or paste the error after `/autodev fix`."
     )
 
@@ -176,14 +151,14 @@ def ci_stuck(ci: CiVerdict) -> str:
         CheckResult.FLAKY: "{} failed on a flaky test, not on this change. Re-run it.",
         CheckResult.INFRASTRUCTURE: "{} failed on a fault in CI itself, not on this change. Re-run it.",
     }
-    causes = " ".join(text.format(_names(ci.named(result))) for result, text in advice.items() if ci.named(result))
+    causes = " ".join(text.format(some(ci.named(result))) for result, text in advice.items() if ci.named(result))
     return f"CI has no result yet. {causes} I will continue when it does, or when `ignore_checks` names the check."
 
 
 def held(why: Hold, ci: CiVerdict, *, conflict: bool) -> str:
     need = "conflicts with its base" if conflict else "has work waiting"
     if failed := ci.named(CheckResult.FAILED):
-        need = f"fails {_names(failed)}"
+        need = f"fails {some(failed)}"
     return f"This pull request {need}, but {HELD[why]}."
 
 
@@ -196,7 +171,7 @@ def reminder(person: str) -> str:
 
 def repair_plan(number: int, ci: CiVerdict) -> tuple[str, str]:
     if failed := ci.named(CheckResult.FAILED):
-        return f"Repair the failing checks of #{number}.", f"These checks pass: {_names(failed)}"
+        return f"Repair the failing checks of #{number}.", f"These checks pass: {some(failed)}"
     return f"Make the requested change to #{number}.", "The change that was asked for is made"
 
 
@@ -212,7 +187,7 @@ def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Seq
 
 def approve_dependencies(changed: Sequence[str]) -> str:
     return (
-        f"This change edits {_names(changed)}. Installing from that runs other people's code with a network, so "
+        f"This change edits {some(changed)}. Installing from that runs other people's code with a network, so "
         "I need a writer's `/autodev approve` first. `/autodev reject REASON` asks for another way."
     )
 

@@ -6,7 +6,7 @@ A pull request lists these for the person who merges it. A job and `autodev run`
 import re
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.roles.reviewer import Severity, Verdict
+from autodev.agents.roles.reviewer import Verdict
 from autodev.handlers.task.data import TaskData
 
 MOST_NAMED = 10
@@ -26,8 +26,7 @@ def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
             found.append(f"The change makes these checks fail: {', '.join(proof.failed_checks)}.")
     if data.review.history:
         review = data.review.history[-1].review
-        serious = any(finding.severity in (Severity.CRITICAL, Severity.MAJOR) for finding in review.findings)
-        if serious or review.verdict == Verdict.REQUEST_CHANGES:
+        if review.has_serious_finding or review.verdict == Verdict.REQUEST_CHANGES:
             found.append(f"The reviewer still objects: {review.summary}")
     return found
 
@@ -38,7 +37,7 @@ def _failing(data: TaskData, evidence: Evidence) -> list[str]:
     is_bug = data.plan is not None and data.plan.kind == "bug"
     if evidence.fixed or evidence.new or (evidence.per_test and not is_bug):
         red = [test for test in red if _names(asked, test)]
-    return [*evidence.broken, *evidence.new_failing, *red]
+    return [*evidence.failing, *red]
 
 
 def _names(text: str, test: str) -> bool:

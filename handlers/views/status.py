@@ -105,7 +105,7 @@ def _what_now(task: Task, data: TaskData) -> str:
     if task.state in (State.FAILED, State.CANCELLED):
         return f"{reason(task, data)}\n\n{_how_to_retry(task, data)}"
     if data.run.refusal and task.state.live and task.state != State.PAUSED:
-        return text.block(reasons.waiting_out(data.run.refusal.text))
+        return text.block(joined(data.run.refusal.text, reasons.WAITING_OUT))
     if task.state != State.WAITING_HUMAN_REVIEW or data.pull is None:
         return reason(task, data)
     lines = [f"Review #{data.pull.number}, then merge it or request changes."]

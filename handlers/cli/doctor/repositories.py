@@ -17,7 +17,6 @@ from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.exposure.workflows import PATH
 from autodev.handlers.task.config.file import read_config
 from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
-from autodev.handlers.task.config.projects import describe_project, suites_of
 from autodev.handlers.task.decisions import branch_name
 from autodev.handlers.task.exposure import names_of, unaccepted
 from autodev.handlers.task.settings import BotSettings
@@ -63,8 +62,8 @@ async def _report(repo: Repository, operator: BotSettings) -> Diagnosis:
 
 async def _describe(repo: Repository, effective: EffectiveConfig) -> Diagnosis:
     paths = await repo.paths()
-    project = await describe_project(effective.config, paths, repo.read)
-    command = ", ".join(suite.id for suite in suites_of(effective.config, project.packages))
+    project = await effective.config.project(paths, repo.read)
+    command = ", ".join(suite.id for suite in effective.config.suites(project.packages))
     lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
     branch = branch_name(1, "example", "0" * 6, 1)
     blocking = BLOCKING & set(await repo.rules(branch))

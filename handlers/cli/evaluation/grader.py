@@ -14,7 +14,6 @@ from autodev.agents.projects import affected
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.config.projects import describe_project, suites_of
 
 Outcomes = Mapping[str, Outcome]
 
@@ -118,10 +117,10 @@ class Grader:
     say: Callable[[str], None]
 
     async def prepare(self, mirror: Mirror, base: str, tests: str, changed: Iterable[str]) -> HiddenTests:
-        project = await describe_project(self.config, await mirror.files(base), mirror.reader(base))
+        project = await self.config.project(await mirror.files(base), mirror.reader(base))
         if not self.config.local_tests:
             raise Ungradable("`local_tests` is off")
-        if not (suites := suites_of(self.config, affected(project, changed))):
+        if not (suites := self.config.suites(affected(project, changed))):
             raise Ungradable("no test command was found; give --test-command")
         prepared = await self.environments.prepare(
             mirror.path.stem, mirror, base, project, image=self.config.image, progress=self.say

@@ -24,7 +24,6 @@ from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkou
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.pipeline.steps.verify import find_objection
 from autodev.handlers.task.change import Cursor, Purpose
-from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.views import objections, reasons
 
 
@@ -254,12 +253,11 @@ async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder
 async def _reproduce(ctx: StepContext, checkout: Checkout) -> list[Failure]:
     proof, prepared = ctx.data.proof, await environment(ctx)
     if proof:
-        evidence = proof.evidence
-        failing = evidence.broken or evidence.new_failing
-        return [Failure(objections.reproduced(", ".join(proof.suites)), evidence.excerpt)] if failing else []
+        failure = Failure(objections.reproduced(", ".join(proof.suites)), proof.evidence.excerpt)
+        return [failure] if proof.evidence.failing else []
     failures = []  # A person's branch has no evidence yet.
     if ctx.runs_tests and not prepared.problem:
-        for suite in suites_of(ctx.data.config, (await project(ctx)).packages):
+        for suite in ctx.data.config.suites((await project(ctx)).packages):
             ran = await run_suite(prepared.sandbox, checkout, suite, ctx.runtime.settings.test_seconds)
             if not ran.problem and not ran.passed:
                 failures.append(Failure(objections.reproduced(suite.id), ran.excerpt))

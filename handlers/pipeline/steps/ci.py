@@ -45,12 +45,11 @@ async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> CiVerdict:
         if data.pause:  # One cure for stuck CI is to ignore the check.
             await ctx.reread("ignore_checks")
         verdict = await _judge(ctx, snapshot.head, ctx.now - data.ci.since, draft=snapshot.draft)
-    evidence = data.proof.evidence
     if verdict.status == CiState.FAILED:
         if data.ci.fix_forced:
             data.run.blame = dict.fromkeys((check.key for check in verdict.failures), Blame.OURS)
         verdict = await _own_failures(ctx, verdict)
-    elif verdict.status == CiState.NONE and (evidence.broken or evidence.new_failing):
+    elif verdict.status == CiState.NONE and data.proof.evidence.failing:
         verdict = CiVerdict(
             status=CiState.FAILED, checks=[Check(name=name, result=CheckResult.FAILED) for name in data.proof.suites]
         )

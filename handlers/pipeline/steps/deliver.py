@@ -20,6 +20,7 @@ from autodev.handlers.task.data import PendingRefusal, PullRef
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
+from autodev.handlers.views.markdown import joined
 
 PATIENCE = 30 * 60
 FIRST_WAIT = 15
@@ -102,13 +103,13 @@ async def _push_refused(ctx: StepContext, github: OnGitHub, cursor: Cursor, refu
     branch, cause = ctx.data.branch, Cause.of(refusal)
     if cause in (Cause.SECRET, Cause.RULE):
         cursor.commit = None  # The cure may be another commit message.
-        explain = reasons.secret_refused if cause == Cause.SECRET else reasons.rule_violated
-        raise StopStep(State.FAILED, explain(str(refusal)))
+        advice = reasons.SECRET_FOUND if cause == Cause.SECRET else reasons.LIFT_THE_RULE
+        raise StopStep(State.FAILED, joined(str(refusal), advice))
     if cause == Cause.WORKFLOW:
         tip = await ctx.base_tip()
         if (cursor.merge or not branch.commits) and tip != (cursor.merge or cursor.start):
             raise BaseMoved(tip)
-        raise StopStep(State.FAILED, reasons.workflow_refused(str(refusal), branch.base_name))
+        raise StopStep(State.FAILED, joined(str(refusal), reasons.OLD_WORKFLOWS.format(branch.base_name)))
     folder, slash, name = branch.name.partition("/")
     if slash and not branch.commits and await github.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
         branch.name = f"{folder}-{name}"
@@ -167,7 +168,7 @@ async def _wait_out(ctx: StepContext, github: OnGitHub, refusal: Refused) -> NoR
     run = ctx.data.run
     run.refusal = PendingRefusal(since=run.refusal.since if run.refusal else ctx.now, text=str(refusal))
     if (wait := next_wait(ctx.now - run.refusal.since)) is None:
-        raise StopStep(State.FAILED, reasons.still_refused(str(refusal)))
+        raise StopStep(State.FAILED, joined(str(refusal), reasons.STILL_REFUSED))
     await ctx.save()
     await ctx.publish()
     raise RetryLater(wait, str(refusal))

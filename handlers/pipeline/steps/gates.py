@@ -90,7 +90,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
         own = checkout.origin if cursor.merge else cursor.start
         diff = await checkout.diff(cursor.merge or data.branch.base if unread else own)
         governance.held_for_ci = not why or shown[0] in governance.approved
-        request = asking.approve_diff(data, why, oversize, reached, whole=unread)
+        request = asking.warned(asking.approve_diff(data, why, oversize, reached, whole=unread), diff)
         raise ctx.pause("diff", request, shown, shown=asking.in_full(diff, ctx.rules))
     if reached or not by_git:
         governance.read_under = names

@@ -1,8 +1,6 @@
 """NEW: find the base, have the planner make a plan, and pass it through its gate."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TypeVar
 
 from autodev.agents.guards import check_plan
 from autodev.agents.locate.hints import hints
@@ -23,8 +21,6 @@ from autodev.handlers.task.verdict import CiState, CiVerdict
 from autodev.handlers.views import objections, reasons
 
 JUST_NOW = 10
-A = TypeVar("A")
-B = TypeVar("B")
 
 
 async def begin(ctx: StepContext, base_branch: str = "") -> None:
@@ -75,23 +71,17 @@ async def plan(ctx: StepContext) -> Outcome:
     return ctx.go(State.PLANNING_DONE)
 
 
-async def _together(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    """Await both at once. Unlike `gather`, it leaves neither running if the other fails."""
-    tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-
-
 async def _make_plan(ctx: StepContext, research: str) -> Plan:
     asked, mirror, base = ctx.data.request, ctx.mirror, ctx.data.branch.base
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
     await ctx.destination.fetch(base)
     index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem
-    checkout, likely = await _together(ctx.checkout(base), hints(mirror, base, words, index))
+    ranking = asyncio.create_task(hints(mirror, base, words, index))
+    try:
+        checkout, likely = await ctx.checkout(base), await ranking
+    finally:
+        ranking.cancel()
+        await asyncio.wait([ranking])
     agent_input = planner_input(
         await describe_task(ctx),
         await mirror.files(base),

@@ -17,8 +17,8 @@ from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
 from autodev.handlers.task import decisions
+from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
-from autodev.handlers.task.config.projects import suites_of
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 
@@ -87,8 +87,9 @@ async def _settle_dependencies(ctx: StepContext, base: str, trial: str) -> str:
     if setup.policy == "never":
         return reasons.SETUP_NOT_ALLOWED
     if setup.policy == "ask" and content != setup.approved:
-        shown = asking.in_full(await ctx.mirror.diff(base, trial), ctx.rules, changed)
-        raise ctx.pause("dependencies", reasons.approve_dependencies(changed), [content], shown=shown)
+        diff = await ctx.mirror.diff(base, trial)
+        request = asking.warned(reasons.approve_dependencies(changed), diff)
+        raise ctx.pause("dependencies", request, [content], shown=asking.in_full(diff, ctx.rules, changed))
     setup.commit, setup.approved = trial, content
     return ""
 
@@ -148,7 +149,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     data, runtime, mirror = ctx.data, ctx.runtime, ctx.mirror
     prepared = await environment(ctx)
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
-    suites = suites_of(data.config, affected(await project(ctx), changed))
+    suites = data.config.suites(affected(await project(ctx), changed))
     not_run = not_run or reasons.tests_not_run(
         runtime.sandbox.executes, data.config.local_tests, prepared.problem, suites
     )
@@ -170,7 +171,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     )
     if not not_run:
         await ctx.storage.put_blob(stored, baseline.model_dump_json().encode())
-        outcome = "failed" if evidence.broken or evidence.new_failing else "passed" if evidence.ran else "unfinished"
+        outcome = "failed" if evidence.failing else "passed" if evidence.ran else "unfinished"
         ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
@@ -229,6 +230,6 @@ async def failed_checks(ctx: StepContext, checkout: Checkout, base: str) -> dict
     ours = {}
     for command, result in failed.items():
         before = await _run(ctx, prepared.sandbox, await ctx.checkout(base), command)
-        if before.exit_code == 0 or decisions.says_more(result.output, before.output):
+        if before.exit_code == 0 or says_more(result.output, before.output):
             ours[command] = result.output
     return ours

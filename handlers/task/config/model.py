@@ -8,23 +8,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, create_model
 
-from autodev.agents.guards import DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules, compiled
+from autodev.agents.evidence import Suite
+from autodev.agents.guards import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
+from autodev.agents.languages.base.folder import Reader
+from autodev.agents.languages.base.package import Package
+from autodev.agents.projects import Overrides, Project, describe
 from autodev.app.core.settings import AnyCase
+from autodev.handlers.task.patterns import checked_paths
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.task.settings import BotSettings, Complexity
 
-SIZES = ("XS", "S", "M", "L", "XL")
 CAPPED = ("max_attempts", "max_files", "max_diff_lines", "max_complexity")
 PLACEHOLDERS = ("type", "scope", "subject", "issue")
-
-
-def _pattern(pattern: str) -> str:
-    if pattern.startswith("!"):
-        raise ValueError("a pattern cannot begin with `!`: what is blocked stays blocked")
-    if re.search(r"(?<!\\)[\s,]", pattern):
-        raise ValueError("give one pattern for each item; a space or comma in a name needs a backslash before it")
-    compiled((pattern,))
-    return pattern.removeprefix(".") if pattern.startswith("./") else pattern
 
 
 def _commit_format(template: str) -> str:
@@ -58,7 +53,7 @@ _Word = Annotated[str, Field(min_length=1, max_length=200)]
 _Name = Annotated[str, Field(pattern=r"^@?[\w.-]+(/[\w.-]+)?$"), AfterValidator(lambda name: name.removeprefix("@"))]
 Names = Annotated[list[_Name], Field(max_length=100), _OneOrMore]
 Words = Annotated[list[_Word], Field(max_length=500), _OneOrMore]
-Patterns = Annotated[list[Annotated[_Word, AfterValidator(_pattern)]], Field(max_length=2000), _OneOrMore]
+Patterns = Annotated[list[_Word], Field(max_length=2000), AfterValidator(checked_paths), _OneOrMore]
 
 
 Commands = Annotated[
@@ -150,6 +145,17 @@ class Config(BaseModel):
         """The values of a feature's own keys, which it has registered with `ConfigKeys`."""
         return keys.model_construct(**{key: value for key, value in self if key in keys.model_fields})
 
+    async def project(self, paths: Iterable[str], read: Reader) -> Project:
+        """The packages that a repository's files show, as this configuration corrects them."""
+        configured = {folder: Overrides(**package.model_dump()) for folder, package in self.packages.items()}
+        return await describe(paths, read, {"": Overrides(self.setup, self.test_command, self.checks)} | configured)
+
+    def suites(self, packages: Iterable[Package]) -> list[Suite]:
+        """The tests to run. A repository's `test_command` replaces its packages' own, unless they are configured."""
+        if self.test_command and not self.packages:
+            return [Suite("", self.test_command)]
+        return [Suite(package.folder, package.test_command) for package in packages if package.test_command]
+
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
         """The rules for the guards. `raised` lifts the size limits to the ceilings, but never a path rule."""
         sizes = {key: _ceiling(operator, key) if raised else getattr(self, key) for key in CAPPED[1:]}
@@ -210,7 +216,7 @@ class EffectiveConfig:
 
 
 def _rank(value: int | str) -> int:
-    return SIZES.index(value) if isinstance(value, str) else value
+    return COMPLEXITIES.index(value) if isinstance(value, str) else value
 
 
 def _ceiling(operator: BotSettings, key: str) -> Any:

@@ -18,7 +18,8 @@ from autodev.app.testing import Deployment
 from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor.repositories import check_repositories
 from autodev.handlers.task.config.file import read_config, read_layer
-from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
+from autodev.handlers.task.config.model import ConfigKeys, combine, file_model
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.patterns import path_fault
 from autodev.handlers.task.settings import BotSettings
 from support.process import autodev, spawn
@@ -168,7 +169,8 @@ def test_a_pattern_that_matches_no_repository_is_refused(pattern):
 
 
 def test_a_stored_task_with_such_a_pattern_still_loads():
-    assert Config.model_validate({"blocked_paths": ["db\\schema", "“billing/”"]}).blocked_paths[0] == "db\\schema"
+    stored = {"request": {"title": "t"}, "config": {"blocked_paths": ["db\\schema", "“billing/”"]}}
+    assert TaskData.model_validate(stored).config.blocked_paths[0] == "db\\schema"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 from autodev.agents.evidence import Evidence
 from autodev.agents.evidence import Finding as Weakening
+from autodev.agents.roles.coder import Change
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.workspace import Diff, FileChange
@@ -65,6 +66,7 @@ def plan(kind):
 
 GREEN, RED = verdict("passed", lint="passed"), verdict("failed", lint="failed")
 RUNNING, STUCK = verdict("pending", lint="running"), verdict("pending", lint="cancelled")
+CHANGE = Change(message="fix: it")
 WEAK, KEY = proof(weakening()), "t.py:test_a:less"
 IN_REVIEW = {"state": HANDED_OVER, "review__handed_over": True, "ci__verdict": GREEN}
 WAITS_FOR_CI = {"ci": STUCK, "now": SETTLE, "ci__verdict": STUCK, "pause": pause("ci")}
@@ -355,3 +357,50 @@ def test_why_a_diff_needs_approval(facts, expected):
     assert decisions.grounds_for_diff(task, RISKY, oversize=False, pushes=True) == expected
     assert decisions.grounds_for_diff(task, RISKY, oversize=True, pushes=False) == ["oversize"]
     assert decisions.grounds_for_diff(task, None, oversize=False, pushes=True) == []
+
+
+@table(
+    {
+        "none": ((proof(), []), []),
+        "one": ((WEAK, []), [KEY]),
+        "accepted, and on another line since": ((proof(weakening(line=9)), [KEY]), []),
+        "more than are listed": ((proof(weakening(), total=3), [KEY]), ["2 more"]),
+        "more than were accepted": ((proof(weakening(), total=4), [KEY, "2 more"]), ["3 more"]),
+    }
+)
+def test_unaccepted_weakenings(facts, expected):
+    assert decisions.unaccepted(data(governance__accepted_weakenings=facts[1]), facts[0]) == expected
+
+
+@table(
+    {
+        "a new expected value": ((weakening(), None), True),
+        "one that a fix for red CI changed": ((weakening(), WEAK), False),
+        "a fix changed another test's": ((weakening("test_b"), WEAK), True),
+        "a skipped test": ((weakening(kind="skipped"), None), False),
+    }
+)
+def test_forgive_new_expectations(facts, expected):
+    evidence = decisions.forgive_new_expectations(proof(facts[0], ran=True, fixed=["t"]).evidence, facts[1])
+    assert (evidence.proven, not evidence.weakened, not evidence.totals["weakened"]) == (expected,) * 3
+
+
+@table(
+    {
+        "nothing": ({}, None),
+        "a change that was never handed in": ({"cursor": cursor()}, None),
+        "a finished change": ({"cursor": cursor(stage="gate", change=CHANGE)}, ("gate", False)),
+        "one that was back with the agent": ({"cursor": cursor(change=CHANGE)}, ("produce", True)),
+        "one that the guards refused": ({"cursor": cursor(stage="gate", change=CHANGE, refused=True)}, None),
+    }
+)
+def test_which_change_a_retry_takes_up(facts, expected):
+    earlier = data(run__fixes=3, pause=pause("diff"), **facts)
+    resumed = earlier.resumed(earlier.request)
+    assert (resumed.cursor and (resumed.cursor.stage, resumed.cursor.orphaned)) == expected
+    assert (earlier.undelivered, resumed.run.fixes, resumed.pause) == (bool(expected), 0, None)
+
+
+def test_starting_again_keeps_who_asked_and_forgets_every_approval():
+    earlier = data(terms__outsider=True, governance__approved=["a"], governance__raised=True, setup__approved="b")
+    assert earlier.afresh(earlier.request) == data(terms__outsider=True)

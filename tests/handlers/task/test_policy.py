@@ -16,7 +16,7 @@ from autodev.agents.roles.splitter import Split
 from autodev.agents.workspace import Diff, FileChange
 from autodev.handlers.pipeline.per_repository import Slots
 from autodev.handlers.task import risk
-from autodev.handlers.task.budget import shared_caps
+from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.history import KEPT, History, HistoryEntry
@@ -199,4 +199,42 @@ def test_a_lock_file_cannot_push_the_rest_of_a_diff_out_of_the_comment():
         [FileChange(path, binary=not lines, binary_content=b"\x89\xff" * 9) for path, lines in pieces.items()],
     )
     comment = asking.diff(Pause(kind="diff", number=1, text="", resume="NEW", shown=asking.in_full(change, Rules())))
-    assert all(part in comment for part in ("postinstall", asking.CUT, asking.BINARY, "not shown: logo.png"))
+    assert all(part in comment for part in ("postinstall", asking.CUT, "not shown: logo.png"))
+
+
+@pytest.mark.parametrize(
+    ("content", "status", "warns"),
+    [(b"\x89\xff" * 9, "added", True), (b"", "added", True), (b"run()\0", "added", False), (b"", "deleted", False)],
+)
+def test_a_request_for_approval_warns_of_a_binary_file_that_cannot_be_shown(content, status, warns):
+    change = Diff("", [FileChange("a.bin", status, binary=True, binary_content=content)])
+    assert (asking.BINARY in asking.warned("Approve it.", change)) == warns
+
+
+@pytest.mark.parametrize(
+    ("operator", "granted", "expected"),
+    [
+        ({}, None, 5),
+        ({}, 2, 2),
+        ({}, 99, 25),
+        ({"AUTODEV_MAX_COST_USD": "40"}, 99, 40),
+        ({"AUTODEV_MAX_COST_USD_CEILING": "3"}, None, 3),
+    ],
+)
+def test_a_tasks_budget_never_passes_the_ceiling(operator, granted, expected):
+    assert task_budget(BotSettings.load(operator), granted) == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "earlier", "expected"),
+    [
+        (FileChange("a.py", removed=7), [], {"files": 1, "lines": 9, "removed_lines": 7, "protected": []}),
+        (FileChange("uv.lock", removed=900), [], {"lines": 9, "removed_lines": 0}),
+        (FileChange("a.py", "deleted"), [], {"deleted_files": 1}),
+        (FileChange("a.py", "renamed", "migrations/a.py"), [], {"protected": ["migrations/a.py"]}),
+        (FileChange("a.py"), ["db.sql"], {"protected": ["db.sql"]}),
+    ],
+)
+def test_a_diff_corrects_the_facts_of_its_plan(file, earlier, expected):
+    found = risk.facts_of_diff(facts(files=9), Diff("", [file]), {"a.py": 9}, earlier, Config())
+    assert found.model_dump(include=set(expected)) == expected
