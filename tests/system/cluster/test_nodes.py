@@ -225,3 +225,16 @@ async def test_split_roles_need_postgresql(harness):
     with pytest.raises(SetupError, match="need PostgreSQL"):
         async with open_service(harness.environ, {}, clock=harness.clock, work=False):
             pass
+
+
+async def test_a_node_goes_on_looking_for_dead_workers_after_any_error(node, monkeypatch):
+    looks = []
+
+    async def fail(*_arguments, **_options):
+        looks.append(True)
+        raise RuntimeError("No connector's error")
+
+    monkeypatch.setattr(JobManager, "get_stalled_jobs", fail)
+    looking = await node(Router(), AUTODEV_LEASE_SECONDS="1")
+    await eventually(lambda: len(looks) > 1)
+    assert looking.dispatcher.serving
