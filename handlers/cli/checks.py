@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.cli.terminal import printable, say
-from autodev.app.core.errors import ConfigError, SetupError
+from autodev.app.cli.terminal import printable
+from autodev.app.core.errors import SetupError
 
 
 def check_config(
@@ -17,27 +17,17 @@ def check_config(
     schema: Annotated[bool, typer.Option("--schema", help="Print the file's JSON Schema instead.")] = False,
 ) -> None:
     """Check an autodev.yml, and print the settings that it results in under this machine's limits."""
-
     import yaml
 
     from autodev.app.core.settings import read_environment
-    from autodev.app.framework.config.file import ConfigFile
     from autodev.handlers.bot import router
-    from autodev.handlers.task.config.file import read_config
+    from autodev.handlers.cli.local import read_config_files
     from autodev.handlers.task.config.model import ConfigKeys, file_model
     from autodev.handlers.task.settings import BotSettings
 
-    model = file_model(router.supplied(ConfigKeys))
     if schema:
-        return print(json.dumps(model.model_json_schema(), indent=2))
-    try:
-        files = [ConfigFile.on_disk(path) for path in (org_file, file) if path]
-        effective = read_config(files, BotSettings.load(read_environment()), model)
-    except ConfigError as error:
-        raise SetupError(printable(error.details)) from error
-    for note in effective.notes:
-        say(f"note: {note}")
-    values = effective.config.model_dump(mode="json")
+        return print(json.dumps(file_model(router.supplied(ConfigKeys)).model_json_schema(), indent=2))
+    values = read_config_files([org_file, file], BotSettings.load(read_environment())).model_dump(mode="json")
     if as_json:
         return print(json.dumps(values, indent=2))
     return print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None), end="")

@@ -6,8 +6,9 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, Field, field_serializer
@@ -17,6 +18,7 @@ from autodev.agents.roles.reviewer import Review
 from autodev.agents.sandbox import SandboxUnavailable
 from autodev.agents.workspace import GitError
 from autodev.app import Router
+from autodev.app.cli.terminal import printable, say
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, SetupError
 from autodev.app.core.logs import Redactor, configure_logging
@@ -33,8 +35,8 @@ from autodev.handlers.pipeline.hooks import AfterLocalRun, BeforePlan, BeforeRev
 from autodev.handlers.pipeline.kinds import router as pipeline
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
-from autodev.handlers.task.config.file import read_layer
-from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, combine, file_model
+from autodev.handlers.task.config.file import read_config
+from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
 from autodev.handlers.task.data import RESOLVE, TaskData
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from autodev.handlers.views import local as view
@@ -82,19 +84,25 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "autodev"
 
 
-def check_repository(folder: Path, branch: str | None, say: Callable[[str], None]) -> Path:
-    """The repository's top folder. Whatever would fail at the end is refused before any money is spent."""
+def _git(folder: Path, *arguments: str) -> str | None:
+    done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
+    return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
 
-    def git(*arguments: str) -> str | None:
-        done = subprocess.run(["git", "--no-optional-locks", "-C", folder, *arguments], capture_output=True)
-        return None if done.returncode else os.fsdecode(done.stdout).rstrip("\n")
 
+def top_folder(folder: Path) -> Path:
+    """The top of the work tree that a folder is in. It must have a commit."""
     if not shutil.which("git"):
         raise SetupError("git is not on PATH. Install it.")
-    if not (top := git("rev-parse", "--show-toplevel")):
+    if not (top := _git(folder, "rev-parse", "--show-toplevel")):
         raise SetupError(f"{folder} is not in a git work tree.")
-    if not git("rev-parse", "--verify", "HEAD"):
+    if not _git(folder, "rev-parse", "--verify", "HEAD"):
         raise SetupError(f"{top} has no commit yet. Commit the files first.")
+    return Path(top)
+
+
+def check_repository(top: Path, branch: str | None) -> None:
+    """Refuse whatever would fail at the end, before any money is spent."""
+    git = partial(_git, top)
     if branch is not None and git("check-ref-format", "--branch", branch) != branch:
         raise SetupError(f"{branch!r} cannot be the name of a branch.")
     for taken in (git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads") or "").split() if branch else []:
@@ -103,10 +111,9 @@ def check_repository(folder: Path, branch: str | None, say: Callable[[str], None
             raise SetupError(f"The branch {taken} already exists. Choose another name.")
     if git("status", "--porcelain", "--untracked-files=normal"):
         say("warning: work starts from HEAD, so your uncommitted changes and untracked files are not seen.")
-    return Path(top)
 
 
-async def with_working_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+async def with_working_sandbox(environ: Mapping[str, str]) -> dict[str, str]:
     """The settings, with no sandbox and a warning if none starts. `serve` would stop, but a person is watching."""
     try:
         await start_sandbox(BotSettings.load(environ), ServiceSettings.load(environ))
@@ -125,17 +132,20 @@ def config_file(repository: Path) -> Path | None:
     return min(repository.glob(".github/autodev.y*ml"), default=None)
 
 
-def read_config(
-    file: Path | None, operator: BotSettings, test_command: str | None, say: Callable[[str], None]
-) -> Config:
-    model = file_model(bot.router.supplied(ConfigKeys))
+def read_config_files(paths: Iterable[Path | None], operator: BotSettings) -> Config:
+    """Read these files, each laid over the last, and print the notes on them."""
     try:
-        effective = combine([read_layer(ConfigFile.on_disk(file), model)] if file else [], operator, model)
+        files = [ConfigFile.on_disk(path) for path in paths if path]
+        effective = read_config(files, operator, file_model(bot.router.supplied(ConfigKeys)))
     except ConfigError as error:
-        raise SetupError(error.details) from error
+        raise SetupError(printable(error.details)) from error
     for note in effective.notes:
         say(f"note: {note}")
-    config = effective.config
+    return effective.config
+
+
+def config_for_run(file: Path | None, operator: BotSettings, test_command: str | None) -> Config:
+    config = read_config_files([file], operator)
     return config.model_copy(update={"dry_run": False, "test_command": test_command or config.test_command})
 
 
@@ -148,7 +158,7 @@ def _local_router() -> Router:
 
 
 @contextlib.asynccontextmanager
-async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str], None]) -> AsyncIterator[Service]:
+async def open_local(environ: Mapping[str, str], data: Path) -> AsyncIterator[Service]:
     """A service for one task, with its mirrors and other caches in `data`."""
     configure_logging("error", Redactor(environ))
     with tempfile.TemporaryDirectory(prefix="autodev-") as folder:
@@ -168,18 +178,18 @@ async def open_local(environ: Mapping[str, str], data: Path, say: Callable[[str]
                 await hook.run(Service(service))
 
 
-async def run_locally(wanted: LocalTask, environ: Mapping[str, str], say: Callable[[str], None]) -> LocalResult:
+async def run_locally(wanted: LocalTask, environ: Mapping[str, str]) -> LocalResult:
     require_key(environ)
-    config = read_config(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command, say)
+    config = config_for_run(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command)
     environ = with_runner_mounted(environ, wanted.test_command)
-    async with open_local(await with_local_sandbox(environ, say), cache_folder(), say) as service:
+    async with open_local(await with_local_sandbox(environ), cache_folder()) as service:
         return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
 
 
-async def with_local_sandbox(environ: Mapping[str, str], say: Callable[[str], None]) -> dict[str, str]:
+async def with_local_sandbox(environ: Mapping[str, str]) -> dict[str, str]:
     """The settings for a run at a terminal, without the App's own database and data folder, which `.env` may name."""
     private = {"AUTODEV_DATA_DIR": str(cache_folder()), "AUTODEV_DATABASE_URL": ""}
-    return await with_working_sandbox({**environ, **private}, say)
+    return await with_working_sandbox({**environ, **private})
 
 
 async def start(service: Service, wanted: LocalTask, config: Config) -> Task:

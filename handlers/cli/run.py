@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.cli.terminal import printable, say
+from autodev.app.cli.terminal import say
 from autodev.app.core.errors import SetupError
 
 
@@ -21,12 +21,8 @@ def demo(
     from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.demo.walkthrough import run_demo
 
-    def show(text: str) -> None:
-        print(printable(text), flush=True)
-
-    task = asyncio.run(run_demo(read_environment(), live=live, serve=serve, port=port, show=show, say=say))
-    show(f"\nTask {task.id}: {task.state}")
-    raise typer.Exit(0 if task.state == "COMPLETED" else 1)
+    merged = asyncio.run(run_demo(read_environment(), live=live, serve=serve, port=port))
+    raise typer.Exit(0 if merged else 1)
 
 
 def run(
@@ -49,15 +45,15 @@ def run(
     import asyncio
 
     from autodev.app.core.settings import read_environment
-    from autodev.handlers.cli.local import LocalTask, check_repository, run_locally
+    from autodev.handlers.cli.local import LocalTask, check_repository, run_locally, top_folder
 
     text = _text(sys.stdin.buffer.read() if task == "-" else task.encode(errors="surrogateescape"))
     if max_cost is not None and not 0 < max_cost < float("inf"):
         raise SetupError("--max-cost must be an amount above 0.")
     environ = read_environment() | ({"AUTODEV_MAX_COST_USD": str(max_cost)} if max_cost else {})
-    top = check_repository(repo, branch, say)
+    check_repository(top := top_folder(repo), branch)
     wanted = LocalTask(text, top, branch, test_command, allow_setup, allow_weakened=allow_weakened)
-    result = asyncio.run(run_locally(wanted, environ, say))
+    result = asyncio.run(run_locally(wanted, environ))
     for line in result.report:
         say(line)
     if as_json:

@@ -1,8 +1,11 @@
 """Helpers for kinds of task that have one step and change no code, such as a review or research."""
 
+from collections.abc import Sequence
+
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import State
+from autodev.app.github import text
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.views import reasons
@@ -68,3 +71,14 @@ async def announce(
         "url": f"{repo.hosts.web}/{repo.ref.name}/issues/{number}" if repo and number else None,
     }
     await ctx.service.announce(name, key, payload, ctx.task.subject.repository)
+
+
+async def open_issue(
+    ctx: StepContext, key: str, title: str, body: str, labels: Sequence[str], *, kind: str, summary: str
+) -> int:
+    """Open an issue once for each key, and announce it."""
+    assert ctx.repo
+    number = await ctx.repo.issues.open_once(key, text.plain(title), body, labels)
+    cause = f"{ctx.repo.ref.id}/{key}"
+    await announce(ctx, "issue_opened", cause, kind=kind, title=title, summary=summary, number=number)
+    return number

@@ -7,10 +7,11 @@ import secrets
 import signal
 import tempfile
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from autodev.app.cli.terminal import printable, say
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor, configure_logging
 from autodev.app.core.task import State, Task
@@ -24,8 +25,6 @@ from autodev.handlers.cli.local import with_working_sandbox
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.back_ends import missing_credential
 
-Say = Callable[[str], None]
-
 SCRIPTED = (
     "The service, git, SQLite, the sandbox and the test runs are real. GitHub is a stand-in on this machine.\n"
     "The model's replies are scripted, so this shows the plumbing and not a model's skill; --live uses a real one."
@@ -37,9 +36,12 @@ MODEL_SETTINGS = re.compile(
 )
 
 
-async def run_demo(
-    environ: Mapping[str, str], *, live: bool, show: Say, say: Say, serve: bool = False, port: int = 0
-) -> Task:
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+async def run_demo(environ: Mapping[str, str], *, live: bool, serve: bool, port: int) -> bool:
+    """Run the demo, and say whether its task was completed."""
     if live and (missing := missing_credential(environ)):
         raise SetupError(f"--live needs {missing}, in the environment or in .env.")
     configure_logging("error", Redactor(environ))
@@ -58,15 +60,16 @@ async def run_demo(
                 settings |= {name: value for name, value in environ.items() if MODEL_SETTINGS.fullmatch(name)}
             else:
                 sample.script(harness.model)
-            await harness.start(**await with_working_sandbox(harness.environ | settings, say))
+            await harness.start(**await with_working_sandbox(harness.environ | settings))
             harness.service.resource(agent_runtime).progress = lambda line: say(f"    {line}")
-            task = await _label_and_merge(harness, show, sandboxed_ci=live)
+            task = await _label_and_merge(harness, sandboxed_ci=live)
             if serve:
-                await _serve(harness, show, scripted=not live)
-            return task
+                await _serve(harness, scripted=not live)
+    show(f"\nTask {task.id}: {task.state}")
+    return task.state == State.COMPLETED
 
 
-async def _serve(harness: Harness, show: Say, *, scripted: bool) -> None:
+async def _serve(harness: Harness, *, scripted: bool) -> None:
     assert harness.server
     harness.service.resource(agent_runtime).progress = lambda _line: None
     if scripted:
@@ -83,11 +86,11 @@ async def _serve(harness: Harness, show: Say, *, scripted: bool) -> None:
     await stopped.wait()
 
 
-async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -> Task:
+async def _label_and_merge(harness: Harness, *, sandboxed_ci: bool) -> Task:
     repo = harness.github.create_repository("slug", sample.FILES)
     _add_ci(harness, repo, sandboxed=sandboxed_ci)
     issue = repo.open_issue(sample.TITLE, sample.BODY)
-    _section(show, f"A maintainer labels #{issue.number} `auto-dev`", f"{sample.TITLE}\n{sample.BODY}")
+    _section(f"A maintainer labels #{issue.number} `auto-dev`", f"{sample.TITLE}\n{sample.BODY}")
     issue.label("auto-dev")
 
     async def task() -> Task:
@@ -99,14 +102,14 @@ async def _label_and_merge(harness: Harness, show: Say, *, sandboxed_ci: bool) -
 
     await harness.until(needs_a_person)
     for pull in repo.pulls:
-        _show_pull(show, repo, pull)
+        _show_pull(repo, pull)
     for comment in issue.comments:
-        _section(show, f"On #{issue.number}, labelled {', '.join(issue.labels)}", comment.body)
+        _section(f"On #{issue.number}, labelled {', '.join(issue.labels)}", comment.body)
     if (await task()).state == State.WAITING_HUMAN_REVIEW:
         repo.pulls[0].merge()
         await harness.settle()
         outcome = f"#{issue.number} is {issue.state}. Branches: {', '.join(repo.branches)}"
-        _section(show, "The maintainer merges", outcome)
+        _section("The maintainer merges", outcome)
     return await task()
 
 
@@ -127,20 +130,20 @@ def _add_ci(harness: Harness, repo: Repository, *, sandboxed: bool) -> None:
         repo.add_workflow("CI", {name: partial(in_sandbox, command) for name, command in sample.JOBS.items()})
 
 
-def _show_pull(show: Say, repo: Repository, pull: Pull) -> None:
+def _show_pull(repo: Repository, pull: Pull) -> None:
     state = "draft" if pull.draft else "ready for review"
-    _section(show, f"Pull request #{pull.number} ({state}): {pull.title}", pull.body or "")
+    _section(f"Pull request #{pull.number} ({state}): {pull.title}", pull.body or "")
     lines = []
     for commit in pull.commits:
         checks = [f"{run.name}: {run.conclusion}" for run in repo.check_runs if run.head_sha == commit.sha]
         subject = commit.message.partition("\n")[0]
         lines.append(f"{commit.sha[:7]} {subject}{' (verified)' * commit.verified}\n        {', '.join(checks)}")
-    _section(show, "Its commits and their checks", "\n".join(lines))
+    _section("Its commits and their checks", "\n".join(lines))
     for review in pull.reviews:
-        _section(show, "A review", "\n\n".join([review.body, *(comment.body for comment in review.comments)]))
+        _section("A review", "\n\n".join([review.body, *(comment.body for comment in review.comments)]))
 
 
-def _section(show: Say, title: str, markdown: str) -> None:
+def _section(title: str, markdown: str) -> None:
     text = html.unescape(re.sub(r"<!--.*?-->|</?(details|summary|code)>|\*\*|\u200b", "", markdown))
     body = textwrap.indent(re.sub(r"\n{3,}", "\n\n", text).strip(), "│ ", lambda _line: True)
     show(f"\n┌ {title}\n{body}")

@@ -37,8 +37,8 @@ def eval(
     from autodev.handlers.cli.evaluation.swe_bench import evaluate, harness_command
 
     options = Options(output, budget, max_cost, limit, test_command)
-    report = asyncio.run(evaluate(instances, repos, config, options, read_environment(), say))
-    print(report.model_dump_json(indent=2) if as_json else printable(report.as_text()), flush=True)
+    report = asyncio.run(evaluate(instances, repos, config, options, read_environment()))
+    report.show(as_json=as_json)
     if report.not_graded:
         say(f"To grade every prediction, install swebench and Docker, and run:\n{harness_command(instances, output)}")
     raise typer.Exit(0 if report.complete else 1)
@@ -64,17 +64,17 @@ def backtest(
     from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.evaluation import past_fixes
     from autodev.handlers.cli.evaluation.runner import Options, evaluations_folder, name_for
-    from autodev.handlers.cli.local import check_repository
+    from autodev.handlers.cli.local import top_folder
 
-    top = check_repository(repo, None, lambda _warning: None)  # Uncommitted changes have no bearing on the past.
+    top = top_folder(repo)
     output = output or evaluations_folder() / f"backtest-{name_for(top)}.jsonl"
     options = Options(output, budget, max_cost, limit, test_command)
     if list_only:
-        cases = asyncio.run(past_fixes.list_fixes(top, depth, options, read_environment(), say))
+        cases = asyncio.run(past_fixes.list_fixes(top, depth, options, read_environment()))
         listed = [{"instance_id": case.id, "base_commit": case.base, "request": case.request} for case in cases]
         lines = [printable(f"{case.id} {case.request.splitlines()[0]}") for case in cases]
         print(json.dumps(listed, indent=2) if as_json else "\n".join(lines))
         return
-    report = asyncio.run(past_fixes.backtest(top, depth, options, read_environment(), say))
-    print(report.model_dump_json(indent=2) if as_json else printable(report.as_text()), flush=True)
+    report = asyncio.run(past_fixes.backtest(top, depth, options, read_environment()))
+    report.show(as_json=as_json)
     raise typer.Exit(0 if report.complete else 1)

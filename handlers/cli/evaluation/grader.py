@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autodev.agents.environment import Environments
@@ -13,6 +13,7 @@ from autodev.agents.languages.base.results import Outcome
 from autodev.agents.projects import affected
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
+from autodev.app.cli.terminal import say
 from autodev.handlers.task.config.model import Config
 
 Outcomes = Mapping[str, Outcome]
@@ -114,7 +115,6 @@ class Grader:
     config: Config
     checkout: str
     timeout: float
-    say: Callable[[str], None]
 
     async def prepare(self, mirror: Mirror, base: str, tests: str, changed: Iterable[str]) -> HiddenTests:
         project = await self.config.project(await mirror.files(base), mirror.reader(base))
@@ -123,7 +123,7 @@ class Grader:
         if not (suites := self.config.suites(affected(project, changed))):
             raise Ungradable("no test command was found; give --test-command")
         prepared = await self.environments.prepare(
-            mirror.path.stem, mirror, base, project, image=self.config.image, progress=self.say
+            mirror.path.stem, mirror, base, project, image=self.config.image, progress=say
         )
         if not prepared.sandbox.executes:
             raise Ungradable("there is no sandbox")

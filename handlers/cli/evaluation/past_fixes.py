@@ -1,12 +1,13 @@
 """`autodev backtest`: a repository's own past fixes as cases."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.agents.evidence.change import lay_tests_over, read_change
 from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.workspace import GitError, Mirror
+from autodev.app.cli.terminal import say
 from autodev.app.core.errors import SetupError
 from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, observed
 from autodev.handlers.cli.evaluation.results import EvaluationReport
@@ -46,18 +47,14 @@ class _Fix:
         return self._criteria
 
 
-async def list_fixes(
-    repository: Path, depth: int, options: Options, environ: Mapping[str, str], say: Callable[[str], None]
-) -> list[Case]:
-    async with open_runner(options, config_file(repository), environ, say) as runner:
+async def list_fixes(repository: Path, depth: int, options: Options, environ: Mapping[str, str]) -> list[Case]:
+    async with open_runner(options, config_file(repository), environ) as runner:
         return await _pick(runner, repository, depth, options.limit)
 
 
-async def backtest(
-    repository: Path, depth: int, options: Options, environ: Mapping[str, str], say: Callable[[str], None]
-) -> EvaluationReport:
+async def backtest(repository: Path, depth: int, options: Options, environ: Mapping[str, str]) -> EvaluationReport:
     require_key(environ)
-    async with open_runner(options, config_file(repository), environ, say) as runner:
+    async with open_runner(options, config_file(repository), environ) as runner:
         return await runner.run(await _pick(runner, repository, depth, options.limit))
 
 
@@ -82,11 +79,11 @@ async def _pick(runner: CaseRunner, repository: Path, depth: int, limit: int | N
 
 
 async def _is_proven(runner: CaseRunner, case: Case) -> bool:
-    runner.say(f"Trying the tests of {case.id} {case.request.splitlines()[0]}")
+    say(f"Trying the tests of {case.id} {case.request.splitlines()[0]}")
     try:
         await case.criteria()
     except (Ungradable, GitError) as error:
-        runner.say(f"  Left out: {error}.")
+        say(f"  Left out: {error}.")
         return False
     return True
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError, field_serializer
 
+from autodev.app.cli.terminal import printable
 from autodev.app.core.errors import SetupError
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -72,10 +73,10 @@ class Results:
             instance_id=case, model_name_or_path=self.model, vendor_api=self.vendor_api, status=CaseStatus.NOT_ATTEMPTED
         )
 
-    def keep_patch(self, case: str, patch: bytes) -> None:
+    def keep_patch(self, case: str, patch: bytes, reason: str = "") -> None:
         text = patch.decode(errors="replace")
         exact = "" if text.encode() == patch else base64.b64encode(patch).decode()
-        self.update(case, status=CaseStatus.TO_GRADE, model_patch=text, patch_base64=exact)
+        self.update(case, status=CaseStatus.TO_GRADE, reason=reason, model_patch=text, patch_base64=exact)
 
     def update(self, case: str, **changes: object) -> None:
         """Change a case's line. It is on disk when this returns, and never half-written."""
@@ -114,8 +115,8 @@ class EvaluationReport(BaseModel):
     def complete(self) -> bool:
         return not (self.stopped or self.not_attempted)
 
-    def as_text(self) -> str:
-        return "\n".join(report_lines(self))
+    def show(self, *, as_json: bool) -> None:
+        print(self.model_dump_json(indent=2) if as_json else printable("\n".join(report_lines(self))), flush=True)
 
 
 def make_report(results: Results, wanted: Sequence[str], budget: float, stopped: str) -> EvaluationReport:

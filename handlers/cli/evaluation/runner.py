@@ -8,16 +8,17 @@ import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from autodev.agents.models import ContextFull, Model, ModelError, ModelRequest, ModelUnavailable, Reply
 from autodev.agents.workspace import GitError, Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
 from autodev.agents.workspace.locks import try_lock
+from autodev.app.cli.terminal import say
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
-from autodev.app.core.task import State
+from autodev.app.core.task import State, Task
 from autodev.handlers.cli import local
 from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, some
 from autodev.handlers.cli.evaluation.results import CaseStatus, EvaluationReport, Results, make_report
@@ -42,13 +43,6 @@ class Case:
     source: str
     base: str
     criteria: Callable[[], Awaitable[GradingCriteria]]
-
-
-@dataclass(frozen=True)
-class CaseAttempt:
-    ending: Literal["handed over", "gave up", "over budget", "model failed", "broke down"]
-    reason: str = ""
-    patch: bytes = b""
 
 
 class AgentFolder:
@@ -99,7 +93,6 @@ class CaseRunner:
     results: Results
     budget: float
     cap: float
-    say: Callable[[str], None]
 
     async def fetch(self, source: str, ref: str) -> tuple[Mirror, str]:
         """Fetch a commit into the grader's own mirror of a repository, and return both."""
@@ -113,53 +106,62 @@ class CaseRunner:
         for number, case in enumerate(cases, 1):
             if self.results.of(case.id).finished:
                 continue
-            self.say(f"Case {number} of {len(cases)}: {case.id}")
+            say(f"Case {number} of {len(cases)}: {case.id}")
             try:
-                await self._run(case)
+                if self.results.of(case.id).status == CaseStatus.NOT_ATTEMPTED:
+                    await self._attempt(case)
             except _Stop as stop:
                 stopped = str(stop)
                 break
-            self.say(f"{case.id}: {self.results.of(case.id).status}. ${self.results.spent:.2f} spent in all")
+            if self.results.of(case.id).status == CaseStatus.TO_GRADE:
+                await self._grade(case)
+            say(f"{case.id}: {self.results.of(case.id).status}. ${self.results.spent:.2f} spent in all")
         return make_report(self.results, [case.id for case in cases], self.budget, stopped)
 
-    async def _run(self, case: Case) -> None:
-        stored = self.results.of(case.id)
-        if stored.status == CaseStatus.TO_GRADE:
-            return await self._grade(case, stored.patch)
-        cap = min(self.cap, self.budget - self.results.spent)
-        if cap <= 0 or (cap < self.cap and cap <= stored.outgrew_usd):
+    async def _attempt(self, case: Case) -> None:
+        """Have the agents try a case. Unless the attempt breaks down, their patch is stored for grading."""
+        earlier, cap = self.results.of(case.id), min(self.cap, self.budget - self.results.spent)
+        if cap <= 0 or (cap < self.cap and cap <= earlier.outgrew_usd):
             raise _Stop(OUT_OF_BUDGET)
-        made = await self._attempt(case, cap)
-        if made.ending == "over budget" and cap < self.cap:
-            self.results.update(case.id, reason="Stopped by the total budget.", outgrew_usd=cap)
-            raise _Stop(OUT_OF_BUDGET)
-        self.results.update(case.id, reason=made.reason)
-        if made.ending == "model failed":
-            raise _Stop(made.reason)
-        if made.ending != "broke down":
-            self.results.keep_patch(case.id, made.patch)
-            await self._grade(case, made.patch)
-        return None
-
-    async def _attempt(self, case: Case, cap: float) -> CaseAttempt:
+        update = partial(self.results.update, case.id)
         try:
             mirror, _ = await self.fetch(case.source, case.base)
         except GitError as error:
-            return CaseAttempt("broke down", f"Cannot fetch {case.base[:12]}: {error}")
+            update(reason=f"Cannot fetch {case.base[:12]}: {error}")
+            return
         await self.agent_folder.clear_for(mirror, case.base)
-        earlier, started = self.results.of(case.id), time.monotonic()
+        started = time.monotonic()
 
         def charge(usd: float) -> None:
             seconds = earlier.seconds + time.monotonic() - started
-            self.results.update(case.id, cost_usd=earlier.cost_usd + usd, seconds=seconds, reason="Interrupted.")
+            update(cost_usd=earlier.cost_usd + usd, seconds=seconds, reason="Interrupted.")
 
         charge(0)  # An output file that cannot be written is found out before anything is paid.
-        return await self._run_agents(LocalTask(case.request, mirror.path, start=case.base), cap, charge)
+        task, patch, fault = await self._run_agents(LocalTask(case.request, mirror.path, start=case.base), cap, charge)
+        if patch is not None:
+            self.results.keep_patch(case.id, patch)
+        elif fault:
+            update(reason=fault)
+            raise _Stop(fault)
+        elif task.reason_code == ReasonCode.OVER_BUDGET and cap < self.cap:
+            update(reason="Stopped by the total budget.", outgrew_usd=cap)
+            raise _Stop(OUT_OF_BUDGET)
+        elif task.reason_code == ReasonCode.OVER_BUDGET:
+            self.results.keep_patch(case.id, b"", f"The next model call could pass the cap of ${cap:.2f}.")
+        elif task.state == State.FAILED and not gave_up(task):
+            update(reason=task.reason)
+        else:
+            self.results.keep_patch(case.id, b"", task.reason)
 
-    async def _run_agents(self, wanted: LocalTask, cap: float, charge: Callable[[float], None]) -> CaseAttempt:
-        """`charge` is told the cost so far before each model call, with its worst case, and at the end."""
+    async def _run_agents(
+        self, wanted: LocalTask, cap: float, charge: Callable[[float], None]
+    ) -> tuple[Task, bytes | None, str]:
+        """Return the ended task, its patch if it was finished, and the last fault of the model's API.
+
+        `charge` is told the cost so far before each model call, with its worst case, and at the end.
+        """
         environ = {**self.environ, "AUTODEV_MAX_COST_USD": str(cap)}
-        async with local.open_local(environ, self.agent_folder.folder, self.say) as service:
+        async with local.open_local(environ, self.agent_folder.folder) as service:
             runtime = service.resource(agent_runtime)
 
             async def account() -> None:
@@ -171,20 +173,13 @@ class CaseRunner:
                 task = await local.ended(service, task)
             finally:
                 await account()
-            data = TaskData.of(task)
-            if view.finished(task, data):
-                mirror = mirror_of(runtime.workspaces, str(wanted.repository))
-                return CaseAttempt("handed over", patch=await mirror.patch(data.branch.base, data.branch.head))
-            if model.fault:
-                return CaseAttempt("model failed", service.redact(model.fault))
-            if task.reason_code == ReasonCode.OVER_BUDGET:
-                return CaseAttempt("over budget", f"The next model call could pass the cap of ${cap:.2f}.")
-            broke = task.state == State.FAILED and not gave_up(task)
-            return CaseAttempt("broke down" if broke else "gave up", task.reason)
+            data, mirror = TaskData.of(task), mirror_of(runtime.workspaces, str(wanted.repository))
+            patch = await mirror.patch(data.branch.base, data.branch.head) if view.finished(task, data) else None
+            return task, patch, service.redact(model.fault)
 
-    async def _grade(self, case: Case, patch: bytes) -> None:
+    async def _grade(self, case: Case) -> None:
         """Grade a patch. An empty one is unsolved only where the case can be graded, or the rate would lean one way."""
-        reason = self.results.of(case.id).reason
+        patch, reason = self.results.of(case.id).patch, self.results.of(case.id).reason
         try:
             criteria = await case.criteria()
             if patch and (unmet := await self.grader.unmet(criteria, patch)):
@@ -220,22 +215,22 @@ def name_for(path: Path) -> str:
 
 @contextlib.asynccontextmanager
 async def open_runner(
-    options: Options, config_file: Path | None, environ: Mapping[str, str], say: Callable[[str], None]
+    options: Options, config_file: Path | None, environ: Mapping[str, str]
 ) -> AsyncIterator[CaseRunner]:
     name, workspaces = name_for(options.output), Workspaces(evaluations_folder())
-    environ = await local.with_local_sandbox(environ, say)
+    environ = await local.with_local_sandbox(environ)
     settings = BotSettings.load(environ)
-    config = local.read_config(config_file, settings, options.test_command, say)
+    config = local.config_for_run(config_file, settings, options.test_command)
     sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
-    grader = Grader(workspaces, environments, config, name, settings.test_seconds, say)
+    grader = Grader(workspaces, environments, config, name, settings.test_seconds)
     model = "+".join(settings.models_in_use())
     agent_folder = AgentFolder(workspaces.root / "stages" / name)
     with _lock_output(agent_folder.folder.with_suffix(".lock"), options.output):
         results = Results(options.output, model, at_vendors(environ))
         cap = options.max_cost or settings.max_cost_usd
         try:
-            yield CaseRunner(environ, grader, agent_folder, results, options.budget, cap, say)
+            yield CaseRunner(environ, grader, agent_folder, results, options.budget, cap)
         finally:
             await asyncio.to_thread(delete, agent_folder.folder)
             await workspaces.remove(name)

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -72,19 +72,14 @@ def source_of(repo: str, repositories: str) -> str:
 
 
 async def evaluate(
-    file: Path,
-    repositories: str,
-    config_file: Path | None,
-    options: Options,
-    environ: Mapping[str, str],
-    say: Callable[[str], None],
+    file: Path, repositories: str, config_file: Path | None, options: Options, environ: Mapping[str, str]
 ) -> EvaluationReport:
     instances = read_instances(file)[: options.limit]
     sources = {instance.repo: source_of(instance.repo, repositories) for instance in instances}
     if options.output.suffix != ".jsonl":
         raise SetupError("--output must end in .jsonl, or SWE-bench's harness will not read it.")
     require_key(environ)
-    async with open_runner(options, config_file, environ, say) as runner:
+    async with open_runner(options, config_file, environ) as runner:
         return await runner.run([_case(runner, instance, sources[instance.repo]) for instance in instances])
 
 

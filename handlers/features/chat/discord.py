@@ -14,7 +14,6 @@ from autodev.app.framework.outbound import Api
 from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.chat.interface import (
     HISTORY,
-    SKEW_SECONDS,
     ChatCommand,
     ChatHistory,
     ChatService,
@@ -135,7 +134,7 @@ class Discord(ChatService):
 
     async def _has(self, path: str, payload: Json, since: float) -> bool:
         """Whether the message has arrived already. Discord remembers a nonce for only a few minutes."""
-        after = int((since - SKEW_SECONDS - EPOCH) * 1000) << TIME_SHIFT
+        after = int((since - EPOCH) * 1000) << TIME_SHIFT
         try:
             found = await self.api.call("GET", path, query={"after": str(after), "limit": "100"})
         except Refused:  # Twice is better than never.

@@ -9,15 +9,13 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import encodable
-from autodev.app import Event
+from autodev.app import Context, Event
 from autodev.app.core.errors import Declined
-from autodev.app.framework.outbound import Session, Unreachable
+from autodev.app.framework.outbound import Unreachable
 from autodev.handlers.features.chat.messages import ChatMessage
 from autodev.handlers.features.chat.settings import ChatSettings
 
 HISTORY = 50
-# How far a service's clock may be behind ours.
-SKEW_SECONDS = 60
 
 # The first page of the reply to a command, a further one, or a result that comes afterwards.
 ReplyPart = Literal["first", "more", "later"]
@@ -72,7 +70,7 @@ class SendAttempt(NamedTuple):
 
     # The same at every try.
     mark: str
-    # When the first try was made, if one may have arrived.
+    # If an earlier try may have arrived: the time from which to look for it.
     uncertain_since: float | None = None
 
 
@@ -86,10 +84,8 @@ class ChatService(ABC):
     # Whether it can show a message in a channel to one person.
     has_ephemeral: ClassVar[bool] = True
 
-    def __init__(self, settings: ChatSettings, now: float, http: Session) -> None:
-        self.settings = settings
-        self.http = http
-        self.now = now
+    def __init__(self, ctx: Context) -> None:
+        self.settings, self.http, self.now = ctx.settings(ChatSettings), ctx.service.http, ctx.now.timestamp()
 
     @abstractmethod
     async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:

@@ -50,7 +50,9 @@ async def _about_task(ctx: Context) -> ChatMessage:
     parts = wording.heading(service.redact, HEADLINES[news], task, data, service.github.hosts.web)
     if news != "ready" and not public:
         parts += ["\n\n", *from_markdown(text.block(outside.outline(task, data)))]
-        parts += wording.details(task, await notice_url(service, task, data)) if news != "completed" else []
+        if news != "completed":
+            url = await notice_url(service, task, data)
+            parts += ["\n", *([link("Read the details", url)] if url else from_markdown(outside.without_link(task)))]
     elif news != "ready" and payload["reason"]:
         reason, rest = fill(from_markdown(text.block(service.redact(payload["reason"]))), MOST_REASON)
         parts += ["\n\n", *reason, "…" * bool(rest)]

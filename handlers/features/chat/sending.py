@@ -22,6 +22,8 @@ M = TypeVar("M", bound=BaseModel)
 
 SERVICES: dict[str, type[ChatService]] = {"slack": Slack, "discord": Discord, "telegram": Telegram}
 FAILURES = (RetryLater, Unreachable, Refused, Uncertain)
+# How far a service's clock may be behind ours.
+SKEW_SECONDS = 60
 START_PRIVATE_CHAT = "The answer is for you alone. Start a private chat with me, and I will send it there."
 
 
@@ -33,10 +35,6 @@ class ChatReply(BaseModel):
     discreet: bool = False
     # It holds what only this person is known to have access to.
     confidential: bool = False
-
-
-def chat_of(ctx: Context, name: str) -> ChatService:
-    return SERVICES[name](ctx.settings(ChatSettings), ctx.now.timestamp(), ctx.service.http)
 
 
 def delivery_storage(service: Service, delivery_id: str) -> Storage:
@@ -63,7 +61,7 @@ async def deliver(ctx: Context, key: str, send: Callable[[SendAttempt], Awaitabl
     if earlier is None:
         await storage.put(key, ctx.now.timestamp())
     try:
-        await send(SendAttempt(mark, earlier))
+        await send(SendAttempt(mark, earlier and earlier - SKEW_SECONDS))
     except (RetryLater, Unreachable, Refused):
         if earlier is None:  # Nothing was sent, so there is nothing to look for.
             await storage.delete(key)
@@ -89,14 +87,14 @@ def redacted(service: Service, whole: ChatMessage) -> ChatMessage:
 
 async def post(ctx: Context, place: str, whole: ChatMessage, thread: str = "") -> None:
     name, _, channel = place.partition(":")
-    chat = chat_of(ctx, name)
+    chat = SERVICES[name](ctx)
     for number, page in enumerate(pages(redacted(ctx.service, whole), chat.max_length)):
         await deliver(ctx, f"{place}:{thread}:{number}", functools.partial(chat.post, channel, thread, page))
 
 
 async def answer(ctx: Context, command: ChatCommand, reply: ChatReply, *, later: bool = False) -> None:
     """Send a reply: to the person alone if it is confidential, or about a repository that is not the channel's."""
-    chat = chat_of(ctx, command.service)
+    chat = SERVICES[command.service](ctx)
     wanted = not chat.has_ephemeral or (not reply.discreet and (command.overt or later))
     if wanted and not reply.confidential and ctx.settings(ChatSettings).may_show(command.place, reply.about):
         try:

@@ -15,7 +15,6 @@ from autodev.app.framework.outbound import Api, Uncertain
 from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.chat.interface import (
     HISTORY,
-    SKEW_SECONDS,
     ChatCommand,
     ChatHistory,
     ChatService,
@@ -161,16 +160,15 @@ class Slack(ChatService):
         return answer
 
     async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
-        if attempt.uncertain_since is None or not await self._has(
-            channel, thread, attempt.mark, attempt.uncertain_since
-        ):
+        since = attempt.uncertain_since
+        if since is None or not await self._has(channel, thread, attempt.mark, since):
             await self._call("chat.postMessage", _to(channel, thread) | render(page, attempt.mark))
 
     async def _has(self, channel: str, thread: str, mark: str, since: float) -> bool:
         try:
             if channel.startswith(("U", "W")):  # A person, whose direct messages have an id of their own.
                 channel = (await self._call("conversations.open", {"users": channel}))["channel"]["id"]
-            messages, _ = await self._messages(channel, thread, oldest=f"{since - SKEW_SECONDS:.6f}")
+            messages, _ = await self._messages(channel, thread, oldest=f"{since:.6f}")
         except Refused:  # The app lacks a scope. Twice is better than never.
             return False
         return any(block.get("block_id") == mark for each in messages for block in each.get("blocks", []))

@@ -44,8 +44,7 @@ async def poll_telegram(ctx: Context, after: str | None) -> list[Event]:
     bot, _, last = (after or "").partition(":")
     if bot == _bot(ctx) and await ctx.storage.get(CONFIRMED) != after:
         asked["offset"] = int(last) + 1
-    telegram = Telegram(ctx.settings(ChatSettings), 0, ctx.service.http)
-    updates = await telegram.call("getUpdates", asked, seconds=WAIT_SECONDS + 15)
+    updates = await Telegram(ctx).call("getUpdates", asked, seconds=WAIT_SECONDS + 15)
     if "offset" in asked:
         await ctx.storage.put(CONFIRMED, after)
     return [_polled(ctx, update) for update in updates]

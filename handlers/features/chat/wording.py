@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from autodev.app.core.logs import Redactor
-from autodev.app.core.task import Json, State, Task
+from autodev.app.core.task import Json, State, Subject, Task
 from autodev.app.framework.invocation import Command
 from autodev.app.github import text
 from autodev.handlers.features.chat.interface import ChatHistory
@@ -85,14 +85,9 @@ def help_message(commands: Iterable[Command], place: str) -> ChatMessage:
     )
 
 
-def short(task_id: str) -> str:
-    return task_id[:SHORT_ID]
-
-
-def where(task: Task, web: str, data: TaskData | None = None) -> Span:
-    """A link to a task's issue or repository. With `data`, to its pull request if there is one."""
-    repository = task.subject.repository
-    number = data.pull.number if data and data.pull else task.subject.number
+def where(subject: Subject, web: str, number: int | None = None) -> Span:
+    """A link to a subject's issue or repository, or to another number in that repository."""
+    repository, number = subject.repository, number or subject.number
     if repository is None:
         return Span("an upload")
     if number is None:
@@ -102,12 +97,12 @@ def where(task: Task, web: str, data: TaskData | None = None) -> Span:
 
 def listed(redact: Redactor, task: Task, web: str, detail: str = "") -> list[str | Span]:
     data = TaskData.of(task)
-    place = where(task, web, None if task.state in (State.PAUSED, State.FAILED) else data)
-    asked = (
-        f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else data.request.title
-    )  # It may be private.
+    pull = None if task.state in (State.PAUSED, State.FAILED) else data.pull
+    place = where(task.subject, web, pull.number if pull else None)
+    # What was asked in chat may be private.
+    asked = f"{task.kind}, from chat" if task.subject.key.startswith(SUBJECT) else data.request.title
     title, detail = line(redact, asked, 60), line(redact, detail, 120)
-    return [f"\n- {short(task.id)} ", place, f" {title}", detail and f": {detail}"]
+    return [f"\n- {task.id[:SHORT_ID]} ", place, f" {title}", detail and f": {detail}"]
 
 
 def waiting_for(task: Task) -> str:
@@ -119,7 +114,7 @@ def waiting_for(task: Task) -> str:
 
 def heading(redact: Redactor, headline: str, task: Task, data: TaskData, web: str) -> list[str | Span]:
     title = line(redact, data.request.title)
-    return [bold(headline), f" · task {short(task.id)} · ", where(task, web), f"\n{title}"]
+    return [bold(headline), f" · task {task.id[:SHORT_ID]} · ", where(task.subject, web), f"\n{title}"]
 
 
 def finding(payload: Json) -> Span:
@@ -127,10 +122,6 @@ def finding(payload: Json) -> Span:
     return (
         link(f"{name}#{payload['number']}", payload["url"]) if payload["url"] else Span(f"in {name}: see the dashboard")
     )
-
-
-def details(task: Task, url: str | None) -> list[str | Span]:
-    return ["\n", link("Read the details", url)] if url else ["\n", *from_markdown(outside.without_link(task))]
 
 
 def approval(
@@ -147,7 +138,7 @@ def approval(
         elsewhere = f" Read it with `autodev tasks show {task.id}` or on the dashboard, and answer there."
     else:
         parts.append(outside.outline(task, data))
-        elsewhere = f"\nSend `approve {short(task.id)}`, and I show it to you alone."
+        elsewhere = f"\nSend `approve {task.id[:SHORT_ID]}`, and I show it to you alone."
     partial = not quoting or bool(rest)
     if partial and not whole:
         return message(*parts, elsewhere)

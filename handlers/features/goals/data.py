@@ -1,15 +1,13 @@
 """The settings for goals, and what is stored for a repository: its goals, and all work ever admitted for them."""
 
-from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 
 from autodev.agents.roles.director import Proposal, Worker
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import RepositoryRef
-from autodev.app.framework.service import Service
 
 LABEL, PROPOSED = "auto-dev:goal", "autodev:proposed"
 DIRECTION = "direction"
@@ -87,33 +85,6 @@ class Backlog(BaseModel):
         return number in self.goals or number in self.ended
 
 
-def cycle_key(repository: RepositoryRef, cycle: int | None) -> str:
-    """The subject of a cycle's task. Each cycle has its own, and so a budget of its own."""
-    return repository.link("goals", cycle)
-
-
-async def all_backlogs(service: Service) -> list[Backlog]:
-    return [Backlog.model_validate(stored) for stored in (await service.storage("goals").items()).values()]
-
-
-async def load_backlog(service: Service, repository: RepositoryRef) -> Backlog:
-    return _read(await service.storage("goals").get(str(repository.id)), repository)
-
-
-async def update_backlog(service: Service, repository: RepositoryRef, change: Callable[[Backlog], object]) -> Backlog:
-    """Change the stored backlog in one transaction. `change` may be called more than once."""
-
-    def changed(stored: Any) -> dict[str, Any]:
-        change(backlog := _read(stored, repository))
-        return backlog.model_dump(mode="json")
-
-    return Backlog.model_validate(await service.storage("goals").update(str(repository.id), changed))
-
-
-def _read(stored: Any, repository: RepositoryRef) -> Backlog:
-    return Backlog.model_validate((stored or {}) | {"repository": repository})
-
-
 class GoalSettings(FromEnvironment):
     """Goals."""
 
@@ -123,12 +94,9 @@ class GoalSettings(FromEnvironment):
 
     def cycle_at(self, now: float) -> int:
         """When the cycle began that this moment is in. With 24 hours, that is midnight UTC."""
-        return int(now // self._seconds * self._seconds)
+        seconds = self.cycle.total_seconds()
+        return int(now // seconds * seconds)
 
     @property
     def cycle(self) -> timedelta:
-        return timedelta(seconds=self._seconds)
-
-    @property
-    def _seconds(self) -> int:
-        return round(self.goal_cycle_hours * 3600)
+        return timedelta(seconds=round(self.goal_cycle_hours * 3600))

@@ -7,22 +7,11 @@ from autodev.app.framework.router import Announces, OnlyForLabel
 from autodev.app.framework.service import Service
 from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
-from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.retention import KeepTask
-from autodev.handlers.features.goals import admission, progress, wording
+from autodev.handlers.features.goals import admission, wording
 from autodev.handlers.features.goals.cycle import run_cycle
-from autodev.handlers.features.goals.data import (
-    DIRECTION,
-    LABEL,
-    MAX_GOALS,
-    Backlog,
-    Goal,
-    GoalSettings,
-    all_backlogs,
-    cycle_key,
-    load_backlog,
-    update_backlog,
-)
+from autodev.handlers.features.goals.data import DIRECTION, LABEL, MAX_GOALS, Backlog, Goal, GoalSettings
+from autodev.handlers.features.goals.progress import Goals, all_backlogs, inputs_hash, load_backlog, why_ended
 from autodev.handlers.pipeline import kinds, request, stale_reads
 from autodev.handlers.pipeline.hooks import ReservedLabel
 from autodev.handlers.pipeline.per_repository import history_of
@@ -47,12 +36,12 @@ router.supply(kinds.single_step_kind(DIRECTION, run_cycle))
 
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
-    service, repo, issue = ctx.service, ctx.repo, Issue.model_validate(ctx.payload["issue"])
+    goals, repo, issue = Goals(ctx.service, ctx.repo), ctx.repo, Issue.model_validate(ctx.payload["issue"])
     if not (ctx.sender and await authorise_labeller(ctx, wording.NEEDS_WRITE)):
-        await progress.drop(service, repo, issue.number, wording.RELABELLED)  # Its removal may have gone unseen.
-        await progress.cancel_cycle_without_goals(service, repo)
+        await goals.drop(issue.number, wording.RELABELLED)  # Its removal may have gone unseen.
+        await goals.cancel_cycle_if_none_left()
         return
-    if not await stale_reads.still_holds(ctx, lambda now: not progress.why_ended(now), "goal"):
+    if not await stale_reads.still_holds(ctx, lambda now: not why_ended(now), "goal"):
         return
     asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, ctx.sender)
     goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
@@ -61,11 +50,11 @@ async def set_goal(ctx: Context) -> None:
         if goal.number in backlog.goals or len(backlog.goals) < MAX_GOALS:
             backlog.goals[goal.number] = goal
 
-    if goal.number not in (await update_backlog(service, repo.ref, add)).goals:
+    if goal.number not in (await goals.update(add)).goals:
         await ctx.comment(wording.TOO_MANY)
         return
-    await progress.report(service, repo)
-    await _request_cycle(service, repo.ref, ctx.delivery_id)
+    await goals.report()
+    await _request_cycle(ctx.service, repo.ref, ctx.delivery_id)
 
 
 router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=True))
@@ -73,15 +62,15 @@ router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=T
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")
 async def drop_goal(ctx: Context) -> None:
-    is_goal = (await load_backlog(ctx.service, ctx.repo.ref)).knows(ctx.number)
-    if not is_goal:
+    goals = Goals(ctx.service, ctx.repo)
+    if not (await goals.load()).knows(ctx.number):
         return
-    why = progress.why_ended(await ctx.repo.issues.get(ctx.number))
-    if bool(why) != bool(progress.why_ended(stale_reads.issue_in_event(ctx))):
+    why = why_ended(await ctx.repo.issues.get(ctx.number))
+    if bool(why) != bool(why_ended(stale_reads.issue_in_event(ctx))):
         stale_reads.wait_for_github(ctx, "goal")
     if why:
-        await progress.drop(ctx.service, ctx.repo, ctx.number, why)
-        await progress.cancel_cycle_without_goals(ctx.service, ctx.repo)
+        await goals.drop(ctx.number, why)
+        await goals.cancel_cycle_if_none_left()
 
 
 async def _request_cycle(service: Service, repository: RepositoryRef, cause: object) -> None:
@@ -101,31 +90,31 @@ async def call_for_cycles(ctx: Context) -> None:
 @router.on("autodev.goal_cycle")
 async def consider_goals(ctx: Context) -> None:
     """Start the director, at most once in a cycle, and only if something could come of it."""
-    service, repository = ctx.service, ctx.repo.ref
-    cycle = service.settings_of(GoalSettings).cycle_at(service.clock.now())
-    last = (await load_backlog(service, repository)).cycle
-    if any(task.state.live or last == cycle for task in await service.tasks.about(cycle_key(repository, last))):
+    service, goals = ctx.service, Goals(ctx.service, ctx.repo)
+    cycle, last = service.settings_of(GoalSettings).cycle_at(service.clock.now()), (await goals.load()).cycle
+    if any(task.state.live or last == cycle for task in await service.tasks.about(goals.cycle_key(last))):
         return None
-    repo = service.github.repository(await service.tasks.relocate(repository))
+    goals = Goals(service, service.github.repository(await service.tasks.relocate(ctx.repo.ref)))
     try:
-        effective = await config_of(service, repo)
+        effective = await config_of(service, goals.repo)
     except ConfigError as error:
-        return await _skip_cycle(service, repo, wording.bad_config(error))
-    for goal in (await load_backlog(service, repo.ref)).goals.values():
-        await progress.recheck_goal(service, repo, effective, goal)
-    if not (backlog := await progress.follow_up(service, repo)).goals:
+        return await goals.skip_cycle(wording.bad_config(error))
+    for goal in (await goals.load()).goals.values():
+        await goals.recheck(goal, effective)
+    if not (backlog := await goals.follow_up()).goals:
         return None
-    if why := await _why_skip(service, repo, effective.config, backlog):
-        return await _skip_cycle(service, repo, why)
-    await update_backlog(service, repo.ref, lambda backlog: setattr(backlog, "cycle", cycle))
+    if why := await _why_skip(goals, effective.config, backlog):
+        return await goals.skip_cycle(why)
+    await goals.update(lambda backlog: setattr(backlog, "cycle", cycle))
     asked = AuthorisedRequest(title=f"Propose work towards {', '.join(f'#{number}' for number in backlog.goals)}")
-    key, allowed = cycle_key(repo.ref, cycle), Authorisation(next(iter(backlog.goals.values())).by, effective)
-    await start_task(service, TaskRequest(DIRECTION, Subject(key, repo.ref), allowed, key, asked))
+    key, allowed = goals.cycle_key(cycle), Authorisation(next(iter(backlog.goals.values())).by, effective)
+    await start_task(service, TaskRequest(DIRECTION, Subject(key, goals.repo.ref), allowed, key, asked))
     return None
 
 
-async def _why_skip(service: Service, repo: Repository, config: Config, backlog: Backlog) -> str | None:
-    settings, room = service.settings_of(GoalSettings), await progress.capacity_left(service, backlog)
+async def _why_skip(goals: Goals, config: Config, backlog: Backlog) -> str | None:
+    service, repo = goals.service, goals.repo
+    settings, room = service.settings_of(GoalSettings), await goals.capacity_left(backlog)
     if not room.places:
         return wording.PILED_UP if settings.max_open_proposals else wording.TURNED_OFF
     cheapest = admission.expected_cost("coder", "XS", await history_of(service, repo.ref), room.task_usd)
@@ -134,12 +123,7 @@ async def _why_skip(service: Service, repo: Repository, config: Config, backlog:
     tip = await repo.git.head(config.base_branch or (await repo.info()).default_branch)
     if tip is None:
         return wording.NO_COMMIT
-    return wording.UNCHANGED if progress.inputs_hash(backlog, tip) == backlog.fruitless else None
-
-
-async def _skip_cycle(service: Service, repo: Repository, why: str) -> None:
-    await update_backlog(service, repo.ref, lambda backlog: setattr(backlog, "note", why))
-    await progress.report(service, repo)
+    return wording.UNCHANGED if inputs_hash(backlog, tip) == backlog.fruitless else None
 
 
 async def _is_followed(service: Service, task: Task) -> bool:

@@ -3,7 +3,7 @@
 from autodev.app.core.errors import ConfigError
 from autodev.app.github import text
 from autodev.handlers.features.goals.data import LABEL, MAX_GOALS, Backlog, Goal, PieceOfWork, ScoredProposal
-from autodev.handlers.views.markdown import counted, joined
+from autodev.handlers.views.markdown import counted, joined, titled
 
 LISTED = 30
 
@@ -67,30 +67,22 @@ def report(backlog: Backlog, number: int, hours: float) -> str:
         return joined(_stopped(backlog.ended[number]), _work(backlog, number))
     verdict = backlog.verdicts.get(goal.number)
     left_out = verdict.left_out if verdict else []
-    repeats = sum(scored.refused == "repeat" for scored in left_out)
+    considered = [f"{text.line(s.proposal.title)}: {REFUSALS[s.refused]}" for s in left_out if s.refused in REFUSALS]
+    if repeats := sum(scored.refused == "repeat" for scored in left_out):
+        considered.append(f"{counted(repeats, 'repetition')} of earlier work")
     return joined(
         f"**AutoDev works towards this goal** for {text.code(goal.by)}, and looks at it every {hours:g} hours. "
         "It goes by the text as it stood when the label was added. Removing the label stops it.",
         text.block(backlog.note),
         f"**Where it stands,** as the director last saw it\n\n{text.block(verdict.standing)}" if verdict else None,
         _work(backlog, goal.number),
-        _listed(
-            "Considered, and not taken up",
-            [
-                *(f"{text.line(s.proposal.title)}: {REFUSALS[s.refused]}" for s in left_out if s.refused in REFUSALS),
-                *([f"{counted(repeats, 'repetition')} of earlier work"] if repeats else []),
-            ],
-        ),
+        titled("Considered, and not taken up", considered),
     )
 
 
 def _work(backlog: Backlog, goal: int) -> str:
     pieces = [piece for piece in backlog.pieces if piece.goal == goal and piece.number][-LISTED:]
-    return _listed("Work", [f"#{p.number} ({WORKERS[p.worker]}; {p.scores}): {RESULTS[p.result]}" for p in pieces])
-
-
-def _listed(title: str, lines: list[str]) -> str:
-    return f"**{title}**\n" + "\n".join(f"- {line}" for line in lines) if lines else ""
+    return titled("Work", [f"#{p.number} ({WORKERS[p.worker]}; {p.scores}): {RESULTS[p.result]}" for p in pieces])
 
 
 def for_director(piece: PieceOfWork) -> str:

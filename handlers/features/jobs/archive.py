@@ -13,11 +13,13 @@ from pathlib import Path
 
 from autodev.agents.guards import follow
 from autodev.agents.workspace.git import EXECUTABLE, FILE, SYMLINK
+from autodev.app.framework.endpoints import Refusal
 from autodev.handlers.features.jobs.data import UploadSettings
 
 MAX_NAME_BYTES = 255
 MAX_PATH_BYTES = 1000
 MAX_DEPTH = 50
+TOO_LARGE = 413
 
 # Windows drops trailing dots and spaces and has a short name; macOS ignores some invisible characters.
 _GIT = re.compile(r"(\.git|git~1)[. ]*(:.*)?", re.IGNORECASE | re.DOTALL)
@@ -31,12 +33,9 @@ _ENCRYPTED, _UTF8 = 0x1, 0x800
 _UNICODE_PATH = 0x7075
 
 
-class BadArchive(Exception):
-    status = 422
-
-
-class TooLarge(BadArchive):
-    status = 413
+class BadArchive(Refusal):
+    def __init__(self, message: str, status: int = 422) -> None:
+        super().__init__(status, message)
 
 
 def shown(name: str) -> str:
@@ -120,8 +119,9 @@ class _LimitedReader(io.BufferedReader):
         return super().read(size)
 
 
-def _too_many(most: int) -> TooLarge:
-    return TooLarge(f"The archive has too many files: the limit is {most}. Leave out dependencies and build output.")
+def _too_many(most: int) -> BadArchive:
+    cure = "Leave out dependencies and build output."
+    return BadArchive(f"The archive has too many files: the limit is {most}. {cure}", TOO_LARGE)
 
 
 def unpack(file: Path, folder: Path, limits: UploadSettings) -> Unpacked:
@@ -143,13 +143,13 @@ def _unpack(archive: zipfile.ZipFile, folder: Path, limits: UploadSettings) -> U
         raise _too_many(limits.upload_max_files)
     # zipfile gives no more than an entry declares, so the declared sizes are a true bound.
     if sum(entry.file_size for entry in entries.values()) > limits.upload_max_unpacked_mb * 2**20:
-        raise TooLarge(f"Unpacked, the archive is over {limits.upload_max_unpacked_mb:g} MB.")
+        raise BadArchive(f"Unpacked, the archive is over {limits.upload_max_unpacked_mb:g} MB.", TOO_LARGE)
     top = top_folder([*entries, *of_git])
     entries = {path.removeprefix(f"{top}/"): entry for path, entry in entries.items()}
     modes = {path: _mode(path, entry) for path, entry in entries.items()}
     links = [path for path, mode in modes.items() if mode == SYMLINK]
     if len(links) > MAX_LINKS:
-        raise TooLarge(f"The archive has over {MAX_LINKS} links.")
+        raise BadArchive(f"The archive has over {MAX_LINKS} links.", TOO_LARGE)
     members = {path: Member(path, modes[path], folder / str(number)) for number, path in enumerate(entries)}
     for path, member in members.items():
         with archive.open(entries[path]) as packed, member.content.open("wb") as plain:

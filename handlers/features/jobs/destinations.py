@@ -1,11 +1,10 @@
 """Where jobs go. One without a pull request writes nowhere but the database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from autodev.agents.workspace import Checkout, Mirror, MissingRef, Workspaces
+from autodev.agents.workspace import Checkout, MissingRef, Workspaces
 from autodev.app import Storage
-from autodev.app.core.clock import Clock
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Base, Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub
@@ -17,19 +16,8 @@ LEFT_OUT = "The sender has files that you were not given. Do not take them for m
 
 
 def destination_of(ctx: StepContext) -> Destination:
-    job, branch, workspaces = ctx.data.feature(Job), ctx.data.branch, ctx.runtime.workspaces
-    source: JobOnGitHub | Upload
-    if ctx.repo is None:
-        # The upload was stored before the task had an id, so its owner is the subject.
-        source = Upload(workspaces.mirror(f"upload-{ctx.task.id}"), ctx.service.storage(ctx.task.subject.key), job)
-    else:
-        source = JobOnGitHub(workspaces, ctx.repo, job)
-        if ctx.data.terms.pushes:
-            return source
-    bases = list(filter(None, [branch.base, branch.default_branch_sha]))
-    return InDatabase(
-        source, source.mirror, ctx.storage, ctx.service.clock, bases, [each.id for each in branch.commits]
-    )
+    github = JobOnGitHub(ctx.runtime.workspaces, ctx.repo, ctx.data.feature(Job)) if ctx.repo else None
+    return github if github and ctx.data.terms.pushes else InDatabase(ctx, github)
 
 
 async def keep_result(ctx: StepContext, base: str, head: str) -> None:
@@ -63,56 +51,45 @@ class JobOnGitHub(OnGitHub):
             raise DestinationError(f"The commit {commit} is no longer in the repository.") from None
 
 
-@dataclass(frozen=True)
-class Upload:
-    """The one commit that was made of an uploaded archive."""
-
-    mirror: Mirror
-    storage: Storage
-    job: Job
-
-    async def find_base(self, branch: str | None) -> Base:
-        await self.fetch(commit := self.job.commit)
-        return Base(commit, commit, remark=" ".join([LEFT_OUT, *self.job.left_out]) if self.job.left_out else "")
-
-    async def fetch(self, commit: str) -> None:
-        await _restore(self.mirror, self.storage, commit)
-
-
-@dataclass
 class InDatabase:
-    """Takes the base from `source`, and stores each new commit as a blob."""
+    """Takes the base from GitHub, or else from the upload, and stores each new commit as a blob."""
 
-    source: JobOnGitHub | Upload
-    mirror: Mirror
-    storage: Storage
-    clock: Clock
-    # What earlier steps put into a mirror, which may have been on another node.
-    bases: Sequence[str]
-    commits: Sequence[str]
+    def __init__(self, ctx: StepContext, github: JobOnGitHub | None) -> None:
+        self._ctx, self._github, branch = ctx, github, ctx.data.branch
+        self.mirror = github.mirror if github else ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}")
+        # What earlier steps put into a mirror, which may have been on another node.
+        self._bases = list(filter(None, [branch.base, branch.default_branch_sha]))
+        self._commits = [each.id for each in branch.commits]
 
     async def find_base(self, branch: str | None) -> Base:
-        return await self.source.find_base(branch)
+        if self._github:
+            return await self._github.find_base(branch)
+        job = self._ctx.data.feature(Job)
+        await self._fetch_base(job.commit)
+        return Base(job.commit, job.commit, remark=" ".join([LEFT_OUT, *job.left_out]) if job.left_out else "")
 
     async def fetch(self, *refs: str) -> list[str]:
         """Steps ask only for the base and the job's own commits."""
-        for base in self.bases:
-            if not await self.mirror.has(base):
-                await self.source.fetch(base)
-        for commit in self.commits:
-            await _restore(self.mirror, self.storage, commit)
+        for base in self._bases:
+            await self._fetch_base(base)
+        for commit in self._commits:
+            await self._restore(self._ctx.storage, commit)
         return list(refs)
 
     async def commit(self, checkout: Checkout, message: str, parents: Sequence[str], *, signoff: bool) -> str:
-        head = await checkout.commit_to(message, parents, at=self.clock.now(), signoff=signoff)
-        await self.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
+        head = await checkout.commit_to(message, parents, at=self._ctx.now, signoff=signoff)
+        await self._ctx.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
         return head
 
+    async def _fetch_base(self, commit: str) -> None:
+        if self._github is None:  # The upload was stored before the task had an id, so its owner is the subject.
+            await self._restore(self._ctx.service.storage(self._ctx.task.subject.key), commit)
+        elif not await self.mirror.has(commit):
+            await self._github.fetch(commit)
 
-async def _restore(mirror: Mirror, storage: Storage, commit: str) -> None:
-    if await mirror.has(commit):
-        return
-    packed = await storage.blob(packs.blob_name(commit))
-    if packed is None:
-        raise DestinationError("The job's files are no longer stored. Start a new job.")
-    await packs.restore(mirror, commit, packed)
+    async def _restore(self, storage: Storage, commit: str) -> None:
+        if await self.mirror.has(commit):
+            return
+        if (packed := await storage.blob(packs.blob_name(commit))) is None:
+            raise DestinationError("The job's files are no longer stored. Start a new job.")
+        await packs.restore(self.mirror, commit, packed)

@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autodev.agents.workspace import GitError, Mirror
+from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.git import FILE, GITLINK, Git, create_git_dir, join_records
+from autodev.handlers.features.jobs.archive import BadArchive, Member, shown
 
 _FIRST_AUTHOR = {
     "GIT_AUTHOR_NAME": "AutoDev",
@@ -60,22 +61,18 @@ async def ignored(paths: Sequence[str], rules: Mapping[str, bytes]) -> set[str]:
         return set(await git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")) & set(paths)
 
 
-async def first_commit(files: Sequence[tuple[str, str, Path]], submodules: Sequence[str] = ()) -> tuple[str, bytes]:
-    """A commit of (path, mode, content), and its pack. With no work tree, no attribute or ignore rule has a say."""
+async def first_commit(files: Sequence[Member], submodules: Sequence[str] = ()) -> tuple[str, bytes]:
+    """A commit of these files, and its pack. With no work tree, no attribute or ignore rule has a say."""
     async with _scratch() as git:
-        contents = "\n".join(str(content) for *_, content in files).encode()
+        contents = "\n".join(str(each.content) for each in files).encode()
         blobs = (await git.text("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=contents)).split()
-        index = join_records(f"{mode} {blob}\t{path}" for (path, mode, _), blob in zip(files, blobs, strict=True))
+        index = join_records(f"{each.mode} {blob}\t{each.path}" for each, blob in zip(files, blobs, strict=True))
         index += join_records(f"{GITLINK} {_UNKNOWN_COMMIT}\t{path}" for path in submodules)
         await git.run("update-index", "-z", "--index-info", stdin=index)
-        if skipped := {path for path, *_ in files} - set(await git.records("ls-files", "-z")):
-            raise InvalidPath(min(skipped))
+        if skipped := {each.path for each in files} - set(await git.records("ls-files", "-z")):
+            raise BadArchive(f"git does not allow the path {shown(min(skipped))}.")
         commit = await git.text("commit-tree", "-m", "Upload", await git.text("write-tree"))
         return commit, await git.run(*_PACK, "--window=0", stdin=f"{commit}\n".encode())
-
-
-class InvalidPath(GitError):
-    """git will not store the path that is the message."""
 
 
 async def pack(mirror: Mirror, commit: str, parent: str) -> bytes:

@@ -18,14 +18,13 @@ from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.disk import require_space
 from autodev.handlers.features.jobs import archive, packs
-from autodev.handlers.features.jobs.archive import BadArchive, shown
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.status import JobStatus, status_of
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
-from autodev.handlers.task.config.model import combine
-from autodev.handlers.task.data import AuthorisedRequest, TaskData
+from autodev.handlers.task.config.model import checked_branch, combine
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.settings import BotSettings
 
 GIT_LEFT_OUT = "The archive's .git was left out, with its history, hooks and configuration."
@@ -35,12 +34,6 @@ NO_SETUP = (
     "registry credentials, and AUTODEV_UPLOAD_SETUP_CREDENTIALS does not allow that."
 )
 DRY_RUN = "No pull request is opened, because the repository's configuration has `dry_run`."
-
-
-def _branch(name: str) -> str:
-    if re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[-/.]|/\.|[/.]$", name):
-        raise ValueError("this is not the name of a branch")
-    return name.removeprefix("refs/heads/")
 
 
 def _repository(name: str) -> str:
@@ -54,14 +47,10 @@ class UploadRequest(Fields):
     task: str = Field(min_length=1, max_length=65_536, description="What to do. The first line is the title.")
     test_command: str | None = Field(None, max_length=4000, description="Replaces the configured or detected one.")
 
-    @property
-    def asked(self) -> AuthorisedRequest:
-        return as_typed(self.task)
-
 
 class CifixRequest(UploadRequest):
     repository: Annotated[str, Field(max_length=300), AfterValidator(_repository)] = Field(description="OWNER/NAME.")
-    branch: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_branch)] | None = Field(
+    branch: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(checked_branch)] | None = Field(
         None, description="Where to start, and what a pull request targets. By default the base branch."
     )
     commit: str | None = Field(None, pattern=r"^[0-9a-fA-F]{7,40}$", description="Start here, not at the tip.")
@@ -96,7 +85,7 @@ async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)
     job.branch = wanted.branch or allowed.effective.config.base_branch or info.default_branch
     job.commit = await _starting_commit(repo, job.branch, wanted)
-    return await _start(request, ref, allowed, job, private=info.private)
+    return await _start(request, ref, allowed, job, info.private)
 
 
 async def _starting_commit(repo: Repository, branch: str, wanted: CifixRequest) -> str:
@@ -120,16 +109,9 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
     service, wanted = request.service, request.fields
     assert request.file
     async with packs.temporary_folder("autodev-upload-") as folder:
-        try:
-            limits = service.settings_of(UploadSettings)
-            found = await asyncio.to_thread(archive.unpack, request.file, folder, limits)
-            chosen = await select(found)
-            files = [(each.path, each.mode, each.content) for each in chosen.members]
-            commit, packed = await packs.first_commit(files, chosen.submodules)
-        except BadArchive as error:
-            raise Refusal(error.status, str(error)) from None
-        except packs.InvalidPath as error:
-            raise Refusal(422, f"git does not allow the path {shown(str(error))}.") from None
+        found = await asyncio.to_thread(archive.unpack, request.file, folder, service.settings_of(UploadSettings))
+        chosen = await select(found)
+        commit, packed = await packs.first_commit(chosen.members, chosen.submodules)
     fingerprint = _fingerprint(request, commit)
     if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
@@ -168,19 +150,14 @@ async def _earlier_job(request: ApiRequest[Any], fingerprint: str) -> Task | Non
 
 
 async def _start(
-    request: ApiRequest[Any],
-    repository: RepositoryRef | None,
-    allowed: Authorisation,
-    job: Job,
-    *,
-    private: bool = True,
+    request: ApiRequest[Any], repository: RepositoryRef | None, allowed: Authorisation, job: Job, private: bool = True
 ) -> JobStatus:
     def prepare(data: TaskData) -> None:
         data.features[Job.key], data.terms.is_job = job, True
 
     service, key, kind = request.service, _subject_key(request), CIFIX if repository else UPLOAD
-    wanted = TaskRequest(kind, Subject(key, repository), allowed, key, request.fields.asked, private, prepare=prepare)
-    await start_task(service, wanted)
+    subject, asked = Subject(key, repository), as_typed(request.fields.task)
+    await start_task(service, TaskRequest(kind, subject, allowed, key, asked, private, prepare=prepare))
     task = await _earlier_job(request, job.fingerprint)  # Another request with this key may have come first.
     assert task
     return await status_of(service, task)

@@ -12,6 +12,7 @@ from autodev.app.framework.service import Service
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence as evidence_view
+from autodev.handlers.views.markdown import first_line, joined
 
 # Below a repository's top folder, `git apply` skips the files of a patch in silence. These two keep clear of that.
 APPLY_TO_FOLDER = "git --git-dir=/dev/null apply"
@@ -78,9 +79,7 @@ def _text(patch: bytes | None) -> str | None:
 
 
 def _summary(data: TaskData) -> str | None:
-    told = (
-        "\n\n".join(filter(None, [commit.message.partition("\n")[0], commit.notes])) for commit in data.branch.commits
-    )
+    told = (joined(first_line(commit.message), commit.notes) for commit in data.branch.commits)
     return "\n\n".join(told) or (data.plan.summary if data.plan else None)
 
 
@@ -101,7 +100,8 @@ def _pull(service: Service, repository: RepositoryRef | None, data: TaskData) ->
 
 async def status_of(service: Service, task: Task) -> JobStatus:
     data, storage, repository = TaskData.of(task), service.storage(task.id), task.subject.repository
-    result = data.feature(Job).result
+    job = data.feature(Job)
+    result = job.result
     return JobStatus(
         id=task.id,
         kind=task.kind,
@@ -110,9 +110,9 @@ async def status_of(service: Service, task: Task) -> JobStatus:
         reason=task.reason,
         summary=_summary(data),
         repository=repository.name if repository else None,
-        branch=data.branch.base_name or data.feature(Job).branch or None,
+        branch=data.branch.base_name or job.branch or None,
         base_commit=(result.base if result else data.branch.base or None) if repository else None,
-        directory=data.feature(Job).directory,
+        directory=job.directory,
         changed_files=result.files if result else [],
         patch=_text(await storage.blob(result.blob)) if result else None,
         patch_url=f"/api/jobs/{task.id}/patch" if result else None,

@@ -32,7 +32,7 @@ OBSERVED_CHARS = 1500
 async def why_not_runnable(ctx: StepContext) -> str:
     """Say why the head's code cannot be run, or "" if it can."""
     data = ctx.data
-    if not (ctx.runs_tests):
+    if not ctx.runs_tests:
         return wording.NOTHING_RUNS
     await ctx.destination.fetch(data.branch.base, data.branch.head, data.branch.default_branch_sha)
     # Set-up never runs on an unapproved head, and a missing library would look like a fault of the change.
@@ -69,13 +69,9 @@ async def run_examination(ctx: StepContext, examiner: Examiner, *, commanded: bo
 
 
 async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
-    data, mirror = ctx.data, ctx.mirror
-    checkout = await ctx.checkout(data.branch.head)
-    diff, files = (
-        (await mirror.diff(data.branch.base, data.branch.head)).text,
-        set(await mirror.files(data.branch.head)),
-    )
-    agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, await _open_issues(ctx), data.plan)
+    data, checkout = ctx.data, await ctx.checkout(found.commit)
+    diff, files, issues = await _material(ctx)
+    agent_input = challenger_input(await describe_task(ctx), diff, checkout, files, issues, data.plan)
     result = await run_role(ctx, name, CHALLENGER, agent_input, checkout)
     # It is told once. Whatever it then leaves changed, only its tests are carried over to a clean checkout.
     if result.findings and (paths := tampered(await checkout.diff())):
@@ -90,23 +86,18 @@ async def _challenge(ctx: StepContext, name: str, found: Examination) -> None:
 
 
 async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
-    data, mirror, app = ctx.data, ctx.mirror, ctx.data.config.feature(RolesConfig).app
+    data, app = ctx.data, ctx.data.config.feature(RolesConfig).app
     assert app
     first = await Browser((await environment(ctx)).sandbox, app).first_page(await ctx.checkout(data.branch.head))
     if first.outcome != "passed":
         found.not_run = first.message
         return
-    diff, files = (
-        (await mirror.diff(data.branch.base, data.branch.head)).text,
-        set(await mirror.files(data.branch.head)),
-    )
-    agent_input = qa_input(await describe_task(ctx), diff, first.page, files, await _open_issues(ctx), data.plan)
+    diff, files, issues = await _material(ctx)
+    agent_input = qa_input(await describe_task(ctx), diff, first.page, files, issues, data.plan)
     tour = await run_role(ctx, name, qa_role(app), agent_input, await ctx.checkout(data.branch.head))
     found.tried = tour.tried
     for number, scenario in enumerate(tour.tests, 1):
-        ran = await reproduce(
-            functools.partial(_visit, ctx, scenario.code), base=data.branch.base, head=data.branch.head
-        )
+        ran = await reproduce(functools.partial(_visit, ctx, scenario.code), base=data.branch.base, head=found.commit)
         if ran.failures:
             found.faults.append(fault := await _fault(ctx, scenario, scenario.code, ran))
             if picture := ran.on_head[0].screenshot:
@@ -118,9 +109,10 @@ async def _browse(ctx: StepContext, name: str, found: Examination) -> None:
             found.dismissed.append(wording.dismissed(ran))
 
 
-async def _open_issues(ctx: StepContext) -> RepositoryFacts:
-    """The open issues to show the model. What it reads can reach the coder, so strangers' titles are left out."""
-    return await repository_facts(ctx, own_issues=not ctx.data.terms.private)
+async def _material(ctx: StepContext) -> tuple[str, set[str], RepositoryFacts]:
+    """The diff, the files and the open issues. These can reach the coder, so strangers' titles are left out."""
+    branch, issues = ctx.data.branch, await repository_facts(ctx, own_issues=not ctx.data.terms.private)
+    return (await ctx.mirror.diff(branch.base, branch.head)).text, set(await ctx.mirror.files(branch.head)), issues
 
 
 async def _trial(ctx: StepContext, claim: Claim, test: str) -> ClaimTrial:

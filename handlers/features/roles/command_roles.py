@@ -18,6 +18,7 @@ from autodev.handlers.pipeline.hooks import TaskResult
 from autodev.handlers.pipeline.publish import publish
 from autodev.handlers.pipeline.single_step import base_checkout
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.views.markdown import bullets, joined
 
 # By command, which is also the kind of task.
 COMMAND_ROLES: dict[str, CommandRole[Any]] = {
@@ -47,12 +48,8 @@ async def read_reply(service: Service, task: Task) -> TaskResult | None:
 async def publish_reply(publication: Publication) -> None:
     """Reply on GitHub, if the command was given there."""
     service, task = publication.service, publication.task
-    repository, number = task.subject.repository, task.subject.number
-    if repository and number and task.state == State.COMPLETED and (reply := await read_reply(service, task)):
-        key = f"answer:{task.id}"
-        body = "\n".join(
-            [reply.markdown, "", *(f"- [{text.code(label)}]({url})" for label, url in reply.links.items())]
-        )
+    if task.subject.number and task.state == State.COMPLETED and (reply := await read_reply(service, task)):
+        sources = bullets(f"[{text.code(label)}]({url})" for label, url in reply.links.items())
         with unless(*MOVED_OR_GONE):
-            await publication.comment(number, key, body)
+            await publication.comment(task.subject.number, f"answer:{task.id}", joined(reply.markdown, sources))
     await publish(publication)

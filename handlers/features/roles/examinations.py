@@ -8,15 +8,14 @@ from autodev.agents.roles.reviewer import Finding, Severity
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.metrics import Counts, Metric
 from autodev.app.core.task import Outcome, State, Task
-from autodev.app.github import text
-from autodev.app.github.repository import Repository
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.challenge_and_qa import recheck, run_examination, why_not_runnable
 from autodev.handlers.features.roles.data import CHALLENGE, QA, Examination, Examiner, Fault, RolesData
 from autodev.handlers.features.roles.settings import RolesConfig, RolesSettings
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.lookup import task_at
-from autodev.handlers.pipeline.single_step import announce, begin_on_pull
+from autodev.handlers.pipeline.single_step import announce, begin_on_pull, open_issue
+from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import InboxMessage
 
@@ -141,12 +140,9 @@ async def report_findings(ctx: StepContext, examination: Examination, number: in
     """Open the issues and announce the faults. Safe to repeat. With no pull request's `number`, none is opened."""
     if examination.settled:
         return
-    repo = ctx.repo
     for position, fault in enumerate(examination.faults):
-        if repo and number and fault.predates_change and not fault.is_withheld(private=ctx.data.terms.private):
-            fault.issue = (
-                fault.issue or fault.claim.known_as or await _open_issue(ctx, repo, examination, fault, number)
-            )
+        if number and fault.predates_change and not fault.is_withheld(private=ctx.data.terms.private):
+            fault.issue = fault.issue or fault.claim.known_as or await _file(ctx, examination, fault, number)
         await announce(
             ctx,
             "finding",
@@ -160,10 +156,9 @@ async def report_findings(ctx: StepContext, examination: Examination, number: in
     await ctx.save()
 
 
-async def _open_issue(
-    ctx: StepContext, repo: Repository, examination: Examination, fault: Fault, pull: int
-) -> int | None:
-    key, task, now = f"finding/{fault.key}", ctx.task.id, ctx.now
+async def _file(ctx: StepContext, examination: Examination, fault: Fault, pull: int) -> int | None:
+    """Open an issue for a fault, within the day's limit, or find the one that any task has opened for it."""
+    repo, key, task, now = repo_of(ctx.service, ctx.task.subject), f"finding/{fault.key}", ctx.task.id, ctx.now
     if known := await repo.issues.opened(key):
         return known
     most = ctx.service.settings_of(RolesSettings).max_daily_finding_issues
@@ -175,23 +170,12 @@ async def _open_issue(
     if claims[key]["task"] != task:
         raise RetryLater(30, "Another task is opening an issue for the same fault.")
     await ctx.save()  # A task that has been cancelled meanwhile stops here.
-    title, body = fault.claim.title, wording.finding_issue(examination, fault, pull)
+    body, summary = wording.finding_issue(examination, fault, pull), f"Expected: {fault.claim.expected}"
     try:
-        number = await repo.issues.open_once(key, text.plain(title), body, [LABEL])
+        return await open_issue(ctx, key, fault.claim.title, body, [LABEL], kind=examination.examiner, summary=summary)
     except Refused:
         fault.unfiled = "refused"
         return None
-    summary = f"Expected: {fault.claim.expected}"
-    await announce(
-        ctx,
-        "issue_opened",
-        f"{repo.ref.id}/{key}",
-        kind=examination.examiner,
-        title=title,
-        summary=summary,
-        number=number,
-    )
-    return number
 
 
 def count_findings(event: Any, entered: Any) -> Iterator[Counts]:

@@ -8,7 +8,7 @@ from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import ISSUE, RolesData
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.single_step import announce, base_checkout, repository_facts
+from autodev.handlers.pipeline.single_step import base_checkout, open_issue, repository_facts
 from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.decisions import short_fingerprint
 
@@ -17,8 +17,7 @@ PREVIEW = "Approve to open this issue there, for anybody to read. Reject it with
 
 
 async def write_issue(ctx: StepContext) -> Outcome:
-    repo, data, roles = ctx.repo, ctx.data, ctx.data.feature(RolesData)
-    assert repo
+    data, roles = ctx.data, ctx.data.feature(RolesData)
     if data.review.feedback:  # The preview was turned down.
         asked = "\n".join(each.text for each in data.review.feedback)
         data.request.instruction += f"\n\nA draft of this issue was turned down. Write it anew, and heed this:\n{asked}"
@@ -38,11 +37,9 @@ async def write_issue(ctx: StepContext) -> Outcome:
     if ctx.task.subject.number is None:  # It was not asked for in the repository, so its words are not there yet.
         await gate_public(ctx, whole := f"{title}\n\n{body}", PREVIEW, shown=whole)
     try:
-        number = await repo.issues.open_once(key, title, body, draft.labels)
+        roles.opened = await open_issue(ctx, key, draft.title, body, draft.labels, kind=ISSUE, summary=draft.problem)
     except Refused as refusal:
         if refusal.status != ISSUES_TURNED_OFF:
             raise
         return ctx.go(State.FAILED, wording.NO_ISSUES)
-    roles.opened = number
-    await announce(ctx, "issue_opened", key, kind=ISSUE, title=draft.title, summary=draft.problem, number=number)
-    return ctx.go(State.COMPLETED, wording.opened(number))
+    return ctx.go(State.COMPLETED, wording.opened(roles.opened))

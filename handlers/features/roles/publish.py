@@ -9,10 +9,10 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
 from autodev.app.github.api import unless
 from autodev.app.github.issues import MOVED_OR_GONE
-from autodev.app.github.repository import Repository
 from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import Examination, Fault, RolesData
 from autodev.handlers.pipeline.hooks import TaskResult
+from autodev.handlers.pipeline.starting import repo_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.history import as_hint
 
@@ -21,41 +21,33 @@ TITLES = {"challenge": "Challenge", "qa": "Browser QA"}
 
 async def show_roles(publication: Publication) -> None:
     task, data = publication.task, TaskData.of(publication.task)
-    if task.subject.repository is None:
-        return
-    repo, roles = publication.service.github.repository(task.subject.repository), data.feature(RolesData)
-    number = task.subject.number
+    roles, number = data.feature(RolesData), task.subject.number
+    comments = {}
     if roles.report:
-        await _comment(publication, number, roles.report.key, wording.research_report(roles.report))
+        comments[roles.report.key] = wording.research_report(roles.report)
     if roles.triaged and roles.triaged.assessment.nature != "noise":
-        await _comment(
-            publication, number, f"triage:{task.id}", wording.triage_comment(roles.triaged, data.config.label)
-        )
+        comments[f"triage:{task.id}"] = wording.triage_comment(roles.triaged, data.config.label)
     if roles.opened:
-        await _comment(publication, number, f"opened:{task.id}:{roles.opened}", wording.opened(roles.opened))
+        comments[f"opened:{task.id}:{roles.opened}"] = wording.opened(roles.opened)
+    if number:
+        with unless(*MOVED_OR_GONE):
+            for key, body in comments.items():
+                await publication.keep_comment(number, key, body)
     pull = data.pull.number if data.pull else number
     for examination in roles.examinations.values():
         if pull and examination.settled:
-            await _show_examination(publication, repo, pull, examination, data.terms.private)
+            await _show_examination(publication, pull, examination, data.terms.private)
 
 
-async def _comment(publication: Publication, number: int | None, key: str, body: str) -> None:
-    if number:
-        with unless(*MOVED_OR_GONE):
-            await publication.keep_comment(number, key, body)
-
-
-async def _show_examination(
-    publication: Publication, repo: Repository, number: int, examination: Examination, private: bool
-) -> None:
+async def _show_examination(publication: Publication, number: int, examination: Examination, private: bool) -> None:
     """Show a check run, and also a comment if somebody asked or a fault was found."""
     report = wording.examination_report(examination, private=private)
     if examination.commanded or examination.faults:
-        await _comment(publication, number, examination.key, report.summary)
-    key, name = f"{examination.key}/{examination.checked}", wording.CHECKS[examination.examiner]
-    await publication.show(
-        f"check:{key}", report, lambda _: repo.checks.keep_run(examination.checked, name, key, report, may_exist=True)
-    )
+        with unless(*MOVED_OR_GONE):
+            await publication.keep_comment(number, examination.key, report.summary)
+    checks, head = repo_of(publication.service, publication.task.subject).checks, examination.checked
+    key, name = f"{examination.key}/{head}", wording.CHECKS[examination.examiner]
+    await publication.show(f"check:{key}", report, lambda _: checks.keep_run(head, name, key, report, may_exist=True))
 
 
 async def read_result(service: Service, task: Task) -> TaskResult | None:

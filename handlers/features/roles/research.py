@@ -6,6 +6,7 @@ from autodev.handlers.features.roles import wording
 from autodev.handlers.features.roles.data import RESEARCH, ResearchReport, RolesData
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
+from autodev.handlers.pipeline.request import note
 from autodev.handlers.pipeline.single_step import announce, base_checkout
 from autodev.handlers.task.decisions import short_fingerprint
 
@@ -14,13 +15,6 @@ FRESH_SECONDS = 7 * 86400
 
 def _about(ctx: StepContext) -> str:
     return short_fingerprint(ctx.data.request.title, ctx.data.request.body)
-
-
-async def recent_report(ctx: StepContext) -> ResearchReport | None:
-    """Return the stored report, if it is fresh and about the request as it now reads."""
-    stored = await ctx.service.storage(ctx.task.subject.key).get(RESEARCH)
-    report = ResearchReport.model_validate(stored) if stored else None
-    return report if report and report.about == _about(ctx) and ctx.now - report.at <= FRESH_SECONDS else None
 
 
 async def make_report(ctx: StepContext, question: str = "") -> ResearchReport:
@@ -49,14 +43,16 @@ async def research_on_request(ctx: StepContext) -> Outcome:
 
 
 async def research_before_plan(ctx: StepContext, required: bool) -> str:
-    """Return a report on the task's subject from the last seven days. If `required`, make one if there is none."""
-    report = await recent_report(ctx)
-    if report is None and required:
+    """Return a report from the last seven days on the request as it now reads. If `required`, make one if need be."""
+    stored = await ctx.service.storage(ctx.task.subject.key).get(RESEARCH)
+    report = ResearchReport.model_validate(stored) if stored else None
+    if report and report.about == _about(ctx) and ctx.now - report.at <= FRESH_SECONDS:
+        return report.research.as_text()
+    if required:
         try:
-            report = await make_report(ctx)
+            return (await make_report(ctx)).research.as_text()
         except StopStep as stop:
             if stop.state != State.FAILED:
                 raise
-            if wording.NO_RESEARCH not in ctx.data.notes:
-                ctx.data.notes.append(wording.NO_RESEARCH)
-    return report.research.as_text() if report else ""
+            note(ctx.data, [wording.NO_RESEARCH])
+    return ""

@@ -6,18 +6,10 @@ from autodev.agents.roles.command import CommandRole
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
 from autodev.app.core.metrics import Measures
-from autodev.handlers.features.roles import publish, wording
+from autodev.handlers.features.roles import examinations, publish, wording
 from autodev.handlers.features.roles.command_roles import COMMAND_ROLES, publish_reply, read_reply, run_command_role
 from autodev.handlers.features.roles.data import CHALLENGE, ISSUE, QA, RESEARCH, TRIAGE
-from autodev.handlers.features.roles.examinations import (
-    FINDINGS,
-    can_browse,
-    count_findings,
-    examine,
-    examine_on_request,
-)
 from autodev.handlers.features.roles.issue_command import write_issue
-from autodev.handlers.features.roles.publish import read_result, show_roles
 from autodev.handlers.features.roles.research import research_before_plan, research_on_request
 from autodev.handlers.features.roles.settings import RolesConfig
 from autodev.handlers.features.roles.triage import start_triage, triage
@@ -30,14 +22,11 @@ from autodev.handlers.views import replies
 MAX_TEXT = 65_536
 
 router = Router()
-router.supply(ConfigKeys(RolesConfig), BeforePlan(research_before_plan), BeforeReview(examine), Publish(show_roles))
-router.supply(
-    ReadResult(read_reply),
-    ReadResult(read_result),
-    AddSections(publish.sections),
-    Measures((), (FINDINGS,), count_findings),
-)
-router.supply(Specialist("researcher", RESEARCH), Specialist("qa", QA, can_browse))
+router.supply(ConfigKeys(RolesConfig), BeforePlan(research_before_plan), BeforeReview(examinations.examine))
+router.supply(Publish(publish.show_roles), AddSections(publish.sections))
+router.supply(ReadResult(read_reply), ReadResult(publish.read_result))
+router.supply(Measures((), (examinations.FINDINGS,), examinations.count_findings))
+router.supply(Specialist("researcher", RESEARCH), Specialist("qa", QA, examinations.can_browse))
 router.on("issues.opened")(start_triage)
 
 
@@ -93,8 +82,8 @@ for _role in COMMAND_ROLES.values():
 
 router.supply(
     kinds.single_step_kind(RESEARCH, research_on_request),
-    kinds.single_step_kind(CHALLENGE, examine_on_request),
-    kinds.single_step_kind(QA, examine_on_request),
+    kinds.single_step_kind(CHALLENGE, examinations.examine_on_request),
+    kinds.single_step_kind(QA, examinations.examine_on_request),
     kinds.single_step_kind(ISSUE, write_issue),
-    kinds.single_step_kind(TRIAGE, triage, show_roles),
+    kinds.single_step_kind(TRIAGE, triage, publish.show_roles),
 )

@@ -26,10 +26,6 @@ def _daily_cap(service: Service, repository: RepositoryRef) -> Cap:
     return daily_cap("triage", f"triage:{repository.id}", usd, service.clock.now())
 
 
-def _issue_cap(service: Service, task_id: str) -> Cap:
-    return Cap("triage", f"triage:{task_id}", service.settings_of(RolesSettings).max_triage_usd)
-
-
 async def start_triage(ctx: Context) -> None:
     issue, service = Issue.model_validate(ctx.payload["issue"]), ctx.service
     if ctx.sender is None:
@@ -56,7 +52,8 @@ async def triage(ctx: StepContext) -> Outcome:
     checkout = await base_checkout(ctx)
     files = await checkout.mirror.files(checkout.commit)
     agent_input = triage_input(await describe_task(ctx), files, await repository_facts(ctx, labels=True, people=True))
-    caps = [_daily_cap(ctx.service, ctx.task.subject.repository), _issue_cap(ctx.service, ctx.task.id)]
+    own = Cap("triage", f"triage:{ctx.task.id}", ctx.service.settings_of(RolesSettings).max_triage_usd)
+    caps = [_daily_cap(ctx.service, ctx.task.subject.repository), own]
     try:
         found = await run_role(ctx, ctx.name(TRIAGE), TRIAGER, agent_input, checkout, caps=caps)
     except OverBudget:  # Nobody asked for this, so nobody is asked to raise the cap.

@@ -172,11 +172,8 @@ def _status_line(examination: Examination, fault: Fault) -> str:
     if fault.gone_in:
         return f"It no longer reproduces on {fault.gone_in[:7]}."
     if fault.is_from_change:
-        still = (
-            f"Its test still does not pass on {examination.checked[:7]}. "
-            if examination.checked != examination.commit
-            else ""
-        )
+        moved = examination.checked != examination.commit
+        still = f"Its test still does not pass on {examination.checked[:7]}. " if moved else ""
         sent = examination.sent == examination.checked
         return f"This change causes it. {still}{'The coder was asked to mend it.' if sent else 'It needs a person.'}"
     if not fault.predates_change:
@@ -184,9 +181,8 @@ def _status_line(examination: Examination, fault: Fault) -> str:
     why = f" No issue was opened: {UNFILED[fault.unfiled]}." if fault.unfiled else ""
     if not examination.of_change:
         return f"See #{fault.issue}." if fault.issue else why.strip()
-    if fault.issue:
-        return f"The base fails in the same way, so this change is not the cause: see #{fault.issue}."
-    return f"The base fails in the same way, so this change is not the cause.{why}"
+    ending = f": see #{fault.issue}." if fault.issue else f".{why}"
+    return f"The base fails in the same way, so this change is not the cause{ending}"
 
 
 def bug_report(examination: Examination, fault: Fault) -> str:

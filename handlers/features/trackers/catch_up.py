@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from autodev.app import Event
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Service
 from autodev.app.framework.webhooks import to_store
@@ -30,15 +29,12 @@ async def catch_up(service: Service, tracker: Tracker) -> None:
     if now - since < GRACE_SECONDS:
         return
     happened = [each for each in await tracker.recent(since, now) if each.at >= since]
-    wanted = {
-        each.ticket.id for each in happened if isinstance(each, LabelAdded) and tracker.repository_of(each.ticket)
-    }
+    labelled = (each.ticket for each in happened if isinstance(each, LabelAdded))
+    wanted = {ticket.id for ticket in labelled if tracker.repository_of(ticket)}
     for each in not_superseded(happened, tracker.logins):
-        ticket_id = _ticket_id(each)
-        if now - each.at >= GRACE_SECONDS and (
-            ticket_id in wanted or await TicketSession(service, tracker, ticket_id).link()
-        ):
-            event = _event(each)
+        session = TicketSession(service, tracker, each.ticket_id)
+        if now - each.at >= GRACE_SECONDS and (each.ticket_id in wanted or await session.link()):
+            event = each.event()
             if await service.receive(to_store(tracker.name, event)) == "stored":
                 logger(__name__).info("read from a tracker's history", tracker=tracker.name, event_id=event.id)
     await storage.put(tracker.name, read | {"until": now})
@@ -52,18 +48,8 @@ def not_superseded(
     settled: set[tuple[str, str | None]] = set()
     for each in sorted(happened, key=lambda each: -each.at):
         group = GROUPS.get("retry" if isinstance(each, LabelAdded) else each.name)
-        if isinstance(each, LabelAdded) or (_ticket_id(each), group) not in settled:
+        if isinstance(each, LabelAdded) or (each.ticket_id, group) not in settled:
             kept.insert(0, each)
         if group and (each.actor or "").casefold() in logins:
-            settled.add((_ticket_id(each), group))
+            settled.add((each.ticket_id, group))
     return kept
-
-
-def _ticket_id(each: LabelAdded | TicketCommand) -> str:
-    return each.ticket.id if isinstance(each, LabelAdded) else each.ticket_id
-
-
-def _event(each: LabelAdded | TicketCommand) -> Event:
-    if isinstance(each, TicketCommand):
-        return each.event()
-    return each.event(f"{each.ticket.id}:history:{each.at}")

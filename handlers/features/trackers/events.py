@@ -7,10 +7,11 @@ from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.context import give
 from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User
+from autodev.app.github.text import MAX_TITLE
 from autodev.handlers.features.trackers import wording
 from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand
 from autodev.handlers.features.trackers.registry import trackers
-from autodev.handlers.features.trackers.session import TICKET, TicketLink, TicketSession, reason_to_end
+from autodev.handlers.features.trackers.session import TICKET, TicketLink, TicketSession
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
@@ -18,8 +19,6 @@ from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.views import replies
 
-# GitHub's, for a pull request.
-MAX_TITLE = 256
 KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
 
 
@@ -36,8 +35,7 @@ async def start_ticket(ctx: Context) -> None:
     session = _session(ctx, event.ticket.id)
     if not await session.is_new(event):
         return
-    why = reason_to_end(await session.tracker.fetch_state(session.ticket_id), session.label)
-    if why is None:
+    if (why := await session.reason_to_end()) is None:
         await session.comment(ctx.delivery_id, await _start(ctx, session, event))
         await session.end_if_over(even_if_seen=True)  # The label may have come off before there was a task to cancel.
     elif why.code == wording.CLOSED.code:
@@ -103,7 +101,7 @@ async def run_ticket_command(ctx: Context) -> None:
     if login and task:
         reply = await _run(ctx, session, task, login, command)
     elif login:
-        reply = wording.no_task(session.label)
+        reply = wording.no_task(session.tracker.label)
     else:  # A stranger must not make the bot talk on just any ticket.
         reply = wording.unmapped_user(session.tracker.name, command.actor) if task else None
     if reply:
@@ -111,7 +109,6 @@ async def run_ticket_command(ctx: Context) -> None:
 
 
 async def _run(ctx: Context, session: TicketSession, task: Task, login: str, command: TicketCommand) -> str | None:
-    assert task.subject.repository
     if command.edited:
         return wording.COMMAND_MISSED
     if command.name not in wording.COMMANDS:
@@ -120,9 +117,8 @@ async def _run(ctx: Context, session: TicketSession, task: Task, login: str, com
         return wording.NO_QUESTION
     if command.name == "answer" and not command.arguments:
         return wording.SAY_THE_ANSWER
-    name = (
-        "fix" if command.name == "answer" else command.name
-    )  # A task that has asked takes any request for the answer.
+    # A task that has asked takes any request for the answer.
+    name = "fix" if command.name == "answer" else command.name
     service, subject = ctx.service, task.subject
     try:
         reply = await give(service, login, subject, name, command.arguments, cause=ctx.delivery_id)

@@ -49,8 +49,12 @@ class LabelAdded(BaseModel):
     # Somebody else has changed the ticket since, so its text is not what the actor saw.
     edited: bool = False
 
-    def event(self, event_id: str) -> Event:
-        return Event(event_id, "labelled", self.model_dump())
+    @property
+    def ticket_id(self) -> str:
+        return self.ticket.id
+
+    def event(self, webhook_id: str = "") -> Event:
+        return Event(webhook_id or f"{self.ticket.id}:history:{self.at}", "labelled", self.model_dump())
 
 
 class TicketCommand(BaseModel):

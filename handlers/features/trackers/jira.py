@@ -16,16 +16,7 @@ from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Session
 from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.trackers import interface
-from autodev.handlers.features.trackers.interface import (
-    USERS,
-    LabelAdded,
-    Logins,
-    Repositories,
-    Ticket,
-    TicketCommand,
-    TicketState,
-    Tracker,
-)
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.views.spans import Block, Span
 
 # Jira's retries keep the event's own time, and go on for over an hour.
@@ -118,8 +109,8 @@ class JiraSettings(Settings):
     )
     jira_email: str | None = Field(None, description="The e-mail address of the account that AutoDev uses.")
     jira_api_token: SecretStr | None = Field(None, description="That account's API token.")
-    jira_repos: Repositories = Field({}, description="Pairs of `PROJECT_KEY=OWNER/NAME`.")
-    jira_users: Logins = Field({}, description=USERS)
+    jira_repos: interface.Repositories = Field({}, description="Pairs of `PROJECT_KEY=OWNER/NAME`.")
+    jira_users: interface.Logins = Field({}, description=interface.USERS)
 
 
 class Jira(Tracker):

@@ -16,16 +16,7 @@ from autodev.app.core.task import Json
 from autodev.app.framework.outbound import Api, Session, Uncertain
 from autodev.app.framework.webhooks import require_fresh
 from autodev.handlers.features.trackers import interface
-from autodev.handlers.features.trackers.interface import (
-    USERS,
-    LabelAdded,
-    Logins,
-    Repositories,
-    Ticket,
-    TicketCommand,
-    TicketState,
-    Tracker,
-)
+from autodev.handlers.features.trackers.interface import LabelAdded, Ticket, TicketCommand, TicketState, Tracker
 from autodev.handlers.views.spans import Block, Span
 
 FRESH_SECONDS = 60
@@ -149,12 +140,12 @@ class LinearSettings(Settings):
         None, description="An API key, or an OAuth token that begins `lin_oauth_`, which is not renewed."
     )
     linear_url: HttpUrl = Field("https://api.linear.app/graphql", description="The address of Linear's API.")
-    linear_repos: Repositories = Field(
+    linear_repos: interface.Repositories = Field(
         {},
         description="Pairs of `PLACE=OWNER/NAME`. A place is a project's id or name, or a team's id or key. A project "
         "comes before its team.",
     )
-    linear_users: Logins = Field({}, description=USERS)
+    linear_users: interface.Logins = Field({}, description=interface.USERS)
 
 
 class Linear(Tracker):
@@ -173,13 +164,8 @@ class Linear(Tracker):
         request.verify(request.headers.get("Linear-Signature"))
         hook = _Webhook.model_validate(request.json())
         require_fresh(hook.sent / 1000, now, FRESH_SECONDS)
-        if (hook.type, hook.action) == ("Comment", "create"):
-            said = _Comment.model_validate(hook.data)
-            return (
-                interface.command_events(str(said.id), str(said.issue_id), said.user_id, said.body)
-                if said.issue_id
-                else []
-            )
+        if (hook.type, hook.action) == ("Comment", "create") and (said := _Comment.model_validate(hook.data)).issue_id:
+            return interface.command_events(str(said.id), str(said.issue_id), said.user_id, said.body)
         if hook.type != "Issue":
             return []
         issue, before = _Issue.model_validate(hook.data), hook.before or {}
@@ -189,11 +175,8 @@ class Linear(Tracker):
         if relabelled and self.has_label(label.name for label in added):
             at = _seconds(hook.happened) if hook.happened else hook.sent / 1000
             return [LabelAdded(ticket=issue.ticket(), actor=hook.actor, at=at).event(event_id)]
-        return (
-            interface.change_events(event_id, str(issue.id))
-            if hook.action == "remove" or ENDING_FIELDS & set(before)
-            else []
-        )
+        may_end = hook.action == "remove" or ENDING_FIELDS & set(before)
+        return interface.change_events(event_id, str(issue.id)) if may_end else []
 
     async def fetch_state(self, ticket_id: str) -> TicketState | None:
         for issue in (await self._query(STATE, id=ticket_id))["issues"]["nodes"]:

@@ -10,7 +10,7 @@ from autodev.app.core.task import Json, Reason, RepositoryRef, State, Subject, T
 from autodev.app.framework.service import Service
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.features.trackers import wording
-from autodev.handlers.features.trackers.interface import LabelAdded, TicketState, Tracker, TrackerSettings
+from autodev.handlers.features.trackers.interface import LabelAdded, Tracker, TrackerSettings
 from autodev.handlers.features.trackers.registry import trackers
 from autodev.handlers.pipeline.lookup import is_public, task_at
 from autodev.handlers.pipeline.starting import repo_of
@@ -35,14 +35,6 @@ class TicketLink(BaseModel):
     url: str
     # The ticket was last seen closed or without its label. A `/autodev retry` after that is not undone for it.
     over: bool = False
-
-
-def reason_to_end(state: TicketState | None, label: str) -> Reason | None:
-    if state is None:
-        return wording.GONE
-    if label.casefold() not in map(str.casefold, state.labels):
-        return reasons.label_removed(label)
-    return wording.CLOSED if state.closed else None
 
 
 def with_labelling(seen: Json | None, event: LabelAdded) -> Json:
@@ -71,10 +63,6 @@ class TicketSession:
         kind, _, name, ticket_id = [*subject_key.split(":", 3), "", "", ""][:4]
         tracker = service.resource(trackers).get(name)
         return cls(service, tracker, ticket_id) if kind == TICKET and tracker else None
-
-    @property
-    def label(self) -> str:
-        return self.tracker.label
 
     @property
     def _name(self) -> str:
@@ -112,12 +100,20 @@ class TicketSession:
         blocks = shortened(blocks_of(f"**AutoDev**\n\n{self.service.redact(markdown)}"))
         await self.tracker.comment_once(self.ticket_id, key, blocks)
 
+    async def reason_to_end(self) -> Reason | None:
+        """Why the ticket, as it is now, should have no task."""
+        if (state := await self.tracker.fetch_state(self.ticket_id)) is None:
+            return wording.GONE
+        if not self.tracker.has_label(state.labels):
+            return reasons.label_removed(self.tracker.label)
+        return wording.CLOSED if state.closed else None
+
     async def end_if_over(self, *, even_if_seen: bool = False) -> None:
         """End the task if people have closed the ticket or taken its label off. A merge takes precedence."""
         task, link = await self.task(), await self.link()
         if not (task and link):
             return
-        why = reason_to_end(await self.tracker.fetch_state(self.ticket_id), self.label)
+        why = await self.reason_to_end()
         if why and task.state.live and (even_if_seen or not link.over):
             ending, _ = await present_ending(repo_of(self.service, task.subject), task, TaskData.of(task))
             why = reasons.of_ending(ending, TaskData.of(task)) if ending else why

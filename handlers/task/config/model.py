@@ -29,8 +29,8 @@ def _commit_format(template: str) -> str:
     return template
 
 
-def _branch(name: str) -> str:
-    if re.search(r"[\x00-\x20~^:?*\[\\]|\.\.|^[-/]|[/.]$", name):
+def checked_branch(name: str) -> str:
+    if re.search(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[-/.]|/\.|[/.]$", name):
         raise ValueError("this is not the name of a branch")
     return name.removeprefix("refs/heads/")
 
@@ -95,7 +95,7 @@ class Config(BaseModel):
         "labeled", description="With `opened`, every issue that a writer opens starts a task too."
     )
     allowed_teams: Names = Field([], description="If given, only writers in one of these teams may direct AutoDev.")
-    base_branch: Annotated[_Word, AfterValidator(_branch)] | None = Field(
+    base_branch: Annotated[_Word, AfterValidator(checked_branch)] | None = Field(
         None, description="The branch that pull requests target. By default, the default branch."
     )
     draft: bool = Field(True, description="Open pull requests as drafts, and mark them ready at hand-over.")

@@ -41,7 +41,7 @@ async def lab(tmp_path, monkeypatch):
         script_defaults(model)
         environ = {"ANTHROPIC_API_KEY": "right-key", "ANTHROPIC_BASE_URL": model.url}
         files = {"greeting.txt": "helo\n", "other.txt": "one\n", "tests/check.sh": "true\n"}
-        repo, output, said = make_repository(tmp_path / "clones/project", files), tmp_path / "out.jsonl", []
+        repo, output = make_repository(tmp_path / "clones/project", files), tmp_path / "out.jsonl"
 
         def instances(*changes):
             base = {"base_commit": git(repo, "rev-parse", "HEAD")}
@@ -50,10 +50,10 @@ async def lab(tmp_path, monkeypatch):
 
         async def run_eval(budget=20, settings=None, config=None, **options):
             file, options = tmp_path / "instances.jsonl", Options(output, budget, **options)
-            return await evaluate(file, str(repo.parent), config, options, environ | (settings or {}), said.append)
+            return await evaluate(file, str(repo.parent), config, options, environ | (settings or {}))
 
         async def backtest():
-            return await past_fixes.backtest(repo, 50, Options(output, 20), environ, said.append)
+            return await past_fixes.backtest(repo, 50, Options(output, 20), environ)
 
         def rows():
             return [json.loads(line) for line in output.read_text().splitlines()]
@@ -78,7 +78,7 @@ def two_fixes(repo):
     return first, second
 
 
-async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
+async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab, capsys):
     first, second = two_fixes(lab.repo)
     before = git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")
     lab.model.script(CODER, call("shell", command=SEARCH), write("hello\n"), done(), about="Greet well")
@@ -95,7 +95,7 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab):
     found = next(request.latest for request in lab.model.requests if CODER in request.system and request.turn == 1)
     assert ("Start" in found, "helo" in found, "hello" in found, "Greet well" in found) == (True, True, False, False)
     # One set-up for the examiner, and one that the agents' cases share.
-    assert lab.said.count("Installing the repository's dependencies") == 2
+    assert capsys.readouterr().err.count("Installing the repository's dependencies") == 2
     assert (git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")) == before
     assert all(text in "\n".join(report_lines(report)) for text in ("1 of 2 graded (50%)", "not its vendor's API"))
 
@@ -108,7 +108,7 @@ async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab
     commit(lab.repo, {"greeting.txt": "hello\n", "later.txt": "Say hello\n"}, "Greet well")
     for _ in range(3):
         lab.model.script(CODER, call("shell", command=SEARCH), done())
-    await run_locally(LocalTask("Look now", lab.repo), lab.environ, lab.said.append)
+    await run_locally(LocalTask("Look now", lab.repo), lab.environ)
     lab.instances({"problem_statement": "Look later"}, {"problem_statement": "Look before", "base_commit": parent})
     await lab.run_eval(config=lab.repo / ".github/autodev.yml")
 

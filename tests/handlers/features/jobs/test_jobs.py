@@ -11,6 +11,7 @@ from autodev.app.ops.housekeeping.retention import expire
 from autodev.app.testing.model import Gate, call
 from autodev.app.web.bodies import UPLOADS_AT_ONCE
 from autodev.handlers.features.jobs import packs
+from autodev.handlers.features.jobs.archive import BadArchive
 from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER
 from support.api import Answer, Api, Link, Script, zipped
 from support.programs import need
@@ -256,7 +257,7 @@ async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
     async def slow(*_):
         unpacked.put_nowait(None)
         await go_on.wait()
-        raise packs.InvalidPath("a")
+        raise BadArchive("git does not allow the path.")
 
     monkeypatch.setattr(packs, "first_commit", slow)
     sending = [asyncio.create_task(api.upload(zipped(FILES))) for _ in range(UPLOADS_AT_ONCE)]
