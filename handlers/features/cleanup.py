@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -38,10 +37,9 @@ class CheckoutSettings(FromEnvironment):
     keep_succeeded_seconds: NonNegativeFloat = Field(DAY, description="The longest that a finished checkout stays.")
 
 
-@dataclass(frozen=True)
 class _Disk:
-    service: Service
-    workspaces: Workspaces
+    def __init__(self, service: Service) -> None:
+        self.service, self.workspaces = service, Workspaces(data_folder(service))
 
     async def checkouts(self) -> list[Removable]:
         """List the checkouts, ended tasks' first. A live task can make its own again, but has to wait for that."""
@@ -136,7 +134,7 @@ def _span(seconds: float) -> str:
 
 
 async def survey(service: Service) -> list[Removable]:
-    disk = _Disk(service, Workspaces(data_folder(service)))
+    disk = _Disk(service)
     return [*disk.litter(), *await disk.checkouts(), *await asyncio.to_thread(disk.caches)]
 
 
@@ -150,7 +148,7 @@ async def compact(service: Service) -> None:
 
 async def expire_caches(service: Service) -> None:
     """Delete unused caches after a command that ran one task, since no service ever sweeps them."""
-    for kept in await asyncio.to_thread(_Disk(service, Workspaces(data_folder(service))).caches):
+    for kept in await asyncio.to_thread(_Disk(service).caches):
         if kept.expired:
             with contextlib.suppress(InUse, OSError), kept.claim():
                 await kept.remove()

@@ -66,7 +66,7 @@ async def _pick(runner: CaseRunner, repository: Path, depth: int, limit: int | N
     rules, cases = runner.grader.config.rules(settings), list[Case]()
     for fix in await _recent(runner, repository, depth):
         case = Case(fix.commit[:12], fix.message, str(repository), fix.parent, fix.criteria)
-        if runner.results.of(case.id).finished or (await fix.is_candidate(rules) and await _is_proven(runner, case)):
+        if runner.results.of(case.id).finished or (await fix.is_candidate(rules) and await _is_proven(case)):
             cases.append(case)
         if len(cases) == limit:
             break
@@ -78,7 +78,7 @@ async def _pick(runner: CaseRunner, repository: Path, depth: int, limit: int | N
     return cases[::-1]
 
 
-async def _is_proven(runner: CaseRunner, case: Case) -> bool:
+async def _is_proven(case: Case) -> bool:
     say(f"Trying the tests of {case.id} {case.request.splitlines()[0]}")
     try:
         await case.criteria()

@@ -6,7 +6,6 @@ import smtplib
 import ssl
 from datetime import datetime
 from email.message import EmailMessage
-from email.utils import make_msgid
 from urllib.parse import unquote, urlsplit
 
 from autodev.app.core.errors import Refused
@@ -17,14 +16,14 @@ from autodev.handlers.features.chat.settings import ChatSettings
 SECONDS = 20
 
 
-async def send(settings: ChatSettings, recipient: str, written: ChatMessage, now: datetime, mark: str = "") -> None:
+async def send(settings: ChatSettings, recipient: str, written: ChatMessage, now: datetime, mark: str) -> None:
     """Send a message, with its first line as the subject. It raises as `Api.call` does. `mark` is its Message-ID."""
     assert settings.briefing_smtp_url and settings.briefing_from
     email = EmailMessage()
     email["Subject"], _, body = written.text.partition("\n")
     email["From"], email["To"], email["Date"] = settings.briefing_from, recipient, now
     domain = settings.briefing_from.partition("@")[2]
-    email["Message-ID"] = f"<{mark}@{domain}>" if mark else make_msgid(domain=domain)
+    email["Message-ID"] = f"<{mark}@{domain}>"
     email["Auto-Submitted"] = "auto-generated"
     email.set_content(body, cte="quoted-printable")
     await asyncio.to_thread(_deliver, settings.briefing_smtp_url.get_secret_value(), email)

@@ -6,6 +6,7 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import CheckResult
 from autodev.handlers.views import evidence, governance
 from autodev.handlers.views.evidence import ALL_PASS, FAILS, NOW_FAILS, PASSES, Conclusion, check_result
+from autodev.handlers.views.review import where
 
 CHECK_TONES: dict[CheckResult, Tone] = {
     CheckResult.PASSED: "good",
@@ -94,10 +95,7 @@ def _review(data: TaskData) -> list[Block]:
     if not data.review.history:
         return []
     last = data.review.history[-1]
-    rows = [
-        [Text(found.severity), Text(f"`{found.path}{f':{found.line}' if found.line else ''}`"), Text(found.text)]
-        for found in last.review.findings
-    ]
+    rows = [[Text(found.severity), Text(f"`{where(found)}`"), Text(found.text)] for found in last.review.findings]
     verdict = last.review.verdict.replace("_", " ").capitalize()
     return [
         Text(f"**{verdict}**, at `{last.commit[:7]}`. {last.review.summary}"),

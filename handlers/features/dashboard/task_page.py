@@ -16,7 +16,7 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views import evidence
-from autodev.handlers.views.markdown import counted
+from autodev.handlers.views.markdown import counted, first_line
 
 STAGE_OF = {
     State.NEW: "Plan",
@@ -32,6 +32,14 @@ STOPS: dict[State, Tone] = {
     State.WAITING_HUMAN_REVIEW: "waiting",
     State.FAILED: "bad",
     State.CANCELLED: "stopped",
+}
+RETRY, CANCEL = Action("retry", "Retry", "primary"), Action("cancel", "Cancel", "danger")
+# What ends each pause that has nothing to approve.
+ANSWERS = {
+    "question": Action("answer", "Answer", "primary", asks=("text", "Your answer")),
+    "budget": Action("budget", "Raise the budget", "primary", asks=("usd", "The task's budget in all, in dollars")),
+    "ci": RETRY,
+    "failure": RETRY,
 }
 
 
@@ -73,7 +81,7 @@ def stages(task: Task, data: TaskData, *, for_merging: bool) -> list[Stage]:
 
 def patches(data: TaskData) -> list[Patch]:
     found = [
-        Patch(commit.message.partition("\n")[0], f"`{commit.id[:7]}` {commit.notes}", commit.patch)
+        Patch(first_line(commit.message), f"`{commit.id[:7]}` {commit.notes}", commit.patch)
         for commit in data.branch.commits
     ]
     if data.work.dry_run_diff:
@@ -93,23 +101,13 @@ def left_behind(blobs: list[str]) -> list[Patch]:
 
 def actions(task: Task, data: TaskData, *, retriable: bool) -> list[Action]:
     if not task.state.live:
-        return [Action("retry", "Retry", "primary")] if retriable and task.state != State.COMPLETED else []
-    found, pause = [], data.pause if task.state == State.PAUSED else None
-    if pause and pause.approvable:
-        version = (("version", pause.version),)
-        found += [
-            Action("approve", "Approve", "primary", version),
-            Action("reject", "Reject", fixed=version, asks=("text", "What should be different?")),
-        ]
-    elif pause and pause.kind == "question":
-        found.append(Action("answer", "Answer", "primary", asks=("text", "Your answer")))
-    elif pause and pause.kind == "budget":
-        found.append(
-            Action("budget", "Raise the budget", "primary", asks=("usd", "The task's budget in all, in dollars"))
-        )
-    elif pause and pause.kind in ("ci", "failure"):
-        found.append(Action("retry", "Retry", "primary"))
-    return [*found, Action("cancel", "Cancel", "danger")]
+        return [RETRY] if retriable and task.state != State.COMPLETED else []
+    pause = data.pause if task.state == State.PAUSED else None
+    if not (pause and pause.approvable):
+        return [ANSWERS[pause.kind], CANCEL] if pause and pause.kind in ANSWERS else [CANCEL]
+    version = (("version", pause.version),)
+    reject = Action("reject", "Reject", fixed=version, asks=("text", "What should be different?"))
+    return [Action("approve", "Approve", "primary", version), reject, CANCEL]
 
 
 async def describe(service: Service, task: Task) -> TaskPage:

@@ -24,6 +24,7 @@ FRESH_SECONDS = 3 * 3600
 # A change to one of these changes the request, or the repository that it is for.
 REQUEST = ("summary", "description", "project")
 PROPERTY = "autodev"
+MARKS = {"inline_code": "code", "bold": "strong"}
 # Without it, a service desk shows the comment to the customer.
 INTERNAL = {"key": "sd.public.comment", "value": {"internal": True}}
 WRONG_TOKEN = (
@@ -52,7 +53,7 @@ Text = Annotated[str, BeforeValidator(_flat)]
 class _Fields(BaseModel):
     summary: str = ""
     description: Text = ""
-    labels: list[str] | None = None
+    labels: Annotated[list[str], BeforeValidator(lambda labels: labels or [])] = []
     author: str | None = Field(None, validation_alias=AliasPath("creator", "accountId"))
     project: str | None = Field(None, validation_alias=AliasPath("project", "key"))
 
@@ -138,13 +139,14 @@ class Jira(Tracker):
             said = _Comment.model_validate(body["comment"])
             return interface.command_events(said.id, issue.id, said.author, said.body)
         event_id = f"{issue.id}:{hook.event.rpartition('_')[2]}:{hook.sent}"
-        if self._has_label(issue) if hook.event == "jira:issue_created" else self._adds_label(hook.changes):
+        if (
+            self.has_label(issue.fields.labels)
+            if hook.event == "jira:issue_created"
+            else self._adds_label(hook.changes)
+        ):
             return [LabelAdded(ticket=self._ticket(issue), actor=hook.actor, at=hook.sent / 1000).event(event_id)]
         may_end = hook.event == "jira:issue_deleted" or any(c.field in ("labels", "status") for c in hook.changes)
         return interface.change_events(event_id, issue.id) if may_end else []
-
-    def _has_label(self, issue: _Issue) -> bool:
-        return self.has_label(issue.fields.labels or [])
 
     def _adds_label(self, changes: Sequence[_Change]) -> bool:
         return any(
@@ -170,9 +172,8 @@ class Jira(Tracker):
         if found is None:
             return None
         fields = found["fields"]
-        return TicketState(
-            labels=fields.get("labels") or [], closed=fields["status"]["statusCategory"]["key"] == "done"
-        )
+        closed = fields["status"]["statusCategory"]["key"] == "done"
+        return TicketState(labels=fields.get("labels") or [], closed=closed)
 
     async def recent(self, since: float, now: float) -> list[LabelAdded | TicketCommand]:
         await self._check_token()  # A search with a bad one finds nothing, and does not say why.
@@ -185,7 +186,7 @@ class Jira(Tracker):
             page = await self._api.call("GET", "/2/search/jql", query=query)
             for node in page["issues"]:
                 issue = _Issue.model_validate(node)
-                if self._has_label(issue):
+                if self.has_label(issue.fields.labels):
                     found.append(await self._labelling(issue, _Times.model_validate(node["fields"])))
                 found += await self._commands(issue.id, since)
             if not page.get("nextPageToken"):
@@ -264,8 +265,6 @@ def document(blocks: Sequence[Block]) -> Json:
 def _node(span: Span) -> Json:
     if span.text == "\n":
         return {"type": "hardBreak"}
-    marks: list[Json] = [
-        {"type": name} for style, name in (("inline_code", "code"), ("bold", "strong")) if span.style == style
-    ]
+    marks: list[Json] = [{"type": MARKS[span.style]}] if span.style in MARKS else []
     marks += [{"type": "link", "attrs": {"href": span.url}}] if span.url else []
     return {"type": "text", "text": span.text} | ({"marks": marks} if marks else {})

@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,8 @@ from autodev.handlers.cli.evaluation.grader import Ungradable, listed
 from autodev.handlers.cli.evaluation.results import Results, report_lines
 from autodev.handlers.cli.evaluation.runner import Options
 from autodev.handlers.cli.evaluation.swe_bench import evaluate, read_instances, source_of
-from autodev.handlers.cli.local import LocalTask, run_locally
+from autodev.handlers.cli.local import ATTEMPTS, LocalTask, run_locally
+from autodev.handlers.task.settings import BotSettings
 from support.evidence import WITHOUT_OUR_PLUGIN
 from support.forking import fork
 from support.git import commit, git, make_repository
@@ -170,10 +172,13 @@ async def test_a_bad_key_stops_the_run_and_another_model_cannot_resume_it(lab):
         await lab.run_eval(settings={"AUTODEV_MODEL": "claude-other"})
 
 
-async def test_an_outage_stops_the_run(lab):
+async def test_an_outage_stops_the_run(lab, monkeypatch):
+    options = BotSettings.agent_options
+    monkeypatch.setattr(BotSettings, "agent_options", lambda *given: replace(options(*given), retry_waits=(0, 0, 0)))
     lab.instances({}, {})
     lab.model.script(CODER, overloaded(times=99))
-    report = await lab.run_eval()
+    report = await lab.run_eval(settings={"AUTODEV_RETRY_SECONDS": "0"})
+    assert sum(CODER in request.system for request in lab.model.requests) == ATTEMPTS * 4
     assert (statuses(report), "HTTP 529" in report.stopped, report.cost_usd > 0) == (["not attempted"] * 2, True, True)
 
 

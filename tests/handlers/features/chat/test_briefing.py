@@ -170,7 +170,7 @@ async def test_mail_goes_over_verified_tls_and_a_refusal_is_told_from_a_delay(sm
     settings = ChatSettings.load(by_mail(f"{scheme}://me%40example.com:p%2Fss@{address}"))
 
     async def send():
-        await mail.send(settings, "team@example.com", message("Subject\nÜber\n.\nall"), datetime.now(UTC))
+        await mail.send(settings, "team@example.com", message("Subject\nÜber\n.\nall"), datetime.now(UTC), "mark")
 
     with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
         await send()

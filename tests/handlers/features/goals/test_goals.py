@@ -5,6 +5,7 @@ import pytest
 from autodev.app.store import kill_switch
 from autodev.app.testing.model import Gate, finish, say
 from autodev.handlers.features.goals.data import GoalSettings
+from autodev.handlers.features.goals.wording import PILED_UP
 from support.dashboard import Visitor
 from support.features import needs_feature
 from support.programs import need
@@ -77,7 +78,7 @@ async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(wor
 
     await world.restart()
     await next_cycle(world)
-    assert "piles up" in world.said(goal)[0]
+    assert PILED_UP in world.said(goal)[0]
     assert len(world.conversations(DIRECTOR)) == 1
 
     await world.command(respell, "/autodev approve")

@@ -4,7 +4,9 @@ from .stand_ins import FakeJira, FakeLinear
 
 
 @pytest.fixture(params=[FakeLinear, FakeJira], ids=["linear", "jira"])
-async def tracker(request, world):
-    async with request.param(world.harness).serving() as tracker:
-        await world.restart(**tracker.settings())
+async def tracker(request, harness):
+    """Name it before `world`, so that the service starts with it set up."""
+    async with request.param(harness).serving() as tracker:
+        harness.environ |= tracker.settings()
         yield tracker
+        await harness.stop()

@@ -32,7 +32,7 @@ def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
     assert ("A secret" in said, "approve v1" in said) == (quoting, bool(url or quoting))
 
 
-async def test_a_private_repositorys_content_stays_behind_a_link(world, tracker):
+async def test_a_private_repositorys_content_stays_behind_a_link(tracker, world):
     await world.restart(AUTODEV_DASHBOARD_URL="https://autodev.example")
     repo = world.repository(config="approval: diff\n")
     world.model.script(PLANNER, plan(question="Is the margin in `rates.py` right?"))
@@ -55,7 +55,7 @@ async def test_a_private_repositorys_content_stays_behind_a_link(world, tracker)
 
 
 @on_linear
-async def test_a_tickets_text_is_confirmed_before_any_of_it_is_public(world, tracker):
+async def test_a_tickets_text_is_confirmed_before_any_of_it_is_public(tracker, world):
     repo = world.repository(private=False)
     ticket = await tracker.label(tracker.ticket("Initech is leaving", "Over a typo."), "auto-dev")
     [asking] = [said for said in tracker.said(ticket) if "is public" in said]

@@ -21,7 +21,7 @@ async def runs(world):
 
 
 @pytest.mark.parametrize("tracker", [FakeLinear, FakeJira], indirect=True)
-async def test_a_lost_label_and_lost_commands_are_each_handled_once(world, tracker):
+async def test_a_lost_label_and_lost_commands_are_each_handled_once(tracker, world):
     world.repository(config=ASKS)
     await world.wait(10)
     ticket = tracker.ticket()
@@ -41,7 +41,7 @@ async def test_a_lost_label_and_lost_commands_are_each_handled_once(world, track
     assert counts == [1, 1, 1]
 
 
-async def test_a_label_that_did_arrive_is_not_handled_again(world, tracker):
+async def test_a_label_that_did_arrive_is_not_handled_again(tracker, world):
     world.repository(config=ASKS)
     await world.wait(800)
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
@@ -59,7 +59,7 @@ async def test_a_label_that_did_arrive_is_not_handled_again(world, tracker):
     assert await runs(world) == [2]
 
 
-async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(world, tracker):
+async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(tracker, world):
     world.repository(config=ASKS)
     await world.wait(10)
     tracker.losing_webhooks = tracker.down = True
@@ -83,7 +83,7 @@ async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(world, tra
 
 
 @pytest.mark.parametrize("tracker", [FakeJira], indirect=True)
-async def test_a_scoped_token_works_at_its_own_address_and_links_go_to_the_site(world, tracker):
+async def test_a_scoped_token_works_at_its_own_address_and_links_go_to_the_site(tracker, world):
     repo, tracker.scoped = world.repository(), True
     with pytest.raises(Refused, match="AUTODEV_JIRA_API_URL"):
         await world.harness.service.resource(trackers)["jira"].fetch_state(tracker.ticket().id)

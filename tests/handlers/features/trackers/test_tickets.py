@@ -28,7 +28,7 @@ async def hears(world, tracker, ticket, words):
 
 
 @pytest.mark.parametrize("tracker", [FakeLinear, FakeJira], indirect=True)
-async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(world, tracker):
+async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(tracker, world):
     repo = world.repository()
     ticket = await tracker.label(tracker.ticket(body="It says helo in `List<String>`."), "bug", "Auto-Dev")
     await hears(world, tracker, ticket, "ready for a person")
@@ -47,7 +47,7 @@ async def test_a_labelled_ticket_becomes_a_pull_request_and_hears_the_outcome(wo
     assert repo.issues == []
 
 
-async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(world, tracker):
+async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(tracker, world):
     repo = world.repository(config="allowed_teams: [core]\n")
     repo.set_role("reader", "read")
     repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
@@ -72,7 +72,7 @@ async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(worl
     assert world.model.requests == []
 
 
-async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
+async def test_a_secret_is_redacted_before_it_is_escaped(tracker, world):
     await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~", AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     world.repository()
     world.model.script(PLANNER, plan(question="Is Zq9$Zq9[Zq9~ the password?"))
@@ -80,7 +80,7 @@ async def test_a_secret_is_redacted_before_it_is_escaped(world, tracker):
     assert "Is [redacted] the password?" in tracker.said(ticket)[-1]
 
 
-async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, tracker):
+async def test_a_question_and_an_approval_are_answered_on_the_ticket(tracker, world):
     await world.restart(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     repo = world.repository(config=ASKS)
     repo.set_role("reader", "read")
@@ -104,7 +104,7 @@ async def test_a_question_and_an_approval_are_answered_on_the_ticket(world, trac
     assert "opened a pull request" in await tracker.comment(ticket, approval)
 
 
-async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_starts_again(world, tracker):
+async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_starts_again(tracker, world):
     repo = world.repository(config=ASKS)
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
 
@@ -132,7 +132,7 @@ async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_st
     assert await standing() == ("CANCELLED", 1)
 
 
-async def test_late_and_lost_webhooks_and_an_expired_token(world, tracker):
+async def test_late_and_lost_webhooks_and_an_expired_token(tracker, world):
     repo = world.repository(config=ASKS)
     ticket = tracker.ticket()
     late = tracker.labelling(ticket, "auto-dev")
@@ -155,7 +155,7 @@ async def test_late_and_lost_webhooks_and_an_expired_token(world, tracker):
 
 
 @pytest.mark.faults
-async def test_a_comment_whose_answer_was_lost_is_not_written_again(world, tracker):
+async def test_a_comment_whose_answer_was_lost_is_not_written_again(tracker, world):
     world.repository(config=ASKS)
     tracker.lost_answers = 2
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
@@ -172,7 +172,7 @@ async def test_a_comment_whose_answer_was_lost_is_not_written_again(world, track
 
 @on_linear
 @pytest.mark.faults
-async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, tracker):
+async def test_a_project_outranks_its_team_and_a_paused_repository_waits(tracker, world):
     world.repository()
     billing, service = world.repository("billing", config=ASKS), world.harness.service
     await service.database.write(kill_switch.pause, await service.github.named("acme/billing"), world.clock.now())
@@ -187,7 +187,7 @@ async def test_a_project_outranks_its_team_and_a_paused_repository_waits(world, 
 
 
 @on_jira
-async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved(world, tracker):
+async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved(tracker, world):
     repo = world.repository(private=False)
     ticket = await tracker.label(tracker.ticket(author=tracker.stranger), "auto-dev")
     await tracker.comment(ticket, re.search(r"/autodev approve \w{10}", "".join(tracker.said(ticket)))[0])
@@ -202,7 +202,7 @@ async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved
 
 
 @on_linear
-async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(world, tracker):
+async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(tracker, world):
     repo = world.repository()
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
     await hears(world, tracker, ticket, "ready for a person")

@@ -53,7 +53,7 @@ def requests(tracker, ticket):
     ]
 
 
-async def test_valid_forged_stale_repeated_and_malformed_requests(world, tracker):
+async def test_valid_forged_stale_repeated_and_malformed_requests(tracker, world):
     ticket = tracker.ticket()
     for status, body, headers in requests(tracker, ticket):
         assert await tracker.post(body, headers) == status
@@ -67,7 +67,7 @@ async def test_valid_forged_stale_repeated_and_malformed_requests(world, tracker
 
 @pytest.mark.needs_tools
 @pytest.mark.parametrize("tracker", [FakeLinear], indirect=True)
-async def test_linears_own_sdk_accepts_the_same_requests(tracker):
+async def test_linears_own_sdk_accepts_the_same_requests(tracker, world):
     source, node, cases, accepted = linear_verifier(), need("node", "Node.js"), [], []
     for _, body, headers in requests(tracker, tracker.ticket()):
         cases.append([body.decode(), headers.get("Linear-Signature", ""), tracker.now_ms()])
