@@ -101,14 +101,15 @@ class Cluster:
         await asyncio.to_thread(self.postgres.start)
 
     async def deploy(self):
-        """As a platform does it: start the new, take the old out of the balancer, stop it."""
+        """As a platform does it: start the new, drain the old at the balancer, stop it."""
         began = len(self.github.webhooks.deliveries)
         await asyncio.gather(self.add_web(), self.add_worker())
-        old = [self.webs.pop(0), self.workers.pop(0)]
+        web, worker = self.webs.pop(0), self.workers.pop(0)
         self.balance(None)
-        for node in old:
-            node.process.terminate()
-        assert [await node.ended() for node in old] == [0, 0]
+        worker.process.terminate()
+        await self.github.idle()  # A request that is still on its way to the old node would find it closed.
+        web.process.terminate()
+        assert [await web.ended(), await worker.ended()] == [0, 0]
         assert {delivery.status_code for delivery in self.github.webhooks.deliveries[began:]} <= {202}
 
     async def close(self):
