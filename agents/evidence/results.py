@@ -92,6 +92,11 @@ class Evidence(BaseModel):
         return self.broken + self.new_failing
 
     @property
+    def tests_intact(self) -> bool:
+        """No test was weakened, and none changed in a way that a person must judge."""
+        return not (self.weakened or self.changed)
+
+    @property
     def ok(self) -> bool:
         """It ran, and found nothing against the change."""
         return self.ran and not (self.failing or self.weakened)

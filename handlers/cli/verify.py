@@ -123,5 +123,5 @@ def _describe(evidence: "Evidence") -> Iterator[str]:
         yield f"Existing tests that pass on both: {evidence.still_passing}"
     elif evidence.ran:
         yield "The command gave no results for single tests, so its exit status was used."
-    if not evidence.weakened:
+    if evidence.tests_intact:
         yield "No test was removed, skipped or loosened."

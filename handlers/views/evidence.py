@@ -103,7 +103,8 @@ def markdown(data: TaskData, proof: Proof) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
         f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if evidence.ran else "",
         f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
-        _findings(f"**Weakened tests** ({waiting})", evidence.weakened) or "No test was removed, skipped or loosened.",
+        _findings(f"**Weakened tests** ({waiting})", evidence.weakened),
+        "No test was removed, skipped or loosened." if evidence.tests_intact else "",
         _findings("**Changed expectations**, for you to judge", evidence.changed),
     )
 

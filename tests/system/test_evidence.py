@@ -94,6 +94,7 @@ async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(worl
     await world.until(world.labelled(repo), "PAUSED" if for_ci else "WAITING_HUMAN_REVIEW")
     assert ("**Weakened tests**" in repo.pulls[0].body) == for_ci
     assert for_ci or "**Changed expectations**, for you to judge\n- `test_calc.py:7`" in repo.pulls[0].body
+    assert "No test was removed, skipped or loosened." not in repo.pulls[0].body
 
 
 async def red(world, *logs, may_rerun=True):

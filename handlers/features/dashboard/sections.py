@@ -72,9 +72,9 @@ def _evidence(data: TaskData) -> list[Block]:
     return [
         Text(f"**{headline}.** {sentence}", PROOF_TONES.get(headline, "good")),
         _tests(shown),
-        _places("Weakened tests", shown.weakened)
-        if shown.weakened
-        else Text("No test was removed, skipped or loosened."),
+        Text("No test was removed, skipped or loosened.")
+        if shown.tests_intact
+        else _places("Weakened tests", shown.weakened),
         _places("Changed expectations", shown.changed),
         Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
         Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
