@@ -125,7 +125,7 @@ async def _supervise(
 ) -> CommandResult:
     """Run one bubblewrap process, and watch it until nothing of it is left."""
     loop, started = asyncio.get_running_loop(), time.monotonic()
-    output, closed = Output(spec.max_output), asyncio.Event()
+    output, closed = Output(spec.max_output), loop.create_future()
     timed_out, note = False, ""
     with tempfile.TemporaryFile() as info:
         # Not asyncio's subprocess: cancelled while it starts, that kills the outer process and leaves the inner one.
@@ -148,11 +148,11 @@ async def _supervise(
                     output.add(chunk)
                 else:
                     loop.remove_reader(pipe)
-                    closed.set()
+                    closed.set_result(None)
 
         loop.add_reader(pipe, read)
         try:
-            while not await _happens(closed, _COUNT_EVERY):
+            while not (await asyncio.wait([closed], timeout=_COUNT_EVERY))[0]:
                 if timed_out := time.monotonic() - started > spec.timeout:
                     break
                 if _count_processes(_init(info)) > processes:
@@ -166,13 +166,6 @@ async def _supervise(
             await _end(process, info)
     code = process.returncode
     return CommandResult(code if code >= 0 else 128 - code, output.text() + note, timed_out)
-
-
-async def _happens(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
 
 
 async def _end(process: subprocess.Popen[bytes], info: IO[bytes]) -> None:

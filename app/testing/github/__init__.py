@@ -7,35 +7,13 @@ async with FakeGitHub(folder) as github:
     assert issue.comments[0].author == github.bot
 """
 
-from autodev.app.testing.github.checks import CheckRun, WorkflowRun
-from autodev.app.testing.github.ci import Status, Workflow
 from autodev.app.testing.github.faults import Exchange
-from autodev.app.testing.github.host import Installation
-from autodev.app.testing.github.issues import Comment, Issue
-from autodev.app.testing.github.objects import Commit, File
+from autodev.app.testing.github.issues import Issue
+from autodev.app.testing.github.objects import File
 from autodev.app.testing.github.pulls import Pull
 from autodev.app.testing.github.refusals import Refusal
 from autodev.app.testing.github.repository import Repository
-from autodev.app.testing.github.reviews import Review, ReviewComment
 from autodev.app.testing.github.server import FakeGitHub
 from autodev.app.testing.github.webhooks import Event
 
-__all__ = [
-    "CheckRun",
-    "Comment",
-    "Commit",
-    "Event",
-    "Exchange",
-    "FakeGitHub",
-    "File",
-    "Installation",
-    "Issue",
-    "Pull",
-    "Refusal",
-    "Repository",
-    "Review",
-    "ReviewComment",
-    "Status",
-    "Workflow",
-    "WorkflowRun",
-]
+__all__ = ["Event", "Exchange", "FakeGitHub", "File", "Issue", "Pull", "Refusal", "Repository"]

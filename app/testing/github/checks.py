@@ -164,10 +164,8 @@ class CheckRun:
 
     def json(self) -> Json:
         repo, shown = self.suite.repo, self.outcome_json()
-        url, output = (
-            f"{repo.api_url}/check-runs/{self.id}",
-            {"title": self.title, "summary": self.summary, "text": self.text},
-        )
+        url = f"{repo.api_url}/check-runs/{self.id}"
+        output = {"title": self.title, "summary": self.summary, "text": self.text}
         return shown | {
             "url": url,
             "external_id": self.external_id,

@@ -74,7 +74,6 @@ class Limits:
         self.requests_per_hour: int | None = 5000
         self.writes_per_minute: int | None = 80
         self.writes_per_hour: int | None = 500
-        self.status = 403  # GitHub also answers 429.
         self._clock = clock
         self._quotas: dict[tuple[int, str], Quota] = {}
         self._writes: dict[int, deque[float]] = defaultdict(deque)
@@ -85,7 +84,7 @@ class Limits:
 
     def admit(self, installation: int, resource: str, *, write: bool) -> None:
         if self.headers(installation, resource).get("X-RateLimit-Remaining") == "0":
-            raise Refusal(self.status, f"API rate limit exceeded for installation ID {installation}.")
+            raise Refusal(403, f"API rate limit exceeded for installation ID {installation}.")
         if write:
             self._admit_write(self._writes[installation])
         self._quota(installation, resource).used += 1
@@ -118,5 +117,5 @@ class Limits:
         now = self._clock.now()
         for most, window in ((self.writes_per_hour, HOUR), (self.writes_per_minute, MINUTE)):
             if most and len(earlier) >= most and (wait := earlier[-most] + window - now) > 0:
-                raise Refusal.secondary_limit(math.ceil(wait), self.status)
+                raise Refusal.secondary_limit(math.ceil(wait))
         earlier.append(now)

@@ -75,10 +75,10 @@ class Webhooks:
         self._turn = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
-    def send(self, event_type: str, payload: Json) -> Event:
+    def send(self, event_type: str, payload: Json) -> None:
         event = Event(str(uuid.uuid4()), event_type, payload.get("action"), json.dumps(payload).encode())
         if len(event.body) > LARGEST_PAYLOAD:
-            return event
+            return
         self.events.append(event)
         fate = self.fate(event)
         if fate == "drop" or any(map(event.matches, self._dropping)):
@@ -89,7 +89,6 @@ class Webhooks:
             self._github.spawn(self._deliver(event, redelivery=False))
             if fate == "repeat":
                 self.repeat(event)
-        return event
 
     def named(self, pattern: str) -> list[Event]:
         """The events so far that match a pattern such as `issues`, `issues.closed` or `check_*`."""

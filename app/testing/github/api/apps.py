@@ -16,16 +16,12 @@ DELIVERY_WINDOW = 72 * HOUR
 LEAST_ROLE = {"pull": "read", "triage": "triage", "push": "write", "maintain": "maintain", "admin": "admin"}
 
 
-def _app(call: Call) -> Json:
+@routes.on("GET", "/app", APP)
+def get_app(call: Call) -> Json:
     github = call.github
     granted = {"permissions": dict(github.permissions), "events": sorted(github.events)}
     counted = {"client_id": github.client_id, "installations_count": len(github.installations)}
     return github.app_json(github.slug) | granted | counted
-
-
-@routes.on("GET", "/app", APP)
-def get_app(call: Call) -> Json:
-    return _app(call)
 
 
 @routes.on("POST", "/app-manifests/{code}/conversions", ANYONE)
@@ -40,7 +36,7 @@ def convert_manifest(call: Call) -> Reply:
     secret = github.webhook_secret if "hook_attributes" in manifest else None
     call.people.callback_urls = list(manifest.get("callback_urls", ()))
     credentials = {"pem": github.private_key, "webhook_secret": secret, "client_secret": call.people.client_secret}
-    return Reply(201, _app(call) | credentials)
+    return Reply(201, get_app(call) | credentials)
 
 
 @routes.on("GET", "/app/installations", APP)

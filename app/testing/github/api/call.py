@@ -127,6 +127,7 @@ class Call:
 
 
 Endpoint = Callable[[Call], Reply | Json | list[Json]]
+Declared = TypeVar("Declared", bound=Endpoint)
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,8 @@ class Routes(list[Route]):
     def __init__(self, prefix: str = "/repos/{owner}/{repo}") -> None:
         self._prefix = prefix
 
-    def on(self, method: str, path: str, needs: str) -> Callable[[Endpoint], Endpoint]:
-        def register(endpoint: Endpoint) -> Endpoint:
+    def on(self, method: str, path: str, needs: str) -> Callable[[Declared], Declared]:
+        def register(endpoint: Declared) -> Declared:
             self.append(Route(method, self._prefix + path, needs, endpoint))
             return endpoint
 

@@ -137,10 +137,8 @@ def create_status(call: Call) -> Reply:
         raise invalid("Status", "description doesn't accept 4-byte Unicode", field="description")
     if target_url and not target_url.startswith(("http://", "https://")):
         raise invalid("Status", "target_url must use http(s) scheme", field="target_url")
-    if (
-        sum(other.sha == sha and other.context.lower() == context.lower() for other in call.repo.statuses)
-        >= MOST_REPEATS
-    ):
+    repeats = sum(other.sha == sha and other.context.lower() == context.lower() for other in call.repo.statuses)
+    if repeats >= MOST_REPEATS:
         raise invalid("Status", "This SHA and context has reached the maximum number of statuses.")
     status = call.repo.add_status(sha, context, state, description, target_url=target_url, by=call.bot)
     return Reply(201, status.json() | {"creator": call.github.user_json(call.bot)})
