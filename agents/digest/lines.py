@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, BinaryIO
+from typing import BinaryIO, cast
 
 # `gh run view --log` puts the job and the step before the timestamp, and writes the escape character as `^[`.
 TIMESTAMP = re.compile(r"((?:[^\t]*\t){2})??\ufeff?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z ?")
@@ -18,38 +18,21 @@ CUT = " [...] "
 def read_lines(log: BinaryIO, chars: int) -> Iterator[str]:
     """Yield one string for each line. A line far longer than `chars` loses its middle."""
     limit = max(1 << 16, 4 * chars)
-    log, is_first = io.BufferedReader(_AsUtf8(log)), True
-    while start := log.readline(limit):
-        before_last, last, skipped = b"", b"", False
-        while not (last or start).endswith(b"\n") and (piece := log.readline(limit)):
+    buffered = io.BufferedReader(cast(io.RawIOBase, log))
+    is_utf16 = buffered.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell writes logs.
+    text = io.TextIOWrapper(buffered, "utf-16" if is_utf16 else "utf-8", errors="replace", newline="\n")
+    is_first = True
+    while start := text.readline(limit):
+        before_last, last, skipped = "", "", False
+        while not (last or start).endswith("\n") and (piece := text.readline(limit)):
             before_last, last, skipped = last, piece, bool(before_last)
-        line = start + (CUT.encode() if skipped else b"") + before_last + last
-        if is_first and not line.endswith(b"\n"):
-            yield from _split_at_returns(line.decode(errors="replace"))
+        line = start + (CUT if skipped else "") + before_last + last
+        if is_first and not line.endswith("\n"):
+            yield from _split_at_returns(line)
         else:
-            yield _clean(line.decode(errors="replace"))
+            yield _clean(line)
         is_first = False
-
-
-class _AsUtf8(io.RawIOBase):
-    """Recodes a log that begins with UTF-16's byte order mark, as PowerShell writes them."""
-
-    def __init__(self, log: BinaryIO) -> None:
-        self.log, self.ready = log, log.read(2)
-        self.decoder = None
-        if self.ready in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            self.decoder = codecs.getincrementaldecoder("utf-16")("replace")
-            self.ready = self.decoder.decode(self.ready).encode()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self.ready and (piece := self.log.read(len(buffer))):
-            self.ready = self.decoder.decode(piece).encode() if self.decoder else piece
-        size = min(len(buffer), len(self.ready))
-        buffer[:size], self.ready = self.ready[:size], self.ready[size:]
-        return size
+    text.detach().detach()  # Or the two wrappers would close the caller's file.
 
 
 def _split_at_returns(log: str) -> Iterator[str]:

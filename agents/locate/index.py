@@ -5,6 +5,7 @@ one wins, and the other's blobs are read again later.
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -56,10 +57,11 @@ class Index:
         added: defaultdict[str, bytearray] = defaultdict(bytearray)
         for blob, content in blobs:
             if blob not in self.slots:
-                self.slots[blob] = len(self.lengths)
-                entries = _Entries(self.slots[blob])
+                slot = self.slots[blob] = len(self.lengths)
+                # Most counts repeat, and formatting is the slow part of adding.
+                entry = functools.cache(f" {slot} %d".encode().__mod__)
                 for term, count in self._describe(blob, b"" if b"\0" in content else content, vocabulary):
-                    added[term] += entries[count]
+                    added[term] += entry(count)
         lines = defaultdict(list)
         for term, numbers in added.items():
             lines[_bucket(term)].append(f"\n{term}{numbers.decode()}")
@@ -85,16 +87,6 @@ class Index:
             [(DEFINES + name, 1) for name in names],
             Counter(map(NAMED.__add__, vocabulary.terms(" ".join(names).encode()))).items(),
         )
-
-
-class _Entries(dict[int, bytes]):
-    """One slot's entry for each count. Most counts repeat, and formatting is the slow part of adding."""
-
-    def __init__(self, slot: int) -> None:
-        self._slot = slot
-
-    def __missing__(self, count: int) -> bytes:
-        return self.setdefault(count, b" %d %d" % (self._slot, count))
 
 
 def _bucket(term: str) -> int:

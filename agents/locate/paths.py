@@ -57,10 +57,6 @@ def suffix(path: str) -> str:
     return ending.lower() if dot and "/" not in ending else ""
 
 
-def folder(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
 def module(path: str) -> list[str]:
     """The segments by which code refers to a file: `a/b.py` and `a/b/index.js` both give `a`, `b`."""
     *folders, name = path.split("/")
@@ -92,7 +88,7 @@ class Modules:
         self._files = _Endings([(path, path.split("/")) for path in files])
         sources = [path for path, _ in self._files.entries if suffix(path) in SOURCES]
         self._modules = _Endings([(path, module(path)) for path in sources])
-        self._packages = _Endings([(path, folder(path).replace(".", "/").split("/")) for path in sources])
+        self._packages = _Endings([(path, posixpath.dirname(path).replace(".", "/").split("/")) for path in sources])
 
     def with_path(self, reference: str) -> list[str]:
         """The files whose paths share the longest ending with this one, which may be from another machine."""
@@ -116,7 +112,7 @@ class Modules:
             dots = len(name) - len(name.lstrip("."))
             name = "./" + "../" * (dots - 1) + name[dots:].replace(".", "/")
         if name.startswith("."):
-            name = posixpath.normpath(posixpath.join(folder(importer), name))
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(importer), name))
         found = self.with_path(name) or self.with_name(name, least=1)
         nearness = {path: len(posixpath.commonpath([path, importer])) for path in found}
         nearest = max(nearness.values(), default=0)

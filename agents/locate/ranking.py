@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from posixpath import dirname
 from typing import NamedTuple
 
 from autodev.agents.locate import paths
@@ -87,14 +88,14 @@ class Signals:
     def importers_of(self, path: str, among: Iterable[str]) -> list[str]:
         """The files that import this one. Resolving is slow, so only the first few that spell its name are tried."""
         by_folder = paths.suffix(path) in paths.IMPORTS_FOLDERS
-        name = paths.folder(path).rpartition("/")[2] if by_folder else paths.module(path)[-1]
+        name = dirname(path).rpartition("/")[2] if by_folder else paths.module(path)[-1]
         likely = [other for other in among if name in self._index.imports[self._slots[other]]]
         return [other for other in likely[:_MOST_IMPORTERS] if path in self.imports_of(other, mentioning=name)]
 
     def neighbours_of(self, path: str) -> list[str]:
         """The source files in the same folder. It is among them, or it would fall behind by raising the others."""
-        here = paths.folder(path)
-        return [other for other in self._modules.in_package(here) if paths.folder(other) == here]
+        here = dirname(path)
+        return [other for other in self._modules.in_package(here) if dirname(other) == here]
 
     def _rarity(self, holders: int) -> float:
         return math.log((len(self._slots) + 1) / (holders + 0.5))

@@ -29,6 +29,7 @@ class FilePatch:
     target: str | None
     hunks: list[Hunk] = field(default_factory=list)
     executable: bool = False
+    body: list[str] = field(default_factory=list)  # The lines that `hunks` are read from.
 
 
 def parse(patch: str) -> list[FilePatch]:
@@ -37,45 +38,46 @@ def parse(patch: str) -> list[FilePatch]:
     if not files:
         raise ToolError("No file is named. Use `*** Update File: PATH`, or `--- a/PATH` and `+++ b/PATH`, then `@@`.")
     for file in files:
+        file.hunks = _hunks(file.body)
         if file.source == file.target and not file.hunks:
             raise ToolError(f"The patch has no hunk for {file.source}.")
     return files
 
 
 def _parse_enveloped(lines: list[str]) -> list[FilePatch]:
-    sections: list[tuple[FilePatch, list[str]]] = []
+    files: list[FilePatch] = []
     for line in lines:
         if header := FILE_HEADER.match(line):
             action, path = header[1], header[2].strip()
-            sections.append((FilePatch(None if action == "Add" else path, None if action == "Delete" else path), []))
+            files.append(FilePatch(None if action == "Add" else path, None if action == "Delete" else path))
         elif line.rstrip() == "*** End Patch":
             break
-        elif sections and line.startswith("*** Move to: "):
-            sections[-1][0].target = line.removeprefix("*** Move to: ").strip()
-        elif sections:
-            sections[-1][1].append(line)
-    return [FilePatch(file.source, file.target, _hunks(body)) for file, body in sections]
+        elif files and line.startswith("*** Move to: "):
+            files[-1].target = line.removeprefix("*** Move to: ").strip()
+        elif files:
+            files[-1].body.append(line)
+    return files
 
 
 def _parse_unified(lines: list[str]) -> list[FilePatch]:
-    sections: list[tuple[FilePatch, list[str]]] = []
+    files: list[FilePatch] = []
     in_git_header = False
-    rest = iter(enumerate(lines))
+    rest = enumerate(lines)
     for index, line in rest:
         ahead = [*lines[index + 1 : index + 3], "", ""]
         if header := GIT_HEADER.fullmatch(line):
-            sections.append((FilePatch(_path(header[1]), _path(header[2])), []))
+            files.append(FilePatch(_path(header[1]), _path(header[2])))
             in_git_header = True
         elif line.startswith("--- ") and ahead[0].startswith("+++ ") and ahead[1].startswith("@@"):
-            executable = in_git_header and sections.pop()[0].executable
-            sections.append((FilePatch(_path(line[4:]), _path(next(rest)[1][4:]), executable=executable), []))
+            executable = in_git_header and files.pop().executable
+            files.append(FilePatch(_path(line[4:]), _path(next(rest)[1][4:]), executable=executable))
             in_git_header = False
         elif in_git_header and not line.startswith("@@"):
-            _read_git_header(line, sections[-1][0])
-        elif sections:
-            sections[-1][1].append(line)
+            _read_git_header(line, files[-1])
+        elif files:
+            files[-1].body.append(line)
             in_git_header = False
-    return [FilePatch(file.source, file.target, _hunks(body), file.executable) for file, body in sections]
+    return files
 
 
 def _read_git_header(line: str, file: FilePatch) -> None:

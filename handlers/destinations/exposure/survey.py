@@ -66,7 +66,7 @@ async def files_in(checkout: Checkout, tree: str) -> Files:
     """CI's files in a commit of the mirror, or in a tree of the checkout."""
     entries = (entry.split("\t", 1) for entry in await checkout.objects.records("ls-tree", "-rz", tree))
     blobs = {path: header.split()[2] for header, path in entries if matters(path) and " blob " in header}
-    contents = await checkout.objects.contents(blobs.values()) if blobs else {}
+    contents = await checkout.objects.contents(blobs.values())
     return {path: contents[blob] for path, blob in blobs.items()}
 
 
