@@ -33,15 +33,6 @@ class Chart:
     legend: Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Spread:
-    state: str
-    count: float
-    p50: float
-    p95: float
-    p99: float
-
-
 def ratio(part: float, whole: float) -> float:
     return part / whole if whole else 0
 
@@ -138,14 +129,15 @@ def percentile(buckets: Mapping[int, float], share: float) -> float:
     return float(BUCKET_RATIO**bucket)
 
 
-def spreads_of(total: Day) -> list[Spread]:
+def spreads_of(total: Day) -> list[tuple[str, float, list[float]]]:
+    """Each state with its number of stays, and the 50th, 95th and 99th percentile of their lengths."""
     by_state: dict[str, dict[int, float]] = {state: {} for state in formatting.STATES}
     for name, count in total.items():
         if name.startswith("t:"):
             _, state, bucket = name.split(":")
             by_state[state][int(bucket)] = count
     return [
-        Spread(state, sum(buckets.values()), *(percentile(buckets, share) for share in (0.5, 0.95, 0.99)))
+        (state, sum(buckets.values()), [percentile(buckets, share) for share in (0.5, 0.95, 0.99)])
         for state, buckets in by_state.items()
         if buckets
     ]

@@ -1,7 +1,6 @@
 """One task: its summary, timeline, changes and transcripts."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 from aiohttp import web
@@ -56,8 +55,7 @@ def timeline_of(task: Task, record: activity.TaskLog, now: float) -> list[Json]:
             stays.append({"run": event.run, "state": event.state, "at": event.at, "events": [], "seconds": None})
         if event.code != MOVED:
             stays[-1]["events"].append(event)
-    for stay, following in pairwise([*stays, None]):
-        assert stay
+    for stay, following in zip(stays, [*stays[1:], None], strict=False):
         stay["tone"] = formatting.STATES[stay["state"]][1]
         if following and following["run"] == stay["run"] and stay["tone"] in ("busy", "waiting"):
             after = "bad" if following["state"] == State.TESTS_FAILED else formatting.STATES[following["state"]][1]

@@ -3,7 +3,7 @@
 import os
 import shutil
 import textwrap
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
 from autodev.agents.models import ModelError, ModelUnavailable
@@ -41,21 +41,18 @@ class Diagnosis:
 
 async def check_service(environ: Mapping[str, str]) -> list[Diagnosis]:
     settings, bot = ServiceSettings.load(environ), BotSettings.load(environ)
-    return [
+    findings = [
         *(Diagnosis(name, "is not a setting", f"Did you mean {near}?") for name, near in misspelt(environ).items()),
         *[finding async for finding in _github(settings)],
         *[finding async for finding in _models(environ)],
         await _sandbox(bot, settings),
         _disk(settings),
-        *_database(environ),
     ]
-
-
-def _database(environ: Mapping[str, str]) -> Iterator[Diagnosis]:
     try:
         require_lasting_database(environ)
     except SetupError as error:
-        yield Diagnosis("database", "would be lost at the next restart", str(error))
+        findings.append(Diagnosis("database", "would be lost at the next restart", str(error)))
+    return findings
 
 
 async def _github(settings: ServiceSettings) -> AsyncIterator[Diagnosis]:

@@ -102,10 +102,7 @@ class HiddenTests:
     paths: Collection[str] = ()  # Taken from `tests` even if they are not named like tests.
 
 
-@dataclass(frozen=True)
-class GradingCriteria:
-    hidden: HiddenTests
-    required: Required
+GradingCriteria = tuple[HiddenTests, Required]
 
 
 @dataclass(frozen=True)
@@ -143,10 +140,10 @@ class Grader:
             outcomes |= run.tests or {suite.id: "passed" if run.passed else "failed"}
         return outcomes
 
-    async def unmet(self, criteria: GradingCriteria, patch: bytes) -> set[str]:
+    async def unmet(self, hidden: HiddenTests, required: Required, patch: bytes) -> set[str]:
         """The required tests that the patch fails. One that used to pass gets a second run, in case it is flaky."""
-        code = await criteria.hidden.mirror.git.patched(criteria.hidden.base, patch)
-        unmet = criteria.required.unmet(await self.run_tests(criteria.hidden, code))
-        if unmet and unmet <= criteria.required.to_keep:
-            unmet &= criteria.required.unmet(await self.run_tests(criteria.hidden, code))
+        code = await hidden.mirror.git.patched(hidden.base, patch)
+        unmet = required.unmet(await self.run_tests(hidden, code))
+        if unmet and unmet <= required.to_keep:
+            unmet &= required.unmet(await self.run_tests(hidden, code))
         return unmet

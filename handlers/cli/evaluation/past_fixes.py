@@ -43,7 +43,7 @@ class _Fix:
             observed(before, after)  # A commit that fixes nothing needs no third run.
             again = await grader.run_tests(hidden, self.parent)  # A flaky test can look fixed.
             before = {**before, **{test: outcome for test, outcome in again.items() if outcome == "passed"}}
-            self._criteria = GradingCriteria(hidden, observed(before, after))
+            self._criteria = hidden, observed(before, after)
         return self._criteria
 
 

@@ -6,7 +6,7 @@ import hashlib
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -181,8 +181,8 @@ class CaseRunner:
         """Grade a patch. An empty one is unsolved only where the case can be graded, or the rate would lean one way."""
         patch, reason = self.results.of(case.id).patch, self.results.of(case.id).reason
         try:
-            criteria = await case.criteria()
-            if patch and (unmet := await self.grader.unmet(criteria, patch)):
+            hidden, required = await case.criteria()
+            if patch and (unmet := await self.grader.unmet(hidden, required, patch)):
                 status, reason = CaseStatus.UNSOLVED, f"Failing: {some(unmet)}."
             else:
                 status = CaseStatus.SOLVED if patch else CaseStatus.UNSOLVED
@@ -226,7 +226,10 @@ async def open_runner(
     grader = Grader(workspaces, environments, config, name, settings.test_seconds)
     model = "+".join(settings.models_in_use())
     agent_folder = AgentFolder(workspaces.root / "stages" / name)
-    with _lock_output(agent_folder.folder.with_suffix(".lock"), options.output):
+    agent_folder.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with agent_folder.folder.with_suffix(".lock").open("w") as lock:
+        if not try_lock(lock.fileno()):  # Two runs on one output file would each spend the whole budget.
+            raise SetupError(f"Another run is writing {options.output}. Wait for it, or give another --output.")
         results = Results(options.output, model, at_vendors(environ))
         cap = options.max_cost or settings.max_cost_usd
         try:
@@ -234,13 +237,3 @@ async def open_runner(
         finally:
             await asyncio.to_thread(delete, agent_folder.folder)
             await workspaces.remove(name)
-
-
-@contextlib.contextmanager
-def _lock_output(lock: Path, output: Path) -> Iterator[None]:
-    """Lock the output file, since two runs on it would each spend the whole budget."""
-    lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with lock.open("w") as file:
-        if not try_lock(file.fileno()):
-            raise SetupError(f"Another run is writing {output}. Wait for it, or give another --output.")
-        yield

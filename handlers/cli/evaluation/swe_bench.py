@@ -106,7 +106,7 @@ async def _criteria(runner: CaseRunner, instance: Instance, source: str) -> Grad
     before, after = await grader.run_tests(hidden, base), None
     if instance.patch:
         after = await grader.run_tests(hidden, await mirror.git.patched(base, instance.patch.encode()))
-    return GradingCriteria(hidden, listed(instance.fail_to_pass, instance.pass_to_pass, before, after))
+    return hidden, listed(instance.fail_to_pass, instance.pass_to_pass, before, after)
 
 
 def _pytest_files(tests: list[str]) -> list[str]:

@@ -86,9 +86,8 @@ def _from_interaction(payload: Json, now: float) -> list[Event]:
         view = payload["view"]
         channel, thread, text = json.loads(view["private_metadata"])
         text += f" {view['state']['values']['reason']['reason']['value']}"
-        return [
-            ChatCommand(service="slack", user=user, channel=channel, thread=thread, text=text, at=now).event(view["id"])
-        ]
+        command = ChatCommand(service="slack", user=user, channel=channel, thread=thread, text=text, at=now)
+        return [command.event(view["id"])]
     action, container = payload["actions"][0], payload["container"]
     command = ChatCommand(
         service="slack",
@@ -147,13 +146,10 @@ def render(page: ChatMessage, mark: str = "") -> Json:
 class Slack(ChatService):
     max_length = 3000
 
-    @property
-    def api(self) -> Api:
-        settings = self.settings
-        return Api(self.http, "Slack", settings.slack_url, {"Authorization": f"Bearer {settings.token('slack')}"})
-
     async def _call(self, method: str, body: Json | None = None, **query: str) -> Any:
-        answer = await self.api.call("POST" if body else "GET", f"/{method}", body, query=query)
+        headers = {"Authorization": f"Bearer {self.settings.token('slack')}"}
+        api = Api(self.http, "Slack", self.settings.slack_url, headers)
+        answer = await api.call("POST" if body else "GET", f"/{method}", body, query=query)
         if not answer["ok"]:
             error = f"Slack refused {method}: {answer.get('error')} {answer.get('needed', '')}".strip()
             raise Uncertain(error) if answer.get("error") in UNCERTAIN else Refused(400, error)

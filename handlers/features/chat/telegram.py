@@ -127,13 +127,9 @@ class Telegram(ChatService):
     max_length = 2700  # Of 4,096: every second character may be an @ that gets a third beside it.
     has_ephemeral = False
 
-    @property
-    def api(self) -> Api:
-        settings = self.settings
-        return Api(self.http, "Telegram", f"{settings.telegram_url.rstrip('/')}/bot{settings.token('telegram')}")
-
     async def call(self, method: str, body: Json, seconds: float = 20) -> Any:
-        return (await self.api.call("POST", f"/{method}", body, seconds=seconds))["result"]
+        root = f"{self.settings.telegram_url.rstrip('/')}/bot{self.settings.token('telegram')}"
+        return (await Api(self.http, "Telegram", root).call("POST", f"/{method}", body, seconds=seconds))["result"]
 
     async def post(self, channel: str, thread: str, page: ChatMessage, attempt: SendAttempt) -> None:
         """Send a page. A bot can read nothing back, so one that may have arrived is sent again."""

@@ -139,11 +139,8 @@ class Jira(Tracker):
             said = _Comment.model_validate(body["comment"])
             return interface.command_events(said.id, issue.id, said.author, said.body)
         event_id = f"{issue.id}:{hook.event.rpartition('_')[2]}:{hook.sent}"
-        if (
-            self.has_label(issue.fields.labels)
-            if hook.event == "jira:issue_created"
-            else self._adds_label(hook.changes)
-        ):
+        created = hook.event == "jira:issue_created"
+        if self.has_label(issue.fields.labels) if created else self._adds_label(hook.changes):
             return [LabelAdded(ticket=self._ticket(issue), actor=hook.actor, at=hook.sent / 1000).event(event_id)]
         may_end = hook.event == "jira:issue_deleted" or any(c.field in ("labels", "status") for c in hook.changes)
         return interface.change_events(event_id, issue.id) if may_end else []
