@@ -64,7 +64,9 @@ def writes(world):
 
 async def resume(world):
     await world.settle()
-    assert await world.harness.service.database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
+    database = world.harness.service.database
+    assert list(await database.read(kill_switch.paused)) == [kill_switch.EVERYTHING]
+    await database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
 
 
 async def merge(world, issue):

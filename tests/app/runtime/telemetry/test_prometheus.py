@@ -16,7 +16,6 @@ from autodev.app.core.metrics import Measures
 from autodev.app.ops import alerts
 from autodev.app.runtime.telemetry import catalogue
 from autodev.app.testing.clock import keeping_time
-from autodev.app.web import metrics as scrape
 from autodev.handlers.features import metrics as measures
 from support import ROOT, telemetry
 from support.programs import need
@@ -31,9 +30,9 @@ TOKEN = "a-token-for-prometheus"
 
 def test_the_rules_have_the_overviews_limits():
     limits = {re.search(r"autodev_[^)]+", rule["expr"])[0]: rule["expr"].split(") ")[-1] for rule in RULES[:5]}
-    gauges = {condition: metric.name for condition, metric in scrape.GAUGES.items()}
-    gauges[alerts.QUEUE] = f'{catalogue.QUEUE.name}{{status="due"}}'
     conditions = [each for each in vars(alerts).values() if isinstance(each, alerts.Condition)]
+    gauges = {condition: condition.gauge.name for condition in conditions if condition.gauge}
+    gauges[alerts.QUEUE] = f'{catalogue.QUEUE.name}{{status="due"}}'
     assert limits == {gauges[condition]: f"> {condition.limit:g}" for condition in conditions}
 
 
