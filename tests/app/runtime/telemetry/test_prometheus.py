@@ -31,9 +31,8 @@ TOKEN = "a-token-for-prometheus"
 def test_the_rules_have_the_overviews_limits():
     limits = {re.search(r"autodev_[^)]+", rule["expr"])[0]: rule["expr"].split(") ")[-1] for rule in RULES[:5]}
     conditions = [each for each in vars(alerts).values() if isinstance(each, alerts.Condition)]
-    gauges = {condition: condition.gauge.name for condition in conditions if condition.gauge}
-    gauges[alerts.QUEUE] = f'{catalogue.QUEUE.name}{{status="due"}}'
-    assert limits == {gauges[condition]: f"> {condition.limit:g}" for condition in conditions}
+    due = f'{catalogue.QUEUE.name}{{status="due"}}'
+    assert limits == {due if each is alerts.QUEUE else each.gauge.name: f"> {each.limit:g}" for each in conditions}
 
 
 @pytest.mark.needs_tools
