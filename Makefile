@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-postgres sweep bench lint format docs pins
+.PHONY: install demo test test-long test-postgres sweep bench lint format docs pins
 
 install: .venv/installed
 
@@ -12,11 +12,15 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
 
-# Those of them that bear on the database, on a PostgreSQL that they start themselves.
-test-postgres: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal --database postgres
+# The dialogues beyond the main paths: refusals, outages, races and rarer turns. They take seconds each.
+test-long: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m 'long and not needs_tools and not slow'
 
-# What `test` leaves out: real toolchains, containers, browsers and servers; every crash point, and the storm.
+# Those of both that bear on the database, on a PostgreSQL that they start themselves.
+test-postgres: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m 'not needs_tools and not slow' --database postgres
+
+# The rest: real toolchains, containers, browsers and servers; every crash point, and the storm.
 sweep: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[claude-code]' # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m 'needs_tools or slow'

@@ -90,6 +90,7 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     assert "$" not in "".join(world.said(issue))
 
 
+@pytest.mark.long
 async def test_a_retry_of_a_plan_still_only_plans(world):
     issue = world.repository().open_issue("Fix the greeting")
     await world.command(issue, "/autodev plan")
@@ -101,6 +102,7 @@ async def test_a_retry_of_a_plan_still_only_plans(world):
     assert "#2 is still open" in await world.command(issue, "/autodev plan")
 
 
+@pytest.mark.long
 async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first = world.labelled(config="approval: diff")
@@ -152,6 +154,7 @@ async def test_a_risky_plan_is_approved_once(world):
     assert issue.repo.read(issue.repo.pulls[0].head, "other.txt") == "newer\n"
 
 
+@pytest.mark.long
 async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     world.model.script(CODER, write("hello\n" * 400), done(), done())
     issue = world.labelled(config=NO_CHALLENGE + "approval: never")
@@ -169,6 +172,7 @@ async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     assert len(issue.repo.pulls[0].commits) == 1
 
 
+@pytest.mark.long
 async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_plan(world):
     await world.restart(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
     world.model.script(CODER, write("hello!\n"), done())
@@ -187,6 +191,7 @@ async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_
     assert "Estimated cost: about \\$0." in world.status(second)
 
 
+@pytest.mark.long
 async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(world):
     world.model.script(CODER, done())
     issue = world.labelled()
@@ -245,6 +250,7 @@ def two_parts(title):
     )
 
 
+@pytest.mark.long
 async def test_a_rejected_split_is_proposed_anew_and_a_later_one_opens_no_issue_twice(world):
     world.model.script(SPLITTER, two_parts("Large"))
     repo = world.repository()
@@ -265,6 +271,7 @@ async def test_a_rejected_split_is_proposed_anew_and_a_later_one_opens_no_issue_
     assert len(world.conversations(SPLITTER)) == 2
 
 
+@pytest.mark.long
 async def test_a_splits_checklist_is_written_though_github_once_denies_the_issue(world):
     world.model.script(SPLITTER, two_parts("Part"))
     parent = world.repository().open_issue("Rework the greetings")

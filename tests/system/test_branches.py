@@ -26,6 +26,7 @@ async def test_a_persons_push_in_mid_step_is_built_on(world):
     assert [pull.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["Hello\n", "theirs\n"]
 
 
+@pytest.mark.long
 async def test_a_push_to_the_same_lines_has_the_revision_made_again(world):
     issue, pull, gate = await revising(world, write("Hello\n"))
     pull.push({"greeting.txt": "hello there\n"}, "A person's work")
@@ -35,6 +36,7 @@ async def test_a_push_to_the_same_lines_has_the_revision_made_again(world):
     assert (pull.repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("Hello there\n", 3)
 
 
+@pytest.mark.long
 async def test_a_push_after_the_hand_over_is_tested_but_costs_no_review(world):
     issue, pull = await world.handed_over()
     pull.push({"other.txt": "theirs\n"})
@@ -58,6 +60,7 @@ async def test_a_base_that_moved_into_conflict_is_merged_in_and_resolved(world):
     assert (repo.read(pull.head, "greeting.txt"), pull.conflicts) == ("hello world\n", False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["close", "delete the branch"])
 @pytest.mark.parametrize("heard", [True, False])
 async def test_a_closed_pull_request_or_a_deleted_branch_stops_the_work(world, how, heard):
@@ -108,6 +111,7 @@ async def coding(world):
     return issue, gate
 
 
+@pytest.mark.long
 @pytest.mark.faults
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
@@ -126,6 +130,7 @@ async def test_a_repository_that_moves_is_followed(world, move, heard):
     assert impostor is None or (list(impostor.branches), impostor.numbered) == (["main"], {})
 
 
+@pytest.mark.long
 @pytest.mark.faults
 @pytest.mark.parametrize("heard", [True, False])
 @pytest.mark.parametrize("loss", ["archive", "remove_from_installation", "delete", "uninstall", "transfer"])
@@ -144,6 +149,7 @@ async def test_a_repository_that_is_lost_cancels_its_task_and_keeps_the_work(wor
     assert (b"+hello" in await storage.blob("1/2-code"), world.checkouts(), issue.repo.pulls) == (True, [], [])
 
 
+@pytest.mark.long
 @pytest.mark.faults
 async def test_a_suspended_installation_is_waited_for(world):
     issue, gate = await coding(world)
@@ -167,6 +173,7 @@ async def test_an_issue_that_leaves_cancels_its_task(world, how):
     assert (task.state, task.reason) == ("CANCELLED", "The issue was deleted or moved to another repository.")
 
 
+@pytest.mark.long
 async def test_a_deleted_author_is_no_obstacle(world):
     issue = world.repository().open_issue("Fix the greeting", by="leaver")
     issue.comment("More detail.", by="leaver")

@@ -47,6 +47,7 @@ async def test_one_warning_comes_at_80_percent(world):
     assert ["has used 80% of its budget of \\$9.00" in said for said in world.said(issue)] == [False, True, False]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("scope", "setting"), [("month", "MONTHLY"), ("repository", "REPOSITORY_DAILY")])
 async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(world, scope, setting):
     warnings, listener = [], Router()
@@ -86,6 +87,7 @@ async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
     assert 0 < await spent(world, issue) < 0.02
 
 
+@pytest.mark.long
 @pytest.mark.faults
 @pytest.mark.timeout(900)
 async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
@@ -114,6 +116,7 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert 150 < billed(world) <= 300
 
 
+@pytest.mark.long
 async def test_a_repository_has_only_so_many_pull_requests_open(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first, pull = await world.handed_over()
@@ -150,6 +153,7 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     assert any("- `/autodev retry`" in said for said in world.said(issue))
 
 
+@pytest.mark.long
 async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):
     async def operator(*arguments):
         return await beside(world.harness, *arguments, cwd=tmp_path)

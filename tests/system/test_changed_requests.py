@@ -13,6 +13,7 @@ async def test_a_review_does_not_bring_back_a_cancelled_task(world):
     assert (await world.state(issue), world.commit_status(pull)) == ("CANCELLED", "success")
 
 
+@pytest.mark.long
 async def test_feedback_sent_during_a_step_that_fails_is_kept_for_the_retry(world):
     issue, pull = await world.handed_over()
     gate = Gate()
@@ -45,6 +46,7 @@ async def test_two_quick_answers_both_reach_the_planner(world):
     assert "And in lower case." in world.conversations(PLANNER)[-1].opening
 
 
+@pytest.mark.long
 async def test_ignoring_a_stuck_check_lets_a_paused_task_go_on(world):
     issue = world.labelled()
     await world.until(issue, "WAITING_TESTS")
@@ -55,6 +57,7 @@ async def test_ignoring_a_stuck_check_lets_a_paused_task_go_on(world):
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("command", "fixes"), [("fix", 1), ("retry", 0)])
 async def test_fix_overrules_the_blame_and_retry_does_not(world, command, fixes):
     repo = world.repository(ci=False)
@@ -67,6 +70,7 @@ async def test_fix_overrules_the_blame_and_retry_does_not(world, command, fixes)
     assert len(world.conversations(FIXER)) == fixes
 
 
+@pytest.mark.long
 async def test_a_fix_that_was_held_back_is_not_pushed_for_another_failure(world):
     issue, pull = await world.handed_over()
     gate = Gate()
@@ -82,6 +86,7 @@ async def test_a_fix_that_was_held_back_is_not_pushed_for_another_failure(world)
     assert issue.repo.read(pull.head, "greeting.txt") == "for the second\n"
 
 
+@pytest.mark.long
 async def test_a_repair_keeps_its_instruction_through_a_retry(world):
     repo = world.repository()
     repo.push("feature", {"greeting.txt": "hi\n"})
@@ -94,12 +99,14 @@ async def test_a_repair_keeps_its_instruction_through_a_retry(world):
     assert repo.pulls[1].base == "feature"
 
 
+@pytest.mark.long
 async def test_a_failed_review_says_how_to_ask_again(world):
     _, pull = await world.handed_over()
     world.model.script(REVIEWER, refusal(), done())
     assert "`/autodev review` tries again" in await world.command(pull, "/autodev review")
 
 
+@pytest.mark.long
 async def test_whoever_dictates_a_change_cannot_be_its_independent_approver(world):
     repo = world.repository(config="independent_approval: true\n")
     repo.set_role("lead", "write")

@@ -42,6 +42,7 @@ async def test_ci_that_never_ends_pauses_and_goes_on_when_it_does(world):
     assert (await world.state(issue), len(world.said(issue))) == ("WAITING_HUMAN_REVIEW", 2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("conclusion", "advice"),
     [("action_required", "approves the run"), ("cancelled", "Re-run it"), ("startup_failure", "not guess")],
@@ -65,6 +66,7 @@ async def test_a_required_job_that_never_ran_is_not_called_green(world):
     assert world.asked(REVIEWER) == []
 
 
+@pytest.mark.long
 async def test_ci_that_skips_drafts_and_goes_red_once_ready(world):
     repo = world.repository(ci=False)
     repo.require_checks("lint")
@@ -81,6 +83,7 @@ async def test_ci_that_skips_drafts_and_goes_red_once_ready(world):
     assert "CI green after 1 fix" in world.status(issue)
 
 
+@pytest.mark.long
 async def test_policy_checks_spend_no_attempt_and_do_not_hold_up_the_hand_over(world):
     issue, repo, pull = await opened(world, config="ignore_checks: ['coverage/*']")
     repo.require_checks("license/cla")
@@ -100,6 +103,7 @@ async def test_another_apps_failure_is_fixed_from_its_output(world):
     assert len(pull.commits) == 2
 
 
+@pytest.mark.long
 async def test_a_failure_with_no_log_is_reproduced_locally(world):
     issue, repo, pull = await opened(world)
     pull.push({"greeting.txt": "broken\n"})

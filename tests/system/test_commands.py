@@ -154,6 +154,7 @@ async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_i
     assert answer.reactions
 
 
+@pytest.mark.long
 async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     issue = world.repository().open_issue(
         "Fix it", "See:", images={"screen.png": picture(), "broken.png": b"not an image"}
@@ -165,6 +166,7 @@ async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
     assert "Image 2 was skipped" in world.status(issue)
 
 
+@pytest.mark.long
 async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(world):
     gate, reacted = Gate(), Gate()
     world.model.script(CODER, write("hello\n"), gate, done())
@@ -185,6 +187,7 @@ async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(
     assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == "hello there\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("commands", "state"), [(("run", "cancel"), None), (("cancel", "run"), "WAITING_HUMAN_REVIEW")]
 )
@@ -200,6 +203,7 @@ async def test_the_later_of_run_and_cancel_counts_though_it_arrives_first(world,
     assert await world.state(issue) == state
 
 
+@pytest.mark.long
 async def test_a_plugins_command_that_hangs_does_not_hold_up_cancel(world):
     plugin, cancelled = Router(), asyncio.Event()
 
@@ -230,6 +234,7 @@ async def test_a_command_asks_for_the_persons_permission_once(world, command):
     assert permission_requests(world) == 1
 
 
+@pytest.mark.long
 async def test_a_writer_reopens_a_pull_request_whose_requester_has_left(world):
     repo = world.repository()
     repo.set_role("leaver", "write")

@@ -79,6 +79,7 @@ def test_the_content_throttle_is_told_from_other_422s(body, wait):
     assert rate_limit_wait(422, {}, body, now=0, strikes=1) == wait
 
 
+@pytest.mark.long
 async def test_refusals_that_pass_are_waited_out(world):
     refuse(world, "POST", "/git/trees", 403, "Resource not accessible by integration")
     refuse(world, "POST", "/git/commits", 409, "Conflict")
@@ -92,6 +93,7 @@ async def test_refusals_that_pass_are_waited_out(world):
     assert "trying again" not in world.status(issue)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ["/pulls$", "/git/refs"])
 async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world, path):
     fault = refuse(world, "POST", path, 403, "Resource not accessible by integration", times=99)
@@ -106,6 +108,7 @@ async def test_after_a_lasting_refusal_a_retry_delivers_with_no_model_call(world
     await delivered_once(world, issue)
 
 
+@pytest.mark.long
 async def test_a_retry_keeps_a_change_that_had_gone_back_to_the_coder(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "other.txt"]))
     world.model.script(CODER, write("broken\n") + write("paid for\n", "other.txt"), done(), refusal())
@@ -122,12 +125,14 @@ async def test_a_retry_keeps_a_change_that_had_gone_back_to_the_coder(world):
     assert len(world.conversations(PLANNER)) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ["/git/refs", "/git/trees", "/pulls$"])
 async def test_a_write_that_is_not_found_for_a_while_is_waited_out(world, path):
     refuse(world, "POST", path, 404, "Not Found", times=4)
     await delivered_once(world, world.labelled())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", ["/pulls$", "/git/refs"])
 async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
@@ -145,6 +150,7 @@ async def test_a_retry_waits_its_turn_for_a_pull_request(world, path):
     assert (await world.data(first)).branch.head == first.repo.branches[pull.head]
 
 
+@pytest.mark.long
 async def test_a_reopened_pull_request_counts_against_the_cap(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     issue, pull = await world.handed_over()
@@ -157,6 +163,7 @@ async def test_a_reopened_pull_request_counts_against_the_cap(world):
     assert "which is its limit" in world.said(second)[-1]
 
 
+@pytest.mark.long
 async def test_a_stale_read_deletes_no_branch_that_has_a_later_commit(world):
     issue, pull = await world.handed_over()
     repo, known = issue.repo, issue.repo.branches[pull.head]
@@ -183,6 +190,7 @@ async def test_a_rule_stops_the_push_at_once_and_a_retry_delivers(world):
     await delivered_once(world, issue)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["run", "edit the issue"])
 async def test_stored_work_is_not_delivered_for_another_request(world, how):
     repo = world.repository()
@@ -198,6 +206,7 @@ async def test_stored_work_is_not_delivered_for_another_request(world, how):
     assert repo.read(repo.pulls[0].head, "greeting.txt") == "Hi\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("purpose", ["fix", "revision"])
 async def test_a_later_commit_that_was_refused_is_delivered_by_a_retry(world, purpose):
     if purpose == "fix":
@@ -220,6 +229,7 @@ async def test_a_later_commit_that_was_refused_is_delivered_by_a_retry(world, pu
     assert len(world.asked(CODER) + world.asked(FIXER)) == paid
 
 
+@pytest.mark.long
 async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
     issue, pull = await world.handed_over()
     issue.repo.add_ruleset("autodev/*", "update")
@@ -234,6 +244,7 @@ async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
     assert len(world.asked(CODER)) == 4
 
 
+@pytest.mark.long
 async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world):
     steps = [{"title": "Greet"}, {"title": "Count"}]
     world.model.script(PLANNER, plan(steps=steps, files=["greeting.txt", "other.txt"], complexity="S"))
@@ -256,6 +267,7 @@ async def test_a_change_is_moved_onto_a_base_whose_workflow_changed(world):
     assert list(pull.commits[0].parents) == [repo.branches["main"]] == [(await world.data(issue)).proof.evidence.base]
 
 
+@pytest.mark.long
 async def test_a_conflict_with_the_new_base_goes_back_to_the_same_coder(world):
     repo = world.repository(files=workflow(1))
     turns = call("read_file", path="greeting.txt"), done(), write("hello world\n"), done()
@@ -266,6 +278,7 @@ async def test_a_conflict_with_the_new_base_goes_back_to_the_same_coder(world):
     assert (repo.read(pull.head, "greeting.txt"), len(world.conversations(CODER))) == ("hello world\n", 1)
 
 
+@pytest.mark.long
 async def test_a_resolved_merge_outlasts_a_second_change_of_workflow(world):
     issue, pull = await world.handed_over(files=workflow(1))
     repo = issue.repo
@@ -285,6 +298,7 @@ async def test_a_resolved_merge_outlasts_a_second_change_of_workflow(world):
     ]
 
 
+@pytest.mark.long
 async def test_what_a_force_push_took_out_of_the_base_is_not_brought_back(world):
     repo = world.repository()
     clean = repo.branches["main"]
@@ -294,6 +308,7 @@ async def test_what_a_force_push_took_out_of_the_base_is_not_brought_back(world)
     assert (repo.read(pull.head, "password.txt"), repo.read(pull.head, "other.txt")) == (None, "new\n")
 
 
+@pytest.mark.long
 async def test_a_change_that_the_base_has_gained_is_not_pushed_empty(world):
     repo = world.repository(files=workflow(1))
     meanwhile(world, lambda: repo.push("main", workflow(2) | {"greeting.txt": "hello\n"}))
@@ -302,6 +317,7 @@ async def test_a_change_that_the_base_has_gained_is_not_pushed_empty(world):
     assert "already contains this change" in world.said(issue)[-1] and list(repo.branches) == ["main"]
 
 
+@pytest.mark.long
 async def test_a_renamed_default_branch_is_followed(world):
     repo = world.repository()
 
@@ -314,6 +330,7 @@ async def test_a_renamed_default_branch_is_followed(world):
     assert (await delivered_once(world, world.labelled(repo))).base == "trunk"
 
 
+@pytest.mark.long
 async def test_a_deleted_base_is_named_and_a_retry_takes_the_configured_one(world):
     repo = world.repository(config="base_branch: next\n")
     repo.push("next", {"other.txt": "next\n"})
@@ -327,12 +344,14 @@ async def test_a_deleted_base_is_named_and_a_retry_takes_the_configured_one(worl
     assert (pull.base, repo.read(pull.head, "other.txt")) == ("main", "one\ntwo\nthree\n")
 
 
+@pytest.mark.long
 async def test_a_branch_called_autodev_is_no_obstacle(world):
     repo = world.repository()
     repo.push("autodev", {"other.txt": "x\n"})
     assert (await delivered_once(world, world.labelled(repo))).head.startswith("autodev-1-")
 
 
+@pytest.mark.long
 async def test_a_repository_without_drafts_gets_an_ordinary_pull_request(world):
     async def no_drafts(exchange):
         if exchange.matches("POST", "/pulls$") and exchange.body["draft"]:
@@ -342,6 +361,7 @@ async def test_a_repository_without_drafts_gets_an_ordinary_pull_request(world):
     await delivered_once(world, world.labelled())
 
 
+@pytest.mark.long
 async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_restores_it(world):
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled()
@@ -352,6 +372,7 @@ async def test_a_branch_deleted_before_its_pull_request_cancels_and_a_retry_rest
     await delivered_once(world, issue)
 
 
+@pytest.mark.long
 async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     refuse(world, "POST", "/pulls$", 422, "Validation Failed")
     issue = world.labelled(files=workflow(1))
@@ -364,11 +385,13 @@ async def test_a_late_pull_request_starts_no_ci_that_has_gained_a_secret(world):
     await delivered_once(world, issue)
 
 
+@pytest.mark.long
 async def test_one_stale_read_of_the_issue_cancels_nothing(world):
     meanwhile(world, lambda: refuse(world, "GET", "/issues/1$", 404, "Not Found"))
     await delivered_once(world, world.labelled())
 
 
+@pytest.mark.long
 async def test_a_reopened_pull_request_is_taken_up_again(world):
     issue, pull = await world.handed_over()
     pull.close()
@@ -381,6 +404,7 @@ async def test_a_reopened_pull_request_is_taken_up_again(world):
     assert (await history_of(world.harness.service, (await world.task(issue)).subject.repository)).entries == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("config", "private"), [("", True), ("approval: risky", False)])
 async def test_a_non_writers_issue_is_not_pushed_unread(world, config, private):
     repo = world.repository(config=config, private=private)

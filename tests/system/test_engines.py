@@ -94,6 +94,7 @@ async def test_claude_codes_work_outlasts_a_restart_meets_the_guards_and_is_fixe
     assert {"Bash", "read_log"} <= set(world.asked(FIXER)[0].tools)
 
 
+@pytest.mark.long
 async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world):
     book = stdio_server(tools=["look_up", "read_file", "surroundings"], env={"BOOK_TOKEN": "open-sesame"})
     with socket.socket() as unused:
@@ -116,6 +117,7 @@ async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world)
     assert json.loads(seen.latest)["env"]["BOOK_TOKEN"] == "[redacted]"
 
 
+@pytest.mark.long
 async def test_a_tool_whose_schema_the_api_would_refuse_can_be_called(world):
     await world.restart(**servers(tools=["find"]))
     world.model.script(CODER, call("mcp__book__find", input={"id": "7"}), write("hello\n"), done())

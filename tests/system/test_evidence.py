@@ -52,6 +52,7 @@ async def test_a_bug_fix_without_proof_goes_back_once_and_the_evidence_is_renewe
     assert evidence_checks(issue.repo) == [(first, "Proven"), (pull.head_sha, "Unproven")]
 
 
+@pytest.mark.long
 async def test_a_fix_that_stays_without_proof_is_shown_as_unproven(world):
     world.model.script(CODER, FIXED, done(), done())
     _, pull = await world.handed_over(calculator(world))
@@ -83,6 +84,7 @@ async def test_a_weakened_test_keeps_the_pull_request_a_draft_until_a_writer_acc
     assert "Nothing here is waiting" in await world.command(pull, "/autodev approve")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("for_ci", [False, True])
 async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(world, for_ci):
     repo = calculator(world, ci=False)
@@ -108,6 +110,7 @@ async def red(world, *logs, may_rerun=True):
     return world.labelled(repo)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("log", ["Error: No space left on device", FAILED_TEST])
 async def test_an_infrastructure_or_flaky_failure_is_re_run_and_spends_no_attempt(world, log):
     issue = await red(world, log)
@@ -115,12 +118,14 @@ async def test_an_infrastructure_or_flaky_failure_is_re_run_and_spends_no_attemp
     assert (world.asked(FIXER), "✔ CI green &" in world.status(issue)) == ([], True)
 
 
+@pytest.mark.long
 async def test_a_test_that_fails_again_is_ours(world):
     issue = await red(world, FAILED_TEST, FAILED_TEST)
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert "CI green after 1 fix" in world.status(issue)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("may_rerun", [True, False])
 async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
     issue = await red(world, *["npm error ECONNRESET"] * 5, may_rerun=may_rerun)
@@ -130,6 +135,7 @@ async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
     assert world.asked(FIXER) == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("more", ["", "\ncalc.py:2:1: error: a new complaint"])
 async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more(world, more):
     issue = await red(world, "old.py:12:1: error: unused import (0.4s)" + more)
@@ -139,6 +145,7 @@ async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more
     assert ("Already failing on the base: `test`" in world.status(issue)) != bool(more)
 
 
+@pytest.mark.long
 async def test_the_repositorys_checks_get_four_rounds_on_the_files_as_they_now_are(world):
     config = "checks: ['! grep -Hn TODO greeting.txt', 'echo old.txt:1: error; false']"
     attempts = [turn for number in range(5) for turn in (write(f"hello TODO {number}\n"), done())]
@@ -149,6 +156,7 @@ async def test_the_repositorys_checks_get_four_rounds_on_the_files_as_they_now_a
     assert "Still failing: `! grep -Hn TODO greeting.txt`." in pull.body
 
 
+@pytest.mark.long
 async def test_a_plan_of_three_steps_runs_all_three_and_resumes_at_the_right_one(world):
     steps = [{"title": f"Write part {number}"} for number in (1, 2, 3)]
     world.model.script(PLANNER, plan(steps=steps, files=["1.txt", "2.txt", "3.txt"]))
@@ -172,6 +180,7 @@ async def test_a_plan_of_three_steps_runs_all_three_and_resumes_at_the_right_one
     assert (len(world.conversations(CODER)), len(world.conversations(REVIEWER))) == (3, 5)
 
 
+@pytest.mark.long
 async def test_a_step_is_refined_for_three_rounds_at_most(world):
     world.model.script(PLANNER, plan(steps=[{"title": "One"}, {"title": "Needless"}]))
     world.model.script(CODER, *[turn for n in range(9) for turn in (write(f"try {n}\n"), done())], about="step 1 of")
@@ -193,6 +202,7 @@ SET_UP = {
 }
 
 
+@pytest.mark.long
 async def test_changed_dependencies_are_installed_only_after_approval(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     look = call("shell", command="cat installed.txt")
@@ -214,6 +224,7 @@ async def test_changed_dependencies_are_installed_only_after_approval(world):
     assert "hello" in world.asked(CODER)[-1].latest
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("config", "said"),
     [("setup: exit 3", "dependencies could not be installed"), ("local_tests: no", "`local_tests` is off")],
@@ -223,6 +234,7 @@ async def test_without_a_working_environment_it_goes_on_with_ci_alone_and_says_s
     assert all(text in pull.body for text in ("**Not run.**", said, "Only the repository's CI tests this change."))
 
 
+@pytest.mark.long
 async def test_in_a_monorepo_only_the_affected_packages_are_tested(world):
     config = """
 packages:
@@ -238,6 +250,7 @@ packages:
     assert "In core/: Keep it small." in world.asked(CODER)[0].system
 
 
+@pytest.mark.long
 async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_approval_does_not_cover_it(world):
     world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py"), done())
     issue, pull = await world.handed_over(calculator(world))
@@ -253,6 +266,7 @@ async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_
     assert (await world.state(issue), pull.draft, world.commit_status(pull)) == ("PAUSED", True, "pending")
 
 
+@pytest.mark.long
 async def test_a_change_to_the_dependencies_can_be_turned_down(world):
     world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
     without = write("helo\n", "requirements.txt") + write("hel\n")
@@ -264,6 +278,7 @@ async def test_a_change_to_the_dependencies_can_be_turned_down(world):
     assert [file.path for file in issue.repo.pulls[0].files] == ["greeting.txt"]
 
 
+@pytest.mark.long
 async def test_a_persons_change_to_the_dependencies_is_not_tested_with_the_old_ones(world):
     _, pull = await world.handed_over(files=SET_UP | {"requirements.txt": "helo\nhello\n"})
     pull.push({"greeting.txt": "hi\n", "requirements.txt": "hi\n"})

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor.repositories import check_repositories
 from support.api import Api
@@ -43,6 +45,7 @@ async def test_a_push_waits_until_the_line_that_it_shows_is_on_the_default_branc
     assert len(world.conversations(CODER)) == 1
 
 
+@pytest.mark.long
 async def test_an_approval_covers_one_patch_and_what_was_named(world):
     world.model.script(CODER, write("hello!\n"), done())
     world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
@@ -61,6 +64,7 @@ async def test_an_approval_covers_one_patch_and_what_was_named(world):
     assert issue.repo.read(pull.head, "greeting.txt") == "hello\n"
 
 
+@pytest.mark.long
 async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too(world):
     issue, pull = await world.handed_over(files={CI: workflow()})
     issue.repo.push("main", {CI: workflow("NEW")})
@@ -80,6 +84,7 @@ async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflow
     assert pushed(repo) == []
 
 
+@pytest.mark.long
 async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(world):
     issue, pull = await world.handed_over()
     world.model.script(FIXER, write("hello world\n"), done(), about="Conflicts")
@@ -95,6 +100,7 @@ async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(wo
     assert issue.repo.read(issue.repo.pulls[1].head, "greeting.txt") == "helo world\n"
 
 
+@pytest.mark.long
 async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     repo = world.repository(files={CI: workflow("KEY")})
     repo.add_ruleset("autodev/**/*", "creation")
@@ -107,6 +113,7 @@ async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     assert (len(repo.pulls), len(requests(world, issue)), len(world.conversations(CODER))) == (1, 1, 1)
 
 
+@pytest.mark.long
 async def test_taking_the_secret_away_releases_a_push(world):
     issue = world.labelled(files={CI: workflow("KEY")})
     await held(world, issue)
@@ -184,6 +191,7 @@ async def test_doctor_says_where_a_requester_can_be_the_required_reviewer(harnes
     }
 
 
+@pytest.mark.long
 async def test_where_a_review_is_required_the_requesters_own_does_not_pass(world):
     repo = world.repository()
     repo.require_reviews()
@@ -217,6 +225,7 @@ async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
     assert [world.commit_status(pull, "autodev/approval") for pull in pulls] == [state for *_, state in cases]
 
 
+@pytest.mark.long
 @needs_feature("jobs")
 async def test_a_job_from_the_api_waits_like_any_other_push(world):
     repo, api = world.repository(files={CI: workflow("KEY")}), Api(world.harness)

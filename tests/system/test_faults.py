@@ -47,6 +47,7 @@ async def test_a_webhook_is_accepted_while_github_is_down(world):
     assert_one_of_each(world, issue)
 
 
+@pytest.mark.long
 async def test_after_downtime_it_catches_up_from_the_delivery_log(world):
     first, pull = await world.handed_over()
     await world.harness.stop()
@@ -59,6 +60,7 @@ async def test_after_downtime_it_catches_up_from_the_delivery_log(world):
     assert (await world.state(first), await world.state(second)) == ("COMPLETED", "WAITING_TESTS")
 
 
+@pytest.mark.long
 async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(world):
     issue, pull = await world.handed_over()
     await world.harness.stop()
@@ -69,6 +71,7 @@ async def test_after_more_downtime_than_the_log_holds_live_tasks_are_read_again(
     assert await world.state(issue) == "COMPLETED"
 
 
+@pytest.mark.long
 async def test_it_works_behind_a_firewall(world):
     await world.restart(AUTODEV_CATCH_UP_SECONDS="15")
     world.github.webhook_url = None
@@ -80,6 +83,7 @@ async def test_it_works_behind_a_firewall(world):
     assert await world.state(issue) == "CANCELLED"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("limit", ["primary", "secondary", "429"])
 async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
@@ -97,6 +101,7 @@ async def test_rate_limits_are_waited_out_and_cost_no_attempt(world, limit):
     assert later[0] >= refused[0] + 119
 
 
+@pytest.mark.long
 async def test_writes_are_paced_under_the_content_limits(world):
     world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 12, 30
     await world.restart(AUTODEV_WRITES_PER_MINUTE="11", AUTODEV_WRITES_PER_HOUR="29")
@@ -108,6 +113,7 @@ async def test_writes_are_paced_under_the_content_limits(world):
     assert [request for request in world.github.requests if request.status in (403, 429)] == []
 
 
+@pytest.mark.long
 async def test_tokens_are_cached_renewed_and_narrowed(world):
     issue, pull = await world.handed_over()
 
@@ -122,6 +128,7 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 
 
+@pytest.mark.long
 async def test_looking_again_is_conditional(world):
     await world.handed_over()
     await world.wait(3600)
@@ -130,6 +137,7 @@ async def test_looking_again_is_conditional(world):
     assert {request.status for request in world.github.requests if "/repos/" in request.path} == {304}
 
 
+@pytest.mark.long
 async def test_a_model_that_is_busy_for_long_is_waited_for(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     world.model.script(PLANNER, rate_limited(3, retry_after=600), plan())
@@ -164,6 +172,7 @@ async def test_the_handlers_take_githubs_own_example_payloads(world):
     assert await world.retrying() == []
 
 
+@pytest.mark.long
 async def test_cues_during_an_outage_spend_no_attempts(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="3", AUTODEV_RETRY_SECONDS="600")
     issue, _ = await world.handed_over()
@@ -173,6 +182,7 @@ async def test_cues_during_an_outage_spend_no_attempts(world):
         assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
+@pytest.mark.long
 async def test_commands_that_change_places_keep_their_meaning(world):
     repo = world.repository()
     called_off, started = repo.open_issue("One"), repo.open_issue("Two")
@@ -186,6 +196,7 @@ async def test_commands_that_change_places_keep_their_meaning(world):
     assert (await world.state(called_off), await world.state(started)) == (None, "WAITING_TESTS")
 
 
+@pytest.mark.long
 async def test_one_unreadable_delivery_holds_up_no_other(world):
     repo = world.repository()
     first, second = repo.open_issue("One"), repo.open_issue("Two")
@@ -201,6 +212,7 @@ async def test_one_unreadable_delivery_holds_up_no_other(world):
     assert await world.state(first) == "WAITING_TESTS"
 
 
+@pytest.mark.long
 async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
     issue, pull = await world.handed_over()
     await world.restart(AUTODEV_ALLOWED_REPOS="acne/*")
@@ -210,6 +222,7 @@ async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
     assert await world.state(issue) == "COMPLETED"
 
 
+@pytest.mark.long
 async def test_mirrors_and_checkouts_are_rebuilt_from_the_database(world):
     gate = Gate()
     world.model.script(CODER, write("hello\n"), gate, call("read_file", path="greeting.txt"), done())

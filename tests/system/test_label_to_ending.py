@@ -51,6 +51,7 @@ async def test_red_ci_then_fixed(world):
     assert "CI green after 1 fix" in world.status(issue)
 
 
+@pytest.mark.long
 async def test_three_failed_fixes_then_retry(world):
     world.model.script(CODER, write("hello!\n"), done())
     for attempt in range(3):
@@ -89,6 +90,7 @@ async def test_review_sent_back(world):
     ]
 
 
+@pytest.mark.long
 async def test_a_reviewer_that_is_never_content_hands_over_after_two_rounds(world):
     for number in range(3):
         world.model.script(REVIEWER, send_back("Still not right."))
@@ -134,6 +136,7 @@ async def test_a_diff_that_stays_too_large_is_not_pushed(world):
     assert list(issue.repo.branches) == ["main"]
 
 
+@pytest.mark.long
 async def test_the_limits_count_every_commit_of_autodevs_and_none_of_a_persons(world):
     _, pull = await world.handed_over(config="max_diff_lines: 10")
     pull.push({"big.txt": "line\n" * 500, ".github/workflows/ci.yml": "on: push\n"})
@@ -199,6 +202,7 @@ async def test_a_failed_runs_checkout_is_kept_for_a_week(world):
     assert world.checkouts() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("order", [("issues.closed", "pull_request.closed"), ("pull_request.closed", "issues.closed")])
 async def test_a_merge_completes_whichever_event_comes_first(world, order):
     issue, pull = await world.handed_over()
@@ -209,6 +213,7 @@ async def test_a_merge_completes_whichever_event_comes_first(world, order):
         assert await world.state(issue) == "COMPLETED"
 
 
+@pytest.mark.long
 async def test_two_installations_at_once(world):
     await world.restart(AUTODEV_ALLOWED_REPOS="acme/*,Globex/*")
     gates = [Gate(), Gate()]
@@ -225,6 +230,7 @@ async def test_two_installations_at_once(world):
         assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == f"hello {word}\n"
 
 
+@pytest.mark.long
 async def test_a_restart_in_each_state(world):
     gates = {
         state: Gate() for state in ("NEW", "PLANNING_DONE", "TESTS_FAILED", "READY_FOR_REVIEW", "CHANGES_REQUESTED")

@@ -41,6 +41,7 @@ async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     assert "CI did not run" in world.status(issue)
 
 
+@pytest.mark.long
 async def test_labelling_many_issues_reads_the_configuration_seldom_and_the_trigger_still_starts(world):
     repo = world.repository()
     issues = [repo.open_issue(f"Issue {number}") for number in range(60)]
@@ -102,6 +103,7 @@ async def test_a_dry_run_shows_the_diff_and_pushes_nothing(world):
     assert (list(issue.repo.branches), issue.state) == (["main"], "open")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("where", ["repository", "organisation"])
 async def test_the_template_is_filled_and_later_only_autodevs_section_changes(world, where):
     template = {".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE}
@@ -158,6 +160,7 @@ async def test_independent_approval_is_safe_to_require_everywhere(world):
     assert await after(lambda: pull.push({"other.txt": "slipped in\n"})) == "pending"
 
 
+@pytest.mark.long
 async def test_an_approved_pull_request_gets_no_push_unasked(world):
     issue, pull = await world.handed_over()
     pull.approve()
@@ -171,6 +174,7 @@ async def test_an_approved_pull_request_gets_no_push_unasked(world):
     assert len(pull.commits) == 2
 
 
+@pytest.mark.long
 async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     issue, pull = await world.handed_over()
     gate = Gate()
@@ -187,6 +191,7 @@ async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
     assert (len(pull.commits), len(world.conversations(CODER))) == (2, 2)
 
 
+@pytest.mark.long
 async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
     issue, pull = await world.handed_over()
     issue.repo.push("main", {"other.txt": "wants hi\n"})
@@ -199,6 +204,7 @@ async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world
     assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
 
 
+@pytest.mark.long
 @pytest.mark.faults
 async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
@@ -219,6 +225,7 @@ async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     assert "key" in world.said(issue)[-1]
 
 
+@pytest.mark.long
 async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourteen(world):
     issue, pull = await world.handed_over()
     await world.wait(6 * DAY)
@@ -233,6 +240,7 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
     assert world.asked(FIXER) == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["plan", "diff", "budget", "question"])
 async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind):
     if kind == "budget":
@@ -270,6 +278,7 @@ async def test_independent_approval_does_not_block_the_merge_queue(world):
     assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
 
 
+@pytest.mark.long
 async def test_a_repository_with_the_dco_app_gets_signed_off_commits(world):
     _, pull = await world.handed_over(files={".github/dco.yml": ""})
     author = pull.commits[0].author

@@ -60,6 +60,7 @@ async def test_only_an_outsiders_collapsed_section_is_marked(world, author, mark
     assert ("<data-untrusted-unseen-" in planner_read(world)) == (await world.data(issue)).request.collapsed == marked
 
 
+@pytest.mark.long
 async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
     _, pull = await world.handed_over()
     world.model.script(CODER, write("hello there\n"), answered)
@@ -69,6 +70,7 @@ async def test_a_long_request_for_a_revision_arrives_with_what_it_quotes(world):
     assert (f"> It is curt\n\n{words}" in opening, "hidden" in opening) == (True, False)
 
 
+@pytest.mark.long
 async def test_later_words_reach_the_coder_and_a_rejection_is_shown_as_typed(world):
     issue = world.labelled(config="approval: plan")
     task = await paused(world, issue)

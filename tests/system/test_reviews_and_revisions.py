@@ -103,6 +103,7 @@ async def test_the_fix_findings_button(world):
     assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["button", "re-run", "re-run all"])
 async def test_a_failure_is_retried_from_its_check_run(world, how):
     world.model.script(CODER, write("hello!\n"), done())
@@ -116,6 +117,7 @@ async def test_a_failure_is_retried_from_its_check_run(world, how):
     assert check.conclusion == "neutral"
 
 
+@pytest.mark.long
 async def test_re_run_on_a_review_reviews_again(world):
     _, pull = await world.handed_over()
     world.model.script(REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="On second thoughts."))
@@ -124,6 +126,7 @@ async def test_re_run_on_a_review_reviews_again(world):
     assert "On second thoughts." in world.reviews(pull)[1].body
 
 
+@pytest.mark.long
 async def test_a_review_with_many_findings_sends_annotations_in_batches_without_duplicates(world):
     findings = [NO_CAPITAL | {"text": f"Point {number}. " + "word " * 200} for number in range(120)]
     world.model.script(REVIEWER, approve(*findings))
@@ -136,6 +139,7 @@ async def test_a_review_with_many_findings_sends_annotations_in_batches_without_
     assert "waiting for your review" in world.status(issue)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["merge", "squash"])
 async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, method):
     issue, pull = await world.handed_over()

@@ -26,6 +26,7 @@ def alerts(listener):
     return heard
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("back_end", ["anthropic", "bedrock", "vertex", "openai", "local"])
 async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, alerts, back_end, monkeypatch):
     def last_dollar(request):
@@ -52,6 +53,7 @@ async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, ale
     assert [request.turn for request in world.asked(CODER)] == [0, 1, 1]
 
 
+@pytest.mark.long
 async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, alerts):
     await world.restart()
     world.model.script(CODER, account_spent(times=3), write("hello\n"), done())
@@ -68,6 +70,7 @@ async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, a
     assert len(alerts) == 2
 
 
+@pytest.mark.long
 async def test_the_operator_may_move_to_another_model(world):
     world.model.spent = True
     issue = world.labelled()

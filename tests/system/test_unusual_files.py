@@ -20,6 +20,7 @@ async def test_ignored_files_are_committed_if_the_plan_or_an_amendment_names_the
     assert all("# Submodules" in world.asked(role)[0].system for role in (PLANNER, CODER, REVIEWER))
 
 
+@pytest.mark.long
 async def test_an_amendment_for_an_ignored_file_that_is_gone_goes_back(world):
     finished = done(amendments=[{"path": "crash.log", "reason": "A test reads it."}])
     world.model.script(CODER, write("hello\n"), finished, write("boom\n", "crash.log"), finished)
@@ -28,6 +29,7 @@ async def test_an_amendment_for_an_ignored_file_that_is_gone_goes_back(world):
     assert issue.repo.read(pull.head, "crash.log") == "boom\n"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("damage", "told"), [(r"caf\357\277\275\r\nhello\r\n", "U+FFFD"), (r"caf\351\nhello\n", "other line ends")]
 )

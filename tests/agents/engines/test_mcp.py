@@ -37,6 +37,7 @@ def server(request):
     process.wait()
 
 
+@pytest.mark.long
 async def test_answers_errors_and_death(server):
     async with connected(server) as use:
         assert await use("look_up", name="greeting") == "Say hello."
@@ -68,12 +69,14 @@ async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeyp
         os.kill(seen["pid"], 0)
 
 
+@pytest.mark.long
 async def test_a_call_that_hangs_ends_in_time(server):
     async with connected(server, seconds_once_started=0.5) as use:
         with pytest.raises(ServerDown, match=r"did not answer in 0\.5 s"):
             await use("hang")
 
 
+@pytest.mark.long
 async def test_a_server_that_never_speaks_is_ended(tmp_path):
     silent = {"roles": ["coder"], "command": "sh", "args": ["-c", f"echo $$ >{tmp_path}/pid; exec sleep 600"]}
     with pytest.raises(ServerDown, match="did not answer in 1 s"):
@@ -99,6 +102,7 @@ async def test_a_listed_tool_must_exist():
             pass
 
 
+@pytest.mark.long
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.sets(st.text(max_size=80) | st.sampled_from(["a.b", "a/b", "a_b", "finish", "x" * 70, "x" * 71, "a\n"])))
 def test_names_are_valid_distinct_and_never_a_built_in_one(tools):

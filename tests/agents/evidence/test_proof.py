@@ -96,6 +96,7 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
     assert lists(evidence) == {"weakened": [("test_own.py", 1, "removed")]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("start", "change", "options", "expected"),
     [

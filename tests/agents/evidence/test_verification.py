@@ -186,6 +186,7 @@ async def test_exiting_before_the_tests_run_is_not_a_pass(project):
     )
 
 
+@pytest.mark.long
 async def test_evidence_stays_small_for_a_large_suite(project):
     write = "seq 20000 | sed \"s|.*|<testcase name='t&'>$(cat state)</testcase>|\""
     command = f"(echo '<testsuite name=\"s\">'; {write}; echo '</testsuite>') > /tmp/r.xml"

@@ -255,6 +255,7 @@ async def test_another_model_takes_over_without_the_first_ones_reasoning(back_en
     assert (said["text"], called["input"], request.latest) == ("Writing.", WRITTEN, "ok")
 
 
+@pytest.mark.long
 async def test_the_bot_resolves_an_issue(world, back_end):
     await world.restart(**Desk(world.model, IDS[back_end]).environ())
     _, pull = await world.handed_over()

@@ -24,6 +24,7 @@ async def greet(ctx: Context) -> None:
 """
 
 
+@pytest.mark.long
 @pytest.mark.sqlite  # On PostgreSQL a second service is welcome.
 async def test_it_serves_a_plugin_beside_the_bot_and_stops_cleanly_in_mid_step(harness, tmp_path):
     need("bwrap", "bubblewrap")

@@ -107,6 +107,7 @@ async def test_a_retried_answer_decides_nothing_else(autodev, issue, say, said, 
     assert said(issue).count("`post` was approved by `maintainer`.") == 1
 
 
+@pytest.mark.long
 async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     world.harness.routers["test"] = router
     await world.harness.start()

@@ -99,6 +99,7 @@ def test_a_url_of_neither_database_is_refused(url):
         parse_location(url)
 
 
+@pytest.mark.long
 async def test_the_service_runs_a_commands_job_and_interrupts_a_step_that_a_command_cancelled(harness):
     began, interrupted, again = asyncio.Event(), asyncio.Event(), asyncio.Event()
 

@@ -80,6 +80,7 @@ def two_fixes(repo):
     return first, second
 
 
+@pytest.mark.long
 async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab, capsys):
     first, second = two_fixes(lab.repo)
     before = git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")
@@ -105,6 +106,7 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab, 
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)
 
 
+@pytest.mark.long
 async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab):
     parent = commit(lab.repo, {".github/autodev.yml": CONFIG})
     commit(lab.repo, {"greeting.txt": "hello\n", "later.txt": "Say hello\n"}, "Greet well")
@@ -182,6 +184,7 @@ async def test_an_outage_stops_the_run(lab, monkeypatch):
     assert (statuses(report), "HTTP 529" in report.stopped, report.cost_usd > 0) == (["not attempted"] * 2, True, True)
 
 
+@pytest.mark.long
 async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_is_raised(lab):
     lab.instances({})
     lab.model.script(PLANNER, *[think("Hm. " * 2000) + call("read_file", path="greeting.txt")] * 20)
@@ -192,6 +195,7 @@ async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_
     assert statuses(await lab.run_eval(max_cost=0.15)) == ["not graded here"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_again(lab, number):
     lab.instances({}, {"problem_statement": "Second"})
@@ -217,6 +221,7 @@ async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_a
     assert report["cases"][1]["cost_usd"] > second["cost_usd"]
 
 
+@pytest.mark.long
 async def test_listing_needs_no_key(lab):
     _, second = two_fixes(lab.repo)
     ran = await autodev("backtest", "--repo", lab.repo, "--list", "--limit", 1, cwd=lab.tmp_path)
@@ -225,6 +230,7 @@ async def test_listing_needs_no_key(lab):
     assert (ran.code, "None of the last" in ran.err) == (2, True)
 
 
+@pytest.mark.long
 async def test_pytest_runs_just_the_listed_files_and_a_wrong_patch_is_unsolved(lab):
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST, "tests/test_unrelated.py": "import absent\n"})
     graded = {"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]}

@@ -57,6 +57,7 @@ async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp
     assert (again.code, "already exists" in again.err) == (2, True)
 
 
+@pytest.mark.long
 async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     model, _, run = local
     model.script(CODER, write("broken\n"), *[done()] * 4)
@@ -76,6 +77,7 @@ async def test_a_question_and_a_cap_each_stop_the_run(local):
     assert (asked.code, asked.out, "Which one?" in asked.err) == (1, "", True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("flags", [(), ("--allow-weakened-tests",)])
 async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, flags):
     model, repo, run = local
@@ -91,6 +93,7 @@ async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, fla
         assert (repo / "test_it.py").read_text() == upper
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("command", "said"), [("false", "Tests still fail"), ("no-such-runner", "no result")])
 async def test_tests_that_never_pass_fail_the_run(local, command, said):
     *_, run = local
@@ -98,6 +101,7 @@ async def test_tests_that_never_pass_fail_the_run(local, command, said):
     assert (ran.code, ran.out, said in ran.err) == (1, "", True), ran.err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("config", "code"), [("setup: exit 3", 1), ("setup: exit 3\nlocal_tests: false", 0)])
 async def test_a_failed_set_up_is_no_success_unless_no_tests_are_wanted(local, config, code):
     _, repo, run = local
@@ -106,6 +110,7 @@ async def test_a_failed_set_up_is_no_success_unless_no_tests_are_wanted(local, c
     assert (ran.code, "The tests were not run. The dependencies" in ran.err) == (code, bool(code)), ran.err
 
 
+@pytest.mark.long
 async def test_changed_dependencies_that_were_not_installed_are_no_success(local):
     model, repo, run = local
     commit(repo, {".github/autodev.yml": "setup: cat requirements.txt", "requirements.txt": "# none\n"})
@@ -115,6 +120,7 @@ async def test_changed_dependencies_that_were_not_installed_are_no_success(local
     assert (ran.code, "--allow-setup" in ran.err, "To apply it" in ran.err) == (1, True, True), ran.err
 
 
+@pytest.mark.long
 async def test_neither_the_task_nor_the_patch_is_garbled(local):
     model, repo, run = local
     refused = await run(task="-", stdin=b"caf\xe9")

@@ -15,6 +15,7 @@ from support.process import autodev, spawn
 from support.world import create_repository
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [[], ["--org", "acme", "--teams", "--public", "--url", "https://bot.example"]])
 async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, tmp_path, options):
     github = harness.github

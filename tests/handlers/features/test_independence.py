@@ -27,6 +27,7 @@ def test_a_features_folder_is_named_only_by_itself_and_its_tests():
     assert strays == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("left_out", [*([name] for name in FOLDERS), NAMES], ids=[*FOLDERS, "all"])
 async def test_a_label_leads_to_a_pull_request_without(world, left_out):
     kept = [module for module, name in zip(bot.FEATURES, NAMES, strict=True) if name not in left_out]

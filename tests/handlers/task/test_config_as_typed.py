@@ -244,6 +244,7 @@ def test_so_it_is_in_a_plugin_s_file():
     assert [note.partition(" is read")[0] for note in notes] == ["f, line 4: `#general`", "f, line 6: `#1`"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"PYTHONIOENCODING": "ascii"}])
 async def test_check_config_shows_the_note_in_an_ascii_locale(tmp_path, locale):
     (tmp_path / "é.yml").write_text("instructions: Voilà, 日本 #12 première\n", "utf-8")

@@ -148,6 +148,7 @@ async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention
     assert (await scrape(world.harness.server.url)).lasting == before
 
 
+@pytest.mark.long
 @needs_feature("roles")
 async def test_the_challengers_findings_are_counted(world):
     world.model.script(PLANNER, plan(files=["maths.py"]))

@@ -211,6 +211,7 @@ async def test_a_wrong_variable_is_named(variable, value, said):
     assert variable not in os.environ
 
 
+@pytest.mark.long
 def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
     program = """
 import asyncio, pathlib, sys

@@ -38,6 +38,7 @@ async def test_a_thread_reaches_a_public_repository_only_as_it_was_previewed(sla
     assert any(each.to == slack.team and "Opened acme/project#1" in each.text for each in slack.sent)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("private", [True, False])
 async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world, private):
     await world.restart(AUTODEV_CHAT_TOPICS="approval,attention,failed")
@@ -57,6 +58,7 @@ async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world
     assert "+hello" in comment.body
 
 
+@pytest.mark.long
 @needs_feature("roles")
 async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
     world.model.script(ANSWERER, finish(answer="Yes.", sources=[{"path": "greeting.txt", "line": 1}]))

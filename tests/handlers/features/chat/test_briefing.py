@@ -80,6 +80,7 @@ def by_mail(url):
     return {"AUTODEV_BRIEFING_SMTP_URL": url, "AUTODEV_BRIEFING_FROM": "autodev@example.com"}
 
 
+@pytest.mark.long
 @pytest.mark.faults
 async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp, world):
     repo = world.repository(config="approval: plan\n" + NO_CHALLENGE)

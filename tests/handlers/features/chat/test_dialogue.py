@@ -49,6 +49,7 @@ async def test_from_a_slack_thread_to_a_pull_request(slack, world):
     assert ready.to == slack.team and ready.links[-1].endswith(f"/pull/{pull.number}")
 
 
+@pytest.mark.long
 async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, world):
     world.model.script(PLANNER, plan(summary=f"Shout. {NOISE}", risks=["x" * 300] * 5))
     issue = world.labelled(config=APPROVING, title=NOISE, private=True)
@@ -74,6 +75,7 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     assert [(each.by, each.approved) for each in rulings] == [("maintainer", False), ("maintainer", True)]
 
 
+@pytest.mark.long
 @needs_feature("roles")
 async def test_data_goes_only_to_those_who_may_see_it(chat, world):
     hidden = world.labelled(name="hidden", config=APPROVING, title="The secret plan", private=True)

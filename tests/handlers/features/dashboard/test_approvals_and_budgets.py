@@ -1,5 +1,7 @@
 """Approving, paying and reading the other roles' reports on a task's page."""
 
+import pytest
+
 from autodev.app.testing.model import finish
 from support.dashboard import enable_sign_in
 from support.features import needs_feature
@@ -9,6 +11,7 @@ from support.world import PLANNER, plan
 OPTIONS = [{"name": name, "approach": "Edit it", "pros": ["Short"], "cons": ["Dull"]} for name in ("Respell", "Drop")]
 
 
+@pytest.mark.long
 @needs_feature("roles")
 async def test_a_task_is_paid_for_and_approved_from_its_page_which_shows_each_roles_report(world, visitor):
     await enable_sign_in(world.harness, AUTODEV_MAX_AGENT_USD="0.01")

@@ -185,6 +185,7 @@ async def add_tasks(service, titles):
     await service.database.write(insert)
 
 
+@pytest.mark.long
 async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harness, visitor):
     await harness.start()
     titles = ["red blue"] * 30 + ["red", "blue"] * (search.REACH + 50)

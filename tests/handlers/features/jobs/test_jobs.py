@@ -57,6 +57,7 @@ async def test_an_upload_ends_with_a_patch_that_applies(world, api, tmp_path):
     assert world.checkouts() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("attributes", ["", "* text=auto\n", "* text eol=lf\n", "*.txt text eol=crlf ident\n"])
 @pytest.mark.parametrize("end", ["\r\n", "\n"])
 async def test_attributes_change_no_byte(world, api, tmp_path, attributes, end):
@@ -79,6 +80,7 @@ async def test_a_decomposed_name_and_a_file_that_is_not_utf8(world, api, tmp_pat
     assert applied(tmp_path, files, await api.get(job["patch_url"])) == {"cafe\u0301.txt": b"caf\xe9\nhello\n"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["upload", "cifix"])
 async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     gate = Gate()
@@ -130,6 +132,7 @@ async def test_the_guards_come_from_the_default_branch(world, api):
     assert job["evidence"]["proven"]  # By the job's own test command.
 
 
+@pytest.mark.long
 async def test_a_pull_request_if_asked_for_and_the_bases_failure_is_no_excuse(world, api):
     repo = world.repository()
     repo.push("topic", {"greeting.txt": "helo!\n"})

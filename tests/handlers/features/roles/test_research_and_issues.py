@@ -48,6 +48,7 @@ async def listen(world):
     return heard
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("then", ["six days", "eight days", "an edit"])
 async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(world, then):
     write = call("write_file", path="greeting.txt", content="")
