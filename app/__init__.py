@@ -4,32 +4,20 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autodev.app.core.delivery import Rejected
-    from autodev.app.core.errors import ConfigError, ModelError, OverBudget, RetryLater
-    from autodev.app.framework.context import Context
-    from autodev.app.framework.router import Router
-    from autodev.app.framework.settings import Settings
-    from autodev.app.framework.webhooks import Event, Request, Response
-    from autodev.app.github.models import Role
-    from autodev.app.github.text import escape
-    from autodev.app.store.storage import Storage
-
-__all__ = [
-    "ConfigError",
-    "Context",
-    "Event",
-    "ModelError",
-    "OverBudget",
-    "Rejected",
-    "Request",
-    "Response",
-    "RetryLater",
-    "Role",
-    "Router",
-    "Settings",
-    "Storage",
-    "escape",
-]
+    from autodev.app.core.delivery import Rejected as Rejected
+    from autodev.app.core.errors import ConfigError as ConfigError
+    from autodev.app.core.errors import ModelError as ModelError
+    from autodev.app.core.errors import OverBudget as OverBudget
+    from autodev.app.core.errors import RetryLater as RetryLater
+    from autodev.app.framework.context import Context as Context
+    from autodev.app.framework.router import Router as Router
+    from autodev.app.framework.settings import Settings as Settings
+    from autodev.app.framework.webhooks import Event as Event
+    from autodev.app.framework.webhooks import Request as Request
+    from autodev.app.framework.webhooks import Response as Response
+    from autodev.app.github.models import Role as Role
+    from autodev.app.github.text import escape as escape
+    from autodev.app.store.storage import Storage as Storage
 
 # Imported on use: `autodev --help`, and pytest in any project that has AutoDev installed, pass through this file.
 _EXPORTS = {
@@ -45,6 +33,7 @@ _EXPORTS = {
 }
 
 if not TYPE_CHECKING:  # A type checker would take any misspelt name for an export.
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
     def __getattr__(name: str) -> object:
         for module, names in _EXPORTS.items():

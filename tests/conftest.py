@@ -5,8 +5,7 @@ import sys
 import hypothesis
 import pytest
 
-from autodev.app.testing.harness import open_harness
-from autodev.app.testing.logs import log_plainly
+from autodev.app.testing.harness import log_plainly, open_harness
 from autodev.handlers.bot import router
 from support import openapi
 from support.postgres import running_postgres

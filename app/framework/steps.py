@@ -128,6 +128,12 @@ class Kind:
     question: Callable[[Task], Question | None] = lambda _task: None
 
 
+def is_single_step(service: Service, task: Task) -> bool:
+    """Whether the task is of a kind that changes no code, and so can run beside the subject's main task."""
+    kind = service.named(Kind).get(task.kind)
+    return kind is None or kind.first == State.RUNNING
+
+
 async def abandon(service: Service, task_id: str, reason: str) -> None:
     """Cancel a task whose repository is out of reach. Its clearing-up step fails too, and comes back here."""
     task = await service.tasks.get(task_id)

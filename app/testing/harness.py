@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import structlog
+
 from autodev.app.core.task import Task
 from autodev.app.framework.router import Router
 from autodev.app.runtime.node import Node
 from autodev.app.store import jobs, schema
 from autodev.app.testing.clock import ManualClock
 from autodev.app.testing.github import FakeGitHub
-from autodev.app.testing.logs import log_plainly
 from autodev.app.testing.model import ScriptedModel
 from autodev.app.web.server import Server, open_server
 
@@ -36,6 +37,13 @@ def environment(github: FakeGitHub, model: ScriptedModel, data: Path) -> dict[st
         "ANTHROPIC_API_KEY": "stand-in-model-key",
         "ANTHROPIC_BASE_URL": model.url,
     }
+
+
+def log_plainly() -> None:
+    """Left to itself, structlog takes seconds over each traceback, and prints its variables, secrets among them."""
+    if not structlog.is_configured():
+        renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+        structlog.configure(processors=[*structlog.get_config()["processors"][:-1], renderer])
 
 
 class Harness:

@@ -11,8 +11,8 @@ from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, State, Task
 from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task
 from autodev.app.framework.invocation import OPERATOR
-from autodev.app.framework.service import node_of
-from autodev.app.framework.steps import Kind
+from autodev.app.framework.service import Service, node_of
+from autodev.app.framework.steps import Kind, is_single_step
 from autodev.app.runtime.node import Node
 from autodev.app.store import deliveries, jobs, reports
 from autodev.app.store.database import Database
@@ -106,21 +106,16 @@ async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitabl
     return answer
 
 
-def _is_single_step(node: Node, task: Task) -> bool:
-    kind = node.plugins.named(Kind).get(task.kind)
-    return kind is None or kind.first == State.RUNNING
-
-
 async def _check_reaches(node: Node, task: Task, name: str) -> None:
     """Refuse a command that would reach another task than the one named, since commands go to a subject."""
     if name != "retry" and not task.state.live:
         raise Refusal(409, f"The task has ended: it is {task.state}.")
-    if _is_single_step(node, task):
+    if is_single_step(Service(node), task):
         if name in ("retry", "fix"):
             raise Refusal(409, f"That does not apply to a {task.kind} task. Ask for a new one where it was started.")
         return
     for other in await node.tasks.about(task.subject.key) if not task.state.live else []:
-        if not _is_single_step(node, other) and (other.state.live or other.started_at > task.started_at):
+        if not is_single_step(Service(node), other) and (other.state.live or other.started_at > task.started_at):
             raise Refusal(409, f"The task {other.id} has taken this one's place.")
 
 

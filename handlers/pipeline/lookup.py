@@ -3,19 +3,14 @@
 from autodev.app import Context
 from autodev.app.core.errors import Refused
 from autodev.app.core.settings import DashboardSettings
-from autodev.app.core.task import RepositoryRef, State, Subject, Task
+from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Kind, handle_of
+from autodev.app.framework.steps import Kind, handle_of, is_single_step
 from autodev.app.github.api import NoAccess
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import present_ending
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import reasons, status
-
-
-def is_single_step(service: Service, task: Task) -> bool:
-    """Whether the task is of a kind that changes no code, and so can run beside the subject's main task."""
-    return service.named(Kind)[task.kind].first == State.RUNNING
 
 
 async def own_tasks(service: Service, subject: Subject) -> list[Task]:

@@ -11,13 +11,12 @@ from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.task import State, Task
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Publication
+from autodev.app.framework.steps import Publication, is_single_step
 from autodev.app.github import text
 from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import Publish
-from autodev.handlers.pipeline.lookup import is_single_step
 from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable
 from autodev.app import Context, Router
 from autodev.app.core.task import State, Task
 from autodev.app.framework.service import Service
+from autodev.app.framework.steps import is_single_step
 from autodev.app.github import text
 from autodev.handlers.features.chat import wording
 from autodev.handlers.features.chat.messages import ChatMessage, bold, fill, from_markdown, line, link, message
 from autodev.handlers.features.chat.sending import once_per_delivery, post, send_to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings, Topic
-from autodev.handlers.pipeline.lookup import is_public, is_single_step, notice_url
+from autodev.handlers.pipeline.lookup import is_public, notice_url
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import governance, outside
 

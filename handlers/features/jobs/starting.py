@@ -1,7 +1,6 @@
 """Starting a job. Whatever is sure to fail is refused here, before any money is spent."""
 
 import asyncio
-import hashlib
 import re
 from typing import Annotated, Any
 
@@ -23,6 +22,7 @@ from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.status import JobStatus, status_of
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
+from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import checked_branch, combine
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.settings import BotSettings
@@ -66,7 +66,7 @@ def writers_only(viewer: Viewer) -> None:
 async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     """Start a job on a repository's branch or commit."""
     service, wanted, login = request.service, request.fields, request.viewer.login
-    fingerprint = _fingerprint(request)
+    fingerprint = decisions.fingerprint(request.fields.model_dump_json())
     if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
     await require_space(service)
@@ -112,7 +112,7 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
         found = await asyncio.to_thread(archive.unpack, request.file, folder, service.settings_of(UploadSettings))
         chosen = await select(found)
         commit, packed = await packs.first_commit(chosen.members, chosen.submodules)
-    fingerprint = _fingerprint(request, commit)
+    fingerprint = decisions.fingerprint(request.fields.model_dump_json() + commit)
     if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
     configured = any(re.fullmatch(r"\.github/autodev\.ya?ml", each.path.lower()) for each in found.members)
@@ -134,10 +134,6 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
 
 def _subject_key(request: ApiRequest[Any]) -> str:
     return f"job:{request.cause}"
-
-
-def _fingerprint(request: ApiRequest[Any], files: str = "") -> str:
-    return hashlib.sha256((request.fields.model_dump_json() + files).encode()).hexdigest()
 
 
 async def _earlier_job(request: ApiRequest[Any], fingerprint: str) -> Task | None:
