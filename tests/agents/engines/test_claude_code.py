@@ -151,7 +151,8 @@ async def test_a_run_fails_at_once_where_it_cannot_start(rig, sandbox, tmp_path)
     rig.context = replace(rig.context, sandbox=await open_sandbox("bubblewrap", mounts=[program.parent]))
     rig.script(READ)
     ended = await run(rig, ClaudeCode(wrapper, rig.context.sandbox))
-    assert ended.reason == "Claude Code did not start in the sandbox: No libc. (exit status 127)"
+    cause = "Claude Code did not start in the sandbox: No libc. (exit status 127)"
+    assert ended.reason == f"The coder did not finish. {cause}"
 
 
 async def test_it_works_in_a_container(rig, tmp_path):
