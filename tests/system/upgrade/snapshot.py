@@ -59,6 +59,9 @@ def load(github, state):
 
     for name in ("accounts", "repositories", "installations"):
         setattr(github, name, decode(state[name]))
+    for repo in github.repositories:
+        for number, run in enumerate(repo.workflow_runs, 1):  # The release's runs had no number.
+            run.number = number
     while github.new_id() < state["next_id"]:
         pass
 
