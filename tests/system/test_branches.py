@@ -17,6 +17,7 @@ async def revising(world, *turns):
     return issue, pull, gate
 
 
+@pytest.mark.long
 async def test_a_persons_push_in_mid_step_is_built_on(world):
     issue, pull, gate = await revising(world, write("Hello\n"))
     pull.push({"other.txt": "theirs\n"}, "A person's work")

@@ -29,6 +29,7 @@ async def test_run_status_cancel_and_help(world):
     assert list(issue.repo.branches) == ["main"]
 
 
+@pytest.mark.long
 async def test_a_retry_after_the_pull_request_was_closed_starts_afresh(world):
     issue, first = await world.handed_over()
     first.close()

@@ -260,6 +260,7 @@ async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world
     assert [issue.repo.read(branch, path) for path in ("greeting.txt", "other.txt")] == ["hello\n", "1\n"]
 
 
+@pytest.mark.long
 async def test_a_change_is_moved_onto_a_base_whose_workflow_changed(world):
     repo = world.repository(files=workflow(1))
     meanwhile(world, lambda: repo.push("main", workflow(2)))

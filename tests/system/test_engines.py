@@ -129,6 +129,7 @@ def servers(**settings):
     return {"AUTODEV_MCP_SERVERS": json.dumps({"book": stdio_server(**settings)})}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

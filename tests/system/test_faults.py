@@ -25,6 +25,7 @@ async def published(world, issue):
     await world.harness.until(shown)
 
 
+@pytest.mark.long
 async def test_every_write_lands_and_then_fails_once(world):
     for path in ("comments$", "comments/", "labels$", "labels/", "trees", "commits", "refs", "pulls$", "reviews"):
         for method in ("POST", "PATCH", "DELETE"):

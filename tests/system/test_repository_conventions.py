@@ -140,6 +140,7 @@ async def test_reviewers_are_asked_only_at_the_hand_over(world):
     assert "`nobody-here`" in world.said(pull)[0]
 
 
+@pytest.mark.long
 async def test_independent_approval_is_safe_to_require_everywhere(world):
     repo = world.repository(config="independent_approval: true\n")
     repo.require_checks("autodev/approval", "autodev", "lint")

@@ -18,6 +18,7 @@ async def paused(world, issue):
     return await world.task(issue)
 
 
+@pytest.mark.long
 async def test_a_long_crowded_issue_is_read_whole_and_a_plain_answer_stays_plain(world):
     world.model.script(PLANNER, plan(question="Which tag?"), plan(question="Sure?"))
     body = "".join(f"Line {number} of the report.\n" for number in range(2500)).strip()

@@ -93,6 +93,7 @@ async def test_fix_says_why_when_there_is_nothing_it_can_do(world):
     assert "fork's branch" in await world.command(repo.open_pull("theirs", fork=fork, by="stranger"), "/autodev fix")
 
 
+@pytest.mark.long
 async def test_the_fix_findings_button(world):
     world.model.script(REVIEWER, approve(NO_CAPITAL))
     _, pull = await world.handed_over()

@@ -206,6 +206,7 @@ async def test_working_time_counts_across_restarts(rig):
     assert len(rig.meter.reserved) == reserved
 
 
+@pytest.mark.long
 async def test_a_command_ends_with_the_run_and_its_work_is_kept(rig, sandbox):
     rig.context = replace(rig.context, sandbox=sandbox)
     rig.script(call("shell", command="echo kept > note; sleep 100"))

@@ -126,6 +126,7 @@ async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab
     assert ["later.txt" in opening for opening in planned] == [True, True, False]
 
 
+@pytest.mark.long
 async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
     base = commit(lab.repo, {"tests/test_it.py": TEST})
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST})

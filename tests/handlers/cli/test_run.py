@@ -68,6 +68,7 @@ async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     assert "The work so far is in" in ran.err
 
 
+@pytest.mark.long
 async def test_a_question_and_a_cap_each_stop_the_run(local):
     model, _, run = local
     capped = await run("--max-cost", "0.01")

@@ -82,6 +82,7 @@ async def test_telegram_does_not_act_on_what_is_old_or_forwarded(telegram, world
     assert world.model.requests == []
 
 
+@pytest.mark.long
 async def test_telegram_by_long_polling_loses_and_repeats_nothing(telegram, world):
     def update(number):
         return json.loads(telegram.command("waiting")) | {"update_id": number}

@@ -91,6 +91,7 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
+@pytest.mark.long
 async def test_a_question_is_answered_and_a_plan_rejected_and_approved(world, person):
     world.model.script(PLANNER, finish(question="Which greeting?"))
     world.model.script(PLANNER, plan())
