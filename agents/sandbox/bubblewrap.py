@@ -162,8 +162,8 @@ async def _supervise(
                 await asyncio.to_thread(process.wait)
         finally:
             loop.remove_reader(pipe)
-            process.stdout.close()
-            await _end(process, info)
+            with process.stdout:  # Closed any sooner, it would end a writer by SIGPIPE and let the command go on.
+                await _end(process, info)
     code = process.returncode
     return CommandResult(code if code >= 0 else 128 - code, output.text() + note, timed_out)
 
