@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-long test-postgres sweep bench lint format docs pins
+.PHONY: install demo test test-faults test-postgres sweep bench lint format docs pins
 
 install: .venv/installed
 
@@ -12,9 +12,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
 
-# The dialogues beyond the main paths: refusals, outages, races and rarer turns. They take seconds each.
-test-long: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal -m 'long and not needs_tools and not slow'
+# The dialogues in which something goes wrong: outages, lost writes, restarts and races.
+test-faults: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal -m '(faults or long) and not needs_tools and not slow'
 
 # Those of both that bear on the database, on a PostgreSQL that they start themselves.
 test-postgres: .venv/installed-dev

@@ -45,9 +45,15 @@ def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
     return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
 
 
-async def describe(paths: Iterable[str], read: Reader, configured: Mapping[str, Overrides] | None = None) -> Project:
+async def describe(
+    paths: Iterable[str],
+    read: Reader,
+    configured: Mapping[str, Overrides] | None = None,
+    *,
+    by_convention: bool = False,
+) -> Project:
     """Find the packages among a repository's `paths`. `configured` is by folder, with "" for the root."""
-    root = Folder(frozenset(paths), read)
+    root = Folder(frozenset(paths), read, by_convention=by_convention)
     overrides = {normalise(folder): override for folder, override in (configured or {}).items()}
     packages = await _find(root)
     if not packages:
@@ -85,9 +91,11 @@ async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
 
 def _merge(a: Package, b: Package) -> Package:
     """One package for two languages in one folder."""
-    lists = ("setup", "checks", "depends_on", "toolchains", "bootstrap", "inputs")
+    lists = ("setup", "checks", "depends_on", "toolchains", "bootstrap", "inputs", "services")
     command = " && ".join(filter(None, (a.test_command, b.test_command))) or None
-    return Package(a.folder, test_command=command, **{name: getattr(a, name) + getattr(b, name) for name in lists})
+    both = {name: getattr(a, name) + getattr(b, name) for name in lists}
+    both |= {name: {**getattr(b, name), **getattr(a, name)} for name in ("variables", "sources")}
+    return Package(a.folder, test_command=command, **both)
 
 
 def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:

@@ -67,7 +67,7 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
                 env[name] = value.format(program=installed.path, home=home)
             if not installed.is_default:
                 own.append(posixpath.dirname(installed.path))
-        path = own + path
+        path, env = own + path, {**outer.variables, **env}
     return f"{exports(env)}PATH={shlex.quote(':'.join(path))}:$PATH"
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
+from autodev.agents.languages.base.job import Job
+
 Reader = Callable[[str], Awaitable[bytes | None]]
 Table = dict[str, Any]
 
@@ -13,6 +15,8 @@ class Folder(NamedTuple):
     paths: frozenset[str]
     read: Reader
     name: str = ""
+    job: Job = Job()
+    by_convention: bool = False  # What the project declares has failed, so leave its scripts and task runners unread.
 
     def path(self, relative: str) -> str:
         return normalise(posixpath.join(self.name, relative))

@@ -43,6 +43,7 @@ class SetupRules(NamedTuple):
     complete: Callable[[Package, Collection[str]], Package] = lambda package, _words: package
     # Commands that end every package's set-up, by their name in an error. `{folder}` is the package's.
     last_steps: Mapping[str, str] = {}
+    rebuilds: Sequence[str] = ()  # Tried before the tests, if those turn out to load what set-up built from the base.
     bin_folders: Sequence[str] = ()  # Put on PATH, from each package's folder.
     dependency_folders: Sequence[str] = ()  # Installed inside the checkout, and mounted from the cache.
     written_folders: Sequence[str] = ()  # Where test runners write inside those.
@@ -74,6 +75,8 @@ class Runner(NamedTuple):
     read_report: Callable[[str, bytes, DottedNames], Results] = lambda _kind, _report, _modules: ()
     # The scripts that a command runs through the language's own tool, given a reader of its folder.
     called_commands: Callable[[str, Reader], Awaitable[list[str]]] | None = None
+    # A test command, cut down to these test files, which are relative to its folder. None if it is not this language's.
+    narrow: Callable[[str, Sequence[str]], str | None] = lambda _command, _files: None
     ids_start_with_file: bool = True  # Otherwise with a package or a class.
     has_titles: bool = False  # Tests are named by free text, and groups are joined by ` > `.
 

@@ -1,8 +1,8 @@
 """A package of a repository: how to set it up, test it and check it. Its commands run in its own folder."""
 
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -14,6 +14,15 @@ class Requirement(NamedTuple):
     or_later: bool = False
     source: str = ""  # The file that asks for it.
     below: str = ""  # With `or_later`, the first version that is too new.
+
+
+class Service(NamedTuple):
+    """A server that the tests expect on localhost."""
+
+    name: str  # `postgres`, `mysql` or `redis`.
+    version: str = ""
+    port: int = 0  # 0 is its usual one.
+    variables: Mapping[str, str] = {}  # As its container image takes them, such as POSTGRES_PASSWORD.
 
 
 class Check(NamedTuple):
@@ -37,6 +46,10 @@ class Package:
     toolchains: tuple[Requirement, ...] = ()
     bootstrap: tuple[str, ...] = ()  # Before `setup`: make the virtual environment, fetch the package manager.
     inputs: tuple[str, ...] = ()  # Globs, from the repository's root, for the files that set-up depends on.
+    variables: Mapping[str, str] = field(default_factory=dict)  # For set-up and every later command. Plain text.
+    services: tuple[Service, ...] = ()
+    # The file that each part was read from, by its field's name here. A part that is not listed follows convention.
+    sources: Mapping[str, str] = field(default_factory=dict)
 
     def holds(self, path: str) -> bool:
         return not self.folder or f"{path}/".startswith(f"{self.folder}/")
