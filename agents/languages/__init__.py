@@ -20,7 +20,7 @@ LANGUAGES: tuple[Language, ...] = (
     *(importlib.import_module(f"{__name__}.{name}").LANGUAGE for name in _MODULES),
     *others.LANGUAGES,
 )
-TOOLCHAINS = {language.toolchain.program: language.toolchain for language in LANGUAGES if language.toolchain}
+TOOLCHAINS = {toolchain.program: toolchain for language in LANGUAGES for toolchain in language.toolchains}
 _BY_SUFFIX = {suffix: language for language in LANGUAGES for suffix in language.suffixes}
 _UNKNOWN = Language("")
 

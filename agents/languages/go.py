@@ -151,12 +151,15 @@ LANGUAGE = language.Language(
     find_packages=_find,
     lock_files=("go.sum", "go.work.sum"),
     generated_files=("*.pb.go", "zz_generated.*.go"),
-    toolchain=language.Toolchain(
-        "Go",
-        "go",
-        "version",
-        prefix_arguments=("env", "GOROOT"),
-        installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
+    toolchains=(
+        language.Toolchain(
+            "Go",
+            "go",
+            "version",
+            prefix_arguments=("env", "GOROOT"),
+            installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
+            conda=("go-nocgo",),
+        ),
     ),
     setup=language.SetupRules(
         variables={"GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go", "GOMODCACHE": f"{DEPS}/go", "GOTOOLCHAIN": "local"},

@@ -213,11 +213,14 @@ LANGUAGE = language.Language(
     manifests=("Cargo.toml",),
     find_packages=_find,
     lock_files=("Cargo.lock",),
-    toolchain=language.Toolchain(
-        "Rust",
-        "rustc",
-        prefix_arguments=("--print", "sysroot"),
-        installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
+    toolchains=(
+        language.Toolchain(
+            "Rust",
+            "rustc",
+            prefix_arguments=("--print", "sysroot"),
+            installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
+            conda=("rust", "gcc"),
+        ),
     ),
     setup=language.SetupRules(
         variables={"CARGO_HOME": f"{DEPS}/cargo", "CARGO_TARGET_DIR": f"{WORKDIR}/{BUILD_CACHE}/cargo"},

@@ -17,7 +17,7 @@ from autodev.agents.languages.base.results import DottedNames, Results
 
 
 class Toolchain(NamedTuple):
-    """How to find the language's compiler or interpreter on this machine."""
+    """How to find a compiler, an interpreter or a build tool on this machine, or else to fetch it."""
 
     name: str  # For messages.
     program: str
@@ -28,6 +28,13 @@ class Toolchain(NamedTuple):
     installs: Sequence[tuple[str, str, str]] = ()
     # Set in a package that uses it. `{program}` is its path, and `{home}` the package's own folder for installs.
     variables: Mapping[str, str] = {}
+
+    # Its packages on conda-forge, of which the first has the version. With none, it is never fetched.
+    conda: Sequence[str] = ()
+    conda_bin: str = "bin"  # The folder in their prefix that holds `program`.
+    conda_variables: Mapping[str, str] = {}  # In place of their activation scripts. `{prefix}` is where they are.
+    # It runs on another toolchain, as Maven does on a JDK. A package requires both, and no second JDK is fetched.
+    is_add_on: bool = False
 
 
 class SetupRules(NamedTuple):
@@ -135,7 +142,7 @@ class Language(NamedTuple):
     tool_caches: Sequence[str] = ()  # Never part of a change.
 
     parsers: Mapping[str, Callable[[bytes], object]] = {}  # By suffix. They raise at an edit's syntax error.
-    toolchain: Toolchain | None = None  # Needed if a package has a `Requirement` for its program.
+    toolchains: Sequence[Toolchain] = ()  # One for each program that a package's `Requirement` may name.
     setup: SetupRules = SetupRules()
     runner: Runner = Runner()
     messages: MessagePatterns = MessagePatterns()

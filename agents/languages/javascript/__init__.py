@@ -190,11 +190,14 @@ LANGUAGE = language.Language(
     ),
     generated_files=("*.min.js", "*.min.css", "*.js.map", "*.css.map"),
     tool_caches=("node_modules", ".eslintcache"),
-    toolchain=language.Toolchain(
-        "Node.js",
-        "node",
-        prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
-        installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
+    toolchains=(
+        language.Toolchain(
+            "Node.js",
+            "node",
+            prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
+            installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
+            conda=("nodejs",),
+        ),
     ),
     setup=language.SetupRules(
         variables={"YARN_GLOBAL_FOLDER": f"{DEPS}/yarn", "npm_config_update_notifier": "false"},

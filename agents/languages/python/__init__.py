@@ -210,16 +210,19 @@ LANGUAGE = language.Language(
         *(".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
     ),
     parsers={"py": ast.parse, "pyi": ast.parse},
-    toolchain=language.Toolchain(
-        "Python",
-        "python3",
-        versioned_names=("python3.?", "python3.??"),
-        prefix_arguments=("-I", "-c", "import sys; print(sys.prefix)"),
-        installs=(
-            ("PYENV_ROOT", "~/.pyenv", "versions/[0-9]*"),
-            ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python", "cpython-*"),
+    toolchains=(
+        language.Toolchain(
+            "Python",
+            "python3",
+            versioned_names=("python3.?", "python3.??"),
+            prefix_arguments=("-I", "-c", "import sys; print(sys.prefix)"),
+            installs=(
+                ("PYENV_ROOT", "~/.pyenv", "versions/[0-9]*"),
+                ("UV_PYTHON_INSTALL_DIR", "~/.local/share/uv/python", "cpython-*"),
+            ),
+            variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
+            conda=("python",),
         ),
-        variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
     ),
     setup=language.SetupRules(
         variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
