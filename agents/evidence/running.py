@@ -19,6 +19,7 @@ from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.results import FAILING, Suite, SuiteRun
 from autodev.agents.languages import LANGUAGES, any_pattern, every
 from autodev.agents.languages.base.results import DottedNames, Outcome, Results, TestResult
+from autodev.agents.languages.base.tap import read_tap
 from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
 
@@ -39,7 +40,7 @@ _HOOK_REPORT = re.compile(r"/.*/results/([a-z]+)[\d-]*")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_STARTED = any_pattern(lambda each: each.messages.not_started, "^make.*(No rule to make target|Error 127$)")
 _NO_TESTS = any_pattern(lambda each: each.messages.no_tests)
-_STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early)
+_STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early, "^ *Bail out!")
 
 
 async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> SuiteRun:
@@ -143,6 +144,7 @@ def read_run(result: CommandResult, files: Mapping[str, bytes], modules: DottedN
     tests = _worst(chain(_from_hooks(files, modules), every(lambda language: language.runner.read_output(lines))))
     if not tests:  # Otherwise these repeat the same tests under other names, or are the tests' own data.
         tests = _worst(chain(*(read_junit(report, modules) for path, report in files.items() if path.endswith(".xml"))))
+    tests = tests or _worst(read_tap(lines, folder=modules.folder))
     text = "\n".join(lines)
     if not tests:
         if result.exit_code in (126, 127) or (result.exit_code and _NOT_STARTED.search(text)):
