@@ -13,3 +13,11 @@ def missing(what):
 
 def need(program, package=None):
     return shutil.which(program) or missing(f"{program} is not on PATH: install {package or program}")
+
+
+def only_programs(folder, *names):
+    """A PATH with just these. Each new process asks every toolchain on its PATH where it is, which takes a second."""
+    folder.mkdir(exist_ok=True)
+    for name in names:
+        (folder / name).symlink_to(need(name))
+    return str(folder)

@@ -6,7 +6,7 @@ from autodev.agents.workspace import Diff, FileChange
 from autodev.app.testing.model import Gate, call
 from autodev.handlers.task.decisions import only_tidies
 from support.containers import containers, imported_image
-from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, approve, done, plan, send_back, write
+from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, send_back, write
 
 TESTS = """import unittest
 from calc import add
@@ -19,14 +19,17 @@ class T(unittest.TestCase):
 REGRESSION = TESTS + "\n    def test_two(self):\n        self.assertEqual(add(1, 1), 2)\n"
 FIXED = write("def add(a, b):\n    return a + b\n", "calc.py")
 BUG = plan(kind="bug", files=["calc.py", "test_calc.py"])
+NOT_RUN = "local_tests: no\n"  # Weakening is found by reading the tests.
+CI_ALONE = "Only the repository's CI tests this change."
+INTACT = "No test was removed, skipped or loosened."
 FAILED_TEST = "FAIL: test_two (test_calc.T.test_two)\nAssertionError: 3 != 2"
 
 
-def calculator(world, config="", **options):
+def calculator(world, config="test_command: python3 -m unittest\n", **options):
     files = {
         "calc.py": "def add(a, b):\n    return a - b\n",
         "test_calc.py": TESTS,
-        ".github/autodev.yml": "setup: []\ntest_command: python3 -m unittest\n" + config,
+        ".github/autodev.yml": "setup: []\n" + config,
     }
     world.model.script(PLANNER, BUG)
     return world.repository(files=files, **options)
@@ -52,29 +55,17 @@ async def test_a_bug_fix_without_proof_goes_back_once_and_the_evidence_is_renewe
     assert evidence_checks(issue.repo) == [(first, "Proven"), (pull.head_sha, "Unproven")]
 
 
-@pytest.mark.long
-async def test_a_fix_that_stays_without_proof_is_shown_as_unproven(world):
-    world.model.script(CODER, FIXED, done(), done())
-    _, pull = await world.handed_over(calculator(world))
-    assert "**Unproven.** No test fails on the base" in pull.body
-
-
-async def test_a_docs_change_needs_no_proof_and_says_so(world):
-    _, pull = await world.handed_over()
-    assert "**No proof needed.** A change to the docs" in pull.body
-    assert "No test was removed, skipped or loosened." in pull.body
-
-
 async def test_a_weakened_test_keeps_the_pull_request_a_draft_until_a_writer_accepts_it(world):
     skipped = write(
         REGRESSION.replace("    def test_zero", '    @unittest.skip("no")\n    def test_zero'), "test_calc.py"
     )
     world.model.script(CODER, FIXED + skipped, done(), done())
-    issue = world.labelled(calculator(world, private=False))
+    issue = world.labelled(calculator(world, NOT_RUN, private=False))
     await world.until(issue, "PAUSED")
     [pull] = issue.repo.pulls
     assert "weakens the tests" in world.asked(CODER)[2].latest
     assert all("`test_calc.py:6`" in shown for shown in (pull.body, world.said(issue)[-1]))
+    assert all(text in pull.body for text in ("**Not run.**", "`local_tests` is off", CI_ALONE))
     pull.comment("/autodev approve", by="stranger")
     await world.wait(3600)
     assert (pull.draft, world.commit_status(pull), len(world.said(issue))) == (True, "pending", 2)
@@ -84,79 +75,89 @@ async def test_a_weakened_test_keeps_the_pull_request_a_draft_until_a_writer_acc
     assert "Nothing here is waiting" in await world.command(pull, "/autodev approve")
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("for_ci", [False, True])
-async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(world, for_ci):
-    repo = calculator(world, ci=False)
-    bent = write("def add(a, b):\n    return a + b or 1\n", "calc.py")
-    bent += write(REGRESSION.replace("0), 0)", "0), 1)"), "test_calc.py")
-    repo.add_workflow("CI", {"odd": lambda files: ("or 1" in files["calc.py"], "error: zero must give one")})
-    world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py") if for_ci else bent, done())
-    world.model.script(FIXER, bent, done(), done())
-    await world.until(world.labelled(repo), "PAUSED" if for_ci else "WAITING_HUMAN_REVIEW")
-    assert ("**Weakened tests**" in repo.pulls[0].body) == for_ci
-    assert for_ci or "**Changed expectations**, for you to judge\n- `test_calc.py:7`" in repo.pulls[0].body
-    assert "No test was removed, skipped or loosened." not in repo.pulls[0].body
+async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(world):
+    repo = calculator(world, NOT_RUN, ci=False)
+    bent = REGRESSION.replace("0), 0)", "0), 1)")
+    repo.add_workflow(
+        "CI", {"odd": lambda files: ("odd" not in files or "1), 3)" in files["test_calc.py"], "error: 2")}
+    )
+    world.model.script(CODER, FIXED + write(bent, "test_calc.py"), done())
+    issue, pull = await world.handed_over(repo)
+    assert "**Changed expectations**, for you to judge\n- `test_calc.py:7`" in pull.body
+    assert "**Weakened tests**" not in pull.body and INTACT not in pull.body
 
-
-async def red(world, *logs, may_rerun=True):
-    """A proven fix whose CI job fails with each log in turn, and then passes."""
-    repo, remaining = calculator(world, ci=False), list(logs)
-    if may_rerun:
-        repo.installation.accept_permissions({**repo.installation.permissions, "actions": "write"})
-    repo.add_workflow("CI", {"test": lambda _: (False, remaining.pop(0)) if remaining else (True, "")})
-    world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py"), done())
-    world.model.script(FIXER, write("def add(a, b):\n    return b + a\n", "calc.py"), done())
-    return world.labelled(repo)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("log", ["Error: No space left on device", FAILED_TEST])
-async def test_an_infrastructure_or_flaky_failure_is_re_run_and_spends_no_attempt(world, log):
-    issue = await red(world, log)
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert (world.asked(FIXER), "✔ CI green &" in world.status(issue)) == ([], True)
-
-
-@pytest.mark.long
-async def test_a_test_that_fails_again_is_ours(world):
-    issue = await red(world, FAILED_TEST, FAILED_TEST)
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert "CI green after 1 fix" in world.status(issue)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("may_rerun", [True, False])
-async def test_infrastructure_that_stays_down_is_for_a_person(world, may_rerun):
-    issue = await red(world, *["npm error ECONNRESET"] * 5, may_rerun=may_rerun)
+    world.model.script(FIXER, write(bent.replace("1), 2)", "1), 3)"), "test_calc.py"), done(), done())
+    pull.push({"odd": "One and one make three.\n"})
     await world.until(issue, "PAUSED")
-    reruns = [sent for sent in world.github.writes if "rerun" in sent.path and sent.status == 201]
-    assert ("not on this change. Re-run it" in world.said(issue)[-1], len(reruns)) == (True, may_rerun)
+    assert "**Weakened tests**" in pull.body and INTACT not in pull.body
+
+
+def failing_with(logs):
+    """A CI job that fails with each of the logs in turn, and passes when none is left."""
+    return lambda _: (False, logs.pop(0)) if logs else (True, "")
+
+
+def allow_reruns(repo):
+    repo.installation.accept_permissions({**repo.installation.permissions, "actions": "write"})
+
+
+async def test_an_infrastructure_or_flaky_failure_is_re_run_for_free_and_a_test_that_fails_again_is_ours(world):
+    report = '<testsuite name="s"><testcase name="test_two"/></testsuite>'
+    repo = world.repository(files={"tests/check.sh": f"echo '{report}' > /tmp/report.xml"}, ci=False)
+    allow_reruns(repo)
+    builds, tests = ["Error: No space left on device"], [FAILED_TEST]
+    repo.add_workflow("CI", {"build": failing_with(builds), "test": failing_with(tests)})
+    issue, pull = await world.handed_over(repo)
+    assert (builds, tests, world.asked(FIXER), "✔ CI green &" in world.status(issue)) == ([], [], [], True)
+
+    tests += [FAILED_TEST] * 2
+    world.model.script(FIXER, write("hello, world\n"), done())
+    pull.push({"other.txt": "A person's.\n"})
+    await world.until(issue, "WAITING_TESTS")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert (tests, "CI green after 1 fix" in world.status(issue)) == ([], True)
+
+
+async def test_infrastructure_that_stays_down_is_for_a_person_and_is_re_run_once_if_that_is_permitted(world):
+    def reruns():
+        return sum("rerun" in sent.path and sent.status == 201 for sent in world.github.writes)
+
+    repo = world.repository(config=NOT_RUN, ci=False)
+    repo.add_workflow("CI", {"test": lambda _: (False, "npm error ECONNRESET")})
+    await world.until(issue := world.labelled(repo), "PAUSED")
+    assert ("not on this change. Re-run it" in world.said(issue)[-1], reruns()) == (True, 0)
+
+    allow_reruns(repo)
+    await world.wait(3600)
+    await world.until(issue, "PAUSED")
+    assert ("not on this change. Re-run it" in world.said(issue)[-1], reruns()) == (True, 1)
     assert world.asked(FIXER) == []
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("more", ["", "\ncalc.py:2:1: error: a new complaint"])
-async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more(world, more):
-    issue = await red(world, "old.py:12:1: error: unused import (0.4s)" + more)
-    issue.repo.add_run("main", "CI", {"test": "failure"}, log="old.py:9:1: error: unused import (0.2s)", event="push")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert bool(world.asked(FIXER)) == bool(more)
-    assert ("Already failing on the base: `test`" in world.status(issue)) != bool(more)
+async def test_a_job_that_already_fails_on_the_base_is_ours_only_if_it_says_more(world):
+    repo, old = world.repository(config=NOT_RUN, ci=False), "old.py:12:1: error: unused import (0.4s)"
+    repo.add_workflow("CI", {"test": failing_with([f"{old}\ngreeting.txt:1:1: error: a new complaint", old])})
+    repo.add_run("main", "CI", {"test": "failure"}, log="old.py:9:1: error: unused import (0.2s)", event="push")
+    world.model.script(FIXER, write("hello, world\n"), done())
+    issue, _ = await world.handed_over(repo)
+    assert len(world.conversations(FIXER)) == 1
+    assert "Already failing on the base: `test`" in world.status(issue)
 
 
-@pytest.mark.long
-async def test_the_repositorys_checks_get_four_rounds_on_the_files_as_they_now_are(world):
+async def test_the_repositorys_checks_get_four_rounds_and_proof_gets_one_and_what_is_left_is_shown(world):
     config = "checks: ['! grep -Hn TODO greeting.txt', 'echo old.txt:1: error; false']"
     attempts = [turn for number in range(5) for turn in (write(f"hello TODO {number}\n"), done())]
-    world.model.script(CODER, *attempts)
+    world.model.script(PLANNER, plan(kind="bug"))
+    world.model.script(CODER, *attempts, done())
     _, pull = await world.handed_over(config=config)
     said = [request.latest for request in world.asked(CODER) if "checks fail" in request.latest]
     assert [f"hello TODO {number}" in text and "old.txt" not in text for number, text in enumerate(said)] == [True] * 4
     assert "Still failing: `! grep -Hn TODO greeting.txt`." in pull.body
+    assert "fails on the old code" in world.asked(CODER)[-1].latest
+    assert "**Unproven.** No test fails on the base" in pull.body
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_a_plan_of_three_steps_runs_all_three_and_resumes_at_the_right_one(world):
     steps = [{"title": f"Write part {number}"} for number in (1, 2, 3)]
     world.model.script(PLANNER, plan(steps=steps, files=["1.txt", "2.txt", "3.txt"]))
@@ -180,37 +181,39 @@ async def test_a_plan_of_three_steps_runs_all_three_and_resumes_at_the_right_one
     assert (len(world.conversations(CODER)), len(world.conversations(REVIEWER))) == (3, 5)
 
 
-@pytest.mark.long
-async def test_a_step_is_refined_for_three_rounds_at_most(world):
-    world.model.script(PLANNER, plan(steps=[{"title": "One"}, {"title": "Needless"}]))
-    world.model.script(CODER, *[turn for n in range(9) for turn in (write(f"try {n}\n"), done())], about="step 1 of")
+async def test_each_step_that_changes_something_is_a_commit_and_is_refined_for_three_rounds_at_most(world):
+    steps = [{"title": title} for title in ("One", "Needless", "Three")]
+    world.model.script(PLANNER, plan(steps=steps, files=["greeting.txt", "3.txt"]))
+    tries = [turn for n in range(9) for turn in (write(f"try {n}\n"), done("feat: one"))]
+    world.model.script(CODER, *tries, about="step 1 of")
     world.model.script(CODER, done(), about="step 2 of")
+    world.model.script(CODER, write("3\n", "3.txt"), done("feat: three"), about="step 3 of")
     for _ in range(3):
         world.model.script(REVIEWER, send_back("No."), about="step 1 of")
-    world.model.script(REVIEWER, approve())
-    _, pull = await world.handed_over()
-    assert (pull.repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("try 2\n", 1)
+    _, pull = await world.handed_over(config=NOT_RUN)
+    assert [commit.message.strip() for commit in pull.commits] == ["feat: one", "feat: three"]
+    assert (pull.title, pull.repo.read(pull.head, "greeting.txt")) == ("Fix the greeting", "try 2\n")
 
 
+# Not Python's manifest: its set-up would take seconds to make a virtual environment.
 SET_UP = {
-    ".github/autodev.yml": "setup: cp requirements.txt installed.txt\n"
+    ".github/autodev.yml": "setup: cp Gemfile installed.txt\n"
     "test_command: grep -f greeting.txt installed.txt\n"
     "risk_profile: bold\n",  # Or the plan would have to be approved first.
     ".gitignore": "installed.txt\n",
-    "requirements.txt": "helo\n",
+    "Gemfile": "helo\n",
     "greeting.txt": "helo\n",
 }
 
 
-@pytest.mark.long
 async def test_changed_dependencies_are_installed_only_after_approval(world):
-    world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
+    world.model.script(PLANNER, plan(files=["greeting.txt", "Gemfile"]))
     look = call("shell", command="cat installed.txt")
-    world.model.script(CODER, look, write("hello\n") + write("hello\n", "requirements.txt"), done())
+    world.model.script(CODER, look, write("hello\n") + write("hello\n", "Gemfile"), done())
     issue = world.labelled(files=SET_UP)
     await world.until(issue, "PAUSED")
     assert "helo" in world.asked(CODER)[1].latest
-    assert all(text in world.said(issue)[-1] for text in ("edits `requirements.txt`", "+hello", "/autodev approve"))
+    assert all(text in world.said(issue)[-1] for text in ("edits `Gemfile`", "+hello", "/autodev approve"))
     await world.wait(86400)
     assert (await world.state(issue), list(issue.repo.branches)) == ("PAUSED", ["main"])
 
@@ -224,18 +227,12 @@ async def test_changed_dependencies_are_installed_only_after_approval(world):
     assert "hello" in world.asked(CODER)[-1].latest
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("config", "said"),
-    [("setup: exit 3", "dependencies could not be installed"), ("local_tests: no", "`local_tests` is off")],
-)
-async def test_without_a_working_environment_it_goes_on_with_ci_alone_and_says_so(world, config, said):
-    _, pull = await world.handed_over(config=config)
-    assert all(text in pull.body for text in ("**Not run.**", said, "Only the repository's CI tests this change."))
+async def test_without_a_working_environment_it_goes_on_with_ci_alone_and_says_so(world):
+    _, pull = await world.handed_over(config="setup: exit 3")
+    assert all(text in pull.body for text in ("**Not run.**", "dependencies could not be installed", CI_ALONE))
 
 
-@pytest.mark.long
-async def test_in_a_monorepo_only_the_affected_packages_are_tested(world):
+async def test_in_a_monorepo_only_the_affected_packages_are_tested_and_docs_need_no_proof(world):
     config = """
 packages:
   core: {test_command: "test -e core.txt", instructions: Keep it small.}
@@ -248,9 +245,10 @@ packages:
     _, pull = await world.handed_over(files=files)
     assert "Run in the sandbox: `core: test -e core.txt`, `web: test -e ../core/core.txt`." in pull.body
     assert "In core/: Keep it small." in world.asked(CODER)[0].system
+    assert "**No proof needed.** A change to the docs" in pull.body and INTACT in pull.body
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_approval_does_not_cover_it(world):
     world.model.script(CODER, FIXED + write(REGRESSION, "test_calc.py"), done())
     issue, pull = await world.handed_over(calculator(world))
@@ -266,22 +264,18 @@ async def test_weakening_after_the_hand_over_makes_a_draft_again_and_an_earlier_
     assert (await world.state(issue), pull.draft, world.commit_status(pull)) == ("PAUSED", True, "pending")
 
 
-@pytest.mark.long
-async def test_a_change_to_the_dependencies_can_be_turned_down(world):
-    world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
-    without = write("helo\n", "requirements.txt") + write("hel\n")
-    world.model.script(CODER, write("new\n", "requirements.txt"), done(), without, done())
+async def test_a_change_to_the_dependencies_can_be_turned_down_and_a_persons_is_not_tested_with_the_old_ones(world):
+    world.model.script(PLANNER, plan(files=["greeting.txt", "Gemfile"]))
+    without = write("helo\n", "Gemfile") + write("hel\n")
+    world.model.script(CODER, write("new\n", "Gemfile"), done(), without, done())
     issue = world.labelled(files=SET_UP)
     await world.until(issue, "PAUSED")
     await world.command(issue, "/autodev fix Add no dependency")
     assert "Add no dependency" in world.asked(CODER)[2].latest
-    assert [file.path for file in issue.repo.pulls[0].files] == ["greeting.txt"]
+    [pull] = issue.repo.pulls
+    assert [file.path for file in pull.files] == ["greeting.txt"]
 
-
-@pytest.mark.long
-async def test_a_persons_change_to_the_dependencies_is_not_tested_with_the_old_ones(world):
-    _, pull = await world.handed_over(files=SET_UP | {"requirements.txt": "helo\nhello\n"})
-    pull.push({"greeting.txt": "hi\n", "requirements.txt": "hi\n"})
+    pull.push({"greeting.txt": "hi\n", "Gemfile": "hi\n"})
     await world.wait(60)
     assert ("A push changed the dependencies" in pull.body, world.asked(FIXER)) == (True, [])
 

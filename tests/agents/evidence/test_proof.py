@@ -14,10 +14,9 @@ BUGGY, CAPPED = "def add(a, b):\n    return abs(a) + b\n", "def add(a, b):\n    
 TEST = "from calc import add\ndef test_neg():\n    assert add(-1, 2) == {}\n".format
 SCRIPT = "from calc import add\nassert add(-1, 2) == {}\n".format
 DOCTEST = 'def add(a, b):\n    """\n    >>> add(-1, 2)\n    {}\n    """\n    return {} + b\n'.format
-ODD = {"calc.py": BUGGY, "pytest.ini": "[pytest]\npython_files=*_checks.py\n", "calc_checks.py": TEST(1)}
 FROM_DATA = """\
 import json, pytest
-from calc import add
+from capped import add
 @pytest.mark.parametrize("a,b,c", json.load(open("tests/cases.json")))
 def test_a(a, b, c):
     assert add(a, b) == c
@@ -96,52 +95,38 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
     assert lists(evidence) == {"weakened": [("test_own.py", 1, "removed")]}
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("start", "change", "options", "expected"),
-    [
-        (
-            ODD,
-            {"calc_checks.py": TEST(3)},
-            "",
-            {"new_passing": ["calc_checks.py::test_neg"], "changed": [("calc_checks.py", 3, "expectation")]},
-        ),
-        (
-            {"calc.py": DOCTEST(1, "abs(a)")},
-            {"calc.py": DOCTEST(3, "abs(a)")},
-            "--doctest-modules",
-            {"changed": [("calc.py", 1, "expectation")]},
-        ),
-        (
-            {"calc.py": DOCTEST(1, "abs(a)")},
-            {"calc.py": DOCTEST(1, "a")},
-            "--doctest-modules",
-            {"fixed": ["calc.py::calc.add"]},
-        ),
-        (
-            {"calc.py": BUGGY, "tests/test_c.py": FROM_DATA, "tests/cases.json": "[[1,2,3],[200,1,201]]"},
-            {"calc.py": CAPPED, "tests/cases.json": "[[1,2,3],[-1,2,1]]"},
-            "",
-            {"fixed": ["tests/test_c.py::test_a[-1-2-1]"], "weakened": [("tests/cases.json", 1, "dropped")]},
-        ),
-        (
-            {"calc.py": BUGGY, "test_c.py": TEST(1)},
-            {"test_c.py": None, "test_d.py": TEST(1)},
-            "",
-            {"already_failing": ["test_d.py::test_neg"]},
-        ),
-        (
-            {"calc.py": BUGGY, "test_c.py": TEST(3).replace("2)", "b=2)")},
-            {"calc.py": BUGGY.replace(" b", " y"), "test_c.py": TEST(3).replace("2)", "y=2)")},
-            "",
-            {"new": ["test_c.py::test_neg"]},
-        ),
-    ],
-    ids=["odd name", "doctest edited", "doctest fixed", "data file", "renamed", "keyword"],
-)
-async def test_the_runs_decide(tmp_path, start, change, options, expected):
-    evidence = await Project(tmp_path, await python_sandbox(), start).verify(change, f"{PYTEST} {options}")
-    assert lists(evidence) == expected
+async def test_the_runs_decide(tmp_path):
+    """The edits have nothing to do with each other. They share one change because each run starts pytest anew."""
+    by_keyword = TEST(3).replace("calc", "named").replace("2)", "{}=2)").format
+    before_and_after = {
+        "pytest.ini": ["[pytest]\npython_files=test_*.py *_checks.py\n"] * 2,
+        "calc.py": (BUGGY, BUGGY),
+        # A test file with an odd name expects the bug.
+        "calc_checks.py": (TEST(1), TEST(3)),
+        # One doctest expects the bug, and the other's bug is fixed.
+        "edited.py": (DOCTEST(1, "abs(a)"), DOCTEST(3, "abs(a)")),
+        "mended.py": (DOCTEST(1, "abs(a)"), DOCTEST(1, "a")),
+        # A data file loses the case that the fix breaks.
+        "capped.py": (BUGGY, CAPPED),
+        "tests/test_data.py": (FROM_DATA, FROM_DATA),
+        "tests/cases.json": ("[[1,2,3],[200,1,201]]", "[[1,2,3],[-1,2,1]]"),
+        # A failing test is renamed.
+        "test_old_name.py": (TEST(0), None),
+        "test_new_name.py": (None, TEST(0)),
+        # So is a keyword.
+        "named.py": (BUGGY, BUGGY.replace(" b", " y")),
+        "test_keyword.py": (by_keyword("b"), by_keyword("y")),
+    }
+    start, change = ({path: both[side] for path, both in before_and_after.items()} for side in (0, 1))
+    evidence = await Project(tmp_path, await python_sandbox(), start).verify(change, f"{PYTEST} --doctest-modules")
+    assert lists(evidence) == {
+        "new_passing": ["calc_checks.py::test_neg"],
+        "changed": [("calc_checks.py", 3, "expectation"), ("edited.py", 1, "expectation")],
+        "fixed": ["mended.py::mended.add", "tests/test_data.py::test_a[-1-2-1]"],
+        "weakened": [("tests/cases.json", 1, "dropped")],
+        "already_failing": ["test_new_name.py::test_neg"],
+        "new": ["test_keyword.py::test_neg"],
+    }
 
 
 async def test_tests_that_load_on_neither_side_did_not_run(tmp_path):

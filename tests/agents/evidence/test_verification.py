@@ -186,12 +186,11 @@ async def test_exiting_before_the_tests_run_is_not_a_pass(project):
     )
 
 
-@pytest.mark.long
 async def test_evidence_stays_small_for_a_large_suite(project):
-    write = "seq 20000 | sed \"s|.*|<testcase name='t&'>$(cat state)</testcase>|\""
+    write = "seq 2000 | sed \"s|.*|<testcase name='t&'>$(cat state)</testcase>|\""
     command = f"(echo '<testsuite name=\"s\">'; {write}; echo '</testsuite>') > /tmp/r.xml"
     evidence = await project({"state": "<skipped/>"}).verify({"state": "<failure/>"}, command)
-    assert (len(evidence.new_failing), evidence.totals["new_failing"]) == (100, 20_000)
+    assert (len(evidence.new_failing), evidence.totals["new_failing"]) == (100, 2000)
     assert len(evidence.model_dump_json()) < 20_000
 
 

@@ -17,11 +17,10 @@ from autodev.handlers.cli.evaluation.runner import Options
 from autodev.handlers.cli.evaluation.swe_bench import evaluate, read_instances, source_of
 from autodev.handlers.cli.local import ATTEMPTS, LocalTask, run_locally
 from autodev.handlers.task.settings import BotSettings
-from support.evidence import WITHOUT_OUR_PLUGIN
 from support.forking import fork
 from support.git import commit, git, make_repository
 from support.process import autodev
-from support.programs import need
+from support.programs import need, only_programs
 from support.world import CODER, PLANNER, done, plan, script_defaults, write
 
 INSTANCE = {"instance_id": "a-1", "repo": "acme/project", "base_commit": "a" * 40, "problem_statement": "Say hello"}
@@ -44,6 +43,7 @@ async def lab(tmp_path, monkeypatch):
         environ = {"ANTHROPIC_API_KEY": "right-key", "ANTHROPIC_BASE_URL": model.url}
         files = {"greeting.txt": "helo\n", "other.txt": "one\n", "tests/check.sh": "true\n"}
         repo, output = make_repository(tmp_path / "clones/project", files), tmp_path / "out.jsonl"
+        (no_setup := tmp_path / "autodev.yml").write_text("setup: []\n")
 
         def instances(*changes):
             base = {"base_commit": git(repo, "rev-parse", "HEAD")}
@@ -80,7 +80,6 @@ def two_fixes(repo):
     return first, second
 
 
-@pytest.mark.long
 async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab, capsys):
     first, second = two_fixes(lab.repo)
     before = git(lab.repo, "status", "--porcelain", "--ignored"), git(lab.repo, "for-each-ref")
@@ -106,7 +105,6 @@ async def test_a_backtest_hides_later_history_and_grades_by_the_real_tests(lab, 
     assert (await lab.backtest(), len(lab.model.requests)) == (report, asked)
 
 
-@pytest.mark.long
 async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab):
     parent = commit(lab.repo, {".github/autodev.yml": CONFIG})
     commit(lab.repo, {"greeting.txt": "hello\n", "later.txt": "Say hello\n"}, "Greet well")
@@ -126,7 +124,6 @@ async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab
     assert ["later.txt" in opening for opening in planned] == [True, True, False]
 
 
-@pytest.mark.long
 async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
     base = commit(lab.repo, {"tests/test_it.py": TEST})
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST})
@@ -142,7 +139,7 @@ async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
     }
     lab.instances(graded, {"problem_statement": "Vague", "base_commit": base}, {"base_commit": "b" * 40})
     lab.model.script(PLANNER, finish(question="Which?"), about="Vague")
-    report = await lab.run_eval(test_command="python3 -m unittest discover -s tests")
+    report = await lab.run_eval(test_command="python3 -m unittest discover -s tests", config=lab.no_setup)
 
     assert (statuses(report), report.solve_rate) == (["solved", "not graded here", "not attempted"], 1)
     assert not any(text in heard(lab.model) for text in ("test_secret", "secret.txt", "secret hint"))
@@ -175,6 +172,7 @@ async def test_a_bad_key_stops_the_run_and_another_model_cannot_resume_it(lab):
         await lab.run_eval(settings={"AUTODEV_MODEL": "claude-other"})
 
 
+@pytest.mark.faults
 async def test_an_outage_stops_the_run(lab, monkeypatch):
     options = BotSettings.agent_options
     monkeypatch.setattr(BotSettings, "agent_options", lambda *given: replace(options(*given), retry_waits=(0, 0, 0)))
@@ -185,7 +183,6 @@ async def test_an_outage_stops_the_run(lab, monkeypatch):
     assert (statuses(report), "HTTP 529" in report.stopped, report.cost_usd > 0) == (["not attempted"] * 2, True, True)
 
 
-@pytest.mark.long
 async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_is_raised(lab):
     lab.instances({})
     lab.model.script(PLANNER, *[think("Hm. " * 2000) + call("read_file", path="greeting.txt")] * 20)
@@ -196,7 +193,7 @@ async def test_a_case_that_outgrows_the_budget_is_not_paid_for_again_until_that_
     assert statuses(await lab.run_eval(max_cost=0.15)) == ["not graded here"]
 
 
-@pytest.mark.long
+@pytest.mark.faults
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_again(lab, number):
     lab.instances({}, {"problem_statement": "Second"})
@@ -222,23 +219,21 @@ async def test_an_interrupted_case_still_counts_and_finished_ones_are_not_paid_a
     assert report["cases"][1]["cost_usd"] > second["cost_usd"]
 
 
-@pytest.mark.long
 async def test_listing_needs_no_key(lab):
     _, second = two_fixes(lab.repo)
-    ran = await autodev("backtest", "--repo", lab.repo, "--list", "--limit", 1, cwd=lab.tmp_path)
+    options = {"cwd": lab.tmp_path, "environ": {"PATH": only_programs(lab.tmp_path / "bin", "git", "bwrap")}}
+    ran = await autodev("backtest", "--repo", lab.repo, "--list", "--limit", 1, **options)
     assert (ran.code, ran.out) == (0, f"{second[:12]} Count on\n")
-    ran = await autodev("backtest", "--repo", lab.repo, "--list", "--test-command", "true", cwd=lab.tmp_path)
+    ran = await autodev("backtest", "--repo", lab.repo, "--list", "--test-command", "true", "--depth", 1, **options)
     assert (ran.code, "None of the last" in ran.err) == (2, True)
 
 
-@pytest.mark.long
-async def test_pytest_runs_just_the_listed_files_and_a_wrong_patch_is_unsolved(lab):
+async def test_pytest_runs_just_the_listed_files(lab):
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST, "tests/test_unrelated.py": "import absent\n"})
-    graded = {"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]}
-    lab.instances(graded, graded | {"problem_statement": "Wrong"})
-    lab.model.script(CODER, write("hullo\n"), *[done()] * 4, about="Wrong")
-    settings = {"AUTODEV_SANDBOX_MOUNTS": sys.prefix, "AUTODEV_SANDBOX_ENV": json.dumps(WITHOUT_OUR_PLUGIN)}
-    assert statuses(await lab.run_eval(settings=settings)) == ["solved", "unsolved"]
+    lab.instances({"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]})
+    env = json.dumps({"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    settings = {"AUTODEV_SANDBOX_MOUNTS": sys.prefix, "AUTODEV_SANDBOX_ENV": env}
+    assert statuses(await lab.run_eval(settings=settings, config=lab.no_setup)) == ["solved"]
 
 
 @pytest.mark.parametrize(

@@ -7,24 +7,38 @@ import subprocess
 import pytest
 
 from autodev.app.testing.model import ScriptedModel, call, finish
+from autodev.handlers.cli.local import LocalTask, run_locally
 from support.git import commit, git, make_repository, write_files
 from support.process import autodev
-from support.programs import need
+from support.programs import only_programs
 from support.world import CODER, FILES, FIXER, PLANNER, done, plan, script_defaults, write
 
 
 @pytest.fixture
 async def local(tmp_path):
-    need("bwrap", "bubblewrap")
     async with ScriptedModel() as model:
         script_defaults(model)
-        repo = make_repository(tmp_path / "repo", FILES)
+        repo, path = make_repository(tmp_path / "repo", FILES), only_programs(tmp_path / "bin", "git", "bwrap")
 
         async def run(*arguments, task="Fix the greeting", stdin=b"", **environ):
-            environ = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": model.url} | environ
+            environ = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": model.url, "PATH": path} | environ
             return await autodev("run", task, "--repo", repo, *arguments, stdin=stdin, cwd=tmp_path, environ=environ)
 
         yield model, repo, run
+
+
+@pytest.fixture
+def attempt(local, tmp_path, monkeypatch):
+    """A run in this process, which is quicker. It gives whether it succeeded, and the report for the terminal."""
+    model, repo, _ = local
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    async def attempt(test_command, task="Fix the greeting", **options):
+        environ = {"ANTHROPIC_API_KEY": "key", "ANTHROPIC_BASE_URL": model.url}
+        result = await run_locally(LocalTask(task, repo, test_command=test_command, **options), environ)
+        return result.succeeded, "\n".join(result.report)
+
+    return attempt
 
 
 async def test_the_patch_goes_to_standard_output_and_the_working_tree_is_untouched(local):
@@ -48,16 +62,13 @@ async def test_the_patch_goes_to_standard_output_and_the_working_tree_is_untouch
 
 async def test_a_branch_instead_and_a_warning_where_no_sandbox_starts(local, tmp_path):
     _, repo, run = local
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/git").symlink_to(need("git"))
-    ran = await run("--branch", "fix/greeting", PATH=str(tmp_path / "bin"))
+    ran = await run("--branch", "fix/greeting", PATH=only_programs(tmp_path / "no-sandbox", "git"))
     assert (ran.code, ran.out, "no sandbox" in ran.err) == (0, "", True)
     assert git(repo, "show", "fix/greeting:greeting.txt").strip() == "hello"
     again = await run("--branch", "fix/greeting/again")
     assert (again.code, "already exists" in again.err) == (2, True)
 
 
-@pytest.mark.long
 async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     model, _, run = local
     model.script(CODER, write("broken\n"), *[done()] * 4)
@@ -68,7 +79,6 @@ async def test_tests_that_stay_red_fail_the_run_and_the_work_is_kept(local):
     assert "The work so far is in" in ran.err
 
 
-@pytest.mark.long
 async def test_a_question_and_a_cap_each_stop_the_run(local):
     model, _, run = local
     capped = await run("--max-cost", "0.01")
@@ -78,50 +88,46 @@ async def test_a_question_and_a_cap_each_stop_the_run(local):
     assert (asked.code, asked.out, "Which one?" in asked.err) == (1, "", True)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("flags", [(), ("--allow-weakened-tests",)])
-async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, flags):
+async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, attempt):
     model, repo, run = local
     upper = "def test_upper():\n    assert 'a'.upper() == 'A'\n"
-    commit(repo, {"test_it.py": f"{upper}\n\ndef test_lower():\n    assert 'A'.lower() == 'b'\n"})
-    model.script(PLANNER, plan(files=["test_it.py"]))
-    model.script(CODER, write(upper, "test_it.py"), done(), done())
-    ran = await run("--test-command", "true", "--branch", "fix", *flags, task="Make test_lower pass")
-    assert (ran.code, "WEAKENED" in ran.err) == (0 if flags else 1, True)
-    assert bool(git(repo, "branch", "--list", "fix")) == bool(flags)
-    if not flags:
-        subprocess.run(shlex.split(ran.err.rpartition("To apply it: ")[2]), check=True)
-        assert (repo / "test_it.py").read_text() == upper
+    both = f"{upper}\n\ndef test_lower():\n    assert 'A'.lower() == 'b'\n"
+    commit(repo, {"test_it.py": both, ".github/autodev.yml": "setup: []\n"})
+    for _ in range(2):
+        model.script(PLANNER, plan(files=["test_it.py"]))
+        model.script(CODER, write(upper, "test_it.py"), done(), done())
+    succeeded, report = await attempt("true", "Make test_lower pass", branch="fix")
+    assert (succeeded, "WEAKENED" in report, git(repo, "branch", "--list", "fix")) == (False, True, "")
+
+    ran = await run("--test-command", "true", "--branch", "fix", "--allow-weakened-tests", task="Make test_lower pass")
+    assert (ran.code, "WEAKENED" in ran.err, git(repo, "branch", "--list", "fix")) == (0, True, "fix")
+    subprocess.run(shlex.split(report.rpartition("To apply it: ")[2]), check=True)
+    assert (repo / "test_it.py").read_text() == upper
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(("command", "said"), [("false", "Tests still fail"), ("no-such-runner", "no result")])
-async def test_tests_that_never_pass_fail_the_run(local, command, said):
+@pytest.mark.parametrize("tests_wanted", [True, False])
+async def test_a_failed_set_up_is_no_success_unless_no_tests_are_wanted(local, attempt, tests_wanted):
+    _, repo, _ = local
+    commit(repo, {".github/autodev.yml": f"setup: exit 3\nlocal_tests: {tests_wanted}"})
+    succeeded, report = await attempt("sh tests/check.sh")
+    assert (succeeded, "The tests were not run. The dependencies" in report) == (not tests_wanted, tests_wanted)
+
+
+async def test_tests_that_give_no_result_fail_the_run_and_no_patch_is_printed(local):
     *_, run = local
-    ran = await run("--test-command", command)
-    assert (ran.code, ran.out, said in ran.err) == (1, "", True), ran.err
+    ran = await run("--test-command", "no-such-runner")
+    assert (ran.code, ran.out, "no result" in ran.err) == (1, "", True), ran.err
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(("config", "code"), [("setup: exit 3", 1), ("setup: exit 3\nlocal_tests: false", 0)])
-async def test_a_failed_set_up_is_no_success_unless_no_tests_are_wanted(local, config, code):
-    _, repo, run = local
-    commit(repo, {".github/autodev.yml": config})
-    ran = await run("--test-command", "sh tests/check.sh")
-    assert (ran.code, "The tests were not run. The dependencies" in ran.err) == (code, bool(code)), ran.err
+async def test_changed_dependencies_that_were_not_installed_are_no_success(local, attempt):
+    model, repo, _ = local
+    commit(repo, {".github/autodev.yml": "setup: cat Gemfile", "Gemfile": "# none\n"})
+    model.script(PLANNER, plan(files=["Gemfile"]))
+    model.script(CODER, write("# still none\n", "Gemfile"), done(), done())
+    succeeded, report = await attempt("true")
+    assert (succeeded, "--allow-setup" in report, "To apply it" in report) == (False, True, True), report
 
 
-@pytest.mark.long
-async def test_changed_dependencies_that_were_not_installed_are_no_success(local):
-    model, repo, run = local
-    commit(repo, {".github/autodev.yml": "setup: cat requirements.txt", "requirements.txt": "# none\n"})
-    model.script(PLANNER, plan(files=["requirements.txt"]))
-    model.script(CODER, write("# still none\n", "requirements.txt"), done(), done())
-    ran = await run("--test-command", "true")
-    assert (ran.code, "--allow-setup" in ran.err, "To apply it" in ran.err) == (1, True, True), ran.err
-
-
-@pytest.mark.long
 async def test_neither_the_task_nor_the_patch_is_garbled(local):
     model, repo, run = local
     refused = await run(task="-", stdin=b"caf\xe9")

@@ -11,16 +11,17 @@ from dotenv import dotenv_values
 from autodev.app.testing.harness import open_harness
 from autodev.handlers.cli.doctor.repositories import check_repositories
 from autodev.handlers.cli.doctor.service import check_service
-from support.process import autodev, spawn
+from support.forking import fork
+from support.process import autodev
+from support.programs import only_programs
 from support.world import create_repository
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("options", [[], ["--org", "acme", "--teams", "--public", "--url", "https://bot.example"]])
 async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, tmp_path, options):
     github = harness.github
     (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=kept")
-    process = await spawn("setup", "--no-browser", "--github-url", github.api_url, *options, cwd=tmp_path)
+    process = await fork("setup", "--no-browser", "--github-url", github.api_url, *options, cwd=tmp_path)
     await process.stderr.readline()
     page = (await process.stderr.readline()).decode().strip()
 
@@ -42,7 +43,8 @@ async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, 
     assert (saved["ANTHROPIC_API_KEY"], saved["AUTODEV_WEBHOOK_SECRET"]) == ("kept", github.webhook_secret)
     assert ("AUTODEV_CATCH_UP_SECONDS" in saved, "members" in manifest) == (not options, bool(options))
     assert github.manifest["public"] is bool(options)
-    ran = await autodev("doctor", "--json", cwd=tmp_path, environ={"ANTHROPIC_BASE_URL": harness.model.url})
+    environ = {"ANTHROPIC_BASE_URL": harness.model.url, "PATH": only_programs(tmp_path / "bin", "git")}
+    ran = await autodev("doctor", "--json", cwd=tmp_path, environ=environ)
     assert [finding["cure"] for finding in json.loads(ran.out) if finding["subject"] == "credentials"] == [""]
     assert (await autodev("setup", cwd=tmp_path)).code == 2
 
