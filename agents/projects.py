@@ -1,12 +1,12 @@
 """Put a project together from what each language finds and what the repository configures."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.languages.base.folder import Folder, Reader, matcher, normalise
-from autodev.agents.languages.base.package import Check, Package
+from autodev.agents.languages.base.package import CONFIGURED, Check, Package
 
 _MANIFESTS = every(lambda language: language.manifests)
 _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts", "tools", "vendor", "benchmarks"}
@@ -15,6 +15,8 @@ _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts
 @dataclass(frozen=True)
 class Project:
     packages: tuple[Package, ...] = ()  # Sorted by folder. `describe` always gives the root.
+    before_tests: str = ""  # A command, run from the root, that builds again what set-up built from the base.
+    by_model: bool = False  # The set-up role wrote its commands, so they get no credential.
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,22 @@ def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
     return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
 
 
+async def candidates(
+    paths: Collection[str], read: Reader, configured: Mapping[str, Overrides] | None = None
+) -> list[Project]:
+    """The recipes to try: as the project declares it, and then by convention."""
+    declared, usual = [await describe(paths, read, configured, by_convention=plain) for plain in (False, True)]
+    return [declared] if _runs(declared) == _runs(usual) else [declared, usual]
+
+
+def _runs(project: Project) -> list[object]:
+    """All that decides how a project's tests run."""
+    return [
+        (each.setup, each.test_command, each.variables, each.services, [t._replace(source="") for t in each.toolchains])
+        for each in project.packages
+    ]
+
+
 async def describe(
     paths: Iterable[str],
     read: Reader,
@@ -70,6 +88,8 @@ async def describe(
         packages[""] = replace(packages.get("", Package()), test_command="make test")
     folders = sorted({"", *packages, *overrides})
     found = [_configure(packages.get(name, Package(name)), overrides.get(name, Overrides()), root) for name in folders]
+    if list(overrides) == [""] and overrides[""].test_command:  # With no packages configured, it is the only one.
+        found = [replace(found[0], depends_on=tuple(folders[1:])), *(replace(p, test_command=None) for p in found[1:])]
     return Project(tuple(map(_with_managers, found)))
 
 
@@ -107,7 +127,8 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
         package = replace(package, checks=tuple(Check(command, command) for command in overrides.checks))
     if overrides.depends_on is not None:
         package = replace(package, depends_on=tuple(map(normalise, overrides.depends_on)))
-    return replace(package, instructions=overrides.instructions or "")
+    given = {name: CONFIGURED for name, value in vars(overrides).items() if value is not None}
+    return replace(package, instructions=overrides.instructions or "", sources={**package.sources, **given})
 
 
 def _with_setup(package: Package, setup: Sequence[str], folder: Folder) -> Package:

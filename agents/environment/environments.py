@@ -53,6 +53,8 @@ class Environment:
 
     sandbox: Sandbox
     problem: str | None = None
+    key: str = ""  # Differs if the toolchains or the installed dependencies do.
+    generated: Sequence[str] = ()  # What set-up made in the checkout, apart from dependencies.
 
 
 class Environments:
@@ -111,7 +113,8 @@ class Environments:
                 await self._builder.fill(cache, key, name, recipe, progress)
             if not (entry := cache.entry(key)):
                 return Environment(sandbox, cache.failure(key) or "Set-up failed.")
-        return Environment(PreparedSandbox(sandbox, scripts.prelude(project, chosen), mounts, entry))
+        prepared = PreparedSandbox(sandbox, scripts.prelude(project, chosen), mounts, entry)
+        return Environment(prepared, None, f"{entry} {chosen}", generated.copied(entry) if entry else ())
 
     async def _choose(self, sandbox: Isolated, project: Project) -> scripts.Chosen:
         visible = self._surveys.get(sandbox.image) or await toolchains.survey(sandbox)

@@ -44,6 +44,11 @@ def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
     (entry / _LIST).write_text(json.dumps(found))
 
 
+def copied(entry: Path) -> list[str]:
+    """What each checkout gets a copy of."""
+    return list(json.loads((entry / _LIST).read_bytes())["copied"])
+
+
 def lend(entry: Path, checkout: Checkout, overlays: bool) -> list[Mount]:
     """Copy the small things in, and return the mounts for the large. The caller holds the checkout's lock."""
     found = json.loads((entry / _LIST).read_bytes())

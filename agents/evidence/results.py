@@ -1,10 +1,12 @@
 """What goes into a verification, and what comes out."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from autodev.agents.languages import LANGUAGES
 from autodev.agents.languages.base.results import Outcome
 
 Kind = Literal[
@@ -19,11 +21,32 @@ MOST_LISTED = 100
 class Suite:
     folder: str  # "" is the root.
     command: str
+    before: str = ""  # A build, which is run first, from the root.
+    only: tuple[str, ...] = ()  # The test files of a long suite that are run first, from the repository's root.
+    too_long: bool = False  # The rest cannot be run within the time limit.
 
     @property
     def id(self) -> str:
         """Stands for the whole command in the lists of tests, where only its exit status is known."""
-        return f"{self.folder}: {self.command}" if self.folder else self.command
+        command = f"{self.command} (only {', '.join(self.only)})" if self.only else self.command
+        return f"{self.folder}: {command}" if self.folder else command
+
+    def cut_to(self, files: Iterable[str]) -> "Suite":
+        """This suite with `only` those of the files that are its own. It stays whole if its runner cannot do that."""
+        part = replace(
+            self, only=tuple(file for file in files if not self.folder or file.startswith(f"{self.folder}/"))
+        )
+        return part if part.only and part.narrowed_command else replace(self, only=())
+
+    @property
+    def narrowed_command(self) -> str | None:
+        files = [file.removeprefix(f"{self.folder}/") for file in self.only]
+        return next(filter(None, (language.runner.narrow(self.command, files) for language in LANGUAGES)), None)
+
+
+def run_key(tree: str, suite_id: str) -> str:
+    """Where a `Baseline` keeps a run."""
+    return f"{tree} {suite_id}"
 
 
 class SuiteRun(BaseModel):
@@ -83,6 +106,7 @@ class Evidence(BaseModel):
     unfinished: bool = False  # On the head, a command timed out, could not start, or reached no test.
     head_passed: bool = False
     per_test: bool = False
+    only: list[str] = []  # If not the whole suite ran, the test files that did.
     not_run: list[str] = []  # Why, in sentences.
     excerpt: str = ""
 

@@ -10,6 +10,7 @@ exec 9>"$hooks/junit"
 sleep 0.02 # File times are coarse, and a report counts only if it is newer than this one.
 
 (
+    (eval "$before") || exit
     export AUTODEV_HOOKS="$hooks"
     eval "$exports"
     export PATH="$hooks/bin:$PATH"

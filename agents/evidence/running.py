@@ -45,6 +45,8 @@ _STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early, "^ *Bail 
 
 async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> SuiteRun:
     paths = await checkout.files()
+    if suite.only and not (suite := suite.cut_to(file for file in suite.only if file in paths)).only:
+        return SuiteRun(problem="ran no tests")  # They are all new, and this is the base.
     bundle = f".autodev-{secrets.token_hex(8)}"  # A name that no commit can have prepared.
     result = await sandbox.run(checkout, _script(suite, bundle), timeout=timeout, max_output=_MOST_BYTES)
     content = await asyncio.to_thread(_take, checkout, bundle)
@@ -66,7 +68,8 @@ def _script(suite: Suite, bundle: str) -> str:
     """Put every language's hooks in place, and hand over to `run.sh`."""
     variables = every(lambda language: language.runner.variables.items())
     exports = "; ".join(f'export {name}="{value}"' for name, value in variables)
-    values = {"folder": suite.folder, "command": suite.command, "reports": bundle, "exports": exports}
+    command = (suite.only and suite.narrowed_command) or suite.command
+    values = {"folder": suite.folder, "before": suite.before, "command": command, "reports": bundle, "exports": exports}
     # A fixed name, because the path shows in messages and can end up in a test's id.
     lines = [f'hooks=/tmp/autodev-hooks; limit={_MOST_BYTES}; mkdir -p "$hooks/bin" "$hooks/results" || exit 127']
     lines += [f"{name}={shlex.quote(value)}" for name, value in values.items()]

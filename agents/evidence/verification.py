@@ -3,11 +3,11 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over, read_change, with_tests_named
 from autodev.agents.evidence.layout import container
-from autodev.agents.evidence.results import FAILING, MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun
+from autodev.agents.evidence.results import FAILING, MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun, run_key
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.evidence.weakening.review import is_about, review_change, rewritten
 from autodev.agents.languages.base.results import Outcome
@@ -30,6 +30,10 @@ class _Comparison:
     gap: str | None = None  # Why the runs could not be compared.
     laid: SuiteRun | None = None
     unfinished: bool = False
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.lists["broken"] or self.lists["new_failing"])
 
     def set_flaky_aside(self, again: SuiteRun, *names: str) -> None:
         """Move to `flaky` the tests in these lists that pass in `again`, a repeat of the run in which they failed."""
@@ -95,8 +99,29 @@ class _Runner:
         compared.laid, compared.lists = laid, _sort(suite, before, laid, after, moves)
         if compared.lists["fixed"]:
             compared.set_flaky_aside(await self.run(suite, overlaid, f"{where}, again"), "fixed")
-        if compared.lists["broken"] or compared.lists["new_failing"]:
-            compared.set_flaky_aside(await self.run(suite, head, "the head, again"), "broken", "new_failing")
+        await self._repeat_failures(compared, head)
+
+    async def _repeat_failures(self, compared: _Comparison, head: Version) -> None:
+        if compared.is_failing:
+            compared.set_flaky_aside(await self.run(compared.suite, head, "the head, again"), "broken", "new_failing")
+
+    async def widen(
+        self, near: _Comparison, base: Version, overlaid: Version, head: Version, moves: Mapping[str, str]
+    ) -> _Comparison:
+        """Go on from the tests nearest to a change to the whole suite, unless those already fail or it cannot fit."""
+        if not near.suite.only or near.is_failing or near.suite.too_long:
+            return near
+        whole = await self.run_both(replace(near.suite, only=()), base, head)
+        if whole.base and near.laid and (near.lists["fixed"] or near.lists["new"]):
+            # The proof stands, so the whole suite need not run with the change's tests on the base too.
+            whole.laid = whole.base.model_copy(update={"tests": whole.base.tests | near.laid.tests})
+            whole.lists = _sort(whole.suite, whole.base, whole.laid, whole.head, moves)
+            whole.lists["fixed"] = [test for test in whole.lists["fixed"] if test in near.lists["fixed"]]
+            whole.lists["flaky"] = near.lists["flaky"]
+            await self._repeat_failures(whole, head)
+        else:
+            await self.conclude(whole, overlaid, head, moves)
+        return whole
 
 
 async def verify(
@@ -133,8 +158,10 @@ async def verify(
         overlaid = await lay_tests_over(mirror, base, change)
         for compared in comparisons:
             await runner.conclude(compared, overlaid, end, change.moves)
+        comparisons = [await runner.widen(near, start, overlaid, end, change.moves) for near in comparisons]
         if baseline is not None:
-            keys = {_key(suite, version) for suite in suites for version in (start, overlaid)}
+            asked = [*suites, *(replace(suite, only=()) for suite in suites)]
+            keys = {_key(suite, version) for suite in asked for version in (start, overlaid)}
             baseline.runs = {key: run for key, run in runner.known.items() if key in keys and run.finished}
     review = await asyncio.to_thread(review_change, change)
     for compared in comparisons:
@@ -170,7 +197,7 @@ async def _changed_upstream(mirror: Mirror, base: str, failing_sha: str) -> set[
 
 
 def _key(suite: Suite, version: Version) -> str:
-    return f"{version.tree} {suite.id}"
+    return run_key(version.tree, suite.id)
 
 
 def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dict[str, list[Finding]]) -> Evidence:
@@ -184,6 +211,7 @@ def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dic
     empty = [compared.suite for compared in comparisons if compared.head.problem == "ran no tests"]
     evidence.not_run += [*gaps, *(f"`{suite.id}` ran no tests on the head." for suite in empty)]
     heads = [compared.head for compared in comparisons if compared.head.problem != "ran no tests"]
+    evidence.only = [file for compared in comparisons for file in compared.suite.only]
     evidence.ran = bool(heads) and not gaps
     evidence.unfinished = any(compared.unfinished for compared in comparisons)
     evidence.head_passed = bool(heads) and all(run.passed for run in heads)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import typer
 
-from autodev.handlers.cli import checks, hints, run, verify
+from autodev.handlers.cli import checks, env, hints, run, verify
 from autodev.handlers.cli.evaluation.command import backtest, eval
 
 commands = typer.Typer()
 _CHECKS = (checks.doctor, checks.check_config, checks.check_sandbox)
-for _function in (run.demo, run.run, *_CHECKS, verify.verify, hints.locate, hints.digest, eval, backtest):
+for _function in (run.demo, run.run, *_CHECKS, env.env, verify.verify, hints.locate, hints.digest, eval, backtest):
     commands.command()(_function)
 
 # A feature's commands are in its own `cli.py`. They are found by that name, since importing `bot` takes a second.

@@ -132,10 +132,10 @@ def config_file(repository: Path) -> Path | None:
     return min(repository.glob(".github/autodev.y*ml"), default=None)
 
 
-def read_config_files(paths: Iterable[Path | None], operator: BotSettings) -> Config:
+def read_config_files(paths: Iterable[Path | ConfigFile | None], operator: BotSettings) -> Config:
     """Read these files, each laid over the last, and print the notes on them."""
     try:
-        files = [ConfigFile.on_disk(path) for path in paths if path]
+        files = [ConfigFile.on_disk(path) if isinstance(path, Path) else path for path in paths if path]
         effective = read_config(files, operator, file_model(bot.router.supplied(ConfigKeys)))
     except ConfigError as error:
         raise SetupError(printable(error.details)) from error

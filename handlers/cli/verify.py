@@ -10,7 +10,9 @@ from autodev.app.cli.terminal import printable, say
 from autodev.app.core.errors import SetupError
 
 if TYPE_CHECKING:
-    from autodev.agents.evidence import Evidence
+    from autodev.agents.evidence import Evidence, Suite
+    from autodev.agents.recipes import Recipe
+    from autodev.handlers.cli.repository import LocalRepository
 
 _HEADINGS = {
     "fixed": "Fixed (fail on the base, pass on the head)",
@@ -27,7 +29,10 @@ _HEADINGS = {
 
 def verify(
     base: Annotated[str, typer.Option(metavar="REF", help="The commit before the change.")],
-    test_command: Annotated[str, typer.Option(metavar="CMD", help="The shell command that runs the tests.")],
+    test_command: Annotated[
+        str | None,
+        typer.Option(metavar="CMD", help="The command that runs the tests. If left out, all is found and set up."),
+    ] = None,
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The repository. It is only read.")] = Path(),
     head: Annotated[str, typer.Option(metavar="REF", help="The commit after the change.")] = "HEAD",
     setup: Annotated[bool, typer.Option("--setup", help="Install the base's dependencies first.")] = False,
@@ -36,10 +41,8 @@ def verify(
     """Show which tests a change fixes, breaks or weakens."""
     import asyncio
 
-    if not test_command.strip():
+    if test_command is not None and not test_command.strip():
         raise SetupError("--test-command is empty. Give the command that runs the tests, such as `pytest`.")
-    if not repo.is_dir():
-        raise SetupError(f"{repo} is not a folder. Give a git repository as --repo.")
     evidence = asyncio.run(_gather(repo, base, head, test_command, setup))
     if not evidence.ok and evidence.excerpt:
         say(evidence.excerpt)
@@ -47,69 +50,56 @@ def verify(
     raise typer.Exit(0 if evidence.ok else 1)
 
 
-async def _gather(repo: Path, base: str, head: str, command: str, setup: bool) -> "Evidence":
+async def _gather(repo: Path, base: str, head: str, command: str | None, setup: bool) -> "Evidence":
     import tempfile
 
     from autodev.agents import evidence
-    from autodev.agents.projects import describe
-    from autodev.agents.sandbox import SandboxUnavailable
-    from autodev.agents.workspace import GitError, Workspaces
-    from autodev.app.core.settings import ServiceSettings, read_environment
-    from autodev.handlers.pipeline.agent_runtime import open_environments, start_sandbox
-    from autodev.handlers.task.settings import BotSettings, with_runner_mounted
+    from autodev.agents.workspace import Workspaces
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.repository import open_repository
+    from autodev.handlers.task.settings import with_runner_mounted
 
-    git_dir, commits = await _resolve(repo, base, head)
     environ = with_runner_mounted(read_environment(), command)
-    settings = BotSettings.load(environ)
     with tempfile.TemporaryDirectory(prefix="autodev-verify-") as folder:
-        workspaces = Workspaces(Path(folder))
-        mirror = workspaces.mirror("repository")
-        try:
-            sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
-            await mirror.fetch(git_dir, commits)
-            if setup:
-                project = await describe(await mirror.files(commits[0]), mirror.reader(commits[0]))
-                environments = open_environments(settings, environ, sandbox, workspaces)
-                prepared = await environments.prepare("verify", mirror, commits[0], project, progress=say)
-                if prepared.problem:
-                    raise SetupError(f"Set-up failed. {prepared.problem}")
-                sandbox = prepared.sandbox
+        # What is set up is kept for the next call. Otherwise nothing is.
+        cache = Path(folder) if command and not setup else None
+        async with open_repository(repo, [base, head], environ, cache=cache) as local:
+            sandbox, suites, baseline = local.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
+            if not cache:
+                recipe, suites = await _set_up(local, command)
+                sandbox, baseline = recipe.environment.sandbox, recipe.trial.baseline
             return await evidence.verify(
-                workspaces,
+                Workspaces(Path(folder)),
                 "verify",
-                mirror,
+                local.trials.mirror,
                 sandbox,
-                base=commits[0],
-                head=commits[1],
-                suites=[evidence.Suite("", command)],
-                timeout=settings.test_seconds,
+                base=local.commits[0],
+                head=local.commits[1],
+                suites=suites,
+                timeout=local.settings.test_seconds,
+                baseline=baseline,
                 progress=say,
             )
-        except (SandboxUnavailable, GitError) as error:
-            raise SetupError(str(error)) from error
 
 
-async def _resolve(repo: Path, *refs: str) -> tuple[str, list[str]]:
-    from autodev.agents.workspace.git import Git, GitError
-    from autodev.agents.workspace.mirror import user_config
+async def _set_up(local: "LocalRepository", command: str | None) -> tuple["Recipe", list["Suite"]]:
+    """The base's recipe, and its suites for the change. The head has no say in either."""
+    from autodev.handlers.views.recipe import not_run
 
-    git = Git(cwd=repo, env=user_config())
-    try:
-        git_dir = await git.text("rev-parse", "--absolute-git-dir")
-    except GitError as error:
-        raise SetupError(f"Cannot read {repo} as a git repository: {error}") from error
-    commits = []
-    for ref in refs:
-        try:
-            # In two steps, because a suffix would become part of a search such as `:/fix`.
-            found = await git.text("rev-parse", "--verify", "--end-of-options", ref)
-            commits.append(await git.text("rev-parse", "--verify", f"{found}^{{commit}}"))
-        except GitError as error:
-            raise SetupError(f"{ref!r} is not a commit in {repo}. Give a branch, a tag or a commit id.") from error
-    return git_dir, commits
+    mirror, (base, head) = local.trials.mirror, local.commits
+    config = await local.committed_config()
+    config = config.model_copy(update={"test_command": command, "packages": {}}) if command else config
+    recipe = await local.choose(config)
+    changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
+    suites = recipe.suites(changed, await mirror.files(head))
+    if not suites or recipe.cannot_test(changed):
+        raise SetupError(f"{not_run(recipe.trial)}\n{recipe.trial.log.partition(chr(10))[2]}".strip())
+    return recipe, suites
 
 
 def _describe(evidence: "Evidence") -> Iterator[str]:
+    from autodev.handlers.views.evidence import part_run
+
     yield f"{'Proven' if evidence.proven else 'Not proven'}: {evidence.base[:7]}..{evidence.head[:7]}"
     yield from evidence.not_run
     for name, heading in _HEADINGS.items():
@@ -123,5 +113,7 @@ def _describe(evidence: "Evidence") -> Iterator[str]:
         yield f"Existing tests that pass on both: {evidence.still_passing}"
     elif evidence.ran:
         yield "The command gave no results for single tests, so its exit status was used."
+    if evidence.only:
+        yield part_run(evidence, str)
     if evidence.tests_intact:
         yield "No test was removed, skipped or loosened."

@@ -74,7 +74,7 @@ class _Disk:
     def caches(self) -> list[Removable]:
         """List the caches, longest unused first. Mirrors come last, since they cost the most to fetch again."""
         root = self.workspaces.root
-        built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"))}
+        built = {path: path.name for path in (*root.glob("indexes/*"), *root.glob("locate/*"), *root.glob("trials/*"))}
         for folder in root.glob("environments/*"):  # Once it has no set-up left, it goes with its failures and drafts.
             built |= dict.fromkeys([*folder.glob("*.ready")] or [folder], unquote(folder.name).removeprefix("setup-"))
         mirrors = sorted(self.workspaces.mirrors(), key=lambda mirror: -self._idle(mirror.path))

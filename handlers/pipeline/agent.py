@@ -8,6 +8,7 @@ from functools import partial
 from autodev.agents.loop.agent import AgentOptions, run_agent
 from autodev.agents.loop.role import AgentInput, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
+from autodev.agents.recipes import Trial, suites_of
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.roles.repository_facts import MAX_CHARS, read_instructions
 from autodev.agents.tools import ToolContext
@@ -21,7 +22,8 @@ from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.spending import WARNED, LedgerMeter, own_caps
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.policy import moved_up
-from autodev.handlers.views import objections, omissions
+from autodev.handlers.views import omissions
+from autodev.handlers.views import recipe as recipe_view
 
 IMAGES_EXPIRED = "The issue's images are no longer stored, so this run does not see them."
 
@@ -43,19 +45,21 @@ class StoredJournal:
         return await self.storage.blob(self.name)
 
 
-async def describe_task(ctx: StepContext, *, problem: str | None = None) -> TaskDescription:
-    """What every role is told: the request and the repository's instructions. `problem` is why set-up failed."""
-    data, packages = ctx.data, (await project(ctx)).packages
+async def describe_task(ctx: StepContext, *, trial: Trial | None = None) -> TaskDescription:
+    """What every role is told: the request and the repository's instructions. `trial` is for one that runs tests."""
+    data, found = ctx.data, await project(ctx)
+    packages = found.packages
     stored = [(kind, await ctx.storage.blob(f"image/{name}")) for name, kind in data.request.images.items()]
     images = [Image(kind, content) for kind, content in stored if content]
     if len(images) < len(stored):
         request.note(data, [IMAGES_EXPIRED])
     by_folder = [f"In {package.folder}/: {package.instructions}" for package in packages if package.instructions]
-    notes = [data.config.instructions, *by_folder, problem and objections.no_environment(problem)]
-    suites = data.config.suites(packages)[:20]
+    notes = [data.config.instructions, *by_folder, recipe_view.for_agent(trial) if trial else ""]
     commands = [
-        f"(cd {shlex.quote(each.folder)} && {each.command})" if each.folder else each.command for each in suites
+        f"(cd {shlex.quote(each.folder)} && {each.command})" if each.folder else each.command
+        for each in suites_of(found)[:20]
     ]
+    commands = [f"({found.before_tests})", *commands] if found.before_tests else commands
     instructions = await read_instructions(ctx.mirror, data.branch.default_branch_sha)
     if len(instructions) > MAX_CHARS:
         request.note(data, [omissions.INSTRUCTIONS.format(MAX_CHARS)])

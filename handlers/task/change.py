@@ -27,6 +27,8 @@ class Proof(BaseModel):
     not_run: str = ""
     # There were tests to run and a sandbox for them, but not their dependencies.
     uninstalled: bool = False
+    # The output of a set-up that failed, or of tests that do not work on the base.
+    setup_log: str = ""
     # The linters and type checkers that the change still makes fail.
     failed_checks: list[str] = []
 

@@ -11,7 +11,7 @@ from autodev.handlers.task import decisions
 from autodev.handlers.task.change import Proof
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import CheckResult
-from autodev.handlers.views.markdown import counted, joined
+from autodev.handlers.views.markdown import counted, folded, joined
 
 CHECK = "AutoDev evidence"
 ROWS_EACH = 10
@@ -51,6 +51,11 @@ def conclusion(data: TaskData, proof: Proof) -> tuple[Conclusion, str]:
         )
     if evidence.failing:
         return Conclusion.TESTS_FAIL, "Tests fail with this change that do not fail without it."
+    if evidence.proven and evidence.only:
+        return (
+            Conclusion.PROVEN,
+            "At least one test fails on the base and passes on the head, and none that ran breaks.",
+        )
     if evidence.proven:
         return Conclusion.PROVEN, "At least one test fails on the base and passes on the head, and none breaks."
     if not evidence.head_passed and _NEEDS_SERVICE.search(evidence.excerpt):
@@ -84,10 +89,21 @@ def result_rows(
     return rows
 
 
+def part_run(evidence: Evidence, code: Callable[[str], str] = text.code) -> str:
+    """Which part of a long suite ran, or "" if all of it did."""
+    why = "they already fail" if evidence.failing else "the whole suite does not fit the time limit"
+    files = ", ".join(map(code, evidence.only[:30]))
+    return f"Only the tests nearest to the change ran, since {why}: {files}." if evidence.only else ""
+
+
 def _findings(heading: str, findings: Sequence[Finding]) -> str:
     items = (f"- {text.code(f'{found.file}:{found.line}')}: {text.line(found.description)}" for found in findings[:30])
     more = [f"- and {len(findings) - 30} more, in the check run"] if len(findings) > 30 else []
     return "\n".join([heading, *items, *more]) if findings else ""
+
+
+def setup_log(proof: Proof) -> str:
+    return folded("What went wrong on the base", text.fenced(proof.setup_log)) if proof.setup_log else ""
 
 
 def markdown(data: TaskData, proof: Proof) -> str:
@@ -102,6 +118,8 @@ def markdown(data: TaskData, proof: Proof) -> str:
         f"**{headline}.** {text.line(sentence)}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
         f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if evidence.ran else "",
+        part_run(evidence),
+        setup_log(proof),
         f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
         _findings(f"**Weakened tests** ({waiting})", evidence.weakened),
         "No test was removed, skipped or loosened." if evidence.tests_intact else "",
@@ -130,6 +148,7 @@ def in_words(data: TaskData, proof: Proof) -> str:
     lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
     if evidence.per_test:
         lines.append(f"  {evidence.still_passing} existing tests pass on both. Run: {', '.join(proof.suites)}")
+    lines += [f"  {said}" for said in (part_run(evidence, str), *proof.setup_log.splitlines()) if said]
     for title, findings in (("WEAKENED", evidence.weakened), ("changed expectation", evidence.changed)):
         lines += [f"  {title}: {found.file}:{found.line}: {found.description}" for found in findings]
     return "\n".join([*lines, *(f"  still failing: {command}" for command in proof.failed_checks)])

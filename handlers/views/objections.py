@@ -8,7 +8,7 @@ from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.handlers.task.change import Cursor, Proof
-from autodev.handlers.views.markdown import broken_rules, bullets, first_line
+from autodev.handlers.views.markdown import broken_rules, bullets
 
 AGAIN = "then call `finish` again."
 
@@ -98,10 +98,6 @@ def turned_down(summary: str) -> RequestComment:
 
 def reproduced(command: str) -> str:
     return f"`{command}`, run here because CI left no log"
-
-
-def no_environment(problem: str) -> str:
-    return f"The dependencies could not be installed ({first_line(problem)}), so the project's tests will not run here."
 
 
 def left_over(cursor: Cursor) -> str:

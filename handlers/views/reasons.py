@@ -10,7 +10,7 @@ from autodev.handlers.task.decisions import Hold, Move, weakening_key
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import PauseKind
 from autodev.handlers.task.verdict import CheckResult, CiVerdict
-from autodev.handlers.views.markdown import broken_rules, counted, first_line
+from autodev.handlers.views.markdown import broken_rules, counted
 
 MERGED = Reason(ReasonCode.MERGED, "The pull request was merged.")
 REVIEWED = "The review is posted."
@@ -175,14 +175,10 @@ def repair_plan(number: int, ci: CiVerdict) -> tuple[str, str]:
     return f"Make the requested change to #{number}.", "The change that was asked for is made"
 
 
-def tests_not_run(executes: bool, wanted: bool, problem: str | None, suites: Sequence[object]) -> str:
+def tests_not_run(executes: bool, wanted: bool) -> str:
     if not executes:
         return "This AutoDev has no sandbox, so it executed nothing."
-    if not wanted:
-        return "`local_tests` is off."
-    if problem:
-        return f"The dependencies could not be installed: {first_line(problem)}"
-    return "" if suites else "No test command was found for these files; set `test_command` in `.github/autodev.yml`."
+    return "" if wanted else "`local_tests` is off."
 
 
 def approve_dependencies(changed: Sequence[str]) -> str:

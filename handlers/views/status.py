@@ -56,6 +56,8 @@ def comment(task: Task, data: TaskData, spending: Spending) -> str:
         parts.append(folded("Plan", _plan(data.plan, data)))
     if decided := governance.rows(data, text.literal, text.line):
         parts.append(folded("Risk and approval", governance.table(decided)))
+    if data.proof and data.proof.setup_log and not data.work.dry_run_diff:
+        parts += [text.line(data.proof.not_run), evidence.setup_log(data.proof)]
     if data.work.dry_run_diff and data.proof:
         parts.append(evidence.markdown(data, data.proof))
         parts.append(folded("The change", text.fenced(text.cut(data.work.dry_run_diff, 40_000), "diff")))
@@ -74,6 +76,7 @@ def _milestones(data: TaskData) -> list[str]:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
         marks += ["✔ Coded", *(["✔ Proven"] if data.proof.evidence.proven else [])]
+        marks += [] if data.proof.evidence.ran else ["△ Tests not run"]
     if data.branch.commits and data.ci.verdict and data.ci.verdict.status != CiState.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
         untested = "△ CI red, as on the base" if data.ci.verdict.named(CheckResult.AS_ON_BASE) else "○ CI did not run"

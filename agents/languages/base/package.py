@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+CONFIGURED = "autodev.yml"  # Among a package's `sources`.
+
 
 class Requirement(NamedTuple):
     """A toolchain that a package needs. `version` is its leading part, such as `3.12`, and empty for any."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from autodev.agents.recipes import suites_of
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
@@ -62,8 +63,8 @@ async def _report(repo: Repository, operator: BotSettings) -> Diagnosis:
 
 async def _describe(repo: Repository, effective: EffectiveConfig) -> Diagnosis:
     paths = await repo.paths()
-    project = await effective.config.project(paths, repo.read)
-    command = ", ".join(suite.id for suite in effective.config.suites(project.packages))
+    project = (await effective.config.projects(paths, repo.read))[0]
+    command = ", ".join(suite.id for suite in suites_of(project))
     lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
     branch = branch_name(1, "example", "0" * 6, 1)
     blocking = BLOCKING & set(await repo.rules(branch))

@@ -10,11 +10,12 @@ from autodev.agents.evidence import Suite
 from autodev.agents.evidence.change import lay_tests_over, read_change
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.languages.base.results import Outcome
-from autodev.agents.projects import affected
+from autodev.agents.recipes import Trials
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.app.cli.terminal import say
 from autodev.handlers.task.config.model import Config
+from autodev.handlers.views.recipe import outcome
 
 Outcomes = Mapping[str, Outcome]
 
@@ -113,20 +114,19 @@ class Grader:
     checkout: str
     timeout: float
 
-    async def prepare(self, mirror: Mirror, base: str, tests: str, changed: Iterable[str]) -> HiddenTests:
-        project = await self.config.project(await mirror.files(base), mirror.reader(base))
+    async def prepare(self, mirror: Mirror, base: str, tests: str, changed: Collection[str]) -> HiddenTests:
+        projects = await self.config.projects(await mirror.files(base), mirror.reader(base))
         if not self.config.local_tests:
             raise Ungradable("`local_tests` is off")
-        if not (suites := self.config.suites(affected(project, changed))):
+        trials = Trials(self.workspaces, self.environments, mirror, base, self.timeout, self.config.image, say)
+        recipe = await trials.choose(projects)
+        if not (suites := recipe.suites(changed)):
             raise Ungradable("no test command was found; give --test-command")
-        prepared = await self.environments.prepare(
-            mirror.path.stem, mirror, base, project, image=self.config.image, progress=say
-        )
-        if not prepared.sandbox.executes:
+        if not recipe.environment.sandbox.executes:
             raise Ungradable("there is no sandbox")
-        if prepared.problem:
-            raise Ungradable(prepared.problem.partition("\n")[0].removesuffix("."))
-        return HiddenTests(mirror, base, tests, prepared.sandbox, suites)
+        if recipe.cannot_test(changed):
+            raise Ungradable(outcome(recipe.trial).removesuffix("."))
+        return HiddenTests(mirror, base, tests, recipe.environment.sandbox, suites)
 
     async def run_tests(self, hidden: HiddenTests, code: str) -> Outcomes:
         """Run the real tests on the tree `code`. Whatever that does to test files, `conftest.py` too, is undone."""

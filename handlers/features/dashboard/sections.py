@@ -78,6 +78,8 @@ def _evidence(data: TaskData) -> list[Block]:
         _places("Changed expectations", shown.changed),
         Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
         Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
+        *([Text(evidence.part_run(shown, "`{}`".format))] if shown.only else []),
+        *([Code(proof.setup_log, "What went wrong on the base")] if proof.setup_log else []),
         *([Code(shown.excerpt, "Output")] if shown.excerpt and not shown.head_passed else []),
     ]
 

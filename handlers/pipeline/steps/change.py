@@ -10,13 +10,14 @@ from pathlib import Path
 
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.guards import normalise
+from autodev.agents.recipes import suites_of
 from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
-from autodev.handlers.pipeline.environment import environment, project
+from autodev.handlers.pipeline.environment import environment, recipe
 from autodev.handlers.pipeline.steps.ci import read_logs
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
@@ -204,7 +205,7 @@ def _conclude(ctx: StepContext, cursor: Cursor) -> None:
 async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Change:
     data = ctx.data
     assert data.plan
-    told = await describe_task(ctx, problem=(await environment(ctx)).problem)
+    told = await describe_task(ctx, trial=(await recipe(ctx)).trial)
     diff = (await checkout.mirror.diff(data.branch.base, cursor.start)).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
         opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
@@ -257,7 +258,7 @@ async def _reproduce(ctx: StepContext, checkout: Checkout) -> list[Failure]:
         return [failure] if proof.evidence.failing else []
     failures = []  # A person's branch has no evidence yet.
     if ctx.runs_tests and not prepared.problem:
-        for suite in ctx.data.config.suites((await project(ctx)).packages):
+        for suite in suites_of((await recipe(ctx)).project):
             ran = await run_suite(prepared.sandbox, checkout, suite, ctx.runtime.settings.test_seconds)
             if not ran.problem and not ran.passed:
                 failures.append(Failure(objections.reproduced(suite.id), ran.excerpt))

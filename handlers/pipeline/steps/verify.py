@@ -4,6 +4,7 @@ Each kind of fault goes back to the agent a limited number of times.
 """
 
 import re
+from dataclasses import replace
 
 from autodev.agents.evidence import Baseline, verify
 from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, normalise, side_effects
@@ -15,12 +16,13 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.environment import changed_dependencies, environment, project
+from autodev.handlers.pipeline.environment import changed_dependencies, environment, recipe
 from autodev.handlers.task import decisions
 from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
+from autodev.handlers.views import recipe as recipe_view
 
 # A step's review makes three rounds with the first.
 MOST_OBJECTIONS = {"guards": 3, "size": 1, "files": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
@@ -147,20 +149,21 @@ def _is_unresolved(checkout: Checkout, path: str) -> bool:
 async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False, not_run: str = "") -> Proof:
     """Run the tests on both commits, or with `not_run` only compare their text. It overwrites the checkout."""
     data, runtime, mirror = ctx.data, ctx.runtime, ctx.mirror
-    prepared = await environment(ctx)
+    used = await recipe(ctx)
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
-    suites = data.config.suites(affected(await project(ctx), changed))
-    not_run = not_run or reasons.tests_not_run(
-        runtime.sandbox.executes, data.config.local_tests, prepared.problem, suites
-    )
+    suites, trial = used.suites(changed, await mirror.files(head)), used.trial
+    not_run = not_run or reasons.tests_not_run(runtime.sandbox.executes, data.config.local_tests)
+    if not not_run and (not suites or used.cannot_test(changed)):
+        not_run = recipe_view.not_run(trial)
     stored = ctx.name(f"baseline-{base}-{data.setup.commit and data.setup.approved}")  # It holds for one environment.
     baseline = Baseline.model_validate_json(await ctx.storage.blob(stored) or b"{}")
+    baseline.runs = trial.baseline.runs | baseline.runs
     failing = data.ci.first_failing_sha
     evidence = await verify(
         runtime.workspaces,
         ctx.task.id,
         mirror,
-        prepared.sandbox,
+        used.environment.sandbox,
         base=base,
         head=head,
         suites=[] if not_run else suites,
@@ -176,7 +179,9 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
     uninstalled = bool(not_run and suites and ctx.runs_tests)
-    return Proof(evidence=evidence, suites=[suite.id for suite in suites], not_run=not_run, uninstalled=uninstalled)
+    ran = [replace(suite, only=()).id for suite in suites]
+    setup_log = trial.log if trial.needs_repair and not evidence.proven else ""
+    return Proof(evidence=evidence, suites=ran, not_run=not_run, uninstalled=uninstalled, setup_log=setup_log)
 
 
 async def prove_push(ctx: StepContext) -> Proof:
@@ -194,7 +199,9 @@ async def _checks(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> li
     if not ctx.runs_tests:
         return []
     changed = [file.path for file in (await checkout.diff()).files if file.status != "deleted"]
-    checks = [(package, check) for package in affected(await project(ctx), changed) for check in package.checks]
+    checks = [
+        (package, check) for package in affected((await recipe(ctx)).project, changed) for check in package.checks
+    ]
     commands = [package.check_command(check, changed) for package, check in checks if check.rewrites == rewrites]
     return list(dict.fromkeys(filter(None, commands)))
 

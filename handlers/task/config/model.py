@@ -2,17 +2,15 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, create_model
 
-from autodev.agents.evidence import Suite
 from autodev.agents.guards import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNTED, Rules
 from autodev.agents.languages.base.folder import Reader
-from autodev.agents.languages.base.package import Package
-from autodev.agents.projects import Overrides, Project, describe
+from autodev.agents.projects import Overrides, Project, candidates
 from autodev.app.core.settings import AnyCase
 from autodev.handlers.task.patterns import checked_paths
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
@@ -145,16 +143,10 @@ class Config(BaseModel):
         """The values of a feature's own keys, which it has registered with `ConfigKeys`."""
         return keys.model_construct(**{key: value for key, value in self if key in keys.model_fields})
 
-    async def project(self, paths: Iterable[str], read: Reader) -> Project:
-        """The packages that a repository's files show, as this configuration corrects them."""
+    async def projects(self, paths: Collection[str], read: Reader) -> list[Project]:
+        """The recipes that a repository's files suggest, best first, as this configuration corrects them."""
         configured = {folder: Overrides(**package.model_dump()) for folder, package in self.packages.items()}
-        return await describe(paths, read, {"": Overrides(self.setup, self.test_command, self.checks)} | configured)
-
-    def suites(self, packages: Iterable[Package]) -> list[Suite]:
-        """The tests to run. A repository's `test_command` replaces its packages' own, unless they are configured."""
-        if self.test_command and not self.packages:
-            return [Suite("", self.test_command)]
-        return [Suite(package.folder, package.test_command) for package in packages if package.test_command]
+        return await candidates(paths, read, {"": Overrides(self.setup, self.test_command, self.checks)} | configured)
 
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
         """The rules for the guards. `raised` lifts the size limits to the ceilings, but never a path rule."""

@@ -1,0 +1,124 @@
+"""A recipe, which is a project in its environment, and what came of trying it. No I/O."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from autodev.agents.environment import Environment
+from autodev.agents.evidence import Baseline, Suite
+from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.results import FAILING, SuiteRun
+from autodev.agents.languages import language_of
+from autodev.agents.projects import Project, affected
+
+LONG_SECONDS = 60  # A suite that takes longer runs the tests nearest to a change first.
+_MOST_NEAR = 20
+_GOOD_SHARE = 0.98
+
+
+class TrialResult(StrEnum):
+    """Worst first."""
+
+    NO_COMMAND = "no_command"
+    SETUP_FAILED = "setup_failed"
+    NO_RESULTS = "no_results"
+    STALE = "stale"  # The tests load what set-up built, so they would test the base's code.
+    MOSTLY_FAILING = "mostly_failing"
+    STATUS_ONLY = "status_only"  # The command passes, and reports no single tests.
+    UNTRIED = "untried"
+    WORKS = "works"
+
+
+class Trial(BaseModel):
+    result: TrialResult
+    log: str = ""  # Of what went wrong. Set-up's starts with a line of cause.
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    failing: list[str] = []  # The first few.
+    setup_seconds: float = 0
+    test_seconds: float = 0
+    too_long: bool = False  # The whole suite does not fit the time limit, so the counts are of a part.
+    baseline: Baseline = Baseline()
+
+    @property
+    def needs_repair(self) -> bool:
+        return self.result not in (TrialResult.WORKS, TrialResult.UNTRIED, TrialResult.STATUS_ONLY)
+
+    @property
+    def is_good(self) -> bool:
+        """Whether no other recipe need be tried."""
+        enough = self.passed >= _GOOD_SHARE * (self.passed + self.failed)
+        return self.result == TrialResult.UNTRIED or (self.result == TrialResult.WORKS and enough)
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return list(TrialResult).index(self.result), self.passed
+
+
+def judge(runs: Mapping[str, SuiteRun]) -> Trial:
+    """What the runs of a recipe's suites, by their ids, come to."""
+    outcomes = [(test, outcome) for run in runs.values() for test, outcome in run.tests.items()]
+    counts = Counter(outcome for _, outcome in outcomes)
+    passed, failed = counts["passed"], counts["failed"] + counts["unloadable"]
+    silent = [run for run in runs.values() if not run.tests and run.problem != "ran no tests"]
+    if not passed + failed:
+        result = TrialResult.STATUS_ONLY if silent and all(run.passed for run in silent) else TrialResult.NO_RESULTS
+    # A small suite may well be red because of the very bug that is to be fixed.
+    elif failed >= passed and (failed >= 10 or counts["unloadable"]):
+        result = TrialResult.MOSTLY_FAILING
+    else:
+        result = TrialResult.WORKS
+    logs = [f"`{name}` {run.problem or 'failed'}.\n{run.excerpt}" for name, run in runs.items() if not run.passed]
+    failing = [test for test, outcome in outcomes if outcome in FAILING][:20]
+    log = "\n".join(logs)[:8000].strip()
+    return Trial(result=result, log=log, passed=passed, failed=failed, skipped=counts["skipped"], failing=failing)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    project: Project
+    environment: Environment
+    trial: Trial
+
+    def suites(self, changed: Collection[str], files: Iterable[str] = ()) -> list[Suite]:
+        """The suites that a change bears on. Given the repository's `files`, a long one names its nearest tests."""
+        suites = suites_of(self.project, changed)
+        if self.trial.test_seconds < LONG_SECONDS and not self.trial.too_long:
+            return suites
+        near = nearest_tests(changed, files)
+        return [replace(suite.cut_to(near), too_long=self.trial.too_long) for suite in suites]
+
+    def cannot_test(self, changed: Iterable[str]) -> bool:
+        """Whether a run would say nothing of a change to these files."""
+        if self.trial.result == TrialResult.STALE:
+            return any(language_of(path).name and not is_named_as_test(path) for path in changed)
+        return self.trial.result == TrialResult.SETUP_FAILED
+
+
+def suites_of(project: Project, changed: Collection[str] = ()) -> list[Suite]:
+    """The suites of the packages that these files bear on, or with none, of all."""
+    packages = affected(project, changed or [""])
+    suites = [Suite(package.folder, package.test_command) for package in packages if package.test_command]
+    return [replace(suite, before=project.before_tests) for suite in suites]
+
+
+def nearest_tests(changed: Collection[str], files: Iterable[str]) -> list[str]:
+    """The changed test files, and then those that are named after a changed file or its folder."""
+    tests = sorted(filter(is_named_as_test, files))
+    product = [path for path in changed if not is_named_as_test(path)]
+    by_name, by_folder = {_subject(path) for path in product}, {_subject(posixpath.dirname(path)) for path in product}
+    near = [test for test in tests if test in changed] + [test for test in tests if _subject(test) in by_name - {""}]
+    near = near or [test for test in tests if by_folder & {_subject(test), _subject(posixpath.dirname(test))} - {""}]
+    return list(dict.fromkeys(near))[: _MOST_NEAR + len(changed)]
+
+
+def _subject(path: str) -> str:
+    """What a file is about: `parser` for `src/parser.ts`, `test_parser.py` and `ParserTest.java`."""
+    stem = posixpath.basename(path).partition(".")[0].lower()
+    return re.sub(r"^tests?[_-]?|[_-]?(tests?|spec)$", "", stem)

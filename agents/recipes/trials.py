@@ -1,0 +1,187 @@
+"""Try recipes on a commit. The best is kept on disk for as long as the project's files stay the same."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from autodev.agents.environment import Environment, Environments
+from autodev.agents.evidence import Baseline, Suite
+from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.results import SuiteRun, run_key
+from autodev.agents.evidence.running import run_suite
+from autodev.agents.languages.base.package import CONFIGURED
+from autodev.agents.projects import Project, setup_inputs
+from autodev.agents.recipes import stale
+from autodev.agents.recipes.recipe import Recipe, Trial, TrialResult, judge, suites_of
+from autodev.agents.workspace import Mirror, Workspaces
+from autodev.agents.workspace.git import write_atomically
+from autodev.agents.workspace.locks import locked
+
+_MANY_TEST_FILES = 20  # A suite this large is timed even if its command is configured.
+_SAMPLE_FILES = 3
+_MOST_REBUILDS = 5
+_MOST_KEPT = 20
+
+
+class _Kept(BaseModel):
+    """The best of some recipes. One that needs repair holds only for its tree, since the next commit may cure it."""
+
+    index: int
+    before_tests: str
+    environment: str
+    tree: str
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class Trials:
+    workspaces: Workspaces
+    environments: Environments
+    mirror: Mirror
+    commit: str
+    timeout: float  # For one run of the tests.
+    image: str | None = None
+    progress: Callable[[str], None] = lambda _: None
+    always: bool = False  # Run the tests now, even if they were tried before or their command is configured.
+
+    async def choose(self, projects: Sequence[Project]) -> Recipe:
+        """The first of these recipes that is good, or else the best."""
+        file = await self._file(projects)
+        if kept := await self._recall(file, projects):
+            return kept
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        async with locked(file.parent / "lock"):
+            if kept := await self._recall(file, projects):
+                return kept
+            tried: list[Recipe] = []
+            for project in projects:
+                tried.append(await self._try(project))
+                if tried[-1].trial.is_good:
+                    break
+            best = max(tried, key=lambda recipe: recipe.trial.rank)
+            if best.trial.result != TrialResult.SETUP_FAILED:  # The environments' own cache says when to try again.
+                await self._keep(file, tried.index(best), best)
+            return best
+
+    async def _file(self, projects: Sequence[Project]) -> Path:
+        blobs = await self.mirror.blobs(self.commit)
+        inputs = [(path, blobs[path]) for project in projects for path in setup_inputs(project, blobs)]
+        facts = repr((projects, inputs, self.image, self.timeout))
+        key = hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:32]
+        return self.workspaces.root / "trials" / self.mirror.path.stem / f"{key}.json"
+
+    async def _recall(self, file: Path, projects: Sequence[Project]) -> Recipe | None:
+        try:
+            kept = _Kept.model_validate_json(file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+        if self.always or (kept.trial.needs_repair and kept.tree != await self.mirror.tree(self.commit)):
+            return None
+        environment = await self._prepare(projects[kept.index])
+        if environment.problem or environment.key != kept.environment:
+            return None
+        os.utime(file.parent)
+        return Recipe(replace(projects[kept.index], before_tests=kept.before_tests), environment, kept.trial)
+
+    async def _keep(self, file: Path, index: int, recipe: Recipe) -> None:
+        kept = _Kept(
+            index=index,
+            before_tests=recipe.project.before_tests,
+            environment=recipe.environment.key,
+            tree=await self.mirror.tree(self.commit),
+            trial=recipe.trial,
+        )
+        write_atomically(file, kept.model_dump_json().encode())
+        for old in sorted(file.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_KEPT]:
+            old.unlink()
+
+    async def _prepare(self, project: Project) -> Environment:
+        return await self.environments.prepare(
+            self.mirror.path.stem, self.mirror, self.commit, project, image=self.image, progress=self.progress
+        )
+
+    async def _try(self, project: Project) -> Recipe:
+        began, environment = time.monotonic(), await self._prepare(project)
+        setup_seconds = time.monotonic() - began
+        if environment.problem:
+            trial = Trial(result=TrialResult.SETUP_FAILED, log=environment.problem)
+        elif not suites_of(project):
+            trial = Trial(result=TrialResult.NO_COMMAND)
+        elif not await self._needs_trial(project, environment):
+            trial = Trial(result=TrialResult.UNTRIED)
+        else:
+            try:
+                project, trial = await self._test(project, environment)
+            finally:
+                await self.workspaces.remove(self._checkout)
+        return Recipe(project, environment, trial.model_copy(update={"setup_seconds": setup_seconds}))
+
+    async def _needs_trial(self, project: Project, environment: Environment) -> bool:
+        is_found = any(p.test_command and p.sources.get("test_command") != CONFIGURED for p in project.packages)
+        is_large = sum(map(is_named_as_test, await self.mirror.files(self.commit))) >= _MANY_TEST_FILES
+        wanted = self.always or is_found or is_large or _may_hold_build(project, environment)
+        return wanted and environment.sandbox.executes
+
+    async def _test(self, project: Project, environment: Environment) -> tuple[Project, Trial]:
+        self.progress("Running the tests, to see that they work")
+        suites, began = suites_of(project), time.monotonic()
+        runs = await self._run(environment, suites)
+        too_long, seconds = any(run.problem == "timed out" for run in runs.values()), time.monotonic() - began
+        tree = await self.mirror.tree(self.commit)
+        baseline = Baseline(runs={run_key(tree, name): run for name, run in runs.items() if run.finished})
+        sample: list[str] = []
+        if too_long:
+            tests = list(filter(is_named_as_test, await self.mirror.files(self.commit)))
+            sample = tests[len(tests) // 2 :][:_SAMPLE_FILES]
+            runs |= await self._run(environment, [part for each in suites if (part := each.cut_to(sample)).only])
+        trial = judge(runs).model_copy(update={"test_seconds": seconds, "too_long": too_long, "baseline": baseline})
+        tests_pass = stale.passing(runs)
+        if too_long or not (tests_pass and _may_hold_build(project, environment)):
+            return project, trial
+        if not await self._is_stale(project, environment, tests_pass):
+            return project, trial
+        for rebuilt in islice(stale.rebuilds(project), _MOST_REBUILDS):
+            works = stale.passing(await self._run(environment, suites_of(rebuilt)))
+            if len(works) >= len(tests_pass) and not await self._is_stale(rebuilt, environment, works):
+                return rebuilt, trial
+        return project, trial.model_copy(update={"result": TrialResult.STALE, "log": ""})
+
+    async def _is_stale(self, project: Project, environment: Environment, tests: set[str]) -> bool:
+        """Whether these tests, which pass, load a build in place of the product's files."""
+        if not (product := stale.product_files(project, await self.mirror.files(self.commit))):
+            return False
+        self.progress("Seeing that the tests load the checkout's own code")
+        suites, without_product = suites_of(project), stale.emptying(product)
+        blind = tests & stale.passing(await self._run(environment, suites, without_product))
+        if blind == tests or not (blind and environment.generated):
+            return blind == tests
+        without_builds = f"{without_product}\n{stale.emptying_builds(environment.generated)}"
+        return 10 * len(blind - stale.passing(await self._run(environment, suites, without_builds))) >= len(tests)
+
+    @property
+    def _checkout(self) -> str:
+        return f"trial-{self.mirror.path.stem}"
+
+    async def _run(self, environment: Environment, suites: Sequence[Suite], first: str = "") -> dict[str, SuiteRun]:
+        """Run suites, each after the shell code `first`, for as long as the time for one run lasts."""
+        runs, deadline = {}, time.monotonic() + self.timeout
+        for suite in suites:
+            checkout = await self.workspaces.checkout(self._checkout, self.mirror, self.commit)
+            if first:
+                await environment.sandbox.run(checkout, first, timeout=self.timeout)
+            runs[suite.id] = await run_suite(environment.sandbox, checkout, suite, self.timeout)
+            if time.monotonic() > deadline:
+                break
+        return runs
+
+
+def _may_hold_build(project: Project, environment: Environment) -> bool:
+    """Whether set-up left code in the checkout, or ran commands that AutoDev's rules did not choose."""
+    foreign = any(package.setup and package.sources.get("setup") == CONFIGURED for package in project.packages)
+    return foreign or project.by_model or any(not path.endswith(".egg-info") for path in environment.generated)

@@ -1,0 +1,98 @@
+"""How a repository's tests are set up and run, and what to do if they are not."""
+
+from collections.abc import Iterator
+
+from autodev.agents.languages.base.package import CONFIGURED, Package, Requirement
+from autodev.agents.projects import Project
+from autodev.agents.prompts import fence
+from autodev.agents.recipes import Recipe, Trial, TrialResult
+from autodev.agents.recipes.recipe import LONG_SECONDS
+from autodev.handlers.views.markdown import counted, first_line
+
+_FILE = "`.github/autodev.yml`"
+_CURES = {
+    TrialResult.NO_COMMAND: f"Set `test_command` in {_FILE}.",
+    TrialResult.SETUP_FAILED: f"`setup` in {_FILE} replaces the commands, and `toolchains` the versions.",
+    TrialResult.NO_RESULTS: f"Set `test_command` in {_FILE}, or `setup` if something is not installed.",
+    TrialResult.MOSTLY_FAILING: f"`setup`, `services` or `variables` in {_FILE} can give them what they lack.",
+    TrialResult.STALE: f"Move the build from `setup` to the start of `test_command` in {_FILE}.",
+}
+
+
+def outcome(trial: Trial) -> str:
+    """One sentence on what trying a recipe showed."""
+    counts = f"{counted(trial.passed, 'test')} passed, {trial.failed} failed and {trial.skipped} were skipped"
+    part = " That is a sample, since the whole suite does not fit the time limit." if trial.too_long else ""
+    return {
+        TrialResult.NO_COMMAND: "No test command was found.",
+        TrialResult.SETUP_FAILED: f"The dependencies could not be installed: {first_line(trial.log)}",
+        TrialResult.NO_RESULTS: "The test command reports no test on the base.",
+        TrialResult.STALE: "The tests load what set-up built from the base, so they would not see a change.",
+        TrialResult.MOSTLY_FAILING: f"Most tests fail on the base: {counts}.",
+        TrialResult.STATUS_ONLY: "The test command passes, but gives no result for each test.",
+        TrialResult.UNTRIED: "The tests were not tried.",
+        TrialResult.WORKS: f"{counts}.{part}",
+    }[trial.result]
+
+
+def cure(trial: Trial) -> str:
+    """The key that would mend it, or "" if it works."""
+    return _CURES.get(trial.result, "")
+
+
+def not_run(trial: Trial) -> str:
+    """Why a change's tests were not run with a recipe, and the cure."""
+    if trial.result in (TrialResult.SETUP_FAILED, TrialResult.STALE):
+        return f"{outcome(trial)} {cure(trial)}"
+    return f"No test command was found for these files; set `test_command` in {_FILE}."
+
+
+def for_agent(trial: Trial) -> str:
+    """What a role that runs the tests should know beforehand."""
+    if trial.needs_repair and trial.result != TrialResult.NO_COMMAND:
+        log = fence(trial.log, "log", 3000) if trial.log else ""
+        return f"The project's tests do not work here. {outcome(trial)}\n{log}".strip()
+    if trial.too_long or trial.test_seconds >= LONG_SECONDS:
+        return "The whole suite takes minutes, so run only the tests nearest to your change."
+    return ""
+
+
+def _version(needed: Requirement) -> str:
+    limits = [f"{needed.version} or later" if needed.version and needed.or_later else needed.version]
+    limits += [f"below {needed.below}"] if needed.below else []
+    return f"{needed.program} {', '.join(filter(None, limits))}".strip()
+
+
+def parts(package: Package) -> Iterator[tuple[str, str, str]]:
+    """Each part of a package's recipe: its kind, its value, and where it came from."""
+    values = {
+        "setup": package.setup,
+        "variables": [f"{name}={value}" for name, value in package.variables.items()],
+        "services": [f"{service.name} {service.version}".strip() for service in package.services],
+        "test_command": [package.test_command] if package.test_command else [],
+        "checks": [check.command for check in package.checks],
+    }
+    for needed in package.toolchains:
+        yield "toolchain", _version(needed), needed.source or "convention"
+    for kind, items in values.items():
+        yield from ((kind, item, package.sources.get(kind) or "convention") for item in items)
+
+
+def project_lines(project: Project) -> Iterator[str]:
+    for package in project.packages:
+        if len(project.packages) > 1 and any(parts(package)):
+            yield f"{package.folder or '.'}/"
+        for kind, value, source in parts(package):
+            origin = "the set-up role" if project.by_model and source == CONFIGURED else source
+            yield f"  {kind:<13} {value}  [{origin}]"
+    if project.before_tests:
+        yield f"  before tests  {project.before_tests}  [since set-up's own build holds the base's code]"
+
+
+def trial_lines(recipe: Recipe) -> Iterator[str]:
+    trial = recipe.trial
+    yield f"{outcome(trial)} {cure(trial)}".strip()
+    yield f"Set-up took {trial.setup_seconds:.0f} s, and the tests {trial.test_seconds:.0f} s."
+    yield from (f"  failing: {test}" for test in trial.failing)
+    if not trial.is_good and trial.log:
+        yield trial.log
