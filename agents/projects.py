@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from autodev.agents.declared.job import read_job
 from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.languages.base.folder import Folder, Reader, matcher, normalise
+from autodev.agents.languages.base.job import Job
 from autodev.agents.languages.base.package import CONFIGURED, Check, Package
 
 _MANIFESTS = every(lambda language: language.manifests)
@@ -72,6 +74,8 @@ async def describe(
 ) -> Project:
     """Find the packages among a repository's `paths`. `configured` is by folder, with "" for the root."""
     root = Folder(frozenset(paths), read, by_convention=by_convention)
+    if not by_convention:
+        root = root._replace(job=await read_job(root))
     overrides = {normalise(folder): override for folder, override in (configured or {}).items()}
     packages = await _find(root)
     if not packages:
@@ -90,7 +94,7 @@ async def describe(
     found = [_configure(packages.get(name, Package(name)), overrides.get(name, Overrides()), root) for name in folders]
     if list(overrides) == [""] and overrides[""].test_command:  # With no packages configured, it is the only one.
         found = [replace(found[0], depends_on=tuple(folders[1:])), *(replace(p, test_command=None) for p in found[1:])]
-    return Project(tuple(map(_with_managers, found)))
+    return Project(tuple(_with_job(_with_managers(package), root.job) for package in found))
 
 
 async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
@@ -129,6 +133,16 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
         package = replace(package, depends_on=tuple(map(normalise, overrides.depends_on)))
     given = {name: CONFIGURED for name, value in vars(overrides).items() if value is not None}
     return replace(package, instructions=overrides.instructions or "", sources={**package.sources, **given})
+
+
+def _with_job(package: Package, job: Job) -> Package:
+    """Add the job's variables and services, where there is something to run. What the package has of its own wins."""
+    if not (package.setup or package.test_command):
+        return package
+    services = package.services or (job.services if package.test_command else ())
+    taken = {"variables": job.variables, "services": services and not package.services}
+    sources = {name: job.source for name, is_taken in taken.items() if is_taken} | dict(package.sources)
+    return replace(package, variables={**job.variables, **package.variables}, services=services, sources=sources)
 
 
 def _with_setup(package: Package, setup: Sequence[str], folder: Folder) -> Package:

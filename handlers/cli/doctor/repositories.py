@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from autodev.agents.declared.workflows import PATH
 from autodev.agents.recipes import suites_of
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, Refused, RetryLater
@@ -15,7 +16,6 @@ from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor.service import GITHUB_CURE, Diagnosis
 from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
 from autodev.handlers.destinations.exposure.triggers import Push
-from autodev.handlers.destinations.exposure.workflows import PATH
 from autodev.handlers.task.config.file import read_config
 from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
 from autodev.handlers.task.decisions import branch_name

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from autodev.handlers.destinations.exposure.expressions import ANYTHING, Known, Values, expand, may_hold, secrets_in
-from autodev.handlers.destinations.exposure.workflows import Keys, Unreadable, Value, Workflow, keys, parse, texts
+from autodev.agents.declared.expressions import ANYTHING, Known, Values, expand, may_hold, secrets_in
+from autodev.agents.declared.workflows import Keys, Unreadable, Value, Workflow, keys, parse, texts
 from autodev.handlers.task.exposure import ALL, DEFAULT, UNKNOWN, Exposure
 
 # A workflow of another repository: that repository, the path and the ref.
@@ -39,7 +39,7 @@ class Call:
 
 def given_to(workflow: Workflow, call: Call) -> Iterator[Exposure]:
     """A step's own `if` is not relied on: the runner holds all the secrets that its job names."""
-    for job in workflow.jobs:
+    for job in workflow.jobs.values():
         condition = job.get("if", "")
         if condition and isinstance(condition, str) and not may_hold(condition, call.known):
             continue

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from autodev.agents.declared.workflows import PATH, Unreadable, parse
 from autodev.agents.workspace import Checkout
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.jobs import REMOTE, Call, given_to
 from autodev.handlers.destinations.exposure.triggers import OF_BRANCH, OF_DEFAULT, OF_MERGE, Push, known_in, started_by
-from autodev.handlers.destinations.exposure.workflows import PATH, Unreadable, parse
 from autodev.handlers.task.exposure import DEFAULT, Exposure
 
 # Workflows by path, and other services' files, whose content is not needed.

@@ -7,8 +7,8 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from autodev.handlers.destinations.exposure.expressions import Known
-from autodev.handlers.destinations.exposure.workflows import Keys, Workflow, texts, words
+from autodev.agents.declared.expressions import Known
+from autodev.agents.declared.workflows import Keys, Workflow, texts, words
 
 # By the version of the workflow that runs: the branch's, that of its merge with the base, and the default branch's.
 OF_BRANCH = ("push", "create", "deployment", "deployment_status")
@@ -51,8 +51,8 @@ def _starts(workflow: Workflow, event: str, filters: Keys, push: Push, running: 
         )
         return follows and _admits(filters, push.branch)
     if event == "issue_comment":
-        calls_another = any("uses" in job for job in workflow.jobs)
-        return calls_another or any(_FETCHES_PULL.search(text) for text in texts([workflow.shared, *workflow.jobs]))
+        calls_another = any("uses" in job for job in workflow.jobs.values())
+        return calls_another or any(map(_FETCHES_PULL.search, texts([workflow.shared, *workflow.jobs.values()])))
     return True
 
 

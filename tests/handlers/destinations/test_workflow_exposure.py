@@ -4,13 +4,13 @@ import random
 
 import pytest
 
+from autodev.agents.declared.expressions import may_hold, secrets_in
+from autodev.agents.declared.workflows import parse
 from autodev.app.core.errors import ConfigError
 from autodev.app.framework.config.file import ConfigFile
 from autodev.handlers.destinations.exposure import services
-from autodev.handlers.destinations.exposure.expressions import may_hold, secrets_in
 from autodev.handlers.destinations.exposure.survey import Trees, reach
 from autodev.handlers.destinations.exposure.triggers import Push, known_in, started_by
-from autodev.handlers.destinations.exposure.workflows import parse
 from autodev.handlers.task.config.file import read_layer
 from autodev.handlers.task.exposure import names_of, unaccepted
 from autodev.handlers.views import exposure

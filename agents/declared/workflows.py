@@ -29,18 +29,24 @@ class Workflow:
     shared: Keys
     # Each event's filters.
     events: dict[str, Keys]
-    jobs: list[Keys]
+    # By id.
+    jobs: dict[str, Keys]
 
 
-@functools.lru_cache(maxsize=256)
-def parse(content: bytes) -> Workflow:
+def load(content: bytes) -> Keys:
+    """The top level of a workflow or of an action."""
     if len(content) > MAX_BYTES:
         raise Unreadable
     try:
         node = yaml.compose(content, yaml.BaseLoader)
-        top = keys(_value(node, itertools.count()) if node else "")
+        return keys(_value(node, itertools.count()) if node else "")
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         raise Unreadable from None
+
+
+@functools.lru_cache(maxsize=256)
+def parse(content: bytes) -> Workflow:
+    top = load(content)
     on, jobs = top.pop("on", ""), top.pop("jobs", "")
     if top and not jobs and set(top) - {"name", "run-name", "permissions", "env", "concurrency", "defaults"}:
         raise Unreadable
@@ -48,7 +54,7 @@ def parse(content: bytes) -> Workflow:
     if jobs and not (events and all(re.fullmatch("[a-z_]+", event) for event in events) and "true" not in events):
         raise Unreadable
     filters = {event: keys(given) for event, given in events.items() if event != "schedule"}
-    return Workflow(top, filters, [keys(job) for job in keys(jobs).values()])
+    return Workflow(top, filters, {name: keys(job) for name, job in keys(jobs).items()})
 
 
 def _value(node: yaml.Node, count: Iterator[int]) -> Value:

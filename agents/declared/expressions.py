@@ -23,8 +23,8 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
 
 
 def _tokens(expression: str) -> list[str]:
-    """In lower case, which makes no difference to GitHub."""
-    return [token if token[0] == "'" else "".join(token.split()) for token in _TOKEN.findall(expression.lower())]
+    """All but quoted text in lower case, which makes no difference to GitHub."""
+    return [token if token[0] == "'" else "".join(token.lower().split()) for token in _TOKEN.findall(expression)]
 
 
 def secrets_in(text: str) -> Iterator[str | None]:
@@ -43,13 +43,13 @@ def may_hold(condition: str, known: Known) -> bool:
     """For an `if`, whose braces are optional. With anything around them it is a text, and so true."""
     if whole := _EXPRESSION.fullmatch(condition):
         condition = whole[1]
-    return "${{" in condition or bool(_true(_evaluate(condition, known)))
+    return "${{" in condition or bool(_true(evaluate(condition, known)))
 
 
 def expand(template: str, known: Known) -> Values:
     """Every text that the template can become, where an expression that can be other than empty is so."""
     parts = [
-        _evaluate(part, known) - {""} or {""} if index % 2 else {part}
+        evaluate(part, known) - {""} or {""} if index % 2 else {part}
         for index, part in enumerate(_EXPRESSION.split(template))
     ]
     ways = list(itertools.islice(itertools.product(*parts), MOST_VALUES))
@@ -75,7 +75,15 @@ def _test(name: str, left: Values, right: Values) -> Values:
     return frozenset(outcomes)
 
 
-def _evaluate(expression: str, known: Known) -> Values:
+def _format(arguments: list[Values]) -> Values:
+    """Followed only where each argument is one short text, and the only braces are those of `{0}` and its like."""
+    texts = [value for values in arguments for value in values if len(values) == 1 and isinstance(value, str)]
+    if len(texts) < len(arguments) or sum(map(len, texts)) > 200 or not re.fullmatch(r"(?:[^{}]|\{\d\})*", texts[0]):
+        return ANYTHING
+    return frozenset([texts[0].format(*texts[1:])])
+
+
+def evaluate(expression: str, known: Known) -> Values:
     reader = _Reader(_tokens(expression)[::-1], known)
     try:
         values = reader.either()
@@ -127,6 +135,8 @@ class _Reader:
             return frozenset([token[1:-1].replace("''", "'")])
         if self._take("("):
             arguments = self._arguments()
+            if token == "format":
+                return _format(arguments)
             return _test(token, *arguments) if token in _TESTS and len(arguments) == 2 else ANYTHING
         return frozenset([token == "true"]) if token in ("true", "false") else self._known.get(token, ANYTHING)
 
