@@ -70,6 +70,7 @@ def _run(plugins: list[str], host: str | None, port: int | None, *, receive: boo
                 log.warning("unknown setting", name=name, nearest=near)
             gc.collect()
             gc.freeze()  # Or each full collection would stop the service to look at all that it has imported.
+            gc.set_threshold(10_000, 2, 2)  # Or it would keep looking at the requests that wait for a commit.
             await signalled.wait()
         log.info("stopped")
 

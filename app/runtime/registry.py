@@ -75,7 +75,7 @@ class Registry:
         self.first_states = first_states
         self._supplies = supplies
         self._by_type: dict[type, list[Any]] = {}
-        self._named: dict[type, Any] = {}
+        self._named: dict[type, Mapping[str, Any]] = {}
         self._routes: dict[str, list[Route]] = {}
         for route in self.supplied(Route):
             self._routes.setdefault(route.event, []).append(route)
@@ -90,8 +90,7 @@ class Registry:
         """Everything of this type, by its `name`."""
         if kind not in self._named:
             self._named[kind] = {supply.name: supply for supply in self.supplied(kind)}
-        found: Mapping[str, N] = self._named[kind]
-        return found
+        return self._named[kind]
 
     def wanting(self, event: str) -> list[Route]:
         """The routes for an event. `a.b.c` is also wanted as `a.b` and `a`, and a source's event as `SOURCE:*`."""

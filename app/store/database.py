@@ -113,9 +113,7 @@ class Database:
 
     async def _write_together(self, batch: list[_Write]) -> None:
         try:
-            results, queued = await _retry_unreachable(
-                self.backend.writing, functools.partial(self._transaction, batch)
-            )
+            results, queued = await _retry_unreachable(self.backend.writing, lambda db: self._transaction(batch, db))
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, DatabaseUnreachable | CommitUncertain):
                 # All were rolled back, so each has its own turn, and only the one at fault fails.

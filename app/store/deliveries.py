@@ -26,6 +26,7 @@ class Arrival(NamedTuple):
 
 
 # Building a statement costs more than running it.
+_ADD = deliveries.insert().prefix_with("OR FAIL", dialect="sqlite")  # As for jobs, this spares SQLite a file.
 _KNOWN = sa.select(deliveries.c.id).where(deliveries.c.id.in_(sa.bindparam("ids", expanding=True)))
 _ONE = sa.select(deliveries).where(deliveries.c.id == sa.bindparam("id"))
 
@@ -37,7 +38,7 @@ def add(db: sa.Connection, arrivals: list[Arrival]) -> list[bool]:
         is_new.append(arrival.event.id not in seen)
         seen.add(arrival.event.id)
     if new := list(itertools.compress(arrivals, is_new)):
-        db.execute(deliveries.insert(), [_row(arrival) for arrival in new])
+        db.execute(_ADD, [_row(arrival) for arrival in new])
         _queue(db, new)
     return is_new
 

@@ -52,10 +52,6 @@ class Turns:
     installation: int = -1
     repositories: dict[int, int] = field(default_factory=dict)
 
-    def served(self, job: Job) -> None:
-        self.installation = job.installation_id
-        self.repositories[job.installation_id] = job.repository_id
-
 
 def key_of(kind: JobKind, name: str) -> str:
     return f"{kind}:{name}"
@@ -67,7 +63,7 @@ def add(db: sa.Connection, kind: JobKind, name: str, due_at: float, repository: 
 
 def add_rows(db: sa.Connection, rows: list[Json]) -> None:
     if rows:
-        db.execute(jobs.insert(), rows)
+        db.execute(_ADD, rows)
         db.info[QUEUED] = True
 
 
@@ -96,8 +92,10 @@ def new_row(
 
 # The dispatcher runs these after every job, and building a statement costs more than running it.
 _WAITING = jobs.c.status == "waiting"
-_FREE = _WAITING & jobs.c.key.not_in(sa.bindparam("busy", expanding=True))
-_SOONEST = sa.select(jobs.c.due_at).where(_FREE).order_by(jobs.c.due_at).limit(1)
+# The keys of a JSON object, which both databases read alike. A list would be written into the SQL at each run.
+_BUSY = sa.func.json_each(sa.bindparam("busy", type_=sa.JSON)).table_valued("key")
+_FREE = _WAITING & jobs.c.key.not_in(sa.select(_BUSY))
+_SOONEST = sa.select(jobs.c.due_at).where(_FREE, jobs.c.due_at > sa.bindparam("after")).order_by("due_at").limit(1)
 _NEXT_DUE = sa.select(*(_SOONEST.where(jobs.c.lane == lane).scalar_subquery() for lane in Lane))
 _FIRST = (
     sa.select(jobs)
@@ -105,33 +103,37 @@ _FIRST = (
     .order_by(jobs.c.installation_id, jobs.c.repository_id, jobs.c.id)
     .limit(1)
 )
-_NEXT_INSTALLATION = _FIRST.where(jobs.c.installation_id > sa.bindparam("installation"))
+_FIRST_ID = _FIRST.with_only_columns(jobs.c.id).correlate(None)
+# Going round, the bound is -1. With none, SQLite would sort all that is due.
+_ONWARD = [_FIRST_ID.where(jobs.c.installation_id > last) for last in (sa.bindparam("last", type_=sa.BigInteger), -1)]
+_NEXT_INSTALLATION = sa.select(jobs).where(jobs.c.id == sa.func.coalesce(*(each.scalar_subquery() for each in _ONWARD)))
 _NEXT_REPOSITORY = _FIRST.where(
     jobs.c.installation_id == sa.bindparam("installation"), jobs.c.repository_id > sa.bindparam("repository")
 )
 _OF_KEY = sa.select(jobs).where(_WAITING, jobs.c.key == sa.bindparam("key")).order_by(jobs.c.id)
 _FIRST_OF_KEY = _OF_KEY.where(jobs.c.due_at <= sa.bindparam("now")).limit(1)
+# An error undoes the whole transaction. Without `OR FAIL`, SQLite would write a file to undo just this statement.
+_ADD = jobs.insert().prefix_with("OR FAIL", dialect="sqlite")
 _CHANGE = jobs.update().where(jobs.c.id == sa.bindparam("row"))
 _REMOVE = jobs.delete().where(jobs.c.id.in_(sa.bindparam("rows", expanding=True)))
 
 
-def next_due_at(db: sa.Connection, busy: Collection[str] = ()) -> dict[Lane, float]:
-    """When each lane's next job falls due, among those whose key is not busy."""
-    row = db.execute(_NEXT_DUE, {"busy": list(busy)}).one()
+def next_due_at(db: sa.Connection, busy: Collection[str] = (), after: float = -math.inf) -> dict[Lane, float]:
+    """When each lane's next job falls due after the given time, among those whose key is not busy."""
+    row = db.execute(_NEXT_DUE, {"busy": dict.fromkeys(busy), "after": after}).one()
     return {lane: due_at for lane, due_at in zip(Lane, row, strict=True) if due_at is not None}
 
 
-def next_in_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
-    """The oldest due job of the next repository of the next installation, going round."""
-    due = {"busy": list(busy), "lane": lane, "now": now}
-    # With no bound on the installation, SQLite would sort all that is due.
-    if (row := db.execute(_NEXT_INSTALLATION, due | {"installation": -1}).first()) is None:
+def _take_turn(db: sa.Connection, lane: Lane, busy: Collection[str], turns: Turns, now: float) -> Job | None:
+    """The oldest due job of the next repository of the next installation, going round. `turns` moves on to it."""
+    due = {"busy": dict.fromkeys(busy), "lane": lane, "now": now}
+    if (row := db.execute(_NEXT_INSTALLATION, due | {"last": turns.installation}).first()) is None:
         return None
-    if row.installation_id <= turns.installation:
-        row = db.execute(_NEXT_INSTALLATION, due | {"installation": turns.installation}).first() or row
     if (last := turns.repositories.get(row.installation_id, -1)) >= row.repository_id:
         later = due | {"installation": row.installation_id, "repository": last}
         row = db.execute(_NEXT_REPOSITORY, later).first() or row
+    turns.installation = row.installation_id
+    turns.repositories[row.installation_id] = row.repository_id
     return _job(db, row, now)
 
 
@@ -142,12 +144,11 @@ def hand_out(
     taken, busy, room = [], list(busy), dict(room)
     firsts = next_due_at(db, busy)
     for lane in [lane for lane in room if firsts.get(lane, math.inf) <= now]:
-        while room[lane] and (job := next_in_turn(db, lane, busy, turns[lane], now)):
-            turns[lane].served(job)
+        while room[lane] and (job := _take_turn(db, lane, busy, turns[lane], now)):
             taken.append((lane, job))
             busy.append(job.key)
             room[lane] -= 1
-    firsts = next_due_at(db, busy) if taken else firsts
+    firsts = next_due_at(db, busy, after=now) if taken else firsts  # Or it would walk the backlog again.
     return taken, min((at for lane, at in firsts.items() if room[lane]), default=None)
 
 

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import aiosqlite
 import sqlalchemy as sa
@@ -46,9 +46,7 @@ class _ConnectionThread:
     """A connection whose thread is given a whole query at a time. An async driver would change threads at each call."""
 
     def __init__(self, db: sa.Connection) -> None:
-        driver = db.connection.driver_connection
-        assert isinstance(driver, _TrackingConnection)
-        self._db, self._driver = db, driver
+        self._db, self._driver = db, cast(_TrackingConnection, db.connection.driver_connection)
         self._thread = ThreadPoolExecutor(1, "database")
         self.load = 0
 

@@ -13,6 +13,7 @@ from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, State
 from autodev.app.service import attach_node
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
+from autodev.app.store.jobs import JobKind, Lane, Turns
 from autodev.app.store.opening import open_database
 from autodev.app.store.storage import Storage
 from autodev.app.testing.clock import keeping_time
@@ -47,6 +48,16 @@ async def test_waiting_writes_share_a_commit_and_fail_alone(database):
     results = await asyncio.gather(*(database.write(store, n) for n in range(50, 56)), return_exceptions=True)
     assert [type(result) for result in results] == [int, int, ValueError, int, sa.exc.IntegrityError, int]
     assert set((await Storage(database, Clock(), "test").items()).values()) == set(range(56)) - {52, 54}
+
+
+async def test_a_busy_key_is_passed_over_whatever_its_characters(database):
+    names = ["plain", 'a "b" \\ c', "line\nbreak", "żółć 🚀"]
+    for name in [*names, "free"]:
+        await database.write(jobs.add, JobKind.PUBLISH, name, 1)
+    await database.write(jobs.add, JobKind.PUBLISH, "later", 9)
+    busy = [jobs.key_of(JobKind.PUBLISH, name) for name in names]
+    taken, until = await database.read(jobs.hand_out, {Lane.SHORT: 9}, busy, {Lane.SHORT: Turns()}, 1)
+    assert ([job.name for _, job in taken], until) == (["free"], 9)
 
 
 async def test_two_processes_that_read_and_then_write_lose_no_update(database, location):
