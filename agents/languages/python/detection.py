@@ -1,0 +1,119 @@
+"""Put a Python package's recipe together, from what it declares or else by convention."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from autodev.agents.languages.base import pre_commit
+from autodev.agents.languages.base.folder import Folder, Table, strings, table
+from autodev.agents.languages.base.package import Package, Requirement
+from autodev.agents.languages.python import checks, declared, installing, runners, versions
+from autodev.agents.languages.python.installing import MANAGERS, PIP
+from autodev.agents.languages.python.steps import is_known
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile")
+
+_MAKE_VENV = '"$BASE_PYTHON" -m venv "$VIRTUAL_ENV"'
+_HAS_PYTEST = '[ "$(command -v python3)" = "$BASE_PYTHON" ] && python3 -m pytest --version'
+# What tox, nox or a workflow asks for stands in the commands themselves, so their files are no inputs.
+_INPUTS = (
+    *(*MANIFESTS, *installing.REQUIREMENTS, ".python-version"),
+    *("uv.lock", "uv.toml", "poetry.lock", "poetry.toml", "pdm.lock", "Pipfile.lock"),
+)
+_BUILDS_EXTENSIONS = r"ext_modules|ext-modules|maturin|mesonpy|scikit.build"
+# An editable install follows Python files, but compiles these once.
+_COMPILED = ("**/*.c", "**/*.cc", "**/*.cpp", "**/*.h", "**/*.pyx", "**/*.pxd", "**/*.rs")
+# They steer tools that are not run here, or turn warnings into errors, in pip as much as in the tests.
+_NOT_FOR_TESTS = re.compile(
+    r"_?(?:COVERAGE|COV|TOX|NOX|HATCH|PIP|UV|POETRY|PDM|PIPENV|VIRTUALENV|AUTODEV|LD)(?:_.*|ENV|SESSION)"
+    r"|PYTHON(?:WARN.*|DEVMODE|HOME|_GIL)|PYTEST_ADDOPTS|.*COLORS?|PATH|HOME|TMPDIR|VIRTUAL_ENV|BASE_PYTHON|(?:BASH_)?ENV"
+)
+
+
+async def find(folder: Folder) -> list[Package]:
+    pyproject = await folder.data("pyproject.toml")
+    said = declared.Declared() if folder.by_convention else await declared.read(folder, pyproject)
+    installer = installing.Installer(folder, pyproject)
+    setup = installer.commands(said.installs or await installing.by_convention(folder, pyproject))
+    files = await installing.with_included(folder, installer.files)
+    named = "\n".join([*setup, *[await folder.text(name) for name in (*files, *MANIFESTS)]])
+    settings = await runners.pytest_settings(folder)
+    stated = runners.command(said.test, folder) if said.test else None
+    command = stated or await runners.by_convention(folder, settings, named)
+    if runners.PYTEST in command:
+        plugins = runners.plugins(settings)
+        command += " --no-cov" * ("pytest-cov" in plugins)  # Or a threshold in `addopts` would fail the run.
+        missing = [f'test -x "$VIRTUAL_ENV/bin/pytest" || {PIP} pytest', *map(_ensure, plugins)]
+    else:
+        missing = [_ensure("django")] if "-m django" in command else []
+    found, tools = await checks.find(folder, pyproject)
+    bootstrap: tuple[str, ...] = (_MAKE_VENV,)
+    if setup or tools or len(missing) != 1 or runners.PYTEST not in command:
+        setup = [*setup, *missing, *tools] or ["python3 --version"]
+    else:  # With no dependencies, the sandbox's own pytest will do.
+        bootstrap, setup = (), [f"{_HAS_PYTEST} || {{ {_MAKE_VENV} && hash -r && {PIP} pytest; }}"]
+    variables = _for_tests(said.test.variables if said.test else folder.job.variables)
+    services = () if said.environment.is_on_sqlite else folder.job.services
+    sources = {
+        "setup": said.installs[-1].source if said.installs else "",
+        "test_command": said.test.source if said.test and stated else "",
+        "checks": pre_commit.FILE if found and folder.at("").has(pre_commit.FILE) else "",
+        "variables": (said.test.source if said.test and variables != folder.job.variables else folder.job.source),
+        "services": folder.job.source,
+    }
+    package = Package(
+        folder.name,
+        tuple(setup),
+        command,
+        tuple(found),
+        toolchains=(await _python(folder, pyproject, said),),
+        bootstrap=bootstrap,
+        inputs=tuple(map(folder.path, [*_INPUTS, *files, *await _more_inputs(folder, pyproject)])),
+        variables=variables,
+        services=services,
+    )
+    return [replace(package, sources={name: file for name, file in sources.items() if file and getattr(package, name)})]
+
+
+def _ensure(name: str) -> str:
+    """A command that installs a missing package. uv's and Poetry's environments are asked through Python too."""
+    module = "xdist" if name == "pytest-xdist" else name.replace("-", "_")
+    return f"python3 -c 'import {module}' 2>/dev/null || {PIP} {name}"
+
+
+def _for_tests(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in variables.items()
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _NOT_FOR_TESTS.fullmatch(name) and is_known(value)
+    }
+
+
+async def _python(folder: Folder, pyproject: Table, said: declared.Declared) -> Requirement:
+    of_job = folder.job.versions.get("python3", ())
+    if any(step.source == folder.job.source and versions.are_tied(step.words) for step in said.installs):
+        of_job = of_job[:1]
+    tested = [(said.test.source if said.test else "", said.environment.pythons), (folder.job.source, of_job)]
+    return await versions.requirement(folder, pyproject, tested)
+
+
+async def _more_inputs(folder: Folder, pyproject: Table) -> list[str]:
+    members = strings(table(pyproject, "tool", "uv", "workspace").get("members"))
+    compiles = re.search(_BUILDS_EXTENSIONS, f"{pyproject}{await folder.text('setup.py')}")
+    return [*(f"{member}/pyproject.toml" for member in members), *(_COMPILED if compiles else ())]
+
+
+def with_environment(package: Package, words: Collection[str]) -> Package:
+    """Give a repository's own set-up commands a virtual environment, if they are for Python."""
+    if all(toolchain.program != "python3" for toolchain in package.toolchains):
+        if not any(program in words for program in ("pip", "pip3", *MANAGERS)):
+            return package
+        package = replace(package, toolchains=(*package.toolchains, Requirement("python3")))
+    return package if _MAKE_VENV in package.bootstrap else replace(package, bootstrap=(_MAKE_VENV, *package.bootstrap))
+
+
+def fetch(manager: str) -> str:
+    """The command that installs a package manager in an environment of its own, apart from the project's."""
+    home = f'"$VIRTUAL_ENV/{manager}"'
+    link = f'ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
+    return f"python3 -m venv {home} && {home}/bin/pip install {manager} && {link}"
