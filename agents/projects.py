@@ -157,11 +157,13 @@ def _with_setup(package: Package, setup: Sequence[str], folder: Folder) -> Packa
 
 
 def _with_managers(package: Package) -> Package:
-    """Fetch each package manager that set-up calls and that nothing has fetched yet."""
+    """Fetch each package manager that set-up calls and that nothing has fetched yet, and the tests' task runner."""
     words, fetched = _words(package.setup), " ".join(package.bootstrap)
     managers = every(lambda language: language.setup.package_managers.items())
     more = [command for name, command in managers if name in words and name not in fetched]
-    return replace(package, bootstrap=(*package.bootstrap, *more))
+    runners, called = every(lambda language: language.setup.task_runners.items()), _words([package.test_command or ""])
+    last = [command for name, command in runners if name in called and package.setup]
+    return replace(package, bootstrap=(*package.bootstrap, *more), setup=(*package.setup, *last))
 
 
 def _words(commands: Sequence[str]) -> set[str]:

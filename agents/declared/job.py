@@ -12,11 +12,11 @@ from typing import NamedTuple
 from autodev.agents.declared import matrix, services
 from autodev.agents.declared.context import UNKNOWN, Context
 from autodev.agents.declared.steps import PROGRAMS, Budget, Run, enter, with_inputs
-from autodev.agents.declared.targets import read_targets
 from autodev.agents.declared.workflows import PATH, Unreadable, Workflow, parse, texts
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.folder import Folder, Table, first_match, normalise, strings, table
 from autodev.agents.languages.base.job import Command, Job
+from autodev.agents.languages.base.targets import read_targets
 
 _DEV_CONTAINERS = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _COPILOT = "copilot-setup-steps"

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from autodev.agents.declared import services
 from autodev.agents.declared.context import UNKNOWN, Context, plain_variables
 from autodev.agents.declared.matrix import is_unstable
-from autodev.agents.declared.targets import read_targets
 from autodev.agents.declared.workflows import Unreadable, load
 from autodev.agents.languages.base.commands import is_lint_or_report, split, without_launchers, words
 from autodev.agents.languages.base.folder import Folder, Table, first_match, normalise, table
 from autodev.agents.languages.base.job import Command, Job
 from autodev.agents.languages.base.package import Service
+from autodev.agents.languages.base.targets import read_targets
 from autodev.agents.sandbox_paths import WORKDIR
 
 # A toolchain's program, by what actions and images call it.

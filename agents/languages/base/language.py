@@ -46,6 +46,7 @@ class SetupRules(NamedTuple):
     proxy_variables: Sequence[str] = ()  # Get the proxy's URL, for tools that ignore HTTPS_PROXY.
     ca_variables: Sequence[str] = ()  # Get the path of the operator's certificates.
     package_managers: Mapping[str, str] = {}  # The command that fetches each, run if set-up calls it.
+    task_runners: Mapping[str, str] = {}  # Likewise, run after set-up if the test command calls it.
     # Adds what a repository's own `setup` commands need, given their words.
     complete: Callable[[Package, Collection[str]], Package] = lambda package, _words: package
     # Commands that end every package's set-up, by their name in an error. `{folder}` is the package's.

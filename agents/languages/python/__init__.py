@@ -86,9 +86,13 @@ LANGUAGE = language.Language(
     setup=language.SetupRules(
         variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
         online_variables={"UV_LINK_MODE": "copy", "POETRY_KEYRING_ENABLED": "false", "PDM_CHECK_UPDATE": "false"},
-        offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0"},
+        offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0", "TOX_CURRENT_ENV": "1"},
         ca_variables=("REQUESTS_CA_BUNDLE", "PIP_CERT"),
         package_managers={name: detection.fetch(name) for name in installing.MANAGERS},
+        task_runners={
+            "tox": detection.fetch_task_runner("tox", "tox-current-env"),
+            "nox": detection.fetch_task_runner("nox"),
+        },
         complete=detection.with_environment,
         last_steps={"pip install -e": _MAKE_EDITABLE},
         dependency_folders=(".venv", "venv"),
@@ -101,7 +105,7 @@ LANGUAGE = language.Language(
             "PYTHONPATH": _HOOK_PATH,
         },
         hook_files={"python/sitecustomize.py": Path(__file__).with_name("sitecustomize.py")},
-        shims={"python": _SHIM, "python3": _SHIM},
+        shims={"python": _SHIM, "python3": _SHIM, "nox": 'set -- --no-venv --no-install "$@"'},
         read_report=_read_report,
         narrow=runners.narrow,
     ),

@@ -12,6 +12,12 @@ from autodev.agents.languages.python.installing import PIP
 from autodev.agents.languages.python.steps import is_known
 
 
+class Checks(NamedTuple):
+    found: tuple[Check, ...]
+    installs: tuple[str, ...]  # For the programs that are missing. They never fail.
+    source: str
+
+
 class _Tool(NamedTuple):
     command: str
     rewrites: bool = False
@@ -35,13 +41,12 @@ _TOOLS = {
 }
 # Their settings often outlive them, so beside ruff these count only if something runs them.
 _REPLACED_BY_RUFF = ("isort", "flake8", "pylint")
-_BEFORE_A_PROGRAM = r"""(?:^[ \t]*+|commands *+= *+|[:&] |-m |run |[\[(]\s*+["'])"""
+_BEFORE_A_PROGRAM = r"""(?:^[ \t]*+|commands *+= *+|[:&] |\}|-m |run |[\[(]\s*+["'])"""
 _RUN_IN = ("tox.ini", "tox.toml", "noxfile.py", "scripts/check", "scripts/lint", "scripts/lint.sh")
 _PINNED_IN = ("uv.lock", "poetry.lock", "pdm.lock", "pyproject.toml", "setup.cfg", "setup.py", *_RUN_IN)
 
 
-async def find(folder: Folder, pyproject: Table) -> tuple[list[Check], list[str]]:
-    """The checks, and the commands that install those that are missing. A failure of these is ignored."""
+async def find(folder: Folder, pyproject: Table) -> Checks:
     hooks, tools = await pre_commit.hooks(folder), table(pyproject, "tool")
     jobs = "\n".join(command.text for command in (*folder.job.commands, *folder.job.other_commands))
     run = re.sub(r"(?m)^[ \t]*+[#;].*", "", "\n".join([jobs, *[await folder.text(name) for name in _RUN_IN]]))
@@ -51,7 +56,8 @@ async def find(folder: Folder, pyproject: Table) -> tuple[list[Check], list[str]
     if "ruff" in configured:
         configured = configured - set(_REPLACED_BY_RUFF) | {"ruff check"}
         configured |= {"ruff format"} if "format" in table(tools, "ruff") and "black" not in tools else set()
-    checks, installs = [], {}
+    checks: list[Check] = []
+    installs: dict[str, str] = {}
     for name, tool in _TOOLS.items():
         hook = next((hook for hook in hooks if hook.id in (name, *tool.hooks)), None)
         call = _BEFORE_A_PROGRAM + name.replace(" ", r"""["', ]{1,4}""") + r"(?![\w.-])"
@@ -61,7 +67,8 @@ async def find(folder: Folder, pyproject: Table) -> tuple[list[Check], list[str]
             program = name.split()[0]
             wanted = [program + await _pin(folder, program, hook, jobs), *_plugins(program, hook, tools)]
             installs.setdefault(program, f'test -x "$VIRTUAL_ENV/bin/{program}" || {PIP} {shlex.join(wanted)} || true')
-    return checks, list(installs.values())
+    is_hooked = any(hook.id in (name, *tool.hooks) for hook in hooks for name, tool in _TOOLS.items())
+    return Checks(tuple(checks), tuple(installs.values()), pre_commit.FILE if is_hooked else "")
 
 
 def _check(name: str, hook: pre_commit.Hook, tools: Table) -> Check:
@@ -74,10 +81,13 @@ def _check(name: str, hook: pre_commit.Hook, tools: Table) -> Check:
 
 async def _pin(folder: Folder, program: str, hook: pre_commit.Hook, jobs: str) -> str:
     """The version that the project uses, as `==1.2`: another might format or judge differently."""
-    if version := first_match(r"^v?(\d+\.[\d.]+)$", hook.rev):
+    # A commit has its tag in a comment.
+    frozen = rf"{re.escape(hook.rev or '?')}\W{{1,9}}(?:frozen: )?(v?\d[\d.]*+)$"
+    tag = first_match(frozen, (await folder.at("").text(pre_commit.FILE)).replace("\r", "")) or hook.rev
+    if version := first_match(r"^v?(\d+\.[\d.]+)$", tag):
         return f"=={version}"
     files = [*_PINNED_IN, *folder.glob("*requirements*.txt", "requirements/*.txt")[:20]]
-    pattern = rf'(?:(?<![\w-]){program} *== *|^name = "{program}"\r?\nversion = ")(\d[\d.]*+\*?)'
+    pattern = rf'(?:(?<![\w-]){program} *== *|^name = "{program}"\r?\nversion = ")(\d[\w.]*+\*?)'
     for text in (jobs, *[await folder.text(name) for name in files]):
         if version := first_match(pattern, text):
             return f"=={version}"
@@ -87,5 +97,5 @@ async def _pin(folder: Folder, program: str, hook: pre_commit.Hook, jobs: str) -
 def _plugins(program: str, hook: pre_commit.Hook, tools: Table) -> Iterator[str]:
     if program == "flake8":
         yield from (each for each in hook.additional_dependencies if is_known(each) and re.match(r"\w", each))
-        if "flake8" in tools:
+        if "flake8" in tools and "flake8-pyproject" not in hook.additional_dependencies:
             yield "flake8-pyproject"  # flake8 itself does not read pyproject.toml.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from autodev.agents.languages.base.folder import Folder, Table
 from autodev.agents.languages.base.targets import read_targets
 from autodev.agents.languages.python import hatch, installing, nox, runners, tox
-from autodev.agents.languages.python.steps import Environment, Step, after_options, bare, of_script, options
+from autodev.agents.languages.python.steps import Step, after_options, bare, of_script, options
 
 _TASK_RUNNERS = {"tox": tox.environments, "nox": nox.environments, "hatch": hatch.environments}
 _MOST_STEPS, _DEEPEST, _LARGEST_SCRIPT = 2000, 4, 20_000
@@ -17,7 +17,11 @@ _MOST_STEPS, _DEEPEST, _LARGEST_SCRIPT = 2000, 4, 20_000
 class Declared:
     installs: list[Step] = field(default_factory=list)
     test: Step | None = None
-    environment: Environment = field(default_factory=lambda: Environment(()))  # The task runner's, if there is one.
+    pythons: Sequence[str] = ()  # Those of the task runner's environment.
+
+    @property
+    def source(self) -> str:
+        return self.installs[0].source if self.installs else ""
 
 
 async def read(folder: Folder, pyproject: Table) -> Declared:
@@ -72,7 +76,7 @@ class _Reader:
         for environment in await _TASK_RUNNERS[call.words[0]](self.folder, call):
             await self.follow(environment.steps, inner := Declared(), depth + 1)
             if inner.test:
-                declared.installs, declared.test, declared.environment = inner.installs, inner.test, environment
+                declared.installs, declared.test, declared.pythons = inner.installs, inner.test, environment.pythons
                 return
 
     async def _inside(self, step: Step) -> Iterable[Step]:

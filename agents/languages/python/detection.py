@@ -1,10 +1,9 @@
 """Put a Python package's recipe together, from what it declares or else by convention."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from autodev.agents.languages.base import pre_commit
 from autodev.agents.languages.base.folder import Folder, Table, strings, table
 from autodev.agents.languages.base.package import Package, Requirement
 from autodev.agents.languages.python import checks, declared, installing, runners, versions
@@ -34,57 +33,56 @@ async def find(folder: Folder) -> list[Package]:
     pyproject = await folder.data("pyproject.toml")
     said = declared.Declared() if folder.by_convention else await declared.read(folder, pyproject)
     installer = installing.Installer(folder, pyproject)
-    setup = installer.commands(said.installs or await installing.by_convention(folder, pyproject))
+    installs = installer.commands(said.installs or await installing.by_convention(folder, pyproject))
     files = await installing.with_included(folder, installer.files)
-    named = "\n".join([*setup, *[await folder.text(name) for name in (*files, *MANIFESTS)]])
+    named = "\n".join([*installs, *[await folder.text(name) for name in files]])
     settings = await runners.pytest_settings(folder)
     stated = runners.command(said.test, folder) if said.test else None
-    command = stated or await runners.by_convention(folder, settings, named)
-    if runners.PYTEST in command:
-        plugins = runners.plugins(settings)
-        command += " --no-cov" * ("pytest-cov" in plugins)  # Or a threshold in `addopts` would fail the run.
-        missing = [f'test -x "$VIRTUAL_ENV/bin/pytest" || {PIP} pytest', *map(_ensure, plugins)]
-    else:
-        missing = [_ensure("django")] if "-m django" in command else []
-    found, tools = await checks.find(folder, pyproject)
-    bootstrap: tuple[str, ...] = (_MAKE_VENV,)
-    if setup or tools or len(missing) != 1 or runners.PYTEST not in command:
-        setup = [*setup, *missing, *tools] or ["python3 --version"]
-    else:  # With no dependencies, the sandbox's own pytest will do.
-        bootstrap, setup = (), [f"{_HAS_PYTEST} || {{ {_MAKE_VENV} && hash -r && {PIP} pytest; }}"]
-    variables = _for_tests(said.test.variables if said.test else folder.job.variables)
-    services = () if said.environment.is_on_sqlite else folder.job.services
+    command = stated or await runners.by_convention(folder, settings, f"{named}{pyproject}")
+    needs = runners.needs(command, settings)
+    command += " --no-cov" * ("pytest-cov" in needs)  # Or a threshold in `addopts` would fail the run.
+    checked = await checks.find(folder, pyproject)
+    missing = [_ensure(name) for name in needs if name == "pytest" or not re.search(rf"{name}(?![\w-])", named)]
+    bootstrap, setup = _in_environment([*installs, *missing, *checked.installs])
+    variables = _for_tests(said.test.variables.items() - folder.job.variables.items()) if said.test else {}
     sources = {
-        "setup": said.installs[-1].source if said.installs else "",
+        "setup": said.source,
         "test_command": said.test.source if said.test and stated else "",
-        "checks": pre_commit.FILE if found and folder.at("").has(pre_commit.FILE) else "",
-        "variables": (said.test.source if said.test and variables != folder.job.variables else folder.job.source),
-        "services": folder.job.source,
+        "variables": said.test.source if said.test and variables else "",
+        "checks": checked.source,
     }
+    inputs = [*_INPUTS, *files, *await _more_inputs(folder, pyproject)]
     package = Package(
         folder.name,
-        tuple(setup),
+        setup,
         command,
-        tuple(found),
+        checked.found,
         toolchains=(await _python(folder, pyproject, said),),
         bootstrap=bootstrap,
-        inputs=tuple(map(folder.path, [*_INPUTS, *files, *await _more_inputs(folder, pyproject)])),
+        inputs=tuple(map(folder.path, inputs)),
         variables=variables,
-        services=services,
+        sources={name: file for name, file in sources.items() if file},
     )
-    return [replace(package, sources={name: file for name, file in sources.items() if file and getattr(package, name)})]
+    return [package]
+
+
+def _in_environment(commands: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The bootstrap and the set-up. With no dependencies, the sandbox's own pytest will do."""
+    if list(commands) == [_ensure("pytest")]:
+        return (), (f"{_HAS_PYTEST} || {{ {_MAKE_VENV} && hash -r && {PIP} pytest; }}",)
+    return ((_MAKE_VENV,), tuple(commands)) if commands else ((), (_MAKE_VENV,))
 
 
 def _ensure(name: str) -> str:
-    """A command that installs a missing package. uv's and Poetry's environments are asked through Python too."""
+    """A command that installs a package unless it is there, in whichever version."""
     module = "xdist" if name == "pytest-xdist" else name.replace("-", "_")
     return f"python3 -c 'import {module}' 2>/dev/null || {PIP} {name}"
 
 
-def _for_tests(variables: Mapping[str, str]) -> dict[str, str]:
+def _for_tests(variables: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {
         name: value
-        for name, value in variables.items()
+        for name, value in sorted(variables)
         if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _NOT_FOR_TESTS.fullmatch(name) and is_known(value)
     }
 
@@ -93,8 +91,9 @@ async def _python(folder: Folder, pyproject: Table, said: declared.Declared) -> 
     of_job = folder.job.versions.get("python3", ())
     if any(step.source == folder.job.source and versions.are_tied(step.words) for step in said.installs):
         of_job = of_job[:1]
-    tested = [(said.test.source if said.test else "", said.environment.pythons), (folder.job.source, of_job)]
-    return await versions.requirement(folder, pyproject, tested)
+    elif said.pythons and len(of_job) == 1:  # A quick job beside the whole matrix.
+        of_job = ()
+    return await versions.requirement(folder, pyproject, [(said.source, said.pythons), (folder.job.source, of_job)])
 
 
 async def _more_inputs(folder: Folder, pyproject: Table) -> list[str]:
@@ -117,3 +116,8 @@ def fetch(manager: str) -> str:
     home = f'"$VIRTUAL_ENV/{manager}"'
     link = f'ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
     return f"python3 -m venv {home} && {home}/bin/pip install {manager} && {link}"
+
+
+def fetch_task_runner(*packages: str) -> str:
+    """The command that installs tox or nox. They go beside the project, since the tests are to run there."""
+    return f'test -d "$VIRTUAL_ENV/bin" || {_MAKE_VENV}; hash -r; {PIP} {" ".join(packages)}'

@@ -75,7 +75,8 @@ class Installer:
     _is_asked_for: bool = False  # The project itself.
 
     def commands(self, steps: Sequence[Step]) -> list[str]:
-        found, is_managed = [], False
+        found: list[str] = []
+        is_managed = False
         for step in steps:
             if "pip" in step.words[:2]:
                 found += self._pip(step)

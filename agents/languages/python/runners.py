@@ -14,7 +14,9 @@ PYTEST = "python3 -m pytest -q"
 
 _OWN_RUNNER = re.compile(r"(?:run_?|all_?)?(?:unit)?tests?(?:_?suite|_?runner|_all)?\.py")
 _WITHOUT_HOOKS = ("nosetests", "nose", "nose2", "green", "virtue", "stestr")  # pytest finds their tests too.
-_NOT_THE_SUITE = re.compile(r"--version|--help|--co|--collect-only|--codspeed|--benchmark-only|--doctest-glob.*|README.*")
+_NOT_THE_SUITE = re.compile(
+    r"--version|--help|--co|--collect-only|--codspeed|--benchmark-only|--doctest-glob.*|README.*"
+)
 # Options for coverage, reports, linters, shards and stopping early, and for parallel runs, which memory may not allow.
 _DROPPED_WITH_VALUE = re.compile(
     r"--cov(?:-report|-config|-fail-under|-context)?|--junit-?xml|--html|--basetemp|--durations|--maxfail|--color"
@@ -75,15 +77,18 @@ def _kept(arguments: Sequence[str]) -> Iterator[str]:
 
 async def pytest_settings(folder: Folder) -> str:
     """The sections that configure pytest, as text."""
-    found = []
+    found: list[str] = []
     for name in ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"):
         sections = re.split(r"(?m)^(?=\[)", re.sub(r"(?m)^[ \t]*+[#;].*", "", await folder.text(name)))
         found += filter(_PYTEST_SECTION.match, sections)
     return "\n".join(found)
 
 
-def plugins(settings: str) -> list[str]:
-    return [name for name, pattern in _PLUGINS.items() if re.search(pattern, settings, re.MULTILINE)]
+def needs(test_command: str, settings: str) -> list[str]:
+    """The packages without which a command cannot start, given pytest's settings."""
+    if PYTEST not in test_command:
+        return ["django"] if "-m django" in test_command else []
+    return ["pytest", *(name for name, pattern in _PLUGINS.items() if re.search(pattern, settings, re.MULTILINE))]
 
 
 async def by_convention(folder: Folder, settings: str, installed: str) -> str:
@@ -130,7 +135,8 @@ def _quote(word: str) -> str:
 
 def _narrow_pytest(arguments: Sequence[str], paths: Sequence[str]) -> list[str]:
     """The options, with those of the files that lie in the command's own targets."""
-    kept, targets = [], []
+    kept: list[str] = []
+    targets: list[str] = []
     for before, word in zip(["", *arguments], arguments, strict=False):
         is_value = before.startswith("-") and not _PYTEST_FLAGS.fullmatch(before)
         (kept if is_value or word.startswith("-") else targets).append(word)

@@ -19,7 +19,17 @@ _LAUNCHER_VALUES = (
     *("--with", "--with-editable", "--with-requirements", "--group", "--only-group", "--no-group", "--extra"),
     *("--resolution", "--prerelease", "--python-preference", "--exclude-newer"),
 )
-_PYTHON_VALUES = ("-W", "-X", "--source", "--rcfile", "--include", "--omit", "--data-file", "--context", "--concurrency")
+_PYTHON_VALUES = (
+    "-W",
+    "-X",
+    "--source",
+    "--rcfile",
+    "--include",
+    "--omit",
+    "--data-file",
+    "--context",
+    "--concurrency",
+)
 _TEST_MODULE = re.compile(r"(?:\w++\.)*?(?:run_?)?tests?(?:\.\w++)*+")
 _ALIASES = {"py.test": "pytest", "pip3": "pip", "django-admin": "django", "django-admin.py": "django"}
 
@@ -47,7 +57,6 @@ class Environment(NamedTuple):
 
     steps: Sequence[Step]
     pythons: Sequence[str] = ()  # The versions that it is declared for.
-    is_on_sqlite: bool = False
 
 
 def is_known(word: str) -> bool:
@@ -55,7 +64,7 @@ def is_known(word: str) -> bool:
 
 
 def of_script(script: str, at: Step) -> Iterator[Step]:
-    """The commands of a shell script that starts `at`. Every branch of an `if` is taken."""
+    """The commands of a shell script that starts `at`. Every branch of an `if` is taken, but exports nothing."""
     own: dict[str, str] = {}
 
     def value(found: re.Match[str]) -> str:
@@ -71,10 +80,10 @@ def of_script(script: str, at: Step) -> Iterator[Step]:
             match words[: next(ends, None)]:
                 case ["cd", folder]:
                     at = at._replace(folder=at.path(folder)) if is_known(folder) else at
-                case ["export", *pairs]:
+                case ["export", *pairs] if not _BLOCK_WORDS.match(block):
                     at = at.having(dict(pair.split("=", 1) for pair in pairs if "=" in pair))
-                case [pair] if re.match(r"\w+=", pair):
-                    own.update([pair.split("=", 1)])
+                case [pair] | ["export", pair] if re.match(r"\w+=", pair):
+                    own[pair.partition("=")[0]] = pair.partition("=")[2]
                 case [*kept] if kept:
                     yield at.running(*kept)
 
@@ -96,7 +105,7 @@ def options(words: Sequence[str], with_value: Collection[str]) -> Iterator[tuple
 def after_options(words: Sequence[str], with_value: Collection[str]) -> Sequence[str]:
     """The words from the first that is no option, or from Python's `-m`."""
     place = 0
-    while place < len(words) and words[place].startswith("-") and not re.fullmatch(r"-[a-zA-Z]{0,3}m", words[place]):
+    while place < len(words) and re.match(r"-(?![a-zA-Z]{0,3}m$)|\0$", words[place]):
         place += 2 if words[place] in with_value else 1
     return words[place:]
 

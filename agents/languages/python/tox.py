@@ -53,7 +53,7 @@ async def environments(folder: Folder, call: Step) -> list[Environment]:
     usual = [name for name in ordered if is_known(name) and not any(map(_UNUSUAL.fullmatch, name.split("-")))]
     at = call._replace(source=folder.path(source), folder=folder.name)
     return [
-        Environment(list(_Settings(sections, name, at).steps(folder)), pythons.get(_features(name), ()), "sqlite" in name)
+        Environment(list(_Settings(sections, name, at).steps(folder)), pythons.get(_features(name), ()))
         for name in usual[:_MOST_TRIED]
     ]
 
@@ -128,7 +128,7 @@ class _Settings:
         return text
 
     def _if_applies(self, line: str) -> str:
-        if not (found := re.fullmatch(r"([\w{},.! -]++):(?:\s++(.*)|)", line)):
+        if not (found := re.fullmatch(r"((?:[\w.!-]|, *+|\{[\w,.! -]*+\})++) *+:(?:\s++(.*)|)", line)):
             return line
         factors = {*self.name.split("-"), "linux"}
         conditions = (condition.split("-") for condition in _names(found[1]))
