@@ -123,7 +123,10 @@ async def test_the_pinned_package_manager_is_fetched(pin, fetched):
     [
         ({"pyproject.toml": ""}, {}),
         ({"pyproject.toml": "[tool.ruff]\n[tool.black]"}, {"black": (True, True), "ruff check": (False, True)}),
-        ({"a.py": "", ".pre-commit-config.yaml": "- id: ruff-format"}, {"ruff format": (True, True)}),
+        (
+            {"a.py": "", ".pre-commit-config.yaml": "repos: [{hooks: [{id: ruff-format}]}]"},
+            {"ruff format": (True, True)},
+        ),
         ({"pyproject.toml": "[tool.mypy]\nfiles=['a']"}, {"mypy": (False, False)}),
         ({"package.json": {}, "tsconfig.json": "", ".eslintrc": ""}, {}),
         (
@@ -154,9 +157,9 @@ async def test_a_check_gets_the_changed_files_that_it_reads():
 
 async def test_overrides_win_and_still_get_their_package_manager():
     files = {"pyproject.toml": "[tool.ruff]", "get.sh": ""}
-    project = await project_of(files, {".": Overrides(["uv sync", "sh ./get.sh"], "tox", ["flake8"], "Be brief.")})
+    project = await project_of(files, {".": Overrides(["uv sync", "sh ./get.sh"], "./t", ["flake8"], "Be brief.")})
     [root] = project.packages
-    assert (root.setup, root.test_command, root.instructions) == (("uv sync", "sh ./get.sh"), "tox", "Be brief.")
+    assert (root.setup, root.test_command, root.instructions) == (("uv sync", "sh ./get.sh"), "./t", "Be brief.")
     assert root.checks == (Check("flake8", "flake8"),)
     assert "install uv" in root.bootstrap[-1]
     assert setup_inputs(project, ["get.sh"])
