@@ -70,7 +70,7 @@ class _Reader:
 
     async def _enter(self, call: Step, declared: Declared, depth: int) -> None:
         """Take a task runner's first environment that runs tests. What was installed outside it does not count."""
-        self.steps_left -= 100
+        self.steps_left -= 200
         if call.folder != self.folder.name:
             return
         for environment in await _TASK_RUNNERS[call.words[0]](self.folder, call):
@@ -88,6 +88,7 @@ class _Reader:
             return of_script("\n".join(lines), step._replace(source=targets.file))
         file = step.path("".join(after_options(arguments, ())[:1]) if program in ("sh", "bash") else program)
         text = await self.folder.at("").text(file)
+        self.steps_left -= 20 * bool(text)
         if file.endswith(".sh") or re.match(r"#!.{0,30}\b(?:ba)?sh\b", text):
             return of_script(text[:_LARGEST_SCRIPT], step._replace(source=file))
         return of_script(hatch.task(self.pyproject, step), step._replace(source=self.folder.path("pyproject.toml")))

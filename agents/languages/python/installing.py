@@ -108,7 +108,7 @@ class Installer:
             elif option == "--all-extras":
                 self._extras += table(self.pyproject, "project", "optional-dependencies")
             elif option == "--extra":
-                self._extras += [value] * is_known(value)
+                self._extras.append(value)
             elif option == "--group":
                 listed = _group(table(self.pyproject, "dependency-groups"), value.rpartition(":")[2], set())
                 wanted += [word for each in listed for word in self._requirement(step, each)]
@@ -152,7 +152,7 @@ class Installer:
 
     def _project(self) -> list[str]:
         """Install the project so that it follows the checkout, or its dependencies if it is no package."""
-        project, extras = table(self.pyproject, "project"), list(dict.fromkeys(self._extras))
+        project, extras = table(self.pyproject, "project"), list(dict.fromkeys(filter(is_known, self._extras)))
         may_be_built = self._is_asked_for or self.folder.holds("src/**/*.py")
         if self.folder.has("setup.py") or "build-system" in self.pyproject or (project and may_be_built):
             words = ["-e", f".[{','.join(extras)}]" if extras else "."]

@@ -115,6 +115,7 @@ def narrow(text: str, files: Sequence[str]) -> str | None:
         return None
     program, *arguments = bare(Step(words))[0].words
     paths = [posixpath.relpath(f"/{file}", f"/{found[2] or ''}") for file in files if file.endswith(".py")]
+    paths = [path for path in paths if not path.startswith("../")]
     if program == "pytest":
         start = " ".join(_quote(word) for word in words[: len(words) - len(arguments)])
         narrowed = _narrow_pytest(arguments, paths)

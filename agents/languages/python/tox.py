@@ -15,7 +15,7 @@ from autodev.agents.sandbox_paths import WORKDIR
 
 Sections = dict[str, dict[str, str]]  # Keys have no underscores, since tox takes `set_env` for `setenv`.
 
-_MOST_NAMES, _MOST_TRIED, _MOST_LOOKUPS = 500, 12, 200
+_MOST_NAMES, _MOST_TRIED = 500, 12
 _PYTHON = re.compile(r"py(?:thon)?3?|(?:py|python|cpython)?(\d)\.?(\d{1,2})")
 # Factors of environments that are not the ordinary suite.
 _UNUSUAL = re.compile(
@@ -90,7 +90,7 @@ class _Settings:
     sections: Sections
     name: str
     at: Step
-    lookups: int = 0
+    work_left: int = 5000  # References may go round in circles, and a short condition may stand for many.
 
     def steps(self, folder: Folder) -> Iterator[Step]:
         self.at = self.at.having(self._variables())
@@ -131,16 +131,17 @@ class _Settings:
         if not (found := re.fullmatch(r"((?:[\w.!-]|, *+|\{[\w,.! -]*+\})++) *+:(?:\s++(.*)|)", line)):
             return line
         factors = {*self.name.split("-"), "linux"}
-        conditions = (condition.split("-") for condition in _names(found[1]))
+        conditions = [condition.split("-") for condition in _names(found[1])] if self.work_left > 0 else []
+        self.work_left -= len(conditions)
         holds = any(all((each.lstrip("!") in factors) != each.startswith("!") for each in all_) for all_ in conditions)
         return found[2] or "" if holds else ""
 
     def _value(self, found: re.Match[str]) -> str:
         kind, _, rest = found[1].partition(":")
         if reference := re.fullmatch(r"\[([^\]]*+)\](\w+)", found[1]):
-            self.lookups += 1
+            self.work_left -= 100
             text = self.sections.get(reference[1], {}).get(reference[2].replace("_", ""), "")
-            return self._fill(text) if self.lookups < _MOST_LOOKUPS else ""
+            return self._fill(text) if self.work_left > 0 else ""
         if kind == "env":
             name, _, default = rest.partition(":")
             return self.at.variables.get(name, default)[:200]
@@ -162,7 +163,7 @@ async def _read(folder: Folder) -> tuple[str, Sections]:
 
 
 def _of_ini(text: str) -> Sections:
-    parser = configparser.ConfigParser(interpolation=None, strict=False, delimiters=("=",), allow_no_value=False)
+    parser = configparser.ConfigParser(interpolation=None, strict=False, delimiters=("=",))
     with contextlib.suppress(configparser.Error):
         parser.read_string("\n".join(line[:1000] for line in text.splitlines()[:2000]))
     sections: Sections = {}
