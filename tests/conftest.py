@@ -42,6 +42,8 @@ def pytest_configure(config):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
     config.addinivalue_line("markers", "sqlite: about the SQLite file, so left out of `--database postgres`")
+    config.addinivalue_line("markers", "failing_jobs: jobs that raised may be left when the test ends")
+    config.addinivalue_line("markers", "no_test_command: `world`'s repositories have none, unless made with `tested`")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -106,14 +108,14 @@ def migrated(harness, database_url, tmp_path):
 
 @pytest.fixture
 async def world(harness, migrated, request, monkeypatch):
-    """AutoDev's own bot, running. A job that raised fails the test, unless it is marked `faults`."""
+    """AutoDev's own bot, running. A job that raised fails the test, unless it is marked `failing_jobs`."""
     need("bwrap", "bubblewrap")
     if not request.node.get_closest_marker("slow"):
         query_without_threads(monkeypatch)
     harness.routers["autodev"] = router
     script_defaults(harness.model)
     await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")  # Only at start-up, so that a dropped event stays lost.
-    yield (world := World(harness))
+    yield (world := World(harness, tested=not request.node.get_closest_marker("no_test_command")))
     assert [asked.system[:30] for asked in harness.model.unscripted] == []
-    if harness.server and not request.node.get_closest_marker("faults"):
+    if harness.server and not request.node.get_closest_marker("failing_jobs"):
         assert await world.retrying() == []

@@ -57,21 +57,23 @@ def script_defaults(model):
     model.script(REVIEWER, approve(), repeat=True)
 
 
-def create_repository(github, name="project", files=None, config="", ci=True, **options):
-    repo = github.create_repository(name, {**FILES, ".github/autodev.yml": CONFIG + config, **(files or {})}, **options)
+def create_repository(github, name="project", files=None, config="", ci=True, tested=True, **options):
+    """Unless it is `tested`, it names no test command, which spares each commit two runs in the sandbox."""
+    settings = {".github/autodev.yml": CONFIG + config if tested else config}
+    repo = github.create_repository(name, {**FILES, **settings, **(files or {})}, **options)
     if ci:
         repo.add_workflow("CI", {"lint": lint})
     return repo
 
 
 class World:
-    def __init__(self, harness):
-        self.harness = harness
+    def __init__(self, harness, tested=True):
+        self.harness, self._tested = harness, tested
         self.github, self.model, self.clock = harness.github, harness.model, harness.clock
         self.settle, self.wait, self.restart = harness.settle, harness.wait, harness.start
 
     def repository(self, *arguments, **options):
-        return create_repository(self.github, *arguments, **options)
+        return create_repository(self.github, *arguments, **{"tested": self._tested} | options)
 
     def labelled(self, repo=None, body="It says helo.", title="Fix the greeting", **options):
         issue = (repo or self.repository(**options)).open_issue(title, body)
@@ -84,6 +86,9 @@ class World:
 
     async def data(self, issue):
         return TaskData.of(await self.task(issue))
+
+    async def spent(self, issue):
+        return await self.harness.service.storage((await self.task(issue)).id).spent()
 
     async def state(self, issue):
         await self.settle()
@@ -103,10 +108,37 @@ class World:
 
         await self.harness.until(reached)
 
+    async def drafted(self, repo=None, **options):
+        issue = self.labelled(repo, **options)
+        await self.until(issue, "WAITING_TESTS")
+        return issue, issue.repo.pulls[-1]
+
     async def handed_over(self, repo=None, **options):
         issue = self.labelled(repo, **options)
         await self.until(issue, "WAITING_HUMAN_REVIEW")
         return issue, issue.repo.pulls[-1]
+
+    async def published(self, issue):
+        """Until GitHub shows the hand-over, and no job is left to be tried again."""
+
+        async def shown():
+            return any("waiting for your review" in said for said in self.said(issue)) and not await self.retrying()
+
+        await self.harness.until(shown)
+
+    async def delivered_once(self, issue):
+        """The pull request, once it is handed over with the default change, which was paid for once."""
+        await self.until(issue, "WAITING_HUMAN_REVIEW")
+        [pull] = issue.repo.pulls
+        assert (issue.repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("hello\n", 1)
+        assert (len(self.asked(PLANNER)), len(self.asked(CODER))) == (1, 2)
+        return pull
+
+    def assert_one_of_each(self, issue):
+        [pull] = issue.repo.pulls
+        checks = [run for run in issue.repo.check_runs if run.name == "AutoDev review"]
+        assert (len(pull.commits), len(self.reviews(pull)), len(checks), len(self.said(issue))) == (1, 1, 1, 1)
+        assert (pull.draft, issue.labels, len(issue.repo.branches)) == (False, ["auto-dev", "autodev:review"], 2)
 
     async def command(self, where, text, **options):
         """Comment, and return what the bot says in answer, if anything."""

@@ -4,6 +4,8 @@ import pytest
 
 from support.world import CODER, PLANNER, answered, plan
 
+pytestmark = pytest.mark.faults
+
 LABELLED = {"labels": [{"name": "auto-dev"}], "state": "open"}
 
 
@@ -52,7 +54,6 @@ async def test_a_stale_read_does_not_keep_a_task_going(world, end):
     assert await world.state(issue) == "CANCELLED"
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(("shown", "review_known"), [(0, False), (0, True), (1, True)])
 async def test_a_review_waits_for_all_its_inline_comments(world, shown, review_known):
     _, pull = await world.handed_over()

@@ -10,7 +10,17 @@ from autodev.app.framework.service import Service
 from autodev.app.testing.model import call, finish
 from autodev.handlers.pipeline.per_repository import history_of
 from support.features import NO_CHALLENGE
-from support.world import CODER, FIXER, PLANNER, SPLITTER, done, plan, write
+from support.world import (
+    CODER,
+    FIXER,
+    PLANNER,
+    SPLITTER,
+    done,
+    plan,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 
 def version(world, issue):
@@ -37,27 +47,25 @@ async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
     assert "not the latest version" in await world.command(issue, f"/autodev approve Version `{first}`.")
     assert world.asked(CODER) == []
 
-    await world.command(issue, "/autodev approve, thanks")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.command(issue, "Mind the comma.")
+    await world.command(issue, "/autodev approve, but keep the old name")
+    assert await world.state(issue) == "WAITING_TESTS"
+    assert all(words in world.conversations(CODER)[0].opening for words in ("the comma", "but keep the old name"))
     status = await world.command(issue, "/autodev status")
     assert re.search(rf"Rejected \| plan `{first}`, by maintainer at \d{{4}}-.* UTC: No shouting", status)
     assert f"Approved | plan `{second}`, by maintainer" in status
     assert "complexity 1 (XS), risk 1 (1 file), cost 1 (no history), record 3 (moderate)" in status
     assert re.search(r"All repositories today \| \\\$0\.\d\d of \\\$50\.00", status)
 
+    await world.command(issue, "/autodev cancel")
+    assert "#2 is still open" in await world.command(issue, "/autodev plan")
 
-async def test_an_approval_that_is_handled_late_does_not_cover_a_newer_plan(world):
-    issue = world.labelled(config="approval: plan")
-    await world.until(issue, "PAUSED")
-    world.github.webhooks.hold()
-    issue.comment("/autodev approve")
-    issue.comment("/autodev reject On second thoughts")
-    approval, rejection = world.github.webhooks.named("issue_comment.created")[-2:]
-    world.github.webhooks.release(rejection)
-    await world.settle()
-    world.github.webhooks.release(approval)
-    assert await world.state(issue) == "PAUSED"
-    assert (len(world.conversations(PLANNER)), world.asked(CODER)) == (2, [])
+
+async def test_a_retry_of_a_plan_still_only_plans(world):
+    issue = world.repository().open_issue("Fix the greeting")
+    await world.command(issue, "/autodev plan")
+    await world.command(issue, "/autodev cancel")
+    assert "You asked to see the plan." in await world.command(issue, "/autodev retry")
 
 
 async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
@@ -90,19 +98,6 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     assert "$" not in "".join(world.said(issue))
 
 
-@pytest.mark.long
-async def test_a_retry_of_a_plan_still_only_plans(world):
-    issue = world.repository().open_issue("Fix the greeting")
-    await world.command(issue, "/autodev plan")
-    await world.command(issue, "/autodev cancel")
-    assert "You asked to see the plan." in await world.command(issue, "/autodev retry")
-
-    await world.command(issue, "/autodev approve")
-    await world.command(issue, "/autodev cancel")
-    assert "#2 is still open" in await world.command(issue, "/autodev plan")
-
-
-@pytest.mark.long
 async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first = world.labelled(config="approval: diff")
@@ -114,11 +109,6 @@ async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
     first.repo.pulls[0].close()
     await world.settle()
     assert await world.state(first) == "WAITING_TESTS"
-
-
-async def test_a_writers_public_issue_needs_no_approval(world):
-    issue, _ = await world.handed_over(private=False)
-    assert "| Approval | risky |" in world.status(issue)
 
 
 async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
@@ -139,7 +129,7 @@ async def test_a_diff_that_is_riskier_than_its_plan_waits(world):
     assert (
         await give(Service(service), "maintainer", subject, "approve", version(world, issue), cause="click:3") is None
     )
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert len(world.conversations(CODER)) == 1
 
 
@@ -150,18 +140,17 @@ async def test_a_risky_plan_is_approved_once(world):
     await world.until(issue, "PAUSED")
     issue.repo.push("main", {"other.txt": "newer\n"})
     await world.command(issue, "/autodev approve")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert issue.repo.read(issue.repo.pulls[0].head, "other.txt") == "newer\n"
 
 
-@pytest.mark.long
 async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     world.model.script(CODER, write("hello\n" * 400), done(), done())
     issue = world.labelled(config=NO_CHALLENGE + "approval: never")
     await world.until(issue, "PAUSED")
     assert "401 lines, and the limit is 300." in world.said(issue)[-1]
     await world.command(issue, "/autodev approve")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
 
     def amended(request):
         replies = [{"id": re.search(r"Feedback with id (\S+)", request.opening)[1], "text": "Done"}]
@@ -172,26 +161,6 @@ async def test_approval_raises_the_size_limits_and_lifts_no_path_rule(world):
     assert len(issue.repo.pulls[0].commits) == 1
 
 
-@pytest.mark.long
-async def test_a_failed_attempt_moves_up_a_tier_and_the_record_reaches_the_next_plan(world):
-    await world.restart(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
-    world.model.script(CODER, write("hello!\n"), done())
-    world.model.script(FIXER, write("hello!!\n"), done())
-    world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
-    first, pull = await world.handed_over()
-    asked = [request.body["model"] for role in (CODER, FIXER) for request in world.conversations(role)]
-    assert asked == ["claude-haiku-5-5", "claude-sonnet-5-5", "claude-opus-5-5"]
-    assert "No estimate of the cost yet" in world.status(first)
-    pull.merge()
-    await world.until(first, "COMPLETED")
-
-    world.model.script(CODER, write("hi\n"), done())
-    second, _ = await world.handed_over(first.repo)
-    assert "lint failed; style: do not shout" in world.conversations(PLANNER)[1].opening
-    assert "Estimated cost: about \\$0." in world.status(second)
-
-
-@pytest.mark.long
 async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(world):
     world.model.script(CODER, done())
     issue = world.labelled()
@@ -233,7 +202,7 @@ async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(wo
 
     repo.pulls[0].merge()
     await world.settle()
-    await world.until(second, "WAITING_HUMAN_REVIEW")
+    await world.until(second, "WAITING_TESTS")
     assert "Second." in world.conversations(PLANNER)[1].opening
     assert (await world.task(second)).authorised_by == "maintainer"
     assert "- [x] #2\n- [ ] #3 started\n- [ ] #4 waiting" in world.said(parent)[-1]
@@ -250,10 +219,9 @@ def two_parts(title):
     )
 
 
-@pytest.mark.long
 async def test_a_rejected_split_is_proposed_anew_and_a_later_one_opens_no_issue_twice(world):
     world.model.script(SPLITTER, two_parts("Large"))
-    repo = world.repository()
+    repo = world.repository(config="approval: plan")
     parent = repo.open_issue("Rework the greetings")
     await world.command(parent, "/autodev split")
     world.model.script(SPLITTER, two_parts("Small"), about="Make them smaller")
@@ -269,14 +237,3 @@ async def test_a_rejected_split_is_proposed_anew_and_a_later_one_opens_no_issue_
         "Small 2",
     ]
     assert len(world.conversations(SPLITTER)) == 2
-
-
-@pytest.mark.long
-async def test_a_splits_checklist_is_written_though_github_once_denies_the_issue(world):
-    world.model.script(SPLITTER, two_parts("Part"))
-    parent = world.repository().open_issue("Rework the greetings")
-    await world.command(parent, "/autodev split")
-    world.github.fail("POST", f"/issues/{parent.number}/comments$", status=404, times=1)
-    await world.command(parent, "/autodev approve")
-    await world.wait(60)
-    assert "- [ ] #2 started" in world.said(parent)[-1]

@@ -4,9 +4,17 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.store import kill_switch
-from autodev.app.testing.model import Gate, call, cut_stream
+from autodev.app.testing.model import Gate, call
 from support.process import beside
-from support.world import CODER, PLANNER, done, plan, write
+from support.world import (
+    CODER,
+    PLANNER,
+    done,
+    plan,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 # A dollar for each thousand tokens, and nothing off for the cache, so that the stand-in's count is the bill.
 PRICES = '{"claude-sonnet-5-5": {"input": 1000, "output": 1000}}'
@@ -14,10 +22,6 @@ PRICES = '{"claude-sonnet-5-5": {"input": 1000, "output": 1000}}'
 
 def billed(world):
     return sum(sum(request.usage.values()) for request in world.model.requests) / 1000
-
-
-async def spent(world, issue):
-    return await world.harness.service.storage((await world.task(issue)).id).spent()
 
 
 async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_raises_it(world):
@@ -28,28 +32,17 @@ async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_
     issue = world.labelled()
     await world.until(issue, "PAUSED")
     assert "could pass the cap of \\$0.25 for this task" in world.said(issue)[-1]
-    assert 0 < await spent(world, issue) <= 0.25
+    assert 0 < await world.spent(issue) <= 0.25
 
     assert "over the ceiling of \\$10.00" in await world.command(issue, "/autodev budget 11")
     assert "as in `/autodev budget 10`" in await world.command(issue, "/autodev budget 1,000")
     await world.command(issue, "/autodev budget $2.50")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert [request.turn for request in world.asked(CODER)] == list(range(7))
     assert " of $2.50" in world.status(issue)
 
 
-async def test_one_warning_comes_at_80_percent(world):
-    await world.restart(AUTODEV_PRICES='{"claude-sonnet-5-5": {"input": 100, "output": 0}}', AUTODEV_MAX_COST_USD="9")
-    await world.restart(AUTODEV_MAX_AGENT_USD="9")
-    world.model.script(CODER, *[write("hello\n")] * 55, done())
-    issue = world.labelled()
-    await world.until(issue, "PAUSED")
-    assert ["has used 80% of its budget of \\$9.00" in said for said in world.said(issue)] == [False, True, False]
-
-
-@pytest.mark.long
-@pytest.mark.parametrize(("scope", "setting"), [("month", "MONTHLY"), ("repository", "REPOSITORY_DAILY")])
-async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(world, scope, setting):
+async def test_each_cap_warns_once_and_a_shared_one_pauses_until_the_operator_raises_it(world):
     warnings, listener = [], Router()
 
     @listener.on("autodev.budget")
@@ -58,36 +51,34 @@ async def test_a_shared_cap_warns_once_then_pauses_until_the_operator_raises_it(
 
     world.harness.routers["listener"] = listener
     world.clock.advance(86400 - world.clock.now() % 86400)
-    prices, cap = '{"claude-sonnet-5-5": {"input": 100, "output": 0}}', f"AUTODEV_MAX_{setting}_USD"
-    await world.restart(AUTODEV_PRICES=prices, AUTODEV_MAX_COST_USD="50", **{cap: "9"})
-    world.model.script(CODER, *[write("hello\n")] * 35, done())
+    month, day = "AUTODEV_MAX_MONTHLY_USD", "AUTODEV_MAX_REPOSITORY_DAILY_USD"
+    prices = '{"claude-sonnet-5-5": {"input": 100, "output": 0}}'
+    await world.restart(
+        AUTODEV_PRICES=prices, AUTODEV_MAX_COST_USD="16", AUTODEV_MAX_AGENT_USD="16", **{month: "9", day: "12"}
+    )
+    world.model.script(CODER, *[call("read_file", path="greeting.txt")] * 55, done())
     issue = world.labelled()
-    await world.until(issue, "PAUSED")
-    assert (warnings, cap in world.said(issue)[-1]) == ([(scope, 9)], True)
-    assert await spent(world, issue) <= 9
+    for setting, heard in ((month, [("month", 9)]), (day, [("month", 9), ("repository", 12)])):
+        await world.until(issue, "PAUSED")
+        assert (warnings, setting in world.said(issue)[-1]) == (heard, True)
+        assert await world.spent(issue) <= heard[-1][1]
+        await world.restart(**{setting: "100"})
 
-    await world.restart(**{cap: "100"})
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "PAUSED")
+    warned = ["has used 80% of its budget of \\$16.00" in said for said in world.said(issue)]
+    assert warned == [False, False, False, True, False]
 
 
 async def test_an_agent_has_a_cap_of_its_own(world):
     await world.restart(AUTODEV_MAX_AGENT_USD="0.01")
-    issue = world.labelled()
+    issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
     assert "for one agent's run" in world.said(issue)[-1]
     assert world.model.requests == []
     await world.command(issue, "/autodev budget 5")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert (await world.data(issue)).pause.kind == "plan"
 
 
-async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
-    world.model.script(PLANNER, cut_stream(), plan())
-    issue = world.labelled(config="approval: plan")
-    await world.until(issue, "PAUSED")
-    assert 0 < await spent(world, issue) < 0.02
-
-
-@pytest.mark.long
 @pytest.mark.faults
 @pytest.mark.timeout(900)
 async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
@@ -104,7 +95,7 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
         await world.until(issue, "PAUSED")
     print(f"spent {billed(world):.2f} of 150")
     assert 0.8 * 150 <= billed(world) <= 150
-    assert sum([await spent(world, issue) for issue in issues]) == pytest.approx(billed(world))
+    assert sum([await world.spent(issue) for issue in issues]) == pytest.approx(billed(world))
 
     stopped = [issue for issue in issues if (await world.data(issue)).pause.kind == "budget"]
     await world.caught_up()
@@ -116,20 +107,23 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert 150 < billed(world) <= 300
 
 
-@pytest.mark.long
-async def test_a_repository_has_only_so_many_pull_requests_open(world):
+async def test_a_repository_has_only_so_many_pull_requests_open_and_a_reopened_one_counts(world):
     await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
-    first, pull = await world.handed_over()
+    first, pull = await world.drafted()
+    pull.close()
+    await world.until(first, "CANCELLED")
+    pull.reopen()
+    await world.until(first, "WAITING_TESTS")
     second = world.labelled(first.repo)
     await world.until(second, "PAUSED")
     third = world.labelled(first.repo)
     await world.until(third, "PAUSED")
-    assert "1 pull request open or under way here" in world.said(second)[-1]
+    assert "1 pull request open or under way here, which is its limit" in world.said(second)[-1]
 
     await world.command(first, "/autodev cancel")
     assert await world.state(second) == "PAUSED"
     pull.close()
-    await world.until(second, "WAITING_HUMAN_REVIEW")
+    await world.until(second, "WAITING_TESTS")
     assert await world.state(third) == "PAUSED"
 
 
@@ -148,23 +142,22 @@ async def test_the_kill_switch_stops_a_step_at_its_next_call_and_keeps_webhooks(
     assert (len(world.asked(CODER)), len(world.github.writes)) == (1, writes)
 
     await database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now())
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert len(world.asked(CODER)) == 2
     assert any("- `/autodev retry`" in said for said in world.said(issue))
 
 
-@pytest.mark.long
 async def test_the_operator_pauses_one_repository_from_the_command_line(world, tmp_path):
     async def operator(*arguments):
         return await beside(world.harness, *arguments, cwd=tmp_path)
 
-    held, free = world.repository("held"), world.repository("free")
+    held, free = (world.repository(name, config="approval: plan") for name in ("held", "free"))
     assert (await operator("pause", "acme/missing")).code == 2
     assert (await operator("pause", "ACME/held")).out == "Paused: acme/held\n"
     waiting = world.labelled(held)
-    await world.handed_over(free)
+    await world.until(world.labelled(free), "PAUSED")
     assert await world.task(waiting) is None
 
     assert (await operator("resume")).out == "Paused: acme/held\n"
     assert (await operator("resume", "acme/held")).out == "Nothing is paused.\n"
-    await world.until(waiting, "WAITING_HUMAN_REVIEW")
+    await world.until(waiting, "PAUSED")

@@ -6,8 +6,17 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.testing.model import Gate, finish
-from support.images import picture
-from support.world import CODER, PLANNER, answered, done, plan, write
+from autodev.handlers.pipeline.per_repository import history_of
+from support.world import (
+    CODER,
+    PLANNER,
+    answered,
+    done,
+    plan,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 
 async def test_run_status_cancel_and_help(world):
@@ -23,21 +32,37 @@ async def test_run_status_cancel_and_help(world):
     assert "**AutoDev · waiting for your review**" in await world.command(pull, "/autodev status")
     await world.command(pull, "/autodev cancel")
     assert await world.state(issue) == "CANCELLED"
-    assert pull.state == "open"
+    pull.request_changes("Meant for whoever took this over.")
+    assert (await world.state(issue), pull.state, world.commit_status(pull)) == ("CANCELLED", "open", "success")
     pull.close()
     await world.wait(86_400)  # Until then it could be reopened.
     assert list(issue.repo.branches) == ["main"]
 
 
-@pytest.mark.long
-async def test_a_retry_after_the_pull_request_was_closed_starts_afresh(world):
-    issue, first = await world.handed_over()
+async def test_a_reopened_pull_request_is_taken_up_again_and_after_a_closed_one_a_retry_starts_afresh(world):
+    repo = world.repository()
+    repo.set_role("leaver", "write")
+    issue = repo.open_issue("Fix the greeting")
+    await world.command(issue, "/autodev run", by="leaver")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    [first] = repo.pulls
+    first.close()
+    await world.wait(3600)
+    assert await world.state(issue) == "CANCELLED"
+
+    repo.set_role("leaver", "read")  # Whoever reopens it need not be the one who asked for it.
+    first.reopen()
+    await world.delivered_once(issue)
+    await world.wait(2 * 86400)
+    assert (first.state, first.head in repo.branches) == ("open", True)
+    assert (await history_of(world.harness.service, (await world.task(issue)).subject.repository)).entries == []
+
     first.close()
     assert await world.state(issue) == "CANCELLED"
     await world.command(issue, "/autodev retry")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
-    second = issue.repo.pulls[1]
-    assert (second.head, second.draft) == (first.head + "-2", False)
+    second = repo.pulls[1]
+    assert (second.head, second.draft) == (first.head + "-3", False)
     assert f"#{second.number}" in world.status(issue)
 
 
@@ -47,16 +72,16 @@ async def test_a_mistyped_command_gets_the_nearest(world):
     assert "`/autodev help` lists" in await world.command(issue, "/autodev @everyone")
 
 
-@pytest.mark.parametrize("role", ["read", "triage"])
-async def test_people_who_cannot_write_start_nothing(world, role):
+async def test_people_who_cannot_write_start_nothing(world):
     repo = world.repository()
-    repo.set_role("reader", role)
-    issue = repo.open_issue("Fix the greeting")
-    issue.label("auto-dev", by="reader")
-    await world.settle()
-    assert "only for people with write access" in world.said(issue)[0]
-    assert "needs write access" in await world.command(issue, "/autodev run", by="reader")
-    assert await world.state(issue) is None
+    for role in ("read", "triage"):
+        repo.set_role(person := f"may-{role}", role)
+        issue = repo.open_issue("Fix the greeting")
+        issue.label("auto-dev", by=person)
+        await world.settle()
+        assert "only for people with write access" in world.said(issue)[0]
+        assert "needs write access" in await world.command(issue, "/autodev run", by=person)
+        assert await world.state(issue) is None
 
 
 async def test_strangers_get_no_reply_on_a_public_repository(world):
@@ -83,32 +108,14 @@ async def test_only_the_owners_repositories_are_served_by_default(world):
     assert await world.state(issue) is None
 
 
-async def test_a_stale_label_event_starts_nothing(world):
-    world.github.webhooks.hold()
-    issue = world.labelled()
-    world.clock.advance(2)
-    issue.unlabel("auto-dev")
-    world.github.webhooks.release(*reversed(world.github.webhooks.held))
-    assert await world.state(issue) is None
-
-
-async def test_the_model_sees_what_the_writer_saw_and_nothing_else(world):
-    repo = world.repository(files={"AGENTS.md": "Greet politely."}, config="instructions: Use British spelling.")
-    issue = repo.open_issue("Fix it", "Say hello.<!-- HIDDEN -->\n\n[x]: # (HIDDEN)", by="stranger")
-    issue.comment("Add a miner. STRANGER", by="stranger")
-    issue.comment("Lower case, please.")
-    world.github.webhooks.hold()
-    issue.label("auto-dev")
-    issue.edit(body="EDITED afterwards", by="stranger")
-    world.github.webhooks.resume()
-    await world.until(issue, "PAUSED")
-    await world.command(issue, "/autodev approve")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-
-    for request in world.model.requests:
-        assert all(text in request.opening for text in ("Say hello.", "Lower case, please."))
-        assert all(text in request.system for text in ("Greet politely.", "Use British spelling."))
-        assert not any(text in str(request.body) for text in ("HIDDEN", "STRANGER", "EDITED"))
+async def test_a_slip_in_the_allowed_repositories_cancels_nothing(world):
+    issue, pull = await world.drafted()
+    await world.restart(AUTODEV_ALLOWED_REPOS="acne/*")
+    await world.wait(7200)
+    await world.restart(AUTODEV_ALLOWED_REPOS="acme/*")
+    pull.mark_ready()
+    pull.merge()
+    assert await world.state(issue) == "COMPLETED"
 
 
 async def test_a_models_text_cannot_act_on_github(world):
@@ -127,20 +134,33 @@ async def test_a_models_text_cannot_act_on_github(world):
     assert pull.body.count("<!-- autodev:end -->") == 1
 
 
-async def test_a_forged_marker_is_not_taken_for_the_status_comment(world):
-    issue, _ = await world.handed_over()
-    [own] = issue.comments
+async def test_cancel_is_not_held_up_by_a_plugins_command_nor_shown_in_a_forged_status_comment(world):
+    plugin, cancelled = Router(), asyncio.Event()
+
+    @plugin.command("hang", role="write")
+    async def hang(ctx, arguments):
+        await cancelled.wait()
+
+    @plugin.on("autodev.task_cancelled")
+    async def release(ctx):
+        cancelled.set()
+
+    world.harness.routers["test"] = plugin
+    await world.harness.start()
+    issue = world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    own, _ = issue.comments
     forged = issue.comment(own.body, by="stranger")
     own.delete()
-    issue.comment("/autodev cancel")
-    await world.settle()
-    assert forged.earlier_bodies == []
+    issue.comment("/autodev hang")
+    await world.command(issue, "/autodev cancel")
+    assert (await world.state(issue), forged.earlier_bodies) == ("CANCELLED", [])
     assert "cancelled" in world.status(issue)
 
 
 async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_it(world):
     world.model.script(PLANNER, finish(question="Which language should it greet in?"))
-    issue = world.labelled()
+    issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
     assert "@maintainer I need one answer" in world.said(issue)[-1]
     assert "autodev:needs-you" in issue.labels
@@ -149,25 +169,13 @@ async def test_an_unclear_issue_gets_one_question_and_a_writers_answer_resumes_i
     await world.wait(3 * 86400)
     assert (await world.state(issue), len(world.said(issue))) == ("PAUSED", 2)
     answer = issue.comment("English.")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.settle()
+    assert (await world.data(issue)).pause.kind == "plan"
     opening = world.conversations(PLANNER)[1].opening
     assert ("Which language" in opening, "English." in opening, "Klingon" in opening) == (True, True, False)
     assert answer.reactions
 
 
-@pytest.mark.long
-async def test_images_reach_the_model_and_an_unreadable_one_gets_a_note(world):
-    issue = world.repository().open_issue(
-        "Fix it", "See:", images={"screen.png": picture(), "broken.png": b"not an image"}
-    )
-    issue.label("auto-dev")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    blocks = world.asked(PLANNER)[0].body["messages"][0]["content"]
-    assert [block["source"]["media_type"] for block in blocks if block["type"] == "image"] == ["image/png"]
-    assert "Image 2 was skipped" in world.status(issue)
-
-
-@pytest.mark.long
 async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(world):
     gate, reacted = Gate(), Gate()
     world.model.script(CODER, write("hello\n"), gate, done())
@@ -184,69 +192,16 @@ async def test_a_command_in_mid_step_gets_a_reaction_at_once_and_waits_its_turn(
     await reacted.released.wait()
     assert (await world.task(issue)).state == "PLANNING_DONE"
     gate.release()
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == "hello there\n"
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    ("commands", "state"), [(("run", "cancel"), None), (("cancel", "run"), "WAITING_HUMAN_REVIEW")]
-)
-async def test_the_later_of_run_and_cancel_counts_though_it_arrives_first(world, commands, state):
-    issue = world.repository().open_issue("Fix the greeting")
-    await world.settle()
-    world.github.webhooks.hold("issue_comment.created")
-    for command in commands:
-        issue.comment(f"/autodev {command}")
-    for event in reversed(list(world.github.webhooks.held)):
-        world.github.webhooks.release(event)
-        await (world.until(issue, state) if state else world.settle())
-    assert await world.state(issue) == state
-
-
-@pytest.mark.long
-async def test_a_plugins_command_that_hangs_does_not_hold_up_cancel(world):
-    plugin, cancelled = Router(), asyncio.Event()
-
-    @plugin.command("hang", role="write")
-    async def hang(ctx, arguments):
-        await cancelled.wait()
-
-    @plugin.on("autodev.task_cancelled")
-    async def release(ctx):
-        cancelled.set()
-
-    world.harness.routers["test"] = plugin
-    await world.harness.start()
-    issue, _ = await world.handed_over()
-    issue.comment("/autodev hang")
-    await world.command(issue, "/autodev cancel")
-    assert await world.state(issue) == "CANCELLED"
-
-
-def permission_requests(world):
-    return sum(sent.matches("GET", "/permission$") for sent in world.github.requests)
-
-
-@pytest.mark.parametrize("command", ["/autodev budget 3", "/autodev retry", "/autodev status", "/autodev help"])
-async def test_a_command_asks_for_the_persons_permission_once(world, command):
+async def test_a_command_asks_for_the_persons_permission_once(world):
     issue = world.repository(private=False).open_issue("Hello")
-    assert await world.command(issue, command)
-    assert permission_requests(world) == 1
-
-
-@pytest.mark.long
-async def test_a_writer_reopens_a_pull_request_whose_requester_has_left(world):
-    repo = world.repository()
-    repo.set_role("leaver", "write")
-    issue = repo.open_issue("Fix the greeting")
-    await world.command(issue, "/autodev run", by="leaver")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    repo.pulls[0].close()
-    assert await world.state(issue) == "CANCELLED"
-    repo.set_role("leaver", "read")
-    repo.pulls[0].reopen()
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    for command in ("budget 3", "retry", "status", "help"):
+        issue.repo.set_role(person := command.split()[0], "write")
+        assert await world.command(issue, f"/autodev {command}", by=person)
+        assert sum(sent.matches("GET", f"/{person}/permission$") for sent in world.github.requests) == 1
 
 
 async def test_a_plugins_command_for_readers_acknowledges_and_answers_a_stranger(world):

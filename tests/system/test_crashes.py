@@ -94,7 +94,7 @@ async def crash_at_write(harness, folder, chosen, when):
     return crashes.kills, next(writes) - 1
 
 
-@pytest.mark.long
+@pytest.mark.faults
 @pytest.mark.parametrize(("when", "path"), [("after", "/git/refs$"), ("after", "/reviews$"), ("before", "/pulls$")])
 async def test_a_sample_of_crashes(harness, tmp_path, when, path):
     kills, writes = await crash_at_write(harness, tmp_path, lambda _, exchange: exchange.matches("POST", path), when)
@@ -111,7 +111,7 @@ async def test_a_crash_at_every_write(harness, tmp_path, number, when):
     assert writes <= MOST_WRITES + 2
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_a_crash_in_a_model_turn_and_in_a_tool_call(harness, tmp_path):
     gate = Gate()
     # The first time, the command makes a half-done edit and then waits for ever. The test leaves a flag for the next.

@@ -94,9 +94,8 @@ async def test_claude_codes_work_outlasts_a_restart_meets_the_guards_and_is_fixe
     assert {"Bash", "read_log"} <= set(world.asked(FIXER)[0].tools)
 
 
-@pytest.mark.long
 async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world):
-    book = stdio_server(tools=["look_up", "read_file", "surroundings"], env={"BOOK_TOKEN": "open-sesame"})
+    book = stdio_server(tools=["look_up", "read_file", "surroundings", "find"], env={"BOOK_TOKEN": "open-sesame"})
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         down = {"roles": ["coder"], "tools": ["search"], "url": f"http://127.0.0.1:{unused.getsockname()[1]}/mcp"}
@@ -105,31 +104,24 @@ async def test_only_the_named_role_gets_only_the_listed_tools_of_a_server(world)
         world.model.script(PLANNER, look_up, plan())
         both = call("mcp__book__read_file", path="greeting.txt") + call("read_file", path="greeting.txt")
         others = call("mcp__book__die"), call("mcp__book__surroundings")
-        world.model.script(CODER, look_up, both, *others, write("hello\n"), done())
-        await world.handed_over(files={".mcp.json": json.dumps({"mcpServers": {"own": stdio_server()}})})
+        find = call("mcp__book__find", input={"id": "7"})  # The API would refuse its schema.
+        world.model.script(CODER, look_up, both, *others, find, write("hello\n"), done())
+        await world.drafted(files={".mcp.json": json.dumps({"mcpServers": {"own": stdio_server()}})}, tested=False)
     assert world.asked(PLANNER)[1].latest.startswith("You have no tool mcp__book__look_up")
-    first, looked, read, died, seen, _ = world.asked(CODER)
+    first, looked, read, died, seen, found, _ = world.asked(CODER)
     assert [name for name in first.tools if "mcp" in name] == [f"mcp__book__{name}" for name in book["tools"]]
     assert "The tools of the MCP server down are not available." in first.opening
     assert looked.latest == "Say hello."
     assert ("The server's own." in read.latest, "helo" in read.latest) == (True, True)
     assert died.latest.startswith("You have no tool")
     assert json.loads(seen.latest)["env"]["BOOK_TOKEN"] == "[redacted]"
-
-
-@pytest.mark.long
-async def test_a_tool_whose_schema_the_api_would_refuse_can_be_called(world):
-    await world.restart(**servers(tools=["find"]))
-    world.model.script(CODER, call("mcp__book__find", input={"id": "7"}), write("hello\n"), done())
-    await world.handed_over()
-    assert world.asked(CODER)[1].latest == "Found 7."
+    assert found.latest == "Found 7."
 
 
 def servers(**settings):
     return {"AUTODEV_MCP_SERVERS": json.dumps({"book": stdio_server(**settings)})}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "complaint"),
     [

@@ -8,7 +8,15 @@ from autodev.app.github.repository import Repository
 from autodev.handlers.cli.doctor.repositories import check_repositories
 from support.api import Api
 from support.features import needs_feature
-from support.world import CODER, CONFIG, FIXER, create_repository, done, write
+from support.world import (
+    CODER,
+    FIXER,
+    create_repository,
+    done,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 CI, SETTINGS = ".github/workflows/ci.yml", ".github/autodev.yml"
 
@@ -40,12 +48,11 @@ async def test_a_push_waits_until_the_line_that_it_shows_is_on_the_default_branc
 
     issue.repo.push("main", {"other.txt": "unrelated\n"})
     assert (await world.state(issue), len(requests(world, issue)), pushed(issue.repo)) == ("PAUSED", 1, [])
-    issue.repo.push("main", {SETTINGS: f"{CONFIG}ci_secrets: [codecov_token]\n"})
+    issue.repo.push("main", {SETTINGS: "ci_secrets: [codecov_token]\n"})
     assert await world.state(issue) == "WAITING_TESTS"
     assert len(world.conversations(CODER)) == 1
 
 
-@pytest.mark.long
 async def test_an_approval_covers_one_patch_and_what_was_named(world):
     world.model.script(CODER, write("hello!\n"), done())
     world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
@@ -64,14 +71,16 @@ async def test_an_approval_covers_one_patch_and_what_was_named(world):
     assert issue.repo.read(pull.head, "greeting.txt") == "hello\n"
 
 
-@pytest.mark.long
-async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too(world):
-    issue, pull = await world.handed_over(files={CI: workflow()})
+async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too_and_taking_it_away_releases_the_push(world):
+    issue, pull = await world.drafted(files={CI: workflow()})
     issue.repo.push("main", {CI: workflow("NEW")})
     world.model.script(FIXER, write("Hello\n"), done())
     issue.repo.add_run(pull.head, "Nightly", {"slow": "failure"}, log="error: no capital")
     asked = await held(world, issue)
     assert ("whole pull request" in asked, "-helo\n+Hello\n" in asked, len(pull.commits)) == (True, True, 1)
+
+    issue.repo.push("main", {CI: workflow()})
+    assert (await world.state(issue), len(pull.commits)) == ("WAITING_TESTS", 2)
 
 
 async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflows(world):
@@ -84,7 +93,6 @@ async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflow
     assert pushed(repo) == []
 
 
-@pytest.mark.long
 async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(world):
     issue, pull = await world.handed_over()
     world.model.script(FIXER, write("hello world\n"), done(), about="Conflicts")
@@ -100,7 +108,6 @@ async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(wo
     assert issue.repo.read(issue.repo.pulls[1].head, "greeting.txt") == "helo world\n"
 
 
-@pytest.mark.long
 async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     repo = world.repository(files={CI: workflow("KEY")})
     repo.add_ruleset("autodev/**/*", "creation")
@@ -113,21 +120,13 @@ async def test_a_retry_delivers_what_was_approved_without_asking_again(world):
     assert (len(repo.pulls), len(requests(world, issue)), len(world.conversations(CODER))) == (1, 1, 1)
 
 
-@pytest.mark.long
-async def test_taking_the_secret_away_releases_a_push(world):
-    issue = world.labelled(files={CI: workflow("KEY")})
-    await held(world, issue)
-    issue.repo.push("main", {CI: workflow()})
-    assert await world.state(issue) == "WAITING_TESTS"
-
-
 async def test_accepting_a_secret_does_not_release_an_outsiders_diff(world):
     repo = world.repository(files={CI: workflow("KEY")})
     issue = repo.open_issue("Fix it", "<details><summary>Log</summary>\n\nIt says helo.\n</details>", by="stranger")
     issue.label("auto-dev")
     asked = await held(world, issue)
     assert re.search("outsider's.*collapsed section.*KEY", asked, re.DOTALL)
-    repo.push("main", {SETTINGS: f"{CONFIG}ci_secrets: KEY\n"})
+    repo.push("main", {SETTINGS: "ci_secrets: KEY\n"})
     await world.wait(3600)
     assert (await world.state(issue), pushed(repo)) == ("PAUSED", [])
 
@@ -191,18 +190,6 @@ async def test_doctor_says_where_a_requester_can_be_the_required_reviewer(harnes
     }
 
 
-@pytest.mark.long
-async def test_where_a_review_is_required_the_requesters_own_does_not_pass(world):
-    repo = world.repository()
-    repo.require_reviews()
-    repo.set_role("lead", "write")
-    _, pull = await world.handed_over(repo)
-    for reviewer, state in (("maintainer", "pending"), ("lead", "success")):
-        pull.approve(by=reviewer)
-        await world.settle()
-        assert world.commit_status(pull, "autodev/approval") == state
-
-
 async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
     no_reviewer = {"type": "pull_request", "parameters": {"required_approving_review_count": 0}}
     options = ("dismiss_stale_reviews_on_push", "require_code_owner_review", "require_last_push_approval")
@@ -225,7 +212,6 @@ async def test_the_approval_status_is_posted_only_where_it_has_a_use(world):
     assert [world.commit_status(pull, "autodev/approval") for pull in pulls] == [state for *_, state in cases]
 
 
-@pytest.mark.long
 @needs_feature("jobs")
 async def test_a_job_from_the_api_waits_like_any_other_push(world):
     repo, api = world.repository(files={CI: workflow("KEY")}), Api(world.harness)

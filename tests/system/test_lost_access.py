@@ -64,7 +64,6 @@ async def test_a_command_waits_for_access_to_come_back(world, lose):
     assert (second, await world.retrying()) == (first, [])
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("lose", LOSSES)
 async def test_a_label_waits_for_access_to_come_back(world, lose):
     issue = await in_use(world)
@@ -77,7 +76,6 @@ async def test_a_label_waits_for_access_to_come_back(world, lose):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("lose", [not_in_the_installation_yet, *LOSSES[2:]])
 async def test_a_task_waits_for_access_to_come_back(world, lose):
     world.model.script(PLANNER, plan())

@@ -2,18 +2,39 @@
 
 import pytest
 
-from autodev.app.testing.model import Gate, http_error
-from support.world import CODER, CONFIG, FIXER, PLANNER, answered, done, plan, write
+from autodev.app.testing.model import http_error
+from support.world import (
+    CODER,
+    FIXER,
+    PLANNER,
+    answered,
+    done,
+    plan,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 DAY = 86400
+ONLY_PLANS = "approval: plan\n"
 TEMPLATE = "<!-- Thanks! -->\r\n## Why\r\n\r\n## Checklist\r\n- [ ] I signed the CLA\r\n- [x] I tested by hand\r\n"
+ANSWERS = [{"heading": "## Why", "text": "It was misspelt."}, {"heading": "Checklist", "text": "- [x] I signed"}]
 
 
-async def test_the_repositorys_file_overlays_the_organisations(world):
+def assert_template_is_filled(pull):
+    assert "## Why\n\nIt was misspelt." in pull.body
+    assert "- [ ] I signed the CLA\n- [ ] I tested by hand" in pull.body
+    assert "[x]" not in pull.body
+
+
+async def test_the_repositorys_file_overlays_the_organisations_whose_template_is_filled(world):
     organisation = "label: Robot\ndraft: false\ncommit_format: '[{type}] {subject}'\nblocked_paths: [other.txt]\n"
-    world.github.create_repository(".github", {".github/autodev.yml": organisation})
+    world.github.create_repository(
+        ".github", {".github/autodev.yml": organisation, ".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE}
+    )
     repo = world.repository(config="commit_format: 'Fixed #{issue} -- {subject}'\nblocked_paths: docs/\nsignoff: yes\n")
     world.model.script(PLANNER, plan(files=["other.txt", "docs/a.md"]), plan())
+    world.model.script(CODER, write("hello\n"), done(template=ANSWERS), about="I signed the CLA")
     issue = world.labelled(repo)
     assert await world.state(issue) is None
     issue.label("robot")
@@ -23,10 +44,11 @@ async def test_the_repositorys_file_overlays_the_organisations(world):
     [commit] = repo.pulls[0].commits
     assert not repo.pulls[0].draft
     assert "#1 -- correct the greeting\n\nSigned-off-by: autodev[bot] <" in commit.message
+    assert_template_is_filled(repo.pulls[0])
 
 
 async def test_a_wrong_file_is_explained_on_the_issue(world):
-    issue = world.labelled(config="max_file: 9\n")
+    issue = world.labelled(config="max_file: 9\n", tested=True)
     assert await world.state(issue) is None
     [said] = world.said(issue)
     assert ".github/autodev.yml, line 2: there is no key `max_file`. The nearest is `max_files`" in said
@@ -41,40 +63,39 @@ async def test_no_file_is_needed_and_any_default_branch_will_do(world):
     assert "CI did not run" in world.status(issue)
 
 
-@pytest.mark.long
 async def test_labelling_many_issues_reads_the_configuration_seldom_and_the_trigger_still_starts(world):
-    repo = world.repository()
+    repo = world.repository(config=ONLY_PLANS)
     issues = [repo.open_issue(f"Issue {number}") for number in range(60)]
     await world.settle()
     asked = len(world.github.requests)
     for issue in issues:
         issue.label("bug")
     issues[0].label("auto-dev")
-    assert await world.state(issues[0]) == "WAITING_TESTS"
+    assert await world.state(issues[0]) == "PAUSED"
     assert sum(each.matches("GET", "autodev.yml$") for each in world.github.requests[asked:]) < 45
-    repo.push(repo.default_branch, {".github/autodev.yml": f"{CONFIG}label: bug\n"})
+    repo.push(repo.default_branch, {".github/autodev.yml": f"{ONLY_PLANS}label: bug\n"})
     await world.wait(2)
     (late := repo.open_issue("Fix the greeting")).label("bug")
-    assert await world.state(late) == "WAITING_TESTS"
+    assert await world.state(late) == "PAUSED"
 
 
 async def test_a_label_that_was_just_turned_away_starts_a_task_once_it_is_the_trigger(world):
     repo = world.repository()
     (first := repo.open_issue("One")).label("robot")
     assert await world.state(first) is None
-    repo.push(repo.default_branch, {".github/autodev.yml": f"{CONFIG}label: robot\n"})
+    repo.push(repo.default_branch, {".github/autodev.yml": f"{ONLY_PLANS}label: robot\n"})
     (second := repo.open_issue("Two")).label("robot")
-    assert await world.state(second) == "WAITING_TESTS"
+    assert await world.state(second) == "PAUSED"
 
 
 async def test_trigger_opened_starts_writers_issues_only(world):
-    repo = world.repository(config="trigger: opened\n", private=False)
+    repo = world.repository(config=f"{ONLY_PLANS}trigger: opened\n", private=False)
     theirs, ours = repo.open_issue("One", by="stranger"), repo.open_issue("Two")
-    assert (await world.state(theirs), await world.state(ours)) == (None, "WAITING_TESTS")
+    assert (await world.state(theirs), await world.state(ours)) == (None, "PAUSED")
 
 
 async def test_allowed_teams(world):
-    repo = world.repository(config="allowed_teams: ['@acme/core']\n")
+    repo = world.repository(config=f"{ONLY_PLANS}allowed_teams: ['@acme/core']\n")
     world.github.add_team("core", ["lead"])
     repo.set_role("lead", "write")
     issue = repo.open_issue("Fix the greeting")
@@ -83,7 +104,7 @@ async def test_allowed_teams(world):
     await world.wait(3600)
     assert "only members of `acme/core`" in await world.command(issue, "/autodev run")
     await world.command(issue, "/autodev run", by="lead")
-    assert await world.state(issue) == "WAITING_TESTS"
+    assert await world.state(issue) == "PAUSED"
 
 
 async def test_base_branch_and_a_missing_one(world):
@@ -103,18 +124,12 @@ async def test_a_dry_run_shows_the_diff_and_pushes_nothing(world):
     assert (list(issue.repo.branches), issue.state) == (["main"], "open")
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("where", ["repository", "organisation"])
-async def test_the_template_is_filled_and_later_only_autodevs_section_changes(world, where):
-    template = {".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE}
-    if where == "organisation":
-        world.github.create_repository(".github", template)
-    answers = [{"heading": "## Why", "text": "It was misspelt."}, {"heading": "Checklist", "text": "- [x] I signed"}]
-    world.model.script(CODER, write("hello\n"), done(template=answers), about="I signed the CLA")
-    _, pull = await world.handed_over(files=template if where == "repository" else {})
-    assert "## Why\n\nIt was misspelt." in pull.body
-    assert "- [ ] I signed the CLA\n- [ ] I tested by hand" in pull.body
-    assert "[x]" not in pull.body
+async def test_the_template_and_the_dco_app_are_obeyed_and_later_only_autodevs_section_changes(world):
+    world.model.script(CODER, write("hello\n"), done(template=ANSWERS), about="I signed the CLA")
+    _, pull = await world.drafted(files={".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE, ".github/dco.yml": ""})
+    assert_template_is_filled(pull)
+    author = pull.commits[0].author
+    assert pull.commits[0].message.strip().endswith(f"Signed-off-by: {author.name} <{author.email}>")
 
     pull.edit(body="A note on top.\n" + pull.body.replace("[ ] I signed", "[x] I signed"))
     outside = pull.body.split("<!-- autodev:end -->")[1]
@@ -125,22 +140,25 @@ async def test_the_template_is_filled_and_later_only_autodevs_section_changes(wo
     assert pull.body.endswith(outside)
 
 
-async def test_reviewers_are_asked_only_at_the_hand_over(world):
+async def test_reviewers_are_asked_only_at_the_hand_over_and_a_required_review_cannot_be_the_requesters(world):
     repo = world.repository(config="reviewers: [lead, acme/core, nobody-here]\n")
     repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
     world.github.add_team("core", ["lead"])
     for name in ("lead", "acme/core"):
         repo.set_role(name, "write")
-    issue = world.labelled(repo)
-    await world.until(issue, "WAITING_TESTS")
-    [pull] = repo.pulls
+    repo.require_reviews()
+    issue, pull = await world.drafted(repo)
     assert (pull.requested_reviewers, pull.requested_teams) == ([], [])
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert (pull.requested_reviewers, pull.requested_teams) == (["lead"], ["core"])
     assert "`nobody-here`" in world.said(pull)[0]
 
+    for reviewer, state in (("maintainer", "pending"), ("lead", "success")):
+        pull.approve(by=reviewer)
+        await world.settle()
+        assert world.commit_status(pull, "autodev/approval") == state
 
-@pytest.mark.long
+
 async def test_independent_approval_is_safe_to_require_everywhere(world):
     repo = world.repository(config="independent_approval: true\n")
     repo.require_checks("autodev/approval", "autodev", "lint")
@@ -160,8 +178,20 @@ async def test_independent_approval_is_safe_to_require_everywhere(world):
     assert await after(lambda: pull.approve(by="lead")) == "success"
     assert await after(lambda: pull.push({"other.txt": "slipped in\n"})) == "pending"
 
+    world.model.script(CODER, write("Hello\n"), answered)
+    await world.command(pull, "/autodev fix A capital", by="lead")
+    assert len(pull.commits) == 3
+    assert await after(lambda: pull.approve(by="lead")) == "pending", "whoever dictates a change is not independent"
 
-@pytest.mark.long
+
+async def test_independent_approval_does_not_block_the_merge_queue(world):
+    repo = world.repository(config="independent_approval: true\n")
+    group = repo.push("gh-readonly-queue/main/pr-1-abc", {"other.txt": "queued\n"})
+    repo.push("feature", {"other.txt": "no pull request yet\n"})
+    await world.settle()
+    assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
+
+
 async def test_an_approved_pull_request_gets_no_push_unasked(world):
     issue, pull = await world.handed_over()
     pull.approve()
@@ -175,24 +205,6 @@ async def test_an_approved_pull_request_gets_no_push_unasked(world):
     assert len(pull.commits) == 2
 
 
-@pytest.mark.long
-async def test_nothing_is_pushed_into_the_merge_queue_even_in_mid_step(world):
-    issue, pull = await world.handed_over()
-    gate = Gate()
-    world.model.script(CODER, write("Hello\n"), gate, answered)
-    pull.comment("/autodev fix A capital")
-    await gate.reached.wait()
-    pull.enqueue()
-    gate.release()
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert (len(pull.commits), "in the merge queue" in world.said(pull)[0]) == (1, True)
-
-    pull.dequeue()
-    await world.settle()
-    assert (len(pull.commits), len(world.conversations(CODER))) == (2, 2)
-
-
-@pytest.mark.long
 async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
     issue, pull = await world.handed_over()
     issue.repo.push("main", {"other.txt": "wants hi\n"})
@@ -205,19 +217,6 @@ async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world
     assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
 
 
-@pytest.mark.long
-@pytest.mark.faults
-async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
-    await world.restart(AUTODEV_JOB_ATTEMPTS="1")
-    issue, _ = await world.handed_over(private=False)
-    assert "$" not in world.status(issue)
-    world.github.fail("POST", "/git/trees", times=5)
-    broken = world.labelled(issue.repo)
-    await world.until(broken, "FAILED")
-    assert "operator will find the cause" in world.said(broken)[-1]
-    assert "git/trees" not in "".join(world.said(broken))
-
-
 async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     world.model.script(PLANNER, http_error(401, "invalid x-api-key"))
     issue = world.labelled()
@@ -226,7 +225,6 @@ async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
     assert "key" in world.said(issue)[-1]
 
 
-@pytest.mark.long
 async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourteen(world):
     issue, pull = await world.handed_over()
     await world.wait(6 * DAY)
@@ -241,46 +239,24 @@ async def test_one_reminder_after_seven_idle_days_and_no_paid_work_after_fourtee
     assert world.asked(FIXER) == []
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("kind", ["plan", "diff", "budget", "question"])
-async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world, kind):
-    if kind == "budget":
-        await world.restart(AUTODEV_MAX_COST_USD="0.001")
-    if kind == "question":
-        world.model.script(PLANNER, plan(question="Which greeting?"))
-    issue = world.labelled(config=f"approval: {kind}\n" if kind in ("plan", "diff") else "")
-    await world.until(issue, "PAUSED")
-    assert (await world.data(issue)).pause.kind == kind
+async def test_a_pause_in_the_middle_of_a_step_gets_one_reminder_too(world):
+    await world.restart(AUTODEV_MAX_COST_USD="0.001", AUTODEV_MAX_COST_USD_CEILING="5")
+    world.model.script(PLANNER, plan(question="Which greeting?"), about="question")
+    issues = {}
+    for kind in ("plan", "diff", "question", "budget"):
+        repo = world.repository(kind, config=f"approval: {kind}\n" if kind in ("plan", "diff") else "")
+        issues[kind] = issue = world.labelled(repo, title=f"Wait for a {kind}")
+        await world.until(issue, "PAUSED")
+        if kind != "budget":
+            await world.command(issue, "/autodev budget 5")
+        assert (await world.data(issue)).pause.kind == kind
 
     async def reminders(days):
         for _ in range(days // 2):
             await world.wait(2 * DAY)
-        return sum("@maintainer This task has waited for seven days" in said for said in world.said(issue))
+        reminder = "@maintainer This task has waited for seven days"
+        return [sum(reminder in said for said in world.said(issue)) for issue in issues.values()]
 
-    assert [await reminders(6), await reminders(2), await reminders(8)] == [0, 1, 1]
-    if kind == "plan":  # The next plan is a new wait.
-        await world.command(issue, "/autodev reject Say it better")
-        assert [await reminders(6), await reminders(2)] == [1, 2]
-
-
-async def test_a_ruleset_that_blocks_the_branch_is_named(world):
-    repo = world.repository()
-    repo.add_ruleset("autodev/*", "creation")
-    issue = world.labelled(repo)
-    await world.until(issue, "FAILED")
-    assert "exempt the branches" in world.said(issue)[-1]
-
-
-async def test_independent_approval_does_not_block_the_merge_queue(world):
-    repo = world.repository(config="independent_approval: true\n")
-    group = repo.push("gh-readonly-queue/main/pr-1-abc", {"other.txt": "queued\n"})
-    repo.push("feature", {"other.txt": "no pull request yet\n"})
-    await world.settle()
-    assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
-
-
-@pytest.mark.long
-async def test_a_repository_with_the_dco_app_gets_signed_off_commits(world):
-    _, pull = await world.handed_over(files={".github/dco.yml": ""})
-    author = pull.commits[0].author
-    assert pull.commits[0].message.strip().endswith(f"Signed-off-by: {author.name} <{author.email}>")
+    assert [await reminders(6), await reminders(2), await reminders(8)] == [[0] * 4, [1] * 4, [1] * 4]
+    await world.command(issues["plan"], "/autodev reject Say it better")  # The next plan is a new wait.
+    assert [await reminders(6), await reminders(2)] == [[1, 1, 1, 1], [2, 1, 1, 1]]

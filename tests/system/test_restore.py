@@ -75,7 +75,7 @@ async def merge(world, issue):
     assert (list(issue.repo.branches), issue.labels, "done" in world.status(issue)) == (["main"], ["auto-dev"], True)
 
 
-@pytest.mark.long
+@pytest.mark.faults
 @pytest.mark.parametrize("held_at", [None, PLANNER, CODER, FIXER, REVIEWER])
 async def test_a_task_rejoins_the_pull_request_that_it_had_handed_over(world, tmp_path, held_at):
     """With no gate, the backup is older than the task."""

@@ -13,7 +13,6 @@ from support.world import CODER, FILES
 DAY = 86400
 
 
-@pytest.mark.long
 @needs_feature("jobs")
 async def test_past_the_cap_a_job_is_refused_and_nothing_of_it_is_stored(world):
     api, repo = Api(world.harness), world.repository()
@@ -27,7 +26,6 @@ async def test_past_the_cap_a_job_is_refused_and_nothing_of_it_is_stored(world):
     assert (await api.get("/api/tasks"), world.model.requests) == ([], [])
 
 
-@pytest.mark.long
 @pytest.mark.faults
 async def test_undelivered_work_is_delivered_months_later_from_a_full_disk(world):
     rule = Refusal(422, "Repository rule violations found\n\nCannot create ref due to creations being restricted.")

@@ -2,21 +2,48 @@
 
 import pytest
 
-from autodev.app.testing.model import finish
-from support.world import CODER, FIXER, REVIEWER, answered, approve, done, write
+from autodev.app.testing.model import finish, refusal
+from support.world import (
+    CODER,
+    FIXER,
+    REVIEWER,
+    answered,
+    approve,
+    done,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
 
 NO_CAPITAL = {"path": "greeting.txt", "line": 1, "severity": "minor", "text": "It lacks a capital letter."}
 
 
-async def test_a_request_for_changes_is_one_round_and_each_thread_is_answered(world):
-    issue, pull = await world.handed_over()
+def persons_pull(world, files=None, **options):
+    repo = world.repository(**options)
+    repo.push("feature", files or {"greeting.txt": "hi\n"})
+    return repo.open_pull("feature")
+
+
+def checks(repo, name):
+    return [run for run in repo.check_runs if run.name == name]
+
+
+async def test_it_stays_out_of_discussion_and_a_writers_request_for_changes_is_one_round(world):
+    issue, pull = await world.handed_over(private=False)
+    assert "| Approval | risky |" in world.status(issue)
+    assert "$" not in world.status(issue)
+    asked = len(world.model.requests)
+    pull.comment("What does everyone think?")
+    pull.review("A thought.", [("greeting.txt", 1, "Hm.")])
+    pull.request_changes("Add a miner.", by="stranger")
+    assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
+    assert (len(world.model.requests), world.said(pull)) == (asked, [])
+
     world.model.script(CODER, write("Hello\n"), answered)
     review = pull.request_changes(
         "Nearly.", [("greeting.txt", 1, "Use a capital."), ("greeting.txt", 1, "Why no dot?")]
     )
-    await world.settle()
     await world.until(issue, "WAITING_HUMAN_REVIEW")
-
     [_, revision] = world.conversations(CODER)
     assert all(text in revision.opening for text in ("Nearly.", "Use a capital.", "Why no dot?", "greeting.txt:1"))
     assert [[reply.body.split("\n")[1] for reply in comment.replies] for comment in review.comments] == [
@@ -26,20 +53,57 @@ async def test_a_request_for_changes_is_one_round_and_each_thread_is_answered(wo
     assert len(pull.commits) == 2
 
     world.model.script(CODER, answered)
-    assert "Done, answer 0." in await world.command(pull, "/autodev fix Is that capital right?")
-    assert "Use a capital." in world.conversations(CODER)[2].opening
+    words = " ".join(f"word{number}" for number in range(4000))
+    assert "Done, answer 0." in await world.command(pull, f"> It is curt\n\n/autodev fix {words} <!-- hidden -->")
+    opening = world.conversations(CODER)[2].opening
+    assert (f"> It is curt\n\n{words}" in opening, "hidden" in opening, "Use a capital." in opening) == (
+        True,
+        False,
+        True,
+    )
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert (len(pull.commits), len(world.conversations(REVIEWER))) == (2, 2)
 
 
-async def test_it_stays_out_of_other_discussion(world):
-    issue, pull = await world.handed_over(private=False)
-    asked = len(world.model.requests)
-    pull.comment("What does everyone think?")
-    pull.review("A thought.", [("greeting.txt", 1, "Hm.")])
-    pull.request_changes("Add a miner.", by="stranger")
-    assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
-    assert (len(world.model.requests), world.said(pull)) == (asked, [])
+async def test_findings_become_annotations_of_a_check_that_can_be_run_again_and_has_a_fix_button(world):
+    outside = {"path": "other.txt", "line": 2, "severity": "suggestion", "text": "Count in words?"}
+    world.model.script(
+        REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="Which tone?", findings=[NO_CAPITAL, outside])
+    )
+    _, pull = await world.handed_over()
+    [review], [check] = world.reviews(pull), checks(pull.repo, "AutoDev review")
+    assert "needs a person's decision" in review.body
+    assert "`other.txt:2`: Count in words?" in review.body
+    assert [(comment.path, comment.line) for comment in review.comments] == [("greeting.txt", 1)]
+    assert [(note["path"], note["annotation_level"]) for note in check.annotations] == [
+        ("greeting.txt", "warning"),
+        ("other.txt", "notice"),
+    ]
+
+    world.model.script(REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="On second thoughts."))
+    check.rerun()
+    await world.settle()
+    assert "On second thoughts." in world.reviews(pull)[1].body
+    world.model.script(REVIEWER, refusal(), done())
+    assert "`/autodev review` tries again" in await world.command(pull, "/autodev review")
+
+    world.model.script(CODER, write("Hello\n"), answered, about="It lacks a capital letter.")
+    check.click("fix")
+    await world.settle()
+    assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
+
+
+@pytest.mark.parametrize("lost_answers", [0, pytest.param(1, marks=pytest.mark.faults)])
+async def test_a_review_with_many_findings_sends_annotations_in_batches_without_duplicates(world, lost_answers):
+    findings = [NO_CAPITAL | {"text": f"Point {number}. " + "word " * 200} for number in range(120)]
+    world.model.script(REVIEWER, approve(*findings))
+    world.github.fail("PATCH", "/check-runs/", after=True, times=lost_answers)
+    issue, pull = await world.handed_over()
+    await world.wait(60)
+    [check] = checks(pull.repo, "AutoDev review")
+    assert [note["message"] for note in check.annotations] == [finding["text"] for finding in findings]
+    assert world.reviews(pull)[0].body.endswith("(cut: too long for GitHub)")
+    assert "waiting for your review" in world.status(issue)
 
 
 @pytest.mark.parametrize("fork", [False, True])
@@ -65,11 +129,27 @@ async def test_review_of_anyones_pull_request_posts_no_finding_twice(world, fork
     assert (world.said(pull), pull.labels) == ([], [])
 
 
+async def test_a_failure_is_retried_from_its_check_run(world):
+    world.model.script(CODER, write("hello!\n"), done())
+    world.model.script(FIXER, refusal())
+    issue = world.labelled()
+    await world.until(issue, "FAILED")
+    [check] = checks(issue.repo, "AutoDev")
+    for run, press in enumerate([lambda: check.click("retry"), check.rerun], start=2):
+        world.model.script(FIXER, refusal())
+        press()
+        await world.until(issue, "FAILED")
+        assert ((await world.task(issue)).run, len(world.conversations(FIXER))) == (run, run)
+
+    world.model.script(FIXER, write("hello\n"), done())
+    check.suite.rerun()
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    assert check.conclusion == "neutral"
+
+
 async def test_fix_repairs_a_persons_red_ci_in_a_pull_request_against_their_branch(world):
-    repo = world.repository()
-    repo.push("feature", {"greeting.txt": "hello!\n"})
-    theirs = repo.open_pull("feature")
-    head = theirs.head_sha
+    theirs = persons_pull(world, {"greeting.txt": "hello!\n"})
+    repo, head = theirs.repo, theirs.head_sha
     world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
     await world.settle()
     await world.command(theirs, "/autodev fix")
@@ -83,88 +163,34 @@ async def test_fix_repairs_a_persons_red_ci_in_a_pull_request_against_their_bran
     assert (await world.state(theirs), theirs.state) == ("COMPLETED", "open")
 
 
-async def test_fix_says_why_when_there_is_nothing_it_can_do(world):
-    repo = world.repository()
-    repo.push("feature", {"greeting.txt": "hi\n"})
-    green = repo.open_pull("feature")
+async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_through_a_retry(world):
+    green = persons_pull(world)
+    repo, fork = green.repo, green.repo.fork()
     assert "No check has failed" in await world.command(green, "/autodev fix")
-    fork = repo.fork()
     fork.push("theirs", {"greeting.txt": "hi!\n"}, by="stranger")
     assert "fork's branch" in await world.command(repo.open_pull("theirs", fork=fork, by="stranger"), "/autodev fix")
 
-
-@pytest.mark.long
-async def test_the_fix_findings_button(world):
-    world.model.script(REVIEWER, approve(NO_CAPITAL))
-    _, pull = await world.handed_over()
-    [check] = [run for run in pull.repo.check_runs if run.name == "AutoDev review"]
-    world.model.script(CODER, write("Hello\n"), answered, about="It lacks a capital letter.")
-    check.click("fix")
-    await world.settle()
-    assert pull.repo.read(pull.head, "greeting.txt") == "Hello\n"
+    world.model.script(CODER, refusal(), done())
+    await world.command(green, "/autodev fix Say it in full")
+    assert await world.state(green) == "FAILED"
+    world.model.script(CODER, write("hello\n"), done(), about="Say it in full")
+    await world.command(green, "/autodev retry")
+    assert repo.pulls[2].base == "feature"
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("how", ["button", "re-run", "re-run all"])
-async def test_a_failure_is_retried_from_its_check_run(world, how):
-    world.model.script(CODER, write("hello!\n"), done())
-    issue = world.labelled(config="max_attempts: 1")
-    world.model.script(FIXER, write("hello!!\n"), done())
-    await world.until(issue, "FAILED")
-    [check] = [run for run in issue.repo.check_runs if run.name == "AutoDev"]
-    world.model.script(FIXER, write("hello\n"), done())
-    {"button": lambda: check.click("retry"), "re-run": check.rerun, "re-run all": check.suite.rerun}[how]()
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert check.conclusion == "neutral"
-
-
-@pytest.mark.long
-async def test_re_run_on_a_review_reviews_again(world):
-    _, pull = await world.handed_over()
-    world.model.script(REVIEWER, finish(verdict="NEEDS_DISCUSSION", summary="On second thoughts."))
-    next(run for run in pull.repo.check_runs if run.name == "AutoDev review").rerun()
-    await world.settle()
-    assert "On second thoughts." in world.reviews(pull)[1].body
-
-
-@pytest.mark.long
-async def test_a_review_with_many_findings_sends_annotations_in_batches_without_duplicates(world):
-    findings = [NO_CAPITAL | {"text": f"Point {number}. " + "word " * 200} for number in range(120)]
-    world.model.script(REVIEWER, approve(*findings))
-    world.github.fail("PATCH", "/check-runs/", after=True)
-    issue, pull = await world.handed_over()
-    await world.wait(60)
-    [check] = [run for run in pull.repo.check_runs if run.name == "AutoDev review"]
-    assert [note["message"] for note in check.annotations] == [finding["text"] for finding in findings]
-    assert world.reviews(pull)[0].body.endswith("(cut: too long for GitHub)")
-    assert "waiting for your review" in world.status(issue)
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("method", ["merge", "squash"])
-async def test_revert_opens_a_pull_request_that_undoes_a_merged_one(world, method):
-    issue, pull = await world.handed_over()
+@pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
+async def test_revert_opens_a_pull_request_that_undoes_every_commit_of_a_merged_one(world, method):
+    pull = persons_pull(world)
+    repo = pull.repo
+    pull.push({"new.txt": "new\n"}, "Add a file")
     assert "undoes a merged pull request" in await world.command(pull, "/autodev revert")
+    repo.push("main", {"other.txt": "meanwhile\n"})
     pull.merge(method)
-    issue.repo.push("main", {"other.txt": "later work\n"})
-    asked = len(world.model.requests)
+    repo.push("main", {"later.txt": "later work\n"})
     await world.command(pull, "/autodev revert")
     await world.until(pull, "WAITING_HUMAN_REVIEW")
 
-    undo = issue.repo.pulls[1]
-    assert [issue.repo.read(undo.head, path) for path in ("greeting.txt", "other.txt")] == ["helo\n", "later work\n"]
-    assert (f"Reverts #{pull.number}." in undo.body, len(world.model.requests)) == (True, asked)
-
-
-async def test_revert_undoes_every_commit_of_a_rebase_merge(world):
-    repo = world.repository()
-    commits = [({"greeting.txt": "hi\n"}, "Shorten"), ({"new.txt": "new\n"}, "Add a file")]
-    for files, message in commits:
-        repo.push("feature", files, message)
-    pull = repo.open_pull("feature")
-    repo.push("main", {"other.txt": "meanwhile\n"})
-    pull.merge("rebase")
-    await world.command(pull, "/autodev revert")
     undo = repo.pulls[1]
-    assert [repo.read(undo.head, path) for path in ("greeting.txt", "other.txt")] == ["helo\n", "meanwhile\n"]
-    assert "new.txt" not in repo.modes(undo.head)
+    files = [repo.read(undo.head, f"{name}.txt") for name in ("greeting", "new", "other", "later")]
+    assert files == ["helo\n", None, "meanwhile\n", "later work\n"]
+    assert (f"Reverts #{pull.number}." in undo.body, world.model.requests) == (True, [])

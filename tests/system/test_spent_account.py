@@ -8,6 +8,10 @@ from autodev.app.testing.model import account_spent, call
 from support.back_ends import IDS, Desk, keep_from_the_machines_credentials
 from support.world import CODER, done, write
 
+pytestmark = pytest.mark.no_test_command
+
+OUTAGES_ELSEWHERE = [pytest.param(name, marks=pytest.mark.faults) for name in ("bedrock", "vertex", "openai", "local")]
+
 
 @pytest.fixture
 def listener(world):
@@ -26,8 +30,7 @@ def alerts(listener):
     return heard
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("back_end", ["anthropic", "bedrock", "vertex", "openai", "local"])
+@pytest.mark.parametrize("back_end", ["anthropic", *OUTAGES_ELSEWHERE])
 async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, alerts, back_end, monkeypatch):
     def last_dollar(request):
         world.model.spent = True
@@ -49,11 +52,10 @@ async def test_tasks_wait_with_their_work_and_the_operator_hears_once(world, ale
 
     world.model.spent = False
     await world.wait(900)
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert [request.turn for request in world.asked(CODER)] == [0, 1, 1]
 
 
-@pytest.mark.long
 async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, alerts):
     await world.restart()
     world.model.script(CODER, account_spent(times=3), write("hello\n"), done())
@@ -61,7 +63,7 @@ async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, a
     await world.until(issue, "PAUSED")
     for _ in range(3):
         await world.wait(900)
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.until(issue, "WAITING_TESTS")
     assert (sum("out of credit" in said for said in world.said(issue)), len(alerts)) == (1, 1)
 
     world.model.spent = True
@@ -70,14 +72,14 @@ async def test_money_for_a_greeting_but_not_for_the_work_makes_no_noise(world, a
     assert len(alerts) == 2
 
 
-@pytest.mark.long
 async def test_the_operator_may_move_to_another_model(world):
     world.model.spent = True
-    issue = world.labelled()
+    issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
     world.model.spent = False
     await world.restart(AUTODEV_MODEL="claude-haiku-5-5")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    await world.settle()
+    assert (await world.data(issue)).pause.kind == "plan"
     assert all(request.system for request in world.model.requests)
 
 

@@ -9,7 +9,7 @@ import pytest
 from autodev.app.testing.github import Refusal
 from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, done, plan, send_back, write
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.failing_jobs
 
 TASKS = 200
 

@@ -1,0 +1,116 @@
+"""How much AutoDev asks of GitHub, and how little it needs from it."""
+
+import pytest
+
+from autodev.app.testing.model import Gate
+from support import downloads
+from support.world import (
+    CODER,
+    PLANNER,
+    REVIEWER,
+    approve,
+    done,
+    plan,
+    write,
+)
+
+pytestmark = pytest.mark.no_test_command
+
+
+async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
+    """The agents are held until each state is published, so that no write is saved by coalescing."""
+    gates = {"planning": Gate(), "coding": Gate(), "reviewing": Gate()}
+    world.model.script(PLANNER, gates["planning"], plan())
+    world.model.script(CODER, gates["coding"], write("hello\n"), done())
+    world.model.script(REVIEWER, gates["reviewing"], approve())
+
+    async def open_gate(exchange):
+        for headline, gate in gates.items():
+            if exchange.is_write and f"AutoDev · {headline}" in str(exchange.body):
+                gate.release()
+
+    issue = world.repository(tested=True).open_issue("Fix the greeting")
+    await world.settle()
+    await world.restart()  # So that the tokens are counted too.
+    world.github.after.append(open_gate)
+    world.github.requests.clear()
+    issue.label("auto-dev")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    issue.repo.pulls[0].merge()
+    await world.until(issue, "COMPLETED")
+
+    polls = r"/actions/runs$|/status$|/rules/branches/|/branches/main$|/app/hook/deliveries"
+    counted = [
+        request
+        for request in world.github.requests
+        if not request.matches("GET", polls) and request.query.get("filter") != "latest"
+    ]
+    print(f"{len(world.github.writes)} writes, {len(counted)} requests")
+    assert len(issue.comments[0].earlier_bodies) == 5
+    assert len(world.github.writes) <= 22
+    assert len(counted) <= 50
+
+
+async def test_tokens_are_cached_renewed_and_narrowed_and_looking_again_is_conditional(world):
+    issue, pull = await world.handed_over()
+
+    def minted():
+        return [request.body for request in world.github.requests if request.path.endswith("access_tokens")]
+
+    assert sorted(minted(), key=str) == [{"permissions": {"contents": "read"}}, {"repository_ids": [issue.repo.id]}]
+    await world.wait(3600)
+    assert len(minted()) == 3
+    assert not [request for request in world.github.requests if request.status == 401]
+
+    world.github.requests.clear()
+    await world.wait(3600)
+    assert {request.status for request in world.github.requests if "/repos/" in request.path} == {304}
+    world.github.expire_tokens()
+    assert "waiting for your review" in await world.command(pull, "/autodev status")
+
+
+async def test_writes_are_paced_under_the_content_limits(world):
+    world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 5, 10
+    await world.restart(AUTODEV_WRITES_PER_MINUTE="4", AUTODEV_WRITES_PER_HOUR="9")
+    issue, _ = await world.handed_over()
+    await world.caught_up()
+    assert ("waiting for your review" in world.status(issue), await world.retrying()) == (True, [])
+    assert len(world.github.writes) > 12
+    assert [request for request in world.github.requests if request.status in (403, 429)] == []
+
+
+async def test_it_works_behind_a_firewall(world):
+    await world.restart(AUTODEV_CATCH_UP_SECONDS="15")
+    world.github.webhook_url = None
+    issue = world.labelled()
+    await world.published(issue)
+    world.assert_one_of_each(issue)
+    issue.comment("/autodev cancel")
+    await world.wait(15)
+    assert await world.state(issue) == "CANCELLED"
+
+
+async def test_the_handlers_take_githubs_own_example_payloads(world):
+    await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_JOB_ATTEMPTS="1")
+    repo = world.repository()
+    issue = repo.open_issue("One")
+    repo.push("feature", {"other.txt": "x\n"})
+    pull = repo.open_pull("feature")
+    sent = 0
+    for kind, examples in downloads.webhook_examples().items():
+        for payload in examples:
+            if not world.harness.service.plugins.wanting(f"{kind}.{payload.get('action')}"):
+                continue
+            # Only what says where the event belongs is changed, so that each handler runs to its end.
+            payload = payload | {"installation": {"id": repo.installation.id}}
+            if "repository" in payload:
+                payload["repository"] = payload["repository"] | {"id": repo.id, "full_name": repo.full_name}
+            for part, number in (("issue", issue.number), ("pull_request", pull.number)):
+                if part in payload:
+                    payload[part] = payload[part] | {"number": number}
+            repo.set_role(payload["sender"]["login"], "write")
+            world.github.webhooks.send(kind, payload)
+            sent += 1
+    await world.settle()
+    assert sent > 50
+    assert await world.retrying() == []
