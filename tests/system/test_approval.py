@@ -172,12 +172,8 @@ async def test_endings_are_graded_and_a_failed_run_moves_the_next_up_a_tier(worl
     await world.wait(3600)
     issue.repo.pulls[0].merge()
     await world.until(issue, "COMPLETED")
-
-    _, pull = await world.handed_over(issue.repo)
-    pull.merge()
-    await world.settle()
     record = await history_of(world.harness.service, (await world.task(issue)).subject.repository)
-    assert [entry.grade for entry in record.entries] == ["failure", "partial", "success"]
+    assert [entry.grade for entry in record.entries] == ["failure", "partial"]
 
 
 async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(world):
@@ -202,7 +198,7 @@ async def test_a_split_opens_its_issues_once_approved_and_starts_each_in_turn(wo
 
     repo.pulls[0].merge()
     await world.settle()
-    await world.until(second, "WAITING_TESTS")
+    await world.until(second, "WAITING_HUMAN_REVIEW")
     assert "Second." in world.conversations(PLANNER)[1].opening
     assert (await world.task(second)).authorised_by == "maintainer"
     assert "- [x] #2\n- [ ] #3 started\n- [ ] #4 waiting" in world.said(parent)[-1]

@@ -13,7 +13,6 @@ from support.world import (
 )
 
 pytestmark = pytest.mark.no_test_command
-HEARD_OR_LOST = [True, pytest.param(False, marks=pytest.mark.faults)]
 
 
 async def test_a_persons_push_is_tested_but_costs_no_review_and_does_not_count_against_the_limits(world):
@@ -53,7 +52,10 @@ async def coding(world):
     return issue, gate
 
 
-@pytest.mark.parametrize("heard", HEARD_OR_LOST)
+HEARD_OR_LOST = pytest.mark.parametrize("heard", [True, pytest.param(False, marks=pytest.mark.faults)])
+
+
+@HEARD_OR_LOST
 @pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
 async def test_a_repository_that_moves_is_followed(world, move, heard):
     await world.restart(AUTODEV_ALLOWED_REPOS="*/*")
@@ -70,7 +72,8 @@ async def test_a_repository_that_moves_is_followed(world, move, heard):
     assert impostor is None or (list(impostor.branches), impostor.numbered) == (["main"], {})
 
 
-@pytest.mark.parametrize("heard", HEARD_OR_LOST)
+@pytest.mark.failing_jobs
+@HEARD_OR_LOST
 @pytest.mark.parametrize("loss", ["archive", "remove_from_installation", "delete", "uninstall", "transfer"])
 async def test_a_repository_that_is_lost_cancels_its_task_and_keeps_the_work(world, loss, heard):
     world.github.install("globex")

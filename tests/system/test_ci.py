@@ -53,9 +53,10 @@ async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world):
     for conclusion, words in advice.items():
         before = len(world.said(issue))
         repo.add_run(pull.head, "CI", {}, conclusion=conclusion)
+        await world.wait(60)
         await world.until(issue, "PAUSED")
         await world.wait(7200)
-        assert [words in said for said in world.said(issue)[before:]] == [True]
+        assert [words in said for said in world.said(issue)[before:]] == [True], conclusion
     repo.add_run(pull.head, "CI", {"test": "success"})
     assert (await world.state(issue), world.asked(FIXER)) == ("WAITING_HUMAN_REVIEW", [])
 

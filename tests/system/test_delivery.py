@@ -86,48 +86,46 @@ async def test_a_finished_step_stays_on_its_branch_when_the_next_one_fails(world
     assert [issue.repo.read(branch, path) for path in ("greeting.txt", "other.txt")] == ["hello\n", "1\n"]
 
 
+async def retried(world, issue):
+    """Once a rule has stopped the push, lift it and retry. Returns the greeting that then arrives."""
+    repo, paid = issue.repo, len(world.model.requests)
+    assert "exempt the branches" in world.said(issue)[-1]
+    repo.rulesets.clear()
+    before = dict(repo.branches)
+    issue.comment("/autodev retry")
+
+    async def pushed():
+        return repo.branches != before
+
+    await world.harness.until(pushed)
+    assert len(world.model.requests) == paid
+    [pull] = repo.pulls
+    return repo.read(pull.head, "greeting.txt")
+
+
 async def test_a_rule_stops_each_push_at_once_and_a_retry_delivers_it_with_no_model_call(world):
     repo = world.repository()
-
-    async def lift_the_rule():
-        await world.until(issue, "FAILED")
-        assert "exempt the branches" in world.said(issue)[-1]
-        paid = len(world.model.requests)
-        repo.rulesets.clear()
-        issue.comment("/autodev retry")
-        assert (await world.state(issue), len(world.model.requests)) == ("WAITING_TESTS", paid)
-        repo.add_ruleset("autodev/*", "update")
-
     repo.add_ruleset("autodev/*", "creation")
     world.model.script(CODER, write("hello!\n"), done())
     issue = world.labelled(repo)
     assert await world.state(issue) == "FAILED"
-    await lift_the_rule()
-    [pull] = repo.pulls
-    assert (repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("hello!\n", 1)
+    assert await retried(world, issue) == "hello!\n"
 
+    repo.add_ruleset("autodev/*", "update")
     world.model.script(FIXER, write("hello\n"), done())
-    await lift_the_rule()
-    assert (repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("hello\n", 2)
+    await world.until(issue, "FAILED")
+    assert await retried(world, issue) == "hello\n"
 
-    world.model.script(CODER, write("Hello\n"), answered)
-    pull.comment("/autodev fix A capital")
-    await lift_the_rule()
-    assert (repo.read(pull.head, "greeting.txt"), len(pull.commits)) == ("Hello\n", 3)
-
-
-async def test_a_revision_that_waits_is_moved_onto_a_persons_push(world):
-    issue, pull = await world.drafted()
-    issue.repo.add_ruleset("autodev/*", "update")
+    [pull] = repo.pulls
+    repo.add_ruleset("autodev/*", "update")
     world.model.script(CODER, write("Hello\n"), answered)
     pull.comment("/autodev fix A capital")
     await world.until(issue, "FAILED")
-    issue.repo.rulesets.clear()
-    pull.push({"other.txt": "theirs\n"})
-    issue.comment("/autodev retry")
-    await world.until(issue, "WAITING_TESTS")
-    assert [pull.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["Hello\n", "theirs\n"]
-    assert len(world.asked(CODER)) == 4
+    repo.rulesets.clear()
+    pull.push({"other.txt": "theirs\n"})  # The revision that waits is moved onto this.
+    assert await retried(world, issue) == "Hello\n"
+    assert (repo.read(pull.head, "other.txt"), len(pull.commits)) == ("theirs\n", 4)
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
 
 
 async def test_stored_work_is_not_delivered_for_another_request(world):

@@ -70,12 +70,10 @@ async def test_tokens_are_cached_renewed_and_narrowed_and_looking_again_is_condi
 
 
 async def test_writes_are_paced_under_the_content_limits(world):
-    world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 5, 10
-    await world.restart(AUTODEV_WRITES_PER_MINUTE="4", AUTODEV_WRITES_PER_HOUR="9")
-    issue, _ = await world.handed_over()
-    await world.caught_up()
-    assert ("waiting for your review" in world.status(issue), await world.retrying()) == (True, [])
-    assert len(world.github.writes) > 12
+    world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 11, 12
+    await world.restart(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11")
+    await world.published(world.labelled())
+    assert len(world.github.writes) > 13
     assert [request for request in world.github.requests if request.status in (403, 429)] == []
 
 

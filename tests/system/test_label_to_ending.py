@@ -3,6 +3,7 @@
 import pytest
 
 from autodev.app.testing.model import Gate, call
+from autodev.handlers.pipeline.per_repository import history_of
 from support.world import (
     CODER,
     FIXER,
@@ -58,6 +59,8 @@ async def test_red_ci_is_fixed_and_the_record_of_that_reaches_the_next_plan(worl
 
     pull.merge()
     await world.until(issue, "COMPLETED")
+    record = await history_of(world.harness.service, (await world.task(issue)).subject.repository)
+    assert [entry.grade for entry in record.entries] == ["success"]
     second = issue.repo.open_issue("Fix the greeting")
     await world.command(second, "/autodev plan")
     assert "lint failed; style: do not shout" in world.conversations(PLANNER)[1].opening
@@ -97,26 +100,19 @@ async def test_a_violation_and_failing_tests_go_back_to_the_coder_before_any_pus
     assert ("stray.txt" in pull.repo.modes(pull.head), len(pull.commits)) == (False, 1)
 
 
-async def test_review_sent_back(world):
-    world.model.script(REVIEWER, send_back("Greet the world too."))
-    world.model.script(CODER, write("hello world\n"), done("fix: greet the world"), about="Greet the world too.")
-    _, pull = await world.handed_over()
-
-    assert pull.repo.read(pull.head, "greeting.txt") == "hello world\n"
-    assert ["changes needed" in review.body for review in world.reviews(pull)] == [True, False]
+async def test_a_review_sends_the_change_back_twice_and_then_it_is_handed_over(world):
+    for number in range(3):
+        world.model.script(REVIEWER, send_back("Greet the world too."))
+        world.model.script(CODER, write(f"hello {number}\n"), done(), about="Greet the world too." if number else "")
+    issue, pull = await world.handed_over()
+    assert (len(world.conversations(CODER)), pull.repo.read(pull.head, "greeting.txt")) == (3, "hello 2\n")
     assert [(comment.path, comment.body.split("\n")[-1]) for comment in pull.review_comments] == [
         ("greeting.txt", "Greet the world too.")
     ]
-
-
-async def test_a_reviewer_that_is_never_content_hands_over_after_two_rounds(world):
-    for number in range(3):
-        world.model.script(REVIEWER, send_back("Still not right."))
-        world.model.script(CODER, write(f"hello {number}\n"), done())
-    issue, pull = await world.handed_over()
-    assert (len(world.conversations(CODER)), len(world.reviews(pull))) == (3, 3)
-    assert len(pull.review_comments) == 1
     assert "Reviewed, with open points" in world.status(issue)
+
+    await world.command(pull, "/autodev review")
+    assert ["changes needed" in review.body for review in world.reviews(pull)] == [True, True, True, False]
 
 
 async def test_a_plan_that_is_too_large_is_not_coded_and_its_checkout_is_kept_for_a_week(world):
@@ -145,14 +141,15 @@ async def test_a_diff_that_stays_too_large_is_not_pushed(world):
 async def test_a_blocked_path_is_never_pushed(world):
     command = (
         "mkdir .github/workflows && echo 'on: push' > .github/workflows/x.yml && "
-        "mv .github/autodev.yml settings.yml && ln -s .github/CODEOWNERS link"
+        "mv .github/autodev.yml settings.yml && ln -s .github/autodev.yml link"
     )
     amended = done(amendments=[{"path": path, "reason": "Needed"} for path in ("settings.yml", "link")])
     world.model.script(CODER, call("shell", command=command), amended, amended, amended, amended)
     issue = world.labelled(config="max_files: 9\n")
     await world.until(issue, "FAILED")
     refused = world.said(issue)[-1].partition("Limits are set in")[0]
-    assert all(f".github/{path}" in refused for path in ("workflows/x.yml", "autodev.yml", "CODEOWNERS"))
+    assert all(f"`.github/{path}` is blocked" in refused for path in ("workflows/x.yml", "autodev.yml")), refused
+    assert "links `link` with the blocked path `.github" in refused
     assert not [write for write in world.github.writes if "/git/" in write.path]
 
 

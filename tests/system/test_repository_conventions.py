@@ -192,20 +192,7 @@ async def test_independent_approval_does_not_block_the_merge_queue(world):
     assert [(status.sha, status.state) for status in repo.statuses] == [(group.sha, "success")]
 
 
-async def test_an_approved_pull_request_gets_no_push_unasked(world):
-    issue, pull = await world.handed_over()
-    pull.approve()
-    issue.repo.add_run(pull.head, "Nightly", {"slow": "failure"}, log="error: too slow")
-    await world.wait(3600)
-    assert "fails `slow`, but it is approved" in world.said(pull)[0]
-    assert (world.asked(FIXER), len(world.said(pull)), world.commit_status(pull)) == ([], 1, "failure")
-
-    world.model.script(FIXER, write("hi\n"), done("perf: shorten"))
-    await world.command(pull, "/autodev fix")
-    assert len(pull.commits) == 2
-
-
-async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world):
+async def test_an_ejection_from_the_queue_is_fixed_but_an_approved_pull_request_gets_no_push_unasked(world):
     issue, pull = await world.handed_over()
     issue.repo.push("main", {"other.txt": "wants hi\n"})
     pull.enqueue()
@@ -215,6 +202,17 @@ async def test_when_the_queue_ejects_the_pull_request_that_failure_is_read(world
     await world.settle()
     assert "other.txt wants hi" in world.asked(FIXER)[0].opening
     assert [issue.repo.read(pull.head, path) for path in ("greeting.txt", "other.txt")] == ["hi\n", "wants hi\n"]
+
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    pull.approve()
+    issue.repo.add_run(pull.head, "Nightly", {"slow": "failure"}, log="error: too slow")
+    await world.wait(3600)
+    assert ["fails `slow`, but it is approved" in said for said in world.said(pull)] == [True]
+    assert (len(world.conversations(FIXER)), world.commit_status(pull)) == (1, "failure")
+
+    world.model.script(FIXER, write("yo\n"), done("perf: shorten"))
+    await world.command(pull, "/autodev fix")
+    assert issue.repo.read(pull.head, "greeting.txt") == "yo\n"
 
 
 async def test_a_model_that_refuses_the_key_ends_in_a_plain_statement(world):
