@@ -81,6 +81,7 @@ async def test_an_agent_has_a_cap_of_its_own(world):
 
 @pytest.mark.faults
 @pytest.mark.timeout(900)
+@pytest.mark.failing_jobs
 async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(world):
     caps = {f"AUTODEV_MAX_{scope}_USD": "10000" for scope in ("AGENT", "COST", "REPOSITORY_DAILY", "MONTHLY")}
     caps["AUTODEV_MAX_TOKENS"] = "8000"  # So that a dozen calls fit under the cap at once.

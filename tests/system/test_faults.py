@@ -98,6 +98,7 @@ async def test_a_reply_that_breaks_off_costs_no_more_than_a_whole_one(world):
     assert 0 < await world.spent(issue) < 0.02
 
 
+@pytest.mark.failing_jobs
 async def test_cues_during_an_outage_spend_no_attempts(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="3", AUTODEV_RETRY_SECONDS="600")
     issue, _ = await world.handed_over()
@@ -146,6 +147,7 @@ async def test_a_splits_checklist_is_written_though_github_once_denies_the_issue
     assert "- [ ] #2 started" in world.said(parent)[-1]
 
 
+@pytest.mark.failing_jobs
 async def test_a_public_repository_is_shown_no_cost_and_no_internal_error(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="1")
     issue, _ = await world.handed_over(private=False)

@@ -91,6 +91,7 @@ async def test_a_task_waits_for_access_to_come_back(world, lose):
     assert (len(world.conversations(CODER)), "waiting for your review" in world.status(issue)) == (1, True)
 
 
+@pytest.mark.failing_jobs
 async def test_an_event_that_could_never_be_handled_is_not_done_and_can_be_replayed(world):
     await world.restart(AUTODEV_JOB_ATTEMPTS="2")
     issue, service = world.repository().open_issue("One"), world.harness.service
