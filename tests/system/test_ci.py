@@ -49,7 +49,7 @@ async def test_neither_an_older_commits_result_nor_a_policy_check_holds_up_the_h
 
 async def test_a_workflow_that_never_ran_its_jobs_is_for_a_person(world):
     issue, repo, pull = await opened(world)
-    advice = {"action_required": "approves the run", "cancelled": "Re-run it", "startup_failure": "not guess"}
+    advice = {"cancelled": "Re-run it", "action_required": "approves the run", "startup_failure": "not guess"}
     for conclusion, words in advice.items():
         before = len(world.said(issue))
         repo.add_run(pull.head, "CI", {}, conclusion=conclusion)
