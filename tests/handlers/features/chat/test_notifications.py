@@ -69,6 +69,7 @@ async def closed_url():
 
 
 @pytest.mark.faults
+@pytest.mark.failing_jobs
 async def test_a_channel_that_is_gone_holds_up_no_other_and_is_reported_once(slack, world):
     await world.restart(AUTODEV_CHAT_CHANNELS="slack:CGONE=*,slack:C21=*")
     await alert(world, "One")
