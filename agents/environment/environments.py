@@ -1,17 +1,19 @@
 """From a project at a commit to a sandbox in which its tests can run."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
-from autodev.agents.environment import generated, scripts, toolchains
+from autodev.agents.environment import generated, prefixes, scripts, services
 from autodev.agents.environment.builder import Builder, Cache, Recipe
+from autodev.agents.environment.conda import Channel
 from autodev.agents.environment.credentials import Credentials, credentials_among, registry_hosts
 from autodev.agents.environment.network import Network
+from autodev.agents.environment.services import ServiceFailed, Services
+from autodev.agents.environment.supply import Supply
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
 from autodev.agents.projects import Project, setup_inputs
 from autodev.agents.sandbox import (
@@ -30,20 +32,26 @@ from autodev.agents.workspace.locks import run_uninterrupted
 
 @dataclass(frozen=True)
 class PreparedSandbox(Sandbox):
-    """A sandbox that has a project's toolchains and cached dependencies in place."""
+    """A sandbox that has a project's toolchains, cached dependencies and servers in place."""
 
     sandbox: Isolated
     prelude: str
     toolchains: Sequence[Mount]
     entry: Path | None
+    services: Services = field(default_factory=Services)
+    installed: Sequence[InstalledToolchain] = ()  # Their leases last as long as this does.
+
+    def without_services(self) -> Sandbox:
+        return replace(self, services=Services())
 
     async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult:
         async with checkout.lock:
-            mounts = [*self.toolchains, *checkout_mounts(checkout), *spec.mounts]
+            mounts = [*self.toolchains, *self.services.mounts, *checkout_mounts(checkout), *spec.mounts]
             if entry := self.entry:
                 mounts.append(Mount(entry / "deps", DEPS))
                 mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
-            spec = replace(spec, command=self.prelude + spec.command, mounts=mounts, env=scripts.AFTERWARDS)
+            command = self.services.script + self.prelude + spec.command
+            spec = replace(spec, command=command, mounts=mounts, env=scripts.AFTERWARDS)
             return await self.sandbox.execute(spec)
 
 
@@ -53,8 +61,9 @@ class Environment:
 
     sandbox: Sandbox
     problem: str | None = None
-    key: str = ""  # Differs if the toolchains or the installed dependencies do.
+    key: str = ""  # Changes with the image, toolchains, set-up, its files, variables or services. Empty with a problem.
     generated: Sequence[str] = ()  # What set-up made in the checkout, apart from dependencies.
+    toolchains: Sequence[InstalledToolchain] = ()  # And servers, each once.
 
 
 class Environments:
@@ -68,9 +77,13 @@ class Environments:
         timeout: float = 900,
         *,
         settings: Mapping[str, str] | None = None,
+        channel: str | None = None,
         now: Callable[[], float] = time.time,
     ) -> None:
-        """`credentials` and `settings` are variables that only set-up gets. A setting with a secret counts as both."""
+        """`credentials` and `settings` are variables that only set-up gets. A setting with a secret counts as both.
+
+        Toolchains that are missing are fetched from `channel`: `conda-forge`, or the URL of a mirror.
+        """
         if bad := [name for name in (*(credentials or ()), *(settings or ())) if not name.isidentifier()]:
             raise ValueError(f"{bad[0]!r} is not the name of an environment variable.")
         self._root = Path(root).resolve()
@@ -81,7 +94,8 @@ class Environments:
             network = replace(network, registries=registry_hosts(secret, settings))
         self._builder = Builder(workspaces, network, Credentials(secret), settings, timeout)
         self._now = now
-        self._surveys: dict[str | None, list[InstalledToolchain]] = {}
+        self._prefixes = prefixes.Prefixes(workspaces.root.resolve() / prefixes.FOLDER, now)
+        self._supply = Supply(self._prefixes, Channel(channel, network, self._prefixes, timeout) if channel else None)
 
     async def prepare(
         self,
@@ -95,41 +109,44 @@ class Environments:
     ) -> Environment:
         if not isinstance(sandbox := self._sandbox, Isolated):
             return Environment(sandbox)
+        project = scripts.with_safe_variables(project, [*self._builder.settings, *self._builder.credentials.env])
         try:
             sandbox = await sandbox.with_image(image)
-            if not any(package.setup or package.toolchains for package in project.packages):
-                return Environment(sandbox)
-            chosen = await self._choose(sandbox, project)
-        except (SandboxUnavailable, MissingToolchain) as error:
+            if not any(p.setup or p.toolchains or p.variables or p.services for p in project.packages):
+                return Environment(sandbox, key=_hash(sandbox.image))
+            servers = services.wanted(project)
+            needs = [needed for package in project.packages for needed in package.toolchains]
+            needs += [each.requirement for each in servers]
+            found = await self._supply.get(sandbox, needs, progress or (lambda _: None))
+            running = await services.prepare(sandbox, self._prefixes, servers, found)
+        except (SandboxUnavailable, MissingToolchain, ServiceFailed) as error:
             return Environment(sandbox, str(error))
-        folders = sorted({installed.mount for tools in chosen.values() for installed in tools if installed.mount})
-        mounts, entry = [Mount(folder, str(folder)) for folder in folders], None
+        chosen = {package.folder: [found[needed] for needed in package.toolchains] for package in project.packages}
+        used = list(dict.fromkeys(found[needed] for needed in needs))
+        mounts = [Mount(folder, str(folder)) for folder in sorted({each.mount for each in used if each.mount})]
+        clients, entry = scripts.clients(found[each.requirement] for each in servers), None
         if script := scripts.setup(project, chosen):
-            recipe = Recipe(sandbox, mirror, commit, script, mounts)
+            recipe = Recipe(sandbox, mirror, commit, clients + script, mounts)
             name = f"setup-{repository_key}"
             cache = Cache(self._root / quote(name, safe=""), self._now)
             key = await self._key(recipe, project, chosen)
             if not cache.entry(key) and not cache.failure(key):
                 await self._builder.fill(cache, key, name, recipe, progress)
             if not (entry := cache.entry(key)):
-                return Environment(sandbox, cache.failure(key) or "Set-up failed.")
-        prepared = PreparedSandbox(sandbox, scripts.prelude(project, chosen), mounts, entry)
-        return Environment(prepared, None, f"{entry} {chosen}", generated.copied(entry) if entry else ())
-
-    async def _choose(self, sandbox: Isolated, project: Project) -> scripts.Chosen:
-        visible = self._surveys.get(sandbox.image) or await toolchains.survey(sandbox)
-        others = list(toolchains.managed(sandbox))
-        self._surveys.pop(sandbox.image, None)  # Kept only if it sufficed, so that a toolchain installed later is seen.
-        chosen = {
-            p.folder: [toolchains.choose(tool, visible, others) for tool in p.toolchains] for p in project.packages
-        }
-        self._surveys[sandbox.image] = visible
-        return chosen
+                return Environment(sandbox, cache.failure(key) or "Set-up failed.", toolchains=used)
+        prelude = clients + scripts.prelude(project, chosen)
+        versions = [(installed.path, installed.version) for installed in used]
+        key = _hash(sandbox.image, versions, entry and entry.name, prelude, running.script, scripts.AFTERWARDS)
+        prepared = PreparedSandbox(sandbox, prelude, mounts, entry, running, used)
+        return Environment(prepared, None, key, generated.copied(entry) if entry else (), used)
 
     async def _key(self, recipe: Recipe, project: Project, chosen: scripts.Chosen) -> str:
         blobs = await recipe.mirror.blobs(recipe.commit)
         files = {path: blobs[path] for path in setup_inputs(project, blobs)}
         versions = [(installed.path, installed.version) for tools in chosen.values() for installed in tools]
         settings = {name: self._builder.credentials.redact(value) for name, value in self._builder.settings.items()}
-        facts = [files, recipe.script, versions, recipe.sandbox.image, settings, scripts.IN_SETUP]
-        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+        return _hash(files, recipe.script, versions, recipe.sandbox.image, settings, scripts.IN_SETUP)
+
+
+def _hash(*facts: object) -> str:
+    return prefixes.digest(json.dumps(facts, sort_keys=True))

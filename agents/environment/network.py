@@ -63,6 +63,11 @@ class Network:
         no_proxy = first(_NO_PROXY).replace(",", " ").lower().split()
         return cls(tuple(allow), first(_UPSTREAM) or None, tuple(no_proxy), Path(bundle) if bundle else None)
 
+    def variables(self) -> dict[str, str]:
+        """The proxy and the certificates, for a program that the service runs outside the sandbox."""
+        given = {_UPSTREAM: self.upstream, _NO_PROXY: ",".join(self.no_proxy), _CA_BUNDLE: self.ca_bundle}
+        return {name: str(value) for names, value in given.items() if value for name in names}
+
     def names(self, host: str, port: int) -> bool:
         """Whether the operator vouches for this host by name."""
         return (host, port) in (self.registries or ()) or any(

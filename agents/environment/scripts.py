@@ -2,9 +2,12 @@
 
 import hashlib
 import posixpath
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from autodev.agents.environment import bridge
 from autodev.agents.environment.toolchains import InstalledToolchain
 from autodev.agents.languages import TOOLCHAINS, every
 from autodev.agents.languages.base.package import Package
@@ -22,6 +25,31 @@ _ONLINE = dict(every(lambda language: language.setup.online_variables.items()))
 # Home is on disk, because downloads may be large, and is thrown away, because logins are written there.
 IN_SETUP = {**_ALWAYS, **_ONLINE, "HOME": SCRATCH, "TMPDIR": SCRATCH}
 AFTERWARDS = _ALWAYS | dict(every(lambda language: language.setup.offline_variables.items()))
+# What steers the shell, the loader, the proxy or the hooks. Ours in shell code are in lower case.
+_RESERVED = re.compile(
+    r"(?i:.*_proxy|autodev_.*)|PATH|CDPATH|PWD|IFS|ENV|PS4|BASH.*|SHELLOPTS|POSIXLY_CORRECT|E?UID|PPID|LD_PRELOAD|LD_AUDIT"
+    r"|PACKAGE_HOME|step|hooks|limit|folder|command|reports|exports|root|status"
+)
+
+
+def with_safe_variables(project: Project, operators: Iterable[str]) -> Project:
+    """The project without those of its variables that would undo AutoDev's own, or the operator's for set-up."""
+    # In any case, as npm reads them.
+    taken = {name.upper() for name in (*IN_SETUP, *AFTERWARDS, *bridge.variables(True), *operators)}
+
+    def is_safe(name: str, value: str) -> bool:
+        is_valid = name.isidentifier() and name.isascii() and "\0" not in value
+        return is_valid and name.upper() not in taken and not _RESERVED.fullmatch(name)
+
+    safe = [{name: value for name, value in p.variables.items() if is_safe(name, value)} for p in project.packages]
+    packages = tuple(replace(p, variables=variables) for p, variables in zip(project.packages, safe, strict=True))
+    return replace(project, packages=packages)
+
+
+def clients(servers: Iterable[InstalledToolchain]) -> str:
+    """Shell code that puts the servers' clients, such as psql, last on PATH."""
+    folders = dict.fromkeys(posixpath.dirname(installed.path) for installed in servers if not installed.is_default)
+    return "".join(f"PATH=$PATH:{shlex.quote(folder)}; " for folder in folders)
 
 
 def setup(project: Project, chosen: Chosen) -> str:
@@ -65,8 +93,11 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
         for installed in chosen[outer.folder]:
             for name, value in TOOLCHAINS[installed.program].variables.items():
                 env[name] = value.format(program=installed.path, home=home)
-            if not installed.is_default:
-                own.append(posixpath.dirname(installed.path))
+            for name, value in TOOLCHAINS[installed.program].conda_variables.items() if installed.is_fetched else ():
+                env[name] = value.format(prefix=installed.mount)
+        # Mounted ones first, since a system's folder also holds other versions of the rest.
+        others = sorted((each for each in chosen[outer.folder] if not each.is_default), key=lambda each: not each.mount)
+        own += [posixpath.dirname(installed.path) for installed in others]
         path, env = own + path, {**outer.variables, **env}
     return f"{exports(env)}PATH={shlex.quote(':'.join(path))}:$PATH"
 

@@ -11,10 +11,10 @@ sleep 0.02 # File times are coarse, and a report counts only if it is newer than
 
 (
     (eval "$before") || exit
+    cd "./$folder" || exit 127 # First, since it sets the package's own PATH and variables.
     export AUTODEV_HOOKS="$hooks"
     eval "$exports"
     export PATH="$hooks/bin:$PATH"
-    cd "./$folder" || exit 127
     exec "${BASH:-sh}" -c "$command"
 ) 9>&-
 status=$?

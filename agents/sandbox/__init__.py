@@ -73,6 +73,10 @@ class Sandbox(ABC):
         """Run a shell command in the checkout. However the call ends, nothing that it started is left alive."""
         return await self._run(checkout, ProcessSpec(command, timeout, max_output, mounts))
 
+    def without_services(self) -> "Sandbox":
+        """This sandbox for commands that need none of the project's servers, such as linters."""
+        return self
+
     @abstractmethod
     async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult: ...
 

@@ -66,6 +66,8 @@ class Bubblewrap(Isolated):
                 *(argument for path, fd in fds.items() for argument in ("--file", str(fd), path)),
                 *("--dir", WORKDIR),
                 *(argument for mount in spec.mounts for argument in self._mount(mount)),
+                # Only now, since a fetched toolchain is mounted inside the hidden data folder.
+                *(word for path in self._host.hidden if path.is_dir() for word in ("--remount-ro", str(path))),
                 *("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", WORKDIR),
                 *("--", *self._limited_shell(), _SCRIPT),
             ]
@@ -93,8 +95,6 @@ class Bubblewrap(Isolated):
             yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
         for path in self._host.readable:
             yield from ("--ro-bind", str(path), str(path))
-        for path in filter(Path.is_dir, self._host.hidden):
-            yield from ("--remount-ro", str(path))
 
     def _limited_shell(self) -> Iterator[str]:
         limits = (

@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import hashlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
 from pydantic import Field, NonNegativeFloat
 
+from autodev.agents.environment import prefixes
 from autodev.agents.environment.builder import UNUSED_KEPT
 from autodev.agents.workspace import Mirror, Workspaces
 from autodev.agents.workspace.folders import delete
@@ -78,8 +80,10 @@ class _Disk:
         for folder in root.glob("environments/*"):  # Once it has no set-up left, it goes with its failures and drafts.
             built |= dict.fromkeys([*folder.glob("*.ready")] or [folder], unquote(folder.name).removeprefix("setup-"))
         mirrors = sorted(self.workspaces.mirrors(), key=lambda mirror: -self._idle(mirror.path))
+        caches = [self._cache(path, lease) for path, lease in built.items()]
+        caches += map(self._toolchain, root.glob(f"{prefixes.FOLDER}/*/"))
         return [
-            *(self._cache(path, built[path]) for path in sorted(built, key=self._idle, reverse=True)),
+            *sorted(caches, key=lambda cache: -self._idle(cache.path)),
             *(self._cache(mirror.path, mirror.path.stem, mirror) for mirror in mirrors),
         ]
 
@@ -93,6 +97,10 @@ class _Disk:
         return Removable(
             path, self._unused(path, UNUSED_KEPT), claim, remove, self._borrowers(mirror) if mirror else ()
         )
+
+    def _toolchain(self, path: Path) -> Removable:
+        claim = partial(self._hold, partial(prefixes.unused, path), path)
+        return Removable(path, self._unused(path, UNUSED_KEPT), claim, partial(self._throw_away, path))
 
     def litter(self) -> list[Removable]:
         """Temporary folders that a killed process left."""
@@ -108,9 +116,12 @@ class _Disk:
         """Delete a file or folder. It is renamed first, so that half of it is never taken for the whole."""
         await asyncio.to_thread(delete, path.rename(self.workspaces.root / f"tmp{secrets.token_hex(4)}"))
 
+    def _claim(self, lease: str, cache: Path | None = None) -> AbstractContextManager[None]:
+        return self._hold(partial(self.workspaces.unused, lease), cache)
+
     @contextlib.contextmanager
-    def _claim(self, lease: str, cache: Path | None = None) -> Iterator[None]:
-        with self.workspaces.unused(lease) as unused:
+    def _hold(self, lock: Callable[[], AbstractContextManager[bool]], cache: Path | None) -> Iterator[None]:
+        with lock() as unused:
             if not unused or (cache and self._idle(cache) < JUST_USED):
                 raise InUse("it is in use")
             yield

@@ -52,6 +52,7 @@ def open_environments(
             {name: value.get_secret_value() for name, value in settings.setup_credentials.items()},
             settings.setup_seconds,
             settings=settings.setup_env,
+            channel=None if settings.toolchain_channel == "off" else settings.toolchain_channel,
         )
     except ValueError as error:
         raise SetupError(f"Check the AUTODEV_SETUP_ settings: {error}") from error

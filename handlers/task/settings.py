@@ -1,11 +1,22 @@
 """The operator's settings for AutoDev's own bot."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, Json, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, create_model
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    Json,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    create_model,
+)
 
 from autodev.agents.guards import Size
 from autodev.agents.loop.agent import MAX_TOKENS, AgentOptions
@@ -23,6 +34,14 @@ STANDARD_MODEL, STRONG_MODEL = "claude-sonnet-5-5", "claude-opus-5-5"
 Complexity = Annotated[Size, BeforeValidator(lambda size: size.upper() if isinstance(size, str) else size)]
 AnyEffort = Annotated[Effort | None, BeforeValidator(lambda effort: None if effort == "none" else effort), AnyCase]
 Engine = Annotated[Literal["autodev", "claude-code"], AnyCase]
+
+
+def _channel(value: str) -> str:
+    if value.lower() in ("conda-forge", "off"):
+        return value.lower()
+    if not re.fullmatch(r"(https?://|file:///)\S+", value):
+        raise ValueError("give `conda-forge`, `off`, or the URL of a mirror of conda-forge")
+    return value
 
 
 def _role_fields() -> Iterator[tuple[str, Any]]:
@@ -92,6 +111,11 @@ class BotSettings(RoleSettings):
     setup_env: Json[dict[str, str]] = Field({}, description="JSON: variables for set-up alone.")
     setup_credentials: Json[dict[str, SecretStr]] = Field({}, description="JSON: secrets for set-up alone.")
     setup_seconds: PositiveFloat = Field(900, description="The limit on one set-up.")
+    toolchain_channel: Annotated[str, AfterValidator(_channel)] = Field(
+        "conda-forge",
+        repr=False,
+        description="Where missing toolchains and servers come from: a mirror's URL, or `off`.",
+    )
     test_seconds: PositiveFloat = Field(900, description="The limit on one run of the tests.")
     keep_failed_seconds: NonNegativeFloat = Field(7 * 86400, description="How long a failed checkout stays.")
 

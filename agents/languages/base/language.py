@@ -31,6 +31,8 @@ class Toolchain(NamedTuple):
 
     # Its packages on conda-forge, of which the first has the version. With none, it is never fetched.
     conda: Sequence[str] = ()
+    # Fetched where a project leaves the choice. By default the newest is, and a series has two numbers.
+    usual_series: str = ""
     conda_bin: str = "bin"  # The folder in their prefix that holds `program`.
     conda_variables: Mapping[str, str] = {}  # In place of their activation scripts. `{prefix}` is where they are.
     # It runs on another toolchain, as Maven does on a JDK. A package requires both, and no second JDK is fetched.

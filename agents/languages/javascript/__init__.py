@@ -197,6 +197,7 @@ LANGUAGE = language.Language(
             prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
             installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
             conda=("nodejs",),
+            usual_series="22",
         ),
     ),
     setup=language.SetupRules(

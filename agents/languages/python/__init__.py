@@ -81,6 +81,7 @@ LANGUAGE = language.Language(
             ),
             variables={"BASE_PYTHON": "{program}", "VIRTUAL_ENV": "{home}", "UV_PROJECT_ENVIRONMENT": "{home}"},
             conda=("python",),
+            usual_series="3.12",
         ),
     ),
     setup=language.SetupRules(

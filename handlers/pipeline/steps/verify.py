@@ -208,7 +208,8 @@ async def _checks(ctx: StepContext, checkout: Checkout, *, rewrites: bool) -> li
 
 async def _run(ctx: StepContext, sandbox: Sandbox, checkout: Checkout, command: str) -> CommandResult:
     ctx.runtime.progress(f"Running `{command}`")
-    return await sandbox.run(checkout, command, timeout=ctx.runtime.settings.test_seconds, max_output=OUTPUT_CHARS)
+    seconds = ctx.runtime.settings.test_seconds
+    return await sandbox.without_services().run(checkout, command, timeout=seconds, max_output=OUTPUT_CHARS)
 
 
 async def format_change(ctx: StepContext, checkout: Checkout) -> bytes | None:
