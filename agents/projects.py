@@ -8,7 +8,7 @@ from autodev.agents.declared.job import read_job
 from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.languages.base.folder import Folder, Reader, matcher, normalise
 from autodev.agents.languages.base.job import Job
-from autodev.agents.languages.base.package import CONFIGURED, Check, Package
+from autodev.agents.languages.base.package import CONFIGURED, Check, Package, Service
 
 _MANIFESTS = every(lambda language: language.manifests)
 _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts", "tools", "vendor", "benchmarks"}
@@ -30,6 +30,8 @@ class Overrides:
     checks: Sequence[str] | None = None
     instructions: str | None = None
     depends_on: Sequence[str] | None = None
+    services: Sequence[Service] | None = None
+    variables: Mapping[str, str] | None = None  # Added to those found.
 
 
 def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
@@ -94,7 +96,9 @@ async def describe(
     found = [_configure(packages.get(name, Package(name)), overrides.get(name, Overrides()), root) for name in folders]
     if list(overrides) == [""] and overrides[""].test_command:  # With no packages configured, it is the only one.
         found = [replace(found[0], depends_on=tuple(folders[1:])), *(replace(p, test_command=None) for p in found[1:])]
-    return Project(tuple(_with_job(_with_managers(package), root.job) for package in found))
+    has_services = any(override.services is not None for override in overrides.values())  # All packages share them.
+    job = root.job._replace(services=()) if has_services else root.job
+    return Project(tuple(_with_job(_with_managers(package), job) for package in found))
 
 
 async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
@@ -131,6 +135,10 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
         package = replace(package, checks=tuple(Check(command, command) for command in overrides.checks))
     if overrides.depends_on is not None:
         package = replace(package, depends_on=tuple(map(normalise, overrides.depends_on)))
+    if overrides.services is not None:
+        package = replace(package, services=tuple(overrides.services))
+    if overrides.variables is not None:
+        package = replace(package, variables={**package.variables, **overrides.variables})
     given = {name: CONFIGURED for name, value in vars(overrides).items() if value is not None}
     return replace(package, instructions=overrides.instructions or "", sources={**package.sources, **given})
 

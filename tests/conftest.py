@@ -115,6 +115,7 @@ async def world(harness, migrated, request, monkeypatch):
     if not request.node.get_closest_marker("slow"):
         query_without_threads(monkeypatch)
     harness.routers["autodev"] = router
+    harness.environ["AUTODEV_TOOLCHAIN_CHANNEL"] = "off"
     script_defaults(harness.model)
     await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")  # Only at start-up, so that a dropped event stays lost.
     yield (world := World(harness, tested=not request.node.get_closest_marker("no_test_command")))

@@ -12,6 +12,7 @@ from autodev.agents.guards import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNT
 from autodev.agents.languages.base.folder import Reader
 from autodev.agents.projects import Overrides, Project, candidates
 from autodev.app.core.settings import AnyCase
+from autodev.handlers.task.config.services import Services, Variables, services_of
 from autodev.handlers.task.patterns import checked_paths
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.task.settings import BotSettings, Complexity
@@ -75,6 +76,8 @@ class PackageConfig(BaseModel):
     setup: Commands | None = None
     test_command: str | None = Field(None, max_length=4000)
     checks: Commands | None = None
+    services: Services | None = None
+    variables: Variables | None = None
     instructions: str | None = Field(None, max_length=16_000)
     depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
 
@@ -114,7 +117,13 @@ class Config(BaseModel):
     )
     setup: Commands | None = Field(None, description="Installs dependencies. By default found from lock files.")
     checks: Commands | None = Field(None, description="Linters and type checkers. By default, those configured.")
-    local_tests: bool = Field(True, description="Turn off if the tests need services: then only CI runs them.")
+    services: Services | None = Field(
+        None, description="Servers for the tests, such as `[postgres:16, redis]`. By default the workflow's."
+    )
+    variables: Variables | None = Field(None, description="For set-up and the tests, as well as the workflow's.")
+    local_tests: bool = Field(
+        True, description="Turn off if the tests cannot run in the sandbox: then only CI runs them."
+    )
     image: _Word | None = Field(None, description="The image for a container sandbox. The operator must have it.")
     packages: dict[Annotated[_Word, AfterValidator(_folder)], PackageConfig] = Field(
         {}, max_length=500, description="Settings for the folders of a monorepo."
@@ -145,8 +154,14 @@ class Config(BaseModel):
 
     async def projects(self, paths: Collection[str], read: Reader) -> list[Project]:
         """The recipes that a repository's files suggest, best first, as this configuration corrects them."""
-        configured = {folder: Overrides(**package.model_dump()) for folder, package in self.packages.items()}
-        return await candidates(paths, read, {"": Overrides(self.setup, self.test_command, self.checks)} | configured)
+        root = Overrides(
+            self.setup, self.test_command, self.checks, services=services_of(self.services), variables=self.variables
+        )
+        configured = {
+            folder: Overrides(**package.model_dump() | {"services": services_of(package.services)})
+            for folder, package in self.packages.items()
+        }
+        return await candidates(paths, read, {"": root} | configured)
 
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:
         """The rules for the guards. `raised` lifts the size limits to the ceilings, but never a path rule."""

@@ -9,6 +9,8 @@ import pytest
 from autodev.agents.environment import Environments, Network, bridge
 from autodev.agents.environment.builder import FAILURE_KEPT, UNUSED_KEPT
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain, choose
+from autodev.agents.evidence import Suite
+from autodev.agents.evidence.running import run_suite
 from autodev.agents.languages.base.package import Requirement
 from autodev.agents.projects import Overrides
 from autodev.agents.sandbox import NoSandbox
@@ -181,10 +183,27 @@ async def test_each_package_has_its_own_programs(site):
     assert (await site.run("tool; cd a/x; tool; cd '../../b c'; tool; cd ..; tool")).output == "root\na\nb c\nroot\n"
 
 
+async def test_a_projects_variables_reach_every_command_and_undo_nothing_of_ours(site):
+    names = ["PATH", "HOME", "https_proxy", "NPM_CONFIG_PROXY", "SSL_CERT_FILE", "AUTODEV_HOOKS", "BASH_ENV", "TOKEN"]
+    hostile = dict.fromkeys([*names, "Index", "GOPROXY", "a b", "x;y", "UID"], "theirs") | {"ZERO": "theirs\0"}
+    site, keys = site(files={"a/file": ""}), set()
+    for value in ("$(one) 'two'", "three"):
+        variables = {**hostile, "OWN": value, "PYTHONPATH": "src"}
+        site.configured = {"a": Overrides([f"env | grep -v {TOKEN} >/deps/env"], variables=variables)}
+        assert await site.prepare(credentials={"TOKEN": TOKEN}, settings={"INDEX": "ours"}) is None
+        seen = (await site.run("cd a; cat /deps/env; env")).output
+        assert (seen.count(f"OWN={value}\n"), "theirs" in seen) == (2, False)
+        keys.add(site.environment.key)
+    assert len(keys) == 2
+    run = await run_suite(site.environment.sandbox, site.checkout, Suite("a", 'echo "$PYTHONPATH"; false'), 30)
+    assert "src" in run.excerpt and "autodev-hooks" in run.excerpt
+
+
 async def test_a_pinned_toolchain_is_used_or_named_as_missing(site, tmp_path, monkeypatch):
     monkeypatch.setenv("NVM_DIR", str(tmp_path / "nvm"))
     site = site(files={"package.json": "{}", ".nvmrc": "4.2"})
-    assert (await site.prepare()).startswith(".nvmrc needs Node.js 4.2, and the sandbox has ")
+    problem = await site.prepare()
+    assert problem.startswith(".nvmrc needs Node.js 4.2, and the sandbox has ") and "TOOLCHAIN_CHANNEL" in problem
     for version in ("4.2.9", "4.2.10", "4.20.0"):
         write_files(tmp_path, {f"nvm/versions/node/v{version}/bin/node": Executable(f"#!/bin/sh\necho {version}")})
     assert await site.prepare() is None

@@ -9,6 +9,7 @@ import pytest
 from autodev.agents.environment import Network
 from autodev.agents.sandbox import Limits, SandboxUnavailable
 from autodev.agents.sandbox.selection import open_sandbox
+from support.conda import channel, nodejs
 from support.containers import containers, imported_image
 from support.environments import Site, serve, until
 from support.git import make_checkout
@@ -96,6 +97,13 @@ async def test_set_up_works_through_the_proxy(tmp_path, image, overlays):
         assert not (await site.run("echo changed > node_modules/dep; touch node_modules/.vite/a")).exit_code
         assert (await site.run("cat node_modules/dep; echo $TOKEN")).output == "fetched\n"
     assert await site.changed() == []
+
+
+async def test_a_fetched_toolchain_is_mounted(podman, tmp_path):
+    site = Site(tmp_path, podman, {"package.json": "{}", ".nvmrc": "4"})
+    async with serve(channel(nodejs("4.2.9"))) as server:
+        assert await site.prepare(channel=f"http://127.0.0.1:{server.port}/forge") is None
+    assert (await site.run("node")).output.split() == ["4.2.9", str(site.environment.toolchains[0].mount)]
 
 
 async def test_an_absent_image_is_named_and_never_pulled(podman, tmp_path):

@@ -12,6 +12,7 @@ import aiohttp
 import pytest
 import sqlalchemy as sa
 
+from autodev.agents.environment.prefixes import Lease
 from autodev.agents.workspace import Workspaces
 from autodev.app.framework.endpoints import Refusal
 from autodev.app.framework.service import Service
@@ -81,6 +82,17 @@ async def test_a_backups_files_go_only_once_it_no_longer_runs_however_old_they_l
     await back_up(disk.harness.service.settings, Slow(disk.root / "backups"), disk.harness.clock.now())
     assert removed == []
     assert set((await disk.sweep())[0]) == {"scratch-killed", "backups/.killed.part"}
+
+
+async def test_a_toolchain_goes_to_make_room_but_not_while_an_environment_has_it(disk):
+    for name, idle in (("old-1", 15 * DAY), ("held-1", 15 * DAY), ("idle-1", HOUR), ("new-1", 1)):
+        disk.cached(f"toolchains/{name}", idle)
+    lease = Lease(disk.root / "toolchains/held-1")
+    assert await disk.sweep() == ({"toolchains/old-1": "not used for 14 days"}, {"toolchains/held-1": "it is in use"})
+    del lease
+    await disk.harness.restart(**TINY)
+    removed, kept = await disk.sweep()
+    assert (list(removed), list(kept)) == (["toolchains/held-1", "toolchains/idle-1"], ["toolchains/new-1"])
 
 
 async def test_each_thing_has_its_time_and_unsaved_work_is_stored_first(disk):
