@@ -137,8 +137,10 @@ def _key(node: yaml.Node, model: type[BaseModel]) -> str:
     raise _Fault(node, f"there is no key `{typed[:60]}`. The nearest is `{near}`")
 
 
-def _value(key: str, node: yaml.Node) -> str | list[str]:
+def _value(key: str, node: yaml.Node) -> object:
     """Left as text for the key's own type to read, so that `base_branch: 1.10` is not a number."""
+    if key in ("services", "variables"):
+        return [_nested(item) for item in _items(node)] if key == "services" else _nested(node)
     items = _items(node)
     for item in items:
         if not isinstance(item, yaml.ScalarNode) or not item.tag.startswith("tag:yaml.org"):
@@ -146,6 +148,14 @@ def _value(key: str, node: yaml.Node) -> str | list[str]:
         if item.tag != NULL:
             _check(key, item, item.value.strip())
     return [item.value for item in items if item.tag != NULL] if items is node.value else str(node.value)
+
+
+def _nested(node: yaml.Node) -> object:
+    if isinstance(node, yaml.MappingNode):
+        return {_text(name): _nested(value) for name, value in node.value}
+    if not isinstance(node, yaml.ScalarNode) or not node.tag.startswith("tag:yaml.org"):
+        raise _Fault(node, "give a plain value here. Put text with `[`, `!` or `: ` in quotes")
+    return str(node.value)
 
 
 def _items(node: yaml.Node) -> list[Any]:

@@ -22,7 +22,8 @@ RELEASES = ["2.7.18", "3.9.2", "3.9.23", "3.10.4", "3.12.1", "3.12.10", "3.13.0"
 
 
 @pytest.fixture
-async def site(tmp_path, sandbox):
+async def site(tmp_path, sandbox, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)  # With no certificate at all, rattler makes no client.
     await (site := Site(tmp_path, sandbox, {"a.txt": ""})).check_out()
     return site
 
@@ -71,8 +72,8 @@ async def test_a_toolchain_is_fetched_once_and_lent_read_only_where_it_was_made(
     [node] = (warm := await site.set_up(channel=url)).toolchains
     assert (node.name, node.version, node.is_fetched, warm.key) == ("Node.js", "4.2.10", True, both[0].key)
     assert node.note == ".nvmrc needs Node.js 4.2.1, which is not to be had. 4.2.10 is used."
-    ran = await site.run(f"node; cd {node.mount}; touch a 2>&-; ls . ..; grep -r dummy-password .")
-    assert ran.output.split() == ["4.2.10", str(node.mount), ".:", "bin", "..:", "nodejs-4.2.10"]
+    ran = await site.run(f"node; cd {node.mount}; touch a 2>&-; ls ..; ls | grep -v TAG; grep -r dummy-password .")
+    assert ran.output.split() == ["4.2.10", str(node.mount), "nodejs-4.2.10", "bin"]
     with unused(node.mount) as is_unused:
         assert not is_unused
 
@@ -134,9 +135,10 @@ def test_the_channel_is_conda_forge_a_url_or_off():
 
 
 @pytest.mark.needs_tools
-async def test_a_real_python_comes_from_conda_forge(site):
+async def test_a_real_python_comes_from_conda_forge(site, monkeypatch):
+    monkeypatch.setattr(toolchains, "managed", lambda *_: ())
     site.project = needing(Requirement("python3", "3.6", True, below="3.9"))
     environment = await site.set_up(channel="conda-forge", network=Network.from_environment(os.environ))
-    assert environment.problem is None
+    assert (environment.problem, [each.is_fetched for each in environment.toolchains]) == (None, [True])
     ran = await site.run("python3 -c 'import sqlite3, ssl, sys, venv; print(sys.version_info[:2])'")
     assert ran.output == "(3, 8)\n"

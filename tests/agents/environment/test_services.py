@@ -81,7 +81,8 @@ async def test_mysql_and_redis_take_their_images_variables(tmp_path, sandbox):
     assert await site.prepare(channel="conda-forge", network=Network.from_environment(os.environ)) is None
     mysql = "mysql -N -h 127.0.0.1 -P 3307 shop"
     ran = await site.run(
-        f"MYSQL_PWD=c {mysql} -u app -e 'create table t (a int)'; MYSQL_PWD=\"a'\\b\" {mysql} -u root -e 'show tables'; "
+        f"MYSQL_PWD=c {mysql} -u app -e 'create table t (a int)'; "
+        f"MYSQL_PWD=\"a'\\b\" {mysql} -u root -e 'show tables'; "
         "REDISCLI_AUTH=d redis-cli -p 6380 ping"
     )
     assert ran.output == "t\nPONG\n"

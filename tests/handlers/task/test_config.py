@@ -5,13 +5,14 @@ import sys
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
+from autodev.agents.languages.base.package import Service
 from autodev.app.core.errors import ConfigError
 from autodev.app.framework.config.file import ConfigFile
 from autodev.handlers.bot import router
 from autodev.handlers.task.config.file import read_config, read_layer
-from autodev.handlers.task.config.model import Config, ConfigKeys, combine, file_model
+from autodev.handlers.task.config.model import Config, ConfigKeys, StoredConfig, combine, file_model
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import format_message
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
@@ -55,6 +56,11 @@ def test_every_way_of_saving_it_gives_the_same(saved):
         (b"draft: true\nlable: x\n", "line 2: there is no key `lable`. The nearest is `label`"),
         (b"\nmax_files: many\n", "line 2: `max_files` cannot be 'many'"),
         (b"max_files: 1\nMAX_FILES: 2\n", "line 2: `max_files` is already set on line 1"),
+        (b"services: [mongo]\n", "name postgres, mysql, mariadb, redis or valkey"),
+        (b"services: [{image: redis, port: 80}]\n", "1024"),
+        (b"services:\n  - postgres: 16\n", "line 1: `services` cannot be"),
+        (b"variables:\n  A: [b]\n", "line 2: give a plain value"),
+        (b"variables: {a b: c}\n", "a b"),
         (b"trigger: always\n", "'labeled' or 'opened'"),
         (b"blocked_paths:\n\t- a\n", "line 2: this is not valid YAML.*not tabs"),
         (b"blocked_paths:\n  - *.md\n", "line 2: .*in quotes"),
@@ -143,3 +149,15 @@ def test_a_feature_owns_its_keys():
 def test_a_fault_in_a_package_has_its_own_line():
     with pytest.raises(ConfigError, match=r"line 3: there is no key `test`.*\n.*line 4: `\.\./b` cannot be"):
         read_layer(ConfigFile("f", b"packages:\n  a:\n    test: x\n  ../b:\n"))
+
+
+async def test_services_and_variables_reach_the_packages_from_a_stored_task_too():
+    config = effective(
+        "services: [postgres:16.2-alpine, mariadb:11]\nvariables: {DEBUG: 1, RATE: 1.10, FAST: true}\n"
+        "packages:\n  api:\n    services:\n      - {image: redis, port: 6380, variables: {REDIS_PASSWORD: 007}}\n"
+    ).config
+    stored = TypeAdapter(StoredConfig).validate_python(config.model_dump(mode="json"))
+    root, api = (await stored.project([], None)).packages
+    assert root.services == (Service("postgres", "16.2"), Service("mysql"))
+    assert root.variables == {"DEBUG": "1", "RATE": "1.10", "FAST": "true"}
+    assert api.services == (Service("redis", "", 6380, {"REDIS_PASSWORD": "007"}),)

@@ -90,7 +90,8 @@ async def test_a_toolchain_goes_to_make_room_but_not_while_an_environment_has_it
     lease = Lease(disk.root / "toolchains/held-1")
     assert await disk.sweep() == ({"toolchains/old-1": "not used for 14 days"}, {"toolchains/held-1": "it is in use"})
     del lease
-    await disk.harness.restart(**TINY)
+    await disk.harness.stop()
+    await disk.harness.start(**TINY)
     removed, kept = await disk.sweep()
     assert (list(removed), list(kept)) == (["toolchains/held-1", "toolchains/idle-1"], ["toolchains/new-1"])
 
