@@ -55,10 +55,9 @@ def _mysql(port: int, services: Variables) -> str:
         return _quoted(value.replace("\\", "\\\\"), "'")
 
     sql, root = [], ""
-    for given in services:
-        variables = {name.replace("MARIADB_", "MYSQL_"): value for name, value in given.items() if value}
+    for variables in services:
         root = root or variables.get("MYSQL_ROOT_PASSWORD", "")
-        database, user = variables.get("MYSQL_DATABASE"), variables.get("MYSQL_USER", "root")
+        database, user = variables.get("MYSQL_DATABASE"), variables.get("MYSQL_USER") or "root"
         if database:
             sql.append(f"CREATE DATABASE IF NOT EXISTS {_quoted(database, '`')};")
         if user != "root":

@@ -1,16 +1,14 @@
 """The `services` and `variables` keys of autodev.yml. Their values stay plain data, as a stored task holds them."""
 
 import json
-import re
 from collections.abc import Iterable
 from typing import Annotated, NotRequired
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
+from autodev.agents.declared.services import of_container
 from autodev.agents.languages.base.package import Service
-
-_SERVERS = {"postgres": "postgres", "mysql": "mysql", "mariadb": "mysql", "redis": "redis", "valkey": "redis"}
 
 
 def _text(value: object) -> object:
@@ -18,7 +16,7 @@ def _text(value: object) -> object:
 
 
 def _image(name: str) -> str:
-    if not re.fullmatch(rf"({'|'.join(_SERVERS)})(:[\w.-]+)?", name):
+    if not of_container(name, "", {}):
         raise ValueError("name postgres, mysql, mariadb, redis or valkey, with a version or without: `postgres:16`")
     return name
 
@@ -48,12 +46,7 @@ Services = Annotated[
 
 
 def services_of(configured: Iterable[ServiceConfig] | None) -> list[Service] | None:
-    return None if configured is None else [_service(each) for each in configured]
-
-
-def _service(configured: ServiceConfig) -> Service:
-    image, _, tag = configured["image"].partition(":")
-    version = re.match(r"\d+(\.\d+)?", tag) if image == _SERVERS[image] else None  # A fork counts in its own way.
-    return Service(
-        _SERVERS[image], version[0] if version else "", configured.get("port", 0), configured.get("variables", {})
-    )
+    if configured is None:
+        return None
+    found = (of_container(each["image"], f"{each.get('port', 0)}:0", each.get("variables", {})) for each in configured)
+    return list(filter(None, found))

@@ -75,7 +75,7 @@ async def test_postgres_is_fresh_each_time_and_has_each_services_account(tmp_pat
 
 @pytest.mark.needs_tools
 async def test_mysql_and_redis_take_their_images_variables(tmp_path, sandbox):
-    account = {"MYSQL_ROOT_PASSWORD": "a'\\b", "MARIADB_USER": "app", "MYSQL_PASSWORD": "c", "MYSQL_DATABASE": "shop"}
+    account = {"MYSQL_ROOT_PASSWORD": "a'\\b", "MYSQL_USER": "app", "MYSQL_PASSWORD": "c", "MYSQL_DATABASE": "shop"}
     redis = Service("redis", "", 6380, {"REDIS_PASSWORD": "d"})
     site = site_with(tmp_path, sandbox, Service("mysql", "", 3307, account), redis)
     assert await site.prepare(channel="conda-forge", network=Network.from_environment(os.environ)) is None

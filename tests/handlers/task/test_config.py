@@ -157,7 +157,7 @@ async def test_services_and_variables_reach_the_packages_from_a_stored_task_too(
         "packages:\n  api:\n    services:\n      - {image: redis, port: 6380, variables: {REDIS_PASSWORD: 007}}\n"
     ).config
     stored = TypeAdapter(StoredConfig).validate_python(config.model_dump(mode="json"))
-    root, api = (await stored.project([], None)).packages
+    root, api = (await stored.projects([], None))[0].packages
     assert root.services == (Service("postgres", "16.2"), Service("mysql"))
     assert root.variables == {"DEBUG": "1", "RATE": "1.10", "FAST": "true"}
     assert api.services == (Service("redis", "", 6380, {"REDIS_PASSWORD": "007"}),)
