@@ -158,7 +158,7 @@ class Config(BaseModel):
             self.setup, self.test_command, self.checks, services=services_of(self.services), variables=self.variables
         )
         configured = {
-            folder: Overrides(**package.model_dump() | {"services": services_of(package.services)})
+            folder: Overrides(**package.model_dump(exclude={"services"}), services=services_of(package.services))
             for folder, package in self.packages.items()
         }
         return await candidates(paths, read, {"": root} | configured)
