@@ -232,18 +232,3 @@ async def test_a_python_that_is_too_new_is_passed_over(wanted, chosen):
         ).version
         == chosen
     )
-
-
-@pytest.mark.parametrize(
-    ("lock", "copied"), [("yarn.lock", True), ("pnpm-lock.yaml", True), ("package-lock.json", False)]
-)
-async def test_set_up_depends_on_the_folders_that_it_copies(lock, copied):
-    manifest = {
-        "workspaces": ["ui"],
-        "dependencies": {"money": "file:./libs/money", "ui": "workspace:*", "far": "file:../far"},
-        "dependenciesMeta": {"ui": {"injected": True}},
-    }
-    files = {"package.json": manifest, lock: "", "libs/money/src/a.js": "", "ui/package.json": {"name": "ui"}}
-    project = await project_of(files)
-    changes = [bool(setup_inputs(project, [path])) for path in ("libs/money/src/a.js", "ui/a.js", "src/a.js")]
-    assert changes == [copied, copied, False]

@@ -15,7 +15,15 @@ from support.programs import missing, need
 # This environment's pytest would load AutoDev's own plugin, whose source is not in the sandbox.
 WITHOUT_OUR_PLUGIN = {"PYTEST_ADDOPTS": "-p no:autodev"}
 PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest"
-NODE_RUNNERS = ("jest@30.5.2", "vitest@4.1.12", "pnpm@10.34.10")
+NODE_RUNNERS = (
+    "jest@30.5.2",
+    "vitest@4.1.12",
+    "pnpm@10.34.10",
+    "yarn@1.22.22",
+    "mocha@11.7.6",
+    "ava@6.4.1",
+    "tape@5.12.0",
+)
 
 
 class Project:
@@ -54,8 +62,8 @@ async def python_sandbox():
 
 
 def node_runners():
-    """A folder with Jest, Vitest and pnpm in its `bin`."""
-    folder = FOLDER / "-".join(NODE_RUNNERS)
+    """A folder with `NODE_RUNNERS` in its `bin`."""
+    folder = FOLDER / "-".join(NODE_RUNNERS).replace("@", "-")
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers wait for one download.

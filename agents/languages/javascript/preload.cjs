@@ -1,12 +1,33 @@
-// Loaded into every Node process. If that is Jest, Vitest or node's own runner, it is asked for a report.
-const { existsSync, realpathSync } = require("fs");
+// Loaded into every Node process, old ones too. If that is a test runner, it is asked to run on and for a report.
+const { appendFileSync, existsSync, realpathSync } = require("fs");
+const Module = require("module");
+const path = require("path");
 
 const { argv, env, execArgv } = process;
 const report = (kind) => `${__dirname}/results/${kind}-${process.pid}-${Date.now()}`;
 const given = (list, option) => list.filter((argument) => argument.split("=")[0] === option).length;
+const [folder, ...names] = (env.AUTODEV_TEST_FILES || "").split(":");
+const wanted = names.map((name) => path.resolve(folder, name));
+const watchers = () => require("./watchers.cjs")(report("node"), (file) => !folder || wanted.includes(file));
+
+// Puts the wanted files in place of the files, folders and globs that the runner is given.
+function narrow(start) {
+  const takesPath = /^-[cir]$|^--[^=]*(config|require|import|loader|root|dir|project|setup|file|ignore|exclude)[^=]*$/i;
+  const isPath = (word, at) => at >= start && word[0] !== "-" && !takesPath.test(argv[at - 1]) && (/\*/.test(word) || existsSync(word));
+  const places = argv.filter(isPath).map((word) => path.resolve(word.split(/[*{(]/)[0]));
+  const files = wanted.filter((file) => (places.length ? places : [process.cwd()]).some((place) => file.startsWith(place)));
+  if (!files.length) return;
+  const others = argv.filter((word, at) => !isPath(word, at));
+  const at = start + /^(run|run-all)$/.test(others[start]);
+  others.splice(at, 0, ...files.map((file) => path.relative(".", file)));
+  argv.splice(0, Infinity, ...others);
+}
 
 function addOptions(...options) {
-  if (argv.some((argument) => argument.startsWith("--outputFile"))) return;
+  for (let at; (at = argv.findIndex((word) => /^(--bail(=|$)|-b$|--fail-fast$)/.test(word))) > 0; ) {
+    argv.splice(at, /^\d+$/.test(argv[at + 1]) ? 2 : 1);
+  }
+  narrow(2);
   argv.splice(argv.includes("--") ? argv.indexOf("--") : argv.length, 0, ...options);
   env.AUTODEV_INSIDE_TEST = "1";
 }
@@ -18,6 +39,7 @@ function restartWithReporter() {
   if (!given(all, "--test-reporter")) options.push("--test-reporter=spec");
   if (!given(all, "--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
   options.push(`--test-reporter=${__dirname}/reporter.cjs`, `--test-reporter-destination=${report("node")}`);
+  narrow(1);
   const { status } = require("child_process").spawnSync(process.execPath, [...options, ...argv.slice(1)], {
     stdio: "inherit",
     env: { ...env, AUTODEV_INSIDE_TEST: "1" },
@@ -25,13 +47,36 @@ function restartWithReporter() {
   process.exit(status === null ? 1 : status);
 }
 
+// These runners are started in many ways, so they are known by the module that is loaded.
+function watchModules() {
+  const { load } = Module.prototype;
+  Module.prototype.load = function (file) {
+    const result = load.apply(this, arguments);
+    const found = /\/node_modules\/(?:(mocha)\/lib\/mocha|(tape)\/lib\/test|(jasmine)\/lib\/jasmine)\.c?js$/.exec(file);
+    if (found && !env.AUTODEV_INSIDE_TEST) watchers()[found[1] || found[2] || found[3]](this);
+    return result;
+  };
+}
+
 if (!env.AUTODEV_INSIDE_TEST) {
   const program = existsSync(argv[1] || "") ? realpathSync(argv[1]) : "";
+  const hasReport = argv.some((word) => /^--output-?file/i.test(word));
   if (execArgv.includes("--test")) {
     if (process.allowedNodeEnvironmentFlags.has("--test-reporter")) restartWithReporter();
-  } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program)) {
-    addOptions("--json", `--outputFile=${report("jest")}`);
-  } else if (program.endsWith("/vitest/vitest.mjs")) {
-    addOptions("--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
+  } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program) && !hasReport) {
+    addOptions("--no-bail", "--json", `--outputFile=${report("jest")}`);
+  } else if (program.endsWith("/vitest/vitest.mjs") && !hasReport) {
+    const knowsBail = parseInt(require(`${program}/../package.json`).version) > 0;
+    addOptions(...(knowsBail ? ["--bail=0"] : []), "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
+  } else if (/\/ava\/(entrypoints\/)?cli\.m?js$/.test(program)) {
+    addOptions("--no-fail-fast");
+    watchers().ava();
+  } else if (/\/tap\/(bin\/run\.js|dist\/esm\/run\.m?js)$/.test(program) && !hasReport) {
+    const file = report("tap");
+    addOptions("--no-bail", `--output-file=${file}`);
+    process.on("exit", () => appendFileSync(file, `\n${process.cwd()}/`));
+  } else {
+    if (program.endsWith("/tape/bin/tape")) narrow(2);
+    watchModules();
   }
 }

@@ -1,8 +1,11 @@
-"""Read the reports of node's test runner, Jest and Vitest. What is malformed gives no results."""
+"""Read the reports that the hooks get from test runners. What is malformed gives no results."""
+
+from xml.etree import ElementTree as ET
 
 from pydantic import BaseModel, ValidationError
 
-from autodev.agents.languages.base.results import Results, TestResult, join, report_lines
+from autodev.agents.languages.base.results import DottedNames, Results, TestResult, join, report_lines
+from autodev.agents.languages.base.tap import read_tap
 
 
 class _JestTest(BaseModel):
@@ -20,6 +23,15 @@ class _JestFile(BaseModel):
 
 class _JestReport(BaseModel):
     testResults: list[_JestFile]
+
+
+def read_report(kind: str, report: bytes, modules: DottedNames) -> Results:
+    if kind == "tap":
+        *lines, folder = report.decode(errors="replace").split("\n")
+        return read_tap(lines, folder=folder if folder.endswith("/") else modules.folder)
+    if kind == "bun":
+        return _read_bun(report, modules.folder)
+    return read_jest(report) if kind == "jest" else read_node(report) if kind == "node" else ()
 
 
 def read_node(report: bytes) -> Results:
@@ -45,3 +57,26 @@ def read_jest(report: bytes) -> Results:
                 yield TestResult(name, "failed", "".join((test.failureMessages or [])[:1]))
             else:
                 yield TestResult(name, "passed" if test.status == "passed" else "skipped")
+
+
+def _read_bun(report: bytes, folder: str) -> Results:
+    """The results in Bun's JUnit XML, where a suite is a file, or a group inside one."""
+
+    def read(suite: ET.Element, file: str, groups: list[str]) -> Results:
+        for child in suite:
+            names = [*groups, child.get("name", "")]
+            test = join(file, " > ".join(names))
+            if child.tag == "testsuite":
+                yield from read(child, file, names)
+            elif names == ["(unhandled error)"]:
+                yield TestResult(join(file), "unloadable")
+            elif (failure := child.find("failure")) is not None:
+                yield TestResult(test, "failed", failure.text or "")
+            elif child.tag == "testcase":
+                yield TestResult(test, "passed" if child.find("skipped") is None else "skipped")
+
+    try:
+        files = () if b"<!ENTITY" in report else ET.fromstring(report.decode(errors="replace"))
+        return [result for file in files for result in read(file, folder + file.get("name", ""), [])]
+    except (ET.ParseError, RecursionError):
+        return ()

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from autodev.agents.environment import Network
-from autodev.agents.projects import Overrides
+from autodev.agents.projects import Overrides, setup_inputs
 from autodev.agents.sandbox.selection import open_sandbox
 from support.environments import Site, serve
-from support.evidence import WITHOUT_OUR_PLUGIN
+from support.evidence import WITHOUT_OUR_PLUGIN, node_runners, sandbox_with
 from support.programs import need
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -107,6 +107,30 @@ async def test_npm_workspaces(tmp_path):
     site.configured = {"packages/b": Overrides(test_command="node t.js")}
     fix = {"packages/a/index.js": "module.exports = 2"}
     await with_and_without_overlays(site, fix, network=Network(["none.test"]))
+
+
+@pytest.mark.needs_tools
+@pytest.mark.parametrize("install", ["npm install --install-links", "pnpm install", "yarn install"])
+async def test_a_copied_dependency_is_the_tasks_own_with_no_new_set_up(tmp_path, install):
+    def package(name, **needs):
+        return json.dumps({"name": name, "version": "1.0.0", "dependencies": needs, "scripts": {"test": "node t.js"}})
+
+    files = {
+        ".gitignore": "node_modules",
+        "package.json": package("app", money="file:libs/money"),
+        "t.js": "require('assert').equal(require('money'), 2, 'wrong ' + 'answer')",
+        "libs/money/package.json": package("money", unit="file:../unit"),
+        "libs/money/index.js": "module.exports = require('unit')",
+        "libs/unit/package.json": package("unit"),
+        "libs/unit/index.js": "module.exports = 0",
+    }
+    tools = node_runners()
+    setup = [install if install.startswith("npm") else f"{tools}/bin/{install}"]
+    site = Site(tmp_path, await sandbox_with(tools), files, setup)
+    assert await site.prepare(network=Network(["none.test"])) is None
+    fix = {"libs/money/index.js": "module.exports = require('unit') + 1", "libs/unit/index.js": "module.exports = 1"}
+    assert not setup_inputs(site.project, fix)
+    await site.assert_tests_tell_apart(fix)
 
 
 @pytest.mark.needs_tools

@@ -6,7 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from autodev.agents.evidence import Suite
+from autodev.agents.evidence.running import run_suite
+from autodev.agents.languages import language_of
+from autodev.agents.workspace import Workspaces
 from support.evidence import PYTEST, Project, lists, node_runners, python_sandbox, sandbox_with
+from support.git import check_out, make_repository
 from support.programs import need
 
 pytestmark = pytest.mark.needs_tools
@@ -64,7 +69,8 @@ async def test_django(tmp_path, command):
         ("node --test", "npm test"),
         ("node --test --test-reporter=dot", "pnpm -r test"),
         ("jest", "npm test"),
-        ("jest --silent", "pnpm -r test"),
+        ("mocha --bail '*.test.js'", "npm test"),
+        ("jest --bail --silent", "pnpm -r test"),
         ("vitest run --globals", "npm test"),
         ("vitest --globals --reporter=dot", "pnpm -r test"),
     ],
@@ -91,6 +97,33 @@ async def test_javascript(tmp_path, script, command):
     evidence = await Project(tmp_path, await sandbox_with(node_runners()), start).verify(change, command)
     new = [f"{folder}calc.test.js::late", f"{folder}half.test.js::half"]
     assert lists(evidence) == expected(f"{folder}calc.test.js::calc > {{}}", None) | {"new": new}
+
+
+RED, GREEN = "throw new Error('no');", "t.pass();"
+
+
+@pytest.mark.parametrize(
+    ("command", "header", "end"),
+    [
+        ("mocha --bail test", "const test = (name, body) => it(name, () => body({ pass() {} }));", ""),
+        ("ava --fail-fast", "const test = require('ava').serial;", ""),
+        ("tape 'test/*.js'", "const test = require('tape');", "t.end();"),
+    ],
+    ids=["mocha", "ava", "tape"],
+)
+async def test_a_red_test_or_a_broken_file_hides_nothing_and_a_run_can_be_narrowed(tmp_path, command, header, end):
+    def file(**tests):
+        return header + "".join(f"test('{name}', (t) => {{ {body} {end} }});" for name, body in tests.items())
+
+    files = {"test/a.js": "require('../gone');", "test/b.js": file(red=RED, green=GREEN), "test/c.js": file(c=GREEN)}
+    origin, tools = make_repository(tmp_path / "origin", {"package.json": "{}", **files}), node_runners()
+    sandbox = await sandbox_with(tools, env={"NODE_PATH": f"{tools}/node_modules"})
+    checkout = await check_out(Workspaces(tmp_path / "workspaces"), origin, "run")
+    last = {"test/c.js::c": "passed"}
+    others = {"test/a.js": "unloadable", "test/b.js::red": "failed", "test/b.js::green": "passed"}
+    assert (await run_suite(sandbox, checkout, Suite("", command), 60)).tests == others | last
+    narrowed = language_of("a.js").runner.narrow(command, ["test/c.js"])
+    assert (await run_suite(sandbox, checkout, Suite("", narrowed), 60)).tests == last
 
 
 def toolchain(program, *question):
