@@ -18,19 +18,25 @@ NodeReader = Callable[["Node", "Scope"], list[T]]
 
 _PUNCTUATION = {*"()[]{},;:.", "::", "=>", "await", "async", "const", "let", "?.", "this"}
 _OPERATORS = {"==": "equal", "===": "equal", "!=": "equal", "!==": "equal", "<": "<", ">": ">", "<=": "<=", ">=": ">="}
-_EXITS = ("return_statement", "return_expression", "continue_statement", "continue_expression")
+_EXITS = ("return_statement", "return_expression", "continue_statement", "continue_expression", "return", "next")
+_HANDLERS = ("catch_clause", "rescue")
+_BRANCHES = ("if_statement", "if_expression", "if", "unless", "if_modifier", "unless_modifier")
 
 
 class Grammar(NamedTuple):
     functions: Collection[str]
     strings: Collection[str]
     values: Collection[str]  # Other literals.
-    declarations: Mapping[str, tuple[str, str]]  # What sets a variable: the fields with its name and its value.
+    # What sets a variable: the fields with its name and its value, or their places among the parts.
+    declarations: Mapping[str, tuple[str | int, str | int]]
     loops: Collection[str]
     compounds: Collection[str] = ()  # Rows of a table that have columns.
     wrappers: Collection[str] = ()  # Stand for their first child.
     row_wrappers: Collection[str] = ()  # Hold a row as their last child.
     macro_arguments: Collection[str] = ()
+    calls: Collection[str] = ("call_expression",)
+    variables: Collection[str] = ("identifier",)
+    catches_failures: str = ""  # A pattern for the start of a handler that a failed assertion lands in.
 
 
 def parse(language: object, source: bytes) -> Node:
@@ -58,6 +64,15 @@ def walk(node: Node) -> Iterator[Node]:
         pending += reversed(current.named_children)
 
 
+def field(node: Node, *names: str | int) -> Node | None:
+    """The first of these that a node has: a field by its name, or a part by its place."""
+    for name in names:
+        found = [node.child_by_field_name(name)] if isinstance(name, str) else parts(node)[name : name + 1]
+        if found and found[0]:
+            return found[0]
+    return None
+
+
 def callee(node: Node) -> str:
     return text(node.child_by_field_name("function")) if node.type == "call_expression" else ""
 
@@ -74,9 +89,10 @@ class Scope:
         values: dict[str, Node | None] = {}
         for node in nodes:
             if fields := self.grammar.declarations.get(node.type):
-                target, value = node.child_by_field_name(fields[0]), node.child_by_field_name(fields[1] or "none")
-                is_plain = target and not re.search("member|selector|field_exp|subscript|index", target.type)
-                for name in (text(n) for n in walk(target) if n.type == "identifier") if target and is_plain else ():
+                target, value = field(node, fields[0]), field(node, fields[1] or "none")
+                is_plain = target and not re.search("member|selector|field_|subscript|index|element|call", target.type)
+                inside = walk(target) if target and is_plain else ()
+                for name in (text(inner) for inner in inside if inner.type in self.grammar.variables):
                     is_only = name not in values and value and value.type not in self.grammar.functions
                     values[name] = value if is_only else None
         return Scope(self.grammar, {**self.values, **values})
@@ -89,7 +105,7 @@ class Scope:
         return [Unit(path, line(v), name, name, words=self.words(v)) for name, v in self.values.items() if v]
 
     def resolve(self, node: Node) -> Node:
-        node = (self.values.get(text(node)) if node.type == "identifier" else None) or node
+        node = (self.values.get(text(node)) if node.type in self.grammar.variables else None) or node
         while node.type in ("parenthesized_expression", *self.grammar.wrappers) and parts(node):
             node = parts(node)[0]
         return node
@@ -102,9 +118,9 @@ class Scope:
             yield outline.LITERAL + re.sub(r"""\\(['"`])""", r"\1", text(node).lstrip("br").strip("#")[1:-1])
         elif node.type in ("true", "false", *self.grammar.values):
             yield outline.LITERAL + text(node)
-        elif node.type in ("null", "undefined", "nil"):
+        elif node.type in ("null", "null_literal", "undefined", "nil"):
             yield outline.NONE
-        elif node.type == "identifier" and text(node) in self.values:
+        elif node.type in self.grammar.variables and text(node) in self.values:
             yield from self._variable(text(node))
         elif node.type in ("array", "object") and not parts(node):
             yield outline.LITERAL
@@ -114,7 +130,7 @@ class Scope:
             yield from self.tokens(*node.children)
             after_name = node.prev_sibling is not None and node.prev_sibling.type == "identifier"
             is_macro = node.type in self.grammar.macro_arguments and after_name and text(node)[0] == "("
-            if node.type == "call_expression" or is_macro:
+            if node.type in self.grammar.calls or is_macro:
                 yield outline.CALL
         elif (word := text(node)) and word not in _PUNCTUATION:
             yield word
@@ -131,9 +147,9 @@ class Scope:
         operator = text(node.child_by_field_name("operator")) or text(node.child(0) if node.children else None)
         if node.type == "parenthesized_expression" and parts(node):
             return self.claims(parts(node)[0], holds)
-        if node.type == "unary_expression" and operator == "!":
+        if "unary" in node.type and operator == "!":
             return self.claims(parts(node)[0], not holds)
-        sides = parts(node) if node.type == "binary_expression" else []
+        sides = parts(node) if node.type in ("binary_expression", "binary") else []
         if len(sides) == 2 and operator == ("&&" if holds else "||"):
             return [claim for side in sides for claim in self.claims(side, holds)]
         if len(sides) == 2 and operator in ("&&", "||"):
@@ -166,13 +182,15 @@ def find_checks(body: Node, scope: Scope, claims_of: NodeReader[Claim], rows_of:
             source = text(node).partition("{\n")[0] if node.type.startswith("if_") else text(node)
             own = [Assertion(c, line(node), source, Obstacle.TRIVIAL if trivial else Obstacle.NONE) for c in claims]
             return own + [check for inner in _nested(node, grammar) for check in visit(inner)]
-        if node.type in ("if_statement", "if_expression"):
+        if node.type in _BRANCHES:
             return _branches(node, visit)
         checks, obstacle = [], Obstacle.NONE
+        handlers = [p for p in parts(node) if p.type in _HANDLERS and re.match(grammar.catches_failures, text(p))]
         for child in parts(node):
             found = visit(child)
-            checks += _behind(found, Obstacle.CAUGHT if _is_caught(child, visit) else obstacle)
-            if any(inner.type in _EXITS for inner in (child, *parts(child)[:1])) and "block" not in child.type:
+            checks += _behind(found, Obstacle.CAUGHT if _is_caught(child, handlers, visit) else obstacle)
+            is_plain = not re.search("block|compound|modifier|then|else", child.type)
+            if is_plain and any(inner.type in _EXITS for inner in (child, *parts(child)[:1])):
                 obstacle = Obstacle.UNREACHABLE
             elif not found and _leaves(child, grammar):
                 obstacle = worse(obstacle, Obstacle.EARLY_RETURN)
@@ -187,12 +205,15 @@ def _nested(assertion: Node, grammar: Grammar) -> list[Node]:
     """The parts of an assertion that may hold more of them."""
     if assertion.type.startswith("if_"):
         return list(filter(None, [assertion.child_by_field_name("alternative")]))
-    return [node for node in parts(assertion.child_by_field_name("arguments")) if node.type in grammar.functions]
+    given = [*parts(assertion.child_by_field_name("arguments")), *assertion.children_by_field_name("block")]
+    return [node for node in given if node.type in grammar.functions]
 
 
 def _branches(node: Node, visit: Callable[[Node], list[Assertion]]) -> list[Assertion]:
     condition = text(node.child_by_field_name("condition")).strip("() ")
-    taken, other = (visit(b) if b else [] for b in map(node.child_by_field_name, ("consequence", "alternative")))
+    taken, other = (visit(b) if b else [] for b in (field(node, "consequence", "body"), field(node, "alternative")))
+    if node.type.startswith("unless"):
+        taken, other = other, taken
     if condition in ("true", "false", "0"):
         taken, other = (taken, other) if condition == "true" else (other, taken)
         return taken + _behind(other, Obstacle.UNREACHABLE)
@@ -203,11 +224,9 @@ def _behind(checks: list[Assertion], obstacle: Obstacle) -> list[Assertion]:
     return [replace(check, obstacle=worse(check.obstacle, obstacle)) for check in checks]
 
 
-def _is_caught(node: Node, visit: Callable[[Node], list[Assertion]]) -> bool:
-    if not node.parent or node.parent.type != "try_statement" or node != node.parent.child_by_field_name("body"):
-        return False
-    handler = node.parent.child_by_field_name("handler")
-    return handler is not None and not visit(handler) and not re.search(r"\b(throw|done|reject)\b", text(handler))
+def _is_caught(node: Node, handlers: list[Node], visit: Callable[[Node], list[Assertion]]) -> bool:
+    later = [handler for handler in handlers if handler.start_byte > node.start_byte and node.type not in _HANDLERS]
+    return any(not visit(each) and not re.search(r"\b(throw|raise|done|reject)\b", text(each)) for each in later)
 
 
 def _leaves(node: Node, grammar: Grammar) -> bool:
