@@ -105,8 +105,7 @@ async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
     found = [
         (await language.find_packages(folder), not language.test_globs or folder.holds(*language.test_globs))
         for language in LANGUAGES
-        if language.find_packages
-        and (folder.holds(*language.loose_files) if loose else folder.has(*language.manifests))
+        if language.find_packages and folder.holds(*(language.loose_files if loose else language.manifests))
     ]
     # Beside a language that has tests, one that has none is only tooling, such as a documentation site.
     tested = [(packages, is_sure) for packages, is_sure in found if any(each.test_command for each in packages)]

@@ -37,6 +37,7 @@ _MAYBE_MISSING = any_pattern(lambda language: language.messages.maybe_missing)
 _BUILD_FAILED = any_pattern(lambda language: language.messages.build_failed)
 
 _HOOK_REPORT = re.compile(r"/.*/results/([a-z]+)[\d-]*")
+_REPORT_FILES = every(lambda language: language.runner.report_files.items())
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_STARTED = any_pattern(lambda each: each.messages.not_started, "^make.*(No rule to make target|Error 127$)")
 _NO_TESTS = any_pattern(lambda each: each.messages.no_tests)
@@ -166,10 +167,11 @@ def read_run(result: CommandResult, files: Mapping[str, bytes], modules: DottedN
 
 def _from_hooks(files: Mapping[str, bytes], modules: DottedNames) -> Results:
     for path, report in files.items():
-        if kind := _HOOK_REPORT.fullmatch(path):
-            yield from read_junit(report, modules) if kind[1] == "junit" else ()
+        named = (kind for kind, pattern in _REPORT_FILES if re.search(f"(^|/){pattern}$", path))
+        if kind := hooked[1] if (hooked := _HOOK_REPORT.fullmatch(path)) else next(named, None):
+            yield from read_junit(report, modules) if kind == "junit" else ()
             for language in LANGUAGES:
-                yield from language.runner.read_report(kind[1], report, modules)
+                yield from language.runner.read_report(kind, report, modules)
 
 
 def _worst(results: Results) -> dict[str, Outcome]:

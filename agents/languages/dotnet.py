@@ -40,7 +40,9 @@ async def _find(folder: Folder) -> list[Package]:
     for name in tests:
         has_several = "<TargetFrameworks" in (projects[name] if "<TargetFramework" in projects[name] else shared)
         framework = f" --framework net{newest[name]}" if has_several and newest[name] else ""
-        commands.append(f"dotnet test {await _project_option(folder)}{shlex.quote(f'./{name}')} --no-restore{framework}")
+        commands.append(
+            f"dotnet test {await _project_option(folder)}{shlex.quote(f'./{name}')} --no-restore{framework}"
+        )
     setup = tuple(f"dotnet restore {shlex.quote(f'./{name}')}" for name in tests)
     sdk = await _sdk(folder, max(filter(None, newest.values()), key=pins.numbers, default=""))
     inputs = tuple(f"**/{glob}" for glob in _INPUTS)

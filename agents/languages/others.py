@@ -4,37 +4,9 @@ from autodev.agents.languages.base.language import Language, MessagePatterns, Se
 from autodev.agents.languages.base.patterns import DECLARATION, GLOBAL, IMPORT, NAME, QUOTED, TYPED_FUNCTION
 
 _FUNCTION_BELOW_ITS_TYPE = rf"\n(?:\w{{1,80}}+::){{0,4}}+{NAME} ?\("
-_SCRIPT_LIKE = SearchRules((DECLARATION,), (IMPORT, QUOTED))
 _KOTLIN_LIKE = SearchRules((DECLARATION, GLOBAL), (IMPORT,))
 
 LANGUAGES = (
-    Language(
-        "Ruby",
-        ("rb", "rake"),
-        dependency_files=("Gemfile",),
-        lock_files=("Gemfile.lock",),
-        messages=MessagePatterns(build_failed="LoadError"),
-        tests=TestRules(files=r"test[_-][^/]*\.rb"),
-        search=_SCRIPT_LIKE,
-    ),
-    Language("PHP", ("php",), dependency_files=("composer.json",), lock_files=("composer.lock",), search=_SCRIPT_LIKE),
-    Language(
-        "Java",
-        ("java",),
-        dependency_files=("pom.xml", "build.gradle*"),
-        lock_files=("gradle.lockfile",),
-        tool_caches=(".gradle/",),
-        messages=MessagePatterns(build_failed="cannot find symbol|COMPILATION ERROR"),
-        search=SearchRules((DECLARATION, TYPED_FUNCTION), (IMPORT,)),
-    ),
-    Language(
-        "C#",
-        ("cs",),
-        dependency_files=("*.csproj",),
-        lock_files=("packages.lock.json",),
-        generated_files=("*.Designer.cs",),
-        search=SearchRules((DECLARATION, TYPED_FUNCTION), (IMPORT,), imports_folders=True),
-    ),
     Language(
         "C, C++ and Objective-C",
         ("c", "h", "cc", "cpp", "cxx", "hh", "hpp", "hxx", "m", "mm"),

@@ -19,6 +19,7 @@ _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*", "os-release", "localtime", "timezone"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates"),
     *("crypto-policies", "mime.types", "protocols", "services", "fonts", "java*", "python3*"),
+    *("maven/m2.conf", "maven/logging", "php/*/cli", "php/*/mods-available"),
 )
 # Asked, not located, because a version manager puts a shim on PATH.
 _PREFIX_QUESTIONS = {program: each.prefix_arguments for program, each in TOOLCHAINS.items() if each.prefix_arguments}

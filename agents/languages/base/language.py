@@ -83,6 +83,8 @@ class Runner(NamedTuple):
     read_output: Callable[[Sequence[str]], Results] = lambda _lines: ()
     # Gets each report that a hook wrote to `$hooks/results/KIND-NUMBER`, with its kind.
     read_report: Callable[[str, bytes, DottedNames], Results] = lambda _kind, _report, _modules: ()
+    # Reports that `read_report` gets too, though no hook named them: by kind, a pattern for the end of their path.
+    report_files: Mapping[str, str] = {}
     # The scripts that a command runs through the language's own tool, given a reader of its folder.
     called_commands: Callable[[str, Reader], Awaitable[list[str]]] | None = None
     # A test command, cut down to these test files, which are relative to its folder. None if it is not this language's.
@@ -132,7 +134,7 @@ class Language(NamedTuple):
     name: str
     suffixes: Sequence[str] = ()  # Without the dot.
 
-    manifests: Sequence[str] = ()  # Files that make a folder a project. The first is the usual one.
+    manifests: Sequence[str] = ()  # Globs for files that make a folder a project. The first is the usual one.
     find_packages: Callable[[Folder], Awaitable[list[Package]]] | None = None  # Called for such a folder.
     loose_files: Sequence[str] = ()  # Globs that make a project of a repository with no manifest at all.
     # If given, the test command is only a guess unless one of these globs matches, and yields to another language's.

@@ -1,7 +1,7 @@
 """A package of a repository: how to set it up, test it and check it. Its commands run in its own folder."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -67,3 +67,10 @@ class Package:
             return None
         names = [f"./{path.removeprefix(f'{self.folder}/')}" for path in read]
         return self.from_root(f"{check.command} {shlex.join(names)}" if check.takes_files else check.command)
+
+
+def all_of(commands: Sequence[str]) -> str:
+    """One command that runs each of these, even after one has failed, and then fails."""
+    if len(commands) < 2:
+        return "".join(commands)
+    return f"(failed=0; {'; '.join(f'{command} || failed=1' for command in commands)}; exit $failed)"

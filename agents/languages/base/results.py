@@ -44,7 +44,7 @@ def report_lines(report: bytes) -> Iterator[ReportLine]:
 
 
 class DottedNames:
-    """The repository's Python files by dotted name, wherever the import root may be."""
+    """The repository's files by the dotted name of a Python module, wherever the import root may be, or of a class."""
 
     def __init__(self, paths: Iterable[str], folder: str) -> None:
         self.folder = f"{folder.strip('/')}/" if folder.strip("./") else ""
@@ -70,6 +70,27 @@ class DottedNames:
                 if len(near) == 1 or nearest[0].count("/") < nearest[1].count("/"):
                     return join(nearest[0], *parts[end:], *names)
         return join(self.folder + dotted, *names)
+
+    @functools.cached_property
+    def _test_files(self) -> dict[str, list[str]]:
+        files = defaultdict(list)
+        for path in sorted(self._files):
+            if "test" in path.lower() or "spec" in path.lower():
+                files[path.rpartition("/")[2]].append(path)
+        return files
+
+    def in_class(self, dotted: str, method: str, suffixes: Iterable[str]) -> str:
+        """The id for a test where a file is named after its class: `a.B$C` and `d` give `test/a/B.java::B::C::d`."""
+        package, _, name = dotted.rpartition(".")
+        classes, folders = re.split("[$+]", name), set(package.split("."))
+        paths = [path for suffix in suffixes for path in self._test_files.get(f"{classes[0]}.{suffix}", [])]
+        if not paths:
+            return join(self.folder + dotted, method)
+
+        def nearness(path: str) -> tuple[bool, int, int]:
+            return path.startswith(self.folder), len(folders.intersection(re.split("[/.]", path))), -path.count("/")
+
+        return join(max(paths, key=nearness), *classes, method)
 
 
 def join(*parts: str) -> str:

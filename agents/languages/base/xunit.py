@@ -47,7 +47,9 @@ def outline(dialect: Dialect, path: str, root: Node) -> list[Unit]:
     """The tests, helpers and constants of a parsed file."""
     grammar = dialect.grammar
     methods = [node for node in walk(root) if node.type in dialect.methods]
-    asserting = (method for method in methods if re.search(r"(?i)\b(assert|refute|expect)", text(field(method, "body"))))
+    asserting = (
+        method for method in methods if re.search(r"(?i)\b(assert|refute|expect)", text(field(method, "body")))
+    )
     claims_of = partial(assertions.claims, {text(field(method, "name")) for method in asserting})
     constants = Scope(grammar).with_variables(_outside_functions(root, grammar))
 

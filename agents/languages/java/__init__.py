@@ -47,7 +47,8 @@ def _script(name: str) -> str:
 async def _find(folder: Folder) -> list[Package]:
     """A build is one package, however many modules it has. Of two builds in a folder, CI says which one counts."""
     called = " ".join(command.text for command in folder.job.commands)
-    is_gradle = folder.has(*_GRADLE_FILES) and (not folder.has("pom.xml") or "gradle" in called and "mvn" not in called)
+    prefers_gradle = not folder.has("pom.xml") or ("gradle" in called and "mvn" not in called)
+    is_gradle = prefers_gradle and folder.has(*_GRADLE_FILES)
     package = await (_gradle if is_gradle else _maven)(folder)
     return [_complete(package, " ".join(package.setup).split())]
 
@@ -56,7 +57,9 @@ async def _maven(folder: Folder) -> Package:
     pom = await folder.text("pom.xml")
     release = max(map(int, re.findall(_RELEASE, pom)), default=8)
     # Later JDKs refuse to compile for Java 6 and 7.
-    oldest = Requirement("javac", str(max(release, 8)), True, folder.path("pom.xml"), {6: "12", 7: "20"}.get(release, ""))
+    oldest = Requirement(
+        "javac", str(max(release, 8)), True, folder.path("pom.xml"), {6: "12", 7: "20"}.get(release, "")
+    )
     is_wrapped = folder.has("mvnw") and folder.has(".mvn/wrapper/maven-wrapper.properties") and not folder.by_convention
     maven = f"{'sh ./mvnw' if is_wrapped else 'mvn'} --batch-mode"
     # A module may need another's jar, and not only its classes.
@@ -131,7 +134,12 @@ _DIALECT = xunit.Dialect(
     Grammar(
         functions=("method_declaration", "lambda_expression"),
         strings=("string_literal",),
-        values=("decimal_integer_literal", "hex_integer_literal", "decimal_floating_point_literal", "character_literal"),
+        values=(
+            "decimal_integer_literal",
+            "hex_integer_literal",
+            "decimal_floating_point_literal",
+            "character_literal",
+        ),
         declarations={"variable_declarator": ("name", "value"), "assignment_expression": ("left", "right")},
         loops=("for_statement", "enhanced_for_statement", "while_statement"),
         compounds=("argument_list",),
@@ -201,7 +209,8 @@ LANGUAGE = language.Language(
     messages=language.MessagePatterns(
         not_started=r"Cannot access \S+ .* in offline mode|available for offline mode|JAVA_HOME .*not (defined|set)",
         no_tests=r"^\[INFO\] No tests to run|^> Task :test NO-SOURCE",
-        stopped_early=r"^\[ERROR\] Failed to execute goal|^Execution failed for task '[^']*:compile|^Process 'Gradle Test",
+        stopped_early=r"^\[ERROR\] Failed to execute goal|Execution failed for task '[^']*:compile"
+        "|Process 'Gradle Test Executor",
         build_failed="cannot find symbol|COMPILATION ERROR|Compilation (failed|error)",
     ),
     tests=language.TestRules(

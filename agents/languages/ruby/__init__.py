@@ -49,7 +49,9 @@ async def _test_command(folder: Folder, run: str, gems: str) -> tuple[str | None
     has_rspec = folder.has(".rspec") or "rspec" in gems or "RSpec" in await folder.text("spec/spec_helper.rb")
     globs = [glob for glob in (*_TESTS, *([] if has_rspec else [_SPECS])) if folder.holds(glob)]
     commands, source = [f"{run}rspec"] if has_rspec and folder.holds(_SPECS) else [], ""
-    has_task = re.search(r"TestTask\.(new|create)\b(?!\W{1,3}(?!test\b|do\b|t\|)\w)|task\W{1,3}test\b", await folder.text("Rakefile"))
+    has_task = re.search(
+        r"TestTask\.(new|create)\b(?!\W{1,3}(?!test\b|do\b|t\|)\w)|task\W{1,3}test\b", await folder.text("Rakefile")
+    )
     if globs and is_rails:
         commands.append(f"{run}rails test")
     elif globs and has_task and not folder.by_convention:
@@ -108,7 +110,11 @@ _DIALECT = xunit.Dialect(
         r"[ (]:pending\b|\bpending: ": "expected to fail",
         r", (if|unless): ": "skipped under a condition",
     },
-    skip_calls={"skip|omit": "skipped", "pend|pending": "expected to fail", "omit_(if|unless)": "skipped under a condition"},
+    skip_calls={
+        "skip|omit": "skipped",
+        "pend|pending": "expected to fail",
+        "omit_(if|unless)": "skipped under a condition",
+    },
     is_row=_is_row,
     group_calls="[xf]?(describe|context)|feature|shared_(examples(_for)?|context)",
     test_calls="[xf]?(it|specify|example|scenario)|test",

@@ -311,10 +311,10 @@ def test_a_helper_is_judged_although_its_tests_did_not_change():
 
 
 def test_files_that_cannot_be_outlined_are_judged_whole():
-    before = {"spec/a_spec.rb": "it", PY: SOURCES[PY], "src/__snapshots__/a.snap": "a\nb\n"}
+    before = {"spec/a_spec.lua": "it", PY: SOURCES[PY], "src/__snapshots__/a.snap": "a\nb\n"}
     found = review(before, {PY: "def (", "src/__snapshots__/a.snap": "a\nc\n"}).findings
     assert [(f.file, f.line, f.kind) for f in found] == [
-        ("spec/a_spec.rb", 1, "removed"),
+        ("spec/a_spec.lua", 1, "removed"),
         ("src/__snapshots__/a.snap", 2, "expectation"),
     ]
 
