@@ -34,6 +34,7 @@ async def _find(folder: Folder) -> list[Package]:
     names = folder.glob(*(f"**/{glob}" for glob in _PROJECTS))[:_MOST_PROJECTS]
     projects = {name: await folder.text(name) for name in names}
     tests = [name for name in names if re.search(_TEST_PROJECT, projects[name]) or re.search(r"Tests?\.\w+$", name)]
+    tests = [name for name in tests if "BenchmarkDotNet" not in projects[name]]
     shared = await folder.text(folder.nearest("Directory.Build.props") or "")
     newest = {name: _newest(projects[name]) or _newest(shared) for name in names}
     commands = []

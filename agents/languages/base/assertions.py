@@ -20,6 +20,7 @@ _MEMBERS = ("member_access_expression",)
 _TAKES_SUBJECT = r"assertThat\w*|assertWithMessage|That|that|expect|_|value"
 _TAKES_MATCHER = ("to", "not_to", "to_not", "should", "should_not")
 _REMARKS = ("as", "describedAs", "withFailMessage", "that", "And", "Which", "not", "Not", "Is", "Does", "Has")
+_MOCK_CHECKS = ("expects", "shouldReceive", "Verify", "Received", "andExpect")
 _CLASSIC = re.compile(r"(assert|refute)\w*|expect(?=Exception)\w*")
 _FILLER = re.compile(r"(?:assert|expect|must|should|to|is|are|be|does|have|has|an?(?=instance|kind)|(not|refute|wont))")
 # By a name in lower case, without its fillers.
@@ -87,7 +88,7 @@ def claims(helpers: Collection[str], node: Node, scope: Scope) -> list[Claim]:
             return [Claim("fail")]
         if is_qualified or _CLASSIC.fullmatch(last.name):
             return _classic(last, node, scope)
-    is_mock = first.name.startswith("verify") or any(link.name in ("expects", "Verify", "Received") for link in links)
+    is_mock = first.name.startswith("verify") or any(link.name in _MOCK_CHECKS for link in links)
     return [helper_claim(first.name, scope.tokens(node))] if is_mock and last.receiver else []
 
 

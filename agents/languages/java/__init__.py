@@ -24,8 +24,11 @@ _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "setting
 _GRADLE_HOME = ".gradle-home"  # In the checkout, because Gradle must write to it.
 _GRADLE_INPUTS = ("**/*.gradle", "**/*.gradle.kts", "**/gradle.properties", "**/gradle.lockfile", "gradle/**/*")
 
-# Maven 4 would lock files in the repository, which is read-only.
-_MAVEN_OPTIONS = f"-Dmaven.repo.local={DEPS}/maven/repository -Daether.syncContext.named.factory=rwlock-local"
+_MAVEN_OPTIONS = (
+    f"-Dmaven.repo.local={DEPS}/maven/repository"
+    " -Daether.syncContext.named.factory=rwlock-local"  # Maven 4 would lock files in that, which is read-only.
+    " -XX:TieredStopAtLevel=1"  # Maven itself is done before optimised code would pay. The tests' JVM is another.
+)
 _NO_LINTERS = "-Dcheckstyle.skip -Dspotless.check.skip -Drat.skip -Dmaven.javadoc.skip"
 _MAY_MATCH_NOTHING = "-Dsurefire.failIfNoSpecifiedTests=false -DfailIfNoTests=false"
 # Surefire fetches what runs the tests only once it has found a class. So set-up asks for a method that no class has.
