@@ -127,7 +127,7 @@ def cannot_fail(claim: Claim) -> bool:
         return (claim.subject == (TRUE,)) == (claim.relation == "true")  # `assert False` is a way to fail.
     if claim.relation == "equal" and claim.subject == claim.expected:
         return CALL not in claim.subject
-    return not any(token[0].isalpha() or token[0] in "_$" for token in claim.tokens)
+    return not any(token[0].isalpha() or token[0] in "_$@" for token in claim.tokens)
 
 
 def _intricacy(tokens: Tokens) -> tuple[bool, int]:

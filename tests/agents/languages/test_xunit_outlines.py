@@ -108,6 +108,7 @@ def test_tests_are_named_as_their_runners_name_them(path, names):
         (JAVA, "@Test public", "public", "uncollected"),
         (JAVA, f"@Test public void testStrips() {{ {JAVA_C} }}", "", "removed"),
         (MINI, '"', "'", None),
+        (MINI, MINI_C, 'assert_equal "c", @slug', None),
         (MINI, MINI_C, '_(slug(" c ")).must_equal "c"', None),
         (MINI, MINI_C, 'assert slug(" c ") == "c"', None),
         (MINI, MINI_C, f"query.skip(3)\n{MINI_C}", None),
