@@ -141,6 +141,7 @@ LANGUAGE = language.Language(
             ".NET SDK",
             "dotnet",
             conda=("dotnet-sdk", "dotnet-runtime", "dotnet-aspnetcore"),
+            usual_series="8.0",
             conda_bin="lib/dotnet",
             conda_variables={"DOTNET_ROOT": "{prefix}/lib/dotnet"},
         ),

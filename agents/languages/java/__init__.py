@@ -185,10 +185,11 @@ LANGUAGE = language.Language(
             "-version",
             installs=(("SDKMAN_DIR", "~/.sdkman", "candidates/java/[0-9]*"), ("", "/usr/lib/jvm", "java-[1-9][0-9]-*")),
             conda=("openjdk",),
+            usual_series="21",
             conda_variables={"JAVA_HOME": "{prefix}/lib/jvm"},
         ),
-        language.Toolchain("Maven", "mvn", conda=("maven",), is_add_on=True),
-        language.Toolchain("Gradle", "gradle", conda=("gradle",), is_add_on=True),
+        language.Toolchain("Maven", "mvn", conda=("maven",), usual_series="3.9", is_add_on=True),
+        language.Toolchain("Gradle", "gradle", conda=("gradle",), usual_series="8.11", is_add_on=True),
     ),
     setup=language.SetupRules(
         variables={"MAVEN_OPTS": _MAVEN_OPTIONS, "MAVEN_USER_HOME": f"{DEPS}/maven"},

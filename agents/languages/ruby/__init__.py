@@ -146,6 +146,7 @@ LANGUAGE = language.Language(
             installs=(("RBENV_ROOT", "~/.rbenv", "versions/[0-9]*"), ("", "~/.rubies", "ruby-*")),
             variables={"GEM_HOME": "{home}"},
             conda=("ruby", "c-compiler", "make", "pkg-config"),  # Nearly every bundle holds a gem that is compiled.
+            usual_series="3.3",
         ),
     ),
     setup=language.SetupRules(
