@@ -11,7 +11,7 @@ from autodev.agents.languages.base.results import DottedNames, Results
 from autodev.agents.languages.javascript.manifest import scripts_of
 
 _RUNS_SCRIPT = r"\b(?:npm|pnpm|yarn|bun)(?: +-\S+)*(?: +run(?:-script)?)?(?: +-\S+)* +([\w:.-]+)"
-_RUNS_TESTS = r"(?<![\w-])(npm|pnpm|yarn|bun|npx|node|tsx|jest|vitest|mocha|ava|tape?)(?![\w.-])"
+_RUNS_TESTS = r"(?<![\w-])(npm|pnpm|yarn|bun|npx|node|tsx|jest|vitest|mocha|ava|tape?|borp)(?![\w.-])"
 _BUN = """if [ "$1" = test ] && [ -z "${AUTODEV_INSIDE_TEST:-}" ]; then
     export AUTODEV_INSIDE_TEST=1
     for word; do shift; case $word in --bail | --bail=*) ;; *) set -- "$@" "$word" ;; esac; done

@@ -1,14 +1,15 @@
-"""Outline a test file for Jest, Vitest, Mocha or node's runner, in JavaScript or TypeScript."""
+"""Outline a test file for Jest, Vitest, mocha with chai, AVA, tape, tap or node's runner."""
 
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import tree_sitter_javascript
 import tree_sitter_typescript
 from tree_sitter import Node
 
 from autodev.agents.languages.base import syntax
+from autodev.agents.languages.base.folder import first_match
 from autodev.agents.languages.base.outline import LITERAL, NONE, Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
 
@@ -26,27 +27,40 @@ _GRAMMAR = Grammar(
     wrappers=("as_expression",),
 )
 _DECLARES = re.compile(r"([xf]?)(test|it|describe|suite|context)")
+_CHECKS = r"\b(expect|assert|should|t\.(is|ok|true|same|equal|deepEqual|throws))\b"
 _SKIP_CALL = re.compile(r"(t|ctx|context|this|test)\.(skip|todo)")
 _MODIFIERS: dict[str, SkipKind] = {
     **dict.fromkeys(("x", "skip", "todo"), "skipped"),
     **dict.fromkeys(("skipIf", "runIf"), "skipped under a condition"),
     **dict.fromkeys(("failing", "fails"), "expected to fail"),
 }
-_EQUAL = re.compile(r"toBe|to(Strict)?Equal|toBeCloseTo|toHaveBeenCalledWith|(deep)?(strict)?equals?|eql?|is", re.I)
+_EQUAL = re.compile(
+    r"toBe|to(Strict)?Equal|toBeCloseTo|toHaveBeenCalledWith|(deep|is)?(strict|loose)?(equals?|same)|eql?|is", re.I
+)
+_TRUE = ("assert", "ok", "strict", "true", "truthy", "isTrue", "isOk")
+_FALSE = ("notOk", "false", "falsy", "isFalse", "isNotOk")
 _CLAIMS = {
-    "toBeTruthy": Claim("true"),
-    "toBeFalsy": Claim("not true"),
-    "toBeDefined": Claim("not equal", (), (NONE,)),
-    **dict.fromkeys(("toBeNull", "toBeUndefined"), Claim("equal", (), (NONE,))),
+    **dict.fromkeys(("toBeTruthy", *_TRUE), Claim("true")),
+    **dict.fromkeys(("toBeFalsy", *_FALSE), Claim("not true")),
+    **dict.fromkeys(("toBeDefined", "exist", "exists", "isDefined"), Claim("not equal", (), (NONE,))),
+    **dict.fromkeys(("toBeNull", "toBeUndefined", "null", "undefined"), Claim("equal", (), (NONE,))),
+    **dict.fromkeys(("isNull", "isUndefined"), Claim("equal", (), (NONE,))),
 }
 _RELATIONS = {
-    "toBeGreaterThan": ">",
-    "toBeGreaterThanOrEqual": ">=",
-    "toBeLessThan": "<",
-    "toBeLessThanOrEqual": "<=",
-    **dict.fromkeys(("toThrow", "toThrowError", "throws", "throw", "rejects"), "raises"),
-    **dict.fromkeys(("toBeInstanceOf", "toBeTypeOf"), "isinstance"),
+    **dict.fromkeys(("toBeGreaterThan", "above", "greaterThan", "isAbove"), ">"),
+    **dict.fromkeys(("toBeGreaterThanOrEqual", "least", "isAtLeast"), ">="),
+    **dict.fromkeys(("toBeLessThan", "below", "lessThan", "isBelow"), "<"),
+    **dict.fromkeys(("toBeLessThanOrEqual", "most", "isAtMost"), "<="),
+    **dict.fromkeys(("toThrow", "toThrowError", "throws", "throwsAsync", "throw", "rejects"), "raises"),
+    **dict.fromkeys(("toBeInstanceOf", "toBeTypeOf", "instanceOf", "instanceof", "a", "an", "type"), "isinstance"),
 }
+# What AVA, tape and tap give a test's `t`, and what is imported by name from node:assert.
+_ASSERTS = re.compile(
+    r"(not|doesNot|strictNot)?((deep|is)?(strict|loose)?(equals?|same)|is|ok|throws?(Async)?|rejects?|match\w*|regex)"
+    r"|not|true|truthy|false|falsy|assert|fail|like|has(Strict)?|type|error|ifError|resolve(s|Match)|snapshot",
+    re.I,
+)
+_IMPORTED = re.compile(r"(not)?(deep)?(strict)?equal|ok|throws|rejects", re.I)
 
 
 def parse(path: str, source: bytes) -> Node:
@@ -59,15 +73,21 @@ def parse(path: str, source: bytes) -> Node:
 def outline(path: str, source: bytes) -> list[Unit]:
     root = parse(path, source)
     functions = {name: node for node in walk(root) if (name := _function_name(node))}
-    helpers = {name for name, node in functions.items() if re.search(r"\b(expect|assert)\b", text(node))}
+    helpers = {name for name, node in functions.items() if re.search(_CHECKS, text(node))}
     helpers -= {name for name in helpers if re.search(r"\breturn\b(?! expect)", text(functions[name]))}
     values = Scope(_GRAMMAR).with_variables(_outside_tests(root)).values.items()
     constants = Scope(_GRAMMAR, {n: v for n, v in values if n not in functions and not text(v).startswith("require(")})
 
-    def filled(unit: Unit, node: Node, tables: list[Node]) -> Unit:
+    contexts = {"t", "tap", *filter(None, map(_context_name, walk(root)))}
+
+    def filled(unit: Unit, node: Node, tables: list[Node], subtests: Sequence[Node] = ()) -> Unit:
+        def own_claims(inner: Node, scope: Scope) -> list[Claim]:
+            is_theirs = any(each.start_byte <= inner.start_byte < each.end_byte for each in subtests)
+            return [] if is_theirs else _claims(helpers, contexts, inner, scope)
+
         scope = constants.with_variables(walk(node))
         rows = [row for table in tables for row in _elements(table, scope)]
-        checks = syntax.find_checks(node, scope, partial(_claims, helpers), _rows)
+        checks = syntax.find_checks(node, scope, own_claims, _rows)
         unit.checks = [*syntax.as_rows(rows, scope), *checks]
         unit.words = scope.words(node, *tables)
         unit.skips += [(line(n), "skipped under a condition") for n in walk(node) if _SKIP_CALL.fullmatch(callee(n))]
@@ -76,8 +96,9 @@ def outline(path: str, source: bytes) -> list[Unit]:
     def visit(node: Node, group: Unit, tables: list[Node]) -> Iterator[Unit]:
         names, calls = _chain(node)
         arguments = _arguments(node)
+        names = names[1:] if _is_subtest(node, contexts) else names
         if not (arguments and names and (kind := _DECLARES.fullmatch(names[0]))):
-            if name := _function_name(node):
+            if not group.is_test and (name := _function_name(node)):
                 yield filled(Unit(path, line(node), name, name), node, [])
             tables = [*tables, *filter(None, [_table(node)])]
             yield from (unit for child in parts(node) for unit in visit(child, group, tables))
@@ -90,11 +111,27 @@ def outline(path: str, source: bytes) -> list[Unit]:
         unit.focus = line(node) if {"only", "f"} & set(modifiers) else group.focus
         tables = [*tables, *(table for name in ("each", "for") for table in calls.get(name, [])[:1])]
         if kind[2] not in ("test", "it"):
-            yield from (inner for child in arguments[1:] for inner in visit(child, unit, tables))
-        elif not {"extend", "use", "step"} & set(names) and not names[-1].startswith(("before", "after")):
-            yield filled(unit, node.child_by_field_name("arguments") or node, tables)
+            inside = replace(unit, is_test=False)
+            yield from (inner for child in arguments[1:] for inner in visit(child, inside, tables))
+        elif not any(re.match("before|after|(extend|use|step|macro)$", name) for name in names):
+            body = node.child_by_field_name("arguments") or node
+            subtests = [inner for inner in walk(body) if _is_subtest(inner, contexts)]
+            yield filled(unit, body, tables, subtests)
+            yield from visit(body, unit, tables) if subtests else ()
 
     return [*constants.constants(path), *visit(root, Unit(path, 1, "", ""), [])]
+
+
+def _context_name(node: Node) -> str:
+    """What a test calls the object that it is given, as `t` in `test("adds", (t) => {})`."""
+    body = _arguments(node)[-1:] if re.fullmatch(r"(\w+\.)?test(\.\w+)?", callee(node)[:60]) else []
+    given = body[0].child_by_field_name("parameter") or body[0].child_by_field_name("parameters") if body else None
+    return first_match(r"^\(?(\w+)", text(given))
+
+
+def _is_subtest(node: Node, contexts: set[str]) -> bool:
+    context, _, method = callee(node).partition(".")
+    return method == "test" and context in contexts and len(_arguments(node)) > 1
 
 
 def _chain(node: Node | None) -> tuple[list[str], dict[str, list[Node]]]:
@@ -114,12 +151,12 @@ def _arguments(node: Node) -> list[Node]:
     return [arguments] if arguments and arguments.type == "template_string" else parts(arguments)
 
 
-def _claims(helpers: set[str], node: Node, scope: Scope) -> list[Claim]:
+def _claims(helpers: set[str], contexts: set[str], node: Node, scope: Scope) -> list[Claim]:
     is_statement = node.parent is not None and node.parent.type in ("expression_statement", "await_expression")
     if node.type != "call_expression" and not (node.type == "member_expression" and is_statement):
         return []
     names, calls = _chain(node)
-    if names[:2] == ["t", "assert"]:
+    if len(names) > 2 and names[0] in contexts and names[1] in ("assert", "expect"):
         names = names[1:]
     if not names:
         return []
@@ -127,7 +164,12 @@ def _claims(helpers: set[str], node: Node, scope: Scope) -> list[Claim]:
     if names[0] == "expect" and subject and names[-1] not in ("expect", "soft"):
         claim = _matcher(names[-1], subject[0], arguments, scope)
         return [claim.negated() if "not" in names else claim]
-    if names[0] == "assert" and arguments:
+    if "should" in names[1:-1] and (asked := _before_should(node)):
+        claim = _matcher(names[-1], asked, arguments, scope)
+        return [claim.negated() if "not" in names else claim]
+    is_on_context = len(names) == 2 and names[0] in contexts and _ASSERTS.fullmatch(names[1])
+    is_imported = len(names) == 1 and names[0] not in helpers and is_statement and _IMPORTED.fullmatch(names[0])
+    if (names[0] == "assert" or is_on_context or is_imported) and (arguments or names[-1] == "fail"):
         return _assertion(names[-1], arguments, scope)
     is_named_so = is_statement and len(names) == 1 and re.match(r"(assert|check|verify|expect)[A-Z]", names[0])
     if is_named_so or (len(names) == 1 and names[0] in helpers):
@@ -135,12 +177,18 @@ def _claims(helpers: set[str], node: Node, scope: Scope) -> list[Claim]:
     return []
 
 
+def _before_should(node: Node | None) -> Node | None:
+    while node and text(node.child_by_field_name("property")) != "should":
+        node = node.child_by_field_name("object") or node.child_by_field_name("function")
+    return node.child_by_field_name("object") if node else None
+
+
 def _assertion(name: str, arguments: list[Node], scope: Scope) -> list[Claim]:
-    if name in ("assert", "ok", "strict"):
-        return scope.claims(arguments[0])
+    if name in (*_TRUE, *_FALSE):
+        return scope.claims(arguments[0], name in _TRUE)
     if name == "fail":
         return [Claim("fail")]
-    claim = _matcher(name.removeprefix("not"), arguments[0], arguments[1:2], scope)
+    claim = _matcher(name.removeprefix("not") or "is", arguments[0], arguments[1:2], scope)
     return [claim.negated() if name.startswith("not") else claim]
 
 
@@ -151,7 +199,7 @@ def _matcher(name: str, subject: Node, arguments: list[Node], scope: Scope) -> C
     if _EQUAL.fullmatch(name):
         claims = scope.claims(subject) if [text(node) for node in arguments] == ["true"] else []
         return claims[0] if len(claims) == 1 else comparing("equal", actual, expected)
-    if name == "toHaveLength":
+    if name in ("toHaveLength", "lengthOf"):
         return Claim("equal", (*actual, "length"), expected)
     return Claim(_RELATIONS.get(name, name), actual, expected)
 
@@ -181,7 +229,8 @@ def _function_name(node: Node) -> str:
 
 
 def _outside_tests(node: Node) -> Iterator[Node]:
-    if _chain(node)[0][:1] not in (["test"], ["it"]) and node.type != "function_declaration":
+    is_test = _chain(node)[0][:1] in (["test"], ["it"]) or _is_subtest(node, {"t", "tap"})
+    if not is_test and node.type != "function_declaration":
         yield node
         yield from (inner for child in parts(node) for inner in _outside_tests(child))
 

@@ -1,5 +1,5 @@
 // Loaded into every Node process, old ones too. If that is a test runner, it is asked to run on and for a report.
-const { appendFileSync, existsSync, realpathSync } = require("fs");
+const { appendFileSync, existsSync, readFileSync, realpathSync } = require("fs");
 const Module = require("module");
 const path = require("path");
 
@@ -24,10 +24,10 @@ function narrow(start) {
 }
 
 function addOptions(...options) {
+  if (options.length) narrow(2);
   for (let at; (at = argv.findIndex((word) => /^(--bail(=|$)|-b$|--fail-fast$)/.test(word))) > 0; ) {
     argv.splice(at, /^\d+$/.test(argv[at + 1]) ? 2 : 1);
   }
-  narrow(2);
   argv.splice(argv.includes("--") ? argv.indexOf("--") : argv.length, 0, ...options);
   env.AUTODEV_INSIDE_TEST = "1";
 }
@@ -39,12 +39,18 @@ function restartWithReporter() {
   if (!given(all, "--test-reporter")) options.push("--test-reporter=spec");
   if (!given(all, "--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
   options.push(`--test-reporter=${__dirname}/reporter.cjs`, `--test-reporter-destination=${report("node")}`);
-  narrow(1);
+  if (execArgv.includes("--test")) narrow(1);
   const { status } = require("child_process").spawnSync(process.execPath, [...options, ...argv.slice(1)], {
     stdio: "inherit",
     env: { ...env, AUTODEV_INSIDE_TEST: "1" },
   });
   process.exit(status === null ? 1 : status);
+}
+
+// A file of tests for node's runner can also be run as a program.
+function isTestFile(file) {
+  if (!/(test|spec).*\.[cm]?[jt]s$/.test(file) || file.includes("/node_modules/") || process.send) return false;
+  return /(from|require) ?\(?["']node:test["']/.test(readFileSync(file, "utf8")) && require("worker_threads").isMainThread;
 }
 
 // These runners are started in many ways, so they are known by the module that is loaded.
@@ -61,7 +67,7 @@ function watchModules() {
 if (!env.AUTODEV_INSIDE_TEST) {
   const program = existsSync(argv[1] || "") ? realpathSync(argv[1]) : "";
   const hasReport = argv.some((word) => /^--output-?file/i.test(word));
-  if (execArgv.includes("--test")) {
+  if (execArgv.includes("--test") || isTestFile(program)) {
     if (process.allowedNodeEnvironmentFlags.has("--test-reporter")) restartWithReporter();
   } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program) && !hasReport) {
     addOptions("--no-bail", "--json", `--outputFile=${report("jest")}`);
@@ -75,6 +81,11 @@ if (!env.AUTODEV_INSIDE_TEST) {
     const file = report("tap");
     addOptions("--no-bail", `--output-file=${file}`);
     process.on("exit", () => appendFileSync(file, `\n${process.cwd()}/`));
+  } else if (program.endsWith("/borp/borp.js")) {
+    addOptions("--reporter=spec", `--reporter=${__dirname}/reporter.cjs:${report("node")}`);
+  } else if (program.endsWith("/uvu/bin.js")) {
+    addOptions();
+    watchers().uvu();
   } else {
     if (program.endsWith("/tape/bin/tape")) narrow(2);
     watchModules();

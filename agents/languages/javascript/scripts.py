@@ -4,7 +4,7 @@ A script from which nothing has to go stays one call, so that it runs just as it
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,13 +12,13 @@ from autodev.agents.languages.base import commands
 from autodev.agents.languages.base.folder import matcher
 from autodev.agents.languages.javascript.managers import Manager
 
-RUNNERS = ("vitest", "jest", "mocha", "ava", "tap", "tape", "jasmine", "uvu", "qunit")
+RUNNERS = ("vitest", "jest", "mocha", "ava", "tap", "tape", "jasmine", "uvu", "qunit", "borp")
 _MOST_SCRIPTS = 200  # Scripts can call each other without end.
 
 _WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++""")
 _CALL = re.compile(
     r"(?:npm|pnpm|yarn|bun(?! test)|node(?= --run))(?: (?:-s|--silent|--if-present|--run|run|run-script))*+"
-    r" (\w[\w:./-]*+)(?: (?:-s|--silent|--if-present)\b)*+(?: --(?!\S))?(.*)"
+    r" (\w[\w:./-]*+)(?: (?:-s|--silent|--if-present)\b)*+(.*)"
 )
 _RUNS_MEMBERS = re.compile(
     r"\b(?:npm|pnpm|yarn|bun) (?:.* )?(?:-r|-F|--recursive|--filter|-ws?|--workspaces?|workspaces?)\b"
@@ -27,17 +27,19 @@ _RUNS_MEMBERS = re.compile(
 _NOT_TESTS = re.compile(
     r"(?:semistandard|ts-standard|jshint|jscs|tslint|gts|dprint|oxfmt|eclint|editorconfig-checker|cspell|remark|flow"
     r"|lockfile-lint|installed-check|ls-engines|depcheck|madge|dtslint|tstyche|vue-tsc|svelte-check|husky|size-limit"
-    r"|bundlesize|bundlewatch|npm audit|karma|playwright|cypress|wdio|testem|testcafe|web-test-runner|wtr|airtap|zuul"
-    r"|mochify|deno|vitest (?:bench|typecheck|.*--browser(?!\S*false)|.*--typecheck.only))(?![\w-])"
+    r"|type-coverage|bundlesize|bundlewatch|npm audit|karma|playwright|cypress|wdio|testem|testcafe"
+    r"|web-test-runner|wtr|airtap|zuul|mochify|deno"
+    r"|vitest (?:bench|typecheck|.*--browser(?!\S*false)|.*--typecheck.only))(?![\w-])"
 )
 _NOT_TESTS_BY_NAME = re.compile(
     r"(?:^|[:_-])(?:\w*lint|format|fmt|prettier|style|spell\w*|types|typings|type-?check|dts|tsd|flow|size|audit|docs?"
-    r"|browsers?|e2e|sauce|watch|bench\w*|perf|deno)(?:$|[:_-])"
+    r"|browsers?|karma|chrom\w+|firefox|playwright|cypress|e2e|sauce|watch|bench\w*|perf|deno|examples?)(?:$|[:_-])"
 )
-BUILD_NAME = re.compile("build|compile|prepare|bundle|generate|codegen")
+BUILD_NAME = re.compile("build|compile|transpile|prepare|bundle|generate|codegen")
 _TEST_NAME = re.compile(r"(?!pre|post).*(?:test|spec|unit|cov)")
 _UNWANTED_OPTION = re.compile(
-    r" (?:--(?:watch(?:All)?|ui|typecheck|100|check-coverage|(?:collect-?)?[cC]overage(?![=.]\S*false)[\w.-]*|shard"
+    r" (?:--(?:watch(?:All)?|ui|typecheck|100|check-coverage|lines|functions|branches|statements"
+    r"|(?:collect-?)?[cC]overage(?![=.]\S*false)[\w.-]*|shard"
     r"""|experimental-test-coverage|test-coverage[\w-]*)(?:=(?:[^\s'"]|'[^']*+'|"(?:[^"\\]|\\.)*+")*+"""
     r"""| '\{[^']*+'| \d[\d/]*+| true)?|(?<=vitest )(?:watch|dev))(?!\S)"""
 )
@@ -59,7 +61,7 @@ class Scripts:
     # What a runner is told so that it measures no coverage, where its settings or its defaults would have it do so.
     no_coverage: Mapping[str, str] = field(default_factory=dict)
     nyc_loads_code: bool = False  # Its settings name a compiler that the tests need.
-    tsc_emits: bool = True
+    only_checked: Collection[str] = ()  # The tsconfig files with which tsc writes no code.
     programs: set[str] = field(default_factory=set)  # All that the steps so far call.
     _expanded: int = 0
 
@@ -78,13 +80,15 @@ class Scripts:
         program = commands.without_launchers(rest).partition(" ")[0]
         if program in ("nyc", "c8", "istanbul"):
             return self._uncovered(prefix, words, inside)
-        if program in ("npm-run-all", "npm-run-all2", "run-s", "run-p", "concurrently"):
-            inner = self._run_all(program, commands.words(commands.without_launchers(rest))[1:])
+        if inner := self._run_all(program, commands.words(commands.without_launchers(rest))[1:]):
             return _as_one(command, [(prefix + each, self.expand(prefix + each, inside)) for each in inner])
         if (name := self.called(command)) and (call := _CALL.fullmatch(rest)):
-            return self._script(name, prefix, call[2], inside, command)
+            first, _, passed_on = call[2].partition(" -- ")
+            first = re.sub(r" -\S*", "", first) if program == "npm" else first  # npm takes those options for itself.
+            return self._script(name, prefix, f"{first} {passed_on}".rstrip(), inside, command)
         bare = re.sub(r"^(?:yarn|pnpm)(?: run)? (?!-)", "", commands.without_launchers(rest))
-        only_checks = bare == "tsc" and not self.tsc_emits
+        tsc = re.fullmatch(r"tsc(?: (?:-p|--project|-b|--build)(?:[ =](?:\./)?(\S+))?)?", bare)
+        only_checks = tsc and (tsc[1] or "tsconfig.json") in self.only_checked
         if commands.is_lint_or_report(bare) or _NOT_TESTS.match(bare) or only_checks:
             return []
         if _RUNS_MEMBERS.search(rest):
@@ -94,8 +98,8 @@ class Scripts:
         if not runner:
             return [Step(command, bool(re.match(r"(?:node|tsx|ts-node|babel-node|sh|bash) .*(?:test|spec)", bare)))]
         plain = _UNWANTED_OPTION.sub("", " " + " ".join(words[: words.index("|")] if "|" in words else words)).strip()
-        more = [option for option in self.no_coverage.get(runner, "").split() if {option, "||"}.isdisjoint(words)]
-        plain = " ".join([plain, *more])
+        more = [option for option in self.no_coverage.get(runner, "").split() if option not in words]
+        plain = " ".join([plain, *more]) if {"||", "--no-coverage"}.isdisjoint(words) else plain
         return [Step(command if plain == rest else prefix + plain, True, runner)]
 
     def _call(self, name: str) -> str:
@@ -125,7 +129,9 @@ class Scripts:
             # An unknown runner: the last command that is left.
             for steps in [steps for _, steps in main if steps][-1:]:
                 steps[-1] = steps[-1]._replace(is_test=not re.match("tsc|echo|exit", steps[-1].text))
-        return _as_one(command, before + main + after)
+        steps = _as_one(command, before + main + after)
+        is_build = BUILD_NAME.search(name) and not is_test
+        return [step._replace(is_test=bool(step.runner)) for step in steps] if is_build else steps
 
     def _uncovered(self, prefix: str, words: list[str], inside: Sequence[str]) -> list[Step]:
         """The steps of the command that a coverage tool runs."""
@@ -141,7 +147,11 @@ class Scripts:
         return self.expand(prefix + " ".join(word for word in words[at:] if word != "--" or not is_istanbul), inside)
 
     def _run_all(self, program: str, words: list[str]) -> list[str]:
-        """The commands that npm-run-all or concurrently starts."""
+        """The commands that npm-run-all, concurrently or `pnpm run /^test:/` starts. Any other program starts none."""
+        if program == "pnpm" and (start := re.fullmatch(r"run /\^([\w:-]+)(?:\.\*)?/", " ".join(words))):
+            return [self._call(name) for name in self.scripts if name.startswith(start[1])]
+        if program not in ("npm-run-all", "npm-run-all2", "run-s", "run-p", "concurrently"):
+            return []
         found: list[str] = []
         for word in words:
             pattern, _, arguments = re.sub("^(?:npm|pnpm|yarn|bun):", "", word).partition(" ")

@@ -58,15 +58,21 @@ async def read_scripts(folder: Folder, manifest: Table, root: Table, manager: Ma
     if re.search(r"coverage: \{[^}]{0,500}enabled: (?!false)", await settings("vitest", *configs("vitest", "vite"))):
         no_coverage["vitest"] = "--coverage.enabled=false"
     nyc = await settings("nyc", ".nycrc", ".nycrc.json", ".nycrc.yml", ".nycrc.yaml", *configs("nyc"))
-    emits = not re.search(r'"noEmit": *true', await folder.text("tsconfig.json"))
-    return Scripts(scripts_of(manifest), manager, no_coverage, bool(re.search(r"require\W{0,2}:", nyc)), emits)
+    tsconfigs = [f"tsconfig{kind}.json" for kind in ("", ".test", ".spec", ".tests", ".check", ".typecheck")]
+    only_checked = [name for name in tsconfigs if re.search(r'"noEmit": *true', await folder.text(name))]
+    return Scripts(scripts_of(manifest), manager, no_coverage, bool(re.search(r"require\W{0,2}:", nyc)), only_checked)
 
 
 def find_tests(folder: Folder, manifest: Table, scripts: Scripts, *, is_member: bool) -> Tests:
     """The first of these that calls a known runner: the workflow, the scripts, a runner among the dependencies."""
     own = folder.path("package.json")
     declared = [command for command in folder.job.commands if command.folder == folder.name]
-    from_job = [steps for command in declared if _are_tests(steps := _of_job(command.text, scripts))]
+    by_text = {each.text: steps for each in declared if _are_tests(steps := _of_job(each.text, scripts))}
+    known = {text: steps for text, steps in by_text.items() if Tests(steps).runners}
+    # Beside the `test` script, others mostly repeat it with coverage, or try the published package.
+    from_job = [steps for text, steps in known.items() if scripts.called(text) == "test"][:1] or (
+        known or by_text
+    ).values()
     found = [Tests(list(dict.fromkeys(step for steps in from_job for step in steps)), folder.job.source)]
     names = [name for name in _TEST_SCRIPTS if not re.fullmatch(_PLACEHOLDER, scripts.scripts.get(name, "echo "))]
     found += [Tests(steps, own) for name in names[:2] if _are_tests(steps := scripts.run(name))][:1]

@@ -1,6 +1,6 @@
-// Follows mocha, tape, AVA and Jasmine from inside, since each takes one reporter only. One line of JSON for each test.
+// Follows mocha, tape, AVA, Jasmine and uvu from inside, leaving their output as it is. One line of JSON for each test.
 const { EventEmitter } = require("events");
-const { appendFileSync } = require("fs");
+const { appendFileSync, existsSync } = require("fs");
 const Module = require("module");
 
 module.exports = (report, isWanted) => {
@@ -26,6 +26,13 @@ module.exports = (report, isWanted) => {
     object[name] = function (...values) {
       return wrapper.call(this, original.bind(this), ...values);
     };
+  }
+
+  // The file whose top level is running, rather than a helper that it calls.
+  function caller() {
+    const frames = new Error().stack.split(/Module\._compile|ModuleJob/)[0].match(/\/[^\s():]+(?=:\d+:\d+)/g) || [];
+    const files = frames.map((file) => file.replace(/^\/+/, "/")).filter(existsSync);
+    return files.filter((file) => !file.includes("/node_modules/") && !file.startsWith(__dirname)).pop();
   }
 
   function mocha({ exports: { prototype } }) {
@@ -94,12 +101,6 @@ module.exports = (report, isWanted) => {
   }
 
   function tape(module) {
-    // The file whose top level is running, rather than a helper that it calls.
-    function caller() {
-      const frames = new Error().stack.split(/Module\._compile|ModuleJob/)[0].match(/\/[^\s():]+(?=:\d+:\d+)/g) || [];
-      const own = frames.map((file) => file.replace(/^\/+/, "/")).filter((file) => require("fs").existsSync(file));
-      return own.filter((file) => !file.includes("/node_modules/") && !file.startsWith(__dirname)).pop();
-    }
     function watch(test, file, groups) {
       process.env.AUTODEV_INSIDE_TEST = "1";
       const names = [...groups, test.name];
@@ -173,5 +174,28 @@ module.exports = (report, isWanted) => {
     });
   }
 
-  return { mocha, tape, ava, jasmine };
+  // It has no events, and its ES module cannot be changed. A suite is in sight only as it is bound to be run.
+  function uvu() {
+    const { bind } = Function.prototype;
+    Function.prototype.bind = function (_, suite, group) {
+      if (suite && suite.bEach && suite.tests) {
+        const file = caller();
+        for (const test of [...suite.tests, ...suite.only]) {
+          const names = [group, test.name].filter(Boolean);
+          wrap(test, "handler", async (body, state) => {
+            try {
+              await body(state);
+              record(file, names, "passed");
+            } catch (error) {
+              record(file, names, "failed", error);
+              throw error;
+            }
+          });
+        }
+      }
+      return bind.apply(this, arguments);
+    };
+  }
+
+  return { mocha, tape, ava, jasmine, uvu };
 };
