@@ -14,6 +14,7 @@ _RECORDS = (
     "coder:CODER",
     "fixer:FIXER",
     "reviewer:REVIEWER",
+    "setup:SETUP",
     "splitter:SPLITTER",
     "researcher:RESEARCHER",
     "challenger:CHALLENGER",

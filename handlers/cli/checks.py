@@ -53,6 +53,7 @@ def check_sandbox() -> None:
 def doctor(
     owner: Annotated[str | None, typer.Argument(help="With --org: only this owner's repositories.")] = None,
     org: Annotated[bool, typer.Option("--org", help="Report on each repository instead. No model is called.")] = False,
+    no_run: Annotated[bool, typer.Option("--no-run", help="With --org: do not set up and try their tests.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Check credentials, permissions, webhooks, the model, the sandbox and the disk, and give each fault's cure."""
@@ -64,7 +65,9 @@ def doctor(
     from autodev.handlers.cli.doctor.service import check_service
 
     environ = read_environment()
-    findings = asyncio.run(check_repositories(environ, owner) if org or owner else check_service(environ))
+    findings = asyncio.run(
+        check_repositories(environ, owner, run=not no_run) if org or owner else check_service(environ)
+    )
     if as_json:
         report = json.dumps([vars(finding) for finding in findings], indent=2)
     else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from autodev.app.cli.terminal import printable
+from autodev.app.core.errors import SetupError
 
 if TYPE_CHECKING:
     from autodev.agents.projects import Project
@@ -35,9 +36,13 @@ async def _find(repo: Path, no_run: bool) -> tuple["Project", "Recipe | None"]:
     from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.repository import open_repository
 
-    async with open_repository(repo, ["HEAD"], read_environment(), sandboxed=not no_run) as local:
+    environ = read_environment() | ({"AUTODEV_SANDBOX": "none"} if no_run else {})
+    async with open_repository(repo, ["HEAD"], environ) as local:
         if no_run:
-            return (await local.projects(local.config()))[0], None
+            mirror, [commit] = local.mirror, local.commits
+            return (await local.config().projects(await mirror.files(commit), mirror.reader(commit)))[0], None
+        if not local.tester.sandbox.executes:
+            raise SetupError("The sandbox mode is `none`, so nothing can be tried. --no-run prints the recipe.")
         recipe = await local.choose(local.config(), always=True)
         return recipe.project, recipe
 

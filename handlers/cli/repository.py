@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.agents.projects import Project
+from autodev.agents.environment import Environments
 from autodev.agents.recipes import Recipe, Trials
-from autodev.agents.sandbox import NoSandbox, Sandbox, SandboxUnavailable
-from autodev.agents.workspace import GitError, Workspaces
+from autodev.agents.sandbox import Sandbox, SandboxUnavailable
+from autodev.agents.workspace import GitError, Mirror, Workspaces
 from autodev.agents.workspace.git import Git
 from autodev.agents.workspace.mirror import user_config
 from autodev.app.cli.terminal import say
@@ -25,47 +25,64 @@ _CONFIG_PATHS = (".github/autodev.yml", ".github/autodev.yaml")
 
 
 @dataclass(frozen=True)
-class LocalRepository:
-    folder: Path
-    commits: Sequence[str]
+class Tester:
+    """Sets repositories up and tries their tests, for a command at a terminal."""
+
     settings: BotSettings
     sandbox: Sandbox
-    trials: Trials  # On the first of the commits.
+    workspaces: Workspaces
+    environments: Environments
+
+    async def choose(self, mirror: Mirror, commit: str, config: Config, *, always: bool = False) -> Recipe:
+        seconds = self.settings.test_seconds
+        trials = Trials(self.workspaces, self.environments, mirror, commit, seconds, config.image, say, always)
+        return await trials.choose(await config.projects(await mirror.files(commit), mirror.reader(commit)))
+
+
+async def open_tester(environ: Mapping[str, str], cache: Path | None = None) -> Tester:
+    settings, workspaces = BotSettings.load(environ), Workspaces(cache or cache_folder())
+    try:
+        sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
+    except SandboxUnavailable as error:
+        raise SetupError(str(error)) from error
+    return Tester(settings, sandbox, workspaces, open_environments(settings, environ, sandbox, workspaces))
+
+
+@dataclass(frozen=True)
+class LocalRepository:
+    folder: Path
+    mirror: Mirror
+    commits: Sequence[str]
+    tester: Tester
 
     def config(self) -> Config:
         """The configuration in the work tree, so that an edit can be tried before it is committed."""
-        return read_config_files([config_file(self.folder)], self.settings)
+        return read_config_files([config_file(self.folder)], self.tester.settings)
 
     async def committed_config(self) -> Config:
-        read = self.trials.mirror.reader(self.trials.commit)
+        read = self.mirror.reader(self.commits[0])
         found = [ConfigFile(path, content) for path in _CONFIG_PATHS if (content := await read(path))]
-        return read_config_files(found[:1], self.settings)
-
-    async def projects(self, config: Config) -> list[Project]:
-        mirror, commit = self.trials.mirror, self.trials.commit
-        return await config.projects(await mirror.files(commit), mirror.reader(commit))
+        return read_config_files(found[:1], self.tester.settings)
 
     async def choose(self, config: Config, *, always: bool = False) -> Recipe:
-        return await replace(self.trials, image=config.image, always=always).choose(await self.projects(config))
+        """The recipe for the first of the commits."""
+        return await self.tester.choose(self.mirror, self.commits[0], config, always=always)
 
 
 @contextlib.asynccontextmanager
 async def open_repository(
-    folder: Path, refs: Sequence[str], environ: Mapping[str, str], *, cache: Path | None = None, sandboxed: bool = True
+    folder: Path, refs: Sequence[str], environ: Mapping[str, str], cache: Path | None = None
 ) -> AsyncIterator[LocalRepository]:
     if not folder.is_dir():
         raise SetupError(f"{folder} is not a folder. Give a git repository as --repo.")
     git_dir, commits = await _resolve(folder, refs)
     top = Path(git_dir).parent if Path(git_dir).name == ".git" else folder.resolve()
-    settings, workspaces = BotSettings.load(environ), Workspaces(cache or cache_folder())
-    mirror = mirror_of(workspaces, str(top))
+    tester = await open_tester(environ, cache)
+    mirror = mirror_of(tester.workspaces, str(top))
     try:
-        sandbox = await start_sandbox(settings, ServiceSettings.load(environ)) if sandboxed else NoSandbox()
-        environments = open_environments(settings, environ, sandbox, workspaces)
-        async with workspaces.using("command", mirror):
+        async with tester.workspaces.using("command", mirror):
             await mirror.fetch(git_dir, commits)
-            trials = Trials(workspaces, environments, mirror, commits[0], settings.test_seconds, progress=say)
-            yield LocalRepository(top, commits, settings, sandbox, trials)
+            yield LocalRepository(top, mirror, commits, tester)
     except (SandboxUnavailable, GitError) as error:
         raise SetupError(str(error)) from error
 

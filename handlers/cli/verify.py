@@ -63,20 +63,20 @@ async def _gather(repo: Path, base: str, head: str, command: str | None, setup: 
     with tempfile.TemporaryDirectory(prefix="autodev-verify-") as folder:
         # What is set up is kept for the next call. Otherwise nothing is.
         cache = Path(folder) if command and not setup else None
-        async with open_repository(repo, [base, head], environ, cache=cache) as local:
-            sandbox, suites, baseline = local.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
+        async with open_repository(repo, [base, head], environ, cache) as local:
+            sandbox, suites, baseline = local.tester.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
             if not cache:
                 recipe, suites = await _set_up(local, command)
                 sandbox, baseline = recipe.environment.sandbox, recipe.trial.baseline
             return await evidence.verify(
                 Workspaces(Path(folder)),
                 "verify",
-                local.trials.mirror,
+                local.mirror,
                 sandbox,
                 base=local.commits[0],
                 head=local.commits[1],
                 suites=suites,
-                timeout=local.settings.test_seconds,
+                timeout=local.tester.settings.test_seconds,
                 baseline=baseline,
                 progress=say,
             )
@@ -86,7 +86,7 @@ async def _set_up(local: "LocalRepository", command: str | None) -> tuple["Recip
     """The base's recipe, and its suites for the change. The head has no say in either."""
     from autodev.handlers.views.recipe import not_run
 
-    mirror, (base, head) = local.trials.mirror, local.commits
+    mirror, (base, head) = local.mirror, local.commits
     config = await local.committed_config()
     config = config.model_copy(update={"test_command": command, "packages": {}}) if command else config
     recipe = await local.choose(config)

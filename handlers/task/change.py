@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.coder import Change, Feedback
+from autodev.agents.roles.setup import Repair
 from autodev.handlers.task.policy import Tier
 
 
@@ -27,20 +28,23 @@ class Proof(BaseModel):
     not_run: str = ""
     # There were tests to run and a sandbox for them, but not their dependencies.
     uninstalled: bool = False
-    # The output of a set-up that failed, or of tests that do not work on the base.
-    setup_log: str = ""
     # The linters and type checkers that the change still makes fail.
     failed_checks: list[str] = []
 
 
 class Setup(BaseModel):
-    """What happens when a change edits the files that set-up reads."""
+    """What happens when a change edits the files that set-up reads, or when set-up fails."""
 
     policy: Literal["ask", "always", "never"] = "ask"
     # A hash of those files' content.
     approved: str = ""
     # The approved commit that set-up now runs on, in place of the base.
     commit: str | None = None
+    # Why the tests do not work on the base, with the cure; and the output that shows it.
+    problem: str = ""
+    log: str = ""
+    # What the set-up role made of a recipe that failed. It has a recipe only if that works.
+    repair: Repair | None = None
 
 
 class BotDiffStats(BaseModel):

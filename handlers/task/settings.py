@@ -92,6 +92,9 @@ class BotSettings(RoleSettings):
     max_repository_daily_usd: PositiveFloat = Field(25, description="The cap on one repository's UTC day.")
     max_daily_usd: PositiveFloat = Field(50, description="The cap on a UTC day.")
     max_monthly_usd: PositiveFloat = Field(500, description="The cap on a month.")
+    max_setup_usd: NonNegativeFloat = Field(
+        1, description="For repairing a repository's test set-up. 0 turns that off."
+    )
     max_open_pulls: PositiveInt = Field(5, description="AutoDev's open pull requests in one repository.")
     max_turns: PositiveInt = Field(60, description="In one conversation.")
     max_tokens: int = Field(MAX_TOKENS, ge=16, description="The first limit on a reply, with thinking.")
@@ -157,7 +160,9 @@ class BotSettings(RoleSettings):
         """`plan` is the one that the role carries out."""
         effort: Effort | None = getattr(self, f"{role}_effort")
         seconds = self.agent_seconds
-        if plan and plan.kind == "refactor":
+        if role == "setup":  # Most of its time goes to its tries.
+            seconds += self.setup_seconds + self.test_seconds
+        elif plan and plan.kind == "refactor":
             seconds = self.refactor_seconds or seconds * 1.5
         elif plan and plan.kind == "bug" and plan.complexity == "XS":
             seconds = self.simple_fix_seconds or seconds / 2

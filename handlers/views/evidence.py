@@ -102,8 +102,12 @@ def _findings(heading: str, findings: Sequence[Finding]) -> str:
     return "\n".join([heading, *items, *more]) if findings else ""
 
 
-def setup_log(proof: Proof) -> str:
-    return folded("What went wrong on the base", text.fenced(proof.setup_log)) if proof.setup_log else ""
+def setup_problem(data: TaskData, *, said: str = "") -> str:
+    """Why the tests do not work on the base, unless that was just `said`, and the output."""
+    if not (setup := data.setup).problem or (data.proof and data.proof.evidence.proven):
+        return ""
+    output = folded("Output on the base", text.fenced(setup.log)) if setup.log else ""
+    return joined("" if setup.problem in said else text.line(setup.problem), output)
 
 
 def markdown(data: TaskData, proof: Proof) -> str:
@@ -119,7 +123,7 @@ def markdown(data: TaskData, proof: Proof) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in table) if len(table) > 2 else "",
         f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if evidence.ran else "",
         part_run(evidence),
-        setup_log(proof),
+        setup_problem(data, said=sentence),
         f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
         _findings(f"**Weakened tests** ({waiting})", evidence.weakened),
         "No test was removed, skipped or loosened." if evidence.tests_intact else "",
@@ -148,7 +152,8 @@ def in_words(data: TaskData, proof: Proof) -> str:
     lines += [f"  {name.replace('_', ' ')}: {test}" for name in ROWS for test in getattr(evidence, name)[:ROWS_EACH]]
     if evidence.per_test:
         lines.append(f"  {evidence.still_passing} existing tests pass on both. Run: {', '.join(proof.suites)}")
-    lines += [f"  {said}" for said in (part_run(evidence, str), *proof.setup_log.splitlines()) if said]
+    trouble = [] if evidence.proven else [data.setup.problem.removeprefix(proof.not_run), *data.setup.log.splitlines()]
+    lines += [f"  {said}" for said in (part_run(evidence, str), *trouble) if said]
     for title, findings in (("WEAKENED", evidence.weakened), ("changed expectation", evidence.changed)):
         lines += [f"  {title}: {found.file}:{found.line}: {found.description}" for found in findings]
     return "\n".join([*lines, *(f"  still failing: {command}" for command in proof.failed_checks)])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autodev.app.core.task import State, Task
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import evidence, review
+from autodev.handlers.views import evidence, recipe, review
 from autodev.handlers.views.markdown import first_line
 
 WEAKENED = "The change weakens the tests. If that is what you want, apply the patch, or pass --allow-weakened-tests."
@@ -39,6 +39,8 @@ def report(
         last = data.review.history[-1].review
         lines += [evidence.in_words(data, data.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]
         lines += [f"  {found.severity} {review.where(found)}: {found.text}" for found in last.findings]
+    if repair := data.setup.repair:
+        lines += [recipe.repair_summary(repair), *recipe.as_config(repair).splitlines()]
     if faults or not finished(task, data):
         lines.append(f"Stopped. {reason(task, data, faults)}")
     if kept:

@@ -1,15 +1,20 @@
 """How a repository's tests are set up and run, and what to do if they are not."""
 
+import math
 from collections.abc import Iterator
+
+import yaml
 
 from autodev.agents.languages.base.package import CONFIGURED, Package, Requirement
 from autodev.agents.projects import Project
 from autodev.agents.prompts import fence
 from autodev.agents.recipes import Recipe, Trial, TrialResult
 from autodev.agents.recipes.recipe import LONG_SECONDS
+from autodev.agents.roles.setup import Repair
 from autodev.handlers.views.markdown import counted, first_line
 
 _FILE = "`.github/autodev.yml`"
+NO_REPAIR = "It ran out of budget or time."
 _CURES = {
     TrialResult.NO_COMMAND: f"Set `test_command` in {_FILE}.",
     TrialResult.SETUP_FAILED: f"`setup` in {_FILE} replaces the commands, and `toolchains` the versions.",
@@ -40,21 +45,43 @@ def cure(trial: Trial) -> str:
     return _CURES.get(trial.result, "")
 
 
+def problem(trial: Trial) -> str:
+    """What is wrong with a recipe, and the cure. To have no tests is no problem."""
+    return f"{outcome(trial)} {cure(trial)}" if trial.needs_repair and trial.result != TrialResult.NO_COMMAND else ""
+
+
 def not_run(trial: Trial) -> str:
-    """Why a change's tests were not run with a recipe, and the cure."""
-    if trial.result in (TrialResult.SETUP_FAILED, TrialResult.STALE):
-        return f"{outcome(trial)} {cure(trial)}"
-    return f"No test command was found for these files; set `test_command` in {_FILE}."
+    """Why a change's tests were not run."""
+    return problem(trial) or f"No test command was found for these files; set `test_command` in {_FILE}."
 
 
 def for_agent(trial: Trial) -> str:
     """What a role that runs the tests should know beforehand."""
-    if trial.needs_repair and trial.result != TrialResult.NO_COMMAND:
+    if problem(trial):
         log = fence(trial.log, "log", 3000) if trial.log else ""
         return f"The project's tests do not work here. {outcome(trial)}\n{log}".strip()
     if trial.too_long or trial.test_seconds >= LONG_SECONDS:
         return "The whole suite takes minutes, so run only the tests nearest to your change."
     return ""
+
+
+def for_setup_role(trial: Trial) -> str:
+    if trial.result == TrialResult.SETUP_FAILED:
+        return trial.log
+    failing = f"Failing: {', '.join(trial.failing)}" if trial.failing else ""
+    return "\n".join(filter(None, [outcome(trial), failing, "" if trial.is_good else trial.log]))
+
+
+def repair_summary(repair: Repair) -> str:
+    """What the set-up role made of it, in plain text."""
+    if not repair.recipe:
+        return f"A model found no way to run the tests either. {repair.cause}"
+    advice = f"To keep its recipe, add this to {_FILE}. It then runs as your own, with any registry credentials."
+    return f"The rules could not run the tests, so a model found how. {repair.cause} {advice}"
+
+
+def as_config(repair: Repair) -> str:
+    return yaml.safe_dump(repair.recipe.config_keys, sort_keys=False, width=math.inf).strip() if repair.recipe else ""
 
 
 def _version(needed: Requirement) -> str:

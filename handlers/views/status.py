@@ -11,7 +11,7 @@ from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, TaskData
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.verdict import CheckResult, CiState
-from autodev.handlers.views import asking, evidence, governance, reasons
+from autodev.handlers.views import asking, evidence, governance, reasons, recipe
 from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
@@ -56,8 +56,11 @@ def comment(task: Task, data: TaskData, spending: Spending) -> str:
         parts.append(folded("Plan", _plan(data.plan, data)))
     if decided := governance.rows(data, text.literal, text.line):
         parts.append(folded("Risk and approval", governance.table(decided)))
-    if data.proof and data.proof.setup_log and not data.work.dry_run_diff:
-        parts += [text.line(data.proof.not_run), evidence.setup_log(data.proof)]
+    if not data.work.dry_run_diff:  # Otherwise the evidence says it.
+        parts.append(evidence.setup_problem(data))
+    if repair := data.setup.repair:
+        offered = text.fenced(recipe.as_config(repair), "yaml") if repair.recipe else ""
+        parts.append(folded("How the tests are run", joined(text.line(recipe.repair_summary(repair)), offered)))
     if data.work.dry_run_diff and data.proof:
         parts.append(evidence.markdown(data, data.proof))
         parts.append(folded("The change", text.fenced(text.cut(data.work.dry_run_diff, 40_000), "diff")))

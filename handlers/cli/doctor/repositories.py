@@ -1,10 +1,12 @@
-"""What AutoDev would do in each repository, found without a checkout or a model."""
+"""What AutoDev would do in each repository, found without a model."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from autodev.agents.declared.workflows import PATH
 from autodev.agents.recipes import suites_of
+from autodev.agents.workspace import GitError
+from autodev.app.cli.terminal import say
 from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
@@ -14,8 +16,12 @@ from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
 from autodev.handlers.bot import router
 from autodev.handlers.cli.doctor.service import GITHUB_CURE, Diagnosis
+from autodev.handlers.cli.local import with_local_sandbox
+from autodev.handlers.cli.repository import Tester, open_tester
+from autodev.handlers.destinations.base import DestinationError
 from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
 from autodev.handlers.destinations.exposure.triggers import Push
+from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.task.config.file import read_config
 from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
 from autodev.handlers.task.decisions import branch_name
@@ -23,14 +29,16 @@ from autodev.handlers.task.exposure import names_of, unaccepted
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT
 from autodev.handlers.views import exposure
+from autodev.handlers.views import recipe as recipe_view
 
 # Rules that a new branch with commits made through the API cannot meet.
 BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"}
 GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
 
 
-async def check_repositories(environ: Mapping[str, str], owner: str | None) -> list[Diagnosis]:
+async def check_repositories(environ: Mapping[str, str], owner: str | None, *, run: bool = True) -> list[Diagnosis]:
     operator, findings = BotSettings.load(environ), []
+    tester = await open_tester(await with_local_sandbox(environ)) if run else None
     async with open_app(ServiceSettings.load(environ), Clock()) as app:
         try:
             for installation in await app.installations():
@@ -43,7 +51,7 @@ async def check_repositories(environ: Mapping[str, str], owner: str | None) -> l
                     findings.append(Diagnosis(login, unread))
                 for ref in refs:
                     if await app.allows(ref.name):
-                        findings.append(await _report(app.repository(ref), operator))
+                        findings.append(await _report(app.repository(ref), operator, tester))
                     else:
                         findings.append(Diagnosis(ref.name, "left alone: it is not in AUTODEV_ALLOWED_REPOS"))
         except GITHUB_FAULTS as error:
@@ -51,21 +59,38 @@ async def check_repositories(environ: Mapping[str, str], owner: str | None) -> l
     return findings or [Diagnosis("repositories", "none found", "Install the App on a repository.")]
 
 
-async def _report(repo: Repository, operator: BotSettings) -> Diagnosis:
+async def _report(repo: Repository, operator: BotSettings, tester: Tester | None) -> Diagnosis:
     try:
         files = await fetch_files(repo, "autodev")
-        return await _describe(repo, read_config(files, operator, file_model(router.supplied(ConfigKeys))))
+        return await _describe(repo, read_config(files, operator, file_model(router.supplied(ConfigKeys))), tester)
     except ConfigError as error:
         return Diagnosis(repo.ref.name, error.details, "Mend the file; `autodev check-config FILE` checks it.")
-    except (Refused, Unavailable, NoAccess) as error:
+    except (Refused, Unavailable, NoAccess, GitError, DestinationError) as error:
         return Diagnosis(repo.ref.name, str(error), "Run `autodev doctor` to check the App's permissions.")
 
 
-async def _describe(repo: Repository, effective: EffectiveConfig) -> Diagnosis:
-    paths = await repo.paths()
-    project = (await effective.config.projects(paths, repo.read))[0]
+async def _recipe_lines(repo: Repository, config: Config, paths: list[str], tester: Tester | None) -> list[str]:
+    """The recipe for the repository's tests and, given a sandbox, what came of trying it on the base."""
+    if tester and paths and tester.sandbox.executes and config.local_tests:
+        say(f"Trying the tests of {repo.ref.name}")
+        github = OnGitHub(tester.workspaces, repo)
+        async with tester.workspaces.using("command", github.mirror):
+            base = await github.find_base(config.base_branch)
+            recipe = await tester.choose(github.mirror, base.commit, config, always=True)
+        project, tried = recipe.project, list(recipe_view.trial_lines(recipe))
+    else:
+        project, tried = (await config.projects(paths, repo.read))[0], []
     command = ", ".join(suite.id for suite in suites_of(project))
-    lines = [*_origins(effective), *effective.notes, f"test command: {command or 'none found, so only CI will test'}"]
+    return [
+        f"test command: {command or 'none found, so only CI will test'}",
+        *recipe_view.project_lines(project),
+        *tried,
+    ]
+
+
+async def _describe(repo: Repository, effective: EffectiveConfig, tester: Tester | None) -> Diagnosis:
+    paths = await repo.paths()
+    lines = [*_origins(effective), *effective.notes, *await _recipe_lines(repo, effective.config, paths, tester)]
     branch = branch_name(1, "example", "0" * 6, 1)
     blocking = BLOCKING & set(await repo.rules(branch))
     if blocking:

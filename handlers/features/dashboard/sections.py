@@ -2,9 +2,10 @@
 
 from autodev.agents.evidence import Evidence, Finding
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
+from autodev.handlers.task.change import Setup
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import CheckResult
-from autodev.handlers.views import evidence, governance
+from autodev.handlers.views import evidence, governance, recipe
 from autodev.handlers.views.evidence import ALL_PASS, FAILS, NOW_FAILS, PASSES, Conclusion, check_result
 from autodev.handlers.views.review import where
 
@@ -26,6 +27,7 @@ def sections(data: TaskData, of_features: dict[str, list[Block]]) -> list[Sectio
     parts: dict[str, list[Block]] = {
         "To approve": _to_approve(data.pause.shown) if data.pause and data.pause.shown else [],
         "Evidence": _evidence(data),
+        "How the tests are run": _setup(data.setup),
         "Request": [Text(text) for text in (data.request.body, data.request.instruction) if text],
         "Plan": _plan(data),
         "Checks": _checks(data),
@@ -79,9 +81,17 @@ def _evidence(data: TaskData) -> list[Block]:
         Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
         Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
         *([Text(evidence.part_run(shown, "`{}`".format))] if shown.only else []),
-        *([Code(proof.setup_log, "What went wrong on the base")] if proof.setup_log else []),
         *([Code(shown.excerpt, "Output")] if shown.excerpt and not shown.head_passed else []),
     ]
+
+
+def _setup(setup: Setup) -> list[Block]:
+    blocks: list[Block] = [Text(setup.problem, "bad")] if setup.problem else []
+    blocks += [Code(setup.log, "Output on the base")] if setup.log else []
+    if repair := setup.repair:
+        blocks.append(Text(recipe.repair_summary(repair)))
+        blocks += [Code(recipe.as_config(repair), "autodev.yml")] if repair.recipe else []
+    return blocks
 
 
 def _checks(data: TaskData) -> list[Block]:

@@ -22,6 +22,7 @@ from autodev.handlers.pipeline.steps.ci import read_logs
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
+from autodev.handlers.pipeline.steps.repair import repair_recipe
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.pipeline.steps.verify import find_objection
 from autodev.handlers.task.change import Cursor, Purpose
@@ -98,6 +99,8 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
         data.cursor.stage = "gate"
     stages = {"produce": _produce, "verify": _verify, "gate": _gate, "deliver": _deliver}
     checkout = None
+    if data.cursor and data.cursor.stage == "produce":
+        await repair_recipe(ctx)
     while cursor := data.cursor:
         try:
             if cursor.start != data.branch.head:

@@ -180,8 +180,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
     uninstalled = bool(not_run and suites and ctx.runs_tests)
     ran = [replace(suite, only=()).id for suite in suites]
-    setup_log = trial.log if trial.needs_repair and not evidence.proven else ""
-    return Proof(evidence=evidence, suites=ran, not_run=not_run, uninstalled=uninstalled, setup_log=setup_log)
+    return Proof(evidence=evidence, suites=ran, not_run=not_run, uninstalled=uninstalled)
 
 
 async def prove_push(ctx: StepContext) -> Proof:

@@ -152,6 +152,11 @@ class Config(BaseModel):
         """The values of a feature's own keys, which it has registered with `ConfigKeys`."""
         return keys.model_construct(**{key: value for key, value in self if key in keys.model_fields})
 
+    @property
+    def leaves_recipe_open(self) -> bool:
+        """Whether the maintainers have left it to AutoDev how the tests are set up and run."""
+        return self.setup is None and self.test_command is None and not self.packages
+
     async def projects(self, paths: Collection[str], read: Reader) -> list[Project]:
         """The recipes that a repository's files suggest, best first, as this configuration corrects them."""
         root = Overrides(
