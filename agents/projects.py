@@ -8,7 +8,7 @@ from autodev.agents.declared.job import read_job
 from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.languages.base.folder import Folder, Reader, matcher, normalise
 from autodev.agents.languages.base.job import Job
-from autodev.agents.languages.base.package import CONFIGURED, Check, Package, Service
+from autodev.agents.languages.base.package import CONFIGURED, Check, Package, Requirement, Service
 
 _MANIFESTS = every(lambda language: language.manifests)
 _NOT_PACKAGES = {"doc", "docs", "example", "examples", "test", "tests", "scripts", "tools", "vendor", "benchmarks"}
@@ -32,6 +32,7 @@ class Overrides:
     depends_on: Sequence[str] | None = None
     services: Sequence[Service] | None = None
     variables: Mapping[str, str] | None = None  # Added to those found.
+    toolchains: Sequence[Requirement] | None = None  # Likewise, or in the place of one for the same program.
 
 
 def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
@@ -138,6 +139,9 @@ def _configure(package: Package, overrides: Overrides, root: Folder) -> Package:
         package = replace(package, services=tuple(overrides.services))
     if overrides.variables is not None:
         package = replace(package, variables={**package.variables, **overrides.variables})
+    if overrides.toolchains is not None:
+        by_program = {needed.program: needed for needed in (*package.toolchains, *overrides.toolchains)}
+        package = replace(package, toolchains=tuple(by_program.values()))
     given = {name: CONFIGURED for name, value in vars(overrides).items() if value is not None}
     return replace(package, instructions=overrides.instructions or "", sources={**package.sources, **given})
 

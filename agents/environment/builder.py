@@ -1,6 +1,7 @@
 """Run set-up on one commit, with the proxy and the credentials, and keep the result in a cache."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ from autodev.agents.workspace.locks import locked, run_uninterrupted
 
 FAILURE_KEPT = 10 * 60
 UNUSED_KEPT = 14 * 24 * 3600
+_HOSTS = "hosts.json"
 _LINES_SHOWN, _CHARS_SHOWN = 15, 1500
 
 
@@ -76,8 +78,13 @@ class Cache:
                 delete(path.rename(self.draft))
 
 
+def hosts_reached(entry: Path) -> set[tuple[str, int]]:
+    """The hosts and ports that the set-up of this entry connected to."""
+    return {(host, port) for host, port in json.loads((entry / _HOSTS).read_bytes())}
+
+
 @dataclass(frozen=True)
-class Recipe:
+class SetupRun:
     sandbox: Isolated
     mirror: Mirror
     commit: str
@@ -92,36 +99,38 @@ class Builder:
     credentials: Credentials
     settings: Mapping[str, str] = field(repr=False)
     timeout: float
+    for_model: bool = False  # Its network admits package registries and nothing else.
 
-    async def fill(self, cache: Cache, key: str, name: str, recipe: Recipe, say: Callable[[str], None] | None) -> None:
+    async def fill(self, cache: Cache, key: str, name: str, setup: SetupRun, say: Callable[[str], None] | None) -> None:
         """Leave an entry or a failure in the cache under `key`, unless another process does so first."""
         async with cache.building():
             if cache.entry(key) or cache.failure(key):
                 return
             if say:
                 say("Installing the repository's dependencies")
-            if problem := await self._build(name, recipe, cache.draft):
+            if problem := await self._build(name, setup, cache.draft):
                 cache.remember(key, problem)
             else:
                 cache.publish(key)
 
-    async def _build(self, name: str, recipe: Recipe, draft: Path) -> str | None:
+    async def _build(self, name: str, setup: SetupRun, draft: Path) -> str | None:
         """Run set-up into `draft`. Returns the problem, or None if the draft is fit to publish."""
         await self.workspaces.remove(name)
         try:
-            checkout = await self.workspaces.checkout(name, recipe.mirror, recipe.commit)
+            checkout = await self.workspaces.checkout(name, setup.mirror, setup.commit)
             proxy = Proxy(self.network)
-            result = await self._run(recipe, checkout, draft, proxy)
+            result = await self._run(setup, checkout, draft, proxy)
             if result.exit_code:
                 return self._explain(result, sorted(proxy.refused))
-            tracked = await recipe.mirror.files(recipe.commit)
+            (draft / _HOSTS).write_text(json.dumps(sorted(proxy.reached)))
+            tracked = await setup.mirror.files(setup.commit)
             return await run_uninterrupted(lambda: self._finish(checkout.path, tracked, draft))
         except OSError as error:
             return self.credentials.redact(f"Set-up's files could not be stored: {error}")
         finally:
             await self.workspaces.remove(name)
 
-    async def _run(self, recipe: Recipe, checkout: Checkout, draft: Path, proxy: Proxy) -> CommandResult:
+    async def _run(self, setup: SetupRun, checkout: Checkout, draft: Path, proxy: Proxy) -> CommandResult:
         for name in ("deps", "scratch"):
             (draft / name).mkdir(parents=True)
         # Not in the draft, because the path of a socket must be short.
@@ -130,12 +139,12 @@ class Builder:
             if self.network.ca_bundle:
                 shutil.copyfile(self.network.ca_bundle, folder / bridge.CA_BUNDLE)
             own = [Mount(draft / "deps", DEPS, "write"), Mount(draft / "scratch", scripts.SCRATCH, "write")]
-            mounts = [*recipe.toolchains, *checkout_mounts(checkout), *own, Mount(folder, bridge.FOLDER)]
+            mounts = [*setup.toolchains, *checkout_mounts(checkout), *own, Mount(folder, bridge.FOLDER)]
             env = {**scripts.IN_SETUP, **bridge.variables(bool(self.network.ca_bundle))}
             env |= {**self.settings, **self.credentials.env}
-            spec = ProcessSpec(f"{bridge.start()}\n{recipe.script}", self.timeout, mounts=mounts, env=env)
+            spec = ProcessSpec(f"{bridge.start()}\n{setup.script}", self.timeout, mounts=mounts, env=env)
             async with checkout.lock, proxy.serving(folder / bridge.SOCKET):
-                return await recipe.sandbox.execute(spec)
+                return await setup.sandbox.execute(spec)
 
     def _finish(self, checkout: Path, tracked: Sequence[str], draft: Path) -> str | None:
         delete(draft / "scratch")
@@ -153,8 +162,10 @@ class Builder:
         else:
             where = f" at `{command.strip()[:200]}`" if command else ""
             cause = f"Set-up failed{where} with status {result.exit_code}."
-        if refused:
-            hosts = self.credentials.redact(", ".join(refused))
+        hosts = self.credentials.redact(", ".join(refused))
+        if refused and self.for_model:
+            cause += f" It was refused a connection to {hosts}, since a model's recipe reaches only package registries."
+        elif refused:
             cause += f" It was refused a connection to {hosts}, "
             cause += "which AutoDev's operator can allow in AUTODEV_SETUP_HOSTS."
             if self.network.registries is not None:

@@ -2,19 +2,22 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from autodev.agents.environment import generated, prefixes, scripts, services
-from autodev.agents.environment.builder import Builder, Cache, Recipe
+from autodev.agents.environment.builder import Builder, Cache, SetupRun, hosts_reached
 from autodev.agents.environment.conda import Channel
 from autodev.agents.environment.credentials import Credentials, credentials_among, registry_hosts
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.services import ServiceFailed, Services
 from autodev.agents.environment.supply import Supply
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
+from autodev.agents.languages import TOOLCHAINS
+from autodev.agents.languages.base.package import Package
 from autodev.agents.projects import Project, setup_inputs
 from autodev.agents.sandbox import (
     CommandResult,
@@ -93,6 +96,8 @@ class Environments:
         if any(secret.values()):
             network = replace(network, registries=registry_hosts(secret, settings))
         self._builder = Builder(workspaces, network, Credentials(secret), settings, timeout)
+        plain = {name: value for name, value in settings.items() if name not in secret}
+        self._without_credentials = Builder(workspaces, network, Credentials({}), plain, timeout)
         self._now = now
         self._prefixes = prefixes.Prefixes(workspaces.root.resolve() / prefixes.FOLDER, now)
         self._supply = Supply(self._prefixes, Channel(channel, network, self._prefixes, timeout) if channel else None)
@@ -106,6 +111,27 @@ class Environments:
         *,
         image: str | None = None,
         progress: Callable[[str], None] | None = None,
+    ) -> Environment:
+        prepare = partial(self._prepare, repository_key, mirror, commit, image, progress)
+        if not project.by_model:
+            return await prepare(self._builder, project)
+        # The registries are the hosts that the package managers go to, when the repository has no say.
+        builder, registries = self._without_credentials, set[tuple[str, int]]()
+        for probe in _probes(project):
+            if isinstance(sandbox := (await prepare(builder, probe)).sandbox, PreparedSandbox) and sandbox.entry:
+                registries |= hosts_reached(sandbox.entry)
+        network = replace(builder.network, allow=(), registries=frozenset(registries))
+        return await prepare(replace(builder, network=network, for_model=True), project)
+
+    async def _prepare(
+        self,
+        repository_key: str,
+        mirror: Mirror,
+        commit: str,
+        image: str | None,
+        progress: Callable[[str], None] | None,
+        builder: Builder,
+        project: Project,
     ) -> Environment:
         if not isinstance(sandbox := self._sandbox, Isolated):
             return Environment(sandbox)
@@ -126,12 +152,12 @@ class Environments:
         mounts = [Mount(folder, str(folder)) for folder in sorted({each.mount for each in used if each.mount})]
         clients, entry = scripts.clients(found[each.requirement] for each in servers), None
         if script := scripts.setup(project, chosen):
-            recipe = Recipe(sandbox, mirror, commit, clients + script, mounts)
+            setup = SetupRun(sandbox, mirror, commit, clients + script, mounts)
             name = f"setup-{repository_key}"
             cache = Cache(self._root / quote(name, safe=""), self._now)
-            key = await self._key(recipe, project, chosen)
+            key = await _key(builder, setup, project, chosen)
             if not cache.entry(key) and not cache.failure(key):
-                await self._builder.fill(cache, key, name, recipe, progress)
+                await builder.fill(cache, key, name, setup, progress)
             if not (entry := cache.entry(key)):
                 return Environment(sandbox, cache.failure(key) or "Set-up failed.", toolchains=used)
         prelude = clients + scripts.prelude(project, chosen)
@@ -140,12 +166,21 @@ class Environments:
         prepared = PreparedSandbox(sandbox, prelude, mounts, entry, running, used)
         return Environment(prepared, None, key, generated.copied(entry) if entry else (), used)
 
-    async def _key(self, recipe: Recipe, project: Project, chosen: scripts.Chosen) -> str:
-        blobs = await recipe.mirror.blobs(recipe.commit)
-        files = {path: blobs[path] for path in setup_inputs(project, blobs)}
-        versions = [(installed.path, installed.version) for tools in chosen.values() for installed in tools]
-        settings = {name: self._builder.credentials.redact(value) for name, value in self._builder.settings.items()}
-        return _hash(files, recipe.script, versions, recipe.sandbox.image, settings, scripts.IN_SETUP)
+
+async def _key(builder: Builder, setup: SetupRun, project: Project, chosen: scripts.Chosen) -> str:
+    blobs = await setup.mirror.blobs(setup.commit)
+    files = {path: blobs[path] for path in setup_inputs(project, blobs)}
+    versions = [(installed.path, installed.version) for tools in chosen.values() for installed in tools]
+    settings = {name: builder.credentials.redact(value) for name, value in builder.settings.items()}
+    return _hash(files, setup.script, versions, setup.sandbox.image, settings, scripts.IN_SETUP, builder.for_model)
+
+
+def _probes(project: Project) -> Iterator[Project]:
+    """For each toolchain of a package that is set up, a set-up that only asks its registry for something."""
+    for package in project.packages:
+        for needed in package.toolchains if package.setup else ():
+            if probe := TOOLCHAINS[needed.program].registry_probe:
+                yield Project((Package(setup=(f'cd "$HOME" && {probe}',), toolchains=package.toolchains),))
 
 
 def _hash(*facts: object) -> str:

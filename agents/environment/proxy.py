@@ -58,6 +58,7 @@ async def look_up(host: str, port: int) -> list[str]:
 class Proxy:
     def __init__(self, network: Network, resolve: Resolver = look_up) -> None:
         self.refused: set[str] = set()
+        self.reached: set[tuple[str, int]] = set()
         self._network = network
         self._resolve = resolve
 
@@ -105,6 +106,8 @@ class Proxy:
     async def _open(self, request: _ProxyRequest, stack: contextlib.ExitStack) -> Connection:
         upstream = self._network.upstream_for(request.host)
         *others, last = await self._destinations(request.host, request.port, upstream is not None)
+        if len(self.reached) < _MOST_CONNECTIONS:
+            self.reached.add((request.host, request.port))
         for destination in others:
             with contextlib.suppress(OSError):
                 return await self._connect(request, destination, upstream, stack)

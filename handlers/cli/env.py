@@ -56,4 +56,6 @@ def _as_json(project: "Project", recipe: "Recipe | None") -> dict[str, Any]:
         for kind, value, source in view.parts(package)
     ]
     trial = recipe and recipe.trial.model_dump(mode="json", exclude={"baseline"}) | {"cure": view.cure(recipe.trial)}
-    return {"recipe": parts, "before_tests": project.before_tests, "trial": trial}
+    used = recipe.environment.toolchains if recipe else ()
+    toolchains = [{"name": each.name, "version": each.version, "fetched": each.is_fetched} for each in used]
+    return {"recipe": parts, "toolchains": toolchains, "before_tests": project.before_tests, "trial": trial}

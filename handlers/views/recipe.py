@@ -120,6 +120,8 @@ def trial_lines(recipe: Recipe) -> Iterator[str]:
     trial = recipe.trial
     yield f"{outcome(trial)} {cure(trial)}".strip()
     yield f"Set-up took {trial.setup_seconds:.0f} s, and the tests {trial.test_seconds:.0f} s."
+    for used in recipe.environment.toolchains:
+        yield f"  used {used.name} {used.version}{', fetched' if used.is_fetched else ''}. {used.note}".rstrip()
     yield from (f"  failing: {test}" for test in trial.failing)
     if not trial.is_good and trial.log:
         yield trial.log

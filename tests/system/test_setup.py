@@ -13,11 +13,11 @@ BROKEN = {".github/autodev.yml": "", "Makefile": "test:\n\tnonesuch\n", "tests/t
 RECIPE = {"setup": [], "test_command": "sh tests/test_greeting.sh"}
 
 
-async def test_a_failed_set_up_is_shown_with_its_output_and_its_key_wherever_the_task_is(world, capsys):
+async def test_a_failed_set_up_is_shown_with_its_output_and_its_key_wherever_the_task_is(world):
     config = "setup: [\"echo 'no wheel' for @everyone; exit 3\"]\n"
     issue, pull = await world.handed_over(config=config)
     [check] = [run for run in issue.repo.check_runs if run.name == "AutoDev evidence"]
-    for shown in (world.status(issue), pull.body, check.output["summary"]):
+    for shown in (world.status(issue), pull.body, check.summary):
         assert "Set-up failed" in shown and "`setup` in `.github/autodev.yml`" in shown
         assert "```\nSet-up failed" in shown and "\nno wheel for @everyone\n```" in shown
     assert "△ Tests not run" in world.status(issue)

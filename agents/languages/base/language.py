@@ -28,6 +28,8 @@ class Toolchain(NamedTuple):
     installs: Sequence[tuple[str, str, str]] = ()
     # Set in a package that uses it. `{program}` is its path, and `{home}` the package's own folder for installs.
     variables: Mapping[str, str] = {}
+    # Downloads something small, outside the checkout. The hosts that it reaches are open to a model's recipe.
+    registry_probe: str = ""
 
     # Its packages on conda-forge, of which the first has the version. With none, it is never fetched.
     conda: Sequence[str] = ()

@@ -12,7 +12,7 @@ from autodev.agents.guards import COMPLEXITIES, DEFAULT_BLOCKED, DEFAULT_UNCOUNT
 from autodev.agents.languages.base.folder import Reader
 from autodev.agents.projects import Overrides, Project, candidates
 from autodev.app.core.settings import AnyCase
-from autodev.handlers.task.config.services import Services, Variables, services_of
+from autodev.handlers.task.config.environment import Services, Toolchains, Variables, requirements_of, services_of
 from autodev.handlers.task.patterns import checked_paths
 from autodev.handlers.task.policy import CAUTIOUS_PATHS, ApprovalMode, Profile
 from autodev.handlers.task.settings import BotSettings, Complexity
@@ -78,8 +78,17 @@ class PackageConfig(BaseModel):
     checks: Commands | None = None
     services: Services | None = None
     variables: Variables | None = None
+    toolchains: Toolchains | None = None
     instructions: str | None = Field(None, max_length=16_000)
     depends_on: Words | None = Field(None, description="Other folders, a change to which has this one tested too.")
+
+
+_PACKAGE_ONLY = {"instructions", "depends_on"}
+
+
+def _overrides(keys: dict[str, Any]) -> Overrides:
+    parsed = {"services": services_of(keys["services"]), "toolchains": requirements_of(keys["toolchains"])}
+    return Overrides(**keys | parsed)
 
 
 K = TypeVar("K", bound=BaseModel)
@@ -121,6 +130,9 @@ class Config(BaseModel):
         None, description="Servers for the tests, such as `[postgres:16, redis]`. By default the workflow's."
     )
     variables: Variables | None = Field(None, description="For set-up and the tests, as well as the workflow's.")
+    toolchains: Toolchains | None = Field(
+        None, description="Programs or versions other than those found, such as `[python:3.12, node]`."
+    )
     local_tests: bool = Field(
         True, description="Turn off if the tests cannot run in the sandbox: then only CI runs them."
     )
@@ -159,13 +171,8 @@ class Config(BaseModel):
 
     async def projects(self, paths: Collection[str], read: Reader) -> list[Project]:
         """The recipes that a repository's files suggest, best first, as this configuration corrects them."""
-        root = Overrides(
-            self.setup, self.test_command, self.checks, services=services_of(self.services), variables=self.variables
-        )
-        configured = {
-            folder: Overrides(**package.model_dump(exclude={"services"}), services=services_of(package.services))
-            for folder, package in self.packages.items()
-        }
+        configured = {folder: _overrides(package.model_dump()) for folder, package in self.packages.items()}
+        root = _overrides({key: getattr(self, key) for key in PackageConfig.model_fields.keys() - _PACKAGE_ONLY})
         return await candidates(paths, read, {"": root} | configured)
 
     def rules(self, operator: BotSettings, *, raised: bool = False) -> Rules:

@@ -232,3 +232,21 @@ def test_a_wrong_call_says_what_is_wrong(tmp_path, folder, ref, message):
     make_repository(tmp_path / "repo", CHECK)
     with pytest.raises(SetupError, match=message):
         call("--repo", tmp_path / folder, f"--base={ref}")
+
+
+OTHER = {"tests/test_other.py": cases(zero="self.assertEqual(double(0), 2)")}
+
+
+@pytest.mark.parametrize(
+    ("change", "too_long", "found", "only", "whole_runs"),
+    [
+        (FIX, False, {"fixed": 1, "broken": 1}, [], 3),  # The head, the base, and the head again for what broke.
+        (FIX, True, {"fixed": 1}, ["tests/test_calc.py"], 0),
+        ({"calc.py": "double = abs\n"}, False, {"broken": 1}, ["tests/test_calc.py"], 0),
+    ],
+)
+async def test_a_long_suite_runs_its_nearest_tests_first(project, change, too_long, found, only, whole_runs):
+    repo = project(START | OTHER)
+    evidence = await repo.verify(change, [Suite("", UNITTEST, only=("tests/test_calc.py",), too_long=too_long)])
+    assert ({name: len(tests) for name, tests in lists(evidence).items()}, evidence.only) == (found, only)
+    assert sum("(only" not in run for run in repo.runs) == whole_runs

@@ -1,4 +1,4 @@
-"""The `services` and `variables` keys of autodev.yml. Their values stay plain data, as a stored task holds them."""
+"""The `services`, `variables` and `toolchains` keys of autodev.yml. Their values stay plain data, as a stored task holds them."""
 
 import json
 from collections.abc import Iterable
@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_co
 from typing_extensions import TypedDict
 
 from autodev.agents.declared.services import of_container
-from autodev.agents.languages.base.package import Service
+from autodev.agents.languages import TOOLCHAINS
+from autodev.agents.languages.base.package import CONFIGURED, Requirement, Service
 
 
 def _text(value: object) -> object:
@@ -50,3 +51,23 @@ def services_of(configured: Iterable[ServiceConfig] | None) -> list[Service] | N
         return None
     found = (of_container(each["image"], f"{each.get('port', 0)}:0", each.get("variables", {})) for each in configured)
     return list(filter(None, found))
+
+
+def _requirement(entry: str) -> Requirement:
+    name, _, version = entry.lower().partition(":")
+    programs = {word: each.program for each in TOOLCHAINS.values() for word in (each.name.lower(), each.program)}
+    if name not in programs or not re.fullmatch(r"(\d{1,4}(\.\d{1,4}){0,2})?", version):
+        raise ValueError(f"name one of {', '.join(TOOLCHAINS)}, with a version or without: `node:22`")
+    return Requirement(programs[name], version, source=CONFIGURED)
+
+
+def _toolchain(entry: str) -> str:
+    needed = _requirement(entry)
+    return f"{needed.program}:{needed.version}".rstrip(":")
+
+
+Toolchains = Annotated[list[Annotated[str, AfterValidator(_toolchain)]], Field(max_length=10)]
+
+
+def requirements_of(configured: Iterable[str] | None) -> list[Requirement] | None:
+    return None if configured is None else [_requirement(entry) for entry in configured]
