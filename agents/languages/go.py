@@ -156,6 +156,7 @@ LANGUAGE = language.Language(
             "Go",
             "go",
             "version",
+            registry_probe="go mod init probe && go get golang.org/x/sync@v0.1.0",
             prefix_arguments=("env", "GOROOT"),
             installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
             conda=("go-nocgo",),

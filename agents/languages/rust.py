@@ -217,6 +217,7 @@ LANGUAGE = language.Language(
         language.Toolchain(
             "Rust",
             "rustc",
+            registry_probe="cargo init --vcs none --name probe && cargo add itoa && cargo fetch",
             prefix_arguments=("--print", "sysroot"),
             installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
             conda=("rust", "gcc"),

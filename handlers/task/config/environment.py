@@ -1,6 +1,7 @@
-"""The `services`, `variables` and `toolchains` keys of autodev.yml. Their values stay plain data, as a stored task holds them."""
+"""The `services`, `variables` and `toolchains` keys of autodev.yml. They stay plain data, as a task stores them."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Annotated, NotRequired
 

@@ -7,6 +7,9 @@ import pytest
 
 from autodev.agents.environment import Network, credentials_among
 from autodev.agents.environment.credentials import Credentials, registry_hosts, secrets_of
+from autodev.agents.languages import TOOLCHAINS
+from autodev.agents.languages.base.package import Package, Requirement
+from autodev.agents.projects import Project
 from autodev.agents.sandbox import SandboxUnavailable
 from autodev.agents.sandbox.selection import open_sandbox
 from support.environments import Site, serve
@@ -104,6 +107,24 @@ async def test_an_install_script_reaches_only_the_registry(tmp_path, sandbox, mo
         assert f"127.0.0.1:{stranger.port}, which AutoDev's operator can allow in AUTODEV_SETUP_HOSTS" in problem
         assert (len(registry.requests), len(stranger.requests)) == (1, 0)
         assert await Site(tmp_path / "without", sandbox, {"a": ""}, setup).prepare() is None
+
+
+async def test_a_model_s_recipe_reaches_only_where_the_package_manager_goes_and_has_no_credential(
+    tmp_path, sandbox, monkeypatch
+):
+    async with serve({"/": b""}) as registry, serve({"/": b""}) as stranger:
+        fetch = [f"{FETCH} http://127.0.0.1:{server.port}/" for server in (registry, stranger)]
+        monkeypatch.setitem(TOOLCHAINS, "python3", TOOLCHAINS["python3"]._replace(registry_probe=fetch[0]))
+        site = Site(tmp_path, sandbox, {"a": ""})
+        await site.check_out()
+        setup = ('test "$MIRROR,$NPM_TOKEN,$INDEX" = plain,,', *fetch)
+        site.project = Project((Package(setup=setup, toolchains=(Requirement("python3"),)),), by_model=True)
+        settings = {"MIRROR": "plain", "INDEX": f"http://me:{TOKEN}@127.0.0.1:{stranger.port}/"}
+        prepared = await site.set_up(
+            network=Network(["127.0.0.1"]), credentials={"NPM_TOKEN": TOKEN}, settings=settings
+        )
+        assert f"127.0.0.1:{stranger.port}, since a model's recipe reaches only package registries" in prepared.problem
+        assert (len(registry.requests), len(stranger.requests)) == (2, 0)
 
 
 @pytest.mark.parametrize(
