@@ -72,6 +72,12 @@ def _no_certificate_authorities(request, monkeypatch):
         monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
 
 
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """Local commands keep their mirrors and environments here, and not in the home folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with running_postgres() as server:

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from unittest.mock import ANY
 
 import aiohttp
 import pytest
@@ -75,11 +76,11 @@ async def test_doctor_gives_the_cure_for_each_fault(tmp_path):
         assert "AUTODEV_APP_ID" in faults(await check_service(lab.environ | {"AUTODEV_APP_ID": "1"}))["credentials"]
 
 
-async def test_doctor_reports_on_each_repository_with_no_model_call(harness):
+async def test_doctor_reports_on_each_repository_with_no_model_call(harness, own_cache):
     github = harness.github
     github.create_repository(".github", {".github/autodev.yml": "max_files: 3\n"})
     create_repository(github, "shop").add_ruleset("autodev/*", "creation")
-    github.create_repository("site", {"package.json": '{"scripts": {"test": "vitest"}}'})
+    github.create_repository("site", {"Makefile": "test:\n\tnonesuch\n"})
     github.create_repository("typo", {".github/autodev.yml": "lable: x\n"})
     found = {finding.subject: finding for finding in await check_repositories(harness.environ, "ACME")}
 
@@ -87,8 +88,14 @@ async def test_doctor_reports_on_each_repository_with_no_model_call(harness):
         "from acme/.github:.github/autodev.yml: max_files=3",
         "from .github/autodev.yml: test_command=sh tests/check.sh",
         "test command: sh tests/check.sh",
+        "  test_command  sh tests/check.sh  [autodev.yml]",
+        "The test command passes, but gives no result for each test.",
+        ANY,  # How long that took.
         "a ruleset blocks AutoDev's branches: creation",
     ]
-    assert ("test command: npm test" in found["acme/site"].detail, found["acme/site"].cure) == (True, "")
+    assert ("test command: make test" in found["acme/site"].detail, found["acme/site"].cure) == (True, "")
+    assert "Set `test_command`" in found["acme/site"].detail and "nonesuch" in found["acme/site"].detail
+    untried = {finding.subject: finding for finding in await check_repositories(harness.environ, "acme", run=False)}
+    assert untried["acme/site"].detail.endswith("test_command  make test  [convention]")
     assert "line 1" in found["acme/typo"].detail
     assert harness.model.requests == []
