@@ -87,7 +87,10 @@ _PACKAGE_ONLY = {"instructions", "depends_on"}
 
 
 def _overrides(keys: dict[str, Any]) -> Overrides:
-    parsed = {"services": services_of(keys["services"]), "toolchains": requirements_of(keys["toolchains"])}
+    parsed: dict[str, Any] = {
+        "services": services_of(keys["services"]),
+        "toolchains": requirements_of(keys["toolchains"]),
+    }
     return Overrides(**keys | parsed)
 
 

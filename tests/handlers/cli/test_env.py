@@ -39,7 +39,7 @@ def test_env_prints_each_part_with_its_source_and_what_came_of_trying_it(repo):
 def test_verify_finds_the_command_and_the_head_has_no_say_in_it(repo):
     commit(repo, {"state": "good", ".github/autodev.yml": "test_command: 'true'\n"})
     done = call("verify", repo, "--base", "HEAD~1", "--json")
-    assert (done.exit_code, json.loads(done.stdout)["fixed"]) == (0, ["is good"])
+    assert (done.exit_code, json.loads(done.stdout)["fixed"]) == (0, ["TAP::is good"])
 
 
 def test_verify_says_why_it_cannot_run_the_tests(repo):
