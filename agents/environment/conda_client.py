@@ -10,6 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_ANSWER_SECONDS = 120  # A firewall may drop the requests, and say nothing.
+
 
 async def answer(request: dict[str, Any]) -> list[str]:
     import rattler
@@ -19,7 +21,11 @@ async def answer(request: dict[str, Any]) -> list[str]:
     client = rattler.Client([rattler.networking.RetryMiddleware(2)])
     gateway = rattler.Gateway(scratch / "index", client=client)
     if "version" not in request:
-        found = await gateway.query(channels, platforms, [first], recursive=False, channel_relations="disabled")
+        query = gateway.query(channels, platforms, [first], recursive=False, channel_relations="disabled")
+        try:
+            found = await asyncio.wait_for(query, _ANSWER_SECONDS)
+        except TimeoutError:
+            raise TimeoutError(f"It did not list its packages in {_ANSWER_SECONDS} seconds.") from None
         return sorted({str(record.version) for records in found for record in records})
     records = await rattler.solve(
         channels,

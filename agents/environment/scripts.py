@@ -84,6 +84,7 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
     """Shell code that puts a package's programs on PATH, before those of the packages around it."""
     path: list[str] = []
     env: dict[str, str] = {}
+    activation = ""
     for outer in (other for other in project.packages if other.holds(package.folder)):
         home = f"{DEPS}/{hashlib.sha256(outer.folder.encode(errors='replace')).hexdigest()[:8]}"
         own = [f"{_place(outer)}/{name}" for name in every(lambda language: language.setup.bin_folders)]
@@ -93,13 +94,18 @@ def _enter(project: Project, package: Package, chosen: Chosen) -> str:
         for installed in chosen[outer.folder]:
             for name, value in TOOLCHAINS[installed.program].variables.items():
                 env[name] = value.format(program=installed.path, home=home)
-            for name, value in TOOLCHAINS[installed.program].conda_variables.items() if installed.is_fetched else ():
-                env[name] = value.format(prefix=installed.mount)
+            activation += _activation(installed) if installed.is_fetched else ""
         # Mounted ones first, since a system's folder also holds other versions of the rest.
         others = sorted((each for each in chosen[outer.folder] if not each.is_default), key=lambda each: not each.mount)
         own += [posixpath.dirname(installed.path) for installed in others]
         path, env = own + path, {**outer.variables, **env}
-    return f"{exports(env)}PATH={shlex.quote(':'.join(path))}:$PATH"
+    return f"{exports(env)}PATH={shlex.quote(':'.join(path))}:$PATH{activation}"
+
+
+def _activation(installed: InstalledToolchain) -> str:
+    prefix = f'"{shlex.quote(str(installed.mount))}"'
+    variables = TOOLCHAINS[installed.program].conda_variables
+    return "".join(f'; export {name}="{value.replace("{prefix}", prefix)}"' for name, value in variables.items())
 
 
 def _place(package: Package) -> str:

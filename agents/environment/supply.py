@@ -1,7 +1,6 @@
 """Get each toolchain that a project needs: from the sandbox, from this machine, or else from conda-forge."""
 
-import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +15,8 @@ from autodev.agents.sandbox import Isolated
 from autodev.agents.sandbox_paths import WORKDIR
 
 MOST_FETCHED = 8  # For one project, so that it cannot fill the disk with versions.
+# Another version of a server is better than none, since few suites can tell them apart.
+_ANY_VERSION = {server.toolchain.program for server in SERVERS.values()}
 
 Say = Callable[[str], None]
 
@@ -49,24 +50,14 @@ class Supply:
             try:
                 installed = await self._fetch(needed, say)
             except NotFetched as error:
-                if not (other := await self._other_server(needed, visible, others, say)):
+                spare = [each for each in (*visible, *others) if each.program == needed.program]
+                if needed.program not in _ANY_VERSION or not spare:
                     raise MissingToolchain(f"{problem} {error}") from error
-                installed = other
+                installed = spare[0]
             note = f"{toolchains.wish(needed)}, which is not to be had. {installed.version} is used."
             found[needed] = installed if toolchains.fits(needed, installed.version) else replace(installed, note=note)
         self._surveys[key] = visible  # Kept only if nothing is missing, so that a toolchain installed later is seen.
         return found
-
-    async def _other_server(
-        self, needed: Requirement, visible: list[InstalledToolchain], others: list[InstalledToolchain], say: Say
-    ) -> InstalledToolchain | None:
-        """Any version of a server. Few suites can tell them apart, and an image's tag may be a fork's."""
-        if needed.version and any(server.toolchain.program == needed.program for server in SERVERS.values()):
-            with contextlib.suppress(MissingToolchain):
-                return toolchains.choose(Requirement(needed.program), visible, others)
-            with contextlib.suppress(NotFetched):
-                return await self._fetch(Requirement(needed.program), say)
-        return None
 
     async def _fetch(self, needed: Requirement, say: Say) -> InstalledToolchain:
         toolchain, needed = KNOWN[needed.program], needed._replace(source="")
@@ -86,7 +77,14 @@ class Supply:
         if needed not in self._failures:
             say(f"Fetching {toolchain.name} from conda-forge")
             try:
-                return await self._channel.fetch(toolchain, repr(needed), partial(toolchains.rank, needed, toolchain))
+                return await self._channel.fetch(toolchain, repr(needed), partial(_rank, needed))
             except NotFetched as error:
                 self._failures[needed] = (self._prefixes.now(), f"Fetching it from conda-forge failed. {error}")
         raise NotFetched(self._failures[needed][1])
+
+
+def _rank(needed: Requirement, releases: Sequence[str]) -> list[str]:
+    ranked = toolchains.rank(needed, KNOWN[needed.program], releases)
+    if not ranked and needed.program in _ANY_VERSION:
+        return toolchains.rank(Requirement(needed.program), KNOWN[needed.program], releases)
+    return ranked

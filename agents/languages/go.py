@@ -160,6 +160,12 @@ LANGUAGE = language.Language(
             prefix_arguments=("env", "GOROOT"),
             installs=(("", "~/sdk", "go1*"), ("", "/usr/lib", "go-1*")),
             conda=("go-nocgo",),
+            # As in Go's own releases, cgo and `-race` work wherever there is a C compiler.
+            conda_variables={
+                "CC": "${CC:-cc}",
+                "CXX": "${CXX:-c++}",
+                "CGO_ENABLED": "${CGO_ENABLED:-$(command -v cc >/dev/null && echo 1)}",
+            },
         ),
     ),
     setup=language.SetupRules(

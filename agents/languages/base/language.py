@@ -36,7 +36,8 @@ class Toolchain(NamedTuple):
     # Fetched where a project leaves the choice. By default the newest is, and a series has two numbers.
     usual_series: str = ""
     conda_bin: str = "bin"  # The folder in their prefix that holds `program`.
-    conda_variables: Mapping[str, str] = {}  # In place of their activation scripts. `{prefix}` is where they are.
+    # In place of their activation scripts, and expanded by the shell. `{prefix}` is where they are.
+    conda_variables: Mapping[str, str] = {}
     # It runs on another toolchain, as Maven does on a JDK. A package requires both, and no second JDK is fetched.
     is_add_on: bool = False
 
