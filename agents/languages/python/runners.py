@@ -91,6 +91,17 @@ def needs(test_command: str, settings: str) -> list[str]:
     return ["pytest", *(name for name, pattern in _PLUGINS.items() if re.search(pattern, settings, re.MULTILINE))]
 
 
+def softened(test_command: str, settings: str) -> str:
+    """Undo pytest's settings that fail a run for no fault of the code: a coverage threshold, or a newer pytest."""
+    if PYTEST not in test_command:
+        return test_command
+    if re.search(_PLUGINS["pytest-cov"], settings):
+        test_command += " --no-cov"
+    if re.search(r"""(?m)["']error["']|^[ \t]++error\r?$|(?:filterwarnings *=|-W=?) ?error(?!:)""", settings):
+        test_command += " -W default::pytest.PytestDeprecationWarning"
+    return test_command
+
+
 async def by_convention(folder: Folder, settings: str, installed: str) -> str:
     """The usual command for such a layout. `installed` is the text that names the dependencies."""
     if settings or folder.holds("**/conftest.py") or re.search("pytest.django", installed):

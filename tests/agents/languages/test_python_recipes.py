@@ -193,6 +193,7 @@ async def test_scripts_are_followed(files):
         ({"tests/settings.py": "INSTALLED_APPS = []"}, "python3 -m django test --settings=tests.settings"),
         ({"tests/test_a.py": None, "tests.py": ""}, f"{PYTEST} -o 'python_files=test*.py'"),
         ({"setup.cfg": "[tool:pytest]\naddopts = --cov --cov-fail-under=99"}, f"{PYTEST} --no-cov"),
+        ({"pytest.ini": "[pytest]\nfilterwarnings =\n error"}, f"{PYTEST} -W default::pytest.PytestDeprecationWarning"),
         ({"setup.cfg": "[tool:pytest]\n# addopts = --cov\n[other]\na = --cov"}, PYTEST),
     ],
 )
