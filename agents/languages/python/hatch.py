@@ -44,7 +44,7 @@ def _steps(settings: Table, words: list[str], at: Step) -> Iterator[Step]:
     wanted = [_fill(each) for key in ("dependencies", "extra-dependencies") for each in strings(settings.get(key))]
     wanted += [f"--extra={name}" for name in strings(settings.get("features"))]
     wanted += [f"--group={name}" for name in strings(settings.get("dependency-groups"))]
-    yield at.running("pip", "install", *wanted)
+    yield at.running("pip", "install", *wanted, ".")
     scripts, waiting = table(settings, "scripts"), [at.running(*words)]
     while waiting:
         step = waiting.pop(0)

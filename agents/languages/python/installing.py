@@ -84,7 +84,10 @@ class Installer:
                 found.append(self._manager(step))
                 is_managed |= step.words[0] != "pipenv"
         # Last, since a dependency that needs the project would replace it with a release.
-        return list(dict.fromkeys(found + ([] if is_managed and not self._extras else self._project())))
+        project = [] if is_managed and not self._extras else self._project()
+        if any(step.source for step in steps) and not self._is_asked_for and not self._extras:
+            project = [f"{command} || true" for command in project]  # The job does without, so it may not build.
+        return list(dict.fromkeys(found + project))
 
     def _manager(self, step: Step) -> str:
         has = self.folder.has

@@ -104,7 +104,13 @@ class _Settings:
         if self._get("runner") == ["uv-venv-lock-runner"]:
             yield at.running("uv", "sync", *(["--no-default-groups"] if groups else []), *chosen)
         else:
-            yield at.running("pip", "install", *deps, *chosen)
+            skips = [
+                *self._get("skipinstall"),
+                *self._get("package"),
+                self.sections.get("tox", {}).get("skipsdist", ""),
+            ]
+            is_skipped = any(value.lower() in ("true", "skip") for value in skips)
+            yield at.running("pip", "install", *deps, *chosen, *([] if is_skipped else ["."]))
         # tox often moves to an empty folder to test the installed copy, which here is the checkout.
         place = at.path("".join(self._get("changedir")))
         at = at._replace(folder=place) if folder.at(place).holds("**/*") else at

@@ -66,14 +66,14 @@ async def test_the_runner_itself_is_run(step, command):
     [
         (["pip install -U pip coveralls 'a>1' .[test]"], {}, ["'a>1'", "-e '.[test]'"]),
         (["pip install --group tests dist/*.whl"], {}, ["pytest", "-e '.[fast]'"]),
-        (["if [ -f r.txt ]; then pip install -r r.txt -r made.txt; fi"], {"r.txt": ""}, ["-r r.txt", "-e ."]),
+        (["if [ -f r.txt ]; then pip install -r r.txt -r made.txt; fi"], {"r.txt": ""}, ["-r r.txt", "-e . || true"]),
         (["uv pip install --system ./plug git+https://a.test/b"], {"plug/setup.py": ""},
-         ["-e ./plug", "git+https://a.test/b || true", "-e ."]),
+         ["-e ./plug", "git+https://a.test/b || true", "-e . || true"]),
         (["uv sync --locked --no-dev --python 3.9 --extra=fast", "uv run true"], {"uv.lock": ""},
          ["uv sync --frozen --inexact --all-packages --no-dev --extra fast"]),
         (["poetry install -v -E fast"], {}, ["poetry install --no-interaction -E fast"]),
         (["pdm install -G:all"], {"pdm.lock": ""}, ["pdm sync -G :all"]),
-        (["pipenv install --deploy"], {"Pipfile.lock": ""}, ["pipenv sync --dev", "-e ."]),
+        (["pipenv install --deploy"], {"Pipfile.lock": ""}, ["pipenv sync --dev", "-e . || true"]),
         ([], {}, ["pytest", "-e '.[test,fast]'"]),
     ],
 )  # fmt: skip
