@@ -135,7 +135,7 @@ LANGUAGE = language.Language(
     dependency_files=(*_PROJECTS, "Directory.Packages.props", "global.json"),
     lock_files=("packages.lock.json",),
     generated_files=("*.Designer.cs",),
-    tool_caches=("**/bin/Debug/", "**/obj/Debug/", "TestResults/"),
+    tool_caches=("**/bin/Debug/", "**/obj/Debug/"),
     toolchains=(
         language.Toolchain(
             ".NET SDK",

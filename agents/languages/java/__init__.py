@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _GRADLE_HOME = ".gradle-home"  # In the checkout, because Gradle must write to it.
 _GRADLE_INPUTS = ("**/*.gradle", "**/*.gradle.kts", "**/gradle.properties", "**/gradle.lockfile", "gradle/**/*")
+# Not all of `target` or `build`, which also name folders of sources.
+_BUILT = (
+    *("target/classes", "target/test-classes", "target/maven-status", "target/surefire-reports"),
+    *("build/classes", "build/reports", "build/test-results", "build/tmp"),
+)
 
 _MAVEN_OPTIONS = (
     f"-Dmaven.repo.local={DEPS}/maven/repository"
@@ -68,12 +73,14 @@ async def _maven(folder: Folder) -> Package:
     # A module may need another's jar, and not only its classes.
     packs = [each for each in folder.job.commands if re.search(r"\bmvnw? .*\b(package|verify|install)\b", each.text)]
     goal = "package" if packs and "<modules>" in pom else "test"
+    options = folder.job.variables.get("MAVEN_OPTS")
     return Package(
         folder.name,
         (f"{maven} {goal} {_NO_LINTERS} {_NO_TESTS}",),
         f"{maven} --offline --fail-at-end {goal} {_NO_LINTERS}",
         toolchains=(await pins.required(folder, "java", oldest, 1),),
         inputs=tuple(map(folder.path, ("**/pom.xml", ".mvn/**/*"))),
+        variables={"MAVEN_OPTS": f"{options} {_MAVEN_OPTIONS}"} if options is not None else {},
         sources={"test_command": packs[0].source} if goal == "package" else {},
     )
 
@@ -177,7 +184,7 @@ LANGUAGE = language.Language(
     test_globs=("**/src/*est/**/*",),
     dependency_files=("pom.xml", "build.gradle*", "settings.gradle*", "*.versions.toml", "*-wrapper.properties"),
     lock_files=("gradle.lockfile",),
-    tool_caches=(".gradle/", f"{_GRADLE_HOME}/", ".kotlin/", "target/"),
+    tool_caches=(".gradle/", f"{_GRADLE_HOME}/", ".kotlin/", *(f"**/{name}/" for name in _BUILT)),
     toolchains=(
         language.Toolchain(
             "JDK",

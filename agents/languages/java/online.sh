@@ -33,6 +33,7 @@ login='<servers><server><id>central</id>
 mkdir -p "$HOME/.m2"
 cat >"$HOME/.m2/settings.xml" <<END
 <settings>
+<localRepository>/deps/maven/repository</localRepository>
 <proxies><proxy><host>${proxy%:*}</host><port>${proxy#*:}</port></proxy></proxies>
 ${MAVEN_MIRROR_URL:+$mirror${MAVEN_MIRROR_PASSWORD:+$login}}
 </settings>

@@ -74,8 +74,9 @@ def _narrow(command: str, files: Sequence[str]) -> str | None:
         return None
     if command.endswith(("rspec", "rails test")):
         return f"{command} {shlex.join(files)}"
-    start, runner, rest = command.partition(_LOAD if _LOAD in command else "rake test")
-    # Not every test task of rake takes a list of files.
+    if command.endswith("rake test"):
+        return f"{command} TEST='{{{','.join(files)}}}'"
+    start, runner, rest = command.partition(_LOAD)
     return f"{start}{_LOAD} {shlex.join(files)}" if runner and not re.search(r"[;&|)]", rest) else None
 
 

@@ -27,10 +27,10 @@ def gradlew(version):
     }
 
 
-def workflow(language, versions, command):
+def workflow(language, versions, command, **env):
     setup = {"uses": f"actions/setup-{language}@v4", "with": {f"{language}-version": "${{ matrix.v }}"}}
     job = {"runs-on": "ubuntu-latest", "strategy": {"matrix": {"v": versions}}, "steps": [setup, {"run": command}]}
-    return {".github/workflows/ci.yml": json.dumps({"on": "push", "jobs": {"test": job}})}
+    return {".github/workflows/ci.yml": json.dumps({"on": "push", "env": env, "jobs": {"test": job}})}
 
 
 async def package_of(files, configured=None, **options):
@@ -104,6 +104,11 @@ async def test_convention_leaves_wrappers_and_rake_aside():
         assert (await package_of(files, by_convention=True)).test_command.startswith(start)
 
 
+async def test_a_workflows_options_for_maven_leave_it_its_repository():
+    options = (await package_of({"pom.xml": "", **workflow("java", [17], "mvn test", MAVEN_OPTS="-Xmx2g")})).variables
+    assert options["MAVEN_OPTS"].startswith("-Xmx2g -Dmaven.repo.local=/deps/")
+
+
 async def test_a_configured_set_up_gets_the_tools_that_it_calls():
     setup = ["mvn dependency:go-offline", "bundle install", "composer install"]
     package = await package_of({"README.md": ""}, {"": Overrides(setup=setup)})
@@ -117,6 +122,7 @@ async def test_a_configured_set_up_gets_the_tools_that_it_calls():
         ("mvn -o test", "a/src/test/java/BTest.java", " -Dtest=BTest -Dsurefire.failIfNoSpecifiedTests=false"),
         ("sh ./gradlew --offline test", "src/test/kotlin/BTest.kt", " test --tests BTest"),
         ("bundle exec rspec", "spec/a_spec.rb", "rspec spec/a_spec.rb"),
+        ("bundle exec rake test", "test/a_test.rb", "rake test TEST='{test/a_test.rb}'"),
         ("dotnet test ./B.csproj", "BTests.cs", "test --filter 'FullyQualifiedName~BTests' ./B.csproj"),
         ("make test", "BTest.java", None),
         ("mvn test && ./more.sh", "BTest.java", None),
