@@ -14,7 +14,7 @@ from autodev.agents.languages.base.language import Language
 T = TypeVar("T")
 
 # Where a folder holds several languages, their commands run in this order.
-_MODULES = ("python", "javascript", "go", "rust", "java", "ruby", "php", "dotnet")
+_MODULES = ("python", "javascript", "go", "rust", "java", "ruby", "php", "dotnet", "c")
 
 LANGUAGES: tuple[Language, ...] = (
     *(importlib.import_module(f"{__name__}.{name}").LANGUAGE for name in _MODULES),

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from autodev.agents.languages.base import language, patterns, syntax
 from autodev.agents.languages.base.folder import Folder, first_match
 from autodev.agents.languages.base.outline import NONE, Claim, SkipKind, Unit, comparing, helper_claim
 from autodev.agents.languages.base.package import Check, Package, Requirement
+from autodev.agents.languages.base.pins import numbers
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
 from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
 from autodev.agents.sandbox_paths import BUILD_CACHE, DEPS, WORKDIR
@@ -45,14 +48,31 @@ _RELATIONS = {"Equal": "equal", "EqualValues": "equal", "Exactly": "equal", "Gre
 
 
 async def _find(folder: Folder) -> list[Package]:
-    module = await folder.text("go.mod")
-    # To Go itself, both lines name the oldest release that will do.
+    module, job = await folder.text("go.mod"), folder.job
+    # To Go itself, both lines name the oldest release that will do. They are often older than what the tests need.
     version = first_match(r"^toolchain go(\d+(?:\.\d+)*)", module) or first_match(r"^go (\d+(?:\.\d+)*)", module)
+    go = Requirement("go", version, True, folder.path("go.mod"))
+    tested_on = min(job.versions.get("go", ()), key=numbers, default="")
+    if numbers(tested_on) > numbers(version):
+        go = Requirement("go", tested_on, True, job.source)
     downloads = first_match(r"^(require)\b", module) and not folder.has("vendor/modules.txt")
     setup = ("go mod download",) if downloads else ()
-    go = Requirement("go", version, True, folder.path("go.mod"))
     inputs = tuple(map(folder.path, ("go.mod", "go.sum", "go.work", "go.work.sum")))
-    return [Package(folder.name, setup, "go test ./...", _CHECKS, toolchains=(go,), inputs=inputs)]
+    call = next(
+        (each for each in job.commands if each.text.startswith("go test ") and each.folder == folder.name), None
+    )
+    options = re.findall(r" -tags[= ](?:[\w,]+|\"[\w, ]+\"|'[\w, ]+')| -short(?!\S)", call.text) if call else []
+    sources = {"test_command": call.source} if call and options else {}
+    command = f"go test{''.join(options)} ./..."
+    return [Package(folder.name, setup, command, _CHECKS, toolchains=(go,), inputs=inputs, sources=sources)]
+
+
+def _narrow(command: str, files: Sequence[str]) -> str | None:
+    """Go runs tests by the package, which is a folder."""
+    folders = sorted({f"./{posixpath.dirname(file)}" for file in files if file.endswith("_test.go")})
+    if not folders or not re.fullmatch(r"go test [^;&|]*(?<= )\./\.\.\.", command):
+        return None
+    return command.removesuffix("./...") + shlex.join(folders)
 
 
 def _read_output(lines: Iterable[str]) -> Results:
@@ -173,7 +193,11 @@ LANGUAGE = language.Language(
         offline_variables={"GOPROXY": "off"},
     ),
     runner=language.Runner(
-        variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1"}, read_output=_read_output, ids_start_with_file=False
+        # A complaint of `go vet`, which is a check of its own, would keep a package's tests from running.
+        variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1 -vet=off"},
+        read_output=_read_output,
+        narrow=_narrow,
+        ids_start_with_file=False,
     ),
     messages=language.MessagePatterns(
         no_tests=r"\[no test files\]|\[no tests to run\]",

@@ -80,7 +80,7 @@ async def _find(folder: Folder) -> list[Package]:
         test_command=root.test_command if "package" in manifest or not members else None,
         checks=checks,
         depends_on=tuple(manifests) if checks else root.depends_on,
-        toolchains=(await _rustc(folder),),
+        toolchains=(await _rustc(folder, manifest),),
         inputs=tuple(map(folder.path, (*_INPUTS, *(f"{pattern}/Cargo.toml" for pattern in patterns)))),
     )
     return [root, *members]
@@ -92,9 +92,11 @@ def _crate(folder: str, manifest: Table, crates: Mapping[str, str]) -> Package:
     return Package(folder, (), "cargo test", depends_on=tuple(sorted(crates[name] for name in names if name in crates)))
 
 
-async def _rustc(folder: Folder) -> Requirement:
+async def _rustc(folder: Folder, manifest: Table) -> Requirement:
     if not (pin := folder.nearest(*_PINS)):
-        return Requirement("rustc")
+        tables = (table(manifest, "package"), table(manifest, "workspace", "package"))
+        oldest = next(filter(None, (first_match(r"^(\d+(?:\.\d+)*)$", t.get("rust-version")) for t in tables)), "")
+        return Requirement("rustc", oldest, True, folder.path("Cargo.toml")) if oldest else Requirement("rustc")
     channel = first_match(r"""^(?:channel *= *["'])?(\d+(?:\.\d+)+|nightly[\d-]*|beta)""", await folder.text(pin))
     return Requirement("rustc", channel, source=folder.path(pin))
 

@@ -3,11 +3,22 @@ import json
 import pytest
 
 from autodev.agents.environment.toolchains import InstalledToolchain, choose
+from autodev.agents.evidence import Suite
 from autodev.agents.languages.base.package import Check, Requirement
 from autodev.agents.projects import Overrides, affected, describe, setup_inputs
 
 PIP = "python3 -m pip install"
 TESTED = {"scripts": {"test": "vitest run"}}
+CI = ".github/workflows/ci.yml"
+GO_WORKFLOW = """\
+on: push
+jobs:
+  test:
+    strategy: {matrix: {go: [1.22.x, 1.21.x, stable]}}
+    steps:
+      - {uses: actions/setup-go@v5, with: {go-version: "${{ matrix.go }}"}}
+      - run: go test -race -tags=unit -coverprofile=c.out .
+"""
 
 
 async def project_of(files, configured=None):
@@ -74,6 +85,7 @@ async def test_set_up_and_tests_come_from_project_files(files, install, test):
         ({"Makefile": "test:\n\ttrue"}, "make test"),
         ({"package.json": {"scripts": {"test": 'echo "Error: no test specified" && exit 1'}}}, None),
         ({"package.json": TESTED}, "npm test"),
+        ({"go.mod": "module a", CI: GO_WORKFLOW}, "go test -tags=unit ./..."),
         ({"go.mod": "module a", "requirements.txt": "mkdocs"}, "go test ./..."),
     ],
 )
@@ -101,6 +113,14 @@ async def test_a_malformed_file_counts_as_empty(name, text):
         ),
         ({"package.json": {}, ".nvmrc": "v20.1\n"}, Requirement("node", "20.1", False, ".nvmrc")),
         ({"package.json": {}, ".nvmrc": "lts/Iron"}, Requirement("node", "20", False, ".nvmrc")),
+        (
+            {"go.mod": "go 1.7", CI: GO_WORKFLOW},
+            Requirement("go", "1.21", True, CI),
+        ),
+        (
+            {"Cargo.toml": "[package]\nrust-version.workspace = true\n[workspace.package]\nrust-version = '1.74'"},
+            Requirement("rustc", "1.74", True, "Cargo.toml"),
+        ),
         ({"go.mod": "go 1.21\ntoolchain go1.22.3"}, Requirement("go", "1.22.3", True, "go.mod")),
         ({"Cargo.toml": "", "rust-toolchain": "1.80\n"}, Requirement("rustc", "1.80", False, "rust-toolchain")),
     ],
@@ -232,3 +252,9 @@ async def test_a_python_that_is_too_new_is_passed_over(wanted, chosen):
         ).version
         == chosen
     )
+
+
+def test_go_s_tests_are_narrowed_to_their_packages():
+    suite = Suite("", "go test -short ./...").cut_to(["a_test.go", "b/c_test.go", "b/d_test.go"])
+    assert suite.narrowed_command == "go test -short ./ ./b"
+    assert Suite("", "go test ./... && make lint").cut_to(["a_test.go"]).only == ()

@@ -18,9 +18,8 @@ class Job(NamedTuple):
     """The Linux job that runs the tests. It is empty if there is none, and a language then goes by convention."""
 
     source: str = ""
-    versions: Mapping[
-        str, tuple[str, ...]
-    ] = {}  # By the toolchain's program. The first is the one that `commands` are for.
+    # All that it is run on, by the toolchain's program. The first is the one that `commands` are for.
+    versions: Mapping[str, tuple[str, ...]] = {}
     variables: Mapping[str, str] = {}
     services: tuple[Service, ...] = ()
     commands: tuple[Command, ...] = ()  # In order. A call of make or just is replaced by the target's own commands.
