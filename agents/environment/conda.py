@@ -9,11 +9,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.prefixes import Lease, Prefixes
 from autodev.agents.languages.base.language import Toolchain
+from autodev.agents.workspace.folders import delete
+from autodev.agents.workspace.locks import run_uninterrupted
 
 _MOST_TRIED = 3
 
@@ -59,6 +62,8 @@ class Channel:
                 async with self.prefixes.making(kind_of(toolchain), version, request) as (lease, is_new):
                     if is_new:
                         await self._ask(**common, version=version, prefix=str(lease.path))
+                        for name in toolchain.conda_removed:
+                            await run_uninterrupted(partial(delete, lease.path / name))
                 return lease
             except NotFetched as error:
                 errors.append(error)

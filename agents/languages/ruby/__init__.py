@@ -148,6 +148,7 @@ LANGUAGE = language.Language(
             variables={"GEM_HOME": "{home}"},
             conda=("ruby", "c-compiler", "make", "pkg-config"),  # Nearly every bundle holds a gem that is compiled.
             usual_series="3.3",
+            conda_removed=("etc/gemrc",),  # It would have gems installed in the prefix, which is read-only.
         ),
     ),
     setup=language.SetupRules(

@@ -82,9 +82,10 @@ async def test_a_toolchain_is_fetched_once_and_lent_read_only_where_it_was_made(
 async def test_an_add_on_comes_alone_with_its_variables_and_through_the_proxy(site, monkeypatch):
     tool = Toolchain("Tool", "tool", conda=("tool",), conda_bin="lib", conda_variables={"AT": "{prefix}/lib"})
     for known in (TOOLCHAINS, toolchains.KNOWN):
-        monkeypatch.setitem(known, "tool", tool._replace(is_add_on=True))
+        monkeypatch.setitem(known, "tool", tool._replace(is_add_on=True, conda_removed=("settings",)))
     tools = [
-        package("tool", v, {"lib/tool": "#!/bin/sh\nls $AT/../"}, [d]) for v, d in (("1", "nodejs"), ("2", "none"))
+        package("tool", v, {"lib/tool": "#!/bin/sh\nls $AT/../", "settings": ""}, [d])
+        for v, d in (("1", "nodejs"), ("2", "none"))
     ]
     pages = {f"http://mirror.test{path}": page for path, page in channel(*tools, nodejs("4.0.0")).items()}
     site.project = needing(Requirement("tool"))
@@ -92,7 +93,7 @@ async def test_an_add_on_comes_alone_with_its_variables_and_through_the_proxy(si
         network = Network(upstream=f"http://127.0.0.1:{proxy.port}")
         assert (await site.set_up(channel="http://mirror.test/forge", network=network)).problem is None
     listed = (await site.run("tool")).output.split()
-    assert ("lib" in listed, "bin" in listed, prefixes(site)) == (True, False, ["tool-1"])
+    assert ({"lib", "bin", "settings"} & set(listed), prefixes(site)) == ({"lib"}, ["tool-1"])
 
 
 @pytest.mark.long
