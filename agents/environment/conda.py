@@ -9,14 +9,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from autodev.agents.environment.network import Network
 from autodev.agents.environment.prefixes import Lease, Prefixes
 from autodev.agents.languages.base.language import Toolchain
-from autodev.agents.workspace.folders import delete
-from autodev.agents.workspace.locks import run_uninterrupted
 
 _MOST_TRIED = 3
 
@@ -63,7 +60,7 @@ class Channel:
                     if is_new:
                         await self._ask(**common, version=version, prefix=str(lease.path))
                         for name in toolchain.conda_removed:
-                            await run_uninterrupted(partial(delete, lease.path / name))
+                            (lease.path / name).unlink(missing_ok=True)
                 return lease
             except NotFetched as error:
                 errors.append(error)

@@ -82,16 +82,15 @@ _MYSQL_OPTIONS = (
     '--no-defaults --datadir="$data/db" --pid-file="$data/pid" --secure-file-priv=/tmp --skip-log-bin '
     "--loose-mysqlx=0 --loose-innodb-redo-log-capacity=8M --loose-innodb-log-file-size=8M --innodb-doublewrite=0 "
     "--innodb-flush-log-at-trx-commit=0 --innodb-buffer-pool-size=64M --innodb-use-native-aio=0 "
-    "--character-set-server=utf8mb4"
+    "--character-set-server=utf8mb4 --user=root"  # A container has the service's user, which may be root.
 )
 _INITIALISE_MYSQL = (
     'if "$program" --version | grep -q MariaDB; then mariadb-install-db --no-defaults --datadir="$data/db" '
     "--auth-root-authentication-method=normal --skip-test-db --innodb-log-file-size=8M; "
     f'else "$program" {_MYSQL_OPTIONS} --initialize-insecure; fi'
 )
-_INITIALISE_POSTGRES = (
-    '"$(dirname "$(readlink -f "$program")")/initdb" -D "$data" -U postgres -A trust -E UTF8 --locale=C.UTF-8 -N'
-)
+_INITDB = '"$(dirname "$(readlink -f "$program")")/initdb" -D "$data" -U postgres -A trust -E UTF8 -N'
+_INITIALISE_POSTGRES = f"{_INITDB} --locale=C.UTF-8 2>/dev/null || {_INITDB} --no-locale"
 
 SERVERS = {
     "postgres": Server(

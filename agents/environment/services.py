@@ -1,15 +1,16 @@
 """Start a project's servers inside the sandbox, afresh before a command. They end when it does."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from autodev.agents.environment.prefixes import Lease, Prefixes, digest
 from autodev.agents.environment.servers import SERVERS, Server, Variables
 from autodev.agents.environment.toolchains import InstalledToolchain
 from autodev.agents.languages.base.package import Requirement
 from autodev.agents.projects import Project
-from autodev.agents.sandbox import Isolated, Mount, ProcessSpec
+from autodev.agents.sandbox import HOME, Isolated, Mount, ProcessSpec
 
 MOST_SERVERS = 5
 _START_SECONDS = 60
@@ -37,11 +38,8 @@ class Wanted:
 @dataclass(frozen=True)
 class Services:
     script: str = ""  # One line, which returns when all of them answer.
-    databases: Sequence[Lease] = field(default=(), compare=False)
-
-    @property
-    def mounts(self) -> list[Mount]:
-        return [Mount(path, str(path)) for path in sorted({lease.path for lease in self.databases})]
+    mounts: Sequence[Mount] = ()
+    databases: Sequence[Lease] = ()
 
 
 def wanted(project: Project) -> list[Wanted]:
@@ -75,7 +73,15 @@ async def prepare(
             raise ServiceFailed(f"{installed.name}'s files could not be stored: {error}") from error
         starts.append(_start(each, installed, database))
         waits.append(_wait(each))
-    return Services(f"({'; '.join([*starts, *waits])}) || exit; " if starts else "", databases)
+    script = f"({'; '.join([*starts, *waits])}) || exit; " if starts else ""
+    return Services(script, _mounts(sandbox, databases), databases)
+
+
+def _mounts(sandbox: Isolated, databases: Sequence[Lease]) -> list[Mount]:
+    folders = sorted({lease.path for lease in databases})
+    # PostgreSQL needs its user to have a name, and Docker gives it none.
+    users = [Mount(folders[0] / "passwd", "/etc/passwd")] if folders and sandbox.image and os.getuid() else []
+    return [*(Mount(folder, str(folder)) for folder in folders), *users]
 
 
 async def _database(sandbox: Isolated, prefixes: Prefixes, each: Wanted, installed: InstalledToolchain) -> Lease:
@@ -85,18 +91,21 @@ async def _database(sandbox: Isolated, prefixes: Prefixes, each: Wanted, install
     request = version + server.start(each.port, each.variables)
     if lease := prefixes.find(kind, request):
         return lease
-    mounts = [Mount(installed.mount, str(installed.mount))] if installed.mount else []
     async with prefixes.lock(kind), prefixes.making(kind, version, request) as (lease, is_new):
+        mounts = [
+            *([Mount(installed.mount, str(installed.mount))] if installed.mount else []),
+            *_mounts(sandbox, [lease]),
+        ]
         if is_new:
             (lease.path / "data").mkdir(mode=0o700)
+            (lease.path / "passwd").write_text(f"autodev:x:{os.getuid()}:{os.getgid()}::{HOME}:/bin/sh\n")
         if is_new and server.initialise:
             command = (
                 f"program={shlex.quote(installed.path)}; data=/data; {{ {server.initialise}; }} >/tmp/log 2>&1 || "
                 f"{{ echo '{installed.name} could not make its database.'; tail -n 8 /tmp/log; exit 1; }}"
             )
             await _run(sandbox, installed, command, [*mounts, Mount(lease.path / "data", "/data", "write")])
-        command = f"{_start(each, installed, lease)}; {_wait(each)}"
-        await _run(sandbox, installed, command, [*mounts, Mount(lease.path, str(lease.path))])
+        await _run(sandbox, installed, f"{_start(each, installed, lease)}; {_wait(each)}", mounts)
     return lease
 
 
@@ -110,7 +119,7 @@ def _start(each: Wanted, installed: InstalledToolchain, database: Lease) -> str:
     """The server writes only to its log, since the sandbox waits until a command's output is closed."""
     data, empty = f"{_FOLDER}/{each.port}", shlex.quote(str(database.path / "data"))
     steps = f"cp -R {empty} {data} && chmod 700 {data} && cd {data} && {each.server.start(each.port, each.variables)}"
-    names = f"program={shlex.quote(installed.path)}; data={data}"
+    names = f"program={shlex.quote(installed.path)}; data={data}; export LC_ALL=C"  # An image may have no other.
     return f"mkdir -p {_FOLDER}; ({{ ({names}; {steps}); : >{data}.ended; }} >{data}.log 2>&1 &)"
 
 

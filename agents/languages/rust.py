@@ -223,7 +223,6 @@ LANGUAGE = language.Language(
             prefix_arguments=("--print", "sysroot"),
             installs=(("RUSTUP_HOME", "~/.rustup", "toolchains/*"),),
             conda=("rust", "gcc"),
-            conda_removed=("share/doc",),
         ),
     ),
     setup=language.SetupRules(

@@ -174,7 +174,7 @@ class Trials:
         for suite in suites:
             checkout = await self.workspaces.checkout(self._checkout, self.mirror, self.commit)
             if first:
-                await environment.sandbox.run(checkout, first, timeout=self.timeout)
+                await environment.sandbox.without_services().run(checkout, first, timeout=self.timeout)
             runs[suite.id] = await run_suite(environment.sandbox, checkout, suite, self.timeout)
             if time.monotonic() > deadline:
                 break

@@ -38,7 +38,7 @@ class Toolchain(NamedTuple):
     conda_bin: str = "bin"  # The folder in their prefix that holds `program`.
     # In place of their activation scripts, and expanded by the shell. `{prefix}` is where they are.
     conda_variables: Mapping[str, str] = {}
-    conda_removed: Sequence[str] = ()  # From the prefix: what is in the way, or large and of no use.
+    conda_removed: Sequence[str] = ()  # Files in the prefix that are in the way.
     # It runs on another toolchain, as Maven does on a JDK. A package requires both, and no second JDK is fetched.
     is_add_on: bool = False
 
