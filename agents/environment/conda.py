@@ -80,7 +80,8 @@ class Channel:
                 with contextlib.suppress(ProcessLookupError):
                     process.kill()
                 await process.wait()
-        if not answer.endswith(b"]\n"):
-            words = re.sub(r"\w+://\S+", "…", error.decode(errors="replace")).split()  # A URL may hold a login.
-            raise NotFetched(" ".join(words)[:400] or f"The download ended with status {process.returncode}.")
+        if process.returncode:
+            cause = re.sub(r"\(?\w+://\S+", "…", error.decode(errors="replace"))  # A URL may hold a login.
+            cause = " ".join(cause.split()).replace(" Caused by:", ":")[:400]
+            raise NotFetched(cause or f"The download ended with status {process.returncode}.")
         return list(json.loads(answer))

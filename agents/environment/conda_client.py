@@ -5,6 +5,7 @@ It is a process of its own, so that it can be stopped at once and be given the p
 
 import asyncio
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -45,8 +46,14 @@ async def answer(request: dict[str, Any]) -> list[str]:
     return []
 
 
-if __name__ == "__main__":
+def main() -> int:
     try:
         print(json.dumps(asyncio.run(answer(json.load(sys.stdin)))), flush=True)
     except Exception as error:  # rattler's errors have no common base.
-        sys.exit(str(error) or repr(error))
+        print(str(error) or repr(error), file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main())  # At an orderly exit, rattler's threads can crash Python.

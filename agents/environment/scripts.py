@@ -25,21 +25,26 @@ _ONLINE = dict(every(lambda language: language.setup.online_variables.items()))
 # Home is on disk, because downloads may be large, and is thrown away, because logins are written there.
 IN_SETUP = {**_ALWAYS, **_ONLINE, "HOME": SCRATCH, "TMPDIR": SCRATCH}
 AFTERWARDS = _ALWAYS | dict(every(lambda language: language.setup.offline_variables.items()))
+_OURS = {name.upper() for name in (*IN_SETUP, *AFTERWARDS, *bridge.variables(True))}  # npm reads them in any case.
 # What steers the shell, the loader, the proxy or the hooks. Ours in shell code are in lower case.
-_RESERVED = re.compile(
+_STEERING = re.compile(
     r"(?i:.*_proxy|autodev_.*)|PATH|CDPATH|PWD|IFS|ENV|PS4|BASH.*|SHELLOPTS|POSIXLY_CORRECT|E?UID|PPID|LD_PRELOAD|LD_AUDIT"
     r"|PACKAGE_HOME|step|hooks|limit|folder|command|reports|exports|root|status"
 )
 
 
+def is_reserved(name: str) -> bool:
+    """Whether a project's variable of this name would undo one of AutoDev's own."""
+    return name.upper() in _OURS or bool(_STEERING.fullmatch(name))
+
+
 def with_safe_variables(project: Project, operators: Iterable[str]) -> Project:
     """The project without those of its variables that would undo AutoDev's own, or the operator's for set-up."""
-    # In any case, as npm reads them.
-    taken = {name.upper() for name in (*IN_SETUP, *AFTERWARDS, *bridge.variables(True), *operators)}
+    taken = set(map(str.upper, operators))
 
     def is_safe(name: str, value: str) -> bool:
         is_valid = name.isidentifier() and name.isascii() and "\0" not in value
-        return is_valid and name.upper() not in taken and not _RESERVED.fullmatch(name)
+        return is_valid and name.upper() not in taken and not is_reserved(name)
 
     safe = [{name: value for name, value in p.variables.items() if is_safe(name, value)} for p in project.packages]
     packages = tuple(replace(p, variables=variables) for p, variables in zip(project.packages, safe, strict=True))

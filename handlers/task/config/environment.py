@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, with_co
 from typing_extensions import TypedDict
 
 from autodev.agents.declared.services import of_container
+from autodev.agents.environment.scripts import is_reserved
 from autodev.agents.languages import TOOLCHAINS
 from autodev.agents.languages.base.package import CONFIGURED, Requirement, Service
 
@@ -23,9 +24,16 @@ def _image(name: str) -> str:
     return name
 
 
+def _not_reserved(variables: dict[str, str]) -> dict[str, str]:
+    if name := next(filter(is_reserved, variables), None):
+        raise ValueError(f"AutoDev keeps {name} for itself. To change it for one command, set it in that command")
+    return variables
+
+
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=200)]
 _Value = Annotated[str, Field(max_length=4000), BeforeValidator(_text, json_schema_input_type=str | float | bool)]
-Variables = Annotated[dict[_Name, _Value], Field(max_length=100)]
+_AnyVariables = Annotated[dict[_Name, _Value], Field(max_length=100)]
+Variables = Annotated[_AnyVariables, AfterValidator(_not_reserved)]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -34,7 +42,7 @@ class ServiceConfig(TypedDict):
 
     image: Annotated[str, Field(max_length=200), AfterValidator(_image)]
     port: NotRequired[Annotated[int, Field(ge=1024, le=65535)]]
-    variables: NotRequired[Variables]
+    variables: NotRequired[_AnyVariables]
 
 
 def _long_form(value: object) -> object:

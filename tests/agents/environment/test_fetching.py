@@ -69,6 +69,7 @@ async def test_a_toolchain_is_fetched_once_and_lent_read_only_where_it_was_made(
         both = await asyncio.gather(site.set_up(channel=url), site.set_up(channel=url))
     assert [each.problem for each in both] == [None, None]
     assert sum(".tar.bz2" in request for request in server.requests) == 1
+    assert all("authorization: basic" in request.lower() for request in server.requests)
     [node] = (warm := await site.set_up(channel=url)).toolchains
     assert (node.name, node.version, node.is_fetched, warm.key) == ("Node.js", "4.2.10", True, both[0].key)
     assert node.note == ".nvmrc needs Node.js 4.2.1, which is not to be had. 4.2.10 is used."

@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from autodev.agents.environment import Network
+from autodev.agents.languages.base.package import Service
+from autodev.agents.projects import Overrides
 from autodev.agents.sandbox import Limits, SandboxUnavailable
 from autodev.agents.sandbox.selection import open_sandbox
-from support.conda import channel, nodejs
+from support.conda import channel, nodejs, package
 from support.containers import containers, imported_image
 from support.environments import Site, serve, until
 from support.git import make_checkout
@@ -99,11 +101,14 @@ async def test_set_up_works_through_the_proxy(tmp_path, image, overlays):
     assert await site.changed() == []
 
 
-async def test_a_fetched_toolchain_is_mounted(podman, tmp_path):
+async def test_a_fetched_toolchain_is_mounted_and_a_fetched_server_starts(podman, tmp_path):
     site = Site(tmp_path, podman, {"package.json": "{}", ".nvmrc": "4"})
-    async with serve(channel(nodejs("4.2.9"))) as server:
+    site.configured = {"": Overrides(services=[Service("redis")])}
+    redis = {"bin/redis-server": "#!/bin/sh\necho up >/tmp/redis; echo Ready to accept connections; sleep 60"}
+    async with serve(channel(nodejs("4.2.9"), package("redis-server", "7.0", redis))) as server:
         assert await site.prepare(channel=f"http://127.0.0.1:{server.port}/forge") is None
-    assert (await site.run("node")).output.split() == ["4.2.9", str(site.environment.toolchains[0].mount)]
+    ran = await site.run("node; cat /tmp/redis")
+    assert ran.output.split() == ["4.2.9", str(site.environment.toolchains[0].mount), "up"]
 
 
 async def test_an_absent_image_is_named_and_never_pulled(podman, tmp_path):

@@ -60,6 +60,7 @@ def test_every_way_of_saving_it_gives_the_same(saved):
         (b"services: [{image: redis, port: 80}]\n", "1024"),
         (b"services:\n  - postgres: 16\n", "line 1: `services` cannot be"),
         (b"variables:\n  A: [b]\n", "line 2: give a plain value"),
+        (b"variables: {PATH: bin}\n", "AutoDev keeps PATH for itself"),
         (b"variables: {a b: c}\n", "a b"),
         (b"trigger: always\n", "'labeled' or 'opened'"),
         (b"blocked_paths:\n\t- a\n", "line 2: this is not valid YAML.*not tabs"),
