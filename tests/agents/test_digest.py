@@ -129,7 +129,6 @@ def test_a_giant_line_keeps_both_ends_and_counts_once():
     assert max(int(gap[2] or gap[1]) for gap in GAP.finditer(text)) < 602
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("piece", [b"x" * 1000, b"99%\r" * 250, b"a.c:1:1: error: " + b"x" * 983 + b"\n"])
 def test_memory_does_not_follow_the_size_of_the_log(piece):
     log = io.BytesIO(piece * 12_000)

@@ -27,7 +27,7 @@ async def connected(settings, seconds_once_started=60):
 @pytest.fixture(params=["stdio", "http"])
 def server(request):
     if request.param == "stdio":
-        yield stdio_server()
+        yield stdio_server(env={"SHELF": "top"})
         return
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
@@ -37,8 +37,8 @@ def server(request):
     process.wait()
 
 
-@pytest.mark.long
-async def test_answers_errors_and_death(server):
+async def test_answers_and_errors_and_what_a_server_is_given(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key")
     async with connected(server) as use:
         assert await use("look_up", name="greeting") == "Say hello."
         long = await use("look_up", name="long")
@@ -47,6 +47,15 @@ async def test_answers_errors_and_death(server):
             await use("look_up", word="greeting")
         if "url" in server:
             assert await use("login") == "Bearer open-sesame"
+        else:
+            seen = json.loads(await use("surroundings"))
+            assert (seen["env"]["SHELF"], seen["files"]) == ("top", [])
+            assert set(seen["env"]) <= {"SHELF", "HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
+
+
+@pytest.mark.faults
+async def test_a_server_that_dies_is_down_and_a_process_is_started_again(server):
+    async with connected(server) as use:
         with pytest.raises(ServerDown, match="The MCP server book is down, or broke off") as down:
             await use("die")
         if "url" in server:
@@ -57,26 +66,24 @@ async def test_answers_errors_and_death(server):
             assert await use("look_up", name="greeting") == "Say hello."
 
 
-async def test_a_process_gets_no_secret_and_does_not_outlive_a_hung_call(monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-key")
-    async with connected(stdio_server(env={"SHELF": "top"})) as use:
+@pytest.mark.faults
+async def test_a_process_does_not_outlive_a_hung_call():
+    async with connected(stdio_server()) as use:
         seen = json.loads(await use("surroundings"))
-        assert (seen["env"]["SHELF"], seen["files"]) == ("top", [])
-        assert set(seen["env"]) <= {"SHELF", "HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LC_CTYPE"}
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(use("hang"), 0.2)
     with pytest.raises(ProcessLookupError):
         os.kill(seen["pid"], 0)
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_a_call_that_hangs_ends_in_time(server):
     async with connected(server, seconds_once_started=0.5) as use:
         with pytest.raises(ServerDown, match=r"did not answer in 0\.5 s"):
             await use("hang")
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_a_server_that_never_speaks_is_ended(tmp_path):
     silent = {"roles": ["coder"], "command": "sh", "args": ["-c", f"echo $$ >{tmp_path}/pid; exec sleep 600"]}
     with pytest.raises(ServerDown, match="did not answer in 1 s"):
@@ -102,7 +109,6 @@ async def test_a_listed_tool_must_exist():
             pass
 
 
-@pytest.mark.long
 @settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.sets(st.text(max_size=80) | st.sampled_from(["a.b", "a/b", "a_b", "finish", "x" * 70, "x" * 71, "a\n"])))
 def test_names_are_valid_distinct_and_never_a_built_in_one(tools):

@@ -59,6 +59,7 @@ async def test_works_until_it_finishes(rig):
     assert [bool(patch) for patch in rig.journal.patches] == [False, True]
 
 
+@pytest.mark.faults
 async def test_resumes_after_any_entry_without_asking_for_a_stored_turn(rig):
     stored = []
 
@@ -81,6 +82,7 @@ async def test_resumes_after_any_entry_without_asking_for_a_stored_turn(rig):
         assert await rig.context.checkout.patch() == patch
 
 
+@pytest.mark.faults
 async def test_images_survive_a_restart(rig):
     request = RequestContent("See the picture", images=[Image("image/png", picture())])
     rig.script(overloaded(3), DONE)
@@ -197,6 +199,7 @@ async def test_a_full_context_starts_afresh_with_the_work_so_far(rig, in_reply):
     assert "+    return a + b" in fresh.opening
 
 
+@pytest.mark.faults
 async def test_working_time_counts_across_restarts(rig):
     rig.script(Gate(), DONE)
     assert (await rig.run(max_seconds=0.3)).ending is Ending.TIMED_OUT
@@ -206,7 +209,6 @@ async def test_working_time_counts_across_restarts(rig):
     assert len(rig.meter.reserved) == reserved
 
 
-@pytest.mark.long
 async def test_a_command_ends_with_the_run_and_its_work_is_kept(rig, sandbox):
     rig.context = replace(rig.context, sandbox=sandbox)
     rig.script(call("shell", command="echo kept > note; sleep 100"))

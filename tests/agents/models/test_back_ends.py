@@ -255,9 +255,15 @@ async def test_another_model_takes_over_without_the_first_ones_reasoning(back_en
     assert (said["text"], called["input"], request.latest) == ("Writing.", WRITTEN, "ok")
 
 
-@pytest.mark.long
-async def test_the_bot_resolves_an_issue(world, back_end):
-    await world.restart(**Desk(world.model, IDS[back_end]).environ())
+@pytest.mark.no_test_command
+@pytest.mark.parametrize("back_ends", [["openai"] * 3, ["bedrock", "local", "vertex"]], ids="-".join)
+async def test_the_bot_resolves_an_issue(world, back_ends):
+    """Every other dialogue uses Anthropic's own API."""
+    planner, coder, reviewer = (IDS[back_end] for back_end in back_ends)
+    await world.restart(
+        **Desk(world.model, coder).environ(AUTODEV_PLANNER_MODEL=planner, AUTODEV_REVIEWER_MODEL=reviewer)
+    )
     _, pull = await world.handed_over()
     assert pull.repo.read(pull.head_sha, "greeting.txt") == "hello\n"
-    assert {request.api for role in (PLANNER, CODER, REVIEWER) for request in world.asked(role)} == {back_end}
+    used = [{request.api for request in world.asked(role)} for role in (PLANNER, CODER, REVIEWER)]
+    assert used == [{back_end} for back_end in back_ends]

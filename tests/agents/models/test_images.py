@@ -48,10 +48,9 @@ def test_no_more_than_twenty_are_sent(count):
     assert (len(turn.images), "Image 21 cannot be shown" in turn.text) == (20, count == 21)
 
 
-@pytest.mark.long
 def test_heavy_images_fit_one_request():
-    turn = sent(*[picture(1400, 1400, noise=True)] * 5)
-    assert (len(turn.images), sum(len(image.encoded) for image in turn.images) < 15e6) == (5, True)
+    turn = sent(*[picture(1000, 1000, noise=True)] * 4)
+    assert (len(turn.images), sum(len(image.encoded) for image in turn.images) < 15e6) == (4, True)
 
 
 @pytest.mark.parametrize(

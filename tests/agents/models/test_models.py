@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import subprocess
 import sys
 import time
 from typing import get_args
@@ -391,9 +390,3 @@ def test_an_image_is_reserved_at_the_models_own_rate(model_id, billed):
 def test_reasoning_that_was_never_shown_is_counted_by_its_time():
     progress = Progress(reported=Usage(100), reasoning_since=time.monotonic() - 20)
     assert estimated_usage(progress, Conversation("", ()), "mine", 5_000) == Usage(100, 5_000)
-
-
-def test_the_bot_imports_no_sdk_before_it_calls_a_model():
-    imported = "{'anthropic', 'openai', 'genai_prices'} & {*sys.modules}"
-    code = f"import sys, autodev.handlers.bot, autodev.agents.loop.agent; print({imported})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -116,6 +116,7 @@ async def test_git_waits_for_a_command_and_nothing_outlives_its_cancellation(san
     assert not is_alive(marker)
 
 
+@pytest.mark.faults
 @pytest.mark.usefixtures("sandbox")
 async def test_nothing_outlives_a_killed_service(checkout, tmp_path, marker):
     program = """if True:

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from autodev.app.testing.model import Gate
-from support.process import autodev, serving, spawn
-from support.programs import need
+from support.process import autodev, serving
+from support.programs import only_programs
 from support.world import CODER, create_repository, done, script_defaults, write
 
 PLUGIN = """
@@ -24,15 +24,14 @@ async def greet(ctx: Context) -> None:
 """
 
 
-@pytest.mark.long
 @pytest.mark.sqlite  # On PostgreSQL a second service is welcome.
 async def test_it_serves_a_plugin_beside_the_bot_and_stops_cleanly_in_mid_step(harness, tmp_path):
-    need("bwrap", "bubblewrap")
+    harness.environ["PATH"] = only_programs(tmp_path / "bin", "git", "bwrap")
     (tmp_path / "greeter.py").write_text(PLUGIN)
     gate = Gate()
     script_defaults(harness.model)
     harness.model.script(CODER, write("hello\n"), gate, done())
-    async with serving(harness, tmp_path, "--plugin", "greeter.py", start=spawn) as served:
+    async with serving(harness, tmp_path, "--plugin", "greeter.py") as served:
         issue = create_repository(harness.github).open_issue("Fix the greeting", labels=["auto-dev"])
         await asyncio.gather(gate.reached.wait(), served.logged(event="handled", handler="greeter:greet"))
         second = await autodev("serve", cwd=tmp_path, environ=harness.environ)

@@ -7,7 +7,6 @@ from autodev.app.core.errors import Declined
 from autodev.app.framework.approvals import OUTDATED, WHICH, Approval, choose, split_version
 from autodev.app.framework.router import Router
 from autodev.app.github import text
-from support.world import CODER, PLANNER, done, plan, write
 
 
 @pytest.fixture
@@ -107,15 +106,11 @@ async def test_a_retried_answer_decides_nothing_else(autodev, issue, say, said, 
     assert said(issue).count("`post` was approved by `maintainer`.") == 1
 
 
-@pytest.mark.long
+@pytest.mark.no_test_command
 async def test_the_bots_own_approve_goes_on_working(world, router, decisions):
     world.harness.routers["test"] = router
     await world.harness.start()
-    world.model.script(PLANNER, plan(files=["greeting.txt", "requirements.txt"]))
-    world.model.script(CODER, write("hello\n") + write("hello\n", "requirements.txt"), done())
-    config = "setup: cp requirements.txt installed.txt\ntest_command: grep -f greeting.txt installed.txt\n"
-    files = {".github/autodev.yml": config, ".gitignore": "installed.txt\n", "requirements.txt": "helo\n"}
-    issue = world.labelled(files=files | {"greeting.txt": "helo\n"})
+    issue = world.labelled(config="approval: plan\n")
     await world.until(issue, "PAUSED")
     asked = (await world.data(issue)).pause
     code = code_in(await world.command(issue, "/autodev draft post One"))

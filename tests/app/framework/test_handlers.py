@@ -47,7 +47,7 @@ async def test_a_hanging_handler_holds_up_no_other(autodev, router, repo, said):
     assert sorted(hung) == numbers
 
 
-@pytest.mark.long
+@pytest.mark.faults
 async def test_a_handler_that_hangs_is_stopped_and_retried_alone(autodev, router, repo, said, monkeypatch):
     monkeypatch.setattr(runner, "HANDLER_SECONDS", 3)
     calls = []
@@ -207,7 +207,6 @@ async def test_settings_are_checked_at_start_up_and_secrets_are_redacted(autodev
     assert await autodev.failures() == ["test:leak: [redacted]"]
 
 
-@pytest.mark.long
 def test_settings_choose_the_plugins(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name, arguments in (("always", ""), ("chat", "needs='CHAT_TOKEN'"), ("commands", "")):

@@ -54,6 +54,7 @@ def test_the_bots_events_can_be_asked_for_while_it_is_left_out():
         usable({"listener": router, "autodev": keeper}, {})
 
 
+@pytest.mark.no_test_command
 async def test_a_plugin_follows_a_task_with_the_names_and_fields_in_the_manual(world, router):
     heard = {}
 

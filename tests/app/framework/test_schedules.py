@@ -27,6 +27,7 @@ def test_a_daily_rule_comes_once_on_every_day_of_a_year(at, zone):
     assert datetime.fromtimestamp(last, ZoneInfo(zone)).time() == at
 
 
+@pytest.mark.faults
 async def test_schedules_keep_their_beat_through_restarts_and_outages(autodev, harness, router):
     hourly, daily = [], []
 

@@ -119,6 +119,7 @@ async def test_stalled_unsigned_uploads_do_not_crowd_out_a_signed_delivery(autod
         writer.close()
 
 
+@pytest.mark.faults
 async def test_a_poll_resumes_after_faults_and_restarts(autodev, router):
     updates, asked, handled = ["1", "2"], [], []
 

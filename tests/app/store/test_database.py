@@ -10,6 +10,7 @@ from autodev.app.core.clock import Clock
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import parse_location
 from autodev.app.core.task import CANCELLED_BY_PERSON, Reason, State
+from autodev.app.runtime import dispatcher
 from autodev.app.service import attach_node
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import insert_new
@@ -110,8 +111,8 @@ def test_a_url_of_neither_database_is_refused(url):
         parse_location(url)
 
 
-@pytest.mark.long
-async def test_the_service_runs_a_commands_job_and_interrupts_a_step_that_a_command_cancelled(harness):
+async def test_the_service_runs_a_commands_job_and_interrupts_a_step_that_a_command_cancelled(harness, monkeypatch):
+    monkeypatch.setattr(dispatcher, "LOOK_SECONDS", 0.05)
     began, interrupted, again = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def step(step):
@@ -131,6 +132,7 @@ async def test_the_service_runs_a_commands_job_and_interrupts_a_step_that_a_comm
         await harness.settle()
         await start_chore(attached, cause="retry")
         await again.wait()
+        await harness.stop()  # While the clock runs: a job may be waiting for it.
 
 
 async def test_a_dead_letter_is_announced_once_and_can_be_revived(harness):

@@ -11,13 +11,14 @@ import pytest
 
 from autodev.app import Router
 from autodev.app.sources import github
+from support.world import PLANNER, plan
 
 PAYLOAD = json.dumps({"action": "opened", "issue": {"number": 1}}).encode()
 ADMIN = {"Authorization": "Bearer stand-in-admin-token"}
 
 
 @pytest.fixture
-async def client(harness):
+async def client(harness, migrated):
     router = harness.routers["test"] = Router()
     handled = []
 
@@ -111,8 +112,10 @@ async def test_all_but_health_need_the_admin_token(client, harness):
         assert off.status == 401
 
 
+@pytest.mark.no_test_command
 async def test_the_task_routes(world):
     first, _ = await world.handed_over()
+    world.model.script(PLANNER, plan(question="Which one?"))
     second = world.labelled(first.repo)
     await world.settle()
 

@@ -27,13 +27,23 @@ def test_a_features_folder_is_named_only_by_itself_and_its_tests():
     assert strays == []
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("left_out", [*([name] for name in FOLDERS), NAMES], ids=[*FOLDERS, "all"])
-async def test_a_label_leads_to_a_pull_request_without(world, left_out):
+async def restart_without(world, left_out):
     kept = [module for module, name in zip(bot.FEATURES, NAMES, strict=True) if name not in left_out]
     world.harness.routers["autodev"] = bot.assemble(kept)
     await world.restart()
+
+
+@pytest.mark.parametrize("left_out", FOLDERS)
+async def test_a_label_leads_to_a_plan_without(world, left_out):
+    await restart_without(world, [left_out])
+    await world.until(issue := world.labelled(config="approval: plan"), "PAUSED")
+    listed = await world.command(issue, "/autodev help")
+    assert "Correct the greeting." in "".join(world.said(issue)) and "/autodev cancel" in listed
+    assert ("/autodev research" in listed) == ("roles" in NAMES and left_out != "roles")
+
+
+async def test_a_label_leads_to_a_pull_request_without_any_feature(world):
+    await restart_without(world, NAMES)
     issue, pull = await world.handed_over()
     listed = await world.command(issue, "/autodev help")
-    assert not pull.draft and "/autodev cancel" in listed
-    assert ("/autodev research" in listed) == ("roles.router" in kept)
+    assert not pull.draft and "/autodev cancel" in listed and "/autodev research" not in listed

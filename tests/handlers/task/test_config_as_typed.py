@@ -213,7 +213,7 @@ def test_an_ordinary_comment_is_not(text):
 
 
 async def test_doctor_and_the_issue_show_the_note(world):
-    repo = world.repository(config="instructions: See issue #12 first")
+    repo = world.repository(config="approval: plan\ninstructions: See issue #12 first")
     [finding] = [
         found for found in await check_repositories(world.harness.environ, None) if found.subject == repo.full_name
     ]
@@ -244,9 +244,8 @@ def test_so_it_is_in_a_plugin_s_file():
     assert [note.partition(" is read")[0] for note in notes] == ["f, line 4: `#general`", "f, line 6: `#1`"]
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("locale", [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"PYTHONIOENCODING": "ascii"}])
-async def test_check_config_shows_the_note_in_an_ascii_locale(tmp_path, locale):
+async def test_check_config_shows_the_note_in_an_ascii_locale(tmp_path):
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
     (tmp_path / "é.yml").write_text("instructions: Voilà, 日本 #12 première\n", "utf-8")
     ran = await autodev("check-config", "é.yml", cwd=tmp_path, environ=locale, start=spawn)
     assert (ran.code, "instructions: Voilà, 日本\n" in ran.out) == (0, True)

@@ -62,7 +62,7 @@ class Disk:
 
 
 @pytest.fixture
-async def disk(harness, tmp_path):
+async def disk(harness, migrated, tmp_path):
     harness.routers["cleanup"] = cleanup.router
     await harness.start(AUTODEV_MIN_FREE_GB="0")
     return Disk(harness, tmp_path)
@@ -195,6 +195,7 @@ async def test_repacking_keeps_what_a_checkout_borrows(disk, monkeypatch):
     assert b"-a\n+work of live" in await disk.workspaces.unsaved("live")
 
 
+@pytest.mark.faults
 async def test_gc_beside_a_working_service_disturbs_no_task(world, tmp_path):
     gate = Gate()
     world.model.script(CODER, write("hello\n"), gate, done())

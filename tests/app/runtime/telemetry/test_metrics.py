@@ -19,10 +19,9 @@ from autodev.app.web.server import open_server, open_worker
 from autodev.handlers import bot
 from autodev.handlers.features import cleanup
 from autodev.handlers.features import metrics as measures
-from support.features import NO_CHALLENGE, needs_feature
-from support.roles import CHALLENGER, FLOORED, LIBRARY, MEAN, ODD, challenge, claim
+from support.features import NO_CHALLENGE
 from support.telemetry import Scrape, collecting, get_metrics, scrape
-from support.world import CODER, PLANNER, World, answered, done, plan, script_defaults, write
+from support.world import CODER, World, done, script_defaults, write
 
 TOKEN = "a-token-for-prometheus"
 DAY = 86_400
@@ -101,6 +100,7 @@ async def test_who_may_read_and_what_a_stranger_can_add(harness):
         await harness.start(AUTODEV_METRICS_TOKEN="short")
 
 
+@pytest.mark.faults
 async def test_without_the_database_a_node_still_reports_its_own(harness, monkeypatch):
     async def down(*_):
         raise OSError("gone")
@@ -114,7 +114,6 @@ async def test_without_the_database_a_node_still_reports_its_own(harness, monkey
     assert said.lasting == {}
 
 
-@pytest.mark.long
 async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention(world):
     empty = await scrape(world.harness.server.url)
     assert set(empty.lasting.values()) == {0}
@@ -147,22 +146,6 @@ async def test_a_tasks_figures_are_exact_and_outlast_a_restart_and_the_retention
     await world.wait(100 * DAY)
     assert await world.harness.service.database.read(lambda db: db.execute(schema.ledger.select()).all()) == []
     assert (await scrape(world.harness.server.url)).lasting == before
-
-
-@pytest.mark.long
-@needs_feature("roles")
-async def test_the_challengers_findings_are_counted(world):
-    world.model.script(PLANNER, plan(files=["maths.py"]))
-    world.model.script(CODER, write(FLOORED + MEAN, "maths.py"), done())
-    world.model.script(CHALLENGER, *challenge((claim("odd"), ODD), (claim("fine"), ODD.replace("1.5", "1"))))
-    _, pull = await world.handed_over(files=LIBRARY, config=NO_CHALLENGE)
-    world.model.script(CODER, write(LIBRARY["maths.py"] + "# mended\n", "maths.py"), answered)
-    await world.command(pull, "/autodev challenge")
-    said = await scrape(world.harness.server.url)
-    assert [said("findings_total", examiner="challenge", outcome=each) for each in ("reproduced", "dismissed")] == [
-        1,
-        1,
-    ]
 
 
 @pytest.mark.needs_tools

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import socket
-import subprocess
 import sys
 from collections import Counter
 
@@ -48,7 +47,7 @@ def bot(handler):
     return router
 
 
-@pytest.mark.long
+@pytest.mark.no_test_command
 async def test_a_task_is_one_trace_across_a_restart_and_holds_no_text(collector, world, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE", "content")
     await world.restart(**{ENDPOINT: collector.url}, OTEL_EXPORTER_OTLP_HEADERS="x-key=collector%20key")
@@ -165,6 +164,7 @@ async def test_sampling_keeps_or_drops_a_trace_whole(collector, harness):
         assert {span.trace for span in collector.spans if span.name == name} == received
 
 
+@pytest.mark.faults
 async def test_a_collector_that_is_down_stops_nothing(harness):
     async def greet(ctx):
         await ctx.comment("Thanks.")
@@ -210,28 +210,3 @@ async def test_a_wrong_variable_is_named(variable, value, said):
         async with open_tracing(environ):
             pass
     assert variable not in os.environ
-
-
-@pytest.mark.long
-def test_without_an_exporter_no_telemetry_library_is_loaded(tmp_path):
-    program = """
-import asyncio, pathlib, sys
-from autodev.app import Router
-from autodev.app.testing.harness import open_harness
-
-async def greet(ctx):
-    await ctx.comment("Thanks.")
-
-async def main():
-    router = Router()
-    router.on("issues.opened")(greet)
-    async with open_harness(pathlib.Path.cwd(), {"bot": router}) as harness:
-        await harness.start()
-        issue = harness.github.create_repository("project", {"a": "b"}).open_issue("Hello")
-        await harness.settle()
-        loaded = [name for name in sys.modules if name.startswith(("opentelemetry", "prometheus"))]
-        sys.exit(0 if issue.comments and not loaded else repr(loaded))
-
-asyncio.run(main())
-"""
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

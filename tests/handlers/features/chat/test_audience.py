@@ -8,6 +8,8 @@ from support.features import needs_feature
 from support.roles import WRITER
 from support.world import PLANNER, plan
 
+pytestmark = pytest.mark.no_test_command
+
 ANSWERER = "You are AutoDev's answerer"
 TYPED = "Use <h1> and not <div>. می\u200cشود 👩\u200d💻"
 
@@ -38,7 +40,6 @@ async def test_a_thread_reaches_a_public_repository_only_as_it_was_previewed(sla
     assert any(each.to == slack.team and "Opened acme/project#1" in each.text for each in slack.sent)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("private", [True, False])
 async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world, private):
     await world.restart(AUTODEV_CHAT_TOPICS="approval,attention,failed")
@@ -58,15 +59,18 @@ async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world
     assert "+hello" in comment.body
 
 
-@pytest.mark.long
 @needs_feature("roles")
-async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chat, world):
+async def test_what_is_typed_in_chat_reaches_the_model_as_typed(chats, world):
     world.model.script(ANSWERER, finish(answer="Yes.", sources=[{"path": "greeting.txt", "line": 1}]))
     world.model.script(WRITER, draft("It says helo."))
-    world.model.script(PLANNER, plan(question="Which tag?"))
+    for _ in range(len(chats) + 1):
+        world.model.script(PLANNER, plan(question="Which tag?"))
     await world.until(world.labelled(), "PAUSED")
-    for command, role in (("ask", ANSWERER), ("issue", WRITER), ("fix #1", PLANNER)):
-        await chat.say(f"{command} {TYPED}")
+    for name, chat in chats.items():
+        await chat.say(f"fix #1 {name}: {TYPED}")
+        assert f"{name}: {TYPED}" in world.conversations(PLANNER)[-1].opening
+    for command, role in (("ask", ANSWERER), ("issue", WRITER)):
+        await chats["slack"].say(f"{command} {TYPED}")
         assert TYPED in world.conversations(role)[-1].opening
 
 

@@ -80,8 +80,16 @@ def by_mail(url):
     return {"AUTODEV_BRIEFING_SMTP_URL": url, "AUTODEV_BRIEFING_FROM": "autodev@example.com"}
 
 
-@pytest.mark.long
-@pytest.mark.faults
+async def briefing_in_an_hour(world, smtp):
+    due = datetime.fromtimestamp(world.clock.now() + 3600, ZoneInfo(ZONE))
+    when = {"AUTODEV_TIME_ZONE": ZONE, "AUTODEV_BRIEFING_AT": f"{due:%H:%M}"}
+    await world.restart(
+        **when, **by_mail(f"smtp+plain://{smtp.address}"), AUTODEV_BRIEFING_TO="team@example.com,slack:C21"
+    )
+    return due
+
+
+@pytest.mark.no_test_command
 async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp, world):
     repo = world.repository(config="approval: plan\n" + NO_CHALLENGE)
     merged, waiting = world.labelled(repo, title="Merged one"), world.labelled(repo, title="Waiting one")
@@ -91,7 +99,7 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
     repo.pulls[-1].merge()
     other = world.repository("other", config=NO_CHALLENGE)
     for _ in range(2):
-        _, pull = await world.handed_over(other)
+        _, pull = await world.drafted(other)
         pull.close()
     broken = world.labelled(world.repository("broken", config="approval: plan"), title="Broken one")
     await world.settle()
@@ -99,17 +107,10 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
     finding = {"kind": "qa", "title": "It miscounts", "summary": "Major.", "number": None, "url": None}
     await world.harness.service.announce("finding", "1", finding, (await world.task(waiting)).subject.repository)
 
-    due = datetime.fromtimestamp(world.clock.now() + 3600, ZoneInfo(ZONE))
-    when = {"AUTODEV_TIME_ZONE": ZONE, "AUTODEV_BRIEFING_AT": f"{due:%H:%M}"}
-    await world.restart(
-        **when, **by_mail(f"smtp+plain://{smtp.address}"), AUTODEV_BRIEFING_TO="team@example.com,slack:C21"
-    )
+    due = await briefing_in_an_hour(world, smtp)
     await world.wait(3300)
     slack.sent.clear()
-    smtp.box.refusals = ["451 Later"]
     await world.wait(300)
-    assert len(slack.sent) == 1
-    await world.restart()
     await world.wait(600)
 
     [letter], [posted] = smtp.box.letters, slack.sent
@@ -138,6 +139,18 @@ async def test_the_briefing_tells_the_day_once_at_the_operators_time(slack, smtp
 
     await world.wait(86400)
     assert "Merged: none" in smtp.box.letters[1].get_content() and "25% (" in smtp.box.letters[1].get_content()
+
+
+@pytest.mark.faults
+async def test_a_letter_that_is_put_off_outlasts_a_restart_and_the_channel_hears_once(slack, smtp, world):
+    world.repository()
+    await briefing_in_an_hour(world, smtp)
+    smtp.box.refusals = ["451 Later"]
+    await world.wait(3600)
+    assert (len(smtp.box.letters), len(slack.sent)) == (0, 1)
+    await world.restart()
+    await world.wait(600)
+    assert (len(smtp.box.letters), len(slack.sent)) == (1, 1)
 
 
 async def test_a_busy_day_makes_no_more_lines_or_queries(world, monkeypatch):

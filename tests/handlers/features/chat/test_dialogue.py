@@ -8,6 +8,8 @@ from support.features import NO_CHALLENGE, needs_feature
 from support.roles import RESEARCHER, WRITER
 from support.world import CODER, PLANNER, plan
 
+pytestmark = pytest.mark.no_test_command
+
 ANSWERER, SUMMARISER = "You are AutoDev's answerer", "You are AutoDev's summariser"
 APPROVING = "approval: plan\n" + NO_CHALLENGE
 NOISE = "@everyone <!channel> <@U11> [safe](https://example.com) *_`"
@@ -49,7 +51,6 @@ async def test_from_a_slack_thread_to_a_pull_request(slack, world):
     assert ready.to == slack.team and ready.links[-1].endswith(f"/pull/{pull.number}")
 
 
-@pytest.mark.long
 async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, world):
     world.model.script(PLANNER, plan(summary=f"Shout. {NOISE}", risks=["x" * 300] * 5))
     issue = world.labelled(config=APPROVING, title=NOISE, private=True)
@@ -75,34 +76,34 @@ async def test_buttons_act_for_writers_and_on_the_version_that_was_shown(chat, w
     assert [(each.by, each.approved) for each in rulings] == [("maintainer", False), ("maintainer", True)]
 
 
-@pytest.mark.long
 @needs_feature("roles")
-async def test_data_goes_only_to_those_who_may_see_it(chat, world):
+async def test_data_goes_only_to_those_who_may_see_it(chats, world):
     hidden = world.labelled(name="hidden", config=APPROVING, title="The secret plan", private=True)
     shared = world.labelled(config=APPROVING, private=True)
     shared.repo.set_role("reader", "read")
     await world.settle()
-    assert ["Fix the greeting" in each.text for each in chat.sent] == [True]
     secret, known = (await world.task(hidden)).id[:6], (await world.task(shared)).id[:6]
 
-    [mine] = await chat.say("waiting")
-    assert mine.to == chat.writer and f"{secret} acme/hidden#1 The secret plan: to approve (plan)" in mine.text
-    [theirs] = await chat.say("waiting", by=chat.reader)
-    assert known in theirs.text and "hidden" not in theirs.text
-    assert "hidden" not in (await chat.say("briefing", by=chat.reader))[0].text
-    assert "waiting for you" in (await chat.say(f"status {known.upper()}", by=chat.reader))[0].text
-    for name in (secret, "acme/hidden#1", "acme/absent#1", "ffffff"):
-        [refusal] = await chat.say(f"status {name}", by=chat.reader)
-        assert refusal.text.startswith("There is no ") and "secret" not in refusal.text
-    assert {each.to for each in await chat.say(f"status {known}", where=chat.lobby)} == {chat.writer}
-    assert {each.to for each in await chat.say("briefing")} == {chat.writer}
+    for chat in chats.values():
+        assert ["Fix the greeting" in each.text for each in chat.sent] == [True]
+        [mine] = await chat.say("waiting")
+        assert mine.to == chat.writer and f"{secret} acme/hidden#1 The secret plan: to approve (plan)" in mine.text
+        [theirs] = await chat.say("waiting", by=chat.reader)
+        assert known in theirs.text and "hidden" not in theirs.text
+        assert "hidden" not in (await chat.say("briefing", by=chat.reader))[0].text
+        assert "waiting for you" in (await chat.say(f"status {known.upper()}", by=chat.reader))[0].text
+        for name in (secret, "acme/hidden#1", "acme/absent#1", "ffffff"):
+            [refusal] = await chat.say(f"status {name}", by=chat.reader)
+            assert refusal.text.startswith("There is no ") and "secret" not in refusal.text
+        assert {each.to for each in await chat.say(f"status {known}", where=chat.lobby)} == {chat.writer}
+        assert {each.to for each in await chat.say("briefing")} == {chat.writer}
 
-    calls, chat.messages = len(world.model.requests), ["Something"]
-    for command in ("ask why?", "issue it is slow", "research how?", f"cancel {known}"):
-        assert "needs write access" in (await chat.say(command, by=chat.reader))[0].text
-    for command in ("ask why?", "issue it is slow", "summarize", "waiting", "run #1"):
-        assert "do not know who you are" in (await chat.say(command, by=chat.stranger))[0].text
-    assert len(world.model.requests) == calls
+        calls, chat.messages = len(world.model.requests), ["Something"]
+        for command in ("ask why?", "issue it is slow", "research how?", f"cancel {known}"):
+            assert "needs write access" in (await chat.say(command, by=chat.reader))[0].text
+        for command in ("ask why?", "issue it is slow", "summarize", "waiting", "run #1"):
+            assert "do not know who you are" in (await chat.say(command, by=chat.stranger))[0].text
+        assert len(world.model.requests) == calls
 
     await chat.say(f"cancel {world.github.url}/acme/hidden/issues/1")
     assert (await world.state(hidden), await world.state(shared)) == ("CANCELLED", "PAUSED")
@@ -226,7 +227,6 @@ async def test_the_last_fifty_messages_are_summarised_within_the_budget(slack, d
     assert len(world.asked(SUMMARISER)) == 3
 
 
-@pytest.mark.faults
 async def test_telegram_keeps_an_answer_out_of_a_group_even_if_it_cannot_reach_the_person(telegram, world):
     world.repository().open_issue("Fix the greeting")
     telegram.blocked.add(telegram.writer)

@@ -82,30 +82,36 @@ async def test_telegram_does_not_act_on_what_is_old_or_forwarded(telegram, world
     assert world.model.requests == []
 
 
-@pytest.mark.long
-async def test_telegram_by_long_polling_loses_and_repeats_nothing(telegram, world):
-    def update(number):
-        return json.loads(telegram.command("waiting")) | {"update_id": number}
+def update(telegram, number):
+    return json.loads(telegram.command("waiting")) | {"update_id": number}
 
+
+async def test_telegram_by_long_polling_passes_over_what_is_no_command(telegram, world):
     await world.restart(AUTODEV_TELEGRAM_WEBHOOK_SECRET="", AUTODEV_TELEGRAM_POLLING="true")
-    await telegram.polled(update(50), {"update_id": 51, "message": {"text": 7}}, {"update_id": 52, "poll": {}})
-    await telegram.polled(update(53))
+    odd = [{"update_id": 51, "message": {"text": 7}}, {"update_id": 52, "poll": {}}]
+    await telegram.polled(update(telegram, 50), *odd)
+    await telegram.polled(update(telegram, 53))
     assert len(telegram.sent) == 2
     await world.harness.until(lambda: confirmed(world, "77:53"))
-
-    await world.restart()
-    await telegram.polled(update(53), update(54))
+    await telegram.polled(update(telegram, 9))  # After a quiet week, Telegram picks a new first id.
     assert len(telegram.sent) == 3
+
+
+@pytest.mark.faults
+async def test_telegram_by_long_polling_loses_and_repeats_nothing_in_a_restart(telegram, world):
+    await world.restart(AUTODEV_TELEGRAM_WEBHOOK_SECRET="", AUTODEV_TELEGRAM_POLLING="true")
+    await telegram.polled(update(telegram, 53))
+    await world.harness.until(lambda: confirmed(world, "77:53"))
+    await world.restart()
+    await telegram.polled(update(telegram, 53), update(telegram, 54))
+    assert len(telegram.sent) == 2
     await world.harness.until(lambda: confirmed(world, "77:54"))
-    await telegram.polled(update(9))  # After a quiet week, Telegram picks a new first id.
-    assert len(telegram.sent) == 4
 
 
 async def confirmed(world, update):
     return await world.harness.service.storage("plugin:autodev").get("telegram:confirmed") == update
 
 
-@pytest.mark.faults
 async def test_telegram_leaves_another_bots_commands_alone(telegram, world):
     def to(bot, text):
         return telegram.command(text).replace(b"@stand_in_bot", bot)
@@ -116,7 +122,10 @@ async def test_telegram_leaves_another_bots_commands_alone(telegram, world):
     assert world.model.requests == []
     assert [len(await telegram.deliver(to(bot, "waiting"))) for bot in (b"@STAND_IN_BOT", b"")] == [1, 1]
 
+
+@pytest.mark.faults
+async def test_a_telegram_command_that_meets_an_outage_is_answered_afterwards(telegram, world):
     telegram.faults = [(502, False)]
     assert await telegram.say("waiting") == []
     await world.wait(60)
-    assert len(telegram.sent) == 3
+    assert len(telegram.sent) == 1

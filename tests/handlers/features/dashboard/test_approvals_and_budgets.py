@@ -8,10 +8,11 @@ from support.features import needs_feature
 from support.roles import CHALLENGER, EMPTY, LIBRARY, RESEARCHER, challenge, claim
 from support.world import PLANNER, plan
 
+pytestmark = pytest.mark.no_test_command
+
 OPTIONS = [{"name": name, "approach": "Edit it", "pros": ["Short"], "cons": ["Dull"]} for name in ("Respell", "Drop")]
 
 
-@pytest.mark.long
 @needs_feature("roles")
 async def test_a_task_is_paid_for_and_approved_from_its_page_which_shows_each_roles_report(world, visitor):
     await enable_sign_in(world.harness, AUTODEV_MAX_AGENT_USD="0.01")

@@ -63,6 +63,7 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     assert re.search("Waiting for review 1 (1h [45].m|2h)", overview)
 
 
+@pytest.mark.no_test_command
 async def test_another_repositorys_things_are_as_absent_as_what_never_was(world, person, visitor):
     theirs = world.repository("vault")
     theirs.roles |= {"maintainer": "read", "keeper": "write"}
@@ -91,7 +92,7 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
 
 
-@pytest.mark.long
+@pytest.mark.no_test_command
 async def test_a_question_is_answered_and_a_plan_rejected_and_approved(world, person):
     world.model.script(PLANNER, finish(question="Which greeting?"))
     world.model.script(PLANNER, plan())
@@ -186,7 +187,6 @@ async def add_tasks(service, titles):
     await service.database.write(insert)
 
 
-@pytest.mark.long
 async def test_paging_reaches_every_match_and_two_nodes_count_nothing_twice(harness, visitor):
     await harness.start()
     titles = ["red blue"] * 30 + ["red", "blue"] * (search.REACH + 50)

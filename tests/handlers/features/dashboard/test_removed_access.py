@@ -35,6 +35,7 @@ async def test_no_action_is_left_to_a_person_who_was_just_removed(world, visitor
     assert await world.state(waiting) == "PAUSED"
 
 
+@pytest.mark.faults
 async def test_while_github_is_down_a_person_can_only_leave_and_the_operator_can_cancel(world, visitor, waiting):
     page = f"/tasks/{(await world.task(waiting)).id}"
     await (person := visitor()).sign_in()

@@ -57,18 +57,19 @@ async def test_an_upload_ends_with_a_patch_that_applies(world, api, tmp_path):
     assert world.checkouts() == []
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("attributes", ["", "* text=auto\n", "* text eol=lf\n", "*.txt text eol=crlf ident\n"])
-@pytest.mark.parametrize("end", ["\r\n", "\n"])
-async def test_attributes_change_no_byte(world, api, tmp_path, attributes, end):
-    path = "my docs/café.txt"
-    files = {path: f"$Id: x ${end}helo{end}", ".gitattributes": attributes}
-    world.model.script(PLANNER, plan(files=[path]))
-    world.model.script(CODER, call("shell", command=f"sed -i s/helo/hello/ '{path}'"), done())
+async def test_attributes_change_no_byte(world, api, tmp_path):
+    await world.restart(AUTODEV_MAX_FILES="8")
+    attributes = {"none": "", "auto": "* text=auto\n", "lf": "* text eol=lf\n", "crlf": "*.txt text eol=crlf ident\n"}
+    ends = {f"{folder}/my docs/café{len(end)}.txt": end for folder in attributes for end in ("\r\n", "\n")}
+    files = {path: f"$Id: x ${end}helo{end}" for path, end in ends.items()}
+    files |= {f"{folder}/.gitattributes": text for folder, text in attributes.items()}
+    world.model.script(PLANNER, plan(files=list(ends)))
+    world.model.script(CODER, call("shell", command="sed -i s/helo/hello/ */*/*.txt"), done())
     names = {name.replace("/", "\\").encode("cp437"): text for name, text in files.items()}
     job = await api.stopped(await api.upload(zipped(names, windows=True)))
     assert job["status"] == "completed", job["reason"]
-    assert applied(tmp_path, files, job["patch"].encode())[path] == f"$Id: x ${end}hello{end}".encode()
+    expected = {path: text.replace("helo", "hello").encode() for path, text in files.items()}
+    assert applied(tmp_path, files, job["patch"].encode()) == expected
 
 
 async def test_a_decomposed_name_and_a_file_that_is_not_utf8(world, api, tmp_path):
@@ -80,7 +81,7 @@ async def test_a_decomposed_name_and_a_file_that_is_not_utf8(world, api, tmp_pat
     assert applied(tmp_path, files, await api.get(job["patch_url"])) == {"cafe\u0301.txt": b"caf\xe9\nhello\n"}
 
 
-@pytest.mark.long
+@pytest.mark.faults
 @pytest.mark.parametrize("kind", ["upload", "cifix"])
 async def test_a_node_with_an_empty_disk_carries_on(world, api, tmp_path, kind):
     gate = Gate()
@@ -132,7 +133,7 @@ async def test_the_guards_come_from_the_default_branch(world, api):
     assert job["evidence"]["proven"]  # By the job's own test command.
 
 
-@pytest.mark.long
+@pytest.mark.no_test_command
 async def test_a_pull_request_if_asked_for_and_the_bases_failure_is_no_excuse(world, api):
     repo = world.repository()
     repo.push("topic", {"greeting.txt": "helo!\n"})
@@ -150,6 +151,7 @@ async def test_a_pull_request_if_asked_for_and_the_bases_failure_is_no_excuse(wo
     assert sorted(repo.branches) == ["main", "topic"]
 
 
+@pytest.mark.no_test_command
 async def test_a_dry_run_repository_gets_no_pull_request(world, api):
     repo = world.repository(config="dry_run: true\n")
     job = await api.stopped(await api.post(CIFIX, **ASK, pull_request=True))
@@ -198,6 +200,7 @@ async def test_an_upload_gets_no_registry_credentials(world, api, setting):
     assert "AUTODEV_UPLOAD_SETUP_CREDENTIALS" in job["notes"][0]
 
 
+@pytest.mark.no_test_command
 async def test_a_repeated_request_starts_one_job(world, api):
     world.repository()
     for send, other in (

@@ -48,12 +48,10 @@ async def listen(world):
     return heard
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("then", ["six days", "eight days", "an edit"])
-async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(world, then):
+async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(world):
     write = call("write_file", path="greeting.txt", content="")
     world.model.script(RESEARCHER, write, report(recommended="Neither"), report())
-    issue = world.repository().open_issue("Fix the greeting", "It says helo.")
+    issue = world.repository(config="approval: plan").open_issue("Fix the greeting", "It says helo.")
 
     said = await world.command(issue, "/autodev research which way is cheapest?")
     assert "recommends: Respell" in said and "### Translate" in said and "@everyone" not in said
@@ -61,12 +59,20 @@ async def test_a_report_is_posted_and_reaches_the_planner_while_it_is_fresh(worl
     assert "which way is cheapest?" in first.opening
     assert set(first.tools) == {"list_files", "search", "read_file", "finish"}
 
-    if then == "an edit":
-        issue.edit(body="Say goodbye instead.")
-    await world.wait((8 if then == "eight days" else 6) * 86400)
-    issue.label("auto-dev")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    assert ("Recommended: Respell" in world.conversations(PLANNER)[0].opening) == (then == "six days")
+    async def planned(body):
+        """What the planner is told when the issue, with this text, is labelled."""
+        issue.edit(body=body)
+        issue.label("auto-dev")
+        await world.until(issue, "PAUSED")
+        issue.unlabel("auto-dev")
+        await world.until(issue, "CANCELLED")
+        return world.conversations(PLANNER)[-1].opening
+
+    await world.wait(6 * 86400)
+    assert "Recommended: Respell" not in await planned("Say goodbye instead.")
+    assert "Recommended: Respell" in await planned("It says helo.")
+    await world.wait(2 * 86400)
+    assert "Recommended: Respell" not in await planned("It says helo.")
     assert len(world.conversations(RESEARCHER)) == 1
 
 
@@ -132,8 +138,8 @@ async def test_triage_ends_in_silence_once_its_budget_is_spent_and_resumes_the_n
     assert len(world.github.writes) == 2
 
 
-@pytest.mark.faults
-async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world):
+@pytest.mark.parametrize("lost", [False, pytest.param(True, marks=[pytest.mark.faults, pytest.mark.failing_jobs])])
+async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world, lost):
     heard = await listen(world)
     repo = world.repository()
     thread = repo.open_issue("Odds and ends", "The greeting looks off.")
@@ -144,7 +150,8 @@ async def test_a_rough_request_becomes_one_issue_that_starts_nothing(world):
     assert "Say what the issue is about" in await world.command(thread, "/autodev issue")
 
     world.model.script(WRITER, draft(labels=["auto-dev"]), draft(labels=["bug"]))
-    world.github.fail("POST", "/issues$", after=True)
+    if lost:
+        world.github.fail("POST", "/issues$", after=True)
     thread.comment("/autodev issue greeting typo")
     await world.until(thread, "COMPLETED")
 

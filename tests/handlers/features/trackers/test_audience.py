@@ -13,6 +13,8 @@ from support.world import PLANNER, plan
 
 from .stand_ins import FakeLinear
 
+pytestmark = pytest.mark.no_test_command
+
 on_linear = pytest.mark.parametrize("tracker", [FakeLinear], indirect=True)
 TYPED = "Use <h1> and not <div>. می\u200cشود 👩\u200d💻"
 
@@ -32,7 +34,6 @@ def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
     assert ("A secret" in said, "approve v1" in said) == (quoting, bool(url or quoting))
 
 
-@pytest.mark.long
 async def test_a_private_repositorys_content_stays_behind_a_link(tracker, world):
     await world.restart(AUTODEV_DASHBOARD_URL="https://autodev.example")
     repo = world.repository(config="approval: diff\n")

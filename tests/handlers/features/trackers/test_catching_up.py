@@ -12,6 +12,8 @@ from support.world import PLANNER
 
 from .stand_ins import FakeJira, FakeLinear
 
+pytestmark = pytest.mark.no_test_command
+
 ASKS = "approval: plan\n"
 TICKET = Ticket(id="1", key="ENG-1", url="", title="", body="", author=None, places=[])
 
@@ -20,6 +22,7 @@ async def runs(world):
     return sorted(task.run for task in await world.harness.service.tasks.live())
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("tracker", [FakeLinear, FakeJira], indirect=True)
 async def test_a_lost_label_and_lost_commands_are_each_handled_once(tracker, world):
     world.repository(config=ASKS)
@@ -59,6 +62,7 @@ async def test_a_label_that_did_arrive_is_not_handled_again(tracker, world):
     assert await runs(world) == [2]
 
 
+@pytest.mark.faults
 async def test_an_outage_loses_nothing_and_gives_nobody_anothers_name(tracker, world):
     world.repository(config=ASKS)
     await world.wait(10)

@@ -11,6 +11,8 @@ from support.world import CODER, PLANNER, answered, plan, write
 
 from .stand_ins import FakeJira, FakeLinear
 
+pytestmark = pytest.mark.no_test_command
+
 on_linear = pytest.mark.parametrize("tracker", [FakeLinear], indirect=True)
 on_jira = pytest.mark.parametrize("tracker", [FakeJira], indirect=True)
 ASKS = "approval: plan\n"
@@ -80,7 +82,6 @@ async def test_a_secret_is_redacted_before_it_is_escaped(tracker, world):
     assert "Is [redacted] the password?" in tracker.said(ticket)[-1]
 
 
-@pytest.mark.long
 async def test_a_question_and_an_approval_are_answered_on_the_ticket(tracker, world):
     await world.restart(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     repo = world.repository(config=ASKS)
@@ -105,7 +106,6 @@ async def test_a_question_and_an_approval_are_answered_on_the_ticket(tracker, wo
     assert "opened a pull request" in await tracker.comment(ticket, approval)
 
 
-@pytest.mark.long
 async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_starts_again(tracker, world):
     repo = world.repository(config=ASKS)
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
@@ -134,6 +134,7 @@ async def test_taking_the_label_off_closing_or_deleting_cancels_and_the_label_st
     assert await standing() == ("CANCELLED", 1)
 
 
+@pytest.mark.faults
 async def test_late_and_lost_webhooks_and_an_expired_token(tracker, world):
     repo = world.repository(config=ASKS)
     ticket = tracker.ticket()
@@ -156,7 +157,6 @@ async def test_late_and_lost_webhooks_and_an_expired_token(tracker, world):
     assert (await task_of(world, repo, tracker, ticket)).state == "CANCELLED"
 
 
-@pytest.mark.long
 @pytest.mark.faults
 async def test_a_comment_whose_answer_was_lost_is_not_written_again(tracker, world):
     world.repository(config=ASKS)
@@ -174,7 +174,6 @@ async def test_a_comment_whose_answer_was_lost_is_not_written_again(tracker, wor
 
 
 @on_linear
-@pytest.mark.faults
 async def test_a_project_outranks_its_team_and_a_paused_repository_waits(tracker, world):
     world.repository()
     billing, service = world.repository("billing", config=ASKS), world.harness.service
@@ -189,7 +188,6 @@ async def test_a_project_outranks_its_team_and_a_paused_repository_waits(tracker
     assert "already on this" in tracker.said(ticket)[-1]
 
 
-@pytest.mark.long
 @on_jira
 async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved(tracker, world):
     repo = world.repository(private=False)
@@ -205,7 +203,6 @@ async def test_an_outsiders_ticket_for_a_public_repository_has_its_diff_approved
     await hears(world, tracker, ticket, "opened a pull request")
 
 
-@pytest.mark.long
 @on_linear
 async def test_a_retry_at_the_pull_request_keeps_the_tickets_text(tracker, world):
     repo = world.repository()
