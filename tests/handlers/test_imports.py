@@ -10,10 +10,6 @@ def assert_not_loaded(*prefixes):
     loaded = [name for name in sys.modules if name.startswith(prefixes)]
     assert not loaded, loaded
 
-import autodev.handlers.bot, autodev.agents.loop.agent
-
-assert_not_loaded("anthropic", "openai", "genai_prices")
-
 from autodev.app import Router
 from autodev.app.testing.harness import open_harness
 
@@ -31,8 +27,12 @@ async def main():
         assert_not_loaded("opentelemetry", "prometheus")
 
 asyncio.run(main())
+
+import autodev.handlers.bot, autodev.agents.loop.agent
+
+assert_not_loaded("anthropic", "openai", "genai_prices")
 """
 
 
-def test_no_sdk_is_loaded_before_a_model_is_called_and_no_telemetry_without_an_exporter(tmp_path):
+def test_the_framework_loads_no_telemetry_without_an_exporter_and_the_bot_no_sdk_before_it_calls_a_model(tmp_path):
     subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, check=True)

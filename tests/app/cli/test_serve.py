@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 
 import pytest
 
@@ -35,7 +36,7 @@ async def test_it_serves_a_plugin_beside_the_bot_and_stops_cleanly_in_mid_step(h
         issue = create_repository(harness.github).open_issue("Fix the greeting", labels=["auto-dev"])
         await asyncio.gather(gate.reached.wait(), served.logged(event="handled", handler="greeter:greet"))
         second = await autodev("serve", cwd=tmp_path, environ=harness.environ)
-        served.process.terminate()
+        served.process.send_signal(signal.SIGTERM)
         assert await served.ended() == 0
 
     assert (second.code, "Another AutoDev process is using" in second.err) == (2, True)

@@ -19,7 +19,7 @@ async def test_a_task_is_paid_for_and_approved_from_its_page_which_shows_each_ro
     world.model.script(PLANNER, plan(complexity="M"))
     world.model.script(RESEARCHER, finish(facts=["A typo"], options=OPTIONS, recommended="Respell", reason="Least."))
     world.model.script(CHALLENGER, *challenge((claim("empty"), EMPTY)))
-    issue = world.labelled(files=LIBRARY, config="approval: diff\nchallenge: always")
+    issue = world.labelled(files=LIBRARY, tested=True, config="setup: []\napproval: diff\nchallenge: always")
     await world.until(issue, "PAUSED")
     await (person := visitor()).sign_in()
     page = f"/tasks/{(await world.task(issue)).id}"

@@ -11,6 +11,7 @@ from support.world import CODER, answered, done, plan, write
 from support.world import PLANNER as PLANNING
 
 pytestmark = pytest.mark.no_test_command
+NOT_DETECTED = "setup: []\ntest_command: sh tests/check.sh\n"  # Or the library would be taken for pytest's.
 
 
 def failed(output):
@@ -104,7 +105,7 @@ async def test_the_changes_fault_goes_to_the_coder_and_an_older_one_becomes_an_i
     world.model.script(CODER, write(FLOORED + MEAN, "maths.py"), done())
     world.model.script(CHALLENGER, *challenge((claim("odd"), ODD), (claim("empty", line=6), EMPTY)))
     world.model.script(CODER, write(HALF.replace("/ 2", "* 0.5") + MEAN, "maths.py"), done())
-    issue, pull = await world.handed_over(files=LIBRARY, config="challenge: always\n")
+    issue, pull = await world.handed_over(files=LIBRARY, config=NOT_DETECTED + "challenge: always\n")
 
     revision = world.conversations(CODER)[1].opening
     assert "1 != 1.5" in revision and ODD in revision and "mean([])" not in revision
@@ -148,7 +149,7 @@ async def test_a_command_on_autodevs_pull_request_reaches_its_coder_and_the_find
 
 
 async def test_nothing_counts_that_needs_the_challengers_own_hand(world):
-    pull = persons_pull(world.repository(files=LIBRARY), {"other.txt": "harmless\n"})
+    pull = persons_pull(world.repository(files=LIBRARY, config=NOT_DETECTED), {"other.txt": "harmless\n"})
     sabotage = "sed -i 's,/ 2,// 2,' maths.py"
     *writes, result = challenge(
         (claim("odd"), ODD),
@@ -189,7 +190,7 @@ async def test_untrue_docs_are_the_fault_of_the_fork_that_wrote_them_and_it_runs
 @pytest.mark.faults
 async def test_an_older_fault_is_filed_once_across_tasks_and_lost_answers_and_within_the_limit(world):
     await world.restart(AUTODEV_MAX_DAILY_FINDING_ISSUES="1")
-    repo = world.repository(files=LIBRARY)
+    repo = world.repository(files=LIBRARY, config=NOT_DETECTED)
     first, second = persons_pull(repo), persons_pull(repo, {"maths.py": "# Moved down\n" + HALF + MEAN}, "other")
     world.github.fail("POST", "/issues$", after=True)
     world.model.script(CHALLENGER, *challenge((claim("empty", line=6), EMPTY)))
