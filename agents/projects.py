@@ -102,6 +102,14 @@ async def describe(
     return Project(tuple(_with_job(_with_managers(package), job) for package in found))
 
 
+def only_setup(command: str, toolchains: tuple[Requirement, ...]) -> Project:
+    """A project that runs one set-up command, after all that its language needs for that."""
+    package = Package(setup=(command,), toolchains=toolchains)
+    for language in LANGUAGES:
+        package = language.setup.complete(package, _words(package.setup))
+    return Project((_with_managers(package),))
+
+
 async def _find(folder: Folder, *, loose: bool = False) -> dict[str, Package]:
     found = [
         (await language.find_packages(folder), not language.test_globs or folder.holds(*language.test_globs))

@@ -17,8 +17,7 @@ from autodev.agents.environment.services import ServiceFailed, Services
 from autodev.agents.environment.supply import Supply
 from autodev.agents.environment.toolchains import InstalledToolchain, MissingToolchain
 from autodev.agents.languages import TOOLCHAINS
-from autodev.agents.languages.base.package import Package
-from autodev.agents.projects import Project, setup_inputs
+from autodev.agents.projects import Project, only_setup, setup_inputs
 from autodev.agents.sandbox import (
     CommandResult,
     Isolated,
@@ -180,7 +179,7 @@ def _probes(project: Project) -> Iterator[Project]:
     for package in project.packages:
         for needed in package.toolchains if package.setup else ():
             if probe := TOOLCHAINS[needed.program].registry_probe:
-                yield Project((Package(setup=(f'cd "$HOME" && {probe}',), toolchains=package.toolchains),))
+                yield only_setup(f'cd "$HOME" && {probe}', package.toolchains)
 
 
 def _hash(*facts: object) -> str:

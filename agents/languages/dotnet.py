@@ -140,6 +140,7 @@ LANGUAGE = language.Language(
         language.Toolchain(
             ".NET SDK",
             "dotnet",
+            registry_probe="dotnet new xunit --output probe",
             conda=("dotnet-sdk", "dotnet-runtime", "dotnet-aspnetcore"),
             usual_series="8.0",
             conda_bin="lib/dotnet",

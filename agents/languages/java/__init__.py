@@ -195,7 +195,14 @@ LANGUAGE = language.Language(
             usual_series="21",
             conda_variables={"JAVA_HOME": "{prefix}/lib/jvm"},
         ),
-        language.Toolchain("Maven", "mvn", conda=("maven",), usual_series="3.9", is_add_on=True),
+        language.Toolchain(
+            "Maven",
+            "mvn",
+            conda=("maven",),
+            usual_series="3.9",
+            registry_probe="mvn --batch-mode clean:help",
+            is_add_on=True,
+        ),
         language.Toolchain("Gradle", "gradle", conda=("gradle",), usual_series="8.11", is_add_on=True),
     ),
     setup=language.SetupRules(

@@ -31,7 +31,7 @@ LANGUAGE = language.Language(
         language.Toolchain(
             "Node.js",
             "node",
-            registry_probe="npm exec --yes -- yarn@1 info yarn name || npm view npm name",  # yarn has its own host.
+            registry_probe="yarn info yarn name || npm view npm name",  # yarn has its own host.
             prefix_arguments=("-p", "path.resolve(process.execPath, '../..')"),
             installs=(("NVM_DIR", "~/.nvm", "versions/node/v*"),),
             conda=("nodejs",),

@@ -128,7 +128,11 @@ LANGUAGE = language.Language(
     dependency_files=("composer.json",),
     lock_files=("composer.lock",),
     tool_caches=(".phpunit.result.cache", ".phpunit.cache/", ".php-cs-fixer.cache"),
-    toolchains=(language.Toolchain("PHP", "php", conda=("php", "curl", "unzip"), usual_series="8.3"),),
+    toolchains=(
+        language.Toolchain(
+            "PHP", "php", conda=("php", "curl", "unzip"), usual_series="8.3", registry_probe="composer require psr/log"
+        ),
+    ),
     setup=language.SetupRules(
         variables={"COMPOSER_ALLOW_SUPERUSER": "1"},
         offline_variables={"COMPOSER_DISABLE_NETWORK": "1"},

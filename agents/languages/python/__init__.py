@@ -73,7 +73,7 @@ LANGUAGE = language.Language(
         language.Toolchain(
             "Python",
             "python3",
-            registry_probe='"$BASE_PYTHON" -m venv probe && probe/bin/pip download --no-deps pip',
+            registry_probe="pip download --no-deps pip",
             versioned_names=("python3.?", "python3.??"),
             prefix_arguments=("-I", "-c", "import sys; print(sys.prefix)"),
             installs=(

@@ -143,6 +143,7 @@ LANGUAGE = language.Language(
         language.Toolchain(
             "Ruby",
             "ruby",
+            registry_probe="bundle init && bundle add rake",
             prefix_arguments=("-e", "puts RbConfig::CONFIG['prefix']"),
             installs=(("RBENV_ROOT", "~/.rbenv", "versions/[0-9]*"), ("", "~/.rubies", "ruby-*")),
             variables={"GEM_HOME": "{home}"},
