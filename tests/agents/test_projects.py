@@ -131,7 +131,7 @@ async def test_pinned_toolchains_are_read(files, tool):
 
 @pytest.mark.parametrize(
     ("pin", "fetched"),
-    [("pnpm@9.1.0+sha512.ab", "pnpm@9.1.0"), ("yarn@4.1.0", "@yarnpkg/cli-dist@4.1.0"), ("yarn@1.2; ls", "yarn@1.2")],
+    [("pnpm@9.1.0+sha512.ab", "pnpm@9.1.0"), ("yarn@4.1.0", "@yarnpkg/cli-dist@~4.1.0"), ("yarn@1.2; ls", "yarn@1.2")],
 )
 async def test_the_pinned_package_manager_is_fetched(pin, fetched):
     [command] = (await root_of({"package.json": {"packageManager": pin}})).bootstrap

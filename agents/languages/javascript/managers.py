@@ -87,16 +87,18 @@ class Manager(NamedTuple):
 
     @property
     def fetch(self) -> str:
-        name = "@yarnpkg/cli-dist" if self.is_modern_yarn else self.name
-        allow = "--allow-scripts=bun " if name == "bun" else ""  # Its install script puts the program in place.
-        return f'npm install --global --prefix "$PACKAGE_HOME" {allow}{name}@{self.version or self.major}'
+        # Not every release of yarn is published as a package.
+        name = "@yarnpkg/cli-dist@~" if self.is_modern_yarn else f"{self.name}@"
+        allow = "--allow-scripts=bun " if self.name == "bun" else ""  # Its install script puts the program in place.
+        return f'npm install --global --prefix "$PACKAGE_HOME" {allow}{name}{self.version or self.major}'
 
 
 async def find_manager(folder: Folder, manifest: Table) -> Manager:
     wanted = table(manifest, "devEngines", "packageManager")
     for pin in (manifest.get("packageManager"), f"{wanted.get('name')}@{str(wanted.get('version')).lstrip('^~>= ')}"):
         if found := first_match(r"^((?:npm|pnpm|yarn|bun)@\d[\w.-]*)", pin):
-            return Manager(*found.split("@"))
+            pinned = Manager(*found.split("@"))
+            return pinned._replace(version=pinned.major) if folder.by_convention and pinned.is_modern_yarn else pinned
     locked = [name for name, locks in LOCKS.items() if folder.has(*locks)]
     locked += ["pnpm"] if folder.has("pnpm-workspace.yaml") else []
     used = [name for name, *_ in _installs(folder) if name in locked or not locked]
@@ -117,6 +119,13 @@ def _installs(folder: Folder) -> list[list[str]]:
         if words[:1] and words[0] in LOCKS and not {"-g", "--global", "--version", "-v"} & set(words)
         if [word for word in words[1:] if not word.startswith("-")] in (["install"], ["i"], ["ci"], [])
     ]
+
+
+def install_source(folder: Folder, manager: Manager) -> str:
+    """The file that decides how `install` does it."""
+    if any(words[0] == manager.name for words in _installs(folder)):
+        return folder.job.source
+    return folder.path(next(filter(folder.has, LOCKS[manager.name]), "package.json"))
 
 
 def install(folder: Folder, manager: Manager, dependencies: Collection[str]) -> tuple[str, ...]:

@@ -9,10 +9,12 @@ from pathlib import Path
 from autodev.agents.languages.base.folder import Table, parse_table, table
 
 _NEEDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_MOST_SCRIPTS = 500
 
 
 def scripts_of(manifest: Table) -> dict[str, str]:
-    return {name: text for name, text in table(manifest, "scripts").items() if text and isinstance(text, str)}
+    scripts = list(table(manifest, "scripts").items())[:_MOST_SCRIPTS]
+    return {name: text for name, text in scripts if text and isinstance(text, str) and len(name) < 200}
 
 
 def needs(manifest: Table) -> dict[str, str]:

@@ -8,7 +8,14 @@ from autodev.agents.languages.base.folder import Folder, Table, strings, table
 from autodev.agents.languages.base.package import Package
 from autodev.agents.languages.javascript import testing
 from autodev.agents.languages.javascript.checks import find_checks
-from autodev.agents.languages.javascript.managers import LOCKS, USUAL_VERSIONS, Manager, find_manager, install
+from autodev.agents.languages.javascript.managers import (
+    LOCKS,
+    USUAL_VERSIONS,
+    Manager,
+    find_manager,
+    install,
+    install_source,
+)
 from autodev.agents.languages.javascript.manifest import file_needs, local_needs, needs
 from autodev.agents.languages.javascript.scripts import Scripts
 from autodev.agents.languages.javascript.testing import Tests
@@ -16,7 +23,7 @@ from autodev.agents.languages.javascript.versions import PIN_FILES, required_nod
 
 _INPUTS = (
     *("package.json", ".npmrc", "patches/*", *PIN_FILES, *(lock for locks in LOCKS.values() for lock in locks)),
-    *("pnpm-workspace.yaml", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", "bunfig.toml"),
+    *("pnpm-workspace.yaml", ".pnpmfile.cjs", ".yarnrc", ".yarnrc.yml", ".yarn/patches/*", "bunfig.toml"),
 )
 
 
@@ -105,4 +112,5 @@ async def _with_setup(workspace: _Workspace, root: Package) -> Package:
         bootstrap=tuple(each.fetch for each in (manager, *others) if each != Manager("npm")),
         toolchains=(node,),
         variables={"YARN_NODE_LINKER": "node-modules"} if is_pnp else {},
+        sources=root.sources if folder.by_convention else {**root.sources, "setup": install_source(folder, manager)},
     )

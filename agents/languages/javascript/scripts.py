@@ -13,7 +13,7 @@ from autodev.agents.languages.base.folder import matcher
 from autodev.agents.languages.javascript.managers import Manager
 
 RUNNERS = ("vitest", "jest", "mocha", "ava", "tap", "tape", "jasmine", "uvu", "qunit", "borp")
-_MOST_SCRIPTS = 200  # Scripts can call each other without end.
+_MOST_COMMANDS, _DEEPEST, _LONGEST = 500, 20, 4000  # Scripts can call each other without end.
 
 _WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++""")
 _CALL = re.compile(
@@ -24,6 +24,7 @@ _RUNS_MEMBERS = re.compile(
     r"\b(?:npm|pnpm|yarn|bun) (?:.* )?(?:-r|-F|--recursive|--filter|-ws?|--workspaces?|workspaces?)\b"
     r"|\b(?:turbo|lerna|nx)\b"
 )
+_INSTALLS = r"\b(?:npm|pnpm|yarn|bun) (?:install|i|ci|add)(?!\S)"  # Tests have no network.
 _NOT_TESTS = re.compile(
     r"(?:semistandard|ts-standard|jshint|jscs|tslint|gts|dprint|oxfmt|eclint|editorconfig-checker|cspell|remark|flow"
     r"|lockfile-lint|installed-check|ls-engines|depcheck|madge|dtslint|tstyche|vue-tsc|svelte-check|husky|size-limit"
@@ -70,16 +71,19 @@ class Scripts:
 
     def called(self, command: str) -> str:
         """The script that a command runs, if any."""
-        call = _CALL.fullmatch(_take_apart(command)[1])
+        call = len(command) <= _LONGEST and _CALL.fullmatch(_take_apart(command)[1])
         return call[1] if call and call[1] in self.scripts and not _RUNS_MEMBERS.search(command) else ""
 
     def expand(self, command: str, inside: Sequence[str] = ()) -> list[Step]:
         """The steps of one simple command. If it needs no change, that is one step with the same text."""
+        self._expanded += 1
+        if self._expanded > _MOST_COMMANDS or len(inside) > _DEEPEST or len(command) > _LONGEST:
+            return [Step(command)]
         prefix, rest = _take_apart(command)
         words = _WORD.findall(rest)
         program = commands.without_launchers(rest).partition(" ")[0]
         if program in ("nyc", "c8", "istanbul"):
-            return self._uncovered(prefix, words, inside)
+            return self._uncovered(prefix, words, [*inside, ""])
         if inner := self._run_all(program, commands.words(commands.without_launchers(rest))[1:]):
             return _as_one(command, [(prefix + each, self.expand(prefix + each, inside)) for each in inner])
         if (name := self.called(command)) and (call := _CALL.fullmatch(rest)):
@@ -89,7 +93,7 @@ class Scripts:
         bare = re.sub(r"^(?:yarn|pnpm)(?: run)? (?!-)", "", commands.without_launchers(rest))
         tsc = re.fullmatch(r"tsc(?: (?:-p|--project|-b|--build)(?:[ =](?:\./)?(\S+))?)?", bare)
         only_checks = tsc and (tsc[1] or "tsconfig.json") in self.only_checked
-        if commands.is_lint_or_report(bare) or _NOT_TESTS.match(bare) or only_checks:
+        if commands.is_lint_or_report(bare) or _NOT_TESTS.match(bare) or re.match(_INSTALLS, rest) or only_checks:
             return []
         if _RUNS_MEMBERS.search(rest):
             return [Step(command, runs_members=True, is_test=bool(re.search(r"\btest", rest)))]
@@ -109,13 +113,16 @@ class Scripts:
     def _script(self, name: str, prefix: str, arguments: str, inside: Sequence[str], command: str) -> list[Step]:
         if _NOT_TESTS_BY_NAME.search(name) and not BUILD_NAME.search(name):
             return []
-        self._expanded += 1
+        if name != "test" and _TEST_NAME.match(name) and re.search(_INSTALLS, self.scripts[name]):
+            return []
         is_test = bool(_TEST_NAME.match(name))
-        if name in inside or len(inside) > 20 or self._expanded > _MOST_SCRIPTS or "npm_" in self.scripts[name]:
+        if name in inside or "npm_" in self.scripts[name]:
             return [Step(command, is_test)]
 
         def parts(script: str, arguments: str = "") -> list[tuple[str, list[Step]]]:
             text = self.scripts.get(script, "") + arguments
+            if len(text) > _LONGEST:
+                return [(text, [Step(text)])]
             own = [prefix + each for each in commands.split(text)]
             if any(re.match(r"(?:cd|export|set|source|\.|trap|\w+=\S*$)(?!\S)", each) for each in commands.split(text)):
                 runner = _runner(_WORD.findall(text))  # Its commands depend on each other's shell.
@@ -149,11 +156,11 @@ class Scripts:
     def _run_all(self, program: str, words: list[str]) -> list[str]:
         """The commands that npm-run-all, concurrently or `pnpm run /^test:/` starts. Any other program starts none."""
         if program == "pnpm" and (start := re.fullmatch(r"run /\^([\w:-]+)(?:\.\*)?/", " ".join(words))):
-            return [self._call(name) for name in self.scripts if name.startswith(start[1])]
+            return [self._call(name) for name in self.scripts if name.startswith(start[1])][:50]
         if program not in ("npm-run-all", "npm-run-all2", "run-s", "run-p", "concurrently"):
             return []
         found: list[str] = []
-        for word in words:
+        for word in words[:30]:
             pattern, _, arguments = re.sub("^(?:npm|pnpm|yarn|bun):", "", word).partition(" ")
             # As a path, in which `*` stays within one part of the name. With concurrently it does not.
             matches = matcher([pattern.replace(":", "/").replace("**", "**/*")])
@@ -162,7 +169,7 @@ class Scripts:
                 found += commands.split(word)
             else:
                 found += [f"{self._call(name)} {arguments}".strip() for name in names]
-        return found
+        return list(dict.fromkeys(found))[:50]
 
 
 def _take_apart(command: str) -> tuple[str, str]:
@@ -185,4 +192,4 @@ def _as_one(command: str, parts: list[tuple[str, list[Step]]]) -> list[Step]:
     is_intact = all([step.text for step in own] == [text] for text, own in parts)
     if steps and is_intact and not any(step.is_test for step in steps[:-1]):
         return [steps[-1]._replace(text=command)]
-    return [step for step in steps if not re.fullmatch(r"(?:echo|date)\b[^>|]*", _take_apart(step.text)[1])]
+    return [step for step in steps if not re.fullmatch(r"(?:echo|date)\b[^>|]*", _take_apart(step.text[:_LONGEST])[1])]

@@ -50,6 +50,7 @@ def workflow(*commands, node=()):
         ({"test": "pnpm run /^test:/", "test:lint": "x", "test:unit": "uvu"}, "npm run test:unit"),
         ({"test": "cd test && mocha", "pretest": "standard"}, "(cd test && mocha)"),
         ({"test": "eslint . && mocha $npm_package_config_files"}, "npm test"),
+        ({"test": "npm i && ava && npm run test:pack", "test:pack": "npm i ./a.tgz && node test/pack.js"}, "ava"),
         ({"test": "npm test"}, "npm test"),
         ({"test": "karma start"}, "npm run test"),
         ({"test:unit": "vitest"}, "npm run test:unit"),
@@ -75,6 +76,12 @@ async def test_scripts_are_cut_down_to_builds_and_tests(scripts, command):
 async def test_a_build_is_run_only_for_tests_that_load_it(scripts, files, command):
     [root] = await packages_of({**BUILT, "scripts": {"test": "jest", "build": "tsc", **scripts}}, files)
     assert root.test_command == command
+
+
+@pytest.mark.parametrize("text", ["run-s " + "* " * 900, "nyc npx " * 400, "npm " * 10**4, '"' * 10**4 + "'"], ids=len)
+async def test_reading_scripts_comes_to_an_end(text):
+    [root] = await packages_of({"scripts": dict.fromkeys(["test", "pretest", *map(str, range(20))], text)})
+    assert root.test_command
 
 
 def lock(**engines):
