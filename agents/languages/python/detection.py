@@ -14,6 +14,9 @@ MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pip
 
 _MAKE_VENV = '"$BASE_PYTHON" -m venv "$VIRTUAL_ENV"'
 _HAS_PYTEST = '[ "$(command -v python3)" = "$BASE_PYTHON" ] && python3 -m pytest --version'
+# A task runner may replace PYTHONPATH, by which Python otherwise finds the hook that records results.
+_FIND_HOOK = 'import os, sys; at = os.getenv("AUTODEV_HOOKS"); at and sys.path.insert(0, at + "/python")'
+_SITE_PACKAGES = "import site; print(site.getsitepackages()[0])"
 # What tox, nox or a workflow asks for stands in the commands themselves, so their files are no inputs.
 _INPUTS = (
     *(*MANIFESTS, *installing.REQUIREMENTS, ".python-version"),
@@ -119,4 +122,5 @@ def fetch(manager: str) -> str:
 
 def fetch_task_runner(*packages: str) -> str:
     """The command that installs tox or nox. They go beside the project, since the tests are to run there."""
-    return f'test -d "$VIRTUAL_ENV/bin" || {_MAKE_VENV}; hash -r; {PIP} {" ".join(packages)}'
+    install = f'test -d "$VIRTUAL_ENV/bin" || {_MAKE_VENV}; hash -r; {PIP} {" ".join(packages)}'
+    return f"{install} && echo '{_FIND_HOOK}' >\"$(python3 -c '{_SITE_PACKAGES}')/autodev.pth\""

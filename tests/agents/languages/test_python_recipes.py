@@ -248,7 +248,7 @@ async def test_checks_are_installed_at_their_versions_or_done_without(files, com
 
 
 async def test_a_configured_tox_is_installed():
-    assert (await recipe({}, test_command="tox -e py")).setup[-1].endswith("tox tox-current-env")
+    assert f"{PIP} tox tox-current-env" in (await recipe({}, test_command="tox -e py")).setup[-1]
 
 
 @pytest.mark.parametrize(
