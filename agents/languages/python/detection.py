@@ -42,7 +42,8 @@ async def find(folder: Folder) -> list[Package]:
     settings = await runners.pytest_settings(folder)
     stated = runners.command(said.test, folder) if said.test else None
     command = stated or await runners.by_convention(folder, settings, f"{named}{pyproject}")
-    command, needs = runners.softened(command, settings), runners.needs(command, settings)
+    command = runners.softened(command, settings, is_last_try=folder.by_convention)
+    needs = runners.needs(command, settings)
     checked = await checks.find(folder, pyproject)
     missing = [_ensure(name) for name in needs if name == "pytest" or not re.search(rf"{name}(?![\w-])", named)]
     bootstrap, setup = _in_environment([*installs, *missing, *checked.installs])

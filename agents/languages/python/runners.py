@@ -91,14 +91,17 @@ def needs(test_command: str, settings: str) -> list[str]:
     return ["pytest", *(name for name, pattern in _PLUGINS.items() if re.search(pattern, settings, re.MULTILINE))]
 
 
-def softened(test_command: str, settings: str) -> str:
-    """Undo pytest's settings that fail a run for no fault of the code: a coverage threshold, or a newer pytest."""
+def softened(test_command: str, settings: str, *, is_last_try: bool) -> str:
+    """Undo pytest's settings that fail a run for no fault of the code: a coverage threshold, or a newer pytest.
+
+    Where warnings are errors, any newer dependency may stop the suite. The last try lets all deprecations pass.
+    """
     if PYTEST not in test_command:
         return test_command
     if re.search(_PLUGINS["pytest-cov"], settings):
         test_command += " --no-cov"
     if re.search(r"""(?m)["']error["']|^[ \t]++error\r?$|(?:filterwarnings *=|-W=?) ?error(?!:)""", settings):
-        test_command += " -W default::pytest.PytestDeprecationWarning"
+        test_command += " -W default::" + ("DeprecationWarning" if is_last_try else "pytest.PytestDeprecationWarning")
     return test_command
 
 

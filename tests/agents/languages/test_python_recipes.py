@@ -201,6 +201,11 @@ async def test_convention_goes_by_the_layout(files, command):
     assert (await recipe(files)).test_command == command
 
 
+async def test_the_last_try_lets_deprecations_pass():
+    package = await recipe({"pytest.ini": "[pytest]\naddopts = -W error"}, by_convention=True)
+    assert package.test_command == f"{PYTEST} -W default::DeprecationWarning"
+
+
 async def test_plugins_that_the_settings_need_are_installed():
     package = await recipe({"pytest.ini": "[pytest]\nasyncio_mode = auto\naddopts = -n auto"})
     assert [command.split()[-1] for command in package.setup[-2:]] == ["pytest-xdist", "pytest-asyncio"]
