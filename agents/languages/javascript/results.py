@@ -9,8 +9,8 @@ from autodev.agents.languages.base.tap import read_tap
 
 
 class _JestTest(BaseModel):
-    ancestorTitles: list[str] = []
-    title: str
+    ancestorTitles: list[object] = []
+    title: object  # Older releases pass on whatever a test was named with.
     status: str
     failureMessages: list[str] | None = None
 
@@ -52,7 +52,7 @@ def read_jest(report: bytes) -> Results:
         if file.status == "failed" and all(test.status != "failed" for test in file.assertionResults):
             yield TestResult(join(file.name), "unloadable")
         for test in file.assertionResults:
-            name = join(file.name, " > ".join(filter(None, [*test.ancestorTitles, test.title])))
+            name = join(file.name, " > ".join(str(title) for title in (*test.ancestorTitles, test.title) if title))
             if test.status == "failed":
                 yield TestResult(name, "failed", "".join((test.failureMessages or [])[:1]))
             else:

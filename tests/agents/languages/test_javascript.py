@@ -146,6 +146,7 @@ async def test_members_that_the_roots_runner_covers_are_not_run_twice():
     assert [package.test_command for package in packages] == ["npm test", "npm test", None]
 
 
+ODDLY_NAMED = {"name": "a.js", "assertionResults": [{"title": [1, 2], "status": "passed"}]}
 BUN = """<testsuites><testsuite name="a.test.ts"><testsuite name="calc">
 <testcase name="adds"/><testcase name="divides"><failure/></testcase><testcase name="later"><skipped/></testcase>
 </testsuite></testsuite><testsuite name="b.test.ts"><testcase name="(unhandled error)"><failure/></testcase></testsuite>
@@ -166,6 +167,7 @@ BUN = """<testsuites><testsuite name="a.test.ts"><testsuite name="calc">
             },
         ),
         ("bun", BUN[:90], {}),
+        ("jest", json.dumps({"testResults": [ODDLY_NAMED]}), {"a.js::[1, 2]": "passed"}),
         ("tap", "# Subtest: t.js\n    ok 1 - adds\nok 1 - t.js\n1..1\n/workspace/api/", {"api/t.js::adds": "passed"}),
     ],
 )
