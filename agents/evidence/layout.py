@@ -58,6 +58,15 @@ def on_test_side(paths: Iterable[str], files: Collection[str]) -> set[str]:
     return {path for path in paths if any(sign(path) for sign in signs)}
 
 
+def files_with_tests(paths: Collection[str]) -> list[str]:
+    """The files that are named as tests. Where hardly any are, as with mocha, all code on the tests' side."""
+    code = [
+        path for path in sorted(on_test_side(paths, paths)) if language_of(path).name and not _TEST_DATA.search(path)
+    ]
+    named = sorted(filter(is_named_as_test, paths))
+    return named if 10 * len(named) >= len(code) else sorted({*named, *code})
+
+
 def scripts(suites: Sequence[Suite]) -> set[str]:
     """What the commands execute by name. Were that left as the base has it, editing it would pass for a fix."""
     return {

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from autodev.agents.environment import Environment
 from autodev.agents.evidence import Baseline, Suite
-from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.layout import container, files_with_tests, is_named_as_test
 from autodev.agents.evidence.results import FAILING, SuiteRun
 from autodev.agents.languages import language_of
 from autodev.agents.projects import Project, affected
@@ -28,7 +28,7 @@ class TrialResult(StrEnum):
     SETUP_FAILED = "setup_failed"
     NO_RESULTS = "no_results"
     STALE = "stale"  # The tests load what set-up built, so they would test the base's code.
-    MOSTLY_FAILING = "mostly_failing"
+    MANY_FAILING = "many_failing"
     STATUS_ONLY = "status_only"  # The command passes, and reports no single tests.
     UNTRIED = "untried"
     WORKS = "works"
@@ -40,6 +40,7 @@ class Trial(BaseModel):
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    files: int = 0  # Or packages or classes, where the runner names those.
     failing: list[str] = []  # The first few.
     setup_seconds: float = 0
     test_seconds: float = 0
@@ -49,6 +50,10 @@ class Trial(BaseModel):
     @property
     def needs_repair(self) -> bool:
         return self.result not in (TrialResult.WORKS, TrialResult.UNTRIED, TrialResult.STATUS_ONLY)
+
+    @property
+    def reports_tests(self) -> bool:
+        return self.result in (TrialResult.WORKS, TrialResult.MANY_FAILING)
 
     @property
     def is_good(self) -> bool:
@@ -66,18 +71,28 @@ def judge(runs: Mapping[str, SuiteRun]) -> Trial:
     outcomes = [(test, outcome) for run in runs.values() for test, outcome in run.tests.items()]
     counts = Counter(outcome for _, outcome in outcomes)
     passed, failed = counts["passed"], counts["failed"] + counts["unloadable"]
+    files = {container(test) for test, _ in outcomes}
+    lost = [test for test, outcome in outcomes if outcome == "unloadable" and test in files]
     silent = [run for run in runs.values() if not run.tests and run.problem != "ran no tests"]
     if not passed + failed:
         result = TrialResult.STATUS_ONLY if silent and all(run.passed for run in silent) else TrialResult.NO_RESULTS
-    # A small suite may well be red because of the very bug that is to be fixed.
-    elif failed >= passed and (failed >= 10 or counts["unloadable"]):
-        result = TrialResult.MOSTLY_FAILING
+    # A few tests may be red because of the very bug that is to be fixed. A file that does not load hides many.
+    elif (failed >= 10 and 10 * failed > passed) or 20 * len(lost) >= len(files):
+        result = TrialResult.MANY_FAILING
     else:
         result = TrialResult.WORKS
     logs = [f"`{name}` {run.problem or 'failed'}.\n{run.excerpt}" for name, run in runs.items() if not run.passed]
     failing = [test for test, outcome in outcomes if outcome in FAILING][:20]
     log = "\n".join(logs)[:8000].strip()
-    return Trial(result=result, log=log, passed=passed, failed=failed, skipped=counts["skipped"], failing=failing)
+    return Trial(
+        result=result,
+        log=log,
+        files=len(files),
+        passed=passed,
+        failed=failed,
+        skipped=counts["skipped"],
+        failing=failing,
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +101,7 @@ class Recipe:
     environment: Environment
     trial: Trial
 
-    def suites(self, changed: Collection[str], files: Iterable[str] = ()) -> list[Suite]:
+    def suites(self, changed: Collection[str], files: Collection[str] = ()) -> list[Suite]:
         """The suites that a change bears on. Given the repository's `files`, a long one names its nearest tests."""
         suites = suites_of(self.project, changed)
         if self.trial.test_seconds < LONG_SECONDS and not self.trial.too_long:
@@ -108,10 +123,10 @@ def suites_of(project: Project, changed: Collection[str] = ()) -> list[Suite]:
     return [replace(suite, before=project.before_tests) for suite in suites]
 
 
-def nearest_tests(changed: Collection[str], files: Iterable[str]) -> list[str]:
+def nearest_tests(changed: Collection[str], files: Collection[str]) -> list[str]:
     """The changed test files, and then those that are named after a changed file or its folder."""
-    tests = sorted(filter(is_named_as_test, files))
-    product = [path for path in changed if not is_named_as_test(path)]
+    tests = files_with_tests(files)
+    product = [path for path in changed if path not in tests]
     by_name, by_folder = {_subject(path) for path in product}, {_subject(posixpath.dirname(path)) for path in product}
     near = [test for test in tests if test in changed] + [test for test in tests if _subject(test) in by_name - {""}]
     near = near or [test for test in tests if by_folder & {_subject(test), _subject(posixpath.dirname(test))} - {""}]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from autodev.agents.environment import Environment, Environments
 from autodev.agents.evidence import Baseline, Suite
-from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.layout import files_with_tests
 from autodev.agents.evidence.results import SuiteRun, run_key
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.languages.base.package import CONFIGURED
@@ -124,7 +124,7 @@ class Trials:
 
     async def _needs_trial(self, project: Project, environment: Environment) -> bool:
         is_found = any(p.test_command and p.sources.get("test_command") != CONFIGURED for p in project.packages)
-        is_large = sum(map(is_named_as_test, await self.mirror.files(self.commit))) >= _MANY_TEST_FILES
+        is_large = len(files_with_tests(await self.mirror.files(self.commit))) >= _MANY_TEST_FILES
         wanted = self.always or is_found or is_large or _may_hold_build(project, environment)
         return wanted and environment.sandbox.executes
 
@@ -137,7 +137,7 @@ class Trials:
         baseline = Baseline(runs={run_key(tree, name): run for name, run in runs.items() if run.finished})
         sample: list[str] = []
         if too_long:
-            tests = list(filter(is_named_as_test, await self.mirror.files(self.commit)))
+            tests = files_with_tests(await self.mirror.files(self.commit))
             sample = tests[len(tests) // 2 :][:_SAMPLE_FILES]
             runs |= await self._run(environment, [part for each in suites if (part := each.cut_to(sample)).only])
         trial = judge(runs).model_copy(update={"test_seconds": seconds, "too_long": too_long, "baseline": baseline})

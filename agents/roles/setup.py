@@ -16,7 +16,7 @@ class ProposedRecipe(BaseModel):
     setup: list[str] = Field(description="Shell commands that install the dependencies, run in order from the root")
     test_command: str = Field(min_length=1, description="Builds what is needed and runs the tests, with no network")
     toolchains: list[str] = Field(
-        [], description="Only if the first try's are wrong: such as `python3:3.9` or `node:22`"
+        [], description="Added to the first try's, or in place of its version: `python3:3.9`, `node:22`"
     )
     services: list[str] = Field([], description="Any of `postgres`, `mysql` and `redis`, to be started on localhost")
     variables: dict[str, str] = Field({}, description="Environment variables for every command")

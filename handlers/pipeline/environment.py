@@ -77,7 +77,7 @@ async def _repaired(ctx: StepContext, commit: str, failed: Recipe) -> Recipe:
     ctx.data.setup.repair = repair = Repair.model_validate(stored) if stored else None
     if repair and repair.recipe:
         found = await trials(ctx, commit).choose([await proposed_project(ctx, commit, repair.recipe)])
-        if found.trial.result == TrialResult.WORKS:
+        if found.trial.reports_tests and found.trial.rank > failed.trial.rank:
             return found
         repair.recipe = None
     return failed

@@ -27,7 +27,7 @@ ROWS = {
     "flaky": ("flaky", "flaky"),
 }
 NO_PROOF_NEEDED = {"docs": "A change to the docs", "refactor": "A refactoring", "chore": "A change of this kind"}
-_NEEDS_SERVICE = re.compile(r"connection refused|ECONNREFUSED|could not connect|name resolution|ENOTFOUND", re.I)
+_NEEDS_SERVICE = re.compile(r"connection refused|ECONNREFUSED|could not connect|name resolution|\bENOTFOUND", re.I)
 
 
 class Conclusion(StrEnum):
@@ -61,7 +61,7 @@ def conclusion(data: TaskData, proof: Proof) -> tuple[Conclusion, str]:
     if not evidence.head_passed and _NEEDS_SERVICE.search(evidence.excerpt):
         return (
             Conclusion.UNPROVEN,
-            "Some tests need a service or the network, which the sandbox lacks. Only CI runs those.",
+            "Some tests need the network, or a server that `services` does not name. Only CI runs those.",
         )
     if evidence.fixed:
         return Conclusion.UNPROVEN, "Tests go from failing to passing, but others were weakened."

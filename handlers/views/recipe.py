@@ -19,7 +19,7 @@ _CURES = {
     TrialResult.NO_COMMAND: f"Set `test_command` in {_FILE}.",
     TrialResult.SETUP_FAILED: f"`setup` in {_FILE} replaces the commands, and `toolchains` the versions.",
     TrialResult.NO_RESULTS: f"Set `test_command` in {_FILE}, or `setup` if something is not installed.",
-    TrialResult.MOSTLY_FAILING: f"`setup`, `services` or `variables` in {_FILE} can give them what they lack.",
+    TrialResult.MANY_FAILING: f"`setup`, `services` or `variables` in {_FILE} can give them what they lack.",
     TrialResult.STALE: f"Move the build from `setup` to the start of `test_command` in {_FILE}.",
 }
 
@@ -27,13 +27,14 @@ _CURES = {
 def outcome(trial: Trial) -> str:
     """One sentence on what trying a recipe showed."""
     counts = f"{counted(trial.passed, 'test')} passed, {trial.failed} failed and {trial.skipped} were skipped"
+    counts += f", in {counted(trial.files, 'file')} or groups" if trial.files > 1 else ""
     part = " That is a sample, since the whole suite does not fit the time limit." if trial.too_long else ""
     return {
         TrialResult.NO_COMMAND: "No test command was found.",
         TrialResult.SETUP_FAILED: f"The dependencies could not be installed: {first_line(trial.log)}",
         TrialResult.NO_RESULTS: "The test command reports no test on the base.",
         TrialResult.STALE: "The tests load what set-up built from the base, so they would not see a change.",
-        TrialResult.MOSTLY_FAILING: f"Most tests fail on the base: {counts}.",
+        TrialResult.MANY_FAILING: f"Many tests fail or do not load on the base: {counts}.",
         TrialResult.STATUS_ONLY: "The test command passes, but gives no result for each test.",
         TrialResult.UNTRIED: "The tests were not tried.",
         TrialResult.WORKS: f"{counts}.{part}",

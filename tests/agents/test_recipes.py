@@ -23,8 +23,13 @@ def ran(passed=0, failed=0, unloadable=0, **fields):
         ([ran(49, 1)], "works", True),
         ([ran(48, 2)], "works", False),
         ([ran(0, 2)], "works", False),  # The bug that is to be fixed.
-        ([ran(9, 10)], "mostly_failing", False),
-        ([ran(0, 0, 1)], "mostly_failing", False),
+        ([ran(99, 10)], "many_failing", False),
+        (
+            [SuiteRun(tests={"a.py": "unloadable", **{f"b.py::t{n}": "passed" for n in range(99)}})],
+            "many_failing",
+            False,
+        ),
+        ([ran(0, 0, 1)], "many_failing", False),
         ([ran()], "status_only", False),
         ([ran(status="failed")], "no_results", False),
         ([ran(problem="could not start")], "no_results", False),
@@ -51,6 +56,10 @@ TESTS = ["tests/test_cart.py", "tests/test_tax.py", "tests/money/test_sum.py", "
 )
 def test_the_nearest_tests_are_the_changed_ones_and_those_named_after_the_change(changed, near):
     assert nearest_tests(changed, TESTS) == near
+
+
+def test_tests_need_no_special_name_in_their_folder():
+    assert nearest_tests(["lib/json.js"], ["lib/json.js", "test/json.js", "test/raw.js"]) == ["test/json.js"]
 
 
 def tap(*files):

@@ -5,7 +5,7 @@ It works on the default branch, and is told nothing of the task. What it finds i
 
 from pydantic import ValidationError
 
-from autodev.agents.evidence.layout import is_named_as_test
+from autodev.agents.evidence.layout import files_with_tests
 from autodev.agents.recipes import Recipe
 from autodev.agents.roles.repository_facts import read_instructions
 from autodev.agents.roles.setup import ProposedRecipe, Repair, setup_input, trying
@@ -34,7 +34,7 @@ async def repair_recipe(ctx: StepContext) -> None:
         return
     commit = ctx.data.branch.default_branch_sha
     await ctx.destination.fetch(commit, await set_up_at(ctx))
-    if not (await recipe(ctx)).trial.needs_repair or not any(map(is_named_as_test, await ctx.mirror.files(commit))):
+    if not (await recipe(ctx)).trial.needs_repair or not files_with_tests(await ctx.mirror.files(commit)):
         return
     failed, key, storage = await recipe_at(ctx, commit), await repair_key(ctx), repair_storage(ctx)
     if failed.trial.needs_repair and not await storage.get(key):
