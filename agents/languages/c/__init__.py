@@ -21,7 +21,7 @@ LANGUAGE = language.Language(
         Toolchain("A C compiler", "cc", conda=("gcc",), usual_series="13"),
         Toolchain("A C++ compiler", "c++", conda=("gxx",), usual_series="13"),
         Toolchain("make", "make", conda=("make",)),
-        Toolchain("CMake", "cmake", conda=("cmake",)),
+        Toolchain("CMake", "cmake", conda=("cmake",), usual_series="3.31"),  # 4 refuses many older projects.
         Toolchain("Meson", "meson", conda=("meson", "ninja")),
         Toolchain("Automake", "automake", conda=("automake", "autoconf", "libtool", "pkg-config")),
     ),
