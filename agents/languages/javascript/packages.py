@@ -87,12 +87,13 @@ async def _package(workspace: _Workspace, name: str, tests: Tests) -> Package:
         inner = {each: own for each, own in manifests.items() if Package(name).holds(each) and each not in built}
         builds += await testing.own_build(folder, workspace.scripts[name], tests, inner)
         tests = tests._replace(steps=[*builds, *tests.steps])
+    command = tests.command(needs_builds=not folder.by_convention)
     return Package(
         name,
-        test_command=tests.command,
+        test_command=command,
         checks=tuple(find_checks(folder, manifests[name], workspace.manifest)),
         depends_on=tuple(local_needs(manifests[name], workspace.members)),
-        sources={"test_command": tests.source} if tests.command and tests.source else {},
+        sources={"test_command": tests.source} if command and tests.source else {},
     )
 
 

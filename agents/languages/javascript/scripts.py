@@ -29,11 +29,11 @@ _NOT_TESTS = re.compile(
     r"(?:semistandard|ts-standard|jshint|jscs|tslint|gts|dprint|oxfmt|eclint|editorconfig-checker|cspell|remark|flow"
     r"|lockfile-lint|installed-check|ls-engines|depcheck|madge|dtslint|tstyche|vue-tsc|svelte-check|husky|size-limit"
     r"|type-coverage|bundlesize|bundlewatch|npm audit|karma|playwright|cypress|wdio|testem|testcafe"
-    r"|web-test-runner|wtr|airtap|zuul|mochify|deno"
+    r"|web-test-runner|wtr|airtap|zuul|mochify|deno|evalmd"
     r"|vitest (?:bench|typecheck|.*--browser(?!\S*false)|.*--typecheck.only))(?![\w-])"
 )
 _NOT_TESTS_BY_NAME = re.compile(
-    r"(?:^|[:_-])(?:\w*lint|format|fmt|prettier|style|spell\w*|types|typings|type-?check|dts|tsd|flow|size|audit|docs?"
+    r"(?:^|[:_-])(?:\w*lint|format|fmt|prettier|style|spell\w*|types?|typings|type-?check|dts|tsd|flow|size|audit|docs?"
     r"|browsers?|karma|chrom\w+|firefox|playwright|cypress|e2e|sauce|watch|bench\w*|perf|deno|examples?)(?:$|[:_-])"
 )
 BUILD_NAME = re.compile("build|compile|transpile|prepare|bundle|generate|codegen")

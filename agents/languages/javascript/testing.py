@@ -32,14 +32,14 @@ class Tests(NamedTuple):
     def runners(self) -> set[str]:
         return {step.runner for step in self.steps if step.runner}
 
-    @property
-    def command(self) -> str | None:
-        """A build that fails ends the run. A test step that fails does not, or one red test would hide the rest."""
+    def command(self, *, needs_builds: bool) -> str | None:
+        """A test step that fails does not end the run, or one red test would hide the rest. A needed build does."""
         tests = [at for at, step in enumerate(self.steps) if step.is_test]
         if not tests:
             return None
         texts = [f"({step.text})" if " || " in step.text else step.text for step in self.steps]
-        builds, rest = texts[: tests[0]], texts[tests[0] : tests[-1] + 1]
+        start = tests[0] if needs_builds else 0
+        builds, rest = texts[:start], texts[start : tests[-1] + 1]
         each = "".join(f"{text} || failed=1; " for text in rest)
         return " && ".join([*builds, rest[0] if len(rest) == 1 else f"(failed=0; {each}exit $failed)"])
 

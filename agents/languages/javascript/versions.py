@@ -12,6 +12,7 @@ Spans = list[tuple[Version, Version]]  # Each from its first version to the firs
 
 PIN_FILES = (".nvmrc", ".node-version", ".tool-versions")
 _ANY: tuple[Version, Version] = ((0, 0, 0), (9999, 0, 0))
+_OLDEST: Version = (10, 0, 0)  # That the hooks run on.
 _LTS = {"fermium": "14", "gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
 # The least that a package manager runs on, from one of its versions on.
 _FOR_MANAGER = {
@@ -42,12 +43,13 @@ async def required_node(folder: Folder, manifest: Table, manager: Manager, progr
         (_tested(folder.job.versions.get("node", ())), folder.job.source),
         (pin.partition(".")[0], pin_file),
     ]
-    spans, source = [_ANY], ""
+    spans, source = [(_OLDEST, _ANY[1])], ""
     for wish, file in wishes:
         both = [(max(a, c), min(b, d)) for a, b in spans for c, d in _spans(wish) if max(a, c) < min(b, d)]
         if both and (both := sorted(set(both))[-20:]) != spans:
             spans, source = both, file if _hull(both) != _hull(spans) else source
     first, below = _hull(spans)
+    below = _ANY[1] if folder.by_convention and not pin else below
     return Requirement("node", _text(first), True, source, _text(below)) if source else Requirement("node")
 
 

@@ -106,6 +106,7 @@ PNPM_LOCK = "packages:\n  vitest@4.0.0:\n    resolution: {integrity: a}\n    eng
         ({}, lock(vitest=">=20.5", release=">=24"), "20.5", ""),
         ({"engines": {"node": "18"}}, lock(vitest=">=20"), "18", "19"),
         ({}, {"pnpm-lock.yaml": PNPM_LOCK}, "22.1", ""),
+        ({"engines": {"node": "0.10.x"}}, {}, "", ""),
         ({"engines": {"node": ["any"]}}, {".nvmrc": "lts/*"}, "", ""),
     ],
 )
@@ -127,6 +128,12 @@ async def test_the_second_recipe_installs_leniently(files, declared, lenient):
     manifest = {"scripts": {"test": "jest"}, "devDependencies": {"cypress": "1"}}
     assert (await packages_of(manifest, files))[0].setup[0].endswith(declared)
     assert (await packages_of(manifest, files, by_convention=True))[0].setup[0].startswith(lenient)
+
+
+async def test_the_second_recipe_outlasts_a_failing_build_and_a_node_that_is_not_to_be_had():
+    manifest = {**BUILT, "scripts": {"test": "jest", "build": "tsc"}, "engines": {"node": "12"}}
+    [root] = await packages_of(manifest, by_convention=True)
+    assert (root.test_command, root.toolchains[0].below) == (BOTH.format("npm run build", "npm test"), "")
 
 
 async def test_the_linters_that_scripts_call_become_checks():
