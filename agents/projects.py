@@ -49,7 +49,14 @@ def affected(project: Project, changed_paths: Iterable[str]) -> list[Package]:
 
 def setup_inputs(project: Project, paths: Iterable[str]) -> list[str]:
     """Those of `paths` that set-up depends on."""
-    return sorted(filter(matcher(glob for package in project.packages for glob in package.inputs), paths))
+    globs = [glob for package in project.packages for glob in (*package.inputs, package.sources.get("setup")) if glob]
+    return sorted(filter(matcher(globs), paths))
+
+
+def recipe_files(projects: Sequence[Project], paths: Collection[str]) -> list[str]:
+    """Those of `paths` that any part of these recipes was read from, or that their set-up depends on."""
+    sources = {path for project in projects for package in project.packages for path in package.sources.values()}
+    return sorted(sources.intersection(paths).union(*(setup_inputs(project, paths) for project in projects)))
 
 
 async def candidates(

@@ -1,8 +1,9 @@
 """From a project at a commit to a sandbox in which its tests can run."""
 
 import json
+import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -42,6 +43,7 @@ class PreparedSandbox(Sandbox):
     entry: Path | None
     services: Services = field(default_factory=Services)
     installed: Sequence[InstalledToolchain] = ()  # Their leases last as long as this does.
+    hidden: Sequence[str] = ()  # Files in DEPS that cannot be read.
 
     def without_services(self) -> Sandbox:
         return replace(self, services=Services())
@@ -50,7 +52,7 @@ class PreparedSandbox(Sandbox):
         async with checkout.lock:
             mounts = [*self.toolchains, *self.services.mounts, *checkout_mounts(checkout), *spec.mounts]
             if entry := self.entry:
-                mounts.append(Mount(entry / "deps", DEPS))
+                mounts += [Mount(entry / "deps", DEPS), *(Mount(Path(os.devnull), f"{DEPS}/{n}") for n in self.hidden)]
                 mounts += await run_uninterrupted(lambda: generated.lend(entry, checkout, self.sandbox.overlays))
             command = self.services.script + self.prelude + spec.command
             spec = replace(spec, command=command, mounts=mounts, env=scripts.AFTERWARDS)
@@ -66,6 +68,14 @@ class Environment:
     key: str = ""  # Changes with the image, toolchains, set-up, its files, variables or services. Empty with a problem.
     generated: Sequence[str] = ()  # What set-up made in the checkout, apart from dependencies.
     toolchains: Sequence[InstalledToolchain] = ()  # And servers, each once.
+
+    def without_copies(self, files: Iterable[Path]) -> "Environment":
+        """The same, but the copies that set-up installed of these files cannot be read."""
+        if not (isinstance(self.sandbox, PreparedSandbox) and self.sandbox.entry):
+            return self
+        return replace(
+            self, sandbox=replace(self.sandbox, hidden=generated.installed_copies(self.sandbox.entry, files))
+        )
 
 
 class Environments:

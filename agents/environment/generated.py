@@ -3,11 +3,13 @@
 Both checkouts are untrusted, so no symlink is followed in either.
 """
 
+import filecmp
 import json
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -47,6 +49,17 @@ def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
 def copied(entry: Path) -> list[str]:
     """What each checkout gets a copy of."""
     return list(json.loads((entry / _LIST).read_bytes())["copied"])
+
+
+def installed_copies(entry: Path, files: Iterable[Path]) -> list[str]:
+    """The first few files, outside the checkout, that have the name and content of one of these."""
+    by_name = defaultdict(list)
+    for file in files:
+        if not file.is_symlink() and file.is_file() and file.stat().st_size:
+            by_name[file.name].append(file)
+    named = (Path(top, name) for top, _, names in os.walk(entry / "deps") for name in names if name in by_name)
+    copies = [p for p in named if not p.is_symlink() and any(filecmp.cmp(p, f, shallow=False) for f in by_name[p.name])]
+    return [name for path in copies[:200] if not re.search("[:,]", name := str(path.relative_to(entry / "deps")))]
 
 
 def lend(entry: Path, checkout: Checkout, overlays: bool) -> list[Mount]:

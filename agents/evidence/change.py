@@ -76,6 +76,8 @@ async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Ver
         elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
             blob = await git.text("hash-object", "-w", "--stdin", stdin=with_tests_of(old, new))
             records.append(f"{entry.old_mode} {blob}\t{entry.path}")
+    if not records:
+        return Version(await mirror.tree(base), base)
     with git.scratch_index() as (scratch, _):
         await scratch.run("read-tree", base)
         await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))

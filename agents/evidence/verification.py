@@ -32,8 +32,8 @@ class _Comparison:
     unfinished: bool = False
 
     @property
-    def is_failing(self) -> bool:
-        return bool(self.lists["broken"] or self.lists["new_failing"])
+    def failing(self) -> set[str]:
+        return {*self.lists["broken"], *self.lists["new_failing"]}
 
     def set_flaky_aside(self, again: SuiteRun, *names: str) -> None:
         """Move to `flaky` the tests in these lists that pass in `again`, a repeat of the run in which they failed."""
@@ -102,16 +102,19 @@ class _Runner:
         await self._repeat_failures(compared, head)
 
     async def _repeat_failures(self, compared: _Comparison, head: Version) -> None:
-        if compared.is_failing:
+        if compared.failing:
             compared.set_flaky_aside(await self.run(compared.suite, head, "the head, again"), "broken", "new_failing")
 
     async def widen(
         self, near: _Comparison, base: Version, overlaid: Version, head: Version, moves: Mapping[str, str]
     ) -> _Comparison:
         """Go on from the tests nearest to a change to the whole suite, unless those already fail or it cannot fit."""
-        if not near.suite.only or near.is_failing or near.suite.too_long:
+        # The command alone may fail just because it is cut down, as at a threshold for coverage.
+        if not near.suite.only or near.failing - {near.suite.id} or near.suite.too_long:
             return near
         whole = await self.run_both(replace(near.suite, only=()), base, head)
+        if whole.gap and (await self.run_once(whole.suite, base, "the base")).problem == "timed out":
+            return near
         if whole.base and near.laid and (near.lists["fixed"] or near.lists["new"]):
             # The proof stands, so the whole suite need not run with the change's tests on the base too.
             whole.laid = whole.base.model_copy(update={"tests": whole.base.tests | near.laid.tests})

@@ -13,11 +13,11 @@ from autodev.agents.environment import Environment
 from autodev.agents.evidence import Baseline, Suite
 from autodev.agents.evidence.layout import container, files_with_tests, is_named_as_test
 from autodev.agents.evidence.results import FAILING, SuiteRun
-from autodev.agents.languages import language_of
 from autodev.agents.projects import Project, affected
 
 LONG_SECONDS = 60  # A suite that takes longer runs the tests nearest to a change first.
 _MOST_NEAR = 20
+_DOCS = (".md", ".rst", ".adoc")
 _GOOD_SHARE = 0.98
 
 
@@ -28,6 +28,7 @@ class TrialResult(StrEnum):
     SETUP_FAILED = "setup_failed"
     NO_RESULTS = "no_results"
     STALE = "stale"  # The tests load what set-up built, so they would test the base's code.
+    TOO_LONG = "too_long"  # And no part of the suite can be run by itself.
     MANY_FAILING = "many_failing"
     STATUS_ONLY = "status_only"  # The command passes, and reports no single tests.
     UNTRIED = "untried"
@@ -44,12 +45,16 @@ class Trial(BaseModel):
     failing: list[str] = []  # The first few.
     setup_seconds: float = 0
     test_seconds: float = 0
-    too_long: bool = False  # The whole suite does not fit the time limit, so the counts are of a part.
+    too_long: list[str] = []  # The suites that do not fit the time limit. Of those, only a sample is counted.
     baseline: Baseline = Baseline()
 
     @property
-    def needs_repair(self) -> bool:
+    def has_problem(self) -> bool:
         return self.result not in (TrialResult.WORKS, TrialResult.UNTRIED, TrialResult.STATUS_ONLY)
+
+    @property
+    def needs_repair(self) -> bool:
+        return self.has_problem and self.result != TrialResult.TOO_LONG
 
     @property
     def reports_tests(self) -> bool:
@@ -74,7 +79,10 @@ def judge(runs: Mapping[str, SuiteRun]) -> Trial:
     files = {container(test) for test, _ in outcomes}
     lost = [test for test, outcome in outcomes if outcome == "unloadable" and test in files]
     silent = [run for run in runs.values() if not run.tests and run.problem != "ran no tests"]
-    if not passed + failed:
+    too_long = [name for name, run in runs.items() if run.problem == "timed out"]
+    if too_long and not passed + failed:
+        result = TrialResult.TOO_LONG
+    elif not passed + failed:
         result = TrialResult.STATUS_ONLY if silent and all(run.passed for run in silent) else TrialResult.NO_RESULTS
     # A few tests may be red because of the very bug that is to be fixed. A file that does not load hides many.
     elif (failed >= 10 and 10 * failed > passed) or 20 * len(lost) >= len(files):
@@ -87,6 +95,7 @@ def judge(runs: Mapping[str, SuiteRun]) -> Trial:
     return Trial(
         result=result,
         log=log,
+        too_long=too_long,
         files=len(files),
         passed=passed,
         failed=failed,
@@ -107,13 +116,13 @@ class Recipe:
         if self.trial.test_seconds < LONG_SECONDS and not self.trial.too_long:
             return suites
         near = nearest_tests(changed, files)
-        return [replace(suite.cut_to(near), too_long=self.trial.too_long) for suite in suites]
+        return [replace(suite.cut_to(near), too_long=suite.id in self.trial.too_long) for suite in suites]
 
     def cannot_test(self, changed: Iterable[str]) -> bool:
         """Whether a run would say nothing of a change to these files."""
         if self.trial.result == TrialResult.STALE:
-            return any(language_of(path).name and not is_named_as_test(path) for path in changed)
-        return self.trial.result == TrialResult.SETUP_FAILED
+            return not all(is_named_as_test(path) or path.lower().endswith(_DOCS) for path in changed)
+        return self.trial.result in (TrialResult.SETUP_FAILED, TrialResult.TOO_LONG)
 
 
 def suites_of(project: Project, changed: Collection[str] = ()) -> list[Suite]:

@@ -1,9 +1,10 @@
 """Try recipes on a commit. The best is kept on disk for as long as the project's files stay the same."""
 
+import asyncio
 import hashlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -26,16 +27,16 @@ from autodev.agents.workspace.locks import locked
 _MANY_TEST_FILES = 20  # A suite this large is timed even if its command is configured.
 _SAMPLE_FILES = 3
 _MOST_REBUILDS = 5
+_LEAST_STALE = 0.1  # The share of tests. A few may well test only what set-up generates.
 _MOST_KEPT = 20
 
 
 class _Kept(BaseModel):
-    """The best of some recipes. One that needs repair holds only for its tree, since the next commit may cure it."""
+    """The best of some recipes."""
 
     index: int
     before_tests: str
     environment: str
-    tree: str
     trial: Trial
 
 
@@ -52,54 +53,43 @@ class Trials:
 
     async def choose(self, projects: Sequence[Project]) -> Recipe:
         """The first of these recipes that is good, or else the best."""
-        file = await self._file(projects)
-        if kept := await self._recall(file, projects):
+        files = await self._files(projects)
+        if kept := await self._recall(files, projects):
             return kept
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        async with locked(file.parent / "lock"):
-            if kept := await self._recall(file, projects):
+        files[0].parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        async with locked(files[0].with_name("lock")):
+            if kept := await self._recall(files, projects):
                 return kept
             tried: list[Recipe] = []
             for project in projects:
                 tried.append(await self._try(project))
-                if tried[-1].trial.is_good:
+                if tried[-1].trial.is_good or tried[-1].trial.too_long:
                     break
             best = max(tried, key=lambda recipe: recipe.trial.rank)
             if best.trial.result != TrialResult.SETUP_FAILED:  # The environments' own cache says when to try again.
-                await self._keep(file, tried.index(best), best)
+                _keep(files[bool(best.trial.has_problem or best.trial.too_long)], tried.index(best), best)
             return best
 
-    async def _file(self, projects: Sequence[Project]) -> Path:
-        blobs = await self.mirror.blobs(self.commit)
+    async def _files(self, projects: Sequence[Project]) -> tuple[Path, Path]:
+        """Where a sound trial is kept, and where one with a fault is, which the next commit may cure."""
+        blobs, tree = await self.mirror.blobs(self.commit), await self.mirror.tree(self.commit)
         inputs = [(path, blobs[path]) for project in projects for path in setup_inputs(project, blobs)]
         facts = repr((projects, inputs, self.image, self.timeout))
         key = hashlib.sha256(facts.encode(errors="replace")).hexdigest()[:32]
-        return self.workspaces.root / "trials" / self.mirror.path.stem / f"{key}.json"
+        folder = self.workspaces.root / "trials" / self.mirror.path.stem
+        return folder / f"{key}.json", folder / f"{key}-{tree}.json"
 
-    async def _recall(self, file: Path, projects: Sequence[Project]) -> Recipe | None:
-        try:
-            kept = _Kept.model_validate_json(file.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
-        if self.always or (kept.trial.needs_repair and kept.tree != await self.mirror.tree(self.commit)):
-            return None
-        environment = await self._prepare(projects[kept.index])
-        if environment.problem or environment.key != kept.environment:
-            return None
-        os.utime(file.parent)
-        return Recipe(replace(projects[kept.index], before_tests=kept.before_tests), environment, kept.trial)
-
-    async def _keep(self, file: Path, index: int, recipe: Recipe) -> None:
-        kept = _Kept(
-            index=index,
-            before_tests=recipe.project.before_tests,
-            environment=recipe.environment.key,
-            tree=await self.mirror.tree(self.commit),
-            trial=recipe.trial,
-        )
-        write_atomically(file, kept.model_dump_json().encode())
-        for old in sorted(file.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_KEPT]:
-            old.unlink()
+    async def _recall(self, files: Sequence[Path], projects: Sequence[Project]) -> Recipe | None:
+        for file in () if self.always else files:
+            try:
+                kept = _Kept.model_validate_json(file.read_bytes())
+            except (FileNotFoundError, ValidationError):
+                continue
+            environment = await self._prepare(projects[kept.index])
+            if not environment.problem and environment.key == kept.environment:
+                os.utime(file.parent)
+                return Recipe(replace(projects[kept.index], before_tests=kept.before_tests), environment, kept.trial)
+        return None
 
     async def _prepare(self, project: Project) -> Environment:
         return await self.environments.prepare(
@@ -132,37 +122,44 @@ class Trials:
         self.progress("Running the tests, to see that they work")
         suites, began = suites_of(project), time.monotonic()
         runs = await self._run(environment, suites)
-        too_long, seconds = any(run.problem == "timed out" for run in runs.values()), time.monotonic() - began
-        tree = await self.mirror.tree(self.commit)
+        seconds, tree = time.monotonic() - began, await self.mirror.tree(self.commit)
         baseline = Baseline(runs={run_key(tree, name): run for name, run in runs.items() if run.finished})
-        sample: list[str] = []
-        if too_long:
-            tests = files_with_tests(await self.mirror.files(self.commit))
-            sample = tests[len(tests) // 2 :][:_SAMPLE_FILES]
-            runs |= await self._run(environment, [part for each in suites if (part := each.cut_to(sample)).only])
-        trial = judge(runs).model_copy(update={"test_seconds": seconds, "too_long": too_long, "baseline": baseline})
-        tests_pass = stale.passing(runs)
-        if too_long or not (tests_pass and _may_hold_build(project, environment)):
+        fitting = [suite for suite in suites if suite.id in runs and runs[suite.id].problem != "timed out"]
+        tests = files_with_tests(await self.mirror.files(self.commit))
+        samples = [_sample(suite, tests) for suite in suites if suite.id in runs and suite not in fitting]
+        runs |= await self._run(environment, samples := [sample for sample in samples if sample.only])
+        trial = judge(runs).model_copy(update={"test_seconds": seconds, "baseline": baseline})
+        if not _may_hold_build(project, environment):
             return project, trial
-        if not await self._is_stale(project, environment, tests_pass):
+        suites = [suite for suite in (*fitting, *samples) if suite.id in runs]
+        runs = {suite.id: runs[suite.id] for suite in suites}
+        if not await self._is_stale(project, environment, suites, runs):
             return project, trial
-        for rebuilt in islice(stale.rebuilds(project), _MOST_REBUILDS):
-            works = stale.passing(await self._run(environment, suites_of(rebuilt)))
-            if len(works) >= len(tests_pass) and not await self._is_stale(rebuilt, environment, works):
-                return rebuilt, trial
+        for build in islice(stale.rebuilds(project), _MOST_REBUILDS):
+            suites = [replace(suite, before=build) for suite in suites]
+            again = await self._run(environment, suites)
+            works = len(stale.passing(again)) >= len(stale.passing(runs))
+            if works and not await self._is_stale(project, environment, suites, again):
+                return replace(project, before_tests=build), trial
         return project, trial.model_copy(update={"result": TrialResult.STALE, "log": ""})
 
-    async def _is_stale(self, project: Project, environment: Environment, tests: set[str]) -> bool:
-        """Whether these tests, which pass, load a build in place of the product's files."""
-        if not (product := stale.product_files(project, await self.mirror.files(self.commit))):
+    async def _is_stale(
+        self, project: Project, environment: Environment, suites: Sequence[Suite], runs: Mapping[str, SuiteRun]
+    ) -> bool:
+        """Whether these runs loaded a build in place of the product's files."""
+        product, tests = stale.product_files(project, await self.mirror.files(self.commit)), stale.passing(runs)
+        if not (product and tests):
             return False
         self.progress("Seeing that the tests load the checkout's own code")
-        suites, without_product = suites_of(project), stale.emptying(product)
-        blind = tests & stale.passing(await self._run(environment, suites, without_product))
-        if blind == tests or not (blind and environment.generated):
-            return blind == tests
-        without_builds = f"{without_product}\n{stale.emptying_builds(environment.generated)}"
-        return 10 * len(blind - stale.passing(await self._run(environment, suites, without_builds))) >= len(tests)
+        spoilt = await self._run(environment, suites, stale.spoiling(product))
+        if stale.outcomes(spoilt) == stale.outcomes(runs):
+            return True
+        if _LEAST_STALE * len(tests) > len(blind := tests & stale.passing(spoilt)):
+            return False
+        checkout = await self.workspaces.checkout(self._checkout, self.mirror, self.commit)
+        bare = await asyncio.to_thread(environment.without_copies, [checkout.path / path for path in product])
+        script = f"{stale.spoiling(product)}\n{stale.spoiling_builds(environment.generated)}"
+        return len(blind - stale.passing(await self._run(bare, suites, script))) >= _LEAST_STALE * len(tests)
 
     @property
     def _checkout(self) -> str:
@@ -179,6 +176,20 @@ class Trials:
             if time.monotonic() > deadline:
                 break
         return runs
+
+
+def _keep(file: Path, index: int, recipe: Recipe) -> None:
+    kept = _Kept(
+        index=index, before_tests=recipe.project.before_tests, environment=recipe.environment.key, trial=recipe.trial
+    )
+    write_atomically(file, kept.model_dump_json().encode())
+    for old in sorted(file.parent.glob("*.json"), key=os.path.getmtime)[:-_MOST_KEPT]:
+        old.unlink()
+
+
+def _sample(suite: Suite, tests: Sequence[str]) -> Suite:
+    own = suite.cut_to(tests).only
+    return suite.cut_to(own[len(own) // 2 :][:_SAMPLE_FILES])
 
 
 def _may_hold_build(project: Project, environment: Environment) -> bool:

@@ -29,7 +29,7 @@ def env(
         print(json.dumps(_as_json(project, recipe), indent=2))
     else:
         print(printable("\n".join([*view.project_lines(project), *(view.trial_lines(recipe) if recipe else ())])))
-    raise typer.Exit(1 if recipe and recipe.trial.needs_repair else 0)
+    raise typer.Exit(1 if recipe and recipe.trial.has_problem else 0)
 
 
 async def _find(repo: Path, no_run: bool) -> tuple["Project", "Recipe | None"]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from autodev.agents.environment import Environment
-from autodev.agents.projects import Project, setup_inputs
+from autodev.agents.projects import Project, recipe_files, setup_inputs
 from autodev.agents.recipes import Recipe, Trial, TrialResult, Trials
 from autodev.agents.roles.setup import ProposedRecipe, Repair
 from autodev.app import Storage
@@ -45,48 +45,53 @@ def trials(ctx: StepContext, commit: str) -> Trials:
 
 
 async def recipe(ctx: StepContext) -> Recipe:
-    """The recipe that works best, with its environment. The first call for a repository sets it up and tries it."""
-    return await recipe_at(ctx, await set_up_at(ctx))
+    """The recipe that works best, with its environment. The task's data notes what is wrong with it."""
+    best, setup = await recipe_at(ctx, await set_up_at(ctx)), ctx.data.setup
+    problem = recipe_view.problem(best.trial)
+    output = ctx.service.redact(best.trial.log) if problem else ""
+    if problem and problem != setup.problem:
+        log.warning(problem, output=output)
+    setup.problem, setup.log, setup.repair = problem, output, None
+    if (best.project.by_model or best.trial.needs_repair) and (repair := await stored_repair(ctx)):
+        setup.repair = repair if best.project.by_model else repair.model_copy(update={"recipe": None})
+    return best
 
 
 async def recipe_at(ctx: StepContext, commit: str) -> Recipe:
+    """The first call for a repository sets it up and tries it. What the set-up role has found is tried first."""
+    if not ctx.runs_tests:
+        bare = Environment(ctx.runtime.sandbox)
+        return Recipe((await _projects(ctx, commit))[0], bare, Trial(result=TrialResult.UNTRIED))
     if commit not in ctx.recipes:
-        projects = await _projects(ctx, commit)
-        if not ctx.runs_tests:
-            return Recipe(projects[0], Environment(ctx.runtime.sandbox), Trial(result=TrialResult.UNTRIED))
-        best = await trials(ctx, commit).choose(projects)
-        if best.trial.needs_repair and ctx.data.config.leaves_recipe_open:
-            best = await _repaired(ctx, commit, best)
-        _note(ctx, best.trial)
-        ctx.recipes[commit] = best
+        tried, repair = list[Recipe](), await stored_repair(ctx)
+        if repair and repair.recipe:
+            found = await trials(ctx, commit).choose([await proposed_project(ctx, commit, repair.recipe)])
+            tried += [found] if found.trial.reports_tests else []
+        if not tried or tried[0].trial.has_problem:
+            tried.insert(0, await trials(ctx, commit).choose(await _projects(ctx, commit)))
+        ctx.recipes[commit] = max(tried, key=lambda each: each.trial.rank)
     return ctx.recipes[commit]
 
 
-def _note(ctx: StepContext, trial: Trial) -> None:
-    """Keep what is wrong with the recipe in the task's data, and log it once."""
-    setup, problem = ctx.data.setup, recipe_view.problem(trial)
-    output = ctx.service.redact(trial.log) if problem else ""
-    if problem and problem != setup.problem:
-        log.warning(problem, output=output)
-    setup.problem, setup.log = problem, output
-
-
-async def _repaired(ctx: StepContext, commit: str, failed: Recipe) -> Recipe:
-    """The set-up role's recipe, if it has found one and that really does better. The task's data notes which."""
-    stored = await repair_storage(ctx).get(await repair_key(ctx))
-    ctx.data.setup.repair = repair = Repair.model_validate(stored) if stored else None
-    if repair and repair.recipe:
-        found = await trials(ctx, commit).choose([await proposed_project(ctx, commit, repair.recipe)])
-        if found.trial.reports_tests and found.trial.rank > failed.trial.rank:
-            return found
-        repair.recipe = None
-    return failed
-
-
 async def proposed_project(ctx: StepContext, commit: str, proposed: ProposedRecipe) -> Project:
-    keys = dict(Config.model_validate(proposed.config_keys))
-    config = ctx.data.config.model_copy(update={key: keys[key] for key in proposed.config_keys})
-    return replace((await config.projects(await ctx.mirror.files(commit), ctx.mirror.reader(commit)))[0], by_model=True)
+    """A model's recipe. The maintainers' own services, variables and toolchains hold in it too."""
+    own, model = ctx.data.config, Config.model_validate(proposed.config_keys)
+    keys = {
+        "setup": model.setup,
+        "test_command": model.test_command,
+        "services": own.services or model.services,
+        "variables": {**(model.variables or {}), **(own.variables or {})} or None,
+        "toolchains": [*(model.toolchains or ()), *(own.toolchains or ())] or None,
+    }
+    projects = await own.model_copy(update=keys).projects(await ctx.mirror.files(commit), ctx.mirror.reader(commit))
+    return replace(projects[0], by_model=True)
+
+
+async def stored_repair(ctx: StepContext) -> Repair | None:
+    if not ctx.data.config.leaves_recipe_open:
+        return None
+    stored = await repair_storage(ctx).get(await repair_key(ctx), {})
+    return Repair.model_validate(stored["repair"]) if "repair" in stored else None
 
 
 def repair_storage(ctx: StepContext) -> Storage:
@@ -97,10 +102,11 @@ def repair_storage(ctx: StepContext) -> Storage:
 async def repair_key(ctx: StepContext) -> str:
     """Where the repair is kept that holds for the default branch's project files as they are."""
     commit = ctx.data.branch.default_branch_sha
-    blobs, projects = await ctx.mirror.blobs(commit), await _projects(ctx, commit)
-    files = {path for each in projects for path in setup_inputs(each, blobs)}
-    files |= {path for each in projects for package in each.packages for path in package.sources.values()}
-    return f"recipe-{short_fingerprint(json.dumps([(path, blobs.get(path)) for path in sorted(files)]))}"
+    await ctx.destination.fetch(commit)
+    blobs, config = await ctx.mirror.blobs(commit), ctx.data.config
+    files = [(path, blobs[path]) for path in recipe_files(await _projects(ctx, commit), blobs)]
+    settings = [config.services, config.variables, config.toolchains, config.image]
+    return f"recipe-{short_fingerprint(json.dumps([files, settings]))}"
 
 
 async def environment(ctx: StepContext) -> Environment:
@@ -114,4 +120,7 @@ async def changed_dependencies(ctx: StepContext, base: str, commit: str) -> tupl
         return [], ""
     before, after = await mirror.blobs(base), await mirror.blobs(commit)
     changed = [path for path in setup_inputs(found, before | after) if before.get(path) != after.get(path)]
+    if changed:  # The recipe will be read from that commit, so all that has a say in it must be approved too.
+        files = recipe_files([*await _projects(ctx, base), *await _projects(ctx, commit)], before | after)
+        changed += [path for path in files if before.get(path) != after.get(path) and path not in changed]
     return changed, fingerprint(json.dumps([(path, after.get(path)) for path in changed]))

@@ -91,7 +91,7 @@ def result_rows(
 
 def part_run(evidence: Evidence, code: Callable[[str], str] = text.code) -> str:
     """Which part of a long suite ran, or "" if all of it did."""
-    why = "they already fail" if evidence.failing else "the whole suite does not fit the time limit"
+    why = "they already fail" if evidence.failing else "the whole suite does not fit the time limit on the base"
     files = ", ".join(map(code, evidence.only[:30]))
     return f"Only the tests nearest to the change ran, since {why}: {files}." if evidence.only else ""
 

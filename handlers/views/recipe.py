@@ -20,6 +20,7 @@ _CURES = {
     TrialResult.SETUP_FAILED: f"`setup` in {_FILE} replaces the commands, and `toolchains` the versions.",
     TrialResult.NO_RESULTS: f"Set `test_command` in {_FILE}, or `setup` if something is not installed.",
     TrialResult.MANY_FAILING: f"`setup`, `services` or `variables` in {_FILE} can give them what they lack.",
+    TrialResult.TOO_LONG: f"Set a quicker `test_command` in {_FILE}, or have the operator raise AUTODEV_TEST_SECONDS.",
     TrialResult.STALE: f"Move the build from `setup` to the start of `test_command` in {_FILE}.",
 }
 
@@ -35,6 +36,7 @@ def outcome(trial: Trial) -> str:
         TrialResult.NO_RESULTS: "The test command reports no test on the base.",
         TrialResult.STALE: "The tests load what set-up built from the base, so they would not see a change.",
         TrialResult.MANY_FAILING: f"Many tests fail or do not load on the base: {counts}.",
+        TrialResult.TOO_LONG: "The tests do not end within the time limit on the base.",
         TrialResult.STATUS_ONLY: "The test command passes, but gives no result for each test.",
         TrialResult.UNTRIED: "The tests were not tried.",
         TrialResult.WORKS: f"{counts}.{part}",
@@ -48,7 +50,7 @@ def cure(trial: Trial) -> str:
 
 def problem(trial: Trial) -> str:
     """What is wrong with a recipe, and the cure. To have no tests is no problem."""
-    return f"{outcome(trial)} {cure(trial)}" if trial.needs_repair and trial.result != TrialResult.NO_COMMAND else ""
+    return f"{outcome(trial)} {cure(trial)}" if trial.has_problem and trial.result != TrialResult.NO_COMMAND else ""
 
 
 def not_run(trial: Trial) -> str:

@@ -1,15 +1,17 @@
 """Recipes are tried on the base, and the one that really tests the checkout's code is kept."""
 
+from dataclasses import replace
+
 import pytest
 
 from autodev.agents.environment import Environments
 from autodev.agents.evidence.results import SuiteRun
 from autodev.agents.languages.base.package import CONFIGURED, Package
-from autodev.agents.projects import Project
+from autodev.agents.projects import Project, candidates, setup_inputs
 from autodev.agents.recipes import Trials
 from autodev.agents.recipes.recipe import judge, nearest_tests
 from autodev.agents.workspace import Workspaces
-from support.git import check_out, make_repository
+from support.git import check_out, commit, make_repository
 
 
 def ran(passed=0, failed=0, unloadable=0, **fields):
@@ -103,12 +105,47 @@ async def test_a_build_that_set_up_made_is_made_again_before_the_tests(trials, f
     assert not recipe.cannot_test(["src/answer.js"])
 
 
-async def test_a_build_that_cannot_be_made_again_is_no_test_of_a_change(trials):
-    recipe = await trials[0].choose([project(tap("/deps/answer.js"), "cp src/answer.js /deps")])
+@pytest.mark.parametrize("files", [["/deps/answer.js"], ["/deps/answer.js", "src/other.js"]])
+async def test_a_build_that_cannot_be_made_again_is_no_test_of_a_change(trials, files):
+    recipe = await trials[0].choose([project(tap(*files), "cp src/answer.js /deps")])
     assert recipe.trial.result == "stale"
-    assert recipe.cannot_test(["src/answer.js"]) and not recipe.cannot_test(["README.md"])
+    assert [recipe.cannot_test([path]) for path in ("src/answer.js", "src/page.html", "README.md")] == [
+        True,
+        True,
+        False,
+    ]
+
+
+async def test_a_test_that_only_loads_the_code_is_no_sign_of_a_build(trials):
+    recipe = await trials[0].choose([project("sh -n src/answer.js", "true")])
+    assert recipe.trial.result == "status_only"
+
+
+async def test_a_time_out_holds_only_for_its_commit(trials, tmp_path):
+    trials, projects = replace(trials[0], timeout=0.3), [project(f"[ -e cured ] || sleep 60; {tap('src/answer.js')}")]
+    hung = (await trials.choose(projects)).trial
+    assert (hung.result, hung.needs_repair) == ("too_long", False)
+    [cured] = await trials.mirror.fetch(str(tmp_path / "origin"), [commit(tmp_path / "origin", {"cured": ""})])
+    # The second is tried anew, whatever comes of that in so short a time.
+    for again in (trials, replace(trials, commit=cured)):
+        assert ((await again.choose(projects)).trial.test_seconds == hung.test_seconds) == (again is trials)
 
 
 async def test_a_generated_version_is_no_build(trials):
     recipe = await trials[0].choose([project(tap("src/answer.js", "src/version.js"), "echo 42 >src/version.js")])
     assert (recipe.trial.result, recipe.project.before_tests) == ("works", "")
+
+
+async def test_whatever_set_up_was_read_from_is_among_its_inputs():
+    files = {
+        "pyproject.toml": b"[project]\nname = 'a'",
+        "tox.ini": b"[testenv]\ndeps = other\ncommands = pytest",
+        "tests/test_a.py": b"",
+    }
+
+    async def read(path):
+        return files.get(path)
+
+    declared = (await candidates(files, read))[0]
+    assert "other" in " ".join(declared.packages[0].setup)
+    assert setup_inputs(declared, files) == ["pyproject.toml", "tox.ini"]

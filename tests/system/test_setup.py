@@ -34,15 +34,14 @@ async def test_the_set_up_role_repairs_a_recipe_once_and_never_sees_the_issue(wo
         finish(cause="The Makefile calls a program that does not exist.", recipe=RECIPE),
     )
     repo = world.repository(files=BROKEN)
-    issue, pull = await world.handed_over(repo, body="It says helo. A private word.")
+    issue, other = (world.labelled(repo, body="It says helo. A private word.") for _ in range(2))
+    for each in (issue, other):  # Both need the repair at once.
+        await world.until(each, "WAITING_HUMAN_REVIEW")
     first, refused, last = world.asked(SETUP)
     assert "nonesuch" in first.opening and "private word" not in json.dumps(last.body)
     assert "name postgres" in json.dumps(refused.body) and "0 tests passed, 1 failed" in json.dumps(last.body)
-    assert "**Proven.**" in pull.body
+    assert ["**Proven.**" in pull.body for pull in repo.pulls] == [True, True]
     assert "```yaml\nsetup: []\ntest_command: sh tests/test_greeting.sh\n```" in world.status(issue)
-
-    _, second = await world.handed_over(repo)
-    assert "**Proven.**" in second.body and len(world.asked(SETUP)) == 3
 
 
 @pytest.mark.parametrize("settings", [{"AUTODEV_MAX_SETUP_USD": "0.000001"}, {}])

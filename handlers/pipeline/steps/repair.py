@@ -11,6 +11,8 @@ from autodev.agents.roles.repository_facts import read_instructions
 from autodev.agents.roles.setup import ProposedRecipe, Repair, setup_input, trying
 from autodev.agents.tools import ToolError
 from autodev.agents.tools.base import explain
+from autodev.app.core.errors import RetryLater
+from autodev.app.core.task import State
 from autodev.handlers.pipeline.agent import run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import (
@@ -27,19 +29,38 @@ from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.views import recipe as view
 
+REPAIR_HOLDS = 7 * 86400  # Then one that did not help is made again, since the cause may have been a passing one.
+CLAIM_HOLDS = 3600
+WAIT_SECONDS = 30
+
 
 async def repair_recipe(ctx: StepContext) -> None:
-    """Make sure that a recipe which fails has had its one repair. The task's checkout is left in any state."""
+    """Make sure that a recipe which fails has had its repair. The task's checkout is left in any state."""
     if not (ctx.runtime.settings.max_setup_usd and ctx.data.config.leaves_recipe_open):
         return
     commit = ctx.data.branch.default_branch_sha
     await ctx.destination.fetch(commit, await set_up_at(ctx))
     if not (await recipe(ctx)).trial.needs_repair or not files_with_tests(await ctx.mirror.files(commit)):
         return
-    failed, key, storage = await recipe_at(ctx, commit), await repair_key(ctx), repair_storage(ctx)
-    if failed.trial.needs_repair and not await storage.get(key):
-        await storage.put(key, (await _ask(ctx, commit, key, failed)).model_dump())
-        ctx.recipes.clear()
+    failed, key = await recipe_at(ctx, commit), await repair_key(ctx)
+    if failed.trial.needs_repair and await _claim(ctx, key):
+        repair = await _ask(ctx, commit, key, failed)
+        await repair_storage(ctx).put(key, {"at": ctx.now, "repair": repair.model_dump()})
+    ctx.recipes.clear()  # Another task may have just made it.
+
+
+async def _claim(ctx: StepContext, key: str) -> bool:
+    """Whether this task is to make the repair. While another is making it, this one waits."""
+    storage, mine = repair_storage(ctx), {"at": ctx.now, "task": ctx.task.id}
+    seen = await storage.get(key, {})
+    age = ctx.now - seen.get("at", 0)
+    if "repair" in seen and age < REPAIR_HOLDS:
+        return False
+    others = await ctx.service.tasks.with_ids([seen["task"]] if seen.get("task", ctx.task.id) != ctx.task.id else [])
+    is_busy = age < CLAIM_HOLDS and any(task.state.live and task.state != State.PAUSED for task in others)
+    if is_busy or await storage.update(key, lambda now: mine if now == seen else now, {}) != mine:
+        raise RetryLater(WAIT_SECONDS, "Waiting for another task to repair the tests' set-up.")
+    return True
 
 
 async def _ask(ctx: StepContext, commit: str, key: str, failed: Recipe) -> Repair:

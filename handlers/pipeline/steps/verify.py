@@ -155,7 +155,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     not_run = not_run or reasons.tests_not_run(runtime.sandbox.executes, data.config.local_tests)
     if not not_run and (not suites or used.cannot_test(changed)):
         not_run = recipe_view.not_run(trial)
-    stored = ctx.name(f"baseline-{base}-{data.setup.commit and data.setup.approved}")  # It holds for one environment.
+    stored = ctx.name(f"baseline-{base}-{used.environment.key[:16]}")
     baseline = Baseline.model_validate_json(await ctx.storage.blob(stored) or b"{}")
     baseline.runs = trial.baseline.runs | baseline.runs
     failing = data.ci.first_failing_sha
