@@ -71,8 +71,11 @@ def for_agent(trial: Trial) -> str:
 def for_setup_role(trial: Trial) -> str:
     if trial.result == TrialResult.SETUP_FAILED:
         return trial.log
+    verdict = "This recipe works." if trial.result == TrialResult.WORKS else ""
     failing = f"Failing: {', '.join(trial.failing)}" if trial.failing else ""
-    return "\n".join(filter(None, [outcome(trial), failing, "" if trial.is_good else trial.log]))
+    return "\n".join(
+        filter(None, ["Set-up succeeded.", outcome(trial), verdict, failing, "" if trial.is_good else trial.log])
+    )
 
 
 def repair_summary(repair: Repair) -> str:

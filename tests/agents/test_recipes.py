@@ -117,7 +117,7 @@ async def test_a_build_that_cannot_be_made_again_is_no_test_of_a_change(trials, 
 
 
 async def test_a_test_that_only_loads_the_code_is_no_sign_of_a_build(trials):
-    recipe = await trials[0].choose([project("sh -n src/answer.js", "true")])
+    recipe = await trials[0].choose([project("cat src/answer.js | sh -n", "true")])
     assert recipe.trial.result == "status_only"
 
 
