@@ -10,6 +10,12 @@ from autodev.agents.languages.base.folder import Folder, Table, first_match, str
 from autodev.agents.languages.python.steps import Step, is_known, options
 
 PIP = "python3 -m pip install"
+# With no lock file, take the releases that the project's own CI saw: later ones often break a suite. An old pip ignores
+# the variable, and the dry run finds out whether the index tells upload times.
+AS_OF_THE_COMMIT = (
+    f"{PIP} -q -U pip && export PIP_UPLOADED_PRIOR_TO=$(git log -1 --format=%cI) && {PIP} -q --dry-run -I pip"
+    " || unset PIP_UPLOADED_PRIOR_TO"
+)
 MANAGERS = ("uv", "poetry", "pdm", "pipenv")
 
 _FOR_TESTS = ("dev", "develop", "development", "test", "tests", "testing", "lint", "typing")
@@ -85,9 +91,11 @@ class Installer:
                 is_managed |= step.words[0] != "pipenv"
         # Last, since a dependency that needs the project would replace it with a release.
         project = [] if is_managed and not self._extras else self._project()
-        if any(step.source for step in steps) and not self._is_asked_for and not self._extras:
+        is_declared = any(step.source for step in steps)
+        if is_declared and not self._is_asked_for and not self._extras:
             project = [f"{command} || true" for command in project]  # The job does without, so it may not build.
-        return list(dict.fromkeys(found + project))
+        commands = list(dict.fromkeys(found + project))
+        return [AS_OF_THE_COMMIT, *commands] if is_declared and commands and not is_managed else commands
 
     def _manager(self, step: Step) -> str:
         has = self.folder.has

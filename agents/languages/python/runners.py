@@ -28,6 +28,7 @@ _DROPPED = re.compile(
 )
 _PYTEST_FLAGS = re.compile(r"-[qvxsl]+|-r\w+|--.*=.*|--(?:doctest-modules|strict.*|no-.*|verbose|quiet|showlocals)")
 _PYTEST_SECTION = re.compile(r"^\[(?:tool[:.])?pytest", re.MULTILINE)
+_WARNINGS_FAIL = re.compile(r"""(?m)["']error["']|^[ \t]++error\r?$|(?:filterwarnings *=|-W=?) ?error(?!:)""")
 _SETTINGS = ("tests/settings.py", "tests/test_settings.py", "test_settings.py", "tests/*/settings.py")
 # Plugins, by the option or the setting that pytest would refuse without them.
 _PLUGINS = {
@@ -92,16 +93,16 @@ def needs(test_command: str, settings: str) -> list[str]:
 
 
 def softened(test_command: str, settings: str, *, is_last_try: bool) -> str:
-    """Undo pytest's settings that fail a run for no fault of the code: a coverage threshold, or a newer pytest.
+    """Undo pytest's settings that fail a run for no fault of the code: a coverage threshold, or newer dependencies.
 
-    Where warnings are errors, any newer dependency may stop the suite. The last try lets all deprecations pass.
+    Where warnings are errors, one deprecation may stop the whole suite. Only the last try lets it pass.
     """
     if PYTEST not in test_command:
         return test_command
     if re.search(_PLUGINS["pytest-cov"], settings):
         test_command += " --no-cov"
-    if re.search(r"""(?m)["']error["']|^[ \t]++error\r?$|(?:filterwarnings *=|-W=?) ?error(?!:)""", settings):
-        test_command += " -W default::" + ("DeprecationWarning" if is_last_try else "pytest.PytestDeprecationWarning")
+    if is_last_try and _WARNINGS_FAIL.search(settings):
+        test_command += " -W default::DeprecationWarning"
     return test_command
 
 

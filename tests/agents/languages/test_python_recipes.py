@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from autodev.agents.languages.python.installing import AS_OF_THE_COMMIT
 from autodev.agents.languages.python.runners import narrow
 from autodev.agents.projects import Overrides, describe
 
@@ -38,9 +39,8 @@ async def recipe(files, by_convention=False, **overrides):
 
 
 def installs(package):
-    return [
-        command.removeprefix(f"{PIP} ") for command in package.setup if not command.startswith(("test", "python3 -c"))
-    ]
+    others = ("test", "python3 -c", AS_OF_THE_COMMIT)
+    return [command.removeprefix(f"{PIP} ") for command in package.setup if not command.startswith(others)]
 
 
 @pytest.mark.parametrize(
@@ -193,12 +193,20 @@ async def test_scripts_are_followed(files):
         ({"tests/settings.py": "INSTALLED_APPS = []"}, "python3 -m django test --settings=tests.settings"),
         ({"tests/test_a.py": None, "tests.py": ""}, f"{PYTEST} -o 'python_files=test*.py'"),
         ({"setup.cfg": "[tool:pytest]\naddopts = --cov --cov-fail-under=99"}, f"{PYTEST} --no-cov"),
-        ({"pytest.ini": "[pytest]\nfilterwarnings =\n error"}, f"{PYTEST} -W default::pytest.PytestDeprecationWarning"),
+        ({"pytest.ini": "[pytest]\nfilterwarnings =\n error"}, PYTEST),
         ({"setup.cfg": "[tool:pytest]\n# addopts = --cov\n[other]\na = --cov"}, PYTEST),
     ],
 )
 async def test_convention_goes_by_the_layout(files, command):
     assert (await recipe(files)).test_command == command
+
+
+@pytest.mark.parametrize(
+    ("install", "by_convention", "is_dated"),
+    [("pip install .", False, True), ("pip install .", True, False), ("uv sync", False, False)],
+)
+async def test_only_declared_installs_with_pip_go_by_the_commits_date(install, by_convention, is_dated):
+    assert (AS_OF_THE_COMMIT in (await recipe(job(install, "pytest"), by_convention)).setup) == is_dated
 
 
 async def test_the_last_try_lets_deprecations_pass():
