@@ -14,7 +14,7 @@ test: .venv/installed-dev
 
 # The dialogues in which something goes wrong: outages, lost writes, restarts and races.
 test-faults: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal -m '(faults or long) and not needs_tools and not slow'
+	$(BIN)/pytest -n auto --dist worksteal -m 'faults and not needs_tools and not slow'
 
 # Those of both that bear on the database, on a PostgreSQL that they start themselves.
 test-postgres: .venv/installed-dev

@@ -79,7 +79,7 @@ async def test_a_toolchain_is_fetched_once_and_lent_read_only_where_it_was_made(
         assert not is_unused
 
 
-@pytest.mark.long
+@pytest.mark.needs_tools
 async def test_an_add_on_comes_alone_with_its_variables_and_through_the_proxy(site, monkeypatch):
     tool = Toolchain("Tool", "tool", conda=("tool",), conda_bin="lib", conda_variables={"AT": "{prefix}/lib"})
     for known in (TOOLCHAINS, toolchains.KNOWN):
@@ -97,7 +97,7 @@ async def test_an_add_on_comes_alone_with_its_variables_and_through_the_proxy(si
     assert ({"lib", "bin", "settings"} & set(listed), prefixes(site)) == ({"lib"}, ["tool-1"])
 
 
-@pytest.mark.long
+@pytest.mark.needs_tools
 async def test_a_failed_fetch_says_why_and_leaves_nothing(site):
     pages = {path: page if path.endswith("json") else b"damaged" for path, page in channel(nodejs("4.2.9")).items()}
     async with serve(pages) as server:
