@@ -42,7 +42,8 @@ class Context(dict[str, str]):
         if not isinstance(text, str):
             return ""
         filled = re.sub(r"\$\{\{[^{}]*+(?:\{\d\}[^{}]*+)*+\}\}", lambda found: self._value(found[0]), text[:_LONGEST])
-        return filled if len(filled) < _LONGEST else UNKNOWN
+        # An escape can give half a character, which no process could be handed.
+        return re.sub(r"[\ud800-\udfff]", UNKNOWN, filled) if len(filled) < _LONGEST else UNKNOWN
 
     def fill_all(self, mapping: object) -> dict[str, str]:
         return {name: self.fill(value) for name, value in list(table(mapping).items())[:100]}
@@ -81,5 +82,5 @@ def plain_variables(variables: Mapping[str, str]) -> dict[str, str]:
         for name, value in variables.items()
         if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
         and not _NOT_FOR_TESTS.fullmatch(name)
-        and not re.search(r"[\0\n`\ud800-\udfff]|\$[\w({]|/home/runner|-Werror|-D ?warnings", value)
+        and not re.search(r"[\0\n`]|\$[\w({]|/home/runner|-Werror|-D ?warnings", value)
     }

@@ -193,6 +193,5 @@ async def _dev_container(run: Run, path: str) -> None:
         run.add_versions(program, tags)
     for key in ("onCreateCommand", "updateContentCommand", "postCreateCommand"):
         for command in table(settings, key).values() or [settings.get(key)]:
-            await run.script(
-                command if isinstance(command, str) else shlex.join(strings(command)), Command("", path), {}
-            )
+            script = command if isinstance(command, str) else shlex.join(strings(command))
+            await run.script(Context().fill(script), Command("", path), {})

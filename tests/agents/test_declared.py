@@ -3,7 +3,7 @@ import json
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from autodev.agents.declared.job import read_job
@@ -270,6 +270,7 @@ TABLE = st.dictionaries(KEY, VALUE, max_size=3)
 
 @settings(max_examples=40, deadline=None)
 @given(TABLE, TABLE, TEXT)
+@example({}, {}, "test\ud800")
 def test_no_file_makes_reading_fail(keys, step, text):
     makefile = "test:" + text.replace("\ud800", "")
     files = {CI: workflow(test=job(step, text, **keys)), "Makefile": makefile, ".devcontainer.json": keys}

@@ -18,8 +18,8 @@ LANGUAGE = language.Language(
     generated_files=("*.pb.cc", "*.pb.h"),
     toolchains=(
         # Later compilers refuse much that older C relies on.
-        Toolchain("A C compiler", "cc", conda=("gcc",), usual_series="13"),
-        Toolchain("A C++ compiler", "c++", conda=("gxx",), usual_series="13"),
+        Toolchain("the C compiler", "cc", conda=("gcc",), usual_series="13"),
+        Toolchain("the C++ compiler", "c++", conda=("gxx",), usual_series="13"),
         Toolchain("make", "make", conda=("make",)),
         Toolchain("CMake", "cmake", conda=("cmake",), usual_series="3.31"),  # 4 refuses many older projects.
         Toolchain("Meson", "meson", conda=("meson", "ninja")),
