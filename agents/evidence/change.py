@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from autodev.agents.evidence.layout import container, leaf, on_test_side, scripts
 from autodev.agents.evidence.results import Suite
 from autodev.agents.languages import LANGUAGES, language_of
+from autodev.agents.languages.base.targets import parse_targets
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
 from autodev.agents.workspace.git import EXECUTABLE, FILE, join_records
@@ -16,7 +17,6 @@ from autodev.agents.workspace.git import EXECUTABLE, FILE, join_records
 _LARGEST_SOURCE = 2_000_000
 
 _MAKE = re.compile(r"\bmake((?: +[\w:=.-]+)*)")
-_RULE = re.compile(r"^(\w[\w-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", re.MULTILINE)
 _LARGEST_RECIPE = 200_000
 _EXPORTS = re.compile(rb"import\.meta\.vitest|^export |\bexports\b[.\w]* *=", re.MULTILINE)
 
@@ -107,15 +107,14 @@ async def _called(mirror: Mirror, commit: str, suite: Suite) -> list[str]:
 
 
 def _of_make(command: str, makefile: str) -> list[str]:
-    rules = _RULE.findall(makefile)
-    targets = {word for words in _MAKE.findall(command) for word in words.split() if not re.search("^-|=", word)}
+    rules = {name: rule for name, rule in parse_targets("make", "", makefile).rules.items() if name[0] != "."}
+    targets = [word for words in _MAKE.findall(command) for word in words.split() if not re.search("^-|=", word)]
     commands = []
-    for target, needs, recipe in rules:
-        if target in (targets or {rules[0][0]}):
-            commands += [f"make {need}" for need in needs.split() if re.search("test|check", need)]
-            for line in recipe.replace("$(MAKE)", "make").splitlines():
-                # A variable in front stands for an interpreter.
-                commands.append(re.sub(r"^\$[({]\w+[)}]\S* ", "sh ", line.lstrip("\t @+-")))
+    for rule in (rules[target] for target in targets or list(rules)[:1] if target in rules):
+        commands += [f"make {need}" for need in rule.needs if re.search("test|check", need)]
+        for line in rule.lines:
+            # A variable in front stands for an interpreter.
+            commands.append(re.sub(r"^\$[({]\w+[)}]\S* ", "sh ", line.replace("$(MAKE)", "make").lstrip("\t @+-")))
     return commands
 
 

@@ -23,6 +23,7 @@ class _NotPlain(Exception):
 class _Rule:
     needs: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
+    has_conditions: bool = False
     parameters: dict[str, str | None] = field(default_factory=dict)
 
 
@@ -53,7 +54,7 @@ class Targets:
     def _walk(self, names: Sequence[str], values: Mapping[str, str | None], done: set[str]) -> Iterator[str]:
         for name in names:
             # A name with a dot or a slash is a file, which make builds only if it is out of date.
-            if name not in self.rules or not re.fullmatch(r"[\w-]+", name):
+            if name not in self.rules or self.rules[name].has_conditions or not re.fullmatch(r"[\w-]+", name):
                 raise _NotPlain
             if name not in done:
                 done.add(name)
@@ -82,8 +83,11 @@ async def read_targets(folder: Folder, tool: str) -> Targets | None:
     name = next(filter(folder.has, _FILES.get(tool, ())), None)
     if not name:
         return None
-    targets = Targets(tool, folder.path(name))
-    lines = (await folder.text(name)).replace("\r\n", "\n").replace("\\\n", " ").split("\n")
+    return parse_targets(tool, folder.path(name), await folder.text(name))
+
+
+def parse_targets(tool: str, file: str, text: str) -> Targets:
+    targets, lines = Targets(tool, file), text.replace("\r\n", "\n").replace("\\\n", " ").split("\n")
     (_read_makefile if tool == "make" else _read_justfile)(lines, targets)
     return targets
 
@@ -97,8 +101,8 @@ def _read_makefile(lines: Sequence[str], targets: Targets) -> None:
         targets.has_includes |= first in ("include", "-include", "define")
         if line.startswith("\t"):
             for rule in rules:
-                # A need that cannot be met leaves the rule to make.
-                (rule.needs if conditions else rule.lines).append(line)
+                rule.lines.append(line)
+                rule.has_conditions |= bool(conditions)
         elif found := _ASSIGNMENT.match(line.lstrip()):
             is_plain = not conditions and found[3] not in ("+=", "!=")
             targets.variables[found[2]] = found[4].partition("#")[0].strip() if is_plain else None
