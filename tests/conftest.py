@@ -10,6 +10,7 @@ from autodev.handlers.bot import router
 from support import openapi
 from support.postgres import running_postgres
 from support.programs import need
+from support.shortcuts import nothing_to_expire, probe_sandbox_once, wait_for_children_without_threads
 from support.sqlite import make_connections_cheap, place_empty_database, query_without_threads
 from support.world import World, script_defaults
 
@@ -35,6 +36,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     log_plainly()
     make_connections_cheap()
+    wait_for_children_without_threads()
     gc.set_threshold(50_000)  # The default looks for cycles a few hundred times in each dialogue.
     # On a busy machine an example may take any time.
     untimed = {"deadline": None, "suppress_health_check": [hypothesis.HealthCheck.too_slow]}
@@ -45,6 +47,7 @@ def pytest_configure(config):
     sys.dont_write_bytecode = False
     config.addinivalue_line("markers", "sqlite: about the SQLite file, so left out of `--database postgres`")
     config.addinivalue_line("markers", "failing_jobs: jobs that raised may be left when the test ends")
+    config.addinivalue_line("markers", "settings(**variables): what `world` starts with")
     config.addinivalue_line("markers", "no_test_command: `world`'s repositories have none, unless made with `tested`")
 
 
@@ -120,10 +123,15 @@ async def world(harness, migrated, request, monkeypatch):
     need("bwrap", "bubblewrap")
     if not request.node.get_closest_marker("slow"):
         query_without_threads(monkeypatch)
+    probe_sandbox_once(monkeypatch)
     harness.routers["autodev"] = router
     harness.environ["AUTODEV_TOOLCHAIN_CHANNEL"] = "off"
     script_defaults(harness.model)
-    await harness.start(AUTODEV_CATCH_UP_SECONDS="100000000")  # Only at start-up, so that a dropped event stays lost.
+    harness.environ["AUTODEV_CATCH_UP_SECONDS"] = "100000000"  # Only at start-up, so that a dropped event stays lost.
+    for mark in request.node.iter_markers("settings"):
+        harness.environ |= mark.kwargs
+    with nothing_to_expire():
+        await harness.start()
     yield (world := World(harness, tested=not request.node.get_closest_marker("no_test_command")))
     assert [asked.system[:30] for asked in harness.model.unscripted] == []
     if harness.server and not request.node.get_closest_marker("failing_jobs"):

@@ -6,25 +6,25 @@ import functools
 import tempfile
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from autodev.app.store import sqlite
 from autodev.app.store.opening import open_database
 
 
 def make_connections_cheap():
     """For this process. A service in a process of its own, such as one that a test kills, stays as it is."""
-    compiled, dialects = {}, []
+    compiled, dialects, adopt = {}, [], sqlite._ConnectionThread.__init__
 
-    @sa.event.listens_for(sa.Engine, "engine_connect")
-    def cheapen(connection):
-        if connection.engine.url == sa.make_url("sqlite://"):
-            # Statements are compiled once for each dialect object and cache.
-            dialects[:] = dialects or [connection.dialect]
-            connection.dialect = dialects[0]
-            connection.execution_options(compiled_cache=compiled)
-            # The tests never stop the machine, so the kernel's cache is as good as the disk.
-            connection.connection.driver_connection.execute("PRAGMA synchronous = OFF").fetchall()
+    # A listener for SQLAlchemy's events would slow every statement down.
+    def cheapen(thread, connection):
+        # Statements are compiled once for each dialect object and cache.
+        dialects[:] = dialects or [connection.dialect]
+        connection.dialect = dialects[0]
+        connection.execution_options(compiled_cache=compiled)
+        # The tests never stop the machine, so the kernel's cache is as good as the disk.
+        connection.connection.driver_connection.execute("PRAGMA synchronous = OFF").fetchall()
+        adopt(thread, connection)
+
+    sqlite._ConnectionThread.__init__ = cheapen
 
 
 def query_without_threads(monkeypatch):
@@ -35,6 +35,7 @@ def query_without_threads(monkeypatch):
         return connection._run(query)
 
     monkeypatch.setattr(sqlite._ConnectionThread, "run", run)
+    monkeypatch.setattr(sqlite, "READERS", 1)  # No second one would be asked.
 
 
 def place_empty_database(folder):

@@ -98,8 +98,8 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     assert "$" not in "".join(world.said(issue))
 
 
+@pytest.mark.settings(AUTODEV_MAX_OPEN_PULLS="1")
 async def test_diffs_that_wait_for_a_person_hold_no_place_in_the_line(world):
-    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first = world.labelled(config="approval: diff")
     await world.until(first, "PAUSED")
     second = world.labelled(first.repo)

@@ -57,8 +57,8 @@ HEARD_OR_LOST = pytest.mark.parametrize("heard", [True, pytest.param(False, mark
 
 @HEARD_OR_LOST
 @pytest.mark.parametrize("move", ["rename", "rename and reuse the name", "transfer"])
+@pytest.mark.settings(AUTODEV_ALLOWED_REPOS="*/*")
 async def test_a_repository_that_moves_is_followed(world, move, heard):
-    await world.restart(AUTODEV_ALLOWED_REPOS="*/*")
     world.github.install("globex")
     issue, gate = await coding(world)
     if not heard:

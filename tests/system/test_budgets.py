@@ -24,8 +24,8 @@ def billed(world):
     return sum(sum(request.usage.values()) for request in world.model.requests) / 1000
 
 
+@pytest.mark.settings(AUTODEV_MAX_COST_USD="0.25", AUTODEV_MAX_COST_USD_CEILING="10")
 async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_raises_it(world):
-    await world.restart(AUTODEV_MAX_COST_USD="0.25", AUTODEV_MAX_COST_USD_CEILING="10")
     world.model.script(
         CODER, write("hello\n"), *[write("hello " * 4000, "scratch")] * 4, call("shell", command="rm scratch"), done()
     )
@@ -69,8 +69,8 @@ async def test_each_cap_warns_once_and_a_shared_one_pauses_until_the_operator_ra
     assert warned == [False, False, False, True, False]
 
 
+@pytest.mark.settings(AUTODEV_MAX_AGENT_USD="0.01")
 async def test_an_agent_has_a_cap_of_its_own(world):
-    await world.restart(AUTODEV_MAX_AGENT_USD="0.01")
     issue = world.labelled(config="approval: plan")
     await world.until(issue, "PAUSED")
     assert "for one agent's run" in world.said(issue)[-1]
@@ -108,8 +108,8 @@ async def test_fifty_tasks_racing_for_the_days_cap_spend_most_of_it_and_no_more(
     assert 150 < billed(world) <= 300
 
 
+@pytest.mark.settings(AUTODEV_MAX_OPEN_PULLS="1")
 async def test_a_repository_has_only_so_many_pull_requests_open_and_a_reopened_one_counts(world):
-    await world.restart(AUTODEV_MAX_OPEN_PULLS="1")
     first, pull = await world.drafted()
     pull.close()
     await world.until(first, "CANCELLED")

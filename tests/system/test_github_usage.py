@@ -77,8 +77,8 @@ async def test_writes_are_paced_under_the_content_limits(world):
     assert [request for request in world.github.requests if request.status in (403, 429)] == []
 
 
+@pytest.mark.settings(AUTODEV_CATCH_UP_SECONDS="15")
 async def test_it_works_behind_a_firewall(world):
-    await world.restart(AUTODEV_CATCH_UP_SECONDS="15")
     world.github.webhook_url = None
     issue = world.labelled()
     await world.published(issue)
@@ -88,8 +88,8 @@ async def test_it_works_behind_a_firewall(world):
     assert await world.state(issue) == "CANCELLED"
 
 
+@pytest.mark.settings(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_JOB_ATTEMPTS="1")
 async def test_the_handlers_take_githubs_own_example_payloads(world):
-    await world.restart(AUTODEV_ALLOWED_REPOS="*/*", AUTODEV_JOB_ATTEMPTS="1")
     repo = world.repository()
     issue = repo.open_issue("One")
     repo.push("feature", {"other.txt": "x\n"})

@@ -67,8 +67,8 @@ async def test_red_ci_is_fixed_and_the_record_of_that_reaches_the_next_plan(worl
     assert "Estimated cost: about \\$0." in world.status(second)
 
 
+@pytest.mark.settings(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
 async def test_three_failed_fixes_move_up_the_tiers_and_end_the_run_until_a_retry(world):
-    await world.restart(AUTODEV_LIGHT_MODEL="claude-haiku-5-5")
     world.model.script(CODER, write("hello!\n"), done())
     for attempt in range(3):
         world.model.script(FIXER, write(f"hello {attempt}!\n"), done(f"fix: attempt {attempt}"))
@@ -173,8 +173,8 @@ async def test_cancelled_in_mid_step(world, how):
     assert b"+half done" in await storage.blob("1/left-in-checkout")
 
 
+@pytest.mark.settings(AUTODEV_ALLOWED_REPOS="acme/*,Globex/*")
 async def test_two_installations_at_once(world):
-    await world.restart(AUTODEV_ALLOWED_REPOS="acme/*,Globex/*")
     gates = [Gate(), Gate()]
     for gate, word in zip(gates, ("acme", "globex"), strict=True):
         world.model.script(CODER, write(f"hello {word}\n"), gate, done(), about=word)
@@ -189,8 +189,8 @@ async def test_two_installations_at_once(world):
         assert issue.repo.read(issue.repo.pulls[0].head, "greeting.txt") == f"hello {word}\n"
 
 
+@pytest.mark.settings(AUTODEV_SANDBOX="none")
 async def test_with_no_sandbox_nothing_is_executed_and_the_pull_request_says_so(world):
-    await world.restart(AUTODEV_SANDBOX="none")
     _, pull = await world.drafted(tested=True)
     assert "shell" not in world.asked(CODER)[0].tools
     assert "executed nothing" in pull.body

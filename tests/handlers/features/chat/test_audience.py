@@ -41,8 +41,8 @@ async def test_a_thread_reaches_a_public_repository_only_as_it_was_previewed(sla
 
 
 @pytest.mark.parametrize("private", [True, False])
+@pytest.mark.settings(AUTODEV_CHAT_TOPICS="approval,attention,failed")
 async def test_a_channel_reads_the_code_of_a_public_repository_only(slack, world, private):
-    await world.restart(AUTODEV_CHAT_TOPICS="approval,attention,failed")
     world.model.script(PLANNER, plan(question="Is the margin in `rates.py` right?"))
     issue = world.labelled(config="approval: diff", private=private)
     await world.until(issue, "PAUSED")

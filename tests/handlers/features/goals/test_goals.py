@@ -67,8 +67,8 @@ async def test_a_goal_leads_to_an_issue_that_waits_for_the_usual_approval(world)
 
 
 @needs_feature("roles")
+@pytest.mark.settings(AUTODEV_MAX_OPEN_PROPOSALS="3", AUTODEV_MAX_REPOSITORY_DAILY_USD="50")
 async def test_cycles_admit_three_repeat_nothing_rest_under_a_pile_and_learn(world):
-    await world.restart(AUTODEV_MAX_OPEN_PROPOSALS="3", AUTODEV_MAX_REPOSITORY_DAILY_USD="50")
     world.model.script(RESEARCHER, finish(facts=["a"], options=[OPTION], recommended="Respell", reason="It is small."))
     first = [proposal("Respell the greeting", impact=5), proposal("Weigh catalogues", worker="researcher")]
     world.model.script(DIRECTOR, direction(*first, proposal("Add a farewell"), proposal("Count lines", impact=3)))
@@ -196,8 +196,8 @@ async def test_a_lost_answer_and_a_restart_make_one_issue_and_no_webhook_is_need
     assert "coins" not in planned.opening
 
 
+@pytest.mark.settings(AUTODEV_MAX_TURNS="3")
 async def test_a_director_that_comes_to_nothing_is_reported_and_tried_next_cycle(world):
-    await world.restart(AUTODEV_MAX_TURNS="3")
     world.model.script(DIRECTOR, *[say("Hmm.")] * 4)
     goal = goal_in(repo := world.repository(config=ASKS))
     await world.settle()

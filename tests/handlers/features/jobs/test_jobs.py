@@ -57,8 +57,8 @@ async def test_an_upload_ends_with_a_patch_that_applies(world, api, tmp_path):
     assert world.checkouts() == []
 
 
+@pytest.mark.settings(AUTODEV_MAX_FILES="8")
 async def test_attributes_change_no_byte(world, api, tmp_path):
-    await world.restart(AUTODEV_MAX_FILES="8")
     attributes = {"none": "", "auto": "* text=auto\n", "lf": "* text eol=lf\n", "crlf": "*.txt text eol=crlf ident\n"}
     ends = {f"{folder}/my docs/café{len(end)}.txt": end for folder in attributes for end in ("\r\n", "\n")}
     files = {path: f"$Id: x ${end}helo{end}" for path, end in ends.items()}
@@ -177,8 +177,8 @@ async def test_a_question_is_answered_and_weakened_tests_are_approved(world, api
     assert (await api.stopped(started))["status"] == "completed"
 
 
+@pytest.mark.settings(AUTODEV_MAX_COST_USD="0.001")
 async def test_a_job_pauses_at_its_budget(world, api):
-    await world.restart(AUTODEV_MAX_COST_USD="0.001")
     started = await api.upload(zipped(FILES))
     job = await api.stopped(started)
     assert (job["status"], job["pause"]["kind"], world.model.requests) == ("paused", "budget", [])
@@ -214,8 +214,8 @@ async def test_a_repeated_request_starts_one_job(world, api):
     assert len(await api.get("/api/tasks")) == len(world.conversations(PLANNER)) == 2
 
 
+@pytest.mark.settings(AUTODEV_UPLOAD_MAX_MB="0.1")
 async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
-    await world.restart(AUTODEV_UPLOAD_MAX_MB="0.1")
     aside = world.repository().push("topic", {"other.txt": ""}).sha
     world.repository("broken", config="max_files: many\n")
 
@@ -276,8 +276,8 @@ async def test_only_so_many_uploads_are_taken_at_once(api, monkeypatch):
     assert "not a ZIP" in (await api.upload(b"junk")).body["error"]
 
 
+@pytest.mark.settings(AUTODEV_KEEP_TRANSCRIPTS_DAYS="0")
 async def test_a_retry_says_that_the_upload_has_expired(world, api):
-    await world.restart(AUTODEV_KEEP_TRANSCRIPTS_DAYS="0")
     world.model.script(PLANNER, plan(question="Which one?"))
     started, service = await api.upload(zipped(FILES)), world.harness.service
     task = f"/api/tasks/{(await api.stopped(started))['id']}"

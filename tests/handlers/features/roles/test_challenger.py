@@ -188,8 +188,8 @@ async def test_untrue_docs_are_the_fault_of_the_fork_that_wrote_them_and_it_runs
 
 
 @pytest.mark.faults
+@pytest.mark.settings(AUTODEV_MAX_DAILY_FINDING_ISSUES="1")
 async def test_an_older_fault_is_filed_once_across_tasks_and_lost_answers_and_within_the_limit(world):
-    await world.restart(AUTODEV_MAX_DAILY_FINDING_ISSUES="1")
     repo = world.repository(files=LIBRARY, config=NOT_DETECTED)
     first, second = persons_pull(repo), persons_pull(repo, {"maths.py": "# Moved down\n" + HALF + MEAN}, "other")
     world.github.fail("POST", "/issues$", after=True)
@@ -216,8 +216,8 @@ async def test_an_older_security_hole_stays_off_a_public_repository(world):
     assert "my key" not in world.asked(CHALLENGER)[0].opening
 
 
+@pytest.mark.settings(AUTODEV_MAX_TURNS="2")
 async def test_a_challenger_that_never_finishes_does_not_cost_the_pull_request(world):
-    await world.restart(AUTODEV_MAX_TURNS="2")
     world.model.script(CHALLENGER, call("list_files"), call("list_files"))
     _, pull = await world.handed_over(config="challenge: always\n")
 

@@ -123,8 +123,8 @@ async def test_triage_is_opt_in_and_says_nothing_to_noise_or_without_a_result(wo
     assert world.github.writes == []
 
 
+@pytest.mark.settings(AUTODEV_MAX_TRIAGE_USD="0.001")
 async def test_triage_ends_in_silence_once_its_budget_is_spent_and_resumes_the_next_day(world):
-    await world.restart(AUTODEV_MAX_TRIAGE_USD="0.001")
     repo = world.repository(config="triage: true\n")
     world.model.script(TRIAGE, assessment(), repeat=True)
     assert await world.state(repo.open_issue("Too dear", by="stranger")) == "CANCELLED"

@@ -34,8 +34,8 @@ def test_a_version_is_given_only_with_what_it_names_or_a_link(url, quoting):
     assert ("A secret" in said, "approve v1" in said) == (quoting, bool(url or quoting))
 
 
+@pytest.mark.settings(AUTODEV_DASHBOARD_URL="https://autodev.example")
 async def test_a_private_repositorys_content_stays_behind_a_link(tracker, world):
-    await world.restart(AUTODEV_DASHBOARD_URL="https://autodev.example")
     repo = world.repository(config="approval: diff\n")
     world.model.script(PLANNER, plan(question="Is the margin in `rates.py` right?"))
     ticket = await tracker.label(tracker.ticket(body=TYPED), "auto-dev")

@@ -74,16 +74,16 @@ async def test_only_a_mapped_writer_starts_a_task_and_each_refusal_says_why(trac
     assert world.model.requests == []
 
 
+@pytest.mark.settings(SOME_PASSWORD="Zq9$Zq9[Zq9~", AUTODEV_TRACKER_SHOWS_PRIVATE="true")
 async def test_a_secret_is_redacted_before_it_is_escaped(tracker, world):
-    await world.restart(SOME_PASSWORD="Zq9$Zq9[Zq9~", AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     world.repository()
     world.model.script(PLANNER, plan(question="Is Zq9$Zq9[Zq9~ the password?"))
     ticket = await tracker.label(tracker.ticket(), "auto-dev")
     assert "Is [redacted] the password?" in tracker.said(ticket)[-1]
 
 
+@pytest.mark.settings(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
 async def test_a_question_and_an_approval_are_answered_on_the_ticket(tracker, world):
-    await world.restart(AUTODEV_TRACKER_SHOWS_PRIVATE="true")
     repo = world.repository(config=ASKS)
     repo.set_role("reader", "read")
     world.model.script(PLANNER, plan(question="Which language, @all https://linear.app/acme/profiles/ann ?"))
