@@ -11,7 +11,7 @@ from autodev.agents.evidence.results import Suite
 from autodev.agents.languages import LANGUAGES, language_of
 from autodev.agents.languages.base.targets import parse_targets
 from autodev.agents.workspace import Mirror
-from autodev.agents.workspace.diff import DIFF_TREE, RawChange, parse_raw
+from autodev.agents.workspace.diff import RawChange, raw_changes
 from autodev.agents.workspace.git import EXECUTABLE, FILE, join_records
 
 _LARGEST_SOURCE = 2_000_000
@@ -41,7 +41,7 @@ class ChangedFiles:
 
 async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Suite]) -> ChangedFiles:
     git = mirror.git
-    entries = list(parse_raw(await git.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", start, end, "--")))
+    entries = await raw_changes(git, start, end)
     old = {entry.path: entry.old_blob for entry in entries if entry.old_mode in (FILE, EXECUTABLE)}
     new = {entry.path: entry.blob for entry in entries if entry.new_mode in (FILE, EXECUTABLE)}
     sizes = await git.sizes([*old.values(), *new.values()])

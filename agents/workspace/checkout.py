@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autodev.agents.sandbox_paths import WORKDIR
-from autodev.agents.workspace.diff import DIFF_TREE, Diff, parse_raw, read_diff
+from autodev.agents.workspace.diff import DIFF_TREE, Diff, raw_changes, read_diff
 from autodev.agents.workspace.folders import confine, has_other_names
 from autodev.agents.workspace.git import GITLINK, join_records
 from autodev.agents.workspace.mirror import Mirror
@@ -46,6 +46,11 @@ class Checkout:
         """The folder, to change anything in. A sandbox takes it while it holds the lock."""
         self._worktree.touch()
         return self._worktree.files
+
+    @property
+    def touches(self) -> int:
+        """A count that grows whenever this process may have written to the files."""
+        return self._worktree.touches
 
     @property
     def mounts(self) -> dict[str, Path]:
@@ -124,9 +129,7 @@ class Checkout:
 
     async def entries(self, since: str) -> list[TreeChange]:
         """What turns the commit or tree `since` into the present tree, deletions first."""
-        tree = await self.snapshot()
-        raw = await self.objects.records(*DIFF_TREE, "-z", "--raw", "--end-of-options", since, tree, "--")
-        changes = list(parse_raw(raw))
+        changes = await raw_changes(self.objects, since, await self.snapshot())
         contents = await self.objects.contents(c.blob for c in changes if c.new_mode not in (None, GITLINK))
         return [
             *(TreeChange(c.path, c.old_mode, None) for c in changes if c.old_mode and not c.new_mode),

@@ -17,6 +17,7 @@ LARGEST_ANSWER = 2 * 2**20
 # These outrank every .gitattributes, so a change cannot hide its lines from the diff or disguise conflict markers.
 ATTRIBUTES = b"* !diff !ident !working-tree-encoding !conflict-marker-size\n"
 
+_LIST = ("ls-tree", "-rtz", "--end-of-options")
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.attributesFile": os.devnull,
@@ -52,6 +53,13 @@ class Answers:
 
     mirror: Path
     cache: MutableMapping[tuple[object, ...], bytes]
+
+    def recall(self, *question: object) -> bytes | None:
+        return self.cache.get((self.mirror, *question)) if self.mirror.exists() else None
+
+    def note(self, answer: bytes, *question: object) -> None:
+        if len(answer) < LARGEST_ANSWER:
+            self.cache[self.mirror, *question] = answer
 
 
 @dataclass(frozen=True)
@@ -101,20 +109,31 @@ class Git:
         """The output of a command that was given `-z`."""
         return split_records(await self.run(*args, stdin=stdin))
 
-    async def about(self, name: str, *args: str, stdin: bytes = b"") -> bytes:
-        """Run a query about an object. If that is named by its id, the answer cannot change and is remembered."""
-        if not (self.answers and OBJECT_ID.fullmatch(name) and self.answers.mirror.exists()):
+    async def about(self, names: Sequence[str], *args: str, stdin: bytes = b"") -> bytes:
+        """Run a query about objects. If they are named by their ids, the answer cannot change and is remembered."""
+        if not (self.answers and all(map(OBJECT_ID.fullmatch, names))):
             return await self.run(*args, stdin=stdin)
-        key = (self.answers.mirror, stdin, *args)
-        if (answer := self.answers.cache.get(key)) is None:
+        if (answer := self.answers.recall(stdin, *args)) is None:
             answer = await self.run(*args, stdin=stdin)
-            if len(answer) < LARGEST_ANSWER:
-                self.answers.cache[key] = answer
+            self.answers.note(answer, stdin, *args)
         return answer
+
+    def known_tree(self, commit: str) -> str | None:
+        """The tree of a commit that this process has fetched."""
+        tree = self.answers and self.answers.recall(commit)
+        return tree.decode() if tree else None
 
     async def listing(self, tree: str) -> bytes:
         """A record `MODE TYPE ID<tab>PATH` for each file and folder of a tree or a commit."""
-        return await self.about(tree, "ls-tree", "-rtz", "--end-of-options", tree)
+        tree = self.known_tree(tree) or tree
+        return await self.about([tree], *_LIST, tree)
+
+    async def file(self, tree: str, path: str) -> tuple[str, str] | None:
+        """The mode and the blob of a file or a symlink. A tree is not listed in full just for this."""
+        listed = self.answers and self.answers.recall(b"", *_LIST, self.known_tree(tree) or tree)
+        listed = listed or await self.about([tree], "ls-tree", "-z", "--end-of-options", tree, f":(literal){path}")
+        found = re.search(rb"\0(\d+) blob (\w+)\t%b\0" % re.escape(os.fsencode(path)), b"\0" + listed)
+        return (found[1].decode(), found[2].decode()) if found else None
 
     async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         ids = list(set(blobs))

@@ -12,8 +12,6 @@ from pathlib import Path
 
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, read_diff
 from autodev.agents.workspace.git import (
-    EXECUTABLE,
-    FILE,
     OBJECT_ID,
     SYMLINK,
     Answers,
@@ -70,13 +68,19 @@ class Mirror:
                 kind = MissingRef if _ABSENT.search(str(error)) else GitError
                 message = str(error).replace(token, "***").replace(_basic(token), "***") if token else str(error)
                 raise kind(message) from None
-            return (await git.text("rev-parse", *(f"{names.get(ref, ref)}^{{commit}}" for ref in refs))).split()
+            peeled = (f"{names.get(ref, ref)}^{{{kind}}}" for ref in refs for kind in ("commit", "tree"))
+            ids = (await git.text("rev-parse", *peeled)).split()
+        for commit, tree in zip(ids[::2], ids[1::2], strict=True):
+            self.answers.note(tree.encode(), commit)
+        return ids[::2]
 
     async def has(self, commit: str) -> bool:
         """Whether the commit is here with all that it refers to; a killed fetch can leave just a part."""
+        if self.git.known_tree(commit):
+            return True
         walk = ("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
         try:
-            await self.git.about(commit, *walk, stdin=f"{commit}^{{commit}}\n".encode())
+            await self.git.about([commit], *walk, stdin=f"{commit}^{{commit}}\n".encode())
         except GitError:
             return False
         return True
@@ -87,13 +91,11 @@ class Mirror:
             path = os.path.normpath(path)
             if path.split("/")[0] in ("", ".", ".."):
                 return None
-            listed = await self.git.about(commit, "ls-tree", "-z", "--end-of-options", commit, f":(literal){path}")
-            entries = split_records(listed)
-            if not entries or not entries[0].startswith((FILE, EXECUTABLE, SYMLINK)):
+            if (found := await self.git.file(commit, path)) is None:
                 return None
-            blob = entries[0].split()[2]
-            content = await self.git.about(blob, "cat-file", "blob", blob)
-            if not entries[0].startswith(SYMLINK):
+            mode, blob = found
+            content = await self.git.about([blob], "cat-file", "blob", blob)
+            if mode != SYMLINK:
                 return content[:limit]
             path = str(Path(path).parent / os.fsdecode(content.partition(b"\0")[0][:4096]))
         return None
@@ -111,8 +113,8 @@ class Mirror:
         return {path: header.split()[2] for header, path in entries if " tree " not in header}
 
     async def tree(self, commit: str) -> str:
-        tree = await self.git.about(commit, "rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
-        return tree.decode().strip()
+        peel = ("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+        return self.git.known_tree(commit) or (await self.git.about([commit], *peel)).decode().strip()
 
     async def merge_base(self, a: str, b: str) -> str | None:
         return await self.git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None

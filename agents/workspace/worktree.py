@@ -24,7 +24,7 @@ from pathlib import Path
 
 from autodev.agents.languages import every
 from autodev.agents.sandbox_paths import BUILD_CACHE
-from autodev.agents.workspace.diff import DIFF_TREE
+from autodev.agents.workspace.diff import raw_changes
 from autodev.agents.workspace.folders import delete, delete_unsafe_files, sweep
 from autodev.agents.workspace.git import (
     ATTRIBUTES,
@@ -89,12 +89,12 @@ class Worktree:
         self.lock = asyncio.Lock()
         self._suspects: set[str] | None = None  # With None, any file may differ, and the folder may hold unsafe files.
         self._snapshot: str | None = None
-        self._touches = 0
+        self.touches = 0
 
     def touch(self, path: str | None = None) -> None:
         """Say that this file or folder, or else anything at all, is about to be written."""
         self._snapshot = None
-        self._touches += 1
+        self.touches += 1
         if path is None or self._suspects is None:
             self._suspects = None
         else:
@@ -152,7 +152,7 @@ class Worktree:
         tree, patched = origin, []
         if patch:
             tree = await self.objects.patched(origin, patch)
-            patched = await self.objects.records(*DIFF_TREE, "-z", "--name-only", origin, tree, "--")
+            patched = [change.path for change in await raw_changes(self.objects, origin, tree)]
         await self.lay_out(tree)
         if patch:
             ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
@@ -198,7 +198,7 @@ class Worktree:
     async def snapshot(self, origin: str) -> str:
         if self._snapshot:
             return self._snapshot
-        touches = self._touches
+        touches = self.touches
         written, deleted = await self.changes()
         if not written and not deleted:
             return origin
@@ -207,7 +207,7 @@ class Worktree:
             await _update_index(scratch, ["--force-remove", "--stdin"], deleted)
             await _update_index(scratch, ["--add", "--replace", "--stdin"], written)
             tree = await scratch.text("write-tree")
-        if touches == self._touches:
+        if touches == self.touches:
             self._snapshot = tree
         return tree
 

@@ -20,7 +20,7 @@ from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, recipe
 from autodev.handlers.pipeline.steps.ci import read_logs
 from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
-from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot
+from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot, present_tips
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
 from autodev.handlers.pipeline.steps.repair import repair_recipe
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
@@ -168,19 +168,22 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
 async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     if await _is_empty(cursor, checkout):
         return _end_empty(ctx, cursor, reasons.ALREADY_THERE)
+    touches = checkout.touches
     cursor.stage = "produce" if await find_objection(ctx, cursor, checkout) else "gate"
-    await checkout_of(ctx, cursor)  # Whatever the tests wrote is no part of the change.
+    if cursor.stage == "produce" or checkout.touches != touches:
+        await checkout_of(ctx, cursor)  # Whatever the tests wrote is no part of the change.
     return None
 
 
 async def _gate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+    tips = None
     if ctx.opens_pull and not (ctx.data.branch.commits or cursor.commit):
-        tip = await ctx.base_tip()
+        tips = await present_tips(ctx)
         # A branch on the old history would bring back what a force-push took out.
-        if not await checkout.mirror.is_ancestor(cursor.start, tip):
-            raise BaseMoved(tip)
+        if not await checkout.mirror.is_ancestor(cursor.start, tips.base):
+            raise BaseMoved(tips.base)
     try:
-        await gate_diff(ctx, cursor, checkout)
+        await gate_diff(ctx, cursor, checkout, tips)
     except StopStep as stop:
         cursor.refused = stop.state == State.FAILED
         raise

@@ -7,10 +7,11 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from autodev.agents.guards import check_plan, counted_lines
 from autodev.agents.roles.planner import Plan
-from autodev.agents.workspace import Checkout
+from autodev.agents.workspace import Checkout, MissingRef
 from autodev.app.core.task import AuditEvent, State
 from autodev.handlers.destinations.exposure.survey import Trees, files_in, survey
 from autodev.handlers.destinations.exposure.triggers import Push
@@ -29,6 +30,20 @@ from autodev.handlers.views import asking, exposure, reasons
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
+
+
+class Tips(NamedTuple):
+    """The commits that the base branch and the default branch are at."""
+
+    base: str
+    default: str
+
+
+async def present_tips(ctx: StepContext) -> Tips:
+    try:
+        return Tips(*await ctx.destination.fetch(f"refs/heads/{ctx.data.branch.base_name}", "HEAD"))
+    except MissingRef:  # The base branch may have a successor.
+        return Tips(await ctx.base_tip(), *await ctx.destination.fetch("HEAD"))
 
 
 def _audit(ctx: StepContext, about: str, decision: policy.PolicyDecision) -> policy.PolicyDecision:
@@ -70,7 +85,7 @@ async def gate_slot(ctx: StepContext) -> None:
         ctx.begin_at(await ctx.base_tip())
 
 
-async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
+async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout, tips: Tips | None) -> None:
     """Fail a change that breaks the rules. Pause one that is risky, or that CI would run unread with secrets."""
     data, governance = ctx.data, ctx.data.governance
     if broken := await violations(ctx, cursor, checkout, ctx.widest_rules):
@@ -80,7 +95,7 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Non
     real = None if by_git else await _score_diff(ctx, cursor, checkout)
     why = grounds_for_diff(data, real, oversize=bool(oversize), pushes=ctx.opens_pull)
     # What git made alone needs no reading, but pushing it runs the branch's earlier commits too.
-    reached = await exposed(ctx, cursor, checkout) if data.branch.commits or not by_git else []
+    reached = await exposed(ctx, cursor, checkout, tips) if data.branch.commits or not by_git else []
     names = names_of(reached)
     unread = bool(data.branch.commits) and not set(names) <= set(governance.read_under)
     if by_git and not unread:
@@ -138,12 +153,12 @@ async def gate_late_pull(ctx: StepContext) -> None:
         raise StopStep(State.FAILED, exposure.gained(gained, data.config.ci_secrets))
 
 
-async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> list[Exposure]:
+async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout, tips: Tips | None = None) -> list[Exposure]:
     """What CI would give to the change, by the workflows as they are now, less what `ci_secrets` accepts now."""
     branch = ctx.data.branch
     if not (ctx.repo and ctx.opens_pull):
         return []
-    base, [default] = await ctx.base_tip(), await ctx.destination.fetch("HEAD")
+    base, default = tips or await present_tips(ctx)
     versions = (await checkout.snapshot(), cursor.merge or branch.base, base, default)
     files = {version: await files_in(checkout, version) for version in set(versions)}
     trees = Trees(*(files[version] for version in versions))

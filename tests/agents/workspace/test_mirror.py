@@ -55,6 +55,17 @@ async def test_history_and_files_are_read_without_a_checkout(repository, mirror)
     assert [file.path for file in (await mirror.diff(first, second)).files] == ["out"]
 
 
+@pytest.mark.parametrize("listed", [False, True])
+async def test_a_file_is_found_by_its_whole_name_whether_or_not_the_tree_was_listed(repository, mirror, listed):
+    head = commit(repository, {"a\tb": "tab", "c.d": "dot", "é/f": "deep"})
+    await mirror.fetch(str(repository), [MAIN], None)
+    if listed:
+        await mirror.files(head)
+    expected = {"a\tb": b"tab", "c.d": b"dot", "é/f": b"deep", "CLAUDE.md": b"Be kind.\n"}
+    expected |= dict.fromkeys(["a", "b", "c..", "é", "f"])
+    assert {path: await mirror.read(head, path, 100) for path in expected} == expected
+
+
 @pytest.mark.parametrize("ref", ["refs/heads/absent", "1" * 40, "refs/heads/*", "a:b"])
 async def test_a_missing_ref_is_told_apart(repository, mirror, ref):
     with pytest.raises(MissingRef):
