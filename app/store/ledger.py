@@ -19,6 +19,7 @@ _TOTALS = sa.select(accounts.c.name, accounts.c.usd).where(_NAMED)
 _ADD = accounts.update().where(_NAMED).values(usd=accounts.c.usd + sa.bindparam("more"))
 _RESERVE = ledger.insert().returning(ledger.c.id)
 _RESERVED = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.id == sa.bindparam("reservation"))
+_UNSETTLED = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.at > sa.bindparam("since"), ~ledger.c.settled)
 _SETTLE = ledger.update().where(ledger.c.id == sa.bindparam("reservation"))
 
 
@@ -63,5 +64,5 @@ def settle(db: sa.Connection, reservation: int, cost: Cost) -> None:
 
 
 def _under_way(db: sa.Connection, now: float) -> dict[str, float]:
-    recent = sa.select(ledger.c.usd, ledger.c.accounts).where(ledger.c.at > now - LONGEST_CALL, ~ledger.c.settled)
-    return add({}, *(dict.fromkeys(row.accounts, row.usd) for row in db.execute(recent)))
+    recent = db.execute(_UNSETTLED, {"since": now - LONGEST_CALL})
+    return add({}, *(dict.fromkeys(row.accounts, row.usd) for row in recent))

@@ -20,9 +20,13 @@ T = TypeVar("T")
 MAX_KEY = 500
 MAX_VALUE_BYTES = 1024 * 1024
 
-_RECORD = sa.select(records.c.value).where(
-    records.c.owner == sa.bindparam("owner"), records.c.name == sa.bindparam("name")
-)
+# Building a statement costs more than running it.
+_OWNER, _NAME = sa.bindparam("owner", type_=sa.Text), sa.bindparam("name", type_=sa.Text)
+_RECORD = sa.select(records.c.value).where(records.c.owner == _OWNER, records.c.name == _NAME)
+_RECORDS = sa.select(records.c.name, records.c.value).where(records.c.owner == _OWNER)
+# LIKE would ignore case on SQLite.
+_PREFIXED = _RECORDS.where(sa.func.substr(records.c.name, 1, sa.bindparam("length", type_=sa.Integer)) == _NAME)
+_BLOB = sa.select(blobs.c.content).where(blobs.c.owner == _OWNER, blobs.c.name == _NAME)
 _APPEND = transcripts.insert()
 
 
@@ -70,10 +74,10 @@ class Storage:
 
     async def items(self, prefix: str = "") -> dict[str, Any]:
         """Everything whose key starts with `prefix`, in the order of the keys."""
-        query = sa.select(records.c.name, records.c.value).where(records.c.owner == self.owner)
-        if self._key(prefix):  # LIKE would ignore case on SQLite.
-            query = query.where(sa.func.substr(records.c.name, 1, len(prefix)) == prefix)
-        return await self._database.read(lambda db: dict(sorted((row.name, row.value) for row in db.execute(query))))
+        query = _PREFIXED if self._key(prefix) else _RECORDS
+        which = {"owner": self.owner, "name": prefix, "length": len(prefix)}
+        rows = await self._database.read(lambda db: db.execute(query, which).all())
+        return dict(sorted((row.name, row.value) for row in rows))
 
     async def update(self, key: str, change: Callable[[Any], T], default: Any = None) -> T:
         """Store and return what `change` makes of the value, atomically. `change` may be called more than once."""
@@ -89,8 +93,9 @@ class Storage:
 
     async def blob(self, name: str) -> bytes | None:
         """The bytes kept under a name. Unstable."""
-        query = sa.select(blobs.c.content).where(blobs.c.owner == self.owner, blobs.c.name == name)
-        content: bytes | None = await self._database.read(lambda db: db.scalar(query))
+        content: bytes | None = await self._database.read(
+            lambda db: db.scalar(_BLOB, {"owner": self.owner, "name": name})
+        )
         return content
 
     async def blob_names(self) -> list[str]:

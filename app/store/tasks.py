@@ -26,22 +26,29 @@ from autodev.app.core.task import (
     may_move,
 )
 from autodev.app.store import jobs
-from autodev.app.store.database import insert_new
+from autodev.app.store.database import insert_missing, insert_new
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.store.schema import events, inbox, links, runs, tasks
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
 WOKEN_AT_ONCE = 100
 IDS_AT_ONCE = 200
-_EPOCH = sa.select(tasks.c.epoch).where(tasks.c.id == sa.bindparam("id"))
 
-_BY_ID = sa.select(tasks).where(tasks.c.id == sa.bindparam("task"))
+# These run at every step or event, and building a statement costs more than running it.
+_IS_TASK = tasks.c.id == sa.bindparam("task")
+_BY_ID = sa.select(tasks).where(_IS_TASK)
+_EPOCH = sa.select(tasks.c.epoch).where(_IS_TASK)
+_CLAIM = tasks.update().where(_IS_TASK).values(epoch=tasks.c.epoch + 1)
+_UPDATE = tasks.update().where(_IS_TASK, tasks.c.epoch == sa.bindparam("claimed"))
+_NEWEST_FIRST = sa.select(tasks).order_by(tasks.c.created_at.desc())
+_ABOUT = _NEWEST_FIRST.where(tasks.c.id.in_(sa.select(links.c.task_id).where(links.c.name == sa.bindparam("link"))))
+_UNREAD = sa.select(inbox).where(inbox.c.task_id == sa.bindparam("task"), ~inbox.c.used).order_by(inbox.c.id)
+_RECORD = events.insert()
 
 
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Task]:
     """The tasks that meet the conditions, newest first."""
-    query = sa.select(tasks).where(*conditions).order_by(tasks.c.created_at.desc()).limit(limit)
-    return [_task(row) for row in db.execute(query)]
+    return [_task(row) for row in db.execute(_NEWEST_FIRST.where(*conditions).limit(limit))]
 
 
 def _repository(row: Any) -> RepositoryRef | None:
@@ -66,7 +73,7 @@ def with_ids(db: sa.Connection, ids: Sequence[str]) -> list[Task]:
 
 
 def about(db: sa.Connection, link: str) -> list[Task]:
-    return select(db, tasks.c.id.in_(sa.select(links.c.task_id).where(links.c.name == link)))
+    return [_task(row) for row in db.execute(_ABOUT, {"link": link})]
 
 
 def requesters(db: sa.Connection, task_id: str) -> list[str]:
@@ -121,14 +128,13 @@ def start(
 
 def claim(db: sa.Connection, task_id: str) -> tuple[Task, list[Message]]:
     """Fence off any earlier step, and read the task with its unread messages."""
-    db.execute(tasks.update().where(tasks.c.id == task_id).values(epoch=tasks.c.epoch + 1))
-    unread = sa.select(inbox.c.id, inbox.c.body).where(inbox.c.task_id == task_id, ~inbox.c.used).order_by(inbox.c.id)
-    return get(db, task_id), [Message(row.id, row.body) for row in db.execute(unread)]
+    db.execute(_CLAIM, {"task": task_id})
+    return get(db, task_id), [Message(row.id, row.body) for row in db.execute(_UNREAD, {"task": task_id})]
 
 
 def fence(db: sa.Connection, task: Task) -> None:
     """Raise `Superseded` if the task was ended or claimed again since `task` was read."""
-    if db.scalar(_EPOCH, {"id": task.id}) != task.epoch:
+    if db.scalar(_EPOCH, {"task": task.id}) != task.epoch:
         raise Superseded(task.id)
 
 
@@ -199,11 +205,11 @@ def relocate(db: sa.Connection, repository: RepositoryRef) -> None:
 
 def record(db: sa.Connection, task: Task, event: AuditEvent, now: float) -> None:
     row = {"task_id": task.id, "run": task.run, "at": now, "state": task.state, "code": event.code}
-    db.execute(events.insert().values(summary=event.summary, agent=event.agent, details=event.details, **row))
+    db.execute(_RECORD, row | {"summary": event.summary, "agent": event.agent, "details": event.details})
 
 
 def _update(db: sa.Connection, task: Task, **values: Any) -> None:
-    if not db.execute(tasks.update().where(tasks.c.id == task.id, tasks.c.epoch == task.epoch).values(values)).rowcount:
+    if not db.execute(_UPDATE, {"task": task.id, "claimed": task.epoch, **values}).rowcount:
         raise Superseded(task.id)
 
 
@@ -214,8 +220,7 @@ def _move(db: sa.Connection, task: Task, state: State, reason: Reason | None, no
 
 
 def _link(db: sa.Connection, task: Task, names: Iterable[str]) -> None:
-    for name in names:
-        insert_new(db, links, name=name, task_id=task.id)
+    insert_missing(db, links, [{"name": name, "task_id": task.id} for name in names])
 
 
 def _queue(db: sa.Connection, kind: JobKind, task: Task, due_at: float) -> None:
