@@ -61,6 +61,7 @@ class Proxy:
         self.reached: set[tuple[str, int]] = set()
         self._network = network
         self._resolve = resolve
+        self._addresses: dict[str, Sequence[str]] = {}
 
     @contextlib.asynccontextmanager
     async def serving(self, path: Path) -> AsyncIterator[None]:
@@ -117,12 +118,20 @@ class Proxy:
         """The admitted addresses of a host. These are connected to, so a name cannot change its answer in between."""
         if through_upstream and self._network.names(host, port):
             return [host]  # Perhaps only the upstream proxy can resolve it.
-        found = await self._resolve(host, port) if self._network.may_look_up(host, port) else []
+        found = await self._look_up(host, port) if self._network.may_look_up(host, port) else []
         if admitted := [address for address in found if self._network.admits(host, port, ip_address(address))]:
             return admitted
         if len(self.refused) < 10:
             self.refused.add(f"{host}:{port}")
         raise _NotAllowed
+
+    async def _look_up(self, host: str, port: int) -> Sequence[str]:
+        """Remember a host's addresses. yarn connects anew for each package, and gives up when one look-up fails."""
+        if not (found := self._addresses.get(host)):
+            found = await self._resolve(host, port)
+            if len(self._addresses) < _MOST_CONNECTIONS:
+                self._addresses[host] = found
+        return found
 
     async def _connect(
         self, request: _ProxyRequest, destination: str, upstream: SplitResult | None, stack: contextlib.ExitStack

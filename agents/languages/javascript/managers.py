@@ -150,7 +150,8 @@ def install(folder: Folder, manager: Manager, dependencies: Collection[str]) -> 
 def _install_leniently(manager: Manager) -> tuple[str, ...]:
     """Install whatever the lock file and the peers say, and go on when an install script fails."""
     if manager.is_modern_yarn:
-        return ("yarn install --no-immutable --mode=skip-build", "yarn rebuild || true")
+        command = "yarn install --no-immutable --mode=skip-build"  # It never tries a failed connection again.
+        return (f"{command} || {command}", "yarn rebuild || true")
     command, rebuild = {
         "npm": ("npm install --force", "npm rebuild"),
         "pnpm": ("pnpm install --no-frozen-lockfile --config.engine-strict=false", "pnpm rebuild --recursive"),

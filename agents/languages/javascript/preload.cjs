@@ -13,9 +13,11 @@ const watchers = () => require("./watchers.cjs")(report("node"), (file) => !fold
 // Puts the wanted files in place of the files, folders and globs that the runner is given.
 function narrow(start) {
   const takesPath = /^-[cir]$|^--[^=]*(config|require|import|loader|root|dir|project|setup|file|ignore|exclude)[^=]*$/i;
-  const isPath = (word, at) => at >= start && word[0] !== "-" && !takesPath.test(argv[at - 1]) && (/\*/.test(word) || existsSync(word));
+  const isPath = (word, at) =>
+    at >= start && word[0] !== "-" && !takesPath.test(argv[at - 1]) && (/\*/.test(word) || existsSync(word));
   const places = argv.filter(isPath).map((word) => path.resolve(word.split(/[*{(]/)[0]));
-  const files = wanted.filter((file) => (places.length ? places : [process.cwd()]).some((place) => file.startsWith(place)));
+  if (!places.length) places.push(process.cwd());
+  const files = wanted.filter((file) => places.some((place) => file.startsWith(place)));
   if (!files.length) return;
   const others = argv.filter((word, at) => !isPath(word, at));
   const at = start + /^(run|run-all)$/.test(others[start]);
@@ -50,7 +52,8 @@ function restartWithReporter() {
 // A file of tests for node's runner can also be run as a program.
 function isTestFile(file) {
   if (!/(test|spec).*\.[cm]?[jt]s$/.test(file) || file.includes("/node_modules/") || process.send) return false;
-  return /(from|require) ?\(?["']node:test["']/.test(readFileSync(file, "utf8")) && require("worker_threads").isMainThread;
+  const importsRunner = /(from|require) ?\(?["']node:test["']/.test(readFileSync(file, "utf8"));
+  return importsRunner && require("worker_threads").isMainThread;
 }
 
 // These runners are started in many ways, so they are known by the module that is loaded.
@@ -72,8 +75,8 @@ if (!env.AUTODEV_INSIDE_TEST) {
   } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program) && !hasReport) {
     addOptions("--no-bail", "--json", `--outputFile=${report("jest")}`);
   } else if (program.endsWith("/vitest/vitest.mjs") && !hasReport) {
-    const knowsBail = parseInt(require(`${program}/../package.json`).version) > 0;
-    addOptions(...(knowsBail ? ["--bail=0"] : []), "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
+    const noBail = parseInt(require(`${program}/../package.json`).version) > 0 ? ["--bail=0"] : [];
+    addOptions(...noBail, "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
   } else if (/\/ava\/(entrypoints\/)?cli\.m?js$/.test(program)) {
     addOptions("--no-fail-fast");
     watchers().ava();

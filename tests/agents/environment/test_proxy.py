@@ -74,6 +74,21 @@ async def ask(network, request, looked_up=None):
                 return (await reader.read()).decode()
 
 
+async def test_a_host_is_looked_up_once(server):
+    answers = [["127.0.0.1"]]
+
+    async def resolve(host, port):
+        return answers.pop()
+
+    with tempfile.TemporaryDirectory() as folder:
+        async with Proxy(Network(["a.test"]), resolve).serving(Path(folder, "socket")):
+            for _ in range(2):
+                reader, writer = await asyncio.open_unix_connection(Path(folder, "socket"))
+                with contextlib.closing(writer):
+                    writer.write(f"GET http://a.test:{server.port}/a?b HTTP/1.1\r\nHost: a.test\r\n\r\n".encode())
+                    assert (await reader.read()).endswith(b"hello")
+
+
 async def test_a_tunnel_goes_to_the_address_that_was_checked(server):
     looked_up = []
     request = f"CONNECT a.test:{server.port} HTTP/1.1\r\n\r\nGET /a?b HTTP/1.1\r\n\r\n"
