@@ -67,6 +67,11 @@ def pytest_collection_finish():
     gc.freeze()  # Or each full collection would look at all that is imported.
 
 
+def pytest_sessionfinish():
+    gc.collect()
+    gc.freeze()  # pytest collects several more times, and so does Python as it exits.
+
+
 @pytest.fixture(autouse=True)
 def _no_certificate_authorities(request, monkeypatch):
     """Each HTTP client would load them all, which costs more than most tests. Only installs leave loopback."""

@@ -14,6 +14,7 @@ PRELOADED = [
     *("autodev.app.cli", "autodev.handlers.cli"),
     *("autodev.app.web.server", "autodev.app.store.opening", "autodev.handlers.bot", "autodev.handlers.cli.local"),
     *("anthropic", "anthropic.resources.messages", "genai_prices.data", "sqlalchemy.dialects.sqlite"),
+    *("httpcore2", "anyio._backends._asyncio", "truststore", "autodev.app.testing.harness"),
 ]
 
 

@@ -38,15 +38,10 @@ def wait_for_children_without_threads():
         return
 
     class Watcher(asyncio.ThreadedChildWatcher):
-        def add_child_handler(self, pid, callback, *arguments):
-            loop, handle = asyncio.get_running_loop(), os.pidfd_open(pid)
-
-            def ended():
-                loop.remove_reader(handle)
-                os.close(handle)
-                callback(pid, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), *arguments)
-
-            loop.add_reader(handle, ended)
+        def add_child_handler(self, *arguments):
+            watcher = asyncio.PidfdChildWatcher()  # It serves only one loop, and each test has its own.
+            watcher.attach_loop(asyncio.get_running_loop())
+            watcher.add_child_handler(*arguments)
 
     with contextlib.suppress(AttributeError, OSError):
         os.close(os.pidfd_open(os.getpid()))

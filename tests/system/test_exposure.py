@@ -132,7 +132,8 @@ async def test_accepting_a_secret_does_not_release_an_outsiders_diff(world):
 
 
 async def report(harness):
-    return {each.subject.removeprefix("acme/"): each for each in await check_repositories(harness.environ, "acme")}
+    found = await check_repositories(harness.environ, "acme", run=False)
+    return {each.subject.removeprefix("acme/"): each for each in found}
 
 
 async def test_doctor_says_what_each_repositorys_ci_can_reach(harness, monkeypatch):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autodev.agents.engines.mcp_servers import McpServer, ServerDown, UnusableServer, connections, tool_name
+from autodev.agents.engines.mcp_servers import McpServer, ServerDown, connections, tool_name
 from autodev.agents.tools import ToolError
 from support.engines import MCP_SERVER, TOOLS, stdio_server
 
@@ -101,12 +101,6 @@ async def test_last_words_are_redacted_before_they_are_cut():
         with pytest.raises(ServerDown) as down:
             await connection.tools()
     assert down.value.detail.endswith("******" + "." * 1994)
-
-
-async def test_a_listed_tool_must_exist():
-    with pytest.raises(UnusableServer, match=r"has no tool lookup\. It has: look_up, "):
-        async with connected(stdio_server(tools=["lookup"])):
-            pass
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

@@ -42,6 +42,7 @@ async def test_a_label_leads_to_a_plan_without(world, left_out):
     assert ("/autodev research" in listed) == ("roles" in NAMES and left_out != "roles")
 
 
+@pytest.mark.no_test_command
 async def test_a_label_leads_to_a_pull_request_without_any_feature(world):
     await restart_without(world, NAMES)
     issue, pull = await world.handed_over()

@@ -129,9 +129,9 @@ async def test_only_a_writer_sets_a_goal_and_it_ends_with_its_label_its_issue_or
     assert len(world.conversations(DIRECTOR)) == 1
 
 
+@pytest.mark.settings(AUTODEV_MAX_MONTHLY_USD="6")
 async def test_nothing_is_spent_without_money_without_change_or_while_paused(world):
     world.model.script(DIRECTOR, direction(), repeat=True)
-    await world.restart(AUTODEV_MAX_MONTHLY_USD="6")
     goal = goal_in(repo := world.repository())
     await world.settle()
     assert "too little is left" in world.said(goal)[0]

@@ -102,6 +102,7 @@ async def test_the_description_has_every_route_and_only_health_is_open(world):
     assert opened == ["/api/health", "/api/health/live", "/api/health/ready", "/api/openapi.json"]
 
 
+@pytest.mark.no_test_command
 async def test_people_see_only_their_own(world, tmp_path):
     service, repo = world.harness.service, world.repository()
     writer, other = Viewer("maintainer", frozenset({repo.id})), Viewer("other", frozenset({-1}))
@@ -186,6 +187,7 @@ async def test_a_node_that_cannot_work_is_live_and_not_ready(harness, monkeypatc
     assert (await health())[1] == (503, {"error": "The dispatcher is not running."})
 
 
+@pytest.mark.no_test_command
 async def test_the_command_line(world, tmp_path, monkeypatch):
     world.model.script(PLANNER, plan(question="Which \x1b]0;title\x07one?"))
     issue = world.labelled()
