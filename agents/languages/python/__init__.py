@@ -30,6 +30,9 @@ _TEST_GLOBS = ("**/test_*.py", "**/*_test.py", "**/tests.py", "conftest.py", "py
 _HOOK_PATH = "$hooks/python${PYTHONPATH:+:$PYTHONPATH}"
 # A command such as `PYTHONPATH=src python -m unittest` has dropped the hook.
 _SHIM = f'case ":${{PYTHONPATH:-}}:" in *":$hooks/python:"*) ;; *) export PYTHONPATH="{_HOOK_PATH}" ;; esac'
+# Under tox `python` is a link that leads out of the virtual environment, whose packages it then finds as the user's.
+_TOX_SHIM = 'export PYTHONUSERBASE="${VIRTUAL_ENV:-}"'
+_PYTHON_SHIM = f'{_SHIM}; [ "$1 $2" != "-m tox" ] || {_TOX_SHIM}'
 
 
 def _outline(path: str, content: bytes) -> list[Unit]:
@@ -107,7 +110,12 @@ LANGUAGE = language.Language(
             "PYTHONPATH": _HOOK_PATH,
         },
         hook_files={"python/sitecustomize.py": Path(__file__).with_name("sitecustomize.py")},
-        shims={"python": _SHIM, "python3": _SHIM, "nox": 'set -- --no-venv --no-install "$@"'},
+        shims={
+            "python": _PYTHON_SHIM,
+            "python3": _PYTHON_SHIM,
+            "tox": _TOX_SHIM,
+            "nox": 'set -- --no-venv --no-install "$@"',
+        },
         read_report=_read_report,
         narrow=runners.narrow,
     ),
