@@ -90,7 +90,12 @@ LANGUAGE = language.Language(
     ),
     setup=language.SetupRules(
         variables={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "UV_PYTHON_DOWNLOADS": "never"},
-        online_variables={"UV_LINK_MODE": "copy", "POETRY_KEYRING_ENABLED": "false", "PDM_CHECK_UPDATE": "false"},
+        online_variables={
+            "UV_LINK_MODE": "copy",
+            "POETRY_KEYRING_ENABLED": "false",
+            "PDM_CHECK_UPDATE": "false",
+            "PDM_NO_CACHE": "1",
+        },
         offline_variables={"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "PIP_RETRIES": "0", "TOX_CURRENT_ENV": "1"},
         ca_variables=("REQUESTS_CA_BUNDLE", "PIP_CERT"),
         package_managers={name: detection.fetch(name) for name in installing.MANAGERS},
