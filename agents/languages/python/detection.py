@@ -17,7 +17,6 @@ _HAS_PYTEST = '[ "$(command -v python3)" = "$BASE_PYTHON" ] && python3 -m pytest
 # A task runner may replace PYTHONPATH, by which Python otherwise finds the hook that records results.
 _FIND_HOOK = 'import os, sys; at = os.getenv("AUTODEV_HOOKS"); at and sys.path.insert(0, at + "/python")'
 _SITE_PACKAGES = "import site; print(site.getsitepackages()[0])"
-# What tox, nox or a workflow asks for stands in the commands themselves, so their files are no inputs.
 _INPUTS = (
     *(*MANIFESTS, *installing.REQUIREMENTS, ".python-version"),
     *("uv.lock", "uv.toml", "poetry.lock", "poetry.toml", "pdm.lock", "Pipfile.lock"),
