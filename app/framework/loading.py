@@ -105,12 +105,13 @@ def _import(name: str) -> ModuleType:
     if path.suffix != ".py":
         sys.path.append(str(Path.cwd()))
         return importlib.import_module(name)
+    path = path.resolve()
     for module in list(sys.modules.values()):  # It may be installed as well.
-        if getattr(module, "__file__", None) == str(path.resolve()):
+        if getattr(module, "__file__", None) == str(path):
             return module
-    spec = importlib.util.spec_from_file_location(f"{_FILE_PREFIX}{path.stem}", path.resolve())
+    spec = importlib.util.spec_from_file_location(f"{_FILE_PREFIX}{Path(name).stem}", path)
     assert spec and spec.loader
-    sys.path.append(str(path.resolve().parent))
+    sys.path.append(str(path.parent))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
