@@ -117,7 +117,8 @@ def fetch(manager: str) -> str:
     """The command that installs a package manager in an environment of its own, apart from the project's."""
     home = f'"$VIRTUAL_ENV/{manager}"'
     link = f'ln -s {home}/bin/{manager} "$VIRTUAL_ENV/bin"'
-    return f"python3 -m venv {home} && {home}/bin/pip install {manager} && {link}"
+    wanted = "pdm 'hishel<2'" if manager == "pdm" else manager  # PDM does not bound it, and breaks with 2.
+    return f"python3 -m venv {home} && {home}/bin/pip install {wanted} && {link}"
 
 
 def fetch_task_runner(*packages: str) -> str:
