@@ -9,8 +9,9 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/autodev demo
 
+# A worker more than there are cores, since each often waits for git or the sandbox.
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 # The dialogues in which something goes wrong: outages, lost writes, restarts and races.
 test-faults: .venv/installed-dev
