@@ -15,6 +15,7 @@ import autodev.app.testing
 from autodev.app.core.errors import SetupError
 from autodev.app.framework.scaffold import write_plugin
 from autodev.app.testing import rehearsal
+from autodev.app.testing.clock import keeping_time
 from support import ROOT, process
 
 PINNED = Path(__file__).with_name("interface.txt")
@@ -147,9 +148,10 @@ async def test_the_tutorial_gives_a_running_tested_plugin(harness, tmp_path):
         await process.spawn(*arguments, cwd=folder, environ=environ, program=tmp_path / "venv/bin/autodev")
     )
     try:
-        harness.github.webhook_url = f"{(await served.logged(event='listening'))['url']}/webhooks/github"
-        issue = harness.github.create_repository().open_issue("It crashes")
-        await served.logged(event="handled", handler="greeter:greet")
+        async with keeping_time(harness.clock):  # Installing may take so long that the App's tokens seem early.
+            harness.github.webhook_url = f"{(await served.logged(event='listening'))['url']}/webhooks/github"
+            issue = harness.github.create_repository().open_issue("It crashes")
+            await served.logged(event="handled", handler="greeter:greet")
         assert issue.comments[0].body.endswith("Thanks for the report.")
     finally:
         served.process.terminate()
