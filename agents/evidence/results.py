@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from autodev.agents.languages import LANGUAGES
 from autodev.agents.languages.base.results import Outcome
 
-Kind = Literal[
-    "removed", "skipped", "deselected", "uncollected", "disabled", "dropped", "loosened", "settings", "expectation"
-]
+Weakening = Literal["removed", "skipped", "deselected", "uncollected", "disabled", "dropped", "loosened", "settings"]
+Kind = Weakening | Literal["expectation", "behaviour", "edited", "renamed", "unneeded", "unexecuted", "test_aware"]
 
 FAILING: tuple[Outcome, ...] = ("failed", "unloadable")
 MOST_LISTED = 100
@@ -24,6 +24,7 @@ class Suite:
     before: str = ""  # A build, which is run first, from the root.
     only: tuple[str, ...] = ()  # The test files of a long suite that are run first, from the repository's root.
     too_long: bool = False  # The rest cannot be run within the time limit.
+    tests: tuple[str, ...] = ()  # Of those in `only`, the ids to run. A runner that cannot choose runs their files.
 
     @property
     def id(self) -> str:
@@ -57,6 +58,11 @@ class SuiteRun(BaseModel):
     problem: Literal["timed out", "could not start", "ran no tests"] | None = None
     partial: bool = False  # It may have stopped early, so a test's absence means nothing.
     excerpt: str = Field("", exclude=True)
+    failures: dict[str, str] = {}  # How each test failed, in one line.
+    seconds: float = 0
+    # For each watched file that a hook could follow: whether each watched line of code was executed.
+    executed: dict[str, dict[int, bool]] = Field({}, exclude=True)
+    read_source: bool = Field(False, exclude=True)  # A test read a watched file as text.
 
     @property
     def finished(self) -> bool:
@@ -74,25 +80,51 @@ class Baseline(BaseModel):
 
 
 class Finding(BaseModel, frozen=True):
-    """A weakened test or a changed expectation. `line` is in the earlier file if the test or setting is gone."""
+    """Something to see at one place in a change. `line` is in the earlier file if the test or setting is gone."""
 
     file: str
     line: int
-    test: str  # Empty for a setting.
+    test: str  # Empty for a setting, and in the product's code.
     kind: Kind
     description: str
+    last_line: int | None = None
+    before: str = ""  # For an edited test, what it expected and what it expects now, in one line each.
+    after: str = ""
+
+
+class Verdict(StrEnum):
+    """What the evidence comes to. The first that applies is given."""
+
+    NOT_RUN = "not_run"
+    TESTS_FAIL = "tests_fail"
+    BEHAVIOUR_CHANGED = "behaviour_changed"
+    WEAKENED = "weakened"
+    PROVEN = "proven"
+    TESTED = "tested"
+    UNPROVEN = "unproven"
 
 
 class Evidence(BaseModel):
     """What the test runs show of a change. Each list is cut at `MOST_LISTED`, and `totals` has its full length."""
 
-    proven: bool = False
     fixed: list[str] = []
+    failures: dict[str, str] = {}  # How each of `fixed` failed without the change, in one line.
     broken: list[str] = []
     new: list[str] = []
+    tested: list[str] = []  # Those of `new` that execute the change.
     already_failing: list[str] = []
     changed: list[Finding] = []
     weakened: list[Finding] = []
+    behaviour: list[Finding] = []  # Tests that pass on the base, and that fail on the head as the base has them.
+    edited: list[Finding] = []  # Every edit to an existing test.
+
+    unreached: list[str] = []  # Fail without the change, but execute none of it, or only look at its text or names.
+    test_aware: list[Finding] = []  # Product code that asks whether it is under test.
+    unneeded: list[Finding] = []  # Hunks without which the proving tests still pass.
+    unexecuted: list[Finding] = []  # Changed lines that no test executes.
+    hunks: int = 0  # Of the product's code.
+    hunks_tried: int = 0
+    traced: bool = False  # It is known which changed lines were executed.
 
     new_failing: list[str] = []  # Added by the change, and failing on the head.
     new_passing: list[str] = []  # Added or repaired by the change, but passing on the base too.
@@ -118,9 +150,27 @@ class Evidence(BaseModel):
     @property
     def tests_intact(self) -> bool:
         """No test was weakened, and none changed in a way that a person must judge."""
-        return not (self.weakened or self.changed)
+        return not (self.weakened or self.changed or self.behaviour)
 
     @property
     def ok(self) -> bool:
         """It ran, and found nothing against the change."""
-        return self.ran and not (self.failing or self.weakened)
+        return self.ran and not (self.failing or self.weakened or self.behaviour)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def proven(self) -> bool:
+        return self.verdict == Verdict.PROVEN
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        applies = {
+            Verdict.NOT_RUN: not self.ran,
+            Verdict.TESTS_FAIL: self.failing,
+            Verdict.BEHAVIOUR_CHANGED: self.behaviour,
+            Verdict.WEAKENED: self.weakened,
+            Verdict.PROVEN: self.fixed and not self.test_aware,
+            Verdict.TESTED: self.tested and not self.test_aware,
+        }
+        return next((verdict for verdict, holds in applies.items() if holds), Verdict.UNPROVEN)

@@ -2,12 +2,15 @@
 
 import asyncio
 import io
+import json
 import os
 import posixpath
 import re
 import secrets
 import shlex
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import get_args
@@ -18,7 +21,7 @@ from autodev.agents.digest import digest
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.results import FAILING, Suite, SuiteRun
 from autodev.agents.languages import LANGUAGES, any_pattern, every
-from autodev.agents.languages.base.results import DottedNames, Outcome, Results, TestResult
+from autodev.agents.languages.base.results import DottedNames, Outcome, Results, TestResult, json_lines
 from autodev.agents.languages.base.tap import read_tap
 from autodev.agents.sandbox import CommandResult, Sandbox
 from autodev.agents.workspace import Checkout
@@ -44,12 +47,27 @@ _NO_TESTS = any_pattern(lambda each: each.messages.no_tests)
 _STOPPED_EARLY = any_pattern(lambda each: each.messages.stopped_early, "^ *Bail out!")
 
 
-async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float) -> SuiteRun:
+@dataclass(kw_only=True)
+class _Watched:
+    """What a hook saw of a watched file in one process: one line of JSON in `$hooks/results/lines-NUMBER`."""
+
+    file: str
+    code: list[int] = field(default_factory=list)  # Those of the watched lines that hold code.
+    executed: list[int] = field(default_factory=list)
+    read: bool = False  # By a test, as text.
+
+
+async def run_suite(
+    sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float, watched: Mapping[str, Sequence[int]] = {}
+) -> SuiteRun:
+    """Run a suite. The hooks say which of the `watched` lines, by file, are executed."""
     paths = await checkout.files()
     if suite.only and not (suite := suite.cut_to(file for file in suite.only if file in paths)).only:
         return SuiteRun(problem="ran no tests")  # They are all new, and this is the base.
     bundle = f".autodev-{secrets.token_hex(8)}"  # A name that no commit can have prepared.
-    result = await sandbox.run(checkout, _script(suite, bundle), timeout=timeout, max_output=_MOST_BYTES)
+    began = time.monotonic()
+    result = await sandbox.run(checkout, _script(suite, bundle, watched), timeout=timeout, max_output=_MOST_BYTES)
+    seconds = time.monotonic() - began
     content = await asyncio.to_thread(_take, checkout, bundle)
     reports = {}
     for record in content.split(b"\0")[1:]:
@@ -59,13 +77,25 @@ async def run_suite(sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout:
         if path not in paths or report != await checkout.mirror.read(checkout.commit, path, _MOST_BYTES):
             reports[path] = report
     run = await asyncio.to_thread(read_run, result, reports, DottedNames(paths, suite.folder))
+    run.seconds = seconds
+    _add_lines(run, reports, watched)
     run.partial |= len(content) == _MOST_BYTES or len(result.output) >= _MOST_BYTES
     if not run.passed:
         run.excerpt = await asyncio.to_thread(digest, io.BytesIO(result.output.encode()), 7900)
     return run
 
 
-def _script(suite: Suite, bundle: str) -> str:
+def _add_lines(run: SuiteRun, reports: Mapping[str, bytes], watched: Mapping[str, Sequence[int]]) -> None:
+    ours = (report for path, report in reports.items() if re.fullmatch(r"/.*/results/lines[\d-]*", path))
+    for seen in json_lines(b"\n".join(ours), _Watched) if watched else ():
+        if seen.file in watched:
+            run.read_source |= seen.read
+            if seen.code or seen.executed or not seen.read:
+                lines = run.executed.setdefault(seen.file, {})
+                lines |= dict.fromkeys(set(seen.code) - lines.keys(), False) | dict.fromkeys(seen.executed, True)
+
+
+def _script(suite: Suite, bundle: str, watched: Mapping[str, Sequence[int]]) -> str:
     """Put every language's hooks in place, and hand over to `run.sh`."""
     variables = every(lambda language: language.runner.variables.items())
     exports = "; ".join(f'export {name}="{value}"' for name, value in variables)
@@ -76,6 +106,8 @@ def _script(suite: Suite, bundle: str) -> str:
     lines += [f"{name}={shlex.quote(value)}" for name, value in values.items()]
     for name, file in every(lambda language: language.runner.hook_files.items()):
         lines.append(f'mkdir -p "$hooks/{posixpath.dirname(name)}"; {_write(name, file.read_text("utf-8"))}')
+    for name, wanted in (("selected.json", suite.tests if suite.only else ()), ("watched.json", watched)):
+        lines += [_write(name, json.dumps(wanted))] if wanted else []
     for name, code in every(lambda language: language.runner.shims.items()):
         shim = _write(f"bin/{name}", _SHIM.replace("{code}", code))
         lines.append(f'if command -v {name} >/dev/null; then {shim}; chmod +x "$hooks/bin/{name}"; fi')

@@ -221,7 +221,6 @@ def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dic
     evidence.per_test = bool(heads) and all(run.tests for run in heads)
     excerpts = [compared.head.excerpt for compared in comparisons if compared.head.excerpt]
     evidence.excerpt = "\n".join(text[-(_EXCERPT_CHARS // len(excerpts) - 1) :] for text in excerpts)
-    evidence.proven = evidence.ok and bool(evidence.fixed)
     return evidence
 
 

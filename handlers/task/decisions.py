@@ -180,9 +180,7 @@ def forgive_new_expectations(evidence: Evidence, earlier: Proof | None) -> Evide
     known = {(found.file, found.test) for found in earlier.evidence.weakened} if earlier else set()
     kept = [found for found in evidence.weakened if found.kind != "expectation" or (found.file, found.test) in known]
     totals = evidence.totals | {"weakened": evidence.totals["weakened"] - len(evidence.weakened) + len(kept)}
-    forgiven = evidence.model_copy(update={"weakened": kept, "totals": totals})
-    forgiven.proven = forgiven.ok and bool(forgiven.fixed)
-    return forgiven
+    return evidence.model_copy(update={"weakened": kept, "totals": totals})
 
 
 def faults(data: TaskData, cursor: Cursor) -> list[str]:

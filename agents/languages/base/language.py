@@ -107,6 +107,10 @@ class TestRules(NamedTuple):
     # Whether a test runs only from a file that is named as a test. Many runners take all of `test/`.
     needs_test_name: Callable[[Unit], bool] = lambda unit: "test" not in unit.file.split("/")
 
+    # The first file with the definitions that only the second has, so that a test which names them can be loaded.
+    with_new_names: Callable[[bytes, bytes], bytes] | None = None
+    under_test: str = ""  # A pattern for a line of the product that asks whether it is under test.
+
     # For tests inside the product's files:
     may_be_inline: Callable[[bytes], bool] = lambda _source: False
     with_tests_of: Callable[[bytes, bytes], bytes] | None = None  # The first file's product with the second's tests.

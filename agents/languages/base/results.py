@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from autodev.agents.sandbox_paths import WORKDIR
 
@@ -14,6 +14,8 @@ from autodev.agents.sandbox_paths import WORKDIR
 Outcome = Literal["skipped", "passed", "unloadable", "failed"]  # Of two for one test, the later one holds.
 
 _LONGEST_ID = 300
+
+T = TypeVar("T")
 
 
 class TestResult(NamedTuple):
@@ -34,10 +36,15 @@ class ReportLine:
 
 
 def report_lines(report: bytes) -> Iterator[ReportLine]:
-    """Read a report of AutoDev's own hooks: one line of JSON for each test. What is malformed gives no results."""
+    """Read a report of AutoDev's own hooks: one line of JSON for each test."""
+    return json_lines(report, ReportLine)
+
+
+def json_lines(report: bytes, shape: type[T]) -> Iterator[T]:
+    """Read one record from each line, passing over what is malformed."""
     from pydantic import TypeAdapter, ValidationError
 
-    reader = TypeAdapter(ReportLine)
+    reader = TypeAdapter(shape)
     for line in report.splitlines():
         with contextlib.suppress(ValidationError):
             yield reader.validate_json(line)
