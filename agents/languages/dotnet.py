@@ -172,7 +172,10 @@ LANGUAGE = language.Language(
         build_failed=r"\): error (CS|FS|BC)\d",
     ),
     tests=language.TestRules(
-        files=r"[^/]*[a-z]Tests?\.(cs|fs|vb)", support_files=r"[^/]*\.\w*(Tests?|Specs)/.*", outline=_outline
+        files=r"[^/]*[a-z]Tests?\.(cs|fs|vb)",
+        support_files=r"[^/]*\.\w*(Tests?|Specs)/.*",
+        outline=_outline,
+        under_test=r'(StartsWith|Contains)\("(?i:xunit|nunit|testhost)',
     ),
     search=language.SearchRules(
         (patterns.DECLARATION, patterns.TYPED_FUNCTION), (patterns.IMPORT,), imports_folders=True

@@ -102,7 +102,7 @@ def _outline(path: str, source: bytes) -> list[Unit]:
             continue
         name = text(node.child_by_field_name("name"))
         is_test = path.endswith("_test.go") and bool(re.match(_TEST, name))
-        unit = Unit(path, line(node), name, name, is_test, words=constants.words(body))
+        unit = Unit(path, line(node), name, name, is_test, words=constants.words(body), lines=syntax.span(node))
         unit.checks = syntax.find_checks(body, constants.with_variables(walk(body)), _claims, _rows)
         unit.skips = [(line(comment), "skipped under a condition") for comment in constraints[:1]]
         unit.skips += [(line(call), _skip_kind(call)) for call in walk(body) if re.fullmatch(_SKIPS, callee(call))]
@@ -204,7 +204,11 @@ LANGUAGE = language.Language(
         stopped_early="^panic: ",
         build_failed=r"\[(build|setup) failed\]",
     ),
-    tests=language.TestRules(outline=_outline, linters=("golangci",)),
+    tests=language.TestRules(
+        outline=_outline,
+        linters=("golangci",),
+        under_test=r'testing\.Testing\(\)|Lookup\("test\.|os\.Args.*"[-.]test|"_test\.go"',
+    ),
     search=language.SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL),
         imports=(rf"\n(?:\t|import )(?:\w{{1,80}}+ )?\"{patterns.PATH}\"\r?(?=\n)",),

@@ -172,7 +172,7 @@ def _units(block: Node, module: Unit, in_tests: bool) -> Iterator[Unit]:
         if not body or item.type not in ("mod_item", "function_item"):
             continue
         unit = Unit(module.file, line(item), f"{module.name}::{leaf}".removeprefix("::"), leaf)
-        marks = inner + attributes
+        marks, unit.lines = inner + attributes, syntax.span(*attributes, item)
         skips = [(line(mark), kind) for mark in marks for sign, kind in _SKIPS.items() if re.match(sign, text(mark))]
         unit.skips = module.skips + skips
         unit.is_test = any(re.match(_TEST, text(node)) for node in attributes)
@@ -245,6 +245,7 @@ LANGUAGE = language.Language(
         may_be_inline=lambda _source: True,
         with_tests_of=_with_tests_of,
         own_settings={"Cargo.toml": ("cargo", r"(.*\.)?lints\..*|(lib|package|test)\.(.*\.)?(doc|auto)?tests?")},
+        under_test=r"cfg!\((not\()?test\)|cfg\(not\(test\)\)",
     ),
     search=language.SearchRules((patterns.DECLARATION, patterns.GLOBAL), (patterns.IMPORT,), folder_modules=("mod",)),
 )

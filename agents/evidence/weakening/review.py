@@ -77,7 +77,8 @@ class WeakeningReview:
         ]
 
 
-def review_change(change: ChangedFiles) -> WeakeningReview:
+def read_units(change: ChangedFiles) -> tuple[list[Unit], list[Unit], set[str]]:
+    """The tests and their helpers before and after a change, and the files that could not be read."""
     outlines = [
         {p: outline(p, source) for p, source in side.items() if has_outline(p) and _may_hold_tests(p, source, change)}
         for side in (change.before, change.after)
@@ -85,6 +86,11 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     unreadable = {path for side in outlines for path, units in side.items() if units is None}
     before, after = ([u for p, units in side.items() if p not in unreadable for u in units or []] for side in outlines)
     before, after = ([u for u in side if u.is_test or u.file not in change.mixed] for side in (before, after))
+    return before, after, unreadable
+
+
+def review_change(change: ChangedFiles) -> WeakeningReview:
+    before, after, unreadable = read_units(change)
     pairs, gains = match(before, after), Gains(after)
     own = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
     findings = [

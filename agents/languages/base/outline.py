@@ -81,6 +81,7 @@ class Unit:
     skips: list[tuple[int, SkipKind]] = field(default_factory=list)
     focus: int | None = None  # The line of an `.only`.
     words: set[str] = field(default_factory=set)
+    lines: range = range(0)  # All of a function's text, with its decorators.
 
     @property
     def id(self) -> str:

@@ -53,6 +53,11 @@ def line(node: Node) -> int:
     return node.start_point[0] + 1
 
 
+def span(*nodes: Node) -> range:
+    """The lines from the first node's start to the last one's end."""
+    return range(line(nodes[0]), nodes[-1].end_point[0] + 2)
+
+
 def parts(node: Node | None) -> list[Node]:
     return [child for child in node.named_children if "comment" not in child.type] if node else []
 

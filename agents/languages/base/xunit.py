@@ -56,7 +56,7 @@ def outline(dialect: Dialect, path: str, root: Node) -> list[Unit]:
     def unit(node: Node, body: Node, group: _Group, is_test: bool) -> Unit:
         scope, inside = constants.with_variables(walk(body)), list(walk(node))
         name = dialect.separator.join(group.names)
-        found = Unit(path, line(node), name, group.names[-1], is_test, focus=group.focus)
+        found = Unit(path, line(node), name, group.names[-1], is_test, focus=group.focus, lines=syntax.span(node))
         found.checks = syntax.find_checks(body, scope, claims_of, lambda _node, _scope: [])
         found.checks += syntax.as_rows(list(filter(dialect.is_row, inside)), scope)
         if raises := re.search(dialect.raises_mark, group.heading):

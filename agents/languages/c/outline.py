@@ -73,7 +73,7 @@ def read(path: str, source: bytes) -> list[Unit]:
         unit = Unit(path, line(node), name, name, name in registered or name.startswith("test") or name == "main")
         if (number := re.fullmatch(r"case__(\d{1,6})", name)) and int(number[1]) < len(heads):
             unit = _of_macro(path, line(node), heads[int(number[1])])
-        unit.words = constants.words(body)
+        unit.words, unit.lines = constants.words(body), syntax.span(node)
         unit.checks = syntax.find_checks(body, constants.with_variables(walk(body)), _claims, _rows)
         unit.skips += [
             (line(outer), _kind(outer)) for outer in _around(node, "preproc_(if|el)") if not _is_guard(outer)

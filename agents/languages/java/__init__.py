@@ -235,6 +235,7 @@ LANGUAGE = language.Language(
         files=r"src/\w*[tT]est/.*(/Test[A-Z]\w*|Tests?|TestCase|IT|Spec)\.(java|kt|groovy)",
         support_files=r"src/(\w+Test|testFixtures)/.*",
         outline=_outline,
+        under_test=r'"(org\.junit|org\.testng|surefire\.|org\.gradle\.test)',
     ),
     search=language.SearchRules((patterns.DECLARATION, patterns.TYPED_FUNCTION), (patterns.IMPORT,)),
 )

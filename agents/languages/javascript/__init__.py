@@ -71,6 +71,12 @@ LANGUAGE = language.Language(
         runners=("jest", "vitest", "mocha"),
         linters=("eslint", "tsconfig", "nyc"),
         shared_settings=("package.json",),
+        under_test=(
+            r"JEST_WORKER_ID|NODE_TEST_CONTEXT|env\W+VITEST|__vitest_\w+__|typeof (global\w*\.)?(jest|vi|describe|it)\b"
+            r"|\bglobal(This)?\.(jest|describe|it|expect)\b|(NODE_ENV|env\.MODE)\W*[!=]=+ *[\"'`]test"
+            r"|test[\"'`] *[!=]=.*NODE_ENV"
+            r"|(\.stack|process\.argv)\b.*[\"'`/.](jest|vitest|mocha|spec\b|test[./])"
+        ),
     ),
     search=language.SearchRules(
         definitions=(patterns.DECLARATION, patterns.GLOBAL, patterns.METHOD),

@@ -89,7 +89,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
         rows = [row for table in tables for row in _elements(table, scope)]
         checks = syntax.find_checks(node, scope, own_claims, _rows)
         unit.checks = [*syntax.as_rows(rows, scope), *checks]
-        unit.words = scope.words(node, *tables)
+        unit.words, unit.lines = scope.words(node, *tables), range(unit.line, syntax.span(node).stop)
         unit.skips += [(line(n), "skipped under a condition") for n in walk(node) if _SKIP_CALL.fullmatch(callee(n))]
         return unit
 

@@ -153,6 +153,10 @@ LANGUAGE = language.Language(
         maybe_missing=r"^Error: (Class \S+ not found|Call to undefined (method|function)|Undefined constant)",
         frames=lambda trace: re.findall(rf"(?m)^{WORKDIR}/(?!vendor/)([^:\n]+\.php):\d+$", trace),
     ),
-    tests=language.TestRules(files=r"[^/]*(Test\.php|\.phpt)", outline=_outline),
+    tests=language.TestRules(
+        files=r"[^/]*(Test\.php|\.phpt)",
+        outline=_outline,
+        under_test=r"PHPUNIT_COMPOSER_INSTALL|__PHPUNIT_PHAR__|runningUnitTests\(|class_exists\(.*PHPUnit",
+    ),
     search=language.SearchRules((patterns.DECLARATION,), (patterns.IMPORT, patterns.QUOTED)),
 )

@@ -148,6 +148,11 @@ LANGUAGE = language.Language(
         linters=("ruff", "flake8", "mypy", "pylint", "pyright", "coverage"),
         shared_settings=("pyproject.toml", "setup.cfg", "tox.ini"),
         deselections=source.deselections,
+        under_test=(
+            r"PYTEST_(CURRENT_TEST|VERSION|XDIST_WORKER)|_called_from_test"
+            r"|^(?=.*\b(modules|argv|_getframe|f_back|f_code|f_globals|\w*stack\(\))).*[\"'](_?py\.?test|unittest)"
+            r"|^(?=.*\b(_getframe|f_back|f_code|f_globals|\w*stack\(\))).*[\"'/]tests?(\b|_)"
+        ),
     ),
     search=language.SearchRules(
         definitions=(rf"{patterns.LINE}(?:async )?(?:c?p?def|class) {patterns.NAME}", rf"\n{patterns.NAME}(?: =|: )"),

@@ -55,6 +55,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
         unit.checks = _AssertionFinder(function, scope, helpers).found
         unit.skips = [*skips, *_skips([*function.decorator_list, *function.body], constants)]
         unit.words = {*Scope({}).tokens(function), *(node.arg for node in function.args.args)}
+        unit.lines = range([*function.decorator_list, function][0].lineno, (function.end_lineno or 0) + 1)
         units.append(unit)
     return units if any(unit.is_test for unit in units) else [*units, *_script(path, plain, constants, helpers)]
 

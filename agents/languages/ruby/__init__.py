@@ -172,7 +172,10 @@ LANGUAGE = language.Language(
         frames=lambda trace: re.findall(rf"(?m)^from {WORKDIR}/(?!vendor/)([^:\n]+\.rb):\d+", trace),
     ),
     tests=language.TestRules(
-        files=r"test[_-][^/]*\.rb|test/spec_[^/]*\.rb", support_files=r"\.rspec", outline=_outline
+        files=r"test[_-][^/]*\.rb|test/spec_[^/]*\.rb",
+        support_files=r"\.rspec",
+        outline=_outline,
+        under_test=r"defined\?[( ]*(::)?(RSpec|Minitest)|env\.test\?|_ENV\W+[!=]= *[\"']test|\bcaller\b.*_(spec|test)",
     ),
     search=language.SearchRules((patterns.DECLARATION,), (patterns.IMPORT, patterns.QUOTED)),
 )
