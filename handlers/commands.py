@@ -30,8 +30,7 @@ from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons, replies
 from autodev.handlers.views import status as status_view
-from autodev.handlers.views.governance import spending
-from autodev.handlers.views.status import pause_key
+from autodev.handlers.views.governance import decisions_table, spending
 
 # The cause of the command that cancelled a task, in its storage.
 CANCELLED_FOR = "cancelled-for"
@@ -149,10 +148,10 @@ async def status(ctx: Context, arguments: str) -> str | None:
         return replies.NO_TASK
     data, task_spending = TaskData.of(task), await spending_of(service, task)
     data.terms.private &= given.private  # It may have been made public since.
-    parts, repository = [status_view.comment(task, data, task_spending)], task.subject.repository
+    parts, repository = [status_view.comment(task, data, task_spending), decisions_table(data)], task.subject.repository
     if data.terms.private and repository and (given.person == OPERATOR or await ctx.repo.can_write(given.person)):
         parts.append(spending(await standing(service, caps_now(service, repository)), task_spending))
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))
 
 
 async def paused_for_approval(ctx: Context) -> list[Approval]:
@@ -160,7 +159,7 @@ async def paused_for_approval(ctx: Context) -> list[Approval]:
     found = []
     for task in await own_tasks(ctx.service, ctx.invocation.subject):
         if task.state == State.PAUSED and (pause := TaskData.of(task).pause) and pause.approvable:
-            asked_in = await comment_id(ctx.service, task, pause_key(task, pause))
+            asked_in = await comment_id(ctx.service, task, pause.key(task.run))
             decide = functools.partial(_tell_task, ctx, task, pause)
             found.append(Approval(pause.kind, [pause.version], asked_in, decide, of_task=True))
     return found

@@ -50,7 +50,9 @@ class TemplateAnswer(BaseModel):
 
 class Change(BaseModel):
     message: str = Field(description="The commit message: a subject line, then a blank line and why")
-    notes: str = Field("", description="For the pull request: what changed and why, and what was not tested")
+    cause: str = Field("", description="Opens the pull request: why the bug happened, or the need, in two sentences")
+    notes: str = Field("", description="Follows `cause`, and does not repeat it: what changed, and what was not tested")
+    risks: list[str] = Field([], description="What could break for users, if the plan does not say so. Often empty")
     amendments: list[Amendment] = Field([], description="Each file that you changed and the plan does not list")
     replies: list[FeedbackReply] = Field([], description="One answer to each piece of a person's feedback, by its id")
     template: list[TemplateAnswer] = Field([], description="Only if you were shown a pull request template")

@@ -52,6 +52,13 @@ class Comments:
             return await self.keep(number, key, text, None)
         return await self._create(number, key, text)
 
+    async def amend(self, number: int, key: str, edit: Callable[[str], str]) -> None:
+        """Change the text of the comment with this key. One that somebody deleted stays deleted."""
+        for comment in with_key(await self.on(number), key, await self._identity())[:1]:
+            text = edit(comment.body.removeprefix(marker(key)).lstrip())
+            with unless(404):
+                await self._rest.patch(f"/issues/comments/{comment.id}", body=marked(key, text))
+
     async def reply(self, number: int, comment_id: int, key: str, text: str, *, may_exist: bool) -> None:
         """Answer once in the thread of an inline comment. One that was deleted needs no answer."""
         inline = await self._pulls.comments(number)

@@ -158,6 +158,8 @@ class StepContext:
             version=decisions.fingerprint(repr((self.task.id, self.task.run, data.work.pauses, approvable)))[:10],
             **details,
         )
+        if approvable:
+            data.governance.asked[data.pause.key(self.task.run)] = data.pause.version
         return StopStep(State.PAUSED, Reason(kind, reason))
 
     async def reread(self, key: str) -> None:

@@ -65,5 +65,10 @@ async def notice_url(service: Service, task: Task, data: TaskData) -> str | None
     whole = not (data.pause and data.pause.kind == "public")
     if notice and whole and repository and (comment := await comment_id(service, task, notice.key)):
         return f"{service.github.hosts.web}/{repository.name}/issues/{number}#issuecomment-{comment}"
+    return task_url(service, task)
+
+
+def task_url(service: Service, task: Task) -> str | None:
+    """The task's page on the dashboard, which shows it only to those who may see it."""
     dashboard = service.settings_of(DashboardSettings).dashboard_url
     return f"{dashboard.rstrip('/')}/tasks/{task.id}" if dashboard else None

@@ -17,9 +17,11 @@ from autodev.app.github.checks import Report
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import Publish
+from autodev.handlers.pipeline.lookup import task_url
 from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.task.verdict import STATUS_CONTEXT
+from autodev.handlers.views import asking
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
@@ -82,6 +84,14 @@ class _Publisher:
             notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
             for notice in filter(None, notices):
                 await self._comment(self.number, notice.key, notice.text)
+            for key, outcome in status_view.settled(self.task, self.data).items():
+                await self._settle(f"{self.task.id}:{key}", outcome)
+
+    async def _settle(self, key: str, outcome: str) -> None:
+        """Put the outcome at the top of a request for approval. What it asked is kept only in the comment itself."""
+        if self.publication.was_shown(key):
+            edit = partial(asking.with_outcome, outcome)
+            await self.show(f"settled:{key}", outcome, lambda _: self.repo.comments.amend(self.number, key, edit))
 
     async def on_pull(self) -> None:
         data = self.data
@@ -99,7 +109,8 @@ class _Publisher:
         task, data = self.task, self.data
         for reply in data.review.replies:
             await self._reply(number, reply.id, text.block(reply.text))
-        if data.pull and (section := pull_view.section(task, data)) != data.pull.opened_with:
+        url = task_url(self.publication.service, task)
+        if data.pull and (section := pull_view.section(task, data, url)) != data.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         await self._readiness(number)
         if status := status_view.commit_status(task, data):
@@ -149,7 +160,8 @@ class _Publisher:
         body, inline = review_view.review(reviewed)
         tried = self.behind or self.publication.was_shown(f"review:{key}")
         post = partial(self.repo.comments.review, number, key, commit, body, inline, may_exist=tried)
-        await self.show(f"review:{key}", True, lambda _: post())
+        if not reviewed.quiet:
+            await self.show(f"review:{key}", True, lambda _: post())
         await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
 
     async def _task_checks(self) -> None:

@@ -28,7 +28,8 @@ class Proof(BaseModel):
     not_run: str = ""
     # There were tests to run and a sandbox for them, but not their dependencies.
     uninstalled: bool = False
-    # The linters and type checkers that the change still makes fail.
+    # The linters and type checkers that ran, and those that the change still makes fail.
+    checks: list[str] = []
     failed_checks: list[str] = []
 
 
@@ -86,6 +87,8 @@ class Cursor(BaseModel):
     rebased_patch: str | None = None
     # The files that were left with conflict markers when it was moved onto a new base.
     conflicts: list[str] = []
+    # The writer who approved this very diff.
+    approved_by: str = ""
     # The guards turned it down for good, so a retry does not offer it again.
     refused: bool = False
     # Its run failed while it was back with the agent, so a new conversation must take it over.
@@ -116,4 +119,8 @@ class Commit(BaseModel):
     id: str
     patch: str
     message: str
+    cause: str = ""
     notes: str = ""
+    risks: list[str] = []
+    # The writer who approved its diff before it was pushed.
+    approved_by: str = ""

@@ -76,6 +76,10 @@ class PostedReview(BaseModel):
     commit: str
     review: Review
     findings: list[PlacedFinding]
+    # What the plan and the coder had disclosed by then.
+    risks: list[str] = []
+    # It would only repeat its green check run, so it is not posted as a review.
+    quiet: bool = False
 
 
 class Notice(BaseModel):

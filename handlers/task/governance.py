@@ -58,6 +58,10 @@ class Pause(BaseModel):
     rejected: bool = False
     reminded: bool = False
 
+    def key(self, run: int) -> str:
+        """Names the comment that announces it."""
+        return f"paused:{run}:{self.number}"
+
 
 class Ruling(BaseModel):
     """A person's approval or rejection of one version of something."""
@@ -101,6 +105,8 @@ class Governance(BaseModel):
     raised: bool = False
     # Keys of the weakened tests that a writer has accepted.
     accepted_weakenings: list[str] = []
+    # The version of each request for approval, by the key of its comment.
+    asked: dict[str, str] = {}
     rulings: list[Ruling] = []
 
     # For the repository's history.

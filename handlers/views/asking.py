@@ -9,12 +9,11 @@ from autodev.app.github import text
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import Ground
 from autodev.handlers.task.exposure import Exposure
-from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.policy import PolicyDecision
 from autodev.handlers.views import exposure
-from autodev.handlers.views.markdown import bullets, counted, joined
+from autodev.handlers.views.markdown import bullets, counted, folded, joined
 
-MAX_DIFF_BYTES = 55_000
+MAX_BYTES = 58_000
 MAX_KEPT = 1_000_000
 BINARY = "**The change has binary files, whose content is not shown.** Approving it accepts them unread."
 
@@ -33,6 +32,7 @@ COLLAPSED = (
     "**Part of the issue is in a collapsed section or a formula's source, which you may not have read.** "
     "The model was given it, marked as untrusted."
 )
+SEEN = "{} has approved this change already, and it is the same. What CI could give to it has changed since."
 WHOLE = "The diff below is the whole pull request, since CI would run its earlier commits too."
 CUT = "**The diff is too long for a comment, and is cut short.** Read the rest on the dashboard before you approve."
 # What a reader would not see, or what would change the order in which the rest is shown.
@@ -75,12 +75,13 @@ def approve_diff(
     reached: Sequence[Exposure],
     *,
     whole: bool,
+    approved_by: str,
 ) -> str:
     in_ci = f"Model-written code must be read before it runs in this CI:\n\n{bullets(exposure.causes(reached))}"
     accepting = exposure.how_to_accept(reached, data.config.ci_secrets, releases=data.governance.held_for_ci)
     return joined(
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
-        _why(data, grounds, data.governance.real, oversize),
+        SEEN.format(text.literal(approved_by)) if approved_by else _why(data, grounds, data.governance.real, oversize),
         in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
         accepting if reached else "",
@@ -123,6 +124,13 @@ def _binary(name: str, content: str) -> str:
     return heading + "".join(f"+{line}\n" for line in lines)
 
 
-def diff(pause: Pause) -> str:
-    shown = text.cut(pause.shown, max(MAX_DIFF_BYTES - len(pause.text.encode()), 1000))
-    return joined(CUT if shown != pause.shown else "", text.fenced(shown, "diff"))
+def diff(whole: str, *, beside: str) -> str:
+    """As much of the diff as fits into one comment with the text `beside` it."""
+    shown = text.cut(whole, max(MAX_BYTES - len(beside.encode()), 1000))
+    return joined(CUT if shown != whole else "", text.fenced(shown, "diff"))
+
+
+def with_outcome(outcome: str, request: str) -> str:
+    """A request for approval, folded away under its outcome. A later outcome replaces an earlier one."""
+    rest = request.partition("\n\n")[2]
+    return joined(outcome, rest if rest.startswith("<details>") else folded("What was asked", request))

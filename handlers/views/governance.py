@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from autodev.app.github import text
 from autodev.handlers.task.budget import Cap, Spending
 from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.governance import Ruling
 from autodev.handlers.task.policy import PolicyDecision
-from autodev.handlers.views.markdown import counted
+from autodev.handlers.views.markdown import counted, folded
 
 CAPS = {
     "agent": "one agent's run",
@@ -56,9 +57,26 @@ def rows(data: TaskData, quote: Callable[[str], str] = str, line: Callable[[str]
     found = [(label, line(said)) for label, said in found]
     for ruling in governance.rulings[-10:]:
         said = line(f"{ruling.about} `{ruling.version}`, by {ruling.by} at {when(ruling.at)}")
-        reason = ruling.reason[:300] + "…" * (len(ruling.reason) > 300)
-        found.append(("Approved", said) if ruling.approved else ("Rejected", f"{said}: {quote(reason)}"))
+        found.append(("Approved", said) if ruling.approved else ("Rejected", f"{said}: {quote(_reason(ruling))}"))
     return found
+
+
+def decisions_table(data: TaskData) -> str:
+    """The same for GitHub, where it is shown only to somebody who asks."""
+    found = rows(data, text.literal, text.line)
+    return folded("Risk and approval", table(found)) if found else ""
+
+
+def outcome(ruling: Ruling | None) -> str:
+    """One line on what became of a request for approval."""
+    if ruling is None:
+        return "**This no longer waits for an answer.**"
+    said = f"**{'Approved' if ruling.approved else 'Rejected'}** by {text.literal(ruling.by)} at {when(ruling.at)}"
+    return f"{said}: {text.literal(_reason(ruling))}" if ruling.reason else f"{said}."
+
+
+def _reason(ruling: Ruling) -> str:
+    return ruling.reason[:300] + "…" * (len(ruling.reason) > 300)
 
 
 def table(found: Sequence[tuple[str, str]]) -> str:

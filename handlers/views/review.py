@@ -6,8 +6,8 @@ from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.comments import InlineComment
 from autodev.handlers.task.data import PostedReview, TaskData
-from autodev.handlers.views import status
-from autodev.handlers.views.markdown import joined
+from autodev.handlers.views import status, story
+from autodev.handlers.views.markdown import joined, titled
 
 CHECK, TASK_CHECK = "AutoDev review", "AutoDev"
 RETRY = Button("retry", "Retry", "Have AutoDev try again")
@@ -26,19 +26,21 @@ def where(finding: Finding) -> str:
     return f"{finding.path}:{finding.line}" if finding.line else finding.path
 
 
-def _item(finding: Finding) -> str:
-    return f"- **{finding.severity}** {text.code(where(finding))}: {text.line(finding.text)}"
+def _items(findings: list[Finding]) -> str:
+    items = (f"**{found.severity}** {text.code(where(found))}: {text.line(found.text)}" for found in findings)
+    return titled("Findings", items)
 
 
 def _opening(reviewed: PostedReview) -> list[str]:
-    return [f"**AutoDev's review: {VERDICTS[reviewed.review.verdict]}**", text.block(reviewed.review.summary)]
+    headline = f"**AutoDev's review: {VERDICTS[reviewed.review.verdict]}**"
+    return [headline, text.block(reviewed.review.summary), story.risk_list(reviewed.risks)]
 
 
 def review(reviewed: PostedReview) -> tuple[str, list[InlineComment]]:
     """The review's body and inline comments. A finding outside the diff is in the body; a repeated one is counted."""
     new = [placed for placed in reviewed.findings if not placed.repeated]
     inline = [placed.finding for placed in new if placed.in_diff][:MAX_INLINE]
-    parts = [*_opening(reviewed), "\n".join(_item(placed.finding) for placed in new if placed.finding not in inline)]
+    parts = [*_opening(reviewed), _items([placed.finding for placed in new if placed.finding not in inline])]
     if repeated := len(reviewed.findings) - len(new):
         parts.append(f"Still open from an earlier review: {repeated}.")
     comments = [
@@ -56,7 +58,7 @@ def report(reviewed: PostedReview) -> Report:
     return Report(
         conclusion="success" if reviewed.review.verdict == Verdict.APPROVE else "neutral",
         title=VERDICTS[reviewed.review.verdict].capitalize(),
-        summary=joined(*_opening(reviewed), "\n".join(map(_item, findings))),
+        summary=joined(*_opening(reviewed), _items(findings)),
         annotations=[
             Annotation(found.path, found.line or 1, LEVELS.get(found.severity, "notice"), found.severity, found.text)
             for found in findings

@@ -11,7 +11,7 @@ from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, TaskData
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.verdict import CheckResult, CiState
-from autodev.handlers.views import asking, evidence, governance, reasons, recipe
+from autodev.handlers.views import asking, evidence, governance, pull, reasons, recipe, story
 from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
@@ -54,8 +54,6 @@ def comment(task: Task, data: TaskData, spending: Spending) -> str:
     ]
     if data.plan:
         parts.append(folded("Plan", _plan(data.plan, data)))
-    if decided := governance.rows(data, text.literal, text.line):
-        parts.append(folded("Risk and approval", governance.table(decided)))
     if not data.work.dry_run_diff:  # Otherwise the evidence says it.
         parts.append(evidence.setup_problem(data))
     if repair := data.setup.repair:
@@ -114,7 +112,7 @@ def _what_now(task: Task, data: TaskData) -> str:
         return text.block(joined(data.run.refusal.text, reasons.WAITING_OUT))
     if task.state != State.WAITING_HUMAN_REVIEW or data.pull is None:
         return reason(task, data)
-    lines = [f"Review #{data.pull.number}, then merge it or request changes."]
+    lines = [f"Review #{data.pull.number}, then merge it or request changes.", pull.already_approved(data)]
     unpassed = {
         "A person must settle these checks": (CheckResult.POLICY,),
         "Already failing on the base": (CheckResult.AS_ON_BASE,),
@@ -123,7 +121,7 @@ def _what_now(task: Task, data: TaskData) -> str:
     for heading, results in unpassed.items():
         if names := data.ci.verdict and data.ci.verdict.named(*results):
             lines.append(f"{heading}: {', '.join(map(text.code, names[:20]))}.")
-    return " ".join(lines)
+    return " ".join(filter(None, lines))
 
 
 def _how_to_retry(task: Task, data: TaskData) -> str:
@@ -151,8 +149,12 @@ def _plan(plan: Plan, data: TaskData) -> str:
     )
 
 
-def pause_key(task: Task, pause: Pause) -> str:
-    return f"paused:{task.run}:{pause.number}"
+def settled(task: Task, data: TaskData) -> dict[str, str]:
+    """What became of each request for approval that waits no longer, by the key of its comment."""
+    waiting = data.pause.version if data.pause and task.state.live and not data.pause.answered else None
+    rulings = {ruling.version: ruling for ruling in data.governance.rulings}
+    asked = data.governance.asked
+    return {key: governance.outcome(rulings.get(version)) for key, version in asked.items() if version != waiting}
 
 
 def notice(task: Task, data: TaskData) -> Notice | None:
@@ -161,13 +163,13 @@ def notice(task: Task, data: TaskData) -> Notice | None:
         body = f"{_mention(task)}**AutoDev stopped.** {reason(task, data)}\n\n{_how_to_retry(task, data)}"
         return Notice(key=f"failed:{task.run}", text=body)
     if task.state == State.PAUSED and data.pause:
-        return Notice(key=pause_key(task, data.pause), text=_mention(task) + pause_text(task, data, data.pause))
+        return Notice(key=data.pause.key(task.run), text=_mention(task) + pause_text(task, data, data.pause))
     return None
 
 
 def reminder(task: Task, data: TaskData) -> Notice | None:
     if task.state == State.PAUSED and data.pause and data.pause.reminded:
-        return Notice(key=f"reminder:{pause_key(task, data.pause)}", text=_mention(task) + reasons.STILL_PAUSED)
+        return Notice(key=f"reminder:{data.pause.key(task.run)}", text=_mention(task) + reasons.STILL_PAUSED)
     return None
 
 
@@ -176,17 +178,17 @@ def _mention(task: Task) -> str:
 
 
 def pause_text(task: Task, data: TaskData, pause: Pause) -> str:
-    """Why the task waits, with all that an approval would cover. A comment that shows this is never edited."""
+    """Why the task waits, with all that an approval would cover. No later version is put in its place."""
     shown = [reason(task, data), f"Version `{pause.version}`" if pause.approvable else ""]
     if pause.kind == "plan" and data.plan:
         shown.append(_plan(data.plan, data))
     elif pause.proposed:
         for position, item in enumerate(pause.proposed, 1):
             shown += [f"**{position}. {text.line(item.title)}** ({text.line(item.note)})", text.block(item.body)]
-    elif pause.kind == "diff" and data.cursor and data.cursor.proof:
-        shown += [text.block(evidence.in_words(data, data.cursor.proof)[:3000]), asking.diff(pause)]
-    elif pause.shown:
-        shown.append(asking.diff(pause))
+    elif pause.kind == "diff" and data.cursor and data.cursor.change and data.cursor.proof:
+        shown.append(story.of_pending(data, data.cursor.change, data.cursor.proof))
+    if pause.shown:
+        shown.append(asking.diff(pause.shown, beside=joined(*shown)))
     return joined(*shown)
 
 

@@ -17,6 +17,9 @@ FILES = {
 }
 
 
+REMARK = {"path": "greeting.txt", "line": 1, "severity": "suggestion", "text": "A full stop would do no harm."}
+
+
 def lint(files):
     """Stricter than the repository's tests, as CI often is."""
     return "!" not in files["greeting.txt"], "greeting.txt:1: error: no shouting"
@@ -134,10 +137,10 @@ class World:
         assert (len(self.asked(PLANNER)), len(self.asked(CODER))) == (1, 2)
         return pull
 
-    def assert_one_of_each(self, issue):
+    def assert_one_of_each(self, issue, reviews=0):
         [pull] = issue.repo.pulls
         checks = [run for run in issue.repo.check_runs if run.name == "AutoDev review"]
-        assert (len(pull.commits), len(self.reviews(pull)), len(checks), len(self.said(issue))) == (1, 1, 1, 1)
+        assert (len(pull.commits), len(self.reviews(pull)), len(checks), len(self.said(issue))) == (1, reviews, 1, 1)
         assert (pull.draft, issue.labels, len(issue.repo.branches)) == (False, ["auto-dev", "autodev:review"], 2)
 
     async def command(self, where, text, **options):

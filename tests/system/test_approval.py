@@ -51,6 +51,9 @@ async def test_a_plan_is_rejected_then_planned_anew_and_approved(world):
     await world.command(issue, "/autodev approve, but keep the old name")
     assert await world.state(issue) == "WAITING_TESTS"
     assert all(words in world.conversations(CODER)[0].opening for words in ("the comma", "but keep the old name"))
+    rejected, approved = (said.split("\n")[1] for said in world.said(issue) if "What was asked" in said)
+    assert re.fullmatch(r"\*\*Rejected\*\* by maintainer at .* UTC: No shouting", rejected)
+    assert approved.startswith("**Approved** by maintainer")
     status = await world.command(issue, "/autodev status")
     assert re.search(rf"Rejected \| plan `{first}`, by maintainer at \d{{4}}-.* UTC: No shouting", status)
     assert f"Approved | plan `{second}`, by maintainer" in status
@@ -65,6 +68,7 @@ async def test_a_retry_of_a_plan_still_only_plans(world):
     issue = world.repository().open_issue("Fix the greeting")
     await world.command(issue, "/autodev plan")
     await world.command(issue, "/autodev cancel")
+    assert "no longer waits for an answer" in world.said(issue)[1]
     assert "You asked to see the plan." in await world.command(issue, "/autodev retry")
 
 
@@ -96,6 +100,7 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
     assert "$" not in "".join(world.said(issue))
+    assert all("maintainer approved this diff before" in shown for shown in (pull.body, world.status(issue)))
 
 
 @pytest.mark.settings(AUTODEV_MAX_OPEN_PULLS="1")

@@ -9,6 +9,7 @@ from support.world import (
     CODER,
     FIXER,
     PLANNER,
+    REMARK,
     REVIEWER,
     SPLITTER,
     approve,
@@ -28,9 +29,10 @@ async def test_every_write_lands_and_then_fails_once(world):
             world.github.fail(method, path, after=True)
     for path in ("check-runs", "statuses", "graphql"):
         world.github.fail("POST", path, status=0, after=True)
+    world.model.script(REVIEWER, approve(REMARK))
     issue = world.labelled()
     await world.published(issue)
-    world.assert_one_of_each(issue)
+    world.assert_one_of_each(issue, reviews=1)
 
 
 async def test_a_webhook_is_accepted_while_github_is_down(world):

@@ -19,6 +19,8 @@ pytestmark = pytest.mark.no_test_command
 
 
 async def test_straight_through(world):
+    world.model.script(PLANNER, plan(risks=["Scripts match it."]))
+    world.model.script(CODER, write("hello\n"), done(cause="It was misspelt.", notes="One more l.", risks=["So do I."]))
     repo = world.repository(ci=False, tested=True)
     repo.add_workflow("CI", {"test": "sh tests/check.sh && grep hello greeting.txt"})
     issue, pull = await world.drafted(repo)
@@ -28,7 +30,9 @@ async def test_straight_through(world):
     assert (pull.author, pull.draft, pull.title) == (world.github.bot, False, "fix: correct the greeting")
     assert pull.head.startswith("autodev/1-fix-the-greeting-")
     assert "Closes #1. Requested by @maintainer." in pull.body
-    assert "It says hello" in pull.body
+    assert (
+        "**Why.** It was misspelt.\n\n**Change.** One more l.\n\n**Risks**\n- Scripts match it.\n- So do" in pull.body
+    )
     assert [commit.verified for commit in pull.commits] == [True]
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
     assert repo.read("main", "greeting.txt") == "helo\n"
@@ -36,7 +40,8 @@ async def test_straight_through(world):
     assert "✔ CI green" in world.status(issue)
     assert " of $5.00" in world.status(issue)
     assert world.commit_status(pull) == "success"
-    assert [review.state for review in world.reviews(pull)] == ["COMMENTED"]
+    [reviewed] = [run for run in repo.check_runs if run.name == "AutoDev review"]
+    assert (world.reviews(pull), reviewed.conclusion, "Scripts match it." in reviewed.summary) == ([], "success", True)
 
     pull.merge()
     assert await world.state(issue) == "COMPLETED"

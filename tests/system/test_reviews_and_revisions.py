@@ -30,7 +30,7 @@ def checks(repo, name):
 
 async def test_it_stays_out_of_discussion_and_a_writers_request_for_changes_is_one_round(world):
     issue, pull = await world.handed_over(private=False)
-    assert "| Approval | risky |" in world.status(issue)
+    assert "Risk and approval" not in world.status(issue)
     assert "$" not in world.status(issue)
     asked = len(world.model.requests)
     pull.comment("What does everyone think?")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from autodev.app.testing.github import Refusal
-from support.world import CODER, FIXER, PLANNER, REVIEWER, approve, done, plan, send_back, write
+from support.world import CODER, FIXER, PLANNER, REMARK, REVIEWER, approve, done, plan, send_back, write
 
 pytestmark = pytest.mark.failing_jobs
 
@@ -44,7 +44,7 @@ def script(model, name, title):
     model.script(FIXER if name == "red at first" else CODER, write("hi\n", f"{title}.txt"), done(), about=title)
     if name == "sent back":
         model.script(REVIEWER, send_back("Shorter."), about=title)
-    model.script(REVIEWER, approve(), about=title)
+    model.script(REVIEWER, approve(REMARK), about=title)
 
 
 def blow(github, chance):

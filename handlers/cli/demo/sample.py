@@ -73,7 +73,9 @@ def script(model: ScriptedModel) -> None:
         + call("edit_file", path="test_slug.py", old='"hello-world")\n', new=_NEW_TEST),
         finish(
             message="fix(slug): keep accented letters",
-            notes="Accented letters were taken for separators. They now lose only their accents.",
+            cause="`slugify` takes every letter outside a-z for a separator.",
+            notes="Accented letters now lose only their accents.",
+            risks=["Titles with accents get new slugs, so links to the old ones break."],
         ),
     )
     documented = 'def strip_accents(text):\n    """The same letters without their accents."""\n'

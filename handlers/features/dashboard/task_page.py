@@ -16,7 +16,7 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views import evidence
-from autodev.handlers.views.markdown import counted, first_line
+from autodev.handlers.views.markdown import counted, first_line, joined
 
 STAGE_OF = {
     State.NEW: "Plan",
@@ -81,7 +81,7 @@ def stages(task: Task, data: TaskData, *, for_merging: bool) -> list[Stage]:
 
 def patches(data: TaskData) -> list[Patch]:
     found = [
-        Patch(first_line(commit.message), f"`{commit.id[:7]}` {commit.notes}", commit.patch)
+        Patch(first_line(commit.message), f"`{commit.id[:7]}` {joined(commit.cause, commit.notes)}", commit.patch)
         for commit in data.branch.commits
     ]
     if data.work.dry_run_diff:

@@ -79,7 +79,7 @@ def _text(patch: bytes | None) -> str | None:
 
 
 def _summary(data: TaskData) -> str | None:
-    told = (joined(first_line(commit.message), commit.notes) for commit in data.branch.commits)
+    told = (joined(first_line(commit.message), commit.cause, commit.notes) for commit in data.branch.commits)
     return "\n\n".join(told) or (data.plan.summary if data.plan else None)
 
 

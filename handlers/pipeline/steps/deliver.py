@@ -12,6 +12,7 @@ from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import OnGitHub
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import AfterCommit
+from autodev.handlers.pipeline.lookup import task_url
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved
 from autodev.handlers.pipeline.steps.verify import own_share
 from autodev.handlers.task import decisions
@@ -42,8 +43,9 @@ async def deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
         await hook.run(ctx, cursor.merge or data.branch.base, head)
     data.branch.bot_diff = await own_share(ctx, cursor, merged=head)
     data.branch.base = cursor.merge or data.branch.base
+    told = cursor.change.model_dump(include={"cause", "notes", "risks"})
     data.branch.commits.append(
-        Commit(purpose=purpose, id=head, patch=cursor.name, message=message, notes=cursor.change.notes)
+        Commit(purpose=purpose, id=head, patch=cursor.name, message=message, approved_by=cursor.approved_by, **told)
     )
     data.work.template_answers = cursor.change.template or data.work.template_answers
     data.run.fixes += ctx.task.state == State.TESTS_FAILED
@@ -124,7 +126,9 @@ async def open_pull(ctx: StepContext, github: OnGitHub) -> None:
         pull = await _open(ctx, github, draft=draft)
     except Refused as refusal:
         pull = await _open_after(ctx, github, refusal, draft=draft)
-    data.pull = PullRef(number=pull.number, opened_with=pull_view.section(ctx.task, data))
+    data.pull = PullRef(
+        number=pull.number, opened_with=pull_view.section(ctx.task, data, task_url(ctx.service, ctx.task))
+    )
     data.run.refusal, data.branch.deleted = None, False
 
 
@@ -136,7 +140,8 @@ async def pull_template(ctx: StepContext) -> str:
 
 
 async def _open(ctx: StepContext, github: OnGitHub, *, draft: bool) -> Pull:
-    branch, body = ctx.data.branch, pull_view.body(ctx.task, ctx.data, await pull_template(ctx))
+    branch, section = ctx.data.branch, pull_view.section(ctx.task, ctx.data, task_url(ctx.service, ctx.task))
+    body = pull_view.body(section, await pull_template(ctx), ctx.data.work.template_answers)
     return await github.repo.pulls.open_once(
         branch=branch.name, base=branch.base_name, title=pull_view.title(ctx.data), body=body, draft=draft
     )

@@ -101,12 +101,13 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout, tips: 
     if by_git and not unread:
         reached, names = [], []
     governance.held_for_ci = False
+    cursor.approved_by = await _approver(ctx, checkout)
     if (why or reached) and not set(shown := await _approvable(ctx, checkout, names)) <= set(governance.approved):
         own = checkout.origin if cursor.merge else cursor.start
         diff = await checkout.diff(cursor.merge or data.branch.base if unread else own)
         governance.held_for_ci = not why or shown[0] in governance.approved
-        request = asking.warned(asking.approve_diff(data, why, oversize, reached, whole=unread), diff)
-        raise ctx.pause("diff", request, shown, shown=asking.in_full(diff, ctx.rules))
+        request = asking.approve_diff(data, why, oversize, reached, whole=unread, approved_by=cursor.approved_by)
+        raise ctx.pause("diff", asking.warned(request, diff), shown, shown=asking.in_full(diff, ctx.rules))
     if reached or not by_git:
         governance.read_under = names
     governance.raised |= bool(oversize)
@@ -119,6 +120,13 @@ async def _approvable(ctx: StepContext, checkout: Checkout, exposures: Sequence[
     """What an approval covers: hashes of the patch, alone and with each exposure. They outlast a rebase."""
     patch = hashlib.sha256(_POSITIONS.sub(b"", await checkout.patch())).hexdigest()
     return [fingerprint(str(len(ctx.data.branch.commits)), patch, name) for name in ["", *exposures]]
+
+
+async def _approver(ctx: StepContext, checkout: Checkout) -> str:
+    """The writer who has approved this very patch, or ""."""
+    governance = ctx.data.governance
+    approvers = [ruling.by for ruling in governance.rulings if ruling.approved and ruling.about == "diff"]
+    return approvers[-1] if approvers and (await _approvable(ctx, checkout, []))[0] in governance.approved else ""
 
 
 async def is_released(ctx: StepContext) -> bool:

@@ -1,8 +1,9 @@
 """READY_FOR_REVIEW: the reviewer reads the change, which then goes back to the coder or on to people."""
 
 import hashlib
+from collections.abc import Sequence
 
-from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, reviewer_input
+from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_input
 from autodev.agents.workspace import Diff
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
@@ -11,9 +12,11 @@ from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
+from autodev.handlers.task.change import Commit
 from autodev.handlers.task.data import PlacedFinding, PostedReview, TaskData
 from autodev.handlers.task.history import as_hint
-from autodev.handlers.views import evidence, reasons
+from autodev.handlers.views import evidence, reasons, story
+from autodev.handlers.views.markdown import joined
 
 MAX_FINDINGS = 200
 
@@ -29,12 +32,19 @@ async def review(ctx: StepContext) -> Outcome:
             return ctx.go(State.CHANGES_REQUESTED)
     result = await _review_head(ctx, data.pull.number if data.pull else None)
     data.review.due = False
+    data.review.history[-1].quiet = adds_nothing(data.review.history)
     if decisions.sends_back(result, data) and not await ctx.hold():
         data.run.sent_back += 1
         data.governance.requests += [as_hint(finding.text) for finding in result.findings[:10]]
         data.review.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return ctx.go(State.CHANGES_REQUESTED)
     return await wait(ctx, decisions.hand_over(data))
+
+
+def adds_nothing(history: Sequence[PostedReview]) -> bool:
+    """Whether the last review only repeats its green check. One that lifts an earlier objection is news."""
+    approving = all(posted.review.verdict == Verdict.APPROVE for posted in history[-2:])
+    return approving and all(placed.repeated for placed in history[-1].findings)
 
 
 async def _review_head(ctx: StepContext, number: int | None) -> Review:
@@ -47,7 +57,7 @@ async def _review_head(ctx: StepContext, number: int | None) -> Review:
         await describe_task(ctx),
         diff.text,
         plan=data.plan,
-        notes="\n\n".join(f"Commit: {commit.message}\n\nNotes: {commit.notes}" for commit in data.branch.commits),
+        notes="\n\n".join(map(_claims, data.branch.commits)),
         tests=evidence.for_reviewer(data),
         earlier=[placed.finding for placed in earlier],
     )
@@ -62,8 +72,15 @@ async def _review_head(ctx: StepContext, number: int | None) -> Review:
     # Not the conversation's name, which may differ when the review is made again after a restore.
     head, history = data.branch.head, data.review.history
     key = ctx.name(f"review-{head[:12]}-{sum(done.commit == head for done in history)}")
-    history.append(PostedReview(key=f"{ctx.task.id}/{key}", commit=head, review=result, findings=placed))
+    history.append(
+        PostedReview(key=f"{ctx.task.id}/{key}", commit=head, review=result, findings=placed, risks=story.risks(data))
+    )
     return result
+
+
+def _claims(commit: Commit) -> str:
+    notes = joined(commit.cause, commit.notes, *(f"Risk: {risk}" for risk in commit.risks))
+    return f"Commit: {commit.message}\n\nNotes: {notes}"
 
 
 async def _posted_findings(ctx: StepContext, number: int | None) -> list[PlacedFinding]:

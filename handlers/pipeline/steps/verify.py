@@ -54,11 +54,13 @@ async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -
     trial = await checkout.commit_to("trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
     not_run = await _settle_dependencies(ctx, base, trial)
+    checks = [] if not_run else await _checks(ctx, checkout, rewrites=False)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)
     if failed and _object(cursor, checkout, "checks", objections.checks(failed)):
         return True
     cursor.proof = await prove(ctx, base, trial, fixing=cursor.purpose == Purpose.FIX, not_run=not_run)
     cursor.proof.failed_checks = list(failed)
+    cursor.proof.checks = checks if checks and not (await environment(ctx)).problem else []
     if any(
         _object(cursor, checkout, kind, objections.about(kind, cursor.proof))
         for kind in decisions.faults(ctx.data, cursor)

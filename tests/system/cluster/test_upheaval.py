@@ -16,7 +16,7 @@ from autodev.app.testing.model import say
 from autodev.handlers.task.settings import BotSettings
 from support.chores import eventually
 from support.process import Serving, spawn
-from support.world import CODER, PLANNER, REVIEWER, approve, create_repository, done, plan, write
+from support.world import CODER, PLANNER, REMARK, REVIEWER, approve, create_repository, done, plan, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -143,7 +143,7 @@ async def test_no_task_is_lost_nothing_is_done_twice_and_no_budget_is_passed(clu
     model.script(PLANNER, say("word " * 4800) + plan(complexity="XL"), about="wordy-", repeat=True)
     model.script(PLANNER, plan(), repeat=True)
     model.script(CODER, write("hello\n"), done(), repeat=True)
-    model.script(REVIEWER, approve(), repeat=True)
+    model.script(REVIEWER, approve(REMARK), repeat=True)
 
     def label(repo, title):
         (issue := repo.open_issue(title, f"{title} says helo.")).label("auto-dev")
