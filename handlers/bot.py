@@ -18,6 +18,7 @@ FEATURES = (
     "dashboard.router",
     "split",
     "revert",
+    "lessons",
     "independent_approval",
     "metrics",
     "cleanup",

@@ -41,6 +41,11 @@ class FeedbackReply(BaseModel):
 
     id: str
     text: str = Field(min_length=1)
+    lesson: str = Field(
+        "",
+        description="Rarely: a sentence of this feedback, copied exactly, that states a rule for all future work in "
+        "this repository, makes sense by itself, and is not in your instructions. It is offered for AGENTS.md",
+    )
 
 
 class TemplateAnswer(BaseModel):

@@ -7,6 +7,7 @@ from autodev.app.core.errors import ConfigError
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import approvers
 from autodev.handlers.pipeline.lookup import branch_link, task_of_pull
+from autodev.handlers.pipeline.per_repository import dictated_by
 from autodev.handlers.pipeline.starting import config_of
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT
@@ -59,6 +60,8 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
     # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
     ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
     directors = {person.lower() for task in ours for person in TaskData.of(task).review.dictated_by}
+    if not ours and pull.head.repository_id == ref.id:
+        directors = {person.lower() for person in await dictated_by(ctx.service, ref, pull.head.ref)}
     requesters = directors | {
         person.lower() for task in ours if TaskData.of(task).pushed for person in await tasks.requesters(task)
     }

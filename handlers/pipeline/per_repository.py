@@ -28,6 +28,16 @@ async def change_history(service: Service, repository: RepositoryRef, change: Ca
     await storage.update(HISTORY, lambda old: change(History.model_validate(old or {})).model_dump())
 
 
+async def note_dictation(service: Service, repository: RepositoryRef, branch: str, person: str) -> None:
+    """Remember whose words are on a branch that AutoDev made without a task."""
+    await repository_storage(service, repository).put(f"dictated:{branch}", person)
+
+
+async def dictated_by(service: Service, repository: RepositoryRef, branch: str) -> list[str]:
+    person = await repository_storage(service, repository).get(f"dictated:{branch}")
+    return [person] if person else []
+
+
 class Slots(BaseModel):
     """The cap on open pull requests. A task takes a slot before it codes, so racing tasks cannot pass the cap."""
 
