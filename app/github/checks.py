@@ -17,6 +17,7 @@ class Annotation(NamedTuple):
     level: str
     title: str
     message: str
+    last_line: int | None = None
 
 
 class Button(NamedTuple):
@@ -71,9 +72,9 @@ class Checks:
 
 def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, object]:
     notes = [
-        {"path": path, "start_line": line, "end_line": line, "annotation_level": level}
+        {"path": path, "start_line": line, "end_line": max(line, last_line or 0), "annotation_level": level}
         | {"title": title[:255], "message": cut(message, 60_000)}
-        for path, line, level, title, message in annotations
+        for path, line, level, title, message, last_line in annotations
     ]
     output = {"title": report.title[:255], "summary": cut(report.summary), "annotations": notes}
     actions = [button._asdict() for button in report.buttons]

@@ -73,9 +73,7 @@ class LocalRepository:
 async def open_repository(
     folder: Path, refs: Sequence[str], environ: Mapping[str, str], cache: Path | None = None
 ) -> AsyncIterator[LocalRepository]:
-    if not folder.is_dir():
-        raise SetupError(f"{folder} is not a folder. Give a git repository as --repo.")
-    git_dir, commits = await _resolve(folder, refs)
+    git_dir, commits = await resolve(folder, refs)
     top = Path(git_dir).parent if Path(git_dir).name == ".git" else folder.resolve()
     tester = await open_tester(environ, cache)
     mirror = mirror_of(tester.workspaces, str(top))
@@ -87,7 +85,10 @@ async def open_repository(
         raise SetupError(str(error)) from error
 
 
-async def _resolve(repo: Path, refs: Sequence[str]) -> tuple[str, list[str]]:
+async def resolve(repo: Path, refs: Sequence[str]) -> tuple[str, list[str]]:
+    """A repository's git folder, and the commit that each of `refs` names."""
+    if not repo.is_dir():
+        raise SetupError(f"{repo} is not a folder. Give a git repository as --repo.")
     git = Git(cwd=repo, env=user_config())
     try:
         git_dir = await git.text("rev-parse", "--absolute-git-dir")

@@ -1,6 +1,6 @@
 """`autodev verify`."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,69 +12,81 @@ from autodev.app.core.errors import SetupError
 if TYPE_CHECKING:
     from autodev.agents.evidence import Evidence, Suite
     from autodev.agents.recipes import Recipe
+    from autodev.handlers.cli.comparison import Comparison
     from autodev.handlers.cli.repository import LocalRepository
-
-_HEADINGS = {
-    "fixed": "Fixed (fail on the base, pass on the head)",
-    "broken": "Broken (pass on the base, fail on the head)",
-    "new_failing": "New, and failing on the head",
-    "new": "New (need something that the base lacks)",
-    "new_passing": "Passing without the change too",
-    "already_failing": "Already failing",
-    "flaky": "Flaky",
-    "weakened": "Weakened",
-    "changed": "Changed expectations",
-}
 
 
 def verify(
-    base: Annotated[str, typer.Option(metavar="REF", help="The commit before the change.")],
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="What the change forked from. If left out, the default branch."),
+    ] = None,
     test_command: Annotated[
         str | None,
         typer.Option(metavar="CMD", help="The command that runs the tests. If left out, all is found and set up."),
     ] = None,
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The repository. It is only read.")] = Path(),
-    head: Annotated[str, typer.Option(metavar="REF", help="The commit after the change.")] = "HEAD",
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="The commit after the change. If left out, HEAD and all uncommitted work."),
+    ] = None,
     setup: Annotated[bool, typer.Option("--setup", help="Install the base's dependencies first.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show which tests a change fixes, breaks or weakens."""
     import asyncio
+    import json
+
+    from autodev.app.core.settings import read_environment
+    from autodev.handlers.cli.comparison import find_comparison
+    from autodev.handlers.views.verdict import in_words
 
     if test_command is not None and not test_command.strip():
         raise SetupError("--test-command is empty. Give the command that runs the tests, such as `pytest`.")
-    evidence = asyncio.run(_gather(repo, base, head, test_command, setup))
+    compared = asyncio.run(find_comparison(repo, base, head))
+    uncommitted = bool(compared.uncommitted)
+    say(f"Comparing {compared.base[:7]} with {compared.head[:7]}{' and the uncommitted work' if uncommitted else ''}")
+    evidence = asyncio.run(gather(repo, compared, test_command, read_environment(), setup=setup))
     if not evidence.ok and evidence.excerpt:
         say(evidence.excerpt)
-    print(evidence.model_dump_json(indent=2) if as_json else printable("\n".join(_describe(evidence))))
+    if as_json:
+        print(json.dumps(evidence.model_dump(mode="json") | {"uncommitted": uncommitted}, indent=2))
+    else:
+        print(printable(in_words(evidence)))
     raise typer.Exit(0 if evidence.ok else 1)
 
 
-async def _gather(repo: Path, base: str, head: str, command: str | None, setup: bool) -> "Evidence":
+async def gather(
+    repo: Path, compared: "Comparison", command: str | None, environ: Mapping[str, str], *, setup: bool
+) -> "Evidence":
+    """Run the tests of a local repository on both sides of a change."""
     import tempfile
 
     from autodev.agents import evidence
     from autodev.agents.workspace import Workspaces
-    from autodev.app.core.settings import read_environment
     from autodev.handlers.cli.repository import open_repository
     from autodev.handlers.task.settings import with_runner_mounted
 
-    environ = with_runner_mounted(read_environment(), command)
+    base, head = compared.base, compared.head
     with tempfile.TemporaryDirectory(prefix="autodev-verify-") as folder:
         # What is set up is kept for the next call. Otherwise nothing is.
         cache = Path(folder) if command and not setup else None
-        async with open_repository(repo, [base, head], environ, cache) as local:
+        workspaces = Workspaces(Path(folder))
+        async with open_repository(repo, [base, head], with_runner_mounted(environ, command), cache) as local:
+            if compared.uncommitted:
+                checkout = await workspaces.checkout("verify", local.mirror, head, patch=compared.uncommitted)
+                head = await checkout.commit_to("Uncommitted work", [head])
             sandbox, suites, baseline = local.tester.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
             if not cache:
-                recipe, suites = await _set_up(local, command)
+                recipe, suites = await _set_up(local, head, command)
                 sandbox, baseline = recipe.environment.sandbox, recipe.trial.baseline
             return await evidence.verify(
-                Workspaces(Path(folder)),
+                workspaces,
                 "verify",
                 local.mirror,
                 sandbox,
-                base=local.commits[0],
-                head=local.commits[1],
+                base=base,
+                head=head,
                 suites=suites,
                 timeout=local.tester.settings.test_seconds,
                 baseline=baseline,
@@ -82,11 +94,11 @@ async def _gather(repo: Path, base: str, head: str, command: str | None, setup: 
             )
 
 
-async def _set_up(local: "LocalRepository", command: str | None) -> tuple["Recipe", list["Suite"]]:
+async def _set_up(local: "LocalRepository", head: str, command: str | None) -> tuple["Recipe", list["Suite"]]:
     """The base's recipe, and its suites for the change. The head has no say in either."""
     from autodev.handlers.views.recipe import not_run
 
-    mirror, (base, head) = local.mirror, local.commits
+    mirror, base = local.mirror, local.commits[0]
     config = await local.committed_config()
     config = config.model_copy(update={"test_command": command, "packages": {}}) if command else config
     recipe = await local.choose(config)
@@ -95,25 +107,3 @@ async def _set_up(local: "LocalRepository", command: str | None) -> tuple["Recip
     if not suites or recipe.cannot_test(changed):
         raise SetupError(f"{not_run(recipe.trial)}\n{recipe.trial.log.partition(chr(10))[2]}".strip())
     return recipe, suites
-
-
-def _describe(evidence: "Evidence") -> Iterator[str]:
-    from autodev.handlers.views.evidence import part_run
-
-    yield f"{'Proven' if evidence.proven else 'Not proven'}: {evidence.base[:7]}..{evidence.head[:7]}"
-    yield from evidence.not_run
-    for name, heading in _HEADINGS.items():
-        if entries := getattr(evidence, name):
-            yield f"{heading}:"
-            for entry in entries:
-                yield f"  {entry}" if isinstance(entry, str) else f"  {entry.file}:{entry.line}: {entry.description}"
-            if more := evidence.totals[name] - len(entries):
-                yield f"  and {more} more"
-    if evidence.per_test and evidence.ran:
-        yield f"Existing tests that pass on both: {evidence.still_passing}"
-    elif evidence.ran:
-        yield "The command gave no results for single tests, so its exit status was used."
-    if evidence.only:
-        yield part_run(evidence, str)
-    if evidence.tests_intact:
-        yield "No test was removed, skipped or loosened."

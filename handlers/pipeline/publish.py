@@ -26,6 +26,7 @@ from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
 from autodev.handlers.views import status as status_view
+from autodev.handlers.views import verdict as verdict_view
 from autodev.handlers.views.governance import warning
 from autodev.handlers.views.status import plain_reason
 
@@ -169,7 +170,7 @@ class _Publisher:
         if data.proof:
             head = data.proof.evidence.head
             await self._check(
-                head, evidence_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof)
+                head, verdict_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof)
             )
         # A failure gets a check run too, for its Retry button. A retry turns it neutral.
         key = f"{task.id}/failed/{data.branch.head}"

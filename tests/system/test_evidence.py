@@ -83,7 +83,7 @@ async def test_a_changed_expectation_is_weakening_only_when_made_for_red_ci(worl
     )
     world.model.script(CODER, FIXED + write(bent, "test_calc.py"), done())
     issue, pull = await world.handed_over(repo)
-    assert "**Changed expectations**, for you to judge\n- `test_calc.py:7`" in pull.body
+    assert "**Changed expectations**\n- `test_calc.py:7`" in pull.body
     assert "**Weakened tests**" not in pull.body and INTACT not in pull.body
 
     world.model.script(FIXER, write(bent.replace("1), 2)", "1), 3)"), "test_calc.py"), done(), done())

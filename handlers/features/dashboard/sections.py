@@ -1,13 +1,14 @@
 """The sections of a task's summary."""
 
-from autodev.agents.evidence import Evidence, Finding
+from autodev.agents.evidence import Evidence
 from autodev.app.framework.page import Block, Bullets, Code, Diff, Facts, Fold, Section, Table, Text, Tone
 from autodev.handlers.task.change import Setup
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import CheckResult
-from autodev.handlers.views import evidence, governance, recipe
-from autodev.handlers.views.evidence import ALL_PASS, FAILS, NOW_FAILS, PASSES, Conclusion, check_result
+from autodev.handlers.views import evidence, governance, recipe, verdict
+from autodev.handlers.views.evidence import check_result
 from autodev.handlers.views.review import where
+from autodev.handlers.views.verdict import ALL_PASS, FAILS, NOW_FAILS, PASSES
 
 CHECK_TONES: dict[CheckResult, Tone] = {
     CheckResult.PASSED: "good",
@@ -15,11 +16,8 @@ CHECK_TONES: dict[CheckResult, Tone] = {
     CheckResult.RUNNING: "busy",
 }
 RESULT_TONES: dict[str, Tone] = {PASSES: "good", ALL_PASS: "good", FAILS: "bad", NOW_FAILS: "bad"}
-PROOF_TONES: dict[Conclusion, Tone] = {
-    Conclusion.TESTS_FAIL: "bad",
-    Conclusion.NOT_RUN: "stopped",
-    Conclusion.UNPROVEN: "stopped",
-}
+PROOF_TONES: dict[str, Tone] = {"success": "good", "neutral": "stopped", "failure": "bad"}
+_AS_CODE = "`{}`".format
 
 
 def sections(data: TaskData, of_features: dict[str, list[Block]]) -> list[Section]:
@@ -52,13 +50,22 @@ def _plan(data: TaskData) -> list[Block]:
 
 
 def _tests(shown: Evidence) -> Table:
-    found = evidence.result_rows(shown, "`{}`".format, most=None)
-    rows = [[Text(label), *(Text(cell, RESULT_TONES.get(cell, "idle")) for cell in cells)] for label, *cells in found]
+    rows = [
+        [Text(row.test), Text(row.base_in_full, _tone(row.base)), Text(row.head, _tone(row.head))]
+        for row in verdict.result_rows(shown, _AS_CODE, most=None)
+    ]
     return Table(["Test", f"Base {shown.base[:7]}", f"Head {shown.head[:7]}"], rows)
 
 
-def _places(title: str, findings: list[Finding]) -> Bullets:
-    return Bullets(title, [f"`{found.file}:{found.line}` {found.description}" for found in findings])
+def _tone(result: str) -> Tone:
+    return RESULT_TONES.get(result, "idle")
+
+
+def _findings(shown: Evidence) -> list[Block]:
+    return [
+        Fold(kind.heading, "", [Bullets("", lines)]) if kind.folded else Bullets(kind.heading, lines)
+        for kind, lines in verdict.finding_lists(shown, _AS_CODE)
+    ]
 
 
 def _to_approve(shown: str) -> list[Block]:
@@ -70,17 +77,15 @@ def _evidence(data: TaskData) -> list[Block]:
     """The evidence for the change under way if it has been verified, or else for the last one."""
     if (proof := (data.cursor and data.cursor.proof) or data.proof) is None:
         return []
-    shown, (headline, sentence) = proof.evidence, evidence.conclusion(data, proof)
+    shown, said = proof.evidence, evidence.conclusion(data, proof)
+    notes = (verdict.extent(shown), verdict.part_run(shown, _AS_CODE), verdict.INTACT if shown.tests_intact else "")
     return [
-        Text(f"**{headline}.** {sentence}", PROOF_TONES.get(headline, "good")),
+        Text(f"**{said.headline}.** {said.sentence}", PROOF_TONES[said.outcome]),
         _tests(shown),
-        Text("No test was removed, skipped or loosened.")
-        if shown.tests_intact
-        else _places("Weakened tests", shown.weakened),
-        _places("Changed expectations", shown.changed),
+        *(Text(note) for note in notes if note),
+        *_findings(shown),
         Bullets("Still failing", [f"`{command}`" for command in proof.failed_checks]),
         Bullets("Run in the sandbox", [f"`{command}`" for command in proof.suites] if shown.ran else []),
-        *([Text(evidence.part_run(shown, "`{}`".format))] if shown.only else []),
         *([Code(shown.excerpt, "Output")] if shown.excerpt and not shown.head_passed else []),
     ]
 

@@ -48,8 +48,8 @@ def _reached(data: TaskData) -> list[Stage]:
     if plan := data.plan:
         stages.append(Stage("Plan", "good", f"{plan.complexity}, {counted(len(plan.files), 'file')}"))
     if data.proof:
-        headline = evidence.conclusion(data, data.proof)[0]
-        stages.append(Stage("Code", sections.PROOF_TONES.get(headline, "good"), headline))
+        said = evidence.conclusion(data, data.proof)
+        stages.append(Stage("Code", sections.PROOF_TONES[said.outcome], said.headline))
     if data.ci.verdict and data.ci.verdict.status != CiState.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])
         after = f" after {fixes} fix{'es' * (fixes != 1)}" if fixes else ""

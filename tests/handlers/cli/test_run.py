@@ -97,10 +97,10 @@ async def test_deleting_the_test_is_no_success_unless_that_is_allowed(local, att
         model.script(PLANNER, plan(files=["test_it.py"]))
         model.script(CODER, write(upper, "test_it.py"), done(), done())
     succeeded, report = await attempt("true", "Make test_lower pass", branch="fix")
-    assert (succeeded, "WEAKENED" in report, git(repo, "branch", "--list", "fix")) == (False, True, "")
+    assert (succeeded, "Weakened tests:" in report, git(repo, "branch", "--list", "fix")) == (False, True, "")
 
     ran = await run("--test-command", "true", "--branch", "fix", "--allow-weakened-tests", task="Make test_lower pass")
-    assert (ran.code, "WEAKENED" in ran.err, git(repo, "branch", "--list", "fix")) == (0, True, "fix")
+    assert (ran.code, "Weakened tests:" in ran.err, git(repo, "branch", "--list", "fix")) == (0, True, "fix")
     subprocess.run(shlex.split(report.rpartition("To apply it: ")[2]), check=True)
     assert (repo / "test_it.py").read_text() == upper
 
