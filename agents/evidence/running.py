@@ -55,6 +55,7 @@ class _Watched:
     code: list[int] = field(default_factory=list)  # Those of the watched lines that hold code.
     executed: list[int] = field(default_factory=list)
     read: bool = False  # By a test, as text.
+    unknown: bool = False  # More of it may have run out of sight, whatever other processes say.
 
 
 async def run_suite(
@@ -87,12 +88,18 @@ async def run_suite(
 
 def _add_lines(run: SuiteRun, reports: Mapping[str, bytes], watched: Mapping[str, Sequence[int]]) -> None:
     ours = (report for path, report in reports.items() if re.fullmatch(r"/.*/results/lines[\d-]*", path))
+    unknown = set()
     for seen in json_lines(b"\n".join(ours), _Watched) if watched else ():
         if seen.file in watched:
             run.read_source |= seen.read
             if seen.code or seen.executed or not seen.read:
                 lines = run.executed.setdefault(seen.file, {})
                 lines |= dict.fromkeys(set(seen.code) - lines.keys(), False) | dict.fromkeys(seen.executed, True)
+            if seen.unknown:
+                unknown.add(seen.file)
+    for file in unknown:
+        if executed := {line: True for line, ran in run.executed.pop(file, {}).items() if ran}:
+            run.executed[file] = executed
 
 
 def _script(suite: Suite, bundle: str, watched: Mapping[str, Sequence[int]]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from autodev.agents.languages.base import language, patterns, syntax
@@ -14,7 +14,7 @@ from autodev.agents.languages.base.outline import NONE, Claim, SkipKind, Unit, c
 from autodev.agents.languages.base.package import Check, Package, Requirement
 from autodev.agents.languages.base.pins import numbers
 from autodev.agents.languages.base.results import Outcome, Results, TestResult, join
-from autodev.agents.languages.base.syntax import Grammar, Scope, callee, line, parts, text, walk
+from autodev.agents.languages.base.syntax import Grammar, Scope, callee, field, line, parts, text, walk
 from autodev.agents.sandbox_paths import BUILD_CACHE, DEPS, WORKDIR
 
 if TYPE_CHECKING:
@@ -25,6 +25,14 @@ _CHECKS = (Check("gofmt", "gofmt -w", True, True, (".go",)), Check("go vet", "go
 _RESULT = r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$"
 _PACKAGE_RESULT = r"(ok  |FAIL)\t(\S+)(?:\t| (\[\w+ failed\]))"
 _OUTCOMES: dict[str, Outcome] = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
+# Runs the selected tests with all their subtests, and goes on after a failure. A command's own `-run` wins.
+# Lines are not watched: counters can keep a function from being inlined, and so fail a test that counts allocations.
+_SHIM = r"""if [ "$1" = test ] && [ -z "${AUTODEV_INSIDE_TEST:-}" ]; then
+    export AUTODEV_INSIDE_TEST=1
+    for word; do shift; case $word in -failfast | --failfast) ;; *) set -- "$@" "$word" ;; esac; done
+    names=$(grep -so '"[^":,]*::[A-Za-z0-9_]*.' "$hooks/selected.json" | sed 's/.*:://; s,["/]$,$,; s/[^$]$//')
+    if [ -n "$names" ]; then shift; set -- test "-run=^($(echo "$names" | sort -u | paste -sd '|' -))" "$@"; fi
+fi"""
 
 _GRAMMAR = Grammar(
     functions=("function_declaration", "func_literal"),
@@ -164,6 +172,61 @@ def _rows(node: Node, scope: Scope) -> list[Node]:
     return [row for t in tables if t.type == "composite_literal" for row in parts(t.child_by_field_name("body"))]
 
 
+def _with_new_names(old: bytes, new: bytes) -> bytes:
+    """The old file with the declarations and struct fields that only the new one has, and the imports for those."""
+    import tree_sitter_go
+
+    before, after = (syntax.parse(tree_sitter_go.language(), source) for source in (old, new))
+    if before.has_error or after.has_error or not parts(before):
+        return old
+    known = dict(_declared(before))
+    additions: dict[Node, tuple[int, str]] = {}
+    for name, node in _declared(after):
+        if name not in known and name not in ("init", "_") and (place := _place(name, node, known)):
+            additions[node] = place[0] or len(old), place[1]
+    edits = list(dict.fromkeys(additions.values()))[::-1]  # Of two at one place, the later lands in front.
+    used = {text(field(inner, "operand", "package")) for node in additions for inner in walk(node)}
+    missing = _imports(after).items() - _imports(before).items()
+    edits += [(parts(before)[0].end_byte, f"import {spec}") for name, spec in sorted(missing) if name in used]
+    for at, code in sorted(edits, key=lambda edit: -edit[0]):
+        old = old[:at] + f"\n{code}\n".encode() + old[at:]
+    return old
+
+
+def _place(name: str, node: Node, known: dict[str, Node]) -> tuple[int, str] | None:
+    """Where a new declaration goes in the old file, with 0 for its end, and as what text."""
+    if node.type in ("function_declaration", "method_declaration"):
+        return 0, text(node)
+    if node.type == "field_declaration":
+        struct = known.get(name.partition(".")[0])
+        return (struct.end_byte - 1, text(node)) if struct and text(struct).endswith("}") else None
+    keyword, group = node.type.partition("_")[0], parts(node.parent)
+    siblings = [known[other] for each in group if (other := text(field(each, "name"))) in known]
+    if keyword == "const" and not siblings:
+        return 0, text(node.parent)
+    if keyword == "const" and not field(node, "value"):  # It counts on from those before it.
+        return parts(siblings[0].parent)[-1].end_byte, text(node)
+    return 0, f"{keyword} {text(node)}"
+
+
+def _declared(node: Node, prefix: str = "") -> Iterator[tuple[str, Node]]:
+    """What a file declares, with a method or a field as `Type.name`."""
+    for part in parts(node):
+        if name := text(field(part, "name")):
+            receiver = re.findall(r"(\w+)(?:\[.*\])?\)$", text(field(part, "receiver")))
+            yield prefix + ".".join([*receiver, name]), part
+            if part.type == "type_spec" and (kind := field(part, "type")) and kind.type == "struct_type":
+                yield from _declared(parts(kind)[0], f"{name}.")
+        elif re.match("(var|const|type)_", part.type):
+            yield from _declared(part)
+
+
+def _imports(root: Node) -> dict[str, str]:
+    """Each import, by the name that its package most likely has."""
+    specs = [text(node) for node in walk(root) if node.type == "import_spec"]
+    return {first_match(r'^(?:".*/(?!v\d+")|")?(?:go-)?(\w+)', spec): spec for spec in specs}
+
+
 LANGUAGE = language.Language(
     "Go",
     suffixes=("go",),
@@ -195,6 +258,7 @@ LANGUAGE = language.Language(
     runner=language.Runner(
         # A complaint of `go vet`, which is a check of its own, would keep a package's tests from running.
         variables={"GOFLAGS": "${GOFLAGS:-} -v -count=1 -vet=off"},
+        shims={"go": _SHIM},
         read_output=_read_output,
         narrow=_narrow,
         ids_start_with_file=False,
@@ -206,6 +270,7 @@ LANGUAGE = language.Language(
     ),
     tests=language.TestRules(
         outline=_outline,
+        with_new_names=_with_new_names,
         linters=("golangci",),
         under_test=r'testing\.Testing\(\)|Lookup\("test\.|os\.Args.*"[-.]test|"_test\.go"',
     ),

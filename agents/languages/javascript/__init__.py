@@ -16,6 +16,12 @@ def _outline(path: str, source: bytes) -> list[Unit]:
     return outline(path, source)
 
 
+def _with_new_names(old: bytes, new: bytes) -> bytes:
+    from autodev.agents.languages.javascript.grafting import with_new_names
+
+    return with_new_names(old, new)
+
+
 LANGUAGE = language.Language(
     "JavaScript",
     suffixes=("js", "jsx", "cjs", "mjs", "ts", "tsx", "cts", "mts"),
@@ -67,6 +73,7 @@ LANGUAGE = language.Language(
         files=r"tests?\.[cm]?[jt]s|test[_-][^/]*\.[cm]?js|([^/]*[._-](test|spec)|__tests__/.*)\.[cm]?[jt]sx?",
         support_files=r"(jest|vitest|ava)\.(config|setup|workspace)\.\w+|setupTests\.\w+",
         outline=_outline,
+        with_new_names=_with_new_names,
         may_be_inline=lambda source: b"import.meta.vitest" in source,
         runners=("jest", "vitest", "mocha"),
         linters=("eslint", "tsconfig", "nyc"),

@@ -12,6 +12,7 @@ from autodev.agents.languages.javascript.manifest import scripts_of
 
 _RUNS_SCRIPT = r"\b(?:npm|pnpm|yarn|bun)(?: +-\S+)*(?: +run(?:-script)?)?(?: +-\S+)* +([\w:.-]+)"
 _RUNS_TESTS = r"(?<![\w-])(npm|pnpm|yarn|bun|npx|node|tsx|jest|vitest|mocha|ava|tape?|borp)(?![\w.-])"
+_HOOKS = ("preload.cjs", "reporter.cjs", "watchers.cjs", "selection.cjs", "lines.cjs")
 _BUN = """if [ "$1" = test ] && [ -z "${AUTODEV_INSIDE_TEST:-}" ]; then
     export AUTODEV_INSIDE_TEST=1
     for word; do shift; case $word in --bail | --bail=*) ;; *) set -- "$@" "$word" ;; esac; done
@@ -44,10 +45,11 @@ def _read_report(kind: str, report: bytes, modules: DottedNames) -> Results:
 RUNNER = Runner(
     variables={
         "NODE_OPTIONS": "${NODE_OPTIONS:-} --require=$hooks/preload.cjs",
+        "AUTODEV_ROOT": "$root",
         "npm_config_bail": "false",
         "pnpm_config_bail": "false",
     },
-    hook_files={name: Path(__file__).with_name(name) for name in ("preload.cjs", "reporter.cjs", "watchers.cjs")},
+    hook_files={name: Path(__file__).with_name(name) for name in _HOOKS},
     shims={"bun": _BUN},
     read_report=_read_report,
     called_commands=_called_scripts,

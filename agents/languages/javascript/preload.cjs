@@ -9,6 +9,14 @@ const given = (list, option) => list.filter((argument) => argument.split("=")[0]
 const [folder, ...names] = (env.AUTODEV_TEST_FILES || "").split(":");
 const wanted = names.map((name) => path.resolve(folder, name));
 const watchers = () => require("./watchers.cjs")(report("node"), (file) => !folder || wanted.includes(file));
+const selection = () => require("./selection.cjs");
+
+// The option that chooses the selected tests, unless the command makes a choice of its own.
+function choosing(option, values, isOwn) {
+  const hasChosen = [...execArgv, ...argv].some((word) => isOwn.test(word));
+  return hasChosen ? [] : [].concat(values || []).map((value) => `${option}=${value}`);
+}
+const byName = () => choosing("--testNamePattern", selection().fullNames(), /^(-t|--test-?name-?pattern)(=|$)/i);
 
 // Puts the wanted files in place of the files, folders and globs that the runner is given.
 function narrow(start) {
@@ -41,6 +49,7 @@ function restartWithReporter() {
   if (!given(all, "--test-reporter")) options.push("--test-reporter=spec");
   if (!given(all, "--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
   options.push(`--test-reporter=${__dirname}/reporter.cjs`, `--test-reporter-destination=${report("node")}`);
+  options.push(...choosing("--test-name-pattern", selection().ownNames(), /^--test-name-pattern/));
   if (execArgv.includes("--test")) narrow(1);
   const { status } = require("child_process").spawnSync(process.execPath, [...options, ...argv.slice(1)], {
     stdio: "inherit",
@@ -67,18 +76,18 @@ function watchModules() {
   };
 }
 
+const program = existsSync(argv[1] || "") ? realpathSync(argv[1]) : "";
 if (!env.AUTODEV_INSIDE_TEST) {
-  const program = existsSync(argv[1] || "") ? realpathSync(argv[1]) : "";
   const hasReport = argv.some((word) => /^--output-?file/i.test(word));
   if (execArgv.includes("--test") || isTestFile(program)) {
     if (process.allowedNodeEnvironmentFlags.has("--test-reporter")) restartWithReporter();
   } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program) && !hasReport) {
-    addOptions("--no-bail", "--json", `--outputFile=${report("jest")}`);
+    addOptions("--no-bail", ...byName(), "--json", `--outputFile=${report("jest")}`);
   } else if (program.endsWith("/vitest/vitest.mjs") && !hasReport) {
     const noBail = parseInt(require(`${program}/../package.json`).version) > 0 ? ["--bail=0"] : [];
-    addOptions(...noBail, "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
+    addOptions(...noBail, ...byName(), "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);
   } else if (/\/ava\/(entrypoints\/)?cli\.m?js$/.test(program)) {
-    addOptions("--no-fail-fast");
+    addOptions("--no-fail-fast", ...choosing("--match", selection().globs(), /^(-m|--match)(=|$)/));
     watchers().ava();
   } else if (/\/tap\/(bin\/run\.js|dist\/esm\/run\.m?js)$/.test(program) && !hasReport) {
     const file = report("tap");
@@ -94,3 +103,7 @@ if (!env.AUTODEV_INSIDE_TEST) {
     watchModules();
   }
 }
+
+// These tools run none of the product, and counting would only slow them.
+const isTool = /\/(npm|pnpm|yarn|corepack|typescript|eslint|prettier)\/(bin|dist)\//.test(program);
+if (existsSync(`${__dirname}/watched.json`) && !isTool && Module.SourceMap && process.features.inspector) require("./lines.cjs");

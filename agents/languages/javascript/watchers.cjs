@@ -5,6 +5,7 @@ const Module = require("module");
 
 module.exports = (report, isWanted) => {
   const broken = new Set();
+  const selection = require("./selection.cjs");
 
   function record(file, names, outcome, error) {
     const stack = String((error && error.stack) || "").slice(0, 2000);
@@ -75,7 +76,8 @@ module.exports = (report, isWanted) => {
     wrap(prototype, "run", function (run, done) {
       if (!isFirst(this)) return run(done);
       this.options.bail = false;
-      if (this.suite.bail()) runOn(this.suite);
+      runOn(this.suite);
+      if (selection.fullNames() && !this.options.grep) this.options.grep = new RegExp(selection.fullNames());
       const runner = run((failures) => done && done(failures + broken.size));
       const ended = new Set();
       const failedHooks = [];
@@ -101,9 +103,11 @@ module.exports = (report, isWanted) => {
   }
 
   function tape(module) {
+    const selected = selection.ownNames() && new RegExp(selection.ownNames());
     function watch(test, file, groups) {
       process.env.AUTODEV_INSIDE_TEST = "1";
       const names = [...groups, test.name];
+      if (!groups.length && selected && !selected.test(test.name)) test._skip = true;
       let isGroup = false;
       let isChecked = false;
       test.on("test", (inner) => (isGroup = watch(inner, file, names)));
