@@ -19,6 +19,8 @@ FEATURES = (
     "split",
     "revert",
     "lessons",
+    "make_green",
+    "review_all",
     "independent_approval",
     "metrics",
     "cleanup",

@@ -3,7 +3,8 @@
 from autodev.app import Context, Router
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.context import as_reply, give
-from autodev.handlers.task.data import REVIEW, TaskData
+from autodev.app.framework.steps import is_single_step
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view
 
@@ -35,14 +36,15 @@ async def clicked(ctx: Context) -> None:
         return
     task = next((task for task in tasks if (check.get("external_id") or "").startswith(task.id)), tasks[-1])
     data = TaskData.of(task)
-    number = task.subject.number if task.kind == REVIEW else data.pull and data.pull.number
+    single_step = is_single_step(ctx.service, task)
+    number = task.subject.number if single_step else data.pull_number
     if not number:
         return
     button, arguments = ctx.payload.get("requested_action", {}).get("identifier"), ""
     if button == review_view.FIX.identifier:
         reviews = [reviewed for reviewed in data.review.history if reviewed.key == check["external_id"]]
         command, arguments = "fix", "\n".join(map(review_view.as_request, reviews))
-    elif button == review_view.RETRY.identifier or (task.kind != REVIEW and task.state in (State.FAILED, State.PAUSED)):
+    elif button == review_view.RETRY.identifier or (not single_step and task.state in (State.FAILED, State.PAUSED)):
         command = "retry"
     else:
         command = "review"

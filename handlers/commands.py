@@ -28,7 +28,7 @@ from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.views import reasons, replies
+from autodev.handlers.views import foreign, reasons, replies
 from autodev.handlers.views import status as status_view
 from autodev.handlers.views.governance import decisions_table, spending
 
@@ -73,11 +73,13 @@ async def retry(ctx: Context, arguments: str) -> str | None:
 
 @router.command("fix [TEXT]", role="write")
 async def fix(ctx: Context, arguments: str) -> str | None:
-    """Revise AutoDev's pull request as TEXT says. On a person's, repair its red CI in a pull request against it."""
+    """Revise AutoDev's pull request as TEXT says. On any other, do what TEXT says, or repair its red CI."""
     allowed, given, words = await authorise_command(ctx), ctx.invocation, instruction_of(ctx)
     task = await task_at(ctx.service, given.subject)
     pull = TaskData.of(task).pull if task else None
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
+        if (theirs := TaskData.of(task).foreign) and not theirs.takes_requests_from(given.person):
+            return foreign.BUSY
         if not task.state.live:
             await resume(ctx, allowed, task)
         message = InboxMessage(
@@ -85,9 +87,8 @@ async def fix(ctx: Context, arguments: str) -> str | None:
         )
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
         await _pass_on(ctx, task, "" if words else given.remark)
-    elif (await require_open_pull(ctx)).head.repository_id != ctx.repo.ref.id:
-        return replies.FORK
     else:
+        await require_open_pull(ctx)
         await start_here(ctx, allowed, REPAIR, instruction=words)
     return None
 

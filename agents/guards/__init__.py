@@ -122,7 +122,8 @@ def check_path(path: str, rules: Rules) -> Violation | None:
     if ".gitmodules" in parts:
         return violation("submodule", path, _CHANGES_SUBMODULE)
     if pattern := blocking_pattern(name, rules):
-        advice = "Leave it as it was; if it has to change, a person must do that or change `blocked_paths`."
+        offer = " AutoDev can only offer them a patch, from `workflow_edits`." * is_workflow(name)
+        advice = f"Leave it as it was; if it has to change, a person must do that.{offer}"
         return violation("blocked_paths", path, f"is blocked by the pattern {shown(pattern)}. {advice}")
     if rules.allowed_paths and not matches(name, rules.allowed_paths):
         folders = ", ".join(map(shown, rules.allowed_paths))
@@ -132,6 +133,10 @@ def check_path(path: str, rules: Rules) -> Violation | None:
         folders = ", ".join(map(shown, rules.profile_paths))
         return violation("risk_profile", path, f"is outside {folders}, to which `risk_profile` keeps changes.")
     return None
+
+
+def is_workflow(path: str) -> bool:
+    return bool(re.fullmatch(r"\.github/workflows/[^/\n]+\.ya?ml", path))
 
 
 def blocking_pattern(path: str, rules: Rules) -> str | None:
@@ -159,7 +164,9 @@ def _fold(text: str) -> str:
 
 
 def check_plan(complexity: str, files: Iterable[str], rules: Rules) -> list[Violation]:
-    paths = list(dict.fromkeys(map(normalise, files)))
+    """The rules that a plan breaks. It may name a blocked workflow, whose edit is then only offered as a patch."""
+    named = dict.fromkeys(map(normalise, files))
+    paths = [path for path in named if not (is_workflow(path) and blocking_pattern(path, rules))]
     violations = [broken for path in paths if (broken := check_path(path, rules))]
     if complexity not in COMPLEXITIES[: COMPLEXITIES.index(rules.max_complexity) + 1]:
         message = f"The plan is of size {complexity}, and the limit is {rules.max_complexity}."

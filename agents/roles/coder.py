@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
-from autodev.agents.tools import READING, WRITING, editing
+from autodev.agents.roles.workflow_edits import WorkflowEdit, as_patch
+from autodev.agents.tools import READING, WRITING, ToolError, editing
+from autodev.agents.workspace import Checkout
 
 COMMIT_TYPES = "feat|fix|docs|refactor|perf|test|style|build|ci|chore|revert"
 CONVENTIONAL = re.compile(rf"({COMMIT_TYPES})(\([^()\n]+\))?!?: \S")
@@ -61,6 +63,7 @@ class Change(BaseModel):
     amendments: list[Amendment] = Field([], description="Each file that you changed and the plan does not list")
     replies: list[FeedbackReply] = Field([], description="One answer to each piece of a person's feedback, by its id")
     template: list[TemplateAnswer] = Field([], description="Only if you were shown a pull request template")
+    workflow_edits: list[WorkflowEdit] = Field([], max_length=10, description="Only if a blocked workflow must change")
 
     @field_validator("message")
     @classmethod
@@ -99,6 +102,19 @@ def check_change(change: Change, feedback: Sequence[Feedback] = ()) -> str | Non
     if sorted(reply.id for reply in change.replies) != asked:
         return f"`replies` must answer each of these ids once, and no other: {asked}"
     return None
+
+
+def with_edits_checked(given: AgentInput[Change], checkout: Checkout) -> AgentInput[Change]:
+    """The same input, which also refuses a change whose `workflow_edits` do not fit their files."""
+
+    def check(change: Change) -> str | None:
+        try:
+            as_patch(change.workflow_edits, checkout)
+        except ToolError as error:
+            return str(error)
+        return given.check(change) if given.check else None
+
+    return replace(given, check=check)
 
 
 async def planned_sources(plan: Plan, read: Callable[[str, int], Awaitable[bytes | None]]) -> dict[str, str]:

@@ -43,6 +43,10 @@ class Ci:
                 return True
         return None if (await self._protection(branch)).get("enabled") else False
 
+    async def is_protected(self, branch: str) -> bool:
+        """Whether classic protection or any ruleset covers the branch."""
+        return bool((await self._rest.find(f"/branches/{segment(branch)}") or {}).get("protected"))
+
     async def _protection(self, branch: str) -> Any:
         return (await self._rest.find(f"/branches/{segment(branch)}") or {}).get("protection") or {}
 

@@ -22,6 +22,13 @@ class InlineComment(NamedTuple):
     path: str
     line: int
     body: str
+    # If it is about several lines, which end at `line`.
+    first_line: int | None = None
+
+    def as_sent(self) -> dict[str, object]:
+        several = self.first_line not in (None, self.line)
+        start = {"start_line": self.first_line, "start_side": "RIGHT"} if several else {}
+        return {"path": self.path, "line": self.line, "side": "RIGHT", "body": cut(self.body), **start}
 
 
 def with_key(written: Sequence[Written], key: str, app: Identity) -> list[Written]:
@@ -104,7 +111,7 @@ class Comments:
         self, number: int, key: str, commit: str, body: str, inline: Sequence[InlineComment]
     ) -> None:
         path = f"/pulls/{number}/reviews"
-        comments = [{"path": at.path, "line": at.line, "side": "RIGHT", "body": cut(at.body)} for at in inline]
+        comments = [comment.as_sent() for comment in inline]
         with unless(422):  # GitHub's diff can differ from git's, and one line outside it fails the whole review.
             await self._rest.post(path, commit_id=commit, event="COMMENT", body=marked(key, body), comments=comments)
             return

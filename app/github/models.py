@@ -119,6 +119,8 @@ class Pull(BaseModel):
     merge_commit_sha: str | None = None
     # None while GitHub is still working it out.
     mergeable: bool | None = None
+    # Set if it is to be merged as soon as its checks pass.
+    auto_merge: dict[str, Any] | None = None
 
     @property
     def merged(self) -> bool:

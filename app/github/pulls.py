@@ -25,6 +25,10 @@ class Pulls:
         found = await self._rest.all("/pulls", head=f"{self._owner}:{branch}", state="all")
         return min((Pull.model_validate(item) for item in found), key=lambda pull: pull.number, default=None)
 
+    async def open_from(self, branch: str) -> Pull | None:
+        found = await self._rest.get("/pulls", head=f"{self._owner}:{branch}", state="open", per_page=1)
+        return Pull.model_validate(found[0]) if found else None
+
     async def any_open_against(self, branch: str) -> bool:
         return bool(await self._rest.get("/pulls", base=branch, state="open", per_page=1))
 

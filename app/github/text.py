@@ -84,8 +84,13 @@ def literal(text: str) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence}{language}\n{disarm(text).rstrip()}\n{fence}"
+    return verbatim(f"{disarm(text).rstrip()}\n", language)
+
+
+def verbatim(lines: str, language: str) -> str:
+    """Whole lines that people will apply, unchanged. Only for comments, where a closing keyword does nothing."""
+    fence = "`" * max(3, max(map(len, re.findall("`+", lines)), default=0) + 1)
+    return f"{fence}{language}\n{lines}{fence}"
 
 
 def block(text: str) -> str:

@@ -119,8 +119,8 @@ class OnGitHub:
 
 async def present_pull(repo: Repository, data: TaskData) -> Pull | None:
     """The task's pull request. It is also looked for by branch, as the answer to opening it may have been lost."""
-    if data.pull:
-        return await repo.pulls.get(data.pull.number)
+    if data.pull_number:
+        return await repo.pulls.get(data.pull_number)
     return await repo.pulls.from_branch(data.branch.name) if data.pushed else None
 
 

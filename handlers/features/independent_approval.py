@@ -4,9 +4,10 @@ import re
 
 from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError
+from autodev.app.core.task import Task
 from autodev.app.github.models import Pull
 from autodev.handlers.destinations.github import approvers
-from autodev.handlers.pipeline.lookup import branch_link, task_of_pull
+from autodev.handlers.pipeline.lookup import branch_link, own_tasks, task_of_pull
 from autodev.handlers.pipeline.per_repository import dictated_by
 from autodev.handlers.pipeline.starting import config_of
 from autodev.handlers.task.data import TaskData
@@ -31,6 +32,12 @@ async def _is_required(ctx: Context, branch: str) -> bool:
     return APPROVAL_CONTEXT in map(str.lower, await ctx.repo.ci.required(branch))
 
 
+async def _repair_in_place(ctx: Context) -> Task | None:
+    """The task that has pushed to this pull request of somebody else's."""
+    tasks = await own_tasks(ctx.service, ctx.subject)
+    return next((task for task in tasks if (data := TaskData.of(task)).on_foreign_branch and data.pushed), None)
+
+
 @router.on(
     "pull_request.opened",
     "pull_request.reopened",
@@ -45,7 +52,7 @@ async def demand_approval(ctx: Context) -> None:
     if ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login:
         wanted = await _configured(ctx)
     else:  # For AutoDev's own pushes, the task has the configuration at hand.
-        task = None if "review" in ctx.payload else await task_of_pull(ctx)
+        task = None if "review" in ctx.payload else await task_of_pull(ctx) or await _repair_in_place(ctx)
         wanted = task is not None and TaskData.of(task).config.independent_approval
     if wanted is None:
         pull = Pull.model_validate(ctx.payload["pull_request"])
@@ -59,6 +66,7 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
     tasks, ref = ctx.service.tasks, ctx.repo.ref
     # A status belongs to a commit, so a person's own pull request of AutoDev's commit must not turn it green.
     ours = await tasks.about(branch_link(ctx, pull)) or await tasks.about(ref.link("commit", pull.head.sha))
+    ours += filter(None, [await _repair_in_place(ctx)])
     directors = {person.lower() for task in ours for person in TaskData.of(task).review.dictated_by}
     if not ours and pull.head.repository_id == ref.id:
         directors = {person.lower() for person in await dictated_by(ctx.service, ref, pull.head.ref)}

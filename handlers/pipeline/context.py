@@ -39,6 +39,7 @@ from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.task.endings import coded
+from autodev.handlers.task.foreign import Route
 from autodev.handlers.task.governance import BETWEEN_STEPS, Pause, PauseKind
 from autodev.handlers.views import reasons
 from autodev.handlers.views.governance import cap_reached
@@ -109,7 +110,8 @@ class StepContext:
 
     @property
     def opens_pull(self) -> bool:
-        return bool(self.github) and not self.data.config.dry_run
+        """Whether the change is pushed to a pull request on GitHub."""
+        return bool(self.github) and not (self.data.config.dry_run or self.data.foreign_by(Route.SUGGEST))
 
     @property
     def runs_tests(self) -> bool:
@@ -213,7 +215,7 @@ class StepContext:
         data.branch.base_name, data.terms.private = pull.base.ref, pull.base.private
         if (snapshot := await self.github.snapshot(pull, data.branch)) is None:
             raise StopStep(State.CANCELLED, reasons.BRANCH_DELETED)
-        return snapshot
+        return PullSnapshot(snapshot.head, snapshot.draft) if data.on_foreign_branch else snapshot
 
     async def sync(self) -> PullSnapshot:
         """Look, and go on from whatever people have pushed."""
@@ -239,6 +241,8 @@ class StepContext:
         lines = counted_lines(await self.mirror.diff(since, branch.head), self.rules)
         branch.bot_diff = branch.bot_diff.closed(lines, since=head)
         branch.base = await self.mirror.merge_base(tip, head) or branch.base
+        if foreign := data.foreign_by(Route.PUSH):  # There, the work stands on all that others have pushed.
+            foreign.fork_point, branch.base = branch.base, head
         data.work.active_at = self.now
         data.review.findings, data.review.helped = [], True
         self.moved_to(head)

@@ -12,7 +12,9 @@ from autodev.app.core.logs import logger
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.per_repository import repository_storage
 from autodev.handlers.task.config.model import Config
+from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import fingerprint, short_fingerprint
+from autodev.handlers.task.foreign import Route
 from autodev.handlers.views import recipe as recipe_view
 
 log = logger(__name__)
@@ -23,7 +25,13 @@ async def set_up_at(ctx: StepContext) -> str:
     data = ctx.data
     if data.setup.commit and await ctx.mirror.has(data.setup.commit):
         return data.setup.commit
-    return (data.cursor and data.cursor.merge) or data.branch.base
+    return trusted_base(data)
+
+
+def trusted_base(data: TaskData) -> str:
+    """The last commit below the change that writers have pushed. A fork's own commits are nobody's to vouch for."""
+    fork = data.foreign_by(Route.SUGGEST)
+    return fork.fork_point if fork else (data.cursor and data.cursor.merge) or data.branch.base
 
 
 async def _projects(ctx: StepContext, commit: str) -> list[Project]:

@@ -18,7 +18,8 @@ from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.publish import publish
 from autodev.handlers.pipeline.steps.change import code, fix, revise
 from autodev.handlers.pipeline.steps.end import abandon, clean_up
-from autodev.handlers.pipeline.steps.plan import plan, plan_repair
+from autodev.handlers.pipeline.steps.foreign import plan_repair
+from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.pipeline.steps.review import review, review_on_request
 from autodev.handlers.pipeline.steps.watch import watch
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData

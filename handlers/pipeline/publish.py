@@ -14,14 +14,16 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication, is_single_step
 from autodev.app.github import text
 from autodev.app.github.checks import Report
+from autodev.app.github.comments import InlineComment
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import Publish
 from autodev.handlers.pipeline.lookup import task_url
 from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import PostedReview, TaskData
+from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.verdict import STATUS_CONTEXT
-from autodev.handlers.views import asking
+from autodev.handlers.views import asking, foreign
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import review as review_view
@@ -82,6 +84,13 @@ class _Publisher:
                 await self._status_comment()
                 await self.show("label", status_view.label(self.task), self._relabel)
             await self._budget_warning()
+            if suggested := self.data.review.suggested:
+                proof = evidence_view.markdown(self.data, self.data.proof) if self.data.proof else ""
+                await self._post_review(
+                    self.number, suggested.key, suggested.commit, *foreign.suggested(suggested, proof)
+                )
+            if not (self.task.state.live or self.data.pull_number):
+                await self._workflow_patches(self.number)
             notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
             for notice in filter(None, notices):
                 await self._comment(self.number, notice.key, notice.text)
@@ -96,20 +105,23 @@ class _Publisher:
 
     async def on_pull(self) -> None:
         data = self.data
-        number = self.number if self.single_step else data.pull and data.pull.number
+        number = self.number if self.single_step else data.pull_number
         if not number:
             return
         for reviewed in data.review.history:
             await self._review(number, reviewed)
-        if not self.single_step:
+        for reply in data.review.replies:
+            await self._reply(number, reply.id, text.block(reply.text))
+        if data.pull:
             await self._own_pull(number)
+        if data.branch.commits:
+            await self._task_checks()
+        await self._workflow_patches(number)
         for notice in data.notices:
             await self._comment(number, f"{number}:{notice.marker or notice.key}", text.block(notice.text))
 
     async def _own_pull(self, number: int) -> None:
         task, data = self.task, self.data
-        for reply in data.review.replies:
-            await self._reply(number, reply.id, text.block(reply.text))
         url = task_url(self.publication.service, task)
         if data.pull and (section := pull_view.section(task, data, url)) != data.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
@@ -117,7 +129,10 @@ class _Publisher:
         if status := status_view.commit_status(task, data):
             part, checks = f"status:{data.branch.head}", self.repo.checks
             await self.show(part, status, lambda _: checks.set_status(data.branch.head, STATUS_CONTEXT, *status))
-        await self._task_checks()
+
+    async def _workflow_patches(self, number: int) -> None:
+        for patch in self.data.work.workflow_patches:
+            await self._comment(number, f"workflow:{short_fingerprint(patch)}", foreign.workflow_patch(patch))
 
     async def _status_comment(self) -> None:
         spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
@@ -158,12 +173,14 @@ class _Publisher:
 
     async def _review(self, number: int, reviewed: PostedReview) -> None:
         key, commit = reviewed.key, reviewed.commit
-        body, inline = review_view.review(reviewed)
+        if not reviewed.quiet:
+            await self._post_review(number, key, commit, *review_view.review(reviewed))
+        await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
+
+    async def _post_review(self, number: int, key: str, commit: str, body: str, inline: list[InlineComment]) -> None:
         tried = self.behind or self.publication.was_shown(f"review:{key}")
         post = partial(self.repo.comments.review, number, key, commit, body, inline, may_exist=tried)
-        if not reviewed.quiet:
-            await self.show(f"review:{key}", True, lambda _: post())
-        await self._check(commit, review_view.CHECK, key, review_view.report(reviewed))
+        await self.show(f"review:{key}", True, lambda _: post())
 
     async def _task_checks(self) -> None:
         task, data = self.task, self.data

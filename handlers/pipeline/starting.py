@@ -15,7 +15,7 @@ from autodev.handlers.pipeline.hooks import BeforeRun
 from autodev.handlers.pipeline.request import of_issue
 from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import EffectiveConfig
-from autodev.handlers.task.data import RESOLVE, SPLIT, AuthorisedRequest, TaskData
+from autodev.handlers.task.data import REPAIR, RESOLVE, SPLIT, AuthorisedRequest, TaskData
 from autodev.handlers.task.endings import grade
 from autodev.handlers.views import replies
 
@@ -146,7 +146,7 @@ async def start_task(service: Service, request: TaskRequest) -> None:
 
 async def _authorised_text(service: Service, request: TaskRequest, earlier: TaskData | None) -> AuthorisedRequest:
     subject, text = request.subject, request.text
-    label = request.authorisation.effective.config.label if request.kind == RESOLVE else None
+    label = request.authorisation.effective.config.label if request.kind in (RESOLVE, REPAIR) else None
     if earlier and request.keep_text:
         asked = earlier.request.anew()
         if subject.number:

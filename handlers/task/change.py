@@ -81,6 +81,8 @@ class Cursor(BaseModel):
     objected: dict[str, int] = {}
     change: Change | None = None
     proof: Proof | None = None
+    # The change's `workflow_edits`, as a patch.
+    workflow_patch: str = ""
     # Stored before the branch moves, so that a push whose answer was lost is recognised.
     commit: str | None = None
     # The blob that is about to replace its patch, stored with the new `start` so that the two always fit.

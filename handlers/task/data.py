@@ -13,11 +13,15 @@ from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.handlers.task.blame import Blame
 from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, Setup
 from autodev.handlers.task.config.model import StoredConfig
+from autodev.handlers.task.foreign import ForeignPull, Route
 from autodev.handlers.task.governance import Governance, Pause
 from autodev.handlers.task.policy import ApprovalMode
+from autodev.handlers.task.suggestions import SuggestedChange, Suggestion
 from autodev.handlers.task.verdict import CiVerdict
 
 RESOLVE, REPAIR, REVERT, REVIEW, SPLIT = "resolve", "repair", "revert", "review", "split"
+# Stands for the requester of a task that no person asked for.
+BY_CONFIGURATION = "the repository's configuration"
 
 
 class AuthorisedRequest(BaseModel):
@@ -69,6 +73,10 @@ class PlacedFinding(BaseModel):
     # The finding's file and the text of its line, which outlast a change of line numbers or wording.
     place: str
     repeated: bool = False
+    # Its replacement, if GitHub can commit that.
+    suggestion: Suggestion | None = None
+    # How its test failed. None if it has none that did.
+    failure: str | None = None
 
 
 class PostedReview(BaseModel):
@@ -80,6 +88,10 @@ class PostedReview(BaseModel):
     risks: list[str] = []
     # It would only repeat its green check run, so it is not posted as a review.
     quiet: bool = False
+    # The reviewer was asked to show its findings with tests.
+    tested: bool = False
+    # It is only of what was pushed since the last review.
+    partial: bool = False
 
 
 class Notice(BaseModel):
@@ -146,6 +158,8 @@ class Work(BaseModel):
     template: str | None = None
     template_answers: list[TemplateAnswer] = []
     dry_run_diff: str | None = None
+    # Edits that only a person may make.
+    workflow_patches: list[str] = []
     # Counted so that each transcript and each pause has a name of its own.
     conversations: int = 0
     pauses: int = 0
@@ -180,6 +194,7 @@ class ReviewStatus(BaseModel):
     # Those who dictated a change with `/autodev fix TEXT`.
     dictated_by: list[str] = []
     handed_over: bool = False
+    suggested: SuggestedChange | None = None
     # A person has pushed to the branch, or asked for a change.
     helped: bool = False
 
@@ -236,6 +251,7 @@ class TaskData(BaseModel):
     proof: Proof | None = None
     branch: Branch = Branch()
     pull: PullRef | None = None
+    foreign: ForeignPull | None = None
     ci: CiStatus = CiStatus()
     review: ReviewStatus = ReviewStatus()
     notices: list[Notice] = []
@@ -266,6 +282,21 @@ class TaskData(BaseModel):
         """Whether the branch may exist."""
         return bool(self.branch.commits or (self.cursor and self.cursor.commit))
 
+    def foreign_by(self, route: Route) -> ForeignPull | None:
+        """The pull request that is being repaired, if the change takes this route to it."""
+        return self.foreign if self.foreign and self.foreign.route == route else None
+
+    @property
+    def on_foreign_branch(self) -> bool:
+        """Whether `branch` is somebody else's, which is never created, deleted or merged into."""
+        return bool(self.foreign_by(Route.PUSH))
+
+    @property
+    def pull_number(self) -> int | None:
+        """Of the pull request whose head is `branch`, whoever opened it."""
+        pull = self.pull or self.foreign_by(Route.PUSH)
+        return pull.number if pull else None
+
     @property
     def steps(self) -> int:
         """How many commits the plan is carried out in."""
@@ -281,13 +312,13 @@ class TaskData(BaseModel):
         """Whether there is a finished change, or a commit, that is in no pull request."""
         if self.config.dry_run or not self.terms.pushes or (self.pull and not self.pull.open):
             return False
-        return bool((self.cursor and self.cursor.finished) or (self.branch.commits and not self.pull))
+        return bool((self.cursor and self.cursor.finished) or (self.branch.commits and not self.pull_number))
 
     def resumed(self, request: AuthorisedRequest) -> "TaskData":
         """The data for a retry that goes on with the work."""
         data = self.model_copy(deep=True)
         data.request = request.model_copy(update={"comments": self.request.comments, "images": self.request.images})
-        data.run, data.pause = RunData(work_requested=bool(self.pull)), None
+        data.run, data.pause = RunData(work_requested=bool(self.pull_number)), None
         if data.cursor and data.cursor.finished:
             data.cursor.orphaned = data.cursor.stage == "produce"
         else:
@@ -305,7 +336,8 @@ class TaskData(BaseModel):
     def links(self, repository: RepositoryRef) -> list[str]:
         """The names by which events find the task."""
         commit = self.branch.head if self.branch.commits or self.review.history else None
-        named = {"branch": self.branch.name, "number": self.pull and self.pull.number, "commit": commit}
+        branch = None if self.on_foreign_branch else self.branch.name
+        named = {"branch": branch, "number": self.pull and self.pull.number, "commit": commit}
         return [repository.link(kind, value) for kind, value in named.items() if value]
 
     def notify(self, key: str, text: str) -> None:

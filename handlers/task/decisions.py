@@ -58,6 +58,7 @@ class Ground(StrEnum):
     EVERY_DIFF = "every_diff"
     RISKIER = "riskier"
     OVERSIZE = "oversize"
+    WEAKENS = "weakens"
 
 
 @dataclass(frozen=True)
@@ -110,13 +111,15 @@ def grounds_for_diff(data: TaskData, real: PolicyDecision | None, *, oversize: b
     """
     if real is None or not pushes:
         return [Ground.OVERSIZE] if oversize else []
-    cleared, terms = data.governance.cleared, data.terms
+    cleared, terms, proof = data.governance.cleared, data.terms, data.cursor and data.cursor.proof
     grounds = {
         Ground.DIFF_REJECTED: terms.show_diff,
         Ground.UNPLANNED: terms.approval == "plan" and cleared is None,
         Ground.OUTSIDER: terms.outsider,
         Ground.EVERY_DIFF: terms.approval == "diff" and not terms.outsider,
         Ground.RISKIER: terms.approval != "never" and escalates(real, cleared),
+        # On its own branch AutoDev asks later, and keeps the pull request a draft meanwhile.
+        Ground.WEAKENS: data.on_foreign_branch and proof and unaccepted(data, proof),
         Ground.OVERSIZE: oversize,
     }
     return [ground for ground, holds in grounds.items() if holds]

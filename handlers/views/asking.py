@@ -27,6 +27,7 @@ GROUNDS = {
     Ground.OUTSIDER: "The request is an outsider's. Its author cannot write to this repository.",
     Ground.EVERY_DIFF: "This repository requires approval of every diff.",
     Ground.RISKIER: "It is riskier than what was planned. {risk}",
+    Ground.WEAKENS: "It weakens the tests, on a branch that is not AutoDev's.",
 }
 COLLAPSED = (
     "**Part of the issue is in a collapsed section or a formula's source, which you may not have read.** "

@@ -39,6 +39,7 @@ def report(
         last = data.review.history[-1].review
         lines += [evidence.in_words(data, data.proof), f"Review: {review.VERDICTS[last.verdict]}. {last.summary}"]
         lines += [f"  {found.severity} {review.where(found)}: {found.text}" for found in last.findings]
+    lines += [f"This edit to a workflow is left to you:\n{patch}" for patch in data.work.workflow_patches]
     if repair := data.setup.repair:
         lines += [recipe.repair_summary(repair), *recipe.as_config(repair).splitlines()]
     if faults or not finished(task, data):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from autodev.agents.evidence.reproduction import Reproduction
 from autodev.agents.guards import Violation, shown
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
@@ -84,6 +85,14 @@ def review(result: Review) -> str:
     listed = [f"{found.path}:{found.line or 1} ({found.severity}) {found.text}" for found in result.findings]
     said = fence("\n".join([result.summary, *listed]), "findings")
     return f"A reviewer asks for changes:\n{said}\nRefine it, {AGAIN}"
+
+
+def not_shown(results: Mapping[str, Reproduction]) -> str:
+    listed = "\n".join(f"{test}: {ran.on_head[-1].outcome}. {ran.on_head[-1].output}" for test, ran in results.items())
+    return (
+        f"These tests do not fail every time, so they show nothing:\n{fence(listed, 'log')}\n"
+        f"Correct each, or drop its finding if you were wrong, {AGAIN}"
+    )
 
 
 def refused(about: str, feedback: Sequence[Feedback]) -> str:

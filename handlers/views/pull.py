@@ -8,7 +8,7 @@ from autodev.app.core.task import Task
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.change import Commit, Purpose
-from autodev.handlers.task.data import RESOLVE, REVERT, TaskData
+from autodev.handlers.task.data import BY_CONFIGURATION, RESOLVE, REVERT, TaskData
 from autodev.handlers.views import evidence, story
 from autodev.handlers.views.markdown import first_line, joined, titled
 
@@ -40,7 +40,7 @@ def section(task: Task, data: TaskData, task_url: str | None) -> str:
     planned = _planned(data)
     later = data.branch.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
-    requester = OPERATOR if task.authorised_by == OPERATOR else f"@{task.authorised_by}"
+    requester = task.authorised_by if task.authorised_by in (OPERATOR, BY_CONFIGURATION) else f"@{task.authorised_by}"
     content = joined(
         story.opening(data, planned),
         story.risk_list(story.risks(data)),

@@ -24,7 +24,7 @@ TREE_DIFFERS = (
     "A file name that is not UTF-8 causes this."
 )
 ALREADY_THERE = "The branch already contains this change."
-UNRELATED = "The pull request shares no history with its base branch, so there is no diff to review."
+UNRELATED = "The pull request shares no history with its base branch, so it has no diff."
 NOTHING_TO_REPAIR = (
     "No check has failed on this pull request. To ask for a change, write `/autodev fix WHAT TO CHANGE`."
 )

@@ -16,7 +16,6 @@ ALREADY_MERGED = "AutoDev's pull request for this was merged. `/autodev run` sta
 ISSUE_IS_CLOSED = "This is closed. Reopen it first."
 ONLY_ON_ISSUES = "That command works on an issue. On a pull request, use `/autodev review` or `/autodev fix`."
 ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` starts one from an issue."
-FORK = "I cannot open a pull request against a fork's branch. `/autodev review` does work here."
 NEEDS_ISSUE = "That command works on an issue or a pull request."
 NEEDS_REPOSITORY = "That command needs a repository on GitHub."
 NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."

@@ -1,13 +1,15 @@
 """A review, as a pull request review and as a check run."""
 
+from autodev.agents.evidence.reproduction import RUNS
 from autodev.agents.roles.reviewer import Finding, Severity, Verdict
 from autodev.app.core.task import State, Task
 from autodev.app.github import text
 from autodev.app.github.checks import Annotation, Button, Report
 from autodev.app.github.comments import InlineComment
-from autodev.handlers.task.data import PostedReview, TaskData
+from autodev.handlers.task.data import PlacedFinding, PostedReview, TaskData
 from autodev.handlers.views import status, story
-from autodev.handlers.views.markdown import joined, titled
+from autodev.handlers.views.foreign import as_comment
+from autodev.handlers.views.markdown import folded, joined, titled
 
 CHECK, TASK_CHECK = "AutoDev review", "AutoDev"
 RETRY = Button("retry", "Retry", "Have AutoDev try again")
@@ -32,24 +34,40 @@ def _items(findings: list[Finding]) -> str:
 
 
 def _opening(reviewed: PostedReview) -> list[str]:
-    headline = f"**AutoDev's review: {VERDICTS[reviewed.review.verdict]}**"
+    of = " of the new commits" * reviewed.partial
+    headline = f"**AutoDev's review{of}: {VERDICTS[reviewed.review.verdict]}**"
     return [headline, text.block(reviewed.review.summary), story.risk_list(reviewed.risks)]
+
+
+def _test(placed: PlacedFinding, reviewed: PostedReview) -> str:
+    """The test that shows a finding, or a warning that a serious one has none."""
+    if (test := placed.finding.test) and placed.failure is not None:
+        shown = joined(text.code(test.path), text.fenced(test.content), text.code(test.command))
+        return folded(
+            f"A test that shows it failed {RUNS} times out of {RUNS}", joined(shown, text.fenced(placed.failure))
+        )
+    serious = placed.finding.severity in (Severity.CRITICAL, Severity.MAJOR)
+    return "No test shows this." if reviewed.tested and (serious or test) else ""
+
+
+def _inline(placed: PlacedFinding, reviewed: PostedReview) -> InlineComment:
+    found = placed.finding
+    said = joined(f"**{found.severity}** {text.code(where(found))}", text.block(found.text), _test(placed, reviewed))
+    return (
+        as_comment(placed.suggestion, said) if placed.suggestion else InlineComment(found.path, found.line or 1, said)
+    )
 
 
 def review(reviewed: PostedReview) -> tuple[str, list[InlineComment]]:
     """The review's body and inline comments. A finding outside the diff is in the body; a repeated one is counted."""
     new = [placed for placed in reviewed.findings if not placed.repeated]
-    inline = [placed.finding for placed in new if placed.in_diff][:MAX_INLINE]
-    parts = [*_opening(reviewed), _items([placed.finding for placed in new if placed.finding not in inline])]
+    inline = [placed for placed in new if placed.in_diff][:MAX_INLINE]
+    rest = [placed for placed in new if placed not in inline]
+    tests = (joined(text.code(where(each.finding)), said) for each in rest if (said := _test(each, reviewed)))
+    parts = [*_opening(reviewed), _items([placed.finding for placed in rest]), *tests]
     if repeated := len(reviewed.findings) - len(new):
         parts.append(f"Still open from an earlier review: {repeated}.")
-    comments = [
-        InlineComment(
-            found.path, found.line or 1, f"**{found.severity}** {text.code(where(found))}\n\n{text.block(found.text)}"
-        )
-        for found in inline
-    ]
-    return joined(*parts), comments
+    return joined(*parts), [_inline(placed, reviewed) for placed in inline]
 
 
 def report(reviewed: PostedReview) -> Report:

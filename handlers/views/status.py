@@ -7,7 +7,7 @@ from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.budget import Spending
 from autodev.handlers.task.change import Purpose
-from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, Notice, TaskData
+from autodev.handlers.task.data import BY_CONFIGURATION, REPAIR, RESOLVE, REVERT, Notice, TaskData
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.verdict import CheckResult, CiState
@@ -174,7 +174,7 @@ def reminder(task: Task, data: TaskData) -> Notice | None:
 
 
 def _mention(task: Task) -> str:
-    return "" if task.authorised_by == OPERATOR else f"@{task.authorised_by} "
+    return "" if task.authorised_by in (OPERATOR, BY_CONFIGURATION) else f"@{task.authorised_by} "
 
 
 def pause_text(task: Task, data: TaskData, pause: Pause) -> str:

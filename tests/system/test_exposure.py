@@ -85,12 +85,16 @@ async def test_once_ci_has_a_secret_the_earlier_commits_are_shown_too_and_taking
 
 async def test_the_repair_of_a_persons_pull_request_obeys_their_branchs_workflows(world):
     repo = world.repository()
-    repo.push("feature", {"greeting.txt": "hello!\n", CI: workflow("THEIRS", on="push")})
+    repo.push("feature", {"greeting.txt": "hello!\n", CI: workflow("THEIRS")})
     pull = repo.open_pull("feature")
     world.model.script(FIXER, write("hello\n"), done())
     await world.settle()
     assert "ci_secrets: [THEIRS]" in await world.command(pull, "/autodev fix")
-    assert pushed(repo) == []
+    assert (pushed(repo), len(pull.commits)) == ([], 1)
+
+    pull.auto_merge = True
+    assert "I did not push" in await world.command(pull, "/autodev approve")
+    assert len(pull.commits) == 1
 
 
 async def test_resolving_a_conflict_waits_and_a_revert_that_git_made_does_not(world):

@@ -147,37 +147,6 @@ async def test_a_failure_is_retried_from_its_check_run(world):
     assert check.conclusion == "neutral"
 
 
-async def test_fix_repairs_a_persons_red_ci_in_a_pull_request_against_their_branch(world):
-    theirs = persons_pull(world, {"greeting.txt": "hello!\n"})
-    repo, head = theirs.repo, theirs.head_sha
-    world.model.script(FIXER, write("hello\n"), done("style: do not shout"))
-    await world.settle()
-    await world.command(theirs, "/autodev fix")
-    await world.until(theirs, "WAITING_HUMAN_REVIEW")
-
-    ours = repo.pulls[1]
-    assert "no shouting" in world.asked(FIXER)[0].opening
-    assert (ours.base, theirs.head_sha) == ("feature", head)
-    assert f"For #{theirs.number}." in ours.body
-    ours.merge()
-    assert (await world.state(theirs), theirs.state) == ("COMPLETED", "open")
-
-
-async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_through_a_retry(world):
-    green = persons_pull(world)
-    repo, fork = green.repo, green.repo.fork()
-    assert "No check has failed" in await world.command(green, "/autodev fix")
-    fork.push("theirs", {"greeting.txt": "hi!\n"}, by="stranger")
-    assert "fork's branch" in await world.command(repo.open_pull("theirs", fork=fork, by="stranger"), "/autodev fix")
-
-    world.model.script(CODER, refusal(), done())
-    await world.command(green, "/autodev fix Say it in full")
-    assert await world.state(green) == "FAILED"
-    world.model.script(CODER, write("hello\n"), done(), about="Say it in full")
-    await world.command(green, "/autodev retry")
-    assert repo.pulls[2].base == "feature"
-
-
 @pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
 async def test_revert_opens_a_pull_request_that_undoes_every_commit_of_a_merged_one(world, method):
     pull = persons_pull(world)

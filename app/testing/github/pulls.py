@@ -19,6 +19,7 @@ from autodev.app.testing.github.shapes import below, hypermedia, ids, stable_id,
 
 CLOSING = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+([\w.-]+/[\w.-]+)?#(\d+)\b", re.IGNORECASE)
 CODE = re.compile(r"```.*?```|`[^`\n]*`|<!--.*?-->", re.DOTALL)
+MERGE = {"merge_method": "merge", "commit_title": "", "commit_message": ""}
 QUEUE_BOT = "github-merge-queue[bot]"
 
 
@@ -31,6 +32,7 @@ class Pull(Reviewable):
     merged_by: str | None = None
     merge_commit_sha: str | None = None
     in_merge_queue: bool = False
+    auto_merge: bool = False
     requested_teams: list[str] = field(default_factory=list)
     mergeable_known_for: tuple[str, str] | None = field(default=None, repr=False)
 
@@ -148,7 +150,7 @@ class Pull(Reviewable):
             "merge_commit_sha": self.merge_commit_sha,
             "requested_reviewers": [self.repo.github.user_json(login) for login in self.requested_reviewers],
             "requested_teams": [team_json(self.repo, slug) for slug in self.requested_teams],
-            "auto_merge": None,
+            "auto_merge": {"enabled_by": self.repo.github.user_json(MAINTAINER), **MERGE} if self.auto_merge else None,
         }
 
     def json(self) -> Json:

@@ -17,8 +17,7 @@ from autodev.handlers.pipeline.single_step import base_checkout, repository_fact
 from autodev.handlers.pipeline.spending import standing
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
 from autodev.handlers.task.budget import Cap, daily_cap
-
-ALLOWED_BY = "the repository's configuration"
+from autodev.handlers.task.data import BY_CONFIGURATION
 
 
 def _daily_cap(service: Service, repository: RepositoryRef) -> Cap:
@@ -42,7 +41,7 @@ async def start_triage(ctx: Context) -> None:
     [(daily, spent)] = await standing(service, [_daily_cap(service, ctx.repo.ref)])
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
         return
-    allowed, cause = Authorisation(ALLOWED_BY, effective), f"triage:{ctx.subject.key}"
+    allowed, cause = Authorisation(BY_CONFIGURATION, effective), f"triage:{ctx.subject.key}"
     await start_task(service, TaskRequest(TRIAGE, ctx.subject, allowed, cause, issue, ctx.private))
 
 

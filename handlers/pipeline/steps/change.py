@@ -11,35 +11,41 @@ from pathlib import Path
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.guards import normalise
 from autodev.agents.recipes import suites_of
-from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources
+from autodev.agents.roles.coder import CODER, Change, coder_input, planned_sources, with_edits_checked
 from autodev.agents.roles.fixer import FIXER, Failure, fixer_input
+from autodev.agents.roles.workflow_edits import as_patch
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, recipe
 from autodev.handlers.pipeline.steps.ci import read_logs
-from autodev.handlers.pipeline.steps.deliver import deliver, open_pull, pull_template
+from autodev.handlers.pipeline.steps.deliver import deliver, offer_workflow_patch, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot, present_tips
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
 from autodev.handlers.pipeline.steps.repair import repair_recipe
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.pipeline.steps.verify import find_objection
 from autodev.handlers.task.change import Cursor, Purpose
+from autodev.handlers.task.verdict import CiState, CiVerdict
+from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import objections, reasons
+from autodev.handlers.views.markdown import joined
 
 
 async def code(ctx: StepContext) -> Outcome:
     await recover_pushed_work(ctx)
     data = ctx.data
+    if data.on_foreign_branch and not (data.cursor or data.branch.commits or data.ci.verdict):
+        return ctx.go(State.NEW)  # Its author has pushed, perhaps the fix.
     await gate_slot(ctx)
-    if data.branch.commits and data.work.steps_done == data.steps:
+    if data.branch.commits and data.work.steps_done == data.steps and not data.on_foreign_branch:
         await gate_late_pull(ctx)
     while data.work.steps_done < data.steps:
         await make_change(ctx, data.work.first_purpose, step=data.work.steps_done + 1 if data.steps > 1 else None)
     if not data.branch.commits:
-        return ctx.go(State.FAILED, reasons.nothing_changed(""))
-    if ctx.github:
+        raise _without_change(ctx, "")
+    if ctx.github and not data.on_foreign_branch:
         await open_pull(ctx, ctx.github)
     data.ci.since = ctx.now
     return ctx.go(State.WAITING_TESTS)
@@ -145,6 +151,7 @@ async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None
     known = {amendment.path for amendment in data.work.amendments}
     data.work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
     cursor.change, cursor.stage, cursor.commit = change, "verify", None
+    cursor.workflow_patch = as_patch(change.workflow_edits, checkout)
     if await _is_empty(cursor, checkout):
         _end_empty(ctx, cursor, change.notes)
 
@@ -155,6 +162,7 @@ async def _is_empty(cursor: Cursor, checkout: Checkout) -> bool:
 
 def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     data = ctx.data
+    offer_workflow_patch(ctx, cursor)
     # An answer can be all that was asked for, and one step of a plan can prove needless.
     if cursor.purpose == Purpose.REVISE or cursor.step is not None:
         return _conclude(ctx, cursor)
@@ -162,7 +170,13 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     if data.branch.commits:
         data.run.fixes += 1
         raise ctx.pause("failure", reasons.no_fix_found(why))
-    raise StopStep(State.FAILED, reasons.nothing_changed(why))
+    raise _without_change(ctx, why)
+
+
+def _without_change(ctx: StepContext, why: str) -> StopStep:
+    if ctx.github and ctx.data.work.workflow_patches:
+        return StopStep(State.COMPLETED, joined(foreign_view.ONLY_WORKFLOWS, why))
+    return StopStep(State.FAILED, reasons.nothing_changed(why))
 
 
 async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
@@ -177,7 +191,7 @@ async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
 
 async def _gate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     tips = None
-    if ctx.opens_pull and not (ctx.data.branch.commits or cursor.commit):
+    if ctx.opens_pull and not (ctx.data.branch.commits or cursor.commit or ctx.data.on_foreign_branch):
         tips = await present_tips(ctx)
         # A branch on the old history would bring back what a force-push took out.
         if not await checkout.mirror.is_ancestor(cursor.start, tips.base):
@@ -212,7 +226,9 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
     data = ctx.data
     assert data.plan
     told = await describe_task(ctx, trial=(await recipe(ctx)).trial)
-    diff = (await checkout.mirror.diff(data.branch.base, cursor.start)).text
+    diff = (
+        await checkout.mirror.diff(data.foreign.fork_point if data.foreign else data.branch.base, cursor.start)
+    ).text
     if cursor.purpose in (Purpose.CODE, Purpose.REVISE):
         opens_pull = cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
         agent_input = coder_input(
@@ -226,13 +242,17 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
             step=cursor.step,
             template=await pull_template(ctx) if opens_pull else "",
         )
-        return await run_role(ctx, cursor.name, CODER, agent_input, checkout, cursor.objections)
+        return await run_role(
+            ctx, cursor.name, CODER, with_edits_checked(agent_input, checkout), checkout, cursor.objections
+        )
     with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
         failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
         agent_input = fixer_input(
             told, data.plan, failures=failures, conflicts=checkout.conflicts, earlier=data.work.rounds, diff=diff
         )
-        change = await run_role(ctx, cursor.name, FIXER, agent_input, checkout, cursor.objections)
+        change = await run_role(
+            ctx, cursor.name, FIXER, with_edits_checked(agent_input, checkout), checkout, cursor.objections
+        )
     if cursor.purpose == Purpose.FIX:
         return change
     return change.model_copy(update={"message": _by_git(ctx, cursor).message})
@@ -246,8 +266,7 @@ def _by_git(ctx: StepContext, cursor: Cursor) -> Change:
 
 async def _failures(ctx: StepContext, cursor: Cursor, checkout: Checkout, folder: Path) -> list[Failure]:
     """CI's logs, or else the same failure in the sandbox. With neither, a fix would be a guess."""
-    verdict = ctx.data.ci.verdict
-    assert verdict
+    verdict = ctx.data.ci.verdict or CiVerdict(status=CiState.FAILED)  # A push since the fix began has voided it.
     failures = await read_logs(ctx, verdict.failures, folder)
     if failures or await ctx.storage.transcript(cursor.name) or (failures := await _reproduce(ctx, checkout)):
         return failures

@@ -23,7 +23,8 @@ RESULTS = {
 }
 
 
-async def _judge(ctx: StepContext, commit: str, waited: float = math.inf, *, draft: bool = False) -> CiVerdict:
+async def verdict_on(ctx: StepContext, commit: str, waited: float = math.inf, *, draft: bool = False) -> CiVerdict:
+    """What CI says of a commit, whoever is to blame."""
     assert ctx.repo
     facts, own_app = await ctx.repo.ci.facts(commit, ctx.data.branch.base_name), (await ctx.repo.identity()).id
     settle, ignore = ctx.runtime.settings.ci_settle_seconds, ctx.data.config.ignore_checks
@@ -32,7 +33,7 @@ async def _judge(ctx: StepContext, commit: str, waited: float = math.inf, *, dra
 
 async def failed_on(ctx: StepContext, commit: str) -> list[Check]:
     """The checks that have failed, whatever is still running."""
-    return (await _judge(ctx, commit)).failures
+    return (await verdict_on(ctx, commit)).failures
 
 
 async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> CiVerdict:
@@ -44,7 +45,7 @@ async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> CiVerdict:
     if ctx.github:
         if data.pause:  # One cure for stuck CI is to ignore the check.
             await ctx.reread("ignore_checks")
-        verdict = await _judge(ctx, snapshot.head, ctx.now - data.ci.since, draft=snapshot.draft)
+        verdict = await verdict_on(ctx, snapshot.head, ctx.now - data.ci.since, draft=snapshot.draft)
     if verdict.status == CiState.FAILED:
         if data.ci.fix_forced:
             data.run.blame = dict.fromkeys((check.key for check in verdict.failures), Blame.OURS)

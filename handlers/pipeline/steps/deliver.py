@@ -9,16 +9,19 @@ from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.task import State
 from autodev.app.github import text
 from autodev.app.github.models import Pull
-from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.github import OnGitHub, is_approved
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import AfterCommit
 from autodev.handlers.pipeline.lookup import task_url
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved
+from autodev.handlers.pipeline.steps.suggest import suggest
 from autodev.handlers.pipeline.steps.verify import own_share
 from autodev.handlers.task import decisions
 from autodev.handlers.task.change import Commit, Cursor, Purpose
 from autodev.handlers.task.data import PendingRefusal, PullRef
+from autodev.handlers.task.foreign import Route
 from autodev.handlers.task.history import as_hint
+from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import reasons
 from autodev.handlers.views.markdown import joined
@@ -33,9 +36,12 @@ async def deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     assert cursor.change and cursor.proof
     number, by_git = ctx.task.subject.number, cursor.needs_no_agent(checkout.conflicts)
     message = decisions.format_message(text.commit_message(cursor.change.message), data.config.commit_format, number)
+    offer_workflow_patch(ctx, cursor)
     if data.config.dry_run:
         data.work.dry_run_diff, data.proof = (await checkout.diff(cursor.start)).text, cursor.proof
         raise StopStep(State.COMPLETED, reasons.DRY_RUN)
+    if data.foreign_by(Route.SUGGEST):
+        await suggest(ctx, cursor, checkout)
     head = await (
         _push(ctx, ctx.github, cursor, checkout, message) if ctx.github else _commit(ctx, cursor, checkout, message)
     )
@@ -44,6 +50,7 @@ async def deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     data.branch.bot_diff = await own_share(ctx, cursor, merged=head)
     data.branch.base = cursor.merge or data.branch.base
     told = cursor.change.model_dump(include={"cause", "notes", "risks"})
+    told["risks"] += [foreign_view.WORKFLOW_LEFT] * bool(cursor.workflow_patch)
     data.branch.commits.append(
         Commit(purpose=purpose, id=head, patch=cursor.name, message=message, approved_by=cursor.approved_by, **told)
     )
@@ -57,8 +64,14 @@ async def deliver(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     ctx.moved_to(head)
     data.proof = cursor.proof
     data.proof.evidence.head = head  # It was made on a local commit of the same tree.
-    if purpose == Purpose.REVERT and by_git:  # Removing the tests that came with the change is what was asked for.
+    # A revert is asked to remove the tests that came with the change. On another's branch, the gate has asked.
+    if (purpose == Purpose.REVERT and by_git) or data.on_foreign_branch:
         data.governance.accepted_weakenings += decisions.unaccepted(data, data.proof)
+
+
+def offer_workflow_patch(ctx: StepContext, cursor: Cursor) -> None:
+    if cursor.workflow_patch not in ("", *ctx.data.work.workflow_patches):
+        ctx.data.work.workflow_patches.append(cursor.workflow_patch)
 
 
 async def _commit(ctx: StepContext, cursor: Cursor, checkout: Checkout, message: str) -> str:
@@ -71,7 +84,7 @@ async def _commit(ctx: StepContext, cursor: Cursor, checkout: Checkout, message:
 async def _push(ctx: StepContext, github: OnGitHub, cursor: Cursor, checkout: Checkout, message: str) -> str:
     """The commit's id is stored before the branch moves, so that a push whose answer was lost is recognised."""
     data, git = ctx.data, github.repo.git
-    present = await github.head(data.branch.name, cursor.start) if data.pushed else None
+    present = await github.head(data.branch.name, cursor.start) if data.pushed or data.on_foreign_branch else None
     if not (present and cursor.commit and await github.contains(present, cursor.commit)):
         await _check_may_push(ctx, cursor, present)
         try:
@@ -86,12 +99,32 @@ async def _push(ctx: StepContext, github: OnGitHub, cursor: Cursor, checkout: Ch
 
 async def _check_may_push(ctx: StepContext, cursor: Cursor, present: str | None) -> None:
     await ctx.look()
+    if ctx.data.on_foreign_branch:
+        await _check_foreign_branch(ctx, cursor, present)
     if present is None and ctx.data.branch.commits:
         _check_may_restore_branch(ctx)
     if present and present != cursor.start:
         raise HeadMoved(present)
     if await ctx.hold():
         raise StopStep(State.WAITING_TESTS)
+
+
+async def is_guarded(ctx: StepContext, pull: Pull) -> bool:
+    """Whether a push to the pull request's branch would reach a main line, or be merged, without being read."""
+    assert ctx.repo
+    repo, branch = ctx.repo, pull.head.ref
+    if pull.auto_merge or branch in ((await repo.info()).default_branch, ctx.data.config.base_branch):
+        return True
+    unasked = not ctx.data.run.work_requested
+    return await repo.ci.is_protected(branch) or (unasked and await is_approved(repo, pull.number))
+
+
+async def _check_foreign_branch(ctx: StepContext, cursor: Cursor, present: str | None) -> None:
+    """Days may have passed since the route was chosen."""
+    assert ctx.repo and ctx.data.pull_number
+    if present is None or await is_guarded(ctx, await ctx.repo.pulls.get(ctx.data.pull_number)) or await ctx.hold():
+        cursor.refused = True
+        raise StopStep(State.FAILED, foreign_view.MAY_NOT_PUSH)
 
 
 def _check_may_restore_branch(ctx: StepContext) -> None:
@@ -103,17 +136,18 @@ def _check_may_restore_branch(ctx: StepContext) -> None:
 
 async def _push_refused(ctx: StepContext, github: OnGitHub, cursor: Cursor, refusal: Refused) -> NoReturn:
     branch, cause = ctx.data.branch, Cause.of(refusal)
+    is_new = not (branch.commits or ctx.data.on_foreign_branch)
     if cause in (Cause.SECRET, Cause.RULE):
         cursor.commit = None  # The cure may be another commit message.
         advice = reasons.SECRET_FOUND if cause == Cause.SECRET else reasons.LIFT_THE_RULE
         raise StopStep(State.FAILED, joined(str(refusal), advice))
     if cause == Cause.WORKFLOW:
         tip = await ctx.base_tip()
-        if (cursor.merge or not branch.commits) and tip != (cursor.merge or cursor.start):
+        if (cursor.merge or is_new) and tip != (cursor.merge or cursor.start):
             raise BaseMoved(tip)
         raise StopStep(State.FAILED, joined(str(refusal), reasons.OLD_WORKFLOWS.format(branch.base_name)))
     folder, slash, name = branch.name.partition("/")
-    if slash and not branch.commits and await github.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
+    if slash and is_new and await github.repo.git.head(folder):  # git cannot have both `a` and `a/b`.
         branch.name = f"{folder}-{name}"
     await _wait_out(ctx, github, refusal)
 

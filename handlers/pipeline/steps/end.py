@@ -26,7 +26,7 @@ async def clean_up(ctx: StepContext) -> Outcome:
 async def close_branch(ctx: StepContext) -> None:
     """Note whether the pull request is still open, and delete its branch once nobody needs it."""
     data, state = ctx.data, ctx.task.state
-    if not (ctx.github and data.pushed) or (data.branch.deleted and state == State.COMPLETED):
+    if not (ctx.github and data.pushed) or data.on_foreign_branch or (data.branch.deleted and state == State.COMPLETED):
         return
     if (pull := await present_pull(ctx.github.repo, data)) is None:
         return

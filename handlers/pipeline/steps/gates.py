@@ -26,6 +26,7 @@ from autodev.handlers.task.change import Cursor
 from autodev.handlers.task.data import RESOLVE, REVERT
 from autodev.handlers.task.decisions import fingerprint, grounds_for_diff, grounds_for_plan
 from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
+from autodev.handlers.task.foreign import Route
 from autodev.handlers.views import asking, exposure, reasons
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
@@ -76,7 +77,7 @@ def gate_plan(ctx: StepContext, plan: Plan) -> None:
 async def gate_slot(ctx: StepContext) -> None:
     """Wait until the repository has room for another pull request. A revert is urgent, and does not wait."""
     data = ctx.data
-    if data.pull or ctx.task.kind == REVERT or not ctx.opens_pull:
+    if data.pull_number or ctx.task.kind == REVERT or not ctx.opens_pull:
         return
     if not await take_slot(ctx.service, ctx.task):
         raise ctx.pause("queue", reasons.too_many_pulls(ctx.runtime.settings.max_open_pulls))
@@ -167,7 +168,9 @@ async def exposed(ctx: StepContext, cursor: Cursor, checkout: Checkout, tips: Ti
     if not (ctx.repo and ctx.opens_pull):
         return []
     base, default = tips or await present_tips(ctx)
-    versions = (await checkout.snapshot(), cursor.merge or branch.base, base, default)
+    foreign = ctx.data.foreign_by(Route.PUSH)  # Its own changes to workflows run too.
+    fork_point = foreign.fork_point if foreign else cursor.merge or branch.base
+    versions = (await checkout.snapshot(), fork_point, base, default)
     files = {version: await files_in(checkout, version) for version in set(versions)}
     trees = Trees(*(files[version] for version in versions))
     # A commit that has only just arrived has no checks yet.

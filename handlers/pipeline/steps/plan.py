@@ -11,13 +11,10 @@ from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
 from autodev.handlers.pipeline.per_repository import history_of, take_slot
-from autodev.handlers.pipeline.steps.ci import failed_on
 from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.task import decisions
-from autodev.handlers.task.change import Purpose
-from autodev.handlers.task.verdict import CiState, CiVerdict
 from autodev.handlers.views import objections, reasons
 
 JUST_NOW = 10
@@ -102,22 +99,3 @@ def fixed_plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:
     """A plan of one step, for a kind of task that needs no planner."""
     step = PlanStep(title=summary, detail=detail)
     return Plan(summary=summary, kind="chore", done=[done], steps=[step], files=files or ["-"], complexity="S")
-
-
-async def plan_repair(ctx: StepContext) -> Outcome:
-    """Plan to repair a person's pull request, in one against their branch, which AutoDev never writes to."""
-    assert ctx.repo and ctx.task.subject.number
-    pull = await ctx.repo.pulls.get(ctx.task.subject.number)
-    await begin(ctx, base_branch=pull.head.ref)
-    data = ctx.data
-    verdict = CiVerdict(status=CiState.FAILED, checks=await failed_on(ctx, data.branch.base))
-    wanted = data.request.instruction
-    if not (verdict.failures or wanted):
-        return ctx.go(State.FAILED, reasons.NOTHING_TO_REPAIR)
-    [target] = await ctx.destination.fetch(f"refs/heads/{pull.base.ref}")
-    theirs = await ctx.mirror.diff(await ctx.mirror.merge_base(target, data.branch.base) or target, data.branch.base)
-    data.ci.verdict = verdict
-    data.work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
-    summary, done = reasons.repair_plan(pull.number, verdict)
-    data.plan = fixed_plan(summary, done, wanted, [file.path for file in theirs.files])
-    return ctx.go(State.PLANNING_DONE)

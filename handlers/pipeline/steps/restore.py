@@ -17,7 +17,7 @@ async def recover_pushed_work(ctx: StepContext) -> None:
     branch = data.branch.name or decisions.branch_name(task.subject.number, data.request.title, task.id, task.run)
     head = await repo.git.head(branch)
     moved = head not in (None, data.branch.head, data.cursor and data.cursor.commit)
-    if data.pull:
+    if data.pull_number:
         if moved and data.cursor:  # The change under way is probably the one that was pushed.
             await ctx.sync()
         return

@@ -10,13 +10,17 @@ from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import BeforeReview
 from autodev.handlers.pipeline.single_step import begin_on_pull
+from autodev.handlers.pipeline.steps.findings import failure_of, may_run, try_tests
 from autodev.handlers.pipeline.steps.watch import wait
 from autodev.handlers.task import decisions
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.change import Commit
 from autodev.handlers.task.data import PlacedFinding, PostedReview, TaskData
 from autodev.handlers.task.history import as_hint
-from autodev.handlers.views import evidence, reasons, story
+from autodev.handlers.task.suggestions import Suggestion
+from autodev.handlers.views import evidence, objections, reasons, story
 from autodev.handlers.views.markdown import joined
+from autodev.handlers.views.review import where
 
 MAX_FINDINGS = 200
 
@@ -30,7 +34,7 @@ async def review(ctx: StepContext) -> Outcome:
         if findings := await hook.run(ctx):
             data.review.findings = findings
             return ctx.go(State.CHANGES_REQUESTED)
-    result = await _review_head(ctx, data.pull.number if data.pull else None)
+    result = await review_head(ctx, data.pull_number)
     data.review.due = False
     data.review.history[-1].quiet = adds_nothing(data.review.history)
     if decisions.sends_back(result, data) and not await ctx.hold():
@@ -47,34 +51,48 @@ def adds_nothing(history: Sequence[PostedReview]) -> bool:
     return approving and all(placed.repeated for placed in history[-1].findings)
 
 
-async def _review_head(ctx: StepContext, number: int | None) -> Review:
-    """Have the reviewer read the branch, and store its review for pull request `number`."""
+async def review_head(
+    ctx: StepContext, number: int | None, *, runs: bool = False, added: str | None = None, caps: Sequence[Cap] = ()
+) -> Review:
+    """Have the reviewer read the branch, or only the diff `added`, and store its review for pull request `number`.
+
+    If the code `runs`, the reviewer must show bugs with tests.
+    """
     data = ctx.data
     checkout = await ctx.checkout(data.branch.head)
     diff = await checkout.mirror.diff(data.branch.base, data.branch.head)
     earlier = await _posted_findings(ctx, number)
     agent_input = reviewer_input(
         await describe_task(ctx),
-        diff.text,
+        added or diff.text,
         plan=data.plan,
         notes="\n\n".join(map(_claims, data.branch.commits)),
         tests=evidence.for_reviewer(data),
         earlier=[placed.finding for placed in earlier],
+        only_added=bool(added),
+        wants_tests=runs,
     )
     name = ctx.name(f"{data.work.conversations}-review-{data.branch.head[:12]}")
-    result = await run_role(ctx, name, REVIEWER, agent_input, checkout)
+    result = await run_role(ctx, name, REVIEWER, agent_input, checkout, caps=caps)
+    tried = await try_tests(ctx, result.findings) if runs else {}
+    if refuted := {where(result.findings[position]): ran for position, ran in tried.items() if not ran.reproduces}:
+        checkout, objection = await ctx.checkout(data.branch.head), objections.not_shown(refuted)
+        result = await run_role(ctx, name, REVIEWER, agent_input, checkout, [objection], caps=caps)
+        tried = await try_tests(ctx, result.findings)
     data.work.conversations += 1
     placed: list[PlacedFinding] = []
-    for finding in result.findings[:MAX_FINDINGS]:
+    for position, finding in enumerate(result.findings[:MAX_FINDINGS]):
         place = await _place(ctx, finding)
         repeated = decisions.was_posted(finding, place, earlier)
         placed.append(PlacedFinding(finding=finding, in_diff=_in_diff(finding, diff), place=place, repeated=repeated))
+        placed[-1].suggestion, placed[-1].failure = _suggestion(finding, diff), failure_of(tried.get(position))
     # Not the conversation's name, which may differ when the review is made again after a restore.
     head, history = data.branch.head, data.review.history
     key = ctx.name(f"review-{head[:12]}-{sum(done.commit == head for done in history)}")
     history.append(
         PostedReview(key=f"{ctx.task.id}/{key}", commit=head, review=result, findings=placed, risks=story.risks(data))
     )
+    history[-1].tested, history[-1].partial = runs, bool(added)
     return result
 
 
@@ -105,8 +123,16 @@ def _in_diff(finding: Finding, diff: Diff) -> bool:
     return any(file.path == finding.path and finding.line in file.commentable_lines for file in diff.files)
 
 
+def _suggestion(finding: Finding, diff: Diff) -> Suggestion | None:
+    if not ((new := finding.replacement) and finding.line):
+        return None
+    lines = new.text.removesuffix("\n") + "\n" if new.text else ""
+    made = Suggestion(path=finding.path, first=new.first_line or finding.line, last=finding.line, text=lines)
+    return made if any(file.path == made.path and made.fits(file.commentable_lines) for file in diff.files) else None
+
+
 async def review_on_request(ctx: StepContext) -> Outcome:
     """The one step of `/autodev review`."""
     await begin_on_pull(ctx)
-    await _review_head(ctx, ctx.task.subject.number)
+    await review_head(ctx, ctx.task.subject.number, runs=await may_run(ctx))
     return ctx.go(State.COMPLETED, reasons.REVIEWED)

@@ -16,12 +16,13 @@ from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.environment import changed_dependencies, environment, recipe
-from autodev.handlers.task import decisions
+from autodev.handlers.pipeline.environment import changed_dependencies, environment, recipe, trusted_base
+from autodev.handlers.task import decisions, foreign
 from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
+from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import recipe as recipe_view
 
 # A step's review makes three rounds with the first.
@@ -53,7 +54,7 @@ async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -
         return True
     trial = await checkout.commit_to("trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
-    not_run = await _settle_dependencies(ctx, base, trial)
+    not_run = await _settle_dependencies(ctx, trusted_base(ctx.data), trial)
     checks = [] if not_run else await _checks(ctx, checkout, rewrites=False)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)
     if failed and _object(cursor, checkout, "checks", objections.checks(failed)):
@@ -138,9 +139,20 @@ async def violations(ctx: StepContext, cursor: Cursor, checkout: Checkout, rules
     unresolved = [path for path in conflicts if _is_unresolved(checkout, path)]
     return [
         *(Violation("conflict", path, objections.unresolved(path)) for path in unresolved),
+        *(Violation("update", path, foreign_view.undoes_update(path)) for path in await _undone_update(ctx, checkout)),
         *filter(None, (check_path(path, rules) for path in undone)),
         *check_diff(await checkout.diff(own.since), rules, planned=planned, earlier=own.earlier),
     ]
+
+
+async def _undone_update(ctx: StepContext, checkout: Checkout) -> list[str]:
+    """The files in which the change takes back some of the dependency update that it is to repair."""
+    pull, mirror, base = ctx.data.foreign, ctx.mirror, ctx.data.branch.base
+    if not (pull and pull.is_update and (commits := await mirror.log(pull.fork_point, base))):
+        return []
+    update, _ = commits[0]
+    diffs = await mirror.diff(f"{update}^", update), await mirror.diff(pull.fork_point, base)
+    return foreign.undone(*diffs, await checkout.diff(pull.fork_point))
 
 
 def _is_unresolved(checkout: Checkout, path: str) -> bool:

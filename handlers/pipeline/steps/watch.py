@@ -18,6 +18,7 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
 from autodev.handlers.task.governance import BETWEEN_STEPS, InboxMessage, Pause, Ruling
 from autodev.handlers.task.history import as_hint
+from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import objections, omissions, reasons
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
@@ -32,7 +33,7 @@ REST_SECONDS = 60
 async def watch(ctx: StepContext) -> Outcome:
     data, state, settings = ctx.data, ctx.task.state, ctx.runtime.settings
     settles_in = data.ci.since + settings.ci_settle_seconds - ctx.now
-    if state == State.WAITING_TESTS and settles_in > 0 and data.pull and not ctx.has_messages:
+    if state == State.WAITING_TESTS and settles_in > 0 and data.pull_number and not ctx.has_messages:
         return ctx.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
     snapshot, data.run.refusal = await ctx.sync(), None
     await take_messages(ctx)
@@ -59,6 +60,8 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     """Enter a waiting state, and set the time of the next look."""
     data = ctx.data
     assert data.ci.verdict
+    if move.state == State.WAITING_HUMAN_REVIEW and data.on_foreign_branch:  # The pull request is its author's again.
+        return ctx.go(State.COMPLETED, foreign_view.pushed(data))
     if move.pause:
         weakened = decisions.unaccepted(data, data.proof) if data.proof and move.pause == "weakened" else []
         ctx.pause(move.pause, reasons.of_pause(move.pause, data), weakened)

@@ -1,0 +1,81 @@
+"""Starts the repair of a pull request without a command: for the label, and for a dependency update that is red."""
+
+import contextlib
+
+from pydantic import BaseModel, Field
+
+from autodev.app import Context, Router
+from autodev.app.core.errors import ConfigError, Declined
+from autodev.app.core.task import Subject
+from autodev.app.framework.context import as_reply, give
+from autodev.app.github.models import Issue
+from autodev.handlers.pipeline import stale_reads
+from autodev.handlers.pipeline.lookup import end_if_over
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise_labeller, config_of, start_task
+from autodev.handlers.task.config.model import Config, ConfigKeys
+from autodev.handlers.task.data import BY_CONFIGURATION, REPAIR
+from autodev.handlers.task.foreign import UPDATE_BOTS, UPDATE_BRANCHES, is_forked
+
+NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev fix`."
+RED = ("failure", "error", "timed_out")
+
+
+class UpdatesConfig(BaseModel):
+    fix_dependency_updates: bool = Field(
+        False, description="Repair Dependabot's and Renovate's pull requests when their CI fails, once each."
+    )
+
+
+router = Router()
+router.supply(ConfigKeys(UpdatesConfig))
+
+
+@router.on("pull_request.labeled")
+async def labelled(ctx: Context) -> None:
+    """The label on a pull request is `/autodev fix`."""
+    label = ctx.payload["label"]["name"].casefold()
+    if ctx.sender is None or ctx.payload["pull_request"]["state"] != "open":
+        return
+    try:
+        wanted = (await config_of(ctx.service, ctx.repo)).config.label
+    except ConfigError:
+        wanted = Config().label  # Authorising then says what is wrong.
+    if label != wanted.casefold() or not await authorise_labeller(ctx, NEEDS_WRITE):
+        return
+    if not ((issue := await ctx.repo.issues.get(ctx.number)) and issue.has_label(label)):
+        stale_reads.wait_for_github(ctx, "labelled")
+        return
+    giving = give(ctx.service, ctx.sender, ctx.subject, "fix", cause=f"delivery:{ctx.delivery_id}")
+    if reply := await as_reply(ctx.service, giving):
+        await ctx.comment(reply)
+
+
+@router.on("pull_request.unlabeled")
+async def unlabelled(ctx: Context) -> None:
+    await end_if_over(ctx, ctx.subject.key)
+
+
+@router.on("check_run.completed", "status")
+async def update_failed(ctx: Context) -> None:
+    """Repair a dependency update once. Its bot rebases it often, and each attempt costs money."""
+    if check := ctx.payload.get("check_run"):
+        result, commit, branches = check["conclusion"], check["head_sha"], [check["check_suite"]["head_branch"] or ""]
+    else:
+        result, commit = ctx.payload["state"], ctx.payload["sha"]
+        branches = [branch["name"] for branch in ctx.payload["branches"]]
+    branch = next((name for name in branches if name.startswith(UPDATE_BRANCHES)), None)
+    if result not in RED or branch is None:
+        return
+    with contextlib.suppress(ConfigError, Declined):  # Nobody asked, so nobody is answered.
+        effective = await config_of(ctx.service, ctx.repo)
+        if not effective.config.feature(UpdatesConfig).fix_dependency_updates:
+            return
+        pull = await ctx.repo.pulls.open_from(branch)
+        if pull is None or pull.user.login not in UPDATE_BOTS or is_forked(pull) or pull.head.sha != commit:
+            return
+        subject = Subject.issue(ctx.repo.ref, pull.number)
+        if all(task.kind != REPAIR for task in await ctx.service.tasks.about(subject.key)):
+            allowed, text = Authorisation(BY_CONFIGURATION, effective), Issue(**pull.model_dump())
+            await start_task(
+                ctx.service, TaskRequest(REPAIR, subject, allowed, f"red:{subject.key}", text, ctx.private)
+            )
