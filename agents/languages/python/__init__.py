@@ -8,7 +8,7 @@ from pathlib import Path
 from autodev.agents.languages.base import language, patterns
 from autodev.agents.languages.base.outline import Unit
 from autodev.agents.languages.base.results import DottedNames, Results, TestResult, report_lines
-from autodev.agents.languages.python import detection, installing, runners, source
+from autodev.agents.languages.python import detection, grafting, installing, runners, source
 from autodev.agents.sandbox_paths import WORKDIR
 
 # `pip install .` copies the base's code, and tests would load that copy without a sign.
@@ -113,11 +113,15 @@ LANGUAGE = language.Language(
             "AUTODEV_PYTEST": "--junitxml=$hooks/junit --continue-on-collection-errors --maxfail=0",
             "PYTEST_ADDOPTS": "${PYTEST_ADDOPTS:-} $AUTODEV_PYTEST",
             "PYTHONPATH": _HOOK_PATH,
+            "AUTODEV_ROOT": "$root",
         },
-        hook_files={"python/sitecustomize.py": Path(__file__).with_name("sitecustomize.py")},
+        hook_files={
+            f"python/{name}": Path(__file__).with_name(name) for name in ("sitecustomize.py", "autodev_lines.py")
+        },
         shims={
             "python": _PYTHON_SHIM,
             "python3": _PYTHON_SHIM,
+            "pytest": _SHIM,
             "tox": _TOX_SHIM,
             "nox": 'set -- --no-venv --no-install "$@"',
         },
@@ -142,6 +146,7 @@ LANGUAGE = language.Language(
         outline=_outline,
         # A mixin is collected where it is inherited.
         needs_test_name=lambda unit: unit.is_test and "Mixin" not in unit.name and "Base" not in unit.name,
+        with_new_names=grafting.with_new_names,
         is_product=source.is_product,
         doctests=source.doctests,
         runners=("pytest",),
