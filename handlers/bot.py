@@ -21,6 +21,7 @@ FEATURES = (
     "lessons",
     "make_green",
     "review_all",
+    "reproduce",
     "independent_approval",
     "metrics",
     "cleanup",

@@ -61,6 +61,30 @@ async def first_failure(attempt: Callable[[str], Awaitable[ReproductionRun]], co
     return None
 
 
+async def bisect(
+    attempt: Callable[[str], Awaitable[ReproductionRun]], commits: Sequence[str]
+) -> tuple[str, str] | None:
+    """The last commit on which a test passes, and the next on which it fails. It fails on `commits[0]`, the newest.
+
+    No good commit is known at first, so the search goes back in growing strides. Until one passes, a commit that cannot
+    run the test is taken to be older than the feature. After that, such a commit is skipped, as `git bisect` does.
+    """
+    left, bad, end, good = list(commits), 0, len(commits), None
+    while bad + 1 < end:
+        probe = min(4 * bad + 1, end - 1) if end == len(left) else (bad + end) // 2
+        outcome = (await attempt(left[probe])).outcome
+        if outcome == "failed":
+            bad = probe
+        elif outcome == "passed":
+            good, end = left[probe], probe
+        elif good:
+            del left[probe]
+            end -= 1
+        else:
+            end = probe
+    return (good, left[bad]) if good else None
+
+
 def lines_of(output: str) -> set[str]:
     """An output's lines without line numbers, durations and addresses, which change when the fault does not."""
     return {" ".join(_NOISE.sub("", line).split()) for line in output.splitlines()} - {""}

@@ -281,7 +281,8 @@ def _start(
 ) -> Opened:
     task = agent_input.task
     finish = ToolSpec(FINISH, "Hand in your result. This ends your work, so call it last.", schema_of(role.result))
-    facts = {"task": task, "rules": context.rules, "executes": context.sandbox.executes}
+    executes = context.sandbox.executes and any(tool.writes for tool in role.tools)
+    facts = {"task": task, "rules": context.rules, "executes": executes}
     own = render_text(role.prompt, **facts) if role.prompt else render(f"{role.name}.md", **facts)
     images = tuple(task.request.images)
     system = "\n\n".join([role.preface, own, render("_common.md", **facts)]).lstrip()

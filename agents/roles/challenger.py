@@ -14,8 +14,7 @@ from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_me
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.repository_facts import RepositoryFacts
 from autodev.agents.sandbox import Sandbox
-from autodev.agents.tools import READING, ToolError
-from autodev.agents.tools.writing import EditFile, Shell, WriteFile
+from autodev.agents.tools import EXPERIMENTING, ToolError
 from autodev.agents.workspace import Checkout, Diff, OutsideCheckout
 
 MAX_CLAIMS = 5
@@ -53,7 +52,7 @@ class Challenge(BaseModel):
     findings: list[Claim] = Field([], max_length=MAX_CLAIMS)
 
 
-CHALLENGER = Role("challenger", (*READING, WriteFile, EditFile, Shell), Challenge, effort="high")
+CHALLENGER = Role("challenger", EXPERIMENTING, Challenge, effort="high")
 
 
 def challenger_input(

@@ -88,9 +88,10 @@ def coder_input(
     sources: Mapping[str, str] | None = None,
     step: int | None = None,
     template: str = "",
+    bug: str = "",
 ) -> AgentInput[Change]:
     """Ask for the change. `earlier` describes each past round. `template` is the repository's, for pull requests."""
-    facts = {"plan": plan, "step": step, "diff": diff, "sources": sources or {}, "template": template}
+    facts = {"plan": plan, "step": step, "diff": diff, "sources": sources or {}, "template": template, "bug": bug}
     said = {"findings": findings, "feedback": feedback, "earlier": earlier}
     return first_message(task, "coder_input.md", lambda change: check_change(change, feedback), **facts, **said)
 

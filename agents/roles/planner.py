@@ -1,13 +1,15 @@
 """The planner reads the request and the code, and says what is to be done."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from autodev.agents.guards import Size
 from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
-from autodev.agents.tools import READING
+from autodev.agents.roles.reproducer import FailingTest
+from autodev.agents.tools import EXPERIMENTING, RUNNING
 
 
 class Step(BaseModel):
@@ -47,11 +49,41 @@ class Plan(BaseModel):
         return self
 
 
-PLANNER = Role("planner", READING, Plan)
+class PlanWithTest(Plan):
+    """A plan that was made where the tests run.
+
+    The schema demands `failing_test`, yet a plan that leaves it out is taken as one made where they do not.
+    """
+
+    model_config = ConfigDict(json_schema_extra={"required": ["failing_test"]})
+
+    failing_test: FailingTest | None = Field(None, description="For a bug, the test that you wrote. Otherwise null")
+    tried: str = Field("", max_length=1000, description="For a bug without a test: what you ran, and what you saw")
+
+    @property
+    def is_unreproduced(self) -> bool:
+        return self.kind == "bug" and "failing_test" in self.model_fields_set and not self.failing_test
+
+    def as_plan(self) -> Plan:
+        """What is stored and approved. The test's files are among its own."""
+        fields = {name: getattr(self, name) for name in Plan.model_fields}
+        files = [*self.files, *(self.failing_test.files if self.failing_test else [])]
+        return Plan.model_construct(**fields | {"files": list(dict.fromkeys(files))})
+
+
+PLANNER = Role("planner", RUNNING, Plan)
+TESTING_PLANNER: Role[Plan] = replace(PLANNER, tools=EXPERIMENTING, result=PlanWithTest)
 
 
 def planner_input(
-    task: TaskDescription, files: Sequence[str], *, hints: str = "", record: str = "", research: str = ""
+    task: TaskDescription,
+    files: Sequence[str],
+    *,
+    hints: str = "",
+    record: str = "",
+    research: str = "",
+    reproduces: bool = False,
 ) -> AgentInput[Plan]:
-    """Ask for a plan. `files` is every path in the checkout."""
-    return first_message(task, "planner_input.md", files=files, hints=hints, record=record, research=research)
+    """Ask for a plan, and if it `reproduces`, for a bug's failing test. `files` is every path in the checkout."""
+    facts = {"files": files, "hints": hints, "record": record, "research": research, "reproduces": reproduces}
+    return first_message(task, "planner_input.md", None, **facts)

@@ -11,6 +11,7 @@ from autodev.agents.loop.role import Role
 
 _RECORDS = (
     "planner:PLANNER",
+    "reproducer:REPRODUCER",
     "coder:CODER",
     "fixer:FIXER",
     "reviewer:REVIEWER",

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
-from autodev.agents.tools import READING
+from autodev.agents.tools import RUNNING
 
 
 class Verdict(StrEnum):
@@ -60,7 +60,7 @@ class Review(BaseModel):
         return self
 
 
-REVIEWER = Role("reviewer", READING, Review, effort="high")
+REVIEWER = Role("reviewer", RUNNING, Review, effort="high")
 
 
 def reviewer_input(

@@ -6,5 +6,8 @@ from autodev.agents.tools.writing import ApplyPatch, EditFile, Shell, WriteFile
 
 READING: tuple[type[Tool], ...] = (ListFiles, Search, ReadFile)
 WRITING: tuple[type[Tool], ...] = (EditFile, WriteFile, ApplyPatch, Shell)
+# For a checkout that is thrown away.
+RUNNING: tuple[type[Tool], ...] = (*READING, Shell)
+EXPERIMENTING: tuple[type[Tool], ...] = (*READING, WriteFile, EditFile, Shell)
 
-__all__ = ["READING", "WRITING", "ReadLog", "Tool", "ToolContext", "ToolError"]
+__all__ = ["EXPERIMENTING", "READING", "RUNNING", "WRITING", "ReadLog", "Tool", "ToolContext", "ToolError"]

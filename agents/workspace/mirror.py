@@ -142,12 +142,19 @@ class Mirror:
         log = await self.git.text("log", *options, commit, f"^{since}", "--")
         return [(entry[:40], entry[41:].strip()) for entry in log.split("\0")[:-1]]
 
+    async def ancestry(self, commit: str, n: int) -> dict[str, str]:
+        """The subjects of the last `n` commits on the branch's own line, by id, newest first."""
+        options = ("-z", f"-{n}", "--first-parent", "--format=%H %s", "--end-of-options")
+        log = await self.git.text("log", *options, commit, "--")
+        return {entry[:40]: entry[41:] for entry in log.split("\0")[:-1]}
+
     async def diff(self, a: str, b: str) -> Diff:
         return await read_diff(self.git, a, b)
 
-    async def patch(self, a: str, b: str) -> bytes:
-        """The difference between two commits or trees, in the form that `git apply` takes."""
-        return await self.git.run(*DIFF_TREE, "--binary", "--full-index", "--end-of-options", a, b, "--")
+    async def patch(self, a: str, b: str, only: Sequence[str] = ()) -> bytes:
+        """The difference between two commits or trees, or `only` these files', in the form that `git apply` takes."""
+        paths = (f":(literal){path}" for path in only)
+        return await self.git.run(*DIFF_TREE, "--binary", "--full-index", "--end-of-options", a, b, "--", *paths)
 
     async def create_branch(self, repository: Path, branch: str, commit: str) -> None:
         """Add a branch to a local repository, leaving its files, index and HEAD alone. Safe to repeat."""

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.coder import Change, Feedback
+from autodev.agents.roles.reproducer import FailingTest
 from autodev.agents.roles.setup import Repair
 from autodev.handlers.task.policy import Tier
 
@@ -31,6 +32,27 @@ class Proof(BaseModel):
     # The linters and type checkers that ran, and those that the change still makes fail.
     checks: list[str] = []
     failed_checks: list[str] = []
+
+
+class Regression(BaseModel):
+    """The first commit on which a bug's test fails."""
+
+    commit: str
+    subject: str
+    last_good: str
+    # The commits between the two, on which the test cannot be run.
+    untested: int = 0
+
+
+class ReproducedBug(BaseModel):
+    """A test that was seen to fail on `commit` for the reported reason. `patch` names its blob."""
+
+    test: FailingTest
+    commit: str
+    patch: str
+    diff: str
+    failure: str
+    regression: Regression | None = None
 
 
 class Setup(BaseModel):
@@ -95,6 +117,8 @@ class Cursor(BaseModel):
     refused: bool = False
     # Its run failed while it was back with the agent, so a new conversation must take it over.
     orphaned: bool = False
+    # Its patch began as the test that reproduces the bug.
+    has_bug_test: bool = False
 
     @property
     def finished(self) -> bool:

@@ -11,7 +11,7 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.handlers.task.blame import Blame
-from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, Setup
+from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, ReproducedBug, Setup
 from autodev.handlers.task.config.model import StoredConfig
 from autodev.handlers.task.foreign import ForeignPull, Route
 from autodev.handlers.task.governance import Governance, Pause
@@ -149,6 +149,8 @@ class Work(BaseModel):
 
     # The planner's, until it is answered.
     question: str | None = None
+    # Once people have been asked, a bug that no test reproduces no longer holds the work up.
+    has_asked: bool = False
     first_purpose: Purpose = Purpose.CODE
     steps_done: int = 0
     amendments: list[Amendment] = []
@@ -245,6 +247,7 @@ class TaskData(BaseModel):
     # The work. A retry keeps all of it or none.
     governance: Governance = Governance()
     plan: Plan | None = None
+    bug: ReproducedBug | None = None
     work: Work = Work()
     setup: Setup = Setup()
     cursor: Cursor | None = None

@@ -120,6 +120,9 @@ class BotSettings(RoleSettings):
         description="Where missing toolchains and servers come from: a mirror's URL, or `off`.",
     )
     test_seconds: PositiveFloat = Field(900, description="The limit on one run of the tests.")
+    bisect_seconds: NonNegativeFloat = Field(
+        120, description="For finding the commit that brought a bug. 0 turns that off."
+    )
     keep_failed_seconds: NonNegativeFloat = Field(7 * 86400, description="How long a failed checkout stays.")
 
     ci_settle_seconds: NonNegativeFloat = Field(60, description="The wait after a push before CI is believed.")

@@ -8,10 +8,32 @@ from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
-from autodev.handlers.task.change import Cursor, Proof
+from autodev.handlers.task.change import Cursor, Proof, ReproducedBug
 from autodev.handlers.views.markdown import broken_rules, bullets
 
 AGAIN = "then call `finish` again."
+FAILS_ONLY_SOMETIMES = "It does not fail every time."
+OUTSIDE_SUITES = "No test command of this repository runs that file."
+
+
+def not_reproduced(why: str) -> str:
+    return (
+        f"Your test does not count, as run on a clean checkout with only its `files`:\n{fence(why, 'log', 8000)}\n"
+        f"Correct it, or hand in none if you cannot reproduce the bug. Either way, {AGAIN}"
+    )
+
+
+def bug(found: ReproducedBug, *, in_place: bool) -> str:
+    where = "is in the checkout already: keep it, and make it pass" if in_place else "shows it"
+    said = [
+        f"The test `{found.test.name}` in {found.test.files[0]} {where}.",
+        found.diff,
+        "It fails so:",
+        found.failure,
+    ]
+    if broke := found.regression:
+        said.append(f"It passes on {broke.last_good[:12]}, and fails since {broke.commit[:12]}: {broke.subject}")
+    return "\n".join(filter(None, said))
 
 
 def violations(found: Sequence[Violation]) -> str:

@@ -11,7 +11,7 @@ from autodev.handlers.task.data import BY_CONFIGURATION, REPAIR, RESOLVE, REVERT
 from autodev.handlers.task.endings import gave_up
 from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.verdict import CheckResult, CiState
-from autodev.handlers.views import asking, evidence, governance, pull, reasons, recipe, story
+from autodev.handlers.views import asking, evidence, governance, pull, reasons, recipe, reproduction, story
 from autodev.handlers.views.markdown import counted, folded, joined, listed, titled
 
 WORKING, TO_REVIEW, NEEDS_YOU, FAILED = "autodev:working", "autodev:review", "autodev:needs-you", "autodev:failed"
@@ -54,6 +54,8 @@ def comment(task: Task, data: TaskData, spending: Spending) -> str:
     ]
     if data.plan:
         parts.append(folded("Plan", _plan(data.plan, data)))
+    if data.bug:
+        parts.append(folded("Reproduction", reproduction.report(data.bug)))
     if not data.work.dry_run_diff:  # Otherwise the evidence says it.
         parts.append(evidence.setup_problem(data))
     if repair := data.setup.repair:
@@ -72,7 +74,7 @@ def _duration(minutes: int) -> str:
 
 
 def _milestones(data: TaskData) -> list[str]:
-    marks = []
+    marks = ["✔ Reproduced"] if data.bug else []
     if data.plan:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):

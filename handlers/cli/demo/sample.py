@@ -54,9 +54,11 @@ _NEW_TEST = """"hello-world")
 
 
 def script(model: ScriptedModel) -> None:
+    test = call("edit_file", path="test_slug.py", old='"hello-world")\n', new=_NEW_TEST)
     model.script(
         "AutoDev's planner",
         call("read_file", path="slug.py") + call("read_file", path="test_slug.py"),
+        test,
         finish(
             summary="slugify treats every letter outside a-z as a separator. Strip the accents first.",
             kind="bug",
@@ -64,13 +66,15 @@ def script(model: ScriptedModel) -> None:
             steps=[{"title": "Strip accents before joining words, with a test"}],
             files=["slug.py", "test_slug.py"],
             complexity="XS",
+            failing_test={"files": ["test_slug.py"], "name": "test_keeps_accented_letters", "symptom": "cr-me-br-l-e"},
         ),
     )
+    fix = call("edit_file", path="slug.py", old="import re\n", new=_HELPER)
+    fix += call("edit_file", path="slug.py", old="title.lower()", new="strip_accents(title).lower()")
     model.script(
         "AutoDev's coder",
-        call("edit_file", path="slug.py", old="import re\n", new=_HELPER)
-        + call("edit_file", path="slug.py", old="title.lower()", new="strip_accents(title).lower()")
-        + call("edit_file", path="test_slug.py", old='"hello-world")\n', new=_NEW_TEST),
+        # With no sandbox, the planner cannot write the test.
+        lambda request: fix if "# The bug is reproduced" in request.opening else fix + test,
         finish(
             message="fix(slug): keep accented letters",
             cause="`slugify` takes every letter outside a-z for a separator.",

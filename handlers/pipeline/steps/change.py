@@ -24,6 +24,7 @@ from autodev.handlers.pipeline.steps.deliver import deliver, offer_workflow_patc
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot, present_tips
 from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkout_of, onto_base, onto_head
 from autodev.handlers.pipeline.steps.repair import repair_recipe
+from autodev.handlers.pipeline.steps.reproduce import place_test, starting_tree
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.pipeline.steps.verify import find_objection
 from autodev.handlers.task.change import Cursor, Purpose
@@ -98,6 +99,9 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
         if purpose == Purpose.FIX:
             data.cursor.fingerprint = failures
             data.ci.first_failing_sha = data.ci.first_failing_sha or data.branch.head
+        # Each step must leave the tests passing, so the failing one comes with the last.
+        if purpose == Purpose.CODE and data.bug and step in (None, data.steps):
+            await place_test(ctx, data.cursor)
         await ctx.save()
     elif data.cursor.orphaned:
         await _take_over(ctx, data.cursor)
@@ -152,12 +156,13 @@ async def _produce(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None
     data.work.amendments += [amendment for amendment in change.amendments if amendment.path not in known]
     cursor.change, cursor.stage, cursor.commit = change, "verify", None
     cursor.workflow_patch = as_patch(change.workflow_edits, checkout)
-    if await _is_empty(cursor, checkout):
+    if await _is_empty(ctx, cursor, checkout):
         _end_empty(ctx, cursor, change.notes)
 
 
-async def _is_empty(cursor: Cursor, checkout: Checkout) -> bool:
-    return not cursor.merge and await checkout.snapshot() == await checkout.mirror.tree(cursor.start)
+async def _is_empty(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> bool:
+    untouched = await checkout.mirror.tree(cursor.start), await starting_tree(ctx, cursor)
+    return not cursor.merge and await checkout.snapshot() in untouched
 
 
 def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
@@ -180,7 +185,7 @@ def _without_change(ctx: StepContext, why: str) -> StopStep:
 
 
 async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
-    if await _is_empty(cursor, checkout):
+    if await _is_empty(ctx, cursor, checkout):
         return _end_empty(ctx, cursor, reasons.ALREADY_THERE)
     touches = checkout.touches
     cursor.stage = "produce" if await find_objection(ctx, cursor, checkout) else "gate"
@@ -238,9 +243,10 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
             feedback=cursor.feedback,
             earlier=data.work.rounds,
             diff=diff,
-            sources=await planned_sources(data.plan, partial(checkout.mirror.read, cursor.start)),
+            sources=await planned_sources(data.plan, partial(checkout.mirror.read, await starting_tree(ctx, cursor))),
             step=cursor.step,
             template=await pull_template(ctx) if opens_pull else "",
+            bug=objections.bug(data.bug, in_place=cursor.has_bug_test) if data.bug and opens_pull else "",
         )
         return await run_role(
             ctx, cursor.name, CODER, with_edits_checked(agent_input, checkout), checkout, cursor.objections

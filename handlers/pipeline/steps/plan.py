@@ -3,19 +3,29 @@
 import asyncio
 
 from autodev.agents.guards import check_plan
-from autodev.agents.locate.hints import hints
-from autodev.agents.roles.planner import PLANNER, Plan, planner_input
+from autodev.agents.roles.planner import PLANNER, TESTING_PLANNER, Plan, PlanWithTest, planner_input
 from autodev.agents.roles.planner import Step as PlanStep
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
+from autodev.handlers.pipeline.environment import recipe
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
 from autodev.handlers.pipeline.per_repository import history_of, take_slot
+from autodev.handlers.pipeline.request import note
 from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
+from autodev.handlers.pipeline.steps.repair import repair_recipe
+from autodev.handlers.pipeline.steps.reproduce import (
+    MOST_OBJECTIONS,
+    NotReproduced,
+    can_reproduce,
+    confirm,
+    find_regression,
+    leads,
+)
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.task import decisions
-from autodev.handlers.views import objections, reasons
+from autodev.handlers.views import objections, reasons, reproduction
 
 JUST_NOW = 10
 
@@ -54,7 +64,7 @@ async def plan(ctx: StepContext) -> Outcome:
         made = await _make_plan(ctx, research)
         data.work.conversations += 1
         if made.question:
-            data.work.question = made.question
+            data.work.question, data.work.has_asked = made.question, True
             raise ctx.pause("question", reasons.question(made.question))
         feasible = not check_plan(made.complexity, made.files, ctx.widest_rules)
         # How large the work is shows only in a plan, so research comes between a first plan and a second.
@@ -63,36 +73,65 @@ async def plan(ctx: StepContext) -> Outcome:
             governance.researching = True
             await ctx.save()
         else:
+            if data.bug:
+                data.bug.regression = await find_regression(ctx, data.bug)
             data.plan = made
     gate_plan(ctx, data.plan)
     return ctx.go(State.PLANNING_DONE)
 
 
 async def _make_plan(ctx: StepContext, research: str) -> Plan:
-    asked, mirror, base = ctx.data.request, ctx.mirror, ctx.data.branch.base
-    words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
-    await ctx.destination.fetch(base)
-    index = ctx.runtime.workspaces.root / "indexes" / mirror.path.stem
-    ranking = asyncio.create_task(hints(mirror, base, words, index))
+    """Have the planner make a plan, and where the tests run, a bug's failing test in the same conversation."""
+    data, base = ctx.data, ctx.data.branch.base
+    await ctx.destination.fetch(base, data.branch.default_branch_sha)
+    ranking = asyncio.create_task(leads(ctx))
     try:
-        checkout, likely = await ctx.checkout(base), await ranking
+        await repair_recipe(ctx)
+        reproduces, likely = data.config.reproduce_first and await can_reproduce(ctx), await ranking
     finally:
         ranking.cancel()
         await asyncio.wait([ranking])
     agent_input = planner_input(
-        await describe_task(ctx),
-        await mirror.files(base),
+        await describe_task(ctx, trial=(await recipe(ctx)).trial),
+        await ctx.mirror.files(base),
         hints=likely,
         record=(await history_of(ctx.service, ctx.task.subject.repository)).digest(),
         research=research,
+        reproduces=reproduces,
     )
-    name = ctx.name(f"{ctx.data.work.conversations}-plan")
-    made = await run_role(ctx, name, PLANNER, agent_input, checkout)
-    violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
-    # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
-    if violations and all(violation.path for violation in violations):
-        made = await run_role(ctx, name, PLANNER, agent_input, checkout, [objections.violations(violations)])
-    return made
+    name, role = ctx.name(f"{data.work.conversations}-plan"), TESTING_PLANNER if reproduces else PLANNER
+    objected: list[str] = []
+    data.bug, warned = None, False
+    while True:
+        checkout = await ctx.checkout(base)
+        made = await run_role(ctx, name, role, agent_input, checkout, objected)
+        violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
+        # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
+        if violations and all(violation.path for violation in violations) and not warned:
+            warned = True
+            objected.append(objections.violations(violations))
+            continue
+        if made.question or violations or not isinstance(made, PlanWithTest):
+            return made
+        if not made.failing_test:
+            return _without_test(ctx, made, made.tried or made.summary) if made.is_unreproduced else made.as_plan()
+        try:
+            data.bug = await confirm(ctx, name, made.failing_test, checkout)
+        except NotReproduced as why:
+            if len(objected) - warned == MOST_OBJECTIONS:
+                return _without_test(ctx, made, reproduction.dismissed(made.failing_test, str(why)))
+            objected.append(objections.not_reproduced(str(why)))
+        else:
+            return made.as_plan()
+
+
+def _without_test(ctx: StepContext, made: PlanWithTest, tried: str) -> Plan:
+    """Ask before a fix is paid for. Once people have answered, or if there are none, the plan stands with a note."""
+    data = ctx.data
+    if data.work.has_asked or data.terms.unattended:
+        note(data, [reproduction.WITHOUT_TEST])
+        return made.as_plan()
+    return Plan(question=reproduction.question(tried))
 
 
 def fixed_plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:

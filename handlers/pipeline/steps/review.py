@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from autodev.agents.roles.reviewer import REVIEWER, Finding, Review, Verdict, reviewer_input
+from autodev.agents.tools import READING
 from autodev.agents.workspace import Diff
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
@@ -73,11 +75,13 @@ async def review_head(
         wants_tests=runs,
     )
     name = ctx.name(f"{data.work.conversations}-review-{data.branch.head[:12]}")
-    result = await run_role(ctx, name, REVIEWER, agent_input, checkout, caps=caps)
+    # Where the code may not be run, as a fork's, there is no set-up and no shell.
+    role = REVIEWER if runs or data.plan else replace(REVIEWER, tools=READING)
+    result = await run_role(ctx, name, role, agent_input, checkout, caps=caps)
     tried = await try_tests(ctx, result.findings) if runs else {}
     if refuted := {where(result.findings[position]): ran for position, ran in tried.items() if not ran.reproduces}:
         checkout, objection = await ctx.checkout(data.branch.head), objections.not_shown(refuted)
-        result = await run_role(ctx, name, REVIEWER, agent_input, checkout, [objection], caps=caps)
+        result = await run_role(ctx, name, role, agent_input, checkout, [objection], caps=caps)
         tried = await try_tests(ctx, result.findings)
     data.work.conversations += 1
     placed: list[PlacedFinding] = []

@@ -139,6 +139,9 @@ class Config(BaseModel):
     local_tests: bool = Field(
         True, description="Turn off if the tests cannot run in the sandbox: then only CI runs them."
     )
+    reproduce_first: bool = Field(
+        True, description="Pay for a bug's fix only once a test shows the bug, or a person has answered."
+    )
     image: _Word | None = Field(None, description="The image for a container sandbox. The operator must have it.")
     packages: dict[Annotated[_Word, AfterValidator(_folder)], PackageConfig] = Field(
         {}, max_length=500, description="Settings for the folders of a monorepo."

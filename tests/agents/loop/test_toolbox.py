@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from autodev.agents.loop.role import AgentInput
 from autodev.agents.roles.planner import PLANNER
+from autodev.agents.tools import READING
 from autodev.app.testing.model import call, finish
 from support.agents import PLAN, TASK, open_rig
 
@@ -21,7 +22,7 @@ async def rig(tmp_path):
 async def test_a_role_can_use_only_its_own_tools(rig, sandbox):
     rig.context = replace(rig.context, sandbox=sandbox)
     rig.script(call("write_file", path="new.py", content="x") + call("shell", command="touch new.py"), finish(**PLAN))
-    await rig.run(PLANNER, AgentInput(TASK, "Plan."))
+    await rig.run(replace(PLANNER, tools=READING), AgentInput(TASK, "Plan."))
     assert rig.requests[0].tools == ["list_files", "search", "read_file", "finish"]
     assert rig.requests[1].latest.count("You have no tool") == 2
     assert await rig.context.checkout.patch() == b""
