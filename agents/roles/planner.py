@@ -66,9 +66,8 @@ class PlanWithTest(Plan):
 
     def as_plan(self) -> Plan:
         """What is stored and approved. The test's files are among its own."""
-        fields = {name: getattr(self, name) for name in Plan.model_fields}
         files = [*self.files, *(self.failing_test.files if self.failing_test else [])]
-        return Plan.model_construct(**fields | {"files": list(dict.fromkeys(files))})
+        return Plan.model_validate(self.model_dump() | {"files": files})
 
 
 PLANNER = Role("planner", RUNNING, Plan)
