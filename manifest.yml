@@ -17,6 +17,7 @@ default_events:
   - issues
   - pull_request
   - pull_request_review
+  - pull_request_review_comment
   - repository
   - status
   - workflow_run

@@ -12,6 +12,7 @@ from autodev.app.core.errors import Declined
 from autodev.app.core.task import State, Task
 from autodev.app.framework.approvals import Approval, ApprovalSource
 from autodev.app.framework.invocation import OPERATOR
+from autodev.app.github.models import Place
 from autodev.handlers.pipeline.command_support import (
     CANCELLED_AT,
     authorise_command,
@@ -23,6 +24,7 @@ from autodev.handlers.pipeline.command_support import (
 )
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
 from autodev.handlers.pipeline.spending import caps_now, give_grant, spending_of, standing
+from autodev.handlers.pipeline.threads import threads_for_command
 from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
@@ -39,20 +41,24 @@ _DOLLARS = re.compile(r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|doll
 router = Router()
 
 
-@router.command("run", role="write")
+@router.command("run [TEXT]", role="write")
 async def run(ctx: Context, arguments: str) -> None:
-    """Start work on this issue, as the label does."""
-    allowed = await authorise_command(ctx)
+    """Start work on this issue, as the label does. TEXT is added to the request."""
+    allowed, given = await authorise_command(ctx), ctx.invocation
     require_open_issue(ctx)
-    await start_here(ctx, allowed, RESOLVE)
+    await start_here(ctx, allowed, RESOLVE, instruction=_added(ctx))
+    task = await task_at(ctx.service, given.subject)
+    if task and _added(ctx) and (pull := TaskData.of(task).pull) and pull.open:  # That is kept, so nobody plans again.
+        message = InboxMessage(kind="request", feedback=_as_feedback(ctx, _added(ctx)), dictated_by=given.person)
+        await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
 
 
-@router.command("plan", role="write")
+@router.command("plan [TEXT]", role="write")
 async def plan(ctx: Context, arguments: str) -> None:
     """Only plan this issue. The plan waits for `/autodev approve`."""
     allowed = await authorise_command(ctx)
     require_open_issue(ctx)
-    await start_here(ctx, allowed, RESOLVE, show_plan=True)
+    await start_here(ctx, allowed, RESOLVE, instruction=_added(ctx), show_plan=True)
 
 
 @router.command("retry", role="write")
@@ -82,9 +88,11 @@ async def fix(ctx: Context, arguments: str) -> str | None:
             return foreign.BUSY
         if not task.state.live:
             await resume(ctx, allowed, task)
-        message = InboxMessage(
-            kind="request", feedback=_as_feedback(ctx, words), dictated_by=given.person if words else ""
-        )
+        threads = await threads_for_command(ctx, pull.number, allowed.effective.config) if pull and pull.open else []
+        in_thread = threads and given.post and given.post.place == Place.LINE
+        feedback = threads if in_thread else [*_as_feedback(ctx, words), *threads]
+        message = InboxMessage(kind="request", feedback=feedback, dictated_by=given.person if words else "")
+        message.forces_fix = not (words or in_thread)
         await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
         await _pass_on(ctx, task, "" if words else given.remark)
     else:
@@ -181,6 +189,12 @@ async def _tell_task(ctx: Context, task: Task, pause: Pause, approved: bool, rea
     else:
         message.feedback, message.dictated_by = _as_feedback(ctx, said), given.person
     await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
+
+
+def _added(ctx: Context) -> str:
+    """The words after the command, unless they are in the issue's description already."""
+    given = ctx.invocation
+    return "" if given.post and given.post.place == Place.DESCRIPTION else given.words
 
 
 def _as_feedback(ctx: Context, words: str) -> list[Feedback]:

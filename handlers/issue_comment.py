@@ -1,31 +1,24 @@
-"""Comments that are no command: a writer's can answer the planner's question, and later agents read it."""
+"""Comments, descriptions and edits that hold no command: plain words to the App, and answers to its question."""
 
-from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
-from autodev.app.framework.command_text import parse_command
-from autodev.app.github.models import Comment
-from autodev.app.github.visible import visible
+from autodev.app.framework import posts
+from autodev.app.framework.command_text import mentions, parse_command
+from autodev.app.github.models import Place
+from autodev.handlers.pipeline.listening import Listener
 from autodev.handlers.pipeline.lookup import task_at
-from autodev.handlers.pipeline.starting import refusal_by_teams
-from autodev.handlers.task.data import TaskData
-from autodev.handlers.task.governance import InboxMessage
+from autodev.handlers.task.hearing import respond
 
 router = Router()
 
 
-@router.on("issue_comment.created")
+@router.on(*posts.OTHER_EVENTS)
 async def listen(ctx: Context) -> None:
-    """Pass a writer's comment to the live task. Unless it answers a question, it starts no work."""
-    comment = Comment.model_validate(ctx.payload["comment"])
-    task = await task_at(ctx.service, ctx.subject) if ctx.sender and not parse_command(comment.body) else None
-    if not (ctx.sender and task and task.state.live and await ctx.repo.can_write(ctx.sender)):
+    """Act on a person's words. Those that name no App and are no comment at a live task cost no request."""
+    post = posts.post_in(ctx.event, ctx.payload)
+    if not (ctx.sender and post) or parse_command(post.body):
         return
-    # Even without its words, a comment shows that people have not abandoned the task.
-    data, message = TaskData.of(task), InboxMessage(kind="activity")
-    words = visible(comment.body) if data.work.question or ctx.subject.key == task.subject.key else ""
-    if words and not await refusal_by_teams(ctx.repo, data.config.allowed_teams, ctx.sender):
-        message.feedback = [Feedback("answer", words, author=ctx.sender)]
-        if data.work.question:
-            await ctx.repo.comments.acknowledge(comment.id)
-            message.kind = "answer"
-    await ctx.service.tasks.send_message(task, message.model_dump(), cause=f"comment:{comment.id}")
+    is_comment = post.place == Place.COMMENT and post.before is None
+    task = await task_at(ctx.service, ctx.subject) if is_comment else None
+    if (task and task.state.live) or ("@" in post.body and mentions(post.body, (await ctx.repo.identity()).slug)):
+        listener = await Listener.of(ctx, [post])
+        await listener.act(post, respond(post, listener.voice, listener.setting))

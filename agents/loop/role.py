@@ -34,6 +34,8 @@ class Role(Generic[Result]):
 class RequestComment:
     author: str
     text: str
+    # Its author cannot write to the repository.
+    untrusted: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class RequestContent:
     body: str = ""
     comments: Sequence[RequestComment] = ()
     images: Sequence[Image] = ()
+    # Of the issue or pull request, if the request is one.
+    number: int | None = None
+    author: str = ""
+    # The text of each issue or pull request that it refers to.
+    linked: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

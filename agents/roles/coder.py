@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
+from autodev.agents.loop.role import AgentInput, RequestComment, Role, TaskDescription, first_message
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Finding
 from autodev.agents.roles.workflow_edits import WorkflowEdit, as_patch
@@ -31,6 +31,13 @@ class Feedback:
     path: str | None = None
     line: int | None = None
     author: str = ""
+    # Its author cannot write to the repository.
+    untrusted: bool = False
+    # The rest is for a thread on a range of lines. If `outdated`, the lines are not those of the file as it is now.
+    start_line: int | None = None
+    outdated: bool = False
+    hunk: str = ""
+    earlier: tuple[RequestComment, ...] = ()
 
 
 class Amendment(BaseModel):
@@ -43,6 +50,7 @@ class FeedbackReply(BaseModel):
 
     id: str
     text: str = Field(min_length=1)
+    mended: bool = Field(False, description="True if your change does all that it asks. Its thread is then resolved")
     lesson: str = Field(
         "",
         description="Rarely: a sentence of this feedback, copied exactly, that states a rule for all future work in "

@@ -70,10 +70,19 @@ async def answer(ctx: Context, verb: Verb) -> str | None:
     version, note = split_version(verb, given.words, {code for each in asked for code in each.versions})
     repeated = next((each for each in asked if each.decided_by == given.cause), None)
     beside_task = bool(await ctx.service.tasks.about(given.subject.key))
-    if not (meant := repeated or choose(verb, asked, version, given.comment_id, beside_task=beside_task)):
+    position = given.comment_id or (0 if version else await _position(ctx, asked))
+    if not (meant := repeated or choose(verb, asked, version, position, beside_task=beside_task)):
         on_pull = given.issue and given.issue.pull_request
         raise Declined(f"{NOTHING} {REVIEW_INSTEAD}" if on_pull else NOTHING)
     return await meant.decide(verb == "approve", note)
+
+
+async def _position(ctx: Context, asked: Sequence[Approval]) -> int:
+    """For a command in a review or an edit: an id just above those of the requests that were posted before it."""
+    if (post := ctx.invocation.post) is None:
+        return 0
+    shown = [await ctx.repo.rest.find(f"/issues/comments/{each.comment_id}") for each in asked if each.comment_id]
+    return 1 + max((int(each["id"]) for each in shown if each and each["created_at"] < post.updated_at), default=0)
 
 
 def split_version(verb: Verb, words: str, known: Collection[str]) -> tuple[str | None, str]:

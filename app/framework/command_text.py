@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -26,6 +26,38 @@ def parse_command(comment: str) -> tuple[str, str] | None:
     """The first command that starts a line of plain text, and all the Markdown after its name."""
     found = _split(comment)
     return found and found[1:]
+
+
+def command_in(comment: str, app: str, known: Collection[str]) -> tuple[str, str] | None:
+    """`parse_command`, or else a comment that is no more than the App's name and a command's, as in `@app review`."""
+    if found := parse_command(comment):
+        return found
+    words = rf"(?:please,?\s+)?{_name(app)}[,:]?(?:\s+please)?(?:\s+([\w-]+)(?:\s+(\$?[\da-f.]*\d[\da-f]*))?)?"
+    short = re.fullmatch(rf"{words}(?:,?\s+please)?[.!]?", comment.strip("\ufeff \t\r\n")[:200], re.IGNORECASE)
+    name = short and (short[1] or "help").lower()
+    return (name, short[2] or "") if short and name and name in known and mentions(comment, app) else None
+
+
+def mentions(comment: str, app: str) -> bool:
+    """Whether the App is named in plain text, outside any quote, code, link or HTML block."""
+    name = re.compile(_name(app), re.IGNORECASE)
+    if not name.search(comment):
+        return False
+    quoting = 0
+    for token in MarkdownIt().parse(comment.removeprefix("\ufeff")):
+        if token.type == "html_block":
+            quoting = _nest(quoting, token)
+        quoting += token.nesting if token.tag == "blockquote" else 0
+        inner = quoting
+        for child in token.children or []:
+            inner = _nest(inner, child) if child.type == "html_inline" else inner + child.nesting * (child.tag == "a")
+            if child.type == "text" and not inner and name.search(child.content):
+                return True
+    return False
+
+
+def _name(app: str) -> str:
+    return rf"(?<![\w/@.-])@{re.escape(app)}(?:\[bot\])?(?![\w/-])"
 
 
 def remark_in(comment: str, usages: Iterable[str]) -> str:

@@ -1,70 +1,99 @@
-"""Running the command in a comment, and the three commands that every deployment has."""
+"""Running the command that a person wrote on GitHub, and the three commands that every deployment has."""
+
+from collections.abc import Collection, Mapping
 
 from autodev.app.core.delivery import Delivery
-from autodev.app.framework import approvals
-from autodev.app.framework.command_text import no_such_command, parse_command, remark_in
+from autodev.app.framework import approvals, posts
+from autodev.app.framework.command_text import command_in, no_such_command, parse_command, remark_in
 from autodev.app.framework.context import Context, as_reply, call_command
 from autodev.app.framework.invocation import Command, Invocation
 from autodev.app.framework.router import InOrder, Router
-from autodev.app.github.models import Comment
+from autodev.app.github.models import Place, Post, Role
 from autodev.app.github.visible import visible
 
 # The event of a queued command's job.
 EVENT = "autodev.command"
+ALREADY_READ = "I had read this before it was edited. To ask for something else, write a new comment."
 
 router = Router()
 router.supply(InOrder(), approvals.ApprovalSource(approvals.requested_by_plugins))
 
 
-@router.on("issue_comment.created")
+@router.on(posts.REVIEW_EVENT, *posts.OTHER_EVENTS)
 async def run_command(ctx: Context) -> None:
-    """Check the role of the person who commented a command, and run or queue it."""
-    comment, commands = Comment.model_validate(ctx.payload["comment"]), ctx.service.named(Command)
-    if ctx.sender is None or (parsed := parse_command(comment.body)) is None:
-        return
-    name, arguments = parsed
-    command, roles = commands.get(name), await ctx.repo.roles_of(ctx.sender)
+    """Check the role of the person who wrote a command, and run or queue it."""
+    commands = ctx.service.named(Command)
+    for post in await posts.posts_in(ctx) if ctx.sender else []:
+        app = (await ctx.repo.identity()).slug if "@" in f"{post.body}{post.before}" else ""
+        if not (ctx.sender and (given := command_in(post.body, app, commands))):
+            continue
+        earlier = command_in(post.before or "", app, commands)
+        if earlier == given or (earlier and earlier[0] == given[0] and post.place == Place.DESCRIPTION):
+            continue
+        roles = await ctx.repo.roles_of(ctx.sender)
+        ruled = rule_on(given[0], earlier and earlier[0], commands, roles, private=ctx.private)
+        if isinstance(ruled, Command):
+            await obey(ctx, post, ruled, given[1])
+        elif ruled:
+            key = f"edited:{post.place}:{post.id}" if ruled == ALREADY_READ else f"reply:{post.cause}"
+            await ctx.repo.comments.answer(ctx.number, post, key, ruled)
+
+
+def rule_on(
+    name: str, before_edit: str | None, commands: Mapping[str, Command], roles: Collection[Role], *, private: bool
+) -> Command | str | None:
+    """The command to run, or else the reply, if there is to be one."""
+    command = commands.get(name)
     # Anyone can comment on a public repository. They must not make the bot talk, unless a plugin's command lets them.
-    if not (ctx.private or "write" in roles or (command and command.queued and command.role in roles)):
-        return
-    reply: str | None = None
+    if not (private or "write" in roles or (command and command.queued and command.role in roles)):
+        return None
     if command is None:
-        reply = no_such_command(name, commands)
-    elif command.role not in roles:
-        needs = f"`/autodev {name}` needs {command.role} access to this repository."
-        reply = f"{needs} Ask a maintainer to give the command."
+        return no_such_command(name, commands)
+    if command.role not in roles:
+        return (
+            f"`/autodev {name}` needs {command.role} access to this repository. Ask a maintainer to give the command."
+        )
+    return ALREADY_READ if name == before_edit else command
+
+
+async def obey(ctx: Context, post: Post, command: Command, arguments: str, *, remark: str = "") -> None:
+    """Run or queue a command for the author of a post, who must have its role, and reply where they wrote."""
+    await ctx.repo.comments.acknowledge(ctx.number, post)
+    # Wherever it was written, the command's function finds it as it would a comment on an issue.
+    comment = ctx.payload.get("comment", {}) | post.model_dump(mode="json", exclude={"user"})
+    shaped = {"issue": posts.issue_in(ctx.payload), "comment": {"user": ctx.payload["sender"]} | comment}
+    delivery = command.delivery(post.cause.removeprefix("comment:"), ctx.payload | shaped, arguments)
+    if command.queued:
+        await ctx.service.receive(delivery)
     else:
-        await ctx.repo.comments.acknowledge(comment.id)
-        delivery = command.delivery(str(comment.id), ctx.payload, arguments)
-        if command.queued:
-            await ctx.service.receive(delivery)
-        else:
-            reply = await _run_from_comment(ctx, delivery)
-    if reply:
-        await ctx.repo.comments.once(ctx.number, f"reply:{comment.id}", reply)
+        await _run_and_reply(ctx, delivery, remark)
 
 
 async def run_queued(ctx: Context) -> None:
     """The handler of a queued command's job."""
-    if reply := await _run_from_comment(ctx, ctx._delivery):
-        await ctx.comment(reply, key=f"reply:{ctx.delivery_id}")
+    await _run_and_reply(ctx, ctx._delivery)
 
 
-async def _run_from_comment(ctx: Context, delivery: Delivery) -> str | None:
+async def _run_and_reply(ctx: Context, delivery: Delivery, remark: str = "") -> None:
     assert ctx.sender
-    comment = Comment.model_validate(ctx.payload["comment"])
+    post = Post.model_validate(delivery.payload["comment"])
+    if parse_command(post.body):
+        remark = remark_in(post.body, [command.usage for command in ctx.service.supplied(Command)])
     invocation = Invocation(
         delivery,
         ctx.sender,
         ctx.subject,
         words=visible(delivery.payload["arguments"]),
-        cause=f"comment:{comment.id}",
-        issue_json=ctx.payload["issue"],
+        cause=post.cause,
+        issue_json=delivery.payload["issue"],
         private=ctx.private,
-        comment_id=comment.id,
-        remark=remark_in(comment.body, [command.usage for command in ctx.service.supplied(Command)]),
+        comment_id=post.id if post.place == Place.COMMENT and post.before is None else 0,
+        # A description is the request itself, and no remark on it.
+        remark="" if post.place == Place.DESCRIPTION else remark,
+        post=post,
     )
-    return await as_reply(ctx.service, call_command(ctx.service, invocation))
+    if reply := await as_reply(ctx.service, call_command(ctx.service, invocation)):
+        await ctx.repo.comments.answer(ctx.number, post, f"reply:{post.cause}", reply)
 
 
 @router.command("approve [VERSION]", role="write")

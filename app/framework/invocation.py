@@ -8,7 +8,7 @@ from typing import Any
 
 from autodev.app.core.delivery import Delivery
 from autodev.app.core.task import Json, Subject, Task
-from autodev.app.github.models import Issue, Role
+from autodev.app.github.models import Issue, Post, Role
 from autodev.app.runtime.events import addressed
 
 # Stands for a login where the operator acts. No GitHub login has a space.
@@ -54,12 +54,15 @@ class Invocation:
     # Read on first use, since a plugin's command may be tried on a saved payload that lacks most of it.
     issue_json: Json | None
     private: bool
-    # Rises from one comment to the next, which tells which command was given later. 0 if it is no comment.
+    # Rises from one comment to the next, which tells which command was given later. 0 if it was given
+    # anywhere but in a conversation, since the ids of reviews and their comments are counted apart.
     comment_id: int = 0
     # What else the comment says, beside the command and its arguments.
     remark: str = ""
     # The one task that is meant, where the person named a task.
     task: Task | None = None
+    # Where it was written, if on GitHub.
+    post: Post | None = None
 
     @functools.cached_property
     def issue(self) -> Issue | None:

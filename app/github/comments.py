@@ -9,13 +9,14 @@ from typing import NamedTuple, TypeVar
 
 from autodev.app.core import lease
 from autodev.app.github.api import Rest, unless
-from autodev.app.github.models import Comment, Identity, Issue
+from autodev.app.github.models import Comment, Identity, Issue, Place, Post
 from autodev.app.github.pulls import Pulls
 from autodev.app.github.text import cut, marked, marker
 
 Written = TypeVar("Written", bound=Comment | Issue)
 
 REPEATED_REVIEW = "Withdrawn: this repeated an earlier review."
+_REACT = "mutation($id: ID!) { addReaction(input: {subjectId: $id, content: EYES}) { clientMutationId } }"
 
 
 class InlineComment(NamedTuple):
@@ -84,9 +85,21 @@ class Comments:
         if may_exist:
             await self._withdraw_reviews(number, key, (await self._reviews(number, key))[1:])
 
-    async def acknowledge(self, comment_id: int) -> None:
-        with unless(404):
-            await self._rest.post(f"/issues/comments/{comment_id}/reactions", content="eyes")
+    async def answer(self, number: int, post: Post, key: str, text: str) -> None:
+        """Reply once, as near to the post as GitHub allows: in its thread, or else in the conversation."""
+        if post.place == Place.LINE:
+            await self.reply(number, post.id, key, text, may_exist=False)
+        else:
+            await self.once(number, key, text)
+
+    async def acknowledge(self, number: int, post: Post) -> None:
+        """Show that the post was seen. Only GraphQL can react to a review."""
+        paths = {Place.COMMENT: f"/issues/comments/{post.id}", Place.LINE: f"/pulls/comments/{post.id}"}
+        with unless(404, 422):
+            if post.place == Place.REVIEW:
+                await self._rest.graphql(_REACT, id=post.node_id)
+            else:
+                await self._rest.post(f"{paths.get(post.place, f'/issues/{number}')}/reactions", content="eyes")
 
     async def _create(self, number: int, key: str, text: str) -> int:
         lease.if_taken_over(lambda: self.find(number, key))

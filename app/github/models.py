@@ -1,5 +1,7 @@
 """The fields that AutoDev reads from GitHub's objects, in responses and webhooks alike."""
 
+import hashlib
+from enum import StrEnum
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
@@ -80,8 +82,11 @@ class Issue(BaseModel):
 
 class Comment(BaseModel):
     id: int
+    node_id: Text = ""
     body: Text = ""
     user: Author
+    created_at: Text = ""
+    updated_at: Text = ""
 
 
 class Review(Comment):
@@ -93,8 +98,49 @@ class ReviewComment(Comment):
     path: str
     line: int | None = None
     original_line: int | None = None
+    start_line: int | None = None
+    original_start_line: int | None = None
+    side: Text = ""
+    diff_hunk: Text = ""
     in_reply_to_id: int | None = None
     pull_request_review_id: int | None = None
+
+
+class Thread(BaseModel):
+    """A comment on a line, and the replies to it."""
+
+    # Empty while GitHub does not list it yet.
+    node_id: str = ""
+    resolved: bool = False
+    comments: list[ReviewComment]
+
+
+class Place(StrEnum):
+    """Where on an issue or a pull request people can write."""
+
+    DESCRIPTION = "description"
+    COMMENT = "comment"
+    REVIEW = "review"
+    LINE = "line"
+
+
+class Post(Comment):
+    """Something that was just written or edited, in any place."""
+
+    place: Place = Place.COMMENT
+    # The text before the edit, if this is one.
+    before: str | None = None
+    # The state of the review that it is a part of.
+    verdict: str = ""
+    in_reply_to_id: int | None = None
+    pull_request_review_id: int | None = None
+
+    @property
+    def cause(self) -> str:
+        """Names this version of it, so that handling it again has no second effect."""
+        name = f"{'review-body' if self.place == Place.REVIEW else self.place}:{self.id}"
+        digest = hashlib.sha256(self.body.encode(errors="replace")).hexdigest()[:12]
+        return name if self.before is None else f"{name}:{digest}"
 
 
 class Side(BaseModel):

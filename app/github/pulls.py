@@ -4,12 +4,19 @@ from collections.abc import Sequence
 
 from autodev.app.core.errors import Refused
 from autodev.app.github.api import Rest, unless
-from autodev.app.github.models import Pull, Review, ReviewComment
+from autodev.app.github.models import Pull, Review, ReviewComment, Thread
 from autodev.app.github.text import MAX_TITLE, cut
 
 _MARK_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
 _MAKE_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
 _IN_MERGE_QUEUE = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }"
+_THREADS = """query($id: ID!, $after: String) { node(id: $id) { ... on PullRequest {
+  reviewThreads(first: 100, after: $after) {
+    nodes { id isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+    pageInfo { hasNextPage endCursor }
+  }
+} } }"""
+_RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { clientMutationId } }"
 
 
 class Pulls:
@@ -65,13 +72,35 @@ class Pulls:
     async def comments(self, number: int) -> list[ReviewComment]:
         return [ReviewComment.model_validate(item) for item in await self._rest.all(f"/pulls/{number}/comments")]
 
-    async def comments_of(self, number: int, review_id: int) -> tuple[list[ReviewComment], bool]:
-        """A review's inline comments, and whether GitHub shows all of them yet.
-
-        The review's own list says which there are, but only the pull request's list has their lines.
-        """
-        shown = [comment for comment in await self.comments(number) if comment.pull_request_review_id == review_id]
+    async def comments_of(self, number: int, review_id: int) -> list[ReviewComment] | None:
+        """A review's inline comments, without their lines. None if GitHub does not show the review."""
         with unless(404):
-            ids = {item["id"] for item in await self._rest.all(f"/pulls/{number}/reviews/{review_id}/comments")}
-            return shown, ids <= {comment.id for comment in shown}
-        return shown, False
+            listed = await self._rest.all(f"/pulls/{number}/reviews/{review_id}/comments")
+            return [ReviewComment.model_validate(item) for item in listed]
+        return None
+
+    async def threads(self, number: int) -> list[Thread]:
+        """The inline comments by thread. Only GraphQL knows which threads are resolved."""
+        threads: dict[int, Thread] = {}
+        for comment in sorted(await self.comments(number), key=lambda comment: comment.id):
+            threads.setdefault(comment.in_reply_to_id or comment.id, Thread(comments=[])).comments.append(comment)
+        by_first = {str(thread.comments[0].id): thread for thread in threads.values()}
+        pull, after = await self.get(number) if threads else None, None
+        while pull:
+            page = (await self._rest.graphql(_THREADS, id=pull.node_id, after=after))["node"]["reviewThreads"]
+            for node in page["nodes"]:
+                for first in node["comments"]["nodes"]:
+                    if thread := by_first.get(str(first["fullDatabaseId"])):
+                        thread.node_id, thread.resolved = node["id"], node["isResolved"]
+            if not page["pageInfo"]["hasNextPage"]:
+                break
+            after = page["pageInfo"]["endCursor"]
+        return list(threads.values())
+
+    async def resolve(self, number: int, comment_id: int, app: str) -> None:
+        """Resolve the thread of a comment, unless somebody other than the App has written in it since."""
+        for thread in await self.threads(number):
+            theirs = [said.id for said in thread.comments if said.user.login != app]
+            if theirs[-1:] == [comment_id] and thread.node_id and not thread.resolved:
+                with unless(422):  # The answer stands, and a person can resolve it.
+                    await self._rest.graphql(_RESOLVE, id=thread.node_id)

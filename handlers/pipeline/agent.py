@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from autodev.agents.loop.agent import AgentOptions, run_agent
-from autodev.agents.loop.role import AgentInput, RequestContent, Result, Role, TaskDescription
+from autodev.agents.loop.role import AgentInput, RequestComment, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
 from autodev.agents.recipes import Trial, suites_of
 from autodev.agents.roles.registry import ROLES
@@ -21,6 +21,7 @@ from autodev.handlers.pipeline.engines import equipped
 from autodev.handlers.pipeline.environment import environment, project
 from autodev.handlers.pipeline.spending import WARNED, LedgerMeter, own_caps
 from autodev.handlers.task.budget import Cap
+from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.task.policy import moved_up
 from autodev.handlers.views import omissions
 from autodev.handlers.views import recipe as recipe_view
@@ -63,8 +64,11 @@ async def describe_task(ctx: StepContext, *, trial: Trial | None = None) -> Task
     instructions = await read_instructions(ctx.mirror, data.branch.default_branch_sha)
     if len(instructions) > MAX_CHARS:
         request.note(data, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
+    asked, comments = data.request, list(data.request.comments)
+    if ctx.task.kind == RESOLVE and asked.instruction:  # For other kinds, those words are the plan or the question.
+        comments.append(RequestComment("The maintainer who asked for this", asked.instruction))
     return TaskDescription(
-        RequestContent(data.request.title, data.request.body, data.request.comments, images),
+        RequestContent(asked.title, asked.body, comments, images, ctx.task.subject.number, asked.author, asked.linked),
         repository_instructions=instructions,
         instructions="\n\n".join(filter(None, notes)),
         test_command="; ".join(commands) or None,

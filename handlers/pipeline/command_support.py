@@ -5,7 +5,7 @@ from dataclasses import replace
 from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Task
-from autodev.app.github.models import Issue, Pull
+from autodev.app.github.models import Issue, Place, Pull
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise_writer, start_task
@@ -69,7 +69,7 @@ async def start_here(
         raise Declined(replies.NEEDS_REPOSITORY)
     text = issue_of(ctx) if given.subject.number else as_typed(instruction)
     # Only somebody who comments on the issue is looking at it.
-    keep_text = not (given.comment_id if given.subject.number else instruction)
+    keep_text = not (given.post if given.subject.number else instruction)
     request = TaskRequest(kind, given.subject, allowed, given.cause, text, given.private, keep_text)
     await _start(ctx, replace(request, instruction=instruction, base_branch=base_branch, show_plan=show_plan))
 
@@ -79,7 +79,7 @@ async def resume(ctx: Context, allowed: Authorisation, task: Task) -> None:
     given = ctx.invocation
     request = TaskRequest.rerun(task, allowed, given.cause, private=given.private)
     if given.issue and given.subject.key == task.subject.key:
-        request = replace(request, text=given.issue, keep_text=not given.comment_id)
+        request = replace(request, text=given.issue, keep_text=not given.post)
     await _start(ctx, request)
 
 
@@ -87,4 +87,5 @@ async def _start(ctx: Context, request: TaskRequest) -> None:
     """Start the task, unless a later comment that arrived first has cancelled it."""
     given = ctx.invocation
     if not 0 < given.comment_id < await ctx.service.storage(given.subject.key).get(CANCELLED_AT, 0):
-        await start_task(ctx.service, replace(request, comment_id=given.comment_id))
+        thread = given.post.id if given.post and given.post.place == Place.LINE else 0
+        await start_task(ctx.service, replace(request, comment_id=given.comment_id, thread=thread))

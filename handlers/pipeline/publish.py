@@ -22,6 +22,7 @@ from autodev.handlers.pipeline.lookup import task_url
 from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
+from autodev.handlers.task.hearing import THREAD
 from autodev.handlers.task.verdict import STATUS_CONTEXT
 from autodev.handlers.views import asking, foreign
 from autodev.handlers.views import evidence as evidence_view
@@ -50,6 +51,17 @@ async def publish(publication: Publication) -> None:
         for hook in publication.service.supplied(Publish):
             await hook.run(publication)
     await announce(publication.service, publication.task, TaskData.of(publication.task))
+
+
+async def answer_requester(publication: Publication, key: str, body: str) -> None:
+    """Comment once where the task was asked for: in that thread on a line, or else in the conversation."""
+    subject, thread = publication.task.subject, TaskData.of(publication.task).terms.thread
+    assert subject.repository and subject.number
+    if not thread:
+        return await publication.comment(subject.number, key, body)
+    comments, tried = publication.service.github.repository(subject.repository).comments, publication.was_shown(key)
+    post = partial(comments.reply, subject.number, thread, key, body, may_exist=tried)
+    return await publication.show(key, True, lambda _: post())
 
 
 @contextlib.asynccontextmanager
@@ -112,6 +124,8 @@ class _Publisher:
             await self._review(number, reviewed)
         for reply in data.review.replies:
             await self._reply(number, reply.id, text.block(reply.text))
+            if reply.mended and reply.id.startswith(THREAD):
+                await self._resolve(number, reply.id)
         if data.pull:
             await self._own_pull(number)
         if data.branch.commits:
@@ -164,12 +178,17 @@ class _Publisher:
 
     async def _reply(self, number: int, feedback_id: str, body: str) -> None:
         key = f"answer:{feedback_id}"
-        if feedback_id.startswith("thread-"):
-            thread = int(feedback_id.removeprefix("thread-"))
+        if feedback_id.startswith(THREAD):
+            thread = int(feedback_id.removeprefix(THREAD))
             tried = self.publication.was_shown(key)
             await self.show(key, True, lambda _: self.repo.comments.reply(number, thread, key, body, may_exist=tried))
         else:
             await self._comment(number, key, body)
+
+    async def _resolve(self, number: int, feedback_id: str) -> None:
+        """Resolve a thread once, so that a person can open it again."""
+        comment, app = int(feedback_id.removeprefix(THREAD)), (await self.repo.identity()).login
+        await self.show(f"resolved:{feedback_id}", True, lambda _: self.repo.pulls.resolve(number, comment, app))
 
     async def _review(self, number: int, reviewed: PostedReview) -> None:
         key, commit = reviewed.key, reviewed.commit

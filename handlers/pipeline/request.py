@@ -1,4 +1,4 @@
-"""Builds the request that a model is shown: the text that a writer saw, writers' comments, and the images."""
+"""Builds the request that a model is shown: the text that a writer saw, its comments, and the images."""
 
 import asyncio
 import hashlib
@@ -17,7 +17,7 @@ from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github.api import Unavailable
 from autodev.app.github.invisible import strip_invisible
-from autodev.app.github.models import Issue
+from autodev.app.github.models import Comment, Issue
 from autodev.app.github.repository import Repository
 from autodev.app.github.visible import IMAGE, Passage, image_links, passages, visible
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
@@ -27,25 +27,36 @@ from autodev.handlers.views import objections, omissions, reasons
 MAX_TITLE = 200
 # Of all comments together: some 50,000 tokens, and three of the longest that GitHub allows.
 MAX_COMMENT_CHARS = 200_000
+# Of outsiders' comments together. Each counts for a least size, so that a crowd of "+1" stays small.
+MAX_OUTSIDER_CHARS, LEAST_CHARS = 70_000, 2000
 FEW_PEOPLE = 30
 MAX_MARKS = 50
 MAX_IMAGES = 5
 MAX_IMAGE_BYTES = 25_000_000  # It is scaled down for the model.
 
 
-def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
-    """The issue's visible text. Unless a writer wrote it, collapsed sections are marked for the model."""
-    read = [] if by_writer else passages(issue.body)
+def as_untrusted(markdown: str) -> str:
+    """An outsider's visible text, with its collapsed sections marked for the model."""
+    read = passages(markdown)
     folded = sum(passage.folded for passage in read)
     if folded > MAX_MARKS:  # The marks would outgrow the text, so one takes in all from the first on.
         first = [passage.folded for passage in read].index(True)
         read[first:] = [Passage("\n".join(passage.text for passage in read[first:]), folded=True)]
     marked = (fence(text, "untrusted-unseen", None) if unseen else text for text, unseen in read)
+    return "\n\n".join(marked) if folded else visible(markdown)
+
+
+def as_asked(issue: Issue, label: str | None = None, *, by_writer: bool = False) -> AuthorisedRequest:
+    """The issue's visible text. Unless a writer wrote it, collapsed sections are marked for the model."""
+    plain = visible(issue.body)
+    body = plain if by_writer else as_untrusted(issue.body)
     return AuthorisedRequest(
         title=strip_invisible(issue.title),
-        body="\n\n".join(marked) if folded else visible(issue.body),
+        body=body,
         body_hash=fingerprint(issue.body),
-        collapsed=bool(folded),
+        collapsed=body != plain,
+        author=issue.user.login if issue.user.is_person else "",
+        seen_at=issue.updated_at,
         label=label if label and issue.has_label(label) else None,
     )
 
@@ -81,25 +92,53 @@ def turn_down(data: TaskData, summary: str, feedback: Sequence[Feedback]) -> Non
 
 
 def _keep(data: TaskData, remarks: Sequence[RequestComment]) -> None:
-    data.request.comments = list(latest(remarks))
-    if len(data.request.comments) < len(remarks):
+    """Keep the writers' newest comments that fit. Outsiders' have their own limit, so they can push out none."""
+    writers = [remark for remark in remarks if not remark.untrusted]
+    kept = latest(writers)
+    data.request.comments = [remark for remark in remarks if remark.untrusted or remark in kept]
+    if len(kept) < len(writers):
         note(data, [omissions.OLDEST_COMMENTS.format(MAX_COMMENT_CHARS)])
 
 
+def admitted(comments: Sequence[Comment], asked: AuthorisedRequest, *, anyone: bool) -> list[Comment]:
+    """Those of outsiders' comments that stand as they did when the work was authorised: the reporter's, or anyone's."""
+    unchanged = (comment for comment in comments if asked.seen_at and comment.updated_at <= asked.seen_at)
+    return [comment for comment in unchanged if anyone or comment.user.login == asked.author]
+
+
+def _fitting(comments: Sequence[Comment], reporter: str) -> list[Comment]:
+    """As many as fit the limit, each whole: the reporter's first, and then the newest."""
+    kept, room = [], MAX_OUTSIDER_CHARS
+    for comment in sorted(comments, key=lambda comment: (comment.user.login != reporter, -comment.id)):
+        if len(comment.body) <= room:
+            kept.append(comment)
+            room -= max(len(comment.body), LEAST_CHARS)
+    return kept
+
+
 async def gather(service: Service, repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
-    """Add the writers' comments and the issue's images to the request."""
-    usages = [command.usage for command in service.supplied(Command)]
+    """Add the issue's comments and images to the request."""
+    usages, asked = [command.usage for command in service.supplied(Command)], data.request
+    comments = [comment for comment in await repo.comments.on(number) if comment.user.is_person]
+    words = {comment.id: text for comment in comments if (text := remark_in(comment.body, usages))}
+    comments = [comment for comment in comments if comment.id in words]
+    writers = await _writers(repo, list(dict.fromkeys(comment.user.login for comment in comments)))
+    others = [comment for comment in comments if comment.user.login not in writers]
+    # Where every diff waits for a writer anyway, a passer-by's reproduction is worth as much as the reporter's.
+    allowed = admitted(others, asked, anyone=data.terms.outsider)
+    read = {comment.id for comment in _fitting(allowed, asked.author)}
     said = [
-        RequestComment(comment.user.login, text)
-        for comment in await repo.comments.on(number)
-        if comment.user.is_person and (text := remark_in(comment.body, usages))
+        RequestComment(each.user.login, as_untrusted(each.body) if each.id in read else words[each.id], each.id in read)
+        for each in comments
+        if each.id in read or each.user.login in writers
     ]
-    people = list(dict.fromkeys(remark.author for remark in said))
-    writers = await _writers(repo, people)
-    later = data.request.comments
-    _keep(data, [*(remark for remark in said if remark.author in writers and remark not in later), *later])
-    if outsiders := [login for login in people if login not in writers]:
-        note(data, [omissions.outsiders(outsiders)])
+    _keep(data, [*(remark for remark in said if remark not in asked.comments), *asked.comments])
+    left_out = list(dict.fromkeys(comment.user.login for comment in others if comment not in allowed))
+    if asked.author in left_out:
+        left_out.remove(asked.author)
+        note(data, [omissions.changed_since(asked.author)])
+    note(data, [omissions.outsiders(left_out)] if left_out else [])
+    note(data, [omissions.OLDEST_OUTSIDERS.format(MAX_OUTSIDER_CHARS)] if len(read) < len(allowed) else [])
     note(data, omissions.of_texts((remark.text for remark in data.request.comments), data.request.body))
     if IMAGE in data.request.body or "/user-attachments/" in data.request.body:
         await _store_images(repo, number, data, storage)

@@ -57,6 +57,7 @@ class TaskRequest:
     resume: bool = False
     # Of the command, if one asked for the task.
     comment_id: int = 0
+    thread: int = 0
     # Lets the caller fill in its own part of the task's data.
     prepare: Callable[[TaskData], None] | None = None
 
@@ -130,6 +131,7 @@ async def start_task(service: Service, request: TaskRequest) -> None:
         data.branch.base_name = request.base_branch
     data.config, data.notes = effective.config, list(effective.notes)
     data.terms.private, data.terms.sequence = request.private, request.comment_id
+    data.terms.thread = request.thread
     if last and earlier:
         data.terms.failed_runs += grade(last, earlier) == "failure"
     if request.show_plan and data.pull and data.pull.open:
@@ -160,7 +162,7 @@ async def _choose_approval(service: Service, request: TaskRequest, data: TaskDat
     """Settle what a writer must approve. By default, that is every diff of an outsider's request."""
     terms, configured, text = data.terms, data.config.approval, request.text
     if configured == "never":
-        terms.outsider = False
+        terms.outsider = terms.reporter_answered
     elif not terms.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
         terms.outsider |= request.outsider or (
             request.kind in (RESOLVE, SPLIT)

@@ -33,9 +33,14 @@ class AuthorisedRequest(BaseModel):
     body_hash: str = ""
     # Whether part of the body is in a collapsed section, which the writer may never have opened.
     collapsed: bool = False
-    # What followed `/autodev fix` on a person's pull request.
+    # Who opened the issue, and when it had last changed. Only a writer's comments count after that.
+    author: str = ""
+    seen_at: str = ""
+    # What followed the command that started the task.
     instruction: str = ""
     comments: list[RequestComment] = []
+    # The issues and pull requests that it refers to.
+    linked: list[str] = []
     # The media type of each stored image, by its hash.
     images: dict[str, str] = {}
     # The trigger label, if it was on the issue; taking it off cancels the task.
@@ -45,8 +50,8 @@ class AuthorisedRequest(BaseModel):
         return (self.title, self.body_hash, self.instruction) == (other.title, other.body_hash, other.instruction)
 
     def anew(self) -> "AuthorisedRequest":
-        """A copy without the comments and images, which each run gathers for itself."""
-        return self.model_copy(update={"comments": [], "images": {}})
+        """A copy without the comments, links and images, which each run gathers for itself."""
+        return self.model_copy(update={"comments": [], "linked": [], "images": {}})
 
 
 class PullRef(BaseModel):
@@ -116,6 +121,10 @@ class Terms(BaseModel):
     approval: ApprovalMode = "risky"
     # The request was written by somebody who cannot write to the repository.
     outsider: bool = False
+    # The reporter has answered a question, in words that no writer authorised. `approval: never` does not cover those.
+    reporter_answered: bool = False
+    # The comment on a line that asked for the task, and in whose thread its answer belongs.
+    thread: int = 0
     # Nobody can be asked, as in `autodev run`: what would wait fails instead.
     unattended: bool = False
     # Whatever the policy says, a person wants to see the next plan, or the next diff.
@@ -199,6 +208,8 @@ class ReviewStatus(BaseModel):
     suggested: SuggestedChange | None = None
     # A person has pushed to the branch, or asked for a change.
     helped: bool = False
+    # Revisions that trusted bots' reviews have started.
+    bot_rounds: int = 0
 
 
 class RunData(BaseModel):
@@ -320,7 +331,9 @@ class TaskData(BaseModel):
     def resumed(self, request: AuthorisedRequest) -> "TaskData":
         """The data for a retry that goes on with the work."""
         data = self.model_copy(deep=True)
-        data.request = request.model_copy(update={"comments": self.request.comments, "images": self.request.images})
+        data.request = request.model_copy(
+            update={name: getattr(self.request, name) for name in ("comments", "linked", "images")}
+        )
         data.run, data.pause = RunData(work_requested=bool(self.pull_number)), None
         if data.cursor and data.cursor.finished:
             data.cursor.orphaned = data.cursor.stage == "produce"
@@ -342,6 +355,12 @@ class TaskData(BaseModel):
         branch = None if self.on_foreign_branch else self.branch.name
         named = {"branch": branch, "number": self.pull and self.pull.number, "commit": commit}
         return [repository.link(kind, value) for kind, value in named.items() if value]
+
+    def heard_outsider(self) -> None:
+        """Have every diff wait from now on, since somebody without write access has had a say."""
+        if self.config.approval != "never" or self.terms.reporter_answered:
+            self.terms.outsider = True
+            self.terms.approval = "plan" if self.config.approval == "plan" else "diff"
 
     def notify(self, key: str, text: str) -> None:
         if all(notice.key != key for notice in self.notices):

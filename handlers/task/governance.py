@@ -77,13 +77,15 @@ class Ruling(BaseModel):
 class InboxMessage(BaseModel):
     """An entry in the task's inbox."""
 
-    kind: Literal["activity", "answer", "request", "retry", "ruling", "ejected"]
+    kind: Literal["activity", "answer", "request", "bot_review", "retry", "ruling", "ejected"]
     feedback: list[Feedback] = []
     ruling: Ruling | None = None
     # The commit that the merge queue dropped.
     head: str = ""
     # Set if the person dictated a change, rather than reviewed one.
     dictated_by: str = ""
+    # They asked for a fix without saying of what, so red CI is meant too, whoever is to blame.
+    forces_fix: bool = False
 
 
 class Governance(BaseModel):

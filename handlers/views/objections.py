@@ -118,7 +118,8 @@ def not_shown(results: Mapping[str, Reproduction]) -> str:
 
 
 def refused(about: str, feedback: Sequence[Feedback]) -> str:
-    said = fence("\n\n".join(piece.text for piece in feedback), "feedback", None)
+    placed = (f"On {piece.path}:{piece.line}: {piece.text}" if piece.path else piece.text for piece in feedback)
+    said = fence("\n\n".join(placed), "feedback", None)
     what = "your change to the dependencies" if about == "dependencies" else "your change"
     return f"A maintainer was asked to approve {what}, and answered:\n{said}\nDo so, {AGAIN}"
 

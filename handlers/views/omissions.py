@@ -11,6 +11,7 @@ DRAWINGS = (
 )
 COMMENT_IMAGES = "Images in comments and reviews were left out. Only those in the issue's description are read."
 OLDEST_COMMENTS = "The oldest comments were left out, since the maintainers' comments come to over {:,} characters."
+OLDEST_OUTSIDERS = "Of the comments by people who cannot write here, only {:,} characters were read."
 INSTRUCTIONS = "The repository's AGENTS.md or CLAUDE.md was cut after {:,} characters, its imports included."
 
 
@@ -18,6 +19,12 @@ def of_texts(comments: Iterable[str], body: str = "") -> list[str]:
     said = "\n".join(comments)
     notes = {DRAWINGS: DRAWING.search(f"{body}\n{said}"), COMMENT_IMAGES: IMAGE in said}
     return [note for note, applies in notes.items() if applies]
+
+
+def changed_since(login: str) -> str:
+    return (
+        f"What {some([login], 1)} wrote or edited after the work was asked for was left out. A maintainer can quote it."
+    )
 
 
 def outsiders(logins: Sequence[str]) -> str:

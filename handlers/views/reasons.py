@@ -87,7 +87,7 @@ def images_left_out(position: int) -> str:
 
 
 def question(text: str) -> str:
-    return f"I need one answer before I can plan this:\n\n{text}\n\nAnyone with write access can reply here."
+    return f"I need one answer before I can plan this:\n\n{text}\n\nThe reporter or a maintainer can reply here."
 
 
 def plan_refused(violations: Sequence[Violation], *, may_split: bool) -> str:

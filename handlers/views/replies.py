@@ -19,6 +19,8 @@ ONLY_ON_PULLS = "There is no open pull request here to work on. `/autodev run` s
 NEEDS_ISSUE = "That command works on an issue or a pull request."
 NEEDS_REPOSITORY = "That command needs a repository on GitHub."
 NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer can comment `/autodev run`."
+ONLY_WRITERS = "AutoDev works only for people with write access to this repository. Ask a maintainer."
+OFFER_FIX = "You approved this, so I have left it as it is. `/autodev fix` has me take up your notes."
 TEAMS_UNREADABLE = (
     "`allowed_teams` is set, but the App cannot read teams. Grant it the organisation's `members` permission."
 )
@@ -26,6 +28,24 @@ TEAMS_UNREADABLE = (
 
 def needs_write(person: str, repository: str) -> str:
     return f"That needs write access to {repository}, which {text.code(person)} does not have."
+
+
+def unsure(change: str) -> str:
+    return (
+        f"I am not sure what you would like. Is it an answer (`/autodev ask …`) or a change (`/autodev {change} …`)? "
+        "`/autodev help` lists all that I can do."
+    )
+
+
+def type_it(usage: str) -> str:
+    return f"That sounds like `/autodev {usage}`, which I do not run on a guess. Write the command if you mean it."
+
+
+def bot_rounds_spent(most: int) -> str:
+    return (
+        f"A bot has reviewed again, but bots may start only {most} of my revisions (`max_bot_rounds`). "
+        "`/autodev fix` has me take up the open threads."
+    )
 
 
 def already_live(task: Task) -> str:

@@ -34,7 +34,7 @@ async def test_it_stays_out_of_discussion_and_a_writers_request_for_changes_is_o
     assert "$" not in world.status(issue)
     asked = len(world.model.requests)
     pull.comment("What does everyone think?")
-    pull.review("A thought.", [("greeting.txt", 1, "Hm.")])
+    pull.review("A thought.", [("greeting.txt", 1, "@colleague Is this our tone?")])
     pull.request_changes("Add a miner.", by="stranger")
     assert await world.state(issue) == "WAITING_HUMAN_REVIEW"
     assert (len(world.model.requests), world.said(pull)) == (asked, [])

@@ -32,7 +32,7 @@ PERMISSIONS = {"actions": "read", "metadata": "read"} | dict.fromkeys(
 )
 EVENTS = (
     *("check_run", "check_suite", "issue_comment", "issues", "pull_request"),
-    *("pull_request_review", "repository", "status", "workflow_run"),
+    *("pull_request_review", "pull_request_review_comment", "repository", "status", "workflow_run"),
 )
 
 

@@ -89,6 +89,11 @@ class Post:
     author: str
     created_at: float
     updated_at: float
+    reacted: dict[tuple[str, str], int] = field(default_factory=dict, repr=False)
+
+    @property
+    def reactions(self) -> list[str]:
+        return [content for _, content in self.reacted]
 
     def post_json(self, repo: IssueRepository) -> Json:
         times = {"created_at": timestamp(self.created_at), "updated_at": timestamp(self.updated_at)}
@@ -100,11 +105,6 @@ class BaseComment(Post):
     """What comments on issues and on diffs have in common."""
 
     body: str
-    reacted: dict[tuple[str, str], int] = field(default_factory=dict, repr=False)
-
-    @property
-    def reactions(self) -> list[str]:
-        return [content for _, content in self.reacted]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -12,7 +12,7 @@ from autodev.app.testing.github.issues import LONGEST_BODY, BaseComment, Issue, 
 from autodev.app.testing.github.refusals import Json, unprocessable
 from autodev.app.testing.github.shapes import hypermedia, ids, timestamp
 
-Inline = Sequence[tuple[str, int, str]]  # Path, line and text.
+Inline = Sequence[tuple[str, int | tuple[int, int], str]]  # Path, line or range of lines, and text.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,7 +43,11 @@ class Reviewable(Issue, ABC):
     def review(
         self, body: str = "", comments: Inline = (), *, state: str = "COMMENTED", by: str = MAINTAINER
     ) -> Review:
-        inline = [{"path": path, "line": line, "body": text} for path, line, text in comments]
+        inline = [
+            {"path": path, "body": text}
+            | ({"line": at} if isinstance(at, int) else {"start_line": at[0], "line": at[1]})
+            for path, at, text in comments
+        ]
         review = draft_review(self, state, body, inline, by)
         self.requested_reviewers = [login for login in self.requested_reviewers if login != by]
         review.publish()
@@ -64,6 +68,11 @@ class Review:
     commit_id: str
     submitted_at: float
     comments: list[ReviewComment] = field(default_factory=list)
+    reactions: list[str] = field(default_factory=list)
+
+    def edit(self, body: str) -> None:
+        before, self.body = self.body, body
+        self._emit("edited", self.author, changes={"body": {"from": before}})
 
     def dismiss(self, *, by: str = MAINTAINER) -> None:
         self.state = "DISMISSED"
@@ -93,11 +102,12 @@ class Review:
             **({} if self.state == "PENDING" else {"submitted_at": timestamp(self.submitted_at)}),
         }
 
-    def _emit(self, action: str, by: str) -> None:
+    def _emit(self, action: str, by: str, **details: Json) -> None:
         self.pull.updated_at = self.pull.repo.now()
         # Unlike the API, webhooks give the state in lower case and an empty body as null.
         review = self.json() | {"state": self.state.lower(), "body": self.body or None}
-        self.pull.repo.emit(f"pull_request_review.{action}", by, review=review, pull_request=self.pull.short_json())
+        subjects = {"review": review, "pull_request": self.pull.short_json()}
+        self.pull.repo.emit(f"pull_request_review.{action}", by, **subjects, **details)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -111,6 +121,7 @@ class ReviewComment(BaseComment):
     diff_hunk: str = field(repr=False)
     commit_id: str
     in_reply_to: int | None = None
+    resolved: bool = False  # Of the thread that it begins.
 
     @property
     def replies(self) -> list[ReviewComment]:
@@ -121,6 +132,13 @@ class ReviewComment(BaseComment):
         pull = self.review.pull
         then, now = (pull.repo.read_bytes(sha, self.path) or b"" for sha in (self.commit_id, pull.head_sha))
         return then.split(b"\n")[self.line - 1 : self.line] != now.split(b"\n")[self.line - 1 : self.line]
+
+    def edit(self, body: str) -> None:
+        check_comment(body)
+        pull, changes = self.review.pull, {"body": {"from": self.body}}
+        self.body, self.updated_at = body, pull.repo.now()
+        subjects = {"comment": self.json(), "pull_request": pull.short_json()}
+        pull.repo.emit("pull_request_review_comment.edited", self.author, changes=changes, **subjects)
 
     def reply(self, body: str, *, by: str = MAINTAINER) -> ReviewComment:
         """GitHub wraps each reply in a review of its own, with no body."""

@@ -15,7 +15,7 @@ from autodev.handlers.features.roles import wording
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import TaskResult
-from autodev.handlers.pipeline.publish import publish
+from autodev.handlers.pipeline.publish import answer_requester, publish
 from autodev.handlers.pipeline.single_step import base_checkout
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views.markdown import bullets, joined
@@ -51,5 +51,5 @@ async def publish_reply(publication: Publication) -> None:
     if task.subject.number and task.state == State.COMPLETED and (reply := await read_reply(service, task)):
         sources = bullets(f"[{text.code(label)}]({url})" for label, url in reply.links.items())
         with unless(*MOVED_OR_GONE):
-            await publication.comment(task.subject.number, f"answer:{task.id}", joined(reply.markdown, sources))
+            await answer_requester(publication, f"answer:{task.id}", joined(reply.markdown, sources))
     await publish(publication)

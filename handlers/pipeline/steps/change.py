@@ -170,6 +170,8 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     offer_workflow_patch(ctx, cursor)
     # An answer can be all that was asked for, and one step of a plan can prove needless.
     if cursor.purpose == Purpose.REVISE or cursor.step is not None:
+        for reply in cursor.change.replies if cursor.change else []:
+            reply.mended = False  # Nothing has changed, so its thread is the person's to resolve.
         return _conclude(ctx, cursor)
     data.cursor = None
     if data.branch.commits:

@@ -19,7 +19,7 @@ from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Ho
 from autodev.handlers.task.governance import BETWEEN_STEPS, InboxMessage, Pause, Ruling
 from autodev.handlers.task.history import as_hint
 from autodev.handlers.views import foreign as foreign_view
-from autodev.handlers.views import objections, omissions, reasons
+from autodev.handlers.views import objections, omissions, reasons, replies
 
 WAITING = (State.WAITING_TESTS, State.WAITING_HUMAN_REVIEW, State.PAUSED)
 WRITING = (State.TESTS_FAILED, State.CHANGES_REQUESTED)
@@ -134,6 +134,13 @@ async def take_messages(ctx: StepContext) -> None:
             if message.head == data.branch.head:
                 await read_ejection(ctx)
             continue
+        if not _drop_known(data, message):
+            continue
+        if any(said.untrusted for piece in message.feedback for said in piece.earlier):
+            data.heard_outsider()
+        if message.kind == "bot_review":
+            _bot_review(data, message)
+            continue
         data.work.active_at = ctx.now
         data.review.dictated_by += filter(None, [message.dictated_by])
         request.note(data, omissions.of_texts(piece.text for piece in message.feedback))
@@ -145,6 +152,22 @@ async def take_messages(ctx: StepContext) -> None:
             _request(ctx, message)
         else:
             request.hear(data, [RequestComment(piece.author, piece.text) for piece in message.feedback])
+
+
+def _drop_known(data: TaskData, message: InboxMessage) -> bool:
+    """Leave out the threads that an earlier message brought, and say whether anything is left to do."""
+    known = {each.id for each in data.review.feedback} | {each.id for each in data.review.replies}
+    had_any, message.feedback = bool(message.feedback), [piece for piece in message.feedback if piece.id not in known]
+    return bool(message.feedback or not had_any or message.forces_fix or message.ruling)
+
+
+def _bot_review(data: TaskData, message: InboxMessage) -> None:
+    """Revise, up to a limit. Unlike a person's request, this lifts no hold, ends no pause and renews no attempts."""
+    if data.review.bot_rounds < data.config.max_bot_rounds:
+        data.review.bot_rounds += 1
+        data.review.feedback += message.feedback
+    else:
+        data.notify("bot-rounds", replies.bot_rounds_spent(data.config.max_bot_rounds))
 
 
 def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> None:
@@ -170,14 +193,20 @@ def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> No
 
 def _answer(data: TaskData, message: InboxMessage) -> None:
     question = [RequestComment("AutoDev", data.work.question)] if data.work.question else []
-    data.request.comments += [*question, *(RequestComment(piece.author, piece.text) for piece in message.feedback)]
+    answers = [RequestComment(piece.author, piece.text, piece.untrusted) for piece in message.feedback]
+    if any(answer.untrusted for answer in answers):
+        if not question:  # Somebody else was quicker, and the reporter has no other say.
+            return
+        data.terms.reporter_answered = True
+        data.heard_outsider()
+    data.request.comments += [*question, *answers]
     data.work.question = None
 
 
 def _request(ctx: StepContext, message: InboxMessage) -> None:
     data, pause = ctx.data, ctx.data.pause
     data.run.work_requested, data.run.fixes, data.run.sent_back = True, 0, 0
-    data.ci.fix_forced |= message.kind == "request" and not message.feedback
+    data.ci.fix_forced |= message.forces_fix or (message.kind == "request" and not message.feedback)
     data.review.helped |= bool(message.feedback)
     data.governance.requests += [as_hint(piece.text) for piece in message.feedback]
     if pause and pause.approvable and message.feedback:

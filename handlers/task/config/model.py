@@ -108,6 +108,8 @@ class Config(BaseModel):
         "labeled", description="With `opened`, every issue that a writer opens starts a task too."
     )
     allowed_teams: Names = Field([], description="If given, only writers in one of these teams may direct AutoDev.")
+    trusted_bots: Words = Field([], description="Bots whose reviews of AutoDev's pull requests start a revision.")
+    max_bot_rounds: int = Field(2, ge=0, le=10, description="Revisions that `trusted_bots` may start for one task.")
     base_branch: Annotated[_Word, AfterValidator(checked_branch)] | None = Field(
         None, description="The branch that pull requests target. By default, the default branch."
     )

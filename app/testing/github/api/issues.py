@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from autodev.app.testing.github.api.call import Call, Fields, Reply, Routes
-from autodev.app.testing.github.issues import BaseComment, Comment, Issue, IssueEvent
+from autodev.app.testing.github.issues import Comment, Issue, IssueEvent, Post
 from autodev.app.testing.github.refusals import Json, Refusal, not_found
 from autodev.app.testing.github.shapes import ids, timestamp
 
@@ -179,7 +179,12 @@ def react_to_comment(call: Call) -> Reply:
     return react(call, _comment(call))
 
 
-def react(call: Call, comment: BaseComment) -> Reply:
+@routes.on("POST", "/issues/{number}/reactions", EITHER)
+def react_to_issue(call: Call) -> Reply:
+    return react(call, _issue(call))
+
+
+def react(call: Call, comment: Post) -> Reply:
     content = call.body.need("content", str, REACTIONS)
     status = 200 if (call.bot, content) in comment.reacted else 201
     reaction = comment.reacted.setdefault((call.bot, content), call.github.new_id())

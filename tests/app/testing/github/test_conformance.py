@@ -79,6 +79,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         ("POST", "issues/1/comments", {"body": "Hello"}),
         ("PATCH", f"issues/comments/{comment.id}", {"body": "Edited"}),
         ("POST", f"issues/comments/{comment.id}/reactions", {"content": "eyes"}),
+        ("POST", "issues/1/reactions", {"content": "eyes"}),
         ("POST", "issues/1/labels", {"labels": ["one", "two"]}),
         ("DELETE", "issues/1/labels/one", None),
         ("POST", "pulls", {"title": "Other", "head": "acme:other", "base": "main", "draft": True}),
