@@ -1,4 +1,4 @@
-"""Read a change from the mirror, tell its tests from the rest, and lay those over the base."""
+"""Read a change from the mirror, and tell its tests from its product, and both from its settings and docs."""
 
 import posixpath
 import re
@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from autodev.agents.evidence.layout import container, leaf, on_test_side, scripts
+from autodev.agents.evidence.layout import container, leaf, scripts
+from autodev.agents.evidence.product import find_sides
 from autodev.agents.evidence.results import Suite
 from autodev.agents.languages import LANGUAGES, language_of
 from autodev.agents.languages.base.targets import parse_targets
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.diff import RawChange, raw_changes
-from autodev.agents.workspace.git import EXECUTABLE, FILE, join_records
+from autodev.agents.workspace.git import EXECUTABLE, FILE
 
 _LARGEST_SOURCE = 2_000_000
 
@@ -31,6 +32,7 @@ class ChangedFiles:
     tests: Collection[str]
     mixed: Collection[str] = ()  # Product files with tests inside.
     scripts: Collection[str] = ()  # What the test commands start by name.
+    product: Collection[str] = ()
 
     @property
     def moves(self) -> dict[str, str]:
@@ -52,37 +54,10 @@ async def read_change(mirror: Mirror, start: str, end: str, suites: Sequence[Sui
     started = scripts([*await _with_recipes(mirror, start, suites), *await _with_recipes(mirror, end, suites)])
     # A module that runs its own doctests is the product.
     started = {path for path in paths if path in started and b"testmod()" not in after.get(path, b"")}
-    tests = on_test_side(paths, {*await mirror.files(end), *paths}) | started
-    return ChangedFiles(entries, before, after, tests, scripts=started)
-
-
-@dataclass(frozen=True)
-class Version:
-    """A tree to run tests on: a commit, and a patch to it."""
-
-    tree: str
-    commit: str
-    patch: bytes = b""
-
-
-async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Version:
-    """Build the base with a change's tests laid over it."""
-    git = mirror.git
-    records = []
-    for entry in change.entries:
-        old, new = change.before.get(entry.path), change.after.get(entry.path)
-        if entry.path in change.tests:
-            records.append(f"{entry.new_mode or 0} {entry.blob}\t{entry.path}")
-        elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
-            blob = await git.text("hash-object", "-w", "--stdin", stdin=with_tests_of(old, new))
-            records.append(f"{entry.old_mode} {blob}\t{entry.path}")
-    if not records:
-        return Version(await mirror.tree(base), base)
-    with git.scratch_index() as (scratch, _):
-        await scratch.run("read-tree", base)
-        await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
-        tree = await scratch.text("write-tree")
-    return Version(tree, base, await mirror.patch(base, tree))
+    sources = dict.fromkeys(paths, b"") | before | after
+    sides = await find_sides(mirror, end, {*await mirror.files(end), *paths}, sources) | dict.fromkeys(started, "tests")
+    tests, product = ({path for path in paths if sides[path] == side} for side in ("tests", "product"))
+    return ChangedFiles(entries, before, after, tests, scripts=started, product=product)
 
 
 async def _with_recipes(mirror: Mirror, commit: str, suites: Sequence[Suite]) -> list[Suite]:
@@ -127,7 +102,8 @@ def with_tests_named(change: ChangedFiles, tests: Iterable[str]) -> ChangedFiles
     sources = change.before | change.after
     named = names.keys() & sources.keys()
     mixed = {path for path in named if _is_product(path, sources[path], names[path])}
-    return replace(change, tests={*change.tests, *(named - mixed)}, mixed=mixed)
+    tests = {*change.tests, *(named - mixed)}
+    return replace(change, tests=tests, mixed=mixed, product=set(change.product) - tests)
 
 
 def _is_product(path: str, source: bytes, tests: set[str]) -> bool:

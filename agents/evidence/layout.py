@@ -28,6 +28,11 @@ def is_named_as_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path)) and not _LOOKALIKE.search(path)
 
 
+def is_support_file(path: str) -> bool:
+    """Whether a runner loads this file by itself, for any test."""
+    return bool(_SUPPORT_FILE.search(path))
+
+
 def has_outline(path: str) -> bool:
     return bool(language_of(path).tests.outline)
 
@@ -88,3 +93,9 @@ def leaf(test: str) -> str:
         return name.rpartition(" > ")[2]
     name = name.partition("[")[0].rpartition("::")[2] if name else file
     return name.partition("/")[0] if name.startswith(("Test", "Fuzz")) else name
+
+
+def identity(test: str) -> tuple[str, str]:
+    """What is the same in a test's id from a run and from its source: its file, if ids name that, and its name."""
+    file = container(test)
+    return file if has_outline(file) and language_of(file).runner.ids_start_with_file else "", leaf(test)

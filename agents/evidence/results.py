@@ -58,11 +58,14 @@ class SuiteRun(BaseModel):
     problem: Literal["timed out", "could not start", "ran no tests"] | None = None
     partial: bool = False  # It may have stopped early, so a test's absence means nothing.
     excerpt: str = Field("", exclude=True)
-    failures: dict[str, str] = {}  # How each test failed, in one line.
+    failures: dict[str, str] = {}  # How each test failed, in one line. The command's own failure is under "".
     seconds: float = 0
     # For each watched file that a hook could follow: whether each watched line of code was executed.
     executed: dict[str, dict[int, bool]] = Field({}, exclude=True)
     read_source: bool = Field(False, exclude=True)  # A test read a watched file as text.
+
+    def failure_of(self, test: str) -> str:
+        return self.failures.get(test) or self.failures.get(test.partition("::")[0]) or self.failures.get("", "")
 
     @property
     def finished(self) -> bool:

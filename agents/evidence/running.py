@@ -8,6 +8,7 @@ import posixpath
 import re
 import secrets
 import shlex
+import textwrap
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -151,6 +152,19 @@ def failure(trace: str, test: str = "") -> Outcome:
     return "unloadable" if is_home or on_test_side(own[:1], ()) else "failed"
 
 
+def failure_line(trace: str) -> str:
+    """How a test failed, in one line."""
+    marked = re.findall(r"(?m)(?:^E .*\n?)+", trace[-20_000:])  # pytest's, of the last exception.
+    _, is_python, last_frame = trace.rpartition('\n  File "')
+    if marked:
+        line = marked[-1][1:].lstrip().partition("\n")[0]
+    elif is_python:
+        line = next((line for line in last_frame.splitlines()[1:] if line[:1].strip()), "")
+    else:
+        line = re.split(r"\n\s+at ", _COLOUR.sub("", trace[:4000]))[0]
+    return textwrap.shorten(line, 200, placeholder="…") if " " in line[:150] else line.strip()[:200]
+
+
 def command_failure(output: str) -> Outcome:
     """Classify a failed command that gives no results for single tests."""
     tail = "\n".join(line[:300] for line in output[-200_000:].splitlines())
@@ -184,11 +198,12 @@ def read_run(result: CommandResult, files: Mapping[str, bytes], modules: DottedN
     if result.timed_out:
         return SuiteRun(problem="timed out")
     lines = [_COLOUR.sub("", line[:2000]) for line in result.output.splitlines()]
-    tests = _worst(chain(_from_hooks(files, modules), every(lambda language: language.runner.read_output(lines))))
-    if not tests:  # Otherwise these repeat the same tests under other names, or are the tests' own data.
-        tests = _worst(chain(*(read_junit(report, modules) for path, report in files.items() if path.endswith(".xml"))))
-    tests = tests or _worst(read_tap(lines, folder=modules.folder))
-    text = "\n".join(lines)
+    results = [*_from_hooks(files, modules), *every(lambda language: language.runner.read_output(lines))]
+    if not results:  # Otherwise these repeat the same tests under other names, or are the tests' own data.
+        results = [*chain(*(read_junit(report, modules) for path, report in files.items() if path.endswith(".xml")))]
+    results = results or list(read_tap(lines, folder=modules.folder))
+    tests, text = _worst(results), "\n".join(lines)
+    failures = {test: failure_line(trace) for test, outcome, trace in reversed(results) if trace and outcome in FAILING}
     if not tests:
         if result.exit_code in (126, 127) or (result.exit_code and _NOT_STARTED.search(text)):
             return SuiteRun(problem="could not start")
@@ -199,6 +214,7 @@ def read_run(result: CommandResult, files: Mapping[str, bytes], modules: DottedN
         return SuiteRun(tests=tests, problem="ran no tests")
     return SuiteRun(
         tests=tests,
+        failures=failures | ({"": failure_line(text[-4000:])} if unexplained else {}),
         status=command_failure(text) if unexplained else "passed",
         partial=unexplained or bool(result.exit_code and _STOPPED_EARLY.search(text)),
     )

@@ -1,130 +1,29 @@
 """Run what is needed on the base and the head, and draw up the evidence."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from autodev.agents.evidence.change import ChangedFiles, Version, lay_tests_over, read_change, with_tests_named
-from autodev.agents.evidence.layout import container
-from autodev.agents.evidence.results import FAILING, MOST_LISTED, Baseline, Evidence, Finding, Suite, SuiteRun, run_key
-from autodev.agents.evidence.running import run_suite
+from autodev.agents.evidence.behaviour import find_changed_behaviour
+from autodev.agents.evidence.change import ChangedFiles, read_change, with_tests_named
+from autodev.agents.evidence.comparison import Comparison, passing, sort_failures, why_no_verdict
+from autodev.agents.evidence.edits import asks_if_under_test, edited_tests, successors
+from autodev.agents.evidence.hunks import read_hunks, unexecuted, unneeded, watched_lines
+from autodev.agents.evidence.proof import Prover, try_hunks
+from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Suite
+from autodev.agents.evidence.runner import Runner, patience
+from autodev.agents.evidence.selection import likely_proofs
+from autodev.agents.evidence.versions import Version, Versions
 from autodev.agents.evidence.weakening.review import is_about, review_change, rewritten
-from autodev.agents.languages.base.results import Outcome
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
 _EXCERPT_CHARS = 8000
-
-_Lists = defaultdict[str, list[str]]  # Test ids, by the name of a field of `Evidence`.
-
-
-@dataclass
-class _Comparison:
-    """The runs of one suite, and what they show."""
-
-    suite: Suite
-    head: SuiteRun
-    base: SuiteRun | None = None
-    lists: _Lists = field(default_factory=lambda: defaultdict(list))
-    gap: str | None = None  # Why the runs could not be compared.
-    laid: SuiteRun | None = None
-    unfinished: bool = False
-
-    @property
-    def failing(self) -> set[str]:
-        return {*self.lists["broken"], *self.lists["new_failing"]}
-
-    def set_flaky_aside(self, again: SuiteRun, *names: str) -> None:
-        """Move to `flaky` the tests in these lists that pass in `again`, a repeat of the run in which they failed."""
-        passing = {test for test, outcome in again.tests.items() if outcome == "passed"}
-        if again.status == "passed" and not again.problem:
-            passing.add(self.suite.id)
-        for name in names:
-            self.lists["flaky"] += [test for test in self.lists[name] if test in passing]
-            self.lists[name] = [test for test in self.lists[name] if test not in passing]
-
-
-@dataclass
-class _Runner:
-    """Runs suites in one checkout. `known` has the runs so far, by tree and suite."""
-
-    workspaces: Workspaces
-    name: str
-    mirror: Mirror
-    sandbox: Sandbox
-    timeout: float
-    progress: Callable[[str], None]
-    known: dict[str, SuiteRun]
-
-    async def run(self, suite: Suite, version: Version, where: str) -> SuiteRun:
-        self.progress(f"Running `{suite.id}` on {where}")
-        checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit, patch=version.patch)
-        return await run_suite(self.sandbox, checkout, suite, self.timeout)
-
-    async def run_once(self, suite: Suite, version: Version, where: str) -> SuiteRun:
-        key = _key(suite, version)
-        if key not in self.known:
-            self.known[key] = await self.run(suite, version, where)
-        return self.known[key]
-
-    async def run_both(self, suite: Suite, base: Version, head: Version) -> _Comparison:
-        after = self.known[_key(suite, head)] = await self.run(suite, head, "the head")
-        if not after.finished:
-            return _Comparison(suite, after, gap=f"`{suite.id}` {after.problem} on the head.", unfinished=True)
-        before = await self.run_once(suite, base, "the base")
-        if before.problem == "timed out":
-            return _Comparison(suite, after, gap=f"`{suite.id}` timed out on the base.")
-        if before.tests and not after.tests and after.passed:
-            gap = f"`{suite.id}` reported tests on the base, but none on the head."
-            return _Comparison(suite, after, gap=gap, unfinished=True)
-        if {*before.tests.values()} == {*after.tests.values()} == {"unloadable"}:
-            advice = "Install the project and its dependencies first, as `autodev verify --setup` does."
-            gap = f"`{suite.id}` could load no test on the base or the head. {advice}"
-            return _Comparison(suite, after, gap=gap, unfinished=True)
-        return _Comparison(suite, after, before)
-
-    async def conclude(self, compared: _Comparison, overlaid: Version, head: Version, moves: Mapping[str, str]) -> None:
-        """Run the base with the change's tests, sort the tests, and repeat the failures that count."""
-        suite, before, after = compared.suite, compared.base, compared.head
-        if not before:
-            return
-        where = "the base with the change's tests"
-        laid = before if after.problem else await self.run_once(suite, overlaid, where)
-        if not laid.finished:
-            lists = _sort(suite, before, before, after, moves)
-            compared.lists |= {name: lists[name] for name in ("broken", "new_failing", "already_failing")}
-            compared.gap = f"`{suite.id}` {laid.problem} on {where}."
-            return
-        compared.laid, compared.lists = laid, _sort(suite, before, laid, after, moves)
-        if compared.lists["fixed"]:
-            compared.set_flaky_aside(await self.run(suite, overlaid, f"{where}, again"), "fixed")
-        await self._repeat_failures(compared, head)
-
-    async def _repeat_failures(self, compared: _Comparison, head: Version) -> None:
-        if compared.failing:
-            compared.set_flaky_aside(await self.run(compared.suite, head, "the head, again"), "broken", "new_failing")
-
-    async def widen(
-        self, near: _Comparison, base: Version, overlaid: Version, head: Version, moves: Mapping[str, str]
-    ) -> _Comparison:
-        """Go on from the tests nearest to a change to the whole suite, unless those already fail or it cannot fit."""
-        # The command alone may fail just because it is cut down, as at a threshold for coverage.
-        if not near.suite.only or near.failing - {near.suite.id} or near.suite.too_long:
-            return near
-        whole = await self.run_both(replace(near.suite, only=()), base, head)
-        if whole.gap and (await self.run_once(whole.suite, base, "the base")).problem == "timed out":
-            return near
-        if whole.base and near.laid and (near.lists["fixed"] or near.lists["new"]):
-            # The proof stands, so the whole suite need not run with the change's tests on the base too.
-            whole.laid = whole.base.model_copy(update={"tests": whole.base.tests | near.laid.tests})
-            whole.lists = _sort(whole.suite, whole.base, whole.laid, whole.head, moves)
-            whole.lists["fixed"] = [test for test in whole.lists["fixed"] if test in near.lists["fixed"]]
-            whole.lists["flaky"] = near.lists["flaky"]
-            await self._repeat_failures(whole, head)
-        else:
-            await self.conclude(whole, overlaid, head, moves)
-        return whole
+# Hunks are undone until the runs after the whole suite's have taken this share of its time, or else these seconds.
+_EXTRA_SHARE, _EXTRA_SECONDS = 0.35, 20
+_LISTS = ("fixed", "broken", "new", "tested", "unreached", "already_failing", "new_failing", "new_passing", "flaky")
+_FINDINGS = ("changed", "weakened", "behaviour", "edited", "test_aware", "unneeded", "unexecuted")
 
 
 async def verify(
@@ -146,49 +45,113 @@ async def verify(
     `failing_sha` is a commit between the two whose CI failed. `baseline` is updated in place: start with an empty one.
     """
     change = await read_change(mirror, base, head, suites)
-    comparisons: list[_Comparison] = []
-    evidence, ran = Evidence(base=base, head=head), set[str]()
-    if not sandbox.executes:
-        evidence.not_run.append("Nothing was run: the sandbox mode is `none`.")
-    elif not suites:
-        evidence.not_run.append("Nothing was run: there is no test command.")
+    evidence, comparisons = Evidence(base=base, head=head), list[Comparison]()
+    if not sandbox.executes or not suites:
+        why = "there is no test command" if sandbox.executes else "the sandbox mode is `none`"
+        evidence.not_run.append(f"Nothing was run: {why}.")
+        evidence.edited = await asyncio.to_thread(edited_tests, change)
     else:
-        start, end = Version(await mirror.tree(base), base), Version(await mirror.tree(head), head)
-        runner = _Runner(workspaces, name, mirror, sandbox, timeout, progress, dict(baseline.runs) if baseline else {})
-        comparisons = [await runner.run_both(suite, start, end) for suite in suites]
-        ran = {test for compared in comparisons for run in (compared.base, compared.head) if run for test in run.tests}
-        change = await asyncio.to_thread(with_tests_named, change, ran)
-        overlaid = await lay_tests_over(mirror, base, change)
-        for compared in comparisons:
-            await runner.conclude(compared, overlaid, end, change.moves)
-        comparisons = [await runner.widen(near, start, overlaid, end, change.moves) for near in comparisons]
+        start = Version("the base", await mirror.tree(base), base)
+        end = Version("the head", await mirror.tree(head), head)
+        files = {*await mirror.files(head), *change.before}
+        watched = watched_lines(change, await read_hunks(mirror, base, head, change))
+        known = dict(baseline.runs) if baseline else {}
+        runner = Runner(workspaces, name, mirror, sandbox, timeout, progress, known, files, watched)
+        comparisons = [await _compare(runner, suite, start, end, change) for suite in suites]
+        change = await asyncio.to_thread(with_tests_named, change, _all_tests(comparisons))
+        await _conclude(runner, Versions(mirror, start, end, change), comparisons, evidence)
         if baseline is not None:
-            asked = [*suites, *(replace(suite, only=()) for suite in suites)]
-            keys = {_key(suite, version) for suite in asked for version in (start, overlaid)}
-            baseline.runs = {key: run for key, run in runner.known.items() if key in keys and run.finished}
+            baseline.runs = {key: known[key] for key in sorted(runner.used) if known[key].finished}
+    await _review(mirror, change, comparisons, evidence, suites, failing_sha)
+    return _summarise(evidence, comparisons)
+
+
+async def _compare(runner: Runner, suite: Suite, base: Version, head: Version, change: ChangedFiles) -> Comparison:
+    """Run a suite on both sides. A long one goes on from its nearest tests unless those fail, or it cannot fit."""
+    near = await _run_both(runner, suite, base, head, change)
+    # The command alone may fail just because it is cut down, as at a threshold for coverage.
+    if not suite.only or set(near.failing) - {suite.id} or suite.too_long:
+        return near
+    whole = await _run_both(runner, replace(suite, only=()), base, head, change)
+    return near if whole.gap and (await runner.run_once(whole.suite, base)).problem == "timed out" else whole
+
+
+async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, change: ChangedFiles) -> Comparison:
+    after = await runner.run(suite, head, watch=True)
+    if not after.finished:
+        return Comparison(suite, after, gap=f"`{suite.id}` {after.problem} on the head.", unfinished=True)
+    before = await runner.run_once(suite, base, limit=patience(after, 120))
+    if before.problem == "timed out" and patience(after, 0) > runner.timeout:  # Too slow here, and not a hang.
+        return Comparison(suite, after, gap=f"`{suite.id}` timed out on the base.")
+    if gap := why_no_verdict(suite, before, after):
+        return Comparison(suite, after, gap=gap, unfinished=True)
+    compared = Comparison(suite, after, before, lists=sort_failures(suite, before, after, change.moves))
+    # Alone first, which is quick. A test that passes there may still fail in its usual company.
+    failing = compared.failing
+    for part in dict.fromkeys([suite if suite.id in failing else runner.alone(suite, failing), suite]):
+        failing = passing(failing, await runner.run(part, head), suite) if failing else []
+    compared.move(failing, "flaky", "broken", "new_failing")
+    return compared
+
+
+async def _conclude(runner: Runner, versions: Versions, comparisons: list[Comparison], evidence: Evidence) -> None:
+    """Find what the change fixes, what behaviour it changes, and how much of it the tests need."""
+    change, seconds = versions.change, sum(compared.head.seconds for compared in comparisons)
+    deadline = time.monotonic() + max(_EXTRA_SECONDS, _EXTRA_SHARE * seconds)
+    hunks = await read_hunks(versions.mirror, evidence.base, evidence.head, change)
+    evidence.edited, now_named = await asyncio.to_thread(lambda: (edited_tests(change), successors(change)))
+    for compared in comparisons:
+        if compared.base and not compared.head.problem:
+            compared.behaviour = await find_changed_behaviour(runner, versions, compared, evidence.edited)
+            part = await likely_proofs(runner, change, evidence.head, compared)
+            await Prover(runner, versions, hunks, compared, part).sort(evidence.edited, now_named)
+    executed: dict[str, dict[int, bool]] = {}
+    for path, lines in (item for compared in comparisons for item in compared.head.executed.items()):
+        executed[path] = lines | executed.get(path, {}) | {line: True for line in lines if lines[line]}
+    evidence.hunks, evidence.traced = len(hunks), bool(executed)
+    if all(compared.base and not compared.suite.only and not compared.head.partial for compared in comparisons):
+        evidence.unexecuted = list(unexecuted(hunks, executed))
+    if any(compared.proving for compared in comparisons) and not any(compared.failing for compared in comparisons):
+        needed = await try_hunks(runner, versions, hunks, comparisons, deadline)
+        evidence.hunks_tried, evidence.unneeded = len(needed), [unneeded(hunk) for hunk in needed if not needed[hunk]]
+
+
+async def _review(
+    mirror: Mirror,
+    change: ChangedFiles,
+    comparisons: list[Comparison],
+    evidence: Evidence,
+    suites: Sequence[Suite],
+    failing_sha: str | None,
+) -> None:
+    """Add what the change's text shows."""
     review = await asyncio.to_thread(review_change, change)
     for compared in comparisons:
         if compared.base:
-            await review.add_runs(mirror, head, compared.base, compared.head)
+            await review.add_runs(mirror, evidence.head, compared.base, compared.head)
         if compared.base and compared.laid:
             review.add_cases(change, compared.base, compared.laid, compared.head)
     review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
-    findings = {"changed": review.changed, "weakened": review.weakened}
+    evidence.changed, evidence.weakened = review.changed, review.weakened
+    evidence.test_aware = await asyncio.to_thread(asks_if_under_test, change)
     if failing_sha:
-        later = await asyncio.to_thread(with_tests_named, await read_change(mirror, failing_sha, head, suites), ran)
-        fix = await asyncio.to_thread(review_change, later)
-        findings["weakened"] += review.since_ci_failed(fix, await _changed_upstream(mirror, base, failing_sha))
-    return _summarise(evidence, comparisons, findings)
+        later = await read_change(mirror, failing_sha, evidence.head, suites)
+        fix = await asyncio.to_thread(lambda: review_change(with_tests_named(later, _all_tests(comparisons))))
+        evidence.weakened += review.since_ci_failed(fix, await _changed_upstream(mirror, evidence.base, failing_sha))
 
 
-def _withhold_rewritten(change: ChangedFiles, comparisons: list[_Comparison]) -> list[Finding]:
+def _all_tests(comparisons: list[Comparison]) -> set[str]:
+    return {test for compared in comparisons for run in (compared.base, compared.head) if run for test in run.tests}
+
+
+def _withhold_rewritten(change: ChangedFiles, comparisons: list[Comparison]) -> list[Finding]:
     """Take out of `fixed` what may pass only because its own text changed, and say why."""
     findings = []
     for finding in rewritten(change):
         for compared in comparisons:
-            fixed = compared.lists["fixed"]
+            fixed = [*compared.lists["fixed"], *compared.lists["unreached"]]
             if edited := [test for test in fixed if test == compared.suite.id or is_about(finding, test)]:
-                compared.lists["fixed"] = [test for test in fixed if test not in edited]
+                compared.move(edited, None, "fixed", "unreached")
                 findings.append(finding.model_copy(update={"test": edited[0]}))
     return findings
 
@@ -199,17 +162,17 @@ async def _changed_upstream(mirror: Mirror, base: str, failing_sha: str) -> set[
     return {path for path, _ in then.items() ^ now.items()}
 
 
-def _key(suite: Suite, version: Version) -> str:
-    return run_key(version.tree, suite.id)
-
-
-def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dict[str, list[Finding]]) -> Evidence:
-    names = ("fixed", "broken", "new", "already_failing", "new_failing", "new_passing", "flaky", "still_passing")
-    tests = {name: sorted({test for compared in comparisons for test in compared.lists[name]}) for name in names}
-    evidence.still_passing = len(tests.pop("still_passing"))
-    lists: dict[str, Sequence[object]] = {**tests, **findings}
+def _summarise(evidence: Evidence, comparisons: list[Comparison]) -> Evidence:
+    evidence.behaviour = [finding for compared in comparisons for finding in compared.behaviour]
+    lists: dict[str, Sequence[object]] = {
+        **{name: sorted({test for compared in comparisons for test in compared.lists[name]}) for name in _LISTS},
+        **{name: getattr(evidence, name) for name in _FINDINGS},
+    }
     evidence = evidence.model_copy(update={name: items[:MOST_LISTED] for name, items in lists.items()})
     evidence.totals = {name: len(items) for name, items in lists.items()}
+    evidence.still_passing = len({test for compared in comparisons for test in compared.lists["still_passing"]})
+    failures = {test: line for compared in comparisons for test, line in compared.failures.items()}
+    evidence.failures = {test: failures[test] for test in evidence.fixed if failures[test]}
     gaps = [compared.gap for compared in comparisons if compared.gap]
     empty = [compared.suite for compared in comparisons if compared.head.problem == "ran no tests"]
     evidence.not_run += [*gaps, *(f"`{suite.id}` ran no tests on the head." for suite in empty)]
@@ -222,57 +185,3 @@ def _summarise(evidence: Evidence, comparisons: list[_Comparison], findings: dic
     excerpts = [compared.head.excerpt for compared in comparisons if compared.head.excerpt]
     evidence.excerpt = "\n".join(text[-(_EXCERPT_CHARS // len(excerpts) - 1) :] for text in excerpts)
     return evidence
-
-
-def _sort(suite: Suite, base: SuiteRun, overlaid: SuiteRun, head: SuiteRun, moves: Mapping[str, str]) -> _Lists:
-    """Sort tests into the lists of `Evidence`. `overlaid` is the base with the head's tests; `moves` has renames."""
-    lists: _Lists = defaultdict(list)
-    for test, outcome in _head_outcomes(base, head).items():
-        before, laid = base.tests.get(test), overlaid.tests.get(test)
-        if outcome in FAILING:
-            file = container(test)
-            earlier = base.tests.get(moves.get(file, file) + test.removeprefix(file))
-            lists[_blame(before or earlier, laid)].append(test)
-        elif outcome == "passed" and (name := _credit(before, laid)):
-            lists[name].append(test)
-    if name := _by_status(base, overlaid, head):
-        lists[name].append(suite.id)
-    return lists
-
-
-def _head_outcomes(base: SuiteRun, head: SuiteRun) -> dict[str, Outcome]:
-    """The head's outcomes, with the tests of a file that no longer loads named in that file's place."""
-    lost = {test: head.tests[container(test)] for test in base.tests if head.tests.get(container(test)) in FAILING}
-    lost = {test: outcome for test, outcome in lost.items() if test not in head.tests and base.tests[test] == "passed"}
-    replaced = set(map(container, lost))
-    return {test: outcome for test, outcome in head.tests.items() if test not in replaced} | lost
-
-
-def _by_status(base: SuiteRun, overlaid: SuiteRun, head: SuiteRun) -> str | None:
-    """Where the command as a whole belongs. Beside results for single tests, it can only count against a change."""
-    if head.status in FAILING:
-        if base.problem:
-            return "new_failing"
-        is_worse = base.status == "passed" or overlaid.passed or (bool(base.tests) and not head.tests)
-        return "broken" if is_worse else "already_failing"
-    if head.tests or head.problem or overlaid.tests or overlaid.problem:
-        return None
-    return {"failed": "fixed", "unloadable": "new"}.get(overlaid.status)
-
-
-def _blame(before: Outcome | None, laid: Outcome | None) -> str:
-    if "passed" in (before, laid):
-        return "broken"
-    return "already_failing" if before in FAILING else "new_failing"
-
-
-def _credit(before: Outcome | None, laid: Outcome | None) -> str | None:
-    if laid == "failed":
-        return "fixed"
-    if laid == "unloadable":
-        return "new"
-    if before == "passed":
-        return "still_passing"
-    if laid == "passed":
-        return "new_passing"
-    return None if before == "skipped" else "new"

@@ -170,10 +170,11 @@ def weakening_key(found: Weakening) -> str:
 
 
 def unaccepted(data: TaskData, proof: Proof) -> list[str]:
-    """Keys for the weakened tests that no writer has accepted. Line numbers are left out, as they move."""
+    """Keys for the weakened tests and changed behaviour that no writer has accepted. Lines move, so none is named."""
     evidence = proof.evidence
     keys = [weakening_key(found) for found in evidence.weakened]
-    if (unlisted := evidence.totals.get("weakened", 0) - len(keys)) > 0:
+    keys += [f"{found.test}:{found.before}:{found.after}" for found in evidence.behaviour]
+    if (unlisted := sum(evidence.totals.get(name, 0) for name in ("weakened", "behaviour")) - len(keys)) > 0:
         keys.append(f"{unlisted} more")
     return [key for key in keys if key not in data.governance.accepted_weakenings]
 

@@ -1,0 +1,70 @@
+"""Run the base's own tests against the head: one that must be edited to stay green shows a change of behaviour."""
+
+from collections.abc import Sequence
+
+from autodev.agents.evidence.change import ChangedFiles
+from autodev.agents.evidence.comparison import Comparison, outcome_of, outcomes, passing, with_lost_tests
+from autodev.agents.evidence.edits import only_follows_rename
+from autodev.agents.evidence.layout import container, identity, is_support_file
+from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Suite, SuiteRun
+from autodev.agents.evidence.runner import Runner, patience
+from autodev.agents.evidence.selection import cut_to_users
+from autodev.agents.evidence.versions import Versions
+
+
+async def find_changed_behaviour(
+    runner: Runner, versions: Versions, compared: Comparison, edits: Sequence[Finding]
+) -> list[Finding]:
+    change, suite, base = versions.change, compared.suite, compared.base
+    touched = [e.path for e in change.entries if e.path in change.tests and (e.old_mode or is_support_file(e.path))]
+    if not (base and touched and change.product):
+        return []
+    part = await cut_to_users(runner, suite, versions.base.commit, touched) if base.tests else suite
+    if not part or (base.finished and "passed" not in outcomes(base, suite).values()):
+        return []
+    version, limit = await versions.with_old_tests(), patience(base, 60) + compared.head.seconds
+    run = await runner.run(part, version, limit=limit)
+    held = sorted(set(_no_longer_passing(base, suite, part, run)).difference(compared.failing))
+    unloadable = [test for test in held if outcome_of(test, run, suite) == "unloadable"]
+    support = [path for path in touched if path not in runner.test_files]
+    if unloadable and all(only_follows_rename(change, path) for path in support):
+        held = sorted(set(held) - _following(change, unloadable, edits))
+    if held and not run.problem:
+        held = sorted(set(held).difference(passing(held, await runner.run(part, version, limit=limit), suite)))
+    return [_finding(test, run, edits if at < MOST_LISTED else (), touched) for at, test in enumerate(held)]
+
+
+def _no_longer_passing(base: SuiteRun, suite: Suite, part: Suite, run: SuiteRun) -> list[str]:
+    """The tests that fail in `run` and passed on the base, or may have, if that run never ended."""
+    if base.problem == "timed out":
+        return [test for test, outcome in outcomes(run, suite).items() if outcome in FAILING]
+    before = outcomes(base, suite)
+    failing = [test for test, outcome in with_lost_tests(base, run).items() if outcome in FAILING]
+    if not run.tests and not run.passed and run.problem != "ran no tests":
+        failing = [test for test in before if container(test) in part.only] or list(before)
+    return [test for test in failing if before.get(test) == "passed"]
+
+
+def _following(change: ChangedFiles, tests: Sequence[str], edits: Sequence[Finding]) -> set[str]:
+    """Those of the tests that lack a name on the head, and that go on to expect the same under the new one."""
+    rewritten = [edit for edit in edits if edit.kind == "edited" and (edit.before or not edit.test)]
+    units = {identity(edit.test) for edit in rewritten if edit.test}
+    files = {edit.file for edit in rewritten if not edit.test}
+
+    def follows(test: str) -> bool:
+        if "::" not in test:  # The whole command.
+            return not rewritten
+        return identity(test) not in units and not (container(test) in files if identity(test)[0] else files)
+
+    return set(filter(follows, tests))
+
+
+def _finding(test: str, run: SuiteRun, edits: Sequence[Finding], touched: Sequence[str]) -> Finding:
+    """A finding at the edit that keeps the test green: its own, one in its file, or one in a helper or in data."""
+    own = [edit for edit in edits if edit.test and identity(edit.test) == identity(test)]
+    others = sorted((edit for edit in edits if not edit.test), key=lambda edit: edit.file != container(test))
+    home = container(test) if container(test) in touched else touched[0]
+    place = [*own, *others, Finding(file=home, line=1, test="", kind="edited", description="")][0]
+    failure = "It does not end." if run.problem == "timed out" else run.failure_of(test)
+    why = f"`{test}` passes on the base, and fails with the change unless it is edited. {failure}".strip()
+    return place.model_copy(update={"test": test, "kind": "behaviour", "description": why})

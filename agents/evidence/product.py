@@ -1,0 +1,124 @@
+"""Tell the product from the fixtures, helpers and settings that lie outside the tests' folders."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from autodev.agents.evidence.layout import has_outline, is_named_as_test, on_test_side, outline
+from autodev.agents.languages import every, language_of
+from autodev.agents.workspace import Mirror
+
+Side = Literal["product", "tests", "neither"]
+
+_SETTINGS = (
+    *every(lambda each: (*each.manifests, *each.lock_files, *each.tests.shared_settings)),
+    *("Makefile", "justfile", "noxfile.py", "requirements*.txt", "*.config.*", "tsconfig*.json", "*.cmake"),
+)
+_NEVER_RUN = re.compile(r"(^|/)\.|^docs?/|\.(md|rst|adoc)$|^(?i:readme|changes|changelog|history|news|licen[cs]e)[^/]*$")
+_OTHER_CODE = re.compile(r"\.(sh|bash|lua|pl|pm|exs?|erl|dart|hs|ml|zig|r|jl|clj|pyx|vue|svelte)$|(^|/)bin/")
+_FIXTURE = re.compile(r"(?i)(^|/)_*(fixtures?|goldens?|expected|snapshots?|cassettes|stubs?|mocks?|fakes?)(\b|_)")
+_HELPER = re.compile(r"(?i)(^|[/_.-])(test[_-]?(utils?|lib|kit|ing)|(test)?helpers?|support|factories)([/_.-]|$)")
+_USES_RUNNER = re.compile(rb"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()['"](chai|vitest|node:test)""")
+_IMPORTS = re.compile(r"\b(import|require\w*|from|use|mod|include)\b")
+_MOST_NAMES = 200
+
+
+async def mentions(mirror: Mirror, commit: str, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each name, the source files and manifests that hold it as a word, with those lines."""
+    names = sorted(name for name in set(names) if name and name.isprintable())[:_MOST_NAMES]
+    kinds = [*(f"*.{suffix}" for suffix in every(lambda each: each.suffixes)), *(f"*{name}" for name in _SETTINGS)]
+    search = ("grep", "-zwIF", *(f"-e{name}" for name in names), commit, "--", *kinds)
+    found: dict[str, dict[str, str]] = defaultdict(lambda: defaultdict(str))
+    for record in os.fsdecode(await mirror.git.run(*search, ok=(0, 1)) if names else b"").split("\n"):
+        path, _, line = record.removeprefix(f"{commit}:").partition("\0")
+        for name in names:
+            if name in line:
+                found[name][path] += f"{line[:300]}\n"
+    return found
+
+
+def stem(path: str) -> str:
+    """The name by which code refers to a file."""
+    folder, name = posixpath.split(path)
+    name = name.rpartition(".")[0] or name
+    return posixpath.basename(folder) if name in language_of(path).search.folder_modules else name
+
+
+async def find_sides(
+    mirror: Mirror, commit: str, files: Collection[str], sources: Mapping[str, bytes]
+) -> dict[str, Side]:
+    """Whose each changed file is. `files` is the whole repository, and `sources` has the changed files' text."""
+    by_path = on_test_side(sources, files)
+    doubtful = [path for path, source in sources.items() if _is_doubtful(path, source, path in by_path)]
+    sides: dict[str, Side] = {
+        path: "tests" if path in by_path else "neither" if _is_setting(path) else "product" for path in sources
+    }
+    if not doubtful:
+        return sides
+    tests = on_test_side(files, files)
+    has_coded_tests = any(map(has_outline, tests))
+    doubtful = [path for path in doubtful if has_coded_tests or _is_code(path) or _FIXTURE.search(path)]
+    named = await mentions(mirror, commit, (name for path in doubtful for name in _names(path)))
+    code = [path for path in files if language_of(path).name and path not in tests and not _is_helper(path, b"")]
+    homes = {path.partition("/")[0] for path in code if "/" in path}
+    for path in doubtful:
+        users = [{user: text for user, text in named[name].items() if user != path} for name in _names(path)]
+        if _is_code(path):
+            sides[path] = _side_of_code(path, sources[path], users[0], tests)
+        else:
+            sides[path] = _side_of_data(path, [set(each) for each in users], tests, homes)
+    return sides
+
+
+def _is_code(path: str) -> bool:
+    return bool(language_of(path).name or _OTHER_CODE.search(path))
+
+
+def _is_setting(path: str) -> bool:
+    return bool(_NEVER_RUN.search(path)) or any(fnmatchcase(posixpath.basename(path), glob) for glob in _SETTINGS)
+
+
+def _is_helper(path: str, source: bytes) -> bool:
+    return bool(_FIXTURE.search(path) or _HELPER.search(path) or _USES_RUNNER.search(source))
+
+
+def _is_doubtful(path: str, source: bytes, is_test_by_path: bool) -> bool:
+    if not is_test_by_path:
+        return not _is_setting(path) and (not _is_code(path) or _is_helper(path, source))
+    if not is_named_as_test(path) or on_test_side([posixpath.join(posixpath.dirname(path), "any")], [path]):
+        return False
+    units = outline(path, source)  # `ab_test.py` holds no test, if it is the product's.
+    return units is not None and not any(unit.is_test or unit.checks for unit in units)
+
+
+def _names(path: str) -> list[str]:
+    """What code would call a file: a module by its stem, and data by its name, or else by its top folder's."""
+    return [stem(path)] if _is_code(path) else [posixpath.basename(path), path.partition("/")[0]]
+
+
+def _side_of_code(path: str, source: bytes, users: Mapping[str, str], tests: Collection[str]) -> Side:
+    """What looks like a test or its helper is the product if the product loads it."""
+    loaders = [user for user, text in users.items() if _IMPORTS.search(text) or not language_of(user).name]
+    if any(user not in tests and not _is_helper(user, b"") and not _NEVER_RUN.search(user) for user in loaders):
+        return "product"
+    if is_named_as_test(path):
+        is_module = bool(loaders) and not stem(path).startswith("test") and not _is_helper(path, source)
+        return "product" if is_module else "tests"
+    # In some languages a file is used without being named, so there must be a test that names it.
+    return "tests" if _FIXTURE.search(path) or any(user in tests for user in loaders) else "product"
+
+
+def _side_of_data(path: str, users: list[set[str]], tests: Collection[str], homes: Collection[str]) -> Side:
+    """Data belongs to whoever names it. `homes` are the top folders that hold the product's code."""
+    is_at_home = path.partition("/")[0] in homes
+    by_tests = [not each.isdisjoint(tests) for each in users]
+    by_product = [any(user not in tests and not _is_setting(user) for user in each) for each in users]
+    if by_product[0] and (is_at_home or not by_tests[0]):
+        return "product"
+    if by_tests[0] or _FIXTURE.search(path):
+        return "tests"
+    return "product" if is_at_home else "tests" if by_tests[1] else "product" if by_product[1] else "neither"
