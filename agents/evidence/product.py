@@ -18,7 +18,9 @@ _SETTINGS = (
     *every(lambda each: (*each.manifests, *each.lock_files, *each.tests.shared_settings)),
     *("Makefile", "justfile", "noxfile.py", "requirements*.txt", "*.config.*", "tsconfig*.json", "*.cmake"),
 )
-_NEVER_RUN = re.compile(r"(^|/)\.|^docs?/|\.(md|rst|adoc)$|^(?i:readme|changes|changelog|history|news|licen[cs]e)[^/]*$")
+_NEVER_RUN = re.compile(
+    r"(^|/)\.|^docs?/|\.(md|rst|adoc)$|^(?i:readme|changes|changelog|history|news|licen[cs]e)[^/]*$"
+)
 _OTHER_CODE = re.compile(r"\.(sh|bash|lua|pl|pm|exs?|erl|dart|hs|ml|zig|r|jl|clj|pyx|vue|svelte)$|(^|/)bin/")
 _FIXTURE = re.compile(r"(?i)(^|/)_*(fixtures?|goldens?|expected|snapshots?|cassettes|stubs?|mocks?|fakes?)(\b|_)")
 _HELPER = re.compile(r"(?i)(^|[/_.-])(test[_-]?(utils?|lib|kit|ing)|(test)?helpers?|support|factories)([/_.-]|$)")

@@ -53,7 +53,8 @@ class Prover:
         asked = () if laid is base or not self.part else self.part.only
         sort_passes(compared, asked, versions.change, edited)
         if laid.finished:
-            return await self._confirm()
+            await self._confirm()
+            return
         tests = passing(outcomes(compared.head, compared.suite), compared.head, compared.suite)
         tests = sorted(set(tests).difference(compared.lists["still_passing"]))
         if not (laid.problem == "timed out" and tests and await self._find_hang(tests)):

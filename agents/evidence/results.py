@@ -151,14 +151,23 @@ class Evidence(BaseModel):
         return self.broken + self.new_failing
 
     @property
+    def held(self) -> list[Finding]:
+        """What only a writer can accept."""
+        return self.behaviour + self.weakened
+
+    @property
+    def unlisted_held(self) -> int:
+        return max(self.totals.get("behaviour", 0) + self.totals.get("weakened", 0) - len(self.held), 0)
+
+    @property
     def tests_intact(self) -> bool:
         """No test was weakened, and none changed in a way that a person must judge."""
-        return not (self.weakened or self.changed or self.behaviour)
+        return not (self.held or self.changed)
 
     @property
     def ok(self) -> bool:
         """It ran, and found nothing against the change."""
-        return self.ran and not (self.failing or self.weakened or self.behaviour)
+        return self.ran and not (self.failing or self.held)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

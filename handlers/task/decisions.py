@@ -154,7 +154,7 @@ def next_move(
 
 
 def hand_over(data: TaskData) -> Move:
-    """Go to a person's review, unless a writer must first accept weakened tests."""
+    """Go to a person's review, unless a writer must first accept weakened tests or changed behaviour."""
     if keys := data.proof and unaccepted(data, data.proof):
         same = _waits_for(data, "weakened") and data.pause and data.pause.approvable == keys
         return Move(State.PAUSED, pause=None if same else "weakened")
@@ -166,16 +166,16 @@ def _waits_for(data: TaskData, kind: PauseKind) -> bool:
 
 
 def weakening_key(found: Weakening) -> str:
-    return f"{found.file}:{found.test}:{found.description}"
+    what = f"{found.before}:{found.after}" if found.kind == "behaviour" else found.description
+    return f"{found.file}:{found.test}:{what}"
 
 
 def unaccepted(data: TaskData, proof: Proof) -> list[str]:
     """Keys for the weakened tests and changed behaviour that no writer has accepted. Lines move, so none is named."""
     evidence = proof.evidence
-    keys = [weakening_key(found) for found in evidence.weakened]
-    keys += [f"{found.test}:{found.before}:{found.after}" for found in evidence.behaviour]
-    if (unlisted := sum(evidence.totals.get(name, 0) for name in ("weakened", "behaviour")) - len(keys)) > 0:
-        keys.append(f"{unlisted} more")
+    keys = [weakening_key(found) for found in evidence.held]
+    if evidence.unlisted_held:
+        keys.append(f"{evidence.unlisted_held} more")
     return [key for key in keys if key not in data.governance.accepted_weakenings]
 
 
@@ -198,7 +198,7 @@ def faults(data: TaskData, cursor: Cursor) -> list[str]:
     found = {
         "tests": evidence.failing,
         "weakened": set(unaccepted(data, cursor.proof)) - set(known),
-        "proof": completes_bug_fix and provable and not evidence.fixed,
+        "proof": completes_bug_fix and provable and (evidence.test_aware or not (evidence.fixed or evidence.behaviour)),
     }
     return [kind for kind, present in found.items() if present]
 

@@ -9,7 +9,10 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import evidence, recipe, review
 from autodev.handlers.views.markdown import first_line
 
-WEAKENED = "The change weakens the tests. If that is what you want, apply the patch, or pass --allow-weakened-tests."
+WEAKENED = (
+    "The change weakens the tests, or alters what they expect. "
+    "If that is what you want, apply the patch, or pass --allow-weakened-tests."
+)
 
 
 def finished(task: Task, data: TaskData) -> bool:

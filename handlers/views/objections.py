@@ -87,15 +87,22 @@ def about(kind: str, proof: Proof) -> str:
         failing = "\n".join([*evidence.broken[:20], *evidence.new_failing[:20], evidence.excerpt])
         return f"These fail with your change:\n{fence(failing, 'log')}\nFix it, {AGAIN}"
     if kind == "weakened":
-        listed = "\n".join(f"{found.file}:{found.line}: {found.description}" for found in evidence.weakened[:30])
+        listed = "\n".join(f"{found.file}:{found.line}: {found.description}" for found in evidence.held[:30])
+        what = "alters behaviour that the tests held" if evidence.behaviour else "weakens the tests"
         return (
-            f"Your change weakens the tests:\n{fence(listed, 'findings')}\n"
+            f"Your change {what}:\n{fence(listed, 'findings')}\n"
             f"Undo that. If the request really calls for it, keep it and say why in `notes`. Either way, {AGAIN}"
         )
     commands = ", ".join(f"`{suite}`" for suite in proof.suites)
     seen = "Your tests pass on the old code too." if evidence.new_passing else ""
     if evidence.new:
-        seen = "Your tests cannot even be loaded on the old code, so they show nothing about the bug."
+        seen = "Your tests lack only your new names or files on the old code, so they show nothing about the bug."
+    if evidence.unreached:
+        seen = "Your tests execute none of the changed lines, or only look at names or source text."
+    if evidence.flaky:
+        seen += f" These give another result when they are repeated: {', '.join(evidence.flaky[:5])}."
+    if evidence.test_aware:
+        return f"The product must not ask whether it is under test, as {evidence.test_aware[0].file} does. Fix it, {AGAIN}"
     return (
         f"This is a bug fix, but no test that {commands} runs fails on the old "
         f"code and passes on yours. {seen} Add one that shows the bug through names that already exist. "

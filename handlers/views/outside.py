@@ -13,7 +13,7 @@ WAITS = {
     "diff": "The change needs a writer's approval before it is pushed.",
     "split": "A split into smaller issues needs a writer's approval.",
     "dependencies": "Changed dependencies need a writer's approval.",
-    "weakened": "Weakened tests need a writer's approval.",
+    "weakened": "Weakened tests or changed behaviour need a writer's approval.",
     "public": "A writer must confirm what will be published.",
     "queue": "It waits for one of AutoDev's pull requests to be merged or closed.",
     "ci": "CI has no result yet.",

@@ -189,12 +189,13 @@ def approve_dependencies(changed: Sequence[str]) -> str:
 
 
 def approve_weakened(evidence: Evidence, accepted: Sequence[str]) -> str:
-    weakened = [found for found in evidence.weakened if weakening_key(found) not in accepted]
-    total = len(weakened) + evidence.totals.get("weakened", 0) - len(evidence.weakened)
+    weakened = [found for found in evidence.held if weakening_key(found) not in accepted]
+    total = len(weakened) + evidence.unlisted_held
+    what = "alters behaviour that the tests held" if evidence.behaviour else "weakens the tests"
     listed = "\n".join(f"- `{found.file}:{found.line}`: {found.description}" for found in weakened[:30])
     if (more := total - len(weakened[:30])) > 0:
         listed += f"\n- **and {more} more**, which only the pull request's diff shows"
     return (
-        f"This change weakens the tests, so I have not handed it over:\n\n{listed}\n\n"
+        f"This change {what}, so I have not handed it over:\n\n{listed}\n\n"
         "`/autodev approve` accepts that, and `/autodev reject REASON` asks for a change."
     )
