@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.hunks import Hunk
@@ -77,3 +77,10 @@ class Versions:
 
 def _words(source: bytes | None) -> set[str]:
     return set(re.findall(r"[^\W\d]\w*", os.fsdecode(source or b"")))
+
+
+async def lay_tests_over(mirror: Mirror, start: str, end: str, change: ChangedFiles) -> str:
+    """The tree of `start` with the tests of `end`, and nothing else of it."""
+    base, head = [Version(name, await mirror.tree(name), name) for name in (start, end)]
+    rest = {entry.path for entry in change.entries}.difference(change.tests)
+    return (await Versions(mirror, base, head, replace(change, product=rest)).without_product()).tree

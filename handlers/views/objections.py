@@ -102,7 +102,9 @@ def about(kind: str, proof: Proof) -> str:
     if evidence.flaky:
         seen += f" These give another result when they are repeated: {', '.join(evidence.flaky[:5])}."
     if evidence.test_aware:
-        return f"The product must not ask whether it is under test, as {evidence.test_aware[0].file} does. Fix it, {AGAIN}"
+        return (
+            f"The product must not ask whether it is under test, as {evidence.test_aware[0].file} does. Fix it, {AGAIN}"
+        )
     return (
         f"This is a bug fix, but no test that {commands} runs fails on the old "
         f"code and passes on yours. {seen} Add one that shows the bug through names that already exist. "

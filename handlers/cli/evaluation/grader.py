@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 from autodev.agents.environment import Environments
 from autodev.agents.evidence import Suite
-from autodev.agents.evidence.change import lay_tests_over, read_change
+from autodev.agents.evidence.change import read_change
 from autodev.agents.evidence.running import run_suite
+from autodev.agents.evidence.versions import lay_tests_over
 from autodev.agents.languages.base.results import Outcome
 from autodev.agents.recipes import Trials
 from autodev.agents.sandbox import Sandbox
@@ -131,8 +132,8 @@ class Grader:
     async def run_tests(self, hidden: HiddenTests, code: str) -> Outcomes:
         """Run the real tests on the tree `code`. Whatever that does to test files, `conftest.py` too, is undone."""
         change = await read_change(hidden.mirror, code, hidden.tests, hidden.suites)
-        laid = await lay_tests_over(hidden.mirror, code, replace(change, tests={*change.tests, *hidden.paths}))
-        patch = await hidden.mirror.patch(hidden.base, laid.tree)
+        change = replace(change, tests={*change.tests, *hidden.paths})
+        patch = await hidden.mirror.patch(hidden.base, await lay_tests_over(hidden.mirror, code, hidden.tests, change))
         outcomes: dict[str, Outcome] = {}
         for suite in hidden.suites:
             checkout = await self.workspaces.checkout(self.checkout, hidden.mirror, hidden.base, patch=patch)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.agents.evidence.change import lay_tests_over, read_change
+from autodev.agents.evidence.change import read_change
+from autodev.agents.evidence.versions import lay_tests_over
 from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.workspace import GitError, Mirror
 from autodev.app.cli.terminal import say
@@ -31,8 +32,8 @@ class _Fix:
         if not self.message or len(lines) > rules.max_files or sum(lines.values()) > rules.max_diff_lines:
             return False
         change = await read_change(self.mirror, self.parent, self.commit, [])
-        tests = await lay_tests_over(self.mirror, self.parent, change)
-        return bool(tests.patch) and tests.tree != await self.mirror.tree(self.commit)
+        ends = [await self.mirror.tree(commit) for commit in (self.parent, self.commit)]
+        return await lay_tests_over(self.mirror, self.parent, self.commit, change) not in ends
 
     async def criteria(self) -> GradingCriteria:
         if self._criteria is None:
