@@ -3,13 +3,17 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.hunks import Hunk
 from autodev.agents.languages import language_of
 from autodev.agents.workspace import Mirror
 from autodev.agents.workspace.git import join_records
+
+_TESTS_ALONE = "the base with the change's tests"
+_STORE = ("hash-object", "-w", "--stdin")
+_File = tuple[str | None, str | bytes]  # Its mode, which is None if it is absent, and its blob's id or its text.
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Versions:
                 text = rules.with_new_names(old, new) if new_names and rules.with_new_names else old
                 text = rules.with_tests_of(text, new) if rules.with_tests_of else text
                 texts[path] = None if text == old else text
-        return await self._head_with("the base with the change's tests", texts)
+        return await self._head_with(_TESTS_ALONE, texts)
 
     async def with_old_tests(self) -> Version:
         return await self._head_with("the head with the base's tests", dict.fromkeys(self.change.tests))
@@ -58,29 +62,40 @@ class Versions:
 
     async def _head_with(self, name: str, texts: Mapping[str, bytes | None]) -> Version:
         """The head with these files' text replaced. None stands for the file as the base has or lacks it."""
-        git, entries = self.mirror.git, [entry for entry in self.change.entries if entry.path in texts]
-        if not entries:
-            return self.head
-        if len(entries) == len(self.change.entries) and all(text is None for text in texts.values()):
+        entries = [entry for entry in self.change.entries if entry.path in texts]
+        if entries and len(entries) == len(self.change.entries) and all(text is None for text in texts.values()):
             return self.base
-        records = []
-        for entry in sorted(entries, key=lambda entry: bool(entry.old_mode)):  # A file may have replaced a folder.
-            text = texts[entry.path]
-            blob = entry.old_blob if text is None else await git.text("hash-object", "-w", "--stdin", stdin=text)
-            records.append(f"{entry.old_mode or 0} {blob}\t{entry.path}")
-        with git.scratch_index() as (scratch, _):
-            await scratch.run("read-tree", self.head.tree)
-            await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
-            tree = await scratch.text("write-tree")
-        return Version(name, tree, self.head.commit, await self.mirror.patch(self.head.tree, tree))
+        files: dict[str, _File] = {entry.path: (entry.old_mode, entry.old_blob) for entry in entries}
+        files |= {path: (files[path][0], text) for path, text in texts.items() if text is not None}
+        return await _edited(self.mirror, self.head, name, files)
+
+
+async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Version:
+    """The base with a change's tests, and nothing else of it."""
+    files: dict[str, _File] = {}
+    for entry in change.entries:
+        old, new = change.before.get(entry.path), change.after.get(entry.path)
+        if entry.path in change.tests:
+            files[entry.path] = entry.new_mode, entry.blob
+        elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
+            files[entry.path] = entry.old_mode, with_tests_of(old, new)
+    return await _edited(mirror, Version("the base", await mirror.tree(base), base), _TESTS_ALONE, files)
+
+
+async def _edited(mirror: Mirror, start: Version, name: str, files: Mapping[str, _File]) -> Version:
+    if not files:
+        return start
+    records = []
+    # Deletions first, since a file may take a folder's place.
+    for path, (mode, content) in sorted(files.items(), key=lambda item: bool(item[1][0])):
+        blob = content if isinstance(content, str) else await mirror.git.text(*_STORE, stdin=content)
+        records.append(f"{mode or 0} {blob}\t{path}")
+    with mirror.git.scratch_index() as (scratch, _):
+        await scratch.run("read-tree", start.tree)
+        await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
+        tree = await scratch.text("write-tree")
+    return Version(name, tree, start.commit, await mirror.patch(start.tree, tree))
 
 
 def _words(source: bytes | None) -> set[str]:
     return set(re.findall(r"[^\W\d]\w*", os.fsdecode(source or b"")))
-
-
-async def lay_tests_over(mirror: Mirror, start: str, end: str, change: ChangedFiles) -> str:
-    """The tree of `start` with the tests of `end`, and nothing else of it."""
-    base, head = [Version(name, await mirror.tree(name), name) for name in (start, end)]
-    rest = {entry.path for entry in change.entries}.difference(change.tests)
-    return (await Versions(mirror, base, head, replace(change, product=rest)).without_product()).tree

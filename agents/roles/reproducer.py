@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field, field_validator
 
 from autodev.agents.evidence import Suite
-from autodev.agents.evidence.change import lay_tests_over, read_change
+from autodev.agents.evidence.change import read_change
 from autodev.agents.evidence.reproduction import ReproductionRun
 from autodev.agents.evidence.results import SuiteRun
 from autodev.agents.evidence.running import run_suite
+from autodev.agents.evidence.versions import lay_tests_over
 from autodev.agents.guards import normalise
 from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_message
 from autodev.agents.sandbox import Sandbox

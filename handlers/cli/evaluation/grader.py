@@ -132,8 +132,8 @@ class Grader:
     async def run_tests(self, hidden: HiddenTests, code: str) -> Outcomes:
         """Run the real tests on the tree `code`. Whatever that does to test files, `conftest.py` too, is undone."""
         change = await read_change(hidden.mirror, code, hidden.tests, hidden.suites)
-        change = replace(change, tests={*change.tests, *hidden.paths})
-        patch = await hidden.mirror.patch(hidden.base, await lay_tests_over(hidden.mirror, code, hidden.tests, change))
+        laid = await lay_tests_over(hidden.mirror, code, replace(change, tests={*change.tests, *hidden.paths}))
+        patch = await hidden.mirror.patch(hidden.base, laid.tree)
         outcomes: dict[str, Outcome] = {}
         for suite in hidden.suites:
             checkout = await self.workspaces.checkout(self.checkout, hidden.mirror, hidden.base, patch=patch)

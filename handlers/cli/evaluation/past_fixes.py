@@ -32,8 +32,8 @@ class _Fix:
         if not self.message or len(lines) > rules.max_files or sum(lines.values()) > rules.max_diff_lines:
             return False
         change = await read_change(self.mirror, self.parent, self.commit, [])
-        ends = [await self.mirror.tree(commit) for commit in (self.parent, self.commit)]
-        return await lay_tests_over(self.mirror, self.parent, self.commit, change) not in ends
+        tests = await lay_tests_over(self.mirror, self.parent, change)
+        return bool(tests.patch) and tests.tree != await self.mirror.tree(self.commit)
 
     async def criteria(self) -> GradingCriteria:
         if self._criteria is None:
