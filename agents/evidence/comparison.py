@@ -52,8 +52,8 @@ class Edited:
         before = compared.base.tests if compared.base and successors else {}
         passed = {identity(test) for test, outcome in before.items() if outcome == "passed"}
         told = passed & {identity(edit.test) for edit in edits if edit.kind == "renamed"}
-        told |= {identity(found.test) for found in compared.behaviour}
-        told |= {identity(new) for old, new in successors.items() if identity(old) in told}
+        altered = told | {identity(found.test) for found in compared.behaviour}
+        told |= {identity(new) for old, new in successors.items() if identity(old) in altered - {identity(new)}}
         return cls(set(map(identity, successors.values())), told)
 
 
@@ -120,7 +120,8 @@ def sort_passes(compared: Comparison, asked: Collection[str], change: ChangedFil
     suite, base, laid = compared.suite, compared.base, compared.laid
     assert base and laid
     before, ran = outcomes(base, suite), {*asked, *map(container, laid.tests)}
-    for test in passing(outcomes(compared.head, suite), compared.head, suite):
+    altered = {found.test for found in compared.behaviour}
+    for test in sorted(set(passing(outcomes(compared.head, suite), compared.head, suite)) - altered):
         is_asked = laid.finished and (not asked or container(test) in ran or not laid.tests)
         outcome = outcome_of(test, laid, suite) if is_asked else None
         if outcome is None and test not in before and container(test) in change.product:

@@ -22,6 +22,7 @@ _DEFINITION = re.compile(
     r"|(\w+)\([^()]*\)[^;(){}\n]*\s?\{",
     re.MULTILINE,
 )
+_PARAMETERS = re.compile(r"\bdef \w+\(([\w ,*]*)")  # Callers may name them.
 _RENAMED = "\0"
 _LONGEST_QUOTE = 160
 
@@ -213,6 +214,7 @@ def _defined(change: ChangedFiles, side: Mapping[str, bytes]) -> set[str]:
     names = set()
     for path in _product(change, side):
         text = "\n".join(line.text for line in code_lines(path, side[path]) if not line.is_import)
+        names |= set(re.findall(r"\w+", " ".join(_PARAMETERS.findall(text))))
         names |= {"".join(groups) for groups in _DEFINITION.findall(text)} | set(re.findall(r"\w+", path)[:-1])
     return {name for name in names if not name[0].isdigit()}
 

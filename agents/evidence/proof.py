@@ -53,19 +53,19 @@ class Prover:
         asked = () if laid is base or not self.part else self.part.only
         sort_passes(compared, asked, versions.change, edited)
         if laid.finished:
-            await self._confirm()
+            await self._confirm(version)
             return
         tests = passing(outcomes(compared.head, compared.suite), compared.head, compared.suite)
         tests = sorted(set(tests).difference(compared.lists["still_passing"]))
         if not (laid.problem == "timed out" and tests and await self._find_hang(tests)):
             compared.gap = f"`{compared.suite.id}` {laid.problem} on {version.name}."
 
-    async def _confirm(self) -> None:
+    async def _confirm(self, without: Version) -> None:
         lists = self.compared.lists
         failed, unloadable = lists.pop("fixed", []), lists.pop("new", [])
         # New files stay, so that a stub put on the path makes no difference. New names let a test's file load.
         if failed:
-            await self._examine(failed, await self.versions.without_product(new_files=True), or_without=True)
+            await self._examine(failed, await self.versions.without_product(new_files=True), without)
         if unloadable:
             await self._examine(unloadable, await self.versions.without_product(new_files=True, new_names=True))
 
@@ -84,19 +84,20 @@ class Prover:
         await self._prove(group, version, run)
         return True
 
-    async def _examine(self, tests: list[str], version: Version, *, or_without: bool = False) -> None:
+    async def _examine(self, tests: list[str], version: Version, failed_on: Version | None = None) -> None:
         if not (group := await self._on_head(tests)):
             return
         run = await self.runner.run(group.suite, version, limit=group.limit + 60)
-        if or_without and all(self._outcome(test, run) == "unloadable" for test in group.tests):
-            version = await self.versions.without_product()  # The new files do not build beside the old ones.
+        if failed_on and all(self._outcome(test, run) == "unloadable" for test in group.tests):
+            version = failed_on  # The new files do not build beside the old ones.
             run = await self.runner.run(group.suite, version, limit=group.limit + 60)
         names = self.versions.new_names()
         fixed = [test for test in group.tests if self._shows_fault(test, run, names)]
         new = [test for test in group.tests if test not in fixed]
         await self._prove(replace(group, tests=fixed), version, run)
-        self.compared.lists["new"] += new
-        if new and is_used(self.versions.change, group.head.executed):
+        is_by_chance = failed_on and failed_on.tree == version.tree
+        self.compared.lists["flaky" if is_by_chance else "new"] += new
+        if new and not is_by_chance and is_used(self.versions.change, group.head.executed):
             self._keep("tested", await self._reaching(replace(group, tests=new)), group.suite)
 
     async def _on_head(self, tests: list[str]) -> _Group | None:

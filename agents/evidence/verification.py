@@ -80,7 +80,7 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
     after = await runner.run(suite, head, watch=True)
     if not after.finished:
         return Comparison(suite, after, gap=f"`{suite.id}` {after.problem} on the head.", unfinished=True)
-    before = await runner.run_once(suite, base, limit=patience(after, 120))
+    before = after if base.tree == head.tree else await runner.run_once(suite, base, limit=patience(after, 120))
     if before.problem == "timed out" and patience(after, 0) > runner.timeout:  # Too slow here, and not a hang.
         return Comparison(suite, after, gap=f"`{suite.id}` timed out on the base.")
     if gap := why_no_verdict(suite, before, after):

@@ -125,7 +125,14 @@ async def test_the_runs_decide(tmp_path):
         "fixed": ["mended.py::mended.add", "tests/test_data.py::test_a[-1-2-1]"],
         "weakened": [("tests/cases.json", 1, "dropped")],
         "already_failing": ["test_new_name.py::test_neg"],
-        "new": ["test_keyword.py::test_neg"],
+        "behaviour": [("tests/cases.json", 1, "behaviour")],
+        "edited": [
+            ("calc_checks.py", 2, "edited"),
+            ("test_keyword.py", 2, "renamed"),
+            ("test_new_name.py", 2, "renamed"),
+            ("tests/cases.json", 1, "edited"),
+        ],
+        "unneeded": [("edited.py", 4, "unneeded"), ("named.py", 1, "unneeded")],
     }
 
 

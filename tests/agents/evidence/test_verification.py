@@ -16,7 +16,7 @@ from support.git import commit, git, make_repository
 UNITTEST = "python3 -m unittest discover -s tests"
 BUGGY, FIXED = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
 CHECK = {"check.sh": "grep -q good state\n"}
-EDITED = {"changed": [("check.sh", 1, "expectation")]}
+EDITED = {"changed": [("check.sh", 1, "expectation")], "edited": [("check.sh", 1, "edited")]}
 
 
 def cases(**bodies):
@@ -38,12 +38,14 @@ async def test_a_fix_is_proven_and_later_pushes_do_not_run_the_base_again(projec
     repo, baseline = project(START), Baseline()
     evidence = await repo.verify(FIX, UNITTEST, baseline=baseline)
     assert lists(evidence) == {"fixed": ["tests/test_calc.py::T::test_three"]}
-    assert (evidence.proven, evidence.per_test, evidence.still_passing, len(repo.runs)) == (True, True, 1, 4)
+    assert (evidence.proven, evidence.per_test, evidence.still_passing, len(repo.runs)) == (True, True, 1, 14)
+    assert evidence.failures == {"tests/test_calc.py::T::test_three": "AssertionError: 5 != 6"}
     assert Evidence.model_validate_json(evidence.model_dump_json()) == evidence
 
     stored = Baseline.model_validate_json(baseline.model_dump_json())
-    again = await repo.verify({"README": "Hello"}, UNITTEST, baseline=stored)
-    assert (again.proven, len(repo.runs)) == (True, 2)
+    again = await repo.verify({"calc.py": BUGGY + "x = 1\n"}, UNITTEST, baseline=stored)
+    assert again.failing == ["tests/test_calc.py::T::test_three"]
+    assert not [run for run in repo.runs if "on the base" in run]
 
 
 async def test_each_test_lands_in_its_list(project):
@@ -60,6 +62,7 @@ async def test_each_test_lands_in_its_list(project):
         "fixed": ["tests/test_more.py::T::test_three"],
         "broken": ["tests/test_calc.py::T::test_zero"],
         "new": ["tests/test_half.py::T::test_half", "tests/test_more.py::T::test_late"],
+        "tested": ["tests/test_half.py::T::test_half", "tests/test_more.py::T::test_late"],
         "already_failing": ["tests/test_calc.py::T::test_never"],
         "new_failing": ["tests/test_more.py::T::test_wrong"],
         "new_passing": ["tests/test_more.py::T::test_any"],
@@ -91,7 +94,7 @@ async def test_a_result_that_changes_on_the_second_run_proves_nothing(project, s
             self.calls += 1
             return await sandbox.run(checkout, f"export CALL={self.calls}\n{command}", **options)
 
-    unlucky = "import os; self.assertNotEqual(os.environ['CALL'], '{}')".format
+    unlucky = "import os; double(1); self.assertNotEqual(os.environ['CALL'], '{}')".format
     repo = project({**START, "tests/test_calc.py": cases(head=unlucky(1), base=unlucky(2))})
     repo.sandbox = Moody()
     evidence = await repo.verify({"calc.py": FIXED}, UNITTEST)
@@ -105,9 +108,10 @@ async def test_an_expected_value_is_weakened_only_when_changed_after_red(project
     bent = {"tests/test_calc.py": cases(two=TWO.replace("4", "5"))}
     red, where = commit(repo.folder, {"calc.py": FIXED}), [("tests/test_calc.py", 5, "expectation")]
     evidence = await repo.verify(bent, UNITTEST)
-    assert (lists(evidence), evidence.ran) == ({"changed": where}, False)
+    edited = {"edited": [("tests/test_calc.py", 4, "edited")]}
+    assert (lists(evidence), evidence.ran) == ({"changed": where, **edited}, False)
     assert evidence.not_run == ["Nothing was run: the sandbox mode is `none`."]
-    assert lists(await repo.verify({}, UNITTEST, failing_sha=red)) == {"changed": where, "weakened": where}
+    assert lists(await repo.verify({}, UNITTEST, failing_sha=red)) == {"changed": where, "weakened": where, **edited}
     assert lists(await repo.verify(FIX, UNITTEST, failing_sha=evidence.head)) == {}  # Putting it back is no weakening.
 
     red = git(repo.folder, "rev-parse", "HEAD")
@@ -118,12 +122,11 @@ async def test_an_expected_value_is_weakened_only_when_changed_after_red(project
 @pytest.mark.parametrize(
     ("before", "change", "expected", "runs"),
     [
-        ("bad", {"state": "good"}, {"fixed": ["sh check.sh"]}, 3),
+        ("bad", {"state": "good"}, {"fixed": ["sh check.sh"]}, 12),
         ("good", {"state": "bad"}, {"broken": ["sh check.sh"]}, 3),
-        ("bad", {"other": ""}, {"already_failing": ["sh check.sh"]}, 2),
         ("bad", {"check.sh": "true"}, EDITED, 2),
         ("good", {}, {}, 1),
-        ("good", {"calc.py": "", "check.sh": "python3 -c 'import calc'"}, {"new": ["sh check.sh"], **EDITED}, 3),
+        ("good", {"calc.py": "", "check.sh": "python3 -c 'import calc'"}, {"new": ["sh check.sh"], **EDITED}, 6),
     ],
 )
 async def test_exit_status_serves_where_there_are_no_results(project, before, change, expected, runs):
@@ -138,7 +141,8 @@ async def test_exit_status_serves_where_there_are_no_results(project, before, ch
     [
         ("sleep 60", 0.1, "timed out on the head"),
         ("no-such-runner", 60, "could not start on the head"),
-        ("grep -q good state || no-such-runner", 60, "could not start on the base with the change's tests"),
+        ("grep -q good state || no-such-runner", 60, "could not start on the base"),
+        ("false", 60, "fails on the base and the head and reports no single tests, so a break would not show"),
         ("python3 -m unittest", 60, "ran no tests on the head"),
     ],
 )
@@ -147,18 +151,19 @@ async def test_a_run_without_a_verdict_proves_nothing(project, command, timeout,
     assert (lists(evidence), evidence.ok, evidence.not_run) == ({}, False, [f"`{command}` {why}."])
 
 
-async def test_a_time_out_on_the_base_proves_nothing_and_is_not_stored(project, sandbox):
-    class Impatient:
+async def test_a_base_that_is_too_slow_proves_nothing_and_is_not_stored(project, sandbox):
+    class Slow:
+        """The head takes most of the time that there is, and the base all of it."""
+
         executes = True
 
         async def run(self, checkout, command, *, timeout, **options):
-            return await sandbox.run(
-                checkout, command, timeout=0 if checkout.commit == repo.base else timeout, **options
-            )
+            is_base = checkout.commit == repo.base
+            return await sandbox.run(checkout, command, timeout=0 if is_base else 60, **options)
 
     repo, baseline = project({"state": "bad"}), Baseline()
-    repo.sandbox = Impatient()
-    evidence = await repo.verify({"state": "good"}, "grep -q good state || sleep 60", baseline=baseline)
+    repo.sandbox = Slow()
+    evidence = await repo.verify({"state": "good"}, "grep -q good state || sleep 60", timeout=0.01, baseline=baseline)
     assert (lists(evidence), evidence.ok, baseline.runs) == ({}, False, {})
     assert evidence.not_run[0].endswith("timed out on the base.")
 
