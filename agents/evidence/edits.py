@@ -10,7 +10,7 @@ from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.code_lines import Line, code_lines
 from autodev.agents.evidence.layout import leaf, outline
 from autodev.agents.evidence.results import Finding, Kind
-from autodev.agents.evidence.weakening.assertions import match
+from autodev.agents.evidence.weakening.matching import match
 from autodev.agents.evidence.weakening.review import read_units
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import CALL, LITERAL, NONE, Claim, Unit

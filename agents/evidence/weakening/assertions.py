@@ -1,59 +1,32 @@
-"""Find each test and each check again after a change, and judge what became of it. Only what is nowhere is lost."""
+"""Judge what became of each test and each check in a change. Only what is nowhere is lost."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
+from autodev.agents.evidence.weakening.matching import around, bare, normalises, pair_checks
 from autodev.agents.languages import language_of
-from autodev.agents.languages.base.outline import CALL, LITERAL, LOCAL, NONE, Assertion, Claim, Obstacle, Unit, literals
+from autodev.agents.languages.base.outline import (
+    CALL,
+    LITERAL,
+    LOCAL,
+    NONE,
+    Assertion,
+    Claim,
+    Obstacle,
+    Unit,
+    literals,
+)
 
 # Each lets through many results, where `equal` lets through one.
 _VAGUE = {"true", "not true", "not equal", "either", "isinstance", "<", "<=", ">", ">=", "not in"}
 _VAGUE_MOCKS = {"toHaveBeenCalled", "assert_called", "assert_called_once"}
 _WILDCARDS = {"ANY", "anything", "Exception", "BaseException"}
+_SIZES = {"len", "length", "size"}
+_TELLING = 12  # Values of so many characters do not meet in another test by chance.
 _EMPTY = ((), (LITERAL,), (f"{LITERAL}0",), (NONE,))
-
-
-def match(before: list[Unit], after: list[Unit]) -> dict[Unit, Unit]:
-    """Pair each earlier unit with at most one later one, by the surest signs first."""
-    signs: list[Callable[[Unit], Iterable[Hashable]]] = [
-        lambda unit: [(unit.id, _claims(unit))],  # Titles in JavaScript may repeat.
-        lambda unit: [unit.id],
-        lambda unit: [(unit.leaf, _claims(unit))],
-        lambda unit: [_claims(unit) or frozenset(unit.words - {unit.leaf})] if unit.checks or unit.is_test else [],
-        lambda unit: [unit.leaf] if unit.is_test else [],
-        _inputs,
-    ]
-    pairs: dict[Unit, Unit] = {}
-    taken: set[Unit] = set()
-    for keys in signs:
-        index = defaultdict(list)
-        for unit in after:
-            for key in keys(unit) if unit not in taken else ():
-                index[key].append(unit)
-        for old in (unit for unit in before if unit not in pairs):
-            if candidates := [new for key in keys(old) for new in index[key][:200] if new not in taken]:
-                pairs[old] = max(candidates, key=lambda new: (new.is_test, _overlap(old.words, new.words)))
-                taken.add(pairs[old])
-    return pairs
-
-
-def _overlap(a: set[str], b: set[str]) -> float:
-    return 2 * len(a & b) / (len(a) + len(b)) if a or b else 1
-
-
-def _claims(unit: Unit) -> Hashable:
-    return tuple(check.claim for check in unit.checks)
-
-
-def _inputs(unit: Unit) -> Iterable[Hashable]:
-    """What a test examines and the values that it uses, which outlast a new name and an edit."""
-    if not unit.is_test:
-        return []
-    values = tuple(value for check in unit.checks for value in literals(check.claim.tokens))
-    subjects = [check.claim.subject for check in unit.checks if check.claim.subject]
-    return [*subjects, *([values] if len(values) > 1 else [])]
 
 
 class Gains:
@@ -89,20 +62,25 @@ class Gains:
             for other in self.left[unit]
         )
 
+    def is_held(self, check: Assertion) -> bool:
+        return any(map(self._runs, self._holders[check.claim]))
+
     def covers(self, check: Assertion, home: Unit | None) -> bool:
         """Whether a table, a loop, a helper or one larger comparison now does what `check` did."""
         claim = check.claim
-        values = _bare(literals(claim.tokens))
-        wanted = values if claim.relation in ("row", "helper") else _bare(claim.tokens)
+        values = bare(literals(claim.tokens))
+        wanted = values if claim.relation in ("row", "helper") else bare(claim.tokens)
         for unit, gained in self.left.items():
             if not gained or not (unit is home or (unit.is_test and values and self._runs(unit))):
                 continue
+            if unit is not home and self._restates(unit, values, wanted):
+                return True
             has_rows = any(other.claim.relation == "row" for other in unit.checks)
             for other in (other for other in gained if other.obstacle.rank < 2):
                 relation = other.claim.relation
-                if relation in ("equal", "row", claim.relation) and wanted and wanted <= _bare(other.claim.tokens):
+                if relation in ("equal", "row", claim.relation) and wanted and wanted <= bare(other.claim.tokens):
                     return True
-                if relation == "row" and values and values <= _bare(other.claim.tokens) and wanted <= self._all(unit):
+                if relation == "row" and values and values <= bare(other.claim.tokens) and wanted <= self._all(unit):
                     return True
                 is_general = relation == "helper" or (relation != "row" and (other.looped or has_rows))
                 is_foreign = relation == "helper" and not self._named[other.claim.subject[0]]
@@ -113,12 +91,21 @@ class Gains:
         no_table = home is not None and all(other.claim.relation != "row" for other in home.checks)
         return home is not None and claim.relation == "row" and no_table and values <= self._all(home)
 
+    def _restates(self, test: Unit, values: set[str], wanted: set[str]) -> bool:
+        """Whether a new test checks something in its own words, with all the telling values and most of the names."""
+        checks, words = self.left[test], self._all(test)
+        is_new = len(checks) == len(test.checks) and any(
+            check.claim.relation in ("equal", "helper") for check in checks
+        )
+        is_telling = len("".join(values)) >= _TELLING and not any(check.obstacle.rank for check in checks)
+        return is_new and is_telling and values <= words and len(wanted & words) >= 0.75 * len(wanted)
+
     def _runs(self, unit: Unit) -> bool:
         return unit in self.used and all(kind == "skipped under a condition" for _, kind in unit.skips)
 
     def _all(self, unit: Unit) -> set[str]:
         if unit not in self._words:
-            self._words[unit] = _bare({word for other in self._reach[unit] for word in other.words})
+            self._words[unit] = bare({word for other in self._reach[unit] for word in other.words})
         return self._words[unit]
 
     def _reached_from(self, unit: Unit) -> set[Unit]:
@@ -137,11 +124,11 @@ def compare_tests(before: list[Unit], after: list[Unit], pairs: dict[Unit, Unit]
         lost[old] = [check for check in old.checks if check.obstacle.rank < 2]
         if new := pairs.get(old):
             lost[old] = [check for check in lost[old] if not gains.take_same(check, new)]
-    fresh_words = _bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
+    fresh_words = bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
     for old, checks in lost.items():
         if new := pairs.get(old):
             yield from (*_no_longer_runs(old, new, gains), *_losses(old, new, checks, gains))
-        elif old.is_test and not _lives_on(old, checks, gains, fresh_words):
+        elif _counted(old) and not (_lives_on(old, checks, gains, fresh_words) or _is_inherited(old, before, after)):
             yield _finding(old, old.line, "removed", f"The test `{old.name}` was removed.")
     if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
         focused = {unit for old, unit in pairs.items() if old.focus}
@@ -149,11 +136,30 @@ def compare_tests(before: list[Unit], after: list[Unit], pairs: dict[Unit, Unit]
         yield from (_finding(u, u.focus, "deselected", why) for u in after if u.focus and u not in focused)
 
 
+def _counted(unit: Unit) -> bool:
+    """Whether it is a test that ran. One that checks nothing, in a file that no runner takes, is a helper."""
+    is_helper = (
+        not unit.checks and not is_named_as_test(unit.file) and language_of(unit.file).tests.needs_test_name(unit)
+    )
+    return unit.is_test and not is_helper and all(kind != "skipped" for _, kind in unit.skips)
+
+
+def _is_inherited(test: Unit, before: list[Unit], after: list[Unit]) -> bool:
+    """Whether a test's class is still there, and a test of its name is now in a new mixin or base class."""
+    group, known = test.id.removesuffix(test.leaf), {unit.id for unit in before}
+    shared = (unit for unit in after if unit.leaf == test.leaf and unit.is_test and unit.id not in known)
+    is_shared = any(re.search("Mixin|Base|Abstract", unit.name.removesuffix(unit.leaf)) for unit in shared)
+    return is_shared and any(unit.id.startswith(group) for unit in after)
+
+
 def _lives_on(test: Unit, checks: list[Assertion], gains: Gains, fresh_words: set[str]) -> bool:
     """Whether a test was split up, or merged into others."""
+    rows = [check for check in checks if check.claim.relation == "row"]
+    if rows and all(map(gains.moved, rows)):  # To a table whose test need not have gained a check.
+        checks = [check for check in checks if not gains.is_held(check)] or rows
     if checks:
         return all(gains.moved(check) or gains.covers(check, None) for check in checks)
-    return bool(fresh_words) and _bare(test.words - {test.leaf, LITERAL + test.leaf}) <= fresh_words
+    return bool(fresh_words) and bare(test.words - {test.leaf, LITERAL + test.leaf}) <= fresh_words
 
 
 def _no_longer_runs(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
@@ -172,50 +178,39 @@ def _no_longer_runs(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
 
 def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iterator[Finding]:
     checks = [check for check in checks if not gains.moved(check)]
-    pairs = _pair(checks, gains.left[new], same_subject=True)
+    pairs = pair_checks(checks, gains.left[new], same_subject=True)
     checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
-    pairs |= _pair(checks, gains.left[new], same_subject=False)
+    pairs |= pair_checks(checks, gains.left[new], same_subject=False)
+    added = {value for check in gains.left[new] for value in literals(check.claim.tokens)}
     for check, successor in pairs.items():
-        if verdict := _judge(check, successor):
+        if verdict := _judge(check, successor, added):
             yield _finding(new, successor.line, *verdict)
-    for check in (check for check in checks if check not in pairs):
+    for check in (check for check in checks if check not in pairs and not _is_implied(check.claim, new)):
         what = "case" if check.claim.relation == "row" else "assertion"
         yield _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
 
 
-def _pair(lost: list[Assertion], gained: list[Assertion], *, same_subject: bool) -> dict[Assertion, Assertion]:
-    """Pair lost checks with gained ones, the most alike first, and remove those from `gained`."""
-    scores = [(_likeness(old, new, same_subject), old, new) for old in lost[:300] for new in gained[:300]]
-    pairs = {}
-    for score, old, new in sorted(scores, key=lambda entry: -entry[0]):
-        if score > 0 and old not in pairs and new in gained:
-            pairs[old] = new
-            gained.remove(new)
-    return pairs
-
-
-def _likeness(old: Assertion, new: Assertion, same_subject: bool) -> float:
-    a, b = old.claim, new.claim
-    if (a.relation == "row") != (b.relation == "row"):
-        return 0
-    score = _overlap(_bare(a.tokens), _bare(b.tokens)) + (a.relation == b.relation) / 10
-    if same_subject:
-        is_general = new.looped and not old.looped
-        return score if a == b or (a.subject and a.subject == b.subject and not is_general) else 0
-    if a.relation == "row":
-        return score if old.inputs == new.inputs else 0
-    related = _bare(a.subject) & _bare(b.tokens) or a.relation == b.relation == "raises" or score > 0.5
-    return score + 0.01 if related or not _bare(a.tokens) or new.obstacle.rank == 2 else 0
+def _is_implied(claim: Claim, test: Unit) -> bool:
+    """Whether a row stood twice, or a value that had to be there is still examined."""
+    others = [check.claim for check in test.checks if not check.obstacle.rank]
+    if claim.relation == "row":
+        return claim in others
+    exists = (claim.relation, claim.expected) == ("not equal", (NONE,))
+    return exists and any(other.relation == "equal" and around(claim.subject, other.subject) for other in others)
 
 
 def _finding(unit: Unit, line: int, kind: Kind, description: str) -> Finding:
     return Finding(file=unit.file, line=line, test=unit.id, kind=kind, description=description)
 
 
-def _judge(old: Assertion, new: Assertion) -> tuple[Kind, str] | None:
+def _judge(old: Assertion, new: Assertion, added: set[str]) -> tuple[Kind, str] | None:
+    """What a rewritten check comes to. `added` has the values in the checks that its test gained besides."""
     if new.obstacle.rank > old.obstacle.rank:
         kind: Kind = "loosened" if new.obstacle is Obstacle.TRIVIAL else "disabled"
         return kind, f"{_quote(old)} {new.obstacle.value}."
+    values = set(literals(old.claim.expected)) - set(new.claim.tokens)
+    if values and values <= added and old.claim.relation == "raises":  # The message has a check of its own now.
+        return None
     if _is_looser(old.claim, new.claim):
         return "loosened", f"{_quote(old)} became {_quote(new)}, which checks less."
     if _expects_otherwise(old.claim, new.claim):
@@ -230,18 +225,14 @@ def _quote(check: Assertion) -> str:
     return f"`{source if len(source) <= 120 else source[:119] + '…'}`"
 
 
-def _bare(tokens: tuple[str, ...] | set[str]) -> set[str]:
-    """The names and values among tokens, made alike, since `a.x == 1` may turn into `a == {"x": 1}`."""
-    words = (token for token in tokens if token[0] == LITERAL or token[0].isalpha() or token[0] == "_")
-    return {word.removeprefix(LITERAL) for word in words} - {LOCAL}
-
-
 def _is_looser(old: Claim, new: Claim) -> bool:
     if old == new or "row" in (old.relation, new.relation):
         return False
     if any(after > before for before, after in zip(old.slack, new.slack, strict=True)):
         return True
-    if _WILDCARDS & (set(new.expected) - set(old.expected)) and (old.relation == "raises" or len(new.expected) <= 3):
+    if normalises(old, new):
+        return True
+    if _WILDCARDS & (set(new.expected) - set(old.tokens)) and (old.relation == "raises" or len(new.expected) <= 3):
         return True
     if new.relation == "either":
         return old.relation != "either"
@@ -252,11 +243,13 @@ def _is_looser(old: Claim, new: Claim) -> bool:
     if new.relation == "equal":  # Comparing a result with itself.
         return new.subject == new.expected and CALL in new.subject and old.subject != old.expected
     if new.relation in ("true", "not true"):  # Unless it is `isclose(x, 3)` for `x == 3`, or `not x` for `x == []`.
-        return old.expected not in _EMPTY and not _bare(old.expected) <= _bare(new.tokens)
+        return old.expected not in _EMPTY and not bare(old.expected) <= bare(new.tokens)
     return new.relation in _VAGUE | _VAGUE_MOCKS
 
 
 def _expects_otherwise(old: Claim, new: Claim) -> bool:
+    if new.relation == "equal" and _SIZES & set(around(new.subject, old.subject)):  # The value, for its length.
+        return False
     before, after = Counter(literals(old.expected)), Counter(literals(new.expected))
     if old.relation != new.relation:
         if old.negated().relation == new.relation or {old.relation, new.relation} <= {"<", "<=", ">", ">="}:

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from autodev.agents.evidence.change import ChangedFiles
+from autodev.agents.evidence.code_lines import code_lines
 from autodev.agents.evidence.layout import container, has_outline, is_named_as_test, leaf, outline
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Kind, SuiteRun
-from autodev.agents.evidence.weakening.assertions import Gains, compare_tests, match
+from autodev.agents.evidence.weakening.assertions import Gains, compare_tests
+from autodev.agents.evidence.weakening.matching import match
 from autodev.agents.evidence.weakening.settings import loosened_settings, new_deselections
 from autodev.agents.languages import LANGUAGES, every, language_of
 from autodev.agents.languages.base.outline import Unit
@@ -94,13 +96,29 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     pairs, gains = match(before, after), Gains(after)
     own = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
     findings = [
-        *compare_tests(before, after, pairs, gains),
+        *compare_tests([u for u in before if u in pairs or not _is_duplicate(u, pairs, change)], after, pairs, gains),
         *loosened_settings(*own),
         *new_deselections(change.before, change.after),
         *_whole_files(change, unreadable),
     ]
     successors = {unit: pairs.get(unit) for unit in before if unit.is_test}
     return WeakeningReview(findings, successors, gains.kept, {entry.path for entry in change.entries})
+
+
+def _is_duplicate(test: Unit, remaining: Collection[Unit], change: ChangedFiles) -> bool:
+    """Whether a test that remains, in the same group and so with the same set-up, differed only in its name."""
+
+    def checks(unit: Unit) -> object:
+        return unit.id.removesuffix(unit.leaf), [(check.claim, check.obstacle) for check in unit.checks]
+
+    twins = [unit for unit in remaining if unit.is_test and not unit.skips and checks(unit) == checks(test)]
+    lines = code_lines(test.file, change.before[test.file]) if twins and test.is_test else []
+
+    def text(unit: Unit) -> list[str]:
+        tokens = (token for line in lines if line.number in unit.lines for token in line.tokens)
+        return [token for token in tokens if token not in (unit.leaf, f"{unit.leaf}(", f'"{unit.leaf}')]
+
+    return text(test) in map(text, twins)
 
 
 async def _locate(mirror: Mirror, commit: str, test: str) -> tuple[str, int]:
@@ -121,7 +139,7 @@ def _may_hold_tests(path: str, source: bytes, change: ChangedFiles) -> bool:
 
 
 def _is_data(path: str) -> bool:
-    return bool(re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor)/", path))
+    return bool(re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor|third_?party|g(oogle)?test[-\d.]*)/", path))
 
 
 def _whole_files(change: ChangedFiles, unreadable: set[str]) -> Iterator[Finding]:

@@ -35,6 +35,7 @@ _EXCLUDES = re.compile(
     r"|exclude(lines|also|dirs|files)|skip(dirs|files)|testnamepattern"
 )
 _INCLUDES = re.compile(r"(extend)?select|enable(errorcode)?|extends")
+_ON_BY_DEFAULT = ("E4", "E7", "E9", "F")  # In ruff and in flake8.
 _COLLECTS = re.compile(r"testpaths|python(files|classes|functions)|test(match|regex)|roots|include|files|spec")
 _STRICT = re.compile(
     r"\w*strict\w*|(disallow|warn|check)\w+|no(implicit|unused|unchecked|fallthrough)\w+|branch|(doc|auto)?tests?"
@@ -45,6 +46,7 @@ _LEVELS = {"off": 0, "0": 0, "allow": 0, "warn": 1, "1": 1, "error": 2, "2": 2, 
 _NOT_SOURCE = re.compile(
     r"\W*(<rootDir>)?\W*(node_modules|dist|build|coverage|venv|git|tox|target|next|__pycache__)\W*"
 )
+_NEVER_RUN = re.compile(r"TYPE_CHECKING|overload|abstract|NotImplemented|__main__|pragma|^\W*(\\\.|\.\.\.)[\W3]*$")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 _CHECKING = re.compile(r"addopts|commands|(test|lint|typecheck|check)(:.*)?")
@@ -130,7 +132,8 @@ def _ini(source: str) -> _Pairs:
     parser.read_string(source)
     for section in parser.sections():
         for key, value in parser.items(section):
-            values = [value] if _COMMAND.fullmatch(key) else re.split(r"[,\s]+", value)
+            between = r"\n" if key in ("exclude_lines", "exclude_also") else r"[,\s]+"
+            values = [value] if _COMMAND.fullmatch(key) else re.split(between, value)
             yield from (((section, key), item) for item in values if item)
 
 
@@ -181,6 +184,7 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
     is_introduced = not before and any(_INCLUDES.fullmatch(key) for key, _ in gained)
     if tool in _LINTERS and (is_introduced or gained & {("strict", "true"), ("select", "all")}):
         return
+    after = [setting for setting in after if setting in before or not _comes_with_rules(setting, before, after)]
     for keys in dict.fromkeys(map(_identity, (*before, *after))):
         old, new = ([s for s in side if _identity(s) == keys] for side in (before, after))
         if tool == "scripts" or keys[-1] == "addopts":
@@ -189,6 +193,17 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
             yield from (((new or old)[0], f"`{(new or old)[0].name}` {why}.") for why in whys)
         else:
             yield from ((setting, f"{tool}: {why}.") for setting, why in _compare_key(keys, old, new))
+
+
+def _comes_with_rules(setting: Setting, before: list[Setting], after: list[Setting]) -> bool:
+    """Whether a new setting makes an exception from rules that the same change turns on."""
+    was, now = ([s for s in side if _INCLUDES.fullmatch(s.keys[-1])] for side in (before, after))
+    fresh = [s for s in now if s.value not in {other.value for other in was}]
+    if "rules" in setting.keys[:-1]:  # Which rules a shared configuration has is not known.
+        return bool(fresh) and all(other.keys != setting.keys for other in before)
+    was = was or [setting._replace(value=code) for code in _ON_BY_DEFAULT]
+    is_exception = any(map(_EXCLUDES.fullmatch, setting.keys[-2:]))
+    return is_exception and _is_within(setting, fresh) and not _is_within(setting, was)
 
 
 def _identity(setting: Setting) -> tuple[str, ...]:
@@ -203,6 +218,7 @@ def _compare_key(keys: tuple[str, ...], old: list[Setting], new: list[Setting]) 
         yield from _compare_level(old, new)
     elif any(_EXCLUDES.fullmatch(part) for part in keys[-2:]):
         wider = [s for s in added if not _NOT_SOURCE.fullmatch(s.value) and not _is_within(s, old)]
+        wider = [s for s in wider if not (key in ("excludelines", "excludealso") and _NEVER_RUN.search(s.value))]
         yield from ((s, f"`{s.name}` now has `{s.value}`") for s in wider)
     elif _INCLUDES.fullmatch(key) and not (key == "extends" and added):
         yield from ((s, f"`{s.name}` no longer has `{s.value}`") for s in lost if not _is_within(s, new))

@@ -29,7 +29,7 @@ _RELATIONS = {
     "true": "true|truthy|ok",
     "not true": "false|falsey|falsy",
     "none": "null|nil|nullvalue",
-    "raises": r"(throws?|raises?)(error|exception|exactly|async|any)?|exception|thrownby",
+    "raises": r"(throws?|raises?)(error|exception|exactly|async|any|withmessage)?|exception|thrownby",
     "isinstance": "instanceof|kindof|type|oftype|a|an",
     ">": "greater(than)?",
     "<": "less(than)?",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NodeReader = Callable[["Node", "Scope"], list[T]]
 
-_PUNCTUATION = {*"()[]{},;:.", "::", "=>", "await", "async", "const", "let", "?.", "this"}
+_PUNCTUATION = {*"()[]{},;:.", "::", "=>", "await", "async", "const", "let", "?.", "this", "array"}
 _OPERATORS = {"==": "equal", "===": "equal", "!=": "equal", "!==": "equal", "<": "<", ">": ">", "<=": "<=", ">=": ">="}
 _EXITS = ("return_statement", "return_expression", "continue_statement", "continue_expression", "return", "next")
 _HANDLERS = ("catch_clause", "rescue")
@@ -127,7 +127,7 @@ class Scope:
             yield outline.NONE
         elif node.type in self.grammar.variables and text(node) in self.values:
             yield from self._variable(text(node))
-        elif node.type in ("array", "object") and not parts(node):
+        elif node.type in ("array", "object") and node.is_named and not parts(node):
             yield outline.LITERAL
         elif "comment" in node.type or node.type == "type_annotation":
             return

@@ -47,10 +47,7 @@ def outline(dialect: Dialect, path: str, root: Node) -> list[Unit]:
     """The tests, helpers and constants of a parsed file."""
     grammar = dialect.grammar
     methods = [node for node in walk(root) if node.type in dialect.methods]
-    asserting = (
-        method for method in methods if re.search(r"(?i)\b(assert|refute|expect)", text(field(method, "body")))
-    )
-    claims_of = partial(assertions.claims, {text(field(method, "name")) for method in asserting})
+    claims_of = partial(assertions.claims, {text(field(method, "name")) for method in methods if _asserts(method)})
     constants = Scope(grammar).with_variables(_outside_functions(root, grammar))
 
     def unit(node: Node, body: Node, group: _Group, is_test: bool) -> Unit:
@@ -86,6 +83,13 @@ def outline(dialect: Dialect, path: str, root: Node) -> list[Unit]:
             yield from visit(child, outer)
 
     return [*constants.constants(path), *visit(root, _Group())]
+
+
+def _asserts(method: Node) -> bool:
+    """Whether it is there to check. One that returns a value is set-up or a table."""
+    body = field(method, "body")
+    returns = any(re.match(r"(return|yield) ", text(statement)) for statement in parts(body))
+    return not returns and bool(re.search(r"(?i)\b(assert|refute|expect)", text(body)))
 
 
 def _heading(dialect: Dialect, node: Node, body: Node) -> str:

@@ -137,6 +137,7 @@ class Scope:
             mock = self.tokens(*self._children(call.func))
             return [Claim("equal" if name.endswith("with") else name, mock, self.tokens(*args, *call.keywords))]
         method = name.removeprefix("assert").lower() if re.match("assert[A-Z]", name) and args else ""
+        method = "true" if name == "assert_" and args else method
         if method in ("true", "false"):
             return self.claims(args[0] if method == "true" else ast.UnaryOp(ast.Not(), args[0]))
         if method in ("isnone", "isnotnone"):

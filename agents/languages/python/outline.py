@@ -105,14 +105,16 @@ def _skips(nodes: Sequence[ast.AST], constants: Scope) -> Skips:
     for outer in nodes:
         line = getattr(outer, "lineno", 1)
         resolved = constants.resolve(outer) if isinstance(outer, ast.Name) else outer
-        callees = {node.func for node in ast.walk(resolved) if isinstance(node, ast.Call)}
-        for node in ast.walk(resolved):
+        inside = list(ast.walk(resolved))
+        callees = {node.func for node in inside if isinstance(node, ast.Call)}
+        for node in inside:
             if isinstance(node, ast.Attribute):
                 is_mark = called(node.value) in _OWNERS
             else:  # Otherwise a variable that happens to be called `skip`.
-                is_mark = isinstance(node, ast.Name) and (node is outer or node in callees)
+                is_mark = isinstance(node, ast.Name) and (node is outer or node in callees or node.id == "SkipTest")
             if is_mark and (kind := _SKIPS.get(called(node))):
-                conditional = kind == "skipped" and isinstance(outer, ast.If | ast.Try)
+                branches = (branch for branch in inside if isinstance(branch, ast.If | ast.Try))
+                conditional = kind == "skipped" and any(node in ast.walk(branch) for branch in branches)
                 at = getattr(node, "lineno", line) if resolved is outer else line
                 found.append((at, "skipped under a condition" if conditional else kind))
     return found

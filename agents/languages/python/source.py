@@ -77,5 +77,6 @@ def _in_hook(hook: ast.FunctionDef) -> Iterator[tuple[int, str]]:
             yield node.lineno, ast.unparse(node)
         elif isinstance(node, ast.Assign | ast.Delete | ast.Expr):
             source = ast.unparse(node)
-            if re.search(_DROPS, source) and source[0] not in "'\"":  # A docstring may say anything.
+            only_asks = re.fullmatch(r"\w+ = [\w.]*get\w*\('\w+'\)", source)  # For a mark, by its name.
+            if re.search(_DROPS, source) and not only_asks and source[0] not in "'\"":  # A docstring may say anything.
                 yield node.lineno, source

@@ -1,0 +1,96 @@
+"""Edits that check no less, each beside the nearest one that does."""
+
+import pytest
+
+from autodev.agents.evidence.change import ChangedFiles
+from autodev.agents.evidence.layout import on_test_side
+from autodev.agents.evidence.weakening.review import review_change
+
+PY, JS, PHP = "tests/test_m.py", "m.test.js", "tests/MTest.php"
+
+
+def kinds(path, old, new):
+    change = ChangedFiles([], {path: old.encode()}, {path: new.encode()}, on_test_side([path], {path}))
+    return {finding.kind for finding in review_change(change).findings}
+
+
+def case(name, *lines):
+    return f"def test_{name}():\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def table(name, *rows):
+    return f"@pytest.mark.parametrize('a, b', {list(rows)})\ndef test_{name}(a, b):\n    assert slug(a) == b\n"
+
+
+def group(name, body):
+    return f"class {name}:\n" + "".join(f"    {line}\n" for line in body.splitlines())
+
+
+CUTS = case("cuts", "box.put(1, 2)", "assert box.size == 2")
+AGAIN, OTHER = CUTS.replace("cuts", "again"), case("other", "assert other()")
+LONG = case("long", "assert slug('Hello World', self.sep) == 'hello-world'")
+ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
+STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
+PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {}; }} }}".format
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "found"),
+    [
+        # A duplicate.
+        (PY, CUTS + AGAIN, CUTS, ""),
+        (PY, CUTS + AGAIN.replace("1, 2", "2, 1"), CUTS, "removed"),
+        (PY, STORES, group("TestMemory", CUTS) + group("TestDisk", OTHER), "removed"),
+        (PY, STORES, group("Mixin", CUTS) + group("TestDisk(Mixin)", OTHER), ""),
+        (PY, table("a", ROW, ROW), table("a", ROW), ""),
+        # What never ran as a test.
+        ("tests/util.py", case("client", "return Client()"), "", ""),
+        (PY, case("starts", "Client()"), "", "removed"),
+        (PY, f"@pytest.mark.skip\n{CUTS}", "", ""),
+        (PY, f"@pytest.mark.skipif(CI)\n{CUTS}", "", "removed"),
+        ("tests/third_party/test_m.py", CUTS, "", ""),
+        # Rows.
+        (PY, table("a", ROW, SECOND), table("a", ("/v2/path/a", "v2-path-a"), SECOND), "expectation"),
+        (PY, table("a", ROW, SECOND), table("a", (100000, None), SECOND), "dropped"),
+        (PY, table("a", ROW) + table("b", SECOND), table("a", ROW, SECOND), ""),
+        (PHP, PROVIDER("array(array(1, array(2)))"), PROVIDER("[[1, [2]]]"), ""),
+        # Renamed and rewritten at once.
+        (
+            PY,
+            case("no_limit", "assert cap('bad') is None"),
+            case("bad_limit", "assert cap('bad', 1) == 1"),
+            "expectation",
+        ),
+        (PY, LONG, case("words", "got = run(slug, 'Hello World')", "assert got.text == 'hello-world'"), ""),
+        (PY, LONG, case("words", "got = slug('Hello World')", "print(got, 'hello-world')"), "dropped"),
+        # Checks that another one makes.
+        (PY, case("a", "assert f(1) is not None", "assert f(1).x == 2"), case("a", "assert f(1).x == 2"), ""),
+        (PY, case("a", "assert f(2) is not None", "assert f(1).x == 2"), case("a", "assert f(1).x == 2"), "dropped"),
+        (
+            PY,
+            case("a", "with raises(E, match='bad'): f()"),
+            case("a", "with raises(E) as e: f()", "assert 'bad' in str(e.value)"),
+            "",
+        ),
+        (PY, case("a", "assert len(slug('A B')) == 3"), case("a", "assert slug('A B') == 'a-b'"), ""),
+        (PY, f"@pytest.mark.xfail(strict=True)\n{CUTS}", CUTS, ""),
+        (PY, case("a", "if OLD: raise SkipTest", "assert f()"), case("a", "importorskip('x')", "assert f()"), ""),
+        # A call that makes different results alike.
+        (PY, case("a", "assert slug('A') == 'a'"), case("a", "assert slug('A').lower() == 'a'"), "loosened"),
+        (PY, case("a", "assert f() == [1, 2]"), case("a", "got = sorted(f())", "assert got == [1, 2]"), "loosened"),
+        (PY, case("a", "assert slug('A').strip() == 'a'"), case("a", "assert slug('A') == 'a'"), ""),
+        (PY, case("a", "assert f(RAW) == 'a'"), case("a", "assert f(RAW.strip()) == 'a'"), ""),
+        (JS, "it('a', () => expect(f()).toBe('a'))", "it('a', () => expect(f().trim()).toBe('a'))", "loosened"),
+        # Settings.
+        ("ruff.toml", "select = ['F']", "select = ['F', 'B']\nignore = ['B008']", ""),
+        ("ruff.toml", "select = ['F']", "select = ['F', 'B']\nignore = ['F401']", "settings"),
+        ("ruff.toml", "fix = true", "select = ['F', 'B']\nignore = ['F401']", "settings"),
+        (".eslintrc.json", '{"extends": ["a"]}', '{"extends": ["a", "b"], "rules": {"b/x": "off"}}', ""),
+        (".eslintrc.json", '{"rules": {"x": 2}}', '{"extends": ["b"], "rules": {"x": "off"}}', "settings"),
+        (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  if TYPE_CHECKING:\n  @overload", ""),
+        (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  def slug", "settings"),
+        ("conftest.py", "", "def pytest_runtest_setup(item):\n    mark = item.get_closest_marker('xfail')", ""),
+    ],
+)
+def test_only_what_checks_less_is_a_weakening(path, old, new, found):
+    assert kinds(path, old, new) == set(found.split())
