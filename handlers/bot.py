@@ -18,6 +18,7 @@ FEATURES = (
     "dashboard.router",
     "split",
     "revert",
+    "verify.router",
     "lessons",
     "make_green",
     "review_all",

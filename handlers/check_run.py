@@ -7,6 +7,7 @@ from autodev.app.framework.steps import is_single_step
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.verdict import APPROVAL_CONTEXT, STATUS_CONTEXT
 from autodev.handlers.views import review as review_view
+from autodev.handlers.views import verdict as verdict_view
 
 router = Router()
 
@@ -32,6 +33,8 @@ async def clicked(ctx: Context) -> None:
     """A click is a command on the pull request. GitHub's "re-run" retries what has stopped, and otherwise reviews."""
     check = ctx.payload.get("check_run") or ctx.payload["check_suite"]
     tasks = await _tasks_at(ctx, check["head_sha"])
+    if check.get("name") == verdict_view.CHECK:  # Re-running people's evidence must not pay for a review.
+        tasks = [task for task in tasks if (check.get("external_id") or "").startswith(task.id)]
     if not (tasks and ctx.sender and await ctx.repo.can_write(ctx.sender)):
         return
     task = next((task for task in tasks if (check.get("external_id") or "").startswith(task.id)), tasks[-1])

@@ -27,7 +27,7 @@ class Button(NamedTuple):
 
 
 class Report(NamedTuple):
-    conclusion: str
+    conclusion: str | None  # None while it is under way.
     title: str
     summary: str
     annotations: Sequence[Annotation] = ()
@@ -78,4 +78,6 @@ def _fields(report: Report, annotations: Sequence[Annotation]) -> dict[str, obje
     ]
     output = {"title": report.title[:255], "summary": cut(report.summary), "annotations": notes}
     actions = [button._asdict() for button in report.buttons]
+    if report.conclusion is None:
+        return {"status": "in_progress", "output": output}
     return {"status": "completed", "conclusion": report.conclusion, "actions": actions, "output": output}

@@ -1,6 +1,7 @@
 """The fields that AutoDev reads from GitHub's objects, in responses and webhooks alike."""
 
 import hashlib
+import re
 from enum import StrEnum
 from typing import Annotated, Any, Literal, get_args
 
@@ -159,6 +160,7 @@ class Pull(BaseModel):
     state: str
     draft: bool = False
     user: Author
+    author_association: str = "NONE"
     head: Side
     base: Side
     merged_at: str | None = None
@@ -171,6 +173,12 @@ class Pull(BaseModel):
     @property
     def merged(self) -> bool:
         return self.merged_at is not None
+
+
+def queued_for(branch: str | None) -> str | None:
+    """The branch that a merge queue merges into, if this branch is one of the queue's own."""
+    found = re.fullmatch(r"gh-readonly-queue/(.+)/[^/]+", branch or "")
+    return found[1] if found else None
 
 
 class CheckRun(BaseModel):

@@ -1,11 +1,9 @@
 """Set the status `autodev/approval`: somebody other than whoever asked for the change must approve it."""
 
-import re
-
 from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import Task
-from autodev.app.github.models import Pull
+from autodev.app.github.models import Pull, queued_for
 from autodev.handlers.destinations.github import approvers
 from autodev.handlers.pipeline.lookup import branch_link, own_tasks, task_of_pull
 from autodev.handlers.pipeline.per_repository import dictated_by
@@ -84,11 +82,10 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
 @router.on("check_suite.requested")
 async def pass_merge_group(ctx: Context) -> None:
     suite = ctx.payload["check_suite"]
-    queued = re.fullmatch(r"gh-readonly-queue/(.+)/[^/]+", suite.get("head_branch") or "")
-    if not queued:
+    if not (branch := queued_for(suite.get("head_branch"))):
         return
     wanted = await _configured(ctx)
     if wanted is None:
-        wanted = await ctx.repo.ci.requires_review(queued[1]) or await _is_required(ctx, queued[1])
+        wanted = await ctx.repo.ci.requires_review(branch) or await _is_required(ctx, branch)
     if wanted:
         await ctx.repo.checks.set_status(suite["head_sha"], APPROVAL_CONTEXT, *QUEUED)

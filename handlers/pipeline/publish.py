@@ -205,9 +205,9 @@ class _Publisher:
         task, data = self.task, self.data
         if data.proof:
             head = data.proof.evidence.head
-            await self._check(
-                head, verdict_view.CHECK, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof)
-            )
+            # On a person's branch it covers only AutoDev's part, so it must not stand in for the whole's check.
+            name = verdict_view.CHECK_OF_PART if data.on_foreign_branch else verdict_view.CHECK
+            await self._check(head, name, f"{task.id}/evidence/{head}", evidence_view.report(data, data.proof))
         # A failure gets a check run too, for its Retry button. A retry turns it neutral.
         key = f"{task.id}/failed/{data.branch.head}"
         if task.state == State.FAILED or self.publication.was_shown(f"check:{key}"):

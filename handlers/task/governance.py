@@ -18,6 +18,7 @@ PauseKind = Literal[
     "budget",
     "account",
     "dependencies",
+    "stranger",
     "diff",
     "ci",
     "failure",

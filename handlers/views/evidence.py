@@ -38,15 +38,19 @@ def setup_problem(data: TaskData, *, said: str = "") -> str:
     return joined("" if setup.problem in said else text.line(setup.problem), output)
 
 
-def markdown(data: TaskData, proof: Proof) -> str:
-    said = conclusion(data, proof)
-    notes = joined(
+def how_run(data: TaskData, proof: Proof, said: Conclusion) -> str:
+    """The commands that ran, and what went wrong beside the tests."""
+    return joined(
         f"Run in the sandbox: {', '.join(map(text.code, proof.suites[:20]))}." if proof.evidence.ran else "",
         setup_problem(data, said=said.sentence),
         f"Still failing: {', '.join(map(text.code, proof.failed_checks))}." if proof.failed_checks else "",
     )
+
+
+def markdown(data: TaskData, proof: Proof) -> str:
+    said = conclusion(data, proof)
     held = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(data, proof) else "accepted"
-    return verdict.markdown(proof.evidence, said, notes=notes, held=held)
+    return verdict.markdown(proof.evidence, said, notes=how_run(data, proof, said), held=held)
 
 
 def report(data: TaskData, proof: Proof) -> Report:

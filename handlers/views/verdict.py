@@ -10,6 +10,7 @@ from autodev.app.github.checks import Annotation
 from autodev.handlers.views.markdown import bullets, counted, folded, joined
 
 CHECK = "AutoDev evidence"
+CHECK_OF_PART = "AutoDev evidence for its own commits"
 INTACT = "No test was removed, skipped or loosened."
 PASSES, ALL_PASS, FAILS, NOW_FAILS = "passes", "pass", "fails", "**fails**"
 MOST_SHOWN = 10  # Of each list, where there is little room.
@@ -222,6 +223,12 @@ def annotations(evidence: Evidence) -> list[Annotation]:
         if kind.title
         for found in _findings(evidence, name)
     ]
+
+
+def output(evidence: Evidence) -> str:
+    """The digest of the head's output, folded, if that explains the verdict."""
+    explains = evidence.excerpt and (evidence.failing or not evidence.ran)
+    return folded("Output on the head", text.fenced(evidence.excerpt)) if explains else ""
 
 
 def markdown(evidence: Evidence, said: Conclusion | None = None, *, notes: str = "", held: str = "") -> str:
