@@ -18,6 +18,9 @@ _MOST_NAMES = 15
 _MOST_TESTS = 2
 _BATCH_BYTES = 8_000_000  # Bounds memory, and the work that goes on after a cancellation.
 _TEST_AFFIX = re.compile(r"^test_|^tests$|[._](?:test|spec)$|(?:Tests?|Spec)$")
+_BENCHMARK = re.compile(r"(?<![a-zA-Z])[bB]ench(?:es|marks?)?(?![a-z])")
+# Docstrings and block comments, whose examples look like definitions.
+_PROSE = re.compile(r'''""".*?"""|\'\'\'.*?\'\'\'|^[ \t]*/\*.*?(?:\*/|\Z)''', re.DOTALL | re.MULTILINE)
 
 
 async def hints(mirror: Mirror, commit: str, issue_text: str, cache: Path) -> str:
@@ -67,7 +70,9 @@ def _unindexed(index: Index, keys: Mapping[str, str], sizes: Mapping[str, int]) 
 
 
 def _describe(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> str:
-    order = dict.fromkeys([*(match.path for match in matches), *signals.priors])
+    ranked = [match.path for match in matches]
+    matches = [match for match in matches[:REREAD] if _is_wanted(issue, match.path)]
+    order = [path for path in dict.fromkeys([*ranked, *signals.priors]) if _is_wanted(issue, path)]
     tests = [path for path in order if paths.is_test(path) and paths.suffix(path) in paths.SOURCES]
     tests.sort(key=lambda path: not _TEST_AFFIX.search(paths.module(path)[-1]))  # Fixtures and helpers last.
     text = ""
@@ -82,6 +87,11 @@ def _describe(signals: Signals, issue: ParsedIssue, matches: list[Match], conten
     return text.rstrip()
 
 
+def _is_wanted(issue: ParsedIssue, name: str) -> bool:
+    """A benchmark repeats the product's words, and is a lead only for an issue that speaks of one."""
+    return not _BENCHMARK.search(name) or any(term.startswith("bench") for term in issue.terms)
+
+
 def _outline(issue: ParsedIssue, path: str, text: str) -> list[str]:
     """Names that the issue mentions, then those that share most words with it, then the rest from the top."""
     vocabulary = Vocabulary()
@@ -90,7 +100,9 @@ def _outline(issue: ParsedIssue, path: str, text: str) -> list[str]:
         offset, name = definition
         return -issue.names.get(name, 0), -len(issue.terms.keys() & vocabulary.terms(name.encode())), offset
 
-    best = sorted(set(definitions(paths.suffix(path), text)), key=relevance)[:_MOST_NAMES]
+    text = _PROSE.sub(lambda found: "\n" * found[0].count("\n"), text)
+    found = {(offset, name) for offset, name in definitions(paths.suffix(path), text) if _is_wanted(issue, name)}
+    best = sorted(found, key=relevance)[:_MOST_NAMES]
     return ["{}:{}".format(name, text.count("\n", 0, offset) + 1) for offset, name in best]
 
 

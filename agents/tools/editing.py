@@ -13,6 +13,7 @@ from autodev.agents.tools.base import ToolError
 from autodev.agents.workspace.diff import BOM, REPLACEMENT, UNDECODED
 
 CUT_LINE = re.compile(r"(.{200,}) \[\d+ more characters\]")
+MOST_PLACES = 500
 JUST_THE_PART = "Use edit_file, and quote just the part that changes."
 TOLERANCES: tuple[Callable[[str], str], ...] = (
     lambda line: line.rstrip("\r\n"),
@@ -46,22 +47,26 @@ def numbered(lines: Sequence[str], first: int, width: int = 500) -> str:
     return "\n".join(f"{number}\t{line}" for number, line in enumerate(cut, first))
 
 
-def replace(data: bytes, old: str, new: str) -> bytes:
-    """Replace the one place where `old` occurs: as written, or else as whole lines that differ in white space."""
+def replace(data: bytes, old: str, new: str, *, everywhere: bool = False) -> bytes:
+    """Replace `old`: as written, or else in one place as whole lines that differ in white space."""
     text, old, new = decode(data), old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old:
         raise ToolError("`old` is empty. Quote the text to replace, or use write_file for a new file.")
     if old == new:
         raise ToolError("`old` and `new` are the same.")
-    pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.split("\n")))
-    spans = [match.span(1) for match in itertools.islice(re.finditer(f"(?=({pattern}))", legible(text)), 10)]
-    if len(spans) > 1:
-        raise ambiguous([text.count("\n", 0, start) for start, _ in spans])
-    if spans:
-        start, end = spans[0]
-        found = split_lines(text[start:end])
-        edited = _merge(text, _line_end(text, start), found, split_lines(old), split_lines(new), str)
-        return encode(text[:start] + "".join(edited) + text[end:], data)
+    overlapping = itertools.islice(re.finditer(f"(?={_pattern(old)})", legible(text)), 10)
+    if not everywhere and len(starts := [match.start() for match in overlapping]) > 1:
+        raise ambiguous([text.count("\n", 0, start) for start in starts], " Or set `all`.")
+    if spans := places_of(text, old):
+        if len(spans) > MOST_PLACES:
+            raise ToolError(f"The text occurs {len(spans)} times. At most {MOST_PLACES} places can be replaced.")
+        pieces, done = [], 0
+        for start, end in spans:
+            found = split_lines(text[start:end])
+            edited = _merge(text, _line_end(text, start), found, split_lines(old), split_lines(new), str)
+            pieces += [text[done:start], *edited]
+            done = end
+        return encode("".join([*pieces, text[done:]]), data)
     lines, old_lines, new_lines = split_lines(text), old.split("\n"), new.split("\n") if new else []
     for edge in (0, -1):
         while old_lines and not old_lines[edge].strip():
@@ -72,6 +77,15 @@ def replace(data: bytes, old: str, new: str) -> bytes:
     if len(places) > 1:
         raise ambiguous(places)
     return encode("".join(replace_lines(lines, places[0], old_lines, new_lines)), data)
+
+
+def places_of(text: str, old: str) -> list[tuple[int, int]]:
+    """Where `old` stands as written, whatever the line ends."""
+    return [match.span() for match in re.finditer(_pattern(old), legible(text))]
+
+
+def _pattern(old: str) -> str:
+    return r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, old.replace("\r\n", "\n").split("\n")))
 
 
 def rewrite(data: bytes, content: str) -> bytes:
@@ -119,9 +133,9 @@ def replace_lines(lines: Sequence[str], at: int, old: Sequence[str], new: Sequen
     return lines
 
 
-def ambiguous(places: Sequence[int]) -> ToolError:
+def ambiguous(places: Sequence[int], advice: str = "") -> ToolError:
     listed = ", ".join(str(place + 1) for place in places[:10])
-    return ToolError(f"The text occurs more than once, at lines {listed}. Quote more of the lines around it.")
+    return ToolError(f"The text occurs more than once, at lines {listed}. Quote more of the lines around it.{advice}")
 
 
 def _merge(

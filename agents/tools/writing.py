@@ -47,21 +47,26 @@ class Shell(Tool):
 
 
 class EditFile(Tool):
-    """Replace one piece of a file. `old` must occur once; small differences in white space are forgiven."""
+    """Replace one piece of a file. `old` must occur once, unless `all` is set; small differences in white space
+    are forgiven."""
 
     name = "edit_file"
     writes = True
     path: str
     old: str = Field(description="The text as it stands, without line numbers: just enough to be unique")
     new: str
+    all: bool = Field(False, description="Replace every place where `old` stands exactly, as for a new name")
 
     async def run(self, context: ToolContext) -> str:
         file = paths.writable(context, self.path)
         before = paths.text_content(file, self.path)
-        after = await asyncio.to_thread(editing.replace, before, self.old, self.new)
+        after = await asyncio.to_thread(editing.replace, before, self.old, self.new, everywhere=self.all)
         file.write_bytes(after)
-        report, sound = await _report("Edited", self.path, before, after)
-        as_asked = sound and editing.decode(before).count(self.old) == 1
+        places = len(editing.places_of(editing.decode(before), self.old))
+        report, sound = await _report(
+            f"Edited {places} places in" if places > 1 else "Edited", self.path, before, after
+        )
+        as_asked = sound and self.old in editing.decode(before)
         return report if as_asked else f"{report}\n{_changed_lines(before, after)}"
 
 

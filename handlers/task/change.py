@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.roles.coder import Change, Feedback
+from autodev.agents.roles.coder import Amendment, Change, Feedback
 from autodev.agents.roles.reproducer import FailingTest
 from autodev.agents.roles.setup import Repair
 from autodev.handlers.task.policy import Tier
@@ -88,7 +88,7 @@ class Cursor(BaseModel):
     """A change under way, and the stage that it has reached."""
 
     purpose: Purpose
-    stage: Literal["produce", "verify", "gate", "deliver"] = "produce"
+    stage: Literal["produce", "verify", "compare", "gate", "deliver"] = "produce"
     # Names its transcript and its patch.
     name: str
     start: str
@@ -119,6 +119,9 @@ class Cursor(BaseModel):
     orphaned: bool = False
     # Its patch began as the test that reproduces the bug.
     has_bug_test: bool = False
+    # For a further try: the earlier ones, and what it may cost.
+    rivals: list["Candidate"] = []
+    max_usd: float | None = None
 
     @property
     def finished(self) -> bool:
@@ -136,6 +139,30 @@ class Cursor(BaseModel):
 
     def needs_no_agent(self, conflicts: list[str]) -> bool:
         return self.purpose in (Purpose.MERGE, Purpose.REVERT) and not conflicts
+
+
+class Candidate(BaseModel):
+    """A finished try at a change, with the parts of the task's data that go with it."""
+
+    cursor: Cursor
+    # Those that it changes outside the tests.
+    lines: int
+    breaks_rules: bool = False
+    amendments: list[Amendment] = []
+    set_up_at: str | None = None
+
+    @property
+    def proof(self) -> Proof:
+        assert self.cursor.proof
+        return self.cursor.proof
+
+
+class Tries(BaseModel):
+    """How many tries were finished, and which was kept, from 1. `first` names the blob of the first one's patch."""
+
+    made: int
+    kept: int
+    first: str
 
 
 class Commit(BaseModel):

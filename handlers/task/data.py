@@ -11,7 +11,7 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.handlers.task.blame import Blame
-from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, ReproducedBug, Setup
+from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, ReproducedBug, Setup, Tries
 from autodev.handlers.task.config.model import StoredConfig
 from autodev.handlers.task.foreign import ForeignPull, Route
 from autodev.handlers.task.governance import Governance, Pause
@@ -162,6 +162,7 @@ class Work(BaseModel):
     has_asked: bool = False
     first_purpose: Purpose = Purpose.CODE
     steps_done: int = 0
+    tries: Tries | None = None
     amendments: list[Amendment] = []
     # A summary of each commit, for the agent that makes the next.
     rounds: list[str] = []

@@ -8,7 +8,8 @@ from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.agents.roles.coder import Feedback
 from autodev.agents.roles.reviewer import Finding, Review
-from autodev.handlers.task.change import Cursor, Proof, ReproducedBug
+from autodev.handlers.task.change import Candidate, Cursor, Proof, ReproducedBug
+from autodev.handlers.task.noise import new_failures
 from autodev.handlers.views.markdown import broken_rules, bullets
 
 AGAIN = "then call `finish` again."
@@ -74,17 +75,19 @@ def base_changed(branch: str, conflicts: Sequence[str]) -> str:
 
 
 def checks(failed: Mapping[str, str]) -> str:
-    outputs = "\n".join(fence(f"$ {command}\n{output}", "log") for command, output in failed.items())
-    return (
-        f"The repository's checks fail with your change:\n{outputs}\n"
-        f"Its formatter may have rewritten your files, so read before you edit. Fix what you caused, {AGAIN}"
-    )
+    outputs = "\n".join(fence(f"$ {command}\n{output}", "log", 6000) for command, output in failed.items())
+    return f"The repository's checks fail with your change:\n{outputs}\nFix what you caused, {AGAIN}"
+
+
+def formatted(diff: str) -> str:
+    return f"The repository's formatter has rewritten your files:\n{fence(diff, 'diff', 4000)}"
 
 
 def about(kind: str, proof: Proof) -> str:
     evidence = proof.evidence
     if kind == "tests":
-        failing = "\n".join([*evidence.broken[:20], *evidence.new_failing[:20], evidence.excerpt])
+        output = new_failures(evidence.excerpt, evidence.failing, evidence.already_failing)
+        failing = "\n".join([*evidence.broken[:20], *evidence.new_failing[:20], output])
         return f"These fail with your change:\n{fence(failing, 'log')}\nFix it, {AGAIN}"
     if kind == "weakened":
         listed = "\n".join(f"{found.file}:{found.line}: {found.description}" for found in evidence.held[:30])
@@ -144,6 +147,16 @@ def reproduced(command: str) -> str:
 def left_over(cursor: Cursor) -> str:
     said = cursor.objections[-1] if cursor.objections else ""
     return f"An earlier run stopped, and its change is already in your working tree. Go on from it. {said}".strip()
+
+
+def other_try(rival: Candidate) -> str:
+    change, evidence = rival.cursor.change, rival.proof.evidence
+    assert change
+    failing = f" These failed: {', '.join(evidence.failing[:10])}." if evidence.failing else ""
+    return (
+        f"Another try at this is not in your checkout. Make your own, and the tests will choose. Its verdict was "
+        f"`{evidence.verdict}`.{failing} Its author wrote: {change.message}\n{change.notes}"
+    )
 
 
 def round_summary(cursor: Cursor, findings: Sequence[Finding]) -> str:

@@ -78,7 +78,9 @@ def _milestones(data: TaskData) -> list[str]:
     if data.plan:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
-        marks += ["✔ Coded", *(["✔ Proven"] if data.proof.evidence.proven else [])]
+        tried = data.work.tries
+        coded = f"✔ Coded (best of {tried.made} tries)" if tried and tried.made > 1 else "✔ Coded"
+        marks += [coded, *(["✔ Proven"] if data.proof.evidence.proven else [])]
         marks += [] if data.proof.evidence.ran else ["△ Tests not run"]
     if data.branch.commits and data.ci.verdict and data.ci.verdict.status != CiState.PENDING:
         fixes = sum(commit.purpose == Purpose.FIX for commit in data.branch.commits[1:])

@@ -299,3 +299,12 @@ def test_a_wrong_call_names_its_cause(tmp_path, files, issue, cause):
     error = call(tmp_path, issue).exception
     assert isinstance(error, SetupError)
     assert cause in str(error)
+
+
+async def test_leads_leave_out_names_from_docstrings_and_benchmarks(tmp_path, advise):
+    source = (
+        '"""Use it so:\n\ndef example(): ...\nNote: it parses\n"""\n\ndef parse_header(): ...\ndef bench_parse(): ...\n'
+    )
+    make_repository(tmp_path / "repo", {"header.py": source, "benchmarks/header.py": "def time_parse_header(): ...\n"})
+    assert await advise("parse_header fails") == "header.py\n  defines (name:line): parse_header:7"
+    assert "time_parse_header:1" in await advise("The benchmark of parse_header fails")

@@ -148,13 +148,13 @@ async def test_the_repositorys_checks_get_four_rounds_and_proof_gets_one_and_wha
     config = "checks: ['! grep -Hn TODO greeting.txt', 'echo old.txt:1: error; false']"
     attempts = [turn for number in range(5) for turn in (write(f"hello TODO {number}\n"), done())]
     world.model.script(PLANNER, plan(kind="bug"))
-    world.model.script(CODER, *attempts, done())
+    world.model.script(CODER, *attempts)
     _, pull = await world.handed_over(config=config)
     said = [request.latest for request in world.asked(CODER) if "checks fail" in request.latest]
     assert [f"hello TODO {number}" in text and "old.txt" not in text for number, text in enumerate(said)] == [True] * 4
     assert "Checks that ran: `! grep -Hn TODO greeting.txt`, `echo old.txt:1: error; false`." in pull.body
     assert "Still failing: `! grep -Hn TODO greeting.txt`." in pull.body
-    assert "fails on the old code" in world.asked(CODER)[-1].latest
+    assert ["fails on the old code" in text for text in said] == [True, False, False, False]
     assert "**Unproven.** No test fails on the base" in pull.body
 
 

@@ -11,6 +11,7 @@ from autodev.app.cli.terminal import printable, say
 _Budget = Annotated[float, typer.Option(metavar="USD", help="For all cases, those already in the output too.")]
 _MaxCost = Annotated[float | None, typer.Option(metavar="USD", help="For one case. [default: 5]")]
 _TestCommand = Annotated[str | None, typer.Option(metavar="CMD", help="How to run the tests.")]
+_Tries = Annotated[int | None, typer.Option(metavar="N", min=1, max=5, help="Make N tries at every case.")]
 _AsJson = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 
 
@@ -27,6 +28,7 @@ def eval(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the first N instances.")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="An autodev.yml for every instance.")] = None,
     test_command: _TestCommand = None,
+    tries: _Tries = None,
     as_json: _AsJson = False,
 ) -> None:
     """Run the agents on SWE-bench instances, and write predictions that the official harness reads."""
@@ -36,7 +38,7 @@ def eval(
     from autodev.handlers.cli.evaluation.runner import Options
     from autodev.handlers.cli.evaluation.swe_bench import evaluate, harness_command
 
-    options = Options(output, budget, max_cost, limit, test_command)
+    options = Options(output, budget, max_cost, limit, test_command, tries)
     report = asyncio.run(evaluate(instances, repos, config, options, read_environment()))
     report.show(as_json=as_json)
     if report.not_graded:
@@ -56,6 +58,7 @@ def backtest(
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="Replay the newest N fixes.")] = 10,
     depth: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="Look through the last N commits.")] = 200,
     test_command: _TestCommand = None,
+    tries: _Tries = None,
     as_json: _AsJson = False,
 ) -> None:
     """Have the agents redo a repository's past fixes, with later history hidden, and grade them by the real tests."""
@@ -68,7 +71,7 @@ def backtest(
 
     top = top_folder(repo)
     output = output or evaluations_folder() / f"backtest-{name_for(top)}.jsonl"
-    options = Options(output, budget, max_cost, limit, test_command)
+    options = Options(output, budget, max_cost, limit, test_command, tries)
     if list_only:
         cases = asyncio.run(past_fixes.list_fixes(top, depth, options, read_environment()))
         listed = [{"instance_id": case.id, "base_commit": case.base, "request": case.request} for case in cases]

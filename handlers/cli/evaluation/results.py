@@ -42,6 +42,14 @@ class CaseResult(BaseModel):
     seconds: NonNegativeFloat = 0
     # What was left of the total budget when that proved too little.
     outgrew_usd: NonNegativeFloat = 0
+    tries: int = 1
+    # If a later try was kept: the first one's patch, and whether that would have solved the case.
+    first_patch_base64: str = ""
+    first_solves: bool | None = None
+
+    @property
+    def solved_at_first_try(self) -> bool:
+        return self.status == CaseStatus.SOLVED if self.first_solves is None else self.first_solves
 
     @property
     def patch(self) -> bytes:
@@ -101,6 +109,9 @@ class EvaluationReport(BaseModel):
     not_graded: int
     not_attempted: int
     solve_rate: float | None  # Of the graded cases.
+    # The same, had each case's first try been kept.
+    solved_at_first_try: int
+    first_try_rate: float | None
     cost_usd: float
     budget_usd: float
     seconds: float
@@ -109,7 +120,8 @@ class EvaluationReport(BaseModel):
 
     @field_serializer("cases")
     def _in_brief(self, cases: list[CaseResult]) -> list[dict[str, object]]:
-        return [case.model_dump(include={"instance_id", "status", "reason", "cost_usd", "seconds"}) for case in cases]
+        shown = {"instance_id", "status", "reason", "cost_usd", "seconds", "tries"}
+        return [case.model_dump(include=shown) for case in cases]
 
     @property
     def complete(self) -> bool:
@@ -124,6 +136,7 @@ def make_report(results: Results, wanted: Sequence[str], budget: float, stopped:
     cases = [results.of(case) for case in dict.fromkeys([*wanted, *results.stored])]
     counts = Counter(case.status for case in cases)
     graded = counts[CaseStatus.SOLVED] + counts[CaseStatus.UNSOLVED]
+    at_first_try = sum(case.solved_at_first_try for case in cases)
     return EvaluationReport(
         model=results.model,
         vendor_api=results.vendor_api,
@@ -133,6 +146,8 @@ def make_report(results: Results, wanted: Sequence[str], budget: float, stopped:
         not_graded=counts[CaseStatus.NOT_GRADED] + counts[CaseStatus.TO_GRADE],
         not_attempted=counts[CaseStatus.NOT_ATTEMPTED],
         solve_rate=counts[CaseStatus.SOLVED] / graded if graded else None,
+        solved_at_first_try=at_first_try,
+        first_try_rate=at_first_try / graded if graded else None,
         cost_usd=results.spent,
         budget_usd=budget,
         seconds=sum(case.seconds for case in cases),
@@ -152,6 +167,9 @@ def report_lines(report: EvaluationReport) -> Iterator[str]:
         yield "No solve rate: no case was graded."
     else:
         yield f"Solved: {report.solved} of {report.solved + report.unsolved} graded ({report.solve_rate:.0%})"
+        several = sum(case.tries > 1 for case in report.cases)
+        without = f"{report.solved_at_first_try} ({report.first_try_rate:.0%})"
+        yield f"Without further tries: {without}. Cases that had them: {several}"
     if report.not_graded or report.not_attempted:
         yield f"Left out of the rate: {report.not_graded} not graded here, {report.not_attempted} not attempted"
     yield f"Cost: ${report.cost_usd:.2f} of ${report.budget_usd:.2f}. Time: {report.seconds / 60:.1f} min"

@@ -1,6 +1,7 @@
 """Run cases one after another within a total budget, going on from whatever the output file holds."""
 
 import asyncio
+import base64
 import contextlib
 import hashlib
 import math
@@ -26,6 +27,7 @@ from autodev.handlers.cli.local import LocalTask
 from autodev.handlers.destinations.local import mirror_of
 from autodev.handlers.pipeline.agent_runtime import agent_runtime, open_environments, start_sandbox
 from autodev.handlers.pipeline.back_ends import at_vendors
+from autodev.handlers.task.change import Tries
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode, gave_up
 from autodev.handlers.task.settings import BotSettings
@@ -137,7 +139,7 @@ class CaseRunner:
             update(cost_usd=earlier.cost_usd + usd, seconds=seconds, reason="Interrupted.")
 
         charge(0)  # An output file that cannot be written is found out before anything is paid.
-        task, patch, fault = await self._run_agents(LocalTask(case.request, mirror.path, start=case.base), cap, charge)
+        task, patch, fault = await self._run_agents(case, mirror, cap, charge)
         if patch is not None:
             self.results.keep_patch(case.id, patch)
         elif fault:
@@ -154,12 +156,13 @@ class CaseRunner:
             self.results.keep_patch(case.id, b"", task.reason)
 
     async def _run_agents(
-        self, wanted: LocalTask, cap: float, charge: Callable[[float], None]
+        self, case: Case, source: Mirror, cap: float, charge: Callable[[float], None]
     ) -> tuple[Task, bytes | None, str]:
         """Return the ended task, its patch if it was finished, and the last fault of the model's API.
 
         `charge` is told the cost so far before each model call, with its worst case, and at the end.
         """
+        wanted = LocalTask(case.request, source.path, start=case.base)
         environ = {**self.environ, "AUTODEV_MAX_COST_USD": str(cap)}
         async with local.open_local(environ, self.agent_folder.folder) as service:
             runtime = service.resource(agent_runtime)
@@ -175,20 +178,26 @@ class CaseRunner:
                 await account()
             data, mirror = TaskData.of(task), mirror_of(runtime.workspaces, str(wanted.repository))
             patch = await mirror.patch(data.branch.base, data.branch.head) if view.finished(task, data) else None
+            tries = data.work.tries or Tries(made=1, kept=1, first="")
+            first = await service.storage(task.id).blob(tries.first) if tries.kept > 1 else None
+            self.results.update(case.id, tries=tries.made, first_patch_base64=base64.b64encode(first or b"").decode())
             return task, patch, service.redact(model.fault)
 
     async def _grade(self, case: Case) -> None:
         """Grade a patch. An empty one is unsolved only where the case can be graded, or the rate would lean one way."""
         patch, reason = self.results.of(case.id).patch, self.results.of(case.id).reason
+        first, first_solves = base64.b64decode(self.results.of(case.id).first_patch_base64), None
         try:
             hidden, required = await case.criteria()
             if patch and (unmet := await self.grader.unmet(hidden, required, patch)):
                 status, reason = CaseStatus.UNSOLVED, f"Failing: {some(unmet)}."
             else:
                 status = CaseStatus.SOLVED if patch else CaseStatus.UNSOLVED
+            if first:
+                first_solves = not await self.grader.unmet(hidden, required, first)
         except (Ungradable, GitError) as error:
             status, reason = CaseStatus.NOT_GRADED, f"Tests: {error}. {reason}".strip()
-        self.results.update(case.id, status=status, reason=reason)
+        self.results.update(case.id, status=status, reason=reason, first_solves=first_solves)
 
 
 @dataclass(frozen=True)
@@ -198,6 +207,7 @@ class Options:
     max_cost: float | None = None
     limit: int | None = None
     test_command: str | None = None
+    tries: int | None = None
 
     def __post_init__(self) -> None:
         for name, amount in {"--budget": self.budget, "--max-cost": self.max_cost}.items():
@@ -221,6 +231,8 @@ async def open_runner(
     environ = await local.with_local_sandbox(environ)
     settings = BotSettings.load(environ)
     config = local.config_for_run(config_file, settings, options.test_command)
+    if options.tries:
+        config = config.model_copy(update={"tries": options.tries, "max_tries": options.tries})
     sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
     grader = Grader(workspaces, environments, config, name, settings.test_seconds)

@@ -19,6 +19,7 @@ from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.environment import environment, recipe
+from autodev.handlers.pipeline.spending import CapReached
 from autodev.handlers.pipeline.steps.ci import read_logs
 from autodev.handlers.pipeline.steps.deliver import deliver, offer_workflow_patch, open_pull, pull_template
 from autodev.handlers.pipeline.steps.gates import gate_diff, gate_late_pull, gate_slot, present_tips
@@ -26,7 +27,9 @@ from autodev.handlers.pipeline.steps.rebase import BaseMoved, HeadMoved, checkou
 from autodev.handlers.pipeline.steps.repair import repair_recipe
 from autodev.handlers.pipeline.steps.reproduce import place_test, starting_tree
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
+from autodev.handlers.pipeline.steps.tries import choose, compare, is_compared
 from autodev.handlers.pipeline.steps.verify import find_objection
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.change import Cursor, Purpose
 from autodev.handlers.task.verdict import CiState, CiVerdict
 from autodev.handlers.views import foreign as foreign_view
@@ -107,7 +110,7 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
         await _take_over(ctx, data.cursor)
     elif data.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
         data.cursor.stage = "gate"
-    stages = {"produce": _produce, "verify": _verify, "gate": _gate, "deliver": _deliver}
+    stages = {"produce": _produce, "verify": _verify, "compare": compare, "gate": _gate, "deliver": _deliver}
     checkout = None
     if data.cursor and data.cursor.stage == "produce":
         await repair_recipe(ctx)
@@ -116,7 +119,14 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
             if cursor.start != data.branch.head:
                 raise HeadMoved(data.branch.head)
             checkout = checkout or await checkout_of(ctx, cursor)
-            await stages[cursor.stage](ctx, cursor, checkout)
+            stage = cursor.stage
+            await stages[stage](ctx, cursor, checkout)
+            checkout = None if stage == "compare" else checkout
+        except (StopStep, CapReached) as stop:
+            if not cursor.rivals or (isinstance(stop, StopStep) and stop.state == State.PAUSED):
+                raise
+            checkout = None
+            await choose(ctx, cursor.rivals)  # A further try that comes to nothing does not cost the earlier ones.
         except BaseMoved as moved:
             checkout = None
             await onto_base(ctx, cursor, moved.tip)
@@ -190,7 +200,10 @@ async def _verify(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
     if await _is_empty(ctx, cursor, checkout):
         return _end_empty(ctx, cursor, reasons.ALREADY_THERE)
     touches = checkout.touches
-    cursor.stage = "produce" if await find_objection(ctx, cursor, checkout) else "gate"
+    if await find_objection(ctx, cursor, checkout):
+        cursor.stage = "produce"
+    else:
+        cursor.stage = "compare" if is_compared(ctx, cursor) else "gate"
     if cursor.stage == "produce" or checkout.touches != touches:
         await checkout_of(ctx, cursor)  # Whatever the tests wrote is no part of the change.
     return None
@@ -243,16 +256,16 @@ async def _by_agent(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Cha
             data.plan,
             findings=data.review.findings,
             feedback=cursor.feedback,
-            earlier=data.work.rounds,
+            earlier=[*data.work.rounds, *map(objections.other_try, cursor.rivals)],
             diff=diff,
             sources=await planned_sources(data.plan, partial(checkout.mirror.read, await starting_tree(ctx, cursor))),
             step=cursor.step,
             template=await pull_template(ctx) if opens_pull else "",
             bug=objections.bug(data.bug, in_place=cursor.has_bug_test) if data.bug and opens_pull else "",
         )
-        return await run_role(
-            ctx, cursor.name, CODER, with_edits_checked(agent_input, checkout), checkout, cursor.objections
-        )
+        caps = [Cap("agent", f"try:{ctx.task.id}:{cursor.name}", cursor.max_usd)] if cursor.max_usd else []
+        agent_input = with_edits_checked(agent_input, checkout)
+        return await run_role(ctx, cursor.name, CODER, agent_input, checkout, cursor.objections, caps=caps)
     with tempfile.TemporaryDirectory(dir=ctx.runtime.workspaces.root) as folder:
         failures = await _failures(ctx, cursor, checkout, Path(folder)) if cursor.purpose == Purpose.FIX else []
         agent_input = fixer_input(

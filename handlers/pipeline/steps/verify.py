@@ -4,6 +4,7 @@ Each kind of fault goes back to the agent a limited number of times.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from autodev.agents.evidence import Baseline, verify
@@ -20,52 +21,56 @@ from autodev.handlers.pipeline.environment import changed_dependencies, environm
 from autodev.handlers.task import decisions, foreign
 from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
+from autodev.handlers.task.noise import new_complaints
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import recipe as recipe_view
+from autodev.handlers.views.markdown import joined
 
 # A step's review makes three rounds with the first.
 MOST_OBJECTIONS = {"guards": 3, "size": 1, "files": 1, "checks": 4, "tests": 3, "weakened": 1, "proof": 1, "review": 2}
 _CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
-OUTPUT_CHARS = 6000
+OUTPUT_CHARS = 200_000  # The agent is shown far less, once the base's own complaints are taken out.
 
 
-def _object(cursor: Cursor, checkout: Checkout, kind: str, text: str) -> bool:
-    """Add an objection for the agent, unless it has had enough of this kind."""
-    if cursor.needs_no_agent(checkout.conflicts) or cursor.objected.get(kind, 0) >= MOST_OBJECTIONS[kind]:
+def _object(cursor: Cursor, checkout: Checkout, said: Mapping[str, str], preface: str = "") -> bool:
+    """Give the agent these objections as one, less each kind of which it has had enough."""
+    kinds = [kind for kind in said if cursor.objected.get(kind, 0) < MOST_OBJECTIONS[kind]]
+    if cursor.needs_no_agent(checkout.conflicts) or not kinds:
         return False
-    cursor.objected[kind] = cursor.objected.get(kind, 0) + 1
-    cursor.objections.append(text)
+    cursor.objected |= {kind: cursor.objected.get(kind, 0) + 1 for kind in kinds}
+    cursor.objections.append(joined(preface, *(said[kind] for kind in kinds)))
     return True
 
 
 async def find_objection(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> bool:
     """Check the change, and return whether it goes back to the agent. The checkout is left in any state."""
     unmeant = await _unmeant(cursor, checkout)  # Before the formatter, whose line ends are the repository's wish.
+    written, formatted = await checkout.snapshot(), ""
     if patch := await format_change(ctx, checkout):
         await ctx.storage.put_blob(cursor.name, patch)
+        formatted = objections.formatted((await checkout.diff(written)).text)
     if broken := await violations(ctx, cursor, checkout, ctx.rules):
         if await violations(ctx, cursor, checkout, ctx.widest_rules):
-            return _object(cursor, checkout, "guards", objections.violations(broken))
-        if _object(cursor, checkout, "size", objections.oversize(broken)):
+            return _object(cursor, checkout, {"guards": objections.violations(broken)}, formatted)
+        if _object(cursor, checkout, {"size": objections.oversize(broken)}, formatted):
             return True
-    if unmeant and _object(cursor, checkout, "files", objections.unmeant(unmeant)):
+    if unmeant and _object(cursor, checkout, {"files": objections.unmeant(unmeant)}, formatted):
         return True
     trial = await checkout.commit_to("trial", cursor.parents, at=ctx.task.started_at)
     base = cursor.merge or ctx.data.branch.base
     not_run = await _settle_dependencies(ctx, trusted_base(ctx.data), trial)
     checks = [] if not_run else await _checks(ctx, checkout, rewrites=False)
     failed = {} if not_run else await failed_checks(ctx, checkout, base)
-    if failed and _object(cursor, checkout, "checks", objections.checks(failed)):
-        return True
     cursor.proof = await prove(ctx, base, trial, fixing=cursor.purpose == Purpose.FIX, not_run=not_run)
     cursor.proof.failed_checks = list(failed)
     cursor.proof.checks = checks if checks and not (await environment(ctx)).problem else []
-    if any(
-        _object(cursor, checkout, kind, objections.about(kind, cursor.proof))
-        for kind in decisions.faults(ctx.data, cursor)
-    ):
+    said = {"checks": objections.checks(failed)} if failed else {}
+    said |= {kind: objections.about(kind, cursor.proof) for kind in decisions.faults(ctx.data, cursor)}
+    if "tests" in said:  # Until they pass, it is no news that they prove nothing.
+        said.pop("proof", None)
+    if _object(cursor, checkout, said, formatted):
         return True
     return cursor.step is not None and await _step_review_objects(ctx, cursor, checkout, trial)
 
@@ -112,7 +117,7 @@ async def _step_review_objects(ctx: StepContext, cursor: Cursor, checkout: Check
     name = f"{cursor.name}-review-{trial[:12]}"
     review = await run_role(ctx, name, REVIEWER, agent_input, await ctx.checkout(trial))
     wanted = review.verdict == ReviewVerdict.REQUEST_CHANGES
-    return wanted and _object(cursor, checkout, "review", objections.review(review))
+    return wanted and _object(cursor, checkout, {"review": objections.review(review)})
 
 
 async def own_share(ctx: StepContext, cursor: Cursor, *, merged: str) -> BotDiffStats:
@@ -252,5 +257,5 @@ async def failed_checks(ctx: StepContext, checkout: Checkout, base: str) -> dict
     for command, result in failed.items():
         before = await _run(ctx, prepared.sandbox, await ctx.checkout(base), command)
         if before.exit_code == 0 or says_more(result.output, before.output):
-            ours[command] = result.output
+            ours[command] = new_complaints(result.output, before.output) if before.exit_code else result.output
     return ours

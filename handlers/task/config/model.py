@@ -153,6 +153,8 @@ class Config(BaseModel):
         [], description="Names of checks, with `*` as a wildcard, to leave out of CI's result."
     )
     max_attempts: int = Field(3, ge=0, description="Attempts at fixing red CI.")
+    tries: int = Field(1, ge=1, le=5, description="Tries at every change, of which evidence picks the best.")
+    max_tries: int = Field(2, ge=1, le=5, description="Tries at a change while none is proven.")
     max_files: int = Field(5, ge=1, description="Files that AutoDev may change in one pull request.")
     max_diff_lines: int = Field(300, ge=1, description="Lines that it may add and remove in one pull request.")
     max_complexity: Complexity = Field("S", description="The largest plan that it carries out without approval.")

@@ -26,6 +26,15 @@ def test_replaces_in_the_files_own_form(before, old, new, after):
     assert editing.replace(before, old, new) == after
 
 
+def test_replaces_every_place_only_when_asked_and_keeps_each_line_end():
+    before = b"\xef\xbb\xbfold(\r\n1)\r\nold(\n2) # caf\xe9\n"
+    assert editing.replace(before, "old(\n", "new(\n", everywhere=True) == before.replace(b"old", b"new")
+    with pytest.raises(ToolError, match=r"at lines 1, 3\..*Or set `all`"):
+        editing.replace(before, "old(", "new(")
+    with pytest.raises(ToolError, match="occurs 501 times"):
+        editing.replace(b"x" * 501, "x", "y", everywhere=True)
+
+
 @pytest.mark.parametrize(
     ("before", "old", "new", "complaint"),
     [

@@ -297,3 +297,20 @@ def test_repositories_come_from_a_template_or_a_folder(tmp_path):
 def test_a_resumed_run_grades_the_very_bytes_of_the_patch(tmp_path, patch):
     Results(tmp_path / "out.jsonl", "model", True).keep_patch("case", patch)
     assert Results(tmp_path / "out.jsonl", "model", True).of("case").patch == patch
+
+
+async def test_tries_are_run_against_each_others_tests_and_graded_with_and_without(lab):
+    commit(lab.repo, {".github/autodev.yml": "test_command: sh tests/check.sh\nsetup: []\ntries: 3\n"})
+    commit(lab.repo, {"greeting.txt": "hello\nbye\n", "tests/check.sh": "grep -q bye greeting.txt\n"}, "Greet well")
+    lab.model.script(PLANNER, plan(kind="feature", files=["greeting.txt", "tests/check.sh"]))
+    small = write("hello\n") + write("grep -q hello greeting.txt\n", "tests/check.sh")
+    whole = write("hello\nbye\n") + write("grep -q bye greeting.txt\n", "tests/check.sh")
+    lab.model.script(CODER, small, done("feat: the small try"))
+    lab.model.script(CODER, whole, done("feat: the whole try"), about="the small try")
+    lab.model.script(CODER, done(notes="I give up."), about="the whole try")
+    report = await lab.backtest()
+
+    assert (report.solved, report.solved_at_first_try, report.cases[0].tries) == (1, 0, 2)
+    assert "Without further tries: 0 (0%). Cases that had them: 1" in report_lines(report)
+    models = [request.body["model"] for request in lab.model.requests if CODER in request.system and not request.turn]
+    assert ["opus" in model for model in models] == [False, True, True]
