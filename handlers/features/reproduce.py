@@ -37,12 +37,11 @@ from autodev.handlers.pipeline.steps.reproduce import (
 )
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import ConfigKeys, Words
-from autodev.handlers.task.data import FeatureData, TaskData
+from autodev.handlers.task.data import BY_CONFIGURATION, FeatureData, TaskData
 from autodev.handlers.views import objections, reproduction
 from autodev.handlers.views.markdown import joined
 
 REPRODUCE = "reproduce"
-ALLOWED_BY = "the repository's configuration"
 # In the repository's storage: the day, and the issues that were taken up unasked on it.
 TAKEN = "reproductions"
 
@@ -105,7 +104,7 @@ async def on_report(ctx: Context) -> None:
     def prepare(data: TaskData) -> None:
         data.features[REPRODUCE] = ReproduceData(unasked=True, unread=not by_writer)
 
-    allowed, cause = Authorisation(ALLOWED_BY, effective), f"{REPRODUCE}:{ctx.subject.key}"
+    allowed, cause = Authorisation(BY_CONFIGURATION, effective), f"{REPRODUCE}:{ctx.subject.key}"
     await start_task(
         ctx.service, TaskRequest(REPRODUCE, ctx.subject, allowed, cause, issue, ctx.private, prepare=prepare)
     )

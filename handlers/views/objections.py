@@ -37,6 +37,12 @@ def bug(found: ReproducedBug, *, in_place: bool) -> str:
     return "\n".join(filter(None, said))
 
 
+def first_test(found: ReproducedBug) -> str:
+    return (
+        f"\n\nBefore the fix, `{found.test.name}` showed the bug. It must not have been softened:\n{found.diff[:3000]}"
+    )
+
+
 def violations(found: Sequence[Violation]) -> str:
     return f"This cannot be accepted:\n{broken_rules(found)}\nCorrect it if you can, {AGAIN}"
 

@@ -39,7 +39,8 @@ async def test_the_coder_starts_with_the_planners_test_and_knows_the_commit_that
     assert "Shorten the greeting" in world.asked(REVIEWER)[1].latest
     assert sorted(file.path for file in pull.files) == ["greeting.txt", "tests/test_hello.sh"]
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
-    assert "✔ Reproduced" in world.status(issue) and f"It broke in {culprit}" in world.status(issue)
+    assert "✔ Reproduced" in world.status(issue) and f"It broke in {culprit}" in pull.body
+    assert "`test_hello` showed the bug" in world.asked(REVIEWER)[0].opening
 
 
 async def test_a_bug_that_no_test_shows_brings_one_question_and_no_fix_before_the_answer(world):

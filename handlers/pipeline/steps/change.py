@@ -1,7 +1,7 @@
 """PLANNING_DONE, TESTS_FAILED and CHANGES_REQUESTED: the states in which code is written.
 
-All three call `make_change`, which takes one change through four stages: produce, verify, gate and deliver. The stage
-is stored in `data.cursor`, so a step that is cut short goes on where it stopped.
+All three call `make_change`, which takes one change through its stages: produce, verify, compare if there are several
+tries, gate and deliver. The stage is stored in `data.cursor`, so a step that is cut short goes on where it stopped.
 """
 
 import tempfile
@@ -110,6 +110,11 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
         await _take_over(ctx, data.cursor)
     elif data.cursor.stage == "deliver":  # Since it was let through, the base and its CI may have changed.
         data.cursor.stage = "gate"
+    await _run_stages(ctx)
+
+
+async def _run_stages(ctx: StepContext) -> None:
+    data = ctx.data
     stages = {"produce": _produce, "verify": _verify, "compare": compare, "gate": _gate, "deliver": _deliver}
     checkout = None
     if data.cursor and data.cursor.stage == "produce":

@@ -25,7 +25,8 @@ def is_compared(ctx: StepContext, cursor: Cursor) -> bool:
 
 
 def _evidence(cursor: Cursor) -> list[Evidence]:
-    return [each.proof.evidence for each in (*cursor.rivals, cursor) if each.proof]
+    proofs = [*(rival.proof for rival in cursor.rivals), cursor.proof]
+    return [proof.evidence for proof in proofs if proof]
 
 
 async def compare(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> None:
@@ -54,7 +55,7 @@ async def _candidate(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> Ca
     return Candidate(
         cursor=cursor.model_copy(update={"rivals": [], "max_usd": None, "stage": "gate"}),
         lines=sum(count for path, count in lines.items() if path not in tests),
-        breaks_rules=bool(await violations(ctx, cursor, checkout, ctx.rules)),
+        breaks_rules=bool(await violations(ctx, cursor, checkout, ctx.widest_rules)),
         amendments=ctx.data.work.amendments,
         set_up_at=ctx.data.setup.commit,
     )
