@@ -1,9 +1,10 @@
 """Makes further tries at a task's first change, runs each against the others' tests, and keeps the best."""
 
 from autodev.agents.evidence import Evidence
-from autodev.agents.evidence.change import lay_tests_over, read_change
+from autodev.agents.evidence.change import read_change
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.running import run_suite
+from autodev.agents.evidence.versions import lay_tests_over
 from autodev.agents.guards import counted_lines
 from autodev.agents.workspace import Checkout
 from autodev.app.core.task import AuditEvent
