@@ -127,7 +127,8 @@ class _Edits:
             for side in (change.before, change.after)
         )
         old_names, new_names = (_defined(change, side) for side in (change.before, change.after))
-        self._renamed = old_names ^ new_names if old_names - new_names and new_names - old_names else set()
+        lost, gained = ({name for _, name in names} for names in (old_names - new_names, new_names - old_names))
+        self._renamed = lost ^ gained if lost - gained and gained - lost else set()
         old_titles, new_titles = (_titles(units) for units in (self.pairs.keys(), self.pairs.values()))
         self._retitled = old_titles ^ new_titles
 
@@ -209,14 +210,15 @@ def _product(change: ChangedFiles, side: Mapping[str, bytes]) -> list[str]:
     return [path for path in side if path not in change.tests and language_of(path).name]
 
 
-def _defined(change: ChangedFiles, side: Mapping[str, bytes]) -> set[str]:
-    """The names that the changed files of the product define, and those of the files and their folders."""
-    names = set()
+def _defined(change: ChangedFiles, side: Mapping[str, bytes]) -> set[tuple[str, str]]:
+    """Each changed file of the product with the names that it defines, and with its own name and its folders'."""
+    found = set()
     for path in _product(change, side):
         text = "\n".join(line.text for line in code_lines(path, side[path]) if not line.is_import)
+        names = {"".join(groups) for groups in _DEFINITION.findall(text)} | set(re.findall(r"\w+", path)[:-1])
         names |= set(re.findall(r"\w+", " ".join(_PARAMETERS.findall(text))))
-        names |= {"".join(groups) for groups in _DEFINITION.findall(text)} | set(re.findall(r"\w+", path)[:-1])
-    return {name for name in names if not name[0].isdigit()}
+        found |= {(path, name) for name in names if not name[0].isdigit()}
+    return found
 
 
 def _titles(units: Iterable[Unit]) -> set[str]:

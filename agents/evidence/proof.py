@@ -47,7 +47,7 @@ class Prover:
         assert base
         version = await versions.without_product() if self.part else versions.base
         if (laid := {versions.base.tree: base, versions.head.tree: compared.head}.get(version.tree)) is None:
-            limit = patience(compared.head, 10) + base.seconds
+            limit = patience(compared.head, 3 * HANG_SECONDS) + base.seconds
             laid = await self.runner.run_once(self.part or compared.suite, version, limit=limit)
         compared.laid, edited = laid, Edited.of(compared, edits, successors)
         asked = () if laid is base or not self.part else self.part.only

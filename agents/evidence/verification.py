@@ -21,7 +21,7 @@ from autodev.agents.workspace import Mirror, Workspaces
 
 _EXCERPT_CHARS = 8000
 # Hunks are undone until the runs after the whole suite's have taken this share of its time, or else these seconds.
-_EXTRA_SHARE, _EXTRA_SECONDS = 0.35, 20
+EXTRA_SHARE, EXTRA_SECONDS = 0.35, 20
 _LISTS = ("fixed", "broken", "new", "tested", "unreached", "already_failing", "new_failing", "new_passing", "flaky")
 _FINDINGS = ("changed", "weakened", "behaviour", "edited", "test_aware", "unneeded", "unexecuted")
 
@@ -97,7 +97,7 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
 async def _conclude(runner: Runner, versions: Versions, comparisons: list[Comparison], evidence: Evidence) -> None:
     """Find what the change fixes, what behaviour it changes, and how much of it the tests need."""
     change, seconds = versions.change, sum(compared.head.seconds for compared in comparisons)
-    deadline = time.monotonic() + max(_EXTRA_SECONDS, _EXTRA_SHARE * seconds)
+    deadline = time.monotonic() + max(EXTRA_SECONDS, EXTRA_SHARE * seconds)
     hunks = await read_hunks(versions.mirror, evidence.base, evidence.head, change)
     evidence.edited, now_named = await asyncio.to_thread(lambda: (edited_tests(change), successors(change)))
     for compared in comparisons:

@@ -5,6 +5,7 @@ import os
 import hypothesis
 import pytest
 
+from autodev.agents.evidence import proof, verification
 from autodev.app.testing.harness import log_plainly, open_harness
 from autodev.handlers.bot import router
 from support import openapi
@@ -31,6 +32,19 @@ def _no_certificate_authorities(request, monkeypatch):
     if not request.node.get_closest_marker("needs_tools"):
         monkeypatch.delenv("SSL_CERT_FILE", raising=False)
         monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
+
+
+@pytest.fixture(autouse=True)
+def _short_proofs(request, monkeypatch):
+    """A proof's repeats would be most of the suite's time. Tests of chance ask for `every_repeat`."""
+    monkeypatch.setattr(verification, "EXTRA_SECONDS", 600)  # How many hunks are tried must not depend on the machine.
+    if "every_repeat" not in request.fixturenames:
+        monkeypatch.setattr(proof, "REPEATS", 1)
+
+
+@pytest.fixture
+def every_repeat():
+    pass
 
 
 @pytest.fixture

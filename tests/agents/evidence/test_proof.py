@@ -2,6 +2,7 @@
 
 import pytest
 
+from autodev.agents.evidence import verification
 from autodev.agents.evidence.change import ChangedFiles, read_change, with_tests_named
 from autodev.agents.evidence.results import Suite
 from autodev.agents.evidence.running import failure
@@ -95,8 +96,9 @@ async def test_after_red_a_test_deleted_upstream_is_not_blamed_but_the_changes_o
     assert lists(evidence) == {"weakened": [("test_own.py", 1, "removed")]}
 
 
-async def test_the_runs_decide(tmp_path):
+async def test_the_runs_decide(tmp_path, monkeypatch):
     """The edits have nothing to do with each other. They share one change because each run starts pytest anew."""
+    monkeypatch.setattr(verification, "EXTRA_SECONDS", 0)
     by_keyword = TEST(3).replace("calc", "named").replace("2)", "{}=2)").format
     before_and_after = {
         "pytest.ini": ["[pytest]\npython_files=test_*.py *_checks.py\n"] * 2,
@@ -132,8 +134,8 @@ async def test_the_runs_decide(tmp_path):
             ("test_new_name.py", 2, "renamed"),
             ("tests/cases.json", 1, "edited"),
         ],
-        "unneeded": [("edited.py", 4, "unneeded"), ("named.py", 1, "unneeded")],
     }
+    assert (evidence.hunks, evidence.hunks_tried) == (4, 0)  # There was no time for them.
 
 
 async def test_tests_that_load_on_neither_side_did_not_run(tmp_path):

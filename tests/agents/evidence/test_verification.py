@@ -38,7 +38,7 @@ async def test_a_fix_is_proven_and_later_pushes_do_not_run_the_base_again(projec
     repo, baseline = project(START), Baseline()
     evidence = await repo.verify(FIX, UNITTEST, baseline=baseline)
     assert lists(evidence) == {"fixed": ["tests/test_calc.py::T::test_three"]}
-    assert (evidence.proven, evidence.per_test, evidence.still_passing, len(repo.runs)) == (True, True, 1, 14)
+    assert (evidence.proven, evidence.per_test, evidence.still_passing, len(repo.runs)) == (True, True, 1, 6)
     assert evidence.failures == {"tests/test_calc.py::T::test_three": "AssertionError: 5 != 6"}
     assert Evidence.model_validate_json(evidence.model_dump_json()) == evidence
 
@@ -122,7 +122,7 @@ async def test_an_expected_value_is_weakened_only_when_changed_after_red(project
 @pytest.mark.parametrize(
     ("before", "change", "expected", "runs"),
     [
-        ("bad", {"state": "good"}, {"fixed": ["sh check.sh"]}, 12),
+        ("bad", {"state": "good"}, {"fixed": ["sh check.sh"]}, 4),
         ("good", {"state": "bad"}, {"broken": ["sh check.sh"]}, 3),
         ("bad", {"check.sh": "true"}, EDITED, 2),
         ("good", {}, {}, 1),
@@ -245,7 +245,7 @@ OTHER = {"tests/test_other.py": cases(zero="self.assertEqual(double(0), 2)")}
 @pytest.mark.parametrize(
     ("change", "too_long", "found", "only", "whole_runs"),
     [
-        (FIX, False, {"fixed": 1, "broken": 1}, [], 3),  # The head, the base, and the head again for what broke.
+        (FIX, False, {"fixed": 1, "broken": 1}, [], 2),  # The head and the base. What broke is run again alone.
         (FIX, True, {"fixed": 1}, ["tests/test_calc.py"], 0),
         ({"calc.py": "double = abs\n"}, False, {"broken": 1}, ["tests/test_calc.py"], 0),
     ],

@@ -1,0 +1,178 @@
+"""What a proof takes: a product change, tests that reach it, the same result every time, and the old tests."""
+
+import random
+
+import pytest
+
+from autodev.agents.evidence import Verdict, proof
+from autodev.agents.evidence.change import read_change
+from autodev.agents.evidence.hunks import lines_of, read_hunks, watched_lines
+from autodev.agents.evidence.running import failure_line
+from autodev.agents.sandbox import NoSandbox
+from support.evidence import Project, lists
+
+UNITTEST = "python3 -m unittest discover -s tests"
+BUGGY, FIXED = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
+
+
+def cases(imports="double", **bodies):
+    methods = "".join(f"    def test_{name}(self):\n        {body}\n" for name, body in bodies.items())
+    return {
+        "tests/test_calc.py": f"import unittest\nfrom calc import {imports}\nclass T(unittest.TestCase):\n{methods}"
+    }
+
+
+def ids(*names):
+    return [f"tests/test_calc.py::T::test_{name}" for name in names]
+
+
+TWO, THREE = "self.assertEqual(double(2), 4)", "self.assertEqual(double(3), 6)"
+START = {"calc.py": BUGGY, **cases(two=TWO)}
+
+
+async def change_of(tmp_path, before, after):
+    repo = Project(tmp_path, NoSandbox(), before)
+    head, mirror = (await repo.verify(after, [])).head, repo.workspaces.mirror("origin")
+    change = await read_change(mirror, repo.base, head, [])
+    return change, await read_hunks(mirror, repo.base, head, change)
+
+
+async def test_fixtures_helpers_and_settings_are_not_the_product_wherever_they_lie(tmp_path):
+    users = {
+        "shop/cart.py": "from shop import helpers\nrender('page.html')\nopen('rates.csv')\n",
+        "tests/test_cart.py": "import shop.ab_test, support, checks\nread('want.json', 'shop/sample.xml', 'cases')",
+    }
+    product = [
+        "shop/helpers.py",
+        "shop/ab_test.py",
+        "shop/locale/de.po",
+        "templates/page.html",
+        "rates.csv",
+        "bin/shop",
+    ]
+    tests = [
+        "support.py",
+        "want.json",
+        "shop/sample.xml",
+        "cases/1.txt",
+        "fixtures/a.json",
+        "stubs/a.py",
+        "test_base.py",
+    ]
+    neither = ["README.md", "pyproject.toml", "setup.py", "docs/conf.py", ".github/a.yml", "logo.png", "vite.config.js"]
+    edits = dict.fromkeys([*product, *tests, *neither], "x = 1\n") | {"checks.py": "import pytest\n"}
+    change, _ = await change_of(tmp_path, users, edits)
+    assert (change.product, change.tests) == ({*product}, {*tests, "checks.py"})
+
+
+async def test_undoing_hunks_leads_back_to_the_base(tmp_path):
+    chance, words = random.Random(1), ["a = 1\n", "b = 2\r\n", "@@ -1 +1 @@\n", "index 1..2\n", "c\rd\n", "\n", "e"]
+    before, after = ({f"{n}.txt": "".join(chance.choices(words, k=12)) for n in range(40)} for _ in range(2))
+    change, hunks = await change_of(tmp_path, before, after)
+    for path in change.after:
+        for hunk in reversed([hunk for hunk in hunks if hunk.path == path]):
+            change.after[path] = hunk.undone(change)
+    assert len(hunks) > 80
+    assert change.after == change.before
+
+
+async def test_comments_are_no_hunks_and_a_deletion_is_watched_by_its_neighbours(tmp_path):
+    old = "a = 1\n\nb = 2\n# Why.\nc = 3\nd = 4\ne = 5\n"
+    new = "a = 1\n\n# Why.\nc = 3\n# More.\nd = 4\ne = 6\n"
+    change, hunks = await change_of(tmp_path, {"m.py": old}, {"m.py": new})
+    assert (len(hunks), watched_lines(change, hunks)) == (2, {"m.py": [1, 4, 7]})
+    assert len(lines_of(b"a\rb\nc")) == 2
+
+
+@pytest.mark.parametrize(
+    ("trace", "line"),
+    [
+        (
+            "E   KeyError: 1\n\nDuring handling\n\n>   f()\nE   assert 5 == 6\nE    + where\n\nt.py:2: X",
+            "assert 5 == 6",
+        ),
+        ('Traceback:\n  File "t.py", line 2, in t\n    f()\nAssertionError: 5 != 6\n- 5\n', "AssertionError: 5 != 6"),
+        ("Error: toBe\n\nExpected: \x1b[32m6\nReceived: 5\n    at f (t.js:1:1)", "Error: toBe Expected: 6 Received: 5"),
+        ("x" * 900, "x" * 200),
+    ],
+)
+def test_a_failure_is_told_in_one_line(trace, line):
+    assert failure_line(trace) == line
+
+
+async def test_each_test_is_judged_by_itself_and_each_hunk_too(tmp_path, sandbox):
+    cart = "class Cart:\n{}    def add(self):\n        self.items = [1]\n".format
+    unused = "def unused():\n    return {}\n".format
+    repo = Project(tmp_path, sandbox, START | {"calc.py": BUGGY + cart("") + unused(1)})
+    tests = cases(
+        "double, half, Cart",
+        two=TWO,
+        three=THREE,
+        half="self.assertEqual(half(2), 1)",
+        empty="self.assertEqual(Cart().items, [])",
+        text="self.assertNotIn('n + 2', open('calc.py').read())",
+    )
+    code = f"def half(n):\n    return n // 2\n{FIXED}{cart('    items = []' + chr(10))}{unused(2)}"
+    evidence = await repo.verify({"calc.py": code, **tests}, UNITTEST)
+    assert lists(evidence) == {
+        "fixed": ids("empty", "three"),
+        "new": ids("half"),
+        "tested": ids("half"),
+        "unreached": ids("text"),
+        "unneeded": [("calc.py", 10, "unneeded")],
+        "unexecuted": [("calc.py", 10, "unexecuted")],
+    }
+    assert (evidence.verdict, evidence.hunks, evidence.hunks_tried) == (Verdict.PROVEN, 4, 4)
+
+
+async def test_a_green_test_that_must_be_edited_is_a_change_of_behaviour(tmp_path, sandbox):
+    repo = Project(tmp_path, sandbox, {"calc.py": FIXED, **cases(three=THREE)})
+    evidence = await repo.verify({"calc.py": BUGGY, **cases(three=THREE.replace("6", "5"))}, UNITTEST)
+    [found] = evidence.behaviour
+    assert (evidence.verdict, evidence.ok, evidence.fixed) == (Verdict.BEHAVIOUR_CHANGED, False, [])
+    assert (evidence.still_passing, found.before, found.after) == (0, THREE, THREE.replace("6", "5"))
+    assert found.description.endswith("AssertionError: 5 != 6")
+
+
+@pytest.mark.parametrize(("expected", "verdict"), [(6, Verdict.UNPROVEN), (5, Verdict.BEHAVIOUR_CHANGED)])
+async def test_a_rename_is_listed_and_hides_no_other_edit(tmp_path, sandbox, expected, verdict):
+    repo = Project(tmp_path, sandbox, {"calc.py": FIXED, **cases(two=TWO, three=THREE)})
+    change = {"calc.py": FIXED if expected == 6 else BUGGY, **cases(two=TWO, three=THREE.replace("6", str(expected)))}
+    evidence = await repo.verify({path: text.replace("double", "twice") for path, text in change.items()}, UNITTEST)
+    assert (evidence.verdict, len(evidence.edited)) == (verdict, 2)
+    assert [found.test for found in evidence.behaviour] == (ids("three") if expected == 5 else [])
+
+
+async def test_a_stub_on_the_path_and_an_id_that_changes_prove_nothing(tmp_path, sandbox):
+    dated = "import time\nsetattr(T, f'test_{time.time_ns()}', lambda self: None)\n"
+    test = "import sys; sys.path.insert(0, 'other')\n" + cases(three=THREE)["tests/test_calc.py"] + dated
+    repo = Project(tmp_path, sandbox, {"calc.py": BUGGY, "tests/test_calc.py": test})
+    evidence = await repo.verify({"other/calc.py": FIXED, "calc.py": f"{BUGGY}x = 1\n"}, UNITTEST)
+    assert (evidence.proven, evidence.new, evidence.new_passing, evidence.ok) == (False, ids("three"), [], True)
+
+
+async def test_a_fix_for_a_hang_is_proven_without_waiting_out_the_limit(tmp_path, sandbox, monkeypatch):
+    monkeypatch.setattr(proof, "HANG_SECONDS", 0.5)
+    repo = Project(
+        tmp_path,
+        sandbox,
+        START | {"calc.py": "import time\ndef double(n):\n    return time.sleep(900) if n == 3 else 4\n"},
+    )
+    evidence = await repo.verify({"calc.py": FIXED, **cases(two=TWO, three=THREE)}, UNITTEST, timeout=900)
+    assert (evidence.proven, evidence.fixed) == (True, ids("three"))
+    assert evidence.failures[ids("three")[0]].startswith("It did not end within")
+
+
+@pytest.mark.parametrize(("odd_call", "verdict"), [(0, "fixed"), (8, "flaky"), (12, "flaky")])
+async def test_a_proof_holds_six_times_on_each_side(tmp_path, sandbox, every_repeat, odd_call, verdict):
+    class Moody:
+        executes, calls = True, 0
+
+        async def run(self, checkout, command, **options):
+            self.calls += 1
+            return await sandbox.run(checkout, f"export CALL={self.calls}\n{command}", **options)
+
+    repo = Project(tmp_path, Moody(), {"state": "bad"})
+    command = f'grep -q good state; test "$?" = "$(test $CALL != {odd_call}; echo $?)"'
+    assert lists(await repo.verify({"state": "good"}, command)) == {verdict: [command]}
+    assert odd_call or [sum(side in run for run in repo.runs) for side in ("on the base", "on the head")] == [6, 6]
