@@ -26,8 +26,11 @@ async def find_changed_behaviour(
     run = await runner.run(part, version, limit=limit)
     held = sorted(set(_no_longer_passing(base, suite, part, run)).difference(compared.failing))
     unloadable = [test for test in held if outcome_of(test, run, suite) == "unloadable"]
-    support = [path for path in touched if path not in runner.test_files]
-    if unloadable and all(only_follows_rename(change, path) for path in support):
+    if unloadable:
+        # A rename must not hide an edit to the helpers or the data that a test uses.
+        support = [path for path in touched if path not in runner.test_files and not only_follows_rename(change, path)]
+        if users := await cut_to_users(runner, suite, versions.base.commit, support):
+            unloadable = [test for test in unloadable if identity(test)[0] not in ("", *users.only) and users.only]
         held = sorted(set(held) - _following(change, unloadable, edits))
     if held and not run.problem:
         held = sorted(set(held).difference(passing(held, await runner.run(part, version, limit=limit), suite)))
