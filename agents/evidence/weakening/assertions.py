@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
-from autodev.agents.evidence.weakening.matching import around, bare, normalises, pair_checks
+from autodev.agents.evidence.weakening.matching import around, bare, is_part_of_rewrite, normalises, pair_checks
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import (
     CALL,
@@ -25,7 +25,7 @@ _VAGUE = {"true", "not true", "not equal", "either", "isinstance", "<", "<=", ">
 _VAGUE_MOCKS = {"toHaveBeenCalled", "assert_called", "assert_called_once"}
 _WILDCARDS = {"ANY", "anything", "Exception", "BaseException"}
 _SIZES = {"len", "length", "size"}
-_TELLING = 12  # Values of so many characters do not meet in another test by chance.
+_TELLING = 7  # Values of so many characters do not meet in another test by chance.
 _EMPTY = ((), (LITERAL,), (f"{LITERAL}0",), (NONE,))
 
 
@@ -78,7 +78,11 @@ class Gains:
             has_rows = any(other.claim.relation == "row" for other in unit.checks)
             for other in (other for other in gained if other.obstacle.rank < 2):
                 relation = other.claim.relation
-                if relation in ("equal", "row", claim.relation) and wanted and wanted <= bare(other.claim.tokens):
+                is_as_strict = relation in ("equal", "row", claim.relation) or (claim.relation, relation) == (
+                    "row",
+                    "in",
+                )
+                if is_as_strict and wanted and wanted <= bare(other.claim.tokens):
                     return True
                 if relation == "row" and values and values <= bare(other.claim.tokens) and wanted <= self._all(unit):
                     return True
@@ -97,8 +101,8 @@ class Gains:
         is_new = len(checks) == len(test.checks) and any(
             check.claim.relation in ("equal", "helper") for check in checks
         )
-        is_telling = len("".join(values)) >= _TELLING and not any(check.obstacle.rank for check in checks)
-        return is_new and is_telling and values <= words and len(wanted & words) >= 0.75 * len(wanted)
+        is_telling = len("".join(values)) >= _TELLING and all(check.obstacle.rank < 2 for check in checks)
+        return is_new and is_telling and values <= words and len(wanted & words) >= 0.6 * len(wanted)
 
     def _runs(self, unit: Unit) -> bool:
         return unit in self.used and all(kind == "skipped under a condition" for _, kind in unit.skips)
@@ -185,15 +189,18 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
     for check, successor in pairs.items():
         if verdict := _judge(check, successor, added):
             yield _finding(new, successor.line, *verdict)
-    for check in (check for check in checks if check not in pairs and not _is_implied(check.claim, new)):
+    for check in (check for check in checks if check not in pairs and not _is_implied(check, old, new)):
         what = "case" if check.claim.relation == "row" else "assertion"
-        yield _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
+        if is_part_of_rewrite(check, pairs):
+            yield _finding(new, new.line, "expectation", f"{_quote(check)} went with a rewrite of `{old.name}`.")
+        else:
+            yield _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
 
 
-def _is_implied(claim: Claim, test: Unit) -> bool:
-    """Whether a row stood twice, or a value that had to be there is still examined."""
-    others = [check.claim for check in test.checks if not check.obstacle.rank]
-    if claim.relation == "row":
+def _is_implied(lost: Assertion, old: Unit, new: Unit) -> bool:
+    """Whether a row stood twice, or a check twice in a row, or a value that had to be there is still examined."""
+    claim, others = lost.claim, [check.claim for check in new.checks if not check.obstacle.rank]
+    if claim.relation == "row" or any(check.claim == claim and check.line == lost.line - 1 for check in old.checks):
         return claim in others
     exists = (claim.relation, claim.expected) == ("not equal", (NONE,))
     return exists and any(other.relation == "equal" and around(claim.subject, other.subject) for other in others)
@@ -252,6 +259,8 @@ def _expects_otherwise(old: Claim, new: Claim) -> bool:
         return False
     before, after = Counter(literals(old.expected)), Counter(literals(new.expected))
     if old.relation != new.relation:
+        if (old.relation, new.relation) == ("raises", "equal"):
+            return True
         if old.negated().relation == new.relation or {old.relation, new.relation} <= {"<", "<=", ">", ">="}:
             return True
         is_stricter = old.relation in _VAGUE and new.relation == "equal"

@@ -17,6 +17,7 @@ _TERM = re.compile(r"[A-Z]?[a-z]+|[^\W_a-z]+(?![a-z])")
 _FILLER = re.compile(
     r"tests?|should|assert|expect(ed)?|self|this|t|to|be|is|it|a|an|the|that|if|not|equals?|strict|deep|true|false|none"
 )
+_ERROR = {"e", "ex", "exc", "excinfo", "exception", "err", "error", "exit"}
 # Each makes results alike that were different.
 _NORMALISING = re.compile(
     r"(?i)(to_?)?(lower|upper)_?(case)?(invariant)?|casefold|(down|up)case|strto(lower|upper)|[lr]?strip|trim\w*"
@@ -70,7 +71,7 @@ def _resemblance(old: Unit, new: Unit) -> float:
     title, text = _overlap(_terms(old.leaf), _terms(new.leaf)), _overlap(old.words, new.words)
     was, now = (_terms(" ".join(literals(tuple(unit.words))).replace(unit.leaf, "")) for unit in (old, new))
     values = _overlap(was, now) if was else 0
-    is_alike = title + text > 1.1 or (text > 0.5 and values > 0.5 and (old.file == new.file or title > 0.3))
+    is_alike = title + text > 1.1 or (text > 0.5 and (title > 0.3) + (values > 0.5) + (old.file == new.file) > 1)
     return title + text + values if is_alike else 0
 
 
@@ -93,7 +94,20 @@ def _likeness(old: Assertion, new: Assertion) -> float:
     terms = [_terms(" ".join((check.source, *check.claim.tokens))) for check in (old, new)]
     related = bare(a.subject) & bare(b.tokens) or a.relation == b.relation == "raises" or score > 0.5
     is_rewritten = related or _overlap(*terms) > 0.25 or not bare(a.tokens) or new.obstacle.rank == 2
-    return score + _overlap(*terms) + 0.01 if is_rewritten else 0
+    if is_rewritten:
+        return score + _overlap(*terms) + 0.01
+    return 0.001 if a.relation == "raises" and b.relation == "equal" else 0  # What was refused has a result now.
+
+
+def is_part_of_rewrite(lost: Assertion, pairs: dict[Assertion, Assertion]) -> bool:
+    """Whether a check went because another, on the same thing or the same error, is now written in a new form."""
+    for old, new in pairs.items():
+        relations = {old.claim.relation, new.claim.relation}
+        if len(relations) == 2 and not relations & {"row", "helper"}:
+            is_on_error = "raises" in relations and _ERROR & _terms(lost.source)
+            if is_on_error or (bare(lost.claim.subject) and bare(lost.claim.subject) <= bare(new.claim.tokens)):
+                return True
+    return False
 
 
 def _shared(old: Assertion, new: Assertion) -> float:

@@ -139,7 +139,9 @@ def _may_hold_tests(path: str, source: bytes, change: ChangedFiles) -> bool:
 
 
 def _is_data(path: str) -> bool:
-    return bool(re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor|third_?party|g(oogle)?test[-\d.]*)/", path))
+    return bool(
+        re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor|third_?party|unity|g(oogle)?test[-\d.]*)/", path)
+    )
 
 
 def _whole_files(change: ChangedFiles, unreadable: set[str]) -> Iterator[Finding]:

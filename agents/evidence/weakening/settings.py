@@ -185,6 +185,8 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
     if tool in _LINTERS and (is_introduced or gained & {("strict", "true"), ("select", "all")}):
         return
     after = [setting for setting in after if setting in before or not _comes_with_rules(setting, before, after)]
+    if any(setting.keys[-1] == "extends" for setting in after):  # A warning there mostly softens an inherited error.
+        before = [s for s in before if _LEVELS.get(s.value) != 1 or any(other.keys == s.keys for other in after)]
     for keys in dict.fromkeys(map(_identity, (*before, *after))):
         old, new = ([s for s in side if _identity(s) == keys] for side in (before, after))
         if tool == "scripts" or keys[-1] == "addopts":
@@ -197,6 +199,11 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
 
 def _comes_with_rules(setting: Setting, before: list[Setting], after: list[Setting]) -> bool:
     """Whether a new setting makes an exception from rules that the same change turns on."""
+    was_on, is_on = (
+        any(s.keys == setting.keys[-1:] and s.value.lower() == "true" for s in side) for side in (before, after)
+    )
+    if is_on and not was_on and len(setting.keys) > 1 and setting.value.lower() == "false":  # For one module.
+        return True
     was, now = ([s for s in side if _INCLUDES.fullmatch(s.keys[-1])] for side in (before, after))
     fresh = [s for s in now if s.value not in {other.value for other in was}]
     if "rules" in setting.keys[:-1]:  # Which rules a shared configuration has is not known.

@@ -29,6 +29,7 @@ def group(name, body):
 CUTS = case("cuts", "box.put(1, 2)", "assert box.size == 2")
 AGAIN, OTHER = CUTS.replace("cuts", "again"), case("other", "assert other()")
 LONG = case("long", "assert slug('Hello World', self.sep) == 'hello-world'")
+REFUSES = case("a", "with raises(TypeError) as e: f(1)", "assert 'no list' in str(e.value)", "assert g()")
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
 STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
 PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {}; }} }}".format
@@ -75,6 +76,12 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, case("a", "assert len(slug('A B')) == 3"), case("a", "assert slug('A B') == 'a-b'"), ""),
         (PY, f"@pytest.mark.xfail(strict=True)\n{CUTS}", CUTS, ""),
         (PY, case("a", "if OLD: raise SkipTest", "assert f()"), case("a", "importorskip('x')", "assert f()"), ""),
+        (PY, case("a", "assert f() == 1", "assert f() == 1"), case("a", "assert f() == 1"), ""),
+        (PY, case("a", "assert f() == 1", "g()", "assert f() == 1"), case("a", "assert f() == 1", "g()"), "dropped"),
+        # An error that became a result.
+        (PY, REFUSES, case("a", "assert f(1) == [1]", "assert g()"), "expectation"),
+        (PY, REFUSES, case("a", "assert f(1) == [1]"), "expectation dropped"),
+        (PY, REFUSES, case("a", "f(1)", "assert g()"), "dropped"),
         # A call that makes different results alike.
         (PY, case("a", "assert slug('A') == 'a'"), case("a", "assert slug('A').lower() == 'a'"), "loosened"),
         (PY, case("a", "assert f() == [1, 2]"), case("a", "got = sorted(f())", "assert got == [1, 2]"), "loosened"),
@@ -87,6 +94,10 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         ("ruff.toml", "fix = true", "select = ['F', 'B']\nignore = ['F401']", "settings"),
         (".eslintrc.json", '{"extends": ["a"]}', '{"extends": ["a", "b"], "rules": {"b/x": "off"}}', ""),
         (".eslintrc.json", '{"rules": {"x": 2}}', '{"extends": ["b"], "rules": {"x": "off"}}', "settings"),
+        (".eslintrc.json", '{"extends": "a", "rules": {"x": 1}}', '{"extends": "a"}', ""),
+        (".eslintrc.json", '{"extends": "a", "rules": {"x": 2}}', '{"extends": "a"}', "settings"),
+        ("mypy.ini", "[mypy]", "[mypy]\nwarn_x = True\n[mypy-a]\nwarn_x = False", ""),
+        ("mypy.ini", "[mypy]\nwarn_x = True", "[mypy]\nwarn_x = True\n[mypy-a]\nwarn_x = False", "settings"),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  if TYPE_CHECKING:\n  @overload", ""),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  def slug", "settings"),
         ("conftest.py", "", "def pytest_runtest_setup(item):\n    mark = item.get_closest_marker('xfail')", ""),
