@@ -11,10 +11,10 @@ from autodev.agents.loop.role import Role
 
 _RECORDS = (
     "planner:PLANNER",
-    "reproducer:REPRODUCER",
     "coder:CODER",
     "fixer:FIXER",
     "reviewer:REVIEWER",
+    "reproducer:REPRODUCER",
     "setup:SETUP",
     "splitter:SPLITTER",
     "researcher:RESEARCHER",
