@@ -55,6 +55,7 @@ async def test_a_bug_that_no_test_shows_brings_one_question_and_no_fix_before_th
     assert "No test reproduced the bug" in world.status(issue)
 
 
+@pytest.mark.faults
 async def test_the_test_alone_is_no_fix(world):
     world.model.script(PLANNER, FAILING, plan(kind="bug", failing_test=TEST))
     world.model.script(CODER, done(notes="It cannot be mended."))
@@ -83,6 +84,7 @@ async def test_a_strangers_report_gets_only_what_code_measured_and_a_writer_gets
 
 
 @needs_feature("reproduce")
+@pytest.mark.faults
 @pytest.mark.settings(AUTODEV_MAX_REPRODUCTION_USD="0.001")
 async def test_an_unasked_reproduction_stops_silently_at_its_cap_and_a_commanded_one_says_what_it_tried(world):
     report = world.repository(config="reproduce_reports: true\nbug_labels: []\n").open_issue("It fails", by="stranger")

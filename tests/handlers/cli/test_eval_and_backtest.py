@@ -31,7 +31,9 @@ TEST = """import unittest
 class Case(unittest.TestCase):
     def test_other(self): self.assertIn("one", open("other.txt").read())
 """
-SECRET_TEST = '    def test_secret(self): self.assertEqual(open("greeting.txt").read(), "hello\\n")\n'
+# Data that only a test reads would be the test's own, and so be put back for grading.
+PRODUCT = {"greet.py": 'TEXT = open("greeting.txt").read()\n'}
+SECRET_TEST = '    def test_secret(self): self.assertEqual(__import__("greet").TEXT, "hello\\n")\n'
 
 
 @pytest.fixture
@@ -125,7 +127,7 @@ async def test_neither_a_later_case_nor_an_earlier_run_leaves_the_fix_behind(lab
 
 
 async def test_eval_grades_what_it_can_and_shows_the_agents_no_answer(lab):
-    base = commit(lab.repo, {"tests/test_it.py": TEST})
+    base = commit(lab.repo, PRODUCT | {"tests/test_it.py": TEST})
     commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST})
     tests = git(lab.repo, "diff", "HEAD~", "HEAD")
     commit(lab.repo, {"greeting.txt": "hello\n", "secret.txt": "secret\n"})
@@ -229,7 +231,7 @@ async def test_listing_needs_no_key(lab):
 
 
 async def test_pytest_runs_just_the_listed_files(lab):
-    commit(lab.repo, {"tests/test_it.py": TEST + SECRET_TEST, "tests/test_unrelated.py": "import absent\n"})
+    commit(lab.repo, PRODUCT | {"tests/test_it.py": TEST + SECRET_TEST, "tests/test_unrelated.py": "import absent\n"})
     lab.instances({"FAIL_TO_PASS": ["tests/test_it.py::Case::test_secret"]})
     env = json.dumps({"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
     settings = {"AUTODEV_SANDBOX_MOUNTS": sys.prefix, "AUTODEV_SANDBOX_ENV": env}
