@@ -10,6 +10,7 @@ from autodev.agents.evidence.change import ChangedFiles, read_change, with_tests
 from autodev.agents.evidence.comparison import Comparison, passing, sort_failures, why_no_verdict
 from autodev.agents.evidence.edits import asks_if_under_test, edited_tests, successors
 from autodev.agents.evidence.hunks import read_hunks, unexecuted, unneeded, watched_lines
+from autodev.agents.evidence.layout import container
 from autodev.agents.evidence.proof import Prover, try_hunks
 from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Suite
 from autodev.agents.evidence.runner import Runner, patience
@@ -59,6 +60,7 @@ async def verify(
         runner = Runner(workspaces, name, mirror, sandbox, timeout, progress, known, files, watched)
         comparisons = [await _compare(runner, suite, start, end, change) for suite in suites]
         change = await asyncio.to_thread(with_tests_named, change, _all_tests(comparisons))
+        runner.test_files |= files.intersection(map(container, _all_tests(comparisons)))
         await _conclude(runner, Versions(mirror, start, end, change), comparisons, evidence)
         if baseline is not None:
             baseline.runs = {key: known[key] for key in sorted(runner.used) if known[key].finished}
