@@ -13,6 +13,7 @@ default_permissions:
 default_events:
   - check_run
   - check_suite
+  - commit_comment
   - issue_comment
   - issues
   - pull_request

@@ -5,7 +5,16 @@ from importlib import import_module
 
 from autodev.app import Router
 from autodev.app.framework.router import Announces, InOrder
-from autodev.handlers import check_run, commands, installation, issue_comment, issues, pull_request, pull_request_review
+from autodev.handlers import (
+    check_run,
+    commands,
+    commit_comment,
+    installation,
+    issue_comment,
+    issues,
+    pull_request,
+    pull_request_review,
+)
 from autodev.handlers.pipeline import kinds
 
 # The modules in `features/` that hold a router. Nothing else names a feature, so its line is all that turns it on.
@@ -34,7 +43,7 @@ def assemble(features: Iterable[str]) -> Router:
     bot = Router()
     bot.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
     bot.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
-    bot.include(check_run.router, installation.router, commands.router, kinds.router)
+    bot.include(check_run.router, installation.router, commands.router, commit_comment.router, kinds.router)
     bot.include(*(import_module(f"autodev.handlers.features.{name}").router for name in features))
     return bot
 

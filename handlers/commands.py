@@ -24,7 +24,7 @@ from autodev.handlers.pipeline.command_support import (
 )
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
 from autodev.handlers.pipeline.spending import caps_now, give_grant, spending_of, standing
-from autodev.handlers.pipeline.threads import threads_for_command
+from autodev.handlers.pipeline.threads import thread_of_command, threads_meant
 from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
@@ -88,8 +88,10 @@ async def fix(ctx: Context, arguments: str) -> str | None:
             return foreign.BUSY
         if not task.state.live:
             await resume(ctx, allowed, task)
-        threads = await threads_for_command(ctx, pull.number, allowed.effective.config) if pull and pull.open else []
-        in_thread = threads and given.post and given.post.place == Place.LINE
+        number = ctx.number if given.issue and given.issue.pull_request else pull and pull.open and pull.number
+        asked = await thread_of_command(ctx)
+        threads = await threads_meant(ctx.repo, number, allowed.effective.config, asked) if number else []
+        in_thread = asked and threads
         feedback = threads if in_thread else [*_as_feedback(ctx, words), *threads]
         message = InboxMessage(kind="request", feedback=feedback, dictated_by=given.person if words else "")
         message.forces_fix = not (words or in_thread)

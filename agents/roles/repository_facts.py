@@ -44,9 +44,14 @@ def _outside(what: str, named: Iterable[object], known: Collection[object]) -> s
 async def read_instructions(mirror: Mirror, commit: str) -> str:
     """AGENTS.md, else CLAUDE.md. A line such as `@AGENTS.md` stands for the file that it names."""
     for name in FILES:
-        if text := (await _read(mirror, commit, name, set())).strip():
-            return text if len(text) <= MAX_CHARS else f"{text[:MAX_CHARS]}\n[Cut here. The rest is in {name}.]"
+        if text := await read_instruction_file(mirror, commit, name, MAX_CHARS):
+            return text
     return ""
+
+
+async def read_instruction_file(mirror: Mirror, commit: str, path: str, limit: int) -> str:
+    text = (await _read(mirror, commit, path, set())).strip()
+    return text if len(text) <= limit else f"{text[:limit]}\n[Cut here. The rest is in {path}.]"
 
 
 async def _read(mirror: Mirror, commit: str, path: str, seen: set[str]) -> str:

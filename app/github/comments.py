@@ -92,6 +92,13 @@ class Comments:
         else:
             await self.once(number, key, text)
 
+    async def on_commit(self, commit: str, key: str, text: str) -> None:
+        """Comment on a commit, unless one of its comments has this key."""
+        path = f"/commits/{commit}/comments"
+        written = [Comment.model_validate(item) for item in await self._rest.all(path)]
+        if not with_key(written, key, await self._identity()):
+            await self._rest.post(path, body=marked(key, text))
+
     async def acknowledge(self, number: int, post: Post) -> None:
         """Show that the post was seen. Only GraphQL can react to a review."""
         paths = {Place.COMMENT: f"/issues/comments/{post.id}", Place.LINE: f"/pulls/comments/{post.id}"}

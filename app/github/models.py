@@ -56,6 +56,8 @@ class RepositoryInfo(BaseModel):
     default_branch: str
     clone_url: str
     archived: bool = False
+    # `internal` is private too, but open to the whole enterprise.
+    visibility: str = ""
 
 
 class Label(BaseModel):
@@ -114,6 +116,9 @@ class Thread(BaseModel):
     node_id: str = ""
     resolved: bool = False
     comments: list[ReviewComment]
+
+    def holds(self, comment_id: int) -> bool:
+        return any(said.id == comment_id for said in self.comments)
 
 
 class Place(StrEnum):

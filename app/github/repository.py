@@ -13,7 +13,7 @@ from autodev.app.github.ci import Ci
 from autodev.app.github.comments import Comments
 from autodev.app.github.git import Git
 from autodev.app.github.issues import Issues
-from autodev.app.github.models import ROLES, Identity, RepositoryInfo, Role
+from autodev.app.github.models import ROLES, Identity, Issue, RepositoryInfo, Role
 from autodev.app.github.pulls import Pulls
 
 
@@ -90,6 +90,14 @@ class Repository:
             found = await Rest(self._neighbours, f"/repos/{repository}").get(f"/contents/{quote(path)}", ref=ref)
             if isinstance(found, dict) and found.get("encoding") == "base64":
                 return base64.b64decode(found["content"])
+        return None
+
+    async def public_issue(self, repository: str, number: int) -> Issue | None:
+        """An issue or pull request of any public repository. None if it cannot be had."""
+        rest = Rest(self._neighbours, f"/repos/{repository}")
+        with unless(301, 403, 404, 410, 451):
+            if not (await rest.get(""))["private"]:
+                return Issue.model_validate(await rest.get(f"/issues/{number}"))
         return None
 
     async def has_hosted_runners(self) -> bool:

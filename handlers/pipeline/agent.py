@@ -9,6 +9,7 @@ from autodev.agents.loop.agent import AgentOptions, run_agent
 from autodev.agents.loop.role import AgentInput, RequestComment, RequestContent, Result, Role, TaskDescription
 from autodev.agents.models import Image
 from autodev.agents.recipes import Trial, suites_of
+from autodev.agents.roles.guidance import read_guidance
 from autodev.agents.roles.registry import ROLES
 from autodev.agents.roles.repository_facts import MAX_CHARS, read_instructions
 from autodev.agents.tools import ToolContext
@@ -64,15 +65,27 @@ async def describe_task(ctx: StepContext, *, trial: Trial | None = None) -> Task
     instructions = await read_instructions(ctx.mirror, data.branch.default_branch_sha)
     if len(instructions) > MAX_CHARS:
         request.note(data, [omissions.INSTRUCTIONS.format(MAX_CHARS)])
+    guidance = await read_guidance(ctx.mirror, data.branch.default_branch_sha, await _at_hand(ctx), instructions)
     asked, comments = data.request, list(data.request.comments)
     if ctx.task.kind == RESOLVE and asked.instruction:  # For other kinds, those words are the plan or the question.
         comments.append(RequestComment("The maintainer who asked for this", asked.instruction))
     return TaskDescription(
         RequestContent(asked.title, asked.body, comments, images, ctx.task.subject.number, asked.author, asked.linked),
-        repository_instructions=instructions,
+        repository_instructions="\n\n".join(filter(None, [instructions, guidance])),
         instructions="\n\n".join(filter(None, notes)),
         test_command="; ".join(commands) or None,
     )
+
+
+async def _at_hand(ctx: StepContext) -> list[str]:
+    """The files that the work is about: those of the plan and the feedback, or else of the pull request."""
+    data = ctx.data
+    if data.plan:
+        amended = [amendment.path for amendment in data.work.amendments]
+        return [*data.plan.files, *amended, *(piece.path for piece in data.review.feedback if piece.path)]
+    if data.branch.head in ("", data.branch.base):
+        return []
+    return [file.path for file in (await ctx.mirror.diff(data.branch.base, data.branch.head)).files]
 
 
 def _options(ctx: StepContext, role: str) -> AgentOptions:

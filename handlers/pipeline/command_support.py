@@ -5,10 +5,11 @@ from dataclasses import replace
 from autodev.app import Context
 from autodev.app.core.errors import Declined
 from autodev.app.core.task import Task
-from autodev.app.github.models import Issue, Place, Pull
+from autodev.app.github.models import Issue, Pull
 from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise_writer, start_task
+from autodev.handlers.pipeline.threads import thread_of_command
 from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.views import replies
@@ -87,5 +88,5 @@ async def _start(ctx: Context, request: TaskRequest) -> None:
     """Start the task, unless a later comment that arrived first has cancelled it."""
     given = ctx.invocation
     if not 0 < given.comment_id < await ctx.service.storage(given.subject.key).get(CANCELLED_AT, 0):
-        thread = given.post.id if given.post and given.post.place == Place.LINE else 0
+        thread = await thread_of_command(ctx)
         await start_task(ctx.service, replace(request, comment_id=given.comment_id, thread=thread))

@@ -23,7 +23,7 @@ from autodev.app.github.models import Pull
 from autodev.handlers.destinations.base import Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub, is_approved, present_ending
 from autodev.handlers.destinations.local import LOCAL, Local
-from autodev.handlers.pipeline import request
+from autodev.handlers.pipeline import links, request
 from autodev.handlers.pipeline.agent_runtime import agent_runtime
 from autodev.handlers.pipeline.spending import (
     ACCOUNT_PAUSE,
@@ -36,7 +36,7 @@ from autodev.handlers.task import decisions
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.change import BotDiffStats
 from autodev.handlers.task.config.file import fetch_config
-from autodev.handlers.task.data import TaskData
+from autodev.handlers.task.data import REPAIR, REVERT, TaskData
 from autodev.handlers.task.decisions import PullSnapshot
 from autodev.handlers.task.endings import coded
 from autodev.handlers.task.foreign import Route
@@ -133,8 +133,8 @@ class StepContext:
 
     def _progress(self) -> Progress:
         repository, events, self.events = self.task.subject.repository, self.events, []
-        links = self.data.links(repository) if repository else []
-        return Progress(self.data.model_dump(mode="json"), links, events, self._used)
+        names = self.data.links(repository) if repository else []
+        return Progress(self.data.model_dump(mode="json"), names, events, self._used)
 
     async def save(self) -> None:
         await self._step.checkpoint(self._progress())
@@ -172,7 +172,7 @@ class StepContext:
             self.data.config = self.data.config.model_copy(update={key: getattr(present, key)})
 
     async def find_base(self) -> None:
-        """Settle the commit that the work starts from, and gather the request's comments and images."""
+        """Settle the commit that the work starts from, and gather the request's comments, images and links."""
         data, branch = self.data, self.data.branch
         base = await self.destination.find_base(branch.base_name or data.config.base_branch)
         branch.base_name, branch.base, branch.default_branch_sha = base.branch, base.commit, base.default_branch_sha
@@ -182,6 +182,8 @@ class StepContext:
             request.hear(data, [RequestComment("AutoDev", base.remark)])
         if self.repo and self.task.subject.number:
             await request.gather(self.service, self.repo, self.task.subject.number, data, self.storage)
+            if self.task.kind not in (REPAIR, REVERT):  # There, the pull request itself says what is to be done.
+                await links.gather(self.service, self.repo, self.task.subject.number, data, self.task.authorised_by)
 
     async def base_tip(self) -> str:
         """The base branch's present commit."""

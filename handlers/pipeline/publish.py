@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from functools import partial
 
+from autodev.agents.roles.coder import FeedbackReply
 from autodev.app.core.errors import Refused
 from autodev.app.core.logs import logger
 from autodev.app.core.task import State, Task
@@ -118,14 +119,12 @@ class _Publisher:
     async def on_pull(self) -> None:
         data = self.data
         number = self.number if self.single_step else data.pull_number
+        for reply in data.review.replies:
+            await self._reply(number, reply)
         if not number:
             return
         for reviewed in data.review.history:
             await self._review(number, reviewed)
-        for reply in data.review.replies:
-            await self._reply(number, reply.id, text.block(reply.text))
-            if reply.mended and reply.id.startswith(THREAD):
-                await self._resolve(number, reply.id)
         if data.pull:
             await self._own_pull(number)
         if data.branch.commits:
@@ -176,19 +175,22 @@ class _Publisher:
     async def _comment(self, number: int, key: str, body: str) -> None:
         await self.publication.comment(number, f"{self.task.id}:{key}", body)
 
-    async def _reply(self, number: int, feedback_id: str, body: str) -> None:
-        key = f"answer:{feedback_id}"
-        if feedback_id.startswith(THREAD):
-            thread = int(feedback_id.removeprefix(THREAD))
-            tried = self.publication.was_shown(key)
-            await self.show(key, True, lambda _: self.repo.comments.reply(number, thread, key, body, may_exist=tried))
-        else:
-            await self._comment(number, key, body)
+    async def _reply(self, number: int | None, reply: FeedbackReply) -> None:
+        """Answer feedback. Its thread is resolved if `number`, which has the change, is the thread's pull request."""
+        key, body = f"answer:{reply.id}", text.block(reply.text)
+        if not reply.id.startswith(THREAD):
+            await self._comment(number or self.number, key, body)
+            return
+        comment, tried = int(reply.id.removeprefix(THREAD)), self.publication.was_shown(key)
 
-    async def _resolve(self, number: int, feedback_id: str) -> None:
-        """Resolve a thread once, so that a person can open it again."""
-        comment, app = int(feedback_id.removeprefix(THREAD)), (await self.repo.identity()).login
-        await self.show(f"resolved:{feedback_id}", True, lambda _: self.repo.pulls.resolve(number, comment, app))
+        async def answer(_handle: None) -> None:
+            for pull in filter(None, {number, self.data.foreign.number if self.data.foreign else None}):
+                await self.repo.comments.reply(pull, comment, key, body, may_exist=tried)
+
+        await self.show(key, True, answer)
+        if reply.mended and number:  # Once, so that a person can open it again.
+            resolve = partial(self.repo.pulls.resolve, number, comment, (await self.repo.identity()).login)
+            await self.show(f"resolved:{reply.id}", True, lambda _: resolve())
 
     async def _review(self, number: int, reviewed: PostedReview) -> None:
         key, commit = reviewed.key, reviewed.commit

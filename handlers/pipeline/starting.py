@@ -131,7 +131,7 @@ async def start_task(service: Service, request: TaskRequest) -> None:
         data.branch.base_name = request.base_branch
     data.config, data.notes = effective.config, list(effective.notes)
     data.terms.private, data.terms.sequence = request.private, request.comment_id
-    data.terms.thread = request.thread
+    data.terms.thread = request.thread or data.terms.thread * request.resume
     if last and earlier:
         data.terms.failed_runs += grade(last, earlier) == "failure"
     if request.show_plan and data.pull and data.pull.open:

@@ -17,7 +17,7 @@ async def waiting_threads(
 ) -> list[Feedback]:
     """Those in which a writer, a trusted bot or one of `also` awaits an answer, and that of the comment `asked`."""
     app, trusted = await repo.identity(), set(also)
-    threads = [each for each in threads if not each.resolved or any(said.id == asked for said in each.comments)]
+    threads = [each for each in threads if not each.resolved or each.holds(asked)]
     for login, user in {said.user.login: said.user for each in threads for said in each.comments}.items():
         if login in trusted or login == app.login:
             continue
@@ -44,10 +44,19 @@ async def threads_showing(ctx: Context, number: int, posts: Sequence[Post]) -> l
     return threads
 
 
-async def threads_for_command(ctx: Context, number: int, config: Config) -> list[Feedback]:
-    """The threads that a command is about: on a line, those of that review; anywhere else, all that are waiting."""
+async def threads_meant(repo: Repository, number: int, config: Config, asked: int = 0) -> list[Feedback]:
+    """The threads that a command is about: for the comment `asked` those of its review, or else all that wait."""
+    threads = await repo.pulls.threads(number)
+    if asked:
+        review = (said.pull_request_review_id for each in threads for said in each.comments if said.id == asked)
+        threads = of_review(threads, next(review, 0))
+    return await waiting_threads(repo, threads, config, asked=asked)
+
+
+async def thread_of_command(ctx: Context) -> int:
+    """The id of the comment on a line that gave the command, once GitHub shows it. 0 if it was given elsewhere."""
     post = ctx.invocation.post
     if not (post and post.place == Place.LINE):
-        return await waiting_threads(ctx.repo, await ctx.repo.pulls.threads(number), config)
-    threads = of_review(await threads_showing(ctx, number, [post]), post.pull_request_review_id)
-    return await waiting_threads(ctx.repo, threads, config, asked=post.id)
+        return 0
+    await threads_showing(ctx, ctx.number, [post])
+    return post.id

@@ -363,6 +363,11 @@ class TaskData(BaseModel):
             self.terms.outsider = True
             self.terms.approval = "plan" if self.config.approval == "plan" else "diff"
 
+    def heard_in(self, feedback: list[Feedback]) -> None:
+        """The same, if an outsider has written in one of these threads."""
+        if any(said.untrusted for piece in feedback for said in piece.earlier):
+            self.heard_outsider()
+
     def notify(self, key: str, text: str) -> None:
         if all(notice.key != key for notice in self.notices):
             self.notices.append(Notice(key=key, text=text))

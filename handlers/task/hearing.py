@@ -136,8 +136,7 @@ def as_feedback(thread: Thread, trusted: Collection[str], app: Identity, *, aske
         return None
     *before, last = thread.comments[: own[-1] + 1]
     answered = any(said.user.login == app.login for said in thread.comments[own[-1] :])
-    is_asked = any(said.id == asked for said in thread.comments)
-    if not is_asked and (thread.resolved or answered or _is_for_others(last.body, app)):
+    if not thread.holds(asked) and (thread.resolved or answered or _is_for_others(last.body, app)):
         return None
     earlier = [
         RequestComment(said.user.login, visible(said.body), untrusted)

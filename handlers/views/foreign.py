@@ -9,6 +9,7 @@ from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views.markdown import counted, joined
 
 SUGGESTED = "I cannot push to a fork, so the change is in my review, ready to commit. No CI has run it."
+ONLY_ANSWERED = "The threads are answered, and needed no change."
 BUSY = "AutoDev is still working on an earlier request here. Ask again when it is done, or after `/autodev cancel`."
 RED_ON_BASE = "The same checks fail without this update, so I have left it. `/autodev fix` asks me to try."
 WAITING_FOR_CI = "No check has failed so far. I am waiting for CI's result."

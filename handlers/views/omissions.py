@@ -30,3 +30,8 @@ def changed_since(login: str) -> str:
 def outsiders(logins: Sequence[str]) -> str:
     named = some(logins, 3)
     return f"Comments by people who cannot write here were left out ({named}). A maintainer can quote what matters."
+
+
+def links(names: Sequence[str]) -> str:
+    why = "Only the first few are read, and a private one only where it stays private"
+    return f"Some linked issues were left out ({some(names, 3)}). {why}. A maintainer can quote what matters."

@@ -31,7 +31,7 @@ PERMISSIONS = {"actions": "read", "metadata": "read"} | dict.fromkeys(
     ("checks", "contents", "issues", "pull_requests", "statuses"), "write"
 )
 EVENTS = (
-    *("check_run", "check_suite", "issue_comment", "issues", "pull_request"),
+    *("check_run", "check_suite", "commit_comment", "issue_comment", "issues", "pull_request"),
     *("pull_request_review", "pull_request_review_comment", "repository", "status", "workflow_run"),
 )
 

@@ -36,6 +36,7 @@ def check_comment(body: str) -> None:
 class IssueRepository(CiRepository):
     numbered: dict[int, Issue] = field(default_factory=dict)  # Issues and pull requests.
     labels: dict[str, str] = field(default_factory=dict)  # By name in lower case.
+    commit_comments: list[Json] = field(default_factory=list)
 
     @property
     def issues(self) -> list[Issue]:
@@ -56,6 +57,15 @@ class IssueRepository(CiRepository):
         issue = Issue(**self.new_issue_fields(title, body, by))
         issue.publish(tuple(labels))
         return issue
+
+    def comment_on_commit(self, sha: str, body: str, *, by: str = MAINTAINER) -> Json:
+        check_comment(body)
+        post = Post(id=self.github.new_id(), author=by, created_at=self.now(), updated_at=self.now())
+        links = {"url": f"{self.api_url}/comments/{post.id}", "html_url": f"{self.html_url}/commit/{sha}"}
+        comment = ids("CC", post.id) | post.post_json(self) | links | dict.fromkeys(("path", "position", "line"))
+        self.commit_comments.append(comment | {"body": body, "commit_id": sha})
+        self.emit("commit_comment.created", by, comment=self.commit_comments[-1])
+        return self.commit_comments[-1]
 
     # For the rest of the stand-in
 

@@ -22,6 +22,8 @@ from autodev.handlers.task.settings import BotSettings
 
 LEAST_FREE_GB = 2
 LEVELS = ("", "read", "write", "admin")
+# AutoDev works without these events, but is deaf to what they bring.
+OPTIONAL_EVENTS = {"commit_comment": "comments on commits", "pull_request_review_comment": "edits of comments on lines"}
 GITHUB_CURE = "Check AUTODEV_APP_ID, the private key, AUTODEV_GITHUB_URL and this machine's clock."
 
 
@@ -83,9 +85,11 @@ def _permissions(subject: str, granted: Mapping[str, str], cure: str) -> Diagnos
 
 
 def _events(subscribed: list[str]) -> Diagnosis:
-    if lacking := [event for event in read_manifest()["default_events"] if event not in subscribed]:
+    lacking = [event for event in read_manifest()["default_events"] if event not in subscribed]
+    if set(lacking) - set(OPTIONAL_EVENTS):
         return Diagnosis("events", f"lacks {', '.join(lacking)}", "Subscribe to them under Permissions & events.")
-    return Diagnosis("events", "subscribed to all that AutoDev needs")
+    advice = (f"To have {OPTIONAL_EVENTS[event]} heard, add {event} under Permissions & events." for event in lacking)
+    return Diagnosis("events", "\n".join(["subscribed to all that AutoDev needs", *advice]))
 
 
 def _installation(installation: Json) -> Diagnosis:

@@ -92,7 +92,8 @@ async def make_change(ctx: StepContext, purpose: Purpose, *, merge: str | None =
     # A change that was held back at the last moment is taken up again, unless it answered something else.
     if data.cursor is None or data.cursor.purpose != purpose or (failures and failures != data.cursor.fingerprint):
         data.work.conversations += 1
-        feedback = list(data.review.feedback) if purpose == Purpose.REVISE else []
+        answers = purpose == Purpose.REVISE or (purpose == Purpose.CODE and data.foreign)
+        feedback = list(data.review.feedback) if answers else []
         name = ctx.name(f"{data.work.conversations}-{purpose}")
         data.cursor = Cursor(
             purpose=purpose, name=name, start=data.branch.head, merge=merge, step=step, feedback=feedback
@@ -184,7 +185,7 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
     data = ctx.data
     offer_workflow_patch(ctx, cursor)
     # An answer can be all that was asked for, and one step of a plan can prove needless.
-    if cursor.purpose == Purpose.REVISE or cursor.step is not None:
+    if cursor.purpose == Purpose.REVISE or cursor.feedback or cursor.step is not None:
         for reply in cursor.change.replies if cursor.change else []:
             reply.mended = False  # Nothing has changed, so its thread is the person's to resolve.
         return _conclude(ctx, cursor)
@@ -198,6 +199,8 @@ def _end_empty(ctx: StepContext, cursor: Cursor, why: str) -> None:
 def _without_change(ctx: StepContext, why: str) -> StopStep:
     if ctx.github and ctx.data.work.workflow_patches:
         return StopStep(State.COMPLETED, joined(foreign_view.ONLY_WORKFLOWS, why))
+    if ctx.data.review.replies:
+        return StopStep(State.COMPLETED, foreign_view.ONLY_ANSWERED)
     return StopStep(State.FAILED, reasons.nothing_changed(why))
 
 
@@ -240,7 +243,7 @@ def _conclude(ctx: StepContext, cursor: Cursor) -> None:
     assert cursor.change
     data.work.rounds.append(objections.round_summary(cursor, data.review.findings))
     data.work.steps_done += ctx.task.state == State.PLANNING_DONE
-    if cursor.purpose == Purpose.REVISE:
+    if cursor.purpose == Purpose.REVISE or cursor.feedback:
         data.review.replies += cursor.change.replies
         data.review.feedback = [piece for piece in data.review.feedback if piece not in cursor.feedback]
         data.review.findings = []

@@ -7,10 +7,12 @@ from autodev.handlers.pipeline.steps.ci import failed_on, verdict_on
 from autodev.handlers.pipeline.steps.deliver import is_guarded
 from autodev.handlers.pipeline.steps.plan import begin, fixed_plan
 from autodev.handlers.pipeline.steps.watch import take_messages
+from autodev.handlers.pipeline.threads import threads_meant
 from autodev.handlers.task import decisions
 from autodev.handlers.task.change import Purpose
 from autodev.handlers.task.data import BY_CONFIGURATION
 from autodev.handlers.task.foreign import ForeignPull, Route, is_forked, route_for
+from autodev.handlers.task.hearing import THREAD
 from autodev.handlers.task.verdict import FIRST_CHECK, CiState, CiVerdict
 from autodev.handlers.views import foreign as view
 from autodev.handlers.views import reasons
@@ -23,13 +25,18 @@ async def plan_repair(ctx: StepContext) -> Outcome:
     await begin(ctx, base_branch=pull.base.ref if is_forked(pull) else pull.head.ref)
     await take_messages(ctx)
     data, waited = ctx.data, ctx.now - ctx.task.started_at
-    wanted = data.request.instruction = joined(data.request.instruction, *(said.text for said in data.review.feedback))
-    data.review.feedback, data.ci.fix_forced = [], False
+    said = [piece.text for piece in data.review.feedback if not piece.id.startswith(THREAD)]
+    wanted = data.request.instruction = joined(data.request.instruction, *said)
+    threads = [piece for piece in data.review.feedback if piece.id.startswith(THREAD)]
+    if wanted or data.terms.thread:  # The label, and a bare `/autodev fix`, are about CI alone.
+        threads += await threads_meant(ctx.repo, pull.number, data.config, data.terms.thread)
+    data.review.feedback, data.ci.fix_forced = list({piece.id: piece for piece in threads}.values()), False
+    data.heard_in(threads)
     data.run.work_requested = ctx.task.authorised_by != BY_CONFIGURATION
     data.notes = [note for note in data.notes if note != view.WAITING_FOR_CI]
     foreign = await _stand_on(ctx, pull)
     verdict = await verdict_on(ctx, data.branch.head)
-    if not (verdict.failures or wanted):
+    if not (verdict.failures or wanted or threads):
         patience = {
             CiState.PENDING: settings.ci_timeout_seconds,
             CiState.NONE: FIRST_CHECK * settings.ci_settle_seconds,
@@ -43,7 +50,9 @@ async def plan_repair(ctx: StepContext) -> Outcome:
         if all(check.name in anyway for check in verdict.failures):
             return ctx.go(State.COMPLETED, view.RED_ON_BASE)
     data.ci.verdict = CiVerdict(status=CiState.FAILED, checks=verdict.failures)
-    data.work.first_purpose = Purpose.FIX if verdict.failures else Purpose.CODE
+    # After a fix for CI, the threads get a revision of their own. Suggestions are made only once.
+    mends_ci = verdict.failures and not (threads and foreign.route == Route.SUGGEST)
+    data.work.first_purpose = Purpose.FIX if mends_ci else Purpose.CODE
     summary, done = reasons.repair_plan(pull.number, verdict)
     files = [file.path for file in (await ctx.mirror.diff(foreign.fork_point, data.branch.head)).files]
     data.plan = fixed_plan(summary, done, joined(wanted, view.KEEP_UPDATE * foreign.is_update), files)

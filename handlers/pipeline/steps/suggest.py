@@ -32,6 +32,7 @@ async def suggest(ctx: StepContext, cursor: Cursor, checkout: Checkout) -> NoRet
             suggestions += found
             parts.remove(part)
     data.proof, data.cursor, data.work.steps_done = cursor.proof, None, data.steps
+    data.review.replies += cursor.change.replies
     data.review.suggested = SuggestedChange(
         key=f"{ctx.task.id}/{ctx.name('suggested')}",
         commit=cursor.start,

@@ -136,8 +136,7 @@ async def take_messages(ctx: StepContext) -> None:
             continue
         if not _drop_known(data, message):
             continue
-        if any(said.untrusted for piece in message.feedback for said in piece.earlier):
-            data.heard_outsider()
+        data.heard_in(message.feedback)
         if message.kind == "bot_review":
             _bot_review(data, message)
             continue

@@ -57,7 +57,10 @@ def faults(findings):
 async def test_doctor_finds_nothing_wrong_with_a_sound_installation(world):
     world.repository().open_issue("Hello")
     await world.settle()
-    assert faults(await check_service(world.harness.environ)) == {}
+    world.github.events -= {"pull_request_review_comment"}  # As for an App that an earlier version registered.
+    findings = await check_service(world.harness.environ)
+    assert faults(findings) == {}
+    assert any("add pull_request_review_comment" in finding.detail for finding in findings)
 
 
 async def test_doctor_gives_the_cure_for_each_fault(tmp_path):

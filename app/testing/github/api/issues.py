@@ -179,6 +179,16 @@ def react_to_comment(call: Call) -> Reply:
     return react(call, _comment(call))
 
 
+@routes.on("GET", "/commits/{sha}/comments", "metadata")
+def list_commit_comments(call: Call) -> Reply:
+    return call.page([each for each in call.repo.commit_comments if each["commit_id"] == call.params["sha"]], dict)
+
+
+@routes.on("POST", "/commits/{sha}/comments", "contents")
+def create_commit_comment(call: Call) -> Reply:
+    return Reply(201, call.repo.comment_on_commit(call.params["sha"], call.body.need("body", str), by=call.bot))
+
+
 @routes.on("POST", "/issues/{number}/reactions", EITHER)
 def react_to_issue(call: Call) -> Reply:
     return react(call, _issue(call))

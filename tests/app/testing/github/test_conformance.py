@@ -79,6 +79,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         ("POST", "issues/1/comments", {"body": "Hello"}),
         ("PATCH", f"issues/comments/{comment.id}", {"body": "Edited"}),
         ("POST", f"issues/comments/{comment.id}/reactions", {"content": "eyes"}),
+        ("POST", f"commits/{head.sha}/comments", {"body": "Hello"}),
         ("POST", "issues/1/reactions", {"content": "eyes"}),
         ("POST", "issues/1/labels", {"labels": ["one", "two"]}),
         ("DELETE", "issues/1/labels/one", None),
@@ -101,7 +102,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         {REPO} /installation/repositories /users/maintainer /orgs/acme/teams/core/memberships/maintainer
         collaborators/maintainer/permission contents contents/ contents/README.md branches/main rules/branches/main
         compare/main...topic issues?state=all issues/1 issues/1/events issues/1/comments issues/comments/{comment.id}
-        labels assignees actions/permissions/workflow /meta
+        commits/{head.sha}/comments labels assignees actions/permissions/workflow /meta
         issues/1/labels pulls pulls/1 pulls/1/commits pulls/1/files pulls/1/reviews pulls/1/reviews/{review.id}
         pulls/1/reviews/{review.id}/comments pulls/1/comments pulls/1/requested_reviewers git/blobs/{blob}
         git/trees/main git/commits/{head.sha} git/ref/heads/main check-runs/{check} check-runs/{check}/annotations
