@@ -3,6 +3,7 @@
 from autodev.app import Context, Router
 from autodev.app.framework import posts
 from autodev.app.framework.command_text import mentions, parse_command
+from autodev.app.framework.router import OnlyIf
 from autodev.app.github.models import Place
 from autodev.handlers.pipeline.listening import Listener
 from autodev.handlers.pipeline.lookup import task_at
@@ -22,3 +23,6 @@ async def listen(ctx: Context) -> None:
     if (task and task.state.live) or ("@" in post.body and mentions(post.body, (await ctx.repo.identity()).slug)):
         listener = await Listener.of(ctx, [post])
         await listener.act(post, respond(post, listener.voice, listener.setting))
+
+
+router.supply(OnlyIf(listen, posts.may_address))

@@ -7,7 +7,7 @@ from autodev.app.framework import approvals, posts
 from autodev.app.framework.command_text import command_in, no_such_command, parse_command, remark_in
 from autodev.app.framework.context import Context, as_reply, call_command
 from autodev.app.framework.invocation import Command, Invocation
-from autodev.app.framework.router import InOrder, Router
+from autodev.app.framework.router import InOrder, OnlyIf, Router
 from autodev.app.github.models import Place, Post, Role
 from autodev.app.github.visible import visible
 
@@ -37,6 +37,9 @@ async def run_command(ctx: Context) -> None:
         elif ruled:
             key = f"edited:{post.place}:{post.id}" if ruled == ALREADY_READ else f"reply:{post.cause}"
             await ctx.repo.comments.answer(ctx.number, post, key, ruled)
+
+
+router.supply(OnlyIf(run_command, posts.may_address))
 
 
 def rule_on(

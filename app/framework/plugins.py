@@ -10,7 +10,7 @@ from autodev.app.framework import commands, schedules
 from autodev.app.framework.context import background
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.polling import polling
-from autodev.app.framework.router import Handler, InOrder, OnlyForLabel, Poll, Router, Schedule
+from autodev.app.framework.router import Handler, InOrder, OnlyIf, Poll, Router, Schedule
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, secrets_in
 from autodev.app.framework.steps import Kind
@@ -30,7 +30,7 @@ def register(routers: Mapping[str, Router]) -> Registry:
 def _parts(plugin: str, router: Router) -> Iterator[object]:
     """All that a router holds, with each function under its stored name."""
     in_order = bool(router.supplied(InOrder))
-    labels = {each.handler: each.label for each in router.supplied(OnlyForLabel)}
+    conditions = {each.handler: each.wanted for each in router.supplied(OnlyIf)}
     taken: dict[str, object] = {}
 
     def name_of(function: Callable[..., object], user: object) -> str:
@@ -40,7 +40,7 @@ def _parts(plugin: str, router: Router) -> Iterator[object]:
         return name
 
     def route(event: str, name: str, handler: Handler) -> Route:
-        return Route(event, handler, name, in_order, labels.get(handler))
+        return Route(event, handler, name, in_order, conditions.get(handler))
 
     for each in router.supplied(Route):
         yield route(each.event, name_of(each.run, each.run), each.run)

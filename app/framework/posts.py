@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from autodev.app.core.delivery import Delivery
 from autodev.app.core.errors import RetryLater
 from autodev.app.core.task import Json
 from autodev.app.framework.context import Context
@@ -23,6 +24,16 @@ _PARTS = {
     "pull_request_review_comment": (Place.LINE, "comment"),
 }
 LAG_SECONDS, LAG_WAIT = 120, 10
+
+
+def may_address(delivery: Delivery) -> bool:
+    """Whether an event could hold a person's words to the App. Most do not, such as its own edits, and get no job."""
+    if delivery.sender is None:
+        return False
+    part = delivery.payload.get(_PARTS[delivery.name.partition(".")[0]][1])
+    words = str(part.get("body")).lower() if isinstance(part, dict) else ""
+    # These two can address it without naming it.
+    return delivery.name in (REVIEW_EVENT, "issue_comment.created") or "@" in words or "/autodev" in words
 
 
 def post_in(event: str, payload: Json) -> Post | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, cast
 
-from autodev.app.core.delivery import TRUSTED
+from autodev.app.core.delivery import TRUSTED, Delivery
 from autodev.app.framework import timing
 from autodev.app.framework.context import Context
 from autodev.app.framework.invocation import Command
@@ -60,11 +60,11 @@ class InOrder:
 
 
 @dataclass(frozen=True)
-class OnlyForLabel:
-    """A supply that spares a handler the events about any other label."""
+class OnlyIf:
+    """A supply that spares a handler the events of no use to it. `wanted` sees only the fields that route one."""
 
     handler: Handler
-    label: str
+    wanted: Callable[[Delivery], bool]
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ class Route:
     name: str = ""
     # Whether all the plugin's handlers share one queue for each issue.
     in_order: bool = False
-    # If set, only events about this label get a job.
-    label: str | None = None
+    # If set, only events that pass it get a job.
+    condition: Callable[[Delivery], bool] | None = None
 
     @property
     def plugin(self) -> str:
@@ -42,7 +42,7 @@ class Route:
 
     def wants(self, delivery: Delivery) -> bool:
         if delivery.source != ADDRESSED:
-            return self.label in (None, delivery.label)
+            return self.condition is None or self.condition(delivery)
         return delivery.payload["plugin"] == self.plugin and delivery.payload.get("handler") in (None, self.name)
 
     def queue_for(self, delivery: Delivery) -> str:

@@ -23,6 +23,9 @@ class _Part(TypedDict, total=False):
     number: Any
     name: Any
     full_name: Any
+    login: Any
+    type: Any
+    body: Any
 
 
 class _Address(TypedDict, total=False):
@@ -34,6 +37,9 @@ class _Address(TypedDict, total=False):
     issue: _Part
     pull_request: _Part
     label: _Part
+    sender: _Part
+    comment: _Part
+    review: _Part
 
 
 def signature_of(headers: Mapping[str, str]) -> str:

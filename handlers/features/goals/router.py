@@ -3,7 +3,7 @@
 from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import RepositoryRef, Subject, Task
-from autodev.app.framework.router import Announces, OnlyForLabel
+from autodev.app.framework.router import Announces, OnlyIf
 from autodev.app.framework.service import Service
 from autodev.app.framework.timing import Aligned
 from autodev.app.github.models import Issue
@@ -57,7 +57,7 @@ async def set_goal(ctx: Context) -> None:
     await _request_cycle(ctx.service, repo.ref, ctx.delivery_id)
 
 
-router.supply(OnlyForLabel(set_goal, LABEL), Announces(["goal_cycle"], private=True))
+router.supply(OnlyIf(set_goal, lambda event: event.label == LABEL), Announces(["goal_cycle"], private=True))
 
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")

@@ -7,7 +7,7 @@ import pytest
 from autodev.app import Router
 from autodev.app.core.delivery import Delivery
 from autodev.app.framework.plugins import register
-from autodev.app.framework.router import InOrder, OnlyForLabel
+from autodev.app.framework.router import InOrder, OnlyIf
 
 
 async def first(_ctx):
@@ -49,7 +49,14 @@ def test_handlers_share_an_issues_queue_if_the_plugin_says_so_whatever_its_name(
 
 @pytest.mark.parametrize(("label", "handlers"), [("Goal", ["any:first", "any:second"]), ("bug", ["any:second"])])
 def test_a_handler_for_one_label_gets_no_job_for_another(label, handlers):
-    assert list(register({"any": plugin("issues", OnlyForLabel(first, "goal"))}).jobs_for(labelled(label))) == handlers
+    assert (
+        list(
+            register({"any": plugin("issues", OnlyIf(first, lambda event: event.label == "goal"))}).jobs_for(
+                labelled(label)
+            )
+        )
+        == handlers
+    )
 
 
 def test_supplies_are_found_by_type_in_the_order_of_inclusion():

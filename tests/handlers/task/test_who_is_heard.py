@@ -1,6 +1,7 @@
 """Every place, every form of address and every kind of author, through the pure decisions."""
 
 import itertools
+import json
 from dataclasses import replace
 
 import pytest
@@ -10,8 +11,9 @@ from autodev.app.core.errors import Declined
 from autodev.app.framework.command_text import command_in, mentions
 from autodev.app.framework.commands import ALREADY_READ, rule_on
 from autodev.app.framework.invocation import Command
-from autodev.app.framework.posts import post_in
+from autodev.app.framework.posts import may_address, post_in
 from autodev.app.github.models import ROLES, Identity, Place, Post, RepositoryInfo, ReviewComment, Thread
+from autodev.app.sources.github import parse
 from autodev.handlers.pipeline.links import links_in, stays_as_private
 from autodev.handlers.pipeline.plain_words import Intent, command_for
 from autodev.handlers.task.hearing import Response, Setting, Voice, as_feedback, respond, respond_to_review
@@ -95,6 +97,21 @@ def test_nobody_else_starts_work_but_a_reporter_who_was_asked_and_a_trusted_bot_
             Voice.TRUSTED_BOT: "revise" if place in ("line", "review that objects") else "nothing",
         }, (form, private, question)
         assert respond(post, Voice.TRUSTED_BOT, replace(setting, live=False)) == "nothing"
+
+
+@pytest.mark.parametrize(
+    ("event", "sender", "body", "wanted"),
+    [
+        ("issue_comment.created", "User", "English.", True),
+        ("issue_comment.edited", "Bot", "/autodev retry", False),
+        ("issues.opened", "User", None, False),
+        ("issues.edited", "User", "/AutoDev run", True),
+    ],
+)
+def test_events_that_cannot_address_the_app_get_no_job(event, sender, body, wanted):
+    kind, _, action = event.partition(".")
+    parts = {key: {"body": body} for key in ("issue", "comment")} | {"sender": {"login": "someone", "type": sender}}
+    assert may_address(parse("1", kind, json.dumps(parts | {"action": action}).encode())) == wanted
 
 
 def test_an_edit_is_not_paid_for_twice_and_counts_only_from_its_author():
