@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import pairwise
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ _SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
 _MOST_IMPORTERS = 30
 _NAMED_IN_TITLE = 2
 _LEADERS = 5
-REREAD = 15
+REREAD = 20
 
 
 class Signals:
@@ -70,6 +71,9 @@ class Signals:
 
     def size(self, files: Iterable[str]) -> Scores:
         return {path: math.log1p(self._index.lengths[self._slots[path]]) for path in files}
+
+    def name_count(self, files: Iterable[str]) -> Scores:
+        return {path: math.log1p(self._index.name_counts[self._slots[path]]) for path in files}
 
     def named_files(self, references: Iterable[str]) -> Scores:
         return _shared_out((self._modules.with_path(reference), 1) for reference in references)
@@ -130,12 +134,15 @@ def shortlist(signals: Signals, issue: ParsedIssue) -> list[Match]:
     add(1, scaled(signals.bm25(issue.terms)))
     add(0.5, scaled(signals.bm25(issue.title)))
     add(0.5, scaled(signals.bm25(issue.terms, NAMED)))
-    add(0.25, scaled(signals.defined_names(issue.names), at_least=3))
+    add(0.1, scaled(signals.defined_names(issue.names), at_least=3))
     add(0.25, scaled(signals.path(issue.terms)))
+    add(0.25, scaled(signals.path(issue.title)))
     add(0.5, signals.named_files(issue.references))
     add(0.25, signals.named_modules(issue.references))
     add(0.5, signals.frames(issue.frames))
+    # These say where fixes are usual, and so count only for a file that has other evidence.
     add(0.25, scaled(signals.size(scores)))
+    add(0.5, scaled(signals.name_count(scores)))
     for path, share in signals.named_files(issue.title_references).items():
         scores[path] += _NAMED_IN_TITLE * share  # Whatever its kind: "Typo in README.md" means it.
 
@@ -148,18 +155,37 @@ def shortlist(signals: Signals, issue: ParsedIssue) -> list[Match]:
 
 
 def refine(signals: Signals, issue: ParsedIssue, matches: list[Match], contents: Mapping[str, bytes]) -> list[Match]:
-    """The final order, given the contents of the first `REREAD` files: the index keeps no word order.
+    """The final order, given the contents of the first `REREAD` files: the index keeps no word order or spelling.
 
-    A file gains by runs of four words that it shares with the issue and few other files do: a message, or pasted code.
+    A file gains by what it shares with the issue and few other files do: runs of four words, as in a message or pasted
+    code; pairs of the title's words; and names exactly as written.
     """
-    scores = {match.path: match.score for match in matches}
-    wanted = set(_runs(issue.text.encode(errors="replace")))
-    shared = {path: wanted.intersection(_runs(content)) for path, content in contents.items()}
-    holders = Counter(run for runs in shared.values() for run in runs)
-    for path, runs in shared.items():
-        total = math.fsum(1 / holders[run] ** 2 for run in runs)
-        scores[path] += total / (total + 5) * signals.priors[path]
+    scores, vocabulary = {match.path: match.score for match in matches}, Vocabulary()
+
+    def pairs(text: bytes) -> Iterable[tuple[str, str]]:
+        return pairwise(vocabulary.terms(text))
+
+    runs = _shared(_runs(issue.text.encode(errors="replace")), _runs, contents, power=2)
+    phrases = _shared(pairs(issue.title_text.encode(errors="replace")), pairs, contents)
+    names = _shared(map(str.encode, issue.names), split, contents)
+    most_names = max([1, *(value * signals.priors[path] for path, value in names.items())])
+    for path in contents:
+        gain = runs[path] / (runs[path] + 5) + 0.5 * phrases[path] / (phrases[path] + 1)
+        scores[path] += (gain + 0.4 * names[path] / most_names) * signals.priors[path]
     return _ordered(scores)
+
+
+def _shared(
+    wanted: Iterable[Hashable],
+    pieces: Callable[[bytes], Iterable[Hashable]],
+    contents: Mapping[str, bytes],
+    power: int = 1,
+) -> Scores:
+    """Count the wanted pieces that each file has, each for less if other files have it too."""
+    sought = set(wanted)
+    found = {path: sought.intersection(pieces(content)) for path, content in contents.items()}
+    holders = Counter(piece for held in found.values() for piece in held)
+    return {path: math.fsum(1 / holders[piece] ** power for piece in held) for path, held in found.items()}
 
 
 def _runs(text: bytes) -> Iterable[tuple[bytes, ...]]:

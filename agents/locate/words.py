@@ -66,6 +66,7 @@ def _stem(part: str) -> str:
 
 class ParsedIssue(NamedTuple):
     text: str
+    title_text: str
     title: dict[str, float]  # Each of these three gives its keys a weight.
     terms: dict[str, float]
     names: dict[str, float]
@@ -90,7 +91,7 @@ def parse_issue(text: str) -> ParsedIssue:
     references = list(dict.fromkeys(references))[:_MOST_TERMS]
     frames = list(dict.fromkeys([*reversed(python_frames), *other_frames]))[:_MOST_TERMS]
     names = _names(text, len(title))
-    return ParsedIssue(text, _terms(title), _terms(text), names, references, _REFERENCE.findall(title), frames)
+    return ParsedIssue(text, title, _terms(title), _terms(text), names, references, _REFERENCE.findall(title), frames)
 
 
 def _terms(text: str) -> dict[str, float]:

@@ -65,12 +65,18 @@ def indexed(monkeypatch):
         ("Refunds vanish\rI was looking at invoices", "refund = 1", "invoice = 1"),
         ("`round_cents` is off", "def round_cents(): pass", "round_cents(round_cents(1))"),
         ("Fails\nIt says: card was not accepted", "'card was not accepted'", "'accepted was not card'"),
+        ("Default permission is wrong", "default = permission", "permission = default"),
+        ("Fails\nIt calls `getTotal`", "x.getTotal()", "x.GetTotal()"),
         ("Wrong total\nSee pkg/z.py", "total()", "total()"),
         ("Wrong total\nIt comes from pkg.z.total", "total()", "total()"),
     ],
 )
 def test_each_kind_of_evidence_decides(rank, issue, right, wrong):
     assert rank(issue, {"pkg/a.py": wrong, "pkg/z.py": right})[0] == "pkg/z.py"
+
+
+def test_of_equal_files_the_one_that_defines_more_leads(rank):
+    assert rank("Refunds vanish", {"a.py": "refund(tax, rate)", "z.py": "refund\ntax = 1\nrate = 1"})[0] == "z.py"
 
 
 def test_words_of_a_path_count(rank):
