@@ -9,7 +9,7 @@ from autodev.app.framework.invocation import OPERATOR
 from autodev.app.github import text
 from autodev.handlers.task.change import Commit, Purpose
 from autodev.handlers.task.data import BY_CONFIGURATION, RESOLVE, REVERT, TaskData
-from autodev.handlers.views import evidence, reproduction, story
+from autodev.handlers.views import evidence, story
 from autodev.handlers.views.markdown import first_line, joined, titled
 
 START, END = "<!-- autodev:start -->", "<!-- autodev:end -->"
@@ -43,7 +43,6 @@ def section(task: Task, data: TaskData, task_url: str | None) -> str:
     requester = task.authorised_by if task.authorised_by in (OPERATOR, BY_CONFIGURATION) else f"@{task.authorised_by}"
     content = joined(
         story.opening(data, planned),
-        reproduction.regression(data.bug.regression if data.bug else None),
         story.risk_list(story.risks(data)),
         titled("Beyond the plan", (f"{text.code(new.path)}: {text.line(new.reason)}" for new in data.work.amendments)),
         titled("Since then", (f"{commit.id[:7]} {text.line(first_line(commit.message))}" for commit in later)),

@@ -9,7 +9,7 @@ from autodev.agents.roles.coder import Change
 from autodev.app.github import text
 from autodev.handlers.task.change import Commit, Proof
 from autodev.handlers.task.data import TaskData
-from autodev.handlers.views import evidence
+from autodev.handlers.views import evidence, reproduction
 from autodev.handlers.views.markdown import joined, listed
 
 MAX_RISKS = 10
@@ -22,9 +22,18 @@ def opening(data: TaskData, changes: Sequence[Commit | Change]) -> str:
     cause = next((change.cause for change in changes if change.cause), "")
     notes = joined(*dict.fromkeys(change.notes for change in changes))
     if not (cause and notes):
-        return text.block(text.cut(joined(*dict.fromkeys([cause or data.plan.summary, notes])), 4000))
+        return joined(
+            text.block(text.cut(joined(*dict.fromkeys([cause or data.plan.summary, notes])), 4000)), _seen(data)
+        )
     label = "Cause" if data.plan.kind == "bug" else "Why"
-    return joined(_labelled(label, text.cut(cause, 1000)), _labelled("Change", text.cut(notes, 3000)))
+    return joined(_labelled(label, text.cut(cause, 1000)), _seen(data), _labelled("Change", text.cut(notes, 3000)))
+
+
+def _seen(data: TaskData) -> str:
+    """What was measured of the cause: the test that showed the bug before its fix, and the commit that broke it."""
+    if (bug := data.bug) is None:
+        return ""
+    return f"{text.code(bug.test.name)} reproduced it before the fix. {reproduction.regression(bug.regression)}".strip()
 
 
 def _labelled(label: str, said: str) -> str:

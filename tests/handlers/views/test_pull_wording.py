@@ -7,11 +7,12 @@ import pytest
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.coder import Change, TemplateAnswer
 from autodev.agents.roles.planner import Plan
+from autodev.agents.roles.reproducer import FailingTest
 from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.task import State
 from autodev.app.github import text
 from autodev.handlers.pipeline.steps.review import adds_nothing
-from autodev.handlers.task.change import Commit, Cursor, Proof
+from autodev.handlers.task.change import Commit, Cursor, Proof, Regression, ReproducedBug
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Branch, PlacedFinding, PostedReview, TaskData
 from autodev.handlers.task.governance import Pause
@@ -44,6 +45,15 @@ def test_the_body_goes_from_the_cause_to_how_to_ask_for_changes():
     assert in_order(shown, *parts, "`ruff check`", "Closes #7.", "(https://d/tasks/1)", "`/autodev fix`")
     assert ("Planned." in shown, "Asked for." in shown) == (False, False)
     assert "Transcript" not in pull.section(TASK, task_data(commit()), None)
+
+
+@pytest.mark.parametrize("told", [{}, {"cause": "It cut.", "notes": "It rounds."}])
+def test_the_cause_names_the_reproduction_and_the_commit_that_broke_it(told):
+    data, test = task_data(), FailingTest(files=["t.py"], name="test_sum", symptom="3 != 4")
+    broke = Regression(commit="c" * 40, subject="Speed up", last_good="d" * 40)
+    data.bug = ReproducedBug(test=test, commit="", patch="", diff="", failure="", regression=broke)
+    second = story.opening(data, [commit(**told)]).split("\n\n")[1]
+    assert second.startswith("`test_sum` reproduced it before the fix. It broke in cccccccccccc (Speed up)")
 
 
 @pytest.mark.parametrize(
