@@ -20,7 +20,7 @@ function attempt(action) {
   } catch (_) {}
 }
 
-const pathOf = (name) => (/^file:/.test(name) ? fileURLToPath(String(name)) : String(name).split("?")[0]);
+const pathOf = (name) => (/^file:/.test(name) ? fileURLToPath(String(name)) : String(name)).split("?")[0];
 const isOurs = (file) => file[0] === "/" && !file.includes("/node_modules/") && !file.startsWith(__dirname);
 const isTest = (file) => isOurs(file) && !watched.has(file) && /test|spec/i.test(path.relative(root, file));
 const changed = (file) => attempt(() => statSync(file).mtimeMs);
@@ -98,9 +98,11 @@ function study(scriptId, file) {
   if (!candidates.length && !(isOurs(file) && isBuilt(file))) return [];
   ask("Debugger.enable");
   const source = ask("Debugger.getScriptSource", { scriptId }).scriptSource;
-  const plain = candidates.filter(({ text }) => source.includes(text));
+  // Node itself runs TypeScript by putting spaces in place of the types.
+  const isBlanked = (text) => text.split("").every((letter, at) => source[at] === letter || /[\s;]/.test(source[at] || ""));
+  const plain = candidates.filter(({ text }) => source.includes(text) || (!isAnonymous && isBlanked(text)));
   for (const each of plain) each.isEvaluated = each.isEvaluated || isAnonymous;
-  if (plain.length || isAnonymous) return plain.map((each) => [each, plainOffsets(each, source.indexOf(each.text)), source]);
+  if (plain.length || isAnonymous) return plain.map((each) => [each, plainOffsets(each, Math.max(source.indexOf(each.text), 0)), source]);
 
   const map = !NYC_CONFIG && attempt(() => sourceMap(file, source)); // nyc leaves the map of the code that it was given.
   const { sources = [file], sourcesContent } = map || {};

@@ -8,11 +8,12 @@ module.exports = async function* (events) {
     if (type !== "test:pass" && type !== "test:fail") continue;
     const { error, type: kind } = data.details || {};
     const skipped = data.skip !== undefined || data.todo !== undefined;
+    const file = /^file:/.test(data.file) ? require("url").fileURLToPath(data.file) : data.file;
     // A file is reported as a test of its own if it crashed, or if it declares none.
-    const whole = data.nesting === 0 && path.resolve(data.name) === (data.file || data.name);
+    const whole = data.nesting === 0 && path.resolve(data.name) === (file || data.name);
     if (error ? error.failureType === "subtestsFailed" : kind === "suite") continue;
     yield JSON.stringify({
-      file: data.file || "",
+      file: file || "",
       name: whole ? "" : [...names.slice(0, data.nesting), data.name].join(" > "),
       outcome: skipped ? "skipped" : error ? "failed" : "passed",
       trace: String((error && error.cause && error.cause.stack) || "").slice(0, 2000),
