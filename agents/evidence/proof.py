@@ -64,10 +64,15 @@ class Prover:
         lists = self.compared.lists
         failed, unloadable = lists.pop("fixed", []), lists.pop("new", [])
         # New files stay, so that a stub put on the path makes no difference. New names let a test's file load.
-        if failed:
-            await self._examine(failed, await self.versions.without_product(new_files=True), without)
+        with_files = await self.versions.without_product(new_files=True)
+        with_names = await self.versions.without_product(new_files=True, new_names=True)
+        if failed and with_names.tree != with_files.tree:  # A test may fail just because it looks for a new name.
+            suite, limit = self.runner.alone(self.part or self.compared.suite, failed), patience(self.compared.head, 60)
+            unloadable += passing(failed, await self.runner.run(suite, with_names, limit=limit), self.compared.suite)
+        if failed := [test for test in failed if test not in unloadable]:
+            await self._examine(failed, with_files, without)
         if unloadable:
-            await self._examine(unloadable, await self.versions.without_product(new_files=True, new_names=True))
+            await self._examine(unloadable, with_names)
 
     async def _find_hang(self, tests: list[str]) -> bool:
         """Look for a test that never ends without the change, by halves."""

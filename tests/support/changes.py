@@ -129,7 +129,7 @@ def tests_moved(draft):
 
 
 def assertion_tightened(draft):
-    draft.now.tests["telling"] = [(f"{draft.actual[0]} > -999", draft.true)]
+    draft.now.tests["telling"] = [draft.actual[:1]]
     plain_fix(draft)
 
 

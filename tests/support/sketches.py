@@ -27,6 +27,15 @@ _ASSERT = "import assert from 'node:assert';"
 _IT, _SKIP = "it('{name}', () => {{\n{body}\n}});", ("it(", "it.skip(")
 _STRICT, _EXPECT = "assert.strictEqual({}, {});", "expect({}).toBe({});"
 _NODE = f"{_ASSERT}\nimport {{ it }} from 'node:test';"
+# For each way to assert equality, the way to assert only that there is a value.
+_ANYTHING = {
+    "assert {} == {}": "assert {} is not None",
+    "self.assertEqual({}, {})": "self.assertIsNotNone({})",
+    _STRICT: "assert.notStrictEqual({}, undefined);",
+    _EXPECT: "expect({}).toBeDefined();",
+    "t.is({}, {});": "t.not({}, undefined);",
+    "t.equal({}, {});": "t.notEqual({}, undefined);",
+}
 PYTHON = [
     Dialect(
         f"{PYTEST} -q",
@@ -74,7 +83,7 @@ class Sketch:
     command: str
     functions: dict[str, list] = field(default_factory=dict)
     constants: dict[str, int] = field(default_factory=dict)
-    tests: dict[str, list[tuple[str, object]]] = field(default_factory=dict)  # What is to equal what.
+    tests: dict[str, list[tuple]] = field(default_factory=dict)  # Values, each with what it must be.
     skipped: set[str] = field(default_factory=set)
     classes: dict[str, str] = field(default_factory=dict)  # As source.
     preamble: str = ""  # Of the module.
@@ -140,7 +149,8 @@ class Sketch:
     def _tests(self):
         dialect, tests = self.dialect, []
         for name, checks in self.tests.items():
-            test = dialect.test.format(name=name, body=self._indented(dialect.equal.format(*each) for each in checks))
+            lines = ((dialect.equal if each[1:] else _ANYTHING[dialect.equal]).format(*each) for each in checks)
+            test = dialect.test.format(name=name, body=self._indented(lines))
             test = test.replace(*dialect.skip, 1) if name in self.skipped else test
             tests.append(self._indented([test]) if "class " in dialect.header else test)
         used = [name for name in self._names() if re.search(rf"(?<![\w'.]){name}\b", "".join(tests))]

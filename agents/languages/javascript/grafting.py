@@ -10,6 +10,7 @@ from autodev.agents.languages.base.syntax import field, parts, text, walk
 from autodev.agents.languages.javascript.outline import parse
 
 _FUNCTIONS = ("arrow_function", "function_expression", "generator_function", "class")
+_CALLED_BY_THE_LANGUAGE = re.compile(r"constructor|toString|toJSON|valueOf|then|\[.*")
 _BOUND = ("identifier", "shorthand_property_identifier_pattern")
 
 
@@ -121,6 +122,7 @@ def _new_members(before: Node, after: Node) -> Iterator[tuple[int, str]]:
     for name, body in _classes(after).items():
         if name in bodies:
             known = {_member_name(member) for member in parts(bodies[name])}
+            known.update(re.findall(r"\bthis\.([\w$]+)", text(bodies[name])))  # To add it is to mend the old code.
             if added := [text(each) for each in parts(body) if _member_name(each) not in known and _is_name(each)]:
                 yield bodies[name].end_byte - 1, ";" + ";\n".join(added)
 
@@ -134,8 +136,8 @@ def _member_name(member: Node) -> str:
 
 
 def _is_name(member: Node) -> bool:
-    """A constructor, an override or a public field's first value changes what the old code does."""
+    """A special method, an override or a public field's first value changes what the old code does."""
     name, value = _member_name(member), field(member, "value")
-    if not name or name == "constructor" or f"super.{name}" in text(member):
+    if not name or _CALLED_BY_THE_LANGUAGE.fullmatch(name) or f"super.{name}" in text(member):
         return False
     return not value or value.type in _FUNCTIONS or text(member).startswith(("#", "static ", "private "))

@@ -40,8 +40,8 @@ def test_javascript_gains_new_exports_and_what_they_need(old, new, added):
 
 
 def test_a_class_gains_methods_but_nothing_that_changes_the_old_ones():
-    new = "class A extends B { #n = 1; items = []; constructor() {} a() { fix() } b() {} c() { super.c() } }"
-    assert grafted("a.ts", "class A extends B { a() {} }", new) == "class A extends B { a() {} ;#n = 1; b() {} }"
+    new = "class A extends B { #n = 1; items = []; toJSON() {} a() {} b() {} c() { super.c() } d() {} }"
+    assert grafted("a.ts", "class A { a() { this.d() } }", new) == "class A { a() { this.d() } ;#n = 1; b() {} }"
 
 
 @pytest.mark.parametrize(
