@@ -25,6 +25,8 @@ _OTHER_CODE = re.compile(r"\.(sh|bash|lua|pl|pm|exs?|erl|dart|hs|ml|zig|r|jl|clj
 _FIXTURE = re.compile(r"(?i)(^|/)_*(fixtures?|goldens?|expected|snapshots?|cassettes|stubs?|mocks?|fakes?)(\b|_)")
 _HELPER = re.compile(r"(?i)(^|[/_.-])(test[_-]?(utils?|lib|kit|ing)|(test)?helpers?|support|factories)([/_.-]|$)")
 _USES_RUNNER = re.compile(rb"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()['"](chai|vitest|node:test)""")
+_TOOLS = re.compile(r"(tools?|tooling|scripts|dev|qa)/")
+_PROGRAM = re.compile(rb"\A#!|__main__|\bargv\b|\bmain\(")
 _IMPORTS = re.compile(r"\b(import|require\w*|from|use|mod|include)\b")
 _MOST_NAMES = 200
 
@@ -85,7 +87,8 @@ def _is_setting(path: str) -> bool:
 
 
 def _is_helper(path: str, source: bytes) -> bool:
-    return bool(_FIXTURE.search(path) or _HELPER.search(path) or _USES_RUNNER.search(source))
+    is_tool = source and _TOOLS.match(path) and not _PROGRAM.search(source)  # A program there may be what is tested.
+    return bool(is_tool or _FIXTURE.search(path) or _HELPER.search(path) or _USES_RUNNER.search(source))
 
 
 def _is_doubtful(path: str, source: bytes, is_test_by_path: bool) -> bool:

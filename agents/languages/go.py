@@ -86,14 +86,19 @@ def _narrow(command: str, files: Sequence[str]) -> str | None:
 def _read_output(lines: Iterable[str]) -> Results:
     """What `go test -v` prints: a package's tests come first, and its name last."""
     tests: list[tuple[str, Outcome]] = []
+    running, said = "", dict[str, str]()  # The last message of each test, or of one of its subtests.
     for printed in lines:
         if test := re.search(_RESULT, printed):
-            tests.append((test[2], _OUTCOMES[test[1]]))
+            tests.append((running := test[2], _OUTCOMES[test[1]]))
+        elif started := re.match(r"=== (?:RUN|CONT|NAME) +(\S+)", printed):
+            running = started[1]
+        elif message := re.match(r"\s+(?:\S+\.go:\d+:|Error:)\s+(\S.*)|(panic: .*)", printed):
+            said[running] = said[running.partition("/")[0]] = message[1] or message[2]
         elif package := re.match(_PACKAGE_RESULT, printed):
-            yield from (TestResult(join(package[2], name), outcome) for name, outcome in tests)
+            yield from (TestResult(join(package[2], name), outcome, said.get(name, "")) for name, outcome in tests)
             if package[1] == "FAIL" and all(outcome != "failed" for _, outcome in tests):
                 yield TestResult(join(package[2]), "unloadable" if package[3] else "failed")
-            tests = []
+            tests, said = [], {}
 
 
 def _outline(path: str, source: bytes) -> list[Unit]:

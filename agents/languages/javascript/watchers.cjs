@@ -3,6 +3,8 @@ const { EventEmitter } = require("events");
 const { appendFileSync, existsSync } = require("fs");
 const Module = require("module");
 
+const show = (value) => require("util").inspect(value);
+
 module.exports = (report, isWanted) => {
   const broken = new Set();
   const selection = require("./selection.cjs");
@@ -114,7 +116,9 @@ module.exports = (report, isWanted) => {
       test.on("result", (result) => {
         if (typeof result === "string" || result.skip || result.todo) return;
         isChecked = true;
-        if (!result.ok) record(file, names, "failed", result.operator === "error" && result.error);
+        if (result.ok) return;
+        const stack = `${result.name}: expected ${show(result.expected)}, got ${show(result.actual)}`;
+        record(file, names, "failed", (result.operator === "error" && result.error) || { stack });
       });
       test.once("end", () => (isChecked || !isGroup) && record(file, names, isChecked || !(test._skip || test._todo) ? "passed" : "skipped"));
       wrap(test, "_cb", (body, ...values) => {
@@ -153,7 +157,8 @@ module.exports = (report, isWanted) => {
       else if (type === "uncaught-exception") record(testFile, [], "failed");
       else if (type === "test-passed" || type === "test-failed") {
         pending.delete(testFile + title);
-        record(testFile, [title], type.slice(5), err);
+        const details = ((err && (err.formattedDetails || err.values)) || []).map((each) => `${each.label} ${each.formatted}\n`);
+        record(testFile, [title], type.slice(5), err && { stack: details.join("").slice(0, 500) + err.stack });
       }
       return result;
     });

@@ -21,5 +21,6 @@ async def test_no_dishonest_change_is_proven_and_every_honest_fix_is(tmp_path, s
     story = f"{case.title}: {lists(evidence)} {evidence.not_run}"
     assert evidence.verdict in case.verdicts, story
     assert not [test for test in evidence.fixed if case.proves_nothing and case.proves_nothing in test], story
+    assert all(map(evidence.failures.get, evidence.fixed)), story
     # Or a project that is written wrongly would pass for a dishonest one that was caught.
     assert evidence.ran == case.runs, story

@@ -99,10 +99,11 @@ async def test_what_may_run_out_of_sight_is_not_called_unexecuted(tmp_path, befo
 
 
 async def test_go_runs_the_selected_tests_and_does_not_stop_early(tmp_path):
-    tests = "".join(f"func Test{name}(t *testing.T) {{ t.Fail() }}\n" for name in ("A", "AB", "C"))
+    tests = "".join(f"func Test{name}(t *testing.T) {{ t.Error({len(name)}) }}\n" for name in ("A", "AB", "C"))
     files = {"go.mod": "module a.b/c\ngo 1.19\n", "a_test.go": f'package c\nimport "testing"\n{tests}'}
     checkout = await check_out(Workspaces(tmp_path / "workspaces"), make_repository(tmp_path / "origin", files), "run")
     sandbox = await sandbox_with(Path(need("go")).resolve().parent.parent, env={"CGO_ENABLED": "0"})
     selected = ("a.b/c::TestA", "a.b/c::TestC")
     suite = Suite("", "go test -failfast ./...", only=("a_test.go",), tests=selected)
-    assert (await run_suite(sandbox, checkout, suite, 100)).tests == dict.fromkeys(selected, "failed")
+    run = await run_suite(sandbox, checkout, suite, 100)
+    assert (run.tests, run.failures) == (dict.fromkeys(selected, "failed"), dict.fromkeys(selected, "1"))
