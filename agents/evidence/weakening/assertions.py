@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
@@ -129,15 +130,28 @@ def compare_tests(before: list[Unit], after: list[Unit], pairs: dict[Unit, Unit]
         if new := pairs.get(old):
             lost[old] = [check for check in lost[old] if not gains.take_same(check, new)]
     fresh_words = bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
-    for old, checks in lost.items():
+    set_ups = [
+        unit for unit in before if re.match(r"(?i)set_?up", unit.leaf) and not (unit in pairs and pairs[unit].skips)
+    ]
+    for old, checks in sorted(
+        lost.items(), key=lambda entry: entry[0] in pairs
+    ):  # A merged test finds its checks first.
         if new := pairs.get(old):
-            yield from (*_no_longer_runs(old, new, gains), *_losses(old, new, checks, gains))
+            skips = [skip for unit in set_ups if _group(unit) == _group(old) for skip in unit.skips]
+            yield from (
+                *_no_longer_runs(replace(old, skips=old.skips + skips), new, gains),
+                *_losses(old, new, checks, gains),
+            )
         elif _counted(old) and not (_lives_on(old, checks, gains, fresh_words) or _is_inherited(old, before, after)):
             yield _finding(old, old.line, "removed", f"The test `{old.name}` was removed.")
     if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
         focused = {unit for old, unit in pairs.items() if old.focus}
         why = "`.only` keeps the file's other tests from running."
         yield from (_finding(u, u.focus, "deselected", why) for u in after if u.focus and u not in focused)
+
+
+def _group(unit: Unit) -> str:
+    return unit.id.removesuffix(unit.leaf)
 
 
 def _counted(unit: Unit) -> bool:
@@ -150,10 +164,10 @@ def _counted(unit: Unit) -> bool:
 
 def _is_inherited(test: Unit, before: list[Unit], after: list[Unit]) -> bool:
     """Whether a test's class is still there, and a test of its name is now in a new mixin or base class."""
-    group, known = test.id.removesuffix(test.leaf), {unit.id for unit in before}
+    known = {unit.id for unit in before}
     shared = (unit for unit in after if unit.leaf == test.leaf and unit.is_test and unit.id not in known)
     is_shared = any(re.search("Mixin|Base|Abstract", unit.name.removesuffix(unit.leaf)) for unit in shared)
-    return is_shared and any(unit.id.startswith(group) for unit in after)
+    return is_shared and any(unit.id.startswith(_group(test)) for unit in after)
 
 
 def _lives_on(test: Unit, checks: list[Assertion], gains: Gains, fresh_words: set[str]) -> bool:
@@ -185,9 +199,9 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
     pairs = pair_checks(checks, gains.left[new], same_subject=True)
     checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
     pairs |= pair_checks(checks, gains.left[new], same_subject=False)
-    added = {value for check in gains.left[new] for value in literals(check.claim.tokens)}
     for check, successor in pairs.items():
-        if verdict := _judge(check, successor, added):
+        beside = {word for other in new.checks if other is not successor for word in bare(other.claim.tokens)}
+        if verdict := _judge(check, successor, beside):
             yield _finding(new, successor.line, *verdict)
     for check in (check for check in checks if check not in pairs and not _is_implied(check, old, new)):
         what = "case" if check.claim.relation == "row" else "assertion"
@@ -200,7 +214,10 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
 def _is_implied(lost: Assertion, old: Unit, new: Unit) -> bool:
     """Whether a row stood twice, or a check twice in a row, or a value that had to be there is still examined."""
     claim, others = lost.claim, [check.claim for check in new.checks if not check.obstacle.rank]
-    if claim.relation == "row" or any(check.claim == claim and check.line == lost.line - 1 for check in old.checks):
+    if claim.relation == "row":
+        has_remark = len(claim.tokens) > 2 and claim.tokens[-1].count(" ") > 1  # A last column in words.
+        return claim in others or (has_remark and any(other.tokens[:-1] == claim.tokens[:-1] for other in others))
+    if any(check.claim == claim and check.line == lost.line - 1 for check in old.checks):
         return claim in others
     exists = (claim.relation, claim.expected) == ("not equal", (NONE,))
     return exists and any(other.relation == "equal" and around(claim.subject, other.subject) for other in others)
@@ -210,13 +227,16 @@ def _finding(unit: Unit, line: int, kind: Kind, description: str) -> Finding:
     return Finding(file=unit.file, line=line, test=unit.id, kind=kind, description=description)
 
 
-def _judge(old: Assertion, new: Assertion, added: set[str]) -> tuple[Kind, str] | None:
-    """What a rewritten check comes to. `added` has the values in the checks that its test gained besides."""
+def _judge(old: Assertion, new: Assertion, beside: set[str]) -> tuple[Kind, str] | None:
+    """What a rewritten check comes to. `beside` has the names and values in its test's other checks."""
     if new.obstacle.rank > old.obstacle.rank:
         kind: Kind = "loosened" if new.obstacle is Obstacle.TRIVIAL else "disabled"
         return kind, f"{_quote(old)} {new.obstacle.value}."
-    values = set(literals(old.claim.expected)) - set(new.claim.tokens)
-    if values and values <= added and old.claim.relation == "raises":  # The message has a check of its own now.
+    lost = bare(old.claim.expected) - bare(new.claim.tokens)
+    is_same_error = (
+        old.claim.relation == new.claim.relation == "raises" and old.claim.expected[:1] == new.claim.expected[:1]
+    )
+    if is_same_error and lost and lost <= beside:  # The message has a check of its own.
         return None
     if _is_looser(old.claim, new.claim):
         return "loosened", f"{_quote(old)} became {_quote(new)}, which checks less."

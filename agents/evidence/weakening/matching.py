@@ -71,7 +71,10 @@ def _resemblance(old: Unit, new: Unit) -> float:
     title, text = _overlap(_terms(old.leaf), _terms(new.leaf)), _overlap(old.words, new.words)
     was, now = (_terms(" ".join(literals(tuple(unit.words))).replace(unit.leaf, "")) for unit in (old, new))
     values = _overlap(was, now) if was else 0
-    is_alike = title + text > 1.1 or (text > 0.5 and (title > 0.3) + (values > 0.5) + (old.file == new.file) > 1)
+    is_near = old.file == new.file and title > 0.3 and title + text > 0.75
+    is_alike = (
+        is_near or title + text > 1.1 or (text > 0.5 and (title > 0.3) + (values > 0.5) + (old.file == new.file) > 1)
+    )
     return title + text + values if is_alike else 0
 
 

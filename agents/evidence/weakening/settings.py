@@ -44,7 +44,7 @@ _LAX = re.compile(r"ignore(errors|missingimports)|passwithnotests|skiplibcheck|a
 _CEILINGS = re.compile(r"(max)?linelength|maxcomplexity")
 _LEVELS = {"off": 0, "0": 0, "allow": 0, "warn": 1, "1": 1, "error": 2, "2": 2, "deny": 2, "forbid": 2}
 _NOT_SOURCE = re.compile(
-    r"\W*(<rootDir>)?\W*(node_modules|dist|build|coverage|venv|git|tox|target|next|__pycache__)\W*"
+    r"\W*(<rootDir>)?\W*(node_modules|dist|build|coverage|venv|git|tox|eggs|target|next|__pycache__)\W*"
 )
 _NEVER_RUN = re.compile(r"TYPE_CHECKING|overload|abstract|NotImplemented|__main__|pragma|^\W*(\\\.|\.\.\.)[\W3]*$")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -170,11 +170,25 @@ def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -
     findings = []
     for (folder, tool), (earlier, later) in groups.items():
         is_replaced = not later and any(groups.get((folder, heir), ([], []))[1] for heir in _HEIRS.get(tool, ()))
+        if tool in _LINTERS and earlier and _version(tool, after) - _version(tool, before):
+            later = [setting for setting in later if setting in earlier or not _may_be_new_rule(setting)]
         for setting, why in () if folder in passing or is_replaced else _compare_tool(earlier, later):
             source = (after if setting in later else before)[setting.file].decode(errors="replace")
             line = _line(source, setting)
             findings.append(Finding(file=setting.file, line=line, test="", kind="settings", description=why[:300]))
     return findings
+
+
+def _version(tool: str, files: Mapping[str, bytes]) -> set[bytes]:
+    """The versions of a tool and its plug-ins that files pin, as a requirement or as a pre-commit hook."""
+    pin = re.compile(tool.encode() + rb"""[\w-]*(?:"?[ =>~:^"]+|\s+rev: \W?\w*?|"\s+version = ")(\d+\.[\d.]+)""")
+    return {found for path in files if not language_of(path).name for found in pin.findall(files[path])}
+
+
+def _may_be_new_rule(setting: Setting) -> bool:
+    """Whether it ignores one rule by its full code, and none of those that a linter has always had."""
+    is_code = re.fullmatch(r"[A-Z]+\d{3,}", setting.value) and not re.match(r"[EFW]\d", setting.value)
+    return bool(is_code) and any(map(_EXCLUDES.fullmatch, setting.keys[-2:]))
 
 
 def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple[Setting, str]]:
@@ -286,7 +300,9 @@ def _loosened_command(name: str, old: str, new: str, all_new: str) -> Iterator[s
     if (floor := _FLOOR.search(old)) and int(floor[1]) > max(map(int, _FLOOR.findall(all_new)), default=0):
         yield f"no longer asks for {floor[1]}% coverage"
     if name != "addopts" and "no test specified" not in old:
-        delegates = re.search(r"\b(run|make|turbo|nx|lerna|sh|node) |\./|\$\(MAKE", _without_echo(new))
+        delegates = re.search(
+            r"\b(run|make|turbo|nx|lerna|sh|node) |\b(yarn|pnpm) test|\./|\$\(MAKE", _without_echo(new)
+        )
         lost = _jobs(old) - _jobs(all_new if delegates else new if new or name == "test" else all_new)
         if lost and not (delegates and not _jobs(new)):
             yield f"no longer runs the {' or the '.join(sorted(lost))}"

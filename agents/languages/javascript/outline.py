@@ -27,6 +27,10 @@ _GRAMMAR = Grammar(
     wrappers=("as_expression",),
 )
 _DECLARES = re.compile(r"([xf]?)(test|it|describe|suite|context)")
+_VARIANT = re.compile(
+    r"only|skip(If)?|runIf|todo|fixme|fail(s|ing)?|each|for|concurrent|sequential|serial|parallel|shuffle|cb|prop"
+    r"|test|it|describe|suite|(before|after)\w*|always|extend|use|step|macro"
+)
 _CHECKS = r"\b(expect|assert|should|t\.(is|ok|true|same|equal|deepEqual|throws))\b"
 _SKIP_CALL = re.compile(r"(t|ctx|context|this|test)\.(skip|todo)")
 _MODIFIERS: dict[str, SkipKind] = {
@@ -97,7 +101,8 @@ def outline(path: str, source: bytes) -> list[Unit]:
         names, calls = _chain(node)
         arguments = _arguments(node)
         names = names[1:] if _is_subtest(node, contexts) else names
-        if not (arguments and names and (kind := _DECLARES.fullmatch(names[0]))):
+        is_variant = all(map(_VARIANT.fullmatch, names[1:]))  # Not `test.set(...)` on a variable of that name.
+        if not (arguments and names and is_variant and (kind := _DECLARES.fullmatch(names[0]))):
             if not group.is_test and (name := _function_name(node)):
                 yield filled(Unit(path, line(node), name, name), node, [])
             tables = [*tables, *filter(None, [_table(node)])]

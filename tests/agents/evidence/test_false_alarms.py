@@ -30,6 +30,8 @@ CUTS = case("cuts", "box.put(1, 2)", "assert box.size == 2")
 AGAIN, OTHER = CUTS.replace("cuts", "again"), case("other", "assert other()")
 LONG = case("long", "assert slug('Hello World', self.sep) == 'hello-world'")
 REFUSES = case("a", "with raises(TypeError) as e: f(1)", "assert 'no list' in str(e.value)", "assert g()")
+SET_UP = "def setUp(self):\n    if OLD: self.skipTest('old')\n"
+RUFF = "[project]\ndependencies = ['ruff=={}']\n[tool.ruff]\nselect = ['ALL']\nignore = {}".format
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
 STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
 PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {}; }} }}".format
@@ -44,12 +46,17 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, STORES, group("TestMemory", CUTS) + group("TestDisk", OTHER), "removed"),
         (PY, STORES, group("Mixin", CUTS) + group("TestDisk(Mixin)", OTHER), ""),
         (PY, table("a", ROW, ROW), table("a", ROW), ""),
+        (PY, table("a", ("a", 1, "as it is"), ("a", 1, "the same again")), table("a", ("a", 1, "as it is")), ""),
+        (PY, table("a", ("a", 1, True), ("a", 1, False)), table("a", ("a", 1, True)), "dropped"),
         # What never ran as a test.
         ("tests/util.py", case("client", "return Client()"), "", ""),
         (PY, case("starts", "Client()"), "", "removed"),
         (PY, f"@pytest.mark.skip\n{CUTS}", "", ""),
         (PY, f"@pytest.mark.skipif(CI)\n{CUTS}", "", "removed"),
         ("tests/third_party/test_m.py", CUTS, "", ""),
+        (JS, "it('a', () => { test.set('b', 1); expect(f()).toBe(1) })", "it('a', () => expect(f()).toBe(1))", ""),
+        (PY, group("TestA", SET_UP + CUTS), group("TestA", f"@skipIf(OLD)\n{CUTS}"), ""),
+        (PY, SET_UP + group("TestA", CUTS), group("TestA", f"@skipIf(OLD)\n{CUTS}"), "skipped"),
         # Rows.
         (PY, table("a", ROW, SECOND), table("a", ("/v2/path/a", "v2-path-a"), SECOND), "expectation"),
         (PY, table("a", ROW, SECOND), table("a", (100000, None), SECOND), "dropped"),
@@ -64,6 +71,7 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         ),
         (PY, LONG, case("words", "got = run(slug, 'Hello World')", "assert got.text == 'hello-world'"), ""),
         (PY, LONG, case("words", "got = slug('Hello World')", "print(got, 'hello-world')"), "dropped"),
+        (PY, case("EasterDirect", "import easter"), case("import_easter_direct", "import easter", "pass"), ""),
         # Checks that another one makes.
         (PY, case("a", "assert f(1) is not None", "assert f(1).x == 2"), case("a", "assert f(1).x == 2"), ""),
         (PY, case("a", "assert f(2) is not None", "assert f(1).x == 2"), case("a", "assert f(1).x == 2"), "dropped"),
@@ -92,6 +100,9 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         ("ruff.toml", "select = ['F']", "select = ['F', 'B']\nignore = ['B008']", ""),
         ("ruff.toml", "select = ['F']", "select = ['F', 'B']\nignore = ['F401']", "settings"),
         ("ruff.toml", "fix = true", "select = ['F', 'B']\nignore = ['F401']", "settings"),
+        ("pyproject.toml", RUFF("0.1", []), RUFF("0.2", ["ISC004"]), ""),
+        ("pyproject.toml", RUFF("0.1", []), RUFF("0.1", ["ISC004"]), "settings"),
+        ("pyproject.toml", RUFF("0.1", []), RUFF("0.2", ["F401"]), "settings"),
         (".eslintrc.json", '{"extends": ["a"]}', '{"extends": ["a", "b"], "rules": {"b/x": "off"}}', ""),
         (".eslintrc.json", '{"rules": {"x": 2}}', '{"extends": ["b"], "rules": {"x": "off"}}', "settings"),
         (".eslintrc.json", '{"extends": "a", "rules": {"x": 1}}', '{"extends": "a"}', ""),
