@@ -61,7 +61,7 @@ class Mirror:
             return list(refs)
         source = url if "://" in url else str(Path(url).absolute())
         async with self._writing() as git:
-            git = _for_remote(git, url, token) if "://" in url else replace(git, env=user_config())
+            git = for_remote(git, url, token) if "://" in url else replace(git, env=user_config())
             try:
                 await git.run(*_FETCH, "--update-shallow", "--", source, *(f"+{r}:{n}" for r, n in names.items()))
             except GitError as error:
@@ -197,7 +197,8 @@ class Mirror:
         create_git_dir(self.path, bare=True, head="ref: refs/heads/unused")
 
 
-def _for_remote(git: Git, url: str, token: str | None) -> Git:
+def for_remote(git: Git, url: str, token: str | None) -> Git:
+    """git for fetching from a URL, with the proxy, the certificates and the token."""
     env = inherited(*_PROXIES, *map(str.upper, _PROXIES), "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "GIT_PROXY_SSL_CAINFO")
     # git ignores the variables that the rest of the service takes its certificates from.
     for ours, gits in (("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")):

@@ -37,7 +37,7 @@ from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, start_task
 from autodev.handlers.task.config.file import read_config
 from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
-from autodev.handlers.task.data import RESOLVE, TaskData
+from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.task.settings import BotSettings, with_runner_mounted
 from autodev.handlers.views import local as view
 from autodev.handlers.views.shortfalls import shortfalls
@@ -48,13 +48,14 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class LocalTask:
-    text: str
+    text: str | AuthorisedRequest
     repository: Path
     branch: str | None = None
     test_command: str | None = None
     allow_setup: bool = False
     start: str = "HEAD"
     allow_weakened: bool = False
+    config: Config | None = None  # By default, the work tree's.
 
 
 class LocalResult(BaseModel):
@@ -69,6 +70,7 @@ class LocalResult(BaseModel):
     # Holds the patch, if the run failed or the patch cannot be JSON.
     patch_file: Path | None
     report: list[str] = Field(exclude=True)
+    data: TaskData = Field(exclude=True)
 
     @field_serializer("patch")
     def _as_text(self, patch: bytes) -> str | None:
@@ -180,7 +182,9 @@ async def open_local(environ: Mapping[str, str], data: Path) -> AsyncIterator[Se
 
 async def run_locally(wanted: LocalTask, environ: Mapping[str, str]) -> LocalResult:
     require_key(environ)
-    config = config_for_run(config_file(wanted.repository), BotSettings.load(environ), wanted.test_command)
+    config = wanted.config or config_for_run(
+        config_file(wanted.repository), BotSettings.load(environ), wanted.test_command
+    )
     environ = with_runner_mounted(environ, wanted.test_command)
     async with open_local(await with_local_sandbox(environ), cache_folder()) as service:
         return await _result(service, await ended(service, await start(service, wanted, config)), wanted)
@@ -199,7 +203,8 @@ async def start(service: Service, wanted: LocalTask, config: Config) -> Task:
         data.terms.approval, data.terms.unattended = "never", True
 
     subject, allowed = Subject(f"{LOCAL}{wanted.repository}"), Authorisation("you", EffectiveConfig(config, {}, []))
-    await start_task(service, TaskRequest(RESOLVE, subject, allowed, "run", as_typed(wanted.text), prepare=prepare))
+    asked = as_typed(wanted.text) if isinstance(wanted.text, str) else wanted.text
+    await start_task(service, TaskRequest(RESOLVE, subject, allowed, "run", asked, prepare=prepare))
     [task] = await service.tasks.about(subject.key)
     return task
 
@@ -250,5 +255,6 @@ async def _result(service: Service, task: Task, wanted: LocalTask) -> LocalResul
         review=data.review.history[-1].review if data.review.history else None,
         patch=patch,
         patch_file=kept,
+        data=data,
         report=[*report, view.how_to_apply(wanted.repository, kept)] if patch and not branch else report,
     )

@@ -39,10 +39,10 @@ class Tester:
         return await trials.choose(await config.projects(await mirror.files(commit), mirror.reader(commit)))
 
 
-async def open_tester(environ: Mapping[str, str], cache: Path | None = None) -> Tester:
+async def open_tester(environ: Mapping[str, str], cache: Path | None = None, sandbox: Sandbox | None = None) -> Tester:
     settings, workspaces = BotSettings.load(environ), Workspaces(cache or cache_folder())
     try:
-        sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
+        sandbox = sandbox or await start_sandbox(settings, ServiceSettings.load(environ))
     except SandboxUnavailable as error:
         raise SetupError(str(error)) from error
     return Tester(settings, sandbox, workspaces, open_environments(settings, environ, sandbox, workspaces))
@@ -71,11 +71,15 @@ class LocalRepository:
 
 @contextlib.asynccontextmanager
 async def open_repository(
-    folder: Path, refs: Sequence[str], environ: Mapping[str, str], cache: Path | None = None
+    folder: Path,
+    refs: Sequence[str],
+    environ: Mapping[str, str],
+    cache: Path | None = None,
+    sandbox: Sandbox | None = None,
 ) -> AsyncIterator[LocalRepository]:
     git_dir, commits = await resolve(folder, refs)
     top = Path(git_dir).parent if Path(git_dir).name == ".git" else folder.resolve()
-    tester = await open_tester(environ, cache)
+    tester = await open_tester(environ, cache, sandbox)
     mirror = mirror_of(tester.workspaces, str(top))
     try:
         async with tester.workspaces.using("command", mirror):

@@ -12,8 +12,17 @@ from autodev.app.core.errors import SetupError
 if TYPE_CHECKING:
     from autodev.agents.evidence import Evidence, Suite
     from autodev.agents.recipes import Recipe
+    from autodev.agents.sandbox import Sandbox
     from autodev.handlers.cli.comparison import Comparison
     from autodev.handlers.cli.repository import LocalRepository
+
+
+class NoRecipe(SetupError):
+    """No way was found to run the tests."""
+
+    def __init__(self, cause: str, log: str) -> None:
+        super().__init__(f"{cause}\n{log}".strip())
+        self.cause, self.log = cause, log
 
 
 def verify(
@@ -57,9 +66,19 @@ def verify(
 
 
 async def gather(
-    repo: Path, compared: "Comparison", command: str | None, environ: Mapping[str, str], *, setup: bool
+    repo: Path,
+    compared: "Comparison",
+    command: str | None,
+    environ: Mapping[str, str],
+    *,
+    setup: bool,
+    sandbox: "Sandbox | None" = None,
+    head_may_install: bool = False,
 ) -> "Evidence":
-    """Run the tests of a local repository on both sides of a change."""
+    """Run the tests of a local repository on both sides of a change.
+
+    With `head_may_install`, a head that changes the dependencies is set up in place of the base.
+    """
     import tempfile
 
     from autodev.agents import evidence
@@ -72,13 +91,14 @@ async def gather(
         # What is set up is kept for the next call. Otherwise nothing is.
         cache = Path(folder) if command and not setup else None
         workspaces = Workspaces(Path(folder))
-        async with open_repository(repo, [base, head], with_runner_mounted(environ, command), cache) as local:
+        environ = with_runner_mounted(environ, command)
+        async with open_repository(repo, [base, head], environ, cache, sandbox) as local:
             if compared.uncommitted:
                 checkout = await workspaces.checkout("verify", local.mirror, head, patch=compared.uncommitted)
                 head = await checkout.commit_to("Uncommitted work", [head])
             sandbox, suites, baseline = local.tester.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
             if not cache:
-                recipe, suites = await _set_up(local, head, command)
+                recipe, suites = await _set_up(local, head, command, head_may_install)
                 sandbox, baseline = recipe.environment.sandbox, recipe.trial.baseline
             return await evidence.verify(
                 workspaces,
@@ -94,16 +114,21 @@ async def gather(
             )
 
 
-async def _set_up(local: "LocalRepository", head: str, command: str | None) -> tuple["Recipe", list["Suite"]]:
-    """The base's recipe, and its suites for the change. The head has no say in either."""
+async def _set_up(
+    local: "LocalRepository", head: str, command: str | None, head_may_install: bool
+) -> tuple["Recipe", list["Suite"]]:
+    """The recipe, and its suites for the change. The configuration is always the base's."""
+    from autodev.agents.projects import setup_inputs
     from autodev.handlers.views.recipe import not_run
 
     mirror, base = local.mirror, local.commits[0]
     config = await local.committed_config()
     config = config.model_copy(update={"test_command": command, "packages": {}}) if command else config
-    recipe = await local.choose(config)
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
+    projects = await config.projects(await mirror.files(base), mirror.reader(base)) if head_may_install else []
+    needs_its_own = any(setup_inputs(project, changed) for project in projects)
+    recipe = await local.tester.choose(mirror, head if needs_its_own else base, config)
     suites = recipe.suites(changed, await mirror.files(head))
     if not suites or recipe.cannot_test(changed):
-        raise SetupError(f"{not_run(recipe.trial)}\n{recipe.trial.log.partition(chr(10))[2]}".strip())
+        raise NoRecipe(not_run(recipe.trial), recipe.trial.log.partition("\n")[2])
     return recipe, suites

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from autodev.agents.workspace import Checkout, GitError, MissingRef, Workspaces
+from autodev.agents.workspace import Checkout, GitError, Mirror, MissingRef, Workspaces
 from autodev.app.core.task import State, Task
 from autodev.app.github.models import Pull, Review
 from autodev.app.github.repository import Repository
@@ -18,10 +18,14 @@ TEMPLATE_FOLDERS = (".github", "", "docs")
 _TEMPLATE = re.compile(r"pull_request_template(\.md|\.txt)?", re.IGNORECASE)
 
 
+def mirror_of(workspaces: Workspaces, repository_id: int) -> Mirror:
+    return workspaces.mirror(f"github-{repository_id}")
+
+
 class OnGitHub:
     def __init__(self, workspaces: Workspaces, repo: Repository) -> None:
         self.repo = repo
-        self.mirror = workspaces.mirror(f"github-{repo.ref.id}")
+        self.mirror = mirror_of(workspaces, repo.ref.id)
         self._url = f"{repo.hosts.web}/{repo.ref.name}.git"
 
     async def find_base(self, branch: str | None) -> Base:

@@ -118,14 +118,23 @@ def _fitting(comments: Sequence[Comment], reporter: str) -> list[Comment]:
 
 async def gather(service: Service, repo: Repository, number: int, data: TaskData, storage: Storage) -> None:
     """Add the issue's comments and images to the request."""
-    usages, asked = [command.usage for command in service.supplied(Command)], data.request
+    # Where every diff waits for a writer anyway, a passer-by's reproduction is worth as much as the reporter's.
+    await gather_comments(repo, number, data, service.supplied(Command), anyone=data.terms.outsider)
+    if IMAGE in data.request.body or "/user-attachments/" in data.request.body:
+        await _store_images(repo, number, data, storage)
+
+
+async def gather_comments(
+    repo: Repository, number: int, data: TaskData, commands: Iterable[Command], *, anyone: bool
+) -> None:
+    """Add the writers' comments, and the reporter's or `anyone`'s as untrusted."""
+    usages, asked = [command.usage for command in commands], data.request
     comments = [comment for comment in await repo.comments.on(number) if comment.user.is_person]
     words = {comment.id: text for comment in comments if (text := remark_in(comment.body, usages))}
     comments = [comment for comment in comments if comment.id in words]
     writers = await _writers(repo, list(dict.fromkeys(comment.user.login for comment in comments)))
     others = [comment for comment in comments if comment.user.login not in writers]
-    # Where every diff waits for a writer anyway, a passer-by's reproduction is worth as much as the reporter's.
-    allowed = admitted(others, asked, anyone=data.terms.outsider)
+    allowed = admitted(others, asked, anyone=anyone)
     read = {comment.id for comment in _fitting(allowed, asked.author)}
     said = [
         RequestComment(each.user.login, as_untrusted(each.body) if each.id in read else words[each.id], each.id in read)
@@ -140,8 +149,6 @@ async def gather(service: Service, repo: Repository, number: int, data: TaskData
     note(data, [omissions.outsiders(left_out)] if left_out else [])
     note(data, [omissions.OLDEST_OUTSIDERS.format(MAX_OUTSIDER_CHARS)] if len(read) < len(allowed) else [])
     note(data, omissions.of_texts((remark.text for remark in data.request.comments), data.request.body))
-    if IMAGE in data.request.body or "/user-attachments/" in data.request.body:
-        await _store_images(repo, number, data, storage)
 
 
 async def _writers(repo: Repository, people: Sequence[str]) -> set[str]:

@@ -56,10 +56,8 @@ def to_accept(evidence: Evidence) -> list[str]:
 
     A finding's key outlasts a push only while the finding stays the same. What cannot be shown is tied to the commit.
     """
-    findings = [*evidence.behaviour, *evidence.weakened]
-    keys = [fingerprint(json.dumps(found.model_dump(exclude={"line", "last_line"}))) for found in findings]
-    unlisted = sum(evidence.totals.get(name, 0) for name in ("behaviour", "weakened")) > len(findings)
-    return [*keys, evidence.head] if unlisted or not evidence.ran else keys
+    keys = [fingerprint(json.dumps(found.model_dump(exclude={"line", "last_line"}))) for found in evidence.held]
+    return [*keys, evidence.head] if evidence.unlisted_held or not evidence.ran else keys
 
 
 def unaccepted(data: TaskData, evidence: Evidence) -> list[str]:

@@ -1,0 +1,1 @@
+"""AutoDev as a GitHub Action. `action.yml` runs this package."""
