@@ -24,7 +24,7 @@ GROUNDS = {
     Ground.COSTLY: "Tasks like it have used most of their budget here.",
     Ground.DIFF_REJECTED: "You turned down the last diff.",
     Ground.UNPLANNED: "This repository requires an approved plan, and this change had none.",
-    Ground.OUTSIDER: "The request is an outsider's, or draws on one's words. They cannot write to this repository.",
+    Ground.OUTSIDER: "The request is an outsider's. Some or all of it was written by people without write access.",
     Ground.EVERY_DIFF: "This repository requires approval of every diff.",
     Ground.RISKIER: "It is riskier than what was planned. {risk}",
     Ground.WEAKENS: "It weakens the tests, on a branch that is not AutoDev's.",
