@@ -129,6 +129,8 @@ class Scope:
     def call_claims(self, call: ast.Call) -> list[Claim]:
         """What a call of one of unittest's, mock's or pytest's own assertions claims. Nothing for any other call."""
         name, args = called(call), call.args
+        if name in ("raises", "assertRaises") and len(args) > 1:  # Given a function to call, not a block.
+            return [Claim("raises", self.tokens(*args[1:], *call.keywords), self.tokens(args[0]))]
         if _RAISES.fullmatch(name):
             return [Claim("raises", (), self.tokens(*args, *call.keywords))]
         if name == "fail" and ast.unparse(call.func) in ("fail", "self.fail", "pytest.fail"):

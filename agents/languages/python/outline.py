@@ -53,7 +53,7 @@ def outline(path: str, source: bytes) -> list[Unit]:
         is_test = function.name.startswith("test") and all(_is_collected(node, inherited) for node in classes)
         unit = Unit(path, function.lineno, name, function.name, is_test and not is_fixture)
         unit.checks = _AssertionFinder(function, scope, helpers).found
-        unit.skips = [*skips, *_skips([*function.decorator_list, *function.body], constants)]
+        unit.skips = [*(skips if is_test else []), *_skips([*function.decorator_list, *function.body], constants)]
         unit.words = {*Scope({}).tokens(function), *(node.arg for node in function.args.args)}
         unit.lines = range([*function.decorator_list, function][0].lineno, (function.end_lineno or 0) + 1)
         units.append(unit)

@@ -86,6 +86,9 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, case("a", "if OLD: raise SkipTest", "assert f()"), case("a", "importorskip('x')", "assert f()"), ""),
         (PY, case("a", "assert f() == 1", "assert f() == 1"), case("a", "assert f() == 1"), ""),
         (PY, case("a", "assert f() == 1", "g()", "assert f() == 1"), case("a", "assert f() == 1", "g()"), "dropped"),
+        (PY, case("a", "self.assertRaises(E, f, 'x')"), case("a", "with raises(E): f('x')"), ""),
+        (PY, case("a", "self.assertRaises(E, f, 'x')"), case("a", "with raises(Exception): f('x')"), "loosened"),
+        (PY, "def run(): pass", "if OLD:\n    def run(): pass\nelse:\n    def run(): pass", ""),
         # An error that became a result.
         (PY, REFUSES, case("a", "assert f(1) == [1]", "assert g()"), "expectation"),
         (PY, REFUSES, case("a", "assert f(1) == [1]"), "expectation dropped"),
