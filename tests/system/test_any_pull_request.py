@@ -5,7 +5,7 @@ import pytest
 from autodev.app.testing.model import finish, refusal
 from autodev.handlers.pipeline.environment import trusted_base
 from support.features import needs_feature
-from support.world import CODER, FIXER, PLANNER, REVIEWER, done, plan, write
+from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, write
 
 pytestmark = pytest.mark.no_test_command
 
@@ -35,7 +35,7 @@ async def test_fix_pushes_to_the_branch_of_an_author_who_asks_and_leaves_it_thei
     assert (pull.draft, pull.labels, world.asked(CODER)) == (True, [], [])
     pull.mark_ready()
     pull.merge()
-    await world.wait(3600)
+    await world.settle()
     assert set(repo.branches) == {"main", "feature"}
 
 
@@ -59,18 +59,19 @@ async def test_the_label_waits_for_ci_and_repairs_a_protected_branch_in_a_pull_r
     assert await world.state(theirs) == "CANCELLED"
 
 
-async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_through_a_retry(world):
+async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_and_threads_through_a_retry(world):
     repo = world.repository()
     green = opened(repo, {"greeting.txt": "hi\n"}, by="lead")
     await world.settle()
     assert "No check has failed" in await world.command(green, "/autodev fix")
 
+    green.review(comments=[("greeting.txt", 1, "Too curt.")])
     world.model.script(CODER, refusal(), done())
     await world.command(green, "/autodev fix Say it in full")
     assert await world.state(green) == "FAILED"
-    world.model.script(CODER, write("hello\n"), done(), about="Say it in full")
+    world.model.script(CODER, write("hello\n"), answered, about="Say it in full")
     await world.command(green, "/autodev retry")
-    assert repo.pulls[1].base == "feature"
+    assert (repo.pulls[1].base, "Too curt." in world.asked(CODER)[-1].opening) == ("feature", True)
 
 
 async def test_a_fork_gets_suggestions_and_a_patch_and_is_set_up_from_where_it_forked(world):
@@ -93,8 +94,11 @@ async def test_a_fork_gets_suggestions_and_a_patch_and_is_set_up_from_where_it_f
 
 
 @needs_feature("make_green")
+@needs_feature("independent_approval")
 async def test_a_red_dependency_update_is_repaired_once_and_not_by_undoing_it(world):
-    repo = world.repository(files={"pins.txt": "voice==1\n"}, config="fix_dependency_updates: true\n", ci=False)
+    repo = world.repository(
+        files={"pins.txt": "voice==1\n"}, config="fix_dependency_updates: true\nindependent_approval: true\n", ci=False
+    )
     repo.add_workflow(
         "CI", {"test": lambda files: ("1" in files["pins.txt"] or "hi" in files["greeting.txt"], "error")}
     )
@@ -108,6 +112,7 @@ async def test_a_red_dependency_update_is_repaired_once_and_not_by_undoing_it(wo
     await world.until(pull, "COMPLETED")
     assert "has lost a line of the dependency update" in str(world.asked(FIXER)[2].body)
     assert [repo.read(pull.head, path) for path in ("pins.txt", "greeting.txt")] == ["voice==2\n", "hi\n"]
+    assert world.commit_status(pull, "autodev/approval") == "pending"
 
     pull.push({"greeting.txt": "helo\n"}, by="dependabot[bot]")
     assert (await world.state(pull), len(world.conversations(FIXER))) == ("COMPLETED", 1)

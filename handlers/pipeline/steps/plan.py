@@ -136,5 +136,5 @@ def _without_test(ctx: StepContext, made: PlanWithTest, tried: str) -> Plan:
 
 def fixed_plan(summary: str, done: str, detail: str, files: list[str]) -> Plan:
     """A plan of one step, for a kind of task that needs no planner."""
-    step = PlanStep(title=summary, detail=detail)
+    step = PlanStep(title=summary.removesuffix("."), detail=detail)
     return Plan(summary=summary, kind="chore", done=[done], steps=[step], files=files or ["-"], complexity="S")

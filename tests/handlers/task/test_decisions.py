@@ -17,6 +17,7 @@ from autodev.handlers.task.change import Cursor, Proof
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, PlacedFinding, PullRef, TaskData
 from autodev.handlers.task.decisions import DAY, Move, PullSnapshot
+from autodev.handlers.task.foreign import ForeignPull
 from autodev.handlers.task.governance import Pause, Ruling
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import Check, CiVerdict
@@ -404,3 +405,10 @@ def test_which_change_a_retry_takes_up(facts, expected):
 def test_starting_again_keeps_who_asked_and_forgets_every_approval():
     earlier = data(terms__outsider=True, governance__approved=["a"], governance__raised=True, setup__approved="b")
     assert earlier.afresh(earlier.request) == data(terms__outsider=True)
+
+
+@pytest.mark.parametrize(("route", "expected"), [("push", ["weakens"]), ("pull", [])])
+def test_weakened_tests_wait_before_they_reach_somebody_elses_branch(route, expected):
+    foreign = ForeignPull(number=1, author="ann", route=route, fork_point="0")
+    weakening = data(foreign=foreign, cursor=cursor(proof=WEAK))
+    assert decisions.grounds_for_diff(weakening, scored(), oversize=False, pushes=True) == expected
