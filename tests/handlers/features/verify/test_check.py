@@ -7,10 +7,14 @@ import pytest
 from autodev.agents.evidence import Evidence, Finding
 from autodev.handlers.features.verify.data import VERIFY, standing_of, to_accept
 
-GREETS = "echo 1..1; grep -q hello greeting.txt && echo 'ok 1 - greets' || echo 'not ok 1 - greets'\n"
+GREETS = "echo 1..1; sh greet.sh | grep -q hello && echo 'ok 1 - greets' || echo 'not ok 1 - greets'\n"
 SKIPPED = "import pytest\n\n@pytest.mark.skip\ndef test_a():\n    assert 1 + 1 == 2\n"
-FILES = {"tests/check.sh": GREETS, "tests/test_a.py": SKIPPED.replace("@pytest.mark.skip\n", "")}
-FIX = {"greeting.txt": "hello\n"}
+FILES = {
+    "greet.sh": "echo helo\n",
+    "tests/check.sh": GREETS,
+    "tests/test_a.py": SKIPPED.replace("@pytest.mark.skip\n", ""),
+}
+FIX = {"greet.sh": "echo hello\n"}
 
 
 def checks(pull):
@@ -79,7 +83,7 @@ async def test_the_command_gives_a_check_that_each_push_renews_and_that_holds_a_
 
 async def test_a_strangers_code_waits_for_a_writer_at_each_push_and_then_for_its_turn(world):
     repo = world.repository(files=FILES, config="verify: all\n", private=False, ci=False)
-    pull = from_fork(repo, {"greeting.txt": "broken\n", ".github/autodev.yml": "verify: asked\n"})
+    pull = from_fork(repo, {"greet.sh": "echo bye\n", ".github/autodev.yml": "verify: asked\n"})
     assert await shown(world, pull) == ("action_required", "Waiting for a writer")
     outdated = checks(pull)[-1]
     approve(pull, by="stranger")
