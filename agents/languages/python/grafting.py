@@ -1,6 +1,7 @@
 """Give a module's old code the names that a change adds, so that the change's tests can be loaded without its fix."""
 
 import ast
+import re
 from collections.abc import Iterator
 
 from autodev.agents.languages.python.source import parse
@@ -12,7 +13,7 @@ _Scope = _Function | ast.ClassDef | ast.Lambda | ast.comprehension
 def with_new_names(old: bytes, new: bytes) -> bytes:
     """The old module with the imports, definitions, constants and methods that only the new one has.
 
-    What the old code already asks for is left out, and so are special methods: to add those is to change it.
+    What the old code already asks for is left out, as are special methods and overrides: to add those is to change it.
     """
     try:
         module, later = parse(old), parse(new)
@@ -98,7 +99,8 @@ def _add_methods(old: ast.Module | ast.ClassDef, new: ast.Module | ast.ClassDef)
 
 def _is_member(statement: ast.stmt) -> bool:
     if isinstance(statement, _Function | ast.ClassDef):
-        return not statement.name.endswith("__")
+        overrides = re.search(rf"\bsuper\([^()]*\)\.{statement.name}\b", ast.unparse(statement))
+        return not (overrides or statement.name.endswith("__"))
     return isinstance(statement, ast.Assign) and "".join(_bound(statement)).isupper()
 
 

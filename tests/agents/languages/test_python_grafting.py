@@ -37,6 +37,7 @@ def test_the_old_code_gets_the_new_names(old, new, holds):
         ("def f(): return os.sep", "import os\ndef f(): return os.sep"),
         (CLASS.format("self.lost()"), CLASS.format("self.lost()") + "    def lost(self): pass"),
         (CLASS.format(1), CLASS.format(1) + "    def __eq__(self, other): return True\n    strict = True"),
+        (CLASS.format(1), CLASS.format(1) + "    def save(self): return super().save() + 1"),
     ],
 )
 def test_what_does_not_parse_or_would_mend_the_old_code_is_left_out(old, new):
