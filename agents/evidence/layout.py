@@ -19,7 +19,7 @@ _TEST_FILE = _path_ending(
 )
 _LOOKALIKE = _path_ending(lambda each: each.tests.lookalikes)
 _SUPPORT_FILE = _path_ending(lambda each: each.tests.support_files)
-_TEST_DATA = re.compile(r"(^|/)(__(tests|mocks|snapshots|fixtures)__|test_?data|test-data)/|\.snap$")
+_TEST_DATA = re.compile(r"(^|/)(__(tests|mocks|snapshots|fixtures)__|test_?data|test-data)/|\.snap(shot)?$")
 _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|e2e|(?:unit|integration)[_-]?tests?|(specs?|testing))(?=/)", re.IGNORECASE)
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl)\s+(?:-\S+\s+)*)?([\w./-]+)")
 

@@ -18,12 +18,13 @@ _SETTINGS = (
     *every(lambda each: (*each.manifests, *each.lock_files, *each.tests.shared_settings)),
     *("Makefile", "justfile", "noxfile.py", "requirements*.txt", "*.config.*", "tsconfig*.json", "*.cmake"),
 )
-_NEVER_RUN = re.compile(
-    r"(^|/)\.|^docs?/|\.(md|rst|adoc)$|^(?i:readme|changes|changelog|history|news|licen[cs]e)[^/]*$"
-)
+_NEVER_RUN = re.compile(r"(^|/)\.|^docs?/")
+_PROSE = re.compile(r"\.(md|rst|adoc)$|^(?i:readme|changes|changelog|history|news|licen[cs]e)[^/]*$")
+_AMONG_SOURCES = re.compile(r"(^|/)(src|lib)/(.*/)?[^/]*\.config\.")
 _OTHER_CODE = re.compile(r"\.(sh|bash|lua|pl|pm|exs?|erl|dart|hs|ml|zig|r|jl|clj|pyx|vue|svelte)$|(^|/)bin/")
 _FIXTURE = re.compile(r"(?i)(^|/)_*(fixtures?|goldens?|expected|snapshots?|cassettes|stubs?|mocks?|fakes?)(\b|_)")
 _HELPER = re.compile(r"(?i)(^|[/_.-])(test[_-]?(utils?|lib|kit|ing)|(test)?helpers?|support|factories)([/_.-]|$)")
+_FOR_TESTS = re.compile(r"tests?([_-](base|cases?|common|config|data|env|settings|setup|tools))?")
 _USES_RUNNER = re.compile(rb"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()['"](chai|vitest|node:test)""")
 _TOOLS = re.compile(r"(tools?|tooling|scripts|dev|qa)/")
 _PROGRAM = re.compile(rb"\A#!|__main__|\bargv\b|\bmain\(")
@@ -68,7 +69,7 @@ async def find_sides(
     doubtful = [path for path in doubtful if has_coded_tests or _is_code(path) or _FIXTURE.search(path)]
     named = await mentions(mirror, commit, (name for path in doubtful for name in _names(path)))
     code = [path for path in files if language_of(path).name and path not in tests and not _is_helper(path, b"")]
-    homes = {path.partition("/")[0] for path in code if "/" in path}
+    homes = {path.partition("/")[0] for path in code if "/" in path} | set(map(posixpath.dirname, code))
     for path in doubtful:
         users = [{user: text for user, text in named[name].items() if user != path} for name in _names(path)]
         if _is_code(path):
@@ -83,7 +84,13 @@ def _is_code(path: str) -> bool:
 
 
 def _is_setting(path: str) -> bool:
-    return bool(_NEVER_RUN.search(path)) or any(fnmatchcase(posixpath.basename(path), glob) for glob in _SETTINGS)
+    """Whether a file is a tool's setting or a document. `history.py` is neither, nor is `fixtures/page.md`."""
+    if _NEVER_RUN.search(path):
+        return True
+    if _FIXTURE.search(path) or path.startswith("data/") or _AMONG_SOURCES.search(path):
+        return False
+    is_prose = bool(_PROSE.search(path)) and not _is_code(path)
+    return is_prose or any(fnmatchcase(posixpath.basename(path), glob) for glob in _SETTINGS)
 
 
 def _is_helper(path: str, source: bytes) -> bool:
@@ -101,29 +108,34 @@ def _is_doubtful(path: str, source: bytes, is_test_by_path: bool) -> bool:
 
 
 def _names(path: str) -> list[str]:
-    """What code would call a file: a module by its stem, and data by its name, or else by its top folder's."""
-    return [stem(path)] if _is_code(path) else [posixpath.basename(path), path.partition("/")[0]]
+    """What code would call a file: a module by its stem, and data by its name, its folder's or its top folder's."""
+    *folders, name = path.split("/")
+    return [stem(path)] if _is_code(path) else [name, *(folders[-1:] or [stem(path)]), path.partition("/")[0]]
 
 
 def _side_of_code(path: str, source: bytes, users: Mapping[str, str], tests: Collection[str]) -> Side:
-    """What looks like a test or its helper is the product if the product loads it."""
+    """What looks like a test or its helper is the product if the product loads it, or a test is named after it."""
     loaders = [user for user, text in users.items() if _IMPORTS.search(text) or not language_of(user).name]
     if any(user not in tests and not _is_helper(user, b"") and not _NEVER_RUN.search(user) for user in loaders):
         return "product"
+    own_test = re.compile(rf"test[_-]{re.escape(stem(path))}|{re.escape(stem(path))}[._-](test|spec)")
+    if any(user in tests and own_test.fullmatch(stem(user)) for user in loaders):
+        return "product"
     if is_named_as_test(path):
-        is_module = bool(loaders) and not stem(path).startswith("test") and not _is_helper(path, source)
-        return "product" if is_module else "tests"
+        is_apart = posixpath.dirname(path) not in map(posixpath.dirname, loaders)
+        is_for_tests = stem(path).startswith("test") and (_FOR_TESTS.fullmatch(stem(path)) or not is_apart)
+        return "product" if loaders and not is_for_tests and not _is_helper(path, source) else "tests"
     # In some languages a file is used without being named, so there must be a test that names it.
     return "tests" if _FIXTURE.search(path) or any(user in tests for user in loaders) else "product"
 
 
 def _side_of_data(path: str, users: list[set[str]], tests: Collection[str], homes: Collection[str]) -> Side:
-    """Data belongs to whoever names it. `homes` are the top folders that hold the product's code."""
-    is_at_home = path.partition("/")[0] in homes
+    """Data belongs to whoever names it. `homes` are the folders with the product's code, and their top ones."""
+    is_at_home, is_beside_code = path.partition("/")[0] in homes, "/" in path and posixpath.dirname(path) in homes
     by_tests = [not each.isdisjoint(tests) for each in users]
     by_product = [any(user not in tests and not _is_setting(user) for user in each) for each in users]
     if by_product[0] and (is_at_home or not by_tests[0]):
         return "product"
-    if by_tests[0] or _FIXTURE.search(path):
+    if by_tests[0] or _FIXTURE.search(path) or (by_tests[1] and not by_product[1] and not is_beside_code):
         return "tests"
-    return "product" if is_at_home else "tests" if by_tests[1] else "product" if by_product[1] else "neither"
+    return "product" if is_at_home else "tests" if by_tests[2] else "product" if by_product[2] else "neither"
