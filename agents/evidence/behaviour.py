@@ -1,10 +1,11 @@
 """Run the base's own tests against the head: one that must be edited to stay green shows a change of behaviour."""
 
+import asyncio
 from collections.abc import Sequence
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.comparison import Comparison, outcome_of, outcomes, passing, with_lost_tests
-from autodev.agents.evidence.edits import only_follows_rename
+from autodev.agents.evidence.edits import only_following_renames
 from autodev.agents.evidence.layout import container, identity, is_support_file
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Suite, SuiteRun
 from autodev.agents.evidence.runner import Runner, patience
@@ -28,7 +29,7 @@ async def find_changed_behaviour(
     unloadable = [test for test in held if outcome_of(test, run, suite) == "unloadable"]
     if unloadable:
         # A rename must not hide an edit to the helpers or the data that a test uses.
-        support = [path for path in touched if path not in runner.test_files and not only_follows_rename(change, path)]
+        support = set(touched) - runner.test_files - await asyncio.to_thread(only_following_renames, change)
         if users := await cut_to_users(runner, suite, versions.base.commit, support):
             unloadable = [test for test in unloadable if identity(test)[0] not in ("", *users.only) and users.only]
         held = sorted(set(held) - _following(change, unloadable, edits))

@@ -1,6 +1,7 @@
 """What the text of a change shows without a run: edits to existing tests, and code that proves nothing."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
@@ -8,7 +9,7 @@ from itertools import groupby
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.code_lines import Line, code_lines
-from autodev.agents.evidence.layout import leaf, outline
+from autodev.agents.evidence.layout import container, leaf, outline
 from autodev.agents.evidence.results import Finding, Kind
 from autodev.agents.evidence.weakening.matching import match
 from autodev.agents.evidence.weakening.review import read_units
@@ -52,17 +53,20 @@ def successors(change: ChangedFiles) -> dict[str, str]:
     return {old.id: new.id for old, new in edits.pairs.items() if edits.of_test(old, new)}
 
 
-def only_follows_rename(change: ChangedFiles, path: str) -> bool:
-    """Whether each line that a file on the tests' side lost is an import, or is back with only names changed."""
+def only_following_renames(change: ChangedFiles) -> set[str]:
+    """The files on the tests' side in which each lost line is an import, or is back with only names changed."""
     edits = _Edits(change)
-    return path in edits.before and not edits.lost(path)
+    return {path for path in edits.before if not edits.lost(path)}
 
 
-def only_introspects(path: str, source: bytes, test_id: str) -> bool:
-    """Whether a test calls nothing of the product, and only asks for names, signatures or source text."""
-    tests = [unit for unit in outline(path, source) or [] if unit.is_test and unit.leaf == leaf(test_id)]
-    tests = [unit for unit in tests if test_id.startswith(unit.id)] or tests
-    lines = code_lines(path, source)
+def only_introspecting(change: ChangedFiles, tests: Iterable[str]) -> set[str]:
+    """Those of the tests that call nothing of the product, and only ask for names, signatures or source text."""
+    files = groupby(sorted(tests, key=container), container)
+    return {test for path, own in files for test in _introspecting(path, change.after.get(path, b""), own)}
+
+
+def _introspecting(path: str, source: bytes, test_ids: Iterable[str]) -> Iterator[str]:
+    units, lines = outline(path, source) or [], code_lines(path, source)
     imported = {token for line in lines if line.is_import for token in line.tokens}
 
     def introspects(test: Unit) -> bool:
@@ -72,7 +76,11 @@ def only_introspects(path: str, source: bytes, test_id: str) -> bool:
         is_harmless = all(map(_HARMLESS_CALL.fullmatch, calls))
         return is_harmless and bool(claims) and all(_is_about_names(claim, imported) for claim in claims)
 
-    return bool(tests) and all(map(introspects, tests))
+    for test_id in test_ids:
+        name = leaf(test_id)
+        tests = [unit for unit in units if unit.is_test and unit.leaf == name]
+        if tests and all(map(introspects, [unit for unit in tests if test_id.startswith(unit.id)] or tests)):
+            yield test_id
 
 
 def asks_if_under_test(change: ChangedFiles) -> list[Finding]:
@@ -120,6 +128,7 @@ class _Edits:
     def __init__(self, change: ChangedFiles) -> None:
         old, new, _ = read_units(change)
         self._change, self._tests = change, [unit for unit in old if unit.is_test]
+        self._moved = {earlier: later for later, earlier in change.moves.items()}
         self.pairs = {earlier: later for earlier, later in match(old, new).items() if earlier.is_test}
         paths = {*change.tests, *(unit.file for unit in (*old, *new))}
         self.before, self.after = (
@@ -153,8 +162,7 @@ class _Edits:
         return _finding(new.file, new.line, old.id, "edited", f"`{old.name}` was edited.", lost, gained)
 
     def of_file(self, path: str) -> Finding | None:
-        change = self._change
-        moved = next((new for new, old in change.moves.items() if old == path), None)
+        change, moved = self._change, self._moved.get(path)
         inside = {number for unit in self._tests if unit.file == path for number in unit.lines}
         lost = [line for line in self.lost(path) if line.number not in inside]
         is_read = outline(path, change.before[path]) is not None
@@ -207,7 +215,7 @@ def _masked(token: str, renamed: Collection[str]) -> str:
 
 
 def _product(change: ChangedFiles, side: Mapping[str, bytes]) -> list[str]:
-    return [path for path in side if path not in change.tests and language_of(path).name]
+    return [path for path in side if path in change.product and language_of(path).name]
 
 
 def _defined(change: ChangedFiles, side: Mapping[str, bytes]) -> set[tuple[str, str]]:
@@ -227,7 +235,8 @@ def _titles(units: Iterable[Unit]) -> set[str]:
 
 
 def _within(unit: Unit, lines: list[Line]) -> list[Line]:
-    return [line for line in lines if line.number in unit.lines or not unit.lines]
+    start, stop = (bisect_left(lines, (number,)) for number in (unit.lines.start, unit.lines.stop))
+    return lines[start:stop] if unit.lines else lines
 
 
 def _tokens(lines: Iterable[Line]) -> list[str]:

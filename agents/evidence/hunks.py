@@ -14,7 +14,11 @@ from autodev.agents.workspace.diff import DIFF_TREE
 _HEADER = re.compile(rb"(?m)^(?:index (\w+)\.\.(\w+)|@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@)")
 _COMMENT = re.compile(rb"\s*(#(\s.*)?|//.*|/\*((?!\*/).)*(\*/)?|\*(\s.*|/)?)?\s*")
 # These run when a file is loaded, whether or not a test uses what they define.
-_DECLARES = re.compile(rb"\s*(@|import\b|from\b|(export |default |async )*(def|class|function)\b.*[:({,]\s*$)")
+_DECLARES = re.compile(
+    rb"\s*(@|import\b|from\b|__all__|(export |default |async )*(def|class|function)\b.*[:({,]\s*$"
+    rb"|export [{*]|(module\.)?exports\b[.\w]* = ([\w{}, ]+;?\s*$|\{? *\.*require\()"
+    rb"|(export )?(const |(module\.)?exports\.)\w+ = (async )?(function\b.*|.*=>) *\{\s*$|['\"]?\w+['\"]?,\s*$)"
+)
 _MOST_WATCHED = 5000  # They go to the sandbox as a part of one argument.
 
 

@@ -1,22 +1,24 @@
 """Confirm that tests which fail without a product change do so because of it, and every time."""
 
+import asyncio
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autodev.agents.evidence.comparison import Comparison, Edited, outcome_of, outcomes, passing, sort_passes
-from autodev.agents.evidence.edits import only_introspects
+from autodev.agents.evidence.edits import only_introspecting
 from autodev.agents.evidence.hunks import Hunk, is_reached, is_used
-from autodev.agents.evidence.layout import container
 from autodev.agents.evidence.results import FAILING, Finding, Suite, SuiteRun
 from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.versions import Version, Versions
+from autodev.agents.languages import any_pattern
 
 # On each side, after the first run. A test that fails half the time comes through all twelve once in 4,096 times.
 REPEATS = 5
 HANG_SECONDS = 3  # Beyond four times what a test takes with the change.
 _MOST_SINGLED_OUT = 5
+_NO_SUCH_PARAMETER = any_pattern(lambda language: language.messages.no_such_parameter)
 
 
 @dataclass
@@ -96,7 +98,7 @@ class Prover:
         if failed_on and all(self._outcome(test, run) == "unloadable" for test in group.tests):
             version = failed_on  # The new files do not build beside the old ones.
             run = await self.runner.run(group.suite, version, limit=group.limit + 60)
-        names = self.versions.new_names()
+        names = await asyncio.to_thread(self.versions.new_names)
         fixed = [test for test in group.tests if self._shows_fault(test, run, names)]
         new = [test for test in group.tests if test not in fixed]
         await self._prove(replace(group, tests=fixed), version, run)
@@ -135,7 +137,7 @@ class Prover:
     async def _reaching(self, group: _Group) -> list[str]:
         """Those of the tests that execute the change, and do not just look at its names or its text."""
         change = self.versions.change
-        tests = [t for t in group.tests if not only_introspects(container(t), change.after.get(container(t), b""), t)]
+        tests = sorted(set(group.tests) - await asyncio.to_thread(only_introspecting, change, group.tests))
         if not is_reached(change, self.hunks, group.head.executed):
             return []
         if not group.head.read_source:
@@ -150,8 +152,10 @@ class Prover:
         """Whether a test fails for more than the lack of a name that the change brings."""
         if (outcome := self._outcome(test, run)) != "unloadable":
             return outcome in FAILING and not run.problem
-        words = set(re.findall(r"\w+", run.failures.get(test, "")))
-        return bool(words) and words.isdisjoint(new_names)
+        line = run.failures.get(test, "")
+        return (
+            bool(line) and not _NO_SUCH_PARAMETER.search(line) and set(re.findall(r"\w+", line)).isdisjoint(new_names)
+        )
 
     def _outcome(self, test: str, run: SuiteRun) -> str | None:
         return outcome_of(test, run, self.compared.suite)

@@ -15,6 +15,7 @@ Kind = Weakening | Literal["expectation", "behaviour", "edited", "renamed", "unn
 
 FAILING: tuple[Outcome, ...] = ("failed", "unloadable")
 MOST_LISTED = 100
+_LONGEST_COMMAND = 100_000  # In bytes. A shell gets it as one argument.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Suite:
         part = replace(
             self, only=tuple(file for file in files if not self.folder or file.startswith(f"{self.folder}/"))
         )
-        return part if part.only and part.narrowed_command else replace(self, only=())
+        command = part.narrowed_command if part.only else None
+        return part if command and len(command.encode(errors="replace")) < _LONGEST_COMMAND else replace(self, only=())
 
     @property
     def narrowed_command(self) -> str | None:

@@ -38,6 +38,7 @@ exec "$program" "$@"
 
 _MISSING = any_pattern(lambda language: language.messages.missing)
 _MAYBE_MISSING = any_pattern(lambda language: language.messages.maybe_missing)
+_NO_SUCH_PARAMETER = any_pattern(lambda language: language.messages.no_such_parameter)
 _BUILD_FAILED = any_pattern(lambda language: language.messages.build_failed)
 
 _HOOK_REPORT = re.compile(r"/.*/results/([a-z]+)[\d-]*")
@@ -143,7 +144,7 @@ def failure(trace: str, test: str = "") -> Outcome:
     """Classify a failed test: `unloadable` if the test itself asked for what is missing, and otherwise `failed`."""
     trace = trace[:4000] if "\n    at " in trace[:4000] else trace[-4000:]
     is_missing = bool(_MISSING.search(trace))
-    if not is_missing and not _MAYBE_MISSING.search(trace):
+    if not is_missing and not _MAYBE_MISSING.search(trace) and not _NO_SUCH_PARAMETER.search(trace):
         return "failed"
     own = every(lambda language: language.messages.frames(trace))
     if not own:

@@ -1,11 +1,11 @@
 """The trees that tests are run on: the head with some part of the change taken back."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from autodev.agents.evidence.change import ChangedFiles
+from autodev.agents.evidence.code_lines import code_lines
 from autodev.agents.evidence.hunks import Hunk
 from autodev.agents.languages import language_of
 from autodev.agents.workspace import Mirror
@@ -56,9 +56,9 @@ class Versions:
         return await self._head_with(name, {hunk.path: hunk.undone(self.change)})
 
     def new_names(self) -> set[str]:
-        """The words that a file of the product has only after the change."""
+        """The words that a file of the product has only after the change, comments aside."""
         before, after = self.change.before, self.change.after
-        return {word for path in self.change.product for word in _words(after.get(path)) - _words(before.get(path))}
+        return {word for path in self.change.product for word in _words(path, after) - _words(path, before)}
 
     async def _head_with(self, name: str, texts: Mapping[str, bytes | None]) -> Version:
         """The head with these files' text replaced. None stands for the file as the base has or lacks it."""
@@ -97,5 +97,6 @@ async def _edited(mirror: Mirror, start: Version, name: str, files: Mapping[str,
     return Version(name, tree, start.commit, await mirror.patch(start.tree, tree))
 
 
-def _words(source: bytes | None) -> set[str]:
-    return set(re.findall(r"[^\W\d]\w*", os.fsdecode(source or b"")))
+def _words(path: str, side: Mapping[str, bytes]) -> set[str]:
+    tokens = (token for line in code_lines(path, side.get(path, b"")) for token in line.tokens)
+    return set(re.findall(r"[^\W\d]\w*", " ".join(tokens)))

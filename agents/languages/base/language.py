@@ -74,6 +74,7 @@ class MessagePatterns(NamedTuple):
     build_failed: str = ""
     missing: str = ""  # A module or a name does not exist.
     maybe_missing: str = ""  # The same, but only where the test itself is known to have asked for it.
+    no_such_parameter: str = ""  # Likewise, for a call with an argument that the function does not take.
     frames: Callable[[str], list[str]] = lambda _trace: []  # The project's files in a stack trace, innermost first.
 
 

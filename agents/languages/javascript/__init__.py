@@ -82,7 +82,9 @@ LANGUAGE = language.Language(
             r"JEST_WORKER_ID|NODE_TEST_CONTEXT|env\W+VITEST|__vitest_\w+__|typeof (global\w*\.)?(jest|vi|describe|it)\b"
             r"|\bglobal(This)?\.(jest|describe|it|expect)\b|(NODE_ENV|env\.MODE)\W*[!=]=+ *[\"'`]test"
             r"|test[\"'`] *[!=]=.*NODE_ENV"
+            r"|MOCHA_WORKER_ID|[\"'`](describe|it|jest)[\"'`] in global\w*|npm_lifecycle_event\b.*[\"'`]test"
             r"|(\.stack|process\.argv)\b.*[\"'`/.](jest|vitest|mocha|spec\b|test[./])"
+            r"|(\.stack|execArgv|require\.main|NODE_ENV)\b.*\([\"'`/][-.]*(jest|vitest|mocha|test)"
         ),
     ),
     search=language.SearchRules(

@@ -167,6 +167,11 @@ function spyOnReading() {
   for (const name of ["readFileSync", "readFile", "createReadStream", "openSync", "open"]) {
     for (const object of [fs, fs.promises]) spy(object, name, reading);
   }
+  const starting = ([program, words]) => {
+    const command = [program].concat(Array.isArray(words) ? words : []).join(" ");
+    if (/(^|[/ ])([ef]?grep|rg|cat|sed|awk|head|tail) /.test(command)) for (const word of command.split(/[\s'"<|;]+/)) reading([word]);
+  };
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) spy(children, name, starting);
   const { toString } = Function.prototype;
   const printing = (_, self) => isCalledByTest() && printed.add(toString.call(self));
   spy(Function.prototype, "toString", printing);

@@ -136,7 +136,8 @@ LANGUAGE = language.Language(
         missing="^(E +)?(ImportError|ModuleNotFoundError"
         "|AttributeError: (module|<module) .* (has no|does not have the) attribute)",
         maybe_missing="^(E +)?(AttributeError: (?!'NoneType').*(object|type object .*) has no attribute"
-        "|FileNotFoundError|TypeError: .*unexpected keyword argument)",
+        "|FileNotFoundError)",
+        no_such_parameter=r"^(E +)?TypeError: .*(unexpected keyword argument|takes .* positional arguments? but)",
         frames=_frames,
     ),
     tests=language.TestRules(

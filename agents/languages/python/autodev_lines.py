@@ -4,7 +4,7 @@ A probe is put before each watched statement as its file is compiled. That leave
 costs nothing elsewhere. Each line is reported as it first runs, because a process may end without warning.
 """
 
-# ruff: noqa: PTH102, PTH121, PTH123
+# ruff: noqa: PTH102, PTH118, PTH121, PTH123
 from __future__ import annotations
 
 import ast
@@ -25,7 +25,8 @@ _NAME = "__autodev__"
 _PROBE = "try: {name}[{key!r}]\nexcept (NameError, RecursionError): pass"  # The name is gone while Python shuts down.
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _TEST_CODE = r"(^|/)((tests?|specs?)/|(test[^/]*|[^/]*_tests?|conftest)\.py$)"
-_READERS = r"(pathlib|codecs|linecache|tokenize|fileinput|pkgutil|importlib.resources|importlib._common)\b"
+_READERS = r"(pathlib|codecs|linecache|tokenize|fileinput|pkgutil|importlib.resources|importlib._common|subprocess)\b"
+_READS_FILES = r"(^|[/ ])([ef]?grep|rg|cat|sed|awk|head|tail) "
 _HOOKS = os.environ.get("AUTODEV_HOOKS", "")
 _ROOT = os.environ.get("AUTODEV_ROOT", "")
 
@@ -237,9 +238,12 @@ def _trace_script(path: str, file: str) -> None:
     _LISTENERS["sys.settrace"] = on_other_tracer
 
 
-def _on_spawn(_program: Any, arguments: Any, _folder: Any, environment: Any) -> None:
-    """Another Python that starts without these hooks may run any line unseen."""
+def _on_spawn(_program: Any, arguments: Any, folder: Any, environment: Any) -> None:
+    """A test may read through another program. Another Python that starts without these hooks may run any line."""
     command = " ".join(map(str, arguments)) if isinstance(arguments, (list, tuple)) else str(arguments)
+    if re.search(_READS_FILES, command):
+        for word in re.findall(r"[^\s'\"<|;]+", command):
+            _on_read(os.path.join(folder or "", word), sys._getframe(2))
     environment = os.environ if environment is None else environment
     is_hooked = "AUTODEV_HOOKS" in environment and _HOOKS in str(environment.get("PYTHONPATH"))
     is_python = re.search(r"python|^\S+\.py\b", command) or command.startswith(f"{sys.prefix}/bin/")

@@ -6,8 +6,8 @@ from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.edits import (
     asks_if_under_test,
     edited_tests,
-    only_follows_rename,
-    only_introspects,
+    only_following_renames,
+    only_introspecting,
     successors,
 )
 from autodev.agents.evidence.layout import on_test_side
@@ -40,7 +40,8 @@ A = 'assert slug("A B") == "a-b"'
 def change(before, after):
     paths = {path for path in {*before, *after} if before.get(path) != after.get(path)}
     before, after = ({path: side[path].encode() for path in paths & side.keys()} for side in (before, after))
-    return ChangedFiles([], before, after, on_test_side(paths, paths))
+    tests = on_test_side(paths, paths)
+    return ChangedFiles([], before, after, tests, product=paths - tests)
 
 
 def replaced(old, new):
@@ -82,7 +83,7 @@ def test_moved_tests_are_followed():
     moved = change({PY: BASE[PY]}, {"tests/unit/test_n.py": BASE[PY].replace("test_a", "test_c")})
     assert successors(moved) == {f"{PY}::test_{a}": f"tests/unit/test_n.py::test_{b}" for a, b in ("ac", "bb")}
     assert [f.kind for f in edited_tests(moved)] == ["renamed", "renamed"]
-    assert only_follows_rename(moved, PY)
+    assert PY in only_following_renames(moved)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +99,7 @@ def test_moved_tests_are_followed():
 def test_following_a_rename_allows_no_other_loss(new, follows):
     after = {path: text.replace(A, new).replace("slug(t", "slugify(t") for path, text in BASE.items()}
     after[PY] = after[PY].replace("import slug", "import slugify")
-    assert only_follows_rename(change(BASE, after), PY) == follows
+    assert (PY in only_following_renames(change(BASE, after))) == follows
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_a_test_that_only_looks_at_names_is_known(path, body, introspects):
         PY: f"import m\ndef test_a():\n    {body}\n",
         JS: f"import m from './m';\nit('test_a', () => {{ {body} }})",
     }
-    assert only_introspects(path, sources[path].encode(), f"{path}::test_a") == introspects
+    assert bool(only_introspecting(change({}, sources), [f"{path}::test_a"])) == introspects
 
 
 @pytest.mark.parametrize(
@@ -138,6 +139,9 @@ def test_a_test_that_only_looks_at_names_is_known(path, body, introspects):
         ("m.py", "tools = ['pytest', 'ruff']", False),
         ("m.js", "if (process.env.NODE_ENV === 'test') fake()", True),
         ("m.ts", "if (process.env.JEST_WORKER_ID || process.env.VITEST) fake()", True),
+        ("m.js", "if (process.env.npm_lifecycle_event === 'test') fake()", True),
+        ("m.js", "if (new Error().stack.includes('test')) fake()", True),
+        ("m.js", "if ('describe' in globalThis) fake()", True),
         ("m.js", "if (process.env.NODE_ENV === 'production') run()", False),
         ("m.js", "/* JEST_WORKER_ID */", False),
         ("m.go", "var fake = testing.Testing()", True),

@@ -84,12 +84,13 @@ SERVER = "require('./size.js').size(11); process.kill(process.pid, 'SIGKILL');"
         ("", CHILD % "{}", LARGE, False),
         ("", "require('../size.js').size(11); `${require('../size.js').unused}`;", LARGE, True),
         ("", "new Function('module', require('fs').readFileSync('size.js', 'utf8') + ';size(11)')({});", LARGE, False),
+        ("", "require('../size.js').size(11); require('child_process').execSync('grep size size.js');", LARGE, True),
         ("", CHILD % "{ env: {} }", {}, False),
         ("", "require('child_process').spawnSync('node', ['server.js']);", {}, False),
         (BUILD, "require('../dist/size.js').size(11);", {}, False),
         ("", "require('inspector').Session.prototype.post.call(session(), 'Profiler.takePreciseCoverage');", {}, False),
     ],
-    ids=["child", "printed", "evaluated", "child without hooks", "killed", "build without a map", "own coverage"],
+    ids=["child", "printed", "evaluated", "grep", "child without hooks", "killed", "unmapped build", "own coverage"],
 )
 async def test_what_may_run_out_of_sight_is_not_called_unexecuted(tmp_path, before, body, executed, is_read):
     header = "const session = () => { const s = new (require('inspector').Session)(); s.connect(); return s; };"

@@ -76,6 +76,7 @@ def test_own_loader(): runpy.run_path("loaded.py")
     [
         ("pathlib.Path('calc.py').read_text()", True, True),
         ("inspect.getsource(calc.used)", True, True),
+        ("subprocess.check_call('grep -q used calc.py', shell=True)", True, True),
         ("traceback.StackSummary.from_list([('calc.py', 1, 'f', None)]).format()", False, True),
         ("subprocess.check_call([sys.executable, '-c', 'import calc'], env={})", False, False),
     ],

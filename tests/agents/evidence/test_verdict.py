@@ -5,8 +5,8 @@ import random
 import pytest
 
 from autodev.agents.evidence import Verdict, proof
-from autodev.agents.evidence.change import read_change
-from autodev.agents.evidence.hunks import lines_of, read_hunks, watched_lines
+from autodev.agents.evidence.change import ChangedFiles, read_change
+from autodev.agents.evidence.hunks import is_used, lines_of, read_hunks, watched_lines
 from autodev.agents.evidence.running import failure_line
 from autodev.agents.sandbox import NoSandbox
 from support.evidence import Project, lists
@@ -65,6 +65,19 @@ async def test_fixtures_helpers_and_settings_are_not_the_product_wherever_they_l
     assert (change.product, change.tests) == ({*product}, {*tests, "checks.py"})
 
 
+async def test_a_name_alone_does_not_put_a_file_on_a_side(tmp_path):
+    users = {
+        "src/cart.js": "",
+        "tests/test_cart.py": "import test_plan, test_data\nread(f'{name}.txt' for name in ['first'])\nglob('rows')",
+        "tests/snapshot.test.js": "require('../src/snapshot')",
+    }
+    product = {"history.py", "test_plan.py", "src/snapshot.js", "src/app.config.js"}
+    tests = {"test_data.py", "first.txt", "src/rows/1.csv", "src/cart.test.js.snapshot", "fixtures/page.md"}
+    edits = dict.fromkeys([*product, *tests, "HISTORY.txt", "docs/fixtures.md"], "x = 1\n")
+    change, _ = await change_of(tmp_path, users, edits)
+    assert (change.product, change.tests) == (product, tests)
+
+
 async def test_undoing_hunks_leads_back_to_the_base(tmp_path):
     chance, words = random.Random(1), ["a = 1\n", "b = 2\r\n", "@@ -1 +1 @@\n", "index 1..2\n", "c\rd\n", "\n", "e"]
     before, after = ({f"{n}.txt": "".join(chance.choices(words, k=12)) for n in range(40)} for _ in range(2))
@@ -82,6 +95,23 @@ async def test_comments_are_no_hunks_and_a_deletion_is_watched_by_its_neighbours
     change, hunks = await change_of(tmp_path, {"m.py": old}, {"m.py": new})
     assert (len(hunks), watched_lines(change, hunks)) == (2, {"m.py": [1, 4, 7]})
     assert len(lines_of(b"a\rb\nc")) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "counts"),
+    [
+        ("module.exports = { slug, half };", False),
+        ("export { half };", False),
+        ("exports.half = function (n) {", False),
+        ("const half = (n) => {", False),
+        ("  half,", False),
+        ("__all__ = ['half']", False),
+        ("  return n / 2;", True),
+    ],
+)
+def test_to_load_and_export_a_function_is_not_to_use_it(line, counts):
+    change = ChangedFiles([], {}, {"m.js": f"{line}\nnever();\n".encode()}, ())
+    assert is_used(change, {"m.js": {1: True, 2: False}}) == counts
 
 
 @pytest.mark.parametrize(
@@ -110,14 +140,17 @@ async def test_each_test_is_judged_by_itself_and_each_hunk_too(tmp_path, sandbox
         three=THREE,
         half="self.assertEqual(half(2), 1)",
         empty="self.assertEqual(Cart().items, [])",
+        keyword="Cart().add(n=1)",
+        position="Cart().add(1)",
         text="self.assertNotIn('n + 2', open('calc.py').read())",
     )
-    code = f"def half(n):\n    return n // 2\n{FIXED}{cart('    items = []' + chr(10))}{unused(2)}"
+    mended = cart("    items = []  # It has no items yet.\n").replace("(self)", "(self, n=1)").replace("[1]", "[n]")
+    code = f"def half(n):\n    return n // 2\n{FIXED}{mended}{unused(2)}"
     evidence = await repo.verify({"calc.py": code, **tests}, UNITTEST)
     assert lists(evidence) == {
         "fixed": ids("empty", "three"),
-        "new": ids("half"),
-        "tested": ids("half"),
+        "new": ids("half", "keyword", "position"),
+        "tested": ids("half", "keyword", "position"),
         "unreached": ids("text"),
         "unneeded": [("calc.py", 10, "unneeded")],
         "unexecuted": [("calc.py", 10, "unexecuted")],
