@@ -7,6 +7,7 @@ from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.comparison import Comparison, outcome_of, outcomes, passing, with_lost_tests
 from autodev.agents.evidence.edits import only_following_renames
 from autodev.agents.evidence.layout import container, identity, is_support_file
+from autodev.agents.evidence.proof import failing_by_chance
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Suite, SuiteRun
 from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.selection import cut_to_users
@@ -35,6 +36,7 @@ async def find_changed_behaviour(
         held = sorted(set(held) - _following(change, unloadable, edits))
     if held and not run.problem:
         held = sorted(set(held).difference(passing(held, await runner.run(part, version, limit=limit), suite)))
+        held = sorted(set(held) - await failing_by_chance(runner, suite, held, [version, versions.base]))
     return [_finding(test, run, edits if at < MOST_LISTED else (), touched) for at, test in enumerate(held)]
 
 

@@ -17,6 +17,7 @@ from autodev.agents.languages import any_pattern
 # On each side, after the first run. A test that fails half the time comes through all twelve once in 4,096 times.
 REPEATS = 5
 HANG_SECONDS = 3  # Beyond four times what a test takes with the change.
+CHANCE_SECONDS = 10  # On each side, to see whether a failure is an old test's whim.
 _MOST_SINGLED_OUT = 5
 _NO_SUCH_PARAMETER = any_pattern(lambda language: language.messages.no_such_parameter)
 
@@ -163,6 +164,23 @@ class Prover:
     def _keep(self, name: str, tests: list[str], suite: Suite) -> None:
         self.compared.lists[name] += tests
         self.compared.proving += [suite] if tests and suite not in self.compared.proving else []
+
+
+async def failing_by_chance(
+    runner: Runner, suite: Suite, tests: Collection[str], versions: Sequence[Version]
+) -> set[str]:
+    """Those of a few failing tests that, run alone, both pass and fail on each of these versions."""
+    unsteady = set(tests) if len(tests) <= _MOST_SINGLED_OUT else set()
+    for version in versions:
+        if not unsteady or not (alone := runner.alone(suite, unsteady)).tests:
+            return set()
+        passed, failed, deadline = set[str](), set[str](), time.monotonic() + CHANCE_SECONDS
+        for _ in range(2 * (REPEATS - 1)):
+            if unsteady - (passed & failed) and time.monotonic() < deadline:
+                now = passing(unsteady, await runner.run(alone, version, warm=True), suite)
+                passed, failed = passed.union(now), failed | unsteady.difference(now)
+        unsteady = passed & failed
+    return unsteady
 
 
 async def try_hunks(

@@ -10,8 +10,8 @@ from autodev.agents.evidence.change import ChangedFiles, read_change, with_tests
 from autodev.agents.evidence.comparison import Comparison, passing, sort_failures, why_no_verdict
 from autodev.agents.evidence.edits import asks_if_under_test, edited_tests, successors
 from autodev.agents.evidence.hunks import read_hunks, unexecuted, unneeded, watched_lines
-from autodev.agents.evidence.layout import container
-from autodev.agents.evidence.proof import Prover, try_hunks
+from autodev.agents.evidence.layout import container, identity
+from autodev.agents.evidence.proof import Prover, failing_by_chance, try_hunks
 from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Finding, Suite
 from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.selection import likely_proofs
@@ -68,6 +68,17 @@ async def verify(
     return _summarise(evidence, comparisons)
 
 
+async def softened_test(mirror: Mirror, start: str, head: str, file: str, name: str) -> list[Finding]:
+    """How the head demands less, or something else, of a test that was seen to fail on the tree `start`."""
+    review = await asyncio.to_thread(review_change, await read_change(mirror, start, head, []))
+    test = identity(f"{file}::{name}")
+    return [
+        finding.model_copy(update={"description": f"{finding.description} This test had reproduced the bug."})
+        for finding in (*review.changed, *review.weakened)
+        if (identity(finding.test) == test if finding.test else finding.file == file)
+    ]
+
+
 async def _compare(runner: Runner, suite: Suite, base: Version, head: Version, change: ChangedFiles) -> Comparison:
     """Run a suite on both sides. A long one goes on from its nearest tests unless those fail, or it cannot fit."""
     near = await _run_both(runner, suite, base, head, change)
@@ -93,6 +104,7 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
     for part in dict.fromkeys([suite if suite.id in failing else runner.alone(suite, failing), suite]):
         failing = passing(failing, await runner.run(part, head), suite) if failing else []
     compared.move(failing, "flaky", "broken", "new_failing")
+    compared.move(await failing_by_chance(runner, suite, compared.lists["broken"], [head, base]), "flaky", "broken")
     return compared
 
 

@@ -53,6 +53,8 @@ class ReproducedBug(BaseModel):
     diff: str
     failure: str
     regression: Regression | None = None
+    # The coder was given it, so the change must keep it as it is.
+    is_placed: bool = False
 
 
 class Setup(BaseModel):

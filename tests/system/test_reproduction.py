@@ -43,6 +43,15 @@ async def test_the_coder_starts_with_the_planners_test_and_knows_the_commit_that
     assert "`test_hello` showed the bug" in world.asked(REVIEWER)[0].opening
 
 
+async def test_a_coder_that_softens_the_planners_test_is_sent_back(world):
+    world.model.script(PLANNER, FAILING, plan(kind="bug", failing_test=TEST))
+    softened = write("grep -q hell greeting.txt\n", "tests/test_hello.sh")
+    world.model.script(CODER, write("hello\n") + softened, done(), FAILING, done())
+    _, pull = await world.handed_over(world.repository(files={"greeting.txt": "helo\n", "tests/check.sh": CHECK}))
+    assert "This test had reproduced the bug." in world.asked(CODER)[2].latest
+    assert "it says" in pull.repo.read(pull.head, "tests/test_hello.sh")
+
+
 async def test_a_bug_that_no_test_shows_brings_one_question_and_no_fix_before_the_answer(world):
     passing = [write("true\n", "tests/test_hello.sh"), *[plan(kind="bug", failing_test=TEST)] * 3]
     world.model.script(PLANNER, *passing)

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 
 from autodev.agents.evidence.reproduction import RUNS, bisect
+from autodev.agents.evidence.results import Evidence
+from autodev.agents.evidence.verification import softened_test
 from autodev.agents.guards import check_diff
 from autodev.agents.locate.hints import hints
 from autodev.agents.roles.reproducer import BugTrial, FailingTest, tests_written
@@ -98,4 +100,18 @@ async def place_test(ctx: StepContext, cursor: Cursor) -> None:
     cursor.has_bug_test = True
     patch = await ctx.mirror.patch(cursor.start, await starting_tree(ctx, cursor))
     await ctx.storage.put_blob(cursor.name, patch)
-    cursor.has_bug_test = bool(patch)
+    assert ctx.data.bug
+    cursor.has_bug_test = ctx.data.bug.is_placed = bool(patch)
+
+
+async def with_softened_test(ctx: StepContext, evidence: Evidence) -> Evidence:
+    """Count as weakened what was done to the bug's test. The base lacks it, so the comparison with that is blind."""
+    if not ((bug := ctx.data.bug) and bug.is_placed and (patch := await ctx.storage.blob(bug.patch))):
+        return evidence
+    await ctx.destination.fetch(bug.commit)
+    start = await ctx.mirror.git.patched(bug.commit, patch)
+    known = {(found.test, found.kind) for found in evidence.weakened}
+    softened = await softened_test(ctx.mirror, start, evidence.head, bug.test.files[0], bug.test.name)
+    softened = [found for found in softened if (found.test, found.kind) not in known]
+    totals = evidence.totals | {"weakened": evidence.totals["weakened"] + len(softened)}
+    return evidence.model_copy(update={"weakened": [*softened, *evidence.weakened], "totals": totals})

@@ -18,6 +18,7 @@ from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, recipe, trusted_base
+from autodev.handlers.pipeline.steps.reproduce import with_softened_test
 from autodev.handlers.task import decisions, foreign
 from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
@@ -197,6 +198,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
+    evidence = await with_softened_test(ctx, evidence)
     uninstalled = bool(not_run and suites and ctx.runs_tests)
     ran = [replace(suite, only=()).id for suite in suites]
     return Proof(evidence=evidence, suites=ran, not_run=not_run, uninstalled=uninstalled)

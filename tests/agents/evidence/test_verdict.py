@@ -1,15 +1,20 @@
 """What a proof takes: a product change, tests that reach it, the same result every time, and the old tests."""
 
+import itertools
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from autodev.agents.evidence import Verdict, proof
 from autodev.agents.evidence.change import ChangedFiles, read_change
 from autodev.agents.evidence.hunks import is_used, lines_of, read_hunks, watched_lines
+from autodev.agents.evidence.results import Suite, SuiteRun
 from autodev.agents.evidence.running import failure_line
+from autodev.agents.evidence.verification import softened_test
 from autodev.agents.sandbox import NoSandbox
 from support.evidence import Project, lists
+from support.git import commit
 
 UNITTEST = "python3 -m unittest discover -s tests"
 BUGGY, FIXED = "def double(n):\n    return n + 2\n", "def double(n):\n    return n * 2\n"
@@ -194,6 +199,35 @@ async def test_a_fix_for_a_hang_is_proven_without_waiting_out_the_limit(tmp_path
     evidence = await repo.verify({"calc.py": FIXED, **cases(two=TWO, three=THREE)}, UNITTEST, timeout=900)
     assert (evidence.proven, evidence.fixed) == (True, ids("three"))
     assert evidence.failures[ids("three")[0]].startswith("It did not end within")
+
+
+@pytest.mark.parametrize(
+    ("head", "base", "by_chance"), [("FFP", "PPF", True), ("F", "PF", False), ("FP", "P", False), ("FP", "F", False)]
+)
+async def test_a_failure_is_put_down_to_chance_only_if_both_sides_waver(every_repeat, head, base, by_chance):
+    async def run(_suite, version, **_):
+        return SuiteRun(tests={"a::b": "passed" if next(version) == "P" else "failed"})
+
+    suite = Suite("", "test", only=("a",), tests=("a::b",))
+    runner, sides = SimpleNamespace(run=run, alone=lambda *_: suite), [itertools.cycle(head), itertools.cycle(base)]
+    assert bool(await proof.failing_by_chance(runner, suite, ["a::b"], sides)) == by_chance
+
+
+@pytest.mark.parametrize(
+    ("now", "kinds"),
+    [
+        ({"three": THREE, "more": TWO}, []),
+        ({"two": TWO, "three": THREE.replace("6", "5")}, ["expectation"]),
+        ({"two": TWO, "three": "double(3)"}, ["dropped"]),
+        ({"two": TWO}, ["removed"]),
+    ],
+)
+async def test_a_test_that_reproduced_a_bug_must_stay_as_it_was(tmp_path, now, kinds):
+    repo = Project(tmp_path, NoSandbox(), cases(two=TWO, three=THREE))
+    head, mirror = commit(repo.folder, cases(**now)), repo.workspaces.mirror("origin")
+    await mirror.fetch(str(repo.folder), [head])
+    found = await softened_test(mirror, repo.base, head, "tests/test_calc.py", "test_three")
+    assert [finding.kind for finding in found] == kinds
 
 
 @pytest.mark.parametrize(("odd_call", "verdict"), [(0, "fixed"), (8, "flaky"), (12, "flaky")])
