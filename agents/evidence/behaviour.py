@@ -28,6 +28,9 @@ async def find_changed_behaviour(
     run = await runner.run(part, version, limit=limit)
     held = sorted(set(_no_longer_passing(base, suite, part, run)).difference(compared.failing))
     unloadable = [test for test in held if outcome_of(test, run, suite) == "unloadable"]
+    # In JavaScript a name that is gone reads as `undefined`, and raises nothing.
+    renamed = {identity(edit.test) for edit in edits if edit.kind == "renamed"}
+    unloadable += [test for test in held if identity(test) in renamed and "undefined" in run.failure_of(test)]
     if unloadable:
         # A rename must not hide an edit to the helpers or the data that a test uses.
         support = set(touched) - runner.test_files - await asyncio.to_thread(only_following_renames, change)

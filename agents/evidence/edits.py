@@ -24,6 +24,7 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _PARAMETERS = re.compile(r"\bdef \w+\(([\w ,*]*)")  # Callers may name them.
+_FUNCTION = re.compile(rb"\bfunction (\w+)|\b(\w+) = (?:async )?(?:function\b|(?:\([^()]*\)|\w+) =>)")
 _RENAMED = "\0"
 _LONGEST_QUOTE = 160
 
@@ -62,10 +63,12 @@ def only_following_renames(change: ChangedFiles) -> set[str]:
 def only_introspecting(change: ChangedFiles, tests: Iterable[str]) -> set[str]:
     """Those of the tests that call nothing of the product, and only ask for names, signatures or source text."""
     files = groupby(sorted(tests, key=container), container)
-    return {test for path, own in files for test in _introspecting(path, change.after.get(path, b""), own)}
+    sources = (change.after[path] for path in _product(change, change.after))
+    functions = {b"".join(names).decode() for source in sources for names in _FUNCTION.findall(source)}
+    return {test for path, own in files for test in _introspecting(path, change.after.get(path, b""), own, functions)}
 
 
-def _introspecting(path: str, source: bytes, test_ids: Iterable[str]) -> Iterator[str]:
+def _introspecting(path: str, source: bytes, test_ids: Iterable[str], functions: Collection[str]) -> Iterator[str]:
     units, lines = outline(path, source) or [], code_lines(path, source)
     imported = {token for line in lines if line.is_import for token in line.tokens}
 
@@ -74,7 +77,7 @@ def _introspecting(path: str, source: bytes, test_ids: Iterable[str]) -> Iterato
         calls -= {test.leaf, *_INTROSPECTION}
         claims = [check.claim for check in test.checks if check.claim.relation != "row"]
         is_harmless = all(map(_HARMLESS_CALL.fullmatch, calls))
-        return is_harmless and bool(claims) and all(_is_about_names(claim, imported) for claim in claims)
+        return is_harmless and bool(claims) and all(_is_about_names(claim, imported, functions) for claim in claims)
 
     for test_id in test_ids:
         name = leaf(test_id)
@@ -110,7 +113,7 @@ def _asking(path: str, source: bytes) -> Iterator[tuple[Line, frozenset[str]]]:
             yield line, asked
 
 
-def _is_about_names(claim: Claim, imported: Collection[str]) -> bool:
+def _is_about_names(claim: Claim, imported: Collection[str], functions: Collection[str]) -> bool:
     if claim.relation == "helper":
         return False
     names_source = any(token.startswith(LITERAL) and language_of(token).name for token in claim.tokens if "." in token)
@@ -119,6 +122,8 @@ def _is_about_names(claim: Claim, imported: Collection[str]) -> bool:
     is_name = bool(claim.subject) and claim.subject[0] in imported and CALL not in claim.subject
     exists = (claim.relation, claim.expected) == ("not equal", (NONE,)) or claim.relation == "toHaveProperty"
     is_function = claim.relation == "isinstance" and claim.expected in ((f"{LITERAL}function",), ("Function",))
+    if is_name and claim.relation == "true":  # A function is always truthy.
+        return claim.subject[-1] in functions
     return is_name and len(claim.expected) == 1 and (exists or is_function)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, field_validator
 
 from autodev.agents.languages import LANGUAGES
 from autodev.agents.languages.base.results import Outcome
@@ -95,6 +95,12 @@ class Finding(BaseModel, frozen=True):
     last_line: int | None = None
     before: str = ""  # For an edited test, what it expected and what it expects now, in one line each.
     after: str = ""
+
+    @field_validator("file", "test", "description")
+    @classmethod
+    def _as_utf8(cls, text: str) -> str:
+        """A file's name may hold any bytes, and JSON cannot."""
+        return text.encode(errors="replace").decode()
 
 
 class Verdict(StrEnum):

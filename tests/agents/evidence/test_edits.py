@@ -118,10 +118,14 @@ def test_following_a_rename_allows_no_other_loss(new, follows):
         (JS, "expect(m.slug).toBeDefined()", True),
         (JS, "expect(typeof m.slug).toBe('function')", True),
         (JS, "expect(m.slug('a')).toBeDefined()", False),
+        (JS, "assert.ok(m.slug)", True),
+        (JS, "assert.ok(m.ENABLED)", False),
+        (JS, "expect(m.slug).toThrow()", False),
     ],
 )
 def test_a_test_that_only_looks_at_names_is_known(path, body, introspects):
     sources = {
+        "m.js": "const slug = (text) => text;",
         PY: f"import m\ndef test_a():\n    {body}\n",
         JS: f"import m from './m';\nit('test_a', () => {{ {body} }})",
     }

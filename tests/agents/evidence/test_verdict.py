@@ -8,7 +8,7 @@ import pytest
 
 from autodev.agents.evidence import Verdict, proof
 from autodev.agents.evidence.change import ChangedFiles, read_change
-from autodev.agents.evidence.hunks import is_used, lines_of, read_hunks, watched_lines
+from autodev.agents.evidence.hunks import Hunk, is_used, lines_of, read_hunks, unneeded, watched_lines
 from autodev.agents.evidence.results import Suite, SuiteRun
 from autodev.agents.evidence.running import failure_line
 from autodev.agents.evidence.verification import softened_test
@@ -135,6 +135,10 @@ def test_a_failure_is_told_in_one_line(trace, line):
     assert failure_line(trace) == line
 
 
+def test_a_file_whose_name_is_not_utf8_can_be_reported():
+    assert '"caf?.py"' in unneeded(Hunk("caf\udce9.py")).model_dump_json()
+
+
 async def test_each_test_is_judged_by_itself_and_each_hunk_too(tmp_path, sandbox):
     cart = "class Cart:\n{}    def add(self):\n        self.items = [1]\n".format
     unused = "def unused():\n    return {}\n".format
@@ -179,6 +183,16 @@ async def test_a_rename_is_listed_and_hides_no_other_edit(tmp_path, sandbox, exp
     evidence = await repo.verify({path: text.replace("double", "twice") for path, text in change.items()}, UNITTEST)
     assert (evidence.verdict, len(evidence.edited)) == (verdict, 2)
     assert [found.test for found in evidence.behaviour] == (ids("three") if expected == 5 else [])
+
+
+@pytest.mark.needs_tools
+async def test_a_renamed_constant_is_no_change_of_behaviour_in_javascript(tmp_path, sandbox):
+    test = "const m = require('./m');\nconst { test } = require('node:test');\n"
+    test += "test('a', () => { require('assert').equal(m.MAX, 3); });\n"
+    before = {"m.js": "exports.MAX = 3;\n", "m.test.js": test}
+    after = {path: text.replace("MAX", "TOP") for path, text in before.items()}
+    evidence = await Project(tmp_path, sandbox, before).verify(after, "node --test")
+    assert lists(evidence) == {"edited": [("m.test.js", 3, "renamed")]}
 
 
 async def test_a_stub_on_the_path_and_an_id_that_changes_prove_nothing(tmp_path, sandbox):
