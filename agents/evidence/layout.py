@@ -1,5 +1,6 @@
 """Which files are tests, with their data and helpers, and which are the product; and what a test's id tells."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -48,27 +49,28 @@ def outline(path: str, source: bytes) -> list[Unit] | None:
 
 def on_test_side(paths: Iterable[str], files: Collection[str]) -> set[str]:
     """Those of `paths` that belong to the tests. `files` is the whole repository, on both sides of the change."""
-    holding_tests = {
-        path[: found.end()] for path in files for found in _TEST_FOLDER.finditer(path) if is_named_as_test(path)
-    }
+
+    @functools.cache
+    def holds_tests(folder: str) -> bool:
+        return any(is_named_as_test(path) for path in files if path.startswith(folder))
 
     def in_test_folder(path: str) -> bool:
         # With no tests in it, `django/test` is a part of the product, and `spec` holds a specification.
         return any(
-            path[: found.end()] in holding_tests or not (found[1] or f"{path[: found.start()]}/__init__.py" in files)
+            not (found[1] or f"{path[: found.start()]}/__init__.py" in files) or holds_tests(path[: found.end() + 1])
             for found in _TEST_FOLDER.finditer(path)
         )
 
-    signs = (is_named_as_test, _SUPPORT_FILE.search, _TEST_DATA.search, in_test_folder)
+    files, signs = set(files), (in_test_folder, is_named_as_test, _SUPPORT_FILE.search, _TEST_DATA.search)
     return {path for path in paths if any(sign(path) for sign in signs)}
 
 
 def files_with_tests(paths: Collection[str]) -> list[str]:
     """The files that are named as tests. Where hardly any are, as with mocha, all code on the tests' side."""
-    code = [
-        path for path in sorted(on_test_side(paths, paths)) if language_of(path).name and not _TEST_DATA.search(path)
-    ]
     named = sorted(filter(is_named_as_test, paths))
+    code = {path for path in paths if language_of(path).name}
+    if 10 * len(named) < len(code):  # Otherwise there is no need to look at the rest.
+        code = {path for path in on_test_side(code, paths) if not _TEST_DATA.search(path)}
     return named if 10 * len(named) >= len(code) else sorted({*named, *code})
 
 

@@ -1,13 +1,14 @@
 # Runs $command in $folder with test runners asked for their results, and gathers those in the file $reports.
 # The hooks are already in $hooks, outside the checkout, where no linter or test will come across them.
 root=$PWD
+chmod +x "$hooks"/bin/* 2>/dev/null
 
 # A pipe, so that a second call of a runner does not overwrite the report of the first.
 mkfifo "$hooks/junit"
 cat "$hooks/junit" >"$hooks/results/junit" &
 exec 9>"$hooks/junit"
 : >"$hooks/started"
-sleep 0.02 # File times are coarse, and a report counts only if it is newer than this one.
+$search && sleep 0.02 # File times are coarse, and a report counts only if it is newer than this one.
 
 (
     (eval "$before") || exit
@@ -26,7 +27,7 @@ print='for file; do printf "\000%s\n" "$file"; cat "$file"; done'
 cd "$root" || exit $status
 {
     find "$hooks/results" -type f -exec sh -c "$print" - {} +
-    find . /tmp -name node_modules -prune -o -type f -name '*.xml' -newer "$hooks/started" \
+    $search && find . /tmp -name node_modules -prune -o -type f -name '*.xml' -newer "$hooks/started" \
         -exec grep -q '<testsuite' {} \; -exec sh -c "$print" - {} +
 } 2>/dev/null | head -c "$limit" >"$reports"
 exit $status

@@ -28,22 +28,30 @@ class Runner:
     files: Collection[str]  # Of the base and the head.
     watched: Mapping[str, Sequence[int]]
     used: set[str] = field(default_factory=set)  # The keys in `known` that were asked for.
-    _last: tuple[str, Checkout] | None = None
+    _last: tuple[str, Checkout, list[str]] | None = None  # The checkout's tree, and that tree's files.
 
     @functools.cached_property
     def test_files(self) -> set[str]:
         return set(files_with_tests(self.files))
 
     async def run(
-        self, suite: Suite, version: Version, *, limit: float | None = None, watch: bool = False, warm: bool = False
+        self,
+        suite: Suite,
+        version: Version,
+        *,
+        limit: float | None = None,
+        watch: bool = False,
+        repeats: SuiteRun | None = None,
     ) -> SuiteRun:
-        """With `warm`, a run that follows another on the same tree keeps what that one compiled."""
+        """A run that `repeats` an earlier one keeps what the run before it compiled, if that was on the same tree."""
         self.progress(f"Running `{suite.id}` on {version.name}")
-        if not (warm and self._last and self._last[0] == version.tree):
-            checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit, patch=version.patch)
-            self._last = version.tree, checkout
-        seconds = min(self.timeout, limit or self.timeout)
-        return await run_suite(self.sandbox, self._last[1], suite, seconds, self.watched if watch else {})
+        if not (repeats and self._last and self._last[0] == version.tree):
+            checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit)
+            self._last = version.tree, checkout, await checkout.files()
+        _, checkout, paths = self._last
+        seconds, watched = min(self.timeout, limit or self.timeout), self.watched if watch else {}
+        search = not repeats or repeats.left_reports
+        return await run_suite(self.sandbox, checkout, suite, seconds, watched, paths=paths, search=search)
 
     async def run_once(self, suite: Suite, version: Version, *, limit: float | None = None) -> SuiteRun:
         key = run_key(version.tree, suite.id)

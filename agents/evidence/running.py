@@ -61,15 +61,25 @@ class _Watched:
 
 
 async def run_suite(
-    sandbox: Sandbox, checkout: Checkout, suite: Suite, timeout: float, watched: Mapping[str, Sequence[int]] = {}
+    sandbox: Sandbox,
+    checkout: Checkout,
+    suite: Suite,
+    timeout: float,
+    watched: Mapping[str, Sequence[int]] = {},
+    *,
+    paths: Sequence[str] = (),
+    search: bool = True,
 ) -> SuiteRun:
-    """Run a suite. The hooks say which of the `watched` lines, by file, are executed."""
-    paths = await checkout.files()
+    """Run a suite. The hooks say which of the `watched` lines, by file, are executed.
+
+    Two walks through the checkout can be saved: by giving its `paths`, and by no `search` for the command's reports.
+    """
+    paths = paths or await checkout.files()
     if suite.only and not (suite := suite.cut_to(file for file in suite.only if file in paths)).only:
         return SuiteRun(problem="ran no tests")  # They are all new, and this is the base.
     bundle = f".autodev-{secrets.token_hex(8)}"  # A name that no commit can have prepared.
-    began = time.monotonic()
-    result = await sandbox.run(checkout, _script(suite, bundle, watched), timeout=timeout, max_output=_MOST_BYTES)
+    script, began = _script(suite, bundle, watched, search), time.monotonic()
+    result = await sandbox.run(checkout, script, timeout=timeout, max_output=_MOST_BYTES)
     seconds = time.monotonic() - began
     content = await asyncio.to_thread(_take, checkout, bundle)
     reports = {}
@@ -81,6 +91,7 @@ async def run_suite(
             reports[path] = report
     run = await asyncio.to_thread(read_run, result, reports, DottedNames(paths, suite.folder))
     run.seconds = seconds
+    run.left_reports = bool(run.problem) or not all(map(_HOOK_REPORT.fullmatch, reports))
     _add_lines(run, reports, watched)
     run.partial |= len(content) == _MOST_BYTES or len(result.output) >= _MOST_BYTES
     if not run.passed:
@@ -104,22 +115,23 @@ def _add_lines(run: SuiteRun, reports: Mapping[str, bytes], watched: Mapping[str
             run.executed[file] = executed
 
 
-def _script(suite: Suite, bundle: str, watched: Mapping[str, Sequence[int]]) -> str:
+def _script(suite: Suite, bundle: str, watched: Mapping[str, Sequence[int]], search: bool) -> str:
     """Put every language's hooks in place, and hand over to `run.sh`."""
     variables = every(lambda language: language.runner.variables.items())
     exports = "; ".join(f'export {name}="{value}"' for name, value in variables)
     command = (suite.only and suite.narrowed_command) or suite.command
     values = {"folder": suite.folder, "before": suite.before, "command": command, "reports": bundle, "exports": exports}
     # A fixed name, because the path shows in messages and can end up in a test's id.
-    lines = [f'hooks=/tmp/autodev-hooks; limit={_MOST_BYTES}; mkdir -p "$hooks/bin" "$hooks/results" || exit 127']
+    lines = [f"hooks=/tmp/autodev-hooks; limit={_MOST_BYTES}; search={'true' if search else 'false'}"]
     lines += [f"{name}={shlex.quote(value)}" for name, value in values.items()]
-    for name, file in every(lambda language: language.runner.hook_files.items()):
-        lines.append(f'mkdir -p "$hooks/{posixpath.dirname(name)}"; {_write(name, file.read_text("utf-8"))}')
+    files = dict(every(lambda language: language.runner.hook_files.items()))
+    folders = " ".join(f'"$hooks/{name}"' for name in sorted({"bin", "results", *map(posixpath.dirname, files)}))
+    lines += [f"mkdir -p {folders} || exit 127", *(_write(name, files[name].read_text("utf-8")) for name in files)]
     for name, wanted in (("selected.json", suite.tests if suite.only else ()), ("watched.json", watched)):
         lines += [_write(name, json.dumps(wanted))] if wanted else []
     for name, code in every(lambda language: language.runner.shims.items()):
         shim = _write(f"bin/{name}", _SHIM.replace("{code}", code))
-        lines.append(f'if command -v {name} >/dev/null; then {shim}; chmod +x "$hooks/bin/{name}"; fi')
+        lines.append(f"if command -v {name} >/dev/null; then {shim}; fi")
     return "\n".join([*lines, Path(__file__).with_name("run.sh").read_text("utf-8")])
 
 

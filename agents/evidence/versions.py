@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.code_lines import code_lines
@@ -18,12 +18,11 @@ _File = tuple[str | None, str | bytes]  # Its mode, which is None if it is absen
 
 @dataclass(frozen=True)
 class Version:
-    """A tree to run tests on: a commit, and a patch to it."""
+    """A tree to run tests on, and a commit of the mirror that holds it."""
 
     name: str  # For messages.
     tree: str
     commit: str
-    patch: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Versions:
     base: Version
     head: Version
     change: ChangedFiles
+    _made: dict[object, Version] = field(default_factory=dict)  # Often the same version is asked for in several ways.
 
     async def without_product(self, *, new_files: bool = False, new_names: bool = False) -> Version:
         """The head with the product as the base has it, but for what the change only adds, if that is to be kept."""
@@ -67,11 +67,16 @@ class Versions:
             return self.base
         files: dict[str, _File] = {entry.path: (entry.old_mode, entry.old_blob) for entry in entries}
         files |= {path: (files[path][0], text) for path, text in texts.items() if text is not None}
-        return await _edited(self.mirror, self.head, name, files)
+        if not files:
+            return self.head
+        if (key := (name, *files.items())) not in self._made:
+            tree = await _edited(self.mirror, self.head.tree, files)
+            self._made[key] = Version(name, tree, await self.mirror.commit(tree, self.head.commit))
+        return self._made[key]
 
 
-async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Version:
-    """The base with a change's tests, and nothing else of it."""
+async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> str:
+    """The tree of the base with a change's tests, and nothing else of it."""
     files: dict[str, _File] = {}
     for entry in change.entries:
         old, new = change.before.get(entry.path), change.after.get(entry.path)
@@ -79,22 +84,21 @@ async def lay_tests_over(mirror: Mirror, base: str, change: ChangedFiles) -> Ver
             files[entry.path] = entry.new_mode, entry.blob
         elif old and new and (with_tests_of := language_of(entry.path).tests.with_tests_of):
             files[entry.path] = entry.old_mode, with_tests_of(old, new)
-    return await _edited(mirror, Version("the base", await mirror.tree(base), base), _TESTS_ALONE, files)
+    return await _edited(mirror, await mirror.tree(base), files)
 
 
-async def _edited(mirror: Mirror, start: Version, name: str, files: Mapping[str, _File]) -> Version:
+async def _edited(mirror: Mirror, tree: str, files: Mapping[str, _File]) -> str:
     if not files:
-        return start
+        return tree
     records = []
     # Deletions first, since a file may take a folder's place.
     for path, (mode, content) in sorted(files.items(), key=lambda item: bool(item[1][0])):
         blob = content if isinstance(content, str) else await mirror.git.text(*_STORE, stdin=content)
         records.append(f"{mode or 0} {blob}\t{path}")
     with mirror.git.scratch_index() as (scratch, _):
-        await scratch.run("read-tree", start.tree)
+        await scratch.run("read-tree", tree)
         await scratch.run("update-index", "-z", "--index-info", stdin=join_records(records))
-        tree = await scratch.text("write-tree")
-    return Version(name, tree, start.commit, await mirror.patch(start.tree, tree))
+        return await scratch.text("write-tree")
 
 
 def _words(path: str, side: Mapping[str, bytes]) -> set[str]:

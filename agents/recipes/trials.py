@@ -109,7 +109,7 @@ class Trials:
             try:
                 project, trial = await self._test(project, environment)
             finally:
-                await self.workspaces.remove(self._checkout)
+                await self.workspaces.release(self._checkout)
         return Recipe(project, environment, trial.model_copy(update={"setup_seconds": setup_seconds}))
 
     async def _needs_trial(self, project: Project, environment: Environment) -> bool:

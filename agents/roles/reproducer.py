@@ -53,7 +53,7 @@ async def tests_written(checkout: Checkout, test: FailingTest) -> bytes:
     """A patch with the test alone. Whatever else the agent did, to the product above all, is left behind."""
     mirror, base = checkout.mirror, checkout.commit
     change = await read_change(mirror, base, await checkout.commit_to("reproduction", [base]), [])
-    return await mirror.patch(base, (await lay_tests_over(mirror, base, change)).tree, only=test.files)
+    return await mirror.patch(base, await lay_tests_over(mirror, base, change), only=test.files)
 
 
 def judge(test: FailingTest, run: SuiteRun) -> ReproductionRun:
@@ -100,7 +100,7 @@ class BugTrial:
             return ran
         tree = await self.mirror.git.patched(self.base, self.patch) if self.patch else self.base
         laid = await lay_tests_over(self.mirror, commit, await read_change(self.mirror, commit, tree, []))
-        whole = await self.mirror.patch(commit, laid.tree, only=self.test.files)
+        whole = await self.mirror.patch(commit, laid, only=self.test.files)
         return ran if whole == self.patch else await self._run(commit, whole)
 
     async def _run(self, commit: str, patch: bytes) -> ReproductionRun:

@@ -1,7 +1,7 @@
 """The files that one run works on, and the ways to read the work back out of them."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.agents.sandbox_paths import WORKDIR
@@ -138,15 +138,6 @@ class Checkout:
 
     async def commit_to(self, message: str, parents: Sequence[str], *, at: float = 10**9, signoff: bool = False) -> str:
         """Commit the present tree into the mirror, as AutoDev. The same arguments give the same commit."""
-        facts = {"NAME": "AutoDev", "EMAIL": "autodev@localhost", "DATE": f"@{int(at)} +0000"}
-        if signoff:
-            message += f"\n\nSigned-off-by: {facts['NAME']} <{facts['EMAIL']}>"
-        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
-        commit = await replace(self.objects, env=env).text(
-            "commit-tree",
-            *(argument for parent in parents for argument in ("-p", parent)),
-            await self.snapshot(),
-            stdin=f"{message.rstrip()}\n".encode(errors="replace"),
-        )
+        commit = await self.objects.commit(await self.snapshot(), message, parents, at=at, signoff=signoff)
         await self.mirror.fetch(str(self._worktree.git_dir), [commit])
         return commit

@@ -18,6 +18,7 @@ LARGEST_ANSWER = 2 * 2**20
 ATTRIBUTES = b"* !diff !ident !working-tree-encoding !conflict-marker-size\n"
 
 _LIST = ("ls-tree", "-rtz", "--end-of-options")
+_BLOB_HEADER = re.compile(rb"(\d+) blob (\w+)")
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.attributesFile": os.devnull,
@@ -132,8 +133,11 @@ class Git:
         """The mode and the blob of a file or a symlink. A tree is not listed in full just for this."""
         listed = self.answers and self.answers.recall(b"", *_LIST, self.known_tree(tree) or tree)
         listed = listed or await self.about([tree], "ls-tree", "-z", "--end-of-options", tree, f":(literal){path}")
-        found = re.search(rb"\0(\d+) blob (\w+)\t%b\0" % re.escape(os.fsencode(path)), b"\0" + listed)
-        return (found[1].decode(), found[2].decode()) if found else None
+        # By the name first: a search that starts at each record's header takes twenty times as long.
+        for name in re.finditer(re.escape(b"\t%b\0" % os.fsencode(path)), listed):
+            if found := _BLOB_HEADER.fullmatch(listed, listed.rfind(b"\0", 0, name.start()) + 1, name.start()):
+                return found[1].decode(), found[2].decode()
+        return None
 
     async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         ids = list(set(blobs))
@@ -164,6 +168,18 @@ class Git:
             await scratch.run("read-tree", start)
             await scratch.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
             return await scratch.text("write-tree")
+
+    async def commit(
+        self, tree: str, message: str, parents: Sequence[str], *, at: float = 10**9, signoff: bool = False
+    ) -> str:
+        """Commit a tree as AutoDev. The same arguments give the same commit."""
+        facts = {"NAME": "AutoDev", "EMAIL": "autodev@localhost", "DATE": f"@{int(at)} +0000"}
+        if signoff:
+            message += f"\n\nSigned-off-by: {facts['NAME']} <{facts['EMAIL']}>"
+        env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
+        options = (argument for parent in parents for argument in ("-p", parent))
+        text = f"{message.rstrip()}\n".encode(errors="replace")
+        return await replace(self, env=env).text("commit-tree", *options, tree, stdin=text)
 
     @contextlib.contextmanager
     def scratch_index(self) -> Iterator[tuple["Git", Path]]:

@@ -116,6 +116,12 @@ class Mirror:
         peel = ("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
         return self.git.known_tree(commit) or (await self.git.about([commit], *peel)).decode().strip()
 
+    async def commit(self, tree: str, parent: str) -> str:
+        """A commit by which one of the mirror's trees can be checked out. No ref leads to it."""
+        commit = await self.git.commit(tree, "Work in progress", [parent])
+        self.answers.note(tree.encode(), commit)
+        return commit
+
     async def merge_base(self, a: str, b: str) -> str | None:
         return await self.git.text("merge-base", "--end-of-options", a, b, ok=(0, 1)) or None
 

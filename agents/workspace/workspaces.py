@@ -21,6 +21,8 @@ from autodev.agents.workspace.mirror import Mirror
 from autodev.agents.workspace.worktree import Worktree
 
 _START = "start.json"  # Written last and removed first: a folder without it is half-made.
+_SPARE = "spare.run"  # In a mirror's folder, so that it is counted and deleted with that.
+_LARGE_INDEX = 100_000  # In bytes, for some thousand files. A smaller checkout is quickly written anew.
 _LEASES = 1024  # Names share this many lock files, which are never deleted. A clash only puts off a clean-up.
 
 
@@ -67,7 +69,7 @@ class Workspaces:
             worktree.share_answers(mirror.answers)
             tree = await mirror.tree(commit)
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if (folder / _START).exists():
+            if (folder / _START).exists() or _move(mirror.path / _SPARE, folder):
                 delete(folder / _START)
                 try:
                     return await build()
@@ -109,6 +111,18 @@ class Workspaces:
             for path in (folder / _START, folder):
                 await asyncio.to_thread(delete, path)
 
+    async def release(self, name: str) -> None:
+        """Remove a checkout. A large one is cleaned and kept, so that its mirror's next need not write every file."""
+        folder, left = self._folder(name), self.existing(name)
+        with contextlib.suppress(GitError, OSError):
+            is_large = (folder / "git/index").stat().st_size > _LARGE_INDEX
+            if left and is_large and not (spare := left.mirror.path / _SPARE).exists():
+                async with (await self.checkout(name, left.mirror, left.commit)).lock:
+                    for path in (folder / _START, folder / "git/objects"):
+                        await asyncio.to_thread(delete, path)
+                    _move(folder, spare)
+        await self.remove(name)
+
     def checkouts(self) -> dict[str, Path]:
         """Each checkout's folder, by its name."""
         return {unquote(folder.stem): folder for folder in self.root.glob("checkouts/*.run")}
@@ -140,3 +154,12 @@ class Workspaces:
     def _worktree(self, name: str) -> Worktree:
         """A checkout's worktree, shared by all who hold it so that each knows of the others' writes."""
         return self._worktrees.setdefault(name, Worktree(self._folder(name)))
+
+
+def _move(folder: Path, to: Path) -> bool:
+    """Rename a folder, unless it is gone, the place is taken, or that lies on another disk."""
+    try:
+        folder.rename(to)
+    except OSError:
+        return False
+    return True

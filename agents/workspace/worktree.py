@@ -133,7 +133,7 @@ class Worktree:
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
         listing = await self.objects.listing(tree)
-        gitlinks = re.findall(rb"(?:^|\0)%b [^\t]*\t([^\0]*)" % GITLINK.encode(), listing)
+        gitlinks = re.findall(rb"\0%b [^\t]*\t([^\0]*)" % GITLINK.encode(), b"\0" + listing)
         self.submodules, self.ignored = list(map(os.fsdecode, gitlinks)), []
         has_rules = b".gitattributes\0" in listing
         # git rewrites only files that differ, which misses new rules for line ends.
@@ -155,7 +155,8 @@ class Worktree:
             patched = [change.path for change in await raw_changes(self.objects, origin, tree)]
         await self.lay_out(tree)
         if patch:
-            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+            only = _pathspecs(set(patched))
+            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", *only)
             self.keep(set(patched).intersection(ignored))
             await self.git.run("read-tree", "--reset", origin)
         self._suspects = set(patched)

@@ -1,8 +1,8 @@
 """From the label to the open pull request on Django, beside a shallow clone of it from the same server.
 
 The model answers at once, and nothing is set up. First no test is run. Then the test command only looks at two files:
-it fails on the base with the new test and passes on the head, so all four runs of a bug fix's evidence get their
-checkout and their sandbox.
+it fails on the base with the new test and passes on the head, so a bug fix's evidence makes its six runs on each side,
+with their checkouts and sandboxes.
 """
 
 import asyncio
@@ -130,7 +130,7 @@ async def measure(folder: Path) -> list[Figure]:
         Figure("the same after a new commit on the default branch", median(moved, "seconds"), "s"),
         Figure("  beside the clone", ratio(moved), "x"),
         Figure("the first task, with no mirror or index (once)", cold.seconds, "s"),
-        Figure("with the four runs of a bug fix's evidence", median(proven, "seconds"), "s"),
+        Figure("with a bug fix's evidence", median(proven, "seconds"), "s"),
         Figure("  beside the clone", ratio(proven), "x"),
         Figure("  CPU time to the hand-over, child processes included", median(proven, "cpu_seconds"), "s"),
         Figure("  requests to GitHub's API", median(proven, "requests")),

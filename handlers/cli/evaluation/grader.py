@@ -133,7 +133,7 @@ class Grader:
         """Run the real tests on the tree `code`. Whatever that does to test files, `conftest.py` too, is undone."""
         change = await read_change(hidden.mirror, code, hidden.tests, hidden.suites)
         laid = await lay_tests_over(hidden.mirror, code, replace(change, tests={*change.tests, *hidden.paths}))
-        patch = await hidden.mirror.patch(hidden.base, laid.tree)
+        patch = await hidden.mirror.patch(hidden.base, laid)
         outcomes: dict[str, Outcome] = {}
         for suite in hidden.suites:
             checkout = await self.workspaces.checkout(self.checkout, hidden.mirror, hidden.base, patch=patch)

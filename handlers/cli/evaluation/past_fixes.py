@@ -33,7 +33,7 @@ class _Fix:
             return False
         change = await read_change(self.mirror, self.parent, self.commit, [])
         tests = await lay_tests_over(self.mirror, self.parent, change)
-        return bool(tests.patch) and tests.tree != await self.mirror.tree(self.commit)
+        return tests not in (await self.mirror.tree(self.parent), await self.mirror.tree(self.commit))
 
     async def criteria(self) -> GradingCriteria:
         if self._criteria is None:

@@ -81,11 +81,11 @@ async def _misses(ctx: StepContext, candidate: Candidate, other: Candidate) -> i
         return 0
     code, tests = await _tree(ctx, candidate), await _tree(ctx, other)
     laid = await lay_tests_over(mirror, code, await read_change(mirror, code, tests, []))
-    if laid.tree == code:  # They have the same tests, which have been run.
+    if laid == code:  # They have the same tests, which have been run.
         return len(wanted.intersection(candidate.proof.evidence.failing))
     ctx.data.setup.commit = candidate.set_up_at
     used, theirs = await recipe(ctx), await read_change(mirror, start, tests, [])
-    patch, seconds = await mirror.patch(start, laid.tree), ctx.runtime.settings.test_seconds
+    patch, seconds = await mirror.patch(start, laid), ctx.runtime.settings.test_seconds
     ctx.runtime.progress("Running one try against another's tests")
     for suite in used.suites([entry.path for entry in theirs.entries]):
         checkout = await ctx.checkout(start, patch=patch)

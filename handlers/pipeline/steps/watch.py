@@ -73,7 +73,7 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     if move.state != State.WAITING_TESTS:
         if ctx.now - data.work.active_at >= decisions.REMIND_AFTER:
             data.notify("reminder", reasons.reminder(ctx.task.authorised_by))
-        await ctx.runtime.workspaces.remove(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
+        await ctx.runtime.workspaces.release(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
     seconds = decisions.seconds_to_next_look(move.state, data, data.ci.verdict, ctx.runtime.settings, ctx.now)
     reason = Reason(data.pause.kind, data.pause.text) if data.pause and move.state == State.PAUSED else ""
     return ctx.go(move.state, reason, wait=0 if ctx.has_messages else seconds)

@@ -342,3 +342,24 @@ async def test_a_local_branch_is_added_without_disturbing_the_user(tmp_path):
         await checkout.mirror.create_branch(repository, "main", made)
     assert git(repository, "log", "-1", "--format=%an %at %s", "autodev/fix") == "AutoDev 1767225600 fix: é"
     assert git(repository, "status", "--short", "--branch") == "## main\n M a"
+
+
+async def test_a_large_checkout_is_handed_on_with_nothing_of_its_last_task(tmp_path, monkeypatch):
+    monkeypatch.setattr("autodev.agents.workspace.workspaces._LARGE_INDEX", 0)
+    files = {".gitignore": b"build/\n", "kept": b"same\n", "edited": b"old\n"}
+    workspaces, repository = Workspaces(tmp_path / "workspaces"), make_repository(tmp_path / "origin", files)
+    first = await check_out(workspaces, repository, "first")
+    kept, edited = (first.path / "kept").stat(), (first.path / "edited").stat()
+    write_files(first.path, {"edited": b"new\n", "build/left": b"x", "added": b"x"})
+    os.utime(first.path / "edited", ns=(edited.st_atime_ns, edited.st_mtime_ns))
+    work = await first.snapshot()
+
+    await workspaces.release("first")
+    assert not workspaces.checkouts()
+    assert not list(workspaces.root.rglob("left"))
+
+    second, third = [await check_out(workspaces, repository, name) for name in ("second", "third")]
+    assert read_files(second.path) == read_files(third.path) == files
+    assert (second.path / "kept").stat().st_ctime_ns == kept.st_ctime_ns
+    with pytest.raises(GitError):
+        await second.objects.run("cat-file", "-e", work)
