@@ -17,6 +17,7 @@ from .rig import AUTODEV, Figure
 
 FILES, TESTS_EACH, SECONDS_EACH = 60, 10, 0.1
 SUITE = [sys.executable, "-m", "pytest", "-q"]
+SETTINGS = "[pytest]\naddopts = --disable-plugin-autoload\n"  # AutoDev's own plugins are not the project's.
 PRICES = """def net(cents):
     return cents * 100 // 120
 
@@ -57,7 +58,7 @@ def tests_of(module: str) -> str:
 
 def make_project(folder: Path) -> None:
     """The project, with the fix as its last commit."""
-    files = {".github/autodev.yml": "setup: []\n", "pytest.ini": "[pytest]\n", "shop/__init__.py": ""}
+    files = {".github/autodev.yml": "setup: []\n", "pytest.ini": SETTINGS, "shop/__init__.py": ""}
     for module in ("prices", *(f"part_{number}" for number in range(1, FILES))):
         files |= {f"shop/{module}.py": PRICES, f"tests/test_{module}.py": tests_of(module)}
     make_repository(folder, files)
