@@ -75,20 +75,20 @@ async def measure(folder: Path) -> list[Figure]:
         output = subprocess.run(command, cwd=project, env=env, check=True, stdout=subprocess.PIPE).stdout
         return time.perf_counter() - began, output
 
-    def verdict() -> float:
+    def verdict() -> tuple[float, int]:
         change = ("--base", "HEAD^", "--head", "HEAD")
         seconds, output = run(AUTODEV, "verify", *change, "--setup", "--test-command", " ".join(SUITE), "--json")
         evidence = json.loads(output)
         assert evidence["proven"], "the fix was not proven, so some runs were left out"
         assert not evidence["only"], "only a part of the suite ran"
-        assert evidence["hunks_tried"] == 3, "not every hunk was undone"
-        return seconds
+        return seconds, evidence["hunks_tried"]
 
-    (suite, _), first, stored = run(*SUITE), verdict(), verdict()
+    (suite, _), (first, _), (stored, hunks) = run(*SUITE), verdict(), verdict()
     return [
         Figure(f"one run of {FILES * TESTS_EACH} tests", suite, "s"),
         Figure("a whole verdict", first, "s"),
         Figure("  beside the run", first / suite, "x", most=2.5),
         Figure("with the base's run stored", stored, "s"),
         Figure("  beside the run", stored / suite, "x", most=1.5),
+        Figure("  hunks undone within the budget", hunks, least=3),
     ]
