@@ -124,11 +124,11 @@ class Prover:
         tests, limit = reaching, group.limit + (0 if first.problem else 60)
         for _ in range(REPEATS - 1):
             if tests:
-                run = await self.runner.run(group.suite, version, limit=limit, repeats=first)
+                run = await self.runner.run(group.suite, version, limit=limit, warm=True, search=first.left_reports)
                 tests = [test for test in tests if self._outcome(test, run) == self._outcome(test, first)]
         for _ in range(REPEATS - 1):
             if tests:
-                run = await self.runner.run(group.suite, self.versions.head, repeats=group.head)
+                run = await self.runner.run(group.suite, self.versions.head, warm=True, search=group.head.left_reports)
                 tests = passing(tests, run, self.compared.suite)
         self.compared.lists["flaky"] += set(reaching).difference(tests)
         self._keep("fixed", tests, group.suite)

@@ -41,16 +41,16 @@ class Runner:
         *,
         limit: float | None = None,
         watch: bool = False,
-        repeats: SuiteRun | None = None,
+        warm: bool = False,
+        search: bool = True,
     ) -> SuiteRun:
-        """A run that `repeats` an earlier one keeps what the run before it compiled, if that was on the same tree."""
+        """With `warm`, a run that follows another on the same tree keeps what that one compiled."""
         self.progress(f"Running `{suite.id}` on {version.name}")
-        if not (repeats and self._last and self._last[0] == version.tree):
+        if not (warm and self._last and self._last[0] == version.tree):
             checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit)
             self._last = version.tree, checkout, await checkout.files()
         _, checkout, paths = self._last
         seconds, watched = min(self.timeout, limit or self.timeout), self.watched if watch else {}
-        search = not repeats or repeats.left_reports
         return await run_suite(self.sandbox, checkout, suite, seconds, watched, paths=paths, search=search)
 
     async def run_once(self, suite: Suite, version: Version, *, limit: float | None = None) -> SuiteRun:

@@ -155,8 +155,7 @@ class Worktree:
             patched = [change.path for change in await raw_changes(self.objects, origin, tree)]
         await self.lay_out(tree)
         if patch:
-            only = _pathspecs(set(patched))
-            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", *only)
+            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
             self.keep(set(patched).intersection(ignored))
             await self.git.run("read-tree", "--reset", origin)
         self._suspects = set(patched)
