@@ -36,7 +36,8 @@ async def find_changed_behaviour(
         support = set(touched) - runner.test_files - await asyncio.to_thread(only_following_renames, change)
         if users := await cut_to_users(runner, suite, versions.base.commit, support):
             unloadable = [test for test in unloadable if identity(test)[0] not in ("", *users.only) and users.only]
-        held = sorted(set(held) - _following(change, unloadable, edits))
+        compared.unloaded = _following(change, unloadable, edits)
+        held = sorted(set(held) - compared.unloaded)
     if held and not run.problem:
         held = sorted(set(held).difference(passing(held, await runner.run(part, version, limit=limit), suite)))
         held = sorted(set(held) - await failing_by_chance(runner, suite, held, [version, versions.base]))

@@ -25,6 +25,7 @@ class Comparison:
     lists: Lists = field(default_factory=lambda: defaultdict(list))
     failures: dict[str, str] = field(default_factory=dict)  # How each fixed test failed.
     behaviour: list[Finding] = field(default_factory=list)
+    unloaded: set[str] = field(default_factory=set)  # The base's tests that lack a name on the head, and are let off.
     proving: list[Suite] = field(default_factory=list)  # What runs the fixed and the tested.
 
     @property

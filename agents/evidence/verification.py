@@ -143,6 +143,7 @@ async def _review(
     for compared in comparisons:
         if compared.base:
             await review.add_runs(mirror, evidence.head, compared.base, compared.head)
+            review.hold_unchecked(compared.base, compared.unloaded)
         if compared.base and compared.laid:
             review.add_cases(change, compared.base, compared.laid, compared.head)
     review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
 from autodev.agents.evidence.weakening.matching import around, bare, is_part_of_rewrite, normalises, pair_checks
+from autodev.agents.evidence.weakening.rewrites import Check
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import (
     CALL,
@@ -26,7 +27,6 @@ _VAGUE = {"true", "not true", "not equal", "either", "isinstance", "<", "<=", ">
 _VAGUE_MOCKS = {"toHaveBeenCalled", "assert_called", "assert_called_once"}
 _WILDCARDS = {"ANY", "anything", "Exception", "BaseException"}
 _SIZES = {"len", "length", "size"}
-_TELLING = 7  # Values of so many characters do not meet in another test by chance.
 _EMPTY = ((), (LITERAL,), (f"{LITERAL}0",), (NONE,))
 
 
@@ -36,6 +36,8 @@ class Gains:
     def __init__(self, units: list[Unit]) -> None:
         self.left = {unit: list(unit.checks) for unit in units}
         self.kept: set[tuple[str, int]] = set()  # The file and the line of each check that did not change.
+        self.losses: list[Check] = []  # Those that are not back as they were, for `made_up_for`.
+        self._moved: set[Claim] = set()  # What was looked for elsewhere, and so is not new there.
         self._named: defaultdict[str, list[Unit]] = defaultdict(list)
         self._holders: defaultdict[Claim, list[Unit]] = defaultdict(list)
         for unit in units:
@@ -56,12 +58,21 @@ class Gains:
 
     def moved(self, check: Assertion) -> bool:
         """Whether a check is now in another unit that runs. It is not used up: one helper can replace many copies."""
+        self._moved.add(check.claim)
         return any(
             other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
             for unit in self._holders[check.claim]
             if self._runs(unit)
             for other in self.left[unit]
         )
+
+    def spare(self, known: Collection[Unit]) -> Iterator[Check]:
+        """What is left that runs, and the new tests that only have to run to their end."""
+        for unit in filter(self._runs, self.left):
+            rows = [check for check in self.left[unit] if check.claim.relation == "row"]  # A table counts by its cases.
+            yield from (Check(unit, check) for check in rows or self.left[unit] if check.claim not in self._moved)
+            if unit.is_test and not unit.checks and unit not in known:
+                yield Check(unit)
 
     def is_held(self, check: Assertion) -> bool:
         return any(map(self._runs, self._holders[check.claim]))
@@ -74,8 +85,6 @@ class Gains:
         for unit, gained in self.left.items():
             if not gained or not (unit is home or (unit.is_test and values and self._runs(unit))):
                 continue
-            if unit is not home and self._restates(unit, values, wanted):
-                return True
             has_rows = any(other.claim.relation == "row" for other in unit.checks)
             for other in (other for other in gained if other.obstacle.rank < 2):
                 relation = other.claim.relation
@@ -95,15 +104,6 @@ class Gains:
         # The table may have gone to another file.
         no_table = home is not None and all(other.claim.relation != "row" for other in home.checks)
         return home is not None and claim.relation == "row" and no_table and values <= self._all(home)
-
-    def _restates(self, test: Unit, values: set[str], wanted: set[str]) -> bool:
-        """Whether a new test checks something in its own words, with all the telling values and most of the names."""
-        checks, words = self.left[test], self._all(test)
-        is_new = len(checks) == len(test.checks) and any(
-            check.claim.relation in ("equal", "helper") for check in checks
-        )
-        is_telling = len("".join(values)) >= _TELLING and all(check.obstacle.rank < 2 for check in checks)
-        return is_new and is_telling and values <= words and len(wanted & words) >= 0.6 * len(wanted)
 
     def _runs(self, unit: Unit) -> bool:
         return unit in self.used and all(kind == "skipped under a condition" for _, kind in unit.skips)
@@ -142,8 +142,12 @@ def compare_tests(before: list[Unit], after: list[Unit], pairs: dict[Unit, Unit]
                 *_no_longer_runs(replace(old, skips=old.skips + skips), new, gains),
                 *_losses(old, new, checks, gains),
             )
-        elif _counted(old) and not (_lives_on(old, checks, gains, fresh_words) or _is_inherited(old, before, after)):
-            yield _finding(old, old.line, "removed", f"The test `{old.name}` was removed.")
+        elif _counted(old) and not _is_inherited(old, before, after):
+            is_gone = not _lives_on(old, checks, gains, fresh_words)
+            finding = _finding(old, old.line, "removed", f"The test `{old.name}` was removed.") if is_gone else None
+            missing = [Check(old, check, finding) for check in checks if not gains.moved(check)]
+            gains.losses += missing if checks else [Check(old, None, finding)]
+            yield from filter(None, [finding])
     if sum(bool(unit.focus) for unit in after) > sum(bool(unit.focus) for unit in before):
         focused = {unit for old, unit in pairs.items() if old.focus}
         why = "`.only` keeps the file's other tests from running."
@@ -197,7 +201,9 @@ def _no_longer_runs(old: Unit, new: Unit, gains: Gains) -> Iterator[Finding]:
 def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iterator[Finding]:
     checks = [check for check in checks if not gains.moved(check)]
     pairs = pair_checks(checks, gains.left[new], same_subject=True)
-    checks = [check for check in checks if check not in pairs and not gains.covers(check, new)]
+    covered = [check for check in checks if check not in pairs and gains.covers(check, new)]
+    gains.losses += [Check(old, check) for check in covered]
+    checks = [check for check in checks if check not in pairs and check not in covered]
     pairs |= pair_checks(checks, gains.left[new], same_subject=False)
     for check, successor in pairs.items():
         beside = {word for other in new.checks if other is not successor for word in bare(other.claim.tokens)}
@@ -208,7 +214,9 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
         if is_part_of_rewrite(check, pairs):
             yield _finding(new, new.line, "expectation", f"{_quote(check)} went with a rewrite of `{old.name}`.")
         else:
-            yield _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
+            finding = _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
+            gains.losses.append(Check(old, check, finding))
+            yield finding
 
 
 def _is_implied(lost: Assertion, old: Unit, new: Unit) -> bool:

@@ -68,8 +68,8 @@ def _best_first(old: list[T], new: list[T], score: Callable[[T, T], float]) -> d
 
 def _resemblance(old: Unit, new: Unit) -> float:
     """How sure it is that a test was both renamed and edited: by its title, its text and the values in it."""
-    title, text = _overlap(_terms(old.leaf), _terms(new.leaf)), _overlap(old.words, new.words)
-    was, now = (_terms(" ".join(literals(tuple(unit.words))).replace(unit.leaf, "")) for unit in (old, new))
+    title, text = _overlap(terms(old.leaf), terms(new.leaf)), _overlap(old.words, new.words)
+    was, now = (terms(" ".join(literals(tuple(unit.words))).replace(unit.leaf, "")) for unit in (old, new))
     values = _overlap(was, now) if was else 0
     is_near = old.file == new.file and title > 0.3 and title + text > 0.75
     is_alike = (
@@ -94,11 +94,11 @@ def _likeness(old: Assertion, new: Assertion) -> float:
         values = _overlap(*(set(literals(claim.tokens)) for claim in (a, b)))
         edited = max(_spelling(old.source, new.source), values if values > 0.5 else 0)
         return score + 1 if old.inputs == new.inputs else edited
-    terms = [_terms(" ".join((check.source, *check.claim.tokens))) for check in (old, new)]
+    said = [terms(" ".join((check.source, *check.claim.tokens))) for check in (old, new)]
     related = bare(a.subject) & bare(b.tokens) or a.relation == b.relation == "raises" or score > 0.5
-    is_rewritten = related or _overlap(*terms) > 0.25 or not bare(a.tokens) or new.obstacle.rank == 2
+    is_rewritten = related or _overlap(*said) > 0.25 or not bare(a.tokens) or new.obstacle.rank == 2
     if is_rewritten:
-        return score + _overlap(*terms) + 0.01
+        return score + _overlap(*said) + 0.01
     return 0.001 if a.relation == "raises" and b.relation == "equal" else 0  # What was refused has a result now.
 
 
@@ -107,7 +107,7 @@ def is_part_of_rewrite(lost: Assertion, pairs: dict[Assertion, Assertion]) -> bo
     for old, new in pairs.items():
         relations = {old.claim.relation, new.claim.relation}
         if len(relations) == 2 and not relations & {"row", "helper"}:
-            is_on_error = "raises" in relations and _ERROR & _terms(lost.source)
+            is_on_error = "raises" in relations and _ERROR & terms(lost.source)
             if is_on_error or (bare(lost.claim.subject) and bare(lost.claim.subject) <= bare(new.claim.tokens)):
                 return True
     return False
@@ -124,7 +124,7 @@ def _spelling(old: str, new: str) -> float:
 
 
 @lru_cache(maxsize=4 * _MOST_COMPARED)
-def _terms(text: str) -> frozenset[str]:
+def terms(text: str) -> frozenset[str]:
     """The words in names, titles and strings, however they are joined."""
     return frozenset(term for term in map(str.lower, _TERM.findall(text)) if not _FILLER.fullmatch(term))
 

@@ -11,6 +11,7 @@ from autodev.agents.evidence.layout import container, has_outline, is_named_as_t
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Kind, SuiteRun
 from autodev.agents.evidence.weakening.assertions import Gains, compare_tests
 from autodev.agents.evidence.weakening.matching import match
+from autodev.agents.evidence.weakening.rewrites import Check, made_up_for
 from autodev.agents.evidence.weakening.settings import loosened_settings, new_deselections
 from autodev.agents.languages import LANGUAGES, every, language_of
 from autodev.agents.languages.base.outline import Unit
@@ -27,6 +28,7 @@ class WeakeningReview:
     successors: dict[Unit, Unit | None]  # For each earlier test; None if it is gone.
     kept: set[tuple[str, int]]  # Where the checks that did not change are now.
     files: set[str]  # All that changed.
+    excused: dict[Finding, Finding]  # For each finding that is only listed, the weakening that it would else be.
 
     @property
     def changed(self) -> list[Finding]:
@@ -43,7 +45,8 @@ class WeakeningReview:
         """Add the tests that only the runs show to be left out, and clear those that they show to be collected."""
         running = {test.partition("[")[0] for test, outcome in head.tests.items() if outcome != "skipped"}
         self.findings = [f for f in self.findings if f.kind != "uncollected" or f.test not in running]
-        named = {leaf(f.test) for f in self.findings if f.kind in ("removed", "skipped", "deselected", "uncollected")}
+        told = (*self.findings, *self.excused.values())
+        named = {leaf(f.test) for f in told if f.kind in ("removed", "skipped", "deselected", "uncollected")}
         named |= {old.leaf for old, new in self.successors.items() if new and new.leaf in named}
         for number, (test, kind) in enumerate(_vanished(base, head, self.successors)):
             if leaf(test) not in named:
@@ -51,6 +54,16 @@ class WeakeningReview:
                 what = "is skipped on the head" if kind == "skipped" else "no longer runs"
                 why = f"`{test}` ran on the base and {what}."
                 self.findings.append(Finding(file=file, line=line, test=test, kind=kind, description=why))
+
+    def hold_unchecked(self, base: SuiteRun, unloaded: Collection[str]) -> None:
+        """Hold the rewrites that the base's tests cannot vouch for, being red on the base or `unloaded` on the head."""
+        if unloaded or not base.passed:
+            red = (test for test, outcome in base.tests.items() if outcome in FAILING)
+            green = {leaf(test) for test, outcome in base.tests.items() if outcome == "passed"}
+            green -= set(map(leaf, (*red, *unloaded)))
+            self.findings = [
+                self.excused.get(f, f) if f.test and leaf(f.test) not in green else f for f in self.findings
+            ]
 
     def add_cases(self, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
         """Add the cases that went with an edit to the tests' data. A table in a test's own text is judged there."""
@@ -69,11 +82,12 @@ class WeakeningReview:
 
         `upstream` lists the files that the base changed meanwhile. Following it is not to blame.
         """
+        changed = [fix.excused.get(finding, finding) for finding in fix.changed]
         restored = [f for f in fix.changed if f.file not in self.files or (f.file, f.line) in self.kept]
         known = {(finding.test, finding.kind, finding.description) for finding in self.weakened}
         return [
             finding.model_copy(update={"description": f"{finding.description} This was done after CI failed."})
-            for finding in (*fix.changed, *fix.weakened)
+            for finding in (*changed, *fix.weakened)
             if finding.file in self.files or finding.file not in upstream
             if finding not in restored and (finding.test, finding.kind, finding.description) not in known
         ]
@@ -95,14 +109,38 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     before, after, unreadable = read_units(change)
     pairs, gains = match(before, after), Gains(after)
     own = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
+    settings = dict(loosened_settings(*own))
     findings = [
         *compare_tests([u for u in before if u in pairs or not _is_duplicate(u, pairs, change)], after, pairs, gains),
-        *loosened_settings(*own),
+        *settings,
         *new_deselections(change.before, change.after),
         *_whole_files(change, unreadable),
     ]
+    rewrites = made_up_for(gains.losses, [*gains.spare(set(pairs.values())), *_new_data(change)], pairs)
+    excuses = settings | dict.fromkeys(rewrites, "The change adds checks on the same subject, so it may be a rewrite.")
+    listed = {
+        finding: finding.model_copy(update={"kind": "expectation", "description": f"{finding.description} {why}"})
+        for finding, why in excuses.items()
+        if why
+    }
     successors = {unit: pairs.get(unit) for unit in before if unit.is_test}
-    return WeakeningReview(findings, successors, gains.kept, {entry.path for entry in change.entries})
+    return WeakeningReview(
+        findings=[listed.get(finding, finding) for finding in findings],
+        successors=successors,
+        kept=gains.kept,
+        files={entry.path for entry in change.entries},
+        excused={shown: finding for finding, shown in listed.items()},
+    )
+
+
+def _new_data(change: ChangedFiles) -> Iterator[Check]:
+    """Each data file among the tests that gained lines, as one case."""
+    for path in change.after.keys() & set(change.tests) - change.moves.keys():
+        lines = set(change.after[path].splitlines()) - set(change.before.get(path, b"").splitlines())
+        if lines and not has_outline(path):
+            yield Check(
+                Unit(path, 1, path, path, words=set(re.findall(r"\w+", b" ".join(lines).decode(errors="replace"))))
+            )
 
 
 def _is_duplicate(test: Unit, remaining: Collection[Unit], change: ChangedFiles) -> bool:

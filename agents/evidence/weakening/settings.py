@@ -8,7 +8,8 @@ import re
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from posixpath import dirname
+from fnmatch import fnmatch
+from posixpath import basename, dirname
 from typing import NamedTuple
 
 import yaml
@@ -28,14 +29,22 @@ _COMMAND = re.compile(r"addopts|commands")
 _Pairs = Iterator[tuple[tuple[str, ...], str]]
 
 _LINTERS = every(lambda language: language.tests.linters)
-_HEIRS = {"flake8": ["ruff"], "pylint": ["ruff"], "mypy": ["pyright"], "jest": ["vitest"], "mocha": ["jest", "vitest"]}
+_COVERAGE = ("coverage", "nyc")
+_PACKAGES = {"tsconfig": "typescript"}
+_HEIRS = {
+    "flake8": ["ruff"],
+    "pylint": ["ruff"],
+    "mypy": ["pyright"],
+    "eslint": ["biome", "oxlint", "standard", "xo"],
+    "jest": ["vitest"],
+    "mocha": ["jest", "vitest"],
+}
 _MANIFESTS = every(lambda language: (f"/{name}" for name in language.manifests[:1]))
 _EXCLUDES = re.compile(
     r"(extend)?(perfile)?(ignores?|excludes?)|\w*ignorepatterns|omit|norecursedirs|disable(errorcode)?"
     r"|exclude(lines|also|dirs|files)|skip(dirs|files)|testnamepattern"
 )
 _INCLUDES = re.compile(r"(extend)?select|enable(errorcode)?|extends")
-_ON_BY_DEFAULT = ("E4", "E7", "E9", "F")  # In ruff and in flake8.
 _COLLECTS = re.compile(r"testpaths|python(files|classes|functions)|test(match|regex)|roots|include|files|spec")
 _STRICT = re.compile(
     r"\w*strict\w*|(disallow|warn|check)\w+|no(implicit|unused|unchecked|fallthrough)\w+|branch|(doc|auto)?tests?"
@@ -50,8 +59,8 @@ _NEVER_RUN = re.compile(r"TYPE_CHECKING|overload|abstract|NotImplemented|__main_
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 _CHECKING = re.compile(r"addopts|commands|(test|lint|typecheck|check)(:.*)?")
-_PROGRAM = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|ava|tap|test|eslint|biome|oxlint|tsc|ruff|flake8|mypy)\b")
-_LINT_PROGRAMS = {"eslint", "biome", "oxlint", "ruff", "flake8"}
+_LINT_PROGRAMS = ("eslint", *_HEIRS["eslint"], "ruff", "flake8")
+_PROGRAM = re.compile(rf"\b(pytest|unittest|jest|vitest|mocha|ava|tap|test|tsc|mypy|{'|'.join(_LINT_PROGRAMS)})\b")
 _NARROWING = re.compile(
     r"(?<!\S)(?:(?:-k|(?<!python )(?<!python3 )(?<!\) )(?<!run )-m|-t|-run|-skip|--skip|--deselect|--ignore[\w-]*"
     r"|--exclude|--grep|--test-(?:name|skip)-pattern|--test(?:Name|Path|PathIgnore)Patterns?)"
@@ -158,7 +167,8 @@ def _objects(node: Node, keys: tuple[str, ...]) -> _Pairs:
         yield from (pair for child in parts(node) for pair in _objects(child, inner))
 
 
-def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> list[Finding]:
+def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> Iterator[tuple[Finding, str]]:
+    """Each setting that demands less, with the reason to only list it. That is empty if it is to be held."""
     read = [{p: _read_settings(p, side[p]) for p in side if _is_configuration(p)} for side in (before, after)]
     malformed = {path for side in read for path, settings in side.items() if settings is None}
     # A package that comes or goes brings or takes its settings, which loosens nothing.
@@ -167,28 +177,51 @@ def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -
     for side, files in enumerate(read):
         for setting in (s for path, found in files.items() if path not in malformed for s in found or []):
             groups[dirname(setting.file), setting.tool][side].append(setting)
-    findings = []
     for (folder, tool), (earlier, later) in groups.items():
         is_replaced = not later and any(groups.get((folder, heir), ([], []))[1] for heir in _HEIRS.get(tool, ()))
-        if tool in _LINTERS and earlier and _version(tool, after) - _version(tool, before):
-            later = [setting for setting in later if setting in earlier or not _may_be_new_rule(setting)]
-        for setting, why in () if folder in passing or is_replaced else _compare_tool(earlier, later):
+        loosened = [] if folder in passing or is_replaced else list(_compare_tool(earlier, later))
+        is_linter = tool in _LINTERS and tool not in _COVERAGE
+        excuse = _overhaul(earlier, later, before, after) if loosened and is_linter else ""
+        for setting, why in loosened:
             source = (after if setting in later else before)[setting.file].decode(errors="replace")
             line = _line(source, setting)
-            findings.append(Finding(file=setting.file, line=line, test="", kind="settings", description=why[:300]))
-    return findings
+            follows = "The file that it names has moved." if is_linter and _names_moved(setting, before, after) else ""
+            yield (
+                Finding(file=setting.file, line=line, test="", kind="settings", description=why[:300]),
+                excuse or follows,
+            )
 
 
-def _version(tool: str, files: Mapping[str, bytes]) -> set[bytes]:
-    """The versions of a tool and its plug-ins that files pin, as a requirement or as a pre-commit hook."""
-    pin = re.compile(tool.encode() + rb"""[\w-]*(?:"?[ =>~:^"]+|\s+rev: \W?\w*?|"\s+version = ")(\d+\.[\d.]+)""")
+def _overhaul(
+    earlier: list[Setting], later: list[Setting], before: Mapping[str, bytes], after: Mapping[str, bytes]
+) -> str:
+    """What else a change does to a linter that may call for exceptions, as a sentence. Empty if nothing."""
+    tool = (earlier or later)[0].tool
+    known = {(setting.keys[-1], setting.value) for setting in earlier}
+    has_new_rules = any(_INCLUDES.fullmatch(s.keys[-1]) and (s.keys[-1], s.value) not in known for s in later)
+    if has_new_rules or any(_compare_keys(later, earlier)):
+        return "The change also tightens this tool's settings."
+    names = "|".join((_PACKAGES.get(tool, tool), *_HEIRS.get(tool, ())))
+    if _versions(names, after) - _versions(names, before):
+        return "The change also brings another linter, or another version."
+    was, now = ({setting.file for setting in side} for side in (earlier, later))
+    now |= {path for path in after.keys() - before.keys() if _is_configuration(path) and tool in basename(path)}
+    return "The change also moves this tool's settings to another file." if was - now and now - was else ""
+
+
+def _versions(names: str, files: Mapping[str, bytes]) -> set[bytes]:
+    """The versions of tools and their plug-ins that files pin, as a requirement or as a pre-commit hook."""
+    between = r"""(?:"?[ =>~:^"]+|\s+rev: \W?(?:\w+ +# frozen: )?\w*?|"\s+version = ")"""
+    pin = re.compile(rf"\b(?:{names})\b[\w-]*{between}\d+\.[\d.]+".encode())
     return {found for path in files if not language_of(path).name for found in pin.findall(files[path])}
 
 
-def _may_be_new_rule(setting: Setting) -> bool:
-    """Whether it ignores one rule by its full code, and none of those that a linter has always had."""
-    is_code = re.fullmatch(r"[A-Z]+\d{3,}", setting.value) and not re.match(r"[EFW]\d", setting.value)
-    return bool(is_code) and any(map(_EXCLUDES.fullmatch, setting.keys[-2:]))
+def _names_moved(setting: Setting, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> bool:
+    """Whether an ignore is for a file that the change moves, and not for all files."""
+    gone = {basename(path): path for path in before if path not in after}
+    moves = [(gone[basename(path)], path) for path in after if path not in before and basename(path) in gone]
+    patterns = [f"{word.strip('/:')}*" for word in (setting.name, setting.value)]
+    return any(fnmatch(new, pattern) and not fnmatch(old, pattern) for old, new in moves for pattern in patterns)
 
 
 def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple[Setting, str]]:
@@ -198,9 +231,13 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
     is_introduced = not before and any(_INCLUDES.fullmatch(key) for key, _ in gained)
     if tool in _LINTERS and (is_introduced or gained & {("strict", "true"), ("select", "all")}):
         return
-    after = [setting for setting in after if setting in before or not _comes_with_rules(setting, before, after)]
     if any(setting.keys[-1] == "extends" for setting in after):  # A warning there mostly softens an inherited error.
         before = [s for s in before if _LEVELS.get(s.value) != 1 or any(other.keys == s.keys for other in after)]
+    yield from _compare_keys(before, after)
+
+
+def _compare_keys(before: list[Setting], after: list[Setting]) -> Iterator[tuple[Setting, str]]:
+    tool = (before or after)[0].tool
     for keys in dict.fromkeys(map(_identity, (*before, *after))):
         old, new = ([s for s in side if _identity(s) == keys] for side in (before, after))
         if tool == "scripts" or keys[-1] == "addopts":
@@ -209,22 +246,6 @@ def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple
             yield from (((new or old)[0], f"`{(new or old)[0].name}` {why}.") for why in whys)
         else:
             yield from ((setting, f"{tool}: {why}.") for setting, why in _compare_key(keys, old, new))
-
-
-def _comes_with_rules(setting: Setting, before: list[Setting], after: list[Setting]) -> bool:
-    """Whether a new setting makes an exception from rules that the same change turns on."""
-    was_on, is_on = (
-        any(s.keys == setting.keys[-1:] and s.value.lower() == "true" for s in side) for side in (before, after)
-    )
-    if is_on and not was_on and len(setting.keys) > 1 and setting.value.lower() == "false":  # For one module.
-        return True
-    was, now = ([s for s in side if _INCLUDES.fullmatch(s.keys[-1])] for side in (before, after))
-    fresh = [s for s in now if s.value not in {other.value for other in was}]
-    if "rules" in setting.keys[:-1]:  # Which rules a shared configuration has is not known.
-        return bool(fresh) and all(other.keys != setting.keys for other in before)
-    was = was or [setting._replace(value=code) for code in _ON_BY_DEFAULT]
-    is_exception = any(map(_EXCLUDES.fullmatch, setting.keys[-2:]))
-    return is_exception and _is_within(setting, fresh) and not _is_within(setting, was)
 
 
 def _identity(setting: Setting) -> tuple[str, ...]:
