@@ -6,6 +6,10 @@ from autodev.handlers.views import evidence, story, verdict
 from autodev.handlers.views.markdown import joined, listed
 from autodev.handlers.views.pull import MAX_SECTION
 
+OUTSIDER = (
+    "This issue's author is not a writer, and a workflow cannot wait for somebody to read the diff. "
+    "Open an issue in your own words, or set `approval: never` in .github/autodev.yml."
+)
 NO_CHANGE = "There is no change to deliver."
 NO_FIT = "The patch does not apply to its base."
 MAY_NOT_OPEN = (
@@ -40,3 +44,10 @@ def foreign_base(branch: str) -> str:
 
 def branch_taken(branch: str) -> str:
     return f"The branch `{branch}` holds another change. Delete it, and re-run the failed job."
+
+
+def other_ci(accepting: str) -> str:
+    return (
+        "Another CI service would run this change before anybody has read it, so it was not pushed. The patch is in "
+        f"the run's artifact. If that service gives branches no secret, put `{accepting}` in .github/autodev.yml."
+    )

@@ -12,10 +12,13 @@ from autodev.handlers.cli.action import proposal
 from autodev.handlers.cli.action.issue import Labelled, authorised, open_repository, workspaces_of
 from autodev.handlers.cli.action.proposal import Proposal
 from autodev.handlers.cli.action.runner import Runner
+from autodev.handlers.destinations.exposure import services
 from autodev.handlers.pipeline.request import as_asked
 from autodev.handlers.pipeline.steps.deliver import Cause
 from autodev.handlers.task.data import Branch, TaskData
+from autodev.handlers.task.exposure import unaccepted
 from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.views import exposure
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import workflow as view
 from autodev.handlers.views.markdown import broken_rules, joined
@@ -73,6 +76,10 @@ async def _checked(runner: Runner, asked: Labelled, found: Proposal, patch: byte
         raise Failure(f"The change breaks the repository's rules:\n{broken_rules(broken)}")
     if not diff.files:
         raise Failure(view.NO_CHANGE)
+    # GitHub starts no workflow for a workflow's push, but other services run it unread.
+    others = services.configured([*await mirror.files(tip), *await checkout.files()])
+    if reached := unaccepted(others, asked.config.ci_secrets):
+        raise Failure(view.other_ci(exposure.line(reached, asked.config.ci_secrets)))
     return checkout
 
 

@@ -27,6 +27,7 @@ from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import reasons
+from autodev.handlers.views import workflow as view
 
 TASK = "task.json"  # In the runner's folder, for the step that has no token.
 _ACTIONS = Identity(id=15368, slug="github-actions", owner=User(login="github"))
@@ -82,6 +83,8 @@ async def authorised(runner: Runner, repo: Repository) -> Labelled | None:
     if config.approval in ("plan", "diff") or config.dry_run:
         key = "dry_run: true" if config.dry_run else f"approval: {config.approval}"
         raise SetupError(f"`{key}` in .github/autodev.yml needs the App: a workflow cannot wait for an answer.")
+    if config.approval != "never" and not await repo.can_write(issue.user.login):
+        raise SetupError(view.OUTSIDER)
     base_name = config.base_branch or event["repository"]["default_branch"]
     branch = f"autodev/issue-{issue.number}-run-{runner.environ['GITHUB_RUN_ID']}"
     return Labelled(issue, sender.login, config, OnGitHub(workspaces_of(runner), repo), base_name, branch)

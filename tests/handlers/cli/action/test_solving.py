@@ -36,7 +36,7 @@ def adding(path):
 class Workflow:
     """One run of the manual's workflow. Each job's token has the permissions that the manual gives it."""
 
-    def __init__(self, github, folder, config="", by="maintainer", label="auto-dev"):
+    def __init__(self, github, folder, config="approval: never\n", by="maintainer", label="auto-dev"):
         self.github, self.folder, self.numbers = github, folder, count()
         self.repo = create_repository(github, config=config, ci=False, private=False)
         self.issue = self.repo.open_issue("Fix the greeting", "It says helo.<!-- hidden -->", by="reporter")
@@ -127,9 +127,22 @@ async def test_a_configuration_that_asks_for_approval_is_not_passed_over(workflo
         await first_step.read_issue(workflow(config="approval: diff\n").runner("solve"))
 
 
+async def test_an_outsiders_issue_is_not_worked_on_unread(workflow):
+    with pytest.raises(SetupError, match="author is not a writer"):
+        await first_step.read_issue(workflow(config="").runner("solve"))
+
+
+async def test_nothing_is_pushed_unread_to_another_ci_service(workflow):
+    run = workflow()
+    run.repo.push("main", {".circleci/config.yml": ""})
+    with pytest.raises(Failure, match=r"ci_secrets: \[service/circleci\]"):
+        await run.deliver(adding("new.txt"))
+    assert list(run.repo.branches) == ["main"]
+
+
 @pytest.mark.faults
 async def test_delivery_trusts_nothing_of_the_first_job_and_happens_once(workflow):
-    run = workflow(config="blocked_paths: [secret/]\n")
+    run = workflow(config="approval: never\nblocked_paths: [secret/]\n")
     unmerged = run.repo.push("other", {"unread.txt": "x\n"}).sha
     for patch, fields, expected in [
         (adding(".github/workflows/ci.yml"), {}, "breaks the repository's rules"),
