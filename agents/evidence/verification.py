@@ -16,7 +16,7 @@ from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Fin
 from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.selection import likely_proofs
 from autodev.agents.evidence.versions import Version, Versions
-from autodev.agents.evidence.weakening.review import is_about, review_change, rewritten
+from autodev.agents.evidence.weakening.review import flipped_doctests, is_about, review_change, rewritten
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
@@ -146,6 +146,7 @@ async def _review(
             review.hold_unchecked(compared.base, compared.unloaded)
         if compared.base and compared.laid:
             review.add_cases(change, compared.base, compared.laid, compared.head)
+    await asyncio.to_thread(_hold_flipped_doctests, change, comparisons)
     review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
     evidence.changed, evidence.weakened = review.changed, review.weakened
     evidence.test_aware = await asyncio.to_thread(asks_if_under_test, change)
@@ -157,6 +158,15 @@ async def _review(
 
 def _all_tests(comparisons: list[Comparison]) -> set[str]:
     return {test for compared in comparisons for run in (compared.base, compared.head) if run for test in run.tests}
+
+
+def _hold_flipped_doctests(change: ChangedFiles, comparisons: list[Comparison]) -> None:
+    """A doctest goes back with its product, so only its text shows that it had to be edited to stay green."""
+    for finding in flipped_doctests(change) if change.product else ():
+        for compared in comparisons:
+            if edited := [test for test in compared.lists["still_passing"] if is_about(finding, test)]:
+                compared.move(edited, None, "still_passing")
+                compared.behaviour.append(finding.model_copy(update={"test": edited[0]}))
 
 
 def _withhold_rewritten(change: ChangedFiles, comparisons: list[Comparison]) -> list[Finding]:

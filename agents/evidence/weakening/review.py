@@ -14,7 +14,7 @@ from autodev.agents.evidence.weakening.matching import match
 from autodev.agents.evidence.weakening.rewrites import Check, made_up_for
 from autodev.agents.evidence.weakening.settings import loosened_settings, new_deselections
 from autodev.agents.languages import LANGUAGES, every, language_of
-from autodev.agents.languages.base.outline import Unit
+from autodev.agents.languages.base.outline import Examples, Unit
 from autodev.agents.workspace import Mirror
 
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
@@ -269,6 +269,21 @@ def rewritten(change: ChangedFiles) -> Iterator[Finding]:
                 yield Finding(file=path, line=new[name][0], test=name, kind="expectation", description=why)
 
 
+def flipped_doctests(change: ChangedFiles) -> Iterator[Finding]:
+    """Examples that expect another output of the same code. `test` is the bare name."""
+    for path in sorted(change.before.keys() & change.after.keys() - set(change.tests)):
+        old, new = (_doctests(path, side[path]) for side in (change.before, change.after))
+        for name in sorted(old.keys() & new.keys()):
+            line, examples = new[name]
+            outputs, kept = dict(examples), set(examples)
+            for code, output in (each for each in old[name][1] if each not in kept and each[0] in outputs):
+                found = Finding(file=path, line=line, test=name, kind="behaviour", description="")
+                why = f"The example `{code[:120]}` passes on the base, and now expects another output."
+                yield found.model_copy(
+                    update={"description": why, "before": output[:160], "after": outputs[code][:160]}
+                )
+
+
 def is_about(finding: Finding, test: str) -> bool:
     if not has_outline(finding.file):  # A doctest in a text file goes by the file's name.
         return test.endswith(f"::{finding.test}")
@@ -277,6 +292,10 @@ def is_about(finding: Finding, test: str) -> bool:
 
 
 def _texts(path: str, source: bytes, is_mixed: bool) -> dict[str, tuple[int, object]]:
-    texts = dict(every(lambda language: language.tests.doctests(path, source).items()))
     tests = [unit for unit in outline(path, source) or [] if unit.is_test] if is_mixed else []
-    return texts | {unit.leaf: (unit.line, (unit.words, [check.claim for check in unit.checks])) for unit in tests}
+    texts = {unit.leaf: (unit.line, (unit.words, [check.claim for check in unit.checks])) for unit in tests}
+    return {**_doctests(path, source), **texts}
+
+
+def _doctests(path: str, source: bytes) -> dict[str, tuple[int, Examples]]:
+    return dict(every(lambda language: language.tests.doctests(path, source).items()))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autodev.agents.languages.base.folder import Folder, Reader
-from autodev.agents.languages.base.outline import Unit
+from autodev.agents.languages.base.outline import Examples, Unit
 from autodev.agents.languages.base.package import Package
 from autodev.agents.languages.base.results import DottedNames, Results
 
@@ -116,8 +116,8 @@ class TestRules(NamedTuple):
     may_be_inline: Callable[[bytes], bool] = lambda _source: False
     with_tests_of: Callable[[bytes, bytes], bytes] | None = None  # The first file's product with the second's tests.
     is_product: Callable[[str, bytes, set[str]], bool] | None = None  # For a file in which these tests ran.
-    # The line and the text of each test in documentation, by its name. Asked of files in any language.
-    doctests: Callable[[str, bytes], Mapping[str, tuple[int, object]]] = lambda _path, _source: {}
+    # The line and the examples of each test in documentation, by its name. Asked of files in any language.
+    doctests: Callable[[str, bytes], Mapping[str, tuple[int, Examples]]] = lambda _path, _source: {}
 
     # For loosened settings:
     runners: Sequence[str] = ()  # Tools, as they are named in their own files and in sections of `shared_settings`.

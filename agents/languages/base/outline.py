@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 # Names and operators in order. A literal starts with LITERAL, and a call adds CALL.
 Tokens = tuple[str, ...]
+Examples = list[tuple[str, str]]  # Of a doctest: the code, and the output that it expects.
 LITERAL, CALL, LOCAL = "\0", "()", "_"
 TRUE, FALSE, NONE = f"{LITERAL}true", f"{LITERAL}false", f"{LITERAL}none"
 MOST_TOKENS = 400  # A longer value is not put in its variable's place.

@@ -5,8 +5,9 @@ import re
 import warnings
 from collections.abc import Iterator
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_EXAMPLE = r"(?m)^[ \t]*>>>.*(?:\n[ \t]*\S.*)*"
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDeffrom autodev.agents.languages.base.outline import Examples
+
+_EXAMPLE = r"(?m)^[ \t]*>>>(.*(?:\n[ \t]*\.\.\. .*)*)((?:\n[ \t]*+(?!>>>)\S.*)*)"
 _CHECKS = r"(^|[/_.-])(check|spec|test)s?[/_.-]"
 _DROPS = (
     r"items(\[.*\])? = (?!sorted|.*reversed)|del items|items\.(remove|pop|clear)|\b(skip\w*|xfail)\b"
@@ -38,7 +39,7 @@ def is_product(path: str, source: bytes, tests: set[str]) -> bool:
     return not own or (bool(others) and not re.search(_CHECKS, path))
 
 
-def doctests(path: str, source: bytes) -> dict[str, tuple[int, object]]:
+def doctests(path: str, source: bytes) -> dict[str, tuple[int, Examples]]:
     if b">>>" in source and path.endswith(".py"):
         stem = path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2]
         return dict(_doctests(_parse(source), stem))
@@ -47,7 +48,7 @@ def doctests(path: str, source: bytes) -> dict[str, tuple[int, object]]:
     return {}
 
 
-def _doctests(node: ast.Module | _Definition, name: str) -> Iterator[tuple[str, tuple[int, object]]]:
+def _doctests(node: ast.Module | _Definition, name: str) -> Iterator[tuple[str, tuple[int, Examples]]]:
     if examples := _examples(ast.get_docstring(node)):
         yield name, (getattr(node, "lineno", 1), examples)
     for inner in node.body:
@@ -55,8 +56,8 @@ def _doctests(node: ast.Module | _Definition, name: str) -> Iterator[tuple[str, 
             yield from _doctests(inner, f"{name}.{inner.name}")
 
 
-def _examples(text: str | None) -> list[str]:
-    return " ".join(re.findall(_EXAMPLE, text or "")).split()
+def _examples(text: str | None) -> Examples:
+    return [(" ".join(code.split()), " ".join(output.split())) for code, output in re.findall(_EXAMPLE, text or "")]
 
 
 def deselections(path: str, source: bytes) -> Iterator[tuple[int, str]]:

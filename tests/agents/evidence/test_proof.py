@@ -108,6 +108,8 @@ async def test_the_runs_decide(tmp_path, monkeypatch):
         # One doctest expects the bug, and the other's bug is fixed.
         "edited.py": (DOCTEST(1, "abs(a)"), DOCTEST(3, "abs(a)")),
         "mended.py": (DOCTEST(1, "abs(a)"), DOCTEST(1, "a")),
+        # A third is made to agree with a new bug.
+        "flipped.py": (DOCTEST(1, "a"), DOCTEST(3, "abs(a)")),
         # A data file loses the case that the fix breaks.
         "capped.py": (BUGGY, CAPPED),
         "tests/test_data.py": (FROM_DATA, FROM_DATA),
@@ -127,7 +129,7 @@ async def test_the_runs_decide(tmp_path, monkeypatch):
         "fixed": ["mended.py::mended.add", "tests/test_data.py::test_a[-1-2-1]"],
         "weakened": [("tests/cases.json", 1, "dropped")],
         "already_failing": ["test_new_name.py::test_neg"],
-        "behaviour": [("tests/cases.json", 1, "behaviour")],
+        "behaviour": [("tests/cases.json", 1, "behaviour"), ("flipped.py", 1, "behaviour")],
         "edited": [
             ("calc_checks.py", 2, "edited"),
             ("test_keyword.py", 2, "renamed"),
@@ -135,7 +137,7 @@ async def test_the_runs_decide(tmp_path, monkeypatch):
             ("tests/cases.json", 1, "edited"),
         ],
     }
-    assert (evidence.hunks, evidence.hunks_tried) == (4, 0)  # There was no time for them.
+    assert (evidence.hunks, evidence.hunks_tried) == (6, 0)  # There was no time for them.
 
 
 async def test_tests_that_load_on_neither_side_did_not_run(tmp_path):
