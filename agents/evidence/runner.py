@@ -1,6 +1,10 @@
 """Runs a suite, or some of its tests, on the versions of a change."""
 
+import contextlib
 import functools
+import os
+import tempfile
+from pathlib import Path
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,9 +12,12 @@ from autodev.agents.evidence.layout import container, files_with_tests
 from autodev.agents.evidence.results import Suite, SuiteRun, run_key
 from autodev.agents.evidence.running import run_suite
 from autodev.agents.evidence.versions import Version
+from autodev.agents.languages import every
 from autodev.agents.sandbox import Sandbox
+from autodev.agents.sandbox_paths import BUILD_CACHE
 from autodev.agents.workspace import Checkout, Mirror, Workspaces
 
+_SAFE_CACHES = every(lambda language: language.setup.content_caches)
 _MOST_ID_CHARS = 20_000  # They go to the sandbox as a part of one argument.
 
 
@@ -47,11 +54,27 @@ class Runner:
         """With `warm`, a run that follows another on the same tree keeps what that one compiled."""
         self.progress(f"Running `{suite.id}` on {version.name}")
         if not (warm and self._last and self._last[0] == version.tree):
-            checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit)
-            self._last = version.tree, checkout, await checkout.files()
+            self._last = await self._check_out(version)
         _, checkout, paths = self._last
         seconds, watched = min(self.timeout, limit or self.timeout), self.watched if watch else {}
         return await run_suite(self.sandbox, checkout, suite, seconds, watched, paths=paths, search=search)
+
+    async def _check_out(self, version: Version) -> tuple[str, Checkout, list[str]]:
+        """A clean tree, but for the compilers' caches that cannot go stale."""
+        with contextlib.ExitStack() as stack:
+            kept = {}
+            for name in _SAFE_CACHES:
+                if self._last and (cache := _place(self._last[1], name)) and cache.is_dir():
+                    aside = stack.enter_context(tempfile.TemporaryDirectory(dir=self.workspaces.root))
+                    kept[name] = cache.rename(Path(aside, "cache"))
+            checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit)
+            paths = await checkout.files()
+            for name, cache in kept.items():
+                with contextlib.suppress(OSError):  # The commit has something in its place.
+                    if place := _place(checkout, name):
+                        place.parent.mkdir(exist_ok=True)
+                        cache.rename(place)
+        return version.tree, checkout, paths
 
     async def run_once(self, suite: Suite, version: Version, *, limit: float | None = None) -> SuiteRun:
         key = run_key(version.tree, suite.id)
@@ -66,6 +89,12 @@ class Runner:
         part = suite.cut_to(homes) if all(home in self.files for home in homes) else suite
         part = part if part.only else suite
         return replace(part, tests=tuple(tests)) if part.only and sum(map(len, tests)) < _MOST_ID_CHARS else part
+
+
+def _place(checkout: Checkout, cache: str) -> Path | None:
+    """Where a cache lies, unless a symlink is on the way."""
+    path = checkout.path / BUILD_CACHE / cache
+    return path if os.path.realpath(path) == str(path) else None
 
 
 def patience(run: SuiteRun, slack: float) -> float:

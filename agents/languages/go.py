@@ -258,6 +258,7 @@ LANGUAGE = language.Language(
     ),
     setup=language.SetupRules(
         variables={"GOCACHE": f"{WORKDIR}/{BUILD_CACHE}/go", "GOMODCACHE": f"{DEPS}/go", "GOTOOLCHAIN": "local"},
+        content_caches=("go",),
         offline_variables={"GOPROXY": "off"},
     ),
     runner=language.Runner(

@@ -62,6 +62,7 @@ class SetupRules(NamedTuple):
     dependency_folders: Sequence[str] = ()  # Installed inside the checkout, and mounted from the cache.
     written_folders: Sequence[str] = ()  # Where test runners write inside those.
     build_output: Sequence[str] = ()  # Globs for names that are not cached. A closing slash means a folder.
+    content_caches: Sequence[str] = ()  # Folders in the build cache that go by content, and so fit any commit.
     is_build_output: Callable[[Path], bool] = lambda _folder: False  # For folders that no name gives away.
 
 

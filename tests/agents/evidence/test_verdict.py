@@ -257,3 +257,10 @@ async def test_a_proof_holds_six_times_on_each_side(tmp_path, sandbox, every_rep
     command = f'grep -q good state; test "$?" = "$(test $CALL != {odd_call}; echo $?)"'
     assert lists(await repo.verify({"state": "good"}, command)) == {verdict: [command]}
     assert odd_call or [sum(side in run for run in repo.runs) for side in ("on the base", "on the head")] == [6, 6]
+
+
+async def test_only_a_cache_that_goes_by_content_outlasts_a_version(tmp_path, sandbox):
+    mark = "mkdir -p .autodev-cache/go; echo >> .autodev-cache/go/runs; echo >> .autodev-cache/runs"
+    command = f"{mark}; echo $(wc -l < .autodev-cache/go/runs) $(wc -l < .autodev-cache/runs); grep -q good state"
+    evidence = await Project(tmp_path, sandbox, {"state": "bad"}).verify({"state": "good"}, command)
+    assert evidence.failures == {command: "4 1"}
