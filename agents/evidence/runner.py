@@ -4,9 +4,9 @@ import contextlib
 import functools
 import os
 import tempfile
-from pathlib import Path
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from autodev.agents.evidence.layout import container, files_with_tests
 from autodev.agents.evidence.results import Suite, SuiteRun, run_key

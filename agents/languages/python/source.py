@@ -5,7 +5,9 @@ import re
 import warnings
 from collections.abc import Iterator
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDeffrom autodev.agents.languages.base.outline import Examples
+from autodev.agents.languages.base.outline import Examples
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _EXAMPLE = r"(?m)^[ \t]*>>>(.*(?:\n[ \t]*\.\.\. .*)*)((?:\n[ \t]*+(?!>>>)\S.*)*)"
 _CHECKS = r"(^|[/_.-])(check|spec|test)s?[/_.-]"
