@@ -177,11 +177,14 @@ def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -
     for side, files in enumerate(read):
         for setting in (s for path, found in files.items() if path not in malformed for s in found or []):
             groups[dirname(setting.file), setting.tool][side].append(setting)
+    given_up = [place for place, (_, later) in groups.items() if not later]
     for (folder, tool), (earlier, later) in groups.items():
         is_replaced = not later and any(groups.get((folder, heir), ([], []))[1] for heir in _HEIRS.get(tool, ()))
         loosened = [] if folder in passing or is_replaced else list(_compare_tool(earlier, later))
         is_linter = tool in _LINTERS and tool not in _COVERAGE
         excuse = _overhaul(earlier, later, before, after) if loosened and is_linter else ""
+        if is_linter and any(at == folder and tool in _HEIRS.get(old, ()) for at, old in given_up):
+            excuse = "The change also moves to this tool from another."
         for setting, why in loosened:
             source = (after if setting in later else before)[setting.file].decode(errors="replace")
             line = _line(source, setting)

@@ -97,6 +97,7 @@ ESLINT = {".eslintrc": '{"rules": {"eqeqeq": 2}}'}
         (ESLINT, {"eslint.config.mjs": "export default shared()"}, "expectation"),
         (ESLINT, {"package.json": '{"devDependencies": {"standard": "^17.1.0"}}'}, "expectation"),
         (ESLINT, {}, "settings"),
+        ({".flake8": "[flake8]\nignore = E731"}, {"ruff.toml": "ignore = ['E731']"}, "expectation"),
     ],
 )
 def test_a_linter_may_follow_a_move(before, after, kind):
