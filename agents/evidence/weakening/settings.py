@@ -61,8 +61,9 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _CHECKING = re.compile(r"addopts|commands|(test|lint|typecheck|check)(:.*)?")
 _LINT_PROGRAMS = ("eslint", *_HEIRS["eslint"], "ruff", "flake8")
 _PROGRAM = re.compile(rf"\b(pytest|unittest|jest|vitest|mocha|ava|tap|test|tsc|mypy|{'|'.join(_LINT_PROGRAMS)})\b")
+_MARKER = r"(?<!python )(?<!python3 )(?<!(?i:python)\} )(?<!\) )(?<!run )-m"  # After an interpreter, it names a module.
 _NARROWING = re.compile(
-    r"(?<!\S)(?:(?:-k|(?<!python )(?<!python3 )(?<!\) )(?<!run )-m|-t|-run|-skip|--skip|--deselect|--ignore[\w-]*"
+    rf"(?<!\S)(?:(?:-k|{_MARKER}|-t|-run|-skip|--skip|--deselect|--ignore[\w-]*"
     r"|--exclude|--grep|--test-(?:name|skip)-pattern|--test(?:Name|Path|PathIgnore)Patterns?)"
     r"[= ]+(?:'[^']*'|\"[^\"]*\"|\S+)"
     r"|(?:--co|--collect-only|--no-cov|--lf|--passWithNoTests|--onlyChanged|--test-only|--exit-zero|-short)(?!\S))"

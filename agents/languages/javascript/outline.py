@@ -224,7 +224,20 @@ def _rows(node: Node, scope: Scope) -> list[Node]:
 
 def _elements(table: Node, scope: Scope) -> list[Node]:
     table = scope.resolve(table)
+    if table.type == "identifier":
+        table = scope.resolve(_nearest_constant(table) or table)
     return parts(table) if table.type == "array" else []
+
+
+def _nearest_constant(name: Node) -> Node | None:
+    """The value of the `const` that is in sight of a name, since each group may call its own table the same."""
+    block: Node | None = name
+    while block and (block := block.parent):
+        for declaration in (part for part in parts(block) if part.type == "lexical_declaration"):
+            for each in parts(declaration):
+                if text(each.child_by_field_name("name")) == text(name):
+                    return each.child_by_field_name("value") if text(declaration.child(0)) == "const" else None
+    return None
 
 
 def _function_name(node: Node) -> str:

@@ -34,6 +34,8 @@ SET_UP = "def setUp(self):\n    if OLD: self.skipTest('old')\n"
 RUFF = "[project]\ndependencies = ['ruff=={}']\n[tool.ruff]\nselect = ['ALL']\nignore = {}".format
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
 STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
+TOX = "[testenv]\ncommands = {}".format
+LOOP = "describe('{0}', () => {{ const rows = {1}; rows.forEach(r => it(r, () => assert({0}(r)))) }})\n".format
 PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {}; }} }}".format
 
 
@@ -62,6 +64,8 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, table("a", ROW, SECOND), table("a", (100000, None), SECOND), "dropped"),
         (PY, table("a", ROW) + table("b", SECOND), table("a", ROW, SECOND), ""),
         (PHP, PROVIDER("array(array(1, array(2)))"), PROVIDER("[[1, [2]]]"), ""),
+        (JS, LOOP("f", ["a", "b"]), LOOP("f", ["a", "b"]) + LOOP("g", ["c"]), ""),
+        (JS, LOOP("f", ["a", "b"]) + LOOP("g", ["c"]), LOOP("f", ["a"]) + LOOP("g", ["c"]), "dropped"),
         # Renamed and rewritten at once.
         (
             PY,
@@ -114,6 +118,9 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         ("mypy.ini", "[mypy]\nwarn_x = True", "[mypy]\nwarn_x = True\n[mypy-a]\nwarn_x = False", "settings"),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  if TYPE_CHECKING:\n  @overload", ""),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  def slug", "settings"),
+        ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest"), ""),
+        ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest {posargs} -m fast"), "settings"),
+        ("Makefile", "test:\n\tpytest", "test:\n\t${PYTHON} -m pytest", ""),
         ("conftest.py", "", "def pytest_runtest_setup(item):\n    mark = item.get_closest_marker('xfail')", ""),
     ],
 )
