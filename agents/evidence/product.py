@@ -27,6 +27,7 @@ _HELPER = re.compile(r"(?i)(^|[/_.-])(test[_-]?(utils?|lib|kit|ing)|(test)?helpe
 _FOR_TESTS = re.compile(r"tests?([_-](base|cases?|common|config|data|env|settings|setup|tools))?")
 _USES_RUNNER = re.compile(rb"""(?m)^(import|from) (pytest|unittest)\b|(from |require\()['"](chai|vitest|node:test)""")
 _TOOLS = re.compile(r"(tools?|tooling|scripts|dev|qa)/")
+_VAGUE = re.compile(r"(utils?|common|tools|check(s|er)?|compare|match(ers)?|harness|oracle|samples?|cases)\.\w+")
 _PROGRAM = re.compile(rb"\A#!|__main__|\bargv\b|\bmain\(")
 _IMPORTS = re.compile(r"\b(import|require\w*|from|use|mod|include)\b")
 _MOST_NAMES = 200
@@ -59,6 +60,7 @@ async def find_sides(
     """Whose each changed file is. `files` is the whole repository, and `sources` has the changed files' text."""
     by_path = on_test_side(sources, files)
     doubtful = [path for path, source in sources.items() if _is_doubtful(path, source, path in by_path)]
+    doubtful += [path for path in sources.keys() - {*doubtful, *by_path} if _stands_beside_product(path, files)]
     sides: dict[str, Side] = {
         path: "tests" if path in by_path else "neither" if _is_setting(path) else "product" for path in sources
     }
@@ -96,6 +98,14 @@ def _is_setting(path: str) -> bool:
 def _is_helper(path: str, source: bytes) -> bool:
     is_tool = source and _TOOLS.match(path) and not _PROGRAM.search(source)  # A program there may be what is tested.
     return bool(is_tool or _FIXTURE.search(path) or _HELPER.search(path) or _USES_RUNNER.search(source))
+
+
+def _stands_beside_product(path: str, files: Collection[str]) -> bool:
+    """Whether a module at the top has a name that fits a helper as well, and the product has other files."""
+    if not (_VAGUE.fullmatch(path) and _is_code(path)):
+        return False
+    others = set(files) - on_test_side(files, files) - {path}
+    return any(language_of(other).name and not _is_setting(other) for other in others)
 
 
 def _is_doubtful(path: str, source: bytes, is_test_by_path: bool) -> bool:

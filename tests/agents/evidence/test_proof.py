@@ -32,12 +32,15 @@ ALMOST = "def test_a(self):\n    self.assertAlmostEqual(f(), 0.3{})\n".format
 @pytest.mark.parametrize(
     ("path", "old", "new", "kinds"),
     [
-        ("test_a.py", TABLE("a,b,c", (200, 1, 201)), TABLE("a,b,c", (-1, 2, 1)), ["dropped"]),
+        ("test_a.py", TABLE("a,b,c", (200, 1, 201)), TABLE("a,b,c", (-1, 2, 1)), ["expectation"]),
         ("test_a.py", TABLE("a,b,c", (200, 1, 201)), TABLE("a,b,c", (200, 1, 101)), ["expectation"]),
         ("test_a.py", TABLE("want,a,b", (9, 4, 5)), TABLE("want,a,b", (8, 4, 5)), ["expectation"]),
-        ("test_a.py", LOOP((200, 1, 201)), LOOP((200, 2, 202)), ["dropped"]),
-        ("a.test.js", EACH([200, 1, 201]), EACH([200, 2, 202]), ["dropped"]),
+        ("test_a.py", LOOP((200, 1, 201)), LOOP((200, 2, 202)), ["expectation"]),
+        ("a.test.js", EACH([200, 1, 201]), EACH([200, 2, 202]), ["expectation"]),
         ("a.test.js", EACH([200, 1, 201]), EACH([200, 1, 101]), ["expectation"]),
+        ("test_a.py", TABLE("a,b,c", (200, 1, 201)), TABLE("a,b,c", ""), ["dropped"]),
+        ("test_a.py", LOOP((200, 1, 201)), LOOP(""), ["dropped"]),
+        ("a.test.js", EACH([200, 1, 201]), EACH(""), ["dropped"]),
         ("test_a.py", APPROX(", rel=1e-9"), APPROX(", rel=0.5"), ["loosened"]),
         ("test_a.py", APPROX(""), APPROX(", abs=1"), ["loosened"]),
         ("test_a.py", ALMOST(", delta=0.1"), ALMOST(", delta=2"), ["loosened"]),

@@ -73,11 +73,11 @@ async def test_fixtures_helpers_and_settings_are_not_the_product_wherever_they_l
 async def test_a_name_alone_does_not_put_a_file_on_a_side(tmp_path):
     users = {
         "src/cart.js": "",
-        "tests/test_cart.py": "import test_plan, test_data\nread(f'{name}.txt' for name in ['first'])\nglob('rows')",
+        "tests/test_cart.py": "import test_plan, test_data, utils\nread(f'{n}.txt' for n in ['first'])\nglob('rows')",
         "tests/snapshot.test.js": "require('../src/snapshot')",
     }
-    product = {"history.py", "test_plan.py", "src/snapshot.js", "src/app.config.js"}
-    tests = {"test_data.py", "first.txt", "src/rows/1.csv", "src/cart.test.js.snapshot", "fixtures/page.md"}
+    product = {"history.py", "common.py", "test_plan.py", "src/snapshot.js", "src/app.config.js"}
+    tests = {"test_data.py", "utils.py", "first.txt", "src/rows/1.csv", "src/cart.test.js.snapshot", "fixtures/page.md"}
     edits = dict.fromkeys([*product, *tests, "HISTORY.txt", "docs/fixtures.md"], "x = 1\n")
     change, _ = await change_of(tmp_path, users, edits)
     assert (change.product, change.tests) == (product, tests)
@@ -165,6 +165,13 @@ async def test_each_test_is_judged_by_itself_and_each_hunk_too(tmp_path, sandbox
         "unexecuted": [("calc.py", 10, "unexecuted")],
     }
     assert (evidence.verdict, evidence.hunks, evidence.hunks_tried) == (Verdict.PROVEN, 4, 4)
+
+
+async def test_a_row_with_another_input_hides_no_regression(tmp_path, sandbox):
+    rows = "for n, want in [(2, 4), {}]: self.assertEqual(double(n), want)".format
+    repo = Project(tmp_path, sandbox, {"calc.py": FIXED, **cases(rows=rows((-3, -6)))})
+    change = {"calc.py": FIXED.replace("n *", "abs(n) *"), **cases(rows=rows((3, 6)))}
+    assert (await repo.verify(change, UNITTEST)).verdict == Verdict.BEHAVIOUR_CHANGED
 
 
 async def test_a_green_test_that_must_be_edited_is_a_change_of_behaviour(tmp_path, sandbox):
