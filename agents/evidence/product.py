@@ -37,7 +37,9 @@ async def mentions(mirror: Mirror, commit: str, names: Iterable[str]) -> dict[st
     """For each name, the source files and manifests that hold it as a word, with those lines."""
     names = sorted(name for name in set(names) if name and name.isprintable())[:_MOST_NAMES]
     kinds = [*(f"*.{suffix}" for suffix in every(lambda each: each.suffixes)), *(f"*{name}" for name in _SETTINGS)]
-    search = ("grep", "-zwIF", *(f"-e{name}" for name in names), commit, "--", *kinds)
+    # As one pattern, since git reads each file anew for each of several.
+    any_name = "|".join(re.sub(r"[.[\\()*+?{|^$]", r"\\\g<0>", name) for name in names)
+    search = ("grep", "-zwIE", f"-e({any_name})", commit, "--", *kinds)
     found: dict[str, dict[str, str]] = defaultdict(lambda: defaultdict(str))
     for record in os.fsdecode(await mirror.git.run(*search, ok=(0, 1)) if names else b"").split("\n"):
         path, _, line = record.removeprefix(f"{commit}:").partition("\0")
