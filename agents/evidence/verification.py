@@ -96,9 +96,10 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
     before = after if base.tree == head.tree else await runner.run_once(suite, base, limit=patience(after, 120))
     if before.problem == "timed out" and patience(after, 0) > runner.timeout:  # Too slow here, and not a hang.
         return Comparison(suite, after, gap=f"`{suite.id}` timed out on the base.")
-    if gap := why_no_verdict(suite, before, after):
-        return Comparison(suite, after, gap=gap, unfinished=True)
     compared = Comparison(suite, after, before, lists=sort_failures(suite, before, after, change.moves))
+    if gap := why_no_verdict(suite, before, after):
+        compared.move(after.tests, None, *compared.lists)  # Only the command's own failure says anything.
+        return replace(compared, base=None, gap=gap, unfinished=True)
     # Alone first, which is quick. A test that passes there may still fail in its usual company.
     failing = compared.failing
     for part in dict.fromkeys([suite if suite.id in failing else runner.alone(suite, failing), suite]):

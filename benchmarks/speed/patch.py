@@ -115,7 +115,7 @@ async def measure(folder: Path) -> list[Figure]:
             repo.push(repo.default_branch, {".github/autodev.yml": WITH_TESTS})
             for _ in range(ROUNDS):
                 proven.append(await one_round(repo, node, folder))
-                assert "fails | passes" in repo.pulls[-1].body, "the fix was not proven, so some runs were left out"
+                assert "**Proven.**" in repo.pulls[-1].body, "the fix was not proven, so some runs were left out"
 
     def median(rounds: list[Round], field: str) -> float:
         return statistics.median(getattr(each, field) for each in rounds)

@@ -60,7 +60,7 @@ async def test_claude_code_fixes_a_bug_with_evidence_and_the_ledger_agrees_with_
     assert "Claude Agent SDK" in asked[0].system
     assert ("FAILED (failures=1)" in asked[2].latest, "\nOK\n" in asked[4].latest) == (True, True)
     assert world.harness.environ["ANTHROPIC_API_KEY"] not in asked[4].latest
-    assert "test_two` | fails | passes |" in pull.body
+    assert "test_two` | fails: `AssertionError: 0 != 2` | passes |" in pull.body
 
     rows = await world.harness.service.database.read(
         lambda db: db.execute(sa.select(schema.ledger).order_by("id")).all()

@@ -44,7 +44,7 @@ async def test_a_bug_fix_without_proof_goes_back_once_and_the_evidence_is_renewe
     issue, pull = await world.handed_over(calculator(world))
     assert "calc.py" in world.asked(PLANNER)[0].opening
     assert "no test that `python3 -m unittest` runs fails on the old code" in world.asked(CODER)[2].latest
-    assert "test_two` | fails | passes |\n| 1 existing test | passes | passes |" in pull.body
+    assert "test_two` | fails: `AssertionError: 0 != 2` | passes |\n| 1 existing test | passes | passes |" in pull.body
     assert f"head {pull.head_sha[:7]}" in pull.body
     assert ("✔ Proven" in world.status(issue), "Proven" in world.asked(REVIEWER)[0].opening) == (True, True)
 

@@ -124,4 +124,5 @@ async def test_a_rejection_is_shown_as_typed(world):
     await give(Service(world.harness.service), "maintainer", task.subject, "reject", reason, cause="click")
     await world.settle()
     assert "Use <h1> in __init__ and *not* `<div>`." in planner_read(world)
-    assert "Use <h1> in __init__ and *not* `<div>`." in html.unescape(world.status(issue))
+    [answered] = [comment.body for comment in issue.comments if comment.body.count("**Rejected** by")]
+    assert "Use <h1> in __init__ and *not* `<div>`." in html.unescape(answered)

@@ -1,6 +1,7 @@
 """A project whose workflow names a database is tested on a real one, with no configuration."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -87,5 +88,7 @@ async def test_a_django_project_reaches_a_proven_patch_on_postgresql(world, tmp_
 
     issue, pull = await world.handed_over(world.repository(files=FILES, tested=False))
 
-    assert "test_two_tags` | fails | passes |\n| 1 existing test | passes | passes |" in pull.body, pull.body
+    assert re.search(
+        r"test_two_tags` \| fails: `AssertionError.*` \| passes \|\n\| 1 existing test \| passes", pull.body
+    )
     assert "✔ Proven" in world.status(issue)

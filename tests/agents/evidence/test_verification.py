@@ -142,13 +142,17 @@ async def test_exit_status_serves_where_there_are_no_results(project, before, ch
         ("sleep 60", 0.1, "timed out on the head"),
         ("no-such-runner", 60, "could not start on the head"),
         ("grep -q good state || no-such-runner", 60, "could not start on the base"),
-        ("false", 60, "fails on the base and the head and reports no single tests, so a break would not show"),
         ("python3 -m unittest", 60, "ran no tests on the head"),
     ],
 )
 async def test_a_run_without_a_verdict_proves_nothing(project, command, timeout, why):
     evidence = await project({"state": "bad"}).verify({"state": "good"}, command, timeout=timeout)
     assert (lists(evidence), evidence.ok, evidence.not_run) == ({}, False, [f"`{command}` {why}."])
+
+
+async def test_a_command_that_fails_on_both_sides_and_names_no_test_is_no_success(project):
+    evidence = await project({"state": "bad"}).verify({"state": "worse"}, "false")
+    assert (lists(evidence), evidence.ok, evidence.ran) == ({"already_failing": ["false"]}, False, False)
 
 
 async def test_a_base_that_is_too_slow_proves_nothing_and_is_not_stored(project, sandbox):

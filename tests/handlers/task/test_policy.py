@@ -18,7 +18,6 @@ from autodev.handlers.pipeline.per_repository import Slots
 from autodev.handlers.task import risk
 from autodev.handlers.task.budget import shared_caps, task_budget
 from autodev.handlers.task.config.model import Config
-from autodev.handlers.task.governance import Pause
 from autodev.handlers.task.history import KEPT, History, HistoryEntry
 from autodev.handlers.task.policy import TIERS, RiskFacts, decide, escalates, moved_up
 from autodev.handlers.task.settings import BotSettings
@@ -198,7 +197,7 @@ def test_a_lock_file_cannot_push_the_rest_of_a_diff_out_of_the_comment():
         "".join(f"diff --git a/{path} b/{path}\n{lines}" for path, lines in pieces.items()),
         [FileChange(path, binary=not lines, binary_content=b"\x89\xff" * 9) for path, lines in pieces.items()],
     )
-    comment = asking.diff(Pause(kind="diff", number=1, text="", resume="NEW", shown=asking.in_full(change, Rules())))
+    comment = asking.diff(asking.in_full(change, Rules()), beside="")
     assert all(part in comment for part in ("postinstall", asking.CUT, "not shown: logo.png"))
 
 

@@ -94,5 +94,7 @@ def test_a_long_first_line_is_not_cut():
 async def test_a_job_whose_tests_stay_red_fails_and_keeps_its_patch(world):
     api = Api(world.harness)
     job = await api.stopped(await api.upload(zipped(FILES), test_command="grep howdy greeting.txt"))
-    assert (job["status"], job["reason"]) == ("failed", "Tests still fail: grep howdy greeting.txt.")
+    still_failing, _, no_result = job["reason"].partition(" The tests gave no result. ")
+    assert (job["status"], still_failing) == ("failed", "Tests still fail: grep howdy greeting.txt.")
+    assert no_result.endswith("reports no single tests, so a break would not show.")
     assert ("+hello" in job["patch"], job["apply_command"]) == (True, APPLY_TO_FOLDER)
