@@ -195,6 +195,8 @@ def faults(data: TaskData, cursor: Cursor) -> list[str]:
     completes_bug_fix = data.plan.kind == "bug" and cursor.purpose == Purpose.CODE and cursor.step in (None, data.steps)
     # Where no test can pass here, asking for one more would only cost money.
     provable = evidence.ran and (evidence.head_passed or evidence.still_passing > 0)
+    if cursor.change and cursor.change.notes:  # It has said why already, which is all that it would be asked.
+        known += map(weakening_key, evidence.behaviour)
     found = {
         "tests": evidence.failing,
         "weakened": set(unaccepted(data, cursor.proof)) - set(known),

@@ -162,7 +162,7 @@ def extent(evidence: Evidence) -> str:
     sentences = []
     if evidence.fixed or evidence.hunks_tried:
         unneeded, untried = _total(evidence, "unneeded"), evidence.hunks - evidence.hunks_tried
-        counts = {"needed": evidence.hunks_tried - unneeded, "not needed": unneeded, "not tried": untried}
+        counts = {"needed": evidence.hunks_tried - unneeded, "not needed": unneeded, "not tried in time": untried}
         parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         sentences.append(f"Of {counted(evidence.hunks, 'hunk')} of product code: {parts}.")
     if not evidence.traced:

@@ -55,6 +55,18 @@ async def test_a_bug_fix_without_proof_goes_back_once_and_the_evidence_is_renewe
     assert evidence_checks(issue.repo) == [(first, "Proven"), (pull.head_sha, "Unproven")]
 
 
+async def test_changed_behaviour_that_is_explained_and_shown_with_the_diff_is_approved_once(world):
+    flipped = write(TESTS.replace("(0, 0), 0)", "(0, 0), 1)"), "test_calc.py")
+    change = write("def add(a, b):\n    return a + b + 1\n", "calc.py")
+    world.model.script(CODER, change, flipped, done(notes="The request asks for one more."))
+    issue = world.labelled(calculator(world, "test_command: python3 -m unittest\napproval: diff\n"))
+    await world.settle()
+    assert "Behaviour changed" in world.said(issue)[-1]
+    await world.command(issue, "/autodev approve")
+    await world.wait(600)
+    assert (await world.state(issue), len(world.asked(CODER))) == ("WAITING_HUMAN_REVIEW", 3)
+
+
 async def test_a_weakened_test_keeps_the_pull_request_a_draft_until_a_writer_accepts_it(world):
     skipped = write(
         REGRESSION.replace("    def test_zero", '    @unittest.skip("no")\n    def test_zero'), "test_calc.py"

@@ -25,9 +25,11 @@ from autodev.handlers.task import policy, risk
 from autodev.handlers.task.change import Cursor
 from autodev.handlers.task.data import RESOLVE, REVERT
 from autodev.handlers.task.decisions import fingerprint, grounds_for_diff, grounds_for_plan
+from autodev.handlers.task.decisions import unaccepted as unaccepted_tests
 from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
 from autodev.handlers.task.foreign import Route
 from autodev.handlers.views import asking, exposure, reasons
+from autodev.handlers.views.verdict import MOST_SHOWN
 
 # What changes in a patch when other lines of its files do: blob ids and line numbers.
 _POSITIONS = re.compile(rb"^(index \S+|@@ [^@]+ @@)", re.MULTILINE)
@@ -103,12 +105,17 @@ async def gate_diff(ctx: StepContext, cursor: Cursor, checkout: Checkout, tips: 
         reached, names = [], []
     governance.held_for_ci = False
     cursor.approved_by = await _approver(ctx, checkout)
+    # The request lists a few held tests in full, so that one approval does for them too.
+    held = (
+        unaccepted_tests(data, cursor.proof) if cursor.proof and len(cursor.proof.evidence.held) <= MOST_SHOWN else []
+    )
     if (why or reached) and not set(shown := await _approvable(ctx, checkout, names)) <= set(governance.approved):
         own = checkout.origin if cursor.merge else cursor.start
         diff = await checkout.diff(cursor.merge or data.branch.base if unread else own)
         governance.held_for_ci = not why or shown[0] in governance.approved
         request = asking.approve_diff(data, why, oversize, reached, whole=unread, approved_by=cursor.approved_by)
-        raise ctx.pause("diff", asking.warned(request, diff), shown, shown=asking.in_full(diff, ctx.rules))
+        raise ctx.pause("diff", asking.warned(request, diff), shown + held, shown=asking.in_full(diff, ctx.rules))
+    governance.accepted_weakenings += [key for key in held if key in governance.approved]
     if reached or not by_git:
         governance.read_under = names
     governance.raised |= bool(oversize)

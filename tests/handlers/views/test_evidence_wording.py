@@ -55,7 +55,7 @@ def test_the_network_is_blamed_only_for_its_own_errors(output, blamed):
         ({"traced": True, "unexecuted": found("unexecuted")}, "No test executes the changed lines in 1 place."),
         (
             {"traced": True, "fixed": ["a"], "hunks_tried": 3, "unneeded": found("unneeded")},
-            "Of 4 hunks of product code: 2 needed, 1 not needed, 1 not tried. "
+            "Of 4 hunks of product code: 2 needed, 1 not needed, 1 not tried in time. "
             "The tests execute every changed line that could be followed.",
         ),
     ],
