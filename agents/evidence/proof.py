@@ -112,7 +112,7 @@ class Prover:
         """Run tests on the head with as few others as they can pass with. Those that fail now are flaky."""
         alone = self.runner.alone(self.part or self.compared.suite, tests)
         for suite in dict.fromkeys([alone, replace(alone, tests=()), self.compared.suite]):
-            run = await self.runner.run(suite, self.versions.head, watch=True)
+            run = await self.runner.run(suite, self.versions.head, limit=patience(self.compared.head, 60), watch=True)
             if steady := passing(tests, run, self.compared.suite):
                 break
         self.compared.lists["flaky"] += set(tests).difference(steady)

@@ -103,7 +103,7 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
     # Alone first, which is quick. A test that passes there may still fail in its usual company.
     failing = compared.failing
     for part in dict.fromkeys([suite if suite.id in failing else runner.alone(suite, failing), suite]):
-        failing = passing(failing, await runner.run(part, head), suite) if failing else []
+        failing = passing(failing, await runner.run(part, head, limit=patience(after, 60)), suite) if failing else []
     compared.move(failing, "flaky", "broken", "new_failing")
     compared.move(await failing_by_chance(runner, suite, compared.lists["broken"], [head, base]), "flaky", "broken")
     return compared

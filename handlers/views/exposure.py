@@ -52,8 +52,8 @@ def how_to_accept(found: Sequence[Exposure], accepted: Sequence[str], *, release
     then = " This change is then pushed too." if releases else ""
     instead = ", in place of any other `ci_secrets`" if accepted else ""
     return (
-        f"To let CI run unread changes with that from now on, put this line in `.github/autodev.yml` on the default "
-        f"branch{instead}.{then}\n\n```yaml\n{line(found, accepted)}\n```"
+        f"To let CI run unread changes with that access from now on, put this line in `.github/autodev.yml` on the "
+        f"default branch{instead}.{then}\n\n```yaml\n{line(found, accepted)}\n```"
     )
 
 

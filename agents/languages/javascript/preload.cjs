@@ -82,7 +82,8 @@ if (!env.AUTODEV_INSIDE_TEST) {
   if (execArgv.includes("--test") || isTestFile(program)) {
     if (process.allowedNodeEnvironmentFlags.has("--test-reporter")) restartWithReporter();
   } else if (/\/jest(-cli)?\/bin\/jest\.js$/.test(program) && !hasReport) {
-    addOptions("--no-bail", ...byName(), "--json", `--outputFile=${report("jest")}`);
+    // With few files Jest starts no workers, and would wait for ever on a server that a test left open.
+    addOptions("--no-bail", "--forceExit", ...byName(), "--json", `--outputFile=${report("jest")}`);
   } else if (program.endsWith("/vitest/vitest.mjs") && !hasReport) {
     const noBail = parseInt(require(`${program}/../package.json`).version) > 0 ? ["--bail=0"] : [];
     addOptions(...noBail, ...byName(), "--reporter=default", "--reporter=json", `--outputFile.json=${report("jest")}`);

@@ -37,7 +37,7 @@ RUNNERS = {
     "node --test": (f"{COMMON} const {{ describe, it }} = require('node:test');", GROUPED),
     "node --test test/a.test.js": (f"{MODULE} import {{ describe, it }} from 'node:test';", GROUPED),
     "mocha": (COMMON, GROUPED),
-    "jest": (COMMON, GROUPED),
+    "jest": (f"{COMMON} require('net').createServer().listen(0, '127.0.0.1');", GROUPED),  # It is never closed.
     "vitest run --globals": (MODULE, GROUPED),
     "vitest run --globals --pool=threads": (MODULE, GROUPED),
     "ava": (f"{COMMON} const test = require('ava');", "test('size > {}', (t) => {{ {} t.pass(); }});"),
