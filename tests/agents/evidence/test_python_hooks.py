@@ -85,7 +85,8 @@ async def test_reading_the_source_and_leaving_the_hooks_behind_are_noticed(tmp_p
     test = f"import calc, inspect, pathlib, subprocess, sys, traceback\n{statement}\n"
     files = {"calc.py": SOURCE, "tests/check.py": test}
     ran = await run(tmp_path, files, Suite("", "python -m tests.check"), ["calc.py"])
-    assert (ran.passed, ran.read_source, ran.executed) == (True, is_read, {"calc.py": SEEN} if is_known else {})
+    seen = {line: did for line, did in SEEN.items() if did or is_known}  # Out of sight, any other line may have run.
+    assert (ran.passed, ran.read_source, ran.executed) == (True, is_read, {"calc.py": seen})
 
 
 @pytest.mark.parametrize("command", [f"{PYTEST} -x", "pytest --maxfail=1 -n1"])

@@ -19,9 +19,9 @@ pytestmark = pytest.mark.needs_tools
 OLD = {"two": (2, 4), "zero": (0, 2), "never": (1, 9)}
 
 
-def expected(test, new):
+def expected(test, *new):
     names = {"fixed": "three", "broken": "zero", "already_failing": "never"}
-    return {key: [test.format(name)] for key, name in names.items()} | {"new": [new]}
+    return {key: [test.format(name)] for key, name in names.items()} | {"new": [*new], "tested": [*new]}
 
 
 def suite(template, **more):
@@ -96,7 +96,7 @@ async def test_javascript(tmp_path, script, command):
     }
     evidence = await Project(tmp_path, await sandbox_with(node_runners()), start).verify(change, command)
     new = [f"{folder}calc.test.js::late", f"{folder}half.test.js::half"]
-    assert lists(evidence) == expected(f"{folder}calc.test.js::calc > {{}}", None) | {"new": new}
+    assert lists(evidence) == expected(f"{folder}calc.test.js::calc > {{}}", *new)
 
 
 RED, GREEN = "throw new Error('no');", "t.pass();"
@@ -148,8 +148,8 @@ async def test_go(tmp_path):
     }
     sandbox = await sandbox_with(toolchain("go", "env", "GOROOT"), env={"CGO_ENABLED": "0"})
     evidence = await Project(tmp_path, sandbox, start).verify(change, "go test ./...")
-    new = ["example.com/calc/half::TestHalf", "example.com/calc/half::TestRenamed"]
-    assert lists(evidence) == expected("example.com/calc::Test_{}", None) | {"new": new}
+    renamed = {"edited": [("half/half_test.go", 3, "renamed")]}
+    assert lists(evidence) == expected("example.com/calc::Test_{}", "example.com/calc/half::TestHalf") | renamed
 
 
 async def test_cargo(tmp_path):
