@@ -1,6 +1,7 @@
 """The reproducer turns a bug report into a failing test. The planner does the same on its way to a plan."""
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from autodev.agents.loop.role import AgentInput, Role, TaskDescription, first_me
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.tools import EXPERIMENTING
 from autodev.agents.workspace import Checkout, GitError, Mirror
+
+_NOT_THE_FAILURE = re.compile(r"^\s*(=== RUN|--- PASS|ok \d)|/tmp/autodev-hooks/")
 
 
 class FailingTest(BaseModel):
@@ -63,12 +66,19 @@ def judge(test: FailingTest, run: SuiteRun) -> ReproductionRun:
     named = {outcome for name, outcome in run.tests.items() if test.name in name} if run.tests else {run.status}
     if "failed" in named:
         if _plainly(test.symptom) in _plainly(" ".join([run.excerpt, *run.failures.values()])):
-            return ReproductionRun("failed", run.excerpt)
+            return ReproductionRun("failed", _told(test, run))
         return ReproductionRun("void", f"It fails, but without the words given as its symptom.\n{run.excerpt}")
     if "passed" in named and "unloadable" not in named:
         return ReproductionRun("passed", "It passes.")
     cause = "It does not load." if "unloadable" in named else "The test command runs no test of that name."
     return ReproductionRun("void", f"{cause}\n{run.excerpt}".strip())
+
+
+def _told(test: FailingTest, run: SuiteRun) -> str:
+    """A run's output without the tests that pass, and ending with this one's failure, so that no cut loses that."""
+    lines = [line for line in run.excerpt.splitlines() if not _NOT_THE_FAILURE.search(line)]
+    own = [f"{name}: {line}" for name, line in run.failures.items() if test.name in name]
+    return "\n".join([*lines, *own[:3]])
 
 
 def _plainly(text: str) -> str:

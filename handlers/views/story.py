@@ -33,7 +33,8 @@ def _seen(data: TaskData) -> str:
     """What was measured of the cause: the test that showed the bug before its fix, and the commit that broke it."""
     if (bug := data.bug) is None:
         return ""
-    return f"{text.code(bug.test.name)} reproduced it before the fix. {reproduction.regression(bug.regression)}".strip()
+    shown = f"The test {text.code(bug.test.name)} reproduced it before the fix."
+    return f"{shown} {reproduction.regression(bug.regression)}".strip()
 
 
 def _labelled(label: str, said: str) -> str:

@@ -181,4 +181,5 @@ async def test_a_cmake_project_is_built_anew_for_each_run(tmp_path):
     }
     evidence = await Project(tmp_path, await sandbox_with(), start).verify(change, (await root_of(start)).test_command)
     names = {"fixed": "three", "broken": "zero", "already_failing": "never"}
-    assert lists(evidence) == {key: [f"calc::S::{name}"] for key, name in names.items()} | {"new": ["half"]}
+    others = {"new": ["half"], "tested": ["half"], "edited": [("tests/more.cmake", 1, "edited")]}
+    assert lists(evidence) == {key: [f"calc::S::{name}"] for key, name in names.items()} | others

@@ -49,3 +49,10 @@ async def test_bisect_finds_the_last_good_and_the_first_bad_commit_in_few_runs(h
 )
 def test_only_the_named_test_failing_with_its_symptom_counts(run, outcome):
     assert judge(FailingTest(files=["t.py"], name="test_sum", symptom="0 != 2"), run).outcome == outcome
+
+
+def test_a_reproduction_ends_with_its_own_failure_and_leaves_out_what_passed():
+    output = "=== RUN   TestA\n--- PASS: TestA (0.00s)\nFAIL"
+    run = SuiteRun(tests={"m::TestSum": "failed"}, failures={"m::TestSum": "got 0"}, excerpt=output)
+    told = judge(FailingTest(files=["m_test.go"], name="TestSum", symptom="got 0"), run).output
+    assert told == "FAIL\nm::TestSum: got 0"

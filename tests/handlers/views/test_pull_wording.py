@@ -53,7 +53,7 @@ def test_the_cause_names_the_reproduction_and_the_commit_that_broke_it(told):
     broke = Regression(commit="c" * 40, subject="Speed up", last_good="d" * 40)
     data.bug = ReproducedBug(test=test, commit="", patch="", diff="", failure="", regression=broke)
     second = story.opening(data, [commit(**told)]).split("\n\n")[1]
-    assert second.startswith("`test_sum` reproduced it before the fix. It broke in cccccccccccc (Speed up)")
+    assert second.startswith("The test `test_sum` reproduced it before the fix. It broke in cccccccccccc (Speed up)")
 
 
 @pytest.mark.parametrize(
