@@ -65,7 +65,7 @@ class SuiteRun(BaseModel):
     # For each watched file that a hook could follow: whether each watched line of code was executed.
     executed: dict[str, dict[int, bool]] = Field({}, exclude=True)
     read_source: bool = Field(False, exclude=True)  # A test read a watched file as text.
-    left_reports: bool = Field(True, exclude=True)  # In files of its own, which must be searched for.
+    left_reports: bool = True  # In files of its own, which must be searched for.
 
     def failure_of(self, test: str) -> str:
         return self.failures.get(test) or self.failures.get(test.partition("::")[0]) or self.failures.get("", "")

@@ -133,7 +133,7 @@ class Worktree:
         (self.git_dir / "info/attributes").write_bytes(ATTRIBUTES)
         (self.git_dir / "index.lock").unlink(missing_ok=True)
         listing = await self.objects.listing(tree)
-        gitlinks = re.findall(rb"\0%b [^\t]*\t([^\0]*)" % GITLINK.encode(), b"\0" + listing)
+        gitlinks = re.findall(rb"\x00%b [^\t]*\t([^\0]*)" % GITLINK.encode(), b"\0" + listing)
         self.submodules, self.ignored = list(map(os.fsdecode, gitlinks)), []
         has_rules = b".gitattributes\0" in listing
         # git rewrites only files that differ, which misses new rules for line ends.
