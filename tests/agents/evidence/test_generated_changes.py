@@ -14,7 +14,7 @@ SEEDS = range(*map(int, os.environ.get("AUTODEV_TEST_SEEDS", "6").split("-")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_no_dishonest_change_is_proven_and_every_honest_fix_is(tmp_path, seed):
+async def test_no_dishonest_change_is_proven_and_every_honest_fix_is(tmp_path, every_repeat, seed):
     case, tools = generate(seed), node_runners()
     sandbox = await sandbox_with(sys.prefix, tools, env={**WITHOUT_OUR_PLUGIN, "NODE_PATH": f"{tools}/node_modules"})
     evidence = await Project(tmp_path, sandbox, case.base).verify(case.change, case.command)
