@@ -4,11 +4,11 @@
 """
 
 import functools
-import re
 
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined
+from autodev.app.core.spending import read_dollars
 from autodev.app.core.task import State, Task
 from autodev.app.framework.approvals import Approval, ApprovalSource
 from autodev.app.framework.invocation import OPERATOR
@@ -36,7 +36,6 @@ from autodev.handlers.views.governance import decisions_table, spending
 
 # The cause of the command that cancelled a task, in its storage.
 CANCELLED_FOR = "cancelled-for"
-_DOLLARS = re.compile(r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|dollars?)?\.?", re.IGNORECASE | re.ASCII)
 
 router = Router()
 
@@ -115,10 +114,9 @@ async def budget(ctx: Context, arguments: str) -> str | None:
     """Set what the task here may cost in all, up to the operator's ceiling."""
     await authorise_command(ctx)
     service, given = ctx.service, ctx.invocation
-    typed = _DOLLARS.fullmatch(given.words.partition("\n")[0].strip())
-    if typed is None or not float(typed[1]):
+    if not (usd := read_dollars(given.words.partition("\n")[0])):
         return replies.BUDGET_USAGE
-    usd, ceiling = float(typed[1]), service.settings_of(BotSettings).cost_ceiling
+    ceiling = service.settings_of(BotSettings).cost_ceiling
     if usd > ceiling:
         return replies.over_ceiling(ceiling if given.private else None)
     live = [task for task in await own_tasks(service, given.subject) if task.state.live]

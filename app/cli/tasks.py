@@ -85,13 +85,11 @@ def replay(delivery: Id, as_json: AsJson = False) -> None:
 def _perform(name: str, id: str, fields: dict[str, Any], as_json: bool, render: Callable[[Any], Iterable[str]]) -> None:
     import asyncio
 
-    from autodev.app.core.errors import Refused, RetryLater
     from autodev.app.core.logs import Redactor, configure_logging
     from autodev.app.core.scope import Viewer
     from autodev.app.core.settings import read_environment
     from autodev.app.framework import endpoints
     from autodev.app.framework.service import Service
-    from autodev.app.github.api import NoAccess, Unavailable
     from autodev.app.service import attach_node
     from autodev.app.web import builtin
 
@@ -103,8 +101,8 @@ def _perform(name: str, id: str, fields: dict[str, Any], as_json: bool, render: 
 
     try:
         answer = asyncio.run(call())
-    except (endpoints.Refusal, NoAccess, Refused, RetryLater, Unavailable) as error:
-        if isinstance(error, endpoints.Refusal) and error.status in (400, 404):
+    except endpoints.Refusal as error:
+        if error.status in (400, 404):
             raise SetupError(printable(str(error))) from None
         print(f"autodev: {printable(str(error))}", file=sys.stderr)
         raise typer.Exit(1) from None

@@ -1,5 +1,6 @@
 """What a model call is charged and what it cost, as plain values."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -33,3 +34,10 @@ class Shortfall:
 
 def owner_account(owner: str) -> str:
     return f"owner:{owner}"
+
+
+def read_dollars(text: str) -> float | None:
+    """An amount as people type it, such as `10` or `$7.50`. A comma is refused, since it means two things."""
+    typed = r"\$?\s*(\d{1,6}(?:\.\d{1,2})?|\.\d{1,2})\s*(?:\$|usd|dollars?)?\.?"
+    found = re.fullmatch(typed, text.strip(), re.IGNORECASE | re.ASCII)
+    return float(found[1]) if found else None

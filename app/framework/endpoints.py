@@ -10,12 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ValidationError
 
 from autodev.app.core.delivery import Rejected
+from autodev.app.core.errors import Held, Refused, RetryLater
 from autodev.app.core.scope import Viewer
 from autodev.app.core.task import Task
+from autodev.app.framework.fields import Fields as Fields
+from autodev.app.framework.fields import complaints
 from autodev.app.framework.service import Service, node_of
+from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.store import reports
 
 UNKNOWN = "Nothing is stored under that id."
@@ -33,17 +37,8 @@ class TooMany(Refusal):
         self.headers = {"Retry-After": str(math.ceil(seconds))}
 
 
-class Fields(BaseModel):
-    """What a caller sends: a GET's query, or a POST's JSON or form. A misspelt name is refused, not ignored."""
-
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, allow_inf_nan=False)
-
-    @field_validator("*")
-    @classmethod
-    def _storable(cls, value: object) -> object:
-        if isinstance(value, str) and "\0" in value:
-            raise ValueError("must hold no NUL character")
-        return value
+class Outage(Refusal):
+    """Something that the request needs has failed. The message says whether anything may have been changed."""
 
 
 F = TypeVar("F", bound=Fields)
@@ -81,6 +76,8 @@ class Endpoint:
     admits: Callable[[Viewer], None] = lambda _viewer: None
     # Needs no sign-in.
     open: bool = False
+    # Any other reads from GitHub before it changes anything, so that an outage leaves all as it was.
+    writes_to_github: bool = False
 
     @property
     def name(self) -> str:
@@ -104,6 +101,7 @@ async def call(
     id: str = "",
     file: Path | None = None,
     key: str | None = None,
+    for_form: bool = False,
 ) -> Any:
     """Call an operation, and return JSON values or bytes. A blank field counts as absent, since forms send them."""
     endpoint = service.named(Endpoint).get(name)
@@ -113,20 +111,32 @@ async def call(
     if key is not None and not re.fullmatch(r"[ -~]{1,255}", key):
         raise Refusal(400, "Idempotency-Key must be 1 to 255 printable ASCII characters.")
     if endpoint.upload_bytes and file is None:
-        raise Refusal(400, "file is required: send the archive as the form's part `file`.")
+        raise Refusal(400, "A file is required: send the archive as the form's part `file`.")
     cause = hashlib.sha256(json.dumps([viewer.login, name, id, key or secrets.token_hex()]).encode()).hexdigest()[:32]
-    taken = _validate(endpoint.takes, fields or {})
-    answer = await endpoint.respond(ApiRequest(service, viewer, taken, id, file, cause, keyed=key is not None))
+    taken = _validate(endpoint.takes, fields or {}, for_form)
+    try:
+        answer = await endpoint.respond(ApiRequest(service, viewer, taken, id, file, cause, keyed=key is not None))
+    except (Unavailable, RetryLater, Refused, NoAccess, Held) as error:
+        raise outage(error, service.redact(str(error)), partly=endpoint.writes_to_github) from error
     return answer.model_dump(mode="json") if isinstance(answer, BaseModel) else answer
 
 
-def _validate(kind: type[F], fields: Mapping[str, object]) -> F:
+def _validate(kind: type[F], fields: Mapping[str, object], for_form: bool) -> F:
     try:
         return kind.model_validate({name: value for name, value in fields.items() if value not in ("", None)})
     except ValidationError as error:
-        known = f"no such field; there are {', '.join(kind.model_fields) or 'none'}"
-        faults = []
-        for fault in error.errors()[:10]:
-            why = known if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
-            faults.append(f"{str(fault['loc'][0])[:50]}: {why}" if fault["loc"] else why)
-        raise Refusal(400, ". ".join(faults) + ".") from None
+        raise Refusal(400, complaints(kind, error, for_form=for_form)) from None
+
+
+def outage(error: Exception, cause: str, *, partly: bool = False) -> Outage:
+    """The refusal for a request that GitHub, or a pause, has stopped."""
+    cause = "The work is paused" if isinstance(error, Held) else cause.rstrip(".")
+    left = "Part of it may have reached GitHub." if partly else "Nothing was changed."
+    if isinstance(error, RetryLater):
+        minutes = max(math.ceil(error.seconds / 60), 1)
+        refusal = Outage(503, f"{cause}. {left} Try again in {minutes} minute{'s' * (minutes > 1)}.")
+        refusal.headers = {"Retry-After": str(math.ceil(error.seconds))}
+        return refusal
+    if isinstance(error, Unavailable):
+        return Outage(503, f"{cause}. {left} Try again when GitHub is back.")
+    return Outage(503, f"{cause}. {left}")

@@ -98,4 +98,4 @@ async def _signed_in(node: Node, secret: str, *, max_age: float) -> Viewer:
 def require_own_page(viewer: Viewer, request: web.Request, token: str) -> None:
     foreign = request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
     if viewer.csrf and (foreign or not sessions.same(token, viewer.csrf)):
-        raise Refusal(403, "This did not come from a page of your session. Reload and try again.")
+        raise Refusal(403, "This did not come from a page of your present session. Check it, and send it again.")

@@ -10,6 +10,7 @@ from autodev.app.core.settings import AnyCase
 from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, State, Task
 from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task
+from autodev.app.framework.fields import Dollars
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.steps import Kind, is_single_step
@@ -56,15 +57,17 @@ class Approval(Fields):
 
 
 class Rejection(Approval):
-    text: str = Field(min_length=1, max_length=MAX_TEXT, description="Why. The task tries again as this says.")
+    text: str = Field(
+        min_length=1, max_length=MAX_TEXT, title="Reason", description="Why. The task tries again as this says."
+    )
 
 
 class Answer(Fields):
-    text: str = Field(min_length=1, max_length=MAX_TEXT)
+    text: str = Field(min_length=1, max_length=MAX_TEXT, title="Answer")
 
 
 class Budget(Fields):
-    usd: float = Field(gt=0, le=10**6, description="The task's new cap.")
+    usd: Dollars = Field(title="Budget", description="The task's new cap, as a number or as text such as `$10`.")
 
 
 def _database(request: ApiRequest[Any]) -> Database:

@@ -13,7 +13,7 @@ from yarl import URL
 
 from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import DashboardSettings
-from autodev.app.framework.endpoints import Refusal
+from autodev.app.framework.endpoints import outage
 from autodev.app.github import sign_in
 from autodev.app.github.api import Unavailable
 from autodev.app.runtime.node import Node
@@ -100,7 +100,7 @@ async def resume(node: Node, secret: str, *, max_age: float) -> Session | None:
     except sign_in.Revoked:
         login, repositories = session.login, {}
     except (Unavailable, Refused, RetryLater) as error:
-        raise Refusal(503, f"GitHub cannot confirm which repositories you can write to. {error}") from error
+        raise outage(error, f"GitHub cannot confirm which repositories you can write to. {error}") from error
     if not repositories:
         await end(node, secret)
         return None

@@ -17,7 +17,7 @@ from aiohttp import web
 
 from autodev.app.core.scope import Scope, Viewer
 from autodev.app.framework import endpoints
-from autodev.app.framework.endpoints import Refusal
+from autodev.app.framework.endpoints import Outage, Refusal
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
@@ -26,6 +26,8 @@ from autodev.app.web.sessions import Cookies
 
 FOLDER = Path(__file__).parent
 NOTICE = "autodev-notice"
+# The fields that the site adds to a form, and that no operation takes.
+PLUMBING = ("csrf", "key", "back")
 
 
 @functools.cache
@@ -79,6 +81,11 @@ class PageContext:
     def cookies(self) -> Cookies:
         return Cookies(self.node, self.request)
 
+    @property
+    def typed(self) -> dict[str, str]:
+        """The fields of the form that a person would not want to fill in again."""
+        return {name: value for name, value in self.form.items() if name not in (*PLUMBING, "version")}
+
     def query(self, name: str) -> str:
         return self.request.query.get(name, "").replace("\0", "").strip()
 
@@ -113,20 +120,22 @@ class PageContext:
 
     def redirect(self, where: str, notice: str = "", tone: str = "good") -> web.Response:
         response = web.Response(status=303, headers={"Location": where})
-        if notice:
+        # Even without words, it tells the next page that the form was accepted, and its draft can go.
+        if notice or (self.signed_in and self.form):
             self.cookies.put(response, NOTICE, quote(f"{tone}:{notice[:300]}", safe="", errors="replace"), 60)
         return response
 
     async def call(self, operation: str, **target: Any) -> Any:
         """Carry out one of the API's operations with the form's fields."""
-        fields = {name: value for name, value in self.form.items() if name not in ("csrf", "key")}
-        key = self.form.get("key")
-        return await endpoints.call(Service(self.node), self.viewer, operation, fields, key=key, **target)
+        fields = {name: value for name, value in self.form.items() if name not in PLUMBING}
+        service, key = Service(self.node), self.form.get("key")
+        return await endpoints.call(service, self.viewer, operation, fields, key=key, for_form=True, **target)
 
     async def act(self, operation: str, target: str, *, back: str) -> web.Response:
+        """Carry out a form, and go back. A refusal that has words to give back is left to `unsent`."""
         try:
             return self.redirect(back, (await self.call(operation, id=target))["message"])
         except Refusal as refusal:
-            if refusal.status == 404:
+            if refusal.status == 404 or isinstance(refusal, Outage) or self.typed:
                 raise
             return self.redirect(back, str(refusal), "bad")

@@ -8,11 +8,11 @@ from aiohttp import web
 from yarl import URL
 
 from autodev.app.core.logs import logger
-from autodev.app.framework.endpoints import Refusal
+from autodev.app.framework.endpoints import Outage, Refusal
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.runtime.node import Node
 from autodev.app.web import access, bodies
-from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task
+from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task, unsent
 from autodev.app.web.dashboard.context import PageContext, assets, missing
 
 log = logger(__name__)
@@ -20,6 +20,7 @@ log = logger(__name__)
 Page = Callable[[PageContext], Awaitable[web.Response]]
 
 MOST_FORM_BYTES = 1024 * 1024
+FAILED = "This failed, perhaps half way. The service's log has the cause. Look before you send it again."
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -80,6 +81,7 @@ async def _static(request: web.Request) -> web.Response:
 
 async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Response:
     request = ctx.request
+    is_form = guarded and request.method == "POST" and page is not signin.sign_out
     try:
         if guarded:
             ctx.signed_in = await access.identify(ctx.node, request, leaving=page is signin.sign_out)
@@ -92,17 +94,29 @@ async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Respons
                 access.require_own_page(ctx.viewer, request, ctx.form.get("csrf", ""))
             return await page(ctx)
     except Refusal as error:
-        if error.status == 401:
-            back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
-            return ctx.redirect(str(URL("/sign-in").with_query(back)))
-        response = ctx.problem(error.status, str(error))
+        response = await _refuse(ctx, error, is_form=is_form)
         response.headers.update(error.headers)
         return response
     except web.HTTPError as error:
         return ctx.problem(error.status, error.text or "")
     except Exception:
         log.exception("a page failed", path=request.path)
+        if is_form:
+            return unsent.answer(ctx, Outage(500, FAILED))
         return ctx.problem(500, "The page could not be made. The service's log has the cause.")
+
+
+async def _refuse(ctx: PageContext, error: Refusal, *, is_form: bool) -> web.Response:
+    request = ctx.request
+    if is_form and (error.status != 404 or ctx.typed):
+        if ctx.signed_in is None:  # So the form is still unread. A stranger's upload stays so.
+            with contextlib.suppress(Refusal, web.HTTPError):
+                ctx.form = await _plain_form(request)
+        return unsent.answer(ctx, error)
+    if error.status == 401:
+        back = {"next": str(request.rel_url)} if request.method == "GET" and request.path != "/" else {}
+        return ctx.redirect(str(URL("/sign-in").with_query(back)))
+    return ctx.problem(error.status, str(error))
 
 
 @contextlib.asynccontextmanager
@@ -111,12 +125,16 @@ async def _form(ctx: PageContext) -> AsyncIterator[None]:
     if request.match_info.get("kind") == "upload":
         async with bodies.multipart(request, jobs.most_bytes(ctx)) as (ctx.form, ctx.file):
             yield
-        return
+    else:
+        ctx.form = await _plain_form(request)
+        yield
+
+
+async def _plain_form(request: web.Request) -> dict[str, str]:
     try:
         if request.content_type != "application/x-www-form-urlencoded":
             raise ValueError(request.content_type)
         posted = await request.clone(client_max_size=MOST_FORM_BYTES).post()
     except (ValueError, LookupError):
         raise Refusal(400, "That is not a form of this site.") from None
-    ctx.form = {name: str(value) for name, value in posted.items()}
-    yield
+    return {name: str(value) for name, value in posted.items()}

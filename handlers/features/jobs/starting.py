@@ -39,8 +39,14 @@ DRY_RUN = "No pull request is opened, because the repository's configuration has
 def _repository(name: str) -> str:
     found = re.fullmatch(r"(?:https?://[^/]+/)?([\w.-]+/[\w.-]+?)(?:\.git)?/?", name, re.ASCII)
     if not found:
-        raise ValueError("write it as OWNER/NAME")
+        raise ValueError("must be written as OWNER/NAME")
     return found[1]
+
+
+def _commit(name: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{7,40}", name):
+        raise ValueError("must be a commit's hash, of 7 to 40 digits and letters from a to f")
+    return name
 
 
 class UploadRequest(Fields):
@@ -53,7 +59,7 @@ class CifixRequest(UploadRequest):
     branch: Annotated[str, Field(min_length=1, max_length=200), AfterValidator(checked_branch)] | None = Field(
         None, description="Where to start, and what a pull request targets. By default the base branch."
     )
-    commit: str | None = Field(None, pattern=r"^[0-9a-fA-F]{7,40}$", description="Start here, not at the tip.")
+    commit: Annotated[str, AfterValidator(_commit)] | None = Field(None, description="Start here, not at the tip.")
     pull_request: bool = Field(False, description="Push a branch and open a pull request.")
 
 

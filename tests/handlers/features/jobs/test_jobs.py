@@ -227,11 +227,11 @@ async def test_bad_requests_name_their_cause_and_start_nothing(world, api):
     form = {"Content-Type": "multipart/form-data; boundary=x"}
     no_file = aiohttp.FormData({"task": "x"}, default_to_multipart=True)
     for sent, status, cause in [
-        (api.post(CIFIX, repository="acme/project"), 400, "task: Field required"),
+        (api.post(CIFIX, repository="acme/project"), 400, "`task` is required."),
         (api.post(CIFIX, **ASK | {"task": " "}), 400, "task"),
         (api.post(CIFIX, **ASK | {"task": "a\0"}), 400, "NUL"),
         (api.post(CIFIX, **ASK | {"task": "\ud800"}), 400, "task"),
-        (api.post(CIFIX, **ASK, pullrequest=True), 400, "pullrequest: no such field"),
+        (api.post(CIFIX, **ASK, pullrequest=True), 400, "There is no field `pullrequest`."),
         (api.post(CIFIX, **ASK | {"repository": "project"}), 400, "OWNER/NAME"),
         (api.post(CIFIX, **ASK | {"repository": "acme/absent"}), 404, "acme/absent"),
         (api.post(CIFIX, **ASK | {"repository": "acme/broken"}), 422, "line 2"),
