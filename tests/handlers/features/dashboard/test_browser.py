@@ -8,39 +8,14 @@ import zipfile
 import pytest
 
 from autodev.app.testing.model import Gate, call, say
+from support.browser import expect, sign_in
 from support.dashboard import enable_sign_in
 from support.process import spawn
-from support.programs import need
 from support.world import CODER, FILES, done, write
 
 pytestmark = pytest.mark.needs_tools
-playwright = pytest.importorskip("playwright.async_api")
-expect = playwright.expect
-expect.set_options(timeout=60_000)
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
-
-
-@pytest.fixture
-async def page():
-    """A script's error, a breach of the security policy or a request to another host fails the test."""
-    async with playwright.async_playwright() as driver:
-        browser = await driver.chromium.launch(executable_path=need("chromium"))
-        page, faults = await browser.new_page(), []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-        yield page
-        await browser.close()
-    assert faults == []
-
-
-async def sign_in(page, url):
-    await page.goto(url)
-    await page.get_by_role("link", name="Sign in with GitHub").click()
-    await page.get_by_role("button", name="Authorize").click()
-    await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
 async def test_a_person_signs_in_watches_a_task_fail_and_retries_it(world, page):
@@ -85,7 +60,7 @@ async def test_a_person_signs_in_watches_a_task_fail_and_retries_it(world, page)
     assert (await page.goto(f"{url}/tasks/{(await world.task(theirs)).id}")).status == 404
 
 
-async def test_a_zip_is_uploaded_and_its_patch_downloaded(world, page):
+async def test_a_zip_is_uploaded_and_its_patch_downloaded(world, page, audit):
     await enable_sign_in(world.harness)
     world.repository()
     with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
@@ -101,6 +76,7 @@ async def test_a_zip_is_uploaded_and_its_patch_downloaded(world, page):
         await page.get_by_role("button", name="Start the job").click()
         if content == b"no archive":  # What was typed is kept for the next try.
             await expect(page.get_by_role("alert")).to_contain_text("ZIP")
+            await audit(page)
     await expect(page.locator("#state")).to_have_text("Completed")
     await page.get_by_role("link", name="Changes").click()
     async with page.expect_download() as download:
