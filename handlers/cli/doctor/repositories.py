@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from autodev.agents.declared.workflows import PATH
 from autodev.agents.recipes import suites_of
 from autodev.agents.workspace import GitError
 from autodev.app.cli.terminal import say
@@ -19,20 +18,15 @@ from autodev.handlers.cli.doctor.service import GITHUB_CURE, Diagnosis
 from autodev.handlers.cli.local import with_local_sandbox
 from autodev.handlers.cli.repository import Tester, open_tester
 from autodev.handlers.destinations.base import DestinationError
-from autodev.handlers.destinations.exposure.survey import Files, Trees, matters, survey
-from autodev.handlers.destinations.exposure.triggers import Push
 from autodev.handlers.destinations.github import OnGitHub
+from autodev.handlers.destinations.inspection import ci_exposure, review_lines, ruleset_lines
 from autodev.handlers.task.config.file import read_config
 from autodev.handlers.task.config.model import Config, ConfigKeys, EffectiveConfig, file_model
-from autodev.handlers.task.decisions import branch_name
-from autodev.handlers.task.exposure import names_of, unaccepted
+from autodev.handlers.task.exposure import Exposure, names_of, unaccepted
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.task.verdict import APPROVAL_CONTEXT
 from autodev.handlers.views import exposure
 from autodev.handlers.views import recipe as recipe_view
 
-# Rules that a new branch with commits made through the API cannot meet.
-BLOCKING = {"creation", "update", "pull_request", "required_status_checks", "required_deployments", "merge_queue"}
 GITHUB_FAULTS = (Refused, Unavailable, RetryLater, NoAccess)
 
 
@@ -91,14 +85,11 @@ async def _recipe_lines(repo: Repository, config: Config, paths: list[str], test
 async def _describe(repo: Repository, effective: EffectiveConfig, tester: Tester | None) -> Diagnosis:
     paths = await repo.paths()
     lines = [*_origins(effective), *effective.notes, *await _recipe_lines(repo, effective.config, paths, tester)]
-    branch = branch_name(1, "example", "0" * 6, 1)
-    blocking = BLOCKING & set(await repo.rules(branch))
-    if blocking:
-        lines.append(f"a ruleset blocks AutoDev's branches: {', '.join(sorted(blocking))}")
-    cure = "Exempt `autodev/**/*` from the ruleset, or let the App bypass it." if blocking else ""
+    ruleset, cure = await ruleset_lines(repo)
+    lines += ruleset
     default = (await repo.info()).default_branch
     base = effective.config.base_branch or default
-    lines += await ci_lines(repo, effective.config, Push(branch, base), default) if paths else []
+    lines += _ci_lines(await ci_exposure(repo, base, default), effective.config) if paths else []
     review, review_cure = await review_lines(repo, effective.config, base)
     return Diagnosis(repo.ref.name, "\n".join([*lines, *review]), f"{cure} {review_cure}".strip())
 
@@ -110,22 +101,9 @@ def _origins(effective: EffectiveConfig) -> list[str]:
     return [f"from {source}: {', '.join(keys)}" for source, keys in by_file.items()] or ["the defaults"]
 
 
-# Stands for a workflow that GitHub does not hand over, and does not parse.
-_UNREAD = b"unread"
-
-
-async def _files(repo: Repository, branch: str) -> Files:
-    files = {}
-    for path in filter(matters, await repo.paths(branch)):
-        content = await repo.read_from(repo.ref.name, path, branch) if PATH.fullmatch(path) else b""
-        files[path] = _UNREAD if content is None else content
-    return files
-
-
-async def ci_lines(repo: Repository, config: Config, push: Push, default_branch: str) -> list[str]:
-    files = {branch: await _files(repo, branch) for branch in {push.base, default_branch}}
-    base, tip = files[push.base], await repo.git.head(push.base)
-    found = await survey(repo, Trees(base, base, base, files[default_branch]), push, checked=filter(None, [tip]))
+def _ci_lines(found: set[Exposure] | None, config: Config) -> list[str]:
+    if found is None:
+        return []
     if held := unaccepted(found, config.ci_secrets):
         return [
             "CI: every push waits for a writer's approval",
@@ -134,21 +112,4 @@ async def ci_lines(repo: Repository, config: Config, push: Push, default_branch:
         ]
     if found:
         return [f"CI: runs unread changes with what `ci_secrets` accepts: {', '.join(names_of(found))}"]
-    return ["CI: gives AutoDev's branches no secret, token that can write or self-hosted runner"] if base else []
-
-
-async def review_lines(repo: Repository, config: Config, base: str) -> tuple[list[str], str]:
-    """Say whether a requester's own approval is enough to merge, with the cure if one is certainly needed."""
-    review, status = await repo.ci.requires_review(base), f"`{APPROVAL_CONTEXT}`"
-    required = APPROVAL_CONTEXT in map(str.lower, await repo.ci.required(base))
-    if config.independent_approval is False:
-        if required:
-            return [f"{base} requires {status}, which is turned off"], "Remove `independent_approval: false`."
-        return [f"a requester's own approval counts on {base}: {status} is turned off"] * (review is not False), ""
-    if required:
-        return [f"{base} requires {status}, so somebody other than the requester must approve"], ""
-    if review or config.independent_approval:
-        fault = f"{status} is not required on {base}, so a requester's own approval is enough to merge"
-        return [fault], f"Add {status} to the status checks that {base} requires."
-    unsure = f"{status} is not required on {base}: if its protection requires a review, the requester's own is enough"
-    return [unsure] * (review is None), ""
+    return ["CI: gives AutoDev's branches no secret, token that can write or self-hosted runner"]

@@ -5,7 +5,6 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,17 +12,10 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, ValidationError, f
 
 from autodev.app.cli.terminal import printable
 from autodev.app.core.errors import SetupError
+from autodev.handlers.pipeline.grading import CaseStatus
 
 Record = TypeVar("Record", bound=BaseModel)
 _REASON_CHARS = 160
-
-
-class CaseStatus(StrEnum):
-    SOLVED = "solved"
-    UNSOLVED = "unsolved"
-    NOT_GRADED = "not graded here"
-    TO_GRADE = "to be graded"
-    NOT_ATTEMPTED = "not attempted"
 
 
 class CaseResult(BaseModel):

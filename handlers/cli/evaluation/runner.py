@@ -21,12 +21,12 @@ from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import State, Task
 from autodev.handlers.cli import local
-from autodev.handlers.cli.evaluation.grader import Grader, GradingCriteria, Ungradable, some
-from autodev.handlers.cli.evaluation.results import CaseStatus, EvaluationReport, Results, make_report
+from autodev.handlers.cli.evaluation.results import EvaluationReport, Results, make_report
 from autodev.handlers.cli.local import LocalTask
 from autodev.handlers.destinations.local import mirror_of
 from autodev.handlers.pipeline.agent_runtime import agent_runtime, open_environments, start_sandbox
 from autodev.handlers.pipeline.back_ends import at_vendors
+from autodev.handlers.pipeline.grading import CaseStatus, Grader, GradingCriteria, Ungradable
 from autodev.handlers.task.change import Tries
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode, gave_up
@@ -189,10 +189,8 @@ class CaseRunner:
         first, first_solves = base64.b64decode(self.results.of(case.id).first_patch_base64), None
         try:
             hidden, required = await case.criteria()
-            if patch and (unmet := await self.grader.unmet(hidden, required, patch)):
-                status, reason = CaseStatus.UNSOLVED, f"Failing: {some(unmet)}."
-            else:
-                status = CaseStatus.SOLVED if patch else CaseStatus.UNSOLVED
+            status, failing = await self.grader.grade(hidden, required, patch)
+            reason = failing or reason
             if first:
                 first_solves = not await self.grader.unmet(hidden, required, first)
         except (Ungradable, GitError) as error:
@@ -235,7 +233,7 @@ async def open_runner(
         config = config.model_copy(update={"tries": options.tries, "max_tries": options.tries})
     sandbox = await start_sandbox(settings, ServiceSettings.load(environ))
     environments = open_environments(settings, environ, sandbox, workspaces)
-    grader = Grader(workspaces, environments, config, name, settings.test_seconds)
+    grader = Grader(workspaces, environments, config, name, settings.test_seconds, say)
     model = "+".join(settings.models_in_use())
     agent_folder = AgentFolder(workspaces.root / "stages" / name)
     agent_folder.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

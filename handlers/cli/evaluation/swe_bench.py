@@ -13,10 +13,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from autodev.agents.evidence import Suite
 from autodev.app.core.errors import SetupError
-from autodev.handlers.cli.evaluation.grader import GradingCriteria, Ungradable, listed
 from autodev.handlers.cli.evaluation.results import EvaluationReport, read_records
 from autodev.handlers.cli.evaluation.runner import Case, CaseRunner, Options, open_runner
 from autodev.handlers.cli.local import require_key
+from autodev.handlers.pipeline.grading import GradingCriteria, Ungradable, listed
 
 
 def _shaped(pattern: str, expected: str) -> AfterValidator:

@@ -1,14 +1,12 @@
 """Where jobs go. One without a pull request writes nowhere but the database."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from autodev.agents.workspace import Checkout, MissingRef, Workspaces
-from autodev.app import Storage
+from autodev.agents.workspace import MissingRef, Workspaces
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.base import Base, Destination, DestinationError
 from autodev.handlers.destinations.github import OnGitHub
-from autodev.handlers.features.jobs import packs
+from autodev.handlers.destinations.in_database import InDatabase
 from autodev.handlers.features.jobs.data import ChangedFile, Job, JobResult
 from autodev.handlers.pipeline.context import StepContext
 
@@ -17,7 +15,7 @@ LEFT_OUT = "The sender has files that you were not given. Do not take them for m
 
 def destination_of(ctx: StepContext) -> Destination:
     github = JobOnGitHub(ctx.runtime.workspaces, ctx.repo, ctx.data.feature(Job)) if ctx.repo else None
-    return github if github and ctx.data.terms.pushes else InDatabase(ctx, github)
+    return github if github and ctx.data.terms.pushes else JobInDatabase(ctx, github)
 
 
 async def keep_result(ctx: StepContext, base: str, head: str) -> None:
@@ -51,45 +49,23 @@ class JobOnGitHub(OnGitHub):
             raise DestinationError(f"The commit {commit} is no longer in the repository.") from None
 
 
-class InDatabase:
-    """Takes the base from GitHub, or else from the upload, and stores each new commit as a blob."""
+class JobInDatabase(InDatabase):
+    """Takes the base from GitHub, or else from the upload."""
 
     def __init__(self, ctx: StepContext, github: JobOnGitHub | None) -> None:
-        self._ctx, self._github, branch = ctx, github, ctx.data.branch
-        self.mirror = github.mirror if github else ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}")
-        # What earlier steps put into a mirror, which may have been on another node.
-        self._bases = list(filter(None, [branch.base, branch.default_branch_sha]))
-        self._commits = [each.id for each in branch.commits]
+        mirror = github.mirror if github else ctx.runtime.workspaces.mirror(f"upload-{ctx.task.id}")
+        super().__init__(mirror, ctx.data.branch, ctx.storage, ctx.service.clock)
+        self._ctx, self._github = ctx, github
 
     async def find_base(self, branch: str | None) -> Base:
         if self._github:
             return await self._github.find_base(branch)
         job = self._ctx.data.feature(Job)
-        await self._fetch_base(job.commit)
+        await self.fetch_base(job.commit)
         return Base(job.commit, job.commit, remark=" ".join([LEFT_OUT, *job.left_out]) if job.left_out else "")
 
-    async def fetch(self, *refs: str) -> list[str]:
-        """Steps ask only for the base and the job's own commits."""
-        for base in self._bases:
-            await self._fetch_base(base)
-        for commit in self._commits:
-            await self._restore(self._ctx.storage, commit)
-        return list(refs)
-
-    async def commit(self, checkout: Checkout, message: str, parents: Sequence[str], *, signoff: bool) -> str:
-        head = await checkout.commit_to(message, parents, at=self._ctx.now, signoff=signoff)
-        await self._ctx.storage.put_blob(packs.blob_name(head), await packs.pack(self.mirror, head, checkout.commit))
-        return head
-
-    async def _fetch_base(self, commit: str) -> None:
+    async def fetch_base(self, commit: str) -> None:
         if self._github is None:  # The upload was stored before the task had an id, so its owner is the subject.
-            await self._restore(self._ctx.service.storage(self._ctx.task.subject.key), commit)
+            await self.restore(self._ctx.service.storage(self._ctx.task.subject.key), commit)
         elif not await self.mirror.has(commit):
             await self._github.fetch(commit)
-
-    async def _restore(self, storage: Storage, commit: str) -> None:
-        if await self.mirror.has(commit):
-            return
-        if (packed := await storage.blob(packs.blob_name(commit))) is None:
-            raise DestinationError("The job's files are no longer stored. Start a new job.")
-        await packs.restore(self.mirror, commit, packed)

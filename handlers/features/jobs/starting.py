@@ -16,6 +16,7 @@ from autodev.app.framework.service import Service
 from autodev.app.github.api import NoAccess
 from autodev.app.github.repository import Repository
 from autodev.app.ops.housekeeping.disk import require_space
+from autodev.handlers.destinations.in_database import blob_name, temporary_folder
 from autodev.handlers.features.jobs import archive, packs
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
 from autodev.handlers.features.jobs.selection import select
@@ -114,7 +115,7 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
     """Start a job on the files of a ZIP archive. It never opens a pull request."""
     service, wanted = request.service, request.fields
     assert request.file
-    async with packs.temporary_folder("autodev-upload-") as folder:
+    async with temporary_folder("autodev-upload-") as folder:
         found = await asyncio.to_thread(archive.unpack, request.file, folder, service.settings_of(UploadSettings))
         chosen = await select(found)
         commit, packed = await packs.first_commit(chosen.members, chosen.submodules)
@@ -132,7 +133,7 @@ async def start_upload_job(request: ApiRequest[UploadRequest]) -> JobStatus:
         left_out=chosen.notes,
     )
     await require_space(service, len(packed))
-    await service.storage(_subject_key(request)).put_blob(packs.blob_name(commit), packed)
+    await service.storage(_subject_key(request)).put_blob(blob_name(commit), packed)
     # An upload has the operator's defaults: its sender must not set its own limits.
     allowed = Authorisation(request.viewer.login or OPERATOR, combine([], service.settings_of(BotSettings)))
     return await _start(request, None, allowed, job)

@@ -11,11 +11,11 @@ import pytest
 from autodev.app.core.errors import SetupError
 from autodev.app.testing.model import Gate, ScriptedModel, call, finish, overloaded, think
 from autodev.handlers.cli.evaluation import past_fixes
-from autodev.handlers.cli.evaluation.grader import Ungradable, listed
 from autodev.handlers.cli.evaluation.results import Results, report_lines
 from autodev.handlers.cli.evaluation.runner import Options
 from autodev.handlers.cli.evaluation.swe_bench import evaluate, read_instances, source_of
 from autodev.handlers.cli.local import ATTEMPTS, LocalTask, run_locally
+from autodev.handlers.pipeline.grading import Ungradable, listed
 from autodev.handlers.task.settings import BotSettings
 from support.forking import fork
 from support.git import commit, git, make_repository

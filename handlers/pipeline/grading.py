@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from autodev.agents.environment import Environments
 from autodev.agents.evidence import Suite
@@ -14,13 +15,20 @@ from autodev.agents.languages.base.results import Outcome
 from autodev.agents.recipes import Trials
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
-from autodev.app.cli.terminal import say
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.views.recipe import outcome
 
 Outcomes = Mapping[str, Outcome]
 
 _UNITTEST_NAME = re.compile(r"(\w+) \(([\w.]+?)(?:\.\1)?\)")
+
+
+class CaseStatus(StrEnum):
+    SOLVED = "solved"
+    UNSOLVED = "unsolved"
+    NOT_GRADED = "not graded here"
+    TO_GRADE = "to be graded"
+    NOT_ATTEMPTED = "not attempted"
 
 
 class Ungradable(Exception):
@@ -114,15 +122,18 @@ class Grader:
     config: Config
     checkout: str
     timeout: float
+    progress: Callable[[str], None]
 
     async def prepare(self, mirror: Mirror, base: str, tests: str, changed: Collection[str]) -> HiddenTests:
         projects = await self.config.projects(await mirror.files(base), mirror.reader(base))
         if not self.config.local_tests:
             raise Ungradable("`local_tests` is off")
-        trials = Trials(self.workspaces, self.environments, mirror, base, self.timeout, self.config.image, say)
+        trials = Trials(
+            self.workspaces, self.environments, mirror, base, self.timeout, self.config.image, self.progress
+        )
         recipe = await trials.choose(projects)
         if not (suites := recipe.suites(changed)):
-            raise Ungradable("no test command was found; give --test-command")
+            raise Ungradable("no test command was found; set `test_command`, or give --test-command at a terminal")
         if not recipe.environment.sandbox.executes:
             raise Ungradable("there is no sandbox")
         if recipe.cannot_test(changed):
@@ -148,3 +159,9 @@ class Grader:
         if unmet and unmet <= required.to_keep:
             unmet &= required.unmet(await self.run_tests(hidden, code))
         return unmet
+
+    async def grade(self, hidden: HiddenTests, required: Required, patch: bytes) -> tuple[CaseStatus, str]:
+        """Whether the patch solves the case, and which tests it fails. An empty one solves nothing."""
+        if patch and (unmet := await self.unmet(hidden, required, patch)):
+            return CaseStatus.UNSOLVED, f"Failing: {some(unmet)}."
+        return CaseStatus.SOLVED if patch else CaseStatus.UNSOLVED, ""
