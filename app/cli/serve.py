@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from autodev.app.core.errors import SetupError
+from autodev.app.core.errors import Failure, SetupError
 
 commands = typer.Typer()
 
@@ -95,25 +95,20 @@ def resume(repository: Named = None) -> None:
 def _set_paused(name: str | None, *, paused: bool) -> None:
     import asyncio
 
+    from autodev.app.core.scope import Viewer
     from autodev.app.core.settings import read_environment
+    from autodev.app.framework.endpoints import Refusal
     from autodev.app.service import attach_node
     from autodev.app.store import kill_switch
+    from autodev.app.web import pauses
 
     async def change() -> dict[int, str]:
         async with attach_node(read_environment()) as node:
-            database, now = node.database, node.clock.now()
-            if paused:
-                repository = None if name is None else await node.tasks.repository_named(name)
-                if name is not None and repository is None:
-                    raise SetupError(f"AutoDev is not installed on {name}. Write it as OWNER/NAME.")
-                await database.write(kill_switch.pause, repository, now)
-            else:
-                ids = {known.lower(): key for key, known in (await database.read(kill_switch.paused)).items() if known}
-                if (lifted := kill_switch.EVERYTHING if name is None else ids.get(name.lower())) is None:
-                    hint = "`autodev resume` alone lifts a pause of everything."
-                    raise SetupError(f"{name} is not paused by name. {hint}")
-                await database.write(kill_switch.resume, lifted, now)
-            return await database.read(kill_switch.paused)
+            try:
+                await (pauses.pause if paused else pauses.resume)(node, Viewer(), name)
+            except Refusal as refusal:
+                raise (Failure if refusal.status == 503 else SetupError)(str(refusal)) from None
+            return await node.database.read(kill_switch.paused)
 
     held = asyncio.run(change())
     print("Paused: " + ", ".join(each or "everything" for each in held.values()) if held else "Nothing is paused.")

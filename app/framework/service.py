@@ -59,7 +59,7 @@ class Service:
         return bool(await self._node.database.read(restoring.asked_at, task) < restored_at + LOGGED_SECONDS)
 
     async def is_paused(self, repository_id: int | None) -> bool:
-        """Whether the operator has paused this repository, or everything."""
+        """Whether this repository is paused, or everything."""
         return await self._node.database.read(kill_switch.is_held, repository_id)
 
 

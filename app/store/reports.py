@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from autodev.app.core.scope import Scope, Viewer
 from autodev.app.core.task import Json, Task
-from autodev.app.store import deliveries, jobs, ledger, schema, tasks
+from autodev.app.store import deliveries, jobs, kill_switch, ledger, schema, tasks
 from autodev.app.store.database import as_dicts
 from autodev.app.store.scopes import covers
 
@@ -39,6 +39,7 @@ def summary(db: sa.Connection, task: Task) -> Json:
         "repository": repository.name if repository else None,
         "number": task.subject.number,
         "state": task.state,
+        "held": task.state.live and kill_switch.is_held(db, repository.id if repository else None),
         "reason": task.reason,
         "run": task.run,
         "authorised_by": task.authorised_by,

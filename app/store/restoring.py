@@ -67,6 +67,8 @@ def mark_restored(db: sa.Connection, later: SinceBackup | None, now: float) -> C
 
 def _carry_over(db: sa.Connection, later: SinceBackup, now: float) -> CarriedOver:
     insert_missing(db, holds, later.holds)
+    admins = [row["repository_id"] for row in later.holds if row["paused_by"] is None]
+    db.execute(holds.update().where(holds.c.repository_id.in_(admins)).values(paused_by=None))
     cancelled = [
         row["id"]
         for row in later.cancelled

@@ -191,6 +191,8 @@ holds = sa.Table(
     sa.Column("repository_id", sa.BigInteger, primary_key=True, autoincrement=False),
     _required("repository", sa.Text),
     _required("since", sa.Double),
+    # A writer's login, or none for the admin.
+    sa.Column("paused_by", sa.Text),
 )
 
 # Who is signed in to the dashboard.

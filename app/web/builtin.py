@@ -6,7 +6,7 @@ from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Resource
 from autodev.app.ops import alerts, catch_up, rollup
 from autodev.app.ops.housekeeping import backups, disk, retention
-from autodev.app.web import access, openapi, operations
+from autodev.app.web import access, openapi, operations, pauses
 
 
 def routers() -> dict[str, Router]:
@@ -21,5 +21,5 @@ def routers() -> dict[str, Router]:
         PeriodicJob(rollup.roll_up_figures, alerts.seconds_between_checks),
         PeriodicJob(alerts.announce_alerts, alerts.seconds_between_checks),
     )
-    upkeep.supply(Resource(access.sign_ins), *operations.ENDPOINTS, openapi.ENDPOINT)
+    upkeep.supply(Resource(access.sign_ins), *operations.ENDPOINTS, *pauses.ENDPOINTS, openapi.ENDPOINT)
     return {"commands": commands.router, "housekeeping": upkeep}

@@ -53,6 +53,7 @@ class TaskSummary(BaseModel):
     repository: str | None
     number: int | None
     state: State
+    held: bool = Field(description="Its repository or all work is paused, so it takes no step.")
     reason: str
     run: int
     authorised_by: str

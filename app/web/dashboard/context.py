@@ -5,7 +5,7 @@ import functools
 import hashlib
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
@@ -16,11 +16,14 @@ import jinja2
 from aiohttp import web
 
 from autodev.app.core.scope import Scope, Viewer
+from autodev.app.core.task import Task
 from autodev.app.framework import endpoints
 from autodev.app.framework.endpoints import Outage, Refusal
+from autodev.app.framework.page import Tone
 from autodev.app.framework.service import Service
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity
+from autodev.app.store.kill_switch import EVERYTHING, Hold
 from autodev.app.web.dashboard import diffs, formatting
 from autodev.app.web.sessions import Cookies
 
@@ -71,6 +74,7 @@ class PageContext:
     signed_in: Viewer | None = None
     form: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
+    holds: Sequence[Hold] = ()
 
     @property
     def viewer(self) -> Viewer:
@@ -105,10 +109,20 @@ class PageContext:
             return self.viewer.scope
         return Scope([number for number, name in repositories.items() if name.lower() == wanted])
 
+    def is_held(self, task: Task) -> bool:
+        """Whether a task would be at work, were it not for a pause."""
+        covering = (EVERYTHING, task.subject.repository.id if task.subject.repository else None)
+        return task.state in activity.WORKING and any(hold.repository_id in covering for hold in self.holds)
+
+    def state_of(self, task: Task) -> tuple[str, Tone]:
+        return formatting.HELD if self.is_held(task) else formatting.STATES[task.state]
+
     def render(self, template: str, status: int = 200, **values: Any) -> web.Response:
         notice = self.cookies.get(NOTICE) if "X-Live" not in self.request.headers else ""
         values |= {"viewer": self.signed_in, "url": self.request.rel_url, "now": self.node.clock.now()}
         values |= {"github": self.node.github.hosts.web, "notice": unquote(notice).partition(":")[::2]}
+        values |= {"holds": self.holds, "state_of": self.state_of}
+        values |= {"here_again": str(self.request.rel_url) if self.request.method == "GET" else "/"}
         page = _templates().get_template(template).render(values).encode(errors="replace")
         response = web.Response(body=page, status=status, content_type="text/html", charset="utf-8")
         if notice:

@@ -22,6 +22,7 @@ STATES: dict[str, tuple[str, Tone]] = {
     State.FAILED: ("Failed", "bad"),
     State.CANCELLED: ("Cancelled", "stopped"),
 }
+HELD: tuple[str, Tone] = ("Paused", "waiting")
 ENDINGS: dict[str, Tone] = {"COMPLETED": "good", "FAILED": "bad", "TIMED_OUT": "bad"}
 JOBS: dict[str, tuple[str, Tone]] = {
     "dead": ("Dead letter", "bad"),

@@ -8,7 +8,7 @@ from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Budgets
 from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup
-from autodev.app.store import activity, figures, kill_switch, search
+from autodev.app.store import activity, figures, search
 from autodev.app.web.dashboard import charts
 from autodev.app.web.dashboard.context import PageContext
 from autodev.app.web.dashboard.listing import rows_of
@@ -38,12 +38,13 @@ async def overview(ctx: PageContext) -> web.Response:
     budgets = [
         each for source in node.plugins.supplied(Budgets) for each in await source.read(Service(node), covered, whole)
     ]
-    held = await read(kill_switch.paused)
+    # A writer with several repositories chooses one first.
+    pausable = covered[0] if len(covered) == 1 and not whole else ()
     return ctx.render(
         "overview.html",
         repositories=repositories,
         alerts=[reading for reading in await alerts.readings(node, scope) if reading.firing],
-        held=[name for number, name in held.items() if number == kill_switch.EVERYTHING or ctx.viewer.may_see(number)],
+        pausable=pausable,
         waiting=await rows_of(node, waiting[:SHOWN]),
         working=await rows_of(node, working[: max(SHOWN, len(agents))]),
         failed=await rows_of(node, [task for task in failed if task.changed_at > now - figures.DAY]),

@@ -11,8 +11,9 @@ from autodev.app.core.logs import logger
 from autodev.app.framework.endpoints import Outage, Refusal
 from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.runtime.node import Node
+from autodev.app.store import kill_switch
 from autodev.app.web import access, bodies
-from autodev.app.web.dashboard import deliveries, jobs, listing, overview, signin, task, unsent
+from autodev.app.web.dashboard import deliveries, jobs, listing, overview, pauses, signin, task, unsent
 from autodev.app.web.dashboard.context import PageContext, assets, missing
 
 log = logger(__name__)
@@ -39,6 +40,7 @@ OPEN: dict[str, Page] = {
 SIGNED_IN: dict[str, Page] = {
     "POST /sign-out": signin.sign_out,
     "GET /": overview.overview,
+    "POST /{switch:pause|resume}": pauses.switch,
     "GET /tasks": listing.listing,
     "GET /tasks/{id}": task.summary,
     "GET /tasks/{id}/timeline": task.timeline,
@@ -85,6 +87,7 @@ async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Respons
     try:
         if guarded:
             ctx.signed_in = await access.identify(ctx.node, request, leaving=page is signin.sign_out)
+            ctx.holds = await ctx.node.database.read(kill_switch.seen_by, ctx.viewer)
         if any("\0" in part for part in request.match_info.values()):
             raise missing("page")
         if request.method in access.SAFE_METHODS:

@@ -1,6 +1,7 @@
 """One task: its summary, timeline, changes and transcripts."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aiohttp import web
@@ -75,13 +76,27 @@ async def _frame(ctx: PageContext) -> dict[str, Any]:
     task = await _task(ctx)
     page = await rollup.page_of(ctx.node, task)
     record = await ctx.node.database.read(activity.log_of, task.id)
-    return {
+    frame: dict[str, Any] = {
         "task": task,
         "page": page,
         "detail": await page.detail(),
         "record": record,
         "conversations": conversations_of(task, record),
         "stays": timeline_of(task, record, ctx.node.clock.now()),
+    }
+    return frame | _at_rest(frame) if ctx.is_held(task) else frame
+
+
+def _at_rest(frame: dict[str, Any]) -> dict[str, Any]:
+    """The parts of a paused task's page that would otherwise spin."""
+
+    def still(parts: Sequence[Any]) -> list[Any]:
+        return [replace(part, tone="waiting") if part.tone == "busy" else part for part in parts]
+
+    return {
+        "detail": replace(frame["detail"], stages=still(frame["detail"].stages)),
+        "conversations": still(frame["conversations"]),
+        "stays": [stay | {"tone": "waiting"} if stay["tone"] == "busy" else stay for stay in frame["stays"]],
     }
 
 

@@ -46,6 +46,7 @@ class JobStatus(BaseModel):
     kind: str
     status: Status = Field(description="Poll while it is `running`. `in_review`: the pull request awaits people.")
     state: State
+    held: bool = Field(description="Its repository or all work is paused, so it takes no step.")
     reason: str
     summary: str | None
     repository: str | None
@@ -107,6 +108,7 @@ async def status_of(service: Service, task: Task) -> JobStatus:
         kind=task.kind,
         status=STATUSES.get(task.state, "running"),
         state=task.state,
+        held=task.state.live and await service.is_paused(repository.id if repository else None),
         reason=task.reason,
         summary=_summary(data),
         repository=repository.name if repository else None,
