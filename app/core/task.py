@@ -30,7 +30,8 @@ ENDED = frozenset({State.COMPLETED, State.FAILED, State.CANCELLED})
 _ONWARD = {
     # A retry whose pull request is still open goes straight back to it.
     State.NEW: {State.PLANNING_DONE, State.WAITING_TESTS},
-    State.PLANNING_DONE: {State.WAITING_TESTS},
+    # A repair begins again if the branch's author has pushed over it.
+    State.PLANNING_DONE: {State.WAITING_TESTS, State.NEW},
     State.WAITING_TESTS: {
         State.TESTS_FAILED,
         State.READY_FOR_REVIEW,

@@ -14,6 +14,7 @@ from autodev.app import Context, Router
 from autodev.app.core.errors import ConfigError
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import Outcome, State
+from autodev.app.framework.command_text import mentions, parse_command
 from autodev.app.framework.steps import Publication
 from autodev.app.github import text
 from autodev.app.github.models import Issue
@@ -97,8 +98,9 @@ async def on_report(ctx: Context) -> None:
     if not own.reproduce_reports or (own.bug_labels and not any(map(issue.has_label, own.bug_labels))):
         return
     by_writer = await ctx.repo.can_write(ctx.sender)
-    is_being_fixed = by_writer and (config.trigger == "opened" or issue.has_label(config.label))
-    if is_being_fixed or not await _take_place(ctx, issue.number):
+    is_addressed = parse_command(issue.body) or mentions(issue.body, (await ctx.repo.identity()).slug)
+    is_asked_for = by_writer and (is_addressed or config.trigger == "opened" or issue.has_label(config.label))
+    if is_asked_for or not await _take_place(ctx, issue.number):
         return
 
     def prepare(data: TaskData) -> None:

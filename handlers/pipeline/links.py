@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -31,13 +31,20 @@ class Link(NamedTuple):
         return f"{self.repository}#{self.number}"
 
 
-def links_in(texts: Iterable[str], here: str, host: str) -> list[Link]:
+def links_in(texts: Iterable[str], here: str, host: str, *, quoted: bool = True) -> list[Link]:
     """What `#1`, `owner/name#1` and addresses on `host` refer to, in order. In code, `#1` is a frame of a trace."""
     address = rf"https?://{re.escape(host)}/({_REPOSITORY})/(?:issues|pull)/"
     pattern = re.compile(rf"(?<![\w/&.-])(?:{address}|({_REPOSITORY})?#)([1-9]\d{{0,8}})\b", re.ASCII | re.IGNORECASE)
-    tokens = (child for text in texts for token in MarkdownIt().parse(text) for child in token.children or [])
-    found = (each for token in tokens if token.type == "text" for each in pattern.finditer(token.content))
+    found = (each for text in texts for prose in _prose(text, quoted) for each in pattern.finditer(prose))
     return list(dict.fromkeys(Link((each[1] or each[2] or here).lower(), int(each[3])) for each in found))
+
+
+def _prose(markdown: str, quoted: bool) -> Iterator[str]:
+    depth = 0
+    for token in MarkdownIt().parse(markdown):
+        depth += token.nesting * (token.tag == "blockquote")
+        if quoted or not depth:
+            yield from (child.content for child in token.children or [] if child.type == "text")
 
 
 def stays_as_private(source: RepositoryInfo, target: RepositoryInfo) -> bool:
@@ -56,7 +63,8 @@ async def gather(service: Service, repo: Repository, number: int, data: TaskData
         return
     if asked.author and await repo.can_write(asked.author):
         by_writers.append(asked.body)
-    vouched, app = links_in(by_writers, here, host), await repo.identity()
+    # A writer who quotes somebody in a reply does not vouch for their links.
+    vouched, app = links_in(by_writers, here, host, quoted=False), await repo.identity()
     asked.linked, unread = [], links[MAX_LINKS:]
     for link in links[:MAX_LINKS]:
         # Or a reporter could have the requester's access used to read what they themselves may not.

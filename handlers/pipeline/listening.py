@@ -7,7 +7,9 @@ from typing import Self
 
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context
+from autodev.app.core.errors import Declined
 from autodev.app.core.task import State, Task
+from autodev.app.framework.command_text import mentions
 from autodev.app.framework.commands import ALREADY_READ
 from autodev.app.framework.context import as_reply
 from autodev.app.framework.invocation import Command
@@ -80,8 +82,11 @@ class Listener:
         is_read = answers or (post.place == Place.COMMENT and ctx.subject.key == task.subject.key)
         if self.voice == Voice.REPORTER:
             message.feedback = [Feedback("answer", as_untrusted(post.body), author=login, untrusted=True)]
-        elif is_read and not await refusal_by_teams(ctx.repo, TaskData.of(task).config.allowed_teams, login):
-            message.feedback = [Feedback("answer", visible(post.body), author=login)]
+        elif is_read:
+            refusal = await refusal_by_teams(ctx.repo, TaskData.of(task).config.allowed_teams, login)
+            if refusal and mentions(post.body, self.setting.app.slug):
+                raise Declined(refusal)
+            message.feedback = [] if refusal else [Feedback("answer", visible(post.body), author=login)]
         message.feedback = [piece for piece in message.feedback if piece.text]
         if answers and message.feedback:
             await ctx.repo.comments.acknowledge(ctx.number, post)

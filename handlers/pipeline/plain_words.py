@@ -59,7 +59,8 @@ async def interpret(ctx: Context, post: Post, *, has_task: bool) -> None:
     listed = "\n".join(f"- {command.name}: {command.help}" for command in commands.values())
     where = f"{'a pull request' if issue.pull_request else 'an issue'} (as a {post.place})"
     said = fence(visible(post.body), "words", MOST_CHARS)
-    prompt = f"The commands:\n{listed}\n\nOn {where} with the title\n{fence(issue.title, 'title')}\nthey wrote:\n{said}"
+    # Not the title, whose author may be anybody, and would have a say in which command is run.
+    prompt = f"The commands:\n{listed}\n\nOn {where} they wrote:\n{said}"
     intent = await ctx.ask(prompt, into=Intent, system=SYSTEM, max_tokens=MAX_TOKENS)
     if (command := command_for(intent, commands, has_change=has_task or bool(issue.pull_request))) is None:
         await ctx.repo.comments.acknowledge(ctx.number, post)

@@ -17,6 +17,7 @@ from autodev.handlers.task.config.file import fetch_config
 from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import REPAIR, RESOLVE, SPLIT, AuthorisedRequest, TaskData
 from autodev.handlers.task.endings import grade
+from autodev.handlers.task.foreign import UPDATE_BOTS
 from autodev.handlers.views import replies
 
 
@@ -155,7 +156,15 @@ async def _authorised_text(service: Service, request: TaskRequest, earlier: Task
             issue = await repo_of(service, subject).issues.get(subject.number)
             asked.label = label if label and issue and issue.has_label(label) else None
         return asked
-    return await of_issue(repo_of(service, subject), text, label) if isinstance(text, Issue) else text
+    if not isinstance(text, Issue):
+        return text
+    if _repairs_update(request):  # Its description quotes release notes, which are a stranger's text.
+        text = text.model_copy(update={"body": ""})
+    return await of_issue(repo_of(service, subject), text, label)
+
+
+def _repairs_update(request: TaskRequest) -> bool:
+    return request.kind == REPAIR and isinstance(request.text, Issue) and request.text.user.login in UPDATE_BOTS
 
 
 async def _choose_approval(service: Service, request: TaskRequest, data: TaskData) -> None:
@@ -165,7 +174,8 @@ async def _choose_approval(service: Service, request: TaskRequest, data: TaskDat
         terms.outsider = terms.reporter_answered
     elif not terms.parent:  # AutoDev wrote a split's issues, so on a retry their author says nothing.
         terms.outsider |= request.outsider or (
-            request.kind in (RESOLVE, SPLIT)
+            request.kind in (RESOLVE, SPLIT, REPAIR)
+            and not _repairs_update(request)
             and isinstance(text, Issue)
             and await is_outsider(repo_of(service, request.subject), text.user, request.authorisation.person)
         )

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.roles.coder import Feedback
-from autodev.app.framework.command_text import command_in, mentions
+from autodev.app.framework.command_text import command_in, mentions, parse_command
 from autodev.app.github.models import Identity, Place, Post, ReviewComment, Thread, User
 from autodev.app.github.visible import visible
 
@@ -69,7 +69,9 @@ def respond(post: Post, voice: Voice, setting: Setting) -> Response:
     if command := command_in(post.body, setting.app.slug, setting.commands):
         also = voice == Voice.WRITER and is_review and post.place == Place.REVIEW and command[0] not in _SETTLING
         return Response.REVISE if also else Response.COMMAND
-    if setting.question and voice != Voice.STRANGER and post.place == Place.COMMENT and post.before is None:
+    # A writer often passes the question on, as in "@reporter which version?".
+    may_answer = voice == Voice.REPORTER or (voice == Voice.WRITER and not _is_for_others(post.body, setting.app))
+    if setting.question and may_answer and post.place == Place.COMMENT and post.before is None:
         return Response.ANSWER
     named = mentions(post.body, setting.app.slug)
     if voice != Voice.WRITER:
@@ -136,7 +138,9 @@ def as_feedback(thread: Thread, trusted: Collection[str], app: Identity, *, aske
         return None
     *before, last = thread.comments[: own[-1] + 1]
     answered = any(said.user.login == app.login for said in thread.comments[own[-1] :])
-    if not thread.holds(asked) and (thread.resolved or answered or _is_for_others(last.body, app)):
+    command = parse_command(last.body)  # Any but `fix` has its own answer.
+    is_for_coder = not _is_for_others(last.body, app) and (command is None or command[0] == "fix")
+    if not thread.holds(asked) and (thread.resolved or answered or not is_for_coder):
         return None
     earlier = [
         RequestComment(said.user.login, visible(said.body), untrusted)

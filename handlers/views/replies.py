@@ -22,6 +22,7 @@ NEEDS_WRITE = "AutoDev starts only for people with write access. A maintainer ca
 ONLY_WRITERS = "AutoDev works only for people with write access to this repository. Ask a maintainer."
 NOT_ON_COMMITS = "I work on issues and pull requests, not on commits. Ask me again on one of those."
 OFFER_FIX = "You approved this, so I have left it as it is. `/autodev fix` has me take up your notes."
+TOO_LATE = "A request came just as I was finishing, and I have not taken it up. Please ask again."
 TEAMS_UNREADABLE = (
     "`allowed_teams` is set, but the App cannot read teams. Grant it the organisation's `members` permission."
 )

@@ -2,10 +2,10 @@
 
 import pytest
 
-from autodev.app.testing.model import finish, refusal
+from autodev.app.testing.model import Gate, finish, refusal
 from autodev.handlers.pipeline.environment import trusted_base
 from support.features import needs_feature
-from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, done, plan, write
+from support.world import CODER, FIXER, PLANNER, REVIEWER, answered, approve, done, plan, write
 
 pytestmark = pytest.mark.no_test_command
 
@@ -61,6 +61,7 @@ async def test_the_label_waits_for_ci_and_repairs_a_protected_branch_in_a_pull_r
 
 async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_and_threads_through_a_retry(world):
     repo = world.repository()
+    repo.set_role("lead", "write")
     green = opened(repo, {"greeting.txt": "hi\n"}, by="lead")
     await world.settle()
     assert "No check has failed" in await world.command(green, "/autodev fix")
@@ -72,6 +73,77 @@ async def test_fix_says_when_it_can_do_nothing_and_keeps_an_instruction_and_thre
     world.model.script(CODER, write("hello\n"), answered, about="Say it in full")
     await world.command(green, "/autodev retry")
     assert (repo.pulls[1].base, "Too curt." in world.asked(CODER)[-1].opening) == ("feature", True)
+
+
+async def test_the_repair_of_a_non_writers_pull_request_waits_as_for_their_issue(world):
+    pull = opened(repo := world.repository(), RED, by="updater[bot]")
+    world.model.script(FIXER, write("hello\n"), done())
+    await world.settle()
+    assert "The request is an outsider's." in await world.command(pull, "/autodev fix")
+    assert set(repo.branches) == {"main", "feature"}
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("pushed", [{"other.txt": "four\n"}, {"greeting.txt": "hi\n"}], ids=["beside", "same line"])
+async def test_an_authors_push_during_a_repair_stands(world, pushed):
+    pull, gate = opened(repo := world.repository(), RED), Gate()
+    world.model.script(FIXER, gate, write("hello\n"), done())
+    await world.settle()
+    pull.comment("/autodev fix")
+    await gate.reached.wait()
+    theirs = pull.push(pushed)
+    gate.release()
+    await world.until(pull, "COMPLETED")
+    wanted = {"greeting.txt": "hello\n"} | pushed
+    assert {path: repo.read("feature", path) for path in wanted} == wanted
+    assert (pull.commits[1].sha, len(world.conversations(FIXER))) == (theirs.sha, 1)
+
+
+@pytest.mark.faults
+async def test_what_an_author_pushes_and_asks_during_a_repairs_review_is_taken_up(world):
+    pull, gate = opened(repo := world.repository(), RED), Gate()
+    world.model.script(FIXER, write("hello\n"), done())
+    world.model.script(REVIEWER, gate, approve())
+    world.model.script(CODER, write("Hello\n"), answered)
+    await world.settle()
+    pull.comment("/autodev fix")
+    await world.until(pull, "WAITING_TESTS")
+    world.clock.advance(600)
+    await gate.reached.wait()
+    pull.push({"other.txt": "four\n"})
+    pull.comment("/autodev fix And a capital")
+    await world.heard()
+    gate.release()
+    await world.until(pull, "COMPLETED")
+    assert [repo.read("feature", path) for path in ("greeting.txt", "other.txt")] == ["Hello\n", "four\n"]
+
+
+@pytest.mark.faults
+async def test_a_request_that_comes_during_a_tasks_last_step_is_answered(world):
+    gate = Gate()
+    world.model.script(CODER, gate, write("hello\n"), done())
+    issue = world.labelled(config="dry_run: true\n")
+    await gate.reached.wait()
+    issue.comment("/autodev fix And a capital")
+    await world.heard()
+    gate.release()
+    assert (await world.state(issue), "have not taken it up" in world.said(issue)[-1]) == ("COMPLETED", True)
+
+
+@needs_feature("review_all")
+@pytest.mark.faults
+async def test_a_push_during_a_review_gets_a_review_of_its_own(world):
+    gate = Gate()
+    world.model.script(REVIEWER, gate, approve())
+    pull = opened(world.repository(config="review: all\n", ci=False), RED)
+    await gate.reached.wait()
+    pull.push({"other.txt": "four\n"})
+    await world.heard()
+    gate.release()
+    await world.settle()
+    read = [("+hello!" in asked.opening, "+four" in asked.opening) for asked in world.conversations(REVIEWER)]
+    checked = [run.suite.head_sha for run in pull.repo.check_runs if run.name == "AutoDev review"]
+    assert (read, checked) == ([(True, False), (False, True)], [commit.sha for commit in pull.commits])
 
 
 async def test_a_fork_gets_suggestions_and_a_patch_and_is_set_up_from_where_it_forked(world):
@@ -107,9 +179,10 @@ async def test_a_red_dependency_update_is_repaired_once_and_not_by_undoing_it(wo
     adapting = write("voice==2\n", "pins.txt"), write("hi\n"), done(amendments=beyond)
     world.model.script(FIXER, *undoing, *adapting)
     opened(repo, {"pins.txt": "voice==3\n"}, "dependabot/pip/posing", by="maintainer")
-    pull = opened(repo, {"pins.txt": "voice==2\n"}, "dependabot/pip/voice-2", by="dependabot[bot]")
+    pull = opened(repo, {"pins.txt": "voice==2\n"}, "dependabot/pip/voice-2", by="dependabot[bot]", body="NOTES")
     await world.settle()
     await world.until(pull, "COMPLETED")
+    assert not any("NOTES" in request.opening for request in world.model.requests)
     assert "has lost a line of the dependency update" in str(world.asked(FIXER)[2].body)
     assert [repo.read(pull.head, path) for path in ("pins.txt", "greeting.txt")] == ["voice==2\n", "hi\n"]
     assert world.commit_status(pull, "autodev/approval") == "pending"

@@ -58,10 +58,15 @@ async def test_a_round_of_notes_on_lines_needs_no_event_but_the_review(world):
     await world.until(issue, "PAUSED")  # A stranger has had a say in that thread.
     opening = world.conversations(CODER)[2].opening
     assert re.search(r"Why no dot\?.*untrusted-comment-\w+>\nstranger.*Answer 1\..*Then add one", opening, re.DOTALL)
+
+    world.model.script(CODER, write("Hello,\nThere.\n"), mending(0, 1), about="A comma too.")
+    [meanwhile] = pull.review("", [("greeting.txt", 1, "A comma too.")]).comments
+    await world.settle()
     await world.wait(2)
     pull.approve("/autodev approve")
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert (answers(world, question), question.resolved, len(pull.commits)) == (["Answer 1.", "Answer 0."], True, 3)
+    assert (answers(world, meanwhile), meanwhile.resolved) == (["Answer 1."], True)
 
 
 async def test_notes_with_an_approval_wait_for_a_word_and_a_trusted_bot_gets_its_rounds(world):
@@ -164,7 +169,7 @@ async def test_plain_words_become_a_question_a_change_or_a_question_back(world):
     issue = repo.open_issue("Fix the greeting")
     await world.command(issue, f"{name} please mend this, in LOWER case (change)")
     assert "LOWER" in world.conversations(PLANNER)[0].opening
-    assert len(world.asked(DISPATCHER)) == 3
+    assert [issue.title in asked.opening for asked in world.asked(DISPATCHER)] == [False] * 3
 
 
 async def test_fix_on_a_persons_pull_request_takes_up_its_threads_and_the_folders_instructions(world):
@@ -197,10 +202,13 @@ async def test_linked_issues_are_read_where_they_cannot_leak(world, private):
     world.github.find_repository("acme/shared").set_role("writer", "read")
     repo.set_role("writer", "write")
     issue = repo.open_issue("Mend it", "As #1, globex/library#1, acme/shared#1 and acme/secret#1.", by="writer")
+    create("quoted").open_issue("QUOTED")
+    world.github.find_repository("acme/quoted").set_role("writer", "read")
+    issue.comment("> See acme/quoted#1\n\nWhy?", by="writer")
     issue.label("auto-dev", by="writer")
     await world.until(issue, "PAUSED")
 
     opening = world.conversations(PLANNER)[0].opening
-    read = [text in opening for text in ("SIBLING", "UPSTREAM", "SHARED", "SECRET", "HIDDEN")]
-    assert (read, (await world.data(issue)).terms.approval) == ([True, True, private, False, False], "diff")
+    read = [text in opening for text in ("SIBLING", "UPSTREAM", "SHARED", "SECRET", "HIDDEN", "QUOTED")]
+    assert (read, (await world.data(issue)).terms.approval) == ([True, True, private, False, False, False], "diff")
     assert "linked issues were left out" in world.status(issue)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.app.testing.model import http_error
+from autodev.app.testing.model import finish, http_error
 from support.world import (
     CODER,
     FIXER,
@@ -103,8 +103,10 @@ async def test_allowed_teams(world):
     repo.installation.accept_permissions({**repo.installation.permissions, "members": "read"})
     await world.wait(3600)
     assert "only members of `acme/core`" in await world.command(issue, "/autodev run")
+    world.model.script(PLANNER, finish(question="Which?"))
     await world.command(issue, "/autodev run", by="lead")
-    assert await world.state(issue) == "PAUSED"
+    assert "only members of" in await world.command(issue, f"@{world.github.slug} The first one.")
+    assert (await world.state(issue), len(world.asked(PLANNER))) == ("PAUSED", 1)
 
 
 async def test_base_branch_and_a_missing_one(world):

@@ -78,6 +78,8 @@ async def test_a_strangers_report_gets_only_what_code_measured_and_a_writer_gets
     repo, culprit = regressed(world, "reproduce_reports: true\n")
     world.model.script(REPRODUCER, FAILING, finish(failing_test=TEST, tried="I read the greeting."), repeat=True)
     wish = repo.open_issue("Greet in French", by="stranger")
+    repo.open_issue("Asked for, and so not tried unasked as well", "/autodev help", labels=["bug"])
+    await world.settle()
     report = repo.open_issue("It says helo", labels=["bug"], by="stranger")
     assert await world.state(report) == "COMPLETED"
     [said] = world.said(report)

@@ -8,8 +8,9 @@ from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.per_repository import change_history, free_slot
 from autodev.handlers.task import decisions
 from autodev.handlers.task.data import PullRef
-from autodev.handlers.task.endings import entry_for
-from autodev.handlers.views import reasons
+from autodev.handlers.task.endings import ReasonCode, entry_for
+from autodev.handlers.task.governance import InboxMessage
+from autodev.handlers.views import reasons, replies
 
 
 async def clean_up(ctx: StepContext) -> Outcome:
@@ -19,8 +20,18 @@ async def clean_up(ctx: StepContext) -> Outcome:
         await _remove_checkout(ctx.service, task)
     await close_branch(ctx)
     await _settle(ctx)
+    await _answer_late_requests(ctx)
     waits = [wait for wait in (keep_for, decisions.branch_kept_for(ctx.data, ctx.now)) if wait > 0]
     return ctx.go(task.state, wait=min(waits, default=None))
+
+
+async def _answer_late_requests(ctx: StepContext) -> None:
+    """Tell people whose request came during the last step. No later run will read a completed task's messages."""
+    task, number = ctx.task, ctx.task.subject.number
+    if ctx.repo and number and task.state == State.COMPLETED and task.reason_code != ReasonCode.MERGED:
+        unread = map(InboxMessage.model_validate, ctx.read_inbox())
+        if any(message.kind == "request" for message in unread):
+            await ctx.repo.comments.once(number, f"{task.id}:too-late", replies.TOO_LATE)
 
 
 async def close_branch(ctx: StepContext) -> None:

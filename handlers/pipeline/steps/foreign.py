@@ -32,7 +32,7 @@ async def plan_repair(ctx: StepContext) -> Outcome:
         threads += await threads_meant(ctx.repo, pull.number, data.config, data.terms.thread)
     data.review.feedback, data.ci.fix_forced = list({piece.id: piece for piece in threads}.values()), False
     data.heard_in(threads)
-    data.run.work_requested = ctx.task.authorised_by != BY_CONFIGURATION
+    data.run.work_requested |= ctx.task.authorised_by != BY_CONFIGURATION
     data.notes = [note for note in data.notes if note != view.WAITING_FOR_CI]
     foreign = await _stand_on(ctx, pull)
     verdict = await verdict_on(ctx, data.branch.head)

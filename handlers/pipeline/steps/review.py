@@ -44,6 +44,10 @@ async def review(ctx: StepContext) -> Outcome:
         data.governance.requests += [as_hint(finding.text) for finding in result.findings[:10]]
         data.review.findings = result.findings or [Finding(path=".", line=None, severity="major", text=result.summary)]
         return ctx.go(State.CHANGES_REQUESTED)
+    if (
+        data.on_foreign_branch
+    ):  # Handing over ends the task, so first see what its author has pushed or asked meanwhile.
+        return ctx.go(State.WAITING_TESTS)
     return await wait(ctx, decisions.hand_over(data))
 
 

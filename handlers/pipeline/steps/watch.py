@@ -14,6 +14,7 @@ from autodev.handlers.pipeline.steps.ci import read_ejection, read_verdict
 from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.pipeline.steps.verify import prove_push
 from autodev.handlers.task import decisions
+from autodev.handlers.task.change import Purpose
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
 from autodev.handlers.task.governance import BETWEEN_STEPS, InboxMessage, Pause, Ruling
@@ -235,9 +236,15 @@ def _send_back(data: TaskData, pause: Pause, feedback: list[Feedback]) -> None:
     if pause.kind == "plan" and data.plan:
         request.turn_down(data, data.plan.summary, feedback)
         data.plan, data.terms.show_plan = None, True
-    elif data.cursor:
-        data.cursor.objections.append(objections.refused(pause.kind, feedback))
-        data.cursor.stage = "produce"
+    elif cursor := data.cursor:
+        threads = [piece for piece in feedback if piece.path]
+        if cursor.purpose in (Purpose.CODE, Purpose.REVISE) and (threads or cursor.orphaned):
+            # Only a new conversation is shown threads whole, and made to answer them.
+            cursor.feedback, cursor.orphaned = [*cursor.feedback, *feedback], True
+        else:
+            cursor.objections.append(objections.refused(pause.kind, feedback))
+        data.review.feedback += threads
+        cursor.stage = "produce"
         data.terms.show_diff |= pause.kind == "diff"
     else:
         data.review.feedback += feedback

@@ -114,6 +114,18 @@ def test_events_that_cannot_address_the_app_get_no_job(event, sender, body, want
     assert may_address(parse("1", kind, json.dumps(parts | {"action": action}).encode())) == wanted
 
 
+@pytest.mark.parametrize(
+    ("voice", "body", "response"),
+    [
+        (Voice.WRITER, "@reporter Which is it?", "note"),
+        (Voice.WRITER, "@reporter means English, @acme-dev.", "answer"),
+        (Voice.REPORTER, "@maintainer English.", "answer"),
+    ],
+)
+def test_passing_the_question_on_is_no_answer(voice, body, response):
+    assert respond(written("comment", body), voice, replace(ELSEWHERE, live=True, question=True)) == response
+
+
 def test_an_edit_is_not_paid_for_twice_and_counts_only_from_its_author():
     again = written("edited comment", "@acme-dev mend the tests", before="@acme-dev mend the tets")
     assert respond(again, Voice.WRITER, OWN_PULL) == Response.ALREADY_READ
@@ -210,6 +222,12 @@ def thread(*authors, resolved=False, **place):
 def test_a_thread_counts_as_far_as_a_writer_has_read_it(given, asked, expected):
     piece = as_feedback(given, ["writer"], APP, asked=asked)
     assert (piece and (piece.id, [said.untrusted for said in piece.earlier])) == expected
+
+
+@pytest.mark.parametrize(("body", "waits"), [("/autodev ask Why?", False), ("/autodev fix Rename it", True)])
+def test_the_coder_does_not_answer_what_another_command_does(body, waits):
+    given = Thread(resolved=False, comments=[ReviewComment(id=1, body=body, user={"login": "writer"}, path="a.py")])
+    assert bool(as_feedback(given, ["writer"], APP)) == waits
 
 
 def test_an_outdated_thread_keeps_its_range():
