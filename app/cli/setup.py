@@ -30,15 +30,22 @@ def setup(
     import webbrowser
     from pathlib import Path
 
-    from autodev.app.core.settings import ServiceSettings, read_environment
+    from autodev.app.core.settings import DashboardSettings, ServiceSettings, is_tracked, read_environment
+    from autodev.app.github.api import Hosts
+    from autodev.app.web.public_url import checked_url, dashboard_origins
     from autodev.app.web.setup import Registration, install_url, register
 
+    if is_tracked(Path(".env")):
+        raise SetupError(
+            "git tracks .env here, so the credentials could be committed, and AutoDev would not read them. "
+            "Run this in another folder, or first `git rm --cached .env` and add .env and *.pem to .gitignore."
+        )
     environ = read_environment() | ({"AUTODEV_GITHUB_URL": github_url} if github_url else {})
     settings = ServiceSettings.load(environ)
     if settings.app_id:
         raise SetupError(f"AUTODEV_APP_ID is already {settings.app_id}. Remove it to register another App.")
-    if url and not url.startswith(("https://", "http://")):
-        raise SetupError("--url must begin with https:// or http://.")
+    url = None if url is None else checked_url(url, Hosts(settings.github_url.rstrip("/")))
+    dashboards = dashboard_origins(url, settings, DashboardSettings.load(environ))
     if not os.access(".env" if Path(".env").exists() else ".", os.W_OK):
         raise SetupError("The credentials go into .env here, which cannot be written. Run this in another folder.")
 
@@ -47,7 +54,7 @@ def setup(
         if browser:
             webbrowser.open(page)
 
-    wanted = Registration(settings, Path.cwd(), org, url, teams, public, set(environ))
+    wanted = Registration(settings, Path.cwd(), org, url, dashboards, teams, public, set(environ))
     app = asyncio.run(register(wanted, port, announce))
     print(f"Registered {app['slug']}, and saved its credentials in .env.\nInstall it at {install_url(app)}")
     if not app["webhook_secret"]:
@@ -55,3 +62,7 @@ def setup(
     if public and not settings.allowed_repos:
         print("Anyone can install it, but only its owner's repositories are served. AUTODEV_ALLOWED_REPOS sets which.")
     print("Then add ANTHROPIC_API_KEY to .env, and run `autodev doctor` and `autodev serve`.")
+    if url:
+        print(f"Have a proxy pass {url} on to port {settings.port}.")
+    print(f"The dashboard will be at {dashboards[0]}, and shows what is left to set up.")
+    print("Sign in there as admin with AUTODEV_ADMIN_TOKEN from .env, or with GitHub once the App is installed.")

@@ -50,6 +50,11 @@ def read_environment() -> dict[str, str]:
     return _read_dot_env(Path(".env")) | {name: value for name, value in os.environ.items() if value}
 
 
+def is_tracked(file: Path) -> bool:
+    """Whether git tracks a file of the current folder."""
+    return bool(shutil.which("git") and subprocess.run(["git", "ls-files", str(file)], capture_output=True).stdout)
+
+
 def _read_dot_env(file: Path) -> dict[str, str]:
     try:
         text = file.read_text("utf-8-sig") if file.is_file() else ""
@@ -58,7 +63,7 @@ def _read_dot_env(file: Path) -> dict[str, str]:
     if not _OURS.search(text):
         return {}
     # One that came with a cloned repository could send the user's key elsewhere, or raise the budget.
-    if shutil.which("git") and subprocess.run(["git", "ls-files", str(file)], capture_output=True).stdout:
+    if is_tracked(file):
         print("warning: .env is tracked by git, so it is not read.", file=sys.stderr)
         return {}
     lines = list(parse_stream(io.StringIO(text)))
@@ -155,7 +160,11 @@ class DashboardSettings(FromEnvironment):
     dashboard_url: HttpUrl | None = Field(None, description="Where browsers reach the dashboard, with no path.")
     dashboard_host: str | None = Field(None, description="The address for the dashboard's own port.")
     dashboard_port: int | None = Field(None, ge=0, le=65535, description="A port of its own. The API is on both.")
-    proxies: int = Field(0, ge=0, description="How many entries your proxies add to `X-Forwarded-For`.")
+    proxies: int | None = Field(
+        None,
+        ge=0,
+        description="How many entries your proxies add to `X-Forwarded-For`. Unset: 1 from a private address.",
+    )
     figures_seconds: float = Field(60, ge=1, description="How often figures, search and alerts are updated.")
 
 

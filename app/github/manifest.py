@@ -8,6 +8,7 @@ from autodev.app.core.task import Json
 
 # A name that can never resolve. Deliveries to it fail, and are then read from GitHub's delivery log.
 NOWHERE = "https://autodev.invalid"
+WEBHOOK_PATH = "/webhooks/github"
 CALLBACK_PATH = "/sign-in/github/callback"
 
 

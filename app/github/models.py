@@ -41,6 +41,7 @@ class Identity(BaseModel):
     id: int
     slug: str
     owner: Author
+    html_url: str = ""
     permissions: dict[str, str] = {}
     events: list[str] = []
 

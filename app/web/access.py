@@ -19,6 +19,7 @@ from autodev.app.web import sessions
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
 FAILURES_A_MINUTE = 10
+FAILURES_THROUGH_A_PROXY = 100
 SIGN_INS_AT_ONCE = 8
 
 
@@ -42,22 +43,41 @@ def admits_token(node: Node, request: web.Request, given: str) -> bool:
 
     A token too long to guess is never refused, since strangers may share its holder's address.
     """
-    failures = node.resource(sign_ins).wrong_tokens.setdefault(_address_of(node, request), [])
-    limited = len(failures) >= FAILURES_A_MINUTE
+    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
+    limits = guess_limits(request.remote or "", forwarded, node.settings_of(DashboardSettings).proxies)
+    failures = {sender: node.resource(sign_ins).wrong_tokens.setdefault(sender, []) for sender in limits}
+    limited = any(len(failures[sender]) >= most for sender, most in limits.items())
     if sessions.is_admin_token(node, given) and (len(given) >= UNGUESSABLE or not limited):
         return True
     if limited:
         raise TooMany("Too many wrong tokens came from this address. Wait a minute.", 60)
-    failures.append(node.clock.now())
+    for times in failures.values():
+        times.append(node.clock.now())
     return False
 
 
-def _address_of(node: Node, request: web.Request) -> str:
-    """The client's address. Each proxy adds the one that it heard from; any before those, the client made up."""
-    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ())).split(",")
-    hops = [*filter(None, map(str.strip, forwarded)), request.remote or ""]
-    address = hops[-1 - node.settings_of(DashboardSettings).proxies :][0]
-    with contextlib.suppress(ValueError):  # One IPv6 customer has a whole /64.
+def guess_limits(peer: str, forwarded: str, proxies: int | None) -> dict[str, int]:
+    """Whom a wrong token counts against, and how many each may send in a minute.
+
+    Each proxy adds the address that it heard from; any before those, the client made up. Unless the operator says
+    otherwise, a peer on this machine or its private network is taken for one proxy. It may be none, or pass on what
+    the client wrote, so all that comes through it has a limit too.
+    """
+    hops = [*filter(None, map(str.strip, forwarded.split(","))), peer]
+    if proxies is None and len(hops) > 1 and _is_near(peer):
+        return {_customer(hops[-2]): FAILURES_A_MINUTE, f"through {_customer(peer)}": FAILURES_THROUGH_A_PROXY}
+    return {_customer(hops[-1 - (proxies or 0) :][0]): FAILURES_A_MINUTE}
+
+
+def _is_near(address: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return not ipaddress.ip_address(address.removeprefix("::ffff:")).is_global
+    return False
+
+
+def _customer(address: str) -> str:
+    """One IPv6 customer has a whole /64."""
+    with contextlib.suppress(ValueError):
         if not ipaddress.IPv6Address(address).ipv4_mapped:
             return str(ipaddress.IPv6Network((address, 64), strict=False))
     return address

@@ -19,23 +19,23 @@ from autodev.app.core.settings import ServiceSettings
 from autodev.app.core.task import Json
 from autodev.app.github.api import Client, Rest, Unavailable, segment
 from autodev.app.github.app import open_transport
-from autodev.app.github.manifest import CALLBACK_PATH, NOWHERE, read_manifest
+from autodev.app.github.manifest import CALLBACK_PATH, NOWHERE, WEBHOOK_PATH, read_manifest
 from autodev.app.github.rate_limits import RateLimits
 from autodev.app.web.server import listening
 from autodev.app.web.sessions import same
 
 POLL_SECONDS = 15
-# Where `autodev serve` listens by default.
-LOCAL_URLS = ("http://127.0.0.1:3000", "http://localhost:3000")
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="color-scheme" content="light dark"><title>Set up AutoDev</title>
-<body style="font: 18px system-ui; max-width: 34em; margin: 15vh auto; padding: 0 1em">
-<h1>Set up AutoDev</h1>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<body style="font: 18px system-ui; max-width: 34em; margin: 15vh auto; padding: 0 1em; overflow-wrap: anywhere">
+<main><h1>Set up AutoDev</h1>
 <p>GitHub will ask you to confirm a new App for {owner}, and then where to install it.
 Its credentials are saved on this machine only.</p>
+<p>Then go back to the terminal. Once the service runs, its dashboard will be at <b>{dashboard}</b>.</p>
 <form method="post" action="{action}"><input type="hidden" name="manifest" value="{manifest}">
 <button autofocus style="font: inherit; padding: .5em 1em">Register the App on GitHub</button></form>
-</body></html>"""
+</main></body></html>"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Registration:
     folder: Path
     organisation: str | None
     public_url: str | None
+    # Where people will sign in, the usual place first.
+    dashboards: list[str]
     teams: bool
     public: bool
     # The variables that are set already.
@@ -58,9 +60,9 @@ class Registration:
             "name": f"AutoDev {self.organisation or secrets.token_hex(3)}"[:34],
             "public": self.public,
             "url": url or github,
-            "hook_attributes": {"url": f"{(url or NOWHERE).rstrip('/')}/webhooks/github", "active": True},
+            "hook_attributes": {"url": (url or NOWHERE) + WEBHOOK_PATH, "active": True},
             "redirect_url": redirect_url,
-            "callback_urls": [each.rstrip("/") + CALLBACK_PATH for each in ([url] if url else LOCAL_URLS)],
+            "callback_urls": [each + CALLBACK_PATH for each in self.dashboards],
         }
 
     def save(self, app: Json) -> None:
@@ -79,9 +81,9 @@ class Registration:
             "AUTODEV_CLIENT_SECRET": app["client_secret"],
         }
         optional = {"AUTODEV_ADMIN_TOKEN": secrets.token_urlsafe(32)}
-        if self.public_url:
-            optional["AUTODEV_DASHBOARD_URL"] = self.public_url
-        else:
+        if self.public_url == self.dashboards[0]:
+            optional["AUTODEV_DASHBOARD_URL"] = self.dashboards[0]
+        if not self.public_url:
             optional["AUTODEV_CATCH_UP_SECONDS"] = str(POLL_SECONDS)
         values |= {name: value for name, value in optional.items() if name not in self.known}
         for name, value in values.items():
@@ -108,6 +110,7 @@ class _Page:
         owner = f"/organizations/{quote(wanted.organisation, safe='')}" if wanted.organisation else ""
         fields = {
             "owner": wanted.organisation or "your account",
+            "dashboard": wanted.dashboards[0],
             "action": f"{site}{owner}/settings/apps/new?state={self.state}",
             "manifest": json.dumps(wanted.manifest(site, str(request.url.origin() / "registered"))),
         }

@@ -69,11 +69,12 @@ class Webhooks:
         self.deliveries: list[Delivery] = []
         self.held: list[Event] = []
         self.fate: Callable[[Event], Fate] = lambda event: "send"
+        # A test may give one that knows its own names and certificates.
+        self.session: aiohttp.ClientSession | None = None
         self._github = github
         self._holding: list[str] = []
         self._dropping: list[str] = []
         self._turn = asyncio.Lock()
-        self._session: aiohttp.ClientSession | None = None
 
     def send(self, event_type: str, payload: Json) -> None:
         event = Event(str(uuid.uuid4()), event_type, payload.get("action"), json.dumps(payload).encode())
@@ -130,8 +131,8 @@ class Webhooks:
         }
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        if self.session:
+            await self.session.close()
 
     async def _deliver(self, event: Event, *, redelivery: bool) -> None:
         async with self._turn:  # The lock is fair, which keeps the events in order.
@@ -140,9 +141,9 @@ class Webhooks:
     async def _post(self, event: Event) -> tuple[str, int]:
         if not (url := self._github.webhook_url):
             return "failed to connect to host", 502
-        self._session = self._session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE))
+        self.session = self.session or aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE))
         try:
-            async with self._session.post(
+            async with self.session.post(
                 url, data=event.body, headers=self.headers(event), allow_redirects=False
             ) as response:
                 code = response.status

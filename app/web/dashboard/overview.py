@@ -9,6 +9,7 @@ from autodev.app.framework.page import Budgets
 from autodev.app.framework.service import Service
 from autodev.app.ops import alerts, rollup
 from autodev.app.store import activity, figures, search
+from autodev.app.web import setup_steps
 from autodev.app.web.dashboard import charts
 from autodev.app.web.dashboard.context import PageContext
 from autodev.app.web.dashboard.listing import rows_of
@@ -43,6 +44,7 @@ async def overview(ctx: PageContext) -> web.Response:
     return ctx.render(
         "overview.html",
         repositories=repositories,
+        setup=await setup_steps.steps_for(Service(node), ctx.viewer),
         alerts=[reading for reading in await alerts.readings(node, scope) if reading.firing],
         pausable=pausable,
         waiting=await rows_of(node, waiting[:SHOWN]),
@@ -58,3 +60,9 @@ async def overview(ctx: PageContext) -> web.Response:
         charts=charts.charts_of(days, total, today),
         spreads=charts.spreads_of(total),
     )
+
+
+async def check_setup(ctx: PageContext) -> web.Response:
+    if failing := [step["title"] for step in await ctx.call("check_setup") if step["state"] == "fails"]:
+        return ctx.redirect("/", f"Checked just now. Still to do: {', '.join(failing)}.", "bad")
+    return ctx.redirect("/", "Checked just now: nothing is left to set up.")

@@ -41,6 +41,7 @@ SIGNED_IN: dict[str, Page] = {
     "POST /sign-out": signin.sign_out,
     "GET /": overview.overview,
     "POST /{switch:pause|resume}": pauses.switch,
+    "POST /setup/check": overview.check_setup,
     "GET /tasks": listing.listing,
     "GET /tasks/{id}": task.summary,
     "GET /tasks/{id}/timeline": task.timeline,

@@ -10,11 +10,12 @@ from autodev.app.core.clock import Clock
 from autodev.app.core.errors import ConfigError, Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.framework.config.file import fetch_files
+from autodev.app.framework.diagnosis import Diagnosis
 from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.github.app import open_app
 from autodev.app.github.repository import Repository
+from autodev.app.ops.doctor import GITHUB_CURE
 from autodev.handlers.bot import router
-from autodev.handlers.cli.doctor.service import GITHUB_CURE, Diagnosis
 from autodev.handlers.cli.local import with_local_sandbox
 from autodev.handlers.cli.repository import Tester, open_tester
 from autodev.handlers.destinations.base import DestinationError

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from autodev.app import Router
 from autodev.app.framework.page import Budget, Budgets
 from autodev.app.framework.service import Service
+from autodev.handlers.features.dashboard.setup_checks import SETUP_CHECKS
 from autodev.handlers.features.dashboard.task_page import describe
 from autodev.handlers.pipeline.hooks import Describe
 from autodev.handlers.pipeline.spending import standing
@@ -25,4 +26,4 @@ async def budgets(service: Service, repositories: Collection[tuple[int, str]], o
 
 
 router = Router()
-router.supply(Budgets(budgets), Describe(describe))
+router.supply(Budgets(budgets), Describe(describe), *SETUP_CHECKS)

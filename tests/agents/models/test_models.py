@@ -34,8 +34,8 @@ from autodev.agents.models.prices import cost
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import Redactor
 from autodev.app.testing.model import ScriptedModel, http_error, max_tokens, say
-from autodev.handlers.cli.doctor.service import _models
 from autodev.handlers.pipeline.back_ends import BackEndSettings, at_vendors, missing_credential, open_model
+from autodev.handlers.pipeline.diagnoses import diagnose_models
 from support.back_ends import HELLO, IDS, Desk, keep_from_the_machines_credentials
 
 MILLIONS = Usage(1_000_000, 1_000_000, 1_000_000, 1_000_000)
@@ -150,7 +150,7 @@ def test_every_secret_setting_is_redacted():
 async def test_the_doctor_checks_each_model_in_use(scripted):
     roles = ["AUTODEV_MODEL", *(f"AUTODEV_{role}_MODEL" for role in ("PLANNER", "CODER", "FIXER", "REVIEWER"))]
     environ = Desk(scripted, "").environ(**dict(zip(roles, IDS.values(), strict=True)), OPENAI_API_KEY="wrong")
-    cures = {finding.subject: finding.cure async for finding in _models(environ)}
+    cures = {finding.subject: finding.cure for finding in await diagnose_models(environ)}
     assert "OPENAI_API_KEY" in cures.pop(f"model {IDS['openai']}")
     assert cures == {f"model {name}": "" for back_end, name in IDS.items() if back_end != "openai"}
 

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import subprocess
 from unittest.mock import ANY
 
 import aiohttp
@@ -21,7 +22,7 @@ from support.world import create_repository
 @pytest.mark.parametrize("options", [[], ["--org", "acme", "--teams", "--public", "--url", "https://bot.example"]])
 async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, tmp_path, options):
     github = harness.github
-    (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=kept")
+    (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=kept\nPORT=8123")
     process = await fork("setup", "--no-browser", "--github-url", github.api_url, *options, cwd=tmp_path)
     await process.stderr.readline()
     page = (await process.stderr.readline()).decode().strip()
@@ -44,10 +45,21 @@ async def test_setup_registers_the_app_and_saves_credentials_that_work(harness, 
     assert (saved["ANTHROPIC_API_KEY"], saved["AUTODEV_WEBHOOK_SECRET"]) == ("kept", github.webhook_secret)
     assert ("AUTODEV_CATCH_UP_SECONDS" in saved, "members" in manifest) == (not options, bool(options))
     assert github.manifest["public"] is bool(options)
+    dashboard, said = "https://bot.example" if options else "http://127.0.0.1:8123", await process.stdout.read()
+    assert github.manifest["callback_urls"][0] == f"{dashboard}/sign-in/github/callback"
+    assert f"dashboard will be at {dashboard}," in said.decode() and b"AUTODEV_ADMIN_TOKEN" in said
     environ = {"ANTHROPIC_BASE_URL": harness.model.url, "PATH": only_programs(tmp_path / "bin", "git")}
     ran = await autodev("doctor", "--json", cwd=tmp_path, environ=environ)
     assert [finding["cure"] for finding in json.loads(ran.out) if finding["subject"] == "credentials"] == [""]
     assert (await autodev("setup", cwd=tmp_path)).code == 2
+
+
+async def test_setup_refuses_a_dot_env_that_git_tracks(harness, tmp_path):
+    (tmp_path / ".env").touch()
+    for command in (["init", "--quiet"], ["add", ".env"]):
+        subprocess.run(["git", *command], cwd=tmp_path, check=True)
+    ran = await autodev("setup", "--no-browser", "--github-url", harness.github.api_url, cwd=tmp_path)
+    assert (ran.code, "git rm --cached .env" in ran.err) == (2, True)
 
 
 def faults(findings):

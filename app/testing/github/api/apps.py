@@ -128,6 +128,12 @@ def get_delivery(call: Call) -> Json:
     return _delivery(delivery) | {"request": request, "response": {"headers": {}, "payload": ""}}
 
 
+@routes.on("POST", "/app/hook/deliveries/{id}/attempts", APP)
+def redeliver(call: Call) -> Reply:
+    call.github.webhooks.repeat(call.by_id(_recent_deliveries(call)).event)
+    return Reply(202, {})
+
+
 @routes.on("GET", "/users/{login}", ANYONE)
 def get_user(call: Call) -> Json:
     account = call.github.accounts.get(call.params["login"].lower())

@@ -108,8 +108,9 @@ async def test_guessing_is_limited_and_a_new_admin_token_ends_its_sessions(harne
     assert not await is_in(admin)
 
 
-async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, visitor):
-    await harness.start(AUTODEV_PROXIES="1")
+@pytest.mark.parametrize("proxies", ["1", ""])
+async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, visitor, proxies):
+    await harness.start(AUTODEV_PROXIES=proxies, AUTODEV_ADMIN_TOKEN="letmein")
     client = visitor()
 
     async def status(forwarded, token):
@@ -118,7 +119,7 @@ async def test_behind_a_proxy_a_guesser_is_told_from_everybody_else(harness, vis
         ).status
 
     assert [await status(f"192.0.2.{n}, 2001:db8::{n}", "guess") for n in range(11)] == [401] * 10 + [429]
-    assert await status("198.51.100.1", "guess") == 401
+    assert [await status("198.51.100.1", token) for token in ("guess", "letmein")] == [401, 200]
 
 
 async def test_a_stranger_at_the_same_address_locks_nobody_out(harness, repo, visitor):
