@@ -23,7 +23,7 @@ from autodev.handlers.pipeline.command_support import (
     start_here,
 )
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
-from autodev.handlers.pipeline.spending import caps_now, give_grant, spending_of, standing
+from autodev.handlers.pipeline.spending import caps_now, charged, give_grant, spending_of
 from autodev.handlers.pipeline.threads import thread_of_command, threads_meant
 from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
@@ -159,7 +159,7 @@ async def status(ctx: Context, arguments: str) -> str | None:
     data.terms.private &= given.private  # It may have been made public since.
     parts, repository = [status_view.comment(task, data, task_spending), decisions_table(data)], task.subject.repository
     if data.terms.private and repository and (given.person == OPERATOR or await ctx.repo.can_write(given.person)):
-        parts.append(spending(await standing(service, caps_now(service, repository)), task_spending))
+        parts.append(spending(await charged(service, caps_now(service, repository)), task_spending))
     return "\n\n".join(filter(None, parts))
 
 

@@ -138,6 +138,9 @@ class TaskPage:
     # For a task whose aim is a merged pull request: whether it was merged, and the changes that it took.
     merged: bool | None = None
     attempts: int = 1
+    # Whether tests prove its change, if there is a verdict, and the agent that writes it.
+    proven: bool | None = None
+    author: str = ""
     detail: Callable[[], Awaitable[Detail]] = _no_detail
 
 
@@ -146,6 +149,8 @@ class Budget:
     name: str
     spent_usd: float
     cap_usd: float
+    # The part of `spent_usd` that is the worst case of calls under way.
+    reserved_usd: float = 0
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind
 from autodev.app.runtime.node import Node
 from autodev.app.runtime.telemetry import catalogue
-from autodev.app.store import figures, search, totals
+from autodev.app.store import figures, search, spending, totals
 from autodev.app.store.figures import Tally, TaskEvents
 from autodev.app.store.scopes import filed_under
 
@@ -42,13 +42,17 @@ def count_events(
             into.on_day(scopes, event.at, {"started": 1})
             add(into.totals, catalogue.STARTS.of(1))
         elif event.state != entered.state:
-            _count_move(into, scopes, entered, event, page)
+            _count_move(into, scopes, entered, event)
+            if entered.state in ENDED and page.merged is not None:
+                add(into.runs.setdefault(_key(scopes, entered.at, history, page), {}), {"unmerged": -1})
             if event.state == State.WAITING_HUMAN_REVIEW and not handed_over:
                 handed_over = True
                 add(into.totals, catalogue.HAND_OVER.of(event.at - start.at))
             if event.state in ENDED:
-                calls = [call for call in history.calls if paid_until < call.at <= event.at]
-                into.on_day(scopes, event.at, _ending(event.state, page, calls))
+                into.on_day(scopes, event.at, {event.state: 1})
+                if page.merged is not None:
+                    calls = [call for call in history.calls if paid_until < call.at <= event.at]
+                    _count_run(into, scopes, _key(scopes, event.at, history, page), event.state, page, calls)
                 paid_until = event.at
             entered = event
         if event.agent and (ending := event.details.get("ending")):
@@ -59,22 +63,34 @@ def count_events(
         add(into.totals, *(counts for each in measures for counts in each.count(event, entered)))
 
 
-def _count_move(tally: Tally, scopes: Sequence[str], old: Any, new: Any, page: TaskPage) -> None:
+def _count_move(tally: Tally, scopes: Sequence[str], old: Any, new: Any) -> None:
     add(tally.totals, catalogue.MOVES.of(1, new.state))
     if old.state in ENDED:  # The merge closed the issue, and that was heard of first: take the first ending back.
-        tally.on_day(scopes, old.at, {old.state: -1, "unmerged": -(page.merged is not None)})
+        tally.on_day(scopes, old.at, {old.state: -1})
     elif new.state != State.CANCELLED:  # A step that was cut off says nothing of how long steps take.
         tally.on_day(scopes, new.at, {f"t:{old.state}:{bucket_of(new.at - old.at)}": 1})
         add(tally.totals, catalogue.IN_STATE.of(new.at - old.at, old.state))
 
 
-def _ending(state: str, page: TaskPage, calls: Sequence[Any]) -> Counts:
-    if page.merged is None:
-        return {state: 1}
-    counts = {state: 1, "usd": sum(call.usd for call in calls), "tokens": sum(call.tokens for call in calls)}
+def _key(scopes: Sequence[str], ended_at: float, history: TaskEvents, page: TaskPage) -> spending.Key:
+    """A run counts for the model that its author used last, or for the last of all if the author never began."""
+    calls = [call for call in history.calls if call.at <= ended_at]
+    calls = [call for call in calls if call.agent == page.author] or calls
+    return spending.Key(figures.day_of(ended_at), scopes[-1], calls[-1].model if calls else "")
+
+
+def _count_run(
+    tally: Tally, scopes: Sequence[str], key: spending.Key, state: str, page: TaskPage, calls: Sequence[Any]
+) -> None:
+    """Count an ended run that aimed at a merge."""
+    counts = {"usd": sum(call.usd for call in calls), "tokens": sum(call.tokens for call in calls)}
     if state == State.COMPLETED and page.merged:
-        return counts | {"merged": 1, f"attempts:{min(page.attempts, MOST_ATTEMPTS)}": 1}
-    return counts | {"unmerged": 1}
+        counts |= {"merged": 1, "judged": int(page.proven is not None), "proven": int(bool(page.proven))}
+        tally.on_day(scopes, key.at, {f"attempts:{min(page.attempts, MOST_ATTEMPTS)}": 1})
+    else:
+        counts["unmerged"] = 1
+    add(tally.runs.setdefault(key, {}), counts)
+    tally.open_calls += [(key, call) for call in calls if not call.settled]
 
 
 def _agent_ended(event: Any, before: Any) -> Iterator[Counts]:
@@ -113,7 +129,7 @@ def delivery_word(delivery_id: str) -> str:
     return f"delivery:{delivery_id[:200]}"
 
 
-async def _roll_up_batch(node: Node) -> bool:
+async def roll_up_batch(node: Node) -> bool:
     """Count and index one batch of deliveries and events. False if there was none."""
     database = node.database
     if deliveries_due := await database.read(figures.deliveries_due):
@@ -128,19 +144,21 @@ async def _roll_up_batch(node: Node) -> bool:
         entries.append((task.id, history.created_at, scopes, words_of(history, page)))
     if ids := [event.id for history in histories for event in history.events if not event.counted]:
         await database.write(figures.store, ids, tally, entries)
+    if await database.read(figures.closed_calls, now := node.clock.now()):
+        await database.write(figures.correct_runs, now)
     return deliveries_due or bool(ids)
 
 
 async def roll_up_figures(node: Node) -> None:
-    while await _roll_up_batch(node):
+    while await roll_up_batch(node):
         pass
     if await node.database.read(totals.uncounted_calls, now := node.clock.now()):
-        await node.database.write(totals.count_calls, now)
+        await node.database.write(spending.count_calls, now)
 
 
 async def bring_up_to_date(node: Node) -> None:
     """Roll up one batch for a page, which must still show when nothing can be written, as on a full disk."""
     try:
-        await _roll_up_batch(node)
+        await roll_up_batch(node)
     except Exception:
         log.exception("cannot roll up the figures")

@@ -36,6 +36,19 @@ def count_tasks(db: sa.Connection, scope: Scope, states: Sequence[State]) -> int
     return min(sum(db.scalar(sa.select(sa.func.count()).select_from(part)) or 0 for part in parts), MANY)
 
 
+def failed_since(db: sa.Connection, scope: Scope, since: float, most: int) -> tuple[list[Task], int]:
+    """The tasks that failed last, however long ago they began, and how many have failed."""
+    task = schema.tasks.c
+    recent = (
+        sa.select(task.id).where(task.state == State.FAILED, task.changed_at > since).order_by(task.changed_at.desc())
+    )
+    # As a value, the scope cannot lead to an index in which all that ever failed would be read.
+    seen = sa.case((sa.or_(*parts_of(scope)), 1)) == 1
+    ids = list(db.scalars(recent.where(seen).limit(MANY)))
+    found = {each.id: each for each in tasks.select(db, task.id.in_(ids[:most]))} if ids else {}
+    return [found[task_id] for task_id in ids if task_id in found], len(ids)
+
+
 def live_tasks(db: sa.Connection) -> dict[str, int]:
     """How many there are in each state."""
     state = schema.tasks.c.state

@@ -69,6 +69,7 @@ def rules(
         Rule("model calls", f"{older}; their totals stay", ledger, old_call),
         Rule("totals of past days and months", older, accounts, old_account),
         Rule("daily figures", older, figures, figures.c.at < counted_until - DAY),
+        Rule("daily spend", older, schema.spending, schema.spending.c.at < counted_until - DAY),
         Rule("search words", older, schema.words, schema.words.c.at < counted_until),
         Rule("sign-ins", "they have run out", schema.sessions, schema.sessions.c.expires_at < now),
         Rule("tasks", f"ended over {ended:g} days ago", tasks, _ended_before(now - ended * DAY), batch=SMALL_BATCH),

@@ -10,14 +10,17 @@ import sqlalchemy as sa
 from autodev.app.core.metrics import Counts, add
 from autodev.app.core.scope import Scope
 from autodev.app.core.task import Task
-from autodev.app.store import schema, search, tasks, totals
-from autodev.app.store.database import upsert
-from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, links
+from autodev.app.store import schema, search, spending, tasks, totals
+from autodev.app.store.database import insert_missing, upsert
+from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, links, records
 from autodev.app.store.scopes import filed_under, names_of
 
 DAY = 86_400
 # Few enough that a batch does not keep a webhook waiting for the one writer.
 BATCH = 500
+# The owner of a note for each call that went into a run's cost at its worst case, as one that a cancellation cut off.
+_OPEN_CALLS = "open-calls"
+_TOKENS = sum((ledger.c[f"{kind}_tokens"] for kind in totals.TOKEN_KINDS), sa.literal(0)).label("tokens")
 
 
 @dataclass
@@ -28,6 +31,10 @@ class Tally:
     days: dict[tuple[str, int], Counts] = field(default_factory=dict)
     # For all time and all scopes, for the metrics.
     totals: Counts = field(default_factory=dict)
+    # How runs ended, and what they cost.
+    runs: dict[spending.Key, Counts] = field(default_factory=dict)
+    # Those runs' calls that were not settled.
+    open_calls: list[tuple[spending.Key, Any]] = field(default_factory=list)
 
     def on_day(self, scopes: Sequence[str], at: float, counts: Mapping[str, float]) -> None:
         for scope in scopes:
@@ -53,6 +60,8 @@ def by_day(db: sa.Connection, scope: Scope, since: int) -> dict[int, Counts]:
     days: dict[int, Counts] = {}
     for row in db.execute(sa.select(figures).where(figures.c.scope.in_(names_of(scope)), figures.c.at >= since)):
         add(days.setdefault(row.at, {}), row.counts)
+    for (at, _), counts in spending.read(db, scope, since).items():
+        add(days.setdefault(at, {}), counts)
     return days
 
 
@@ -68,10 +77,11 @@ def uncounted(db: sa.Connection) -> list[TaskEvents]:
     ids = set(db.scalars(sa.select(events.c.task_id).where(events.c.counted == 0).limit(BATCH)))
     if not ids:
         return []
-    tokens = ledger.c.input_tokens + ledger.c.output_tokens + ledger.c.cache_read_tokens + ledger.c.cache_write_tokens
     created = by_task(schema.tasks.c.id, schema.tasks.c.created_at)
     happened = by_task(events.c.task_id, *(each for each in events.c if each.name != "task_id"), order=events.c.id)
-    calls = by_task(ledger.c.owner, ledger.c.at, ledger.c.usd, tokens.label("tokens"))
+    calls = by_task(
+        ledger.c.owner, *ledger.c["id", "at", "agent", "model", "usd", "settled"], _TOKENS, order=ledger.c.id
+    )
     linked = by_task(links.c.task_id, links.c.name)
     return [
         TaskEvents(task, created[task.id][0].created_at, happened[task.id], calls[task.id], linked[task.id])
@@ -90,9 +100,29 @@ def store(db: sa.Connection, event_ids: Sequence[int], tally: Tally, entries: Se
 
 def _merge(db: sa.Connection, tally: Tally) -> None:
     totals.increase(db, tally.totals)
+    spending.increase(db, tally.runs)
+    notes = [{"owner": _OPEN_CALLS, "name": str(call.id), "value": [key, call.usd]} for key, call in tally.open_calls]
+    insert_missing(db, records, notes)
     for (scope, at), counts in sorted(tally.days.items()):
         total = db.scalar(sa.select(figures.c.counts).where(figures.c.scope == scope, figures.c.at == at)) or {}
         upsert(db, figures, scope=scope, at=at, counts=add(total, counts))
+
+
+def closed_calls(db: sa.Connection, now: float) -> dict[str, tuple[spending.Key, Counts]]:
+    """The open calls that have since settled or never will, each with what its run's cost is off by."""
+    closed = {}
+    for note in db.execute(sa.select(records).where(records.c.owner == _OPEN_CALLS)).all():
+        key, counted = note.value
+        query = sa.select(*ledger.c["at", "usd", "settled"], _TOKENS).where(ledger.c.id == int(note.name))
+        if (call := db.execute(query).first()) is None or call.settled or call.at < totals.horizon(now):
+            closed[note.name] = spending.Key(*key), {"usd": call.usd - counted, "tokens": call.tokens} if call else {}
+    return closed
+
+
+def correct_runs(db: sa.Connection, now: float) -> None:
+    for name, (key, difference) in closed_calls(db, now).items():
+        spending.increase(db, {key: difference})
+        db.execute(records.delete().where(records.c.owner == _OPEN_CALLS, records.c.name == name))
 
 
 def _due(stage: int) -> sa.Select[Any, Any, Any]:

@@ -86,6 +86,7 @@ tasks = sa.Table(
     _required("started_at", sa.Double),
     _required("changed_at", sa.Double),
     sa.Index("ix_tasks_state", "state", "created_at"),
+    sa.Index("ix_tasks_changed", "state", "changed_at"),
     sa.Index("ix_tasks_newest_in_state", "repository_id", "state", "created_at"),
     sa.Index("ix_tasks_one_live", "kind", "subject", unique=True, sqlite_where=_LIVE, postgresql_where=_LIVE),
 )
@@ -217,6 +218,22 @@ figures = sa.Table(
     # When the day began, in UTC.
     sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
     _required("counts", sa.JSON),
+)
+
+# As `figures`, but under the narrowest scope alone, and by model.
+spending = sa.Table(
+    "spending",
+    metadata,
+    sa.Column("at", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("scope", sa.Text, primary_key=True),
+    # Empty if it is not recorded.
+    sa.Column("model", sa.Text, primary_key=True),
+    # The dollars of the day's model calls.
+    _required("spent", sa.Double),
+    # The runs that aimed at a pull request and ended that day, and all that they cost.
+    *(_required(name, sa.Double) for name in ("merged", "unmerged", "usd", "tokens")),
+    # The merges that have a verdict, and those of them that are proven.
+    *(_required(name, sa.Double) for name in ("judged", "proven")),
 )
 
 # Counts for all time, by the key of a metric's series.

@@ -11,7 +11,7 @@ from autodev.app.core.scope import Scope
 from autodev.app.core.task import Endings, Json, RepositoryRef, State, Task
 from autodev.app.store.activity import FOR_A_PERSON
 from autodev.app.store.database import Database
-from autodev.app.store.ledger import settled_totals
+from autodev.app.store.ledger import settled_totals, totals
 from autodev.app.store.schema import deliveries, ledger, tasks
 from autodev.app.store.scopes import covers, parts_of
 from autodev.app.store.tasks import LIVE, select
@@ -65,13 +65,17 @@ class Summaries:
         return [Endings(RepositoryRef(*row[:3]) if row.repository else None, *row[3:]) for row in counted]
 
     async def spent(self, scope: Scope, since: float) -> float:
-        """The dollars that settled model calls have cost."""
-        query = sa.select(sa.func.sum(ledger.c.usd)).where(ledger.c.at >= since, ledger.c.settled)
+        """The dollars that model calls have cost. One that is not settled counts at its worst case."""
+        query = sa.select(sa.func.sum(ledger.c.usd)).where(ledger.c.at >= since)
         return float((await self._rows(query.where(covers(scope, ledger.c.repository_id))))[0][0] or 0)
 
     async def spent_from(self, accounts: Collection[str]) -> dict[str, float]:
         """The dollars charged to each account, without the calls that are under way."""
         return await self._database.read(settled_totals, accounts, self._clock.now())
+
+    async def charged_to(self, accounts: Collection[str]) -> dict[str, float]:
+        """The dollars charged to each account, with the worst cases of the calls that are under way."""
+        return await self._database.read(totals, accounts)
 
     async def announced(self, scope: Scope, since: float, event: str, most: int) -> tuple[list[Json], int]:
         """The latest payloads of an `autodev.` event, and how many there were."""

@@ -32,19 +32,24 @@ def read(db: sa.Connection) -> Counts:
     return add(counts, _of_calls(db, call.at >= counts.pop(_CALLS_UNTIL, 0), call.settled))
 
 
+def calls_until(db: sa.Connection) -> float:
+    return db.scalar(sa.select(totals.c.amount).where(totals.c.name == _CALLS_UNTIL)) or 0
+
+
 def uncounted_calls(db: sa.Connection, now: float) -> Counts:
     """The model calls that can no longer change. One that never settled counts at its worst case, as in the budgets."""
-    at, until = schema.ledger.c.at, db.scalar(sa.select(totals.c.amount).where(totals.c.name == _CALLS_UNTIL))
-    return _of_calls(db, at >= (until or 0), at < _horizon(now))
+    at = schema.ledger.c.at
+    return _of_calls(db, at >= calls_until(db), at < horizon(now))
 
 
 def count_calls(db: sa.Connection, now: float) -> None:
     if counts := uncounted_calls(db, now):
         increase(db, counts)
-        upsert(db, totals, name=_CALLS_UNTIL, amount=_horizon(now))
+        upsert(db, totals, name=_CALLS_UNTIL, amount=horizon(now))
 
 
-def _horizon(now: float) -> float:
+def horizon(now: float) -> float:
+    """Calls from before this time can no longer change."""
     return now - 2 * ledger.LONGEST_CALL
 
 

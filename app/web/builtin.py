@@ -6,7 +6,7 @@ from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Resource
 from autodev.app.ops import alerts, catch_up, rollup
 from autodev.app.ops.housekeeping import backups, disk, retention
-from autodev.app.web import access, openapi, operations, pauses, setup_steps
+from autodev.app.web import access, openapi, operations, pauses, setup_steps, spending
 
 
 def routers() -> dict[str, Router]:
@@ -21,6 +21,8 @@ def routers() -> dict[str, Router]:
         PeriodicJob(rollup.roll_up_figures, alerts.seconds_between_checks),
         PeriodicJob(alerts.announce_alerts, alerts.seconds_between_checks),
     )
-    upkeep.supply(Resource(access.sign_ins), *operations.ENDPOINTS, *pauses.ENDPOINTS, openapi.ENDPOINT)
+    upkeep.supply(
+        Resource(access.sign_ins), *operations.ENDPOINTS, *pauses.ENDPOINTS, spending.ENDPOINT, openapi.ENDPOINT
+    )
     upkeep.supply(Resource(setup_steps.cached_checks), *setup_steps.ENDPOINTS)
     return {"commands": commands.router, "housekeeping": upkeep}

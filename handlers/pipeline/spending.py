@@ -101,8 +101,14 @@ def caps_now(service: Service, repository: RepositoryRef | None) -> list[Cap]:
 
 
 async def standing(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
-    """Each cap with what has been spent against it."""
+    """Each cap with what has been spent against it, leaving out the calls that may still settle for less."""
     totals = await service.summaries.spent_from([cap.account for cap in caps])
+    return [(cap, totals[cap.account]) for cap in caps]
+
+
+async def charged(service: Service, caps: Sequence[Cap]) -> list[tuple[Cap, float]]:
+    """Each cap with all that the ledger holds against it. People see this, as it agrees with tasks' costs."""
+    totals = await service.summaries.charged_to([cap.account for cap in caps])
     return [(cap, totals[cap.account]) for cap in caps]
 
 

@@ -1,9 +1,10 @@
-"""From daily counts to the overview's charts."""
+"""From daily counts to charts."""
 
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from operator import itemgetter
 
 from autodev.app.core.metrics import Counts, add
@@ -23,6 +24,13 @@ class Bar:
 
 
 @dataclass(frozen=True)
+class Line:
+    colour: str
+    # Each as `x y`.
+    points: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
     headline: str
@@ -31,6 +39,7 @@ class Chart:
     top: str
     ticks: Sequence[str]
     legend: Sequence[tuple[str, str]]
+    lines: Sequence[Line] = ()
 
 
 def ratio(part: float, whole: float) -> float:
@@ -42,6 +51,35 @@ def _round_up(value: float) -> float:
     return next(step * times for times in (1, 2, 3, 4, 5, 6, 8, 10) if step * times >= value - 1e-9)
 
 
+def chart_of(
+    heading: tuple[str, str, str],
+    values: Mapping[str, Sequence[float | None]],
+    series: Sequence[tuple[str, str]],
+    show: Callable[[float], str],
+    *,
+    lines: bool = False,
+) -> Chart:
+    """Stacked bars, or lines. `values` has an amount for each series, a name and a colour, under each label."""
+    columns = {
+        label: {each: amount for each, amount in zip(series, amounts, strict=True) if amount is not None}
+        for label, amounts in values.items()
+    }
+    most = max(max(column.values(), default=0) if lines else sum(column.values()) for column in columns.values())
+    if not (any(columns.values()) if lines else most):
+        return Chart(*heading, [], "", [], [])
+    top, bars = _round_up(most or 1), []
+    points: dict[str, list[str]] = {}
+    for x, (label, column) in enumerate(columns.items()):
+        listed = ", ".join(f"{show(amount)} {name}" for (name, _), amount in column.items())
+        heights = [(colour, 100 * amount / top) for (_, colour), amount in column.items()]
+        bars.append(Bar(f"{label}: {listed or 'none'}", [part for part in heights if part[1] > 0 and not lines]))
+        for colour, height in heights if lines else ():
+            points.setdefault(colour, []).append(f"{x}.5 {100 - height:.1f}")
+    labels = list(columns)
+    ticks = labels if len(labels) <= MOST_ATTEMPTS else [labels[0], labels[-1]]
+    return Chart(*heading, bars, show(top), ticks, series if len(series) > 1 else [], [*starmap(Line, points.items())])
+
+
 def _chart(
     heading: tuple[str, str, str],
     columns: Mapping[str, Day],
@@ -49,18 +87,7 @@ def _chart(
     show: Callable[[float], str] = formatting.compact,
 ) -> Chart:
     values = {label: [max(measure(counts), 0) for measure in series.values()] for label, counts in columns.items()}
-    most = max(map(sum, values.values()))
-    if not most:
-        return Chart(*heading, [], "", [], [])
-    top, bars = _round_up(most), []
-    for label, amounts in values.items():
-        stack = list(zip(series, amounts, strict=True))
-        listed = ", ".join(f"{show(amount)} {name}" for (name, _), amount in stack)
-        parts = [(colour, 100 * amount / top) for (_, colour), amount in stack if amount]
-        bars.append(Bar(f"{label}: {listed}", parts))
-    labels = list(columns)
-    ticks = labels if len(labels) <= MOST_ATTEMPTS else [labels[0], labels[-1]]
-    return Chart(*heading, bars, show(top), ticks, list(series) if len(series) > 1 else [])
+    return chart_of(heading, values, list(series), show)
 
 
 def total_of(days: Mapping[int, Counts]) -> Day:

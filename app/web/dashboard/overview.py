@@ -33,29 +33,33 @@ async def overview(ctx: PageContext) -> web.Response:
     agents = {agent.task.id: agent for agent in await read(activity.agents_at_work, scope)}
     working = [agent.task for agent in agents.values()]
     working += [task for task in await newest(activity.WORKING) if task.id not in agents]
-    failed = await newest([State.FAILED], SHOWN // 2)
+    failed, failed_count = await read(activity.failed_since, scope, now - figures.DAY, SHOWN)
     whole = scope.repositories is None
     covered = [pair for pair in repositories.items() if whole or pair[0] in (scope.repositories or ())]
     budgets = [
         each for source in node.plugins.supplied(Budgets) for each in await source.read(Service(node), covered, whole)
     ]
-    # A writer with several repositories chooses one first.
-    pausable = covered[0] if len(covered) == 1 and not whole else ()
+    # The overall caps hold every call, and each repository's cap holds only its own.
+    reserved = [budget.reserved_usd for budget in budgets]
     return ctx.render(
         "overview.html",
         repositories=repositories,
         setup=await setup_steps.steps_for(Service(node), ctx.viewer),
         alerts=[reading for reading in await alerts.readings(node, scope) if reading.firing],
-        pausable=pausable,
         waiting=await rows_of(node, waiting[:SHOWN]),
         working=await rows_of(node, working[: max(SHOWN, len(agents))]),
-        failed=await rows_of(node, [task for task in failed if task.changed_at > now - figures.DAY]),
+        failed=await rows_of(node, failed),
+        failed_count=failed_count,
         agents=agents,
         waiting_count=await read(activity.count_tasks, scope, activity.FOR_A_PERSON),
         working_count=await read(activity.count_tasks, scope, activity.WORKING),
         many=activity.MANY,
         queue=await read(activity.queue, scope, now),
         budgets=budgets[:SHOWN],
+        more_budgets=len(budgets) - SHOWN,
+        reserved=max(reserved, default=0) if whole else sum(reserved),
+        spent_today=days.get(today, {}).get("spent", 0),
+        spent=total["spent"],
         days=charts.DAYS,
         charts=charts.charts_of(days, total, today),
         spreads=charts.spreads_of(total),

@@ -13,7 +13,7 @@ from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch
 from autodev.app.web import access, bodies
-from autodev.app.web.dashboard import deliveries, jobs, listing, overview, pauses, signin, task, unsent
+from autodev.app.web.dashboard import deliveries, jobs, listing, overview, pauses, signin, spending, task, unsent
 from autodev.app.web.dashboard.context import PageContext, assets, missing
 
 log = logger(__name__)
@@ -42,6 +42,8 @@ SIGNED_IN: dict[str, Page] = {
     "GET /": overview.overview,
     "POST /{switch:pause|resume}": pauses.switch,
     "POST /setup/check": overview.check_setup,
+    "GET /spending": spending.page,
+    "GET /spending/{measure}.csv": spending.download,
     "GET /tasks": listing.listing,
     "GET /tasks/{id}": task.summary,
     "GET /tasks/{id}/timeline": task.timeline,

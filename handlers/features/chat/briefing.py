@@ -16,7 +16,7 @@ from autodev.handlers.features.chat.messages import ChatMessage, bold, line, lin
 from autodev.handlers.features.chat.sending import deliver, once_per_delivery, post, redacted, send_to_each
 from autodev.handlers.features.chat.settings import EVERYTHING, ChatSettings
 from autodev.handlers.pipeline.per_repository import history_of
-from autodev.handlers.pipeline.spending import standing
+from autodev.handlers.pipeline.spending import charged
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVERT, TaskData
 from autodev.handlers.task.endings import ReasonCode
@@ -117,7 +117,7 @@ async def _spend(service: Service, scope: Scope, since: float) -> Parts:
         caps = {f"today in {each.name}": shared_caps(settings, each.id, now)[-1] for each in latest}
     left = [
         f"\n- ${max(cap.usd - used, 0):.2f} of ${cap.usd:.2f} is left {when} (UTC)"
-        for when, (cap, used) in zip(caps, await standing(service, list(caps.values())), strict=True)
+        for when, (cap, used) in zip(caps, await charged(service, list(caps.values())), strict=True)
     ]
     return ["\n\n", bold("Spend"), f": ${spent:.2f}", *left]
 

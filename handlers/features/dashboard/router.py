@@ -8,7 +8,7 @@ from autodev.app.framework.service import Service
 from autodev.handlers.features.dashboard.setup_checks import SETUP_CHECKS
 from autodev.handlers.features.dashboard.task_page import describe
 from autodev.handlers.pipeline.hooks import Describe
-from autodev.handlers.pipeline.spending import standing
+from autodev.handlers.pipeline.spending import charged, standing
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.settings import BotSettings
 
@@ -20,9 +20,9 @@ async def budgets(service: Service, repositories: Collection[tuple[int, str]], o
     settings, now = service.settings_of(BotSettings), service.clock.now()
     names = {cap: NAMES[cap.scope] for cap in reversed(shared_caps(settings, None, now)) if overall}
     names |= {shared_caps(settings, number, now)[-1]: f"{name} today" for number, name in repositories}
-    found = await standing(service, list(names))
+    found, settled = await charged(service, list(names)), dict(await standing(service, list(names)))
     found.sort(key=lambda pair: (1, -pair[1]) if pair[0].scope == "repository" else (0, 0))
-    return [Budget(names[cap], spent, cap.usd) for cap, spent in found]
+    return [Budget(names[cap], spent, cap.usd, max(round(spent - settled[cap], 6), 0)) for cap, spent in found]
 
 
 router = Router()

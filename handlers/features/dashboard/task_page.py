@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from autodev.agents.roles.coder import CODER
 from autodev.agents.roles.reviewer import Verdict
 from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Action, Detail, Patch, Stage, TaskPage, Tone
@@ -131,5 +132,7 @@ async def describe(service: Service, task: Task) -> TaskPage:
         pull=data.pull.number if data.pull else None,
         merged=(task.state == State.COMPLETED and task.reason_code == ReasonCode.MERGED) if for_merging else None,
         attempts=task.run + sum(commit.purpose in (Purpose.FIX, Purpose.REVISE) for commit in data.branch.commits[1:]),
+        proven=data.proof.evidence.proven if data.proof else None,
+        author=CODER.name,
         detail=detail,
     )

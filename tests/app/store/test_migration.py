@@ -1,4 +1,4 @@
-"""Migration 0002, on rows as the first release wrote them. tests/system/upgrade carries a whole database on."""
+"""The migrations, on rows as the first release wrote them. tests/system/upgrade carries a whole database on."""
 
 import importlib
 import re
@@ -23,13 +23,13 @@ def upgraded(tmp_path, database_url):
         (found := sa.MetaData()).reflect(db)
         return found.sorted_tables
 
-    def upgrade(**rows):
+    def upgrade(to="0002", **rows):
         with engine.begin() as db:
             command.upgrade(opening._config(db), "0001")
             for table in tables(db):
                 if table.name in rows:
                     db.execute(table.insert(), rows[table.name])
-            command.upgrade(opening._config(db), "0002")
+            command.upgrade(opening._config(db), to)
             return {t.name: db.execute(t.select().order_by(*t.primary_key)).mappings().all() for t in tables(db)}
 
     yield upgrade
@@ -73,6 +73,32 @@ def test_the_totals_move_to_a_table_of_their_own(upgraded):
     moved = {row["name"]: row["amount"] for row in rows["totals"]}
     assert moved == {starts: 3, cost: 12_345_678_901, totals._CALLS_UNTIL: 99.5}
     assert (rows["figures"], rows["records"]) == (days[1:], [])
+
+
+def test_spend_is_summed_from_the_releases_ledger_and_its_merges_have_no_model_or_verdict(upgraded):
+    day = 86_400
+    line = {"owner": "t", "agent": "coder", "settled": True, "accounts": []}
+    line |= {f"{kind}_tokens": 0 for kind in totals.TOKEN_KINDS}
+    calls = [(7, "a", 1, day - 1), (7, "a", 2, day), (7, "a", 4, day + 9), (None, "b", 8, day), (7, "a", 16, day + 10)]
+    counts = {"started": 3, "merged": 1, "unmerged": 2, "usd": 1.5, "tokens": 9}
+    rows = upgraded(
+        "0003",
+        tasks=[task("NEW", "")],
+        runs=[{"task_id": "t", "number": 1, "cause": "c", "authorised_by": "ada", "started_at": 0}],
+        ledger=[line | dict(zip(("repository_id", "model", "usd", "at"), call, strict=True)) for call in calls],
+        records=[{"owner": "telemetry", "name": "spending", "value": {"until": day + 10, "counts": {}}}],
+        figures=[{"scope": scope, "at": day, "counts": counts} for scope in ("*", "7")],
+    )
+    found = {
+        tuple(row.values())[:3]: {name: row[name] for name in list(row)[3:] if row[name]} for row in rows["spending"]
+    }
+    assert found == {
+        (0, "7", "a"): {"spent": 1},
+        (day, "7", "a"): {"spent": 6},  # The last call is still read from the ledger.
+        (day, "@ada", "b"): {"spent": 8},
+        (day, "7", ""): {"merged": 1, "unmerged": 2, "usd": 1.5, "tokens": 9},
+    }
+    assert [row["counts"] for row in rows["figures"]] == [{"started": 3}] * 2
 
 
 def task(state, reason, **data):

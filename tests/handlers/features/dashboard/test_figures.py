@@ -27,7 +27,10 @@ def test_percentiles_are_within_13_percent_of_the_exact_ones():
 def counted_in_two_goes(states, first):
     """Once when `first` events had happened, and once at the end."""
     tally = Tally()
-    calls = [SimpleNamespace(at=at + 0.5, usd=1, tokens=10) for at in range(len(states) - 1)]
+    calls = [
+        SimpleNamespace(at=at + 0.5, usd=1, tokens=10, agent="coder", model="m", settled=True)
+        for at in range(len(states) - 1)
+    ]
     for done, seen in ((0, states[:first]), (first, states)):
         events = [
             SimpleNamespace(run=run, state=state, at=at, agent=None, counted=at < done)
@@ -35,7 +38,8 @@ def counted_in_two_goes(states, first):
         ]
         page = TaskPage("", merged=seen[-1][1] == "COMPLETED")
         rollup.count_events(tally, ["*"], TaskEvents(None, 0, events, calls, []), page)
-    return {name: count for name, count in tally.days["*", 0].items() if count and not name.startswith("t:")}
+    counts = tally.days["*", 0] | tally.runs[0, "*", "m"]
+    return {name: count for name, count in counts.items() if count and not name.startswith("t:")}
 
 
 @pytest.mark.parametrize("first", range(1, 6))

@@ -66,3 +66,26 @@ async def test_a_job_that_is_started_during_a_pause_says_so_and_spends_nothing(w
     await world.settle()
     shown = await api.get(f"/api{here}")
     assert not shown["held"] and shown["cost_usd"] > 0
+
+
+@pytest.mark.faults
+async def test_the_admin_pauses_and_resumes_a_repository_while_github_is_down(world):
+    issue = world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    api = Api(world.harness)
+    await api.post(f"/api/tasks/{(await world.task(issue)).id}/cancel")
+    await world.settle()
+    OUTAGE
+    assert (await api.post("/api/pause", repository="acme/unheard-of")).status == 503
+    [pause] = (await api.post("/api/pause", repository="acme/project")).body["pauses"]
+    assert pause["repository"] == "acme/project"
+    assert (await api.post("/api/resume", repository="acme/project")).body["pauses"] == []
+
+
+async def test_a_repeated_resume_does_not_lift_a_later_pause(harness):
+    await harness.start()
+    api = Api(harness)
+    for _ in range(2):
+        await api.post("/api/pause")
+        assert (await api.post("/api/resume", key="once")).body["message"] == "Work goes on."
+    assert len(await api.get("/api/pauses")) == 1
