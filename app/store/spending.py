@@ -40,9 +40,10 @@ def increase(db: sa.Connection, amounts: Mapping[Key, Counts]) -> None:
 def _calls(db: sa.Connection, since: float, until: float = math.inf) -> Iterator[tuple[Key, Counts]]:
     # An upload stays its sender's, whoever retries it.
     sender = sa.select(runs.c.authorised_by).where(runs.c.task_id == ledger.c.owner, runs.c.number == 1)
-    query = sa.select(*ledger.c["at", "repository_id", "model", "usd"], sender.scalar_subquery())
-    for at, repository_id, model, usd, person in db.execute(query.where(ledger.c.at >= since, ledger.c.at < until)):
-        yield Key(int(at // _DAY * _DAY), filed_under(repository_id, person or "")[-1], model), {"spent": usd}
+    query = sa.select(*ledger.c["at", "repository_id", "model", "usd"], sender.label("person"))
+    for call in db.execute(query.where(ledger.c.at >= since, ledger.c.at < until)):
+        scope = filed_under(call.repository_id, call.person or "")[-1]
+        yield Key(int(call.at // _DAY * _DAY), scope, call.model), {"spent": call.usd}
 
 
 def count_calls(db: sa.Connection, now: float) -> None:

@@ -94,7 +94,7 @@ async def get_task(request: ApiRequest[Fields]) -> object:
     return described | {"question": question and asdict(question)}
 
 
-async def _once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
+async def once(request: ApiRequest[Any], owner: str, act: Callable[[], Awaitable[Json]]) -> Json:
     """Act once for each Idempotency-Key. A repeated request gets the first one's answer."""
     if not request.keyed:
         return await act()
@@ -136,7 +136,7 @@ async def _command(request: ApiRequest[Any], name: str, arguments: str, done: st
                 raise Refusal(409, refusal)
         return {"message": done}
 
-    answer = await _once(request, task.id, run)
+    answer = await once(request, task.id, run)
     return answer | {"task": await node.database.read(reports.summary, await node.tasks.get(task.id))}
 
 
@@ -198,7 +198,7 @@ async def replay_delivery(request: ApiRequest[Fields]) -> object:
             raise Refusal(409, "There is nothing to replay: the delivery is still queued, or no handler wants it.")
         return _replayed(names)
 
-    return await _once(request, "replays", replay)
+    return await once(request, "replays", replay)
 
 
 async def list_dead_letters(request: ApiRequest[Paging]) -> object:
@@ -218,7 +218,7 @@ async def replay_dead_letter(request: ApiRequest[Fields]) -> object:
         names = await node.database.write(reports.revive, request.viewer, _number(request.id), node.clock.now())
         return _replayed(_found(names or None))
 
-    return await _once(request, "replays", replay)
+    return await once(request, "replays", replay)
 
 
 def _number(text: str) -> int:

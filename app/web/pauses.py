@@ -1,5 +1,6 @@
 """Pausing and resuming work, for the API, the dashboard and the command line. Endpoints' docstrings are published."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from autodev.app.github.api import NoAccess, Unavailable
 from autodev.app.runtime.node import Node
 from autodev.app.store import activity, kill_switch
 from autodev.app.store.kill_switch import EVERYTHING, Hold
+from autodev.app.web.operations import once
 
 
 class Target(Fields):
@@ -98,16 +100,21 @@ async def list_pauses(request: ApiRequest[Fields] | ApiRequest[Target]) -> list[
     return list(map(_shown, await node_of(request.service).database.read(kill_switch.seen_by, request.viewer)))
 
 
+async def _switch(request: ApiRequest[Target], change: Callable[[Node, Viewer, str | None], Awaitable[str]]) -> Json:
+    async def act() -> Json:
+        return {"message": await change(node_of(request.service), request.viewer, request.fields.repository)}
+
+    return await once(request, "pauses", act) | {"pauses": await list_pauses(request)}
+
+
 async def pause_work(request: ApiRequest[Target]) -> object:
     """Hold a repository's work before its next model call or push. The admin can also hold everything."""
-    message = await pause(node_of(request.service), request.viewer, request.fields.repository)
-    return {"message": message, "pauses": await list_pauses(request)}
+    return await _switch(request, pause)
 
 
 async def resume_work(request: ApiRequest[Target]) -> object:
     """Lift a pause. A writer cannot lift the admin's, and a repository's outlasts that of everything."""
-    message = await resume(node_of(request.service), request.viewer, request.fields.repository)
-    return {"message": message, "pauses": await list_pauses(request)}
+    return await _switch(request, resume)
 
 
 ENDPOINTS = [

@@ -61,7 +61,7 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     ):
         assert words in overview
     [model] = [each for each in (await Api(world.harness).get("/api/spending?by=model"))["groups"] if each["merged"]]
-    assert model["name"] == world.model.requests[1].model
+    assert model["name"] == world.model.requests[1].body["model"]
     assert (model["cost_per_merge_usd"], model["judged"]) == (pytest.approx(await world.spent(issue), abs=1e-6), 1)
     assert re.search("Waiting for review 1 (1h [45].m|2h)", overview)
 

@@ -75,7 +75,7 @@ async def test_the_admin_pauses_and_resumes_a_repository_while_github_is_down(wo
     api = Api(world.harness)
     await api.post(f"/api/tasks/{(await world.task(issue)).id}/cancel")
     await world.settle()
-    OUTAGE
+    world.github.down = True
     assert (await api.post("/api/pause", repository="acme/unheard-of")).status == 503
     [pause] = (await api.post("/api/pause", repository="acme/project")).body["pauses"]
     assert pause["repository"] == "acme/project"
