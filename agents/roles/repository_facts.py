@@ -11,6 +11,9 @@ FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_CHARS = 100_000
 MAX_IMPORTS = 100
 IMPORT = re.compile(r"@(\S+\.md)")
+# A file is cut where its sentence ends, if that is within so many characters of its limit.
+GRACE_CHARS = 500
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n\n")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ async def read_instructions(mirror: Mirror, commit: str) -> str:
 
 async def read_instruction_file(mirror: Mirror, commit: str, path: str, limit: int) -> str:
     text = (await _read(mirror, commit, path, set())).strip()
-    return text if len(text) <= limit else f"{text[:limit]}\n[Cut here. The rest is in {path}.]"
+    if len(text) <= limit:
+        return text
+    end = _SENTENCE_END.search(text, limit, limit + GRACE_CHARS)
+    return f"{text[: end.start() if end else limit]}\n[Cut here. The rest is in {path}.]"
 
 
 async def _read(mirror: Mirror, commit: str, path: str, seen: set[str]) -> str:

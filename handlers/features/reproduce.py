@@ -161,7 +161,7 @@ async def _attempt(ctx: StepContext, caps: list[Cap]) -> Attempt:
                 return Attempt(tried=reproduction.dismissed(attempt.failing_test, str(why))[:1000])
             objected.append(objections.not_reproduced(str(why)))
         else:
-            data.bug.regression = await find_regression(ctx, data.bug)
+            await find_regression(ctx, data.bug)
             return attempt
 
 
@@ -172,7 +172,7 @@ def comment(data: TaskData) -> str:
         return ""
     if bug and own.unread:
         measured = f"**Reproduced.** A test written from this report fails on {commit}."
-        return joined(f"{measured} {reproduction.regression(bug.regression)}".strip(), FOR_WRITERS)
+        return joined(f"{measured} {reproduction.regression(bug)}".strip(), FOR_WRITERS)
     if bug:
         return f"**Reproduced.** {reproduction.report(bug)}"
     said = (

@@ -149,7 +149,7 @@ class _Publisher:
 
     async def _status_comment(self) -> None:
         spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
-        body = status_view.comment(self.task, self.data, spending)
+        body = status_view.comment(self.task, self.data, spending, beside_notice=True)
         await self.publication.keep_comment(self.number, key, body, part="comment")
 
     async def _budget_warning(self) -> None:

@@ -42,6 +42,8 @@ class Regression(BaseModel):
     last_good: str
     # The commits between the two, on which the test cannot be run.
     untested: int = 0
+    # The merge that brought it to the branch, if it was made on another.
+    merge: str = ""
 
 
 class ReproducedBug(BaseModel):
@@ -53,6 +55,8 @@ class ReproducedBug(BaseModel):
     diff: str
     failure: str
     regression: Regression | None = None
+    # How the search for that ended, if there was one.
+    search: Literal["", "finished", "timed_out"] = ""
     # The coder was given it, so the change must keep it as it is.
     is_placed: bool = False
 

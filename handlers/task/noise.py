@@ -33,6 +33,14 @@ def _plain(text: str) -> str:
     return _NUMBERS.sub("", text)
 
 
+def with_difference(failure: str, output: str) -> str:
+    """A failure's line. Vitest cuts the values in it short, and shows how they differ only in its `output`."""
+    shown = re.search(rf"{re.escape(failure)}\s+- Expected\s+\+ Received\n\n((?:[-+ ] .*\n)+)", output)
+    differing = re.findall(r"(?m)^([-+]) +(.*?),?$", shown[1]) if shown and "…" in failure else []
+    expected, got = (", ".join(line for sign, line in differing if sign == side) or "nothing" for side in "-+")
+    return f"expected {expected}; got {got}" if differing else failure
+
+
 def new_failures(output: str, failing: Sequence[str], already_failing: Sequence[str]) -> str:
     """A test run's output without its progress dots, and without the tests that fail on the base too."""
     old = set(map(leaf, already_failing)) - set(map(leaf, failing)) - {""}

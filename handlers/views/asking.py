@@ -79,13 +79,15 @@ def approve_diff(
     approved_by: str,
 ) -> str:
     in_ci = f"Model-written code must be read before it runs in this CI:\n\n{bullets(exposure.causes(reached))}"
+    # Where every diff waits anyway, accepting what CI can reach would spare nobody a reading.
+    may_accept = reached and not {Ground.OUTSIDER, Ground.EVERY_DIFF} & set(grounds)
     accepting = exposure.how_to_accept(reached, data.config.ci_secrets, releases=data.governance.held_for_ci)
     return joined(
         "The change needs a writer's approval. It is not pushed, so no CI has run it.",
         SEEN.format(text.literal(approved_by)) if approved_by else _why(data, grounds, data.governance.real, oversize),
         in_ci if reached else "",
         "`/autodev approve` pushes it, and `/autodev reject REASON` sends it back." + f" {WHOLE}" * whole,
-        accepting if reached else "",
+        accepting if may_accept else "",
     )
 
 

@@ -50,7 +50,10 @@ def how_run(data: TaskData, proof: Proof, said: Conclusion) -> str:
 def markdown(data: TaskData, proof: Proof) -> str:
     said = conclusion(data, proof)
     held = "a writer must accept this with `/autodev approve`" if decisions.unaccepted(data, proof) else "accepted"
-    return verdict.markdown(proof.evidence, said, notes=how_run(data, proof, said), held=held)
+    # Until it is pushed, the head is a local commit, whose id the pushed one will not have.
+    is_pushed = proof.evidence.head in (data.branch.head, *(commit.id for commit in data.branch.commits))
+    evidence = proof.evidence if is_pushed else proof.evidence.model_copy(update={"head": ""})
+    return verdict.markdown(evidence, said, notes=how_run(data, proof, said), held=held)
 
 
 def report(data: TaskData, proof: Proof) -> Report:

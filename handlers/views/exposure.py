@@ -40,7 +40,7 @@ def causes(found: Sequence[Exposure]) -> list[str]:
         for gives, (first, *others) in places.items()
     ]
     more = len(lines) - MAX_LINES
-    return [*lines[:MAX_LINES], f"The line below names {more} more."] if more > 1 else lines
+    return [*lines[:MAX_LINES], f"There are {more} more."] if more > 1 else lines
 
 
 def line(found: Sequence[Exposure], accepted: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """What the pipeline tells an agent: why its result is sent back, and what happened before."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from autodev.agents.evidence.reproduction import Reproduction
@@ -37,10 +38,13 @@ def bug(found: ReproducedBug, *, in_place: bool) -> str:
     return "\n".join(filter(None, said))
 
 
-def first_test(found: ReproducedBug) -> str:
-    return (
-        f"\n\nBefore the fix, `{found.test.name}` showed the bug. It must not have been softened:\n{found.diff[:3000]}"
-    )
+def first_test(found: ReproducedBug, diff: str) -> str:
+    """What the reviewer is told of the bug's test. It is quoted only if `diff` no longer has it as it was."""
+    was, now = ("\n".join(re.findall(r"(?m)^\+(?!\+\+ ).*", each)) for each in (found.diff, diff))
+    said = f"\n\nBefore the fix, `{found.test.name}` showed the bug."
+    if f"{was}\n" in f"{now}\n":
+        return f"{said} The diff has it as it was."
+    return f"{said} It must not have been softened:\n{found.diff[:3000]}"
 
 
 def violations(found: Sequence[Violation]) -> str:

@@ -6,19 +6,7 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.views import status
 from autodev.handlers.views.governance import cap_reached
-
-WAITS = {
-    "question": "The planner has a question.",
-    "plan": "The plan needs a writer's approval.",
-    "diff": "The change needs a writer's approval before it is pushed.",
-    "split": "A split into smaller issues needs a writer's approval.",
-    "dependencies": "Changed dependencies need a writer's approval.",
-    "weakened": "Weakened tests or changed behaviour need a writer's approval.",
-    "public": "A writer must confirm what will be published.",
-    "queue": "It waits for one of AutoDev's pull requests to be merged or closed.",
-    "ci": "CI has no result yet.",
-    "failure": "CI is red, and needs a person.",
-}
+from autodev.handlers.views.reasons import WAITS
 
 
 def outline(task: Task, data: TaskData) -> str:

@@ -40,7 +40,6 @@ def section(task: Task, data: TaskData, task_url: str | None) -> str:
     planned = _planned(data)
     later = data.branch.commits[len(planned) :]
     relation = {RESOLVE: "Closes", REVERT: "Reverts"}.get(task.kind, "For")
-    requester = task.authorised_by if task.authorised_by in (OPERATOR, BY_CONFIGURATION) else f"@{task.authorised_by}"
     content = joined(
         story.opening(data, planned),
         story.risk_list(story.risks(data)),
@@ -51,18 +50,25 @@ def section(task: Task, data: TaskData, task_url: str | None) -> str:
     )
     footer = [
         f"{relation} #{task.subject.number}." if task.subject.number else "",
-        f"Requested by {requester}.",
-        already_approved(data),
+        _requested(task, data),
         f"[Transcript]({task_url}) (sign-in needed)." if task_url else "",
     ]
     return joined(f"{START}\n{text.cut(content, MAX_SECTION)}", " ".join(filter(None, footer)), HOW_TO_ASK, END)
 
 
-def already_approved(data: TaskData) -> str:
+def _requested(task: Task, data: TaskData) -> str:
+    person = task.authorised_by
+    requester = person if person in (OPERATOR, BY_CONFIGURATION) else f"@{person}"
+    if {commit.approved_by for commit in data.branch.commits} - {""} == {person}:
+        return f"Requested by {requester}, {already_approved(data, called='who')}"
+    return f"Requested by {requester}. {already_approved(data)}".strip()
+
+
+def already_approved(data: TaskData, *, called: str = "") -> str:
     """Who has read what before it was pushed, so that they need not read it again. It mentions nobody."""
     commits = data.branch.commits
     read = [commit for commit in commits if commit.approved_by]
-    who = " and ".join(dict.fromkeys(text.literal(commit.approved_by) for commit in read))
+    who = called or " and ".join(dict.fromkeys(text.literal(commit.approved_by) for commit in read))
     if not read:
         return ""
     # Between AutoDev's commits there may be a person's.

@@ -33,6 +33,19 @@ HELD = {
     Hold.APPROVED: "it is approved, and I do not push to an approved pull request unasked. `/autodev fix` asks me to",
     Hold.IDLE: "nobody has touched it for fourteen days, so I have stopped working on it. `/autodev fix` resumes it",
 }
+# Each kind of pause, in one sentence.
+WAITS = {
+    "question": "The planner has a question.",
+    "plan": "The plan needs a writer's approval.",
+    "diff": "The change needs a writer's approval before it is pushed.",
+    "split": "A split into smaller issues needs a writer's approval.",
+    "dependencies": "Changed dependencies need a writer's approval.",
+    "weakened": "Weakened tests or changed behaviour need a writer's approval.",
+    "public": "A writer must confirm what will be published.",
+    "queue": "It waits for one of AutoDev's pull requests to be merged or closed.",
+    "ci": "CI has no result yet.",
+    "failure": "CI is red, and needs a person.",
+}
 SETUP_NOT_ALLOWED = "The change edits dependencies, which are installed only with --allow-setup."
 EJECTED_FOR_NOTHING = "The merge queue dropped this for a failure that it did not cause. Add it to the queue again."
 DEPENDENCIES_PUSHED = "A push changed the dependencies, which AutoDev has not installed."

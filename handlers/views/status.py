@@ -31,6 +31,7 @@ HEADLINES = {
     State.FAILED: "failed",
     State.CANCELLED: "cancelled",
 }
+SEE_REQUEST = "My request for it, in a comment of its own, says why and how to answer."
 
 
 def label(task: Task) -> str | None:
@@ -38,19 +39,22 @@ def label(task: Task) -> str | None:
     return special.get(task.state, WORKING if task.state.live else None)
 
 
-def comment(task: Task, data: TaskData, spending: Spending) -> str:
+def comment(task: Task, data: TaskData, spending: Spending, *, beside_notice: bool = False) -> str:
     """The status comment: where the task stands, what it needs from people, and what it has cost."""
-    spent = task.state == State.PAUSED and data.pause and data.pause.kind == "account"
-    doing = "waiting for the operator" if spent else HEADLINES[task.state]
+    pause = data.pause if task.state == State.PAUSED else None
+    doing = "waiting for the operator" if pause and pause.kind == "account" else HEADLINES[task.state]
+    asked_for = reasons.WAITS.get(pause.kind) if beside_notice and pause and pause.approvable else None
     headline = f"**AutoDev · {doing}**" + (f" · #{data.pull.number}" if data.pull else "")
     minutes = round((task.changed_at - task.started_at) / 60)
     cost = [f"${spending.spent:.2f} of ${spending.budget:.2f}"] if data.terms.private else []
+    # The comment is not edited as time passes, so while the work goes on, any duration would be stale.
+    took = [] if label(task) == WORKING else [f"after {_duration(minutes)}"]
     parts = [
         headline,
-        " &nbsp; ".join(_milestones(data)),
-        _what_now(task, data),
+        " &nbsp; ".join(_milestones(task, data)),
+        f"{asked_for} {SEE_REQUEST}" if asked_for else _what_now(task, data),
         *map(text.line, data.notes),
-        " · ".join([*cost, _duration(minutes), "`/autodev help`"]),
+        " · ".join([*cost, *took, "`/autodev help`"]),
     ]
     if data.plan:
         parts.append(folded("Plan", _plan(data.plan, data)))
@@ -73,10 +77,12 @@ def _duration(minutes: int) -> str:
     return f"{minutes // 60} h" if minutes < 2880 else f"{minutes // 1440} d"
 
 
-def _milestones(data: TaskData) -> list[str]:
+def _milestones(task: Task, data: TaskData) -> list[str]:
     marks = ["✔ Reproduced"] if data.bug else []
-    if data.plan:
+    if data.plan and not data.foreign:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
+    if task.state == State.CHANGES_REQUESTED or (data.cursor and data.cursor.purpose == Purpose.REVISE):
+        return marks  # The rest is about a commit that is being replaced.
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
         tried = data.work.tries
         coded = f"✔ Coded (best of {tried.made} tries)" if tried and tried.made > 1 else "✔ Coded"
@@ -147,7 +153,8 @@ def _plan(plan: Plan, data: TaskData) -> str:
         text.block(plan.summary),
         listed("Steps", (f"{step.title}: {step.detail}" if step.detail else step.title for step in plan.steps)),
         listed("Done when", plan.done),
-        titled("Files", map(text.code, plan.files[:50])),
+        # A repair has no planner. Its files are the pull request's own, and seldom those to mend.
+        "" if data.foreign else titled("Files", map(text.code, plan.files[:50])),
         listed("Risks", plan.risks),
         governance.estimate(data),
     )

@@ -34,7 +34,7 @@ def _seen(data: TaskData) -> str:
     if (bug := data.bug) is None:
         return ""
     shown = f"The test {text.code(bug.test.name)} reproduced it before the fix."
-    return f"{shown} {reproduction.regression(bug.regression)}".strip()
+    return f"{shown} {reproduction.regression(bug)}".strip()
 
 
 def _labelled(label: str, said: str) -> str:

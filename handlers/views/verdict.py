@@ -160,11 +160,11 @@ def extent(evidence: Evidence) -> str:
     if not (evidence.ran and evidence.hunks):
         return ""
     sentences = []
-    if evidence.fixed or evidence.hunks_tried:
-        unneeded, untried = _total(evidence, "unneeded"), evidence.hunks - evidence.hunks_tried
-        counts = {"needed": evidence.hunks_tried - unneeded, "not needed": unneeded, "not tried in time": untried}
-        parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        sentences.append(f"Of {counted(evidence.hunks, 'hunk')} of product code: {parts}.")
+    if tried := evidence.hunks_tried:
+        noticed = tried - _total(evidence, "unneeded")
+        sentences.append(f"With each edit to the code undone in turn, the tests noticed {noticed} of {tried}.")
+        if untried := evidence.hunks - tried:
+            sentences.append(f"Time ran out before the other {untried}.")
     if not evidence.traced:
         sentences.append("It is not known which changed lines the tests execute.")
     elif places := _total(evidence, "unexecuted"):
@@ -235,7 +235,8 @@ def markdown(evidence: Evidence, said: Conclusion | None = None, *, notes: str =
     """The whole evidence. `notes` is Markdown for under the table; `held` says where a writer's acceptance stands."""
     headline, sentence, _ = said or conclusion(evidence)
     rows = [(row.test, row.base_in_full, row.head) for row in result_rows(evidence)]
-    table = [("evidence", f"base {evidence.base[:7]}", f"head {evidence.head[:7]}"), ("---",) * 3, *rows]
+    head = f"head {evidence.head[:7]}" if evidence.head else "with the change"
+    table = [("evidence", f"base {evidence.base[:7]}", head), ("---",) * 3, *rows]
     parts = [
         f"**{headline}.** {text.line(sentence)}",
         "\n".join(f"| {' | '.join(row)} |" for row in table) if rows else "",

@@ -112,8 +112,9 @@ def test_text_cannot_close_its_own_fence():
         ({"CLAUDE.md": "@docs/AGENTS.md\nOwn", "docs/AGENTS.md": "Shared"}, "Shared\nOwn"),
         ({"AGENTS.md": "@AGENTS.md"}, "@AGENTS.md"),
         ({"AGENTS.md": "x" * 200_000}, "x" * MAX_CHARS + "\n[Cut here. The rest is in AGENTS.md.]"),
+        ({"AGENTS.md": "x" * MAX_CHARS + " y. z"}, "x" * MAX_CHARS + " y.\n[Cut here. The rest is in AGENTS.md.]"),
     ],
-    ids=["none", "windows", "symlink", "outside", "import", "cycle", "long"],
+    ids=["none", "windows", "symlink", "outside", "import", "cycle", "long", "mid-sentence"],
 )
 async def test_reads_the_repositorys_instructions(tmp_path, files, expected):
     checkout = await make_checkout(tmp_path, files)

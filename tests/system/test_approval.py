@@ -87,6 +87,7 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     await world.until(issue, "PAUSED")
     assert "The request is an outsider's." in world.said(issue)[-1]
     assert "+hello<U+0000><U+202E>!" in world.said(issue)[-1]
+    assert ("needs a writer's approval" in world.status(issue), "outsider" in world.status(issue)) == (True, False)
     assert await world.command(issue, "/autodev approve", by="stranger") == ""
 
     assert "+hello!" in await world.command(issue, "/autodev reject Drop that character")
@@ -100,7 +101,8 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
     assert "$" not in "".join(world.said(issue))
-    assert all("maintainer approved this diff before" in shown for shown in (pull.body, world.status(issue)))
+    assert "Requested by @maintainer, who approved this diff before" in pull.body
+    assert "maintainer approved this diff before" in world.status(issue)
 
 
 @pytest.mark.settings(AUTODEV_MAX_OPEN_PULLS="1")

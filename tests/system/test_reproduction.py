@@ -14,16 +14,17 @@ FAILING = write(
 TEST = {"files": ["tests/test_hello.sh"], "name": "test_hello", "symptom": "says helo"}
 
 
-def regressed(world, config=""):
+def regressed(world, config="", branch="main"):
     """A repository, and the commit that misspelt its greeting."""
     repo = world.repository(files={"greeting.txt": "hello\n", "tests/check.sh": CHECK}, config=config)
-    culprit = repo.push("main", {"greeting.txt": "helo\n"}, "Shorten the greeting")
-    repo.push("main", {"other.txt": "four\n"})
+    culprit = repo.push(branch, {"greeting.txt": "helo\n"}, "Shorten the greeting")
+    repo.push(branch, {"other.txt": "four\n"})
     return repo, culprit.sha[:12]
 
 
 async def test_the_coder_starts_with_the_planners_test_and_knows_the_commit_that_broke_it(world):
-    repo, culprit = regressed(world)
+    repo, culprit = regressed(world, branch="side")
+    merge = repo.open_pull("side").merge().sha[:12]
     experiments = (
         write("hello\n") + write("exit 1\n", "tests/test_scratch.sh") + call("shell", command="git log -Shelo")
     )
@@ -40,7 +41,8 @@ async def test_the_coder_starts_with_the_planners_test_and_knows_the_commit_that
     assert sorted(file.path for file in pull.files) == ["greeting.txt", "tests/test_hello.sh"]
     assert repo.read(pull.head, "greeting.txt") == "hello\n"
     assert "✔ Reproduced" in world.status(issue) and f"It broke in {culprit}" in pull.body
-    assert "`test_hello` showed the bug" in world.asked(REVIEWER)[0].opening
+    assert f"The merge {merge} brought it here." in pull.body
+    assert "`test_hello` showed the bug. The diff has it as it was." in world.asked(REVIEWER)[0].opening
 
 
 async def test_a_coder_that_softens_the_planners_test_is_sent_back(world):
@@ -50,6 +52,7 @@ async def test_a_coder_that_softens_the_planners_test_is_sent_back(world):
     _, pull = await world.handed_over(world.repository(files={"greeting.txt": "helo\n", "tests/check.sh": CHECK}))
     assert "This test had reproduced the bug." in world.asked(CODER)[2].latest
     assert "it says" in pull.repo.read(pull.head, "tests/test_hello.sh")
+    assert "I found no older commit on which it passes." in pull.body
 
 
 async def test_a_bug_that_no_test_shows_brings_one_question_and_no_fix_before_the_answer(world):

@@ -18,7 +18,7 @@ from autodev.handlers.pipeline.steps.deliver import Cause
 from autodev.handlers.task.data import Branch, TaskData
 from autodev.handlers.task.exposure import unaccepted
 from autodev.handlers.task.settings import BotSettings
-from autodev.handlers.views import exposure
+from autodev.handlers.views import exposure, foreign
 from autodev.handlers.views import pull as pull_view
 from autodev.handlers.views import workflow as view
 from autodev.handlers.views.markdown import broken_rules, joined
@@ -44,11 +44,12 @@ def _run_url(runner: Runner) -> str:
 
 async def _open(runner: Runner, asked: Labelled) -> Pull:
     found, patch = proposal.read(Path(runner.input("result")))
+    await _offer_workflow_patches(asked, found)
     if found.problem or not (found.plan and found.commits and found.proof):
         raise Failure(found.problem or view.NO_CHANGE)
     head = await _push(asked, found, await _checked(runner, asked, found, patch))
     found.proof.evidence.base, found.proof.evidence.head = found.base, head
-    work = {"plan": found.plan, "proof": found.proof, "notes": found.notes, "branch": Branch(commits=found.commits)}
+    work = found.model_dump(include={"plan", "proof", "bug", "notes"}) | {"branch": Branch(commits=found.commits)}
     data = TaskData.model_validate({"request": as_asked(asked.issue), "config": asked.config, **work})
     section = view.section(data, asked.issue.number, asked.writer, _run_url(runner))
     body = pull_view.body(section, await asked.github.pull_template(found.base), [])
@@ -59,6 +60,13 @@ async def _open(runner: Runner, asked: Labelled) -> Pull:
         if Cause.of(refusal) != Cause.NO_DRAFTS:
             raise Failure(joined(str(refusal), view.MAY_NOT_OPEN if refusal.status == 403 else "")) from refusal
         return await asked.github.repo.pulls.open_once(**fields, draft=False)
+
+
+async def _offer_workflow_patches(asked: Labelled, found: Proposal) -> None:
+    """They go on the issue, since they may be all that was needed."""
+    for position, patch in enumerate(found.workflow_patches):
+        key, said = f"{asked.branch}:workflow:{position}", foreign.workflow_patch(patch)
+        await asked.github.repo.comments.once(asked.issue.number, key, said)
 
 
 async def _checked(runner: Runner, asked: Labelled, found: Proposal, patch: bytes) -> Checkout:

@@ -6,10 +6,11 @@ from pydantic import BaseModel, Field, ValidationError
 
 from autodev.agents.roles.planner import Plan
 from autodev.app.core.errors import Failure
-from autodev.handlers.task.change import Commit, Proof
+from autodev.handlers.task.change import Commit, Proof, ReproducedBug
 
 _FACTS, _PATCH = "result.json", "change.patch"
 _MOST_BYTES = 20 * 2**20
+MOST_WORKFLOW_PATCHES = 10
 
 
 class Proposal(BaseModel):
@@ -19,6 +20,8 @@ class Proposal(BaseModel):
     plan: Plan | None = None
     commits: list[Commit] = []
     proof: Proof | None = None
+    bug: ReproducedBug | None = None
+    workflow_patches: list[str] = Field([], max_length=MOST_WORKFLOW_PATCHES)
     notes: list[str] = []
 
 

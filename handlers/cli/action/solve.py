@@ -38,7 +38,9 @@ async def solve(runner: Runner) -> None:
         plan=data.plan,
         commits=data.branch.commits,
         proof=data.proof,
-        notes=asked.notes,
+        bug=data.bug,
+        workflow_patches=data.work.workflow_patches[: proposal.MOST_WORKFLOW_PATCHES],
+        notes=[*asked.notes, *data.notes],
     )
     proposal.write(folder := Path(runner.input("result")), found, result.patch)
     runner.set_output("result", folder)

@@ -74,7 +74,7 @@ async def plan(ctx: StepContext) -> Outcome:
             await ctx.save()
         else:
             if data.bug:
-                data.bug.regression = await find_regression(ctx, data.bug)
+                await find_regression(ctx, data.bug)
             data.plan = made
     gate_plan(ctx, data.plan)
     return ctx.go(State.PLANNING_DONE)

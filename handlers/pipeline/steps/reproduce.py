@@ -9,7 +9,7 @@ from autodev.agents.evidence.verification import softened_test
 from autodev.agents.guards import check_diff
 from autodev.agents.locate.hints import hints
 from autodev.agents.roles.reproducer import BugTrial, FailingTest, tests_written
-from autodev.agents.workspace import Checkout, GitError
+from autodev.agents.workspace import Checkout, GitError, Mirror
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import recipe
 from autodev.handlers.task.change import Cursor, Regression, ReproducedBug
@@ -69,20 +69,40 @@ async def _trial(ctx: StepContext, test: FailingTest, patch: bytes) -> BugTrial:
     return BugTrial(test, ctx.mirror, ctx.data.branch.base, patch, suite, sandbox, seconds, ctx.checkout)
 
 
-async def find_regression(ctx: StepContext, bug: ReproducedBug) -> Regression | None:
-    """The commit since which the test fails, if an older one passes and the search ends in time."""
+async def find_regression(ctx: StepContext, bug: ReproducedBug) -> None:
+    """Note in `bug` the commit since which its test fails, as closely as there is time for."""
     if not (seconds := ctx.runtime.settings.bisect_seconds):
-        return None
-    subjects = await ctx.mirror.ancestry(bug.commit, MOST_COMMITS)
+        return
     trial = await _trial(ctx, bug.test, await ctx.storage.blob(bug.patch) or b"")
     ctx.runtime.progress("Looking for the commit that broke it")
+    bug.search = "timed_out"
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            if found := await bisect(trial.attempt, commits := list(subjects)):
-                good, bad = found
-                untested = commits.index(good) - commits.index(bad) - 1
-                return Regression(commit=bad, subject=subjects[bad][:200], last_good=good, untested=untested)
-    return None
+            bug.regression = await _first_bad(ctx.mirror, trial, bug.commit)
+            while bug.regression and (inner := await _within_merge(ctx.mirror, trial, bug.regression)):
+                bug.regression = inner
+            bug.search = "finished"
+
+
+async def _first_bad(mirror: Mirror, trial: BugTrial, tip: str) -> Regression | None:
+    """Bisect the branch's own line below `tip`, on which the test fails."""
+    subjects = await mirror.ancestry(tip, MOST_COMMITS)
+    if not (found := await bisect(trial.attempt, commits := list(subjects))):
+        return None
+    good, bad = found
+    untested = commits.index(good) - commits.index(bad) - 1
+    return Regression(commit=bad, subject=subjects[bad][:200], last_good=good, untested=untested)
+
+
+async def _within_merge(mirror: Mirror, trial: BugTrial, found: Regression) -> Regression | None:
+    """The commit that broke it among those that a merge brought. None if it is no merge, or merging did the harm."""
+    merged = (await mirror.parents(found.commit))[1:]
+    if found.untested or not merged or (await trial.attempt(merged[0])).outcome != "failed":
+        return None
+    inner = await _first_bad(mirror, trial, merged[0])
+    if inner is None or await mirror.is_ancestor(inner.commit, found.last_good):
+        return None
+    return inner.model_copy(update={"merge": found.merge or found.commit})
 
 
 async def starting_tree(ctx: StepContext, cursor: Cursor) -> str:

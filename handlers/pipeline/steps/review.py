@@ -73,7 +73,7 @@ async def review_head(
         added or diff.text,
         plan=data.plan,
         notes="\n\n".join(map(_claims, data.branch.commits)),
-        tests=evidence.for_reviewer(data) + (objections.first_test(data.bug) if data.bug else ""),
+        tests=evidence.for_reviewer(data) + (objections.first_test(data.bug, diff.text) if data.bug else ""),
         earlier=[placed.finding for placed in earlier],
         only_added=bool(added),
         wants_tests=runs,

@@ -22,7 +22,7 @@ from autodev.handlers.pipeline.steps.reproduce import with_softened_test
 from autodev.handlers.task import decisions, foreign
 from autodev.handlers.task.blame import says_more
 from autodev.handlers.task.change import BotDiffStats, Cursor, Proof, Purpose
-from autodev.handlers.task.noise import new_complaints
+from autodev.handlers.task.noise import new_complaints, with_difference
 from autodev.handlers.views import asking, objections, reasons
 from autodev.handlers.views import evidence as evidence_view
 from autodev.handlers.views import foreign as foreign_view
@@ -199,6 +199,8 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     if not fixing:
         evidence = decisions.forgive_new_expectations(evidence, data.proof)
     evidence = await with_softened_test(ctx, evidence)
+    if data.bug:
+        evidence.failures = {test: with_difference(line, data.bug.failure) for test, line in evidence.failures.items()}
     uninstalled = bool(not_run and suites and ctx.runs_tests)
     ran = [replace(suite, only=()).id for suite in suites]
     return Proof(evidence=evidence, suites=ran, not_run=not_run, uninstalled=uninstalled)

@@ -8,7 +8,7 @@ from autodev.handlers.task import tries
 from autodev.handlers.task.change import Candidate, Cursor, Proof, ReproducedBug
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, TaskData
-from autodev.handlers.task.noise import new_complaints, new_failures
+from autodev.handlers.task.noise import new_complaints, new_failures, with_difference
 
 EDIT = Finding(file="t.py", line=1, test="t", kind="behaviour", description="d")
 PROVEN, UNPROVEN, RED = Evidence(ran=True, fixed=["t"]), Evidence(ran=True), Evidence(ran=True, broken=["t"])
@@ -78,3 +78,12 @@ def test_a_test_runs_output_loses_its_dots_and_the_bases_failures():
         f"t.py ..F.F [ 50%]\n.....\n____ test_old ____\nE  boom\n{new}=== summary ===\nFAILED t.py::test_old - boom\n"
     )
     assert new_failures(output, ["t.py::test_old_too"], ["t.py::test_old"]) == f"{new}=== summary ===\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [("expected { a: 1, …(2) } to equal { …(3) }", 'expected "b": 2; got "b": 3'), ("expected 1 to be 2", None)],
+)
+def test_a_failure_whose_values_were_cut_short_shows_where_they_differ(line, shown):
+    output = f'Error: {line}\n\n- Expected\n+ Received\n\n  {{\n    "a": 1,\n-   "b": 2,\n+   "b": 3,\n  }}\n\n+ other'
+    assert (with_difference(line, output), with_difference(line, "")) == (shown or line, line)

@@ -51,11 +51,12 @@ def test_the_network_is_blamed_only_for_its_own_errors(output, blamed):
     ("fields", "expected"),
     [
         ({"hunks": 0, "fixed": ["a"]}, ""),
+        ({"fixed": ["a"]}, "It is not known which changed lines the tests execute."),
         ({}, "It is not known which changed lines the tests execute."),
         ({"traced": True, "unexecuted": found("unexecuted")}, "No test executes the changed lines in 1 place."),
         (
             {"traced": True, "fixed": ["a"], "hunks_tried": 3, "unneeded": found("unneeded")},
-            "Of 4 hunks of product code: 2 needed, 1 not needed, 1 not tried in time. "
+            "With each edit to the code undone in turn, the tests noticed 2 of 3. Time ran out before the other 1. "
             "The tests execute every changed line that could be followed.",
         ),
     ],

@@ -12,11 +12,16 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.task import State
 from autodev.app.github import text
 from autodev.handlers.pipeline.steps.review import adds_nothing
+from autodev.handlers.task.budget import Spending
 from autodev.handlers.task.change import Commit, Cursor, Proof, Regression, ReproducedBug
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, Branch, PlacedFinding, PostedReview, TaskData
+from autodev.handlers.task.decisions import Ground
+from autodev.handlers.task.exposure import Exposure
+from autodev.handlers.task.foreign import ForeignPull
 from autodev.handlers.task.governance import Pause
-from autodev.handlers.views import asking, pull, status, story
+from autodev.handlers.task.verdict import CiVerdict
+from autodev.handlers.views import asking, evidence, objections, pull, status, story
 
 TASK = SimpleNamespace(kind="resolve", authorised_by="ada", subject=SimpleNamespace(number=7), state=State.PAUSED)
 PROOF = Proof(evidence=Evidence(ran=True), suites=["pytest"], checks=["ruff check"])
@@ -110,6 +115,43 @@ def test_a_request_to_approve_a_diff_tells_the_same_story_and_always_has_room_fo
     shown = status.pause_text(TASK, data, data.pause)
     assert in_order(shown, "It cut.", "It rounds.", "Totals change.", "and 21 more", "`ruff check`", asking.CUT)
     assert (len(shown.encode()) < text.MAX_BODY, shown.count("+round") > 2000) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("grounds", "advised"),
+    [([], True), ([Ground.WEAKENS], True), ([Ground.OUTSIDER], False), ([Ground.EVERY_DIFF], False)],
+)
+def test_ci_secrets_is_advised_only_where_it_can_spare_a_wait(grounds, advised):
+    reached = [Exposure(kind="secret", what="KEY", where="ci.yml")]
+    asked = asking.approve_diff(task_data(), grounds, [], reached, whole=False, approved_by="")
+    assert ("the secret `KEY`" in asked, "ci_secrets: [KEY]" in asked) == (True, advised)
+
+
+@pytest.mark.parametrize(("head", "column"), [("a" * 40, "| head aaaaaaa |"), ("b" * 40, "| with the change |")])
+def test_the_evidence_names_only_a_commit_that_is_pushed(head, column):
+    proof = Proof(evidence=Evidence(ran=True, fixed=["t"], head=head), suites=[])
+    assert column in evidence.markdown(task_data(commit()), proof)
+
+
+@pytest.mark.parametrize(("state", "settled"), [(State.WAITING_HUMAN_REVIEW, True), (State.CHANGES_REQUESTED, False)])
+def test_the_status_says_nothing_that_the_work_under_way_makes_stale(state, settled):
+    data = task_data(commit())
+    data.ci.verdict = CiVerdict(status="passed")
+    task = SimpleNamespace(state=state, reason="", started_at=0, changed_at=300)
+    shown = status.comment(task, data, Spending(0, 5, None))
+    assert ("CI green" in shown, "after 5 min" in shown, "`a.py`" in shown) == (settled, settled, True)
+
+    data.foreign = ForeignPull(number=7, author="ada", route="push", fork_point="")
+    assert "a.py" not in status.comment(task, data, Spending(0, 5, None))
+
+
+@pytest.mark.parametrize(
+    ("diff", "quoted"), [("+fix()\n+++ b/t.py\n+assert f() == 1\n", False), ("+assert f() == 10\n", True)]
+)
+def test_the_reviewer_is_shown_the_bugs_test_again_only_if_it_has_changed(diff, quoted):
+    test = FailingTest(files=["t.py"], name="test_f", symptom="0")
+    bug = ReproducedBug(test=test, commit="", patch="", diff="+++ b/t.py\n+assert f() == 1\n", failure="")
+    assert ("assert f()" in objections.first_test(bug, diff)) == quoted
 
 
 def test_a_later_outcome_replaces_the_first_and_keeps_what_was_asked():

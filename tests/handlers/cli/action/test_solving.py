@@ -132,12 +132,12 @@ async def test_an_outsiders_issue_is_not_worked_on_unread(workflow):
         await first_step.read_issue(workflow(config="").runner("solve"))
 
 
-async def test_nothing_is_pushed_unread_to_another_ci_service(workflow):
+async def test_nothing_is_pushed_unread_to_another_ci_service_and_a_workflows_patch_is_still_offered(workflow):
     run = workflow()
     run.repo.push("main", {".circleci/config.yml": ""})
     with pytest.raises(Failure, match=r"ci_secrets: \[service/circleci\]"):
-        await run.deliver(adding("new.txt"))
-    assert list(run.repo.branches) == ["main"]
+        await run.deliver(adding("new.txt"), workflow_patches=["+on: push\n"])
+    assert (list(run.repo.branches), run.said[0].endswith("```diff\n+on: push\n```")) == (["main"], True)
 
 
 @pytest.mark.faults
