@@ -58,6 +58,7 @@ async def overview(ctx: PageContext) -> web.Response:
         budgets=budgets[:SHOWN],
         more_budgets=len(budgets) - SHOWN,
         reserved=max(reserved, default=0) if whole else sum(reserved),
+        whole=whole,
         spent_today=days.get(today, {}).get("spent", 0),
         spent=total["spent"],
         days=charts.DAYS,

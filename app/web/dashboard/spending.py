@@ -18,7 +18,7 @@ from autodev.app.web.dashboard.context import PageContext, missing
 from autodev.app.web.spending import NO_MODEL, Filter, summed
 
 COLOURS = ("accent", "good", "violet", "waiting", "pink")
-OTHERS = ("All others", "idle")
+OTHERS, ALL = ("The others", "idle"), ("All", "ink")
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,16 @@ def plots_of(report: Json) -> dict[str, Plot]:
     for row in report["rows"]:
         cells[row["period"], series.get(row["name"], OTHERS)].append(row)
     grid = {_label(period): [summed(cells[period, each]) for each in shown] for period in report["periods"]}
-    with_totals = {label: [*figures, summed(figures)] for label, figures in reversed(grid.items())}
+    with_all = {label: [summed(figures), *figures] for label, figures in grid.items()}
 
     def plot(measure: Measure) -> Plot:
         heading = (measure.title, measure.said(report["total"]), measure.note(report["total"]))
-        values = {label: [each[measure.figure] for each in figures] for label, figures in grid.items()}
-        chart = charts.chart_of(heading, values, shown, measure.show, lines=bool(measure.parts))
-        rows = [[label, *map(measure.said, figures)] for label, figures in with_totals.items()]
-        return Plot(chart, [*(name for name, _ in shown), "All"], rows)
+        # A stack shows its total by itself.
+        drawn, columns = ([ALL, *shown], with_all) if measure.parts and len(shown) > 1 else (shown, grid)
+        values = {label: [each[measure.figure] for each in figures] for label, figures in columns.items()}
+        chart = charts.chart_of(heading, values, drawn, measure.show, lines=bool(measure.parts))
+        rows = [[label, *map(measure.said, figures)] for label, figures in reversed(with_all.items())]
+        return Plot(chart, [name for name, _ in (ALL, *shown)], rows)
 
     return {name: plot(measure) for name, measure in MEASURES.items()}
 

@@ -64,10 +64,10 @@ def test_ratios_are_of_the_sums_and_a_week_begins_on_monday():
 def test_the_cheapest_groups_share_a_series_and_a_share_of_none_is_drawn():
     amounts = [(SATURDAY, f"r{n}", {"spent": n, "merged": 1, "judged": 1}) for n in range(1, 8)]
     plots = page.plots_of(report(amounts, periods_of(SATURDAY, SATURDAY + DAY, "day")))
-    assert plots["spend"].head == ["r7", "r6", "r5", "r4", "r3", "All others", "All"]
-    assert plots["spend"].rows[1] == ["3 Jan", "$7.00", "$6.00", "$5.00", "$4.00", "$3.00", "$3.00", "$28.00"]
-    assert [line.points for line in plots["proven"].chart.lines] == [["0.5 100.0"]] * 6
-    assert [row[-1] for row in plots["proven"].rows] == ["n/a", "0%"]
+    assert plots["spend"].head == ["All", "r7", "r6", "r5", "r4", "r3", "The others"]
+    assert plots["spend"].rows[1] == ["3 Jan", "$28.00", "$7.00", "$6.00", "$5.00", "$4.00", "$3.00", "$3.00"]
+    assert [line.points for line in plots["proven"].chart.lines] == [["0.5 100.0"]] * 7
+    assert [row[1] for row in plots["proven"].rows] == ["n/a", "0%"]
 
 
 def ended(calls, state="COMPLETED", *, proven=None):
