@@ -25,6 +25,8 @@ FEATURES = (
     "chat.router",
     "trackers.router",
     "dashboard.router",
+    "repositories.router",
+    "backtest.router",
     "split",
     "revert",
     "verify.router",

@@ -78,6 +78,8 @@ class AgentRun(Generic[Result]):
     seconds: float
     input_hash: str
     output_hash: str | None
+    # It failed through no fault of the agent: the API refused a call, or its engine broke.
+    broke_down: bool = False
 
 
 async def run_agent(
@@ -147,7 +149,7 @@ class _Loop(Generic[Result]):
         try:
             await self._use_tool(calls[0])
         except EngineBroken as error:
-            return self._failed(f"did not finish. {error}")
+            return replace(self._failed(f"did not finish. {error}"), broke_down=True)
         return None
 
     async def _ask(self, *, may_remind: bool) -> AgentRun[Result] | None:
@@ -187,7 +189,7 @@ class _Loop(Generic[Result]):
     async def _refused(self, error: ModelError) -> AgentRun[Result] | None:
         start = self.transcript.starts[-1]
         if not (isinstance(error, ImageRefused) and start.message.images):
-            return self._failed(f"did not finish. {error}")
+            return replace(self._failed(f"did not finish. {error}"), broke_down=True)
         if self.transcript.replies:
             start = self._restart()
         message = UserTurn(f"{start.message.text}\n\n{BLIND}")

@@ -16,6 +16,8 @@ class Text:
 
     text: str
     tone: Tone | None = None
+    # Where it leads. Code makes this address; it is never a person's or a model's.
+    link: str = ""
 
 
 @dataclass(frozen=True)

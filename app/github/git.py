@@ -39,6 +39,9 @@ class Git:
             return found["base_commit"]["sha"], found["behind_by"] == 0
         return None
 
+    async def tree_of(self, commit: str) -> str:
+        return str((await self._rest.get(f"/git/commits/{commit}"))["tree"]["sha"])
+
     async def create_tree(self, base_tree: str, entries: Iterable[TreeEntry]) -> str:
         tree = [await self._describe(entry) for entry in entries]
         return (await self._rest.post("/git/trees", base_tree=base_tree, tree=tree))["sha"] if tree else base_tree

@@ -1,6 +1,7 @@
 """The service's own routers, which are loaded whatever plugins there are."""
 
-from autodev.app.framework import commands
+from autodev.app.framework import commands, repositories
+from autodev.app.framework.readings import readings
 from autodev.app.framework.router import Router
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Resource
@@ -25,4 +26,5 @@ def routers() -> dict[str, Router]:
         Resource(access.sign_ins), *operations.ENDPOINTS, *pauses.ENDPOINTS, spending.ENDPOINT, openapi.ENDPOINT
     )
     upkeep.supply(Resource(setup_steps.cached_checks), *setup_steps.ENDPOINTS)
+    upkeep.supply(Resource(readings), repositories.ENDPOINT)
     return {"commands": commands.router, "housekeeping": upkeep}

@@ -117,7 +117,7 @@ async def run_role(
     runtime = ctx.runtime
     # A role that only reads needs no set-up, and for a fork's pull request none may run.
     sandbox = (await environment(ctx)).sandbox if any(tool.writes for tool in role.tools) else runtime.sandbox
-    capped = [*caps, *await own_caps(ctx.service, ctx.task, name)]
+    capped = [*caps, *await own_caps(ctx.service, ctx.task, name), *filter(None, [ctx.data.terms.backtest])]
     runtime.progress(f"The {role.name} is at work")
     meter = LedgerMeter(ctx.service, ctx.storage, role.name, ctx.task.subject.repository, capped, partial(_warn, ctx))
     context, options = ToolContext(checkout, sandbox, ctx.rules, runtime.progress), _options(ctx, role.name)
@@ -129,6 +129,7 @@ async def run_role(
     figures = {key: getattr(ended, key) for key in ("ending", "turns", "seconds", "input_hash", "output_hash")}
     summary = ended.reason or f"The {role.name} finished"
     ctx.events.append(AuditEvent(summary, role.name, {"conversation": name, **figures, **asdict(ended.usage)}))
+    ctx.data.run.agent_broke_down = ended.broke_down
     if ended.result is None:
         raise StopStep(State.FAILED, ended.reason)
     return ended.result

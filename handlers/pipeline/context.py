@@ -287,7 +287,7 @@ async def run_step(function: StepFunction, claimed: Step) -> Outcome:
 
 async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> StopStep:
     data = ctx.data
-    if data.terms.unattended:
+    if data.terms.unattended and not data.terms.backtest:
         return StopStep(State.FAILED, str(spent))
     await alert_spent_account(ctx.service, spent)
     ctx.events.append(AuditEvent("Stopped at a spent account", details={"model": spent.model_id}))
@@ -301,7 +301,7 @@ async def _at_spent_account(ctx: StepContext, spent: AccountSpent) -> StopStep:
 async def _at_cap(ctx: StepContext, cap: Cap) -> StopStep:
     if await has_risen(ctx.service, ctx.task, cap):  # A writer raised it while the agent was at work.
         return StopStep(ctx.task.state)
-    if ctx.data.terms.unattended:
+    if ctx.data.terms.unattended and not (ctx.data.terms.backtest and cap.renews_at):  # A back-test has time.
         return StopStep(State.FAILED, reasons.over_budget(cap.usd))
     ctx.events.append(AuditEvent("Stopped at a cap", details={"cap": asdict(cap)}))
     return ctx.pause("budget", cap_reached(cap, private=ctx.data.terms.private), cap=cap)

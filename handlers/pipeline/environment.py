@@ -10,7 +10,7 @@ from autodev.agents.roles.setup import ProposedRecipe, Repair
 from autodev.app import Storage
 from autodev.app.core.logs import logger
 from autodev.handlers.pipeline.context import StepContext
-from autodev.handlers.pipeline.per_repository import repository_storage
+from autodev.handlers.pipeline.per_repository import LAST_TRIAL, LastTrial, repository_storage
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import fingerprint, short_fingerprint
@@ -46,15 +46,17 @@ async def project(ctx: StepContext) -> Project:
     return ctx.recipes[commit].project if commit in ctx.recipes else (await _projects(ctx, commit))[0]
 
 
-def trials(ctx: StepContext, commit: str) -> Trials:
+def trials(ctx: StepContext, commit: str, *, always: bool = False) -> Trials:
     runtime, image = ctx.runtime, ctx.data.config.image
     seconds = runtime.settings.test_seconds
-    return Trials(runtime.workspaces, runtime.environments, ctx.mirror, commit, seconds, image, runtime.progress)
+    return Trials(
+        runtime.workspaces, runtime.environments, ctx.mirror, commit, seconds, image, runtime.progress, always
+    )
 
 
-async def recipe(ctx: StepContext) -> Recipe:
+async def recipe(ctx: StepContext, *, always: bool = False) -> Recipe:
     """The recipe that works best, with its environment. The task's data notes what is wrong with it."""
-    best, setup = await recipe_at(ctx, await set_up_at(ctx)), ctx.data.setup
+    best, setup = await recipe_at(ctx, await set_up_at(ctx), always=always), ctx.data.setup
     problem = recipe_view.problem(best.trial)
     output = ctx.service.redact(best.trial.log) if problem else ""
     if problem and problem != setup.problem:
@@ -65,20 +67,29 @@ async def recipe(ctx: StepContext) -> Recipe:
     return best
 
 
-async def recipe_at(ctx: StepContext, commit: str) -> Recipe:
+async def recipe_at(ctx: StepContext, commit: str, *, always: bool = False) -> Recipe:
     """The first call for a repository sets it up and tries it. What the set-up role has found is tried first."""
     if not ctx.runs_tests:
         bare = Environment(ctx.runtime.sandbox)
         return Recipe((await _projects(ctx, commit))[0], bare, Trial(result=TrialResult.UNTRIED))
     if commit not in ctx.recipes:
-        tried, repair = list[Recipe](), await stored_repair(ctx)
+        tried, repair, trying = list[Recipe](), await stored_repair(ctx), trials(ctx, commit, always=always)
         if repair and repair.recipe:
-            found = await trials(ctx, commit).choose([await proposed_project(ctx, commit, repair.recipe)])
+            found = await trying.choose([await proposed_project(ctx, commit, repair.recipe)])
             tried += [found] if found.trial.reports_tests else []
         if not tried or tried[0].trial.has_problem:
-            tried.insert(0, await trials(ctx, commit).choose(await _projects(ctx, commit)))
+            tried.insert(0, await trying.choose(await _projects(ctx, commit)))
         ctx.recipes[commit] = max(tried, key=lambda each: each.trial.rank)
     return ctx.recipes[commit]
+
+
+async def note_trial(ctx: StepContext, found: Recipe) -> None:
+    """Keep what came of trying the recipe on the base, for the repository's page on any node."""
+    if (repository := ctx.task.subject.repository) is None or found.trial.result == TrialResult.UNTRIED:
+        return
+    trial, parts = found.trial.model_dump(exclude={"baseline"}), recipe_view.project_parts(found.project)
+    last = LastTrial(trial=ctx.service.redact.within(trial), recipe=parts, commit=ctx.data.branch.base, at=ctx.now)
+    await repository_storage(ctx.service, repository).put(LAST_TRIAL, last.model_dump(mode="json"))
 
 
 async def proposed_project(ctx: StepContext, commit: str, proposed: ProposedRecipe) -> Project:

@@ -58,6 +58,10 @@ def patch_kind(name: str, plan: StepFunction) -> Kind:
     return _kind(name, steps, publish)
 
 
+async def unpublished(_publication: Publication) -> None:
+    """The publisher of a kind that shows on the dashboard alone."""
+
+
 def single_step_kind(name: str, step: StepFunction, publisher: Publisher = publish) -> Kind:
     """A kind of one step, which changes no code and has no status comment or label of its own."""
     return _kind(name, {State.RUNNING: step}, publisher)

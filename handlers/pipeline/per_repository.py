@@ -5,16 +5,19 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
+from autodev.agents.recipes import Trial
 from autodev.app import Storage
 from autodev.app.core.task import RepositoryRef, Task
+from autodev.app.framework.repositories import Listed
 from autodev.app.framework.service import Service
 from autodev.handlers.task.history import History
 from autodev.handlers.task.settings import BotSettings
+from autodev.handlers.views.recipe import RecipePart
 
-HISTORY = "record"
+HISTORY, LAST_TRIAL = "record", "last-trial"
 
 
-def repository_storage(service: Service, repository: RepositoryRef) -> Storage:
+def repository_storage(service: Service, repository: RepositoryRef | Listed) -> Storage:
     return service.storage(f"repository:{repository.id}")
 
 
@@ -26,6 +29,15 @@ async def history_of(service: Service, repository: RepositoryRef | None) -> Hist
 async def change_history(service: Service, repository: RepositoryRef, change: Callable[[History], History]) -> None:
     storage = repository_storage(service, repository)
     await storage.update(HISTORY, lambda old: change(History.model_validate(old or {})).model_dump())
+
+
+class LastTrial(BaseModel):
+    """The last time that a task tried how the repository's tests are run."""
+
+    trial: Trial
+    recipe: list[RecipePart]
+    commit: str
+    at: float
 
 
 async def note_dictation(service: Service, repository: RepositoryRef, branch: str, person: str) -> None:

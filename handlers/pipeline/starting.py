@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from autodev.app import Context
 from autodev.app.core.errors import ConfigError, Declined, Refused
 from autodev.app.core.task import State, Subject, Task
+from autodev.app.framework.endpoints import ApiRequest, Refusal
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue, User
@@ -91,6 +92,16 @@ async def authorise_writer(
     return Authorisation(person, effective)
 
 
+async def authorise_caller(request: ApiRequest[Any], repo: Repository) -> Authorisation:
+    """Authorise the caller of the API or of a form. Raises a `Refusal`."""
+    try:
+        return await authorise(request.service, repo, request.viewer.login or OPERATOR)
+    except NotAuthorised as refusal:
+        raise Refusal(403, str(refusal)) from None
+    except ConfigError as error:
+        raise Refusal(422, error.details) from None
+
+
 async def authorise_labeller(
     ctx: Context, needs_write: str, effective: EffectiveConfig | None = None
 ) -> Authorisation | None:
@@ -117,8 +128,11 @@ async def refusal_by_teams(repo: Repository, teams: Sequence[str], writer: str) 
     return replies.not_in_teams(teams) if teams else None
 
 
-async def start_task(service: Service, request: TaskRequest) -> None:
-    """Start a task, or a new run of one that failed or was cancelled. Raises `Declined` if one is live already."""
+async def start_task(service: Service, request: TaskRequest) -> Task | None:
+    """Start a task, or a new run of one that failed or was cancelled. Raises `Declined` if one is live already.
+
+    Returns None if another request started the subject's first task meanwhile.
+    """
     kind, subject, effective = request.kind, request.subject, request.authorisation.effective
     same = (task for task in await service.tasks.about(subject.key) if task.subject.key == subject.key)
     last = next((task for task in same if task.kind == kind), None)
@@ -143,8 +157,10 @@ async def start_task(service: Service, request: TaskRequest) -> None:
     for hook in service.supplied(BeforeRun):
         hook.run(service, subject.repository, data)
     by = request.authorisation.person
-    if not await service.tasks.start(kind, subject, data.model_dump(mode="json"), by=by, cause=request.cause) and last:
+    started = await service.tasks.start(kind, subject, data.model_dump(mode="json"), by=by, cause=request.cause)
+    if started is None and last:
         raise Declined(replies.already_live(last))
+    return started
 
 
 async def _authorised_text(service: Service, request: TaskRequest, earlier: TaskData | None) -> AuthorisedRequest:

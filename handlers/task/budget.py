@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from autodev.handlers.task.settings import BotSettings
 
-CapScope = Literal["agent", "task", "repository", "day", "month", "triage", "outsiders", "plugin"]
+CapScope = Literal["agent", "task", "repository", "day", "month", "triage", "outsiders", "plugin", "backtest"]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.app.core.logs import Redactor
 from autodev.app.core.task import RepositoryRef, State, Task
 from autodev.handlers.task.blame import Blame
+from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.change import BotDiffStats, Commit, Cursor, Proof, Purpose, ReproducedBug, Setup, Tries
 from autodev.handlers.task.config.model import StoredConfig
 from autodev.handlers.task.foreign import ForeignPull, Route
@@ -131,8 +132,10 @@ class Terms(BaseModel):
     show_plan: bool = False
     show_diff: bool = False
     failed_runs: int = 0
-    # The split that started this task.
+    # The split or the back-test that started this task.
     parent: str | None = None
+    # For a case of a back-test, the cap that all its cases share.
+    backtest: Cap | None = None
 
 
 class Branch(BaseModel):
@@ -226,6 +229,8 @@ class RunData(BaseModel):
     work_requested: bool = False
     # The ending that the repository's history has.
     graded: State | None = None
+    # The last agent failed through no fault of its own, as when the key is refused.
+    agent_broke_down: bool = False
 
 
 class FeatureData(BaseModel):

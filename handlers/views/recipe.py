@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
 
 import yaml
 
@@ -111,13 +113,28 @@ def parts(package: Package) -> Iterator[tuple[str, str, str]]:
         yield from ((kind, item, package.sources.get(kind) or "convention") for item in items)
 
 
+@dataclass(frozen=True)
+class RecipePart:
+    folder: str
+    kind: str
+    value: str
+    source: str
+
+
+def project_parts(project: Project) -> list[RecipePart]:
+    origins = {CONFIGURED: "the set-up role"} if project.by_model else {}
+    return [
+        RecipePart(package.folder, kind, value, origins.get(source, source))
+        for package in project.packages
+        for kind, value, source in parts(package)
+    ]
+
+
 def project_lines(project: Project) -> Iterator[str]:
-    for package in project.packages:
-        if len(project.packages) > 1 and any(parts(package)):
-            yield f"{package.folder or '.'}/"
-        for kind, value, source in parts(package):
-            origin = "the set-up role" if project.by_model and source == CONFIGURED else source
-            yield f"  {kind:<13} {value}  [{origin}]"
+    for folder, found in groupby(project_parts(project), lambda part: part.folder):
+        if len(project.packages) > 1:
+            yield f"{folder or '.'}/"
+        yield from (f"  {part.kind:<13} {part.value}  [{part.source}]" for part in found)
     if project.before_tests:
         yield f"  before tests  {project.before_tests}  [since set-up's own build holds the base's code]"
 

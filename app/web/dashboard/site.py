@@ -13,7 +13,18 @@ from autodev.app.github.manifest import CALLBACK_PATH
 from autodev.app.runtime.node import Node
 from autodev.app.store import kill_switch
 from autodev.app.web import access, bodies
-from autodev.app.web.dashboard import deliveries, jobs, listing, overview, pauses, signin, spending, task, unsent
+from autodev.app.web.dashboard import (
+    deliveries,
+    jobs,
+    listing,
+    overview,
+    pauses,
+    repositories,
+    signin,
+    spending,
+    task,
+    unsent,
+)
 from autodev.app.web.dashboard.context import PageContext, assets, missing
 
 log = logger(__name__)
@@ -52,6 +63,9 @@ SIGNED_IN: dict[str, Page] = {
     "GET /tasks/{id}/agents/{name:.+}": task.transcript,
     "GET /tasks/{id}/pictures/{name:.+}": task.picture,
     "POST /tasks/{id}/{operation:[a-z]+}": task.act,
+    "GET /repositories": repositories.listing,
+    "GET /repositories/{owner}/{name}": repositories.repository,
+    "POST /repositories/{owner}/{name}/{path}": repositories.act,
     "GET /deliveries": deliveries.listing,
     "GET /deliveries/{id}": deliveries.delivery,
     "POST /deliveries/{id}/replay": deliveries.replay,

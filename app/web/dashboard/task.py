@@ -101,7 +101,9 @@ def _at_rest(frame: dict[str, Any]) -> dict[str, Any]:
 
 
 async def summary(ctx: PageContext) -> web.Response:
-    return ctx.render("task_summary.html", **await _frame(ctx))
+    frame = await _frame(ctx)
+    # From its account, which also has the calls of tasks that work for it.
+    return ctx.render("task_summary.html", spent=await ctx.node.storage(frame["task"].id).spent(), **frame)
 
 
 async def timeline(ctx: PageContext) -> web.Response:

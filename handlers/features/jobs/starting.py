@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from autodev.agents.environment import credentials_among
-from autodev.app.core.errors import ConfigError
 from autodev.app.core.scope import Viewer
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.endpoints import ApiRequest, Fields, Refusal
@@ -22,7 +21,7 @@ from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettin
 from autodev.handlers.features.jobs.selection import select
 from autodev.handlers.features.jobs.status import JobStatus, status_of
 from autodev.handlers.pipeline.request import as_typed
-from autodev.handlers.pipeline.starting import Authorisation, NotAuthorised, TaskRequest, authorise, start_task
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, authorise_caller, start_task
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import checked_branch, combine
 from autodev.handlers.task.data import TaskData
@@ -72,7 +71,7 @@ def writers_only(viewer: Viewer) -> None:
 
 async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
     """Start a job on a repository's branch or commit."""
-    service, wanted, login = request.service, request.fields, request.viewer.login
+    service, wanted = request.service, request.fields
     fingerprint = decisions.fingerprint(request.fields.model_dump_json())
     if earlier := await _earlier_job(request, fingerprint):
         return await status_of(service, earlier)
@@ -82,11 +81,7 @@ async def start_cifix_job(request: ApiRequest[CifixRequest]) -> JobStatus:
         raise Refusal(404, f"AutoDev does not serve {wanted.repository}, or you cannot write to it.")
     repo = service.github.repository(ref)
     try:
-        allowed, info = await authorise(service, repo, login or OPERATOR), await repo.info()
-    except NotAuthorised as refusal:
-        raise Refusal(403, str(refusal)) from None
-    except ConfigError as error:
-        raise Refusal(422, error.details) from None
+        allowed, info = await authorise_caller(request, repo), await repo.info()
     except NoAccess as error:
         raise Refusal(422, str(error)) from None
     job = Job(fingerprint=fingerprint, test_command=wanted.test_command, wants_pull=wanted.pull_request)

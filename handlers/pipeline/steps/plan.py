@@ -8,7 +8,7 @@ from autodev.agents.roles.planner import Step as PlanStep
 from autodev.app.core.task import Outcome, State
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
-from autodev.handlers.pipeline.environment import recipe
+from autodev.handlers.pipeline.environment import note_trial, recipe
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
 from autodev.handlers.pipeline.per_repository import history_of, take_slot
 from autodev.handlers.pipeline.request import note
@@ -25,6 +25,7 @@ from autodev.handlers.pipeline.steps.reproduce import (
 )
 from autodev.handlers.pipeline.steps.restore import recover_pushed_work
 from autodev.handlers.task import decisions
+from autodev.handlers.task.data import RESOLVE
 from autodev.handlers.views import objections, reasons, reproduction
 
 JUST_NOW = 10
@@ -91,11 +92,15 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
     finally:
         ranking.cancel()
         await asyncio.wait([ranking])
+    found, repository = await recipe(ctx), ctx.task.subject.repository
+    if ctx.task.kind == RESOLVE:
+        await note_trial(ctx, found)
     agent_input = planner_input(
-        await describe_task(ctx, trial=(await recipe(ctx)).trial),
+        await describe_task(ctx, trial=found.trial),
         await ctx.mirror.files(base),
         hints=likely,
-        record=(await history_of(ctx.service, ctx.task.subject.repository)).digest(),
+        # What was learnt since may give away the fix that a back-test replays.
+        record=(await history_of(ctx.service, None if data.terms.backtest else repository)).digest(),
         research=research,
         reproduces=reproduces,
     )
