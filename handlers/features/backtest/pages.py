@@ -26,7 +26,6 @@ USUAL_USD = 10
 TONES: dict[str, Tone] = {
     CaseStatus.SOLVED: "good",
     CaseStatus.UNSOLVED: "bad",
-    State.COMPLETED: "good",
     State.FAILED: "bad",
     State.RUNNING: "busy",
 }
@@ -54,7 +53,7 @@ def _results(report: BacktestReport) -> list[Block]:
         for case in report.cases
     ]
     return [
-        Text(f"{report.summary} {_cost(report)}.", TONES.get(report.state, "stopped")),
+        Text(f"{report.summary} {_cost(report)}.", TONES.get(report.state)),
         Table(["Past fix", "Result", "Cost"], rows),
         Bullets("Why not", [f"`{case.commit[:7]}` {case.reason[:500]}" for case in report.cases if case.reason]),
         Text(f"{ABOUT} {FLATTERS}"),
@@ -75,7 +74,7 @@ async def describe(service: Service, task: Task) -> TaskPage:
         actions = [action for action in usual.actions if action.operation == "cancel"]
         return replace(usual, sections=[section, *usual.sections], actions=actions)
 
-    return replace(page, detail=detail)
+    return replace(page, title=page.title if task.kind == BACKTEST else f"Back-test case: {page.title}", detail=detail)
 
 
 async def page_part(service: Service, listed: Listed, _max_age: float) -> PagePart:
@@ -83,7 +82,7 @@ async def page_part(service: Service, listed: Listed, _max_age: float) -> PagePa
     blocks: list[Block] = [Text(f"What would AutoDev have solved? {ABOUT}")]
     if task:
         report = await report_of(service, task)
-        blocks.append(Text(f"{report.summary} {_cost(report)}.", TONES.get(task.state, "stopped"), f"/tasks/{task.id}"))
+        blocks.append(Text(f"{report.summary} {_cost(report)}.", TONES.get(task.state), f"/tasks/{task.id}"))
     if settings.sandbox == "none":
         blocks.append(Text(NO_TESTS, "stopped"))
     caps = f"It counts towards the repository's ${settings.max_repository_daily_usd:.2f} a day, and waits at that cap."

@@ -6,7 +6,7 @@ from typing import Any
 
 from autodev.agents.recipes import TrialResult
 from autodev.app.core.task import State
-from autodev.app.framework.page import Block, Bullets, Code, Fold, Table, Text, Tone
+from autodev.app.framework.page import Block, Bullets, Code, Facts, Fold, Text, Tone
 from autodev.app.framework.repositories import Form, Item, Panel
 from autodev.handlers.features.repositories.report import (
     DEFAULT,
@@ -31,6 +31,7 @@ CI: dict[str, Text] = {
     "accepted": Text("**CI runs unread changes with what `ci_secrets` accepts.**", "stopped"),
     "exposed": Text("**CI could expose secrets**, so every push waits for a writer's approval.", "waiting"),
 }
+SOURCES = {OPERATOR: "From the operator", DEFAULT: "By default"}
 # How an issue's task stands. In any other state, AutoDev is at work.
 STANDINGS: dict[State, tuple[Tone, str]] = {
     State.PAUSED: ("waiting", "Its task waits for a person"),
@@ -41,17 +42,20 @@ STANDINGS: dict[State, tuple[Tone, str]] = {
 }
 
 
-def _shown(value: Any) -> Text:
+def _shown(value: Any) -> str:
     if value in (None, "", [], {}):
-        return Text("not set" if value is None else "none")
+        return "not set" if value is None else "none"
     items = value if isinstance(value, list) else [value]
     said = (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False) for item in items)
-    return Text(" ".join(each if {"`", "\n"} & set(each) or len(each) > 500 else f"`{each}`" for each in said))
+    return " ".join(each if {"`", "\n"} & set(each) or len(each) > 500 else f"`{each}`" for each in said)
 
 
-def _table(settings: Sequence[Setting]) -> Table:
-    rows = [[Text(f"**{each.key}**"), _shown(each.value), Text(each.source)] for each in settings]
-    return Table(["Key", "Value", "From"], rows)
+def _by_source(settings: Sequence[Setting]) -> list[Block]:
+    blocks: list[Block] = []
+    for source in dict.fromkeys(each.source for each in settings):
+        rows = [(each.key, _shown(each.value)) for each in settings if each.source == source]
+        blocks += [Text(f"**{SOURCES.get(source, f'From {source}')}**"), Facts(rows)]
+    return blocks
 
 
 def _settings(found: Inspection) -> Panel:
@@ -59,7 +63,7 @@ def _settings(found: Inspection) -> Panel:
     others = sorted((each for each in found.settings if each not in own), key=lambda each: each.source == DEFAULT)
     blocks: list[Block] = [Text(note, "waiting") for note in found.notes]
     blocks += [] if found.has_own_file else [Text("There is no `.github/autodev.yml`. AutoDev works without one.")]
-    blocks += [_table(own), Fold("The operator's limits, and defaults", counted(len(others), "key"), [_table(others)])]
+    blocks += [*_by_source(own), Fold("Limits and defaults", counted(len(others), "key"), _by_source(others))]
     if found.has_own_file or found.is_empty:
         return Panel("Settings", blocks)
     if starter := found.starter:
@@ -71,15 +75,16 @@ def _settings(found: Inspection) -> Panel:
     )
 
 
-def _recipe(parts: Sequence[RecipePart]) -> Table:
-    kinds = (f"{part.kind.replace('_', ' ')}{f' in {part.folder}/' if part.folder else ''}" for part in parts)
-    rows = [[Text(kind), _shown(part.value), Text(part.source)] for kind, part in zip(kinds, parts, strict=True)]
-    return Table(["Part", "Value", "From"], rows)
+def _recipe(parts: Sequence[RecipePart]) -> Facts:
+    def label(part: RecipePart) -> str:
+        return part.kind.replace("_", " ").capitalize() + (f" in {part.folder}/" if part.folder else "")
+
+    return Facts([(label(part), f"{_shown(part.value)} from {part.source}") for part in parts])
 
 
 def _trial(last: TrialReport, present: Sequence[RecipePart] | None) -> list[Block]:
     works = last.result in (TrialResult.WORKS, TrialResult.STATUS_ONLY)
-    said = f"**{last.summary}** {last.cure} That was at `{last.commit[:7]}`, as of {when(last.at)}."
+    said = f"**{last.summary}** That was at `{last.commit[:7]}`, as of {when(last.at)}. {last.cure}".strip()
     blocks: list[Block] = [
         Text(said, "good" if works else "bad"),
         Bullets("Failing", [f"`{each}`" for each in last.failing]),
@@ -100,7 +105,7 @@ def _tests(report: RepositoryReport) -> Panel:
     if report.last_trial:
         blocks += _trial(report.last_trial, found.recipe if found else None)
     else:
-        blocks.append(Text("The recipe has not been tried by itself yet.", "idle"))
+        blocks.append(Text("There has been no trial of the tests yet.", "idle"))
     blocks += [_recipe(found.recipe)] if found else []
     if report.trial_task_id:
         return Panel("Tests", [*blocks, Text("A trial is under way", "busy", f"/tasks/{report.trial_task_id}")])

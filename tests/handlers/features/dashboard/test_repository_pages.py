@@ -65,9 +65,9 @@ async def test_two_newcomers_configure_a_repository_and_start_its_issue_once(wor
         await each.get_by_role("link", name="acme/project").click()
         await each.locator("summary", has_text=MARKUP).click()
     await expect(page.locator("#ci-and-secrets")).to_contain_text("ci_secrets: [NPM_TOKEN]")
-    await expect(page.locator("#tests")).to_contain_text("package.json")
+    await expect(page.locator("#tests")).to_contain_text("npm test from .github/workflows/ci.yml")
     await expect(page.locator("main img")).to_have_count(0)
-    await page.get_by_text("The operator's limits, and defaults").click()
+    await page.get_by_text("Limits and defaults").click()
     await looks_right(page, audit)
 
     await asyncio.gather(*(each.get_by_role("button", name="Start #1").click() for each in (page, other_page)))

@@ -61,6 +61,7 @@ def test_the_starting_file_changes_nothing(above, command):
     assert "# - npm ci\n" in content
 
 
+@pytest.mark.faults
 async def test_the_starting_configuration_is_offered_once(world):
     repo, api = world.github.create_repository("project", FILES), Api(world.harness)
     path = f"/api/repositories/{repo.id}"
