@@ -121,7 +121,7 @@ def settings_of(effective: EffectiveConfig) -> list[Setting]:
     if "blocked_paths" in effective.sources:
         sources["blocked_paths"] += f", and {OPERATOR}"
     values = effective.config.model_dump(mode="json")
-    return [Setting(key=key, value=value, source=sources.get(key, DEFAULT)) for key, value in values.items()]
+    return [Setting(key=key, value=value, source=sources.get(key, DEFAULT)) for key, value in sorted(values.items())]
 
 
 def ci_access(found: set[Exposure] | None, config: Config) -> CiAccess:

@@ -23,10 +23,8 @@ WORKFLOW += "      - run: npm test\n        env: {TOKEN: '${{ secrets.NPM_TOKEN 
 
 async def looks_right(page, audit):
     await audit(page)
-    await SHOT(page)
     size = page.viewport_size
     await page.set_viewport_size(PHONE)
-    await SHOT(page)
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
     await page.set_viewport_size(size)
 
@@ -52,13 +50,14 @@ async def test_a_person_sees_and_touches_only_their_own_repositories(world, visi
 
 
 @pytest.mark.needs_tools
-async def test_two_newcomers_configure_a_repository_and_start_its_issue_once(world, page, other_page, audit):
+async def test_two_newcomers_configure_a_repository_and_start_its_issue_once(world, page, new_page, audit):
+    other_page = await new_page(java_script_enabled=False)  # So it stays as it was read.
     await enable_sign_in(world.harness)
     files = {".github/workflows/ci.yml": WORKFLOW, "package.json": '{"scripts": {"test": "node --test"}}'}
     repo, url = world.github.create_repository("project", FILES | files), world.harness.server.url
     repo.roles["colleague"] = "write"
     issue = repo.open_issue(MARKUP, "It says helo.")
-    await world.harness.service.database.write(kill_switch.pause, None, 0)  # Held work is as good as busy workers.
+    await world.harness.service.database.write(kill_switch.pause, None, 0)  # No worker takes the task up.
     for each, login in ((page, "maintainer"), (other_page, "colleague")):
         await sign_in(each, url, login)
         await each.get_by_role("link", name="Repositories").click()
@@ -70,18 +69,17 @@ async def test_two_newcomers_configure_a_repository_and_start_its_issue_once(wor
     await page.get_by_text("Limits and defaults").click()
     await looks_right(page, audit)
 
-    await asyncio.gather(*(each.get_by_role("button", name="Start #1").click() for each in (page, other_page)))
-    said = sorted([await each.locator(".notice .banner").inner_text() for each in (page, other_page)])
-    assert said == ["AutoDev has taken on #1.", "AutoDev is already on #1, so nothing more was started."]
+    for each, said in ((page, "AutoDev has taken on #1."), (other_page, "AutoDev is already on #1")):
+        await each.get_by_role("button", name="Start #1").click()
+        await expect(each.get_by_text(said)).to_be_visible()
     task = await world.task(issue)
     await world.harness.service.tasks.end(task, State.CANCELLED, Reason("test", "Enough."))
     await world.harness.service.database.write(kill_switch.resume, kill_switch.EVERYTHING, 0)
 
-    await asyncio.gather(*(each.goto(f"{url}/repositories/acme/project") for each in (page, other_page)))
-    await asyncio.gather(
-        *(each.get_by_role("button", name="Open a pull request").click() for each in (page, other_page))
-    )
-    for each in (page, other_page):
+    await page.goto(f"{url}/repositories/acme/project")
+    for each, said in ((page, "has the starting configuration"), (other_page, "was offered already")):
+        await each.get_by_role("button", name="Open a pull request").click()
+        await expect(each.get_by_text(said)).to_be_visible()
         await expect(each.get_by_role("link", name="with a starting configuration, is open")).to_be_visible()
     assert len(repo.pulls) == 1
 
@@ -141,10 +139,3 @@ async def test_the_pages_say_when_github_is_slow_or_down_and_fill_in_later(world
     outage.clear()
     world.clock.advance(readings.FRESH_SECONDS)
     await expect(page.locator("#github-trouble")).to_have_count(0)
-
-
-N = iter(range(100))  # SHOT
-
-
-async def SHOT(page):
-    await page.screenshot(path=f"/tmp/repo_shots/{next(N)}.png", full_page=True)
