@@ -68,6 +68,8 @@ PAGES = {
     "spending": "/spending",
     "spending by model, 90 days": "/spending?by=model&days=90&per=week",
     "spending as CSV": "/spending/spend.csv",
+    "repositories": "/repositories",
+    "repository": "/repositories/acme/service-1",
     "tasks": "/tasks",
     "tasks, 45 days back": "/tasks?before={middle}",
     "by repository": "/tasks?repository=acme/service-1",
@@ -260,6 +262,9 @@ async def filled(count, url):
             sign_in = {"AUTODEV_CLIENT_ID": github.client_id, "AUTODEV_CLIENT_SECRET": github.people.client_secret}
             await lab.start(AUTODEV_SANDBOX="none", AUTODEV_DATABASE_URL=url, **sign_in)
             github.people.callback_urls.append(f"{lab.server.url}/sign-in/github/callback")
+            for number in range(1, REPOSITORIES + 1):
+                repository = lab.github.create_repository(name_of(number).partition("/")[2])
+                repository.id, repository.roles["maintainer"] = number, "write" if number <= OWN else "read"
             await lab.settle()
             began = time.process_time()
             await fill(lab.service, count)
@@ -269,9 +274,6 @@ async def filled(count, url):
 
 
 async def serve(lab):
-    for number in range(1, REPOSITORIES + 1):
-        repository = lab.github.create_repository(name_of(number).partition("/")[2])
-        repository.id, repository.roles["maintainer"] = number, "write" if number <= OWN else "read"
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
