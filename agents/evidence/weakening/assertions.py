@@ -7,7 +7,14 @@ from dataclasses import replace
 
 from autodev.agents.evidence.layout import is_named_as_test
 from autodev.agents.evidence.results import Finding, Kind
-from autodev.agents.evidence.weakening.matching import around, bare, is_part_of_rewrite, normalises, pair_checks
+from autodev.agents.evidence.weakening.matching import (
+    around,
+    bare,
+    is_part_of_rewrite,
+    normalises,
+    pair_checks,
+    takes_in,
+)
 from autodev.agents.evidence.weakening.rewrites import Check
 from autodev.agents.languages import language_of
 from autodev.agents.languages.base.outline import (
@@ -27,6 +34,8 @@ _VAGUE = {"true", "not true", "not equal", "either", "isinstance", "<", "<=", ">
 _VAGUE_MOCKS = {"toHaveBeenCalled", "assert_called", "assert_called_once"}
 _WILDCARDS = {"ANY", "anything", "Exception", "BaseException"}
 _SIZES = {"len", "length", "size"}
+_SET_UP = re.compile(r"(?i)set_?up")
+_VERSION = re.compile(r"\w*VERSION\w*|_*version\w*|(?i:(is_)?py[23]\w*)")
 _EMPTY = ((), (LITERAL,), (f"{LITERAL}0",), (NONE,))
 
 
@@ -37,6 +46,7 @@ class Gains:
         self.left = {unit: list(unit.checks) for unit in units}
         self.kept: set[tuple[str, int]] = set()  # The file and the line of each check that did not change.
         self.losses: list[Check] = []  # Those that are not back as they were, for `made_up_for`.
+        self.excuses: dict[Finding, str] = {}  # Why a loss is only listed, whatever else the change adds.
         self._moved: set[Claim] = set()  # What was looked for elsewhere, and so is not new there.
         self._named: defaultdict[str, list[Unit]] = defaultdict(list)
         self._holders: defaultdict[Claim, list[Unit]] = defaultdict(list)
@@ -130,14 +140,16 @@ def compare_tests(before: list[Unit], after: list[Unit], pairs: dict[Unit, Unit]
         if new := pairs.get(old):
             lost[old] = [check for check in lost[old] if not gains.take_same(check, new)]
     fresh_words = bare({word for unit in set(after) - set(pairs.values()) if unit.is_test for word in unit.words})
-    set_ups = [
-        unit for unit in before if re.match(r"(?i)set_?up", unit.leaf) and not (unit in pairs and pairs[unit].skips)
-    ]
+    set_ups = [unit for unit in before if _SET_UP.match(unit.leaf) and not (unit in pairs and pairs[unit].skips)]
     for old, checks in sorted(
         lost.items(), key=lambda entry: entry[0] in pairs
     ):  # A merged test finds its checks first.
         if new := pairs.get(old):
             skips = [skip for unit in set_ups if _group(unit) == _group(old) for skip in unit.skips]
+            if _SET_UP.match(old.leaf):  # A skip may move here from all of its tests, or from their class.
+                tests = [unit for unit in before if unit.is_test and _group(unit) == _group(old)]
+                given_up = [[] if pairs.get(test, test).skips else test.skips for test in tests]
+                skips = skips + min(given_up or [[]], key=len)
             yield from (
                 *_no_longer_runs(replace(old, skips=old.skips + skips), new, gains),
                 *_losses(old, new, checks, gains),
@@ -208,15 +220,37 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
     for check, successor in pairs.items():
         beside = {word for other in new.checks if other is not successor for word in bare(other.claim.tokens)}
         if verdict := _judge(check, successor, beside):
-            yield _finding(new, successor.line, *verdict)
+            finding = _finding(new, successor.line, *verdict)
+            if finding.kind == "loosened" and _is_replacement(check, successor):
+                gains.losses.append(Check(old, check, finding))
+            yield finding
     for check in (check for check in checks if check not in pairs and not _is_implied(check, old, new)):
         what = "case" if check.claim.relation == "row" else "assertion"
         if is_part_of_rewrite(check, pairs):
             yield _finding(new, new.line, "expectation", f"{_quote(check)} went with a rewrite of `{old.name}`.")
         else:
             finding = _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
-            gains.losses.append(Check(old, check, finding))
+            if any(takes_in(check, *pair) for pair in pairs.items()):
+                gains.excuses[finding] = "One larger comparison takes it in."
+            elif _is_for_other_version(check, old, new):
+                gains.excuses[finding] = "It was in a branch for another version, and the other branch stays."
+            else:
+                gains.losses.append(Check(old, check, finding))
             yield finding
+
+
+def _is_replacement(old: Assertion, new: Assertion) -> bool:
+    """Whether a working check on something else took a check's place, which is no worse than dropping it."""
+    was, now = bare(old.claim.subject), bare(new.claim.subject)
+    return not (new.obstacle.rank or was <= now or now <= was)
+
+
+def _is_for_other_version(lost: Assertion, old: Unit, new: Unit) -> bool:
+    """Whether a test no longer asks for a version, and checks what the other branch did."""
+    fork, side = lost.branch or (0, False)
+    others = {check.claim for check in old.checks if check.branch == (fork, not side)}
+    kept = {check.claim for check in new.checks if check.obstacle.rank <= lost.obstacle.rank}
+    return bool(others) and others <= kept and any(map(_VERSION.fullmatch, old.words - new.words))
 
 
 def _is_implied(lost: Assertion, old: Unit, new: Unit) -> bool:
@@ -261,14 +295,14 @@ def _quote(check: Assertion) -> str:
 
 
 def _is_looser(old: Claim, new: Claim) -> bool:
-    if old == new or "row" in (old.relation, new.relation):
+    if old == new or "row" in (old.relation, new.relation) or (old.negated() == new and old.expected == (NONE,)):
         return False
     if any(after > before for before, after in zip(old.slack, new.slack, strict=True)):
         return True
     if normalises(old, new):
         return True
     if _WILDCARDS & (set(new.expected) - set(old.tokens)) and (old.relation == "raises" or len(new.expected) <= 3):
-        return True
+        return (old.relation, new.relation) != ("true", "raises")  # A flag that a `catch` had set.
     if new.relation == "either":
         return old.relation != "either"
     if old.relation == new.relation == "raises":

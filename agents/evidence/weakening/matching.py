@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Set
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import takewhile
 from typing import TypeVar
 
 from autodev.agents.languages.base.outline import LITERAL, LOCAL, Assertion, Claim, Tokens, Unit, literals
@@ -18,6 +19,7 @@ _FILLER = re.compile(
     r"tests?|should|assert|expect(ed)?|self|this|t|to|be|is|it|a|an|the|that|if|not|equals?|strict|deep|true|false|none"
 )
 _ERROR = {"e", "ex", "exc", "excinfo", "exception", "err", "error", "exit"}
+_CONVERSION = re.compile(r"(?i)(to|as)_?(h|hash|dict|json|object|a|array|list)|model_dump")
 # Each makes results alike that were different.
 _NORMALISING = re.compile(
     r"(?i)(to_?)?(lower|upper)_?(case)?(invariant)?|casefold|(down|up)case|strto(lower|upper)|[lr]?strip|trim\w*"
@@ -111,6 +113,18 @@ def is_part_of_rewrite(lost: Assertion, pairs: dict[Assertion, Assertion]) -> bo
             if is_on_error or (bare(lost.claim.subject) and bare(lost.claim.subject) <= bare(new.claim.tokens)):
                 return True
     return False
+
+
+def takes_in(lost: Assertion, old: Assertion, new: Assertion) -> bool:
+    """Whether `old` grew into a comparison of the whole that `lost` looked into, or of the values of both."""
+    if new.obstacle.rank > lost.obstacle.rank or "row" in (lost.claim.relation, new.claim.relation):
+        return False
+    whole = tuple(takewhile(lambda token: not _CONVERSION.fullmatch(token), new.claim.subject))
+    is_new_comparison = new.claim.relation == "equal" and new.claim.subject != old.claim.subject
+    if is_new_comparison and bare(whole) and around(whole, lost.claim.subject):
+        return True
+    own, was, now = (set(literals(check.claim.tokens)) for check in (lost, old, new))
+    return new.claim.relation in ("equal", "true") and was < own | was <= now
 
 
 def _shared(old: Assertion, new: Assertion) -> float:

@@ -117,7 +117,8 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
         *_whole_files(change, unreadable),
     ]
     rewrites = made_up_for(gains.losses, [*gains.spare(set(pairs.values())), *_new_data(change)], pairs)
-    excuses = settings | dict.fromkeys(rewrites, "The change adds checks on the same subject, so it may be a rewrite.")
+    excuses = settings | gains.excuses
+    excuses |= dict.fromkeys(rewrites, "The change adds checks on the same subject, so it may be a rewrite.")
     listed = {
         finding: finding.model_copy(update={"kind": "expectation", "description": f"{finding.description} {why}"})
         for finding, why in excuses.items()

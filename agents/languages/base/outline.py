@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -67,6 +67,7 @@ class Assertion:
     obstacle: Obstacle = Obstacle.NONE
     looped: bool = False
     inputs: Tokens = ()  # Of a row.
+    branch: tuple[int, bool] | None = None  # The line of the nearest `if` around it, and whether it is in the `else`.
 
 
 @dataclass(eq=False)
@@ -91,6 +92,16 @@ class Unit:
 
 def worse(a: Obstacle, b: Obstacle) -> Obstacle:
     return b if b.rank > a.rank else a
+
+
+def in_branches(line: int, taken: list[Assertion], other: list[Assertion]) -> list[Assertion]:
+    """The checks of an `if` and its `else`. They are under a condition unless both sides check."""
+    obstacle = Obstacle.NONE if taken and other else Obstacle.CONDITION
+    return [
+        replace(check, obstacle=worse(check.obstacle, obstacle), branch=check.branch or (line, is_else))
+        for is_else, checks in ((False, taken), (True, other))
+        for check in checks
+    ]
 
 
 def literals(tokens: Tokens) -> Tokens:

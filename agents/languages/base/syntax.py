@@ -8,7 +8,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from autodev.agents.languages.base import outline
-from autodev.agents.languages.base.outline import Assertion, Claim, Obstacle, Tokens, Unit, comparing, worse
+from autodev.agents.languages.base.outline import (
+    Assertion,
+    Claim,
+    Obstacle,
+    Tokens,
+    Unit,
+    comparing,
+    in_branches,
+    worse,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -222,7 +231,7 @@ def _branches(node: Node, visit: Callable[[Node], list[Assertion]]) -> list[Asse
     if condition in ("true", "false", "0"):
         taken, other = (taken, other) if condition == "true" else (other, taken)
         return taken + _behind(other, Obstacle.UNREACHABLE)
-    return _behind(taken + other, Obstacle.NONE if taken and other else Obstacle.CONDITION)
+    return in_branches(line(node), taken, other)
 
 
 def _behind(checks: list[Assertion], obstacle: Obstacle) -> list[Assertion]:

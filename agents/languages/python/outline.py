@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import cast
 
 from autodev.agents.languages.base.outline import (
@@ -12,6 +13,7 @@ from autodev.agents.languages.base.outline import (
     SkipKind,
     Unit,
     cannot_fail,
+    in_branches,
     literals,
     row_inputs,
     worse,
@@ -176,7 +178,9 @@ class _AssertionFinder:
                 for item in node.items:
                     yield from self._calls(item, obstacle, looped)
                 caught = any(_suppresses(item.context_expr) for item in node.items)
-                yield from self._block(node.body, Obstacle.CAUGHT if caught else obstacle, looped)
+                live = list(takewhile(lambda inner: not _reads_error(inner, node), node.body))
+                yield from self._block(live, Obstacle.CAUGHT if caught else obstacle, looped)
+                yield from self._block(node.body[len(live) :], Obstacle.UNREACHABLE, looped)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 is_used = node.name in self._used or node.decorator_list
                 yield from self._block(node.body, obstacle if is_used else Obstacle.UNREACHABLE, True)
@@ -191,10 +195,8 @@ class _AssertionFinder:
             taken, other = (node.body, node.orelse) if test.value else (node.orelse, node.body)
             yield from (*self._block(taken, obstacle, looped), *self._block(other, Obstacle.UNREACHABLE, looped))
             return
-        branches = [list(self._block(block, obstacle, looped)) for block in (node.body, node.orelse)]
-        for check in (*branches[0], *branches[1]):
-            one_sided = worse(check.obstacle, Obstacle.NONE if all(branches) else Obstacle.CONDITION)
-            yield Assertion(check.claim, check.line, check.source, one_sided, check.looped)
+        branches = (list(self._block(block, obstacle, looped)) for block in (node.body, node.orelse))
+        yield from in_branches(node.lineno, *branches)
 
     def _claimed(self, node: ast.stmt, test: ast.expr, obstacle: Obstacle, looped: bool) -> Iterator[Assertion]:
         trivial = all(map(cannot_fail, self._as_written.claims(test)))
@@ -256,6 +258,13 @@ def _leaves(node: ast.AST) -> bool:
 def _swallows(handler: ast.ExceptHandler) -> bool:
     catches = handler.type is None or any(called(node) in _CATCH_ALL for node in ast.walk(handler.type))
     return catches and not any(isinstance(node, ast.Raise | ast.Assert) or _fails(node) for node in ast.walk(handler))
+
+
+def _reads_error(node: ast.stmt, block: ast.With | ast.AsyncWith) -> bool:
+    """Whether a statement looks at an expected error inside the block that the error ends."""
+    raising = (item for item in block.items if called(item.context_expr) in ("raises", "assertRaises"))
+    names = {called(item.optional_vars) for item in raising if item.optional_vars}
+    return bool(names) and any(isinstance(inner, ast.Name) and inner.id in names for inner in ast.walk(node))
 
 
 def _suppresses(node: ast.expr) -> bool:

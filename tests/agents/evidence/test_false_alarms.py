@@ -31,6 +31,10 @@ AGAIN, OTHER = CUTS.replace("cuts", "again"), case("other", "assert other()")
 LONG = case("long", "assert slug('Hello World', self.sep) == 'hello-world'")
 REFUSES = case("a", "with raises(TypeError) as e: f(1)", "assert 'no list' in str(e.value)", "assert g()")
 SET_UP = "def setUp(self):\n    if OLD: self.skipTest('old')\n"
+FORK = "if {}:\n        assert f(1) == b'a'\n    else:\n        assert f(1).text".format
+PARTS = case("a", "assert load(FILE).name == 'x'", "assert 'pin' not in load(FILE).keys()", "assert load(FILE).ok")
+DATE = case("a", "assert when().year == 1998", "assert when().month == 2")
+CAUGHT = ("with raises(E) as e:", "    f()", "    assert e.value.code == 3")
 RUFF = "[project]\ndependencies = ['ruff=={}']\n[tool.ruff]\nselect = ['ALL']\nignore = {}".format
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
 STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
@@ -59,6 +63,14 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (JS, "it('a', () => { test.set('b', 1); expect(f()).toBe(1) })", "it('a', () => expect(f()).toBe(1))", ""),
         (PY, group("TestA", SET_UP + CUTS), group("TestA", f"@skipIf(OLD)\n{CUTS}"), ""),
         (PY, SET_UP + group("TestA", CUTS), group("TestA", f"@skipIf(OLD)\n{CUTS}"), "skipped"),
+        (PY, "@skipIf(OLD)\n" + group("TestA", "def setUp(self): pass\n" + CUTS), group("TestA", SET_UP + CUTS), ""),
+        (PY, group("TestA", "def setUp(self): pass\n" + CUTS), group("TestA", SET_UP + CUTS), "skipped"),
+        # Checks that were never reached.
+        (PY, case("a", *CAUGHT), case("a", *CAUGHT[:2]), ""),
+        (PY, case("a", *CAUGHT[:2], CAUGHT[2].strip()), case("a", *CAUGHT), "disabled"),
+        (PY, case("a", FORK("sys.version_info < (3,)")), case("a", "assert f(1).text"), "expectation"),
+        (PY, case("a", FORK("sys.version_info < (3,)")), case("a", "f(1)"), "dropped"),
+        (PY, case("a", FORK("is_raw")), case("a", "assert f(1).text"), "dropped"),
         # Rows.
         (PY, table("a", ROW, SECOND), table("a", ("/v2/path/a", "v2-path-a"), SECOND), "expectation"),
         (PY, table("a", ROW, SECOND), table("a", (100000, None), SECOND), "dropped"),
@@ -93,6 +105,11 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, case("a", "self.assertRaises(E, f, 'x')"), case("a", "with raises(E): f('x')"), ""),
         (PY, case("a", "self.assertRaises(E, f, 'x')"), case("a", "with raises(Exception): f('x')"), "loosened"),
         (PY, "def run(): pass", "if OLD:\n    def run(): pass\nelse:\n    def run(): pass", ""),
+        (PY, PARTS, case("a", "assert load(FILE).to_dict() == {'name': 'x'}"), "expectation"),
+        (PY, PARTS, case("a", "assert load(FILE).name == 'y'"), "expectation dropped"),
+        (PY, DATE, case("a", "assert when().year == 2"), "expectation dropped"),
+        (PY, case("a", "assert f() is None"), case("a", "assert f() is not None"), "expectation"),
+        (PY, case("a", "assert f() == 1"), case("a", "assert f() != 1"), "loosened"),
         # An error that became a result.
         (PY, REFUSES, case("a", "assert f(1) == [1]", "assert g()"), "expectation"),
         (PY, REFUSES, case("a", "assert f(1) == [1]"), "expectation dropped"),

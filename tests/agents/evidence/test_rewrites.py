@@ -51,6 +51,29 @@ def test_a_loss_is_made_up_for_by_as_many_working_checks_on_its_subject(new, kin
     assert [(f.test, f.kind) for f in rewritten(new).findings] == [(f"{PY}::test_discount", kind)]
 
 
+@pytest.mark.parametrize(
+    ("new", "added", "kind"),
+    [
+        ("assert voucher.used == 1", "", "expectation"),
+        ("assert voucher.used", "", "dropped"),
+        ("assert user.logins == 1", "", "dropped"),
+        ("assert isinstance(cart.last, Voucher)", "assert cart.saved.cents == 1000", "expectation"),
+        ("assert isinstance(cart.last, Voucher)", "assert cart.saved.cents", "loosened"),
+        ("assert cart.saved >= 0", "assert cart.saved.cents == 1000", "loosened"),
+    ],
+)
+def test_a_check_may_be_replaced_by_an_exact_one_on_what_its_test_used(new, added, kind):
+    found = review({PY: OLD}, {PY: OLD.replace("assert cart.saved == 10", f"{new}\n    {added}")})
+    assert [finding.kind for finding in found.findings] == [kind]
+
+
+@pytest.mark.parametrize(("marks", "kind"), [("@parametrize('n', [10, 20])", "expectation"), ("", "dropped")])
+def test_a_test_may_hand_a_check_to_a_new_table(marks, kind):
+    new = f"{marks}\ndef test_till_prints_receipt(n, paper, ink, clock):\n    assert ring_up(cart, n).saved == n\n"
+    found = review({PY: OLD}, {PY: OLD.replace("assert cart.saved == 10", "") + new})
+    assert [finding.kind for finding in found.findings] == [kind]
+
+
 def test_the_rows_that_tests_became_do_not_make_up_for_another():
     old = "".join(f"def test_{n}():\n    assert price_with_tax({n}) == {2 * n}\n" for n in (3, 4, 5))
     new = "@parametrize('n, want', [(3, 6), (5, 10)])\ndef test_all(n, want):\n    assert price_with_tax(n) == want\n"
