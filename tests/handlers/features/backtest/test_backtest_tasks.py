@@ -131,6 +131,10 @@ async def test_a_refused_key_is_not_held_against_the_agents(world, past):
 async def test_a_history_without_a_proven_fix_costs_nothing(world):
     repo, api = world.repository(ci=False), Api(world.harness)
     repo.push("main", {"other.txt": "x\n", "tests/check.sh": "true\n"}, message="Proves nothing")
+    # A true fix, but set-up would run on its parent, which nobody merged by itself.
+    repo.push("topic", {"notes.txt": "x\n"})
+    repo.push("topic", {"greeting.txt": "hello\n", "tests/check.sh": "grep -q hello greeting.txt\n"})
+    repo.open_pull("topic").merge(method="merge")
     started = await api.post(f"/api/repositories/{repo.id}/backtests", usd=5)
     await world.settle()
     report = await api.get(f"/api/backtests/{started.body['task_id']}")

@@ -32,6 +32,7 @@ async def looks_right(page, audit):
 async def test_a_person_sees_and_touches_only_their_own_repositories(world, visitor):
     await enable_sign_in(world.harness)
     world.repository(config="max_files: many")
+    world.repository("guarded", config="allowed_teams: [core]")
     vault = world.repository("vault")
     vault.roles |= {"maintainer": "read"}
     issue = vault.open_issue("Rotate the keys")
@@ -42,11 +43,11 @@ async def test_a_person_sees_and_touches_only_their_own_repositories(world, visi
     for path in ("/repositories/acme/vault", f"/api/repositories/{vault.id}"):
         assert (await person.get(path)).status == 404
     forms = {"issues": {"number": issue.number}, "backtests": {"usd": 5}, "trials": {}, "configuration": {}}
-    for path, fields in forms.items():
-        sent = await person.send(
-            "POST", f"/repositories/acme/vault/{path}", data=fields | {"csrf": await person.csrf()}
-        )
-        assert sent.status == 404, path
+    signed = {"csrf": await person.csrf()}
+    for name, status in (("vault", 404), ("guarded", 403)):
+        for path, fields in forms.items():
+            sent = await person.send("POST", f"/repositories/acme/{name}/{path}", data=fields | signed)
+            assert sent.status == status, (name, path)
 
 
 @pytest.mark.needs_tools
