@@ -23,12 +23,14 @@ from autodev.handlers.pipeline.command_support import (
     start_here,
 )
 from autodev.handlers.pipeline.lookup import comment_id, own_tasks, task_at
+from autodev.handlers.pipeline.replying import outdated, send_reply, was_asked_before
 from autodev.handlers.pipeline.spending import caps_now, charged, give_grant, spending_of
 from autodev.handlers.pipeline.threads import thread_of_command, threads_meant
 from autodev.handlers.task.budget import Grant
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import InboxMessage, Pause, Ruling
+from autodev.handlers.task.replying import open_pause
 from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.views import foreign, reasons, replies
 from autodev.handlers.views import status as status_view
@@ -69,7 +71,10 @@ async def retry(ctx: Context, arguments: str) -> str | None:
         return replies.ALREADY_MERGED if task and task.reason_code == ReasonCode.MERGED else replies.NO_TASK
     if task.state == State.PAUSED:
         await _pass_on(ctx, task, given.remark)
-        await ctx.service.tasks.send_message(task, InboxMessage(kind="retry").model_dump(), cause=given.cause)
+        message = InboxMessage(kind="retry", by=given.person, version=given.version or _version_of(task))
+        await send_reply(ctx.service, task, message, cause=given.cause)
+    elif given.version:
+        raise await outdated(ctx.service, task, given.version)
     else:
         await resume(ctx, allowed, task)
         await _pass_on(ctx, task, given.remark)
@@ -81,12 +86,12 @@ async def fix(ctx: Context, arguments: str) -> str | None:
     """Revise AutoDev's pull request as TEXT says. On any other, do what TEXT says, or repair its red CI."""
     allowed, given, words = await authorise_command(ctx), ctx.invocation, instruction_of(ctx)
     task = await task_at(ctx.service, given.subject)
+    if task and given.version and not task.state.live:
+        raise await outdated(ctx.service, task, given.version)
     pull = TaskData.of(task).pull if task else None
     if task and (task.state.live or (pull and pull.open and task.state != State.COMPLETED)):
         if (theirs := TaskData.of(task).foreign) and not theirs.takes_requests_from(given.person):
             return foreign.BUSY
-        if not task.state.live:
-            await resume(ctx, allowed, task)
         number = ctx.number if given.issue and given.issue.pull_request else pull and pull.open and pull.number
         asked = await thread_of_command(ctx)
         threads = await threads_meant(ctx.repo, number, allowed.effective.config, asked) if number else []
@@ -94,7 +99,10 @@ async def fix(ctx: Context, arguments: str) -> str | None:
         feedback = threads if in_thread else [*_as_feedback(ctx, words), *threads]
         message = InboxMessage(kind="request", feedback=feedback, dictated_by=given.person if words else "")
         message.forces_fix = not (words or in_thread)
-        await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
+        message.by, message.version = given.person, await _question_seen(ctx, task)
+        if not task.state.live:  # After all reading from GitHub, so that an outage leaves the task as it was.
+            await resume(ctx, allowed, task)
+        await send_reply(ctx.service, task, message, cause=given.cause, firm=task.state.live)
         await _pass_on(ctx, task, "" if words else given.remark)
     else:
         await require_open_pull(ctx)
@@ -123,11 +131,17 @@ async def budget(ctx: Context, arguments: str) -> str | None:
     short = [task for task in live if (pause := TaskData.of(task).pause) and pause.cap]
     main = await task_at(service, given.subject)
     tasks = short or ([main] if main and main.state != State.COMPLETED else live)
+    shared = [pause for task in short if (pause := TaskData.of(task).pause) and pause.cap and pause.cap.renews_at]
+    if given.task:  # Who names a task is told that it was done or that it was not, and nothing between.
+        if shared and given.task.id in (task.id for task in short):
+            return replies.budget_cannot_help(shared[0])
+        tasks, shared = [task for task in live if task.id == given.task.id] or tasks, []
     grant = Grant(usd=usd, by=given.person, at=service.clock.now(), sequence=given.comment_id)
     for task in tasks:
+        await send_reply(service, task, _granting(ctx, task, usd), cause=given.cause, firm=bool(given.version))
         await give_grant(service, task, grant)
     await service.tasks.wake(tasks)
-    if shared := [pause for task in short if (pause := TaskData.of(task).pause) and pause.cap and pause.cap.renews_at]:
+    if shared:
         return replies.still_capped(shared[0])
     return None if tasks else replies.NO_TASK
 
@@ -140,12 +154,13 @@ async def cancel(ctx: Context, arguments: str) -> str | None:
     tasks = [task for task in tasks if given.task is None or task.id == given.task.id]
     # Comments can arrive out of order. This one stops what an earlier one starts, and spares what a later one has.
     await service.storage(given.subject.key).update(CANCELLED_AT, lambda last: max(last or 0, given.comment_id))
+    found = []
     for task in tasks:
         if task.state.live and not 0 < given.comment_id < TaskData.of(task).terms.sequence:
             await service.storage(task.id).put(CANCELLED_FOR, given.cause)
-            await service.tasks.end(task, State.CANCELLED, reason)
-    # A command that is handled again finds the tasks that it has cancelled.
-    found = [task.state.live or await service.storage(task.id).get(CANCELLED_FOR) == given.cause for task in tasks]
+            found.append(await service.tasks.end(task, State.CANCELLED, reason))
+        else:  # A command that is handled again finds the tasks that it has cancelled.
+            found.append(task.state.live or await service.storage(task.id).get(CANCELLED_FOR) == given.cause)
     return None if any(found) else replies.NOTHING_TO_CANCEL
 
 
@@ -183,12 +198,37 @@ async def _tell_task(ctx: Context, task: Task, pause: Pause, approved: bool, rea
     if not (approved or reason):
         raise Declined(replies.REJECT_NEEDS_REASON)
     ruling = Ruling(about=pause.kind, version=pause.version, approved=approved, by=given.person, at=now, reason=reason)
-    message, said = InboxMessage(kind="ruling", ruling=ruling), f"{given.remark}\n\n{reason}".strip()
+    message = InboxMessage(kind="ruling", ruling=ruling, by=given.person, version=pause.version)
+    said = f"{given.remark}\n\n{reason}".strip()
     if approved:
         await _pass_on(ctx, task, said)
     else:
         message.feedback, message.dictated_by = _as_feedback(ctx, said), given.person
-    await ctx.service.tasks.send_message(task, message.model_dump(), cause=given.cause)
+    await send_reply(ctx.service, task, message, cause=given.cause)
+
+
+def _version_of(task: Task) -> str:
+    return pause.version if (pause := TaskData.of(task).pause) else ""
+
+
+async def _question_seen(ctx: Context, task: Task) -> str:
+    """The version of the question that the command answers, if the task has asked one."""
+    given, pause = ctx.invocation, open_pause(task)
+    if not (pause and pause.kind == "question") or given.version not in ("", pause.version):
+        return given.version
+    if not await was_asked_before(ctx.service, task, pause, comment=given.comment_id, at=given.at):
+        raise Declined(replies.ASKED_SINCE)
+    return pause.version
+
+
+def _granting(ctx: Context, task: Task, usd: float) -> InboxMessage:
+    """The message that tells of a grant. It names the task's pause if it ends that."""
+    given, pause = ctx.invocation, open_pause(task)
+    own_cap = pause.cap.usd if pause and pause.cap and not pause.cap.renews_at else None
+    if own_cap and usd <= own_cap and given.version == _version_of(task):
+        raise Declined(replies.not_raised(own_cap))
+    version = given.version or (_version_of(task) if own_cap and usd > own_cap else "")
+    return InboxMessage(kind="budget", by=given.person, version=version, usd=usd)
 
 
 def _added(ctx: Context) -> str:

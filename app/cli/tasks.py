@@ -148,7 +148,9 @@ def _task_page(task: Any) -> Iterator[str]:
     question = task["question"] or {"text": task["reason"], "version": ""}
     if question["text"]:
         yield f"\n{question['text']}"
-    if question["version"]:
+    if question.get("queued"):
+        yield f"\n{question['queued']}. This is queued."
+    elif question["version"]:
         yield f"\n{question['shown']}\nTo approve: autodev tasks approve {task['id']} {question['version']}"
     yield ""
     yield from _table([(_time(event["at"]), event["state"], event["summary"][:200]) for event in task["events"]])

@@ -60,6 +60,8 @@ Json = dict[str, Any]
 
 # The service's own codes for events and reasons. A plugin adds others.
 STARTED, MOVED, ERROR, NO_ACCESS, CANCELLED_BY_PERSON = "started", "moved", "error", "no_access", "cancelled_by_person"
+# Of an event for what a person told a task. Its details have `by`, and may have `version`, `asked` and `said`.
+REPLIED = "replied"
 
 
 @dataclass(frozen=True)

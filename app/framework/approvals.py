@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from autodev.app.core.errors import Declined
+from autodev.app.core.task import Task
 from autodev.app.framework import approval_requests
 from autodev.app.framework.context import Context
+from autodev.app.framework.service import Service
 from autodev.app.github import text
 
 Verb = Literal["approve", "reject"]
@@ -17,6 +19,7 @@ NOTHING = "Nothing here is waiting for approval."
 REVIEW_INSTEAD = "To approve the pull request itself, review it."
 WHICH = "Say which version you mean:"
 OUTDATED = "That is not the latest version. Say which you mean, once you have read it:"
+NEWER = "That is not the latest version: read the new one first."
 
 # Anything like a version is taken for one, so that a slip in it is refused and not read as "whatever is waiting".
 _SURE = r"(?=[a-f]*\d)[0-9a-f]{6,}|[a-f]{10}"
@@ -69,12 +72,21 @@ async def answer(ctx: Context, verb: Verb) -> str | None:
     asked = [each for source in ctx.service.supplied(ApprovalSource) for each in await source.find(ctx)]
     version, note = split_version(verb, given.words, {code for each in asked for code in each.versions})
     repeated = next((each for each in asked if each.decided_by == given.cause), None)
-    beside_task = bool(await ctx.service.tasks.about(given.subject.key))
+    tasks = await ctx.service.tasks.about(given.subject.key)
+    is_past = all(version not in each.versions for each in asked)
+    if version and is_past and (lost := await too_late(ctx.service, tasks, version)):
+        raise Declined(f"{lost} {NEWER}" if any(each.of_task for each in asked) else lost)
     position = given.comment_id or (0 if version else await _position(ctx, asked))
-    if not (meant := repeated or choose(verb, asked, version, position, beside_task=beside_task)):
+    if not (meant := repeated or choose(verb, asked, version, position, beside_task=bool(tasks))):
         on_pull = given.issue and given.issue.pull_request
         raise Declined(f"{NOTHING} {REVIEW_INSTEAD}" if on_pull else NOTHING)
     return await meant.decide(verb == "approve", note)
+
+
+async def too_late(service: Service, tasks: list[Task], version: str) -> str | None:
+    """Tell a person who replied to this version before them, if somebody did."""
+    first = await service.tasks.first_reply(tasks, version)
+    return first and f"Too late: that was settled already. {first}."
 
 
 async def _position(ctx: Context, asked: Sequence[Approval]) -> int:

@@ -258,6 +258,8 @@ async def give(
     *,
     cause: str,
     task: Task | None = None,
+    version: str = "",
+    at: float | None = None,
 ) -> str | None:
     """Give a command from anywhere but a comment, and return its reply. `as_reply` turns what it raises into one.
 
@@ -276,7 +278,8 @@ async def give(
             issue = await repo.issues.get(subject.number) or await repo.issues.get(subject.number)
     person, words, seen = person or OPERATOR, strip_invisible(arguments), issue.model_dump() if issue else None
     delivery = command.delivery(cause, about(subject, person), words)
-    return await call_command(service, Invocation(delivery, person, subject, words, cause, seen, private, task=task))
+    given = Invocation(delivery, person, subject, words, cause, seen, private, task=task, version=version, at=at)
+    return await call_command(service, given)
 
 
 async def call_command(service: Service, invocation: Invocation) -> str | None:

@@ -63,6 +63,10 @@ class Invocation:
     task: Task | None = None
     # Where it was written, if on GitHub.
     post: Post | None = None
+    # The version of the pause that the person had before them, where the way in knows it.
+    version: str = ""
+    # When it was said, if it is not a comment and may be handled later.
+    at: float | None = None
 
     @functools.cached_property
     def issue(self) -> Issue | None:

@@ -104,6 +104,10 @@ class Action:
     fixed: tuple[tuple[str, str], ...] = ()
     # The name and the label of a field to fill in.
     asks: tuple[str, str] | None = None
+    # Plain text to keep in sight above the field, or above the button. With it or a field, the action opens a box.
+    about: str = ""
+    # The label of the box's own button, if it differs.
+    confirm: str = ""
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,10 @@ class Question:
     # If it can be approved: the version to name, and what approving it accepts.
     version: str = ""
     shown: str = ""
+    # What an answer or a budget names as its `version`, so that it reaches no later question.
+    id: str = ""
+    # Who has replied, and how, while that waits for a worker.
+    queued: str = ""
 
 
 @dataclass(frozen=True)
@@ -144,6 +152,7 @@ class TaskPage:
     proven: bool | None = None
     author: str = ""
     detail: Callable[[], Awaitable[Detail]] = _no_detail
+    question: Question | None = None
 
 
 @dataclass(frozen=True)

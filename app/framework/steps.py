@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -124,8 +124,13 @@ class Kind:
     discard: Callable[[Service, Task], Awaitable[None]]
     describe: Callable[[Service, Task], Awaitable[TaskPage]]
     first: State = State.NEW
-    # What a paused task of this kind waits for.
-    question: Callable[[Task], Question | None] = lambda _task: None
+    # What a paused task of this kind waits for, given its unread messages.
+    question: Callable[[Task, Sequence[Json]], Question | None] = lambda _task, _unread: None
+
+
+async def question_of(service: Service, task: Task) -> Question | None:
+    kind = service.named(Kind).get(task.kind)
+    return kind.question(task, await service.tasks.unread(task)) if kind and task.state == State.PAUSED else None
 
 
 def is_single_step(service: Service, task: Task) -> bool:

@@ -99,10 +99,18 @@ class Tasks:
         """Everyone who has started a run of the task."""
         return await self._database.read(tasks.requesters, task.id)
 
-    async def send_message(self, task: Task, body: Json, *, cause: str) -> None:
-        """Add to the inbox, once for each cause. A step under way is not disturbed."""
+    async def send_message(self, task: Task, body: Json, *, cause: str, admit: tasks.Admit | None = None) -> None:
+        """Add to the inbox, once for each cause, if `admit` does not raise. A step under way is not disturbed."""
         self._telemetry.touched(task)
-        await self._database.write(tasks.send_message, task, cause, body, self._clock.now())
+        await self._database.write(tasks.send_message, task, cause, body, self._clock.now(), admit)
+
+    async def unread(self, task: Task) -> list[Json]:
+        """The messages that no step has taken yet."""
+        return await self._database.read(tasks.unread, task.id)
+
+    async def first_reply(self, among: list[Task], version: str) -> str | None:
+        """Who first replied to the pause with this version, and how."""
+        return await self._database.read(tasks.first_reply, [task.id for task in among], version)
 
     async def wake(self, woken: list[Task]) -> None:
         """Have each task look again."""

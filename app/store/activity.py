@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from autodev.app.core.scope import Scope
-from autodev.app.core.task import ENDED, Json, State, Task
+from autodev.app.core.task import ENDED, REPLIED, Json, State, Task
 from autodev.app.store import deliveries, kill_switch, schema, tasks
 from autodev.app.store.database import as_dicts
 from autodev.app.store.schema import events, jobs, ledger, transcripts
@@ -59,7 +59,7 @@ def agents_at_work(db: sa.Connection, scope: Scope) -> list[RunningAgent]:
     """The running agents: those whose task has called a model since its last event, as an agent's end is one."""
     task = schema.tasks.c
     last_call = sa.select(sa.func.max(ledger.c.id)).where(ledger.c.owner == task.id).correlate(schema.tasks)
-    last_event = sa.select(sa.func.max(events.c.at)).where(events.c.task_id == task.id)
+    last_event = sa.select(sa.func.max(events.c.at)).where(events.c.task_id == task.id, events.c.code != REPLIED)
     query = (
         sa.select(*ledger.c["owner", "agent", "model", "at", "repository_id"])
         .join_from(schema.tasks, ledger, ledger.c.id == last_call.scalar_subquery())

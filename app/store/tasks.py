@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from autodev.app.core.errors import Superseded
 from autodev.app.core.task import (
     ENDED,
     MOVED,
+    REPLIED,
     STARTED,
     AuditEvent,
     Json,
@@ -26,13 +27,16 @@ from autodev.app.core.task import (
     may_move,
 )
 from autodev.app.store import jobs
-from autodev.app.store.database import insert_missing, insert_new
+from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import Job, JobKind
 from autodev.app.store.schema import events, inbox, links, runs, tasks
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
 WOKEN_AT_ONCE = 100
 IDS_AT_ONCE = 200
+
+# Sees a task as it is now and its unread messages. It raises to refuse another, or gives the event to record for it.
+Admit = Callable[[Task, Sequence[Json]], AuditEvent | None]
 
 # These run at every step or event, and building a statement costs more than running it.
 _IS_TASK = tasks.c.id == sa.bindparam("task")
@@ -178,9 +182,23 @@ def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: 
     return True
 
 
-def send_message(db: sa.Connection, task: Task, cause: str, body: Json, now: float) -> None:
-    if insert_new(db, inbox, task_id=task.id, cause=cause, body=body, used=False):
-        _queue(db, JobKind.ADVANCE, task, now)
+def unread(db: sa.Connection, task_id: str) -> list[Json]:
+    return [row.body for row in db.execute(_UNREAD, {"task": task_id})]
+
+
+def send_message(db: sa.Connection, task: Task, cause: str, body: Json, now: float, admit: Admit | None = None) -> None:
+    if db.scalar(sa.select(inbox.c.id).where(inbox.c.task_id == task.id, inbox.c.cause == cause)):
+        return
+    if admit and (event := admit(task := get(db, task.id), unread(db, task.id))):
+        record(db, task, event, now)
+    db.execute(inbox.insert().values(task_id=task.id, cause=cause, body=body, used=False))
+    _queue(db, JobKind.ADVANCE, task, now)
+
+
+def first_reply(db: sa.Connection, task_ids: Collection[str], version: str) -> str | None:
+    """The summary of the first reply to the pause with this version."""
+    replies = sa.select(events).where(events.c.task_id.in_(task_ids), events.c.code == REPLIED).order_by(events.c.id)
+    return next((row.summary for row in db.execute(replies).all() if row.details.get("version") == version), None)
 
 
 def wake(db: sa.Connection, woken: Iterable[Task], now: float) -> None:

@@ -13,7 +13,7 @@ from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Field
 from autodev.app.framework.fields import Dollars
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service, node_of
-from autodev.app.framework.steps import Kind, is_single_step
+from autodev.app.framework.steps import is_single_step, question_of
 from autodev.app.runtime.node import Node
 from autodev.app.store import deliveries, jobs, reports
 from autodev.app.store.database import Database
@@ -62,11 +62,15 @@ class Rejection(Approval):
     )
 
 
-class Answer(Fields):
+class Reply(Fields):
+    version: str = Field("", max_length=100, description="The `id` of the task's `question`, to reply to no other.")
+
+
+class Answer(Reply):
     text: str = Field(min_length=1, max_length=MAX_TEXT, title="Answer")
 
 
-class Budget(Fields):
+class Budget(Reply):
     usd: Dollars = Field(title="Budget", description="The task's new cap, as a number or as text such as `$10`.")
 
 
@@ -88,8 +92,7 @@ async def list_tasks(request: ApiRequest[TaskFilter]) -> object:
 async def get_task(request: ApiRequest[Fields]) -> object:
     """A task with its runs, events and queued work."""
     task = await visible_task(request)
-    kind = request.service.named(Kind).get(task.kind)
-    question = kind.question(task) if kind and task.state == State.PAUSED else None
+    question = await question_of(request.service, task)
     described = await _database(request).read(reports.describe_task, task)
     return described | {"question": question and asdict(question)}
 
@@ -122,16 +125,20 @@ async def _check_reaches(node: Node, task: Task, name: str) -> None:
             raise Refusal(409, f"The task {other.id} has taken this one's place.")
 
 
-async def _command(request: ApiRequest[Any], name: str, arguments: str, done: str) -> object:
+async def _command(request: ApiRequest[Any], name: str, arguments: str, done: str, version: str = "") -> object:
     node, task, login = node_of(request.service), await visible_task(request), request.viewer.login
 
     async def run() -> Json:
         await _check_reaches(node, task, name)
         if name == "cancel" and login is None:  # The operator must be able to stop a task while GitHub is down.
-            await node.tasks.end(task, State.CANCELLED, Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}."))
+            reason = Reason(CANCELLED_BY_PERSON, f"Cancelled by {OPERATOR}.")
+            if not await node.tasks.end(task, State.CANCELLED, reason):
+                raise Refusal(409, "The task has ended already.")
         else:
             cause = f"api:{request.cause}"
-            giving = give(request.service, login, task.subject, name, arguments, cause=cause, task=task)
+            giving = give(
+                request.service, login, task.subject, name, arguments, cause=cause, task=task, version=version
+            )
             if refusal := await as_reply(request.service, giving):
                 raise Refusal(409, refusal)
         return {"message": done}
@@ -140,9 +147,9 @@ async def _command(request: ApiRequest[Any], name: str, arguments: str, done: st
     return answer | {"task": await node.database.read(reports.summary, await node.tasks.get(task.id))}
 
 
-async def retry_task(request: ApiRequest[Fields]) -> object:
+async def retry_task(request: ApiRequest[Reply]) -> object:
     """Try again after a failure, a cancellation or a pause."""
-    return await _command(request, "retry", "", "The task will be tried again.")
+    return await _command(request, "retry", "", "The task will be tried again.", request.fields.version)
 
 
 async def cancel_task(request: ApiRequest[Fields]) -> object:
@@ -161,13 +168,13 @@ async def reject_task(request: ApiRequest[Rejection]) -> object:
 
 
 async def answer_task(request: ApiRequest[Answer]) -> object:
-    """Answer the planner's question, or ask a live task for a revision."""
-    return await _command(request, "fix", request.fields.text, "The task has been told.")
+    """Answer the planner's question. Without `version`, a live task that has asked none takes it for a revision."""
+    return await _command(request, "fix", request.fields.text, "The task has been told.", request.fields.version)
 
 
 async def budget_task(request: ApiRequest[Budget]) -> object:
     """Raise what the task may spend."""
-    return await _command(request, "budget", f"{request.fields.usd:.2f}", "The budget is set.")
+    return await _command(request, "budget", f"{request.fields.usd:.2f}", "The budget is set.", request.fields.version)
 
 
 async def list_deliveries(request: ApiRequest[DeliveryFilter]) -> object:
@@ -250,7 +257,7 @@ ENDPOINTS = [
     Endpoint("GET", "/api/health/ready", ready, responses.Ok, open=True),
     Endpoint("GET", "/api/tasks", list_tasks, list[responses.TaskSummary], TaskFilter),
     Endpoint("GET", "/api/tasks/{id}", get_task, responses.TaskDetail),
-    Endpoint("POST", "/api/tasks/{id}/retry", retry_task, responses.Commanded),
+    Endpoint("POST", "/api/tasks/{id}/retry", retry_task, responses.Commanded, Reply),
     Endpoint("POST", "/api/tasks/{id}/cancel", cancel_task, responses.Commanded),
     Endpoint("POST", "/api/tasks/{id}/approve", approve_task, responses.Commanded, Approval),
     Endpoint("POST", "/api/tasks/{id}/reject", reject_task, responses.Commanded, Rejection),

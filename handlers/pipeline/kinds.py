@@ -3,11 +3,11 @@
 This router is all that `autodev run` loads, so it listens to no event and notifies nobody.
 """
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 from autodev.app import Router
-from autodev.app.core.task import ENDED, State, Task
+from autodev.app.core.task import ENDED, Json, State, Task
 from autodev.app.framework.page import Question, TaskPage
 from autodev.app.framework.service import Resource, Service
 from autodev.app.framework.steps import Kind, Publication
@@ -23,6 +23,8 @@ from autodev.handlers.pipeline.steps.plan import plan
 from autodev.handlers.pipeline.steps.review import review, review_on_request
 from autodev.handlers.pipeline.steps.watch import watch
 from autodev.handlers.task.data import REPAIR, RESOLVE, REVIEW, TaskData
+from autodev.handlers.task.replying import queued_reply
+from autodev.handlers.views import replies
 
 Publisher = Callable[[Publication], Awaitable[None]]
 
@@ -39,9 +41,12 @@ def _kind(name: str, steps: Mapping[State, StepFunction], publisher: Publisher) 
     return Kind(name, every, publisher, abandon, describe, first=next(iter(steps)), question=_question)
 
 
-def _question(task: Task) -> Question | None:
-    pause = TaskData.of(task).pause
-    return Question(pause.text, pause.version if pause.approvable else "", pause.shown) if pause else None
+def _question(task: Task, unread: Sequence[Json]) -> Question | None:
+    if (pause := TaskData.of(task).pause) is None:
+        return None
+    reply = queued_reply(pause, unread)
+    queued = replies.deed(reply, pause) if reply else ""
+    return Question(pause.text, pause.version if pause.approvable else "", pause.shown, pause.version, queued)
 
 
 def patch_kind(name: str, plan: StepFunction) -> Kind:

@@ -18,12 +18,14 @@ from autodev.app.github.models import Place, Post
 from autodev.app.github.visible import visible
 from autodev.handlers.pipeline import plain_words, threads
 from autodev.handlers.pipeline.lookup import task_at
+from autodev.handlers.pipeline.replying import send_reply, was_asked_before
 from autodev.handlers.pipeline.request import as_untrusted
 from autodev.handlers.pipeline.starting import TaskRequest, authorise_writer, refusal_by_teams, start_task
 from autodev.handlers.task import hearing
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import InboxMessage
 from autodev.handlers.task.hearing import Response, Setting, Voice
+from autodev.handlers.task.replying import open_pause
 from autodev.handlers.views import replies
 
 _REPLIES = {
@@ -55,7 +57,7 @@ class Listener:
             ctx.service.named(Command),
             private=ctx.private,
             live=bool(task and task.state.live),
-            question=bool(task and task.state.live and data and data.work.question),
+            question=bool(task and await _follows_question(ctx, task, posts[0])),
             own_pull=bool(is_open and is_kept and data and data.pull and data.pull.number == ctx.number),
             replies_to_app=await _replies_to(ctx, posts, app.login) if is_reply and voice == Voice.WRITER else (),
         )
@@ -88,10 +90,13 @@ class Listener:
                 raise Declined(refusal)
             message.feedback = [] if refusal else [Feedback("answer", visible(post.body), author=login)]
         message.feedback = [piece for piece in message.feedback if piece.text]
-        if answers and message.feedback:
+        if answers and message.feedback and (pause := open_pause(task)):
             await ctx.repo.comments.acknowledge(ctx.number, post)
-            message.kind = "answer"
-        await ctx.service.tasks.send_message(task, message.model_dump(), cause=post.cause)
+            message.kind, message.by, message.version = "answer", login, pause.version
+            # A second comment adds to the first, and costs nothing.
+            await send_reply(ctx.service, task, message, cause=post.cause, firm=False)
+        else:
+            await ctx.service.tasks.send_message(task, message.model_dump(), cause=post.cause)
 
     async def _revise(self, review: Post, task: Task) -> None:
         """Ask for one revision: for a writer's review of all waiting threads, and for a bot's of its own."""
@@ -111,6 +116,14 @@ class Listener:
         if feedback:
             message = InboxMessage(kind="bot_review" if by_bot else "request", feedback=feedback)
             await ctx.service.tasks.send_message(task, message.model_dump(), cause=cause)
+
+
+async def _follows_question(ctx: Context, task: Task, post: Post) -> bool:
+    """Whether the planner waits for an answer, and had asked before this was written."""
+    pause = open_pause(task)
+    return bool(
+        pause and pause.kind == "question" and await was_asked_before(ctx.service, task, pause, comment=post.id)
+    )
 
 
 async def _voice(ctx: Context, posts: Sequence[Post], task: Task | None) -> Voice:

@@ -78,7 +78,7 @@ class Ruling(BaseModel):
 class InboxMessage(BaseModel):
     """An entry in the task's inbox."""
 
-    kind: Literal["activity", "answer", "request", "bot_review", "retry", "ruling", "ejected"]
+    kind: Literal["activity", "answer", "request", "bot_review", "retry", "ruling", "budget", "ejected"]
     feedback: list[Feedback] = []
     ruling: Ruling | None = None
     # The commit that the merge queue dropped.
@@ -87,6 +87,14 @@ class InboxMessage(BaseModel):
     dictated_by: str = ""
     # They asked for a fix without saying of what, so red CI is meant too, whoever is to blame.
     forces_fix: bool = False
+    # Who replied, and the version of the pause that they saw: empty if they saw none, and None if that is not known.
+    by: str = ""
+    version: str | None = None
+    # The budget that they granted.
+    usd: float = 0
+
+    def is_for(self, pause: Pause | None) -> bool:
+        return pause is None or self.version in (None, pause.version)
 
 
 class Governance(BaseModel):

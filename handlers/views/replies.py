@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from autodev.app.core.errors import ConfigError
 from autodev.app.core.task import Task
 from autodev.app.github import text
-from autodev.handlers.task.governance import Pause
+from autodev.handlers.task.governance import InboxMessage, Pause
 from autodev.handlers.views.status import HEADLINES
 
 NO_TASK = "AutoDev has no task here. `/autodev run` starts one on an issue."
@@ -23,9 +23,37 @@ ONLY_WRITERS = "AutoDev works only for people with write access to this reposito
 NOT_ON_COMMITS = "I work on issues and pull requests, not on commits. Ask me again on one of those."
 OFFER_FIX = "You approved this, so I have left it as it is. `/autodev fix` has me take up your notes."
 TOO_LATE = "A request came just as I was finishing, and I have not taken it up. Please ask again."
+WAITS_NO_LONGER = "Too late: the task no longer waits for that."
+ALREADY_QUEUED = "You have sent that already, and it is queued."
+ASKED_SINCE = "I have asked a question since you wrote that, so it is not the answer. Read the question, and reply."
 TEAMS_UNREADABLE = (
     "`allowed_teams` is set, but the App cannot read teams. Grant it the organisation's `members` permission."
 )
+
+
+def deed(message: InboxMessage, pause: Pause | None) -> str:
+    """Who told a task what, in a few words."""
+    if ruling := message.ruling:
+        return f"{'Approved' if ruling.approved else 'Rejected'} by {ruling.by}: {ruling.about}"
+    by = message.by or next((piece.author for piece in message.feedback), "a writer")
+    if message.kind == "budget":
+        return f"Budget set to ${message.usd:.2f} by {by}"
+    if message.kind == "retry":
+        return f"Retried by {by}"
+    answers = pause and pause.kind == "question" and message.is_for(pause)
+    return f"Answered by {by}" if answers else f"Change asked for by {by}"
+
+
+def second(first: str) -> str:
+    return f"Too late: a reply is queued already, so this one was not sent. {first}."
+
+
+def not_raised(usd: float) -> str:
+    return f"The task stopped at ${usd:.2f}, so it needs a larger budget than that."
+
+
+def budget_cannot_help(pause: Pause) -> str:
+    return f"A larger budget cannot help, since the task is waiting for something else. {text.block(pause.text)}"
 
 
 def needs_write(person: str, repository: str) -> str:

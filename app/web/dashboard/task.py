@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from autodev.app.core.task import MOVED, Json, State, Task
+from autodev.app.core.task import MOVED, REPLIED, Json, State, Task
 from autodev.app.framework.page import Patch, Tone
 from autodev.app.ops import rollup
 from autodev.app.store import activity, reports
@@ -42,8 +42,8 @@ def conversations_of(task: Task, record: activity.TaskLog) -> list[Conversation]
     }
     for name in record.conversations:
         found.setdefault(name, Conversation(name, name.rpartition("/")[2].lstrip("0123456789-"), "stopped"))
-    call = record.last_call
-    if record.conversations and call and task.state in activity.WORKING and call.at > record.events[-1].at:
+    call, last = record.last_call, max((each.at for each in record.events if each.code != REPLIED), default=0)
+    if record.conversations and call and task.state in activity.WORKING and call.at > last:
         found[record.conversations[-1]] = Conversation(record.conversations[-1], call.agent, "busy")
     return list(found.values())
 

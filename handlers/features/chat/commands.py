@@ -86,7 +86,8 @@ async def _as_on_github(call: CommandCall) -> ChatReply:
     if name == "approve" and not arguments and (shown := await _to_approve(service, subject)):
         return shown
     cause = call.ctx.delivery_id
-    said = await as_reply(service, give(service, call.login, subject, name, arguments, cause=cause, task=task))
+    giving = give(service, call.login, subject, name, arguments, cause=cause, task=task, at=call.command.at)
+    said = await as_reply(service, giving)
     place, about = wording.where(subject, service.github.hosts.web), [name_of(subject)]
     if said:
         # A plugin's reply, like `status`, may hold anything that the repository does.

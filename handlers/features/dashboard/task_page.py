@@ -8,13 +8,17 @@ from autodev.agents.roles.reviewer import Verdict
 from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Action, Detail, Patch, Stage, TaskPage, Tone
 from autodev.app.framework.service import Service
-from autodev.app.framework.steps import Kind
+from autodev.app.framework.steps import Kind, question_of
 from autodev.handlers.features.dashboard import sections, transcript
 from autodev.handlers.pipeline.hooks import AddSections
+from autodev.handlers.pipeline.lookup import task_at
 from autodev.handlers.pipeline.spending import spending_of
 from autodev.handlers.task.change import Purpose
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.endings import ReasonCode
+from autodev.handlers.task.governance import Pause
+from autodev.handlers.task.replying import open_pause
+from autodev.handlers.task.settings import BotSettings
 from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views import evidence
 from autodev.handlers.views.markdown import counted, first_line, joined
@@ -34,14 +38,14 @@ STOPS: dict[State, Tone] = {
     State.FAILED: "bad",
     State.CANCELLED: "stopped",
 }
-RETRY, CANCEL = Action("retry", "Retry", "primary"), Action("cancel", "Cancel", "danger")
-# What ends each pause that has nothing to approve.
-ANSWERS = {
-    "question": Action("answer", "Answer", "primary", asks=("text", "Your answer")),
-    "budget": Action("budget", "Raise the budget", "primary", asks=("usd", "The task's budget in all, in dollars")),
-    "ci": RETRY,
-    "failure": RETRY,
-}
+RETRY = Action("retry", "Retry", "primary")
+CANCEL = Action(
+    "cancel",
+    "Cancel the task",
+    "danger",
+    about="This stops all work on the task, and drops replies that are queued. An open pull request stays open.",
+    confirm="End the task",
+)
 
 
 def _reached(data: TaskData) -> list[Stage]:
@@ -100,29 +104,43 @@ def left_behind(blobs: list[str]) -> list[Patch]:
     ]
 
 
-def actions(task: Task, data: TaskData, *, retriable: bool) -> list[Action]:
+def _ways_on(pause: Pause, question: str, ceiling: float) -> list[Action]:
+    """What can end the pause. Each names its version, so that it reaches no later one."""
+    version = (("version", pause.version),)
+    if pause.approvable:
+        reject = Action("reject", "Reject", fixed=version, asks=("text", "What should be different?"))
+        return [Action("approve", "Approve", "primary", version), reject]
+    if pause.kind == "question":
+        return [Action("answer", "Answer", "primary", version, ("text", "Your answer"), question)]
+    if pause.cap and not pause.cap.renews_at and pause.cap.usd < ceiling:
+        limits = f"The task stopped at ${pause.cap.usd:.2f}. The operator allows up to ${ceiling:.2f}."
+        return [Action("budget", "Raise the budget", "primary", version, ("usd", "The task's budget in all"), limits)]
+    return [replace(RETRY, fixed=version)] if pause.kind in ("ci", "failure") else []
+
+
+def actions(task: Task, pause: Pause | None, question: str, *, ceiling: float, retriable: bool) -> list[Action]:
+    """The buttons that can help. `pause` is what the task waits for, if no reply to it is queued."""
     if not task.state.live:
         return [RETRY] if retriable and task.state != State.COMPLETED else []
-    pause = data.pause if task.state == State.PAUSED else None
-    if not (pause and pause.approvable):
-        return [ANSWERS[pause.kind], CANCEL] if pause and pause.kind in ANSWERS else [CANCEL]
-    version = (("version", pause.version),)
-    reject = Action("reject", "Reject", fixed=version, asks=("text", "What should be different?"))
-    return [Action("approve", "Approve", "primary", version), reject, CANCEL]
+    return [*(_ways_on(pause, question, ceiling) if pause else []), CANCEL]
 
 
 async def describe(service: Service, task: Task) -> TaskPage:
     data = TaskData.of(task)
     changes = State.PLANNING_DONE in service.named(Kind)[task.kind].steps
     for_merging = changes and not data.config.dry_run and data.terms.pushes
+    question = await question_of(service, task)
 
     async def detail() -> Detail:
+        pause = None if question and question.queued else open_pause(task)
+        is_latest = (await task_at(service, task.subject) or task).id == task.id
+        asked, ceiling = service.redact(data.work.question or ""), service.settings_of(BotSettings).cost_ceiling
         added = (hook.run(task.id, data) for hook in service.supplied(AddSections))
         return Detail(
             stages=stages(task, data, for_merging=for_merging) if changes else [],
             sections=sections.sections(data, {title: blocks for each in added for title, blocks in each.items()}),
             patches=patches(data) + left_behind(await service.storage(task.id).blob_names()),
-            actions=actions(task, data, retriable=changes),
+            actions=actions(task, pause, asked, ceiling=ceiling, retriable=changes and is_latest),
             budget_usd=(await spending_of(service, task)).budget,
             read=transcript.read,
         )
@@ -135,4 +153,5 @@ async def describe(service: Service, task: Task) -> TaskPage:
         proven=data.proof.evidence.proven if data.proof else None,
         author=CODER.name,
         detail=detail,
+        question=question and replace(question, text=service.redact(question.text)),
     )

@@ -32,6 +32,7 @@ class JobPause(BaseModel):
     kind: str = Field(description="What it waits for, such as `question`, `budget` or `weakened`.")
     text: str
     version: str | None = Field(description="What `approve` and `reject` take. Null if there is nothing to approve.")
+    id: str = Field(description="What `answer` and `budget` take as `version`, to reply to no later pause.")
     patch: str | None = Field(description="The change under way, on top of the job's `patch`.")
 
 
@@ -88,8 +89,9 @@ async def _pause(service: Service, task: Task, data: TaskData) -> JobPause | Non
     if task.state != State.PAUSED or not data.pause:
         return None
     under_way = await service.storage(task.id).blob(data.cursor.name) if data.cursor else None
-    version = data.pause.version if data.pause.approvable else None
-    return JobPause(kind=data.pause.kind, text=data.pause.text, version=version, patch=_text(under_way))
+    pause = data.pause
+    version = pause.version if pause.approvable else None
+    return JobPause(kind=pause.kind, text=pause.text, version=version, id=pause.version, patch=_text(under_way))
 
 
 def _pull(service: Service, repository: RepositoryRef | None, data: TaskData) -> JobPull | None:

@@ -17,6 +17,7 @@ from autodev.handlers.pipeline.lookup import notice_url
 from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsider, start_task
 from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
+from autodev.handlers.task.replying import open_pause
 from autodev.handlers.views import replies
 
 KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
@@ -113,15 +114,20 @@ async def _run(ctx: Context, session: TicketSession, task: Task, login: str, com
         return wording.COMMAND_MISSED
     if command.name not in wording.COMMANDS:
         return wording.HELP
-    if command.name == "answer" and not (task.state.live and TaskData.of(task).work.question):
+    pause = open_pause(task)
+    if command.name == "answer" and not (pause and pause.kind == "question"):
         return wording.NO_QUESTION
     if command.name == "answer" and not command.arguments:
         return wording.SAY_THE_ANSWER
     # A task that has asked takes any request for the answer.
     name = "fix" if command.name == "answer" else command.name
-    service, subject = ctx.service, task.subject
+    service, subject, at = ctx.service, task.subject, command.at or ctx.due_at
+    # So that it cannot turn into a revision if somebody else answers first.
+    version = pause.version if pause and command.name == "answer" else ""
     try:
-        reply = await give(service, login, subject, name, command.arguments, cause=ctx.delivery_id)
+        reply = await give(
+            service, login, subject, name, command.arguments, cause=ctx.delivery_id, version=version, at=at
+        )
     except Declined as refusal:
         return await _refusal_text(session, subject, refusal)
     if name == "status" and not await session.may_quote(subject.repository):  # It has the plan and the costs.

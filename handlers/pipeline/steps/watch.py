@@ -4,7 +4,7 @@ from autodev.agents.loop.role import RequestComment
 from autodev.agents.models import Conversation, ModelError, ModelUnavailable, UserTurn
 from autodev.agents.models.metered import OverBudget, ask
 from autodev.agents.roles.coder import Feedback
-from autodev.app.core.task import AuditEvent, Outcome, Reason, State
+from autodev.app.core.task import Outcome, Reason, State
 from autodev.handlers.pipeline import request
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.hooks import AfterCommit
@@ -135,7 +135,7 @@ async def take_messages(ctx: StepContext) -> None:
             if message.head == data.branch.head:
                 await read_ejection(ctx)
             continue
-        if not _drop_known(data, message):
+        if message.kind == "budget" or not _drop_known(data, message):  # A grant is stored beside the task.
             continue
         data.heard_in(message.feedback)
         if message.kind == "bot_review":
@@ -178,8 +178,6 @@ def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> No
             _request(ctx, message)
         return
     data.governance.rulings.append(ruling)
-    verb = "Approved" if ruling.approved else "Rejected"
-    ctx.events.append(AuditEvent(f"{verb} by {ruling.by}: {pause.kind}", details={"ruling": ruling.model_dump()}))
     if not ruling.approved:
         _request(ctx, message)
     elif pause.kind == "dependencies":
@@ -192,7 +190,10 @@ def _apply_ruling(ctx: StepContext, message: InboxMessage, ruling: Ruling) -> No
 
 
 def _answer(data: TaskData, message: InboxMessage) -> None:
-    question = [RequestComment("AutoDev", data.work.question)] if data.work.question else []
+    """Give the planner an answer. Words that were not written for the present question only join the comments."""
+    question = (
+        [RequestComment("AutoDev", data.work.question)] if data.work.question and message.is_for(data.pause) else []
+    )
     answers = [RequestComment(piece.author, piece.text, piece.untrusted) for piece in message.feedback]
     if any(answer.untrusted for answer in answers):
         if not question:  # Somebody else was quicker, and the reporter has no other say.
@@ -200,7 +201,8 @@ def _answer(data: TaskData, message: InboxMessage) -> None:
         data.terms.reporter_answered = True
         data.heard_outsider()
     data.request.comments += [*question, *answers]
-    data.work.question = None
+    if question:
+        data.work.question = None
 
 
 def _request(ctx: StepContext, message: InboxMessage) -> None:
