@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from autodev.app.core.delivery import Rejected as Rejected
     from autodev.app.core.errors import ConfigError as ConfigError
+    from autodev.app.core.errors import Ignored as Ignored
     from autodev.app.core.errors import ModelError as ModelError
     from autodev.app.core.errors import OverBudget as OverBudget
     from autodev.app.core.errors import RetryLater as RetryLater
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 # Imported on use: `autodev --help`, and pytest in any project that has AutoDev installed, pass through this file.
 _EXPORTS = {
     "core.delivery": ("Rejected",),
-    "core.errors": ("ConfigError", "ModelError", "OverBudget", "RetryLater"),
+    "core.errors": ("ConfigError", "Ignored", "ModelError", "OverBudget", "RetryLater"),
     "framework.context": ("Context",),
     "github.models": ("Role",),
     "framework.router": ("Router",),

@@ -7,16 +7,22 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError, Declined
+from autodev.app.core.errors import ConfigError, Ignored
 from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import end_if_over, own_tasks
-from autodev.handlers.pipeline.starting import TaskRequest, authorise_labeller, config_of, start_task
+from autodev.handlers.pipeline.starting import (
+    TaskRequest,
+    authorise_labeller,
+    config_of,
+    declining_silently,
+    start_task,
+)
 from autodev.handlers.task import decisions
 from autodev.handlers.task.config.model import Config, EffectiveConfig
 from autodev.handlers.task.data import RESOLVE, TaskData
-from autodev.handlers.views import replies
+from autodev.handlers.views import ignored, replies
 from autodev.handlers.views.status import LABELS
 
 # After this many ignored events in a row, one reading of the configuration also answers the next seconds' events.
@@ -51,15 +57,19 @@ router.supply(Resource(ignored_labels), Resource(stale_reads.delays))
 async def start(ctx: Context) -> None:
     """Start a task when a writer adds the label, or opens an issue where `trigger` is `opened`."""
     label = ctx.payload.get("label", {}).get("name", "").casefold()
-    if ctx.sender is None or label in LABELS or not (effective := await _config_if_triggered(ctx, label)):
-        return
+    if label in LABELS:
+        raise Ignored(ignored.STATUS_LABEL)
+    if ctx.sender is None:
+        raise Ignored(ignored.FROM_BOT)
+    if not (effective := await _config_if_triggered(ctx, label)):
+        raise Ignored(ignored.other_label(label) if label else ignored.NOT_ON_OPENING)
     allowed = await authorise_labeller(ctx, replies.NEEDS_WRITE, effective)
-    if allowed and await stale_reads.still_holds(
+    await stale_reads.require_current(
         ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"
-    ):
-        issue, cause = Issue.model_validate(ctx.payload["issue"]), f"delivery:{ctx.delivery_id}"
-        with contextlib.suppress(Declined):  # The status comment already shows the task that is live.
-            await start_task(ctx.service, TaskRequest(RESOLVE, ctx.subject, allowed, cause, issue, ctx.private))
+    )
+    issue, cause = Issue.model_validate(ctx.payload["issue"]), f"delivery:{ctx.delivery_id}"
+    with declining_silently():  # The status comment already shows the task that is live.
+        await start_task(ctx.service, TaskRequest(RESOLVE, ctx.subject, allowed, cause, issue, ctx.private))
 
 
 async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | None:
@@ -74,7 +84,7 @@ async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | No
         meant = label and (label == Config().label or label.encode() in error.content.lower())
         if meant and ctx.sender and await ctx.repo.can_write(ctx.sender):
             await ctx.comment(str(error))
-        return None
+        raise Ignored(str(error)) from None
     if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
         return effective
     known[key] = known.get(key, IgnoredLabel()).again(now)
@@ -85,8 +95,10 @@ async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | No
 async def stop(ctx: Context) -> None:
     """End the task if its label is off, or its issue is closed or gone."""
     if ctx.payload.get("label", {}).get("name") in LABELS:
-        return
-    await end_if_over(ctx, ctx.subject.key)
+        raise Ignored(ignored.STATUS_LABEL)
+    over = await end_if_over(ctx, ctx.subject.key)
     live = [task for task in await own_tasks(ctx.service, ctx.subject) if task.state.live]
     if any(decisions.ending(task.kind, TaskData.of(task), stale_reads.issue_in_event(ctx), None) for task in live):
         stale_reads.wait_for_github(ctx, "stop")
+    if not over:
+        raise Ignored(ignored.ENDS_NO_TASK)

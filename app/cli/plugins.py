@@ -62,7 +62,13 @@ def receive(
     run = rehearsal.perform if live else rehearsal.rehearse
     with tempfile.TemporaryDirectory() as folder:
         report = asyncio.run(run(stored, routers, environ, Path(folder)))
-    lines = [f"{each['name']}: {'failed: ' + each['error'] if each['error'] else 'done'}" for each in report.handlers]
+    lines = [f"{each['name']}: {_ending(each['error'], each['ignored'])}" for each in report.handlers]
     lines += [f"would {each['method']} {each['path']} {json.dumps(each['body'])}" for each in report.writes]
     print(json.dumps(asdict(report)) if as_json else "\n".join(lines or [f"No handler wants {stored.name}."]))
     raise typer.Exit(any(each["error"] for each in report.handlers))
+
+
+def _ending(error: str | None, ignored: str | None) -> str:
+    if error:
+        return f"failed: {error}"
+    return "done" if ignored is None else f"ignored: {ignored}".removesuffix(": ")

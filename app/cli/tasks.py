@@ -65,20 +65,21 @@ def approve(
 
 @deliveries.command("list")
 def list_deliveries(
-    status: Annotated[str | None, typer.Option(help="waiting, held, dead or done.")] = None,
+    status: Annotated[str | None, typer.Option(help="waiting, held, dead, ignored or done.")] = None,
     event: Annotated[str | None, typer.Option(help="Such as issues or issues.labeled.")] = None,
+    internal: Annotated[bool, typer.Option("--internal", help="Also list the service's own events.")] = False,
     limit: Limit = 20,
     before: Before = None,
     as_json: AsJson = False,
 ) -> None:
     """List deliveries, newest first."""
-    filters = {"status": status, "event": event, "limit": limit, "before": before}
+    filters = {"status": status, "event": event, "internal": internal, "limit": limit, "before": before}
     _perform("list_deliveries", "", filters, as_json, _delivery_table)
 
 
 @deliveries.command()
 def replay(delivery: Id, as_json: AsJson = False) -> None:
-    """Run a delivery's dead handlers again or, if none is dead, all of them."""
+    """Run a delivery's failed handlers now or, if none has failed, all of them again."""
     _perform("replay_delivery", delivery, {}, as_json, _message)
 
 
@@ -159,9 +160,12 @@ def _task_page(task: Any) -> Iterator[str]:
             yield f"\nIts {job['kind']} job is {job['status']} after {job['attempts']} attempts: {job['error']}"
 
 
+def _delivery_row(each: Any) -> tuple[str, ...]:
+    status = f"retry at {_time(each['retry_at'])}" if each["retry_at"] else each["status"]
+    status += ", body expired" * each["expired"]
+    return each["id"], each["event"], status, _time(each["received_at"]), (each["reason"] or "")[:200]
+
+
 def _delivery_table(found: Any) -> Iterable[str]:
-    rows = [
-        (each["id"], each["event"], each["status"] + (", body expired" * each["expired"]), _time(each["received_at"]))
-        for each in found
-    ]
-    return _table([("ID", "EVENT", "STATUS", "RECEIVED"), *rows]) if rows else ["No deliveries."]
+    head = ("ID", "EVENT", "STATUS", "RECEIVED", "REASON")
+    return _table([head, *map(_delivery_row, found)]) if found else ["No deliveries."]

@@ -17,6 +17,16 @@ class RetryLater(Exception):
         self.seconds = seconds
 
 
+class Ignored(Exception):
+    """Ends a handler that will not act on its event. The reason is shown with the delivery.
+
+    A handler that the event simply does not concern gives none, so that it does not drown another's.
+    """
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+
+
 class Refused(Exception):
     """GitHub understood a request and said no, so repeating it is unlikely to help."""
 

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from autodev.app.core.delivery import Delivery
+from autodev.app.core.errors import Ignored
 from autodev.app.framework import approvals, posts
 from autodev.app.framework.command_text import command_in, no_such_command, parse_command, remark_in
 from autodev.app.framework.context import Context, as_reply, call_command
+from autodev.app.framework.ignoring import each_in_turn, ignore_if_refused
 from autodev.app.framework.invocation import Command, Invocation
 from autodev.app.framework.router import InOrder, OnlyIf, Router
 from autodev.app.github.models import Place, Post, Role
@@ -22,21 +24,25 @@ router.supply(InOrder(), approvals.ApprovalSource(approvals.requested_by_plugins
 @router.on(posts.REVIEW_EVENT, *posts.OTHER_EVENTS)
 async def run_command(ctx: Context) -> None:
     """Check the role of the person who wrote a command, and run or queue it."""
+    await each_in_turn(_run_from(ctx, post) for post in (await posts.posts_in(ctx) if ctx.sender else []))
+
+
+async def _run_from(ctx: Context, post: Post) -> None:
     commands = ctx.service.named(Command)
-    for post in await posts.posts_in(ctx) if ctx.sender else []:
-        app = (await ctx.repo.identity()).slug if "@" in f"{post.body}{post.before}" else ""
-        if not (ctx.sender and (given := command_in(post.body, app, commands))):
-            continue
-        earlier = command_in(post.before or "", app, commands)
-        if earlier == given or (earlier and earlier[0] == given[0] and post.place == Place.DESCRIPTION):
-            continue
-        roles = await ctx.repo.roles_of(ctx.sender)
-        ruled = rule_on(given[0], earlier and earlier[0], commands, roles, private=ctx.private)
-        if isinstance(ruled, Command):
-            await obey(ctx, post, ruled, given[1])
-        elif ruled:
-            key = f"edited:{post.place}:{post.id}" if ruled == ALREADY_READ else f"reply:{post.cause}"
-            await ctx.repo.comments.answer(ctx.number, post, key, ruled)
+    app = (await ctx.repo.identity()).slug if "@" in f"{post.body}{post.before}" else ""
+    if not (ctx.sender and (given := command_in(post.body, app, commands))):
+        raise Ignored
+    earlier = command_in(post.before or "", app, commands)
+    if earlier == given or (earlier and earlier[0] == given[0] and post.place == Place.DESCRIPTION):
+        raise Ignored("The command was there before the edit.")
+    roles = await ctx.repo.roles_of(ctx.sender)
+    ruled = rule_on(given[0], earlier and earlier[0], commands, roles, private=ctx.private)
+    if isinstance(ruled, Command):
+        return await obey(ctx, post, ruled, given[1])
+    if ruled:
+        key = f"edited:{post.place}:{post.id}" if ruled == ALREADY_READ else f"reply:{post.cause}"
+        await ctx.repo.comments.answer(ctx.number, post, key, ruled)
+    raise Ignored(ruled or f"`{ctx.sender}` has no write access to the repository.")
 
 
 router.supply(OnlyIf(run_command, posts.may_address))
@@ -97,6 +103,7 @@ async def _run_and_reply(ctx: Context, delivery: Delivery, remark: str = "") -> 
     )
     if reply := await as_reply(ctx.service, call_command(ctx.service, invocation)):
         await ctx.repo.comments.answer(ctx.number, post, f"reply:{post.cause}", reply)
+        ignore_if_refused(reply)
 
 
 @router.command("approve [VERSION]", role="write")

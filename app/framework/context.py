@@ -22,6 +22,7 @@ from autodev.app.core.task import Subject, Task
 from autodev.app.framework import approval_requests, asking
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.config import plugin as plugin_config
+from autodev.app.framework.ignoring import RefusalText
 from autodev.app.framework.invocation import OPERATOR, Command, Invocation
 from autodev.app.framework.service import Service, node_of
 from autodev.app.framework.settings import DeclaredSettings, PluginSettings, Settings
@@ -296,4 +297,4 @@ async def as_reply(service: Service, command: Awaitable[str | None]) -> str | No
     try:
         return await command
     except (Declined, OverBudget, ModelError) as refusal:
-        return service.redact(str(refusal))
+        return RefusalText(service.redact(str(refusal)))

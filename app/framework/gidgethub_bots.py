@@ -8,6 +8,7 @@ from typing import Any
 
 from gidgethub import routing, sansio
 
+from autodev.app.core.errors import Ignored
 from autodev.app.framework.context import Context
 from autodev.app.framework.router import Router
 
@@ -35,11 +36,12 @@ def _routes(theirs: routing.Router) -> Iterator[tuple[str, Any]]:
 def _handler(theirs: routing.Router, callback: Any) -> Any:
     async def handle(ctx: Context) -> None:
         event = sansio.Event(ctx.payload, event=ctx.event.partition(".")[0], delivery_id=ctx.delivery_id)
-        if callback in theirs.fetch(event):
-            app = ctx._node.github
-            client = app.rest.client if ctx._installation is None else app.installation(ctx._installation)
-            wants_session = "session" in inspect.signature(callback).parameters  # As CPython's bots do.
-            await callback(event, client, **({"session": client.transport.session} if wants_session else {}))
+        if callback not in theirs.fetch(event):
+            raise Ignored
+        app = ctx._node.github
+        client = app.rest.client if ctx._installation is None else app.installation(ctx._installation)
+        wants_session = "session" in inspect.signature(callback).parameters  # As CPython's bots do.
+        await callback(event, client, **({"session": client.transport.session} if wants_session else {}))
 
     handle.__name__ = getattr(callback, "__name__", type(callback).__name__)
     return handle

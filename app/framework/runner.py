@@ -9,10 +9,11 @@ from structlog.contextvars import bind_contextvars
 
 from autodev.app.core import lease
 from autodev.app.core.delivery import Delivery
-from autodev.app.core.errors import Held, Refused, RetryLater, Superseded
+from autodev.app.core.errors import Held, Ignored, Refused, RetryLater, Superseded
 from autodev.app.core.logs import logger
 from autodev.app.core.task import ERROR, Reason, State, Task
 from autodev.app.framework.context import Context
+from autodev.app.framework.ignoring import on_one_line
 from autodev.app.framework.schedules import PeriodicJob
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Publication, Step, abandon
@@ -72,16 +73,24 @@ async def _handle(node: Node, job: Job) -> None:
     handler = node.plugins.named(Route).get(job.name)
     if handler is None:
         raise LookupError(f"No loaded plugin has the handler {job.name}")
-    if delivery.repository and not await node.github.allows(delivery.repository.name):
-        log.info("repository is not in AUTODEV_ALLOWED_REPOS", repository=delivery.repository.name)
-    else:
-        async with asyncio.timeout(HANDLER_SECONDS):
-            try:
-                await handler.run(Context(node, delivery, job.name, job.due_at))
-            except (NoAccess, Refused) as error:
-                await handler.run(Context(node, await _after_move(node, delivery, error), job.name, job.due_at))
+    reason = None
+    try:
+        await _call(node, job, handler, delivery)
         log.info("handled", name=delivery.name, handler=job.name)
-    await node.database.write(jobs.finish, job)
+    except Ignored as ignored:
+        reason = on_one_line(node.redact(str(ignored)))
+        log.info("ignored", name=delivery.name, handler=job.name, reason=reason)
+    await node.database.write(jobs.finish, job, reason)
+
+
+async def _call(node: Node, job: Job, handler: Route, delivery: Delivery) -> None:
+    if delivery.repository and not await node.github.allows(delivery.repository.name):
+        raise Ignored(f"{delivery.repository.name} is not in AUTODEV_ALLOWED_REPOS.")
+    async with asyncio.timeout(HANDLER_SECONDS):
+        try:
+            await handler.run(Context(node, delivery, job.name, job.due_at))
+        except (NoAccess, Refused) as error:
+            await handler.run(Context(node, await _after_move(node, delivery, error), job.name, job.due_at))
 
 
 async def _after_move(node: Node, delivery: Delivery, error: NoAccess | Refused) -> Delivery:

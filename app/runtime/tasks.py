@@ -95,6 +95,11 @@ class Tasks:
             return task.subject.repository
         return await self._github().named(name)
 
+    async def repository_stored(self, repository_id: int) -> RepositoryRef | None:
+        """The repository as its newest task has it, or None if it has no task."""
+        found = await self._database.read(tasks.select, schema.tasks.c.repository_id == repository_id, limit=1)
+        return found[0].subject.repository if found else None
+
     async def requesters(self, task: Task) -> list[str]:
         """Everyone who has started a run of the task."""
         return await self._database.read(tasks.requesters, task.id)

@@ -134,11 +134,13 @@ def log_of(db: sa.Connection, task_id: str) -> TaskLog:
     )
 
 
-def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None) -> list[Json]:
-    """A page of deliveries, and one more."""
+def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None, *, show: str = "") -> list[Json]:
+    """A page of deliveries, and one more: the webhooks, those that are `waiting` or held, or `all`."""
     columns = schema.deliveries.c
     older = [columns.received_at < before] if before else []
-    return deliveries.select(db, covers(scope, columns.repository_id), *older, limit=PAGE + 1)
+    queued = columns.id.in_(sa.select(jobs.c.delivery_id).where(jobs.c.status.in_(("waiting", "held"))))
+    shown = {"waiting": queued, "all": sa.true()}.get(show, deliveries.FROM_OUTSIDE)
+    return deliveries.select(db, covers(scope, columns.repository_id), shown, *older, limit=PAGE + 1)
 
 
 def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> list[Json]:

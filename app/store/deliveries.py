@@ -2,19 +2,23 @@
 
 import itertools
 import json
-from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from autodev.app.core.delivery import Delivery
+from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.task import Json
 from autodev.app.store import jobs, schema
 from autodev.app.store.database import as_dicts
 from autodev.app.store.schema import deliveries
 
 EXPIRED = "The delivery's body has expired: it was removed after the retention period."
-# A delivery has the first of these that any of its handlers has. With none, it is done.
+NOTHING_TO_DO = "Nothing in it called for any work."
+# Webhooks, as against the events that the service sends to itself.
+FROM_OUTSIDE = deliveries.c.source.not_in(("autodev", ADDRESSED))
+# A delivery has the first of these that any of its handlers has. With none it is done, or else ignored by them all.
 _UNFINISHED = ("dead", "held", "waiting")
 
 
@@ -76,10 +80,12 @@ def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
 
 
 def _status() -> sa.Case[str]:
-    def any_handler(status: str) -> sa.Exists:
-        return sa.exists().where(schema.jobs.c.delivery_id == deliveries.c.id, schema.jobs.c.status == status)
+    def any_handler(condition: sa.ColumnElement[bool]) -> sa.Exists:
+        return sa.exists().where(schema.jobs.c.delivery_id == deliveries.c.id, condition)
 
-    return sa.case(*((any_handler(status), status) for status in _UNFINISHED), else_="done")
+    unfinished = ((any_handler(schema.jobs.c.status == status), status) for status in _UNFINISHED)
+    ignored = ~any_handler(schema.jobs.c.ignored.is_(None)) & any_handler(sa.true())
+    return sa.case(*unfinished, (ignored, "ignored"), else_="done")
 
 
 def having(status: str) -> sa.ColumnElement[bool]:
@@ -87,12 +93,26 @@ def having(status: str) -> sa.ColumnElement[bool]:
     return (_status() == status) & few if status in _UNFINISHED else _status() == status
 
 
+def explained(status: str, handlers: Sequence[Any]) -> Json:
+    """Why a delivery has its status, and when it is tried again. `handlers` are its jobs, oldest first."""
+    if status == "ignored":  # After a replay, a handler's last word counts.
+        last_words = {job.name: job.ignored for job in handlers}.values()
+        return {"reason": " ".join(filter(None, dict.fromkeys(last_words))) or NOTHING_TO_DO, "retry_at": None}
+    failed = [job for job in handlers if job.status == status and job.error]
+    retry_at = min(job.due_at for job in failed) if failed and status == "waiting" else None
+    return {"reason": failed[0].error if failed else None, "retry_at": retry_at}
+
+
 def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 1) -> list[Json]:
     """The deliveries with their status, newest first and without their bodies."""
     columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
     query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
     query = query.where(*conditions).order_by(deliveries.c.received_at.desc(), deliveries.c.id.desc()).limit(limit)
-    return as_dicts(db, query)
+    rows, handlers = as_dicts(db, query), defaultdict(list)
+    of_rows = sa.select(schema.jobs).where(schema.jobs.c.delivery_id.in_([row["id"] for row in rows]))
+    for job in db.execute(of_rows.order_by(schema.jobs.c.id)):
+        handlers[job.delivery_id].append(job)
+    return [row | explained(row["status"], handlers[row["id"]]) for row in rows]
 
 
 def describe(db: sa.Connection, delivery_id: str, *conditions: sa.ColumnElement[bool]) -> Json | None:
@@ -105,13 +125,20 @@ def describe(db: sa.Connection, delivery_id: str, *conditions: sa.ColumnElement[
     return None
 
 
+def retry(db: sa.Connection, delivery_id: str, now: float) -> list[str]:
+    """Make the handlers that are dead, or wait for another attempt, due now. Returns their names."""
+    its = schema.jobs.c.delivery_id == delivery_id
+    return jobs.revive(db, now, its, schema.jobs.c.status == "dead") + jobs.hasten(db, now, its)
+
+
 def replay(
     db: sa.Connection, delivery_id: str, wanting: Callable[[Delivery], Mapping[str, str]], now: float
 ) -> list[str]:
-    """Queue the dead handlers again or, once all are done, every one that wants the event. Returns their names."""
-    if dead := jobs.revive(db, now, schema.jobs.c.delivery_id == delivery_id, schema.jobs.c.status == "dead"):
-        return dead
-    if not select(db, deliveries.c.id == delivery_id, having("done"), sa.func.length(deliveries.c.body) > 0):
+    """Retry the handlers that failed or, once all are done, queue every one that wants the event. Returns names."""
+    if failed := retry(db, delivery_id, now):
+        return failed
+    finished = _status().not_in(_UNFINISHED)
+    if not select(db, deliveries.c.id == delivery_id, finished, sa.func.length(deliveries.c.body) > 0):
         return []
     event = get(db, delivery_id)
     _queue(db, [Arrival(event, handlers := wanting(event), now)])

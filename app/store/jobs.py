@@ -178,9 +178,9 @@ def is_pending(db: sa.Connection, kind: JobKind, name: str) -> bool:
     return db.execute(_OF_KEY.limit(1), {"key": key_of(kind, name)}).first() is not None
 
 
-def finish(db: sa.Connection, job: Job) -> None:
+def finish(db: sa.Connection, job: Job, ignored: str | None = None) -> None:
     if job.kind == JobKind.HANDLE:
-        _keep_one(db, job, status="done", attempts=job.attempts + 1, error=None)
+        _keep_one(db, job, status="done", attempts=job.attempts + 1, error=None, ignored=ignored)
     else:
         db.execute(_REMOVE, {"rows": job.rows})
 
@@ -210,6 +210,17 @@ def revive(db: sa.Connection, now: float, *conditions: sa.ColumnElement[bool]) -
     return list(db.scalars(revived.returning(jobs.c.name)))
 
 
+def hasten(db: sa.Connection, now: float, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    """Make jobs that wait for another attempt due now, and return their names."""
+    waiting = jobs.update().where(_WAITING, jobs.c.due_at > now, *conditions).values(due_at=now)
+    db.info[QUEUED] = True
+    return list(db.scalars(waiting.returning(jobs.c.name)))
+
+
+def remove_dead(db: sa.Connection, kind: JobKind, name: str) -> None:
+    db.execute(jobs.delete().where(jobs.c.key == key_of(kind, name), jobs.c.status == "dead"))
+
+
 def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
     first, *others = job.rows
     db.execute(_CHANGE, {"row": first, **values})
@@ -218,7 +229,7 @@ def _keep_one(db: sa.Connection, job: Job, **values: Any) -> None:
 
 
 def describe(db: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Json]:
-    columns = jobs.c["kind", "name", "status", "attempts", "due_at", "error"]
+    columns = jobs.c["kind", "name", "status", "attempts", "due_at", "error", "ignored"]
     return as_dicts(db, sa.select(*columns).where(*conditions).order_by(jobs.c.id))
 
 

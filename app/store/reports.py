@@ -81,9 +81,18 @@ def describe_task(db: sa.Connection, task: Task) -> Json:
 
 
 def list_deliveries(
-    db: sa.Connection, viewer: Viewer, *, before: str | None, limit: int, status: str | None, event: str | None
+    db: sa.Connection,
+    viewer: Viewer,
+    *,
+    before: str | None,
+    limit: int,
+    status: str | None,
+    event: str | None,
+    internal: bool,
 ) -> list[Json]:
     conditions = [covers(viewer.scope, _delivery.repository_id)]
+    if not (internal or status or event):
+        conditions.append(deliveries.FROM_OUTSIDE)
     if before:
         conditions += _older(db, _delivery.received_at, _delivery.id, before)
     if status:
@@ -102,6 +111,11 @@ def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: i
     query = sa.select(*_job["id", "kind", "name", "attempts", "error", "delivery_id"]).order_by(_job.id.desc())
     seen = covers(viewer.scope, _job.repository_id)
     return as_dicts(db, query.where(_job.status == "dead", seen, *older).limit(limit))
+
+
+def dead_letter(db: sa.Connection, viewer: Viewer, job_id: int) -> Json | None:
+    seen = covers(viewer.scope, _job.repository_id)
+    return next(iter(jobs.describe(db, _job.id == job_id, _job.status == "dead", seen)), None)
 
 
 def revive(db: sa.Connection, viewer: Viewer, job_id: int, now: float) -> list[str]:

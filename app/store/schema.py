@@ -58,6 +58,8 @@ jobs = sa.Table(
     _required("repository_id", sa.BigInteger),
     sa.Column("delivery_id", sa.Text, index=True),
     sa.Column("error", sa.Text),
+    # Set if the handler would not act on its delivery: the reason, which may be empty.
+    sa.Column("ignored", sa.Text),
     sa.Index("ix_jobs_turn", "status", "lane", "installation_id", "repository_id", "id", "due_at"),
     sa.Index("ix_jobs_due", "status", "lane", "due_at"),
     sa.Index("ix_jobs_key", "key", "status"),

@@ -115,6 +115,7 @@ def start(
         if last.state == State.CANCELLED:  # After a failure, what people asked for meanwhile still stands.
             db.execute(inbox.update().where(inbox.c.task_id == task_id).values(used=True))
         _update(db, last, run=last.run + 1, epoch=last.epoch + 1, **run)
+        jobs.remove_dead(db, JobKind.ADVANCE, task_id)  # The new run does that work.
     else:
         # From the cause, so that a task which is started again after a restore finds its branch and comments.
         seed = cause if subject.repository else secrets.token_hex()

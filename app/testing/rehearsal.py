@@ -64,7 +64,7 @@ async def perform(event: Delivery, routers: Mapping[str, Router], environ: Mappi
         await service.dispatcher.drained()
         ran = await service.database.read(jobs.describe, schema.jobs.c.kind == jobs.JobKind.HANDLE)
     shown = [job for job in ran if job["error"] or not job["name"].startswith("commands:")]
-    return Report([{"name": job["name"], "error": job["error"]} for job in shown])
+    return Report([{"name": job["name"], "error": job["error"], "ignored": job["ignored"]} for job in shown])
 
 
 def _handlers_only(router: Router) -> Router:

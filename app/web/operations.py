@@ -2,14 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from autodev.app.core.settings import AnyCase
-from autodev.app.core.task import CANCELLED_BY_PERSON, Json, Reason, State, Task
+from autodev.app.core.task import CANCELLED_BY_PERSON, ERROR, Json, Reason, State, Task
 from autodev.app.framework.context import as_reply, give
-from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, visible_task
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Fields, Refusal, call, visible_task
 from autodev.app.framework.fields import Dollars
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service, node_of
@@ -22,6 +22,7 @@ from autodev.app.web import responses
 MAX_PAGE = 500
 # As long as a comment on GitHub.
 MAX_TEXT = 65_536
+CLEARED = "Cleared. Nothing runs again, since that task cannot be retried: ask for a new one where it was started."
 
 
 def _limit(limit: int) -> int:
@@ -48,8 +49,9 @@ class TaskFilter(Paging):
 
 
 class DeliveryFilter(Paging):
-    status: Annotated[responses.Status | None, AnyCase] = None
+    status: Annotated[responses.DeliveryStatus | None, AnyCase] = None
     event: str | None = Field(None, description="Such as `issues.labeled`, or `issues` for every action.")
+    internal: bool = Field(False, description="Also list the service's own events, as `status` and `event` do.")
 
 
 class Approval(Fields):
@@ -183,7 +185,7 @@ async def list_deliveries(request: ApiRequest[DeliveryFilter]) -> object:
 
 
 async def get_delivery(request: ApiRequest[Fields]) -> object:
-    """A delivery's payload, and each handler's status, attempts and last error."""
+    """A delivery's payload, and each handler's status, attempts, and last error or reason for ignoring it."""
     found = _found(await _database(request).read(reports.describe_delivery, request.viewer.scope, request.id))
     return found | {"payload": request.service.redact.within(found["payload"])}
 
@@ -192,20 +194,30 @@ def _replayed(names: list[str]) -> Json:
     return {"message": f"Queued again: {', '.join(names)}.", "replayed": names}
 
 
-async def replay_delivery(request: ApiRequest[Fields]) -> object:
-    """Run a delivery's dead handlers again or, if none is dead, all of them."""
+async def _run_again(request: ApiRequest[Fields], queue: Callable[..., list[str]], *more: object, none: str) -> Json:
     node = node_of(request.service)
     found = _found(await node.database.read(reports.describe_delivery, request.viewer.scope, request.id))
 
-    async def replay() -> Json:
+    async def run() -> Json:
         if found["expired"]:
             raise Refusal(410, f"{deliveries.EXPIRED} It cannot be replayed.")
-        names = await node.database.write(deliveries.replay, request.id, node.plugins.jobs_for, node.clock.now())
-        if not names:
-            raise Refusal(409, "There is nothing to replay: the delivery is still queued, or no handler wants it.")
-        return _replayed(names)
+        if names := await node.database.write(queue, request.id, *more, node.clock.now()):
+            return _replayed(names)
+        raise Refusal(409, none)
 
-    return await once(request, "replays", replay)
+    return await once(request, "replays", run)
+
+
+async def retry_delivery(request: ApiRequest[Fields]) -> object:
+    """Run a delivery's handlers now if they are dead or wait for another attempt. None that is done runs again."""
+    none = "There is nothing to retry: the delivery is queued already, or has been handled meanwhile."
+    return await _run_again(request, deliveries.retry, none=none)
+
+
+async def replay_delivery(request: ApiRequest[Fields]) -> object:
+    """Retry a delivery or, if none of its handlers has failed, run all of them again."""
+    none = "There is nothing to replay: the delivery is still queued, or no handler wants it."
+    return await _run_again(request, deliveries.replay, node_of(request.service).plugins.jobs_for, none=none)
 
 
 async def list_dead_letters(request: ApiRequest[Paging]) -> object:
@@ -214,16 +226,31 @@ async def list_dead_letters(request: ApiRequest[Paging]) -> object:
     return await _database(request).read(reports.dead_letters, request.viewer, before, request.fields.limit)
 
 
+async def replay_of(node: Node, letter: Json) -> Literal["queue", "retry", "clear"]:
+    """What replaying a dead letter comes to. A step's has failed its task, so the step alone would do nothing."""
+    if letter["kind"] != jobs.JobKind.ADVANCE or (task := await node.tasks.get(letter["name"])).reason_code != ERROR:
+        return "queue"
+    try:
+        await _check_reaches(node, task, "retry")
+    except Refusal:
+        return "clear"
+    return "retry"
+
+
 async def replay_dead_letter(request: ApiRequest[Fields]) -> object:
     """Queue a dead letter again, with its attempts renewed.
 
-    A step's dead letter has failed its task. Replaying it only clears up; to go on, retry the task.
+    A step's dead letter has failed its task, so the task is retried. If it cannot be, the letter is only cleared.
     """
-    node = node_of(request.service)
+    node, number = node_of(request.service), _number(request.id)
 
     async def replay() -> Json:
-        names = await node.database.write(reports.revive, request.viewer, _number(request.id), node.clock.now())
-        return _replayed(_found(names or None))
+        letter = _found(await node.database.read(reports.dead_letter, request.viewer, number))
+        if (replaying := await replay_of(node, letter)) == "retry":  # The new run takes the letter away.
+            retried = await call(request.service, request.viewer, "retry_task", id=letter["name"])
+            return {"message": retried["message"], "replayed": [letter["name"]]}
+        names = _found(await node.database.write(reports.revive, request.viewer, number, node.clock.now()) or None)
+        return {"message": CLEARED, "replayed": []} if replaying == "clear" else _replayed(names)
 
     return await once(request, "replays", replay)
 
@@ -265,6 +292,7 @@ ENDPOINTS = [
     Endpoint("POST", "/api/tasks/{id}/budget", budget_task, responses.Commanded, Budget),
     Endpoint("GET", "/api/deliveries", list_deliveries, list[responses.DeliverySummary], DeliveryFilter),
     Endpoint("GET", "/api/deliveries/{id}", get_delivery, responses.Delivery),
+    Endpoint("POST", "/api/deliveries/{id}/retry", retry_delivery, responses.Replayed),
     Endpoint("POST", "/api/deliveries/{id}/replay", replay_delivery, responses.Replayed),
     Endpoint("GET", "/api/dead-letters", list_dead_letters, list[responses.DeadLetter], Paging),
     Endpoint("POST", "/api/dead-letters/{id}/replay", replay_dead_letter, responses.Replayed),

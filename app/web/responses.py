@@ -8,6 +8,7 @@ from autodev.app.core.task import State
 from autodev.app.framework.page import Question
 
 Status = Literal["waiting", "held", "dead", "done"]
+DeliveryStatus = Literal[Status, "ignored"]
 
 
 class Error(BaseModel):
@@ -36,6 +37,7 @@ class Queued(BaseModel):
     attempts: int
     due_at: float
     error: str | None
+    ignored: str | None = Field(description="Set if the handler would not act: its reason, which may be empty.")
 
 
 class DeadLetter(BaseModel):
@@ -99,7 +101,9 @@ class DeliverySummary(BaseModel):
     repository: str | None
     number: int | None
     received_at: float
-    status: Status
+    status: DeliveryStatus
+    reason: str | None = Field(description="Why it was ignored, or the error for which it is waiting or dead.")
+    retry_at: float | None = Field(description="When a handler that has failed is tried again.")
     expired: bool = Field(description="Retention has removed the body, so it cannot be replayed.")
 
 
@@ -111,4 +115,4 @@ class Delivery(DeliverySummary):
 
 class Replayed(BaseModel):
     message: str
-    replayed: list[str]
+    replayed: list[str] = Field(description="The handlers or tasks that will run again.")

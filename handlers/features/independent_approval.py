@@ -1,7 +1,7 @@
 """Set the status `autodev/approval`: somebody other than whoever asked for the change must approve it."""
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError
+from autodev.app.core.errors import ConfigError, Ignored
 from autodev.app.core.task import Task
 from autodev.app.github.models import Pull, queued_for
 from autodev.handlers.destinations.github import approvers
@@ -46,7 +46,7 @@ async def _repair_in_place(ctx: Context) -> Task | None:
 )
 async def demand_approval(ctx: Context) -> None:
     if ctx.payload["action"] == "edited" and "base" not in ctx.payload.get("changes", {}):
-        return
+        raise Ignored
     if ctx.payload["sender"]["login"] != (await ctx.repo.identity()).login:
         wanted = await _configured(ctx)
     else:  # For AutoDev's own pushes, the task has the configuration at hand.
@@ -55,9 +55,10 @@ async def demand_approval(ctx: Context) -> None:
     if wanted is None:
         pull = Pull.model_validate(ctx.payload["pull_request"])
         wanted = await ctx.repo.ci.needs_review(pull) or await _is_required(ctx, pull.base.ref)
-    if wanted:
-        pull = await ctx.repo.pulls.get(ctx.number)
-        await ctx.repo.checks.set_status(pull.head.sha, APPROVAL_CONTEXT, *await _status(ctx, pull))
+    if not wanted:
+        raise Ignored
+    pull = await ctx.repo.pulls.get(ctx.number)
+    await ctx.repo.checks.set_status(pull.head.sha, APPROVAL_CONTEXT, *await _status(ctx, pull))
 
 
 async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
@@ -83,9 +84,10 @@ async def _status(ctx: Context, pull: Pull) -> tuple[str, str]:
 async def pass_merge_group(ctx: Context) -> None:
     suite = ctx.payload["check_suite"]
     if not (branch := queued_for(suite.get("head_branch"))):
-        return
+        raise Ignored
     wanted = await _configured(ctx)
     if wanted is None:
         wanted = await ctx.repo.ci.requires_review(branch) or await _is_required(ctx, branch)
-    if wanted:
-        await ctx.repo.checks.set_status(suite["head_sha"], APPROVAL_CONTEXT, *QUEUED)
+    if not wanted:
+        raise Ignored
+    await ctx.repo.checks.set_status(suite["head_sha"], APPROVAL_CONTEXT, *QUEUED)

@@ -19,7 +19,7 @@ from autodev.agents.roles.repository_facts import FILES, read_instructions
 from autodev.agents.workspace.checkout import TreeChange
 from autodev.agents.workspace.git import FILE
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined, Refused
+from autodev.app.core.errors import Declined, Ignored, Refused
 from autodev.app.core.logs import logger
 from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Publication
@@ -181,9 +181,10 @@ async def _on_github(service: Service, repo: Repository) -> AsyncIterator[OnGitH
 async def delete_lesson_branch(ctx: Context) -> None:
     pull = Pull.model_validate(ctx.payload["pull_request"])
     is_ours = pull.head.ref.startswith(BRANCH) and pull.user.login == (await ctx.repo.identity()).login
-    if is_ours and (await ctx.repo.pulls.get(pull.number)).state == "closed":
-        async with _on_github(ctx.service, ctx.repo) as github:
-            await github.delete_branch(pull.head.ref, pull.head.sha)
+    if not (is_ours and (await ctx.repo.pulls.get(pull.number)).state == "closed"):
+        raise Ignored
+    async with _on_github(ctx.service, ctx.repo) as github:
+        await github.delete_branch(pull.head.ref, pull.head.sha)
 
 
 router.supply(ConfigKeys(LessonsConfig), Publish(offer_lessons))

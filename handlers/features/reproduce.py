@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat
 from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.reproducer import REPRODUCER, Attempt, reproducer_input
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError
+from autodev.app.core.errors import Ignored
 from autodev.app.core.settings import FromEnvironment
 from autodev.app.core.task import Outcome, State
 from autodev.app.framework.command_text import mentions, parse_command
@@ -26,7 +26,14 @@ from autodev.handlers.pipeline.environment import recipe
 from autodev.handlers.pipeline.per_repository import repository_storage
 from autodev.handlers.pipeline.publish import publish, unless_gone
 from autodev.handlers.pipeline.single_step import base_checkout
-from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, repo_of, start_task
+from autodev.handlers.pipeline.starting import (
+    Authorisation,
+    TaskRequest,
+    config_of,
+    declining_silently,
+    repo_of,
+    start_task,
+)
 from autodev.handlers.pipeline.steps.repair import repair_recipe
 from autodev.handlers.pipeline.steps.reproduce import (
     MOST_OBJECTIONS,
@@ -39,7 +46,7 @@ from autodev.handlers.pipeline.steps.reproduce import (
 from autodev.handlers.task.budget import Cap
 from autodev.handlers.task.config.model import ConfigKeys, Words
 from autodev.handlers.task.data import BY_CONFIGURATION, FeatureData, TaskData
-from autodev.handlers.views import objections, reproduction
+from autodev.handlers.views import ignored, objections, reproduction
 from autodev.handlers.views.markdown import joined
 
 REPRODUCE = "reproduce"
@@ -89,19 +96,19 @@ async def reproduce(ctx: Context, arguments: str) -> None:
 async def on_report(ctx: Context) -> None:
     issue = Issue.model_validate(ctx.payload["issue"])
     if ctx.sender is None:
-        return
-    try:
+        raise Ignored
+    with declining_silently():
         effective = await config_of(ctx.service, ctx.repo)
-    except ConfigError:
-        return
     config, own = effective.config, effective.config.feature(ReproduceConfig)
     if not own.reproduce_reports or (own.bug_labels and not any(map(issue.has_label, own.bug_labels))):
-        return
+        raise Ignored
     by_writer = await ctx.repo.can_write(ctx.sender)
     is_addressed = parse_command(issue.body) or mentions(issue.body, (await ctx.repo.identity()).slug)
     is_asked_for = by_writer and (is_addressed or config.trigger == "opened" or issue.has_label(config.label))
-    if is_asked_for or not await _take_place(ctx, issue.number):
-        return
+    if is_asked_for:
+        raise Ignored
+    if not await _take_place(ctx, issue.number):
+        raise Ignored(ignored.cap_reached("reproducing reports"))
 
     def prepare(data: TaskData) -> None:
         data.features[REPRODUCE] = ReproduceData(unasked=True, unread=not by_writer)

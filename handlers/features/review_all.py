@@ -3,14 +3,13 @@
 Anyone can open a pull request, so those of people who may not direct AutoDev share one small daily cap.
 """
 
-import contextlib
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat
 
 from autodev.agents.models.metered import OverBudget
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError, Declined
+from autodev.app.core.errors import Ignored
 from autodev.app.core.settings import AnyCase, FromEnvironment
 from autodev.app.core.task import Outcome, State
 from autodev.app.framework.service import Service
@@ -19,14 +18,21 @@ from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.single_step import begin_on_pull
 from autodev.handlers.pipeline.spending import standing
-from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, refusal_by_teams, start_task
+from autodev.handlers.pipeline.starting import (
+    Authorisation,
+    TaskRequest,
+    config_of,
+    declining_silently,
+    refusal_by_teams,
+    start_task,
+)
 from autodev.handlers.pipeline.steps.findings import last_reviewed, may_run, unreviewed
 from autodev.handlers.pipeline.steps.review import adds_nothing, review_head
 from autodev.handlers.task.budget import Cap, daily_cap
 from autodev.handlers.task.config.model import ConfigKeys
 from autodev.handlers.task.data import BY_CONFIGURATION, TaskData
 from autodev.handlers.task.foreign import UPDATE_BOTS
-from autodev.handlers.views import reasons
+from autodev.handlers.views import ignored, reasons
 
 KIND = "auto-review"
 # So that a flood makes no tasks, none is begun with less than this share of the day's cap left.
@@ -61,16 +67,16 @@ router = Router()
 async def start_review(ctx: Context) -> None:
     pull, own = Pull.model_validate(ctx.payload["pull_request"]), (await ctx.repo.identity()).login
     if pull.draft or pull.user.login in (own, *UPDATE_BOTS) or ctx.payload["sender"]["login"] == own:
-        return
-    with contextlib.suppress(ConfigError, Declined):  # A review that is under way goes on to the new commits.
+        raise Ignored
+    with declining_silently():  # A review that is under way goes on to the new commits.
         effective = await config_of(ctx.service, ctx.repo)
         if effective.config.feature(ReviewConfig).review != "all":
-            return
+            raise Ignored
         is_writer = pull.user.is_person and await ctx.repo.can_write(pull.user.login)
         outsider = not is_writer or await refusal_by_teams(ctx.repo, effective.config.allowed_teams, pull.user.login)
         [(cap, spent)] = await standing(ctx.service, [_outsiders_cap(ctx.service)])
         if outsider and spent >= (1 - LEAST_SHARE) * cap.usd:
-            return
+            raise Ignored(ignored.cap_reached("reviewing outsiders' pull requests"))
 
         def mark(data: TaskData) -> None:
             data.terms.outsider = bool(outsider)

@@ -7,11 +7,12 @@ from typing import Self
 
 from autodev.agents.roles.coder import Feedback
 from autodev.app import Context
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import Declined, Ignored
 from autodev.app.core.task import State, Task
 from autodev.app.framework.command_text import mentions
 from autodev.app.framework.commands import ALREADY_READ
 from autodev.app.framework.context import as_reply
+from autodev.app.framework.ignoring import RefusalText, ignore_if_refused
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.posts import issue_in
 from autodev.app.github.models import Place, Post
@@ -26,12 +27,12 @@ from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import InboxMessage
 from autodev.handlers.task.hearing import Response, Setting, Voice
 from autodev.handlers.task.replying import open_pause
-from autodev.handlers.views import replies
+from autodev.handlers.views import ignored, replies
 
 _REPLIES = {
     Response.OFFER_FIX: replies.OFFER_FIX,
-    Response.NEEDS_WRITE: replies.ONLY_WRITERS,
-    Response.ALREADY_READ: ALREADY_READ,
+    Response.NEEDS_WRITE: RefusalText(replies.ONLY_WRITERS),
+    Response.ALREADY_READ: RefusalText(ALREADY_READ),
 }
 
 
@@ -63,11 +64,19 @@ class Listener:
         )
         return cls(ctx, posts, task, voice, setting)
 
+    @property
+    def why_unheard(self) -> str:
+        """The reason to give if the posts call for nothing. A writer's, or a trusted bot's, just asked for nothing."""
+        return "" if self.voice in (Voice.WRITER, Voice.TRUSTED_BOT) else ignored.no_write_access(self.ctx.sender)
+
     async def act(self, post: Post, response: Response) -> None:
-        """Do it, and reply where the post was written."""
+        """Do it, and reply where the post was written. Raises `Ignored` if there is nothing to do, or it is refused."""
+        if response in (Response.NOTHING, Response.COMMAND):
+            raise Ignored(self.why_unheard if response == Response.NOTHING else "")
         if reply := _REPLIES.get(response) or await as_reply(self.ctx.service, self._act(post, response)):
             key = f"edited:{post.place}:{post.id}" if response == Response.ALREADY_READ else f"reply:{post.cause}"
             await self.ctx.repo.comments.answer(self.ctx.number, post, key, reply)
+            ignore_if_refused(reply)
 
     async def _act(self, post: Post, response: Response) -> None:
         if response == Response.INTERPRET:

@@ -35,13 +35,18 @@ async def task_of_pull(ctx: Context) -> Task | None:
     return tasks[0] if tasks else None
 
 
-async def end_if_over(ctx: Context, link: str) -> None:
-    """End the linked tasks if GitHub's present state says so. The event may be stale."""
+async def end_if_over(ctx: Context, link: str) -> bool:
+    """End the linked tasks if GitHub's present state says so, and say whether any is over. The event may be stale."""
+    over = False
     for task in await ctx.service.tasks.about(link):
         if not task.state.live:
             await ctx.service.tasks.wake([task])
         elif ending := (await present_ending(ctx.repo, task, TaskData.of(task)))[0]:
             await ctx.service.tasks.end(task, ending.state, reasons.of_ending(ending, TaskData.of(task)))
+        else:
+            continue
+        over = True
+    return over
 
 
 async def is_public(service: Service, repository: RepositoryRef | None) -> bool:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from autodev.agents.prompts import fence
 from autodev.app import Context
-from autodev.app.core.errors import Declined
+from autodev.app.core.errors import Declined, Ignored
 from autodev.app.framework.commands import obey
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.posts import issue_in
@@ -55,7 +55,7 @@ async def interpret(ctx: Context, post: Post, *, has_task: bool) -> None:
     config = (await authorise_writer(ctx.service, ctx.repo, post.user.login)).effective.config
     is_new_issue = post.place == Place.DESCRIPTION and post.before is None and not issue.pull_request
     if is_new_issue and (issue.has_label(config.label) or config.trigger == "opened"):
-        return  # That starts the work, and these words are its request.
+        raise Ignored  # That starts the work, and these words are its request.
     listed = "\n".join(f"- {command.name}: {command.help}" for command in commands.values())
     where = f"{'a pull request' if issue.pull_request else 'an issue'} (as a {post.place})"
     said = fence(visible(post.body), "words", MOST_CHARS)

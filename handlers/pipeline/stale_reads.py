@@ -6,9 +6,10 @@ from contextlib import nullcontext
 from cachetools import LRUCache
 
 from autodev.app import Context
-from autodev.app.core.errors import RetryLater
+from autodev.app.core.errors import Ignored, RetryLater
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
+from autodev.handlers.views import ignored
 
 WAITS = (5, 30, 120)
 
@@ -32,11 +33,11 @@ def issue_in_event(ctx: Context) -> Issue | None:
     return None if gone else Issue.model_validate(ctx.payload["issue"])
 
 
-async def still_holds(ctx: Context, holds: Callable[[Issue], bool], purpose: str) -> bool:
-    """Whether what the event said of its issue holds now."""
+async def require_current(ctx: Context, holds: Callable[[Issue], bool], purpose: str) -> None:
+    """Raise `Ignored` unless what the event said of its issue holds now."""
     then, now = Issue.model_validate(ctx.payload["issue"]), await ctx.repo.issues.get(ctx.number)
     if now and holds(now):
-        return True
+        return
     if holds(then) and not (now and now.updated_at > then.updated_at):
         wait_for_github(ctx, purpose)
-    return False
+    raise Ignored(ignored.OUTDATED)

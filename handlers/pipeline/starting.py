@@ -1,11 +1,12 @@
 """The one way to start a task: `authorise` the person, then `start_task`."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from autodev.app import Context
-from autodev.app.core.errors import ConfigError, Declined, Refused
+from autodev.app.core.errors import ConfigError, Declined, Ignored, Refused
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.endpoints import ApiRequest, Refusal
 from autodev.app.framework.invocation import OPERATOR
@@ -19,7 +20,7 @@ from autodev.handlers.task.config.model import EffectiveConfig
 from autodev.handlers.task.data import REPAIR, RESOLVE, SPLIT, AuthorisedRequest, TaskData
 from autodev.handlers.task.endings import grade
 from autodev.handlers.task.foreign import UPDATE_BOTS
-from autodev.handlers.views import replies
+from autodev.handlers.views import ignored, replies
 
 
 class NotAuthorised(Declined):
@@ -102,19 +103,36 @@ async def authorise_caller(request: ApiRequest[Any], repo: Repository) -> Author
         raise Refusal(422, error.details) from None
 
 
-async def authorise_labeller(
-    ctx: Context, needs_write: str, effective: EffectiveConfig | None = None
-) -> Authorisation | None:
-    """Authorise an event's sender. Refusing a label is commented, except to a stranger on a public repository."""
-    refusal = needs_write if ctx.private else ""
+async def authorise_labeller(ctx: Context, needs_write: str, effective: EffectiveConfig | None = None) -> Authorisation:
+    """Authorise an event's sender, or raise `Ignored`.
+
+    Refusing a label is commented, except to a stranger on a public repository.
+    """
+    reason, reply = ignored.no_write_access(ctx.sender), needs_write if ctx.private else ""
     if ctx.sender and await ctx.repo.can_write(ctx.sender):
         try:
             return await authorise_writer(ctx.service, ctx.repo, ctx.sender, effective)
         except Declined as error:
-            refusal = str(error)
-    if refusal and ctx.sender and "label" in ctx.payload:
-        await ctx.comment(refusal)
-    return None
+            reason = reply = str(error)
+    if reply and ctx.sender and "label" in ctx.payload:
+        await ctx.comment(reply)
+    raise Ignored(reason)
+
+
+async def require_writer(ctx: Context) -> str:
+    """The event's sender. Raises `Ignored` unless they have write access."""
+    if not (ctx.sender and await ctx.repo.can_write(ctx.sender)):
+        raise Ignored(ignored.no_write_access(ctx.sender))
+    return ctx.sender
+
+
+@contextlib.contextmanager
+def declining_silently() -> Iterator[None]:
+    """For work whose refusal nobody is to be sent: a bad configuration, say, only makes the delivery ignored."""
+    try:
+        yield
+    except Declined as refusal:
+        raise Ignored(str(refusal)) from None
 
 
 async def refusal_by_teams(repo: Repository, teams: Sequence[str], writer: str) -> str | None:

@@ -28,7 +28,9 @@ JOBS: dict[str, tuple[str, Tone]] = {
     "dead": ("Dead letter", "bad"),
     "held": ("Held", "waiting"),
     "waiting": ("Queued", "busy"),
+    "retrying": ("Retrying", "waiting"),
     "done": ("Processed", "good"),
+    "ignored": ("Ignored", "stopped"),
 }
 
 

@@ -68,7 +68,7 @@ SIGNED_IN: dict[str, Page] = {
     "POST /repositories/{owner}/{name}/{path}": repositories.act,
     "GET /deliveries": deliveries.listing,
     "GET /deliveries/{id}": deliveries.delivery,
-    "POST /deliveries/{id}/replay": deliveries.replay,
+    "POST /deliveries/{id}/{operation:retry|replay}": deliveries.replay,
     "GET /dead-letters": deliveries.dead_letters,
     "POST /dead-letters/{id}/replay": deliveries.replay_dead_letter,
     "GET /jobs/{kind:new|upload}": jobs.form,

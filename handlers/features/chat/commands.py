@@ -7,12 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.prompts import fence
 from autodev.app import Context, Router
-from autodev.app.core.errors import Declined, ModelError, OverBudget, Refused
+from autodev.app.core.errors import Declined, Ignored, ModelError, OverBudget, Refused
 from autodev.app.core.logs import Redactor
 from autodev.app.core.scope import Scope
 from autodev.app.core.task import RepositoryRef, State, Subject, Task
 from autodev.app.framework.command_text import no_such_command
 from autodev.app.framework.context import as_reply, give
+from autodev.app.framework.ignoring import RefusalText
 from autodev.app.framework.invocation import Command
 from autodev.app.framework.service import Service
 from autodev.app.github import text
@@ -49,13 +50,14 @@ async def run_chat_command(ctx: Context) -> None:
     command = ChatCommand.model_validate(ctx.payload)
     chat, login = SERVICES[command.service](ctx), ctx.settings(ChatSettings).login_of(command.person)
     if not await chat.is_for_this_bot(command):
-        return
+        raise Ignored("The command is for another bot.")
     with contextlib.suppress(*sending.FAILURES):  # The click counts all the same.
         await chat.acknowledge(command)
     if not (login and command.lacks_reason and await chat.ask_reason(command)):
-        await answer(
-            ctx, command, await once_per_delivery(ctx, "reply", ChatReply, lambda: _reply(ctx, command, login))
-        )
+        reply = await once_per_delivery(ctx, "reply", ChatReply, lambda: _reply(ctx, command, login))
+        await answer(ctx, command, reply)
+        if reply.refusal:
+            raise Ignored(reply.refusal)
 
 
 async def _reply(ctx: Context, command: ChatCommand, login: str | None) -> ChatReply:
@@ -74,7 +76,7 @@ async def _reply(ctx: Context, command: ChatCommand, login: str | None) -> ChatR
             raise Declined(no_such_command(name, [*OWN, *commands]))
         return await (OWN | ADAPTED).get(name, _as_on_github)(CommandCall(ctx, command, login, name, arguments))
     except Declined as declined:
-        return ChatReply(message=message(*from_markdown(str(declined))), discreet=True)
+        return ChatReply(message=message(*from_markdown(str(declined))), discreet=True, refusal=str(declined))
 
 
 async def _as_on_github(call: CommandCall) -> ChatReply:
@@ -93,7 +95,8 @@ async def _as_on_github(call: CommandCall) -> ChatReply:
         # A plugin's reply, like `status`, may hold anything that the repository does.
         confidential = not await is_public(service, subject.repository)
         reply = message(place, "\n", *from_markdown(said))
-        return ChatReply(message=reply, about=about, discreet=name in ("approve", "reject"), confidential=confidential)
+        discreet, refusal = name in ("approve", "reject"), said if isinstance(said, RefusalText) else ""
+        return ChatReply(message=reply, about=about, discreet=discreet, confidential=confidential, refusal=refusal)
     did = {"approve": "approved", "reject": "rejected"}.get(name, f"gave `{name}` on")
     return ChatReply(message=message(*from_markdown(f"{text.line(call.login)} {did}"), " ", place, "."), about=about)
 
@@ -205,7 +208,8 @@ async def _start(call: CommandCall, repository: RepositoryRef, arguments: str, l
     parts = from_markdown(said) if said else [wording.STARTED[call.name].format(repository.name), left_out]
     # The result will be confidential too, and a person who cannot be reached alone should learn that now.
     confidential = not await is_public(service, repository) and (bool(said) or call.name != "issue")
-    return ChatReply(message=message(*parts), about=[repository.name], discreet=True, confidential=confidential)
+    about, refusal = [repository.name], said if isinstance(said, RefusalText) else ""
+    return ChatReply(message=message(*parts), about=about, discreet=True, confidential=confidential, refusal=refusal)
 
 
 @router.on(*(f"autodev.task_{news}" for news in ("completed", "failed", "cancelled", "budget", "approval")))

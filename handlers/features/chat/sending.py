@@ -35,6 +35,8 @@ class ChatReply(BaseModel):
     discreet: bool = False
     # It holds what only this person is known to have access to.
     confidential: bool = False
+    # Why the command was not carried out, if it was not.
+    refusal: str = ""
 
 
 def delivery_storage(service: Service, delivery_id: str) -> Storage:

@@ -1,7 +1,7 @@
 """Setting and dropping goals, and deciding whether a cycle is worth the director's cost."""
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError
+from autodev.app.core.errors import ConfigError, Ignored
 from autodev.app.core.task import RepositoryRef, Subject, Task
 from autodev.app.framework.router import Announces, OnlyIf
 from autodev.app.framework.service import Service
@@ -37,14 +37,15 @@ router.supply(kinds.single_step_kind(DIRECTION, run_cycle))
 @router.on("issues.labeled")
 async def set_goal(ctx: Context) -> None:
     goals, repo, issue = Goals(ctx.service, ctx.repo), ctx.repo, Issue.model_validate(ctx.payload["issue"])
-    if not (ctx.sender and await authorise_labeller(ctx, wording.NEEDS_WRITE)):
+    try:
+        person = (await authorise_labeller(ctx, wording.NEEDS_WRITE)).person
+    except Ignored:
         await goals.drop(issue.number, wording.RELABELLED)  # Its removal may have gone unseen.
         await goals.cancel_cycle_if_none_left()
-        return
-    if not await stale_reads.still_holds(ctx, lambda now: not why_ended(now), "goal"):
-        return
-    asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, ctx.sender)
-    goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=ctx.sender, outsider=outsider)
+        raise
+    await stale_reads.require_current(ctx, lambda now: not why_ended(now), "goal")
+    asked, outsider = await request.of_issue(repo, issue), await is_outsider(repo, issue.user, person)
+    goal = Goal(number=issue.number, title=asked.title, body=asked.body, by=person, outsider=outsider)
 
     def add(backlog: Backlog) -> None:
         if goal.number in backlog.goals or len(backlog.goals) < MAX_GOALS:
@@ -52,7 +53,7 @@ async def set_goal(ctx: Context) -> None:
 
     if goal.number not in (await goals.update(add)).goals:
         await ctx.comment(wording.TOO_MANY)
-        return
+        raise Ignored(wording.TOO_MANY)
     await goals.report()
     await _request_cycle(ctx.service, repo.ref, ctx.delivery_id)
 
@@ -64,13 +65,14 @@ router.supply(OnlyIf(set_goal, lambda event: event.label == LABEL), Announces(["
 async def drop_goal(ctx: Context) -> None:
     goals = Goals(ctx.service, ctx.repo)
     if not (await goals.load()).knows(ctx.number):
-        return
+        raise Ignored
     why = why_ended(await ctx.repo.issues.get(ctx.number))
     if bool(why) != bool(why_ended(stale_reads.issue_in_event(ctx))):
         stale_reads.wait_for_github(ctx, "goal")
-    if why:
-        await goals.drop(ctx.number, why)
-        await goals.cancel_cycle_if_none_left()
+    if not why:
+        raise Ignored
+    await goals.drop(ctx.number, why)
+    await goals.cancel_cycle_if_none_left()
 
 
 async def _request_cycle(service: Service, repository: RepositoryRef, cause: object) -> None:
@@ -93,7 +95,7 @@ async def consider_goals(ctx: Context) -> None:
     service, goals = ctx.service, Goals(ctx.service, ctx.repo)
     cycle, last = service.settings_of(GoalSettings).cycle_at(service.clock.now()), (await goals.load()).cycle
     if any(task.state.live or last == cycle for task in await service.tasks.about(goals.cycle_key(last))):
-        return None
+        raise Ignored("This cycle has had its run.")
     goals = Goals(service, service.github.repository(await service.tasks.relocate(ctx.repo.ref)))
     try:
         effective = await config_of(service, goals.repo)

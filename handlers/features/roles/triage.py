@@ -4,7 +4,7 @@ from autodev.agents.guards import check_plan
 from autodev.agents.models.metered import OverBudget
 from autodev.agents.roles.triager import TRIAGER, triage_input
 from autodev.app import Context
-from autodev.app.core.errors import ConfigError
+from autodev.app.core.errors import Ignored
 from autodev.app.core.task import Outcome, RepositoryRef, State
 from autodev.app.framework.service import Service
 from autodev.app.github.models import Issue
@@ -15,9 +15,10 @@ from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext, StopStep
 from autodev.handlers.pipeline.single_step import base_checkout, repository_facts
 from autodev.handlers.pipeline.spending import standing
-from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, declining_silently, start_task
 from autodev.handlers.task.budget import Cap, daily_cap
 from autodev.handlers.task.data import BY_CONFIGURATION
+from autodev.handlers.views import ignored
 
 
 def _daily_cap(service: Service, repository: RepositoryRef) -> Cap:
@@ -28,19 +29,17 @@ def _daily_cap(service: Service, repository: RepositoryRef) -> Cap:
 async def start_triage(ctx: Context) -> None:
     issue, service = Issue.model_validate(ctx.payload["issue"]), ctx.service
     if ctx.sender is None:
-        return
-    try:
+        raise Ignored
+    with declining_silently():
         effective = await config_of(service, ctx.repo)
-    except ConfigError:
-        return
     if not (config := effective.config).feature(RolesConfig).triage:
-        return
+        raise Ignored
     if (config.trigger == "opened" or issue.has_label(config.label)) and await ctx.repo.can_write(ctx.sender):
-        return  # AutoDev is taking it already.
+        raise Ignored  # AutoDev is taking it already.
     # So that a flood of issues makes no tasks, a look is begun only if it could be paid for in full.
     [(daily, spent)] = await standing(service, [_daily_cap(service, ctx.repo.ref)])
     if spent and spent + service.settings_of(RolesSettings).max_triage_usd > daily.usd:
-        return
+        raise Ignored(ignored.cap_reached("triage"))
     allowed, cause = Authorisation(BY_CONFIGURATION, effective), f"triage:{ctx.subject.key}"
     await start_task(service, TaskRequest(TRIAGE, ctx.subject, allowed, cause, issue, ctx.private))
 

@@ -1,10 +1,11 @@
 """Handlers for what people do on a ticket: add the label, take it off, and give commands."""
 
 from autodev.app import Context
-from autodev.app.core.errors import ConfigError, Declined
+from autodev.app.core.errors import ConfigError, Declined, Ignored
 from autodev.app.core.logs import logger
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.context import give
+from autodev.app.framework.ignoring import RefusalText, ignore_if_refused
 from autodev.app.github.invisible import strip_invisible
 from autodev.app.github.models import User
 from autodev.app.github.text import MAX_TITLE
@@ -18,7 +19,7 @@ from autodev.handlers.pipeline.starting import TaskRequest, authorise, is_outsid
 from autodev.handlers.pipeline.steps.gates import gate_public
 from autodev.handlers.task.data import RESOLVE, AuthorisedRequest, TaskData
 from autodev.handlers.task.replying import open_pause
-from autodev.handlers.views import replies
+from autodev.handlers.views import ignored, replies
 
 KEPT_PRIVATE = "The ticket's text is not to be published. Edit it and add the label again, or open an issue on GitHub."
 
@@ -35,31 +36,33 @@ async def start_ticket(ctx: Context) -> None:
     event = LabelAdded.model_validate(ctx.payload)
     session = _session(ctx, event.ticket.id)
     if not await session.is_new(event):
-        return
+        raise Ignored("This labelling has been seen before.")
     if (why := await session.reason_to_end()) is None:
-        await session.comment(ctx.delivery_id, await _start(ctx, session, event))
+        await session.comment(ctx.delivery_id, said := await _start(ctx, session, event))
         await session.end_if_over(even_if_seen=True)  # The label may have come off before there was a task to cancel.
-    elif why.code == wording.CLOSED.code:
+        return ignore_if_refused(said)
+    if why.code == wording.CLOSED.code:
         await session.comment(ctx.delivery_id, wording.IS_CLOSED)
     else:
         logger(__name__).warning("no task was started for a ticket", ticket=event.ticket.key, cause=why.text)
+    raise Ignored(why.text)
 
 
 async def _start(ctx: Context, session: TicketSession, event: LabelAdded) -> str:
     """Start the task if the person may, and return the comment to write."""
     service, tracker, ticket = ctx.service, session.tracker, event.ticket
     if (login := session.login(event.actor)) is None:
-        return wording.unmapped_user(tracker.name, event.actor)
+        return RefusalText(wording.unmapped_user(tracker.name, event.actor))
     if (name := tracker.repository_of(ticket)) is None:
-        return wording.unmapped_place(tracker.name, ticket.places[-1])
+        return RefusalText(wording.unmapped_place(tracker.name, ticket.places[-1]))
     if (ref := await service.github.named(name)) is None:
-        return wording.not_installed(name)
+        return RefusalText(wording.not_installed(name))
     await ctx.at(name)  # It waits while the repository is paused.
     if event.edited:
-        return wording.LABEL_MISSED
+        return RefusalText(wording.LABEL_MISSED)
     subject = session.subject(ref)
     if (earlier := await session.task()) and earlier.state.live and earlier.subject.key != subject.key:
-        return replies.already_live(earlier)
+        return RefusalText(replies.already_live(earlier))
     link = TicketLink(subject=subject.key, key=ticket.key, url=ticket.url)
     if earlier is None:  # Before the task, whose first news needs it.
         await session.save_link(link)
@@ -80,7 +83,7 @@ async def _start(ctx: Context, session: TicketSession, event: LabelAdded) -> str
 async def _refusal_text(session: TicketSession, subject: Subject, refusal: Declined) -> str:
     """Word a refusal for the ticket's readers. An error in the configuration would quote the repository's file."""
     withheld = isinstance(refusal, ConfigError) and not await session.may_quote(subject.repository)
-    return wording.BAD_CONFIG if withheld else str(refusal)
+    return RefusalText(wording.BAD_CONFIG if withheld else refusal)
 
 
 def _text_of(ticket: Ticket) -> AuthorisedRequest:
@@ -91,7 +94,8 @@ def _text_of(ticket: Ticket) -> AuthorisedRequest:
 
 
 async def check_ticket(ctx: Context) -> None:
-    await _session(ctx, ctx.payload["ticket_id"]).end_if_over()
+    if not await _session(ctx, ctx.payload["ticket_id"]).end_if_over():
+        raise Ignored(ignored.ENDS_NO_TASK)
 
 
 async def run_ticket_command(ctx: Context) -> None:
@@ -102,23 +106,24 @@ async def run_ticket_command(ctx: Context) -> None:
     if login and task:
         reply = await _run(ctx, session, task, login, command)
     elif login:
-        reply = wording.no_task(session.tracker.label)
-    else:  # A stranger must not make the bot talk on just any ticket.
-        reply = wording.unmapped_user(session.tracker.name, command.actor) if task else None
-    if reply:
+        reply = RefusalText(wording.no_task(session.tracker.label))
+    else:
+        reply = RefusalText(wording.unmapped_user(session.tracker.name, command.actor))
+    if reply and (login or task):  # A stranger must not make the bot talk on just any ticket.
         await session.comment(ctx.delivery_id, reply)
+    ignore_if_refused(reply)
 
 
 async def _run(ctx: Context, session: TicketSession, task: Task, login: str, command: TicketCommand) -> str | None:
     if command.edited:
-        return wording.COMMAND_MISSED
+        return RefusalText(wording.COMMAND_MISSED)
     if command.name not in wording.COMMANDS:
         return wording.HELP
     pause = open_pause(task)
     if command.name == "answer" and not (pause and pause.kind == "question"):
-        return wording.NO_QUESTION
+        return RefusalText(wording.NO_QUESTION)
     if command.name == "answer" and not command.arguments:
-        return wording.SAY_THE_ANSWER
+        return RefusalText(wording.SAY_THE_ANSWER)
     # A task that has asked takes any request for the answer.
     name = "fix" if command.name == "answer" else command.name
     service, subject, at = ctx.service, task.subject, command.at or ctx.due_at

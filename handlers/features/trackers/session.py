@@ -108,17 +108,18 @@ class TicketSession:
             return reasons.label_removed(self.tracker.label)
         return wording.CLOSED if state.closed else None
 
-    async def end_if_over(self, *, even_if_seen: bool = False) -> None:
-        """End the task if people have closed the ticket or taken its label off. A merge takes precedence."""
+    async def end_if_over(self, *, even_if_seen: bool = False) -> bool:
+        """End the task, and say so, if people have closed the ticket or taken its label off. A merge comes first."""
         task, link = await self.task(), await self.link()
         if not (task and link):
-            return
-        why = await self.reason_to_end()
+            return False
+        why, ended = await self.reason_to_end(), False
         if why and task.state.live and (even_if_seen or not link.over):
             ending, _ = await present_ending(repo_of(self.service, task.subject), task, TaskData.of(task))
             why = reasons.of_ending(ending, TaskData.of(task)) if ending else why
-            await self.service.tasks.end(task, ending.state if ending else State.CANCELLED, why)
+            ended = await self.service.tasks.end(task, ending.state if ending else State.CANCELLED, why)
         await self.service.storage("tickets").update(self._name, lambda kept: kept | {"over": bool(why)})
+        return ended
 
 
 def shortened(blocks: Sequence[Block]) -> list[Block]:

@@ -4,9 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError
+from autodev.app.core.errors import ConfigError, Ignored
 from autodev.app.core.task import ENDED, Reason, State, Subject, Task
 from autodev.app.framework.context import as_reply, give
+from autodev.app.framework.ignoring import ignore_if_refused
 from autodev.app.framework.steps import Publication
 from autodev.app.github.models import Pull, queued_for
 from autodev.handlers.features.verify import steps, wording
@@ -15,7 +16,7 @@ from autodev.handlers.pipeline import kinds, stale_reads
 from autodev.handlers.pipeline.command_support import authorise_command, require_open_pull
 from autodev.handlers.pipeline.context import run_step
 from autodev.handlers.pipeline.lookup import branch_link
-from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, start_task
+from autodev.handlers.pipeline.starting import Authorisation, TaskRequest, config_of, require_writer, start_task
 from autodev.handlers.task.config.model import ConfigKeys
 from autodev.handlers.task.data import BY_CONFIGURATION, AuthorisedRequest, TaskData
 from autodev.handlers.task.endings import ReasonCode
@@ -41,10 +42,10 @@ async def verify(ctx: Context, arguments: str) -> str | None:
 async def pushed(ctx: Context) -> None:
     """Verify a new head, or the same one against a new base, if the configuration or an earlier command asks."""
     if ctx.payload["action"] == "edited" and "base" not in ctx.payload.get("changes", {}):
-        return
+        raise Ignored
     told = Pull.model_validate(ctx.payload["pull_request"])
     if await _has_own_evidence(ctx, told):
-        return
+        raise Ignored
     last = await _latest(ctx)
     try:
         effective = await config_of(ctx.service, ctx.repo)
@@ -52,14 +53,14 @@ async def pushed(ctx: Context) -> None:
         if last or VERIFY.encode() in error.content.lower():
             report = wording.bad_config(str(error))
             await ctx.repo.checks.keep_run(told.head.sha, CHECK, _key(told.number, "config"), report, may_exist=True)
-        return
+        raise Ignored(str(error)) from None
     if not (last or effective.config.feature(VerifyConfig).verify == "all"):
-        return
+        raise Ignored
     pull = await ctx.repo.pulls.get(ctx.number)
     if pull.head.sha == ctx.payload.get("before") or (pull.state, pull.base.ref) != (told.state, told.base.ref):
         stale_reads.wait_for_github(ctx, VERIFY)
     if pull.state != "open" or pull.head.sha != told.head.sha or (last and _covers(last, pull)):
-        return
+        raise Ignored(wording.NOTHING_TO_VERIFY)
     pusher = ctx.payload["sender"]["login"]
     standing = standing_of(pull, pusher, pusher_writes=bool(ctx.sender) and await ctx.repo.can_write(pusher))
     await _start(ctx, pull, Authorisation(BY_CONFIGURATION, effective), f"{VERIFY}:{ctx.delivery_id}", standing, last)
@@ -115,15 +116,17 @@ async def clicked(ctx: Context) -> None:
     """The button approves the version that it names. A re-run counts only on the present head."""
     check = ctx.payload["check_run"]
     kind, number = f"{check.get('external_id')}/".split("/")[:2]
-    if not (kind == VERIFY and number.isdecimal() and ctx.sender and await ctx.repo.can_write(ctx.sender)):
-        return
+    if not (kind == VERIFY and number.isdecimal()):
+        raise Ignored
+    person = await require_writer(ctx)
     version = ctx.payload.get("requested_action", {}).get("identifier", "")
     if not version and (await ctx.repo.pulls.get(int(number))).head.sha != check["head_sha"]:
-        return
+        raise Ignored(wording.NOTHING_TO_VERIFY)
     subject, cause = Subject.issue(ctx.repo.ref, int(number)), f"click:{ctx.delivery_id}"
-    giving = give(ctx.service, ctx.sender, subject, "approve" if version else VERIFY, version, cause=cause)
+    giving = give(ctx.service, person, subject, "approve" if version else VERIFY, version, cause=cause)
     if refusal := await as_reply(ctx.service, giving):
         await ctx.repo.comments.once(int(number), cause, refusal)
+        ignore_if_refused(refusal)
 
 
 @router.on("check_suite.requested")
@@ -131,13 +134,14 @@ async def pass_merge_group(ctx: Context) -> None:
     """A required check must also report on the queue's own commit, which only checked pull requests reach."""
     suite = ctx.payload["check_suite"]
     if not (branch := queued_for(suite.get("head_branch"))):
-        return
+        raise Ignored
     try:
         wanted = (await config_of(ctx.service, ctx.repo)).config.feature(VerifyConfig).verify == "all"
     except ConfigError:
         wanted = False
-    if wanted or CHECK in await ctx.repo.ci.required(branch):
-        await ctx.repo.checks.keep_run(suite["head_sha"], CHECK, "merge-queue", wording.IN_QUEUE, may_exist=True)
+    if not (wanted or CHECK in await ctx.repo.ci.required(branch)):
+        raise Ignored
+    await ctx.repo.checks.keep_run(suite["head_sha"], CHECK, "merge-queue", wording.IN_QUEUE, may_exist=True)
 
 
 async def publish(publication: Publication) -> None:

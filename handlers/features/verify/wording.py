@@ -15,6 +15,7 @@ from autodev.handlers.views.status import plain_reason
 
 STRANGER = "This commit comes from a first-time contributor, so its tests run only once a writer agrees."
 ACCEPT = "This check passes only once a writer accepts that."
+NOTHING_TO_VERIFY = "That commit is verified already, or is no longer the head of an open pull request."
 VERIFIED, REJECTED, REPLACED = "Verified.", "A writer rejected it.", "A later verification took its place."
 OWN_PULL = "This is my own pull request, so it already gets the evidence check at each push."
 AGAIN = "To try again, re-run this check, or comment `/autodev verify`."

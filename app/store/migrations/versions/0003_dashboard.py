@@ -14,6 +14,7 @@ OF_RUNS = ("merged", "unmerged", "usd", "tokens")
 
 
 def upgrade() -> None:
+    op.add_column("jobs", sa.Column("ignored", sa.Text))
     op.add_column("holds", sa.Column("paused_by", sa.Text))
     op.create_index("ix_tasks_changed", "tasks", ["state", "changed_at"])
     _fill_spending(op.get_bind())
