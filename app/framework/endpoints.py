@@ -41,6 +41,14 @@ class Outage(Refusal):
     """Something that the request needs has failed. The message says whether anything may have been changed."""
 
 
+@dataclass(frozen=True)
+class Download:
+    """An answer that is a patch to save. Its name has only ASCII letters, digits, dots and hyphens."""
+
+    name: str
+    content: bytes
+
+
 F = TypeVar("F", bound=Fields)
 
 
@@ -66,7 +74,7 @@ class Endpoint:
     method: str
     path: str
     respond: Callable[[ApiRequest[Any]], Awaitable[Any]]
-    # The type of the answer, for the OpenAPI description. `bytes` is sent as a download.
+    # The type of the answer, for the OpenAPI description. With `bytes`, it answers with a `Download`.
     returns: Any
     takes: type[Fields] = Fields
     status: int = 200
@@ -103,7 +111,7 @@ async def call(
     key: str | None = None,
     for_form: bool = False,
 ) -> Any:
-    """Call an operation, and return JSON values or bytes. A blank field counts as absent, since forms send them."""
+    """Call an operation, and return JSON values or a `Download`. A blank field, as forms send, counts as absent."""
     endpoint = service.named(Endpoint).get(name)
     if endpoint is None or not id.isprintable():
         raise Refusal(404, UNKNOWN)

@@ -92,6 +92,8 @@ class Patch:
     # The diff is the task's blob of this name, or else `text`.
     blob: str = ""
     text: str = ""
+    # Tells it from the others in a live update. Without it, its place does: uncommitted work becomes the next commit.
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -125,12 +127,23 @@ class Question:
 
 
 @dataclass(frozen=True)
+class Result:
+    """What a task has made for a person to take away, and the command that takes it: a branch, or else a download."""
+
+    text: str
+    command: str
+    branch: str = ""
+    url: str = ""
+
+
+@dataclass(frozen=True)
 class Detail:
     stages: Sequence[Stage] = ()
     sections: Sequence[Section] = ()
     patches: Sequence[Patch] = ()
     actions: Sequence[Action] = ()
     budget_usd: float | None = None
+    result: Result | None = None
     # Turns a stored transcript into what is shown of it.
     read: Callable[[list[Json]], list[Block]] = lambda _entries: []
 
@@ -145,6 +158,8 @@ class TaskPage:
 
     title: str
     pull: int | None = None
+    # Shown in place of the state's name, where that would say too little.
+    outcome: tuple[str, Tone] | None = None
     # For a task whose aim is a merged pull request: whether it was merged, and the changes that it took.
     merged: bool | None = None
     attempts: int = 1

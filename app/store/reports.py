@@ -106,6 +106,13 @@ def describe_delivery(db: sa.Connection, scope: Scope, delivery_id: str) -> Json
     return deliveries.describe(db, delivery_id, covers(scope, _delivery.repository_id))
 
 
+def deliveries_named(db: sa.Connection, scope: Scope, name: str, prefix: str) -> list[Json]:
+    """The delivery with this id, or a few whose ids begin with it. Given `prefix`, its hexadecimal start, they may."""
+    begins = _delivery.id.between(prefix, f"{prefix}g") & _delivery.id.startswith(name.lower(), autoescape=True)
+    ids = list(db.scalars(sa.select(_delivery.id).where(begins if prefix else sa.false()).limit(5)))
+    return deliveries.select(db, _delivery.id.in_([name, *ids]), covers(scope, _delivery.repository_id), limit=5)
+
+
 def dead_letters(db: sa.Connection, viewer: Viewer, before: int | None, limit: int) -> list[Json]:
     older = [] if before is None else [_job.id < before]
     query = sa.select(*_job["id", "kind", "name", "attempts", "error", "delivery_id"]).order_by(_job.id.desc())

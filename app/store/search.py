@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,6 +19,17 @@ PAGE = 25
 # How many tasks that have the rarest word are tried for one page.
 REACH = 500
 LONGEST_WORD = 40
+MOST_COMPLETIONS = 5
+
+# When each task was created, and its id.
+Rows = list[tuple[float, str]]
+
+
+class Reading(NamedTuple):
+    """One way to understand a search: the tasks in a scope that have all these words, if there are any."""
+
+    scope: Scope
+    words: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -48,20 +60,45 @@ def add(db: sa.Connection, entries: Iterable[tuple[str, float, Collection[str], 
 def newest(
     db: sa.Connection, scope: Scope, states: Collection[State] = (), before: float | None = None, limit: int = PAGE
 ) -> Found:
+    return _page(db, sorted(_newest(db, scope, states, before, limit), reverse=True), limit)
+
+
+def _newest(db: sa.Connection, scope: Scope, states: Collection[State], before: float | None, limit: int) -> Rows:
     columns = schema.tasks.c
     if scope.repositories is not None:  # Their index is by state first, and is read in order only if states are named.
         states = states or list(State)
     query = sa.select(columns.created_at, columns.id).order_by(columns.created_at.desc()).limit(limit + 1)
     query = query.where(*([columns.state.in_(states)] if states else []))
     query = query.where(*([columns.created_at < before] if before else []))
-    rows = [(row.created_at, row.id) for part in parts_of(scope) for row in db.execute(query.where(part))]
-    return _page(db, sorted(rows, reverse=True), limit)
+    return [(row.created_at, row.id) for part in parts_of(scope) for row in db.execute(query.where(part))]
 
 
-def matching(
+def words_beginning(db: sa.Connection, scope: Scope, prefix: str) -> list[str]:
+    """A few of the indexed words that begin so. `prefix` must end in a part of a hexadecimal id."""
+    among = (words.c.scope.in_(names_of(scope)), words.c.word.between(prefix, f"{prefix}g"))
+    return list(set(db.scalars(sa.select(words.c.word).where(*among).limit(MOST_COMPLETIONS))))
+
+
+def matching(db: sa.Connection, readings: Iterable[Reading], states: Collection[State], before: float | None) -> Found:
+    """The tasks that fit any of the readings."""
+    rows, unread = set[tuple[float, str]](), 0.0
+    for scope, wanted in readings:
+        found, oldest = (
+            _with_words(db, scope, wanted, states, before) if wanted else (_newest(db, scope, states, before, PAGE), 0)
+        )
+        rows, unread = rows | set(found), max(unread, oldest)
+    # Past the point where one reading was cut short, the others wait for the next page too.
+    page = _page(db, sorted((row for row in rows if row[0] >= unread), reverse=True), PAGE)
+    return Found(page.tasks, page.before or unread or None)
+
+
+def _with_words(
     db: sa.Connection, scope: Scope, wanted: Collection[str], states: Collection[State], before: float | None
-) -> Found:
-    """The tasks that have every word. However many are stored, this reads at most `REACH` entries for each word."""
+) -> tuple[Rows, float]:
+    """The tasks that have every word, and how far back it looked, or 0 for all the way.
+
+    However many are stored, this reads at most `REACH` entries for each word.
+    """
 
     def entries(word: str) -> sa.Subquery:
         older = [words.c.at < before] if before else []
@@ -82,10 +119,9 @@ def matching(
     if states:
         state = sa.select(schema.tasks.c.state).where(schema.tasks.c.id == tried.c.task_id)
         query = query.where(state.scalar_subquery().in_(states))
-    found = _page(db, [(row.at, row.task_id) for row in db.execute(query)], PAGE)
-    return Found(found.tasks, found.before or (oldest if cut_short else None))
+    return [(row.at, row.task_id) for row in db.execute(query)], oldest if cut_short else 0
 
 
-def _page(db: sa.Connection, rows: list[tuple[float, str]], limit: int) -> Found:
+def _page(db: sa.Connection, rows: Rows, limit: int) -> Found:
     shown = tasks.select(db, schema.tasks.c.id.in_([task_id for _, task_id in rows[:limit]])) if rows else []
     return Found(shown, rows[limit - 1][0] if len(rows) > limit else None)

@@ -41,9 +41,9 @@ async def _respond(node: Node, endpoint: Endpoint, request: web.Request) -> web.
         log.exception("API request failed", operation=endpoint.name)
         message = "The request could not be carried out now; the service's log has the cause. Try again."
         return bodies.refused(Refusal(503, message))
-    if isinstance(answer, bytes):
-        download = {"Content-Disposition": 'attachment; filename="autodev.patch"'}
-        return web.Response(body=answer, content_type="text/x-diff", headers=HEADERS | download)
+    if isinstance(answer, endpoints.Download):
+        download = {"Content-Disposition": f'attachment; filename="{answer.name}"'}
+        return web.Response(body=answer.content, content_type="text/x-diff", headers=HEADERS | download)
     return web.json_response(text=json.dumps(answer), status=endpoint.status, headers=HEADERS)
 
 

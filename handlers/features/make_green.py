@@ -1,6 +1,5 @@
 """Starts the repair of a pull request without a command: for the label, and for a dependency update that is red."""
 
-
 from pydantic import BaseModel, Field
 
 from autodev.app import Context, Router

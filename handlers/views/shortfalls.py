@@ -14,20 +14,25 @@ MOST_NAMED = 10
 
 def shortfalls(data: TaskData, *, empty: bool) -> list[str]:
     """A sentence for each shortfall. `empty` is whether the commits add up to no change."""
-    found = ["The commits add up to no change."] if empty else []
+    return list(named_shortfalls(data, empty=empty).values())
+
+
+def named_shortfalls(data: TaskData, *, empty: bool) -> dict[str, str]:
+    """The same, each under a name that is short enough for a list."""
+    found = {"No change": "The commits add up to no change."} if empty else {}
     if proof := data.proof:
         if failing := _failing(data, proof.evidence):
-            found.append(f"Tests still fail: {', '.join(failing[:MOST_NAMED])}.")
+            found["Tests still fail"] = f"Tests still fail: {', '.join(failing[:MOST_NAMED])}."
         if proof.uninstalled:
-            found.append(f"The tests were not run. {proof.not_run}")
+            found["Tests not run"] = f"The tests were not run. {proof.not_run}"
         if proof.evidence.unfinished:
-            found.append(f"The tests gave no result. {' '.join(proof.evidence.not_run)}")
+            found["No test result"] = f"The tests gave no result. {' '.join(proof.evidence.not_run)}"
         if proof.failed_checks:
-            found.append(f"The change makes these checks fail: {', '.join(proof.failed_checks)}.")
+            found["Checks fail"] = f"The change makes these checks fail: {', '.join(proof.failed_checks)}."
     if data.review.history:
         review = data.review.history[-1].review
         if review.has_serious_finding or review.verdict == Verdict.REQUEST_CHANGES:
-            found.append(f"The reviewer still objects: {review.summary}")
+            found["Reviewer objects"] = f"The reviewer still objects: {review.summary}"
     return found
 
 

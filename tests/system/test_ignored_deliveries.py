@@ -60,7 +60,7 @@ async def test_no_handler_takes_credit_for_what_concerns_no_task(world):
         each.close()
         each.reopen()
     pull.push({"other.txt": "five\n"})
-    pull.approve("Fine.")
+    pull.review("Fine.")
     repo.comment_on_commit(commit.sha, "Why?")
     await world.settle()
     pull.merge()

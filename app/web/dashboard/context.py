@@ -50,7 +50,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("duration", "moment", "plural", "usd", "compact", "prose"):
+    for name in ("duration", "moment", "plural", "usd", "compact", "prose", "shortened"):
         environment.filters[name] = getattr(formatting, name)
     environment.filters["files_of"] = diffs.files_of
     environment.filters["segment"] = lambda name: quote(name, safe="")

@@ -76,6 +76,11 @@ def compact(number: float) -> str:
     return f"{number:.0f}"
 
 
+def shortened(delivery_id: str) -> str:
+    """GitHub's ids begin with enough to tell them apart. Those of other sources begin alike."""
+    return delivery_id[:8] if re.match("[0-9a-f]{8}", delivery_id) else delivery_id
+
+
 def prose(text: str) -> Markup:
     """Text with `code` and **stress**. No link, image or HTML in it takes effect."""
     pieces = re.split(r"`([^`\n]{1,500})`|\*\*([^*\n]{1,500})\*\*", text)

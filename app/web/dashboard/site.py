@@ -1,6 +1,7 @@
 """The dashboard's routes, and what holds for all of them."""
 
 import contextlib
+import functools
 import mimetypes
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -33,6 +34,8 @@ Page = Callable[[PageContext], Awaitable[web.Response]]
 
 MOST_FORM_BYTES = 1024 * 1024
 FAILED = "This failed, perhaps half way. The service's log has the cause. Look before you send it again."
+# The API and the webhooks answer programs, and keep their own 404 and 405.
+ANY_OTHER = "/{address:(?!api/|webhooks/).*}"
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -77,16 +80,29 @@ SIGNED_IN: dict[str, Page] = {
 
 
 def routes(node: Node) -> list[web.RouteDef]:
+    async def respond(page: Page, request: web.Request, *, guarded: bool) -> web.Response:
+        response = await _answer(PageContext(node, request), page, guarded=guarded)
+        response.headers.update(HEADERS)
+        return response
+
     def route(place: str, page: Page) -> web.RouteDef:
-        async def respond(request: web.Request) -> web.Response:
-            response = await _answer(PageContext(node, request), page, guarded=place in SIGNED_IN)
-            response.headers.update(HEADERS)
-            return response
+        (method, path), handler = place.split(), functools.partial(respond, page, guarded=place in SIGNED_IN)
+        return web.get(path, handler) if method == "GET" else web.post(path, handler)
 
-        method, path = place.split()
-        return web.get(path, respond) if method == "GET" else web.post(path, respond)
+    async def unknown(request: web.Request) -> web.Response:
+        if request.method not in access.SAFE_METHODS:  # Such as a webhook that is sent to the wrong path.
+            raise web.HTTPNotFound
+        return await respond(_no_such_page, request, guarded=False)
 
-    return [web.get("/static/{name}", _static), *(route(place, page) for place, page in (OPEN | SIGNED_IN).items())]
+    known = (route(place, page) for place, page in (OPEN | SIGNED_IN).items())
+    return [web.get("/static/{name}", _static), *known, web.route("*", ANY_OTHER, unknown)]
+
+
+async def _no_such_page(ctx: PageContext) -> web.Response:
+    """A stranger gets it too, and is not sent to sign in for nothing."""
+    with contextlib.suppress(Refusal):
+        ctx.signed_in = await access.identify(ctx.node, ctx.request)
+    return ctx.problem(404, "There is no page at this address. Check it for a slip, or for a part that was cut off.")
 
 
 async def _static(request: web.Request) -> web.Response:

@@ -98,7 +98,7 @@ def patches(data: TaskData) -> list[Patch]:
 
 def left_behind(blobs: list[str]) -> list[Patch]:
     return [
-        Patch(f"Left in the checkout of run {found[1]}", "Saved when the checkout was deleted.", name)
+        Patch(f"Left in the checkout of run {found[1]}", "Saved when the checkout was deleted.", name, key=name)
         for name in blobs
         if (found := re.match(r"(\d+)/left-in-checkout", name))
     ]

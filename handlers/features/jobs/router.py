@@ -11,6 +11,7 @@ from autodev.app.framework.service import Service
 from autodev.app.framework.steps import Kind, Step
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, Job, UploadSettings
 from autodev.handlers.features.jobs.destinations import destination_of, keep_result
+from autodev.handlers.features.jobs.page import describe
 from autodev.handlers.features.jobs.starting import (
     CifixRequest,
     UploadRequest,
@@ -19,7 +20,14 @@ from autodev.handlers.features.jobs.starting import (
     start_upload_job,
     writers_only,
 )
-from autodev.handlers.features.jobs.status import JobStatus, Refresh, get_cifix_job, get_job_patch, get_upload_job
+from autodev.handlers.features.jobs.status import (
+    JobStatus,
+    PatchOptions,
+    Refresh,
+    get_cifix_job,
+    get_job_patch,
+    get_upload_job,
+)
 from autodev.handlers.pipeline import kinds
 from autodev.handlers.pipeline.context import OwnDestination
 from autodev.handlers.pipeline.hooks import AfterCommit, BeforeRun
@@ -49,7 +57,8 @@ def _ending_without_pull(step: Callable[[Step], Awaitable[Outcome]]) -> Callable
 
 def _kind(name: str) -> Kind:
     kind = kinds.patch_kind(name, plan)
-    return replace(kind, steps={state: _ending_without_pull(step) for state, step in kind.steps.items()})
+    steps = {state: _ending_without_pull(step) for state, step in kind.steps.items()}
+    return replace(kind, steps=steps, describe=describe)
 
 
 def _upload_bytes(service: Service) -> int:
@@ -71,5 +80,5 @@ router.supply(
     Endpoint("GET", "/api/cifix/jobs/{id}", get_cifix_job, JobStatus, Refresh),
     Endpoint("POST", "/api/upload-jobs", start_upload_job, JobStatus, UploadRequest, 202, _upload_bytes, writers_only),
     Endpoint("GET", "/api/upload-jobs/{id}", get_upload_job, JobStatus, Refresh),
-    Endpoint("GET", "/api/jobs/{id}/patch", get_job_patch, bytes),
+    Endpoint("GET", "/api/jobs/{id}/patch", get_job_patch, bytes, PatchOptions),
 )

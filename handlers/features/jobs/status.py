@@ -1,5 +1,7 @@
 """A job as the API shows it. All of it comes from the database, so it is always current and any node can answer."""
 
+import re
+import unicodedata
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -7,7 +9,7 @@ from pydantic import BaseModel, Field
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.reviewer import Review
 from autodev.app.core.task import RepositoryRef, State, Task
-from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Fields, Refusal, visible_task
+from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Download, Fields, Refusal, visible_task
 from autodev.app.framework.service import Service
 from autodev.handlers.features.jobs.data import CIFIX, UPLOAD, ChangedFile, Job
 from autodev.handlers.task.data import TaskData
@@ -17,6 +19,7 @@ from autodev.handlers.views.markdown import first_line, joined
 # Below a repository's top folder, `git apply` skips the files of a patch in silence. These two keep clear of that.
 APPLY_TO_FOLDER = "git --git-dir=/dev/null apply"
 APPLY_TO_REPOSITORY = 'git -C "$(git rev-parse --show-toplevel)" apply'
+NAME_WORDS = 6
 
 Status = Literal["running", "paused", "in_review", "completed", "failed", "cancelled"]
 STATUSES: dict[State, Status] = {
@@ -71,6 +74,10 @@ class JobStatus(BaseModel):
 
 class Refresh(Fields):
     refresh: str | None = Field(None, description="Accepted and ignored: the answer is always current.")
+
+
+class PatchOptions(Fields):
+    unfinished: bool = Field(False, description="Add the change that was under way, which nothing has accepted.")
 
 
 def _text(patch: bytes | None) -> str | None:
@@ -133,7 +140,7 @@ async def status_of(service: Service, task: Task) -> JobStatus:
     )
 
 
-async def _job(request: ApiRequest[Refresh] | ApiRequest[Fields]) -> Task:
+async def _job(request: ApiRequest[Refresh] | ApiRequest[PatchOptions]) -> Task:
     task = await visible_task(request)
     if task.kind not in (CIFIX, UPLOAD):
         raise Refusal(404, UNKNOWN)
@@ -150,11 +157,27 @@ async def get_upload_job(request: ApiRequest[Refresh]) -> JobStatus:
     return await status_of(request.service, await _job(request))
 
 
-async def get_job_patch(request: ApiRequest[Fields]) -> bytes:
+async def unfinished_work(service: Service, task: Task, data: TaskData) -> bytes:
+    """The change that was under way, if it applies on top of the job's patch."""
+    storage, result, cursor = service.storage(task.id), data.feature(Job).result, data.cursor
+    if cursor is None or (result and result.head != cursor.start):
+        return b""
+    return await storage.blob(f"{task.run}/left-in-checkout") or await storage.blob(cursor.name) or b""
+
+
+def file_name(task_id: str, title: str, *, unfinished: bool) -> str:
+    plain = unicodedata.normalize("NFKD", title.lower()).encode("ascii", "ignore").decode()
+    words = [word[:20] for word in re.findall(r"[a-z0-9]+", plain)[:NAME_WORDS]] or ["autodev"]
+    return "-".join([*words, task_id[:7], *["unfinished"] * unfinished]) + ".patch"
+
+
+async def get_job_patch(request: ApiRequest[PatchOptions]) -> Download:
     """A job's patch, byte for byte."""
     task = await _job(request)
-    job = TaskData.of(task).feature(Job)
-    patch = await request.service.storage(task.id).blob(job.result.blob) if job.result else None
-    if patch is None:
+    data = TaskData.of(task)
+    result = data.feature(Job).result
+    patch = await request.service.storage(task.id).blob(result.blob) if result else None
+    more = await unfinished_work(request.service, task, data) if request.fields.unfinished else b""
+    if patch is None and not more:
         raise Refusal(404, f"The job has no patch. It is {task.state}.")
-    return patch
+    return Download(file_name(task.id, data.request.title, unfinished=bool(more)), (patch or b"") + more)

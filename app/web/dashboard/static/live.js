@@ -4,8 +4,19 @@
 const main = document.querySelector("main");
 const offline = document.getElementById("offline");
 
-function alike(old, fresh) {
-  return old.nodeName === fresh.nodeName && old.id === fresh.id;
+const LINES = "tr, p, pre, summary, h2, h3, dt, .bullets > li";
+
+// Nodes are matched by what they stand for. Only those that are alike in that are matched by their order.
+function keyOf(node) {
+  if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
+  if (node.matches(".diff tr")) return `${node.className} ${node.lastElementChild.textContent}`;
+  return `${node.nodeName} ${node.id || (node.dataset.key ?? node.getAttribute("name") ?? "")}`;
+}
+
+function byKey(nodes) {
+  const groups = new Map();
+  for (const node of nodes) groups.get(keyOf(node))?.push(node) ?? groups.set(keyOf(node), [node]);
+  return groups;
 }
 
 // What the person has opened, typed, selected or focused stays as it is.
@@ -21,26 +32,45 @@ function merge(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  const wanted = new Set([...fresh.children].map((child) => child.id));
-  for (const child of [...old.children]) if (child.id && !wanted.has(child.id)) child.remove();
-  const blank = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
+  const unmatched = byKey(old.childNodes);
+  const pairs = [...fresh.childNodes].map((child) => [unmatched.get(keyOf(child))?.shift(), child]);
+  for (const gone of [...unmatched.values()].flat()) gone.remove();
   let next = old.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    while (next && blank(next) && !blank(child)) next = drop(next);
-    if (next && alike(next, child)) {
-      merge(next, child);
-      next = next.nextSibling;
-    } else {
-      old.insertBefore(child, next);
+  for (const [kept, child] of pairs) {
+    if (kept) merge(kept, child);
+    // Moving an element would cost it its focus, so the white space before it gives way.
+    while (kept && next !== kept && kept.nodeType === Node.ELEMENT_NODE && next.nodeType === Node.TEXT_NODE) {
+      const text = next;
+      next = text.nextSibling;
+      old.append(text);
     }
+    if (kept && kept === next) next = next.nextSibling;
+    else old.insertBefore(kept ?? child, next);
   }
-  while (next) next = drop(next);
 }
 
-function drop(node) {
-  const next = node.nextSibling;
-  node.remove();
-  return next;
+// The lines in sight, from the middle of the window outwards. One that its table has twice cannot be told again.
+function linesInSight() {
+  const lines = [...main.querySelectorAll(`:is(${LINES}):not(nav *)`)].map((line) => ({ line, box: line.getBoundingClientRect() }));
+  const seen = lines.filter(({ line, box }) => box.bottom > 0 && box.top < innerHeight && line.checkVisibility?.() !== false);
+  const tables = new Map([...new Set(seen.map(({ line }) => line.closest(".diff tbody")))].map((body) => [body, byKey(body?.children ?? [])]));
+  const distance = ({ box }) => Math.max(box.top - innerHeight / 2, innerHeight / 2 - box.bottom, 0);
+  return seen
+    .filter(({ line }) => (tables.get(line.closest(".diff tbody")).get(keyOf(line))?.length ?? 1) === 1)
+    .sort((one, other) => distance(one) - distance(other))
+    .map(({ line, box }) => ({ line, top: box.top, words: wordsOf(line) }));
+}
+
+function wordsOf(line) {
+  return line.matches(".diff tr") ? keyOf(line) : line.textContent;
+}
+
+// Shows the fresh content, and scrolls so that the line under the eye stays there. At the top, what is new comes into sight.
+function update(fresh) {
+  const lines = scrollY > 0 ? linesInSight() : [];
+  merge(main, fresh);
+  const same = lines.find(({ line, words }) => line.isConnected && wordsOf(line) === words);
+  if (same) scrollBy(0, same.line.getBoundingClientRect().top - same.top);
 }
 
 async function refresh() {
@@ -48,7 +78,7 @@ async function refresh() {
   if (response.status >= 500) throw new Error(response.statusText);
   // The session has ended, or the person may no longer see this.
   if (response.redirected || !response.ok) return location.reload();
-  merge(main, new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main"));
+  update(new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main"));
 }
 
 async function keepCurrent() {

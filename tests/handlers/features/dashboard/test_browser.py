@@ -77,20 +77,22 @@ async def test_a_zip_is_uploaded_and_its_patch_downloaded(world, page, audit):
         if content == b"no archive":  # What was typed is kept for the next try.
             await expect(page.get_by_role("alert")).to_contain_text("ZIP")
             await audit(page)
-    await expect(page.locator("#state")).to_have_text("Completed")
+    await expect(page.locator("#state")).to_have_text("Tests pass")
     await page.get_by_role("link", name="Changes").click()
     async with page.expect_download() as download:
         await page.get_by_role("link", name="Download the patch").click()
     assert "-helo\n+hello\n" in (await (await download.value).path()).read_text()
 
 
-async def test_the_demo_stays_up_and_every_page_fits_a_phone(page, tmp_path):
+async def test_the_demo_stays_up_and_every_page_fits_a_phone_and_passes_the_audit(page, audit, tmp_path):
     process = await spawn("demo", "--serve", cwd=tmp_path)
     try:
         async for line in process.stdout:
             if url := re.match(r"The dashboard is at (\S+)", line.decode()):
                 break
         await page.set_viewport_size({"width": 360, "height": 740})
+        await page.goto(url[1])
+        await audit(page)
         await sign_in(page, url[1])
         await expect(page.locator(".row")).to_have_count(4)
         waiting, kinds = ["/", "/dead-letters"], set()
@@ -100,6 +102,7 @@ async def test_the_demo_stays_up_and_every_page_fits_a_phone(page, tmp_path):
                 kinds.add(kind)
                 assert (await page.goto(url[1] + path)).status == 200, path
                 assert await page.evaluate("document.documentElement.scrollWidth") == 360, path
+                await audit(page)
                 waiting += await page.locator("a[href^='/']").evaluate_all(
                     "all => all.map(a => a.getAttribute('href'))"
                 )

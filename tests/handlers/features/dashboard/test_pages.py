@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from urllib.parse import quote
 
 import aiohttp
 import pytest
@@ -29,7 +30,7 @@ async def person(world, visitor):
 async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     world.model.script(CODER, write("hello!\n"), done())
     world.model.script(FIXER, write("hello\n"), done("fix: no shouting"))
-    issue, pull = await world.handed_over(world.repo, title="Crème greeting")
+    issue, pull = await world.handed_over(world.repo, title="Crème greeting 404")
     task = await world.task(issue)
     assert re.search("Needs a person 1 .*Crème greeting", await person.reads("/"))
     await world.wait(7200)
@@ -50,6 +51,7 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     assert "write_file greeting.txt" in await person.reads(fixer)
 
     hits = ["CREME", "fixer+finished", issue.number, f"%23{pull.number}", task.delivery_id, "merged&state=completed"]
+    hits += [task.delivery_id[:8], task.id[:7], quote(f"{pull.html_url}/files"), quote(issue.html_url), "404"]
     assert [await person.found(f"q={query}") for query in hits] == [[task.id]] * len(hits)
     misses = ["q=creme+absent", "q=99", "q=creme&state=failed", "repository=acme/other", "q=%25", "q=%00'\""]
     assert [await person.found(query) for query in misses] == [[]] * len(misses)
@@ -64,6 +66,12 @@ async def test_a_merged_task_can_be_read_found_and_counted(world, person):
     assert model["name"] == world.model.requests[1].body["model"]
     assert (model["cost_per_merge_usd"], model["judged"]) == (pytest.approx(await world.spent(issue), abs=1e-6), 1)
     assert re.search("Waiting for review 1 (1h [45].m|2h)", overview)
+
+    world.repo.rename("storefront")
+    await world.settle()
+    await person.sign_in(None)
+    names = ["storefront", "storefront+creme", f"acme/storefront%23{issue.number}", f"acme/project%23{issue.number}"]
+    assert [await person.found(f"q={query}") for query in names] == [[task.id]] * len(names)
 
 
 @pytest.mark.no_test_command
@@ -86,6 +94,8 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
         "/tasks",
         "/tasks?q=rotate",
         f"/tasks?q={task.delivery_id}",
+        f"/tasks?q={task.delivery_id[:8]}",
+        "/tasks?q=vault",
         "/deliveries",
     ):
         assert ["acme/vault" in await who.reads(path) for who in (admin, person)] == [True, False], path
@@ -176,6 +186,11 @@ async def test_a_dead_letter_is_replayed_and_an_expired_delivery_says_so(harness
         "/tasks?q=" + "+".join("abcdefghijklm"),
     ):
         assert (await person.get(path)).status == 400
+    for who, signed_in in ((person, True), (visitor(), False)):
+        lost = await who.get("/taks/1")
+        assert (lost.status, "no page at this address" in lost.says, "Sign out" in lost.says) == (404, True, signed_in)
+    for method, path in (("POST", "/webhook"), ("GET", "/api/taks")):
+        assert ((lost := await person.send(method, path)).status, lost.content_type) == (404, "text/plain")
 
 
 async def add_tasks(service, titles):

@@ -9,7 +9,9 @@ import pytest
 from autodev.agents.evidence import Evidence
 from autodev.agents.roles.planner import Plan
 from autodev.agents.roles.reviewer import Review
-from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY
+from autodev.handlers.features.jobs.data import ChangedFile, Job, JobResult
+from autodev.handlers.features.jobs.page import outcome
+from autodev.handlers.features.jobs.status import APPLY_TO_FOLDER, APPLY_TO_REPOSITORY, file_name
 from autodev.handlers.pipeline.request import as_typed
 from autodev.handlers.task.change import Proof
 from autodev.handlers.task.config.model import Config
@@ -84,6 +86,39 @@ def test_what_is_no_success(task, kind, facts, said):
     )
     found = " ".join(shortfalls(data, empty="empty" in facts))
     assert (said in found, bool(found)) == (True, bool(said))
+
+
+@pytest.mark.parametrize(
+    ("state", "code", "task", "facts", "named"),
+    [
+        ("COMPLETED", "done", "Reword it", {"head_passed": 1, "ran": True}, "Tests pass"),
+        ("COMPLETED", "done", "Reword it", {}, "Patch ready, untested"),
+        ("COMPLETED", "done", "Reword it", RED | {"ran": True}, "Patch ready, other tests fail"),
+        ("COMPLETED", "done", "Make test_lower pass", RED, "Tests still fail"),  # As the first release ended it.
+        ("FAILED", "gave_up", "Make test_lower pass", RED, "Tests still fail"),
+        ("WAITING_HUMAN_REVIEW", "moved", "Make test_lower pass", RED, "Tests still fail"),
+        ("WAITING_HUMAN_REVIEW", "moved", "Reword it", RED, None),
+        ("FAILED", "error", "Make test_lower pass", RED, None),
+        ("TESTS_FAILED", "moved", "Make test_lower pass", RED, None),
+    ],
+)
+def test_a_job_is_listed_by_its_outcome(state, code, task, facts, named):
+    data = TaskData(request=as_typed(task), config=Config(), proof=Proof(evidence=Evidence(**facts), suites=[]))
+    changed = ChangedFile(path="a", status="M", added=1, removed=0, binary=False)
+    data.feature(Job).result = JobResult(base="a", head="b", files=[changed])
+    assert (outcome(state, code, data) or [None])[0] == named
+
+
+@pytest.mark.parametrize(
+    ("title", "unfinished", "name"),
+    [
+        ("Make `test_totals` pass", False, "make-test-totals-pass-0123456.patch"),
+        ('Crème "brûlée"; $(x)\r\n../a b c d', True, "creme-brulee-x-a-b-c-0123456-unfinished.patch"),
+        ("修正", False, "autodev-0123456.patch"),
+    ],
+)
+def test_a_patch_is_named_after_its_task(title, unfinished, name):
+    assert file_name("0123456789ab", title, unfinished=unfinished) == name
 
 
 def test_a_long_first_line_is_not_cut():
