@@ -89,3 +89,17 @@ async def test_a_repeated_resume_does_not_lift_a_later_pause(harness):
         await api.post("/api/pause")
         assert (await api.post("/api/resume", key="once")).body["message"] == "Work goes on."
     assert len(await api.get("/api/pauses")) == 1
+
+
+@pytest.mark.faults
+async def test_an_approval_that_is_given_during_a_pause_waits_for_its_end(world):
+    issue = world.labelled(config="approval: plan")
+    await world.until(issue, "PAUSED")
+    api, here = Api(world.harness), f"/api/tasks/{(await world.task(issue)).id}"
+    await api.post("/api/pause")
+    asked = len(world.model.requests)
+    assert (await api.post(f"{here}/approve", version=(await api.get(here))["question"]["version"])).status == 200
+    await world.settle()
+    assert len(world.model.requests) == asked
+    await api.post("/api/resume")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")

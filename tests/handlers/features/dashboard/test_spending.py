@@ -13,12 +13,15 @@ from autodev.app.framework.page import TaskPage
 from autodev.app.ops import rollup
 from autodev.app.store import figures, ledger, schema, spending
 from autodev.app.store.figures import DAY, Tally, TaskEvents
+from autodev.app.testing.model import Gate
+from autodev.app.web.dashboard import formatting
 from autodev.app.web.dashboard import spending as page
 from autodev.app.web.spending import periods_of, report
 from autodev.handlers.task.budget import shared_caps
 from autodev.handlers.task.settings import BotSettings
 from support.api import Api
 from support.dashboard import enable_sign_in
+from support.world import PLANNER, plan
 
 SATURDAY = int(datetime(2026, 1, 3, tzinfo=UTC).timestamp())
 
@@ -164,3 +167,19 @@ async def test_the_last_days_failures_are_counted_however_long_ago_they_began(ha
     await (admin := visitor()).sign_in(None)
     says = await admin.reads("/")
     assert "Failed in the last day 8 View all gone t0" in says and "and 2 more" in says
+
+
+@pytest.mark.faults
+async def test_a_call_that_a_cancellation_cuts_off_is_in_every_figure_at_once(world, visitor):
+    world.model.script(PLANNER, gate := Gate(), plan())
+    issue = world.labelled()
+    await gate.reached.wait()
+    api = Api(world.harness)
+    await api.post(f"/api/tasks/{(await world.task(issue)).id}/cancel")
+    await api.get("/api/spending")  # Which may count the run before its call has settled.
+    gate.release()
+    await world.settle()
+    spent, total = await world.spent(issue), (await api.get("/api/spending"))["total"]
+    assert spent > 0 and [total["spent_usd"], total["runs_usd"]] == [pytest.approx(spent, abs=1e-8)] * 2
+    await (admin := visitor()).sign_in(None)
+    assert f"Today {formatting.usd(spent)} of" in await admin.reads("/")
