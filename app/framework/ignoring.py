@@ -33,5 +33,6 @@ async def each_in_turn(parts: Iterable[Awaitable[None]]) -> None:
 
 def on_one_line(reason: str) -> str:
     """A reason as it is stored. It may have been a reply, with paragraphs and blocks of code."""
-    line = " ".join(re.sub(r"(?m)^`{3,}\w*$", "", reason).split())
+    unfenced = re.sub(r"(?m)^`{3,}\w*$", "", reason).strip()
+    line = " ".join(re.sub(r"(?<![\s.:!?])\n\n", ". ", unfenced).split())
     return line if len(line) <= LONGEST_REASON else f"{line[: LONGEST_REASON - 1]}…"

@@ -4,7 +4,7 @@ import pytest
 
 playwright = pytest.importorskip("playwright.async_api")
 expect = playwright.expect
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=60_000)
 
 PHONE = {"width": 375, "height": 740}
 

@@ -31,7 +31,7 @@ def test_a_delivery_is_explained_by_its_handlers(status, handlers, reason, retry
 
 
 def test_a_reason_is_one_line_of_bounded_length():
-    assert on_one_line("Wrong:\n\n```text\nline 1\n```\n\nSee `x`.") == "Wrong: line 1 See `x`."
+    assert on_one_line("Wrong:\n\n```text\nline 1\n```\n\nSee `x`.") == "Wrong: line 1. See `x`."
     assert len(on_one_line("x" * 10_000)) == LONGEST_REASON
 
 

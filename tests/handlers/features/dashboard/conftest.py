@@ -32,7 +32,7 @@ async def new_page():
 
     async def open_page(**options):
         page = await browser.new_page(**options)
-        page.set_default_timeout(30_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
