@@ -29,8 +29,8 @@ from autodev.app.web.sessions import Cookies
 
 FOLDER = Path(__file__).parent
 NOTICE = "autodev-notice"
-# The fields that the site adds to a form, and that no operation takes.
-PLUMBING = ("csrf", "key", "back")
+# The fields that the site adds to a form, and that no operation takes. `fixed` names those that nobody typed.
+PLUMBING = ("csrf", "key", "back", "fixed")
 
 
 @functools.cache
@@ -88,7 +88,8 @@ class PageContext:
     @property
     def typed(self) -> dict[str, str]:
         """The fields of the form that a person would not want to fill in again."""
-        return {name: value for name, value in self.form.items() if name not in (*PLUMBING, "version")}
+        untyped = (*PLUMBING, *self.form.get("fixed", "").split())
+        return {name: value for name, value in self.form.items() if name not in untyped}
 
     def query(self, name: str) -> str:
         return self.request.query.get(name, "").replace("\0", "").strip()

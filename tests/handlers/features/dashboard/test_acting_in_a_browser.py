@@ -17,7 +17,7 @@ FIRST, SECOND = "Keep the old file?", "May I delete the customer table?"
 async def paused(world, *questions, **settings):
     await enable_sign_in(world.harness, AUTODEV_CONCURRENCY="1", **settings)
     for question in questions:
-        world.model.script(PLANNER, plan(question=question))
+        world.model.script(PLANNER, plan(question=question), about="Fix the greeting")
     issue = world.labelled(config="approval: plan")
     issue.repo.set_role("ann", "write")
     await world.until(issue, "PAUSED")

@@ -42,6 +42,9 @@ async def test_while_github_is_down_a_person_can_only_leave_and_the_operator_can
     await (operator := visitor()).sign_in(None)
     world.github.down = True
     assert (await person.submit(page, f"{page}/cancel")).status == 503
+    unsent = await person.submit(page, f"{page}/answer", text="This <one>")
+    assert "Nothing was changed." in unsent.says and "What you wrote This <one> Send again" in unsent.says
+    assert 'type="hidden" name="version"' in unsent.markup
     assert (await person.submit(page, "/sign-out")).url.path == "/sign-in"
     await operator.submit(page, f"{page}/cancel")
     assert (await world.task(waiting)).state == "CANCELLED"
