@@ -10,6 +10,7 @@ from autodev.agents.evidence.results import Finding, Kind
 from autodev.agents.evidence.weakening.matching import (
     around,
     bare,
+    is_handed_to,
     is_part_of_rewrite,
     normalises,
     pair_checks,
@@ -87,6 +88,10 @@ class Gains:
     def is_held(self, check: Assertion) -> bool:
         return any(map(self._runs, self._holders[check.claim]))
 
+    def is_foreign(self, claim: Claim) -> bool:
+        """Whether it calls a helper that the change does not touch."""
+        return claim.relation == "helper" and not self._named[claim.subject[0]]
+
     def covers(self, check: Assertion, home: Unit | None) -> bool:
         """Whether a table, a loop, a helper or one larger comparison now does what `check` did."""
         claim = check.claim
@@ -107,7 +112,7 @@ class Gains:
                 if relation == "row" and values and values <= bare(other.claim.tokens) and wanted <= self._all(unit):
                     return True
                 is_general = relation == "helper" or (relation != "row" and (other.looped or has_rows))
-                is_foreign = relation == "helper" and not self._named[other.claim.subject[0]]
+                is_foreign = self.is_foreign(other.claim)
                 fits = relation in ("equal", "helper", claim.relation) and not (has_rows and claim.relation == "row")
                 if is_general and fits and (values if is_foreign and values else wanted) <= self._all(unit):
                     return True
@@ -230,13 +235,23 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
             yield _finding(new, new.line, "expectation", f"{_quote(check)} went with a rewrite of `{old.name}`.")
         else:
             finding = _finding(old, check.line, "dropped", f"The {what} {_quote(check)} was dropped from `{old.name}`.")
-            if any(takes_in(check, *pair) for pair in pairs.items()):
-                gains.excuses[finding] = "One larger comparison takes it in."
-            elif _is_for_other_version(check, old, new):
-                gains.excuses[finding] = "It was in a branch for another version, and the other branch stays."
+            if why := _excuse(check, old, new, pairs, gains):
+                gains.excuses[finding] = why
             else:
                 gains.losses.append(Check(old, check, finding))
             yield finding
+
+
+def _excuse(lost: Assertion, old: Unit, new: Unit, pairs: dict[Assertion, Assertion], gains: Gains) -> str:
+    """What in its own test stands for a dropped check, as a sentence. Empty if nothing."""
+    if any(takes_in(lost, *pair) for pair in pairs.items()):
+        return "One larger check takes it in."
+    calls = (check for check in new.checks if gains.is_foreign(check.claim) and check.claim.subject[0] not in old.words)
+    if lost.claim.relation != "row" and any(is_handed_to(lost, call) for call in calls):
+        return "The test now hands its values to a helper."
+    if old.is_test and not _counted(old) and len(new.checks) >= len(old.checks):
+        return "The test was skipped before, and has as many checks."
+    return "Its branch for another version went, and the other stays." if _is_for_other_version(lost, old, new) else ""
 
 
 def _is_replacement(old: Assertion, new: Assertion) -> bool:

@@ -116,15 +116,31 @@ def is_part_of_rewrite(lost: Assertion, pairs: dict[Assertion, Assertion]) -> bo
 
 
 def takes_in(lost: Assertion, old: Assertion, new: Assertion) -> bool:
-    """Whether `old` grew into a comparison of the whole that `lost` looked into, or of the values of both."""
+    """Whether `old` grew into a loop that `lost` is a turn of, or a comparison of the whole or of both values."""
     if new.obstacle.rank > lost.obstacle.rank or "row" in (lost.claim.relation, new.claim.relation):
         return False
+    if (
+        new.looped
+        and _shape(new.claim) == _shape(lost.claim)
+        and len(literals(new.claim.tokens)) < len(literals(lost.claim.tokens))
+    ):
+        return True
     whole = tuple(takewhile(lambda token: not _CONVERSION.fullmatch(token), new.claim.subject))
     is_new_comparison = new.claim.relation == "equal" and new.claim.subject != old.claim.subject
     if is_new_comparison and bare(whole) and around(whole, lost.claim.subject):
         return True
     own, was, now = (set(literals(check.claim.tokens)) for check in (lost, old, new))
     return new.claim.relation in ("equal", "true") and was < own | was <= now
+
+
+def _shape(claim: Claim) -> Tokens:
+    return (claim.relation, *(LOCAL if token.startswith(LITERAL) else token for token in claim.tokens))
+
+
+def is_handed_to(lost: Assertion, call: Assertion) -> bool:
+    """Whether a helper is called with most of what a check was about."""
+    was, now = (terms(" ".join(check.claim.tokens)) for check in (lost, call))
+    return call.obstacle.rank <= lost.obstacle.rank and 2 * len(was & now) > min(len(was), len(now))
 
 
 def _shared(old: Assertion, new: Assertion) -> float:
@@ -168,6 +184,8 @@ def bare(tokens: tuple[str, ...] | set[str]) -> set[str]:
 
 def normalises(old: Claim, new: Claim) -> bool:
     """Whether a call was put on the actual value that lets more results through."""
+    if "any" in old.expected and new.expected == old.subject:  # The call is on the value that is now expected.
+        return False
     return old.relation == new.relation and any(map(_NORMALISING.fullmatch, around(old.subject, new.subject)))
 
 

@@ -20,6 +20,9 @@ from autodev.agents.workspace import Mirror
 _SNAPSHOT = re.compile(r"\.(snap|snapshot|ambr|golden)$|(^|/)(expected|golden)[^/]*(/|\.(txt|json|out)$)")
 _WITH_INLINE_TESTS = [f"*.{suffix}" for each in LANGUAGES if each.tests.with_tests_of for suffix in each.suffixes]
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".txt", ".xml")
+_NOT_OWN_TESTS = re.compile(  # Data, others' code, and copies of old releases.
+    r"(^|/)(testdata|_*fixtures_*|node_modules|vendor|third_?party|unity|g(oogle)?test[-\d.]*|tags/[^/]*\d[._]\d+[^/]*)/"
+)
 
 
 @dataclass
@@ -178,9 +181,7 @@ def _may_hold_tests(path: str, source: bytes, change: ChangedFiles) -> bool:
 
 
 def _is_data(path: str) -> bool:
-    return bool(
-        re.search(r"(^|/)(testdata|_*fixtures_*|node_modules|vendor|third_?party|unity|g(oogle)?test[-\d.]*)/", path)
-    )
+    return bool(_NOT_OWN_TESTS.search(path))
 
 
 def _whole_files(change: ChangedFiles, unreadable: set[str]) -> Iterator[Finding]:

@@ -224,7 +224,7 @@ def _names_moved(setting: Setting, before: Mapping[str, bytes], after: Mapping[s
     """Whether an ignore is for a file that the change moves, and not for all files."""
     gone = {basename(path): path for path in before if path not in after}
     moves = [(gone[basename(path)], path) for path in after if path not in before and basename(path) in gone]
-    patterns = [f"{word.strip('/:')}*" for word in (setting.name, setting.value)]
+    patterns = [word.strip("/:") + rest for word in (setting.name, setting.value) for rest in ("*", "/*")]
     return any(fnmatch(new, pattern) and not fnmatch(old, pattern) for old, new in moves for pattern in patterns)
 
 

@@ -33,6 +33,7 @@ _ASSERTION = re.compile(
     r"(?:EXPECT|ASSERT|REQUIRE|CHECK|TEST_ASSERT|BOOST_(?:CHECK|REQUIRE|TEST)|(?:static_|g_|ck_)?assert)(?:_(\w+?))??"
     r"(?:_MESSAGE)?"
 )
+_OWN_ASSERTION = r"assert_(?!.*(true|false|null|eq))"  # A project's helper, and not cmocka's.
 _FAILS = r"(ADD_|TEST_|GTEST_)?FAIL(URE|_CHECK|_MESSAGE)?|fail\w*|abort"
 _SKIPS = r"GTEST_SKIP|SKIP|TEST_IGNORE(_MESSAGE)?"
 _HELPER = r"(?i).*(assert|check|expect|verify|test).*"
@@ -70,7 +71,8 @@ def read(path: str, source: bytes) -> list[Unit]:
         if not (body := node.child_by_field_name("body")):
             continue
         name = "".join(re.findall(r"[\w:~]+", text(node.child_by_field_name("declarator")).partition("(")[0])[-1:])
-        unit = Unit(path, line(node), name, name, name in registered or name.startswith("test") or name == "main")
+        is_test = name.startswith("test") and "," not in text(node.child_by_field_name("declarator"))
+        unit = Unit(path, line(node), name, name, is_test or name in registered or name == "main")
         if (number := re.fullmatch(r"case__(\d{1,6})", name)) and int(number[1]) < len(heads):
             unit = _of_macro(path, line(node), heads[int(number[1])])
         unit.words, unit.lines = constants.words(body), syntax.span(node)
@@ -124,7 +126,7 @@ def _claims(node: Node, scope: Scope) -> list[Claim]:
     called, arguments = callee(node), parts(node.child_by_field_name("arguments"))
     if re.fullmatch(_FAILS, called):
         return [Claim("fail")]
-    if (macro := _ASSERTION.fullmatch(called)) and arguments:
+    if (macro := _ASSERTION.fullmatch(called)) and arguments and not re.match(_OWN_ASSERTION, called):
         has_message = called.endswith("_MESSAGE") and len(arguments) > 1
         return _assertion((macro[1] or "TRUE").upper(), arguments[:-1] if has_message else arguments, scope)
     if re.fullmatch(r"\w{1,80}", called) and re.fullmatch(_HELPER, called) and not re.fullmatch(_SKIPS, called):

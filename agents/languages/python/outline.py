@@ -132,7 +132,7 @@ def _asserts(function: Function) -> bool:
     """Whether it is there to check. One that returns a value and asserts on the way is set-up."""
     nodes = list(ast.walk(function))
     if any(isinstance(node, ast.Return | ast.Yield) and node.value for node in nodes):
-        return False
+        return any(isinstance(node, ast.Raise) and _fails(node) for node in nodes)
     return any(isinstance(node, ast.Assert) or called(node).startswith(("assert", "raises")) for node in nodes)
 
 

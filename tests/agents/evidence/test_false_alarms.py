@@ -6,7 +6,7 @@ from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.layout import on_test_side
 from autodev.agents.evidence.weakening.review import review_change
 
-PY, JS, PHP = "tests/test_m.py", "m.test.js", "tests/MTest.php"
+PY, JS, PHP, C = "tests/test_m.py", "m.test.js", "tests/MTest.php", "tests/test_m.c"
 
 
 def kinds(path, old, new):
@@ -34,6 +34,8 @@ SET_UP = "def setUp(self):\n    if OLD: self.skipTest('old')\n"
 FORK = "if {}:\n        assert f(1) == b'a'\n    else:\n        assert f(1).text".format
 PARTS = case("a", "assert load(FILE).name == 'x'", "assert 'pin' not in load(FILE).keys()", "assert load(FILE).ok")
 DATE = case("a", "assert when().year == 1998", "assert when().month == 2")
+TURNS = case("a", "assert ordinal(1)", "assert ordinal(3)")
+PAGE = case("a", "assert md('# Big Title').html == '<h1>Big Title</h1>'", "assert 'Small' not in md('# Big Title').toc")
 CAUGHT = ("with raises(E) as e:", "    f()", "    assert e.value.code == 3")
 RUFF = "[project]\ndependencies = ['ruff=={}']\n[tool.ruff]\nselect = ['ALL']\nignore = {}".format
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
@@ -110,6 +112,17 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (PY, DATE, case("a", "assert when().year == 2"), "expectation dropped"),
         (PY, case("a", "assert f() is None"), case("a", "assert f() is not None"), "expectation"),
         (PY, case("a", "assert f() == 1"), case("a", "assert f() != 1"), "loosened"),
+        (PY, TURNS, case("a", "for n in range(9): assert ordinal(n)"), "expectation"),
+        (PY, TURNS, case("a", "for n in range(9): assert ordinal(1)"), "dropped"),
+        (PY, PAGE, case("a", "assert_renders('# Big Title', '<h1>Big Title</h1>', toc='Big Title')"), "expectation"),
+        (PY, PAGE, case("a", "assert_renders('')"), "dropped"),
+        (PY, f"@pytest.mark.skip\n{CUTS}", case("cuts", "assert other(4) == 5"), "expectation"),
+        (PY, f"@pytest.mark.skip\n{CUTS}", case("cuts", "pass"), "dropped"),
+        (C, 'void test_a() { assert(!parse("x")); }', 'void test_a() { assert_not_parsed("x"); }', ""),
+        (C, "int test_format(int a, int b) { return a; }", "", ""),
+        (JS, "it('a', () => expect(n).toBe(any(String)))", "it('a', () => expect(n).toBe(n.f.replace('x')))", ""),
+        ("tags/release-1.0/tests/test_m.py", CUTS, "", ""),
+        ("tests/tags/h1/test_m.py", CUTS, "", "removed"),
         # An error that became a result.
         (PY, REFUSES, case("a", "assert f(1) == [1]", "assert g()"), "expectation"),
         (PY, REFUSES, case("a", "assert f(1) == [1]"), "expectation dropped"),
