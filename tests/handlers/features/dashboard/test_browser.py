@@ -98,7 +98,8 @@ async def test_the_demo_stays_up_and_every_page_fits_a_phone_and_passes_the_audi
         waiting, kinds = ["/", "/dead-letters"], set()
         while waiting:
             path = waiting.pop()
-            if (kind := re.sub(r"[0-9a-f-]{12,}|\?.*", "", path)) not in kinds and "/changes/" not in path:
+            is_page = not re.search(r"/changes/|\.csv", path)
+            if (kind := re.sub(r"[0-9a-f-]{12,}|\?.*", "", path)) not in kinds and is_page:
                 kinds.add(kind)
                 assert (await page.goto(url[1] + path)).status == 200, path
                 assert await page.evaluate("document.documentElement.scrollWidth") == 360, path

@@ -122,7 +122,7 @@ async def test_people_see_only_their_own(world, tmp_path):
         return refusal.value.status
 
     for job in jobs:
-        assert b"+hello" in await endpoints.call(Service(service), writer, "get_job_patch", id=job["id"])
+        assert b"+hello" in (await endpoints.call(Service(service), writer, "get_job_patch", id=job["id"])).content
         for name in ("get_task", "get_cifix_job", "get_upload_job", "get_job_patch", "retry_task", "cancel_task"):
             assert await refused(other, name, id=job["id"]) == 404
     assert await refused(other, "start_cifix_job", ask) == 404
