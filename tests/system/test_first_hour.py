@@ -163,37 +163,36 @@ async def test_the_readme_leads_to_a_merged_pull_request(harness, installed, ope
         guesses = [await each.post(f"{url}/sign-in", data={"token": "guess"}) for each in [*[stranger] * 11, colleague]]
         assert [guess.status for guess in guesses] == [*[401] * 10, 429, 401]
         await admin.goto(url)
-        await admin.get_by_label("Admin token").fill(dotenv_values(home / ".env")["AUTODEV_ADMIN_TOKEN"])
+        await admin.get_by_label("Admin token").fill(token := dotenv_values(home / ".env")["AUTODEV_ADMIN_TOKEN"])
         await admin.get_by_role("button", name="Sign in as admin").click()
         await shows(admin.get_by_text("Label an issue"))
         await sign_in(maintainer, url)
 
-        # The App loses its access in the middle of the task, and then meets a rate limit.
+        # In the middle of the task the App loses its access, and with it the maintainer.
         issue = repo.open_issue("Fix the greeting", "It says helo.")
         issue.label("auto-dev")
-        await maintainer.get_by_role("link", name="Fix the greeting").click(timeout=120_000)
+        task_page = url + await maintainer.get_by_role("link", name="Fix the greeting").get_attribute("href")
         await coding.reached.wait()
         installation.suspend()
         coding.release()
         await served.logged(event="job postponed")
+        await maintainer.goto(f"{url}/api/health")
+        assert await maintainer.evaluate("fetch('/api/tasks/any/retry', {method: 'POST'}).then(r => r.status)") == 401
+        await colleague.post(f"{url}/api/setup/check", headers={"Authorization": f"Bearer {token}"})
         await shows(admin.get_by_text("installation on acme: suspended"))
+
+        # The access comes back, and the pull request meets a rate limit.
         limit = github.throttle("POST", "/pulls$", retry_after=3)
         installation.unsuspend()
         await admin.get_by_role("button", name="Check again").click()
         await shows(admin.get_by_text("nothing is left to set up"))
+        await sign_in(maintainer, task_page)
         await until(lambda: repo.pulls and not repo.pulls[0].draft and "autodev:review" in issue.labels)
         [pull] = repo.pulls
         assert (limit.times, len(pull.commits), url in pull.body) == (0, 1, True)
         pull.merge()
         await shows(maintainer.locator("#state", has_text=re.compile("Merged|Completed")))
         assert (repo.read("main", "greeting.txt"), issue.state) == ("hello\n", "closed")
-
-        # So does the maintainer, who is out at the next action.
-        repo.roles["maintainer"] = "read"
-        await maintainer.goto(f"{url}/api/health")
-        assert await maintainer.evaluate("fetch('/api/tasks/any/retry', {method: 'POST'}).then(r => r.status)") == 401
-        await maintainer.goto(url)
-        await shows(maintainer.get_by_role("heading", name="Sign in to AutoDev"))
 
         served.process.terminate()
         assert await served.ended() == 0
