@@ -107,10 +107,11 @@ def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 
     """The deliveries with their status, newest first and without their bodies."""
     columns = deliveries.c["id", "source", "event", "repository", "number", "received_at"]
     query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
-    query = query.where(*conditions).order_by(deliveries.c.received_at.desc(), deliveries.c.id.desc()).limit(limit)
-    rows, handlers = as_dicts(db, query), defaultdict(list)
-    of_rows = sa.select(schema.jobs).where(schema.jobs.c.delivery_id.in_([row["id"] for row in rows]))
-    for job in db.execute(of_rows.order_by(schema.jobs.c.id)):
+    newest_first = (deliveries.c.received_at.desc(), deliveries.c.id.desc())
+    # The ids come first, or SQLite would work out a status for each row that it sorts.
+    ids = list(db.scalars(sa.select(deliveries.c.id).where(*conditions).order_by(*newest_first).limit(limit)))
+    rows, handlers = as_dicts(db, query.where(deliveries.c.id.in_(ids)).order_by(*newest_first)), defaultdict(list)
+    for job in db.execute(sa.select(schema.jobs).where(schema.jobs.c.delivery_id.in_(ids)).order_by(schema.jobs.c.id)):
         handlers[job.delivery_id].append(job)
     return [row | explained(row["status"], handlers[row["id"]]) for row in rows]
 
