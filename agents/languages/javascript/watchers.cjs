@@ -2,6 +2,7 @@
 const { EventEmitter } = require("events");
 const { appendFileSync, existsSync } = require("fs");
 const Module = require("module");
+const { setTimeout } = require("timers"); // A test may fake the global one.
 
 const show = (value) => require("util").inspect(value);
 
@@ -80,7 +81,11 @@ module.exports = (report, isWanted) => {
       this.options.bail = false;
       runOn(this.suite);
       if (selection.fullNames() && !this.options.grep) this.options.grep = new RegExp(selection.fullNames());
-      const runner = run((failures) => done && done(failures + broken.size));
+      const runner = run((failures) => {
+        // A test that fails often leaves its server open, and mocha would wait for that for ever.
+        if (failures) setTimeout(() => process.exit(1), 500).unref();
+        return done && done(failures + broken.size);
+      });
       const ended = new Set();
       const failedHooks = [];
       const end = (outcome) => (test, error) => {

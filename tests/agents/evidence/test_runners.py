@@ -126,6 +126,14 @@ async def test_a_red_test_or_a_broken_file_hides_nothing_and_a_run_can_be_narrow
     assert (await run_suite(sandbox, checkout, Suite("", narrowed), 60)).tests == last
 
 
+async def test_a_failed_mocha_test_that_leaves_a_server_open_is_a_failure_and_no_hang(tmp_path):
+    files = {"test/a.js": f"it('red', () => {{ require('net').createServer().listen(0); {RED} }});"}
+    origin = make_repository(tmp_path / "origin", {"package.json": "{}", **files})
+    checkout = await check_out(Workspaces(tmp_path / "workspaces"), origin, "run")
+    run = await run_suite(await sandbox_with(node_runners()), checkout, Suite("", "mocha"), 30)
+    assert (run.tests, run.problem) == ({"test/a.js::red": "failed"}, None)
+
+
 def toolchain(program, *question):
     return Path(subprocess.run([need(program), *question], capture_output=True, text=True, check=True).stdout.strip())
 
