@@ -38,6 +38,7 @@ def has_outline(path: str) -> bool:
     return bool(language_of(path).tests.outline)
 
 
+@functools.lru_cache(maxsize=8)  # A verdict asks for each file several times, and a long one takes a second.
 def outline(path: str, source: bytes) -> list[Unit] | None:
     """A file's tests and their checks. None if it cannot be read, which leaves its tests to the runs."""
     read = language_of(path).tests.outline
