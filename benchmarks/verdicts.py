@@ -26,6 +26,7 @@ from autodev.agents.evidence.layout import files_with_tests, on_test_side
 from autodev.agents.languages import language_of
 from autodev.agents.workspace import Workspaces
 from autodev.handlers.cli.repository import LocalRepository, open_repository
+from autodev.handlers.cli.verify import NoRecipe, set_up
 
 GOAL = 0.9
 MOST_FILES, MOST_PRODUCT_FILES, MOST_PRODUCT_LINES = 12, 4, 80
@@ -58,9 +59,9 @@ def git(clone: Path, *arguments: str) -> str:
     return done.stdout.decode(errors="surrogateescape")
 
 
-def mine(clone: Path) -> Iterator[Fix]:
+def mine(clone: Path, since: str) -> Iterator[Fix]:
     """The commits of the main line, newest first, that say that they fix something, and change product and tests."""
-    for entry in git(clone, "log", "--first-parent", "-z", "--format=%H %P%n%B").split("\0"):
+    for entry in git(clone, "log", "--first-parent", f"--since={since}", "-z", "--format=%H %P%n%B").split("\0"):
         commits, _, message = entry.partition("\n")
         title = re.sub(r"\AMerge pull request .*\n+(?=\S)", "", message).partition("\n")[0]
         if len(commits.split()) < 2 or not FIXES.search(message) or OTHER_WORK.search(title):
@@ -115,12 +116,12 @@ async def variants(fix: Fix, local: LocalRepository, workspaces: Workspaces) -> 
 async def judge(fix: Fix, options: argparse.Namespace) -> dict[str, Record]:
     """The evidence for each variant. They share the recipe and the base's runs."""
     with tempfile.TemporaryDirectory(prefix="autodev-verdicts-") as folder:
-        commits = ["HEAD" if options.newest_recipe else fix.base, fix.base, fix.head]
-        async with open_repository(fix.clone, commits, os.environ) as local:
-            recipe, workspaces = await local.choose(await local.committed_config()), Workspaces(Path(folder))
-            changed, files = [*fix.product, *fix.tests], await local.mirror.files(fix.head)
-            if not (suites := recipe.suites(changed, files)) or recipe.cannot_test(changed):
-                return {"fix": {"verdict": "no_recipe", "not_run": [recipe.trial.result, recipe.trial.log[:1000]]}}
+        async with open_repository(fix.clone, [fix.base, fix.head], os.environ) as local:
+            try:
+                recipe, suites = await set_up(local, fix.head, None, head_may_install=True)  # As the Action does.
+            except NoRecipe as error:
+                return {"fix": {"verdict": "no_recipe", "not_run": [error.cause, error.log[:1000]]}}
+            workspaces, files = Workspaces(Path(folder)), await local.mirror.files(fix.head)
             near = [path for path in files_with_tests(files) if path in fix.tests]
             cut = [replace(suite.cut_to(near), too_long=True) for suite in suites] if options.short else suites
             known, found = dict(recipe.trial.baseline.runs), {}
@@ -180,18 +181,17 @@ def main() -> None:
     parser.add_argument("--results", type=Path, action="append", required=True, help="the first one is added to")
     parser.add_argument("--start", type=int, default=0, help="how many of each repository's newest fixes to pass over")
     parser.add_argument("--stop", type=int, default=10, help="where to stop, counted in the same way")
+    parser.add_argument("--since", default="2023-06-01", help="older commits often do not build with today's tools")
     parser.add_argument("--list", action="store_true", help="only name the fixes")
     parser.add_argument("--short", action="store_true", help="judge the negatives by the changed test files alone")
-    parser.add_argument("--newest-recipe", action="store_true", help="set up once, at HEAD, and not for each base")
     options = parser.parse_args()
     for clone in map(Path.resolve, options.clones):
-        for number, fix in islice(enumerate(mine(clone)), options.start, options.stop):
+        for number, fix in islice(enumerate(mine(clone, options.since)), options.start, options.stop):
             print(clone.name, number, fix.head[:8], fix.title, file=sys.stderr, flush=True)
             if options.list or any(record["commit"] == fix.head for record in read_records(options.results)):
                 continue
             record = {"repository": clone.name, "number": number, "commit": fix.head, "title": fix.title}
-            record |= {"short": options.short, "newest_recipe": options.newest_recipe}
-            record |= asyncio.run(judge(fix, options))
+            record |= {"short": options.short} | asyncio.run(judge(fix, options))
             with options.results[0].open("a") as file:
                 file.write(json.dumps(record) + "\n")
     sys.exit(not options.list and not report(read_records(options.results)))

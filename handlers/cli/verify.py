@@ -40,6 +40,9 @@ def verify(
         typer.Option(metavar="REF", help="The commit after the change. If left out, HEAD and all uncommitted work."),
     ] = None,
     setup: Annotated[bool, typer.Option("--setup", help="Install the base's dependencies first.")] = False,
+    setup_head: Annotated[
+        bool, typer.Option("--setup-head", help="If the change alters the dependencies, install its own.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Show which tests a change fixes, breaks or weakens."""
@@ -55,7 +58,8 @@ def verify(
     compared = asyncio.run(find_comparison(repo, base, head))
     uncommitted = bool(compared.uncommitted)
     say(f"Comparing {compared.base[:7]} with {compared.head[:7]}{' and the uncommitted work' if uncommitted else ''}")
-    evidence = asyncio.run(gather(repo, compared, test_command, read_environment(), setup=setup))
+    environ, setup = read_environment(), setup or setup_head
+    evidence = asyncio.run(gather(repo, compared, test_command, environ, setup=setup, head_may_install=setup_head))
     if not evidence.ok and evidence.excerpt:
         say(evidence.excerpt)
     if as_json:
@@ -98,7 +102,7 @@ async def gather(
                 head = await checkout.commit_to("Uncommitted work", [head])
             sandbox, suites, baseline = local.tester.sandbox, [evidence.Suite("", command or "")], evidence.Baseline()
             if not cache:
-                recipe, suites = await _set_up(local, head, command, head_may_install)
+                recipe, suites = await set_up(local, head, command, head_may_install)
                 sandbox, baseline = recipe.environment.sandbox, recipe.trial.baseline
             return await evidence.verify(
                 workspaces,
@@ -114,7 +118,7 @@ async def gather(
             )
 
 
-async def _set_up(
+async def set_up(
     local: "LocalRepository", head: str, command: str | None, head_may_install: bool
 ) -> tuple["Recipe", list["Suite"]]:
     """The recipe, and its suites for the change. The configuration is always the base's."""
@@ -125,9 +129,11 @@ async def _set_up(
     config = await local.committed_config()
     config = config.model_copy(update={"test_command": command, "packages": {}}) if command else config
     changed = [path for file in (await mirror.diff(base, head)).files for path in file.paths]
-    projects = await config.projects(await mirror.files(base), mirror.reader(base)) if head_may_install else []
+    projects = await config.projects(await mirror.files(base), mirror.reader(base))
     needs_its_own = any(setup_inputs(project, changed) for project in projects)
-    recipe = await local.tester.choose(mirror, head if needs_its_own else base, config)
+    if needs_its_own and not head_may_install:
+        say("The change may alter the dependencies, and the base's are used. If you trust it, add --setup-head.")
+    recipe = await local.tester.choose(mirror, head if needs_its_own and head_may_install else base, config)
     suites = recipe.suites(changed, await mirror.files(head))
     if not suites or recipe.cannot_test(changed):
         raise NoRecipe(not_run(recipe.trial), recipe.trial.log.partition("\n")[2])

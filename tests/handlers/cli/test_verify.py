@@ -76,3 +76,20 @@ def test_the_command_judges_uncommitted_work(repo):
     printed = json.loads(done.stdout)
     assert (done.exit_code, printed["head_passed"], printed["uncommitted"]) == (0, True, True)
     assert printed["base"] == git(repo, "rev-parse", "fork")
+
+
+@pytest.mark.needs_tools
+def test_a_new_dependency_is_installed_only_on_request(tmp_path, monkeypatch):
+    need("bwrap", "bubblewrap"), need("npm")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    test = "require('node:test')('two', () => require('assert').equal(require('./two'), {}));".format
+    manifest = {"scripts": {"test": "node --test"}}
+    files = {"package.json": json.dumps(manifest), "two.js": "module.exports = 3;", "two.test.js": test("2")}
+    folder = make_repository(tmp_path / "repo", files | {"vendor/pair/package.json": '{"name": "pair"}'})
+    manifest["devDependencies"] = {"pair": "file:vendor/pair"}
+    new_test = "require('node:test')('pair', () => require('pair/package.json'));"
+    commit(folder, {"package.json": json.dumps(manifest), "two.js": "module.exports = 2;", "pair.test.js": new_test})
+    command = ["verify", "--repo", str(folder), "--base", "HEAD^", "--json"]
+    refused = CliRunner().invoke(commands, command)
+    assert (refused.exit_code, "--setup-head" in refused.stderr) == (1, True)
+    assert json.loads(CliRunner().invoke(commands, [*command, "--setup-head"]).stdout)["verdict"] == "proven"
