@@ -25,6 +25,7 @@ _SHARED = every(lambda language: language.tests.shared_settings)
 _PARTLY_READ = dict(every(lambda language: language.tests.own_settings.items()))
 _OWN_FILE = re.compile(rf"\.?({_TOOL.pattern}|vite)(rc|ignore|config)?(\.(config|workspace|base|build))?(\.\w+)?")
 _COMMAND = re.compile(r"addopts|commands")
+_TOX_DEFAULT = re.compile(r"testenv|env_run_base|(py)*(\d|\W|$)")  # One named for a Python overrides the default.
 
 _Pairs = Iterator[tuple[tuple[str, ...], str]]
 
@@ -107,8 +108,11 @@ def _tool_of(name: str, keys: tuple[str, ...]) -> tuple[str | None, tuple[str, .
     if name in _PARTLY_READ:
         tool, wanted = _PARTLY_READ[name]
         return tool, keys if re.fullmatch(wanted, ".".join(keys)) else ()
-    if name == "Makefile" or keys[:1] == ("scripts",) or keys[0].startswith("testenv") or keys[:2] == ("tool", "tox"):
+    if name == "Makefile" or keys[:1] == ("scripts",):
         return "scripts", keys[-1:]
+    if keys[0].startswith("testenv") or keys[:2] == ("tool", "tox"):
+        environment = "".join(keys[-2:-1]).removeprefix("testenv:")
+        return "scripts", ("" if _TOX_DEFAULT.match(environment) else environment, keys[-1])
     if name.startswith("vite"):
         return "vitest", keys[keys.index("test") + 1 :] if "test" in keys else ()
     keys = keys[1:] if keys[0] == "tool" else keys
@@ -142,7 +146,7 @@ def _ini(source: str) -> _Pairs:
     parser.read_string(source)
     for section in parser.sections():
         for key, value in parser.items(section):
-            between = r"\n" if key in ("exclude_lines", "exclude_also") else r"[,\s]+"
+            between = r"\n" if key in ("exclude_lines", "exclude_also") else r"(?<=\s);.*|[,\s]+"
             values = [value] if _COMMAND.fullmatch(key) else re.split(between, value)
             yield from (((section, key), item) for item in values if item)
 
@@ -244,6 +248,8 @@ def _compare_keys(before: list[Setting], after: list[Setting]) -> Iterator[tuple
     tool = (before or after)[0].tool
     for keys in dict.fromkeys(map(_identity, (*before, *after))):
         old, new = ([s for s in side if _identity(s) == keys] for side in (before, after))
+        if keys[-1] == "commands" and not new:  # The environment may have a new name.
+            new = [s for s in after if s.name == "commands" and s.keys not in map(_identity, before)]
         if tool == "scripts" or keys[-1] == "addopts":
             was, now, beside = (" ".join(s.value for s in side) for side in (old, new, after))
             whys = _loosened_command(keys[-1], was, now, beside)
@@ -328,7 +334,8 @@ def _loosened_command(name: str, old: str, new: str, all_new: str) -> Iterator[s
         delegates = re.search(
             r"\b(run|make|turbo|nx|lerna|sh|node) |\b(yarn|pnpm) test|\./|\$\(MAKE", _without_echo(new)
         )
-        lost = _jobs(old) - _jobs(all_new if delegates else new if new or name == "test" else all_new)
+        may_have_moved = delegates or name == "commands" or not (new or name == "test")
+        lost = _jobs(old) - _jobs(all_new if may_have_moved else new)
         if lost and not (delegates and not _jobs(new)):
             yield f"no longer runs the {' or the '.join(sorted(lost))}"
 

@@ -136,8 +136,13 @@ def _read_report(kind: str, report: bytes, names: DottedNames) -> Results:
 def _is_row(node: Node) -> bool:
     if node.type == "method_invocation":
         return text(node).startswith(("Arguments.of(", "arguments("))
-    is_listed = node.parent is not None and node.parent.type == "element_value_array_initializer"
-    return is_listed and "comment" not in node.type
+    table = node.parent
+    if not table or table.type != "element_value_array_initializer" or "comment" in node.type:
+        return False
+    annotation = table.parent
+    while annotation and annotation.type != "annotation":
+        annotation = annotation.parent
+    return not text(annotation).startswith("@SuppressWarnings")
 
 
 _DIALECT = xunit.Dialect(

@@ -41,6 +41,9 @@ RUFF = "[project]\ndependencies = ['ruff=={}']\n[tool.ruff]\nselect = ['ALL']\ni
 ROW, SECOND = ("/path/a", "path-a"), ("x y", "x-y")
 STORES = group("TestMemory", CUTS) + group("TestDisk", CUTS + OTHER)
 TOX = "[testenv]\ncommands = {}".format
+ENV = "\n[testenv:{}]\ncommands = {}".format
+JUNIT = "src/test/java/MTest.java"
+JAVA = "class MTest {{ @Test @{} void a(String s) {{ assertTrue(f(s)); }} }}".format
 LOOP = "describe('{0}', () => {{ const rows = {1}; rows.forEach(r => it(r, () => assert({0}(r)))) }})\n".format
 PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {}; }} }}".format
 
@@ -150,6 +153,17 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  def slug", "settings"),
         ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest"), ""),
         ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest {posargs} -m fast"), "settings"),
+        ("tox.ini", TOX("pytest"), TOX("pytest ; true"), "settings"),
+        ("tox.ini", TOX("pytest"), TOX("pytest") + ENV("stress", "pytest -m stress"), ""),
+        ("tox.ini", TOX("pytest"), TOX("pytest") + ENV("py312", "pytest -m fast"), "settings"),
+        ("tox.ini", TOX("pytest") + ENV("a", "pytest -k a"), TOX("pytest -k a") + ENV("a", "pytest -k a"), "settings"),
+        ("tox.ini", TOX("pytest\n  flake8"), TOX("pytest") + ENV("lint", "flake8"), ""),
+        ("tox.ini", TOX("pytest") + ENV("lint", "flake8"), TOX("pytest"), "settings"),
+        ("tox.ini", ENV("a", "pytest"), ENV("b", "pytest -k fast"), "settings"),
+        (".flake8", "[flake8]\nignore = E1", "[flake8]\nignore = E1  ; tabs, mostly", ""),
+        (".flake8", "[flake8]\nignore = E1", "[flake8]\nignore = E1  ; tabs\n  E2", "settings"),
+        (JUNIT, JAVA('SuppressWarnings({"x", "y"})'), JAVA('SuppressWarnings("x")'), ""),
+        (JUNIT, JAVA('ValueSource(strings = {"x", "y"})'), JAVA('ValueSource(strings = {"x"})'), "dropped"),
         ("Makefile", "test:\n\tpytest", "test:\n\t${PYTHON} -m pytest", ""),
         ("conftest.py", "", "def pytest_runtest_setup(item):\n    mark = item.get_closest_marker('xfail')", ""),
     ],
