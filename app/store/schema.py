@@ -37,7 +37,7 @@ deliveries = sa.Table(
     sa.Column("repository", sa.Text),
     sa.Column("number", sa.BigInteger),
     _required("received_at", sa.Double, index=True),
-    # In the dashboard's figures: 1 as received, 2 also as processed.
+    # In the dashboard's figures: 1 as received, 2 also as processed or ignored.
     _required("counted", sa.Integer, server_default="0", index=True),
     _required("body", sa.LargeBinary),
     sa.Index("ix_deliveries_repository", "repository_id", "received_at"),

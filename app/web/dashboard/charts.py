@@ -103,7 +103,7 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
     attempts = {
         f"{n}{'+' * (n == MOST_ATTEMPTS)}": Counter(merged=total[f"attempts:{n}"]) for n in range(1, MOST_ATTEMPTS + 1)
     }
-    received, processed = formatting.compact(total["received"]), formatting.compact(total["processed"])
+    received, processed, ignored = (formatting.compact(total[name]) for name in ("received", "processed", "ignored"))
 
     def share(part: float, whole: float, digits: int = 0) -> str:
         return f"{part / whole:.{digits}%}" if whole else "n/a"
@@ -114,11 +114,12 @@ def charts_of(counted: Mapping[int, Counts], total: Day, today: int) -> list[Cha
 
     return [
         _chart(
-            ("Deliveries", received, f"received, {processed} processed"),
+            ("Deliveries", received, f"received, {processed} processed, {ignored} ignored"),
             days,
             {
                 ("processed", "accent"): itemgetter("processed"),
-                ("received, not processed", "waiting"): lambda day: day["received"] - day["processed"],
+                ("ignored", "idle"): itemgetter("ignored"),
+                ("unfinished", "waiting"): lambda day: day["received"] - day["processed"] - day["ignored"],
             },
         ),
         _chart(

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import aiohttp
 import pytest
 
-from autodev.app import Router
+from autodev.app import Ignored, Router
 from autodev.app.core.scope import Scope
 from autodev.app.ops import alerts, rollup
 from autodev.app.store import figures, schema, search
@@ -155,6 +155,22 @@ async def test_a_payload_is_redacted_before_it_is_escaped_or_cut(world, person):
     await person.sign_in(None)
     shown = await person.reads("/deliveries/autodev:alert:1")
     assert "[redacted]" in shown and "Zq" not in shown
+
+
+async def test_an_ignored_delivery_is_not_counted_as_processed(harness, visitor):
+    harness.routers["greeter"] = router = Router()
+
+    @router.on("issues.opened")
+    async def greet(ctx):
+        if ctx.payload["issue"]["title"] != "Hello":
+            raise Ignored("That is no greeting.")
+
+    await harness.start()
+    repo = harness.github.create_repository()
+    for title in ("Hello", "Bye", "So long"):
+        repo.open_issue(title)
+    await harness.settle()
+    assert "3 received, 1 processed, 2 ignored" in (await visitor().sign_in(None)).says
 
 
 async def test_a_dead_letter_is_replayed_and_an_expired_delivery_says_so(harness, visitor):
