@@ -126,6 +126,8 @@ class Kind:
     first: State = State.NEW
     # What a paused task of this kind waits for, given its unread messages.
     question: Callable[[Task, Sequence[Json]], Question | None] = lambda _task, _unread: None
+    # False if a task of this kind takes no retry and no request for a change.
+    steerable: bool = True
 
 
 async def question_of(service: Service, task: Task) -> Question | None:

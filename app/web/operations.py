@@ -13,7 +13,7 @@ from autodev.app.framework.endpoints import UNKNOWN, ApiRequest, Endpoint, Field
 from autodev.app.framework.fields import Dollars
 from autodev.app.framework.invocation import OPERATOR
 from autodev.app.framework.service import Service, node_of
-from autodev.app.framework.steps import is_single_step, question_of
+from autodev.app.framework.steps import Kind, is_single_step, question_of
 from autodev.app.runtime.node import Node
 from autodev.app.store import deliveries, jobs, reports
 from autodev.app.store.database import Database
@@ -118,7 +118,7 @@ async def _check_reaches(node: Node, task: Task, name: str) -> None:
     """Refuse a command that would reach another task than the one named, since commands go to a subject."""
     if name != "retry" and not task.state.live:
         raise Refusal(409, f"The task has ended: it is {task.state}.")
-    if is_single_step(Service(node), task):
+    if is_single_step(Service(node), task) or not node.plugins.named(Kind)[task.kind].steerable:
         if name in ("retry", "fix"):
             raise Refusal(409, f"That does not apply to a {task.kind} task. Ask for a new one where it was started.")
         return

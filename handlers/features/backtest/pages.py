@@ -6,7 +6,7 @@ from autodev.app.core.task import State, Task
 from autodev.app.framework.page import Block, Bullets, Detail, Section, Table, TaskPage, Text, Tone
 from autodev.app.framework.repositories import Form, Input, Listed, PagePart, Panel
 from autodev.app.framework.service import Service
-from autodev.handlers.features.backtest.data import BACKTEST
+from autodev.handlers.features.backtest.data import BACKTEST, Backtest
 from autodev.handlers.features.backtest.status import (
     NO_TESTS,
     USUAL_CASES,
@@ -60,6 +60,17 @@ def _results(report: BacktestReport) -> list[Block]:
     ]
 
 
+async def _outcome(service: Service, task: Task) -> tuple[str, Tone] | None:
+    """How an ended case was graded, which only its back-test knows."""
+    if task.state not in (State.COMPLETED, State.FAILED):
+        return None
+    for parent in await service.tasks.with_ids([task.data["terms"]["parent"]]):
+        cases = TaskData.of(parent).feature(Backtest).cases
+        if status := next((case.status for case in cases if case.task_id == task.id), None):
+            return status.capitalize(), TONES.get(status, "stopped")
+    return ("Not graded", "idle") if task.state == State.COMPLETED else None
+
+
 async def describe(service: Service, task: Task) -> TaskPage:
     """The usual page, with the results or the way to them. Nobody steers a back-test, so it can only be cancelled."""
     page = await kinds.describe(service, task)
@@ -74,7 +85,9 @@ async def describe(service: Service, task: Task) -> TaskPage:
         actions = [action for action in usual.actions if action.operation == "cancel"]
         return replace(usual, sections=[section, *usual.sections], actions=actions)
 
-    return replace(page, title=page.title if task.kind == BACKTEST else f"Back-test case: {page.title}", detail=detail)
+    if task.kind == BACKTEST:
+        return replace(page, detail=detail)
+    return replace(page, title=f"Back-test case: {page.title}", outcome=await _outcome(service, task), detail=detail)
 
 
 async def page_part(service: Service, listed: Listed, _max_age: float) -> PagePart:

@@ -5,6 +5,7 @@ import json
 from autodev.agents.workspace import GitError
 from autodev.app.core.spending import owner_account
 from autodev.app.core.task import AuditEvent, Outcome, State, Subject
+from autodev.app.framework.steps import Publication
 from autodev.handlers.features.backtest.cases import OVER, patch_of
 from autodev.handlers.features.backtest.data import CASE, OUT_OF_BUDGET, Backtest, Case, Replay, case_key, ending_of
 from autodev.handlers.pipeline.context import StepContext, StopStep
@@ -115,11 +116,16 @@ async def _grade(ctx: StepContext, case: Case, patch: bytes) -> tuple[CaseStatus
         return CaseStatus.NOT_GRADED, ctx.service.redact(f"Tests: {error}.")
 
 
-async def end_backtest(ctx: StepContext) -> Outcome:
-    """End the case that is under way, and drop the grader's checkout, which holds nobody's work."""
-    for case in ctx.data.feature(Backtest).cases:
-        for task in await ctx.service.tasks.about(case_key(ctx.task.id, case)):
+async def end_cases(publication: Publication) -> None:
+    """End an ended back-test's case. A step would have to wait for a worker, while that very case goes on spending."""
+    backtest, tasks = publication.task, publication.service.tasks
+    for case in [] if backtest.state.live else TaskData.of(backtest).feature(Backtest).cases:
+        for task in await tasks.about(case_key(backtest.id, case)):
             if task.state.live:
-                await ctx.service.tasks.end(task, State.CANCELLED, OVER)
+                await tasks.end(task, State.CANCELLED, OVER)
+
+
+async def end_backtest(ctx: StepContext) -> Outcome:
+    """Drop the grader's checkout, which holds nobody's work."""
     await ctx.runtime.workspaces.remove(ctx.task.id)
     return ctx.go(ctx.task.state, wait=None)

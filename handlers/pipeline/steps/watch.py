@@ -119,7 +119,8 @@ async def is_still_spent(ctx: StepContext, model_id: str) -> bool:
         return False
     if ctx.now - ctx.task.changed_at < REST_SECONDS:
         return True
-    meter = LedgerMeter(ctx.service, ctx.storage, PROBE, ctx.task.subject.repository)
+    caps = [ctx.data.terms.backtest] if ctx.data.terms.backtest else []
+    meter = LedgerMeter(ctx.service, ctx.storage, PROBE, ctx.task.subject.repository, caps)
     try:
         await ask(ctx.runtime.model, meter, model_id, GREETING, max_tokens=PROBE_TOKENS, retry_waits=())
     except (ModelUnavailable, ModelError, OverBudget) as fault:

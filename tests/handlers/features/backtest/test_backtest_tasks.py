@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from autodev.app.core.task import State
+from autodev.app.ops.rollup import page_of
 from autodev.app.testing.model import Gate, call, http_error
 from autodev.handlers.features.backtest.data import ending_of
 from support.api import Api
@@ -95,6 +96,27 @@ async def test_a_backtest_outlasts_a_pause_and_the_loss_of_the_disk(world, past)
     report = await past.ended(task_id)
     assert (statuses(report), report["cases"][1]["reason"]) == (["solved", "unsolved"], "Failing: sh tests/check.sh.")
     assert len(world.asked(PLANNER)) == 2
+    node = world.harness.service
+    pages = [await page_of(node, await node.tasks.get(case["task_id"])) for case in report["cases"]]
+    assert [page.outcome for page in pages] == [("Solved", "good"), ("Unsolved", "bad")]
+
+
+@pytest.mark.faults
+@pytest.mark.settings(AUTODEV_CONCURRENCY="1")
+async def test_nobody_steers_a_case_and_it_stops_with_its_backtest_while_it_holds_the_only_worker(world, past):
+    world.model.script(PLANNER, gate := Gate(), plan())
+    task_id = await past.start()
+    await gate.reached.wait()
+    [case] = (await past.report(task_id))["cases"]
+    path = f"/api/tasks/{case['task_id']}"
+    assert (await past.api.post(f"{path}/answer", text="Write hello.")).status == 409
+    await past.api.post(f"/api/tasks/{task_id}/cancel")
+
+    async def stopped():
+        return (await past.api.get(path))["state"] == "CANCELLED"
+
+    await world.harness.until(stopped)
+    gate.release()
 
 
 @pytest.mark.faults
@@ -114,10 +136,22 @@ async def test_a_case_waits_at_the_daily_cap_and_ends_with_its_backtest(world, p
     await past.api.post(f"/api/tasks/{task_id}/cancel")
     assert statuses(await past.ended(task_id)) == ["not attempted"]
     assert (await past.api.get(f"/api/tasks/{case['task_id']}"))["state"] == "CANCELLED"
-    await past.api.post(f"/api/tasks/{case['task_id']}/retry")
+    assert (await past.api.post(f"/api/tasks/{case['task_id']}/retry")).status == 409
     await world.settle()
     assert ((await past.api.get(f"/api/tasks/{case['task_id']}"))["state"], world.model.requests) == ("CANCELLED", [])
     assert await past.start() != task_id
+
+
+@pytest.mark.faults
+async def test_asking_whether_there_is_credit_again_counts_against_the_budget(world, past):
+    world.model.spent = True
+    task_id = await past.start()
+    await world.settle()
+    world.model.spent = False
+    await world.wait(900)
+    report = await past.ended(task_id)
+    assert any(not request.system for request in world.model.requests)
+    assert (statuses(report), report["cost_usd"]) == (["solved"], report["cases"][0]["cost_usd"])
 
 
 @pytest.mark.faults
