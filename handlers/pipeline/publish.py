@@ -19,7 +19,7 @@ from autodev.app.github.comments import InlineComment
 from autodev.app.github.issues import MOVED_OR_GONE
 from autodev.app.github.repository import Repository
 from autodev.handlers.pipeline.hooks import Publish
-from autodev.handlers.pipeline.lookup import task_url
+from autodev.handlers.pipeline.lookup import notice_url, task_url
 from autodev.handlers.pipeline.spending import WARNED, spending_of
 from autodev.handlers.task.data import PostedReview, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
@@ -107,8 +107,17 @@ class _Publisher:
             notices = status_view.notice(self.task, self.data), status_view.reminder(self.task, self.data)
             for notice in filter(None, notices):
                 await self._comment(self.number, notice.key, notice.text)
+            await self._point_to_request()
             for key, outcome in status_view.settled(self.task, self.data).items():
                 await self._settle(f"{self.task.id}:{key}", outcome)
+
+    async def _point_to_request(self) -> None:
+        """Whoever asked for a revision is looking at the pull request, so say there that it waits for approval."""
+        task, pull, pause = self.task, self.data.pull, self.data.pause
+        waits = task.state == State.PAUSED and pause and pause.approvable and pause.resume == State.CHANGES_REQUESTED
+        if waits and pause and pull and pull.number != self.number:
+            url = await notice_url(self.publication.service, task, self.data)
+            await self._comment(pull.number, f"pointer:{pause.key(task.run)}", asking.pointer(self.number, url))
 
     async def _settle(self, key: str, outcome: str) -> None:
         """Put the outcome at the top of a request for approval. What it asked is kept only in the comment itself."""

@@ -133,6 +133,12 @@ def diff(whole: str, *, beside: str) -> str:
     return joined(CUT if shown != whole else "", text.fenced(shown, "diff"))
 
 
+def pointer(issue: int, url: str | None) -> str:
+    """For a pull request whose revision waits. It holds no diff, so that there is one request to read and settle."""
+    request = f"[my request on #{issue}]({url})" if url else f"my request on #{issue}"
+    return f"The revision is not pushed until a writer approves it: see {request}."
+
+
 def with_outcome(outcome: str, request: str) -> str:
     """A request for approval, folded away under its outcome. A later outcome replaces an earlier one."""
     rest = request.partition("\n\n")[2]

@@ -15,6 +15,7 @@ from support.world import (
     FIXER,
     PLANNER,
     SPLITTER,
+    answered,
     done,
     plan,
     write,
@@ -103,6 +104,21 @@ async def test_an_outsiders_issue_pushes_nothing_until_each_diff_is_read(world):
     assert "$" not in "".join(world.said(issue))
     assert "Requested by @maintainer, who approved this diff before" in pull.body
     assert "maintainer approved this diff before" in world.status(issue)
+
+
+async def test_a_pull_request_points_to_the_request_for_approving_its_revision(world):
+    issue = world.labelled(config="approval: diff")
+    await world.until(issue, "PAUSED")
+    await world.command(issue, "/autodev approve")
+    await world.until(issue, "WAITING_HUMAN_REVIEW")
+    [pull] = issue.repo.pulls
+    world.model.script(CODER, write("hello there\n"), answered)
+    pull.request_changes("Be warmer.")
+    await world.until(issue, "PAUSED")
+    await world.wait(3600)
+    [pointer] = [said for said in world.said(pull) if "until a writer approves" in said]
+    request = issue.comments[-1]
+    assert ("+hello there" in request.body, f"/issues/1#issuecomment-{request.id})" in pointer) == (True, True)
 
 
 @pytest.mark.settings(AUTODEV_MAX_OPEN_PULLS="1")
