@@ -24,7 +24,6 @@ from autodev.handlers.task.config.model import Config, EffectiveConfig
 from autodev.handlers.task.decisions import format_message
 
 PATH = ".github/autodev.yml"
-# Written out, unless the owner's `.github` repository sets them: this file would override that from then on.
 SET = ("label", "draft", "risk_profile")
 SUGGESTED = ("max_files", "max_diff_lines", "reviewers", "protected_paths", "instructions", "dry_run")
 HEADING = """\
@@ -46,14 +45,17 @@ def _entry(key: str, value: Any, *, active: bool) -> Iterator[str]:
 
 
 def starting_file(effective: EffectiveConfig, project: Project) -> str:
-    """A file that changes nothing, and shows what can be changed."""
-    values = effective.config.model_dump(mode="json", include={*SET, *SUGGESTED})
-    lines = [line for key in SET for line in _entry(key, values[key], active=key not in effective.sources)]
+    """A file that changes nothing, and shows what can be changed.
+
+    What the owner's `.github` repository sets is left out. It may be private, and this file would override it.
+    """
+    config = effective.config.model_dump(mode="json", include={*SET, *SUGGESTED})
+    values = {key: config[key] for key in SET}
     for root in project.packages[:1]:
-        found = {"setup": list(root.setup), "test_command": root.test_command}
-        lines += (line for key, value in found.items() for line in _entry(key, value, active=False))
-    lines += (line for key in SUGGESTED for line in _entry(key, values[key], active=False))
-    return HEADING + "".join(lines)
+        values |= {"setup": list(root.setup), "test_command": root.test_command}
+    values |= {key: config[key] for key in SUGGESTED}
+    own = (key for key in values if key not in effective.sources)
+    return HEADING + "".join(line for key in own for line in _entry(key, values[key], active=key in SET))
 
 
 async def open_configuration(request: ApiRequest[Fields]) -> Accepted:

@@ -61,6 +61,11 @@ def test_the_starting_file_changes_nothing(above, command):
     assert "# - npm ci\n" in content
 
 
+def test_the_starting_file_does_not_publish_the_owners_settings():
+    owners = ConfigFile(OWNERS.source, b"label: secret\ninstructions: A secret.\nsetup: [secret]\n")
+    assert "secret" not in starting_file(effective(owners), Project((Package(setup=("secret",)),)))
+
+
 @pytest.mark.faults
 async def test_the_starting_configuration_is_offered_once(world):
     repo, api = world.github.create_repository("project", FILES), Api(world.harness)
