@@ -61,11 +61,12 @@ def guess_limits(peer: str, forwarded: str, proxies: int | None) -> dict[str, in
 
     Each proxy adds the address that it heard from; any before those, the client made up. Unless the operator says
     otherwise, a peer on this machine or its private network is taken for one proxy. It may be none, or pass on what
-    the client wrote, so all that comes through it has a limit too.
+    the client wrote, so all that comes through it has a limit too, and counts against nobody who comes another way.
     """
     hops = [*filter(None, map(str.strip, forwarded.split(","))), peer]
     if proxies is None and len(hops) > 1 and _is_near(peer):
-        return {_customer(hops[-2]): FAILURES_A_MINUTE, f"through {_customer(peer)}": FAILURES_THROUGH_A_PROXY}
+        through = f"through {_customer(peer)}"
+        return {f"{_customer(hops[-2])[:50]} {through}": FAILURES_A_MINUTE, through: FAILURES_THROUGH_A_PROXY}
     return {_customer(hops[-1 - (proxies or 0) :][0]): FAILURES_A_MINUTE}
 
 
