@@ -57,6 +57,14 @@ async def test_nothing_changes_without_the_sessions_own_token(repo, visitor):
     assert await is_in(person)
 
 
+async def test_another_sites_form_is_not_offered_for_sending_again(harness, repo, visitor):
+    await (person := visitor()).sign_in()
+    harness.github.down, form = True, {"repository": repo.full_name}
+    for site, offered in (("same-origin", True), ("same-site", False)):
+        page = await person.send("POST", "/resume", data=form, headers={"Sec-Fetch-Site": site})
+        assert (page.status, "Send again" in page.says, repo.full_name in page.markup) == (503, offered, offered)
+
+
 async def test_a_reader_a_refusal_and_a_link_from_another_browser_get_no_session(repo, visitor):
     repo.roles["reader"] = "read"
     person, victim = visitor(), visitor()
