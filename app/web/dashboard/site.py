@@ -98,10 +98,15 @@ def routes(node: Node) -> list[web.RouteDef]:
     return [web.get("/static/{name}", _static), *known, web.route("*", ANY_OTHER, unknown)]
 
 
+async def _identify(ctx: PageContext, *, leaving: bool = False) -> None:
+    ctx.signed_in = await access.identify(ctx.node, ctx.request, leaving=leaving)
+    ctx.holds = await ctx.node.database.read(kill_switch.seen_by, ctx.viewer)
+
+
 async def _no_such_page(ctx: PageContext) -> web.Response:
     """A stranger gets it too, and is not sent to sign in for nothing."""
     with contextlib.suppress(Refusal):
-        ctx.signed_in = await access.identify(ctx.node, ctx.request)
+        await _identify(ctx)
     return ctx.problem(404, "There is no page at this address. Check it for a slip, or for a part that was cut off.")
 
 
@@ -119,8 +124,7 @@ async def _answer(ctx: PageContext, page: Page, *, guarded: bool) -> web.Respons
     is_form = guarded and request.method == "POST" and page is not signin.sign_out
     try:
         if guarded:
-            ctx.signed_in = await access.identify(ctx.node, request, leaving=page is signin.sign_out)
-            ctx.holds = await ctx.node.database.read(kill_switch.seen_by, ctx.viewer)
+            await _identify(ctx, leaving=page is signin.sign_out)
         if any("\0" in part for part in request.match_info.values()):
             raise missing("page")
         if request.method in access.SAFE_METHODS:

@@ -55,7 +55,7 @@ async def test_a_job_that_is_started_during_a_pause_says_so_and_spends_nothing(w
     await world.settle()
 
     assert "Status Paused" in await person.reads(here)
-    for path in ("/", "/tasks", "/jobs/new", here, f"{here}/timeline"):
+    for path in ("/", "/tasks", "/jobs/new", here, f"{here}/timeline", "/nowhere"):
         page = await person.get(path)
         assert "is paused" in page.says and "icon busy" not in page.markup, path
     api = Api(world.harness)
