@@ -36,3 +36,5 @@ class SetupCheck:
     run: Callable[[Service], Awaitable[Findings]]
     # For how long it is believed that they hold.
     seconds: float = 60
+    # It may cost money, so a fault is believed as long.
+    costly: bool = False

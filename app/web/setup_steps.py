@@ -77,8 +77,9 @@ class _Cached:
             title: [replace(each, detail=redact(each.detail), cure=redact(each.cure)) for each in findings]
             for title, findings in found.items()
         }
-        holds = all(step.state == "holds" for step in self.steps)
-        self._stale_at = self._service.clock.now() + (self._check.seconds if holds else FAULT_SECONDS)
+        lasting = ("holds", "fails") if self._check.costly else ("holds",)
+        lasts = all(step.state in lasting for step in self.steps)
+        self._stale_at = self._service.clock.now() + (self._check.seconds if lasts else FAULT_SECONDS)
 
 
 async def _check_github(service: Service) -> Findings:

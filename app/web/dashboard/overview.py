@@ -68,6 +68,8 @@ async def overview(ctx: PageContext) -> web.Response:
 
 
 async def check_setup(ctx: PageContext) -> web.Response:
-    if failing := [step["title"] for step in await ctx.call("check_setup") if step["state"] == "fails"]:
-        return ctx.redirect("/", f"Checked just now. Still to do: {', '.join(failing)}.", "bad")
+    steps = await ctx.call("check_setup")
+    for state, said in (("fails", "Still to do"), ("unchecked", "Left out")):
+        if titles := [step["title"] for step in steps if step["state"] == state]:
+            return ctx.redirect("/", f"Checked just now. {said}: {', '.join(titles)}.", "bad")
     return ctx.redirect("/", "Checked just now: nothing is left to set up.")

@@ -39,7 +39,7 @@ async def check_sandbox(service: Service) -> Findings:
 
 
 SETUP_CHECKS = (
-    SetupCheck([KEY], check_key, seconds=600),
+    SetupCheck([KEY], check_key, seconds=600, costly=True),
     SetupCheck([CREDIT], check_credit),
     SetupCheck([SANDBOX], check_sandbox, seconds=600),
 )

@@ -4,7 +4,9 @@ import asyncio
 
 import pytest
 
+from autodev.app.framework.diagnosis import Diagnosis
 from autodev.app.web import setup_steps
+from autodev.handlers.features.dashboard import setup_checks
 from autodev.handlers.pipeline.spending import SPENT
 from support.dashboard import enable_sign_in
 
@@ -88,3 +90,22 @@ async def test_a_slow_github_holds_up_no_page_and_is_asked_once(world, visitor, 
     assert len(asked) == 1
     answer.set()
     assert list(await checked(admin)) == ["Installation"]
+
+
+@pytest.mark.settings(AUTODEV_SANDBOX="none")
+async def test_looking_does_not_keep_paying_for_a_check_of_the_key_and_a_pause_leaves_it_out(
+    world, visitor, monkeypatch
+):
+    admin, asked = visitor(), []
+
+    async def one_is_refused(_variables):
+        asked.append(True)
+        return [Diagnosis("model a", "answers"), Diagnosis("model b", "cannot be used", "Choose another.")]
+
+    monkeypatch.setattr(setup_checks, "diagnose_models", one_is_refused)
+    world.repository()
+    assert list(await checked(admin)) == ["Model key"]
+    world.clock.advance(setup_steps.FAULT_SECONDS)
+    await admin.sign_in(None)
+    await admin.submit("/", "/pause?next=%2F")
+    assert ("Left out: Model key." in (await admin.submit("/", "/setup/check")).says, len(asked)) == (True, 1)
