@@ -98,7 +98,7 @@ SERVERS = {
             "PostgreSQL",
             "postgres",
             installs=(("", "/usr/lib/postgresql", "[0-9]*"),),
-            conda=("postgresql",),
+            conda=("postgresql", "tzdata"),  # Older builds do not ask for the time zones.
             usual_series="17",
         ),
         5432,
