@@ -110,7 +110,9 @@ def outline(path: str, source: bytes) -> list[Unit]:
             return
         options = [text(p.child(0)) for a in arguments[1:] if a.type == "object" for p in parts(a) if _is_on(p)]
         modifiers = [kind[1], *names[1:], *options]
-        title = "".join(Scope(_GRAMMAR).tokens(arguments[0])).replace(LITERAL, "")
+        tokens = Scope(_GRAMMAR).tokens(arguments[0])
+        is_plain = len(tokens) == 1  # A computed title is shown as it is written.
+        title = tokens[0].replace(LITERAL, "") if is_plain else " ".join(text(arguments[0]).split())
         unit = Unit(path, line(node), f"{group.name} > {title}" if group.name else title, title, True)
         unit.skips = group.skips + [(line(node), _MODIFIERS[word]) for word in modifiers if word in _MODIFIERS]
         unit.focus = line(node) if {"only", "f"} & set(modifiers) else group.focus

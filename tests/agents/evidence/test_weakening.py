@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autodev.agents.evidence.change import ChangedFiles
-from autodev.agents.evidence.layout import on_test_side
+from autodev.agents.evidence.layout import on_test_side, outline
 from autodev.agents.evidence.weakening.review import review_change
 
 PY, JS, GO, RS = "tests/test_slug.py", "src/slug.test.ts", "slug_test.go", "src/lib.rs"
@@ -404,3 +404,8 @@ def test_loosened_setting_is_named_with_its_line(path, old, new, line):
 )
 def test_harmless_settings_are_not_reported(before, after):
     assert review(before, after).findings == []
+
+
+def test_a_computed_title_is_named_as_it_is_written():
+    source = b"it(`adds ${row.n}`, () => {}); it(row.input.toString(), () => {}); it('plain', () => {});"
+    assert [unit.name for unit in outline(JS, source)] == ["`adds ${row.n}`", "row.input.toString()", "plain"]
