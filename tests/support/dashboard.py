@@ -14,6 +14,16 @@ async def enable_sign_in(harness, **settings):
     github.people.callback_urls.append(f"{harness.server.dashboard_url}/sign-in/github/callback")
 
 
+def redeliver_before_answering(github):
+    """A check of the set-up waits for a repeated delivery, which takes no time on the test's clock."""
+
+    async def deliver(exchange):
+        if exchange.path.endswith("/attempts"):
+            await github.idle()
+
+    github.after.append(deliver)
+
+
 def said(markup):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 

@@ -4,7 +4,7 @@ import pytest
 
 from autodev.app.web.setup_steps import FAULT_SECONDS
 from support.browser import PHONE, expect, sign_in, sign_in_as_admin
-from support.dashboard import enable_sign_in
+from support.dashboard import enable_sign_in, redeliver_before_answering
 from support.forking import fork
 
 pytestmark = pytest.mark.needs_tools
@@ -28,6 +28,7 @@ async def test_the_page_that_registers_the_app_fits_a_phone(harness, new_page, a
 @pytest.mark.settings(ANTHROPIC_API_KEY="")
 async def test_the_steps_lead_a_newcomer_go_and_come_back(world, page, other_page, audit):
     github, harness, steps = world.github, world.harness, page.locator("#setup")
+    redeliver_before_answering(github)
     await sign_in_as_admin(page, harness)
     await expect(steps).to_contain_text("2 to do")
     await expect(page.get_by_text("Label an issue")).to_have_count(0)

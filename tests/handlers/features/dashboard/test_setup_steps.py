@@ -8,7 +8,7 @@ from autodev.app.framework.diagnosis import Diagnosis
 from autodev.app.web import setup_steps
 from autodev.handlers.features.dashboard import setup_checks
 from autodev.handlers.pipeline.spending import SPENT
-from support.dashboard import enable_sign_in
+from support.dashboard import enable_sign_in, redeliver_before_answering
 
 
 async def checked(admin):
@@ -47,6 +47,7 @@ async def test_a_newcomer_is_led_and_a_maintainer_is_only_told(world, visitor):
 @pytest.mark.faults
 async def test_each_thing_that_breaks_is_named_until_it_is_mended(world, visitor):
     github, admin, repo = world.github, visitor(), world.repository()
+    redeliver_before_answering(github)
     assert await checked(admin) == {}
     overview = (await admin.sign_in(None)).says
     assert ("Label an issue" in overview, "Check again" in overview) == (True, False)
