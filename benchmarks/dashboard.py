@@ -86,6 +86,7 @@ PAGES = {
     "changes": f"/tasks/{TASK}/changes",
     "transcript": f"/tasks/{TASK}/agents/1/coder",
     "deliveries": "/deliveries",
+    "waiting deliveries": "/deliveries?show=waiting",
     "delivery": "/deliveries/delivery-0",
     "dead letters": "/dead-letters",
     "new job": "/jobs/new",

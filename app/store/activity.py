@@ -138,9 +138,12 @@ def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None, *, 
     """A page of deliveries, and one more: the webhooks, those that are `waiting` or held, or `all`."""
     columns = schema.deliveries.c
     older = [columns.received_at < before] if before else []
-    queued = columns.id.in_(sa.select(jobs.c.delivery_id).where(jobs.c.status.in_(("waiting", "held"))))
-    shown = {"waiting": queued, "all": sa.true()}.get(show, deliveries.FROM_OUTSIDE)
-    return deliveries.select(db, covers(scope, columns.repository_id), shown, *older, limit=PAGE + 1)
+    if show == "waiting":  # The scope is put on the few jobs, so that the search begins with them.
+        queued = jobs.c.status.in_(("waiting", "held")) & covers(scope, jobs.c.repository_id)
+        shown = columns.id.in_(sa.select(jobs.c.delivery_id).where(queued))
+    else:
+        shown = covers(scope, columns.repository_id) & (sa.true() if show == "all" else deliveries.FROM_OUTSIDE)
+    return deliveries.select(db, shown, *older, limit=PAGE + 1)
 
 
 def dead_letters(db: sa.Connection, scope: Scope, before: float | None) -> list[Json]:

@@ -109,7 +109,10 @@ def select(db: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int = 
     query = sa.select(*columns, _status().label("status"), (sa.func.length(deliveries.c.body) == 0).label("expired"))
     newest_first = (deliveries.c.received_at.desc(), deliveries.c.id.desc())
     # The ids come first, or SQLite would work out a status for each row that it sorts.
-    ids = list(db.scalars(sa.select(deliveries.c.id).where(*conditions).order_by(*newest_first).limit(limit)))
+    # The times come before them, or with several repositories it would read all their rows to break ties.
+    times = sa.select(deliveries.c.received_at).where(*conditions).order_by(newest_first[0]).limit(limit)
+    of_page = sa.select(deliveries.c.id).where(*conditions, deliveries.c.received_at.in_(times.correlate(None)))
+    ids = list(db.scalars(of_page.order_by(*newest_first).limit(limit)))
     rows, handlers = as_dicts(db, query.where(deliveries.c.id.in_(ids)).order_by(*newest_first)), defaultdict(list)
     for job in db.execute(sa.select(schema.jobs).where(schema.jobs.c.delivery_id.in_(ids)).order_by(schema.jobs.c.id)):
         handlers[job.delivery_id].append(job)

@@ -86,6 +86,8 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
     pages = re.findall(rf'href="(/tasks/{task.id}[^"]*)"', (await admin.get(f"/tasks/{task.id}/changes")).markup)
     pages += [f"/deliveries/{task.delivery_id}", f"/api/tasks/{task.id}"]
     assert len(pages) >= 9
+    retried = schema.jobs.update().where(schema.jobs.c.delivery_id == task.delivery_id)
+    await world.harness.service.database.write(lambda db: db.execute(retried.values(status="waiting", due_at=1e12)))
     for path in pages:
         assert [(await who.get(path)).status for who in (admin, person)] == [200, 404], path
     for path in (
@@ -97,6 +99,8 @@ async def test_another_repositorys_things_are_as_absent_as_what_never_was(world,
         f"/tasks?q={task.delivery_id[:8]}",
         "/tasks?q=vault",
         "/deliveries",
+        "/deliveries?show=all",
+        "/deliveries?show=waiting",
     ):
         assert ["acme/vault" in await who.reads(path) for who in (admin, person)] == [True, False], path
     assert ["1 started" in await who.reads("/") for who in (admin, person)] == [True, False]
