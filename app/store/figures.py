@@ -12,7 +12,7 @@ from autodev.app.core.scope import Scope
 from autodev.app.core.task import Task
 from autodev.app.store import schema, search, spending, tasks, totals
 from autodev.app.store.database import insert_missing, upsert
-from autodev.app.store.deliveries import having
+from autodev.app.store.deliveries import FROM_OUTSIDE, having
 from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, links, records
 from autodev.app.store.scopes import filed_under, names_of
 
@@ -138,12 +138,13 @@ def deliveries_due(db: sa.Connection) -> bool:
 
 
 def count_deliveries(db: sa.Connection) -> None:
-    """Count deliveries as received and, once every handler is done, as processed or ignored, on the day they came."""
+    """Count webhooks as received and, once every handler is done, as processed or ignored, on the day they came."""
     tally = Tally()
     handled = sa.case((having("ignored"), "ignored"), else_="processed")
     for stage, counted_as in enumerate((sa.literal("received"), handled)):
-        rows = db.execute(_due(stage).add_columns(counted_as).limit(BATCH)).all()
-        for (repository_id, at, name), number in Counter((row[1], day_of(row[2]), row[3]) for row in rows).items():
+        rows = db.execute(_due(stage).add_columns(counted_as, FROM_OUTSIDE).limit(BATCH)).all()
+        webhooks = Counter((row[1], day_of(row[2]), row[3]) for row in rows if row[4])
+        for (repository_id, at, name), number in webhooks.items():
             tally.on_day(filed_under(repository_id), at, {name: number})
         db.execute(deliveries.update().where(deliveries.c.id.in_([row[0] for row in rows])).values(counted=stage + 1))
     _merge(db, tally)

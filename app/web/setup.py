@@ -34,7 +34,8 @@ _PAGE = """<!doctype html>
 Its credentials are saved on this machine only.</p>
 <p>Then go back to the terminal. Once the service runs, its dashboard will be at <b>{dashboard}</b>.</p>
 <form method="post" action="{action}"><input type="hidden" name="manifest" value="{manifest}">
-<button autofocus style="font: inherit; padding: .5em 1em">Register the App on GitHub</button></form>
+<button autofocus style="font: inherit; padding: .5em 1em; border: 0; border-radius: 6px; color: #fff;
+background: #3b5bdb; outline-offset: 2px">Register the App on GitHub</button></form>
 </main></body></html>"""
 
 

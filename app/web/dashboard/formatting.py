@@ -66,7 +66,7 @@ def plural(number: float, noun: str) -> str:
 
 
 def usd(amount: float) -> str:
-    return f"${amount:.3f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+    return f"${amount:.3f}" if 0 < amount < 0.0095 else f"${amount:,.2f}"
 
 
 def compact(number: float) -> str:

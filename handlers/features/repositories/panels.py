@@ -24,7 +24,7 @@ from autodev.handlers.views.markdown import counted
 from autodev.handlers.views.recipe import RecipePart
 
 CI: dict[str, Text] = {
-    "no_ci": Text("**No CI was found**, so it can expose nothing.", "idle"),
+    "no_ci": Text("**No CI was found**, by a file or a check. One that has neither cannot be seen.", "idle"),
     "safe": Text(
         "**No secret is exposed.** Nor does CI give AutoDev a token that can write, or a runner of yours.", "good"
     ),

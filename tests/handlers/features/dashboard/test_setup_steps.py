@@ -32,6 +32,7 @@ async def test_a_newcomer_is_led_and_a_maintainer_is_only_told(world, visitor):
     asked = len(github.requests)
     overview = (await admin.sign_in(None)).says
     assert ("2 to do" in overview, "Label an issue" in overview, len(github.requests)) == (True, False, asked)
+    assert "Nothing to plot" in overview  # The service's own events are no deliveries to plot.
 
     github.create_repository("theirs", owner="stranger").installation.suspend()
     assert "AUTODEV_ALLOWED_REPOS" in (await checked(admin))["Installation"]
