@@ -140,7 +140,7 @@ def recent_deliveries(db: sa.Connection, scope: Scope, before: float | None, *, 
     older = [columns.received_at < before] if before else []
     if show == "waiting":  # The scope is put on the few jobs, so that the search begins with them.
         queued = jobs.c.status.in_(("waiting", "held")) & covers(scope, jobs.c.repository_id)
-        shown = columns.id.in_(sa.select(jobs.c.delivery_id).where(queued))
+        shown: sa.ColumnElement[bool] = columns.id.in_(sa.select(jobs.c.delivery_id).where(queued))
     else:
         shown = covers(scope, columns.repository_id) & (sa.true() if show == "all" else deliveries.FROM_OUTSIDE)
     return deliveries.select(db, shown, *older, limit=PAGE + 1)
