@@ -118,6 +118,7 @@ async def test_every_route_answers_as_github_describes(api, github, repo, pull):
         await api(*request)
     for path in as_app.split():
         await api.as_app("GET", path)
+    await api.as_app("POST", f"{delivery}/attempts")
     await api.graphql(f'{{ node(id: "PR_{pull.id}") {{ id }} }}')
     await api("POST", "/app-manifests/code/conversions", token="")
     for path in ("/user", "/user/installations", f"/user/installations/{repo.installation.id}/repositories"):
