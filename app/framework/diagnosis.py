@@ -16,6 +16,8 @@ class Diagnosis:
     cure: str = ""
     # The page on which the cure is carried out.
     link: str = ""
+    # False if nothing speaks against it, but nothing has shown it to work either.
+    is_tried: bool = True
 
     def as_text(self) -> str:
         first, *more = self.detail.split("\n")

@@ -137,12 +137,13 @@ def judge_deliveries(url: str, recent: Sequence[Json], page: str, *, started: bo
     """What the log, newest first, says of the webhook. Before the service's first start, none can have arrived."""
     arrived = sum(delivery["status"] == "OK" for delivery in recent)
     if not recent:
-        return Diagnosis("deliveries", f"GitHub has sent none to {url} in three days")
+        return Diagnosis("deliveries", f"GitHub has sent none to {url} in three days", is_tried=False)
     if recent[0]["status"] == "OK":
         return Diagnosis("deliveries", f"{arrived} of the last {len(recent)} arrived at {url}")
     if not (started or arrived or recent[0]["status_code"] == 401):
         later = "Start `autodev serve`. Its overview, or `autodev doctor`, then shows whether GitHub reaches it."
-        return Diagnosis("deliveries", f"none has arrived at {url} yet, and the service has not run here\n{later}")
+        detail = f"none has arrived at {url} yet, and the service has not run here\n{later}"
+        return Diagnosis("deliveries", detail, is_tried=False)
     cures = {
         401: "The App's webhook secret differs from AUTODEV_WEBHOOK_SECRET. Set both to one value; "
         "the variable is read when the service starts.",

@@ -27,7 +27,7 @@ FIRST_SECONDS = 1
 @dataclass(frozen=True)
 class SetupStep:
     title: str
-    state: Literal["holds", "fails", "checking", "unchecked"]
+    state: Literal["holds", "fails", "untried", "checking", "unchecked"]
     # Only the admin is given them.
     findings: Sequence[Diagnosis] = ()
 
@@ -35,7 +35,9 @@ class SetupStep:
 def step_of(title: str, found: Findings | None) -> SetupStep:
     if found is None or title not in found:
         return SetupStep(title, "checking" if found is None else "unchecked")
-    return SetupStep(title, "fails" if any(each.cure for each in found[title]) else "holds", found[title])
+    if any(each.cure for each in found[title]):
+        return SetupStep(title, "fails", found[title])
+    return SetupStep(title, "holds" if all(each.is_tried for each in found[title]) else "untried", found[title])
 
 
 def shown_to(viewer: Viewer, steps: Sequence[SetupStep]) -> list[SetupStep]:
@@ -77,7 +79,7 @@ class _Cached:
             title: [replace(each, detail=redact(each.detail), cure=redact(each.cure)) for each in findings]
             for title, findings in found.items()
         }
-        lasting = ("holds", "fails") if self._check.costly else ("holds",)
+        lasting = ("holds", "untried", "fails") if self._check.costly else ("holds", "untried")
         lasts = all(step.state in lasting for step in self.steps)
         self._stale_at = self._service.clock.now() + (self._check.seconds if lasts else FAULT_SECONDS)
 

@@ -29,7 +29,7 @@ async def check_credit(service: Service) -> Findings:
     spent = sorted(in_use & set(await service.storage(SPENT).items()))
     cure = "Add credit, or raise the account's limit. Work then goes on, and this holds once a model has answered."
     faults = [Diagnosis(f"account at {name}", "refused its last call for want of credit", cure) for name in spent]
-    return {CREDIT: faults or [Diagnosis("account", "has refused no call for want of credit")]}
+    return {CREDIT: faults or [Diagnosis("account", "has refused no call for want of credit", is_tried=False)]}
 
 
 async def check_sandbox(service: Service) -> Findings:

@@ -18,7 +18,7 @@ async def checked(admin):
     return {
         step["title"]: " ".join(f"{each['cure']} {each['link']}" for each in step["findings"] if each["cure"])
         for step in steps
-        if step["state"] != "holds"
+        if step["state"] not in ("holds", "untried")
     }
 
 
@@ -32,6 +32,8 @@ async def test_a_newcomer_is_led_and_a_maintainer_is_only_told(world, visitor):
     asked = len(github.requests)
     overview = (await admin.sign_in(None)).says
     assert ("2 to do" in overview, "Label an issue" in overview, len(github.requests)) == (True, False, asked)
+    states = {step["title"]: step["state"] for step in await (await admin.get("/api/setup")).json()}
+    assert (states["App"], states["Webhook"], states["Model credit"]) == ("holds", "untried", "untried")
     assert "Nothing to plot" in overview  # The service's own events are no deliveries to plot.
 
     github.create_repository("theirs", owner="stranger").installation.suspend()
