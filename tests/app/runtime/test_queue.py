@@ -82,11 +82,13 @@ async def test_installations_and_repositories_take_turns(harness):
 
 
 async def test_tasks_run_side_by_side_up_to_the_set_number(harness):
-    running, most, full = set(), [], asyncio.Event()
+    running, most, three_run, full = set(), [], asyncio.Event(), asyncio.Event()
 
     async def step(step):
         running.add(step.task.id)
         most.append(len(running))
+        if len(running) == 3:
+            three_run.set()
         await full.wait()
         running.remove(step.task.id)
         return Outcome(State.COMPLETED, Progress({}))
@@ -94,6 +96,7 @@ async def test_tasks_run_side_by_side_up_to_the_set_number(harness):
     await with_step(harness, step, AUTODEV_CONCURRENCY="3")
     for number in range(1, 11):
         await start(harness, 1, 1, number)
+    await three_run.wait()
     full.set()
     await harness.settle()
     assert (max(most), len(most)) == (3, 10)

@@ -60,6 +60,7 @@ async def test_each_thing_that_breaks_is_named_until_it_is_mended(world, visitor
     assert "webhook secret differs" in (await checked(admin))["Webhook"]
     github.webhook_secret = secret  # With no new event to show it.
     assert await checked(admin) == {}
+    await world.settle()
 
     github.permissions["contents"] = "read"
     assert (await checked(admin))["App"].endswith("/organizations/acme/settings/apps/autodev/permissions")
