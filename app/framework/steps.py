@@ -112,6 +112,11 @@ async def handle_of(service: Service, task: Task, part: str) -> Any:
     return (await service.storage(task.id).get(part, {})).get("handle")
 
 
+async def is_forgotten(service: Service, task: Task, part: str) -> bool:
+    """Whether a part was published before a restore, and has not been found again since."""
+    return await service.storage(task.id).get(part) == {} and await service.may_be_behind(task)
+
+
 @dataclass(frozen=True)
 class Kind:
     """A supply that defines a kind of task: a step for each state, and how the task is shown."""

@@ -6,6 +6,7 @@ from autodev.app.core.errors import Declined
 from autodev.app.core.task import REPLIED, AuditEvent, Json, Task
 from autodev.app.framework.approvals import too_late
 from autodev.app.framework.service import Service
+from autodev.app.framework.steps import is_forgotten
 from autodev.handlers.pipeline.lookup import comment_id
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.governance import InboxMessage, Pause
@@ -62,6 +63,8 @@ async def was_asked_before(
 ) -> bool:
     """Whether the pause was there to be seen when a comment was written, or at a time. Either may be handled late."""
     if comment:
-        posted = await comment_id(service, task, pause.key(task.run))
-        return posted is not None and posted < comment
+        key = pause.key(task.run)
+        was_restored = await is_forgotten(service, task, f"{task.id}:{key}")  # Then the backup held the question.
+        posted = await comment_id(service, task, key)
+        return was_restored if posted is None else posted < comment
     return at is None or int(task.changed_at) <= at
