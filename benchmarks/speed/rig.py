@@ -94,7 +94,7 @@ class Rig:
 async def open_rig(folder: Path, **github_options: object) -> AsyncIterator[Rig]:
     folder.mkdir(parents=True, exist_ok=True)
     async with FakeGitHub(folder / "github", **github_options) as github, PacedModel() as model:
-        github.limits.requests_per_hour = github.limits.writes_per_minute = github.limits.writes_per_hour = None
+        github.limits.lift()
         environ = environment(github, model, folder / "data") | UNLIMITED
         del environ["AUTODEV_FIGURES_SECONDS"]  # The tests do without the dashboard's figures; a real service does not.
         yield Rig(github, model, environ, folder)

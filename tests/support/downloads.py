@@ -25,6 +25,11 @@ def rest_description():
     return _load("@octokit/openapi@24.0.0", "generated/api.github.com.json", _without_prose)
 
 
+def notifying_operations():
+    """The method and path of each operation that the description flags `triggersNotification`."""
+    return _load("@octokit/openapi@24.0.0", "generated/api.github.com.json", _notifying, part="-notifying")
+
+
 def webhook_description():
     return _load("@octokit/openapi-webhooks@12.1.0", "generated/api.github.com.json", _without_prose)
 
@@ -40,8 +45,8 @@ def linear_verifier():
 
 
 @functools.cache
-def _load(package, member, reduce, read=json.load):
-    path = FOLDER / f"{package.partition('/')[2]}.json"
+def _load(package, member, reduce, read=json.load, part=""):
+    path = FOLDER / f"{package.partition('/')[2]}{part}.json"
     if not path.exists():
         FOLDER.mkdir(exist_ok=True)
         with (FOLDER / "lock").open("w") as lock:
@@ -82,6 +87,15 @@ def _without_prose(node, names=False):
     }
 
 
+def _notifying(description):
+    return [
+        [method.upper(), path]
+        for path, operations in description["paths"].items()
+        for method, operation in operations.items()
+        if operation.get("x-github", {}).get("triggersNotification")
+    ]
+
+
 def _by_event(events):
     return {event["name"]: event["examples"] for event in events}
 
@@ -90,5 +104,6 @@ if __name__ == "__main__":
     try:
         for download in (rest_description, webhook_description, webhook_examples, linear_verifier):
             download()
+        notifying_operations()
     except pytest.skip.Exception as reason:
         print(f"{reason}\nTests that need GitHub's descriptions will be skipped.", file=sys.stderr)

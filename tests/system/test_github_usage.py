@@ -51,7 +51,7 @@ async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
     assert len(counted) <= 50
 
 
-async def test_tokens_are_cached_renewed_and_narrowed_and_looking_again_is_conditional(world):
+async def test_tokens_are_cached_renewed_and_narrowed(world):
     issue, pull = await world.handed_over()
 
     def minted():
@@ -62,9 +62,6 @@ async def test_tokens_are_cached_renewed_and_narrowed_and_looking_again_is_condi
     assert len(minted()) == 3
     assert not [request for request in world.github.requests if request.status == 401]
 
-    world.github.requests.clear()
-    await world.wait(3600)
-    assert {request.status for request in world.github.requests if "/repos/" in request.path} == {304}
     world.github.expire_tokens()
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 

@@ -137,7 +137,7 @@ def pulls_of(issue):
 async def test_no_task_is_lost_nothing_is_done_twice_and_no_budget_is_passed(cluster, harness, postgres, postgres_url):
     github, model, issues = harness.github, harness.model, []
     # No clock can be moved in another process, and GitHub's limits would spread this much work over hours.
-    github.limits.requests_per_hour = github.limits.writes_per_minute = github.limits.writes_per_hour = None
+    github.limits.lift()
     repos = [create_repository(github, f"r{n}", owner=f"org{n % 4}") for n in range(max(TASKS // 10, 3))]
     wordy = create_repository(github, "wordy", owner="org0")
     model.script(PLANNER, say("word " * 4800) + plan(complexity="XL"), about="wordy-", repeat=True)

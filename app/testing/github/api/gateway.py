@@ -100,16 +100,17 @@ class Gateway:
         raise not_found()
 
     def _authenticate(self, call: Call, route: Route) -> None:
-        exchange = call.exchange
+        exchange, endpoint = call.exchange, (route.method, route.template)
         authorization = exchange.headers.get("Authorization", "")
         if route.needs == APP:
             _check_jwt(self._github, authorization)
+            self._github.limits.admit_points(self._github.app_id, endpoint, exchange)
         elif route.needs == PERSON:
             call.params[PERSON] = self._people.holder(authorization.partition(" ")[2])
         elif authorization:
             scheme, _, secret = authorization.partition(" ")
             call.token = self._github.token(secret if scheme.lower() in ("bearer", "token") else "")
-            self._github.limits.admit(call.token.installation.id, _resource(exchange), write=exchange.is_write)
+            self._github.limits.admit(call.token.installation.id, endpoint, exchange)
         elif route.needs == INSTALLATION or (route.needs != ANYONE and exchange.method != "GET"):
             raise Refusal(401, "Requires authentication")
 
@@ -137,21 +138,19 @@ class Gateway:
         data = None if reply.body is None else json.dumps(reply.body).encode()
         headers = {"X-GitHub-Api-Version-Selected": VERSION, "Date": formatdate(self._github.clock.now(), usegmt=True)}
         if data and exchange.method == "GET" and reply.status == 200:
-            headers["ETag"] = f'W/"{hashlib.sha256(data).hexdigest()}"'
+            # An ETag holds only for the token that got it.
+            tagged = exchange.headers.get("Authorization", "").encode() + data
+            headers["ETag"] = f'W/"{hashlib.sha256(tagged).hexdigest()}"'
             if exchange.headers.get("If-None-Match") == headers["ETag"]:
                 reply, data = Reply(304), None
         if call.token:
             if reply.status == 304:
-                limits.refund(call.token.installation.id, _resource(exchange))
-            headers |= limits.headers(call.token.installation.id, _resource(exchange))
+                limits.charge(call.token.installation.id, exchange.resource, -1)
+            headers |= limits.headers(call.token.installation.id, exchange.resource)
         if data:
             headers["Content-Type"] = "application/json; charset=utf-8"
         exchange.status, exchange.response = reply.status, reply.body
         return web.Response(status=reply.status or 502, body=data, headers=headers | reply.headers)
-
-
-def _resource(exchange: Exchange) -> str:
-    return "graphql" if exchange.path == "/graphql" else "core"
 
 
 def _parse(data: bytes) -> tuple[object, bool]:

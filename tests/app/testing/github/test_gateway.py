@@ -1,7 +1,12 @@
+import re
+
 import aiohttp
 import pytest
 
 from autodev.app.testing.github import Refusal
+from autodev.app.testing.github.api.gateway import all_routes
+from autodev.app.testing.github.faults import CREATING_CONTENT
+from support import downloads
 
 
 async def test_lists_come_in_pages(api, repo):
@@ -22,6 +27,12 @@ async def test_an_unchanged_answer_costs_no_quota(api, repo):
     assert (await api("GET", "issues", headers={"If-None-Match": first.headers["ETag"]})).status == 200
 
 
+async def test_an_etag_holds_only_for_the_token_that_got_it(api):
+    first = await api("GET", "issues")
+    await api.sign_in()
+    assert (await api("GET", "issues", headers={"If-None-Match": first.headers["ETag"]})).status == 200
+
+
 async def test_a_wrong_version_or_address_is_refused(api):
     assert (await api("GET", "issues", headers={"X-GitHub-Api-Version": "2020-01-01"})).status == 400
     assert (await api("POST", "/graphql", {"query": "{}"})).status == 404
@@ -37,11 +48,51 @@ async def test_the_primary_limit_holds_until_its_reset(api, github, clock):
     assert await api.get("issues") == []
 
 
-async def test_the_eighty_first_write_of_a_minute_must_wait(api, clock):
-    answers = [await api("POST", "git/blobs", {"content": ""}) for _ in range(81)]
+async def test_graphql_has_its_own_budget_and_refuses_with_status_200(api, github, repo, pull, clock):
+    async def ask():
+        query = f'{{ node(id: "PR_{pull.id}") {{ id }} }}'
+        return await api("POST", f"{github.url}/api/graphql", {"query": query})
+
+    github.limits.charge(repo.installation.id, "graphql", 4999)
+    last, refused = await ask(), await ask()
+    assert "errors" not in last.json
+    assert (refused.status, refused.json["errors"][0]["type"]) == (200, "RATE_LIMITED")
+    assert (refused.headers["X-RateLimit-Remaining"], refused.headers["X-RateLimit-Resource"]) == ("0", "graphql")
+    assert (await api("GET", "issues")).headers["X-RateLimit-Remaining"] == "4999"
+    clock.advance(int(refused.headers["X-RateLimit-Reset"]) - clock.now())
+    await api.sign_in()
+    assert "errors" not in (await ask()).json
+
+
+def test_the_writes_that_create_content_are_those_that_github_flags():
+    def shape(method, template):
+        return method, re.sub(r"\{.*?\}", "{}", template)
+
+    flagged = {shape(*operation) for operation in downloads.notifying_operations()}
+    served = {(route.method, route.template) for route in all_routes()}
+    assert {endpoint for endpoint in served if shape(*endpoint) in flagged} == CREATING_CONTENT
+
+
+@pytest.mark.parametrize(("all_count", "other_write"), [(False, 200), (True, 403)])
+async def test_the_eighty_first_new_issue_of_a_minute_must_wait(api, github, clock, all_count, other_write):
+    github.limits.all_writes_count = all_count
+    answers = [await api("POST", "issues", {"title": "Hello"}) for _ in range(81)]
     assert [answer.status for answer in answers] == [201] * 80 + [403]
+    assert (await api("POST", "issues/1/labels", {"labels": ["bug"]})).status == other_write
     clock.advance(int(answers[-1].headers["Retry-After"]))
-    assert (await api("POST", "git/blobs", {"content": ""})).status == 201
+    assert (await api("POST", "issues", {"title": "Hello"})).status == 201
+
+
+async def test_an_endpoint_takes_900_points_a_minute_and_a_write_is_five(api, github, repo, clock):
+    repo.open_issue("One")
+    answers = [await api("PATCH", "issues/1", {"title": "One"}) for _ in range(181)]
+    assert [answer.status for answer in answers] == [200] * 180 + [403]
+    github.limits.points_per_minute = 2
+    assert [(await api("GET", "issues/1")).status for _ in range(3)] == [200, 200, 403]
+    assert [(await api.as_app("GET", "/app")).status for _ in range(3)] == [200, 200, 403]
+    github.limits.points_per_minute = 900
+    clock.advance(int(answers[-1].headers["Retry-After"]))
+    assert (await api("PATCH", "issues/1", {"title": "One"})).status == 200
 
 
 async def test_rate_limits_can_be_injected(api, github, clock):
