@@ -12,7 +12,7 @@ from typing import Any
 
 import procrastinate
 import psycopg
-from procrastinate.exceptions import ConnectorException
+from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Job as Entry
 from procrastinate.jobs import Status
 
@@ -20,7 +20,7 @@ from autodev.app.core import lease
 from autodev.app.core.clock import Clock
 from autodev.app.core.logs import logger
 from autodev.app.runtime.dispatcher import Dispatcher
-from autodev.app.store import cluster_queue, jobs
+from autodev.app.store import cluster_queue
 from autodev.app.store.database import Database
 from autodev.app.store.jobs import Job, Lane
 from autodev.app.store.postgres import OPTIONS, Postgres
@@ -72,7 +72,7 @@ class ClusterDispatcher(Dispatcher):
         return self._any_entry or super()._busy
 
     async def is_alone(self) -> bool:
-        return not await self._database.read(cluster_queue.any_worker, self._lease_seconds)
+        return not await self._database.write(cluster_queue.any_worker, self._lease_seconds)
 
     async def serve(self) -> None:
         async with self._app.open_async():
@@ -118,14 +118,16 @@ class ClusterDispatcher(Dispatcher):
         entries, chosen, until = await self._database.read(
             cluster_queue.survey, self._worker, self._slots, self._turns, now
         )
-        if chosen:
-            entries = await self._database.write(cluster_queue.offer, chosen, now)
-        self._any_entry = bool(entries)
-        claimed = 0
+        self._any_entry = bool(entries or chosen)
+        lanes = [Lane(entry.queue) for entry in cluster_queue.unclaimed(entries)]
+        claimed = sum([await self._claim(self._worker, lane) for lane in lanes])
+        # procrastinate would not serve a backlog in turns, so it is given a job only when there is a slot for it.
+        for lane, job in chosen:
+            with contextlib.suppress(AlreadyEnqueued):
+                await self._manager.defer_job_async(cluster_queue.new_entry(lane, job, now))
+                claimed += await self._claim(self._worker, lane)
         for entry in entries:
-            if cluster_queue.is_unclaimed(entry):
-                claimed += await self._claim(self._worker, Lane(entry.queue))
-            elif entry.worker_id == self._worker and entry.id not in attended:
+            if entry.worker_id == self._worker and entry.id not in attended:
                 await self._release(entry)  # The connection broke as it was claimed or released.
         if claimed < len(chosen):
             asyncio.get_running_loop().call_later(AGAIN_SECONDS, self._database.queued.set)
@@ -146,7 +148,7 @@ class ClusterDispatcher(Dispatcher):
         while stale := running.get(key):  # This node was thought dead, and has been given its own job again.
             stale.cancel()
             await asyncio.wait([stale])
-        job = await self._database.read(jobs.due_for, key, max(offered_at, self._clock.now()))
+        job = await self._database.write(cluster_queue.take_up, key, max(offered_at, self._clock.now()))
         if job and self.serving:
             with lease.holding(lease.Lease(functools.partial(cluster_queue.fence, entry))):
                 await asyncio.gather(self._start(job, running), return_exceptions=True)

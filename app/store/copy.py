@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from autodev.app.core.errors import SetupError
 from autodev.app.store.database import Database, storable
+from autodev.app.store.locks import lock_tables
 from autodev.app.store.schema import metadata
 
 # Few, since one row may hold 25 MB.
@@ -38,6 +39,7 @@ async def copy_database(source: Database, target: Database, *, replace: bool = F
     """Copy one snapshot, all or nothing, into an empty database or over another. Returns each table's size."""
 
     def copy(db: sa.Connection) -> dict[str, int]:
+        lock_tables(db, list(metadata.tables))
         for table in reversed(metadata.sorted_tables) if replace else ():
             db.execute(table.delete())
         if used := [table.name for table in metadata.sorted_tables if db.execute(table.select().limit(1)).first()]:

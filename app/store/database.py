@@ -1,4 +1,8 @@
-"""Transactions, alike on SQLite and PostgreSQL: one writer at a time, and one commit for all writes that wait."""
+"""Transactions, with the same queries on SQLite and PostgreSQL.
+
+SQLite has one writer, and one commit for all writes that wait. On PostgreSQL writes run side by side, so a query that
+writes what it has read locks that first: see `locks`.
+"""
 
 import asyncio
 import contextvars
@@ -8,7 +12,7 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -20,17 +24,28 @@ P = ParamSpec("P")
 T = TypeVar("T")
 A = TypeVar("A")
 Query = Callable[[sa.Connection], T]
+_Errors = type[Exception] | tuple[()]
+# With its parameters.
+Statement = tuple[sa.Executable, dict[str, Any]]
 
 # A query sets this key of `connection.info` when it has made a job due.
 QUEUED = "queued"
 LARGEST_BATCH = 100
-# How long a query waits for a database that is restarting.
+# How long a query waits for a database that is restarting, or for a lock.
 PATIENCE_SECONDS = 20
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class DatabaseUnreachable(Exception):
     """The database did not answer, and nothing was written."""
+
+
+class Blocked(DatabaseUnreachable):
+    """Another transaction holds a lock that this one needs, and nothing was written."""
+
+
+class Conflict(Exception):
+    """What a query read was changed before it wrote. The query is run again."""
 
 
 class CommitUncertain(Exception):
@@ -46,7 +61,7 @@ class Backend(Protocol):
     async def writing(self, query: Query[T]) -> T: ...
 
     def begin(self, db: sa.Connection) -> None:
-        """Begin a transaction, once no other process is writing."""
+        """Begin a transaction that will write."""
 
     def commit(self, db: sa.Connection, *, queued: bool) -> None: ...
 
@@ -66,7 +81,8 @@ class Database:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._waiting: list[_Write] = []
-        self._writer: asyncio.Task[None] | None = None
+        self._batching: asyncio.Task[None] | None = None
+        self._writers: set[asyncio.Task[None]] = set()
         # Set when a transaction has added a job.
         self.queued = asyncio.Event()
         sa.event.listen(backend.engine, "before_cursor_execute", _with_storable_text, retval=True)
@@ -78,28 +94,46 @@ class Database:
 
     async def read(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         context = contextvars.copy_context()
-        return await _retry_unreachable(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
+        return await _retrying(self.backend.reading, lambda db: context.run(query, db, *args, **kwargs))
 
     async def write(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a query in a transaction, which is on disk when this returns. A cancelled caller still waits."""
         context = contextvars.copy_context()
-        return await self.write_among(lambda db, _: [context.run(query, db, *args, **kwargs)], None)
+        write = self._pending(lambda db, _: [context.run(query, db, *args, **kwargs)], None)
+        result: T = await self._submit(write, alone=self.shared)
+        return result
 
     async def write_among(self, query: Callable[[sa.Connection, list[A]], list[T]], item: A) -> T:
         """Like `write`, but one run of the query takes the items of all who wait for it."""
-        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Write(query, item, lease.current(), outcome))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write_all())
+        write = self._pending(query, item)
+        # A batch would hold the locks of several jobs.
+        result: T = await self._submit(write, alone=write.held is not None and self.shared)
+        return result
+
+    def _pending(self, query: Callable[[sa.Connection, list[Any]], list[Any]], item: Any) -> _Write:
+        return _Write(query, item, lease.current(), asyncio.get_running_loop().create_future())
+
+    async def _submit(self, write: _Write, *, alone: bool) -> Any:
+        if alone:
+            self._spawn(self._write_alone(write))
+        else:
+            self._waiting.append(write)
+            if self._batching is None or self._batching.done():
+                self._batching = self._spawn(self._write_all())
         try:
-            return await asyncio.shield(outcome)
+            return await asyncio.shield(write.outcome)
         except asyncio.CancelledError:
-            await asyncio.gather(asyncio.shield(outcome), return_exceptions=True)
+            await asyncio.gather(asyncio.shield(write.outcome), return_exceptions=True)
             raise
 
+    def _spawn(self, writing: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        self._writers.add(writer := asyncio.create_task(writing))
+        writer.add_done_callback(self._writers.discard)
+        return writer
+
     async def flush(self) -> None:
-        if self._writer:
-            await asyncio.wait([self._writer])
+        while self._writers:
+            await asyncio.wait(self._writers)
 
     async def _write_all(self) -> None:
         batch: list[_Write] = []
@@ -113,16 +147,30 @@ class Database:
 
     async def _write_together(self, batch: list[_Write]) -> None:
         try:
-            results, queued = await _retry_unreachable(self.backend.writing, lambda db: self._transaction(batch, db))
+            await self._commit(batch, unless=Blocked)
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error, DatabaseUnreachable | CommitUncertain):
-                # All were rolled back, so each has its own turn, and only the one at fault fails.
-                for write in batch:
-                    await self._write_together([write])
-            else:
+            unanswered = isinstance(error, DatabaseUnreachable | CommitUncertain)
+            if not isinstance(error, Blocked) and (unanswered or len(batch) == 1):
                 for write in batch:
                     write.outcome.set_exception(error)
-            return
+                return
+            # All were rolled back, so each has its own turn, and only the one at fault fails or waits.
+            for write in batch:
+                if self.shared:
+                    self._spawn(self._write_alone(write))
+                else:
+                    await self._write_alone(write)
+
+    async def _write_alone(self, write: _Write) -> None:
+        try:
+            await self._commit([write])
+        except Exception as error:
+            write.outcome.set_exception(error)
+        finally:
+            write.outcome.cancel()
+
+    async def _commit(self, batch: list[_Write], unless: _Errors = ()) -> None:
+        results, queued = await _retrying(self.backend.writing, lambda db: self._transaction(batch, db), unless)
         if queued:
             self.queued.set()
         for write, result in zip(batch, results, strict=True):
@@ -141,7 +189,9 @@ class Database:
         return results, queued
 
 
-async def _retry_unreachable(run: Callable[[Query[T]], Awaitable[T]], query: Query[T]) -> T:
+async def _retrying(run: Callable[[Query[T]], Awaitable[T]], query: Query[T], unless: _Errors = ()) -> T:
+    """Run a query until it gets through. Between tries it has no thread, connection or lock."""
+
     def guarded(db: sa.Connection) -> T:
         try:
             return query(db)
@@ -152,8 +202,10 @@ async def _retry_unreachable(run: Callable[[Query[T]], Awaitable[T]], query: Que
     while True:
         try:
             return await run(guarded)
-        except DatabaseUnreachable:
-            if time.monotonic() > deadline:
+        except Conflict:  # Another write got through, so there is nothing to wait for.
+            continue
+        except DatabaseUnreachable as error:
+            if isinstance(error, unless) or time.monotonic() > deadline:
                 raise
         await asyncio.sleep(pause)
         pause = min(pause + 0.1, 1)
@@ -184,7 +236,7 @@ def _with_storable_text(_db: Any, _cursor: Any, statement: str, parameters: Any,
 
 
 @functools.cache
-def _insert(dialect: str, table: sa.Table, replacing: tuple[str, ...]) -> sa.Executable:
+def inserting(dialect: str, table: sa.Table, replacing: tuple[str, ...] = ()) -> sa.Insert:
     """Return a cached insert or upsert for this dialect. Building a statement costs more than running it."""
     insert = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
     if replacing:
@@ -192,23 +244,23 @@ def _insert(dialect: str, table: sa.Table, replacing: tuple[str, ...]) -> sa.Exe
         insert = insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=new)
     else:
         insert = insert.on_conflict_do_nothing()
-    statement: sa.Executable = insert.execution_options(preserve_rowcount=True)
+    statement: sa.Insert = insert.execution_options(preserve_rowcount=True)
     return statement
 
 
 def insert_new(connection: sa.Connection, table: sa.Table, **values: Any) -> bool:
     """Insert a row unless its key is taken, and say whether it was new."""
-    return connection.execute(_insert(connection.dialect.name, table, ()), values).rowcount == 1
+    return connection.execute(inserting(connection.dialect.name, table), values).rowcount == 1
 
 
 def insert_missing(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Insert those of the rows whose keys are not taken."""
     if rows:
-        connection.execute(_insert(connection.dialect.name, table, ()), rows)
+        connection.execute(inserting(connection.dialect.name, table), rows)
 
 
 def upsert(connection: sa.Connection, table: sa.Table, **values: Any) -> None:
-    connection.execute(_insert(connection.dialect.name, table, tuple(values)), values)
+    connection.execute(inserting(connection.dialect.name, table, tuple(values)), values)
 
 
 def as_dicts(connection: sa.Connection, query: sa.Executable) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from autodev.app.core.task import Task
 from autodev.app.store import schema
 from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import JobKind, key_of
+from autodev.app.store.locks import lock
 from autodev.app.store.schema import accounts, blobs, deliveries, figures, jobs, ledger, records, tasks, transcripts
 from autodev.app.store.tasks import LIVE, select
 
@@ -131,6 +132,7 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key], declared: Sequenc
     """Delete or empty those of the rows that are still expired: a replay or a retry may have come between."""
     table, key = rule.table, list(rule.table.primary_key)
     named = sa.or_(*(sa.and_(*(column == part for column, part in zip(key, one, strict=True))) for one in keys))
+    _lock_owners(db, table, named)
     if table is tasks:
         return _remove_tasks(db, select(db, named, rule.expired), declared)
     change = table.update().values({rule.empties: b""}) if rule.empties else table.delete()
@@ -140,6 +142,18 @@ def remove(db: sa.Connection, rule: Rule, keys: Sequence[Key], declared: Sequenc
         if not rule.empties:
             db.execute(jobs.delete().where(jobs.c.delivery_id.in_(gone)))
     return len(gone)
+
+
+def _lock_owners(db: sa.Connection, table: sa.Table, named: sa.ColumnElement[bool]) -> None:
+    """Lock what a start, a retry or a replay would, so that rows which are found expired stay so."""
+    if table is tasks:
+        lock(db, *db.scalars(sa.select(tasks.c.subject).where(named)))
+    elif table in (blobs, transcripts):
+        owners = sa.select(table.c.owner).where(named)
+        about = sa.select(schema.links.c.task_id).where(schema.links.c.name.in_(owners))
+        table, named = tasks, tasks.c.id.in_(sa.union(owners, about)) & ~LIVE
+    if table in (tasks, deliveries):
+        db.execute(sa.select(table.c.id).where(named).order_by(table.c.id).with_for_update())
 
 
 def _remove_tasks(db: sa.Connection, old: list[Task], declared: Sequence[SubjectRecords]) -> int:

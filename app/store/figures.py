@@ -13,11 +13,12 @@ from autodev.app.core.task import Task
 from autodev.app.store import schema, search, spending, tasks, totals
 from autodev.app.store.database import insert_missing, upsert
 from autodev.app.store.deliveries import FROM_OUTSIDE, having
+from autodev.app.store.locks import ROLL_UP, lock
 from autodev.app.store.schema import deliveries, events, figures, jobs, ledger, links, records
 from autodev.app.store.scopes import filed_under, names_of
 
 DAY = 86_400
-# Few enough that a batch does not keep a webhook waiting for the one writer.
+# Few enough that a batch does not keep a webhook waiting for SQLite's one writer.
 BATCH = 500
 # The owner of a note for each call that went into a run's cost at its worst case, as one that a cancellation cut off.
 _OPEN_CALLS = "open-calls"
@@ -92,6 +93,7 @@ def uncounted(db: sa.Connection) -> list[TaskEvents]:
 
 def store(db: sa.Connection, event_ids: Sequence[int], tally: Tally, entries: Sequence[Any]) -> None:
     """Store the counts and search words of these events, unless another node has counted any of them meanwhile."""
+    lock(db, ROLL_UP)
     these = events.c.id.in_(event_ids)
     if not any(db.scalars(sa.select(events.c.counted).where(these))):
         db.execute(events.update().where(these).values(counted=1))
@@ -121,6 +123,7 @@ def closed_calls(db: sa.Connection, now: float) -> dict[str, tuple[spending.Key,
 
 
 def correct_runs(db: sa.Connection, now: float) -> None:
+    lock(db, ROLL_UP)
     for name, (key, difference) in closed_calls(db, now).items():
         spending.increase(db, {key: difference})
         db.execute(records.delete().where(records.c.owner == _OPEN_CALLS, records.c.name == name))
@@ -139,6 +142,7 @@ def deliveries_due(db: sa.Connection) -> bool:
 
 def count_deliveries(db: sa.Connection) -> None:
     """Count webhooks as received and, once every handler is done, as processed or ignored, on the day they came."""
+    lock(db, ROLL_UP)
     tally = Tally()
     handled = sa.case((having("ignored"), "ignored"), else_="processed")
     for stage, counted_as in enumerate((sa.literal("received"), handled)):

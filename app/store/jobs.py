@@ -194,8 +194,9 @@ def bury(db: sa.Connection, job: Job, error: str) -> None:
     _keep_one(db, job, status="dead", attempts=job.attempts + 1, error=error)
 
 
-def hold(db: sa.Connection, job: Job) -> None:
-    _keep_one(db, job, status="held")
+def holding(job: Job, condition: sa.ColumnElement[bool]) -> sa.Update:
+    """The statement that sets a job aside until `release`, if the condition is true."""
+    return jobs.update().where(jobs.c.id.in_(job.rows), condition).values(status="held")
 
 
 def release(db: sa.Connection, now: float) -> None:

@@ -9,13 +9,14 @@ from autodev.app.core.scope import Viewer
 from autodev.app.core.task import RepositoryRef
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_new
+from autodev.app.store.locks import commit_with, lock
 from autodev.app.store.schema import holds
 
 EVERYTHING = 0
 _HELD = holds.c.repository_id
 _OF_WRITER = holds.c.paused_by.is_not(None)
 _ALL = sa.select(holds).order_by(holds.c.repository)
-_COVERING = sa.select(_HELD).where((_HELD == EVERYTHING) | (sa.bindparam("id") == _HELD)).limit(1)
+_COVERING = sa.select(_HELD).where((_HELD == EVERYTHING) | (sa.bindparam("covered") == _HELD)).limit(1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Hold:
 def pause(db: sa.Connection, repository: RepositoryRef | None, now: float, writer: str | None = None) -> bool:
     """Hold work, and say whether that changed anything. The admin's hold takes the place of a writer's."""
     number, name = (repository.id, repository.name) if repository else (EVERYTHING, "")
+    lock(db, f"hold:{number}")
     if writer is None:
         db.execute(holds.delete().where(holds.c.repository_id == number, _OF_WRITER))
     return insert_new(db, holds, repository_id=number, repository=name, since=now, paused_by=writer)
@@ -56,7 +58,7 @@ def paused(db: sa.Connection) -> dict[int, str]:
 
 
 def is_held(db: sa.Connection, repository_id: int | None) -> bool:
-    return db.scalar(_COVERING, {"id": repository_id or EVERYTHING}) is not None
+    return db.scalar(_COVERING, {"covered": repository_id or EVERYTHING}) is not None
 
 
 def require_running(db: sa.Connection, repository_id: int | None) -> None:
@@ -66,5 +68,6 @@ def require_running(db: sa.Connection, repository_id: int | None) -> None:
 
 def hold_job(db: sa.Connection, job: jobs.Job) -> None:
     """Set a job aside until `resume`. If the hold was lifted meanwhile, it stays due."""
-    if is_held(db, job.repository_id):
-        jobs.hold(db, job)
+    # The lock makes a `resume` either come first, or see this job as held.
+    covered = _COVERING.with_for_update(read=True).exists()
+    commit_with(db, (jobs.holding(job, covered), {"covered": job.repository_id}))

@@ -1,4 +1,4 @@
-"""Opening the database and bringing its tables up to date. Nodes that start together take turns, as writers do."""
+"""Opening the database and bringing its tables up to date. Nodes that start together take turns."""
 
 import contextlib
 import threading
@@ -15,6 +15,8 @@ from alembic.util import CommandError
 from autodev.app.core.errors import SetupError
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.store.database import Backend, CommitUncertain, Database, DatabaseUnreachable
+from autodev.app.store.locks import lock, lock_tables
+from autodev.app.store.schema import metadata
 from autodev.app.store.sqlite import open_sqlite
 
 
@@ -44,7 +46,7 @@ async def require_no_worker(database: Database, settings: ServiceSettings, cure:
     """Refuse a PostgreSQL database that a worker is using."""
     from autodev.app.store import cluster_queue
 
-    if await database.read(cluster_queue.any_worker, settings.lease_seconds):
+    if await database.write(cluster_queue.any_worker, settings.lease_seconds):
         raise SetupError(f"Workers are using the database. {cure}")
 
 
@@ -71,28 +73,36 @@ def _config(db: sa.Connection) -> Config:
 
 
 def _upgrade(db: sa.Connection) -> None:
+    lock(db, "migration")
+    found = MigrationContext.configure(db).get_current_revision()
     if shared := db.dialect.name == "postgresql":
         from autodev.app.store import cluster_queue
 
         # Such a worker cannot read the converted tasks, and would write some that this version cannot.
-        if MigrationContext.configure(db).get_current_revision() == "0001" and cluster_queue.any_worker(db, 30):
+        if found == "0001" and cluster_queue.any_worker(db, 30):
             raise SetupError(
                 "An earlier AutoDev is still working on this database, and this version changes how tasks are stored. "
                 "Stop all its nodes, then start this one again. After a crash, wait 30 seconds."
             )
+        if found and _is_earlier(db, found):
+            lock_tables(db, [name for name in sa.inspect(db).get_table_names() if name in metadata.tables])
     with _ALEMBIC:
         command.upgrade(_config(db), "head")
     if shared:
-        cluster_queue.install(db)
+        cluster_queue.install(db, first=found is None)
+
+
+def _is_earlier(db: sa.Connection, revision: str) -> bool:
+    scripts = ScriptDirectory.from_config(_config(db))
+    scripts.get_revision(revision)  # Raises if a later version wrote it.
+    return revision != scripts.get_current_head()
 
 
 def _require_current(db: sa.Connection, name: str) -> None:
-    scripts = ScriptDirectory.from_config(_config(db))
     found = MigrationContext.configure(db).get_current_revision()
     if found is None:
         raise SetupError(f"{name} holds no tables of AutoDev. Check AUTODEV_DATABASE_URL, or start `autodev serve`.")
-    if found != scripts.get_current_head():
-        scripts.get_revision(found)  # Raises if a later version wrote it.
+    if _is_earlier(db, found):
         raise SetupError(
             f"{name} was last used by an earlier AutoDev. Start this version's `autodev serve`, which upgrades it, "
             "or run the command with the earlier version."

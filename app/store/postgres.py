@@ -1,29 +1,43 @@
-"""PostgreSQL, which several nodes share. One advisory lock gives it SQLite's single writer."""
+"""PostgreSQL, which several nodes share. Writes run side by side, and none waits long for a lock."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import procrastinate  # noqa: F401  # So that half an extra is reported like a missing one.
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.pq import TransactionStatus
+from psycopg.rows import RowFactory, tuple_row
 from psycopg.types.json import set_json_dumps
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from autodev.app.core.errors import SetupError
 from autodev.app.core.logs import logger
-from autodev.app.store.database import CommitUncertain, DatabaseUnreachable, Query, to_json
+from autodev.app.store.database import (
+    Blocked,
+    CommitUncertain,
+    DatabaseUnreachable,
+    Query,
+    Statement,
+    storable,
+    to_json,
+)
 
 T = TypeVar("T")
 
 log = logger(__name__)
 
-READERS = 3
+READERS, WRITERS = 3, 3
 CHANNEL = "autodev"
-WRITER_LOCK = 0x61757464
-# A node that says nothing for this long in mid-write is cut off, since every other writer waits for it.
+# After this a write lets go of its locks and its thread, and tries again. That also ends any deadlock.
+LOCK_WAIT_MILLISECONDS = 50
+# A node that says nothing for this long in mid-write is cut off, since it holds locks.
 SILENT_SECONDS = 5
 ECHO_SECONDS = 5
 # Unless the URL says otherwise. Keep-alives stop a firewall from forgetting a connection, and find one that it forgot.
@@ -41,14 +55,15 @@ OPTIONS: dict[str, Any] = {"prepare_threshold": None, "client_encoding": "utf8"}
 _BEGIN = f"""
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '{SILENT_SECONDS}s';
-    SET LOCAL lock_timeout = '{SILENT_SECONDS + 1}s';
-    SELECT pg_advisory_xact_lock({WRITER_LOCK})
+    SET LOCAL lock_timeout = {LOCK_WAIT_MILLISECONDS}
 """
-# A node that froze halfway through sending or reading a statement does not count as idle.
+# A node that froze halfway through sending or reading a statement does not count as idle. Readers hold no such lock.
 _EVICT = f"""
-    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND objid = {WRITER_LOCK} AND granted AND datname = current_database()
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+    AND application_name = current_setting('application_name')
     AND wait_event_type = 'Client' AND state_change < clock_timestamp() - interval '{SILENT_SECONDS}s'
+    AND pid IN (SELECT pid FROM pg_locks WHERE locktype IN ('advisory', 'transactionid') AND granted)
 """
 
 
@@ -59,13 +74,14 @@ class Postgres:
             "postgresql+psycopg://",
             creator=self._connect,
             isolation_level="AUTOCOMMIT",
-            pool_size=READERS + 1,
+            pool_size=READERS + WRITERS,
             pool_use_lifo=True,
             hide_parameters=True,
             use_native_hstore=False,
         )
         self._readers = ThreadPoolExecutor(READERS, "database-reader")
-        self._writer = ThreadPoolExecutor(1, "database-writer")
+        self._writers = ThreadPoolExecutor(WRITERS, "database-writer")
+        self._evicted_at = 0.0
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(self.conninfo, **OPTIONS)
@@ -77,7 +93,13 @@ class Postgres:
         return await asyncio.get_running_loop().run_in_executor(self._readers, self._run, query)
 
     async def writing(self, query: Query[T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._writer, self._run, query)
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._writers, self._run, query)
+        except Blocked:
+            if time.monotonic() > self._evicted_at + 1:
+                self._evicted_at = time.monotonic()
+                await self.reading(lambda db: db.exec_driver_sql(_EVICT).close())
+            raise
 
     def _run(self, query: Query[T]) -> T:
         db = None
@@ -85,6 +107,8 @@ class Postgres:
             with self.engine.connect() as db:
                 return query(db)
         except sa.exc.DBAPIError as error:
+            if isinstance(error.orig, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected):
+                raise Blocked("Another node has been writing the same rows of PostgreSQL for too long.") from None
             if isinstance(error.orig, psycopg.errors.ReadOnlySqlTransaction):  # After a failover: connect anew.
                 self.engine.dispose()
             elif not (db is None or error.connection_invalidated):
@@ -92,16 +116,11 @@ class Postgres:
             raise DatabaseUnreachable(f"PostgreSQL cannot be reached: {error.orig}") from None
 
     def begin(self, db: sa.Connection) -> None:
-        try:
-            db.exec_driver_sql(_BEGIN)
-        except sa.exc.OperationalError as error:
-            if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
-                raise
-            db.rollback()
-            db.exec_driver_sql(_EVICT)
-            raise DatabaseUnreachable("Another node has been writing to PostgreSQL for too long.") from None
+        db.exec_driver_sql(_BEGIN)
 
     def commit(self, db: sa.Connection, *, queued: bool) -> None:
+        if _driver(db).info.transaction_status == TransactionStatus.IDLE:  # The query ended in `commit_with`.
+            return
         # This fails if the connection was cut meanwhile, or a query swallowed an error, while that is still certain.
         db.exec_driver_sql(f"NOTIFY {CHANNEL}" if queued else "SELECT")
         try:
@@ -133,8 +152,58 @@ class Postgres:
 
     def close(self) -> None:
         self._readers.shutdown()
-        self._writer.shutdown()
+        self._writers.shutdown()
         self.engine.dispose()
+
+
+def _driver(db: sa.Connection) -> psycopg.Connection[Any]:
+    return cast(psycopg.Connection[Any], db.connection.driver_connection)
+
+
+def in_one_message(
+    db: sa.Connection, statements: Iterable[tuple[str, dict[str, Any]]], rows: RowFactory[Any] = tuple_row
+) -> list[list[Any]]:
+    """Send statements that the server runs to their end without hearing from this node again. Returns their rows."""
+    driver = _driver(db)
+    try:
+        # Several statements cannot have parameters apart from their text, so the driver quotes them.
+        with psycopg.ClientCursor(driver, row_factory=rows) as cursor:
+            cursor.execute(";\n".join(cursor.mogrify(*statement) for statement in statements))
+            results = [cursor.fetchall() if cursor.description else []]
+            while cursor.nextset():
+                results.append(cursor.fetchall() if cursor.description else [])
+            return results
+    except psycopg.Error as error:
+        if lost := driver.closed:
+            db.invalidate()
+        raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error, connection_invalidated=lost) from None
+
+
+def commit_with(db: sa.Connection, statements: Iterable[Statement]) -> list[list[Any]]:
+    """See `locks.commit_with`."""
+    rendered = [_rendered(db.dialect, *statement) for statement in statements]
+    try:
+        return in_one_message(db, [*rendered, ("COMMIT", {})])[:-1]
+    except sa.exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise CommitUncertain(f"PostgreSQL did not confirm a commit: {error.orig}") from None
+        raise
+
+
+@functools.lru_cache(100)
+def _compiled(dialect: sa.Dialect, statement: sa.ClauseElement, names: tuple[str, ...]) -> SQLCompiler:
+    return cast(SQLCompiler, statement.compile(dialect=dialect, column_keys=list(names)))
+
+
+def _rendered(dialect: sa.Dialect, statement: sa.Executable, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """A statement and its parameters as the driver takes them."""
+    compiled = _compiled(dialect, statement, tuple(given))
+    expanded = compiled.construct_expanded_state(given)
+    values = dict(expanded.parameters)
+    for parameter, name in compiled.bind_names.items():
+        if name in values and (convert := parameter.type.dialect_impl(dialect).bind_processor(dialect)):
+            values[name] = convert(values[name])
+    return expanded.statement, {name: storable(value) for name, value in values.items()}
 
 
 @contextlib.asynccontextmanager

@@ -19,7 +19,8 @@ class Session:
 
 
 def add(db: sa.Connection, session: Session) -> None:
-    db.execute(sessions.delete().where(sessions.c.expires_at <= session.checked_at))
+    expired = sa.select(sessions.c.id).where(sessions.c.expires_at <= session.checked_at)
+    db.execute(sessions.delete().where(sessions.c.id.in_(expired.with_for_update(skip_locked=True).correlate(None))))
     db.execute(sessions.insert().values(asdict(session)))
 
 

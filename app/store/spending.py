@@ -13,6 +13,7 @@ from autodev.app.core.metrics import Counts, add
 from autodev.app.core.scope import Scope
 from autodev.app.store import totals
 from autodev.app.store.database import insert_missing
+from autodev.app.store.locks import ROLL_UP, lock
 from autodev.app.store.schema import ledger, runs, spending
 from autodev.app.store.scopes import filed_under, names_of
 
@@ -48,6 +49,7 @@ def _calls(db: sa.Connection, since: float, until: float = math.inf) -> Iterator
 
 def count_calls(db: sa.Connection, now: float) -> None:
     """Add the calls that can no longer change, here and to the totals for all time."""
+    lock(db, ROLL_UP)
     since = totals.calls_until(db)
     totals.count_calls(db, now)
     amounts: dict[Key, Counts] = {}

@@ -1,6 +1,7 @@
 """Durable keys and values for a plugin, a task or a topic; and a task's blobs, transcripts and spending."""
 
 import copy
+import functools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -12,7 +13,8 @@ from autodev.app.core.clock import Clock
 from autodev.app.core.spending import Charge, Cost, Shortfall
 from autodev.app.core.task import Json, Task
 from autodev.app.store import kill_switch, ledger, tasks
-from autodev.app.store.database import Database, upsert
+from autodev.app.store.database import Conflict, Database, inserting, upsert
+from autodev.app.store.locks import commit_with
 from autodev.app.store.schema import blobs, records, transcripts
 
 T = TypeVar("T")
@@ -23,6 +25,11 @@ MAX_VALUE_BYTES = 1024 * 1024
 # Building a statement costs more than running it.
 _OWNER, _NAME = sa.bindparam("owner", type_=sa.Text), sa.bindparam("name", type_=sa.Text)
 _RECORD = sa.select(records.c.value).where(records.c.owner == _OWNER, records.c.name == _NAME)
+_THIS = (records.c.owner == sa.bindparam("its_owner")) & (records.c.name == sa.bindparam("its_name"))
+_TEXT = sa.cast(records.c.value, sa.Text).label("text")
+_WITH_TEXT = _RECORD.add_columns(_TEXT)
+_SWAP = records.update().where(_THIS, sa.bindparam("old") == _TEXT).returning(records.c.name)
+_DELETE = records.delete().where(_THIS)
 _RECORDS = sa.select(records.c.name, records.c.value).where(records.c.owner == _OWNER)
 # LIKE would ignore case on SQLite.
 _PREFIXED = _RECORDS.where(sa.func.substr(records.c.name, 1, sa.bindparam("length", type_=sa.Integer)) == _NAME)
@@ -65,12 +72,12 @@ class Storage:
         return default if value is None else value
 
     async def put(self, key: str, value: Any) -> None:
-        key, value = self._key(key), self._value(value)
-        await self._write(lambda db: upsert(db, records, owner=self.owner, name=key, value=value))
+        row = {"owner": self.owner, "name": self._key(key), "value": self._value(value)}
+        await self._write(lambda db: commit_with(db, (inserting(db.dialect.name, records, ("value",)), row)))
 
     async def delete(self, key: str) -> None:
-        query = records.delete().where(records.c.owner == self.owner, records.c.name == self._key(key))
-        await self._write(lambda db: db.execute(query).close())
+        which = {"its_owner": self.owner, "its_name": self._key(key)}
+        await self._write(lambda db: commit_with(db, (_DELETE, which)))
 
     async def items(self, prefix: str = "") -> dict[str, Any]:
         """Everything whose key starts with `prefix`, in the order of the keys."""
@@ -84,9 +91,13 @@ class Storage:
         which = {"owner": self.owner, "name": self._key(key)}
 
         def query(db: sa.Connection) -> T:
-            old = db.scalar(_RECORD, which)
+            # No lock is held while `change` runs, as all tasks may need this key. A value that moved is read again.
+            old, text = db.execute(_WITH_TEXT, which).first() or (None, None)
             new = self._value(change(copy.deepcopy(default) if old is None else old))
-            upsert(db, records, **which, value=new)
+            swap = (_SWAP, {"its_owner": self.owner, "its_name": key, "old": text, "value": new})
+            [stored] = commit_with(db, (_first(db.dialect.name), which | {"value": new}) if text is None else swap)
+            if not stored:
+                raise Conflict
             return new
 
         return await self._write(query)
@@ -139,6 +150,12 @@ class Storage:
         """Replace a reservation with the true cost, even if the task was cancelled meanwhile. Unstable."""
         with lease.holding(None):
             await self._database.write(ledger.settle, reservation, cost)
+
+
+@functools.cache
+def _first(dialect: str) -> sa.Executable:
+    """An insert of a record that returns no row if another node was first."""
+    return inserting(dialect, records).returning(records.c.name)
 
 
 def checked_key(key: str) -> str:

@@ -1,4 +1,4 @@
-"""Tasks: starting, stepping and ending them. Each function is one transaction."""
+"""Tasks: starting, stepping and ending them. Each function is one transaction, which first locks the task's row."""
 
 import hashlib
 import secrets
@@ -29,6 +29,7 @@ from autodev.app.core.task import (
 from autodev.app.store import jobs
 from autodev.app.store.database import insert_missing
 from autodev.app.store.jobs import Job, JobKind
+from autodev.app.store.locks import commit_with, lock
 from autodev.app.store.schema import events, inbox, links, runs, tasks
 
 LIVE = tasks.c.state.in_(sorted(set(State) - ENDED))
@@ -41,11 +42,16 @@ Admit = Callable[[Task, Sequence[Json]], AuditEvent | None]
 # These run at every step or event, and building a statement costs more than running it.
 _IS_TASK = tasks.c.id == sa.bindparam("task")
 _BY_ID = sa.select(tasks).where(_IS_TASK)
-_EPOCH = sa.select(tasks.c.epoch).where(_IS_TASK)
+# This is FOR NO KEY UPDATE, which lets others add rows that refer to the task.
+_LOCKED = _BY_ID.with_for_update(key_share=True)
+_EPOCH = _LOCKED.with_only_columns(tasks.c.epoch)
 _CLAIM = tasks.update().where(_IS_TASK).values(epoch=tasks.c.epoch + 1)
 _UPDATE = tasks.update().where(_IS_TASK, tasks.c.epoch == sa.bindparam("claimed"))
 _NEWEST_FIRST = sa.select(tasks).order_by(tasks.c.created_at.desc())
 _ABOUT = _NEWEST_FIRST.where(tasks.c.id.in_(sa.select(links.c.task_id).where(links.c.name == sa.bindparam("link"))))
+_LAST = _ABOUT.where(tasks.c.kind == sa.bindparam("kind"), tasks.c.subject == sa.bindparam("link"))
+_LAST_LOCKED = _LAST.limit(1).with_for_update(key_share=True)
+_RELOCATE = tasks.update().where(tasks.c.repository_id == sa.bindparam("moved"))
 _UNREAD = sa.select(inbox).where(inbox.c.task_id == sa.bindparam("task"), ~inbox.c.used).order_by(inbox.c.id)
 _RECORD = events.insert()
 
@@ -68,6 +74,11 @@ def _task(row: Any) -> Task:
 
 def get(db: sa.Connection, task_id: str) -> Task:
     [row] = db.execute(_BY_ID, {"task": task_id})
+    return _task(row)
+
+
+def _locked(db: sa.Connection, task_id: str) -> Task:
+    [row] = db.execute(_LOCKED, {"task": task_id})
     return _task(row)
 
 
@@ -101,9 +112,10 @@ def start(
     now: float,
 ) -> Task | None:
     """The task that `cause` starts, or started before. None if another cause's run is still live."""
+    lock(db, subject.key, f"cause:{cause}")
     if task_id := db.scalar(sa.select(runs.c.task_id).where(runs.c.cause == cause)):
         return get(db, task_id)
-    last = next((task for task in about(db, subject.key) if (task.kind, task.subject.key) == (kind, subject.key)), None)
+    last = next(map(_task, db.execute(_LAST_LOCKED, {"kind": kind, "link": subject.key}).all()), None)
     if last and last.state.live:
         return None
     run: Json = {"state": state, "reason": "", "data": data, "authorised_by": by, "delivery_id": delivery_id}
@@ -173,7 +185,7 @@ def conclude(db: sa.Connection, task: Task, outcome: Outcome, job: Job, now: flo
 
 def end(db: sa.Connection, task_id: str, run: int | None, state: State, reason: Reason, now: float) -> bool:
     """End a task from outside, whatever step it is in. With `run`, only if no retry has replaced that run."""
-    task = get(db, task_id)
+    task = _locked(db, task_id)
     if task.state == state or run not in (None, task.run) or not may_move(task.state, state):
         return False
     _move(db, task, state, reason, now)
@@ -188,9 +200,10 @@ def unread(db: sa.Connection, task_id: str) -> list[Json]:
 
 
 def send_message(db: sa.Connection, task: Task, cause: str, body: Json, now: float, admit: Admit | None = None) -> None:
+    task = _locked(db, task.id)
     if db.scalar(sa.select(inbox.c.id).where(inbox.c.task_id == task.id, inbox.c.cause == cause)):
         return
-    if admit and (event := admit(task := get(db, task.id), unread(db, task.id))):
+    if admit and (event := admit(task, unread(db, task.id))):
         record(db, task, event, now)
     db.execute(inbox.insert().values(task_id=task.id, cause=cause, body=body, used=False))
     _queue(db, JobKind.ADVANCE, task, now)
@@ -219,7 +232,7 @@ def wake_live(db: sa.Connection, now: float) -> None:
 
 
 def relocate(db: sa.Connection, repository: RepositoryRef) -> None:
-    db.execute(tasks.update().where(tasks.c.repository_id == repository.id).values(_place(repository)))
+    commit_with(db, (_RELOCATE, {"moved": repository.id, **_place(repository)}))
 
 
 def record(db: sa.Connection, task: Task, event: AuditEvent, now: float) -> None:

@@ -18,7 +18,6 @@ from procrastinate.schema import SchemaManager
 from structlog.testing import capture_logs
 
 from autodev.app.core.errors import SetupError
-from autodev.app.store.postgres import WRITER_LOCK
 from support.chores import DONE, chores, eventually, start_chore
 from support.postgres import UNPRIVILEGED, free_port, program
 
@@ -132,8 +131,8 @@ async def test_a_job_whose_hand_out_was_cut_off_runs_and_disturbs_no_other(node,
 @pytest.mark.parametrize("frozen", ["between statements", "while an answer is on its way"])
 async def test_a_node_that_freezes_in_mid_write_is_cut_off(node, postgres_url, frozen):
     other = await node(work=False)
-    with contextlib.closing(psycopg.connect(postgres_url)) as connection:
-        connection.execute(f"SELECT pg_advisory_xact_lock({WRITER_LOCK})")
+    with contextlib.closing(psycopg.connect(postgres_url, application_name="autodev")) as connection:
+        connection.execute("INSERT INTO records VALUES ('test', 'written', 'false')")
         if frozen != "between statements":
             connection.pgconn.send_query(b"SELECT repeat('x', 1000) FROM generate_series(1, 100000)")
         await other.storage("test").put("written", True)

@@ -72,7 +72,8 @@ def write_old_database(url, rows):
                 sequence = sa.func.pg_get_serial_sequence(table.name, serial.name)
                 db.execute(sa.select(sa.func.setval(sequence, sa.func.greatest(sa.func.max(serial), 1))))
         if db.dialect.name == "postgresql":
-            cluster_queue.install(db)
+            cluster_queue.install(db, first=True)
+            db.exec_driver_sql("COMMENT ON TABLE alembic_version IS NULL")
     engine.dispose()
 
 
