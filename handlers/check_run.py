@@ -1,7 +1,7 @@
 """Check runs and suites: a result from CI wakes the commit's task, and a button on AutoDev's check gives a command."""
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import Ignored
+from autodev.app.core.errors import Ignored, IgnoredAlike
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.ignoring import ignore_if_refused
@@ -25,9 +25,9 @@ async def _tasks_at(ctx: Context, commit: str) -> list[Task]:
 async def reported(ctx: Context) -> None:
     """Have the commit's tasks read CI again, unless the result is AutoDev's own."""
     report = ctx.payload.get("check_run") or ctx.payload.get("workflow_run") or ctx.payload
-    tasks = await _tasks_at(ctx, report.get("head_sha") or report["sha"])
+    now, tasks = ctx.service.clock.now(), await _tasks_at(ctx, report.get("head_sha") or report["sha"])
     if not (live := [task for task in tasks if task.state.live]):
-        raise Ignored(ignored.NO_TASK_OF_COMMIT)
+        raise IgnoredAlike(ignored.NO_TASK_OF_COMMIT, now)
     is_own_status = report.get("context") in (STATUS_CONTEXT, APPROVAL_CONTEXT)
     if is_own_status or (report.get("app") or {}).get("id") == (await ctx.repo.identity()).id:
         raise Ignored(ignored.OWN_DOING)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from autodev.app import Context, Router
-from autodev.app.core.errors import ConfigError, Ignored
+from autodev.app.core.errors import ConfigError, Ignored, IgnoredAlike
 from autodev.app.framework.service import Resource, Service
 from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import stale_reads
@@ -37,9 +37,10 @@ class IgnoredLabel(NamedTuple):
     read_at: float = -math.inf
     in_a_row: int = 0
 
-    def covers(self, due_at: float) -> bool:
-        """Whether that reading of the configuration also answers an event that was due at this time."""
-        return due_at < self.read_at + (BURST_SECONDS if self.in_a_row >= BURST else 0)
+    @property
+    def until(self) -> float:
+        """That reading of the configuration also answers the events that came before this time."""
+        return self.read_at + (BURST_SECONDS if self.in_a_row >= BURST else 0)
 
     def again(self, now: float) -> "IgnoredLabel":
         return IgnoredLabel(now, self.in_a_row + 1 if now - self.read_at < 2 * BURST_SECONDS else 1)
@@ -61,8 +62,7 @@ async def start(ctx: Context) -> None:
         raise Ignored(ignored.STATUS_LABEL)
     if ctx.sender is None:
         raise Ignored(ignored.FROM_BOT)
-    if not (effective := await _config_if_triggered(ctx, label)):
-        raise Ignored(ignored.other_label(label) if label else ignored.NOT_ON_OPENING)
+    effective = await _require_trigger(ctx, label)
     allowed = await authorise_labeller(ctx, replies.NEEDS_WRITE, effective)
     await stale_reads.require_current(
         ctx, lambda now: now.state == "open" and (not label or now.has_label(label)), "start"
@@ -72,11 +72,12 @@ async def start(ctx: Context) -> None:
         await start_task(ctx.service, TaskRequest(RESOLVE, ctx.subject, allowed, cause, issue, ctx.private))
 
 
-async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | None:
+async def _require_trigger(ctx: Context, label: str) -> EffectiveConfig:
     """The configuration, if it says that this event starts a task. Without a label, the issue has been opened."""
     known, key, now = ctx.service.resource(ignored_labels), (ctx.repo.ref.id, label), ctx.service.clock.now()
-    if known.get(key, IgnoredLabel()).covers(ctx.due_at):
-        return None
+    reason = ignored.other_label(label) if label else ignored.NOT_ON_OPENING
+    if ctx.due_at < (until := known.get(key, IgnoredLabel()).until):
+        raise IgnoredAlike(reason, until)
     try:
         effective = await config_of(ctx.service, ctx.repo)
     except ConfigError as error:
@@ -88,7 +89,7 @@ async def _config_if_triggered(ctx: Context, label: str) -> EffectiveConfig | No
     if label == effective.config.label.casefold() if label else effective.config.trigger == "opened":
         return effective
     known[key] = known.get(key, IgnoredLabel()).again(now)
-    return None
+    raise IgnoredAlike(reason, known[key].until)
 
 
 @router.on("issues.unlabeled", "issues.closed", "issues.deleted", "issues.transferred")

@@ -33,9 +33,9 @@ class Delivery:
 
     def _field(self, part: str, name: str, kind: type[T]) -> T | None:
         holder = self.payload.get(part) if self.source in TRUSTED else None
-        value = holder.get(name) if isinstance(holder, dict) else None
-        fits = not isinstance(value, int) or 0 <= value < 2**63
-        return value if isinstance(value, kind) and fits else None
+        if not (isinstance(holder, dict) and isinstance(value := holder.get(name), kind)):
+            return None
+        return None if isinstance(value, int) and not 0 <= value < 2**63 else value
 
     @property
     def installation_id(self) -> int | None:
@@ -61,6 +61,25 @@ class Delivery:
     @property
     def label(self) -> str:
         return (self._field("label", "name", str) or "").casefold()
+
+    @property
+    def commit(self) -> str:
+        """The commit that a result from CI is about."""
+        found = self._field("check_run", "head_sha", str) or self._field("workflow_run", "head_sha", str)
+        return found or self._of_status("sha")
+
+    @property
+    def result(self) -> str:
+        """How a check run ended, or what a commit status says."""
+        return self._field("check_run", "conclusion", str) or self._of_status("state")
+
+    def _of_status(self, name: str) -> str:
+        return str(self.payload.get(name, "")) if self.name == "status" else ""
+
+    @property
+    def topic(self) -> str:
+        """The event with its label or commit. Handlers often ignore all deliveries of one topic."""
+        return f"{self.name} {self.label or self.commit}"
 
     @cached_property
     def number(self) -> int | None:

@@ -27,6 +27,14 @@ class Ignored(Exception):
         super().__init__(reason)
 
 
+class IgnoredAlike(Ignored):
+    """Also ignores the handler's waiting deliveries with the same repository and topic, which came before this time."""
+
+    def __init__(self, reason: str, before: float) -> None:
+        super().__init__(reason)
+        self.before = before
+
+
 class Refused(Exception):
     """GitHub understood a request and said no, so repeating it is unlikely to help."""
 

@@ -9,7 +9,7 @@ from structlog.contextvars import bind_contextvars
 
 from autodev.app.core import lease
 from autodev.app.core.delivery import Delivery
-from autodev.app.core.errors import Held, Ignored, Refused, RetryLater, Superseded
+from autodev.app.core.errors import Held, Ignored, IgnoredAlike, Refused, RetryLater, Superseded
 from autodev.app.core.logs import logger
 from autodev.app.core.task import ERROR, Reason, State, Task
 from autodev.app.framework.context import Context
@@ -80,7 +80,9 @@ async def _handle(node: Node, job: Job) -> None:
     except Ignored as ignored:
         reason = on_one_line(node.redact(str(ignored)))
         log.info("ignored", name=delivery.name, handler=job.name, reason=reason)
-    await node.database.write(jobs.finish, job, reason)
+        if isinstance(ignored, IgnoredAlike):
+            return await node.database.write(deliveries.ignore_alike, job, delivery.topic, reason, ignored.before)
+    return await node.database.write(jobs.finish, job, reason)
 
 
 async def _call(node: Node, job: Job, handler: Route, delivery: Delivery) -> None:
@@ -197,7 +199,7 @@ async def _to_dead_letter(node: Node, job: Job, cause: str) -> None:
 
     def bury(db: sa.Connection) -> str:
         jobs.bury(db, job, cause)
-        stored = handlers and deliveries.add(db, [deliveries.Arrival(delivery, handlers, now)])[0]
+        stored = handlers and deliveries.add(db, [deliveries.arrival(delivery, handlers, now)])[0]
         return "stored" if stored else "ignored"
 
     await node.telemetry.received(delivery, node.database.write(bury))

@@ -20,7 +20,7 @@ GRACE_SECONDS = 5
 AFTER_FAULT_SECONDS = 5
 # How soon the service notices what another process did to the database, if nothing tells it.
 LOOK_SECONDS = 1
-# Deliveries a second. From the first rate jobs start in groups, which costs less; from the second, few start.
+# Deliveries a second. From the first rate jobs start in groups, which costs less; from the second, few and seldom.
 STREAM, FLOOD = 50, 500
 RATE_SECONDS, GATHER_SECONDS = 0.25, 0.05
 
@@ -91,7 +91,7 @@ class Dispatcher:
         try:
             while True:
                 if self._arriving_at(STREAM):
-                    await asyncio.sleep(GATHER_SECONDS)
+                    await asyncio.sleep(GATHER_SECONDS * (2 if self._arriving_at(FLOOD) else 1))
                 self._database.queued.clear()
                 try:
                     until = await self._fill()

@@ -106,7 +106,7 @@ class Node:
         if not wanted:
             return "ignored"
         self.dispatcher.arrived()
-        stored = await self.database.write_among(deliveries.add, deliveries.Arrival(delivery, wanted, self.clock.now()))
+        stored = await self.database.write_among(deliveries.add, deliveries.arrival(delivery, wanted, self.clock.now()))
         return "stored" if stored else "duplicate"
 
     async def announce(self, name: str, key: str, payload: Json, repository: RepositoryRef | None = None) -> None:

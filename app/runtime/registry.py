@@ -1,5 +1,6 @@
 """What the loaded plugins have registered, looked up by type, and which of their handlers want a delivery."""
 
+import functools
 import zlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ class Registry:
         self._by_type: dict[type, list[Any]] = {}
         self._named: dict[type, Mapping[str, Any]] = {}
         self._routes: dict[str, list[Route]] = {}
+        self.wanting = functools.lru_cache(maxsize=1024)(self._wanting)
         for route in self.supplied(Route):
             self._routes.setdefault(route.event, []).append(route)
 
@@ -92,7 +94,7 @@ class Registry:
             self._named[kind] = {supply.name: supply for supply in self.supplied(kind)}
         return self._named[kind]
 
-    def wanting(self, event: str) -> list[Route]:
+    def _wanting(self, event: str) -> list[Route]:
         """The routes for an event. `a.b.c` is also wanted as `a.b` and `a`, and a source's event as `SOURCE:*`."""
         names = [event, f"{event.partition(':')[0]}:*"] if ":" in event else [event]
         while event := event.rpartition(".")[0]:

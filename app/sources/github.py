@@ -26,12 +26,16 @@ class _Part(TypedDict, total=False):
     login: Any
     type: Any
     body: Any
+    head_sha: Any
+    conclusion: Any
 
 
 class _Address(TypedDict, total=False):
     """What a delivery is routed and filed by."""
 
     action: Any
+    sha: Any
+    state: Any
     installation: _Part
     repository: _Part
     issue: _Part
@@ -40,6 +44,8 @@ class _Address(TypedDict, total=False):
     sender: _Part
     comment: _Part
     review: _Part
+    check_run: _Part
+    workflow_run: _Part
 
 
 def signature_of(headers: Mapping[str, str]) -> str:

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import lz4.frame
 import sqlalchemy as sa
 
 from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.task import Json
-from autodev.app.store import jobs, schema
-from autodev.app.store.database import as_dicts
+from autodev.app.store import bulk, jobs, schema
+from autodev.app.store.database import QUEUED, as_dicts
 from autodev.app.store.schema import deliveries
 
 EXPIRED = "The delivery's body has expired: it was removed after the retention period."
@@ -20,63 +21,90 @@ NOTHING_TO_DO = "Nothing in it called for any work."
 FROM_OUTSIDE = deliveries.c.source.not_in(("autodev", ADDRESSED))
 # A delivery has the first of these that any of its handlers has. With none it is done, or else ignored by them all.
 _UNFINISHED = ("dead", "held", "waiting")
+IGNORED_AT_ONCE = 1000
+_LZ4 = b"\x04\x22\x4d\x18"
 
 
 class Arrival(NamedTuple):
-    event: Delivery
-    # The name and key of each job.
-    handlers: Mapping[str, str]
-    at: float
+    """A delivery as the rows that store it."""
+
+    row: Json
+    jobs: list[Json]
 
 
 # Building a statement costs more than running it.
-_ADD = deliveries.insert().prefix_with("OR FAIL", dialect="sqlite")  # As for jobs, this spares SQLite a file.
-_KNOWN = sa.select(deliveries.c.id).where(deliveries.c.id.in_(sa.bindparam("ids", expanding=True)))
+_IDS = sa.func.json_each(sa.bindparam("ids", type_=sa.JSON)).table_valued("key")
+_KNOWN = sa.select(deliveries.c.id).where(deliveries.c.id.in_(sa.select(_IDS)))
 _ONE = sa.select(deliveries).where(deliveries.c.id == sa.bindparam("id"))
+_SAME = ("installation_id", "repository_id", "name", "topic")
+_ALIKE = (
+    sa.select(schema.jobs.c.id)
+    .filter_by(status="waiting", lane=jobs.Lane.SHORT.value, attempts=0)
+    .filter_by(**{name: sa.bindparam(f"its_{name}") for name in _SAME})
+    .where(schema.jobs.c.due_at < sa.bindparam("before"))
+    .order_by(schema.jobs.c.id)
+    .limit(IGNORED_AT_ONCE)
+    .with_for_update(skip_locked=True)
+)
+_IGNORE = schema.jobs.update().where(schema.jobs.c.id.in_(_ALIKE)).values(status="done", attempts=1)
 
 
-def add(db: sa.Connection, arrivals: list[Arrival]) -> list[bool]:
-    """Store each delivery with one job for each handler. False for one that was stored before."""
-    seen, is_new = known(db, [arrival.event.id for arrival in arrivals]), []
-    for arrival in arrivals:
-        is_new.append(arrival.event.id not in seen)
-        seen.add(arrival.event.id)
-    if new := list(itertools.compress(arrivals, is_new)):
-        db.execute(_ADD, [_row(arrival) for arrival in new])
-        _queue(db, new)
-    return is_new
-
-
-def _row(arrival: Arrival) -> Json:
-    event, repository = arrival.event, arrival.event.repository
-    return {
+def arrival(event: Delivery, handlers: Mapping[str, str], now: float) -> Arrival:
+    """Prepare a delivery for `add`. `handlers` has the name and key of each job."""
+    repository = event.repository
+    row = {
         "id": event.id,
         "source": event.source,
         "event": event.name,
         "repository_id": repository and repository.id,
         "repository": repository and repository.name,
         "number": event.number,
-        "received_at": arrival.at,
-        "body": event.body,
+        "received_at": now,
+        "body": lz4.frame.compress(event.body),
     }
+    its = {"delivery_id": event.id, "topic": event.topic}
+    due = [jobs.new_row(jobs.JobKind.HANDLE, name, now, repository, key=key) | its for name, key in handlers.items()]
+    return Arrival(row, due)
 
 
-def _queue(db: sa.Connection, arrivals: list[Arrival]) -> None:
-    rows = [
-        jobs.new_row(jobs.JobKind.HANDLE, name, at, event.repository, key=key, delivery_id=event.id)
-        for event, handlers, at in arrivals
-        for name, key in handlers.items()
-    ]
-    jobs.add_rows(db, rows)
+def add(db: sa.Connection, arrivals: list[Arrival]) -> list[bool]:
+    """Store each delivery with its jobs. False for one that was stored before."""
+    first = {each.row["id"]: each for each in reversed(arrivals)}
+    new = _insert_new(db, {name: first[name].row for name in sorted(first)})  # In order, or two nodes might deadlock.
+    is_new = [each.row["id"] in new and first[each.row["id"]] is each for each in arrivals]
+    bulk.insert(db, schema.jobs, [job for each in itertools.compress(arrivals, is_new) for job in each.jobs])
+    db.info[QUEUED] = True
+    return is_new
+
+
+def _insert_new(db: sa.Connection, rows: Mapping[str, Json]) -> Collection[str]:
+    if db.dialect.name == "postgresql":
+        return set(bulk.insert(db, deliveries, list(rows.values()), " ON CONFLICT DO NOTHING RETURNING id"))
+    # With `RETURNING`, SQLite's one writer would wait for the interpreter's lock after each row.
+    new = rows.keys() - known(db, rows)
+    bulk.insert(db, deliveries, [rows[name] for name in new])
+    return new
+
+
+def unpacked(body: bytes) -> bytes:
+    """A stored body as it arrived. The first release did not compress them."""
+    return lz4.frame.decompress(body) if body.startswith(_LZ4) else body
 
 
 def get(db: sa.Connection, delivery_id: str) -> Delivery:
     row = db.execute(_ONE, {"id": delivery_id}).one()
-    return Delivery(row.id, row.source, row.event, row.body, json.loads(row.body))
+    return Delivery(row.id, row.source, row.event, body := unpacked(row.body), json.loads(body))
+
+
+def ignore_alike(db: sa.Connection, job: jobs.Job, topic: str, reason: str, before: float) -> None:
+    """Finish a job as ignored, and with it the handler's earlier ones of that topic in the repository."""
+    jobs.finish(db, job, reason)
+    same = {"its_installation_id": job.installation_id, "its_repository_id": job.repository_id, "its_name": job.name}
+    db.execute(_IGNORE, same | {"its_topic": topic, "before": before, "ignored": reason})
 
 
 def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
-    return set(db.scalars(_KNOWN, {"ids": list(ids)}))
+    return set(db.scalars(_KNOWN, {"ids": dict.fromkeys(ids)}))
 
 
 def _status() -> sa.Case[str]:
@@ -145,5 +173,5 @@ def replay(
     if not select(db, deliveries.c.id == delivery_id, finished, sa.func.length(deliveries.c.body) > 0):
         return []
     event = get(db, delivery_id)
-    _queue(db, [Arrival(event, handlers := wanting(event), now)])
+    jobs.add_rows(db, arrival(event, handlers := wanting(event), now).jobs)
     return list(handlers)

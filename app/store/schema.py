@@ -60,6 +60,7 @@ jobs = sa.Table(
     sa.Column("error", sa.Text),
     # Set if the handler would not act on its delivery: the reason, which may be empty.
     sa.Column("ignored", sa.Text),
+    sa.Column("topic", sa.Text),  # The delivery's.
     sa.Index("ix_jobs_turn", "status", "lane", "installation_id", "repository_id", "id", "due_at"),
     sa.Index("ix_jobs_due", "status", "lane", "due_at"),
     sa.Index("ix_jobs_key", "key", "status"),

@@ -103,10 +103,7 @@ async def open_sqlite(path: Path, *, attach: bool) -> AsyncIterator[Sqlite]:
             poolclass=sa.NullPool,
             json_serializer=_json,
             hide_parameters=True,
-            insertmanyvalues_page_size=16,  # Each size is a statement of its own in the driver's cache.
         )
-        # One statement for many rows: after each step the thread must wait for the interpreter's lock.
-        engine.dialect.use_insertmanyvalues_wo_returning = True
         try:
             writer, *readers = [await _opened(stack, engine) for _ in range(1 + READERS)]
         except sa.exc.DatabaseError as error:

@@ -11,6 +11,7 @@ from autodev.app.core.scope import Scope
 from autodev.app.core.task import Endings, Json, RepositoryRef, State, Task
 from autodev.app.store.activity import FOR_A_PERSON
 from autodev.app.store.database import Database
+from autodev.app.store.deliveries import unpacked
 from autodev.app.store.ledger import settled_totals, totals
 from autodev.app.store.schema import deliveries, ledger, tasks
 from autodev.app.store.scopes import covers, parts_of
@@ -82,4 +83,6 @@ class Summaries:
         kept = (deliveries.c.event == event, deliveries.c.received_at >= since, sa.func.length(deliveries.c.body) > 0)
         these = (*kept, deliveries.c.source == "autodev", covers(scope, deliveries.c.repository_id))
         latest = sa.select(deliveries.c.body).where(*these).order_by(deliveries.c.received_at.desc()).limit(most)
-        return [json.loads(row.body) for row in await self._rows(latest)], await self._count(deliveries, *these)
+        return [json.loads(unpacked(row.body)) for row in await self._rows(latest)], await self._count(
+            deliveries, *these
+        )

@@ -76,7 +76,9 @@ class _Ingress:
             github.signature_of(request.headers)
             event = github.verify(request.headers, await self._read(request), self._secret)
             self._admit(source, request)
-            return web.json_response({"delivery_id": event.id, "status": await self._store(event)}, status=202)
+            # A verified id has nothing that JSON would escape.
+            answer = f'{{"delivery_id": "{event.id}", "status": "{await self._store(event)}"}}'
+            return web.Response(body=answer.encode(), status=202, content_type="application/json")
         except Rejected as rejection:
             self._node.telemetry.rejected(source, rejection.status)
             self._log_rejection(source, rejection)

@@ -6,7 +6,7 @@ import socket
 import statistics
 import subprocess
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -19,7 +19,7 @@ from . import deliveries
 from .rig import Figure, Node, Rig, open_rig, running, until
 
 PROBOT = "probot@14.3.2"
-ROUNDS, SECONDS, DRAIN_SECONDS = 3, 5, 20
+ROUNDS, SECONDS = 3, 5
 
 
 class Round(NamedTuple):
@@ -35,37 +35,51 @@ async def measure(folder: Path) -> list[Figure]:
     async with open_rig(folder) as rig:
         requests = deliveries.prepare(rig)
         async with _probot(rig) as (probot, probot_url), rig.serving() as service:
-            ours, theirs, drains = [], [], []
+            ours, theirs, lags = [], [], []
             for seed in range(1 + ROUNDS):  # The first warms both up.
                 seconds = SECONDS if seed else 2
                 theirs.append(await _load(probot, probot_url, requests, seconds, seed))
                 ours.append(await _load(service, rig.github.webhook_url, requests, seconds, seed))
-                began, left = time.perf_counter(), deliveries.backlog(rig)
-                await until(lambda: not deliveries.backlog(rig), service, every=0.25)
-                drains.append(left / (time.perf_counter() - began))
+                lags.append(await _draining(lambda: deliveries.backlog(rig), service))
             assert deliveries.count(rig, "deliveries") >= sum(each.answered for each in ours), "deliveries were lost"
             assert not deliveries.count(rig, "jobs WHERE kind = 'handle' AND status != 'done'"), "handlers failed"
-    return _figures(ours[1:], theirs[1:], statistics.median(drains[1:])) + await _on_postgres(folder / "postgres")
+    figures = _figures(ours[1:], theirs[1:]) + _drained(ours[1:], lags[1:])
+    return figures + await _on_postgres(folder / "postgres")
 
 
 async def _on_postgres(folder: Path) -> list[Figure]:
+    backlog, rounds, lags = f"SELECT count(*) FROM {deliveries.BACKLOG}", [], []
     with running_postgres("fsync=on") as postgres, postgres.database() as url, psycopg.connect(url) as db:
+        db.autocommit = True
         async with open_rig(folder) as rig:
-            requests, backlog = deliveries.prepare(rig), f"SELECT count(*) FROM {deliveries.BACKLOG}"
+            requests = deliveries.prepare(rig)
             async with rig.serving(AUTODEV_DATABASE_URL=url) as service:
-                load = await _load(service, rig.github.webhook_url, requests, SECONDS, 0)
-                [before] = db.execute(backlog).fetchone()
-                await asyncio.sleep(DRAIN_SECONDS)
-                [after] = db.execute(backlog).fetchone()
-    assert after, "the backlog was too short to be timed"
+                for seed in range(ROUNDS):
+                    rounds.append(await _load(service, rig.github.webhook_url, requests, SECONDS, seed))
+                    lags.append(await _draining(lambda: db.execute(backlog).fetchone()[0], service))
+    return [Figure("AutoDev on PostgreSQL", _rate(rounds), "/s"), *_drained(rounds, lags)]
+
+
+async def _draining(backlog: Callable[[], int], service: Node) -> float:
+    began = time.perf_counter()
+    await until(lambda: not backlog(), service)
+    return time.perf_counter() - began
+
+
+def _rate(rounds: list[Round]) -> float:
+    return statistics.median(each.answered / each.seconds for each in rounds)
+
+
+def _drained(rounds: list[Round], lags: list[float]) -> list[Figure]:
+    handled = [each._replace(seconds=each.seconds + lag) for each, lag in zip(rounds, lags, strict=True)]
     return [
-        Figure("AutoDev on PostgreSQL", load.answered / load.seconds, "/s"),
-        Figure("  the backlog drains at", (before - after) / DRAIN_SECONDS, "/s"),
+        Figure("  stored and handled", _rate(handled), "/s"),
+        Figure("  the backlog is gone after", statistics.median(lags), "s", most=1),
     ]
 
 
-def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figure]:
-    rate, peer_rate = (statistics.median(each.answered / each.seconds for each in side) for side in (ours, theirs))
+def _figures(ours: list[Round], theirs: list[Round]) -> list[Figure]:
+    rate, peer_rate = _rate(ours), _rate(theirs)
     memory, peer_memory = (max(each.megabytes for each in side) for side in (ours, theirs))
 
     def microseconds(side: list[Round], field: str) -> float:
@@ -74,7 +88,7 @@ def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figur
     return [
         Figure("Probot", peer_rate, "/s"),
         Figure("AutoDev", rate, "/s"),
-        Figure("ratio", rate / peer_rate, "x", least=0.8),
+        Figure("ratio", rate / peer_rate, "x", least=1.2),
         Figure("p99, Probot, in its worst round", max(each.p99 for each in theirs), "ms"),
         Figure("p99, AutoDev, in its worst round", max(each.p99 for each in ours), "ms", most=200),
         Figure("peak memory, Probot", peer_memory, "MB"),
@@ -82,7 +96,6 @@ def _figures(ours: list[Round], theirs: list[Round], drain: float) -> list[Figur
         Figure("CPU time for each, Probot", microseconds(theirs, "cpu_seconds"), "µs"),
         Figure("CPU time for each, AutoDev", microseconds(ours, "cpu_seconds"), "µs"),
         Figure("  of it in the event loop", microseconds(ours, "main_thread_seconds"), "µs"),
-        Figure("the backlog drains at", drain, "/s"),
     ]
 
 

@@ -69,7 +69,7 @@ async def measure(folder: Path) -> list[Figure]:
     return [
         Figure("median, idle", idle_at[49], "ms"),
         Figure("median, with agents", busy_at[49], "ms"),
-        Figure("p99, idle", idle_at[98], "ms"),
+        Figure("p99, idle", idle_at[98], "ms", most=25),
         Figure("p99, with agents", busy_at[98], "ms"),
         Figure("ratio", busy_at[98] / idle_at[98], "x", most=3),
         Figure("model turns meanwhile", turns / (ROUNDS * SECONDS), "/s"),

@@ -7,6 +7,7 @@ from autodev.app.core.errors import ConfigError, Ignored
 from autodev.app.core.task import Subject
 from autodev.app.framework.context import as_reply, give
 from autodev.app.framework.ignoring import ignore_if_refused
+from autodev.app.framework.router import OnlyIf
 from autodev.app.github.models import Issue
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import end_if_over
@@ -69,12 +70,11 @@ async def unlabelled(ctx: Context) -> None:
 async def update_failed(ctx: Context) -> None:
     """Repair a dependency update once. Its bot rebases it often, and each attempt costs money."""
     if check := ctx.payload.get("check_run"):
-        result, commit, branches = check["conclusion"], check["head_sha"], [check["check_suite"]["head_branch"] or ""]
+        commit, branches = check["head_sha"], [check["check_suite"]["head_branch"] or ""]
     else:
-        result, commit = ctx.payload["state"], ctx.payload["sha"]
-        branches = [branch["name"] for branch in ctx.payload["branches"]]
+        commit, branches = ctx.payload["sha"], [branch["name"] for branch in ctx.payload["branches"]]
     branch = next((name for name in branches if name.startswith(UPDATE_BRANCHES)), None)
-    if result not in RED or branch is None:
+    if branch is None:
         raise Ignored
     with declining_silently():  # Nobody asked, so nobody is answered.
         effective = await config_of(ctx.service, ctx.repo)
@@ -88,3 +88,6 @@ async def update_failed(ctx: Context) -> None:
             raise Ignored("This update has had its one repair.")
         allowed, text = Authorisation(BY_CONFIGURATION, effective), Issue(**pull.model_dump())
         await start_task(ctx.service, TaskRequest(REPAIR, subject, allowed, f"red:{subject.key}", text, ctx.private))
+
+
+router.supply(OnlyIf(update_failed, lambda event: event.result in RED))

@@ -2,7 +2,11 @@
 
 import pytest
 
+from autodev.app.runtime.telemetry import catalogue
+from autodev.app.store import kill_switch
 from autodev.app.testing.model import finish, http_error
+from autodev.handlers.views import ignored
+from support.api import Api
 from support.world import (
     CODER,
     FIXER,
@@ -77,6 +81,28 @@ async def test_labelling_many_issues_reads_the_configuration_seldom_and_the_trig
     await world.wait(2)
     (late := repo.open_issue("Fix the greeting")).label("bug")
     assert await world.state(late) == "PAUSED"
+
+
+async def test_a_backlog_of_other_labels_and_other_commits_results_is_ignored_in_batches(world, monkeypatch):
+    monkeypatch.setattr("autodev.app.runtime.node.SHORT_SLOTS", 2)  # Those that start together each run.
+    await world.harness.start()
+    repo, service = world.repository(config=ONLY_PLANS), world.harness.service
+    issues = [repo.open_issue(f"Issue {number}") for number in range(20)]
+    await world.settle()
+    await service.database.write(kill_switch.pause, None, world.clock.now())
+    for number, issue in enumerate(issues):
+        issue.label("auto-dev" if number == 15 else "bug")
+        repo.add_status(repo.default_branch, f"job {number}", "success")
+    await world.settle()
+    await service.database.write(kill_switch.resume, kill_switch.EVERYTHING, world.clock.now() - 1)
+    before = service.telemetry.counts.copy()
+
+    assert await world.state(issues[15]) == "PAUSED"
+    [handled] = catalogue.JOBS.of(1, "handle", "done")
+    assert service.telemetry.counts[handled] - before[handled] < 20
+    listed = await Api(world.harness).get("/api/deliveries?status=ignored&limit=100")
+    reasons = [each["reason"] for each in listed]
+    assert (reasons.count(ignored.other_label("bug")), reasons.count(ignored.NO_TASK_OF_COMMIT)) == (19, 20)
 
 
 async def test_a_label_that_was_just_turned_away_starts_a_task_once_it_is_the_trigger(world):

@@ -36,7 +36,7 @@ async def delivered(service, name, days_ago, status="done", size=10):
         body = json.dumps({"padding": os.urandom(size // 2).hex()}).encode()
         event = Delivery(name, "github", "issues.opened", body, {})
         if new := deliveries.add(
-            db, [deliveries.Arrival(event, {"test:handler": name}, service.clock.now() - days_ago * DAY)]
+            db, [deliveries.arrival(event, {"test:handler": name}, service.clock.now() - days_ago * DAY)]
         )[0]:
             changed = {"status": status, "due_at": service.clock.now() + DAY}
             db.execute(schema.jobs.update().where(schema.jobs.c.delivery_id == name).values(changed))
