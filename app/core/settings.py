@@ -125,8 +125,8 @@ class ServiceSettings(FromEnvironment):
     lease_seconds: float = Field(30, ge=1, le=3600, description="A worker's silence before it loses its jobs.")
     catch_up_seconds: float = Field(300, ge=1, description="How often GitHub's delivery log is read.")
     write_spacing_seconds: float = Field(1, ge=0, description="Between writes to one installation.")
-    writes_per_minute: int = Field(75, ge=10, description="For each installation.")
-    writes_per_hour: int = Field(480, ge=10, description="For each installation. GitHub allows 500.")
+    writes_per_minute: int = Field(75, ge=10, description="Writes that create content, for each installation.")
+    writes_per_hour: int = Field(480, ge=10, description="The same for an hour. GitHub allows 500.")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
         "info", description="The least level that is logged."
     )

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode, urljoin
 
 import aiohttp
@@ -17,10 +17,10 @@ from cachetools import LRUCache
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
-from autodev.app.core.errors import Refused, RetryLater
+from autodev.app.core.errors import Refused
 from autodev.app.core.task import RepositoryRef
 from autodev.app.core.tracing import request_span
-from autodev.app.github.rate_limits import RateLimits
+from autodev.app.github.rate_limits import Cost, RateLimits
 from autodev.app.github.usage import Response, Usage
 
 API_VERSION = "2022-11-28"
@@ -65,6 +65,13 @@ class Hosts:
             return False
 
 
+class Seen(NamedTuple):
+    """An answer to revalidate. Its ETag holds only for the token that got it."""
+
+    authorization: str | None
+    response: Response
+
+
 class Transport:
     """What all clients share."""
 
@@ -72,7 +79,7 @@ class Transport:
         self.session = session
         self.hosts = hosts
         self.usage = Usage()
-        self.seen: LRUCache[tuple[object, ...], Response] = LRUCache(CACHE_BYTES, lambda seen: len(seen[2]) + 2000)
+        self.seen: LRUCache[tuple[object, ...], Seen] = LRUCache(CACHE_BYTES, lambda seen: len(seen.response[2]) + 2000)
 
     async def download(self, url: str, target: Path, limit: int) -> bool:
         """Stream a pre-signed link to a file, with no credential. False if it is gone; the excess is dropped."""
@@ -109,13 +116,15 @@ class Client(GitHubAPI):
         graphql = url == self.transport.hosts.graphql
         if not (graphql or url.startswith(f"{self.base_url}/")):
             raise ValueError(f"A GitHub token is never sent to {url}")
-        await self._limits.admit(write=b"mutation" in body if graphql else method != "GET")
+        path = url.removeprefix(self.base_url).partition("?")[0]
+        cost = Cost.of_graphql(body) if graphql else Cost.of_rest(method, path)
+        await self._limits.admit(cost)
         response = await self._authorised(method, url, headers, body)
         location = urljoin(url, response[1].get("location", ""))
         if response[0] in (301, 307) and f"{location}/".startswith(self._may_follow):
             # Followed here because aiohttp would turn a redirected POST into a GET.
             response = await self._authorised(method, location, headers, body)
-        await self._limits.observe(*response)
+        await self._limits.observe(cost, *response)
         if response[0] >= 500:
             raise Unavailable(f"GitHub answered {response[0]} to {method} {URL(url).path}.")
         return response
@@ -134,7 +143,9 @@ class Client(GitHubAPI):
         if method != "GET":
             return await self._send(method, url, headers, body)
         key = (self._limits, url, headers.get("accept"))
-        if (seen := self.transport.seen.get(key)) and "if-none-match" not in headers:
+        last, authorization = self.transport.seen.get(key), headers.get("authorization")
+        seen = last.response if last and last.authorization == authorization else None
+        if seen and "if-none-match" not in headers:
             headers = headers | {"if-none-match": seen[1]["etag"]}
         for _ in range(READ_ATTEMPTS):
             if (response := await self._send(method, url, headers, body))[0] < 500:
@@ -142,7 +153,7 @@ class Client(GitHubAPI):
         if response[0] == 304 and seen:
             return seen
         if response[0] == 200 and "etag" in response[1] and len(response[2]) < CACHE_BYTES // 16:
-            self.transport.seen[key] = response
+            self.transport.seen[key] = Seen(authorization, response)
         return response
 
     async def _send(self, method: str, url: str, headers: dict[str, str], body: bytes) -> Response:
@@ -196,8 +207,6 @@ def refusals(what: str) -> Iterator[None]:
             raise Unavailable(f"GitHub rejected AutoDev's credentials for {what}: {error}") from error
         raise Refused(status, f"GitHub refused {what} ({status}): {error}") from error
     except gidgethub.GraphQLException as error:
-        if "rate limit" in str(error).lower():
-            raise RetryLater(300, f"GitHub put off {what}: {error}") from error
         raise Refused(422, f"GitHub refused {what}: {error}") from error
 
 

@@ -27,6 +27,8 @@ from autodev.app.github.repository import Repository
 
 RENEW_SECONDS = 300
 SUSPENDED_SECONDS = 900
+# The share of the App's own hourly requests that reading the delivery log leaves unspent.
+LEFT_FOR_TOKENS = 0.2
 
 
 class TokenScope(NamedTuple):
@@ -61,8 +63,11 @@ class GitHubApp:
         self._identity: Identity | None = None
         self._identifying = asyncio.Lock()
         # Minting tokens creates no content, so it is not paced.
-        unpaced = {"write_spacing_seconds": 0, "writes_per_minute": 10**4, "writes_per_hour": 10**5}
-        self.rest = Rest(Client(transport, self._jwt, RateLimits(settings.model_copy(update=unpaced), clock)))
+        unpaced = settings.model_copy(update={"write_spacing_seconds": 0})
+        self.rest = Rest(Client(transport, self._jwt, RateLimits(unpaced, clock)))
+        # With limits of its own, so that reading it never keeps a token from being minted.
+        reading = RateLimits(settings, clock, reserve=LEFT_FOR_TOKENS)
+        self.delivery_log = Rest(Client(transport, self._jwt, reading), "/app/hook/deliveries")
 
     async def identity(self) -> Identity:
         """Who the App is. Fetched on first use, since the service must start while GitHub is down."""

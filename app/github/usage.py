@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from yarl import URL
 
@@ -31,6 +31,11 @@ class Quota(NamedTuple):
     limit: int
     reset: int
 
+    @classmethod
+    def of(cls, headers: Mapping[str, str]) -> Self | None:
+        figures = [headers.get(f"x-ratelimit-{name}", "") for name in cls._fields]
+        return cls(*map(int, figures)) if all(figure.isdecimal() for figure in figures) else None
+
 
 class Usage:
     def __init__(self) -> None:
@@ -51,10 +56,9 @@ class Usage:
                 add(self._counts, REQUESTS.of(1, kind), SECONDS.of(seconds))
             if span:
                 span.set_attribute("http.response.status_code", status)
-        figures = [headers.get(f"x-ratelimit-{name}", "") for name in Quota._fields]
-        if all(figure.isdecimal() for figure in figures):
+        if quota := Quota.of(headers):
             resource = headers.get("x-ratelimit-resource", "core")
-            self._quotas.setdefault(resource, {})[holder] = Quota(*map(int, figures))
+            self._quotas.setdefault(resource, {})[holder] = quota
         return response
 
     def counts(self, now: float) -> Counts:

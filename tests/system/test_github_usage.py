@@ -66,12 +66,20 @@ async def test_tokens_are_cached_renewed_and_narrowed(world):
     assert "waiting for your review" in await world.command(pull, "/autodev status")
 
 
-async def test_writes_are_paced_under_the_content_limits(world):
-    world.github.limits.writes_per_minute, world.github.limits.writes_per_hour = 11, 12
-    await world.restart(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11")
-    await world.published(world.labelled())
-    assert len(world.github.writes) > 13
-    assert [request for request in world.github.requests if request.status in (403, 429)] == []
+@pytest.mark.faults
+@pytest.mark.settings(AUTODEV_WRITES_PER_MINUTE="10", AUTODEV_WRITES_PER_HOUR="11")
+async def test_if_github_counts_all_writes_as_content_nothing_is_lost_or_doubled_and_it_is_not_hammered(world):
+    limits = world.github.limits
+    limits.writes_per_minute, limits.writes_per_hour, limits.all_writes_count = 11, 12, True
+    issues = [world.labelled(world.repository(name)) for name in ("one", "two", "three")]
+    for issue in issues:
+        await world.published(issue)
+        world.assert_one_of_each(issue)
+    assert (len(world.asked(PLANNER)), len(world.asked(CODER))) == (3, 6)
+    # Three tasks can each have a write under way when a refusal comes.
+    refused = [request.at for request in world.github.requests if request.status in (403, 429)]
+    assert len({round(at) for at in refused}) == 2
+    assert len(refused) <= 6
 
 
 @pytest.mark.settings(AUTODEV_CATCH_UP_SECONDS="15")

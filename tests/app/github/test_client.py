@@ -3,10 +3,10 @@
 import pytest
 from aiohttp import web
 
-from autodev.app.core.errors import Refused
+from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.api import Unavailable
-from autodev.app.github.app import open_app
+from autodev.app.github.app import TokenScope, open_app
 
 
 @pytest.fixture
@@ -44,3 +44,17 @@ async def test_a_web_page_in_place_of_the_api_is_explained(harness, serve):
     async with app_at(harness, await serve(lambda: web.Response(text="<html>", content_type="text/html"))) as app:
         with pytest.raises(Unavailable, match="is not GitHub's API"):
             await app.identity()
+
+
+async def test_reading_the_delivery_log_leaves_a_share_of_the_apps_requests_for_tokens(harness, serve):
+    def respond():
+        quota = {"limit": 10, "remaining": 10 - len(server.seen), "reset": int(harness.clock.now()) + 3600}
+        headers = {f"x-ratelimit-{name}": str(figure) for name, figure in quota.items()}
+        return web.json_response({"token": "minted", "expires_at": "2100-01-01T00:00:00Z"}, headers=headers)
+
+    async with app_at(harness, server := await serve(respond)) as app:
+        for _ in range(9):
+            await app.delivery_log.get("/1")
+        with pytest.raises(RetryLater):
+            await app.delivery_log.get("/1")
+        assert (await app.token(TokenScope(1)), len(server.seen)) == ("minted", 10)

@@ -122,11 +122,29 @@ async def test_writes_to_github_are_paced_across_nodes(node, harness):
     nodes = [await node(work=False, **pace) for _ in range(2)]
     ref = await nodes[0].github.named("acme/project")
     began = harness.clock.now()
-    writes = (each.github.repository(ref).issues.add_label(issue.number, f"l{n}") for n in range(8) for each in nodes)
+    comments = [each.github.repository(ref).comments for each in nodes] * 8
+    writes = (each.once(issue.number, str(n), "Hello") for n, each in enumerate(comments))
     results = await asyncio.gather(*writes, return_exceptions=True)
-    assert Counter(map(type, results)) == {type(None): 10, RetryLater: 6}
+    assert Counter(map(type, results)) == {int: 10, RetryLater: 6}
     times = [request.at for request in harness.github.requests if request.is_write]
     assert [at >= began + 0.2 * n - 0.01 for n, at in enumerate(times)] == [True] * 10
+
+
+async def test_a_refusal_that_one_node_meets_holds_back_and_slows_the_writes_of_all(node, harness):
+    issue = harness.github.create_repository().open_issue("Busy")
+    nodes = [await node(work=False) for _ in range(2)]
+    ref = await nodes[0].github.named("acme/project")
+    refused, other = (each.github.repository(ref).issues for each in nodes)
+    harness.github.throttle("POST", "/labels")
+    for issues in (refused, other):
+        with pytest.raises(RetryLater):
+            await issues.add_label(issue.number, "early")
+    harness.clock.advance(61)
+    began = harness.clock.now()
+    for name in ("one", "two"):
+        await other.add_label(issue.number, name)
+    assert [write.status for write in harness.github.writes] == [403, 200, 200]
+    assert harness.github.writes[-1].at >= began + 1
 
 
 async def test_a_node_that_was_thought_dead_writes_nothing_more_and_works_again(node, harness, postgres, postgres_url):
