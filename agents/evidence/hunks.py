@@ -79,15 +79,26 @@ def _code(lines: Sequence[bytes], span: Iterable[int]) -> list[int]:
     return [at + 1 for at in span if at < len(lines) and not _COMMENT.fullmatch(lines[at].strip())]
 
 
+def _indent(lines: Sequence[bytes], span: range) -> int:
+    """The indentation of the first line of code, or -1."""
+    return next((len(lines[at - 1]) - len(lines[at - 1].lstrip()) for at in _code(lines, span)), -1)
+
+
 def watched_lines(change: ChangedFiles, hunks: Sequence[Hunk]) -> dict[str, list[int]]:
-    """The lines by which a test reaches the change. Where code was only deleted, the lines around stand for it."""
+    """The lines by which a test reaches the change. Where code was only deleted, the lines around stand for it.
+
+    Code that moved into an inner block may fix a bug by not running, so the line after it counts too.
+    """
     watched, room = {}, _MOST_WATCHED
     for path, own in groupby(hunks, lambda hunk: hunk.path):
-        lines, found = lines_of(change.after.get(path, b"")), set[int]()
+        earlier, lines = (lines_of(side.get(path, b"")) for side in (change.before, change.after))
+        found = set[int]()
         for hunk in own:
             start = hunk.new.start
             before, after = _code(lines, range(max(start - 20, 0), start)), _code(lines, range(start, start + 20))
             found.update(_code(lines, hunk.new) or [*before[-1:], *after[:1]])
+            if _indent(lines, hunk.new) > _indent(earlier, hunk.old) >= 0:
+                found.update(_code(lines, range(hunk.new.stop, hunk.new.stop + 20))[:1])
         if language_of(path).name and path in change.after and (room := room - len(found) - 10) >= 0:
             watched[path] = sorted(found)
     return watched
