@@ -30,6 +30,11 @@ def notifying_operations():
     return _load("@octokit/openapi@24.0.0", "generated/api.github.com.json", _notifying, part="-notifying")
 
 
+def graphql_schema():
+    """GitHub's published schema, as introspection gives it."""
+    return _load("@octokit/graphql-schema@16.0.0", "schema.json", _without_descriptions)
+
+
 def webhook_description():
     return _load("@octokit/openapi-webhooks@12.1.0", "generated/api.github.com.json", _without_prose)
 
@@ -96,6 +101,14 @@ def _notifying(description):
     ]
 
 
+def _without_descriptions(node):
+    if isinstance(node, list):
+        return [_without_descriptions(item) for item in node]
+    if isinstance(node, dict):
+        return {key: _without_descriptions(value) for key, value in node.items() if key != "description"}
+    return node
+
+
 def _by_event(events):
     return {event["name"]: event["examples"] for event in events}
 
@@ -105,5 +118,6 @@ if __name__ == "__main__":
         for download in (rest_description, webhook_description, webhook_examples, linear_verifier):
             download()
         notifying_operations()
+        graphql_schema()
     except pytest.skip.Exception as reason:
         print(f"{reason}\nTests that need GitHub's descriptions will be skipped.", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Checks API exchanges and webhooks against GitHub's own OpenAPI descriptions.
+"""Checks API exchanges and webhooks against GitHub's own OpenAPI descriptions, and its GraphQL schema.
 
 It is stricter than JSON Schema in one way: a field that the description does not name is a problem. It is looser in
 another: the stand-in may leave out fields, though a request may not, and a webhook must have its links.
@@ -6,6 +6,8 @@ another: the stand-in may leave out fields, though a request may not, and a webh
 
 import functools
 import re
+
+import graphql
 
 from support import downloads
 
@@ -51,8 +53,10 @@ def _event_problems(event):
 
 
 def _exchange_problems(exchange):
-    if exchange.path == "/graphql":  # It has no OpenAPI description; the stand-in refuses what it does not know.
-        errors = (exchange.response or {}).get("errors", ())
+    if exchange.path == "/graphql":
+        yield from _document_problems(exchange.body["query"]) if exchange.body else ()
+        # The stand-in also checks the variables and the pages' sizes, and refuses the fields that it does not have.
+        errors = () if exchange.injected else (exchange.response or {}).get("errors", ())
         yield from (error["message"] for error in errors if "type" not in error)
         return
     description = _rest()
@@ -71,6 +75,19 @@ def _exchange_problems(exchange):
         elif exchange.response is not None:
             schema = _json_schema(description.resolve(response))
             yield from description.check(exchange.response, schema, "response", needed=NONE)
+
+
+@functools.cache
+def _document_problems(query):
+    try:
+        return [error.message for error in graphql.validate(graphql_schema(), graphql.parse(query))]
+    except graphql.GraphQLSyntaxError as error:
+        return [error.message]
+
+
+@functools.cache
+def graphql_schema():
+    return graphql.build_client_schema(downloads.graphql_schema(), assume_valid=True)
 
 
 def _query_problems(description, operation, query):
