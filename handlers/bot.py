@@ -15,7 +15,7 @@ from autodev.handlers import (
     pull_request,
     pull_request_review,
 )
-from autodev.handlers.pipeline import kinds
+from autodev.handlers.pipeline import kinds, waiting
 
 # The modules in `features/` that hold a router. Nothing else names a feature, so its line is all that turns it on.
 FEATURES = (
@@ -46,6 +46,7 @@ def assemble(features: Iterable[str]) -> Router:
     bot.supply(InOrder(), Announces([*(f"task_{news}" for news in TASK_NEWS), "budget", "finding", "issue_opened"]))
     bot.include(issues.router, issue_comment.router, pull_request.router, pull_request_review.router)
     bot.include(check_run.router, installation.router, commands.router, commit_comment.router, kinds.router)
+    bot.include(waiting.router)
     bot.include(*(import_module(f"autodev.handlers.features.{name}").router for name in features))
     return bot
 

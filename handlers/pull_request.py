@@ -2,12 +2,12 @@
 
 from autodev.app import Context, Router
 from autodev.app.core.errors import Declined, Ignored
-from autodev.app.core.task import State
 from autodev.app.github.models import Pull
 from autodev.handlers.pipeline import stale_reads
 from autodev.handlers.pipeline.lookup import branch_link, end_if_over, task_of_pull
 from autodev.handlers.pipeline.per_repository import change_history
 from autodev.handlers.pipeline.starting import TaskRequest, authorise_writer, require_writer, start_task
+from autodev.handlers.pipeline.waiting import wake_conflicting
 from autodev.handlers.task.endings import ReasonCode
 from autodev.handlers.task.governance import InboxMessage
 from autodev.handlers.views import ignored
@@ -19,10 +19,8 @@ router = Router()
 async def closed(ctx: Context) -> None:
     pull = Pull.model_validate(ctx.payload["pull_request"])
     over = [await end_if_over(ctx, link) for link in (branch_link(ctx, pull), ctx.subject.key)]
-    # No event tells the other pull requests that they now conflict.
-    others = await ctx.service.tasks.live(repository_id=ctx.repo.ref.id) if pull.merged else []
-    await ctx.service.tasks.wake(in_review := [task for task in others if task.state == State.WAITING_HUMAN_REVIEW])
-    if not (any(over) or in_review):
+    woke_others = pull.merged and await wake_conflicting(ctx)
+    if not (any(over) or woke_others):
         raise Ignored(ignored.ENDS_NO_TASK)
 
 

@@ -1,12 +1,13 @@
 """One repository on GitHub, in the verbs that a bot needs."""
 
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from autodev.app.core.errors import Refused
 from autodev.app.core.task import RepositoryRef
+from autodev.app.github import graphql
 from autodev.app.github.api import Client, NoAccess, Rest, segment, unless
 from autodev.app.github.checks import Checks
 from autodev.app.github.ci import Ci
@@ -52,6 +53,9 @@ class Repository:
                 "The repository is archived." if found else "AutoDev no longer has access to the repository."
             )
         return found
+
+    async def glances(self, numbers: Sequence[int]) -> dict[int, graphql.Glance]:
+        return await graphql.glances(self.rest.client, self.ref, numbers)
 
     async def roles_of(self, login: str) -> tuple[Role, ...]:
         """The person's role and all below it. A custom role counts as the permission that it is based on."""
@@ -105,6 +109,10 @@ class Repository:
         return not (self.hosts.api.endswith("/api/v3") and "installed_version" in await self._root.get("/meta"))
 
     async def names_in(self, folder: str, *, organisation: bool = False) -> list[str]:
+        # Most owners have no such folder, and REST charges for each 404.
+        listed = await graphql.names_in(self._neighbours, f"{self.owner}/.github", folder) if organisation else None
+        if listed is not None:
+            return listed
         found = await self._contents(folder, organisation)
         return [entry["path"] for entry in found] if isinstance(found, list) else []
 

@@ -114,8 +114,8 @@ class OnGitHub:
 
     async def delete_branch(self, branch: str, pull_head: str) -> bool:
         """Delete it unless that would lose a commit that is not in its pull request, or close one that targets it."""
-        spare = await self.repo.git.head(branch) == pull_head and not await self.repo.pulls.any_open_against(branch)
-        if not spare or await self.tip(branch) != pull_head:  # The API can lag behind a push.
+        # git is asked for the tip, since the API can lag behind a push.
+        if await self.repo.pulls.any_open_against(branch) or await self.tip(branch) != pull_head:
             return False
         await self.repo.git.delete_branch(branch)
         return True

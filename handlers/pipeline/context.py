@@ -125,6 +125,9 @@ class StepContext:
     def has_messages(self) -> bool:
         return bool(self._step.inbox)
 
+    def peek_inbox(self) -> list[Json]:
+        return [message.body for message in self._step.inbox]
+
     def read_inbox(self) -> list[Json]:
         """Take the waiting messages. They count as used once the data is next stored."""
         messages, self._step.inbox = self._step.inbox, []

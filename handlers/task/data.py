@@ -194,6 +194,8 @@ class CiStatus(BaseModel):
     first_failing_sha: str | None = None
     # A person has asked for a fix, whoever is to blame.
     fix_forced: bool = False
+    # The fingerprint of the checks that the verdict is of, as a glance shows them. Empty if a glance will not do.
+    seen: str = ""
 
 
 class ReviewStatus(BaseModel):

@@ -153,6 +153,12 @@ def next_move(
     return hand_over(data)
 
 
+def is_only_waiting(data: TaskData) -> bool:
+    """Whether the task has nothing to do but what CI or people may bring."""
+    proven = data.proof is not None and data.proof.evidence.head == data.branch.head
+    return proven and not (data.review.feedback or data.cursor or data.ci.ejected or data.run.refusal)
+
+
 def hand_over(data: TaskData) -> Move:
     """Go to a person's review, unless a writer must first accept weakened tests or changed behaviour."""
     if keys := data.proof and unaccepted(data, data.proof):
@@ -223,13 +229,6 @@ def branch_kept_for(data: TaskData, now: float) -> float:
     """Seconds for which a closed pull request's branch still stays: without it, nobody could reopen it."""
     closed_at = data.pull and data.pull.closed_at
     return closed_at + DAY - now if closed_at and not data.branch.deleted else 0
-
-
-def seconds_to_next_look(state: State, data: TaskData, ci: CiVerdict, settings: BotSettings, now: float) -> float:
-    """How long to wait before looking again, in case an event never comes."""
-    if ci.status != CiState.PENDING or state == State.PAUSED or now - data.ci.since > settings.ci_timeout_seconds:
-        return WATCH_SECONDS if now - data.work.active_at < IDLE_AFTER else DAY
-    return settings.ci_poll_seconds
 
 
 def sends_back(review: Review, data: TaskData) -> bool:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from autodev.agents.digest import digest
 from autodev.agents.roles.fixer import Failure
+from autodev.app.github.models import CiFacts
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.task.blame import Blame, blame
 from autodev.handlers.task.data import REPAIR
 from autodev.handlers.task.decisions import PullSnapshot
+from autodev.handlers.task.glancing import TaskGlance
 from autodev.handlers.task.verdict import Check, CheckResult, CiState, CiVerdict, judge
 from autodev.handlers.views import reasons
 
@@ -26,7 +28,12 @@ RESULTS = {
 async def verdict_on(ctx: StepContext, commit: str, waited: float = math.inf, *, draft: bool = False) -> CiVerdict:
     """What CI says of a commit, whoever is to blame."""
     assert ctx.repo
-    facts, own_app = await ctx.repo.ci.facts(commit, ctx.data.branch.base_name), (await ctx.repo.identity()).id
+    return await _judge(ctx, await ctx.repo.ci.facts(commit, ctx.data.branch.base_name), waited, draft=draft)
+
+
+async def _judge(ctx: StepContext, facts: CiFacts, waited: float, *, draft: bool) -> CiVerdict:
+    assert ctx.repo
+    own_app = (await ctx.repo.identity()).id
     settle, ignore = ctx.runtime.settings.ci_settle_seconds, ctx.data.config.ignore_checks
     return judge(facts, own_app=own_app, waited=waited, settle=settle, ignore=ignore, draft=draft)
 
@@ -36,16 +43,23 @@ async def failed_on(ctx: StepContext, commit: str) -> list[Check]:
     return (await verdict_on(ctx, commit)).failures
 
 
-async def read_verdict(ctx: StepContext, snapshot: PullSnapshot) -> CiVerdict:
-    """What CI says of the head. Where there is no CI, the sandbox's test run stands in."""
+async def read_verdict(ctx: StepContext, snapshot: PullSnapshot, glance: TaskGlance | None = None) -> CiVerdict:
+    """What CI says of the head. Where there is no CI, the sandbox's test run stands in.
+
+    A glance that was taken before, and shows nothing else, is kept for later ones to be compared with.
+    """
     data, verdict = ctx.data, CiVerdict(status=CiState.NONE)
     assert data.proof
+    data.ci.seen = ""
     if data.ci.ejected:
         return data.ci.ejected
     if ctx.github:
         if data.pause:  # One cure for stuck CI is to ignore the check.
             await ctx.reread("ignore_checks")
-        verdict = await verdict_on(ctx, snapshot.head, ctx.now - data.ci.since, draft=snapshot.draft)
+        facts = await ctx.github.repo.ci.facts(snapshot.head, data.branch.base_name)
+        verdict = await _judge(ctx, facts, ctx.now - data.ci.since, draft=snapshot.draft)
+        if glance and glance.matches(data) and glance.is_covered_by(facts):
+            data.ci.seen = glance.fingerprint
     if verdict.status == CiState.FAILED:
         if data.ci.fix_forced:
             data.run.blame = dict.fromkeys((check.key for check in verdict.failures), Blame.OURS)

@@ -13,12 +13,15 @@ from autodev.handlers.pipeline.spending import ACCOUNT_RETRY_SECONDS, PROBE, Led
 from autodev.handlers.pipeline.steps.ci import read_ejection, read_verdict
 from autodev.handlers.pipeline.steps.gates import is_released
 from autodev.handlers.pipeline.steps.verify import prove_push
-from autodev.handlers.task import decisions
+from autodev.handlers.pipeline.waiting import glance_at
+from autodev.handlers.task import decisions, timing
 from autodev.handlers.task.change import Purpose
 from autodev.handlers.task.data import TaskData
 from autodev.handlers.task.decisions import DAY, REMIND_AFTER, WATCH_SECONDS, Hold, Move
+from autodev.handlers.task.glancing import TaskGlance
 from autodev.handlers.task.governance import BETWEEN_STEPS, InboxMessage, Pause, Ruling
 from autodev.handlers.task.history import as_hint
+from autodev.handlers.task.verdict import CiState
 from autodev.handlers.views import foreign as foreign_view
 from autodev.handlers.views import objections, omissions, reasons, replies
 
@@ -36,6 +39,9 @@ async def watch(ctx: StepContext) -> Outcome:
     settles_in = data.ci.since + settings.ci_settle_seconds - ctx.now
     if state == State.WAITING_TESTS and settles_in > 0 and data.pull_number and not ctx.has_messages:
         return ctx.go(state, wait=settles_in)  # Checks are still appearing, so none of them can decide yet.
+    glance = await _glance(ctx)
+    if glance and (outcome := await _wait_on(ctx, glance)):
+        return outcome
     snapshot, data.run.refusal = await ctx.sync(), None
     await take_messages(ctx)
     if data.pause and data.pause.kind not in BETWEEN_STEPS:
@@ -44,7 +50,7 @@ async def watch(ctx: StepContext) -> Outcome:
         data.proof = await prove_push(ctx)
     for hook in ctx.service.supplied(AfterCommit):
         await hook.run(ctx, data.branch.base, data.branch.head)
-    ci = await read_verdict(ctx, snapshot)
+    ci = await read_verdict(ctx, snapshot, glance)
     move = decisions.next_move(state, data, snapshot, ci, settings, ctx.now)
     data.ci.verdict = ci
     if move.state in WRITING and (why := await ctx.hold()):
@@ -57,9 +63,33 @@ async def watch(ctx: StepContext) -> Outcome:
     return await wait(ctx, move) if move.state in WAITING else ctx.go(move.state)
 
 
+async def _glance(ctx: StepContext) -> TaskGlance | None:
+    data = ctx.data
+    if not (ctx.github and data.pull_number) or (data.pause and data.pause.kind not in BETWEEN_STEPS):
+        return None
+    # Only `_wait_on` needs to know of a conflict now, and for a task that polls, the next time is soon enough.
+    waits = (0, 0) if timing.rests(ctx.task.state, data) else (0,)
+    return (await glance_at(ctx.service, ctx.github.repo, [(ctx.task, data)], waits)).get(ctx.task.id)
+
+
+async def _wait_on(ctx: StepContext, glance: TaskGlance) -> Outcome | None:
+    """Go on waiting, if the glance shows that a full look would come to the same."""
+    data, state, settings = ctx.data, ctx.task.state, ctx.runtime.settings
+    asked = any(InboxMessage.model_validate(message).kind != "activity" for message in ctx.peek_inbox())
+    if asked or state == State.PAUSED or not (glance.matches(data) and decisions.is_only_waiting(data)):
+        return None
+    if timing.polls_ci(state, data, settings, ctx.now) and glance.is_running(data):
+        await take_messages(ctx)
+        return ctx.go(state, wait=settings.ci_poll_seconds)
+    if timing.rests(state, data) and glance.is_unchanged(data) and glance.pull.conflicts is False:
+        await take_messages(ctx)
+        return await wait(ctx, decisions.hand_over(data))
+    return None
+
+
 async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
     """Enter a waiting state, and set the time of the next look."""
-    data = ctx.data
+    data, settings = ctx.data, ctx.runtime.settings
     assert data.ci.verdict
     if move.state == State.WAITING_HUMAN_REVIEW and data.on_foreign_branch:  # The pull request is its author's again.
         return ctx.go(State.COMPLETED, foreign_view.pushed(data))
@@ -75,7 +105,9 @@ async def wait(ctx: StepContext, move: Move, *, held: bool = False) -> Outcome:
         if ctx.now - data.work.active_at >= decisions.REMIND_AFTER:
             data.notify("reminder", reasons.reminder(ctx.task.authorised_by))
         await ctx.runtime.workspaces.release(ctx.task.id)  # Days may pass, and a checkout is quickly made again.
-    seconds = decisions.seconds_to_next_look(move.state, data, data.ci.verdict, ctx.runtime.settings, ctx.now)
+    if held or (data.ci.verdict.status == CiState.PENDING and timing.polls_ci(move.state, data, settings, ctx.now)):
+        data.ci.seen = ""  # More than the checks decides what comes next.
+    seconds = timing.seconds_to_next_look(move.state, data, data.ci.verdict, settings, ctx.now, held=held)
     reason = Reason(data.pause.kind, data.pause.text) if data.pause and move.state == State.PAUSED else ""
     return ctx.go(move.state, reason, wait=0 if ctx.has_messages else seconds)
 

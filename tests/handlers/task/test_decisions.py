@@ -12,7 +12,7 @@ from autodev.agents.roles.reviewer import Finding, Review
 from autodev.agents.workspace import Diff, FileChange
 from autodev.app.core.task import State, Subject, Task
 from autodev.app.github.models import Issue, Label, Pull
-from autodev.handlers.task import decisions, endings, policy
+from autodev.handlers.task import decisions, endings, policy, timing
 from autodev.handlers.task.change import Cursor, Proof
 from autodev.handlers.task.config.model import Config
 from autodev.handlers.task.data import AuthorisedRequest, PlacedFinding, PullRef, TaskData
@@ -253,7 +253,7 @@ def test_hold(facts, expected):
     ],
 )
 def test_seconds_to_next_look(state, ci, now, seconds):
-    assert decisions.seconds_to_next_look(state, data(), ci, SETTINGS, now) == seconds
+    assert timing.seconds_to_next_look(state, data(), ci, SETTINGS, now) == seconds
 
 
 @pytest.mark.parametrize(("closed_at", "deleted", "seconds"), [(None, False, 0), (10, False, DAY - 5), (10, True, 0)])
