@@ -94,8 +94,7 @@ class _Publisher:
             return
         async with unless_gone(self.repo, self.number):
             if not self.single_step:
-                await self._status_comment()
-                await self.show("label", status_view.label(self.task), self._relabel)
+                await self._state()
             await self._budget_warning()
             if suggested := self.data.review.suggested:
                 proof = evidence_view.markdown(self.data, self.data.proof) if self.data.proof else ""
@@ -148,18 +147,21 @@ class _Publisher:
         if data.pull and (section := pull_view.section(task, data, url)) != data.pull.opened_with:
             await self.show(f"body:{number}", section, lambda _: self._update_body(number, section))
         await self._readiness(number)
-        if status := status_view.commit_status(task, data):
-            part, checks = f"status:{data.branch.head}", self.repo.checks
+        part, checks = f"status:{data.branch.head}", self.repo.checks
+        if status := status_view.commit_status(task, data, replacing=self.behind or self.publication.was_shown(part)):
             await self.show(part, status, lambda _: checks.set_status(data.branch.head, STATUS_CONTEXT, *status))
 
     async def _workflow_patches(self, number: int) -> None:
         for patch in self.data.work.workflow_patches:
             await self._comment(number, f"workflow:{short_fingerprint(patch)}", foreign.workflow_patch(patch))
 
-    async def _status_comment(self) -> None:
+    async def _state(self) -> None:
+        """Show the status comment and the label."""
         spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
-        body = status_view.comment(self.task, self.data, spending, beside_notice=True)
+        body, wanted = status_view.comment(self.task, self.data, spending, kept=True), status_view.label(self.task)
+
         await self.publication.keep_comment(self.number, key, body, part="comment")
+        await self.show("label", wanted, self._relabel)
 
     async def _budget_warning(self) -> None:
         """Say that most of the budget is spent, unless the task has already stopped at it."""

@@ -62,6 +62,7 @@ class PullRef(BaseModel):
     closed_at: float | None = None
     # AutoDev's section of the body, as first written.
     opened_with: str = ""
+    opened_as_draft: bool = False
 
 
 class PendingRefusal(BaseModel):

@@ -39,19 +39,31 @@ def label(task: Task) -> str | None:
     return special.get(task.state, WORKING if task.state.live else None)
 
 
-def comment(task: Task, data: TaskData, spending: Spending, *, beside_notice: bool = False) -> str:
-    """The status comment: where the task stands, what it needs from people, and what it has cost."""
+def _is_routine(task: Task, data: TaskData) -> bool:
+    """Whether the task is on the straight way to its first hand-over, and so has no news but its plan."""
+    on_the_way = task.state in (State.NEW, State.PLANNING_DONE, State.WAITING_TESTS, State.READY_FOR_REVIEW)
+    as_planned = all(commit.purpose == Purpose.CODE for commit in data.branch.commits)
+    return on_the_way and as_planned and not data.review.handed_over
+
+
+def comment(task: Task, data: TaskData, spending: Spending, *, kept: bool = False) -> str:
+    """The status comment: where the task stands, what it needs from people, and what it has cost.
+
+    The one that is `kept` up to date stands beside the notices. It omits routine progress, as each edit is a write.
+    """
+    routine = kept and _is_routine(task, data)
     pause = data.pause if task.state == State.PAUSED else None
     doing = "waiting for the operator" if pause and pause.kind == "account" else HEADLINES[task.state]
-    asked_for = reasons.WAITS.get(pause.kind) if beside_notice and pause and pause.approvable else None
+    asked_for = reasons.WAITS.get(pause.kind) if kept and pause and pause.approvable else None
     headline = f"**AutoDev · {doing}**" + (f" · #{data.pull.number}" if data.pull else "")
+    spent = "Budget" if routine else f"${spending.spent:.2f} of"
     minutes = round((task.changed_at - task.started_at) / 60)
-    cost = [f"${spending.spent:.2f} of ${spending.budget:.2f}"] if data.terms.private else []
+    cost = [f"{spent} ${spending.budget:.2f}"] if data.terms.private else []
     # The comment is not edited as time passes, so while the work goes on, any duration would be stale.
     took = [] if label(task) == WORKING else [f"after {_duration(minutes)}"]
     parts = [
-        headline,
-        " &nbsp; ".join(_milestones(task, data)),
+        "**AutoDev · working**" if routine else headline,
+        " &nbsp; ".join(_planning_milestones(data) if routine else _milestones(task, data)),
         f"{asked_for} {SEE_REQUEST}" if asked_for else _what_now(task, data),
         *map(text.line, data.notes),
         " · ".join([*cost, *took, "`/autodev help`"]),
@@ -77,10 +89,15 @@ def _duration(minutes: int) -> str:
     return f"{minutes // 60} h" if minutes < 2880 else f"{minutes // 1440} d"
 
 
-def _milestones(task: Task, data: TaskData) -> list[str]:
+def _planning_milestones(data: TaskData) -> list[str]:
     marks = ["✔ Reproduced"] if data.bug else []
     if data.plan and not data.foreign:
         marks.append(f"✔ Planned ({data.plan.complexity}, {counted(len(data.plan.files), 'file')})")
+    return marks
+
+
+def _milestones(task: Task, data: TaskData) -> list[str]:
+    marks = _planning_milestones(data)
     if task.state == State.CHANGES_REQUESTED or (data.cursor and data.cursor.purpose == Purpose.REVISE):
         return marks  # The rest is about a commit that is being replaced.
     if data.proof and (data.work.steps_done == data.steps or data.work.dry_run_diff):
@@ -203,8 +220,16 @@ def pause_text(task: Task, data: TaskData, pause: Pause) -> str:
     return joined(*shown)
 
 
-def commit_status(task: Task, data: TaskData) -> tuple[str, str] | None:
+def commit_status(task: Task, data: TaskData, *, replacing: bool) -> tuple[str, str] | None:
+    """The status of the head commit. That AutoDev is working goes without saying on a draft that has none yet."""
     if task.state == State.COMPLETED or (data.pull and not data.pull.open):
+        return None
+    if (
+        label(task) == WORKING
+        and data.pull
+        and data.pull.opened_as_draft
+        and not (data.review.handed_over or replacing)
+    ):
         return None
     red = data.ci.verdict is None or data.ci.verdict.status == CiState.FAILED
     if (

@@ -39,7 +39,7 @@ async def test_at_its_cap_a_task_pauses_with_its_work_and_goes_on_when_a_writer_
     await world.command(issue, "/autodev budget $2.50")
     await world.until(issue, "WAITING_TESTS")
     assert [request.turn for request in world.asked(CODER)] == list(range(7))
-    assert " of $2.50" in world.status(issue)
+    assert "Budget $2.50" in world.status(issue)
 
 
 async def test_each_cap_warns_once_and_a_shared_one_pauses_until_the_operator_raises_it(world):

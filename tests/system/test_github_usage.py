@@ -1,7 +1,10 @@
 """How much AutoDev asks of GitHub, and how little it needs from it."""
 
+import asyncio
+
 import pytest
 
+from autodev.app.store import jobs, schema
 from autodev.app.testing.model import Gate
 from support import downloads
 from support.world import (
@@ -17,28 +20,49 @@ from support.world import (
 pytestmark = pytest.mark.no_test_command
 
 
-async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
-    """The agents are held until each state is published, so that no write is saved by coalescing."""
-    gates = {"planning": Gate(), "coding": Gate(), "reviewing": Gate()}
-    world.model.script(PLANNER, gates["planning"], plan())
-    world.model.script(CODER, gates["coding"], write("hello\n"), done())
-    world.model.script(REVIEWER, gates["reviewing"], approve())
+async def slowly_to_merge(world, repo):
+    """Take an issue from label to merge, with time for each state to be shown, so that no write is saved by haste."""
+    gates = [Gate(), Gate(), Gate()]
+    world.model.script(PLANNER, gates[0], plan())
+    world.model.script(CODER, gates[1], write(f"hello {len(repo.pulls)}\n"), done())
+    world.model.script(REVIEWER, gates[2], approve())
 
-    async def open_gate(exchange):
-        for headline, gate in gates.items():
-            if exchange.is_write and f"AutoDev · {headline}" in str(exchange.body):
-                gate.release()
+    async def let_pass(gate, seconds):
+        await gate.reached.wait()
+        while await world.harness.service.database.read(jobs.describe, schema.jobs.c.kind == "publish"):
+            pass
+        shown = (world.status(issue), issue.labels[1:])
+        world.clock.advance(seconds)
+        gate.release()
+        return shown
 
-    issue = world.repository(tested=True).open_issue("Fix the greeting")
+    issue = repo.open_issue("Fix the greeting")
     await world.settle()
-    await world.restart()  # So that the tokens are counted too.
-    world.github.after.append(open_gate)
     world.github.requests.clear()
     issue.label("auto-dev")
-    await world.until(issue, "WAITING_HUMAN_REVIEW")
-    issue.repo.pulls[0].merge()
-    await world.until(issue, "COMPLETED")
+    acknowledged, planned = await let_pass(gates[0], 20), await let_pass(gates[1], 180)
+    assert ("AutoDev · working" in acknowledged[0], acknowledged[1]) == (True, ["autodev:working"])
+    assert "Correct the greeting." in planned[0]
 
+    await world.until(issue, "WAITING_TESTS")
+    ci = repo.add_run((pull := repo.pulls[-1]).head_sha, jobs={"test": None})
+    await world.wait(480)
+    ci.jobs["test"].finish()
+    await asyncio.gather(world.until(issue, "WAITING_HUMAN_REVIEW"), let_pass(gates[2], 20))
+    assert ("waiting for your review" in world.status(issue), issue.labels[1:]) == (True, ["autodev:review"])
+    assert (pull.draft, world.commit_status(pull)) == (False, "success")
+
+    pull.merge()
+    await world.until(issue, "COMPLETED")
+    assert ("AutoDev · done" in world.status(issue), issue.labels[1:], list(repo.branches)) == (True, [], ["main"])
+
+
+async def test_a_straight_task_takes_17_writes_and_at_most_50_requests(world):
+    repo = world.repository(ci=False, tested=True)
+    repo.require_checks("test")
+    await world.settle()
+    await world.restart()  # So that the tokens are counted too.
+    await slowly_to_merge(world, repo)
     polls = r"/actions/runs$|/status$|/rules/branches/|/branches/main$|/app/hook/deliveries"
     counted = [
         request
@@ -46,9 +70,13 @@ async def test_a_straight_task_takes_at_most_22_writes_and_50_requests(world):
         if not request.matches("GET", polls) and request.query.get("filter") != "latest"
     ]
     print(f"{len(world.github.writes)} writes, {len(counted)} requests")
-    assert len(issue.comments[0].earlier_bodies) == 5
-    assert len(world.github.writes) <= 22
+    assert len(world.github.writes) == 17
     assert len(counted) <= 50
+
+
+async def test_a_pull_request_that_is_no_draft_has_a_pending_status_until_it_is_handed_over(world):
+    _, pull = await world.drafted(config="draft: false")
+    assert (pull.draft, world.commit_status(pull)) == (False, "pending")
 
 
 async def test_tokens_are_cached_renewed_and_narrowed(world):

@@ -24,7 +24,7 @@ async def test_straight_through(world):
     repo = world.repository(ci=False, tested=True)
     repo.add_workflow("CI", {"test": "sh tests/check.sh && grep hello greeting.txt"})
     issue, pull = await world.drafted(repo)
-    assert (pull.draft, world.commit_status(pull), issue.labels) == (True, "pending", ["auto-dev", "autodev:working"])
+    assert (pull.draft, world.commit_status(pull), issue.labels) == (True, None, ["auto-dev", "autodev:working"])
 
     await world.until(issue, "WAITING_HUMAN_REVIEW")
     assert (pull.author, pull.draft, pull.title) == (world.github.bot, False, "fix: correct the greeting")

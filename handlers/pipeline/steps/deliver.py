@@ -160,9 +160,8 @@ async def open_pull(ctx: StepContext, github: OnGitHub) -> None:
         pull = await _open(ctx, github, draft=draft)
     except Refused as refusal:
         pull = await _open_after(ctx, github, refusal, draft=draft)
-    data.pull = PullRef(
-        number=pull.number, opened_with=pull_view.section(ctx.task, data, task_url(ctx.service, ctx.task))
-    )
+    section = pull_view.section(ctx.task, data, task_url(ctx.service, ctx.task))
+    data.pull = PullRef(number=pull.number, opened_with=section, opened_as_draft=pull.draft)
     data.run.refusal, data.branch.deleted = None, False
 
 
