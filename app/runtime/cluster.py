@@ -6,6 +6,7 @@ This calls its job manager and runs no `Worker`, which aborts running jobs when 
 import asyncio
 import contextlib
 import functools
+import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
@@ -30,6 +31,8 @@ log = logger(__name__)
 BEATS_PER_LEASE = 6
 # How soon a node looks again when another took the job that it had chosen.
 AGAIN_SECONDS = 0.1
+# Every worker hears of every job. One that keeps coming second looks later and later, up to this.
+LONGEST_BACKOFF = 0.5
 # How long a database that is down may hold up the node's end.
 STOP_SECONDS = 5
 
@@ -66,6 +69,8 @@ class ClusterDispatcher(Dispatcher):
         # The entries that this node has claimed, by the asyncio task that runs each.
         self._claimed: dict[asyncio.Task[None], Entry] = {}
         self._any_entry = True
+        self._backoff = 0.0
+        self._notified = asyncio.Event()
 
     @property
     def _busy(self) -> bool:
@@ -76,7 +81,8 @@ class ClusterDispatcher(Dispatcher):
 
     async def serve(self) -> None:
         async with self._app.open_async():
-            loops = (self._send_heartbeats(), self._take_over(), self._postgres.listen(self._database.queued.set))
+            listening = (self._postgres.listen(self._notified.set), self._look_when_notified())
+            loops = (self._send_heartbeats(), self._take_over(), *listening)
             background = [asyncio.create_task(loop) for loop in loops]
             try:
                 await super().serve()
@@ -93,6 +99,12 @@ class ClusterDispatcher(Dispatcher):
         for task in background:
             task.cancel()
         await asyncio.gather(*background, return_exceptions=True)
+
+    async def _look_when_notified(self) -> None:
+        while await self._notified.wait():
+            await asyncio.sleep(random.uniform(0, self._backoff))
+            self._notified.clear()
+            self._database.queued.set()
 
     async def _fill(self) -> float | None:
         try:
@@ -130,7 +142,10 @@ class ClusterDispatcher(Dispatcher):
             if entry.worker_id == self._worker and entry.id not in attended:
                 await self._release(entry)  # The connection broke as it was claimed or released.
         if claimed < len(chosen):
+            self._backoff = min(2 * self._backoff + AGAIN_SECONDS, LONGEST_BACKOFF)
             asyncio.get_running_loop().call_later(AGAIN_SECONDS, self._database.queued.set)
+        elif chosen:
+            self._backoff /= 2
         return until
 
     async def _claim(self, worker: int, lane: Lane) -> bool:
