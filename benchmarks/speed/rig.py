@@ -14,7 +14,7 @@ import psutil
 
 from autodev.app.testing.github import FakeGitHub
 from autodev.app.testing.harness import environment
-from autodev.app.testing.model import ScriptedModel
+from autodev.app.testing.model import ModelRequest, ScriptedModel
 
 AUTODEV = str(Path(sys.executable).with_name("autodev"))
 MB = 1024 * 1024
@@ -68,9 +68,12 @@ class Node:
 class PacedModel(ScriptedModel):
     seconds_a_turn = 0.0
 
-    async def _events(self, *arguments: Any) -> AsyncIterator[list[dict]]:
+    async def think(self, _request: ModelRequest) -> None:
         await asyncio.sleep(self.seconds_a_turn)
-        async for events in super()._events(*arguments):
+
+    async def _events(self, request: ModelRequest, *arguments: Any) -> AsyncIterator[list[dict]]:
+        await self.think(request)
+        async for events in super()._events(request, *arguments):
             yield events
 
 
