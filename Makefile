@@ -22,9 +22,11 @@ test-postgres: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal -m 'not needs_tools and not slow' --database postgres
 
 # The rest: real toolchains, containers, browsers and servers; every crash point, and the storm.
+# Then, on PostgreSQL, the crashes that come after a write.
 sweep: .venv/installed-dev
 	$(BIN)/pip install --quiet --constraint requirements-dev.txt --editable '.[claude-code]' # Claude Code itself, 150 MB.
 	$(BIN)/pytest -n auto --dist worksteal -m 'needs_tools or slow'
+	$(BIN)/pytest -n auto --dist worksteal -m slow --database postgres -k 'test_crashes and after'
 
 # Needs a quiet machine, wrk, npm and PostgreSQL. See docs/develop/benchmarks.md.
 bench: .venv/installed-dev

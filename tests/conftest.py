@@ -10,6 +10,7 @@ ON_POSTGRES = (
     "tests/handlers/features/dashboard/",
     "tests/handlers/features/jobs/test_operations.py",
     *(f"tests/system/test_{name}.py" for name in ("budgets", "crashes", "label_to_ending", "restore", "retention")),
+    "tests/system/test_storm.py",
     "tests/system/test_faults.py::test_a_restart_in_each_state",
     "tests/system/test_races.py::test_a_merge_completes",
     "tests/system/test_unusual_files.py",

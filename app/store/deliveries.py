@@ -13,6 +13,7 @@ from autodev.app.core.delivery import ADDRESSED, Delivery
 from autodev.app.core.task import Json
 from autodev.app.store import bulk, jobs, schema
 from autodev.app.store.database import QUEUED, as_dicts
+from autodev.app.store.locks import commit_with
 from autodev.app.store.schema import deliveries
 
 EXPIRED = "The delivery's body has expired: it was removed after the retention period."
@@ -100,7 +101,7 @@ def ignore_alike(db: sa.Connection, job: jobs.Job, topic: str, reason: str, befo
     """Finish a job as ignored, and with it the handler's earlier ones of that topic in the repository."""
     jobs.finish(db, job, reason)
     same = {"its_installation_id": job.installation_id, "its_repository_id": job.repository_id, "its_name": job.name}
-    db.execute(_IGNORE, same | {"its_topic": topic, "before": before, "ignored": reason})
+    commit_with(db, (_IGNORE, same | {"its_topic": topic, "before": before, "ignored": reason}))
 
 
 def known(db: sa.Connection, ids: Collection[str]) -> set[str]:
@@ -167,6 +168,7 @@ def replay(
     db: sa.Connection, delivery_id: str, wanting: Callable[[Delivery], Mapping[str, str]], now: float
 ) -> list[str]:
     """Retry the handlers that failed or, once all are done, queue every one that wants the event. Returns names."""
+    db.execute(sa.select(deliveries.c.id).where(deliveries.c.id == delivery_id).with_for_update())
     if failed := retry(db, delivery_id, now):
         return failed
     finished = _status().not_in(_UNFINISHED)

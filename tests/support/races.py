@@ -7,8 +7,44 @@ import threading
 
 import sqlalchemy as sa
 
+from autodev.app.core.clock import Clock
+from autodev.app.core.spending import Charge, Cost
+from autodev.app.core.task import RepositoryRef, State, Subject
+from autodev.app.store import sessions, tasks
 from autodev.app.store.database import Blocked
+from autodev.app.store.opening import open_database
 from autodev.app.store.schema import metadata
+from autodev.app.store.storage import Storage
+
+REPOSITORY, DOLLAR = RepositoryRef(1, 1, "acme/x"), Charge("coder", "model", 1)
+
+
+def start(database, cause="label", number=1):
+    given = {"state": State.RUNNING, "data": {}, "by": "maintainer", "delivery_id": None, "now": 0}
+    return database.write(tasks.start, "chore", Subject.issue(REPOSITORY, number), cause=cause, **given)
+
+
+def storage(database, owner="test", claimed=None):
+    return Storage(database, Clock(), owner, claimed)
+
+
+async def everyday_work(database, number):
+    """A task's writes, with all that they share with other tasks."""
+    task, caps = await start(database, str(number), number), {"day": 1e6, "month": 1e6}
+    own = storage(database, task.id, task)
+    await own.settle(await own.reserve(DOLLAR, caps), Cost(0.5))
+    await storage(database, "pace").update("1", lambda count: count + 1, 0)
+    await storage(database, "pace").put("1", 0)
+    await storage(database, "pace").delete("2")
+    await database.write(sessions.add, sessions.Session(str(number), None, "", {}, checked_at=10, expires_at=20))
+
+
+async def work_for_ever(url):
+    """What a node in a process of its own does. It prints the number of each task that it has done."""
+    async with open_database(url, attach=True) as database:
+        for number in itertools.count(1000):
+            await everyday_work(database, number)
+            print(number, flush=True)
 
 
 @contextlib.asynccontextmanager

@@ -5,6 +5,14 @@ import pytest
 from autodev.app.core.settings import ServiceSettings
 from autodev.app.github.app import open_app
 from autodev.app.service import open_service
+from autodev.app.store.opening import open_database
+from support.races import Race
+
+
+@pytest.fixture
+async def race(postgres_url):
+    async with open_database(postgres_url) as first, open_database(postgres_url, attach=True) as second:
+        yield Race(first, second)
 
 
 @pytest.fixture

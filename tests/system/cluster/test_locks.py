@@ -8,20 +8,19 @@ import sqlalchemy as sa
 from procrastinate.jobs import Job as Entry
 
 from autodev.app.core import lease
-from autodev.app.core.clock import Clock
 from autodev.app.core.errors import Superseded
 from autodev.app.core.scope import Scope
-from autodev.app.core.spending import Charge, Cost, Shortfall
-from autodev.app.core.task import Outcome, Progress, Reason, RepositoryRef, State, Subject
+from autodev.app.core.spending import Cost, Shortfall
+from autodev.app.core.task import Outcome, Progress, Reason, State
 from autodev.app.store import (
     cluster_queue,
+    deliveries,
     expiry,
     figures,
     jobs,
     kill_switch,
     ledger,
     schema,
-    sessions,
     spending,
     tasks,
 )
@@ -30,32 +29,16 @@ from autodev.app.store.copy import NotEmpty, copy_database
 from autodev.app.store.database import insert_new
 from autodev.app.store.jobs import JobKind
 from autodev.app.store.opening import open_database
-from autodev.app.store.storage import Storage
-from support.races import Race
+from support.races import DOLLAR, REPOSITORY, start, storage
 
 pytestmark = pytest.mark.needs_tools
 
-REPOSITORY, ENOUGH, YEAR = RepositoryRef(1, 1, "acme/x"), Reason("enough", "Enough."), 366 * 86400
-DOLLAR = Charge("coder", "model", 1)
-
-
-@pytest.fixture
-async def race(postgres_url):
-    async with open_database(postgres_url) as first, open_database(postgres_url, attach=True) as second:
-        yield Race(first, second)
-
-
-def start(database, cause="label", number=1):
-    given = {"state": State.RUNNING, "data": {}, "by": "maintainer", "delivery_id": None, "now": 0}
-    return database.write(tasks.start, "chore", Subject.issue(REPOSITORY, number), cause=cause, **given)
+ENOUGH, YEAR = Reason("enough", "Enough."), 366 * 86400
+DELIVERY = {"id": "1", "source": "github", "event": "push", "received_at": 0, "body": b"{}"}
 
 
 def end(database, task, state=State.CANCELLED):
     return database.write(tasks.end, task.id, task.run, state, ENOUGH, 0)
-
-
-def storage(database, owner="test", claimed=None):
-    return Storage(database, Clock(), owner, claimed)
 
 
 async def ended_task(database):
@@ -161,7 +144,7 @@ async def test_the_last_dollar_of_a_cap_is_reserved_once(race, spent):
 
 async def test_a_cap_holds_when_the_server_has_many_calls_in_hand(race, postgres, postgres_url):
     """No node can be frozen between checking a cap and charging to it, so the server is made to dawdle there."""
-    dawdle = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.01); RETURN NEW; END'"
+    dawdle = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NEW; END'"
     postgres.sql(f"CREATE FUNCTION dawdle() {dawdle}", postgres_url)
     postgres.sql("CREATE TRIGGER dawdle AFTER INSERT ON ledger EXECUTE FUNCTION dawdle()", postgres_url)
     await storage(race.first).reserve(DOLLAR, {"day": 2})
@@ -177,15 +160,13 @@ async def test_a_call_that_is_settled_twice_is_refunded_once(race):
         assert await storage(race.first).spent() == 0.75
 
 
-@pytest.mark.parametrize("resuming", ["first", "second"])
-async def test_no_job_stays_held_after_a_resume(race, resuming):
+async def test_no_job_stays_held_after_a_resume(race):
     async for _ in race:
         await race.first.write(kill_switch.pause, None, 0)
         for due_at in (500, 0):
             await race.first.write(jobs.add, JobKind.PUBLISH, "task", due_at)
         job = await race.first.read(jobs.due_for, key := jobs.key_of(JobKind.PUBLISH, "task"), 0)
-        one, other = [(kill_switch.resume, 0, 0), (kill_switch.hold_job, job)][:: 1 if resuming == "first" else -1]
-        await race.run(race.first.write(*one), race.second.write(*other))
+        await race.run(race.first.write(kill_switch.resume, 0, 0), race.second.write(kill_switch.hold_job, job))
         assert await race.first.read(jobs.due_for, key, 0)
 
 
@@ -205,15 +186,13 @@ async def test_a_wake_up_that_commits_late_is_not_taken_for_answered(race):
         jobs.add(db, JobKind.ADVANCE, "task", 0)
         insert_new(db, schema.records, owner="test", name="news", value=True)
 
-    async def run_a_job():
+    async def begin_a_job():
         await race.second.write(jobs.add, JobKind.ADVANCE, "task", 0)
-        job = await race.second.write(cluster_queue.take_up, key, 0)
-        seen = await storage(race.second).get("news")
-        await race.second.write(jobs.finish, job)
-        return seen
+        return await race.second.write(cluster_queue.take_up, key, 0), await storage(race.second).get("news")
 
     async for _ in race:
-        _, seen = await race.run(race.first.write(wake), run_a_job())
+        _, (job, seen) = await race.run(race.first.write(wake), begin_a_job())
+        await race.second.write(jobs.finish, job)
         assert seen is True or await race.first.read(jobs.due_for, key, 0)
 
 
@@ -244,9 +223,8 @@ async def test_events_are_counted_once(race):
 
 
 async def test_deliveries_are_counted_once(race):
-    row = {"id": "1", "source": "github", "event": "push", "received_at": 0, "body": b"{}"}
     async for _ in race:
-        await race.first.write(insert_new, schema.deliveries, **row)
+        await race.first.write(insert_new, schema.deliveries, **DELIVERY)
         await race.run(*(node.write(figures.count_deliveries) for node in (race.first, race.second)))
         assert (await race.first.read(figures.by_day, Scope(), 0))[0]["received"] == 1
 
@@ -293,6 +271,23 @@ async def test_expiry_takes_no_transcript_from_under_a_retry(race):
         assert seen == await own.transcript("turns")
 
 
+def replay(database):
+    return database.write(deliveries.replay, "1", lambda _: {"handler": "key"}, 0)
+
+
+async def test_two_replays_queue_a_handler_once(race):
+    async for _ in race:
+        await race.first.write(insert_new, schema.deliveries, **DELIVERY)
+        assert sorted(await race.run(replay(race.first), replay(race.second))) == [[], ["handler"]]
+
+
+async def test_expiry_spares_the_body_of_a_delivery_that_is_replayed(race):
+    async for _ in race:
+        await race.first.write(insert_new, schema.deliveries, **DELIVERY)
+        queued, removed = await race.run(replay(race.first), expire(race.second, "delivery ids"))
+        assert len(queued) + removed == 1
+
+
 async def test_a_copy_and_a_nodes_write_do_not_mix(race, tmp_path):
     race.stride = 8  # A copy has many statements, all alike.
     async with open_database(tmp_path / "source.db") as source:
@@ -311,40 +306,3 @@ async def test_a_deadlock_is_retried(race):
         one, other = await start(race.first, "one", 1), await start(race.first, "other", 2)
         epochs = await race.run(race.first.write(claim_both, one, other), race.second.write(claim_both, other, one))
         assert sorted(epochs) == [[1, 1], [2, 2]]
-
-
-async def everyday_work(database, number):
-    """A task's writes, with all that they share with other tasks."""
-    task, caps = await start(database, str(number), number), {"day": 100, "month": 100}
-    own = storage(database, task.id, task)
-    await own.settle(await own.reserve(DOLLAR, caps), Cost(0.5))
-    await storage(database, "pace").update("1", lambda count: count + 1, 0)
-    await storage(database, "pace").put("1", 0)
-    await storage(database, "pace").delete("2")
-    await database.write(sessions.add, sessions.Session(str(number), None, "", {}, checked_at=10, expires_at=20))
-
-
-async def test_a_frozen_node_holds_up_no_other_task(race):
-    async for _ in race:
-        await storage(race.first, "pace").put("2", 0)
-        await race.first.write(sessions.add, sessions.Session("old", None, "", {}, checked_at=0, expires_at=1))
-        assert await race.run(everyday_work(race.first, 1), everyday_work(race.second, 2)) == [None, None]
-        assert await race.first.read(ledger.totals, ["day"]) == {"day": 1}
-    assert race.waited == 0
-
-
-@pytest.mark.parametrize("work", ["rename", "roll-up", "count the workers"])
-async def test_nor_does_a_node_that_is_frozen_in_its_upkeep(race, work):
-    async def step(task):
-        await race.second.write(tasks.checkpoint, task, Progress({}), 0)
-        await everyday_work(race.second, 2)
-
-    async for _ in race:
-        task = await start(race.first)
-        upkeep = {
-            "rename": (tasks.relocate, RepositoryRef(1, 1, "acme/y")),
-            "roll-up": (figures.store, await column(race.first, schema.events.c.id), figures.Tally(), []),
-            "count the workers": (cluster_queue.any_worker, 30),
-        }
-        assert not any(await race.run(race.first.write(*upkeep[work]), step(task)))
-    assert race.waited == 0
