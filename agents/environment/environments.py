@@ -48,6 +48,9 @@ class PreparedSandbox(Sandbox):
     def without_services(self) -> Sandbox:
         return replace(self, services=Services())
 
+    def as_seen_inside(self, content: bytes) -> bytes:
+        return self.sandbox.as_seen_inside(content)
+
     async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult:
         async with checkout.lock:
             mounts = [*self.toolchains, *self.services.mounts, *checkout_mounts(checkout), *spec.mounts]

@@ -17,7 +17,7 @@ from autodev.agents.languages import LANGUAGES, every
 from autodev.agents.sandbox import Mount
 from autodev.agents.sandbox_paths import BUILD_CACHE, WORKDIR
 from autodev.agents.workspace import Checkout
-from autodev.agents.workspace.folders import delete, delete_unsafe_files
+from autodev.agents.workspace.folders import delete, delete_unsafe_files, is_folder
 
 _LIST = "generated.json"
 _DEPENDENCIES = every(lambda language: language.setup.dependency_folders)
@@ -30,17 +30,19 @@ def collect(checkout: Path, tracked: Collection[str], entry: Path) -> None:
     folders = {str(parent) for path in tracked for parent in PurePosixPath(path).parents}
     found: dict[str, list[str]] = {"mounted": [], "copied": []}
     for path in list(_untracked(checkout, checkout, {*tracked, ".git"}, folders)):
-        relative, is_folder = str(path.relative_to(checkout)), _is_folder(path)
-        if _is_build_output(path, is_folder):
+        relative, is_directory = str(path.relative_to(checkout)), is_folder(path)
+        if _is_build_output(path, is_directory):
             continue
         # A container's options cannot hold every name.
-        kind = "mounted" if is_folder and path.name in _DEPENDENCIES and not re.search("[:,]", relative) else "copied"
+        kind = (
+            "mounted" if is_directory and path.name in _DEPENDENCIES and not re.search("[:,]", relative) else "copied"
+        )
         kept = entry / kind / (str(len(found[kind])) if kind == "mounted" else relative)
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(path, kept)
         found[kind].append(relative)
         for name in _WRITTEN_TO if kind == "mounted" else ():
-            if not _is_folder(kept / name):
+            if not is_folder(kept / name):
                 delete(kept / name)
                 (kept / name).mkdir()
     (entry / _LIST).write_text(json.dumps(found))
@@ -69,7 +71,7 @@ def lend(entry: Path, checkout: Checkout, overlays: bool) -> list[Mount]:
     mounts = []
     for number, relative in enumerate(found["mounted"]):
         point, source, target = checkout.path / relative, entry / "mounted" / str(number), f"{WORKDIR}/{relative}"
-        if not _is_reachable(checkout.path, relative) or (os.path.lexists(point) and not _is_folder(point)):
+        if not _is_reachable(checkout.path, relative) or (os.path.lexists(point) and not is_folder(point)):
             continue
         point.mkdir(exist_ok=True)
         mounts.append(Mount(source, target, "overlay" if overlays else "read"))
@@ -90,24 +92,26 @@ def _copy(entry: Path, wanted: list[str], checkout: Checkout) -> None:
     ours = sorted({*ours, *absent})
     checkout.generated.write("", ours)  # First, so that a copy cut short is neither in the diff nor taken as whole.
     for relative in absent:
-        if _is_folder(kept := entry / "copied" / relative):
+        if is_folder(kept := entry / "copied" / relative):
             shutil.copytree(kept, checkout.path / relative, symlinks=True)
         else:
             shutil.copy2(kept, checkout.path / relative, follow_symlinks=False)
     checkout.generated.write(entry.name, ours)
 
 
-def _is_build_output(path: Path, is_folder: bool) -> bool:
+def _is_build_output(path: Path, is_directory: bool) -> bool:
     """Whether it is a build. That is not cached, or tests would load the base's code in place of the task's."""
-    if any(fnmatchcase(f"{path.name}/" if is_folder else path.name, glob) for glob in _BUILD_OUTPUT):
+    if any(fnmatchcase(f"{path.name}/" if is_directory else path.name, glob) for glob in _BUILD_OUTPUT):
         return True
-    return is_folder and path.name not in _DEPENDENCIES and any(each.setup.is_build_output(path) for each in LANGUAGES)
+    return (
+        is_directory and path.name not in _DEPENDENCIES and any(each.setup.is_build_output(path) for each in LANGUAGES)
+    )
 
 
 def _untracked(root: Path, folder: Path, files: Collection[str], folders: Collection[str]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if (relative := str(path.relative_to(root))) in folders:
-            yield from _untracked(root, path, files, folders) if _is_folder(path) else ()
+            yield from _untracked(root, path, files, folders) if is_folder(path) else ()
         elif relative not in files:
             yield path
 
@@ -115,8 +119,4 @@ def _untracked(root: Path, folder: Path, files: Collection[str], folders: Collec
 def _is_reachable(root: Path, relative: str) -> bool:
     """Whether all that leads to it are real folders, which the service may write to."""
     parents = [root / parent for parent in reversed(PurePosixPath(relative).parents)]
-    return all(map(_is_folder, parents)) and os.access(parents[-1], os.W_OK | os.X_OK)
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not path.is_symlink()  # noqa: PTH112 - `is_dir` raises where it may not look.
+    return all(map(is_folder, parents)) and os.access(parents[-1], os.W_OK | os.X_OK)

@@ -8,7 +8,12 @@ mkfifo "$hooks/junit"
 cat "$hooks/junit" >"$hooks/results/junit" &
 exec 9>"$hooks/junit"
 : >"$hooks/started"
-$search && sleep 0.02 # File times are coarse, and a report counts only if it is newer than this one.
+# File times are coarse, and a report counts only if it is newer than that file.
+$search && for _ in 1 2 3 4 5; do
+    : >"$hooks/now"
+    [ "$hooks/now" -nt "$hooks/started" ] && break
+    sleep 0.004
+done
 
 (
     (eval "$before") || exit
@@ -22,12 +27,12 @@ status=$?
 exec 9>&-
 wait
 
-# Each report is a zero byte, its path on one line, and its content.
+# Each report is a zero byte, its path on one line, and its content. The host finds those in the checkout faster.
 print='for file; do printf "\000%s\n" "$file"; cat "$file"; done'
 cd "$root" || exit $status
 {
     find "$hooks/results" -type f -exec sh -c "$print" - {} +
-    $search && find . /tmp -name node_modules -prune -o -type f -name '*.xml' -newer "$hooks/started" \
+    $search && find /tmp -name node_modules -prune -o -type f -name '*.xml' -newer "$hooks/started" \
         -exec grep -q '<testsuite' {} \; -exec sh -c "$print" - {} +
 } 2>/dev/null | head -c "$limit" >"$reports"
 exit $status

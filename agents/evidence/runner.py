@@ -68,7 +68,7 @@ class Runner:
                     aside = stack.enter_context(tempfile.TemporaryDirectory(dir=self.workspaces.root))
                     kept[name] = cache.rename(Path(aside, "cache"))
             checkout = await self.workspaces.checkout(self.name, self.mirror, version.commit)
-            paths = await checkout.files()
+            paths = await self.mirror.files(version.commit)
             for name, cache in kept.items():
                 with contextlib.suppress(OSError):  # The commit has something in its place.
                     if place := _place(checkout, name):

@@ -1,6 +1,7 @@
 """Run a test command as it is in the sandbox, and read what became of each test. Malformed reports give no results."""
 
 import asyncio
+import contextlib
 import io
 import json
 import os
@@ -78,12 +79,13 @@ async def run_suite(
     if suite.only and not (suite := suite.cut_to(file for file in suite.only if file in paths)).only:
         return SuiteRun(problem="ran no tests")  # They are all new, and this is the base.
     bundle = f".autodev-{secrets.token_hex(8)}"  # A name that no commit can have prepared.
-    script, began = _script(suite, bundle, watched, search), time.monotonic()
+    script, since, began = _script(suite, bundle, watched, search), await checkout.now(), time.monotonic()
     result = await sandbox.run(checkout, script, timeout=timeout, max_output=_MOST_BYTES)
     seconds = time.monotonic() - began
-    content = await asyncio.to_thread(_take, checkout, bundle)
+    written = await checkout.written_since(since, ".xml") if search else []
+    content = await asyncio.to_thread(_take, checkout, bundle, written)
     reports = {}
-    for record in content.split(b"\0")[1:]:
+    for record in sandbox.as_seen_inside(content).split(b"\0")[1:]:
         name, _, report = record.partition(b"\n")
         path = os.fsdecode(name).removeprefix("./")
         # A committed report that was only touched says nothing about this run.
@@ -139,17 +141,23 @@ def _write(name: str, text: str) -> str:
     return f'printf %s {shlex.quote(text)} >"$hooks/{name}"'
 
 
-def _take(checkout: Checkout, name: str) -> bytes:
-    path = checkout.path / name
-    try:
-        if path.is_symlink() or not path.is_file():
-            return b""
-        with path.open("rb") as file:
-            content = file.read(_MOST_BYTES)
-        path.unlink()
-    except OSError:
-        return b""
-    return content
+def _take(checkout: Checkout, name: str, written: Sequence[Path]) -> bytes:
+    """The reports that `run.sh` gathered in the file `name`, and in the same form those among the `written` files."""
+    path, content = checkout.path / name, bytearray()
+    with contextlib.suppress(OSError):
+        if not path.is_symlink() and path.is_file():
+            content += _start_of(path)
+            path.unlink()
+    for file in written:
+        with contextlib.suppress(OSError):
+            if len(content) < _MOST_BYTES and b"<testsuite" in (report := _start_of(file)):
+                content += b"\0%b\n%b" % (os.fsencode(checkout.name_of(file)), report)
+    return bytes(content[:_MOST_BYTES])
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_MOST_BYTES)
 
 
 def failure(trace: str, test: str = "") -> Outcome:

@@ -77,6 +77,10 @@ class Sandbox(ABC):
         """This sandbox for commands that need none of the project's servers, such as linters."""
         return self
 
+    def as_seen_inside(self, content: bytes) -> bytes:
+        """What a command wrote to a file, with the paths that it would have in any sandbox."""
+        return content
+
     @abstractmethod
     async def _run(self, checkout: Checkout, spec: ProcessSpec) -> CommandResult: ...
 

@@ -31,7 +31,6 @@ from autodev.agents.workspace.folders import delete
 
 _OWN_FILES = "/tmp/autodev-"  # Other paths in /tmp may be a toolchain's.
 _IN_PLACE = (f"{WORKDIR}/.git", "/mirror", "/etc/passwd")
-_REPORTS = ".autodev-*"  # What a test run leaves in the checkout for AutoDev to read.
 
 
 class Unconfined(Isolated):
@@ -59,11 +58,7 @@ class Unconfined(Isolated):
                 for mount in spec.mounts:
                     places |= self._provide(mount, undo)
                 env = {name: self._translated(value, places) for name, value in {**self._env, **spec.env}.items()}
-                result = await self._run_script(self._translated(spec.command, places), env, spec)
-                for report in self._at(WORKDIR).glob(_REPORTS):
-                    if report.is_file() and not report.is_symlink():
-                        report.write_bytes(self._untranslated(report.read_bytes()))
-                return result
+                return await self._run_script(self._translated(spec.command, places), env, spec)
 
     def _at(self, path: str) -> Path:
         return self._root / path.lstrip("/")
@@ -93,7 +88,7 @@ class Unconfined(Isolated):
         pattern = rf"(?<![\w.}})~-])(?:(?:{whole_paths})(?![\w.-])|{_OWN_FILES}(?:hooks|services)|/tmp(?= ))"
         return re.sub(pattern, lambda found: places.get(found[0]) or str(self._at(found[0])), text)
 
-    def _untranslated(self, content: bytes) -> bytes:
+    def as_seen_inside(self, content: bytes) -> bytes:
         return content.replace(os.fsencode(f"{self._root}/"), b"/")
 
     async def _run_script(self, script: str, env: Mapping[str, str], spec: ProcessSpec) -> CommandResult:
@@ -121,7 +116,7 @@ class Unconfined(Isolated):
             output = Output(spec.max_output)
             printed.seek(0)
             while lines := printed.readlines(2**20):
-                output.add(self._untranslated(b"".join(lines)))
+                output.add(self.as_seen_inside(b"".join(lines)))
         return CommandResult(code if code >= 0 else 128 - code, output.text(), timed_out)
 
 

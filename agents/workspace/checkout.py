@@ -1,5 +1,7 @@
 """The files that one run works on, and the ways to read the work back out of them."""
 
+import asyncio
+import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +10,9 @@ from autodev.agents.sandbox_paths import WORKDIR
 from autodev.agents.workspace.diff import DIFF_TREE, Diff, raw_changes, read_diff
 from autodev.agents.workspace.folders import confine, has_other_names
 from autodev.agents.workspace.git import GITLINK, join_records
+from autodev.agents.workspace.locks import run_uninterrupted
 from autodev.agents.workspace.mirror import Mirror
+from autodev.agents.workspace.stamps import file_time
 from autodev.agents.workspace.worktree import Worktree
 
 
@@ -104,6 +108,19 @@ class Checkout:
         tracked = {entry.split("\t", 1)[1] for entry in staged if not entry.startswith(GITLINK)}
         return sorted(tracked.difference(deleted).union(written))
 
+    async def now(self) -> int:
+        """A time that no file is newer than yet, and that any file written from now on will be newer than."""
+        time = file_time(self._worktree.git_dir)
+        while file_time(self._worktree.git_dir) == time:
+            await asyncio.sleep(0.002)
+        return time
+
+    async def written_since(self, time: int, suffix: str) -> list[Path]:
+        """The regular files with this ending that are newer than `time`, ignored or not, outside `node_modules`."""
+        async with self.lock:
+            named = await run_uninterrupted(lambda: self._worktree.stamps.find(suffix, skipped="node_modules"))
+            return [file for file in named if _is_newer(file, time)]
+
     async def snapshot(self) -> str:
         """The id of the tree that the files now make."""
         async with self.lock:
@@ -114,7 +131,9 @@ class Checkout:
         tree = await self.snapshot()
         if tree == self.origin:
             return b""
-        return await self.objects.run(*DIFF_TREE, "--binary", "--full-index", self.origin, tree, "--")
+        patch = await self.objects.run(*DIFF_TREE, "--binary", "--full-index", self.origin, tree, "--")
+        self._worktree.last_patch = self.origin, patch, tree
+        return patch
 
     async def restore(self, patch: bytes) -> None:
         """Make the files the origin plus `patch`; ignored files go too. A patch that does not fit changes nothing."""
@@ -141,3 +160,11 @@ class Checkout:
         commit = await self.objects.commit(await self.snapshot(), message, parents, at=at, signoff=signoff)
         await self.mirror.fetch(str(self._worktree.git_dir), [commit])
         return commit
+
+
+def _is_newer(file: Path, time: int) -> bool:
+    try:
+        status = file.lstat()
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_mtime_ns > time

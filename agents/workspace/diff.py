@@ -79,7 +79,7 @@ class RawChange(NamedTuple):
         return self.new_mode not in (None, GITLINK) and self.blob != self.old_blob
 
 
-def _parse_raw(records: list[str]) -> Iterator[RawChange]:
+def parse_raw(records: list[str]) -> Iterator[RawChange]:
     fields = iter(records)
     for header in fields:
         old_mode, new_mode, old_blob, blob, status = header.removeprefix(":").split()
@@ -96,7 +96,7 @@ async def _compare(git: Git, start: str, end: str, *options: str) -> bytes:
 
 async def raw_changes(git: Git, start: str, end: str) -> list[RawChange]:
     """The files that differ between two commits or trees. A rename is a deletion and an addition."""
-    return list(_parse_raw(split_records(await _compare(git, start, end))))
+    return list(parse_raw(split_records(await _compare(git, start, end))))
 
 
 async def read_diff(git: Git, start: str, end: str) -> Diff:
@@ -106,7 +106,7 @@ async def read_diff(git: Git, start: str, end: str) -> Diff:
     if not output:
         return Diff()
     raw, _, patch = output.partition(b"\0\0")
-    changes = list(_parse_raw(split_records(raw + b"\0")))
+    changes = list(parse_raw(split_records(raw + b"\0")))
     text = patch.decode(errors="replace")
     sections = await asyncio.to_thread(_sections, patch.decode(errors="surrogateescape"), changes)
     binaries = [c.blob for c, section in zip(changes, sections, strict=True) if section is None and c.has_new_content]

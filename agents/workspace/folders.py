@@ -1,9 +1,11 @@
 """Host-side handling of folders that untrusted code has written to."""
 
+import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Container, Iterator
+import sys
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from autodev.agents.sandbox_paths import WORKDIR
@@ -52,20 +54,18 @@ def delete_unsafe_files(root: Path) -> None:
             Path(entry.path).unlink()
 
 
-def sweep(root: Path, files: Container[str], folders: Container[str]) -> list[str]:
-    """Delete all below `root` but these files and folders, and return the names of what went. No pipe stays."""
-    start, gone, pending = len(str(root)) + 1, [], [str(root)]
-    while pending:
-        folder = pending.pop()
-        _grant(folder, stat.S_IRWXU)
-        for entry in list(os.scandir(folder)):
-            path = entry.path[start:]
-            if path in folders and entry.is_dir(follow_symlinks=False) and entry.name.lower() != ".git":
-                pending.append(entry.path)
-            elif path != ".git" and not (path in files and (entry.is_symlink() or entry.is_file())):
-                delete(Path(entry.path))
-                gone.append(entry.name)
-    return gone
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not path.is_symlink()  # noqa: PTH112 - `is_dir` raises where it may not look.
+
+
+def make_like(folder: Path, model: Path) -> None:
+    """Give a folder the mode of another, and take away the extended attributes, such as access lists, that it lacks."""
+    if folder.lstat().st_mode != (mode := model.stat().st_mode):
+        folder.chmod(stat.S_IMODE(mode))
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # Not every disk has them.
+            for name in set(os.listxattr(folder)).difference(os.listxattr(model)):
+                os.removexattr(folder, name)
 
 
 def delete(path: Path) -> None:
@@ -88,9 +88,9 @@ def _walk(root: Path) -> Iterator[os.DirEntry[str]]:
         folder = folders.pop()
         _grant(folder, stat.S_IRWXU)
         for entry in list(os.scandir(folder)):
-            is_folder = entry.is_dir(follow_symlinks=False)
+            has_content = entry.is_dir(follow_symlinks=False)
             yield entry
-            if is_folder and os.path.lexists(entry.path):
+            if has_content and os.path.lexists(entry.path):
                 folders.append(entry.path)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -129,13 +130,19 @@ class Git:
         tree = self.known_tree(tree) or tree
         return await self.about([tree], *_LIST, tree)
 
+    async def blobs(self, tree: str) -> dict[str, str]:
+        """The object id of each file and submodule of a tree or a commit, by its path."""
+        listing = await self.listing(tree)
+        return dict((_blobs if len(listing) < LARGEST_ANSWER else _blobs.__wrapped__)(listing))
+
     async def file(self, tree: str, path: str) -> tuple[str, str] | None:
         """The mode and the blob of a file or a symlink. A tree is not listed in full just for this."""
         listed = self.answers and self.answers.recall(b"", *_LIST, self.known_tree(tree) or tree)
         listed = listed or await self.about([tree], "ls-tree", "-z", "--end-of-options", tree, f":(literal){path}")
         # By the name first: a search that starts at each record's header takes twenty times as long.
-        for name in re.finditer(re.escape(b"\t%b\0" % os.fsencode(path)), listed):
-            if found := _BLOB_HEADER.fullmatch(listed, listed.rfind(b"\0", 0, name.start()) + 1, name.start()):
+        name, end = b"\t%b\0" % os.fsencode(path), 0
+        while (end := listed.find(name, end + 1)) > 0:
+            if found := _BLOB_HEADER.fullmatch(listed, listed.rfind(b"\0", 0, end) + 1, end):
                 return found[1].decode(), found[2].decode()
         return None
 
@@ -195,6 +202,12 @@ class Git:
         for number, (key, value) in enumerate(config.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return env
+
+
+@functools.lru_cache(maxsize=3)  # A task asks a dozen times, for its base, its head and a version between.
+def _blobs(listing: bytes) -> dict[str, str]:
+    entries = (entry.partition("\t") for entry in split_records(listing) if not entry.startswith("040000"))
+    return {path: header.rpartition(" ")[2] for header, _, path in entries}
 
 
 def inherited(*names: str) -> dict[str, str]:

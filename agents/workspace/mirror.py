@@ -19,7 +19,6 @@ from autodev.agents.workspace.git import (
     GitError,
     create_git_dir,
     inherited,
-    split_records,
 )
 from autodev.agents.workspace.locks import locked
 
@@ -109,8 +108,7 @@ class Mirror:
 
     async def blobs(self, commit: str) -> dict[str, str]:
         """Each file's object id, by its path."""
-        entries = (entry.split("\t", 1) for entry in split_records(await self.git.listing(commit)))
-        return {path: header.split()[2] for header, path in entries if " tree " not in header}
+        return await self.git.blobs(commit)
 
     async def tree(self, commit: str) -> str:
         peel = ("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")

@@ -9,7 +9,7 @@ origin, so a snapshot depends on the files alone and not on earlier snapshots.
 
 Looking at every file of a large repository is slow, so a worktree remembers where its files can differ from the origin.
 That holds as long as it hears of each write first, through `touch`. Once a sandbox has had the folder, any file can,
-until the files are laid out anew.
+until the files are laid out anew. That writes only those whose stamps do not show them to be right.
 """
 
 import asyncio
@@ -24,8 +24,8 @@ from pathlib import Path
 
 from autodev.agents.languages import every
 from autodev.agents.sandbox_paths import BUILD_CACHE
-from autodev.agents.workspace.diff import raw_changes
-from autodev.agents.workspace.folders import delete, delete_unsafe_files, sweep
+from autodev.agents.workspace.diff import parse_raw, raw_changes
+from autodev.agents.workspace.folders import delete, delete_unsafe_files, make_like
 from autodev.agents.workspace.git import (
     ATTRIBUTES,
     GITLINK,
@@ -38,6 +38,7 @@ from autodev.agents.workspace.git import (
     write_atomically,
 )
 from autodev.agents.workspace.locks import run_uninterrupted
+from autodev.agents.workspace.stamps import Stamps
 
 TOOL_CACHES = (*every(lambda language: language.tool_caches), ".DS_Store", f"/{BUILD_CACHE}/")
 _NORMALISED = (":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
@@ -46,6 +47,7 @@ _STATUS = (
     *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=all"),
 )
 _MOST_SUSPECTS = 100
+_MOST_UNNOTED = 20
 
 
 def is_tool_cache(path: str) -> bool:
@@ -80,6 +82,7 @@ class Worktree:
         self.git_dir = folder / "git"
         self.borrowed = folder / "mirror"
         self.generated = SetupFiles(self.git_dir / "generated")
+        self.stamps = Stamps(self.files, self.git_dir / "stamps")
         self._kept_list = self.git_dir / "kept"  # On disk, since another process may save the change.
         self.submodules: list[str] = []
         self.ignored: list[str] = []  # The files and folders that the last look for changes left out.
@@ -90,6 +93,7 @@ class Worktree:
         self._suspects: set[str] | None = None  # With None, any file may differ, and the folder may hold unsafe files.
         self._snapshot: str | None = None
         self.touches = 0
+        self.last_patch = "", b"", ""  # An origin, a patch, and the snapshot that it was made from.
 
     def touch(self, path: str | None = None) -> None:
         """Say that this file or folder, or else anything at all, is about to be written."""
@@ -112,11 +116,11 @@ class Worktree:
             self._snapshot = None
 
     def prepare(self, mirror: Path, commit: str) -> None:
-        """Write everything but the index, the objects and the files anew, which also clears stale locks."""
+        """Write everything but the index, the stamps, the objects and the files anew, which also clears stale locks."""
         self.touch()
         self.git_dir.mkdir(parents=True, exist_ok=True)
         for entry in self.git_dir.iterdir():
-            if entry.name not in ("index", "objects"):
+            if entry.name not in ("index", "stamps", "objects"):
                 delete(entry)
         create_git_dir(self.git_dir, bare=False, head=commit)
         (self.git_dir / "info/exclude").write_text("\n".join(TOOL_CACHES) + "\n")
@@ -135,30 +139,36 @@ class Worktree:
         listing = await self.objects.listing(tree)
         gitlinks = re.findall(rb"\x00%b [^\t]*\t([^\0]*)" % GITLINK.encode(), b"\0" + listing)
         self.submodules, self.ignored = list(map(os.fsdecode, gitlinks)), []
-        has_rules = b".gitattributes\0" in listing
-        # git rewrites only files that differ, which misses new rules for line ends.
-        if (
-            not (self.git_dir / "index").exists()
-            or ".gitattributes" in await run_uninterrupted(lambda: self._sweep(listing))
-            or (has_rules and await self.git.run("diff-index", "--name-only", tree, "--", ":(glob)**/.gitattributes"))
-        ):
-            await run_uninterrupted(self._empty)
-        await self.git.run("read-tree", "--reset", "-u", tree)
+        if not (self.git_dir / "index").exists():
+            self.stamps.forget()  # Or the new index would know no file, and git would read them all.
+        indexing = asyncio.create_task(self._set_index(tree))
+        try:
+            missing = await run_uninterrupted(lambda: self.stamps.sweep(listing))
+        finally:
+            await indexing
+        if missing:
+            # To read a few files again costs git less than to note their times in the index.
+            options = ["--index"] if len(missing) > _MOST_UNNOTED else []
+            await self.git.run(
+                "checkout-index", "--force", *options, "-z", "--stdin", stdin=b"\0".join([*missing, b""])
+            )
         self.generated.forget()
-        if has_rules:
+        if b".gitattributes\0" in listing:
             await self._keep_stored_line_ends()
+        await run_uninterrupted(self.stamps.renew)
 
     async def restore(self, origin: str, patch: bytes) -> None:
-        tree, patched = origin, []
-        if patch:
-            tree = await self.objects.patched(origin, patch)
-            patched = [change.path for change in await raw_changes(self.objects, origin, tree)]
+        # Without an index the folder is new, and has lost that snapshot's objects.
+        is_last = self.last_patch[:2] == (origin, patch) and (self.git_dir / "index").exists()
+        tree = origin if not patch else self.last_patch[2] if is_last else await self.objects.patched(origin, patch)
+        changes = await raw_changes(self.objects, origin, tree) if patch else []
         await self.lay_out(tree)
         if patch:
-            ignored = await self.git.records("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-            self.keep(set(patched).intersection(ignored))
-            await self.git.run("read-tree", "--reset", origin)
-        self._suspects = set(patched)
+            names = join_records(f"./{change.path}" for change in changes if change.new_mode)
+            ignored = await self.git.run("check-ignore", "--no-index", "-z", "--stdin", stdin=names, ok=(0, 1))
+            self.keep(name.removeprefix("./") for name in split_records(ignored))
+            await self._set_index(origin)
+        self._suspects, self._snapshot = {change.path for change in changes}, tree if is_last else None
 
     async def combine(self, *command: str) -> tuple[str, list[str]]:
         """Run a merge or a revert, and return the resulting tree, markers and all, with the paths in conflict."""
@@ -220,13 +230,17 @@ class Worktree:
         named = [path for path in self._kept() if _is_in(path, starts)] if starts else []
         return sorted(path for path in named if _is_file(self.files / path) and ".." not in path.split("/"))
 
-    def _sweep(self, listing: bytes) -> list[str]:
-        """Delete what the tree does not hold. A submodule counts as a folder with nothing in it."""
-        files, folders = set[str](), set[str]()
-        for entry in split_records(listing):
-            header, _, path = entry.partition("\t")
-            (files if " blob " in header else folders).add(path)
-        return sweep(self.files, files, folders)
+    async def _set_index(self, tree: str) -> None:
+        """Make the index hold `tree`. Changing a few entries takes half as long as reading the tree."""
+        if not (self.git_dir / "index").exists():
+            await self.objects.run("read-tree", tree)
+            return
+        compare = ("diff-index", "--cached", "-z", "--raw", "--ignore-submodules=none", tree, "--")
+        # Deletions first, since a file may take a folder's place.
+        changes = sorted(parse_raw(await self.objects.records(*compare)), key=lambda change: bool(change.old_mode))
+        await _update_index(
+            self.objects, ["--index-info"], [f"{c.old_mode or 0} {c.old_blob}\t{c.path}" for c in changes]
+        )
 
     async def _keep_stored_line_ends(self) -> None:
         """Restore files stored with CRLF against their attributes, which would otherwise count as rewritten."""
@@ -238,13 +252,9 @@ class Worktree:
                 (self.files / os.fsdecode(path)).unlink()
             await self.git.run("checkout-index", "--index", "-z", "--stdin", stdin=found)
 
-    def _empty(self) -> None:
-        delete(self.git_dir / "index")
-        delete(self.files)
-        self._create_files_folder()
-
     def _create_files_folder(self) -> None:
         self.files.mkdir(exist_ok=True)
+        make_like(self.files, self.git_dir)
         delete(self.files / ".git")
         (self.files / ".git").write_text("gitdir: ../git\n")
 

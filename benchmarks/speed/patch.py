@@ -131,7 +131,7 @@ async def measure(folder: Path) -> list[Figure]:
         Figure("  beside the clone", ratio(moved), "x"),
         Figure("the first task, with no mirror or index (once)", cold.seconds, "s"),
         Figure("with a bug fix's evidence", median(proven, "seconds"), "s"),
-        Figure("  beside the clone", ratio(proven), "x"),
+        Figure("  beside the clone", ratio(proven), "x", most=1.5),
         Figure("  CPU time to the hand-over, child processes included", median(proven, "cpu_seconds"), "s"),
         Figure("  requests to GitHub's API", median(proven, "requests")),
         Figure("  of them writes", median(proven, "writes")),

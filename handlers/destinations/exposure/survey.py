@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from autodev.agents.declared.workflows import PATH, Unreadable, parse
 from autodev.agents.workspace import Checkout
-from autodev.agents.workspace.git import split_records
 from autodev.app.github.repository import Repository
 from autodev.handlers.destinations.exposure import services
 from autodev.handlers.destinations.exposure.jobs import REMOTE, Call, given_to
@@ -65,8 +64,8 @@ def reach(trees: Trees, push: Push, *, hosted: bool = True) -> set[Exposure]:
 
 async def files_in(checkout: Checkout, tree: str) -> Files:
     """CI's files in a commit of the mirror, or in a tree of the checkout."""
-    entries = (entry.split("\t", 1) for entry in split_records(await checkout.objects.listing(tree)))
-    blobs = {path: header.split()[2] for header, path in entries if matters(path) and " blob " in header}
+    named = {path: blob for path, blob in (await checkout.objects.blobs(tree)).items() if matters(path)}
+    blobs = {path: blob for path, blob in named.items() if await checkout.objects.file(tree, path)}  # No submodule.
     contents = await checkout.objects.contents(blobs.values())
     return {path: contents[blob] for path, blob in blobs.items()}
 

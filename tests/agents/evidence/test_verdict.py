@@ -254,7 +254,7 @@ async def test_a_test_that_reproduced_a_bug_must_stay_as_it_was(tmp_path, now, k
 @pytest.mark.parametrize(("odd_call", "verdict"), [(0, "fixed"), (8, "flaky"), (12, "flaky")])
 async def test_a_proof_holds_six_times_on_each_side(tmp_path, sandbox, every_repeat, odd_call, verdict):
     class Moody:
-        executes, calls = True, 0
+        executes, calls, as_seen_inside = True, 0, sandbox.as_seen_inside
 
         async def run(self, checkout, command, **options):
             self.calls += 1

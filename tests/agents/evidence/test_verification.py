@@ -88,7 +88,7 @@ async def test_pytest_goes_on_after_a_collection_error_and_shows_what_no_longer_
 
 async def test_a_result_that_changes_on_the_second_run_proves_nothing(project, sandbox):
     class Moody:
-        executes, calls = True, 0
+        executes, calls, as_seen_inside = True, 0, sandbox.as_seen_inside
 
         async def run(self, checkout, command, **options):
             self.calls += 1
@@ -159,7 +159,7 @@ async def test_a_base_that_is_too_slow_proves_nothing_and_is_not_stored(project,
     class Slow:
         """The head takes most of the time that there is, and the base all of it."""
 
-        executes = True
+        executes, as_seen_inside = True, sandbox.as_seen_inside
 
         async def run(self, checkout, command, *, timeout, **options):
             is_base = checkout.commit == repo.base

@@ -21,7 +21,7 @@ async def test_folders_are_lent_at_stable_paths_and_come_back_also_after_a_time_
     command = "pwd -P | tee .autodev-report; git ls-files; cat /deps/* node_modules/m; echo $HOME $GITHUB_OUTPUT; "
     ran = await sandbox.run(checkout, f"{command}sleep 60 & exit 3", timeout=30, mounts=mounts)
     assert (ran.exit_code, ran.output.split()) == (3, ["/workspace", "a", "lib", "module", "/tmp/home"])
-    assert (checkout.path / ".autodev-report").read_text() == "/workspace\n"
+    assert sandbox.as_seen_inside((checkout.path / ".autodev-report").read_bytes()) == b"/workspace\n"
 
     assert (await sandbox.run(checkout, "sleep 60", timeout=0.01, mounts=mounts)).timed_out
     assert [(tmp_path / name).read_text() for name in ("deps/hidden", "modules/m")] == ["copy\n", "module\n"]
