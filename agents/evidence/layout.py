@@ -25,6 +25,7 @@ _TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|e2e|(?:unit|integration)[_-]?tests?
 _SCRIPT = re.compile(r"(?:^|[;&|])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl)\s+(?:-\S+\s+)*)?([\w./-]+)")
 
 
+@functools.lru_cache(maxsize=16_384)  # Each verdict asks about every file of the repository.
 def is_named_as_test(path: str) -> bool:
     return bool(_TEST_FILE.search(path)) and not _LOOKALIKE.search(path)
 

@@ -89,6 +89,7 @@ class Modules:
         sources = [path for path, _ in self._files.entries if suffix(path) in SOURCES]
         self._modules = _Endings([(path, module(path)) for path in sources])
         self._packages = _Endings([(path, posixpath.dirname(path).replace(".", "/").split("/")) for path in sources])
+        self._meanings: dict[str, list[str]] = {}  # Of imports, which many files share.
 
     def with_path(self, reference: str) -> list[str]:
         """The files whose paths share the longest ending with this one, which may be from another machine."""
@@ -113,9 +114,12 @@ class Modules:
             name = "./" + "../" * (dots - 1) + name[dots:].replace(".", "/")
         if name.startswith("."):
             name = posixpath.normpath(posixpath.join(posixpath.dirname(importer), name))
-        found = self.with_path(name) or self.with_name(name, least=1)
+        if name not in self._meanings:
+            self._meanings[name] = self.with_path(name) or self.with_name(name, least=1)
+        if len(found := self._meanings[name]) < 2:
+            return found
         nearness = {path: len(posixpath.commonpath([path, importer])) for path in found}
-        nearest = max(nearness.values(), default=0)
+        nearest = max(nearness.values())
         return [path for path in found if nearness[path] == nearest]
 
 

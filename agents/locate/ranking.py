@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ class Signals:
         self._index = index
         self._slots = {path: index.slots[files[path]] for path in sorted(files)}
         self.priors = {path: paths.prior(path) for path in self._slots}
+        self.tests = dict.fromkeys(p for p in self._slots if paths.suffix(p) in paths.SOURCES and paths.is_test(p))
         self._modules = paths.Modules(self._slots)
         self._paths: defaultdict[int, list[str]] = defaultdict(list)
         self._path_terms: defaultdict[str, list[str]] = defaultdict(list)
@@ -93,8 +94,8 @@ class Signals:
         """The files that import this one. Resolving is slow, so only the first few that spell its name are tried."""
         by_folder = paths.suffix(path) in paths.IMPORTS_FOLDERS
         name = dirname(path).rpartition("/")[2] if by_folder else paths.module(path)[-1]
-        likely = [other for other in among if name in self._index.imports[self._slots[other]]]
-        return [other for other in likely[:_MOST_IMPORTERS] if path in self.imports_of(other, mentioning=name)]
+        likely = (other for other in among if name in self._index.imports[self._slots[other]])
+        return [other for other in islice(likely, _MOST_IMPORTERS) if path in self.imports_of(other, mentioning=name)]
 
     def neighbours_of(self, path: str) -> list[str]:
         """The source files in the same folder. It is among them, or it would fall behind by raising the others."""
@@ -204,4 +205,4 @@ def _spread(order: list[str], linked: Callable[[str], list[str]]) -> Scores:
 
 
 def _ordered(scores: Scores) -> list[Match]:
-    return [Match(path, scores[path]) for path in sorted(scores, key=lambda path: (-scores[path], path))]
+    return [Match(path, scores[path]) for path in sorted(sorted(scores), key=scores.__getitem__, reverse=True)]

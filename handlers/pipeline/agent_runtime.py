@@ -2,11 +2,15 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from autodev.agents.environment import Environments, Network
+from autodev.agents.locate.hints import Locator
 from autodev.agents.models import Model
+from autodev.agents.projects import Project
 from autodev.agents.sandbox import Limits, Sandbox, SandboxUnavailable
 from autodev.agents.sandbox.selection import open_sandbox
 from autodev.agents.workspace import Workspaces
@@ -26,6 +30,9 @@ class AgentRuntime:
     workspaces: Workspaces
     environments: Environments
     progress: Callable[[str], None] = logger(__name__).debug
+    locator: Locator = field(default_factory=Locator)
+    # The recipes that a tree suggests, by its id and the configuration. Every step asks for them.
+    projects: LRUCache[tuple[str, str], list[Project]] = field(default_factory=lambda: LRUCache(32))
 
 
 async def start_sandbox(settings: BotSettings, service_settings: ServiceSettings) -> Sandbox:

@@ -35,9 +35,11 @@ def trusted_base(data: TaskData) -> str:
 
 
 async def _projects(ctx: StepContext, commit: str) -> list[Project]:
-    if commit not in ctx.projects:
-        ctx.projects[commit] = await ctx.data.config.projects(await ctx.mirror.files(commit), ctx.mirror.reader(commit))
-    return ctx.projects[commit]
+    config, known = ctx.data.config, ctx.runtime.projects
+    key = await ctx.mirror.tree(commit), config.model_dump_json()
+    if (found := known.get(key)) is None:
+        found = known[key] = await config.projects(await ctx.mirror.files(commit), ctx.mirror.reader(commit))
+    return found
 
 
 async def project(ctx: StepContext) -> Project:

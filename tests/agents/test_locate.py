@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from autodev.agents.locate import folder, index, paths
 from autodev.agents.locate.folder import rank_folder
-from autodev.agents.locate.hints import LONGEST_HINTS, hints
+from autodev.agents.locate.hints import LONGEST_HINTS, Locator
 from autodev.agents.locate.index import Index
 from autodev.agents.workspace import Workspaces
 from autodev.app.core.errors import SetupError
@@ -38,7 +38,7 @@ def advise(tmp_path):
     async def advise(issue):
         mirror = Workspaces(tmp_path).mirror("mirror")
         [head] = await mirror.fetch(str(tmp_path / "repo"), ["HEAD"])
-        return await hints(mirror, head, issue, tmp_path / "cache")
+        return await Locator().hints(mirror, head, issue, tmp_path / "cache")
 
     return advise
 

@@ -7,7 +7,6 @@ from autodev.agents.evidence.reproduction import RUNS, bisect
 from autodev.agents.evidence.results import Evidence
 from autodev.agents.evidence.verification import softened_test
 from autodev.agents.guards import check_diff
-from autodev.agents.locate.hints import hints
 from autodev.agents.roles.reproducer import BugTrial, FailingTest, tests_written
 from autodev.agents.workspace import Checkout, GitError, Mirror
 from autodev.handlers.pipeline.context import StepContext
@@ -30,7 +29,8 @@ async def leads(ctx: StepContext) -> str:
     asked, base = ctx.data.request, ctx.data.branch.base
     words = "\n".join([asked.title, asked.body, *(remark.text for remark in asked.comments)])
     await ctx.destination.fetch(base)
-    return await hints(ctx.mirror, base, words, ctx.runtime.workspaces.root / "indexes" / ctx.mirror.path.stem)
+    cache = ctx.runtime.workspaces.root / "indexes" / ctx.mirror.path.stem
+    return await ctx.runtime.locator.hints(ctx.mirror, base, words, cache)
 
 
 async def can_reproduce(ctx: StepContext) -> bool:
