@@ -12,6 +12,7 @@ from autodev.handlers.pipeline.environment import note_trial, recipe
 from autodev.handlers.pipeline.hooks import BeforePlan, BeforeWork
 from autodev.handlers.pipeline.per_repository import history_of, take_slot
 from autodev.handlers.pipeline.request import note
+from autodev.handlers.pipeline.steps.baseline import running_base
 from autodev.handlers.pipeline.steps.end import close_branch
 from autodev.handlers.pipeline.steps.gates import gate_plan, score_plan
 from autodev.handlers.pipeline.steps.repair import repair_recipe
@@ -109,7 +110,8 @@ async def _make_plan(ctx: StepContext, research: str) -> Plan:
     data.bug, warned = None, False
     while True:
         checkout = await ctx.checkout(base)
-        made = await run_role(ctx, name, role, agent_input, checkout, objected)
+        async with running_base(ctx, found):
+            made = await run_role(ctx, name, role, agent_input, checkout, objected)
         violations = [] if made.question else check_plan(made.complexity, made.files, ctx.widest_rules)
         # Another way may exist around a blocked file. An estimate is not sent back: it would only be shaded.
         if violations and all(violation.path for violation in violations) and not warned:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from autodev.agents.evidence import Baseline, verify
+from autodev.agents.evidence import verify
 from autodev.agents.guards import Rules, Violation, check_diff, check_path, counted_lines, normalise, side_effects
 from autodev.agents.projects import affected
 from autodev.agents.roles.reviewer import REVIEWER, reviewer_input
@@ -18,6 +18,7 @@ from autodev.app.core.task import AuditEvent
 from autodev.handlers.pipeline.agent import describe_task, run_role
 from autodev.handlers.pipeline.context import StepContext
 from autodev.handlers.pipeline.environment import changed_dependencies, environment, recipe, trusted_base
+from autodev.handlers.pipeline.steps.baseline import load_baseline, save_baseline
 from autodev.handlers.pipeline.steps.reproduce import with_softened_test
 from autodev.handlers.task import decisions, foreign
 from autodev.handlers.task.blame import says_more
@@ -175,9 +176,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
     not_run = not_run or reasons.tests_not_run(runtime.sandbox.executes, data.config.local_tests)
     if not not_run and (not suites or used.cannot_test(changed)):
         not_run = recipe_view.not_run(trial)
-    stored = ctx.name(f"baseline-{base}-{used.environment.key[:16]}")
-    baseline = Baseline.model_validate_json(await ctx.storage.blob(stored) or b"{}")
-    baseline.runs = trial.baseline.runs | baseline.runs
+    baseline = await load_baseline(ctx, base, used)
     failing = data.ci.first_failing_sha
     evidence = await verify(
         runtime.workspaces,
@@ -193,7 +192,7 @@ async def prove(ctx: StepContext, base: str, head: str, *, fixing: bool = False,
         progress=runtime.progress,
     )
     if not not_run:
-        await ctx.storage.put_blob(stored, baseline.model_dump_json().encode())
+        await save_baseline(ctx, base, used, baseline)
         outcome = "failed" if evidence.failing else "passed" if evidence.ran else "unfinished"
         ctx.events.append(AuditEvent(f"Ran the tests: {outcome}", details={"tests": outcome}))
     if not fixing:
