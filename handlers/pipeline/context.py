@@ -13,7 +13,6 @@ from typing import Any
 from autodev.agents.guards import Rules, counted_lines
 from autodev.agents.loop.role import RequestComment
 from autodev.agents.models import AccountSpent, ModelUnavailable
-from autodev.agents.projects import Project
 from autodev.agents.recipes import Recipe
 from autodev.agents.workspace import Checkout
 from autodev.app.core.errors import ConfigError, RetryLater
@@ -81,8 +80,7 @@ class StepContext:
         # Only on GitHub is there a branch, a pull request and CI.
         self.github = self.destination if isinstance(self.destination, OnGitHub) else None
         self.events: list[AuditEvent] = []
-        self.projects: dict[str, list[Project]] = {}  # These two by commit.
-        self.recipes: dict[str, Recipe] = {}
+        self.recipes: dict[str, Recipe] = {}  # By commit.
         self._used: list[int] = []
         self._pull: Pull | None = None
 
