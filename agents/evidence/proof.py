@@ -17,7 +17,7 @@ from autodev.agents.languages import any_pattern
 # On each side, after the first run. A test that fails half the time comes through all twelve once in 4,096 times.
 REPEATS = 5
 HANG_SECONDS = 3  # Beyond four times what a test takes with the change.
-CHANCE_SECONDS = 10  # On each side, to see whether a failure is an old test's whim.
+CHANCE_SECONDS = 60  # On each side, to see whether a failure is an old test's whim.
 _MOST_SINGLED_OUT = 5
 _NO_SUCH_PARAMETER = any_pattern(lambda language: language.messages.no_such_parameter)
 

@@ -225,8 +225,14 @@ async def test_a_fix_for_a_hang_is_proven_without_waiting_out_the_limit(tmp_path
 @pytest.mark.parametrize(
     ("head", "base", "by_chance"), [("FFP", "PPF", True), ("F", "PF", False), ("FP", "P", False), ("FP", "F", False)]
 )
-async def test_a_failure_is_put_down_to_chance_only_if_both_sides_waver(every_repeat, head, base, by_chance):
+async def test_a_failure_is_put_down_to_chance_only_if_both_sides_waver(
+    every_repeat, monkeypatch, head, base, by_chance
+):
+    runs = []
+    monkeypatch.setattr(proof, "time", SimpleNamespace(monotonic=lambda: 6 * len(runs)))  # As on a busy machine.
+
     async def run(_suite, version, **_):
+        runs.append(version)
         return SuiteRun(tests={"a::b": "passed" if next(version) == "P" else "failed"})
 
     suite = Suite("", "test", only=("a",), tests=("a::b",))
