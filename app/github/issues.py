@@ -1,10 +1,11 @@
 """Issues, and the labels that pull requests share with them."""
 
+import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
 from autodev.app.core import lease
-from autodev.app.core.errors import Refused
+from autodev.app.core.errors import Refused, RetryLater
 from autodev.app.github.api import JSON, Rest, segment, unless
 from autodev.app.github.comments import with_key
 from autodev.app.github.models import Identity, Issue, Label
@@ -13,6 +14,22 @@ from autodev.app.github.text import MAX_TITLE, marked
 MOVED_OR_GONE = (301, 307, 404, 410)
 # Of the App's own issues and pull requests, newest first.
 MOST_SEARCHED = 1000
+
+_IDS = """query($owner: String!, $name: String!, $number: Int!, $old: String!, $new: String!) {
+  repository(owner: $owner, name: $name) {
+    old: label(name: $old) { id }
+    new: label(name: $new) { id }
+    issueOrPullRequest(number: $number) {
+      ... on Issue { id comments(first: 100) { nodes { id fullDatabaseId } } }
+      ... on PullRequest { id comments(first: 100) { nodes { id fullDatabaseId } } }
+    }
+  }
+}"""
+_RESTATE = """mutation($issue: ID!, $comment: ID!, $body: String!, $old: ID!, $new: [ID!]!, $adds: Boolean!) {
+  updateIssueComment(input: {id: $comment, body: $body}) { clientMutationId }
+  addLabelsToLabelable(input: {labelableId: $issue, labelIds: $new}) @include(if: $adds) { clientMutationId }
+  removeLabelsFromLabelable(input: {labelableId: $issue, labelIds: [$old]}) { clientMutationId }
+}"""
 
 
 class Issues:
@@ -84,6 +101,25 @@ class Issues:
     async def remove_label(self, number: int, name: str) -> None:
         with unless(404):
             await self._rest.delete(f"/issues/{number}/labels/{segment(name)}")
+
+    async def restate(self, number: int, comment_id: int, body: str, old: str, new: str | None) -> bool:
+        """Edit a comment and replace a label, in one write where REST takes three.
+
+        After False, any part may be left to do. REST can replace labels only all at once, which could undo a person's.
+        """
+        owner, name = self._rest.base.split("/")[-2:]
+        with contextlib.suppress(Refused, RetryLater):  # REST has a budget of its own, and tells the cause.
+            found = await self._rest.graphql(_IDS, owner=owner, name=name, number=number, old=old, new=new or old)
+            issue, label, removed = (found["repository"][part] for part in ("issueOrPullRequest", "new", "old"))
+            comments = {str(each["fullDatabaseId"]): each["id"] for each in issue["comments"]["nodes"]}
+            if removed and (comment := comments.get(str(comment_id))):
+                if new and not label:  # Only REST creates a label by using it.
+                    await self.add_label(number, new)
+                added = [label["id"]] if new and label else []
+                ids = {"issue": issue["id"], "comment": comment, "old": removed["id"], "new": added}
+                await self._rest.graphql(_RESTATE, **ids, body=body, adds=bool(added))
+                return True
+        return False
 
     async def download_image(self, url: str, target: Path, limit: int) -> bool:
         """Fetch an image, only from GitHub's own hosts, so that an issue cannot aim the service at another."""

@@ -156,12 +156,24 @@ class _Publisher:
             await self._comment(number, f"workflow:{short_fingerprint(patch)}", foreign.workflow_patch(patch))
 
     async def _state(self) -> None:
-        """Show the status comment and the label."""
+        """Show the status comment and the label: in one write, where both change and GitHub takes it."""
         spending, key = await spending_of(self.publication.service, self.task), f"status:{self.task.id}"
         body, wanted = status_view.comment(self.task, self.data, spending, kept=True), status_view.label(self.task)
 
+        async def with_label(present: list[str] | None) -> list[str]:
+            async def edit(known: int | None) -> int:
+                nonlocal present
+                marked = text.marked(key, body)
+                if known and present and await self.repo.issues.restate(self.number, known, marked, present[0], wanted):
+                    present = [wanted] if wanted else []
+                    return known
+                return await self.repo.comments.keep(self.number, key, body, known)
+
+            await self.show("comment", body, edit)
+            return await self._relabel(present)
+
+        await self.show("label", wanted, with_label)
         await self.publication.keep_comment(self.number, key, body, part="comment")
-        await self.show("label", wanted, self._relabel)
 
     async def _budget_warning(self) -> None:
         """Say that most of the budget is spent, unless the task has already stopped at it."""

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from autodev.app.store import jobs, schema
+from autodev.app.testing.github import Refusal
 from autodev.app.testing.model import Gate
 from support import downloads
 from support.world import (
@@ -57,10 +58,12 @@ async def slowly_to_merge(world, repo):
     assert ("AutoDev · done" in world.status(issue), issue.labels[1:], list(repo.branches)) == (True, [], ["main"])
 
 
-async def test_a_straight_task_takes_17_writes_and_at_most_50_requests(world):
+async def test_a_straight_task_takes_14_writes_and_at_most_50_requests(world):
     repo = world.repository(ci=False, tested=True)
     repo.require_checks("test")
-    await world.settle()
+    await slowly_to_merge(world, repo)
+    assert len(world.github.writes) == 15  # A repository's first task also creates the label `autodev:review`.
+
     await world.restart()  # So that the tokens are counted too.
     await slowly_to_merge(world, repo)
     polls = r"/actions/runs$|/status$|/rules/branches/|/branches/main$|/app/hook/deliveries"
@@ -70,8 +73,31 @@ async def test_a_straight_task_takes_17_writes_and_at_most_50_requests(world):
         if not request.matches("GET", polls) and request.query.get("filter") != "latest"
     ]
     print(f"{len(world.github.writes)} writes, {len(counted)} requests")
-    assert len(world.github.writes) == 17
+    assert len(world.github.writes) == 14
     assert len(counted) <= 50
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("trouble", ["refused", "answer lost", "budget spent", "comment deleted", "label taken off"])
+async def test_the_comment_and_label_come_right_whatever_befalls_their_one_write(world, trouble):
+    issue, pull = await world.handed_over()
+    issue.label("theirs")
+
+    async def fail(exchange):
+        if "updateIssueComment" in str(exchange.body):
+            raise Refusal(403 if trouble == "refused" else 502)
+
+    if trouble == "budget spent":
+        world.github.limits.charge(issue.repo.installation.id, "graphql", 5000)
+    elif trouble == "comment deleted":
+        issue.comments[0].delete()
+    elif trouble == "label taken off":
+        issue.unlabel("autodev:review")
+    else:
+        (world.github.before if trouble == "refused" else world.github.after).append(fail)
+    pull.merge()
+    await world.wait(10)
+    assert ("AutoDev · done" in world.status(issue), issue.labels) == (True, ["auto-dev", "theirs"])
 
 
 async def test_a_pull_request_that_is_no_draft_has_a_pending_status_until_it_is_handed_over(world):

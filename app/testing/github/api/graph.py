@@ -7,10 +7,10 @@ from typing import TypeVar
 from autodev.app.testing.github.api.call import Call
 from autodev.app.testing.github.checks import CheckRun, CheckSuite
 from autodev.app.testing.github.ci import CiRepository, Status
-from autodev.app.testing.github.issues import Issue
+from autodev.app.testing.github.issues import Issue, IssueRepository
 from autodev.app.testing.github.objects import FOLDER
 from autodev.app.testing.github.pulls import Pull
-from autodev.app.testing.github.refusals import Json
+from autodev.app.testing.github.refusals import Json, Refusal
 from autodev.app.testing.github.repository import Repository
 from autodev.app.testing.github.reviews import Review, ReviewComment
 
@@ -43,9 +43,15 @@ type Repository {
   databaseId: Int
   isPrivate: Boolean!
   issueOrPullRequest(number: Int!): IssueOrPullRequest
+  label(name: String!): Label
   object(expression: String): GitObject
 }
-type Issue { state: IssueState! labels(first: Int, after: String): LabelConnection }
+type Issue {
+  id: ID!
+  state: IssueState!
+  comments(first: Int, after: String): IssueCommentConnection!
+  labels(first: Int, after: String): LabelConnection
+}
 type PullRequest implements Node {
   id: ID!
   number: Int!
@@ -56,6 +62,7 @@ type PullRequest implements Node {
   baseRefName: String!
   headRef: Ref
   reviewDecision: PullRequestReviewDecision
+  comments(first: Int, after: String): IssueCommentConnection!
   labels(first: Int, after: String): LabelConnection
   reviewThreads(first: Int, after: String): PullRequestReviewThreadConnection!
 }
@@ -65,7 +72,8 @@ type PullRequestReviewThread {
   comments(first: Int, after: String): PullRequestReviewCommentConnection!
 }
 type PullRequestReviewComment { fullDatabaseId: BigInt }
-type Label { name: String! }
+type IssueComment { id: ID! fullDatabaseId: BigInt }
+type Label { id: ID! name: String! }
 type App { databaseId: Int }
 type Ref { target: GitObject }
 type Blob implements GitObject { oid: GitObjectID! }
@@ -85,25 +93,35 @@ type StatusContext { id: ID! context: String! state: StatusState! }
 
 type PageInfo { hasNextPage: Boolean! endCursor: String }
 type CheckSuiteConnection { nodes: [CheckSuite] pageInfo: PageInfo! }
+type IssueCommentConnection { nodes: [IssueComment] pageInfo: PageInfo! }
 type LabelConnection { nodes: [Label] pageInfo: PageInfo! }
 type PullRequestReviewCommentConnection { nodes: [PullRequestReviewComment] pageInfo: PageInfo! }
 type PullRequestReviewThreadConnection { nodes: [PullRequestReviewThread] pageInfo: PageInfo! }
 type StatusCheckRollupContextConnection { nodes: [StatusCheckRollupContext] pageInfo: PageInfo! }
 
 type Mutation {
+  addLabelsToLabelable(input: AddLabelsToLabelableInput!): AddLabelsToLabelablePayload
   addReaction(input: AddReactionInput!): AddReactionPayload
   convertPullRequestToDraft(input: ConvertPullRequestToDraftInput!): ConvertPullRequestToDraftPayload
   markPullRequestReadyForReview(input: MarkPullRequestReadyForReviewInput!): MarkPullRequestReadyForReviewPayload
+  removeLabelsFromLabelable(input: RemoveLabelsFromLabelableInput!): RemoveLabelsFromLabelablePayload
   resolveReviewThread(input: ResolveReviewThreadInput!): ResolveReviewThreadPayload
+  updateIssueComment(input: UpdateIssueCommentInput!): UpdateIssueCommentPayload
 }
+input AddLabelsToLabelableInput { labelableId: ID! labelIds: [ID!]! }
 input AddReactionInput { subjectId: ID! content: ReactionContent! }
 input ConvertPullRequestToDraftInput { pullRequestId: ID! }
 input MarkPullRequestReadyForReviewInput { pullRequestId: ID! }
+input RemoveLabelsFromLabelableInput { labelableId: ID! labelIds: [ID!]! }
 input ResolveReviewThreadInput { threadId: ID! }
+input UpdateIssueCommentInput { id: ID! body: String! }
+type AddLabelsToLabelablePayload { clientMutationId: String }
 type AddReactionPayload { clientMutationId: String }
 type ConvertPullRequestToDraftPayload { clientMutationId: String pullRequest: PullRequest }
 type MarkPullRequestReadyForReviewPayload { clientMutationId: String pullRequest: PullRequest }
+type RemoveLabelsFromLabelablePayload { clientMutationId: String }
 type ResolveReviewThreadPayload { clientMutationId: String }
+type UpdateIssueCommentPayload { clientMutationId: String }
 """
 
 
@@ -119,10 +137,13 @@ def root(call: Call) -> Json:
     return {
         "node": lambda id: _pull(call, _find(call, id, lambda pull: {f"PR_{pull.id}": pull})[0]),
         "repository": partial(_repository, call),
+        "addLabelsToLabelable": partial(_set_labels, call, True),
         "addReaction": partial(_react, call),
         "convertPullRequestToDraft": partial(_set_draft, call, True),
         "markPullRequestReadyForReview": partial(_set_draft, call, False),
+        "removeLabelsFromLabelable": partial(_set_labels, call, False),
         "resolveReviewThread": partial(_resolve_thread, call),
+        "updateIssueComment": partial(_edit_comment, call),
     }
 
 
@@ -145,6 +166,7 @@ def _repository(call: Call, owner: str, name: str) -> Json:
         "databaseId": repo.id,
         "isPrivate": repo.private,
         "issueOrPullRequest": partial(_numbered, call, repo),
+        "label": lambda name: _label(repo, repo.labels[name.lower()]) if name.lower() in repo.labels else None,
         "object": partial(_object, call, repo),
     }
 
@@ -169,8 +191,17 @@ def _numbered(call: Call, repo: Repository, number: int) -> Json:
 
 
 def _issue(issue: Issue) -> Json:
-    labels = partial(_page, issue.labels, lambda name: {"name": name})
-    return {"__typename": "Issue", "state": issue.state.upper(), "labels": labels}
+    return {
+        "__typename": "Issue",
+        "id": f"I_{issue.id}",
+        "state": issue.state.upper(),
+        "comments": partial(_page, issue.comments, lambda it: {"id": f"IC_{it.id}", "fullDatabaseId": str(it.id)}),
+        "labels": partial(_page, issue.labels, partial(_label, issue.repo)),
+    }
+
+
+def _label(repo: IssueRepository, name: str) -> Json:
+    return {"id": repo.label_json(name)["node_id"], "name": name}
 
 
 def _pull(call: Call, pull: Pull) -> Json:
@@ -263,6 +294,36 @@ def _set_draft(call: Call, draft: bool, input: Json) -> Json:
         raise DataError("UNPROCESSABLE", "Pull request is closed")
     (pull.convert_to_draft if draft else pull.mark_ready)(by=call.bot)
     return {"clientMutationId": None, "pullRequest": _pull(call, pull)}
+
+
+def _on_issue(call: Call, node_id: str, nodes_of: Callable[[Issue], dict[str, T]]) -> T:
+    """What a mutation changes on an issue, or on what a pull request shares with one."""
+    for repo in filter(call.token.covers, call.github.repositories) if call.token else ():
+        for issue in repo.numbered.values():
+            if not (issue.deleted or issue.moved_to) and (found := nodes_of(issue).get(node_id)):
+                _require(call, "write", "pull_requests" if issue.is_pull else "issues", possible=not repo.archived)
+                return found
+    raise DataError("NOT_FOUND", f"Could not resolve to a node with the global id of '{node_id}'")
+
+
+def _edit_comment(call: Call, input: Json) -> Json:
+    comment = _on_issue(call, input["id"], lambda issue: {f"IC_{each.id}": each for each in issue.comments})
+    try:
+        comment.edit(input["body"], by=call.bot)
+    except Refusal as refusal:
+        raise DataError("UNPROCESSABLE", str(refusal.body)) from None
+    return {"clientMutationId": None}
+
+
+def _set_labels(call: Call, present: bool, input: Json) -> Json:
+    issue = _on_issue(call, input["labelableId"], lambda it: {f"{'PR' if it.is_pull else 'I'}_{it.id}": it})
+    names = {_label(issue.repo, name)["id"]: name for name in issue.repo.labels.values()}
+    if unknown := set(input["labelIds"]) - set(names):
+        raise DataError("NOT_FOUND", f"Could not resolve to a node with the global id of '{min(unknown)}'")
+    for name in map(names.__getitem__, input["labelIds"]):
+        if (name in issue.labels) != present:
+            (issue.label if present else issue.unlabel)(name, by=call.bot)
+    return {"clientMutationId": None}
 
 
 def _resolve_thread(call: Call, input: Json) -> Json:
