@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode, urljoin
 
 import aiohttp
 import gidgethub
-from cachetools import LRUCache
+from cachetools import TTLCache
 from gidgethub.abc import GitHubAPI
 from yarl import URL
 
@@ -24,7 +24,8 @@ from autodev.app.github.rate_limits import Cost, RateLimits
 from autodev.app.github.usage import Response, Usage
 
 API_VERSION = "2022-11-28"
-CACHE_BYTES = 16 * 1024 * 1024
+# Answers are kept for their ETags, and none outlives its token.
+CACHE_BYTES, CACHE_SECONDS = 16 * 1024 * 1024, 3600
 READ_ATTEMPTS = 3
 DENIED = (403, 404)
 JSON = "application/vnd.github+json"
@@ -79,7 +80,9 @@ class Transport:
         self.session = session
         self.hosts = hosts
         self.usage = Usage()
-        self.seen: LRUCache[tuple[object, ...], Seen] = LRUCache(CACHE_BYTES, lambda seen: len(seen.response[2]) + 2000)
+        self.seen: TTLCache[tuple[object, ...], Seen] = TTLCache(
+            CACHE_BYTES, CACHE_SECONDS, getsizeof=lambda seen: len(seen.response[2]) + 4000
+        )
 
     async def download(self, url: str, target: Path, limit: int) -> bool:
         """Stream a pre-signed link to a file, with no credential. False if it is gone; the excess is dropped."""

@@ -1,4 +1,4 @@
-"""The service's memory for each running task, and over 1,000 tasks."""
+"""The service's memory for each running task, and over 5,000 tasks."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from . import workload
 from .rig import Figure, open_rig, rest, until
 
 RUNNING = 32
-TASKS, BATCH = int(os.environ.get("BENCH_TASKS", "1000")), 20
+TASKS, BATCH = int(os.environ.get("BENCH_TASKS", "5000")), 20
 
 
 async def measure(folder: Path) -> list[Figure]:
