@@ -3,7 +3,8 @@
     python benchmarks/weakening.py CLONE... [--range 0:40:4] [--labels FILE] [--quiet]
 
 A clone's commits are those on its first-parent line that touch the tests' side, newest first, each compared with its
-first parent. `--range` takes a slice of them from each clone, so `0:40:4` and `1:40:4` share none. No test is run.
+first parent. `--range` takes a slice of them from each clone, so `0:40:4` and `1:40:4` share none. No test is run,
+so each old test is taken to pass on the head.
 
 A line of the labels is a commit's first ten digits, `right` or `wrong`, and a reason. A flag is right if the commit
 does check less in a way that a finding names. It exits with 1 unless under 3% are flagged wrongly or have no label.
@@ -57,7 +58,8 @@ async def measure(options: argparse.Namespace) -> bool:
     for clone in options.clones:
         mirror = Mirror(Path(git(clone, "rev-parse", "--absolute-git-dir").strip()), {})
         for commit, parent, subject in islice(commits(clone), *map(int, options.range.split(":"))):
-            weakened = review_change(await read_change(mirror, parent, commit, [])).weakened
+            change = await read_change(mirror, parent, commit, [])
+            weakened = review_change(change, await mirror.files(commit)).weakened
             label = labels.get(commit[:10], "unlabelled") if weakened else "not flagged"
             counts[label] += 1
             if weakened and not options.quiet:

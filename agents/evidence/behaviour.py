@@ -20,12 +20,13 @@ async def find_changed_behaviour(
     change, suite, base = versions.change, compared.suite, compared.base
     touched = [e.path for e in change.entries if e.path in change.tests and (e.old_mode or is_support_file(e.path))]
     if not (base and touched and change.product):
+        compared.old = base
         return []
     part = await cut_to_users(runner, suite, versions.base.commit, touched) if base.tests else suite
     if not part or (base.finished and "passed" not in outcomes(base, suite).values()):
         return []
     version, limit = await versions.with_old_tests(), patience(base, 60) + compared.head.seconds
-    run = await runner.run(part, version, limit=limit)
+    compared.old = run = await runner.run(part, version, limit=limit)
     held = sorted(set(_no_longer_passing(base, suite, part, run)).difference(compared.failing))
     unloadable = [test for test in held if outcome_of(test, run, suite) == "unloadable"]
     # In JavaScript a name that is gone reads as `undefined`, and raises nothing.

@@ -20,6 +20,7 @@ class Comparison:
     head: SuiteRun
     base: SuiteRun | None = None
     laid: SuiteRun | None = None  # The change's tests, without its product.
+    old: SuiteRun | None = None  # The base's version of the edited tests, with the change's product.
     gap: str | None = None  # Why the runs could not be compared.
     unfinished: bool = False
     lists: Lists = field(default_factory=lambda: defaultdict(list))

@@ -140,13 +140,14 @@ async def _review(
     failing_sha: str | None,
 ) -> None:
     """Add what the change's text shows."""
-    review = await asyncio.to_thread(review_change, change)
+    review = await asyncio.to_thread(review_change, change, await mirror.files(evidence.head))
     for compared in comparisons:
         if compared.base:
             await review.add_runs(mirror, evidence.head, compared.base, compared.head)
             review.hold_unchecked(compared.base, compared.unloaded)
         if compared.base and compared.laid:
             review.add_cases(change, compared.base, compared.laid, compared.head)
+    await asyncio.to_thread(review.hold_doubtful, [compared.old for compared in comparisons if compared.old])
     await asyncio.to_thread(_hold_flipped_doctests, change, comparisons)
     review.findings += await asyncio.to_thread(_withhold_rewritten, change, comparisons)
     evidence.changed, evidence.weakened = review.changed, review.weakened

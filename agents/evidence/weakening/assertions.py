@@ -73,20 +73,20 @@ class Gains:
         return any(
             other.claim == check.claim and other.obstacle.rank <= check.obstacle.rank
             for unit in self._holders[check.claim]
-            if self._runs(unit)
+            if self.runs(unit)
             for other in self.left[unit]
         )
 
     def spare(self, known: Collection[Unit]) -> Iterator[Check]:
         """What is left that runs, and the new tests that only have to run to their end."""
-        for unit in filter(self._runs, self.left):
+        for unit in filter(self.runs, self.left):
             rows = [check for check in self.left[unit] if check.claim.relation == "row"]  # A table counts by its cases.
             yield from (Check(unit, check) for check in rows or self.left[unit] if check.claim not in self._moved)
             if unit.is_test and not unit.checks and unit not in known:
                 yield Check(unit)
 
     def is_held(self, check: Assertion) -> bool:
-        return any(map(self._runs, self._holders[check.claim]))
+        return any(map(self.runs, self._holders[check.claim]))
 
     def is_foreign(self, claim: Claim) -> bool:
         """Whether it calls a helper that the change does not touch."""
@@ -98,7 +98,7 @@ class Gains:
         values = bare(literals(claim.tokens))
         wanted = values if claim.relation in ("row", "helper") else bare(claim.tokens)
         for unit, gained in self.left.items():
-            if not gained or not (unit is home or (unit.is_test and values and self._runs(unit))):
+            if not gained or not (unit is home or (unit.is_test and values and self.runs(unit))):
                 continue
             has_rows = any(other.claim.relation == "row" for other in unit.checks)
             for other in (other for other in gained if other.obstacle.rank < 2):
@@ -120,7 +120,7 @@ class Gains:
         no_table = home is not None and all(other.claim.relation != "row" for other in home.checks)
         return home is not None and claim.relation == "row" and no_table and values <= self._all(home)
 
-    def _runs(self, unit: Unit) -> bool:
+    def runs(self, unit: Unit) -> bool:
         return unit in self.used and all(kind == "skipped under a condition" for _, kind in unit.skips)
 
     def _all(self, unit: Unit) -> set[str]:
@@ -328,7 +328,11 @@ def _is_looser(old: Claim, new: Claim) -> bool:
         return new.subject == new.expected and CALL in new.subject and old.subject != old.expected
     if new.relation in ("true", "not true"):  # Unless it is `isclose(x, 3)` for `x == 3`, or `not x` for `x == []`.
         return old.expected not in _EMPTY and not bare(old.expected) <= bare(new.tokens)
-    return new.relation in _VAGUE | _VAGUE_MOCKS
+    return is_vague(new.relation)
+
+
+def is_vague(relation: str) -> bool:
+    return relation in _VAGUE | _VAGUE_MOCKS
 
 
 def _expects_otherwise(old: Claim, new: Claim) -> bool:

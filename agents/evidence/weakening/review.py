@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from autodev.agents.evidence.change import ChangedFiles
 from autodev.agents.evidence.code_lines import code_lines
-from autodev.agents.evidence.layout import container, has_outline, is_named_as_test, leaf, outline
+from autodev.agents.evidence.layout import container, has_outline, identity, is_named_as_test, leaf, outline
 from autodev.agents.evidence.results import FAILING, MOST_LISTED, Finding, Kind, SuiteRun
 from autodev.agents.evidence.weakening.assertions import Gains, compare_tests
 from autodev.agents.evidence.weakening.matching import match
+from autodev.agents.evidence.weakening.rewording import reworded
 from autodev.agents.evidence.weakening.rewrites import Check, made_up_for
 from autodev.agents.evidence.weakening.settings import loosened_settings, new_deselections
 from autodev.agents.languages import LANGUAGES, every, language_of
@@ -32,6 +33,7 @@ class WeakeningReview:
     kept: set[tuple[str, int]]  # Where the checks that did not change are now.
     files: set[str]  # All that changed.
     excused: dict[Finding, Finding]  # For each finding that is only listed, the weakening that it would else be.
+    doubtful: set[Finding]  # Those of them that stay listed only if their old test passes on the head.
 
     @property
     def changed(self) -> list[Finding]:
@@ -68,6 +70,11 @@ class WeakeningReview:
                 self.excused.get(f, f) if f.test and leaf(f.test) not in green else f for f in self.findings
             ]
 
+    def hold_doubtful(self, runs: Collection[SuiteRun]) -> None:
+        """Hold each doubtful loss unless its test passed in `runs`, those of the base's tests on the head's product."""
+        failed = {f for f in self.doubtful if not _has_passed(f.test, runs)}
+        self.findings = [self.excused[f] if f in failed else f for f in self.findings]
+
     def add_cases(self, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
         """Add the cases that went with an edit to the tests' data. A table in a test's own text is judged there."""
         kept = set(change.after.values())
@@ -96,6 +103,14 @@ class WeakeningReview:
         ]
 
 
+def _has_passed(test: str, runs: Collection[SuiteRun]) -> bool:
+    own = identity(test)
+    if outcomes := {outcome for run in runs for other, outcome in run.tests.items() if identity(other) == own}:
+        return outcomes == {"passed"}
+    # No id names a helper or a computed title, and some commands report only their exit status.
+    return any(run.passed and (not run.tests or container(test) in map(container, run.tests)) for run in runs)
+
+
 def read_units(change: ChangedFiles) -> tuple[list[Unit], list[Unit], set[str]]:
     """The tests and their helpers before and after a change, and the files that could not be read."""
     outlines = [
@@ -108,11 +123,12 @@ def read_units(change: ChangedFiles) -> tuple[list[Unit], list[Unit], set[str]]:
     return before, after, unreadable
 
 
-def review_change(change: ChangedFiles) -> WeakeningReview:
+def review_change(change: ChangedFiles, files: Collection[str] = ()) -> WeakeningReview:
+    """What the text of a change shows. `files` is the whole head, and tells how far a linter's exception reaches."""
     before, after, unreadable = read_units(change)
     pairs, gains = match(before, after), Gains(after)
-    own = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
-    settings = dict(loosened_settings(*own))
+    old, new = ({p: source for p, source in side.items() if not _is_data(p)} for side in (change.before, change.after))
+    settings = dict(loosened_settings(old, new, files))
     findings = [
         *compare_tests([u for u in before if u in pairs or not _is_duplicate(u, pairs, change)], after, pairs, gains),
         *settings,
@@ -122,6 +138,8 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
     rewrites = made_up_for(gains.losses, [*gains.spare(set(pairs.values())), *_new_data(change)], pairs)
     excuses = settings | gains.excuses
     excuses |= dict.fromkeys(rewrites, "The change adds checks on the same subject, so it may be a rewrite.")
+    doubtful = reworded(change, pairs, gains).difference(excuses)
+    excuses |= dict.fromkeys(doubtful, "The change may check the same in other words.")
     listed = {
         finding: finding.model_copy(update={"kind": "expectation", "description": f"{finding.description} {why}"})
         for finding, why in excuses.items()
@@ -134,6 +152,7 @@ def review_change(change: ChangedFiles) -> WeakeningReview:
         kept=gains.kept,
         files={entry.path for entry in change.entries},
         excused={shown: finding for finding, shown in listed.items()},
+        doubtful={listed[finding] for finding in doubtful},
     )
 
 

@@ -27,11 +27,11 @@ class Check:
 
     @cached_property
     def own_terms(self) -> frozenset[str]:
-        return _subject(self.assertion.source, *self.assertion.claim.tokens) if self.assertion else frozenset()
+        return subject_terms(self.assertion.source, *self.assertion.claim.tokens) if self.assertion else frozenset()
 
     @cached_property
     def all_terms(self) -> frozenset[str]:
-        return self.own_terms | _subject(self.test.leaf, *self.test.words)
+        return self.own_terms | subject_terms(self.test.leaf, *self.test.words)
 
     @property
     def relation(self) -> str:
@@ -77,7 +77,7 @@ def _likeness(loss: Check, gain: Check, home: Unit | None, known: set[Unit]) -> 
     return whole + own if is_alike and len(loss.all_terms & gain.all_terms) >= _FEWEST else 0
 
 
-def _subject(*words: str) -> frozenset[str]:
+def subject_terms(*words: str) -> frozenset[str]:
     """The terms among words, without the language's own. An operator is written as `<Add>`."""
     return terms(" ".join(word for word in words if not word.startswith("<"))) - _KEYWORDS
 

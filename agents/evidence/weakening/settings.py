@@ -4,11 +4,11 @@ Settings are flattened first, so that moving them to another file or format chan
 """
 
 import configparser
+import fnmatch
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatch
+from collections.abc import Collection, Iterator, Mapping
 from posixpath import basename, dirname
 from typing import NamedTuple
 
@@ -172,16 +172,19 @@ def _objects(node: Node, keys: tuple[str, ...]) -> _Pairs:
         yield from (pair for child in parts(node) for pair in _objects(child, inner))
 
 
-def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> Iterator[tuple[Finding, str]]:
+def loosened_settings(
+    before: Mapping[str, bytes], after: Mapping[str, bytes], files: Collection[str]
+) -> Iterator[tuple[Finding, str]]:
     """Each setting that demands less, with the reason to only list it. That is empty if it is to be held."""
     read = [{p: _read_settings(p, side[p]) for p in side if _is_configuration(p)} for side in (before, after)]
     malformed = {path for side in read for path, settings in side.items() if settings is None}
     # A package that comes or goes brings or takes its settings, which loosens nothing.
     passing = {dirname(path) for path in before.keys() ^ after.keys() if path.endswith(_MANIFESTS)} - {""}
     groups: defaultdict[tuple[str, str], tuple[list[Setting], list[Setting]]] = defaultdict(lambda: ([], []))
-    for side, files in enumerate(read):
-        for setting in (s for path, found in files.items() if path not in malformed for s in found or []):
+    for side, parsed in enumerate(read):
+        for setting in (s for path, found in parsed.items() if path not in malformed for s in found or []):
             groups[dirname(setting.file), setting.tool][side].append(setting)
+    arrived = after.keys() - before.keys()
     given_up = [place for place, (_, later) in groups.items() if not later]
     for (folder, tool), (earlier, later) in groups.items():
         is_replaced = not later and any(groups.get((folder, heir), ([], []))[1] for heir in _HEIRS.get(tool, ()))
@@ -193,10 +196,10 @@ def loosened_settings(before: Mapping[str, bytes], after: Mapping[str, bytes]) -
         for setting, why in loosened:
             source = (after if setting in later else before)[setting.file].decode(errors="replace")
             line = _line(source, setting)
-            follows = "The file that it names has moved." if is_linter and _names_moved(setting, before, after) else ""
+            is_for_new = is_linter and _names_only(setting, arrived, {*before, *files} - arrived)
             yield (
                 Finding(file=setting.file, line=line, test="", kind="settings", description=why[:300]),
-                excuse or follows,
+                excuse or ("It names only files that are new or have moved." if is_for_new else ""),
             )
 
 
@@ -212,6 +215,8 @@ def _overhaul(
     names = "|".join((_PACKAGES.get(tool, tool), *_HEIRS.get(tool, ())))
     if _versions(names, after) - _versions(names, before):
         return "The change also brings another linter, or another version."
+    if not earlier and _is_called(tool, after) and not _is_called(tool, before):
+        return "These are the tool's first settings, and the change brings it in."
     was, now = ({setting.file for setting in side} for side in (earlier, later))
     now |= {path for path in after.keys() - before.keys() if _is_configuration(path) and tool in basename(path)}
     return "The change also moves this tool's settings to another file." if was - now and now - was else ""
@@ -224,12 +229,16 @@ def _versions(names: str, files: Mapping[str, bytes]) -> set[bytes]:
     return {found for path in files if not language_of(path).name for found in pin.findall(files[path])}
 
 
-def _names_moved(setting: Setting, before: Mapping[str, bytes], after: Mapping[str, bytes]) -> bool:
-    """Whether an ignore is for a file that the change moves, and not for all files."""
-    gone = {basename(path): path for path in before if path not in after}
-    moves = [(gone[basename(path)], path) for path in after if path not in before and basename(path) in gone]
-    patterns = [word.strip("/:") + rest for word in (setting.name, setting.value) for rest in ("*", "/*")]
-    return any(fnmatch(new, pattern) and not fnmatch(old, pattern) for old, new in moves for pattern in patterns)
+def _is_called(tool: str, files: Mapping[str, bytes]) -> bool:
+    """Whether a command or a list of requirements names a tool, which a heading such as `[mypy]` does not."""
+    call = re.compile(rf"(?m)^[\s-]*(run: )?{tool}(\s|$)".encode())
+    return any(call.search(files[path]) for path in files if not language_of(path).name)
+
+
+def _names_only(setting: Setting, new: Collection[str], old: Collection[str]) -> bool:
+    """Whether an ignore is for some of the `new` files, and for none of the `old`."""
+    patterns = (word.strip("/:") + rest for word in (setting.name, setting.value) for rest in ("*", "/*"))
+    return any(fnmatch.filter(new, pattern) and not fnmatch.filter(old, pattern) for pattern in patterns)
 
 
 def _compare_tool(before: list[Setting], after: list[Setting]) -> Iterator[tuple[Setting, str]]:

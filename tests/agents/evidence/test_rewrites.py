@@ -26,9 +26,9 @@ def test_receipt_shows_what_was_taken_off(till, printer, clock):
 LAST = "    assert receipt.saved.cents == 1000\n"
 
 
-def review(*sides):
+def review(*sides, files=()):
     before, after = ({path: text.encode() for path, text in side.items()} for side in sides)
-    return review_change(ChangedFiles([], before, after, on_test_side([*before, *after], {*before, *after})))
+    return review_change(ChangedFiles([], before, after, on_test_side([*before, *after], {*before, *after})), files)
 
 
 def rewritten(new=NEW):
@@ -125,3 +125,18 @@ ESLINT = {".eslintrc": '{"rules": {"eqeqeq": 2}}'}
 )
 def test_a_linter_may_follow_a_move(before, after, kind):
     assert [finding.kind for finding in review(before, after).findings] == [kind]
+
+
+@pytest.mark.parametrize(("others", "kind"), [(["a/y.py"], "expectation"), (["b/y.py"], "settings")])
+def test_a_linter_may_be_told_to_spare_only_new_files(others, kind):
+    found = review({"ruff.toml": ""}, {"ruff.toml": IGNORES("b/*"), "b/x.py": "x"}, files=["b/x.py", *others])
+    assert [finding.kind for finding in found.findings] == [kind]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "kind"), [("", "flake8 .", "expectation"), ("flake8", "flake8 .", "settings"), ("", "", "settings")]
+)
+def test_a_linter_may_arrive_with_its_exceptions(was, now, kind):
+    tox = "[testenv]\ncommands =\n  pytest\n  {}\n".format
+    found = review({"tox.ini": tox(was)}, {"tox.ini": tox(now) + "[flake8]\nignore = E731"})
+    assert [finding.kind for finding in found.findings] == [kind]
