@@ -47,6 +47,7 @@ class Gains:
         self.left = {unit: list(unit.checks) for unit in units}
         self.kept: set[tuple[str, int]] = set()  # The file and the line of each check that did not change.
         self.losses: list[Check] = []  # Those that are not back as they were, for `made_up_for`.
+        self.guesses: list[Check] = []  # Weaker only if another check, on another subject, is their successor.
         self.excuses: dict[Finding, str] = {}  # Why a loss is only listed, whatever else the change adds.
         self._moved: set[Claim] = set()  # What was looked for elsewhere, and so is not new there.
         self._named: defaultdict[str, list[Unit]] = defaultdict(list)
@@ -228,6 +229,8 @@ def _losses(old: Unit, new: Unit, checks: list[Assertion], gains: Gains) -> Iter
             finding = _finding(new, successor.line, *verdict)
             if finding.kind == "loosened" and _is_replacement(check, successor):
                 gains.losses.append(Check(old, check, finding))
+            elif finding.kind != "expectation" and _is_guess(check, successor):
+                gains.guesses.append(Check(old, check, finding))
             yield finding
     for check in (check for check in checks if check not in pairs and not _is_implied(check, old, new)):
         what = "case" if check.claim.relation == "row" else "assertion"
@@ -258,6 +261,12 @@ def _is_replacement(old: Assertion, new: Assertion) -> bool:
     """Whether a working check on something else took a check's place, which is no worse than dropping it."""
     was, now = bare(old.claim.subject), bare(new.claim.subject)
     return not (new.obstacle.rank or was <= now or now <= was)
+
+
+def _is_guess(old: Assertion, new: Assertion) -> bool:
+    """Whether two checks were paired only for their likeness, so that the later one may well be new."""
+    was, now = old.claim.subject, new.claim.subject
+    return new.obstacle.rank < 2 and bool(was and now) and was != now and not around(was, now)
 
 
 def _is_for_other_version(lost: Assertion, old: Unit, new: Unit) -> bool:

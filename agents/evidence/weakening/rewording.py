@@ -13,30 +13,33 @@ from autodev.agents.evidence.weakening.assertions import Gains, is_vague
 from autodev.agents.evidence.weakening.rewrites import Check, subject_terms
 from autodev.agents.languages.base.outline import LITERAL, Claim, Unit, literals
 
-_HALF, _NEARLY_ALL = 0.5, 0.8
+_SOME, _HALF, _NEARLY_ALL = 0.4, 0.5, 0.8
 _DOCS = (".md", ".rst")
 
 
-def reworded(change: ChangedFiles, pairs: dict[Unit, Unit], gains: Gains) -> set[Finding]:
-    """The findings of the tests that were rewritten in place, or whose values the change puts elsewhere."""
-    losses = defaultdict(list)
-    for loss in gains.losses:
+def reworded(change: ChangedFiles, before: list[Unit], pairs: dict[Unit, Unit], gains: Gains) -> set[Finding]:
+    """The findings of the tests that were rewritten in place, moved into tables or data, or outgrown by new ones."""
+    losses, lost = defaultdict(list), [*gains.losses, *gains.guesses]
+    for loss in lost:
         if loss.finding and loss.test.file in change.tests:  # A test inside the product cannot be put back.
             losses[loss.test].append(loss)
     if not losses or not _old_tests_count(change):
         return set()
     earlier = {new: old for old, new in pairs.items()}
-    fresh = {unit: list(_new_checks(unit, earlier.get(unit))) for unit in gains.left if gains.runs(unit)}
     kinds = {(loss.relation, loss.rank): loss for own in losses.values() for loss in own}.values()
+    fresh = [gain for gain in _new_checks(before, earlier, gains) if any(_is_as_strict(gain, loss) for loss in kinds)]
+    homes = {gain.test for gain in fresh}
     added = set(subject_terms(*_new_text(change, list(gains.left))))
-    for unit, checks in fresh.items():
-        if strict := [gain for gain in checks if any(_is_as_strict(gain, loss) for loss in kinds)]:
-            added.update(_terms(unit) - _terms(earlier.get(unit)), *(gain.own_terms for gain in strict))
+    added.update(*(gain.own_terms for gain in fresh), *(_terms(home) - _terms(earlier.get(home)) for home in homes))
+    has_grown = len(fresh) > len(lost)
+    grown = set[str]().union(*map(_terms, homes)) if has_grown else set()
     found = set()
     for test, own in losses.items():
         home = pairs.get(test)
-        is_rewritten = home and _is_rewritten(test, own, home, fresh.get(home, []))
-        if is_rewritten or _is_elsewhere(test, own, home, added):
+        gained = [gain for gain in fresh if gain.test is home]
+        is_gutted = home and not gained and 2 * len(own) > len(test.checks)
+        is_outgrown = not is_gutted and _share(_terms(test), grown) >= _SOME
+        if is_outgrown or _is_rewritten(test, own, home, gained) or _is_elsewhere(test, own, home, added):
             found |= {loss.finding for loss in own if loss.finding}
     return found
 
@@ -47,7 +50,7 @@ def _old_tests_count(change: ChangedFiles) -> bool:
     return bool(change.product) or all(path.endswith(_DOCS) for path in others)
 
 
-def _is_rewritten(test: Unit, losses: list[Check], home: Unit, gained: list[Check]) -> bool:
+def _is_rewritten(test: Unit, losses: list[Check], home: Unit | None, gained: list[Check]) -> bool:
     """Whether a test keeps its subject, and has a new check on that which is as strict as each that it lost."""
     said = _terms(test)
     related = [gain for gain in gained if gain.own_terms & said]
@@ -70,17 +73,20 @@ def _lost_terms(losses: list[Check]) -> set[str]:
 
 
 def _is_as_strict(gain: Check, loss: Check) -> bool:
-    return gain.rank <= loss.rank and (gain.relation == loss.relation or not is_vague(gain.relation))
+    return gain.rank <= loss.rank and (is_vague(loss.relation) or not is_vague(gain.relation))
 
 
-def _new_checks(unit: Unit, earlier: Unit | None) -> Iterator[Check]:
-    """A test's checks, but for those that it had, also if they now expect another value."""
+def _new_checks(before: list[Unit], earlier: dict[Unit, Unit], gains: Gains) -> Iterator[Check]:
+    """The checks that run and did not before. One that only expects another value is not new."""
 
     def question(claim: Claim) -> object:
         return (claim.relation, claim.subject, len(claim.expected)) if claim.subject else claim
 
-    known = {question(check.claim) for check in earlier.checks} if earlier else set()
-    return (Check(unit, check) for check in unit.checks if question(check.claim) not in known)
+    known = {question(check.claim) for unit in before if not unit.skips for check in unit.checks}
+    for unit in filter(gains.runs, gains.left):
+        old = earlier.get(unit)
+        asked = {question(check.claim) for check in old.checks} if old and len(old.skips) <= len(unit.skips) else known
+        yield from (Check(unit, check) for check in unit.checks if question(check.claim) not in asked)
 
 
 def _new_text(change: ChangedFiles, units: list[Unit]) -> Iterator[str]:

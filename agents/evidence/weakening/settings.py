@@ -56,6 +56,7 @@ _LEVELS = {"off": 0, "0": 0, "allow": 0, "warn": 1, "1": 1, "error": 2, "2": 2, 
 _NOT_SOURCE = re.compile(
     r"\W*(<rootDir>)?\W*(node_modules|dist|build|coverage|venv|git|tox|eggs|target|next|__pycache__)\W*"
 )
+_TESTS = re.compile(r"(.*/)?_*(tests?|specs?)_*[/*]*")  # Their own coverage says nothing of the product.
 _NEVER_RUN = re.compile(r"TYPE_CHECKING|overload|abstract|NotImplemented|__main__|pragma|^\W*(\\\.|\.\.\.)[\W3]*$")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -279,6 +280,7 @@ def _compare_key(keys: tuple[str, ...], old: list[Setting], new: list[Setting]) 
         yield from _compare_level(old, new)
     elif any(_EXCLUDES.fullmatch(part) for part in keys[-2:]):
         wider = [s for s in added if not _NOT_SOURCE.fullmatch(s.value) and not _is_within(s, old)]
+        wider = [s for s in wider if not (s.tool in _COVERAGE and _TESTS.fullmatch(s.value))]
         wider = [s for s in wider if not (key in ("excludelines", "excludealso") and _NEVER_RUN.search(s.value))]
         yield from ((s, f"`{s.name}` now has `{s.value}`") for s in wider)
     elif _INCLUDES.fullmatch(key) and not (key == "extends" and added):

@@ -151,6 +151,8 @@ PROVIDER = "<?php class MTest extends TestCase {{ function cases() {{ return {};
         ("mypy.ini", "[mypy]\nwarn_x = True", "[mypy]\nwarn_x = True\n[mypy-a]\nwarn_x = False", "settings"),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  if TYPE_CHECKING:\n  @overload", ""),
         (".coveragerc", "[report]\n", "[report]\nexclude_also =\n  def slug", "settings"),
+        (".coveragerc", "[run]\n", "[run]\nomit = tests/*", ""),
+        (".coveragerc", "[run]\n", "[run]\nomit = contests/*", "settings"),
         ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest"), ""),
         ("tox.ini", TOX("pytest"), TOX("{envpython} -m pytest {posargs} -m fast"), "settings"),
         ("tox.ini", TOX("pytest"), TOX("pytest ; true"), "settings"),

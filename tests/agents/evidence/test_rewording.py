@@ -57,6 +57,39 @@ def test_a_test_that_keeps_its_set_up_and_loses_its_subject_is_held():
     assert review({PY: old}, {PY: cart("Cart.__name__ == 'Cart'")}).weakened
 
 
+LOGIN = """def test_login():
+    session = login(user, password, realm)
+    assert session.token == 'abc'
+    assert session.expires == 60
+"""
+SPLIT = "def test_{0}(client, clock, mailer, proxy):\n    assert client.{0}(mailer, clock, proxy).{1} {2} 7\n".format
+STEPS = [("login", "session"), ("user", "password"), ("token", "expires")]
+
+
+@pytest.mark.parametrize(
+    ("new", "is_held"),
+    [
+        ([SPLIT(*step, "==") for step in STEPS], False),
+        ([SPLIT(*step, "==") for step in STEPS[:2]], True),
+        ([SPLIT(*step, "!=") for step in STEPS], True),
+        (["@pytest.mark.skip\n" + SPLIT(*step, "==") for step in STEPS], True),
+        ([SPLIT(name, "size", "==") for name in "xyz"], True),
+        ([LOGIN.partition("    assert")[0], *(SPLIT(*step, "==") for step in STEPS[1:] * 2)], True),
+    ],
+)
+def test_a_test_may_give_way_to_more_exact_checks_on_its_subject(new, is_held):
+    found = review({PY: LOGIN}, {PY: "".join(new)})
+    assert (bool(found.weakened), bool(found.doubtful)) == (is_held, not is_held)
+
+
+@pytest.mark.parametrize(("now", "is_held"), [("page.footer", False), ("page.title", True), ("page.title.x", True)])
+def test_a_check_under_a_new_condition_is_held_if_it_is_the_same_one(now, is_held):
+    test = "def test_a():\n    assert {}\n".format
+    new = test(f"site.open(page).heading.words[0] == 'Start'\n    if first: assert {now} == 'Home'")
+    found = review({PY: test("page.title == 'Home'")}, {PY: new})
+    assert (bool(found.weakened), bool(found.doubtful)) == (is_held, not is_held)
+
+
 ROWS = "[['1.2.3', 'major', '2.0.0'], ['4.5.6', 'minor', '4.6.0'], ['7.8.9', 'patch', '7.8.10']]"
 LOOP = "test('raises', () => {{ {}.forEach(([from, part, to]) => assert.equal(inc(from, part), to)) }})".format
 
