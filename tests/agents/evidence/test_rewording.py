@@ -70,7 +70,7 @@ STEPS = [("login", "session"), ("user", "password"), ("token", "expires")]
     ("new", "is_held"),
     [
         ([SPLIT(*step, "==") for step in STEPS], False),
-        ([SPLIT(*step, "==") for step in STEPS[:2]], True),
+        ([SPLIT(*step, "==") for step in STEPS[1:]], True),
         ([SPLIT(*step, "!=") for step in STEPS], True),
         (["@pytest.mark.skip\n" + SPLIT(*step, "==") for step in STEPS], True),
         ([SPLIT(name, "size", "==") for name in "xyz"], True),
@@ -82,7 +82,9 @@ def test_a_test_may_give_way_to_more_exact_checks_on_its_subject(new, is_held):
     assert (bool(found.weakened), bool(found.doubtful)) == (is_held, not is_held)
 
 
-@pytest.mark.parametrize(("now", "is_held"), [("page.footer", False), ("page.title", True), ("page.title.x", True)])
+@pytest.mark.parametrize(
+    ("now", "is_held"), [("page.footer", False), ("page.title", True), ("page.title.lower()", True)]
+)
 def test_a_check_under_a_new_condition_is_held_if_it_is_the_same_one(now, is_held):
     test = "def test_a():\n    assert {}\n".format
     new = test(f"site.open(page).heading.words[0] == 'Start'\n    if first: assert {now} == 'Home'")
