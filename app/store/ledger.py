@@ -46,6 +46,8 @@ def reserve(db: sa.Connection, owner: str, charge: Charge, caps: Mapping[str, fl
     before = totals(db, names)
     if short := [name for name, cap in caps.items() if before[name] + charge.usd > cap]:
         held = _under_way(db, now)
+        if totals(db, short) != {name: before[name] for name in short}:  # A call has settled between the two reads.
+            raise Conflict
         lasting = [name for name in short if before[name] - held.get(name, 0) + charge.usd > caps[name]]
         return Shortfall((lasting or short)[0], passing=not lasting)
     # Totals are rounded when they are read.

@@ -142,6 +142,16 @@ async def test_the_last_dollar_of_a_cap_is_reserved_once(race, spent):
         assert await race.first.read(ledger.totals, caps) == dict.fromkeys(caps, spent + 1)
 
 
+async def test_a_call_that_settles_meanwhile_does_not_make_a_cap_seem_spent(race):
+    caps = {"day": 1.5}
+    async for _ in race:
+        call = await storage(race.second).reserve(DOLLAR, caps)
+        answer, _ = await race.run(
+            storage(race.first, "a").reserve(DOLLAR, caps), storage(race.second).settle(call, Cost(0.25))
+        )
+        assert isinstance(answer, int) or answer.passing
+
+
 async def test_a_cap_holds_when_the_server_has_many_calls_in_hand(race, postgres, postgres_url):
     """No node can be frozen between checking a cap and charging to it, so the server is made to dawdle there."""
     dawdle = "RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.3); RETURN NEW; END'"
