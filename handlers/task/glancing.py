@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from autodev.app.core.task import Task
 from autodev.app.github.graphql import CheckState, Glance
-from autodev.app.github.models import CheckRun, CiFacts, CommitStatus
+from autodev.app.github.models import CheckRun, CiFacts, CommitStatus, WorkflowRun
 from autodev.handlers.task.data import REVERT, TaskData
 from autodev.handlers.task.decisions import short_fingerprint
 from autodev.handlers.task.verdict import OWN_NAMES, CheckResult, judge
@@ -17,6 +17,10 @@ from autodev.handlers.task.verdict import OWN_NAMES, CheckResult, judge
 def numbers_of(task: Task, data: TaskData) -> list[int]:
     """What to glance at: the pull request, and the issue if there is one."""
     return list(dict.fromkeys(filter(None, [data.pull_number, task.subject.number])))
+
+
+def _unstarted(workflows: Iterable[CheckState | WorkflowRun]) -> int:
+    return sum(each.conclusion == "startup_failure" for each in workflows)
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,12 @@ class TaskGlance:
 
     def is_covered_by(self, facts: CiFacts) -> bool:
         """Whether a full look, made afterwards, saw each of these checks. Its reads may have lagged."""
+        # Jobs count only once their workflow has ended, and one that could not start has no jobs.
+        running = {run.suite_id for run in facts.check_runs if run.status != "completed"}
+        if any(run.status != "completed" and run.check_suite_id not in running for run in facts.workflow_runs):
+            return False
+        if _unstarted(self.pull.suites) > _unstarted(facts.workflow_runs):
+            return False
         saw = {(run.name, run.status, run.conclusion) for run in facts.check_runs}
         saw |= {(status.context, "", status.state) for status in facts.statuses}
         return all((check.name, check.status, check.conclusion) in saw for check in self.checks)

@@ -174,6 +174,45 @@ async def test_checks_that_rest_did_not_show_yet_are_not_taken_as_seen(world):
     assert (await world.data(issue)).ci.verdict.status == "failed"
 
 
+async def _while_rest_lags(world, deed, shown):
+    """Hours after the push, when CI is no longer polled, REST lists the workflow runs as `shown` has them."""
+
+    async def lag(exchange):
+        if exchange.path.endswith("/actions/runs"):
+            refusal = Refusal(200)
+            refusal.body = exchange.response | {"workflow_runs": shown(exchange.response["workflow_runs"])}
+            raise refusal
+
+    await world.wait(4 * HOUR)
+    world.github.after.append(lag)
+    deed()
+    await world.settle()
+    world.github.after.remove(lag)
+
+
+@pytest.mark.faults
+async def test_a_workflow_that_rest_showed_as_running_is_not_taken_as_seen(world):
+    _, pull = await world.handed_over()
+    await _while_rest_lags(
+        world,
+        lambda: pull.repo.add_run(pull.head_sha, "Nightly", {"late": "failure"}, log="greeting.txt:1: error: quiet"),
+        lambda runs: [run | {"status": "in_progress", "conclusion": None} for run in runs],
+    )
+    world.model.script(FIXER, write("hello there\n"), done())
+    await world.wait(6 * HOUR)
+    assert pull.repo.read(pull.head, "greeting.txt") == "hello there\n"
+
+
+@pytest.mark.faults
+async def test_a_failed_start_that_rest_did_not_list_yet_is_not_taken_as_seen(world):
+    issue, pull = await world.handed_over()
+    await _while_rest_lags(
+        world, lambda: pull.repo.add_run(pull.head_sha, "Nightly", conclusion="startup_failure"), lambda _: []
+    )
+    await world.wait(6 * HOUR)
+    assert (await world.data(issue)).ci.verdict.status == "failed"
+
+
 async def test_a_task_of_an_earlier_release_joins_in_at_its_next_look(world):
     issue, pull = await handed_over_unheard(world)
     task, service = await world.task(issue), world.harness.service
