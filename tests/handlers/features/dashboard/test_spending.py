@@ -100,7 +100,7 @@ def test_a_run_counts_whole_for_the_model_that_wrote_its_change(agents, proven, 
 async def test_a_cancelled_runs_cost_follows_its_last_call_when_that_settles(harness):
     await harness.start()
     database = harness.service.database
-    line = await database.write(ledger.enter, "t", Charge("coder", "m", 0.5, 7), [], 2)
+    line = await database.write(ledger.enter, "t", Charge("coder", "m", 0.5, 7), ["day"], 2)
     call = SimpleNamespace(id=line, at=2, usd=0.5, tokens=0, settled=False, agent="coder", model="m")
     await database.write(figures.store, [], ended([call], "CANCELLED"), [])
 
