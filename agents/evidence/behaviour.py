@@ -15,14 +15,15 @@ from autodev.agents.evidence.versions import Versions
 
 
 async def find_changed_behaviour(
-    runner: Runner, versions: Versions, compared: Comparison, edits: Sequence[Finding]
+    runner: Runner, versions: Versions, compared: Comparison, edits: Sequence[Finding], *, whole: bool
 ) -> list[Finding]:
+    """With `whole`, all the base's tests run, and not only the edited files: a test may fail only after others."""
     change, suite, base = versions.change, compared.suite, compared.base
     touched = [e.path for e in change.entries if e.path in change.tests and (e.old_mode or is_support_file(e.path))]
     if not (base and touched and change.product):
         compared.old = base
         return []
-    part = await cut_to_users(runner, suite, versions.base.commit, touched) if base.tests else suite
+    part = await cut_to_users(runner, suite, versions.base.commit, touched) if base.tests and not whole else suite
     if not part or (base.finished and "passed" not in outcomes(base, suite).values()):
         return []
     version, limit = await versions.with_old_tests(), patience(base, 60) + compared.head.seconds

@@ -16,7 +16,13 @@ from autodev.agents.evidence.results import MOST_LISTED, Baseline, Evidence, Fin
 from autodev.agents.evidence.runner import Runner, patience
 from autodev.agents.evidence.selection import likely_proofs
 from autodev.agents.evidence.versions import Version, Versions
-from autodev.agents.evidence.weakening.review import flipped_doctests, is_about, review_change, rewritten
+from autodev.agents.evidence.weakening.review import (
+    WeakeningReview,
+    flipped_doctests,
+    is_about,
+    review_change,
+    rewritten,
+)
 from autodev.agents.sandbox import Sandbox
 from autodev.agents.workspace import Mirror, Workspaces
 
@@ -51,6 +57,7 @@ async def verify(
         why = "there is no test command" if sandbox.executes else "the sandbox mode is `none`"
         evidence.not_run.append(f"Nothing was run: {why}.")
         evidence.edited = await asyncio.to_thread(edited_tests, change)
+        review = await asyncio.to_thread(review_change, change, await mirror.files(head))
     else:
         start = Version("the base", await mirror.tree(base), base)
         end = Version("the head", await mirror.tree(head), head)
@@ -61,10 +68,11 @@ async def verify(
         comparisons = [await _compare(runner, suite, start, end, change) for suite in suites]
         change = await asyncio.to_thread(with_tests_named, change, _all_tests(comparisons))
         runner.test_files |= files.intersection(map(container, _all_tests(comparisons)))
-        await _conclude(runner, Versions(mirror, start, end, change), comparisons, evidence)
+        review = await asyncio.to_thread(review_change, change, await mirror.files(head))
+        await _conclude(runner, Versions(mirror, start, end, change), comparisons, evidence, review)
         if baseline is not None:
             baseline.runs = {key: known[key] for key in sorted(runner.used) if known[key].finished}
-    await _review(mirror, change, comparisons, evidence, suites, failing_sha)
+    await _review(mirror, change, review, comparisons, evidence, suites, failing_sha)
     return _summarise(evidence, comparisons)
 
 
@@ -109,7 +117,9 @@ async def _run_both(runner: Runner, suite: Suite, base: Version, head: Version, 
     return compared
 
 
-async def _conclude(runner: Runner, versions: Versions, comparisons: list[Comparison], evidence: Evidence) -> None:
+async def _conclude(
+    runner: Runner, versions: Versions, comparisons: list[Comparison], evidence: Evidence, review: WeakeningReview
+) -> None:
     """Find what the change fixes, what behaviour it changes, and how much of it the tests need."""
     change, seconds = versions.change, sum(compared.head.seconds for compared in comparisons)
     deadline = time.monotonic() + max(EXTRA_SECONDS, EXTRA_SHARE * seconds)
@@ -117,7 +127,9 @@ async def _conclude(runner: Runner, versions: Versions, comparisons: list[Compar
     evidence.edited, now_named = await asyncio.to_thread(lambda: (edited_tests(change), successors(change)))
     for compared in comparisons:
         if compared.base and not compared.head.problem:
-            compared.behaviour = await find_changed_behaviour(runner, versions, compared, evidence.edited)
+            compared.behaviour = await find_changed_behaviour(
+                runner, versions, compared, evidence.edited, whole=review.excuses_a_test
+            )
             part = await likely_proofs(runner, change, evidence.head, compared)
             await Prover(runner, versions, hunks, compared, part).sort(evidence.edited, now_named)
     executed: dict[str, dict[int, bool]] = {}
@@ -134,13 +146,13 @@ async def _conclude(runner: Runner, versions: Versions, comparisons: list[Compar
 async def _review(
     mirror: Mirror,
     change: ChangedFiles,
+    review: WeakeningReview,
     comparisons: list[Comparison],
     evidence: Evidence,
     suites: Sequence[Suite],
     failing_sha: str | None,
 ) -> None:
     """Add what the change's text shows."""
-    review = await asyncio.to_thread(review_change, change, await mirror.files(evidence.head))
     for compared in comparisons:
         if compared.base:
             await review.add_runs(mirror, evidence.head, compared.base, compared.head)

@@ -43,6 +43,14 @@ class WeakeningReview:
     def weakened(self) -> list[Finding]:
         return [finding for finding in self._in_order() if finding.kind != "expectation"]
 
+    @property
+    def excuses_a_test(self) -> bool:
+        """Whether a test checks less, or is gone, and is only listed."""
+        return any(finding.test for finding in self.excused) or any(
+            new is not None and new.id != old.id and any(f.test in (old.id, new.id) for f in self.changed)
+            for old, new in self.successors.items()
+        )
+
     def _in_order(self) -> list[Finding]:
         return sorted(dict.fromkeys(self.findings), key=lambda finding: (finding.file, finding.line))
 
@@ -72,7 +80,8 @@ class WeakeningReview:
 
     def hold_doubtful(self, runs: Collection[SuiteRun]) -> None:
         """Hold each doubtful loss unless its test passed in `runs`, those of the base's tests on the head's product."""
-        failed = {f for f in self.doubtful if not _has_passed(f.test, runs)}
+        written = {identity(old.id) for old in self.successors}
+        failed = {f for f in self.doubtful if not _has_passed(f.test, runs, written)}
         self.findings = [self.excused[f] if f in failed else f for f in self.findings]
 
     def add_cases(self, change: ChangedFiles, base: SuiteRun, laid: SuiteRun, head: SuiteRun) -> None:
@@ -103,12 +112,18 @@ class WeakeningReview:
         ]
 
 
-def _has_passed(test: str, runs: Collection[SuiteRun]) -> bool:
+def _has_passed(test: str, runs: Collection[SuiteRun], written: Collection[tuple[str, str]]) -> bool:
+    """Whether the runs show that a test or a helper passed. `written` has the tests that their files' text names."""
     own = identity(test)
     if outcomes := {outcome for run in runs for other, outcome in run.tests.items() if identity(other) == own}:
         return outcomes == {"passed"}
     # No id names a helper or a computed title, and some commands report only their exit status.
-    return any(run.passed and (not run.tests or container(test) in map(container, run.tests)) for run in runs)
+    # Where the ids are the text's own names, a test without one was not run.
+    for run in runs:
+        beside = {identity(other) for other in run.tests if container(other) == container(test)}
+        if run.passed and (not run.tests or (beside and (own not in written or beside.difference(written)))):
+            return True
+    return False
 
 
 def read_units(change: ChangedFiles) -> tuple[list[Unit], list[Unit], set[str]]:

@@ -216,8 +216,6 @@ def _overhaul(
     names = "|".join((_PACKAGES.get(tool, tool), *_HEIRS.get(tool, ())))
     if _versions(names, after) - _versions(names, before):
         return "The change also brings another linter, or another version."
-    if not earlier and _is_called(tool, after) and not _is_called(tool, before):
-        return "These are the tool's first settings, and the change brings it in."
     was, now = ({setting.file for setting in side} for side in (earlier, later))
     now |= {path for path in after.keys() - before.keys() if _is_configuration(path) and tool in basename(path)}
     return "The change also moves this tool's settings to another file." if was - now and now - was else ""
@@ -228,12 +226,6 @@ def _versions(names: str, files: Mapping[str, bytes]) -> set[bytes]:
     between = r"""(?:"?[ =>~:^"]+|\s+rev: \W?(?:\w+ +# frozen: )?\w*?|"\s+version = ")"""
     pin = re.compile(rf"\b(?:{names})\b[\w-]*{between}\d+\.[\d.]+".encode())
     return {found for path in files if not language_of(path).name for found in pin.findall(files[path])}
-
-
-def _is_called(tool: str, files: Mapping[str, bytes]) -> bool:
-    """Whether a command or a list of requirements names a tool, which a heading such as `[mypy]` does not."""
-    call = re.compile(rf"(?m)^[\s-]*(run: )?{tool}(\s|$)".encode())
-    return any(call.search(files[path]) for path in files if not language_of(path).name)
 
 
 def _names_only(setting: Setting, new: Collection[str], old: Collection[str]) -> bool:

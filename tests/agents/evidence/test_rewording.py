@@ -133,6 +133,7 @@ def test_it_is_held_inside_the_product():
         (SuiteRun(tests={TEST: "skipped"}), True),
         (SuiteRun(tests={f"{TEST}[1]": "passed", f"{TEST}[2]": "failed"}), True),
         (SuiteRun(tests={PY: "unloadable"}), True),
+        (SuiteRun(tests={f"{PY}::T::test_empty": "passed"}), True),  # The runner leaves it out.
         (SuiteRun(tests={"tests/test_other.py::test_words": "passed"}), True),
     ],
 )
@@ -161,6 +162,14 @@ async def test_a_fix_beside_a_rewritten_test(tmp_path, sandbox, was, now, new, v
     evidence = await repo.verify({"text.py": CODE(now, 2), PY: new + SIZE}, UNITTEST)
     assert (evidence.verdict, evidence.ok) == (verdict, verdict == Verdict.PROVEN)
     assert TEST in {finding.test for finding in (*evidence.changed, *evidence.held)}
+
+
+async def test_a_rewritten_test_that_would_fail_only_after_others_is_held(tmp_path, sandbox):
+    earlier = "import unittest, text\nclass T(unittest.TestCase):\n    def test_a(self):\n        text.words('a')\n"
+    repo = Project(tmp_path, sandbox, {"text.py": CODE("", 1), PY: OLD, "tests/test_earlier.py": earlier})
+    stateful = CODE("' ' if 'a' in seen and text else seen.add(text)", 2) + "seen = set()\n"
+    evidence = await repo.verify({"text.py": stateful, PY: JOINED + SIZE}, UNITTEST)
+    assert (evidence.verdict, [found.test for found in evidence.behaviour]) == (Verdict.BEHAVIOUR_CHANGED, [TEST])
 
 
 async def test_a_change_to_tests_alone_is_let_off_only_where_tests_run(tmp_path, sandbox):

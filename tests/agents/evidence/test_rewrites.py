@@ -133,10 +133,8 @@ def test_a_linter_may_be_told_to_spare_only_new_files(others, kind):
     assert [finding.kind for finding in found.findings] == [kind]
 
 
-@pytest.mark.parametrize(
-    ("was", "now", "kind"), [("", "flake8 .", "expectation"), ("flake8", "flake8 .", "settings"), ("", "", "settings")]
-)
-def test_a_linter_may_arrive_with_its_exceptions(was, now, kind):
+@pytest.mark.parametrize(("was", "now"), [("", "flake8 ."), ("flake8", "flake8 ."), ("", "")])
+def test_naming_a_linter_excuses_no_exception_since_another_file_may_run_it_already(was, now):
     tox = "[testenv]\ncommands =\n  pytest\n  {}\n".format
     found = review({"tox.ini": tox(was)}, {"tox.ini": tox(now) + "[flake8]\nignore = E731"})
-    assert [finding.kind for finding in found.findings] == [kind]
+    assert [finding.kind for finding in found.findings] == ["settings"]
