@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("startup", "ingress", "latency", "patch", "verdict", "scale", "workers", "memory")
+BENCHMARKS = ("startup", "ingress", "latency", "patch", "verdict", "scale", "workers", "week", "memory")
 
 
 async def main() -> int:

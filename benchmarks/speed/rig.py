@@ -42,7 +42,9 @@ class Figure:
         return (self.least is None or self.value >= self.least) and (self.most is None or self.value <= self.most)
 
     def __str__(self) -> str:
-        bounds = [f"at {word} {bound:g}" for word, bound in (("least", self.least), ("most", self.most)) if bound]
+        bounds = [
+            f"at {word} {bound:g}" for word, bound in (("least", self.least), ("most", self.most)) if bound is not None
+        ]
         verdict = f"{bounds[0]}: {'holds' if self.holds else 'MISSED'}" if bounds else ""
         digits = 0 if abs(self.value) >= 100 else 1 if abs(self.value) >= 10 else 2
         return f"  {self.name:<58}{self.value:>9,.{digits}f} {self.unit:<5} {verdict}".rstrip()
